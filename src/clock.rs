@@ -1,0 +1,197 @@
+//! Durations and times of day as people write them. Nothing here reads the clock.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use jiff::{SpanRelativeTo, Timestamp, ToSpan};
+
+/// A length of time, written like `500ms`, `90s`, `30m` or `4h`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Period(pub Duration);
+
+impl Period {
+    pub const fn seconds(seconds: u64) -> Self {
+        Self(Duration::from_secs(seconds))
+    }
+}
+
+impl FromStr for Period {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let span = text.trim().to_lowercase().parse::<jiff::Span>().ok();
+        let signed = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
+        // `1:30` could be hours or minutes.
+        let length = signed.filter(|_| !text.contains(':')).and_then(|signed| Duration::try_from(signed).ok());
+        length.map(Self).ok_or_else(|| format!("`{text}` is not a duration; write one like 500ms, 90s, 30m or 4h"))
+    }
+}
+
+impl fmt::Display for Period {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.as_millis() {
+            0 => write!(f, "0s"),
+            millis if millis % 3_600_000 == 0 => write!(f, "{}h", millis / 3_600_000),
+            millis if millis % 60_000 == 0 => write!(f, "{}m", millis / 60_000),
+            millis if millis % 1000 == 0 => write!(f, "{}s", millis / 1000),
+            millis => write!(f, "{millis}ms"),
+        }
+    }
+}
+
+/// A local time of day, written like `07:00`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TimeOfDay(pub jiff::civil::Time);
+
+impl TimeOfDay {
+    /// The first moment after `now` at which the clock shows this time.
+    pub fn next_after(self, now: Timestamp, zone: &TimeZone) -> Timestamp {
+        let today = zone.to_datetime(now).date();
+        let on = |days: i32| zone.to_timestamp(today.checked_add(days.days()).ok()?.to_datetime(self.0)).ok();
+        (0..3).filter_map(on).find(|moment| *moment > now).unwrap_or(Timestamp::MAX)
+    }
+}
+
+impl FromStr for TimeOfDay {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts = text.trim().split_once(':').filter(|(_, minute)| minute.len() == 2);
+        let time = parts.and_then(|(h, m)| jiff::civil::Time::new(h.parse().ok()?, m.parse().ok()?, 0, 0).ok());
+        time.map(Self).ok_or_else(|| format!("`{text}` is not a time of day; write one like 07:00 or 22:30"))
+    }
+}
+
+impl fmt::Display for TimeOfDay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:02}:{:02}", self.0.hour(), self.0.minute())
+    }
+}
+
+/// A part of every day, written like `22:00-07:00`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hours {
+    pub from: TimeOfDay,
+    pub to: TimeOfDay,
+}
+
+impl Hours {
+    /// When these hours next begin, or `None` if `now` is within them.
+    pub fn opens(self, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
+        let from = self.from.next_after(now, zone);
+        (from < self.to.next_after(now, zone)).then_some(from)
+    }
+}
+
+impl FromStr for Hours {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (from, to) = text
+            .split_once(['-', '–'])
+            .ok_or_else(|| format!("`{text}` is not a range of hours; write one like 22:00-07:00"))?;
+        Ok(Self { from: from.parse()?, to: to.parse()? })
+    }
+}
+
+impl fmt::Display for Hours {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.from, self.to)
+    }
+}
+
+/// Stores a type as the string that a person would write.
+macro_rules! written_as_text {
+    ($($name:ident: $example:literal),*) => {$(
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                struct Text;
+                impl serde::de::Visitor<'_> for Text {
+                    type Value = $name;
+
+                    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                        write!(f, "text in quotes, like \"{}\"", $example)
+                    }
+
+                    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<$name, E> {
+                        text.parse().map_err(E::custom)
+                    }
+                }
+                deserializer.deserialize_str(Text)
+            }
+        }
+
+        impl schemars::JsonSchema for $name {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({"type": "string", "examples": [$example]})
+            }
+        }
+    )*};
+}
+written_as_text!(Period: "90s", TimeOfDay: "07:00", Hours: "22:00-07:00");
+
+/// `moment + length`, or the end of time.
+pub fn later(moment: Timestamp, length: Duration) -> Timestamp {
+    moment.checked_add(length).unwrap_or(Timestamp::MAX)
+}
+
+/// The time from `from` to `to`; zero if the clock went backwards.
+pub fn between(from: Timestamp, to: Timestamp) -> Duration {
+    Duration::try_from(to.duration_since(from)).unwrap_or_default()
+}
+
+/// A length of time rounded for reading: `0.4s`, `12s`, `3m 05s`, `2h 10m`.
+pub fn rounded(length: Duration) -> String {
+    match length.as_secs() {
+        0..10 => format!("{:.1}s", length.as_secs_f64()),
+        seconds @ 10..60 => format!("{seconds}s"),
+        seconds @ 60..3600 => format!("{}m {:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h {:02}m", seconds / 3600, seconds % 3600 / 60),
+    }
+}
+
+/// A moment on the local clock: `03:10`, with the date if it is not near `now`.
+pub fn local(moment: Timestamp, now: Timestamp, zone: &TimeZone) -> String {
+    let near = moment.duration_since(now).abs().as_hours() < 20;
+    zone.to_datetime(moment).strftime(if near { "%H:%M" } else { "%a %-d %b %H:%M" }).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn periods_read_back_as_written() {
+        for text in ["0s", "500ms", "90s", "30m", "4h"] {
+            assert_eq!(text.parse::<Period>().unwrap().to_string(), text);
+        }
+        assert_eq!("1h 30 MIN".parse(), Ok(Period::seconds(5400)));
+        assert_eq!("2d".parse(), Ok(Period::seconds(172_800)));
+        for bad in ["", "30", "-5s", "1:30", "soon", "1 month"] {
+            assert!(bad.parse::<Period>().is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn hours_wrap_midnight_and_follow_the_zone() {
+        let hours: Hours = "22:00-07:00".parse().unwrap();
+        let zone = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
+        let at = |text: &str| text.parse::<Timestamp>().unwrap();
+        assert_eq!(hours.opens(at("2026-03-28T21:00:00Z"), &zone), None);
+        assert_eq!(hours.opens(at("2026-03-29T04:59:00Z"), &zone), None);
+        assert_eq!(hours.opens(at("2026-03-29T05:00:00Z"), &zone), Some(at("2026-03-29T20:00:00Z")));
+    }
+}

@@ -1,0 +1,1 @@
+//! Commits, worktrees and merges.

@@ -1,0 +1,5 @@
+//! The `fbatch` program.
+
+fn main() -> std::process::ExitCode {
+    fbatch::main()
+}

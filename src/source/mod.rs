@@ -1,0 +1,1 @@
+//! Text to items and problems, and an item to a byte splice. Pure: nothing here touches a file.
