@@ -1,1 +1,3 @@
 //! Runs one attempt and says how it ended.
+
+pub mod agent;

@@ -1,0 +1,1 @@
+//! Judges whole event streams.
