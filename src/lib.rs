@@ -11,10 +11,12 @@ mod error;
 mod git;
 mod item;
 mod limits;
+mod platform;
 mod problem;
 mod source;
 mod store;
 mod text;
+mod watcher;
 mod worker;
 
 /// Runs the command line in [`std::env::args_os`] and returns the exit status.

@@ -1,5 +1,7 @@
 //! `fbatch.toml`. Commands come only from here and from the command line, never from an item.
 
+mod check;
+mod load;
 mod worker;
 
 use std::collections::BTreeMap;
@@ -7,6 +9,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::check::glob;
+pub use self::load::find_root;
 pub use self::worker::{Billing, Kind, Merge, Worker, Workspace};
 use crate::clock::{Hours, Period, TimeOfDay};
 

@@ -1,1 +1,4 @@
 //! What must survive a crash.
+pub mod designs;
+pub mod document;
+pub mod rewrite;

@@ -1,0 +1,3 @@
+//! Every system call that differs between Linux and other Unix systems.
+
+pub mod files;

@@ -1,0 +1,162 @@
+//! Finding design files. Each is found once, lies inside the project, and is nobody's scratch copy.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use globset::{GlobSet, GlobSetBuilder};
+
+use super::document::Stamp;
+use super::rewrite::is_conflict_copy;
+use crate::config::{self, Config};
+use crate::error::{Error, Result};
+
+/// What fbatch keeps beside the inbox.
+const RECORDS: [&str; 6] = ["completed.md", "failed.md", "summary.md", "summary.html", "rules.md", "runs"];
+/// Folders of state, old versions and deleted files.
+const PRIVATE: [&str; 9] =
+    [".git", ".fbatch", ".jj", ".stversions", ".dropbox.cache", ".sync", ".trash", ".Trash", ".history"];
+
+#[derive(Clone, Debug)]
+pub struct Finder {
+    root: PathBuf,
+    globs: GlobSet,
+    /// Each literal prefix, and how many levels below it a match can lie.
+    starts: BTreeMap<String, usize>,
+    records: Vec<String>,
+}
+
+impl Finder {
+    pub fn new(root: &Path, config: &Config) -> Result<Self> {
+        let invalid = |error: globset::Error| Error::Usage(format!("{error}; mend `designs` in {}", config::FILE_NAME));
+        let (mut globs, mut starts) = (GlobSetBuilder::new(), BTreeMap::new());
+        for pattern in &config.designs {
+            let parts = components(pattern);
+            globs.add(config::glob(&parts.join("/")).map_err(invalid)?);
+            let folders = &parts[..parts.len().saturating_sub(1)];
+            let literal = folders.iter().take_while(|part| !part.contains(['*', '?', '[', '{', '\\'])).count();
+            let depth = if pattern.contains("**") { usize::MAX } else { parts.len() - literal };
+            let known = starts.entry(parts[..literal].join("/")).or_insert(0);
+            *known = depth.max(*known);
+        }
+        let inbox = components(&config.inbox);
+        let folder = inbox[..inbox.len().saturating_sub(1)].join("/");
+        let records = RECORDS.iter().map(|name| join(&folder, name)).chain([inbox.join("/")]).collect();
+        Ok(Self { root: root.to_owned(), globs: globs.build().map_err(invalid)?, starts, records })
+    }
+
+    /// The designs that exist now, sorted, relative to the root.
+    pub fn find(&self) -> Vec<(String, Stamp)> {
+        let Ok(root) = self.root.canonicalize() else { return Vec::new() };
+        // By real path, so that a link to a design does not make it run twice.
+        let mut found: BTreeMap<String, (String, Stamp)> = BTreeMap::new();
+        let mut followed = HashSet::new();
+        let follow = |path: &str| {
+            let real = root.join(path).canonicalize().ok()?.strip_prefix(&root).ok()?.to_str()?.to_owned();
+            Some(real).filter(|real| !self.excludes(real))
+        };
+        let starts = self.starts.iter().filter(|(start, _)| !self.excludes(start));
+        let mut folders: Vec<_> =
+            starts.filter_map(|(start, depth)| Some((start.clone(), follow(start)?, *depth))).collect();
+        while let Some((folder, real_folder, depth)) = folders.pop() {
+            for entry in fs::read_dir(root.join(&real_folder)).into_iter().flatten().flatten() {
+                let (Ok(name), Ok(kind)) = (entry.file_name().into_string(), entry.file_type()) else { continue };
+                let (path, mut real) = (join(&folder, &name), join(&real_folder, &name));
+                if is_scratch(&name) || self.records.contains(&path) || self.records.contains(&real) {
+                    continue;
+                }
+                if kind.is_symlink() {
+                    let Some(target) = follow(&real) else { continue };
+                    real = target;
+                }
+                if kind.is_dir() || kind.is_symlink() && root.join(&real).is_dir() {
+                    let above = Path::new(&real_folder).starts_with(&real);
+                    if depth > 1 && (kind.is_dir() || !above && followed.insert(real.clone())) {
+                        folders.push((path, real, depth - 1));
+                    }
+                } else if self.globs.is_match(&path)
+                    && found.get(&real).is_none_or(|(known, _)| (path != real, &path) < (*known != real, known))
+                    && let Some(stamp) = Stamp::of(&root.join(&real))
+                {
+                    found.insert(real, (path, stamp));
+                }
+            }
+        }
+        let mut found: Vec<_> = found.into_values().collect();
+        found.sort_unstable_by(|one, other| one.0.cmp(&other.0));
+        found
+    }
+
+    /// Whether a file of this name would be a design. Looks at no file.
+    pub fn matches(&self, relative: &str) -> bool {
+        self.globs.is_match(relative) && !self.excludes(relative)
+    }
+
+    /// The folders under which designs can lie.
+    pub fn folders(&self) -> Vec<PathBuf> {
+        self.starts.keys().map(|start| self.root.join(start).components().collect()).collect()
+    }
+
+    fn excludes(&self, path: &str) -> bool {
+        path.split('/').any(|name| name == ".." || is_scratch(name))
+            || self.records.iter().any(|record| Path::new(path).starts_with(record))
+    }
+}
+
+fn components(path: &str) -> Vec<&str> {
+    path.split('/').filter(|part| !matches!(*part, "" | ".")).collect()
+}
+
+fn join(folder: &str, name: &str) -> String {
+    if folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") }
+}
+
+/// Whether an editor, a merge tool, a sync tool or fbatch made this name for its own use.
+fn is_scratch(name: &str) -> bool {
+    const STARTS: [&str; 8] = [".#", "._", ".~", "~$", ".syncthing.", "~syncthing~", ".goutputstream-", ".fbatch-"];
+    const ENDS: [&str; 13] = [
+        "~",
+        ".swp",
+        ".swo",
+        ".swx",
+        ".kate-swp",
+        ".crswap",
+        ".tmp",
+        ".bak",
+        ".orig",
+        ".rej",
+        ".icloud",
+        "___jb_tmp___",
+        "___jb_old___",
+    ];
+    const COPIES: [&str; 7] = [
+        ".sync-conflict-",
+        "conflicted copy",
+        "(case conflict",
+        "sync conflict)",
+        "(sfconflict ",
+        "[conflict",
+        "(conflict ",
+    ];
+    const NUMBERED: [&str; 6] = ["_conflict-", "_BACKUP_", "_BASE_", "_LOCAL_", "_REMOTE_", ".conflict"];
+    let lower = name.to_ascii_lowercase();
+    let numbered = |mark: &&str| {
+        let digits = name.split_once(mark).map_or(0, |(_, rest)| rest.bytes().take_while(u8::is_ascii_digit).count());
+        // A date, rclone's count, or the process id of `git mergetool`.
+        digits
+            >= if mark.ends_with('-') {
+                8
+            } else if mark.ends_with('_') {
+                3
+            } else {
+                1
+            }
+    };
+    PRIVATE.contains(&name)
+        || STARTS.iter().any(|start| name.starts_with(start))
+        || ENDS.iter().any(|end| name.ends_with(end))
+        || name.starts_with('#') && name.ends_with('#')
+        || lower.contains("conflict") && COPIES.iter().any(|mark| lower.contains(mark))
+        || NUMBERED.iter().any(numbered)
+        || is_conflict_copy(name)
+}
