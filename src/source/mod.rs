@@ -1,2 +1,29 @@
 //! Text to items and problems, and an item to a byte splice. Pure: nothing here touches a file.
+
+pub mod design;
 pub mod encoding;
+pub mod inbox;
+#[cfg(any(test, fuzzing))]
+pub mod laws;
+mod lines;
+mod options;
+
+use crate::item::{Item, Key};
+use crate::problem::Problem;
+
+/// What a file asks for.
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    /// What can run, in file order. Twins appear once.
+    pub items: Vec<Item>,
+    pub problems: Vec<Problem>,
+    /// Entries that are there but cannot run. `problems` says why.
+    pub held: Vec<Key>,
+}
+
+/// The line of `text`, the item's file, on which the option `key` stands; else the item's own line.
+pub fn option_line(text: &str, item: &Item, key: &str) -> usize {
+    let from_item = lines::from(text, item.line.saturating_sub(1));
+    let below = if item.is_design() { design::option_line(from_item, key) } else { inbox::option_line(from_item, key) };
+    item.line + below.unwrap_or(0)
+}

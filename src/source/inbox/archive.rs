@@ -1,0 +1,34 @@
+//! An item as it stands in an archive: it can neither forge nor swallow another, and pasted back it is the same work.
+
+use super::content::{self, Parts};
+use super::{read, title};
+use crate::config::Config;
+use crate::item::Item;
+
+/// The heading line, with its `# ` and without a line ending.
+pub fn archive_title(item: &Item) -> String {
+    format!("# {}", title::for_heading(item.title.replace('\n', " ").trim()))
+}
+
+/// What goes between `*Processed: ...*` and the outcome, without a final line ending. May be empty.
+pub fn archive_text(item: &Item) -> String {
+    // A design's instruction has no options in it, whatever its first line looks like.
+    let instruction = || Parts { head: "", body: content::tidy(item.text.split('\n')).into() };
+    let parts = if item.is_design() { instruction() } else { Parts::of(&item.text) };
+    let text = parts.text();
+    if text.is_empty() || !text.split(['\n', '\r']).any(belongs_to_archive) && pastes_back(&text) {
+        text
+    } else {
+        parts.verbatim()
+    }
+}
+
+/// Whether a program that reads an archive by lines, blind to fences, would take `line` for its structure.
+fn belongs_to_archive(line: &str) -> bool {
+    line.starts_with("# ") || content::is_stamp(line) || content::is_outcome(line) || content::marker(line).is_some()
+}
+
+fn pastes_back(text: &str) -> bool {
+    let archive = format!("# A\n\n*Processed: 2000-01-01 00:00:00*\n\n{text}\n\n**Error:** B\n\n# C\n");
+    matches!(&read("", &archive, &Config::default()).items[..], [item, _] if item.text == text)
+}

@@ -1,0 +1,168 @@
+//! The inbox, as `docs/inbox.md` describes it. Reading takes time in proportion to the file, and every edit is
+//! read back before it is returned.
+
+mod append;
+mod archive;
+mod blocks;
+mod content;
+mod doubts;
+mod outline;
+mod remove;
+mod title;
+
+use std::collections::HashMap;
+
+use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
+
+pub use self::append::{Draft, append};
+pub use self::archive::{archive_text, archive_title};
+use self::blocks::Document;
+use self::content::Parts;
+use self::outline::{Entry, ITEM, Outline, Role};
+pub use self::remove::remove;
+pub use super::Reading;
+use super::options;
+use crate::config::Config;
+use crate::item::{Item, Key, Origin};
+use crate::limits;
+use crate::problem::Problem;
+
+pub fn read(path: &str, text: &str, config: &Config) -> Reading {
+    let inbox = Inbox::new(text, config);
+    let lines = &inbox.document.lines;
+    if let Some(extra) = inbox.outline.entries.get(limits::ENTRIES) {
+        let message = format!("the inbox has more entries than the limit of {}, so none will run", limits::ENTRIES);
+        let problem = lines.error(path, extra.lines.start, message, "move some to another file");
+        return Reading { problems: vec![problem], held: inbox.keys().collect(), items: Vec::new() };
+    }
+    let mut reading = Reading { problems: inbox.doubts(path), ..Reading::default() };
+    let mut first_lines = HashMap::with_capacity(inbox.outline.entries.len());
+    for entry in &inbox.outline.entries {
+        match inbox.item(path, entry, &mut reading.problems) {
+            Ok(item) => match *first_lines.entry(item.key.clone()).or_insert(item.line) {
+                first if first == item.line => reading.items.push(item),
+                first => {
+                    let message = format!("this is the same as the entry on line {first}, so the two run once");
+                    let help = "reword it, or set `iterations` on the first";
+                    reading.problems.push(lines.warning(path, entry.lines.start, message, help));
+                }
+            },
+            Err(key) => reading.held.push(key),
+        }
+    }
+    reading.held.retain(|key| first_lines.insert(key.clone(), 0).is_none());
+    reading.problems.sort_by_key(|problem| problem.line);
+    reading
+}
+
+/// The scripts in the fenced `sh`, `bash` and `shell` blocks of `body`, in order.
+pub fn shell_blocks(body: &str) -> Vec<String> {
+    let (mut scripts, mut open) = (Vec::new(), None);
+    for event in Parser::new(body) {
+        match event {
+            Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(info))) => {
+                let language = info.split_whitespace().next().unwrap_or("").to_lowercase();
+                open = matches!(language.as_str(), "sh" | "bash" | "shell").then(String::new);
+            }
+            Event::Text(text) => open.iter_mut().for_each(|script| script.push_str(&text)),
+            Event::End(TagEnd::CodeBlock) => scripts.extend(open.take()),
+            _ => {}
+        }
+    }
+    scripts
+}
+
+/// How many lines below the title that `text` starts with the option `key` stands.
+pub(super) fn option_line(text: &str, key: &str) -> Option<usize> {
+    let below = text.lines().enumerate().skip(1).skip_while(|(_, line)| content::is_preamble(line));
+    let mut options = below.map_while(|(at, line)| Some((at, options::line(line)?.0)));
+    options.find(|(_, found)| *found == key).map(|(at, _)| at)
+}
+
+struct Inbox<'a> {
+    document: Document<'a>,
+    outline: Outline,
+}
+
+impl<'a> Inbox<'a> {
+    fn new(text: &'a str, config: &Config) -> Self {
+        let document = Document::new(text);
+        Self { outline: Outline::new(&document, config, &|_| None), document }
+    }
+
+    /// The entry's text as it stands in the file, and the line on which that starts.
+    fn written(&self, entry: &Entry) -> (String, usize) {
+        let lines = &self.document.lines.all[entry.lines.start + 1..entry.lines.end];
+        let (text, first) =
+            if entry.level == ITEM { content::written(&content::dedent(lines)) } else { content::written(lines) };
+        (text, entry.lines.start + 1 + first)
+    }
+
+    fn key(&self, entry: &Entry) -> Key {
+        let text = Parts::of(&self.written(entry).0).text();
+        Key::of_entry(&self.outline.sections[entry.section].title, &entry.title, &text)
+    }
+
+    fn keys(&self) -> impl Iterator<Item = Key> {
+        self.outline.entries.iter().map(|entry| self.key(entry))
+    }
+
+    /// Whether it is uncertain where the entry ends, so that it must neither run nor move.
+    fn is_entangled(&self, entry: &Entry) -> bool {
+        let conflicts = &self.document.conflicts;
+        let conflict = conflicts.get(conflicts.partition_point(|conflict| conflict.end <= entry.lines.start));
+        conflict.is_some_and(|conflict| conflict.start < entry.lines.end)
+            || self.document.unclosed.is_some_and(|line| line < entry.lines.end)
+    }
+
+    /// The entry as an item or, if it cannot run, its key.
+    fn item(&self, path: &str, entry: &Entry, problems: &mut Vec<Problem>) -> Result<Item, Key> {
+        let (lines, before) = (&self.document.lines, problems.len());
+        let (written, first) = self.written(entry);
+        let parts = Parts::of(&written);
+        let mut builder = options::Builder::default();
+        let mut line = first;
+        for (key, value) in parts.head.lines().map_while(options::line) {
+            if let Err(refusal) = builder.set(key, value) {
+                problems.push(lines.error(path, line, refusal.message, refusal.help));
+            }
+            line += 1;
+        }
+        let text = parts.text();
+        if entry.title.len() + text.len() > limits::ENTRY_BYTES {
+            let message = format!("this entry is larger than the limit of {} bytes", limits::ENTRY_BYTES);
+            problems.push(lines.error(path, entry.lines.start, message, "put the text in a file, and name that"));
+        }
+        problems.extend(self.document.blocks[entry.blocks.clone()].iter().find_map(|block| self.flaw(path, block)));
+        let sound = problems.len() == before && !self.is_entangled(entry);
+        problems.extend((line < entry.lines.end).then(|| self.near_miss(path, line)).flatten());
+
+        let section = self.outline.sections[entry.section].title.clone();
+        let key = Key::of_entry(&section, &entry.title, &text);
+        if !sound {
+            return Err(key);
+        }
+        let (title, body, line) = (entry.title.clone(), parts.body.into_owned(), entry.lines.start + 1);
+        let (options, source) = (builder.options, path.to_owned());
+        Ok(Item { key, title, section, text, body, options, source, line, origin: Origin::Entry })
+    }
+
+    /// What an edit must keep: each entry's key, and whether its place lets it run.
+    fn gist(&self) -> Vec<(Key, bool)> {
+        self.outline.entries.iter().map(|entry| (self.key(entry), self.is_entangled(entry))).collect()
+    }
+}
+
+/// `text` with a marker under each heading that the rules would not give the role that `roles` has for its line.
+fn keep_roles(text: &str, roles: &HashMap<usize, Role>, config: &Config) -> String {
+    let document = Document::new(text);
+    let (lines, ending) = (&document.lines, document.lines.ending());
+    let (mut marked, mut copied) = (String::with_capacity(text.len()), 0);
+    for (line, role) in Outline::new(&document, config, &|line| roles.get(&line).copied()).unmarked {
+        marked += &text[copied..lines.offset(line + 1)];
+        copied = lines.offset(line + 1);
+        let marker = if role == Role::Entry { content::ENTRY } else { content::SECTION };
+        marked.extend([if marked.ends_with('\n') { "" } else { ending }, marker, ending]);
+    }
+    marked + &text[copied..]
+}

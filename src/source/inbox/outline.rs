@@ -1,0 +1,274 @@
+//! Which headings are sections and which blocks are entries. Every heading rule of `docs/inbox.md` is in
+//! [`Walk::role`] or, where it needs the whole file, in [`Walk::settle`].
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use super::blocks::{Block, Document, Kind};
+use super::content;
+use super::title::{self, Mark, Title};
+use crate::config::{Config, Style};
+use crate::source::{lines, options};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Entry,
+    Section,
+}
+
+/// A reading that the person may not have meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    BulletsAsText,
+    BulletsAsEntries,
+    LoneEntryWithList,
+    NoTitle,
+    CustomBox,
+    PartlyStruck,
+}
+
+pub struct Section {
+    pub title: String,
+    /// 0 for the file itself, which is the first section.
+    pub level: usize,
+    pub parent: usize,
+    /// From its heading to the next of its level or higher.
+    pub lines: Range<usize>,
+    pub skipped: bool,
+    pub holds_list: bool,
+}
+
+/// The level of a list item: below every heading.
+pub const ITEM: usize = 7;
+
+pub struct Entry {
+    pub title: String,
+    pub section: usize,
+    pub level: usize,
+    pub blocks: Range<usize>,
+    /// Without trailing blank lines.
+    pub lines: Range<usize>,
+}
+
+#[derive(Default)]
+pub struct Outline {
+    pub sections: Vec<Section>,
+    /// In file order.
+    pub entries: Vec<Entry>,
+    /// The blocks that are neither skipped nor part of an entry.
+    pub loose: Vec<usize>,
+    pub doubts: Vec<(usize, Doubt)>,
+    /// The line and role of each heading that the rules were asked about.
+    pub roles: Vec<(usize, Role)>,
+    /// Those that need a marker to have the role that they were given.
+    pub unmarked: Vec<(usize, Role)>,
+}
+
+impl Outline {
+    /// `given` may dictate the role of the heading on a line.
+    pub fn new(document: &Document<'_>, config: &Config, given: &dyn Fn(usize) -> Option<Role>) -> Self {
+        let lines = 0..document.lines.len();
+        let file = Section { title: String::new(), level: 0, parent: 0, lines, skipped: false, holds_list: false };
+        let mut walk = Walk {
+            document,
+            given,
+            style: config.style,
+            skipped: config.skip_sections.iter().map(|name| comparable(name)).collect(),
+            several: document.blocks.iter().filter(|block| block.kind == Kind::Heading(1)).nth(1).is_some(),
+            open: 0,
+            empty: Vec::new(),
+            outline: Self { sections: vec![file], ..Self::default() },
+        };
+        let mut at = 0;
+        while let Some(block) = document.blocks.get(at) {
+            at = match block.kind {
+                Kind::Heading(level) => walk.heading(at, level),
+                _ => walk.block(at),
+            };
+        }
+        walk.settle()
+    }
+}
+
+/// A section's name as `skip_sections` compares it. One made only of emoji is taken as it stands.
+fn comparable(name: &str) -> String {
+    Some(title::words(name)).filter(|words| !words.is_empty()).unwrap_or_else(|| name.trim().to_owned())
+}
+
+struct Walk<'a> {
+    document: &'a Document<'a>,
+    given: &'a dyn Fn(usize) -> Option<Role>,
+    style: Style,
+    skipped: Vec<String>,
+    /// Whether there are several level-1 headings.
+    several: bool,
+    /// The innermost section so far.
+    open: usize,
+    /// Headings with nothing under them, which wait for their siblings to be known.
+    empty: Vec<Entry>,
+    outline: Outline,
+}
+
+impl Walk<'_> {
+    /// Takes the heading that is block `at`, and returns the next block to look at.
+    fn heading(&mut self, at: usize, level: usize) -> usize {
+        let blocks = &self.document.blocks;
+        let line = blocks[at].lines.start;
+        while self.outline.sections[self.open].level >= level {
+            self.open = self.outline.sections[self.open].parent;
+        }
+        let ends = |block: &Block| matches!(block.kind, Kind::Heading(other) if other <= level);
+        let end = (at + 1..blocks.len()).find(|next| ends(&blocks[*next])).unwrap_or(blocks.len());
+        let end_line = blocks.get(end).map_or(self.document.lines.len(), |block| block.lines.start);
+        let title = Title::of_heading(self.document.lines.all[line]);
+        let lines = line..self.document.lines.trim_blanks(end_line);
+        let entry = Entry { title: title.text.to_string(), section: self.open, level, blocks: at..end, lines };
+        if self.outline.sections[self.open].skipped || !self.is_live(&title, &entry.lines) {
+            self.open = self.add_section(entry, true);
+            return at + 1;
+        }
+        let name = comparable(&title.text);
+        let skipped = self.skipped.contains(&name);
+        match self.role(&entry, skipped || title::names_a_list(&name)).map(|role| self.decide(line, role)) {
+            Some(Role::Section) => {
+                self.open = self.add_section(entry, skipped);
+                return at + 1;
+            }
+            Some(Role::Entry) => self.outline.entries.push(entry),
+            None => self.empty.push(entry),
+        }
+        end
+    }
+
+    fn block(&mut self, at: usize) -> usize {
+        let block = &self.document.blocks[at];
+        let mut section = self.open;
+        while block.kind == Kind::Item && !self.outline.sections[section].holds_list {
+            self.outline.sections[section].holds_list = true;
+            section = self.outline.sections[section].parent;
+        }
+        if self.outline.sections[self.open].skipped {
+            return at + 1;
+        }
+        let title = (block.kind == Kind::Item).then(|| Title::of_item(self.document.first_line(block)));
+        match title.filter(|title| self.is_live(title, &block.lines)) {
+            Some(title) => {
+                let (title, lines) = (title.text.into_owned(), block.lines.clone());
+                self.outline.entries.push(Entry { title, section: self.open, level: ITEM, blocks: at..at + 1, lines });
+            }
+            None => self.outline.loose.push(at),
+        }
+        at + 1
+    }
+
+    fn is_live(&mut self, title: &Title<'_>, lines: &Range<usize>) -> bool {
+        let (live, doubt) = match title.mark {
+            Mark::Closed => (false, None),
+            Mark::Custom => (false, Some(Doubt::CustomBox)),
+            _ if title.text.is_empty() => (false, (lines.len() > 1).then_some(Doubt::NoTitle)),
+            Mark::PartlyStruck => (true, Some(Doubt::PartlyStruck)),
+            Mark::Open => (true, None),
+        };
+        self.outline.doubts.extend(doubt.map(|doubt| (lines.start, doubt)));
+        live
+    }
+
+    /// `None` if it depends on the heading's siblings.
+    fn role(&mut self, heading: &Entry, names_a_list: bool) -> Option<Role> {
+        let document = self.document;
+        let under = &document.blocks[heading.blocks.start + 1..heading.blocks.end];
+        let directly = under.first().filter(|block| block.kind != Kind::Code);
+        match directly.map(|block| document.first_line(block)) {
+            Some(line) if content::is_marker(line, "section") => return Some(Role::Section),
+            Some(line) if content::is_marker(line, "entry") || content::is_stamp(line) => return Some(Role::Entry),
+            _ if self.style == Style::Headings && heading.level == 1 => return Some(Role::Entry),
+            _ if self.style != Style::Auto || names_a_list => return Some(Role::Section),
+            _ => {}
+        }
+        let first = under.iter().find(|block| !matches!(block.kind, Kind::Comment | Kind::Rule));
+        let item = first.filter(|block| block.kind == Kind::Item).map(|block| document.first_line(block));
+        // `- priority: 1` belongs to the heading; it is no work of its own.
+        let item = item.filter(|line| options::line(line).is_none_or(|(_, value)| value.contains(' ')));
+        if item.is_some_and(|line| Title::of_item(line).boxed) {
+            return Some(Role::Section);
+        }
+        let top = heading.level == 1;
+        let (role, doubt) = match first {
+            _ if top && self.several => (Role::Entry, item.map(|_| Doubt::BulletsAsText)),
+            _ if item.is_some() => (Role::Section, top.then_some(Doubt::BulletsAsEntries)),
+            Some(Block { kind: Kind::Heading(_), .. }) => (Role::Section, None),
+            Some(_) => {
+                let is_list = |b: &Block| b.kind == Kind::Item && options::line(document.first_line(b)).is_none();
+                (Role::Entry, (top && under.iter().any(is_list)).then_some(Doubt::LoneEntryWithList))
+            }
+            None => return None,
+        };
+        self.outline.doubts.extend(doubt.map(|doubt| (heading.lines.start, doubt)));
+        Some(role)
+    }
+
+    fn decide(&mut self, line: usize, by_rule: Role) -> Role {
+        let role = (self.given)(line).unwrap_or(by_rule);
+        self.outline.roles.push((line, role));
+        if role != by_rule {
+            self.outline.unmarked.push((line, role));
+        }
+        role
+    }
+
+    fn add_section(&mut self, heading: Entry, skipped: bool) -> usize {
+        let Entry { title, level, section: parent, .. } = heading;
+        let next = self.document.blocks.get(heading.blocks.end);
+        let lines = heading.lines.start..next.map_or(self.document.lines.len(), |block| block.lines.start);
+        self.outline.sections.push(Section { title, level, parent, lines, skipped, holds_list: false });
+        self.outline.sections.len() - 1
+    }
+
+    fn settle(mut self) -> Outline {
+        let with_lists = self.outline.sections.iter().filter(|section| section.holds_list);
+        let boards: HashSet<_> = with_lists.map(|section| (section.parent, section.level)).collect();
+        for heading in std::mem::take(&mut self.empty) {
+            let by_rule = if boards.contains(&(heading.section, heading.level)) { Role::Section } else { Role::Entry };
+            match self.decide(heading.lines.start, by_rule) {
+                Role::Section => drop(self.add_section(heading, false)),
+                Role::Entry => self.outline.entries.push(heading),
+            }
+        }
+        let mut outline = self.outline;
+        outline.entries.sort_by_key(|entry| entry.lines.start);
+        outline.unmarked.sort_by_key(|(line, _)| *line);
+        for entry in &mut outline.entries {
+            stop_before_conflict(self.document, entry);
+        }
+        outline
+    }
+}
+
+/// Gives `entry` a conflict that starts at its end only if one side of the conflict would continue it.
+fn stop_before_conflict(document: &Document<'_>, entry: &mut Entry) {
+    let all = &document.lines.all;
+    let next = document.conflicts.partition_point(|conflict| conflict.start < entry.lines.start);
+    let Some(conflict) = document.conflicts.get(next) else { return };
+    if conflict.start > document.lines.skip_blanks(entry.lines.end) {
+        return;
+    }
+    let starts_anew = |line: &str| match title::heading(line) {
+        Some((level, _)) => level <= entry.level,
+        None => entry.level == ITEM && title::bullet(line).is_some() && !line.starts_with(char::is_whitespace),
+    };
+    let (mut at_side, mut continues) = (false, false);
+    for (at, line) in all.iter().enumerate().skip(conflict.start).filter(|(_, line)| !lines::is_blank(line)) {
+        match lines::conflict_marker(line).filter(|_| at < conflict.end) {
+            Some(marker) => at_side |= marker != b'>',
+            None => continues |= std::mem::take(&mut at_side) && !starts_anew(line),
+        }
+        if at >= conflict.end {
+            break;
+        }
+    }
+    if continues {
+        entry.lines.end = entry.lines.end.max(conflict.start + 1);
+    } else if entry.lines.end == conflict.start + 1 {
+        entry.lines.end = document.lines.trim_blanks(conflict.start);
+    }
+}

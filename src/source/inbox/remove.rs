@@ -1,0 +1,96 @@
+//! Taking entries out. What is left reads as it did, and no byte of it changes.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+
+use super::blocks::{self, Block, Kind};
+use super::outline::{Entry, ITEM};
+use super::{Inbox, content, keep_roles};
+use crate::config::Config;
+use crate::item::Key;
+
+/// `text` without the entries that have these keys. One that a conflict or an unclosed fence touches stays.
+pub fn remove(text: &str, keys: &HashSet<Key>, config: &Config) -> String {
+    let inbox = Inbox::new(text, config);
+    let (mut cuts, mut kept) = (Vec::new(), Vec::new());
+    for (entry, (key, entangled)) in inbox.outline.entries.iter().zip(inbox.gist()) {
+        if keys.contains(&key) && !entangled {
+            inbox.add_cut(&mut cuts, entry);
+        } else {
+            kept.push((key, entangled));
+        }
+    }
+    if cuts.is_empty() {
+        return text.to_owned();
+    }
+    let attempt =
+        |gaps: bool| Some(inbox.without(&cuts, gaps, config)).filter(|new| Inbox::new(new, config).gist() == kept);
+    // Leaving an entry in does less harm than changing another.
+    attempt(false).or_else(|| attempt(true)).unwrap_or_else(|| text.to_owned())
+}
+
+/// Neighbouring entries that go together.
+struct Cut {
+    blocks: Range<usize>,
+    lines: Range<usize>,
+}
+
+impl Inbox<'_> {
+    fn add_cut(&self, cuts: &mut Vec<Cut>, entry: &Entry) {
+        let (lines, blocks) = (&self.document.lines, &self.document.blocks);
+        let mut cut = Cut { blocks: entry.blocks.clone(), lines: entry.lines.clone() };
+        if let Some(last) = cuts.pop_if(|last| lines.skip_blanks(last.lines.end) == entry.lines.start) {
+            (cut.blocks.start, cut.lines.start) = (last.blocks.start, last.lines.start);
+        }
+        // A rule under a list closes the list, so it goes with the last item to go.
+        let list_remains = blocks[..cut.blocks.start].last().is_some_and(|block| block.kind == Kind::Item);
+        let next = lines.skip_blanks(cut.lines.end);
+        if entry.level == ITEM && !list_remains && lines.all.get(next).is_some_and(|line| content::is_rule(line)) {
+            (cut.blocks.end, cut.lines.end) = (cut.blocks.end + 1, next + 1);
+        }
+        cuts.push(cut);
+    }
+
+    fn without(&self, cuts: &[Cut], gaps: bool, config: &Config) -> String {
+        let lines = &self.document.lines;
+        let mut text = lines.text[..lines.offset(0)].to_owned();
+        // For each line of the old text that stays, its number in the new.
+        let mut moved = vec![None; lines.len()];
+        let (mut copied, mut count) = (0, 0);
+        for cut in cuts.iter().map(Some).chain([None]) {
+            let until = cut.map_or(lines.len(), |cut| cut.lines.start);
+            text += lines.slice(copied..until);
+            for line in &mut moved[copied..until] {
+                (*line, count) = (Some(count), count + 1);
+            }
+            let Some(cut) = cut else { break };
+            // The blank lines below go too, unless they are all that parts the neighbours.
+            let next = lines.skip_blanks(cut.lines.end);
+            let parting = until > 0 && lines.trim_blanks(until) == until && next < lines.len();
+            copied = if parting { cut.lines.end } else { next };
+            if gaps || self.needs_gap(cut, copied) {
+                text.extend([content::GAP, lines.ending()]);
+                (copied, count) = (cut.lines.end, count + 1);
+            }
+        }
+        let roles = self.outline.roles.iter().filter_map(|(line, role)| Some((moved[*line]?, *role)));
+        keep_roles(&text, &roles.collect::<HashMap<_, _>>(), config)
+    }
+
+    /// Whether the blocks on either side of `cut` would read otherwise if the text went on at line `resume`.
+    fn needs_gap(&self, cut: &Cut, resume: usize) -> bool {
+        let (document, view) = (&self.document, &self.document.view);
+        if cut.lines.start == 0 {
+            let first = document.lines.all.get(resume);
+            return first.is_some_and(|line| line.trim_end() == "---" || line.starts_with('\u{feff}'));
+        }
+        let Some(before) = document.blocks[..cut.blocks.start].last() else { return false };
+        let after = document.blocks.get(document.blocks.partition_point(|block| block.lines.start < resume));
+        let above = &view[before.lines.start..cut.lines.start];
+        let below = &view[resume..after.map_or(view.len(), |block| block.lines.end)];
+        let shape = |block: &Block, shift: usize| (block.kind, block.lines.start - shift, block.lines.len());
+        let expected = [Some(shape(before, before.lines.start)), after.map(|block| shape(block, resume - above.len()))];
+        let joined = blocks::parse(&[above, below].concat()).0;
+        !joined.iter().map(|block| shape(block, 0)).eq(expected.into_iter().flatten())
+    }
+}
