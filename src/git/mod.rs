@@ -1,1 +1,59 @@
-//! Commits, worktrees and merges.
+//! Commits, worktrees and merges. The person's staged and unstaged work is never committed, reset or stashed.
+//!
+//! Every change is prepared out of sight, as objects and a draft index, and then published under locks that can be
+//! proved to be fbatch's. So a failure changes nothing, and a kill leaves nothing that the next call cannot clear.
+
+mod commit;
+mod decide;
+mod draft;
+mod library;
+mod locks;
+mod objects;
+mod plumbing;
+mod program;
+mod refs;
+mod repo;
+mod rules;
+mod save;
+mod select;
+#[cfg(test)]
+mod tests;
+mod worktree;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+#[allow(unused_imports)]
+pub use self::{
+    commit::{Commit, Committed},
+    decide::Merged,
+    repo::{Repo, init_scratch},
+    worktree::{Worktree, WorktreeSpec},
+};
+use crate::error::Error;
+
+/// A path as git stores it: bytes, relative to the top of the checkout.
+type Name = Vec<u8>;
+
+fn as_path(name: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(name))
+}
+
+fn as_name(path: &Path) -> Name {
+    path.as_os_str().as_bytes().to_vec()
+}
+
+/// Names for a message: the first few, on one line.
+fn listed<N: AsRef<[u8]>>(names: &[N]) -> String {
+    const MOST: usize = 20;
+    let shown = names.iter().take(MOST).map(|name| crate::text::line(&String::from_utf8_lossy(name.as_ref())));
+    let more = (names.len() > MOST).then(|| format!("and {} more", names.len() - MOST));
+    shown.chain(more).collect::<Vec<_>>().join(", ")
+}
+
+impl From<git2::Error> for Error {
+    fn from(error: git2::Error) -> Self {
+        Self::Refused(format!("git: {}", error.message()))
+    }
+}
