@@ -20,6 +20,14 @@ const TOTALS_CARRY_OVER: [u32; 3] = [2, 1, 277];
 /// Values of `apiKeySource` that mean a bill.
 const METERED_SOURCES: [&str; 3] = ["ANTHROPIC_API_KEY", "apiKeyHelper", "/login managed key"];
 const NO_SUCH_COMMAND: [&str; 3] = ["Unknown command: ", "Unknown skill: ", "Unknown slash command: "];
+/// The session is gone, is in use, or belongs to another account.
+const NO_RESUME: [&str; 5] = [
+    "resume_target_not_found",
+    "worktree_resume_refused",
+    "session_held_by_background",
+    "No conversation found",
+    "--allow-account-switch",
+];
 
 #[derive(Default)]
 pub(super) struct Claude {
@@ -170,6 +178,7 @@ impl Claude {
             ("overloaded" | "server_error", _) => Some(Fault::Transient),
             (_, "prompt_too_long") => Some(Fault::TooLarge),
             (_, "max_turns") => None,
+            _ if result["startup_failure_reason"] == "org_config_required_unavailable" => Some(Fault::Transient),
             _ if result["startup_failure_reason"].is_string() => worded.or(Some(Fault::Setup)),
             _ if needs_credits => Some(Fault::Money),
             ("rate_limit", _) | (_, "five_hour_line_reached") => {
@@ -300,8 +309,8 @@ impl Agent for Claude {
         } else {
             fault::without_final_event("claude", exit, self.id.is_some(), now, zone)
         };
-        let gone = string(&self.result["startup_failure_reason"]).starts_with("resume_")
-            || [message.as_str(), exit.stderr_tail].iter().any(|text| text.contains("No conversation found"));
+        let refusal = string(&self.result["startup_failure_reason"]);
+        let gone = [refusal, &message, exit.stderr_tail].iter().any(|text| NO_RESUME.iter().any(|w| text.contains(w)));
         let outgrown = failed && failure.never_fitted();
         Conclusion {
             session_lost: self.resumed && !self.worked && verdict != Verdict::Succeeded && (gone || outgrown),

@@ -1,1 +1,0 @@
-//! Judges whole event streams.

@@ -1,0 +1,49 @@
+//! What a chat endpoint's responses mean.
+
+use super::*;
+
+fn judge(status: u16, retry_after: Option<&str>, body: impl ToString) -> Conclusion {
+    let event = json!({"type": "response", "status": status, "retry_after": retry_after, "body": body.to_string()});
+    Trial::of(Kind::Openai).judge(&[event])
+}
+
+#[test]
+fn only_a_whole_answer_is_a_success() {
+    let answered = |content: Value, reason: &str| {
+        let usage = json!({"prompt_tokens": 7, "completion_tokens": 3});
+        judge(
+            200,
+            None,
+            json!({"choices": [{"message": {"content": content}, "finish_reason": reason}], "usage": usage}),
+        )
+    };
+    let whole = answered(json!("Rate limit: 429"), "stop");
+    assert_eq!((whole.verdict, whole.cost), (Verdict::Succeeded, Cost { tokens: Some(10), ..Cost::default() }));
+    let cut = answered(json!("Half an ans"), "length");
+    assert_eq!((class(&cut.verdict).as_str(), cut.answer.as_str()), ("hopeless", "Half an ans\n"));
+    assert_eq!(class(&answered(Value::Null, "stop").verdict), "failed");
+    assert_eq!(class(&answered(json!("So"), "content_filter").verdict), "hopeless");
+}
+
+#[test]
+fn errors_are_classified() {
+    let errors = [
+        (400, None, json!({"code": 400, "type": "exceed_context_size_error"}), "hopeless"),
+        (400, None, json!({"message": "model is required"}), "person"),
+        (400, None, json!({"message": "no"}), "failed"),
+        (401, None, json!({"type": "authentication_error"}), "person"),
+        (404, None, json!("model 'foo' not found"), "person"),
+        (308, None, Value::Null, "person"),
+        (429, None, json!({"code": "insufficient_quota"}), "person"),
+        (429, None, Value::Null, "sometime"),
+        (429, Some("30"), Value::Null, "2026-08-01T10:00:30Z"),
+        (429, Some("-1"), Value::Null, "sometime"),
+        (503, Some("Sat, 01 Aug 2026 10:05:00 GMT"), json!({"message": "Loading model"}), "2026-08-01T10:05:00Z"),
+        (500, None, Value::Null, "sometime"),
+        (200, None, json!({"code": 502, "message": "upstream"}), "sometime"),
+    ];
+    for (status, retry_after, error, wanted) in errors {
+        assert_eq!(class(&judge(status, retry_after, json!({"error": error})).verdict), wanted, "{status} {error}");
+    }
+    assert_eq!(class(&judge(200, None, "<html>A web page</html>").verdict), "person");
+}

@@ -1,0 +1,1 @@
+//! Streams that the real programs wrote, recorded by `scripts/real-agents`.
