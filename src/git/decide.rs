@@ -43,7 +43,7 @@ impl Repo {
             let Some(old) = self.read_ref(&target_ref)? else {
                 return Ok(Merged::Stopped(format!("the branch {target} is gone; merge {name} by hand")));
             };
-            let Some(tip) = self.settled_tip(name)? else {
+            let Some(tip) = self.settled_tip(branch)? else {
                 let merged = self.has_commit(&branch.tip)? && self.contains(&old, &branch.tip)?;
                 return Ok(if merged {
                     Merged::Already
@@ -88,8 +88,8 @@ impl Repo {
     /// Moves the branch out of sight, and returns the ref that keeps it.
     pub fn reject(&self, branch: &Branch) -> Result<String> {
         let name = &branch.name;
-        let current = self.settled_tip(name)?;
-        if let Some(checkout) = self.checkout_of(&branch_ref(name)?) {
+        let current = self.settled_tip(branch)?;
+        if let Some(checkout) = self.checkout_of(&branch_ref(name)?).filter(|_| current.is_some()) {
             return Err(Error::Refused(format!(
                 "{name} is checked out in {}; switch branch there",
                 checkout.top.display()
@@ -112,7 +112,9 @@ impl Repo {
         } else {
             return Err(Error::Refused(format!("the branch {name} is already gone")));
         };
-        self.delete_branch(name, current.as_deref())?;
+        if current.is_some() {
+            self.delete_branch(name, current.as_deref())?;
+        }
         Ok(kept)
     }
 
@@ -171,13 +173,18 @@ impl Repo {
             .collect())
     }
 
-    /// The tip of an item's branch, once any worktree that fbatch still has for it is closed.
-    fn settled_tip(&self, branch: &str) -> Result<Option<String>> {
-        let name = branch_ref(branch)?;
-        if let Some(record) = self.worktree(Path::new(""), branch).record()?
-            && (record.whole || self.linked().iter().any(|(top, _)| *top == record.path))
-        {
-            self.close_worktree(&record.path, branch)?;
+    /// The tip of an item's branch, once any worktree that fbatch still has for it is closed. `None` if the branch is
+    /// gone, even if a later item has taken its name.
+    fn settled_tip(&self, branch: &Branch) -> Result<Option<String>> {
+        self.recover();
+        let name = branch_ref(&branch.name)?;
+        if let Some(record) = self.worktree(Path::new(""), &branch.name).record()? {
+            if record.base != branch.base {
+                return Ok(None);
+            }
+            if record.whole || self.linked().iter().any(|(top, _)| *top == record.path) {
+                self.close_worktree(&record.path, &branch.name)?;
+            }
         }
         self.read_ref(&name)
     }

@@ -52,7 +52,9 @@ impl Repo {
         let Some([top, gitdir, common]) = places else { return Ok(None) };
         let top = real(&top)?;
         let Ok(prefix) = root.strip_prefix(&top).map(Path::to_owned) else { return Ok(None) };
-        Ok(Some(Self { top, prefix, gitdir: real(&gitdir)?, common: real(&common)?, settings: settings.clone() }))
+        let repo = Self { top, prefix, gitdir: real(&gitdir)?, common: real(&common)?, settings: settings.clone() };
+        repo.recover();
+        Ok(Some(repo))
     }
 
     /// `None` on a detached HEAD.

@@ -165,8 +165,11 @@ impl Repo {
                 base = self.commit_anyway(&tree, &[&base, earlier], "Merge the work of an earlier item")?;
             }
         }
+        // A folder that is being made or removed always has a record, so one without may hold work.
+        let path = self.worktree(&spec.path, &spec.branch).path;
+        let whole = tip.is_some() && self.registration(&path).is_some();
         let tip = tip.unwrap_or(&base).to_owned();
-        Ok(Record { start, base, tip, target: self.current_branch(), ..Record::default() })
+        Ok(Record { start, base, tip, target: self.current_branch(), path, whole, ..Record::default() })
     }
 
     /// Checks out a branch, or a commit by its id, in a new folder.
