@@ -19,6 +19,12 @@ mod text;
 mod watcher;
 mod worker;
 
+/// What the targets in `fuzz/` call.
+#[cfg(fuzzing)]
+pub mod fuzz {
+    pub use crate::source::laws::{design, inbox};
+}
+
 /// Runs the command line in [`std::env::args_os`] and returns the exit status.
 pub fn main() -> std::process::ExitCode {
     std::process::ExitCode::SUCCESS

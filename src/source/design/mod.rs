@@ -4,6 +4,8 @@
 mod file;
 mod plain;
 mod splice;
+#[cfg(test)]
+mod tests;
 mod yaml;
 
 use serde_json::{Map, Value};

@@ -39,6 +39,9 @@ pub struct Block {
     pub flaw: Option<(Flaw, usize)>,
 }
 
+/// Shown to the parser in place of a line that opens what never closes: a block of its own that ends at once.
+const INERT: &str = "<??>";
+
 pub struct Document<'a> {
     pub lines: Lines<'a>,
     /// The lines as the parser is shown them.
@@ -65,7 +68,7 @@ impl<'a> Document<'a> {
         let open_comment = hide_obsidian_comments(&mut view);
         let (mut blocks, open_block) = parse(&view);
         if let Some(line) = open_block {
-            view[line] = "x".into();
+            view[line] = INERT.into();
             blocks = parse(&view).0;
         }
         let unclosed = open_comment.into_iter().chain(open_block).min();
@@ -104,7 +107,10 @@ fn hide_obsidian_comments(view: &mut [Cow<'_, str>]) -> Option<usize> {
         } else if line.strip_prefix("%%").is_some_and(|rest| rest.contains("%%")) {
             view[at] = "<!-- -->".into();
         } else if line.starts_with("%%") {
-            let Some(end) = below(&|line| line.contains("%%")) else { return Some(at) };
+            let Some(end) = below(&|line| line.contains("%%")) else {
+                view[at] = INERT.into();
+                return Some(at);
+            };
             view[at..end].fill("<!--".into());
             view[end] = "-->".into();
             at = end;

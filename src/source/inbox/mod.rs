@@ -8,6 +8,8 @@ mod content;
 mod doubts;
 mod outline;
 mod remove;
+#[cfg(test)]
+mod tests;
 mod title;
 
 use std::collections::HashMap;

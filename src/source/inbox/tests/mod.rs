@@ -1,0 +1,69 @@
+//! The inbox's rules as tables, and its laws on generated files.
+
+mod editing;
+mod reading;
+
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use super::*;
+use crate::config::Style;
+use crate::source::laws;
+
+fn reading(text: &str) -> Reading {
+    read("pending.md", text, &Config::default())
+}
+
+fn titles(text: &str) -> Vec<String> {
+    reading(text).items.into_iter().map(|item| item.title).collect()
+}
+
+#[rustfmt::skip]
+const LINES: &[&str] = &[
+    "", "", "", "", "", "", "  ", "# A", "# B", "# Pending", "# Done", "## C", "## D", "## Backlog", "## Someday", "### E",
+    "#", "# ~~F~~", "- a", "- b", "- [ ] c", "* [ ] d", "- [x] e", "1. f", "2. g", "10) h", " - i", "  - j", "   k",
+    "    l", "\tm", "-", "-\u{a0}n", "prose", "more prose", "---", "---", "***", "===", "```", "```sh", "  ```", "~~~",
+    "<!--", "-->", "<!-- note -->", "<!-- -->", "<!-- fbatch: entry -->", "<!-- fbatch: section -->",
+    "<!-- fbatch: verbatim -->", "<!-- fbatch: filed 0123456789ab -->", "*Processed: 2026-01-02 03:04:05*",
+    "**Error:** no", "<div>", "<pre>", "%%", "%% x %%", "> - [ ] q", "priority: 1", "  priority: 2", "- priority: 3",
+    "priorty: 1", "attempts: many", "<<<<<<< ours", "=======", ">>>>>>> theirs", "[ref]: url",
+];
+
+fn file(most: usize) -> impl Strategy<Value = String> {
+    let lines = prop::collection::vec(select(LINES), 0..most);
+    (lines, select(&["\n", "\n", "\r\n"][..]), select(&["", "", "\u{feff}"][..]), any::<bool>())
+        .prop_map(|(lines, ending, bom, ended)| [bom, &lines.join(ending), if ended { ending } else { "" }].concat())
+}
+
+fn config() -> impl Strategy<Value = Config> {
+    let styles = &[Style::Auto, Style::Auto, Style::Auto, Style::Headings, Style::List][..];
+    select(styles).prop_map(|style| Config { style, ..Config::default() })
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(2000))]
+
+    #[test]
+    fn removing_entries_leaves_the_rest(text in file(14), choices: u8, config in config()) {
+        laws::removing(&text, choices, &config);
+    }
+
+    #[test]
+    fn any_body_can_be_added_to_any_file(text in file(10), body in file(5), config in config()) {
+        laws::appending(&text, "New", &body, &config);
+    }
+
+    #[test]
+    fn any_title_reads_back(text in select(&["", "- a\n", "1. [ ] a\n"][..]), title in r"(~~|\[x\]|\[ \]|<!--|-->|```|Done|[-#\\ a\[>]){1,5}") {
+        laws::appending(text, &title, "", &Config::default());
+    }
+
+    #[test]
+    fn any_entry_can_be_archived_and_queued_again(text in file(10), config in config()) {
+        for item in read("", &text, &config).items {
+            laws::archiving(&item, &config);
+            let (_, again) = append("", &Draft::of(&item), &config).unwrap();
+            prop_assert_eq!((again.title, again.text, again.body, again.options), (item.title, item.text, item.body, item.options));
+        }
+    }
+}
