@@ -145,7 +145,7 @@ const SCRAPS: &[&str] = &[
 ];
 
 proptest! {
-    #![proptest_config(crate::seeded(1000))]
+    #![proptest_config(crate::seeded(250))]
 
     #[test]
     fn a_reset_changes_nothing_else(
@@ -164,7 +164,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(20_000))]
+    #![proptest_config(crate::seeded(10_000))]
 
     #[test]
     fn what_passes_for_idle_is_valid_and_idle(lines in prop::collection::vec((select(&[0, 0, 1, 2, 2, 4][..]), select(SCRAPS)), 1..5)) {

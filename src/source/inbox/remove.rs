@@ -31,22 +31,22 @@ pub fn remove(text: &str, keys: &HashSet<Key>, config: &Config) -> String {
 
 /// Neighbouring entries that go together.
 struct Cut {
-    blocks: Range<usize>,
+    first_block: usize,
     lines: Range<usize>,
 }
 
 impl Inbox<'_> {
     fn add_cut(&self, cuts: &mut Vec<Cut>, entry: &Entry) {
         let (lines, blocks) = (&self.document.lines, &self.document.blocks);
-        let mut cut = Cut { blocks: entry.blocks.clone(), lines: entry.lines.clone() };
+        let mut cut = Cut { first_block: entry.blocks.start, lines: entry.lines.clone() };
         if let Some(last) = cuts.pop_if(|last| lines.skip_blanks(last.lines.end) == entry.lines.start) {
-            (cut.blocks.start, cut.lines.start) = (last.blocks.start, last.lines.start);
+            (cut.first_block, cut.lines.start) = (last.first_block, last.lines.start);
         }
         // A rule under a list closes the list, so it goes with the last item to go.
-        let list_remains = blocks[..cut.blocks.start].last().is_some_and(|block| block.kind == Kind::Item);
+        let list_remains = blocks[..cut.first_block].last().is_some_and(|block| block.kind == Kind::Item);
         let next = lines.skip_blanks(cut.lines.end);
         if entry.level == ITEM && !list_remains && lines.all.get(next).is_some_and(|line| content::is_rule(line)) {
-            (cut.blocks.end, cut.lines.end) = (cut.blocks.end + 1, next + 1);
+            cut.lines.end = next + 1;
         }
         cuts.push(cut);
     }
@@ -84,7 +84,7 @@ impl Inbox<'_> {
             let first = document.lines.all.get(resume);
             return first.is_some_and(|line| line.trim_end() == "---" || line.starts_with('\u{feff}'));
         }
-        let Some(before) = document.blocks[..cut.blocks.start].last() else { return false };
+        let Some(before) = document.blocks[..cut.first_block].last() else { return false };
         let after = document.blocks.get(document.blocks.partition_point(|block| block.lines.start < resume));
         let above = &view[before.lines.start..cut.lines.start];
         let below = &view[resume..after.map_or(view.len(), |block| block.lines.end)];

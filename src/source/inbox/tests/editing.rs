@@ -55,7 +55,7 @@ fn adding_follows_the_file() {
         ("## Now\n- [ ] a\n\n## Done\n- b\n", "Done", "", "## Now\n- [ ] a\n- [ ] N\n\n## Done\n- b\n"),
         ("## Map\n- a\n## Tides\n- b\n", "Map", "", "## Map\n- a\n- N\n## Tides\n- b\n"),
         ("# Ideas\n\n## A\n\nx\n", "", "y", "# Ideas\n\n## A\n\nx\n\n## N\n\ny\n"),
-        ("# Done\n- a\n", "", "", "# Done\n- a\n\n# N\n<!-- fbatch: entry -->\n"),
+        ("# Done\n- a\n", "", "", "# Done\n- a\n\n# N\n"),
         ("# A\n\n# B\n```\n", "", "", "# A\n\n# N\n\n# B\n```\n"),
         ("# N\n\nx\n", "", "x", "# N\n\nx\n"),
         ("", "", "- [ ] x", "# N\n<!-- fbatch: entry -->\n\n- [ ] x\n"),

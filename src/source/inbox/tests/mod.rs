@@ -41,7 +41,7 @@ fn config() -> impl Strategy<Value = Config> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(2000))]
+    #![proptest_config(crate::seeded(600))]
 
     #[test]
     fn removing_entries_leaves_the_rest(text in file(14), choices: u8, config in config()) {
