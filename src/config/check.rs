@@ -10,7 +10,7 @@ use crate::{limits, text};
 
 /// The keys that only some kinds of worker read.
 const ONLY_FOR: [(&str, &[Kind]); 10] = [
-    ("command", &[Kind::Command, Kind::Claude, Kind::Codex]),
+    ("command", &[Kind::Command, Kind::Shell, Kind::Claude, Kind::Codex]),
     ("model", &[Kind::Claude, Kind::Codex, Kind::Openai]),
     ("permissions", &[Kind::Claude, Kind::Codex]),
     ("allowed_tools", &[Kind::Claude]),

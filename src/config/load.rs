@@ -45,6 +45,9 @@ impl Config {
             problem(at, syntax(error.message(), text.lines().nth(line_of(text, at) - 1).unwrap_or_default()))
         })?;
         let table = table.get_ref();
+        if let Some((at, explanation)) = not_a_table(table) {
+            return Err(problem(at, explanation));
+        }
         let config: Self = toml::from_str(text)
             .map_err(|error| problem(start(&error), meaning(error.message(), &keys_at(table, start(&error)))))?;
         let is_set = |keys: &[&str]| locate(table, keys).1;
@@ -84,6 +87,22 @@ fn keys_at<'a>(table: &'a DeTable<'_>, at: usize) -> Vec<&'a str> {
     Vec::new()
 }
 
+/// Finds a value where a table belongs. serde would take a list there for the table's fields, in order.
+fn not_a_table(top: &DeTable<'_>) -> Option<(usize, (String, String))> {
+    top.iter().find_map(|(key, value)| match (key.get_ref().as_ref(), value.get_ref().as_table()) {
+        (name @ ("git" | "disk"), None) => Some((
+            key.span().start,
+            (format!("`{name}` is a table"), format!("write [{name}], with its keys under it")),
+        )),
+        ("worker", Some(_)) | ("workers", None) => Some((key.span().start, workers_table())),
+        ("workers", Some(workers)) => {
+            let (name, _) = workers.iter().find(|(_, worker)| !worker.get_ref().is_table())?;
+            Some((name.span().start, workers_table()))
+        }
+        _ => None,
+    })
+}
+
 /// Explains text that is not TOML.
 fn syntax(message: &str, line: &str) -> (String, String) {
     let bare = unquoted(line);
@@ -101,11 +120,14 @@ fn syntax(message: &str, line: &str) -> (String, String) {
     let help = match bare.split_once('=') {
         _ if line.contains('\r') => "save the file with LF or CRLF line endings".into(),
         _ if message.contains("duplicate") => "keep only one of the two".into(),
-        _ if message.contains("escape") => "double each backslash, or use 'single quotes'".into(),
+        _ if line.contains('\\') && (message.contains("escape") || message.contains("unicode")) => {
+            "double each backslash, or use 'single quotes'".into()
+        }
         _ if line.matches('"').count() % 2 == 1 => "close the quotes".into(),
         Some((_, value)) if ["true", "false", "yes", "no"].contains(&value.trim().to_lowercase().as_str()) => {
             "write true or false".into()
         }
+        Some((_, value)) if value.contains('$') => "write the amount as a plain number, like 25".into(),
         Some((key, value)) if !line.contains(['"', '\'', '[', '{']) && !value.trim().is_empty() => {
             format!("put text in quotes: {} = \"{}\"", key.trim(), value.trim())
         }
@@ -156,11 +178,11 @@ fn meaning(message: &str, keys: &[&str]) -> (String, String) {
     }
     if let Some(value) = found.strip_prefix("unknown variant `").and_then(|rest| rest.strip_suffix('`')) {
         let guess = nearest(value).map(|near| format!("did you mean \"{near}\"? ")).unwrap_or_default();
+        let key = if key == value { tables.last().unwrap_or(&key) } else { key };
         return (format!("`{key}` cannot be \"{value}\""), format!("{guess}The choices are {}", choices.join(", ")));
     }
     let Some(found) = found.strip_prefix("invalid type: ").or(found.strip_prefix("invalid value: ")) else {
         return match message.rsplit_once("; ") {
-            _ if keys == ["worker"] => workers_table(),
             Some((message, help)) => (message.to_owned(), help.to_owned()),
             None => (
                 format!("`{key}` has the wrong kind of value ({message})"),
@@ -171,7 +193,6 @@ fn meaning(message: &str, keys: &[&str]) -> (String, String) {
     let string =
         found.strip_prefix("string ").map(|text| serde_json::from_str(text).unwrap_or_else(|_| text.to_owned()));
     let (wanted, help) = match expected {
-        _ if keys == ["worker"] && found == "map" => return workers_table(),
         "a sequence" => {
             let is_argv = matches!(key, "command" | "check" | "setup" | "args");
             let words = string.map(|text: String| is_argv.then(|| argv(&text)).flatten().unwrap_or(vec![text]));
@@ -182,13 +203,14 @@ fn meaning(message: &str, keys: &[&str]) -> (String, String) {
         "a string" => ("text", "put it in quotes".to_owned()),
         "f64" => ("a number", format!("write it without quotes or a unit, like {key} = 25")),
         "usize" | "u32" | "u64" => ("a whole number", format!("write it without quotes or a sign, like {key} = 3")),
-        _ if tables == ["workers"] || keys == ["workers"] => return workers_table(),
         _ if expected == "a map" || expected.starts_with("struct") => {
             ("a table", format!("write [{key}], with its keys under it"))
         }
         _ => ("text", format!("write {expected}")),
     };
-    let found = found.replace("sequence", "a list").replace("map", "a table");
+    let found = found.replace("sequence", "a list").replace(" as i128", " (too large)");
+    // serde also sees a bare time or date as a map.
+    let found = found.replace("map", "a table or a bare time");
     (
         format!(
             "`{key}` takes {wanted}, not {}",

@@ -2,6 +2,8 @@
 
 mod check;
 mod load;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 use std::collections::BTreeMap;

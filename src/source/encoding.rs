@@ -49,6 +49,7 @@ pub fn decode(bytes: &[u8]) -> Result<Decoded, Refusal> {
         | [0, 0, 0xFE, 0xFF, ..]
         | [1..=255, 0, 0, 0, 1..=255, 0, 0, 0, ..]
         | [0, 0, 0, 1..=255, 0, 0, 0, 1..=255, ..] => Err(Refusal::after(b"", "the file is in UTF-32", RESAVE)),
+        [0xFF | 0xFE] => Err(cut_short(b"", "UTF-16")),
         [0xFF, 0xFE, ..] => utf16(bytes, Encoding::Utf16Le, u16::from_le_bytes),
         [0xFE, 0xFF, ..] => utf16(bytes, Encoding::Utf16Be, u16::from_be_bytes),
         [1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, ..] => {
@@ -141,6 +142,68 @@ impl Encoding {
                     return Err(Refusal::after(&bytes, message, RESAVE));
                 }
                 Ok(bytes)
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn reads_each_encoding() {
+        for (bytes, text, encoding) in [
+            (b"\xEF\xBB\xBFa\r\n".as_slice(), "\u{feff}a\r\n", Encoding::Utf8),
+            (b"\xFF\xFEa\0\xE9\0", "\u{feff}aé", Encoding::Utf16Le),
+            (b"\xFE\xFF\0a\xD8\x3D\xDE\x00", "\u{feff}a😀", Encoding::Utf16Be),
+            (b"\x93caf\xE9\x94 \x80\n", "“café” €\n", Encoding::Windows1252),
+        ] {
+            assert_eq!(decode(bytes), Ok(Decoded { text: text.to_owned(), encoding }));
+            assert_eq!(encoding.encode(text).unwrap(), bytes);
+        }
+    }
+
+    #[test]
+    fn refuses_by_name_and_line() {
+        for (bytes, line, cause) in [
+            (b"\xFF\xFE\0\0a\0\0\0".as_slice(), 1, "UTF-32"),
+            (b"a\0b\0", 1, "no byte-order mark"),
+            (b"one\ntwo\0", 2, "binary"),
+            (b"\x89PNG\x01\x02", 1, "binary"),
+            (b"caf\xC3\xA9\n\nna\xEFve\n", 3, "stray byte 0xEF"),
+            (b"\xEF\xBB\xBFna\xEFve\n", 1, "stray byte"),
+            (b"one\ncaf\xC3", 2, "middle of a UTF-8"),
+            (b"\xFF\xFEa\0\n\0b", 2, "middle of a UTF-16"),
+            (b"\xFF\xFE\x3D\xD8a\0", 1, "not valid UTF-16"),
+            (b"\xCF\xF0\xE8\xE2\xE5\xF2 \xEC\xE8\xF0\n", 1, "not in UTF-8"),
+        ] {
+            let refusal = decode(bytes).unwrap_err();
+            assert!(refusal.line == line && refusal.message.contains(cause), "{bytes:?}: {refusal:?}");
+        }
+        let refusal = Encoding::Windows1252.encode("é\n→").unwrap_err();
+        assert!(refusal.line == 2 && refusal.message.contains('→'));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(1024))]
+
+        #[test]
+        fn what_decodes_encodes_to_the_same_bytes(mark in 0..3_usize, rest in prop::collection::vec(any::<u8>(), 0..12)) {
+            let bytes = [[b"".as_slice(), b"\xFF\xFE", b"\xFE\xFF"][mark], &rest].concat();
+            if let Ok(decoded) = decode(&bytes) {
+                prop_assert_eq!(decoded.encoding.encode(&decoded.text).unwrap(), bytes);
+            }
+        }
+
+        #[test]
+        fn a_file_cut_anywhere_is_refused_or_read_as_its_start(text in "[a-z\né日😀]{1,12}", kind in 0..3_usize) {
+            let text = if kind == 0 { text } else { format!("{BOM}{text}") };
+            let bytes = [Encoding::Utf8, Encoding::Utf16Le, Encoding::Utf16Be][kind].encode(&text).unwrap();
+            for end in 0..=bytes.len() {
+                prop_assert!(decode(&bytes[..end]).ok().is_none_or(|decoded| text.starts_with(&decoded.text)));
             }
         }
     }

@@ -160,3 +160,82 @@ fn is_scratch(name: &str) -> bool {
         || NUMBERED.iter().any(numbered)
         || is_conflict_copy(name)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    fn project(files: &[&str]) -> tempfile::TempDir {
+        let root = tempfile::tempdir().unwrap();
+        for path in files.iter().map(|file| root.path().join(file)) {
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, "designs\n").unwrap();
+        }
+        root
+    }
+
+    fn names(finder: &Finder) -> Vec<String> {
+        finder.find().into_iter().map(|(path, _)| path).collect()
+    }
+
+    #[test]
+    fn finds_what_the_globs_name_even_if_git_ignores_it() {
+        let wanted = [".insight/designs/a.yaml", "designs/b.md", "designs/deep/er/c.yml"];
+        let root =
+            project(&[&wanted[..], &[".gitignore", ".insight/designs/deep/x.yaml", "designs/x.txt", "x.md"]].concat());
+        let finder = Finder::new(root.path(), &Config::default()).unwrap();
+        assert_eq!(names(&finder), wanted);
+        assert_eq!(finder.folders(), [root.path().join(".insight/designs"), root.path().join("designs")]);
+    }
+
+    #[test]
+    fn leaves_out_records_and_scratch_copies() {
+        let wanted = ["conflict-resolution.md", "d/summary.md", "ideas/plan.md", "merge_conflict-2.md"];
+        let unwanted = [
+            "ideas/pending.md",
+            "ideas/failed.md",
+            "ideas/runs/1/output.md",
+            ".git/a.md",
+            ".fbatch/w/a.md",
+            ".#a.md",
+            "#a.md#",
+            ".a.md.swp",
+            "a.md~",
+            "._a.md",
+            "a.sync-conflict-20260101-101010-ABCDEFG.md",
+            ".stversions/a.md",
+            "a (laptop's conflicted copy 2026-01-01).md",
+            "a_conflict-20260101-101010.md",
+            "a.conflict-20261225-031500.md",
+            "a_REMOTE_4242.md",
+        ];
+        let root = project(&[&wanted[..], &unwanted[..]].concat());
+        let finder = Finder::new(root.path(), &Config { designs: vec!["./**/*".into()], ..Config::default() }).unwrap();
+        assert_eq!(names(&finder), wanted);
+        assert!(wanted.iter().all(|path| finder.matches(path)) && !unwanted.iter().any(|path| finder.matches(path)));
+    }
+
+    #[test]
+    fn links_lead_neither_out_nor_round_nor_to_a_second_run() {
+        let (root, outside) =
+            (project(&["designs/real.md", "notes/n.md", "ideas/pending.md"]), project(&["o.md", "o.yaml"]));
+        fs::create_dir(root.path().join(".insight")).unwrap();
+        for (link, target) in [
+            ("designs/alias.md", Path::new("real.md")),
+            ("designs/inbox.md", Path::new("../ideas/pending.md")),
+            ("designs/notes", Path::new("../notes")),
+            ("designs/up", Path::new("..")),
+            ("designs/out", outside.path()),
+            ("designs/out.md", &outside.path().join("o.md")),
+            (".insight/designs", outside.path()),
+        ] {
+            symlink(target, root.path().join(link)).unwrap();
+        }
+        assert_eq!(
+            names(&Finder::new(root.path(), &Config::default()).unwrap()),
+            ["designs/notes/n.md", "designs/real.md"]
+        );
+    }
+}

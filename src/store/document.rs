@@ -131,3 +131,36 @@ impl From<&Metadata> for Stamp {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_file_within_the_limit_is_read() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path();
+        fs::write(root.join("small"), "1234").unwrap();
+        File::create(root.join("huge")).unwrap().set_len(1 << 32).unwrap();
+        fs::create_dir(root.join("folder")).unwrap();
+        std::os::unix::fs::symlink("loop", root.join("loop")).unwrap();
+        assert!(std::process::Command::new("mkfifo").arg(root.join("pipe")).status().unwrap().success());
+
+        assert_eq!(read(root, "small", 4), Ok(Some("1234".to_owned())));
+        assert_eq!(read(root, "absent/file", 4), Ok(None));
+        for (path, cause) in
+            [("huge", "limit of 4 bytes"), ("folder", "a folder"), ("pipe", "pipe"), ("loop", "cannot read")]
+        {
+            let problem = read(root, path, 4).unwrap_err();
+            assert!(problem.path == path && problem.message.contains(cause), "{problem}");
+        }
+    }
+
+    #[test]
+    fn a_stamp_is_racy_within_its_clocks_grain() {
+        let stamp = |time| Stamp { device: 1, inode: 1, size: 1, modified: 7, changed: time };
+        let (fine, coarse) = (stamp(100 * SECOND + 1), stamp(100 * SECOND));
+        assert!(fine.is_racy_at(100 * SECOND + SECOND / 100) && !fine.is_racy_at(101 * SECOND));
+        assert!(coarse.is_racy_at(102 * SECOND) && !coarse.is_racy_at(103 * SECOND));
+    }
+}

@@ -54,13 +54,13 @@ fn inspect(entry: &Entry, patience: Duration) -> Result<Found> {
 }
 
 fn compare(entry: &Entry, path: &Path, writers: Writers) -> Result<Found> {
-    let idle = idle(path);
     let decoded = match document::open(path, entry.intent.limit) {
         Ok(None) => return Ok(Found::Nothing(Writers::None)),
         Ok(Some(opened)) => encoding::decode(&opened.bytes).ok(),
         Err(Fault::Io(error)) => return Err(error).doing("read", path),
         Err(_) => None,
     };
+    let idle = idle(path);
     let Some(mut theirs) = decoded else {
         let done = writers == Writers::None || writers == Writers::Unknown && idle >= ABANDONED;
         return Ok(if done { Found::Unreadable(path.to_owned()) } else { Found::Unfinished });
@@ -68,10 +68,15 @@ fn compare(entry: &Entry, path: &Path, writers: Writers) -> Result<Found> {
     if theirs.text == entry.base {
         return Ok(Found::Nothing(writers));
     }
+    // Some programs truncate, close, and open again to write, by then the live file. Emptiness is never carried.
+    if theirs.text.is_empty() {
+        let saving = writers == Writers::Unknown && idle < ABANDONED;
+        return Ok(if saving { Found::Unfinished } else { Found::Nothing(writers) });
+    }
     let grew = theirs.text.starts_with(&entry.base);
     let whole = match writers {
         Writers::None => true,
-        Writers::Some => !grew && !theirs.text.is_empty() && idle >= ABANDONED,
+        Writers::Some => !grew && idle >= ABANDONED,
         Writers::Unknown => idle >= if theirs.text.ends_with('\n') { STILL } else { ABANDONED },
     };
     if !whole {

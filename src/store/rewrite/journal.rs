@@ -96,7 +96,7 @@ impl Journal {
         let id = |entry: fs::DirEntry| {
             let name = entry.file_name();
             let (id, kind) = name.to_str()?.rsplit_once('.')?;
-            matches!(kind, "intent" | "new" | "old").then(|| Id(id.to_owned()))
+            matches!(kind, "part" | "intent" | "new" | "old").then(|| Id(id.to_owned()))
         };
         Ok(listing.flatten().filter_map(id).collect())
     }

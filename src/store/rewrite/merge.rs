@@ -24,7 +24,8 @@ fn starts_with_break(text: &str) -> bool {
 
 /// What `grown` adds after `base`, if it leaves every line of `base` as it was.
 pub fn tail<'a>(base: &str, grown: &'a str) -> Option<&'a str> {
-    grown.strip_prefix(base).filter(|tail| tail.is_empty() || ends_a_line(base) || starts_with_break(tail))
+    let tail = grown.strip_prefix(base).filter(|tail| !tail.starts_with(BOM))?;
+    (tail.is_empty() || ends_a_line(base) || starts_with_break(tail)).then_some(tail)
 }
 
 /// The line break, if one is needed, that keeps `after` off the last line of `before`.
@@ -146,4 +147,65 @@ fn contains(outer: &Hunk<'_>, inner: &Hunk<'_>) -> bool {
     let mut rest = outer.lines.iter();
     outer == inner
         || !inner.lines.is_empty() && inner.lines.iter().all(|line| rest.any(|other| words(other) == words(line)))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn merges_what_does_not_overlap() {
+        for (base, earlier, later, merged) in [
+            ("a\nb\n", "a\nb\nc\n", "a\n", Some("a\nc\n")),
+            ("a\nb\n", "A\nb\n", "a\n", Some("A\n")),
+            ("a\nb\nc\n", "c\n", "a\n", Some("")),
+            ("a\n", "a\nb", "a\nc\n", Some("a\nb\nc\n")),
+            ("a\r\n", "a\r\nb", "a\r\nc\r\n", Some("a\r\nb\r\nc\r\n")),
+            ("a\nb", "a\nb\nc\n", "b", Some("b\nc\n")),
+            ("a\nHal", "a\nHalf\n", "Hal", Some("Half\n")),
+            ("a\nz\n", "a\nb\nz\n", "a\nb\nc\nz\n", Some("a\nb\nc\nz\n")),
+            ("", "a\n", "\u{feff}b\n", Some("\u{feff}a\nb\n")),
+            ("a\nb\n", "a\nB\n", "a\n", None),
+            ("a\nb\nc\n", "a\nb\nnew\nc\n", "a\n", None),
+        ] {
+            assert_eq!(three_way(base, earlier, later).as_deref(), merged, "{base:?} {earlier:?} {later:?}");
+        }
+    }
+
+    #[test]
+    fn only_lines_gained_since_the_base_count_as_carried() {
+        assert_eq!(unseen("a\n", "b\n\nc\n", "x\nb\n"), "\nc\n");
+        assert_eq!(unseen("a\n", "a\n", "a\n"), "a\n");
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(512))]
+
+        #[test]
+        fn a_merge_has_each_surviving_line_once(edits in prop::collection::vec([0..8_u8, 0..8_u8], 0..10), cut: bool) {
+            let base: String = (0..edits.len()).map(|at| format!("base {at}\n")).collect();
+            let [mut earlier, later] = [0, 1].map(|side| -> String {
+                let line = |(at, edit): (usize, &[u8; 2])| match edit[side] {
+                    0 => String::new(),
+                    1 => format!("base {at}\nside {side} {at}\n"),
+                    2 => format!("side {side} {at}\n"),
+                    _ => format!("base {at}\n"),
+                };
+                edits.iter().enumerate().map(line).collect()
+            });
+            if cut {
+                earlier.pop();
+            }
+            if let Some(merged) = three_way(&base, &earlier, &later) {
+                let added = earlier.lines().chain(later.lines()).filter(|line| line.starts_with("side"));
+                let kept = earlier.lines().filter(|line| later.lines().any(|other| other == *line));
+                let (mut wanted, mut found): (Vec<_>, Vec<_>) = (added.chain(kept).collect(), merged.lines().collect());
+                wanted.sort_unstable();
+                found.sort_unstable();
+                prop_assert_eq!(found, wanted);
+            }
+        }
+    }
 }
