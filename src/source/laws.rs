@@ -25,6 +25,7 @@ pub fn inbox(data: &[u8]) {
     }
 }
 
+/// The text is tried as plain YAML, as markdown, and as frontmatter.
 pub fn design(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
     resetting("a.yaml", &text);
