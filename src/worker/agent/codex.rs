@@ -16,10 +16,14 @@ pub(super) fn launch(call: &Call) -> Launch {
     let worker = call.worker;
     let mut command = command(worker);
     command.args(["exec", "--json", "--skip-git-repo-check", "-c", "approval_policy=\"never\""]);
-    match worker.permissions.as_deref() {
-        None | Some("workspace-write") => command.args(profile(call, ":workspace")),
-        Some("read-only") => command.args(profile(call, ":read-only")),
-        Some(other) => command.args(["--sandbox", other]),
+    // In a profile these characters make a path a pattern, which Codex refuses.
+    let is_plain = |path: &Path| !path.to_string_lossy().contains(['*', '?', '[', ']']);
+    let fits_profile = is_plain(call.out) && call.denied().all(|path| is_plain(path));
+    match worker.permissions.as_deref().unwrap_or("workspace-write") {
+        "workspace-write" if fits_profile => command.args(profile(call, ":workspace")),
+        "read-only" if fits_profile => command.args(profile(call, ":read-only")),
+        "workspace-write" => command.args(["--sandbox", "workspace-write", "--add-dir"]).arg(call.out),
+        other => command.args(["--sandbox", other]),
     };
     if let Some(model) = &worker.model {
         command.args(["--model", model]);
@@ -54,6 +58,8 @@ pub(super) struct Codex {
     /// The model has answered at least once.
     worked: bool,
     denials: Vec<Denial>,
+    /// A patch was applied. In the project's own folder fbatch cannot tell whose change it is.
+    edited: bool,
     /// The last `error` event that no work has followed.
     error: Option<String>,
     /// The thread's running total.
@@ -92,6 +98,7 @@ impl Codex {
         if item["status"] == "declined" || is_edit && item["status"] == "failed" {
             self.denials.push(Denial { what: what.clone(), is_edit });
         }
+        self.edited |= is_edit && item["status"] == "completed";
         self.activity = Some(what);
     }
 }
@@ -148,7 +155,7 @@ impl Agent for Codex {
         }
         let mut session_lost = self.id.is_none() && exit.stderr_tail.contains("thread/resume failed");
         let verdict = match (&self.turn, &self.error) {
-            (Some(Ok(())), _) => reply.verdict(&self.denials, exit.produced),
+            (Some(Ok(())), _) => reply.verdict(&self.denials, exit.produced || self.edited),
             (Some(Err(message)), _) | (None, Some(message)) => {
                 // An API's error body is passed on whole.
                 let body = serde_json::from_str::<Value>(message).unwrap_or_default();

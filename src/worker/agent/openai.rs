@@ -27,7 +27,10 @@ pub(super) fn launch(call: &Call) -> Result<Launch> {
     })?;
     let mut body = Map::new();
     body.extend(worker.model.as_ref().map(|model| ("model".to_owned(), json!(model))));
-    body.insert("messages".to_owned(), json!([{"role": "user", "content": reply::prompt(call)}]));
+    // A small model answers whatever it read last, so the item comes after the instructions.
+    let (instructions, item) = (reply::instructions(call), call.prompt);
+    let messages = json!([{"role": "system", "content": instructions}, {"role": "user", "content": item}]);
+    body.insert("messages".to_owned(), messages);
     body.insert("max_tokens".to_owned(), json!(worker.max_tokens.unwrap_or(MAX_TOKENS)));
     let mut command = Command::new(std::env::current_exe().doing("find", Path::new("fbatch"))?);
     command.arg("__chat");

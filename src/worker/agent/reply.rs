@@ -11,13 +11,7 @@ const OPENING: &str = r"(?m)^ {0,3}`{3,} *(?<label>(?:json +)?fbatch-report|json
 
 /// What follows the item in a prompt.
 pub(super) fn instructions(call: &Call) -> String {
-    let mut text = String::from("## How to report\n\nNobody is watching, and nobody can reply before you end. ");
-    if call.worker.kind.is_agent() {
-        text += &format!(
-            "Put files that are results, and not changes to the project, in {}. Do not commit or push. ",
-            call.out.display()
-        );
-    }
+    let mut text = String::from("## How to report\n\n");
     text += "Give your whole answer in your last message. End that message with one JSON object in a code block \
         that opens with ```fbatch-report, with these keys:\n\n\
         - \"finished\": true if the work is done, false if you could not do it.\n\
@@ -77,8 +71,11 @@ impl Said {
     }
 }
 
-/// The answer, and its report: the fields, or the text of a block that is not JSON.
-fn split(text: &str) -> (String, Option<Result<Map<String, Value>, &str>>) {
+/// A report's fields, or the text of a block that is not JSON.
+type Block<'a> = Result<Map<String, Value>, &'a str>;
+
+/// The answer, and its report.
+fn split(text: &str) -> (String, Option<Block<'_>>) {
     let Some(opening) = Regex::new(OPENING).ok().and_then(|pattern| {
         let all: Vec<_> = pattern.captures_iter(text).collect();
         let found = all.iter().rfind(|found| &found["label"] != "json").or(all.last())?;

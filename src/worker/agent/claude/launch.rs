@@ -27,6 +27,7 @@ const BUILD_COMMANDS: &[(&str, &[&str])] = &[
     ("mix", &["compile", "format", "test"]),
     ("bundle", &["exec", "install"]),
     ("git", &["mv", "rm"]),
+    ("chmod", &["+x"]),
 ];
 const BUILD_PROGRAMS: &[&str] =
     &["cmake", "ctest", "just", "make", "mypy", "ninja", "node", "pytest", "python", "python3", "ruff", "tox"];

@@ -2,6 +2,7 @@
 
 mod launch;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -19,6 +20,7 @@ use crate::text;
 const TOTALS_CARRY_OVER: [u32; 3] = [2, 1, 277];
 /// Values of `apiKeySource` that mean a bill.
 const METERED_SOURCES: [&str; 3] = ["ANTHROPIC_API_KEY", "apiKeyHelper", "/login managed key"];
+const EDITORS: [&str; 4] = ["Edit", "Write", "MultiEdit", "NotebookEdit"];
 const NO_SUCH_COMMAND: [&str; 3] = ["Unknown command: ", "Unknown skill: ", "Unknown slash command: "];
 /// The session is gone, is in use, or belongs to another account.
 const NO_RESUME: [&str; 5] = [
@@ -49,6 +51,10 @@ pub(super) struct Claude {
     said: Said,
     /// The model has answered at least once.
     worked: bool,
+    /// The ids of the calls of tools that edit.
+    edits: HashSet<String>,
+    /// One of them went through. In the project's own folder fbatch cannot tell whose change it is.
+    edited: bool,
     /// The id of the last message, which comes again with each of its blocks.
     message: String,
     /// A lower bound, until the result gives the count.
@@ -88,7 +94,7 @@ impl Claude {
         // Newer versions hand an unknown command to the model as text, and call whatever it says a success.
         if let (Some(name), Some(known)) = (&self.slash_command, event["slash_commands"].as_array()) {
             let known = || known.iter().map(string);
-            if !known().any(|command| command == name || command.rsplit(':').next() == Some(name)) {
+            if !known().any(|command| command == name) {
                 let hint = text::nearest(name, known()).map(|near| format!("; the nearest is /{near}"));
                 self.command_error = Some(format!("Unknown command: /{name}{}", hint.unwrap_or_default()));
             }
@@ -105,8 +111,10 @@ impl Claude {
         if event["error"].is_string() {
             return;
         }
-        if event["local_command_outcome"]["kind"] == "unavailable_headless" {
-            self.command_error = Some(string(&message["content"][0]["text"]).to_owned());
+        // An alias is not among the listed commands, yet runs.
+        if event["local_command_source"].is_string() {
+            let unavailable = event["local_command_outcome"]["kind"] == "unavailable_headless";
+            self.command_error = unavailable.then(|| string(&message["content"][0]["text"]).to_owned());
         }
         self.worked = true;
         if message["id"] != self.message.as_str() {
@@ -117,7 +125,12 @@ impl Claude {
         for block in list(&message["content"]) {
             match string(&block["type"]) {
                 "text" if is_main => self.said.push(string(&block["text"])),
-                "tool_use" => self.activity = Some(self.describe(&block["name"], &block["input"])),
+                "tool_use" => {
+                    self.activity = Some(self.describe(&block["name"], &block["input"]));
+                    if EDITORS.contains(&string(&block["name"])) {
+                        self.edits.insert(string(&block["id"]).to_owned());
+                    }
+                }
                 _ => {}
             }
         }
@@ -208,7 +221,7 @@ impl Claude {
         }
         let denials = list(&result["permission_denials"]).iter().map(|denial| Denial {
             what: self.describe(&denial["tool_name"], &denial["tool_input"]),
-            is_edit: matches!(string(&denial["tool_name"]), "Edit" | "Write" | "MultiEdit" | "NotebookEdit"),
+            is_edit: EDITORS.contains(&string(&denial["tool_name"])),
         });
         reply.verdict(&denials.collect::<Vec<_>>(), produced)
     }
@@ -249,6 +262,11 @@ impl Agent for Claude {
                 self.activity = Some(activity("Retry:", string(&event["error"]), &self.workspace))
             }
             ("assistant", _) => self.read_assistant(&event),
+            ("user", _) => {
+                let applied =
+                    |block: &Value| block["is_error"] != true && self.edits.contains(string(&block["tool_use_id"]));
+                self.edited |= list(&event["message"]["content"]).iter().any(applied);
+            }
             ("rate_limit_event", _) => {
                 self.limit = event["rate_limit_info"].take();
                 if self.limit["isUsingOverage"] == true {
@@ -303,7 +321,7 @@ impl Agent for Claude {
         } else if failed {
             failure.verdict(now, zone)
         } else if self.finished {
-            self.judge_answer(&reply, exit.produced)
+            self.judge_answer(&reply, exit.produced || self.edited)
         } else if failure.resets.is_some() {
             Failure { message: "claude hit its usage limit", ..failure }.verdict(now, zone)
         } else {

@@ -150,6 +150,12 @@ fn denied_its_tools_with_nothing_produced_fails() {
     let produced = Trial { produced: true, ..Trial::of(Kind::Claude) };
     assert_eq!(produced.judge(&denied("Edit", "Done")).verdict, Verdict::Succeeded);
 
+    let call = json!({"type": "assistant", "message": {"content": [{"type": "tool_use", "name": "Edit", "id": "t"}]}});
+    for (is_error, wanted) in [(false, "succeeded"), (true, "failed")] {
+        let outcome = json!({"type": "user", "message": {"content": [{"tool_use_id": "t", "is_error": is_error}]}});
+        assert_eq!(judged(&[call.clone(), outcome, denied("Bash", "Done")[0].clone()]), wanted);
+    }
+
     let unchecked =
         json!({"is_error": true, "permission_denials": [{"tool_name": "Bash", "auto_mode_unchecked": true}]});
     assert_eq!(judged(&[result("You've hit your limit, says the log", unchecked)]), "failed");
@@ -163,6 +169,17 @@ fn a_command_that_claude_does_not_list_is_not_paid_for() {
     assert_eq!(trial.judge(&events).verdict.failure(), Some("Unknown command: /asses; the nearest is /assess"));
     let known = Trial { prompt: "/assess the map", ..trial };
     assert_eq!(known.judge(&events).verdict, Verdict::Succeeded);
+}
+
+#[test]
+fn a_local_command_says_whether_it_ran() {
+    let trial = Trial { prompt: "/review", slash_command: true, ..Trial::of(Kind::Claude) };
+    let judged = |outcome: Value| {
+        let local = json!({"type": "assistant", "local_command_source": "", "local_command_outcome": outcome});
+        class(&trial.judge(&[init(json!({"slash_commands": []})), local, result("Words", json!({}))]).verdict)
+    };
+    assert_eq!(judged(Value::Null), "succeeded");
+    assert_eq!(judged(json!({"kind": "unavailable_headless"})), "hopeless");
 }
 
 #[test]

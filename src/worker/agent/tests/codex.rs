@@ -57,3 +57,9 @@ fn the_sandbox_keeps_protected_files_that_exist_read_only() {
     assert_eq!(profile["permissions"]["fbatch"], json!({"extends": ":workspace", "filesystem": filesystem}));
     assert_eq!(arguments.collect::<Vec<_>>(), ["resume", "s1", "-"]);
 }
+
+#[test]
+fn a_path_that_reads_as_a_pattern_gets_the_plain_sandbox() {
+    let trial = Trial { protected: vec!["/a [b]/fbatch.toml".into()], ..Trial::of(Kind::Codex) };
+    assert!(trial.arguments().ends_with("--sandbox workspace-write --add-dir /project/ideas/runs/1/map -"));
+}

@@ -75,7 +75,7 @@ fn a_question_survives_slips_and_is_never_dropped() {
 fn the_prompt_asks_for_what_the_call_needs() {
     let mut trial = Trial::of(Kind::Codex);
     let plain = trial.start().0.stdin;
-    assert!(plain.starts_with("Mend the map\n\n") && plain.contains("/project/ideas/runs/1/map"));
+    assert!(plain.starts_with("Mend the map\n\n## How to report"));
     assert!(!plain.contains("processed"));
     (trial.lists_files, trial.extra_schema) = (true, Some(json!({"properties": {"score": {}}})));
     let full = trial.start().0.stdin;
