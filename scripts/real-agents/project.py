@@ -1,0 +1,156 @@
+"""A scratch project whose only worker is a real agent, with a home and an environment of its own."""
+
+import json
+import re
+import shlex
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from model import Json, Model
+
+FIXTURES = Path(__file__).resolve().parents[2] / "fixtures/agents"
+# Keeps each call's output and exit status, and changes neither.
+RECORDER = """#!/bin/bash
+call={calls}/$(find {calls} -name '*.jsonl' | wc -l)
+{program} "$@" 2>"$call.stderr" | tee "$call.jsonl"
+status=${{PIPESTATUS[0]}}
+echo "$status" >"$call.status"
+cat "$call.stderr" >&2
+exit "$status"
+"""
+CODEX_CONFIG = """model_provider = "mock"
+check_for_update_on_startup = false
+web_search = "disabled"
+analytics.enabled = false
+
+[model_providers.mock]
+name = "mock"
+base_url = "{url}/v1"
+env_key = "CODEX_API_KEY"
+request_max_retries = 0
+stream_max_retries = 1
+"""
+# Long lists that describe the installation, and that fbatch does not read.
+UNRECORDED = ("tools", "skills", "agents", "plugins", "capabilities", "memory_paths", "messaging_socket_path")
+
+
+def until(condition: Callable[[], object], what: str) -> None:
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, f"waited a minute for {what}"
+        time.sleep(0.05)
+
+
+class Project:
+    def __init__(self, fbatch: Path, scratch: Path, kind: str, record: bool) -> None:
+        self.binary, self.kind, self.records = fbatch, kind, record
+        self.base = Path(tempfile.mkdtemp(dir=scratch, prefix=f"{kind}-"))
+        # The name tries the quoting of permission rules. Codex's cannot hold brackets.
+        name = "a [b] (c)" if kind == "claude" else "a.b (c)"
+        self.root, self.home, self.calls = self.base / name, self.base / "home", self.base / "calls"
+        for folder in (self.root / "ideas", self.home / ".codex", self.calls, self.base / "tmp"):
+            folder.mkdir(parents=True)
+        self.model = Model()
+        self.runners: list[subprocess.Popen[bytes]] = []
+        self.env = {
+            "PATH": f"{scratch}/bin:/usr/bin:/bin",
+            "HOME": str(self.home),
+            "TMPDIR": str(self.base / "tmp"),
+            "TZ": "UTC",
+            "ANTHROPIC_BASE_URL": self.model.url,
+            "ANTHROPIC_API_KEY": "dummy-key",
+            "CODEX_API_KEY": "dummy-key",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
+            "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
+            "CLAUDE_CODE_MAX_RETRIES": "1",
+        }
+        (self.home / ".codex/config.toml").write_text(CODEX_CONFIG.format(url=self.model.url))
+        (self.home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
+        self.recorder = self.base / "recorder"
+        program = shlex.quote(str(scratch / "npm/node_modules/.bin" / kind))
+        self.recorder.write_text(RECORDER.format(calls=shlex.quote(str(self.calls)), program=program))
+        self.recorder.chmod(0o755)
+        self.git("init", "-q", "-b", "main")
+
+    def prepare(self, inbox: str, worker: Json | None = None, **settings: object) -> None:
+        def toml(table: Json) -> str:
+            return "".join(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
+
+        noon = time.strftime("%H:%M", time.gmtime(time.time() + 12 * 3600))
+        top = toml({"attempts": 1, "retry_delay": "0s", "settle": "0s", "day_starts": noon, **settings})
+        table = toml({"kind": self.kind, "command": [str(self.recorder)], "billing": "api", **(worker or {})})
+        self.write("fbatch.toml", f"{top}\n[workers.real]\n{table}")
+        self.write("ideas/pending.md", inbox)
+        self.git("add", ".")
+        self.git("commit", "-qm", "Start")
+
+    def write(self, path: str, text: str) -> None:
+        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / path).write_text(text)
+
+    def read(self, path: str) -> str:
+        return (self.root / path).read_text() if (self.root / path).exists() else ""
+
+    def git(self, *arguments: str) -> str:
+        return subprocess.check_output(["git", *arguments], cwd=self.root, env=self.env, text=True)
+
+    def fbatch(self, *arguments: str, status: int = 0) -> str:
+        command = [str(self.binary), *arguments]
+        ran = subprocess.run(
+            command, cwd=self.root, env=self.env, capture_output=True, text=True, timeout=90, check=False
+        )
+        assert ran.returncode == status, f"fbatch {arguments} exited with {ran.returncode}:\n{ran.stderr}"
+        return ran.stdout
+
+    def start_run(self) -> subprocess.Popen[bytes]:
+        self.runners.append(
+            subprocess.Popen([self.binary, "run"], cwd=self.root, env=self.env, stderr=subprocess.DEVNULL)
+        )
+        return self.runners[-1]
+
+    def close(self) -> None:
+        for runner in self.runners:
+            runner.terminate()
+            runner.wait()
+        self.model.shutdown()
+
+    def item(self) -> Json:
+        item: Json = json.loads(self.fbatch("status", "--json"))["items"][0]
+        return item
+
+    def worktree(self) -> Path:
+        return next(path for path in (self.root / ".fbatch/worktrees").iterdir() if path.is_dir())
+
+    def out(self) -> Path:
+        return next(path for path in self.root.glob("ideas/runs/*/*") if path.is_dir())
+
+    def sent(self) -> str:
+        """The conversation as the model last saw it."""
+        request = self.model.requests[-1]
+        return json.dumps(request.get("messages") or request["input"])
+
+    def events(self, call: int) -> list[Json]:
+        return [json.loads(line) for line in (self.calls / f"{call}.jsonl").read_text().splitlines()]
+
+    def record(self, name: str, call: int = 0) -> None:
+        """Keeps one call's output as a fixture, with the paths that the tests use."""
+        if not self.records:
+            return
+
+        def scrub(text: str) -> str:
+            text = text.replace(str(self.root), "/project").replace(str(self.base), "")
+            text = re.sub(r"/project/\.fbatch/worktrees/[\w-]+", "/project/.fbatch/worktrees/map", text)
+            return re.sub(r"/project/ideas/runs/\w+/[\w-]+", "/project/ideas/runs/1/map", text)
+
+        events = [{key: value for key, value in e.items() if key not in UNRECORDED} for e in self.events(call)]
+        stdout = "".join(json.dumps(event, ensure_ascii=False, separators=(",", ":")) + "\n" for event in events)
+        FIXTURES.mkdir(parents=True, exist_ok=True)
+        status = self.calls / f"{call}.status"
+        stderr = (self.calls / f"{call}.stderr").read_text()
+        ended = {"status": int(status.read_text()), "at": int(status.stat().st_mtime), "stderr": stderr}
+        (FIXTURES / f"{self.kind}-{name}.jsonl").write_text(scrub(stdout))
+        (FIXTURES / f"{self.kind}-{name}.exit.json").write_text(scrub(json.dumps(ended)) + "\n")
