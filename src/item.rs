@@ -24,6 +24,11 @@ impl Key {
         Self(text::digest(&["design", path, action]).into())
     }
 
+    /// Reads a key back from its own digits.
+    pub fn parse(digits: &str) -> Option<Self> {
+        (digits.len() == 12 && digits.bytes().all(|digit| digit.is_ascii_hexdigit())).then(|| Self(digits.into()))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -1,20 +1,30 @@
 //! A queue processor with a markdown inbox.
 //!
 //! The stable interfaces are the command line, its JSON and the files. `docs/architecture.md` maps the inside.
-#![allow(dead_code)]
 
 mod attempt;
+mod cli;
 mod clock;
 mod config;
 mod crash;
 mod error;
 mod git;
+mod history;
 mod item;
 mod limits;
 mod platform;
 mod problem;
+mod project;
+mod recipe;
+mod records;
+mod report;
+mod runner;
+mod schedule;
+mod snapshot;
 mod source;
+mod steer;
 mod store;
+mod terminal;
 mod text;
 mod watcher;
 mod worker;
@@ -27,7 +37,7 @@ pub mod fuzz {
 
 /// Runs the command line in [`std::env::args_os`] and returns the exit status.
 pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::SUCCESS
+    cli::main()
 }
 
 /// Settings for a property test that tries the same cases on every run.

@@ -73,6 +73,27 @@ pub fn inline(text: &str) -> String {
     out
 }
 
+/// As [`inline`], but what stands between single backticks becomes code.
+pub fn prose(text: &str) -> String {
+    let text = line(text);
+    let parts: Vec<_> = text.split('`').collect();
+    if parts.len() % 2 == 0 || parts.iter().skip(1).rev().skip(1).any(|part| part.trim().is_empty()) {
+        return inline(&text);
+    }
+    let space = |there: bool| if there { " " } else { "" };
+    let part = |(place, part): (usize, &&str)| match place % 2 {
+        0 => format!("{}{}{}", space(part.starts_with(' ')), inline(part), space(part.ends_with(' '))),
+        _ => code(part),
+    };
+    parts.iter().enumerate().map(part).collect()
+}
+
+/// The first `most` of `names`, and how many more there are.
+pub fn some_of(names: impl ExactSizeIterator<Item = String>, most: usize) -> String {
+    let more = names.len().checked_sub(most).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+    names.take(most).chain(more).collect::<Vec<_>>().join("; ")
+}
+
 /// A code span that `text` cannot close.
 pub fn code(text: &str) -> String {
     let text = line(text);

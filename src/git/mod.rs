@@ -24,7 +24,6 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-#[allow(unused_imports)]
 pub use self::{
     commit::{Commit, Committed},
     decide::Merged,

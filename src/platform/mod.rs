@@ -1,3 +1,4 @@
 //! Every system call that differs between Linux and other Unix systems.
 
 pub mod files;
+pub mod process;

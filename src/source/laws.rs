@@ -5,17 +5,19 @@ use std::collections::HashSet;
 use super::design::{self, Design};
 use super::inbox::{self, Draft};
 use super::lines::is_blank;
-use crate::config::{Config, Style};
+use crate::config::Config;
 use crate::item::{Item, Origin};
 
 const MARKERS: [&str; 3] = ["<!-- fbatch: entry -->", "<!-- fbatch: section -->", "<!-- -->"];
 
 /// The first byte makes the choices. The rest is the file and then, each after a NUL, a title and a body to add.
+#[cfg(fuzzing)]
 pub fn inbox(data: &[u8]) {
     let Some((choices, text)) = data.split_first() else { return };
     let text = String::from_utf8_lossy(text);
     let mut parts = text.splitn(3, '\0');
     let [text, title, body] = ["", "New", ""].map(|default| parts.next().unwrap_or(default));
+    use crate::config::Style;
     let style = [Style::Auto, Style::Auto, Style::Headings, Style::List][usize::from(choices >> 6)];
     let config = Config { style, ..Config::default() };
     removing(text, *choices, &config);
@@ -26,6 +28,7 @@ pub fn inbox(data: &[u8]) {
 }
 
 /// The text is tried as plain YAML, as markdown, and as frontmatter.
+#[cfg(fuzzing)]
 pub fn design(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
     resetting("a.yaml", &text);

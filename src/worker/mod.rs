@@ -1,3 +1,28 @@
 //! Runs one attempt and says how it ended.
 
 pub mod agent;
+mod assignment;
+mod call;
+mod capture;
+mod child;
+mod collect;
+pub mod merge;
+mod perform;
+pub mod program;
+mod protocol;
+pub mod secrets;
+pub mod supervisor;
+
+pub use self::assignment::{Assignment, Duty, Reply, Site, Summons};
+
+/// The worker's answer, in its task's folder.
+pub const OUTPUT: &str = "output.md";
+/// fbatch's record of a job, in its folder.
+pub const METADATA: &str = "metadata.json";
+/// Names an attempt in the environment of all its processes, so that they can be found if its supervisor dies.
+pub const MARK: &str = "FBATCH_CLAIM";
+
+/// The value of [`MARK`].
+pub fn mark(holder: &crate::platform::process::Identity) -> String {
+    format!("{}/{}", holder.birth, holder.pid)
+}

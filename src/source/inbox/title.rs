@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 /// Words that only name a list. A heading made of nothing else, with one of these in it, is a section.
-const LIST_WORDS: &str = "pending inbox ideas tasks todo todos to-do to-dos backlog queue queued in-progress doing \
-    next now today tonight tomorrow this-week work jobs chores items list";
+const LIST_WORDS: &str = "pending inbox ideas tasks todo todos to-do to-dos backlog queue in-progress doing";
 /// Words that may stand beside those.
-const FILLERS: &str = "my our the and for up new open current batch fbatch overnight nightly idea task job";
+const FILLERS: &str =
+    "my our the and for up new open current batch fbatch overnight nightly idea task job jobs work items list";
 
 /// What the way a title is marked says about it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

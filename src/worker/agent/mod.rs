@@ -26,6 +26,9 @@ use crate::config::{Kind, Worker};
 use crate::error::Result;
 use crate::text;
 
+/// The hidden verb that runs [`chat_main`].
+pub const CHAT_VERB: &str = "__chat";
+
 /// What one attempt asks of an agent.
 pub struct Call<'a> {
     pub worker: &'a Worker,

@@ -2,7 +2,6 @@
 //! attempt. An answer that was cut off is not a success.
 
 use std::path::Path;
-use std::process::Command;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -32,8 +31,7 @@ pub(super) fn launch(call: &Call) -> Result<Launch> {
     let messages = json!([{"role": "system", "content": instructions}, {"role": "user", "content": item}]);
     body.insert("messages".to_owned(), messages);
     body.insert("max_tokens".to_owned(), json!(worker.max_tokens.unwrap_or(MAX_TOKENS)));
-    let mut command = Command::new(std::env::current_exe().doing("find", Path::new("fbatch"))?);
-    command.arg("__chat");
+    let command = crate::platform::process::own_command(super::CHAT_VERB).doing("find", Path::new("fbatch"))?;
     Ok(Launch { command, stdin: json!(Request { url, api_key_env: worker.api_key_env.clone(), body }).to_string() })
 }
 

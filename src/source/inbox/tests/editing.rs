@@ -20,7 +20,7 @@ fn removing_changes_no_more_than_it_must() {
         ("# Pending\n\n- X\n", "# Pending\n\n"),
         ("# Harbour app\n\n- X\n", "# Harbour app\n<!-- fbatch: section -->\n\n"),
         ("# X\n\n# A\r\n\n- b\n", "# A\r\n<!-- fbatch: entry -->\r\n\n- b\n"),
-        ("## Now\n- X\n## Asked", "## Now\n## Asked\n<!-- fbatch: section -->\n"),
+        ("## Backlog\n- X\n## Asked", "## Backlog\n## Asked\n<!-- fbatch: section -->\n"),
         ("Tonight:\n1. X\n2. a\n", "Tonight:\n<!-- -->\n2. a\n"),
         ("- a\n10.  X\n\n   note\n", "- a\n<!-- -->\n\n   note\n"),
         ("- X\n---\n---\n- a\n---\n", "<!-- -->\n---\n- a\n---\n"),

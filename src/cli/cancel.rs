@@ -1,0 +1,26 @@
+//! `fbatch cancel`.
+
+use super::{Context, Exit};
+use crate::error::Result;
+use crate::item::State;
+use crate::snapshot::Snapshot;
+use crate::steer;
+
+/// Stop an item, and move it to failed.md
+#[derive(clap::Args)]
+pub struct Args {
+    /// An id, a unique start of one, or a slug
+    id: String,
+}
+
+pub fn run(context: &Context, args: &Args) -> Result<Exit> {
+    let snapshot = Snapshot::take(context.project()?)?;
+    let (item, state) = steer::cancel(&snapshot, &snapshot.resolve(&args.id)?)?;
+    let words = match state {
+        State::Cancelled => format!("Cancelled “{}”. `fbatch retry {}` queues it again.", item.title, item.id()),
+        State::Running => format!("“{}” is being stopped.", item.title),
+        state => format!("“{}” was {state} before it could be stopped.", item.title),
+    };
+    context.output.receipt(Some(item.id()), &words);
+    Ok(Exit::Well)
+}

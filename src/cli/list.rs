@@ -1,0 +1,32 @@
+//! `fbatch list`.
+
+use super::{Context, Exit, output};
+use crate::error::Result;
+use crate::report::status::{ListedItem, Listing};
+use crate::snapshot::Snapshot;
+use crate::{terminal, text};
+
+/// Show what is queued, in order, and every problem; writes nothing
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(context: &Context) -> Result<Exit> {
+    let snapshot = Snapshot::take(context.project()?)?;
+    let view = snapshot.view();
+    let listing = Listing::of(&view);
+    listing.problems.iter().for_each(terminal::problem);
+    let row = |item: &ListedItem| {
+        let reason = item.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+        [
+            item.id.to_owned(),
+            item.state.to_string(),
+            format!("{}:{}", item.source, item.line),
+            text::line(item.title) + &reason,
+        ]
+    };
+    context.output.report(&listing, || output::table(&listing.items.iter().map(row).collect::<Vec<_>>()));
+    if listing.items.is_empty() && !context.output.json {
+        tracing::info!("nothing is queued; write an entry into {}, or use `fbatch add`", snapshot.project.config.inbox);
+    }
+    Ok(if snapshot.queue.has_errors() { Exit::Failed } else { Exit::Well })
+}

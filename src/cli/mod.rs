@@ -1,0 +1,156 @@
+//! The command line: one file a verb, and no rules of its own.
+//!
+//! Results go to standard output; progress and problems go to standard error.
+
+mod add;
+mod answer;
+mod cancel;
+mod decide;
+mod demo;
+mod init;
+mod list;
+mod logs;
+mod output;
+mod pause;
+mod promote;
+mod retry;
+mod run;
+mod show;
+mod status;
+mod stop;
+mod summary;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::{Parser, Subcommand};
+
+use self::output::Output;
+use crate::error::{Error, Result};
+use crate::project::Project;
+use crate::records::Records;
+use crate::terminal;
+use crate::worker::{agent, supervisor};
+
+/// Write work into ideas/pending.md at night. Read ideas/summary.md in the morning.
+#[derive(Parser)]
+#[command(name = "fbatch", version, after_help = EXIT_STATUS)]
+struct Cli {
+    /// Work as if started in this folder
+    #[arg(short = 'C', global = true, value_name = "DIR", help_heading = "Global options")]
+    directory: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+const EXIT_STATUS: &str = "Exit status: 0 all well; 1 an item failed or a file has an error; 2 usage or configuration; \
+                           3 work is left that cannot run now.";
+
+#[derive(Subcommand)]
+enum Verb {
+    Init(init::Args),
+    Demo(demo::Args),
+    Add(Box<add::Args>),
+    List(list::Args),
+    /// Run what is queued, or just the named items, and exit
+    Run(run::RunArgs),
+    /// Run what is queued, and whatever is written later
+    Watch(run::Args),
+    Status(status::Args),
+    Show(show::Args),
+    Logs(logs::Args),
+    Summary(summary::Args),
+    Stop(stop::Args),
+    /// Start nothing new until `resume`; running work goes on
+    Pause(pause::Args),
+    /// End pauses, and have runners take up a changed configuration
+    Resume(pause::Args),
+    Cancel(cancel::Args),
+    Retry(retry::Args),
+    Answer(answer::Args),
+    /// Merge an item's branch
+    Accept(decide::Args),
+    /// Drop an item's branch; it can be brought back for `disk.keep`
+    Reject(decide::Args),
+    Promote(promote::Args),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Well = 0,
+    Failed = 1,
+    Usage = 2,
+    Left = 3,
+}
+
+/// What every verb is given.
+struct Context {
+    directory: PathBuf,
+    output: Output,
+}
+
+impl Context {
+    fn project(&self) -> Result<Project> {
+        Project::find(&self.directory)
+    }
+
+    /// Runs `change` with the records' turn, and then brings the pages up to date.
+    fn steer<T>(&self, project: Project, change: impl FnOnce(&mut Records) -> Result<T>) -> Result<T> {
+        Records::open(Arc::new(project))?.steer(change)
+    }
+}
+
+pub fn main() -> ExitCode {
+    // These two are started by fbatch itself, thousands of times a night, so they skip the parser.
+    match std::env::args_os().nth(1).as_ref().and_then(|verb| verb.to_str()) {
+        Some(supervisor::VERB) => return supervisor::main(),
+        Some(agent::CHAT_VERB) => return agent::chat_main(),
+        _ => {}
+    }
+    let cli = Cli::parse();
+    terminal::install(matches!(cli.verb, Verb::Run(_) | Verb::Watch(_)));
+    let output = Output { json: cli.json };
+    let exit = execute(cli).unwrap_or_else(|error| {
+        let exit = if matches!(error, Error::Config(_) | Error::Usage(_)) { Exit::Usage } else { Exit::Failed };
+        match &error {
+            Error::Config(problem) => terminal::problem(problem),
+            error => tracing::error!("{error}"),
+        }
+        output.error(&error, exit);
+        exit
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn execute(cli: Cli) -> Result<Exit> {
+    let directory = cli.directory.unwrap_or_else(|| Path::new(".").to_owned());
+    if !directory.is_dir() {
+        return Err(Error::Usage(format!("{} is not a folder; give -C one that exists", directory.display())));
+    }
+    let context = &Context { directory, output: Output { json: cli.json } };
+    match cli.verb {
+        Verb::Init(args) => init::run(context, &args),
+        Verb::Demo(args) => demo::run(context, args),
+        Verb::Add(args) => add::run(context, &args),
+        Verb::List(_) => list::run(context),
+        Verb::Run(args) => run::run(context, &args),
+        Verb::Watch(args) => run::watch(context, &args),
+        Verb::Status(_) => status::run(context),
+        Verb::Show(args) => show::run(context, &args),
+        Verb::Logs(args) => logs::run(context, &args),
+        Verb::Summary(args) => summary::run(context, &args),
+        Verb::Stop(args) => stop::run(context, &args),
+        Verb::Pause(args) => pause::pause(context, args),
+        Verb::Resume(args) => pause::resume(context, args),
+        Verb::Cancel(args) => cancel::run(context, &args),
+        Verb::Retry(args) => retry::run(context, &args),
+        Verb::Answer(args) => answer::run(context, &args),
+        Verb::Accept(args) => decide::run(context, &args, true),
+        Verb::Reject(args) => decide::run(context, &args, false),
+        Verb::Promote(args) => promote::run(context, &args),
+    }
+}

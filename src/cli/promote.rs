@@ -1,0 +1,33 @@
+//! `fbatch promote`.
+
+use serde_json::json;
+
+use super::{Context, Exit, output};
+use crate::error::Result;
+use crate::report::lessons;
+use crate::steer;
+use crate::store::ledger::Ledger;
+
+/// Copy a lesson to the rules that every agent is given; with no id, list the lessons
+#[derive(clap::Args)]
+pub struct Args {
+    /// A lesson's id, or a unique start of one
+    lesson: Option<String>,
+}
+
+pub fn run(context: &Context, args: &Args) -> Result<Exit> {
+    let project = context.project()?;
+    if let Some(id) = &args.lesson {
+        context.output.receipt(Some(id), &context.steer(project, |records| steer::promote(records, id))?);
+        return Ok(Exit::Well);
+    }
+    let history = Ledger::peek(&project)?;
+    let mut lessons = lessons::gather(history.jobs());
+    lessons.retain(|lesson| !history.promoted.contains(&lesson.id));
+    let listed: Vec<_> = lessons.iter().map(|lesson| json!({"id": lesson.id, "lesson": lesson.words})).collect();
+    context.output.report(&json!({"lessons": listed}), || match lessons.as_slice() {
+        [] => "There is no lesson to promote.".to_owned(),
+        all => output::table(&all.iter().map(|lesson| [lesson.id.clone(), lesson.words.clone()]).collect::<Vec<_>>()),
+    });
+    Ok(Exit::Well)
+}

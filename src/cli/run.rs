@@ -1,0 +1,122 @@
+//! `fbatch run` and `fbatch watch`.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+
+use serde_json::json;
+
+use super::{Context, Exit};
+use crate::clock::TimeOfDay;
+use crate::error::{Error, Result};
+use crate::item::Key;
+use crate::platform::process;
+use crate::project::{Overrides, Project};
+use crate::report::status::Status;
+use crate::runner::{self, Options, detach};
+use crate::snapshot::Snapshot;
+use crate::{limits, terminal};
+
+#[derive(clap::Args)]
+pub struct RunArgs {
+    /// Run only these
+    #[arg(value_name = "ID")]
+    ids: Vec<String>,
+    #[arg(long, hide = true)]
+    keep_pauses: bool,
+    #[command(flatten)]
+    shared: Args,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Attempts at once
+    #[arg(short = 'j', long, value_name = "N")]
+    jobs: Option<usize>,
+    /// The default worker; `claude` and `codex` need no configuration
+    #[arg(long, value_name = "NAME", conflicts_with = "command")]
+    worker: Option<String>,
+    /// Start nothing after this time of day, such as 07:00, and then exit
+    #[arg(long, value_name = "TIME")]
+    until: Option<TimeOfDay>,
+    /// Go on in the background, writing to .fbatch/runner.log
+    #[arg(long)]
+    detach: bool,
+    #[arg(long, hide = true)]
+    detached: bool,
+    /// A command to use as the default worker
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+impl Args {
+    fn options(&self) -> Result<Options> {
+        if self.jobs.is_some_and(|jobs| !(1..=limits::CONCURRENCY).contains(&jobs)) {
+            return Err(Error::Usage(format!("-j takes a number from 1 to the limit of {}", limits::CONCURRENCY)));
+        }
+        let overrides =
+            Overrides { concurrency: self.jobs, worker: self.worker.clone(), command: self.command.clone() };
+        Ok(Options { until: self.until, overrides, ..Options::default() })
+    }
+
+    /// The same arguments, for the detached runner.
+    fn again(&self, ids: &[String]) -> Vec<OsString> {
+        let flags = [
+            self.jobs.map(|jobs| format!("--jobs={jobs}")),
+            self.worker.as_ref().map(|worker| format!("--worker={worker}")),
+            self.until.map(|until| format!("--until={until}")),
+        ];
+        let command = std::iter::once("--".to_owned()).chain(self.command.iter().cloned());
+        flags.into_iter().flatten().chain(ids.iter().cloned()).chain(command).map(OsString::from).collect()
+    }
+}
+
+pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
+    let options = args.shared.options()?;
+    let project = context.project()?.for_running(&options.overrides)?;
+    let only = if args.ids.is_empty() { None } else { Some(chosen(&project, &args.ids)?) };
+    launch(context, project, &args.shared, &args.ids, Options { only, resume: !args.keep_pauses, ..options })
+}
+
+pub fn watch(context: &Context, args: &Args) -> Result<Exit> {
+    let options = Options { watch: true, ..args.options()? };
+    launch(context, context.project()?.for_running(&options.overrides)?, args, &[], options)
+}
+
+fn chosen(project: &Project, names: &[String]) -> Result<HashSet<Key>> {
+    let snapshot = Snapshot::take(project.clone())?;
+    let choose = |name: &String| {
+        let key = snapshot.resolve(name)?;
+        if snapshot.queue.flawed.iter().any(|item| item.key == key) {
+            snapshot.queue.problems.iter().for_each(terminal::problem);
+            return Err(Error::Refused(format!("`{name}` cannot run until its error is mended")));
+        }
+        match snapshot.history.final_state(&key).filter(|_| snapshot.in_source(&key).is_none()) {
+            Some(state) => Err(Error::Usage(format!(
+                "`{name}` is not queued: it is {state}; `fbatch retry {name}` queues it again"
+            ))),
+            None => Ok(key),
+        }
+    };
+    names.iter().map(choose).collect()
+}
+
+fn launch(context: &Context, project: Project, args: &Args, ids: &[String], options: Options) -> Result<Exit> {
+    if args.detach {
+        let pid = detach::start(&project, if options.watch { "watch" } else { "run" }, &args.again(ids))?;
+        let words = || format!("Running as process {pid}, writing to {}. `fbatch stop` ends it.", detach::log());
+        context.output.report(&json!({"pid": pid, "log": detach::log()}), words);
+        return Ok(Exit::Well);
+    }
+    if args.detached {
+        process::leave_terminal();
+    }
+    let tally = runner::run(project.clone(), options)?;
+    if context.output.json {
+        context.output.report(&Status::of(&Snapshot::take(project)?.view()), String::new);
+    }
+    Ok(match (tally.failed, tally.left) {
+        (true, _) => Exit::Failed,
+        (false, true) => Exit::Left,
+        (false, false) => Exit::Well,
+    })
+}

@@ -1,0 +1,57 @@
+//! `fbatch stop`.
+
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::{Context, Exit};
+use crate::error::Result;
+use crate::history::Event;
+use crate::store::ledger::Ledger;
+use crate::store::presence;
+use crate::{steer, text};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Have every runner start nothing new, and exit when its running work has finished
+#[derive(clap::Args)]
+pub struct Args {
+    /// Stop running work too; it stays queued, and the attempt does not count
+    #[arg(long)]
+    now: bool,
+}
+
+pub fn run(context: &Context, args: &Args) -> Result<Exit> {
+    let project = context.project()?;
+    let (state, asked) = (project.state(), presence::live(&project.state()).len());
+    let mut running = Ledger::peek(&project)?.running().count();
+    if asked > 0 || (args.now && running > 0) {
+        let mut ledger = Ledger::open(&project)?;
+        ledger.transact(|history| {
+            steer::signal_attempts(history, |_, _| args.now);
+            Ok(vec![Event::Stop { now: args.now }])
+        })?;
+        let began = Instant::now();
+        // It waits for what is quick, and never for work.
+        while began.elapsed() < PATIENCE.saturating_add(project.config.kill_grace.0) {
+            ledger.catch_up()?;
+            running =
+                ledger.history().running().count() - crate::store::claim::abandoned(&state, ledger.history()).len();
+            if (running > 0 && !args.now) || (running == 0 && presence::live(&state).is_empty()) {
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+    let alive = presence::live(&state).len();
+    context.output.report(&json!({"runners": alive, "running": running}), || match (running, alive) {
+        (0, 0) if asked == 0 && !args.now => "No runner is alive.".to_owned(),
+        (0, 0) => "Stopped.".to_owned(),
+        (0, _) => "Stopping: the results are being written.".to_owned(),
+        _ => format!(
+            "Nothing new starts. {} will finish first; `fbatch stop --now` does not wait.",
+            text::count(running, "running attempt")
+        ),
+    });
+    Ok(Exit::Well)
+}

@@ -1,0 +1,290 @@
+//! Folds one event into the history. An event that does not fit the state is ignored, so a repeat is harmless.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::job::{End, Finish};
+use super::{Attempt, Event, Filing, History, Job, Outcome, Past, Record, Run, TaskId, Wait};
+use crate::attempt::{Ending, Ends, Outage, Verdict};
+use crate::config::Kind;
+use crate::item::{Item, Key, State};
+
+impl History {
+    /// Applies the record that fills the ledger from `self.position` to `end`.
+    pub fn apply(&mut self, record: &Record, end: u64) {
+        let (at, offset) = (record.at, self.position);
+        self.position = end;
+        if deserves_commit(&record.event) {
+            self.commits.owed = Some(end);
+        }
+        match &record.event {
+            Event::Imported { keys } => self.import(keys),
+            Event::RunOpened { run, ends } => self.open_new_run(run, at, *ends),
+            Event::RunClosed => self.previous.iter_mut().for_each(|run| run.closed = true),
+            Event::Queued { item, note, lessons } => {
+                let job = self.unfinished_or_new(item, offset, at);
+                (job.asked, job.moved_at) = (true, end);
+                job.note.clone_from(note);
+                job.inherited_lessons.clone_from(lessons);
+            }
+            Event::Opened { item, place } => {
+                let job = self.unfinished_or_new(item, offset, at);
+                job.item = Arc::clone(item);
+                job.place.get_or_insert_with(|| place.clone());
+                let offset = job.offset;
+                self.active.insert(offset);
+                self.run.iter_mut().for_each(|run| run.folders.extend([place.name().to_owned()]));
+            }
+            Event::Started { key, task, start } => {
+                let Some(job) = self.job_mut(key).filter(|job| job.finish.is_none()) else { return };
+                job.tasks.entry(task.clone()).or_default().attempts.push(Attempt {
+                    started: at,
+                    start: start.clone(),
+                    session: None,
+                    end: None,
+                    answers: BTreeMap::new(),
+                    excused: false,
+                });
+                self.note_work(at);
+            }
+            Event::Session { key, task, session } => {
+                self.last_attempt(key, task).into_iter().for_each(|attempt| attempt.session = Some(session.clone()));
+            }
+            Event::Ended { key, task, ending } => self.end_attempt(key, task, ending, at),
+            Event::Stopping { key, cause } => {
+                self.job_mut(key).into_iter().for_each(|job| job.stopping = Some(*cause));
+            }
+            Event::Finished { key, outcome } => self.finish(key, outcome, at),
+            Event::Filing { keys } => {
+                keys.iter().for_each(|key| self.advance_filing(key, &[Filing::Due], Filing::Begun));
+            }
+            Event::Filed { keys, edits } => {
+                for key in keys {
+                    self.advance_filing(key, &[Filing::Due, Filing::Begun, Filing::Returned], Filing::Done);
+                }
+                self.commits.edits.extend(edits.iter().map(|edit| (end, edit.clone())));
+            }
+            Event::Returned { key } => self.advance_filing(key, &[Filing::Done], Filing::Returned),
+            Event::Moved { key } => {
+                self.moved.insert(key.clone(), self.round(key));
+                self.job_mut(key).into_iter().for_each(|job| (job.dismissed, job.returned) = (true, false));
+            }
+            Event::Answered { question, answer } => self.answer(question, answer),
+            Event::Decided { key, round, branch, decision } => {
+                if let Some(job) = self.round_mut(key, *round) {
+                    job.decisions.entry(branch.clone()).or_default().push(decision.clone());
+                }
+            }
+            Event::Dismissed { key, round } => {
+                self.round_mut(key, *round).into_iter().for_each(|job| job.dismissed = true);
+            }
+            Event::Promoted { lesson } => self.promoted.extend([lesson.clone()]),
+            Event::Tripped { worker, outage } => {
+                let streak = std::mem::take(&mut self.workers.entry(worker.clone()).or_default().streak);
+                for (key, task) in streak.tasks {
+                    if self.unfinished(&key).is_some() {
+                        self.last_attempt(&key, &task).into_iter().for_each(|last| last.excused = last.counts());
+                    }
+                }
+                self.pause_worker(worker, outage, at);
+            }
+            Event::Paused { worker: None } => self.paused = true,
+            Event::Paused { worker: Some(worker) } => {
+                self.pause_worker(worker, &Outage { cause: "you paused it".to_owned(), ends: Ends::ByPerson }, at);
+            }
+            Event::Resumed { worker, timed } => self.resume(worker.as_deref(), *timed, at),
+            Event::Notice { text } => self.run.iter_mut().for_each(|run| run.notices.push((at, text.clone()))),
+            Event::Receipt { text } => self.run.iter_mut().for_each(|run| run.receipts.push((at, text.clone()))),
+            Event::Committed { through } => self.mark_committed(*through),
+            Event::Uncommitted { reason } => self.commits.problem = Some(reason.clone()),
+            Event::Reload | Event::Stop { .. } => {}
+        }
+    }
+
+    fn job_mut(&mut self, key: &Key) -> Option<&mut Job> {
+        self.jobs.get_mut(self.newest.get(key)?)
+    }
+
+    fn round_mut(&mut self, key: &Key, round: u32) -> Option<&mut Job> {
+        self.jobs.values_mut().rev().find(|job| job.item.key == *key && job.round == round)
+    }
+
+    fn last_attempt(&mut self, key: &Key, task: &str) -> Option<&mut Attempt> {
+        self.job_mut(key)?.tasks.get_mut(task)?.attempts.last_mut()
+    }
+
+    fn run_id(&self) -> String {
+        self.run.as_ref().map(|run| run.id.clone()).unwrap_or_default()
+    }
+
+    fn note_work(&mut self, at: Timestamp) {
+        self.run.iter_mut().for_each(|run| run.last_work = run.last_work.max(at));
+    }
+
+    fn import(&mut self, keys: &[Key]) {
+        for key in keys.iter().filter(|key| !self.newest.contains_key(key)) {
+            let past = Past { state: State::Completed, round: 1, offset: 0, id: None, slug: "".into() };
+            self.past.entry(key.clone()).or_insert(past);
+        }
+    }
+
+    fn unfinished_or_new(&mut self, item: &Arc<Item>, offset: u64, at: Timestamp) -> &mut Job {
+        let round = self.round(&item.key) + 1;
+        let offset = self.unfinished(&item.key).map_or(offset, |job| job.offset);
+        if let Some(earlier) = self.job_mut(&item.key).filter(|job| job.offset != offset) {
+            // Its text in the source now belongs to the new job.
+            (earlier.filing, earlier.dismissed, earlier.returned) = (Filing::Done, true, false);
+            let earlier = earlier.offset;
+            self.unfiled.remove(&earlier);
+        }
+        self.past.remove(&item.key);
+        self.newest.insert(item.key.clone(), offset);
+        self.jobs.entry(offset).or_insert_with(|| Job::new(Arc::clone(item), round, offset, at))
+    }
+
+    fn open_new_run(&mut self, id: &str, started: Timestamp, ends: Timestamp) {
+        let kept = self.run_id();
+        self.previous = self.run.replace(Run {
+            id: id.to_owned(),
+            started,
+            ends,
+            last_work: started,
+            closed: false,
+            charged_usd: 0.0,
+            tokens: BTreeMap::new(),
+            folders: HashSet::new(),
+            waits: Vec::new(),
+            notices: Vec::new(),
+            receipts: Vec::new(),
+        });
+        self.jobs.retain(|offset, job| {
+            let Some(finish) = job.finish.as_ref().filter(|finish| finish.run != kept) else { return true };
+            if !job.committed || job.filing != Filing::Done || job.attention().is_some() || !job.undecided().is_empty()
+            {
+                return true;
+            }
+            if self.newest.get(&job.item.key) == Some(offset) {
+                self.newest.remove(&job.item.key);
+                let (id, slug) = (job.item.options.id.as_deref().map(Box::from), job.item.slug().into());
+                let past = Past { state: finish.outcome.state, round: job.round, offset: *offset, id, slug };
+                self.past.insert(job.item.key.clone(), past);
+            }
+            false
+        });
+    }
+
+    fn end_attempt(&mut self, key: &Key, task: &TaskId, ending: &Ending, at: Timestamp) {
+        let run = self.run_id();
+        let Some(attempt) = self.last_attempt(key, task).filter(|attempt| attempt.end.is_none()) else { return };
+        attempt.end = Some(End { at, run, ending: Box::new(ending.clone()) });
+        let (charge, name, kind) = (attempt.charge(), attempt.start.worker.clone(), attempt.start.kind);
+        let chore = attempt.start.chore;
+        self.note_work(at);
+        if chore {
+            return;
+        }
+        if let Some(run) = &mut self.run {
+            run.charged_usd += charge;
+            if let Some(tokens) = ending.cost.tokens {
+                let used = run.tokens.entry(name.clone()).or_default();
+                *used = used.saturating_add(tokens);
+            }
+        }
+        // A task is excused once only, or a few truly bad items would pause the worker for ever.
+        let excused = self.job(key).is_some_and(|job| job.attempts().any(|attempt| attempt.excused));
+        let worker = self.workers.entry(name.clone()).or_default();
+        worker.charges |= charge > 0.0;
+        match &ending.verdict {
+            Verdict::Succeeded => (worker.back_offs, worker.streak) = Default::default(),
+            // The shell worker's errors are the entries' own.
+            Verdict::Failed { cause } if kind != Kind::Shell && !excused => worker.streak.extend(cause, key, task),
+            Verdict::Unavailable(outage) => self.pause_worker(&name, outage, at),
+            _ => {}
+        }
+        if let Some(outage) = &ending.pause {
+            self.pause_worker(&name, outage, at);
+        }
+    }
+
+    fn finish(&mut self, key: &Key, outcome: &Outcome, at: Timestamp) {
+        let run = self.run_id();
+        let Some(job) = self.job_mut(key).filter(|job| job.finish.is_none()) else { return };
+        job.finish = Some(Finish { at, run, outcome: outcome.clone() });
+        let offset = job.offset;
+        self.active.remove(&offset);
+        self.unfiled.insert(offset);
+        self.note_work(at);
+    }
+
+    fn advance_filing(&mut self, key: &Key, from: &[Filing], to: Filing) {
+        let position = self.position;
+        let Some(job) = self.job_mut(key).filter(|job| job.finish.is_some() && from.contains(&job.filing)) else {
+            return;
+        };
+        job.filing = to;
+        job.returned |= to == Filing::Returned;
+        let offset = job.offset;
+        if to == Filing::Done {
+            job.moved_at = position;
+            self.unfiled.remove(&offset);
+        } else {
+            self.unfiled.insert(offset);
+        }
+    }
+
+    fn answer(&mut self, question: &str, answer: &str) {
+        *self.answered.entry(question.to_owned()).or_default() += 1;
+        let active = self.jobs.iter_mut().filter(|(offset, _)| self.active.contains(offset));
+        for attempt in active.flat_map(|(_, job)| job.tasks.values_mut()).filter_map(|task| task.attempts.last_mut()) {
+            if attempt.open_questions().any(|open| open.id() == question) {
+                attempt.answers.insert(question.to_owned(), answer.to_owned());
+            }
+        }
+    }
+
+    fn pause_worker(&mut self, worker: &str, outage: &Outage, at: Timestamp) {
+        let pause = self.workers.entry(worker.to_owned()).or_default().suffer(outage, at);
+        if let (Some(pause), Some(run)) = (pause, &mut self.run) {
+            // A longer pause replaces the one that it overlaps.
+            run.waits.retain(|wait| wait.worker != worker || wait.pause.until.is_some_and(|until| until <= at));
+            run.waits.push(Wait { worker: worker.to_owned(), pause });
+        }
+    }
+
+    fn resume(&mut self, only: Option<&str>, timed: bool, at: Timestamp) {
+        self.paused &= only.is_some();
+        for (name, worker) in self.workers.iter_mut().filter(|(name, _)| only.is_none_or(|only| only == *name)) {
+            let Some(ended) = worker.pause.take_if(|pause| timed || pause.until.is_none()) else { continue };
+            let waits = self.run.iter_mut().flat_map(|run| &mut run.waits);
+            for wait in waits.filter(|wait| wait.worker == *name && wait.pause == ended) {
+                wait.pause.until = Some(ended.until.map_or(at, |until| until.min(at)));
+            }
+        }
+    }
+
+    fn mark_committed(&mut self, through: u64) {
+        self.commits.problem = None;
+        self.commits.owed.take_if(|owed| *owed <= through);
+        self.commits.edits.retain(|(position, _)| *position > through);
+        for job in self.jobs.values_mut() {
+            job.committed |= job.filing == Filing::Done && job.moved_at <= through;
+        }
+    }
+}
+
+/// Whether the event changes the files enough for a commit of its own.
+fn deserves_commit(event: &Event) -> bool {
+    match event {
+        Event::Ended { ending, .. } => {
+            !ending.report.questions.is_empty() || matches!(ending.verdict, Verdict::Unavailable(_))
+        }
+        Event::Filed { .. }
+        | Event::Decided { .. }
+        | Event::Receipt { .. }
+        | Event::Tripped { .. }
+        | Event::RunClosed => true,
+        _ => false,
+    }
+}

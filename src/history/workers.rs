@@ -1,0 +1,78 @@
+//! What the ledger says about a worker: whether it is paused, and whether it keeps failing the same way.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::job::TaskId;
+use crate::attempt::{Ends, Outage};
+use crate::clock;
+use crate::item::Key;
+
+const FIRST_BACK_OFF: Duration = Duration::from_secs(60);
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(30 * 60);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct WorkerState {
+    pub pause: Option<Pause>,
+    /// Back-offs since it last worked.
+    pub back_offs: u32,
+    pub streak: Streak,
+    /// It has reported a bill, so the budget binds it.
+    pub charges: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pause {
+    pub since: Timestamp,
+    pub cause: String,
+    /// `None`: until a person resumes it.
+    pub until: Option<Timestamp>,
+}
+
+/// Tasks of different items that failed in a row for one cause.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Streak {
+    pub cause: String,
+    pub tasks: Vec<(Key, TaskId)>,
+}
+
+impl WorkerState {
+    pub fn pause_at(&self, now: Timestamp) -> Option<&Pause> {
+        self.pause.as_ref().filter(|pause| pause.until.is_none_or(|until| now < until))
+    }
+
+    /// Pauses it for `outage`. Returns the pause if it is news.
+    pub(super) fn suffer(&mut self, outage: &Outage, now: Timestamp) -> Option<Pause> {
+        let held = self.pause_at(now).map(|pause| pause.until);
+        let until = match outage.ends {
+            Ends::ByPerson => None,
+            Ends::At(until) if until > now => Some(until),
+            // Attempts that ran side by side met one outage, not several.
+            _ if held.is_some() => return None,
+            _ => {
+                self.back_offs += 1;
+                let wait = FIRST_BACK_OFF.saturating_mul(1 << (self.back_offs - 1).min(10));
+                Some(clock::later(now, wait.min(LONGEST_BACK_OFF)))
+            }
+        };
+        let end = |until: Option<Timestamp>| until.unwrap_or(Timestamp::MAX);
+        if held.is_some_and(|held| end(held) >= end(until)) {
+            return None;
+        }
+        self.pause = Some(Pause { since: now, cause: outage.cause.clone(), until });
+        self.pause.clone()
+    }
+}
+
+impl Streak {
+    pub(super) fn extend(&mut self, cause: &str, key: &Key, task: &TaskId) {
+        if self.cause != cause {
+            *self = Self { cause: cause.to_owned(), tasks: Vec::new() };
+        }
+        if self.tasks.iter().all(|(known, _)| known != key) {
+            self.tasks.push((key.clone(), task.clone()));
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! Processes. Linux can follow every descendant of an attempt; other systems follow its process group.
+
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus};
+
+pub use rustix::process::Signal;
+use rustix::process::{self as system, Pid};
+use serde::{Deserialize, Serialize};
+
+/// A process, told apart from a later one with the same id where the system allows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    pub pid: u32,
+    /// The boot and the moment at which it started.
+    #[serde(default)]
+    pub birth: String,
+}
+
+impl Identity {
+    pub fn own() -> Self {
+        let pid = std::process::id();
+        Self { pid, birth: os::birth(pid).unwrap_or_default() }
+    }
+
+    pub fn is_alive(&self) -> bool {
+        os::birth(self.pid).is_some_and(|birth| birth == self.birth)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        if self.is_alive() {
+            send(self.pid, signal);
+        }
+    }
+}
+
+fn pid(raw: u32) -> Option<Pid> {
+    // To `kill`, 0 and 1 do not mean one process of ours.
+    Pid::from_raw(i32::try_from(raw).ok().filter(|raw| *raw > 1)?)
+}
+
+pub fn send(process: u32, signal: Signal) {
+    let _ = pid(process).map(|pid| system::kill_process(pid, signal));
+}
+
+/// This very program, even if its file has since been replaced by another version.
+pub fn own_program() -> io::Result<PathBuf> {
+    os::own_program()
+}
+
+/// A call of this program with the hidden verb `verb`.
+pub fn own_command(verb: &str) -> io::Result<Command> {
+    let mut command = Command::new(own_program()?);
+    command.arg0("fbatch").arg(verb);
+    Ok(command)
+}
+
+/// Leaves the terminal's session, so that its Ctrl-C and its closing do not reach this process.
+pub fn leave_terminal() {
+    let _ = system::setsid();
+    os::take_name();
+}
+
+/// Makes this process the parent of any descendant whose own parent dies.
+pub fn adopt_orphans() {
+    os::adopt_orphans();
+}
+
+/// Gives the child a process group of its own, and has it killed if the calling thread dies.
+pub fn bind_child(command: &mut Command) {
+    command.process_group(0);
+    os::die_with_parent(command);
+}
+
+/// Signals the process group `group` and all other descendants of this process.
+pub fn signal_descendants(group: u32, signal: Signal) {
+    let _ = pid(group).map(|group| system::kill_process_group(group, signal));
+    for (process, its_group) in os::descendants() {
+        if its_group != group {
+            send(process, signal);
+        }
+    }
+}
+
+/// Whether anything is left of the process group `group`.
+pub fn group_exists(group: u32) -> bool {
+    pid(group).is_some_and(|group| system::test_kill_process_group(group).is_ok())
+}
+
+/// Kills the processes that have `name=value` in their environment: what a dead supervisor left running.
+pub fn kill_marked(name: &str, value: &str) {
+    os::marked(format!("{name}={value}").as_bytes()).into_iter().for_each(|process| send(process, Signal::KILL));
+}
+
+pub enum Reaped {
+    Child {
+        pid: u32,
+        status: ExitStatus,
+        cpu_ms: u64,
+        peak_memory_kib: u64,
+    },
+    /// There are children, and none has ended.
+    NotYet,
+    NoChildren,
+}
+
+/// Collects any one child that has ended.
+pub fn reap() -> Reaped {
+    let mut status = 0;
+    // SAFETY: `rusage` is plain numbers, for which zero is valid.
+    let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+    // SAFETY: both pointers lead to live values of the types that `wait4` fills.
+    match unsafe { libc::wait4(-1, &raw mut status, libc::WNOHANG, &raw mut usage) } {
+        0 => Reaped::NotYet,
+        ..0 => Reaped::NoChildren,
+        pid => {
+            let millis = |time: libc::timeval| time.tv_sec as u64 * 1000 + time.tv_usec as u64 / 1000;
+            Reaped::Child {
+                pid: pid.unsigned_abs(),
+                status: ExitStatus::from_raw(status),
+                cpu_ms: millis(usage.ru_utime) + millis(usage.ru_stime),
+                peak_memory_kib: usage.ru_maxrss as u64 / os::RSS_UNITS_PER_KIB,
+            }
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod os {
+    use std::fs;
+
+    use super::*;
+
+    pub const RSS_UNITS_PER_KIB: u64 = 1;
+
+    pub fn own_program() -> io::Result<PathBuf> {
+        let link = PathBuf::from("/proc/self/exe");
+        if link.exists() { Ok(link) } else { std::env::current_exe() }
+    }
+
+    /// Started through `/proc/self/exe`, it would show as `exe`.
+    pub fn take_name() {
+        let _ = rustix::thread::set_name(c"fbatch");
+    }
+
+    pub fn adopt_orphans() {
+        let _ = system::set_child_subreaper(Some(system::getpid()));
+    }
+
+    pub fn die_with_parent(command: &mut Command) {
+        // SAFETY: the closure makes one system call, and neither allocates nor locks.
+        unsafe { command.pre_exec(|| Ok(system::set_parent_process_death_signal(Some(Signal::KILL))?)) };
+    }
+
+    /// The fields of a living process's `stat` line, from its state on.
+    fn stat(process: u32) -> Option<Vec<String>> {
+        let line = fs::read(format!("/proc/{process}/stat")).ok()?;
+        let line = String::from_utf8_lossy(&line);
+        Some(line.rsplit_once(')')?.1.split_whitespace().map(str::to_owned).collect())
+    }
+
+    pub fn birth(process: u32) -> Option<String> {
+        let fields = stat(process).filter(|fields| fields.first().is_some_and(|state| state != "Z"))?;
+        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        Some(format!("{}/{}", boot.get(..8).unwrap_or_default(), fields.get(19)?))
+    }
+
+    fn processes() -> impl Iterator<Item = u32> {
+        fs::read_dir("/proc")
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+    }
+
+    /// Each with its process group.
+    pub fn descendants() -> Vec<(u32, u32)> {
+        let family = |process| {
+            let fields = stat(process)?;
+            Some((process, fields.get(1)?.parse::<u32>().ok()?, fields.get(2)?.parse::<u32>().ok()?))
+        };
+        let mut others: Vec<_> = processes().filter_map(family).collect();
+        let (mut found, mut parents) = (Vec::new(), vec![std::process::id()]);
+        while let Some(parent) = parents.pop() {
+            for (child, _, group) in others.extract_if(.., |(_, its_parent, _)| *its_parent == parent) {
+                found.push((child, group));
+                parents.push(child);
+            }
+        }
+        found
+    }
+
+    pub fn marked(variable: &[u8]) -> Vec<u32> {
+        let has = |all: Vec<u8>| all.split(|byte| *byte == 0).any(|one| one == variable);
+        let others = processes().filter(|process| *process != std::process::id());
+        others.filter(|process| fs::read(format!("/proc/{process}/environ")).is_ok_and(has)).collect()
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod os {
+    use super::*;
+
+    pub const RSS_UNITS_PER_KIB: u64 = if cfg!(target_os = "macos") { 1024 } else { 1 };
+
+    pub fn own_program() -> io::Result<PathBuf> {
+        std::env::current_exe()
+    }
+
+    pub fn take_name() {}
+
+    pub fn adopt_orphans() {}
+
+    pub fn die_with_parent(_: &mut Command) {}
+
+    pub fn birth(process: u32) -> Option<String> {
+        system::test_kill_process(pid(process)?).ok().map(|()| String::new())
+    }
+
+    pub fn descendants() -> Vec<(u32, u32)> {
+        Vec::new()
+    }
+
+    pub fn marked(_: &[u8]) -> Vec<u32> {
+        Vec::new()
+    }
+}

@@ -1,0 +1,124 @@
+//! Moves finished jobs from their sources to the archives, in an order in which a crash repeats and never loses:
+//! the outcome is durable, then the archive has it, then the source gives it up.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs;
+
+use super::Records;
+use crate::error::{Doing, Error, Result};
+use crate::history::{Edit, Event, Filing, Job};
+use crate::item::{Key, Origin, State};
+use crate::report::detail::Detail;
+use crate::source::{design, inbox};
+use crate::store::rewrite::Missing;
+use crate::store::{archive, lock};
+use crate::worker::{METADATA, Site};
+use crate::{crash, limits, report, text};
+
+impl Records {
+    /// Needs the [`Records::turn`]. A source that cannot be changed holds up only its own jobs, and is a trouble.
+    pub fn file(&mut self) -> Result<()> {
+        self.troubles.clear();
+        let jobs: Vec<Job> = self.ledger.history().unfiled().cloned().collect();
+        if jobs.is_empty() {
+            return Ok(());
+        }
+        let fresh: Vec<&Job> = jobs.iter().filter(|job| job.filing != Filing::Returned).collect();
+        let due: Vec<Key> =
+            fresh.iter().filter(|job| job.filing == Filing::Due).map(|job| job.item.key.clone()).collect();
+        if !due.is_empty() {
+            self.ledger.record(vec![Event::Filing { keys: due }])?;
+        }
+        for job in &fresh {
+            self.complete_folder(job)?;
+        }
+        for (path, completed) in [(self.project.completed(), true), (self.project.failed(), false)] {
+            let own = fresh
+                .iter()
+                .filter(|job| job.outcome().is_some_and(|end| (end.state == State::Completed) == completed));
+            let entries: Vec<_> = own.filter_map(|job| report::archive::entry(job, &self.project)).collect();
+            archive::append(&self.project.root, &path, &entries, &self.rewriter)?;
+        }
+        let (mut keys, mut edits) = (self.leave_inbox(&jobs), Vec::new());
+        for job in jobs.iter().filter(|job| job.item.is_design()) {
+            match self.reset_design(job) {
+                Ok(edit) => {
+                    keys.push(job.item.key.clone());
+                    edits.extend(edit);
+                }
+                Err(error) => self.troubles.push(format!("`next_action` cannot be reset: {error}")),
+            }
+        }
+        crash::point("taken out of the source");
+        if keys.is_empty() { Ok(()) } else { self.ledger.record(vec![Event::Filed { keys, edits }]) }
+    }
+
+    /// Writes `metadata.json`, and puts away the job's worktrees.
+    fn complete_folder(&self, job: &Job) -> Result<()> {
+        let Some(place) = &job.place else { return Ok(()) };
+        let branches: BTreeSet<_> = job.attempts().filter_map(|attempt| attempt.start.worktree.as_ref()).collect();
+        for branch in branches {
+            let path = Site::worktree_path(&self.project.state(), branch);
+            if let Err(error) =
+                self.repo().and_then(|repo| repo.map_or(Ok(()), |repo| repo.close_worktree(&path, branch)))
+            {
+                tracing::warn!("the worktree of {branch} is left in place: {error}");
+            }
+        }
+        let folder = self.project.path(&place.folder);
+        let path = folder.join(METADATA);
+        let mut json = serde_json::to_vec_pretty(&Detail::of_finished(job)).doing("write", &path)?;
+        json.push(b'\n');
+        // A new file, so that no link left by a worker is followed.
+        let write = || fs::File::create_new(&path).and_then(|mut file| std::io::Write::write_all(&mut file, &json));
+        if write().is_err() {
+            lock::private_folder(&self.project.path(&self.project.run_folder(&place.run)))?;
+            let _ = fs::remove_file(&path);
+            match fs::create_dir_all(&folder).and_then(|()| write()).doing("write", &path) {
+                Err(error) if !error.is_disk() => tracing::warn!("{error}"),
+                written => written?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the entries that are out of the inbox.
+    fn leave_inbox(&mut self, jobs: &[Job]) -> Vec<Key> {
+        let entries = jobs.iter().filter(|job| !job.item.is_design());
+        // Text that is not archived has already left. If it is back, it is the person's again.
+        let (gone, leaving): (Vec<_>, Vec<_>) =
+            entries.partition(|job| job.outcome().is_some_and(|end| end.unarchived));
+        let mut keys: Vec<Key> = gone.iter().map(|job| job.item.key.clone()).collect();
+        let leaving: HashSet<Key> = leaving.iter().map(|job| job.item.key.clone()).collect();
+        if leaving.is_empty() {
+            return keys;
+        }
+        let config = &self.project.config;
+        let mut remove = |text: &str| Ok(Some(inbox::remove(text, &leaving, config)).filter(|new| new != text));
+        match self.rewriter.edit(&config.inbox, limits::INBOX_BYTES, Missing::Skip, &mut remove) {
+            Ok(_) => keys.extend(leaving),
+            Err(error) => self.troubles.push(format!("finished entries cannot be taken out of the inbox: {error}")),
+        }
+        keys
+    }
+
+    /// Returns the edit if the design was otherwise unmodified, and so may be committed.
+    fn reset_design(&self, job: &Job) -> Result<Option<Edit>> {
+        let (path, closed) = (&job.item.source, matches!(job.item.origin, Origin::Design { closed: Some(_), .. }));
+        if job.outcome().is_some_and(|end| end.unarchived) && !closed {
+            return Ok(None);
+        }
+        let repo = self.repo().ok().flatten();
+        let clean =
+            repo.is_some_and(|repo| repo.modified(std::slice::from_ref(path)).is_ok_and(|found| found.is_empty()));
+        let mut written = Vec::new();
+        let mut reset = |text: &str| {
+            let new =
+                design::reset(path, text, &job.item.key).map_err(|problem| Error::Refused(problem.to_string()))?;
+            written.extend(new.as_ref().map(|new| text::digest(&[new])));
+            Ok(new)
+        };
+        self.rewriter.edit(path, limits::DESIGN_BYTES, Missing::Skip, &mut reset)?;
+        Ok(written.into_iter().next().filter(|_| clean).map(|digest| Edit { path: path.clone(), digest }))
+    }
+}

@@ -1,0 +1,94 @@
+//! Brings the person's files into line with the ledger: archives, sources, pages, commits.
+//!
+//! Every step looks at what is left to do and is safe to repeat, so any process may take over after a crash.
+
+mod commit;
+mod filing;
+pub mod opening;
+mod pages;
+mod prune;
+
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::git::Repo;
+use crate::project::Project;
+use crate::store::ledger::Ledger;
+use crate::store::lock::Lock;
+use crate::store::presence;
+use crate::store::rewrite::Rewriter;
+use crate::store::sources::Sources;
+
+pub use self::commit::Urge;
+pub use self::pages::surroundings;
+
+/// Held while the archives, sources or pages are changed. Taken before any other lock.
+const RECORDS_LOCK: &str = "records.lock";
+/// Held while fbatch moves one of the person's branches.
+pub const COMMIT_LOCK: &str = "commit.lock";
+
+pub struct Records {
+    pub project: Arc<Project>,
+    pub ledger: Ledger,
+    pub rewriter: Rewriter,
+    /// What kept the last filing from finishing.
+    pub troubles: Vec<String>,
+    written: pages::Written,
+    /// A page has changed since the last commit.
+    pages_changed: bool,
+}
+
+impl Records {
+    pub fn open(project: Arc<Project>) -> Result<Self> {
+        Ok(Self {
+            ledger: Ledger::open(&project)?,
+            rewriter: Rewriter::new(&project.root, &project.state()),
+            troubles: Vec::new(),
+            written: pages::Written::default(),
+            pages_changed: false,
+            project,
+        })
+    }
+
+    /// Waits until no other process is changing the files, and catches up with what it did.
+    pub fn turn(&mut self) -> Result<Lock> {
+        let turn = Lock::wait(&self.project.state(), RECORDS_LOCK)?;
+        self.ledger.catch_up()?;
+        Ok(turn)
+    }
+
+    pub fn repo(&self) -> Result<Option<Repo>> {
+        Repo::discover(&self.project.root, &self.project.config.git)
+    }
+
+    /// Makes a change for a command, and publishes it. The change stands even if that fails.
+    pub fn steer<T>(&mut self, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let turn = self.turn()?;
+        let changed = change(self)?;
+        if let Err(error) = self.publish(turn) {
+            tracing::warn!("the summary is not up to date: {error}");
+        }
+        Ok(changed)
+    }
+
+    fn publish(&mut self, turn: Lock) -> Result<()> {
+        self.file()?;
+        // A live runner does the rest by itself, and before the first run there is nothing to tell.
+        if presence::live(&self.project.state()).is_empty() && self.ledger.history().run.is_some() {
+            let queue = Sources::read(&self.project, self.ledger.history())?;
+            self.write_pages(&queue, false, &[])?;
+            drop(turn);
+            self.commit_with_pages(&queue, false, &[], Urge::Owed)?;
+        }
+        self.look_again().map(drop)
+    }
+
+    /// Takes the last look at what a writer may have put into a file that was replaced under it.
+    pub fn look_again(&self) -> Result<Option<std::time::Duration>> {
+        let recovery = self.rewriter.recover()?;
+        for copy in recovery.conflicts {
+            tracing::warn!("an edit could not be merged; your text is kept in {copy}");
+        }
+        Ok(recovery.look_again)
+    }
+}

@@ -1,0 +1,18 @@
+//! History to summary, lessons and status, and ticked boxes to actions. Pure.
+//!
+//! Every word from a worker or an item goes through [`crate::text`] on its way to a page.
+
+pub mod archive;
+pub mod boxes;
+pub mod detail;
+pub mod facts;
+pub mod keep;
+pub mod lessons;
+mod needs;
+mod night;
+mod page;
+pub mod status;
+pub mod summary;
+mod view;
+
+pub use self::view::{Row, View, questions};

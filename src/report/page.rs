@@ -1,0 +1,124 @@
+//! Builds a markdown page. Only [`Page::offer`] can write a box's marker, so no other text can forge one.
+
+use std::fmt::Write as _;
+
+use super::boxes::{self, Offer};
+use super::facts;
+use crate::attempt::Artifact;
+use crate::history::{Job, Outcome};
+use crate::item::Item;
+use crate::project::{self, Project};
+use crate::text;
+
+const ARTIFACTS_SHOWN: usize = 6;
+
+pub struct Page<'a> {
+    pub project: &'a Project,
+    /// The page's own folder, from the project root.
+    folder: String,
+    /// Its boxes work. A run's own copy of the summary has none.
+    pub interactive: bool,
+    pub has_boxes: bool,
+    text: String,
+}
+
+impl<'a> Page<'a> {
+    pub fn new(project: &'a Project, folder: String, interactive: bool) -> Self {
+        Self { project, folder, interactive, has_boxes: false, text: String::new() }
+    }
+
+    pub fn finish(self) -> String {
+        self.text.trim_end().to_owned() + "\n"
+    }
+
+    /// One or more lines of markdown.
+    pub fn line(&mut self, markdown: &str) {
+        self.text += &without_comments(markdown.trim_end());
+        self.text.push('\n');
+    }
+
+    /// Ends a list or a run of lines.
+    pub fn gap(&mut self) {
+        if !self.text.is_empty() && !self.text.ends_with("\n\n") {
+            self.text.push('\n');
+        }
+    }
+
+    pub fn block(&mut self, markdown: &str) {
+        if !markdown.trim().is_empty() {
+            self.gap();
+            self.line(markdown);
+            self.gap();
+        }
+    }
+
+    /// A section, unless `fill` writes nothing.
+    pub fn section(&mut self, title: &str, fill: impl FnOnce(&mut Self)) {
+        let before = self.text.len();
+        self.block(&format!("## {title}"));
+        let empty = self.text.len();
+        fill(self);
+        if self.text.len() == empty {
+            self.text.truncate(before);
+        }
+    }
+
+    pub fn heading(&mut self, markdown: &str) {
+        self.block(&format!("### {markdown}"));
+    }
+
+    /// A worker's own words, which are always set off as a quotation.
+    pub fn quote(&mut self, words: &str, lines: usize) {
+        let words = text::plain(&text::cut(words.trim(), 1200));
+        let kept = words.lines().filter(|line| !line.trim().is_empty()).take(lines);
+        self.block(&kept.map(|line| format!("> {}", text::prose(line))).collect::<Vec<_>>().join("  \n"));
+    }
+
+    /// Must be followed by another box or a gap: lines directly under a box are read as typed by the person.
+    pub fn offer(&mut self, offer: &Offer) {
+        if self.interactive {
+            self.has_boxes = true;
+            let _ = writeln!(self.text, "- [ ] {} {}", offer.label, boxes::marker(&offer.id));
+        }
+    }
+
+    /// `path` is from the project root.
+    pub fn link(&self, label: &str, path: &str) -> String {
+        format!("[{}]({})", text::inline(label), text::link_target(&project::relative(&self.folder, path)))
+    }
+
+    /// Links to a job's page and artifacts.
+    pub fn links(&self, job: &Job, outcome: &Outcome) -> Vec<String> {
+        let Some(folder) = job.place.as_ref().map(|place| &place.folder) else { return Vec::new() };
+        let link = |name: &str| self.link(name, &format!("{folder}/{name}"));
+        let mut artifacts = job.artifacts();
+        let page = outcome.page.as_ref().filter(|page| artifacts.iter().all(|artifact| artifact.path != **page));
+        let shown = artifacts.iter().filter(|artifact| artifact.oversized).count().max(ARTIFACTS_SHOWN);
+        let more = (artifacts.len() > shown).then(|| self.link("more files", folder));
+        artifacts.truncate(shown);
+        let artifact = |Artifact { path, bytes, oversized }: Artifact| match oversized {
+            true => format!("{} ({:.1} MB, too large to commit)", link(&path), bytes as f64 / f64::from(1 << 20)),
+            false => link(&path),
+        };
+        page.map(|page| link(page)).into_iter().chain(artifacts.into_iter().map(artifact)).chain(more).collect()
+    }
+
+    /// What fbatch saw of a finished job, on one line.
+    pub fn facts(&self, job: &Job, outcome: &Outcome) -> String {
+        let mut facts = self.links(job, outcome);
+        facts.extend(job.branches().into_iter().map(|branch| facts::branch(job, branch, self.project)));
+        facts.extend(facts::effort(job));
+        facts.extend(outcome.cause.is_empty().then(|| facts::checked(job)));
+        facts.join(" · ")
+    }
+}
+
+/// Breaks up the start of a comment, even inside code, since fbatch's markers are found line by line.
+pub fn without_comments(markdown: &str) -> String {
+    markdown.replace("<!--", "<! --")
+}
+
+/// An item's title for a heading or a list.
+pub fn title(item: &Item) -> String {
+    text::prose(&text::cut(&item.title, 160))
+}

@@ -1,0 +1,175 @@
+//! `STATUS.json`, `status --json` and `list --json`. Programs rely on these fields: add, and never change.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::facts::Spend;
+use super::night;
+use super::view::{Place, View};
+use crate::item::State;
+use crate::problem::Problem;
+use crate::schedule::Hold;
+
+/// The newest run, and all that is queued.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Status<'a> {
+    /// Null before the first run.
+    pub run_id: Option<&'a str>,
+    pub status: RunStatus,
+    #[schemars(with = "Option<String>")]
+    pub started_at: Option<Timestamp>,
+    /// When the last work ended. Null while work goes on.
+    #[schemars(with = "Option<String>")]
+    pub completed_at: Option<Timestamp>,
+    /// All reported cost, estimates included.
+    pub cost_usd: f64,
+    /// The part of `cost_usd` that is a subscription's estimate, and no bill.
+    pub estimated_usd: f64,
+    /// Attempts by an agent whose cost is unknown, and so is not in `cost_usd`.
+    pub attempts_of_unknown_cost: usize,
+    /// Seconds until the work that can run is done. Null if none is going on, or nothing has completed to judge by.
+    pub eta_s: Option<u64>,
+    pub progress: Progress,
+    pub items: Vec<StatusItem<'a>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RunStatus {
+    /// Nothing has run.
+    Idle,
+    Running,
+    /// Every item completed.
+    Completed,
+    /// Some did not, or are left.
+    Partial,
+    /// Every item failed.
+    Failed,
+}
+
+/// Cancelled items count as failed, and blocked ones as waiting. Skipped ones are not counted.
+#[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
+pub struct Progress {
+    pub completed: usize,
+    pub failed: usize,
+    pub running: usize,
+    pub waiting: usize,
+    pub queued: usize,
+    pub total: usize,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct StatusItem<'a> {
+    pub id: &'a str,
+    pub title: &'a str,
+    pub state: State,
+    /// Calls of a worker so far.
+    pub attempts: usize,
+    /// Null if none was reported.
+    pub cost_usd: Option<f64>,
+}
+
+impl Progress {
+    pub fn of(states: impl IntoIterator<Item = State>) -> Self {
+        let mut progress = Self::default();
+        for state in states {
+            *match state {
+                State::Completed => &mut progress.completed,
+                State::Failed | State::Cancelled => &mut progress.failed,
+                State::Running => &mut progress.running,
+                State::Waiting | State::Blocked => &mut progress.waiting,
+                State::Queued => &mut progress.queued,
+                State::Skipped => continue,
+            } += 1;
+            progress.total += 1;
+        }
+        progress
+    }
+
+    /// Of work that has begun and is not going on.
+    pub fn final_status(&self) -> RunStatus {
+        match self.total {
+            all if self.completed == all => RunStatus::Completed,
+            all if self.failed == all => RunStatus::Failed,
+            _ => RunStatus::Partial,
+        }
+    }
+}
+
+impl<'a> Status<'a> {
+    pub fn of(view: &View<'a>) -> Self {
+        // Text that is still being typed is no item yet.
+        let rows = || view.rows.iter().filter(|row| !row.is_settling());
+        let (progress, busy, spend) = (Progress::of(rows().map(|row| row.state)), view.is_busy(), night::spend(view));
+        let items = rows().map(|row| StatusItem {
+            id: row.item.id(),
+            title: &row.item.title,
+            state: row.state,
+            attempts: row.job.map_or(0, |job| job.attempts().filter(|attempt| !attempt.start.chore).count()),
+            cost_usd: row.job.and_then(|job| Spend::of(job.attempts()).usd()),
+        });
+        Self {
+            run_id: view.run.map(|run| run.id.as_str()),
+            status: match view.run {
+                _ if busy => RunStatus::Running,
+                None => RunStatus::Idle,
+                Some(_) => progress.final_status(),
+            },
+            started_at: view.run.map(|run| run.started),
+            completed_at: view.run.filter(|_| !busy).map(|run| run.last_work),
+            cost_usd: spend.usd().unwrap_or(0.0),
+            estimated_usd: Spend { billed: None, ..spend }.usd().unwrap_or(0.0),
+            attempts_of_unknown_cost: spend.unknown,
+            eta_s: view.eta().map(|eta| eta.as_secs_f64().ceil() as u64),
+            progress,
+            items: items.collect(),
+        }
+    }
+}
+
+/// What is queued, in order, and every problem.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Listing<'a> {
+    pub items: Vec<ListedItem<'a>>,
+    pub problems: &'a [Problem],
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct ListedItem<'a> {
+    pub id: &'a str,
+    pub title: &'a str,
+    /// The text without its options; for a design, its instruction.
+    pub body: &'a str,
+    /// Its file, from the project root.
+    pub source: &'a str,
+    pub line: usize,
+    pub state: State,
+    pub priority: Option<i64>,
+    /// Null if no worker is configured.
+    pub worker: Option<&'a str>,
+    /// What holds it up, if anything does.
+    pub reason: Option<String>,
+}
+
+impl<'a> Listing<'a> {
+    pub fn of(view: &View<'a>) -> Self {
+        let in_source = |place: &Place| !matches!(place, Place::Finished(_) | Place::Flawed | Place::Absent);
+        let items = view.rows.iter().filter(|row| in_source(&row.place)).map(|row| ListedItem {
+            id: row.item.id(),
+            title: &row.item.title,
+            body: &row.item.body,
+            source: &row.item.source,
+            line: row.item.line,
+            state: row.state,
+            priority: row.item.options.priority,
+            worker: view.situation.project.worker_of(row.item),
+            reason: if matches!(row.place, Place::Ready | Place::Held(Hold::NoWorker)) {
+                None
+            } else {
+                view.reason(row)
+            },
+        });
+        Self { items: items.collect(), problems: &view.situation.queue.problems }
+    }
+}

@@ -1,0 +1,44 @@
+//! Draws the conclusions from attempts that have ended, for whichever process comes by.
+
+use crate::attempt::Verdict;
+use crate::error::Result;
+use crate::history::{Event, History};
+use crate::platform::process;
+use crate::project::Project;
+use crate::schedule::conclude;
+use crate::store::claim;
+use crate::store::ledger::Ledger;
+use crate::worker;
+
+/// Records as lost the attempts whose supervisor is gone, once nothing of theirs is still running.
+pub fn losses(project: &Project, ledger: &mut Ledger) -> Result<()> {
+    let state = project.state();
+    ledger.transact(|history| {
+        let lost = claim::abandoned(&state, history);
+        for (_, task, attempt) in
+            history.running().filter(|(job, task, _)| lost.contains(&(job.item.key.clone(), (*task).clone())))
+        {
+            tracing::debug!(task, "its supervisor is gone");
+            process::kill_marked(worker::MARK, &worker::mark(&attempt.start.holder));
+        }
+        lost.iter().for_each(|(key, task)| claim::discard(&state, key, task));
+        Ok(lost
+            .into_iter()
+            .map(|(key, task)| Event::Ended { key, task, ending: Box::new(Verdict::Lost.into()) })
+            .collect())
+    })
+}
+
+/// Pauses workers that keep failing, and finishes the jobs that are over.
+pub fn outcomes(project: &Project, ledger: &mut Ledger) -> Result<()> {
+    let due = |history: &History| {
+        // A pause can excuse a failure, so it comes first.
+        Some(conclude::trips(history))
+            .filter(|trips| !trips.is_empty())
+            .unwrap_or_else(|| conclude::finishes(history, &project.config))
+    };
+    while !due(ledger.history()).is_empty() {
+        ledger.transact(|history| Ok(due(history)))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,154 @@
+//! Fills free slots, in the queue's order. Nothing is promised here: a supervisor's claim decides who runs what.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::{Runner, assign};
+use crate::error::Result;
+use crate::history::{Event, Outcome};
+use crate::item::{Item, State};
+use crate::recipe::{self, Plan};
+use crate::records::opening;
+use crate::schedule::{Situation, Standing};
+use crate::worker::Reply;
+
+/// The wait after a supervisor came back with nothing done and nothing new to explain it.
+const REST: Duration = Duration::from_millis(250);
+const TROUBLED_REST: Duration = Duration::from_secs(5);
+
+/// What became of an item when it was offered a slot.
+enum Turn {
+    /// Something was done; it may want more.
+    Again,
+    Pass,
+    /// It will not need a slot in this queue.
+    Over,
+    /// Nothing can start at present.
+    Halt,
+}
+
+impl Runner {
+    pub(super) fn dispatch(&mut self, now: Timestamp) -> Result<()> {
+        if self.rest_until.is_some_and(|until| Instant::now() < until) {
+            return Ok(());
+        }
+        self.rest_until = None;
+        let (queue, mut next) = (Arc::clone(&self.lookout.queue), 0);
+        while let Some(place) = self.candidates.get(next).filter(|_| self.has_free_slot()) {
+            match self.offer(&queue.items[*place], now)? {
+                Turn::Again => {}
+                Turn::Pass => next += 1,
+                Turn::Over => drop(self.candidates.remove(next)),
+                Turn::Halt => return Ok(()),
+            }
+        }
+        self.set_trouble(None);
+        Ok(())
+    }
+
+    /// A dead runner's attempts take up slots too.
+    fn has_free_slot(&self) -> bool {
+        let running = self.ledger.history().running();
+        let inherited =
+            running.filter(|(_, _, attempt)| self.owns(attempt) && !self.pool.has(attempt.start.holder.pid));
+        self.pool.busy() + inherited.count() < self.project.config.concurrency
+    }
+
+    fn offer(&mut self, item: &Arc<Item>, now: Timestamp) -> Result<Turn> {
+        let (history, queue) = (self.ledger.history(), &*self.lookout.queue);
+        let unrecorded = self.pool.errands().filter(|errand| {
+            let job = history.job(&errand.key);
+            errand.cap_usd.is_some() && job.is_none_or(|job| job.running().all(|(task, _)| *task != errand.task))
+        });
+        let promised_usd = unrecorded.filter_map(|errand| errand.cap_usd).sum();
+        let situation = Situation { promised_usd, ..Situation::new(&self.project, history, queue, now) };
+        let (worker, cap_usd, tasks) = match situation.standing(item) {
+            Standing::Ready { worker, cap_usd, tasks } => (worker, cap_usd, tasks),
+            Standing::Held(hold) => {
+                self.set_alarm(hold.until());
+                return Ok(Turn::Pass);
+            }
+            Standing::Done | Standing::Returned { .. } if history.final_state(&item.key).is_some() => {
+                return Ok(Turn::Over);
+            }
+            _ => return Ok(Turn::Pass),
+        };
+        if let Some(shortage) = self.disk_shortage() {
+            self.set_trouble(Some(shortage));
+            return Ok(Turn::Halt);
+        }
+        let Some(job) = history.unfinished(&item.key).filter(|job| job.place.is_some()) else {
+            return self.open(item, now).map(|()| Turn::Again);
+        };
+        let sent = || self.pool.errands().filter(|errand| errand.key == item.key);
+        let limit = item.options.concurrency.map_or(usize::MAX, |limit| limit as usize);
+        let elsewhere = job.running().filter(|(task, _)| sent().all(|errand| errand.task != **task)).count();
+        let task = tasks.iter().find(|task| sent().all(|errand| errand.task != task.id));
+        let Some(task) = task.filter(|_| sent().count() + elsewhere < limit) else { return Ok(Turn::Pass) };
+        let Some(assignment) = assign::assignment(situation, job, task, worker, cap_usd, self.repo.is_some()) else {
+            // Its file cannot be read just now. The next look says why, or finds it again.
+            self.lookout.recheck();
+            self.set_alarm(Some(crate::clock::later(now, REST)));
+            return Ok(Turn::Pass);
+        };
+        match self.pool.assign(&assignment, &self.wakes) {
+            Ok(()) => Ok(Turn::Again),
+            Err(error) => {
+                self.rest_until = Some(Instant::now() + TROUBLED_REST);
+                self.set_trouble(Some(format!("cannot start a supervisor: {error}")));
+                Ok(Turn::Halt)
+            }
+        }
+    }
+
+    fn open(&mut self, item: &Arc<Item>, now: Timestamp) -> Result<()> {
+        let (project, queue, repo) = (&*self.project, &*self.lookout.queue, self.repo.as_ref());
+        let plan = recipe::plan(project, item);
+        self.ledger.transact(|history| {
+            let unopened = history.unfinished(&item.key).is_none_or(|job| job.place.is_none());
+            if !unopened
+                || !matches!(Situation::new(project, history, queue, now).standing(item), Standing::Ready { .. })
+            {
+                return Ok(Vec::new());
+            }
+            let (plan, fault) =
+                plan.map_or_else(|error| (Plan::default(), Some(error.to_string())), |plan| (plan, None));
+            let mut events = opening::job(project, history, repo, item, plan, now);
+            events.extend(
+                fault.map(|cause| Event::Finished {
+                    key: item.key.clone(),
+                    outcome: Outcome::new(State::Failed, cause),
+                }),
+            );
+            Ok(events)
+        })
+    }
+
+    fn disk_shortage(&self) -> Option<String> {
+        let (root, floor) = (&self.project.root, self.project.config.disk.min_free_mb);
+        let free = fs2::available_space(root).ok()? >> 20;
+        (free < floor)
+            .then(|| format!("the disk has only {free} MB free, and `disk.min_free_mb` is {floor}; free some space"))
+    }
+
+    /// `reply` is `None` if the supervisor has gone.
+    pub(super) fn hear_from(&mut self, pid: u32, reply: Option<Reply>) {
+        let errand = if reply.is_some() { self.pool.free(pid) } else { self.pool.bury(pid) };
+        match reply {
+            Some(Reply::Ended) => {}
+            Some(Reply::Refused(cause)) => {
+                self.rest_until = Some(Instant::now() + TROUBLED_REST);
+                self.set_trouble(Some(cause));
+            }
+            Some(Reply::Void) | None => {
+                self.tended.probed = None;
+                let _ = self.ledger.catch_up();
+                if errand.is_some_and(|errand| errand.seen == self.ledger.history().position) {
+                    self.rest_until = self.rest_until.max(Some(Instant::now() + REST));
+                }
+            }
+        }
+    }
+}

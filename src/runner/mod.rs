@@ -1,0 +1,385 @@
+//! The loop that joins the parts, and the only place that watches.
+//!
+//! Files and the ledger are the truth, and a wake-up is only a hint: every step reads what has changed, draws the
+//! conclusions, and starts what can start. So a runner can be killed at any point, and several can share a project.
+
+mod announce;
+mod assign;
+pub mod collect;
+pub mod detach;
+mod dispatch;
+mod lookout;
+mod pool;
+mod publisher;
+mod tend;
+mod wake;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use self::announce::Announcer;
+use self::lookout::Lookout;
+use self::pool::Pool;
+use self::publisher::Publisher;
+use self::wake::{Wake, Wakes};
+use crate::clock::{self, TimeOfDay};
+use crate::error::Result;
+use crate::git::Repo;
+use crate::history::{Attempt, Event, Job, Record};
+use crate::item::{Key, State};
+use crate::project::{Overrides, Project};
+use crate::report::View;
+use crate::schedule::Situation;
+use crate::steer;
+use crate::store::ledger::Ledger;
+use crate::store::presence::{self, Presence};
+use crate::store::sources::SAVE_GRACE;
+
+/// However quiet it is, look at everything this often. It also bounds how late a timer is after the machine sleeps.
+const PATROL: Duration = Duration::from_secs(60);
+/// How often to look at what sends no event: another runner's supervisor, a full disk.
+const POLL: Duration = Duration::from_secs(1);
+/// A gap between the clocks that is longer than this was sleep.
+const SLEEP: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Go on when the queue is drained.
+    pub watch: bool,
+    /// Run only these.
+    pub only: Option<HashSet<Key>>,
+    /// Start nothing after this time, and leave.
+    pub until: Option<TimeOfDay>,
+    /// End the pauses that wait for a person.
+    pub resume: bool,
+    pub overrides: Overrides,
+}
+
+/// What one call came to.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    /// An item failed, or a file has an error.
+    pub failed: bool,
+    /// Work is left that cannot run now.
+    pub left: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Phase {
+    Working,
+    /// Nothing new starts.
+    Draining,
+    /// Running attempts are being stopped too.
+    Stopping,
+}
+
+struct Runner {
+    project: Arc<Project>,
+    options: Options,
+    repo: Option<Repo>,
+    ledger: Ledger,
+    lookout: Lookout,
+    pool: Pool,
+    publisher: Publisher,
+    announcer: Announcer,
+    presence: Presence,
+    wakes: Wakes,
+    phase: Phase,
+    deadline: Option<Timestamp>,
+    tended: tend::Tended,
+    /// Places in the queue of the items that may yet start.
+    candidates: std::collections::VecDeque<usize>,
+    /// When something will change by itself.
+    alarm: Option<Timestamp>,
+    /// Why no work can start, when that is fbatch's own trouble.
+    trouble: Option<String>,
+    /// No work starts before this, after a supervisor would not take any.
+    rest_until: Option<Instant>,
+    /// The runners that were alive at the last look.
+    peers: HashSet<u32>,
+    item_failed: bool,
+}
+
+pub fn run(project: Project, options: Options) -> Result<Tally> {
+    let mut runner = Runner::start(project, options)?;
+    let worked = runner.work();
+    runner.leave(worked)
+}
+
+impl Runner {
+    fn start(project: Project, options: Options) -> Result<Self> {
+        let (state, project) = (project.state(), Arc::new(project));
+        let wakes = Wakes::new()?;
+        let mut ledger = Ledger::open(&project)?;
+        let (peers, crashed) = (presence::live(&state), presence::sweep(&state));
+        let presence = Presence::announce(&state, options.only.is_none())?;
+        ledger.transact(|history| {
+            let needs_person =
+                history.workers.values().any(|worker| worker.pause.as_ref().is_some_and(|p| p.until.is_none()));
+            let resumed = (options.resume && (history.paused || needs_person))
+                .then_some(Event::Resumed { worker: None, timed: false });
+            let restarted = (crashed > 0 && history.open_run(Timestamp::now()).is_some())
+                .then(|| Event::Notice { text: "fbatch was restarted after a runner had died".to_owned() });
+            Ok(resumed.into_iter().chain(restarted).collect())
+        })?;
+        ledger.take_news();
+        let repo = Repo::discover(&project.root, &project.config.git);
+        let announcer = Announcer::open(&project, &options, ledger.history(), &repo);
+        let patience = match (peers.is_empty(), options.watch) {
+            // Another runner has been waiting for this text to settle.
+            (false, _) => Duration::MAX,
+            // An editor may be saving at this very moment.
+            (true, true) => SAVE_GRACE,
+            (true, false) => Duration::ZERO,
+        };
+        let lookout = Lookout::new(&project, patience, wakes.sender())?;
+        let publisher = Publisher::start(Arc::clone(&project), wakes.sender(), peers.is_empty())?;
+        Ok(Self {
+            deadline: options.until.map(|until| until.next_after(Timestamp::now(), &project.zone)),
+            pool: Pool::new(project.root.clone()),
+            repo: repo.ok().flatten(),
+            peers: peers.iter().map(|runner| runner.pid).collect(),
+            phase: Phase::Working,
+            tended: tend::Tended::default(),
+            candidates: std::collections::VecDeque::new(),
+            alarm: None,
+            trouble: None,
+            rest_until: None,
+            item_failed: false,
+            project,
+            options,
+            ledger,
+            lookout,
+            publisher,
+            announcer,
+            presence,
+            wakes,
+        })
+    }
+
+    fn work(&mut self) -> Result<()> {
+        let mut patrolled = Instant::now();
+        loop {
+            match self.step() {
+                Err(error) if error.is_disk() => self.set_trouble(Some(error.to_string())),
+                stepped => stepped?,
+            }
+            if self.ledger.has_news() {
+                // Signals must be heard even while the ledger keeps this loop busy.
+                self.wait(Duration::ZERO)?;
+            } else if self.is_idle() && self.confirm_idle()? {
+                return Ok(());
+            } else {
+                self.wait(self.patience())?;
+            }
+            if patrolled.elapsed() >= PATROL {
+                patrolled = Instant::now();
+                self.lookout.patrol();
+                self.publisher.nudge();
+            }
+        }
+    }
+
+    fn step(&mut self) -> Result<()> {
+        self.alarm = None;
+        self.ledger.catch_up()?;
+        self.presence.renew()?;
+        let news = self.ledger.take_news();
+        for record in &news {
+            self.take_in(record)?;
+        }
+        let now = Timestamp::now();
+        if self.deadline.is_some_and(|deadline| deadline <= now) && self.phase == Phase::Working {
+            self.enter(Phase::Draining, "the time given with --until has come")?;
+        }
+        let seen = self.lookout.look(&self.project, self.ledger.history(), now);
+        if seen.queue {
+            let (queue, only) = (Arc::clone(&self.lookout.queue), &self.options.only);
+            let wanted = |place: &usize| only.as_ref().is_none_or(|only| only.contains(&queue.items[*place].key));
+            self.candidates = (0..queue.items.len()).filter(wanted).collect();
+            self.announcer.queue(Situation::new(&self.project, self.ledger.history(), &queue, now));
+            self.tended.review(&queue, self.ledger.history(), now, self.peers.is_empty());
+        }
+        if seen.settings {
+            self.announcer.settings_changed();
+        }
+        self.tend(now)?;
+        if self.phase == Phase::Working {
+            self.dispatch(now)?;
+        }
+        if seen.queue {
+            self.publisher.show(Arc::clone(&self.project), Arc::clone(&self.lookout.queue));
+        } else if seen.summary || news.iter().any(|record| !matches!(record.event, Event::Committed { .. })) {
+            self.publisher.nudge();
+        }
+        Ok(())
+    }
+
+    fn take_in(&mut self, record: &Record) -> Result<()> {
+        self.announcer.record(record, self.ledger.history(), &self.project);
+        self.lookout.notice(&record.event, self.ledger.history());
+        match &record.event {
+            Event::Finished { key, outcome } => self.item_failed |= outcome.state == State::Failed && self.wants(key),
+            Event::Stop { now: true } => self.enter(Phase::Stopping, "asked to stop now")?,
+            Event::Stop { now: false } => self.enter(Phase::Draining, "asked to stop")?,
+            Event::Reload => self.reload(),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn wants(&self, key: &Key) -> bool {
+        self.options.only.as_ref().is_none_or(|only| only.contains(key))
+    }
+
+    fn reload(&mut self) {
+        let fresh =
+            Project::at(self.project.root.clone()).and_then(|project| project.for_running(&self.options.overrides));
+        match fresh.and_then(|project| self.lookout.reconfigure(&project, self.wakes.sender()).map(|()| project)) {
+            Ok(project) => {
+                self.announcer.reloaded(&self.project, &project, &self.options);
+                self.repo = Repo::discover(&project.root, &project.config.git).ok().flatten();
+                self.project = Arc::new(project);
+            }
+            Err(error) => tracing::error!("the old settings stay in force: {error}"),
+        }
+    }
+
+    /// Whether an attempt is this runner's to wait for and to stop: its own, or a dead runner's.
+    fn owns(&self, attempt: &Attempt) -> bool {
+        attempt.start.runner == std::process::id() || !self.peers.contains(&attempt.start.runner)
+    }
+
+    fn enter(&mut self, phase: Phase, why: &str) -> Result<()> {
+        if phase <= self.phase {
+            return Ok(());
+        }
+        self.phase = phase;
+        self.presence.set_takes_work(false)?;
+        let running = self.ledger.history().running().filter(|(_, _, attempt)| self.owns(attempt)).count();
+        self.announcer.leaving(why, phase == Phase::Stopping, running);
+        if phase == Phase::Stopping {
+            self.pool.stop_all();
+            let peers: HashSet<_> = presence::live(&self.project.state()).iter().map(|runner| runner.pid).collect();
+            self.ledger.transact(|history| {
+                steer::signal_attempts(history, |_, attempt| !peers.contains(&attempt.start.runner));
+                Ok(Vec::new())
+            })?;
+        }
+        Ok(())
+    }
+
+    fn set_alarm(&mut self, at: Option<Timestamp>) {
+        self.alarm = self.alarm.into_iter().chain(at).min();
+    }
+
+    fn set_trouble(&mut self, trouble: Option<String>) {
+        if trouble.is_some() != self.trouble.is_some() {
+            self.announcer.trouble(trouble.as_deref());
+            self.publisher.set_trouble(trouble.clone());
+            self.trouble = trouble;
+        }
+    }
+
+    /// Whether there is nothing to wait for.
+    fn is_idle(&self) -> bool {
+        let working = self.phase == Phase::Working;
+        let awaited =
+            |(job, _, attempt): (&Job, _, &Attempt)| self.wants(&job.item.key) && (working || self.owns(attempt));
+        let expects_more =
+            self.options.watch || (self.trouble.is_none() && (self.alarm.is_some() || self.rest_until.is_some()));
+        self.pool.busy() == 0 && !self.ledger.history().running().any(awaited) && !(working && expects_more)
+    }
+
+    /// Writes everything out and looks once more, since that, or `add`, may have brought new work.
+    fn confirm_idle(&mut self) -> Result<bool> {
+        let published = self.publisher.flush(Arc::clone(&self.lookout.queue));
+        if self.trouble.is_some() || self.phase != Phase::Working {
+            return Ok(true);
+        }
+        // From here on `add --start` starts another runner, and what was added before is seen below.
+        self.presence.set_takes_work(false)?;
+        self.lookout.recheck();
+        self.step()?;
+        let idle = self.is_idle()
+            && !self.ledger.has_news()
+            && (self.ledger.history().unfiled().next().is_none() || !published);
+        self.presence.set_takes_work(!idle && self.options.only.is_none())?;
+        if !idle {
+            self.wakes.sender().send(Wake::Look);
+        }
+        Ok(idle)
+    }
+
+    fn patience(&self) -> Duration {
+        let now = Timestamp::now();
+        let foreign = self.ledger.history().running().any(|(_, _, attempt)| !self.pool.has(attempt.start.holder.pid));
+        let timers = [
+            self.alarm.map(|alarm| clock::between(now, alarm)),
+            self.deadline.filter(|_| self.phase == Phase::Working).map(|deadline| clock::between(now, deadline)),
+            // The budget is new when the day is.
+            self.ledger.history().open_run(now).map(|run| clock::between(now, run.ends)),
+            self.rest_until.map(|until| until.saturating_duration_since(Instant::now())),
+            (foreign || self.trouble.is_some()).then_some(POLL),
+            self.pool.next_dismissal(),
+        ];
+        timers.into_iter().flatten().fold(PATROL, Duration::min)
+    }
+
+    fn wait(&mut self, longest: Duration) -> Result<()> {
+        let (wall, awake) = (Timestamp::now(), Instant::now());
+        let wakes = self.wakes.wait(longest);
+        let slept = clock::between(wall, Timestamp::now()).saturating_sub(awake.elapsed());
+        if slept > SLEEP && self.ledger.history().active().next().is_some() {
+            let text = format!("The machine woke after sleeping for {}", clock::rounded(slept));
+            let _ = self.ledger.transact(|_| Ok(vec![Event::Notice { text }]));
+        }
+        for wake in wakes {
+            match wake {
+                Wake::Look => {}
+                Wake::Interrupt if self.phase == Phase::Working => self.enter(Phase::Draining, "interrupted")?,
+                Wake::Interrupt => self.enter(Phase::Stopping, "interrupted again")?,
+                Wake::Terminate => self.enter(Phase::Stopping, "terminated")?,
+                Wake::Supervisor(pid, reply) => self.hear_from(pid, reply),
+            }
+        }
+        self.pool.dismiss_idle();
+        Ok(())
+    }
+
+    fn leave(mut self, worked: Result<()>) -> Result<Tally> {
+        let _ = self.ledger.catch_up();
+        for record in self.ledger.take_news() {
+            self.announcer.record(&record, self.ledger.history(), &self.project);
+        }
+        self.lookout.recheck();
+        self.lookout.look(&self.project, self.ledger.history(), Timestamp::now());
+        let queue = Arc::clone(&self.lookout.queue);
+        self.pool.close();
+        let published = self.publisher.finish(Arc::clone(&queue));
+        if self.ledger.catch_up().is_ok() {
+            let news = self.ledger.take_news();
+            news.iter().for_each(|record| self.announcer.record(record, self.ledger.history(), &self.project));
+        }
+        worked?;
+        let view = View::current(Situation::new(&self.project, self.ledger.history(), &queue, Timestamp::now()), false);
+        self.announcer.close(&view);
+        let unfinished =
+            |row: &crate::report::Row| !row.state.is_final() && row.state != State::Running && !row.is_settling();
+        let tally = Tally {
+            failed: self.item_failed || (self.options.only.is_none() && queue.has_errors()),
+            left: view.rows.iter().any(|row| unfinished(row) && self.wants(&row.item.key)),
+        };
+        match published {
+            Ok(()) => Ok(tally),
+            Err(error) if error.is_disk() => {
+                tracing::error!("{error}");
+                Ok(Tally { left: true, ..tally })
+            }
+            Err(error) => Err(error),
+        }
+    }
+}

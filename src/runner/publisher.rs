@@ -1,0 +1,305 @@
+//! The runner's second thread, which writes the person's files and carries out their ticks.
+//!
+//! It rests in proportion to its work, so a lone item is published at once and a flood is published in batches.
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use super::wake::{Sender, Wake};
+use crate::error::{Doing, Error, Result};
+use crate::project::Project;
+use crate::records::{Records, Urge};
+use crate::report::boxes::Action;
+use crate::schedule::Queue;
+use crate::steer;
+
+/// It works for at most one part in this many, plus one, of the time.
+const REST_FACTOR: u32 = 8;
+const LONGEST_REST: Duration = Duration::from_secs(2);
+/// While work keeps ending, it shares commits this far apart.
+const COMMIT_GAP: Duration = Duration::from_secs(5);
+/// The first wait after a failure. It doubles each time.
+const RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
+const PRUNE_GAP: Duration = Duration::from_secs(6 * 3600);
+
+pub struct Publisher {
+    shared: Arc<Shared>,
+    thread: Option<JoinHandle<Result<()>>>,
+}
+
+struct Shared {
+    orders: Mutex<Orders>,
+    changed: Condvar,
+}
+
+#[derive(Clone)]
+struct Orders {
+    project: Arc<Project>,
+    queue: Option<Arc<Queue>>,
+    trouble: Option<String>,
+    due: bool,
+    /// Set by the runner, which waits until it is cleared.
+    flush: bool,
+    /// The last round did all that was due.
+    complete: bool,
+    last: bool,
+}
+
+impl Shared {
+    fn orders(&self) -> MutexGuard<'_, Orders> {
+        self.orders.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Orders)) {
+        change(&mut self.orders());
+        self.changed.notify_all();
+    }
+}
+
+impl Publisher {
+    /// With `alone`, nobody has been watching the summary, so its ticks are carried out before anything starts.
+    pub fn start(project: Arc<Project>, wakes: Sender, alone: bool) -> Result<Self> {
+        let orders = Orders {
+            project: Arc::clone(&project),
+            queue: None,
+            trouble: None,
+            due: false,
+            flush: false,
+            complete: true,
+            last: false,
+        };
+        let shared = Arc::new(Shared { orders: Mutex::new(orders), changed: Condvar::new() });
+        let mut desk = Desk::new(Records::open(Arc::clone(&project))?);
+        // What a crash left in a displaced file must be back before the sources are read.
+        let mut first = desk.records.look_again().map(drop);
+        if alone {
+            first = first.and_then(|()| desk.records.turn()).and_then(|_turn| desk.follow_ticks(Duration::ZERO));
+        }
+        desk.report(first.err().as_ref());
+        let theirs = Arc::clone(&shared);
+        let thread = std::thread::Builder::new().name("publisher".to_owned()).spawn(move || {
+            /// Lets a waiting runner go on even after a panic.
+            struct Leaving(Arc<Shared>, Sender);
+            impl Drop for Leaving {
+                fn drop(&mut self) {
+                    self.0.change(|orders| (orders.last, orders.flush, orders.complete) = (true, false, false));
+                    self.1.send(Wake::Terminate);
+                }
+            }
+            desk.serve(&Leaving(theirs, wakes).0)
+        });
+        Ok(Self { shared, thread: Some(thread.doing("start a thread for", &project.root)?) })
+    }
+
+    pub fn nudge(&self) {
+        if !std::mem::replace(&mut self.shared.orders().due, true) {
+            self.shared.changed.notify_all();
+        }
+    }
+
+    pub fn show(&self, project: Arc<Project>, queue: Arc<Queue>) {
+        self.shared.change(|orders| (orders.project, orders.queue, orders.due) = (project, Some(queue), true));
+    }
+
+    pub fn set_trouble(&self, trouble: Option<String>) {
+        self.shared.change(|orders| (orders.trouble, orders.due) = (trouble, true));
+    }
+
+    /// Waits until finished work is filed and ticks are carried out. Returns whether all that could be done.
+    pub fn flush(&self, queue: Arc<Queue>) -> bool {
+        self.shared.change(|orders| (orders.queue, orders.flush) = (Some(queue), !orders.last));
+        self.shared.changed.wait_while(self.shared.orders(), |orders| orders.flush).is_ok_and(|orders| orders.complete)
+    }
+
+    /// Writes the last pages, and commits.
+    pub fn finish(&mut self, queue: Arc<Queue>) -> Result<()> {
+        self.shared.change(|orders| (orders.queue, orders.last) = (Some(queue), true));
+        let panicked = |_| Err(Error::Refused("the summary could not be written; this is a bug in fbatch".to_owned()));
+        self.thread.take().map_or(Ok(()), |thread| thread.join().unwrap_or_else(panicked))
+    }
+}
+
+struct Desk {
+    records: Records,
+    /// The ticks that wait, and since when they have stood unchanged.
+    ticks: Option<(Vec<(Action, String)>, Instant)>,
+    /// Ticks that could not be carried out, and why. They are tried again when they change, or after a restart.
+    refused: Vec<((Action, String), String)>,
+    /// When to come back unasked.
+    alarm: Option<Instant>,
+    commit_after: Instant,
+    prune_after: Instant,
+    retry: Duration,
+    error: Option<String>,
+}
+
+impl Desk {
+    fn new(records: Records) -> Self {
+        let now = Instant::now();
+        Self {
+            records,
+            ticks: None,
+            refused: Vec::new(),
+            alarm: None,
+            commit_after: now,
+            prune_after: now,
+            retry: RETRY,
+            error: None,
+        }
+    }
+
+    fn serve(&mut self, shared: &Shared) -> Result<()> {
+        let mut rested = Instant::now();
+        loop {
+            let orders = self.next_orders(shared, rested);
+            let Some(queue) = &orders.queue else { continue };
+            self.records.project = Arc::clone(&orders.project);
+            let done = self.round(&orders, queue, &mut rested);
+            if orders.last {
+                return done.and_then(|()| {
+                    self.records.troubles.first().map_or(Ok(()), |trouble| Err(Error::Refused(trouble.clone())))
+                });
+            }
+            self.report(done.as_ref().err());
+            let complete = done.is_ok() && self.records.troubles.is_empty();
+            if !complete {
+                self.come_back(self.retry);
+            }
+            if complete && self.records.ledger.history().commits.problem.is_none() {
+                self.retry = RETRY;
+            } else {
+                self.retry = (self.retry * 2).min(LONGEST_RETRY);
+            }
+            if orders.flush {
+                shared.change(|orders| (orders.flush, orders.complete) = (false, complete));
+            }
+        }
+    }
+
+    fn next_orders(&mut self, shared: &Shared, rested: Instant) -> Orders {
+        let mut orders = shared.orders();
+        loop {
+            let now = Instant::now();
+            let next = if orders.due { Some(rested) } else { self.alarm }.filter(|_| orders.queue.is_some());
+            if orders.flush || orders.last || next.is_some_and(|next| next <= now) {
+                (orders.due, self.alarm) = (false, None);
+                return orders.clone();
+            }
+            orders = match next {
+                Some(next) => shared.changed.wait_timeout(orders, next - now).unwrap_or_else(PoisonError::into_inner).0,
+                None => shared.changed.wait(orders).unwrap_or_else(PoisonError::into_inner),
+            };
+        }
+    }
+
+    fn come_back(&mut self, after: Duration) {
+        self.alarm = self.alarm.into_iter().chain(Instant::now().checked_add(after)).min();
+    }
+
+    fn report(&mut self, error: Option<&Error>) {
+        let error = error.map(Error::to_string).or(self.records.troubles.first().cloned());
+        if let Some(error) = error.as_ref().filter(|error| self.error.as_ref() != Some(error)) {
+            tracing::error!("{error}");
+        }
+        self.error = error;
+    }
+
+    fn round(&mut self, orders: &Orders, queue: &Queue, rested: &mut Instant) -> Result<()> {
+        let turn = self.records.turn()?;
+        let began = Instant::now();
+        let filed = self.records.file();
+        if !orders.last {
+            self.follow_ticks(orders.project.config.settle.0)?;
+        }
+        let mut troubles: Vec<_> =
+            self.refused.iter().map(|(_, why)| format!("A tick was not carried out: {why}")).collect();
+        troubles.extend(orders.trouble.iter().cloned().chain(filed.as_ref().err().map(Error::to_string)));
+        // The last round, which follows a flush, writes the pages.
+        if !orders.flush {
+            self.records.write_pages(queue, !orders.last, &troubles)?;
+        }
+        drop(turn);
+        *rested = Instant::now() + (began.elapsed() * REST_FACTOR).min(LONGEST_REST);
+        filed?;
+        if let Some(after) = self.records.look_again()? {
+            self.come_back(after);
+        }
+        if !orders.flush {
+            self.commit(orders, queue, &troubles)?;
+        }
+        if orders.last || self.records.ledger.history().running().next().is_none() {
+            self.tidy(orders.last)?;
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, orders: &Orders, queue: &Queue, troubles: &[String]) -> Result<()> {
+        let (history, now) = (self.records.ledger.history(), Instant::now());
+        let owed = history.commits.owed.is_some() || history.commits.problem.is_some();
+        let quiet =
+            history.commits.problem.is_none() && history.active().all(|job| !job.is_running() && !job.tasks.is_empty());
+        if !orders.last
+            && now < self.commit_after
+            && !(quiet && queue.items.iter().all(|item| history.round(&item.key) > 0))
+        {
+            owed.then(|| self.come_back(self.commit_after - now));
+            return Ok(());
+        }
+        let urge = if orders.last { Urge::Last } else { Urge::Owed };
+        let still_owed = self.records.commit_with_pages(queue, !orders.last, troubles, urge)?;
+        let stuck = self.records.ledger.history().commits.problem.is_some();
+        if owed {
+            // A slow hook must not take up the night.
+            self.commit_after =
+                Instant::now() + (if stuck { self.retry } else { COMMIT_GAP }).max(now.elapsed() * REST_FACTOR);
+        }
+        if still_owed {
+            self.come_back(self.commit_after.saturating_duration_since(Instant::now()));
+        }
+        Ok(())
+    }
+
+    fn tidy(&mut self, last: bool) -> Result<()> {
+        if self.prune_after <= Instant::now() {
+            self.prune_after = Instant::now() + PRUNE_GAP;
+            if let Err(error) = self.records.prune() {
+                tracing::debug!("nothing was pruned: {error}");
+            }
+        }
+        if last || self.records.ledger.history().active().next().is_none() {
+            self.records.ledger.index()
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Carries out the ticks that have stood unchanged for `settle`. Needs the turn.
+    fn follow_ticks(&mut self, settle: Duration) -> Result<()> {
+        let mut actions = self.records.ticks().actions;
+        self.refused.retain(|(tick, _)| actions.contains(tick));
+        actions.retain(|tick| self.refused.iter().all(|(refused, _)| refused != tick));
+        let since =
+            self.ticks.take().filter(|(known, _)| *known == actions).map_or_else(Instant::now, |(_, since)| since);
+        if actions.is_empty() {
+            return Ok(());
+        }
+        if since.elapsed() < settle {
+            self.come_back(settle.saturating_sub(since.elapsed()));
+            self.ticks = Some((actions, since));
+            return Ok(());
+        }
+        for tick in actions {
+            match steer::carry_out(&mut self.records, &tick.0, &tick.1) {
+                Ok(receipt) => tracing::info!("{receipt}"),
+                Err(error) if error.is_disk() => return Err(error),
+                Err(error) => {
+                    tracing::warn!("a tick was not carried out: {error}");
+                    self.refused.push((tick, error.to_string()));
+                }
+            }
+        }
+        Ok(())
+    }
+}

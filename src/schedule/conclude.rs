@@ -1,0 +1,75 @@
+//! The events that follow from attempts having ended.
+
+use crate::attempt::{Ends, Outage};
+use crate::config::Config;
+use crate::history::{Event, History, Job, Outcome, StopCause, TaskState};
+use crate::item::State;
+use crate::recipe::{self, Progress};
+
+use super::budget;
+
+/// Items in a row that must fail alike before their worker is blamed.
+const STREAK: usize = 3;
+/// The same, when the failure came with no words: a bare exit status is weaker evidence.
+const SILENT_STREAK: usize = 5;
+
+/// Pauses workers that fail item after item in the same way. Must be recorded before [`finishes`] is asked.
+pub fn trips(history: &History) -> Vec<Event> {
+    let tripped = history.workers.iter().filter_map(|(name, worker)| {
+        let streak = &worker.streak;
+        let (key, task) = streak.tasks.last()?;
+        let last = history.job(key)?.tasks.get(task)?.attempts.last()?.ending();
+        let silent = last.is_none_or(|ending| ending.excerpt.trim().is_empty());
+        (streak.tasks.len() >= if silent { SILENT_STREAK } else { STREAK }).then(|| Event::Tripped {
+            worker: name.clone(),
+            outage: Outage {
+                cause: format!("{} items in a row failed in the same way: {}", streak.tasks.len(), streak.cause),
+                ends: Ends::ByPerson,
+            },
+        })
+    });
+    tripped.collect()
+}
+
+/// Finishes the jobs that have nothing left to do.
+pub fn finishes(history: &History, config: &Config) -> Vec<Event> {
+    let finished = |job: &Job| Some(Event::Finished { key: job.item.key.clone(), outcome: outcome(job, config)? });
+    history.active().filter_map(finished).collect()
+}
+
+/// How an opened job ends, if it is over.
+pub fn outcome(job: &Job, config: &Config) -> Option<Outcome> {
+    if job.is_running() {
+        return None;
+    }
+    let tasks = match recipe::progress(job) {
+        // Work that got done counts, even if a stop was on its way.
+        Progress::Done(outcome) => return Some(outcome),
+        Progress::Tasks(tasks) => tasks,
+    };
+    let last = job.attempts().filter_map(|attempt| attempt.end.as_ref()).max_by_key(|end| end.at);
+    let last = last.map(|end| &end.ending);
+    let words = last.map(|ending| ending.excerpt.clone()).unwrap_or_default();
+    let unfinished = |state, cause: &str| Outcome { words: words.clone(), ..Outcome::new(state, cause) };
+    match (job.stopping, last.and_then(|ending| ending.verdict.failure())) {
+        (Some(StopCause::Cancelled), _) => Some(unfinished(State::Cancelled, "cancelled with `fbatch cancel`")),
+        (Some(StopCause::Withdrawn), Some(cause)) => Some(unfinished(State::Failed, cause)),
+        (Some(StopCause::Withdrawn), None) => Some(Outcome {
+            unarchived: true,
+            ..unfinished(State::Cancelled, "its text was edited or deleted before it finished")
+        }),
+        (None, failure) => {
+            let wants_more =
+                |task: &recipe::Task| !task.is_chore() && matches!(job.task_state(&task.id), TaskState::Due(_));
+            let spent = budget::exhausted(job, config).filter(|_| tasks.iter().any(wants_more))?;
+            let failure = failure.map(|cause| format!(" after: {cause}")).unwrap_or_default();
+            Some(unfinished(State::Failed, &format!("its budget of {} is spent{failure}", budget::dollars(spent))))
+        }
+    }
+}
+
+/// The outcome of a design whose `status` says that it is settled.
+pub fn closed(status: &str) -> Outcome {
+    let cause = format!("its status is {status}, so `next_action` is reset without running");
+    Outcome { unarchived: true, ..Outcome::new(State::Skipped, cause) }
+}

@@ -1,0 +1,70 @@
+//! Verdicts on branches, and promoted lessons.
+
+use jiff::Timestamp;
+
+use super::{receipt, refused};
+use crate::attempt::Branch;
+use crate::error::{Error, Result};
+use crate::git::Merged;
+use crate::history::{Decision, Event, Job};
+use crate::item::Key;
+use crate::records::{COMMIT_LOCK, Records};
+use crate::report::{facts, lessons};
+use crate::store::lock::Lock;
+use crate::store::rewrite::Missing;
+use crate::worker::merge;
+use crate::{clock, limits, text};
+
+fn job<'a>(records: &'a Records, key: &Key, round: u32) -> Result<&'a Job> {
+    let found = records.ledger.history().jobs().find(|job| job.item.key == *key && job.round == round);
+    found.ok_or_else(|| Error::Refused(format!("{key} has nothing left to decide")))
+}
+
+/// Accepts or rejects a branch. Returns the receipt, and whether it was done: a merge can be stopped.
+pub fn decide(records: &mut Records, key: &Key, round: u32, branch: &Branch, accept: bool) -> Result<(String, bool)> {
+    let (project, title) = (&*records.project, job(records, key, round)?.item.title.clone());
+    let repo =
+        records.repo()?.ok_or_else(|| Error::Refused("the project is no longer in a git repository".to_owned()))?;
+    let decision = if accept {
+        let _turn = Lock::wait(&project.state(), COMMIT_LOCK)?;
+        let merged = repo.merge(branch, &merge::message(&title), None);
+        merge::decision(merged.unwrap_or_else(|error| Merged::Stopped(error.to_string())))
+    } else {
+        Decision::Rejected {
+            kept_as: repo.reject(branch)?,
+            until: clock::later(Timestamp::now(), project.config.disk.keep.0),
+        }
+    };
+    let words = format!("“{title}” was {}", facts::decided(branch, &decision, project));
+    let done = !matches!(decision, Decision::Stopped { .. });
+    let decided = Event::Decided { key: key.clone(), round, branch: branch.name.clone(), decision };
+    Ok((receipt(records, vec![decided], words)?, done))
+}
+
+pub fn dismiss(records: &mut Records, key: &Key, round: u32) -> Result<String> {
+    let words = format!("Dismissed “{}”", job(records, key, round)?.item.title);
+    receipt(records, vec![Event::Dismissed { key: key.clone(), round }], words)
+}
+
+/// Copies a lesson to the rules. `id` may be the start of its id.
+pub fn promote(records: &mut Records, id: &str) -> Result<String> {
+    let mut found = lessons::gather(records.ledger.history().jobs());
+    found.retain(|lesson| lesson.id.starts_with(id));
+    let [lesson] = found.as_slice() else {
+        return refused(format!("no one lesson has the id `{id}`; `fbatch promote` lists them"));
+    };
+    let (rule, path) = (format!("- {}", text::prose(&lesson.words)), records.project.rules());
+    let mut add = |old: &str| {
+        let newline = if old.contains("\r\n") { "\r\n" } else { "\n" };
+        let start = match old.trim_start_matches('\u{feff}') {
+            "" => format!("# Rules{newline}{newline}"),
+            text if text.ends_with('\n') => String::new(),
+            _ => newline.to_owned(),
+        };
+        Ok(old.lines().all(|line| line.trim() != rule).then(|| format!("{old}{start}{rule}{newline}")))
+    };
+    records.rewriter.edit(&path, limits::DESIGN_BYTES, Missing::Create, &mut add)?;
+    let words = format!("Promoted to {path}: {}", text::cut(&lesson.words, 200));
+    let promoted = Event::Promoted { lesson: lesson.id.clone() };
+    receipt(records, vec![promoted], words)
+}

@@ -1,0 +1,108 @@
+//! `completed.md` and `failed.md`: only ever appended to, each entry exactly once, whatever crashes.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use super::rewrite::{Missing, Rewriter};
+use crate::crash;
+use crate::error::{Doing, Result};
+use crate::item::Key;
+
+const MARKER: &str = "<!-- fbatch: filed ";
+
+pub struct Entry {
+    /// Ends with [`last_line`].
+    pub text: String,
+    /// Words in `text` that no other entry has.
+    pub signature: String,
+    /// An interrupted try may have written some or all of it.
+    pub doubtful: bool,
+}
+
+/// The line that ends an item's entry.
+pub fn last_line(key: &Key) -> String {
+    format!("{MARKER}{key} -->\n")
+}
+
+/// The items in an archive.
+pub fn keys(path: &Path) -> Vec<Key> {
+    let bytes = fs::read(path).unwrap_or_default();
+    let text = String::from_utf8_lossy(&bytes);
+    text.lines().filter_map(|line| Key::parse(line.strip_prefix(MARKER)?.strip_suffix(" -->")?)).collect()
+}
+
+pub fn append(root: &Path, relative: &str, entries: &[Entry], rewriter: &Rewriter) -> Result<()> {
+    if entries.is_empty() {
+        return Ok(());
+    }
+    let path = root.join(relative);
+    let folder = path.parent().unwrap_or(root);
+    fs::create_dir_all(folder).doing("create", folder)?;
+    let mut file = OpenOptions::new().read(true).append(true).create(true).open(&path).doing("open", &path)?;
+    let length = file.metadata().doing("read", &path)?.len();
+    let mut start = [0; 2];
+    if file.read_exact_at(&mut start, 0).is_ok() && matches!(start, [0xff, 0xfe] | [0xfe, 0xff]) {
+        // Saved as UTF-16, which plain appending would garble.
+        let mut add = |old: &str| Ok(Some(old.to_owned() + &addition(old, entries, true)));
+        return rewriter.edit(relative, u64::MAX, Missing::Create, &mut add).map(drop);
+    }
+    let doubtful = entries.iter().any(|entry| entry.doubtful);
+    let from = if doubtful { 0 } else { length.saturating_sub(1) };
+    let mut old = vec![0; (length - from) as usize];
+    file.read_exact_at(&mut old, from).doing("read", &path)?;
+    let new = match str::from_utf8(&old) {
+        Ok(old) => addition(old, entries, doubtful),
+        Err(_) => addition(&String::from_utf8_lossy(&old), entries, doubtful),
+    };
+    write(&mut file, length, &new).doing("append to", &path)?;
+    if length == 0 {
+        File::open(folder).and_then(|folder| folder.sync_all()).doing("sync", folder)?;
+    }
+    crash::point("archived");
+    Ok(())
+}
+
+fn write(file: &mut File, length: u64, text: &str) -> io::Result<()> {
+    // On a full disk, half an entry is taken back.
+    file.write_all(text.as_bytes()).inspect_err(|_| drop(file.set_len(length)))?;
+    file.sync_data()
+}
+
+/// What must follow `old` for it to hold every entry. With `search`, `old` is the whole archive.
+fn addition(old: &str, entries: &[Entry], search: bool) -> String {
+    let closed = |rest: &str| rest.split_once(MARKER).is_some_and(|(_, line)| line.contains('\n'));
+    let whole = |entry: &&Entry| search && old.rfind(&entry.signature).is_some_and(|at| closed(&old[at..]));
+    let new: String = entries.iter().filter(|entry| !whole(entry)).map(|entry| entry.text.as_str()).collect();
+    let torn = (2..=new.len().min(old.len())).rev().find(|&n| new.get(..n).is_some_and(|start| old.ends_with(start)));
+    match torn {
+        Some(written) => new[written..].to_owned(),
+        None if new.is_empty() || old.is_empty() || old.ends_with('\n') => new,
+        None => format!("\n{new}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_append_cut_at_any_byte_is_completed_without_a_repeat() {
+        let entry = |name: &str| Entry {
+            text: format!(
+                "\n# {name}\n\n**Result:** [output](runs/1/{name}/)\n{}",
+                last_line(&Key::of_design(name, ""))
+            ),
+            signature: format!("(runs/1/{name}/"),
+            doubtful: true,
+        };
+        let entries = [entry("one"), entry("two")];
+        let before = "# Mine\n";
+        let whole = before.to_owned() + &addition(before, &entries, true);
+        for cut in before.len()..=whole.len() {
+            let mended = whole[..cut].to_owned() + &addition(&whole[..cut], &entries, true);
+            assert_eq!(mended.replace("\n\n\n", "\n\n"), whole, "cut at {cut}");
+        }
+    }
+}

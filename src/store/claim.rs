@@ -1,0 +1,62 @@
+//! Claims. An attempt is alive for as long as its supervisor holds the lock on the task's claim file.
+//!
+//! Claims are taken and given up only under the ledger's lock, together with the events that say so. That is what
+//! makes it safe to delete the files.
+
+use std::fs;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use super::lock::{self, Lock};
+use crate::error::Result;
+use crate::history::{Attempt, History, TaskId};
+use crate::item::Key;
+
+pub struct Claim {
+    lock: Lock,
+    path: PathBuf,
+}
+
+fn name(key: &Key, task: &str) -> String {
+    format!("claims/{key}.{task}")
+}
+
+impl Claim {
+    /// `None` if another process holds it.
+    pub fn take(state: &Path, key: &Key, task: &str) -> Result<Option<Self>> {
+        let name = name(key, task);
+        Ok(Lock::try_take(state, &name)?.map(|lock| Self { lock, path: state.join(name) }))
+    }
+
+    /// Says what the worker is doing, for whoever looks.
+    pub fn show(&self, activity: &str) {
+        let line = format!("{activity}\n");
+        let _ = self.lock.file().write_all_at(line.as_bytes(), 0);
+    }
+
+    pub fn release(self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+/// What the worker on this task last showed.
+pub fn activity(state: &Path, key: &Key, task: &str) -> Option<String> {
+    let bytes = fs::read(state.join(name(key, task))).ok()?;
+    String::from_utf8_lossy(&bytes).lines().next().map(str::to_owned)
+}
+
+pub fn is_alive(state: &Path, key: &Key, task: &str, attempt: &Attempt) -> bool {
+    // With the file deleted, only the process itself can tell.
+    lock::is_held(&state.join(name(key, task))).unwrap_or_else(|| attempt.start.holder.is_alive())
+}
+
+/// The tasks that `history` shows as running and whose supervisor is gone.
+pub fn abandoned(state: &Path, history: &History) -> Vec<(Key, TaskId)> {
+    let gone = history.running().filter(|(job, task, attempt)| !is_alive(state, &job.item.key, task, attempt));
+    gone.map(|(job, task, _)| (job.item.key.clone(), task.clone())).collect()
+}
+
+/// Removes the file of an abandoned claim.
+pub fn discard(state: &Path, key: &Key, task: &str) {
+    let _ = fs::remove_file(state.join(name(key, task)));
+}

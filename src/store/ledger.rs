@@ -1,0 +1,188 @@
+//! The ledger together with the history that it adds up to.
+//!
+//! Every decision that two processes could both take is made inside [`Ledger::transact`], on a history that is
+//! current. An index saves reading old records again; it is only a cache, and any doubt discards it.
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::journal::Journal;
+use super::{archive, claim, replace};
+use crate::attempt::Verdict;
+use crate::error::{Doing, Result};
+use crate::history::{Event, History, Job, Record};
+use crate::item::Key;
+use crate::project::Project;
+
+const INDEX: &str = "index.json";
+/// Raise this whenever [`History`] or the way events fold into it changes.
+const INDEX_FORMAT: u32 = 1;
+/// Unindexed bytes that make a new index worth its writing.
+const INDEX_AFTER: u64 = 128 * 1024;
+
+#[derive(Serialize, Deserialize)]
+struct Index<H> {
+    format: u32,
+    ledger: String,
+    history: H,
+}
+
+pub struct Ledger {
+    journal: Journal,
+    state: PathBuf,
+    history: History,
+    indexed: u64,
+    /// Records read since they were last taken, if anybody wants them.
+    news: Option<Vec<Record>>,
+}
+
+impl Ledger {
+    pub fn open(project: &Project) -> Result<Self> {
+        let state = project.state();
+        let journal = Journal::open(&state, || imports(project))?;
+        let history = load(&journal, &state);
+        let mut ledger = Self { indexed: history.position, journal, state, history, news: None };
+        ledger.catch_up()?;
+        Ok(ledger)
+    }
+
+    /// The history as it stands, for a command that writes nothing. Attempts whose supervisor is gone show as lost.
+    pub fn peek(project: &Project) -> Result<History> {
+        let (state, now) = (project.state(), Timestamp::now());
+        let Some(journal) = Journal::read(&state)? else {
+            return Ok(supposing(History::default(), imports(project), now));
+        };
+        let mut history = load(&journal, &state);
+        fold(&journal, &mut history, drop)?;
+        let gone = claim::abandoned(&state, &history);
+        if gone.is_empty() {
+            return Ok(history);
+        }
+        // Those that ended properly a moment ago are in the ledger by now.
+        fold(&journal, &mut history, drop)?;
+        let still = claim::abandoned(&state, &history).into_iter().filter(|task| gone.contains(task));
+        let lost = still.map(|(key, task)| Event::Ended { key, task, ending: Box::new(Verdict::Lost.into()) });
+        Ok(supposing(history, lost.collect(), now))
+    }
+
+    /// An item's newest job, read again from the ledger if the history no longer holds it whole.
+    pub fn recall(state: &Path, history: &History, key: &Key) -> Result<Option<Job>> {
+        if let Some(job) = history.job(key) {
+            return Ok(Some(job.clone()));
+        }
+        let (Some(past), Some(journal)) = (history.past(key).filter(|past| past.offset > 0), Journal::read(state)?)
+        else {
+            return Ok(None);
+        };
+        let mut alone = History::default();
+        journal.lines(past.offset, |line, end| {
+            let mentioned = str::from_utf8(line).is_ok_and(|line| line.contains(key.as_str()));
+            if let Some(mut record) = mentioned.then(|| serde_json::from_slice::<Record>(line).ok()).flatten() {
+                if let Event::Decided { round, .. } | Event::Dismissed { round, .. } = &mut record.event {
+                    *round = u32::from(*round == past.round);
+                }
+                alone.apply(&record, end);
+            }
+        })?;
+        Ok(alone.job(key).map(|job| Job { round: past.round, ..job.clone() }))
+    }
+
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    /// The records that have arrived since the last call. The first call starts the collecting.
+    pub fn take_news(&mut self) -> Vec<Record> {
+        self.news.replace(Vec::new()).unwrap_or_default()
+    }
+
+    pub fn has_news(&self) -> bool {
+        self.news.as_ref().is_some_and(|news| !news.is_empty())
+    }
+
+    pub fn catch_up(&mut self) -> Result<()> {
+        self.transact(|_| Ok(Vec::new()))
+    }
+
+    /// Appends the events that `decide` makes of the current history, with no other writer in between.
+    /// They survive the end of any process at once, and a power cut after [`Self::sync`].
+    pub fn transact(&mut self, decide: impl FnOnce(&History) -> Result<Vec<Event>>) -> Result<()> {
+        let known = self.journal.header().to_owned();
+        self.journal.lock()?;
+        let done = (|| {
+            if self.journal.header() != known || self.journal.len()? < self.history.position {
+                (self.history, self.indexed) = (History::default(), 0);
+                fold(&self.journal, &mut self.history, drop)?;
+            }
+            self.read_on()?;
+            self.journal.append(&decide(&self.history)?)?;
+            self.read_on()
+        })();
+        self.journal.unlock();
+        done
+    }
+
+    /// Appends events that hold whatever the history is, durably.
+    pub fn record(&mut self, events: Vec<Event>) -> Result<()> {
+        self.transact(|_| Ok(events))?;
+        self.sync()
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.journal.sync()
+    }
+
+    fn read_on(&mut self) -> Result<()> {
+        fold(&self.journal, &mut self.history, |record| self.news.iter_mut().for_each(|news| news.push(record.clone())))
+    }
+
+    /// Writes a new index if enough has happened since the last.
+    pub fn index(&mut self) -> Result<()> {
+        if self.history.position < self.indexed + INDEX_AFTER {
+            return Ok(());
+        }
+        // An index must never be ahead of the ledger on the disk.
+        self.sync()?;
+        let path = self.state.join(INDEX);
+        let index = Index { format: INDEX_FORMAT, ledger: self.journal.header().to_owned(), history: &self.history };
+        replace::write(&self.state, &path, &serde_json::to_vec(&index).doing("write", &path)?)?;
+        self.indexed = self.history.position;
+        Ok(())
+    }
+}
+
+fn imports(project: &Project) -> Vec<Event> {
+    let keys = archive::keys(&project.path(&project.completed()));
+    if keys.is_empty() { Vec::new() } else { vec![Event::Imported { keys }] }
+}
+
+/// `history` as if `events` had been recorded.
+fn supposing(mut history: History, events: Vec<Event>, at: Timestamp) -> History {
+    for event in events {
+        history.apply(&Record { at, event }, history.position);
+    }
+    history
+}
+
+fn load(journal: &Journal, state: &Path) -> History {
+    let index = std::fs::read(state.join(INDEX)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+    let fits = |index: &Index<History>| {
+        index.format == INDEX_FORMAT
+            && index.ledger == journal.header()
+            && journal.len().is_ok_and(|length| index.history.position <= length)
+    };
+    index.filter(fits).map(|index| index.history).unwrap_or_default()
+}
+
+fn fold(journal: &Journal, history: &mut History, mut seen: impl FnMut(Record)) -> Result<()> {
+    if journal.len()? > history.position {
+        history.position = journal.records(history.position, |record, span| {
+            history.position = span.start;
+            history.apply(&record, span.end);
+            seen(record);
+        })?;
+    }
+    Ok(())
+}

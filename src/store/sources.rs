@@ -1,0 +1,230 @@
+//! Reads the inbox and the designs into a [`Queue`]. A file is read again only when it may have changed.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::designs::Finder;
+use super::document::{self, Stamp};
+use crate::error::Result;
+use crate::history::History;
+use crate::item::{Item, Key};
+use crate::problem::Problem;
+use crate::project::Project;
+use crate::schedule::{Flaw, Queue, Review, Sighting};
+use crate::source::design::{self, Design};
+use crate::source::{self, inbox};
+use crate::{clock, limits};
+
+/// A file can be empty or absent for a moment during a save.
+pub const SAVE_GRACE: Duration = Duration::from_secs(2);
+
+pub struct Sources {
+    finder: Finder,
+    inbox: File,
+    designs: BTreeMap<String, File>,
+    /// The longest that new text must settle. Text that is there from the start waits less, or not at all.
+    patience: Duration,
+    /// Items that vanished a moment ago, which need not settle again if they are back at once.
+    vanished: HashMap<Key, (Timestamp, Sighting)>,
+}
+
+#[derive(Default)]
+struct File {
+    /// `None` if it is absent, or so fresh that another write could keep the stamp.
+    stamp: Option<Stamp>,
+    /// Kept only if it holds anything.
+    text: Option<String>,
+    unreadable: bool,
+    items: Vec<Arc<Item>>,
+    present: HashMap<Key, Sighting>,
+    problems: Vec<Problem>,
+    review: Option<String>,
+}
+
+/// What may have changed.
+#[derive(Debug, Default)]
+pub struct Stale {
+    pub everything: bool,
+    pub inbox: bool,
+    /// Designs, or folders of them, from the project root.
+    pub paths: Vec<String>,
+}
+
+impl Stale {
+    pub fn everything() -> Self {
+        Self { everything: true, ..Self::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.everything && !self.inbox && self.paths.is_empty()
+    }
+}
+
+impl Sources {
+    /// Text that the first reading finds must have stood for `settle` or `patience`, whichever is less.
+    pub fn new(project: &Project, patience: Duration) -> Result<Self> {
+        let finder = Finder::new(&project.root, &project.config)?;
+        Ok(Self { finder, inbox: File::default(), designs: BTreeMap::new(), patience, vanished: HashMap::new() })
+    }
+
+    /// The queue as the files have it now.
+    pub fn read(project: &Project, history: &History) -> Result<Queue> {
+        let mut sources = Self::new(project, Duration::ZERO)?;
+        sources.refresh(project, &Stale::everything(), Timestamp::now());
+        Ok(sources.queue(project, history, history.position))
+    }
+
+    /// Takes up a new configuration. What has settled stays settled.
+    pub fn reconfigure(&mut self, project: &Project) -> Result<()> {
+        self.finder = Finder::new(&project.root, &project.config)?;
+        (self.inbox.stamp, self.inbox.text) = (None, None);
+        Ok(())
+    }
+
+    pub fn design_folders(&self) -> Vec<PathBuf> {
+        self.finder.folders()
+    }
+
+    /// Returns whether anything differs.
+    pub fn refresh(&mut self, project: &Project, stale: &Stale, now: Timestamp) -> bool {
+        self.vanished.retain(|_, (since, _)| clock::between(*since, now) < SAVE_GRACE);
+        let mut changed = false;
+        if stale.everything || stale.inbox {
+            let (path, mut file) = (&project.config.inbox, std::mem::take(&mut self.inbox));
+            changed |= self.reread(&mut file, project, path, Stamp::of(&project.path(path)), now);
+            self.inbox = file;
+        }
+        let holds_designs = |path: &String| {
+            let inside = format!("{path}/");
+            let next = self.designs.range(inside.clone()..).next();
+            project.path(path).is_dir() || next.is_some_and(|(known, _)| known.starts_with(&inside))
+        };
+        let found: Vec<(String, Option<Stamp>)> = if stale.everything || stale.paths.iter().any(holds_designs) {
+            let mut all: BTreeMap<_, _> = self.designs.keys().map(|path| (path.clone(), None)).collect();
+            all.extend(self.finder.find().into_iter().map(|(path, stamp)| (path, Some(stamp))));
+            all.into_iter().collect()
+        } else {
+            let designs = stale.paths.iter().filter(|path| self.finder.matches(path));
+            designs.map(|path| (path.clone(), Stamp::of(&project.path(path)))).collect()
+        };
+        for (path, stamp) in found {
+            let mut file = self.designs.remove(&path).unwrap_or_default();
+            if stamp.is_some() {
+                changed |= self.reread(&mut file, project, &path, stamp, now);
+                self.designs.insert(path, file);
+            } else {
+                changed |= file.text.is_some() || file.unreadable;
+            }
+        }
+        self.patience = Duration::MAX;
+        changed
+    }
+
+    fn reread(&mut self, file: &mut File, project: &Project, path: &str, stamp: Option<Stamp>, now: Timestamp) -> bool {
+        if stamp.is_some() && stamp == file.stamp {
+            return false;
+        }
+        tracing::debug!(path, "reading");
+        let is_inbox = path == project.config.inbox;
+        let stamp = stamp.filter(|stamp| !stamp.is_racy());
+        let read =
+            document::read(&project.root, path, if is_inbox { limits::INBOX_BYTES } else { limits::DESIGN_BYTES });
+        let mut new = match read {
+            Ok(text) if text.is_some() && text == file.text => {
+                file.stamp = stamp;
+                return false;
+            }
+            Ok(Some(text)) if is_inbox => File::inbox(project, text),
+            Ok(Some(text)) => File::design(path, text),
+            Ok(None) => File::default(),
+            Err(problem) => File { unreadable: true, problems: vec![problem], ..File::default() },
+        };
+        new.stamp = stamp;
+        let wait =
+            Some(project.config.settle.0.min(self.patience)).filter(|wait| !wait.is_zero() && !new.present.is_empty());
+        let settles = wait.map(|wait| clock::later(modified(project, path, file, now), wait));
+        for (key, sighting) in &mut new.present {
+            // A design's whole file goes to the worker, so any edit to it must settle.
+            let known = file.present.remove(key).or_else(|| self.vanished.remove(key).map(|(_, sighting)| sighting));
+            *sighting = known.filter(|_| is_inbox).unwrap_or(Sighting { settles });
+        }
+        self.vanished.extend(file.present.drain().map(|(key, sighting)| (key, (now, sighting))));
+        let changed = file.text != new.text || file.problems != new.problems;
+        *file = new;
+        changed
+    }
+
+    /// Makes an item that fbatch took out settle like any new text, should it come back.
+    pub fn forget(&mut self, key: &Key) {
+        self.vanished.remove(key);
+    }
+
+    /// `seen` is the ledger's position before the last refresh.
+    pub fn queue(&self, project: &Project, history: &History, seen: u64) -> Queue {
+        let (mut queue, mut items) = (Queue::default(), Vec::new());
+        queue.seen = seen;
+        for (path, file) in self.files(project) {
+            items.extend(file.items.iter().cloned());
+            queue.present.extend(file.present.iter().map(|(key, sighting)| (key.clone(), *sighting)));
+            queue.problems.extend(file.problems.iter().cloned());
+            queue.reviews.extend(file.review.clone().map(|title| Review { title, path: path.clone() }));
+            queue.unreadable.extend(file.unreadable.then(|| path.clone()));
+        }
+        for Flaw { item, option, message, help } in queue.arrange(items, project, history) {
+            let file = self.designs.get(&item.source).unwrap_or(&self.inbox);
+            let text = file.text.as_deref().unwrap_or_default();
+            let line = source::option_line(text, &item, option);
+            queue.problems.push(Problem::error(&item.source, line, message, help).within(text));
+        }
+        queue.problems.sort_by(|a, b| {
+            (a.path != project.config.inbox, &a.path, a.line).cmp(&(b.path != project.config.inbox, &b.path, b.line))
+        });
+        queue
+    }
+
+    fn files<'a>(&'a self, project: &'a Project) -> impl Iterator<Item = (&'a String, &'a File)> {
+        std::iter::once((&project.config.inbox, &self.inbox)).chain(&self.designs)
+    }
+}
+
+/// When the text that is new in `path` appeared, at the latest.
+fn modified(project: &Project, path: &str, before: &File, now: Timestamp) -> Timestamp {
+    use std::os::unix::fs::MetadataExt;
+    // The change time, unlike the modification time, cannot be set back by a copy or a checkout.
+    let changed = std::fs::metadata(project.path(path)).ok().filter(|_| before.text.is_none());
+    let changed = changed.and_then(|file| Timestamp::new(file.ctime(), i32::try_from(file.ctime_nsec()).ok()?).ok());
+    changed.map_or(now, |changed| changed.min(now))
+}
+
+impl File {
+    fn inbox(project: &Project, text: String) -> Self {
+        let reading = inbox::read(&project.config.inbox, &text, &project.config);
+        let keys = reading.items.iter().map(|item| item.key.clone()).chain(reading.held);
+        Self {
+            present: keys.map(|key| (key, Sighting::default())).collect(),
+            items: reading.items.into_iter().map(Arc::new).collect(),
+            problems: reading.problems,
+            text: Some(text),
+            ..Self::default()
+        }
+    }
+
+    fn design(path: &str, text: String) -> Self {
+        let (design, problems) = design::read(path, &text);
+        let mut file = Self { unreadable: problems.iter().any(Problem::is_error), problems, ..Self::default() };
+        match design {
+            Design::Idle if file.problems.is_empty() => return file,
+            Design::Idle => {}
+            Design::Review { title, .. } => file.review = Some(title),
+            Design::Queued(item) => {
+                file.present.insert(item.key.clone(), Sighting::default());
+                file.items.push(Arc::from(item));
+            }
+        }
+        Self { text: Some(text), ..file }
+    }
+}

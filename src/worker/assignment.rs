@@ -1,0 +1,89 @@
+//! What a runner asks of a supervisor, and the reply. One JSON line each way. Both ends are the same program.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::attempt::{Branch, Session};
+use crate::clock::Period;
+use crate::config::{Disk, Git, Worker};
+use crate::history::TaskId;
+use crate::item::Key;
+
+/// All that one attempt needs, so that a supervisor reads no configuration.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Assignment {
+    pub key: Key,
+    pub round: u32,
+    pub task: TaskId,
+    /// The ledger's position when the runner decided on this. Later records may make it void.
+    pub seen: u64,
+    pub runner: u32,
+    pub title: String,
+    pub worker_name: String,
+    pub worker: Worker,
+    pub duty: Duty,
+    pub site: Site,
+    /// The task's folder, from the project root.
+    pub out: String,
+    /// From the project root.
+    pub log: String,
+    pub variables: Vec<(String, String)>,
+    pub cap_usd: Option<f64>,
+    pub timeout: Period,
+    pub kill_grace: Period,
+    pub git: Git,
+    pub disk: Disk,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Duty {
+    Call(Box<Summons>),
+    /// Merge this branch if the worker's check passes on the result.
+    Merge(Branch),
+}
+
+/// What the worker is told.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Summons {
+    /// Standard input, or an agent's prompt.
+    pub input: String,
+    /// For the shell worker.
+    pub scripts: Vec<String>,
+    /// A session to go on with, and what to say in it in place of `input`.
+    pub resume: Option<(Session, String)>,
+    /// What an agent may not write to, from the root of its workspace and of the project.
+    pub protected: Vec<String>,
+}
+
+/// Where the worker works.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Site {
+    Root,
+    /// The task's folder, where there is no repository to make a worktree of.
+    Out,
+    Worktree {
+        branch: String,
+        /// The tips of the items that it comes after.
+        after: Vec<String>,
+        /// Project files that it needs as they are, committed or not.
+        inputs: Vec<String>,
+    },
+}
+
+impl Site {
+    /// The folder for the worktree of `branch`.
+    pub fn worktree_path(state: &std::path::Path, branch: &str) -> PathBuf {
+        state.join("worktrees").join(branch.rsplit('/').next().unwrap_or(branch))
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Reply {
+    /// The ledger says how.
+    Ended,
+    /// Another process got there first, or the reasons for it no longer hold. Nothing was started.
+    Void,
+    /// The start could not be recorded. Nothing was started.
+    Refused(String),
+}

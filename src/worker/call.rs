@@ -1,0 +1,242 @@
+//! The call of the worker itself, of any kind, and the judging of how it ended.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::agent::{self, Agent, Call, Conclusion};
+use super::capture::{self, Log, Spool, Tail};
+use super::child::{self, Cut, Exit, Listener, Stream};
+use super::perform::{Underway, Witness, megabytes, unfit};
+use super::{Summons, program, protocol};
+use crate::attempt::{Report, Session, Verdict};
+use crate::config::Kind;
+use crate::error::{Doing, Result};
+use crate::{limits, text};
+
+const TAIL: usize = 8 * 1024;
+const HEAD: usize = 4 * 1024;
+
+/// A worker's process that has ended, and all that was heard from it.
+pub struct Called {
+    exit: Exit,
+    heard: Heard,
+}
+
+struct Heard {
+    /// Reads the events of a worker that prints them.
+    agent: Option<Box<dyn Agent>>,
+    /// The unfinished line of events; `None` while one that is too long is skipped.
+    line: Option<Vec<u8>>,
+    answer: Spool,
+    head: Vec<u8>,
+    out: Tail,
+    err: Tail,
+}
+
+struct Ear<'a> {
+    heard: &'a mut Heard,
+    log: &'a mut Log,
+    witness: &'a mut dyn Witness,
+}
+
+impl Listener for Ear<'_> {
+    fn hear(&mut self, stream: Stream, bytes: &[u8]) {
+        self.log.write(bytes);
+        let heard = &mut *self.heard;
+        match (stream, &mut heard.agent) {
+            (Stream::Err, _) => heard.err.push(bytes),
+            (Stream::Out, None) => {
+                heard.head.extend(bytes.iter().take(HEAD - heard.head.len()));
+                heard.out.push(bytes);
+                heard.answer.write(bytes);
+            }
+            (Stream::Out, Some(agent)) => {
+                for part in bytes.split_inclusive(|byte| *byte == b'\n') {
+                    heard.line.take_if(|line| line.len() + part.len() > limits::EVENT_BYTES);
+                    heard.line.iter_mut().for_each(|line| line.extend(part));
+                    if part.ends_with(b"\n")
+                        && let Some(line) = heard.line.replace(Vec::new())
+                    {
+                        agent.read(String::from_utf8_lossy(&line).trim_end());
+                    }
+                }
+                agent.session().into_iter().for_each(|session| self.witness.session(session));
+                agent.activity().into_iter().for_each(|activity| self.witness.activity(activity));
+            }
+        }
+    }
+
+    fn is_finished(&self) -> bool {
+        self.heard.agent.as_ref().is_some_and(|agent| agent.is_finished())
+    }
+
+    fn tick(&mut self) {
+        self.witness.tick();
+        if self.heard.agent.is_none() {
+            let said = Some(self.heard.err.text()).filter(|said| !said.is_empty());
+            self.witness.activity(&capture::last_lines(&said.unwrap_or_else(|| self.heard.out.text()), 1));
+        }
+    }
+}
+
+impl Called {
+    fn conclude(&mut self, produced: bool) -> Option<Conclusion> {
+        let exit = agent::Exit { status: self.exit.code(), stderr_tail: &self.heard.err.text(), produced };
+        Some(self.heard.agent.as_mut()?.conclude(&exit, Timestamp::now(), &TimeZone::system()))
+    }
+}
+
+impl Underway<'_> {
+    pub fn call(&mut self, summons: &Summons, workspace: &Path) -> Result<Called, Verdict> {
+        if let Some((session, follow_up)) = &summons.resume {
+            let mut called = self.call_once(summons, follow_up, Some(session), workspace)?;
+            if called.exit.cut.is_some() || !called.conclude(true).is_some_and(|conclusion| conclusion.session_lost) {
+                return Ok(called);
+            }
+            self.log.note("the session is gone, so a new one starts");
+        }
+        self.call_once(summons, &summons.input, None, workspace)
+    }
+
+    fn call_once(
+        &mut self,
+        summons: &Summons,
+        input: &str,
+        resume: Option<&Session>,
+        workspace: &Path,
+    ) -> Result<Called, Verdict> {
+        let (post, worker) = (self.post, &self.assignment.worker);
+        let scratch = post.scratch.path();
+        if !scratch.exists() {
+            // A cleaner of temporary files has taken it.
+            crate::store::lock::private_folder(scratch)?;
+        }
+        let roots = if workspace == post.root { &[workspace][..] } else { &[workspace, &post.root] };
+        let protected = roots.iter().flat_map(|root| summons.protected.iter().map(|path| root.join(path)));
+        // A relative program is the project's own copy, which the worker cannot have changed on its branch.
+        let mut anchored = worker.clone();
+        anchored.command.iter_mut().take(1).for_each(|name| *name = program::anchored(name, &[&post.root]));
+        let started = agent::start(&Call {
+            worker: &anchored,
+            prompt: input,
+            slash_command: false,
+            workspace,
+            out: &self.out,
+            scratch,
+            protected: &protected.collect::<Vec<_>>(),
+            resume,
+            budget_usd: self.assignment.cap_usd,
+            extra_schema: None,
+            lists_files: false,
+        });
+        let started = started.map_err(|error| if error.is_disk() { error.into() } else { unfit(error.to_string()) })?;
+        let (mut command, stdin, agent) = match started {
+            Some((launch, agent)) => (launch.command, self.scratch_file("input", &launch.stdin)?, Some(agent)),
+            None => {
+                (self.plain_command(&agent::program(&anchored), summons)?, self.scratch_file("input", input)?, None)
+            }
+        };
+        let result = self.result_path();
+        let _ = fs::remove_file(&result)
+            .or_else(|error| if result.is_dir() { fs::remove_dir_all(&result) } else { Err(error) });
+        self.situate(command.stdin(File::open(&stdin).doing("read", &stdin)?).env("FBATCH_RESULT", result), workspace);
+        let mut heard = Heard {
+            agent,
+            line: Some(Vec::new()),
+            answer: Spool::new(&post.state, megabytes(self.assignment.disk.max_log_mb)),
+            head: Vec::new(),
+            out: Tail::new(TAIL),
+            err: Tail::new(TAIL),
+        };
+        let (name, limits) = (command.get_program().to_string_lossy().into_owned(), self.limits());
+        let mut ear = Ear { heard: &mut heard, log: &mut self.log, witness: self.witness };
+        let exit = child::run(command, limits, &post.signals, &mut ear).map_err(|error| {
+            unfit(format!("cannot start `{name}`: {error}; install it, or mend the worker's `command` in fbatch.toml"))
+        })?;
+        // The last event may lack its newline.
+        if ear.heard.agent.is_some() && ear.heard.line.as_ref().is_some_and(|line| !line.is_empty()) {
+            ear.hear(Stream::Out, b"\n");
+        }
+        self.account(&exit);
+        Ok(Called { exit, heard })
+    }
+
+    fn plain_command(&self, argv: &[String], summons: &Summons) -> Result<Command, Verdict> {
+        let mut command = program::command(argv, &[]);
+        if self.assignment.worker.kind == Kind::Shell {
+            if summons.scripts.is_empty() {
+                let cause = "it has no fenced `sh` block for the shell worker to run; add one, or name another worker";
+                return Err(Verdict::Hopeless { cause: cause.to_owned() });
+            }
+            command.arg(self.scratch_file("entry.sh", &protocol::script(&summons.scripts))?);
+        }
+        Ok(command)
+    }
+
+    pub fn scratch_file(&self, name: &str, content: &str) -> Result<PathBuf> {
+        let path = self.post.scratch.path().join(name);
+        // Truncating a file makes ext4 flush it.
+        let _ = fs::remove_file(&path);
+        fs::write(&path, content).doing("write", &path)?;
+        Ok(path)
+    }
+
+    fn result_path(&self) -> PathBuf {
+        self.post.scratch.path().join("result.json")
+    }
+
+    /// Fills in the verdict, report and cost, and returns what becomes `output.md`.
+    pub fn judge(&mut self, mut called: Called, produced: bool) -> Spool {
+        let (secrets, conclusion) = (&self.post.secrets, called.conclude(produced));
+        let Called { exit, heard } = called;
+        let said = [&heard.err, &heard.out].map(|tail| capture::last_lines(&secrets.mask(&tail.text()), 12));
+        let last_words = said.into_iter().find(|words| !words.is_empty()).unwrap_or_default();
+        let filed = protocol::read_report(&self.result_path()).map(protocol::tidy);
+        let (opening, answer) = if let Some(conclusion) = conclusion {
+            let Conclusion { verdict, answer, report, cost, pause, .. } = conclusion;
+            let report = Some(protocol::tidy(report)).filter(|report| *report != Report::default());
+            self.ending.report = report.or(filed.ok()).unwrap_or_default();
+            (self.ending.verdict, self.ending.cost, self.ending.pause) = (verdict, cost, pause);
+            heard.agent.and_then(|agent| agent.session()).into_iter().for_each(|session| self.witness.session(session));
+            (capture::first_lines(&secrets.mask(&answer)), Spool::of(&self.post.state, answer))
+        } else {
+            self.ending.report = filed.clone().unwrap_or_default();
+            self.ending.cost.usd = self.ending.report.cost_usd;
+            self.ending.verdict =
+                match (protocol::verdict(&exit, &self.ending.report, &last_words, Timestamp::now()), filed) {
+                    (Verdict::Succeeded, Err(reason)) => self.reject_result(&reason),
+                    (verdict, _) => verdict,
+                };
+            (capture::first_lines(&secrets.mask(&String::from_utf8_lossy(&heard.head))), heard.answer)
+        };
+        match exit.cut {
+            Some(Cut::Stopped) => self.ending.verdict = Verdict::Stopped,
+            // An agent that sat out its time in the face of an outage did not fail the item.
+            Some(Cut::Timeout(_) | Cut::Silent(_)) if !matches!(self.ending.verdict, Verdict::Unavailable(_)) => {
+                self.ending.verdict = Verdict::failed(exit.describe());
+            }
+            _ => {}
+        }
+        let succeeded = self.ending.verdict == Verdict::Succeeded;
+        self.ending.excerpt = if succeeded || last_words.is_empty() { opening } else { last_words };
+        answer
+    }
+
+    /// The work may be done or may hold a question, so it is neither called done nor paid for again.
+    fn reject_result(&mut self, reason: &str) -> Verdict {
+        let kept = format!("{}.result.json", self.assignment.log.trim_end_matches(".log"));
+        self.log.note("its result file cannot be read");
+        let copied = self.result_path().is_file() && fs::copy(self.result_path(), self.post.root.join(&kept)).is_ok();
+        let place = if copied { format!("it is kept as {kept}; ") } else { String::new() };
+        let reason = text::cut(reason, 200);
+        Verdict::Hopeless {
+            cause: format!(
+                "the worker exited 0, but its FBATCH_RESULT file cannot be read: {reason}; {place}mend the JSON that the worker writes"
+            ),
+        }
+    }
+}

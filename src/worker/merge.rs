@@ -1,0 +1,52 @@
+//! `merge = "auto"`: a branch is merged only after the worker's check has passed on the merged result.
+
+use std::path::Path;
+
+use super::Site;
+use super::perform::Underway;
+use crate::attempt::{Branch, Verdict};
+use crate::git::Merged;
+use crate::history::{Decision, Event};
+use crate::records::COMMIT_LOCK;
+use crate::store::lock::Lock;
+use crate::text;
+
+impl Underway<'_> {
+    /// A merge that is stopped still succeeds as an attempt: the branch then waits for the person.
+    pub fn merge(&mut self, branch: &Branch) -> Result<(), Verdict> {
+        let (post, assignment) = (self.post, self.assignment);
+        let mut stopped = false;
+        let merged = self.repo().and_then(|repo| {
+            repo.close_worktree(&Site::worktree_path(&post.state, &branch.name), &branch.name)?;
+            // fbatch's own commits would move the target while the check runs.
+            let _turn = Lock::wait(&post.state, COMMIT_LOCK)?;
+            let mut verify = |merged: &Path| {
+                self.set_up(merged).and_then(|()| self.check(merged)).map_err(|verdict| {
+                    stopped = verdict == Verdict::Stopped;
+                    format!("on the merged result, {}", verdict.failure().unwrap_or("the check could not run"))
+                })
+            };
+            repo.merge(branch, &message(&assignment.title), Some(&mut verify))
+        });
+        if stopped {
+            return Err(Verdict::Stopped);
+        }
+        let decision =
+            post.secrets.mask_within(decision(merged.unwrap_or_else(|error| Merged::Stopped(error.to_string()))));
+        let (key, branch) = (assignment.key.clone(), branch.name.clone());
+        self.witness.remember(Event::Decided { key, round: assignment.round, branch, decision });
+        Ok(())
+    }
+}
+
+pub fn message(title: &str) -> String {
+    format!("Merge: {}\n", text::cut(&text::line(title), 65))
+}
+
+pub fn decision(merged: Merged) -> Decision {
+    match merged {
+        Merged::Done { commit } => Decision::Merged { commit: Some(commit) },
+        Merged::Already => Decision::Merged { commit: None },
+        Merged::Stopped(reason) => Decision::Stopped { reason },
+    }
+}

@@ -1,0 +1,202 @@
+//! The process that holds a claim. It records the start, runs the attempt, records the end, and only then lets go.
+//!
+//! It needs nothing from its runner after the assignment, so an attempt ends truly even if the runner is killed.
+//! It takes one assignment after another until its standard input closes.
+
+use std::io::{self, BufRead, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use super::child::Signals;
+use super::perform::{self, Witness};
+use super::secrets::Secrets;
+use super::{Assignment, Duty, Reply, Site};
+use crate::attempt::{Session, Verdict};
+use crate::crash;
+use crate::error::{Doing, Result};
+use crate::history::{Event, Start};
+use crate::platform::process::{self, Identity};
+use crate::project::STATE_FOLDER;
+use crate::store::claim::Claim;
+use crate::store::journal::Journal;
+
+/// The hidden verb that starts a supervisor, in the project's root.
+pub const VERB: &str = "__supervise";
+
+/// What a supervisor has for all its attempts.
+pub struct Post {
+    pub root: PathBuf,
+    pub state: PathBuf,
+    pub identity: Identity,
+    pub signals: Signals,
+    pub secrets: Secrets,
+    /// Outside the project, where a worker's `git clean` cannot reach it.
+    pub scratch: tempfile::TempDir,
+}
+
+pub fn main() -> ExitCode {
+    process::leave_terminal();
+    process::adopt_orphans();
+    match serve() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            reply(&Reply::Refused(error.to_string()));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn serve() -> Result<()> {
+    let post = Post::here()?;
+    let mut journal = Journal::open(&post.state, Vec::new)?;
+    for line in io::stdin().lock().lines() {
+        // Half a line means that the runner died while it wrote.
+        let Some(assignment) = line.ok().and_then(|line| serde_json::from_str(&line).ok()) else { break };
+        if post.signals.must_stop() {
+            break;
+        }
+        let answer = attend(&post, &mut journal, &assignment)?;
+        // A request to stop was meant for that attempt, so it must not meet the next.
+        if post.signals.must_stop() {
+            break;
+        }
+        reply(&answer);
+    }
+    Ok(())
+}
+
+impl Post {
+    fn here() -> Result<Self> {
+        let root = std::env::current_dir().doing("find", Path::new("."))?;
+        let (state, temporary) = (root.join(STATE_FOLDER), std::env::temp_dir());
+        let mut folder = tempfile::Builder::new();
+        folder.prefix("fbatch-").permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        Ok(Self {
+            scratch: folder
+                .tempdir_in(&temporary)
+                .or_else(|_| folder.tempdir_in(&state))
+                .doing("write to", &temporary)?,
+            signals: Signals::install().doing("watch for signals in", &root)?,
+            identity: Identity::own(),
+            secrets: Secrets::from_environment(),
+            root,
+            state,
+        })
+    }
+}
+
+fn reply(reply: &Reply) {
+    // The runner may be gone, and that is no matter.
+    let _ = serde_json::to_string(reply).map(|line| writeln!(io::stdout(), "{line}"));
+}
+
+fn attend(post: &Post, journal: &mut Journal, assignment: &Assignment) -> Result<Reply> {
+    journal.lock()?;
+    let claimed = claim(post, journal, assignment);
+    journal.unlock();
+    let Some(claim) = claimed? else { return Ok(Reply::Void) };
+    journal.sync()?;
+    crash::point("attempt started");
+    let mut held = Held { journal, claim, assignment, session: None, unrecorded: Vec::new() };
+    let ending = perform::attempt(post, assignment, &mut held);
+    crash::point("attempt over");
+    let Held { journal, claim, session, unrecorded: mut events, .. } = held;
+    let (key, task) = (&assignment.key, &assignment.task);
+    events.extend(session.map(|session| Event::Session { key: key.clone(), task: task.clone(), session }));
+    events.push(Event::Ended { key: key.clone(), task: task.clone(), ending: Box::new(ending) });
+    let mut claim = Some(claim);
+    // The outcome exists nowhere else, so a full disk is waited out.
+    while let Err(error) = append(journal, &events, || claim.take().into_iter().for_each(Claim::release)) {
+        if !error.is_disk() {
+            return Err(error);
+        }
+        std::thread::sleep(Duration::from_secs(1));
+    }
+    journal.sync()?;
+    Ok(Reply::Ended)
+}
+
+/// Appends `events`, and calls `then` before any other process can read them.
+fn append(journal: &mut Journal, events: &[Event], then: impl FnOnce()) -> Result<()> {
+    journal.lock()?;
+    let appended = journal.append(events).map(|()| then());
+    journal.unlock();
+    appended
+}
+
+/// Takes the claim and records the start, unless the ledger has overtaken the assignment.
+fn claim(post: &Post, journal: &mut Journal, assignment: &Assignment) -> Result<Option<Claim>> {
+    let mut void = journal.len()? < assignment.seen;
+    journal.records(assignment.seen, |record, _| void |= voids(&record.event, assignment))?;
+    let Assignment { key, task, .. } = assignment;
+    let Some(claim) = (if void { None } else { Claim::take(&post.state, key, task)? }) else { return Ok(None) };
+    let start = Start {
+        worker: assignment.worker_name.clone(),
+        kind: assignment.worker.kind,
+        chore: !matches!(assignment.duty, Duty::Call(_)),
+        holder: post.identity.clone(),
+        runner: assignment.runner,
+        log: assignment.log.clone(),
+        reserved_usd: assignment.cap_usd,
+        worktree: match &assignment.site {
+            Site::Worktree { branch, .. } => Some(branch.clone()),
+            Site::Root | Site::Out => None,
+        },
+    };
+    journal.append(&[Event::Started { key: key.clone(), task: task.clone(), start }])?;
+    Ok(Some(claim))
+}
+
+/// Whether the runner might have decided otherwise, had it known of `event`.
+fn voids(event: &Event, assignment: &Assignment) -> bool {
+    match event {
+        Event::Started { key, task, start } => {
+            let shares_budget = start.reserved_usd.is_some() && assignment.cap_usd.is_some();
+            (*key == assignment.key && *task == assignment.task) || (shares_budget && start.runner != assignment.runner)
+        }
+        Event::Ended { ending, .. } => {
+            let billed = !ending.cost.estimate && ending.cost.usd.is_some_and(|usd| usd > 0.0);
+            billed || ending.pause.is_some() || matches!(ending.verdict, Verdict::Unavailable(_))
+        }
+        Event::Stopping { key, .. } | Event::Finished { key, .. } => *key == assignment.key,
+        Event::Paused { .. } | Event::Tripped { .. } | Event::Stop { .. } => true,
+        _ => false,
+    }
+}
+
+/// A running attempt's tie to the ledger.
+struct Held<'a> {
+    journal: &'a mut Journal,
+    claim: Claim,
+    assignment: &'a Assignment,
+    session: Option<Session>,
+    unrecorded: Vec<Event>,
+}
+
+impl Witness for Held<'_> {
+    fn session(&mut self, session: Session) {
+        if self.session.as_ref().is_none_or(|known| known.id != session.id) {
+            let (key, task) = (self.assignment.key.clone(), self.assignment.task.clone());
+            // If this fails, the end brings it along.
+            let event = Event::Session { key, task, session: session.clone() };
+            let _ = append(self.journal, &[event], || ()).and_then(|()| self.journal.sync());
+        }
+        self.session = Some(session);
+    }
+
+    fn activity(&mut self, activity: &str) {
+        self.claim.show(activity);
+    }
+
+    fn remember(&mut self, event: Event) {
+        self.unrecorded.push(event);
+    }
+
+    fn tick(&mut self) {
+        if !self.journal.is_current() {
+            // Taking the lock puts a deleted ledger back.
+            let _ = append(self.journal, &[], || ());
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The program as its users meet it: real files, processes and git.
+#![allow(clippy::unwrap_used)]
+
+mod night;
+mod scenario;

@@ -1,0 +1,353 @@
+//! A scratch project with a worker that records its calls, driven only through the command line.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal};
+use serde_json::Value;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Every worker starts with this. `$T` is a folder outside the project, `$input` is the item, and `hold NAME` waits
+/// for [`Scenario::release`].
+const WORKER_HEAD: &str = r#"input=$(cat)
+printf '%s\n' "$input" > "$T/input.$$"
+printf '%s\t%s\t%s\n' "$FBATCH_TITLE" "$FBATCH_ATTEMPT" "$$" >> "$T/starts"
+hold() { while [ ! -e "$T/$1" ] && [ -d "$T" ]; do sleep 0.02; done; }
+"#;
+
+pub struct Scenario {
+    base: tempfile::TempDir,
+    pub root: PathBuf,
+    /// `$T`.
+    pub trace: PathBuf,
+    /// Added to the otherwise fixed environment of every command.
+    pub variables: Vec<(String, String)>,
+}
+
+/// One call of the worker.
+#[derive(Debug)]
+pub struct Start {
+    pub title: String,
+    pub attempt: u32,
+    pub pid: i32,
+}
+
+#[derive(Debug)]
+pub struct Done {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// An fbatch that runs in the background.
+pub struct Spawned {
+    child: Child,
+    out: PathBuf,
+    err: PathBuf,
+}
+
+/// Polls until `condition` holds.
+#[track_caller]
+pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !condition() {
+        assert!(began.elapsed() < PATIENCE, "waited in vain for {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// An inbox with a heading and a line of text for each title.
+pub fn headings(titles: &[&str]) -> String {
+    titles.iter().map(|title| format!("# {title}\n\nAbout {title}.\n\n")).collect()
+}
+
+impl Scenario {
+    /// A git repository with one commit.
+    pub fn new() -> Self {
+        let scenario = Self::outside_git();
+        scenario.git(&["init", "-q", "-b", "main"]);
+        scenario.git(&["config", "user.name", "Test"]);
+        scenario.git(&["config", "user.email", "test@example.com"]);
+        scenario.write("README.md", "A project.\n").commit();
+        scenario
+    }
+
+    pub fn outside_git() -> Self {
+        let base = tempfile::Builder::new().prefix("fbatch-test-").tempdir().unwrap();
+        let real = base.path().canonicalize().unwrap();
+        for folder in ["project/ideas", "trace", "home", "tmp", "bin"] {
+            fs::create_dir_all(real.join(folder)).unwrap();
+        }
+        // PATH is the test's own, so that no agent on this machine can be found. Git may live anywhere.
+        let git = std::env::split_paths(&std::env::var_os("PATH").unwrap())
+            .map(|folder| folder.join("git"))
+            .find(|git| git.is_file());
+        std::os::unix::fs::symlink(git.expect("git is installed"), real.join("bin/git")).unwrap();
+        for program in
+            ["/usr/bin", "/bin"].iter().flat_map(|folder| fs::read_dir(folder).into_iter().flatten()).flatten()
+        {
+            if TOOLS.split(' ').any(|tool| program.file_name() == tool) {
+                let _ = std::os::unix::fs::symlink(program.path(), real.join("bin").join(program.file_name()));
+            }
+        }
+        Self { root: real.join("project"), trace: real.join("trace"), variables: Vec::new(), base }
+    }
+
+    /// The folder that holds the project, `$T`, `HOME` and `bin`, which is all of `PATH`.
+    pub fn base(&self) -> &Path {
+        self.root.parent().unwrap()
+    }
+
+    /// Makes `script` (sh) the only worker, named `test`.
+    pub fn worker(&self, script: &str) -> &Self {
+        self.configure(script, "", "")
+    }
+
+    /// As [`Self::worker`], with TOML lines for the top of the file and for the worker's table.
+    /// Unless they say otherwise, one item runs at a time, once, and at once, and no run rolls over.
+    pub fn configure(&self, script: &str, settings: &str, worker: &str) -> &Self {
+        let program = self.program("worker", &format!("{WORKER_HEAD}{script}"));
+        let far = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(12);
+        let defaults = format!(
+            "concurrency = 1\nattempts = 1\nretry_delay = \"0s\"\nsettle = \"0s\"\nkeep_awake = false\nday_starts = \"{}\"\n",
+            far.strftime("%H:%M")
+        );
+        let unless_in = |given: &str, lines: &str| -> String {
+            let key = |line: &str| line.split('=').next().unwrap().trim().to_owned();
+            lines
+                .lines()
+                .filter(|line| given.lines().all(|own| key(own) != key(line)))
+                .map(|line| format!("{line}\n"))
+                .collect()
+        };
+        let command = if worker.contains("\"shell\"") || worker.contains("\"openai\"") {
+            String::new()
+        } else {
+            format!("command = [{program:?}]")
+        };
+        let (defaults, command) = (unless_in(settings, &defaults), unless_in(worker, &command));
+        self.write("fbatch.toml", format!("{defaults}{settings}\n\n[workers.test]\n{command}{worker}\n"));
+        if self.root.join(".git").exists() {
+            self.git(&["add", "fbatch.toml"]);
+            self.git(&["commit", "-q", "--allow-empty", "-m", "Configure", "--", "fbatch.toml"]);
+        }
+        self
+    }
+
+    /// Puts a shell script on `PATH`, with `$T` set.
+    pub fn program(&self, name: &str, script: &str) -> PathBuf {
+        let (path, source) = (self.base().join("bin").join(name), self.base().join("program"));
+        fs::write(&source, format!("#!/bin/sh\nT='{}'\n{script}\n", self.trace.display())).unwrap();
+        fs::set_permissions(&source, fs::Permissions::from_mode(0o755)).unwrap();
+        let _ = fs::remove_file(&path);
+        // A file that this process has written may still be open in another test's child, and would be "busy".
+        assert!(Command::new("cp").args([&source, &path]).status().unwrap().success());
+        path
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) -> &Self {
+        let path = self.root.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+        self
+    }
+
+    /// Empty if there is no such file.
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        fs::read_to_string(self.root.join(path)).unwrap_or_default()
+    }
+
+    pub fn inbox(&self, content: impl AsRef<[u8]>) -> &Self {
+        self.write("ideas/pending.md", content)
+    }
+
+    pub fn pending(&self) -> String {
+        self.read("ideas/pending.md")
+    }
+
+    pub fn summary(&self) -> String {
+        self.read("ideas/summary.md")
+    }
+
+    pub fn completed(&self) -> Vec<String> {
+        self.archived("ideas/completed.md")
+    }
+
+    pub fn failed(&self) -> Vec<String> {
+        self.archived("ideas/failed.md")
+    }
+
+    fn archived(&self, path: &str) -> Vec<String> {
+        let text = self.read(path);
+        let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+        let stamped = lines.windows(2).filter(|pair| pair[1].starts_with("*Processed: "));
+        stamped.filter_map(|pair| pair[0].strip_prefix("# ")).map(str::to_owned).collect()
+    }
+
+    /// The run folders, oldest first.
+    pub fn runs(&self) -> Vec<PathBuf> {
+        let mut runs: Vec<_> =
+            fs::read_dir(self.root.join("ideas/runs")).into_iter().flatten().map(|run| run.unwrap().path()).collect();
+        runs.sort();
+        runs
+    }
+
+    /// A file in the newest run's folder.
+    pub fn run_file(&self, path: &str) -> String {
+        self.runs().last().map(|run| self.read(run.join(path))).unwrap_or_default()
+    }
+
+    /// Ticks the summary's first open box whose label starts with `label`, and types `typed` at the end of its line.
+    #[track_caller]
+    pub fn tick(&self, label: &str, typed: &str) {
+        let summary = self.summary();
+        let line = summary.lines().find(|line| line.starts_with(&format!("- [ ] {label}")));
+        let line = line.unwrap_or_else(|| panic!("no box starts with {label:?} in:\n{summary}"));
+        self.write("ideas/summary.md", summary.replacen(line, format!("- [x]{} {typed}", &line[5..]).trim_end(), 1));
+    }
+
+    pub fn starts(&self) -> Vec<Start> {
+        let parse = |line: &str| {
+            let mut fields = line.rsplitn(3, '\t');
+            let (pid, attempt) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+            Some(Start { title: fields.next()?.to_owned(), attempt, pid })
+        };
+        self.read(self.trace.join("starts")).lines().filter_map(parse).collect()
+    }
+
+    pub fn started(&self) -> Vec<String> {
+        self.starts().into_iter().map(|start| start.title).collect()
+    }
+
+    /// What the worker read in its `number`-th call, from 0.
+    pub fn input(&self, number: usize) -> String {
+        self.read(self.trace.join(format!("input.{}", self.starts()[number].pid)))
+    }
+
+    pub fn release(&self, name: &str) {
+        fs::write(self.trace.join(name), "").unwrap();
+    }
+
+    /// A command in the project, with nothing of this machine's environment.
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.root).stdin(Stdio::null()).env_clear();
+        command.envs(
+            [("PATH", "bin"), ("HOME", "home"), ("TMPDIR", "tmp")]
+                .map(|(name, folder)| (name, self.base().join(folder))),
+        );
+        command
+            .envs([("TZ", "UTC"), ("LANG", "C.UTF-8"), ("GIT_CONFIG_NOSYSTEM", "1")])
+            .envs(self.variables.iter().cloned());
+        command
+    }
+
+    #[track_caller]
+    pub fn git(&self, args: &[&str]) -> String {
+        let output = self.command(self.base().join("bin/git")).args(args).output().unwrap();
+        assert!(output.status.success(), "git {args:?}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).into_owned()
+    }
+
+    pub fn commit(&self) {
+        self.git(&["add", "-A"]);
+        self.git(&["commit", "-q", "-m", "Set up"]);
+    }
+
+    /// In a process group of its own, as a shell would start it.
+    pub fn spawn(&self, args: &[&str]) -> Spawned {
+        let [(out_file, out), (err_file, err)] =
+            [(); 2].map(|()| tempfile::NamedTempFile::new_in(self.base.path()).unwrap().keep().unwrap());
+        let mut command = self.command(env!("CARGO_BIN_EXE_fbatch"));
+        Spawned {
+            child: command.args(args).process_group(0).stdout(out_file).stderr(err_file).spawn().unwrap(),
+            out,
+            err,
+        }
+    }
+
+    /// Runs fbatch to its end, and checks its exit status.
+    #[track_caller]
+    pub fn fbatch(&self, args: &[&str], status: i32) -> Done {
+        let done = self.spawn(args).wait();
+        assert_eq!(done.status, Some(status), "fbatch {args:?}\n{}{}", done.stdout, done.stderr);
+        done
+    }
+
+    /// What a command prints with `--json`, whatever its exit status.
+    #[track_caller]
+    pub fn json(&self, args: &[&str]) -> Value {
+        let done = self.spawn(&[&["--json"], args].concat()).wait();
+        serde_json::from_str(&done.stdout).unwrap_or_else(|error| panic!("fbatch {args:?}: {error}: {done:?}"))
+    }
+
+    /// The processes that this scenario started: they alone have its `HOME`. Linux only.
+    pub fn processes(&self) -> Vec<i32> {
+        let mark = format!("HOME={}", self.base().join("home").display());
+        let has_mark = |pid: &i32| {
+            fs::read(format!("/proc/{pid}/environ"))
+                .is_ok_and(|all| all.split(|byte| *byte == 0).any(|one| one == mark.as_bytes()))
+        };
+        let all = fs::read_dir("/proc").into_iter().flatten().flatten();
+        all.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(has_mark).collect()
+    }
+
+    /// Freezes them all and then kills them all, so that none can react to another's death.
+    pub fn power_cut(&self) {
+        until("every process to die", || {
+            let pids = self.processes();
+            [Signal::STOP, Signal::KILL].into_iter().for_each(|signal| pids.iter().for_each(|pid| send(*pid, signal)));
+            pids.is_empty()
+        });
+    }
+}
+
+/// The programs that scripts may use.
+const TOOLS: &str = "sh awk basename cat chmod cmp cp cut date dd diff dirname echo env false find grep head kill ln ls \
+                     mkdir mkfifo mv printf pwd rm rmdir sed seq setsid sleep sort tail tee test touch tr true uname wc yes";
+
+pub fn send(pid: i32, signal: Signal) {
+    let _ = rustix::process::kill_process(Pid::from_raw(pid).unwrap(), signal);
+}
+
+impl Drop for Scenario {
+    fn drop(&mut self) {
+        self.power_cut();
+    }
+}
+
+impl Spawned {
+    pub fn signal(&self, signal: Signal) {
+        send(self.child.id() as i32, signal);
+    }
+
+    /// What it has printed to standard error so far.
+    pub fn stderr(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.err).unwrap()).into_owned()
+    }
+
+    #[track_caller]
+    pub fn wait(&mut self) -> Done {
+        let began = Instant::now();
+        until("fbatch to exit", || self.child.try_wait().unwrap().is_some() || began.elapsed() > PATIENCE / 10 * 9);
+        let status =
+            self.child.try_wait().unwrap().unwrap_or_else(|| panic!("fbatch did not exit:\n{}", self.stderr()));
+        Done {
+            status: status.code(),
+            stdout: String::from_utf8_lossy(&fs::read(&self.out).unwrap()).into_owned(),
+            stderr: self.stderr(),
+        }
+    }
+}
+
+impl Drop for Spawned {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
