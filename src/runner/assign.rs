@@ -104,9 +104,10 @@ fn summons(
         let scripts = (worker.kind == Kind::Shell).then(|| inbox::shell_blocks(design.unwrap_or(&item.body)));
         return Some(Summons { input: task + &sequel, scripts: scripts.unwrap_or_default(), ..Summons::default() });
     }
+    let out = project.path(&job.place.as_ref()?.folder);
     let setting = Setting {
         rules: &read(&project.rules()).unwrap_or_default(),
-        out: &project.path(&job.place.as_ref()?.folder).to_string_lossy(),
+        out: &out.to_string_lossy(),
         check: &worker.check,
         in_worktree: matches!(site, Site::Worktree { .. }),
         has_tools: worker.kind.is_agent(),
