@@ -1,0 +1,109 @@
+//! First steps, and the commands that look and steer.
+
+use serde_json::json;
+
+use crate::scenario::{Scenario, headings, until};
+
+#[test]
+fn without_a_worker_list_and_add_work_and_run_says_what_to_do() {
+    let s = Scenario::new();
+    assert!(s.fbatch(&["init"], 0).stdout.contains("[workers.mine]"));
+    assert_eq!(s.json(&["list"]), json!({"items": [], "problems": []}));
+    assert!(s.read("fbatch.toml").contains("branch = \"main\""));
+    let body = "# not a title\n\n- [ ] nor this\n\n```\nunclosed";
+    let id = s.json(&["add", "Two", "--body", body, "--priority", "high"])["id"].clone();
+    let listed = s.json(&["list"])["items"].clone();
+    assert_eq!((&listed[0]["id"], &listed[0]["priority"], listed.get(1)), (&id, &json!(1), None));
+    assert!(s.fbatch(&["run"], 2).stderr.contains("fbatch init"));
+    s.fbatch(&["run", "--", "cat"], 0);
+    assert_eq!(s.run_file("two/output.md"), format!("Two\n\n{body}\n"));
+}
+
+#[test]
+fn init_overwrites_nothing() {
+    let s = Scenario::new();
+    let config = s.worker("").inbox("- Mine\n").read("fbatch.toml");
+    assert_eq!(s.json(&["init"])["written"], json!([]));
+    assert_eq!((s.read("fbatch.toml"), s.pending()), (config, "- Mine\n".into()));
+}
+
+#[test]
+fn looking_writes_nothing_and_works_from_a_subfolder() {
+    let s = Scenario::new();
+    s.worker("").inbox("- One\n").commit();
+    assert_eq!(s.json(&["-C", "ideas", "list"])["items"][0]["source"], "ideas/pending.md");
+    assert_eq!(s.json(&["status"])["status"], "idle");
+    assert_eq!(s.json(&["show", "one"])["state"], "queued");
+    assert!(s.fbatch(&["summary"], 0).stdout.contains("1 not started"));
+    assert_eq!(s.git(&["status", "--porcelain", "--ignored"]), "");
+}
+
+#[test]
+fn a_bad_configuration_names_its_line_and_the_nearest_key() {
+    let s = Scenario::new();
+    let stderr = s.write("fbatch.toml", "timeout = \"1h\"\nconcurency = 2\n").fbatch(&["run"], 2).stderr;
+    assert!(stderr.contains("fbatch.toml:2") && stderr.contains("`concurrency`"), "{stderr}");
+}
+
+#[test]
+fn add_refuses_what_could_not_run() {
+    let s = Scenario::new();
+    s.worker("").fbatch(&["add", "One", "--id", "one"], 0);
+    let before = s.pending();
+    for bad in [["--worker", "nobody"], ["--after", "nothing"], ["--id", "one"], ["--timeout", "soon"]] {
+        assert!(s.fbatch(&[&["add", "Two"], &bad[..]].concat(), 2).stderr.contains(bad[1]));
+    }
+    assert_eq!(s.pending(), before);
+}
+
+#[test]
+fn run_takes_only_the_named_items() {
+    let s = Scenario::new();
+    s.worker("").inbox(headings(&["One", "Two", "Three"]));
+    let id = s.json(&["list"])["items"][2]["id"].as_str().unwrap().to_owned();
+    s.fbatch(&["run", "two", &id[..8]], 0);
+    assert_eq!(s.started(), ["Two", "Three"]);
+    assert!(s.fbatch(&["run", "two"], 2).stderr.contains("fbatch retry two"));
+    assert!(s.fbatch(&["run", "oen"], 2).stderr.contains("no item has the id `oen`"));
+}
+
+#[test]
+fn cancel_ends_a_running_or_a_queued_item_and_retry_brings_it_back() {
+    let s = Scenario::new();
+    s.worker("echo working; hold go").inbox(headings(&["Running", "Next up", "Last"]));
+    let mut runner = s.spawn(&["run"]);
+    until("the first item", || s.fbatch(&["logs", "running"], 0).stdout == "working\n");
+    s.fbatch(&["cancel", "next-up"], 0);
+    s.fbatch(&["cancel", "running"], 0);
+    assert_eq!(
+        (s.failed(), &s.json(&["show", "running"])["state"]),
+        (vec!["Next up".into(), "Running".into()], &json!("cancelled"))
+    );
+    s.release("go");
+    assert_eq!(runner.wait().status, Some(0));
+    s.fbatch(&["cancel", "last"], 1);
+    s.fbatch(&["retry", "running", "--note", "gently"], 0);
+    s.fbatch(&["run"], 0);
+    assert_eq!(s.started(), ["Running", "Last", "Running"]);
+    assert!(s.input(2).starts_with("Running\n\nAbout Running.\n") && s.input(2).contains("gently"));
+}
+
+#[test]
+fn logs_follow_an_item_to_its_end() {
+    let s = Scenario::new();
+    s.worker(r#"printf '\033[31mfirst\033[0m\n'; hold go; echo last >&2"#).inbox("- One\n");
+    let (mut logs, _runner) = (s.spawn(&["logs", "one", "-f"]), s.spawn(&["run"]));
+    until("the item", || s.starts().len() == 1);
+    s.release("go");
+    assert_eq!(logs.wait().stdout, "first\nlast\n");
+}
+
+#[test]
+fn the_demo_really_runs_and_commits() {
+    let s = Scenario::outside_git();
+    assert!(s.fbatch(&["demo", "demo"], 0).stdout.contains("The highest tide was 5.34 m, on 2026-03-04."));
+    assert!(s.read("demo/ideas/failed.md").contains("no high water for 2026-03-06"));
+    assert!(s.read("demo/designs/tide-chart.md").contains("next_action: {}"));
+    assert_eq!(s.git(&["-C", "demo", "status", "--porcelain"]), "");
+    assert!(s.fbatch(&["demo", "demo"], 2).stderr.contains("not empty"));
+}
