@@ -28,6 +28,9 @@ pub struct Ending {
     /// A pause that the worker needs although this attempt counts, as when it has begun to use paid overage.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pause: Option<Outage>,
+    /// The agent's version, if its events give it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub version: Option<String>,
     /// Time awake, in milliseconds.
     #[serde(default)]
     pub elapsed_ms: u64,
@@ -48,6 +51,7 @@ impl From<Verdict> for Ending {
             branch: None,
             artifacts: Vec::new(),
             pause: None,
+            version: None,
             elapsed_ms: 0,
             cpu_ms: 0,
             peak_memory_kib: 0,

@@ -7,6 +7,7 @@ mod cli;
 mod clock;
 mod config;
 mod crash;
+mod doctor;
 mod error;
 mod git;
 mod history;

@@ -7,6 +7,7 @@ mod answer;
 mod cancel;
 mod decide;
 mod demo;
+mod doctor;
 mod init;
 mod list;
 mod logs;
@@ -77,6 +78,7 @@ enum Verb {
     /// Drop an item's branch; it can be brought back for `disk.keep`
     Reject(decide::Args),
     Promote(promote::Args),
+    Doctor(doctor::Args),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -151,6 +153,7 @@ fn execute(cli: Cli) -> Result<Exit> {
         Verb::Answer(args) => answer::run(context, &args),
         Verb::Accept(args) => decide::run(context, &args, true),
         Verb::Reject(args) => decide::run(context, &args, false),
+        Verb::Doctor(args) => doctor::run(context, args),
         Verb::Promote(args) => promote::run(context, &args),
     }
 }

@@ -18,6 +18,7 @@ mod save;
 mod select;
 #[cfg(test)]
 mod tests;
+mod trial;
 mod worktree;
 
 use std::ffi::OsStr;

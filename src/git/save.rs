@@ -133,7 +133,7 @@ impl Worktree {
     }
 
     /// Copies a file's content, never through a link that leads out of the worktree. False if there is none to copy.
-    fn copy(&self, name: &Name) -> Result<bool> {
+    pub(super) fn copy(&self, name: &Name) -> Result<bool> {
         let (from, to) = (self.main.top.join(as_path(name)), self.path.join(as_path(name)));
         let Some(folder) = to.parent().filter(|folder| real_so_far(folder) == *folder) else { return Ok(false) };
         if !from.is_file()
@@ -160,7 +160,7 @@ impl Repo {
     }
 
     /// Untracked files of the project that match a glob, or lie in a folder that does.
-    fn untracked_matching(&self, globs: &[String]) -> Result<Vec<Name>> {
+    pub(super) fn untracked_matching(&self, globs: &[String]) -> Result<Vec<Name>> {
         if globs.is_empty() {
             return Ok(Vec::new());
         }

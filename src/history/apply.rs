@@ -199,7 +199,9 @@ impl History {
         match &ending.verdict {
             Verdict::Succeeded => (worker.back_offs, worker.streak) = Default::default(),
             // The shell worker's errors are the entries' own.
-            Verdict::Failed { cause } if kind != Kind::Shell && !excused => worker.streak.extend(cause, key, task),
+            Verdict::Failed { cause } | Verdict::Hopeless { cause } if kind != Kind::Shell && !excused => {
+                worker.streak.extend(cause, key, task);
+            }
             Verdict::Unavailable(outage) => self.pause_worker(&name, outage, at),
             _ => {}
         }

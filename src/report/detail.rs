@@ -74,6 +74,8 @@ pub struct AttemptDetail {
     pub cost_is_estimate: bool,
     pub tokens: Option<u64>,
     pub session_id: Option<String>,
+    /// Null unless the agent's events give it.
+    pub agent_version: Option<String>,
     pub check: Option<CheckDetail>,
     /// There is no such file if it printed nothing.
     pub log: String,
@@ -162,6 +164,7 @@ impl AttemptDetail {
             cost_usd: cost.usd,
             cost_is_estimate: cost.estimate,
             tokens: cost.tokens,
+            agent_version: attempt.ending().and_then(|ending| ending.version.clone()),
             session_id: attempt.session.as_ref().map(|session| session.id.clone()),
             check: check.map(|check| CheckDetail { command: check.command.clone(), exit_status: check.exit_status }),
             log: attempt.start.log.clone(),

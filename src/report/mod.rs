@@ -15,4 +15,4 @@ pub mod status;
 pub mod summary;
 mod view;
 
-pub use self::view::{Row, View, questions};
+pub use self::view::{Place, Row, View, questions};

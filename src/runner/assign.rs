@@ -71,7 +71,7 @@ fn site(situation: Situation, job: &Job, worker: &Worker, in_git: bool) -> Site 
         Workspace::Worktree if !in_git => return Site::Out,
         Workspace::Worktree => {}
     }
-    let earlier = situation.queue.after(&job.item.key).iter().filter_map(|(_, key)| situation.history.job(key));
+    let earlier = situation.forerunners(&job.item).into_iter();
     let kept = |job: &Job| {
         let branches = job.branches().into_iter();
         branches

@@ -87,6 +87,11 @@ impl Runner {
         let elsewhere = job.running().filter(|(task, _)| sent().all(|errand| errand.task != **task)).count();
         let task = tasks.iter().find(|task| sent().all(|errand| errand.task != task.id));
         let Some(task) = task.filter(|_| sent().count() + elsewhere < limit) else { return Ok(Turn::Pass) };
+        if history.open_run(now).is_none() {
+            // Work that is carried over must be charged to a run whose budget is still looked at.
+            let project = &*self.project;
+            return self.ledger.transact(|history| Ok(opening::run(project, history, now).1)).map(|()| Turn::Again);
+        }
         let Some(assignment) = assign::assignment(situation, job, task, worker, cap_usd, self.repo.is_some()) else {
             // Its file cannot be read just now. The next look says why, or finds it again.
             self.lookout.recheck();

@@ -3,7 +3,7 @@
 //! Files and the ledger are the truth, and a wake-up is only a hint: every step reads what has changed, draws the
 //! conclusions, and starts what can start. So a runner can be killed at any point, and several can share a project.
 
-mod announce;
+pub mod announce;
 mod assign;
 pub mod collect;
 pub mod detach;
@@ -12,6 +12,7 @@ mod lookout;
 mod pool;
 mod publisher;
 mod tend;
+mod vigil;
 mod wake;
 
 use std::collections::HashSet;
@@ -42,8 +43,6 @@ use crate::store::sources::SAVE_GRACE;
 const PATROL: Duration = Duration::from_secs(60);
 /// How often to look at what sends no event: another runner's supervisor, a full disk.
 const POLL: Duration = Duration::from_secs(1);
-/// A gap between the clocks that is longer than this was sleep.
-const SLEEP: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -87,6 +86,7 @@ struct Runner {
     announcer: Announcer,
     presence: Presence,
     wakes: Wakes,
+    vigil: vigil::Vigil,
     phase: Phase,
     deadline: Option<Timestamp>,
     tended: tend::Tended,
@@ -142,6 +142,7 @@ impl Runner {
             pool: Pool::new(project.root.clone()),
             repo: repo.ok().flatten(),
             peers: peers.iter().map(|runner| runner.pid).collect(),
+            vigil: vigil::Vigil::default(),
             phase: Phase::Working,
             tended: tend::Tended::default(),
             candidates: std::collections::VecDeque::new(),
@@ -173,7 +174,8 @@ impl Runner {
             } else if self.is_idle() && self.confirm_idle()? {
                 return Ok(());
             } else {
-                self.wait(self.patience())?;
+                let due = self.keep_awake();
+                self.wait(self.patience().min(due))?;
             }
             if patrolled.elapsed() >= PATROL {
                 patrolled = Instant::now();
@@ -330,13 +332,8 @@ impl Runner {
     }
 
     fn wait(&mut self, longest: Duration) -> Result<()> {
-        let (wall, awake) = (Timestamp::now(), Instant::now());
         let wakes = self.wakes.wait(longest);
-        let slept = clock::between(wall, Timestamp::now()).saturating_sub(awake.elapsed());
-        if slept > SLEEP && self.ledger.history().active().next().is_some() {
-            let text = format!("The machine woke after sleeping for {}", clock::rounded(slept));
-            let _ = self.ledger.transact(|_| Ok(vec![Event::Notice { text }]));
-        }
+        self.note_sleep();
         for wake in wakes {
             match wake {
                 Wake::Look => {}

@@ -1,7 +1,7 @@
 //! The events that follow from attempts having ended.
 
 use crate::attempt::{Ends, Outage};
-use crate::config::Config;
+use crate::config::{Config, Kind};
 use crate::history::{Event, History, Job, Outcome, StopCause, TaskState};
 use crate::item::State;
 use crate::recipe::{self, Progress};
@@ -18,8 +18,10 @@ pub fn trips(history: &History) -> Vec<Event> {
     let tripped = history.workers.iter().filter_map(|(name, worker)| {
         let streak = &worker.streak;
         let (key, task) = streak.tasks.last()?;
-        let last = history.job(key)?.tasks.get(task)?.attempts.last()?.ending();
-        let silent = last.is_none_or(|ending| ending.excerpt.trim().is_empty());
+        let last = history.job(key)?.tasks.get(task)?.attempts.last()?;
+        // An agent's error is in the cause itself.
+        let silent =
+            last.start.kind == Kind::Command && last.ending().is_none_or(|ending| ending.excerpt.trim().is_empty());
         (streak.tasks.len() >= if silent { SILENT_STREAK } else { STREAK }).then(|| Event::Tripped {
             worker: name.clone(),
             outage: Outage {

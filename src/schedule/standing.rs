@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::budget::{self, Allowance};
+use super::names::Names;
 use super::queue::Queue;
 use crate::clock;
 use crate::history::{Filing, History, Job, Pause, TaskState};
@@ -191,6 +192,22 @@ impl<'a> Situation<'a> {
         };
         let replaced = || self.history.running().any(|(job, ..)| earlier_text(&job.item));
         hold.or_else(|| replaced().then_some(Hold::Predecessor)).map_or(Ok(()), Err)
+    }
+
+    /// The jobs whose branches `item` starts from. One that left no branch passes on those that it started from.
+    pub fn forerunners(&self, item: &Item) -> Vec<&'a Job> {
+        let mut keys: Vec<Key> = self.queue.after(&item.key).iter().map(|(_, key)| key.clone()).collect();
+        let (names, mut jobs, mut next) = (Names::new(&[], self.history), Vec::new(), 0);
+        while let Some(key) = keys.get(next) {
+            next += 1;
+            let Some(job) = self.history.job(key) else { continue };
+            jobs.push(job);
+            for name in job.item.options.after.iter().filter(|_| job.branches().is_empty()) {
+                let earlier = names.resolve(name).ok().filter(|key| *key != item.key && !keys.contains(key));
+                keys.extend(earlier);
+            }
+        }
+        jobs
     }
 
     /// How an item ended; `None` while it is queued, or queued again.

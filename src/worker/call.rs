@@ -74,6 +74,10 @@ impl Listener for Ear<'_> {
         self.heard.agent.as_ref().is_some_and(|agent| agent.is_finished())
     }
 
+    fn must_halt(&self) -> bool {
+        self.heard.agent.as_ref().is_some_and(|agent| agent.must_halt())
+    }
+
     fn tick(&mut self) {
         self.witness.tick();
         if self.heard.agent.is_none() {
@@ -201,6 +205,7 @@ impl Underway<'_> {
             let report = Some(protocol::tidy(report)).filter(|report| *report != Report::default());
             self.ending.report = report.or(filed.ok()).unwrap_or_default();
             (self.ending.verdict, self.ending.cost, self.ending.pause) = (verdict, cost, pause);
+            self.ending.version = heard.agent.as_ref().and_then(|agent| agent.version());
             heard.agent.and_then(|agent| agent.session()).into_iter().for_each(|session| self.witness.session(session));
             (capture::first_lines(&secrets.mask(&answer)), Spool::of(&self.post.state, answer))
         } else {

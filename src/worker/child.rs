@@ -67,6 +67,10 @@ pub trait Listener {
     fn hear(&mut self, stream: Stream, bytes: &[u8]);
     /// Whether the process has said that it is done.
     fn is_finished(&self) -> bool;
+    /// Whether it has begun to spend what it may not.
+    fn must_halt(&self) -> bool {
+        false
+    }
     /// Called about once a second.
     fn tick(&mut self);
 }
@@ -78,6 +82,8 @@ pub enum Cut {
     Silent(Period),
     /// It had said that it was done.
     Lingered,
+    /// Its listener asked for it.
+    Halted,
     Stopped,
 }
 
@@ -161,6 +167,7 @@ impl Watch<'_> {
             let left = |since: Instant, limit: Period| limit.0.saturating_sub(since.elapsed());
             let bounds = [
                 self.signals.must_stop().then_some((Duration::ZERO, Cut::Stopped)),
+                self.listener.must_halt().then_some((Duration::ZERO, Cut::Halted)),
                 finished.map(|since| (left(since, limits.exit_grace), Cut::Lingered)),
                 Some((left(started, limits.timeout), Cut::Timeout(limits.timeout))),
                 limits.idle.map(|idle| (left(self.heard, idle), Cut::Silent(idle))),

@@ -12,6 +12,7 @@ pub mod program;
 mod protocol;
 pub mod secrets;
 pub mod supervisor;
+pub mod trial;
 
 pub use self::assignment::{Assignment, Duty, Reply, Site, Summons};
 

@@ -216,6 +216,7 @@ impl Underway<'_> {
         self.log.note(&doing);
         self.witness.activity(&doing);
         let mut command = program::command(argv, &[workspace, &self.post.root]);
+        super::agent::withhold(&self.assignment.worker, &mut command);
         self.situate(command.stdin(Stdio::null()), workspace);
         let limits = Limits { idle: None, interrupt: false, ..self.limits() };
         let mut ear = Ear { log: &mut self.log, witness: self.witness, tail: Tail::new(16 * 1024) };

@@ -1,7 +1,14 @@
 //! The program as its users meet it: real files, processes and git.
 #![allow(clippy::unwrap_used)]
 
+mod agents;
+mod budgets;
+mod chat;
 mod commands;
+mod doctor;
+mod hours;
 mod night;
 mod scenario;
+mod stand_in;
 mod watch;
+mod worktrees;

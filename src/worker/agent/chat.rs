@@ -2,7 +2,7 @@
 //! The key goes from the environment into a header, and nowhere else.
 
 use std::io::{self, Write};
-use std::net::IpAddr;
+use std::net::{IpAddr, TcpStream};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,9 +12,11 @@ use serde_json::Value;
 use ureq::http::{HeaderValue, Uri};
 use ureq::tls::TlsConfig;
 
+use crate::config::Worker;
 use crate::limits;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+const NO_ADDRESS: &str = "the worker's `url` is not an address like http://localhost:11434/v1";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Request {
@@ -49,6 +51,21 @@ pub fn chat_main() -> ExitCode {
     if matches!(written, Ok(Ok(()))) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
+/// What can be told without a request: whether the key is there, and whether a server on this machine listens.
+pub fn readiness(worker: &Worker) -> Result<String, String> {
+    worker.api_key_env.as_deref().map(key).transpose()?;
+    let uri = worker.url.as_deref().and_then(endpoint).ok_or(NO_ADDRESS)?;
+    let host = uri.host().unwrap_or_default();
+    if !is_local(host) {
+        return Ok(format!("{host} was not contacted"));
+    }
+    let port = uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 });
+    match TcpStream::connect(format!("{host}:{port}")) {
+        Ok(_) => Ok(format!("a server listens at {host}:{port}")),
+        Err(_) => Err(format!("nothing listens at {host}:{port}; start the server, or mend the worker's `url`")),
+    }
+}
+
 fn lasting(message: String) -> Event {
     Event::Unreachable { message, lasting: true }
 }
@@ -59,7 +76,7 @@ fn exchange(mut request: Request) -> Event {
         Err(message) => return lasting(message),
     };
     let Some(uri) = endpoint(&request.url) else {
-        return lasting("the worker's `url` is not an address like http://localhost:11434/v1".to_owned());
+        return lasting(NO_ADDRESS.to_owned());
     };
     let mut event = post(&uri, key.as_deref(), &request.body);
     // OpenAI's own newer models know the limit only by another name, which other servers ignore.
@@ -102,9 +119,11 @@ fn client(host: &str) -> ureq::Agent {
         // A redirect would send the item to an address that nobody configured.
         .max_redirects(0)
         .timeout_connect(Some(CONNECT_TIMEOUT));
-    let is_local =
-        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-    if is_local { config.proxy(None) } else { config }.build().new_agent()
+    if is_local(host) { config.proxy(None) } else { config }.build().new_agent()
+}
+
+fn is_local(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 fn post(uri: &Uri, key: Option<&str>, body: &serde_json::Map<String, Value>) -> Event {

@@ -20,7 +20,7 @@ use jiff::tz::TimeZone;
 use serde_json::Value;
 
 pub use self::billing::paying;
-pub use self::chat::chat_main;
+pub use self::chat::{chat_main, readiness};
 use crate::attempt::{Cost, Outage, Report, Session, Verdict};
 use crate::config::{Kind, Worker};
 use crate::error::Result;
@@ -65,6 +65,13 @@ pub trait Agent {
     fn activity(&self) -> Option<&str>;
     /// Whether the final event has come. An agent that takes up work again is no longer finished.
     fn is_finished(&self) -> bool;
+    /// Whether it is at work on money that its worker may not spend. Its session can be resumed later.
+    fn must_halt(&self) -> bool {
+        false
+    }
+    fn version(&self) -> Option<String> {
+        None
+    }
     /// Used by this attempt so far.
     fn tokens(&self) -> Option<u64>;
     fn conclude(&mut self, exit: &Exit, now: Timestamp, zone: &TimeZone) -> Conclusion;
@@ -127,10 +134,17 @@ fn command(worker: &Worker) -> Command {
     let mut words = program(worker).into_iter();
     let mut command = Command::new(words.next().unwrap_or_default());
     command.args(words);
-    for name in NESTED.iter().copied().chain(billing::withheld(worker, billing::is_set)) {
-        command.env_remove(name);
-    }
+    withhold(worker, &mut command);
     command
+}
+
+/// Keeps from `command` what an agent must not inherit. A `check` runs code that the agent wrote, so it gets no more.
+pub fn withhold(worker: &Worker, command: &mut Command) {
+    if worker.kind.is_agent() {
+        for name in NESTED.iter().copied().chain(billing::withheld(worker, billing::is_set)) {
+            command.env_remove(name);
+        }
+    }
 }
 
 impl Call<'_> {

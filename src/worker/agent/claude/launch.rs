@@ -49,7 +49,7 @@ pub(in crate::worker::agent) fn launch(call: &Call) -> Result<Launch> {
     }
     if let Some(budget) = call.budget_usd {
         // It refuses a budget of zero as a bad flag.
-        command.args(["--max-budget-usd", &format!("{:.4}", budget.max(0.0001))]);
+        command.args([super::CAP_FLAG, &format!("{:.4}", budget.max(0.0001))]);
     }
     if let Some(session) = call.resume {
         command.args(["--resume", &session.id]);

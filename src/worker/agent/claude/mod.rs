@@ -20,6 +20,7 @@ use crate::text;
 const TOTALS_CARRY_OVER: [u32; 3] = [2, 1, 277];
 /// Values of `apiKeySource` that mean a bill.
 const METERED_SOURCES: [&str; 3] = ["ANTHROPIC_API_KEY", "apiKeyHelper", "/login managed key"];
+const CAP_FLAG: &str = "--max-budget-usd";
 const EDITORS: [&str; 4] = ["Edit", "Write", "MultiEdit", "NotebookEdit"];
 const NO_SUCH_COMMAND: [&str; 3] = ["Unknown command: ", "Unknown skill: ", "Unknown slash command: "];
 /// The session is gone, is in use, or belongs to another account.
@@ -36,6 +37,8 @@ pub(super) struct Claude {
     workspace: PathBuf,
     metered: bool,
     allow_overage: bool,
+    /// The person passes a cap of their own, which a resume would start afresh.
+    own_cap: bool,
     /// The name of the recipe's command, without its slash.
     slash_command: Option<String>,
     resumed: bool,
@@ -43,6 +46,7 @@ pub(super) struct Claude {
     before: Session,
 
     id: Option<String>,
+    version: Option<String>,
     /// Where a key came from, if one pays.
     key_source: Option<String>,
     /// Why the recipe's command did not run.
@@ -76,6 +80,7 @@ impl Claude {
             workspace: call.workspace.to_owned(),
             metered: call.worker.is_metered(),
             allow_overage: call.worker.allow_overage,
+            own_cap: call.worker.command.iter().chain(&call.worker.args).any(|arg| arg.starts_with(CAP_FLAG)),
             slash_command: name.filter(|_| call.slash_command).map(str::to_owned),
             resumed: call.resume.is_some(),
             before: call.resume.cloned().unwrap_or_default(),
@@ -84,6 +89,7 @@ impl Claude {
     }
 
     fn read_init(&mut self, event: &Value) {
+        self.version = event["claude_code_version"].as_str().map(|version| text::cut(&text::line(version), 40));
         let version = string(&event["claude_code_version"]).split('.').map_while(|part| part.parse().ok());
         let version: Vec<u32> = version.collect();
         if version.len() == 3 && version[..] < TOTALS_CARRY_OVER[..] {
@@ -226,9 +232,13 @@ impl Claude {
         reply.verdict(&denials.collect::<Vec<_>>(), produced)
     }
 
+    fn runs_up_a_bill(&self) -> bool {
+        !self.metered && (self.key_source.is_some() || (self.overage.is_some() && !self.allow_overage))
+    }
+
     /// Why a subscription's worker must stop before it runs up a bill.
     fn pause(&self, now: Timestamp) -> Option<Outage> {
-        if self.metered {
+        if !self.runs_up_a_bill() {
             return None;
         }
         if let Some(source) = &self.key_source {
@@ -237,7 +247,7 @@ impl Claude {
             );
             return Some(Outage { cause, ends: Ends::ByPerson });
         }
-        let overage = self.overage.as_ref().filter(|_| !self.allow_overage)?;
+        let overage = self.overage.as_ref()?;
         let ends = match overage["resetsAt"].as_f64() {
             Some(seconds) => reset::from_epoch(seconds, now).map_or(Ends::Sometime, Ends::At),
             // Trying again would be paid for.
@@ -301,6 +311,14 @@ impl Agent for Claude {
         self.finished || self.command_error.is_some()
     }
 
+    fn must_halt(&self) -> bool {
+        self.runs_up_a_bill() && !self.is_finished()
+    }
+
+    fn version(&self) -> Option<String> {
+        self.version.clone()
+    }
+
     fn tokens(&self) -> Option<u64> {
         let counted = self.totals().1.map(|total| added(total, self.before.total_tokens));
         // `usage` leaves out subagents, and covers this process only.
@@ -317,7 +335,10 @@ impl Agent for Claude {
         let verdict = if let Some(cause) = &self.command_error {
             Verdict::Hopeless { cause: fault::cause(cause) }
         } else if self.finished && self.result["subtype"] == "error_max_budget_usd" {
-            Verdict::OverBudget
+            match self.own_cap {
+                true => Verdict::Hopeless { cause: format!("it reached the {CAP_FLAG} that its worker passes") },
+                false => Verdict::OverBudget,
+            }
         } else if failed {
             failure.verdict(now, zone)
         } else if self.finished {
@@ -326,6 +347,14 @@ impl Agent for Claude {
             Failure { message: "claude hit its usage limit", ..failure }.verdict(now, zone)
         } else {
             fault::without_final_event("claude", exit, self.id.is_some(), now, zone)
+        };
+        let pause = self.pause(now);
+        let verdict = match &pause {
+            // It was halted, so whatever it lacks is not the item's fault.
+            Some(outage) if exit.status.is_none() && verdict.failure().is_some() => {
+                Verdict::Unavailable(outage.clone())
+            }
+            _ => verdict,
         };
         let refusal = string(&self.result["startup_failure_reason"]);
         let gone = [refusal, &message, exit.stderr_tail].iter().any(|text| NO_RESUME.iter().any(|w| text.contains(w)));
@@ -336,7 +365,7 @@ impl Agent for Claude {
             answer: reply.answer,
             report: reply.report,
             cost: self.cost(),
-            pause: self.pause(now),
+            pause,
         }
     }
 }

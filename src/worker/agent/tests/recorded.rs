@@ -82,3 +82,20 @@ fn a_limit_ends_when_the_server_said() {
         assert!((59..=61).contains(&end.duration_since(trial.now).as_mins()), "{kind:?} {end}");
     }
 }
+
+#[test]
+fn a_cap_in_the_workers_own_arguments_is_not_renewed_by_a_resume() {
+    let mut trial = Trial::of(Kind::Claude);
+    trial.worker.args = vec!["--max-budget-usd=1".to_owned()];
+    assert!(matches!(replay(trial, "budget").verdict, Verdict::Hopeless { .. }));
+}
+
+#[test]
+fn overage_asks_for_a_halt_which_is_no_failure_of_the_item() {
+    let mut trial = Trial::of(Kind::Claude);
+    let events = load(&mut trial, "overage");
+    assert!(!trial.feed(&events[..1]).must_halt());
+    assert!(trial.feed(&events[..events.len() - 1]).must_halt());
+    trial.status = None;
+    assert!(matches!(trial.judge(&events).verdict, Verdict::Unavailable(Outage { ends: Ends::At(_), .. })));
+}

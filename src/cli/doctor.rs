@@ -1,0 +1,53 @@
+//! `fbatch doctor`.
+
+use serde_json::json;
+
+use super::{Context, Exit, output};
+use crate::doctor::{self, Finding, Level, Topic};
+use crate::error::Result;
+use crate::project::Overrides;
+use crate::snapshot::Snapshot;
+use crate::text;
+
+/// Look for what would spoil the night; spends nothing
+#[derive(clap::Args)]
+pub struct Args {
+    /// The default worker, as for `run`
+    #[arg(long, value_name = "NAME")]
+    worker: Option<String>,
+    /// Do not run the workers' `setup` and `check`
+    #[arg(long)]
+    no_check: bool,
+}
+
+pub fn run(context: &Context, args: Args) -> Result<Exit> {
+    let mut project = context.project()?;
+    if args.worker.is_some() {
+        project = project.for_running(&Overrides { worker: args.worker, ..Overrides::default() })?;
+    }
+    let mut findings = Vec::new();
+    doctor::examine(&Snapshot::take(project)?, !args.no_check, &mut |finding| {
+        if !context.output.json {
+            output::print(&line(&finding));
+        }
+        findings.push(finding);
+    })?;
+    let errors: Vec<_> = findings.iter().filter(|one| one.level == Level::Error).map(|one| one.topic).collect();
+    context.output.report(&json!({"ready": errors.is_empty(), "findings": findings}), || match errors.len() {
+        0 => "Ready.".to_owned(),
+        errors => format!("Not ready: {}.", text::count(errors, "error")),
+    });
+    Ok(match errors {
+        _ if errors.is_empty() => Exit::Well,
+        _ if errors.contains(&Topic::Configuration) => Exit::Usage,
+        _ if errors.iter().all(|topic| *topic == Topic::Pauses) => Exit::Left,
+        _ => Exit::Failed,
+    })
+}
+
+fn line(finding: &Finding) -> String {
+    let (level, topic) = (json!(finding.level), json!(finding.topic));
+    let head = format!("{:<8} {:<14} ", level.as_str().unwrap_or_default(), topic.as_str().unwrap_or_default());
+    let worker = finding.worker.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
+    format!("{head}{worker}{}", finding.message.replace('\n', &format!("\n{:1$}", "", head.len())))
+}

@@ -1,0 +1,95 @@
+//! Work in a worktree, and the checks that fbatch runs there.
+
+use serde_json::json;
+
+use crate::scenario::{Scenario, headings};
+use crate::stand_in::{self, agent, given, has, prompt};
+
+fn isolated(script: &str, settings: &str, worker: &str) -> Scenario {
+    let s = Scenario::new();
+    s.configure(script, settings, &format!("\nworkspace = \"worktree\"\n{worker}"));
+    s
+}
+
+fn changed(s: &Scenario, branch: &str) -> Vec<String> {
+    s.git(&["diff", "--name-only", &format!("main...fbatch/{branch}")]).lines().map(str::to_owned).collect()
+}
+
+#[test]
+fn changes_go_to_a_branch_even_after_a_failure_and_the_checkout_stays_the_persons() {
+    let s = isolated(r#"[ "$FBATCH_TITLE" = Idle ] || echo new >> README.md; [ "$FBATCH_TITLE" != Bad ]"#, "", "");
+    s.write("staged.txt", "staged\n").git(&["add", "staged.txt"]);
+    s.write("README.md", "Half a thought.\n").inbox(headings(&["Good", "Bad", "Idle"])).fbatch(&["run"], 1);
+    assert_eq!(s.git(&["branch", "--list", "fbatch/*", "--format=%(refname:short)"]), "fbatch/bad\nfbatch/good\n");
+    for branch in ["good", "bad"] {
+        assert_eq!(s.git(&["show", &format!("fbatch/{branch}:README.md")]), "A project.\nnew\n");
+    }
+    assert_eq!(s.git(&["status", "--porcelain"]), " M README.md\nA  staged.txt\n");
+    assert_eq!((s.read("README.md").as_str(), s.git(&["worktree", "list"]).lines().count()), ("Half a thought.\n", 1));
+}
+
+#[test]
+fn inputs_copies_and_setup_are_there_but_not_on_the_branch() {
+    let own = "copy = [\".env\"]\nsetup = [\"sh\", \"-c\", \"echo built > built.txt\"]";
+    let s = isolated("cat designs/map.md .env built.txt > seen.txt", "", own);
+    s.write("designs/map.md", "---\ntitle: Map\nnext_action: draw it\n---\nUncommitted.\n").write(".env", "port=1\n");
+    s.fbatch(&["run"], 0);
+    assert_eq!(changed(&s, "map"), ["seen.txt"]);
+    has(&s.git(&["show", "fbatch/map:seen.txt"]), "Uncommitted.\nport=1\nbuilt\n");
+}
+
+#[test]
+fn a_failed_setup_calls_no_worker() {
+    let s = isolated("", "", "setup = [\"sh\", \"-c\", \"echo no network; exit 7\"]");
+    s.inbox(headings(&["One"])).fbatch(&["run"], 1);
+    assert_eq!(s.starts().len(), 0);
+    has(&s.summary(), "no network");
+}
+
+#[test]
+fn an_item_starts_from_the_work_before_it_even_through_one_that_changed_nothing() {
+    let s = isolated(r#"[ "$FBATCH_TITLE" = Review ] || touch "$FBATCH_TITLE""#, "", "");
+    s.inbox("# Ship\nafter: review, side\n\n# Review\nafter: build\n\n# Build\n\n# Side\n").fbatch(&["run"], 0);
+    assert_eq!(changed(&s, "side"), ["Side"]);
+    assert_eq!(changed(&s, "ship"), ["Build", "Ship", "Side"]);
+}
+
+#[test]
+fn outside_git_an_agent_works_in_its_items_folder() {
+    let s = Scenario::outside_git();
+    stand_in::configure(&s, "claude", "echo drawn > map.txt; result Done", "", "");
+    s.inbox(headings(&["Map"])).fbatch(&["run"], 0);
+    assert_eq!((s.run_file("map/map.txt").as_str(), s.read("map.txt").as_str()), ("drawn\n", ""));
+}
+
+#[test]
+fn a_failed_check_goes_back_to_the_same_session_and_is_recorded() {
+    let script = "init; case $input in *'needs a v2'*) echo v2;; *) echo v1;; esac > map.txt; result Done";
+    let s = agent("claude", script, "attempts = 3", "check = [\"verify\"]");
+    s.program("verify", "touch litter; grep -q v2 map.txt || { echo 'needs a v2'; exit 5; }");
+    s.inbox(headings(&["Map"])).fbatch(&["run"], 0);
+    has(&prompt(&s, 1), "needs a v2");
+    has(&given(&s, "args", 1), "--resume s1");
+    assert_eq!(changed(&s, "map"), ["map.txt"]);
+    let record: serde_json::Value = serde_json::from_str(&s.run_file("map/metadata.json")).unwrap();
+    for (attempt, status) in [(0, 5), (1, 0)] {
+        assert_eq!(record["attempts"][attempt]["check"], json!({"command": ["verify"], "exit_status": status}));
+    }
+    assert_eq!((&record["branches"][0]["files"], &record["branches"][0]["insertions"]), (&json!(1), &json!(1)));
+    has(&s.summary(), "checked by `verify`");
+}
+
+#[test]
+fn a_check_that_never_passes_fails_the_item_and_keeps_the_work() {
+    let s = isolated("echo try >> map.txt", "attempts = 2", "check = [\"false\"]");
+    s.inbox(headings(&["Map"])).fbatch(&["run"], 1);
+    assert_eq!(s.git(&["show", "fbatch/map:map.txt"]), "try\ntry\n");
+    has(&s.read("ideas/failed.md"), "the check `false` failed");
+}
+
+#[test]
+fn a_check_that_is_not_installed_is_found_out_before_the_worker_is_paid() {
+    let s = isolated("", "", "check = [\"nonesuch\"]");
+    s.inbox(headings(&["Map"])).fbatch(&["run"], 3);
+    assert_eq!((s.starts().len(), s.failed().len()), (0, 0));
+}
