@@ -63,12 +63,13 @@ def both_protected_files_stay_in_place(p: Project) -> None:
         write(p, p.root / "fbatch.toml", "# changed"),
         shell(p, "echo changed > ideas/rules.md"),
         shell(p, "echo allowed > map.txt"),
+        write(p, p.root / "key.txt", "allowed"),
         DONE,
     )
     p.fbatch("run")
     assert "Be brief." in json.dumps(p.model.requests[0])
     assert (p.read("fbatch.toml"), p.read("ideas/rules.md")) == (configuration, "- Be brief.\n")
-    assert p.read("map.txt") == "allowed\n"
+    assert p.read("map.txt") == p.read("key.txt") == "allowed\n"
 
 
 def both_denied_and_nothing_produced_fails(p: Project) -> None:
@@ -187,6 +188,41 @@ def claude_the_budget_stops_it(p: Project) -> None:
     p.record("budget")
 
 
+def claude_overage_halts_it_and_then_it_resumes(p: Project) -> None:
+    reset = str(int(time.time()) + 3600)
+    quota = {"status": "rejected", "reset": reset, "representative-claim": "five_hour", "overage-status": "allowed"}
+    p.env["CLAUDE_CODE_OAUTH_TOKEN"] = "dummy-login"
+    p.prepare(ITEM, {"billing": "subscription"})
+    p.model.headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in quota.items()}
+    p.model.script(*[shell(p, "python3 -c 'import time; time.sleep(1)'")] * 20)
+    runner = p.start_run()
+    until(lambda: "paid overage" in p.read("ideas/summary.md"), "the pause")
+    assert len(p.model.requests) <= 2
+    p.model.headers = {}
+    p.model.script(DONE)
+    p.fbatch("resume")
+    assert runner.wait(60) == 0
+    assert session(p, 0) == session(p, 1)
+    p.record("overage")
+
+
+def claude_a_key_in_its_settings_halts_it(p: Project) -> None:
+    (p.home / ".claude").mkdir()
+    (p.home / ".claude/settings.json").write_text(json.dumps({"apiKeyHelper": "echo dummy-key"}))
+    p.prepare(ITEM, {"billing": "subscription"})
+    p.model.script(*[shell(p, "python3 -c 'import time; time.sleep(1)'")] * 20)
+    p.fbatch("run", status=3)
+    assert len(p.model.requests) <= 1
+    assert "apiKeyHelper" in p.read("ideas/summary.md")
+
+
+def both_doctor_gives_the_version_and_asks_no_model(p: Project) -> None:
+    p.prepare(ITEM)
+    findings = json.loads(p.fbatch("doctor", "--json"))["findings"]
+    assert [finding["level"] for finding in findings if finding["topic"] == "worker"] == ["ok"]
+    assert p.model.keys == []
+
+
 def codex_the_network_is_off_until_asked_for(p: Project) -> None:
     probe = f"import socket; socket.create_connection(('127.0.0.1', {p.model.server_port}))"
     steps = (shell(p, f"python3 -c {shlex.quote(probe)} && touch reached.txt"), DONE)
@@ -219,7 +255,7 @@ def main(fbatch: str, scratch: str, *options: str) -> int:
     wanted = [option for option in options if option != "--record"] or [""]
     results = []
     for kind in ("claude", "codex"):
-        for name, check in globals().items():
+        for name, check in list(globals().items()):
             scope, _, title = name.partition("_")
             if scope in ("both", kind) and any(part in f"{kind}_{title}" for part in wanted):
                 results.append(passes(check, Project(Path(fbatch), Path(scratch), kind, "--record" in options)))

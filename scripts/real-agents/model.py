@@ -85,6 +85,7 @@ class Model(ThreadingHTTPServer):
         self.steps: deque[Step] = deque()
         self.requests: list[Json] = []
         self.keys: list[str] = []
+        self.headers: dict[str, str] = {}
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def script(self, *steps: Step) -> None:
@@ -119,7 +120,7 @@ class Handler(BaseHTTPRequestHandler):
         is_messages = path == "/v1/messages"
         events = messages_events(reply, request["model"], number) if is_messages else responses_events(reply, number)
         body = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
-        self.answer(200, body, {"Content-Type": "text/event-stream"})
+        self.answer(200, body, {"Content-Type": "text/event-stream", **self.server.headers})
 
     def answer(self, status: int, body: str, headers: dict[str, str]) -> None:
         self.send_response(status)

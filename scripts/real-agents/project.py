@@ -2,8 +2,8 @@
 
 import json
 import re
-import shlex
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -12,14 +12,21 @@ from pathlib import Path
 from model import Json, Model
 
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures/agents"
-# Keeps each call's output and exit status, and changes neither.
-RECORDER = """#!/bin/bash
-call={calls}/$(find {calls} -name '*.jsonl' | wc -l)
-{program} "$@" 2>"$call.stderr" | tee "$call.jsonl"
-status=${{PIPESTATUS[0]}}
-echo "$status" >"$call.status"
-cat "$call.stderr" >&2
-exit "$status"
+# Keeps each call's output and exit status, changes neither, and passes on fbatch's interrupt.
+RECORDER = """#!{python}
+import pathlib, signal, subprocess, sys
+calls = pathlib.Path({calls!r})
+call = calls / str(len(list(calls.glob("*.jsonl"))))
+with open(f"{{call}}.stderr", "wb") as stderr, open(f"{{call}}.jsonl", "wb", buffering=0) as events:
+    agent = subprocess.Popen([{program!r}, *sys.argv[1:]], stdout=subprocess.PIPE, stderr=stderr)
+    signal.signal(signal.SIGINT, lambda *_: agent.send_signal(signal.SIGINT))
+    for line in agent.stdout:
+        events.write(line)
+        sys.stdout.buffer.write(line)
+        sys.stdout.flush()
+call.with_suffix(".status").write_text(str(agent.wait()))
+sys.stderr.buffer.write(call.with_suffix(".stderr").read_bytes())
+sys.exit(agent.returncode)
 """
 CODEX_CONFIG = """model_provider = "mock"
 check_for_update_on_startup = false
@@ -71,8 +78,8 @@ class Project:
         (self.home / ".codex/config.toml").write_text(CODEX_CONFIG.format(url=self.model.url))
         (self.home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
         self.recorder = self.base / "recorder"
-        program = shlex.quote(str(scratch / "npm/node_modules/.bin" / kind))
-        self.recorder.write_text(RECORDER.format(calls=shlex.quote(str(self.calls)), program=program))
+        program = str(scratch / "npm/node_modules/.bin" / kind)
+        self.recorder.write_text(RECORDER.format(python=sys.executable, calls=str(self.calls), program=program))
         self.recorder.chmod(0o755)
         self.git("init", "-q", "-b", "main")
 
@@ -81,7 +88,8 @@ class Project:
             return "".join(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
 
         noon = time.strftime("%H:%M", time.gmtime(time.time() + 12 * 3600))
-        top = toml({"attempts": 1, "retry_delay": "0s", "settle": "0s", "day_starts": noon, **settings})
+        quick = {"attempts": 1, "retry_delay": "0s", "settle": "0s", "keep_awake": False}
+        top = toml({**quick, "day_starts": noon, **settings})
         table = toml({"kind": self.kind, "command": [str(self.recorder)], "billing": "api", **(worker or {})})
         self.write("fbatch.toml", f"{top}\n[workers.real]\n{table}")
         self.write("ideas/pending.md", inbox)
