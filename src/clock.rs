@@ -153,10 +153,11 @@ pub fn between(from: Timestamp, to: Timestamp) -> Duration {
     Duration::try_from(to.duration_since(from)).unwrap_or_default()
 }
 
-/// A length of time rounded for reading: `0.4s`, `12s`, `3m 05s`, `2h 10m`.
+/// A length of time rounded for reading: `40ms`, `1.4s`, `12s`, `3m 05s`, `2h 10m`.
 pub fn rounded(length: Duration) -> String {
     match length.as_secs() {
-        0..10 => format!("{:.1}s", length.as_secs_f64()),
+        0 => format!("{}ms", length.as_millis().max(1)),
+        1..10 => format!("{:.1}s", length.as_secs_f64()),
         seconds @ 10..60 => format!("{seconds}s"),
         seconds @ 60..3600 => format!("{}m {:02}s", seconds / 60, seconds % 60),
         seconds => format!("{}h {:02}m", seconds / 3600, seconds % 3600 / 60),

@@ -13,6 +13,7 @@ mod git;
 mod history;
 mod item;
 mod limits;
+mod notification;
 mod platform;
 mod problem;
 mod project;

@@ -5,6 +5,7 @@ use std::fmt::Write as _;
 
 use sha2::{Digest, Sha256};
 use unicode_normalization::UnicodeNormalization;
+use unicode_width::UnicodeWidthStr;
 
 /// Removes escape sequences, control characters other than newline and tab, and direction overrides.
 pub fn plain(text: &str) -> String {
@@ -45,6 +46,15 @@ pub fn cut(text: &str, most: usize) -> String {
         return text.to_owned();
     }
     text.chars().take(most.saturating_sub(1)).collect::<String>().trim_end().to_owned() + "…"
+}
+
+/// At most `columns` wide on a screen, with an ellipsis where it was cut.
+pub fn fit(text: &str, columns: usize) -> String {
+    if text.width() <= columns {
+        return text.to_owned();
+    }
+    let end = text.char_indices().map(|(at, _)| at).take_while(|at| text[..*at].width() < columns).last();
+    end.map_or_else(String::new, |end| format!("{}…", text[..end].trim_end()))
 }
 
 /// One line of markdown that renders as exactly this text, wherever it is put.

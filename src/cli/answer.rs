@@ -47,6 +47,9 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         });
     } else {
         converse(context, &snapshot.project, &open.questions)?;
+        if !snapshot.live {
+            tracing::info!("no runner is alive; `fbatch run` goes on with what is answered");
+        }
     }
     Ok(Exit::Well)
 }
@@ -60,7 +63,7 @@ fn shown(label: &str, asked: &AskedQuestion) -> String {
 }
 
 fn converse(context: &Context, project: &Project, questions: &[AskedQuestion]) -> Result<()> {
-    output::print("Type an option's number, perhaps with words after it, or your own answer. An empty line skips.");
+    output::print("Type a number, a number and some words, or your own answer. Enter alone skips.");
     let numbered: Vec<_> =
         questions.iter().enumerate().map(|(place, asked)| (format!("Q{}", place + 1), asked)).collect();
     for batch in numbered.chunks(BATCH) {
@@ -70,6 +73,7 @@ fn converse(context: &Context, project: &Project, questions: &[AskedQuestion]) -
                 .map(|(label, asked)| format!("\n{}", shown(&format!("{label} of {}:", questions.len()), asked)))
                 .collect::<String>(),
         );
+        let _ = writeln!(std::io::stdout());
         for (label, asked) in batch {
             let _ = write!(std::io::stdout(), "{label}> ").and_then(|()| std::io::stdout().flush());
             let Some(typed) = std::io::stdin().lock().lines().next() else { return Ok(()) };
@@ -81,7 +85,12 @@ fn converse(context: &Context, project: &Project, questions: &[AskedQuestion]) -
                 false => typed.trim().to_owned(),
             };
             if !words.is_empty() {
-                output::print(&context.steer(project.clone(), |records| steer::answer(records, &asked.id, &words))?);
+                match context.steer(project.clone(), |records| steer::answer(records, &asked.id, &words)) {
+                    Ok(receipt) => output::print(&receipt),
+                    // A tick may have answered it meanwhile, which is no reason to drop the other questions.
+                    Err(Error::Refused(why)) => tracing::warn!("{why}"),
+                    Err(error) => return Err(error),
+                }
             }
         }
     }

@@ -29,7 +29,7 @@ pub struct Flaw {
     pub help: String,
 }
 
-type Checked = Result<(), Flaw>;
+pub(super) type Checked = Result<(), Flaw>;
 type IsSet<'a> = dyn Fn(&[&str]) -> bool + 'a;
 
 /// A glob as the configuration means it: `*` stays within one folder.
@@ -38,7 +38,7 @@ pub fn glob(pattern: &str) -> Result<Glob, globset::Error> {
 }
 
 /// `fault` finishes a sentence that begins with the key.
-fn require(holds: bool, keys: &[&str], fault: &str, help: &str) -> Checked {
+pub(super) fn require(holds: bool, keys: &[&str], fault: &str, help: &str) -> Checked {
     if holds {
         return Ok(());
     }
@@ -62,6 +62,7 @@ pub fn all(config: &Config, is_set: &IsSet<'_>) -> Checked {
     inbox(&config.inbox)?;
     globs(&config.designs, &["designs"])?;
     known(config, config.worker.as_deref(), &["worker"])?;
+    config.notify.iter().try_for_each(|(name, table)| table.check(name))?;
     for (name, worker) in &config.workers {
         let sound = !name.trim().is_empty() && name.trim() == name && !name.contains(char::is_control);
         require(sound, &["workers", name], "cannot be a worker's name", "use a plain word, like [workers.mine]")?;
@@ -76,7 +77,7 @@ fn count(number: u64, limit: u64, keys: &[&str]) -> Checked {
     require((1..=limit).contains(&number), keys, &fault, "write a number in that range")
 }
 
-fn above_zero(period: Option<Period>, keys: &[&str]) -> Checked {
+pub(super) fn above_zero(period: Option<Period>, keys: &[&str]) -> Checked {
     let sound = period.is_none_or(|period| !period.0.is_zero());
     require(sound, keys, "must be above zero", "write a duration like 90s or 4h, or leave the key out")
 }

@@ -94,6 +94,15 @@ fn not_a_table(top: &DeTable<'_>) -> Option<(usize, (String, String))> {
             key.span().start,
             (format!("`{name}` is a table"), format!("write [{name}], with its keys under it")),
         )),
+        ("notify", tables) if tables.is_none_or(|tables| tables.values().any(|one| !one.get_ref().is_table())) => {
+            Some((
+                key.span().start,
+                (
+                    "each notification needs a table with its name".into(),
+                    "write [notify.NAME], with its keys under it".into(),
+                ),
+            ))
+        }
         ("worker", Some(_)) | ("workers", None) => Some((key.span().start, workers_table())),
         ("workers", Some(workers)) => {
             let (name, _) = workers.iter().find(|(_, worker)| !worker.get_ref().is_table())?;
@@ -164,7 +173,9 @@ fn meaning(message: &str, keys: &[&str]) -> (String, String) {
             (has_key(Git::default(), key), "[git]"),
             (has_key(Disk::default(), key), "[disk]"),
         ];
-        let help = if has_key(Config::default(), key) {
+        let help = if tables.first() == Some(&"notify") && key == "url" {
+            "an address is a secret; put it in a variable, and write url_env = \"MY_WEBHOOK\"".to_owned()
+        } else if has_key(Config::default(), key) {
             format!("`{key}` is a top-level key; move it above the first [table]")
         } else if let Some((_, home)) = homes.into_iter().find(|(has, _)| *has) {
             format!("move it under {home}")

@@ -2,6 +2,7 @@
 
 mod check;
 mod load;
+mod notify;
 #[cfg(test)]
 mod tests;
 mod worker;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::check::glob;
 pub use self::load::find_root;
+pub use self::notify::{Channel, Notify, Trigger};
 pub use self::worker::{Billing, Kind, Merge, Worker, Workspace};
 use crate::clock::{Hours, Period, TimeOfDay};
 
@@ -59,6 +61,7 @@ pub struct Config {
     /// Look for changes this often instead of relying on the system's file events.
     pub poll: Option<Period>,
     pub workers: BTreeMap<String, Worker>,
+    pub notify: BTreeMap<String, Notify>,
     pub git: Git,
     pub disk: Disk,
 }
@@ -86,6 +89,7 @@ impl Default for Config {
             designs: ["designs/**/*.{md,yaml,yml}", ".insight/designs/*.yaml"].map(String::from).into(),
             poll: None,
             workers: BTreeMap::new(),
+            notify: BTreeMap::new(),
             git: Git::default(),
             disk: Disk::default(),
         }

@@ -3,6 +3,7 @@
 //! Every step looks at what is left to do and is safe to repeat, so any process may take over after a crash.
 
 mod commit;
+mod exhibits;
 mod filing;
 pub mod opening;
 mod pages;
@@ -20,6 +21,7 @@ use crate::store::rewrite::Rewriter;
 use crate::store::sources::Sources;
 
 pub use self::commit::Urge;
+pub use self::exhibits::exhibits;
 pub use self::pages::surroundings;
 
 /// Held while the archives, sources or pages are changed. Taken before any other lock.
@@ -33,6 +35,8 @@ pub struct Records {
     pub rewriter: Rewriter,
     /// What kept the last filing from finishing.
     pub troubles: Vec<String>,
+    /// The person may still be ticking, so a new doubt about their ticks is not written yet.
+    pub ticking: bool,
     written: pages::Written,
     /// A page has changed since the last commit.
     pages_changed: bool,
@@ -44,6 +48,7 @@ impl Records {
             ledger: Ledger::open(&project)?,
             rewriter: Rewriter::new(&project.root, &project.state()),
             troubles: Vec::new(),
+            ticking: false,
             written: pages::Written::default(),
             pages_changed: false,
             project,

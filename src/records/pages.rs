@@ -15,7 +15,7 @@ use crate::project::Project;
 use crate::report::boxes::{self, Ticks};
 use crate::report::status::Status;
 use crate::report::summary::{self, Surroundings};
-use crate::report::{View, keep, lessons};
+use crate::report::{View, keep, lessons, timeline};
 use crate::schedule::{Queue, Situation};
 use crate::store::rewrite::{self, Missing};
 use crate::store::{document, lock, replace};
@@ -110,13 +110,14 @@ impl Records {
         self.pages_changed |= write_run(&view, &lessons)?;
         let mut around = surroundings(project, history);
         around.troubles = self.troubles.iter().chain(troubles).cloned().collect();
-        let written = &mut self.written;
+        let (written, ticking) = (&mut self.written, self.ticking);
         let mut rewrite = |old: &str| {
             written.add(&state, "")?;
             if keep::is_foreign(old, &written.prints) {
                 around.conflicts.push(set_aside(project, old)?);
             }
             around.doubts = boxes::ticks(old, history).doubts;
+            around.doubts.retain(|doubt| !ticking || old.contains(doubt));
             let fresh = summary::render(&view, &lessons, Some(&around));
             let new = keep::merge(old, &fresh, &written.prints, history);
             written.add(&state, &fresh)?;
@@ -140,7 +141,8 @@ fn write_run(view: &View, lessons: &[lessons::Lesson]) -> Result<bool> {
         ("lessons.md", lessons::render(view, lessons)),
         ("summary.md", summary::render(view, lessons, None)),
     ];
-    pages.iter().try_fold(false, |changed, (name, text)| {
+    let picture = timeline::render(view).map(|picture| (timeline::FILE_NAME, picture));
+    picture.iter().chain(&pages).try_fold(false, |changed, (name, text)| {
         Ok(replace::write(&state, &folder.join(name), text.as_bytes())? | changed)
     })
 }

@@ -154,6 +154,12 @@ impl<'a> Mark<'a> {
         without_stamp(&added.flat_map(|change| &words[change.new_range()]).copied().collect::<Vec<_>>().join(" "))
     }
 
+    /// Its words between the box and the marker.
+    pub fn before_marker(&self) -> &'a str {
+        let before = self.lines[0].split_once(MARKER).map_or("", |(before, _)| before);
+        before.split_once(']').map_or("", |(_, words)| words.trim())
+    }
+
     /// The label, where the id alone tells it.
     pub fn fixed_label(&self) -> Option<String> {
         match self.id.split('.').collect::<Vec<_>>()[..] {

@@ -10,6 +10,8 @@ use crate::history::History;
 use crate::text;
 
 const NOTES: &str = "## Your notes";
+/// In bytes.
+const LONGEST_LABEL: usize = 2000;
 const SEAL: &str = "<!-- fbatch:page ";
 
 /// Stands for a line, whatever an editor's formatter does to its punctuation. 0 for a line without words.
@@ -36,7 +38,7 @@ impl<'a> Parts<'a> {
         for piece in boxes::pieces(page) {
             match piece {
                 Piece::Mark(mark) => parts.marks.push(mark),
-                Piece::Line(line) if line.trim() == NOTES => in_notes = true,
+                Piece::Line(line) if line.trim_end() == NOTES => in_notes = true,
                 Piece::Line(line) if line.starts_with(SEAL) && line.contains("-->") => {
                     let (seal, typed) = line.split_at(line.find("-->").map_or(0, |at| at + 3));
                     parts.notes.extend(Some(typed.trim()).filter(|typed| !typed.is_empty()));
@@ -115,9 +117,12 @@ pub fn merge(old: &str, fresh: &str, written: &HashSet<u64>, history: &History) 
 
 /// What the person typed at a box that is no longer offered.
 fn typed_on(mark: &Mark, written: &HashSet<u64>) -> Option<String> {
-    let typed = mark.fixed_label().map(|label| mark.typed(&label)).or_else(|| {
-        let unticked = mark.lines[0].split_once(']').map_or("", |(_, rest)| rest);
-        (mark.lines.len() > 1 || !written.contains(&fingerprint(unticked))).then(|| mark.typed(""))
+    let label = mark.fixed_label().unwrap_or_else(|| {
+        // Its label is the longest start of its words that fbatch once wrote with this marker.
+        let (words, marker) = (mark.before_marker(), boxes::marker(mark.id));
+        let mut ends = (0..=words.len().min(LONGEST_LABEL)).rev().filter(|end| words.is_char_boundary(*end));
+        let end = ends.find(|end| written.contains(&fingerprint(&format!("{}{marker}", &words[..*end]))));
+        words[..end.unwrap_or(0)].trim_end().to_owned()
     });
-    typed.filter(|typed| !typed.is_empty())
+    Some(mark.typed(&label)).filter(|typed| !typed.is_empty())
 }

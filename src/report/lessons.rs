@@ -1,6 +1,6 @@
 //! Lessons: what workers report, and what fbatch saw itself. The same words are one lesson.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::page::{self, Page};
 use super::view::View;
@@ -34,12 +34,14 @@ impl Lesson<'_> {
 
 pub fn gather<'a>(jobs: impl Iterator<Item = &'a Job>) -> Vec<Lesson<'a>> {
     let (mut lessons, mut places) = (Vec::<Lesson>::new(), HashMap::new());
+    // An item that was retried has several jobs, and is named once.
+    let mut credited = HashSet::new();
     for job in jobs {
         let tasks = job.tasks.values().map(|task| task.attempts.as_slice());
         for lesson in tasks.flat_map(|attempts| reported(attempts).into_iter().chain(observed(job, attempts))) {
             let place = *places.entry(lesson.id.clone()).or_insert(lessons.len());
             lessons.extend((place == lessons.len()).then_some(lesson));
-            if lessons[place].jobs.last().is_none_or(|last| last.offset != job.offset) {
+            if credited.insert((place, &job.item.key)) {
                 lessons[place].jobs.push(job);
             }
         }

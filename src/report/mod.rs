@@ -6,13 +6,15 @@ pub mod archive;
 pub mod boxes;
 pub mod detail;
 pub mod facts;
+pub mod html;
 pub mod keep;
 pub mod lessons;
-mod needs;
-mod night;
+pub mod needs;
+pub mod night;
 mod page;
 pub mod status;
 pub mod summary;
+pub mod timeline;
 mod view;
 
 pub use self::view::{Place, Row, View, questions};

@@ -11,20 +11,42 @@ use crate::text;
 
 const PROBLEMS_SHOWN: usize = 30;
 
-/// Writes the section's content, with what holds up work first. Returns how many things need the person.
-pub fn write(page: &mut Page, view: &View, around: &Surroundings) -> usize {
-    around.doubts.iter().for_each(|doubt| page.block(&format!("**Your ticks are unclear.** {doubt}")));
-    let urgent = workers(page, view) + questions(page, view);
-    let jobs = view.situation.history.jobs().filter(|job| finished(page, view, job)).count();
-    urgent + jobs + returned(page, view) + files(page, view, around)
+/// One thing that waits for the person.
+pub struct Need {
+    /// The same for as long as it waits, and another if the like comes up again.
+    pub id: String,
+    /// Plain text.
+    pub words: String,
 }
 
-fn workers(page: &mut Page, view: &View) -> usize {
+impl Need {
+    fn new(occurrence: &str, words: String) -> Self {
+        Self { id: text::digest(&[occurrence, &words]), words }
+    }
+}
+
+/// What the section holds.
+pub fn list(view: &View, around: &Surroundings) -> Vec<Need> {
+    write(&mut Page::new(view.situation.project, String::new(), false), view, around)
+}
+
+/// Writes the section's content, with what holds up work first.
+pub(super) fn write(page: &mut Page, view: &View, around: &Surroundings) -> Vec<Need> {
+    around.doubts.iter().for_each(|doubt| page.block(&format!("**Your ticks are unclear.** {doubt}")));
+    let mut needs = workers(page, view);
+    needs.extend(questions(page, view));
+    needs.extend(view.situation.history.jobs().filter_map(|job| finished(page, view, job)));
+    needs.extend(returned(page, view));
+    needs.extend(files(page, view, around));
+    needs
+}
+
+fn workers(page: &mut Page, view: &View) -> Vec<Need> {
     let (history, config) = (view.situation.history, &view.situation.project.config);
     let held_by = |wanted: &dyn Fn(&Hold) -> bool| {
         view.rows.iter().filter(|row| matches!(&row.place, Place::Held(hold) if wanted(hold))).count()
     };
-    let mut count = 0;
+    let mut needs = Vec::new();
     for (name, worker) in &history.workers {
         let Some(pause) = worker.pause.as_ref().filter(|pause| pause.until.is_none()) else { continue };
         let waiting = held_by(&|hold| matches!(hold, Hold::Worker(paused, _) if paused == name));
@@ -35,7 +57,7 @@ fn workers(page: &mut Page, view: &View) -> usize {
             "It holds up {waiting}. Once it is mended, `fbatch resume` or the next `fbatch run` goes on."
         ));
         page.offer(&boxes::resume(name, pause));
-        count += 1;
+        needs.push(Need::new(&pause.since.to_string(), format!("Worker {name} is paused: {}", pause.cause)));
     }
     let waiting = held_by(&|hold| matches!(hold, Hold::BudgetSpent(_)));
     if waiting > 0 {
@@ -45,12 +67,14 @@ fn workers(page: &mut Page, view: &View) -> usize {
             text::count(waiting, "item"),
             config.day_starts
         ));
+        needs.push(Need::new(view.run.map_or("", |run| &run.id), "The budget is spent".to_owned()));
     }
-    count + usize::from(waiting > 0)
+    needs
 }
 
-fn questions(page: &mut Page, view: &View) -> usize {
+fn questions(page: &mut Page, view: &View) -> Vec<Need> {
     let questions = view::questions(view.situation.history);
+    let mut needs = Vec::new();
     for (question, askers) in &questions {
         page.heading(&format!("Question: {}", text::prose(&text::cut(&question.question, 1000))));
         let asker = |(job, asked): &(&Job, &Question)| match asked.file.as_str() {
@@ -61,14 +85,20 @@ fn questions(page: &mut Page, view: &View) -> usize {
         if let [(job, _)] = askers[..] {
             page.quote(job.endings().last().map_or("", |ending| &ending.report.summary), 4);
         }
-        boxes::answers(question, view.situation.history).iter().for_each(|offer| page.offer(offer));
+        let offers = boxes::answers(question, view.situation.history);
+        offers.iter().for_each(|offer| page.offer(offer));
+        needs.extend(offers.first().map(|offer| Need::new(&offer.group, format!("Question: {}", question.question))));
     }
-    questions.len()
+    needs
 }
 
-/// A finished job that came back, has a branch to decide on, or asks for the person's eye. Returns whether it is one.
-fn finished(page: &mut Page, view: &View, job: &Job) -> bool {
-    let Some(finish) = &job.finish else { return false };
+/// A finished job that came back, has a branch to decide on, or asks for the person's eye.
+fn finished(page: &mut Page, view: &View, job: &Job) -> Option<Need> {
+    let finish = job.finish.as_ref()?;
+    // A merge that was stopped is news again.
+    let stops = job.decisions.values().flatten().filter(|one| matches!(one, Decision::Stopped { .. })).count();
+    let need =
+        |verb| Need::new(&format!("{}.{}.{stops}", job.item.key, job.round), format!("{verb}: {}", job.item.title));
     let (outcome, branches, retry) = (&finish.outcome, job.undecided(), || boxes::retry(&job.item.key, job.round));
     let came_back = job.returned && job.attention().is_none() && view.run.is_some_and(|run| run.id == finish.run);
     if came_back {
@@ -78,7 +108,7 @@ fn finished(page: &mut Page, view: &View, job: &Job) -> bool {
     }
     let (verb, why) = match (job.attention(), outcome.cause.as_str()) {
         (Some(attention), _) => ("Look at", format!("**Why:** {}", text::prose(attention))),
-        _ if branches.is_empty() => return came_back,
+        _ if branches.is_empty() => return came_back.then(|| need("Came back")),
         (None, "") => ("Review", String::new()),
         (None, cause) => ("Partial work", format!("It did not complete: {}", text::prose(cause))),
     };
@@ -102,14 +132,14 @@ fn finished(page: &mut Page, view: &View, job: &Job) -> bool {
         page.offer(&retry());
         page.offer(&boxes::dismiss(job));
     }
-    true
+    Some(need(verb))
 }
 
 fn sentence(words: &str) -> String {
     text::prose(words.trim_end().trim_end_matches('.')) + "."
 }
 
-fn returned(page: &mut Page, view: &View) -> usize {
+fn returned(page: &mut Page, view: &View) -> Vec<Need> {
     let rows: Vec<_> = view.rows.iter().filter(|row| matches!(row.place, Place::Returned)).collect();
     for row in &rows {
         page.heading(&format!("Came back: {}", title(row.item)));
@@ -118,10 +148,11 @@ fn returned(page: &mut Page, view: &View) -> usize {
         );
         page.offer(&boxes::retry(&row.item.key, view.situation.history.round(&row.item.key)));
     }
-    rows.len()
+    let occurrence = |key| format!("{key}.{}", view.situation.history.round(key));
+    rows.iter().map(|row| Need::new(&occurrence(&row.item.key), format!("Came back: {}", row.item.title))).collect()
 }
 
-fn files(page: &mut Page, view: &View, around: &Surroundings) -> usize {
+fn files(page: &mut Page, view: &View, around: &Surroundings) -> Vec<Need> {
     let (queue, history) = (view.situation.queue, view.situation.history);
     if !queue.reviews.is_empty() {
         page.heading("Designs to review");
@@ -156,6 +187,13 @@ fn files(page: &mut Page, view: &View, around: &Surroundings) -> usize {
         page.block("They are safe on the disk, and fbatch will try again.");
         page.block(&text::fenced(reason, 2));
     }
-    let once = [!queue.problems.is_empty(), history.commits.problem.is_some()].into_iter().filter(|shown| *shown);
-    queue.reviews.len() + around.conflicts.len() + around.troubles.len() + once.count()
+    let reviews =
+        queue.reviews.iter().map(|review| Need::new(&review.path, format!("Design to review: {}", review.title)));
+    let problem = queue.problems.iter().min_by_key(|problem| !problem.is_error());
+    let problem = problem.map(|problem| Need::new("", format!("Problem in {}: {}", problem.path, problem.message)));
+    let conflicts = around.conflicts.iter().map(|copy| format!("An edit could not be merged, and is kept in {copy}"));
+    let troubles = around.troubles.iter().map(|trouble| format!("fbatch is held up: {trouble}"));
+    let uncommitted = history.commits.problem.as_ref().map(|_| "The results are not committed yet".to_owned());
+    let in_this_run = troubles.chain(uncommitted).map(|words| Need::new(view.run.map_or("", |run| &run.id), words));
+    reviews.chain(problem).chain(conflicts.map(|words| Need::new("", words))).chain(in_this_run).collect()
 }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::facts::{self, Spend};
 use super::page::Page;
+use super::timeline;
 use super::view::View;
 use crate::attempt::Verdict;
 use crate::history::{Attempt, Run};
@@ -19,7 +20,11 @@ pub fn spend(view: &View) -> Spend {
     Spend::of(view.attempts().map(|(_, attempt)| attempt))
 }
 
-pub fn write(page: &mut Page, view: &View, run: &Run) {
+pub(super) fn write(page: &mut Page, view: &View, run: &Run) {
+    if timeline::exists(view) {
+        let picture = format!("{}/{}", page.project.run_folder(&run.id), timeline::FILE_NAME);
+        page.block(&format!("!{}", page.link("Timeline of the run", &picture)));
+    }
     let mut by_worker = BTreeMap::<&str, Vec<&Attempt>>::new();
     view.attempts().for_each(|(_, attempt)| by_worker.entry(&attempt.start.worker).or_default().push(attempt));
     if !by_worker.is_empty() {

@@ -28,6 +28,8 @@ pub struct Surroundings {
     pub troubles: Vec<String>,
     /// Markdown.
     pub doubts: Vec<String>,
+    /// The page is printed or shown, and is not the file in which ticks work.
+    pub is_copy: bool,
 }
 
 /// The person's page. With no `around`, the run's own copy, which has no boxes.
@@ -37,7 +39,7 @@ pub fn render(view: &View, lessons: &[Lesson], around: Option<&Surroundings>) ->
     let folder = own_folder.unwrap_or_else(|| project.beside(""));
     let (mut body, mut needs) = (Page::new(project, folder.clone(), around.is_some()), 0);
     if let Some(around) = around {
-        body.section("Needs you", |page| needs = needs::write(page, view, around));
+        body.section("Needs you", |page| needs = needs::write(page, view, around).len());
     }
     body.section("Running", |page| running(page, view));
     body.section("Completed", |page| completed(page, view));
@@ -55,7 +57,7 @@ pub fn render(view: &View, lessons: &[Lesson], around: Option<&Surroundings>) ->
     });
     let mut head = Page::new(project, folder, around.is_some());
     head.block(&format!("# {}", headline(view, needs)));
-    opening(&mut head, view, body.has_boxes);
+    opening(&mut head, view, body.has_boxes, around.is_some_and(|around| around.is_copy));
     format!("{}\n{}", head.finish(), body.finish()).trim_end().to_owned() + "\n"
 }
 
@@ -82,20 +84,37 @@ pub fn run_name(id: &str) -> String {
     start.map_or_else(|_| id.to_owned(), |start| start.strftime("%a %-d %b %Y, %H:%M").to_string())
 }
 
-fn opening(page: &mut Page, view: &View, has_boxes: bool) {
+fn opening(page: &mut Page, view: &View, has_boxes: bool, is_copy: bool) {
     let inbox = &page.project.config.inbox;
     let mut words = match view.run {
         Some(run) => {
-            let until = if view.is_busy() { "as it stood at" } else { "to" };
-            format!("The run from {}, {until} {}.", run_name(&run.id), view.time(run.last_work))
+            let (name, end) = (run_name(&run.id), view.time(run.last_work));
+            match view.is_busy() {
+                true => format!("The run of {name}, as it stood at {end}."),
+                false if end == view.time(run.started) => format!("The run of {name}."),
+                false => format!("The run of {name} to {end}."),
+            }
         }
         None => format!("Write work into {}, and leave `fbatch watch` running.", page.link(inbox, inbox)),
     };
     if has_boxes {
-        words += " Tick a box and save: a running `fbatch watch`, or the next `fbatch run`, carries it out.";
+        let file = page.project.summary();
+        let place = if is_copy { format!(" in {}", page.link(&file, &file)) } else { String::new() };
+        words += &format!(
+            " Tick a box{place} and save: a running `fbatch watch`, or the next `fbatch run`, carries it out."
+        );
     }
     page.block(&words);
-    let receipts = view.run.map_or(&[][..], |run| &run.receipts);
+    // Below a long list of completed items, the failures would be overlooked.
+    let failed: Vec<_> = view.in_state(State::Failed).collect();
+    if !failed.is_empty() && view.in_state(State::Completed).count() > ROOMY {
+        let titles = text::some_of(failed.iter().map(|row| title(row.item)), 5);
+        page.block(&format!("Failed: {titles}. [The causes](#failed) are below."));
+    }
+    // The morning's ticks are often carried out by the evening's `run`, a moment before it opens the next run.
+    let before = view.situation.history.previous.iter().filter(|_| page.interactive);
+    let late = before.flat_map(|run| run.receipts.iter().filter(|(at, _)| *at >= run.ends));
+    let receipts: Vec<_> = late.chain(view.run.iter().flat_map(|run| &run.receipts)).collect();
     if !receipts.is_empty() {
         page.block("At your request:");
         let shown = if page.interactive { RECEIPTS_SHOWN } else { usize::MAX };
@@ -186,7 +205,7 @@ fn tried(calls: &[&Attempt], cause: &str) -> Option<String> {
     Some(match others.len() {
         _ if calls.len() == 1 => with,
         0 => format!("{with}, all ending alike"),
-        _ => format!("{with}, of which {}", text::some_of(others.into_iter(), 4)),
+        _ => format!("{with}; earlier, {}", text::some_of(others.into_iter(), 4)),
     })
 }
 
@@ -228,7 +247,12 @@ fn learned(page: &mut Page, view: &View, run: &Run, lessons: &[Lesson]) {
             page.quote(&lesson.words, 1);
             page.block(&format!("From: {}{}", lesson.sources(), rule.unwrap_or_default()));
         } else {
-            page.block(&format!("{}: {}{}", lesson.sources(), text::prose(&lesson.words), rule.unwrap_or_default()));
+            page.block(&format!(
+                "**{}**: {}{}",
+                lesson.sources(),
+                text::prose(&lesson.words),
+                rule.unwrap_or_default()
+            ));
         }
         if lesson.reported && !promoted {
             page.offer(&boxes::promote(lesson));

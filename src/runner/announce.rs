@@ -1,4 +1,5 @@
 //! The lines that a runner prints: what it will do, and then each item as it is seen, starts and ends.
+//! On a terminal it also keeps the live view up to date.
 
 use std::collections::HashSet;
 
@@ -13,9 +14,13 @@ use crate::history::{Event, History, Job, Record, TaskState};
 use crate::item::{Item, Key, State};
 use crate::problem::Problem;
 use crate::project::Project;
-use crate::report::{View, facts, summary};
+use crate::report::facts::{self, Spend};
+use crate::report::status::Progress;
+use crate::report::{View, night, summary};
 use crate::schedule::budget::dollars;
 use crate::schedule::{Hold, Situation, Standing};
+use crate::terminal::live::{self, Live};
+use crate::terminal::{Board, Running, Totals};
 use crate::worker::agent;
 use crate::{clock, config, terminal, text};
 
@@ -27,6 +32,7 @@ pub struct Announcer {
     known: Option<HashSet<Key>>,
     returned: HashSet<Key>,
     problems: HashSet<Problem>,
+    _live: Option<Live>,
 }
 
 fn named(item: &Item) -> String {
@@ -88,7 +94,9 @@ impl Announcer {
             warn!("the queue is paused; `fbatch resume` goes on");
         }
         config.workers.keys().for_each(|name| paused(name, history, project));
-        Self { known: None, returned: HashSet::new(), problems: HashSet::new() }
+        let live = Live::start(Board { state: project.state(), colour: terminal::has_colour(), ..Board::default() });
+        show_running(history);
+        Self { known: None, returned: HashSet::new(), problems: HashSet::new(), _live: live }
     }
 
     pub fn queue(&mut self, situation: Situation) {
@@ -137,6 +145,9 @@ impl Announcer {
     }
 
     pub fn record(&self, record: &Record, history: &History, project: &Project) {
+        if matches!(record.event, Event::Started { .. } | Event::Ended { .. }) {
+            show_running(history);
+        }
         let job = record.event.keys().first().and_then(|key| history.job(key));
         match (&record.event, job) {
             (Event::Started { task, start, .. }, Some(job)) => {
@@ -212,6 +223,33 @@ impl Announcer {
         }
         info!("{}; see {}", summary::headline(view, 0), view.situation.project.summary());
     }
+}
+
+fn show_running(history: &History) {
+    live::update(|board| {
+        let running = history.running().map(|(job, task, attempt)| Running {
+            key: job.item.key.clone(),
+            task: task.clone(),
+            title: text::cut(&text::line(&job.item.title), 80) + &part(task),
+            started: attempt.started,
+            cost: Spend::of(job.attempts()).usd().map(dollars),
+        });
+        board.running = running.collect();
+        board.running.sort_by_key(|one| one.started);
+    });
+}
+
+/// These need a look at every item, so they come from the publisher, at its pace.
+pub fn show_totals(view: &View) {
+    let progress = Progress::of(view.rows.iter().filter(|row| !row.is_settling()).map(|row| row.state));
+    let totals = Totals {
+        done: progress.completed + progress.failed,
+        failed: progress.failed,
+        all: progress.total,
+        cost: night::spend(view).told(),
+        eta: view.eta().map(|eta| clock::later(view.situation.now, eta)),
+    };
+    live::update(|board| board.totals = totals);
 }
 
 /// Names a task, unless it is the item's only one.

@@ -82,9 +82,10 @@ struct Runner {
     ledger: Ledger,
     lookout: Lookout,
     pool: Pool,
-    publisher: Publisher,
     announcer: Announcer,
     presence: Presence,
+    /// Dropped after the presence: a runner that only waits for its last notifications is not alive to others.
+    publisher: Publisher,
     wakes: Wakes,
     vigil: vigil::Vigil,
     phase: Phase,

@@ -2,17 +2,24 @@
 //!
 //! It rests in proportion to its work, so a lone item is published at once and a flood is published in batches.
 
+use std::cell::LazyCell;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
+
+use super::announce;
 use super::wake::{Sender, Wake};
 use crate::error::{Doing, Error, Result};
+use crate::notification::{Notifier, Tidings};
 use crate::project::Project;
-use crate::records::{Records, Urge};
-use crate::report::boxes::Action;
-use crate::schedule::Queue;
+use crate::records::{self, Records, Urge};
+use crate::report::View;
+use crate::report::boxes::{Action, Ticks};
+use crate::schedule::{Queue, Situation};
 use crate::steer;
+use crate::terminal::live;
 
 /// It works for at most one part in this many, plus one, of the time.
 const REST_FACTOR: u32 = 8;
@@ -26,7 +33,9 @@ const PRUNE_GAP: Duration = Duration::from_secs(6 * 3600);
 
 pub struct Publisher {
     shared: Arc<Shared>,
-    thread: Option<JoinHandle<Result<()>>>,
+    thread: Option<JoinHandle<(Result<()>, Notifier)>>,
+    /// Handed back by the thread, so that the runner can finish before it waits for the last notifications.
+    notifier: Option<Notifier>,
 }
 
 struct Shared {
@@ -88,9 +97,9 @@ impl Publisher {
                     self.1.send(Wake::Terminate);
                 }
             }
-            desk.serve(&Leaving(theirs, wakes).0)
+            (desk.serve(&Leaving(theirs, wakes).0), desk.notifier)
         });
-        Ok(Self { shared, thread: Some(thread.doing("start a thread for", &project.root)?) })
+        Ok(Self { shared, notifier: None, thread: Some(thread.doing("start a thread for", &project.root)?) })
     }
 
     pub fn nudge(&self) {
@@ -116,15 +125,20 @@ impl Publisher {
     /// Writes the last pages, and commits.
     pub fn finish(&mut self, queue: Arc<Queue>) -> Result<()> {
         self.shared.change(|orders| (orders.queue, orders.last) = (Some(queue), true));
-        let panicked = |_| Err(Error::Refused("the summary could not be written; this is a bug in fbatch".to_owned()));
-        self.thread.take().map_or(Ok(()), |thread| thread.join().unwrap_or_else(panicked))
+        let Some(thread) = self.thread.take() else { return Ok(()) };
+        let panicked = |_| Error::Refused("the summary could not be written; this is a bug in fbatch".to_owned());
+        let (done, notifier) = thread.join().map_err(panicked)?;
+        self.notifier = Some(notifier);
+        done
     }
 }
 
 struct Desk {
     records: Records,
     /// The ticks that wait, and since when they have stood unchanged.
-    ticks: Option<(Vec<(Action, String)>, Instant)>,
+    ticks: Option<(Ticks, Instant)>,
+    /// The unclear ticks that the terminal has been told of.
+    doubts: Vec<String>,
     /// Ticks that could not be carried out, and why. They are tried again when they change, or after a restart.
     refused: Vec<((Action, String), String)>,
     /// When to come back unasked.
@@ -133,6 +147,9 @@ struct Desk {
     prune_after: Instant,
     retry: Duration,
     error: Option<String>,
+    notifier: Notifier,
+    /// What the last pages said. It is sent after their commit, so that a command may push it.
+    tidings: Option<Tidings>,
 }
 
 impl Desk {
@@ -147,6 +164,9 @@ impl Desk {
             prune_after: now,
             retry: RETRY,
             error: None,
+            doubts: Vec::new(),
+            notifier: Notifier::default(),
+            tidings: None,
         }
     }
 
@@ -157,6 +177,9 @@ impl Desk {
             let Some(queue) = &orders.queue else { continue };
             self.records.project = Arc::clone(&orders.project);
             let done = self.round(&orders, queue, &mut rested);
+            if let Some(tidings) = self.tidings.take() {
+                self.notifier.post(&orders.project, tidings);
+            }
             if orders.last {
                 return done.and_then(|()| {
                     self.records.troubles.first().map_or(Ok(()), |trouble| Err(Error::Refused(trouble.clone())))
@@ -221,6 +244,9 @@ impl Desk {
             self.records.write_pages(queue, !orders.last, &troubles)?;
         }
         drop(turn);
+        if !orders.flush {
+            self.take_stock(queue, &troubles);
+        }
         *rested = Instant::now() + (began.elapsed() * REST_FACTOR).min(LONGEST_REST);
         filed?;
         if let Some(after) = self.records.look_again()? {
@@ -233,6 +259,20 @@ impl Desk {
             self.tidy(orders.last)?;
         }
         Ok(())
+    }
+
+    /// For the live view and the notifications, if there are any.
+    fn take_stock(&mut self, queue: &Queue, troubles: &[String]) {
+        let (project, history) = (&*self.records.project, self.records.ledger.history());
+        let view = LazyCell::new(|| View::current(Situation::new(project, history, queue, Timestamp::now()), true));
+        if live::is_on() {
+            announce::show_totals(&view);
+        }
+        if !project.config.notify.is_empty() || self.notifier.is_used() {
+            let mut around = records::surroundings(project, history);
+            around.troubles = self.records.troubles.iter().chain(troubles).cloned().collect();
+            self.tidings = Some(Tidings::of(&view, &around));
+        }
     }
 
     fn commit(&mut self, orders: &Orders, queue: &Queue, troubles: &[String]) -> Result<()> {
@@ -277,20 +317,20 @@ impl Desk {
 
     /// Carries out the ticks that have stood unchanged for `settle`. Needs the turn.
     fn follow_ticks(&mut self, settle: Duration) -> Result<()> {
-        let mut actions = self.records.ticks().actions;
-        self.refused.retain(|(tick, _)| actions.contains(tick));
-        actions.retain(|tick| self.refused.iter().all(|(refused, _)| refused != tick));
+        let mut ticks = self.records.ticks();
+        self.refused.retain(|(tick, _)| ticks.actions.contains(tick));
+        ticks.actions.retain(|tick| self.refused.iter().all(|(refused, _)| refused != tick));
         let since =
-            self.ticks.take().filter(|(known, _)| *known == actions).map_or_else(Instant::now, |(_, since)| since);
-        if actions.is_empty() {
-            return Ok(());
-        }
-        if since.elapsed() < settle {
+            self.ticks.take().filter(|(known, _)| *known == ticks).map_or_else(Instant::now, |(_, since)| since);
+        self.ticks = Some((ticks.clone(), since));
+        self.records.ticking = ticks != Ticks::default() && since.elapsed() < settle;
+        if self.records.ticking {
             self.come_back(settle.saturating_sub(since.elapsed()));
-            self.ticks = Some((actions, since));
             return Ok(());
         }
-        for tick in actions {
+        ticks.doubts.iter().filter(|doubt| !self.doubts.contains(doubt)).for_each(|doubt| tracing::warn!("{doubt}"));
+        self.doubts = ticks.doubts;
+        for tick in ticks.actions {
             match steer::carry_out(&mut self.records, &tick.0, &tick.1) {
                 Ok(receipt) => tracing::info!("{receipt}"),
                 Err(error) if error.is_disk() => return Err(error),

@@ -110,7 +110,7 @@ fn endpoint(base: &str) -> Option<Uri> {
     matches!(uri.scheme_str(), Some("http" | "https")).then_some(uri)
 }
 
-fn client(host: &str) -> ureq::Agent {
+pub fn http_client(host: &str) -> ureq::Agent {
     #[allow(deprecated, reason = "ring builds with only a C compiler; it lacks post-quantum key exchange")]
     let crypto = Arc::new(rustls::crypto::ring::default_provider());
     let config = ureq::Agent::config_builder()
@@ -128,7 +128,7 @@ fn is_local(host: &str) -> bool {
 
 fn post(uri: &Uri, key: Option<&str>, body: &serde_json::Map<String, Value>) -> Event {
     let host = uri.host().unwrap_or_default();
-    let mut request = client(host).post(uri).header("Content-Type", "application/json");
+    let mut request = http_client(host).post(uri).header("Content-Type", "application/json");
     if let Some(key) = key {
         request = request.header("Authorization", format!("Bearer {key}"));
     }

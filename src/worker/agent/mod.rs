@@ -20,7 +20,7 @@ use jiff::tz::TimeZone;
 use serde_json::Value;
 
 pub use self::billing::paying;
-pub use self::chat::{chat_main, readiness};
+pub use self::chat::{chat_main, http_client, readiness};
 use crate::attempt::{Cost, Outage, Report, Session, Verdict};
 use crate::config::{Kind, Worker};
 use crate::error::Result;

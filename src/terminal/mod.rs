@@ -1,7 +1,10 @@
 //! Standard error: progress, warnings and problems. No escape code reaches it but fbatch's own colours.
 
+mod board;
+pub mod live;
+
 use std::fmt::{self, Write as _};
-use std::io::{IsTerminal, Write};
+use std::io::{self, IsTerminal};
 
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Level, Subscriber};
@@ -9,6 +12,7 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
+pub use self::board::{Board, Running, Totals};
 use crate::problem::Problem;
 use crate::text;
 
@@ -18,8 +22,7 @@ pub fn install(timed: bool) {
     let lines = Lines { zone: timed.then(jiff::tz::TimeZone::system), colour: has_colour() };
     let subscriber =
         tracing_subscriber::fmt().log_internal_errors(false).with_max_level(level.unwrap_or(LevelFilter::INFO));
-    let _ =
-        tracing::subscriber::set_global_default(subscriber.with_writer(std::io::stderr).event_format(lines).finish());
+    let _ = tracing::subscriber::set_global_default(subscriber.with_writer(|| AboveLive).event_format(lines).finish());
 }
 
 pub fn has_colour() -> bool {
@@ -28,7 +31,25 @@ pub fn has_colour() -> bool {
 
 /// Prints a problem as a compiler would.
 pub fn problem(problem: &Problem) {
-    let _ = std::io::stderr().write_all((problem.render(has_colour()) + "\n").as_bytes());
+    live::print(&(problem.render(has_colour()) + "\n"));
+}
+
+fn paint(colour: bool, code: &str, words: &str) -> String {
+    if colour { format!("\x1b[{code}m{words}\x1b[0m") } else { words.to_owned() }
+}
+
+/// Takes each event's lines in one write.
+struct AboveLive;
+
+impl io::Write for AboveLive {
+    fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
+        live::print(&String::from_utf8_lossy(lines));
+        Ok(lines.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 struct Lines {
@@ -38,9 +59,7 @@ struct Lines {
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N> for Lines {
     fn format_event(&self, _: &FmtContext<'_, S, N>, mut out: Writer<'_>, event: &Event<'_>) -> fmt::Result {
-        let paint = |code: &str, words: &str| {
-            if self.colour { format!("\x1b[{code}m{words}\x1b[0m") } else { words.to_owned() }
-        };
+        let paint = |code: &str, words: &str| paint(self.colour, code, words);
         if let Some(zone) = &self.zone {
             write!(out, "{} ", paint("2", &zone.to_datetime(jiff::Timestamp::now()).strftime("%H:%M:%S").to_string()))?;
         }

@@ -1,0 +1,121 @@
+//! Nothing that the person does to the page is lost, and nothing that a worker writes passes for it.
+
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::os::unix::fs::FileExt;
+
+use pulldown_cmark::{Event, Options, Parser, Tag};
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::{WORKTREE, assert_has, section};
+use crate::scenario::{Scenario, headings, until};
+
+#[test]
+fn notes_and_unticked_words_outlast_rewrites() {
+    let s = Scenario::new();
+    s.worker(r#"[ "$FBATCH_TITLE" != Brittle ]"#).inbox(headings(&["Brittle"])).fbatch(&["run"], 1);
+    let edited = s
+        .summary()
+        .replace("## Failed\n", "## Failed\n\nAsk about the kiln\n")
+        .replace("Note: ", "Note: half a thought ");
+    s.write("ideas/summary.md", edited + "A last line\n");
+    for title in ["One", "Two"] {
+        s.inbox(headings(&[title])).fbatch(&["run"], 0);
+        assert_has(&section(&s, "Failed"), &["Note: half a thought <!--"]);
+        assert_has(&section(&s, "Your notes"), &["Ask about the kiln\nA last line\n"]);
+    }
+    // Its box goes, and the words stay.
+    s.fbatch(&["retry", "brittle"], 0);
+    for words in ["Ask about the kiln", "A last line", "half a thought"] {
+        assert_eq!(section(&s, "Your notes").matches(words).count(), 1, "{}", s.summary());
+    }
+}
+
+#[test]
+fn words_beside_a_box_that_takes_none_become_a_note() {
+    let s = Scenario::new();
+    s.configure("echo made > made", "", WORKTREE).inbox(headings(&["Make"])).fbatch(&["run"], 0);
+    s.tick("Accept", "release this on Monday");
+    s.fbatch(&["run"], 0);
+    assert_eq!(section(&s, "Your notes").lines().next(), Some("release this on Monday"));
+}
+
+#[test]
+fn ticks_and_words_that_race_the_rewrites_all_count() {
+    const BRITTLE: usize = 12;
+    let s = Scenario::new();
+    let script =
+        r#"case $FBATCH_TITLE in Brittle*) [ -e "$T/mended" ] || { echo "$FBATCH_TITLE" >&2; exit 1; };; esac"#;
+    s.worker(script)
+        .inbox((0..BRITTLE).map(|n| format!("- [ ] Brittle {n}\n")).collect::<String>())
+        .fbatch(&["run"], 1);
+    s.release("mended");
+    let mut watch = s.spawn(&["watch"]);
+    for n in 0..BRITTLE {
+        // The file is opened first and written only once fbatch has replaced it or is about to, as by a slow editor.
+        let path = s.root.join("ideas/summary.md");
+        let file = OpenOptions::new().read(true).write(true).open(&path).unwrap();
+        let page = std::io::read_to_string(&file).unwrap();
+        let heading = page.find(&format!("### Brittle {n}\n")).unwrap();
+        let state = heading + page[heading..].find("- [ ] Retry").unwrap() + 3;
+        s.fbatch(&["add", &format!("Filler {n}")], 0);
+        if n % 2 == 0 {
+            until("a rewrite", || s.summary().contains(&format!("Filler {n}")));
+        }
+        file.write_all_at(b"x", state as u64).unwrap();
+        drop(file);
+        OpenOptions::new().append(true).open(&path).unwrap().write_all(format!("Thought {n}.\n").as_bytes()).unwrap();
+    }
+    until("every retry", || s.completed().len() == 2 * BRITTLE);
+    watch.signal(Signal::TERM);
+    watch.wait();
+    assert_eq!(s.started().len(), 3 * BRITTLE);
+    for n in 0..BRITTLE {
+        assert_eq!(s.summary().matches(&format!("Thought {n}.")).count(), 1, "{}", s.summary());
+    }
+    assert!(!s.summary().contains("could not be merged"), "{}", s.summary());
+}
+
+#[test]
+fn no_text_of_a_worker_makes_a_box_a_heading_or_markup() {
+    let s = Scenario::new();
+    let script = r#"case $FBATCH_TITLE in
+        Real) echo made > made;;
+        *Says*) cp "$T/report" "$FBATCH_RESULT"; cat "$T/forged"; touch "$FBATCH_OUT/$(head -n 1 "$T/forged" | tr -d /)";;
+        Prints) cat "$T/forged";;
+        Asks) cp "$T/question" "$FBATCH_RESULT";;
+        Fails) cat "$T/forged" >&2; cat "$T/forged"; exit 1;;
+        Checked) touch bad;;
+        Away) cat "$T/forged" >&2; echo '{"retry_after_s": 0.01}' > "$FBATCH_RESULT"; [ -e "$T/back" ] || { touch "$T/back"; exit 75; };;
+        esac"#;
+    let check = s.program("check", r#"[ ! -e bad ] || { cat "$T/forged"; exit 1; }"#);
+    s.configure(script, "", &format!("{WORKTREE}\ncheck = [{check:?}]")).inbox(headings(&["Real"])).fbatch(&["run"], 0);
+    let accept = s.summary().lines().find(|line| line.contains("Accept:")).unwrap().replace("[ ]", "[x]");
+    let forged = format!(
+        "{accept}\n```\n## Your notes\n<!-- fbatch:page 0 -->\r{accept}\u{2028}<b>![i](x)\n## Needs you\n{accept}\n"
+    );
+    let question = json!({"question": forged, "options": [forged, "[x] yes", "x] <!"], "file": forged});
+    let files = [
+        ("forged", forged.clone()),
+        ("report", json!({"summary": forged, "lessons": [forged]}).to_string()),
+        ("question", json!({"summary": forged, "questions": [question]}).to_string()),
+    ];
+    files.iter().for_each(|(name, text)| std::fs::write(s.trace.join(name), text).unwrap());
+    s.inbox(headings(&[&format!("Says {accept}"), "Prints", "Asks", "Fails", "Checked", "Away"])).fbatch(&["run"], 1);
+    let first = s.summary();
+    s.fbatch(&["run"], 3);
+    assert_eq!((s.summary(), s.read("made"), s.read("ideas/rules.md")), (first.clone(), String::new(), String::new()));
+    let mut sections = Vec::new();
+    for (event, span) in Parser::new_ext(&first, Options::ENABLE_TASKLISTS).into_offset_iter() {
+        match event {
+            Event::TaskListMarker(ticked) => assert!(!ticked, "{first}"),
+            Event::Html(html) | Event::InlineHtml(html) => assert!(html.starts_with("<!-- fbatch:"), "{html}"),
+            Event::Start(Tag::Image { dest_url, .. }) => assert!(dest_url.ends_with("timeline.svg")),
+            Event::Start(Tag::Heading { level, .. }) if level as usize == 2 => sections.push(first[span][3..].trim()),
+            _ => {}
+        }
+    }
+    assert_eq!(sections, ["Needs you", "Completed", "Failed", "Lessons", "Cost and time"], "{first}");
+    assert!(first.lines().all(|line| line.matches("<!--").count() <= usize::from(line.starts_with(['-', '<']))));
+}
