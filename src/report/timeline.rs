@@ -12,7 +12,7 @@ use unicode_width::UnicodeWidthStr;
 use super::html::escaped;
 use super::view::View;
 use crate::attempt::Verdict;
-use crate::history::{Attempt, Run};
+use crate::history::{Attempt, Job, Run};
 use crate::item::State;
 use crate::{clock, text};
 
@@ -65,7 +65,7 @@ impl Kind {
             Self::Succeeded => ("succeeded", "#1f6fd0", ""),
             Self::Running => ("running", "#1a7f4b", "» "),
             Self::Stopped => ("cut short", "#6e7781", "– "),
-            Self::Waited => ("worker paused", "#9a6700", ""),
+            Self::Waited => ("waiting", "#9a6700", ""),
             Self::Asked => ("asked you", "#8a4fd3", "? "),
             Self::Failed => ("failed", "#d1242f", "× "),
         }
@@ -92,15 +92,23 @@ impl Scale {
 
     /// The columns of a bar: never none.
     fn span(&self, bar: &Bar) -> (usize, usize) {
-        let from = self.column(bar.from.as_millisecond()).min(PLOT - 2);
-        (from, self.column(bar.to.as_millisecond()).max(from + 2))
+        let from = self.column(bar.from.as_millisecond()).min(PLOT - 3);
+        (from, self.column(bar.to.as_millisecond()).max(from + 3))
     }
 }
 
-fn attempts<'a>(view: &View<'a>) -> impl Iterator<Item = (&'a str, &'a Attempt)> {
+fn attempts<'a>(view: &View<'a>) -> impl Iterator<Item = (&'a Job, &'a Attempt)> {
     let running = view.in_state(State::Running).filter_map(|row| row.job);
-    let running = running.flat_map(|job| job.running().map(move |(_, attempt)| (job, attempt)));
-    view.attempts().chain(running).map(|(job, attempt)| (job.item.title.as_str(), attempt))
+    view.attempts().chain(running.flat_map(|job| job.running().map(move |(_, attempt)| (job, attempt))))
+}
+
+/// The time that `attempt` waited since the one before it: a retry's delay, or a question's. A pause has its own bar.
+fn wait_before<'a>(job: &'a Job, attempt: &Attempt) -> Option<Bar<'a>> {
+    let mut pairs = job.tasks.values().flat_map(|task| task.attempts.windows(2));
+    let end = pairs.find(|pair| std::ptr::eq(&pair[1], attempt))?[0].end.as_ref()?;
+    let paused = matches!(end.ending.verdict, Verdict::Unavailable(_));
+    let bar = Bar { from: end.at, to: attempt.started, kind: Kind::Waited, name: &job.item.title };
+    (!paused && clock::between(bar.from, bar.to).as_secs() > 0).then_some(bar)
 }
 
 /// Whether there is anything to draw.
@@ -127,21 +135,26 @@ fn lanes(mut bars: Vec<Bar>) -> Vec<Vec<Bar>> {
 
 pub fn render(view: &View) -> Option<String> {
     let run = view.run.filter(|_| exists(view))?;
-    let bar = |(name, attempt): (_, &Attempt)| {
+    let (mut bars, mut waits) = (Vec::new(), Vec::new());
+    for (job, attempt) in attempts(view) {
         let to = attempt.end.as_ref().map_or(run.last_work, |end| end.at);
-        Bar { from: attempt.started, to, kind: Kind::of(attempt), name }
-    };
-    Some(draw(run, attempts(view).map(bar).collect(), &view.situation.project.zone))
+        bars.push(Bar { from: attempt.started, to, kind: Kind::of(attempt), name: &job.item.title });
+        waits.extend(wait_before(job, attempt));
+    }
+    let names: Vec<_> = run.waits.iter().map(|wait| format!("{} paused", wait.worker)).collect();
+    waits.extend(run.waits.iter().zip(&names).map(|(wait, name)| Bar {
+        from: wait.pause.since,
+        to: wait.pause.until.unwrap_or(run.last_work),
+        kind: Kind::Waited,
+        name,
+    }));
+    Some(draw(run, bars, waits, &view.situation.project.zone))
 }
 
-fn draw(run: &Run, bars: Vec<Bar>, zone: &jiff::tz::TimeZone) -> String {
+fn draw(run: &Run, bars: Vec<Bar>, waits: Vec<Bar>, zone: &jiff::tz::TimeZone) -> String {
     let millis = (run.last_work.as_millisecond() - run.started.as_millisecond()).max(1);
     let scale = Scale { start: run.started.as_millisecond(), millis };
-    let waits = run.waits.iter().map(|wait| {
-        let to = wait.pause.until.unwrap_or(run.last_work);
-        Bar { from: wait.pause.since, to, kind: Kind::Waited, name: &wait.worker }
-    });
-    let (count, slots, waits) = (bars.len(), lanes(bars), lanes(waits.collect()));
+    let (count, slots, waits) = (bars.len(), lanes(bars), lanes(waits));
     let share = slots.len().div_ceil(MOST_ROWS).max(1);
     let slot_rows = slots.chunks(share).enumerate().map(|(row, lanes)| match lanes.len() {
         1 => (format!("slot {}", row * share + 1), lanes),
@@ -196,7 +209,7 @@ fn row(svg: &mut String, lanes: &[Vec<Bar>], scale: &Scale, y: usize) {
             escaped(&name),
             time.unwrap_or_default(),
         );
-        let label = text::fit(&format!("{sign}{name}"), (width - 6) / LETTER);
+        let label = text::fit(&format!("{sign}{name}"), (width - 8) / LETTER);
         if label.width() >= 4 || label == format!("{sign}{name}") {
             // A letter's width is only a guess, so the inner picture cuts off what does not fit.
             let _ = write!(svg, "<svg x=\"{x}\" y=\"{y}\" width=\"{}\" height=\"{BAR}\">", width - 2);
@@ -248,7 +261,7 @@ mod tests {
         let mut history = History::default();
         history.apply(&Record { at: at(0), event: Event::RunOpened { run: "a".into(), ends: Timestamp::MAX } }, 1);
         let run = Run { last_work: bars.iter().map(|bar| bar.to).max().unwrap(), ..history.run.unwrap() };
-        draw(&run, bars, &TimeZone::posix("IST-5:30").unwrap())
+        draw(&run, bars, Vec::new(), &TimeZone::posix("IST-5:30").unwrap())
     }
 
     fn bar(from: i64, to: i64, kind: Kind) -> Bar<'static> {

@@ -87,7 +87,7 @@ fn no_text_of_a_worker_makes_a_box_a_heading_or_markup() {
         Asks) cp "$T/question" "$FBATCH_RESULT";;
         Fails) cat "$T/forged" >&2; cat "$T/forged"; exit 1;;
         Checked) touch bad;;
-        Away) cat "$T/forged" >&2; echo '{"retry_after_s": 0.01}' > "$FBATCH_RESULT"; [ -e "$T/back" ] || { touch "$T/back"; exit 75; };;
+        Away) cat "$T/forged" >&2; echo '{"retry_after_s": 3600}' > "$FBATCH_RESULT"; [ -e "$T/back" ] || { touch "$T/back"; exit 75; };;
         esac"#;
     let check = s.program("check", r#"[ ! -e bad ] || { cat "$T/forged"; exit 1; }"#);
     s.configure(script, "", &format!("{WORKTREE}\ncheck = [{check:?}]")).inbox(headings(&["Real"])).fbatch(&["run"], 0);
@@ -102,7 +102,11 @@ fn no_text_of_a_worker_makes_a_box_a_heading_or_markup() {
         ("question", json!({"summary": forged, "questions": [question]}).to_string()),
     ];
     files.iter().for_each(|(name, text)| std::fs::write(s.trace.join(name), text).unwrap());
-    s.inbox(headings(&[&format!("Says {accept}"), "Prints", "Asks", "Fails", "Checked", "Away"])).fbatch(&["run"], 1);
+    s.inbox(headings(&[&format!("Says {accept}"), "Prints", "Asks", "Fails", "Checked", "Away"]));
+    let mut run = s.spawn(&["run"]);
+    until("the pause", || run.stderr().contains("is paused until"));
+    s.fbatch(&["resume"], 0);
+    assert_eq!(run.wait().status, Some(1));
     let first = s.summary();
     s.fbatch(&["run"], 3);
     assert_eq!((s.summary(), s.read("made"), s.read("ideas/rules.md")), (first.clone(), String::new(), String::new()));

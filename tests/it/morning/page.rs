@@ -127,11 +127,13 @@ fn waits_and_restarts_are_listed_and_drawn() {
     let s = Scenario::new();
     s.worker(
         r#"[ -e "$T/waited" ] || { touch "$T/waited"; echo 'over the limit' >&2
-            echo '{"retry_after_s": 0.2}' > "$FBATCH_RESULT"; exit 75; }
+            echo '{"retry_after_s": 3600}' > "$FBATCH_RESULT"; exit 75; }
         hold go"#,
     );
     s.inbox(headings(&["Long"]));
-    let _first = s.spawn(&["run"]);
+    let first = s.spawn(&["run"]);
+    until("the pause", || first.stderr().contains("is paused until"));
+    s.fbatch(&["resume"], 0);
     until("the second attempt", || s.started().len() == 2 && s.run_file("timeline.svg").contains("> running<"));
     s.power_cut();
     s.release("go");
@@ -139,10 +141,14 @@ fn waits_and_restarts_are_listed_and_drawn() {
     let told =
         ["Worker test was paused until", "over the limit", "fbatch was restarted", "power cut, and was repeated"];
     assert_has(&section(&s, "Cost and time"), &told);
-    assert_has(
-        &s.run_file("timeline.svg"),
-        &[">slot 1<", ">waits<", "> worker paused<", "> cut short<", "> succeeded<"],
-    );
+    assert_has(&s.run_file("timeline.svg"), &[">slot 1<", ">waits<", "> waiting<", "> cut short<", "> succeeded<"]);
+}
+
+#[test]
+fn the_delay_before_another_attempt_is_drawn_as_a_wait() {
+    let s = Scenario::new();
+    s.configure("exit 1", "attempts = 2\nretry_delay = \"1s\"", "").inbox(headings(&["Kiln"])).fbatch(&["run"], 1);
+    assert_has(&s.run_file("timeline.svg"), &["2 attempts in 1 slot", "<title>Kiln: waiting, ", "> failed<"]);
 }
 
 #[test]
