@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::history::Edit;
 use crate::text;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,7 +23,7 @@ pub struct Ending {
     pub check: Option<Check>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub branch: Option<Branch>,
-    /// Files in the task's folder, other than fbatch's own.
+    /// Files in the task's folder, other than fbatch's own, by their paths from the job's folder.
     #[serde(default, skip_serializing_if = "is_default")]
     pub artifacts: Vec<Artifact>,
     /// A pause that the worker needs although this attempt counts, as when it has begun to use paid overage.
@@ -31,6 +32,17 @@ pub struct Ending {
     /// The agent's version, if its events give it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub version: Option<String>,
+    /// With `each`: the files that it changed in place, as it left them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub edits: Vec<Edit>,
+    /// With `each`: files that it changed, and that already held work of the person's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub left_out: Vec<String>,
+    /// Branches that have gone into `branch`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gathered: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub finding: Option<Box<Finding>>,
     /// Time awake, in milliseconds.
     #[serde(default)]
     pub elapsed_ms: u64,
@@ -52,11 +64,54 @@ impl From<Verdict> for Ending {
             artifacts: Vec::new(),
             pause: None,
             version: None,
+            edits: Vec::new(),
+            left_out: Vec::new(),
+            gathered: Vec::new(),
+            finding: None,
             elapsed_ms: 0,
             cpu_ms: 0,
             peak_memory_kib: 0,
         }
     }
+}
+
+impl Ending {
+    /// Whether the worker says that `file` is done, and no check says otherwise.
+    pub fn has_processed(&self, file: &str) -> bool {
+        let Report { processed, errors, .. } = &self.report;
+        let claimed = processed.iter().any(|done| done == file) && errors.iter().all(|error| error.file != file);
+        claimed && self.check.as_ref().is_none_or(Check::passed)
+    }
+
+    /// The edits that may be committed: none that a failure may have left half made.
+    pub fn sound_edits(&self) -> impl Iterator<Item = &Edit> {
+        let has_error = |edit: &Edit| self.report.errors.iter().any(|error| error.file == edit.path);
+        let is_whole = move |edit: &Edit| self.verdict == Verdict::Succeeded && !has_error(edit);
+        self.edits.iter().filter(move |edit| is_whole(edit) || self.has_processed(&edit.path))
+    }
+}
+
+/// What a chore of fbatch's found when it examined a worker's work.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Finding {
+    /// Why the work must go back to the worker.
+    pub objection: Option<String>,
+    /// The work's own conclusion.
+    pub words: String,
+    /// The page that tells of sound work, in its lane's folder.
+    pub page: Option<String>,
+    pub facts: Vec<String>,
+    pub attention: Option<String>,
+    pub notes: Vec<Note>,
+}
+
+/// An event for a design's journal.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    pub kind: String,
+    pub content: String,
+    pub direction: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -118,6 +118,9 @@ pub struct Options {
     pub attempts: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub iterations: Option<u32>,
+    /// The worker sums up the iterations.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub synthesis: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub each: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -13,6 +13,8 @@ pub const NESTING: usize = 64;
 /// Nodes in a YAML document once its aliases are expanded.
 pub const YAML_NODES: usize = 200_000;
 pub const ITERATIONS: u32 = 100;
+/// Files that one `each` may match.
+pub const EACH_FILES: usize = 10_000;
 pub const ATTEMPTS: u32 = 1000;
 pub const CONCURRENCY: usize = 1024;
 pub const RESULT_BYTES: u64 = MIB;

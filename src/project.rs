@@ -3,12 +3,14 @@
 //! Paths that are stored or shown are relative to the root and use `/`.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
 use crate::config::{self, Config, Kind, Worker};
 use crate::error::{Doing, Error, Result};
 use crate::item::Item;
+use crate::recipe::book::Book;
 use crate::text;
 
 pub const STATE_FOLDER: &str = ".fbatch";
@@ -17,6 +19,7 @@ pub const STATE_FOLDER: &str = ".fbatch";
 pub struct Project {
     pub root: PathBuf,
     pub config: Config,
+    pub recipes: Arc<Book>,
     pub zone: TimeZone,
 }
 
@@ -38,7 +41,7 @@ impl Project {
     }
 
     pub fn at(root: PathBuf) -> Result<Self> {
-        Ok(Self { config: Config::load(&root)?, root, zone: TimeZone::system() })
+        Ok(Self { config: Config::load(&root)?, recipes: Arc::new(Book::load(&root)), root, zone: TimeZone::system() })
     }
 
     /// Applies `overrides`, and refuses a project that then has no worker.

@@ -55,6 +55,9 @@ struct Options {
     /// Run it this many times, and compare
     #[arg(long, value_name = "N")]
     iterations: Option<String>,
+    /// Have the worker sum up the iterations
+    #[arg(long, value_name = "yes|no", num_args = 0..=1, default_missing_value = "yes")]
+    synthesis: Option<String>,
     /// A glob or folder whose files are split among workers
     #[arg(long, value_name = "GLOB")]
     each: Option<String>,
@@ -82,6 +85,7 @@ impl Options {
             ("timeout", self.timeout.clone()),
             ("attempts", self.attempts.clone()),
             ("iterations", self.iterations.clone()),
+            ("synthesis", self.synthesis.clone()),
             ("each", self.each.clone()),
             ("skills", list(&self.skills)),
             ("budget_usd", self.budget_usd.clone()),

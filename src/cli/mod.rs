@@ -14,6 +14,7 @@ mod logs;
 mod output;
 mod pause;
 mod promote;
+mod recipes;
 mod retry;
 mod run;
 mod show;
@@ -79,6 +80,7 @@ enum Verb {
     Reject(decide::Args),
     Promote(promote::Args),
     Doctor(doctor::Args),
+    Recipes(recipes::Args),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -149,6 +151,7 @@ fn execute(cli: Cli) -> Result<Exit> {
         Verb::Pause(args) => pause::pause(context, args),
         Verb::Resume(args) => pause::resume(context, args),
         Verb::Cancel(args) => cancel::run(context, &args),
+        Verb::Recipes(args) => recipes::run(context, &args),
         Verb::Retry(args) => retry::run(context, &args),
         Verb::Answer(args) => answer::run(context, &args),
         Verb::Accept(args) => decide::run(context, &args, true),

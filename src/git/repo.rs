@@ -111,6 +111,13 @@ impl Repo {
         Ok(asked.into_iter().filter(|(_, name)| touches(name)).map(|(path, _)| path.clone()).collect())
     }
 
+    /// Every file of the project that is untracked or differs from HEAD, but for what git ignores.
+    pub fn all_modified(&self) -> Result<Vec<String>> {
+        let lines = self.git(["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"]).fields()?;
+        let within = |line: &Name| Some(as_path(line.get(3..)?).strip_prefix(&self.prefix).ok()?.to_str()?.to_owned());
+        Ok(lines.iter().filter_map(within).collect())
+    }
+
     fn dirty(&self, names: &[Name]) -> Result<Vec<Name>> {
         let status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored", "--"];
         let mut dirty = Vec::new();

@@ -181,6 +181,7 @@ impl History {
         attempt.end = Some(End { at, run, ending: Box::new(ending.clone()) });
         let (charge, name, kind) = (attempt.charge(), attempt.start.worker.clone(), attempt.start.kind);
         let chore = attempt.start.chore;
+        self.commits.edits.extend(ending.sound_edits().map(|edit| (self.position, edit.clone())));
         self.note_work(at);
         if chore {
             return;
@@ -280,7 +281,9 @@ impl History {
 fn deserves_commit(event: &Event) -> bool {
     match event {
         Event::Ended { ending, .. } => {
-            !ending.report.questions.is_empty() || matches!(ending.verdict, Verdict::Unavailable(_))
+            !ending.report.questions.is_empty()
+                || ending.sound_edits().next().is_some()
+                || matches!(ending.verdict, Verdict::Unavailable(_))
         }
         Event::Filed { .. }
         | Event::Decided { .. }

@@ -142,6 +142,7 @@ pub enum Event {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Edit {
     pub path: String,
+    /// Its [`crate::store::fingerprint`].
     pub digest: String,
 }
 

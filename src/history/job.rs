@@ -94,6 +94,9 @@ pub struct Outcome {
     /// In the worker's words: the result, or the last output of a failure.
     #[serde(default, skip_serializing_if = "is_default")]
     pub words: String,
+    /// What fbatch itself counted or worked out, each in a few words.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub facts: Vec<String>,
     /// The file in the job's folder to read first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub page: Option<String>,
@@ -107,7 +110,15 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn new(state: State, cause: impl Into<String>) -> Self {
-        Self { state, cause: cause.into(), words: String::new(), page: None, attention: None, unarchived: false }
+        Self {
+            state,
+            cause: cause.into(),
+            words: String::new(),
+            facts: Vec::new(),
+            page: None,
+            attention: None,
+            unarchived: false,
+        }
     }
 }
 
@@ -338,6 +349,9 @@ impl Job {
             if end.ending.branch.is_some() || end.ending.verdict == Verdict::Succeeded {
                 newest.insert(name, end.ending.branch.as_ref());
             }
+        }
+        for gone in self.endings().flat_map(|ending| &ending.gathered) {
+            newest.remove(gone);
         }
         newest.into_values().flatten().collect()
     }

@@ -1,27 +1,34 @@
 //! From a job to its tasks, and from their ends to its outcome. The runner knows nothing else about kinds of work.
+//!
+//! A job is one [`lane`] of steps, several lanes that are compared ([`iterations`]), or one step whose files are
+//! shared out ([`each`]). Where it stands follows from its [`Plan`] and the ledger alone.
 
+pub mod analysis;
+pub mod book;
+pub mod brief;
+mod compare;
+mod each;
+mod format;
+mod iterations;
+mod lane;
+pub mod matching;
+pub mod pages;
+mod plan;
 pub mod prompt;
+pub mod schema;
+mod template;
 
-use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use std::time::Duration;
 
-use crate::attempt::{Branch, Ending, Verdict, is_default};
-use crate::config::Merge;
-use crate::error::Result;
+pub use self::format::{Chore, Step, is_inside};
+pub use self::plan::{Fault, Plan, examine, plan};
+use crate::attempt::Branch;
 use crate::history::{Job, Outcome, TaskId, TaskState};
-use crate::item::{Item, State};
-use crate::project::Project;
+use crate::item::State;
 
-const MAIN: &str = "main";
-const MERGE: &str = "merge";
-
-/// How a job is split into tasks. Fixed when it opens, so that a restart goes on in the same way.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Plan {
-    /// Merge its branch without asking, if the check passes on the merged result.
-    #[serde(skip_serializing_if = "is_default")]
-    pub merge: bool,
-}
+/// The page that fbatch writes for iterations and for `each`.
+const REPORT: &str = "REPORT.md";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Task {
@@ -31,9 +38,32 @@ pub struct Task {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Work {
-    /// A call of the worker.
-    Worker,
+    /// A call of the worker, or the chore that its step names.
+    Step(Box<Part>),
+    /// Join these branches into the job's own.
+    Gather(Vec<Branch>),
     Merge(Branch),
+}
+
+/// One task's share of a job.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Part {
+    /// `None` if the item is its own prompt.
+    pub step: Option<Arc<Step>>,
+    /// Counted from 1; 0 without `iterations`.
+    pub iteration: u32,
+    /// Counted from 1; 0 outside a loop.
+    pub round: u32,
+    /// From the job's folder; empty for that folder itself.
+    pub folder: String,
+    /// What sets its branch apart from the job's; may be empty.
+    pub branch: String,
+    /// With `each`: its files, by their place in the plan.
+    pub files: Option<Vec<usize>>,
+    /// The task whose files it takes over, with the answers that were given.
+    pub heir_of: Option<TaskId>,
+    pub time_left: Option<Duration>,
+    pub is_synthesis: bool,
 }
 
 #[derive(Debug)]
@@ -43,45 +73,52 @@ pub enum Progress {
     Done(Outcome),
 }
 
-pub fn plan(project: &Project, item: &Item) -> Result<Plan> {
-    let worker = project.worker_of(item).and_then(|name| project.config.workers.get(name));
-    Ok(Plan { merge: worker.is_some_and(|worker| worker.merge == Merge::Auto) })
-}
-
 /// Where an opened job stands.
 pub fn progress(job: &Job) -> Progress {
-    let ending = match job.task_state(MAIN) {
-        TaskState::Done(ending) => ending,
-        TaskState::Failed { cause, last } => return Progress::Done(failed(cause, last)),
-        _ => return Progress::Tasks(vec![Task { id: MAIN.to_owned(), work: Work::Worker }]),
+    let Some(plan) = plan_of(job) else { return Progress::Tasks(Vec::new()) };
+    let progress = match (&plan.each, plan.iterations) {
+        (Some(matched), _) => each::progress(job, plan, matched),
+        (None, Some(count)) => iterations::progress(job, plan, count),
+        (None, None) => lane::walk(job, plan, 0).progress,
     };
-    let merges = job.place.as_ref().is_some_and(|place| place.plan.merge) && job.stopping.is_none();
-    if let Some(branch) = ending.branch.as_ref().filter(|_| merges)
-        && !matches!(job.task_state(MERGE), TaskState::Done(_) | TaskState::Failed { .. })
-    {
-        return Progress::Tasks(vec![Task { id: MERGE.to_owned(), work: Work::Merge(branch.clone()) }]);
+    let whole = |outcome: &Outcome| outcome.state == State::Completed && outcome.attention.is_none();
+    if plan.merge && job.stopping.is_none() && matches!(&progress, Progress::Done(outcome) if whole(outcome)) {
+        for (place, branch) in job.branches().into_iter().enumerate() {
+            let id = if place == 0 { "merge".to_owned() } else { format!("merge-{}", place + 1) };
+            if !is_over(job, &id) {
+                return Progress::Tasks(vec![Task { id, work: Work::Merge(branch.clone()) }]);
+            }
+        }
     }
-    let words = if ending.report.summary.trim().is_empty() { &ending.excerpt } else { &ending.report.summary };
-    Progress::Done(Outcome { words: words.clone(), page: page(), ..Outcome::new(State::Completed, "") })
+    progress
 }
 
-fn failed(cause: String, last: &Ending) -> Outcome {
-    let lost = last.verdict == Verdict::Lost;
-    Outcome {
-        words: last.excerpt.clone(),
-        page: page().filter(|_| !lost),
-        attention: lost.then(|| cause.clone()),
-        ..Outcome::new(State::Failed, cause)
-    }
+fn plan_of(job: &Job) -> Option<&Plan> {
+    job.place.as_ref().map(|place| &place.plan)
 }
 
-fn page() -> Option<String> {
-    Some(crate::worker::OUTPUT.to_owned())
+fn is_over(job: &Job, task: &str) -> bool {
+    matches!(job.task_state(task), TaskState::Done(_) | TaskState::Failed { .. })
+}
+
+/// Those of `parts` that are not empty, with `between` between them.
+pub fn joined(parts: &[&str], between: &str) -> String {
+    parts.iter().copied().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(between)
 }
 
 impl Task {
+    fn of(id: TaskId, part: Part) -> Self {
+        Self { id, work: Work::Step(Box::new(part)) }
+    }
+
     /// Whether it is fbatch's own work rather than a call of the worker.
     pub fn is_chore(&self) -> bool {
-        self.work != Work::Worker
+        !matches!(&self.work, Work::Step(part) if part.chore().is_none())
+    }
+}
+
+impl Part {
+    pub fn chore(&self) -> Option<Chore> {
+        self.step.as_ref()?.chore
     }
 }

@@ -7,6 +7,9 @@ use crate::history::{Attempt, Job};
 use crate::item::Item;
 use crate::text;
 
+/// Starts the cause of a failure that the next attempt is told of: a file is missing, or a result does not fit.
+pub const UNMET: &str = "it did not deliver what the recipe asks";
+
 /// The item as the worker protocol has it. `design` is the content of a design's file.
 pub fn item_text(item: &Item, design: Option<&str>) -> String {
     let (head, rest) = match design {
@@ -21,12 +24,13 @@ pub fn item_text(item: &Item, design: Option<&str>) -> String {
 }
 
 /// What follows the item: the person's note, then all that this item's earlier `attempts` at the task brought.
-pub fn sequel(job: &Job, attempts: &[Attempt]) -> String {
+/// `inherited` are those of a task whose files this one took over.
+pub fn sequel(job: &Job, inherited: &[Attempt], attempts: &[Attempt]) -> String {
     let mut out = String::new();
     if !job.note.is_empty() {
         let _ = write!(out, "\nA note from the person who asked for this:\n{}\n", job.note);
     }
-    out.extend(attempts.iter().map(answers));
+    out.extend(inherited.iter().chain(attempts).map(answers));
     let reported = attempts.iter().filter_map(Attempt::ending).flat_map(|ending| &ending.report.lessons);
     let mut lessons: Vec<&String> = Vec::new();
     for lesson in job.inherited_lessons.iter().chain(reported) {
@@ -38,6 +42,10 @@ pub fn sequel(job: &Job, attempts: &[Attempt]) -> String {
         out += "\nLessons from earlier attempts at this item:\n";
         out.extend(lessons.iter().map(|lesson| format!("- {}\n", text::line(lesson))));
     }
+    let newest = attempts.iter().rev().find_map(|attempt| attempt.ending()?.verdict.failure());
+    out.extend(
+        newest.filter(|cause| cause.starts_with(UNMET)).map(|cause| format!("\nThe last attempt failed, as {cause}\n")),
+    );
     out + &failed_check(attempts)
 }
 

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use super::{COMMIT_LOCK, Records};
 use crate::error::Result;
 use crate::git::{Commit, Committed};
-use crate::history::{Event, Filing, History, Job};
+use crate::history::{Edit, Event, Filing, History, Job};
 use crate::item::State;
 use crate::project::Project;
 use crate::schedule::Queue;
-use crate::store::document;
+use crate::store::fingerprint;
 use crate::store::lock::Lock;
-use crate::{crash, limits, text};
+use crate::{crash, text};
 
 const NAMED_IN_BODY: usize = 50;
 
@@ -114,12 +114,18 @@ fn request(project: &Project, history: &History) -> Commit {
         paths.extend(names.map(|name| format!("{folder}/{name}")));
     }
     paths.extend(jobs.iter().filter_map(|job| job.place.as_ref()).map(|place| place.folder.clone()));
-    for (_, edit) in &history.commits.edits {
-        let now = document::read(&project.root, &edit.path, limits::DESIGN_BYTES).ok().flatten();
-        paths.extend(now.filter(|text| text::digest(&[text]) == edit.digest).map(|_| edit.path.clone()));
-    }
+    let is_unchanged = |edit: &&Edit| fingerprint::of(&project.path(&edit.path)).as_ref() == Some(&edit.digest);
+    let edits = history.commits.edits.iter().map(|(_, edit)| edit).filter(is_unchanged);
+    let edited: BTreeSet<_> = edits.map(|edit| edit.path.clone()).collect();
+    let message = match edited.len() {
+        count @ 1.. if jobs.is_empty() => {
+            format!("fbatch: keep the changes so far to {}\n", text::count(count, "file"))
+        }
+        _ => message(&jobs),
+    };
+    paths.extend(edited);
     let max_file_bytes = project.config.disk.max_artifact_mb.saturating_mul(1 << 20);
-    Commit { paths, exclude: Vec::new(), max_file_bytes, message: message(&jobs) }
+    Commit { paths, exclude: Vec::new(), max_file_bytes, message }
 }
 
 fn message(jobs: &[&Job]) -> String {

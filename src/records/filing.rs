@@ -8,12 +8,15 @@ use super::Records;
 use crate::error::{Doing, Error, Result};
 use crate::history::{Edit, Event, Filing, Job};
 use crate::item::{Key, Origin, State};
+use crate::problem::Problem;
+use crate::recipe::analysis::journal;
+use crate::recipe::pages;
 use crate::report::detail::Detail;
 use crate::source::{design, inbox};
 use crate::store::rewrite::Missing;
-use crate::store::{archive, lock};
+use crate::store::{archive, document, fingerprint, lock};
 use crate::worker::{METADATA, Site};
-use crate::{crash, limits, report, text};
+use crate::{crash, limits, report};
 
 impl Records {
     /// Needs the [`Records::turn`]. A source that cannot be changed holds up only its own jobs, and is a trouble.
@@ -41,19 +44,19 @@ impl Records {
         }
         let (mut keys, mut edits) = (self.leave_inbox(&jobs), Vec::new());
         for job in jobs.iter().filter(|job| job.item.is_design()) {
-            match self.reset_design(job) {
-                Ok(edit) => {
+            match self.close_design(job) {
+                Ok(made) => {
                     keys.push(job.item.key.clone());
-                    edits.extend(edit);
+                    edits.extend(made);
                 }
-                Err(error) => self.troubles.push(format!("`next_action` cannot be reset: {error}")),
+                Err(error) => self.troubles.push(format!("{} cannot be brought up to date: {error}", job.item.source)),
             }
         }
         crash::point("taken out of the source");
         if keys.is_empty() { Ok(()) } else { self.ledger.record(vec![Event::Filed { keys, edits }]) }
     }
 
-    /// Writes `metadata.json`, and puts away the job's worktrees.
+    /// Writes `metadata.json` and the job's other pages, and puts away the job's worktrees.
     fn complete_folder(&self, job: &Job) -> Result<()> {
         let Some(place) = &job.place else { return Ok(()) };
         let branches: BTreeSet<_> = job.attempts().filter_map(|attempt| attempt.start.worktree.as_ref()).collect();
@@ -64,6 +67,10 @@ impl Records {
             {
                 tracing::warn!("the worktree of {branch} is left in place: {error}");
             }
+        }
+        match pages::write_final(&self.project, job).and_then(|()| journal::copy_notebooks(&self.project, job)) {
+            Err(error) if !error.is_disk() => tracing::warn!("{error}"),
+            written => written?,
         }
         let folder = self.project.path(&place.folder);
         let path = folder.join(METADATA);
@@ -102,23 +109,44 @@ impl Records {
         keys
     }
 
-    /// Returns the edit if the design was otherwise unmodified, and so may be committed.
-    fn reset_design(&self, job: &Job) -> Result<Option<Edit>> {
+    /// Writes what an analysis found to the design's journal, and then resets the design.
+    fn close_design(&self, job: &Job) -> Result<Vec<Edit>> {
         let (path, closed) = (&job.item.source, matches!(job.item.origin, Origin::Design { closed: Some(_), .. }));
         if job.outcome().is_some_and(|end| end.unarchived) && !closed {
-            return Ok(None);
+            return Ok(Vec::new());
         }
+        let (found, mut edits) = (journal::addition(&self.project, job), Vec::new());
+        if let Some(addition) = &found {
+            edits.extend(self.edit(addition.path, Missing::Create, |text| addition.to(text))?);
+            crash::point("journal written");
+        }
+        let refused = |problem: Problem| Error::Refused(problem.to_string());
+        edits.extend(self.edit(path, Missing::Skip, |text| {
+            let reset = design::reset(path, text, &job.item.key).map_err(refused)?;
+            if found.is_none() {
+                return Ok(reset);
+            }
+            let advanced = design::advance_status(path, reset.as_deref().unwrap_or(text), "in_review", "analyzing");
+            Ok(advanced.map_err(refused)?.or(reset))
+        })?);
+        Ok(edits)
+    }
+
+    /// Changes one of the person's files. Returns the edit if the file was otherwise unmodified, and so may be committed.
+    fn edit(
+        &self,
+        path: &str,
+        missing: Missing,
+        change: impl Fn(&str) -> Result<Option<String>>,
+    ) -> Result<Option<Edit>> {
         let repo = self.repo().ok().flatten();
-        let clean =
-            repo.is_some_and(|repo| repo.modified(std::slice::from_ref(path)).is_ok_and(|found| found.is_empty()));
+        let clean = repo.is_some_and(|repo| repo.modified(&[path.to_owned()]).is_ok_and(|found| found.is_empty()));
         let mut written = Vec::new();
-        let mut reset = |text: &str| {
-            let new =
-                design::reset(path, text, &job.item.key).map_err(|problem| Error::Refused(problem.to_string()))?;
-            written.extend(new.as_ref().map(|new| text::digest(&[new])));
-            Ok(new)
-        };
-        self.rewriter.edit(path, limits::DESIGN_BYTES, Missing::Skip, &mut reset)?;
-        Ok(written.into_iter().next().filter(|_| clean).map(|digest| Edit { path: path.clone(), digest }))
+        let mut noting = |text: &str| change(text).inspect(|new| written.extend(new.clone()));
+        self.rewriter.edit(path, limits::DESIGN_BYTES, missing, &mut noting)?;
+        let digest = fingerprint::of(&self.project.path(path));
+        let now = document::read(&self.project.root, path, limits::DESIGN_BYTES).ok().flatten();
+        let is_ours = clean && now.is_some() && now.as_ref() == written.first();
+        Ok(digest.filter(|_| is_ours).map(|digest| Edit { path: path.to_owned(), digest }))
     }
 }

@@ -47,10 +47,16 @@ pub fn job(
             history.jobs().any(|job| job.place.as_ref().is_some_and(|place| place.branch.as_deref() == Some(name)))
         };
         let full = |name: &str| format!("fbatch/{name}");
-        full(&unique(item, |name| held(&full(name)) || repo.branch_exists(&full(name))))
+        let ends: Vec<_> = std::iter::once(String::new()).chain(plan.branch_endings()).collect();
+        full(&unique(item, |name| held(&full(name)) || ends.iter().any(|end| repo.branch_exists(&(full(name) + end)))))
     });
     let kind = project.worker_of(item).and_then(|name| config.workers.get(name)).map(|worker| worker.kind);
-    let attempts = item.options.attempts.or(config.attempts).unwrap_or(if kind == Some(Kind::Shell) { 1 } else { 3 });
+    let attempts = item
+        .options
+        .attempts
+        .or(plan.defaults().attempts)
+        .or(config.attempts)
+        .unwrap_or(if kind == Some(Kind::Shell) { 1 } else { 3 });
     let folder = format!("{}/{name}", project.run_folder(&run));
     let place = Place { run, folder, branch, attempts, retry_delay: config.retry_delay, plan };
     events.push(Event::Opened { item: Arc::clone(item), place });

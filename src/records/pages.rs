@@ -108,6 +108,10 @@ impl Records {
         let view = View::current(Situation::new(project, history, queue, Timestamp::now()), live);
         let lessons = lessons::of_run(&view);
         self.pages_changed |= write_run(&view, &lessons)?;
+        for job in history.active() {
+            // One item's folder must not hold up the summary.
+            let _ = crate::recipe::pages::write_status(project, job).inspect_err(|error| tracing::debug!("{error}"));
+        }
         let mut around = surroundings(project, history);
         around.troubles = self.troubles.iter().chain(troubles).cloned().collect();
         let (written, ticking) = (&mut self.written, self.ticking);

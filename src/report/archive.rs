@@ -20,7 +20,8 @@ pub fn entry(job: &Job, project: &Project) -> Option<Entry> {
     let design = design.unwrap_or_default();
     let ending = if outcome.state == State::Completed {
         let words = text::prose(&text::cut(&text::line(&outcome.words), 300));
-        format!("**Result:** {link}{design}{}{words}\n", if words.is_empty() { "" } else { " · " })
+        let facts: String = outcome.facts.iter().map(|fact| format!(" · {}", text::prose(fact))).collect();
+        format!("**Result:** {link}{design}{facts}{}{words}\n", if words.is_empty() { "" } else { " · " })
     } else {
         let told = outcome.cause.contains(outcome.words.trim());
         let output = if told { String::new() } else { format!("\n{}", text::fenced(&outcome.words, 2)) };

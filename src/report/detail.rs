@@ -22,6 +22,10 @@ pub struct Detail {
     pub reason: Option<String>,
     /// The worker's own account of completed work.
     pub result: Option<String>,
+    /// What fbatch itself counted or worked out, such as how many iterations completed.
+    pub facts: Vec<String>,
+    /// Why a finished item needs a look, as when only a part of it completed.
+    pub attention: Option<String>,
     pub run_id: Option<String>,
     pub folder: Option<String>,
     /// The file to read first.
@@ -123,6 +127,8 @@ impl Detail {
             state,
             reason: outcome.map(|outcome| outcome.cause.clone()).or(reason).filter(|words| !words.is_empty()),
             result: outcome.filter(|_| state == State::Completed).map(|outcome| outcome.words.clone()),
+            facts: outcome.map(|outcome| outcome.facts.clone()).unwrap_or_default(),
+            attention: outcome.and_then(|outcome| outcome.attention.clone()),
             run_id: place.map(|place| place.run.clone()),
             folder: place.map(|place| place.folder.clone()),
             report: outcome.and_then(|outcome| in_folder(outcome.page.as_deref()?)),

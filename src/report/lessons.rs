@@ -38,7 +38,8 @@ pub fn gather<'a>(jobs: impl Iterator<Item = &'a Job>) -> Vec<Lesson<'a>> {
     let mut credited = HashSet::new();
     for job in jobs {
         let tasks = job.tasks.values().map(|task| task.attempts.as_slice());
-        for lesson in tasks.flat_map(|attempts| reported(attempts).into_iter().chain(observed(job, attempts))) {
+        let found = tasks.flat_map(|attempts| reported(attempts).into_iter().chain(observed(job, attempts)));
+        for lesson in found.chain(repairs(job)) {
             let place = *places.entry(lesson.id.clone()).or_insert(lessons.len());
             lessons.extend((place == lessons.len()).then_some(lesson));
             if credited.insert((place, &job.item.key)) {
@@ -90,6 +91,20 @@ fn observed<'a>(job: &Job, attempts: &[Attempt]) -> Option<Lesson<'a>> {
     };
     let words = format!("Failed {times}{} with “{cause}”, {then}", if alike { "" } else { ", last" });
     Some(Lesson::new(words, false, cause, mend.to_owned()))
+}
+
+/// One for each time that a chore sent work back.
+fn repairs<'a>(job: &Job) -> impl Iterator<Item = Lesson<'a>> {
+    job.attempts().filter_map(|attempt| {
+        let (end, objection) = (attempt.end.as_ref()?, attempt.ending()?.finding.as_ref()?.objection.as_ref()?);
+        let next = super::facts::calls(job).into_iter().find(|call| call.started >= end.at).and_then(Attempt::ending);
+        let mend = match next.map(|ending| text::cut(&text::line(&ending.report.summary), 500)) {
+            None => "none yet; the folder of each round has its try".to_owned(),
+            Some(words) if words.is_empty() => "the error went back to the worker".to_owned(),
+            Some(words) => format!("the error went back to the worker, which says: {words}"),
+        };
+        Some(Lesson::new(format!("Needed a repair, as {objection}"), false, objection.clone(), mend))
+    })
 }
 
 /// The lessons of the jobs that worked in the view's run.

@@ -105,7 +105,8 @@ impl<'a> Page<'a> {
 
     /// What fbatch saw of a finished job, on one line.
     pub fn facts(&self, job: &Job, outcome: &Outcome) -> String {
-        let mut facts = self.links(job, outcome);
+        let mut facts: Vec<_> = outcome.facts.iter().map(|fact| text::prose(fact)).collect();
+        facts.extend(self.links(job, outcome));
         facts.extend(job.branches().into_iter().map(|branch| facts::branch(job, branch, self.project)));
         facts.extend(facts::effort(job));
         facts.extend(outcome.cause.is_empty().then(|| facts::checked(job)));

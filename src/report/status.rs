@@ -9,6 +9,7 @@ use super::night;
 use super::view::{Place, View};
 use crate::item::State;
 use crate::problem::Problem;
+use crate::recipe::matching::Matched;
 use crate::schedule::Hold;
 
 /// The newest run, and all that is queued.
@@ -148,6 +149,9 @@ pub struct ListedItem<'a> {
     pub priority: Option<i64>,
     /// Null if no worker is configured.
     pub worker: Option<&'a str>,
+    pub recipe: Option<&'a str>,
+    /// What its `each` matches.
+    pub each: Option<&'a Matched>,
     /// What holds it up, if anything does.
     pub reason: Option<String>,
 }
@@ -155,6 +159,10 @@ pub struct ListedItem<'a> {
 impl<'a> Listing<'a> {
     pub fn of(view: &View<'a>) -> Self {
         let in_source = |place: &Place| !matches!(place, Place::Finished(_) | Place::Flawed | Place::Absent);
+        let plan = |row: &super::view::Row<'a>| {
+            let opened = row.job.and_then(|job| job.place.as_ref()).map(|place| &place.plan);
+            opened.or_else(|| view.situation.queue.plans.get(&row.item.key))
+        };
         let items = view.rows.iter().filter(|row| in_source(&row.place)).map(|row| ListedItem {
             id: row.item.id(),
             title: &row.item.title,
@@ -164,6 +172,8 @@ impl<'a> Listing<'a> {
             state: row.state,
             priority: row.item.options.priority,
             worker: view.situation.project.worker_of(row.item),
+            recipe: plan(row).and_then(|plan| plan.recipe.as_ref()).map(|recipe| recipe.name.as_str()),
+            each: plan(row).and_then(|plan| plan.each.as_deref()),
             reason: if matches!(row.place, Place::Ready | Place::Held(Hold::NoWorker)) {
                 None
             } else {

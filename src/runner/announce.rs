@@ -260,6 +260,8 @@ fn part(task: &str) -> String {
 fn finished(job: &Job, state: State, cause: &str) {
     let effort = facts::effort(job).join(", ");
     let effort = if effort.is_empty() { effort } else { format!(" in {effort}") };
+    let found = job.outcome().map(|outcome| text::line(&outcome.facts.join(", "))).filter(|found| !found.is_empty());
+    let effort = effort + &found.map(|found| format!(" ({found})")).unwrap_or_default();
     info!("{state:<10} {}{effort}{}{}", named(&job.item), if cause.is_empty() { "" } else { ": " }, text::line(cause));
 }
 

@@ -1,16 +1,21 @@
 //! Makes the assignment for a task's next attempt.
 
 use crate::attempt::{Session, Verdict};
+use crate::clock::Period;
 use crate::config::{self, Kind, Worker, Workspace};
 use crate::history::{Attempt, Decision, Job};
 use crate::project::STATE_FOLDER;
+use crate::recipe::brief::Brief;
 use crate::recipe::prompt::{self, Setting};
-use crate::recipe::{Task, Work};
+use crate::recipe::{Chore, Part, Task, Work, joined, matching};
 use crate::schedule::Situation;
 use crate::source::inbox;
 use crate::store::document;
 use crate::worker::{Assignment, Duty, Site, Summons};
 use crate::{limits, text};
+
+/// For each process of a step that is fbatch's own, unless the item sets a `timeout`.
+const CHORE_TIMEOUT: Period = Period::seconds(600);
 
 /// `None` if the item's design cannot be read.
 pub fn assignment(
@@ -21,16 +26,30 @@ pub fn assignment(
     cap_usd: Option<f64>,
     in_git: bool,
 ) -> Option<Assignment> {
-    let (project, item, place) = (situation.project, &job.item, job.place.as_ref()?);
-    let (config, worker) = (&project.config, project.config.workers.get(name)?);
+    let (project, item, place, whole) = (situation.project, &job.item, job.place.as_ref()?, Part::default());
+    let (config, mut worker) = (&project.config, project.config.workers.get(name)?.clone());
+    let part = if let Work::Step(part) = &task.work { part } else { &whole };
+    let brief = Brief { project, job, place, part, kind: worker.kind };
+    if !brief.is_checked() {
+        worker.check.clear();
+    }
     let earlier = job.tasks.get(&task.id);
     let attempts = earlier.map_or(&[][..], |task| &task.attempts);
-    let (site, duty) = match &task.work {
-        Work::Merge(branch) => (Site::Root, Duty::Merge(branch.clone())),
-        Work::Worker => {
-            let site = site(situation, job, worker, in_git);
-            let summons = summons(situation, job, (name, worker), attempts, &site)?;
-            (site, Duty::Call(Box::new(summons)))
+    let (site, duty) = match (&task.work, part.chore()) {
+        (Work::Merge(branch), _) => (Site::Root, Duty::Merge(branch.clone())),
+        (Work::Gather(parts), _) => (worktree(situation, &brief), Duty::Gather(parts.clone())),
+        (_, Some(Chore::Environment)) => (Site::Root, Duty::Provide(place.plan.study.as_ref()?.packages(&[]))),
+        (_, Some(Chore::Notebook)) => (Site::Root, Duty::Execute(Box::new(brief.execution()?))),
+        (Work::Step(_), None) => {
+            let site = match worker.workspace() {
+                Workspace::InPlace => Site::Root,
+                Workspace::Worktree if !in_git || part.is_synthesis => Site::Out,
+                Workspace::Worktree => worktree(situation, &brief),
+            };
+            match summons(&brief, (name, &worker), attempts, &site)? {
+                Ok(summons) => (site, Duty::Call(Box::new(summons))),
+                Err(fault) => (Site::Root, Duty::Refuse(fault)),
+            }
         }
     };
     // The system limits a variable's length, and cannot pass a zero byte.
@@ -41,8 +60,10 @@ pub fn assignment(
         ("FBATCH_SECTION", variable(&item.section)),
         ("FBATCH_SOURCE", item.source.clone()),
         ("FBATCH_ATTEMPT", (earlier.map_or(0, |task| task.failures()) + 1).to_string()),
-        ("FBATCH_ITERATION", "1".to_owned()),
     ];
+    let usual =
+        if part.chore().is_some() { CHORE_TIMEOUT } else { place.plan.defaults().timeout.unwrap_or(config.timeout) };
+    let timeout = item.options.timeout.unwrap_or(usual);
     Some(Assignment {
         key: item.key.clone(),
         round: job.round,
@@ -51,80 +72,95 @@ pub fn assignment(
         runner: std::process::id(),
         title: item.title.clone(),
         worker_name: name.to_owned(),
-        worker: worker.clone(),
+        worker,
+        cap_usd: cap_usd.filter(|_| matches!(duty, Duty::Call(_))),
         duty,
         site,
-        out: place.folder.clone(),
+        folder: place.folder.clone(),
+        out: brief.out(),
         log: format!("{STATE_FOLDER}/logs/{}/{}.{}.{}.log", place.run, place.name(), task.id, attempts.len() + 1),
-        variables: variables.map(|(name, value)| (name.to_owned(), value)).into(),
-        cap_usd,
-        timeout: item.options.timeout.unwrap_or(config.timeout),
+        variables: variables
+            .map(|(name, value)| (name.to_owned(), value))
+            .into_iter()
+            .chain(brief.variables())
+            .collect(),
+        timeout: part.time_left.map_or(timeout, |left| Period(left.min(timeout.0))),
         kill_grace: config.kill_grace,
         git: config.git.clone(),
         disk: config.disk.clone(),
     })
 }
 
-fn site(situation: Situation, job: &Job, worker: &Worker, in_git: bool) -> Site {
-    match worker.workspace() {
-        Workspace::InPlace => return Site::Root,
-        Workspace::Worktree if !in_git => return Site::Out,
-        Workspace::Worktree => {}
-    }
+fn worktree(situation: Situation, brief: &Brief) -> Site {
+    let job = brief.job;
     let earlier = situation.forerunners(&job.item).into_iter();
     let kept = |job: &Job| {
-        let branches = job.branches().into_iter();
-        branches
-            .filter(|branch| !matches!(job.decision(branch), Some(Decision::Rejected { .. })))
-            .map(|branch| branch.tip.clone())
-            .collect::<Vec<_>>()
+        let mut branches = job.branches();
+        // Iterations are alternatives, so only one that the person has accepted is built on, through their branch.
+        let rivals = job.place.as_ref().is_some_and(|place| place.plan.iterations > Some(1));
+        branches.retain(|branch| !rivals && !matches!(job.decision(branch), Some(Decision::Rejected { .. })));
+        branches.into_iter().map(|branch| branch.tip.clone()).collect::<Vec<_>>()
     };
-    let named = job.place.as_ref().and_then(|place| place.branch.clone());
+    // A job that opened before any worker used worktrees has no name set aside.
+    let unnamed = || format!("fbatch/{}-{:.6}-{}", job.item.slug(), job.item.key, job.round);
     Site::Worktree {
-        // A job that opened before any worker used worktrees has no name set aside.
-        branch: named.unwrap_or_else(|| format!("fbatch/{}-{:.6}-{}", job.item.slug(), job.item.key, job.round)),
-        after: earlier.flat_map(kept).collect(),
-        inputs: job.item.is_design().then(|| job.item.source.clone()).into_iter().collect(),
+        branch: joined(&[&brief.place.branch.clone().unwrap_or_else(unnamed), &brief.part.branch], "-"),
+        after: earlier.flat_map(kept).chain(brief.tips()).collect(),
+        inputs: brief.inputs(),
     }
 }
 
+/// The inner error is a fault of the recipe.
 fn summons(
-    situation: Situation,
-    job: &Job,
+    brief: &Brief,
     (name, worker): (&str, &Worker),
     attempts: &[Attempt],
     site: &Site,
-) -> Option<Summons> {
-    let (project, item) = (situation.project, &job.item);
+) -> Option<Result<Summons, String>> {
+    let (project, job, item) = (brief.project, brief.job, &brief.job.item);
     let read = |path: &str| document::read(&project.root, path, limits::DESIGN_BYTES).ok().flatten();
     let design = if item.is_design() { Some(read(&item.source)?) } else { None };
     let design = design.as_deref().map(|text| text.trim_start_matches('\u{feff}'));
-    let (task, sequel) = (prompt::item_text(item, design), prompt::sequel(job, attempts));
+    let inherited = brief.part.heir_of.as_ref().and_then(|task| job.tasks.get(task));
+    let sequel = prompt::sequel(job, inherited.map_or(&[], |task| &task.attempts), attempts);
+    let (words, demands) = (brief.item_text(design), brief.demands());
+    let slash = brief.slash_prompt(&words, &sequel);
+    let task = match brief.task(words) {
+        Ok(task) => task,
+        Err(fault) => return Some(Err(fault)),
+    };
+    let own = if demands.files.is_some() || worker.kind.is_agent() { matching::own_paths(project) } else { Vec::new() };
     if matches!(worker.kind, Kind::Command | Kind::Shell) {
         let scripts = (worker.kind == Kind::Shell).then(|| inbox::shell_blocks(design.unwrap_or(&item.body)));
-        return Some(Summons { input: task + &sequel, scripts: scripts.unwrap_or_default(), ..Summons::default() });
+        let (input, scripts) = (task + &sequel, scripts.unwrap_or_default());
+        return Some(Ok(Summons { input, scripts, own, demands, ..Summons::default() }));
     }
-    let out = project.path(&job.place.as_ref()?.folder);
+    let out = project.path(&brief.out());
     let setting = Setting {
         rules: &read(&project.rules()).unwrap_or_default(),
         out: &out.to_string_lossy(),
-        check: &worker.check,
+        check: if worker.check.is_empty() { &demands.check } else { &worker.check },
         in_worktree: matches!(site, Site::Worktree { .. }),
         has_tools: worker.kind.is_agent(),
     };
-    let guarded = [
+    let mut protected = vec![
         config::FILE_NAME.to_owned(),
         "recipes".to_owned(),
         project.config.inbox.clone(),
         project.summary(),
         project.rules(),
     ];
-    Some(Summons {
-        input: prompt::for_agent(item, &task, &sequel, &setting),
-        resume: session(name, attempts).map(|session| (session.clone(), prompt::follow_up(attempts))),
-        protected: guarded.into(),
+    protected.extend(demands.files.iter().flat_map(|_| [project.completed(), project.failed()]));
+    Some(Ok(Summons {
+        slash_command: slash.is_some(),
+        input: slash.unwrap_or_else(|| prompt::for_agent(item, &task, &sequel, &setting)),
+        resume: session(name, attempts)
+            .map(|session| (session.clone(), prompt::follow_up(attempts) + &brief.about_files())),
+        protected,
+        own,
+        demands,
         ..Summons::default()
-    })
+    }))
 }
 
 /// The session to go on with. After a failure of its own an agent starts afresh, since the session may be the cause.

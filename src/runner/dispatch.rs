@@ -83,7 +83,8 @@ impl Runner {
             return self.open(item, now).map(|()| Turn::Again);
         };
         let sent = || self.pool.errands().filter(|errand| errand.key == item.key);
-        let limit = item.options.concurrency.map_or(usize::MAX, |limit| limit as usize);
+        let limit =
+            job.place.as_ref().and_then(|place| place.plan.concurrency).map_or(usize::MAX, |limit| limit as usize);
         let elsewhere = job.running().filter(|(task, _)| sent().all(|errand| errand.task != **task)).count();
         let task = tasks.iter().find(|task| sent().all(|errand| errand.task != task.id));
         let Some(task) = task.filter(|_| sent().count() + elsewhere < limit) else { return Ok(Turn::Pass) };

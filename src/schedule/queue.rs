@@ -6,10 +6,11 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::names::Names;
-use crate::history::History;
-use crate::item::{Item, Key, State};
+use crate::history::{Filing, History, Job};
+use crate::item::{Item, Key, Origin, State};
 use crate::problem::Problem;
 use crate::project::Project;
+use crate::recipe::{self, Fault, Plan};
 
 #[derive(Clone, Debug, Default)]
 pub struct Queue {
@@ -18,6 +19,10 @@ pub struct Queue {
     /// Those with a [`Flaw`].
     pub flawed: Vec<Arc<Item>>,
     pub problems: Vec<Problem>,
+    /// Options that can be followed, and yet may not be what was meant.
+    pub cautions: Vec<Flaw>,
+    /// What an unopened item with a recipe or `each` would get now.
+    pub plans: HashMap<Key, Plan>,
     pub reviews: Vec<Review>,
     /// All that the sources hold, runnable or not.
     pub present: HashMap<Key, Sighting>,
@@ -45,6 +50,7 @@ pub struct Review {
 }
 
 /// An option that is well formed and yet cannot be followed.
+#[derive(Clone, Debug)]
 pub struct Flaw {
     pub item: Arc<Item>,
     pub option: &'static str,
@@ -72,6 +78,11 @@ impl Queue {
                 let message = format!("the id `{id}` is taken by the item at {}:{}", first.source, first.line);
                 flaw("id", (message, "give one of them another id".to_owned()));
             }
+            if !done()
+                && let Err(Fault { option, message, help }) = self.examine(item, project, history)
+            {
+                flaw(option, (message, help));
+            }
             for name in &item.options.after {
                 match names.resolve(name) {
                     Ok(key) => self.after.entry(item.key.clone()).or_default().push((name.clone(), key)),
@@ -85,6 +96,26 @@ impl Queue {
         items.sort_by_key(|item| (item.options.priority.is_none(), item.options.priority));
         self.items = items;
         flaws
+    }
+
+    fn examine(&mut self, item: &Arc<Item>, project: &Project, history: &History) -> Result<(), Fault> {
+        // A job has its plan, and its own work may have moved the files that it matched.
+        let is_spoken_for = |job: &Job| {
+            job.place.is_some() && (job.finish.is_none() || job.filing != Filing::Done || job.moved_at > self.seen)
+        };
+        if history.job(&item.key).is_some_and(is_spoken_for)
+            || matches!(item.origin, Origin::Design { closed: Some(_), .. })
+        {
+            return Ok(());
+        }
+        let mut warnings = Vec::new();
+        let plan = recipe::examine(project, item, &mut warnings)?;
+        let caution = |Fault { option, message, help }| Flaw { item: Arc::clone(item), option, message, help };
+        self.cautions.extend(warnings.into_iter().map(caution));
+        if plan.recipe.is_some() || plan.each.is_some() {
+            self.plans.insert(item.key.clone(), plan);
+        }
+        Ok(())
     }
 
     /// Sorts the items that have `after`, and returns a flaw for each one on a cycle.

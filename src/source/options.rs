@@ -6,7 +6,7 @@ use crate::clock::Period;
 use crate::item::Options;
 use crate::{limits, text};
 
-pub const KEYS: [&str; 13] = [
+pub const KEYS: [&str; 14] = [
     "id",
     "priority",
     "after",
@@ -16,6 +16,7 @@ pub const KEYS: [&str; 13] = [
     "timeout",
     "attempts",
     "iterations",
+    "synthesis",
     "each",
     "skills",
     "budget_usd",
@@ -106,13 +107,8 @@ fn assign(options: &mut Options, key: &str, value: &str) -> Result<(), String> {
         }
         "after" => options.after = names(value).ok_or("the ids of other items, with commas between them")?,
         "skills" => options.skills = names(value).ok_or("the names of skills, with commas between them")?,
-        "repeat" => {
-            options.repeat = match value.to_lowercase().as_str() {
-                "yes" | "true" => true,
-                "no" | "false" => false,
-                _ => return Err("yes or no".into()),
-            };
-        }
+        "repeat" => options.repeat = yes_or_no(value)?,
+        "synthesis" => options.synthesis = Some(yes_or_no(value)?),
         "worker" => options.worker = Some(name()?),
         "recipe" => options.recipe = Some(name()?),
         "timeout" => {
@@ -133,6 +129,14 @@ fn assign(options: &mut Options, key: &str, value: &str) -> Result<(), String> {
         }
     }
     Ok(())
+}
+
+fn yes_or_no(value: &str) -> Result<bool, String> {
+    match value.to_lowercase().as_str() {
+        "yes" | "true" => Ok(true),
+        "no" | "false" => Ok(false),
+        _ => Err("yes or no".into()),
+    }
 }
 
 fn count(value: &str, most: u32) -> Result<u32, String> {

@@ -3,6 +3,7 @@ pub mod archive;
 pub mod claim;
 pub mod designs;
 pub mod document;
+pub mod fingerprint;
 pub mod journal;
 pub mod ledger;
 pub mod lock;

@@ -12,7 +12,7 @@ use super::document::{self, Stamp};
 use crate::error::Result;
 use crate::history::History;
 use crate::item::{Item, Key};
-use crate::problem::Problem;
+use crate::problem::{Problem, Severity};
 use crate::project::Project;
 use crate::schedule::{Flaw, Queue, Review, Sighting};
 use crate::source::design::{self, Design};
@@ -174,11 +174,13 @@ impl Sources {
             queue.reviews.extend(file.review.clone().map(|title| Review { title, path: path.clone() }));
             queue.unreadable.extend(file.unreadable.then(|| path.clone()));
         }
-        for Flaw { item, option, message, help } in queue.arrange(items, project, history) {
+        let errors = queue.arrange(items, project, history).into_iter().map(|flaw| (Severity::Error, flaw));
+        let warnings = std::mem::take(&mut queue.cautions).into_iter().map(|flaw| (Severity::Warning, flaw));
+        for (severity, Flaw { item, option, message, help }) in errors.chain(warnings) {
             let file = self.designs.get(&item.source).unwrap_or(&self.inbox);
             let text = file.text.as_deref().unwrap_or_default();
             let line = source::option_line(text, &item, option);
-            queue.problems.push(Problem::error(&item.source, line, message, help).within(text));
+            queue.problems.push(Problem { severity, ..Problem::error(&item.source, line, message, help).within(text) });
         }
         queue.problems.sort_by(|a, b| {
             (a.path != project.config.inbox, &a.path, a.line).cmp(&(b.path != project.config.inbox, &b.path, b.line))

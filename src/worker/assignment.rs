@@ -1,5 +1,6 @@
 //! What a runner asks of a supervisor, and the reply. One JSON line each way. Both ends are the same program.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -7,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::attempt::{Branch, Session};
 use crate::clock::Period;
 use crate::config::{Disk, Git, Worker};
-use crate::history::TaskId;
+use crate::history::{Edit, TaskId};
 use crate::item::Key;
+use crate::recipe::analysis::Study;
 
 /// All that one attempt needs, so that a supervisor reads no configuration.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,7 +26,9 @@ pub struct Assignment {
     pub worker: Worker,
     pub duty: Duty,
     pub site: Site,
-    /// The task's folder, from the project root.
+    /// The job's folder, from the project root. Artifacts are named from there.
+    pub folder: String,
+    /// The task's folder, from the project root: `folder`, or one within it.
     pub out: String,
     /// From the project root.
     pub log: String,
@@ -41,6 +45,27 @@ pub enum Duty {
     Call(Box<Summons>),
     /// Merge this branch if the worker's check passes on the result.
     Merge(Branch),
+    /// Join these branches into that of the site.
+    Gather(Vec<Branch>),
+    /// Make the environment for notebooks, with these packages.
+    Provide(Vec<String>),
+    Execute(Box<Execution>),
+    /// The worker cannot be told what to do, for this reason.
+    Refuse(String),
+}
+
+/// A notebook to check and execute. Folders are from the project root.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Execution {
+    /// Where to look for it, newest first.
+    pub folders: Vec<String>,
+    /// Where it goes if it is sound.
+    pub lane: String,
+    /// The one in `lane` has been found sound.
+    pub accepted: bool,
+    /// The last call says that it mended something.
+    pub claims_mends: bool,
+    pub study: Study,
 }
 
 /// What the worker is told.
@@ -54,6 +79,35 @@ pub struct Summons {
     pub resume: Option<(Session, String)>,
     /// What an agent may not write to, from the root of its workspace and of the project.
     pub protected: Vec<String>,
+    /// `input` is a recipe's own `/command`.
+    pub slash_command: bool,
+    /// fbatch's own files and folders, whose changes are never the worker's work.
+    pub own: Vec<String>,
+    pub demands: Demands,
+}
+
+/// What a recipe or `each` asks of a call. A plain item asks nothing.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Demands {
+    pub files: Option<Files>,
+    /// What its result must fit.
+    pub schema: Option<serde_json::Value>,
+    /// Run after the worker's own check.
+    pub check: Vec<String>,
+    /// Globs in the workspace, each with its name in the task's folder.
+    pub artifacts: BTreeMap<String, String>,
+    /// Files that must be in the task's folder afterwards.
+    pub expects: Vec<String>,
+    /// Where a copy of its answer goes, from the project root.
+    pub keep: Option<String>,
+}
+
+/// One call's share of an `each`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Files {
+    pub names: Vec<String>,
+    /// What the job's earlier calls left in place.
+    pub edited: Vec<Edit>,
 }
 
 /// Where the worker works.

@@ -119,6 +119,10 @@ impl Underway<'_> {
             // A cleaner of temporary files has taken it.
             crate::store::lock::private_folder(scratch)?;
         }
+        if let Some(files) = &summons.demands.files {
+            let list: String = files.names.iter().flat_map(|name| [name, "\n"]).collect();
+            self.variables = vec![("FBATCH_FILES", self.scratch_file("files", &list)?)];
+        }
         let roots = if workspace == post.root { &[workspace][..] } else { &[workspace, &post.root] };
         let protected = roots.iter().flat_map(|root| summons.protected.iter().map(|path| root.join(path)));
         // A relative program is the project's own copy, which the worker cannot have changed on its branch.
@@ -127,15 +131,15 @@ impl Underway<'_> {
         let started = agent::start(&Call {
             worker: &anchored,
             prompt: input,
-            slash_command: false,
+            slash_command: summons.slash_command && resume.is_none(),
             workspace,
             out: &self.out,
             scratch,
             protected: &protected.collect::<Vec<_>>(),
             resume,
             budget_usd: self.assignment.cap_usd,
-            extra_schema: None,
-            lists_files: false,
+            extra_schema: summons.demands.schema.as_ref(),
+            lists_files: summons.demands.files.is_some(),
         });
         let started = started.map_err(|error| if error.is_disk() { error.into() } else { unfit(error.to_string()) })?;
         let (mut command, stdin, agent) = match started {
@@ -179,6 +183,11 @@ impl Underway<'_> {
             command.arg(self.scratch_file("entry.sh", &protocol::script(&summons.scripts))?);
         }
         Ok(command)
+    }
+
+    /// A file that was written just before the worker started.
+    pub fn input_path(&self) -> PathBuf {
+        self.post.scratch.path().join("input")
     }
 
     pub fn scratch_file(&self, name: &str, content: &str) -> Result<PathBuf> {

@@ -88,6 +88,21 @@ impl Folder<'_> {
         Ok(artifacts)
     }
 
+    /// Writes a masked copy of `content` as `name`. A link on the way there is removed, never followed.
+    pub fn add(&self, name: &str, content: impl Read) -> io::Result<Artifact> {
+        let path = self.path.join(name);
+        let folders: Vec<_> = path.ancestors().skip(1).take_while(|folder| folder.starts_with(self.path)).collect();
+        for folder in folders.iter().rev() {
+            if folder.is_symlink() {
+                fs::remove_file(folder)?;
+            }
+            fs::create_dir_all(folder)?;
+        }
+        let bytes = self.put(content, &path, 0o666)?;
+        folders.into_iter().try_for_each(|folder| File::open(folder)?.sync_all())?;
+        Ok(Artifact { path: name.to_owned(), bytes, oversized: bytes > self.max_bytes })
+    }
+
     /// Returns the size of a file that stays.
     fn admit(&self, entry: &walkdir::DirEntry, workspace: &Path) -> io::Result<Option<u64>> {
         let path = entry.path();

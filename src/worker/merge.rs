@@ -1,11 +1,11 @@
-//! `merge = "auto"`: a branch is merged only after the worker's check has passed on the merged result.
+//! Merges that fbatch makes unasked. A branch reaches the person's only after the check has passed on the result.
 
 use std::path::Path;
 
 use super::Site;
 use super::perform::Underway;
 use crate::attempt::{Branch, Verdict};
-use crate::git::Merged;
+use crate::git::{Merged, WorktreeSpec};
 use crate::history::{Decision, Event};
 use crate::records::COMMIT_LOCK;
 use crate::store::lock::Lock;
@@ -35,6 +35,27 @@ impl Underway<'_> {
             post.secrets.mask_within(decision(merged.unwrap_or_else(|error| Merged::Stopped(error.to_string()))));
         let (key, branch) = (assignment.key.clone(), branch.name.clone());
         self.witness.remember(Event::Decided { key, round: assignment.round, branch, decision });
+        Ok(())
+    }
+
+    /// Joins `parts` into the site's branch, so that one box accepts them all. One that conflicts keeps its own box.
+    pub fn gather(&mut self, parts: &[Branch]) -> Result<(), Verdict> {
+        let Site::Worktree { branch, after, .. } = &self.assignment.site else { return Ok(()) };
+        let (repo, path) = (self.repo()?, |branch: &str| Site::worktree_path(&self.post.state, branch));
+        let (inputs, copy) = Default::default();
+        let spec = WorktreeSpec { path: path(branch), branch: branch.clone(), after: after.clone(), inputs, copy };
+        let (worktree, message) = (repo.open_worktree(&spec)?, message(&self.assignment.title));
+        let mut gathered = Vec::new();
+        for part in parts {
+            let aimed = Branch { target: Some(branch.clone()), ..part.clone() };
+            match repo.close_worktree(&path(&part.name), &part.name).and_then(|()| repo.merge(&aimed, &message, None)) {
+                Ok(Merged::Done { .. } | Merged::Already) => gathered.push(part.name.clone()),
+                Ok(Merged::Stopped(reason)) => self.log.note(&reason),
+                Err(error) => self.log.note(&error.to_string()),
+            }
+        }
+        self.ending.branch = worktree.save(&message)?;
+        self.ending.gathered = gathered;
         Ok(())
     }
 }

@@ -6,7 +6,10 @@ mod call;
 mod capture;
 mod child;
 mod collect;
+mod edits;
+mod harvest;
 pub mod merge;
+mod notebook;
 mod perform;
 pub mod program;
 mod protocol;
@@ -14,7 +17,7 @@ pub mod secrets;
 pub mod supervisor;
 pub mod trial;
 
-pub use self::assignment::{Assignment, Duty, Reply, Site, Summons};
+pub use self::assignment::{Assignment, Demands, Duty, Execution, Files, Reply, Site, Summons};
 
 /// The worker's answer, in its task's folder.
 pub const OUTPUT: &str = "output.md";

@@ -7,12 +7,15 @@ use std::time::{Duration, Instant};
 use super::capture::{self, Log, Spool, Tail};
 use super::child::{self, Cut, Exit, Limits, Listener, Stream};
 use super::collect::Folder;
+use super::edits::{self, Before};
+use super::harvest::{self, Harvest};
 use super::supervisor::Post;
-use super::{Assignment, Duty, MARK, Site, Summons, program};
-use crate::attempt::{Check, Ending, Ends, Outage, Session, Verdict};
-use crate::error::{Error, Result};
+use super::{Assignment, Demands, Duty, MARK, OUTPUT, Site, Summons, program};
+use crate::attempt::{Artifact, Check, Ending, Ends, Outage, Session, Verdict};
+use crate::error::{Doing, Error, Result};
 use crate::git::{Repo, Worktree, WorktreeSpec};
 use crate::history::Event;
+use crate::recipe::{prompt, schema};
 use crate::text;
 
 /// Hears what must be known before the attempt is over.
@@ -32,6 +35,8 @@ pub struct Underway<'a> {
     pub witness: &'a mut dyn Witness,
     pub log: Log,
     pub out: PathBuf,
+    /// Files that its processes are told of, beside the assignment's variables.
+    pub variables: Vec<(&'static str, PathBuf)>,
     pub ending: Ending,
 }
 
@@ -39,10 +44,15 @@ pub fn attempt(post: &Post, assignment: &Assignment, witness: &mut dyn Witness) 
     let began = Instant::now();
     let log = Log::new(&post.state, post.root.join(&assignment.log), megabytes(assignment.disk.max_log_mb));
     let out = post.root.join(&assignment.out);
-    let mut attempt = Underway { post, assignment, witness, log, out, ending: Verdict::Succeeded.into() };
+    let mut attempt =
+        Underway { post, assignment, witness, log, out, variables: Vec::new(), ending: Verdict::Succeeded.into() };
     let done = match &assignment.duty {
         Duty::Call(summons) => attempt.work(summons),
         Duty::Merge(branch) => attempt.merge(branch),
+        Duty::Gather(parts) => attempt.gather(parts),
+        Duty::Provide(packages) => attempt.provide(packages),
+        Duty::Execute(execution) => attempt.execute(execution),
+        Duty::Refuse(cause) => Err(Verdict::Hopeless { cause: cause.clone() }),
     };
     if let Err(verdict) = done {
         attempt.ending.verdict = verdict;
@@ -68,16 +78,23 @@ impl From<Error> for Verdict {
     }
 }
 
-impl Underway<'_> {
+impl<'a> Underway<'a> {
     fn work(&mut self, summons: &Summons) -> Result<(), Verdict> {
         let (post, assignment, out) = (self.post, self.assignment, self.out.clone());
-        let check = &assignment.worker.check;
+        let (check, demands) = (&assignment.worker.check, &summons.demands);
         // Better found out before the worker is paid.
-        if let Some(name) = check.first().filter(|name| !name.contains('/') && program::find(name, &[]).is_none()) {
+        let missing = |check: &[String]| {
+            check.first().filter(|name| !name.contains('/') && program::find(name, &[]).is_none()).cloned()
+        };
+        if let Some(name) = missing(check) {
             return Err(unfit(format!("its check cannot start: `{name}` is not on PATH; mend `check` in fbatch.toml")));
         }
-        let folder =
-            Folder { path: &out, secrets: &post.secrets, max_bytes: megabytes(assignment.disk.max_artifact_mb) };
+        if let Some(name) = missing(&demands.check) {
+            return Err(Verdict::Hopeless {
+                cause: format!("its recipe's check cannot start: `{name}` is not on PATH"),
+            });
+        }
+        let folder = self.folder(&out);
         folder.prepare()?;
         folder.clear_output();
         let worktree = self.open_worktree()?;
@@ -86,32 +103,87 @@ impl Underway<'_> {
             (None, Site::Out) => &out,
             (None, _) => &post.root,
         };
+        let in_place = matches!(assignment.site, Site::Root);
+        let files = demands.files.as_ref().filter(|_| in_place);
+        let before = files.and_then(|files| Some(Before::take(&post.root, self.repo().ok()?, files, &summons.own)));
+        let harvest = Harvest::begin(workspace, &demands.artifacts);
         let called = self.call(summons, workspace)?;
         // From here on the worker has been paid, so nothing may cause another attempt but its own failure.
         let saved = worktree.as_ref().map(|worktree| self.persist(|| worktree.save(&commit_message(assignment))));
         let saved = saved.transpose().map(Option::flatten);
-        let produced = folder.has_files() || saved.as_ref().is_ok_and(Option::is_some);
+        let reaped = self.persist(|| harvest.reap(&folder));
+        // An agent's events do not show what it changed through a shell.
+        let edited = || {
+            assignment.worker.kind.is_agent() && harvest::changed_since(&post.root, &summons.own, &self.input_path())
+        };
+        let produced = folder.has_files() || saved.as_ref().is_ok_and(Option::is_some) || (in_place && edited());
         let mut answer = self.judge(called, produced);
+        if demands.files.is_some() {
+            edits::respell(&mut self.ending.report, workspace);
+        }
+        if let Err(error) = reaped {
+            self.ending.verdict = Verdict::Hopeless { cause: error.to_string() };
+        }
         match saved {
             Ok(branch) => self.ending.branch = branch,
             Err(error) => {
                 self.ending.verdict = Verdict::Hopeless { cause: format!("its work cannot be committed: {error}") }
             }
         }
-        if self.ending.verdict == Verdict::Succeeded && self.ending.report.questions.is_empty() && !check.is_empty() {
-            self.ending.verdict = self.check(workspace).err().unwrap_or(Verdict::Succeeded);
-            // What the check wrote is no part of the work.
-            let _ = worktree.as_ref().map(Worktree::mark_set_up);
+        if self.ending.verdict == Verdict::Succeeded && self.ending.report.questions.is_empty() {
+            self.ending.verdict = self.verify(demands, workspace).err().unwrap_or(Verdict::Succeeded);
+            // What a check wrote is no part of the work.
+            let checked = !check.is_empty() || !demands.check.is_empty();
+            let _ = worktree.as_ref().filter(|_| checked).map(Worktree::mark_set_up);
         }
-        self.collect(&folder, &mut answer, workspace)
+        before.iter().for_each(|before| before.account(&mut self.ending));
+        let collected = self.collect(&folder, &mut answer, workspace, demands.keep.as_deref());
+        collected.map_err(|error| Verdict::Hopeless { cause: error.to_string() })
     }
 
-    fn collect(&mut self, folder: &Folder, answer: &mut Spool, workspace: &Path) -> Result<(), Verdict> {
+    /// Holds finished work to what the recipe asks, and then to the checks.
+    fn verify(&mut self, demands: &Demands, workspace: &Path) -> Result<(), Verdict> {
+        let is_there = |name: &&String| self.out.join(name).metadata().is_ok_and(|found| found.len() > 0);
+        let absent = demands.expects.iter().filter(|name| !is_there(name));
+        let mut unmet: Vec<_> = absent.map(|name| format!("`{name}` is not in its folder")).collect();
+        if let Some(wanted) = &demands.schema {
+            unmet.extend(schema::misfits(wanted, &serde_json::json!(self.ending.report), "result"));
+        }
+        if !unmet.is_empty() {
+            return Err(Verdict::failed(format!("{}: {}", prompt::UNMET, text::some_of(unmet.into_iter(), 8))));
+        }
+        let checks = [&self.assignment.worker.check, &demands.check];
+        checks.into_iter().filter(|check| !check.is_empty()).try_for_each(|check| self.check_with(check, workspace))
+    }
+
+    fn collect(&mut self, folder: &Folder, answer: &mut Spool, workspace: &Path, keep: Option<&str>) -> Result<()> {
         let mut notes = Vec::new();
         let collected = self.persist(|| folder.collect(answer, workspace, &mut |note| notes.push(note.to_owned())));
         notes.iter().for_each(|note| self.log.note(note));
-        self.ending.artifacts = collected.map_err(|error| Verdict::Hopeless { cause: error.to_string() })?;
+        self.ending.artifacts = collected?.into_iter().map(|artifact| self.placed(folder.path, artifact)).collect();
+        let is_done = self.ending.verdict == Verdict::Succeeded && self.ending.report.questions.is_empty();
+        if let Some((lane, name)) = keep.filter(|_| is_done).and_then(|path| path.rsplit_once('/')) {
+            let (lane, answer) = (self.post.root.join(lane), folder.path.join(OUTPUT));
+            let home = self.folder(&lane);
+            let kept = self.persist(|| {
+                std::fs::File::open(&answer).and_then(|file| home.add(name, file)).doing("copy", &answer)
+            })?;
+            self.ending.artifacts.push(self.placed(&lane, kept));
+        }
         Ok(())
+    }
+
+    pub fn folder<'p>(&self, path: &'p Path) -> Folder<'p>
+    where
+        'a: 'p,
+    {
+        Folder { path, secrets: &self.post.secrets, max_bytes: megabytes(self.assignment.disk.max_artifact_mb) }
+    }
+
+    /// An artifact of `folder`, by its path from the job's folder.
+    pub fn placed(&self, folder: &Path, artifact: Artifact) -> Artifact {
+        let within = folder.strip_prefix(self.post.root.join(&self.assignment.folder)).unwrap_or(Path::new(""));
+        Artifact { path: within.join(&artifact.path).to_string_lossy().into_owned(), ..artifact }
     }
 
     /// Tries `step` until the disk has room for it.
@@ -171,14 +243,17 @@ impl Underway<'_> {
 
     /// Runs the worker's check in `workspace`, and keeps the record of it.
     pub fn check(&mut self, workspace: &Path) -> Result<(), Verdict> {
-        let command = &self.assignment.worker.check;
+        self.check_with(&self.assignment.worker.check, workspace)
+    }
+
+    fn check_with(&mut self, command: &[String], workspace: &Path) -> Result<(), Verdict> {
         let (exit, ended, output) = match self.run_own(command, workspace) {
             Ok((exit, _)) if exit.cut == Some(Cut::Stopped) => return Err(Verdict::Stopped),
             Ok((exit, output)) => (exit.code(), exit.describe(), output),
             Err(error) => (None, format!("it cannot start: {error}"), String::new()),
         };
         let output = if exit == Some(0) { String::new() } else { capture::last_lines(&output, 80) };
-        let check = self.ending.check.insert(Check { command: command.clone(), exit_status: exit, output });
+        let check = self.ending.check.insert(Check { command: command.to_vec(), exit_status: exit, output });
         if check.passed() {
             return Ok(());
         }
@@ -229,6 +304,7 @@ impl Underway<'_> {
     /// Gives a command its folder and the protocol's variables.
     pub fn situate(&self, command: &mut Command, workspace: &Path) {
         command.current_dir(workspace).env("PWD", workspace).env_remove("FBATCH_FILES").env("FBATCH_OUT", &self.out);
+        command.envs(self.variables.iter().cloned());
         command.envs(self.assignment.variables.iter().cloned()).env(MARK, super::mark(&self.post.identity));
     }
 

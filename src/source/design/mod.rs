@@ -55,6 +55,11 @@ pub fn restore(path: &str, text: &str, action: &str) -> Result<Option<String>, P
     }
 }
 
+/// The keys and values of a YAML file, or of a markdown file's frontmatter.
+pub fn data(path: &str, text: &str) -> Result<Value, Problem> {
+    Ok(File::split(path, text)?.parse()?.data.into())
+}
+
 /// `text` with `to` for its `status`, or `None` if that is not `from`.
 pub fn advance_status(path: &str, text: &str, from: &str, to: &str) -> Result<Option<String>, Problem> {
     let file = File::split(path, text)?.parse()?;

@@ -107,7 +107,7 @@ fn an_unclosed_fence_holds_the_keys_below_it() {
 #[test]
 fn every_option_is_read() {
     let text = "- a\n  <!-- fbatch: entry -->\n\n  - ID: a-1.x\n  - Priority: High\n  after: b, c d\n  repeat: yes\n  worker: w\n  \
-        recipe: r\n  timeout: 90s\n  attempts: 2\n  iterations: 3\n  each: `src/*.rs`\n  skills: [s, t]\n  budget_usd: $1.5\n  \
+        recipe: r\n  timeout: 90s\n  attempts: 2\n  iterations: 3\n  synthesis: no\n  each: `src/*.rs`\n  skills: [s, t]\n  budget_usd: $1.5\n  \
         concurrency: 4\n  note: kept\n  id: text\n";
     let item = reading(text).items.remove(0);
     let names = |names: &str| names.split(' ').map(String::from).collect();
@@ -121,6 +121,7 @@ fn every_option_is_read() {
         timeout: Some(Period::seconds(90)),
         attempts: Some(2),
         iterations: Some(3),
+        synthesis: Some(false),
         each: Some("src/*.rs".into()),
         skills: names("s t"),
         budget_usd: Some(1.5),

@@ -1,0 +1,153 @@
+//! One instruction for many files. A file is with one task at a time: first its part, then, if that leaves it undone,
+//! a task of its own, so that a bad file can cost no other.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::matching::Matched;
+use super::{Part, Plan, Progress, REPORT, Task, Work, is_over};
+use crate::attempt::{Ending, Verdict};
+use crate::config::Kind;
+use crate::history::{Attempt, Job, Outcome, TaskState};
+use crate::item::State;
+use crate::{clock, text};
+
+const GATHER: &str = "gather";
+
+/// Where every file stands. Files are known by their place in the plan.
+#[derive(Default)]
+pub struct Tally {
+    pub tasks: Vec<Task>,
+    pub processed: BTreeSet<usize>,
+    /// Given up on, and why.
+    pub left: BTreeMap<usize, String>,
+}
+
+pub fn tally(job: &Job, plan: &Plan, matched: &Matched) -> Tally {
+    let (mut tally, names, parts) = (Tally::default(), &matched.files, plan.parts.max(1));
+    let step = plan.recipe.as_ref().and_then(|recipe| recipe.steps.first());
+    let task = |id: &str, files, heir_of| {
+        let (folder, branch, files) = (id.to_owned(), id.to_owned(), Some(files));
+        Task::of(id.to_owned(), Part { step: step.cloned(), folder, branch, files, heir_of, ..Part::default() })
+    };
+    for number in 0..parts {
+        let (part, files) =
+            (format!("part-{}", number + 1), names.len() * number / parts..names.len() * (number + 1) / parts);
+        let (open, dropped) = tally.follow(job, &part, files.collect(), names, false);
+        tally.tasks.extend(open.map(|files| task(&part, files, None)));
+        for (file, _) in dropped {
+            let id = format!("file-{}", file + 1);
+            let (open, dropped) = tally.follow(job, &id, vec![file], names, true);
+            tally.tasks.extend(open.map(|files| task(&id, files, Some(part.clone()))));
+            tally.left.extend(dropped);
+        }
+    }
+    tally
+}
+
+impl Tally {
+    /// Follows a task's attempts. Returns the files of its next one, if it has one, and those that it has dropped.
+    /// Only a task that is `alone` with its file is repeated after a failure.
+    fn follow(
+        &mut self,
+        job: &Job,
+        task: &str,
+        mut open: Vec<usize>,
+        names: &[String],
+        alone: bool,
+    ) -> (Option<Vec<usize>>, Vec<(usize, String)>) {
+        let (attempts, mut dropped) = (job.tasks.get(task).map_or(&[][..], |task| &task.attempts), Vec::new());
+        for ending in attempts.iter().filter_map(Attempt::ending) {
+            let succeeded = ending.verdict == Verdict::Succeeded;
+            let questions = if succeeded { &ending.report.questions[..] } else { &[] };
+            let asked = |file: &usize| questions.iter().any(|question| question.file == names[*file]);
+            let general = questions.iter().any(|question| open.iter().all(|file| names[*file] != question.file));
+            self.processed.extend(open.extract_if(.., |file| ending.has_processed(&names[*file]) && !asked(file)));
+            let given_up = !alone && ending.verdict.failure().is_some();
+            if (succeeded && !general) || given_up {
+                dropped.extend(open.extract_if(.., |file| !asked(file)).map(|file| (file, why(ending, &names[file]))));
+            }
+            if open.is_empty() && questions.is_empty() {
+                return (None, dropped);
+            }
+        }
+        let TaskState::Failed { cause, last } = job.task_state(task) else { return (Some(open), dropped) };
+        let reason =
+            |file: usize| (file, if last.verdict == Verdict::Lost { cause.clone() } else { why(last, &names[file]) });
+        // A script that got half-way may not be safe to run twice.
+        if last.verdict == Verdict::Lost && attempts.last().is_some_and(|last| last.start.kind == Kind::Shell) {
+            self.left.extend(open.into_iter().map(reason));
+        } else {
+            dropped.extend(open.into_iter().map(reason));
+        }
+        (None, dropped)
+    }
+}
+
+fn why(ending: &Ending, name: &str) -> String {
+    let reported = ending.report.errors.iter().find(|error| error.file == name);
+    let reported = reported.map(|error| format!("the worker says: {}", text::cut(&text::line(&error.error), 200)));
+    let failure = || ending.verdict.failure().map(str::to_owned);
+    reported.or_else(failure).unwrap_or_else(|| "no worker reported it as processed".to_owned())
+}
+
+pub fn progress(job: &Job, plan: &Plan, matched: &Matched) -> Progress {
+    let tally = tally(job, plan, matched);
+    if !tally.tasks.is_empty() {
+        return Progress::Tasks(tally.tasks);
+    }
+    let own = job.place.as_ref().and_then(|place| place.branch.as_ref());
+    let parts: Vec<_> = job.branches().into_iter().filter(|branch| Some(&branch.name) != own).cloned().collect();
+    if parts.len() > 1 && job.stopping.is_none() && !is_over(job, GATHER) {
+        return Progress::Tasks(vec![Task { id: GATHER.to_owned(), work: Work::Gather(parts) }]);
+    }
+    let facts = facts(job, &tally, matched.files.len());
+    let mut outcome = Outcome { page: Some(REPORT.to_owned()), facts, ..Outcome::new(State::Completed, "") };
+    if !tally.left.is_empty() {
+        let left = tally.left.iter().map(|(file, why)| format!("`{}` ({why})", matched.files[*file]));
+        let (count, all) = (tally.left.len(), text::count(matched.files.len(), "file"));
+        outcome.cause = format!("{count} of {all} not processed: {}", text::some_of(left, 10));
+        outcome.state = State::Failed;
+    }
+    Progress::Done(outcome)
+}
+
+/// The files that were changed in place and are not committed, each with the reason.
+pub fn uncommitted(job: &Job) -> BTreeMap<&str, &'static str> {
+    let mut ends: Vec<_> = job.attempts().filter_map(|attempt| attempt.end.as_ref()).collect();
+    ends.sort_by_key(|end| end.at);
+    let mut files = BTreeMap::new();
+    for ending in ends.into_iter().map(|end| &end.ending) {
+        files.extend(ending.edits.iter().map(|edit| (edit.path.as_str(), "its attempt did not end well")));
+        for edit in ending.sound_edits() {
+            files.remove(edit.path.as_str());
+        }
+        files.extend(ending.left_out.iter().map(|path| (path.as_str(), "it was already modified")));
+    }
+    files
+}
+
+pub fn facts(job: &Job, tally: &Tally, total: usize) -> Vec<String> {
+    let (done, minutes) = (tally.processed.len(), working_time(job).as_secs_f64() / 60.0);
+    let rate = 100 * done / total.max(1);
+    let mut facts = vec![format!("{done} of {} processed ({rate}%)", text::count(total, "file"))];
+    facts.extend((minutes > 0.0).then(|| format!("{:.1} files a minute", done as f64 / minutes)));
+    let uncommitted = uncommitted(job);
+    if !uncommitted.is_empty() {
+        let files = uncommitted.iter().map(|(path, why)| format!("`{path}` ({why})"));
+        facts.push(format!("changed, and left out of the commit: {}", text::some_of(files, 5)));
+    }
+    facts
+}
+
+/// The time during which any of its attempts ran, which leaves out waits for an answer or a limit.
+fn working_time(job: &Job) -> Duration {
+    let mut spans: Vec<_> = job.attempts().filter_map(|one| Some((one.started, one.end.as_ref()?.at))).collect();
+    spans.sort();
+    let (mut total, mut reached) = (Duration::ZERO, jiff::Timestamp::MIN);
+    for (from, to) in spans {
+        total += clock::between(from.max(reached), to.max(reached));
+        reached = reached.max(to);
+    }
+    total
+}

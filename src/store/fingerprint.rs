@@ -1,0 +1,25 @@
+//! Names a file's content, so that it is committed only while it is as a job left it.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read};
+use std::path::Path;
+
+use sha2::{Digest, Sha256};
+
+/// Stands for a file that is not there.
+pub const ABSENT: &str = "absent";
+
+/// `None` for what is no regular file, or cannot be read.
+pub fn of(path: &Path) -> Option<String> {
+    match fs::symlink_metadata(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Some(ABSENT.to_owned()),
+        found => found.ok().filter(|found| found.is_file() || (found.is_symlink() && path.is_file()))?,
+    };
+    let (mut file, mut hasher, mut buffer) = (File::open(path).ok()?, Sha256::new(), vec![0; 64 * 1024]);
+    loop {
+        match file.read(&mut buffer).ok()? {
+            0 => return Some(hasher.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect()),
+            length => hasher.update(&buffer[..length]),
+        }
+    }
+}
