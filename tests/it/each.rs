@@ -1,0 +1,164 @@
+//! `each`: one instruction for many files.
+
+use serde_json::json;
+
+use crate::scenario::{Scenario, until};
+use crate::stand_in::{self, has, prompt};
+
+/// `edit` appends to `$file` and notes it as processed; `report [FIELDS]` writes the result.
+const TOOLS: &str = r#"done=; tr '\n' ' ' < "$FBATCH_FILES" | sed 's/$/\n/' >> "$T/lists"
+edit() { echo edited >> "$file"; done="$done${done:+,}\"./$file\""; }
+report() { echo "{\"processed\": [$done]$1}" > "$FBATCH_RESULT"; }
+"#;
+const ALL: &str = r#"while read -r file; do edit; done < "$FBATCH_FILES"; report"#;
+
+/// A project with the committed files `t/a`, `t/b` and so on, and an entry for them.
+fn project(names: &str, script: &str, settings: &str, worker: &str) -> Scenario {
+    let s = Scenario::new();
+    names.split(' ').fold(&s, |s, name| s.write(&format!("t/{name}"), "")).commit();
+    s.configure(&format!("{TOOLS}{script}"), settings, worker).inbox("# Link\neach: t/*\n");
+    s
+}
+
+fn lists(s: &Scenario) -> Vec<String> {
+    let mut lists: Vec<_> = s.read(s.trace.join("lists")).lines().map(|list| list.trim().to_owned()).collect();
+    lists.sort();
+    lists
+}
+
+fn committed(s: &Scenario, name: &str) -> String {
+    s.git(&["show", &format!("HEAD:t/{name}")])
+}
+
+#[test]
+fn files_are_shared_among_all_slots_in_small_parts() {
+    let names: Vec<_> = (10..61).map(|number| number.to_string()).collect();
+    let s = project(&names.join(" "), ALL, "concurrency = 2", "");
+    has(&s.fbatch(&["list"], 0).stderr, "matches 51 files");
+    let log = s.fbatch(&["run"], 0).stderr;
+    assert!(lists(&s).len() == 6 && lists(&s).iter().all(|list| list.split(' ').count() <= 10), "{:?}", lists(&s));
+    assert!(names.iter().all(|name| s.read(format!("t/{name}")) == "edited\n"));
+    assert_eq!(s.git(&["status", "--porcelain"]), "");
+    for told in [log, s.summary()] {
+        has(&told, "51 of 51 files processed (100%)");
+        has(&told, "files a minute");
+    }
+}
+
+#[test]
+fn a_bad_file_costs_only_itself_and_is_listed() {
+    let script = r#"while read -r file; do case $file in
+        t/a) echo half >> t/a; exit 1;; t/e) errors=', "errors": [{"file": "t/e", "error": "no <title>"}]';; t/f) ;; *) edit;;
+        esac; done < "$FBATCH_FILES"; report "$errors""#;
+    let s = project("a b c d e f", script, "concurrency = 2", "");
+    s.fbatch(&["run"], 1);
+    assert_eq!(lists(&s), ["t/a", "t/a t/b t/c", "t/b", "t/c", "t/d t/e t/f", "t/e", "t/f"]);
+    assert_eq!(["a", "b", "c", "d"].map(|name| committed(&s, name)), ["", "edited\n", "edited\n", "edited\n"]);
+    has(&s.summary(), "3 of 6 files not processed: `t/a` (exit");
+    has(&s.summary(), "left out of the commit: `t/a` (its attempt did not end well)");
+    has(&s.run_file("link/REPORT.md"), r"| t/e | not processed: the worker says: no \<title> |");
+    has(&s.run_file("link/REPORT.md"), "| t/f | not processed: no worker reported it as processed |");
+}
+
+#[test]
+fn one_answer_reruns_only_the_files_that_asked_and_progress_is_committed_meanwhile() {
+    let script = r#"asks=; while read -r file; do case $file$input in
+        *'Answer: Beta'*|t/[ac]*) edit;;
+        *) asks="$asks${asks:+,}{\"question\": \"Which project?\", \"options\": [\"Alpha\", \"Beta\"], \"file\": \"$file\"}";;
+        esac; done < "$FBATCH_FILES"; report ", \"questions\": [$asks]""#;
+    let s = project("a b c d", script, "concurrency = 2", "");
+    s.fbatch(&["run"], 3);
+    assert_eq!(["a", "b", "c"].map(|name| committed(&s, name)), ["edited\n", "", "edited\n"]);
+    assert_eq!(s.summary().matches("### Question").count(), 1);
+    // The person's edit while the question waits is theirs.
+    s.write("t/d", "mine\n").tick("Beta", "");
+    s.fbatch(&["run"], 0);
+    assert_eq!(lists(&s), ["t/a t/b", "t/b", "t/c t/d", "t/d"]);
+    assert_eq!(["a", "b", "d"].map(|name| committed(&s, name)), ["edited\n", "edited\n", ""]);
+    assert_eq!(s.read("t/d"), "mine\nedited\n");
+}
+
+#[test]
+fn new_moved_and_binary_files_are_committed_and_the_persons_are_not() {
+    let script = r#"printf '\377\000' > t/a; mv t/b moved; echo x | tee -a t/c t/staged t/untracked README.md >> notes
+        echo '# x' >> fbatch.toml; echo x > unnamed; changes=
+        for name in moved README.md notes fbatch.toml ../outside; do changes="$changes${changes:+,}{\"file\": \"$name\"}"; done
+        done=$(sed 's/.*/"&",/' "$FBATCH_FILES"); done=${done%,}; report ", \"changes\": [$changes]""#;
+    let s = project("a b c staged", script, "", "");
+    s.write("t/c", "mine\n").write("t/staged", "mine\n").write("t/untracked", "mine\n").write("README.md", "mine\n");
+    s.git(&["add", "t/staged"]);
+    s.fbatch(&["run"], 0);
+    let status = " M README.md\n M fbatch.toml\n M t/c\nMM t/staged\n?? t/untracked\n?? unnamed\n";
+    assert_eq!(s.git(&["status", "--porcelain"]), status);
+    assert_eq!(s.git(&["ls-tree", "--name-only", "HEAD", "moved", "notes", "t/b"]), "moved\nnotes\n");
+    has(&s.summary(), "`t/c` (it was already modified)");
+}
+
+#[test]
+fn list_shows_what_matches_and_what_cannot() {
+    let s = project("a b", ALL, "", "");
+    std::fs::write(s.trace.join("secret"), "").unwrap();
+    std::os::unix::fs::symlink(&s.trace, s.root.join("out")).unwrap();
+    std::os::unix::fs::symlink(s.trace.join("secret"), s.root.join("t/link")).unwrap();
+    s.inbox(
+        "# Link all tasks in t/ to projects\neach: auto\n\n# All\neach: **/*\n\n# None\neach: nothing/*.md\n\n\
+         # Linked\neach: out/*\n\n# Up ../trace/\neach: auto\n\n# Vague\neach: auto\n\n# Own\neach: ideas\n\n\
+         # Both\neach: t\niterations: 2\n",
+    );
+    has(&s.fbatch(&["list"], 1).stdout, "[t/ matches 2 files: t/a; t/b]");
+    let listing = s.json(&["list"]);
+    assert_eq!(listing["items"][1]["each"]["files"], json!(["README.md", "t/a", "t/b"]));
+    let faults =
+        [(8, "no file"), (11, "outside"), (14, "outside"), (17, "no folder"), (20, "no file"), (23, "together")];
+    assert_eq!(listing["problems"].as_array().unwrap().len(), faults.len());
+    for (problem, (line, words)) in listing["problems"].as_array().unwrap().iter().zip(faults) {
+        assert!(problem["line"] == line && problem["message"].as_str().unwrap().contains(words), "{problem}");
+    }
+    s.fbatch(&["run"], 1);
+    assert!(s.completed().len() == 2 && s.pending().contains("# None"));
+}
+
+#[test]
+fn files_may_come_from_an_earlier_item_and_be_moved_by_the_work() {
+    let script = r#"[ -n "$FBATCH_FILES" ] || { mkdir new; touch new/a; exit; }
+        mv new/a moved; echo '{"processed": ["new/a"]}' > "$FBATCH_RESULT""#;
+    let s = Scenario::outside_git();
+    s.worker(script).inbox("# Make\nid: make\n\n# Move\nafter: make\neach: new/\n").fbatch(&["run"], 0);
+    assert_eq!(s.completed(), ["Make", "Move"]);
+}
+
+#[test]
+fn a_power_cut_repeats_only_the_part_that_was_running() {
+    let s = project("a b", &format!("grep -q t/a \"$FBATCH_FILES\" || hold go; {ALL}"), "concurrency = 2", "");
+    let _runner = s.spawn(&["run"]);
+    until("the first part's commit", || {
+        s.starts().len() == 2 && lists(&s).len() == 2 && !committed(&s, "a").is_empty()
+    });
+    s.power_cut();
+    s.release("go");
+    s.fbatch(&["run"], 0);
+    assert_eq!(lists(&s), ["t/a", "t/b", "t/b"]);
+}
+
+#[test]
+fn parts_in_worktrees_end_on_one_branch() {
+    let s = project("a b c", ALL, "concurrency = 3", "\nworkspace = \"worktree\"");
+    s.fbatch(&["run"], 0);
+    assert_eq!(s.git(&["branch", "--format=%(refname:short)"]), "fbatch/link\nmain\n");
+    assert_eq!((s.summary().matches("- [ ] Accept").count(), s.read("t/a")), (1, String::new()));
+    has(&s.summary(), "3 files, +3");
+    s.fbatch(&["accept", "link"], 0);
+    assert_eq!(["a", "b", "c"].map(|name| committed(&s, name)), ["edited\n"; 3]);
+}
+
+#[test]
+fn an_agent_is_told_its_files_and_skills() {
+    let script = r#"init; echo edited >> t/a; result 'Linked.\n\n```fbatch-report\n{\"processed\": [\"t/a\"]}\n```'"#;
+    let s = stand_in::agent("claude", script, "", "workspace = \"in-place\"");
+    s.write("t/a", "").commit();
+    s.inbox("# Link\neach: t\nskills: tasks, links\n").fbatch(&["run"], 0);
+    for part in ["these skills: `tasks`, `links`", "```data (your files)\nt/a\n```", "\"processed\""] {
+        has(&prompt(&s, 0), part);
+    }
+    assert_eq!(committed(&s, "a"), "edited\n");
+}
