@@ -71,7 +71,7 @@ fn describe(error: &minijinja::Error) -> String {
 /// The prompt that `parts` make. The item follows it, if they leave it out.
 pub fn render(parts: &[&str], values: &Values) -> Result<String, String> {
     let (environment, mut prompt) = (environment(), String::new());
-    for part in parts {
+    for part in parts.iter().filter(|part| !part.trim().is_empty()) {
         let rendered = environment.render_str(part, minijinja::value::Serde(values)).map_err(|error| {
             let line = part.lines().nth(error.line().unwrap_or(1).saturating_sub(1)).unwrap_or_default();
             format!("{} at {}", describe(&error), text::code(&text::cut(line, 80)))
