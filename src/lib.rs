@@ -5,6 +5,8 @@
 mod attempt;
 mod cli;
 mod clock;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod config;
 mod crash;
 mod doctor;

@@ -21,6 +21,7 @@ mod show;
 mod status;
 mod stop;
 mod summary;
+mod work;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -62,6 +63,7 @@ enum Verb {
     Run(run::RunArgs),
     /// Run what is queued, and whatever is written later
     Watch(run::Args),
+    Work(work::Args),
     Status(status::Args),
     Show(show::Args),
     Logs(logs::Args),
@@ -112,11 +114,13 @@ pub fn main() -> ExitCode {
     // These two are started by fbatch itself, thousands of times a night, so they skip the parser.
     match std::env::args_os().nth(1).as_ref().and_then(|verb| verb.to_str()) {
         Some(supervisor::VERB) => return supervisor::main(),
+        #[cfg(feature = "cluster")]
+        Some(crate::cluster::hand::VERB) => return crate::cluster::hand::main(),
         Some(agent::CHAT_VERB) => return agent::chat_main(),
         _ => {}
     }
     let cli = Cli::parse();
-    terminal::install(matches!(cli.verb, Verb::Run(_) | Verb::Watch(_)));
+    terminal::install(matches!(cli.verb, Verb::Run(_) | Verb::Watch(_) | Verb::Work(_)));
     let output = Output { json: cli.json };
     let exit = execute(cli).unwrap_or_else(|error| {
         let exit = if matches!(error, Error::Config(_) | Error::Usage(_)) { Exit::Usage } else { Exit::Failed };
@@ -143,6 +147,7 @@ fn execute(cli: Cli) -> Result<Exit> {
         Verb::List(_) => list::run(context),
         Verb::Run(args) => run::run(context, &args),
         Verb::Watch(args) => run::watch(context, &args),
+        Verb::Work(args) => work::run(context, args),
         Verb::Status(_) => status::run(context),
         Verb::Show(args) => show::run(context, &args),
         Verb::Logs(args) => logs::run(context, &args),

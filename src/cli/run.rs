@@ -29,7 +29,7 @@ pub struct RunArgs {
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Attempts at once
+    /// Attempts at once on this machine; 0 leaves all to a [cluster]
     #[arg(short = 'j', long, value_name = "N")]
     jobs: Option<usize>,
     /// The default worker; `claude` and `codex` need no configuration
@@ -50,7 +50,7 @@ pub struct Args {
 
 impl Args {
     fn options(&self) -> Result<Options> {
-        if self.jobs.is_some_and(|jobs| !(1..=limits::CONCURRENCY).contains(&jobs)) {
+        if self.jobs.is_some_and(|jobs| jobs > limits::CONCURRENCY) {
             return Err(Error::Usage(format!("-j takes a number from 1 to the limit of {}", limits::CONCURRENCY)));
         }
         let overrides =
@@ -101,6 +101,10 @@ fn chosen(project: &Project, names: &[String]) -> Result<HashSet<Key>> {
 }
 
 fn launch(context: &Context, project: Project, args: &Args, ids: &[String], options: Options) -> Result<Exit> {
+    if args.jobs == Some(0) && project.config.cluster.is_none() {
+        let range = format!("-j takes a number from 1 to the limit of {}", limits::CONCURRENCY);
+        return Err(Error::Usage(format!("{range}; 0 needs a [cluster] table in fbatch.toml")));
+    }
     if args.detach {
         let pid = detach::start(&project, if options.watch { "watch" } else { "run" }, &args.again(ids))?;
         let words = || format!("Running as process {pid}, writing to {}. `fbatch stop` ends it.", detach::log());

@@ -33,6 +33,10 @@ fn words(view: &View) -> String {
             all.iter().map(|runner| runner.pid.to_string()).collect::<Vec<_>>().join(", ")
         ),
     });
+    #[cfg(feature = "cluster")]
+    if view.live && view.situation.project.config.cluster.is_some() {
+        lines.extend(crate::cluster::board(&view.situation.project.state()));
+    }
     lines.extend(view.eta().map(|eta| format!("About {} to go.", clock::rounded(eta))));
     lines.extend(history.paused.then(|| "The queue is paused; `fbatch resume` goes on.".to_owned()));
     for (name, pause) in history.workers.keys().filter_map(|name| Some((name, history.pause_of(name, now)?))) {
@@ -57,6 +61,7 @@ fn about(view: &View, row: &Row) -> String {
     let mut notes = row.job.filter(|_| row.state.is_final()).map(facts::effort).unwrap_or_default();
     for (task, attempt) in row.job.iter().flat_map(|job| job.running()) {
         notes.push(clock::rounded(clock::between(attempt.started, view.situation.now)));
+        notes.extend(attempt.start.remote.as_ref().map(|remote| format!("on {}", remote.machine)));
         notes.extend(
             claim::activity(&view.situation.project.state(), &row.item.key, task).filter(|doing| !doing.is_empty()),
         );

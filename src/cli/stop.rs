@@ -25,6 +25,10 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let project = context.project()?;
     let (state, asked) = (project.state(), presence::live(&project.state()).len());
     let mut running = Ledger::peek(&project)?.running().count();
+    #[cfg(feature = "cluster")]
+    if args.now {
+        crate::cluster::reach(&project, |_| true)?;
+    }
     if asked > 0 || (args.now && running > 0) {
         let mut ledger = Ledger::open(&project)?;
         ledger.transact(|history| {

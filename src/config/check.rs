@@ -69,7 +69,7 @@ pub fn all(config: &Config, is_set: &IsSet<'_>) -> Checked {
         self::worker(name, worker, is_set)?;
         fallback(config, name, worker)?;
     }
-    Ok(())
+    config.cluster.iter().try_for_each(super::Cluster::check)
 }
 
 fn count(number: u64, limit: u64, keys: &[&str]) -> Checked {

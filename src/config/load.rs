@@ -36,7 +36,9 @@ impl Config {
     pub fn parse(text: &str) -> Result<Self, Box<Problem>> {
         let text = text.trim_start_matches(BOM);
         let problem = |at: usize, (message, help): (String, String)| {
-            Box::new(Problem::error(FILE_NAME, line_of(text, at), message, help).within(text))
+            let mut problem = Problem::error(FILE_NAME, line_of(text, at), message, help).within(text);
+            problem.source_line.take_if(|line| text.contains("cluster") && super::cluster::may_leak(line));
+            Box::new(problem)
         };
         let start = |error: &toml::de::Error| error.span().map_or(0, |span| span.start);
         let table = DeTable::parse(text).map_err(|error| {
@@ -90,7 +92,7 @@ fn keys_at<'a>(table: &'a DeTable<'_>, at: usize) -> Vec<&'a str> {
 /// Finds a value where a table belongs. serde would take a list there for the table's fields, in order.
 fn not_a_table(top: &DeTable<'_>) -> Option<(usize, (String, String))> {
     top.iter().find_map(|(key, value)| match (key.get_ref().as_ref(), value.get_ref().as_table()) {
-        (name @ ("git" | "disk"), None) => Some((
+        (name @ ("git" | "disk" | "cluster"), None) => Some((
             key.span().start,
             (format!("`{name}` is a table"), format!("write [{name}], with its keys under it")),
         )),
@@ -172,6 +174,7 @@ fn meaning(message: &str, keys: &[&str]) -> (String, String) {
             (has_key(Worker::default(), key), "[workers.NAME]"),
             (has_key(Git::default(), key), "[git]"),
             (has_key(Disk::default(), key), "[disk]"),
+            (has_key(super::Cluster::default(), key), "[cluster]"),
         ];
         let help = if tables.first() == Some(&"notify") && key == "url" {
             "an address is a secret; put it in a variable, and write url_env = \"MY_WEBHOOK\"".to_owned()

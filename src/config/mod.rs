@@ -1,6 +1,7 @@
 //! `fbatch.toml`. Commands come only from here and from the command line, never from an item.
 
 mod check;
+mod cluster;
 mod load;
 mod notify;
 #[cfg(test)]
@@ -13,6 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::check::glob;
+pub use self::cluster::Cluster;
 pub use self::load::find_root;
 pub use self::notify::{Channel, Notify, Trigger};
 pub use self::worker::{Billing, Kind, Merge, Worker, Workspace};
@@ -64,6 +66,7 @@ pub struct Config {
     pub notify: BTreeMap<String, Notify>,
     pub git: Git,
     pub disk: Disk,
+    pub cluster: Option<Cluster>,
 }
 
 impl Default for Config {
@@ -92,6 +95,7 @@ impl Default for Config {
             notify: BTreeMap::new(),
             git: Git::default(),
             disk: Disk::default(),
+            cluster: None,
         }
     }
 }

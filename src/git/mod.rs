@@ -3,6 +3,8 @@
 //! Every change is prepared out of sight, as objects and a draft index, and then published under locks that can be
 //! proved to be fbatch's. So a failure changes nothing, and a kill leaves nothing that the next call cannot clear.
 
+#[cfg(feature = "cluster")]
+mod bundle;
 mod commit;
 mod decide;
 mod draft;
@@ -25,6 +27,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+#[cfg(feature = "cluster")]
+pub use self::bundle::Footing;
 pub use self::{
     commit::{Commit, Committed},
     decide::Merged,

@@ -140,7 +140,7 @@ impl Repo {
     }
 
     /// The record of a new branch, or of one at `tip` that has lost its record.
-    fn start(&self, spec: &WorktreeSpec, tip: Option<&str>) -> Result<Record> {
+    pub(super) fn start(&self, spec: &WorktreeSpec, tip: Option<&str>) -> Result<Record> {
         let unborn = "a worktree needs a commit to start from; make a first commit, or set `workspace = \"in-place\"`";
         let mut start = self.read_ref("HEAD")?.ok_or_else(|| Error::Refused(unborn.to_owned()))?;
         if let Some(tip) = tip {

@@ -88,11 +88,11 @@ impl History {
                         self.last_attempt(&key, &task).into_iter().for_each(|last| last.excused = last.counts());
                     }
                 }
-                self.pause_worker(worker, outage, at);
+                self.halt_worker(worker, outage, at);
             }
             Event::Paused { worker: None } => self.paused = true,
             Event::Paused { worker: Some(worker) } => {
-                self.pause_worker(worker, &Outage { cause: "you paused it".to_owned(), ends: Ends::ByPerson }, at);
+                self.halt_worker(worker, &Outage { cause: "you paused it".to_owned(), ends: Ends::ByPerson }, at);
             }
             Event::Resumed { worker, timed } => self.resume(worker.as_deref(), *timed, at),
             Event::Notice { text } => self.run.iter_mut().for_each(|run| run.notices.push((at, text.clone()))),
@@ -180,7 +180,8 @@ impl History {
         let Some(attempt) = self.last_attempt(key, task).filter(|attempt| attempt.end.is_none()) else { return };
         attempt.end = Some(End { at, run, ending: Box::new(ending.clone()) });
         let (charge, name, kind) = (attempt.charge(), attempt.start.worker.clone(), attempt.start.kind);
-        let chore = attempt.start.chore;
+        // Another machine keeps its own pauses.
+        let (chore, here) = (attempt.start.chore, attempt.start.remote.is_none());
         self.commits.edits.extend(ending.sound_edits().map(|edit| (self.position, edit.clone())));
         self.note_work(at);
         if chore {
@@ -203,10 +204,10 @@ impl History {
             Verdict::Failed { cause } | Verdict::Hopeless { cause } if kind != Kind::Shell && !excused => {
                 worker.streak.extend(cause, key, task);
             }
-            Verdict::Unavailable(outage) => self.pause_worker(&name, outage, at),
+            Verdict::Unavailable(outage) if here => self.pause_worker(&name, outage, at),
             _ => {}
         }
-        if let Some(outage) = &ending.pause {
+        if let Some(outage) = ending.pause.as_ref().filter(|_| here) {
             self.pause_worker(&name, outage, at);
         }
     }
@@ -247,6 +248,11 @@ impl History {
         }
     }
 
+    fn halt_worker(&mut self, worker: &str, outage: &Outage, at: Timestamp) {
+        self.pause_worker(worker, outage, at);
+        self.workers.get_mut(worker).into_iter().for_each(|worker| worker.halted = true);
+    }
+
     fn pause_worker(&mut self, worker: &str, outage: &Outage, at: Timestamp) {
         let pause = self.workers.entry(worker.to_owned()).or_default().suffer(outage, at);
         if let (Some(pause), Some(run)) = (pause, &mut self.run) {
@@ -260,6 +266,7 @@ impl History {
         self.paused &= only.is_some();
         for (name, worker) in self.workers.iter_mut().filter(|(name, _)| only.is_none_or(|only| only == *name)) {
             let Some(ended) = worker.pause.take_if(|pause| timed || pause.until.is_none()) else { continue };
+            worker.halted = false;
             let waits = self.run.iter_mut().flat_map(|run| &mut run.waits);
             for wait in waits.filter(|wait| wait.worker == *name && wait.pause == ended) {
                 wait.pause.until = Some(ended.until.map_or(at, |until| until.min(at)));

@@ -63,6 +63,11 @@ pub struct Place {
 }
 
 impl Place {
+    /// A task fails when this many of its attempts have been lost.
+    pub fn most_losses(&self) -> u32 {
+        self.attempts.max(FEWEST_LOSSES)
+    }
+
     /// The last part of its folder: unique within the run.
     pub fn name(&self) -> &str {
         self.folder.rsplit('/').next().unwrap_or_default()
@@ -185,6 +190,18 @@ pub struct Start {
     /// The branch of its worktree.
     #[serde(default, skip_serializing_if = "is_default")]
     pub worktree: Option<String>,
+    /// Set if another machine does it. No process here is then its holder.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub remote: Option<Remote>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Remote {
+    pub machine: String,
+    /// Names the job on the server.
+    pub ticket: String,
+    /// Names this machine's go at it.
+    pub take: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -242,6 +259,10 @@ impl Task {
         self.attempts.iter().filter(|attempt| attempt.counts()).count() as u32
     }
 
+    pub fn losses(&self) -> u32 {
+        self.attempts.iter().filter_map(Attempt::ending).filter(|ending| ending.verdict == Verdict::Lost).count() as u32
+    }
+
     fn state(&self, place: &Place) -> TaskState<'_> {
         let Some(last) = self.attempts.last() else { return TaskState::Due(None) };
         let Some(End { at, ending, .. }) = &last.end else { return TaskState::Running };
@@ -260,13 +281,10 @@ impl Task {
             Verdict::Lost if last.start.kind == Kind::Shell => {
                 failed("it was interrupted, as by a power cut, and shell commands are not repeated unasked".to_owned())
             }
-            Verdict::Lost => {
-                let lost = self.attempts.iter().filter_map(Attempt::ending).filter(|e| e.verdict == Verdict::Lost);
-                match lost.count() as u32 {
-                    losses if losses < place.attempts.max(FEWEST_LOSSES) => TaskState::Due(None),
-                    losses => failed(format!("it was interrupted {losses} times, and may be taking the machine down")),
-                }
-            }
+            Verdict::Lost => match self.losses() {
+                losses if losses < place.most_losses() => TaskState::Due(None),
+                losses => failed(format!("it was interrupted {losses} times, and may be taking the machine down")),
+            },
             Verdict::Succeeded | Verdict::Unavailable(_) | Verdict::Stopped | Verdict::OverBudget => {
                 TaskState::Due(None)
             }
@@ -323,6 +341,12 @@ impl Job {
 
     pub fn running(&self) -> impl Iterator<Item = (&TaskId, &Attempt)> {
         self.last_attempts().filter(|(_, attempt)| attempt.end.is_none())
+    }
+
+    /// The other machines that made the newest attempts of its tasks.
+    pub fn machines(&self) -> Vec<&str> {
+        let remotes = self.last_attempts().filter_map(|(_, attempt)| attempt.start.remote.as_ref());
+        remotes.map(|remote| remote.machine.as_str()).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
     }
 
     pub fn is_running(&self) -> bool {

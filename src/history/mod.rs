@@ -14,6 +14,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::event::{Edit, Event, Record};
+#[cfg(feature = "cluster")]
+pub use self::job::Remote;
 pub use self::job::{Attempt, Decision, Filing, Job, Outcome, Place, Start, StopCause, TaskId, TaskState};
 pub use self::workers::{Pause, WorkerState};
 use crate::item::{Key, State};

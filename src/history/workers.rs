@@ -16,6 +16,9 @@ const LONGEST_BACK_OFF: Duration = Duration::from_secs(30 * 60);
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct WorkerState {
     pub pause: Option<Pause>,
+    /// Its pause holds on every machine, since it is the person's wish or follows from failures.
+    #[serde(default)]
+    pub halted: bool,
     /// Back-offs since it last worked.
     pub back_offs: u32,
     pub streak: Streak,
@@ -44,7 +47,7 @@ impl WorkerState {
     }
 
     /// Pauses it for `outage`. Returns the pause if it is news.
-    pub(super) fn suffer(&mut self, outage: &Outage, now: Timestamp) -> Option<Pause> {
+    pub fn suffer(&mut self, outage: &Outage, now: Timestamp) -> Option<Pause> {
         let held = self.pause_at(now).map(|pause| pause.until);
         let until = match outage.ends {
             Ends::ByPerson => None,

@@ -19,6 +19,10 @@ pub struct Identity {
 }
 
 impl Identity {
+    /// Holds an attempt that no process of this machine holds.
+    #[cfg(feature = "cluster")]
+    pub const NOBODY: Self = Self { pid: 0, birth: String::new() };
+
     pub fn own() -> Self {
         let pid = std::process::id();
         Self { pid, birth: os::birth(pid).unwrap_or_default() }

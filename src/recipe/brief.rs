@@ -45,7 +45,7 @@ impl Brief<'_> {
 
     /// Whether the worker's own check has anything to judge: an opinion on the work changes nothing.
     pub fn is_checked(&self) -> bool {
-        !self.part.is_synthesis && self.part.step.as_ref().is_none_or(|step| step.approval.is_none())
+        self.part.is_checked()
     }
 
     /// The project's files that a worktree needs as they are, committed or not.

@@ -118,6 +118,10 @@ impl Task {
 }
 
 impl Part {
+    pub fn is_checked(&self) -> bool {
+        !self.is_synthesis && self.step.as_ref().is_none_or(|step| step.approval.is_none())
+    }
+
     pub fn chore(&self) -> Option<Chore> {
         self.step.as_ref()?.chore
     }

@@ -40,7 +40,9 @@ pub fn job(
     let (config, (run, mut events)) = (&project.config, run(project, history, now));
     let folders = history.open_run(now).map(|run| &run.folders);
     let name = unique(item, |name| folders.is_some_and(|folders| folders.contains(name)));
-    let repo = repo.filter(|_| config.workers.values().any(|worker| worker.workspace() == Workspace::Worktree));
+    let repo = repo.filter(|_| {
+        config.cluster.is_some() || config.workers.values().any(|worker| worker.workspace() == Workspace::Worktree)
+    });
     let branch = repo.map(|repo| {
         // A decision is recorded by the branch's name, so a name is not used again while its job is remembered.
         let held = |name: &str| {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::attempt::{Branch, Verdict};
+use crate::attempt::{Branch, Ending, Verdict};
 use crate::config::Kind;
 use crate::history::{Attempt, Decision, Job};
 use crate::project::Project;
@@ -112,11 +112,19 @@ pub fn decided(branch: &Branch, decision: &Decision, project: &Project) -> Strin
 
 /// How an attempt ended, in plain text.
 pub fn ended(attempt: &Attempt) -> String {
-    let Some(ending) = attempt.ending() else { return "running".to_owned() };
+    match attempt.ending() {
+        None => "running".to_owned(),
+        Some(Ending { verdict: Verdict::Failed { cause }, .. }) if attempt.excused => {
+            format!("failed, which is put down to the worker: {cause}")
+        }
+        Some(ending) => fate(ending),
+    }
+}
+
+pub fn fate(ending: &Ending) -> String {
     match &ending.verdict {
         Verdict::Succeeded if !ending.report.questions.is_empty() => "asked a question".to_owned(),
         Verdict::Succeeded => "succeeded".to_owned(),
-        Verdict::Failed { cause } if attempt.excused => format!("failed, which is put down to the worker: {cause}"),
         Verdict::Failed { cause } | Verdict::Hopeless { cause } => format!("failed: {cause}"),
         Verdict::Unavailable(outage) => format!("found its worker unavailable: {}", outage.cause),
         Verdict::Stopped => "was stopped".to_owned(),
@@ -138,6 +146,9 @@ pub fn effort(job: &Job) -> Vec<String> {
     let repeated = !repeats.is_empty() && job.outcome().is_some_and(|outcome| outcome.cause.is_empty());
     let facts = [
         (!calls.is_empty()).then(|| clock::rounded(job.elapsed())),
+        Some(job.machines())
+            .filter(|all| !all.is_empty())
+            .map(|all| format!("on {}", text::some_of(all.into_iter().map(str::to_owned), 3))),
         Spend::of(job.attempts()).told(),
         repeated.then(|| format!("after {}", repeats.join(" and "))),
     ];

@@ -69,6 +69,9 @@ pub struct StatusItem<'a> {
     pub attempts: usize,
     /// Null if none was reported.
     pub cost_usd: Option<f64>,
+    /// The other machines that have its tasks, or had them last.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub machines: Vec<&'a str>,
 }
 
 impl Progress {
@@ -109,6 +112,7 @@ impl<'a> Status<'a> {
             state: row.state,
             attempts: row.job.map_or(0, |job| job.attempts().filter(|attempt| !attempt.start.chore).count()),
             cost_usd: row.job.and_then(|job| Spend::of(job.attempts()).usd()),
+            machines: row.job.map(|job| job.machines()).unwrap_or_default(),
         });
         Self {
             run_id: view.run.map(|run| run.id.as_str()),

@@ -156,7 +156,8 @@ impl Announcer {
                     .get(task)
                     .map_or(1, |task| task.attempts.iter().filter(|one| one.started <= record.at).count());
                 let again = if number > 1 { format!(", attempt {number}") } else { String::new() };
-                info!("started    {}{} with {}{again}", named(&job.item), part(task), start.worker);
+                let on = start.remote.as_ref().map(|remote| format!(" on {}", remote.machine)).unwrap_or_default();
+                info!("started    {}{} with {}{on}{again}", named(&job.item), part(task), start.worker);
             }
             (Event::Ended { task, ending, .. }, Some(job)) => {
                 let attempt = job.tasks.get(task).and_then(|task| {

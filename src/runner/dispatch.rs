@@ -12,7 +12,7 @@ use crate::item::{Item, State};
 use crate::recipe::{self, Plan};
 use crate::records::opening;
 use crate::schedule::{Situation, Standing};
-use crate::worker::Reply;
+use crate::worker::{Duty, Reply};
 
 /// The wait after a supervisor came back with nothing done and nothing new to explain it.
 const REST: Duration = Duration::from_millis(250);
@@ -29,43 +29,64 @@ enum Turn {
     Halt,
 }
 
+/// Where an attempt would run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Seat {
+    Here,
+    /// On whichever machine of the cluster takes it.
+    Afar,
+}
+
 impl Runner {
     pub(super) fn dispatch(&mut self, now: Timestamp) -> Result<()> {
         if self.rest_until.is_some_and(|until| Instant::now() < until) {
             return Ok(());
         }
         self.rest_until = None;
-        let (queue, mut next) = (Arc::clone(&self.lookout.queue), 0);
-        while let Some(place) = self.candidates.get(next).filter(|_| self.has_free_slot()) {
-            match self.offer(&queue.items[*place], now)? {
-                Turn::Again => {}
-                Turn::Pass => next += 1,
-                Turn::Over => drop(self.candidates.remove(next)),
-                Turn::Halt => return Ok(()),
+        let queue = Arc::clone(&self.lookout.queue);
+        for seat in [Seat::Here, Seat::Afar] {
+            let mut next = 0;
+            while let Some(place) = self.candidates.get(next).filter(|_| self.has_free_slot(seat)) {
+                match self.offer(&queue.items[*place], seat, now)? {
+                    Turn::Again => {}
+                    Turn::Pass => next += 1,
+                    Turn::Over => drop(self.candidates.remove(next)),
+                    Turn::Halt => return Ok(()),
+                }
             }
         }
         self.set_trouble(None);
         Ok(())
     }
 
-    /// A dead runner's attempts take up slots too.
-    fn has_free_slot(&self) -> bool {
-        let running = self.ledger.history().running();
-        let inherited =
-            running.filter(|(_, _, attempt)| self.owns(attempt) && !self.pool.has(attempt.start.holder.pid));
-        self.pool.busy() + inherited.count() < self.project.config.concurrency
+    /// A dead runner's attempts take up slots too. With `-j 0` there is still one, for chores.
+    fn has_free_slot(&self, seat: Seat) -> bool {
+        if seat == Seat::Afar {
+            return self.looks_afar();
+        }
+        let here = self.ledger.history().running().filter(|(_, _, attempt)| attempt.start.remote.is_none());
+        let inherited = here.filter(|(_, _, attempt)| self.owns(attempt) && !self.pool.has(attempt.start.holder.pid));
+        self.pool.busy() + inherited.count() + self.afar.kept_slots() < self.project.config.concurrency.max(1)
     }
 
-    fn offer(&mut self, item: &Arc<Item>, now: Timestamp) -> Result<Turn> {
+    fn offer(&mut self, item: &Arc<Item>, seat: Seat, now: Timestamp) -> Result<Turn> {
+        let (slots, is_here) = (self.project.config.concurrency, seat == Seat::Here);
+        if is_here && slots == 0 && self.ledger.history().unfinished(&item.key).is_none() {
+            return Ok(Turn::Pass);
+        }
+        if is_here && slots > 0 && self.recall(item, now) {
+            return Ok(Turn::Again);
+        }
         let (history, queue) = (self.ledger.history(), &*self.lookout.queue);
         let unrecorded = self.pool.errands().filter(|errand| {
             let job = history.job(&errand.key);
             errand.cap_usd.is_some() && job.is_none_or(|job| job.running().all(|(task, _)| *task != errand.task))
         });
-        let promised_usd = unrecorded.filter_map(|errand| errand.cap_usd).sum();
-        let situation = Situation { promised_usd, ..Situation::new(&self.project, history, queue, now) };
-        let (worker, cap_usd, tasks) = match situation.standing(item) {
-            Standing::Ready { worker, cap_usd, tasks } => (worker, cap_usd, tasks),
+        let promised_usd = unrecorded.filter_map(|errand| errand.cap_usd).sum::<f64>() + self.afar.promised_usd();
+        let afar = (!is_here).then(|| self.afar.pauses());
+        let situation = Situation { promised_usd, afar, ..Situation::new(&self.project, history, queue, now) };
+        let (worker, cap_usd, mut tasks) = match situation.standing(item) {
+            Standing::Ready { worker, cap_usd, tasks } => (worker.to_owned(), cap_usd, tasks),
             Standing::Held(hold) => {
                 self.set_alarm(hold.until());
                 return Ok(Turn::Pass);
@@ -75,17 +96,29 @@ impl Runner {
             }
             _ => return Ok(Turn::Pass),
         };
+        // Chores work on the person's own repository, so they stay.
+        let (is_open, calls) = (!tasks.is_empty(), !is_here || slots > 0);
+        tasks.retain(|task| if task.is_chore() { is_here } else { calls } && !self.afar.has(&item.key, &task.id));
+        if !(if is_open { !tasks.is_empty() } else { calls }) || (!is_here && !self.admits_afar(item, &worker, now)) {
+            return Ok(Turn::Pass);
+        }
+        // The budget is shared among all slots, wherever they are.
+        let share = self.project.config.budget_usd / (slots + self.afar.slots()).max(1) as f64;
+        let cap_usd = cap_usd.map(|cap| cap.min(share.max(0.01)));
+        let project = self.project_for(item, seat);
+        let (history, queue) = (self.ledger.history(), &*self.lookout.queue);
         if let Some(shortage) = self.disk_shortage() {
             self.set_trouble(Some(shortage));
             return Ok(Turn::Halt);
         }
         let Some(job) = history.unfinished(&item.key).filter(|job| job.place.is_some()) else {
-            return self.open(item, now).map(|()| Turn::Again);
+            return self.open(item, seat, now).map(|()| Turn::Again);
         };
         let sent = || self.pool.errands().filter(|errand| errand.key == item.key);
         let limit =
             job.place.as_ref().and_then(|place| place.plan.concurrency).map_or(usize::MAX, |limit| limit as usize);
         let elsewhere = job.running().filter(|(task, _)| sent().all(|errand| errand.task != **task)).count();
+        let elsewhere = elsewhere + self.afar.waiting_for(&item.key);
         let task = tasks.iter().find(|task| sent().all(|errand| errand.task != task.id));
         let Some(task) = task.filter(|_| sent().count() + elsewhere < limit) else { return Ok(Turn::Pass) };
         if history.open_run(now).is_none() {
@@ -93,12 +126,19 @@ impl Runner {
             let project = &*self.project;
             return self.ledger.transact(|history| Ok(opening::run(project, history, now).1)).map(|()| Turn::Again);
         }
-        let Some(assignment) = assign::assignment(situation, job, task, worker, cap_usd, self.repo.is_some()) else {
+        let situation = Situation::new(&project, history, queue, now);
+        let Some(assignment) = assign::assignment(situation, job, task, &worker, cap_usd, self.repo.is_some()) else {
             // Its file cannot be read just now. The next look says why, or finds it again.
             self.lookout.recheck();
             self.set_alarm(Some(crate::clock::later(now, REST)));
             return Ok(Turn::Pass);
         };
+        if !is_here && matches!(assignment.duty, Duty::Call(_)) {
+            let sent = self.send_afar(task, assignment)?;
+            // Either the ledger has news, or another runner's ticket shows at the next look.
+            self.set_alarm((!sent).then(|| crate::clock::later(now, REST)));
+            return Ok(if sent { Turn::Again } else { Turn::Halt });
+        }
         match self.pool.assign(&assignment, &self.wakes) {
             Ok(()) => Ok(Turn::Again),
             Err(error) => {
@@ -109,14 +149,14 @@ impl Runner {
         }
     }
 
-    fn open(&mut self, item: &Arc<Item>, now: Timestamp) -> Result<()> {
+    fn open(&mut self, item: &Arc<Item>, seat: Seat, now: Timestamp) -> Result<()> {
         let (project, queue, repo) = (&*self.project, &*self.lookout.queue, self.repo.as_ref());
         let plan = recipe::plan(project, item);
+        let afar = (seat == Seat::Afar).then(|| self.afar.pauses());
         self.ledger.transact(|history| {
+            let situation = Situation { afar, ..Situation::new(project, history, queue, now) };
             let unopened = history.unfinished(&item.key).is_none_or(|job| job.place.is_none());
-            if !unopened
-                || !matches!(Situation::new(project, history, queue, now).standing(item), Standing::Ready { .. })
-            {
+            if !unopened || !matches!(situation.standing(item), Standing::Ready { .. }) {
                 return Ok(Vec::new());
             }
             let (plan, fault) =

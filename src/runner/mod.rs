@@ -3,6 +3,8 @@
 //! Files and the ledger are the truth, and a wake-up is only a hint: every step reads what has changed, draws the
 //! conclusions, and starts what can start. So a runner can be killed at any point, and several can share a project.
 
+#[cfg_attr(not(feature = "cluster"), path = "alone.rs")]
+mod afar;
 pub mod announce;
 mod assign;
 pub mod collect;
@@ -82,6 +84,7 @@ struct Runner {
     ledger: Ledger,
     lookout: Lookout,
     pool: Pool,
+    afar: afar::Afar,
     announcer: Announcer,
     presence: Presence,
     /// Dropped after the presence: a runner that only waits for its last notifications is not alive to others.
@@ -136,11 +139,13 @@ impl Runner {
             (true, true) => SAVE_GRACE,
             (true, false) => Duration::ZERO,
         };
+        let afar = afar::Afar::start(&project, wakes.sender())?;
         let lookout = Lookout::new(&project, patience, wakes.sender())?;
         let publisher = Publisher::start(Arc::clone(&project), wakes.sender(), peers.is_empty())?;
         Ok(Self {
             deadline: options.until.map(|until| until.next_after(Timestamp::now(), &project.zone)),
-            pool: Pool::new(project.root.clone()),
+            pool: Pool::new(&project),
+            afar,
             repo: repo.ok().flatten(),
             peers: peers.iter().map(|runner| runner.pid).collect(),
             vigil: vigil::Vigil::default(),
@@ -210,6 +215,7 @@ impl Runner {
             self.announcer.settings_changed();
         }
         self.tend(now)?;
+        self.tend_afar(now)?;
         if self.phase == Phase::Working {
             self.dispatch(now)?;
         }
@@ -224,6 +230,7 @@ impl Runner {
     fn take_in(&mut self, record: &Record) -> Result<()> {
         self.announcer.record(record, self.ledger.history(), &self.project);
         self.lookout.notice(&record.event, self.ledger.history());
+        self.afar.notice(&record.event);
         match &record.event {
             Event::Finished { key, outcome } => self.item_failed |= outcome.state == State::Failed && self.wants(key),
             Event::Stop { now: true } => self.enter(Phase::Stopping, "asked to stop now")?,
@@ -290,11 +297,14 @@ impl Runner {
     /// Whether there is nothing to wait for.
     fn is_idle(&self) -> bool {
         let working = self.phase == Phase::Working;
-        let awaited =
-            |(job, _, attempt): (&Job, _, &Attempt)| self.wants(&job.item.key) && (working || self.owns(attempt));
+        let awaited = |(job, _, attempt): (&Job, _, &Attempt)| {
+            // While it leaves, a runner waits for other machines through its own tickets.
+            self.wants(&job.item.key) && (working || (self.owns(attempt) && attempt.start.remote.is_none()))
+        };
         let expects_more =
             self.options.watch || (self.trouble.is_none() && (self.alarm.is_some() || self.rest_until.is_some()));
-        self.pool.busy() == 0 && !self.ledger.history().running().any(awaited) && !(working && expects_more)
+        let is_free = self.pool.busy() == 0 && !self.awaits_afar();
+        is_free && !self.ledger.history().running().any(awaited) && !(working && expects_more)
     }
 
     /// Writes everything out and looks once more, since that, or `add`, may have brought new work.

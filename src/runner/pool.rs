@@ -7,9 +7,11 @@ use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use super::wake::Wakes;
+use crate::config::Cluster;
 use crate::history::TaskId;
 use crate::item::Key;
 use crate::platform::process::{self, Signal};
+use crate::project::Project;
 use crate::worker::{Assignment, supervisor};
 
 /// A supervisor with nothing to do for this long is let go.
@@ -17,6 +19,8 @@ const IDLE: Duration = Duration::from_secs(1);
 
 pub struct Pool {
     root: PathBuf,
+    /// Variables that no worker may inherit.
+    withheld: Vec<String>,
     /// By process id. A child's id stays its own until it is waited for, so signals cannot go astray.
     members: HashMap<u32, Member>,
 }
@@ -42,8 +46,9 @@ impl Member {
 }
 
 impl Pool {
-    pub fn new(root: PathBuf) -> Self {
-        Self { root, members: HashMap::new() }
+    pub fn new(project: &Project) -> Self {
+        let withheld = project.config.cluster.iter().flat_map(Cluster::secret_variables).cloned().collect();
+        Self { root: project.root.clone(), withheld, members: HashMap::new() }
     }
 
     pub fn errands(&self) -> impl Iterator<Item = &Errand> {
@@ -77,6 +82,7 @@ impl Pool {
 
     fn hire(&mut self, wakes: &Wakes) -> io::Result<u32> {
         let mut command = process::own_command(supervisor::VERB)?;
+        self.withheld.iter().for_each(|name| _ = command.env_remove(name));
         // It outlives the runner, so it must not hold the runner's output open.
         command.current_dir(&self.root).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = command.spawn()?;

@@ -19,6 +19,8 @@ pub struct Situation<'a> {
     pub now: Timestamp,
     /// Budget set aside for attempts that the ledger does not show yet.
     pub promised_usd: f64,
+    /// Set to ask on behalf of the other machines: their pauses, by worker, then count in place of this one's.
+    pub afar: Option<&'a std::collections::BTreeMap<String, Pause>>,
 }
 
 #[derive(Debug)]
@@ -104,7 +106,7 @@ impl Hold<'_> {
 
 impl<'a> Situation<'a> {
     pub fn new(project: &'a Project, history: &'a History, queue: &'a Queue, now: Timestamp) -> Self {
-        Self { project, history, queue, now, promised_usd: 0.0 }
+        Self { project, history, queue, now, promised_usd: 0.0, afar: None }
     }
 
     pub fn standing(&self, item: &'a Item) -> Standing<'a> {
@@ -219,6 +221,14 @@ impl<'a> Situation<'a> {
         (!back || (state == State::Completed && !repeats())).then_some(state)
     }
 
+    fn pause_of(&self, worker: &str) -> Option<&'a Pause> {
+        let halted = || self.history.workers.get(worker).is_some_and(|state| state.halted);
+        match self.afar {
+            Some(pauses) if !halted() => pauses.get(worker),
+            _ => self.history.pause_of(worker, self.now),
+        }
+    }
+
     /// The worker that can take the item now: its own, or else the first fallback that can.
     fn worker(&self, item: &'a Item, tasks: &[Task]) -> Result<(&'a str, Option<f64>), Hold<'a>> {
         let config = &self.project.config;
@@ -239,7 +249,7 @@ impl<'a> Situation<'a> {
         for (name, worker) in std::iter::successors(Some(own), fallback).take(config.workers.len()) {
             let allowance =
                 || budget::allowance((name, worker), item, config, self.history, self.promised_usd, self.now);
-            let hold = match self.history.pause_of(name, self.now).ok_or_else(allowance) {
+            let hold = match self.pause_of(name).ok_or_else(allowance) {
                 Ok(pause) => Hold::Worker(name, pause),
                 Err(Allowance::Granted(cap)) => return Ok((name, cap)),
                 Err(Allowance::Promised) => return Err(Hold::BudgetPromised),

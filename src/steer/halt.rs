@@ -48,6 +48,8 @@ pub fn cancel(snapshot: &Snapshot, key: &Key) -> Result<(Arc<Item>, State)> {
         Ok(events)
     })?;
     records.ledger.sync()?;
+    #[cfg(feature = "cluster")]
+    crate::cluster::reach(project, |other| other == key)?;
     let (began, patience) = (Instant::now(), PATIENCE.saturating_add(project.config.kill_grace.0.saturating_mul(2)));
     loop {
         collect::losses(project, &mut records.ledger)?;

@@ -21,6 +21,20 @@ fn name(key: &Key, task: &str) -> String {
     format!("claims/{key}.{task}")
 }
 
+/// The folder for attempts that are with the cluster, in the state folder.
+pub const TICKETS: &str = "cluster/tickets";
+
+/// The file that stands for a claim while the task is with the cluster. It needs no living process.
+pub fn ticket(key: &Key, task: &str) -> String {
+    format!("{TICKETS}/{key}.{task}")
+}
+
+/// For a runner with no cluster: gives up the tickets that nobody holds, whose attempts then count as lost.
+pub fn drop_tickets(state: &Path) {
+    let tickets = fs::read_dir(state.join(TICKETS)).into_iter().flatten().flatten().map(|file| file.path());
+    tickets.filter(|path| lock::is_held(path) == Some(false)).for_each(|path| _ = fs::remove_file(path));
+}
+
 impl Claim {
     /// `None` if another process holds it.
     pub fn take(state: &Path, key: &Key, task: &str) -> Result<Option<Self>> {
@@ -46,6 +60,9 @@ pub fn activity(state: &Path, key: &Key, task: &str) -> Option<String> {
 }
 
 pub fn is_alive(state: &Path, key: &Key, task: &str, attempt: &Attempt) -> bool {
+    if attempt.start.remote.is_some() {
+        return state.join(ticket(key, task)).exists();
+    }
     // With the file deleted, only the process itself can tell.
     lock::is_held(&state.join(name(key, task))).unwrap_or_else(|| attempt.start.holder.is_alive())
 }

@@ -59,6 +59,10 @@ struct Lines {
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N> for Lines {
     fn format_event(&self, _: &FmtContext<'_, S, N>, mut out: Writer<'_>, event: &Event<'_>) -> fmt::Result {
+        // The NATS client narrates its connections, and at the finer levels it would print credentials.
+        if event.metadata().target().starts_with("async_nats") {
+            return Ok(());
+        }
         let paint = |code: &str, words: &str| paint(self.colour, code, words);
         if let Some(zone) = &self.zone {
             write!(out, "{} ", paint("2", &zone.to_datetime(jiff::Timestamp::now()).strftime("%H:%M:%S").to_string()))?;

@@ -18,6 +18,8 @@ pub mod supervisor;
 pub mod trial;
 
 pub use self::assignment::{Assignment, Demands, Duty, Execution, Files, Reply, Site, Summons};
+#[cfg(feature = "cluster")]
+pub use self::perform::{Witness, attempt};
 
 /// The worker's answer, in its task's folder.
 pub const OUTPUT: &str = "output.md";

@@ -18,7 +18,7 @@ use crate::error::{Doing, Result};
 use crate::history::{Event, Start};
 use crate::platform::process::{self, Identity};
 use crate::project::STATE_FOLDER;
-use crate::store::claim::Claim;
+use crate::store::claim::{self, Claim};
 use crate::store::journal::Journal;
 
 /// The hidden verb that starts a supervisor, in the project's root.
@@ -67,7 +67,7 @@ fn serve() -> Result<()> {
 }
 
 impl Post {
-    fn here() -> Result<Self> {
+    pub fn here() -> Result<Self> {
         let root = std::env::current_dir().doing("find", Path::new("."))?;
         let (state, temporary) = (root.join(STATE_FOLDER), std::env::temp_dir());
         let mut folder = tempfile::Builder::new();
@@ -130,22 +130,31 @@ fn claim(post: &Post, journal: &mut Journal, assignment: &Assignment) -> Result<
     let mut void = journal.len()? < assignment.seen;
     journal.records(assignment.seen, |record, _| void |= voids(&record.event, assignment))?;
     let Assignment { key, task, .. } = assignment;
+    void |= post.state.join(claim::ticket(key, task)).exists();
     let Some(claim) = (if void { None } else { Claim::take(&post.state, key, task)? }) else { return Ok(None) };
-    let start = Start {
-        worker: assignment.worker_name.clone(),
-        kind: assignment.worker.kind,
-        chore: !matches!(assignment.duty, Duty::Call(_)),
-        holder: post.identity.clone(),
-        runner: assignment.runner,
-        log: assignment.log.clone(),
-        reserved_usd: assignment.cap_usd,
-        worktree: match &assignment.site {
-            Site::Worktree { branch, .. } => Some(branch.clone()),
-            Site::Root | Site::Out => None,
-        },
-    };
+    let start = assignment.start(post.identity.clone());
     journal.append(&[Event::Started { key: key.clone(), task: task.clone(), start }])?;
     Ok(Some(claim))
+}
+
+impl Assignment {
+    /// What the ledger records of its beginning.
+    pub fn start(&self, holder: Identity) -> Start {
+        Start {
+            worker: self.worker_name.clone(),
+            kind: self.worker.kind,
+            chore: !matches!(self.duty, Duty::Call(_)),
+            holder,
+            runner: self.runner,
+            log: self.log.clone(),
+            reserved_usd: self.cap_usd,
+            worktree: match &self.site {
+                Site::Worktree { branch, .. } => Some(branch.clone()),
+                Site::Root | Site::Out => None,
+            },
+            remote: None,
+        }
+    }
 }
 
 /// Whether the runner might have decided otherwise, had it known of `event`.

@@ -4,6 +4,16 @@
 mod agents;
 mod budgets;
 mod chat;
+#[cfg(feature = "cluster")]
+mod cluster;
+#[cfg(feature = "cluster")]
+mod cluster_access;
+#[cfg(feature = "cluster")]
+mod cluster_faults;
+#[cfg(feature = "cluster")]
+mod cluster_hub;
+#[cfg(feature = "cluster")]
+mod cluster_recipes;
 mod commands;
 mod doctor;
 mod each;

@@ -1,0 +1,47 @@
+//! The rate of one-second jobs on 8 `fbatch work` processes against one. Needs `nats-server`.
+//!
+//! Each is timed from the start of `fbatch run -j 0` to its exit, with the machines already waiting.
+#![allow(clippy::unwrap_used, dead_code)]
+
+#[path = "../tests/it/cluster_hub.rs"]
+mod cluster_hub;
+#[path = "../tests/it/scenario.rs"]
+mod scenario;
+
+use std::process::{ExitCode, Stdio};
+use std::time::Instant;
+
+use cluster_hub::Hub;
+use scenario::{Scenario, headings};
+
+const JOBS_EACH: usize = 30;
+const MACHINES: usize = 8;
+const GOAL: f64 = 7.0;
+
+/// Jobs a second.
+fn rate(machines: usize) -> f64 {
+    let s = Scenario::new();
+    s.worker("sleep 1");
+    let hub = Hub::with_lease(&s, "2m");
+    let _machines: Vec<_> = (0..machines).map(|number| hub.machine(&format!("m{number}"), &["-j", "1"])).collect();
+    let titles: Vec<_> = (0..machines * JOBS_EACH).map(|number| format!("Job {number}")).collect();
+    s.inbox(headings(&titles.iter().map(String::as_str).collect::<Vec<_>>()));
+    let began = Instant::now();
+    let status = s.command(env!("CARGO_BIN_EXE_fbatch")).args(["run", "-j", "0"]).stderr(Stdio::null()).status();
+    let seconds = began.elapsed().as_secs_f64();
+    assert!(status.unwrap().success());
+    assert_eq!([s.completed().len(), s.started().len()], [titles.len(); 2]);
+    let rate = titles.len() as f64 / seconds;
+    println!("{machines} x `fbatch work`: {} jobs in {seconds:.1} s, {rate:.2} a second", titles.len());
+    rate
+}
+
+fn main() -> ExitCode {
+    // `cargo test --all-targets` runs this too, and without the flag.
+    if std::env::args().all(|argument| argument != "--bench") {
+        return ExitCode::SUCCESS;
+    }
+    let (one, many) = (rate(1), rate(MACHINES));
+    println!("{:.2} times the rate of one; the goal is {GOAL}", many / one);
+    if many / one >= GOAL { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

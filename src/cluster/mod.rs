@@ -1,0 +1,41 @@
+//! One inbox, several machines. The server only carries: whatever it loses can be made again from the files.
+//!
+//! A runner writes a `ticket` for an attempt, and its `courier` gives each ticket an `escort`, who sends the `freight`
+//! and keeps the ledger's `account` of it. On a `machine`, each delivery is held under a `lease` while a `hand`
+//! does the attempt in a `berth`. Both sides speak the words of `wire`, through `server`.
+
+mod account;
+mod bell;
+mod berth;
+mod courier;
+mod escort;
+mod freight;
+pub mod hand;
+mod lease;
+mod link;
+pub mod machine;
+mod parcel;
+mod server;
+pub mod ticket;
+mod wire;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use self::courier::{Courier, board, reach};
+pub use self::escort::Errand;
+pub use self::wire::Notice;
+
+/// Every value behind a lock here is whole between two statements, so another thread's panic does not spoil it.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// A word that no other call, process or machine makes.
+fn fresh_id() -> String {
+    use std::hash::{BuildHasher, RandomState};
+    format!("{:016x}", RandomState::new().hash_one((std::process::id(), jiff::Timestamp::now())))
+}

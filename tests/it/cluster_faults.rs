@@ -1,0 +1,260 @@
+//! Three machines, and something breaks while each has a job. Every entry is archived once all the same.
+
+use rustix::process::Signal;
+
+use crate::cluster_hub::{HERE, Hub, is_alive, states};
+use crate::scenario::{Scenario, Spawned, headings, send, until};
+
+const TITLES: [&str; 7] = ["A", "B", "C", "D", "E", "F", "G"];
+const MACHINES: [&str; 3] = ["one", "two", "three"];
+/// For tests in which no lease may run out, however loaded the machine.
+const LONG: &str = "2m";
+const SHORT: &str = "4s";
+
+struct Night<'a> {
+    hub: Hub<'a>,
+    machines: [Spawned; 3],
+    runner: Spawned,
+}
+
+/// Returns when each machine is in the middle of a job, and three more jobs wait on the server.
+fn night<'a>(s: &'a Scenario, lease: &str) -> Night<'a> {
+    s.configure(&format!("{HERE}hold go; echo \"$FBATCH_TITLE\""), "attempts = 5", "");
+    let hub = Hub::with_lease(s, lease);
+    let machines = MACHINES.map(|name| hub.machine(name, &[]));
+    let runner = s.inbox(headings(&TITLES)).spawn(&["run", "-j", "0"]);
+    until("three jobs to run", || {
+        hub.places().len() >= 3 && states(s).iter().filter(|state| *state == "running").count() == 3
+    });
+    until("three more to be published", || hub.stored("_jobs") == 6);
+    Night { hub, machines, runner }
+}
+
+#[track_caller]
+fn assert_all_done_once(s: &Scenario, runner: &mut Spawned) {
+    let done = runner.wait();
+    assert_eq!(done.status, Some(0), "{}", done.stderr);
+    let mut archived = s.completed();
+    archived.sort();
+    assert_eq!((archived, s.failed(), s.pending().trim()), (TITLES.map(String::from).into(), Vec::new(), ""));
+    for title in TITLES {
+        assert_eq!(s.run_file(&format!("{}/output.md", title.to_lowercase())), format!("{title}\n"));
+    }
+}
+
+/// The title and the process of the first job on a machine.
+fn job_on(s: &Scenario, hub: &Hub, machine: &str) -> (String, i32) {
+    let (_, title) = hub.places().into_iter().find(|(place, _)| place == machine).unwrap();
+    (title.clone(), s.starts().iter().find(|start| start.title == title).unwrap().pid)
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_killed_machines_job_ends_there_and_is_done_elsewhere() {
+    let s = Scenario::new();
+    let Night { hub, machines, mut runner } = night(&s, SHORT);
+    let (title, pid) = job_on(&s, &hub, "one");
+    machines[0].signal(Signal::KILL);
+    until("its worker to end", || !is_alive(pid));
+    s.release("go");
+    assert_all_done_once(&s, &mut runner);
+    assert!(hub.places().iter().any(|(machine, its)| *its == title && machine != "one"));
+    assert!(s.summary().contains("interruption"), "{}", s.summary());
+
+    let clone = hub.clone_for("one");
+    assert_eq!(s.git(&["-C", &clone, "worktree", "list"]).lines().count(), 2);
+    let _again = hub.spawn_machine("one", &[]);
+    until("what it left to be cleared", || s.git(&["-C", &clone, "branch"]) == "* main\n");
+    assert_eq!(s.git(&["-C", &clone, "worktree", "list"]).lines().count(), 1);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_frozen_machines_job_stops_by_itself_and_its_late_word_changes_nothing() {
+    let s = Scenario::new();
+    let Night { hub, machines, mut runner } = night(&s, SHORT);
+    let (_, pid) = job_on(&s, &hub, "one");
+    machines[0].signal(Signal::STOP);
+    until("its worker to be stopped", || !is_alive(pid));
+    s.release("go");
+    assert_all_done_once(&s, &mut runner);
+    let archive = s.read("ideas/completed.md");
+    machines[0].signal(Signal::CONT);
+    until("it to drop the job", || machines[0].stderr().contains("dropped a job"));
+    s.fbatch(&["run", "-j", "0"], 0);
+    assert_eq!(s.read("ideas/completed.md"), archive);
+    until("the server to be empty", || hub.stored("_slips") + hub.stored("_parcels") + hub.stored("_jobs") == 0);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn results_made_while_the_coordinator_was_dead_are_collected_once_by_two_new_ones() {
+    let s = Scenario::new();
+    let Night { hub, mut runner, machines: _machines } = night(&s, LONG);
+    runner.signal(Signal::KILL);
+    runner.wait();
+    assert_eq!(states(&s).iter().filter(|state| *state == "running").count(), 3);
+    s.release("go");
+    until("the machines to finish what was published", || hub.stored("_jobs") == 0);
+    assert_eq!((s.started().len(), s.completed().len()), (6, 0));
+    let mut runners = [(); 2].map(|()| s.spawn(&["run", "-j", "0"]));
+    assert_eq!(runners[0].wait().status, Some(0));
+    assert_all_done_once(&s, &mut runners[1]);
+    assert_eq!(s.started().len(), TITLES.len());
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_server_that_restarts_is_waited_for_and_nothing_runs_twice() {
+    let s = Scenario::new();
+    let Night { mut hub, mut runner, machines } = night(&s, LONG);
+    hub.kill();
+    until("the runner to say so", || runner.stderr().contains("Waiting for the cluster"));
+    assert!(s.fbatch(&["status"], 0).stdout.contains("Waiting for the cluster"));
+    s.release("go");
+    until("the jobs to end meanwhile", || machines.iter().all(|machine| machine.stderr().contains("succeeded")));
+    hub.start();
+    assert_all_done_once(&s, &mut runner);
+    assert_eq!(s.started().len(), TITLES.len());
+    assert!(s.summary().contains("Waiting for the cluster"), "{}", s.summary());
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn an_outage_longer_than_the_lease_stops_the_jobs_and_they_run_again() {
+    let s = Scenario::new();
+    let Night { mut hub, mut runner, machines: _machines } = night(&s, SHORT);
+    hub.kill();
+    until("every worker to be stopped", || s.starts().iter().all(|start| !is_alive(start.pid)));
+    s.release("go");
+    hub.start();
+    assert_all_done_once(&s, &mut runner);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_server_that_has_lost_its_data_is_given_the_work_again_and_nothing_runs_twice() {
+    let s = Scenario::new();
+    let Night { mut hub, mut runner, machines: _machines } = night(&s, LONG);
+    hub.wipe();
+    hub.start();
+    until("the work to be published again", || hub.stored("_slips") == 6 && hub.stored("_jobs") == 3);
+    s.release("go");
+    assert_all_done_once(&s, &mut runner);
+    assert_eq!(s.started().len(), TITLES.len());
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_wipe_that_takes_stored_results_with_it_has_them_made_again() {
+    let s = Scenario::new();
+    let Night { mut hub, mut runner, machines: _machines } = night(&s, SHORT);
+    runner.signal(Signal::KILL);
+    runner.wait();
+    s.release("go");
+    until("the machines to finish what was published", || hub.stored("_jobs") == 0);
+    hub.wipe();
+    hub.start();
+    assert_all_done_once(&s, &mut s.spawn(&["run", "-j", "0"]));
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn jetstream_hands_a_job_on_with_no_coordinator_until_its_deliveries_are_used_up() {
+    let s = Scenario::new();
+    s.worker(&format!("{HERE}hold go"));
+    let hub = Hub::with_lease(&s, SHORT);
+    let names = ["one", "two", "three", "four"];
+    let machines = names.map(|name| hub.machine(name, &[]));
+    let runner = s.inbox(headings(&["Poison"])).spawn(&["run", "-j", "0"]);
+    until("it to start", || !hub.places().is_empty());
+    runner.signal(Signal::KILL);
+    until("the job to be given up", || {
+        let hit = |name: &str| hub.places().iter().any(|(machine, _)| machine == name);
+        names.iter().zip(&machines).filter(|(name, _)| hit(name)).for_each(|(_, machine)| machine.signal(Signal::KILL));
+        hub.stored("_jobs") == 0
+    });
+    s.fbatch(&["run", "-j", "0"], 1);
+    assert_eq!((s.failed(), hub.places().len() <= 3), (vec!["Poison".to_owned()], true));
+    assert!(s.summary().contains("interrupted 3 times"), "{}", s.summary());
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn the_first_stored_result_wins_even_from_a_machine_that_was_given_up() {
+    let s = Scenario::new();
+    s.worker(&format!("{HERE}hold $here; echo $here"));
+    let hub = Hub::with_lease(&s, "12s");
+    let slow = hub.machine("slow", &[]);
+    let mut runner = s.inbox(headings(&["Race"])).spawn(&["watch", "-j", "0"]);
+    until("it to run", || hub.places().len() == 1 && states(&s) == ["running"]);
+    // With no coordinator, only JetStream can hand the job on.
+    runner.signal(Signal::KILL);
+    runner.wait();
+    slow.signal(Signal::STOP);
+    s.release("slow");
+    let _second = hub.machine("second", &[]);
+    until("the other machine to begin", || hub.places().len() == 2);
+    slow.signal(Signal::CONT);
+    until("the other machine to be stopped", || !is_alive(s.starts()[1].pid));
+    s.fbatch(&["run", "-j", "0"], 0);
+    assert_eq!((s.completed().len(), s.run_file("race/output.md")), (1, "slow\n".to_owned()));
+    assert!(s.summary().contains("on slow"), "{}", s.summary());
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_lost_shell_job_is_not_repeated_and_no_other_machine_is_needed_to_notice() {
+    let s = Scenario::new();
+    s.configure("", "", "kind = \"shell\"");
+    let hub = Hub::with_lease(&s, SHORT);
+    let machine = hub.machine("one", &["--allow-shell"]);
+    let pid = s.trace.join("pid");
+    s.inbox(format!("# Script\n\n```sh\necho $$ >> {}\nsleep 600\n```\n", pid.display()));
+    let mut runner = s.spawn(&["run", "-j", "0"]);
+    until("it to start", || s.read(&pid).ends_with('\n'));
+    machine.signal(Signal::KILL);
+    assert_eq!(runner.wait().status, Some(1));
+    assert!(s.summary().contains("not repeated unasked"), "{}", s.summary());
+    until("the script to end", || !is_alive(s.read(&pid).trim().parse().unwrap()));
+}
+
+#[test]
+#[cfg(debug_assertions)]
+#[ignore = "needs nats-server"]
+fn a_coordinator_that_crashes_at_any_step_neither_loses_nor_repeats_the_work() {
+    let s = Scenario::new();
+    s.worker("echo new > made.txt");
+    let hub = Hub::with_lease(&s, LONG);
+    let _machine = hub.machine("one", &[]);
+    let mut passed = String::new();
+    for step in 1.. {
+        s.inbox(headings(&[&format!("Step {step}")]));
+        let mut crashing = s.command(env!("CARGO_BIN_EXE_fbatch"));
+        let crashed = crashing.args(["run", "-j", "0"]).env("FBATCH_CRASH_AT", step.to_string()).output().unwrap();
+        s.fbatch(&["run", "-j", "0"], 0);
+        assert_eq!((s.completed().len(), s.started().len()), (step, step));
+        assert_eq!(s.git(&["show", &format!("fbatch/step-{step}:made.txt")]), "new\n");
+        passed += &String::from_utf8_lossy(&crashed.stderr);
+        if crashed.status.success() || passed.contains("crash point: taken out of the source") {
+            break;
+        }
+    }
+    assert!(passed.contains("crash point: remote attempt recorded"), "{passed}");
+    until("the server to be empty", || hub.stored("_slips") + hub.stored("_parcels") == 0);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn when_an_attempts_own_process_is_killed_nothing_of_it_is_left() {
+    let s = Scenario::new();
+    s.worker("[ -e $T/again ] && exit; touch $T/again; sleep 600 & echo $PPID $! > $T/pids; wait");
+    let hub = Hub::with_lease(&s, LONG);
+    let _machine = hub.machine("one", &[]);
+    let mut runner = s.inbox(headings(&["A"])).spawn(&["run", "-j", "0"]);
+    until("it to start", || s.read(s.trace.join("pids")).ends_with('\n'));
+    let pids: Vec<i32> = s.read(s.trace.join("pids")).split_whitespace().map(|pid| pid.parse().unwrap()).collect();
+    send(pids[0], Signal::KILL);
+    assert_eq!((runner.wait().status, s.started().len()), (Some(0), 2));
+    assert!(!is_alive(pids[1]));
+}
