@@ -38,7 +38,10 @@ impl Book {
             let Some(name) = file.strip_suffix(".md").filter(is_recipe) else { continue };
             let path = format!("{FOLDER}/{file}");
             match document::read(root, &path, limits::CONFIG_BYTES) {
-                Ok(text) => entries.extend(text.map(|text| entry(name, Some(path), text))),
+                // `fbatch recipes NAME > recipes/NAME.md` makes the file before fbatch starts.
+                Ok(text) => {
+                    entries.extend(text.filter(|text| !text.is_empty()).map(|text| entry(name, Some(path), text)))
+                }
                 Err(problem) => {
                     let parsed = OnceLock::from(Err(Box::new(problem)));
                     entries.push(Entry { parsed, ..entry(name, Some(path), String::new()) });

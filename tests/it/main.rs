@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod agents;
+mod analysis;
 mod budgets;
 mod chat;
 #[cfg(feature = "cluster")]

@@ -61,6 +61,7 @@ fn a_projects_recipe_brings_options_a_check_and_artifacts() {
     let s = Scenario::new();
     s.worker("mkdir -p built; echo $FBATCH_ATTEMPT > built/page.html");
     let front = "options: {attempts: 2}\ncheck: [grep, '2', built/page.html]\nartifacts: {built/*.html: page.html}";
+    has(&s.write("recipes/assess.md", "").fbatch(&["recipes", "assess"], 0).stdout, "## step: analyst");
     s.write("recipes/assess.md", format!("---\ndescription: Mine\n{front}\n---\nBuild {{{{ title }}}}.\n"));
     has(&s.fbatch(&["recipes"], 0).stdout, "assess    recipes/assess.md  Mine");
     assert_eq!(s.fbatch(&["recipes", "assess"], 0).stdout, s.read("recipes/assess.md"));
