@@ -74,7 +74,8 @@ pub fn checked(job: &Job) -> String {
     let calls = job.last_attempts().filter(|(_, attempt)| !attempt.start.chore);
     let checks: Vec<_> = calls.filter_map(|(_, attempt)| attempt.ending()?.check.as_ref()).collect();
     let Some(command) = checks.first().map(|check| text::code(&text::command(&check.command))) else {
-        return "not checked".to_owned();
+        let executed = job.endings().any(|ending| ending.finding.as_ref().is_some_and(|found| found.page.is_some()));
+        return if executed { "executed by fbatch" } else { "not checked" }.to_owned();
     };
     match checks.iter().filter(|check| check.passed()).count() {
         0 => format!("failed {command}"),

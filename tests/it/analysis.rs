@@ -91,6 +91,7 @@ fn is_sound(s: &Scenario) {
     let session: Value = serde_json::from_str(&s.run_file("ice/__marimo__/session/notebook.py.json")).unwrap();
     assert_eq!(session["cells"].as_array().unwrap().len(), 8);
     has(&s.summary(), "intent: confirmatory · verdict: supports");
+    has(&s.summary(), "executed by fbatch");
     has(&prompt(s, 1), "Review in full.");
     assert!(!s.summary().contains("Needs you"));
     assert_eq!(s.git(&["status", "--porcelain"]), "");
