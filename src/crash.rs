@@ -1,19 +1,31 @@
 //! Crash points, for tests that end the process at each durable step. Release builds have none.
+//!
+//! `FBATCH_CRASH_AT=n` kills every process at its own n-th point, and `runner:n` or `supervisor:n` only that kind.
+//! With `FBATCH_CRASH_NOTE=file`, only the first to get there dies, and it writes the point's name into the file.
 
-/// Kills the process if this is the `FBATCH_CRASH_AT`-th point it has passed.
 #[cfg(debug_assertions)]
 pub fn point(name: &str) {
+    use std::io::Write;
     use std::sync::LazyLock;
     use std::sync::atomic::{AtomicU64, Ordering};
 
-    static TARGET: LazyLock<Option<u64>> = LazyLock::new(|| std::env::var("FBATCH_CRASH_AT").ok()?.parse().ok());
+    static TARGET: LazyLock<Option<u64>> = LazyLock::new(|| {
+        let supervises = std::env::args_os().any(|word| word == crate::worker::supervisor::VERB);
+        let target = std::env::var("FBATCH_CRASH_AT").ok()?;
+        target.trim_start_matches(if supervises { "supervisor:" } else { "runner:" }).parse().ok()
+    });
     static PASSED: AtomicU64 = AtomicU64::new(0);
-    if *TARGET == Some(PASSED.fetch_add(1, Ordering::SeqCst) + 1) {
-        eprintln!("crash point: {name}");
-        // Not a panic: no destructor may tidy up. Not an abort either, which may leave a core file.
-        let _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL);
-        std::process::abort();
+    if *TARGET != Some(PASSED.fetch_add(1, Ordering::SeqCst) + 1) {
+        return;
     }
+    if let Some(note) = std::env::var_os("FBATCH_CRASH_NOTE") {
+        let Ok(mut note) = std::fs::File::create_new(note) else { return };
+        let _ = note.write_all(name.as_bytes());
+    }
+    eprintln!("crash point: {name}");
+    // Not a panic: no destructor may tidy up. Not an abort either, which may leave a core file.
+    let _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL);
+    std::process::abort();
 }
 
 #[cfg(not(debug_assertions))]

@@ -25,9 +25,13 @@ pub enum Error {
 impl Error {
     /// Whether the disk is full or read-only, so that waiting may help.
     pub fn is_disk(&self) -> bool {
-        use io::ErrorKind::{QuotaExceeded, ReadOnlyFilesystem, StorageFull};
-        matches!(self, Self::Io { source, .. } if matches!(source.kind(), StorageFull | QuotaExceeded | ReadOnlyFilesystem))
+        matches!(self, Self::Io { source, .. } if is_disk(source))
     }
+}
+
+pub fn is_disk(error: &io::Error) -> bool {
+    use io::ErrorKind::{QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+    matches!(error.kind(), StorageFull | QuotaExceeded | ReadOnlyFilesystem)
 }
 
 fn advice(error: &io::Error) -> &'static str {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::clock::Period;
 use crate::text;
@@ -14,9 +15,13 @@ use crate::text;
 pub struct Key(Arc<str>);
 
 impl Key {
-    /// `text` is [`Item::text`].
+    /// `text` is [`Item::text`]. Editors trim line ends and recompose accents unasked, so neither counts.
     pub fn of_entry(section: &str, title: &str, text: &str) -> Self {
-        Self(text::digest(&["entry", section, title, text]).into())
+        let [section, title, text] = [section, title, text].map(|part| {
+            let trimmed = part.split('\n').map(str::trim_end).collect::<Vec<_>>().join("\n");
+            if trimmed.is_ascii() { trimmed } else { trimmed.nfc().collect() }
+        });
+        Self(text::digest(&["entry", &section, &title, &text]).into())
     }
 
     /// `action` is the value of `next_action` as compact JSON with sorted keys.

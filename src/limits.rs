@@ -8,7 +8,7 @@ pub const DESIGN_BYTES: u64 = 4 * MIB;
 pub const CONFIG_BYTES: u64 = MIB;
 pub const ENTRY_BYTES: usize = MIB as usize;
 pub const ENTRIES: usize = 100_000;
-/// Levels of lists and quotes in markdown, and of collections in YAML.
+/// Levels of lists and quotes in markdown, and of collections in YAML and in a result.
 pub const NESTING: usize = 64;
 /// Nodes in a YAML document once its aliases are expanded.
 pub const YAML_NODES: usize = 200_000;

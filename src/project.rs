@@ -119,6 +119,12 @@ impl Project {
         self.beside("rules.md")
     }
 
+    /// The files that a queue cannot do without, and that nothing could make again.
+    pub fn own_files(&self) -> Vec<String> {
+        let (inbox, settings) = (self.config.inbox.clone(), config::FILE_NAME.to_owned());
+        vec![inbox, self.completed(), self.failed(), self.summary(), self.rules(), settings]
+    }
+
     pub fn run_folder(&self, run: &str) -> String {
         self.beside(&format!("runs/{run}"))
     }

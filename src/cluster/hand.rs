@@ -253,6 +253,7 @@ fn prepare(post: &Post, mut brief: Brief, order: Order, place: &str) -> Result<(
         out: joined(&[&folder, &order.out], "/"),
         folder,
         log: format!("{place}/{LOG}"),
+        keepsakes: Vec::new(),
         variables: order.variables.into_iter().filter(|(name, _)| wire::may_set(name)).collect(),
         cap_usd: order.cap_usd,
         timeout: order.timeout,

@@ -57,7 +57,8 @@ impl History {
                 self.job_mut(key).into_iter().for_each(|job| job.stopping = Some(*cause));
             }
             Event::Finished { key, outcome } => self.finish(key, outcome, at),
-            Event::Filing { keys } => {
+            Event::Filing { keys, edits } => {
+                self.commits.edits.extend(edits.iter().map(|edit| (end, edit.clone())));
                 keys.iter().for_each(|key| self.advance_filing(key, &[Filing::Due], Filing::Begun));
             }
             Event::Filed { keys, edits } => {
@@ -67,6 +68,7 @@ impl History {
                 self.commits.edits.extend(edits.iter().map(|edit| (end, edit.clone())));
             }
             Event::Returned { key } => self.advance_filing(key, &[Filing::Done], Filing::Returned),
+            Event::Restored { path, since } => self.restore(path, *since, at),
             Event::Moved { key } => {
                 self.moved.insert(key.clone(), self.round(key));
                 self.job_mut(key).into_iter().for_each(|job| (job.dismissed, job.returned) = (true, false));
@@ -236,6 +238,17 @@ impl History {
         } else {
             self.unfiled.insert(offset);
         }
+    }
+
+    fn restore(&mut self, path: &str, since: u64, at: Timestamp) {
+        for job in self.jobs.values_mut().filter(|job| job.item.source == path && job.moved_at > since) {
+            if job.filing == Filing::Done && self.newest.get(&job.item.key) == Some(&job.offset) {
+                job.filing = Filing::Returned;
+                self.unfiled.insert(job.offset);
+            }
+        }
+        let text = format!("{path} was deleted during an attempt, as by `git clean`, and was put back");
+        self.run.iter_mut().for_each(|run| run.notices.push((at, text.clone())));
     }
 
     fn answer(&mut self, question: &str, answer: &str) {

@@ -66,8 +66,11 @@ pub enum Event {
         outcome: Outcome,
     },
     /// These are about to be archived, so a second try must first look for them in the archive.
+    /// `edits` are about to be made, and a second try could no longer tell that they may be committed.
     Filing {
         keys: Vec<Key>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        edits: Vec<Edit>,
     },
     /// Archived, and gone from their source. `edits` are the person's files that may be committed with them.
     Filed {
@@ -78,6 +81,11 @@ pub enum Event {
     /// A completed entry is back in the inbox and must be taken out again.
     Returned {
         key: Key,
+    },
+    /// A deleted file is back as it was at the position `since`, and so may hold entries that were filed later.
+    Restored {
+        path: String,
+        since: u64,
     },
     /// A retry has put the item's text in another section, where it is another item.
     Moved {
@@ -160,7 +168,7 @@ impl Event {
             | Self::Moved { key }
             | Self::Decided { key, .. }
             | Self::Dismissed { key, .. } => std::slice::from_ref(key),
-            Self::Filing { keys } | Self::Filed { keys, .. } => keys,
+            Self::Filing { keys, .. } | Self::Filed { keys, .. } => keys,
             _ => &[],
         }
     }

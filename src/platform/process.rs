@@ -94,7 +94,15 @@ pub fn group_exists(group: u32) -> bool {
 
 /// Kills the processes that have `name=value` in their environment: what a dead supervisor left running.
 pub fn kill_marked(name: &str, value: &str) {
-    os::marked(format!("{name}={value}").as_bytes()).into_iter().for_each(|process| send(process, Signal::KILL));
+    // One may fork between the look and the signal, so look until there are none. Some cannot be killed.
+    for _ in 0..200 {
+        let marked = os::marked(format!("{name}={value}").as_bytes());
+        if marked.is_empty() {
+            return;
+        }
+        marked.into_iter().for_each(|process| send(process, Signal::KILL));
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
 }
 
 pub enum Reaped {

@@ -28,16 +28,19 @@ impl Records {
     /// Commits, and keeps the summary true about that. Returns whether a commit is still owed.
     pub fn commit_with_pages(&mut self, queue: &Queue, live: bool, troubles: &[String], urge: Urge) -> Result<bool> {
         // The page that says "not committed" gets committed too, so the page that follows it needs a second commit.
+        let told = |history: &History| {
+            (history.commits.problem.clone(), history.run.as_ref().map_or(0, |run| run.notices.len()))
+        };
         for again in [false, true] {
-            let before = self.ledger.history().commits.problem.clone();
+            let before = told(self.ledger.history());
             self.commit(urge, again)?;
-            let after = self.ledger.history().commits.problem.clone();
+            let after = told(self.ledger.history());
             if after == before {
                 break;
             }
             let _turn = self.turn()?;
             self.write_pages(queue, live, troubles)?;
-            if after.is_some() {
+            if after.0.is_some() {
                 break;
             }
         }

@@ -12,7 +12,7 @@ use crate::problem::Problem;
 use crate::recipe::analysis::journal;
 use crate::recipe::pages;
 use crate::report::detail::Detail;
-use crate::source::{design, inbox};
+use crate::source::{design, encoding, inbox};
 use crate::store::rewrite::Missing;
 use crate::store::{archive, document, fingerprint, lock};
 use crate::worker::{METADATA, Site};
@@ -22,7 +22,8 @@ impl Records {
     /// Needs the [`Records::turn`]. A source that cannot be changed holds up only its own jobs, and is a trouble.
     pub fn file(&mut self) -> Result<()> {
         self.troubles.clear();
-        let jobs: Vec<Job> = self.ledger.history().unfiled().cloned().collect();
+        let mut jobs: Vec<Job> = self.ledger.history().unfiled().cloned().collect();
+        jobs.sort_by_key(|job| job.finish.as_ref().map(|finish| finish.at));
         if jobs.is_empty() {
             return Ok(());
         }
@@ -30,7 +31,7 @@ impl Records {
         let due: Vec<Key> =
             fresh.iter().filter(|job| job.filing == Filing::Due).map(|job| job.item.key.clone()).collect();
         if !due.is_empty() {
-            self.ledger.record(vec![Event::Filing { keys: due }])?;
+            self.ledger.record(vec![Event::Filing { keys: due, edits: Vec::new() }])?;
         }
         for job in &fresh {
             self.complete_folder(job)?;
@@ -73,6 +74,9 @@ impl Records {
             written => written?,
         }
         let folder = self.project.path(&place.folder);
+        if job.endings().any(|ending| ending.verdict == crate::attempt::Verdict::Lost) {
+            crate::worker::scrub(&folder, self.project.config.disk.max_artifact_mb.saturating_mul(1 << 20));
+        }
         let path = folder.join(METADATA);
         let mut json = serde_json::to_vec_pretty(&Detail::of_finished(job)).doing("write", &path)?;
         json.push(b'\n');
@@ -110,7 +114,7 @@ impl Records {
     }
 
     /// Writes what an analysis found to the design's journal, and then resets the design.
-    fn close_design(&self, job: &Job) -> Result<Vec<Edit>> {
+    fn close_design(&mut self, job: &Job) -> Result<Vec<Edit>> {
         let (path, closed) = (&job.item.source, matches!(job.item.origin, Origin::Design { closed: Some(_), .. }));
         if job.outcome().is_some_and(|end| end.unarchived) && !closed {
             return Ok(Vec::new());
@@ -134,19 +138,28 @@ impl Records {
 
     /// Changes one of the person's files. Returns the edit if the file was otherwise unmodified, and so may be committed.
     fn edit(
-        &self,
+        &mut self,
         path: &str,
         missing: Missing,
         change: impl Fn(&str) -> Result<Option<String>>,
     ) -> Result<Option<Edit>> {
+        // Read first: a save after this gives another digest, and one before it shows as modified.
+        let planned = self.foresee(path, &change).map(|digest| Edit { path: path.to_owned(), digest });
         let repo = self.repo().ok().flatten();
         let clean = repo.is_some_and(|repo| repo.modified(&[path.to_owned()]).is_ok_and(|found| found.is_empty()));
-        let mut written = Vec::new();
-        let mut noting = |text: &str| change(text).inspect(|new| written.extend(new.clone()));
-        self.rewriter.edit(path, limits::DESIGN_BYTES, missing, &mut noting)?;
-        let digest = fingerprint::of(&self.project.path(path));
-        let now = document::read(&self.project.root, path, limits::DESIGN_BYTES).ok().flatten();
-        let is_ours = clean && now.is_some() && now.as_ref() == written.first();
-        Ok(digest.filter(|_| is_ours).map(|digest| Edit { path: path.to_owned(), digest }))
+        let planned = planned.filter(|_| clean);
+        if let Some(edit) = &planned {
+            self.ledger.record(vec![Event::Filing { keys: Vec::new(), edits: vec![edit.clone()] }])?;
+        }
+        self.rewriter.edit(path, limits::DESIGN_BYTES, missing, &mut |text| change(text))?;
+        Ok(planned)
+    }
+
+    /// The fingerprint that `change` will give a file.
+    fn foresee(&self, path: &str, change: impl Fn(&str) -> Result<Option<String>>) -> Option<String> {
+        let text = document::read(&self.project.root, path, limits::DESIGN_BYTES).ok()?;
+        let bytes = if text.is_some() { fs::read(self.project.path(path)).ok()? } else { Vec::new() };
+        let new = change(&text.unwrap_or_default()).ok()??;
+        Some(fingerprint::of_bytes(&encoding::decode(&bytes).ok()?.encoding.encode(&new).ok()?))
     }
 }

@@ -21,6 +21,7 @@ impl Records {
         for file in older(&state.join(replace::SCRATCH), STRANDED) {
             let _ = fs::remove_file(file.path());
         }
+        self.ledger.catch_up()?;
         let history = self.ledger.history();
         let open = history.active().filter_map(|job| job.place.as_ref()).map(|place| place.run.as_str());
         let in_use: HashSet<&str> = open.chain(history.run.iter().map(|run| run.id.as_str())).collect();
@@ -30,12 +31,14 @@ impl Records {
             let _ = fs::remove_dir_all(logs.path());
         }
         let Some(repo) = self.repo()? else { return Ok(()) };
-        let running: HashSet<_> =
-            history.running().filter_map(|(_, _, attempt)| attempt.start.worktree.as_deref()).collect();
+        // An attempt may start at any moment, and not be in the ledger yet, unless its job waits for an answer.
+        let awake = history.active().filter(|job| job.is_running() || job.open_questions().next().is_none());
+        let busy: HashSet<_> =
+            awake.flat_map(|job| job.attempts()).filter_map(|attempt| attempt.start.worktree.as_deref()).collect();
         for worktree in older(&state.join("worktrees"), keep) {
             // Closing saves its work on its branch, from which a later attempt makes it again.
             let branch = format!("fbatch/{}", worktree.file_name().to_string_lossy());
-            if !running.contains(branch.as_str()) {
+            if !busy.contains(branch.as_str()) {
                 repo.close_worktree(&Site::worktree_path(&state, &branch), &branch)?;
             }
         }

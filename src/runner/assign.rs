@@ -85,6 +85,7 @@ pub fn assignment(
             .chain(brief.variables())
             .collect(),
         timeout: part.time_left.map_or(timeout, |left| Period(left.min(timeout.0))),
+        keepsakes: project.own_files(),
         kill_grace: config.kill_grace,
         git: config.git.clone(),
         disk: config.disk.clone(),

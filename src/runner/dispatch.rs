@@ -181,9 +181,12 @@ impl Runner {
 
     /// `reply` is `None` if the supervisor has gone.
     pub(super) fn hear_from(&mut self, pid: u32, reply: Option<Reply>) {
+        if let Some(Reply::Stalled(cause)) = &reply {
+            return tracing::error!("a result is held until it can be written: {cause}");
+        }
         let errand = if reply.is_some() { self.pool.free(pid) } else { self.pool.bury(pid) };
         match reply {
-            Some(Reply::Ended) => {}
+            Some(Reply::Ended | Reply::Stalled(_)) => {}
             Some(Reply::Refused(cause)) => {
                 self.rest_until = Some(Instant::now() + TROUBLED_REST);
                 self.set_trouble(Some(cause));

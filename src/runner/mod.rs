@@ -13,6 +13,7 @@ mod dispatch;
 mod lookout;
 mod pool;
 mod publisher;
+mod room;
 mod tend;
 mod vigil;
 mod wake;
@@ -108,6 +109,9 @@ struct Runner {
 }
 
 pub fn run(project: Project, options: Options) -> Result<Tally> {
+    if !room::find(&project, options.watch) {
+        return Ok(Tally { left: true, ..Tally::default() });
+    }
     let mut runner = Runner::start(project, options)?;
     let worked = runner.work();
     runner.leave(worked)

@@ -1,6 +1,6 @@
 //! What follows from the sources and the ledger disagreeing: text that has gone, and text that is back.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -135,9 +135,14 @@ fn withdrawal(project: &Project, history: &History, queue: &Queue, job: &Job, no
         steer::signal_attempts(history, |other, _| other.item.key == key);
         return vec![Event::Stopping { key, cause: StopCause::Withdrawn }];
     }
-    let same_title = |item: &Item| item.title == job.item.title && item.key != key;
-    let edited = queue.items.iter().any(|item| same_title(item))
-        || history.jobs().any(|other| other.offset > job.offset && same_title(&other.item));
+    // An old buffer can hold another entry of that title, so it is an edit only if no word is lost by saying so.
+    let succeeds = |item: &Item| {
+        let words: HashSet<_> = item.text.split_whitespace().collect();
+        let is_kept = job.round > 1 || job.item.text.split_whitespace().all(|word| words.contains(word));
+        item.title == job.item.title && item.key != key && is_kept
+    };
+    let edited = queue.items.iter().any(|item| succeeds(item))
+        || history.jobs().any(|other| other.offset > job.offset && other.place.is_some() && succeeds(&other.item));
     let cause = match edited {
         true => "it was added, and edited before it ran".to_owned(),
         false => format!("it was added, and then vanished from {} before it ran", job.item.source),

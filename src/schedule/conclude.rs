@@ -58,6 +58,10 @@ pub fn outcome(job: &Job, config: &Config) -> Option<Outcome> {
         (Some(StopCause::Withdrawn), Some(cause)) => Some(unfinished(State::Failed, cause)),
         (Some(StopCause::Withdrawn), None) => Some(Outcome {
             unarchived: true,
+            // No editor has ever held its words, so they may have gone unseen.
+            attention: (job.asked && job.round == 1).then(|| {
+                format!("it was added, and then changed or vanished from {} before it finished", job.item.source)
+            }),
             ..unfinished(State::Cancelled, "its text was edited or deleted before it finished")
         }),
         (None, failure) => {

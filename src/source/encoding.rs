@@ -44,6 +44,16 @@ impl Refusal {
 }
 
 pub fn decode(bytes: &[u8]) -> Result<Decoded, Refusal> {
+    let decoded = characters(bytes)?;
+    // Read as one line, a whole inbox would be one entry, and a design would ask for nothing.
+    if !decoded.text.contains('\n') && decoded.text.trim_end().contains('\r') {
+        let help = "save the file with LF or CRLF line endings";
+        return Err(Refusal::after(b"", "its lines end in a lone carriage return", help));
+    }
+    Ok(decoded)
+}
+
+fn characters(bytes: &[u8]) -> Result<Decoded, Refusal> {
     match bytes {
         [0xFF, 0xFE, 0, 0, ..]
         | [0, 0, 0xFE, 0xFF, ..]
@@ -172,6 +182,7 @@ mod tests {
             (b"\xFF\xFE\0\0a\0\0\0".as_slice(), 1, "UTF-32"),
             (b"a\0b\0", 1, "no byte-order mark"),
             (b"one\ntwo\0", 2, "binary"),
+            (b"# A\r# B\r", 1, "carriage return"),
             (b"\x89PNG\x01\x02", 1, "binary"),
             (b"caf\xC3\xA9\n\nna\xEFve\n", 3, "stray byte 0xEF"),
             (b"\xEF\xBB\xBFna\xEFve\n", 1, "stray byte"),

@@ -9,6 +9,7 @@ use super::rewrite::{Missing, Rewriter};
 use crate::crash;
 use crate::error::{Doing, Result};
 use crate::item::Key;
+use crate::source::encoding;
 
 const MARKER: &str = "<!-- fbatch: filed ";
 
@@ -29,7 +30,7 @@ pub fn last_line(key: &Key) -> String {
 /// The items in an archive.
 pub fn keys(path: &Path) -> Vec<Key> {
     let bytes = fs::read(path).unwrap_or_default();
-    let text = String::from_utf8_lossy(&bytes);
+    let text = encoding::decode(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), |decoded| decoded.text.into());
     text.lines().filter_map(|line| Key::parse(line.strip_prefix(MARKER)?.strip_suffix(" -->")?)).collect()
 }
 

@@ -18,8 +18,17 @@ pub fn of(path: &Path) -> Option<String> {
     let (mut file, mut hasher, mut buffer) = (File::open(path).ok()?, Sha256::new(), vec![0; 64 * 1024]);
     loop {
         match file.read(&mut buffer).ok()? {
-            0 => return Some(hasher.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect()),
+            0 => return Some(digits(&hasher.finalize())),
             length => hasher.update(&buffer[..length]),
         }
     }
+}
+
+/// That of a file which holds `bytes`.
+pub fn of_bytes(bytes: &[u8]) -> String {
+    digits(&Sha256::digest(bytes))
+}
+
+fn digits(hash: &[u8]) -> String {
+    hash[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -1,11 +1,15 @@
 //! The ledger's file: one JSON record a line, only ever appended to, under a lock on the file itself.
 //!
-//! A line counts once its newline is there. Whoever has the file open puts it back if a worker deletes it.
+//! A line counts once its newline is there. Whoever has the file open puts it back if a worker deletes it, and
+//! holds a shared lock on the project's folder, which no worker deletes, so that a newcomer knows to wait for that.
 
-use std::fs::{File, OpenOptions};
+use std::collections::HashSet;
+use std::fs::{File, OpenOptions, TryLockError};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -18,6 +22,10 @@ use crate::text;
 
 pub const FILE_NAME: &str = "ledger.jsonl";
 const FORMAT: u32 = 1;
+/// A supervisor notices a deleted ledger within a second.
+const RESTORATION: Duration = Duration::from_secs(5);
+/// The time that a deletion gets to finish. It fails if its folder is filled again under it.
+const DELETION: Duration = Duration::from_millis(250);
 
 /// The first line.
 #[derive(Serialize, Deserialize)]
@@ -33,6 +41,10 @@ pub struct Journal {
     file: File,
     /// The first line, with its newline.
     header: String,
+    /// Goes up when a restoration has moved records, so that earlier positions mean nothing.
+    edition: u32,
+    /// The project's folder, locked.
+    _tenancy: Option<File>,
 }
 
 impl Journal {
@@ -46,22 +58,41 @@ impl Journal {
     }
 
     /// Opens the ledger, or makes one that starts with the events from `first`.
-    pub fn open(state: &Path, first: impl FnOnce() -> Vec<Event>) -> Result<Self> {
+    pub fn open(state: &Path, first: impl Fn() -> Vec<Event>) -> Result<Self> {
         let path = state.join(FILE_NAME);
-        lock::prepare_state(state)?;
         if !path.exists() {
-            let now = Timestamp::now();
-            let id = text::digest(&[&now.to_string(), &std::process::id().to_string()]);
-            let mut start = serde_json::to_vec(&Header { fbatch_format: FORMAT, id }).doing("write", &path)?;
-            start.push(b'\n');
-            start.extend(encode(&first(), now).doing("write", &path)?);
-            create(&path, &mut start.as_slice())?;
+            wait_until(RESTORATION, || path.exists() || !is_tenanted(state));
         }
-        Self::open_existing(path)
+        let now = Timestamp::now();
+        let id = text::digest(&[&now.to_string(), &std::process::id().to_string()]);
+        let start = || -> serde_json::Result<_> {
+            let header = serde_json::to_vec(&Header { fbatch_format: FORMAT, id: id.clone() })?;
+            Ok([header, vec![b'\n'], encode(&first(), now)?].concat())
+        };
+        lock::despite_deletion(|| {
+            lock::prepare_state(state)?;
+            if !path.exists() {
+                create(&path, &mut start().doing("write", &path)?.as_slice())?;
+            }
+            Self::open_existing(path.clone())
+        })
+    }
+
+    /// Opens the ledger, if there is one.
+    pub fn join(state: &Path) -> Result<Option<Self>> {
+        match Self::open_existing(state.join(FILE_NAME)) {
+            Err(Error::Io { source, .. }) if source.kind() == io::ErrorKind::NotFound => Ok(None),
+            opened => opened.map(Some),
+        }
     }
 
     fn open_existing(path: PathBuf) -> Result<Self> {
-        Self::check(OpenOptions::new().read(true).append(true).open(&path).doing("open", &path)?, path)
+        let file = OpenOptions::new().read(true).append(true).open(&path).doing("open", &path)?;
+        let root = path.ancestors().nth(2).and_then(|root| File::open(root).ok());
+        // Another may be looking at this instant. Where folders cannot be locked, `adopt` makes up for it.
+        let is_busy = |root: &File| matches!(root.try_lock_shared(), Err(TryLockError::WouldBlock));
+        wait_until(DELETION, || !root.as_ref().is_some_and(is_busy));
+        Ok(Self { _tenancy: root, ..Self::check(file, path)? })
     }
 
     fn check(file: File, path: PathBuf) -> Result<Self> {
@@ -69,7 +100,7 @@ impl Journal {
         let _ = BufReader::new((&file).take(1024)).read_line(&mut header);
         let shown = path.display();
         match serde_json::from_str::<Header>(&header) {
-            Ok(Header { fbatch_format: FORMAT, .. }) => Ok(Self { path, file, header }),
+            Ok(Header { fbatch_format: FORMAT, .. }) => Ok(Self { path, file, header, edition: 0, _tenancy: None }),
             Ok(Header { fbatch_format, .. }) => Err(Error::Usage(format!(
                 "{shown} has format {fbatch_format}, and this fbatch reads format {FORMAT}; install a newer fbatch"
             ))),
@@ -82,6 +113,10 @@ impl Journal {
     /// Names this ledger, whatever its length.
     pub fn header(&self) -> &str {
         &self.header
+    }
+
+    pub fn edition(&self) -> u32 {
+        self.edition
     }
 
     pub fn len(&self) -> Result<u64> {
@@ -100,7 +135,9 @@ impl Journal {
             if self.is_current() {
                 return Ok(());
             }
-            let restored = self.restore();
+            let state = self.path.parent().unwrap_or(&self.path).to_owned();
+            wait_until(DELETION, || self.path.exists() || !state.exists());
+            let restored = lock::despite_deletion(|| self.restore(&state));
             self.unlock();
             *self = restored?;
         }
@@ -111,35 +148,42 @@ impl Journal {
     }
 
     /// Brings this deleted file's records back to the path. The lock on it keeps others from adding to it meanwhile.
-    fn restore(&mut self) -> Result<Self> {
-        lock::prepare_state(self.path.parent().unwrap_or(&self.path))?;
+    fn restore(&mut self, state: &Path) -> Result<Self> {
+        lock::prepare_state(state)?;
         self.file.rewind().doing("read", &self.path)?;
         if !self.path.exists() {
             create(&self.path, &mut self.file)?;
         }
         let mut current = Self::open_existing(self.path.clone())?;
-        if current.header != self.header {
-            // Somebody began a new ledger first. Ours goes after it, once.
-            lock::lock(&current.file).doing("lock", &self.path)?;
-            let adopted = current.adopt(self);
-            current.unlock();
-            adopted?;
+        // The same file after all, as when it was moved away and back.
+        if self.is_current() {
+            return Ok(Self { edition: self.edition, ..current });
         }
-        Ok(current)
+        lock::lock(&current.file).doing("lock", &self.path)?;
+        let adopted = current.adopt(self);
+        current.unlock();
+        adopted.map(|()| current)
     }
 
-    fn adopt(&mut self, deleted: &mut Self) -> Result<()> {
-        let mut known = false;
-        self.lines(0, |line, _| known |= line == deleted.header.as_bytes())?;
-        if !known {
-            self.cut_torn_tail()?;
-            deleted
-                .file
-                .rewind()
-                .and_then(|()| io::copy(&mut deleted.file, &mut self.file))
-                .doing("restore", &self.path)?;
-        }
-        Ok(())
+    /// Appends the records of `deleted` that are missing here: another may have put back an older copy, or begun anew.
+    fn adopt(&mut self, deleted: &Self) -> Result<()> {
+        let (hasher, mut known, mut placed) = (RandomState::new(), HashSet::new(), HashSet::new());
+        let mut length = self.lines(0, |line, end| {
+            known.insert(hasher.hash_one(line));
+            placed.insert(hasher.hash_one((line, end)));
+        })?;
+        let (mut missing, mut moved) = (Vec::new(), false);
+        deleted.lines(0, |line, end| {
+            if known.contains(&hasher.hash_one(line)) {
+                moved |= !placed.contains(&hasher.hash_one((line, end)));
+            } else {
+                missing.extend_from_slice(line);
+                length += line.len() as u64;
+                moved |= length != end;
+            }
+        })?;
+        self.edition = deleted.edition + u32::from(moved);
+        if missing.is_empty() { Ok(()) } else { self.write(&missing).and_then(|()| self.sync()) }
     }
 
     /// Calls `each` with every whole line from `from` on and the position after it. Returns the last position.
@@ -171,11 +215,14 @@ impl Journal {
         if events.is_empty() {
             return Ok(());
         }
-        let bytes = encode(events, Timestamp::now()).doing("write", &self.path)?;
-        let length = self.cut_torn_tail()?;
-        self.file.write_all(&bytes).inspect_err(|_| drop(self.file.set_len(length))).doing("append to", &self.path)?;
+        self.write(&encode(events, Timestamp::now()).doing("write", &self.path)?)?;
         crash::point("ledger appended");
         Ok(())
+    }
+
+    fn write(&mut self, lines: &[u8]) -> Result<()> {
+        let length = self.cut_torn_tail()?;
+        self.file.write_all(lines).inspect_err(|_| drop(self.file.set_len(length))).doing("append to", &self.path)
     }
 
     /// Removes a last line that a crash left unfinished, and returns the length.
@@ -193,6 +240,21 @@ impl Journal {
     /// Makes all that anyone has appended survive a power cut. Needs no lock, so the system can group these calls.
     pub fn sync(&self) -> Result<()> {
         self.file.sync_data().doing("sync", &self.path)
+    }
+}
+
+/// Whether some process has this project's ledger open for writing.
+fn is_tenanted(state: &Path) -> bool {
+    let Some(root) = state.parent().and_then(|root| File::open(root).ok()) else { return false };
+    let tenanted = matches!(root.try_lock(), Err(TryLockError::WouldBlock));
+    let _ = root.unlock();
+    tenanted
+}
+
+fn wait_until(longest: Duration, mut done: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !done() && began.elapsed() < longest {
+        std::thread::sleep(Duration::from_millis(5));
     }
 }
 
@@ -220,5 +282,43 @@ fn create(path: &Path, content: &mut impl Read) -> Result<()> {
             Err(refused.error).doing("create", path)
         }
         _ => File::open(folder).and_then(|folder| folder.sync_all()).doing("sync", folder),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn say(journal: &mut Journal, text: &str) {
+        journal.lock().unwrap();
+        journal.append(&[Event::Notice { text: text.to_owned() }]).unwrap();
+        journal.unlock();
+    }
+
+    fn said(journal: &Journal) -> String {
+        let mut all = String::new();
+        let hear = |record: Record, _| {
+            if let Event::Notice { text } = record.event {
+                all += &text;
+            }
+        };
+        journal.records(0, hear).unwrap();
+        all
+    }
+
+    #[test]
+    fn an_older_copy_that_is_put_back_first_loses_no_record() {
+        let root = tempfile::tempdir().unwrap();
+        let state = root.path().join("state");
+        let [mut idle, mut busy] = [(); 2].map(|()| Journal::open(&state, Vec::new).unwrap());
+        say(&mut busy, "a");
+        std::fs::remove_dir_all(&state).unwrap();
+        say(&mut busy, "b");
+        assert_eq!(busy.edition(), 0);
+        std::fs::remove_dir_all(&state).unwrap();
+        say(&mut idle, "c");
+        say(&mut busy, "d");
+        assert_eq!((said(&idle), said(&busy)), ("acbd".to_owned(), "acbd".to_owned()));
+        assert_eq!((idle.edition(), busy.edition()), (0, 1));
     }
 }

@@ -18,7 +18,7 @@ use crate::project::Project;
 
 const INDEX: &str = "index.json";
 /// Raise this whenever [`History`] or the way events fold into it changes.
-const INDEX_FORMAT: u32 = 4;
+const INDEX_FORMAT: u32 = 5;
 /// Unindexed bytes that make a new index worth its writing.
 const INDEX_AFTER: u64 = 128 * 1024;
 
@@ -34,6 +34,9 @@ pub struct Ledger {
     state: PathBuf,
     history: History,
     indexed: u64,
+    /// The journal's edition that `history` was read from, and when.
+    edition: u32,
+    read_at: Timestamp,
     /// Records read since they were last taken, if anybody wants them.
     news: Option<Vec<Record>>,
 }
@@ -43,7 +46,8 @@ impl Ledger {
         let state = project.state();
         let journal = Journal::open(&state, || imports(project))?;
         let history = load(&journal, &state);
-        let mut ledger = Self { indexed: history.position, journal, state, history, news: None };
+        let (indexed, edition, read_at) = (history.position, journal.edition(), Timestamp::now());
+        let mut ledger = Self { journal, state, history, indexed, edition, read_at, news: None };
         ledger.catch_up()?;
         Ok(ledger)
     }
@@ -109,17 +113,16 @@ impl Ledger {
     /// Appends the events that `decide` makes of the current history, with no other writer in between.
     /// They survive the end of any process at once, and a power cut after [`Self::sync`].
     pub fn transact(&mut self, decide: impl FnOnce(&History) -> Result<Vec<Event>>) -> Result<()> {
-        let known = self.journal.header().to_owned();
         self.journal.lock()?;
         let done = (|| {
-            if self.journal.header() != known || self.journal.len()? < self.history.position {
-                (self.history, self.indexed) = (History::default(), 0);
-                fold(&self.journal, &mut self.history, drop)?;
+            if self.journal.edition() != self.edition || self.journal.len()? < self.history.position {
+                self.read_again()?;
             }
             self.read_on()?;
             self.journal.append(&decide(&self.history)?)?;
             self.read_on()
         })();
+        self.read_at = Timestamp::now();
         self.journal.unlock();
         done
     }
@@ -132,6 +135,16 @@ impl Ledger {
 
     pub fn sync(&self) -> Result<()> {
         self.journal.sync()
+    }
+
+    /// Starts over, since records have moved.
+    fn read_again(&mut self) -> Result<()> {
+        let _ = std::fs::remove_file(self.state.join(INDEX));
+        (self.history, self.indexed, self.edition) = (History::default(), 0, self.journal.edition());
+        let known = self.read_at;
+        fold(&self.journal, &mut self.history, |record| {
+            self.news.iter_mut().filter(|_| record.at > known).for_each(|news| news.push(record.clone()));
+        })
     }
 
     fn read_on(&mut self) -> Result<()> {

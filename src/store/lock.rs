@@ -4,10 +4,26 @@ use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
+use std::time::Duration;
 
 use fs2::FileExt;
 
-use crate::error::{Doing, Result};
+use crate::error::{Doing, Error, Result};
+
+/// Repeats `step` while it fails because a deletion of the state folder, still under way, takes what it has just made.
+pub fn despite_deletion<T>(mut step: impl FnMut() -> Result<T>) -> Result<T> {
+    use io::ErrorKind::{AlreadyExists, NotFound};
+    for _ in 0..100 {
+        match step() {
+            // A folder that is made and deleted in one instant gives the second.
+            Err(Error::Io { source, .. }) if matches!(source.kind(), NotFound | AlreadyExists) => {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            done => return done,
+        }
+    }
+    step()
+}
 
 /// Makes the state folder, private and ignored by git, if it is missing. A worker may delete it at any time.
 pub fn prepare_state(state: &Path) -> Result<()> {
@@ -33,14 +49,13 @@ pub fn open_in_state(state: &Path, relative: &Path) -> Result<File> {
     let path = state.join(relative);
     let open = || OpenOptions::new().read(true).write(true).create(true).truncate(false).open(&path);
     match open() {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => despite_deletion(|| {
             prepare_state(state)?;
             private_folder(path.parent().unwrap_or(state))?;
-            open()
-        }
-        opened => opened,
+            open().doing("open", &path)
+        }),
+        opened => opened.doing("open", &path),
     }
-    .doing("open", &path)
 }
 
 /// Whether `path` still names the open `file`.

@@ -18,19 +18,19 @@ pub fn write(state: &Path, path: &Path, bytes: &[u8]) -> Result<bool> {
         return Ok(false);
     }
     let (scratch, folder) = (state.join(SCRATCH), path.parent().unwrap_or(path));
-    match through(&scratch, path, bytes) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+    let put = || match through(&scratch, path, bytes) {
+        Err(error) if error.kind() == io::ErrorKind::CrossesDevices => through(folder, path, bytes),
+        done => done,
+    };
+    match put() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => lock::despite_deletion(|| {
             lock::prepare_state(state)?;
             lock::private_folder(&scratch)?;
             fs::create_dir_all(folder).doing("create", folder)?;
-            through(&scratch, path, bytes)
-        }
-        done => done,
+            put().doing("write", path)
+        })?,
+        done => done.doing("write", path)?,
     }
-    .or_else(
-        |error| if error.kind() == io::ErrorKind::CrossesDevices { through(folder, path, bytes) } else { Err(error) },
-    )
-    .doing("write", path)?;
     Ok(true)
 }
 

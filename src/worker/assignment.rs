@@ -32,6 +32,8 @@ pub struct Assignment {
     pub out: String,
     /// From the project root.
     pub log: String,
+    /// The files to put back if the worker sweeps them away, from the project root.
+    pub keepsakes: Vec<String>,
     pub variables: Vec<(String, String)>,
     pub cap_usd: Option<f64>,
     pub timeout: Period,
@@ -140,4 +142,6 @@ pub enum Reply {
     Void,
     /// The start could not be recorded. Nothing was started.
     Refused(String),
+    /// The work is over, and its result waits for the disk. Another reply follows.
+    Stalled(String),
 }

@@ -21,6 +21,13 @@ pub struct Folder<'a> {
     pub max_bytes: u64,
 }
 
+/// Does for a folder what its dead supervisor could not: masks its secrets and removes its links.
+pub fn scrub(path: &Path, max_bytes: u64) {
+    let folder = Folder { path, secrets: &Secrets::from_environment(), max_bytes };
+    let walk = walkdir::WalkDir::new(path).follow_root_links(false).min_depth(1).into_iter();
+    walk.filter_entry(|entry| entry.file_name() != ".git").flatten().for_each(|entry| drop(folder.admit(&entry, path)));
+}
+
 impl Folder<'_> {
     /// Makes the folder, in a run folder that is private. A link in its place is removed.
     pub fn prepare(&self) -> Result<()> {
@@ -66,7 +73,7 @@ impl Folder<'_> {
                     artifacts.push(Artifact { path: name, bytes, oversized: bytes > self.max_bytes });
                 }
                 Ok(None) => {}
-                Err(error) if error.kind() == io::ErrorKind::StorageFull => return Err(error).doing("collect", path),
+                Err(error) if crate::error::is_disk(&error) => return Err(error).doing("collect", path),
                 Err(error) => note(&format!("left out the artifact {name}: {error}")),
             }
         }

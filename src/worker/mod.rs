@@ -8,6 +8,7 @@ mod child;
 mod collect;
 mod edits;
 mod harvest;
+mod keepsakes;
 pub mod merge;
 mod notebook;
 mod perform;
@@ -18,6 +19,7 @@ pub mod supervisor;
 pub mod trial;
 
 pub use self::assignment::{Assignment, Demands, Duty, Execution, Files, Reply, Site, Summons};
+pub use self::collect::scrub;
 #[cfg(feature = "cluster")]
 pub use self::perform::{Witness, attempt};
 

@@ -26,6 +26,8 @@ pub trait Witness {
     fn remember(&mut self, event: Event);
     /// Called about once a second while a process runs.
     fn tick(&mut self);
+    /// The result cannot be written until the disk takes it.
+    fn stalled(&mut self, _cause: &Error) {}
 }
 
 /// An attempt under way.
@@ -192,6 +194,7 @@ impl<'a> Underway<'a> {
             match step() {
                 Err(error) if error.is_disk() && !self.post.signals.must_stop() => {
                     self.witness.activity("waiting for room on the disk");
+                    self.witness.stalled(&error);
                     std::thread::sleep(Duration::from_secs(1));
                 }
                 done => return done,

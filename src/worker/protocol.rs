@@ -45,6 +45,9 @@ pub fn read_report(path: &Path) -> Result<Report, String> {
     if !value.is_object() {
         return Err("it must hold one JSON object".to_owned());
     }
+    if depth(&value) > limits::NESTING {
+        return Err(format!("it is nested beyond the limit of {} levels", limits::NESTING));
+    }
     drop_nulls(&mut value);
     // Reading the text again gives the line of a wrong field.
     let located = |error: serde_json::Error| serde_json::from_str::<Report>(text).err().unwrap_or(error).to_string();
@@ -52,6 +55,14 @@ pub fn read_report(path: &Path) -> Result<Report, String> {
     match [report.cost_usd, report.retry_after_s].into_iter().flatten().find(|number| *number < 0.0) {
         Some(negative) => Err(format!("`cost_usd` and `retry_after_s` cannot be negative, as {negative} is")),
         None => Ok(report),
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        _ => 0,
     }
 }
 
@@ -70,6 +81,8 @@ fn drop_nulls(value: &mut Value) {
 /// Drops the blank entries that a template leaves.
 pub fn tidy(mut report: Report) -> Report {
     let said = |text: &String| !text.trim().is_empty();
+    // The ledger could not read back the record of this end, and the work would be paid for again.
+    report.extra.retain(|_, value| depth(value) <= limits::NESTING);
     report.lessons.retain(said);
     report.processed.retain(said);
     report.changes.retain(|change| said(&change.file));

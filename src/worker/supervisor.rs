@@ -9,12 +9,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use super::child::Signals;
+use super::collect::Folder;
+use super::keepsakes::Keepsakes;
 use super::perform::{self, Witness};
 use super::secrets::Secrets;
 use super::{Assignment, Duty, Reply, Site};
 use crate::attempt::{Session, Verdict};
 use crate::crash;
-use crate::error::{Doing, Result};
+use crate::error::{Doing, Error, Result};
 use crate::history::{Event, Start};
 use crate::platform::process::{self, Identity};
 use crate::project::STATE_FOLDER;
@@ -49,7 +51,8 @@ pub fn main() -> ExitCode {
 
 fn serve() -> Result<()> {
     let post = Post::here()?;
-    let mut journal = Journal::open(&post.state, Vec::new)?;
+    // A ledger that was deleted just now is the runner's to put back, and then it asks again.
+    let Some(mut journal) = Journal::join(&post.state)? else { return Ok(()) };
     for line in io::stdin().lock().lines() {
         // Half a line means that the runner died while it wrote.
         let Some(assignment) = line.ok().and_then(|line| serde_json::from_str(&line).ok()) else { break };
@@ -63,7 +66,8 @@ fn serve() -> Result<()> {
         }
         reply(&answer);
     }
-    Ok(())
+    // If the ledger was deleted since the last end, this process may hold the only record of it.
+    append(&mut journal, &[], || ())
 }
 
 impl Post {
@@ -91,6 +95,12 @@ fn reply(reply: &Reply) {
     let _ = serde_json::to_string(reply).map(|line| writeln!(io::stdout(), "{line}"));
 }
 
+fn tell_once(told: &mut bool, cause: &Error) {
+    if !std::mem::replace(told, true) {
+        reply(&Reply::Stalled(cause.to_string()));
+    }
+}
+
 fn attend(post: &Post, journal: &mut Journal, assignment: &Assignment) -> Result<Reply> {
     journal.lock()?;
     let claimed = claim(post, journal, assignment);
@@ -98,10 +108,16 @@ fn attend(post: &Post, journal: &mut Journal, assignment: &Assignment) -> Result
     let Some(claim) = claimed? else { return Ok(Reply::Void) };
     journal.sync()?;
     crash::point("attempt started");
-    let mut held = Held { journal, claim, assignment, session: None, unrecorded: Vec::new() };
+    let out = post.root.join(&assignment.out);
+    // If this fails, the attempt says why.
+    let _ = Folder { path: &out, secrets: &post.secrets, max_bytes: 0 }.prepare();
+    let keepsakes = Keepsakes::new(&post.root, &assignment.keepsakes, out, assignment.seen);
+    let mut held =
+        Held { journal, claim, assignment, keepsakes, session: None, unrecorded: Vec::new(), stalled: false };
     let ending = perform::attempt(post, assignment, &mut held);
+    held.repair();
     crash::point("attempt over");
-    let Held { journal, claim, session, unrecorded: mut events, .. } = held;
+    let Held { journal, claim, session, unrecorded: mut events, mut stalled, .. } = held;
     let (key, task) = (&assignment.key, &assignment.task);
     events.extend(session.map(|session| Event::Session { key: key.clone(), task: task.clone(), session }));
     events.push(Event::Ended { key: key.clone(), task: task.clone(), ending: Box::new(ending) });
@@ -111,6 +127,7 @@ fn attend(post: &Post, journal: &mut Journal, assignment: &Assignment) -> Result
         if !error.is_disk() {
             return Err(error);
         }
+        tell_once(&mut stalled, &error);
         std::thread::sleep(Duration::from_secs(1));
     }
     journal.sync()?;
@@ -179,8 +196,24 @@ struct Held<'a> {
     journal: &'a mut Journal,
     claim: Claim,
     assignment: &'a Assignment,
+    keepsakes: Keepsakes<'a>,
     session: Option<Session>,
     unrecorded: Vec<Event>,
+    stalled: bool,
+}
+
+impl Held<'_> {
+    /// Puts back the ledger and the person's files, if the worker has deleted them.
+    fn repair(&mut self) {
+        // Taking the lock puts a deleted ledger back.
+        if (!self.journal.is_current() || self.keepsakes.were_swept()) && self.journal.lock().is_ok() {
+            let restored = self.keepsakes.restore();
+            if self.journal.append(&restored).is_err() {
+                self.unrecorded.extend(restored);
+            }
+            self.journal.unlock();
+        }
+    }
 }
 
 impl Witness for Held<'_> {
@@ -202,10 +235,12 @@ impl Witness for Held<'_> {
         self.unrecorded.push(event);
     }
 
+    fn stalled(&mut self, cause: &Error) {
+        tell_once(&mut self.stalled, cause);
+    }
+
     fn tick(&mut self) {
-        if !self.journal.is_current() {
-            // Taking the lock puts a deleted ledger back.
-            let _ = append(self.journal, &[], || ());
-        }
+        self.repair();
+        self.keepsakes.follow(self.journal.len().unwrap_or(0));
     }
 }

@@ -16,15 +16,26 @@ mod cluster_hub;
 #[cfg(feature = "cluster")]
 mod cluster_recipes;
 mod commands;
+#[cfg(target_os = "linux")]
+mod crashes;
+mod disk;
 mod doctor;
 mod each;
+mod git;
 mod hours;
+mod identity;
 mod iterations;
+#[cfg(target_os = "linux")]
+mod model;
 mod morning;
 mod night;
 mod notifications;
+#[cfg(target_os = "linux")]
+mod processes;
 mod recipes;
 mod scenario;
 mod stand_in;
+mod state;
+mod text;
 mod watch;
 mod worktrees;

@@ -326,6 +326,11 @@ impl Spawned {
         send(self.child.id() as i32, signal);
     }
 
+    /// As a terminal does.
+    pub fn signal_group(&self, signal: Signal) {
+        let _ = rustix::process::kill_process_group(Pid::from_child(&self.child), signal);
+    }
+
     /// What it has printed to standard error so far.
     pub fn stderr(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.err).unwrap()).into_owned()

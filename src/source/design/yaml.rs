@@ -25,7 +25,10 @@ pub fn parse(yaml: &str) -> Result<Value, Fault> {
     Bounded { depth: 0, spent: &spent }.deserialize(serde_yaml::Deserializer::from_str(yaml)).map_err(|error| {
         // The parser counts lines from the start of the YAML, which need not be the start of the file.
         let message = error.to_string();
-        let message = message.split(" at line ").next().unwrap_or(&message).to_owned();
+        let message = match message.split(" at line ").next().unwrap_or(&message) {
+            "repetition limit exceeded" => "its aliases expand beyond the limit of 100 times its size".to_owned(),
+            other => other.to_owned(),
+        };
         Fault { line: error.location().map_or(0, |at| at.line().saturating_sub(1)), message }
     })
 }

@@ -29,9 +29,6 @@ impl Inbox<'_> {
         {
             warn(line, "this is read as frontmatter, and will not run", "delete the `---` on the first line");
         }
-        if lines.len() == 1 && lines.all[0].contains('\r') {
-            warn(0, "lines end in a lone carriage return, so all is read as one line", "save with LF or CRLF endings");
-        }
         let in_entries = self.outline.entries.iter().flat_map(|entry| entry.blocks.clone()).map(|at| (at, true));
         for (at, in_entry) in in_entries.chain(self.outline.loose.iter().map(|at| (*at, false))) {
             self.look_into(&document.blocks[at], in_entry, &mut warn);
@@ -114,6 +111,10 @@ fn explain(doubt: Doubt) -> (&'static str, String) {
         Doubt::LoneEntryWithList => {
             ("this heading is read as one entry, with the list as its text", choose("to run each item"))
         }
+        Doubt::NameOverProse => (
+            "this heading names a list, so it is read as a section and its text does not run",
+            choose("to keep this reading"),
+        ),
         Doubt::NoTitle => ("this has no title, so it does not run", "write one on this line".into()),
         Doubt::CustomBox => {
             ("this box is neither open nor ticked, so it does not run", "write `[ ]` to run it, or `[-]`".into())

@@ -22,6 +22,7 @@ pub enum Doubt {
     BulletsAsText,
     BulletsAsEntries,
     LoneEntryWithList,
+    NameOverProse,
     NoTitle,
     CustomBox,
     PartlyStruck,
@@ -182,7 +183,17 @@ impl Walk<'_> {
             Some(line) if content::is_marker(line, "section") => return Some(Role::Section),
             Some(line) if content::is_marker(line, "entry") || content::is_stamp(line) => return Some(Role::Entry),
             _ if self.style == Style::Headings && heading.level == 1 => return Some(Role::Entry),
-            _ if self.style != Style::Auto || names_a_list => return Some(Role::Section),
+            _ if self.style != Style::Auto => return Some(Role::Section),
+            _ if names_a_list => {
+                let has = |wanted: fn(&Kind) -> bool| under.iter().any(|block| wanted(&block.kind));
+                if heading.level == 1
+                    && has(|kind| *kind == Kind::Prose)
+                    && !has(|kind| matches!(kind, Kind::Item | Kind::Heading(_)))
+                {
+                    self.outline.doubts.push((heading.lines.start, Doubt::NameOverProse));
+                }
+                return Some(Role::Section);
+            }
             _ => {}
         }
         let first = under.iter().find(|block| !matches!(block.kind, Kind::Comment | Kind::Rule));
@@ -235,6 +246,14 @@ impl Walk<'_> {
             }
         }
         let mut outline = self.outline;
+        // Only beside level-1 entries does such a heading look like one. First in the file, it is the file's title.
+        let first = outline.roles.first().map(|(line, _)| *line);
+        let is_title = |line: usize| {
+            Some(line) == first
+                && outline.sections.iter().any(|one| one.lines.start == line && one.level == 1 && !one.skipped)
+        };
+        let among_entries = outline.entries.iter().any(|entry| entry.level == 1);
+        outline.doubts.retain(|(line, doubt)| *doubt != Doubt::NameOverProse || among_entries && !is_title(*line));
         outline.entries.sort_by_key(|entry| entry.lines.start);
         outline.unmarked.sort_by_key(|(line, _)| *line);
         for entry in &mut outline.entries {

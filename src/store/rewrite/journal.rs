@@ -75,8 +75,8 @@ impl Journal {
     pub fn lock(&self, key: &str) -> Result<Lock> {
         let path = self.locks.join(format!("{key}.lock"));
         loop {
-            self.prepare()?;
-            let file = File::options().create(true).append(true).open(&path).doing("open", &path)?;
+            let open = || File::options().create(true).append(true).open(&path).doing("open", &path);
+            let file = crate::store::lock::despite_deletion(|| self.prepare().and_then(|()| open()))?;
             match file.lock() {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 result => result.doing("lock", &path)?,

@@ -31,6 +31,7 @@ fn plain_files_read_without_a_word() {
         ("---\ntags:\n- a\n---\n- b\n\n```\n- c\n%%\n```\n<!--\n- d\n-->\n%%\n\n- e\n%%\n- f\n", &["b", "f"]),
         ("# A\ntext\n---\n# B\n---\n", &["A", "B"]),
         ("# A\n- priority: 1\n", &["A"]),
+        ("# Pending\n\nWrite below.\n\n# A\n\n# Later\n<!-- fbatch: section -->\nA note.\n", &["A"]),
         (
             "\u{feff}#\u{a0}Pending\r\n-\u{a0}[\u{a0}]\u{a0}a\r\n-\u{3000}［\u{3000}］地図\r\n-\t[ ]\tb",
             &["a", "地図", "b"],
@@ -58,6 +59,9 @@ fn each_doubt_names_its_line() {
         ("# Harbour\n\n- a\n", &["a"], 0, 1, "read as a section"),
         ("# A\n\n# B\n\n- c\n", &["A", "B"], 0, 3, "bullets as its text"),
         ("# A\n\nText.\n\n- b\n", &["A"], 0, 1, "list as its text"),
+        ("# A\n\nText.\n\n# Later\n\nAsk again in May.\n", &["A"], 0, 5, "names a list"),
+        ("# Later\n\nAsk again in May.\n\n# A\n", &["A"], 0, 1, "names a list"),
+        ("# A\n\n# Backlog\n\nSort it by age.\n", &["A"], 0, 3, "names a list"),
         ("\nplease tidy up\n", &[], 0, 2, "no entries"),
         ("# A\n\n# B\n\n```\n\n# C\n", &["A"], 2, 5, "unclosed fence"),
         ("- a\n<!--\n- b\n", &["a"], 1, 2, "unclosed comment"),
@@ -76,7 +80,6 @@ fn each_doubt_names_its_line() {
         ("＃ 地図\n", &[], 0, 1, "full-width number sign"),
         ("- a\n－ b\n", &["a"], 0, 2, "full-width bullet"),
         ("-[ ] a\n", &[], 0, 1, "no space"),
-        ("# A\r# B\r", &["A\r# B"], 0, 1, "carriage return"),
         ("---\n- a\n---\n- b\n", &["b"], 0, 2, "frontmatter"),
         ("- a\n<<<<<<< x\n- b\n=======\n- c\n>>>>>>> y\n- d\n", &["a", "d"], 2, 2, "conflict"),
         ("- a\n<<<<<<< x\n  b\n=======\n>>>>>>> y\n- d\n", &["d"], 1, 2, "conflict"),
@@ -156,6 +159,8 @@ fn identity_is_the_words_and_their_section() {
     for text in same {
         assert_eq!(key(text), Key::of_entry("", "A", "x\n  y"), "{text:?}");
     }
+    // What editors change by themselves on saving.
+    assert_eq!(key("# Cafe\u{301} \n\nx  \n \ny\t\n"), key("# Café\n\nx\n\ny\n"));
     assert_eq!(key("# Pending\n## Map\n- A\n"), Key::of_entry("Map", "A", ""));
     assert_eq!(key("# A\n\n**Error:** mine\n"), Key::of_entry("", "A", "**Error:** mine"));
     let noted = "# A\n*Processed: 2025-08-01 10:00:00*\nx\n**Error:** no\n<!-- fbatch: filed 0123456789ab -->\nnote\n";
