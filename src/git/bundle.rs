@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::refs::{Move, branch_ref, is_id};
+use super::refs::{Identity, Move, branch_ref, is_id};
 use super::worktree::Record;
 use super::{Repo, Worktree, WorktreeSpec};
 use crate::attempt::Branch;
@@ -100,7 +100,8 @@ impl Repo {
     /// Removes a worktree and its branch, with all that is in them.
     pub fn uproot(&self, path: &Path, branch: &str) -> Result<()> {
         self.remove_checkout(&self.worktree(path, branch).path)?;
-        self.delete_branch(branch, self.read_ref(&branch_ref(branch)?)?.as_deref())
+        self.point(&branch_ref(branch)?, None)?;
+        self.delete_branch(branch, None)
     }
 
     /// Takes over the work that another clone has done on `footing`. Safe to repeat.
@@ -133,6 +134,6 @@ impl Repo {
         if from.as_deref() == to {
             return Ok(());
         }
-        self.move_ref(&Move { name, from: from.as_deref(), to, by: &self.identity("COMMITTER"), why: "cluster" })
+        self.move_ref(&Move { name, from: from.as_deref(), to, by: &Identity::fallback(), why: "cluster" })
     }
 }
