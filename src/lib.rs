@@ -11,10 +11,12 @@ mod config;
 mod crash;
 mod doctor;
 mod error;
+mod feed;
 mod git;
 mod history;
 mod item;
 mod limits;
+mod mcp;
 mod notification;
 mod platform;
 mod problem;
@@ -30,10 +32,11 @@ mod steer;
 mod store;
 mod terminal;
 mod text;
+mod waiter;
 mod watcher;
 mod worker;
 
-/// What the targets in `fuzz/` call.
+/// What the targets in `.fuzz/` call.
 #[cfg(fuzzing)]
 pub mod fuzz {
     pub use crate::source::laws::{design, inbox};

@@ -55,8 +55,12 @@ impl Snapshot {
         if let Some(row) = view.rows.iter().rfind(|row| row.item.key == *key) {
             return Ok(Detail::new(row.item, row.job, row.state, row.outcome(), view.reason(row)));
         }
-        let archived =
-            || Error::Refused(format!("{key} has completed, and only {} tells of it", self.project.completed()));
-        self.job(key)?.as_ref().and_then(Detail::of_finished).ok_or_else(archived)
+        let unknown = || {
+            Error::Refused(match self.history.final_state(key) {
+                Some(_) => format!("{key} has completed, and only {} tells of it", self.project.completed()),
+                None => format!("{key} was edited or deleted before it started; `fbatch list` shows what is queued"),
+            })
+        };
+        self.job(key)?.as_ref().and_then(Detail::of_finished).ok_or_else(unknown)
     }
 }

@@ -2,7 +2,8 @@
 
 use std::io::Read;
 
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use super::{Context, Exit};
 use crate::error::{Error, Result};
@@ -72,6 +73,13 @@ struct Options {
     concurrency: Option<String>,
 }
 
+/// An entry that is now queued.
+#[derive(Serialize, JsonSchema)]
+pub struct Added<'a> {
+    /// What the other commands take.
+    id: &'a str,
+}
+
 impl Options {
     fn lines(&self) -> Vec<(&'static str, String)> {
         let list = |names: &[String]| (!names.is_empty()).then(|| names.join(", "));
@@ -111,11 +119,11 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     if !is_new {
         tracing::info!("the same entry is queued already, and twins run once");
     }
-    context.output.report(&json!({"id": item.id()}), || item.id().to_owned());
     if args.start
-        && let Some(pid) = detach::ensure(&project)?
+        && let Some(pid) = detach::ensure_for(&project, item.id())?
     {
         tracing::info!("started a runner (process {pid}); it writes to {}", detach::log());
     }
+    context.output.report(&Added { id: item.id() }, || item.id().to_owned());
     Ok(Exit::Well)
 }

@@ -25,6 +25,10 @@ Write one piece of work under this heading, as a list item or as a heading with 
 -->
 ";
 
+const SKILL: &str = include_str!("skill.md");
+/// Where Claude Code, and where Codex, looks for a project's skills.
+const SKILL_FILES: [&str; 2] = [".claude/skills/fbatch/SKILL.md", ".agents/skills/fbatch/SKILL.md"];
+
 const SETTINGS: &str = r#"concurrency = 3    # attempts at once
 timeout = "4h"     # for one attempt
 settle = "30s"     # new text starts once it has stood unchanged this long
@@ -40,9 +44,13 @@ const NO_WORKER: &str = r#"
 
 /// Write fbatch.toml and an empty inbox; overwrites nothing
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Also install a skill that teaches Claude Code and Codex to delegate to fbatch
+    #[arg(long)]
+    skill: bool,
+}
 
-pub fn run(context: &Context, _args: &Args) -> Result<Exit> {
+pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let project = context.project()?;
     // An agent is only looked for. It is not started.
     let agents: Vec<_> =
@@ -51,8 +59,9 @@ pub fn run(context: &Context, _args: &Args) -> Result<Exit> {
         (config::FILE_NAME.to_owned(), configuration(&project, &agents)),
         (project.config.inbox.clone(), INBOX.to_owned()),
     ];
+    let skills = SKILL_FILES.iter().filter(|_| args.skill).map(|path| (path.to_string(), SKILL.to_owned()));
     let (mut written, mut kept) = (Vec::new(), Vec::new());
-    for (path, text) in files {
+    for (path, text) in files.into_iter().chain(skills) {
         if create(&project.path(&path), &text)? { &mut written } else { &mut kept }.push(path);
     }
     let project = Project::at(project.root)?;

@@ -5,22 +5,29 @@
 mod add;
 mod answer;
 mod cancel;
+mod completions;
 mod decide;
 mod demo;
 mod doctor;
+mod events;
+#[cfg(test)]
+mod generated;
 mod init;
 mod list;
 mod logs;
+mod mcp;
 mod output;
 mod pause;
 mod promote;
 mod recipes;
 mod retry;
 mod run;
+mod service;
 mod show;
 mod status;
 mod stop;
 mod summary;
+mod wait;
 mod work;
 
 use std::path::{Path, PathBuf};
@@ -67,6 +74,8 @@ enum Verb {
     Status(status::Args),
     Show(show::Args),
     Logs(logs::Args),
+    Events(events::Args),
+    Wait(wait::Args),
     Summary(summary::Args),
     Stop(stop::Args),
     /// Start nothing new until `resume`; running work goes on
@@ -83,6 +92,9 @@ enum Verb {
     Promote(promote::Args),
     Doctor(doctor::Args),
     Recipes(recipes::Args),
+    Mcp(mcp::Args),
+    Service(service::Args),
+    Completions(completions::Args),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,6 +103,8 @@ enum Exit {
     Failed = 1,
     Usage = 2,
     Left = 3,
+    /// Of `wait` alone; the number is the one that `timeout` uses.
+    TimedOut = 124,
 }
 
 /// What every verb is given.
@@ -119,7 +133,10 @@ pub fn main() -> ExitCode {
         Some(agent::CHAT_VERB) => return agent::chat_main(),
         _ => {}
     }
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return refuse(&error),
+    };
     terminal::install(matches!(cli.verb, Verb::Run(_) | Verb::Watch(_) | Verb::Work(_)));
     let output = Output { json: cli.json };
     let exit = execute(cli).unwrap_or_else(|error| {
@@ -132,6 +149,19 @@ pub fn main() -> ExitCode {
         exit
     });
     ExitCode::from(exit as u8)
+}
+
+/// Prints help, the version, or what is wrong with the arguments.
+fn refuse(error: &clap::Error) -> ExitCode {
+    let _ = error.print();
+    if !error.use_stderr() {
+        return ExitCode::SUCCESS;
+    }
+    let json = std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json");
+    let words = error.to_string();
+    let first = words.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+    Output { json }.error(&Error::Usage(crate::text::line(first)), Exit::Usage);
+    ExitCode::from(Exit::Usage as u8)
 }
 
 fn execute(cli: Cli) -> Result<Exit> {
@@ -151,6 +181,8 @@ fn execute(cli: Cli) -> Result<Exit> {
         Verb::Status(_) => status::run(context),
         Verb::Show(args) => show::run(context, &args),
         Verb::Logs(args) => logs::run(context, &args),
+        Verb::Events(args) => events::run(context, &args),
+        Verb::Wait(args) => wait::run(context, &args),
         Verb::Summary(args) => summary::run(context, &args),
         Verb::Stop(args) => stop::run(context, &args),
         Verb::Pause(args) => pause::pause(context, args),
@@ -163,5 +195,8 @@ fn execute(cli: Cli) -> Result<Exit> {
         Verb::Reject(args) => decide::run(context, &args, false),
         Verb::Doctor(args) => doctor::run(context, args),
         Verb::Promote(args) => promote::run(context, &args),
+        Verb::Mcp(_) => mcp::run(context),
+        Verb::Service(args) => service::run(context, &args),
+        Verb::Completions(args) => Ok(completions::run(&args)),
     }
 }

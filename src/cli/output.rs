@@ -1,7 +1,10 @@
 //! Standard output. A reader that has gone, as `head` does, is no error.
 
 use std::io::{self, Write};
+use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags};
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
@@ -12,6 +15,33 @@ use crate::text;
 #[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,
+}
+
+/// What a command prints with `--json` when it cannot be carried out.
+#[derive(Serialize, JsonSchema)]
+pub struct Failure {
+    error: Cause,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Cause {
+    kind: CauseKind,
+    /// What is wrong, and how to mend it.
+    message: String,
+    exit_status: u8,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum CauseKind {
+    /// A bad argument, or an id that no item has.
+    Usage,
+    /// `fbatch.toml` is wrong.
+    Config,
+    /// A sound request that could not be carried out.
+    Refused,
+    /// A file could not be read or written.
+    Io,
 }
 
 impl Output {
@@ -31,7 +61,14 @@ impl Output {
     }
 
     pub fn error(self, error: &Error, exit: Exit) {
-        self.report(&json!({"error": {"message": error.to_string(), "exit_status": exit as u8}}), String::new);
+        let kind = match error {
+            Error::Usage(_) => CauseKind::Usage,
+            Error::Config(_) => CauseKind::Config,
+            Error::Refused(_) => CauseKind::Refused,
+            Error::Io { .. } => CauseKind::Io,
+        };
+        let error = Cause { kind, message: error.to_string(), exit_status: exit as u8 };
+        self.report(&Failure { error }, String::new);
     }
 }
 
@@ -40,6 +77,19 @@ pub fn print(lines: &str) {
     if !lines.is_empty() {
         let _ = writeln!(io::stdout().lock(), "{}", text::plain(lines).trim_end());
     }
+}
+
+/// Sleeps for `pause`, unless the reader goes. A follower with nothing to print would never find that out by writing.
+pub fn reader_leaves_within(pause: Duration) -> bool {
+    let (stdout, began) = (io::stdout(), Instant::now());
+    let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
+    let _ = rustix::event::poll(&mut watched, pause.try_into().ok().as_ref());
+    let gone = watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP);
+    if !gone {
+        // Some systems cannot poll some files, and return at once.
+        std::thread::sleep(pause.saturating_sub(began.elapsed()));
+    }
+    gone
 }
 
 /// Rows with every column but the last padded to one width.

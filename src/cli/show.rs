@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Context, Exit, output};
 use crate::error::Result;
-use crate::report::detail::{AttemptDetail, BranchFate, Detail};
+use crate::report::detail::{AttemptDetail, BranchFate, Detail, Shown};
 use crate::report::facts;
 use crate::schedule::budget::dollars;
 use crate::snapshot::Snapshot;
@@ -19,8 +19,8 @@ pub struct Args {
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let snapshot = Snapshot::take(context.project()?)?;
-    let detail = snapshot.detail(&snapshot.resolve(&args.id)?)?;
-    context.output.report(&detail, || words(&detail));
+    let shown = Shown::new(snapshot.detail(&snapshot.resolve(&args.id)?)?, &snapshot.project);
+    context.output.report(&shown, || words(&shown.item));
     Ok(Exit::Well)
 }
 
@@ -32,6 +32,10 @@ pub fn words(detail: &Detail) -> String {
     detail.reason.iter().for_each(|reason| row("reason", reason));
     row("source", &detail.source);
     detail.report.iter().for_each(|report| row("report", report));
+    for one in &detail.iterations {
+        let reason = one.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        row(&format!("iteration {}", one.iteration), &format!("{}{reason}", one.state));
+    }
     detail.artifacts.iter().for_each(|artifact| row("artifact", &artifact.path));
     for one in &detail.branches {
         let fate = one

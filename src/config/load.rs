@@ -92,7 +92,7 @@ fn keys_at<'a>(table: &'a DeTable<'_>, at: usize) -> Vec<&'a str> {
 /// Finds a value where a table belongs. serde would take a list there for the table's fields, in order.
 fn not_a_table(top: &DeTable<'_>) -> Option<(usize, (String, String))> {
     top.iter().find_map(|(key, value)| match (key.get_ref().as_ref(), value.get_ref().as_table()) {
-        (name @ ("git" | "disk" | "cluster"), None) => Some((
+        (name @ ("git" | "disk" | "cluster" | "mcp"), None) => Some((
             key.span().start,
             (format!("`{name}` is a table"), format!("write [{name}], with its keys under it")),
         )),
@@ -172,6 +172,7 @@ fn meaning(message: &str, keys: &[&str]) -> (String, String) {
         let place = if tables.is_empty() { String::new() } else { format!(" in [{}]", tables.join(".")) };
         let homes = [
             (has_key(Worker::default(), key), "[workers.NAME]"),
+            (has_key(super::Mcp::default(), key), "[mcp]"),
             (has_key(Git::default(), key), "[git]"),
             (has_key(Disk::default(), key), "[disk]"),
             (has_key(super::Cluster::default(), key), "[cluster]"),

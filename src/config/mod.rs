@@ -67,6 +67,7 @@ pub struct Config {
     pub git: Git,
     pub disk: Disk,
     pub cluster: Option<Cluster>,
+    pub mcp: Mcp,
 }
 
 impl Default for Config {
@@ -96,6 +97,7 @@ impl Default for Config {
             git: Git::default(),
             disk: Disk::default(),
             cluster: None,
+            mcp: Mcp::default(),
         }
     }
 }
@@ -117,6 +119,14 @@ pub enum Style {
     Headings,
     /// Every heading is a section.
     List,
+}
+
+/// What a client of `fbatch mcp` may do.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Mcp {
+    /// Let it give work and answers to `shell` workers, and so run any command.
+    pub allow_shell: bool,
 }
 
 /// How results are committed.

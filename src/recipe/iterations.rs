@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::lane::{self, Lane};
@@ -65,14 +66,16 @@ pub fn progress(job: &Job, plan: &Plan, count: u32) -> Progress {
 }
 
 /// An item's own `STATUS.json`. Programs rely on these fields: add, and never change.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Status<'a> {
     pub run_id: &'a str,
     pub topic: &'a str,
     pub iterations: usize,
     pub concurrency: usize,
     pub status: RunStatus,
+    #[schemars(with = "String")]
     pub started_at: Timestamp,
+    #[schemars(with = "Option<String>")]
     pub completed_at: Option<Timestamp>,
     pub progress: Counts,
     /// Null until an iteration has completed, and once all is over.
@@ -80,7 +83,7 @@ pub struct Status<'a> {
     pub iterations_status: Vec<Iteration>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Counts {
     #[serde(flatten)]
     pub states: status::Progress,
@@ -88,13 +91,14 @@ pub struct Counts {
     pub percent: usize,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Iteration {
     pub iteration: usize,
     /// A state, or `timeout`.
     pub status: String,
     pub message: String,
     /// When it last started or ended.
+    #[schemars(with = "Option<String>")]
     pub timestamp: Option<Timestamp>,
 }
 
@@ -131,7 +135,8 @@ impl<'a> Status<'a> {
     }
 }
 
-fn standing(job: &Job, lane: &Lane) -> (State, String) {
+/// Where an iteration stands, and why.
+pub fn standing(job: &Job, lane: &Lane) -> (State, String) {
     let tasks = match (&lane.progress, job.outcome()) {
         (Progress::Done(end), _) => return (end.state, end.attention.clone().unwrap_or_else(|| end.cause.clone())),
         (Progress::Tasks(_), Some(end)) => return (State::Failed, end.cause.clone()),

@@ -5,9 +5,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::facts::{self, Spend};
+use super::iterations::{self, IterationDetail};
 use crate::attempt::{Artifact, Branch, Question};
 use crate::history::{Attempt, Decision, History, Job, Outcome};
 use crate::item::{Item, State};
+use crate::project::Project;
 
 /// One item. Paths are from the project root.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -33,10 +35,36 @@ pub struct Detail {
     pub artifacts: Vec<Artifact>,
     pub branches: Vec<BranchDetail>,
     pub questions: Vec<OpenQuestion>,
+    /// Empty without the `iterations` option, and until work begins.
+    pub iterations: Vec<IterationDetail>,
     /// Estimates included. Null if none was reported.
     pub cost_usd: Option<f64>,
     pub elapsed_s: f64,
     pub attempts: Vec<AttemptDetail>,
+}
+
+/// One item, with the folder that its paths start from.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Shown {
+    #[serde(flatten)]
+    pub item: Detail,
+    /// The project root, absolute.
+    pub root: String,
+}
+
+/// An item at the end of a wait.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Waited {
+    #[serde(flatten)]
+    pub shown: Shown,
+    /// The time ran out before the item ended or was found to need a person.
+    pub timed_out: bool,
+}
+
+impl Shown {
+    pub fn new(item: Detail, project: &Project) -> Self {
+        Self { item, root: project.root.to_string_lossy().into_owned() }
+    }
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -118,6 +146,8 @@ impl Detail {
             },
         };
         let artifacts = job.map(Job::artifacts).unwrap_or_default().into_iter();
+        let artifacts: Vec<_> =
+            artifacts.filter_map(|one| Some(Artifact { path: in_folder(&one.path)?, ..one })).collect();
         Self {
             id: item.id().to_owned(),
             title: item.title.clone(),
@@ -132,7 +162,8 @@ impl Detail {
             run_id: place.map(|place| place.run.clone()),
             folder: place.map(|place| place.folder.clone()),
             report: outcome.and_then(|outcome| in_folder(outcome.page.as_deref()?)),
-            artifacts: artifacts.filter_map(|one| Some(Artifact { path: in_folder(&one.path)?, ..one })).collect(),
+            iterations: job.map(|job| iterations::of(job, &artifacts)).unwrap_or_default(),
+            artifacts,
             branches: job.iter().flat_map(|job| job.branches().into_iter().map(|one| branch(job, one))).collect(),
             questions: job.iter().flat_map(|job| job.open_questions()).map(OpenQuestion::new).collect(),
             cost_usd: job.and_then(|job| Spend::of(job.attempts()).usd()),

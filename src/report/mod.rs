@@ -5,8 +5,10 @@
 pub mod archive;
 pub mod boxes;
 pub mod detail;
+pub mod events;
 pub mod facts;
 pub mod html;
+mod iterations;
 pub mod keep;
 pub mod lessons;
 pub mod needs;

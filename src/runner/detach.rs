@@ -55,7 +55,13 @@ pub fn start(project: &Project, verb: &str, arguments: &[OsString]) -> Result<u3
 }
 
 /// Starts a runner that drains the queue, unless one is alive that will. Returns its process id.
-pub fn ensure(project: &Project) -> Result<Option<u32>> {
+///
+/// `id` has just been queued. An error says so, lest the caller queue it again.
+pub fn ensure_for(project: &Project, id: &str) -> Result<Option<u32>> {
+    ensure(project).map_err(|error| Error::Refused(format!("`{id}` is queued and waits for `fbatch run`: {error}")))
+}
+
+fn ensure(project: &Project) -> Result<Option<u32>> {
     let _turn = lock::Lock::wait(&project.state(), "start.lock")?;
     if presence::live(&project.state()).iter().any(|runner| runner.takes_work) {
         return Ok(None);

@@ -6,7 +6,7 @@ pub mod inbox;
 #[cfg(any(test, fuzzing))]
 pub mod laws;
 mod lines;
-mod options;
+pub mod options;
 
 use crate::item::{Item, Key};
 use crate::problem::Problem;

@@ -24,7 +24,9 @@ mod each;
 mod git;
 mod hours;
 mod identity;
+mod interfaces;
 mod iterations;
+mod mcp;
 #[cfg(target_os = "linux")]
 mod model;
 mod morning;

@@ -1,0 +1,59 @@
+//! `fbatch events`.
+
+use std::io::{self, Write};
+
+use super::{Context, Exit, output};
+use crate::error::Result;
+use crate::feed::{Feed, Position};
+use crate::project::Project;
+use crate::report::events::Event;
+use crate::snapshot::Snapshot;
+use crate::text;
+use crate::waiter::{self, Waiter};
+
+/// Print what has happened, one event a line
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this item, since it was last queued
+    id: Option<String>,
+    /// Go on printing; with an id, until `wait` would return
+    #[arg(short, long)]
+    follow: bool,
+    /// Begin after the event that has this position
+    #[arg(long, value_name = "POSITION")]
+    after: Option<Position>,
+}
+
+pub fn run(context: &Context, args: &Args) -> Result<Exit> {
+    let project = context.project()?;
+    let (mut feed, mut waiter) = (Feed::new(project.state(), args.after.clone()), None);
+    if let Some(name) = &args.id {
+        let snapshot = Snapshot::take(project.clone())?;
+        let key = snapshot.resolve(name)?;
+        feed = feed.of_item(&snapshot, key.clone())?;
+        waiter = Some(Waiter::new(project.clone(), key));
+    }
+    loop {
+        // Asked before the read, so that the events that brought it to rest are printed.
+        let last = !args.follow || waiter.as_mut().map(Waiter::look).transpose()?.flatten().is_some();
+        let (mut out, mut written) = (io::BufWriter::new(io::stdout().lock()), Ok(()));
+        feed.read(|event| {
+            if written.is_ok() {
+                written = write(&mut out, &event, context.output.json, &project);
+            }
+        })?;
+        if written.and_then(|()| out.flush()).is_err() || last || output::reader_leaves_within(waiter::POLL) {
+            return Ok(Exit::Well);
+        }
+    }
+}
+
+fn write(out: &mut impl Write, event: &Event, json: bool, project: &Project) -> io::Result<()> {
+    if json {
+        serde_json::to_writer(&mut *out, event)?;
+        return writeln!(out);
+    }
+    let time = project.zone.to_datetime(event.time).strftime("%Y-%m-%d %H:%M:%S");
+    let item = event.id.iter().zip(&event.title).map(|(id, title)| format!("{id} “{}” ", text::cut(title, 60)));
+    writeln!(out, "{time}  {}", text::line(&(item.collect::<String>() + &event.message)))
+}
