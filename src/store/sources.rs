@@ -22,6 +22,9 @@ use crate::{clock, limits};
 /// A file can be empty or absent for a moment during a save.
 pub const SAVE_GRACE: Duration = Duration::from_secs(2);
 
+/// From this many on, files are read side by side.
+const MANY_FILES: usize = 256;
+
 pub struct Sources {
     finder: Finder,
     inbox: File,
@@ -92,12 +95,6 @@ impl Sources {
     /// Returns whether anything differs.
     pub fn refresh(&mut self, project: &Project, stale: &Stale, now: Timestamp) -> bool {
         self.vanished.retain(|_, (since, _)| clock::between(*since, now) < SAVE_GRACE);
-        let mut changed = false;
-        if stale.everything || stale.inbox {
-            let (path, mut file) = (&project.config.inbox, std::mem::take(&mut self.inbox));
-            changed |= self.reread(&mut file, project, path, Stamp::of(&project.path(path)), now);
-            self.inbox = file;
-        }
         let holds_designs = |path: &String| {
             let inside = format!("{path}/");
             let next = self.designs.range(inside.clone()..).next();
@@ -111,39 +108,40 @@ impl Sources {
             let designs = stale.paths.iter().filter(|path| self.finder.matches(path));
             designs.map(|path| (path.clone(), Stamp::of(&project.path(path)))).collect()
         };
+        let (mut changed, mut due) = (false, Vec::new());
+        if stale.everything || stale.inbox {
+            let path = &project.config.inbox;
+            due.push((path.clone(), Stamp::of(&project.path(path))));
+        }
         for (path, stamp) in found {
-            let mut file = self.designs.remove(&path).unwrap_or_default();
-            if stamp.is_some() {
-                changed |= self.reread(&mut file, project, &path, stamp, now);
-                self.designs.insert(path, file);
+            match stamp {
+                Some(_) => due.push((path, stamp)),
+                None => changed |= self.designs.remove(&path).is_some_and(|file| file.text.is_some() || file.unreadable),
+            }
+        }
+        let known = |path: &str| if path == project.config.inbox { Some(&self.inbox) } else { self.designs.get(path) };
+        due.retain(|(path, stamp)| stamp.is_none() || known(path).is_none_or(|file| file.stamp != *stamp));
+        // Asked before the reading, since a write after it must not pass for what was read.
+        due.iter_mut().for_each(|(_, stamp)| *stamp = stamp.filter(|stamp| !stamp.is_racy()));
+        let read = side_by_side(&due, |(path, _)| File::read(project, path, known(path)));
+        for ((path, stamp), new) in due.into_iter().zip(read) {
+            let is_inbox = path == project.config.inbox;
+            let mut file = if is_inbox { std::mem::take(&mut self.inbox) } else { self.designs.remove(&path).unwrap_or_default() };
+            changed |= new.is_some_and(|new| self.replace(&mut file, new, project, &path, now));
+            file.stamp = stamp;
+            if is_inbox {
+                self.inbox = file;
             } else {
-                changed |= file.text.is_some() || file.unreadable;
+                self.designs.insert(path, file);
             }
         }
         self.patience = Duration::MAX;
         changed
     }
 
-    fn reread(&mut self, file: &mut File, project: &Project, path: &str, stamp: Option<Stamp>, now: Timestamp) -> bool {
-        if stamp.is_some() && stamp == file.stamp {
-            return false;
-        }
-        tracing::debug!(path, "reading");
+    /// Returns whether `new` differs.
+    fn replace(&mut self, file: &mut File, mut new: File, project: &Project, path: &str, now: Timestamp) -> bool {
         let is_inbox = path == project.config.inbox;
-        let stamp = stamp.filter(|stamp| !stamp.is_racy());
-        let read =
-            document::read(&project.root, path, if is_inbox { limits::INBOX_BYTES } else { limits::DESIGN_BYTES });
-        let mut new = match read {
-            Ok(text) if text.is_some() && text == file.text => {
-                file.stamp = stamp;
-                return false;
-            }
-            Ok(Some(text)) if is_inbox => File::inbox(project, text),
-            Ok(Some(text)) => File::design(path, text),
-            Ok(None) => File::default(),
-            Err(problem) => File { unreadable: true, problems: vec![problem], ..File::default() },
-        };
-        new.stamp = stamp;
         let wait =
             Some(project.config.settle.0.min(self.patience)).filter(|wait| !wait.is_zero() && !new.present.is_empty());
         let settles = wait.map(|wait| clock::later(modified(project, path, file, now), wait));
@@ -202,7 +200,32 @@ fn modified(project: &Project, path: &str, before: &File, now: Timestamp) -> Tim
     changed.map_or(now, |changed| changed.min(now))
 }
 
+/// `work` on each of `inputs`, in order. Many are shared among the cores.
+fn side_by_side<T: Sync, R: Send>(inputs: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    use rayon::prelude::*;
+    // A pool of its own ends with the work, and leaves an idle runner no threads.
+    let pool = (inputs.len() >= MANY_FILES).then(|| rayon::ThreadPoolBuilder::new().build().ok()).flatten();
+    match pool {
+        Some(pool) => pool.install(|| inputs.par_iter().map(&work).collect()),
+        None => inputs.iter().map(work).collect(),
+    }
+}
+
 impl File {
+    /// `None` if it holds the same text as `known`.
+    fn read(project: &Project, path: &str, known: Option<&Self>) -> Option<Self> {
+        tracing::debug!(path, "reading");
+        let is_inbox = path == project.config.inbox;
+        let limit = if is_inbox { limits::INBOX_BYTES } else { limits::DESIGN_BYTES };
+        Some(match document::read(&project.root, path, limit) {
+            Ok(text) if text.is_some() && known.is_some_and(|known| known.text == text) => return None,
+            Ok(Some(text)) if is_inbox => Self::inbox(project, text),
+            Ok(Some(text)) => Self::design(path, text),
+            Ok(None) => Self::default(),
+            Err(problem) => Self { unreadable: true, problems: vec![problem], ..Self::default() },
+        })
+    }
+
     fn inbox(project: &Project, text: String) -> Self {
         let reading = inbox::read(&project.config.inbox, &text, &project.config);
         let keys = reading.items.iter().map(|item| item.key.clone()).chain(reading.held);

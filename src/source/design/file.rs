@@ -1,5 +1,6 @@
 //! A design file, parsed. An edit is returned only if the result parses to the same data but for one key.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::path::Path;
 
@@ -18,6 +19,10 @@ pub struct File<'a> {
     /// The lines that are YAML.
     yaml: Range<usize>,
     pub data: Map<String, Value>,
+    /// The line of `next_action`, if the YAML was too simple to need the parser.
+    pub plain_line: Option<usize>,
+    /// Where `next_action` stands. Finding it takes a parse of its own.
+    action: OnceCell<Option<Site>>,
 }
 
 pub fn is_yaml(path: &str) -> bool {
@@ -40,7 +45,7 @@ impl<'a> File<'a> {
             }
             None => 0..0,
         };
-        Ok(Self { path, lines, yaml, data: Map::new() })
+        Ok(Self { path, lines, yaml, data: Map::new(), plain_line: None, action: OnceCell::new() })
     }
 
     pub fn parse(mut self) -> Result<Self, Problem> {
@@ -57,6 +62,16 @@ impl<'a> File<'a> {
             Some(problem) => Err(problem),
             None => Ok(self),
         }
+    }
+
+    /// With what [`super::plain`] has read. `line` is counted within the YAML.
+    pub fn vouched_for(self, data: Map<String, Value>, line: usize) -> Self {
+        Self { data, plain_line: Some(self.yaml.start + line), ..self }
+    }
+
+    pub fn site(&self, key: &str) -> Option<Site> {
+        let find = || Site::find(self.yaml(), key);
+        if key == super::ACTION { self.action.get_or_init(find).clone() } else { find() }
     }
 
     pub fn yaml(&self) -> &'a str {
@@ -105,14 +120,17 @@ impl<'a> File<'a> {
 
     /// The line on which `key` stands.
     pub fn line_of(&self, key: &str) -> usize {
-        let offset = Site::find(self.yaml(), key).map(|site| site.key).or_else(|| self.yaml().find(key));
+        if let Some(line) = self.plain_line.filter(|_| key == super::ACTION) {
+            return line;
+        }
+        let offset = self.site(key).map(|site| site.key).or_else(|| self.yaml().find(key));
         self.yaml.start + self.yaml()[..offset.unwrap_or(0)].matches('\n').count()
     }
 
     /// The whole text with `key` set to `value`.
     pub fn with(&self, key: &str, value: &Value) -> Result<String, Problem> {
         let (text, yaml, ending) = (self.lines.text, self.yaml(), self.lines.ending());
-        let (start, site) = (self.lines.offset(self.yaml.start), Site::find(yaml, key));
+        let (start, site) = (self.lines.offset(self.yaml.start), self.site(key));
         let mut expected = self.data.clone();
         expected.insert(key.to_owned(), value.clone());
         let edited = [false, true].into_iter().find_map(|quoted| {

@@ -11,6 +11,7 @@ mod yaml;
 use serde_json::{Map, Value};
 
 use self::file::File;
+use self::plain::Plain;
 use self::splice::Site;
 use super::options::{self, Builder};
 use crate::item::{Item, Key, Options, Origin};
@@ -122,15 +123,21 @@ fn look(path: &str, text: &str, problems: &mut Vec<Problem>) -> Result<Design, P
         }
         return Ok(Design::Idle);
     }
-    if plain::is_idle(file.yaml()) {
-        return Ok(Design::Idle);
-    }
-    let file = file.parse()?;
+    let file = match plain::read(file.yaml()) {
+        Some(Plain::Idle) => return Ok(Design::Idle),
+        Some(Plain::Queued(data, line)) => file.vouched_for(data, line),
+        None => file.parse()?,
+    };
+    decide(&file, problems)
+}
+
+fn decide(file: &File<'_>, problems: &mut Vec<Problem>) -> Result<Design, Problem> {
+    let path = file.path;
     let Some(action) = file.data.get(ACTION) else { return Ok(Design::Idle) };
     match Request::of(action) {
         Request::Nothing | Request::Notes => Ok(Design::Idle),
         Request::Review => Ok(Design::Review { title: file.title(), line: file.line_of(ACTION) + 1 }),
-        Request::Run(instruction) => Ok(Design::Queued(Box::new(queued(&file, action, instruction, problems)?))),
+        Request::Run(instruction) => Ok(Design::Queued(Box::new(queued(file, action, instruction, problems)?))),
         Request::Unknown(what) => {
             let help = "write an instruction, `{type: batch_execute}` or `{type: human_review}`";
             problems.push(file.lines.warning(path, file.line_of(ACTION), format!("{what}, so nothing runs"), help));
@@ -142,8 +149,10 @@ fn look(path: &str, text: &str, problems: &mut Vec<Problem>) -> Result<Design, P
 fn queued(file: &File<'_>, action: &Value, instruction: &str, problems: &mut Vec<Problem>) -> Result<Item, Problem> {
     let (path, line) = (file.path, file.line_of(ACTION));
     let options = action.as_object().map(|map| read_options(file, line, map, problems)).transpose()?;
-    file.with(ACTION, &Map::new().into())?;
-    if Site::find(file.yaml(), ACTION).is_some_and(|site| is_cut_short(file.yaml(), &site)) {
+    if file.plain_line.is_none() {
+        file.with(ACTION, &Map::new().into())?;
+    }
+    if file.plain_line.is_none() && file.site(ACTION).is_some_and(|site| is_cut_short(file.yaml(), &site)) {
         let message = "YAML takes ` #` for a comment, so the instruction ends there";
         problems.push(file.lines.warning(path, line, message, "put the whole instruction in quotes"));
     }

@@ -1,16 +1,51 @@
-//! Knows the usual idle design without parsing it. It vouches only for YAML so simple that it cannot be broken;
+//! Knows the usual design without parsing it. It vouches only for YAML so simple that it cannot be broken;
 //! everything else goes to the parser.
 
-/// Whether `yaml` is surely valid, with a `next_action` that asks for nothing.
-pub fn is_idle(yaml: &str) -> bool {
+use serde_json::{Map, Value, json};
+
+use super::ACTION;
+
+const BATCH: &str = "{type: batch_execute}";
+
+pub enum Plain {
+    Idle,
+    /// With the keys that a queued design needs, and the line of `next_action`, which can be reset alone.
+    Queued(Map<String, Value>, usize),
+}
+
+/// `None` unless `yaml` is surely valid, and surely means this.
+pub fn read(yaml: &str) -> Option<Plain> {
+    let [action, title, status] = wanted_values(yaml)?;
+    let (line, action) = match action {
+        None | Some((_, "" | "{}" | "null" | "~" | "none" | "done")) => return Some(Plain::Idle),
+        Some((line, BATCH)) => (line, json!({"type": "batch_execute"})),
+        Some((line, value)) => (line, words(value)?.into()),
+    };
+    let mut data = Map::from_iter([(ACTION.to_owned(), action)]);
+    for (key, (_, value)) in [("title", title), ("status", status)].into_iter().filter_map(|(k, found)| Some((k, found?))) {
+        data.insert(key.to_owned(), words(value)?.into());
+    }
+    Some(Plain::Queued(data, line))
+}
+
+/// The text of a scalar that YAML cannot take for anything but text.
+fn words(value: &str) -> Option<&str> {
+    let quoted = ['\'', '"'].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
+    let special = ["true", "false", "null"].iter().any(|word| value.eq_ignore_ascii_case(word));
+    quoted.or((value.starts_with(char::is_alphabetic) && !value.contains('#') && !special).then_some(value))
+}
+
+/// The line and the raw value of the top-level `next_action`, `title` and `status`.
+fn wanted_values(yaml: &str) -> Option<[Option<(usize, &str)>; 3]> {
+    let mut found = [None; 3];
     // The open collections, outermost first: the column, and the keys so far (none in a list).
     let mut open: Vec<(usize, Option<Vec<&str>>)> = vec![(0, Some(Vec::new()))];
     // Whether the line above left its value to the lines below, and whether that is `next_action`'s.
     let (mut awaited, mut in_action) = (false, false);
-    for line in yaml.lines() {
+    for (number, line) in yaml.lines().enumerate() {
         let mut rest = line.trim_start_matches(' ');
         if !line.bytes().all(|byte| (b' '..=b'~').contains(&byte)) && !line.chars().all(is_ordinary) {
-            return false;
+            return None;
         }
         if rest.is_empty() || rest.starts_with('#') {
             continue;
@@ -18,7 +53,7 @@ pub fn is_idle(yaml: &str) -> bool {
         let mut column = line.len() - rest.len();
         if let Some(item) = rest.strip_prefix("- ") {
             if in_action || !enter(&mut open, column, true, awaited) {
-                return false;
+                return None;
             }
             if is_scalar(item) {
                 awaited = false;
@@ -26,24 +61,24 @@ pub fn is_idle(yaml: &str) -> bool {
             }
             (rest, column, awaited) = (item, column + 2, true);
         }
-        let Some((key, value)) = rest.split_once(": ").or_else(|| Some((rest.strip_suffix(':')?, ""))) else {
-            return false;
-        };
+        let (key, value) = rest.split_once(": ").or_else(|| Some((rest.strip_suffix(':')?, "")))?;
         if in_action && column > 0 || !enter(&mut open, column, false, awaited) {
-            return false;
+            return None;
         }
-        let Some((_, Some(keys))) = open.last_mut() else { return false };
+        let Some((_, Some(keys))) = open.last_mut() else { return None };
         let value = value.trim_matches(' ');
-        in_action = key == super::ACTION;
-        let fits =
-            if in_action { matches!(value, "" | "{}" | "null" | "~" | "none" | "done") } else { is_scalar(value) };
+        in_action = key == ACTION;
+        let fits = is_scalar(value) || (in_action && value == BATCH);
         if !is_key(key) || keys.len() > 100 || keys.contains(&key) || !(fits || value.is_empty()) {
-            return false;
+            return None;
         }
         keys.push(key);
+        if let Some(place) = [ACTION, "title", "status"].iter().position(|wanted| column == 0 && *wanted == key) {
+            found[place] = Some((number, value));
+        }
         awaited = value.is_empty();
     }
-    true
+    Some(found)
 }
 
 /// Makes the list or mapping at `column` the innermost, if one can be there.

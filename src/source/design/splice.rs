@@ -7,6 +7,7 @@ use yaml_edit::{AsYaml, Parse, SyntaxKind};
 
 use crate::source::lines;
 
+#[derive(Clone)]
 pub struct Site {
     pub key: usize,
     /// Just after the key's colon.

@@ -126,10 +126,11 @@ fn only_the_expected_status_advances() {
 }
 
 #[test]
-fn the_usual_idle_design_is_not_parsed() {
+fn the_usual_design_is_not_parsed() {
     let text = "id: T-H01\ntitle: 気温 and sales\nmetrics:\n- target: a\n  tier: 1\nmethodology:\n  method: 'OLS: plain'\n\
         tags: [a, b]\nnext_action: null\ncreated_at: '2026-01-01T00:00:00+09:00'\n";
-    assert!(plain::is_idle(text));
+    assert!(matches!(plain::read(text), Some(Plain::Idle)));
+    assert!(matches!(plain::read(&text.replace("null", "write it")), Some(Plain::Queued(_, 8))));
 }
 
 #[rustfmt::skip]
@@ -141,7 +142,9 @@ const NEIGHBOURS: &[&str] = &[
 #[rustfmt::skip]
 const SCRAPS: &[&str] = &[
     "a:", "b:", "a: x", "b: x: y", "c: 'x", "c: [x, y]", "c: [x # y]", "- x", "- a: x", "- a:", "-", "x", "# x", "",
-    "next_action:", "next_action: {}", "type: batch_execute",
+    "next_action:", "next_action: {}", "type: batch_execute", "next_action: go on", "next_action: 'go'",
+    "next_action: {type: batch_execute}", "next_action: True", "next_action: fix #1", "next_action: inf", "title: Null",
+    "title: \"a b\"", "title: 1.0", "title:", "status: Supported", "next_action: a, [b]", "next_action: \"\"",
 ];
 
 proptest! {
@@ -167,11 +170,11 @@ proptest! {
     #![proptest_config(crate::seeded(10_000))]
 
     #[test]
-    fn what_passes_for_idle_is_valid_and_idle(lines in prop::collection::vec((select(&[0, 0, 1, 2, 2, 4][..]), select(SCRAPS)), 1..5)) {
+    fn the_quick_reading_agrees_with_the_parser(lines in prop::collection::vec((select(&[0, 0, 1, 2, 2, 4][..]), select(SCRAPS)), 1..5)) {
         let text: String = lines.iter().map(|(indent, line)| format!("{:indent$}{line}\n", "")).collect();
-        if plain::is_idle(&text) {
-            let parsed = yaml::parse(&text).map_err(|fault| fault.message);
-            prop_assert!(parsed.as_ref().is_ok_and(|data| matches!(Request::of(&data[ACTION]), Request::Nothing)), "{text:?}: {parsed:?}");
+        if plain::read(&text).is_some() {
+            let parsed = File::split("a.yaml", &text).and_then(File::parse).and_then(|file| decide(&file, &mut Vec::new()));
+            prop_assert_eq!(Ok(read("a.yaml", &text).0), parsed, "{:?}", text);
         }
     }
 }
