@@ -10,6 +10,8 @@ use crate::attempt::{Ends, Outage};
 use crate::clock;
 use crate::item::Key;
 
+/// A short pause can be over before it is recorded. An end that is further past than this is wrong.
+const LATE: Duration = Duration::from_secs(5);
 const FIRST_BACK_OFF: Duration = Duration::from_secs(60);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(30 * 60);
 
@@ -51,7 +53,7 @@ impl WorkerState {
         let held = self.pause_at(now).map(|pause| pause.until);
         let until = match outage.ends {
             Ends::ByPerson => None,
-            Ends::At(until) if until > now => Some(until),
+            Ends::At(until) if clock::later(until, LATE) > now => Some(until),
             // Attempts that ran side by side met one outage, not several.
             _ if held.is_some() => return None,
             _ => {

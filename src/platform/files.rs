@@ -47,6 +47,18 @@ pub fn exchange(_one: &Path, _other: &Path) -> io::Result<bool> {
     Ok(false)
 }
 
+/// Renames `from`, unless `to` exists or this system cannot promise that. Returns whether it did.
+#[cfg(any(target_os = "linux", target_os = "macos"))]
+pub fn rename_if_free(from: &Path, to: &Path) -> bool {
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
+    renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE).is_ok()
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
+pub fn rename_if_free(_from: &Path, _to: &Path) -> bool {
+    false
+}
+
 /// Asks for a read lease, which Linux refuses while the file has a writer. `file` must be open for reading only.
 #[cfg(target_os = "linux")]
 pub fn writers(file: &File) -> Writers {

@@ -11,6 +11,7 @@ use super::lock::{self, Lock};
 use crate::error::Result;
 use crate::history::{Attempt, History, TaskId};
 use crate::item::Key;
+use crate::platform::files;
 
 pub struct Claim {
     lock: Lock,
@@ -39,6 +40,7 @@ impl Claim {
     /// `None` if another process holds it.
     pub fn take(state: &Path, key: &Key, task: &str) -> Result<Option<Self>> {
         let name = name(key, task);
+        files::rename_if_free(&state.join("claims").join(spare()), &state.join(&name));
         Ok(Lock::try_take(state, &name)?.map(|lock| Self { lock, path: state.join(name) }))
     }
 
@@ -49,8 +51,16 @@ impl Claim {
     }
 
     pub fn release(self) {
-        let _ = fs::remove_file(&self.path);
+        if self.lock.file().set_len(0).and_then(|()| fs::rename(&self.path, self.path.with_file_name(spare()))).is_err()
+        {
+            let _ = fs::remove_file(&self.path);
+        }
     }
+}
+
+/// Where a released file waits for this process's next claim. Making and deleting a file costs ext4 far more.
+fn spare() -> String {
+    format!("spare-{}", std::process::id() % 256)
 }
 
 /// What the worker on this task last showed.

@@ -18,7 +18,7 @@ use crate::project::Project;
 
 const INDEX: &str = "index.json";
 /// Raise this whenever [`History`] or the way events fold into it changes.
-const INDEX_FORMAT: u32 = 5;
+const INDEX_FORMAT: u32 = 6;
 /// Unindexed bytes that make a new index worth its writing.
 const INDEX_AFTER: u64 = 128 * 1024;
 

@@ -116,7 +116,9 @@ impl Sources {
         for (path, stamp) in found {
             match stamp {
                 Some(_) => due.push((path, stamp)),
-                None => changed |= self.designs.remove(&path).is_some_and(|file| file.text.is_some() || file.unreadable),
+                None => {
+                    changed |= self.designs.remove(&path).is_some_and(|file| file.text.is_some() || file.unreadable)
+                }
             }
         }
         let known = |path: &str| if path == project.config.inbox { Some(&self.inbox) } else { self.designs.get(path) };
@@ -126,7 +128,8 @@ impl Sources {
         let read = side_by_side(&due, |(path, _)| File::read(project, path, known(path)));
         for ((path, stamp), new) in due.into_iter().zip(read) {
             let is_inbox = path == project.config.inbox;
-            let mut file = if is_inbox { std::mem::take(&mut self.inbox) } else { self.designs.remove(&path).unwrap_or_default() };
+            let mut file =
+                if is_inbox { std::mem::take(&mut self.inbox) } else { self.designs.remove(&path).unwrap_or_default() };
             changed |= new.is_some_and(|new| self.replace(&mut file, new, project, &path, now));
             file.stamp = stamp;
             if is_inbox {

@@ -1,6 +1,7 @@
 //! The call of the worker itself, of any kind, and the judging of how it ended.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -192,9 +193,12 @@ impl Underway<'_> {
 
     pub fn scratch_file(&self, name: &str, content: &str) -> Result<PathBuf> {
         let path = self.post.scratch.path().join(name);
-        // Truncating a file makes ext4 flush it.
-        let _ = fs::remove_file(&path);
-        fs::write(&path, content).doing("write", &path)?;
+        // Written over, since ext4 is slow to make a new file, and flushes one that was emptied.
+        if !fs::symlink_metadata(&path).is_ok_and(|old| old.is_file() && !old.permissions().readonly()) {
+            let _ = fs::remove_file(&path);
+        }
+        let mut file = File::options().write(true).create(true).truncate(false).open(&path).doing("write", &path)?;
+        file.write_all(content.as_bytes()).and_then(|()| file.set_len(content.len() as u64)).doing("write", &path)?;
         Ok(path)
     }
 

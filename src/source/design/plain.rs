@@ -22,7 +22,9 @@ pub fn read(yaml: &str) -> Option<Plain> {
         Some((line, value)) => (line, words(value)?.into()),
     };
     let mut data = Map::from_iter([(ACTION.to_owned(), action)]);
-    for (key, (_, value)) in [("title", title), ("status", status)].into_iter().filter_map(|(k, found)| Some((k, found?))) {
+    for (key, (_, value)) in
+        [("title", title), ("status", status)].into_iter().filter_map(|(k, found)| Some((k, found?)))
+    {
         data.insert(key.to_owned(), words(value)?.into());
     }
     Some(Plain::Queued(data, line))
