@@ -40,6 +40,23 @@ impl Project {
         Self::at(config::find_root(&start))
     }
 
+    /// As [`Self::find`], but with the defaults if the configuration is broken: a runner may be alive all the same.
+    pub fn find_anyway(start: &Path) -> Result<Self> {
+        match Self::find(start) {
+            Err(Error::Config(problem)) => {
+                tracing::warn!("{problem}");
+                let root = config::find_root(&start.canonicalize().doing("open the folder", start)?);
+                Ok(Self {
+                    config: Config::default(),
+                    recipes: Arc::new(Book::load(&root)),
+                    root,
+                    zone: TimeZone::system(),
+                })
+            }
+            found => found,
+        }
+    }
+
     pub fn at(root: PathBuf) -> Result<Self> {
         Ok(Self { config: Config::load(&root)?, recipes: Arc::new(Book::load(&root)), root, zone: TimeZone::system() })
     }

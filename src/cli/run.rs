@@ -14,6 +14,7 @@ use crate::project::{Overrides, Project};
 use crate::report::status::Status;
 use crate::runner::{self, Options, detach};
 use crate::snapshot::Snapshot;
+use crate::worker::program;
 use crate::{limits, terminal};
 
 #[derive(clap::Args)]
@@ -49,36 +50,40 @@ pub struct Args {
 }
 
 impl Args {
-    fn options(&self) -> Result<Options> {
+    fn options(&self, context: &Context) -> Result<Options> {
         if self.jobs.is_some_and(|jobs| jobs > limits::CONCURRENCY) {
             return Err(Error::Usage(format!("-j takes a number from 1 to the limit of {}", limits::CONCURRENCY)));
         }
-        let overrides =
-            Overrides { concurrency: self.jobs, worker: self.worker.clone(), command: self.command.clone() };
+        let (mut command, root) = (self.command.clone(), context.project()?.root);
+        // A path on the command line is from where it was typed, while workers start from the root.
+        if let Some(here) = context.directory.canonicalize().ok().filter(|here| *here != root) {
+            command.iter_mut().take(1).for_each(|name| *name = program::anchored(name, &[&here]));
+        }
+        let overrides = Overrides { concurrency: self.jobs, worker: self.worker.clone(), command };
         Ok(Options { until: self.until, overrides, ..Options::default() })
     }
 
     /// The same arguments, for the detached runner.
-    fn again(&self, ids: &[String]) -> Vec<OsString> {
+    fn again(&self, ids: &[String], command: &[String]) -> Vec<OsString> {
         let flags = [
             self.jobs.map(|jobs| format!("--jobs={jobs}")),
             self.worker.as_ref().map(|worker| format!("--worker={worker}")),
             self.until.map(|until| format!("--until={until}")),
         ];
-        let command = std::iter::once("--".to_owned()).chain(self.command.iter().cloned());
+        let command = std::iter::once("--".to_owned()).chain(command.iter().cloned());
         flags.into_iter().flatten().chain(ids.iter().cloned()).chain(command).map(OsString::from).collect()
     }
 }
 
 pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
-    let options = args.shared.options()?;
+    let options = args.shared.options(context)?;
     let project = context.project()?.for_running(&options.overrides)?;
     let only = if args.ids.is_empty() { None } else { Some(chosen(&project, &args.ids)?) };
     launch(context, project, &args.shared, &args.ids, Options { only, resume: !args.keep_pauses, ..options })
 }
 
 pub fn watch(context: &Context, args: &Args) -> Result<Exit> {
-    let options = Options { watch: true, ..args.options()? };
+    let options = Options { watch: true, ..args.options(context)? };
     launch(context, context.project()?.for_running(&options.overrides)?, args, &[], options)
 }
 
@@ -106,7 +111,11 @@ fn launch(context: &Context, project: Project, args: &Args, ids: &[String], opti
         return Err(Error::Usage(format!("{range}; 0 needs a [cluster] table in fbatch.toml")));
     }
     if args.detach {
-        let pid = detach::start(&project, if options.watch { "watch" } else { "run" }, &args.again(ids))?;
+        let pid = detach::start(
+            &project,
+            if options.watch { "watch" } else { "run" },
+            &args.again(ids, &options.overrides.command),
+        )?;
         let words = || format!("Running as process {pid}, writing to {}. `fbatch stop` ends it.", detach::log());
         context.output.report(&json!({"pid": pid, "log": detach::log()}), words);
         return Ok(Exit::Well);

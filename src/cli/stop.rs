@@ -7,6 +7,7 @@ use serde_json::json;
 use super::{Context, Exit};
 use crate::error::Result;
 use crate::history::Event;
+use crate::project::Project;
 use crate::store::ledger::Ledger;
 use crate::store::presence;
 use crate::{steer, text};
@@ -22,7 +23,7 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let project = context.project()?;
+    let project = Project::find_anyway(&context.directory)?;
     let (state, asked) = (project.state(), presence::live(&project.state()).len());
     let mut running = Ledger::peek(&project)?.running().count();
     #[cfg(feature = "cluster")]

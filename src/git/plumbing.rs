@@ -106,7 +106,7 @@ impl Repo {
         Ok(is_id(id) && self.read_ref(&format!("{id}^{{commit}}"))?.is_some())
     }
 
-    pub(super) fn contains(&self, tip: &str, ancestor: &str) -> Result<bool> {
+    pub fn contains(&self, tip: &str, ancestor: &str) -> Result<bool> {
         Ok(tip == ancestor || self.git(["merge-base", "--is-ancestor", ancestor, tip]).answer()?.is_some())
     }
 

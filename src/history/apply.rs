@@ -20,7 +20,7 @@ impl History {
             self.commits.owed = Some(end);
         }
         match &record.event {
-            Event::Imported { keys } => self.import(keys),
+            Event::Imported { keys, ids } => self.import(keys, ids),
             Event::RunOpened { run, ends } => self.open_new_run(run, at, *ends),
             Event::RunClosed => self.previous.iter_mut().for_each(|run| run.closed = true),
             Event::Queued { item, note, lessons } => {
@@ -125,10 +125,13 @@ impl History {
         self.run.iter_mut().for_each(|run| run.last_work = run.last_work.max(at));
     }
 
-    fn import(&mut self, keys: &[Key]) {
+    fn import(&mut self, keys: &[Key], ids: &BTreeMap<Key, String>) {
         for key in keys.iter().filter(|key| !self.newest.contains_key(key)) {
-            let past = Past { state: State::Completed, round: 1, offset: 0, id: None, slug: "".into() };
-            self.past.entry(key.clone()).or_insert(past);
+            let id = ids.get(key).map(|id| id.as_str().into());
+            let past = Past { state: State::Completed, round: 1, offset: 0, id, slug: "".into() };
+            if self.past.get(key).is_none() {
+                self.past.insert(key.clone(), past);
+            }
         }
     }
 

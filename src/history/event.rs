@@ -1,5 +1,6 @@
 //! The lines of the ledger. They are stored for good: add variants and defaulted fields, and change nothing else.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -22,6 +23,9 @@ pub enum Event {
     /// Items that `completed.md` held when the ledger was made.
     Imported {
         keys: Vec<Key>,
+        /// The `id` option of those that have one.
+        #[serde(default, skip_serializing_if = "is_default")]
+        ids: BTreeMap<Key, String>,
     },
     RunOpened {
         run: String,

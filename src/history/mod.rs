@@ -6,6 +6,7 @@
 mod apply;
 mod event;
 mod job;
+mod past;
 mod workers;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -17,6 +18,7 @@ pub use self::event::{Edit, Event, Record};
 #[cfg(feature = "cluster")]
 pub use self::job::Remote;
 pub use self::job::{Attempt, Decision, Filing, Job, Outcome, Place, Start, StopCause, TaskId, TaskState};
+pub use self::past::Past;
 pub use self::workers::{Pause, WorkerState};
 use crate::item::{Key, State};
 
@@ -40,7 +42,7 @@ pub struct History {
     active: BTreeSet<u64>,
     /// Finished and not filed.
     unfiled: BTreeSet<u64>,
-    past: HashMap<Key, Past>,
+    past: past::Pasts,
     /// The round of each item that was retried under another key.
     moved: HashMap<Key, u32>,
 }
@@ -82,18 +84,6 @@ pub struct Commits {
     pub edits: Vec<(u64, Edit)>,
 }
 
-/// The newest job of an item, once it is no longer held whole.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Past {
-    pub state: State,
-    pub round: u32,
-    /// Its [`Job::offset`]; 0 if it is known only from the archive.
-    pub offset: u64,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub id: Option<Box<str>>,
-    pub slug: Box<str>,
-}
-
 impl History {
     /// The newest job of an item, if it is held whole.
     pub fn job(&self, key: &Key) -> Option<&Job> {
@@ -128,7 +118,7 @@ impl History {
         self.newest.get(&job.item.key) == Some(&job.offset)
     }
 
-    pub fn past(&self, key: &Key) -> Option<&Past> {
+    pub fn past(&self, key: &Key) -> Option<Past> {
         self.past.get(key)
     }
 

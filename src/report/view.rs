@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::attempt::{Question, Verdict};
 use crate::clock;
-use crate::history::{Attempt, History, Job, Outcome, Run};
+use crate::history::{Attempt, History, Job, Outcome, Run, TaskState};
 use crate::item::{Item, Key, State};
 use crate::schedule::{Hold, Situation, Standing, conclude};
 
@@ -134,7 +134,13 @@ impl<'a> View<'a> {
             Place::Finished(_) | Place::Uncollected(_) | Place::Running => {
                 return row.outcome().map(|outcome| outcome.cause.clone()).filter(|cause| !cause.is_empty());
             }
-            Place::Held(hold) => hold.describe(now, self.situation.project),
+            Place::Held(hold) => {
+                let is_done = |job: &Job, task: &str| matches!(job.task_state(task), TaskState::Done(_));
+                let done = row.job.map_or(0, |job| job.tasks.keys().filter(|task| is_done(job, task)).count());
+                let so_far =
+                    if done > 0 { format!("with {} done, ", crate::text::count(done, "task")) } else { String::new() };
+                so_far + &hold.describe(now, self.situation.project)
+            }
             Place::Ready => match last().map(|ending| &ending.verdict) {
                 Some(Verdict::Stopped) => "you stopped it; that attempt does not count, and it will run again",
                 Some(Verdict::Lost) => "it was interrupted, as by a power cut, and will run again",

@@ -151,10 +151,9 @@ impl Announcer {
         let job = record.event.keys().first().and_then(|key| history.job(key));
         match (&record.event, job) {
             (Event::Started { task, start, .. }, Some(job)) => {
-                let number = job
-                    .tasks
-                    .get(task)
-                    .map_or(1, |task| task.attempts.iter().filter(|one| one.started <= record.at).count());
+                let number = job.tasks.get(task).map_or(1, |task| {
+                    task.attempts.iter().filter(|one| one.started < record.at && one.counts()).count() + 1
+                });
                 let again = if number > 1 { format!(", attempt {number}") } else { String::new() };
                 let on = start.remote.as_ref().map(|remote| format!(" on {}", remote.machine)).unwrap_or_default();
                 info!("started    {}{} with {}{on}{again}", named(&job.item), part(task), start.worker);

@@ -3,7 +3,7 @@
 use crate::attempt::{Session, Verdict};
 use crate::clock::Period;
 use crate::config::{self, Kind, Worker, Workspace};
-use crate::history::{Attempt, Decision, Job};
+use crate::history::{Attempt, Decision, History, Job};
 use crate::project::STATE_FOLDER;
 use crate::recipe::brief::Brief;
 use crate::recipe::prompt::{self, Setting};
@@ -46,7 +46,7 @@ pub fn assignment(
                 Workspace::Worktree if !in_git || part.is_synthesis => Site::Out,
                 Workspace::Worktree => worktree(situation, &brief),
             };
-            match summons(&brief, (name, &worker), attempts, &site)? {
+            match summons(situation.history, &brief, (name, &worker), attempts, &site)? {
                 Ok(summons) => (site, Duty::Call(Box::new(summons))),
                 Err(fault) => (Site::Root, Duty::Refuse(fault)),
             }
@@ -113,6 +113,7 @@ fn worktree(situation: Situation, brief: &Brief) -> Site {
 
 /// The inner error is a fault of the recipe.
 fn summons(
+    history: &History,
     brief: &Brief,
     (name, worker): (&str, &Worker),
     attempts: &[Attempt],
@@ -124,7 +125,11 @@ fn summons(
     let design = design.as_deref().map(|text| text.trim_start_matches('\u{feff}'));
     let inherited = brief.part.heir_of.as_ref().and_then(|task| job.tasks.get(task));
     let sequel = prompt::sequel(job, inherited.map_or(&[], |task| &task.attempts), attempts);
-    let (words, demands) = (brief.item_text(design), brief.demands());
+    let (words, mut demands) = (brief.item_text(design), brief.demands());
+    if let Some(files) = &mut demands.files {
+        // Another item's change that awaits its commit is not the person's either.
+        files.edited.extend(history.commits.edits.iter().map(|(_, edit)| edit.clone()));
+    }
     let slash = brief.slash_prompt(&words, &sequel);
     let task = match brief.task(words) {
         Ok(task) => task,

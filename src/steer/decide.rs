@@ -25,18 +25,41 @@ pub fn decide(records: &mut Records, key: &Key, round: u32, branch: &Branch, acc
     let (project, title) = (&*records.project, job(records, key, round)?.item.title.clone());
     let repo =
         records.repo()?.ok_or_else(|| Error::Refused("the project is no longer in a git repository".to_owned()))?;
-    let decision = if accept {
-        let _turn = Lock::wait(&project.state(), COMMIT_LOCK)?;
-        let merged = repo.merge(branch, &merge::message(&title), None);
-        merge::decision(merged.unwrap_or_else(|error| Merged::Stopped(error.to_string())))
-    } else {
-        Decision::Rejected {
+    let history = records.ledger.history();
+    let holds = |tip: &str, work: &Branch| repo.contains(tip, &work.tip).unwrap_or(false);
+    let in_target = |work: &Branch| {
+        holds(&branch.target.as_ref().map_or("HEAD".to_owned(), |name| format!("refs/heads/{name}")), work)
+    };
+    // A branch that started from other items' work brings that work along.
+    let follows = !job(records, key, round)?.item.options.after.is_empty();
+    let others = history.jobs().filter(|other| follows && other.item.key != *key);
+    let others = others.flat_map(|other| other.branches().into_iter().map(move |work| (other, work)));
+    let carried: Vec<_> = others.filter(|(_, work)| holds(&branch.tip, work) && !in_target(work)).collect();
+    let rejected = carried.iter().find(|(other, work)| matches!(other.decision(work), Some(Decision::Rejected { .. })));
+    let decision = match rejected {
+        Some((other, _)) if accept => Decision::Stopped {
+            reason: format!(
+                "it holds the work of “{}”, which was rejected; reject it too, and `fbatch retry {key}` does it without",
+                other.item.title
+            ),
+        },
+        _ if accept || in_target(branch) => {
+            let _turn = Lock::wait(&project.state(), COMMIT_LOCK)?;
+            let merged = repo.merge(branch, &merge::message(&title), None);
+            merge::decision(merged.unwrap_or_else(|error| Merged::Stopped(error.to_string())))
+        }
+        _ => Decision::Rejected {
             kept_as: repo.reject(branch)?,
             until: clock::later(Timestamp::now(), project.config.disk.keep.0),
-        }
+        },
     };
-    let words = format!("“{title}” was {}", facts::decided(branch, &decision, project));
-    let done = !matches!(decision, Decision::Stopped { .. });
+    let mut words = format!("“{title}” was {}", facts::decided(branch, &decision, project));
+    if matches!(decision, Decision::Merged { .. }) && !carried.is_empty() {
+        let titles = carried.iter().map(|(other, _)| format!("“{}”", other.item.title));
+        words += &format!(", with the work that it came after: {}", text::some_of(titles, 5));
+    }
+    // A branch that is merged already cannot be rejected.
+    let done = matches!((&decision, accept), (Decision::Merged { .. }, true) | (Decision::Rejected { .. }, false));
     let decided = Event::Decided { key: key.clone(), round, branch: branch.name.clone(), decision };
     Ok((receipt(records, vec![decided], words)?, done))
 }

@@ -9,7 +9,7 @@ use super::rewrite::{Missing, Rewriter};
 use crate::crash;
 use crate::error::{Doing, Result};
 use crate::item::Key;
-use crate::source::encoding;
+use crate::source::{encoding, options};
 
 const MARKER: &str = "<!-- fbatch: filed ";
 
@@ -27,11 +27,20 @@ pub fn last_line(key: &Key) -> String {
     format!("{MARKER}{key} -->\n")
 }
 
-/// The items in an archive.
-pub fn keys(path: &Path) -> Vec<Key> {
+/// The items in an archive, each with its `id` option.
+pub fn filed(path: &Path) -> Vec<(Key, Option<String>)> {
     let bytes = fs::read(path).unwrap_or_default();
     let text = encoding::decode(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), |decoded| decoded.text.into());
-    text.lines().filter_map(|line| Key::parse(line.strip_prefix(MARKER)?.strip_suffix(" -->")?)).collect()
+    let (mut filed, mut id, mut in_options) = (Vec::new(), None, false);
+    for line in text.lines().filter(|line| !line.trim().is_empty()) {
+        if let Some(key) = line.strip_prefix(MARKER).and_then(|rest| Key::parse(rest.strip_suffix(" -->")?)) {
+            filed.push((key, id.take()));
+        }
+        let option = options::line(line).filter(|_| in_options);
+        id = option.filter(|(name, _)| *name == "id").map(|(_, value)| value.to_owned()).or(id);
+        in_options = option.is_some() || line.starts_with("*Processed: ");
+    }
+    filed
 }
 
 pub fn append(root: &Path, relative: &str, entries: &[Entry], rewriter: &Rewriter) -> Result<()> {

@@ -167,8 +167,10 @@ impl Ledger {
 }
 
 fn imports(project: &Project) -> Vec<Event> {
-    let keys = archive::keys(&project.path(&project.completed()));
-    if keys.is_empty() { Vec::new() } else { vec![Event::Imported { keys }] }
+    let filed = archive::filed(&project.path(&project.completed()));
+    let ids = filed.iter().filter_map(|(key, id)| Some((key.clone(), id.clone()?))).collect();
+    let keys: Vec<_> = filed.into_iter().map(|(key, _)| key).collect();
+    if keys.is_empty() { Vec::new() } else { vec![Event::Imported { keys, ids }] }
 }
 
 /// `history` as if `events` had been recorded.

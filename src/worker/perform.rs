@@ -210,12 +210,19 @@ impl<'a> Underway<'a> {
     fn open_worktree(&mut self) -> Result<Option<Worktree>, Verdict> {
         let Site::Worktree { branch, after, inputs } = &self.assignment.site else { return Ok(None) };
         self.witness.activity("making its worktree");
-        let worktree = self.repo()?.open_worktree(&WorktreeSpec {
+        let repo = self.repo()?;
+        let opened = repo.open_worktree(&WorktreeSpec {
             path: Site::worktree_path(&self.post.state, branch),
             branch: branch.clone(),
             after: after.clone(),
             inputs: inputs.clone(),
             copy: self.assignment.worker.copy.clone(),
+        });
+        // With nothing of the item's involved yet, the next item would meet the same fault.
+        let general = |error: &Error| !error.is_disk() && after.is_empty() && !repo.branch_exists(branch);
+        let worktree = opened.map_err(|error| match general(&error) {
+            true => unfit(format!("the branch {branch} cannot be made: {error}")),
+            false => error.into(),
         })?;
         if worktree.needs_setup {
             self.set_up(&worktree.dir)?;

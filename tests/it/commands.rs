@@ -107,3 +107,31 @@ fn the_demo_really_runs_and_commits() {
     assert_eq!(s.git(&["-C", "demo", "status", "--porcelain"]), "");
     assert!(s.fbatch(&["demo", "demo"], 2).stderr.contains("not empty"));
 }
+
+#[test]
+fn stop_works_while_the_configuration_is_broken() {
+    let s = Scenario::new();
+    let mut watch = s.worker("").spawn(&["watch"]);
+    until("watch to start", || watch.stderr().contains(" queued"));
+    s.write("fbatch.toml", "bogus").fbatch(&["stop"], 0);
+    assert_eq!(watch.wait().status, Some(0));
+}
+
+#[test]
+fn a_command_on_the_command_line_is_found_from_where_it_was_typed() {
+    let s = Scenario::new();
+    s.worker("").inbox("- One\n");
+    std::os::unix::fs::symlink(s.program("greet", "echo hello"), s.root.join("ideas/greet")).unwrap();
+    s.fbatch(&["-C", "ideas", "run", "--", "./greet"], 0);
+    assert_eq!(s.run_file("one/output.md"), "hello\n");
+}
+
+#[test]
+fn after_knows_a_completed_id_when_the_state_is_deleted() {
+    let s = Scenario::new();
+    s.worker("").inbox("- Build\n  - priority: 1\n  - id: base\n\n  Text.\n  id: prose\n").fbatch(&["run"], 0);
+    std::fs::remove_dir_all(s.root.join(".fbatch")).unwrap();
+    s.fbatch(&["add", "Other", "--after", "prose"], 2);
+    s.inbox("- Ship\n  after: base\n").fbatch(&["run"], 0);
+    assert_eq!(s.started(), ["Build", "Ship"]);
+}

@@ -162,3 +162,10 @@ fn an_agent_is_told_its_files_and_skills() {
     }
     assert_eq!(committed(&s, "a"), "edited\n");
 }
+
+#[test]
+fn one_items_uncommitted_changes_are_not_taken_for_the_persons() {
+    let s = project("a", ALL, "", "");
+    s.inbox("# First\neach: t/*\n\n# Second\neach: t/*\nafter: first\n").fbatch(&["run"], 0);
+    assert_eq!((committed(&s, "a").as_str(), s.git(&["status", "--porcelain"]).as_str()), ("edited\nedited\n", ""));
+}

@@ -93,3 +93,29 @@ fn a_check_that_is_not_installed_is_found_out_before_the_worker_is_paid() {
     s.inbox(headings(&["Map"])).fbatch(&["run"], 3);
     assert_eq!((s.starts().len(), s.failed().len()), (0, 0));
 }
+
+#[test]
+fn rejected_work_is_not_merged_with_an_item_that_came_after_it() {
+    let s = isolated(r#"touch "$FBATCH_TITLE""#, "", "");
+    s.inbox("# Base\n\n# Top\nafter: base\n").fbatch(&["run"], 0);
+    s.fbatch(&["reject", "base"], 0);
+    has(&s.fbatch(&["accept", "top"], 1).stderr, "it holds the work of “Base”, which was rejected");
+    assert!(!s.root.join("Base").exists() && !s.root.join("Top").exists());
+}
+
+#[test]
+fn work_that_was_merged_with_a_later_item_is_not_called_rejected() {
+    let s = isolated(r#"touch "$FBATCH_TITLE""#, "", "");
+    s.inbox("# Base\n\n# Top\nafter: base\n").fbatch(&["run"], 0);
+    has(&s.fbatch(&["accept", "top"], 0).stdout, "with the work that it came after: “Base”");
+    has(&s.fbatch(&["reject", "base"], 1).stderr, "already merged into `main`");
+    assert!(!s.summary().contains("- [ ] Accept"));
+}
+
+#[test]
+fn a_repository_that_can_have_no_branch_pauses_the_worker_and_fails_no_item() {
+    let s = isolated("", "", "");
+    s.git(&["branch", "fbatch"]);
+    has(&s.inbox(headings(&["One", "Two"])).fbatch(&["run"], 3).stderr, "the branch fbatch/one cannot be made");
+    assert!(s.failed().is_empty());
+}

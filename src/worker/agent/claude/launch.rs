@@ -86,7 +86,7 @@ fn allowed(call: &Call) -> Vec<String> {
     let subcommands = BUILD_COMMANDS.iter().flat_map(|(tool, verbs)| verbs.iter().map(move |v| format!("{tool} {v}")));
     let check = Some(crate::text::command(&call.worker.check)).filter(|check| !check.is_empty());
     let commands = subcommands.chain(BUILD_PROGRAMS.iter().map(|&program| program.to_owned())).chain(check);
-    let others = ["Bash(./*)", "WebFetch", "WebSearch"].map(str::to_owned);
+    let others = ["Bash(./*)", "Skill", "WebFetch", "WebSearch"].map(str::to_owned);
     commands.map(|command| format!("Bash({command} *)")).chain(others).collect()
 }
 
