@@ -231,7 +231,9 @@ fn a_coordinator_that_crashes_at_any_step_neither_loses_nor_repeats_the_work() {
     for step in 1.. {
         s.inbox(headings(&[&format!("Step {step}")]));
         let mut crashing = s.command(env!("CARGO_BIN_EXE_fbatch"));
-        let crashed = crashing.args(["run", "-j", "0"]).env("FBATCH_CRASH_AT", step.to_string()).output().unwrap();
+        // Threads pass their points in any order, so counting alone may step over this one.
+        let point = if step == 1 { "remote attempt recorded".to_owned() } else { (step - 1).to_string() };
+        let crashed = crashing.args(["run", "-j", "0"]).env("FBATCH_CRASH_AT", point).output().unwrap();
         s.fbatch(&["run", "-j", "0"], 0);
         assert_eq!((s.completed().len(), s.started().len()), (step, step));
         assert_eq!(s.git(&["show", &format!("fbatch/step-{step}:made.txt")]), "new\n");
