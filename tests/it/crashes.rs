@@ -199,11 +199,11 @@ fn deleting_the_state_while_stopped_loses_nothing() {
     assert_eq!([s.started(), s.completed()], [["One", "Two"]; 2]);
 }
 
-/// Kills one process of this kind at each of its crash points in turn, and returns their names.
+/// Kills one process of this kind at each of its crash points in turn. The `wanted` ones must be among them.
 #[cfg(debug_assertions)]
-fn sweep(kind: &str, workspace: &str) -> std::collections::BTreeSet<String> {
+fn sweep(kind: &str, workspace: &str, wanted: &[&str]) {
     const DESIGN: &str = "---\ntitle: Plan\nnext_action: draw it # soon\n---\nWords.\n";
-    let crash = |point: usize| {
+    let crash = |point: String| {
         let mut s = Scenario::new();
         s.configure(r#"echo made > "made-$FBATCH_TITLE"; [ "$FBATCH_TITLE" != Bad ]"#, "", workspace);
         s.inbox("# Pending\n\n- Good\n- Bad\n- [x] Mine\n").write("designs/plan.md", DESIGN).commit();
@@ -228,9 +228,11 @@ fn sweep(kind: &str, workspace: &str) -> std::collections::BTreeSet<String> {
         Some(name)
     };
     let mut names = std::collections::BTreeSet::new();
-    for first in (1..).step_by(3) {
+    for first in (1_usize..).step_by(3) {
         let reached = std::thread::scope(|scope| {
-            [0, 1, 2].map(|next| scope.spawn(move || crash(first + next))).map(|crashing| crashing.join().unwrap())
+            [0, 1, 2]
+                .map(|next| scope.spawn(move || crash((first + next).to_string())))
+                .map(|crashing| crashing.join().unwrap())
         });
         // How the runner groups its writes varies, so one run without a crash does not show that the end is reached.
         // A supervisor's later attempts take the same steps as its first.
@@ -240,14 +242,16 @@ fn sweep(kind: &str, workspace: &str) -> std::collections::BTreeSet<String> {
             break;
         }
     }
-    names
+    // Threads pass their points in any order, so counting alone may step over one.
+    for name in wanted.iter().filter(|name| !names.contains(**name)) {
+        assert_eq!(crash((*name).to_owned()).as_deref(), Some(*name));
+    }
 }
 
 #[test]
 #[cfg(debug_assertions)]
 fn a_runner_may_die_at_every_durable_step() {
-    let names = sweep("runner", "");
-    for name in [
+    let wanted = [
         "ledger appended",
         "archived",
         "rewrite: staged",
@@ -255,16 +259,13 @@ fn a_runner_may_die_at_every_durable_step() {
         "git ref moved",
         "committed",
         "taken out of the source",
-    ] {
-        assert!(names.contains(name), "{name} is not among {names:?}");
-    }
+    ];
+    sweep("runner", "", &wanted);
 }
 
 #[test]
 #[cfg(debug_assertions)]
 fn a_supervisor_may_die_at_every_durable_step() {
-    let names = sweep("supervisor", "workspace = \"worktree\"");
-    for name in ["ledger appended", "attempt started", "attempt over", "git worktree registered"] {
-        assert!(names.contains(name), "{name} is not among {names:?}");
-    }
+    let wanted = ["ledger appended", "attempt started", "attempt over", "git worktree registered"];
+    sweep("supervisor", "workspace = \"worktree\"", &wanted);
 }
