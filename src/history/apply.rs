@@ -39,7 +39,10 @@ impl History {
             }
             Event::Started { key, task, start } => {
                 let Some(job) = self.job_mut(key).filter(|job| job.finish.is_none()) else { return };
-                job.tasks.entry(task.clone()).or_default().attempts.push(Attempt {
+                let attempts = &mut job.tasks.entry(task.clone()).or_default().attempts;
+                // Most tasks have one attempt, and a first push would make room for four.
+                attempts.reserve_exact(1);
+                attempts.push(Attempt {
                     started: at,
                     start: start.clone(),
                     session: None,

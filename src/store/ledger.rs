@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::journal::Journal;
 use super::{archive, claim, replace};
 use crate::attempt::Verdict;
-use crate::error::{Doing, Result};
+use crate::error::Result;
 use crate::history::{Event, History, Job, Record};
 use crate::item::Key;
 use crate::project::Project;
@@ -160,7 +160,7 @@ impl Ledger {
         self.sync()?;
         let path = self.state.join(INDEX);
         let index = Index { format: INDEX_FORMAT, ledger: self.journal.header().to_owned(), history: &self.history };
-        replace::write(&self.state, &path, &serde_json::to_vec(&index).doing("write", &path)?)?;
+        replace::stream(&self.state, &path, |file| Ok(serde_json::to_writer(file, &index)?))?;
         self.indexed = self.history.position;
         Ok(())
     }

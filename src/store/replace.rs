@@ -40,3 +40,22 @@ fn through(scratch: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
     file.persist(path)?;
     Ok(())
 }
+
+/// Replaces a file in the state folder that is too large to make in memory first.
+pub fn stream(
+    state: &Path,
+    path: &Path,
+    fill: impl FnOnce(&mut io::BufWriter<&fs::File>) -> io::Result<()>,
+) -> Result<()> {
+    let scratch = state.join(SCRATCH);
+    lock::prepare_state(state)?;
+    lock::private_folder(&scratch)?;
+    let write = || {
+        let file = tempfile::NamedTempFile::new_in(&scratch)?;
+        let mut writer = io::BufWriter::new(file.as_file());
+        fill(&mut writer)?;
+        writer.into_inner()?;
+        io::Result::Ok(file.persist(path)?)
+    };
+    write().map(drop).doing("write", path)
+}
