@@ -297,14 +297,36 @@ impl Scenario {
         all.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(has_mark).collect()
     }
 
-    /// Freezes them all and then kills them all, so that none can react to another's death.
+    /// Freezes them all and then kills them all, so that none can react to another's death. Their locks are free
+    /// when this returns.
     pub fn power_cut(&self) {
+        let mut dying = Vec::new();
         until("every process to die", || {
-            let pids = self.processes();
-            [Signal::STOP, Signal::KILL].into_iter().for_each(|signal| pids.iter().for_each(|pid| send(*pid, signal)));
-            pids.is_empty()
+            let mut pids = self.processes();
+            pids.iter().for_each(|pid| send(*pid, Signal::STOP));
+            // A child shows no environment for a moment while it starts another program.
+            pids.extend(pids.iter().flat_map(|pid| children(*pid)).collect::<Vec<_>>());
+            pids.iter().for_each(|pid| send(*pid, Signal::KILL));
+            dying.extend(pids);
+            dying.retain(|pid| holds_files(*pid));
+            dying.is_empty() && self.processes().is_empty()
         });
     }
+}
+
+fn threads(pid: i32) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten().map(|thread| thread.path())
+}
+
+fn children(pid: i32) -> Vec<i32> {
+    let lists: String = threads(pid).filter_map(|thread| fs::read_to_string(thread.join("children")).ok()).collect();
+    lists.split_whitespace().map(|child| child.parse().unwrap()).collect()
+}
+
+/// A dying process loses its environment first, and its locks only with its last thread.
+fn holds_files(pid: i32) -> bool {
+    threads(pid)
+        .any(|thread| fs::read_to_string(thread.join("status")).is_ok_and(|status| !status.contains("(zombie)")))
 }
 
 /// The programs that scripts may use.
