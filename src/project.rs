@@ -11,9 +11,11 @@ use crate::config::{self, Config, Kind, Worker};
 use crate::error::{Doing, Error, Result};
 use crate::item::Item;
 use crate::recipe::book::Book;
+use crate::store::{presence, replace};
 use crate::text;
 
 pub const STATE_FOLDER: &str = ".fbatch";
+const IN_FORCE: &str = "settings.json";
 
 #[derive(Clone, Debug)]
 pub struct Project {
@@ -36,29 +38,44 @@ pub struct Overrides {
 impl Project {
     /// The project that holds `start`.
     pub fn find(start: &Path) -> Result<Self> {
-        let start = start.canonicalize().doing("open the folder", start)?;
-        Self::at(config::find_root(&start))
+        Self::find_or(start, |_| None)
     }
 
-    /// As [`Self::find`], but with the defaults if the configuration is broken: a runner may be alive all the same.
+    /// As [`Self::find`], for looking and steering. A live runner goes on when the configuration breaks, so these do
+    /// too, with that runner's settings.
+    pub fn find_in_force(start: &Path) -> Result<Self> {
+        Self::find_or(start, |state| in_force(state).filter(|_| !presence::live(state).is_empty()))
+    }
+
+    /// As [`Self::find`], with whatever settings there are: attempts may be running with no runner alive.
     pub fn find_anyway(start: &Path) -> Result<Self> {
-        match Self::find(start) {
-            Err(Error::Config(problem)) => {
-                tracing::warn!("{problem}");
-                let root = config::find_root(&start.canonicalize().doing("open the folder", start)?);
-                Ok(Self {
-                    config: Config::default(),
-                    recipes: Arc::new(Book::load(&root)),
-                    root,
-                    zone: TimeZone::system(),
-                })
-            }
-            found => found,
-        }
+        Self::find_or(start, |state| Some(in_force(state).unwrap_or_default()))
+    }
+
+    fn find_or(start: &Path, otherwise: impl FnOnce(&Path) -> Option<Config>) -> Result<Self> {
+        let root = config::find_root(&start.canonicalize().doing("open the folder", start)?);
+        let config = Config::load(&root).or_else(|error| {
+            let Some(config) = otherwise(&root.join(STATE_FOLDER)) else { return Err(error) };
+            tracing::warn!("going on with the earlier settings: {error}");
+            Ok(config)
+        })?;
+        Ok(Self::with(root, config))
     }
 
     pub fn at(root: PathBuf) -> Result<Self> {
-        Ok(Self { config: Config::load(&root)?, recipes: Arc::new(Book::load(&root)), root, zone: TimeZone::system() })
+        Config::load(&root).map(|config| Self::with(root, config))
+    }
+
+    fn with(root: PathBuf, config: Config) -> Self {
+        Self { config, recipes: Arc::new(Book::load(&root)), root, zone: TimeZone::system() }
+    }
+
+    /// Notes a runner's settings for [`Self::find_in_force`]. Without the note, a broken file is only an error.
+    pub fn put_in_force(&self) {
+        let (state, settings) = (self.state(), serde_json::to_vec(&self.config).unwrap_or_default());
+        if let Err(error) = replace::write(&state, &state.join(IN_FORCE), &settings) {
+            tracing::debug!("{error}");
+        }
     }
 
     /// Applies `overrides`, and refuses a project that then has no worker.
@@ -145,6 +162,10 @@ impl Project {
     pub fn run_folder(&self, run: &str) -> String {
         self.beside(&format!("runs/{run}"))
     }
+}
+
+fn in_force(state: &Path) -> Option<Config> {
+    serde_json::from_slice(&std::fs::read(state.join(IN_FORCE)).ok()?).ok()
 }
 
 /// The way from the folder `from` to `path`. Both are relative to the root.

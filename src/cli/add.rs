@@ -104,7 +104,7 @@ impl Options {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let project = context.project()?;
+    let project = context.project_in_force()?;
     if args.start {
         project.clone().for_running(&Default::default())?;
     }

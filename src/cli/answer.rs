@@ -29,7 +29,7 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let snapshot = Snapshot::take(context.project()?)?;
+    let snapshot = Snapshot::take(context.project_in_force()?)?;
     let mut open = Questions::of(&snapshot.history);
     if let Some(name) = &args.id {
         open.questions = steer::questions_named(&snapshot, name)?;

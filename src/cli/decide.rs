@@ -13,7 +13,7 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: &Args, accept: bool) -> Result<Exit> {
-    let snapshot = Snapshot::take(context.project()?)?;
+    let snapshot = Snapshot::take(context.project_in_force()?)?;
     let by_branch = |job: &&Job| job.branches().iter().any(|branch| branch.name == args.id);
     let named = snapshot.history.jobs().rfind(by_branch).map(|job| job.item.key.clone());
     let key = named.clone().map_or_else(|| snapshot.resolve(&args.id), Ok)?;

@@ -25,7 +25,7 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let project = context.project()?;
+    let project = context.project_in_force()?;
     let (mut feed, mut waiter) = (Feed::new(project.state(), args.after.clone()), None);
     if let Some(name) = &args.id {
         let snapshot = Snapshot::take(project.clone())?;

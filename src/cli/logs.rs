@@ -30,7 +30,7 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let snapshot = Snapshot::take(context.project()?)?;
+    let snapshot = Snapshot::take(context.project_in_force()?)?;
     let key = snapshot.resolve(&args.id)?;
     let mut printer =
         Printer { project: &snapshot.project, json: context.output.json, done: HashMap::new(), last: None };

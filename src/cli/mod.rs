@@ -118,6 +118,11 @@ impl Context {
         Project::find(&self.directory)
     }
 
+    /// For a verb that looks or steers.
+    fn project_in_force(&self) -> Result<Project> {
+        Project::find_in_force(&self.directory)
+    }
+
     /// Runs `change` with the records' turn, and then brings the pages up to date.
     fn steer<T>(&self, project: Project, change: impl FnOnce(&mut Records) -> Result<T>) -> Result<T> {
         Records::open(Arc::new(project))?.steer(change)

@@ -21,7 +21,7 @@ fn subject(project: &Project, args: &Args) -> Result<String> {
 }
 
 pub fn pause(context: &Context, args: Args) -> Result<Exit> {
-    let project = context.project()?;
+    let project = context.project_in_force()?;
     let subject = subject(&project, &args)?;
     context.steer(project, |records| records.ledger.record(vec![Event::Paused { worker: args.worker }]))?;
     context.output.receipt(None, &format!("Paused {subject}. `fbatch resume`, or the next `fbatch run`, goes on."));

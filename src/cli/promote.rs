@@ -16,7 +16,7 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let project = context.project()?;
+    let project = context.project_in_force()?;
     if let Some(id) = &args.lesson {
         context.output.receipt(Some(id), &context.steer(project, |records| steer::promote(records, id))?);
         return Ok(Exit::Well);

@@ -16,7 +16,7 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let snapshot = Snapshot::take(context.project()?)?;
+    let snapshot = Snapshot::take(context.project_in_force()?)?;
     let key = snapshot.resolve(&args.id)?;
     let (receipt, item) = context.steer(snapshot.project, |records| steer::retry(records, &key, args.note.trim()))?;
     context.output.receipt(Some(item.id()), &receipt);

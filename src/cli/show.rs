@@ -18,7 +18,7 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let snapshot = Snapshot::take(context.project()?)?;
+    let snapshot = Snapshot::take(context.project_in_force()?)?;
     let shown = Shown::new(snapshot.detail(&snapshot.resolve(&args.id)?)?, &snapshot.project);
     context.output.report(&shown, || words(&shown.item));
     Ok(Exit::Well)

@@ -16,7 +16,7 @@ const LISTED: usize = 20;
 pub struct Args {}
 
 pub fn run(context: &Context) -> Result<Exit> {
-    let snapshot = Snapshot::take(context.project()?)?;
+    let snapshot = Snapshot::take(context.project_in_force()?)?;
     let view = snapshot.view();
     context.output.report(&Status::of(&view), || words(&view));
     Ok(Exit::Well)

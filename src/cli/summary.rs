@@ -7,11 +7,11 @@ use serde_json::json;
 
 use super::{Context, Exit};
 use crate::error::{Error, Result};
-use crate::records;
 use crate::report::summary::{self, Surroundings};
 use crate::report::{boxes, html, lessons, timeline};
 use crate::snapshot::Snapshot;
-use crate::store::replace;
+use crate::store::{document, replace};
+use crate::{limits, records};
 
 /// Print the summary as it stands now
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let snapshot = Snapshot::take(context.project()?)?;
+    let snapshot = Snapshot::take(context.project_in_force()?)?;
     let (project, markdown) = (&snapshot.project, markdown(&snapshot));
     if !args.html && !args.open {
         context.output.report(&json!({"path": project.summary(), "markdown": markdown}), || markdown.clone());
@@ -60,7 +60,7 @@ fn browse(page: &Path) -> Result<()> {
 /// Made anew from the ledger, so it is true even if no runner lived to write it.
 pub fn markdown(snapshot: &Snapshot) -> String {
     let (project, view) = (&snapshot.project, snapshot.view());
-    let saved = std::fs::read_to_string(project.path(&project.summary())).ok();
+    let saved = document::read(&project.root, &project.summary(), limits::INBOX_BYTES).ok().flatten();
     let page = match saved {
         // In a fresh clone, the file is all there is.
         Some(saved) if snapshot.history.run.is_none() => saved,

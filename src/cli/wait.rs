@@ -24,7 +24,7 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let (began, project) = (Instant::now(), context.project()?);
+    let (began, project) = (Instant::now(), context.project_in_force()?);
     let key = Snapshot::take(project.clone())?.resolve(&args.id)?;
     let mut waiter = Waiter::new(project, key);
     let waited = loop {

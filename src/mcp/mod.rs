@@ -69,7 +69,8 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + '
 impl Server {
     async fn call(&self, call: tools::Call, arguments: Value, context: &RequestContext<RoleServer>) -> Result<Value> {
         let directory = self.directory.clone();
-        let reply = blocking(move || Project::find(&directory).and_then(|project| call(project, arguments))).await?;
+        let reply =
+            blocking(move || Project::find_in_force(&directory).and_then(|project| call(project, arguments))).await?;
         match reply {
             Reply::Now(value) => Ok(value),
             Reply::AtRest { project, key, patience } => {
@@ -160,7 +161,7 @@ impl ServerHandler for Server {
         }
         let (directory, summary) = (self.directory.clone(), self.summary);
         let page = blocking(move || {
-            let snapshot = Snapshot::take(Project::find(&directory)?)?;
+            let snapshot = Snapshot::take(Project::find_in_force(&directory)?)?;
             Ok(fit::page(&summary(&snapshot), &snapshot.project.path(&snapshot.project.summary())))
         });
         let page = page.await.map_err(|error| ErrorData::internal_error(error.to_string(), None))?;

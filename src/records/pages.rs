@@ -17,7 +17,7 @@ use crate::report::status::Status;
 use crate::report::summary::{self, Surroundings};
 use crate::report::{View, keep, lessons, timeline};
 use crate::schedule::{Queue, Situation};
-use crate::store::rewrite::{self, Missing};
+use crate::store::rewrite;
 use crate::store::{document, lock, replace};
 use crate::{crash, limits};
 
@@ -128,7 +128,7 @@ impl Records {
             // An editor's own line endings are no reason to rewrite.
             Ok((!new.lines().eq(old.trim_start_matches('\u{feff}').lines())).then_some(new))
         };
-        self.pages_changed |= self.rewriter.edit(&path, limits::INBOX_BYTES, Missing::Create, &mut rewrite)?.changed;
+        self.pages_changed |= self.rewriter.edit_page(&path, limits::INBOX_BYTES, &mut rewrite)?.changed;
         crash::point("pages written");
         Ok(())
     }

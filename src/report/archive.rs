@@ -5,7 +5,7 @@ use crate::history::{Filing, Job};
 use crate::item::State;
 use crate::project::Project;
 use crate::source::inbox;
-use crate::store::archive::{self, Entry};
+use crate::store::archive::Entry;
 use crate::text;
 use crate::worker::METADATA;
 
@@ -34,7 +34,7 @@ pub fn entry(job: &Job, project: &Project) -> Option<Entry> {
         project.zone.to_datetime(finish.at).strftime("%Y-%m-%d %H:%M:%S"),
         body.unwrap_or_default(),
         without_comments(&ending),
-        archive::last_line(&item.key)
+        inbox::archive_seal(item)
     );
     Some(Entry { text, signature: link, doubtful: job.filing == Filing::Begun })
 }

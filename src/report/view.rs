@@ -149,7 +149,10 @@ impl<'a> View<'a> {
             }
             .to_owned(),
             Place::Returned => format!("it has completed before; `fbatch retry {}` runs it again", row.item.id()),
-            Place::Flawed => "one of its options has an error".to_owned(),
+            Place::Flawed => {
+                let error = self.situation.queue.error_of(row.item, self.situation.project);
+                error.map_or_else(|| "one of its options has an error".to_owned(), |error| error.message.clone())
+            }
             Place::Absent => format!("its text is not in {} at the moment", row.item.source),
             Place::CarriedOver => "carried over to the next run".to_owned(),
         })

@@ -123,6 +123,7 @@ impl Runner {
         let wakes = Wakes::new()?;
         let mut ledger = Ledger::open(&project)?;
         let (peers, crashed) = (presence::live(&state), presence::sweep(&state));
+        project.put_in_force();
         let presence = Presence::announce(&state, options.only.is_none())?;
         ledger.transact(|history| {
             let needs_person =
@@ -256,6 +257,7 @@ impl Runner {
             Ok(project) => {
                 self.announcer.reloaded(&self.project, &project, &self.options);
                 self.repo = Repo::discover(&project.root, &project.config.git).ok().flatten();
+                project.put_in_force();
                 self.project = Arc::new(project);
             }
             Err(error) => tracing::error!("the old settings stay in force: {error}"),

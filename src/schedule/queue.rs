@@ -16,7 +16,7 @@ use crate::recipe::{self, Fault, Plan};
 pub struct Queue {
     /// Those that can run, by priority and then in file order.
     pub items: Vec<Arc<Item>>,
-    /// Those with a [`Flaw`].
+    /// Those with a malformed option or a [`Flaw`].
     pub flawed: Vec<Arc<Item>>,
     pub problems: Vec<Problem>,
     /// Options that can be followed, and yet may not be what was meant.
@@ -62,7 +62,8 @@ impl Queue {
     /// Orders `items`, which are in file order, and sets aside those with flaws.
     pub fn arrange(&mut self, mut items: Vec<Arc<Item>>, project: &Project, history: &History) -> Vec<Flaw> {
         let mut flaws = Vec::new();
-        let names = Names::new(&items, history);
+        let all = (!self.flawed.is_empty()).then(|| [&items[..], &self.flawed].concat());
+        let names = Names::new(all.as_ref().unwrap_or(&items), history);
         let mut ids = HashMap::new();
         for item in &items {
             let mut flaw = |option, (message, help)| flaws.push(Flaw { item: Arc::clone(item), option, message, help });
@@ -92,7 +93,7 @@ impl Queue {
         }
         flaws.extend(self.order_dependants(&items));
         let flawed: HashSet<_> = flaws.iter().map(|flaw| &flaw.item.key).collect();
-        self.flawed = items.extract_if(.., |item| flawed.contains(&item.key)).collect();
+        self.flawed.extend(items.extract_if(.., |item| flawed.contains(&item.key)));
         items.sort_by_key(|item| (item.options.priority.is_none(), item.options.priority));
         self.items = items;
         flaws
@@ -151,9 +152,25 @@ impl Queue {
         self.items.iter().chain(&self.flawed).cloned().collect()
     }
 
+    /// The inbox first, and then by path and line.
+    pub fn sort_problems(&mut self, project: &Project) {
+        self.problems.sort_by(|a, b| place(project, &a.path, a.line).cmp(&place(project, &b.path, b.line)));
+    }
+
+    /// The first error of a flawed item.
+    pub fn error_of(&self, item: &Item, project: &Project) -> Option<&Problem> {
+        let own = place(project, &item.source, item.line);
+        let above = self.problems.partition_point(|problem| place(project, &problem.path, problem.line) < own);
+        self.problems[above..].iter().find(|problem| problem.is_error())
+    }
+
     pub fn has_errors(&self) -> bool {
         self.problems.iter().any(Problem::is_error)
     }
+}
+
+fn place<'a>(project: &Project, path: &'a str, line: usize) -> (bool, &'a str, usize) {
+    (path != project.config.inbox, path, line)
 }
 
 fn worker_fault(item: &Item, project: &Project) -> Option<(String, String)> {

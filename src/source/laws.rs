@@ -58,6 +58,7 @@ pub fn removing(text: &str, choices: u8, config: &Config) {
     let new = inbox::remove(text, &keys, config);
     let mut after = inbox::read("", &new, config);
     assert_eq!(unplaced(after.items), unplaced(kept), "{text:?} became {new:?}");
+    assert_eq!(unplaced(after.flawed), unplaced(before.flawed), "{text:?} became {new:?}");
     after.held.retain(|key| !keys.contains(key));
     assert_eq!(after.held, before.held, "{text:?} became {new:?}");
     assert!(is_within(&new, text), "{text:?} became {new:?}");

@@ -17,7 +17,9 @@ pub struct Reading {
     /// What can run, in file order. Twins appear once.
     pub items: Vec<Item>,
     pub problems: Vec<Problem>,
-    /// Entries that are there but cannot run. `problems` says why.
+    /// Those with a malformed option, and so with only the others. They cannot run, but can be named.
+    pub flawed: Vec<Item>,
+    /// Entries that can neither run nor be moved safely. `problems` says why.
     pub held: Vec<Key>,
 }
 

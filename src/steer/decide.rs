@@ -11,7 +11,6 @@ use crate::item::Key;
 use crate::records::{COMMIT_LOCK, Records};
 use crate::report::{facts, lessons};
 use crate::store::lock::Lock;
-use crate::store::rewrite::Missing;
 use crate::worker::merge;
 use crate::{clock, limits, text};
 
@@ -86,7 +85,7 @@ pub fn promote(records: &mut Records, id: &str) -> Result<String> {
         };
         Ok(old.lines().all(|line| line.trim() != rule).then(|| format!("{old}{start}{rule}{newline}")))
     };
-    records.rewriter.edit(&path, limits::DESIGN_BYTES, Missing::Create, &mut add)?;
+    records.rewriter.edit_page(&path, limits::DESIGN_BYTES, &mut add)?;
     let words = format!("Promoted to {path}: {}", text::cut(&lesson.words, 200));
     let promoted = Event::Promoted { lesson: lesson.id.clone() };
     receipt(records, vec![promoted], words)

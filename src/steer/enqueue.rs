@@ -53,6 +53,9 @@ pub fn retry(records: &mut Records, key: &Key, note: &str) -> Result<(String, Ar
     let Some(old) = old else {
         return refused(format!("only the archive knows {key}; paste it from there into the inbox, then retry"));
     };
+    if let Some(fault) = Draft::of(&old).checked().err().filter(|_| !old.is_design()) {
+        return refused(format!("“{}” must be pasted into the inbox and mended there: {fault}", old.title));
+    }
     let reported = job.iter().flat_map(|job| job.endings()).flat_map(|ending| ending.report.lessons.clone());
     let lessons: Vec<_> = job.iter().flat_map(|job| job.inherited_lessons.clone()).chain(reported).collect();
     let with_note = if note.is_empty() { String::new() } else { format!(", with the note: {note}") };
@@ -128,7 +131,7 @@ fn restore(rewriter: &Rewriter, old: &Item, action: &str) -> Result<Arc<Item>> {
     };
     rewriter.edit(path, limits::DESIGN_BYTES, Missing::Skip, &mut change)?;
     match restored {
-        Some(Design::Queued(item)) if item.key == old.key => Ok(item.into()),
+        Some(Design::Queued(item) | Design::Flawed(item)) if item.key == old.key => Ok(item.into()),
         Some(_) => refused(format!("{path} has another `next_action` now; set that to `{{}}` first, or let it run")),
         None => refused(format!("{path} is gone; put it back, then retry")),
     }

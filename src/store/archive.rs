@@ -1,30 +1,26 @@
 //! `completed.md` and `failed.md`: only ever appended to, each entry exactly once, whatever crashes.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use super::rewrite::{Missing, Rewriter};
+use super::rewrite::Rewriter;
 use crate::crash;
 use crate::error::{Doing, Result};
 use crate::item::Key;
+use crate::source::inbox::Seal;
 use crate::source::{encoding, options};
 
 const MARKER: &str = "<!-- fbatch: filed ";
 
 pub struct Entry {
-    /// Ends with [`last_line`].
+    /// Ends with its [`Seal`].
     pub text: String,
     /// Words in `text` that no other entry has.
     pub signature: String,
     /// An interrupted try may have written some or all of it.
     pub doubtful: bool,
-}
-
-/// The line that ends an item's entry.
-pub fn last_line(key: &Key) -> String {
-    format!("{MARKER}{key} -->\n")
 }
 
 /// The items in an archive, each with its `id` option.
@@ -33,8 +29,8 @@ pub fn filed(path: &Path) -> Vec<(Key, Option<String>)> {
     let text = encoding::decode(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), |decoded| decoded.text.into());
     let (mut filed, mut id, mut in_options) = (Vec::new(), None, false);
     for line in text.lines().filter(|line| !line.trim().is_empty()) {
-        if let Some(key) = line.strip_prefix(MARKER).and_then(|rest| Key::parse(rest.strip_suffix(" -->")?)) {
-            filed.push((key, id.take()));
+        if let Some(seal) = Seal::of(line) {
+            filed.push((seal.key, id.take()));
         }
         let option = options::line(line).filter(|_| in_options);
         id = option.filter(|(name, _)| *name == "id").map(|(_, value)| value.to_owned()).or(id);
@@ -52,26 +48,35 @@ pub fn append(root: &Path, relative: &str, entries: &[Entry], rewriter: &Rewrite
     fs::create_dir_all(folder).doing("create", folder)?;
     let mut file = OpenOptions::new().read(true).append(true).create(true).open(&path).doing("open", &path)?;
     let length = file.metadata().doing("read", &path)?.len();
-    let mut start = [0; 2];
-    if file.read_exact_at(&mut start, 0).is_ok() && matches!(start, [0xff, 0xfe] | [0xfe, 0xff]) {
-        // Saved as UTF-16, which plain appending would garble.
+    if !is_utf8(&file).doing("read", &path)? && encoding::decode(&fs::read(&path).doing("read", &path)?).is_ok() {
+        // Saved as UTF-16 or Windows-1252, which plain appending would garble.
         let mut add = |old: &str| Ok(Some(old.to_owned() + &addition(old, entries, true)));
-        return rewriter.edit(relative, u64::MAX, Missing::Create, &mut add).map(drop);
+        return rewriter.edit_page(relative, u64::MAX, &mut add).map(drop);
     }
     let doubtful = entries.iter().any(|entry| entry.doubtful);
-    let from = if doubtful { 0 } else { length.saturating_sub(1) };
+    let from = if doubtful { 0 } else { length.saturating_sub(2) };
     let mut old = vec![0; (length - from) as usize];
     file.read_exact_at(&mut old, from).doing("read", &path)?;
-    let new = match str::from_utf8(&old) {
-        Ok(old) => addition(old, entries, doubtful),
-        Err(_) => addition(&String::from_utf8_lossy(&old), entries, doubtful),
-    };
+    let new = addition(&String::from_utf8_lossy(&old), entries, doubtful);
     write(&mut file, length, &new).doing("append to", &path)?;
     if length == 0 {
         File::open(folder).and_then(|folder| folder.sync_all()).doing("sync", folder)?;
     }
     crash::point("archived");
     Ok(())
+}
+
+/// A piece at a time, since an archive only grows.
+fn is_utf8(file: &File) -> io::Result<bool> {
+    let mut piece = Vec::new();
+    while file.take(1 << 16).read_to_end(&mut piece)? > 0 {
+        match str::from_utf8(&piece) {
+            Ok(_) => piece.clear(),
+            Err(error) if error.error_len().is_none() => drop(piece.drain(..error.valid_up_to())),
+            Err(_) => return Ok(false),
+        }
+    }
+    Ok(true)
 }
 
 fn write(file: &mut File, length: u64, text: &str) -> io::Result<()> {
@@ -85,11 +90,15 @@ fn addition(old: &str, entries: &[Entry], search: bool) -> String {
     let closed = |rest: &str| rest.split_once(MARKER).is_some_and(|(_, line)| line.contains('\n'));
     let whole = |entry: &&Entry| search && old.rfind(&entry.signature).is_some_and(|at| closed(&old[at..]));
     let new: String = entries.iter().filter(|entry| !whole(entry)).map(|entry| entry.text.as_str()).collect();
-    let torn = (2..=new.len().min(old.len())).rev().find(|&n| new.get(..n).is_some_and(|start| old.ends_with(start)));
+    let ending = if old.rfind('\n').is_some_and(|at| old[..at].ends_with('\r')) { "\r\n" } else { "\n" };
+    let new = new.replace('\n', ending);
+    let torn = (ending.len() + 1..=new.len().min(old.len()))
+        .rev()
+        .find(|&n| new.get(..n).is_some_and(|start| old.ends_with(start)));
     match torn {
         Some(written) => new[written..].to_owned(),
         None if new.is_empty() || old.is_empty() || old.ends_with('\n') => new,
-        None => format!("\n{new}"),
+        None => format!("{ending}{new}"),
     }
 }
 
@@ -101,8 +110,8 @@ mod tests {
     fn an_append_cut_at_any_byte_is_completed_without_a_repeat() {
         let entry = |name: &str| Entry {
             text: format!(
-                "\n# {name}\n\n**Result:** [output](runs/1/{name}/)\n{}",
-                last_line(&Key::of_design(name, ""))
+                "\n# {name}\n\n**Result:** [output](runs/1/{name}/)\n{MARKER}{} -->\n",
+                Key::of_design(name, "")
             ),
             signature: format!("(runs/1/{name}/"),
             doubtful: true,

@@ -43,6 +43,7 @@ struct File {
     text: Option<String>,
     unreadable: bool,
     items: Vec<Arc<Item>>,
+    flawed: Vec<Arc<Item>>,
     present: HashMap<Key, Sighting>,
     problems: Vec<Problem>,
     review: Option<String>,
@@ -170,6 +171,7 @@ impl Sources {
         queue.seen = seen;
         for (path, file) in self.files(project) {
             items.extend(file.items.iter().cloned());
+            queue.flawed.extend(file.flawed.iter().cloned());
             queue.present.extend(file.present.iter().map(|(key, sighting)| (key.clone(), *sighting)));
             queue.problems.extend(file.problems.iter().cloned());
             queue.reviews.extend(file.review.clone().map(|title| Review { title, path: path.clone() }));
@@ -183,9 +185,7 @@ impl Sources {
             let line = source::option_line(text, &item, option);
             queue.problems.push(Problem { severity, ..Problem::error(&item.source, line, message, help).within(text) });
         }
-        queue.problems.sort_by(|a, b| {
-            (a.path != project.config.inbox, &a.path, a.line).cmp(&(b.path != project.config.inbox, &b.path, b.line))
-        });
+        queue.sort_problems(project);
         queue
     }
 
@@ -231,10 +231,11 @@ impl File {
 
     fn inbox(project: &Project, text: String) -> Self {
         let reading = inbox::read(&project.config.inbox, &text, &project.config);
-        let keys = reading.items.iter().map(|item| item.key.clone()).chain(reading.held);
+        let keys = reading.items.iter().chain(&reading.flawed).map(|item| item.key.clone()).chain(reading.held);
         Self {
             present: keys.map(|key| (key, Sighting::default())).collect(),
             items: reading.items.into_iter().map(Arc::new).collect(),
+            flawed: reading.flawed.into_iter().map(Arc::new).collect(),
             problems: reading.problems,
             text: Some(text),
             ..Self::default()
@@ -248,6 +249,10 @@ impl File {
             Design::Idle if file.problems.is_empty() => return file,
             Design::Idle => {}
             Design::Review { title, .. } => file.review = Some(title),
+            Design::Flawed(item) => {
+                file.present.insert(item.key.clone(), Sighting::default());
+                file.flawed.push(Arc::from(item));
+            }
             Design::Queued(item) => {
                 file.present.insert(item.key.clone(), Sighting::default());
                 file.items.push(Arc::from(item));

@@ -109,12 +109,39 @@ fn the_demo_really_runs_and_commits() {
 }
 
 #[test]
-fn stop_works_while_the_configuration_is_broken() {
+fn a_live_runner_can_be_seen_and_steered_while_the_configuration_is_broken() {
     let s = Scenario::new();
-    let mut watch = s.worker("").spawn(&["watch"]);
-    until("watch to start", || watch.stderr().contains(" queued"));
-    s.write("fbatch.toml", "bogus").fbatch(&["stop"], 0);
+    s.configure("hold never", "inbox = \"work/queue.md\"", "").write("work/queue.md", "- Slow\n");
+    let mut watch = s.spawn(&["watch"]);
+    until("its start", || s.starts().len() == 1);
+    let status = s.write("fbatch.toml", "bogus").fbatch(&["status"], 0);
+    assert!(status.stdout.contains("1 running") && status.stderr.contains("fbatch.toml:1"), "{status:?}");
+    for verb in ["list", "run", "resume"] {
+        s.fbatch(&[verb], 2);
+    }
+    s.fbatch(&["cancel", "slow"], 0);
+    assert!(s.read("work/failed.md").contains("# Slow") && s.read("work/queue.md").is_empty());
+    s.fbatch(&["stop"], 0);
     assert_eq!(watch.wait().status, Some(0));
+    s.fbatch(&["status"], 2);
+}
+
+#[test]
+fn an_item_with_a_malformed_option_can_be_named_and_holds_up_what_follows_it() {
+    let s = Scenario::new();
+    s.worker("").inbox("- Old build\n  id: build\n").fbatch(&["run"], 0);
+    s.write("designs/map.yaml", "next_action: {type: batch_execute, id: map, attempts: lots}\n");
+    s.inbox("- Build\n  timeout: soon\n  id: build\n\n  Words.\n- Ship\n  after: build\n").fbatch(&["run"], 1);
+    assert_eq!(s.started(), ["Old build"]);
+    for (name, cause) in [("build", "`timeout` cannot be `soon`"), ("map", "`attempts` cannot be `lots`")] {
+        let shown = s.json(&["show", name]);
+        assert!(shown["state"] == "blocked" && shown["reason"].as_str().unwrap().contains(cause), "{shown}");
+        assert!(s.fbatch(&["run", name], 1).stderr.contains(cause));
+        s.fbatch(&["cancel", name], 0);
+    }
+    assert_eq!([s.pending(), s.read("designs/map.yaml")], ["- Ship\n  after: build\n", "next_action: {}\n"]);
+    assert!(s.read("ideas/failed.md").contains("timeout: soon\nid: build\n\nWords.\n"));
+    assert!(s.fbatch(&["retry", "build"], 1).stderr.contains("`timeout` cannot be `soon`"));
 }
 
 #[test]

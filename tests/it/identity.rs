@@ -123,6 +123,26 @@ fn a_failed_entry_pasted_back_runs_again_without_its_archive_lines() {
 }
 
 #[test]
+fn a_completed_entry_pasted_into_any_section_runs_only_if_it_is_changed_or_retried() {
+    let s = Scenario::new();
+    s.worker("").inbox("## Monday\n\n- [ ] Sweep\n  the pier\n").fbatch(&["run"], 0);
+    let entry = s.read("ideas/completed.md");
+    assert!(s.inbox(&entry).fbatch(&["run"], 0).stderr.contains("has completed before"));
+    assert_eq!((s.started().len(), s.pending().trim()), (1, ""));
+
+    std::fs::remove_dir_all(s.root.join(".fbatch")).unwrap();
+    s.inbox(format!("# Pending\n\n## Tuesday\n{}", entry.replace("# Sweep", "### Sweep"))).fbatch(&["run"], 3);
+    s.fbatch(&["retry", "sweep"], 0);
+    s.fbatch(&["run"], 0);
+    assert_eq!((s.started().len(), s.pending().contains("Sweep")), (2, false));
+
+    s.inbox(s.read("ideas/completed.md") + &entry.replace("the pier", "the deck")).fbatch(&["run"], 0);
+    assert_eq!((s.started().len(), s.input(2).as_str()), (3, "Sweep\n\nthe deck\n"));
+    let swallowed = s.inbox(entry + "\n- [ ] Paint\n").fbatch(&["list"], 0).stderr;
+    assert!(swallowed.contains("move that entry below the list"), "{swallowed}");
+}
+
+#[test]
 fn an_added_entry_that_vanishes_gets_a_retry_box() {
     // The old buffer may well hold another entry of the same title.
     for buffer in ["", "# Call back\n\nthe bank\n"] {

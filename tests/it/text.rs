@@ -150,6 +150,26 @@ fn files_are_read_and_kept_as_they_were_saved() {
 }
 
 #[test]
+fn a_page_keeps_the_encoding_that_it_was_saved_in_while_that_can_hold_it() {
+    let s = Scenario::outside_git();
+    let archive = || fs::read(s.root.join("ideas/completed.md")).unwrap();
+    let latin = |bytes: Vec<u8>| bytes.into_iter().map(char::from).collect::<String>();
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    s.worker("").write("ideas/completed.md", utf16("\u{feff}# Été\n")).inbox("- Thé\n").fbatch(&["run"], 0);
+    assert!(archive().starts_with(&utf16("\u{feff}# Été\n\n# Thé\n")) && archive().ends_with(&utf16(" -->\n")));
+
+    s.write("ideas/completed.md", b"# \xC9t\xE9\r\n").inbox("- Café\n").fbatch(&["run"], 0);
+    assert!(latin(archive()).starts_with("# Été\r\n\r\n# Café\r\n"), "{:?}", latin(archive()));
+
+    s.write("ideas/summary.md", b"R\xE9sum\xE9\n").inbox("- 地図\n").fbatch(&["run"], 0);
+    assert_eq!(s.completed(), ["Café", "地図"]);
+    assert!(s.summary().contains("地図") && s.summary().contains("Résumé"), "{}", s.summary());
+
+    s.inbox("- Last\n").fbatch(&["run"], 0);
+    assert!(!s.read("ideas/completed.md").replace("\r\n", "").contains('\n') && s.completed().len() == 3);
+}
+
+#[test]
 fn scratch_copies_are_ignored_and_quoted_tasks_are_reported() {
     let s = Scenario::new();
     let copies = [

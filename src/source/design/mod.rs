@@ -24,10 +24,15 @@ const CLOSED: [&str; 3] = ["supported", "rejected", "inconclusive"];
 pub enum Design {
     Idle,
     Queued(Box<Item>),
-    Review { title: String, line: usize },
+    /// It would be queued but for a malformed option, and has only the others.
+    Flawed(Box<Item>),
+    Review {
+        title: String,
+        line: usize,
+    },
 }
 
-/// A design with an error is idle.
+/// A design with any other error than a malformed option is idle.
 pub fn read(path: &str, text: &str) -> (Design, Vec<Problem>) {
     let mut problems = Vec::new();
     let design = if text.contains(ACTION) { look(path, text, &mut problems) } else { Ok(Design::Idle) };
@@ -137,7 +142,10 @@ fn decide(file: &File<'_>, problems: &mut Vec<Problem>) -> Result<Design, Proble
     match Request::of(action) {
         Request::Nothing | Request::Notes => Ok(Design::Idle),
         Request::Review => Ok(Design::Review { title: file.title(), line: file.line_of(ACTION) + 1 }),
-        Request::Run(instruction) => Ok(Design::Queued(Box::new(queued(file, action, instruction, problems)?))),
+        Request::Run(instruction) => {
+            let item = Box::new(queued(file, action, instruction, problems)?);
+            Ok(if problems.iter().any(Problem::is_error) { Design::Flawed(item) } else { Design::Queued(item) })
+        }
         Request::Unknown(what) => {
             let help = "write an instruction, `{type: batch_execute}` or `{type: human_review}`";
             problems.push(file.lines.warning(path, file.line_of(ACTION), format!("{what}, so nothing runs"), help));
@@ -148,7 +156,7 @@ fn decide(file: &File<'_>, problems: &mut Vec<Problem>) -> Result<Design, Proble
 
 fn queued(file: &File<'_>, action: &Value, instruction: &str, problems: &mut Vec<Problem>) -> Result<Item, Problem> {
     let (path, line) = (file.path, file.line_of(ACTION));
-    let options = action.as_object().map(|map| read_options(file, line, map, problems)).transpose()?;
+    let options = action.as_object().map(|map| read_options(file, line, map, problems));
     if file.plain_line.is_none() {
         file.with(ACTION, &Map::new().into())?;
     }
@@ -178,12 +186,7 @@ fn is_cut_short(yaml: &str, site: &Site) -> bool {
     plain && comment.is_some_and(|comment| comment.starts_with(char::is_alphanumeric))
 }
 
-fn read_options(
-    file: &File<'_>,
-    line: usize,
-    map: &Map<String, Value>,
-    problems: &mut Vec<Problem>,
-) -> Result<Options, Problem> {
+fn read_options(file: &File<'_>, line: usize, map: &Map<String, Value>, problems: &mut Vec<Problem>) -> Options {
     let line_of = |key: &str| line + option_line(file.lines.slice(line..file.lines.len()), key).unwrap_or(0);
     let mut builder = Builder::default();
     for (name, value) in map.iter().filter(|(_, value)| !value.is_null()) {
@@ -193,11 +196,13 @@ fn read_options(
             (Some("after" | "skills"), _) if words.as_ref().is_some_and(Vec::is_empty) => {}
             (Some(key), text) => {
                 let text = text.or(words.filter(|_| matches!(key, "after" | "skills")).map(|words| words.join(", ")));
-                let text = text.ok_or_else(|| refuse(format!("`{key}` takes one value"), "write only one".into()))?;
-                builder.set(key, &text).map_err(|refusal| refuse(refusal.message, refusal.help))?;
+                problems.extend(match text {
+                    Some(text) => builder.set(key, &text).err().map(|refusal| refuse(refusal.message, refusal.help)),
+                    None => Some(refuse(format!("`{key}` takes one value"), "write only one".into())),
+                });
             }
             (None, _) if name == "instruction" && !value.is_string() => {
-                return Err(refuse("`instruction` is not text".into(), "put it in quotes".into()));
+                problems.push(refuse("`instruction` is not text".into(), "put it in quotes".into()));
             }
             (None, _) => problems.extend(options::near_miss(name).map(|key| {
                 let message = format!("`{name}` is no option, and has no effect");
@@ -205,7 +210,7 @@ fn read_options(
             })),
         }
     }
-    Ok(builder.options)
+    builder.options
 }
 
 fn scalar(value: &Value) -> Option<String> {

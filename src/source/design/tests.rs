@@ -86,7 +86,7 @@ fn each_problem_names_its_line() {
         let (design, problems) = read(path, text);
         let [problem] = &problems[..] else { panic!("{words}: {problems:?}") };
         assert!(problem.to_string().contains(words) && problem.is_error() == *is_error, "{words}: {problem}");
-        assert!(!is_error || design == Design::Idle);
+        assert!(!is_error || matches!(design, Design::Idle | Design::Flawed(_)));
     }
 }
 

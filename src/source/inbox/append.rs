@@ -46,7 +46,7 @@ impl Draft {
     }
 
     /// The draft as it would be read, if it could run.
-    fn checked(&self) -> Result<Self, String> {
+    pub fn checked(&self) -> Result<Self, String> {
         let title = self.title.trim();
         if title.is_empty() || title.contains('\n') {
             return Err("a title must be one line, and not empty".into());
@@ -76,8 +76,14 @@ pub fn append(text: &str, draft: &Draft, config: &Config) -> Result<(String, Ite
     let forms = [(false, &draft.text), (true, &draft.text), (false, &verbatim), (true, &verbatim)];
     for place in inbox.places(&draft.section, config) {
         let key = Key::of_entry(&inbox.outline.sections[place.section].title, &draft.title, &draft.text);
-        let twins = inbox.outline.entries.iter().zip(&gist).filter(|(_, (other, _))| *other == key);
-        if let Some(twin) = twins.filter_map(|(entry, _)| inbox.item("", entry, &mut Vec::new()).ok()).next() {
+        // One that was pasted from an archive has another key, and is a twin all the same.
+        let alike = inbox.outline.entries.iter().zip(&gist);
+        let mut alike = alike.filter(|(entry, (other, _))| *other == key || entry.title == draft.title);
+        let twin = alike.find_map(|(entry, _)| {
+            let item = inbox.item("", entry, &mut Vec::new()).ok();
+            item.filter(|item| item.key == key || inbox.key_in_place(entry, &item.text) == key)
+        });
+        if let Some(twin) = twin {
             return Ok((text.to_owned(), twin));
         }
         let mut doubtful = None;

@@ -3,7 +3,14 @@
 use super::content::{self, Parts};
 use super::{read, title};
 use crate::config::Config;
-use crate::item::Item;
+use crate::item::{Item, Key};
+
+/// The line that ends an item's entry.
+pub fn archive_seal(item: &Item) -> String {
+    let words = Key::of_entry("", &item.title, &item.text);
+    let words = if item.is_design() || words == item.key { String::new() } else { format!(" {words}") };
+    format!("<!-- fbatch: filed {}{words} -->\n", item.key)
+}
 
 /// The heading line, with its `# ` and without a line ending.
 pub fn archive_title(item: &Item) -> String {
@@ -30,5 +37,6 @@ fn belongs_to_archive(line: &str) -> bool {
 
 fn pastes_back(text: &str) -> bool {
     let archive = format!("# A\n\n*Processed: 2000-01-01 00:00:00*\n\n{text}\n\n**Error:** B\n\n# C\n");
-    matches!(&read("", &archive, &Config::default()).items[..], [item, _] if item.text == text)
+    let reading = read("", &archive, &Config::default());
+    matches!(&[reading.flawed, reading.items].concat()[..], [item, _] if item.text == text)
 }

@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 
+use crate::item::Key;
 use crate::source::lines::is_blank;
 use crate::source::options;
 
@@ -27,6 +28,21 @@ pub fn is_stamp(line: &str) -> bool {
     let inside = line.trim().strip_prefix(['*', '_']).and_then(|rest| rest.strip_suffix(['*', '_']));
     let time = inside.and_then(|inside| inside.strip_prefix("Processed: "));
     time.is_some_and(|time| time.len() == 19 && time.bytes().all(|b| b.is_ascii_digit() || b"-: ".contains(&b)))
+}
+
+/// What the last line of an archived entry says.
+pub struct Seal {
+    pub key: Key,
+    /// The key of the same title and text outside any section, by which they are known wherever they are pasted.
+    pub words: Key,
+}
+
+impl Seal {
+    pub fn of(line: &str) -> Option<Self> {
+        let keys = line.starts_with('<').then(|| marker(line))??.strip_prefix("filed ")?;
+        let (key, words) = keys.split_once(' ').unwrap_or((keys, keys));
+        Some(Self { key: Key::parse(key)?, words: Key::parse(words)? })
+    }
 }
 
 pub fn is_outcome(line: &str) -> bool {
@@ -76,8 +92,7 @@ pub fn written(lines: &[impl AsRef<str>]) -> (String, usize) {
 
 /// Takes out how an archived entry ended. Anywhere else, `**Error:**` is the person's own word.
 fn drop_outcome(lines: &mut Vec<&str>, stamped: bool) {
-    let is_filed = |line: &&str| line.starts_with('<') && marker(line).is_some_and(|words| words.starts_with("filed "));
-    let filed = lines.iter().rposition(is_filed).filter(|at| stamped || at + 1 == lines.len());
+    let filed = lines.iter().rposition(|line| Seal::of(line).is_some()).filter(|at| stamped || at + 1 == lines.len());
     if filed.is_none() && !stamped {
         return;
     }

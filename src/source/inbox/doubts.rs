@@ -2,7 +2,7 @@
 
 use super::Inbox;
 use super::blocks::{self, Block, Flaw, Kind};
-use super::content::{self, ENTRY, SECTION};
+use super::content::{self, ENTRY, SECTION, Seal};
 use super::outline::{Doubt, ITEM};
 use super::title::{self, Mark, Title};
 use crate::limits;
@@ -32,6 +32,15 @@ impl Inbox<'_> {
         let in_entries = self.outline.entries.iter().flat_map(|entry| entry.blocks.clone()).map(|at| (at, true));
         for (at, in_entry) in in_entries.chain(self.outline.loose.iter().map(|at| (*at, false))) {
             self.look_into(&document.blocks[at], in_entry, &mut warn);
+        }
+        for entry in &self.outline.entries {
+            let is_sealed =
+                |block: &&Block| block.kind == Kind::Comment && Seal::of(document.first_line(block)).is_some();
+            let mut below = document.blocks[entry.blocks.clone()].iter().skip_while(|block| !is_sealed(block));
+            if let Some(item) = below.find(|block| block.kind == Kind::Item) {
+                let message = "this list is read as new text of the archived entry above it, which so runs again";
+                warn(item.lines.start, message, "move that entry below the list");
+            }
         }
         for block in self.outline.loose.iter().map(|at| &document.blocks[*at]) {
             problems.extend(self.flaw(path, block).filter(Problem::is_error));

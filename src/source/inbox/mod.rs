@@ -17,9 +17,10 @@ use std::collections::HashMap;
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 
 pub use self::append::{Draft, append};
-pub use self::archive::{archive_text, archive_title};
+pub use self::archive::{archive_seal, archive_text, archive_title};
 use self::blocks::Document;
 use self::content::Parts;
+pub use self::content::Seal;
 use self::outline::{Entry, ITEM, Outline, Role};
 pub use self::remove::remove;
 pub use super::Reading;
@@ -35,7 +36,7 @@ pub fn read(path: &str, text: &str, config: &Config) -> Reading {
     if let Some(extra) = inbox.outline.entries.get(limits::ENTRIES) {
         let message = format!("the inbox has more entries than the limit of {}, so none will run", limits::ENTRIES);
         let problem = lines.error(path, extra.lines.start, message, "move some to another file");
-        return Reading { problems: vec![problem], held: inbox.keys().collect(), items: Vec::new() };
+        return Reading { problems: vec![problem], held: inbox.keys().collect(), ..Reading::default() };
     }
     let mut reading = Reading { problems: inbox.doubts(path), ..Reading::default() };
     let mut first_lines = HashMap::with_capacity(inbox.outline.entries.len());
@@ -49,9 +50,11 @@ pub fn read(path: &str, text: &str, config: &Config) -> Reading {
                     reading.problems.push(lines.warning(path, entry.lines.start, message, help));
                 }
             },
-            Err(key) => reading.held.push(key),
+            Err(Unfit::Flawed(item)) => reading.flawed.push(*item),
+            Err(Unfit::Held(key)) => reading.held.push(key),
         }
     }
+    reading.flawed.retain(|item| first_lines.insert(item.key.clone(), 0).is_none());
     reading.held.retain(|key| first_lines.insert(key.clone(), 0).is_none());
     reading.problems.sort_by_key(|problem| problem.line);
     reading
@@ -81,6 +84,12 @@ pub(super) fn option_line(text: &str, key: &str) -> Option<usize> {
     options.find(|(_, found)| *found == key).map(|(at, _)| at)
 }
 
+/// An entry that cannot run.
+enum Unfit {
+    Flawed(Box<Item>),
+    Held(Key),
+}
+
 struct Inbox<'a> {
     document: Document<'a>,
     outline: Outline,
@@ -101,8 +110,19 @@ impl<'a> Inbox<'a> {
     }
 
     fn key(&self, entry: &Entry) -> Key {
-        let text = Parts::of(&self.written(entry).0).text();
-        Key::of_entry(&self.outline.sections[entry.section].title, &entry.title, &text)
+        self.key_of(entry, &Parts::of(&self.written(entry).0).text())
+    }
+
+    /// An archive does not show sections, so an entry pasted from one keeps its key until its words are changed.
+    fn key_of(&self, entry: &Entry, text: &str) -> Key {
+        let lines = &self.document.lines.all[entry.lines.clone()];
+        let seal = lines.iter().rev().find_map(|line| Seal::of(line));
+        let seal = seal.filter(|seal| seal.words == Key::of_entry("", &entry.title, text));
+        seal.map_or_else(|| self.key_in_place(entry, text), |seal| seal.key)
+    }
+
+    fn key_in_place(&self, entry: &Entry, text: &str) -> Key {
+        Key::of_entry(&self.outline.sections[entry.section].title, &entry.title, text)
     }
 
     fn keys(&self) -> impl Iterator<Item = Key> {
@@ -117,9 +137,8 @@ impl<'a> Inbox<'a> {
             || self.document.unclosed.is_some_and(|line| line < entry.lines.end)
     }
 
-    /// The entry as an item or, if it cannot run, its key.
-    fn item(&self, path: &str, entry: &Entry, problems: &mut Vec<Problem>) -> Result<Item, Key> {
-        let (lines, before) = (&self.document.lines, problems.len());
+    fn item(&self, path: &str, entry: &Entry, problems: &mut Vec<Problem>) -> Result<Item, Unfit> {
+        let (lines, at_first) = (&self.document.lines, problems.len());
         let (written, first) = self.written(entry);
         let parts = Parts::of(&written);
         let mut builder = options::Builder::default();
@@ -130,7 +149,7 @@ impl<'a> Inbox<'a> {
             }
             line += 1;
         }
-        let text = parts.text();
+        let (text, before) = (parts.text(), problems.len());
         if entry.title.len() + text.len() > limits::ENTRY_BYTES {
             let message = format!("this entry is larger than the limit of {} bytes", limits::ENTRY_BYTES);
             problems.push(lines.error(path, entry.lines.start, message, "put the text in a file, and name that"));
@@ -140,13 +159,14 @@ impl<'a> Inbox<'a> {
         problems.extend((line < entry.lines.end).then(|| self.near_miss(path, line)).flatten());
 
         let section = self.outline.sections[entry.section].title.clone();
-        let key = Key::of_entry(&section, &entry.title, &text);
+        let key = self.key_of(entry, &text);
         if !sound {
-            return Err(key);
+            return Err(Unfit::Held(key));
         }
         let (title, body, line) = (entry.title.clone(), parts.body.into_owned(), entry.lines.start + 1);
         let (options, source) = (builder.options, path.to_owned());
-        Ok(Item { key, title, section, text, body, options, source, line, origin: Origin::Entry })
+        let item = Item { key, title, section, text, body, options, source, line, origin: Origin::Entry };
+        if before == at_first { Ok(item) } else { Err(Unfit::Flawed(Box::new(item))) }
     }
 
     /// What an edit must keep: each entry's key, and whether its place lets it run.

@@ -91,14 +91,25 @@ impl Rewriter {
 
     /// Applies `change` to the file at `path`, relative to the root. Call [`Self::recover`] some time after a change.
     pub fn edit(&self, path: &str, limit: u64, missing: Missing, change: &mut Change<'_>) -> Result<Edited> {
-        let target = Target::new(&self.journal, path, limit)?;
+        self.apply(&Target::new(&self.journal, path, limit)?, missing, change)
+    }
+
+    /// As [`Self::edit`], for a file that fbatch makes. It becomes UTF-8 if the encoding in which a person saved it
+    /// cannot hold the new text, since a refusal would hold up the night.
+    pub fn edit_page(&self, path: &str, limit: u64, change: &mut Change<'_>) -> Result<Edited> {
+        let mut target = Target::new(&self.journal, path, limit)?;
+        target.may_recode = true;
+        self.apply(&target, Missing::Create, change)
+    }
+
+    fn apply(&self, target: &Target<'_>, missing: Missing, change: &mut Change<'_>) -> Result<Edited> {
         let _lock = self.journal.lock(&target.key())?;
         match target.replace(missing, None, change)? {
             Replaced::Missing => Ok(Edited { missing: true, ..Edited::default() }),
             Replaced::Unchanged => Ok(Edited::default()),
             Replaced::Created => Ok(Edited { changed: true, ..Edited::default() }),
             Replaced::Swapped(swap) => {
-                let mut carrier = Carrier::new(&target);
+                let mut carrier = Carrier::new(target);
                 carrier.follow(*swap, Some(change))?;
                 Ok(Edited { changed: true, missing: false, conflict: carrier.conflicts.pop() })
             }

@@ -30,6 +30,7 @@ pub struct Target<'a> {
     /// With its links followed.
     real: PathBuf,
     limit: u64,
+    pub may_recode: bool,
 }
 
 pub enum Replaced {
@@ -48,7 +49,13 @@ pub struct Swap {
 impl<'a> Target<'a> {
     pub fn new(journal: &'a Journal, path: &str, limit: u64) -> Result<Self> {
         let named = journal.root.join(path);
-        Ok(Self { journal, path: path.to_owned(), real: resolve(&named, 40).doing("find", &named)?, limit })
+        Ok(Self {
+            journal,
+            path: path.to_owned(),
+            real: resolve(&named, 40).doing("find", &named)?,
+            limit,
+            may_recode: false,
+        })
     }
 
     pub fn key(&self) -> String {
@@ -148,7 +155,8 @@ impl<'a> Target<'a> {
     }
 
     fn encode(&self, encoding: Encoding, text: &str) -> Result<Vec<u8>> {
-        let bytes = encoding.encode(text).map_err(|refusal| refused(&refusal.problem(&self.path)))?;
+        let recode = |refusal| if self.may_recode { Encoding::Utf8.encode(text) } else { Err(refusal) };
+        let bytes = encoding.encode(text).or_else(recode).map_err(|refusal| refused(&refusal.problem(&self.path)))?;
         if bytes.len() as u64 > self.limit {
             let mut problem = Fault::OverLimit(self.limit).problem(&self.path);
             problem.message.insert_str(0, "with the new text, ");

@@ -142,7 +142,7 @@ fn a_bad_value_holds_its_entry() {
         each: /etc|each: ../x|budget_usd: NaN|budget_usd: -1|concurrency: 0";
     for option in bad.split('|') {
         let found = reading(&format!("# A\n{option}\n"));
-        assert!(found.items.is_empty() && found.held.len() == 1 && found.problems[0].is_error(), "{option}");
+        assert!(found.items.is_empty() && found.flawed.len() == 1 && found.problems[0].is_error(), "{option}");
     }
 }
 
