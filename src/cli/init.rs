@@ -65,6 +65,10 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         if create(&project.path(&path), &text)? { &mut written } else { &mut kept }.push(path);
     }
     let project = Project::at(project.root)?;
+    if context.directory.canonicalize().is_ok_and(|here| here != project.root) {
+        let (root, name) = (project.root.display(), config::FILE_NAME);
+        tracing::info!("this folder is part of the project in {root}; an empty {name} here would make it its own");
+    }
     let worker = project.config.default_worker();
     context.output.report(&json!({"written": written, "kept": kept, "worker": worker}), || {
         let lines = written.iter().map(|path| format!("Wrote {path}\n")).chain(kept.iter().map(|path| format!("Kept {path} as it was\n")));

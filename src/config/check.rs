@@ -116,8 +116,9 @@ fn globs(patterns: &[String], keys: &[&str]) -> Checked {
 }
 
 fn known(config: &Config, name: Option<&str>, keys: &[&str]) -> Checked {
+    filled(name, keys)?;
     let Some(name) = name else { return Ok(()) };
-    let help = match text::nearest(name, config.workers.keys().map(String::as_str)) {
+    let help = match text::nearest(&name.to_lowercase(), config.workers.keys().map(String::as_str)) {
         Some(near) => format!("did you mean \"{near}\"?"),
         None => format!("add a [workers.{name}] table"),
     };

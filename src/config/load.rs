@@ -128,6 +128,9 @@ fn syntax(message: &str, line: &str) -> (String, String) {
     if ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|marker| line.starts_with(marker)) {
         return ("this is a git conflict marker".into(), "keep one side and delete the markers".into());
     }
+    if line.starts_with("```") {
+        return ("this is a markdown fence".into(), "delete it, and the one that closes it".into());
+    }
     let help = match bare.split_once('=') {
         _ if line.contains('\r') => "save the file with LF or CRLF line endings".into(),
         _ if message.contains("duplicate") => "keep only one of the two".into(),

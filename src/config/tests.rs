@@ -28,6 +28,7 @@ fn text_that_is_not_toml() {
         ("attempts = 1\nattempts = 2\n", 2, "only one"),
         ("inbox = \"a\\x\"\n", 1, "double each backslash"),
         ("budget_usd = $5\n", 1, "plain number"),
+        ("```toml\nattempts = 1\n```\n", 1, "markdown fence"),
         ("<<<<<<< HEAD\n", 1, "conflict marker"),
         ("designs = [\"a\",\n\n", 1, "key = [\"a\", \"b\"]"),
     ]);
@@ -60,6 +61,8 @@ fn keys_and_values_that_do_not_exist() {
 fn settings_that_cannot_work() {
     assert_refused(&[
         ("\nworker = \"mien\"\n[workers.mine]\nkind = \"shell\"\n", 2, "did you mean \"mine\"?"),
+        ("worker = \"MINE\"\n[workers.mine]\nkind = \"shell\"\n", 1, "did you mean \"mine\"?"),
+        ("worker = \"\"\n", 1, "is empty"),
         ("\n[workers.a]\n", 2, "`command` is needed"),
         ("[workers.a]\nkind = \"shell\"\nfallback = \"b\"\n", 3, "not a worker"),
         (

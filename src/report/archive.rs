@@ -1,6 +1,6 @@
 //! A finished job's entry in `completed.md` or `failed.md`.
 
-use super::page::{Page, without_comments};
+use super::page::{Page, gist, without_comments};
 use crate::history::{Filing, Job};
 use crate::item::State;
 use crate::project::Project;
@@ -19,7 +19,7 @@ pub fn entry(job: &Job, project: &Project) -> Option<Entry> {
     let design = item.is_design().then(|| format!(" · from {}", page.link(&item.source, &item.source)));
     let design = design.unwrap_or_default();
     let ending = if outcome.state == State::Completed {
-        let words = text::prose(&text::cut(&text::line(&outcome.words), 300));
+        let words = gist(&outcome.words, 300);
         let facts: String = outcome.facts.iter().map(|fact| format!(" · {}", text::prose(fact))).collect();
         format!("**Result:** {link}{design}{facts}{}{words}\n", if words.is_empty() { "" } else { " · " })
     } else {

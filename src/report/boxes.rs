@@ -105,6 +105,8 @@ pub fn resume(worker: &str, pause: &Pause) -> Offer {
 pub struct Mark<'a> {
     pub id: &'a str,
     pub ticked: bool,
+    /// What stands in the box, if that is neither a tick, a blank nor a dash.
+    odd: Option<&'a str>,
     /// The box's line, and any lines typed directly under it.
     pub lines: Vec<&'a str>,
     /// Its words without the box and the marker.
@@ -138,8 +140,11 @@ impl<'a> Mark<'a> {
         let (id, after) = rest.split_once("-->")?;
         let item = before.trim_start().strip_prefix(['-', '*', '+'])?.trim_start();
         let (state, label) = item.strip_prefix('[')?.split_once(']')?;
-        let ticked = matches!(state.trim(), "x" | "X" | "✓" | "✔");
-        Some(Self { id: id.trim(), ticked, lines: vec![line], words: format!("{label} {after}") })
+        // An emoji keyboard adds a variation selector, and a Cyrillic or a full-width one has its own x.
+        let state = state.trim().trim_end_matches('\u{fe0f}');
+        let ticked = state.parse().is_ok_and(|sign: char| "xX✓✔✅☑хХｘＸ".contains(sign));
+        let odd = Some(state).filter(|state| !ticked && !matches!(*state, "" | "-"));
+        Some(Self { id: id.trim(), ticked, odd, lines: vec![line], words: format!("{label} {after}") })
     }
 
     /// What the person added to `label`, before it, in it or after it.
@@ -216,9 +221,17 @@ pub struct Ticks {
 pub fn ticks(page: &str, history: &History) -> Ticks {
     let offers = std::cell::LazyCell::new(|| Offers::new(history));
     let (mut groups, mut order) = (BTreeMap::<usize, Vec<(Offer, String)>>::new(), HashMap::new());
+    let mut ticks = Ticks::default();
     for piece in pieces(page) {
-        let Piece::Mark(mark @ Mark { ticked: true, .. }) = piece else { continue };
+        let Piece::Mark(mark @ (Mark { ticked: true, .. } | Mark { odd: Some(_), .. })) = piece else { continue };
         let Some(offer) = offers.get(mark.id) else { continue };
+        if let Some(odd) = mark.odd {
+            let odd = without_comments(&text::code(&text::cut(odd, 40)));
+            ticks
+                .doubts
+                .push(format!("The box of “{}” holds {odd}. Nothing was done; only `x` ticks it.", offer.label));
+            continue;
+        }
         let next = order.len();
         let group = groups.entry(*order.entry(offer.group.clone()).or_insert(next)).or_default();
         if group.iter().all(|(known, _)| known.id != offer.id) {
@@ -226,7 +239,6 @@ pub fn ticks(page: &str, history: &History) -> Ticks {
             group.push((offer, typed));
         }
     }
-    let mut ticks = Ticks::default();
     for group in groups.into_values() {
         match &group[..] {
             [(Offer { action: Action::Answer { option: None, .. }, .. }, typed)] if typed.is_empty() => {

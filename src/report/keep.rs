@@ -20,7 +20,15 @@ fn fingerprint(line: &str) -> u64 {
     let step = |hash: Option<u64>, c| {
         Some((hash.unwrap_or(0xcbf2_9ce4_8422_2325) ^ u64::from(c)).wrapping_mul(0x100_0000_01b3))
     };
-    line.chars().filter(|c| c.is_alphanumeric() || !c.is_ascii()).fold(None, step).unwrap_or(0)
+    let words = line.chars().filter(|c| c.is_alphanumeric() || !c.is_ascii()).fold(None, step);
+    // `???` says something, and no formatter writes it.
+    words.or_else(|| line.chars().filter(|c| "?!+".contains(*c)).fold(None, step)).unwrap_or(0)
+}
+
+/// As [`fingerprint`], but a typed `yes` or `Failed` does not pass for a quotation or a heading with those words.
+fn remembered(line: &str) -> u64 {
+    let kind = line.trim_start_matches(['\u{feff}', ' ']).chars().next().filter(|c| matches!(c, '>' | '#'));
+    fingerprint(line) ^ kind.map_or(0, u64::from)
 }
 
 /// A page in its parts.
@@ -67,7 +75,7 @@ impl<'a> Parts<'a> {
 
 /// The lines to remember as fbatch's own before `fresh` is written.
 pub fn fingerprints(fresh: &str) -> Vec<u64> {
-    fresh.lines().map(fingerprint).chain([fingerprint(&Parts::of(fresh).true_seal())]).collect()
+    fresh.lines().map(remembered).chain([fingerprint(&Parts::of(fresh).true_seal())]).collect()
 }
 
 /// Whether `old` has been edited and comes from elsewhere, so that the person's lines cannot be told from fbatch's.
@@ -84,8 +92,16 @@ pub fn merge(old: &str, fresh: &str, written: &HashSet<u64>, history: &History) 
     let mut note = |line: &str| notes += &format!("{}{line}", if notes.is_empty() { "" } else { "\n" });
     let known = parts.is_known(written);
     if known && !parts.is_intact() {
-        let is_persons = |line: &&&str| fingerprint(line) != 0 && !written.contains(&fingerprint(line));
-        parts.body.iter().filter(is_persons).for_each(|line| note(line));
+        let mut item = None;
+        for line in parts.body.iter().filter(|line| fingerprint(line) != 0) {
+            if !written.contains(&remembered(line)) {
+                // Moved away from its item, "this is wrong" would say nothing.
+                item.take().into_iter().for_each(|title| note(&format!("Under “{title}”:")));
+                note(line);
+            } else if line.starts_with('#') {
+                item = line.strip_prefix("### ").map(str::trim_end);
+            }
+        }
     }
     let mut marks: HashMap<&str, Vec<&str>> = HashMap::new();
     parts.marks.iter().for_each(|mark| marks.entry(mark.id).or_default().extend(&mark.lines));

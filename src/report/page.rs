@@ -69,9 +69,9 @@ impl<'a> Page<'a> {
 
     /// A worker's own words, which are always set off as a quotation.
     pub fn quote(&mut self, words: &str, lines: usize) {
-        let words = text::plain(&text::cut(words.trim(), 1200));
-        let kept = words.lines().filter(|line| !line.trim().is_empty()).take(lines);
-        self.block(&kept.map(|line| format!("> {}", text::prose(line))).collect::<Vec<_>>().join("  \n"));
+        let words = unmarked(&text::cut(words.trim(), 1200));
+        let kept: Vec<_> = words.lines().take(lines).map(|line| format!("> {}", text::prose(line))).collect();
+        self.block(&(kept.join("  \n") + if words.lines().nth(lines).is_some() { " …" } else { "" }));
     }
 
     /// Must be followed by another box or a gap: lines directly under a box are read as typed by the person.
@@ -119,7 +119,40 @@ pub fn without_comments(markdown: &str) -> String {
     markdown.replace("<!--", "<! --")
 }
 
+/// A worker's words without blank lines, fences, heading marks and bold, which agents favour and escaping would show.
+fn unmarked(words: &str) -> String {
+    let unbolded = |line: &str| {
+        let parts: Vec<_> = line.split("**").collect();
+        // In `a**2 + b**2` and `**/*.md`, the stars are the words.
+        let is_bold = |pair: &[&str]| {
+            let opens = pair[1].starts_with(|c: char| c.is_alphanumeric() || c == '`');
+            opens && !pair[0].ends_with(|c: char| c.is_alphanumeric() || c == '`') && !pair[1].ends_with([' ', '('])
+        };
+        if parts.len() % 2 == 1 && parts.chunks_exact(2).all(is_bold) { parts.concat() } else { line.to_owned() }
+    };
+    let words = text::plain(words);
+    let is_fence = |line: &str| line.starts_with("```") && !line.contains(' ');
+    let lines = words.lines().map(str::trim).filter(|line| !line.is_empty() && !is_fence(line));
+    lines.map(|line| unbolded(line.trim_start_matches('#').strip_prefix(' ').unwrap_or(line)) + "\n").collect()
+}
+
+/// A worker's words on one line of at most `most` characters. Markdown.
+pub fn gist(words: &str, most: usize) -> String {
+    text::prose(&text::cut(&text::line(&unmarked(words)), most))
+}
+
 /// An item's title for a heading or a list.
 pub fn title(item: &Item) -> String {
     text::prose(&text::cut(&item.title, 160))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_agents_markup_is_left_out_and_other_signs_stay() {
+        let words = "## Summary\n\n- **Changed** `a.rs`, **twice**\n```sh\nmake\n```\n";
+        assert_eq!(super::unmarked(words), "Summary\n- Changed `a.rs`, twice\nmake\n");
+        let signs = "a**2 + b**2\nsrc/**/*.rs docs/**\n#12 is mended\nf(**a) g(**b)\n`**a` or `**b`\n";
+        assert_eq!(super::unmarked(signs), signs);
+    }
 }

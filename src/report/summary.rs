@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use super::lessons::Lesson;
-use super::page::{Page, title};
+use super::page::{Page, gist, title};
 use super::view::{Row, View};
 use super::{boxes, facts, needs, night};
 use crate::history::{Attempt, Job, Run};
@@ -161,7 +161,7 @@ fn completed(page: &mut Page, view: &View) {
         } else {
             page.line(&format!("- **{}** · {}", title(&job.item), page.facts(job, outcome)));
             if !words.trim().is_empty() {
-                page.line(&format!("  > {}", text::prose(&text::cut(&text::line(words), 200))));
+                page.line(&format!("  > {}", gist(words, 200)));
             }
         }
     }

@@ -53,9 +53,6 @@ pub fn retry(records: &mut Records, key: &Key, note: &str) -> Result<(String, Ar
     let Some(old) = old else {
         return refused(format!("only the archive knows {key}; paste it from there into the inbox, then retry"));
     };
-    if let Some(fault) = Draft::of(&old).checked().err().filter(|_| !old.is_design()) {
-        return refused(format!("“{}” must be pasted into the inbox and mended there: {fault}", old.title));
-    }
     let reported = job.iter().flat_map(|job| job.endings()).flat_map(|ending| ending.report.lessons.clone());
     let lessons: Vec<_> = job.iter().flat_map(|job| job.inherited_lessons.clone()).chain(reported).collect();
     let with_note = if note.is_empty() { String::new() } else { format!(", with the note: {note}") };
@@ -64,6 +61,9 @@ pub fn retry(records: &mut Records, key: &Key, note: &str) -> Result<(String, Ar
     enqueue(records, |project, rewriter, history| {
         if history.final_state(key).is_none() {
             return refused(format!("“{}” has not finished, so there is nothing to retry", old.title));
+        }
+        if let Some(fault) = Draft::of(&old).checked().err().filter(|_| !old.is_design()) {
+            return refused(format!("“{}” must be pasted into the inbox and mended there: {fault}", old.title));
         }
         let item = match &old.origin {
             _ if awaits_archive(history, key) => None,

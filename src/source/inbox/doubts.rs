@@ -1,5 +1,7 @@
 //! Nothing that looks like work is passed over in silence: each doubtful reading names its line and its mend.
 
+use std::ops::Range;
+
 use super::Inbox;
 use super::blocks::{self, Block, Flaw, Kind};
 use super::content::{self, ENTRY, SECTION, Seal};
@@ -105,6 +107,26 @@ impl Inbox<'_> {
         let (key, _) = options::pair(self.document.lines.all.get(line)?)?;
         let help = format!("write `{}:`", options::near_miss(key).filter(|_| options::known(key).is_none())?);
         Some(self.document.lines.warning(path, line, format!("`{key}` is no option; it is read as text"), help))
+    }
+
+    /// A warning for the first line of an entry's text that would be a sound option if it stood under the title.
+    pub(super) fn stray_option(&self, path: &str, text: Range<usize>) -> Option<Problem> {
+        let (lines, mut open) = (&self.document.lines, None);
+        let is_option = |at: &usize| {
+            let (line, outside) = (lines.all[*at].trim(), open.is_none());
+            open = match open {
+                Some(fence) => Some(fence).filter(|fence| !line.starts_with(*fence)),
+                None => blocks::fence(line),
+            };
+            // Prose has capitals and spaces: `After: the build, rest` sets nothing.
+            let option = options::line(line).filter(|(key, _)| outside && line.contains(key));
+            option.is_some_and(|(key, value)| {
+                !value.replace(", ", ",").contains(' ') && options::Builder::default().set(key, value).is_ok()
+            })
+        };
+        let at = text.into_iter().find(is_option)?;
+        let help = "move it up to the title, with no blank line between options; in a fence it is plainly text";
+        Some(lines.warning(path, at, "this is read as text, not as an option", help))
     }
 }
 

@@ -157,6 +157,7 @@ impl<'a> Inbox<'a> {
         problems.extend(self.document.blocks[entry.blocks.clone()].iter().find_map(|block| self.flaw(path, block)));
         let sound = problems.len() == before && !self.is_entangled(entry);
         problems.extend((line < entry.lines.end).then(|| self.near_miss(path, line)).flatten());
+        problems.extend(self.stray_option(path, line..entry.lines.end));
 
         let section = self.outline.sections[entry.section].title.clone();
         let key = self.key_of(entry, &text);

@@ -33,6 +33,17 @@ fn notes_and_unticked_words_outlast_rewrites() {
 }
 
 #[test]
+fn a_note_names_its_item_and_is_kept_however_like_the_page_it_is() {
+    let s = Scenario::new();
+    s.worker("echo yes").inbox(headings(&["Map"])).fbatch(&["run"], 0);
+    s.write("ideas/summary.md", s.summary().replace("### Map\n", "### Map\n\nyes\n???\nCompleted\n"));
+    for title in ["One", "Two"] {
+        s.inbox(headings(&[title])).fbatch(&["run"], 0);
+        assert!(section(&s, "Your notes").starts_with("Under “Map”:\nyes\n???\nCompleted\n\n<!--"), "{}", s.summary());
+    }
+}
+
+#[test]
 fn words_beside_a_box_that_takes_none_become_a_note() {
     let s = Scenario::new();
     s.configure("echo made > made", "", WORKTREE).inbox(headings(&["Make"])).fbatch(&["run"], 0);

@@ -62,6 +62,15 @@ fn two_ticks_are_reported_and_not_guessed_at() {
 }
 
 #[test]
+fn a_box_with_another_sign_is_reported_unless_that_is_plainly_a_tick() {
+    let s = asking(&["Orders"]);
+    s.write("ideas/summary.md", s.summary().replace("[ ] SQLite", "[y] SQLite")).fbatch(&["run"], 3);
+    assert_has(&section(&s, "Needs you"), &["The box of “SQLite” holds `y`"]);
+    s.write("ideas/summary.md", s.summary().replace("[y] SQLite", "[✔\u{fe0f}] SQLite")).fbatch(&["run"], 0);
+    assert_has(&s.input(1), &["Answer: SQLite\n"]);
+}
+
+#[test]
 fn other_needs_both_a_tick_and_words() {
     let s = asking(&["Orders"]);
     let untouched = s.summary();

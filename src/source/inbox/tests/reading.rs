@@ -76,6 +76,8 @@ fn each_doubt_names_its_line() {
         ("#\ntext\n", &[], 0, 1, "no title"),
         ("- a\n- a\n", &["a"], 0, 2, "line 1"),
         ("# A\nid: a\npriorty: 1\n", &["A"], 0, 3, "`priorty`"),
+        ("- a\n  id: a\n\n  after: b, c\n", &["a"], 0, 4, "not as an option"),
+        ("# A\nAnd.\nAfter: lunch\nid: my own\n```\nid: 1\n```\ntimeout: 5m\n", &["A"], 0, 8, "not as an option"),
         ("- a\n<!-- fbatch: entyr -->\n", &["a"], 0, 2, "unknown marker"),
         ("＃ 地図\n", &[], 0, 1, "full-width number sign"),
         ("- a\n－ b\n", &["a"], 0, 2, "full-width bullet"),
@@ -91,7 +93,7 @@ fn each_doubt_names_its_line() {
     for (text, expected, held, line, words) in cases {
         let found = reading(text);
         assert_eq!(
-            (titles(text), found.held.len()),
+            (titles(text), found.held.len() + found.flawed.len()),
             (expected.iter().map(|t| t.to_string()).collect(), *held),
             "{text:?}"
         );
