@@ -104,7 +104,11 @@ pub fn merge(old: &str, fresh: &str, written: &HashSet<u64>, history: &History) 
         }
     }
     let mut marks: HashMap<&str, Vec<&str>> = HashMap::new();
-    parts.marks.iter().for_each(|mark| marks.entry(mark.id).or_default().extend(&mark.lines));
+    // A git conflict has each box on both of its sides.
+    let mut seen = HashSet::new();
+    for mark in parts.marks.iter().filter(|mark| seen.insert(&mark.lines)) {
+        marks.entry(mark.id).or_default().extend(&mark.lines);
+    }
     let mut page = String::with_capacity(fresh.len());
     for piece in boxes::pieces(fresh) {
         match piece {

@@ -143,6 +143,14 @@ fn a_completed_entry_pasted_into_any_section_runs_only_if_it_is_changed_or_retri
 }
 
 #[test]
+fn a_designs_entry_pasted_from_an_archive_does_not_run() {
+    let s = Scenario::new();
+    s.worker("").write("designs/map.yaml", "next_action: draw it\n").fbatch(&["run"], 0);
+    assert!(s.inbox(s.read("ideas/completed.md")).fbatch(&["run"], 1).stderr.contains("set `next_action` again"));
+    assert_eq!(s.started(), ["map"]);
+}
+
+#[test]
 fn an_added_entry_that_vanishes_gets_a_retry_box() {
     // The old buffer may well hold another entry of the same title.
     for buffer in ["", "# Call back\n\nthe bank\n"] {

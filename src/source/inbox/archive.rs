@@ -7,8 +7,11 @@ use crate::item::{Item, Key};
 
 /// The line that ends an item's entry.
 pub fn archive_seal(item: &Item) -> String {
-    let words = Key::of_entry("", &item.title, &item.text);
-    let words = if item.is_design() || words == item.key { String::new() } else { format!(" {words}") };
+    let words = match Key::of_entry("", &item.title, &item.text) {
+        _ if item.is_design() => " design".to_owned(),
+        words if words == item.key => String::new(),
+        words => format!(" {words}"),
+    };
     format!("<!-- fbatch: filed {}{words} -->\n", item.key)
 }
 

@@ -34,14 +34,16 @@ pub fn is_stamp(line: &str) -> bool {
 pub struct Seal {
     pub key: Key,
     /// The key of the same title and text outside any section, by which they are known wherever they are pasted.
-    pub words: Key,
+    /// `None` for a design.
+    pub words: Option<Key>,
 }
 
 impl Seal {
     pub fn of(line: &str) -> Option<Self> {
         let keys = line.starts_with('<').then(|| marker(line))??.strip_prefix("filed ")?;
         let (key, words) = keys.split_once(' ').unwrap_or((keys, keys));
-        Some(Self { key: Key::parse(key)?, words: Key::parse(words)? })
+        let words = if words == "design" { None } else { Some(Key::parse(words)?) };
+        Some(Self { key: Key::parse(key)?, words })
     }
 }
 

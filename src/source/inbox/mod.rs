@@ -115,10 +115,12 @@ impl<'a> Inbox<'a> {
 
     /// An archive does not show sections, so an entry pasted from one keeps its key until its words are changed.
     fn key_of(&self, entry: &Entry, text: &str) -> Key {
-        let lines = &self.document.lines.all[entry.lines.clone()];
-        let seal = lines.iter().rev().find_map(|line| Seal::of(line));
-        let seal = seal.filter(|seal| seal.words == Key::of_entry("", &entry.title, text));
+        let seal = self.seal(entry).filter(|seal| seal.words == Some(Key::of_entry("", &entry.title, text)));
         seal.map_or_else(|| self.key_in_place(entry, text), |seal| seal.key)
+    }
+
+    fn seal(&self, entry: &Entry) -> Option<Seal> {
+        self.document.lines.all[entry.lines.clone()].iter().rev().find_map(|line| Seal::of(line))
     }
 
     fn key_in_place(&self, entry: &Entry, text: &str) -> Key {
@@ -153,6 +155,10 @@ impl<'a> Inbox<'a> {
         if entry.title.len() + text.len() > limits::ENTRY_BYTES {
             let message = format!("this entry is larger than the limit of {} bytes", limits::ENTRY_BYTES);
             problems.push(lines.error(path, entry.lines.start, message, "put the text in a file, and name that"));
+        }
+        if self.seal(entry).is_some_and(|seal| seal.words.is_none()) {
+            let message = "this is a design's entry from an archive, and would run without the design";
+            problems.push(lines.error(path, entry.lines.start, message, "delete it, and set `next_action` again"));
         }
         problems.extend(self.document.blocks[entry.blocks.clone()].iter().find_map(|block| self.flaw(path, block)));
         let sound = problems.len() == before && !self.is_entangled(entry);

@@ -44,6 +44,15 @@ fn a_note_names_its_item_and_is_kept_however_like_the_page_it_is() {
 }
 
 #[test]
+fn a_git_conflict_in_the_page_doubles_no_box() {
+    let s = Scenario::new();
+    s.worker("exit 1").inbox(headings(&["Brittle"])).fbatch(&["run"], 1);
+    s.write("ideas/summary.md", format!("<<<<<<< ours\n{0}=======\n{0}>>>>>>> theirs\n", s.summary()));
+    s.fbatch(&["run"], 0);
+    assert_eq!(s.summary().matches("- [ ] Retry").count(), 1, "{}", s.summary());
+}
+
+#[test]
 fn words_beside_a_box_that_takes_none_become_a_note() {
     let s = Scenario::new();
     s.configure("echo made > made", "", WORKTREE).inbox(headings(&["Make"])).fbatch(&["run"], 0);
