@@ -50,17 +50,17 @@ pub struct Args {
 }
 
 impl Args {
-    fn options(&self, context: &Context) -> Result<Options> {
+    fn prepare(&self, context: &Context) -> Result<(Project, Options)> {
         if self.jobs.is_some_and(|jobs| jobs > limits::CONCURRENCY) {
             return Err(Error::Usage(format!("-j takes a number from 1 to the limit of {}", limits::CONCURRENCY)));
         }
-        let (mut command, root) = (self.command.clone(), context.project()?.root);
+        let (mut command, project) = (self.command.clone(), context.project()?);
         // A path on the command line is from where it was typed, while workers start from the root.
-        if let Some(here) = context.directory.canonicalize().ok().filter(|here| *here != root) {
+        if let Some(here) = context.directory.canonicalize().ok().filter(|here| *here != project.root) {
             command.iter_mut().take(1).for_each(|name| *name = program::anchored(name, &[&here]));
         }
         let overrides = Overrides { concurrency: self.jobs, worker: self.worker.clone(), command };
-        Ok(Options { until: self.until, overrides, ..Options::default() })
+        Ok((project.for_running(&overrides)?, Options { until: self.until, overrides, ..Options::default() }))
     }
 
     /// The same arguments, for the detached runner.
@@ -76,15 +76,14 @@ impl Args {
 }
 
 pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
-    let options = args.shared.options(context)?;
-    let project = context.project()?.for_running(&options.overrides)?;
+    let (project, options) = args.shared.prepare(context)?;
     let only = if args.ids.is_empty() { None } else { Some(chosen(&project, &args.ids)?) };
     launch(context, project, &args.shared, &args.ids, Options { only, resume: !args.keep_pauses, ..options })
 }
 
 pub fn watch(context: &Context, args: &Args) -> Result<Exit> {
-    let options = Options { watch: true, ..args.options(context)? };
-    launch(context, context.project()?.for_running(&options.overrides)?, args, &[], options)
+    let (project, options) = args.prepare(context)?;
+    launch(context, project, args, &[], Options { watch: true, ..options })
 }
 
 fn chosen(project: &Project, names: &[String]) -> Result<HashSet<Key>> {

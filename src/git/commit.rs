@@ -21,7 +21,6 @@ const TRIES: usize = 5;
 pub struct Commit {
     /// Files and folders, relative to the project.
     pub paths: Vec<String>,
-    pub exclude: Vec<String>,
     /// A larger file is left out, unless `paths` names it.
     pub max_file_bytes: u64,
     pub message: String,

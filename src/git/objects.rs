@@ -13,6 +13,8 @@ use crate::error::Result;
 const PACK_FROM: usize = 100;
 /// How much waits in memory before it is written.
 const HELD_BYTES: usize = 16 << 20;
+/// Packing takes memory for each object, however small.
+const HELD_OBJECTS: usize = 8192;
 const FOLDER: u32 = 0o040_000;
 
 /// A file's new mode and content, or `None` to remove it.
@@ -33,7 +35,7 @@ impl<'a> Objects<'a> {
         let id = Oid::hash_object(kind, &data)?;
         self.bytes += data.len();
         self.waiting.push((kind, data));
-        if self.bytes > HELD_BYTES {
+        if self.bytes > HELD_BYTES || self.waiting.len() >= HELD_OBJECTS {
             self.flush()?;
         }
         Ok(id)

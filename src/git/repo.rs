@@ -210,7 +210,7 @@ pub fn init_scratch(dir: &Path) -> Result<()> {
     let missing = || Error::Refused(format!("cannot make a repository in {}", dir.display()));
     let repo = Repo::discover(dir, &config::Git::default())?.ok_or_else(missing)?;
     let message = "Start the project".to_owned();
-    match repo.commit(&Commit { paths: vec![".".to_owned()], exclude: Vec::new(), max_file_bytes: u64::MAX, message }) {
+    match repo.commit(&Commit { paths: vec![".".to_owned()], max_file_bytes: u64::MAX, message }) {
         Committed::Done { .. } | Committed::Nothing { .. } => Ok(()),
         Committed::Deferred(why) | Committed::Failed(why) => Err(Error::Refused(why)),
     }

@@ -27,8 +27,7 @@ pub struct Selection {
 impl Selection {
     /// `index` gives the entries whose names start with some bytes.
     pub fn new(repo: &Repo, request: &Commit, index: impl Fn(&[u8]) -> Vec<Tracked>) -> Result<Self> {
-        let mut excluded: BTreeSet<PathBuf> =
-            request.exclude.iter().flat_map(|path| repo.resolve(path)).map(|name| as_path(&name).into()).collect();
+        let mut excluded = BTreeSet::<PathBuf>::new();
         let mut chosen = Self { files: BTreeMap::new(), tracked: BTreeSet::new(), named: Vec::new() };
         for path in &request.paths {
             for name in repo.resolve(path) {

@@ -32,8 +32,8 @@ impl History {
             Event::Opened { item, place } => {
                 let job = self.unfinished_or_new(item, offset, at);
                 job.item = Arc::clone(item);
-                job.place.get_or_insert_with(|| place.clone());
-                let offset = job.offset;
+                let (offset, branch) = (job.offset, job.place.get_or_insert_with(|| place.clone()).branch.clone());
+                self.branches.extend(branch);
                 self.active.insert(offset);
                 self.run.iter_mut().for_each(|run| run.folders.extend([place.name().to_owned()]));
             }
@@ -109,11 +109,11 @@ impl History {
     }
 
     fn job_mut(&mut self, key: &Key) -> Option<&mut Job> {
-        self.jobs.get_mut(self.newest.get(key)?)
+        self.jobs.get_mut(self.newest.get(key)?).map(Arc::make_mut)
     }
 
     fn round_mut(&mut self, key: &Key, round: u32) -> Option<&mut Job> {
-        self.jobs.values_mut().rev().find(|job| job.item.key == *key && job.round == round)
+        self.jobs.values_mut().rev().find(|job| job.item.key == *key && job.round == round).map(Arc::make_mut)
     }
 
     fn last_attempt(&mut self, key: &Key, task: &str) -> Option<&mut Attempt> {
@@ -149,7 +149,7 @@ impl History {
         }
         self.past.remove(&item.key);
         self.newest.insert(item.key.clone(), offset);
-        self.jobs.entry(offset).or_insert_with(|| Job::new(Arc::clone(item), round, offset, at))
+        Arc::make_mut(self.jobs.entry(offset).or_insert_with(|| Job::new(Arc::clone(item), round, offset, at).into()))
     }
 
     fn open_new_run(&mut self, id: &str, started: Timestamp, ends: Timestamp) {
@@ -181,6 +181,7 @@ impl History {
             }
             false
         });
+        self.branches = self.jobs().filter_map(|job| job.place.as_ref()?.branch.clone()).collect();
     }
 
     fn end_attempt(&mut self, key: &Key, task: &TaskId, ending: &Ending, at: Timestamp) {
@@ -249,7 +250,7 @@ impl History {
     fn restore(&mut self, path: &str, since: u64, at: Timestamp) {
         for job in self.jobs.values_mut().filter(|job| job.item.source == path && job.moved_at > since) {
             if job.filing == Filing::Done && self.newest.get(&job.item.key) == Some(&job.offset) {
-                job.filing = Filing::Returned;
+                Arc::make_mut(job).filing = Filing::Returned;
                 self.unfiled.insert(job.offset);
             }
         }
@@ -260,7 +261,8 @@ impl History {
     fn answer(&mut self, question: &str, answer: &str) {
         *self.answered.entry(question.to_owned()).or_default() += 1;
         let active = self.jobs.iter_mut().filter(|(offset, _)| self.active.contains(offset));
-        for attempt in active.flat_map(|(_, job)| job.tasks.values_mut()).filter_map(|task| task.attempts.last_mut()) {
+        let tasks = active.flat_map(|(_, job)| Arc::make_mut(job).tasks.values_mut());
+        for attempt in tasks.filter_map(|task| task.attempts.last_mut()) {
             if attempt.open_questions().any(|open| open.id() == question) {
                 attempt.answers.insert(question.to_owned(), answer.to_owned());
             }
@@ -297,9 +299,8 @@ impl History {
         self.commits.problem = None;
         self.commits.owed.take_if(|owed| *owed <= through);
         self.commits.edits.retain(|(position, _)| *position > through);
-        for job in self.jobs.values_mut() {
-            job.committed |= job.filing == Filing::Done && job.moved_at <= through;
-        }
+        let is_covered = |job: &Job| !job.committed && job.filing == Filing::Done && job.moved_at <= through;
+        self.jobs.values_mut().filter(|job| is_covered(job)).for_each(|job| Arc::make_mut(job).committed = true);
     }
 }
 

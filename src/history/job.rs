@@ -20,7 +20,7 @@ pub type TaskId = String;
 const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(3600);
 const FEWEST_LOSSES: u32 = 3;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub item: Arc<Item>,
     /// Counts this item's jobs from 1.
@@ -82,7 +82,7 @@ pub enum StopCause {
     Withdrawn,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finish {
     pub at: Timestamp,
     /// The run whose summary lists it.
@@ -154,12 +154,12 @@ pub enum Decision {
     },
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Task {
     pub attempts: Vec<Attempt>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {
     pub started: Timestamp,
     pub start: Start,
@@ -204,7 +204,7 @@ pub struct Remote {
     pub take: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct End {
     pub at: Timestamp,
     pub run: String,

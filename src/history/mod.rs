@@ -10,6 +10,7 @@ mod past;
 mod workers;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -35,13 +36,15 @@ pub struct History {
     /// How often each question has been answered.
     pub answered: BTreeMap<String, u32>,
     pub commits: Commits,
-    /// By [`Job::offset`].
-    jobs: BTreeMap<u64, Job>,
+    /// By [`Job::offset`]. A job may be [shared](Self::share) with another history, so it is copied on a change.
+    jobs: BTreeMap<u64, Arc<Job>>,
     newest: HashMap<Key, u64>,
     /// Opened and not finished.
     active: BTreeSet<u64>,
     /// Finished and not filed.
     unfiled: BTreeSet<u64>,
+    /// The branch names that `jobs` have set aside.
+    branches: HashSet<String>,
     past: past::Pasts,
     /// The round of each item that was retried under another key.
     moved: HashMap<Key, u32>,
@@ -87,7 +90,11 @@ pub struct Commits {
 impl History {
     /// The newest job of an item, if it is held whole.
     pub fn job(&self, key: &Key) -> Option<&Job> {
-        self.jobs.get(self.newest.get(key)?)
+        self.at(*self.newest.get(key)?)
+    }
+
+    fn at(&self, offset: u64) -> Option<&Job> {
+        self.jobs.get(&offset).map(Arc::as_ref)
     }
 
     /// The newest job of an item, unless it has finished.
@@ -97,21 +104,39 @@ impl History {
 
     /// Oldest first.
     pub fn jobs(&self) -> impl DoubleEndedIterator<Item = &Job> {
-        self.jobs.values()
+        self.jobs.values().map(Arc::as_ref)
+    }
+
+    /// The finished jobs, for another history of the same ledger to [share](Self::share).
+    pub fn finished(&self) -> Vec<Arc<Job>> {
+        self.jobs.values().filter(|job| job.finish.is_some()).cloned().collect()
+    }
+
+    /// Takes each of `jobs` in place of an equal one of its own, which saves memory and changes nothing else.
+    pub fn share(&mut self, jobs: Vec<Arc<Job>>) {
+        for job in jobs {
+            if let Some(own) = self.jobs.get_mut(&job.offset).filter(|own| !Arc::ptr_eq(own, &job) && **own == job) {
+                *own = job;
+            }
+        }
     }
 
     /// Jobs on which work has begun and not ended.
     pub fn active(&self) -> impl Iterator<Item = &Job> {
-        self.active.iter().filter_map(|offset| self.jobs.get(offset))
+        self.active.iter().filter_map(|offset| self.at(*offset))
     }
 
     /// Finished jobs that are still in their source, or not yet in an archive.
-    pub fn unfiled(&self) -> impl Iterator<Item = &Job> {
+    pub fn unfiled(&self) -> impl Iterator<Item = &Arc<Job>> {
         self.unfiled.iter().filter_map(|offset| self.jobs.get(offset))
     }
 
     pub fn running(&self) -> impl Iterator<Item = (&Job, &TaskId, &Attempt)> {
         self.active().flat_map(|job| job.running().map(move |(task, attempt)| (job, task, attempt)))
+    }
+
+    pub fn holds_branch(&self, name: &str) -> bool {
+        self.branches.contains(name)
     }
 
     pub fn is_newest(&self, job: &Job) -> bool {

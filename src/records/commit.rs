@@ -128,7 +128,7 @@ fn request(project: &Project, history: &History) -> Commit {
     };
     paths.extend(edited);
     let max_file_bytes = project.config.disk.max_artifact_mb.saturating_mul(1 << 20);
-    Commit { paths, exclude: Vec::new(), max_file_bytes, message }
+    Commit { paths, max_file_bytes, message }
 }
 
 fn message(jobs: &[&Job]) -> String {

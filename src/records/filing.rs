@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
+use std::sync::Arc;
 
 use super::Records;
 use crate::error::{Doing, Error, Result};
@@ -22,12 +23,12 @@ impl Records {
     /// Needs the [`Records::turn`]. A source that cannot be changed holds up only its own jobs, and is a trouble.
     pub fn file(&mut self) -> Result<()> {
         self.troubles.clear();
-        let mut jobs: Vec<Job> = self.ledger.history().unfiled().cloned().collect();
+        let mut jobs: Vec<Arc<Job>> = self.ledger.history().unfiled().cloned().collect();
         jobs.sort_by_key(|job| job.finish.as_ref().map(|finish| finish.at));
         if jobs.is_empty() {
             return Ok(());
         }
-        let fresh: Vec<&Job> = jobs.iter().filter(|job| job.filing != Filing::Returned).collect();
+        let fresh: Vec<_> = jobs.iter().filter(|job| job.filing != Filing::Returned).collect();
         let due: Vec<Key> =
             fresh.iter().filter(|job| job.filing == Filing::Due).map(|job| job.item.key.clone()).collect();
         if !due.is_empty() {
@@ -94,7 +95,7 @@ impl Records {
     }
 
     /// Returns the entries that are out of the inbox.
-    fn leave_inbox(&mut self, jobs: &[Job]) -> Vec<Key> {
+    fn leave_inbox(&mut self, jobs: &[Arc<Job>]) -> Vec<Key> {
         let entries = jobs.iter().filter(|job| !job.item.is_design());
         // Text that is not archived has already left. If it is back, it is the person's again.
         let (gone, leaving): (Vec<_>, Vec<_>) =

@@ -44,15 +44,19 @@ pub struct Records {
 
 impl Records {
     pub fn open(project: Arc<Project>) -> Result<Self> {
-        Ok(Self {
-            ledger: Ledger::open(&project)?,
+        Ok(Self::with(Ledger::open(&project)?, project))
+    }
+
+    pub fn with(ledger: Ledger, project: Arc<Project>) -> Self {
+        Self {
+            ledger,
             rewriter: Rewriter::new(&project.root, &project.state()),
             troubles: Vec::new(),
             ticking: false,
             written: pages::Written::default(),
             pages_changed: false,
             project,
-        })
+        }
     }
 
     /// Waits until no other process is changing the files, and catches up with what it did.

@@ -45,9 +45,7 @@ pub fn job(
     });
     let branch = repo.map(|repo| {
         // A decision is recorded by the branch's name, so a name is not used again while its job is remembered.
-        let held = |name: &str| {
-            history.jobs().any(|job| job.place.as_ref().is_some_and(|place| place.branch.as_deref() == Some(name)))
-        };
+        let held = |name: &str| history.holds_branch(name);
         let full = |name: &str| format!("fbatch/{name}");
         let ends: Vec<_> = std::iter::once(String::new()).chain(plan.branch_endings()).collect();
         full(&unique(item, |name| held(&full(name)) || ends.iter().any(|end| repo.branch_exists(&(full(name) + end)))))

@@ -35,6 +35,7 @@ use crate::git::Repo;
 use crate::history::{Attempt, Event, Job, Record};
 use crate::item::{Key, State};
 use crate::project::{Overrides, Project};
+use crate::records::Records;
 use crate::report::View;
 use crate::schedule::Situation;
 use crate::steer;
@@ -81,6 +82,7 @@ enum Phase {
 struct Runner {
     project: Arc<Project>,
     options: Options,
+    pid: u32,
     repo: Option<Repo>,
     ledger: Ledger,
     lookout: Lookout,
@@ -146,9 +148,11 @@ impl Runner {
         };
         let afar = afar::Afar::start(&project, wakes.sender())?;
         let lookout = Lookout::new(&project, patience, wakes.sender())?;
-        let publisher = Publisher::start(Arc::clone(&project), wakes.sender(), peers.is_empty())?;
+        let records = Records::with(ledger.twin(&project)?, Arc::clone(&project));
+        let publisher = Publisher::start(records, wakes.sender(), peers.is_empty())?;
         Ok(Self {
             deadline: options.until.map(|until| until.next_after(Timestamp::now(), &project.zone)),
+            pid: std::process::id(),
             pool: Pool::new(&project),
             afar,
             repo: repo.ok().flatten(),
@@ -225,7 +229,8 @@ impl Runner {
             self.dispatch(now)?;
         }
         if seen.queue {
-            self.publisher.show(Arc::clone(&self.project), Arc::clone(&self.lookout.queue));
+            let finished = self.ledger.history().finished();
+            self.publisher.show(Arc::clone(&self.project), Arc::clone(&self.lookout.queue), finished);
         } else if seen.summary || news.iter().any(|record| !matches!(record.event, Event::Committed { .. })) {
             self.publisher.nudge();
         }
@@ -266,7 +271,7 @@ impl Runner {
 
     /// Whether an attempt is this runner's to wait for and to stop: its own, or a dead runner's.
     fn owns(&self, attempt: &Attempt) -> bool {
-        attempt.start.runner == std::process::id() || !self.peers.contains(&attempt.start.runner)
+        attempt.start.runner == self.pid || !self.peers.contains(&attempt.start.runner)
     }
 
     fn enter(&mut self, phase: Phase, why: &str) -> Result<()> {

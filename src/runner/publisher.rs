@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use super::announce;
 use super::wake::{Sender, Wake};
 use crate::error::{Doing, Error, Result};
+use crate::history::Job;
 use crate::notification::{Notifier, Tidings};
 use crate::project::Project;
 use crate::records::{self, Records, Urge};
@@ -21,6 +22,8 @@ use crate::schedule::{Queue, Situation};
 use crate::steer;
 use crate::terminal::live;
 
+/// News comes in bursts, such as "queued" and then "started", and one page can tell it all.
+const GATHER: Duration = Duration::from_millis(20);
 /// It works for at most one part in this many, plus one, of the time.
 const REST_FACTOR: u32 = 8;
 const LONGEST_REST: Duration = Duration::from_secs(2);
@@ -47,8 +50,11 @@ struct Shared {
 struct Orders {
     project: Arc<Project>,
     queue: Option<Arc<Queue>>,
+    /// The runner's copies, so that a large run is in memory only once.
+    finished: Vec<Arc<Job>>,
     trouble: Option<String>,
-    due: bool,
+    /// Since when there has been something to publish.
+    due: Option<Instant>,
     /// Set by the runner, which waits until it is cleared.
     flush: bool,
     /// The last round did all that was due.
@@ -69,18 +75,20 @@ impl Shared {
 
 impl Publisher {
     /// With `alone`, nobody has been watching the summary, so its ticks are carried out before anything starts.
-    pub fn start(project: Arc<Project>, wakes: Sender, alone: bool) -> Result<Self> {
+    pub fn start(records: Records, wakes: Sender, alone: bool) -> Result<Self> {
+        let project = Arc::clone(&records.project);
         let orders = Orders {
             project: Arc::clone(&project),
             queue: None,
+            finished: Vec::new(),
             trouble: None,
-            due: false,
+            due: None,
             flush: false,
             complete: true,
             last: false,
         };
         let shared = Arc::new(Shared { orders: Mutex::new(orders), changed: Condvar::new() });
-        let mut desk = Desk::new(Records::open(Arc::clone(&project))?);
+        let mut desk = Desk::new(records);
         // What a crash left in a displaced file must be back before the sources are read.
         let mut first = desk.records.look_again().map(drop);
         if alone {
@@ -103,17 +111,21 @@ impl Publisher {
     }
 
     pub fn nudge(&self) {
-        if !std::mem::replace(&mut self.shared.orders().due, true) {
+        let mut orders = self.shared.orders();
+        if orders.due.is_none() {
+            orders.due = Some(Instant::now());
             self.shared.changed.notify_all();
         }
     }
 
-    pub fn show(&self, project: Arc<Project>, queue: Arc<Queue>) {
-        self.shared.change(|orders| (orders.project, orders.queue, orders.due) = (project, Some(queue), true));
+    pub fn show(&self, project: Arc<Project>, queue: Arc<Queue>, finished: Vec<Arc<Job>>) {
+        self.shared.change(|orders| (orders.project, orders.queue, orders.finished) = (project, Some(queue), finished));
+        self.nudge();
     }
 
     pub fn set_trouble(&self, trouble: Option<String>) {
-        self.shared.change(|orders| (orders.trouble, orders.due) = (trouble, true));
+        self.shared.change(|orders| orders.trouble = trouble);
+        self.nudge();
     }
 
     /// Waits until finished work is filed and ticks are carried out. Returns whether all that could be done.
@@ -173,7 +185,8 @@ impl Desk {
     fn serve(&mut self, shared: &Shared) -> Result<()> {
         let mut rested = Instant::now();
         loop {
-            let orders = self.next_orders(shared, rested);
+            let mut orders = self.next_orders(shared, rested);
+            self.records.ledger.share(std::mem::take(&mut orders.finished));
             let Some(queue) = &orders.queue else { continue };
             self.records.project = Arc::clone(&orders.project);
             let done = self.round(&orders, queue, &mut rested);
@@ -205,10 +218,11 @@ impl Desk {
         let mut orders = shared.orders();
         loop {
             let now = Instant::now();
-            let next = if orders.due { Some(rested) } else { self.alarm }.filter(|_| orders.queue.is_some());
+            let next = orders.due.map(|due| rested.max(due + GATHER)).or(self.alarm).filter(|_| orders.queue.is_some());
             if orders.flush || orders.last || next.is_some_and(|next| next <= now) {
-                (orders.due, self.alarm) = (false, None);
-                return orders.clone();
+                (orders.due, self.alarm) = (None, None);
+                let finished = std::mem::take(&mut orders.finished);
+                return Orders { finished, ..orders.clone() };
             }
             orders = match next {
                 Some(next) => shared.changed.wait_timeout(orders, next - now).unwrap_or_else(PoisonError::into_inner).0,

@@ -56,7 +56,7 @@ impl Tended {
 impl Runner {
     pub(super) fn tend(&mut self, now: Timestamp) -> Result<()> {
         let foreign = self.ledger.history().running().any(|(_, _, attempt)| !self.pool.has(attempt.start.holder.pid));
-        let stranger = |runner: u32| runner != std::process::id() && !self.peers.contains(&runner);
+        let stranger = |runner: u32| runner != self.pid && !self.peers.contains(&runner);
         let due = self.tended.probed.is_none_or(|probed| probed.elapsed() >= POLL / 2);
         if foreign && (due || self.ledger.history().running().any(|(_, _, attempt)| stranger(attempt.start.runner))) {
             self.peers = presence::live(&self.project.state()).iter().map(|runner| runner.pid).collect();

@@ -1,12 +1,11 @@
 //! Finding design files. Each is found once, lies inside the project, and is nobody's scratch copy.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use globset::{GlobSet, GlobSetBuilder};
 
-use super::document::Stamp;
 use super::rewrite::is_conflict_copy;
 use crate::config::{self, Config};
 use crate::error::{Error, Result};
@@ -45,11 +44,11 @@ impl Finder {
         Ok(Self { root: root.to_owned(), globs: globs.build().map_err(invalid)?, starts, records })
     }
 
-    /// The designs that exist now, sorted, relative to the root.
-    pub fn find(&self) -> Vec<(String, Stamp)> {
-        let Ok(root) = self.root.canonicalize() else { return Vec::new() };
+    /// The designs that exist now, relative to the root.
+    pub fn find(&self) -> BTreeSet<String> {
+        let Ok(root) = self.root.canonicalize() else { return BTreeSet::new() };
         // By real path, so that a link to a design does not make it run twice.
-        let mut found: BTreeMap<String, (String, Stamp)> = BTreeMap::new();
+        let mut found: HashMap<String, String> = HashMap::new();
         let mut followed = HashSet::new();
         let follow = |path: &str| {
             let real = root.join(path).canonicalize().ok()?.strip_prefix(&root).ok()?.to_str()?.to_owned();
@@ -75,16 +74,13 @@ impl Finder {
                         folders.push((path, real, depth - 1));
                     }
                 } else if self.globs.is_match(&path)
-                    && found.get(&real).is_none_or(|(known, _)| (path != real, &path) < (*known != real, known))
-                    && let Some(stamp) = Stamp::of(&root.join(&real))
+                    && found.get(&real).is_none_or(|known| (path != real, &path) < (*known != real, known))
                 {
-                    found.insert(real, (path, stamp));
+                    found.insert(real, path);
                 }
             }
         }
-        let mut found: Vec<_> = found.into_values().collect();
-        found.sort_unstable_by(|one, other| one.0.cmp(&other.0));
-        found
+        found.into_values().collect()
     }
 
     /// Whether a file of this name would be a design. Looks at no file.
@@ -177,7 +173,7 @@ mod tests {
     }
 
     fn names(finder: &Finder) -> Vec<String> {
-        finder.find().into_iter().map(|(path, _)| path).collect()
+        finder.find().into_iter().collect()
     }
 
     #[test]

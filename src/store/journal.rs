@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::fs::{File, OpenOptions, TryLockError};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -39,6 +39,8 @@ struct Header {
 pub struct Journal {
     path: PathBuf,
     file: File,
+    /// With its device. No other file can get it while this one is open.
+    inode: (u64, u64),
     /// The first line, with its newline.
     header: String,
     /// Goes up when a restoration has moved records, so that earlier positions mean nothing.
@@ -98,9 +100,11 @@ impl Journal {
     fn check(file: File, path: PathBuf) -> Result<Self> {
         let mut header = String::new();
         let _ = BufReader::new((&file).take(1024)).read_line(&mut header);
-        let shown = path.display();
+        let (shown, inode) = (path.display(), file.metadata().map(|it| (it.dev(), it.ino())).doing("read", &path)?);
         match serde_json::from_str::<Header>(&header) {
-            Ok(Header { fbatch_format: FORMAT, .. }) => Ok(Self { path, file, header, edition: 0, _tenancy: None }),
+            Ok(Header { fbatch_format: FORMAT, .. }) => {
+                Ok(Self { path, file, inode, header, edition: 0, _tenancy: None })
+            }
             Ok(Header { fbatch_format, .. }) => Err(Error::Usage(format!(
                 "{shown} has format {fbatch_format}, and this fbatch reads format {FORMAT}; install a newer fbatch"
             ))),
@@ -123,9 +127,18 @@ impl Journal {
         Ok(self.file.metadata().doing("read", &self.path)?.len())
     }
 
-    /// Whether the path still leads to this file.
+    /// Its length, if the path still leads to this file.
+    pub fn current_len(&self) -> Option<u64> {
+        let named = std::fs::metadata(&self.path).ok()?;
+        ((named.dev(), named.ino()) == self.inode).then_some(named.len())
+    }
+
     pub fn is_current(&self) -> bool {
-        lock::is_linked(&self.file, &self.path)
+        self.current_len().is_some()
+    }
+
+    pub fn is_same_file(&self, other: &Self) -> bool {
+        self.inode == other.inode
     }
 
     /// Takes the lock, on the file that the path now leads to. Call [`Self::unlock`] afterwards.

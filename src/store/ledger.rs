@@ -4,6 +4,7 @@
 //! current. An index saves reading old records again; it is only a cache, and any doubt discards it.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -18,7 +19,7 @@ use crate::project::Project;
 
 const INDEX: &str = "index.json";
 /// Raise this whenever [`History`] or the way events fold into it changes.
-const INDEX_FORMAT: u32 = 6;
+const INDEX_FORMAT: u32 = 7;
 /// Unindexed bytes that make a new index worth its writing.
 const INDEX_AFTER: u64 = 128 * 1024;
 
@@ -43,10 +44,25 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn open(project: &Project) -> Result<Self> {
+        Self::open_with(project, |journal| {
+            let history = load(journal, &project.state());
+            (history.position, history)
+        })
+    }
+
+    /// The ledger again, for another thread, without reading what this one has read.
+    pub fn twin(&self, project: &Project) -> Result<Self> {
+        Self::open_with(project, |journal| match journal.is_same_file(&self.journal) {
+            true => (self.indexed, self.history.clone()),
+            false => Default::default(),
+        })
+    }
+
+    /// `known` gives the position of the index, and a history from which to read on.
+    fn open_with(project: &Project, known: impl FnOnce(&Journal) -> (u64, History)) -> Result<Self> {
         let state = project.state();
         let journal = Journal::open(&state, || imports(project))?;
-        let history = load(&journal, &state);
-        let (indexed, edition, read_at) = (history.position, journal.edition(), Timestamp::now());
+        let ((indexed, history), edition, read_at) = (known(&journal), journal.edition(), Timestamp::now());
         let mut ledger = Self { journal, state, history, indexed, edition, read_at, news: None };
         ledger.catch_up()?;
         Ok(ledger)
@@ -97,6 +113,11 @@ impl Ledger {
         &self.history
     }
 
+    /// See [`History::share`].
+    pub fn share(&mut self, jobs: Vec<Arc<Job>>) {
+        self.history.share(jobs);
+    }
+
     /// The records that have arrived since the last call. The first call starts the collecting.
     pub fn take_news(&mut self) -> Vec<Record> {
         self.news.replace(Vec::new()).unwrap_or_default()
@@ -107,6 +128,9 @@ impl Ledger {
     }
 
     pub fn catch_up(&mut self) -> Result<()> {
+        if self.journal.edition() == self.edition && self.journal.current_len() == Some(self.history.position) {
+            return Ok(());
+        }
         self.transact(|_| Ok(Vec::new()))
     }
 
@@ -119,8 +143,8 @@ impl Ledger {
                 self.read_again()?;
             }
             self.read_on()?;
-            self.journal.append(&decide(&self.history)?)?;
-            self.read_on()
+            let events = decide(&self.history)?;
+            if events.is_empty() { Ok(()) } else { self.journal.append(&events).and_then(|()| self.read_on()) }
         })();
         self.read_at = Timestamp::now();
         self.journal.unlock();

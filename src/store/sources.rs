@@ -101,33 +101,35 @@ impl Sources {
             let next = self.designs.range(inside.clone()..).next();
             project.path(path).is_dir() || next.is_some_and(|(known, _)| known.starts_with(&inside))
         };
-        let found: Vec<(String, Option<Stamp>)> = if stale.everything || stale.paths.iter().any(holds_designs) {
-            let mut all: BTreeMap<_, _> = self.designs.keys().map(|path| (path.clone(), None)).collect();
-            all.extend(self.finder.find().into_iter().map(|(path, stamp)| (path, Some(stamp))));
-            all.into_iter().collect()
+        let mut changed = false;
+        let mut due: Vec<String> = if stale.everything || stale.paths.iter().any(holds_designs) {
+            let found = self.finder.find();
+            changed |=
+                self.designs.extract_if(.., |path, _| !found.contains(path)).filter(|(_, file)| file.matters()).count()
+                    > 0;
+            found.into_iter().collect()
         } else {
-            let designs = stale.paths.iter().filter(|path| self.finder.matches(path));
-            designs.map(|path| (path.clone(), Stamp::of(&project.path(path)))).collect()
+            stale.paths.iter().filter(|path| self.finder.matches(path)).cloned().collect()
         };
-        let (mut changed, mut due) = (false, Vec::new());
         if stale.everything || stale.inbox {
-            let path = &project.config.inbox;
-            due.push((path.clone(), Stamp::of(&project.path(path))));
-        }
-        for (path, stamp) in found {
-            match stamp {
-                Some(_) => due.push((path, stamp)),
-                None => {
-                    changed |= self.designs.remove(&path).is_some_and(|file| file.text.is_some() || file.unreadable)
-                }
-            }
+            // First, since it may take as long as thousands of designs.
+            due.insert(0, project.config.inbox.clone());
         }
         let known = |path: &str| if path == project.config.inbox { Some(&self.inbox) } else { self.designs.get(path) };
-        due.retain(|(path, stamp)| stamp.is_none() || known(path).is_none_or(|file| file.stamp != *stamp));
-        // Asked before the reading, since a write after it must not pass for what was read.
-        due.iter_mut().for_each(|(_, stamp)| *stamp = stamp.filter(|stamp| !stamp.is_racy()));
-        let read = side_by_side(&due, |(path, _)| File::read(project, path, known(path)));
-        for ((path, stamp), new) in due.into_iter().zip(read) {
+        let stamp = |path: &str| Stamp::of(&project.path(path));
+        due.retain(|path| known(path).and_then(|file| file.stamp).is_none_or(|known| Some(known) != stamp(path)));
+        let read = side_by_side(&due, |path| {
+            let stamp = stamp(path);
+            // Asked before the reading, since a write after it must not pass for what was read.
+            let trusted = stamp.filter(|stamp| !stamp.is_racy());
+            (stamp.is_some() || *path == project.config.inbox)
+                .then(|| (trusted, File::read(project, path, known(path))))
+        });
+        for (path, read) in due.into_iter().zip(read) {
+            let Some((stamp, new)) = read else {
+                changed |= self.designs.remove(&path).is_some_and(|file| file.matters());
+                continue;
+            };
             let is_inbox = path == project.config.inbox;
             let mut file =
                 if is_inbox { std::mem::take(&mut self.inbox) } else { self.designs.remove(&path).unwrap_or_default() };
@@ -215,6 +217,11 @@ fn side_by_side<T: Sync, R: Send>(inputs: &[T], work: impl Fn(&T) -> R + Sync) -
 }
 
 impl File {
+    /// Whether the queue changes if it goes.
+    fn matters(&self) -> bool {
+        self.text.is_some() || self.unreadable
+    }
+
     /// `None` if it holds the same text as `known`.
     fn read(project: &Project, path: &str, known: Option<&Self>) -> Option<Self> {
         tracing::debug!(path, "reading");

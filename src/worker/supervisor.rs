@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags};
+
 use super::child::Signals;
 use super::collect::Folder;
 use super::keepsakes::Keepsakes;
@@ -25,6 +27,8 @@ use crate::store::journal::Journal;
 
 /// The hidden verb that starts a supervisor, in the project's root.
 pub const VERB: &str = "__supervise";
+/// An end waits this long for the next start, so that one sync serves both.
+const SHARED_SYNC: Duration = Duration::from_millis(5);
 
 /// What a supervisor has for all its attempts.
 pub struct Post {
@@ -53,21 +57,34 @@ fn serve() -> Result<()> {
     let post = Post::here()?;
     // A ledger that was deleted just now is the runner's to put back, and then it asks again.
     let Some(mut journal) = Journal::join(&post.state)? else { return Ok(()) };
+    // If the ledger was deleted since the last end, this process may hold the only record of it.
+    let served = take_assignments(&post, &mut journal).and_then(|()| append(&mut journal, &[], || ()));
+    served.and(journal.sync())
+}
+
+fn take_assignments(post: &Post, journal: &mut Journal) -> Result<()> {
     for line in io::stdin().lock().lines() {
         // Half a line means that the runner died while it wrote.
         let Some(assignment) = line.ok().and_then(|line| serde_json::from_str(&line).ok()) else { break };
         if post.signals.must_stop() {
             break;
         }
-        let answer = attend(&post, &mut journal, &assignment)?;
+        let answer = attend(post, journal, &assignment)?;
         // A request to stop was meant for that attempt, so it must not meet the next.
         if post.signals.must_stop() {
             break;
         }
         reply(&answer);
+        if !more_comes_within(SHARED_SYNC) {
+            journal.sync()?;
+        }
     }
-    // If the ledger was deleted since the last end, this process may hold the only record of it.
-    append(&mut journal, &[], || ())
+    Ok(())
+}
+
+fn more_comes_within(patience: Duration) -> bool {
+    let stdin = io::stdin();
+    rustix::event::poll(&mut [PollFd::new(&stdin, PollFlags::IN)], patience.try_into().ok().as_ref()) == Ok(1)
 }
 
 impl Post {
@@ -101,12 +118,13 @@ fn tell_once(told: &mut bool, cause: &Error) {
     }
 }
 
+/// The end that this records is not yet synced.
 fn attend(post: &Post, journal: &mut Journal, assignment: &Assignment) -> Result<Reply> {
     journal.lock()?;
     let claimed = claim(post, journal, assignment);
     journal.unlock();
-    let Some(claim) = claimed? else { return Ok(Reply::Void) };
     journal.sync()?;
+    let Some(claim) = claimed? else { return Ok(Reply::Void) };
     crash::point("attempt started");
     let out = post.root.join(&assignment.out);
     // If this fails, the attempt says why.
@@ -130,7 +148,6 @@ fn attend(post: &Post, journal: &mut Journal, assignment: &Assignment) -> Result
         tell_once(&mut stalled, &error);
         std::thread::sleep(Duration::from_secs(1));
     }
-    journal.sync()?;
     Ok(Reply::Ended)
 }
 

@@ -59,22 +59,17 @@ fn a_folder_is_walked_without_links_repositories_or_large_files() {
             project.remove(path);
         }
         project.write("run/was-file/x", "x").write("run/was-folder", "x").write("run/was-file.md", "x");
-        project
-            .write("run/big", "0123456789")
-            .write("named", "0123456789")
-            .write("run/logs/x", "x")
-            .write("run/clone/f", "x");
+        project.write("run/big", "0123456789").write("named", "0123456789").write("run/clone/f", "x");
         project.git("init -q run/clone");
         project.script("run/x", "");
         project.write("run/x", "x").write("../secret/key", "x");
         symlink("../../secret", project.root.join("run/link")).unwrap();
         let paths = ["run", "named", "run/link/key", "../secret/key", ".git/config"];
-        let outcome =
-            project.repo().commit(&Commit { exclude: strings(&["run/logs"]), max_file_bytes: 5, ..request(&paths) });
+        let outcome = project.repo().commit(&Commit { max_file_bytes: 5, ..request(&paths) });
         assert!(matches!(outcome, Committed::Done { .. }), "{outcome:?}");
         let files = project.git("ls-tree -r --name-only HEAD run named").replace('\n', " ");
         assert_eq!(files, "named run/clone/f run/link run/was-file.md run/was-file/x run/was-folder run/x");
-        assert_eq!(project.status(), "?? run/big,?? run/logs/x");
+        assert_eq!(project.status(), "?? run/big");
         project.git("fsck --strict");
     }
 }

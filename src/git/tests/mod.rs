@@ -180,5 +180,5 @@ fn strings(words: &[&str]) -> Vec<String> {
 }
 
 fn request(paths: &[&str]) -> Commit {
-    Commit { paths: strings(paths), exclude: Vec::new(), max_file_bytes: 1 << 20, message: "Finish one".to_owned() }
+    Commit { paths: strings(paths), max_file_bytes: 1 << 20, message: "Finish one".to_owned() }
 }
