@@ -179,6 +179,20 @@ def both_a_bad_flag_is_the_workers_fault(p: Project) -> None:
     p.record("bad-flag")
 
 
+def claude_a_skill_loads_unless_it_is_left_out_of_the_tools(p: Project) -> None:
+    head = "---\nname: maps\ndescription: Mends maps.\nallowed-tools: Bash(survey *)\n---\n"
+    p.write(".claude/skills/maps/SKILL.md", f"{head}The scale is in furlongs.\n")
+    p.prepare("# Map\nskills: maps\n\nMend the map.\n")
+    p.model.script(Use("Skill", {"skill": "maps"}), DONE)
+    p.fbatch("run")
+    assert "furlongs" in p.sent()
+    assert p.events(0)[-1]["permission_denials"] == []
+    p.prepare("# Again\nskills: maps\n\nMend the map.\n", {"allowed_tools": ["WebSearch"]})
+    p.model.script(Use("Skill", {"skill": "maps"}), Say("I was not allowed to."))
+    p.fbatch("run", status=1)
+    assert "furlongs" not in p.sent()
+
+
 def claude_the_budget_stops_it(p: Project) -> None:
     p.prepare(ITEM, budget_usd=0.01)
     p.model.script(*[shell(p, "true")] * 20)
