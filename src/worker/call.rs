@@ -20,6 +20,8 @@ use crate::{limits, text};
 
 const TAIL: usize = 8 * 1024;
 const HEAD: usize = 4 * 1024;
+/// Enough of an event to tell its type.
+const OPENING: usize = 200;
 
 /// A worker's process that has ended, and all that was heard from it.
 pub struct Called {
@@ -32,6 +34,8 @@ struct Heard {
     agent: Option<Box<dyn Agent>>,
     /// The unfinished line of events; `None` while one that is too long is skipped.
     line: Option<Vec<u8>>,
+    /// How many lines were too long.
+    skipped: usize,
     answer: Spool,
     head: Vec<u8>,
     out: Tail,
@@ -57,7 +61,10 @@ impl Listener for Ear<'_> {
             }
             (Stream::Out, Some(agent)) => {
                 for part in bytes.split_inclusive(|byte| *byte == b'\n') {
-                    heard.line.take_if(|line| line.len() + part.len() > limits::EVENT_BYTES);
+                    if let Some(line) = heard.line.take_if(|line| line.len() + part.len() > limits::EVENT_BYTES) {
+                        agent.skip(&String::from_utf8_lossy(&line[..line.len().min(OPENING)]));
+                        heard.skipped += 1;
+                    }
                     heard.line.iter_mut().for_each(|line| line.extend(part));
                     if part.ends_with(b"\n")
                         && let Some(line) = heard.line.replace(Vec::new())
@@ -156,6 +163,7 @@ impl Underway<'_> {
         let mut heard = Heard {
             agent,
             line: Some(Vec::new()),
+            skipped: 0,
             answer: Spool::new(&post.state, megabytes(self.assignment.disk.max_log_mb)),
             head: Vec::new(),
             out: Tail::new(TAIL),
@@ -239,9 +247,23 @@ impl Underway<'_> {
             }
             _ => {}
         }
+        if heard.skipped > 0 {
+            self.tell_of_skipped(heard.skipped, exit.code());
+        }
         let succeeded = self.ending.verdict == Verdict::Succeeded;
         self.ending.excerpt = if succeeded || last_words.is_empty() { opening } else { last_words };
         answer
+    }
+
+    fn tell_of_skipped(&mut self, events: usize, status: Option<i32>) {
+        let (events, limit) = (text::count(events, "event"), limits::EVENT_BYTES >> 20);
+        let words = format!("{events} over the limit of {limit} MiB went unread");
+        self.log.note(&words);
+        let Some(cause) = self.ending.verdict.failure() else { return };
+        let cause = format!("{cause}; {words}");
+        // The agent thinks that it is done, so another attempt could pay for finished work.
+        let is_final = status == Some(0) || matches!(self.ending.verdict, Verdict::Hopeless { .. });
+        self.ending.verdict = if is_final { Verdict::Hopeless { cause } } else { Verdict::Failed { cause } };
     }
 
     /// The work may be done or may hold a question, so it is neither called done nor paid for again.

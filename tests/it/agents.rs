@@ -233,3 +233,21 @@ fn an_inhibitor_that_is_missing_or_refuses_costs_one_warning() {
         assert_eq!((done.status, done.stderr.matches("may go to sleep").count()), (Some(0), 1));
     }
 }
+
+#[test]
+fn an_event_that_is_too_long_is_told_of_and_never_leaves_a_false_answer() {
+    let long = r#"long() { printf '%s' "$1"; head -c 17000000 /dev/zero | tr '\0' x; echo "$2"; }"#;
+    let unread = "1 event over the limit of 16 MiB went unread";
+    let s = claude(&format!(r#"{long}; init; long '{{"type":"user","x":"' '"}}'; result Done"#));
+    s.inbox(headings(&["A"])).fbatch(&["run"], 0);
+    assert!(s.fbatch(&["logs", "a"], 0).stdout.contains(unread));
+    let claude = r#"init; long '{"type":"result","result":"' '"}'"#;
+    let codex = r#"turn 'I will begin.' 5 | head -n 2
+        long '{"type":"item.completed","item":{"id":"2","type":"agent_message","text":"' '"}}'; turn '' 5 | tail -n 1"#;
+    for (kind, script) in [("claude", claude), ("codex", codex)] {
+        let s = agent(kind, &format!("{long}; {script}"), "attempts = 2", "");
+        s.inbox(headings(&["A"])).fbatch(&["run"], 1);
+        has(&s.read("ideas/failed.md"), unread);
+        assert_eq!(s.started().len(), 1);
+    }
+}

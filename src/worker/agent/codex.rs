@@ -55,6 +55,8 @@ pub(super) struct Codex {
     id: Option<String>,
     activity: Option<String>,
     said: Said,
+    /// Its last message was too long to read, and an earlier one must not pass for the answer.
+    unheard: bool,
     /// The model has answered at least once.
     worked: bool,
     denials: Vec<Denial>,
@@ -84,7 +86,10 @@ impl Codex {
         }
         (self.worked, self.error) = (true, None);
         let (verb, object) = match kind {
-            "agent_message" if completed => return self.said.push(string(&item["text"])),
+            "agent_message" if completed => {
+                self.unheard = false;
+                return self.said.push(string(&item["text"]));
+            }
             "command_execution" => ("Run", &item["command"]),
             "file_change" => ("Edit", &item["changes"][0]["path"]),
             "mcp_tool_call" => ("Call", &item["tool"]),
@@ -130,6 +135,10 @@ impl Agent for Codex {
         }
     }
 
+    fn skip(&mut self, opening: &str) {
+        self.unheard |= opening.contains("\"agent_message\"");
+    }
+
     fn session(&self) -> Option<Session> {
         let total_tokens = self.total_tokens.unwrap_or(self.tokens_before);
         Some(Session { id: self.id.clone()?, total_usd: 0.0, total_tokens })
@@ -155,6 +164,7 @@ impl Agent for Codex {
         }
         let mut session_lost = self.id.is_none() && exit.stderr_tail.contains("thread/resume failed");
         let verdict = match (&self.turn, &self.error) {
+            (Some(Ok(())), _) if self.unheard => Verdict::Hopeless { cause: "its answer cannot be read".to_owned() },
             (Some(Ok(())), _) => reply.verdict(&self.denials, exit.produced || self.edited),
             (Some(Err(message)), _) | (None, Some(message)) => {
                 // An API's error body is passed on whole.

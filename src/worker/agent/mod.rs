@@ -59,6 +59,8 @@ pub struct Launch {
 /// Follows one process's standard output.
 pub trait Agent {
     fn read(&mut self, line: &str);
+    /// Hears the start of a line that is too long to read.
+    fn skip(&mut self, _opening: &str) {}
     /// As soon as it is known, and with the final totals after the last event.
     fn session(&self) -> Option<Session>;
     /// Such as `Edit src/x.rs`.
