@@ -1,6 +1,6 @@
 //! `fbatch logs`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::time::Duration;
@@ -34,8 +34,12 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let key = snapshot.resolve(&args.id)?;
     let mut printer =
         Printer { project: &snapshot.project, json: context.output.json, done: HashMap::new(), last: None };
-    let mut job = snapshot.job(&key)?;
+    let (mut job, mut announced) = (snapshot.job(&key)?, HashSet::new());
     loop {
+        let afar = job.iter().flat_map(Job::running).filter_map(|(_, attempt)| attempt.start.remote.as_ref());
+        for remote in afar.filter(|remote| announced.insert(remote.take.clone())) {
+            tracing::info!("it is running on {}, and that log arrives when the attempt ends", remote.machine);
+        }
         let over = |job: &Job| {
             let concluded =
                 job.place.is_some() && crate::schedule::conclude::outcome(job, &snapshot.project.config).is_some();
@@ -49,7 +53,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         std::thread::sleep(POLL);
         job = Ledger::peek(&snapshot.project)?.job(&key).cloned();
     }
-    if printer.last.is_none() {
+    if printer.last.is_none() && (args.follow || announced.is_empty()) {
         let ran = job.is_some_and(|job| !job.tasks.is_empty());
         tracing::info!(
             "{}",

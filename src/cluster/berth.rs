@@ -15,7 +15,6 @@ pub const BERTHS: &str = "cluster/berths";
 /// Locked by the attempt's process, which may outlive `fbatch work` while it stops.
 pub const BUSY: &str = "busy";
 pub const INBOUND: &str = "in.tar";
-pub const OUTBOUND: &str = "out.tar";
 
 /// A folder and a branch, both removed when it is dropped.
 pub struct Berth<'a> {
@@ -27,6 +26,11 @@ pub struct Berth<'a> {
 
 pub fn branch(name: &str) -> String {
     format!("fbatch/berth-{name}")
+}
+
+/// Whether a lease has the berth.
+pub fn is_taken(state: &Path, name: &str) -> bool {
+    lock::is_held(&state.join(BERTHS).join(format!("{name}.lock"))) == Some(true)
 }
 
 impl<'a> Berth<'a> {
@@ -54,10 +58,6 @@ impl<'a> Berth<'a> {
 
     pub fn inbound(&self) -> PathBuf {
         self.folder().join(INBOUND)
-    }
-
-    pub fn outbound(&self) -> PathBuf {
-        self.folder().join(OUTBOUND)
     }
 
     fn clear(&self) -> Result<()> {

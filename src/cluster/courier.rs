@@ -274,6 +274,11 @@ pub fn board(state: &Path) -> Option<String> {
     fs::read_to_string(state.join(BOARD)).ok()
 }
 
+/// The machines that are at work now.
+pub fn survey(cluster: &Cluster, root: &Path) -> Result<Vec<Notice>> {
+    Server::reach(cluster, root)?.notices()
+}
+
 /// Stops the chosen items' attempts that no runner is looking after, and waits a little for them.
 pub fn reach(project: &Project, chosen: impl Fn(&Key) -> bool) -> Result<()> {
     let state = project.state();

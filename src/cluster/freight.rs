@@ -89,7 +89,7 @@ pub fn unpack(project: &Project, ticket: &Ticket, path: &Path) -> Result<Receipt
 fn stow(project: &Project, ticket: &Ticket, opened: &Path, ending: &mut Ending) -> Result<()> {
     let (assignment, claimed) = (&ticket.assignment, ending.branch.take());
     // Only work that is done here can have these.
-    (ending.edits, ending.left_out, ending.gathered, ending.finding) = Default::default();
+    (ending.edits, ending.gathered, ending.finding) = Default::default();
     ending.cost.usd.take_if(|usd| *usd < 0.0);
     ending.artifacts.retain(|artifact| parcel::is_inside(Path::new(&artifact.path)));
     let (folder, log) = (project.path(&assignment.folder), project.path(&assignment.log));
@@ -108,7 +108,8 @@ fn stow(project: &Project, ticket: &Ticket, opened: &Path, ending: &mut Ending) 
     {
         let repo = repo(project)?;
         repo.unbundle(&claimed.tip, &opened.join(BUNDLE))?;
-        ending.branch = repo.graft(&Site::worktree_path(&project.state(), branch), branch, footing, &claimed.tip)?;
+        let footing = repo.as_it_was(footing, &claimed.base);
+        ending.branch = repo.graft(&Site::worktree_path(&project.state(), branch), branch, &footing, &claimed.tip)?;
     }
     Ok(())
 }

@@ -12,7 +12,8 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::berth::{BERTHS, BUSY, Berth, INBOUND, OUTBOUND, branch};
+use super::berth::{BERTHS, BUSY, INBOUND, branch};
+use super::outbox::{self, Address, Label, PARCEL};
 use super::wire::{self, BUNDLE, Checks, FOLDER, INPUTS, LOG, Order, Receipt};
 use super::{account, parcel};
 use crate::attempt::{Ending, Outage, Session, Verdict};
@@ -36,7 +37,7 @@ pub const VERB: &str = "__hand";
 /// The first line to the attempt's process: the machine's own settings, as they were when `fbatch work` started.
 #[derive(Serialize, Deserialize)]
 pub struct Brief {
-    berth: String,
+    address: Address,
     worker_name: String,
     worker: Worker,
     /// The checks of its recipes, by [`Checks::name`].
@@ -47,7 +48,7 @@ pub struct Brief {
 }
 
 impl Brief {
-    pub fn new(berth: &Berth, (name, worker): (&str, &Worker), project: &Project) -> Self {
+    pub fn new(address: Address, (name, worker): (&str, &Worker), project: &Project) -> Self {
         let config = &project.config;
         let recipes = project.recipes.entries().filter_map(|entry| entry.recipe().ok());
         let steps = recipes.flat_map(|recipe| recipe.leaves().into_iter().map(move |step| (recipe, step)));
@@ -56,7 +57,7 @@ impl Brief {
             checks: checked
                 .map(|(recipe, step)| (Checks::name(&recipe.name, &step.name), step.check.clone()))
                 .collect(),
-            berth: berth.name.clone(),
+            address,
             worker_name: name.to_owned(),
             worker: worker.clone(),
             kill_grace: config.kill_grace,
@@ -114,17 +115,25 @@ fn serve() -> Result<()> {
     let (post, mut line) = (Post::here()?, String::new());
     io::stdin().read_line(&mut line).doing("read", &post.root)?;
     let brief: Brief = serde_json::from_str(&line).doing("read", &post.root)?;
-    let place = format!("{BERTHS}/{}", brief.berth);
+    let place = format!("{BERTHS}/{}", brief.address.berth);
     let (_busy, lapsed) = (Lock::wait(&post.state, &format!("{place}/{BUSY}"))?, obey().doing("read", &post.root)?);
     let berth = post.state.join(&place);
     let order: Order = parcel::unpack(&berth.join(INBOUND), &berth)?;
     let (sent, tip) = (age(&berth.join(FOLDER)), order.footing.as_ref().map(|footing| footing.tip.clone()));
+    let mut label =
+        Label { address: brief.address.clone(), whole: true, gist: order.gist(), footing: order.footing.clone() };
+    let outbound = berth.join("outbound");
+    fs::create_dir_all(&outbound).doing("create", &outbound)?;
     let (assignment, repo) = prepare(&post, brief, order, &format!("{STATE_FOLDER}/{place}"))?;
     if lapsed.load(SeqCst) {
         note(&Note::Lapsed);
         return Ok(());
     }
     note(&Note::Begun { mark: worker::mark(&post.identity), title: assignment.title.clone() });
+    if reuse(&post.state, repo.as_ref(), &label, &outbound) {
+        note(&Note::Packed { words: "it was done here before".to_owned(), whole: true, outage: None });
+        return Ok(());
+    }
     let mut witness = Teller { post: &post, session: None, activity: String::new() };
     let mut ending: Ending = if post.signals.must_stop() {
         Verdict::Stopped.into()
@@ -138,13 +147,18 @@ fn serve() -> Result<()> {
     {
         let _ = fs::remove_file(path);
     }
+    label.whole = !matches!(ending.verdict, Verdict::Stopped | Verdict::Lost | Verdict::Unavailable(_));
+    let post_off = |receipt: &Receipt, names: &[&str]| {
+        let contents: Vec<_> = names.iter().map(|name| (name.into(), berth.join(name))).collect();
+        parcel::pack(&outbound.join(PARCEL), receipt, &contents)?;
+        outbox::put(&post.state, &outbound, &label)
+    };
     let pack = |receipt: &Receipt| {
         let _ = fs::remove_file(berth.join(BUNDLE));
         if let (Some(repo), Some(branch)) = (&repo, &receipt.ending.branch) {
             repo.bundle(&branch.tip, tip.as_deref(), &berth.join(BUNDLE))?;
         }
-        let contents = [BUNDLE, FOLDER, LOG].map(|name| (name.into(), berth.join(name)));
-        parcel::pack(&berth.join(OUTBOUND), receipt, &contents)
+        post_off(receipt, &[BUNDLE, FOLDER, LOG])
     };
     let mut receipt = Receipt { ending, session: witness.session };
     // From here on the worker has been paid, so no trouble may pass for a refusal.
@@ -156,15 +170,29 @@ fn serve() -> Result<()> {
         }
         receipt.ending.verdict = Verdict::Hopeless { cause: format!("its work cannot be sent back: {error}") };
         (receipt.ending.branch, receipt.ending.artifacts) = (None, Vec::new());
-        match parcel::pack(&berth.join(OUTBOUND), &receipt, &[(LOG.into(), berth.join(LOG))]) {
+        match post_off(&receipt, &[LOG]) {
             Ok(()) => break,
             Err(_) => return Ok(()),
         }
     }
-    let ending = &receipt.ending;
-    let whole = !matches!(ending.verdict, Verdict::Stopped | Verdict::Lost | Verdict::Unavailable(_));
+    let (ending, whole) = (&receipt.ending, label.whole);
     note(&Note::Packed { words: text::line(&facts::fate(ending)), whole, outage: account::outage(ending).cloned() });
     Ok(())
+}
+
+/// Answers the order with a result that was made for the same work under an earlier ticket, if there is one.
+fn reuse(state: &Path, repo: Option<&Repo>, label: &Label, outbound: &Path) -> bool {
+    let stands = |earlier: &Label| match (repo, &earlier.footing, &label.footing) {
+        (Some(repo), Some(then), Some(now)) => repo.still_serves(then, now),
+        (_, then, now) => then.is_none() && now.is_none(),
+    };
+    let mut all = outbox::labels(state).into_iter();
+    let Some(earlier) = all.find(|earlier| earlier.whole && earlier.gist == label.gist && stands(earlier)) else {
+        return false;
+    };
+    let moved = Label { address: label.address.clone(), ..earlier };
+    fs::copy(earlier.address.parcel(state), outbound.join(PARCEL)).is_ok()
+        && outbox::put(state, outbound, &moved).inspect(|()| earlier.address.remove(state)).is_ok()
 }
 
 /// Has the attempt stopped when the words say so, or fail to come. The flag is raised in the second case.
@@ -225,7 +253,7 @@ fn prepare(post: &Post, mut brief: Brief, order: Order, place: &str) -> Result<(
         let unfit = || Error::Refused("`fbatch work` must run in a clone of the project".to_owned());
         let repo = repo.insert(Repo::discover(&post.root, &brief.git)?.ok_or_else(unfit)?);
         repo.unbundle(&footing.tip, &berth.join(BUNDLE))?;
-        let (branch, stand_in) = (branch(&brief.berth), berth.join("stand-in"));
+        let (branch, stand_in) = (branch(&brief.address.berth), berth.join("stand-in"));
         let inputs = repo.project_in(&stand_in);
         fs::create_dir_all(&inputs).doing("create", &inputs)?;
         if berth.join(INPUTS).is_dir() {

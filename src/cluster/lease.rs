@@ -17,6 +17,7 @@ use super::bell::Bell;
 use super::berth::Berth;
 use super::hand::{self, Brief, Note, Word};
 use super::machine::Machine;
+use super::outbox::Address;
 use super::server::{Delivery, RETRY};
 use super::wire::{End, Slip, Take};
 use super::{fresh_id, locked};
@@ -46,7 +47,7 @@ struct Held {
 /// How the attempt's process came back.
 struct Outcome {
     end: End,
-    /// It ran its course, so it is worth storing even if another machine has begun meanwhile.
+    /// As in [`super::outbox::Label`].
     whole: bool,
 }
 
@@ -164,7 +165,7 @@ impl<'a> Lease<'a> {
         machine.cluster.secret_variables().for_each(|name| _ = command.env_remove(name));
         command.current_dir(root).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = command.spawn().doing("start a process in", root)?;
-        let brief = Brief::new(berth, (name, worker), &machine.project);
+        let brief = Brief::new(self.address(Some(berth)), (name, worker), &machine.project);
         child.stdin.iter_mut().for_each(|stdin| say(stdin, &brief));
         self.tell(|held| held.child = child.stdin.take());
         let (mut mark, mut title, mut outcome) = (None, String::new(), Outcome { end: End::Closed, whole: false });
@@ -198,50 +199,39 @@ impl<'a> Lease<'a> {
         Ok(outcome)
     }
 
-    /// The result exists nowhere else, so an absent server is waited for.
+    fn address(&self, berth: Option<&Berth>) -> Address {
+        let berth = berth.map(|berth| berth.name.clone()).unwrap_or_default();
+        Address { ticket: self.delivery.ticket.clone(), take: self.take.clone(), berth }
+    }
+
+    /// Waits for an absent server, unless the machine is stopping. What is not stored stays in the outbox.
     fn store(&self, outcome: Outcome, berth: Option<&Berth>) {
-        let (server, ticket) = (&self.machine.server, &self.delivery.ticket);
-        let wanted = |slip: &Slip| slip.end.is_none() && (outcome.whole || slip.is_held_by(&self.take));
-        let parcel = berth.filter(|_| matches!(outcome.end, End::Stored(_))).map(Berth::outbound);
-        let try_once = || {
-            let slip = server.slip(ticket)?.map(|(slip, _)| slip);
-            if !slip.as_ref().is_some_and(wanted) {
-                return Ok(slip);
-            }
-            parcel.iter().try_for_each(|parcel| server.upload(&self.take.id, parcel))?;
-            server.amend(ticket, |slip| wanted(slip) && slip.end.replace(outcome.end.clone()).is_none())
-        };
+        let (server, state, address) = (&self.machine.server, self.machine.project.state(), self.address(berth));
         locked(&self.held).activity = "sending its results".to_owned();
-        let mut missed = Instant::now();
-        let slip = loop {
-            match try_once() {
-                Ok(Some(slip)) => break Some(slip),
-                // Either it has been collected from another machine, or the server has lost it.
-                Ok(None) if !outcome.whole || missed.elapsed() > MISSED || self.machine.is_stopping() => break None,
-                Ok(None) => {}
+        let end = loop {
+            match address.submit(server, &state, &outcome.end, outcome.whole) {
+                Ok(slip) => break slip.and_then(|slip| slip.end),
                 Err(error @ Error::Refused(_)) if !self.machine.is_stopping() => {
                     locked(&self.held).activity = format!("waiting to send its results: {error}");
-                    missed = Instant::now();
                 }
-                Err(error) => return warn!("a result is lost, and its job will run again: {error}"),
+                Err(error) if address.parcel(&state).exists() => {
+                    return warn!("a result is kept here, and `fbatch work` will send it: {error}");
+                }
+                Err(error) => return warn!("the end of a job cannot be reported, so it will run again: {error}"),
             }
             std::thread::sleep(RETRY);
         };
-        let end = slip.and_then(|slip| slip.end);
-        if end.as_ref() != Some(&outcome.end) {
+        if address.parcel(&state).exists() {
+            info!("a result is kept here, in case its job is asked for again");
+        } else if end.as_ref() != Some(&outcome.end) {
             info!("dropped a job that was withdrawn, or has gone to another machine");
-            let _ = server.discard(&self.take.id);
         }
         // An acknowledgement removes the job also for a machine that has it now.
         if end.is_some() {
             server.answer(self.delivery, AckKind::Ack);
-            server.hint(ticket);
         }
     }
 }
-
-/// How long a finished result waits for the coordinator to put back a slip that the server has lost.
-const MISSED: Duration = Duration::from_secs(10);
 
 /// The part of a lease that an attempt may use. The rest is for it to stop in.
 fn term(slip: &Slip) -> Duration {

@@ -12,7 +12,7 @@ use super::bell::Bell;
 use super::link::NOTICE_LIFE;
 use super::server::{RETRY, Server};
 use super::wire::{self, Notice};
-use super::{berth, fresh_id, host_name, lease, locked};
+use super::{berth, fresh_id, host_name, lease, locked, outbox};
 use crate::attempt::Outage;
 use crate::config::{Cluster, Kind, Worker};
 use crate::error::{Doing, Error, Result};
@@ -173,6 +173,7 @@ struct Shift<'a> {
 impl Shift<'_> {
     fn next_job(&mut self) -> Result<Option<super::server::Delivery>> {
         let Machine { server, workers, project, .. } = self.machine;
+        outbox::flush(server, &project.state(), project.config.disk.keep.0)?;
         let floor = project.config.disk.min_free_mb;
         if fs2::available_space(&project.root).is_ok_and(|free| free >> 20 < floor) {
             return Err(Error::Refused(format!("the disk has less than {floor} MB free (`disk.min_free_mb`)")));

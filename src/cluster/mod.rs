@@ -2,7 +2,8 @@
 //!
 //! A runner writes a `ticket` for an attempt, and its `courier` gives each ticket an `escort`, who sends the `freight`
 //! and keeps the ledger's `account` of it. On a `machine`, each delivery is held under a `lease` while a `hand`
-//! does the attempt in a `berth`. Both sides speak the words of `wire`, through `server`.
+//! does the attempt in a `berth` and leaves its result in the `outbox`. Both sides speak the words of `wire`, through
+//! `server`.
 
 mod account;
 mod bell;
@@ -14,6 +15,7 @@ pub mod hand;
 mod lease;
 mod link;
 pub mod machine;
+mod outbox;
 mod parcel;
 mod server;
 pub mod ticket;
@@ -21,7 +23,7 @@ mod wire;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use self::courier::{Courier, board, reach};
+pub use self::courier::{Courier, board, reach, survey};
 pub use self::escort::Errand;
 pub use self::wire::Notice;
 

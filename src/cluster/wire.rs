@@ -132,6 +132,15 @@ pub struct Order {
     pub inputs: Vec<String>,
 }
 
+impl Order {
+    /// What it asks for, whichever ticket brought it.
+    pub fn gist(&self) -> String {
+        let words = self.summons.input.replace(&self.root_mark, "").replace(&self.folder_mark, "");
+        let rest = serde_json::json!([self.key, self.round, self.task, self.variables, self.summons.scripts]);
+        text::digest(&[&words, &rest.to_string(), &self.inputs.join("\n")])
+    }
+}
+
 /// Which of the machine's own checks to run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Checks {

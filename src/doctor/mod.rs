@@ -1,5 +1,7 @@
 //! The look before bed. It gives no worker any work, runs no login command, and leaves nothing behind.
 
+#[cfg(feature = "cluster")]
+mod cluster;
 mod workers;
 
 use jiff::Timestamp;
@@ -45,6 +47,8 @@ pub enum Topic {
     Git,
     Disk,
     Sleep,
+    #[cfg(feature = "cluster")]
+    Cluster,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -77,6 +81,8 @@ pub fn examine(snapshot: &Snapshot, run_checks: bool, tell: &mut dyn FnMut(Findi
         doctor.program(name, worker);
         doctor.billing(name, worker);
     }
+    #[cfg(feature = "cluster")]
+    doctor.cluster();
     doctor.pauses();
     doctor.disk();
     doctor.sleep();

@@ -34,6 +34,20 @@ impl Repo {
         Ok(Footing { tip: tip.unwrap_or(record.tip), start: record.start, base: record.base, target: record.target })
     }
 
+    /// Whether work that was done on `then` can stand for work on `now`.
+    pub fn still_serves(&self, then: &Footing, now: &Footing) -> bool {
+        self.as_it_was(now, &then.base).tip == then.tip
+    }
+
+    /// A branch with no work on it yet may as well start from an earlier `base`, as it did before HEAD moved on.
+    pub fn as_it_was(&self, footing: &Footing, base: &str) -> Footing {
+        let has_moved = footing.tip == footing.base && footing.base != base;
+        if !(has_moved && is_id(base) && self.contains(&footing.base, base).unwrap_or(false)) {
+            return footing.clone();
+        }
+        Footing { start: base.to_owned(), base: base.to_owned(), tip: base.to_owned(), target: footing.target.clone() }
+    }
+
     /// Commits that this clone has and the coordinator is likely to know, the likeliest to be recent first.
     pub fn landmarks(&self) -> Vec<String> {
         [RECEIVED, "HEAD", "refs/remotes/origin/HEAD"].iter().filter_map(|name| self.read_ref(name).ok()?).collect()

@@ -249,3 +249,34 @@ fn nothing_waits_on_the_server_for_a_worker_that_bills_without_a_cap() {
     s.fbatch(RUN, 3);
     assert_eq!((s.started().len(), s.completed().len()), (3, 3));
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn logs_says_where_an_attempt_runs_and_shows_its_log_when_it_arrives() {
+    let s = Scenario::new();
+    s.worker("echo early; hold go");
+    let hub = Hub::with_lease(&s, "2m");
+    let _machine = hub.machine("builder", &[]);
+    let _runner = s.inbox(headings(&["Far"])).spawn(RUN);
+    until("it to run", || states(&s) == ["running"]);
+    let told = s.fbatch(&["logs", "far"], 0).stderr;
+    assert!(told.contains("running on builder") && !told.contains("pruned"), "{told}");
+    let mut follower = s.spawn(&["logs", "-f", "far"]);
+    until("it to say where", || follower.stderr().contains("running on builder"));
+    s.release("go");
+    let done = follower.wait();
+    assert_eq!((done.stdout.as_str(), done.stderr.matches("running on").count()), ("early\n", 1));
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn doctor_looks_at_the_server_and_the_machines() {
+    let s = Scenario::new();
+    s.worker("");
+    let mut hub = Hub::with_lease(&s, "2m");
+    assert!(s.fbatch(&["doctor"], 0).stdout.contains("test: no machine offers it"));
+    let _machine = hub.machine("builder", &["-j", "2"]);
+    assert!(s.fbatch(&["doctor"], 0).stdout.contains("test: offered by builder (2 slots)"));
+    hub.kill();
+    assert!(s.fbatch(&["doctor"], 1).stdout.contains("does not answer"));
+}

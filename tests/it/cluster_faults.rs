@@ -260,3 +260,57 @@ fn when_an_attempts_own_process_is_killed_nothing_of_it_is_left() {
     assert_eq!((runner.wait().status, s.started().len()), (Some(0), 2));
     assert!(!is_alive(pids[1]));
 }
+
+/// Returns when the only machine has finished the only job while the server was down, and has then been stopped.
+fn strand<'a>(s: &'a Scenario, lease: &str, signal: Signal) -> (Hub<'a>, Spawned) {
+    s.worker("hold go; echo new > made.txt; echo paid");
+    let mut hub = Hub::with_lease(s, lease);
+    let mut machine = hub.machine("one", &[]);
+    let runner = s.inbox(headings(&["Dear"])).spawn(&["run", "-j", "0"]);
+    until("it to run", || s.started().len() == 1 && states(s) == ["running"]);
+    hub.kill();
+    s.release("go");
+    until("the job to end", || machine.stderr().contains("succeeded"));
+    machine.signal(signal);
+    machine.wait();
+    (hub, runner)
+}
+
+#[track_caller]
+fn assert_paid_once(s: &Scenario, hub: &Hub, runner: &mut Spawned) {
+    let _again = hub.spawn_machine("one", &[]);
+    let done = runner.wait();
+    assert_eq!((done.status, s.started().len()), (Some(0), 1), "{}", done.stderr);
+    assert_eq!(s.run_file("dear/output.md"), "paid\n");
+    assert_eq!(s.git(&["diff", "--name-only", "main...fbatch/dear"]), "made.txt\n");
+    let outbox = format!("{}/.fbatch/cluster/outbox", hub.clone_for("one"));
+    until("the outbox to be empty", || std::fs::read_dir(&outbox).unwrap().count() == 0);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_result_outlives_a_machine_that_is_stopped_or_killed_while_the_server_is_down() {
+    for signal in [Signal::TERM, Signal::KILL] {
+        let s = Scenario::new();
+        let (mut hub, mut runner) = strand(&s, LONG, signal);
+        hub.start();
+        assert_paid_once(&s, &hub, &mut runner);
+    }
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_result_whose_ticket_is_gone_answers_the_next_one_for_the_same_work() {
+    let s = Scenario::new();
+    let (mut hub, mut runner) = strand(&s, LONG, Signal::TERM);
+    runner.signal(Signal::KILL);
+    runner.wait();
+    // Without its ticket the attempt counts as lost, as it would after two leases.
+    std::fs::remove_dir_all(s.root.join(".fbatch/cluster/tickets")).unwrap();
+    s.write("later.txt", "HEAD has moved on\n").git(&["add", "later.txt"]);
+    s.git(&["commit", "-qm", "Later"]);
+    hub.wipe();
+    hub.start();
+    assert_paid_once(&s, &hub, &mut s.spawn(&["run", "-j", "0"]));
+    assert!(s.summary().contains("interruption"), "{}", s.summary());
+}
