@@ -35,7 +35,7 @@ pub struct Ending {
     /// With `each`: the files that it changed in place, as it left them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub edits: Vec<Edit>,
-    /// With `each`: files that it changed, and that already held work of the person's.
+    /// Files that it changed, and that already held work of the person's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub left_out: Vec<String>,
     /// Branches that have gone into `branch`.

@@ -1,4 +1,4 @@
-//! What goes into a worktree and what comes out. The branch gets all that the worker changed, and nothing it was given.
+//! What goes into a worktree and what comes out. The branch gets what the worker changed, and nothing it was given.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -11,13 +11,17 @@ use super::plumbing::Entries;
 use super::refs::{Move, branch_ref};
 use super::repo::{OPERATIONS, real_so_far};
 use super::worktree::Record;
-use super::{Name, Repo, Worktree, WorktreeSpec, as_name, as_path};
+use super::{Name, Repo, Worktree, WorktreeSpec, as_name, as_path, listed};
 use crate::attempt::Branch;
 use crate::error::{Doing, Error, Result};
 
 /// A name as the record keeps it.
 fn key(name: &[u8]) -> String {
     String::from_utf8_lossy(name).into_owned()
+}
+
+fn is_gone(checkout: &Repo, name: &Name) -> bool {
+    fs::symlink_metadata(checkout.top.join(as_path(name))).is_err()
 }
 
 impl Worktree {
@@ -28,7 +32,8 @@ impl Worktree {
         let checkout = self.checkout(&record)?;
         let tree = checkout.write_tree(&snapshot(&checkout, &record)?)?;
         let changes = checkout.changes("HEAD", &tree)?;
-        record.given.extend(changes.into_iter().map(|change| (key(&change.name), change.new)));
+        let written = changes.into_iter().map(|change| (key(&change.name), change.new));
+        record.given.extend(written.filter(|(name, _)| !record.lent.contains_key(name)));
         record.set_up = true;
         self.keep(&record)
     }
@@ -48,6 +53,19 @@ impl Worktree {
         Ok((files > 0).then(|| Branch { name: self.branch.clone(), target, base, tip, files, insertions, deletions }))
     }
 
+    /// The files, from the project's folder, whose changes cannot be committed without the person's own.
+    pub fn left_out(&self) -> Result<Vec<String>> {
+        let _turn = self.turn()?;
+        let record = self.expect_record()?;
+        if record.lent.is_empty() || !self.is_whole(&record) {
+            return Ok(Vec::new());
+        }
+        let checkout = self.checkout(&record)?;
+        let (_, names) = without_lent(&checkout, work(&checkout, &record)?, &record)?;
+        let inside = names.iter().filter_map(|name| as_path(name).strip_prefix(&self.main.prefix).ok());
+        Ok(inside.map(|path| path.to_string_lossy().into_owned()).collect())
+    }
+
     fn expect_record(&self) -> Result<Record> {
         self.record()?.ok_or_else(|| Error::Refused(format!("the worktree of {} has been closed", self.branch)))
     }
@@ -59,7 +77,7 @@ impl Worktree {
         let current = checkout.read_ref(&name)?;
         let ours = current.clone().unwrap_or_else(|| record.tip.clone());
         let head = checkout.read_ref("HEAD")?.unwrap_or_else(|| ours.clone());
-        let tree = work(&checkout, record)?;
+        let (tree, tangled) = without_lent(&checkout, work(&checkout, record)?, record)?;
         let mut tip = head.clone();
         if tree != checkout.tree_of(&head)? {
             tip = checkout.commit_anyway(&tree, &[&head], message)?;
@@ -70,14 +88,16 @@ impl Worktree {
             if let Ok(Ok(both)) = checkout.merge_trees(&ours, &tip) {
                 let draft = checkout.draft()?;
                 checkout.load(&draft, Some(&both))?;
-                merged = without_given(&checkout, &draft, record)?;
+                (merged, _) = without_lent(&checkout, without_given(&checkout, &draft, record)?, record)?;
             }
             tip = checkout.commit_anyway(&merged, &[&ours, &tip], message)?;
         }
-        if !record.private.is_empty() {
-            let touching = checkout.git(["rev-list", "-1", "--full-history", &tip, &format!("^{}", record.tip), "--"]);
-            if !touching.args(&record.private).line()?.is_empty() {
-                // The worker committed a private file, so its commits cannot be kept.
+        if !record.private.is_empty() || !record.lent.is_empty() {
+            let since = format!("^{}", record.tip);
+            let touching = checkout.git(["rev-list", "-1", "--full-history", &head, &ours, &since, "--"]);
+            let touching = touching.args(record.private.iter().chain(record.lent.keys()));
+            if !touching.args(tangled.iter().map(|name| as_path(name))).line()?.is_empty() {
+                // The worker committed a private file or the person's work, so its commits cannot be kept.
                 tip = checkout.commit_anyway(&merged, &[&record.tip], message)?;
             }
         }
@@ -118,7 +138,9 @@ impl Worktree {
             return Ok(());
         }
         let changes = checkout.changes(&record.start, &work(&checkout, record)?)?;
-        let changed: BTreeSet<Name> = changes.into_iter().map(|change| change.name).collect();
+        // That an untracked file was taken away is no change to any commit.
+        let taken = record.lent.keys().map(|name| name.clone().into_bytes()).filter(|name| is_gone(&checkout, name));
+        let changed: BTreeSet<Name> = changes.into_iter().map(|change| change.name).chain(taken).collect();
         let mut copied = Vec::new();
         for name in spec.inputs.iter().flat_map(|path| self.main.resolve(path)).filter(|name| !changed.contains(name)) {
             if self.copy(&name)? {
@@ -127,8 +149,12 @@ impl Worktree {
         }
         let draft = checkout.draft()?;
         checkout.stage(&draft, copied.iter().filter(|name| !record.private.contains(&key(name))))?;
-        let mut listed = checkout.list(&draft)?;
-        record.given.extend(copied.iter().map(|name| (key(name), listed.remove(name).map(|new| new.entry))));
+        let mut staged = checkout.list(&draft)?;
+        let differing = checkout.changes(&record.base, &checkout.write_tree(&draft)?)?.into_iter();
+        record.lent.retain(|lent, _| copied.iter().all(|name| key(name) != *lent));
+        let lent = differing.filter(|change| copied.contains(&change.name));
+        record.lent.extend(lent.filter_map(|change| Some((key(&change.name), change.new?))));
+        record.given.extend(copied.iter().map(|name| (key(name), staged.remove(name).map(|new| new.entry))));
         self.keep(record)
     }
 
@@ -213,7 +239,52 @@ fn snapshot(checkout: &Repo, record: &Record) -> Result<Draft> {
     Ok(draft)
 }
 
-/// The tree of the worker's work.
+/// `tree` less the person's uncommitted work in the files that were lent, and the files where the worker's change cannot
+/// be parted from that. These are as in the base.
+fn without_lent(checkout: &Repo, tree: String, record: &Record) -> Result<(String, Vec<Name>)> {
+    if record.lent.is_empty() {
+        return Ok((tree, Vec::new()));
+    }
+    let changes = checkout.changes(&record.base, &tree)?;
+    let lent = record.lent.iter().map(|(name, entry)| (name.clone().into_bytes(), Some(entry.clone())));
+    let lent: Entries =
+        lent.filter(|(name, _)| is_gone(checkout, name) || changes.iter().any(|change| change.name == *name)).collect();
+    if lent.is_empty() {
+        return Ok((tree, Vec::new()));
+    }
+    let with = |tree: &str, entries: &Entries| {
+        let draft = checkout.draft()?;
+        checkout.load(&draft, Some(tree))?;
+        checkout.put(&draft, entries)?;
+        checkout.write_tree(&draft)
+    };
+    // A merge of two lines from what the worker was given: one takes the person's work back, and one is the worker's.
+    let commit = |tree: &str, parents: &[&str]| checkout.commit_tree(tree, parents, "", false);
+    let given = commit(&with(&record.base, &lent)?, &[])?;
+    let taken_back = commit(&checkout.tree_of(&record.base)?, &[&given])?;
+    let as_given = |name: &Name| {
+        let old = || Some(changes.iter().find(|change| change.name == *name)?.old.clone());
+        Some((name.clone(), lent.get(name).cloned().or_else(old)?))
+    };
+    let mut undone = Entries::new();
+    // Undoing where a file was moved to makes a conflict where it came from, so a move is undone whole.
+    loop {
+        let names = match checkout.merge_trees(&taken_back, &commit(&with(&tree, &undone)?, &[&given])?)? {
+            Ok(parted) => return Ok((parted, undone.into_keys().collect())),
+            Err(names) => names,
+        };
+        let before = undone.len();
+        undone.extend(names.iter().filter_map(as_given));
+        if undone.len() == before {
+            let names = listed(&names);
+            return Err(Error::Refused(format!(
+                "it is mixed with your uncommitted work in {names}; commit that first"
+            )));
+        }
+    }
+}
+
+/// The tree of the worker's work, which still holds the person's in a lent file that was changed.
 fn work(checkout: &Repo, record: &Record) -> Result<String> {
     without_given(checkout, &snapshot(checkout, record)?, record)
 }

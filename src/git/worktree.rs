@@ -59,6 +59,8 @@ pub(super) struct Record {
     pub set_up: bool,
     /// Files that fbatch or `setup` wrote, as they left them. While unchanged, they are not the worker's.
     pub given: BTreeMap<String, Option<Entry>>,
+    /// Inputs that differ from `base`, as they were copied in. That difference is the person's.
+    pub lent: BTreeMap<String, Entry>,
     /// Files that are never committed.
     pub private: BTreeSet<String>,
 }
@@ -75,7 +77,7 @@ impl Repo {
         };
         if !worktree.is_whole(&record) {
             (record.whole, record.set_up) = (false, false);
-            (record.given, record.private) = Default::default();
+            (record.given, record.lent, record.private) = Default::default();
             record.path.clone_from(&worktree.path);
             record.tip = tip.clone().unwrap_or_else(|| record.base.clone());
             worktree.keep(&record)?;

@@ -23,11 +23,12 @@ impl History {
             Event::Imported { keys, ids } => self.import(keys, ids),
             Event::RunOpened { run, ends } => self.open_new_run(run, at, *ends),
             Event::RunClosed => self.previous.iter_mut().for_each(|run| run.closed = true),
-            Event::Queued { item, note, lessons } => {
+            Event::Queued { item, note, lessons, done } => {
                 let job = self.unfinished_or_new(item, offset, at);
                 (job.asked, job.moved_at) = (true, end);
                 job.note.clone_from(note);
                 job.inherited_lessons.clone_from(lessons);
+                job.inherited_files.clone_from(done);
             }
             Event::Opened { item, place } => {
                 let job = self.unfinished_or_new(item, offset, at);

@@ -41,6 +41,9 @@ pub enum Event {
         /// What its earlier job learned.
         #[serde(default, skip_serializing_if = "is_default")]
         lessons: Vec<String>,
+        /// With `each`: the files that its earlier jobs have done.
+        #[serde(default, skip_serializing_if = "is_default")]
+        done: Vec<String>,
     },
     Opened {
         item: Arc<Item>,

@@ -32,6 +32,9 @@ pub struct Job {
     pub asked: bool,
     pub note: String,
     pub inherited_lessons: Vec<String>,
+    /// With `each`: the files that earlier jobs have done.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inherited_files: Vec<String>,
     /// Set when work on it begins.
     pub place: Option<Place>,
     pub tasks: BTreeMap<TaskId, Task>,
@@ -302,6 +305,7 @@ impl Job {
             asked: false,
             note: String::new(),
             inherited_lessons: Vec::new(),
+            inherited_files: Vec::new(),
             place: None,
             tasks: BTreeMap::new(),
             stopping: None,

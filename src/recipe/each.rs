@@ -8,7 +8,7 @@ use super::matching::Matched;
 use super::{Part, Plan, Progress, REPORT, Task, Work, is_over};
 use crate::attempt::{Ending, Verdict};
 use crate::config::Kind;
-use crate::history::{Attempt, Job, Outcome, TaskState};
+use crate::history::{Attempt, Decision, Job, Outcome, TaskState};
 use crate::item::State;
 use crate::{clock, text};
 
@@ -24,7 +24,7 @@ pub struct Tally {
 }
 
 pub fn tally(job: &Job, plan: &Plan, matched: &Matched) -> Tally {
-    let (mut tally, names, parts) = (Tally::default(), &matched.files, plan.parts.max(1));
+    let (mut tally, names, parts) = (Tally::default(), &matched.files, plan.parts);
     let step = plan.recipe.as_ref().and_then(|recipe| recipe.steps.first());
     let task = |id: &str, files, heir_of| {
         let (folder, branch, files) = (id.to_owned(), id.to_owned(), Some(files));
@@ -112,7 +112,25 @@ pub fn progress(job: &Job, plan: &Plan, matched: &Matched) -> Progress {
     Progress::Done(outcome)
 }
 
-/// The files that were changed in place and are not committed, each with the reason.
+/// The files that a retry of `job` need not do again. None if nothing is left, since then all is asked for anew.
+pub fn done_files(job: &Job) -> Vec<String> {
+    let (left_out, mut done) = (super::left_off_branch(job), job.inherited_files.clone());
+    let is_whole = left_out.is_empty() && job.outcome().is_some_and(|outcome| outcome.state == State::Completed);
+    if is_whole || is_rejected(job) {
+        return Vec::new();
+    }
+    if let Some(plan @ Plan { each: Some(matched), .. }) = super::plan_of(job) {
+        let processed = tally(job, plan, matched).processed.into_iter().map(|file| &matched.files[file]);
+        done.extend(processed.filter(|name| !left_out.contains(name)).cloned());
+    }
+    done
+}
+
+pub fn is_rejected(job: &Job) -> bool {
+    job.branches().into_iter().any(|branch| matches!(job.decision(branch), Some(Decision::Rejected { .. })))
+}
+
+/// The files that were changed and are not committed, each with the reason.
 pub fn uncommitted(job: &Job) -> BTreeMap<&str, &'static str> {
     let mut ends: Vec<_> = job.attempts().filter_map(|attempt| attempt.end.as_ref()).collect();
     ends.sort_by_key(|end| end.at);
@@ -129,8 +147,10 @@ pub fn uncommitted(job: &Job) -> BTreeMap<&str, &'static str> {
 
 pub fn facts(job: &Job, tally: &Tally, total: usize) -> Vec<String> {
     let (done, minutes) = (tally.processed.len(), working_time(job).as_secs_f64() / 60.0);
-    let rate = 100 * done / total.max(1);
+    let rate = (100 * done).checked_div(total).unwrap_or(100);
     let mut facts = vec![format!("{done} of {} processed ({rate}%)", text::count(total, "file"))];
+    let before = super::plan_of(job).map_or(0, |plan| plan.done_before);
+    facts.extend((before > 0).then(|| format!("{} done before the retry", text::count(before, "more file"))));
     facts.extend((minutes > 0.0).then(|| format!("{:.1} files a minute", done as f64 / minutes)));
     let uncommitted = uncommitted(job);
     if !uncommitted.is_empty() {

@@ -18,14 +18,18 @@ pub mod prompt;
 pub mod schema;
 mod template;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::each::done_files;
 pub use self::format::{Chore, Step, is_inside};
 pub use self::plan::{Fault, Plan, examine, plan};
 use crate::attempt::Branch;
-use crate::history::{Job, Outcome, TaskId, TaskState};
+use crate::history::{Attempt, Job, Outcome, TaskId, TaskState};
 use crate::item::State;
+use crate::text;
+use crate::worker::LEFT_OUT;
 
 /// The page that fbatch writes for iterations and for `each`.
 const REPORT: &str = "REPORT.md";
@@ -76,11 +80,22 @@ pub enum Progress {
 /// Where an opened job stands.
 pub fn progress(job: &Job) -> Progress {
     let Some(plan) = plan_of(job) else { return Progress::Tasks(Vec::new()) };
-    let progress = match (&plan.each, plan.iterations) {
+    let mut progress = match (&plan.each, plan.iterations) {
         (Some(matched), _) => each::progress(job, plan, matched),
         (None, Some(count)) => iterations::progress(job, plan, count),
         (None, None) => lane::walk(job, plan, 0).progress,
     };
+    if let Progress::Done(outcome) = &mut progress
+        && let names = left_off_branch(job)
+        && !names.is_empty()
+    {
+        let words = format!(
+            "its changes to {} build on uncommitted work of yours, so they are on no branch; take them from \
+             `{LEFT_OUT}/` in its folder, or commit yours and retry",
+            text::some_of(names.into_iter().map(|name| format!("`{name}`")), 5)
+        );
+        outcome.attention = Some(joined(&[outcome.attention.as_deref().unwrap_or_default(), &words], "; "));
+    }
     let whole = |outcome: &Outcome| outcome.state == State::Completed && outcome.attention.is_none();
     if plan.merge && job.stopping.is_none() && matches!(&progress, Progress::Done(outcome) if whole(outcome)) {
         for (place, branch) in job.branches().into_iter().enumerate() {
@@ -91,6 +106,12 @@ pub fn progress(job: &Job) -> Progress {
         }
     }
     progress
+}
+
+/// The files whose changes are neither on a branch nor in the person's checkout.
+fn left_off_branch(job: &Job) -> BTreeSet<&String> {
+    let endings = job.attempts().filter(|attempt| attempt.start.worktree.is_some()).filter_map(Attempt::ending);
+    endings.flat_map(|ending| &ending.left_out).collect()
 }
 
 fn plan_of(job: &Job) -> Option<&Plan> {

@@ -1,16 +1,19 @@
 //! Decides how an item is split into tasks, or why it cannot be. `list` and the runner both ask here.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::analysis::Study;
+use super::each;
 use super::format::{Defaults, Recipe};
 use super::matching::{self, Matched};
 use crate::attempt::is_default;
 use crate::config::{Kind, Merge, Worker, Workspace};
 use crate::error::{Error, Result};
 use crate::git::Repo;
+use crate::history::{History, Job};
 use crate::item::Item;
 use crate::project::Project;
 
@@ -43,6 +46,9 @@ pub struct Plan {
     /// How many calls share the files of `each`.
     #[serde(skip_serializing_if = "is_default")]
     pub parts: usize,
+    /// How many more files `each` matches, which earlier jobs have done.
+    #[serde(skip_serializing_if = "is_default")]
+    pub done_before: usize,
     #[serde(skip_serializing_if = "is_default")]
     pub study: Option<Arc<Study>>,
 }
@@ -66,6 +72,27 @@ impl Plan {
     pub fn branch_endings(&self) -> impl Iterator<Item = String> {
         let iterations = (1..=self.iterations.unwrap_or(0)).map(|number| format!("-iteration-{number}"));
         iterations.chain((1..=self.parts).map(|number| format!("-part-{number}")))
+    }
+
+    /// The plan of a retry, which leaves out the files that are done.
+    pub fn less_done(mut self, project: &Project, history: &History, item: &Item) -> Self {
+        let (Some(job), Some(matched)) = (history.unfinished(&item.key), self.each.clone()) else { return self };
+        // Reject may have been ticked together with Retry.
+        let earlier = |other: &&Job| other.item.key == item.key && other.round + 1 == job.round;
+        if job.inherited_files.is_empty() || history.jobs().find(earlier).is_some_and(each::is_rejected) {
+            return self;
+        }
+        let done: HashSet<_> = job.inherited_files.iter().collect();
+        let files: Vec<_> = matched.files.iter().filter(|file| !done.contains(file)).cloned().collect();
+        self.done_before = matched.files.len() - files.len();
+        self.share_out(project, Matched { pattern: matched.pattern.clone(), files });
+        self
+    }
+
+    fn share_out(&mut self, project: &Project, matched: Matched) {
+        let count = matched.files.len();
+        let slots = project.config.concurrency.min(self.concurrency.map_or(usize::MAX, |most| most as usize));
+        (self.parts, self.each) = (count.div_ceil(CHUNK).max(slots).min(count), Some(Arc::new(matched)));
     }
 
     /// The recipe's values for options that the item leaves out.
@@ -119,15 +146,12 @@ pub fn examine(project: &Project, item: &Item, warnings: &mut Vec<Fault>) -> Res
         if options.after.is_empty() {
             matched.require_files()?;
         }
-        let count = matched.files.len();
-        let slots = project.config.concurrency.min(plan.concurrency.map_or(usize::MAX, |most| most as usize));
-        plan.parts = count.div_ceil(CHUNK).max(slots).min(count);
+        let (count, pattern) = (matched.files.len(), matched.pattern.clone());
+        plan.share_out(project, matched);
         if count > MANY_FILES {
-            let message =
-                format!("`{}` matches {count} files, which takes {} calls or more", matched.pattern, plan.parts);
+            let message = format!("`{pattern}` matches {count} files, which takes {} calls or more", plan.parts);
             warnings.push(Fault::new("each", message, "if that is more than you meant, narrow it"));
         }
-        plan.each = Some(Arc::new(matched));
     }
     Ok(plan)
 }

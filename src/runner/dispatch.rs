@@ -161,7 +161,7 @@ impl Runner {
             }
             let (plan, fault) =
                 plan.map_or_else(|error| (Plan::default(), Some(error.to_string())), |plan| (plan, None));
-            let mut events = opening::job(project, history, repo, item, plan, now);
+            let mut events = opening::job(project, history, repo, item, plan.less_done(project, history, item), now);
             events.extend(
                 fault.map(|cause| Event::Finished {
                     key: item.key.clone(),

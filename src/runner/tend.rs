@@ -106,7 +106,12 @@ impl Runner {
                 Standing::Returned { this_run: true } => vec![Event::Returned { key: item.key.clone() }],
                 Standing::Closed(status) => {
                     let mut events = opening::run(&project, history, now).1;
-                    events.push(Event::Queued { item: Arc::clone(&item), note: String::new(), lessons: Vec::new() });
+                    events.push(Event::Queued {
+                        item: Arc::clone(&item),
+                        note: String::new(),
+                        lessons: Vec::new(),
+                        done: Vec::new(),
+                    });
                     events.push(Event::Finished { key: item.key.clone(), outcome: conclude::closed(status) });
                     events
                 }

@@ -24,7 +24,11 @@ pub fn add(records: &mut Records, draft: &Draft) -> Result<(Arc<Item>, bool)> {
         let is_new = appended || history.final_state(&item.key).is_some();
         added = Some((Arc::clone(&item), is_new));
         let open = history.unfinished(&item.key).is_some();
-        Ok(Some(if open { Vec::new() } else { vec![Event::Queued { item, note: String::new(), lessons: Vec::new() }] }))
+        Ok(Some(if open {
+            Vec::new()
+        } else {
+            vec![Event::Queued { item, note: String::new(), lessons: Vec::new(), done: Vec::new() }]
+        }))
     })?;
     added.ok_or_else(|| Error::Refused("the entry was not added".to_owned()))
 }
@@ -55,6 +59,7 @@ pub fn retry(records: &mut Records, key: &Key, note: &str) -> Result<(String, Ar
     };
     let reported = job.iter().flat_map(|job| job.endings()).flat_map(|ending| ending.report.lessons.clone());
     let lessons: Vec<_> = job.iter().flat_map(|job| job.inherited_lessons.clone()).chain(reported).collect();
+    let done = job.as_ref().map(crate::recipe::done_files).unwrap_or_default();
     let with_note = if note.is_empty() { String::new() } else { format!(", with the note: {note}") };
     let receipt = format!("Queued “{}” again{with_note}", old.title);
     let mut queued = Arc::clone(&old);
@@ -72,7 +77,8 @@ pub fn retry(records: &mut Records, key: &Key, note: &str) -> Result<(String, Ar
         };
         let Some(item) = item else { return Ok(None) };
         queued = Arc::clone(&item);
-        let mut events = vec![Event::Queued { item, note: note.to_owned(), lessons: lessons.clone() }];
+        let mut events =
+            vec![Event::Queued { item, note: note.to_owned(), lessons: lessons.clone(), done: done.clone() }];
         // In another section it is another item, and the old one's box must not work twice.
         events.extend((queued.key != *key).then(|| Event::Moved { key: key.clone() }));
         events.push(Event::Receipt { text: receipt.clone() });

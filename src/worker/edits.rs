@@ -1,11 +1,14 @@
-//! Tells an in-place call's changes from the person's. A file that held uncommitted work of theirs is never committed.
+//! Tells a call's changes from the person's, whose uncommitted work is never committed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
 use std::path::Path;
 
-use super::Files;
+use super::collect::Folder;
+use super::{Files, LEFT_OUT};
 use crate::attempt::{Ending, Report};
-use crate::git::Repo;
+use crate::error::{Doing, Result};
+use crate::git::{Repo, Worktree};
 use crate::history::Edit;
 use crate::recipe::is_inside;
 use crate::recipe::matching::{is_direct, is_own, tidy};
@@ -58,6 +61,21 @@ impl<'a> Before<'a> {
             }
         }
     }
+}
+
+/// Keeps the worker's version of each file that its branch leaves out, where git does not look. Returns their names.
+pub fn set_aside(worktree: &Worktree, folder: &Folder) -> Result<Vec<String>> {
+    let names = worktree.left_out()?;
+    if !names.is_empty() {
+        folder.add(&format!("{LEFT_OUT}/.gitignore"), &b"*\n"[..]).doing("write to", folder.path)?;
+    }
+    for name in names.iter().filter(|name| is_direct(&worktree.dir, name) && worktree.dir.join(name).is_file()) {
+        let path = worktree.dir.join(name);
+        // A file of that very name must not undo the rule above.
+        let name = if name == ".gitignore" { "gitignore" } else { name };
+        File::open(&path).and_then(|file| folder.add(&format!("{LEFT_OUT}/{name}"), file)).doing("copy", &path)?;
+    }
+    Ok(names)
 }
 
 /// Spells the report's paths as the list of files does.

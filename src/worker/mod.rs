@@ -25,6 +25,8 @@ pub use self::perform::{Witness, attempt};
 
 /// The worker's answer, in its task's folder.
 pub const OUTPUT: &str = "output.md";
+/// In a task's folder: the changed files that its branch cannot take.
+pub const LEFT_OUT: &str = "left-out";
 /// fbatch's record of a job, in its folder.
 pub const METADATA: &str = "metadata.json";
 /// Names an attempt in the environment of all its processes, so that they can be found if its supervisor dies.

@@ -113,7 +113,10 @@ impl<'a> Underway<'a> {
         // From here on the worker has been paid, so nothing may cause another attempt but its own failure.
         let saved = worktree.as_ref().map(|worktree| self.persist(|| worktree.save(&commit_message(assignment))));
         let saved = saved.transpose().map(Option::flatten);
-        let reaped = self.persist(|| harvest.reap(&folder));
+        let reaped = self.persist(|| harvest.reap(&folder)).and_then(|()| {
+            let Some(worktree) = worktree.as_ref().filter(|_| saved.is_ok()) else { return Ok(()) };
+            self.persist(|| edits::set_aside(worktree, &folder)).map(|names| self.ending.left_out = names)
+        });
         // An agent's events do not show what it changed through a shell.
         let edited = || {
             assignment.worker.kind.is_agent() && harvest::changed_since(&post.root, &summons.own, &self.input_path())

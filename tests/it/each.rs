@@ -169,3 +169,72 @@ fn one_items_uncommitted_changes_are_not_taken_for_the_persons() {
     s.inbox("# First\neach: t/*\n\n# Second\neach: t/*\nafter: first\n").fbatch(&["run"], 0);
     assert_eq!((committed(&s, "a").as_str(), s.git(&["status", "--porcelain"]).as_str()), ("edited\nedited\n", ""));
 }
+
+/// `t/b` and `t/c` fail until their names are released.
+const SOME: &str = r#"while read -r file; do case $file in t/a) edit;; *) [ -e "$T/${file#t/}" ] && edit;; esac
+    done < "$FBATCH_FILES"; report"#;
+
+#[test]
+fn a_retry_does_only_the_files_that_are_left() {
+    let s = project("a b c", SOME, "", "");
+    s.fbatch(&["run"], 1);
+    for (name, status) in [("b", 1), ("c", 0)] {
+        s.release(name);
+        s.tick("Retry", "");
+        s.fbatch(&["run"], status);
+    }
+    assert_eq!(["a", "b", "c"].map(|name| committed(&s, name)), ["edited\n"; 3]);
+    has(&s.summary(), "2 more files done before the retry");
+    // Once it has completed, a retry asks for all of it anew.
+    s.fbatch(&["retry", "link"], 0);
+    s.fbatch(&["run"], 0);
+    assert_eq!(committed(&s, "a"), "edited\nedited\n");
+}
+
+#[test]
+fn a_retry_with_no_file_left_calls_no_worker() {
+    let s = project("a b", SOME, "", "");
+    s.fbatch(&["run"], 1);
+    let calls = s.started().len();
+    s.git(&["rm", "-q", "t/b"]);
+    s.fbatch(&["retry", "link"], 0);
+    s.fbatch(&["run"], 0);
+    assert_eq!((s.completed().len(), s.started().len()), (1, calls));
+}
+
+#[test]
+fn a_retry_does_again_what_was_rejected() {
+    for rejected in [false, true] {
+        let s = project("a b", SOME, "", "\nworkspace = \"worktree\"");
+        s.fbatch(&["run"], 1);
+        s.release("b");
+        s.tick("Retry", "");
+        if rejected {
+            s.tick("Reject", "");
+        }
+        s.fbatch(&["run"], 0);
+        while s.summary().contains("- [ ] Accept") {
+            s.tick("Accept", "");
+            s.fbatch(&["run"], 0);
+        }
+        assert_eq!(["a", "b"].map(|name| committed(&s, name)), ["edited\n"; 2]);
+    }
+}
+
+#[test]
+fn no_commit_holds_the_persons_uncommitted_work_when_parts_use_worktrees() {
+    let s = project("a apart", ALL, "concurrency = 2", "\nworkspace = \"worktree\"");
+    s.write("t/apart", "1\n2\n3\n").git(&["commit", "-qm", "Lines", "t/apart"]);
+    s.write("t/apart", "private\n1\n2\n3\n").write("t/new", "private\n").fbatch(&["run"], 0);
+    assert!(!s.git(&["log", "-p", "--all"]).contains("private"));
+    assert_eq!(s.git(&["show", "fbatch/link:t/apart"]), "1\n2\n3\nedited\n");
+    assert_eq!(s.run_file("link/part-2/left-out/t/new"), "private\nedited\n");
+    has(s.summary().split("## Completed").next().unwrap(), "its changes to `t/new` build on uncommitted work");
+    assert_eq!(s.git(&["status", "--porcelain"]), " M t/apart\n?? t/new\n");
+    s.commit();
+    s.tick("Accept", "");
+    s.tick("Retry", "");
+    s.fbatch(&["run"], 0);
+    assert_eq!(committed(&s, "apart"), "private\n1\n2\n3\nedited\n");
+    assert_eq!(lists(&s), ["t/a", "t/apart t/new", "t/new"]);
+}

@@ -69,14 +69,43 @@ fn inputs_copies_and_setup_are_not_the_workers_change() {
 }
 
 #[test]
-fn an_input_that_the_worker_edits_is_kept() {
-    let project = Project::new();
-    let spec = WorktreeSpec { inputs: strings(&["a"]), ..project.spec("one") };
-    project.write("a", "draft").open(&spec).1.write("a", "improved");
-    assert_eq!(project.open(&spec).1.read("a"), "improved");
-    project.close(&spec);
-    assert_eq!(project.git("show fbatch/one:a"), "improved");
-    assert_eq!(project.open(&spec).1.read("a"), "improved");
+fn the_branch_gets_a_workers_change_to_an_input_and_never_the_persons() {
+    let lines = |first: &str, last: &str| format!("{first}\n{}{last}\n", "and so on\n".repeat(6));
+    let tracked = ["apart", "tangled", "moved", "torn", "clean"];
+    for commits in [false, true] {
+        let project = Project::new();
+        tracked.iter().for_each(|name| _ = project.write(name, lines("1", name)));
+        project.commit_all();
+        tracked[..4].iter().for_each(|name| _ = project.write(name, lines("mine", name)));
+        project.write("new", "mine\n").write("wanders", "mine, and far from home\n");
+        let inputs = strings(&[&tracked[..], &["new", "wanders"]].concat());
+        let spec = WorktreeSpec { inputs, ..project.spec("one") };
+        let (worktree, inside) = project.open(&spec);
+        inside.write("apart", lines("mine", "worked")).write("tangled", lines("mine too", "tangled"));
+        inside.write("clean", "worked\n").write("new", "mine\nworked\n");
+        for (from, to) in [("moved", "there"), ("wanders", "arrived"), ("torn", "apart-too")] {
+            std::fs::rename(inside.root.join(from), inside.root.join(to)).unwrap();
+        }
+        inside.write("apart-too", lines("mine too", "torn"));
+        if commits {
+            inside.commit_all();
+        }
+        for _attempt in 0..2 {
+            project.open(&spec).0.save("Work").unwrap().unwrap();
+            assert_eq!(worktree.left_out().unwrap(), ["apart-too", "arrived", "new", "tangled", "torn"]);
+            assert_eq!(
+                inside.read("new") + &inside.read("apart"),
+                format!("mine\nworked\n{}", lines("mine", "worked"))
+            );
+        }
+        worktree.mark_set_up().unwrap();
+        project.close(&spec);
+        assert_eq!(project.git("show fbatch/one:apart"), lines("1", "worked").trim());
+        assert_eq!(project.git("show fbatch/one:clean"), "worked");
+        assert_eq!(project.git("show fbatch/one:there"), lines("1", "moved").trim());
+        let history = project.git("log -p main..fbatch/one");
+        assert!(!history.contains("mine"), "{history}");
+    }
 }
 
 #[test]
