@@ -252,6 +252,8 @@ pub fn ticks(page: &str, history: &History) -> Ticks {
             }
         }
     }
+    // A retry may start at once, and what it does depends on the decisions about earlier work.
+    ticks.actions.sort_by_key(|(action, _)| matches!(action, Action::Retry(_)));
     ticks
 }
 

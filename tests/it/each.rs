@@ -222,6 +222,20 @@ fn a_retry_does_again_what_was_rejected() {
 }
 
 #[test]
+fn a_reject_is_carried_out_before_a_retry_that_is_saved_with_it() {
+    let s = project("a b", SOME, "", "\nworkspace = \"worktree\"");
+    s.fbatch(&["run"], 1);
+    s.release("b");
+    s.tick("Retry", "");
+    s.tick("Reject", "");
+    let summary = s.summary();
+    let retry = summary.lines().find(|line| line.starts_with("- [x] Retry")).unwrap();
+    s.write("ideas/summary.md", format!("{retry}\n\n{}", summary.replace(retry, "")));
+    let told = s.fbatch(&["run"], 0).stderr;
+    assert!(told.find("was rejected").unwrap() < told.find("Queued “").unwrap(), "{told}");
+}
+
+#[test]
 fn no_commit_holds_the_persons_uncommitted_work_when_parts_use_worktrees() {
     let s = project("a apart", ALL, "concurrency = 2", "\nworkspace = \"worktree\"");
     s.write("t/apart", "1\n2\n3\n").git(&["commit", "-qm", "Lines", "t/apart"]);
