@@ -100,7 +100,9 @@ fn logs_follow_an_item_to_its_end() {
 
 #[test]
 fn the_demo_really_runs_and_commits() {
-    let s = Scenario::outside_git();
+    let mut s = Scenario::outside_git();
+    // A zone in which it is just past midnight, so that no day starts under the demo.
+    s.variables.push(("TZ".into(), format!("XXX+{}", jiff::Timestamp::now().strftime("%H"))));
     assert!(s.fbatch(&["demo", "demo"], 0).stdout.contains("The highest tide was 5.34 m, on 2026-03-04."));
     assert!(s.read("demo/ideas/failed.md").contains("no high water for 2026-03-06"));
     assert!(s.read("demo/designs/tide-chart.md").contains("next_action: {}"));

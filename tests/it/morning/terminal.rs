@@ -89,7 +89,11 @@ fn the_live_view_stays_below_the_log_and_goes_when_nothing_runs() {
         "$0.25 · 2 running",
     ]);
     s.inbox(s.pending() + "# Misspelt\ntimeout: soon\n");
-    until("the clock to move", || !terminal.showing(&["cannot be `soon`", "1/3 done"]).contains("0:00"));
+    // The log above the view has times of day, which may end in the same digits.
+    until("the clock to move", || {
+        let screen = terminal.showing(&["cannot be `soon`", "1/3 done"]);
+        screen.lines().filter(|line| line.contains("chapter 2")).all(|line| !line.contains("0:00"))
+    });
     let screen = terminal.showing(&["1/3 done"]);
     let (log, view) = screen.trim_end().rsplit_once("\n\n").unwrap();
     assert_eq!(
