@@ -19,6 +19,9 @@ pub struct Ending {
     /// The first lines of the answer after a success; the last lines of output otherwise.
     #[serde(default, skip_serializing_if = "is_default")]
     pub excerpt: String,
+    /// It left its `output.md` empty.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub blank: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub check: Option<Check>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -59,6 +62,7 @@ impl From<Verdict> for Ending {
             report: Report::default(),
             cost: Cost::default(),
             excerpt: String::new(),
+            blank: false,
             check: None,
             branch: None,
             artifacts: Vec::new(),

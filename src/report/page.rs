@@ -93,6 +93,8 @@ impl<'a> Page<'a> {
         let link = |name: &str| self.link(name, &format!("{folder}/{name}"));
         let mut artifacts = job.artifacts();
         let page = outcome.page.as_ref().filter(|page| artifacts.iter().all(|artifact| artifact.path != **page));
+        let is_blank = job.endings().last().is_some_and(|ending| ending.blank);
+        let page = page.filter(|page| !is_blank || *page != crate::worker::OUTPUT);
         let shown = artifacts.iter().filter(|artifact| artifact.oversized).count().max(ARTIFACTS_SHOWN);
         let more = (artifacts.len() > shown).then(|| self.link("more files", folder));
         artifacts.truncate(shown);

@@ -166,6 +166,7 @@ impl<'a> Underway<'a> {
         let collected = self.persist(|| folder.collect(answer, workspace, &mut |note| notes.push(note.to_owned())));
         notes.iter().for_each(|note| self.log.note(note));
         self.ending.artifacts = collected?.into_iter().map(|artifact| self.placed(folder.path, artifact)).collect();
+        self.ending.blank = answer.is_empty() && folder.path.join(OUTPUT).metadata().is_ok_and(|file| file.len() == 0);
         let is_done = self.ending.verdict == Verdict::Succeeded && self.ending.report.questions.is_empty();
         if let Some((lane, name)) = keep.filter(|_| is_done).and_then(|path| path.rsplit_once('/')) {
             let (lane, answer) = (self.post.root.join(lane), folder.path.join(OUTPUT));

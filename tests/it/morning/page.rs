@@ -14,7 +14,7 @@ fn steady(s: &Scenario) -> String {
         (r"\d{8}_\d{6}", "RUN"),
         (r"The run of [^.]*", "The run of DATE"),
         (r"\b\d\d:\d\d\b", "HH:MM"),
-        (r"([·|]) (\d+m \d\ds|\d+ms|[\d.]+s)\b", "$1 TIME"),
+        (r"(?m)(^|[·|] )(\d+m \d\ds|\d+ms|[\d.]+s)\b", "${1}TIME"),
         (r" ?<!-- fbatch:.*-->", ""),
         (r"\b[0-9a-f]{12}\b", "ID"),
     ];
