@@ -6,7 +6,7 @@ use std::fs;
 
 use super::draft::Draft;
 use super::plumbing::{Entries, clean_message};
-use super::program::fields;
+use super::program::{Call, fields};
 use super::refs::{Identity, Move};
 use super::select::{Selection, Tracked};
 use super::{Name, Repo, library};
@@ -66,6 +66,16 @@ impl Repo {
             }
         }
         Committed::Deferred("another git command keeps changing the repository".to_owned())
+    }
+
+    /// The housekeeping that `git commit` starts. Git decides whether any is due, and does it in the background.
+    pub fn maintain(&self) -> Result<()> {
+        let call = || Call::with_maintenance(&self.top, self.settings.timeout.0).env("GIT_DIR", &self.gitdir);
+        if call().args(["config", "--type=bool", "maintenance.auto"]).answer()?.as_deref() == Some("false") {
+            return Ok(());
+        }
+        let call = if self.settings.hooks { call() } else { call().setting("core.hooksPath=/dev/null") };
+        call.args(["gc", "--auto", "--quiet"]).run().map(drop)
     }
 
     /// `None` if the repository changed meanwhile.
@@ -187,7 +197,7 @@ impl Repo {
             return Ok(());
         }
         // Hooks use globs, and run git in other repositories.
-        let call = super::program::Call::new(&self.top, self.settings.timeout.0).env("GIT_LITERAL_PATHSPECS", "0");
+        let call = Call::new(&self.top, self.settings.timeout.0).env("GIT_LITERAL_PATHSPECS", "0");
         let index = draft.map_or_else(|| self.gitdir.join("index"), |draft| draft.path.clone());
         let output = call
             .env("GIT_INDEX_FILE", index)

@@ -53,8 +53,8 @@ const UNATTENDED: [(&str, &str); 7] = [
     ("LANGUAGE", "en"),
 ];
 
-const SETTINGS: [&str; 5] =
-    ["gc.auto=0", "maintenance.auto=false", "core.fsmonitor=", "core.fsync=committed", "submodule.recurse=false"];
+const SETTINGS: [&str; 3] = ["core.fsmonitor=", "core.fsync=committed", "submodule.recurse=false"];
+const NO_MAINTENANCE: [&str; 2] = ["gc.auto=0", "maintenance.auto=false"];
 
 /// All that git sees of the environment in a test, beside `PATH`.
 const TEST_ENVIRONMENT: [(&str, &str); 3] =
@@ -85,6 +85,11 @@ pub struct Output {
 
 impl Call {
     pub fn new(dir: &Path, timeout: Duration) -> Self {
+        NO_MAINTENANCE.into_iter().fold(Self::with_maintenance(dir, timeout), Self::setting)
+    }
+
+    /// One that follows the person's settings for git's housekeeping.
+    pub fn with_maintenance(dir: &Path, timeout: Duration) -> Self {
         let mut command = Command::new("git");
         if cfg!(test) {
             command.env_clear().envs(TEST_ENVIRONMENT).env("PATH", std::env::var_os("PATH").unwrap_or_default());

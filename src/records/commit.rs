@@ -48,6 +48,16 @@ impl Records {
         Ok(commits.owed.is_some() || commits.problem.is_some())
     }
 
+    /// Lets git pack what the commits have left. Call it when no attempt runs, since git locks their branches to pack them.
+    pub fn maintain(&mut self) -> Result<()> {
+        if !self.unmaintained {
+            return Ok(());
+        }
+        let Some(_turn) = Lock::try_take(&self.project.state(), COMMIT_LOCK)? else { return Ok(()) };
+        self.unmaintained = false;
+        self.repo()?.map_or(Ok(()), |repo| repo.maintain())
+    }
+
     fn commit(&mut self, urge: Urge, again: bool) -> Result<()> {
         let commits = &self.ledger.history().commits;
         let for_pages = self.pages_changed && (again || urge == Urge::Last);
@@ -70,6 +80,7 @@ impl Records {
             Err(error) => Committed::Failed(error.to_string()),
         };
         crash::point("committed");
+        self.unmaintained |= matches!(committed, Committed::Done { .. });
         match committed {
             Committed::Done { ignored, .. } | Committed::Nothing { ignored } => {
                 let notice = ignored_notice(&self.project, &ignored);

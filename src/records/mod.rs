@@ -40,6 +40,8 @@ pub struct Records {
     written: pages::Written,
     /// A page has changed since the last commit.
     pages_changed: bool,
+    /// A commit has been made since git last had the chance of its housekeeping.
+    unmaintained: bool,
 }
 
 impl Records {
@@ -55,6 +57,7 @@ impl Records {
             ticking: false,
             written: pages::Written::default(),
             pages_changed: false,
+            unmaintained: false,
             project,
         }
     }

@@ -17,6 +17,7 @@ use crate::report::status::Status;
 use crate::report::summary::{self, Surroundings};
 use crate::report::{View, keep, lessons, timeline};
 use crate::schedule::{Queue, Situation};
+use crate::source::encoding;
 use crate::store::rewrite;
 use crate::store::{document, lock, replace};
 use crate::{crash, limits};
@@ -128,7 +129,10 @@ impl Records {
             // An editor's own line endings are no reason to rewrite.
             Ok((!new.lines().eq(old.trim_start_matches('\u{feff}').lines())).then_some(new))
         };
-        self.pages_changed |= self.rewriter.edit_page(&path, limits::INBOX_BYTES, &mut rewrite)?.changed;
+        self.pages_changed |= match self.rewriter.edit_page(&path, limits::INBOX_BYTES, &mut rewrite) {
+            Err(_) if set_aside_if_no_text(project) => return self.write_pages(queue, live, troubles),
+            edited => edited?.changed,
+        };
         crash::point("pages written");
         Ok(())
     }
@@ -151,10 +155,24 @@ fn write_run(view: &View, lessons: &[lessons::Lesson]) -> Result<bool> {
     })
 }
 
+fn conflict_copy(project: &Project) -> String {
+    let stamp = project.zone.to_datetime(Timestamp::now()).strftime("%Y%m%d-%H%M%S");
+    project.beside(&format!("summary.conflict-{stamp}.md"))
+}
+
+/// Makes a summary that is not text a conflict copy. It is moved, so that a save under way goes with it.
+fn set_aside_if_no_text(project: &Project) -> bool {
+    let (path, copy) = (project.path(&project.summary()), project.path(&conflict_copy(project)));
+    let is_small = fs::metadata(&path).is_ok_and(|file| file.is_file() && file.len() <= limits::INBOX_BYTES);
+    is_small
+        && fs::read(&path).is_ok_and(|bytes| encoding::decode(&bytes).is_err())
+        && !copy.exists()
+        && fs::rename(&path, &copy).is_ok()
+}
+
 /// Keeps a page whose typed words cannot be picked out, as a conflict copy.
 fn set_aside(project: &Project, page: &str) -> Result<String> {
-    let stamp = project.zone.to_datetime(Timestamp::now()).strftime("%Y%m%d-%H%M%S");
-    let copy = project.beside(&format!("summary.conflict-{stamp}.md"));
+    let copy = conflict_copy(project);
     let path = project.path(&copy);
     let mut file = fs::OpenOptions::new().append(true).create(true).open(&path).doing("write", &path)?;
     file.write_all(page.as_bytes()).and_then(|()| file.sync_all()).doing("write", &path)?;

@@ -254,10 +254,10 @@ impl Desk {
             self.refused.iter().map(|(_, why)| format!("A tick was not carried out: {why}")).collect();
         troubles.extend(orders.trouble.iter().cloned().chain(filed.as_ref().err().map(Error::to_string)));
         // The last round, which follows a flush, writes the pages.
-        if !orders.flush {
-            self.records.write_pages(queue, !orders.last, &troubles)?;
-        }
+        let written = if orders.flush { Ok(()) } else { self.records.write_pages(queue, !orders.last, &troubles) };
         drop(turn);
+        // A page that cannot be written holds up neither the commit nor the notifications.
+        troubles.extend(written.as_ref().err().map(Error::to_string));
         if !orders.flush {
             self.take_stock(queue, &troubles);
         }
@@ -272,7 +272,7 @@ impl Desk {
         if orders.last || self.records.ledger.history().running().next().is_none() {
             self.tidy(orders.last)?;
         }
-        Ok(())
+        written
     }
 
     /// For the live view and the notifications, if there are any.
@@ -321,6 +321,11 @@ impl Desk {
             if let Err(error) = self.records.prune() {
                 tracing::debug!("nothing was pruned: {error}");
             }
+        }
+        if self.records.ledger.history().running().next().is_none()
+            && let Err(error) = self.records.maintain()
+        {
+            tracing::debug!("git did no housekeeping: {error}");
         }
         if last || self.records.ledger.history().active().next().is_none() {
             self.records.ledger.index()

@@ -95,3 +95,29 @@ fn ignored_paths_are_left_out_and_named() {
     assert!(s.git(&["ls-files"]).contains("completed.md") && !s.git(&["ls-files"]).contains("runs/"));
     assert!(s.summary().contains("git ignores them: ideas/runs/"), "{}", s.summary());
 }
+
+#[test]
+fn git_does_its_housekeeping_after_a_commit_unless_that_is_turned_off() {
+    for (setting, packs) in [("gc.auto 6700", 1), ("gc.auto 0", 2), ("maintenance.auto no", 2)] {
+        let s = Scenario::new();
+        sh(&s, "git repack -q");
+        sh(s.worker(""), "git repack -q; git config gc.autoPackLimit 1; git config gc.autoDetach false");
+        sh(&s, &format!("git config {setting}"));
+        s.inbox(headings(&["One"])).fbatch(&["run"], 0);
+        assert!(s.git(&["count-objects", "-v"]).contains(&format!("\npacks: {packs}\n")), "{setting}");
+        assert!(is_committed(&s));
+    }
+}
+
+#[test]
+fn a_summary_that_is_no_text_is_set_aside_and_one_that_cannot_be_written_holds_up_no_commit() {
+    let s = Scenario::new();
+    s.worker("").write("ideas/summary.md", "my note\0\0").inbox(headings(&["One"])).fbatch(&["run"], 0);
+    let copy = s.git(&["ls-files", "--others", "--exclude-standard"]);
+    assert_eq!(s.read(copy.trim()), "my note\0\0");
+    assert!(s.git(&["show", "HEAD:ideas/summary.md"]).contains(copy.trim()));
+
+    sh(&s, "rm ideas/summary.md; mkdir ideas/summary.md");
+    assert!(s.inbox(headings(&["Two"])).fbatch(&["run"], 1).stderr.contains("a folder, not a file"));
+    assert!(s.git(&["show", "HEAD:ideas/completed.md"]).contains("# Two"));
+}
