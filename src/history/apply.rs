@@ -51,6 +51,7 @@ impl History {
                     answers: BTreeMap::new(),
                     excused: false,
                 });
+                self.note_running(key);
                 self.note_work(at);
             }
             Event::Session { key, task, session } => {
@@ -119,6 +120,16 @@ impl History {
 
     fn last_attempt(&mut self, key: &Key, task: &str) -> Option<&mut Attempt> {
         self.job_mut(key)?.tasks.get_mut(task)?.attempts.last_mut()
+    }
+
+    fn note_running(&mut self, key: &Key) {
+        let Some(job) = self.job(key) else { return };
+        let offset = job.offset;
+        if job.is_running() && self.active.contains(&offset) {
+            self.running.insert(offset);
+        } else {
+            self.running.remove(&offset);
+        }
     }
 
     fn run_id(&self) -> String {
@@ -193,6 +204,7 @@ impl History {
         // Another machine keeps its own pauses.
         let (chore, here) = (attempt.start.chore, attempt.start.remote.is_none());
         self.commits.edits.extend(ending.sound_edits().map(|edit| (self.position, edit.clone())));
+        self.note_running(key);
         self.note_work(at);
         if chore {
             return;
@@ -228,6 +240,7 @@ impl History {
         job.finish = Some(Finish { at, run, outcome: outcome.clone() });
         let offset = job.offset;
         self.active.remove(&offset);
+        self.running.remove(&offset);
         self.unfiled.insert(offset);
         self.note_work(at);
     }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::job::{Decision, Outcome, Place, Start, StopCause, TaskId};
-use crate::attempt::{Ending, Outage, Session, is_default};
+use crate::attempt::{Ending, Outage, Session, Verdict, is_default};
 use crate::item::{Item, Key};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -162,6 +162,15 @@ pub struct Edit {
 }
 
 impl Event {
+    /// Whether it can change the hold or the outcome only of its own [item](Self::keys), and of those that come after it.
+    pub fn is_routine(&self) -> bool {
+        match self {
+            Self::Ended { ending, .. } => ending.pause.is_none() && !matches!(ending.verdict, Verdict::Unavailable(_)),
+            Self::Opened { .. } | Self::Started { .. } | Self::Session { .. } | Self::Finished { .. } => true,
+            _ => false,
+        }
+    }
+
     /// The items that it concerns.
     pub fn keys(&self) -> &[Key] {
         match self {

@@ -41,6 +41,8 @@ pub struct History {
     newest: HashMap<Key, u64>,
     /// Opened and not finished.
     active: BTreeSet<u64>,
+    /// Those of `active` with an attempt that has not ended.
+    running: BTreeSet<u64>,
     /// Finished and not filed.
     unfiled: BTreeSet<u64>,
     /// The branch names that `jobs` have set aside.
@@ -132,7 +134,8 @@ impl History {
     }
 
     pub fn running(&self) -> impl Iterator<Item = (&Job, &TaskId, &Attempt)> {
-        self.active().flat_map(|job| job.running().map(move |(task, attempt)| (job, task, attempt)))
+        let jobs = self.running.iter().filter_map(|offset| self.at(*offset));
+        jobs.flat_map(|job| job.running().map(move |(task, attempt)| (job, task, attempt)))
     }
 
     pub fn holds_branch(&self, name: &str) -> bool {

@@ -1,8 +1,11 @@
 //! Draws the conclusions from attempts that have ended, for whichever process comes by.
 
+use std::collections::HashSet;
+
 use crate::attempt::Verdict;
 use crate::error::Result;
 use crate::history::{Event, History};
+use crate::item::Key;
 use crate::platform::process;
 use crate::project::Project;
 use crate::schedule::conclude;
@@ -29,13 +32,13 @@ pub fn losses(project: &Project, ledger: &mut Ledger) -> Result<()> {
     })
 }
 
-/// Pauses workers that keep failing, and finishes the jobs that are over.
-pub fn outcomes(project: &Project, ledger: &mut Ledger) -> Result<()> {
+/// Pauses workers that keep failing, and finishes the jobs that are over, among `only` if that is given.
+pub fn outcomes(project: &Project, ledger: &mut Ledger, only: Option<&HashSet<Key>>) -> Result<()> {
     let due = |history: &History| {
         // A pause can excuse a failure, so it comes first.
         Some(conclude::trips(history))
             .filter(|trips| !trips.is_empty())
-            .unwrap_or_else(|| conclude::finishes(history, &project.config))
+            .unwrap_or_else(|| conclude::finishes(history, &project.config, only))
     };
     while !due(ledger.history()).is_empty() {
         ledger.transact(|history| Ok(due(history)))?;

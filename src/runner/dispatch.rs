@@ -11,7 +11,7 @@ use crate::history::{Event, Outcome};
 use crate::item::{Item, State};
 use crate::recipe::{self, Plan};
 use crate::records::opening;
-use crate::schedule::{Situation, Standing};
+use crate::schedule::{Hold, Situation, Standing};
 use crate::worker::{Duty, Reply};
 
 /// The wait after a supervisor came back with nothing done and nothing new to explain it.
@@ -23,6 +23,8 @@ enum Turn {
     /// Something was done; it may want more.
     Again,
     Pass,
+    /// It is held until this time, if any, or until the ledger has news for it.
+    Aside(Option<Timestamp>),
     /// It will not need a slot in this queue.
     Over,
     /// Nothing can start at present.
@@ -43,14 +45,22 @@ impl Runner {
             return Ok(());
         }
         self.rest_until = None;
-        let queue = Arc::clone(&self.lookout.queue);
+        // What this very step has finished may free an item that comes before the next in line.
+        self.ledger.news().iter().for_each(|record| self.lineup.notice(&record.event));
+        let (queue, due) = (Arc::clone(&self.lookout.queue), self.lineup.call_due(now));
+        self.set_alarm(due);
         for seat in [Seat::Here, Seat::Afar] {
             let mut next = 0;
-            while let Some(place) = self.candidates.get(next).filter(|_| self.has_free_slot(seat)) {
-                match self.offer(&queue.items[*place], seat, now)? {
-                    Turn::Again => {}
-                    Turn::Pass => next += 1,
-                    Turn::Over => drop(self.candidates.remove(next)),
+            while let Some(place) = self.lineup.first_from(next).filter(|_| self.has_free_slot(seat)) {
+                let item = &queue.items[place];
+                match self.offer(item, seat, now)? {
+                    Turn::Again => next = place,
+                    Turn::Pass => next = place + 1,
+                    Turn::Aside(until) => {
+                        let earlier = queue.after(&item.key).iter().map(|(_, key)| key);
+                        self.lineup.set_aside(place, until, earlier.chain([&item.key]));
+                    }
+                    Turn::Over => self.lineup.remove(place),
                     Turn::Halt => return Ok(()),
                 }
             }
@@ -88,8 +98,15 @@ impl Runner {
         let (worker, cap_usd, mut tasks) = match situation.standing(item) {
             Standing::Ready { worker, cap_usd, tasks } => (worker.to_owned(), cap_usd, tasks),
             Standing::Held(hold) => {
-                self.set_alarm(hold.until());
-                return Ok(Turn::Pass);
+                // These can end with any attempt, or for another seat, or with no word in the ledger.
+                let fickle = match hold {
+                    Hold::Predecessor | Hold::BudgetPromised | Hold::BudgetSpent(_) => true,
+                    Hold::Worker(..) => self.project.config.cluster.is_some(),
+                    _ => false,
+                };
+                let until = hold.until();
+                self.set_alarm(until);
+                return Ok(if fickle { Turn::Pass } else { Turn::Aside(until) });
             }
             Standing::Done | Standing::Returned { .. } if history.final_state(&item.key).is_some() => {
                 return Ok(Turn::Over);

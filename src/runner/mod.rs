@@ -10,6 +10,7 @@ mod assign;
 pub mod collect;
 pub mod detach;
 mod dispatch;
+mod lineup;
 mod lookout;
 mod pool;
 mod publisher;
@@ -25,6 +26,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use self::announce::Announcer;
+use self::lineup::Lineup;
 use self::lookout::Lookout;
 use self::pool::Pool;
 use self::publisher::Publisher;
@@ -32,7 +34,7 @@ use self::wake::{Wake, Wakes};
 use crate::clock::{self, TimeOfDay};
 use crate::error::Result;
 use crate::git::Repo;
-use crate::history::{Attempt, Event, Job, Record};
+use crate::history::{Attempt, Event, History, Job, Record};
 use crate::item::{Key, State};
 use crate::project::{Overrides, Project};
 use crate::records::Records;
@@ -97,8 +99,7 @@ struct Runner {
     phase: Phase,
     deadline: Option<Timestamp>,
     tended: tend::Tended,
-    /// Places in the queue of the items that may yet start.
-    candidates: std::collections::VecDeque<usize>,
+    lineup: Lineup,
     /// When something will change by itself.
     alarm: Option<Timestamp>,
     /// Why no work can start, when that is fbatch's own trouble.
@@ -119,6 +120,11 @@ pub fn run(project: Project, options: Options) -> Result<Tally> {
     runner.leave(worked)
 }
 
+/// For the open run's summary, if there is one.
+fn notice(history: &History, text: &str) -> Vec<Event> {
+    history.open_run(Timestamp::now()).iter().map(|_| Event::Notice { text: text.to_owned() }).collect()
+}
+
 impl Runner {
     fn start(project: Project, options: Options) -> Result<Self> {
         let (state, project) = (project.state(), Arc::new(project));
@@ -132,9 +138,8 @@ impl Runner {
                 history.workers.values().any(|worker| worker.pause.as_ref().is_some_and(|p| p.until.is_none()));
             let resumed = (options.resume && (history.paused || needs_person))
                 .then_some(Event::Resumed { worker: None, timed: false });
-            let restarted = (crashed > 0 && history.open_run(Timestamp::now()).is_some())
-                .then(|| Event::Notice { text: "fbatch was restarted after a runner had died".to_owned() });
-            Ok(resumed.into_iter().chain(restarted).collect())
+            let restarted = (crashed > 0).then(|| notice(history, "fbatch was restarted after a runner had died"));
+            Ok(resumed.into_iter().chain(restarted.into_iter().flatten()).collect())
         })?;
         ledger.take_news();
         let repo = Repo::discover(&project.root, &project.config.git);
@@ -160,7 +165,7 @@ impl Runner {
             vigil: vigil::Vigil::default(),
             phase: Phase::Working,
             tended: tend::Tended::default(),
-            candidates: std::collections::VecDeque::new(),
+            lineup: Lineup::default(),
             alarm: None,
             trouble: None,
             rest_until: None,
@@ -195,6 +200,9 @@ impl Runner {
             if patrolled.elapsed() >= PATROL {
                 patrolled = Instant::now();
                 self.lookout.patrol();
+                self.lineup.call_all();
+                self.tended.stirred = None;
+                self.note_deaths();
                 self.publisher.nudge();
             }
         }
@@ -216,7 +224,7 @@ impl Runner {
         if seen.queue {
             let (queue, only) = (Arc::clone(&self.lookout.queue), &self.options.only);
             let wanted = |place: &usize| only.as_ref().is_none_or(|only| only.contains(&queue.items[*place].key));
-            self.candidates = (0..queue.items.len()).filter(wanted).collect();
+            self.lineup = Lineup::new((0..queue.items.len()).filter(wanted));
             self.announcer.queue(Situation::new(&self.project, self.ledger.history(), &queue, now));
             self.tended.review(&queue, self.ledger.history(), now, self.peers.is_empty());
         }
@@ -241,6 +249,8 @@ impl Runner {
         self.announcer.record(record, self.ledger.history(), &self.project);
         self.lookout.notice(&record.event, self.ledger.history());
         self.afar.notice(&record.event);
+        self.lineup.notice(&record.event);
+        self.tended.notice(&record.event);
         match &record.event {
             Event::Finished { key, outcome } => self.item_failed |= outcome.state == State::Failed && self.wants(key),
             Event::Stop { now: true } => self.enter(Phase::Stopping, "asked to stop now")?,
@@ -249,6 +259,13 @@ impl Runner {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Tells the summary of runners that have died beside this one.
+    fn note_deaths(&mut self) {
+        if presence::sweep(&self.project.state()) > 0 {
+            let _ = self.ledger.transact(|history| Ok(notice(history, "A runner died, and another carried on")));
+        }
     }
 
     fn wants(&self, key: &Key) -> bool {
@@ -370,6 +387,7 @@ impl Runner {
     }
 
     fn leave(mut self, worked: Result<()>) -> Result<Tally> {
+        self.note_deaths();
         let _ = self.ledger.catch_up();
         for record in self.ledger.take_news() {
             self.announcer.record(&record, self.ledger.history(), &self.project);

@@ -26,15 +26,25 @@ pub struct Tended {
     /// Items that may need something other than a worker: closed designs, and completed entries that are back.
     odd: Vec<Arc<Item>>,
     reviewed: bool,
+    /// The items of which there has been news since conclusions were last drawn. `None` stands for all.
+    pub stirred: Option<HashSet<Key>>,
     /// When the claims of other processes were last looked at. `None` asks for a look.
     pub probed: Option<Instant>,
 }
 
 impl Tended {
+    pub fn notice(&mut self, event: &Event) {
+        match &mut self.stirred {
+            Some(keys) if event.is_routine() => keys.extend(event.keys().iter().cloned()),
+            stirred => *stirred = None,
+        }
+    }
+
     /// Takes stock of a new queue. `alone`: no other runner is alive.
     pub fn review(&mut self, queue: &Queue, history: &History, now: Timestamp, alone: bool) {
         // What was gone before any runner started is not in the middle of being saved.
         let long_ago = !std::mem::replace(&mut self.reviewed, true) && alone;
+        self.stirred = None;
         let is_gone = |job: &&Job| {
             job.finish.is_none()
                 && !queue.present.contains_key(&job.item.key)
@@ -63,9 +73,12 @@ impl Runner {
         }
         if foreign && due {
             self.tended.probed = Some(Instant::now());
+            self.note_deaths();
             collect::losses(&self.project, &mut self.ledger)?;
         }
-        collect::outcomes(&self.project, &mut self.ledger)?;
+        let stirred = self.tended.stirred.take();
+        collect::outcomes(&self.project, &mut self.ledger, stirred.as_ref())?;
+        self.tended.stirred = Some(HashSet::new());
         self.tend_gone(now)?;
         self.tend_odd(now)
     }

@@ -1,9 +1,11 @@
 //! The events that follow from attempts having ended.
 
+use std::collections::HashSet;
+
 use crate::attempt::{Ends, Outage};
 use crate::config::{Config, Kind};
 use crate::history::{Event, History, Job, Outcome, StopCause, TaskState};
-use crate::item::State;
+use crate::item::{Key, State};
 use crate::recipe::{self, Progress};
 
 use super::budget;
@@ -33,10 +35,13 @@ pub fn trips(history: &History) -> Vec<Event> {
     tripped.collect()
 }
 
-/// Finishes the jobs that have nothing left to do.
-pub fn finishes(history: &History, config: &Config) -> Vec<Event> {
+/// Finishes the jobs that have nothing left to do, among `only` if that is given.
+pub fn finishes(history: &History, config: &Config, only: Option<&HashSet<Key>>) -> Vec<Event> {
     let finished = |job: &Job| Some(Event::Finished { key: job.item.key.clone(), outcome: outcome(job, config)? });
-    history.active().filter_map(finished).collect()
+    let Some(keys) = only else { return history.active().filter_map(finished).collect() };
+    let mut jobs: Vec<_> = keys.iter().filter_map(|key| history.unfinished(key)).collect();
+    jobs.sort_by_key(|job| job.offset);
+    jobs.into_iter().filter(|job| job.place.is_some()).filter_map(finished).collect()
 }
 
 /// How an opened job ends, if it is over.

@@ -53,7 +53,7 @@ pub fn cancel(snapshot: &Snapshot, key: &Key) -> Result<(Arc<Item>, State)> {
     let (began, patience) = (Instant::now(), PATIENCE.saturating_add(project.config.kill_grace.0.saturating_mul(2)));
     loop {
         collect::losses(project, &mut records.ledger)?;
-        collect::outcomes(project, &mut records.ledger)?;
+        collect::outcomes(project, &mut records.ledger, None)?;
         let state = records.ledger.history().final_state(key);
         if state.is_some() || began.elapsed() > patience {
             return records.steer(|_| Ok((Arc::clone(item), state.unwrap_or(State::Running))));

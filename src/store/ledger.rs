@@ -19,7 +19,7 @@ use crate::project::Project;
 
 const INDEX: &str = "index.json";
 /// Raise this whenever [`History`] or the way events fold into it changes.
-const INDEX_FORMAT: u32 = 7;
+const INDEX_FORMAT: u32 = 8;
 /// Unindexed bytes that make a new index worth its writing.
 const INDEX_AFTER: u64 = 128 * 1024;
 
@@ -123,8 +123,13 @@ impl Ledger {
         self.news.replace(Vec::new()).unwrap_or_default()
     }
 
+    /// What [`Self::take_news`] would give.
+    pub fn news(&self) -> &[Record] {
+        self.news.as_deref().unwrap_or_default()
+    }
+
     pub fn has_news(&self) -> bool {
-        self.news.as_ref().is_some_and(|news| !news.is_empty())
+        !self.news().is_empty()
     }
 
     pub fn catch_up(&mut self) -> Result<()> {
@@ -224,4 +229,71 @@ fn fold(journal: &Journal, history: &mut History, mut seen: impl FnMut(Record)) 
         })?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::history::Outcome;
+    use crate::item::{Item, Origin, State};
+
+    fn project() -> (tempfile::TempDir, Project) {
+        let folder = tempfile::tempdir().unwrap();
+        let project = Project::at(folder.path().canonicalize().unwrap()).unwrap();
+        (folder, project)
+    }
+
+    fn finish(ledger: &mut Ledger, title: &str) -> Key {
+        let (key, [section, text, body, source]) = (Key::of_design(title, ""), Default::default());
+        let (title, options, origin) = (title.to_owned(), Default::default(), Origin::Entry);
+        let item = Arc::new(Item { key: key.clone(), title, section, text, body, options, source, line: 1, origin });
+        let queued = Event::Queued { item, note: String::new(), lessons: Vec::new(), done: Default::default() };
+        let finished = Event::Finished { key: key.clone(), outcome: Outcome::new(State::Failed, "cold") };
+        ledger.record(vec![queued, finished]).unwrap();
+        key
+    }
+
+    fn titles(ledger: &Ledger) -> Vec<&str> {
+        ledger.history().jobs().map(|job| job.item.title.as_str()).collect()
+    }
+
+    fn is_shared(one: &Ledger, other: &Ledger, key: &Key) -> bool {
+        std::ptr::eq(one.history().job(key).unwrap(), other.history().job(key).unwrap())
+    }
+
+    #[test]
+    fn only_an_equal_job_is_shared_and_a_change_reaches_one_history_alone() {
+        let (_folder, project) = project();
+        let [mut ahead, mut behind] = [(); 2].map(|()| Ledger::open(&project).unwrap());
+        let [same, changed] = ["same", "changed"].map(|title| finish(&mut ahead, title));
+        behind.catch_up().unwrap();
+        let dismiss = |key: &Key| vec![Event::Dismissed { key: key.clone(), round: 1 }];
+        ahead.record(dismiss(&changed)).unwrap();
+        finish(&mut ahead, "later");
+        behind.share(ahead.history().finished());
+        assert!(is_shared(&ahead, &behind, &same) && !is_shared(&ahead, &behind, &changed));
+        assert_eq!(titles(&behind), ["same", "changed"]);
+
+        ahead.record(dismiss(&same)).unwrap();
+        assert!(ahead.history().job(&same).unwrap().dismissed && behind.history().jobs().all(|job| !job.dismissed));
+        behind.catch_up().unwrap();
+        assert!(ahead.history().jobs().eq(behind.history().jobs()));
+    }
+
+    #[test]
+    fn a_twin_reads_on_from_what_is_known_unless_the_ledger_is_another() {
+        let (_folder, project) = project();
+        let mut first = Ledger::open(&project).unwrap();
+        let known = finish(&mut first, "known");
+        finish(&mut Ledger::open(&project).unwrap(), "unread");
+        let twin = first.twin(&project).unwrap();
+        assert!(is_shared(&first, &twin, &known));
+        assert_eq!((titles(&first), titles(&twin)), (vec!["known"], vec!["known", "unread"]));
+
+        let (_other_folder, other) = self::project();
+        finish(&mut Ledger::open(&other).unwrap(), "a stranger, and a longer one");
+        let path = |project: &Project| project.state().join(super::super::journal::FILE_NAME);
+        std::fs::rename(path(&other), path(&project)).unwrap();
+        assert_eq!(titles(&first.twin(&project).unwrap()), ["a stranger, and a longer one"]);
+    }
 }

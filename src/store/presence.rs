@@ -7,6 +7,9 @@ use super::lock::{self, Lock};
 use crate::error::{Doing, Result};
 
 const FOLDER: &str = "runners";
+/// The file's length is its content, since a length can be set on a full disk. It is empty until it has been locked.
+const PRESENT: u64 = 1;
+const TAKES_WORK: u64 = 2;
 
 pub struct Presence {
     state: PathBuf,
@@ -34,8 +37,8 @@ impl Presence {
 
     pub fn set_takes_work(&mut self, takes_work: bool) -> Result<()> {
         self.takes_work = takes_work;
-        // The length is the flag, since a length can be set on a full disk.
-        self.lock.file().set_len(takes_work.into()).doing("write", &self.state.join(name()))
+        let length = if takes_work { TAKES_WORK } else { PRESENT };
+        self.lock.file().set_len(length).doing("write", &self.state.join(name()))
     }
 
     /// Puts the file back if it has been deleted.
@@ -61,17 +64,40 @@ fn files(state: &Path) -> impl Iterator<Item = fs::DirEntry> {
 pub fn live(state: &Path) -> Vec<LiveRunner> {
     let held = files(state).filter(|file| lock::is_held(&file.path()) == Some(true));
     held.filter_map(|file| {
-        Some(LiveRunner { pid: file.file_name().to_str()?.parse().ok()?, takes_work: file.metadata().ok()?.len() > 0 })
+        Some(LiveRunner {
+            pid: file.file_name().to_str()?.parse().ok()?,
+            takes_work: file.metadata().ok()?.len() == TAKES_WORK,
+        })
     })
     .collect()
 }
 
 /// Removes the files of runners that died, and returns how many there were.
 pub fn sweep(state: &Path) -> usize {
-    // Holding its lock while removing it makes a runner that is just starting try again.
-    let dead = |name: &str| Lock::try_take(state, &format!("{FOLDER}/{name}")).ok().flatten();
-    let remove = |file: &fs::DirEntry| {
-        file.file_name().to_str().and_then(dead).is_some_and(|_lock| fs::remove_file(file.path()).is_ok())
+    let died = |path: &Path| {
+        // The lock makes a runner that is just starting try again. A shared one does not pass for a live runner's.
+        let file = fs::File::open(path).ok().filter(|file| file.try_lock_shared().is_ok())?;
+        let removed = lock::is_linked(&file, path) && fs::remove_file(path).is_ok();
+        let _ = file.unlock();
+        Some(removed && file.metadata().ok()?.len() >= PRESENT)
     };
-    files(state).filter(remove).count()
+    files(state).filter(|file| died(&file.path()) == Some(true)).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_runner_that_had_arrived_and_is_gone_has_died() {
+        let folder = tempfile::tempdir().unwrap();
+        let state = folder.path();
+        for takes_work in [false, true] {
+            let _alive = Presence::announce(state, takes_work).unwrap();
+            fs::copy(state.join(name()), state.join(FOLDER).join("dead")).unwrap();
+            fs::write(state.join(FOLDER).join("starting"), "").unwrap();
+            assert_eq!([sweep(state), sweep(state)], [1, 0]);
+            assert_eq!(live(state).iter().map(|runner| runner.takes_work).collect::<Vec<_>>(), [takes_work]);
+        }
+    }
 }

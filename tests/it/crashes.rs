@@ -47,6 +47,22 @@ fn the_next_runner_waits_for_an_attempt_that_is_still_running() {
 }
 
 #[test]
+fn a_runner_that_outlives_another_says_so_once() {
+    let s = Scenario::new();
+    let mut first = s.worker("hold go").inbox(headings(&["One"])).spawn(&["watch"]);
+    until("a start", || s.starts().len() == 1);
+    let mut second = s.spawn(&["run"]);
+    until("it to read the queue", || second.stderr().contains("queued"));
+    first.signal(Signal::KILL);
+    first.wait();
+    until("the notice", || s.summary().contains("A runner died"));
+    s.release("go");
+    assert_eq!(second.wait().status, Some(0));
+    s.fbatch(&["run"], 0);
+    assert_eq!((s.summary().matches("died").count(), s.starts().len()), (1, 1));
+}
+
+#[test]
 fn a_timeout_holds_without_a_runner() {
     let s = Scenario::new();
     orphan(s.configure("hold never", "timeout = \"3s\"", "").inbox(headings(&["One"])));

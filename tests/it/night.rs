@@ -63,6 +63,24 @@ fn priority_and_after_set_the_order_and_a_failure_blocks_all_that_follows() {
 }
 
 #[test]
+fn a_held_item_keeps_its_place_before_those_that_were_ready_all_along() {
+    let s = Scenario::new();
+    s.worker("").inbox("- C\n  after: b\n- B\n  id: b\n  after: a\n- A\n  id: a\n- D\n- E\n").fbatch(&["run"], 0);
+    assert_eq!(s.started(), ["A", "B", "C", "D", "E"]);
+}
+
+#[test]
+fn a_pause_that_comes_to_need_a_person_is_no_longer_waited_out() {
+    let s = Scenario::new();
+    let script = r#"hold "$FBATCH_TITLE"; echo '{"retry_after_s": 3600}' > "$FBATCH_RESULT"; exit 75"#;
+    let mut run = s.worker(script).inbox(headings(&["One", "Two"])).spawn(&["run"]);
+    s.release("One");
+    until("the pause", || s.summary().contains("paused until"));
+    s.fbatch(&["pause"], 0);
+    assert_eq!((run.wait().status, s.started()), (Some(3), vec!["One".into()]));
+}
+
+#[test]
 fn a_bad_entry_names_its_line_and_stays_while_the_rest_runs() {
     let s = Scenario::new();
     let bad = "# Typo\nworker: tset\n\n# Lost\nafter: nothing\n\n# Loop\nid: a\nafter: a\n\n# Slow\ntimeout: soon\n\n";
