@@ -38,9 +38,9 @@ impl Records {
             self.complete_folder(job)?;
         }
         for (path, completed) in [(self.project.completed(), true), (self.project.failed(), false)] {
-            let own = fresh
-                .iter()
-                .filter(|job| job.outcome().is_some_and(|end| (end.state == State::Completed) == completed));
+            // One that has returned may have left the archive, as by a cut and paste or `git reset --hard`.
+            let own =
+                jobs.iter().filter(|job| job.outcome().is_some_and(|end| (end.state == State::Completed) == completed));
             let entries: Vec<_> = own.filter_map(|job| report::archive::entry(job, &self.project)).collect();
             archive::append(&self.project.root, &path, &entries, &self.rewriter)?;
         }

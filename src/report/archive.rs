@@ -36,5 +36,5 @@ pub fn entry(job: &Job, project: &Project) -> Option<Entry> {
         without_comments(&ending),
         inbox::archive_seal(item)
     );
-    Some(Entry { text, signature: link, doubtful: job.filing == Filing::Begun })
+    Some(Entry { text, signature: link, doubtful: job.filing != Filing::Due })
 }

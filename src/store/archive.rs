@@ -19,7 +19,7 @@ pub struct Entry {
     pub text: String,
     /// Words in `text` that no other entry has.
     pub signature: String,
-    /// An interrupted try may have written some or all of it.
+    /// An earlier try may have written some or all of it.
     pub doubtful: bool,
 }
 

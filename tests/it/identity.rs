@@ -62,6 +62,23 @@ fn an_old_branch_runs_nothing_again() {
 }
 
 #[test]
+fn an_entry_that_is_taken_out_again_is_in_the_archive_once_even_if_it_had_left_it() {
+    let s = Scenario::new();
+    s.configure("", "git.commit = false", "").write("ideas/completed.md", "").inbox(headings(&["One"])).commit();
+    s.fbatch(&["run"], 0);
+    let archive = s.read("ideas/completed.md");
+    let returns: [&dyn Fn(); 3] =
+        [&|| _ = s.inbox(headings(&["One"])), &|| _ = s.git(&["reset", "-q", "--hard"]), &|| {
+            _ = s.inbox(&archive).write("ideas/completed.md", "")
+        }];
+    for bring_back in returns {
+        bring_back();
+        s.fbatch(&["run"], 0);
+        assert_eq!((s.read("ideas/completed.md"), s.pending().trim(), s.starts().len()), (archive.clone(), "", 1));
+    }
+}
+
+#[test]
 fn the_archive_alone_remembers_what_completed_however_it_was_saved() {
     let s = Scenario::new();
     s.worker("").inbox(headings(&["One"])).fbatch(&["run"], 0);
