@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
@@ -19,6 +19,8 @@ use crate::{clock, text};
 const GRACE: Duration = Duration::from_secs(2);
 /// How much of the end of git's complaint is kept.
 const COMPLAINT_BYTES: u64 = 4096;
+/// With less room than this, a failure is put down to the disk: git does not always say why it could not write.
+const FULL_BYTES: u64 = 256 << 10;
 
 /// Set when fbatch is started from a hook or an alias. They would point git at another repository or change its output.
 const INHERITED: [&str; 19] = [
@@ -81,6 +83,8 @@ pub struct Output {
     pub stdout: Vec<u8>,
     /// The end of standard error.
     pub complaint: String,
+    /// Where it ran.
+    dir: PathBuf,
 }
 
 impl Call {
@@ -164,6 +168,7 @@ impl Call {
             code: status.code(),
             stdout: read(&mut stdout, 0, most).doing("read a file in", &temp)?,
             complaint,
+            dir: self.command.get_current_dir().map(Path::to_owned).unwrap_or_default(),
         })
     }
 
@@ -197,7 +202,14 @@ impl Call {
 
 impl Output {
     pub fn failure(&self, verb: &str) -> Error {
-        Error::Refused(format!("`git {verb}` failed: {}", self.complaint))
+        let said = format!("`git {verb}` failed: {}", self.complaint);
+        let is_full = ["No space left on device", "Disk quota exceeded"].iter().any(|words| said.contains(words))
+            || fs2::available_space(&self.dir).is_ok_and(|free| free < FULL_BYTES);
+        if !is_full {
+            return Error::Refused(said);
+        }
+        let source = io::Error::new(io::ErrorKind::StorageFull, text::cut(&text::line(&said), 200));
+        Error::Io { action: "write in", path: self.dir.clone(), source }
     }
 }
 

@@ -102,6 +102,24 @@ fn a_disk_that_is_full_from_the_start_truncates_nothing() {
 }
 
 #[test]
+fn a_disk_that_is_too_full_for_a_worktree_fails_no_item() {
+    with_mounts("a_disk_that_is_too_full_for_a_worktree_fails_no_item", || {
+        let disk = Small::new("", "");
+        let s = disk.0.configure("", "disk.min_free_mb = 0", "workspace = \"worktree\"");
+        s.git(&["init", "-q", "--template="]);
+        s.git(&["config", "user.name", "Test"]);
+        s.git(&["config", "user.email", "test@example.com"]);
+        s.write("large", vec![1; 1 << 20]).commit();
+        let watch = s.write("ballast", vec![1; 2 << 20]).spawn(&["watch"]);
+        until("the message", || watch.stderr().contains("free some space"));
+        disk.free();
+        // The pause may be recorded only now, and would last a minute.
+        until("a start", || s.fbatch(&["resume"], 0).status == Some(0) && !s.starts().is_empty());
+        disk.drained();
+    });
+}
+
+#[test]
 fn a_read_only_disk_is_named_and_waited_out() {
     with_mounts("a_read_only_disk_is_named_and_waited_out", || {
         let disk = Small::new(r#"hold go; echo answer"#, "disk.min_free_mb = 0");
