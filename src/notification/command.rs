@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::config::Notify;
-use crate::platform::process;
+use crate::platform::tether;
 use crate::text;
 use crate::worker::secrets::Secrets;
 
@@ -37,8 +37,8 @@ fn wait_for(root: &Path, program: &str, table: &Notify, json: &str) -> io::Resul
     input.rewind()?;
     let mut command = Command::new(if program.contains('/') { root.join(program) } else { program.into() });
     command.args(table.command.iter().skip(1)).current_dir(root);
-    process::bind_child(command.stdin(input).stdout(Stdio::null()).stderr(errors.try_clone()?));
-    let (mut child, began) = (command.spawn()?, Instant::now());
+    let (mut child, _tether) = tether::spawn(command.stdin(input).stdout(Stdio::null()).stderr(errors.try_clone()?))?;
+    let began = Instant::now();
     let status = loop {
         match child.try_wait()? {
             None if began.elapsed() < table.timeout.0 => std::thread::sleep(Duration::from_millis(20)),

@@ -64,14 +64,13 @@ pub fn rename_if_free(_from: &Path, _to: &Path) -> bool {
 pub fn writers(file: &File) -> Writers {
     use std::os::fd::AsRawFd;
 
-    const F_SETSIG: libc::c_int = 10;
     let control = |command: libc::c_int, argument: libc::c_int| {
         // SAFETY: the descriptor is open while `file` is borrowed, and these commands take a plain integer.
         let status = unsafe { libc::fcntl(file.as_raw_fd(), command, argument) };
         if status == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
     };
     // A writer that arrives during the lease raises SIGIO, which kills. SIGURG is ignored by default.
-    match control(F_SETSIG, libc::SIGURG).and_then(|()| control(libc::F_SETLEASE, libc::F_RDLCK)) {
+    match control(super::F_SETSIG, libc::SIGURG).and_then(|()| control(libc::F_SETLEASE, libc::F_RDLCK)) {
         Ok(()) => control(libc::F_SETLEASE, libc::F_UNLCK).map_or(Writers::Unknown, |()| Writers::None),
         // Network filesystems refuse leases with the same error, writer or not.
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => match rustix::fs::fstatfs(file) {

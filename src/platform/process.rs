@@ -71,12 +71,6 @@ pub fn adopt_orphans() {
     os::adopt_orphans();
 }
 
-/// Gives the child a process group of its own, and has it killed if the calling thread dies.
-pub fn bind_child(command: &mut Command) {
-    command.process_group(0);
-    os::die_with_parent(command);
-}
-
 /// Signals the process group `group` and all other descendants of this process.
 pub fn signal_descendants(group: u32, signal: Signal) {
     let _ = pid(group).map(|group| system::kill_process_group(group, signal));
@@ -160,11 +154,6 @@ mod os {
         let _ = system::set_child_subreaper(Some(system::getpid()));
     }
 
-    pub fn die_with_parent(command: &mut Command) {
-        // SAFETY: the closure makes one system call, and neither allocates nor locks.
-        unsafe { command.pre_exec(|| Ok(system::set_parent_process_death_signal(Some(Signal::KILL))?)) };
-    }
-
     /// The fields of a living process's `stat` line, from its state on.
     fn stat(process: u32) -> Option<Vec<String>> {
         let line = fs::read(format!("/proc/{process}/stat")).ok()?;
@@ -223,8 +212,6 @@ mod os {
     pub fn take_name() {}
 
     pub fn adopt_orphans() {}
-
-    pub fn die_with_parent(_: &mut Command) {}
 
     pub fn birth(process: u32) -> Option<String> {
         system::test_kill_process(pid(process)?).ok().map(|()| String::new())

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use super::lessons::Lesson;
 use super::page::{Page, gist, title};
-use super::view::{Row, View};
+use super::view::{Place, Row, View};
 use super::{boxes, facts, needs, night};
 use crate::history::{Attempt, Job, Run};
 use crate::item::{Origin, State};
@@ -68,8 +68,10 @@ fn is_unstarted(row: &Row) -> bool {
 pub fn headline(view: &View, needs: usize) -> String {
     let counts = [State::Completed, State::Failed, State::Cancelled, State::Running, State::Waiting]
         .map(|state| (view.in_state(state).count(), state.to_string()));
-    let unstarted = (view.rows.iter().filter(|row| is_unstarted(row)).count(), "not started".to_owned());
-    let counts = counts.into_iter().chain([unstarted]).filter(|(count, _)| *count > 0);
+    let carried = view.rows.iter().filter(|row| matches!(row.place, Place::CarriedOver)).count();
+    let unstarted = view.rows.iter().filter(|row| is_unstarted(row)).count() - carried;
+    let rest = [(carried, "carried over".to_owned()), (unstarted, "not started".to_owned())];
+    let counts = counts.into_iter().chain(rest).filter(|(count, _)| *count > 0);
     let counts: Vec<_> = counts.map(|(count, what)| format!("{count} {what}")).collect();
     let mut parts = vec![if counts.is_empty() { "Nothing has run".to_owned() } else { counts.join(", ") }];
     parts.extend((needs > 0).then(|| format!("{needs} {} you", if needs == 1 { "needs" } else { "need" })));

@@ -16,6 +16,7 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
 use crate::clock::Period;
 use crate::platform::process::{self, Reaped, Signal};
+use crate::platform::tether;
 
 const TICK: Duration = Duration::from_secs(1);
 /// Descendants further down send no SIGCHLD, so their end is looked for.
@@ -119,8 +120,7 @@ impl Exit {
 
 /// Fails only if the process cannot be started.
 pub fn run(mut command: Command, limits: Limits, signals: &Signals, listener: &mut dyn Listener) -> io::Result<Exit> {
-    process::bind_child(&mut command);
-    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let (mut child, _tether) = tether::spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
     let pipes =
         [(Stream::Out, child.stdout.take().map(OwnedFd::from)), (Stream::Err, child.stderr.take().map(OwnedFd::from))];
     let pipes = pipes.into_iter().filter_map(|(stream, pipe)| Some((stream, File::from(pipe?)))).collect();

@@ -86,6 +86,18 @@ fn a_killed_supervisor_leaves_nothing_running_beside_the_repeat() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_workers_group_dies_with_its_supervisor_though_no_runner_is_alive() {
+    let s = Scenario::new();
+    // That is more than a pipe holds, so by its end the supervisor is watching the worker.
+    s.worker(r#"sleep 600 & yes | head -c 1000000 >&2; echo $PPID > "$T/supervisor"; hold never"#);
+    orphan(s.inbox(headings(&["One"])));
+    until("the supervisor's id", || s.read(s.trace.join("supervisor")).ends_with('\n'));
+    send(s.read(s.trace.join("supervisor")).trim().parse().unwrap(), Signal::KILL);
+    until("the worker and its child to die", || s.processes().is_empty());
+}
+
+#[test]
 fn a_power_cut_repeats_the_attempt_uncounted_and_the_summary_says_so() {
     let s = Scenario::new();
     cut_short(s.worker("hold go").inbox(headings(&["One"])));

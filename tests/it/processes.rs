@@ -19,6 +19,16 @@ fn children_get_term_and_then_kill_when_the_worker_exits() {
 }
 
 #[test]
+fn a_script_that_names_no_interpreter_runs_as_from_a_shell() {
+    let s = Scenario::new();
+    s.write("../plain", "echo by sh\n");
+    s.program("copy", "cp ../plain do-it; chmod +x do-it");
+    assert!(s.command("copy").status().unwrap().success());
+    s.inbox(headings(&["One"])).fbatch(&["run", "--", "./do-it"], 0);
+    assert_eq!(s.run_file("one/output.md"), "by sh\n");
+}
+
+#[test]
 fn a_timeout_ends_a_worker_that_ignores_term_and_its_children() {
     let s = Scenario::new();
     s.configure(&format!("{BROOD}trap '' TERM; hold never"), "kill_grace = \"200ms\"", "");

@@ -20,6 +20,7 @@ fn one_question_from_several_items_outlasts_restarts_and_the_day_and_one_tick_an
     s.inbox(s.pending() + &headings(&["Plain too"])).fbatch(&["run"], 3);
     assert_eq!((s.runs().len(), s.started().len(), s.summary().matches("Which database?").count()), (2, 4, 1));
     assert_has(&section(&s, "Needs you"), &["Asked by: Orders; Stock"]);
+    assert_has(&section(&s, "Earlier"), &["): 1 completed, 2 carried over · "]);
     s.tick("Postgres", "version 16");
     // `attempts` is 1, so these could not run again if asking had spent an attempt.
     s.fbatch(&["run"], 0);
