@@ -2,7 +2,7 @@
 //!
 //! When one end of a pipe closes, Linux signals the owner of the other. So this process holds both ends, and makes
 //! the group their owner and KILL their signal. `PR_SET_PDEATHSIG` would reach only the child itself, and would need
-//! a fork, which costs a short job more than all the rest of its supervision.
+//! a fork, which copies this process's page tables for every job.
 
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::unix::process::CommandExt;
