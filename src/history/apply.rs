@@ -74,6 +74,8 @@ impl History {
             }
             Event::Returned { key } => self.advance_filing(key, &[Filing::Done], Filing::Returned),
             Event::Restored { path, since } => self.restore(path, *since, at),
+            Event::Swept { paths } => self.swept.extend(paths.iter().map(|path| (path.clone(), end))),
+            Event::Mended { through } => self.swept.retain(|_, position| *position > *through),
             Event::Moved { key } => {
                 self.moved.insert(key.clone(), self.round(key));
                 self.job_mut(key).into_iter().for_each(|job| (job.dismissed, job.returned) = (true, false));

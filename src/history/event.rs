@@ -94,6 +94,14 @@ pub enum Event {
         path: String,
         since: u64,
     },
+    /// An attempt saw a sweep, and these files are not the ones it began with. An archive may have lost entries.
+    Swept {
+        paths: Vec<String>,
+    },
+    /// The archives have what the sweeps up to the position `through` took.
+    Mended {
+        through: u64,
+    },
     /// A retry has put the item's text in another section, where it is another item.
     Moved {
         key: Key,

@@ -36,6 +36,8 @@ pub struct History {
     /// How often each question has been answered.
     pub answered: BTreeMap<String, u32>,
     pub commits: Commits,
+    /// The files that a sweep may have taken and that are not yet mended, each with the position of the report.
+    pub swept: BTreeMap<String, u64>,
     /// By [`Job::offset`]. A job may be [shared](Self::share) with another history, so it is copied on a change.
     jobs: BTreeMap<u64, Arc<Job>>,
     newest: HashMap<Key, u64>,

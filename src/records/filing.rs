@@ -25,7 +25,7 @@ impl Records {
         self.troubles.clear();
         let mut jobs: Vec<Arc<Job>> = self.ledger.history().unfiled().cloned().collect();
         jobs.sort_by_key(|job| job.finish.as_ref().map(|finish| finish.at));
-        if jobs.is_empty() {
+        if jobs.is_empty() && self.ledger.history().swept.is_empty() {
             return Ok(());
         }
         let fresh: Vec<_> = jobs.iter().filter(|job| job.filing != Filing::Returned).collect();
@@ -37,13 +37,7 @@ impl Records {
         for job in &fresh {
             self.complete_folder(job)?;
         }
-        for (path, completed) in [(self.project.completed(), true), (self.project.failed(), false)] {
-            // One that has returned may have left the archive, as by a cut and paste or `git reset --hard`.
-            let own =
-                jobs.iter().filter(|job| job.outcome().is_some_and(|end| (end.state == State::Completed) == completed));
-            let entries: Vec<_> = own.filter_map(|job| report::archive::entry(job, &self.project)).collect();
-            archive::append(&self.project.root, &path, &entries, &self.rewriter)?;
-        }
+        self.archive(&jobs)?;
         let (mut keys, mut edits) = (self.leave_inbox(&jobs), Vec::new());
         for job in jobs.iter().filter(|job| job.item.is_design()) {
             match self.close_design(job) {
@@ -56,6 +50,34 @@ impl Records {
         }
         crash::point("taken out of the source");
         if keys.is_empty() { Ok(()) } else { self.ledger.record(vec![Event::Filed { keys, edits }]) }
+    }
+
+    /// Appends `jobs` to the archives, after any entry of this run that a sweep has taken from them.
+    ///
+    /// A job that has returned is among `jobs`, since it may have left the archive by a cut and paste or a reset.
+    fn archive(&mut self, jobs: &[Arc<Job>]) -> Result<()> {
+        let history = self.ledger.history();
+        let filed = || history.jobs().filter(|job| job.filing == Filing::Done);
+        let in_this_run =
+            |job: &&Job| job.finish.as_ref().map(|end| &end.run) == history.run.as_ref().map(|run| &run.id);
+        for (path, completed) in [(self.project.completed(), true), (self.project.failed(), false)] {
+            let belongs = |state: State| (state == State::Completed) == completed;
+            let is_own = |job: &&Job| job.outcome().is_some_and(|end| belongs(end.state) && !end.unarchived);
+            let swept = history.swept.contains_key(&path).then(|| filed().filter(in_this_run));
+            let mut own: Vec<&Job> =
+                swept.into_iter().flatten().chain(jobs.iter().map(Arc::as_ref)).filter(is_own).collect();
+            own.sort_by_key(|job| job.finish.as_ref().map(|finish| finish.at));
+            let entries: Vec<_> = own.iter().filter_map(|job| report::archive::entry(job, &self.project)).collect();
+            let may_come_back = || {
+                history.running().next().is_some()
+                    && (filed().any(|job| is_own(&job)) || history.all_past().any(|(_, past)| belongs(past.state)))
+            };
+            archive::append(&self.project.root, &path, &entries, &self.rewriter, may_come_back)?;
+        }
+        match history.swept.values().max() {
+            Some(&through) => self.ledger.record(vec![Event::Mended { through }]),
+            None => Ok(()),
+        }
     }
 
     /// Writes `metadata.json` and the job's other pages, and puts away the job's worktrees.

@@ -1,9 +1,11 @@
 //! `completed.md` and `failed.md`: only ever appended to, each entry exactly once, whatever crashes.
 
+use std::cell::LazyCell;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use super::rewrite::Rewriter;
 use crate::crash;
@@ -13,6 +15,8 @@ use crate::source::inbox::Seal;
 use crate::source::{encoding, options};
 
 const MARKER: &str = "<!-- fbatch: filed ";
+/// A supervisor looks for a sweep once a second.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Entry {
     /// Ends with its [`Seal`].
@@ -39,14 +43,20 @@ pub fn filed(path: &Path) -> Vec<(Key, Option<String>)> {
     filed
 }
 
-pub fn append(root: &Path, relative: &str, entries: &[Entry], rewriter: &Rewriter) -> Result<()> {
+/// If the archive is missing, `may_come_back` says whether a supervisor could be about to put it back.
+pub fn append(
+    root: &Path,
+    relative: &str,
+    entries: &[Entry],
+    rewriter: &Rewriter,
+    may_come_back: impl FnOnce() -> bool,
+) -> Result<()> {
     if entries.is_empty() {
         return Ok(());
     }
     let path = root.join(relative);
     let folder = path.parent().unwrap_or(root);
-    fs::create_dir_all(folder).doing("create", folder)?;
-    let mut file = OpenOptions::new().read(true).append(true).create(true).open(&path).doing("open", &path)?;
+    let mut file = open(&path, folder, may_come_back)?;
     let length = file.metadata().doing("read", &path)?.len();
     if !is_utf8(&file).doing("read", &path)? && encoding::decode(&fs::read(&path).doing("read", &path)?).is_ok() {
         // Saved as UTF-16 or Windows-1252, which plain appending would garble.
@@ -64,6 +74,23 @@ pub fn append(root: &Path, relative: &str, entries: &[Entry], rewriter: &Rewrite
     }
     crash::point("archived");
     Ok(())
+}
+
+fn open(path: &Path, folder: &Path, may_come_back: impl FnOnce() -> bool) -> Result<File> {
+    let open = |create| OpenOptions::new().read(true).append(true).create(create).open(path);
+    let (began, patient) = (Instant::now(), LazyCell::new(may_come_back));
+    loop {
+        match open(false) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            opened => return opened.doing("open", path),
+        }
+        // A new file would stand in the way of the old one.
+        if !*patient || began.elapsed() > PATIENCE {
+            fs::create_dir_all(folder).doing("create", folder)?;
+            return open(true).doing("open", path);
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
 }
 
 /// A piece at a time, since an archive only grows.

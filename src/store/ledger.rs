@@ -19,7 +19,7 @@ use crate::project::Project;
 
 const INDEX: &str = "index.json";
 /// Raise this whenever [`History`] or the way events fold into it changes.
-const INDEX_FORMAT: u32 = 8;
+const INDEX_FORMAT: u32 = 9;
 /// Unindexed bytes that make a new index worth its writing.
 const INDEX_AFTER: u64 = 128 * 1024;
 

@@ -5,6 +5,7 @@
 use std::fs::{self, File};
 use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use crate::history::Event;
 use crate::platform::files;
@@ -20,15 +21,20 @@ pub struct Keepsakes<'a> {
 struct Kept<'a> {
     name: &'a str,
     /// As last seen, and the ledger's position before that.
-    seen: Option<(File, u64)>,
+    seen: Option<(Rc<File>, u64)>,
+    /// As it was when the attempt began. It is held open, so that no other file gets its inode.
+    first: Option<Rc<File>>,
 }
 
 impl<'a> Keepsakes<'a> {
     /// `names` are from `root`, and `position` is the ledger's.
     pub fn new(root: &'a Path, names: &'a [String], folder: PathBuf, position: u64) -> Self {
-        let kept = names.iter().map(|name| Kept { name, seen: None }).collect();
+        let kept = names.iter().map(|name| Kept { name, seen: None, first: None }).collect();
         let mut keepsakes = Self { root, kept, sentinel: File::open(&folder).ok().map(|file| (file, folder)) };
         keepsakes.follow(position);
+        for kept in &mut keepsakes.kept {
+            kept.first = kept.seen.as_ref().map(|(file, _)| Rc::clone(file));
+        }
         keepsakes
     }
 
@@ -37,13 +43,22 @@ impl<'a> Keepsakes<'a> {
         for kept in &mut self.kept {
             let path = self.root.join(kept.name);
             if let Some(file) = path.is_file().then(|| files::open_to_read(&path).ok()).flatten() {
-                kept.seen = Some((file, position));
+                kept.seen = Some((Rc::new(file), position));
             }
         }
     }
 
     pub fn were_swept(&self) -> bool {
-        self.sentinel.as_ref().is_some_and(|(file, path)| !lock::is_linked(file, path))
+        // Another worker's sweep can take the folder before it is opened.
+        self.sentinel.as_ref().is_none_or(|(file, path)| !lock::is_linked(file, path))
+    }
+
+    /// For the attempt's end. A file that was made and swept between two looks was never held, so the ledger is told.
+    pub fn report(&self) -> Option<Event> {
+        let stands =
+            |kept: &&Kept| kept.first.as_ref().is_some_and(|file| lock::is_linked(file, &self.root.join(kept.name)));
+        let paths = || self.kept.iter().filter(|kept| !stands(kept)).map(|kept| kept.name.to_owned()).collect();
+        self.were_swept().then(|| Event::Swept { paths: paths() })
     }
 
     /// Puts back what a sweep has taken, and returns the events that say so. Call it under the ledger's lock.

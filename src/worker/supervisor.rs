@@ -135,7 +135,8 @@ fn attend(post: &Post, journal: &mut Journal, assignment: &Assignment) -> Result
     let ending = perform::attempt(post, assignment, &mut held);
     held.repair();
     crash::point("attempt over");
-    let Held { journal, claim, session, unrecorded: mut events, mut stalled, .. } = held;
+    let Held { journal, claim, session, keepsakes, unrecorded: mut events, mut stalled, .. } = held;
+    events.extend(keepsakes.report());
     let (key, task) = (&assignment.key, &assignment.task);
     events.extend(session.map(|session| Event::Session { key: key.clone(), task: task.clone(), session }));
     events.push(Event::Ended { key: key.clone(), task: task.clone(), ending: Box::new(ending) });

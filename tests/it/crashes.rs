@@ -207,6 +207,57 @@ fn an_inbox_that_is_put_back_does_not_bring_back_what_has_failed() {
     esac"#;
     s.configure(script, "concurrency = 2", "").inbox(headings(&["Bad", "Sweeper"])).fbatch(&["run"], 1);
     assert_eq!((s.starts().len(), s.pending().trim()), (2, ""));
+    assert_eq!([s.failed(), s.completed()], [["Bad"], ["Sweeper"]]);
+}
+
+#[test]
+fn archives_that_are_made_and_swept_within_a_moment_are_written_again() {
+    let s = Scenario::new();
+    let script = r#"case $FBATCH_TITLE in
+        Good) hold sweeper;;
+        Bad) hold sweeper; exit 1;;
+        Sweeper) touch "$T/sweeper"; while grep -q -e Good -e Bad ideas/pending.md; do sleep 0.01; done; git clean -fdq; true;;
+    esac"#;
+    s.configure(script, "concurrency = 3\ngit.commit = false", "")
+        .inbox(headings(&["Good", "Bad", "Sweeper"]))
+        .commit();
+    s.fbatch(&["run"], 1);
+    assert_eq!(s.completed(), ["Good", "Sweeper"]);
+    assert_eq!((s.failed(), s.starts().len()), (vec!["Bad".into()], 3));
+}
+
+#[test]
+fn an_entry_that_is_filed_just_after_a_sweep_does_not_take_the_archives_place() {
+    let s = Scenario::outside_git();
+    let script = r#"case $FBATCH_TITLE in
+        Quick) hold quick;;
+        Sweeper) hold sweep; rm -rf ideas/completed.md ideas/runs; touch "$T/swept"; hold end;;
+    esac"#;
+    s.configure(script, "concurrency = 2", "").inbox(headings(&["Old"])).fbatch(&["run"], 0);
+    s.write("ideas/completed.md", s.read("ideas/completed.md") + "\nA note of mine.\n");
+    let mut runner = s.inbox(headings(&["Quick", "Sweeper"])).spawn(&["run"]);
+    until("both to start", || s.starts().len() == 3);
+    let turn = fs::File::open(s.root.join(".fbatch/records.lock")).unwrap();
+    turn.lock().unwrap();
+    s.release("quick");
+    until("the quick one to end", || s.read(LEDGER).matches(r#""finished""#).count() == 2);
+    s.release("sweep");
+    until("the sweep", || s.trace.join("swept").exists());
+    turn.unlock().unwrap();
+    until("the quick one to be filed", || !s.pending().contains("Quick"));
+    s.release("end");
+    assert_eq!(runner.wait().status, Some(0));
+    assert_eq!(s.completed(), ["Old", "Quick", "Sweeper"]);
+    assert!(s.read("ideas/completed.md").contains("A note of mine."));
+}
+
+#[test]
+fn a_sweep_that_spares_the_archive_brings_back_nothing_that_the_person_took_out() {
+    let s = Scenario::new();
+    s.worker(r#"[ "$FBATCH_TITLE" = One ] || git clean -fdxq; true"#).inbox(headings(&["One"])).fbatch(&["run"], 0);
+    s.write("ideas/completed.md", "").inbox(headings(&["Two"])).commit();
+    s.fbatch(&["run"], 0);
+    assert_eq!(s.completed(), ["Two"]);
 }
 
 #[test]
