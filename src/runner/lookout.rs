@@ -81,15 +81,16 @@ impl Lookout {
         !self.rebuild
     }
 
-    /// Takes note of fbatch's own edits, whose file events may come later than their records.
+    /// A file's event may come later than a record that followed the edit, be it fbatch's, a worker's or the person's.
     pub fn notice(&mut self, event: &Event, history: &History) {
+        self.stale.inbox = true;
         if matches!(event, Event::Filed { .. } | Event::Queued { .. }) {
             for key in event.keys() {
                 let design = history.job(key).filter(|job| job.item.is_design());
                 self.stale.paths.extend(design.map(|job| job.item.source.clone()));
                 self.sources.forget(key);
             }
-            (self.stale.inbox, self.rebuild) = (true, true);
+            self.rebuild = true;
         }
     }
 

@@ -10,7 +10,7 @@ use fs2::FileExt;
 
 use crate::error::{Doing, Error, Result};
 
-/// Repeats `step` while it fails because a deletion of the state folder, still under way, takes what it has just made.
+/// Repeats `step` while it fails because the deletion of a folder, still under way, takes what it has just made.
 pub fn despite_deletion<T>(mut step: impl FnMut() -> Result<T>) -> Result<T> {
     use io::ErrorKind::{AlreadyExists, NotFound};
     for _ in 0..100 {

@@ -31,6 +31,10 @@ pub fn scrub(path: &Path, max_bytes: u64) {
 impl Folder<'_> {
     /// Makes the folder, in a run folder that is private. A link in its place is removed.
     pub fn prepare(&self) -> Result<()> {
+        lock::despite_deletion(|| self.make())
+    }
+
+    fn make(&self) -> Result<()> {
         match fs::symlink_metadata(self.path) {
             Ok(found) if found.is_dir() => return Ok(()),
             Ok(_) => fs::remove_file(self.path).doing("replace", self.path)?,
@@ -53,7 +57,7 @@ impl Folder<'_> {
 
     /// Writes `output.md` and lists the artifacts. Safe to repeat. `note` hears of what was removed.
     pub fn collect(&self, answer: &mut Spool, workspace: &Path, note: &mut dyn FnMut(&str)) -> Result<Vec<Artifact>> {
-        self.prepare()?;
+        self.make()?;
         let output = self.path.join(OUTPUT);
         // A worker's file of one of fbatch's names is kept under another.
         for (name, other) in [(METADATA, "metadata.worker.json"), (OUTPUT, "output.worker.md")] {

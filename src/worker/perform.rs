@@ -16,6 +16,7 @@ use crate::error::{Doing, Error, Result};
 use crate::git::{Repo, Worktree, WorktreeSpec};
 use crate::history::Event;
 use crate::recipe::{prompt, schema};
+use crate::store::lock;
 use crate::text;
 
 /// Hears what must be known before the attempt is over.
@@ -192,10 +193,10 @@ impl<'a> Underway<'a> {
         Artifact { path: within.join(&artifact.path).to_string_lossy().into_owned(), ..artifact }
     }
 
-    /// Tries `step` until the disk has room for it.
+    /// Tries `step` until the disk has room for it, and no other worker's `git clean` gets in its way.
     fn persist<T>(&mut self, mut step: impl FnMut() -> Result<T>) -> Result<T> {
         loop {
-            match step() {
+            match lock::despite_deletion(&mut step) {
                 Err(error) if error.is_disk() && !self.post.signals.must_stop() => {
                     self.witness.activity("waiting for room on the disk");
                     self.witness.stalled(&error);

@@ -263,7 +263,8 @@ fn a_sweep_that_spares_the_archive_brings_back_nothing_that_the_person_took_out(
 #[test]
 fn an_inbox_that_the_person_deletes_stays_deleted() {
     let s = Scenario::new();
-    s.worker("rm ideas/pending.md").inbox(headings(&["One", "Two"])).commit();
+    // With so slow a poll, no word of the deletion comes before the slot is free.
+    s.configure("rm ideas/pending.md", "poll = \"1h\"", "").inbox(headings(&["One", "Two"])).commit();
     s.fbatch(&["run"], 0);
     assert_eq!((s.started(), s.root.join("ideas/pending.md").exists()), (vec!["One".into()], false));
 }
