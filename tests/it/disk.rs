@@ -36,7 +36,9 @@ impl Small {
 
     fn mount(&self, arguments: &[&str], path: &str) {
         let mut mount = std::process::Command::new("mount");
-        assert!(mount.args(arguments).arg(self.0.root.join(path)).status().unwrap().success());
+        mount.args(arguments).arg(self.0.root.join(path));
+        // A mount cannot turn read-only in the middle of a write.
+        until("the mount", || mount.status().unwrap().success());
     }
 
     fn fill(&self) {
