@@ -227,23 +227,30 @@ fn a_coordinator_that_crashes_at_any_step_neither_loses_nor_repeats_the_work() {
     s.worker("echo new > made.txt");
     let hub = Hub::with_lease(&s, LONG);
     let _machine = hub.machine("one", &[]);
-    let mut passed = String::new();
-    for step in 1.. {
-        s.inbox(headings(&[&format!("Step {step}")]));
+    let mut steps = 0;
+    let mut crash_at = |point: &str| {
+        steps += 1;
+        s.inbox(headings(&[&format!("Step {steps}")]));
         let mut crashing = s.command(env!("CARGO_BIN_EXE_fbatch"));
-        // Threads pass their points in any order, so counting alone may step over this one.
-        let point = if step == 1 { "remote attempt recorded".to_owned() } else { (step - 1).to_string() };
         let crashed = crashing.args(["run", "-j", "0"]).env("FBATCH_CRASH_AT", point).output().unwrap();
         s.fbatch(&["run", "-j", "0"], 0);
-        assert_eq!((s.completed().len(), s.started().len()), (step, step));
-        assert_eq!(s.git(&["show", &format!("fbatch/step-{step}:made.txt")]), "new\n");
-        passed += &String::from_utf8_lossy(&crashed.stderr);
-        if crashed.status.success() || passed.contains("crash point: taken out of the source") {
+        assert_eq!((s.completed().len(), s.started().len()), (steps, steps));
+        assert_eq!(s.git(&["show", &format!("fbatch/step-{steps}:made.txt")]), "new\n");
+        (crashed.status.success(), String::from_utf8_lossy(&crashed.stderr).into_owned())
+    };
+    // Threads pass their points in any order, so counting alone may step over these.
+    for point in ["ticket sealed", "slip created", "remote attempt recorded"] {
+        assert!(crash_at(point).1.contains(&format!("crash point: {point}")));
+        until("the server to be empty", || hub.stored("_slips") + hub.stored("_parcels") == 0);
+    }
+    for number in 1.. {
+        let (survived, said) = crash_at(&number.to_string());
+        if survived || said.contains("crash point: taken out of the source") {
             break;
         }
     }
-    assert!(passed.contains("crash point: remote attempt recorded"), "{passed}");
-    until("the server to be empty", || hub.stored("_slips") + hub.stored("_parcels") == 0);
+    // Another thread's crash can cut an upload short, and those nameless pieces are left to expire.
+    until("the slips to go", || hub.stored("_slips") == 0);
 }
 
 #[test]
