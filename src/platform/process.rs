@@ -90,13 +90,20 @@ pub fn group_exists(group: u32) -> bool {
 pub fn kill_marked(name: &str, value: &str) {
     // One may fork between the look and the signal, so look until there are none. Some cannot be killed.
     for _ in 0..200 {
-        let marked = os::marked(format!("{name}={value}").as_bytes());
-        if marked.is_empty() {
+        let Look { marked, unsure } = os::look_for(format!("{name}={value}").as_bytes());
+        if marked.is_empty() && !unsure {
             return;
         }
         marked.into_iter().for_each(|process| send(process, Signal::KILL));
         std::thread::sleep(std::time::Duration::from_millis(5));
     }
+}
+
+#[derive(Default)]
+struct Look {
+    marked: Vec<u32>,
+    /// A process that is starting another program shows none of its environment, or only a part.
+    unsure: bool,
 }
 
 pub enum Reaped {
@@ -192,10 +199,26 @@ mod os {
         found
     }
 
-    pub fn marked(variable: &[u8]) -> Vec<u32> {
-        let has = |all: Vec<u8>| all.split(|byte| *byte == 0).any(|one| one == variable);
-        let others = processes().filter(|process| *process != std::process::id());
-        others.filter(|process| fs::read(format!("/proc/{process}/environ")).is_ok_and(has)).collect()
+    pub fn look_for(variable: &[u8]) -> Look {
+        let mut look = Look::default();
+        for process in processes().filter(|process| *process != std::process::id()) {
+            let Ok(all) = fs::read(format!("/proc/{process}/environ")) else { continue };
+            if all.split(|byte| *byte == 0).any(|one| one == variable) {
+                look.marked.push(process);
+            } else {
+                look.unsure |= was_cut_short(process, all.len() as u64).unwrap_or(false);
+            }
+        }
+        look
+    }
+
+    /// Whether the `read` bytes may be less than the environment of `process`.
+    fn was_cut_short(process: u32, read: u64) -> Option<bool> {
+        let fields = stat(process)?;
+        let number = |place: usize| fields.get(place)?.parse::<u64>().ok();
+        let (memory, code, start, end) = (number(20)?, number(23)?, number(47)?, number(48)?);
+        // The kernel sets the address of the code only after it has laid out the environment.
+        Some(memory > 0 && (code == 0 || read != end.saturating_sub(start)))
     }
 }
 
@@ -221,7 +244,30 @@ mod os {
         Vec::new()
     }
 
-    pub fn marked(_: &[u8]) -> Vec<u32> {
-        Vec::new()
+    pub fn look_for(_: &[u8]) -> Look {
+        Look::default()
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::io::Read;
+    use std::process::Stdio;
+
+    use super::*;
+
+    #[test]
+    fn a_marked_process_is_killed_even_while_it_starts_another_program() {
+        let (again, mark) = (r#"exec /bin/sh -c "$0" "$0""#, std::process::id().to_string());
+        for _ in 0..100 {
+            let mut command = Command::new("/bin/sh");
+            command.args(["-c", &format!("echo; {again}"), again]).env("RESTLESS", &mark).stdout(Stdio::piped());
+            let mut child = command.spawn().unwrap();
+            child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+            kill_marked("RESTLESS", &mark);
+            // Only a survivor dies of this.
+            send(child.id(), Signal::TERM);
+            assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGKILL));
+        }
     }
 }
