@@ -82,16 +82,26 @@ impl From<Verdict> for Ending {
 impl Ending {
     /// Whether the worker says that `file` is done, and no check says otherwise.
     pub fn has_processed(&self, file: &str) -> bool {
-        let Report { processed, errors, .. } = &self.report;
-        let claimed = processed.iter().any(|done| done == file) && errors.iter().all(|error| error.file != file);
+        let Report {
+            processed, errors, ..
+        } = &self.report;
+        let claimed = processed.iter().any(|done| done == file)
+            && errors.iter().all(|error| error.file != file);
         claimed && self.check.as_ref().is_none_or(Check::passed)
     }
 
     /// The edits that may be committed: none that a failure may have left half made.
     pub fn sound_edits(&self) -> impl Iterator<Item = &Edit> {
-        let has_error = |edit: &Edit| self.report.errors.iter().any(|error| error.file == edit.path);
+        let has_error = |edit: &Edit| {
+            self.report
+                .errors
+                .iter()
+                .any(|error| error.file == edit.path)
+        };
         let is_whole = move |edit: &Edit| self.verdict == Verdict::Succeeded && !has_error(edit);
-        self.edits.iter().filter(move |edit| is_whole(edit) || self.has_processed(&edit.path))
+        self.edits
+            .iter()
+            .filter(move |edit| is_whole(edit) || self.has_processed(&edit.path))
     }
 }
 
@@ -139,7 +149,9 @@ pub enum Verdict {
 
 impl Verdict {
     pub fn failed(cause: impl Into<String>) -> Self {
-        Self::Failed { cause: cause.into() }
+        Self::Failed {
+            cause: cause.into(),
+        }
     }
 
     /// Why the attempt failed, if it did.
@@ -214,7 +226,11 @@ pub struct Question {
 impl Question {
     /// The same for the same words and options, whichever item or file asks.
     pub fn id(&self) -> String {
-        let mut parts: Vec<String> = self.options.iter().map(|option| text::line(option).to_lowercase()).collect();
+        let mut parts: Vec<String> = self
+            .options
+            .iter()
+            .map(|option| text::line(option).to_lowercase())
+            .collect();
         parts.sort();
         parts.push(text::line(&self.question).to_lowercase());
         text::digest(&parts.iter().map(String::as_str).collect::<Vec<_>>())[..8].to_owned()

@@ -23,10 +23,15 @@ impl FromStr for Period {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let span = text.trim().to_lowercase().parse::<jiff::Span>().ok();
-        let signed = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
+        let signed =
+            span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
         // `1:30` could be hours or minutes.
-        let length = signed.filter(|_| !text.contains(':')).and_then(|signed| Duration::try_from(signed).ok());
-        length.map(Self).ok_or_else(|| format!("`{text}` is not a duration; write one like 500ms, 90s, 30m or 4h"))
+        let length = signed
+            .filter(|_| !text.contains(':'))
+            .and_then(|signed| Duration::try_from(signed).ok());
+        length.map(Self).ok_or_else(|| {
+            format!("`{text}` is not a duration; write one like 500ms, 90s, 30m or 4h")
+        })
     }
 }
 
@@ -50,8 +55,14 @@ impl TimeOfDay {
     /// The first moment after `now` at which the clock shows this time.
     pub fn next_after(self, now: Timestamp, zone: &TimeZone) -> Timestamp {
         let today = zone.to_datetime(now).date();
-        let on = |days: i32| zone.to_timestamp(today.checked_add(days.days()).ok()?.to_datetime(self.0)).ok();
-        (0..3).filter_map(on).find(|moment| *moment > now).unwrap_or(Timestamp::MAX)
+        let on = |days: i32| {
+            zone.to_timestamp(today.checked_add(days.days()).ok()?.to_datetime(self.0))
+                .ok()
+        };
+        (0..3)
+            .filter_map(on)
+            .find(|moment| *moment > now)
+            .unwrap_or(Timestamp::MAX)
     }
 }
 
@@ -59,9 +70,14 @@ impl FromStr for TimeOfDay {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parts = text.trim().split_once(':').filter(|(_, minute)| minute.len() == 2);
-        let time = parts.and_then(|(h, m)| jiff::civil::Time::new(h.parse().ok()?, m.parse().ok()?, 0, 0).ok());
-        time.map(Self).ok_or_else(|| format!("`{text}` is not a time of day; write one like 07:00 or 22:30"))
+        let parts = text
+            .trim()
+            .split_once(':')
+            .filter(|(_, minute)| minute.len() == 2);
+        let time = parts
+            .and_then(|(h, m)| jiff::civil::Time::new(h.parse().ok()?, m.parse().ok()?, 0, 0).ok());
+        time.map(Self)
+            .ok_or_else(|| format!("`{text}` is not a time of day; write one like 07:00 or 22:30"))
     }
 }
 
@@ -90,10 +106,13 @@ impl FromStr for Hours {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (from, to) = text
-            .split_once(['-', '–'])
-            .ok_or_else(|| format!("`{text}` is not a range of hours; write one like 22:00-07:00"))?;
-        Ok(Self { from: from.parse()?, to: to.parse()? })
+        let (from, to) = text.split_once(['-', '–']).ok_or_else(|| {
+            format!("`{text}` is not a range of hours; write one like 22:00-07:00")
+        })?;
+        Ok(Self {
+            from: from.parse()?,
+            to: to.parse()?,
+        })
     }
 }
 
@@ -167,7 +186,9 @@ pub fn rounded(length: Duration) -> String {
 /// A moment on the local clock: `03:10`, with the date if it is not near `now`.
 pub fn local(moment: Timestamp, now: Timestamp, zone: &TimeZone) -> String {
     let near = moment.duration_since(now).abs().as_hours() < 20;
-    zone.to_datetime(moment).strftime(if near { "%H:%M" } else { "%a %-d %b %H:%M" }).to_string()
+    zone.to_datetime(moment)
+        .strftime(if near { "%H:%M" } else { "%a %-d %b %H:%M" })
+        .to_string()
 }
 
 #[cfg(test)]
@@ -193,6 +214,9 @@ mod tests {
         let at = |text: &str| text.parse::<Timestamp>().unwrap();
         assert_eq!(hours.opens(at("2026-03-28T21:00:00Z"), &zone), None);
         assert_eq!(hours.opens(at("2026-03-29T04:59:00Z"), &zone), None);
-        assert_eq!(hours.opens(at("2026-03-29T05:00:00Z"), &zone), Some(at("2026-03-29T20:00:00Z")));
+        assert_eq!(
+            hours.opens(at("2026-03-29T05:00:00Z"), &zone),
+            Some(at("2026-03-29T20:00:00Z"))
+        );
     }
 }

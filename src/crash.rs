@@ -13,15 +13,24 @@ pub fn point(name: &str) {
     static TARGET: LazyLock<Option<String>> = LazyLock::new(|| {
         let supervises = std::env::args_os().any(|word| word == crate::worker::supervisor::VERB);
         let target = std::env::var("FBATCH_CRASH_AT").ok()?;
-        Some(target.trim_start_matches(if supervises { "supervisor:" } else { "runner:" }).to_owned())
+        Some(
+            target
+                .trim_start_matches(if supervises { "supervisor:" } else { "runner:" })
+                .to_owned(),
+        )
     });
     static PASSED: AtomicU64 = AtomicU64::new(0);
     let number = PASSED.fetch_add(1, Ordering::SeqCst) + 1;
-    if TARGET.as_ref().is_none_or(|target| target != name && target.parse() != Ok(number)) {
+    if TARGET
+        .as_ref()
+        .is_none_or(|target| target != name && target.parse() != Ok(number))
+    {
         return;
     }
     if let Some(note) = std::env::var_os("FBATCH_CRASH_NOTE") {
-        let Ok(mut note) = std::fs::File::create_new(note) else { return };
+        let Ok(mut note) = std::fs::File::create_new(note) else {
+            return;
+        };
         let _ = note.write_all(name.as_bytes());
     }
     eprintln!("crash point: {name}");

@@ -18,8 +18,16 @@ impl Key {
     /// `text` is [`Item::text`]. Editors trim line ends and recompose accents unasked, so neither counts.
     pub fn of_entry(section: &str, title: &str, text: &str) -> Self {
         let [section, title, text] = [section, title, text].map(|part| {
-            let trimmed = part.split('\n').map(str::trim_end).collect::<Vec<_>>().join("\n");
-            if trimmed.is_ascii() { trimmed } else { trimmed.nfc().collect() }
+            let trimmed = part
+                .split('\n')
+                .map(str::trim_end)
+                .collect::<Vec<_>>()
+                .join("\n");
+            if trimmed.is_ascii() {
+                trimmed
+            } else {
+                trimmed.nfc().collect()
+            }
         });
         Self(text::digest(&["entry", &section, &title, &text]).into())
     }
@@ -31,7 +39,8 @@ impl Key {
 
     /// Reads a key back from its own digits.
     pub fn parse(digits: &str) -> Option<Self> {
-        (digits.len() == 12 && digits.bytes().all(|digit| digit.is_ascii_hexdigit())).then(|| Self(digits.into()))
+        (digits.len() == 12 && digits.bytes().all(|digit| digit.is_ascii_hexdigit()))
+            .then(|| Self(digits.into()))
     }
 
     pub fn as_str(&self) -> &str {
@@ -159,7 +168,10 @@ pub enum State {
 
 impl State {
     pub fn is_final(self) -> bool {
-        matches!(self, Self::Completed | Self::Failed | Self::Cancelled | Self::Skipped)
+        matches!(
+            self,
+            Self::Completed | Self::Failed | Self::Cancelled | Self::Skipped
+        )
     }
 }
 

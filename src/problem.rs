@@ -30,19 +30,42 @@ pub struct Problem {
 }
 
 impl Problem {
-    pub fn error(path: &str, line: usize, message: impl Into<String>, help: impl Into<String>) -> Self {
+    pub fn error(
+        path: &str,
+        line: usize,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Self {
         let (message, help) = (message.into(), help.into());
-        Self { path: path.to_owned(), line, severity: Severity::Error, message, help, source_line: None }
+        Self {
+            path: path.to_owned(),
+            line,
+            severity: Severity::Error,
+            message,
+            help,
+            source_line: None,
+        }
     }
 
-    pub fn warning(path: &str, line: usize, message: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { severity: Severity::Warning, ..Self::error(path, line, message, help) }
+    pub fn warning(
+        path: &str,
+        line: usize,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Self {
+        Self {
+            severity: Severity::Warning,
+            ..Self::error(path, line, message, help)
+        }
     }
 
     /// Shows `line` as the offending text.
     #[must_use]
     pub fn showing(self, line: &str) -> Self {
-        Self { source_line: Some(text::cut(&text::plain(line.trim_end()), 200)), ..self }
+        Self {
+            source_line: Some(text::cut(&text::plain(line.trim_end()), 200)),
+            ..self
+        }
     }
 
     /// Shows this problem's line of `file`, the whole text. Takes time in proportion to the file.
@@ -60,23 +83,49 @@ impl Problem {
 
     /// The problem as a compiler would print it.
     pub fn render(&self, colour: bool) -> String {
-        let level = if self.is_error() { Level::ERROR } else { Level::WARNING };
-        let (message, help, path) = (text::plain(&self.message), text::plain(&self.help), text::line(&self.path));
+        let level = if self.is_error() {
+            Level::ERROR
+        } else {
+            Level::WARNING
+        };
+        let (message, help, path) = (
+            text::plain(&self.message),
+            text::plain(&self.help),
+            text::line(&self.path),
+        );
         let title = level.primary_title(message.as_str());
-        let group = match self.source_line.as_deref().filter(|line| !line.trim().is_empty()) {
+        let group = match self
+            .source_line
+            .as_deref()
+            .filter(|line| !line.trim().is_empty())
+        {
             Some(line) => {
-                let span = AnnotationKind::Primary.span(line.len() - line.trim_start().len()..line.len());
-                title.element(Snippet::source(line).line_start(self.line).path(path.as_str()).annotation(span))
+                let span =
+                    AnnotationKind::Primary.span(line.len() - line.trim_start().len()..line.len());
+                title.element(
+                    Snippet::source(line)
+                        .line_start(self.line)
+                        .path(path.as_str())
+                        .annotation(span),
+                )
             }
             None => title.element(Origin::path(path.as_str()).line(self.line)),
         };
-        let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
+        let renderer = if colour {
+            Renderer::styled()
+        } else {
+            Renderer::plain()
+        };
         renderer.render(&[group.element(Level::HELP.message(help.as_str()))])
     }
 }
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}: {}; {}", self.path, self.line, self.message, self.help)
+        write!(
+            f,
+            "{}:{}: {}; {}",
+            self.path, self.line, self.message, self.help
+        )
     }
 }

@@ -44,7 +44,9 @@ impl Project {
     /// As [`Self::find`], for looking and steering. A live runner goes on when the configuration breaks, so these do
     /// too, with that runner's settings.
     pub fn find_in_force(start: &Path) -> Result<Self> {
-        Self::find_or(start, |state| in_force(state).filter(|_| !presence::live(state).is_empty()))
+        Self::find_or(start, |state| {
+            in_force(state).filter(|_| !presence::live(state).is_empty())
+        })
     }
 
     /// As [`Self::find`], with whatever settings there are: attempts may be running with no runner alive.
@@ -55,7 +57,9 @@ impl Project {
     fn find_or(start: &Path, otherwise: impl FnOnce(&Path) -> Option<Config>) -> Result<Self> {
         let root = config::find_root(&start.canonicalize().doing("open the folder", start)?);
         let config = Config::load(&root).or_else(|error| {
-            let Some(config) = otherwise(&root.join(STATE_FOLDER)) else { return Err(error) };
+            let Some(config) = otherwise(&root.join(STATE_FOLDER)) else {
+                return Err(error);
+            };
             tracing::warn!("going on with the earlier settings: {error}");
             Ok(config)
         })?;
@@ -67,12 +71,20 @@ impl Project {
     }
 
     fn with(root: PathBuf, config: Config) -> Self {
-        Self { config, recipes: Arc::new(Book::load(&root)), root, zone: TimeZone::system() }
+        Self {
+            config,
+            recipes: Arc::new(Book::load(&root)),
+            root,
+            zone: TimeZone::system(),
+        }
     }
 
     /// Notes a runner's settings for [`Self::find_in_force`]. Without the note, a broken file is only an error.
     pub fn put_in_force(&self) {
-        let (state, settings) = (self.state(), serde_json::to_vec(&self.config).unwrap_or_default());
+        let (state, settings) = (
+            self.state(),
+            serde_json::to_vec(&self.config).unwrap_or_default(),
+        );
         if let Err(error) = replace::write(&state, &state.join(IN_FORCE), &settings) {
             tracing::debug!("{error}");
         }
@@ -84,15 +96,34 @@ impl Project {
         config.concurrency = overrides.concurrency.unwrap_or(config.concurrency);
         if !overrides.command.is_empty() {
             let name = text::command(&overrides.command[..1]);
-            let name = if config.workers.contains_key(&name) { format!("-- {name}") } else { name };
-            config.workers.insert(name.clone(), Worker { command: overrides.command.clone(), ..Worker::default() });
+            let name = if config.workers.contains_key(&name) {
+                format!("-- {name}")
+            } else {
+                name
+            };
+            config.workers.insert(
+                name.clone(),
+                Worker {
+                    command: overrides.command.clone(),
+                    ..Worker::default()
+                },
+            );
             config.worker = Some(name);
         } else if let Some(name) = &overrides.worker {
-            if let Some(kind) = [Kind::Claude, Kind::Codex].into_iter().find(|kind| kind.name() == name) {
-                config.workers.entry(name.clone()).or_insert(Worker { kind, ..Worker::default() });
+            if let Some(kind) = [Kind::Claude, Kind::Codex]
+                .into_iter()
+                .find(|kind| kind.name() == name)
+            {
+                config.workers.entry(name.clone()).or_insert(Worker {
+                    kind,
+                    ..Worker::default()
+                });
             }
             if !config.workers.contains_key(name) {
-                return Err(Error::Usage(format!("there is no worker `{name}`; {}", self.worker_advice(name))));
+                return Err(Error::Usage(format!(
+                    "there is no worker `{name}`; {}",
+                    self.worker_advice(name)
+                )));
             }
             config.worker = Some(name.clone());
         }
@@ -111,14 +142,23 @@ impl Project {
         let known = || self.config.workers.keys().map(String::as_str);
         match text::nearest(name, known()) {
             Some(nearest) => format!("did you mean `{nearest}`?"),
-            None if self.config.workers.is_empty() => format!("add a [workers.NAME] table to {}", config::FILE_NAME),
-            None => format!("{} has: {}", config::FILE_NAME, known().collect::<Vec<_>>().join(", ")),
+            None if self.config.workers.is_empty() => {
+                format!("add a [workers.NAME] table to {}", config::FILE_NAME)
+            }
+            None => format!(
+                "{} has: {}",
+                config::FILE_NAME,
+                known().collect::<Vec<_>>().join(", ")
+            ),
         }
     }
 
     /// The name of the worker that `item` is for.
     pub fn worker_of<'a>(&'a self, item: &'a Item) -> Option<&'a str> {
-        item.options.worker.as_deref().or(self.config.default_worker())
+        item.options
+            .worker
+            .as_deref()
+            .or(self.config.default_worker())
     }
 
     pub fn path(&self, relative: &str) -> PathBuf {
@@ -156,7 +196,14 @@ impl Project {
     /// The files that a queue cannot do without, and that nothing could make again.
     pub fn own_files(&self) -> Vec<String> {
         let (inbox, settings) = (self.config.inbox.clone(), config::FILE_NAME.to_owned());
-        vec![inbox, self.completed(), self.failed(), self.summary(), self.rules(), settings]
+        vec![
+            inbox,
+            self.completed(),
+            self.failed(),
+            self.summary(),
+            self.rules(),
+            settings,
+        ]
     }
 
     pub fn run_folder(&self, run: &str) -> String {
@@ -170,19 +217,32 @@ fn in_force(state: &Path) -> Option<Config> {
 
 /// The way from the folder `from` to `path`. Both are relative to the root.
 pub fn relative(from: &str, path: &str) -> String {
-    let parts = |path| str::split(path, '/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>();
+    let parts = |path| {
+        str::split(path, '/')
+            .filter(|part| !matches!(*part, "" | "."))
+            .collect::<Vec<_>>()
+    };
     let (from, path) = (parts(from), parts(path));
     let shared = from.iter().zip(&path).take_while(|(a, b)| a == b).count();
-    std::iter::repeat_n("..", from.len() - shared).chain(path[shared..].iter().copied()).collect::<Vec<_>>().join("/")
+    std::iter::repeat_n("..", from.len() - shared)
+        .chain(path[shared..].iter().copied())
+        .collect::<Vec<_>>()
+        .join("/")
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn links_lead_from_the_pages_own_folder() {
-        assert_eq!(super::relative("ideas/", "ideas/runs/1/a/output.md"), "runs/1/a/output.md");
+        assert_eq!(
+            super::relative("ideas/", "ideas/runs/1/a/output.md"),
+            "runs/1/a/output.md"
+        );
         assert_eq!(super::relative("ideas/runs/2", "ideas/runs/1/a"), "../1/a");
         assert_eq!(super::relative("", "designs/a.md"), "designs/a.md");
-        assert_eq!(super::relative("./ideas", "designs/a.md"), "../designs/a.md");
+        assert_eq!(
+            super::relative("./ideas", "designs/a.md"),
+            "../designs/a.md"
+        );
     }
 }

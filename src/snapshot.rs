@@ -27,11 +27,19 @@ impl Snapshot {
     pub fn take(project: Project) -> Result<Self> {
         let history = Ledger::peek(&project)?;
         let queue = Sources::read(&project, &history)?;
-        Ok(Self { live: !presence::live(&project.state()).is_empty(), project, history, queue })
+        Ok(Self {
+            live: !presence::live(&project.state()).is_empty(),
+            project,
+            history,
+            queue,
+        })
     }
 
     pub fn view(&self) -> View<'_> {
-        View::current(Situation::new(&self.project, &self.history, &self.queue, Timestamp::now()), self.live)
+        View::current(
+            Situation::new(&self.project, &self.history, &self.queue, Timestamp::now()),
+            self.live,
+        )
     }
 
     /// The item that an id, a unique start of one, or a slug means.
@@ -42,7 +50,11 @@ impl Snapshot {
 
     /// The item as its source has it now.
     pub fn in_source(&self, key: &Key) -> Option<&Arc<Item>> {
-        self.queue.items.iter().chain(&self.queue.flawed).find(|item| item.key == *key)
+        self.queue
+            .items
+            .iter()
+            .chain(&self.queue.flawed)
+            .find(|item| item.key == *key)
     }
 
     /// An item's newest job, however old.
@@ -53,14 +65,28 @@ impl Snapshot {
     pub fn detail(&self, key: &Key) -> Result<Detail> {
         let view = self.view();
         if let Some(row) = view.rows.iter().rfind(|row| row.item.key == *key) {
-            return Ok(Detail::new(row.item, row.job, row.state, row.outcome(), view.reason(row)));
+            return Ok(Detail::new(
+                row.item,
+                row.job,
+                row.state,
+                row.outcome(),
+                view.reason(row),
+            ));
         }
         let unknown = || {
             Error::Refused(match self.history.final_state(key) {
-                Some(_) => format!("{key} has completed, and only {} tells of it", self.project.completed()),
-                None => format!("{key} was edited or deleted before it started; `fbatch list` shows what is queued"),
+                Some(_) => format!(
+                    "{key} has completed, and only {} tells of it",
+                    self.project.completed()
+                ),
+                None => format!(
+                    "{key} was edited or deleted before it started; `fbatch list` shows what is queued"
+                ),
             })
         };
-        self.job(key)?.as_ref().and_then(Detail::of_finished).ok_or_else(unknown)
+        self.job(key)?
+            .as_ref()
+            .and_then(Detail::of_finished)
+            .ok_or_else(unknown)
     }
 }

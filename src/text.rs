@@ -20,7 +20,10 @@ pub fn plain(text: &str) -> String {
                 }
                 // These run to BEL or to `ESC \`. An unclosed one takes no more than its line.
                 Some(']' | 'P' | 'X' | '^' | '_') => {
-                    while chars.next_if(|c| !matches!(c, '\x07' | '\x1b' | '\n')).is_some() {}
+                    while chars
+                        .next_if(|c| !matches!(c, '\x07' | '\x1b' | '\n'))
+                        .is_some()
+                    {}
                 }
                 Some('(' | ')') => drop(chars.next_if(char::is_ascii_alphanumeric)),
                 _ => {}
@@ -45,7 +48,12 @@ pub fn cut(text: &str, most: usize) -> String {
     if text.chars().nth(most).is_none() {
         return text.to_owned();
     }
-    text.chars().take(most.saturating_sub(1)).collect::<String>().trim_end().to_owned() + "…"
+    text.chars()
+        .take(most.saturating_sub(1))
+        .collect::<String>()
+        .trim_end()
+        .to_owned()
+        + "…"
 }
 
 /// At most `columns` wide on a screen, with an ellipsis where it was cut.
@@ -53,7 +61,11 @@ pub fn fit(text: &str, columns: usize) -> String {
     if text.width() <= columns {
         return text.to_owned();
     }
-    let end = text.char_indices().map(|(at, _)| at).take_while(|at| text[..*at].width() < columns).last();
+    let end = text
+        .char_indices()
+        .map(|(at, _)| at)
+        .take_while(|at| text[..*at].width() < columns)
+        .last();
     end.map_or_else(String::new, |end| format!("{}…", text[..end].trim_end()))
 }
 
@@ -63,10 +75,16 @@ pub fn inline(text: &str) -> String {
     let digits = text.bytes().take_while(u8::is_ascii_digit).count();
     let mut out = String::with_capacity(text.len());
     for (at, c) in text.char_indices() {
-        let (before, after) = (text[..at].chars().next_back(), text[at + c.len_utf8()..].chars().next());
+        let (before, after) = (
+            text[..at].chars().next_back(),
+            text[at + c.len_utf8()..].chars().next(),
+        );
         let special = match c {
             '\\' | '`' | '*' | '[' | ']' | '<' | '|' | '~' => true,
-            '_' => !(before.is_some_and(char::is_alphanumeric) && after.is_some_and(char::is_alphanumeric)),
+            '_' => {
+                !(before.is_some_and(char::is_alphanumeric)
+                    && after.is_some_and(char::is_alphanumeric))
+            }
             '&' => after.is_some_and(|next| next.is_alphanumeric() || next == '#'),
             '#' => at == 0 || after.is_none(),
             // Obsidian hides what follows `%%`.
@@ -87,12 +105,24 @@ pub fn inline(text: &str) -> String {
 pub fn prose(text: &str) -> String {
     let text = line(text);
     let parts: Vec<_> = text.split('`').collect();
-    if parts.len() % 2 == 0 || parts.iter().skip(1).rev().skip(1).any(|part| part.trim().is_empty()) {
+    if parts.len() % 2 == 0
+        || parts
+            .iter()
+            .skip(1)
+            .rev()
+            .skip(1)
+            .any(|part| part.trim().is_empty())
+    {
         return inline(&text);
     }
     let space = |there: bool| if there { " " } else { "" };
     let part = |(place, part): (usize, &&str)| match place % 2 {
-        0 => format!("{}{}{}", space(part.starts_with(' ')), inline(part), space(part.ends_with(' '))),
+        0 => format!(
+            "{}{}{}",
+            space(part.starts_with(' ')),
+            inline(part),
+            space(part.ends_with(' '))
+        ),
         _ => code(part),
     };
     parts.iter().enumerate().map(part).collect()
@@ -100,7 +130,11 @@ pub fn prose(text: &str) -> String {
 
 /// The first `most` of `names`, and how many more there are.
 pub fn some_of(names: impl ExactSizeIterator<Item = String>, most: usize) -> String {
-    let more = names.len().checked_sub(most).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+    let more = names
+        .len()
+        .checked_sub(most)
+        .filter(|more| *more > 0)
+        .map(|more| format!("and {more} more"));
     names.take(most).chain(more).collect::<Vec<_>>().join("; ")
 }
 
@@ -108,7 +142,11 @@ pub fn some_of(names: impl ExactSizeIterator<Item = String>, most: usize) -> Str
 pub fn code(text: &str) -> String {
     let text = line(text);
     let ticks = "`".repeat(longest_backticks(&text) + 1);
-    let pad = if text.is_empty() || text.starts_with('`') || text.ends_with('`') { " " } else { "" };
+    let pad = if text.is_empty() || text.starts_with('`') || text.ends_with('`') {
+        " "
+    } else {
+        ""
+    };
     format!("{ticks}{pad}{text}{pad}{ticks}")
 }
 
@@ -169,16 +207,23 @@ pub fn digest(parts: &[&str]) -> String {
         hasher.update((part.len() as u64).to_le_bytes());
         hasher.update(part);
     }
-    hasher.finalize()[..6].iter().fold(String::with_capacity(12), |mut out, byte| {
-        let _ = write!(out, "{byte:02x}");
-        out
-    })
+    hasher.finalize()[..6]
+        .iter()
+        .fold(String::with_capacity(12), |mut out, byte| {
+            let _ = write!(out, "{byte:02x}");
+            out
+        })
 }
 
 /// The candidate that `word` is most likely a slip for.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let scored = candidates.into_iter().map(|candidate| (strsim::jaro_winkler(word, candidate), candidate));
-    scored.filter(|(score, _)| *score > 0.7).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
+    let scored = candidates
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(word, candidate), candidate));
+    scored
+        .filter(|(score, _)| *score > 0.7)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
 }
 
 /// "1 item", "3 items".
@@ -200,8 +245,14 @@ mod tests {
 
     #[test]
     fn escape_codes_go_and_words_stay() {
-        assert_eq!(plain("\x1b[1;31mred\x1b[0m \x1b]0;title\x07ok\r\nnext\x00\u{202e}"), "red ok\nnext");
-        assert_eq!(plain("a\x1b]8;;http://x\x1b\\link\x1b]unclosed\nb"), "alink\nb");
+        assert_eq!(
+            plain("\x1b[1;31mred\x1b[0m \x1b]0;title\x07ok\r\nnext\x00\u{202e}"),
+            "red ok\nnext"
+        );
+        assert_eq!(
+            plain("a\x1b]8;;http://x\x1b\\link\x1b]unclosed\nb"),
+            "alink\nb"
+        );
     }
 
     #[test]

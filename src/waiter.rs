@@ -46,20 +46,38 @@ enum Motion {
 
 impl Waiter {
     pub fn new(project: Project, key: Key) -> Self {
-        Self { project, key, looked: None, since: None }
+        Self {
+            project,
+            key,
+            looked: None,
+            since: None,
+        }
     }
 
     /// The item, once it is at rest. Cheap while nothing happens.
     pub fn look(&mut self) -> Result<Option<Waited>> {
-        let ledger = self.project.state().join(journal::FILE_NAME).metadata().ok().map(|file| (file.ino(), file.len()));
-        if self.looked.is_some_and(|(at, known)| known == ledger && at.elapsed() < PATROL) {
+        let ledger = self
+            .project
+            .state()
+            .join(journal::FILE_NAME)
+            .metadata()
+            .ok()
+            .map(|file| (file.ino(), file.len()));
+        if self
+            .looked
+            .is_some_and(|(at, known)| known == ledger && at.elapsed() < PATROL)
+        {
             return Ok(None);
         }
         let snapshot = Snapshot::take(self.project.clone())?;
         let motion = motion(&snapshot.view(), &self.key);
         self.looked = Some((Instant::now(), ledger));
         self.since.take_if(|(known, _)| *known != motion);
-        let stood = self.since.get_or_insert((motion.clone(), Instant::now())).1.elapsed();
+        let stood = self
+            .since
+            .get_or_insert((motion.clone(), Instant::now()))
+            .1
+            .elapsed();
         let reason = match motion {
             Motion::Moving => return Ok(None),
             Motion::Filing if stood < FILING_GRACE => return Ok(None),
@@ -68,14 +86,23 @@ impl Waiter {
             Motion::Filing | Motion::Unattended | Motion::AtRest => None,
         };
         let detail = snapshot.detail(&self.key)?;
-        let detail = Detail { reason: reason.or(detail.reason.clone()), ..detail };
-        Ok(Some(Waited { shown: Shown::new(detail, &self.project), timed_out: false }))
+        let detail = Detail {
+            reason: reason.or(detail.reason.clone()),
+            ..detail
+        };
+        Ok(Some(Waited {
+            shown: Shown::new(detail, &self.project),
+            timed_out: false,
+        }))
     }
 
     /// The item as it stands, for a caller whose time is up.
     pub fn meanwhile(&self) -> Result<Waited> {
         let detail = Snapshot::take(self.project.clone())?.detail(&self.key)?;
-        Ok(Waited { timed_out: !detail.state.is_final(), shown: Shown::new(detail, &self.project) })
+        Ok(Waited {
+            timed_out: !detail.state.is_final(),
+            shown: Shown::new(detail, &self.project),
+        })
     }
 }
 
@@ -83,12 +110,20 @@ fn motion(view: &View, key: &Key) -> Motion {
     let row = |key: &Key| view.rows.iter().rfind(|row| row.item.key == *key);
     let Some(own) = row(key) else {
         // It ended in an earlier run, or its text has gone.
-        return if view.situation.history.final_state(key).is_some() { Motion::AtRest } else { Motion::Unattended };
+        return if view.situation.history.final_state(key).is_some() {
+            Motion::AtRest
+        } else {
+            Motion::Unattended
+        };
     };
     match &own.place {
         _ if own.state.is_final() => {
             let filed = own.job.is_some_and(|job| job.filing == Filing::Done);
-            if view.live && !filed { Motion::Filing } else { Motion::AtRest }
+            if view.live && !filed {
+                Motion::Filing
+            } else {
+                Motion::AtRest
+            }
         }
         _ if own.state == State::Running => Motion::Moving,
         place if needs_person(place) => Motion::AtRest,
@@ -98,10 +133,19 @@ fn motion(view: &View, key: &Key) -> Motion {
             let (mut ahead, mut seen) = (vec![own], HashSet::new());
             while let Some(next) = ahead.pop() {
                 if needs_person(&next.place) && !matches!(next.place, Place::Returned) {
-                    return Motion::Behind(format!("{}: {}", next.item.id(), view.reason(next).unwrap_or_default()));
+                    return Motion::Behind(format!(
+                        "{}: {}",
+                        next.item.id(),
+                        view.reason(next).unwrap_or_default()
+                    ));
                 }
                 if matches!(next.place, Place::Held(Hold::After(_))) {
-                    let earlier = view.situation.queue.after(&next.item.key).iter().map(|(_, key)| key);
+                    let earlier = view
+                        .situation
+                        .queue
+                        .after(&next.item.key)
+                        .iter()
+                        .map(|(_, key)| key);
                     ahead.extend(earlier.filter(|key| seen.insert(*key)).filter_map(row));
                 }
             }
@@ -113,7 +157,9 @@ fn motion(view: &View, key: &Key) -> Motion {
 fn needs_person(place: &Place) -> bool {
     match place {
         Place::Held(hold @ Hold::Worker(..)) => hold.until().is_none(),
-        Place::Held(Hold::Question | Hold::Blocked(..) | Hold::Paused | Hold::BudgetSpent(_)) => true,
+        Place::Held(Hold::Question | Hold::Blocked(..) | Hold::Paused | Hold::BudgetSpent(_)) => {
+            true
+        }
         Place::Returned | Place::Flawed => true,
         _ => false,
     }

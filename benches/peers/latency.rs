@@ -18,7 +18,13 @@ pub struct Bell(File);
 impl Bell {
     pub fn new(project: &Project) -> Self {
         project.sh("mkfifo $HOME/started");
-        Self(File::options().read(true).write(true).open(project.home().join("started")).unwrap())
+        Self(
+            File::options()
+                .read(true)
+                .write(true)
+                .open(project.home().join("started"))
+                .unwrap(),
+        )
     }
 
     /// Seconds from the start of `cause` until the work starts.
@@ -38,7 +44,13 @@ pub fn ringing_project(settings: &str) -> (Project, Bell) {
 
 pub fn pueue_daemon(project: &Project) -> Running {
     let daemon = project.spawn(&["pueued"]);
-    until("pueued", || project.command(&["pueue", "status"]).status().unwrap().success());
+    until("pueued", || {
+        project
+            .command(&["pueue", "status"])
+            .status()
+            .unwrap()
+            .success()
+    });
     daemon
 }
 
@@ -56,12 +68,32 @@ pub fn save_to_start() {
     let ours = measure(|project| project.spawn(&[FBATCH, "watch"]), write);
     println!("  save to start: {:.1} ms", ours * 1e3);
     if installed("watchexec") {
-        let watchexec = ["watchexec", "--postpone", "--shell=none", "-w", "ideas", "--", "sh", "-c", SIGNAL];
-        println!("  {:.2} x watchexec", ours / measure(|project| project.spawn(&watchexec), write));
+        let watchexec = [
+            "watchexec",
+            "--postpone",
+            "--shell=none",
+            "-w",
+            "ideas",
+            "--",
+            "sh",
+            "-c",
+            SIGNAL,
+        ];
+        println!(
+            "  {:.2} x watchexec",
+            ours / measure(|project| project.spawn(&watchexec), write)
+        );
     }
     if installed("pueue") {
-        let add =
-            |project: &Project, _| assert!(project.command(&["pueue", "add", SIGNAL]).status().unwrap().success());
+        let add = |project: &Project, _| {
+            assert!(
+                project
+                    .command(&["pueue", "add", SIGNAL])
+                    .status()
+                    .unwrap()
+                    .success()
+            )
+        };
         println!("  {:.2} x pueue", ours / measure(pueue_daemon, add));
     }
 }

@@ -22,7 +22,10 @@ fn main() {
         ("design", scale::one_design),
         ("year", scale::year),
     ];
-    let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let words: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect();
     for (name, measure) in measures {
         if words.is_empty() || words.iter().any(|word| name.contains(word)) {
             println!("{name}");

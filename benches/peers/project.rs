@@ -18,8 +18,14 @@ pub struct Running(pub Child);
 impl Project {
     /// `command` is the worker, as a TOML list.
     pub fn new(settings: &str, command: &str) -> Self {
-        let base = tempfile::Builder::new().prefix("fbatch-bench-").tempdir().unwrap();
-        let project = Self { root: base.path().join("project"), base };
+        let base = tempfile::Builder::new()
+            .prefix("fbatch-bench-")
+            .tempdir()
+            .unwrap();
+        let project = Self {
+            root: base.path().join("project"),
+            base,
+        };
         // The day starts far from now, so that no run ends by itself.
         let far = (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(12)).strftime("%H:%M");
         project.write(
@@ -49,25 +55,45 @@ impl Project {
     }
 
     pub fn queue(&self, numbers: std::ops::Range<usize>) {
-        self.write("ideas/pending.md", &numbers.map(|number| format!("- [ ] Job {number}\n")).collect::<String>());
+        self.write(
+            "ideas/pending.md",
+            &numbers
+                .map(|number| format!("- [ ] Job {number}\n"))
+                .collect::<String>(),
+        );
     }
 
     pub fn completed(&self) -> usize {
-        fs::read_to_string(self.root.join("ideas/completed.md")).unwrap_or_default().matches("\n*Processed: ").count()
+        fs::read_to_string(self.root.join("ideas/completed.md"))
+            .unwrap_or_default()
+            .matches("\n*Processed: ")
+            .count()
     }
 
     pub fn command(&self, argv: &[&str]) -> Command {
         let mut command = Command::new(argv[0]);
-        command.args(&argv[1..]).current_dir(&self.root).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
-        command.envs(["HOME", "TMPDIR", "XDG_RUNTIME_DIR"].map(|name| (name, self.home()))).env("TZ", "UTC");
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+            .args(&argv[1..])
+            .current_dir(&self.root)
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap());
+        command
+            .envs(["HOME", "TMPDIR", "XDG_RUNTIME_DIR"].map(|name| (name, self.home())))
+            .env("TZ", "UTC");
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         command
     }
 
     /// Runs a command that must succeed, and returns the seconds that it took.
     pub fn time(&self, argv: &[&str]) -> f64 {
         let began = Instant::now();
-        assert!(self.command(argv).status().unwrap().success(), "{argv:?} failed");
+        assert!(
+            self.command(argv).status().unwrap().success(),
+            "{argv:?} failed"
+        );
         began.elapsed().as_secs_f64()
     }
 
@@ -91,7 +117,8 @@ impl Drop for Running {
 }
 
 pub fn installed(program: &str) -> bool {
-    let found = std::env::split_paths(&std::env::var_os("PATH").unwrap()).any(|folder| folder.join(program).is_file());
+    let found = std::env::split_paths(&std::env::var_os("PATH").unwrap())
+        .any(|folder| folder.join(program).is_file());
     if !found {
         println!("  {program} is not installed");
     }
@@ -107,7 +134,10 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
 pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
     let began = Instant::now();
     while !condition() {
-        assert!(began.elapsed() < Duration::from_secs(120), "waited in vain for {what}");
+        assert!(
+            began.elapsed() < Duration::from_secs(120),
+            "waited in vain for {what}"
+        );
         std::thread::sleep(Duration::from_millis(10));
     }
 }
@@ -115,5 +145,10 @@ pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
 /// The number after `name` in a file under `/proc`.
 pub fn figure(path: impl AsRef<Path>, name: &str) -> Option<f64> {
     let text = fs::read_to_string(path).ok()?;
-    text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
+    text.lines()
+        .find_map(|line| line.strip_prefix(name))?
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
 }

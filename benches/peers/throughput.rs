@@ -13,7 +13,8 @@ fn drain_once(count: usize) -> (f64, f64) {
     let (began, mut runner) = (Instant::now(), project.spawn(&[FBATCH, "run"]));
     let status = format!("/proc/{}/status", runner.0.id());
     let sampler = std::thread::spawn(move || {
-        let sample = || figure(&status, "VmHWM:").inspect(|_| std::thread::sleep(Duration::from_millis(20)));
+        let sample =
+            || figure(&status, "VmHWM:").inspect(|_| std::thread::sleep(Duration::from_millis(20)));
         std::iter::from_fn(sample).fold(0.0, f64::max)
     });
     assert!(runner.0.wait().unwrap().success());
@@ -26,30 +27,49 @@ fn drain_once(count: usize) -> (f64, f64) {
 pub fn drain() {
     let peers = [
         ("xargs", "seq 1000 | xargs -P4 -n1 /bin/true"),
-        ("tsp", "tsp -S 4; for n in $(seq 1000); do tsp /bin/true; done; tsp -w; tsp -K"),
+        (
+            "tsp",
+            "tsp -S 4; for n in $(seq 1000); do tsp /bin/true; done; tsp -w; tsp -K",
+        ),
         ("parallel", "seq 1000 | parallel -j4 --joblog log /bin/true"),
     ];
-    let peers: Vec<_> = peers.into_iter().filter(|(program, _)| installed(program)).collect();
-    let round =
-        |_| (drain_once(1000).0, peers.iter().map(|(_, script)| Project::no_op().sh(script)).collect::<Vec<_>>());
+    let peers: Vec<_> = peers
+        .into_iter()
+        .filter(|(program, _)| installed(program))
+        .collect();
+    let round = |_| {
+        (
+            drain_once(1000).0,
+            peers
+                .iter()
+                .map(|(_, script)| Project::no_op().sh(script))
+                .collect::<Vec<_>>(),
+        )
+    };
     let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
     let ours = median(rounds.iter().map(|(ours, _)| *ours));
     println!("  1,000 entries, 4 at once: {ours:.2} s");
     for (place, (program, _)) in peers.iter().enumerate() {
-        println!("  {:.2} x {program}", median(rounds.iter().map(|(ours, theirs)| ours / theirs[place])));
+        println!(
+            "  {:.2} x {program}",
+            median(rounds.iter().map(|(ours, theirs)| ours / theirs[place]))
+        );
     }
     if installed("pueue") {
         // Once, since it takes over a minute.
         let project = Project::no_op();
         let _daemon = crate::latency::pueue_daemon(&project);
-        let theirs = project.sh("pueue parallel 4; for n in $(seq 1000); do pueue add /bin/true; done; pueue wait -q");
+        let theirs = project.sh(
+            "pueue parallel 4; for n in $(seq 1000); do pueue add /bin/true; done; pueue wait -q",
+        );
         println!("  {:.3} x pueue (one round)", ours / theirs);
     }
 }
 
 pub fn tenfold() {
     let round = |_| {
-        let (before, (seconds, memory), after) = (drain_once(1000).0, drain_once(10_000), drain_once(1000).0);
+        let (before, (seconds, memory), after) =
+            (drain_once(1000).0, drain_once(10_000), drain_once(1000).0);
         (2.0 * seconds / (before + after), memory)
     };
     let rounds: Vec<_> = (0..3).map(round).collect();
@@ -68,9 +88,23 @@ pub fn fsyncs() {
         let project = Project::new("concurrency = 4", &format!("[\"{command}\"]"));
         project.queue(0..count);
         let log = project.home().join("calls");
-        let traced = ["strace", "-f", "--seccomp-bpf", "-e", "trace=fsync,fdatasync", "-o", log.to_str().unwrap()];
+        let traced = [
+            "strace",
+            "-f",
+            "--seccomp-bpf",
+            "-e",
+            "trace=fsync,fdatasync",
+            "-o",
+            log.to_str().unwrap(),
+        ];
         project.time(&[&traced[..], &[FBATCH, "run"]].concat());
-        let calls = std::fs::read_to_string(log).unwrap().matches("sync(").count();
-        println!("  {:.2} fsyncs an item, for a run of {count} with {command}", calls as f64 / count as f64);
+        let calls = std::fs::read_to_string(log)
+            .unwrap()
+            .matches("sync(")
+            .count();
+        println!(
+            "  {:.2} fsyncs an item, for a run of {count} with {command}",
+            calls as f64 / count as f64
+        );
     }
 }

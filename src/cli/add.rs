@@ -99,7 +99,9 @@ impl Options {
             ("budget_usd", self.budget_usd.clone()),
             ("concurrency", self.concurrency.clone()),
         ];
-        all.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+        all.into_iter()
+            .filter_map(|(key, value)| Some((key, value?)))
+            .collect()
     }
 }
 
@@ -111,8 +113,12 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let mut body = args.body.clone().unwrap_or_default();
     if body == "-" {
         body.clear();
-        let read = std::io::stdin().take(limits::ENTRY_BYTES as u64 + 1).read_to_string(&mut body);
-        read.map_err(|error| Error::Usage(format!("cannot read the body from standard input: {error}")))?;
+        let read = std::io::stdin()
+            .take(limits::ENTRY_BYTES as u64 + 1)
+            .read_to_string(&mut body);
+        read.map_err(|error| {
+            Error::Usage(format!("cannot read the body from standard input: {error}"))
+        })?;
     }
     let draft = Draft::new(&args.title, &args.options.lines(), &body).map_err(Error::Usage)?;
     let (item, is_new) = context.steer(project.clone(), |records| steer::add(records, &draft))?;
@@ -122,8 +128,13 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     if args.start
         && let Some(pid) = detach::ensure_for(&project, item.id())?
     {
-        tracing::info!("started a runner (process {pid}); it writes to {}", detach::log());
+        tracing::info!(
+            "started a runner (process {pid}); it writes to {}",
+            detach::log()
+        );
     }
-    context.output.report(&Added { id: item.id() }, || item.id().to_owned());
+    context
+        .output
+        .report(&Added { id: item.id() }, || item.id().to_owned());
     Ok(Exit::Well)
 }

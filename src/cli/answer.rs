@@ -36,15 +36,30 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     }
     if let (Some(name), true) = (&args.id, args.option.is_some() || args.text.is_some()) {
         let asked = steer::one_question(open.questions, name)?;
-        let words =
-            steer::compose_answer(&asked.question, args.option.as_deref(), args.text.as_deref().unwrap_or_default())?;
-        let receipt = context.steer(snapshot.project, |records| steer::answer(records, &asked.id, &words))?;
+        let words = steer::compose_answer(
+            &asked.question,
+            args.option.as_deref(),
+            args.text.as_deref().unwrap_or_default(),
+        )?;
+        let receipt = context.steer(snapshot.project, |records| {
+            steer::answer(records, &asked.id, &words)
+        })?;
         context.output.receipt(Some(&asked.id), &receipt);
-    } else if args.list || context.output.json || open.questions.is_empty() || !std::io::stdin().is_terminal() {
-        context.output.report(&open, || match open.questions.as_slice() {
-            [] => "No question is open.".to_owned(),
-            all => all.iter().map(|asked| shown(&format!("[{}]", asked.id), asked)).collect::<Vec<_>>().join("\n"),
-        });
+    } else if args.list
+        || context.output.json
+        || open.questions.is_empty()
+        || !std::io::stdin().is_terminal()
+    {
+        context
+            .output
+            .report(&open, || match open.questions.as_slice() {
+                [] => "No question is open.".to_owned(),
+                all => all
+                    .iter()
+                    .map(|asked| shown(&format!("[{}]", asked.id), asked))
+                    .collect::<Vec<_>>()
+                    .join("\n"),
+            });
     } else {
         converse(context, &snapshot.project, &open.questions)?;
         if !snapshot.live {
@@ -57,35 +72,54 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
 fn shown(label: &str, asked: &AskedQuestion) -> String {
     let askers = text::some_of(asked.items.iter().map(|item| text::line(&item.title)), 3);
     let options = asked.question.options.iter().enumerate();
-    let options: String =
-        options.map(|(place, option)| format!("    {}) {}\n", place + 1, text::line(option))).collect();
-    format!("{label} {}\n    asked by: {askers}\n{options}", text::line(&asked.question.question))
+    let options: String = options
+        .map(|(place, option)| format!("    {}) {}\n", place + 1, text::line(option)))
+        .collect();
+    format!(
+        "{label} {}\n    asked by: {askers}\n{options}",
+        text::line(&asked.question.question)
+    )
 }
 
 fn converse(context: &Context, project: &Project, questions: &[AskedQuestion]) -> Result<()> {
     output::print("Type a number, a number and some words, or your own answer. Enter alone skips.");
-    let numbered: Vec<_> =
-        questions.iter().enumerate().map(|(place, asked)| (format!("Q{}", place + 1), asked)).collect();
+    let numbered: Vec<_> = questions
+        .iter()
+        .enumerate()
+        .map(|(place, asked)| (format!("Q{}", place + 1), asked))
+        .collect();
     for batch in numbered.chunks(BATCH) {
         output::print(
             &batch
                 .iter()
-                .map(|(label, asked)| format!("\n{}", shown(&format!("{label} of {}:", questions.len()), asked)))
+                .map(|(label, asked)| {
+                    format!(
+                        "\n{}",
+                        shown(&format!("{label} of {}:", questions.len()), asked)
+                    )
+                })
                 .collect::<String>(),
         );
         let _ = writeln!(std::io::stdout());
         for (label, asked) in batch {
             let _ = write!(std::io::stdout(), "{label}> ").and_then(|()| std::io::stdout().flush());
-            let Some(typed) = std::io::stdin().lock().lines().next() else { return Ok(()) };
-            let typed = typed.map_err(|error| Error::Refused(format!("cannot read the answer: {error}")))?;
+            let Some(typed) = std::io::stdin().lock().lines().next() else {
+                return Ok(());
+            };
+            let typed = typed
+                .map_err(|error| Error::Refused(format!("cannot read the answer: {error}")))?;
             let (first, rest) = typed.trim().split_once(' ').unwrap_or((typed.trim(), ""));
-            let chosen = first.parse().is_ok_and(|number| (1..=asked.question.options.len()).contains(&number));
+            let chosen = first
+                .parse()
+                .is_ok_and(|number| (1..=asked.question.options.len()).contains(&number));
             let words = match chosen {
                 true => steer::compose_answer(&asked.question, Some(first), rest)?,
                 false => typed.trim().to_owned(),
             };
             if !words.is_empty() {
-                match context.steer(project.clone(), |records| steer::answer(records, &asked.id, &words)) {
+                match context.steer(project.clone(), |records| {
+                    steer::answer(records, &asked.id, &words)
+                }) {
                     Ok(receipt) => output::print(&receipt),
                     // A tick may have answered it meanwhile, which is no reason to drop the other questions.
                     Err(Error::Refused(why)) => tracing::warn!("{why}"),

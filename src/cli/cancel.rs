@@ -17,8 +17,14 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let snapshot = Snapshot::take(context.project_in_force()?)?;
     let (item, state) = steer::cancel(&snapshot, &snapshot.resolve(&args.id)?)?;
     let words = match state {
-        State::Cancelled if snapshot.queue.flawed.contains(&item) => format!("Cancelled “{}”.", item.title),
-        State::Cancelled => format!("Cancelled “{}”. `fbatch retry {}` queues it again.", item.title, item.id()),
+        State::Cancelled if snapshot.queue.flawed.contains(&item) => {
+            format!("Cancelled “{}”.", item.title)
+        }
+        State::Cancelled => format!(
+            "Cancelled “{}”. `fbatch retry {}` queues it again.",
+            item.title,
+            item.id()
+        ),
         State::Running => format!("“{}” is being stopped.", item.title),
         state => format!("“{}” was {state} before it could be stopped.", item.title),
     };

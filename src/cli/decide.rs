@@ -15,12 +15,25 @@ pub struct Args {
 pub fn run(context: &Context, args: &Args, accept: bool) -> Result<Exit> {
     let snapshot = Snapshot::take(context.project_in_force()?)?;
     let by_branch = |job: &&Job| job.branches().iter().any(|branch| branch.name == args.id);
-    let named = snapshot.history.jobs().rfind(by_branch).map(|job| job.item.key.clone());
-    let key = named.clone().map_or_else(|| snapshot.resolve(&args.id), Ok)?;
+    let named = snapshot
+        .history
+        .jobs()
+        .rfind(by_branch)
+        .map(|job| job.item.key.clone());
+    let key = named
+        .clone()
+        .map_or_else(|| snapshot.resolve(&args.id), Ok)?;
     let (id, receipt, done) = context.steer(snapshot.project, |records| {
-        let jobs = records.ledger.history().jobs().filter(|job| job.item.key == key);
-        let waiting = jobs.flat_map(|job| job.undecided().into_iter().map(move |branch| (job, branch)));
-        let waiting: Vec<_> = waiting.filter(|(_, branch)| named.is_none() || branch.name == args.id).collect();
+        let jobs = records
+            .ledger
+            .history()
+            .jobs()
+            .filter(|job| job.item.key == key);
+        let waiting =
+            jobs.flat_map(|job| job.undecided().into_iter().map(move |branch| (job, branch)));
+        let waiting: Vec<_> = waiting
+            .filter(|(_, branch)| named.is_none() || branch.name == args.id)
+            .collect();
         let (id, round, branch) = match waiting[..] {
             [(job, branch)] => (job.item.id().to_owned(), job.round, branch.clone()),
             [] => {
@@ -30,7 +43,10 @@ pub fn run(context: &Context, args: &Args, accept: bool) -> Result<Exit> {
                 )));
             }
             _ => {
-                let names: Vec<_> = waiting.iter().map(|(_, branch)| branch.name.as_str()).collect();
+                let names: Vec<_> = waiting
+                    .iter()
+                    .map(|(_, branch)| branch.name.as_str())
+                    .collect();
                 return Err(Error::Usage(format!(
                     "`{}` has several branches; name one: {}",
                     args.id,
@@ -38,7 +54,8 @@ pub fn run(context: &Context, args: &Args, accept: bool) -> Result<Exit> {
                 )));
             }
         };
-        steer::decide(records, &key, round, &branch, accept).map(|(receipt, done)| (id, receipt, done))
+        steer::decide(records, &key, round, &branch, accept)
+            .map(|(receipt, done)| (id, receipt, done))
     })?;
     if !done {
         return Err(Error::Refused(receipt));

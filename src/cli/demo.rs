@@ -15,7 +15,10 @@ use crate::{git, runner};
 const FILES: [(&str, &str); 4] = [
     ("fbatch.toml", include_str!("../../ideas/demo/fbatch.toml")),
     ("ideas/pending.md", include_str!("../../ideas/pending.md")),
-    ("designs/tide-chart.md", include_str!("../../ideas/demo/tide-chart.md")),
+    (
+        "designs/tide-chart.md",
+        include_str!("../../ideas/demo/tide-chart.md"),
+    ),
     ("data/tides.csv", include_str!("../../ideas/demo/tides.csv")),
 ];
 
@@ -28,14 +31,24 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Exit> {
-    let temporary =
-        || tempfile::Builder::new().prefix("fbatch-demo-").tempdir().doing("create a folder in", &std::env::temp_dir());
+    let temporary = || {
+        tempfile::Builder::new()
+            .prefix("fbatch-demo-")
+            .tempdir()
+            .doing("create a folder in", &std::env::temp_dir())
+    };
     let root = match args.folder {
         Some(folder) => context.directory.join(folder),
         None => temporary()?.keep(),
     };
-    if root.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
-        return Err(Error::Usage(format!("{} is not empty; give the demo a new folder", root.display())));
+    if root
+        .read_dir()
+        .is_ok_and(|mut entries| entries.next().is_some())
+    {
+        return Err(Error::Usage(format!(
+            "{} is not empty; give the demo a new folder",
+            root.display()
+        )));
     }
     for (path, text) in FILES {
         init::create(&root.join(path), text)?;
@@ -46,13 +59,22 @@ pub fn run(context: &Context, args: Args) -> Result<Exit> {
     let snapshot = Snapshot::take(project)?;
     let (view, root) = (snapshot.view(), snapshot.project.root.display());
     let status = Status::of(&view);
-    context.output.report(&json!({"folder": root.to_string(), "status": status}), || {
-        format!(
-            "\n{}\nOne entry fails on purpose. To look around:\n\n    cd {root}\n    \
+    context.output.report(
+        &json!({"folder": root.to_string(), "status": status}),
+        || {
+            format!(
+                "\n{}\nOne entry fails on purpose. To look around:\n\n    cd {root}\n    \
              less ideas/summary.md ideas/completed.md ideas/failed.md\n    git log --stat\n    \
              fbatch watch    # and tick a box in ideas/summary.md, or write into ideas/pending.md",
-            summary::markdown(&snapshot)
-        )
-    });
-    Ok(if status.progress.completed > 0 && status.progress.failed == 1 { Exit::Well } else { Exit::Failed })
+                summary::markdown(&snapshot)
+            )
+        },
+    );
+    Ok(
+        if status.progress.completed > 0 && status.progress.failed == 1 {
+            Exit::Well
+        } else {
+            Exit::Failed
+        },
+    )
 }

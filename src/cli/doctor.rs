@@ -23,7 +23,10 @@ pub struct Args {
 pub fn run(context: &Context, args: Args) -> Result<Exit> {
     let mut project = context.project()?;
     if args.worker.is_some() {
-        project = project.for_running(&Overrides { worker: args.worker, ..Overrides::default() })?;
+        project = project.for_running(&Overrides {
+            worker: args.worker,
+            ..Overrides::default()
+        })?;
     }
     let mut findings = Vec::new();
     doctor::examine(&Snapshot::take(project)?, !args.no_check, &mut |finding| {
@@ -32,11 +35,18 @@ pub fn run(context: &Context, args: Args) -> Result<Exit> {
         }
         findings.push(finding);
     })?;
-    let errors: Vec<_> = findings.iter().filter(|one| one.level == Level::Error).map(|one| one.topic).collect();
-    context.output.report(&json!({"ready": errors.is_empty(), "findings": findings}), || match errors.len() {
-        0 => "Ready.".to_owned(),
-        errors => format!("Not ready: {}.", text::count(errors, "error")),
-    });
+    let errors: Vec<_> = findings
+        .iter()
+        .filter(|one| one.level == Level::Error)
+        .map(|one| one.topic)
+        .collect();
+    context.output.report(
+        &json!({"ready": errors.is_empty(), "findings": findings}),
+        || match errors.len() {
+            0 => "Ready.".to_owned(),
+            errors => format!("Not ready: {}.", text::count(errors, "error")),
+        },
+    );
     Ok(match errors {
         _ if errors.is_empty() => Exit::Well,
         _ if errors.contains(&Topic::Configuration) => Exit::Usage,
@@ -47,7 +57,20 @@ pub fn run(context: &Context, args: Args) -> Result<Exit> {
 
 fn line(finding: &Finding) -> String {
     let (level, topic) = (json!(finding.level), json!(finding.topic));
-    let head = format!("{:<8} {:<14} ", level.as_str().unwrap_or_default(), topic.as_str().unwrap_or_default());
-    let worker = finding.worker.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
-    format!("{head}{worker}{}", finding.message.replace('\n', &format!("\n{:1$}", "", head.len())))
+    let head = format!(
+        "{:<8} {:<14} ",
+        level.as_str().unwrap_or_default(),
+        topic.as_str().unwrap_or_default()
+    );
+    let worker = finding
+        .worker
+        .as_ref()
+        .map(|name| format!("{name}: "))
+        .unwrap_or_default();
+    format!(
+        "{head}{worker}{}",
+        finding
+            .message
+            .replace('\n', &format!("\n{:1$}", "", head.len()))
+    )
 }

@@ -35,14 +35,23 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     }
     loop {
         // Asked before the read, so that the events that brought it to rest are printed.
-        let last = !args.follow || waiter.as_mut().map(Waiter::look).transpose()?.flatten().is_some();
+        let last = !args.follow
+            || waiter
+                .as_mut()
+                .map(Waiter::look)
+                .transpose()?
+                .flatten()
+                .is_some();
         let (mut out, mut written) = (io::BufWriter::new(io::stdout().lock()), Ok(()));
         feed.read(|event| {
             if written.is_ok() {
                 written = write(&mut out, &event, context.output.json, &project);
             }
         })?;
-        if written.and_then(|()| out.flush()).is_err() || last || output::reader_leaves_within(waiter::POLL) {
+        if written.and_then(|()| out.flush()).is_err()
+            || last
+            || output::reader_leaves_within(waiter::POLL)
+        {
             return Ok(Exit::Well);
         }
     }
@@ -53,7 +62,18 @@ fn write(out: &mut impl Write, event: &Event, json: bool, project: &Project) -> 
         serde_json::to_writer(&mut *out, event)?;
         return writeln!(out);
     }
-    let time = project.zone.to_datetime(event.time).strftime("%Y-%m-%d %H:%M:%S");
-    let item = event.id.iter().zip(&event.title).map(|(id, title)| format!("{id} “{}” ", text::cut(title, 60)));
-    writeln!(out, "{time}  {}", text::line(&(item.collect::<String>() + &event.message)))
+    let time = project
+        .zone
+        .to_datetime(event.time)
+        .strftime("%Y-%m-%d %H:%M:%S");
+    let item = event
+        .id
+        .iter()
+        .zip(&event.title)
+        .map(|(id, title)| format!("{id} “{}” ", text::cut(title, 60)));
+    writeln!(
+        out,
+        "{time}  {}",
+        text::line(&(item.collect::<String>() + &event.message))
+    )
 }

@@ -27,7 +27,10 @@ Write one piece of work under this heading, as a list item or as a heading with 
 
 const SKILL: &str = include_str!("skill.md");
 /// Where Claude Code, and where Codex, looks for a project's skills.
-const SKILL_FILES: [&str; 2] = [".claude/skills/fbatch/SKILL.md", ".agents/skills/fbatch/SKILL.md"];
+const SKILL_FILES: [&str; 2] = [
+    ".claude/skills/fbatch/SKILL.md",
+    ".agents/skills/fbatch/SKILL.md",
+];
 
 const SETTINGS: &str = r#"concurrency = 3    # attempts at once
 timeout = "4h"     # for one attempt
@@ -53,21 +56,40 @@ pub struct Args {
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let project = context.project()?;
     // An agent is only looked for. It is not started.
-    let agents: Vec<_> =
-        [Kind::Claude, Kind::Codex].into_iter().filter(|kind| program::find(kind.name(), &[]).is_some()).collect();
+    let agents: Vec<_> = [Kind::Claude, Kind::Codex]
+        .into_iter()
+        .filter(|kind| program::find(kind.name(), &[]).is_some())
+        .collect();
     let files = [
-        (config::FILE_NAME.to_owned(), configuration(&project, &agents)),
+        (
+            config::FILE_NAME.to_owned(),
+            configuration(&project, &agents),
+        ),
         (project.config.inbox.clone(), INBOX.to_owned()),
     ];
-    let skills = SKILL_FILES.iter().filter(|_| args.skill).map(|path| (path.to_string(), SKILL.to_owned()));
+    let skills = SKILL_FILES
+        .iter()
+        .filter(|_| args.skill)
+        .map(|path| (path.to_string(), SKILL.to_owned()));
     let (mut written, mut kept) = (Vec::new(), Vec::new());
     for (path, text) in files.into_iter().chain(skills) {
-        if create(&project.path(&path), &text)? { &mut written } else { &mut kept }.push(path);
+        if create(&project.path(&path), &text)? {
+            &mut written
+        } else {
+            &mut kept
+        }
+        .push(path);
     }
     let project = Project::at(project.root)?;
-    if context.directory.canonicalize().is_ok_and(|here| here != project.root) {
+    if context
+        .directory
+        .canonicalize()
+        .is_ok_and(|here| here != project.root)
+    {
         let (root, name) = (project.root.display(), config::FILE_NAME);
-        tracing::info!("this folder is part of the project in {root}; an empty {name} here would make it its own");
+        tracing::info!(
+            "this folder is part of the project in {root}; an empty {name} here would make it its own"
+        );
     }
     let worker = project.config.default_worker();
     context.output.report(&json!({"written": written, "kept": kept, "worker": worker}), || {
@@ -86,7 +108,11 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
 }
 
 fn configuration(project: &Project, agents: &[Kind]) -> String {
-    let mut text = agents.first().map(|kind| format!("worker = \"{}\"\n", kind.name())).unwrap_or_default() + SETTINGS;
+    let mut text = agents
+        .first()
+        .map(|kind| format!("worker = \"{}\"\n", kind.name()))
+        .unwrap_or_default()
+        + SETTINGS;
     for name in agents.iter().map(|kind| kind.name()) {
         text += &format!(
             "\n[workers.{name}]\nkind = \"{name}\"\n# check = [\"cargo\", \"test\"]    # must pass before an item counts as done\n"
@@ -95,19 +121,30 @@ fn configuration(project: &Project, agents: &[Kind]) -> String {
     if agents.is_empty() {
         text += NO_WORKER;
     }
-    if let Some(branch) =
-        Repo::discover(&project.root, &project.config.git).ok().flatten().and_then(|repo| repo.current_branch())
+    if let Some(branch) = Repo::discover(&project.root, &project.config.git)
+        .ok()
+        .flatten()
+        .and_then(|repo| repo.current_branch())
     {
-        text += &format!("\n[git]\nbranch = {}    # on any other branch, commits wait\n", toml::Value::String(branch));
+        text += &format!(
+            "\n[git]\nbranch = {}    # on any other branch, commits wait\n",
+            toml::Value::String(branch)
+        );
     }
     text
 }
 
 /// Returns whether the file is new.
 pub fn create(path: &Path, text: &str) -> Result<bool> {
-    path.parent().map(fs::create_dir_all).transpose().doing("create the folder of", path)?;
+    path.parent()
+        .map(fs::create_dir_all)
+        .transpose()
+        .doing("create the folder of", path)?;
     match fs::File::create_new(path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
-        file => file.and_then(|mut file| file.write_all(text.as_bytes())).map(|()| true).doing("write", path),
+        file => file
+            .and_then(|mut file| file.write_all(text.as_bytes()))
+            .map(|()| true)
+            .doing("write", path),
     }
 }

@@ -16,22 +16,44 @@ pub fn run(context: &Context) -> Result<Exit> {
     let listing = Listing::of(&view);
     listing.problems.iter().for_each(terminal::problem);
     let row = |item: &ListedItem| {
-        let reason = item.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-        let recipe = item.recipe.map(|name| format!(" [{name}]")).unwrap_or_default();
+        let reason = item
+            .reason
+            .as_ref()
+            .map(|reason| format!(" ({reason})"))
+            .unwrap_or_default();
+        let recipe = item
+            .recipe
+            .map(|name| format!(" [{name}]"))
+            .unwrap_or_default();
         let each = item.each.map(|each| {
-            let (count, names) = (text::count(each.files.len(), "file"), text::some_of(each.files.iter().cloned(), 3));
+            let (count, names) = (
+                text::count(each.files.len(), "file"),
+                text::some_of(each.files.iter().cloned(), 3),
+            );
             text::line(&format!("[{} matches {count}: {names}]", each.pattern))
         });
         [
             item.id.to_owned(),
             item.state.to_string(),
             format!("{}:{}", item.source, item.line),
-            text::line(item.title) + &recipe + &each.map(|each| format!(" {each}")).unwrap_or_default() + &reason,
+            text::line(item.title)
+                + &recipe
+                + &each.map(|each| format!(" {each}")).unwrap_or_default()
+                + &reason,
         ]
     };
-    context.output.report(&listing, || output::table(&listing.items.iter().map(row).collect::<Vec<_>>()));
+    context.output.report(&listing, || {
+        output::table(&listing.items.iter().map(row).collect::<Vec<_>>())
+    });
     if listing.items.is_empty() && !context.output.json {
-        tracing::info!("nothing is queued; write an entry into {}, or use `fbatch add`", snapshot.project.config.inbox);
+        tracing::info!(
+            "nothing is queued; write an entry into {}, or use `fbatch add`",
+            snapshot.project.config.inbox
+        );
     }
-    Ok(if snapshot.queue.has_errors() { Exit::Failed } else { Exit::Well })
+    Ok(if snapshot.queue.has_errors() {
+        Exit::Failed
+    } else {
+        Exit::Well
+    })
 }

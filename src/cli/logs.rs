@@ -32,22 +32,38 @@ pub struct Args {
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let snapshot = Snapshot::take(context.project_in_force()?)?;
     let key = snapshot.resolve(&args.id)?;
-    let mut printer =
-        Printer { project: &snapshot.project, json: context.output.json, done: HashMap::new(), last: None };
+    let mut printer = Printer {
+        project: &snapshot.project,
+        json: context.output.json,
+        done: HashMap::new(),
+        last: None,
+    };
     let (mut job, mut announced) = (snapshot.job(&key)?, HashSet::new());
     loop {
-        let afar = job.iter().flat_map(Job::running).filter_map(|(_, attempt)| attempt.start.remote.as_ref());
+        let afar = job
+            .iter()
+            .flat_map(Job::running)
+            .filter_map(|(_, attempt)| attempt.start.remote.as_ref());
         for remote in afar.filter(|remote| announced.insert(remote.take.clone())) {
-            tracing::info!("it is running on {}, and that log arrives when the attempt ends", remote.machine);
+            tracing::info!(
+                "it is running on {}, and that log arrives when the attempt ends",
+                remote.machine
+            );
         }
         let over = |job: &Job| {
-            let concluded =
-                job.place.is_some() && crate::schedule::conclude::outcome(job, &snapshot.project.config).is_some();
-            job.finish.is_some() || concluded || (!job.is_running() && job.open_questions().next().is_some())
+            let concluded = job.place.is_some()
+                && crate::schedule::conclude::outcome(job, &snapshot.project.config).is_some();
+            job.finish.is_some()
+                || concluded
+                || (!job.is_running() && job.open_questions().next().is_some())
         };
         let last_look = !args.follow || job.as_ref().is_some_and(over);
         // The reader has gone.
-        if job.as_ref().is_some_and(|job| printer.print(job, last_look).is_err()) || last_look {
+        if job
+            .as_ref()
+            .is_some_and(|job| printer.print(job, last_look).is_err())
+            || last_look
+        {
             break;
         }
         std::thread::sleep(POLL);
@@ -57,7 +73,11 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         let ran = job.is_some_and(|job| !job.tasks.is_empty());
         tracing::info!(
             "{}",
-            if ran { "it has printed nothing, or its logs were pruned" } else { "it has not started" }
+            if ran {
+                "it has printed nothing, or its logs were pruned"
+            } else {
+                "it has not started"
+            }
         );
     }
     Ok(Exit::Well)
@@ -78,18 +98,31 @@ impl Printer<'_> {
         let mut out = io::BufWriter::new(io::stdout().lock());
         for attempt in &attempts {
             let log = &attempt.start.log;
-            let Ok(mut file) = File::open(self.project.path(log)) else { continue };
+            let Ok(mut file) = File::open(self.project.path(log)) else {
+                continue;
+            };
             let done = self.done.entry(log.clone()).or_default();
             file.seek(SeekFrom::Start(*done))?;
             let (mut reader, mut line) = (BufReader::new(file), Vec::new());
-            while (&mut reader).take(LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
+            while (&mut reader)
+                .take(LINE_BYTES)
+                .read_until(b'\n', &mut line)?
+                > 0
+            {
                 // Half a line may be half a character or half an escape code.
-                if !line.ends_with(b"\n") && (line.len() as u64) < LINE_BYTES && attempt.end.is_none() && !last_look {
+                if !line.ends_with(b"\n")
+                    && (line.len() as u64) < LINE_BYTES
+                    && attempt.end.is_none()
+                    && !last_look
+                {
                     break;
                 }
                 let words = text::plain(&String::from_utf8_lossy(&line));
                 let words = words.strip_suffix('\n').unwrap_or(&words);
-                if self.last.replace(log.clone()).as_ref() != Some(log) && attempts.len() > 1 && !self.json {
+                if self.last.replace(log.clone()).as_ref() != Some(log)
+                    && attempts.len() > 1
+                    && !self.json
+                {
                     writeln!(out, "==> {log} <==")?;
                 }
                 if self.json {

@@ -48,7 +48,12 @@ use crate::worker::{agent, supervisor};
 #[command(name = "fbatch", version, after_help = EXIT_STATUS)]
 struct Cli {
     /// Work as if started in this folder
-    #[arg(short = 'C', global = true, value_name = "DIR", help_heading = "Global options")]
+    #[arg(
+        short = 'C',
+        global = true,
+        value_name = "DIR",
+        help_heading = "Global options"
+    )]
     directory: Option<PathBuf>,
     /// Print the result as JSON
     #[arg(long, global = true, help_heading = "Global options")]
@@ -124,14 +129,22 @@ impl Context {
     }
 
     /// Runs `change` with the records' turn, and then brings the pages up to date.
-    fn steer<T>(&self, project: Project, change: impl FnOnce(&mut Records) -> Result<T>) -> Result<T> {
+    fn steer<T>(
+        &self,
+        project: Project,
+        change: impl FnOnce(&mut Records) -> Result<T>,
+    ) -> Result<T> {
         Records::open(Arc::new(project))?.steer(change)
     }
 }
 
 pub fn main() -> ExitCode {
     // These two are started by fbatch itself, thousands of times a night, so they skip the parser.
-    match std::env::args_os().nth(1).as_ref().and_then(|verb| verb.to_str()) {
+    match std::env::args_os()
+        .nth(1)
+        .as_ref()
+        .and_then(|verb| verb.to_str())
+    {
         Some(supervisor::VERB) => return supervisor::main(),
         #[cfg(feature = "cluster")]
         Some(crate::cluster::hand::VERB) => return crate::cluster::hand::main(),
@@ -142,10 +155,17 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return refuse(&error),
     };
-    terminal::install(matches!(cli.verb, Verb::Run(_) | Verb::Watch(_) | Verb::Work(_)));
+    terminal::install(matches!(
+        cli.verb,
+        Verb::Run(_) | Verb::Watch(_) | Verb::Work(_)
+    ));
     let output = Output { json: cli.json };
     let exit = execute(cli).unwrap_or_else(|error| {
-        let exit = if matches!(error, Error::Config(_) | Error::Usage(_)) { Exit::Usage } else { Exit::Failed };
+        let exit = if matches!(error, Error::Config(_) | Error::Usage(_)) {
+            Exit::Usage
+        } else {
+            Exit::Failed
+        };
         match &error {
             Error::Config(problem) => terminal::problem(problem),
             error => tracing::error!("{error}"),
@@ -162,9 +182,15 @@ fn refuse(error: &clap::Error) -> ExitCode {
     if !error.use_stderr() {
         return ExitCode::SUCCESS;
     }
-    let json = std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json");
+    let json = std::env::args_os()
+        .take_while(|word| word != "--")
+        .any(|word| word == "--json");
     let words = error.to_string();
-    let first = words.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+    let first = words
+        .trim_start_matches("error: ")
+        .split("\n\n")
+        .next()
+        .unwrap_or_default();
     Output { json }.error(&Error::Usage(crate::text::line(first)), Exit::Usage);
     ExitCode::from(Exit::Usage as u8)
 }
@@ -172,9 +198,15 @@ fn refuse(error: &clap::Error) -> ExitCode {
 fn execute(cli: Cli) -> Result<Exit> {
     let directory = cli.directory.unwrap_or_else(|| Path::new(".").to_owned());
     if !directory.is_dir() {
-        return Err(Error::Usage(format!("{} is not a folder; give -C one that exists", directory.display())));
+        return Err(Error::Usage(format!(
+            "{} is not a folder; give -C one that exists",
+            directory.display()
+        )));
     }
-    let context = &Context { directory, output: Output { json: cli.json } };
+    let context = &Context {
+        directory,
+        output: Output { json: cli.json },
+    };
     match cli.verb {
         Verb::Init(args) => init::run(context, &args),
         Verb::Demo(args) => demo::run(context, args),

@@ -49,7 +49,8 @@ impl Output {
     pub fn report(self, value: &impl Serialize, words: impl FnOnce() -> String) {
         if self.json {
             let mut out = io::BufWriter::new(io::stdout().lock());
-            let _ = serde_json::to_writer(&mut out, value).map(|()| out.write_all(b"\n").and_then(|()| out.flush()));
+            let _ = serde_json::to_writer(&mut out, value)
+                .map(|()| out.write_all(b"\n").and_then(|()| out.flush()));
         } else {
             print(&words());
         }
@@ -57,7 +58,9 @@ impl Output {
 
     /// Says what a command did to an item.
     pub fn receipt(self, id: Option<&str>, message: &str) {
-        self.report(&json!({"id": id, "message": message}), || text::line(message));
+        self.report(&json!({"id": id, "message": message}), || {
+            text::line(message)
+        });
     }
 
     pub fn error(self, error: &Error, exit: Exit) {
@@ -67,7 +70,11 @@ impl Output {
             Error::Refused(_) => CauseKind::Refused,
             Error::Io { .. } => CauseKind::Io,
         };
-        let error = Cause { kind, message: error.to_string(), exit_status: exit as u8 };
+        let error = Cause {
+            kind,
+            message: error.to_string(),
+            exit_status: exit as u8,
+        };
         self.report(&Failure { error }, String::new);
     }
 }
@@ -84,7 +91,9 @@ pub fn reader_leaves_within(pause: Duration) -> bool {
     let (stdout, began) = (io::stdout(), Instant::now());
     let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
     let _ = rustix::event::poll(&mut watched, pause.try_into().ok().as_ref());
-    let gone = watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP);
+    let gone = watched[0]
+        .revents()
+        .intersects(PollFlags::ERR | PollFlags::HUP);
     if !gone {
         // Some systems cannot poll some files, and return at once.
         std::thread::sleep(pause.saturating_sub(began.elapsed()));
@@ -94,13 +103,21 @@ pub fn reader_leaves_within(pause: Duration) -> bool {
 
 /// Rows with every column but the last padded to one width.
 pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
     let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).enumerate().map(|(column, (cell, width))| match column + 1 {
-            last if last == N => cell.clone(),
-            _ => format!("{cell:width$}  "),
-        });
+        let cells = row
+            .iter()
+            .zip(widths)
+            .enumerate()
+            .map(|(column, (cell, width))| match column + 1 {
+                last if last == N => cell.clone(),
+                _ => format!("{cell:width$}  "),
+            });
         cells.collect::<String>().trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()

@@ -13,9 +13,16 @@ pub struct Args {
 }
 
 fn subject(project: &Project, args: &Args) -> Result<String> {
-    let Some(name) = &args.worker else { return Ok("the queue".to_owned()) };
-    if !project.config.workers.contains_key(name) && !Ledger::peek(project)?.workers.contains_key(name) {
-        return Err(Error::Usage(format!("there is no worker `{name}`; {}", project.worker_advice(name))));
+    let Some(name) = &args.worker else {
+        return Ok("the queue".to_owned());
+    };
+    if !project.config.workers.contains_key(name)
+        && !Ledger::peek(project)?.workers.contains_key(name)
+    {
+        return Err(Error::Usage(format!(
+            "there is no worker `{name}`; {}",
+            project.worker_advice(name)
+        )));
     }
     Ok(format!("the worker {name}"))
 }
@@ -23,8 +30,15 @@ fn subject(project: &Project, args: &Args) -> Result<String> {
 pub fn pause(context: &Context, args: Args) -> Result<Exit> {
     let project = context.project_in_force()?;
     let subject = subject(&project, &args)?;
-    context.steer(project, |records| records.ledger.record(vec![Event::Paused { worker: args.worker }]))?;
-    context.output.receipt(None, &format!("Paused {subject}. `fbatch resume`, or the next `fbatch run`, goes on."));
+    context.steer(project, |records| {
+        records.ledger.record(vec![Event::Paused {
+            worker: args.worker,
+        }])
+    })?;
+    context.output.receipt(
+        None,
+        &format!("Paused {subject}. `fbatch resume`, or the next `fbatch run`, goes on."),
+    );
     Ok(Exit::Well)
 }
 
@@ -32,7 +46,13 @@ pub fn resume(context: &Context, args: Args) -> Result<Exit> {
     let project = context.project()?;
     let subject = subject(&project, &args)?;
     // The new settings come first, so that nothing starts under the old ones.
-    let events = vec![Event::Reload, Event::Resumed { worker: args.worker, timed: true }];
+    let events = vec![
+        Event::Reload,
+        Event::Resumed {
+            worker: args.worker,
+            timed: true,
+        },
+    ];
     context.steer(project, |records| records.ledger.record(events))?;
     context.output.receipt(None, &format!("Resumed {subject}."));
     Ok(Exit::Well)

@@ -18,16 +18,28 @@ pub struct Args {
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let project = context.project_in_force()?;
     if let Some(id) = &args.lesson {
-        context.output.receipt(Some(id), &context.steer(project, |records| steer::promote(records, id))?);
+        context.output.receipt(
+            Some(id),
+            &context.steer(project, |records| steer::promote(records, id))?,
+        );
         return Ok(Exit::Well);
     }
     let history = Ledger::peek(&project)?;
     let mut lessons = lessons::gather(history.jobs());
     lessons.retain(|lesson| !history.promoted.contains(&lesson.id));
-    let listed: Vec<_> = lessons.iter().map(|lesson| json!({"id": lesson.id, "lesson": lesson.words})).collect();
-    context.output.report(&json!({"lessons": listed}), || match lessons.as_slice() {
-        [] => "There is no lesson to promote.".to_owned(),
-        all => output::table(&all.iter().map(|lesson| [lesson.id.clone(), lesson.words.clone()]).collect::<Vec<_>>()),
-    });
+    let listed: Vec<_> = lessons
+        .iter()
+        .map(|lesson| json!({"id": lesson.id, "lesson": lesson.words}))
+        .collect();
+    context
+        .output
+        .report(&json!({"lessons": listed}), || match lessons.as_slice() {
+            [] => "There is no lesson to promote.".to_owned(),
+            all => output::table(
+                &all.iter()
+                    .map(|lesson| [lesson.id.clone(), lesson.words.clone()])
+                    .collect::<Vec<_>>(),
+            ),
+        });
     Ok(Exit::Well)
 }

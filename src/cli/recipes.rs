@@ -35,7 +35,12 @@ struct Listed<'a> {
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let book = context.project()?.recipes;
-    let unknown = |name: &str| Error::Usage(format!("there is no recipe `{name}`; {}", book.advice(name)));
+    let unknown = |name: &str| {
+        Error::Usage(format!(
+            "there is no recipe `{name}`; {}",
+            book.advice(name)
+        ))
+    };
     let entries: Vec<&Entry> = match &args.name {
         Some(name) => vec![book.get(name).ok_or_else(|| unknown(name))?],
         None => book.entries().collect(),
@@ -43,18 +48,38 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let listed = entries.iter().map(|entry| Listed {
         name: &entry.name,
         path: entry.path.as_deref(),
-        description: entry.recipe().ok().map(|recipe| recipe.description.as_str()),
+        description: entry
+            .recipe()
+            .ok()
+            .map(|recipe| recipe.description.as_str()),
         text: &entry.text,
     });
-    let problems = entries.iter().filter_map(|entry| entry.recipe().err()).collect();
-    let listing = Listing { recipes: listed.collect(), problems };
+    let problems = entries
+        .iter()
+        .filter_map(|entry| entry.recipe().err())
+        .collect();
+    let listing = Listing {
+        recipes: listed.collect(),
+        problems,
+    };
     listing.problems.iter().copied().for_each(terminal::problem);
     let row = |one: &Listed| {
-        [one.name, one.path.unwrap_or("built in"), one.description.unwrap_or("(broken)")].map(text::line)
+        [
+            one.name,
+            one.path.unwrap_or("built in"),
+            one.description.unwrap_or("(broken)"),
+        ]
+        .map(text::line)
     };
-    context.output.report(&listing, || match (&args.name, &entries[..]) {
-        (Some(_), [entry]) => entry.text.clone(),
-        _ => output::table(&listing.recipes.iter().map(row).collect::<Vec<_>>()),
-    });
-    Ok(if listing.problems.is_empty() { Exit::Well } else { Exit::Failed })
+    context
+        .output
+        .report(&listing, || match (&args.name, &entries[..]) {
+            (Some(_), [entry]) => entry.text.clone(),
+            _ => output::table(&listing.recipes.iter().map(row).collect::<Vec<_>>()),
+        });
+    Ok(if listing.problems.is_empty() {
+        Exit::Well
+    } else {
+        Exit::Failed
+    })
 }

@@ -11,14 +11,22 @@ pub struct Args {
     /// An id, a unique start of one, or a slug
     id: String,
     /// Words for the worker, after the item's own
-    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true, allow_hyphen_values = true)]
+    #[arg(
+        long,
+        value_name = "TEXT",
+        default_value = "",
+        hide_default_value = true,
+        allow_hyphen_values = true
+    )]
     note: String,
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let snapshot = Snapshot::take(context.project_in_force()?)?;
     let key = snapshot.resolve(&args.id)?;
-    let (receipt, item) = context.steer(snapshot.project, |records| steer::retry(records, &key, args.note.trim()))?;
+    let (receipt, item) = context.steer(snapshot.project, |records| {
+        steer::retry(records, &key, args.note.trim())
+    })?;
     context.output.receipt(Some(item.id()), &receipt);
     Ok(Exit::Well)
 }

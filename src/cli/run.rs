@@ -52,38 +52,91 @@ pub struct Args {
 impl Args {
     fn prepare(&self, context: &Context) -> Result<(Project, Options)> {
         if self.jobs.is_some_and(|jobs| jobs > limits::CONCURRENCY) {
-            return Err(Error::Usage(format!("-j takes a number from 1 to the limit of {}", limits::CONCURRENCY)));
+            return Err(Error::Usage(format!(
+                "-j takes a number from 1 to the limit of {}",
+                limits::CONCURRENCY
+            )));
         }
         let (mut command, project) = (self.command.clone(), context.project()?);
         // A path on the command line is from where it was typed, while workers start from the root.
-        if let Some(here) = context.directory.canonicalize().ok().filter(|here| *here != project.root) {
-            command.iter_mut().take(1).for_each(|name| *name = program::anchored(name, &[&here]));
+        if let Some(here) = context
+            .directory
+            .canonicalize()
+            .ok()
+            .filter(|here| *here != project.root)
+        {
+            command
+                .iter_mut()
+                .take(1)
+                .for_each(|name| *name = program::anchored(name, &[&here]));
         }
-        let overrides = Overrides { concurrency: self.jobs, worker: self.worker.clone(), command };
-        Ok((project.for_running(&overrides)?, Options { until: self.until, overrides, ..Options::default() }))
+        let overrides = Overrides {
+            concurrency: self.jobs,
+            worker: self.worker.clone(),
+            command,
+        };
+        Ok((
+            project.for_running(&overrides)?,
+            Options {
+                until: self.until,
+                overrides,
+                ..Options::default()
+            },
+        ))
     }
 
     /// The same arguments, for the detached runner.
     fn again(&self, ids: &[String], command: &[String]) -> Vec<OsString> {
         let flags = [
             self.jobs.map(|jobs| format!("--jobs={jobs}")),
-            self.worker.as_ref().map(|worker| format!("--worker={worker}")),
+            self.worker
+                .as_ref()
+                .map(|worker| format!("--worker={worker}")),
             self.until.map(|until| format!("--until={until}")),
         ];
         let command = std::iter::once("--".to_owned()).chain(command.iter().cloned());
-        flags.into_iter().flatten().chain(ids.iter().cloned()).chain(command).map(OsString::from).collect()
+        flags
+            .into_iter()
+            .flatten()
+            .chain(ids.iter().cloned())
+            .chain(command)
+            .map(OsString::from)
+            .collect()
     }
 }
 
 pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
     let (project, options) = args.shared.prepare(context)?;
-    let only = if args.ids.is_empty() { None } else { Some(chosen(&project, &args.ids)?) };
-    launch(context, project, &args.shared, &args.ids, Options { only, resume: !args.keep_pauses, ..options })
+    let only = if args.ids.is_empty() {
+        None
+    } else {
+        Some(chosen(&project, &args.ids)?)
+    };
+    launch(
+        context,
+        project,
+        &args.shared,
+        &args.ids,
+        Options {
+            only,
+            resume: !args.keep_pauses,
+            ..options
+        },
+    )
 }
 
 pub fn watch(context: &Context, args: &Args) -> Result<Exit> {
     let (project, options) = args.prepare(context)?;
-    launch(context, project, args, &[], Options { watch: true, ..options })
+    launch(
+        context,
+        project,
+        args,
+        &[],
+        Options {
+            watch: true,
+            ..options
+        },
+    )
 }
 
 fn chosen(project: &Project, names: &[String]) -> Result<HashSet<Key>> {
@@ -92,9 +145,15 @@ fn chosen(project: &Project, names: &[String]) -> Result<HashSet<Key>> {
         let key = snapshot.resolve(name)?;
         if snapshot.queue.flawed.iter().any(|item| item.key == key) {
             snapshot.queue.problems.iter().for_each(terminal::problem);
-            return Err(Error::Refused(format!("`{name}` cannot run until its error is mended")));
+            return Err(Error::Refused(format!(
+                "`{name}` cannot run until its error is mended"
+            )));
         }
-        match snapshot.history.final_state(&key).filter(|_| snapshot.in_source(&key).is_none()) {
+        match snapshot
+            .history
+            .final_state(&key)
+            .filter(|_| snapshot.in_source(&key).is_none())
+        {
             Some(state) => Err(Error::Usage(format!(
                 "`{name}` is not queued: it is {state}; `fbatch retry {name}` queues it again"
             ))),
@@ -104,10 +163,21 @@ fn chosen(project: &Project, names: &[String]) -> Result<HashSet<Key>> {
     names.iter().map(choose).collect()
 }
 
-fn launch(context: &Context, project: Project, args: &Args, ids: &[String], options: Options) -> Result<Exit> {
+fn launch(
+    context: &Context,
+    project: Project,
+    args: &Args,
+    ids: &[String],
+    options: Options,
+) -> Result<Exit> {
     if args.jobs == Some(0) && project.config.cluster.is_none() {
-        let range = format!("-j takes a number from 1 to the limit of {}", limits::CONCURRENCY);
-        return Err(Error::Usage(format!("{range}; 0 needs a [cluster] table in fbatch.toml")));
+        let range = format!(
+            "-j takes a number from 1 to the limit of {}",
+            limits::CONCURRENCY
+        );
+        return Err(Error::Usage(format!(
+            "{range}; 0 needs a [cluster] table in fbatch.toml"
+        )));
     }
     if args.detach {
         let pid = detach::start(
@@ -115,8 +185,15 @@ fn launch(context: &Context, project: Project, args: &Args, ids: &[String], opti
             if options.watch { "watch" } else { "run" },
             &args.again(ids, &options.overrides.command),
         )?;
-        let words = || format!("Running as process {pid}, writing to {}. `fbatch stop` ends it.", detach::log());
-        context.output.report(&json!({"pid": pid, "log": detach::log()}), words);
+        let words = || {
+            format!(
+                "Running as process {pid}, writing to {}. `fbatch stop` ends it.",
+                detach::log()
+            )
+        };
+        context
+            .output
+            .report(&json!({"pid": pid, "log": detach::log()}), words);
         return Ok(Exit::Well);
     }
     if args.detached {
@@ -124,7 +201,9 @@ fn launch(context: &Context, project: Project, args: &Args, ids: &[String], opti
     }
     let tally = runner::run(project.clone(), options)?;
     if context.output.json {
-        context.output.report(&Status::of(&Snapshot::take(project)?.view()), String::new);
+        context
+            .output
+            .report(&Status::of(&Snapshot::take(project)?.view()), String::new);
     }
     Ok(match (tally.failed, tally.left) {
         (true, _) => Exit::Failed,

@@ -33,19 +33,28 @@ struct Service {
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let project = context.project()?.for_running(&Overrides::default())?;
-    let own = std::env::current_exe().and_then(|own| own.canonicalize()).doing("find", Path::new("fbatch"))?;
+    let own = std::env::current_exe()
+        .and_then(|own| own.canonicalize())
+        .doing("find", Path::new("fbatch"))?;
     // A link on PATH still leads to fbatch after an upgrade; its target may not.
     let linked = program::find("fbatch", &[]).filter(|link| link.is_absolute());
-    let own = linked.filter(|link| link.canonicalize().is_ok_and(|target| target == own)).unwrap_or(own);
+    let own = linked
+        .filter(|link| link.canonicalize().is_ok_and(|target| target == own))
+        .unwrap_or(own);
     let root = writable(&project.root)?;
-    let folder = text::slug(root.rsplit('/').next().unwrap_or_default()).replace(|c: char| !c.is_ascii(), "");
+    let folder = text::slug(root.rsplit('/').next().unwrap_or_default())
+        .replace(|c: char| !c.is_ascii(), "");
     let service = Service {
         name: format!("fbatch-{folder}-{}", &text::digest(&[&root])[..6]),
         program: writable(&own)?,
         path: writable(Path::new(&std::env::var_os("PATH").unwrap_or_default()))?,
         root,
     };
-    let native = if cfg!(target_os = "macos") { Manager::Launchd } else { Manager::Systemd };
+    let native = if cfg!(target_os = "macos") {
+        Manager::Launchd
+    } else {
+        Manager::Systemd
+    };
     let name = &service.name;
     let (content, file, start) = match args.manager.unwrap_or(native) {
         Manager::Systemd => (
@@ -56,23 +65,42 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         Manager::Launchd => {
             let file = format!("~/Library/LaunchAgents/{name}.plist");
             let home = writable(&std::env::home_dir().unwrap_or_default())?;
-            (service.plist(&home), file.clone(), format!("launchctl bootstrap gui/$(id -u) {file}"))
+            (
+                service.plist(&home),
+                file.clone(),
+                format!("launchctl bootstrap gui/$(id -u) {file}"),
+            )
         }
     };
-    context.output.report(&json!({"file": file, "content": content}), || content.clone());
+    context
+        .output
+        .report(&json!({"file": file, "content": content}), || {
+            content.clone()
+        });
     tracing::info!("save this as {file}, then run: {start}");
     Ok(Exit::Well)
 }
 
 fn writable(path: &Path) -> Result<String> {
-    let text = path.to_str().filter(|text| text::plain(text) == *text && !text.contains(char::is_control));
-    let refusal = || format!("a service file cannot hold {path:?}; use a name of printable UTF-8 characters");
-    text.map(str::to_owned).ok_or_else(|| Error::Refused(refusal()))
+    let text = path
+        .to_str()
+        .filter(|text| text::plain(text) == *text && !text.contains(char::is_control));
+    let refusal =
+        || format!("a service file cannot hold {path:?}; use a name of printable UTF-8 characters");
+    text.map(str::to_owned)
+        .ok_or_else(|| Error::Refused(refusal()))
 }
 
 impl Service {
     fn unit(&self) -> String {
-        let quoted = |word: &str| format!("\"{}\"", word.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%"));
+        let quoted = |word: &str| {
+            format!(
+                "\"{}\"",
+                word.replace('\\', "\\\\")
+                    .replace('"', "\\\"")
+                    .replace('%', "%%")
+            )
+        };
         let (name, program, root) = (&self.name, quoted(&self.program), quoted(&self.root));
         let path = quoted(&format!("PATH={}", self.path));
         format!(
@@ -100,8 +128,12 @@ WantedBy=default.target
     }
 
     fn plist(&self, home: &str) -> String {
-        let [name, program, root, path, home] = [&*self.name, &self.program, &self.root, &self.path, home]
-            .map(|text| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"));
+        let [name, program, root, path, home] =
+            [&*self.name, &self.program, &self.root, &self.path, home].map(|text| {
+                text.replace('&', "&amp;")
+                    .replace('<', "&lt;")
+                    .replace('>', "&gt;")
+            });
         format!(
             r#"<?xml version="1.0" encoding="UTF-8"?>
 <!DOCTYPE plist PUBLIC "-//Apple//DTD PLIST 1.0//EN" "http://www.apple.com/DTDs/PropertyList-1.0.dtd">

@@ -19,7 +19,10 @@ pub struct Args {
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let snapshot = Snapshot::take(context.project_in_force()?)?;
-    let shown = Shown::new(snapshot.detail(&snapshot.resolve(&args.id)?)?, &snapshot.project);
+    let shown = Shown::new(
+        snapshot.detail(&snapshot.resolve(&args.id)?)?,
+        &snapshot.project,
+    );
     context.output.report(&shown, || words(&shown.item));
     Ok(Exit::Well)
 }
@@ -29,35 +32,79 @@ pub fn words(detail: &Detail) -> String {
     let mut row = |name: &str, value: &str| rows.push([name.to_owned(), text::line(value)]);
     row("id", &detail.id);
     row("state", &detail.state.to_string());
-    detail.reason.iter().for_each(|reason| row("reason", reason));
+    detail
+        .reason
+        .iter()
+        .for_each(|reason| row("reason", reason));
     row("source", &detail.source);
-    detail.report.iter().for_each(|report| row("report", report));
+    detail
+        .report
+        .iter()
+        .for_each(|report| row("report", report));
     for one in &detail.iterations {
-        let reason = one.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-        row(&format!("iteration {}", one.iteration), &format!("{}{reason}", one.state));
+        let reason = one
+            .reason
+            .as_ref()
+            .map(|reason| format!(": {reason}"))
+            .unwrap_or_default();
+        row(
+            &format!("iteration {}", one.iteration),
+            &format!("{}{reason}", one.state),
+        );
     }
-    detail.artifacts.iter().for_each(|artifact| row("artifact", &artifact.path));
+    detail
+        .artifacts
+        .iter()
+        .for_each(|artifact| row("artifact", &artifact.path));
     for one in &detail.branches {
-        let fate = one
-            .decision
-            .map_or("waits for you", |fate| if matches!(fate, BranchFate::Merged) { "merged" } else { "rejected" });
-        row("branch", &format!("{} ({}), {fate}", one.branch.name, facts::diffstat(&one.branch)));
+        let fate = one.decision.map_or("waits for you", |fate| {
+            if matches!(fate, BranchFate::Merged) {
+                "merged"
+            } else {
+                "rejected"
+            }
+        });
+        row(
+            "branch",
+            &format!(
+                "{} ({}), {fate}",
+                one.branch.name,
+                facts::diffstat(&one.branch)
+            ),
+        );
     }
-    detail.questions.iter().for_each(|open| row("question", &format!("{} [{}]", open.question.question, open.id)));
+    detail.questions.iter().for_each(|open| {
+        row(
+            "question",
+            &format!("{} [{}]", open.question.question, open.id),
+        )
+    });
     for (number, attempt) in detail.attempts.iter().enumerate() {
         row(&format!("attempt {}", number + 1), &attempt_words(attempt));
     }
     let indented = |heading: &str, words: &str| match words.trim() {
         "" => String::new(),
-        _ => words.lines().fold(format!("\n{heading}\n"), |all, line| format!("{all}    {line}\n")),
+        _ => words.lines().fold(format!("\n{heading}\n"), |all, line| {
+            format!("{all}    {line}\n")
+        }),
     };
-    let (body, result) =
-        (indented("Text:", &detail.body), indented("The worker says:", detail.result.as_deref().unwrap_or_default()));
-    format!("{}\n\n{}{body}{result}", text::line(&detail.title), output::table(&rows))
+    let (body, result) = (
+        indented("Text:", &detail.body),
+        indented(
+            "The worker says:",
+            detail.result.as_deref().unwrap_or_default(),
+        ),
+    );
+    format!(
+        "{}\n\n{}{body}{result}",
+        text::line(&detail.title),
+        output::table(&rows)
+    )
 }
 
 fn attempt_words(attempt: &AttemptDetail) -> String {
-    let seconds = |seconds| clock::rounded(Duration::try_from_secs_f64(seconds).unwrap_or_default());
+    let seconds =
+        |seconds| clock::rounded(Duration::try_from_secs_f64(seconds).unwrap_or_default());
     let mut facts = vec![format!("{} with {}", attempt.task, attempt.worker)];
     if attempt.ended_at.is_some() {
         let memory = attempt.peak_memory_kib as f64 / 1024.0;
@@ -67,7 +114,14 @@ fn attempt_words(attempt: &AttemptDetail) -> String {
             seconds(attempt.cpu_s)
         ));
     }
-    facts.extend(attempt.cost_usd.map(|usd| dollars(usd) + if attempt.cost_is_estimate { " estimated" } else { "" }));
+    facts.extend(attempt.cost_usd.map(|usd| {
+        dollars(usd)
+            + if attempt.cost_is_estimate {
+                " estimated"
+            } else {
+                ""
+            }
+    }));
     facts.extend(attempt.tokens.map(|tokens| format!("{tokens} tokens")));
     facts.extend(
         attempt

@@ -30,44 +30,102 @@ fn words(view: &View) -> String {
         [] => "No runner is alive.".to_owned(),
         all => format!(
             "Runner: process {}",
-            all.iter().map(|runner| runner.pid.to_string()).collect::<Vec<_>>().join(", ")
+            all.iter()
+                .map(|runner| runner.pid.to_string())
+                .collect::<Vec<_>>()
+                .join(", ")
         ),
     });
     #[cfg(feature = "cluster")]
     if view.live && view.situation.project.config.cluster.is_some() {
         lines.extend(crate::cluster::board(&view.situation.project.state()));
     }
-    lines.extend(view.eta().map(|eta| format!("About {} to go.", clock::rounded(eta))));
-    lines.extend(history.paused.then(|| "The queue is paused; `fbatch resume` goes on.".to_owned()));
-    for (name, pause) in history.workers.keys().filter_map(|name| Some((name, history.pause_of(name, now)?))) {
-        let until = pause.until.map_or_else(|| "`fbatch resume`".to_owned(), |until| view.time(until));
-        lines.push(format!("Worker {name} is paused until {until}: {}", text::line(&pause.cause)));
+    lines.extend(
+        view.eta()
+            .map(|eta| format!("About {} to go.", clock::rounded(eta))),
+    );
+    lines.extend(
+        history
+            .paused
+            .then(|| "The queue is paused; `fbatch resume` goes on.".to_owned()),
+    );
+    for (name, pause) in history
+        .workers
+        .keys()
+        .filter_map(|name| Some((name, history.pause_of(name, now)?)))
+    {
+        let until = pause
+            .until
+            .map_or_else(|| "`fbatch resume`".to_owned(), |until| view.time(until));
+        lines.push(format!(
+            "Worker {name} is paused until {until}: {}",
+            text::line(&pause.cause)
+        ));
     }
-    lines.extend(history.commits.problem.as_ref().map(|reason| format!("Not committed yet: {}", text::line(reason))));
+    lines.extend(
+        history
+            .commits
+            .problem
+            .as_ref()
+            .map(|reason| format!("Not committed yet: {}", text::line(reason))),
+    );
     let mut counts = std::collections::HashMap::<_, usize>::new();
-    let few = |row: &&Row| *counts.entry(row.state.to_string()).and_modify(|count| *count += 1).or_insert(1) <= LISTED;
+    let few = |row: &&Row| {
+        *counts
+            .entry(row.state.to_string())
+            .and_modify(|count| *count += 1)
+            .or_insert(1)
+            <= LISTED
+    };
     let rows: Vec<_> = view
         .rows
         .iter()
         .filter(few)
-        .map(|row| [row.item.id().to_owned(), row.state.to_string(), about(view, row)])
+        .map(|row| {
+            [
+                row.item.id().to_owned(),
+                row.state.to_string(),
+                about(view, row),
+            ]
+        })
         .collect();
     let more = view.rows.len() - rows.len();
-    let more = if more > 0 { format!("and {more} more; `--json` has them all") } else { String::new() };
+    let more = if more > 0 {
+        format!("and {more} more; `--json` has them all")
+    } else {
+        String::new()
+    };
     format!("{}\n\n{}{more}", lines.join("\n"), output::table(&rows))
 }
 
 fn about(view: &View, row: &Row) -> String {
-    let mut notes = row.job.filter(|_| row.state.is_final()).map(facts::effort).unwrap_or_default();
+    let mut notes = row
+        .job
+        .filter(|_| row.state.is_final())
+        .map(facts::effort)
+        .unwrap_or_default();
     for (task, attempt) in row.job.iter().flat_map(|job| job.running()) {
-        notes.push(clock::rounded(clock::between(attempt.started, view.situation.now)));
-        notes.extend(attempt.start.remote.as_ref().map(|remote| format!("on {}", remote.machine)));
+        notes.push(clock::rounded(clock::between(
+            attempt.started,
+            view.situation.now,
+        )));
         notes.extend(
-            claim::activity(&view.situation.project.state(), &row.item.key, task).filter(|doing| !doing.is_empty()),
+            attempt
+                .start
+                .remote
+                .as_ref()
+                .map(|remote| format!("on {}", remote.machine)),
+        );
+        notes.extend(
+            claim::activity(&view.situation.project.state(), &row.item.key, task)
+                .filter(|doing| !doing.is_empty()),
         );
     }
     notes.extend(view.reason(row));
-    let notes =
-        if notes.is_empty() { String::new() } else { format!(" ({})", text::cut(&text::line(&notes.join("; ")), 120)) };
+    let notes = if notes.is_empty() {
+        String::new()
+    } else {
+        format!(" ({})", text::cut(&text::line(&notes.join("; ")), 120))
+    };
     text::cut(&text::line(&row.item.title), 80) + &notes
 }

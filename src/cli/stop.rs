@@ -40,8 +40,8 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         // It waits for what is quick, and never for work.
         while began.elapsed() < PATIENCE.saturating_add(project.config.kill_grace.0) {
             ledger.catch_up()?;
-            running =
-                ledger.history().running().count() - crate::store::claim::abandoned(&state, ledger.history()).len();
+            running = ledger.history().running().count()
+                - crate::store::claim::abandoned(&state, ledger.history()).len();
             if (running > 0 && !args.now) || (running == 0 && presence::live(&state).is_empty()) {
                 break;
             }
@@ -49,14 +49,18 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         }
     }
     let alive = presence::live(&state).len();
-    context.output.report(&json!({"runners": alive, "running": running}), || match (running, alive) {
-        (0, 0) if asked == 0 && !args.now => "No runner is alive.".to_owned(),
-        (0, 0) => "Stopped.".to_owned(),
-        (0, _) => "Stopping: the results are being written.".to_owned(),
-        _ => format!(
-            "Nothing new starts. {} will finish first; `fbatch stop --now` does not wait.",
-            text::count(running, "running attempt")
-        ),
-    });
+    context
+        .output
+        .report(&json!({"runners": alive, "running": running}), || {
+            match (running, alive) {
+                (0, 0) if asked == 0 && !args.now => "No runner is alive.".to_owned(),
+                (0, 0) => "Stopped.".to_owned(),
+                (0, _) => "Stopping: the results are being written.".to_owned(),
+                _ => format!(
+                    "Nothing new starts. {} will finish first; `fbatch stop --now` does not wait.",
+                    text::count(running, "running attempt")
+                ),
+            }
+        });
     Ok(Exit::Well)
 }

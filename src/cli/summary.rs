@@ -28,48 +28,89 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let snapshot = Snapshot::take(context.project_in_force()?)?;
     let (project, markdown) = (&snapshot.project, markdown(&snapshot));
     if !args.html && !args.open {
-        context.output.report(&json!({"path": project.summary(), "markdown": markdown}), || markdown.clone());
+        context.output.report(
+            &json!({"path": project.summary(), "markdown": markdown}),
+            || markdown.clone(),
+        );
         return Ok(Exit::Well);
     }
     let view = snapshot.view();
     let (exhibits, left_out) = records::exhibits(&view);
-    let page = html::render(project, &markdown, timeline::render(&view).as_deref(), &exhibits, left_out);
+    let page = html::render(
+        project,
+        &markdown,
+        timeline::render(&view).as_deref(),
+        &exhibits,
+        left_out,
+    );
     if args.open {
         let path = project.state().join("summary.html");
         replace::write(&project.state(), &path, page.as_bytes())?;
-        context.output.report(&json!({"path": path.to_string_lossy()}), || path.display().to_string());
+        context
+            .output
+            .report(&json!({"path": path.to_string_lossy()}), || {
+                path.display().to_string()
+            });
         browse(&path)?;
     } else {
-        context.output.report(&json!({"path": project.summary(), "html": page}), || page.clone());
+        context
+            .output
+            .report(&json!({"path": project.summary(), "html": page}), || {
+                page.clone()
+            });
     }
     Ok(Exit::Well)
 }
 
 fn browse(page: &Path) -> Result<()> {
-    let chosen = std::env::var("BROWSER").ok().and_then(|words| shlex::split(&words)).unwrap_or_default();
-    let system = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+    let chosen = std::env::var("BROWSER")
+        .ok()
+        .and_then(|words| shlex::split(&words))
+        .unwrap_or_default();
+    let system = if cfg!(target_os = "macos") {
+        "open"
+    } else {
+        "xdg-open"
+    };
     let program = chosen.first().map_or(system, String::as_str);
-    let why = match Command::new(program).args(chosen.iter().skip(1)).arg(page).stdout(std::io::stderr()).status() {
+    let why = match Command::new(program)
+        .args(chosen.iter().skip(1))
+        .arg(page)
+        .stdout(std::io::stderr())
+        .status()
+    {
         Ok(status) if status.success() => return Ok(()),
         Ok(status) => status.to_string(),
         Err(error) => error.to_string(),
     };
-    Err(Error::Refused(format!("`{program}` did not show the page ({why}); set BROWSER, or open {}", page.display())))
+    Err(Error::Refused(format!(
+        "`{program}` did not show the page ({why}); set BROWSER, or open {}",
+        page.display()
+    )))
 }
 
 /// Made anew from the ledger, so it is true even if no runner lived to write it.
 pub fn markdown(snapshot: &Snapshot) -> String {
     let (project, view) = (&snapshot.project, snapshot.view());
-    let saved = document::read(&project.root, &project.summary(), limits::INBOX_BYTES).ok().flatten();
+    let saved = document::read(&project.root, &project.summary(), limits::INBOX_BYTES)
+        .ok()
+        .flatten();
     let page = match saved {
         // In a fresh clone, the file is all there is.
         Some(saved) if snapshot.history.run.is_none() => saved,
         saved => {
             let doubts = boxes::ticks(&saved.unwrap_or_default(), &snapshot.history).doubts;
-            let around = Surroundings { doubts, is_copy: true, ..records::surroundings(project, &snapshot.history) };
+            let around = Surroundings {
+                doubts,
+                is_copy: true,
+                ..records::surroundings(project, &snapshot.history)
+            };
             summary::render(&view, &lessons::of_run(&view), Some(&around))
         }
     };
-    let lines = page.lines().map(|line| line.split_once("<!-- fbatch:").map_or(line, |(words, _)| words.trim_end()));
+    let lines = page.lines().map(|line| {
+        line.split_once("<!-- fbatch:")
+            .map_or(line, |(words, _)| words.trim_end())
+    });
     lines.fold(String::new(), |all, line| all + line + "\n")
 }

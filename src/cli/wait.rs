@@ -31,12 +31,17 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         if let Some(waited) = waiter.look()? {
             break waited;
         }
-        if args.timeout.is_some_and(|timeout| began.elapsed() >= timeout.0) {
+        if args
+            .timeout
+            .is_some_and(|timeout| began.elapsed() >= timeout.0)
+        {
             break waiter.meanwhile()?;
         }
         std::thread::sleep(waiter::POLL);
     };
-    context.output.report(&waited, || show::words(&waited.shown.item));
+    context
+        .output
+        .report(&waited, || show::words(&waited.shown.item));
     Ok(match waited.shown.item.state {
         _ if waited.timed_out => Exit::TimedOut,
         State::Completed | State::Skipped => Exit::Well,

@@ -19,8 +19,14 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Exit> {
-    if args.jobs.is_some_and(|jobs| !(1..=limits::CONCURRENCY).contains(&jobs)) {
-        return Err(Error::Usage(format!("-j takes a number from 1 to the limit of {}", limits::CONCURRENCY)));
+    if args
+        .jobs
+        .is_some_and(|jobs| !(1..=limits::CONCURRENCY).contains(&jobs))
+    {
+        return Err(Error::Usage(format!(
+            "-j takes a number from 1 to the limit of {}",
+            limits::CONCURRENCY
+        )));
     }
     work(context.project()?, args).map(|()| Exit::Well)
 }
@@ -29,10 +35,20 @@ pub fn run(context: &Context, args: Args) -> Result<Exit> {
 fn work(project: crate::project::Project, args: Args) -> Result<()> {
     use crate::cluster::machine;
     let slots = args.jobs.unwrap_or(project.config.concurrency);
-    machine::work(project, &machine::Options { slots, name: args.name, allow_shell: args.allow_shell })
+    machine::work(
+        project,
+        &machine::Options {
+            slots,
+            name: args.name,
+            allow_shell: args.allow_shell,
+        },
+    )
 }
 
 #[cfg(not(feature = "cluster"))]
 fn work(_: crate::project::Project, _: Args) -> Result<()> {
-    Err(Error::Usage("`work` is not part of this build of fbatch; install one with the default features".to_owned()))
+    Err(Error::Usage(
+        "`work` is not part of this build of fbatch; install one with the default features"
+            .to_owned(),
+    ))
 }

@@ -19,7 +19,9 @@ impl Bell {
 
     /// Whether it has rung since the last wait.
     pub fn wait(&self, longest: Duration) -> bool {
-        let waited = self.ringing.wait_timeout_while(locked(&self.rung), longest, |rung| !*rung);
+        let waited = self
+            .ringing
+            .wait_timeout_while(locked(&self.rung), longest, |rung| !*rung);
         waited.is_ok_and(|(mut rung, _)| std::mem::take(&mut *rung))
     }
 }

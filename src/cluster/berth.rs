@@ -38,7 +38,9 @@ impl<'a> Berth<'a> {
         let mut number = 0;
         loop {
             number += 1;
-            if let Some(berth) = Self::named(state, format!("{}-{number}", text::digest(&[wish])), repo)? {
+            if let Some(berth) =
+                Self::named(state, format!("{}-{number}", text::digest(&[wish])), repo)?
+            {
                 berth.clear()?;
                 return lock::private_folder(&berth.folder()).map(|()| berth);
             }
@@ -47,9 +49,15 @@ impl<'a> Berth<'a> {
 
     fn named(state: &Path, name: String, repo: Option<&'a Repo>) -> Result<Option<Self>> {
         let file = format!("{BERTHS}/{name}.lock");
-        let lock = Lock::try_take(state, &file)?.filter(|lock| lock::is_linked(lock.file(), &state.join(&file)));
+        let lock = Lock::try_take(state, &file)?
+            .filter(|lock| lock::is_linked(lock.file(), &state.join(&file)));
         let idle = lock::is_held(&state.join(BERTHS).join(&name).join(BUSY)) != Some(true);
-        Ok(lock.filter(|_| idle).map(|lock| Self { name, state: state.to_owned(), repo, _lock: lock }))
+        Ok(lock.filter(|_| idle).map(|lock| Self {
+            name,
+            state: state.to_owned(),
+            repo,
+            _lock: lock,
+        }))
     }
 
     fn folder(&self) -> PathBuf {
@@ -62,10 +70,17 @@ impl<'a> Berth<'a> {
 
     fn clear(&self) -> Result<()> {
         let (branch, folder) = (branch(&self.name), self.folder());
-        if let Some(repo) = self.repo.filter(|repo| folder.exists() || repo.branch_exists(&branch)) {
+        if let Some(repo) = self
+            .repo
+            .filter(|repo| folder.exists() || repo.branch_exists(&branch))
+        {
             repo.uproot(&Site::worktree_path(&self.state, &branch), &branch)?;
         }
-        if folder.exists() { fs::remove_dir_all(&folder).doing("remove", &folder) } else { Ok(()) }
+        if folder.exists() {
+            fs::remove_dir_all(&folder).doing("remove", &folder)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -80,8 +95,16 @@ impl Drop for Berth<'_> {
 
 /// Clears the berths that a dead process has left.
 pub fn sweep(state: &Path, repo: Option<&Repo>) {
-    for file in fs::read_dir(state.join(BERTHS)).into_iter().flatten().flatten() {
-        if let Some(name) = file.file_name().to_str().and_then(|name| name.strip_suffix(".lock")) {
+    for file in fs::read_dir(state.join(BERTHS))
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
+        if let Some(name) = file
+            .file_name()
+            .to_str()
+            .and_then(|name| name.strip_suffix(".lock"))
+        {
             drop(Berth::named(state, name.to_owned(), repo));
         }
     }

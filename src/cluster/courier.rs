@@ -62,21 +62,37 @@ struct Outlook {
 
 impl Courier {
     /// Fails if the settings are at fault. `wake` is called when something has changed.
-    pub fn start(project: Arc<Project>, cluster: &Cluster, wake: impl Fn() + Send + Sync + 'static) -> Result<Self> {
+    pub fn start(
+        project: Arc<Project>,
+        cluster: &Cluster,
+        wake: impl Fn() + Send + Sync + 'static,
+    ) -> Result<Self> {
         let courier = Self::open(project, cluster, Box::new(wake))?;
         let office = Arc::clone(&courier.0);
         office.look();
         let patrol = move || {
             while !office.is_closed() {
-                office.patrol.wait(if locked(&office.outlook).down.is_some() { RETRY } else { PATROL });
+                office
+                    .patrol
+                    .wait(if locked(&office.outlook).down.is_some() {
+                        RETRY
+                    } else {
+                        PATROL
+                    });
                 office.look();
             }
         };
-        std::thread::Builder::new().spawn(patrol).doing("start a thread in", &courier.0.project.root)?;
+        std::thread::Builder::new()
+            .spawn(patrol)
+            .doing("start a thread in", &courier.0.project.root)?;
         Ok(courier)
     }
 
-    fn open(project: Arc<Project>, cluster: &Cluster, wake: Box<dyn Fn() + Send + Sync>) -> Result<Self> {
+    fn open(
+        project: Arc<Project>,
+        cluster: &Cluster,
+        wake: Box<dyn Fn() + Send + Sync>,
+    ) -> Result<Self> {
         let server = Server::reach(cluster, &project.root)?;
         Ok(Self(Arc::new(Office {
             ledger: Mutex::new(Ledger::open(&project)?),
@@ -98,12 +114,20 @@ impl Courier {
 
     pub fn is_sending(&self) -> bool {
         let outlook = locked(&self.0.outlook);
-        outlook.down.is_none() && outlook.setback.as_ref().is_none_or(|(at, _)| at.elapsed() >= SETBACK)
+        outlook.down.is_none()
+            && outlook
+                .setback
+                .as_ref()
+                .is_none_or(|(at, _)| at.elapsed() >= SETBACK)
     }
 
     /// The machines that work can be sent to now.
     pub fn machines(&self) -> Arc<Vec<Notice>> {
-        if self.is_sending() { self.0.machines() } else { Arc::default() }
+        if self.is_sending() {
+            self.0.machines()
+        } else {
+            Arc::default()
+        }
     }
 
     /// The tickets in its care, by name.
@@ -113,18 +137,26 @@ impl Courier {
 
     /// Takes the attempt, unless its task has a ticket. Needs the ledger's lock.
     pub fn send(&self, job: &Job, task: &Task, assignment: Assignment) -> Result<Option<Head>> {
-        let Some(head) = Head::new(&self.0.project.root, job, task, &assignment) else { return Ok(None) };
+        let Some(head) = Head::new(&self.0.project.root, job, task, &assignment) else {
+            return Ok(None);
+        };
         let ticket = Ticket::write(&self.0.project.state(), head.clone(), assignment)?;
-        ticket.map(|ticket| self.escort(ticket, true).map(|()| head)).transpose()
+        ticket
+            .map(|ticket| self.escort(ticket, true).map(|()| head))
+            .transpose()
     }
 
     /// Takes over the named ticket if its runner has gone.
     pub fn adopt(&self, name: &str) -> Result<()> {
-        Ticket::adopt(&self.0.project.state(), name).map_or(Ok(()), |ticket| self.escort(ticket, false))
+        Ticket::adopt(&self.0.project.state(), name)
+            .map_or(Ok(()), |ticket| self.escort(ticket, false))
     }
 
     fn escort(&self, ticket: Ticket, fresh: bool) -> Result<()> {
-        let (office, name) = (Arc::clone(&self.0), claim::ticket(&ticket.head.key, &ticket.head.task));
+        let (office, name) = (
+            Arc::clone(&self.0),
+            claim::ticket(&ticket.head.key, &ticket.head.task),
+        );
         let errand = Arc::new(Errand {
             key: ticket.head.key.clone(),
             since: Instant::now(),
@@ -137,10 +169,13 @@ impl Courier {
         let escort = move || {
             Escort::new(&office, &errand, ticket).run(fresh);
             // The task may have its next ticket by now.
-            locked(&office.errands).retain(|other, its| *other != name || !Arc::ptr_eq(its, &errand));
+            locked(&office.errands)
+                .retain(|other, its| *other != name || !Arc::ptr_eq(its, &errand));
             (office.wake)();
         };
-        std::thread::Builder::new().spawn(escort).doing("start a thread in", &self.0.project.root)?;
+        std::thread::Builder::new()
+            .spawn(escort)
+            .doing("start a thread in", &self.0.project.root)?;
         errands.extend([entry]);
         Ok(())
     }
@@ -156,7 +191,9 @@ impl Drop for Courier {
     fn drop(&mut self) {
         self.0.closed.store(true, SeqCst);
         self.0.patrol.ring();
-        self.errands().values().for_each(|errand| errand.bell.ring());
+        self.errands()
+            .values()
+            .for_each(|errand| errand.bell.ring());
     }
 }
 
@@ -177,9 +214,13 @@ impl Office {
 
     pub fn set_back(&self, error: &Error) {
         let words = error.to_string();
-        let earlier = locked(&self.outlook).setback.replace((Instant::now(), words.clone()));
+        let earlier = locked(&self.outlook)
+            .setback
+            .replace((Instant::now(), words.clone()));
         if earlier.is_none_or(|(_, said)| said != words) {
-            self.tell(format!("A job could not be sent, and will be tried again: {words}"));
+            self.tell(format!(
+                "A job could not be sent, and will be tried again: {words}"
+            ));
         }
         self.patrol.ring();
     }
@@ -214,11 +255,16 @@ impl Office {
         outlook.machines = notices.map_or_else(|_| Arc::clone(&outlook.machines), Arc::new);
         let board = self.board(&outlook);
         let changed = std::mem::replace(&mut outlook.board, board.clone()) != board;
-        let resting = outlook.setback.as_ref().is_some_and(|(at, _)| at.elapsed() < SETBACK + PATROL * 2);
+        let resting = outlook
+            .setback
+            .as_ref()
+            .is_some_and(|(at, _)| at.elapsed() < SETBACK + PATROL * 2);
         drop(outlook);
         match down {
             // Before there is a run, this reaches only the terminal.
-            Some(why) if !was_down => self.tell(format!("Waiting for the cluster, and losing nothing: {why}")),
+            Some(why) if !was_down => self.tell(format!(
+                "Waiting for the cluster, and losing nothing: {why}"
+            )),
             None if was_down => self.tell("The cluster's server answers again".to_owned()),
             _ => {}
         }
@@ -237,31 +283,67 @@ impl Office {
             return format!("Waiting for the cluster: {}", text::line(why));
         }
         let named = |notice: &Notice| {
-            let workers: Vec<_> = notice.lanes.values().map(|(worker, _)| worker.as_str()).collect();
-            format!("Machine {}: {} for {}", notice.machine, text::count(notice.slots, "slot"), workers.join(", "))
+            let workers: Vec<_> = notice
+                .lanes
+                .values()
+                .map(|(worker, _)| worker.as_str())
+                .collect();
+            format!(
+                "Machine {}: {} for {}",
+                notice.machine,
+                text::count(notice.slots, "slot"),
+                workers.join(", ")
+            )
         };
         let mut lines: Vec<_> = outlook.machines.iter().map(named).collect();
         for notice in outlook.machines.iter() {
-            for (worker, pause) in notice.lanes.values().filter_map(|(name, pause)| Some((name, pause.as_ref()?))) {
-                let until = pause.until.map(|until| clock::local(until, Timestamp::now(), &self.project.zone));
+            for (worker, pause) in notice
+                .lanes
+                .values()
+                .filter_map(|(name, pause)| Some((name, pause.as_ref()?)))
+            {
+                let until = pause
+                    .until
+                    .map(|until| clock::local(until, Timestamp::now(), &self.project.zone));
                 let until = until.unwrap_or_else(|| "`fbatch resume`".to_owned());
-                lines.push(format!("Worker {worker} is paused on {} until {until}: {}", notice.machine, pause.cause));
+                lines.push(format!(
+                    "Worker {worker} is paused on {} until {until}: {}",
+                    notice.machine, pause.cause
+                ));
             }
         }
-        lines.extend(lines.is_empty().then(|| "No machine is running `fbatch work`.".to_owned()));
+        lines.extend(
+            lines
+                .is_empty()
+                .then(|| "No machine is running `fbatch work`.".to_owned()),
+        );
         lines.sort();
-        lines.iter().map(|line| text::cut(&text::line(line), 300)).collect::<Vec<_>>().join("\n")
+        lines
+            .iter()
+            .map(|line| text::cut(&text::line(line), 300))
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     /// Removes from the server what this copy of the project sent and no longer has a ticket for.
     fn sweep(&self) -> Result<()> {
         // A ticket is written before its slip, so the slips are listed first.
         let (slips, state) = (self.server.tickets()?, self.project.state());
-        let heads = ticket::names(&state).into_iter().filter_map(|name| ticket::head(&state, &name));
-        let (wanted, origin): (HashSet<_>, _) =
-            (heads.map(|head| head.id).collect(), ticket::origin(&self.project.root));
-        for id in slips.iter().filter(|id| id.starts_with(&origin) && !wanted.contains(*id)) {
-            if let Some(slip) = self.server.amend(id, |slip| slip.end.replace(End::Closed).is_none())? {
+        let heads = ticket::names(&state)
+            .into_iter()
+            .filter_map(|name| ticket::head(&state, &name));
+        let (wanted, origin): (HashSet<_>, _) = (
+            heads.map(|head| head.id).collect(),
+            ticket::origin(&self.project.root),
+        );
+        for id in slips
+            .iter()
+            .filter(|id| id.starts_with(&origin) && !wanted.contains(*id))
+        {
+            if let Some(slip) = self
+                .server
+                .amend(id, |slip| slip.end.replace(End::Closed).is_none())?
+            {
                 self.server.erase(id, &slip)?;
             }
         }
@@ -283,17 +365,35 @@ pub fn survey(cluster: &Cluster, root: &Path) -> Result<Vec<Notice>> {
 pub fn reach(project: &Project, chosen: impl Fn(&Key) -> bool) -> Result<()> {
     let state = project.state();
     let wanted = |name: &String| ticket::head(&state, name).is_some_and(|head| chosen(&head.key));
-    let orphans: Vec<_> =
-        ticket::names(&state).into_iter().filter(wanted).filter_map(|name| Ticket::adopt(&state, &name)).collect();
-    let Some(cluster) = project.config.cluster.as_ref().filter(|_| !orphans.is_empty()) else { return Ok(()) };
+    let orphans: Vec<_> = ticket::names(&state)
+        .into_iter()
+        .filter(wanted)
+        .filter_map(|name| Ticket::adopt(&state, &name))
+        .collect();
+    let Some(cluster) = project
+        .config
+        .cluster
+        .as_ref()
+        .filter(|_| !orphans.is_empty())
+    else {
+        return Ok(());
+    };
     let courier = Courier::open(Arc::new(project.clone()), cluster, Box::new(|| ()))?;
     if let Err(error) = courier.0.server.notices() {
         tracing::warn!("the other machines cannot be told: {error}");
         return Ok(());
     }
-    orphans.into_iter().try_for_each(|ticket| courier.escort(ticket, false))?;
-    courier.errands().values().for_each(|errand| errand.ask(&errand.stop));
-    let (began, patience) = (Instant::now(), PATIENCE.saturating_add(project.config.kill_grace.0.saturating_mul(2)));
+    orphans
+        .into_iter()
+        .try_for_each(|ticket| courier.escort(ticket, false))?;
+    courier
+        .errands()
+        .values()
+        .for_each(|errand| errand.ask(&errand.stop));
+    let (began, patience) = (
+        Instant::now(),
+        PATIENCE.saturating_add(project.config.kill_grace.0.saturating_mul(2)),
+    );
     while !courier.errands().is_empty() && began.elapsed() < patience {
         std::thread::sleep(Duration::from_millis(20));
     }

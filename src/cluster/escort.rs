@@ -49,12 +49,22 @@ pub struct Escort<'a> {
 
 impl<'a> Escort<'a> {
     pub fn new(office: &'a Office, errand: &'a Errand, ticket: Ticket) -> Self {
-        Self { office, errand, ticket, heard: ((0, 0), Instant::now()), claim: None }
+        Self {
+            office,
+            errand,
+            ticket,
+            heard: ((0, 0), Instant::now()),
+            claim: None,
+        }
     }
 
     /// `fresh`: nothing of it has been sent.
     pub fn run(mut self, fresh: bool) {
-        let mut over = fresh && !self.send().inspect_err(|error| self.office.set_back(error)).unwrap_or(false);
+        let mut over = fresh
+            && !self
+                .send()
+                .inspect_err(|error| self.office.set_back(error))
+                .unwrap_or(false);
         while !over {
             let followed = self.follow();
             if self.office.is_closed() && !matches!(followed, Ok(true)) {
@@ -62,10 +72,16 @@ impl<'a> Escort<'a> {
             }
             match followed {
                 Ok(true) => over = true,
-                Ok(false) => drop(self.errand.bell.wait((self.office.cluster.lease.0 / 3).min(LONGEST_LOOK))),
+                Ok(false) => drop(
+                    self.errand
+                        .bell
+                        .wait((self.office.cluster.lease.0 / 3).min(LONGEST_LOOK)),
+                ),
                 Err(error) => {
                     tracing::debug!(ticket = self.ticket.head.id, "{error}");
-                    self.claim.iter().for_each(|claim| claim.show(&text::line(&error.to_string())));
+                    self.claim
+                        .iter()
+                        .for_each(|claim| claim.show(&text::line(&error.to_string())));
                     self.heard.1 = Instant::now();
                     self.office.doubt_server();
                     self.errand.bell.wait(RETRY);
@@ -94,10 +110,17 @@ impl<'a> Escort<'a> {
     fn send(&mut self) -> Result<bool> {
         let (office, scratch) = (self.office, self.office.scratch()?);
         let parcel = scratch.path().join("parcel");
-        match freight::pack(&office.project, &mut self.ticket, &office.machines(), &parcel) {
+        match freight::pack(
+            &office.project,
+            &mut self.ticket,
+            &office.machines(),
+            &parcel,
+        ) {
             Err(error) if !error.is_disk() => {
-                let verdict = Verdict::failed(format!("it cannot be sent to another machine: {error}"));
-                locked(&office.ledger).transact(|history| Ok(account::unsent(history, &self.ticket, verdict)))?;
+                let verdict =
+                    Verdict::failed(format!("it cannot be sent to another machine: {error}"));
+                locked(&office.ledger)
+                    .transact(|history| Ok(account::unsent(history, &self.ticket, verdict)))?;
                 return Ok(false);
             }
             packed => packed?,
@@ -108,18 +131,28 @@ impl<'a> Escort<'a> {
         crash::point("ticket sealed");
         office.server.upload(&self.ticket.head.id, &parcel)?;
         // A call that fails may still have been carried out.
-        let _ = office.server.create(&self.ticket.head.id, &self.slip()).inspect_err(|error| office.set_back(error));
+        let _ = office
+            .server
+            .create(&self.ticket.head.id, &self.slip())
+            .inspect_err(|error| office.set_back(error));
         crash::point("slip created");
         Ok(true)
     }
 
     /// Brings the server and the ledger into line. True when the ticket has served.
     fn follow(&mut self) -> Result<bool> {
-        let (office, server, id) = (self.office, &self.office.server, self.ticket.head.id.clone());
+        let (office, server, id) = (
+            self.office,
+            &self.office.server,
+            self.ticket.head.id.clone(),
+        );
         let (settled, known) = {
             let mut ledger = locked(&office.ledger);
             ledger.catch_up()?;
-            (account::is_settled(ledger.history(), &self.ticket), account::takes(ledger.history(), &self.ticket))
+            (
+                account::is_settled(ledger.history(), &self.ticket),
+                account::takes(ledger.history(), &self.ticket),
+            )
         };
         let settled = settled || !self.ticket.exists();
         let Some((mut slip, revision)) = server.slip(&id)? else {
@@ -128,7 +161,13 @@ impl<'a> Escort<'a> {
                 return server.discard(&id).map(|()| true);
             }
             // The server has lost its data, but the machine may still bring its result.
-            server.create(&id, &Slip { takes: known, ..self.slip() })?;
+            server.create(
+                &id,
+                &Slip {
+                    takes: known,
+                    ..self.slip()
+                },
+            )?;
             self.errand.bell.ring();
             return Ok(false);
         };
@@ -137,9 +176,15 @@ impl<'a> Escort<'a> {
         }
         // By now JetStream has offered it again, and no machine was free. It may as well run here.
         let silent = !slip.takes.is_empty() && self.heard.1.elapsed() > slip.lease.0 * 2;
-        let (stop, recall, seen) = (self.errand.stop.load(SeqCst), self.errand.recall.load(SeqCst), slip.takes.len());
+        let (stop, recall, seen) = (
+            self.errand.stop.load(SeqCst),
+            self.errand.recall.load(SeqCst),
+            slip.takes.len(),
+        );
         let change = |slip: &mut Slip| {
-            let closes = settled || (slip.takes.is_empty() && (stop || recall)) || (silent && slip.takes.len() == seen);
+            let closes = settled
+                || (slip.takes.is_empty() && (stop || recall))
+                || (silent && slip.takes.len() == seen);
             let changes = slip.end.is_none() && (closes || (stop && !slip.stop));
             if changes {
                 (slip.stop, slip.end) = (slip.stop || stop, closes.then_some(End::Closed));
@@ -147,7 +192,9 @@ impl<'a> Escort<'a> {
             changes
         };
         if change(&mut slip.clone()) {
-            let Some(changed) = server.amend(&id, change)? else { return Ok(false) };
+            let Some(changed) = server.amend(&id, change)? else {
+                return Ok(false);
+            };
             slip = changed;
             server.hint(&id);
         }
@@ -167,7 +214,11 @@ impl<'a> Escort<'a> {
     }
 
     fn record(&self, slip: &Slip) -> Result<()> {
-        let receipt = if let Some(End::Stored(name)) = &slip.end { self.collect(name)? } else { None };
+        let receipt = if let Some(End::Stored(name)) = &slip.end {
+            self.collect(name)?
+        } else {
+            None
+        };
         let mut ledger = locked(&self.office.ledger);
         ledger.transact(|history| Ok(account::events(history, &self.ticket, slip, receipt)))?;
         ledger.sync()?;
@@ -181,12 +232,19 @@ impl<'a> Escort<'a> {
         let scratch = self.office.scratch()?;
         let parcel = scratch.path().join("parcel");
         let found = self.office.server.download(name, &parcel)?;
-        found.then(|| freight::unpack(&self.office.project, &self.ticket, &parcel)).transpose()
+        found
+            .then(|| freight::unpack(&self.office.project, &self.ticket, &parcel))
+            .transpose()
     }
 
     fn show(&mut self, activity: &str) {
         let (state, head) = (self.office.project.state(), &self.ticket.head);
-        self.claim = self.claim.take().or_else(|| Claim::take(&state, &head.key, &head.task).ok()?);
-        self.claim.iter().for_each(|claim| claim.show(&text::line(activity)));
+        self.claim = self
+            .claim
+            .take()
+            .or_else(|| Claim::take(&state, &head.key, &head.task).ok()?);
+        self.claim
+            .iter()
+            .for_each(|claim| claim.show(&text::line(activity)));
     }
 }

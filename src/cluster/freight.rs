@@ -20,36 +20,78 @@ fn repo(project: &Project) -> Result<Repo> {
 }
 
 /// Seals the ticket, and packs at `path` what any of `machines` needs for it.
-pub fn pack(project: &Project, ticket: &mut Ticket, machines: &[Notice], path: &Path) -> Result<()> {
+pub fn pack(
+    project: &Project,
+    ticket: &mut Ticket,
+    machines: &[Notice],
+    path: &Path,
+) -> Result<()> {
     let (assignment, bundle) = (ticket.assignment.clone(), path.with_file_name(BUNDLE));
-    let Duty::Call(summons) = &assignment.duty else { return Err(Error::Refused("it is a chore".to_owned())) };
+    let Duty::Call(summons) = &assignment.duty else {
+        return Err(Error::Refused("it is a chore".to_owned()));
+    };
     let (mut footing, mut files) = (None, Vec::new());
-    if let Site::Worktree { branch, after, inputs } = &assignment.site {
-        let (repo, path) = (repo(project)?, Site::worktree_path(&project.state(), branch));
-        let spec =
-            WorktreeSpec { path, branch: branch.clone(), after: after.clone(), inputs: Vec::new(), copy: Vec::new() };
-        let takers =
-            machines.iter().filter(|one| one.offers(&assignment.worker_name, assignment.worker.kind).is_some());
+    if let Site::Worktree {
+        branch,
+        after,
+        inputs,
+    } = &assignment.site
+    {
+        let (repo, path) = (
+            repo(project)?,
+            Site::worktree_path(&project.state(), branch),
+        );
+        let spec = WorktreeSpec {
+            path,
+            branch: branch.clone(),
+            after: after.clone(),
+            inputs: Vec::new(),
+            copy: Vec::new(),
+        };
+        let takers = machines.iter().filter(|one| {
+            one.offers(&assignment.worker_name, assignment.worker.kind)
+                .is_some()
+        });
         let known = repo.common_ground(takers.map(|one| &one.landmarks[..]));
-        repo.bundle(&footing.insert(repo.footing(&spec)?).tip, known.as_deref(), &bundle)?;
-        files.extend(inputs.iter().filter(|name| parcel::is_inside(Path::new(name))).cloned());
+        repo.bundle(
+            &footing.insert(repo.footing(&spec)?).tip,
+            known.as_deref(),
+            &bundle,
+        )?;
+        files.extend(
+            inputs
+                .iter()
+                .filter(|name| parcel::is_inside(Path::new(name)))
+                .cloned(),
+        );
     }
     ticket.seal(footing)?;
-    let (folder, folder_mark) = (project.path(&assignment.folder), format!("<{}>", ticket.head.id));
+    let (folder, folder_mark) = (
+        project.path(&assignment.folder),
+        format!("<{}>", ticket.head.id),
+    );
     let mut summons = (**summons).clone();
     summons.reword(|words| words.replace(&*folder.to_string_lossy(), &folder_mark));
     let root_mark = format!("<{}/root>", ticket.head.id);
     if ticket.head.names_root {
         summons.reword(|words| words.replace(&*project.root.to_string_lossy(), &root_mark));
     }
-    let within =
-        |path: &str| path.strip_prefix(&assignment.folder).unwrap_or_default().trim_start_matches('/').to_owned();
+    let within = |path: &str| {
+        path.strip_prefix(&assignment.folder)
+            .unwrap_or_default()
+            .trim_start_matches('/')
+            .to_owned()
+    };
     summons.demands.check.clear();
     summons.demands.keep = summons.demands.keep.as_deref().map(within);
     let order = Order {
         out: within(&assignment.out),
         checks: ticket.head.checks.clone(),
-        variables: assignment.variables.into_iter().filter(|(name, _)| super::wire::may_set(name)).collect(),
+        variables: assignment
+            .variables
+            .into_iter()
+            .filter(|(name, _)| super::wire::may_set(name))
+            .collect(),
         key: assignment.key,
         round: assignment.round,
         task: assignment.task,
@@ -62,9 +104,18 @@ pub fn pack(project: &Project, ticket: &mut Ticket, machines: &[Notice], path: &
         folder_mark,
         root_mark,
     };
-    let mut contents: Vec<(PathBuf, PathBuf)> =
-        vec![(BUNDLE.into(), bundle), (Path::new(FOLDER).join(&ticket.head.share), folder.join(&ticket.head.share))];
-    contents.extend(files.iter().map(|name| (Path::new(INPUTS).join(name), project.path(name))));
+    let mut contents: Vec<(PathBuf, PathBuf)> = vec![
+        (BUNDLE.into(), bundle),
+        (
+            Path::new(FOLDER).join(&ticket.head.share),
+            folder.join(&ticket.head.share),
+        ),
+    ];
+    contents.extend(
+        files
+            .iter()
+            .map(|name| (Path::new(INPUTS).join(name), project.path(name))),
+    );
     parcel::pack(path, &order, &contents)
 }
 
@@ -73,12 +124,19 @@ pub fn unpack(project: &Project, ticket: &Ticket, path: &Path) -> Result<Receipt
     // The work has been paid for, so it is not done again unasked.
     let refuse = |error: Error| match error.is_disk() {
         true => Err(error),
-        false => Ok(Verdict::Hopeless { cause: format!("what the machine sent cannot be used: {error}") }),
+        false => Ok(Verdict::Hopeless {
+            cause: format!("what the machine sent cannot be used: {error}"),
+        }),
     };
     let opened = path.with_file_name("opened");
     let mut receipt: Receipt = match parcel::unpack(path, &opened) {
         Ok(receipt) => receipt,
-        Err(error) => return Ok(Receipt { ending: refuse(error)?.into(), session: None }),
+        Err(error) => {
+            return Ok(Receipt {
+                ending: refuse(error)?.into(),
+                session: None,
+            });
+        }
     };
     if let Err(error) = stow(project, ticket, &opened, &mut receipt.ending) {
         receipt.ending.verdict = refuse(error)?;
@@ -91,9 +149,18 @@ fn stow(project: &Project, ticket: &Ticket, opened: &Path, ending: &mut Ending) 
     // Only work that is done here can have these.
     (ending.edits, ending.gathered, ending.finding) = Default::default();
     ending.cost.usd.take_if(|usd| *usd < 0.0);
-    ending.artifacts.retain(|artifact| parcel::is_inside(Path::new(&artifact.path)));
-    let (folder, log) = (project.path(&assignment.folder), project.path(&assignment.log));
-    folder.parent().into_iter().chain(log.parent()).try_for_each(lock::private_folder)?;
+    ending
+        .artifacts
+        .retain(|artifact| parcel::is_inside(Path::new(&artifact.path)));
+    let (folder, log) = (
+        project.path(&assignment.folder),
+        project.path(&assignment.log),
+    );
+    folder
+        .parent()
+        .into_iter()
+        .chain(log.parent())
+        .try_for_each(lock::private_folder)?;
     let _ = fs::rename(opened.join(LOG), log);
     if !fs::symlink_metadata(&folder).is_ok_and(|found| found.is_dir()) {
         let _ = fs::remove_file(&folder);
@@ -102,14 +169,21 @@ fn stow(project: &Project, ticket: &Ticket, opened: &Path, ending: &mut Ending) 
     parcel::deliver(&opened.join(FOLDER), &folder)?;
     for artifact in &mut ending.artifacts {
         // The limit that decides what is committed is this machine's.
-        artifact.oversized = artifact.bytes > assignment.disk.max_artifact_mb.saturating_mul(1 << 20);
+        artifact.oversized =
+            artifact.bytes > assignment.disk.max_artifact_mb.saturating_mul(1 << 20);
     }
-    if let (Site::Worktree { branch, .. }, Some(footing), Some(claimed)) = (&assignment.site, &ticket.footing, claimed)
+    if let (Site::Worktree { branch, .. }, Some(footing), Some(claimed)) =
+        (&assignment.site, &ticket.footing, claimed)
     {
         let repo = repo(project)?;
         repo.unbundle(&claimed.tip, &opened.join(BUNDLE))?;
         let footing = repo.as_it_was(footing, &claimed.base);
-        ending.branch = repo.graft(&Site::worktree_path(&project.state(), branch), branch, &footing, &claimed.tip)?;
+        ending.branch = repo.graft(
+            &Site::worktree_path(&project.state(), branch),
+            branch,
+            &footing,
+            &claimed.tip,
+        )?;
     }
     Ok(())
 }

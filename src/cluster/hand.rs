@@ -50,8 +50,12 @@ pub struct Brief {
 impl Brief {
     pub fn new(address: Address, (name, worker): (&str, &Worker), project: &Project) -> Self {
         let config = &project.config;
-        let recipes = project.recipes.entries().filter_map(|entry| entry.recipe().ok());
-        let steps = recipes.flat_map(|recipe| recipe.leaves().into_iter().map(move |step| (recipe, step)));
+        let recipes = project
+            .recipes
+            .entries()
+            .filter_map(|entry| entry.recipe().ok());
+        let steps =
+            recipes.flat_map(|recipe| recipe.leaves().into_iter().map(move |step| (recipe, step)));
         let checked = steps.filter(|(_, step)| !step.check.is_empty());
         Self {
             checks: checked
@@ -116,12 +120,22 @@ fn serve() -> Result<()> {
     io::stdin().read_line(&mut line).doing("read", &post.root)?;
     let brief: Brief = serde_json::from_str(&line).doing("read", &post.root)?;
     let place = format!("{BERTHS}/{}", brief.address.berth);
-    let (_busy, lapsed) = (Lock::wait(&post.state, &format!("{place}/{BUSY}"))?, obey().doing("read", &post.root)?);
+    let (_busy, lapsed) = (
+        Lock::wait(&post.state, &format!("{place}/{BUSY}"))?,
+        obey().doing("read", &post.root)?,
+    );
     let berth = post.state.join(&place);
     let order: Order = parcel::unpack(&berth.join(INBOUND), &berth)?;
-    let (sent, tip) = (age(&berth.join(FOLDER)), order.footing.as_ref().map(|footing| footing.tip.clone()));
-    let mut label =
-        Label { address: brief.address.clone(), whole: true, gist: order.gist(), footing: order.footing.clone() };
+    let (sent, tip) = (
+        age(&berth.join(FOLDER)),
+        order.footing.as_ref().map(|footing| footing.tip.clone()),
+    );
+    let mut label = Label {
+        address: brief.address.clone(),
+        whole: true,
+        gist: order.gist(),
+        footing: order.footing.clone(),
+    };
     let outbound = berth.join("outbound");
     fs::create_dir_all(&outbound).doing("create", &outbound)?;
     let (assignment, repo) = prepare(&post, brief, order, &format!("{STATE_FOLDER}/{place}"))?;
@@ -129,12 +143,23 @@ fn serve() -> Result<()> {
         note(&Note::Lapsed);
         return Ok(());
     }
-    note(&Note::Begun { mark: worker::mark(&post.identity), title: assignment.title.clone() });
+    note(&Note::Begun {
+        mark: worker::mark(&post.identity),
+        title: assignment.title.clone(),
+    });
     if reuse(&post.state, repo.as_ref(), &label, &outbound) {
-        note(&Note::Packed { words: "it was done here before".to_owned(), whole: true, outage: None });
+        note(&Note::Packed {
+            words: "it was done here before".to_owned(),
+            whole: true,
+            outage: None,
+        });
         return Ok(());
     }
-    let mut witness = Teller { post: &post, session: None, activity: String::new() };
+    let mut witness = Teller {
+        post: &post,
+        session: None,
+        activity: String::new(),
+    };
     let mut ending: Ending = if post.signals.must_stop() {
         Verdict::Stopped.into()
     } else {
@@ -143,13 +168,22 @@ fn serve() -> Result<()> {
     if ending.verdict == Verdict::Stopped && lapsed.load(SeqCst) {
         ending.verdict = Verdict::Lost;
     }
-    for path in sent.iter().filter(|path| fs::metadata(path).and_then(|file| file.modified()).is_ok_and(|at| at == OLD))
-    {
+    for path in sent.iter().filter(|path| {
+        fs::metadata(path)
+            .and_then(|file| file.modified())
+            .is_ok_and(|at| at == OLD)
+    }) {
         let _ = fs::remove_file(path);
     }
-    label.whole = !matches!(ending.verdict, Verdict::Stopped | Verdict::Lost | Verdict::Unavailable(_));
+    label.whole = !matches!(
+        ending.verdict,
+        Verdict::Stopped | Verdict::Lost | Verdict::Unavailable(_)
+    );
     let post_off = |receipt: &Receipt, names: &[&str]| {
-        let contents: Vec<_> = names.iter().map(|name| (name.into(), berth.join(name))).collect();
+        let contents: Vec<_> = names
+            .iter()
+            .map(|name| (name.into(), berth.join(name)))
+            .collect();
         parcel::pack(&outbound.join(PARCEL), receipt, &contents)?;
         outbox::put(&post.state, &outbound, &label)
     };
@@ -160,7 +194,10 @@ fn serve() -> Result<()> {
         }
         post_off(receipt, &[BUNDLE, FOLDER, LOG])
     };
-    let mut receipt = Receipt { ending, session: witness.session };
+    let mut receipt = Receipt {
+        ending,
+        session: witness.session,
+    };
     // From here on the worker has been paid, so no trouble may pass for a refusal.
     while let Err(error) = pack(&receipt) {
         if error.is_disk() && !post.signals.must_stop() {
@@ -168,7 +205,9 @@ fn serve() -> Result<()> {
             std::thread::sleep(Duration::from_secs(1));
             continue;
         }
-        receipt.ending.verdict = Verdict::Hopeless { cause: format!("its work cannot be sent back: {error}") };
+        receipt.ending.verdict = Verdict::Hopeless {
+            cause: format!("its work cannot be sent back: {error}"),
+        };
         (receipt.ending.branch, receipt.ending.artifacts) = (None, Vec::new());
         match post_off(&receipt, &[LOG]) {
             Ok(()) => break,
@@ -176,7 +215,11 @@ fn serve() -> Result<()> {
         }
     }
     let (ending, whole) = (&receipt.ending, label.whole);
-    note(&Note::Packed { words: text::line(&facts::fate(ending)), whole, outage: account::outage(ending).cloned() });
+    note(&Note::Packed {
+        words: text::line(&facts::fate(ending)),
+        whole,
+        outage: account::outage(ending).cloned(),
+    });
     Ok(())
 }
 
@@ -187,12 +230,19 @@ fn reuse(state: &Path, repo: Option<&Repo>, label: &Label, outbound: &Path) -> b
         (_, then, now) => then.is_none() && now.is_none(),
     };
     let mut all = outbox::labels(state).into_iter();
-    let Some(earlier) = all.find(|earlier| earlier.whole && earlier.gist == label.gist && stands(earlier)) else {
+    let Some(earlier) =
+        all.find(|earlier| earlier.whole && earlier.gist == label.gist && stands(earlier))
+    else {
         return false;
     };
-    let moved = Label { address: label.address.clone(), ..earlier };
+    let moved = Label {
+        address: label.address.clone(),
+        ..earlier
+    };
     fs::copy(earlier.address.parcel(state), outbound.join(PARCEL)).is_ok()
-        && outbox::put(state, outbound, &moved).inspect(|()| earlier.address.remove(state)).is_ok()
+        && outbox::put(state, outbound, &moved)
+            .inspect(|()| earlier.address.remove(state))
+            .is_ok()
 }
 
 /// Has the attempt stopped when the words say so, or fail to come. The flag is raised in the second case.
@@ -200,7 +250,9 @@ fn obey() -> io::Result<Arc<AtomicBool>> {
     let (lapsed, (sender, words)) = (Arc::new(AtomicBool::new(false)), mpsc::channel());
     let read = move || {
         let lines = io::stdin().lines().map_while(Result::ok);
-        lines.filter_map(|line| serde_json::from_str(&line).ok()).try_for_each(|word| sender.send(word))
+        lines
+            .filter_map(|line| serde_json::from_str(&line).ok())
+            .try_for_each(|word| sender.send(word))
     };
     let flag = Arc::clone(&lapsed);
     let watch = move || {
@@ -221,36 +273,68 @@ fn obey() -> io::Result<Arc<AtomicBool>> {
 const OLD: SystemTime = SystemTime::UNIX_EPOCH;
 
 fn age(folder: &Path) -> HashSet<PathBuf> {
-    let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+    let files = walkdir::WalkDir::new(folder)
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_type().is_file());
     files
         .map(walkdir::DirEntry::into_path)
-        .filter(|path| File::open(path).and_then(|file| file.set_modified(OLD)).is_ok())
+        .filter(|path| {
+            File::open(path)
+                .and_then(|file| file.set_modified(OLD))
+                .is_ok()
+        })
         .collect()
 }
 
 /// Makes the workspace, and the assignment. `place` is the berth's folder, from the project root.
-fn prepare(post: &Post, mut brief: Brief, order: Order, place: &str) -> Result<(Assignment, Option<Repo>)> {
+fn prepare(
+    post: &Post,
+    mut brief: Brief,
+    order: Order,
+    place: &str,
+) -> Result<(Assignment, Option<Repo>)> {
     let (berth, mut summons) = (post.root.join(place), order.summons);
     let demands = &mut summons.demands;
-    let paths = (order.inputs.iter().chain(&summons.protected).chain(Some(&order.out).filter(|out| !out.is_empty())))
-        .chain(demands.keep.iter().chain(&demands.expects))
-        .chain(demands.artifacts.iter().flat_map(|(glob, name)| [glob, name]));
-    let stray = paths.into_iter().find(|path| !parcel::is_inside(Path::new(path.trim_start_matches("./"))));
-    let mut fault = stray.map(|path| format!("its job names {path:?}, which is outside its folders"));
+    let paths = (order
+        .inputs
+        .iter()
+        .chain(&summons.protected)
+        .chain(Some(&order.out).filter(|out| !out.is_empty())))
+    .chain(demands.keep.iter().chain(&demands.expects))
+    .chain(
+        demands
+            .artifacts
+            .iter()
+            .flat_map(|(glob, name)| [glob, name]),
+    );
+    let stray = paths
+        .into_iter()
+        .find(|path| !parcel::is_inside(Path::new(path.trim_start_matches("./"))));
+    let mut fault =
+        stray.map(|path| format!("its job names {path:?}, which is outside its folders"));
     let folder = format!("{place}/{FOLDER}");
     demands.keep = demands.keep.take().map(|path| format!("{folder}/{path}"));
-    demands.check = order.checks.step.as_ref().and_then(|step| brief.checks.remove(step)).unwrap_or_default();
+    demands.check = order
+        .checks
+        .step
+        .as_ref()
+        .and_then(|step| brief.checks.remove(step))
+        .unwrap_or_default();
     if let Some(step) = order.checks.step.filter(|_| demands.check.is_empty()) {
-        fault =
-            Some(format!("the machine's own recipes have no check for {step}; pull there, and restart `fbatch work`"));
+        fault = Some(format!(
+            "the machine's own recipes have no check for {step}; pull there, and restart `fbatch work`"
+        ));
     }
     if !order.checks.worker {
         brief.worker.check.clear();
     }
-    summons.reword(|words| words.replace(&order.folder_mark, &berth.join(FOLDER).to_string_lossy()));
+    summons
+        .reword(|words| words.replace(&order.folder_mark, &berth.join(FOLDER).to_string_lossy()));
     let (mut site, mut repo, mut workspace) = (Site::Out, None, post.root.join(&folder));
     if let Some(footing) = order.footing.as_ref().filter(|_| fault.is_none()) {
-        let unfit = || Error::Refused("`fbatch work` must run in a clone of the project".to_owned());
+        let unfit =
+            || Error::Refused("`fbatch work` must run in a clone of the project".to_owned());
         let repo = repo.insert(Repo::discover(&post.root, &brief.git)?.ok_or_else(unfit)?);
         repo.unbundle(&footing.tip, &berth.join(BUNDLE))?;
         let (branch, stand_in) = (branch(&brief.address.berth), berth.join("stand-in"));
@@ -261,10 +345,19 @@ fn prepare(post: &Post, mut brief: Brief, order: Order, place: &str) -> Result<(
         }
         let path = Site::worktree_path(&post.state, &branch);
         workspace = repo.project_in(&path).components().collect();
-        let spec =
-            WorktreeSpec { path, branch: branch.clone(), after: Vec::new(), inputs: order.inputs, copy: Vec::new() };
+        let spec = WorktreeSpec {
+            path,
+            branch: branch.clone(),
+            after: Vec::new(),
+            inputs: order.inputs,
+            copy: Vec::new(),
+        };
         repo.plant(&spec, footing, &stand_in)?;
-        site = Site::Worktree { branch, after: Vec::new(), inputs: Vec::new() };
+        site = Site::Worktree {
+            branch,
+            after: Vec::new(),
+            inputs: Vec::new(),
+        };
     }
     summons.reword(|words| words.replace(&order.root_mark, &workspace.to_string_lossy()));
     let assignment = Assignment {
@@ -282,7 +375,11 @@ fn prepare(post: &Post, mut brief: Brief, order: Order, place: &str) -> Result<(
         folder,
         log: format!("{place}/{LOG}"),
         keepsakes: Vec::new(),
-        variables: order.variables.into_iter().filter(|(name, _)| wire::may_set(name)).collect(),
+        variables: order
+            .variables
+            .into_iter()
+            .filter(|(name, _)| wire::may_set(name))
+            .collect(),
         cap_usd: order.cap_usd,
         timeout: order.timeout,
         kill_grace: brief.kill_grace,
@@ -306,7 +403,10 @@ impl Witness for Teller<'_> {
     fn activity(&mut self, activity: &str) {
         if self.activity != activity {
             activity.clone_into(&mut self.activity);
-            note(&Note::Activity(text::cut(&text::line(&self.post.secrets.mask(activity)), 200)));
+            note(&Note::Activity(text::cut(
+                &text::line(&self.post.secrets.mask(activity)),
+                200,
+            )));
         }
     }
 

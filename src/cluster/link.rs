@@ -58,9 +58,13 @@ impl Link {
             )),
             _ => Error::Refused(format!("the server at {url} does not answer: {error}")),
         })?;
-        Self::furnish(client, &cluster.name, belfry).await.map_err(|error| {
-            Error::Refused(format!("the server at {url} cannot keep streams: {error}; is JetStream on (`-js`)?"))
-        })
+        Self::furnish(client, &cluster.name, belfry)
+            .await
+            .map_err(|error| {
+                Error::Refused(format!(
+                    "the server at {url} cannot keep streams: {error}; is JetStream on (`-js`)?"
+                ))
+            })
     }
 
     async fn furnish(client: Client, name: &str, belfry: Arc<Belfry>) -> Result<Self, Failure> {
@@ -82,7 +86,10 @@ impl Link {
             allow_rollup: true,
             ..stream::Config::default()
         };
-        let (jobs, chunks) = (ensure(&context, jobs).await?, ensure(&context, chunks).await?);
+        let (jobs, chunks) = (
+            ensure(&context, jobs).await?,
+            ensure(&context, chunks).await?,
+        );
         let slips = bucket(&context, &format!("fbatch_{name}_slips"), KEEP).await?;
         let notices = bucket(&context, &format!("fbatch_{name}_machines"), NOTICE_LIFE).await?;
         let parcels = context.get_object_store(store).await?;
@@ -93,7 +100,17 @@ impl Link {
             }
         });
         let (hints, consumers) = (hints.abort_handle(), Mutex::default());
-        Ok(Self { client, context, jobs, slips, notices, parcels, chunks, consumers, hints })
+        Ok(Self {
+            client,
+            context,
+            jobs,
+            slips,
+            notices,
+            parcels,
+            chunks,
+            consumers,
+            hints,
+        })
     }
 }
 
@@ -107,7 +124,11 @@ async fn ensure(context: &jetstream::Context, config: stream::Config) -> Result<
 }
 
 /// The client's own way to make a bucket needs a server newer than 2.9.
-async fn bucket(context: &jetstream::Context, name: &str, max_age: Duration) -> Result<kv::Store, Failure> {
+async fn bucket(
+    context: &jetstream::Context,
+    name: &str,
+    max_age: Duration,
+) -> Result<kv::Store, Failure> {
     let config = stream::Config {
         name: format!("KV_{name}"),
         subjects: vec![format!("$KV.{name}.>")],
@@ -123,7 +144,8 @@ async fn bucket(context: &jetstream::Context, name: &str, max_age: Duration) -> 
 
 /// A refused certificate arrives as an I/O error.
 fn is_about_tls(error: &async_nats::ConnectError) -> bool {
-    let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<std::io::Error>());
+    let cause =
+        std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<std::io::Error>());
     cause.is_some_and(|cause| cause.kind() == std::io::ErrorKind::InvalidData)
 }
 
@@ -134,20 +156,35 @@ fn options(cluster: &Cluster, root: &Path) -> Result<ConnectOptions> {
         _ => root.join(path),
     };
     let read = |key: &str, path: &str| {
-        std::fs::read_to_string(place(path))
-            .map_err(|error| Error::Usage(format!("cannot read {path}, which `cluster.{key}` names: {error}")))
+        std::fs::read_to_string(place(path)).map_err(|error| {
+            Error::Usage(format!(
+                "cannot read {path}, which `cluster.{key}` names: {error}"
+            ))
+        })
     };
-    let secret = |what: &str, file: &Option<String>, variable: &Option<String>| match (file, variable) {
-        (Some(path), _) => read(&format!("{what}_file"), path).map(|text| Some(text.trim_end().to_owned())),
-        (_, Some(name)) => std::env::var(name)
-            .map(Some)
-            .map_err(|_| Error::Usage(format!("the variable that `cluster.{what}_env` names is not set"))),
-        _ => Ok(None),
-    };
-    let readable = |key: &str, path: &str| -> Result<PathBuf> { read(key, path).map(|_| place(path)) };
+    let secret =
+        |what: &str, file: &Option<String>, variable: &Option<String>| match (file, variable) {
+            (Some(path), _) => {
+                read(&format!("{what}_file"), path).map(|text| Some(text.trim_end().to_owned()))
+            }
+            (_, Some(name)) => std::env::var(name).map(Some).map_err(|_| {
+                Error::Usage(format!(
+                    "the variable that `cluster.{what}_env` names is not set"
+                ))
+            }),
+            _ => Ok(None),
+        };
+    let readable =
+        |key: &str, path: &str| -> Result<PathBuf> { read(key, path).map(|_| place(path)) };
     // Servers that this one advertises have not passed the check that `url` has.
-    let mut options = ConnectOptions::new().name("fbatch").ignore_discovered_servers().no_echo().max_reconnects(1);
-    options = options.require_tls(cluster.requires_tls()).connection_timeout(PATIENCE / 2);
+    let mut options = ConnectOptions::new()
+        .name("fbatch")
+        .ignore_discovered_servers()
+        .no_echo()
+        .max_reconnects(1);
+    options = options
+        .require_tls(cluster.requires_tls())
+        .connection_timeout(PATIENCE / 2);
     if let Some(password) = secret("password", &cluster.password_file, &cluster.password_env)? {
         options = options.user_and_password(cluster.user.clone().unwrap_or_default(), password);
     }
@@ -158,14 +195,20 @@ fn options(cluster: &Cluster, root: &Path) -> Result<ConnectOptions> {
         let text = read("credentials_file", path)?;
         let neither = |_| Error::Usage(format!("{path} is neither a .creds file nor an NKey seed"));
         let is_seed = text.starts_with("SU");
-        options =
-            if is_seed { options.nkey(text.trim().to_owned()) } else { options.credentials(&text).map_err(neither)? };
+        options = if is_seed {
+            options.nkey(text.trim().to_owned())
+        } else {
+            options.credentials(&text).map_err(neither)?
+        };
     }
     if let Some(path) = &cluster.ca_file {
         options = options.add_root_certificates(readable("ca_file", path)?);
     }
     if let (Some(certificate), Some(key)) = (&cluster.cert_file, &cluster.key_file) {
-        options = options.add_client_certificate(readable("cert_file", certificate)?, readable("key_file", key)?);
+        options = options.add_client_certificate(
+            readable("cert_file", certificate)?,
+            readable("key_file", key)?,
+        );
     }
     Ok(options)
 }

@@ -51,7 +51,14 @@ pub struct Machine {
 pub fn work(project: Project, options: &Options) -> Result<()> {
     let machine = Machine::start(project, options)?;
     let (id, resume) = (fresh_id(), machine.server.listen(wire::RESUME));
-    let mut shift = Shift { machine: &machine, id, slots: options.slots, posted: None, turn: 0, trouble: None };
+    let mut shift = Shift {
+        machine: &machine,
+        id,
+        slots: options.slots,
+        posted: None,
+        turn: 0,
+        trouble: None,
+    };
     let rest = (machine.cluster.lease.0 / 6).min(LONGEST_REST);
     std::thread::scope(|scope| {
         while machine.signals.load(SeqCst) == 0 {
@@ -61,7 +68,9 @@ pub fn work(project: Project, options: &Options) -> Result<()> {
             let found = shift.next_job();
             shift.report(found.as_ref().err());
             let Ok(Some(delivery)) = found else {
-                machine.bell.wait(if shift.trouble.is_some() { RETRY } else { rest });
+                machine
+                    .bell
+                    .wait(if shift.trouble.is_some() { RETRY } else { rest });
                 continue;
             };
             machine.busy.fetch_add(1, SeqCst);
@@ -77,7 +86,10 @@ pub fn work(project: Project, options: &Options) -> Result<()> {
             }
         }
         if let (running @ 1.., false) = (machine.busy.load(SeqCst), machine.is_stopping()) {
-            info!("taking nothing new; {} will finish first, unless you interrupt again", text::count(running, "job"));
+            info!(
+                "taking nothing new; {} will finish first, unless you interrupt again",
+                text::count(running, "job")
+            );
         }
         if machine.server.post(&shift.id, None).is_ok() {
             machine.server.hint(wire::MACHINES);
@@ -89,7 +101,11 @@ pub fn work(project: Project, options: &Options) -> Result<()> {
 impl Machine {
     fn start(project: Project, options: &Options) -> Result<Self> {
         let missing = "fbatch.toml has no [cluster] table; add one with the server's `url`";
-        let cluster = project.config.cluster.clone().ok_or_else(|| Error::Usage(missing.to_owned()))?;
+        let cluster = project
+            .config
+            .cluster
+            .clone()
+            .ok_or_else(|| Error::Usage(missing.to_owned()))?;
         let mut workers = BTreeMap::new();
         for (name, worker) in &project.config.workers {
             if worker.kind == Kind::Shell && !options.allow_shell {
@@ -97,11 +113,16 @@ impl Machine {
                     "not taking jobs for {name}: it runs the scripts in other people's entries, so it needs --allow-shell"
                 );
             } else {
-                workers.insert(wire::lane(name, worker.kind), (name.clone(), worker.clone()));
+                workers.insert(
+                    wire::lane(name, worker.kind),
+                    (name.clone(), worker.clone()),
+                );
             }
         }
         if workers.is_empty() {
-            return Err(Error::Usage("this machine has no worker to offer; add one to fbatch.toml".to_owned()));
+            return Err(Error::Usage(
+                "this machine has no worker to offer; add one to fbatch.toml".to_owned(),
+            ));
         }
         let (server, state) = (Server::reach(&cluster, &project.root)?, project.state());
         let (signals, bell) = (Arc::new(AtomicUsize::new(0)), server.listen(wire::OFFERS));
@@ -111,18 +132,47 @@ impl Machine {
             heard.1.ring();
         })?;
         lock::prepare_state(&state)?;
-        let kept = std::fs::read(state.join(PAUSES)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let kept = std::fs::read(state.join(PAUSES))
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let mut states: BTreeMap<String, WorkerState> = kept.unwrap_or_default();
         // Whoever starts it again has presumably mended what waited for a person.
-        states.retain(|_, state| state.pause.as_ref().is_some_and(|pause| pause.until.is_some()));
+        states.retain(|_, state| {
+            state
+                .pause
+                .as_ref()
+                .is_some_and(|pause| pause.until.is_some())
+        });
         let repo = Repo::discover(&project.root, &project.config.git)?;
         berth::sweep(&state, repo.as_ref());
-        let name = wire::machine_name(&options.name.clone().filter(|name| !name.is_empty()).unwrap_or_else(host_name));
+        let name = wire::machine_name(
+            &options
+                .name
+                .clone()
+                .filter(|name| !name.is_empty())
+                .unwrap_or_else(host_name),
+        );
         let names: Vec<_> = workers.values().map(|(name, _)| name.as_str()).collect();
         let slots = text::count(options.slots, "slot");
-        info!("{name} works for {} at {}, with {slots} for {}", cluster.name, cluster.url, names.join(", "));
+        info!(
+            "{name} works for {} at {}, with {slots} for {}",
+            cluster.name,
+            cluster.url,
+            names.join(", ")
+        );
         let (states, busy) = (Mutex::new(states), AtomicUsize::new(0));
-        Ok(Self { name, project, cluster, server, repo, workers, states, busy, signals, bell })
+        Ok(Self {
+            name,
+            project,
+            cluster,
+            server,
+            repo,
+            workers,
+            states,
+            busy,
+            signals,
+            bell,
+        })
     }
 
     pub fn is_stopping(&self) -> bool {
@@ -130,21 +180,34 @@ impl Machine {
     }
 
     fn pause_of(&self, worker: &str) -> Option<Pause> {
-        locked(&self.states).get(worker)?.pause_at(Timestamp::now()).cloned()
+        locked(&self.states)
+            .get(worker)?
+            .pause_at(Timestamp::now())
+            .cloned()
     }
 
     /// Takes note of how an attempt found its worker.
     pub fn learn(&self, worker: &str, outage: Option<&Outage>) {
         let now = Timestamp::now();
         let Some(outage) = outage else {
-            locked(&self.states).retain(|name, state| name != worker || state.pause_at(now).is_some());
+            locked(&self.states)
+                .retain(|name, state| name != worker || state.pause_at(now).is_some());
             return;
         };
         self.change_states(|states| {
-            if let Some(Pause { until, cause, .. }) = states.entry(worker.to_owned()).or_default().suffer(outage, now) {
+            if let Some(Pause { until, cause, .. }) = states
+                .entry(worker.to_owned())
+                .or_default()
+                .suffer(outage, now)
+            {
                 let until = until.map(|until| clock::local(until, now, &self.project.zone));
-                let until = until.unwrap_or_else(|| "a restart, or `fbatch resume` where the inbox is".to_owned());
-                warn!("worker {worker} is paused here until {until}: {}", text::line(&cause));
+                let until = until.unwrap_or_else(|| {
+                    "a restart, or `fbatch resume` where the inbox is".to_owned()
+                });
+                warn!(
+                    "worker {worker} is paused here until {until}: {}",
+                    text::line(&cause)
+                );
             }
         });
         self.bell.ring();
@@ -154,7 +217,8 @@ impl Machine {
         let (mut states, state) = (locked(&self.states), self.project.state());
         change(&mut states);
         // Forgetting a pause costs one refused call.
-        let _ = serde_json::to_vec(&*states).map(|bytes| replace::write(&state, &state.join(PAUSES), &bytes));
+        let _ = serde_json::to_vec(&*states)
+            .map(|bytes| replace::write(&state, &state.join(PAUSES), &bytes));
     }
 }
 
@@ -172,11 +236,18 @@ struct Shift<'a> {
 
 impl Shift<'_> {
     fn next_job(&mut self) -> Result<Option<super::server::Delivery>> {
-        let Machine { server, workers, project, .. } = self.machine;
+        let Machine {
+            server,
+            workers,
+            project,
+            ..
+        } = self.machine;
         outbox::flush(server, &project.state(), project.config.disk.keep.0)?;
         let floor = project.config.disk.min_free_mb;
         if fs2::available_space(&project.root).is_ok_and(|free| free >> 20 < floor) {
-            return Err(Error::Refused(format!("the disk has less than {floor} MB free (`disk.min_free_mb`)")));
+            return Err(Error::Refused(format!(
+                "the disk has less than {floor} MB free (`disk.min_free_mb`)"
+            )));
         }
         self.post()?;
         if self.machine.busy.load(SeqCst) >= self.slots {
@@ -184,8 +255,15 @@ impl Shift<'_> {
         }
         for _ in 0..workers.len() {
             self.turn = (self.turn + 1) % workers.len();
-            let open = workers.iter().nth(self.turn).filter(|(_, (name, _))| self.machine.pause_of(name).is_none());
-            if let Some(delivery) = open.map(|(lane, _)| server.fetch(lane)).transpose()?.flatten() {
+            let open = workers
+                .iter()
+                .nth(self.turn)
+                .filter(|(_, (name, _))| self.machine.pause_of(name).is_none());
+            if let Some(delivery) = open
+                .map(|(lane, _)| server.fetch(lane))
+                .transpose()?
+                .flatten()
+            {
                 return Ok(Some(delivery));
             }
         }
@@ -193,17 +271,32 @@ impl Shift<'_> {
     }
 
     fn post(&mut self) -> Result<()> {
-        let Machine { server, workers, name, repo, .. } = self.machine;
-        let lane =
-            |(lane, (name, _)): (&String, &(String, _))| (lane.clone(), (name.clone(), self.machine.pause_of(name)));
+        let Machine {
+            server,
+            workers,
+            name,
+            repo,
+            ..
+        } = self.machine;
+        let lane = |(lane, (name, _)): (&String, &(String, _))| {
+            (lane.clone(), (name.clone(), self.machine.pause_of(name)))
+        };
         let lanes = workers.iter().map(lane).collect();
-        let standing = self.posted.as_ref().filter(|(old, epoch, _)| old.lanes == lanes && *epoch == server.epoch());
+        let standing = self
+            .posted
+            .as_ref()
+            .filter(|(old, epoch, _)| old.lanes == lanes && *epoch == server.epoch());
         let is_news = standing.is_none() || self.trouble.is_some();
         if !is_news && standing.is_some_and(|(_, _, at)| at.elapsed() < NOTICE_LIFE / 4) {
             return Ok(());
         }
         let landmarks = repo.as_ref().map(Repo::landmarks).unwrap_or_default();
-        let notice = Notice { machine: name.clone(), slots: self.slots, lanes, landmarks };
+        let notice = Notice {
+            machine: name.clone(),
+            slots: self.slots,
+            lanes,
+            landmarks,
+        };
         server.post(&self.id, Some(&notice))?;
         self.posted = Some((notice, server.epoch(), Instant::now()));
         if is_news {
@@ -213,7 +306,10 @@ impl Shift<'_> {
     }
 
     fn report(&mut self, trouble: Option<&Error>) {
-        match (std::mem::replace(&mut self.trouble, trouble.map(Error::to_string)), trouble) {
+        match (
+            std::mem::replace(&mut self.trouble, trouble.map(Error::to_string)),
+            trouble,
+        ) {
             (None, Some(error)) => warn!("waiting: {error}"),
             (Some(before), Some(Error::Usage(now))) if before != *now => warn!("waiting: {now}"),
             (Some(_), None) => info!("work goes on"),

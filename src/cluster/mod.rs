@@ -33,11 +33,17 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
+    rustix::system::uname()
+        .nodename()
+        .to_string_lossy()
+        .into_owned()
 }
 
 /// A word that no other call, process or machine makes.
 fn fresh_id() -> String {
     use std::hash::{BuildHasher, RandomState};
-    format!("{:016x}", RandomState::new().hash_one((std::process::id(), jiff::Timestamp::now())))
+    format!(
+        "{:016x}",
+        RandomState::new().hash_one((std::process::id(), jiff::Timestamp::now()))
+    )
 }

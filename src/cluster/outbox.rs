@@ -54,21 +54,36 @@ impl Address {
 
     /// Ends the slip with `end`, unless it is too late for that, and returns it as it then stands.
     /// A result that can be of no more use leaves the outbox.
-    pub fn submit(&self, server: &Server, state: &Path, end: &End, whole: bool) -> Result<Option<Slip>> {
+    pub fn submit(
+        &self,
+        server: &Server,
+        state: &Path,
+        end: &End,
+        whole: bool,
+    ) -> Result<Option<Slip>> {
         let wanted = |slip: &Slip| slip.end.is_none() && (whole || slip.is_held_by(&self.take));
         let mut slip = server.slip(&self.ticket)?.map(|(slip, _)| slip);
-        let has_ended = |slip: &Option<Slip>| slip.as_ref().is_some_and(|slip| slip.end.as_ref() == Some(end));
+        let has_ended = |slip: &Option<Slip>| {
+            slip.as_ref()
+                .is_some_and(|slip| slip.end.as_ref() == Some(end))
+        };
         if slip.as_ref().is_some_and(wanted) {
             if matches!(end, End::Stored(_)) {
                 server.upload(&self.take.id, &self.parcel(state))?;
             }
-            slip = server.amend(&self.ticket, |slip| wanted(slip) && slip.end.replace(end.clone()).is_none())?;
+            slip = server.amend(&self.ticket, |slip| {
+                wanted(slip) && slip.end.replace(end.clone()).is_none()
+            })?;
             server.hint(&self.ticket);
         }
         if !has_ended(&slip) {
             let _ = server.discard(&self.take.id);
         }
-        if !whole || slip.as_ref().is_some_and(|slip| matches!(slip.end, Some(End::Stored(_)))) {
+        if !whole
+            || slip
+                .as_ref()
+                .is_some_and(|slip| matches!(slip.end, Some(End::Stored(_))))
+        {
             self.remove(state);
         }
         Ok(slip)
@@ -77,11 +92,16 @@ impl Address {
 
 /// Moves `folder`, which holds a [`PARCEL`], into the outbox, in one durable step.
 pub fn put(state: &Path, folder: &Path, label: &Label) -> Result<()> {
-    let (outbox, json) = (state.join(OUTBOX), serde_json::to_vec(label).doing("write to", folder)?);
+    let (outbox, json) = (
+        state.join(OUTBOX),
+        serde_json::to_vec(label).doing("write to", folder)?,
+    );
     lock::private_folder(&outbox)?;
     let moved = || {
         File::create(folder.join(LABEL))?.write_all(&json)?;
-        [LABEL, PARCEL, "."].iter().try_for_each(|name| File::open(folder.join(name))?.sync_all())?;
+        [LABEL, PARCEL, "."]
+            .iter()
+            .try_for_each(|name| File::open(folder.join(name))?.sync_all())?;
         fs::rename(folder, label.address.folder(state))
     };
     moved().doing("write to", &outbox)?;
@@ -90,8 +110,15 @@ pub fn put(state: &Path, folder: &Path, label: &Label) -> Result<()> {
 }
 
 pub fn labels(state: &Path) -> Vec<Label> {
-    let folders = fs::read_dir(state.join(OUTBOX)).into_iter().flatten().flatten();
-    folders.filter_map(|folder| serde_json::from_slice(&fs::read(folder.path().join(LABEL)).ok()?).ok()).collect()
+    let folders = fs::read_dir(state.join(OUTBOX))
+        .into_iter()
+        .flatten()
+        .flatten();
+    folders
+        .filter_map(|folder| {
+            serde_json::from_slice(&fs::read(folder.path().join(LABEL)).ok()?).ok()
+        })
+        .collect()
 }
 
 /// Submits the results that no lease looks after, and drops those that nobody has wanted for `keep`.
@@ -99,14 +126,20 @@ pub fn flush(server: &Server, state: &Path, keep: Duration) -> Result<()> {
     if labels(state).is_empty() {
         return Ok(());
     }
-    let Some(_turn) = Lock::try_take(state, &format!("{OUTBOX}.lock"))? else { return Ok(()) };
+    let Some(_turn) = Lock::try_take(state, &format!("{OUTBOX}.lock"))? else {
+        return Ok(());
+    };
     for Label { address, whole, .. } in labels(state) {
         if berth::is_taken(state, &address.berth) {
             continue;
         }
         let made = fs::metadata(address.parcel(state)).and_then(|parcel| parcel.modified());
         let end = End::Stored(address.take.id.clone());
-        if made.is_ok() && address.submit(server, state, &end, whole)?.is_some_and(|slip| slip.end == Some(end)) {
+        if made.is_ok()
+            && address
+                .submit(server, state, &end, whole)?
+                .is_some_and(|slip| slip.end == Some(end))
+        {
             tracing::info!("sent a result that had waited here");
         }
         if !made.is_ok_and(|made| made.elapsed().unwrap_or_default() <= keep) {

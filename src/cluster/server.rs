@@ -58,9 +58,14 @@ pub struct Delivery {
 impl Server {
     /// Fails if the settings are at fault. A server that is down is tried again by each call.
     pub fn reach(cluster: &Cluster, root: &Path) -> Result<Self> {
-        let runtime = Builder::new_current_thread().enable_all().build().doing("start a client in", root)?;
+        let runtime = Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .doing("start a client in", root)?;
         let ((running, stopped), handle) = (oneshot::channel(), runtime.handle().clone());
-        std::thread::Builder::new().spawn(move || runtime.block_on(stopped)).doing("start a client in", root)?;
+        std::thread::Builder::new()
+            .spawn(move || runtime.block_on(stopped))
+            .doing("start a client in", root)?;
         let server = Self {
             cluster: cluster.clone(),
             root: root.to_owned(),
@@ -77,24 +82,47 @@ impl Server {
 
     fn link(&self) -> Result<Arc<Link>> {
         let mut tie = locked(&self.tie);
-        if let Some(link) = tie.link.as_ref().filter(|link| link.client.connection_state() == State::Connected) {
+        if let Some(link) = tie
+            .link
+            .as_ref()
+            .filter(|link| link.client.connection_state() == State::Connected)
+        {
             return Ok(Arc::clone(link));
         }
         tie.link = None;
-        if let Some((_, why)) = tie.failed.as_ref().filter(|(at, _)| at.elapsed() < RETRY / 2) {
+        if let Some((_, why)) = tie
+            .failed
+            .as_ref()
+            .filter(|(at, _)| at.elapsed() < RETRY / 2)
+        {
             return Err(Error::Refused(why.clone()));
         }
-        let opened = self.runtime.block_on(Link::open(&self.cluster, &self.root, Arc::clone(&self.belfry)));
-        let link = Arc::new(opened.inspect_err(|error| tie.failed = Some((Instant::now(), error.to_string())))?);
-        *tie = Tie { link: Some(Arc::clone(&link)), made: tie.made + 1, failed: None };
+        let opened = self.runtime.block_on(Link::open(
+            &self.cluster,
+            &self.root,
+            Arc::clone(&self.belfry),
+        ));
+        let link = Arc::new(
+            opened.inspect_err(|error| tie.failed = Some((Instant::now(), error.to_string())))?,
+        );
+        *tie = Tie {
+            link: Some(Arc::clone(&link)),
+            made: tie.made + 1,
+            failed: None,
+        };
         Ok(link)
     }
 
     fn ask<T>(&self, question: impl AsyncFnOnce(&Link) -> Result<T, Failure>) -> Result<T> {
         let link = self.link()?;
         self.runtime.block_on(question(&link)).map_err(|error| {
-            locked(&self.tie).link.take_if(|current| Arc::ptr_eq(current, &link));
-            Error::Refused(format!("a call to the server at {} failed: {error}", self.cluster.url))
+            locked(&self.tie)
+                .link
+                .take_if(|current| Arc::ptr_eq(current, &link));
+            Error::Refused(format!(
+                "a call to the server at {} failed: {error}",
+                self.cluster.url
+            ))
         })
     }
 
@@ -107,7 +135,10 @@ impl Server {
     pub fn on_signal(&self, heard: impl Fn(bool) + Clone + Send + 'static) -> Result<()> {
         let _inside = self.runtime.enter();
         for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-            let (mut signals, heard) = (signal(kind).doing("watch for signals in", &self.root)?, heard.clone());
+            let (mut signals, heard) = (
+                signal(kind).doing("watch for signals in", &self.root)?,
+                heard.clone(),
+            );
             self.runtime.spawn(async move {
                 while signals.recv().await.is_some() {
                     heard(kind == SignalKind::terminate());
@@ -137,7 +168,11 @@ impl Server {
     }
 
     /// Writes the slip back if `change` returns true, and returns it as it then stands.
-    pub fn amend(&self, ticket: &str, mut change: impl FnMut(&mut Slip) -> bool) -> Result<Option<Slip>> {
+    pub fn amend(
+        &self,
+        ticket: &str,
+        mut change: impl FnMut(&mut Slip) -> bool,
+    ) -> Result<Option<Slip>> {
         self.ask(async |link| {
             while let Some((mut slip, revision)) = read(&link.slips, ticket).await? {
                 if !change(&mut slip) || write(&link.slips, ticket, &slip, revision).await? {
@@ -171,7 +206,10 @@ impl Server {
             }
             let absent = self.sequence(link, ticket, slip).await?.is_none();
             if absent {
-                link.context.publish(format!("{lane}.{ticket}"), "".into()).await?.await?;
+                link.context
+                    .publish(format!("{lane}.{ticket}"), "".into())
+                    .await?
+                    .await?;
             }
             Ok(absent)
         })?;
@@ -181,7 +219,12 @@ impl Server {
         Ok(())
     }
 
-    async fn sequence(&self, link: &Link, ticket: &str, slip: &Slip) -> Result<Option<u64>, Failure> {
+    async fn sequence(
+        &self,
+        link: &Link,
+        ticket: &str,
+        slip: &Slip,
+    ) -> Result<Option<u64>, Failure> {
         let subject = format!("fbatch.{}.jobs.{}.{ticket}", self.cluster.name, slip.lane);
         match link.jobs.get_last_raw_message_by_subject(&subject).await {
             Ok(message) => Ok(Some(message.sequence)),
@@ -209,7 +252,9 @@ impl Server {
         self.ask(async |link| {
             let known = locked(&link.consumers).get(lane).cloned();
             let is_missing = |error: &Failure| {
-                error.downcast_ref().is_some_and(|e: &ConsumerInfoError| e.kind() == ConsumerInfoErrorKind::NotFound)
+                error.downcast_ref().is_some_and(|e: &ConsumerInfoError| {
+                    e.kind() == ConsumerInfoErrorKind::NotFound
+                })
             };
             let consumer = match known {
                 Some(consumer) => consumer,
@@ -219,16 +264,33 @@ impl Server {
                 },
             };
             locked(&link.consumers).insert(lane.to_owned(), consumer.clone());
-            let mut batch = consumer.batch().max_messages(1).expires(FETCH).messages().await?;
-            let Some(job) = batch.next().await.transpose()? else { return Ok(None) };
-            let ticket = job.subject.rsplit('.').next().unwrap_or_default().to_owned();
+            let mut batch = consumer
+                .batch()
+                .max_messages(1)
+                .expires(FETCH)
+                .messages()
+                .await?;
+            let Some(job) = batch.next().await.transpose()? else {
+                return Ok(None);
+            };
+            let ticket = job
+                .subject
+                .rsplit('.')
+                .next()
+                .unwrap_or_default()
+                .to_owned();
             Ok(job.reply.clone().map(|reply| Delivery { ticket, reply }))
         })
     }
 
     /// An answer that gets lost costs only another delivery.
     pub fn answer(&self, delivery: &Delivery, answer: AckKind) {
-        let _ = self.ask(async |link| Ok(link.client.publish(delivery.reply.clone(), answer.into()).await?));
+        let _ = self.ask(async |link| {
+            Ok(link
+                .client
+                .publish(delivery.reply.clone(), answer.into())
+                .await?)
+        });
     }
 
     pub fn upload(&self, name: &str, path: &Path) -> Result<()> {
@@ -267,7 +329,10 @@ impl Server {
             };
             let encoded = base64::engine::general_purpose::URL_SAFE.encode(name);
             for subject in [format!("C.{}", info.nuid), format!("M.{encoded}")] {
-                link.chunks.purge().filter(format!("$O.{}.{subject}", info.bucket)).await?;
+                link.chunks
+                    .purge()
+                    .filter(format!("$O.{}.{subject}", info.bucket))
+                    .await?;
             }
             Ok(())
         })
@@ -276,7 +341,11 @@ impl Server {
     /// Puts up a machine's notice, or with `None` takes it down.
     pub fn post(&self, id: &str, notice: Option<&Notice>) -> Result<()> {
         self.ask(async |link| match notice {
-            Some(notice) => Ok(link.notices.put(id, serde_json::to_vec(notice)?.into()).await.map(drop)?),
+            Some(notice) => Ok(link
+                .notices
+                .put(id, serde_json::to_vec(notice)?.into())
+                .await
+                .map(drop)?),
             None => forget(&link.notices, id).await,
         })
     }
@@ -293,14 +362,20 @@ impl Server {
 }
 
 /// A value that this version cannot read counts as none.
-async fn read<T: serde::de::DeserializeOwned>(bucket: &kv::Store, key: &str) -> Result<Option<(T, u64)>, Failure> {
+async fn read<T: serde::de::DeserializeOwned>(
+    bucket: &kv::Store,
+    key: &str,
+) -> Result<Option<(T, u64)>, Failure> {
     let entry = bucket.entry(key).await?;
     Ok(entry.and_then(|entry| Some((serde_json::from_slice(&entry.value).ok()?, entry.revision))))
 }
 
 /// False if another writer came first.
 async fn write(bucket: &kv::Store, key: &str, slip: &Slip, revision: u64) -> Result<bool, Failure> {
-    match bucket.update(key, serde_json::to_vec(slip)?.into(), revision).await {
+    match bucket
+        .update(key, serde_json::to_vec(slip)?.into(), revision)
+        .await
+    {
         Ok(_) => Ok(true),
         Err(error) if error.kind() == UpdateErrorKind::WrongLastRevision => Ok(false),
         Err(error) => Err(error.into()),
@@ -308,11 +383,19 @@ async fn write(bucket: &kv::Store, key: &str, slip: &Slip, revision: u64) -> Res
 }
 
 async fn forget(bucket: &kv::Store, key: &str) -> Result<(), Failure> {
-    Ok(bucket.stream.purge().filter(format!("{}{key}", bucket.prefix)).await.map(drop)?)
+    Ok(bucket
+        .stream
+        .purge()
+        .filter(format!("{}{key}", bucket.prefix))
+        .await
+        .map(drop)?)
 }
 
 async fn keys(bucket: &kv::Store) -> Result<Vec<String>, Failure> {
-    let mut subjects = bucket.stream.info_with_subjects(format!("{}>", bucket.prefix)).await?;
+    let mut subjects = bucket
+        .stream
+        .info_with_subjects(format!("{}>", bucket.prefix))
+        .await?;
     let mut keys = Vec::new();
     while let Some((subject, _)) = subjects.try_next().await? {
         keys.extend(subject.strip_prefix(&bucket.prefix).map(str::to_owned));

@@ -39,20 +39,36 @@ pub struct Head {
 
 impl Head {
     pub fn new(root: &Path, job: &Job, task: &Task, assignment: &Assignment) -> Option<Self> {
-        let (place, Work::Step(part)) = (job.place.as_ref()?, &task.work) else { return None };
+        let (place, Work::Step(part)) = (job.place.as_ref()?, &task.work) else {
+            return None;
+        };
         // A script is not repeated unasked, and only the scheduler can set more money aside.
         let once = assignment.worker.kind == Kind::Shell || assignment.cap_usd.is_some();
         let losses = job.tasks.get(&task.id).map_or(0, |task| task.losses());
         let stands_alone = part.iteration > 0 || part.files.is_some() || part.is_synthesis;
-        let step = part.step.as_ref().filter(|step| !step.check.is_empty()).zip(place.plan.recipe.as_ref());
+        let step = part
+            .step
+            .as_ref()
+            .filter(|step| !step.check.is_empty())
+            .zip(place.plan.recipe.as_ref());
         Some(Self {
             id: format!("{}-{}", origin(root), super::fresh_id()),
             key: assignment.key.clone(),
             task: task.id.clone(),
             worker: assignment.worker_name.clone(),
             cap_usd: assignment.cap_usd,
-            most_takes: if once { 1 } else { place.most_losses().saturating_sub(losses).max(1) as usize },
-            share: part.folder.split('/').next().filter(|_| stands_alone).unwrap_or_default().to_owned(),
+            most_takes: if once {
+                1
+            } else {
+                place.most_losses().saturating_sub(losses).max(1) as usize
+            },
+            share: part
+                .folder
+                .split('/')
+                .next()
+                .filter(|_| stands_alone)
+                .unwrap_or_default()
+                .to_owned(),
             names_root: place.plan.study.is_some(),
             checks: Checks {
                 worker: part.is_checked(),
@@ -72,12 +88,23 @@ pub struct Ticket {
 
 /// The names of all tickets, each as [`claim::ticket`] gives it.
 pub fn names(state: &Path) -> Vec<String> {
-    let files = fs::read_dir(state.join(claim::TICKETS)).into_iter().flatten().flatten();
-    files.map(|file| format!("{}/{}", claim::TICKETS, file.file_name().to_string_lossy())).collect()
+    let files = fs::read_dir(state.join(claim::TICKETS))
+        .into_iter()
+        .flatten()
+        .flatten();
+    files
+        .map(|file| format!("{}/{}", claim::TICKETS, file.file_name().to_string_lossy()))
+        .collect()
 }
 
 pub fn head(state: &Path, name: &str) -> Option<Head> {
-    serde_json::from_str(&BufReader::new(File::open(state.join(name)).ok()?).lines().next()?.ok()?).ok()
+    serde_json::from_str(
+        &BufReader::new(File::open(state.join(name)).ok()?)
+            .lines()
+            .next()?
+            .ok()?,
+    )
+    .ok()
 }
 
 /// Begins the id of each ticket of this copy of the project.
@@ -90,9 +117,24 @@ impl Ticket {
     pub fn write(state: &Path, head: Head, assignment: Assignment) -> Result<Option<Self>> {
         let name = claim::ticket(&head.key, &head.task);
         let path = state.join(&name);
-        let Some(lock) = (if path.exists() { None } else { Lock::try_take(state, &name)? }) else { return Ok(None) };
-        let ticket = Self { head, assignment, footing: None, lock, path };
-        match ticket.append(&ticket.head).and_then(|()| ticket.append(&ticket.assignment)) {
+        let Some(lock) = (if path.exists() {
+            None
+        } else {
+            Lock::try_take(state, &name)?
+        }) else {
+            return Ok(None);
+        };
+        let ticket = Self {
+            head,
+            assignment,
+            footing: None,
+            lock,
+            path,
+        };
+        match ticket
+            .append(&ticket.head)
+            .and_then(|()| ticket.append(&ticket.assignment))
+        {
             Ok(()) => Ok(Some(ticket)),
             Err(error) => {
                 ticket.remove();
@@ -104,11 +146,23 @@ impl Ticket {
     /// Takes over a ticket whose runner has gone. One that was never finished was never sent, and is removed.
     pub fn adopt(state: &Path, name: &str) -> Option<Self> {
         let (lock, path) = (Lock::try_take(state, name).ok()??, state.join(name));
-        let text = std::io::read_to_string(lock.file()).ok().filter(|_| lock::is_linked(lock.file(), &path))?;
+        let text = std::io::read_to_string(lock.file())
+            .ok()
+            .filter(|_| lock::is_linked(lock.file(), &path))?;
         let mut lines = text.lines();
         let mut line = || lines.next().unwrap_or_default();
-        match (serde_json::from_str(line()), serde_json::from_str(line()), serde_json::from_str(line())) {
-            (Ok(head), Ok(assignment), Ok(footing)) => Some(Self { head, assignment, footing, lock, path }),
+        match (
+            serde_json::from_str(line()),
+            serde_json::from_str(line()),
+            serde_json::from_str(line()),
+        ) {
+            (Ok(head), Ok(assignment), Ok(footing)) => Some(Self {
+                head,
+                assignment,
+                footing,
+                lock,
+                path,
+            }),
             _ => fs::remove_file(path).ok().and(None),
         }
     }
@@ -118,12 +172,19 @@ impl Ticket {
         self.footing = footing;
         self.append(&self.footing)?;
         let folder = self.path.parent().unwrap_or(&self.path);
-        self.lock.file().sync_data().and_then(|()| File::open(folder)?.sync_all()).doing("sync", &self.path)
+        self.lock
+            .file()
+            .sync_data()
+            .and_then(|()| File::open(folder)?.sync_all())
+            .doing("sync", &self.path)
     }
 
     fn append(&self, value: &impl Serialize) -> Result<()> {
         let line = serde_json::to_string(value).doing("write", &self.path)? + "\n";
-        self.lock.file().write_all(line.as_bytes()).doing("write", &self.path)
+        self.lock
+            .file()
+            .write_all(line.as_bytes())
+            .doing("write", &self.path)
     }
 
     /// False once somebody has deleted it, after which the attempt counts as lost.

@@ -36,13 +36,33 @@ pub fn lane(worker: &str, kind: Kind) -> String {
 
 /// A name that is inert in any report.
 pub fn machine_name(wish: &str) -> String {
-    wish.chars().take(64).map(|c| if c.is_alphanumeric() || c == '.' { c } else { '-' }).collect()
+    wish.chars()
+        .take(64)
+        .map(|c| {
+            if c.is_alphanumeric() || c == '.' {
+                c
+            } else {
+                '-'
+            }
+        })
+        .collect()
 }
 
 /// Whether a job may set this variable for its worker.
 pub fn may_set(name: &str) -> bool {
-    let known = ["ID", "TITLE", "SECTION", "SOURCE", "ATTEMPT", "ITERATION", "STEP", "ROUND", "SKILLS"];
-    name.strip_prefix("FBATCH_").is_some_and(|name| known.contains(&name))
+    let known = [
+        "ID",
+        "TITLE",
+        "SECTION",
+        "SOURCE",
+        "ATTEMPT",
+        "ITERATION",
+        "STEP",
+        "ROUND",
+        "SKILLS",
+    ];
+    name.strip_prefix("FBATCH_")
+        .is_some_and(|name| known.contains(&name))
 }
 
 /// The one record of an attempt on the server. It changes only by compare-and-set, so each race has one winner.
@@ -104,7 +124,9 @@ pub struct Notice {
 impl Notice {
     /// `None` if it lacks the worker; else its pause, if any.
     pub fn offers(&self, worker: &str, kind: Kind) -> Option<Option<&Pause>> {
-        self.lanes.get(&lane(worker, kind)).map(|(_, pause)| pause.as_ref())
+        self.lanes
+            .get(&lane(worker, kind))
+            .map(|(_, pause)| pause.as_ref())
     }
 }
 
@@ -135,8 +157,18 @@ pub struct Order {
 impl Order {
     /// What it asks for, whichever ticket brought it.
     pub fn gist(&self) -> String {
-        let words = self.summons.input.replace(&self.root_mark, "").replace(&self.folder_mark, "");
-        let rest = serde_json::json!([self.key, self.round, self.task, self.variables, self.summons.scripts]);
+        let words = self
+            .summons
+            .input
+            .replace(&self.root_mark, "")
+            .replace(&self.folder_mark, "");
+        let rest = serde_json::json!([
+            self.key,
+            self.round,
+            self.task,
+            self.variables,
+            self.summons.scripts
+        ]);
         text::digest(&[&words, &rest.to_string(), &self.inputs.join("\n")])
     }
 }
@@ -158,7 +190,9 @@ impl Checks {
 impl Summons {
     /// Changes every text that the worker is told.
     pub(super) fn reword(&mut self, change: impl Fn(&str) -> String) {
-        for words in std::iter::once(&mut self.input).chain(self.resume.iter_mut().map(|(_, words)| words)) {
+        for words in
+            std::iter::once(&mut self.input).chain(self.resume.iter_mut().map(|(_, words)| words))
+        {
             *words = change(words);
         }
     }

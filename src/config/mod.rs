@@ -72,7 +72,15 @@ pub struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        let skipped = ["Done", "Completed", "Archive", "Someday", "Later", "On hold", "Drafts"];
+        let skipped = [
+            "Done",
+            "Completed",
+            "Archive",
+            "Someday",
+            "Later",
+            "On hold",
+            "Drafts",
+        ];
         Self {
             worker: None,
             recipe: None,
@@ -90,7 +98,9 @@ impl Default for Config {
             hours: None,
             keep_awake: true,
             inbox: "ideas/pending.md".to_owned(),
-            designs: ["designs/**/*.{md,yaml,yml}", ".insight/designs/*.yaml"].map(String::from).into(),
+            designs: ["designs/**/*.{md,yaml,yml}", ".insight/designs/*.yaml"]
+                .map(String::from)
+                .into(),
             poll: None,
             workers: BTreeMap::new(),
             notify: BTreeMap::new(),
@@ -105,7 +115,11 @@ impl Default for Config {
 impl Config {
     /// The worker for items that name none.
     pub fn default_worker(&self) -> Option<&str> {
-        let only = self.workers.keys().next().filter(|_| self.workers.len() == 1);
+        let only = self
+            .workers
+            .keys()
+            .next()
+            .filter(|_| self.workers.len() == 1);
         self.worker.as_ref().or(only).map(String::as_str)
     }
 }
@@ -144,7 +158,12 @@ pub struct Git {
 
 impl Default for Git {
     fn default() -> Self {
-        Self { commit: true, branch: None, hooks: true, timeout: Period::seconds(300) }
+        Self {
+            commit: true,
+            branch: None,
+            hooks: true,
+            timeout: Period::seconds(300),
+        }
     }
 }
 
@@ -164,6 +183,11 @@ pub struct Disk {
 
 impl Default for Disk {
     fn default() -> Self {
-        Self { min_free_mb: 100, max_log_mb: 64, max_artifact_mb: 5, keep: Period::seconds(30 * 86_400) }
+        Self {
+            min_free_mb: 100,
+            max_log_mb: 64,
+            max_artifact_mb: 5,
+            keep: Period::seconds(30 * 86_400),
+        }
     }
 }

@@ -61,21 +61,56 @@ impl Notify {
         let needed = format!("is needed for the notification \"{name}\"");
         if self.kind == Channel::Command {
             let kinds = "set kind = \"slack\", \"discord\" or \"webhook\"";
-            require(self.url_env.is_none(), &at("url_env"), "means nothing to a command", kinds)?;
-            let named = self.command.first().is_some_and(|program| !program.trim().is_empty());
-            require(named, &at("command"), &needed, &format!("add command = [\"program\"], or {kinds}"))?;
+            require(
+                self.url_env.is_none(),
+                &at("url_env"),
+                "means nothing to a command",
+                kinds,
+            )?;
+            let named = self
+                .command
+                .first()
+                .is_some_and(|program| !program.trim().is_empty());
+            require(
+                named,
+                &at("command"),
+                &needed,
+                &format!("add command = [\"program\"], or {kinds}"),
+            )?;
         } else {
-            require(self.command.is_empty(), &at("command"), "means nothing to a webhook", "remove it, or `kind`")?;
+            require(
+                self.command.is_empty(),
+                &at("command"),
+                "means nothing to a webhook",
+                "remove it, or `kind`",
+            )?;
             let help = "write url_env = \"MY_WEBHOOK\", and put the address in that variable, not in this file";
             require(self.url_env.is_some(), &at("url_env"), &needed, help)?;
             let variable = self.url_env.as_deref().unwrap_or_default();
-            let is_name = variable.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-            require(is_name, &at("url_env"), "must name an environment variable", help)?;
+            let is_name = variable
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+            require(
+                is_name,
+                &at("url_env"),
+                "must name an environment variable",
+                help,
+            )?;
             let fault = "must have WEBHOOK in its name, by which fbatch knows to mask it in workers' output";
-            require(variable.to_ascii_uppercase().contains("WEBHOOK"), &at("url_env"), fault, help)?;
+            require(
+                variable.to_ascii_uppercase().contains("WEBHOOK"),
+                &at("url_env"),
+                fault,
+                help,
+            )?;
         }
         let help = "list \"drained\" or \"needs_you\", or add at = \"07:30\"";
-        require(!self.on.is_empty() || self.at.is_some(), &at("on"), "is empty, so nothing is ever sent", help)?;
+        require(
+            !self.on.is_empty() || self.at.is_some(),
+            &at("on"),
+            "is empty, so nothing is ever sent",
+            help,
+        )?;
         above_zero(Some(self.timeout), &at("timeout"))
     }
 }

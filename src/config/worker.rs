@@ -50,7 +50,11 @@ pub struct Worker {
 
 impl Worker {
     pub fn workspace(&self) -> Workspace {
-        self.workspace.unwrap_or(if self.kind.is_agent() { Workspace::Worktree } else { Workspace::InPlace })
+        self.workspace.unwrap_or(if self.kind.is_agent() {
+            Workspace::Worktree
+        } else {
+            Workspace::InPlace
+        })
     }
 
     pub fn exit_grace(&self) -> Period {
@@ -58,7 +62,8 @@ impl Worker {
     }
 
     pub fn idle_timeout(&self) -> Option<Period> {
-        self.idle_timeout.or(self.kind.is_agent().then_some(Period::seconds(20 * 60)))
+        self.idle_timeout
+            .or(self.kind.is_agent().then_some(Period::seconds(20 * 60)))
     }
 
     /// Whether the dollars that it reports are a bill.

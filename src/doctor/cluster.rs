@@ -6,22 +6,49 @@ use crate::{cluster, text};
 impl Doctor<'_> {
     pub(super) fn cluster(&mut self) {
         let (root, config) = (&self.snapshot.project.root, &self.snapshot.project.config);
-        let Some(settings) = &config.cluster else { return };
+        let Some(settings) = &config.cluster else {
+            return;
+        };
         let machines = match cluster::survey(settings, root) {
             Ok(machines) => machines,
             Err(error) => return self.say(Topic::Cluster, Level::Error, error.to_string()),
         };
-        self.say(Topic::Cluster, Level::Ok, format!("the server at {} answers", settings.url));
+        self.say(
+            Topic::Cluster,
+            Level::Ok,
+            format!("the server at {} answers", settings.url),
+        );
         for (name, worker) in &config.workers {
-            let ready = machines.iter().filter(|machine| machine.offers(name, worker.kind) == Some(None));
-            let ready: Vec<_> =
-                ready.map(|one| format!("{} ({})", text::line(&one.machine), text::count(one.slots, "slot"))).collect();
+            let ready = machines
+                .iter()
+                .filter(|machine| machine.offers(name, worker.kind) == Some(None));
+            let ready: Vec<_> = ready
+                .map(|one| {
+                    format!(
+                        "{} ({})",
+                        text::line(&one.machine),
+                        text::count(one.slots, "slot")
+                    )
+                })
+                .collect();
             let (level, words) = match ready.is_empty() {
-                false => (Level::Ok, format!("offered by {}", text::some_of(ready.into_iter(), 8))),
-                true if machines.iter().any(|machine| machine.offers(name, worker.kind).is_some()) => {
-                    (Level::Warning, "it is paused on every machine that has it".to_owned())
+                false => (
+                    Level::Ok,
+                    format!("offered by {}", text::some_of(ready.into_iter(), 8)),
+                ),
+                true if machines
+                    .iter()
+                    .any(|machine| machine.offers(name, worker.kind).is_some()) =>
+                {
+                    (
+                        Level::Warning,
+                        "it is paused on every machine that has it".to_owned(),
+                    )
                 }
-                true => (Level::Warning, "no machine offers it; start `fbatch work` in a clone".to_owned()),
+                true => (
+                    Level::Warning,
+                    "no machine offers it; start `fbatch work` in a clone".to_owned(),
+                ),
             };
             self.say_of(name, Topic::Cluster, level, words);
         }

@@ -71,7 +71,13 @@ struct Doctor<'a> {
 /// Gives each finding to `tell` as it is made. The checks, which may be slow, come last.
 pub fn examine(snapshot: &Snapshot, run_checks: bool, tell: &mut dyn FnMut(Finding)) -> Result<()> {
     let project = &snapshot.project;
-    let mut doctor = Doctor { snapshot, repo: None, trials: Trials::new(project)?, now: Timestamp::now(), tell };
+    let mut doctor = Doctor {
+        snapshot,
+        repo: None,
+        trials: Trials::new(project)?,
+        now: Timestamp::now(),
+        tell,
+    };
     doctor.configuration();
     doctor.inbox();
     if let Err(error) = doctor.git() {
@@ -86,53 +92,113 @@ pub fn examine(snapshot: &Snapshot, run_checks: bool, tell: &mut dyn FnMut(Findi
     doctor.pauses();
     doctor.disk();
     doctor.sleep();
-    project.config.workers.iter().for_each(|(name, worker)| doctor.check(name, worker, run_checks));
+    project
+        .config
+        .workers
+        .iter()
+        .for_each(|(name, worker)| doctor.check(name, worker, run_checks));
     Ok(())
 }
 
 impl Doctor<'_> {
     fn say(&mut self, topic: Topic, level: Level, message: impl Into<String>) {
-        (self.tell)(Finding { topic, worker: None, level, message: message.into() });
+        (self.tell)(Finding {
+            topic,
+            worker: None,
+            level,
+            message: message.into(),
+        });
     }
 
     fn say_of(&mut self, worker: &str, topic: Topic, level: Level, message: impl Into<String>) {
-        (self.tell)(Finding { topic, worker: Some(worker.to_owned()), level, message: message.into() });
+        (self.tell)(Finding {
+            topic,
+            worker: Some(worker.to_owned()),
+            level,
+            message: message.into(),
+        });
     }
 
     fn configuration(&mut self) {
         let config = &self.snapshot.project.config;
         if config.workers.is_empty() {
-            let mend = format!("add a [workers.NAME] table to {}, or run `fbatch init`", config::FILE_NAME);
-            return self.say(Topic::Configuration, Level::Error, format!("no worker is configured; {mend}"));
+            let mend = format!(
+                "add a [workers.NAME] table to {}, or run `fbatch init`",
+                config::FILE_NAME
+            );
+            return self.say(
+                Topic::Configuration,
+                Level::Error,
+                format!("no worker is configured; {mend}"),
+            );
         }
         let limits = [
-            config.default_worker().map(|name| format!("the default worker is {name}")),
+            config
+                .default_worker()
+                .map(|name| format!("the default worker is {name}")),
             Some(format!("{} at once", config.concurrency)),
             Some(format!("{} an attempt", config.timeout)),
             Some(format!("{} a run", dollars(config.budget_usd))),
-            config.item_budget_usd.map(|budget| format!("{} an item", dollars(budget))),
+            config
+                .item_budget_usd
+                .map(|budget| format!("{} an item", dollars(budget))),
             config.hours.map(|hours| format!("only during {hours}")),
         ];
-        self.say(Topic::Configuration, Level::Ok, limits.into_iter().flatten().collect::<Vec<_>>().join(", "));
+        self.say(
+            Topic::Configuration,
+            Level::Ok,
+            limits.into_iter().flatten().collect::<Vec<_>>().join(", "),
+        );
     }
 
     fn inbox(&mut self) {
-        let Snapshot { project, queue, live, .. } = self.snapshot;
+        let Snapshot {
+            project,
+            queue,
+            live,
+            ..
+        } = self.snapshot;
         let view = self.snapshot.view();
         let open = view.rows.iter().filter(|row| !row.state.is_final());
-        let runner = if *live { "a runner is alive" } else { "no runner is alive, so start `fbatch watch`" };
+        let runner = if *live {
+            "a runner is alive"
+        } else {
+            "no runner is alive, so start `fbatch watch`"
+        };
         match open.clone().count() {
-            0 => self.say(Topic::Inbox, Level::Warning, format!("nothing is queued in {}", project.config.inbox)),
-            items => self.say(Topic::Inbox, Level::Ok, format!("{} to do; {runner}", text::count(items, "item"))),
+            0 => self.say(
+                Topic::Inbox,
+                Level::Warning,
+                format!("nothing is queued in {}", project.config.inbox),
+            ),
+            items => self.say(
+                Topic::Inbox,
+                Level::Ok,
+                format!("{} to do; {runner}", text::count(items, "item")),
+            ),
         }
         for problem in &queue.problems {
-            let level = if problem.severity == Severity::Error { Level::Error } else { Level::Warning };
+            let level = if problem.severity == Severity::Error {
+                Level::Error
+            } else {
+                Level::Warning
+            };
             self.say(Topic::Inbox, level, problem.to_string());
         }
         for row in open {
-            if matches!(row.place, Place::Returned | Place::Held(Hold::Question | Hold::Blocked(..))) {
-                let (title, why) = (text::cut(&text::line(&row.item.title), 60), view.reason(row).unwrap_or_default());
-                self.say(Topic::Inbox, Level::Warning, format!("“{title}” will not run: {why}"));
+            if matches!(
+                row.place,
+                Place::Returned | Place::Held(Hold::Question | Hold::Blocked(..))
+            ) {
+                let (title, why) = (
+                    text::cut(&text::line(&row.item.title), 60),
+                    view.reason(row).unwrap_or_default(),
+                );
+                self.say(
+                    Topic::Inbox,
+                    Level::Warning,
+                    format!("“{title}” will not run: {why}"),
+                );
             }
         }
     }
@@ -140,63 +206,122 @@ impl Doctor<'_> {
     fn git(&mut self) -> Result<()> {
         let Snapshot { project, queue, .. } = self.snapshot;
         let Some(repo) = Repo::discover(&project.root, &project.config.git)? else {
-            let words = "this is not a git repository, so nothing is committed and no worktree is made";
+            let words =
+                "this is not a git repository, so nothing is committed and no worktree is made";
             self.say(Topic::Git, Level::Warning, words);
             return Ok(());
         };
         self.repo = Some(repo.clone());
-        match (repo.obstacle().filter(|_| project.config.git.commit), repo.current_branch()) {
-            (Some(why), _) => self.say(Topic::Git, Level::Warning, format!("commits will wait: {why}")),
+        match (
+            repo.obstacle().filter(|_| project.config.git.commit),
+            repo.current_branch(),
+        ) {
+            (Some(why), _) => self.say(
+                Topic::Git,
+                Level::Warning,
+                format!("commits will wait: {why}"),
+            ),
             (None, Some(branch)) => self.say(Topic::Git, Level::Ok, format!("on branch {branch}")),
             (None, None) => self.say(Topic::Git, Level::Ok, "HEAD is detached"),
         }
-        if project.config.workers.values().all(|worker| worker.workspace() == Workspace::InPlace) {
+        if project
+            .config
+            .workers
+            .values()
+            .all(|worker| worker.workspace() == Workspace::InPlace)
+        {
             return Ok(());
         }
         if !repo.has_head()? {
-            self.say(Topic::Git, Level::Error, "a worktree needs a commit to start from; make a first commit");
+            self.say(
+                Topic::Git,
+                Level::Error,
+                "a worktree needs a commit to start from; make a first commit",
+            );
             return Ok(());
         }
         // fbatch reads these itself, or copies them in.
-        let own = [project.completed(), project.failed(), project.summary(), project.rules(), config::FILE_NAME.into()];
+        let own = [
+            project.completed(),
+            project.failed(),
+            project.summary(),
+            project.rules(),
+            config::FILE_NAME.into(),
+        ];
         let runs = project.run_folder("");
         let mut unseen = repo.uncommitted()?;
         unseen.retain(|path| {
-            let is_source = *path == project.config.inbox || queue.items.iter().any(|item| item.source == *path);
+            let is_source = *path == project.config.inbox
+                || queue.items.iter().any(|item| item.source == *path);
             !is_source && !own.contains(path) && !path.starts_with(&runs)
         });
         if !unseen.is_empty() {
             let names = text::some_of(unseen.iter().map(|path| text::line(path)), 5);
-            self.say(Topic::Git, Level::Warning, format!("a worktree starts without what is uncommitted: {names}"));
+            self.say(
+                Topic::Git,
+                Level::Warning,
+                format!("a worktree starts without what is uncommitted: {names}"),
+            );
         }
         Ok(())
     }
 
     fn pauses(&mut self) {
-        let (Snapshot { project, history, .. }, now) = (self.snapshot, self.now);
+        let (
+            Snapshot {
+                project, history, ..
+            },
+            now,
+        ) = (self.snapshot, self.now);
         let mut all = Vec::new();
         if history.paused {
-            all.push((None, Level::Error, "the queue is paused; `fbatch resume` goes on".to_owned()));
+            all.push((
+                None,
+                Level::Error,
+                "the queue is paused; `fbatch resume` goes on".to_owned(),
+            ));
         }
         for name in project.config.workers.keys() {
-            let Some(pause) = history.pause_of(name, now) else { continue };
+            let Some(pause) = history.pause_of(name, now) else {
+                continue;
+            };
             let (level, until) = match pause.until {
                 Some(until) => (Level::Warning, clock::local(until, now, &project.zone)),
                 None => (Level::Error, "`fbatch resume`".to_owned()),
             };
-            all.push((Some(name.clone()), level, format!("paused until {until}: {}", text::line(&pause.cause))));
+            all.push((
+                Some(name.clone()),
+                level,
+                format!("paused until {until}: {}", text::line(&pause.cause)),
+            ));
         }
-        let spent = self.snapshot.view().rows.iter().find_map(|row| match &row.place {
-            Place::Held(Hold::BudgetSpent(words)) => Some(words.clone()),
-            _ => None,
-        });
+        let spent = self
+            .snapshot
+            .view()
+            .rows
+            .iter()
+            .find_map(|row| match &row.place {
+                Place::Held(Hold::BudgetSpent(words)) => Some(words.clone()),
+                _ => None,
+            });
         let next = project.config.day_starts;
-        all.extend(spent.map(|words| (None, Level::Error, format!("{words}; raise it, or wait until {next}"))));
+        all.extend(spent.map(|words| {
+            (
+                None,
+                Level::Error,
+                format!("{words}; raise it, or wait until {next}"),
+            )
+        }));
         if all.is_empty() {
             self.say(Topic::Pauses, Level::Ok, "nothing is paused");
         }
         for (worker, level, message) in all {
-            (self.tell)(Finding { topic: Topic::Pauses, worker, level, message });
+            (self.tell)(Finding {
+                topic: Topic::Pauses,
+                worker,
+                level,
+                message,
+            });
         }
     }
 
@@ -204,12 +329,16 @@ impl Doctor<'_> {
         let project = &self.snapshot.project;
         let floor = project.config.disk.min_free_mb;
         let (level, words) = match fs2::available_space(&project.root).map(|bytes| bytes >> 20) {
-            Ok(free) if free < floor => {
-                (Level::Error, format!("{free} MB free, and no work starts below {floor} MB; free some space"))
-            }
+            Ok(free) if free < floor => (
+                Level::Error,
+                format!("{free} MB free, and no work starts below {floor} MB; free some space"),
+            ),
             Ok(free) if free < 1024 => (Level::Warning, format!("only {free} MB free")),
             Ok(free) => (Level::Ok, format!("{:.1} GB free", free as f64 / 1024.0)),
-            Err(error) => (Level::Warning, format!("the free space cannot be read: {error}")),
+            Err(error) => (
+                Level::Warning,
+                format!("the free space cannot be read: {error}"),
+            ),
         };
         self.say(Topic::Disk, level, words);
     }
@@ -218,13 +347,30 @@ impl Doctor<'_> {
         let (project, inhibitor) = (&self.snapshot.project, awake::inhibitor());
         let name = &inhibitor[0];
         let (level, words) = if !project.config.keep_awake {
-            (Level::Ok, "keep_awake is off, so the machine may sleep".to_owned())
+            (
+                Level::Ok,
+                "keep_awake is off, so the machine may sleep".to_owned(),
+            )
         } else if program::find(name, &[]).is_none() {
-            (Level::Warning, format!("the machine may sleep, as {name} is not on PATH"))
+            (
+                Level::Warning,
+                format!("the machine may sleep, as {name} is not on PATH"),
+            )
         } else {
-            match self.trials.run(&inhibitor, &Worker::default(), &project.root, PROMPT) {
-                Ok(_) => (Level::Ok, format!("{name} can keep the machine awake; closing a lid may still suspend it")),
-                Err(why) => (Level::Warning, format!("the machine may sleep, as {name} refuses: {why}")),
+            match self
+                .trials
+                .run(&inhibitor, &Worker::default(), &project.root, PROMPT)
+            {
+                Ok(_) => (
+                    Level::Ok,
+                    format!(
+                        "{name} can keep the machine awake; closing a lid may still suspend it"
+                    ),
+                ),
+                Err(why) => (
+                    Level::Warning,
+                    format!("the machine may sleep, as {name} refuses: {why}"),
+                ),
             }
         };
         self.say(Topic::Sleep, level, words);

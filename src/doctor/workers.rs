@@ -17,23 +17,38 @@ const TRIED: [(Kind, &str); 2] = [(Kind::Claude, "2.1.358"), (Kind::Codex, "0.17
 
 /// The first dotted number in `words`.
 fn version(words: &str) -> Option<Vec<u32>> {
-    let parts = |word: &str| word.split(['.', '-']).map_while(|part| part.parse().ok()).collect::<Vec<_>>();
-    words.split_whitespace().map(parts).find(|parts| parts.len() > 1)
+    let parts = |word: &str| {
+        word.split(['.', '-'])
+            .map_while(|part| part.parse().ok())
+            .collect::<Vec<_>>()
+    };
+    words
+        .split_whitespace()
+        .map(parts)
+        .find(|parts| parts.len() > 1)
 }
 
 impl Doctor<'_> {
     pub(super) fn program(&mut self, name: &str, worker: &Worker) {
         let (level, words) = self.find(worker).unwrap_or_else(|why| (Level::Error, why));
         let described = announce::describe(name, worker);
-        let described = described.strip_prefix(&format!("worker {name}: ")).unwrap_or(&described);
+        let described = described
+            .strip_prefix(&format!("worker {name}: "))
+            .unwrap_or(&described);
         self.say_of(name, Topic::Worker, level, format!("{words}\n{described}"));
     }
 
     fn find(&self, worker: &Worker) -> Result<(Level, String), String> {
         let (root, mut argv) = (&self.snapshot.project.root, agent::program(worker));
-        let Some(name) = argv.first() else { return agent::readiness(worker).map(|words| (Level::Ok, words)) };
-        let missing = || format!("`{name}` is not found; install it, or mend the worker's `command`");
-        let path = program::find(name, &[root]).ok_or_else(missing)?.display().to_string();
+        let Some(name) = argv.first() else {
+            return agent::readiness(worker).map(|words| (Level::Ok, words));
+        };
+        let missing =
+            || format!("`{name}` is not found; install it, or mend the worker's `command`");
+        let path = program::find(name, &[root])
+            .ok_or_else(missing)?
+            .display()
+            .to_string();
         let Some((_, tried)) = TRIED.iter().find(|(kind, _)| *kind == worker.kind) else {
             return Ok((Level::Ok, path));
         };
@@ -43,27 +58,41 @@ impl Doctor<'_> {
         let said = said.lines().next_back().unwrap_or_default();
         Ok(match version(said) {
             None => (Level::Warning, format!("{path} gives no version")),
-            found if found < version(tried) => {
-                (Level::Warning, format!("{path}, {said}, is older than {tried}, which fbatch was tried with"))
-            }
+            found if found < version(tried) => (
+                Level::Warning,
+                format!("{path}, {said}, is older than {tried}, which fbatch was tried with"),
+            ),
             _ => (Level::Ok, format!("{path}, {said}")),
         })
     }
 
     pub(super) fn billing(&mut self, name: &str, worker: &Worker) {
-        let (config, run) = (&self.snapshot.project.config, self.snapshot.history.open_run(self.now));
+        let (config, run) = (
+            &self.snapshot.project.config,
+            self.snapshot.history.open_run(self.now),
+        );
         let left = (config.budget_usd - run.map_or(0.0, |run| run.charged_usd)).max(0.0);
-        let used = run.and_then(|run| run.tokens.get(name)).copied().unwrap_or(0);
+        let used = run
+            .and_then(|run| run.tokens.get(name))
+            .copied()
+            .unwrap_or(0);
         let has_key = worker.kind == Kind::Codex || worker.api_key_env.is_some();
         let (level, bound) = match (worker.kind, worker.budget_tokens) {
             (Kind::Command | Kind::Shell, _) => return,
-            (_, Some(budget)) => (Level::Ok, format!("; {} of {budget} tokens left", budget.saturating_sub(used))),
-            _ if !worker.is_metered() && worker.allow_overage => {
-                (Level::Warning, "; no budget bounds overage, so cap it in your account".to_owned())
-            }
+            (_, Some(budget)) => (
+                Level::Ok,
+                format!("; {} of {budget} tokens left", budget.saturating_sub(used)),
+            ),
+            _ if !worker.is_metered() && worker.allow_overage => (
+                Level::Warning,
+                "; no budget bounds overage, so cap it in your account".to_owned(),
+            ),
             _ if !worker.is_metered() => (Level::Ok, String::new()),
             (Kind::Claude, _) => (Level::Ok, format!("; {} of the budget left", dollars(left))),
-            _ if has_key => (Level::Warning, "; if it reports no dollars, only `budget_tokens` bounds it".to_owned()),
+            _ if has_key => (
+                Level::Warning,
+                "; if it reports no dollars, only `budget_tokens` bounds it".to_owned(),
+            ),
             _ => (Level::Ok, String::new()),
         };
         self.say_of(name, Topic::Billing, level, agent::paying(worker) + &bound);
@@ -72,16 +101,25 @@ impl Doctor<'_> {
     pub(super) fn check(&mut self, name: &str, worker: &Worker, run: bool) {
         let shown = text::command(&worker.check);
         let (level, words) = match (worker.check.is_empty(), worker.setup.is_empty()) {
-            (true, true) if worker.kind.is_agent() => {
-                (Level::Warning, "it has no `check`, so only the agent's word says that work is done".to_owned())
-            }
+            (true, true) if worker.kind.is_agent() => (
+                Level::Warning,
+                "it has no `check`, so only the agent's word says that work is done".to_owned(),
+            ),
             (true, true) => return,
             _ if !run => (Level::Warning, "not run, as asked".to_owned()),
             (unchecked, _) => match self.try_workspace(worker) {
-                Ok((_, Ok(()))) if unchecked => (Level::Warning, "its setup passes, but it has no `check`".to_owned()),
+                Ok((_, Ok(()))) if unchecked => (
+                    Level::Warning,
+                    "its setup passes, but it has no `check`".to_owned(),
+                ),
                 Ok((place, Ok(()))) => (Level::Ok, format!("`{shown}` passes {place}")),
-                Ok((place, Err(why))) => (Level::Error, format!("{place}, before any change, {why}")),
-                Err(error) => (Level::Error, format!("its worktree cannot be made: {error}")),
+                Ok((place, Err(why))) => {
+                    (Level::Error, format!("{place}, before any change, {why}"))
+                }
+                Err(error) => (
+                    Level::Error,
+                    format!("its worktree cannot be made: {error}"),
+                ),
             },
         };
         self.say_of(name, Topic::Check, level, words);
@@ -95,8 +133,11 @@ impl Doctor<'_> {
                 return Ok(());
             }
             tracing::info!("running {}", text::command(argv));
-            let ran = self.trials.run(argv, worker, folder, project.config.timeout);
-            ran.map(drop).map_err(|why| format!("the {what} `{}` fails: {why}", text::command(argv)))
+            let ran = self
+                .trials
+                .run(argv, worker, folder, project.config.timeout);
+            ran.map(drop)
+                .map_err(|why| format!("the {what} `{}` fails: {why}", text::command(argv)))
         };
         let check = |folder: &Path| run("check", &worker.check, folder);
         Ok(match (worker.workspace(), &self.repo) {
@@ -104,9 +145,14 @@ impl Doctor<'_> {
             (Workspace::Worktree, None) => ("in an empty folder", check(self.trials.out())),
             (Workspace::Worktree, Some(repo)) => {
                 let _turn = Lock::wait(&project.state(), "doctor.lock")?;
-                let visit = |folder: &Path| run("setup", &worker.setup, folder).and_then(|()| check(folder));
+                let visit = |folder: &Path| {
+                    run("setup", &worker.setup, folder).and_then(|()| check(folder))
+                };
                 let folder = Path::new(STATE_FOLDER).join("fbatch-doctor");
-                ("in a new worktree", repo.visit_head(&folder, &worker.copy, visit)?)
+                (
+                    "in a new worktree",
+                    repo.visit_head(&folder, &worker.copy, visit)?,
+                )
             }
         })
     }

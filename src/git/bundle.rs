@@ -31,7 +31,12 @@ impl Repo {
             Some(record) if tip.is_some() => record,
             _ => self.start(spec, tip.as_deref())?,
         };
-        Ok(Footing { tip: tip.unwrap_or(record.tip), start: record.start, base: record.base, target: record.target })
+        Ok(Footing {
+            tip: tip.unwrap_or(record.tip),
+            start: record.start,
+            base: record.base,
+            target: record.target,
+        })
     }
 
     /// Whether work that was done on `then` can stand for work on `now`.
@@ -45,22 +50,35 @@ impl Repo {
         if !(has_moved && is_id(base) && self.contains(&footing.base, base).unwrap_or(false)) {
             return footing.clone();
         }
-        Footing { start: base.to_owned(), base: base.to_owned(), tip: base.to_owned(), target: footing.target.clone() }
+        Footing {
+            start: base.to_owned(),
+            base: base.to_owned(),
+            tip: base.to_owned(),
+            target: footing.target.clone(),
+        }
     }
 
     /// Commits that this clone has and the coordinator is likely to know, the likeliest to be recent first.
     pub fn landmarks(&self) -> Vec<String> {
-        [RECEIVED, "HEAD", "refs/remotes/origin/HEAD"].iter().filter_map(|name| self.read_ref(name).ok()?).collect()
+        [RECEIVED, "HEAD", "refs/remotes/origin/HEAD"]
+            .iter()
+            .filter_map(|name| self.read_ref(name).ok()?)
+            .collect()
     }
 
     /// A commit that every clone has, given the landmarks of each.
     pub fn common_ground<'a>(&self, clones: impl Iterator<Item = &'a [String]>) -> Option<String> {
         let clones: std::collections::BTreeSet<_> = clones.collect();
-        let known = |marks: &'a [String]| marks.iter().find(|id| self.has_commit(id).unwrap_or(false));
+        let known =
+            |marks: &'a [String]| marks.iter().find(|id| self.has_commit(id).unwrap_or(false));
         match &clones.into_iter().map(known).collect::<Option<Vec<_>>>()?[..] {
             [] => None,
             [only] => Some((*only).clone()),
-            several => self.git(["merge-base", "--octopus"]).args(several).answer().ok()?,
+            several => self
+                .git(["merge-base", "--octopus"])
+                .args(several)
+                .answer()
+                .ok()?,
         }
     }
 
@@ -70,9 +88,15 @@ impl Repo {
             return Ok(());
         }
         // A bundle holds refs, not commits.
-        let name = format!("refs/fbatch/cluster/{}", crate::text::digest(&[&file.to_string_lossy()]));
+        let name = format!(
+            "refs/fbatch/cluster/{}",
+            crate::text::digest(&[&file.to_string_lossy()])
+        );
         self.point(&name, Some(tip))?;
-        let call = self.git(["bundle", "create", "--quiet"]).args([file]).args([&name]);
+        let call = self
+            .git(["bundle", "create", "--quiet"])
+            .args([file])
+            .args([&name]);
         let made = call.args(known.map(|known| format!("^{known}"))).run();
         self.point(&name, None).and(made).map(drop)
     }
@@ -82,16 +106,35 @@ impl Repo {
         if !is_id(tip) {
             return Err(Error::Refused(format!("{tip:?} is not the id of a commit")));
         }
-        let whole = || self.git(["rev-list", "--objects", "--quiet", tip, "--not", "--all", "--"]).run().map(drop);
+        let whole = || {
+            self.git([
+                "rev-list",
+                "--objects",
+                "--quiet",
+                tip,
+                "--not",
+                "--all",
+                "--",
+            ])
+            .run()
+            .map(drop)
+        };
         whole().or_else(|missing| match file.exists() {
-            true => self.git(["bundle", "unbundle"]).args([file]).run().and_then(|_| whole()),
+            true => self
+                .git(["bundle", "unbundle"])
+                .args([file])
+                .run()
+                .and_then(|_| whole()),
             false => Err(missing),
         })
     }
 
     /// Opens a worktree on another clone's footing. Its inputs come from `inputs`, which stands for the project.
     pub fn plant(&self, spec: &WorktreeSpec, footing: &Footing, inputs: &Path) -> Result<()> {
-        if let Some(odd) = [&footing.start, &footing.base].into_iter().find(|id| !is_id(id)) {
+        if let Some(odd) = [&footing.start, &footing.base]
+            .into_iter()
+            .find(|id| !is_id(id))
+        {
             return Err(Error::Refused(format!("{odd:?} is not the id of a commit")));
         }
         self.set_branch(&spec.path, &spec.branch, footing, &footing.tip)?;
@@ -100,10 +143,20 @@ impl Repo {
         if spec.inputs.is_empty() {
             return Ok(());
         }
-        let worktree = self.open_worktree(&WorktreeSpec { inputs: Vec::new(), ..spec.clone() })?;
+        let worktree = self.open_worktree(&WorktreeSpec {
+            inputs: Vec::new(),
+            ..spec.clone()
+        })?;
         let mut record = worktree.record()?.unwrap_or_default();
         let top = super::repo::real_so_far(inputs);
-        Worktree { main: Self { top, ..self.clone() }, ..worktree }.supply(spec, &mut record)
+        Worktree {
+            main: Self {
+                top,
+                ..self.clone()
+            },
+            ..worktree
+        }
+        .supply(spec, &mut record)
     }
 
     /// Where the project's folder is in a stand-in for this checkout at `top`.
@@ -119,13 +172,23 @@ impl Repo {
     }
 
     /// Takes over the work that another clone has done on `footing`. Safe to repeat.
-    pub fn graft(&self, path: &Path, branch: &str, footing: &Footing, tip: &str) -> Result<Option<Branch>> {
+    pub fn graft(
+        &self,
+        path: &Path,
+        branch: &str,
+        footing: &Footing,
+        tip: &str,
+    ) -> Result<Option<Branch>> {
         let current = self.read_ref(&branch_ref(branch)?)?;
         if !self.contains(tip, &footing.tip)? {
-            return Err(Error::Refused(format!("{tip} does not come from the commit that it was given")));
+            return Err(Error::Refused(format!(
+                "{tip} does not come from the commit that it was given"
+            )));
         }
         if current.is_some_and(|current| current != footing.tip && current != tip) {
-            return Err(Error::Refused(format!("{branch} was changed here meanwhile; the work is commit {tip}")));
+            return Err(Error::Refused(format!(
+                "{branch} was changed here meanwhile; the work is commit {tip}"
+            )));
         }
         self.set_branch(path, branch, footing, tip)?;
         let saved = self.worktree(path, branch).save("")?;
@@ -136,10 +199,25 @@ impl Repo {
     }
 
     fn set_branch(&self, path: &Path, branch: &str, footing: &Footing, tip: &str) -> Result<()> {
-        let (worktree, Footing { start, base, target, .. }) = (self.worktree(path, branch), footing.clone());
+        let (
+            worktree,
+            Footing {
+                start,
+                base,
+                target,
+                ..
+            },
+        ) = (self.worktree(path, branch), footing.clone());
         let _turn = worktree.turn()?;
         let path = worktree.path.clone();
-        worktree.keep(&Record { start, base, target, tip: tip.to_owned(), path, ..Record::default() })?;
+        worktree.keep(&Record {
+            start,
+            base,
+            target,
+            tip: tip.to_owned(),
+            path,
+            ..Record::default()
+        })?;
         self.point(&branch_ref(branch)?, Some(tip))
     }
 
@@ -148,6 +226,12 @@ impl Repo {
         if from.as_deref() == to {
             return Ok(());
         }
-        self.move_ref(&Move { name, from: from.as_deref(), to, by: &Identity::fallback(), why: "cluster" })
+        self.move_ref(&Move {
+            name,
+            from: from.as_deref(),
+            to,
+            by: &Identity::fallback(),
+            why: "cluster",
+        })
     }
 }

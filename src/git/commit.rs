@@ -13,7 +13,12 @@ use super::{Name, Repo, library};
 use crate::error::{Doing, Error, Result};
 
 /// The hooks that `git commit` runs.
-pub(super) const HOOKS: [&str; 4] = ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"];
+pub(super) const HOOKS: [&str; 4] = [
+    "pre-commit",
+    "prepare-commit-msg",
+    "commit-msg",
+    "post-commit",
+];
 /// How often to start again because someone else moved HEAD or wrote the index.
 const TRIES: usize = 5;
 
@@ -70,11 +75,22 @@ impl Repo {
 
     /// The housekeeping that `git commit` starts. Git decides whether any is due, and does it in the background.
     pub fn maintain(&self) -> Result<()> {
-        let call = || Call::with_maintenance(&self.top, self.settings.timeout.0).env("GIT_DIR", &self.gitdir);
-        if call().args(["config", "--type=bool", "maintenance.auto"]).answer()?.as_deref() == Some("false") {
+        let call = || {
+            Call::with_maintenance(&self.top, self.settings.timeout.0).env("GIT_DIR", &self.gitdir)
+        };
+        if call()
+            .args(["config", "--type=bool", "maintenance.auto"])
+            .answer()?
+            .as_deref()
+            == Some("false")
+        {
             return Ok(());
         }
-        let call = if self.settings.hooks { call() } else { call().setting("core.hooksPath=/dev/null") };
+        let call = if self.settings.hooks {
+            call()
+        } else {
+            call().setting("core.hooksPath=/dev/null")
+        };
         call.args(["gc", "--auto", "--quiet"]).run().map(drop)
     }
 
@@ -86,7 +102,12 @@ impl Repo {
         }
         let Some(head) = head else { return Ok(None) };
         let parent = self.read_ref(&head)?;
-        let Prepared { commit, ignored, by, index } = match library::prepare_commit(self, request, parent.as_deref())? {
+        let Prepared {
+            commit,
+            ignored,
+            by,
+            index,
+        } = match library::prepare_commit(self, request, parent.as_deref())? {
             Some(prepared) => prepared,
             None => self.prepare_with_program(request, parent.as_deref())?,
         };
@@ -96,7 +117,13 @@ impl Repo {
             NewIndex::Entries(entries) => self.draft_with(entries)?,
         };
         let why = format!("commit: {}", request.message.trim());
-        let change = Move { name: &head, from: parent.as_deref(), to: commit.as_deref(), by: &by, why: &why };
+        let change = Move {
+            name: &head,
+            from: parent.as_deref(),
+            to: commit.as_deref(),
+            by: &by,
+            why: &why,
+        };
 
         let mut locks = self.locks()?;
         let mut taken = locks.take(&self.gitdir.join("index"))?;
@@ -112,7 +139,9 @@ impl Repo {
         }
         // The index goes first. Stopping here leaves our files staged; the other order would stage their reversal.
         draft.publish(&locks)?;
-        let Some(id) = commit.clone() else { return Ok(Some(Committed::Nothing { ignored })) };
+        let Some(id) = commit.clone() else {
+            return Ok(Some(Committed::Nothing { ignored }));
+        };
         self.write_ref(&locks, &change)?;
         drop(locks);
         if by_program {
@@ -138,7 +167,9 @@ impl Repo {
         let draft = self.draft()?;
         let listed = self.list(&draft)?;
         let mut selection = Selection::new(self, request, |start| {
-            let under = listed.range(start.to_vec()..).take_while(|(name, _)| name.starts_with(start));
+            let under = listed
+                .range(start.to_vec()..)
+                .take_while(|(name, _)| name.starts_with(start));
             under
                 .map(|(name, old)| Tracked {
                     name: name.clone(),
@@ -151,13 +182,16 @@ impl Repo {
         let names = || selection.files.keys();
         let ours = || -> Result<Entries> {
             let mut listed = self.list(&draft)?;
-            Ok(names().map(|name| (name.clone(), listed.remove(name).map(|new| new.entry))).collect())
+            Ok(names()
+                .map(|name| (name.clone(), listed.remove(name).map(|new| new.entry)))
+                .collect())
         };
 
         self.load(&draft, parent)?;
         let base = self.write_tree(&draft)?;
         // Git gives up on a file that shrinks while it reads.
-        self.stage(&draft, names()).or_else(|_| self.stage(&draft, names()))?;
+        self.stage(&draft, names())
+            .or_else(|_| self.stage(&draft, names()))?;
         let mut tree = self.write_tree(&draft)?;
         if tree != base {
             self.hook("pre-commit", Some(&draft), &[])?;
@@ -174,22 +208,43 @@ impl Repo {
         if tree != base {
             let file = draft.path.with_file_name("COMMIT_EDITMSG");
             fs::write(&file, clean_message(&request.message)).doing("write", &file)?;
-            self.hook("prepare-commit-msg", Some(&draft), &[file.as_ref(), "message".as_ref()])?;
+            self.hook(
+                "prepare-commit-msg",
+                Some(&draft),
+                &[file.as_ref(), "message".as_ref()],
+            )?;
             self.hook("commit-msg", Some(&draft), &[file.as_ref()])?;
             let message = fs::read(&file).doing("read", &file)?;
-            commit = Some(self.commit_tree(&tree, parent.as_slice(), &String::from_utf8_lossy(&message), true)?);
+            commit = Some(self.commit_tree(
+                &tree,
+                parent.as_slice(),
+                &String::from_utf8_lossy(&message),
+                true,
+            )?);
         }
-        Ok(Prepared { commit, ignored, by: self.identity("COMMITTER"), index })
+        Ok(Prepared {
+            commit,
+            ignored,
+            by: self.identity("COMMITTER"),
+            index,
+        })
     }
 
     fn ignored<'a>(&self, names: impl Iterator<Item = &'a Name>) -> Result<BTreeSet<Name>> {
         // This command refuses literal pathspecs. A leading `./` keeps a colon from meaning anything.
-        let call = self.git(["check-ignore", "--no-index", "-z", "--stdin"]).env("GIT_LITERAL_PATHSPECS", "0");
-        let output = call.names(names.map(|name| [b"./", &name[..]].concat())).output()?;
+        let call = self
+            .git(["check-ignore", "--no-index", "-z", "--stdin"])
+            .env("GIT_LITERAL_PATHSPECS", "0");
+        let output = call
+            .names(names.map(|name| [b"./", &name[..]].concat()))
+            .output()?;
         if !matches!(output.code, Some(0 | 1)) {
             return Err(output.failure("check-ignore"));
         }
-        Ok(fields(&output.stdout).iter().map(|name| name.strip_prefix(b"./").unwrap_or(name).to_vec()).collect())
+        Ok(fields(&output.stdout)
+            .iter()
+            .map(|name| name.strip_prefix(b"./").unwrap_or(name).to_vec())
+            .collect())
     }
 
     fn hook(&self, name: &str, draft: Option<&Draft>, args: &[&OsStr]) -> Result<()> {
@@ -207,6 +262,9 @@ impl Repo {
         if output.code == Some(0) {
             return Ok(());
         }
-        Err(Error::Refused(format!("the {name} hook failed: {}", output.complaint)))
+        Err(Error::Refused(format!(
+            "the {name} hook failed: {}",
+            output.complaint
+        )))
     }
 }

@@ -33,15 +33,24 @@ type Verify<'a> = &'a mut dyn FnMut(&Path) -> Result<(), String>;
 
 impl Repo {
     /// Merges the branch into its target, and deletes it.
-    pub fn merge(&self, branch: &Branch, message: &str, mut verify: Option<Verify>) -> Result<Merged> {
+    pub fn merge(
+        &self,
+        branch: &Branch,
+        message: &str,
+        mut verify: Option<Verify>,
+    ) -> Result<Merged> {
         let name = &branch.name;
         let Some(target) = &branch.target else {
-            return Ok(Merged::Stopped(format!("{name} was started on a detached HEAD; merge it by hand")));
+            return Ok(Merged::Stopped(format!(
+                "{name} was started on a detached HEAD; merge it by hand"
+            )));
         };
         let target_ref = branch_ref(target)?;
         for _ in 0..TRIES {
             let Some(old) = self.read_ref(&target_ref)? else {
-                return Ok(Merged::Stopped(format!("the branch {target} is gone; merge {name} by hand")));
+                return Ok(Merged::Stopped(format!(
+                    "the branch {target} is gone; merge {name} by hand"
+                )));
             };
             let Some(tip) = self.settled_tip(branch)? else {
                 let merged = self.has_commit(&branch.tip)? && self.contains(&old, &branch.tip)?;
@@ -59,7 +68,9 @@ impl Repo {
                 Ok(tree) => tree,
                 Err(names) => {
                     let names = listed(&names);
-                    return Ok(Merged::Stopped(format!("{name} conflicts with {target} in {names}; merge it by hand")));
+                    return Ok(Merged::Stopped(format!(
+                        "{name} conflicts with {target} in {names}; merge it by hand"
+                    )));
                 }
             };
             let commit = match self.commit_tree(&tree, &[&old, &tip], message, true) {
@@ -72,7 +83,13 @@ impl Repo {
                 return Ok(Merged::Stopped(why));
             }
             let (by, why) = (self.identity("COMMITTER"), format!("merge {name}"));
-            let change = Move { name: &target_ref, from: Some(&old), to: Some(&commit), by: &by, why: &why };
+            let change = Move {
+                name: &target_ref,
+                from: Some(&old),
+                to: Some(&commit),
+                by: &by,
+                why: &why,
+            };
             match self.advance(&change, &self.changes(&old, &commit)?)? {
                 Ok(true) => {
                     self.retire(name, &tip)?;
@@ -82,14 +99,19 @@ impl Repo {
                 Err(why) => return Ok(Merged::Stopped(why)),
             }
         }
-        Ok(Merged::Stopped(format!("{target} kept moving during the merge; try again")))
+        Ok(Merged::Stopped(format!(
+            "{target} kept moving during the merge; try again"
+        )))
     }
 
     /// Moves the branch out of sight, and returns the ref that keeps it.
     pub fn reject(&self, branch: &Branch) -> Result<String> {
         let name = &branch.name;
         let current = self.settled_tip(branch)?;
-        if let Some(checkout) = self.checkout_of(&branch_ref(name)?).filter(|_| current.is_some()) {
+        if let Some(checkout) = self
+            .checkout_of(&branch_ref(name)?)
+            .filter(|_| current.is_some())
+        {
             return Err(Error::Refused(format!(
                 "{name} is checked out in {}; switch branch there",
                 checkout.top.display()
@@ -97,17 +119,32 @@ impl Repo {
         }
         let tip = current.as_ref().unwrap_or(&branch.tip);
         let same = |old: &Rejected| old.branch == *name && (current.is_none() || old.tip == *tip);
-        let kept = if let Some(old) =
-            self.rejected()?.into_iter().filter(same).max_by_key(|old| (old.tip == *tip, old.second))
+        let kept = if let Some(old) = self
+            .rejected()?
+            .into_iter()
+            .filter(same)
+            .max_by_key(|old| (old.tip == *tip, old.second))
         {
             old.name
         } else if self.has_commit(tip)? {
             let mut second = Timestamp::now().as_second();
-            while self.read_ref(&format!("{REJECTED}{second}/{name}"))?.is_some() {
+            while self
+                .read_ref(&format!("{REJECTED}{second}/{name}"))?
+                .is_some()
+            {
                 second += 1;
             }
-            let (kept, by) = (format!("{REJECTED}{second}/{name}"), self.identity("COMMITTER"));
-            self.move_ref(&Move { name: &kept, from: None, to: Some(tip), by: &by, why: "reject" })?;
+            let (kept, by) = (
+                format!("{REJECTED}{second}/{name}"),
+                self.identity("COMMITTER"),
+            );
+            self.move_ref(&Move {
+                name: &kept,
+                from: None,
+                to: Some(tip),
+                by: &by,
+                why: "reject",
+            })?;
             kept
         } else {
             return Err(Error::Refused(format!("the branch {name} is already gone")));
@@ -119,9 +156,19 @@ impl Repo {
     }
 
     pub fn prune_rejected(&self, older_than: Timestamp) -> Result<()> {
-        for old in self.rejected()?.iter().filter(|old| old.second < older_than.as_second()) {
+        for old in self
+            .rejected()?
+            .iter()
+            .filter(|old| old.second < older_than.as_second())
+        {
             let by = self.identity("COMMITTER");
-            self.move_ref(&Move { name: &old.name, from: Some(&old.tip), to: None, by: &by, why: "prune" })?;
+            self.move_ref(&Move {
+                name: &old.name,
+                from: Some(&old.tip),
+                to: None,
+                by: &by,
+                why: "prune",
+            })?;
             let path = self.common.join(&old.name);
             let _ = path
                 .ancestors()
@@ -136,7 +183,10 @@ impl Repo {
     pub fn diff(&self, branch: &Branch, max_bytes: usize) -> Result<String> {
         const CUT: &str = "[the rest is left out]\n";
         if !self.has_commit(&branch.base)? || !self.has_commit(&branch.tip)? {
-            return Err(Error::Refused(format!("the commits of {} are gone", branch.name)));
+            return Err(Error::Refused(format!(
+                "the commits of {} are gone",
+                branch.name
+            )));
         }
         let call = self.call().setting("core.quotePath=false").args([
             "diff-tree",
@@ -163,10 +213,19 @@ impl Repo {
         let parse = |line: &str| {
             let (tip, name) = line.split_once(' ')?;
             let (second, branch) = name.strip_prefix(REJECTED)?.split_once('/')?;
-            Some(Rejected { name: name.into(), tip: tip.into(), second: second.parse().ok()?, branch: branch.into() })
+            Some(Rejected {
+                name: name.into(),
+                tip: tip.into(),
+                second: second.parse().ok()?,
+                branch: branch.into(),
+            })
         };
         Ok(self
-            .git(["for-each-ref", "--format=%(objectname) %(refname)", REJECTED])
+            .git([
+                "for-each-ref",
+                "--format=%(objectname) %(refname)",
+                REJECTED,
+            ])
             .line()?
             .lines()
             .filter_map(parse)
@@ -199,12 +258,22 @@ impl Repo {
 
     /// The checkout that is on this branch, or is rebasing it.
     fn checkout_of(&self, name: &str) -> Option<Self> {
-        let first =
-            self.common.parent().filter(|_| self.common.ends_with(".git")).map(|top| (top.into(), self.common.clone()));
-        let others = first.into_iter().chain(self.linked()).filter(|(top, _)| top.is_dir());
-        let mut all = [self.clone()].into_iter().chain(others.map(|(top, gitdir)| self.checkout_at(&top, gitdir)));
+        let first = self
+            .common
+            .parent()
+            .filter(|_| self.common.ends_with(".git"))
+            .map(|top| (top.into(), self.common.clone()));
+        let others = first
+            .into_iter()
+            .chain(self.linked())
+            .filter(|(top, _)| top.is_dir());
+        let mut all = [self.clone()]
+            .into_iter()
+            .chain(others.map(|(top, gitdir)| self.checkout_at(&top, gitdir)));
         all.find(|checkout| {
-            let names = |file| fs::read_to_string(checkout.gitdir.join(file)).is_ok_and(|held| held.trim() == name);
+            let names = |file| {
+                fs::read_to_string(checkout.gitdir.join(file)).is_ok_and(|held| held.trim() == name)
+            };
             checkout.head_ref().as_deref() == Some(name)
                 || names("rebase-merge/head-name")
                 || names("rebase-apply/head-name")
@@ -213,7 +282,8 @@ impl Repo {
 
     fn try_out(&self, branch: &str, commit: &str, verify: Verify) -> Result<Result<(), String>> {
         // The same place each time, so that a repeat clears what a crash left.
-        let folder = Path::new(".fbatch/worktrees").join(format!("merging-{}", text::digest(&[branch])));
+        let folder =
+            Path::new(".fbatch/worktrees").join(format!("merging-{}", text::digest(&[branch])));
         let trial = self.worktree(&folder, branch);
         self.remove_checkout(&trial.path)?;
         let verdict = self.add_checkout(&trial.path, commit).map(|()| {
@@ -231,7 +301,9 @@ impl Repo {
         let mut locks = repo.locks()?;
         let mut free = Ok(());
         if checkout.is_some() {
-            free = locks.take(&repo.gitdir.join("index"))?.and_then(|()| repo.operation().map_or(Ok(()), Err));
+            free = locks
+                .take(&repo.gitdir.join("index"))?
+                .and_then(|()| repo.operation().map_or(Ok(()), Err));
         }
         if free.is_ok() {
             free = repo.lock_ref(&mut locks, change)?;
@@ -252,9 +324,16 @@ impl Repo {
                     listed(&names)
                 )));
             }
-            let update = repo.git_on(&draft, ["read-tree", "-m", "-u"]).args(change.from).args(change.to).output()?;
+            let update = repo
+                .git_on(&draft, ["read-tree", "-m", "-u"])
+                .args(change.from)
+                .args(change.to)
+                .output()?;
             if update.code != Some(0) {
-                return Ok(Err(format!("git cannot update the checkout: {}", update.complaint)));
+                return Ok(Err(format!(
+                    "git cannot update the checkout: {}",
+                    update.complaint
+                )));
             }
             crash::point("git merge checked out");
             draft.publish(&locks)?;
@@ -267,7 +346,11 @@ impl Repo {
     /// wants it is not among them, so an interrupted merge can go on. Leaves the draft matching the working tree.
     fn in_the_way(&self, draft: &Draft, files: &[Change]) -> Result<Vec<Name>> {
         let staged = self.list(draft)?;
-        let removed = |name: &Name| files.iter().any(|file| file.name == *name && file.new.is_none());
+        let removed = |name: &Name| {
+            files
+                .iter()
+                .any(|file| file.name == *name && file.new.is_none())
+        };
         let (mut names, mut plain) = (Vec::new(), Vec::new());
         for file in files {
             let path = as_path(&file.name);
@@ -277,17 +360,24 @@ impl Repo {
             } else if !look(&self.top.join(path))?.is_some_and(|meta| meta.is_dir()) {
                 plain.push(&file.name);
             } else if file.new.as_ref().is_some_and(|new| !new.starts_with("16")) {
-                names.extend(self.git_on(draft, ["ls-files", "-z", "--others", "--"]).args([path]).fields()?);
+                names.extend(
+                    self.git_on(draft, ["ls-files", "-z", "--others", "--"])
+                        .args([path])
+                        .fields()?,
+                );
             }
         }
         self.stage(draft, plain)?;
         let present = self.list(draft)?;
         for file in files {
-            let foreign = [&staged, &present].iter().map(|index| index.get(&file.name)).any(|found| {
-                let entry = found.map(|found| &found.entry);
-                found.is_some_and(|found| found.conflicted)
-                    || (entry != file.old.as_ref() && entry != file.new.as_ref())
-            });
+            let foreign = [&staged, &present]
+                .iter()
+                .map(|index| index.get(&file.name))
+                .any(|found| {
+                    let entry = found.map(|found| &found.entry);
+                    found.is_some_and(|found| found.conflicted)
+                        || (entry != file.old.as_ref() && entry != file.new.as_ref())
+                });
             names.extend(foreign.then(|| file.name.clone()));
         }
         names.sort();

@@ -41,18 +41,29 @@ impl Repo {
                     io::copy(&mut file, &mut copy)?;
                     copy.set_modified(meta.modified()?)
                 };
-                fs::hard_link(&real, &path).or_else(copy).doing("copy", &real)?;
+                fs::hard_link(&real, &path)
+                    .or_else(copy)
+                    .doing("copy", &real)?;
                 Some((file, meta))
             }
         };
-        Ok(Draft { path, real, origin, _folder: folder })
+        Ok(Draft {
+            path,
+            real,
+            origin,
+            _folder: folder,
+        })
     }
 
     /// A folder on the repository's own filesystem.
     pub(super) fn temporary(&self) -> Result<TempDir> {
         let parent = self.own_folder("tmp")?;
         for entry in fs::read_dir(&parent).into_iter().flatten().flatten() {
-            let age = entry.metadata().and_then(|meta| meta.modified()).ok().and_then(|time| time.elapsed().ok());
+            let age = entry
+                .metadata()
+                .and_then(|meta| meta.modified())
+                .ok()
+                .and_then(|time| time.elapsed().ok());
             if age.is_some_and(|age| age > ABANDONED) {
                 let _ = fs::remove_dir_all(entry.path());
             }
@@ -64,21 +75,29 @@ impl Repo {
 impl Draft {
     /// When the copied index was written.
     pub fn written(&self) -> SystemTime {
-        self.origin.as_ref().and_then(|(_, meta)| meta.modified().ok()).unwrap_or(SystemTime::UNIX_EPOCH)
+        self.origin
+            .as_ref()
+            .and_then(|(_, meta)| meta.modified().ok())
+            .unwrap_or(SystemTime::UNIX_EPOCH)
     }
 
     pub fn is_current(&self) -> bool {
         let identity = |meta: &Metadata| (meta.ino(), meta.len(), meta.mtime(), meta.mtime_nsec());
-        fs::metadata(&self.real).ok().as_ref().map(identity) == self.origin.as_ref().map(|(_, meta)| identity(meta))
+        fs::metadata(&self.real).ok().as_ref().map(identity)
+            == self.origin.as_ref().map(|(_, meta)| identity(meta))
     }
 
     /// Makes this the real index, which the caller has locked.
     pub fn publish(&self, _held: &Locks) -> Result<()> {
-        let Ok(file) = File::open(&self.path) else { return Ok(()) };
+        let Ok(file) = File::open(&self.path) else {
+            return Ok(());
+        };
         if let Some((_, meta)) = &self.origin {
             let _ = file.set_permissions(meta.permissions());
         }
-        file.sync_data().and_then(|()| fs::rename(&self.path, &self.real)).doing("write", &self.real)?;
+        file.sync_data()
+            .and_then(|()| fs::rename(&self.path, &self.real))
+            .doing("write", &self.real)?;
         crash::point("git index written");
         Ok(())
     }

@@ -7,7 +7,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use git2::{Config, ConfigLevel, Index, IndexEntry, IndexTime, ObjectType, Oid, Repository, Signature, StatusOptions};
+use git2::{
+    Config, ConfigLevel, Index, IndexEntry, IndexTime, ObjectType, Oid, Repository, Signature,
+    StatusOptions,
+};
 
 use super::commit::{HOOKS, NewIndex, Prepared};
 use super::objects::{Edit, Objects};
@@ -20,7 +23,8 @@ use super::{Commit, Name, Repo, as_name, as_path};
 use crate::error::{Doing, Result};
 
 /// Sync objects before they get their names, and spend no time looking for deltas.
-const OVERRIDES: &str = "[core]\nfsyncObjectFiles = true\nbigFileThreshold = 1\n[pack]\ndeltaCacheSize = 1\n";
+const OVERRIDES: &str =
+    "[core]\nfsyncObjectFiles = true\nbigFileThreshold = 1\n[pack]\ndeltaCacheSize = 1\n";
 /// A larger file is streamed.
 const SMALL_BYTES: u64 = 256 * 1024;
 /// Two writes this close together may get the same time.
@@ -61,7 +65,8 @@ fn open(repo: &Repo) -> Option<(Repository, Config)> {
     for (level, file) in files {
         if let Some(file) = file {
             // Conditions are not tested in a file that is added this way.
-            if fs::read_to_string(&file).is_ok_and(|text| text.to_lowercase().contains("includeif")) {
+            if fs::read_to_string(&file).is_ok_and(|text| text.to_lowercase().contains("includeif"))
+            {
                 return None;
             }
             config.add_file(Path::new(&file), level, true).ok()?;
@@ -70,23 +75,32 @@ fn open(repo: &Repo) -> Option<(Repository, Config)> {
     let config = config.snapshot().ok()?;
     let unknown = has_key(&config, "includeif.hasconfig:")
         || has_key(&config, "attr.tree")
-        || ["GIT_CONFIG_COUNT", "GIT_CONFIG_PARAMETERS", "GIT_ATTR_SOURCE"].iter().any(|name| variable(name).is_some());
+        || [
+            "GIT_CONFIG_COUNT",
+            "GIT_CONFIG_PARAMETERS",
+            "GIT_ATTR_SOURCE",
+        ]
+        .iter()
+        .any(|name| variable(name).is_some());
     (!unknown).then_some((opened, config))
 }
 
 fn has_key(config: &Config, start: &str) -> bool {
     let mut found = false;
-    let read = config
-        .entries(None)
-        .and_then(|all| all.for_each(|entry| found |= entry.name_bytes().starts_with(start.as_bytes())));
+    let read = config.entries(None).and_then(|all| {
+        all.for_each(|entry| found |= entry.name_bytes().starts_with(start.as_bytes()))
+    });
     found || read.is_err()
 }
 
 fn has_hooks(repo: &Repo, config: &Config) -> bool {
-    let folder =
-        config.get_path("core.hooksPath").map_or_else(|_| repo.common.join("hooks"), |path| repo.top.join(path));
+    let folder = config
+        .get_path("core.hooksPath")
+        .map_or_else(|_| repo.common.join("hooks"), |path| repo.top.join(path));
     has_key(config, "hook.")
-        || HOOKS.iter().any(|hook| fs::metadata(folder.join(hook)).is_ok_and(|meta| meta.mode() & 0o111 != 0))
+        || HOOKS
+            .iter()
+            .any(|hook| fs::metadata(folder.join(hook)).is_ok_and(|meta| meta.mode() & 0o111 != 0))
 }
 
 /// What `git status` would list among `names`. `None` if only the program can tell.
@@ -99,17 +113,32 @@ pub fn dirty(repo: &Repo, names: &[Name]) -> Option<Vec<Name>> {
         return None;
     }
     let mut options = StatusOptions::new();
-    options.include_untracked(true).recurse_untracked_dirs(true).include_ignored(true).recurse_ignored_dirs(true);
+    options
+        .include_untracked(true)
+        .recurse_untracked_dirs(true)
+        .include_ignored(true)
+        .recurse_ignored_dirs(true);
     for path in paths() {
         options.disable_pathspec_match(true).pathspec(path);
     }
     let statuses = opened.statuses(Some(&mut options)).ok()?;
-    Some(statuses.iter().map(|status| status.path_bytes().to_vec()).collect())
+    Some(
+        statuses
+            .iter()
+            .map(|status| status.path_bytes().to_vec())
+            .collect(),
+    )
 }
 
 /// `None` if this commit needs the program.
-pub fn prepare_commit(repo: &Repo, request: &Commit, parent: Option<&str>) -> Result<Option<Prepared>> {
-    let Some((opened, config)) = open(repo) else { return Ok(None) };
+pub fn prepare_commit(
+    repo: &Repo,
+    request: &Commit,
+    parent: Option<&str>,
+) -> Result<Option<Prepared>> {
+    let Some((opened, config)) = open(repo) else {
+        return Ok(None);
+    };
     let on = |key| config.get_bool(key).unwrap_or(false);
     if on("commit.gpgSign")
         || on("core.splitIndex")
@@ -119,39 +148,70 @@ pub fn prepare_commit(repo: &Repo, request: &Commit, parent: Option<&str>) -> Re
         return Ok(None);
     }
     let draft = repo.draft()?;
-    let Ok(mut index) = Index::open(&draft.path) else { return Ok(None) };
+    let Ok(mut index) = Index::open(&draft.path) else {
+        return Ok(None);
+    };
     let sparse = on("core.sparseCheckout");
-    let mut selection = Selection::new(repo, request, |start| tracked(repo, &index, start, sparse))?;
+    let mut selection =
+        Selection::new(repo, request, |start| tracked(repo, &index, start, sparse))?;
     let mut ignores = None;
-    let mut covered =
-        |name: &&Name| ignores.get_or_insert_with(|| Ignores::new(repo, &config)).covers(as_path(name), false);
-    let ignored: BTreeSet<Name> = selection.untracked().filter(&mut covered).cloned().collect();
+    let mut covered = |name: &&Name| {
+        ignores
+            .get_or_insert_with(|| Ignores::new(repo, &config))
+            .covers(as_path(name), false)
+    };
+    let ignored: BTreeSet<Name> = selection
+        .untracked()
+        .filter(&mut covered)
+        .cloned()
+        .collect();
     let ignored = selection.leave_out(&ignored);
-    if any_converted(repo, &opened, &config, &index, selection.files.keys().map(|name| as_path(name))) {
+    if any_converted(
+        repo,
+        &opened,
+        &config,
+        &index,
+        selection.files.keys().map(|name| as_path(name)),
+    ) {
         return Ok(None);
     }
     let overrides = repo.own_folder("")?.join("config");
     if !fs::read(&overrides).is_ok_and(|held| held == OVERRIDES.as_bytes()) {
         fs::write(&overrides, OVERRIDES).doing("write", &overrides)?;
     }
-    opened.config()?.add_file(&overrides, ConfigLevel::App, true)?;
+    opened
+        .config()?
+        .add_file(&overrides, ConfigLevel::App, true)?;
 
     let modes = config.get_bool("core.fileMode").unwrap_or(true);
     let objects = Objects::new(&opened);
-    let mut stage = Stage { repo, opened: &opened, objects, written: draft.written(), modes, read: Vec::new() };
+    let mut stage = Stage {
+        repo,
+        opened: &opened,
+        objects,
+        written: draft.written(),
+        modes,
+        read: Vec::new(),
+    };
     let mut edits: Vec<Edit> = Vec::new();
     let mut removed = false;
     for (name, meta) in &selection.files {
         let old = index.get_path(as_path(name), 0);
         if let Some(meta) = meta {
-            edits.extend(stage.file(name, meta, old)?.map(|new| (&name[..], Some(new))));
+            edits.extend(
+                stage
+                    .file(name, meta, old)?
+                    .map(|new| (&name[..], Some(new))),
+            );
         } else {
             removed |= old.is_some();
             index.remove_path(as_path(name))?;
             edits.push((name, None));
         }
     }
-    let parent = parent.map(|id| opened.find_commit(id.parse()?)).transpose()?;
+    let parent = parent
+        .map(|id| opened.find_commit(id.parse()?))
+        .transpose()?;
     let base = parent.as_ref().map(git2::Commit::tree_id);
     let tree = match stage.objects.edit_tree(base, &edits)? {
         None if base.is_some() => Some(stage.objects.add(ObjectType::Tree, Vec::new())?),
@@ -165,23 +225,46 @@ pub fn prepare_commit(repo: &Repo, request: &Commit, parent: Option<&str>) -> Re
         let (author, tree) = (sign(&identity(&config, "author"))?, opened.find_tree(tree)?);
         let parents: Vec<_> = parent.iter().collect();
         commit = Some(
-            opened.commit(None, &author, &sign(&by)?, &clean_message(&request.message), &tree, &parents)?.to_string(),
+            opened
+                .commit(
+                    None,
+                    &author,
+                    &sign(&by)?,
+                    &clean_message(&request.message),
+                    &tree,
+                    &parents,
+                )?
+                .to_string(),
         );
     }
     if removed || !stage.read.is_empty() {
         stage.write(&mut index)?;
     }
-    Ok(Some(Prepared { commit, ignored, by, index: NewIndex::Ready(Box::new(draft)) }))
+    Ok(Some(Prepared {
+        commit,
+        ignored,
+        by,
+        index: NewIndex::Ready(Box::new(draft)),
+    }))
 }
 
 fn tracked(repo: &Repo, index: &Index, start: &[u8], sparse: bool) -> Vec<Tracked> {
-    let first = if start.is_empty() { 0 } else { index.find_prefix(start).unwrap_or(index.len()) };
-    let entries = (first..index.len()).filter_map(|at| index.get(at)).take_while(|entry| entry.path.starts_with(start));
+    let first = if start.is_empty() {
+        0
+    } else {
+        index.find_prefix(start).unwrap_or(index.len())
+    };
+    let entries = (first..index.len())
+        .filter_map(|at| index.get(at))
+        .take_while(|entry| entry.path.starts_with(start));
     let describe = |entry: IndexEntry| {
         // In a sparse checkout git drops the mark from a file that is there after all.
-        let skipped =
-            entry.flags_extended & SKIP_WORKTREE != 0 && !(sparse && repo.top.join(as_path(&entry.path)).exists());
-        Tracked { hands_off: skipped || entry.mode == GITLINK || entry.flags & ASSUME_UNCHANGED != 0, name: entry.path }
+        let skipped = entry.flags_extended & SKIP_WORKTREE != 0
+            && !(sparse && repo.top.join(as_path(&entry.path)).exists());
+        Tracked {
+            hands_off: skipped || entry.mode == GITLINK || entry.flags & ASSUME_UNCHANGED != 0,
+            name: entry.path,
+        }
     };
     entries.map(describe).collect()
 }
@@ -190,11 +273,18 @@ fn tracked(repo: &Repo, index: &Index, start: &[u8], sparse: bool) -> Vec<Tracke
 fn identity(config: &Config, role: &str) -> Identity {
     let find = |part: &str| {
         let set = |name: &str| variable(name)?.into_string().ok();
-        let found = set(&format!("GIT_{role}_{part}").to_uppercase())
-            .or_else(|| [role, "user"].iter().find_map(|section| config.get_string(&format!("{section}.{part}")).ok()));
-        found.map(|text| text.replace(['<', '>', '\n'], "")).filter(|text| !text.trim().is_empty())
+        let found = set(&format!("GIT_{role}_{part}").to_uppercase()).or_else(|| {
+            [role, "user"]
+                .iter()
+                .find_map(|section| config.get_string(&format!("{section}.{part}")).ok())
+        });
+        found
+            .map(|text| text.replace(['<', '>', '\n'], ""))
+            .filter(|text| !text.trim().is_empty())
     };
-    find("name").zip(find("email")).map_or_else(Identity::fallback, |(name, email)| Identity { name, email })
+    find("name")
+        .zip(find("email"))
+        .map_or_else(Identity::fallback, |(name, email)| Identity { name, email })
 }
 
 /// Turns files into blobs and index entries.
@@ -212,25 +302,38 @@ struct Stage<'a> {
 
 impl Stage<'_> {
     /// The file's mode and blob. `None` if it has vanished, as it may for an instant while an editor saves.
-    fn file(&mut self, name: &Name, meta: &Metadata, old: Option<IndexEntry>) -> Result<Option<(u32, Oid)>> {
+    fn file(
+        &mut self,
+        name: &Name,
+        meta: &Metadata,
+        old: Option<IndexEntry>,
+    ) -> Result<Option<(u32, Oid)>> {
         let mode = match &old {
             _ if meta.is_symlink() => LINK,
             Some(old) if !self.modes && old.mode != LINK => old.mode,
             _ if self.modes && meta.mode() & 0o100 != 0 => 0o100_755,
             _ => 0o100_644,
         };
-        if let Some(old) = old.filter(|old| old.mode == mode && matches(old, meta) && time(old) < self.written) {
+        if let Some(old) =
+            old.filter(|old| old.mode == mode && matches(old, meta) && time(old) < self.written)
+        {
             return Ok(Some((mode, old.id)));
         }
         let path = self.repo.top.join(as_path(name));
-        let fresh = meta.modified().ok().and_then(|time| time.elapsed().ok()).is_none_or(|age| age < TICK);
+        let fresh = meta
+            .modified()
+            .ok()
+            .and_then(|time| time.elapsed().ok())
+            .is_none_or(|age| age < TICK);
         let id = if mode != LINK && meta.len() > SMALL_BYTES {
             self.stream(&path)?
         } else {
             match content(&path, mode) {
                 Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
                 Ok(data) if mode != LINK && may_be_rewritten(&data) => self.stream(&path)?,
-                data => self.objects.add(ObjectType::Blob, data.doing("read", &path)?)?,
+                data => self
+                    .objects
+                    .add(ObjectType::Blob, data.doing("read", &path)?)?,
             }
         };
         // The index keeps only the low bits of these.
@@ -263,17 +366,24 @@ impl Stage<'_> {
     fn write(self, index: &mut Index) -> Result<()> {
         let is_true = |entry: &IndexEntry, read: bool| {
             let path = self.repo.top.join(as_path(&entry.path));
-            let hashed = || Oid::hash_object(ObjectType::Blob, &content(&path, entry.mode).ok()?).ok();
+            let hashed =
+                || Oid::hash_object(ObjectType::Blob, &content(&path, entry.mode).ok()?).ok();
             matches!(look(&path), Ok(Some(meta)) if matches(entry, &meta))
-                && (!read || (u64::from(entry.file_size) <= SMALL_BYTES && hashed() == Some(entry.id)))
+                && (!read
+                    || (u64::from(entry.file_size) <= SMALL_BYTES && hashed() == Some(entry.id)))
         };
         // Most builds of git compare whole seconds.
         let recent = |entry: &IndexEntry| time(entry) + Duration::from_secs(1) > self.written;
         let plain = |entry: &IndexEntry| entry.mode != GITLINK && entry.flags_extended == 0;
-        let doubted: Vec<_> =
-            index.iter().filter(|old| recent(old) && plain(old) && !is_true(old, time(old) >= self.written)).collect();
+        let doubted: Vec<_> = index
+            .iter()
+            .filter(|old| recent(old) && plain(old) && !is_true(old, time(old) >= self.written))
+            .collect();
         for entry in doubted {
-            index.add(&IndexEntry { file_size: 0, ..entry })?;
+            index.add(&IndexEntry {
+                file_size: 0,
+                ..entry
+            })?;
         }
         let conflicts = index.has_conflicts();
         for (mut entry, fresh) in self.read {
@@ -290,7 +400,11 @@ impl Stage<'_> {
 }
 
 fn content(path: &Path, mode: u32) -> std::io::Result<Vec<u8>> {
-    if mode == LINK { fs::read_link(path).map(|target| as_name(&target)) } else { fs::read(path) }
+    if mode == LINK {
+        fs::read_link(path).map(|target| as_name(&target))
+    } else {
+        fs::read(path)
+    }
 }
 
 /// Whether line-ending conversion or `ident` could change these bytes.
@@ -305,9 +419,14 @@ fn matches(entry: &IndexEntry, meta: &Metadata) -> bool {
     same(&entry.mtime, meta.mtime(), meta.mtime_nsec())
         && same(&entry.ctime, meta.ctime(), meta.ctime_nsec())
         && (entry.ino, entry.file_size) == (meta.ino() as u32, meta.len() as u32)
-        && (entry.file_size != 0 || Oid::hash_object(ObjectType::Blob, b"").is_ok_and(|empty| empty == entry.id))
+        && (entry.file_size != 0
+            || Oid::hash_object(ObjectType::Blob, b"").is_ok_and(|empty| empty == entry.id))
 }
 
 fn time(entry: &IndexEntry) -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::new(entry.mtime.seconds().cast_unsigned().into(), entry.mtime.nanoseconds())
+    SystemTime::UNIX_EPOCH
+        + Duration::new(
+            entry.mtime.seconds().cast_unsigned().into(),
+            entry.mtime.nanoseconds(),
+        )
 }

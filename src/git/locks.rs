@@ -28,7 +28,11 @@ pub struct Locks {
 impl Repo {
     pub(super) fn locks(&self) -> Result<Locks> {
         let journal = self.turn("locks")?;
-        let mut locks = Locks { journal, folder: self.own_folder("")?, held: Vec::new() };
+        let mut locks = Locks {
+            journal,
+            folder: self.own_folder("")?,
+            held: Vec::new(),
+        };
         clear(&mut locks.journal);
         Ok(locks)
     }
@@ -36,14 +40,22 @@ impl Repo {
     /// Waits until no other fbatch holds the flock of this name.
     pub(super) fn turn(&self, name: &str) -> Result<File> {
         let path = self.own_folder("")?.join(name);
-        let file = File::options().read(true).append(true).create(true).open(&path).doing("open", &path)?;
+        let file = File::options()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(&path)
+            .doing("open", &path)?;
         file.lock().doing("lock", &path)?;
         Ok(file)
     }
 
     /// Removes the locks of a killed fbatch, without waiting for a live one.
     pub(super) fn recover(&self) {
-        if let Ok(mut journal) = File::options().read(true).append(true).open(self.common.join("fbatch/locks"))
+        if let Ok(mut journal) = File::options()
+            .read(true)
+            .append(true)
+            .open(self.common.join("fbatch/locks"))
             && journal.try_lock().is_ok()
         {
             clear(&mut journal);
@@ -66,14 +78,20 @@ impl Locks {
         if !is_marked(&mark) {
             write_synced(&mark, MARK).doing("write", &mark)?;
         }
-        self.journal.write_all(&[&as_name(&lock), &b"\0"[..]].concat()).doing("write in", &self.folder)?;
+        self.journal
+            .write_all(&[&as_name(&lock), &b"\0"[..]].concat())
+            .doing("write in", &self.folder)?;
         let deadline = Instant::now() + PATIENCE;
         loop {
-            lock.parent().map_or(Ok(()), fs::create_dir_all).doing("create the folder of", &lock)?;
+            lock.parent()
+                .map_or(Ok(()), fs::create_dir_all)
+                .doing("create the folder of", &lock)?;
             // Some filesystems have no hard links.
             match fs::hard_link(&mark, &lock).or_else(|_| create_marked(&lock)) {
                 Ok(()) => break,
-                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error).doing("create", &lock),
+                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+                    return Err(error).doing("create", &lock);
+                }
                 Err(_) if is_marked(&lock) => fs::remove_file(&lock).doing("remove", &lock)?,
                 Err(_) if Instant::now() >= deadline => return Ok(Err(in_the_way(&lock))),
                 Err(_) => std::thread::sleep(PATIENCE / 20),
@@ -87,7 +105,9 @@ impl Locks {
     /// Replaces a locked file in one step.
     pub fn replace(&self, target: &Path, content: &[u8]) -> Result<()> {
         let next = self.folder.join("next");
-        write_synced(&next, content).and_then(|()| fs::rename(&next, target)).doing("write", target)
+        write_synced(&next, content)
+            .and_then(|()| fs::rename(&next, target))
+            .doing("write", target)
     }
 }
 
@@ -105,7 +125,11 @@ impl Drop for Locks {
 fn clear(journal: &mut File) {
     let mut listed = Vec::new();
     if journal.read_to_end(&mut listed).is_ok() && !listed.is_empty() {
-        for lock in fields(&listed).iter().map(|name| as_path(name)).filter(|lock| is_marked(lock)) {
+        for lock in fields(&listed)
+            .iter()
+            .map(|name| as_path(name))
+            .filter(|lock| is_marked(lock))
+        {
             let _ = fs::remove_file(lock);
         }
         let _ = journal.set_len(0);
@@ -122,7 +146,9 @@ fn is_marked(lock: &Path) -> bool {
 }
 
 fn create_marked(lock: &Path) -> io::Result<()> {
-    File::create_new(lock)?.write_all(MARK).inspect_err(|_| drop(fs::remove_file(lock)))
+    File::create_new(lock)?
+        .write_all(MARK)
+        .inspect_err(|_| drop(fs::remove_file(lock)))
 }
 
 pub fn write_synced(path: &Path, content: &[u8]) -> io::Result<()> {
@@ -132,5 +158,8 @@ pub fn write_synced(path: &Path, content: &[u8]) -> io::Result<()> {
 }
 
 fn in_the_way(lock: &Path) -> String {
-    format!("another git command holds {}; if none is running, remove that file", lock.display())
+    format!(
+        "another git command holds {}; if none is running, remove that file",
+        lock.display()
+    )
 }

@@ -51,7 +51,10 @@ fn as_name(path: &Path) -> Name {
 /// Names for a message: the first few, on one line.
 fn listed<N: AsRef<[u8]>>(names: &[N]) -> String {
     const MOST: usize = 20;
-    let shown = names.iter().take(MOST).map(|name| crate::text::line(&String::from_utf8_lossy(name.as_ref())));
+    let shown = names
+        .iter()
+        .take(MOST)
+        .map(|name| crate::text::line(&String::from_utf8_lossy(name.as_ref())));
     let more = (names.len() > MOST).then(|| format!("and {} more", names.len() - MOST));
     shown.chain(more).collect::<Vec<_>>().join(", ")
 }

@@ -28,7 +28,11 @@ pub struct Objects<'a> {
 
 impl<'a> Objects<'a> {
     pub fn new(repository: &'a Repository) -> Self {
-        Self { repository, waiting: Vec::new(), bytes: 0 }
+        Self {
+            repository,
+            waiting: Vec::new(),
+            bytes: 0,
+        }
     }
 
     pub fn add(&mut self, kind: ObjectType, data: Vec<u8>) -> Result<Oid> {
@@ -48,16 +52,25 @@ impl<'a> Objects<'a> {
         let mut entries: BTreeMap<Name, (u32, Oid)> = BTreeMap::new();
         if let Some(base) = base {
             for entry in &self.repository.find_tree(base)? {
-                let slash: &[u8] = if entry.kind() == Some(ObjectType::Tree) { b"/" } else { b"" };
-                entries
-                    .insert([entry.name_bytes(), slash].concat(), (entry.filemode_raw().cast_unsigned(), entry.id()));
+                let slash: &[u8] = if entry.kind() == Some(ObjectType::Tree) {
+                    b"/"
+                } else {
+                    b""
+                };
+                entries.insert(
+                    [entry.name_bytes(), slash].concat(),
+                    (entry.filemode_raw().cast_unsigned(), entry.id()),
+                );
             }
         }
         let mut changed = false;
         for group in edits.chunk_by(|a, b| first_part(a.0) == first_part(b.0)) {
             let key = first_part(group[0].0);
             let (new, rival) = if let Some(bare) = key.strip_suffix(b"/") {
-                let inner: Vec<Edit> = group.iter().map(|&(name, edit)| (&name[key.len()..], edit)).collect();
+                let inner: Vec<Edit> = group
+                    .iter()
+                    .map(|&(name, edit)| (&name[key.len()..], edit))
+                    .collect();
                 let tree = self.edit_tree(entries.get(key).map(|&(_, id)| id), &inner)?;
                 (tree.map(|id| (FOLDER, id)), bare.to_vec())
             } else {
@@ -77,7 +90,12 @@ impl<'a> Objects<'a> {
         }
         let mut data = Vec::new();
         for (key, (mode, id)) in &entries {
-            for part in [format!("{mode:o} ").as_bytes(), key.strip_suffix(b"/").unwrap_or(key), b"\0", id.as_bytes()] {
+            for part in [
+                format!("{mode:o} ").as_bytes(),
+                key.strip_suffix(b"/").unwrap_or(key),
+                b"\0",
+                id.as_bytes(),
+            ] {
                 data.extend_from_slice(part);
             }
         }
@@ -97,7 +115,11 @@ impl<'a> Objects<'a> {
             let memory = Odb::new()?;
             memory.add_new_mempack_backend(1)?;
             self.repository.set_odb(&memory)?;
-            let packed = self.pack(&memory, waiting, &self.repository.commondir().join("objects/pack"));
+            let packed = self.pack(
+                &memory,
+                waiting,
+                &self.repository.commondir().join("objects/pack"),
+            );
             self.repository.set_odb(&disk)?;
             packed?;
             disk.refresh()?;
@@ -118,5 +140,7 @@ impl<'a> Objects<'a> {
 
 /// Up to and including the first slash.
 fn first_part(name: &[u8]) -> &[u8] {
-    name.split_inclusive(|&byte| byte == b'/').next().unwrap_or(name)
+    name.split_inclusive(|&byte| byte == b'/')
+        .next()
+        .unwrap_or(name)
 }

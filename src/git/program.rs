@@ -55,17 +55,27 @@ const UNATTENDED: [(&str, &str); 7] = [
     ("LANGUAGE", "en"),
 ];
 
-const SETTINGS: [&str; 3] = ["core.fsmonitor=", "core.fsync=committed", "submodule.recurse=false"];
+const SETTINGS: [&str; 3] = [
+    "core.fsmonitor=",
+    "core.fsync=committed",
+    "submodule.recurse=false",
+];
 const NO_MAINTENANCE: [&str; 2] = ["gc.auto=0", "maintenance.auto=false"];
 
 /// All that git sees of the environment in a test, beside `PATH`.
-const TEST_ENVIRONMENT: [(&str, &str); 3] =
-    [("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_ATTR_NOSYSTEM", "1")];
+const TEST_ENVIRONMENT: [(&str, &str); 3] = [
+    ("GIT_CONFIG_GLOBAL", "/dev/null"),
+    ("GIT_CONFIG_NOSYSTEM", "1"),
+    ("GIT_ATTR_NOSYSTEM", "1"),
+];
 
 /// A variable of the environment, as the program would see it.
 pub fn variable(name: &str) -> Option<OsString> {
     if cfg!(test) {
-        return TEST_ENVIRONMENT.iter().find(|(key, _)| *key == name).map(|(_, value)| value.into());
+        return TEST_ENVIRONMENT
+            .iter()
+            .find(|(key, _)| *key == name)
+            .map(|(_, value)| value.into());
     }
     std::env::var_os(name).filter(|value| !value.is_empty())
 }
@@ -89,20 +99,30 @@ pub struct Output {
 
 impl Call {
     pub fn new(dir: &Path, timeout: Duration) -> Self {
-        NO_MAINTENANCE.into_iter().fold(Self::with_maintenance(dir, timeout), Self::setting)
+        NO_MAINTENANCE
+            .into_iter()
+            .fold(Self::with_maintenance(dir, timeout), Self::setting)
     }
 
     /// One that follows the person's settings for git's housekeeping.
     pub fn with_maintenance(dir: &Path, timeout: Duration) -> Self {
         let mut command = Command::new("git");
         if cfg!(test) {
-            command.env_clear().envs(TEST_ENVIRONMENT).env("PATH", std::env::var_os("PATH").unwrap_or_default());
+            command
+                .env_clear()
+                .envs(TEST_ENVIRONMENT)
+                .env("PATH", std::env::var_os("PATH").unwrap_or_default());
         }
         for name in INHERITED {
             command.env_remove(name);
         }
         command.current_dir(dir).envs(UNATTENDED);
-        let call = Self { command, verb: String::new(), input: Vec::new(), timeout };
+        let call = Self {
+            command,
+            verb: String::new(),
+            input: Vec::new(),
+            timeout,
+        };
         SETTINGS.into_iter().fold(call, Self::setting)
     }
 
@@ -134,7 +154,12 @@ impl Call {
 
     /// Gives names on standard input, each ended by a zero byte.
     pub fn names<N: AsRef<[u8]>>(self, names: impl IntoIterator<Item = N>) -> Self {
-        self.input(names.into_iter().flat_map(|name| [name.as_ref(), b"\0"].concat()).collect::<Vec<_>>())
+        self.input(
+            names
+                .into_iter()
+                .flat_map(|name| [name.as_ref(), b"\0"].concat())
+                .collect::<Vec<_>>(),
+        )
     }
 
     /// How the call ended, whatever its exit status.
@@ -147,28 +172,57 @@ impl Call {
         // Files, since whatever a hook leaves running would hold a pipe open.
         let file = || tempfile::tempfile().doing("create a file in", &temp);
         let (mut stdin, mut stdout, mut stderr) = (file()?, file()?, file()?);
-        stdin.write_all(&self.input).and_then(|()| stdin.rewind()).doing("write a file in", &temp)?;
-        let share = |file: &File| file.try_clone().map(Stdio::from).doing("open a file in", &temp);
-        self.command.stdin(stdin).stdout(share(&stdout)?).stderr(share(&stderr)?);
+        stdin
+            .write_all(&self.input)
+            .and_then(|()| stdin.rewind())
+            .doing("write a file in", &temp)?;
+        let share = |file: &File| {
+            file.try_clone()
+                .map(Stdio::from)
+                .doing("open a file in", &temp)
+        };
+        self.command
+            .stdin(stdin)
+            .stdout(share(&stdout)?)
+            .stderr(share(&stderr)?);
         // SAFETY: `setsid` is async-signal-safe, and the closure does nothing else.
-        unsafe { self.command.pre_exec(|| rustix::process::setsid().map(drop).map_err(io::Error::from)) };
-        let status = self.command.spawn().and_then(|child| wait(child, self.timeout)).map_err(|error| {
-            Error::Refused(format!("cannot run `git {}`: {error}; check that git is installed and on PATH", self.verb))
-        })?;
-        let skip = stderr.metadata().map_or(0, |meta| meta.len().saturating_sub(COMPLAINT_BYTES));
+        unsafe {
+            self.command
+                .pre_exec(|| rustix::process::setsid().map(drop).map_err(io::Error::from))
+        };
+        let status = self
+            .command
+            .spawn()
+            .and_then(|child| wait(child, self.timeout))
+            .map_err(|error| {
+                Error::Refused(format!(
+                    "cannot run `git {}`: {error}; check that git is installed and on PATH",
+                    self.verb
+                ))
+            })?;
+        let skip = stderr
+            .metadata()
+            .map_or(0, |meta| meta.len().saturating_sub(COMPLAINT_BYTES));
         let complaint = read(&mut stderr, skip, COMPLAINT_BYTES).doing("read a file in", &temp)?;
-        let complaint = text::plain(&String::from_utf8_lossy(&complaint)).trim().to_owned();
+        let complaint = text::plain(&String::from_utf8_lossy(&complaint))
+            .trim()
+            .to_owned();
         let Some(status) = status else {
             let (verb, limit) = (&self.verb, clock::rounded(self.timeout));
-            let said =
-                format!("`git {verb}` timed out after {limit}; raise `git.timeout` if it needs longer\n{complaint}");
+            let said = format!(
+                "`git {verb}` timed out after {limit}; raise `git.timeout` if it needs longer\n{complaint}"
+            );
             return Err(Error::Refused(said.trim_end().to_owned()));
         };
         Ok(Output {
             code: status.code(),
             stdout: read(&mut stdout, 0, most).doing("read a file in", &temp)?,
             complaint,
-            dir: self.command.get_current_dir().map(Path::to_owned).unwrap_or_default(),
+            dir: self
+                .command
+                .get_current_dir()
+                .map(Path::to_owned)
+                .unwrap_or_default(),
         })
     }
 
@@ -176,7 +230,11 @@ impl Call {
     pub fn run(self) -> Result<Vec<u8>> {
         let verb = self.verb.clone();
         let output = self.output()?;
-        if output.code == Some(0) { Ok(output.stdout) } else { Err(output.failure(&verb)) }
+        if output.code == Some(0) {
+            Ok(output.stdout)
+        } else {
+            Err(output.failure(&verb))
+        }
     }
 
     pub fn line(self) -> Result<String> {
@@ -188,7 +246,11 @@ impl Call {
         let verb = self.verb.clone();
         let output = self.output()?;
         match output.code {
-            Some(0) => Ok(Some(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())),
+            Some(0) => Ok(Some(
+                String::from_utf8_lossy(&output.stdout)
+                    .trim_end()
+                    .to_owned(),
+            )),
             Some(1) => Ok(None),
             _ => Err(output.failure(&verb)),
         }
@@ -203,18 +265,31 @@ impl Call {
 impl Output {
     pub fn failure(&self, verb: &str) -> Error {
         let said = format!("`git {verb}` failed: {}", self.complaint);
-        let is_full = ["No space left on device", "Disk quota exceeded"].iter().any(|words| said.contains(words))
+        let is_full = ["No space left on device", "Disk quota exceeded"]
+            .iter()
+            .any(|words| said.contains(words))
             || fs2::available_space(&self.dir).is_ok_and(|free| free < FULL_BYTES);
         if !is_full {
             return Error::Refused(said);
         }
-        let source = io::Error::new(io::ErrorKind::StorageFull, text::cut(&text::line(&said), 200));
-        Error::Io { action: "write in", path: self.dir.clone(), source }
+        let source = io::Error::new(
+            io::ErrorKind::StorageFull,
+            text::cut(&text::line(&said), 200),
+        );
+        Error::Io {
+            action: "write in",
+            path: self.dir.clone(),
+            source,
+        }
     }
 }
 
 pub fn fields(output: &[u8]) -> Vec<Name> {
-    output.split(|&byte| byte == 0).filter(|field| !field.is_empty()).map(<[u8]>::to_vec).collect()
+    output
+        .split(|&byte| byte == 0)
+        .filter(|field| !field.is_empty())
+        .map(<[u8]>::to_vec)
+        .collect()
 }
 
 fn read(file: &mut File, from: u64, most: u64) -> io::Result<Vec<u8>> {

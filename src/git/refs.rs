@@ -21,7 +21,10 @@ pub struct Identity {
 
 impl Identity {
     pub fn fallback() -> Self {
-        Self { name: "fbatch".to_owned(), email: "fbatch@localhost".to_owned() }
+        Self {
+            name: "fbatch".to_owned(),
+            email: "fbatch@localhost".to_owned(),
+        }
     }
 }
 
@@ -39,14 +42,19 @@ pub struct Move<'a> {
 pub fn branch_ref(branch: &str) -> Result<String> {
     let name = format!("refs/heads/{branch}");
     if branch.starts_with('-') || branch.contains('\0') || !git2::Reference::is_valid_name(&name) {
-        return Err(Error::Refused(format!("{branch:?} cannot be the name of a git branch")));
+        return Err(Error::Refused(format!(
+            "{branch:?} cannot be the name of a git branch"
+        )));
     }
     Ok(name)
 }
 
 impl Repo {
     pub fn branch_exists(&self, name: &str) -> bool {
-        matches!(branch_ref(name).and_then(|name| self.read_ref(&name)), Ok(Some(_)))
+        matches!(
+            branch_ref(name).and_then(|name| self.read_ref(&name)),
+            Ok(Some(_))
+        )
     }
 
     pub(super) fn has_reftable(&self) -> bool {
@@ -59,7 +67,13 @@ impl Repo {
         if self.has_reftable() || head.is_symlink() {
             return self.git(["symbolic-ref", "-q", "HEAD"]).answer().ok()?;
         }
-        Some(fs::read_to_string(head).ok()?.strip_prefix("ref:")?.trim().to_owned())
+        Some(
+            fs::read_to_string(head)
+                .ok()?
+                .strip_prefix("ref:")?
+                .trim()
+                .to_owned(),
+        )
     }
 
     pub(super) fn read_ref(&self, name: &str) -> Result<Option<String>> {
@@ -68,7 +82,12 @@ impl Repo {
             match fs::read_to_string(&path) {
                 Ok(held) if is_id(held.trim()) => return Ok(Some(held.trim().to_owned())),
                 Ok(held) if held.starts_with("ref:") => {}
-                Ok(_) => return Err(Error::Refused(format!("{} is damaged; run `git fsck`", path.display()))),
+                Ok(_) => {
+                    return Err(Error::Refused(format!(
+                        "{} is damaged; run `git fsck`",
+                        path.display()
+                    )));
+                }
                 Err(error) if path.is_file() && error.kind() != std::io::ErrorKind::NotFound => {
                     return Err(error).doing("read", &path);
                 }
@@ -97,7 +116,10 @@ impl Repo {
         let mut locks = self.locks()?;
         self.lock_ref(&mut locks, change)?.map_err(Error::Refused)?;
         if self.read_ref(change.name)?.as_deref() != change.from {
-            return Err(Error::Refused(format!("{} was changed meanwhile; try again", change.name)));
+            return Err(Error::Refused(format!(
+                "{} was changed meanwhile; try again",
+                change.name
+            )));
         }
         self.write_ref(&locks, change)
     }
@@ -111,7 +133,9 @@ impl Repo {
 
     pub(super) fn lock_ref(&self, locks: &mut Locks, change: &Move) -> Result<Result<(), String>> {
         if self.needs_program(change)? {
-            return Ok(self.foreign_lock(&self.common.join("reftable/tables.list")).map_or(Ok(()), Err));
+            return Ok(self
+                .foreign_lock(&self.common.join("reftable/tables.list"))
+                .map_or(Ok(()), Err));
         }
         if self.head_ref().as_deref() == Some(change.name)
             && let Err(why) = locks.take(&self.gitdir.join("HEAD"))?
@@ -124,19 +148,34 @@ impl Repo {
     /// Makes a change for which [`Self::lock_ref`] has been called.
     pub(super) fn write_ref(&self, locks: &Locks, change: &Move) -> Result<()> {
         let why = text::line(change.why.lines().next().unwrap_or("fbatch"));
-        let (path, log) = (self.common.join(change.name), self.common.join("logs").join(change.name));
+        let (path, log) = (
+            self.common.join(change.name),
+            self.common.join("logs").join(change.name),
+        );
         if self.needs_program(change)? {
-            let what = change.to.map_or(["-d", change.name], |to| [change.name, to]);
-            let call = self.git(["update-ref", "-m", &why]).args(what).args([change.from.unwrap_or("")]);
-            call.env("GIT_COMMITTER_NAME", &change.by.name).env("GIT_COMMITTER_EMAIL", &change.by.email).run()?;
+            let what = change
+                .to
+                .map_or(["-d", change.name], |to| [change.name, to]);
+            let call = self
+                .git(["update-ref", "-m", &why])
+                .args(what)
+                .args([change.from.unwrap_or("")]);
+            call.env("GIT_COMMITTER_NAME", &change.by.name)
+                .env("GIT_COMMITTER_EMAIL", &change.by.email)
+                .run()?;
         } else if let Some(to) = change.to {
             // A deleted `a/b` leaves an empty folder where the ref `a` would go.
             let _ = fs::remove_dir(&path);
             locks.replace(&path, format!("{to}\n").as_bytes())?;
-            let from = change.from.map_or_else(|| "0".repeat(to.len()), str::to_owned);
+            let from = change
+                .from
+                .map_or_else(|| "0".repeat(to.len()), str::to_owned);
             let now = jiff::Timestamp::now();
             let Identity { name, email } = change.by;
-            let line = format!("{from} {to} {name} <{email}> {} +0000\t{why}\n", now.as_second());
+            let line = format!(
+                "{from} {to} {name} <{email}> {} +0000\t{why}\n",
+                now.as_second()
+            );
             if change.name.starts_with("refs/heads/") {
                 append(&log, &line);
             }
@@ -159,5 +198,9 @@ pub fn is_id(text: &str) -> bool {
 /// The ref has moved by now, so a reflog that cannot be written is no failure.
 fn append(log: &Path, line: &str) {
     let _ = log.parent().map(fs::create_dir_all);
-    let _ = File::options().append(true).create(true).open(log).and_then(|mut file| file.write_all(line.as_bytes()));
+    let _ = File::options()
+        .append(true)
+        .create(true)
+        .open(log)
+        .and_then(|mut file| file.write_all(line.as_bytes()));
 }

@@ -44,22 +44,45 @@ impl Repo {
         let root = real(root)?;
         library::prepare();
         let ceilings = variable("GIT_CEILING_DIRECTORIES").unwrap_or_default();
-        let places = match Repository::open_ext(&root, RepositoryOpenFlags::empty(), std::env::split_paths(&ceilings)) {
-            Ok(found) => found.workdir().map(|top| [top, found.path(), found.commondir()].map(Path::to_owned)),
-            Err(error) if error.code() == ErrorCode::NotFound && error.class() == ErrorClass::Repository => None,
+        let places = match Repository::open_ext(
+            &root,
+            RepositoryOpenFlags::empty(),
+            std::env::split_paths(&ceilings),
+        ) {
+            Ok(found) => found
+                .workdir()
+                .map(|top| [top, found.path(), found.commondir()].map(Path::to_owned)),
+            Err(error)
+                if error.code() == ErrorCode::NotFound
+                    && error.class() == ErrorClass::Repository =>
+            {
+                None
+            }
             Err(error) => Some(ask_program(&root, settings, &error)?),
         };
-        let Some([top, gitdir, common]) = places else { return Ok(None) };
+        let Some([top, gitdir, common]) = places else {
+            return Ok(None);
+        };
         let top = real(&top)?;
-        let Ok(prefix) = root.strip_prefix(&top).map(Path::to_owned) else { return Ok(None) };
-        let repo = Self { top, prefix, gitdir: real(&gitdir)?, common: real(&common)?, settings: settings.clone() };
+        let Ok(prefix) = root.strip_prefix(&top).map(Path::to_owned) else {
+            return Ok(None);
+        };
+        let repo = Self {
+            top,
+            prefix,
+            gitdir: real(&gitdir)?,
+            common: real(&common)?,
+            settings: settings.clone(),
+        };
         repo.recover();
         Ok(Some(repo))
     }
 
     /// `None` on a detached HEAD.
     pub fn current_branch(&self) -> Option<String> {
-        self.head_ref()?.strip_prefix("refs/heads/").map(str::to_owned)
+        self.head_ref()?
+            .strip_prefix("refs/heads/")
+            .map(str::to_owned)
     }
 
     /// Why a commit would wait now.
@@ -70,9 +93,9 @@ impl Repo {
         }
         match (self.current_branch(), &self.settings.branch) {
             (None, _) => Some("HEAD is detached; check out a branch".to_owned()),
-            (Some(current), Some(wanted)) if current != *wanted => {
-                Some(format!("the checkout is on branch {current}, and `git.branch` is {wanted}"))
-            }
+            (Some(current), Some(wanted)) if current != *wanted => Some(format!(
+                "the checkout is on branch {current}, and `git.branch` is {wanted}"
+            )),
             _ => self.foreign_lock(&self.gitdir.join("index")),
         }
     }
@@ -92,8 +115,10 @@ impl Repo {
 
     /// Those of `paths` that are untracked, or differ from HEAD in the index or the working tree.
     pub fn modified(&self, paths: &[String]) -> Result<BTreeSet<String>> {
-        let asked: Vec<(&String, Name)> =
-            paths.iter().flat_map(|path| self.resolve(path).into_iter().map(move |name| (path, name))).collect();
+        let asked: Vec<(&String, Name)> = paths
+            .iter()
+            .flat_map(|path| self.resolve(path).into_iter().map(move |name| (path, name)))
+            .collect();
         let names: Vec<Name> = asked.iter().map(|(_, name)| name.clone()).collect();
         if names.is_empty() {
             return Ok(BTreeSet::new());
@@ -108,23 +133,56 @@ impl Repo {
                 .map(|found| as_path(found))
                 .any(|found| found.starts_with(as_path(name)) || as_path(name).starts_with(found))
         };
-        Ok(asked.into_iter().filter(|(_, name)| touches(name)).map(|(path, _)| path.clone()).collect())
+        Ok(asked
+            .into_iter()
+            .filter(|(_, name)| touches(name))
+            .map(|(path, _)| path.clone())
+            .collect())
     }
 
     /// Every file of the project that is untracked or differs from HEAD, but for what git ignores.
     pub fn all_modified(&self) -> Result<Vec<String>> {
-        let lines = self.git(["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"]).fields()?;
-        let within = |line: &Name| Some(as_path(line.get(3..)?).strip_prefix(&self.prefix).ok()?.to_str()?.to_owned());
+        let lines = self
+            .git([
+                "status",
+                "--porcelain",
+                "-z",
+                "--no-renames",
+                "--untracked-files=all",
+            ])
+            .fields()?;
+        let within = |line: &Name| {
+            Some(
+                as_path(line.get(3..)?)
+                    .strip_prefix(&self.prefix)
+                    .ok()?
+                    .to_str()?
+                    .to_owned(),
+            )
+        };
         Ok(lines.iter().filter_map(within).collect())
     }
 
     fn dirty(&self, names: &[Name]) -> Result<Vec<Name>> {
-        let status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored", "--"];
+        let status = [
+            "status",
+            "--porcelain",
+            "-z",
+            "--no-renames",
+            "--untracked-files=all",
+            "--ignored",
+            "--",
+        ];
         let mut dirty = Vec::new();
         for some in names.chunks(200) {
             let specs = some.iter().map(|name| Path::new(".").join(as_path(name)));
             let lines = self.git(status).args(specs).fields()?;
-            dirty.extend(lines.iter().filter_map(|line| line.get(3..)).map(<[u8]>::to_vec));
+            dirty.extend(
+                lines
+                    .iter()
+                    .filter_map(|line| line.get(3..))
+                    .map(<[u8]>::to_vec),
+            );
         }
         Ok(dirty)
     }
@@ -137,20 +195,35 @@ impl Repo {
             (Some(parent), Some(last)) => real_so_far(parent).join(last),
             _ => real_so_far(&full),
         };
-        let target = own.is_symlink().then(|| fs::canonicalize(&own).ok()).flatten().filter(|target| target.is_file());
+        let target = own
+            .is_symlink()
+            .then(|| fs::canonicalize(&own).ok())
+            .flatten()
+            .filter(|target| target.is_file());
         let ours = |path: PathBuf| {
             let inside = path.strip_prefix(&self.top).ok()?;
-            let odd = inside.iter().any(|part| part == ".." || part.eq_ignore_ascii_case(".git"));
-            let mut folders = inside.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
+            let odd = inside
+                .iter()
+                .any(|part| part == ".." || part.eq_ignore_ascii_case(".git"));
+            let mut folders = inside
+                .ancestors()
+                .skip(1)
+                .filter(|folder| !folder.as_os_str().is_empty());
             let nested = folders.any(|folder| self.top.join(folder).join(".git").exists());
             (!odd && !nested).then(|| as_name(inside))
         };
-        [Some(own), target].into_iter().flatten().filter_map(ours).collect()
+        [Some(own), target]
+            .into_iter()
+            .flatten()
+            .filter_map(ours)
+            .collect()
     }
 
     /// A call of the program that is pinned to this checkout, so that it cannot find the one around a damaged worktree.
     pub(super) fn call(&self) -> Call {
-        Call::new(&self.top, self.settings.timeout.0).env("GIT_DIR", &self.gitdir).env("GIT_WORK_TREE", &self.top)
+        Call::new(&self.top, self.settings.timeout.0)
+            .env("GIT_DIR", &self.gitdir)
+            .env("GIT_WORK_TREE", &self.top)
     }
 
     /// As [`Self::call`], with no hooks.
@@ -176,33 +249,57 @@ pub(super) fn real_so_far(path: &Path) -> PathBuf {
 
 /// The top, git folder and common folder of a repository that libgit2 would not open.
 fn ask_program(root: &Path, settings: &config::Git, refusal: &git2::Error) -> Result<[PathBuf; 3]> {
-    let question = ["rev-parse", "--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir"];
-    let answer = Call::new(root, settings.timeout.0).args(question).run().map_err(|error| {
-        if refusal.code() == ErrorCode::Owner || error.to_string().contains("safe.directory") {
-            let top = root.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(root);
-            let top = top.to_string_lossy().into_owned();
-            let mend = ["git", "config", "--global", "--add", "safe.directory", &top].map(str::to_owned);
-            let mend = crate::text::command(&mend);
-            return Error::Refused(format!(
-                "the repository at {top} belongs to another user; if you trust it, run: {mend}"
-            ));
-        }
-        error
-    })?;
-    let lines: Vec<PathBuf> =
-        answer.trim_ascii_end().split(|&byte| byte == b'\n').map(|line| as_path(line).into()).collect();
+    let question = [
+        "rev-parse",
+        "--path-format=absolute",
+        "--show-toplevel",
+        "--git-dir",
+        "--git-common-dir",
+    ];
+    let answer = Call::new(root, settings.timeout.0)
+        .args(question)
+        .run()
+        .map_err(|error| {
+            if refusal.code() == ErrorCode::Owner || error.to_string().contains("safe.directory") {
+                let top = root
+                    .ancestors()
+                    .find(|folder| folder.join(".git").exists())
+                    .unwrap_or(root);
+                let top = top.to_string_lossy().into_owned();
+                let mend = ["git", "config", "--global", "--add", "safe.directory", &top]
+                    .map(str::to_owned);
+                let mend = crate::text::command(&mend);
+                return Error::Refused(format!(
+                    "the repository at {top} belongs to another user; if you trust it, run: {mend}"
+                ));
+            }
+            error
+        })?;
+    let lines: Vec<PathBuf> = answer
+        .trim_ascii_end()
+        .split(|&byte| byte == b'\n')
+        .map(|line| as_path(line).into())
+        .collect();
     lines.try_into().map_err(|_| refusal_of(root, refusal))
 }
 
 fn refusal_of(root: &Path, refusal: &git2::Error) -> Error {
-    Error::Refused(format!("cannot open the repository around {}: {}", root.display(), refusal.message()))
+    Error::Refused(format!(
+        "cannot open the repository around {}: {}",
+        root.display(),
+        refusal.message()
+    ))
 }
 
 /// Makes `dir` a new repository on branch `main`, with everything in it committed.
 pub fn init_scratch(dir: &Path) -> Result<()> {
     library::prepare();
-    let made =
-        Repository::init_opts(dir, git2::RepositoryInitOptions::new().initial_head("main").external_template(false))?;
+    let made = Repository::init_opts(
+        dir,
+        git2::RepositoryInitOptions::new()
+            .initial_head("main")
+            .external_template(false),
+    )?;
     // A trial should not ask for the person's signing key, nor run their global hooks.
     let mut local = made.config()?.open_level(git2::ConfigLevel::Local)?;
     local.set_bool("commit.gpgsign", false)?;
@@ -210,7 +307,11 @@ pub fn init_scratch(dir: &Path) -> Result<()> {
     let missing = || Error::Refused(format!("cannot make a repository in {}", dir.display()));
     let repo = Repo::discover(dir, &config::Git::default())?.ok_or_else(missing)?;
     let message = "Start the project".to_owned();
-    match repo.commit(&Commit { paths: vec![".".to_owned()], max_file_bytes: u64::MAX, message }) {
+    match repo.commit(&Commit {
+        paths: vec![".".to_owned()],
+        max_file_bytes: u64::MAX,
+        message,
+    }) {
         Committed::Done { .. } | Committed::Nothing { .. } => Ok(()),
         Committed::Deferred(why) | Committed::Failed(why) => Err(Error::Refused(why)),
     }

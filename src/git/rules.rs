@@ -16,9 +16,14 @@ const CONVERSIONS: [&str; 2] = ["filter", "working-tree-encoding"];
 /// The file that `key` names, or else its default in the person's configuration folder.
 fn personal(config: &Config, key: &str, file: &str) -> Option<PathBuf> {
     let folder = || {
-        variable("XDG_CONFIG_HOME").map(PathBuf::from).or_else(|| Some(Path::new(&variable("HOME")?).join(".config")))
+        variable("XDG_CONFIG_HOME")
+            .map(PathBuf::from)
+            .or_else(|| Some(Path::new(&variable("HOME")?).join(".config")))
     };
-    config.get_path(key).ok().or_else(|| Some(folder()?.join("git").join(file)))
+    config
+        .get_path(key)
+        .ok()
+        .or_else(|| Some(folder()?.join("git").join(file)))
 }
 
 pub struct Ignores<'a> {
@@ -37,25 +42,49 @@ struct Folder {
 impl<'a> Ignores<'a> {
     pub fn new(repo: &'a Repo, config: &Config) -> Self {
         let any_case = config.get_bool("core.ignoreCase").unwrap_or(false);
-        let files = [Some(repo.common.join("info/exclude")), personal(config, "core.excludesFile", "ignore")];
-        let general = files.iter().flatten().filter_map(|file| read_rules(&repo.top.join(file), any_case)).collect();
-        Self { top: &repo.top, any_case, general, folders: HashMap::new() }
+        let files = [
+            Some(repo.common.join("info/exclude")),
+            personal(config, "core.excludesFile", "ignore"),
+        ];
+        let general = files
+            .iter()
+            .flatten()
+            .filter_map(|file| read_rules(&repo.top.join(file), any_case))
+            .collect();
+        Self {
+            top: &repo.top,
+            any_case,
+            general,
+            folders: HashMap::new(),
+        }
     }
 
     /// As in git, nothing inside an ignored folder can be brought back.
     pub fn covers(&mut self, path: &Path, is_dir: bool) -> bool {
-        let Some(parent) = path.parent() else { return false };
+        let Some(parent) = path.parent() else {
+            return false;
+        };
         if !self.folders.contains_key(parent) {
             let ignored = self.covers(parent, true);
             let rules = read_rules(&self.top.join(parent).join(".gitignore"), self.any_case);
-            self.folders.insert(parent.to_owned(), Folder { ignored, rules });
+            self.folders
+                .insert(parent.to_owned(), Folder { ignored, rules });
         }
         let nearest = parent.ancestors().filter_map(|folder| {
-            Some(self.folders.get(folder)?.rules.as_ref()?.matched(path.strip_prefix(folder).ok()?, is_dir))
+            Some(
+                self.folders
+                    .get(folder)?
+                    .rules
+                    .as_ref()?
+                    .matched(path.strip_prefix(folder).ok()?, is_dir),
+            )
         });
-        let mut verdicts = nearest.chain(self.general.iter().map(|rules| rules.matched(path, is_dir)));
+        let mut verdicts =
+            nearest.chain(self.general.iter().map(|rules| rules.matched(path, is_dir)));
         self.folders[parent].ignored
-            || verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+            || verdicts
+                .find(|verdict| !verdict.is_none())
+                .is_some_and(|verdict| verdict.is_ignore())
     }
 }
 
@@ -63,7 +92,10 @@ fn read_rules(file: &Path, any_case: bool) -> Option<Gitignore> {
     let bytes = fs::read(file).ok()?;
     let mut rules = GitignoreBuilder::new(".");
     rules.case_insensitive(any_case).ok()?;
-    for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
+    for line in String::from_utf8_lossy(&bytes)
+        .trim_start_matches('\u{feff}')
+        .lines()
+    {
         // Braces are plain characters to git. Like git, pass over a pattern that makes no sense.
         let _ = rules.add_line(None, &line.replace('{', "\\{").replace('}', "\\}"));
     }
@@ -80,12 +112,24 @@ pub fn any_converted<'a>(
 ) -> bool {
     let mentions = |file: &Path| {
         let bytes = fs::read(repo.top.join(file)).ok()?;
-        Some(CONVERSIONS.iter().any(|word| String::from_utf8_lossy(&bytes).contains(word)))
+        Some(
+            CONVERSIONS
+                .iter()
+                .any(|word| String::from_utf8_lossy(&bytes).contains(word)),
+        )
     };
-    let system = variable("GIT_ATTR_NOSYSTEM").is_none().then(|| PathBuf::from("/etc/gitattributes"));
-    let general =
-        [Some(repo.common.join("info/attributes")), personal(config, "core.attributesFile", "attributes"), system];
-    let everywhere = general.iter().flatten().any(|file| mentions(file) == Some(true));
+    let system = variable("GIT_ATTR_NOSYSTEM")
+        .is_none()
+        .then(|| PathBuf::from("/etc/gitattributes"));
+    let general = [
+        Some(repo.common.join("info/attributes")),
+        personal(config, "core.attributesFile", "attributes"),
+        system,
+    ];
+    let everywhere = general
+        .iter()
+        .flatten()
+        .any(|file| mentions(file) == Some(true));
     let mut folders = HashMap::new();
     paths.any(|path| {
         let mut in_folder = |folder: &'a Path| {
@@ -95,7 +139,12 @@ pub fn any_converted<'a>(
                 mentions(&file).unwrap_or_else(|| index.get_path(&file, 0).is_some())
             })
         };
-        let has = |word: &&str| !matches!(opened.get_attr_bytes(path, word, AttrCheckFlags::FILE_THEN_INDEX), Ok(None));
+        let has = |word: &&str| {
+            !matches!(
+                opened.get_attr_bytes(path, word, AttrCheckFlags::FILE_THEN_INDEX),
+                Ok(None)
+            )
+        };
         (everywhere || path.ancestors().skip(1).any(&mut in_folder)) && CONVERSIONS.iter().any(has)
     })
 }

@@ -26,15 +26,32 @@ pub struct Selection {
 
 impl Selection {
     /// `index` gives the entries whose names start with some bytes.
-    pub fn new(repo: &Repo, request: &Commit, index: impl Fn(&[u8]) -> Vec<Tracked>) -> Result<Self> {
+    pub fn new(
+        repo: &Repo,
+        request: &Commit,
+        index: impl Fn(&[u8]) -> Vec<Tracked>,
+    ) -> Result<Self> {
         let mut excluded = BTreeSet::<PathBuf>::new();
-        let mut chosen = Self { files: BTreeMap::new(), tracked: BTreeSet::new(), named: Vec::new() };
+        let mut chosen = Self {
+            files: BTreeMap::new(),
+            tracked: BTreeSet::new(),
+            named: Vec::new(),
+        };
         for path in &request.paths {
             for name in repo.resolve(path) {
                 let mut known = index(&name);
                 known.retain(|entry| as_path(&entry.name).starts_with(as_path(&name)));
-                excluded.extend(known.iter().filter(|entry| entry.hands_off).map(|entry| as_path(&entry.name).into()));
-                let wanted = |name: &Name| !as_path(name).ancestors().any(|folder| excluded.contains(folder));
+                excluded.extend(
+                    known
+                        .iter()
+                        .filter(|entry| entry.hands_off)
+                        .map(|entry| as_path(&entry.name).into()),
+                );
+                let wanted = |name: &Name| {
+                    !as_path(name)
+                        .ancestors()
+                        .any(|folder| excluded.contains(folder))
+                };
                 if !wanted(&name) {
                     continue;
                 }
@@ -46,7 +63,9 @@ impl Selection {
                     found => drop(chosen.files.insert(name.clone(), found)),
                 }
                 for Tracked { name, .. } in known.into_iter().filter(|entry| wanted(&entry.name)) {
-                    if !chosen.files.contains_key(&name) && look(&repo.top.join(as_path(&name)))?.is_none() {
+                    if !chosen.files.contains_key(&name)
+                        && look(&repo.top.join(as_path(&name)))?.is_none()
+                    {
                         chosen.files.insert(name.clone(), None);
                     }
                     chosen.tracked.insert(name);
@@ -57,7 +76,13 @@ impl Selection {
         Ok(chosen)
     }
 
-    fn walk(&mut self, repo: &Repo, start: &Path, excluded: &BTreeSet<PathBuf>, most: u64) -> Result<()> {
+    fn walk(
+        &mut self,
+        repo: &Repo,
+        start: &Path,
+        excluded: &BTreeSet<PathBuf>,
+        most: u64,
+    ) -> Result<()> {
         let mut folders = vec![start.to_owned()];
         while let Some(folder) = folders.pop() {
             let full = repo.top.join(&folder);
@@ -85,7 +110,10 @@ impl Selection {
 
     /// The files that exist and are not in the index.
     pub fn untracked(&self) -> impl Iterator<Item = &Name> {
-        self.files.iter().filter(|(name, meta)| meta.is_some() && !self.tracked.contains(*name)).map(|(name, _)| name)
+        self.files
+            .iter()
+            .filter(|(name, meta)| meta.is_some() && !self.tracked.contains(*name))
+            .map(|(name, _)| name)
     }
 
     /// Leaves out `ignored`, and returns the requested paths of which nothing is left for that reason.
@@ -96,10 +124,19 @@ impl Selection {
             let holds = |next: Option<&Name>| next.is_some_and(|next| next.starts_with(&folder));
             ignored.contains(name)
                 || (holds(ignored.range(folder.clone()..).next())
-                    && !holds(self.files.range(folder.clone()..).next().map(|(name, _)| name)))
+                    && !holds(
+                        self.files
+                            .range(folder.clone()..)
+                            .next()
+                            .map(|(name, _)| name),
+                    ))
         };
-        let mut paths: Vec<_> =
-            self.named.iter().filter(|(_, name)| emptied(name)).map(|(path, _)| path.clone()).collect();
+        let mut paths: Vec<_> = self
+            .named
+            .iter()
+            .filter(|(_, name)| emptied(name))
+            .map(|(path, _)| path.clone())
+            .collect();
         paths.dedup();
         paths
     }
@@ -108,7 +145,9 @@ impl Selection {
 /// What is at `path`, without following a link there.
 pub fn look(path: &Path) -> Result<Option<Metadata>> {
     match fs::symlink_metadata(path) {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
         found => found.map(Some).doing("read", path),
     }
 }

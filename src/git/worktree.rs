@@ -108,7 +108,9 @@ impl Repo {
         let worktree = self.worktree(path, branch);
         let name = branch_ref(branch)?;
         let _turn = worktree.turn()?;
-        let Some(mut record) = worktree.record()? else { return Ok(()) };
+        let Some(mut record) = worktree.record()? else {
+            return Ok(());
+        };
         if worktree.is_whole(&record) {
             worktree.save_files(&mut record, "Save unfinished work")?;
         }
@@ -124,29 +126,48 @@ impl Repo {
     pub(super) fn worktree(&self, path: &Path, branch: &str) -> Worktree {
         let path = real_so_far(&self.top.join(&self.prefix).join(path));
         let dir = path.join(&self.prefix).components().collect();
-        Worktree { dir, needs_setup: false, main: self.clone(), path, branch: branch.to_owned() }
+        Worktree {
+            dir,
+            needs_setup: false,
+            main: self.clone(),
+            path,
+            branch: branch.to_owned(),
+        }
     }
 
     /// Deletes a branch, if it is at `tip`, and its record.
     pub(super) fn delete_branch(&self, branch: &str, tip: Option<&str>) -> Result<()> {
         if tip.is_some() {
             let by = self.identity("COMMITTER");
-            self.move_ref(&Move { name: &branch_ref(branch)?, from: tip, to: None, by: &by, why: "branch: Deleted" })?;
+            self.move_ref(&Move {
+                name: &branch_ref(branch)?,
+                from: tip,
+                to: None,
+                by: &by,
+                why: "branch: Deleted",
+            })?;
         }
         let _ = fs::remove_file(self.record_path(branch));
         Ok(())
     }
 
     pub(super) fn record_path(&self, branch: &str) -> PathBuf {
-        self.common.join("fbatch/branches").join(format!("{}.json", text::digest(&[branch])))
+        self.common
+            .join("fbatch/branches")
+            .join(format!("{}.json", text::digest(&[branch])))
     }
 
     /// The record of a new branch, or of one at `tip` that has lost its record.
     pub(super) fn start(&self, spec: &WorktreeSpec, tip: Option<&str>) -> Result<Record> {
         let unborn = "a worktree needs a commit to start from; make a first commit, or set `workspace = \"in-place\"`";
-        let mut start = self.read_ref("HEAD")?.ok_or_else(|| Error::Refused(unborn.to_owned()))?;
+        let mut start = self
+            .read_ref("HEAD")?
+            .ok_or_else(|| Error::Refused(unborn.to_owned()))?;
         if let Some(tip) = tip {
-            start = self.git(["merge-base", &start, tip]).answer()?.unwrap_or_else(|| tip.to_owned());
+            start = self
+                .git(["merge-base", &start, tip])
+                .answer()?
+                .unwrap_or_else(|| tip.to_owned());
         }
         let mut base = start.clone();
         for earlier in spec.after.iter().filter(|_| tip.is_none()) {
@@ -164,14 +185,26 @@ impl Repo {
                         "the work that this item comes after conflicts in {names}; merge it by hand, then retry"
                     ))
                 })?;
-                base = self.commit_anyway(&tree, &[&base, earlier], "Merge the work of an earlier item")?;
+                base = self.commit_anyway(
+                    &tree,
+                    &[&base, earlier],
+                    "Merge the work of an earlier item",
+                )?;
             }
         }
         // A folder that is being made or removed always has a record, so one without may hold work.
         let path = self.worktree(&spec.path, &spec.branch).path;
         let whole = tip.is_some() && self.registration(&path).is_some();
         let tip = tip.unwrap_or(&base).to_owned();
-        Ok(Record { start, base, tip, target: self.current_branch(), path, whole, ..Record::default() })
+        Ok(Record {
+            start,
+            base,
+            tip,
+            target: self.current_branch(),
+            path,
+            whole,
+            ..Record::default()
+        })
     }
 
     /// Checks out a branch, or a commit by its id, in a new folder.
@@ -179,27 +212,41 @@ impl Repo {
         self.register(path, what)?;
         crash::point("git worktree registered");
         let gitdir = self.registration(path).ok_or_else(|| unregistered(path))?;
-        self.checkout_at(path, gitdir).git(["read-tree", "--reset", "-u", "HEAD"]).run().map(drop)
+        self.checkout_at(path, gitdir)
+            .git(["read-tree", "--reset", "-u", "HEAD"])
+            .run()
+            .map(drop)
     }
 
     fn register(&self, path: &Path, what: &str) -> Result<()> {
         // Git fails on another worktree's half-written registration.
         let _turn = self.turn("registry")?;
-        let call = super::program::Call::new(&self.top, self.settings.timeout.0).setting("core.hooksPath=/dev/null");
-        call.args(["worktree", "add", "--quiet", "--no-checkout", "--"]).args([path]).args([what]).run().map(drop)
+        let call = super::program::Call::new(&self.top, self.settings.timeout.0)
+            .setting("core.hooksPath=/dev/null");
+        call.args(["worktree", "add", "--quiet", "--no-checkout", "--"])
+            .args([path])
+            .args([what])
+            .run()
+            .map(drop)
     }
 
     /// Removes a worktree of ours. `git worktree prune` would also drop the person's that are on an unmounted disk.
     pub(super) fn remove_checkout(&self, path: &Path) -> Result<()> {
         if self.top.starts_with(path) {
-            return Err(Error::Refused(format!("{} holds the project, so it cannot be a worktree", path.display())));
+            return Err(Error::Refused(format!(
+                "{} holds the project, so it cannot be a worktree",
+                path.display()
+            )));
         }
         remove_folder(path)?;
         crash::point("git worktree removed");
         let _turn = self.turn("registry")?;
-        let usual = self.common.join("worktrees").join(path.file_name().unwrap_or_default());
-        let half_made =
-            path.file_name().is_some() && !fs::metadata(usual.join("gitdir")).is_ok_and(|meta| meta.len() > 0);
+        let usual = self
+            .common
+            .join("worktrees")
+            .join(path.file_name().unwrap_or_default());
+        let half_made = path.file_name().is_some()
+            && !fs::metadata(usual.join("gitdir")).is_ok_and(|meta| meta.len() > 0);
         self.registration(path)
             .into_iter()
             .chain(half_made.then_some(usual))
@@ -208,14 +255,22 @@ impl Repo {
 
     /// The git folder of the worktree at `path`.
     fn registration(&self, path: &Path) -> Option<PathBuf> {
-        self.linked().into_iter().find(|(top, _)| top == path).map(|(_, gitdir)| gitdir)
+        self.linked()
+            .into_iter()
+            .find(|(top, _)| top == path)
+            .map(|(_, gitdir)| gitdir)
     }
 
     /// The top and the git folder of each linked worktree.
     pub(super) fn linked(&self) -> Vec<(PathBuf, PathBuf)> {
         let read = |gitdir: PathBuf| {
-            let link = fs::read(gitdir.join("gitdir")).ok().filter(|link| !link.is_empty())?;
-            Some((real_so_far(gitdir.join(as_path(link.trim_ascii_end())).parent()?), gitdir))
+            let link = fs::read(gitdir.join("gitdir"))
+                .ok()
+                .filter(|link| !link.is_empty())?;
+            Some((
+                real_so_far(gitdir.join(as_path(link.trim_ascii_end())).parent()?),
+                gitdir,
+            ))
         };
         fs::read_dir(self.common.join("worktrees"))
             .into_iter()
@@ -226,7 +281,11 @@ impl Repo {
     }
 
     pub(super) fn checkout_at(&self, top: &Path, gitdir: PathBuf) -> Self {
-        Self { top: top.to_owned(), gitdir, ..self.clone() }
+        Self {
+            top: top.to_owned(),
+            gitdir,
+            ..self.clone()
+        }
     }
 }
 
@@ -235,7 +294,8 @@ impl Worktree {
     pub(super) fn turn(&self) -> Result<File> {
         // A fixed set of flocks, since one for each branch could never be deleted.
         self.main.own_folder("turns")?;
-        self.main.turn(&format!("turns/{:.1}", text::digest(&[&self.branch])))
+        self.main
+            .turn(&format!("turns/{:.1}", text::digest(&[&self.branch])))
     }
 
     pub(super) fn record(&self) -> Result<Option<Record>> {
@@ -249,8 +309,13 @@ impl Worktree {
     pub(super) fn keep(&self, record: &Record) -> Result<()> {
         self.main.own_folder("branches")?;
         let path = self.main.record_path(&self.branch);
-        let (next, json) = (path.with_extension("next"), serde_json::to_vec(record).doing("write", &path)?);
-        write_synced(&next, &json).and_then(|()| fs::rename(&next, &path)).doing("write", &path)?;
+        let (next, json) = (
+            path.with_extension("next"),
+            serde_json::to_vec(record).doing("write", &path)?,
+        );
+        write_synced(&next, &json)
+            .and_then(|()| fs::rename(&next, &path))
+            .doing("write", &path)?;
         crash::point("git worktree recorded");
         Ok(())
     }
@@ -267,11 +332,23 @@ impl Worktree {
         } else {
             // It was pruned, or the project was moved. Git registers only an empty folder, so lend it one.
             let folder = self.main.temporary()?;
-            let stand_in = folder.path().join(self.path.file_name().unwrap_or_default());
+            let stand_in = folder
+                .path()
+                .join(self.path.file_name().unwrap_or_default());
             self.main.register(&stand_in, &record.tip)?;
-            let gitdir = self.main.registration(&stand_in).ok_or_else(|| unregistered(&self.path))?;
-            self.main.checkout_at(&stand_in, gitdir.clone()).git(["read-tree", "HEAD"]).run()?;
-            fs::write(gitdir.join("gitdir"), [&as_name(&link), &b"\n"[..]].concat()).doing("write in", &gitdir)?;
+            let gitdir = self
+                .main
+                .registration(&stand_in)
+                .ok_or_else(|| unregistered(&self.path))?;
+            self.main
+                .checkout_at(&stand_in, gitdir.clone())
+                .git(["read-tree", "HEAD"])
+                .run()?;
+            fs::write(
+                gitdir.join("gitdir"),
+                [&as_name(&link), &b"\n"[..]].concat(),
+            )
+            .doing("write in", &gitdir)?;
             gitdir
         };
         let wanted = [b"gitdir: ", &as_name(&gitdir)[..], b"\n"].concat();
@@ -285,11 +362,23 @@ impl Worktree {
     /// No worker runs while fbatch works here, so a lasting lock on this worktree or its branch has no owner.
     fn clear_stale_locks(&self, gitdir: Option<&Path>) -> Result<()> {
         self.main.recover();
-        let own = gitdir
-            .into_iter()
-            .flat_map(|gitdir| ["index", "HEAD", "reftable/tables.list"].map(|file| gitdir.join(file)));
-        for lock in own.chain([self.main.common.join(branch_ref(&self.branch)?)]).map(|target| lock_of(&target)) {
-            let age = || Some(fs::metadata(&lock).ok()?.modified().ok()?.elapsed().unwrap_or(STALE));
+        let own = gitdir.into_iter().flat_map(|gitdir| {
+            ["index", "HEAD", "reftable/tables.list"].map(|file| gitdir.join(file))
+        });
+        for lock in own
+            .chain([self.main.common.join(branch_ref(&self.branch)?)])
+            .map(|target| lock_of(&target))
+        {
+            let age = || {
+                Some(
+                    fs::metadata(&lock)
+                        .ok()?
+                        .modified()
+                        .ok()?
+                        .elapsed()
+                        .unwrap_or(STALE),
+                )
+            };
             while let Some(age) = age() {
                 if age >= STALE {
                     fs::remove_file(&lock).doing("remove", &lock)?;
@@ -303,7 +392,10 @@ impl Worktree {
 }
 
 fn unregistered(path: &Path) -> Error {
-    Error::Refused(format!("git did not register the worktree {}; see `git worktree list`", path.display()))
+    Error::Refused(format!(
+        "git did not register the worktree {}; see `git worktree list`",
+        path.display()
+    ))
 }
 
 /// Some tools leave folders that even their owner cannot write to.
@@ -317,7 +409,9 @@ fn remove_folder(path: &Path) -> Result<()> {
         let _ = fs::set_permissions(&folder, fs::Permissions::from_mode(0o700));
         let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
         folders.extend(
-            entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()),
+            entries
+                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                .map(|entry| entry.path()),
         );
     }
     fs::remove_dir_all(path).doing("remove", path)

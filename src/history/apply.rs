@@ -23,7 +23,12 @@ impl History {
             Event::Imported { keys, ids } => self.import(keys, ids),
             Event::RunOpened { run, ends } => self.open_new_run(run, at, *ends),
             Event::RunClosed => self.previous.iter_mut().for_each(|run| run.closed = true),
-            Event::Queued { item, note, lessons, done } => {
+            Event::Queued {
+                item,
+                note,
+                lessons,
+                done,
+            } => {
                 let job = self.unfinished_or_new(item, offset, at);
                 (job.asked, job.moved_at) = (true, end);
                 job.note.clone_from(note);
@@ -33,13 +38,23 @@ impl History {
             Event::Opened { item, place } => {
                 let job = self.unfinished_or_new(item, offset, at);
                 job.item = Arc::clone(item);
-                let (offset, branch) = (job.offset, job.place.get_or_insert_with(|| place.clone()).branch.clone());
+                let (offset, branch) = (
+                    job.offset,
+                    job.place
+                        .get_or_insert_with(|| place.clone())
+                        .branch
+                        .clone(),
+                );
                 self.branches.extend(branch);
                 self.active.insert(offset);
-                self.run.iter_mut().for_each(|run| run.folders.extend([place.name().to_owned()]));
+                self.run
+                    .iter_mut()
+                    .for_each(|run| run.folders.extend([place.name().to_owned()]));
             }
             Event::Started { key, task, start } => {
-                let Some(job) = self.job_mut(key).filter(|job| job.finish.is_none()) else { return };
+                let Some(job) = self.job_mut(key).filter(|job| job.finish.is_none()) else {
+                    return;
+                };
                 let attempts = &mut job.tasks.entry(task.clone()).or_default().attempts;
                 // Most tasks have one attempt, and a first push would make room for four.
                 attempts.reserve_exact(1);
@@ -55,57 +70,102 @@ impl History {
                 self.note_work(at);
             }
             Event::Session { key, task, session } => {
-                self.last_attempt(key, task).into_iter().for_each(|attempt| attempt.session = Some(session.clone()));
+                self.last_attempt(key, task)
+                    .into_iter()
+                    .for_each(|attempt| attempt.session = Some(session.clone()));
             }
             Event::Ended { key, task, ending } => self.end_attempt(key, task, ending, at),
             Event::Stopping { key, cause } => {
-                self.job_mut(key).into_iter().for_each(|job| job.stopping = Some(*cause));
+                self.job_mut(key)
+                    .into_iter()
+                    .for_each(|job| job.stopping = Some(*cause));
             }
             Event::Finished { key, outcome } => self.finish(key, outcome, at),
             Event::Filing { keys, edits } => {
-                self.commits.edits.extend(edits.iter().map(|edit| (end, edit.clone())));
-                keys.iter().for_each(|key| self.advance_filing(key, &[Filing::Due], Filing::Begun));
+                self.commits
+                    .edits
+                    .extend(edits.iter().map(|edit| (end, edit.clone())));
+                keys.iter()
+                    .for_each(|key| self.advance_filing(key, &[Filing::Due], Filing::Begun));
             }
             Event::Filed { keys, edits } => {
                 for key in keys {
-                    self.advance_filing(key, &[Filing::Due, Filing::Begun, Filing::Returned], Filing::Done);
+                    self.advance_filing(
+                        key,
+                        &[Filing::Due, Filing::Begun, Filing::Returned],
+                        Filing::Done,
+                    );
                 }
-                self.commits.edits.extend(edits.iter().map(|edit| (end, edit.clone())));
+                self.commits
+                    .edits
+                    .extend(edits.iter().map(|edit| (end, edit.clone())));
             }
             Event::Returned { key } => self.advance_filing(key, &[Filing::Done], Filing::Returned),
             Event::Restored { path, since } => self.restore(path, *since, at),
-            Event::Swept { paths } => self.swept.extend(paths.iter().map(|path| (path.clone(), end))),
+            Event::Swept { paths } => self
+                .swept
+                .extend(paths.iter().map(|path| (path.clone(), end))),
             Event::Mended { through } => self.swept.retain(|_, position| *position > *through),
             Event::Moved { key } => {
                 self.moved.insert(key.clone(), self.round(key));
-                self.job_mut(key).into_iter().for_each(|job| (job.dismissed, job.returned) = (true, false));
+                self.job_mut(key)
+                    .into_iter()
+                    .for_each(|job| (job.dismissed, job.returned) = (true, false));
             }
             Event::Answered { question, answer } => self.answer(question, answer),
-            Event::Decided { key, round, branch, decision } => {
+            Event::Decided {
+                key,
+                round,
+                branch,
+                decision,
+            } => {
                 if let Some(job) = self.round_mut(key, *round) {
-                    job.decisions.entry(branch.clone()).or_default().push(decision.clone());
+                    job.decisions
+                        .entry(branch.clone())
+                        .or_default()
+                        .push(decision.clone());
                 }
             }
             Event::Dismissed { key, round } => {
-                self.round_mut(key, *round).into_iter().for_each(|job| job.dismissed = true);
+                self.round_mut(key, *round)
+                    .into_iter()
+                    .for_each(|job| job.dismissed = true);
             }
             Event::Promoted { lesson } => self.promoted.extend([lesson.clone()]),
             Event::Tripped { worker, outage } => {
-                let streak = std::mem::take(&mut self.workers.entry(worker.clone()).or_default().streak);
+                let streak =
+                    std::mem::take(&mut self.workers.entry(worker.clone()).or_default().streak);
                 for (key, task) in streak.tasks {
                     if self.unfinished(&key).is_some() {
-                        self.last_attempt(&key, &task).into_iter().for_each(|last| last.excused = last.counts());
+                        self.last_attempt(&key, &task)
+                            .into_iter()
+                            .for_each(|last| last.excused = last.counts());
                     }
                 }
                 self.halt_worker(worker, outage, at);
             }
             Event::Paused { worker: None } => self.paused = true,
-            Event::Paused { worker: Some(worker) } => {
-                self.halt_worker(worker, &Outage { cause: "you paused it".to_owned(), ends: Ends::ByPerson }, at);
+            Event::Paused {
+                worker: Some(worker),
+            } => {
+                self.halt_worker(
+                    worker,
+                    &Outage {
+                        cause: "you paused it".to_owned(),
+                        ends: Ends::ByPerson,
+                    },
+                    at,
+                );
             }
             Event::Resumed { worker, timed } => self.resume(worker.as_deref(), *timed, at),
-            Event::Notice { text } => self.run.iter_mut().for_each(|run| run.notices.push((at, text.clone()))),
-            Event::Receipt { text } => self.run.iter_mut().for_each(|run| run.receipts.push((at, text.clone()))),
+            Event::Notice { text } => self
+                .run
+                .iter_mut()
+                .for_each(|run| run.notices.push((at, text.clone()))),
+            Event::Receipt { text } => self
+                .run
+                .iter_mut()
+                .for_each(|run| run.receipts.push((at, text.clone()))),
             Event::Committed { through } => self.mark_committed(*through),
             Event::Uncommitted { reason } => self.commits.problem = Some(reason.clone()),
             Event::Reload | Event::Stop { .. } => {}
@@ -117,7 +177,11 @@ impl History {
     }
 
     fn round_mut(&mut self, key: &Key, round: u32) -> Option<&mut Job> {
-        self.jobs.values_mut().rev().find(|job| job.item.key == *key && job.round == round).map(Arc::make_mut)
+        self.jobs
+            .values_mut()
+            .rev()
+            .find(|job| job.item.key == *key && job.round == round)
+            .map(Arc::make_mut)
     }
 
     fn last_attempt(&mut self, key: &Key, task: &str) -> Option<&mut Attempt> {
@@ -135,17 +199,28 @@ impl History {
     }
 
     fn run_id(&self) -> String {
-        self.run.as_ref().map(|run| run.id.clone()).unwrap_or_default()
+        self.run
+            .as_ref()
+            .map(|run| run.id.clone())
+            .unwrap_or_default()
     }
 
     fn note_work(&mut self, at: Timestamp) {
-        self.run.iter_mut().for_each(|run| run.last_work = run.last_work.max(at));
+        self.run
+            .iter_mut()
+            .for_each(|run| run.last_work = run.last_work.max(at));
     }
 
     fn import(&mut self, keys: &[Key], ids: &BTreeMap<Key, String>) {
         for key in keys.iter().filter(|key| !self.newest.contains_key(key)) {
             let id = ids.get(key).map(|id| id.as_str().into());
-            let past = Past { state: State::Completed, round: 1, offset: 0, id, slug: "".into() };
+            let past = Past {
+                state: State::Completed,
+                round: 1,
+                offset: 0,
+                id,
+                slug: "".into(),
+            };
             if self.past.get(key).is_none() {
                 self.past.insert(key.clone(), past);
             }
@@ -163,7 +238,11 @@ impl History {
         }
         self.past.remove(&item.key);
         self.newest.insert(item.key.clone(), offset);
-        Arc::make_mut(self.jobs.entry(offset).or_insert_with(|| Job::new(Arc::clone(item), round, offset, at).into()))
+        Arc::make_mut(
+            self.jobs
+                .entry(offset)
+                .or_insert_with(|| Job::new(Arc::clone(item), round, offset, at).into()),
+        )
     }
 
     fn open_new_run(&mut self, id: &str, started: Timestamp, ends: Timestamp) {
@@ -182,30 +261,64 @@ impl History {
             receipts: Vec::new(),
         });
         self.jobs.retain(|offset, job| {
-            let Some(finish) = job.finish.as_ref().filter(|finish| finish.run != kept) else { return true };
-            if !job.committed || job.filing != Filing::Done || job.attention().is_some() || !job.undecided().is_empty()
+            let Some(finish) = job.finish.as_ref().filter(|finish| finish.run != kept) else {
+                return true;
+            };
+            if !job.committed
+                || job.filing != Filing::Done
+                || job.attention().is_some()
+                || !job.undecided().is_empty()
             {
                 return true;
             }
             if self.newest.get(&job.item.key) == Some(offset) {
                 self.newest.remove(&job.item.key);
-                let (id, slug) = (job.item.options.id.as_deref().map(Box::from), job.item.slug().into());
-                let past = Past { state: finish.outcome.state, round: job.round, offset: *offset, id, slug };
+                let (id, slug) = (
+                    job.item.options.id.as_deref().map(Box::from),
+                    job.item.slug().into(),
+                );
+                let past = Past {
+                    state: finish.outcome.state,
+                    round: job.round,
+                    offset: *offset,
+                    id,
+                    slug,
+                };
                 self.past.insert(job.item.key.clone(), past);
             }
             false
         });
-        self.branches = self.jobs().filter_map(|job| job.place.as_ref()?.branch.clone()).collect();
+        self.branches = self
+            .jobs()
+            .filter_map(|job| job.place.as_ref()?.branch.clone())
+            .collect();
     }
 
     fn end_attempt(&mut self, key: &Key, task: &TaskId, ending: &Ending, at: Timestamp) {
         let run = self.run_id();
-        let Some(attempt) = self.last_attempt(key, task).filter(|attempt| attempt.end.is_none()) else { return };
-        attempt.end = Some(End { at, run, ending: Box::new(ending.clone()) });
-        let (charge, name, kind) = (attempt.charge(), attempt.start.worker.clone(), attempt.start.kind);
+        let Some(attempt) = self
+            .last_attempt(key, task)
+            .filter(|attempt| attempt.end.is_none())
+        else {
+            return;
+        };
+        attempt.end = Some(End {
+            at,
+            run,
+            ending: Box::new(ending.clone()),
+        });
+        let (charge, name, kind) = (
+            attempt.charge(),
+            attempt.start.worker.clone(),
+            attempt.start.kind,
+        );
         // Another machine keeps its own pauses.
         let (chore, here) = (attempt.start.chore, attempt.start.remote.is_none());
-        self.commits.edits.extend(ending.sound_edits().map(|edit| (self.position, edit.clone())));
+        self.commits.edits.extend(
+            ending
+                .sound_edits()
+                .map(|edit| (self.position, edit.clone())),
+        );
         self.note_running(key);
         self.note_work(at);
         if chore {
@@ -219,13 +332,17 @@ impl History {
             }
         }
         // A task is excused once only, or a few truly bad items would pause the worker for ever.
-        let excused = self.job(key).is_some_and(|job| job.attempts().any(|attempt| attempt.excused));
+        let excused = self
+            .job(key)
+            .is_some_and(|job| job.attempts().any(|attempt| attempt.excused));
         let worker = self.workers.entry(name.clone()).or_default();
         worker.charges |= charge > 0.0;
         match &ending.verdict {
             Verdict::Succeeded => (worker.back_offs, worker.streak) = Default::default(),
             // The shell worker's errors are the entries' own.
-            Verdict::Failed { cause } | Verdict::Hopeless { cause } if kind != Kind::Shell && !excused => {
+            Verdict::Failed { cause } | Verdict::Hopeless { cause }
+                if kind != Kind::Shell && !excused =>
+            {
                 worker.streak.extend(cause, key, task);
             }
             Verdict::Unavailable(outage) if here => self.pause_worker(&name, outage, at),
@@ -238,8 +355,14 @@ impl History {
 
     fn finish(&mut self, key: &Key, outcome: &Outcome, at: Timestamp) {
         let run = self.run_id();
-        let Some(job) = self.job_mut(key).filter(|job| job.finish.is_none()) else { return };
-        job.finish = Some(Finish { at, run, outcome: outcome.clone() });
+        let Some(job) = self.job_mut(key).filter(|job| job.finish.is_none()) else {
+            return;
+        };
+        job.finish = Some(Finish {
+            at,
+            run,
+            outcome: outcome.clone(),
+        });
         let offset = job.offset;
         self.active.remove(&offset);
         self.running.remove(&offset);
@@ -249,7 +372,10 @@ impl History {
 
     fn advance_filing(&mut self, key: &Key, from: &[Filing], to: Filing) {
         let position = self.position;
-        let Some(job) = self.job_mut(key).filter(|job| job.finish.is_some() && from.contains(&job.filing)) else {
+        let Some(job) = self
+            .job_mut(key)
+            .filter(|job| job.finish.is_some() && from.contains(&job.filing))
+        else {
             return;
         };
         job.filing = to;
@@ -264,45 +390,75 @@ impl History {
     }
 
     fn restore(&mut self, path: &str, since: u64, at: Timestamp) {
-        for job in self.jobs.values_mut().filter(|job| job.item.source == path && job.moved_at > since) {
+        for job in self
+            .jobs
+            .values_mut()
+            .filter(|job| job.item.source == path && job.moved_at > since)
+        {
             if job.filing == Filing::Done && self.newest.get(&job.item.key) == Some(&job.offset) {
                 Arc::make_mut(job).filing = Filing::Returned;
                 self.unfiled.insert(job.offset);
             }
         }
-        let text = format!("{path} was deleted during an attempt, as by `git clean`, and was put back");
-        self.run.iter_mut().for_each(|run| run.notices.push((at, text.clone())));
+        let text =
+            format!("{path} was deleted during an attempt, as by `git clean`, and was put back");
+        self.run
+            .iter_mut()
+            .for_each(|run| run.notices.push((at, text.clone())));
     }
 
     fn answer(&mut self, question: &str, answer: &str) {
         *self.answered.entry(question.to_owned()).or_default() += 1;
-        let active = self.jobs.iter_mut().filter(|(offset, _)| self.active.contains(offset));
+        let active = self
+            .jobs
+            .iter_mut()
+            .filter(|(offset, _)| self.active.contains(offset));
         let tasks = active.flat_map(|(_, job)| Arc::make_mut(job).tasks.values_mut());
         for attempt in tasks.filter_map(|task| task.attempts.last_mut()) {
             if attempt.open_questions().any(|open| open.id() == question) {
-                attempt.answers.insert(question.to_owned(), answer.to_owned());
+                attempt
+                    .answers
+                    .insert(question.to_owned(), answer.to_owned());
             }
         }
     }
 
     fn halt_worker(&mut self, worker: &str, outage: &Outage, at: Timestamp) {
         self.pause_worker(worker, outage, at);
-        self.workers.get_mut(worker).into_iter().for_each(|worker| worker.halted = true);
+        self.workers
+            .get_mut(worker)
+            .into_iter()
+            .for_each(|worker| worker.halted = true);
     }
 
     fn pause_worker(&mut self, worker: &str, outage: &Outage, at: Timestamp) {
-        let pause = self.workers.entry(worker.to_owned()).or_default().suffer(outage, at);
+        let pause = self
+            .workers
+            .entry(worker.to_owned())
+            .or_default()
+            .suffer(outage, at);
         if let (Some(pause), Some(run)) = (pause, &mut self.run) {
             // A longer pause replaces the one that it overlaps.
-            run.waits.retain(|wait| wait.worker != worker || wait.pause.until.is_some_and(|until| until <= at));
-            run.waits.push(Wait { worker: worker.to_owned(), pause });
+            run.waits.retain(|wait| {
+                wait.worker != worker || wait.pause.until.is_some_and(|until| until <= at)
+            });
+            run.waits.push(Wait {
+                worker: worker.to_owned(),
+                pause,
+            });
         }
     }
 
     fn resume(&mut self, only: Option<&str>, timed: bool, at: Timestamp) {
         self.paused &= only.is_some();
-        for (name, worker) in self.workers.iter_mut().filter(|(name, _)| only.is_none_or(|only| only == *name)) {
-            let Some(ended) = worker.pause.take_if(|pause| timed || pause.until.is_none()) else { continue };
+        for (name, worker) in self
+            .workers
+            .iter_mut()
+            .filter(|(name, _)| only.is_none_or(|only| only == *name))
+        {
+            let Some(ended) = worker.pause.take_if(|pause| timed || pause.until.is_none()) else {
+                continue;
+            };
             worker.halted = false;
             let waits = self.run.iter_mut().flat_map(|run| &mut run.waits);
             for wait in waits.filter(|wait| wait.worker == *name && wait.pause == ended) {
@@ -314,9 +470,15 @@ impl History {
     fn mark_committed(&mut self, through: u64) {
         self.commits.problem = None;
         self.commits.owed.take_if(|owed| *owed <= through);
-        self.commits.edits.retain(|(position, _)| *position > through);
-        let is_covered = |job: &Job| !job.committed && job.filing == Filing::Done && job.moved_at <= through;
-        self.jobs.values_mut().filter(|job| is_covered(job)).for_each(|job| Arc::make_mut(job).committed = true);
+        self.commits
+            .edits
+            .retain(|(position, _)| *position > through);
+        let is_covered =
+            |job: &Job| !job.committed && job.filing == Filing::Done && job.moved_at <= through;
+        self.jobs
+            .values_mut()
+            .filter(|job| is_covered(job))
+            .for_each(|job| Arc::make_mut(job).committed = true);
     }
 }
 

@@ -173,8 +173,13 @@ impl Event {
     /// Whether it can change the hold or the outcome only of its own [item](Self::keys), and of those that come after it.
     pub fn is_routine(&self) -> bool {
         match self {
-            Self::Ended { ending, .. } => ending.pause.is_none() && !matches!(ending.verdict, Verdict::Unavailable(_)),
-            Self::Opened { .. } | Self::Started { .. } | Self::Session { .. } | Self::Finished { .. } => true,
+            Self::Ended { ending, .. } => {
+                ending.pause.is_none() && !matches!(ending.verdict, Verdict::Unavailable(_))
+            }
+            Self::Opened { .. }
+            | Self::Started { .. }
+            | Self::Session { .. }
+            | Self::Finished { .. } => true,
             _ => false,
         }
     }
@@ -182,7 +187,9 @@ impl Event {
     /// The items that it concerns.
     pub fn keys(&self) -> &[Key] {
         match self {
-            Self::Queued { item, .. } | Self::Opened { item, .. } => std::slice::from_ref(&item.key),
+            Self::Queued { item, .. } | Self::Opened { item, .. } => {
+                std::slice::from_ref(&item.key)
+            }
             Self::Started { key, .. }
             | Self::Session { key, .. }
             | Self::Ended { key, .. }

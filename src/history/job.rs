@@ -234,17 +234,27 @@ impl Attempt {
 
     /// Whether it used up one of the task's attempts.
     pub fn counts(&self) -> bool {
-        !self.excused && self.ending().is_some_and(|ending| ending.verdict.failure().is_some())
+        !self.excused
+            && self
+                .ending()
+                .is_some_and(|ending| ending.verdict.failure().is_some())
     }
 
     pub fn open_questions(&self) -> impl Iterator<Item = &Question> {
-        let asked = self.ending().filter(|ending| ending.verdict == Verdict::Succeeded);
-        asked.into_iter().flat_map(|ending| &ending.report.questions).filter(|q| !self.answers.contains_key(&q.id()))
+        let asked = self
+            .ending()
+            .filter(|ending| ending.verdict == Verdict::Succeeded);
+        asked
+            .into_iter()
+            .flat_map(|ending| &ending.report.questions)
+            .filter(|q| !self.answers.contains_key(&q.id()))
     }
 
     /// The dollars that count toward a budget. If the true figure is unknown but money flowed, all that was set aside.
     pub fn charge(&self) -> f64 {
-        let Some(ending) = self.ending() else { return 0.0 };
+        let Some(ending) = self.ending() else {
+            return 0.0;
+        };
         let reserved = self.start.reserved_usd.unwrap_or(0.0);
         match ending.cost.usd {
             _ if ending.cost.estimate => 0.0,
@@ -259,17 +269,31 @@ impl Attempt {
 
 impl Task {
     pub fn failures(&self) -> u32 {
-        self.attempts.iter().filter(|attempt| attempt.counts()).count() as u32
+        self.attempts
+            .iter()
+            .filter(|attempt| attempt.counts())
+            .count() as u32
     }
 
     pub fn losses(&self) -> u32 {
-        self.attempts.iter().filter_map(Attempt::ending).filter(|ending| ending.verdict == Verdict::Lost).count() as u32
+        self.attempts
+            .iter()
+            .filter_map(Attempt::ending)
+            .filter(|ending| ending.verdict == Verdict::Lost)
+            .count() as u32
     }
 
     fn state(&self, place: &Place) -> TaskState<'_> {
-        let Some(last) = self.attempts.last() else { return TaskState::Due(None) };
-        let Some(End { at, ending, .. }) = &last.end else { return TaskState::Running };
-        let failed = |cause: String| TaskState::Failed { cause, last: ending };
+        let Some(last) = self.attempts.last() else {
+            return TaskState::Due(None);
+        };
+        let Some(End { at, ending, .. }) = &last.end else {
+            return TaskState::Running;
+        };
+        let failed = |cause: String| TaskState::Failed {
+            cause,
+            last: ending,
+        };
         match &ending.verdict {
             Verdict::Succeeded if ending.report.questions.is_empty() => TaskState::Done(ending),
             Verdict::Succeeded if last.open_questions().next().is_some() => TaskState::Asking,
@@ -340,17 +364,26 @@ impl Job {
 
     /// The newest attempt of each task.
     pub fn last_attempts(&self) -> impl Iterator<Item = (&TaskId, &Attempt)> {
-        self.tasks.iter().filter_map(|(id, task)| Some((id, task.attempts.last()?)))
+        self.tasks
+            .iter()
+            .filter_map(|(id, task)| Some((id, task.attempts.last()?)))
     }
 
     pub fn running(&self) -> impl Iterator<Item = (&TaskId, &Attempt)> {
-        self.last_attempts().filter(|(_, attempt)| attempt.end.is_none())
+        self.last_attempts()
+            .filter(|(_, attempt)| attempt.end.is_none())
     }
 
     /// The other machines that made the newest attempts of its tasks.
     pub fn machines(&self) -> Vec<&str> {
-        let remotes = self.last_attempts().filter_map(|(_, attempt)| attempt.start.remote.as_ref());
-        remotes.map(|remote| remote.machine.as_str()).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+        let remotes = self
+            .last_attempts()
+            .filter_map(|(_, attempt)| attempt.start.remote.as_ref());
+        remotes
+            .map(|remote| remote.machine.as_str())
+            .collect::<std::collections::BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     pub fn is_running(&self) -> bool {
@@ -358,7 +391,9 @@ impl Job {
     }
 
     pub fn open_questions(&self) -> impl Iterator<Item = &Question> {
-        self.last_attempts().filter(|_| self.finish.is_none()).flat_map(|(_, attempt)| attempt.open_questions())
+        self.last_attempts()
+            .filter(|_| self.finish.is_none())
+            .flat_map(|(_, attempt)| attempt.open_questions())
     }
 
     /// Time that its attempts took, awake.
@@ -368,8 +403,10 @@ impl Job {
 
     /// Each branch that holds its work, as the newest attempt on it left it.
     pub fn branches(&self) -> Vec<&Branch> {
-        let mut ended: Vec<_> =
-            self.attempts().filter_map(|a| Some((a.start.worktree.as_ref()?, a.end.as_ref()?))).collect();
+        let mut ended: Vec<_> = self
+            .attempts()
+            .filter_map(|a| Some((a.start.worktree.as_ref()?, a.end.as_ref()?)))
+            .collect();
         ended.sort_by_key(|(_, end)| end.at);
         let mut newest = BTreeMap::new();
         for (name, end) in ended {
@@ -387,10 +424,16 @@ impl Job {
     /// The files in its folder as its tasks last left them, oversized ones first.
     pub fn artifacts(&self) -> Vec<Artifact> {
         let newest = self.tasks.values().filter_map(|task| {
-            task.attempts.iter().rev().filter_map(Attempt::ending).find(|e| !e.artifacts.is_empty())
+            task.attempts
+                .iter()
+                .rev()
+                .filter_map(Attempt::ending)
+                .find(|e| !e.artifacts.is_empty())
         });
-        let by_path: BTreeMap<_, _> =
-            newest.flat_map(|ending| &ending.artifacts).map(|a| ((!a.oversized, &a.path), a)).collect();
+        let by_path: BTreeMap<_, _> = newest
+            .flat_map(|ending| &ending.artifacts)
+            .map(|a| ((!a.oversized, &a.path), a))
+            .collect();
         by_path.into_values().cloned().collect()
     }
 
@@ -400,13 +443,22 @@ impl Job {
 
     /// The branches of a finished job that nobody has accepted or rejected.
     pub fn undecided(&self) -> Vec<&Branch> {
-        let mut branches = if self.finish.is_some() { self.branches() } else { Vec::new() };
-        branches.retain(|branch| matches!(self.decision(branch), None | Some(Decision::Stopped { .. })));
+        let mut branches = if self.finish.is_some() {
+            self.branches()
+        } else {
+            Vec::new()
+        };
+        branches.retain(|branch| {
+            matches!(self.decision(branch), None | Some(Decision::Stopped { .. }))
+        });
         branches
     }
 
     /// Why it asks for the person's eye.
     pub fn attention(&self) -> Option<&str> {
-        self.outcome()?.attention.as_deref().filter(|_| !self.dismissed)
+        self.outcome()?
+            .attention
+            .as_deref()
+            .filter(|_| !self.dismissed)
     }
 }

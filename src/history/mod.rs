@@ -18,7 +18,9 @@ use serde::{Deserialize, Serialize};
 pub use self::event::{Edit, Event, Record};
 #[cfg(feature = "cluster")]
 pub use self::job::Remote;
-pub use self::job::{Attempt, Decision, Filing, Job, Outcome, Place, Start, StopCause, TaskId, TaskState};
+pub use self::job::{
+    Attempt, Decision, Filing, Job, Outcome, Place, Start, StopCause, TaskId, TaskState,
+};
 pub use self::past::Past;
 pub use self::workers::{Pause, WorkerState};
 use crate::item::{Key, State};
@@ -113,13 +115,21 @@ impl History {
 
     /// The finished jobs, for another history of the same ledger to [share](Self::share).
     pub fn finished(&self) -> Vec<Arc<Job>> {
-        self.jobs.values().filter(|job| job.finish.is_some()).cloned().collect()
+        self.jobs
+            .values()
+            .filter(|job| job.finish.is_some())
+            .cloned()
+            .collect()
     }
 
     /// Takes each of `jobs` in place of an equal one of its own, which saves memory and changes nothing else.
     pub fn share(&mut self, jobs: Vec<Arc<Job>>) {
         for job in jobs {
-            if let Some(own) = self.jobs.get_mut(&job.offset).filter(|own| !Arc::ptr_eq(own, &job) && **own == job) {
+            if let Some(own) = self
+                .jobs
+                .get_mut(&job.offset)
+                .filter(|own| !Arc::ptr_eq(own, &job) && **own == job)
+            {
                 *own = job;
             }
         }
@@ -132,12 +142,17 @@ impl History {
 
     /// Finished jobs that are still in their source, or not yet in an archive.
     pub fn unfiled(&self) -> impl Iterator<Item = &Arc<Job>> {
-        self.unfiled.iter().filter_map(|offset| self.jobs.get(offset))
+        self.unfiled
+            .iter()
+            .filter_map(|offset| self.jobs.get(offset))
     }
 
     pub fn running(&self) -> impl Iterator<Item = (&Job, &TaskId, &Attempt)> {
         let jobs = self.running.iter().filter_map(|offset| self.at(*offset));
-        jobs.flat_map(|job| job.running().map(move |(task, attempt)| (job, task, attempt)))
+        jobs.flat_map(|job| {
+            job.running()
+                .map(move |(task, attempt)| (job, task, attempt))
+        })
     }
 
     pub fn holds_branch(&self, name: &str) -> bool {
@@ -158,7 +173,10 @@ impl History {
 
     /// How many jobs an item has had.
     pub fn round(&self, key: &Key) -> u32 {
-        self.job(key).map(|job| job.round).or(self.past(key).map(|past| past.round)).unwrap_or(0)
+        self.job(key)
+            .map(|job| job.round)
+            .or(self.past(key).map(|past| past.round))
+            .unwrap_or(0)
     }
 
     /// How an item's newest job ended, if it has.

@@ -9,7 +9,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::item::{Key, State};
 
-const STATES: [State; 4] = [State::Completed, State::Failed, State::Cancelled, State::Skipped];
+const STATES: [State; 4] = [
+    State::Completed,
+    State::Failed,
+    State::Cancelled,
+    State::Skipped,
+];
 
 /// An item's newest job.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,9 +39,25 @@ pub struct Pasts {
 
 fn unpack(line: &str) -> Option<(Key, Past)> {
     let mut fields = line.split(',');
-    let (key, state) = (Key::parse(fields.next()?)?, *STATES.get(fields.next()?.parse::<usize>().ok()?)?);
-    let (round, offset, slug) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?, fields.next()?.into());
-    Some((key, Past { state, round, offset, slug, id: fields.next().filter(|id| !id.is_empty()).map(Box::from) }))
+    let (key, state) = (
+        Key::parse(fields.next()?)?,
+        *STATES.get(fields.next()?.parse::<usize>().ok()?)?,
+    );
+    let (round, offset, slug) = (
+        fields.next()?.parse().ok()?,
+        fields.next()?.parse().ok()?,
+        fields.next()?.into(),
+    );
+    Some((
+        key,
+        Past {
+            state,
+            round,
+            offset,
+            slug,
+            id: fields.next().filter(|id| !id.is_empty()).map(Box::from),
+        },
+    ))
 }
 
 impl Pasts {
@@ -46,8 +67,10 @@ impl Pasts {
         }
         let mut rest = &*self.packed;
         while !rest.is_empty() {
-            let start =
-                rest.as_bytes()[..rest.len() / 2].iter().rposition(|byte| *byte == b';').map_or(0, |end| end + 1);
+            let start = rest.as_bytes()[..rest.len() / 2]
+                .iter()
+                .rposition(|byte| *byte == b';')
+                .map_or(0, |end| end + 1);
             let (line, after) = rest[start..].split_once(';')?;
             rest = match line.split_once(',')?.0.cmp(key.as_str()) {
                 std::cmp::Ordering::Equal => return Some(unpack(line)?.1),
@@ -69,23 +92,45 @@ impl Pasts {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Key, &Past)> {
-        let packed = self.unpacked.get_or_init(|| self.packed.split(';').filter_map(unpack).collect());
-        let changed = self.changes.iter().filter_map(|(key, past)| Some((key, past.as_ref()?)));
-        packed.iter().filter(|(key, _)| !self.changes.contains_key(key)).chain(changed)
+        let packed = self
+            .unpacked
+            .get_or_init(|| self.packed.split(';').filter_map(unpack).collect());
+        let changed = self
+            .changes
+            .iter()
+            .filter_map(|(key, past)| Some((key, past.as_ref()?)));
+        packed
+            .iter()
+            .filter(|(key, _)| !self.changes.contains_key(key))
+            .chain(changed)
     }
 }
 
 impl Serialize for Pasts {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (mut out, mut old) =
-            (String::with_capacity(self.packed.len()), self.packed.split_inclusive(';').peekable());
+        let (mut out, mut old) = (
+            String::with_capacity(self.packed.len()),
+            self.packed.split_inclusive(';').peekable(),
+        );
         for (key, change) in &self.changes {
-            out.extend(std::iter::from_fn(|| old.next_if(|line| *line < key.as_str())));
+            out.extend(std::iter::from_fn(|| {
+                old.next_if(|line| *line < key.as_str())
+            }));
             old.next_if(|line| line.starts_with(key.as_str()));
-            if let Some(Past { state, round, offset, id, slug }) = change {
+            if let Some(Past {
+                state,
+                round,
+                offset,
+                id,
+                slug,
+            }) = change
+            {
                 let state = STATES.iter().position(|known| known == state).unwrap_or(1);
                 // A hand-edited archive can hold any id, and one with these signs could never be named.
-                let id = id.as_deref().filter(|id| !id.contains([',', ';'])).unwrap_or_default();
+                let id = id
+                    .as_deref()
+                    .filter(|id| !id.contains([',', ';']))
+                    .unwrap_or_default();
                 let _ = write!(out, "{key},{state},{round},{offset},{slug},{id};");
             }
         }
@@ -96,7 +141,10 @@ impl Serialize for Pasts {
 
 impl<'de> Deserialize<'de> for Pasts {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self { packed: Arc::deserialize(deserializer)?, ..Self::default() })
+        Ok(Self {
+            packed: Arc::deserialize(deserializer)?,
+            ..Self::default()
+        })
     }
 }
 

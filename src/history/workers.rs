@@ -45,7 +45,9 @@ pub struct Streak {
 
 impl WorkerState {
     pub fn pause_at(&self, now: Timestamp) -> Option<&Pause> {
-        self.pause.as_ref().filter(|pause| pause.until.is_none_or(|until| now < until))
+        self.pause
+            .as_ref()
+            .filter(|pause| pause.until.is_none_or(|until| now < until))
     }
 
     /// Pauses it for `outage`. Returns the pause if it is news.
@@ -66,7 +68,11 @@ impl WorkerState {
         if held.is_some_and(|held| end(held) >= end(until)) {
             return None;
         }
-        self.pause = Some(Pause { since: now, cause: outage.cause.clone(), until });
+        self.pause = Some(Pause {
+            since: now,
+            cause: outage.cause.clone(),
+            until,
+        });
         self.pause.clone()
     }
 }
@@ -74,7 +80,10 @@ impl WorkerState {
 impl Streak {
     pub(super) fn extend(&mut self, cause: &str, key: &Key, task: &TaskId) {
         if !gist(&self.cause).eq(gist(cause)) {
-            *self = Self { cause: cause.to_owned(), tasks: Vec::new() };
+            *self = Self {
+                cause: cause.to_owned(),
+                tasks: Vec::new(),
+            };
         }
         if self.tasks.iter().all(|(known, _)| known != key) {
             self.tasks.push((key.clone(), task.clone()));
@@ -84,8 +93,11 @@ impl Streak {
 
 /// A cause's words, but for the ids and timestamps that differ each time the same thing goes wrong.
 fn gist(cause: &str) -> impl Iterator<Item = &str> {
-    let is_stamp = |word: &str| word.len() >= 12 && word.bytes().filter(u8::is_ascii_digit).count() >= 4;
-    cause.split([' ', '"', ',']).filter(move |word| !is_stamp(word))
+    let is_stamp =
+        |word: &str| word.len() >= 12 && word.bytes().filter(u8::is_ascii_digit).count() >= 4;
+    cause
+        .split([' ', '"', ','])
+        .filter(move |word| !is_stamp(word))
 }
 
 #[cfg(test)]
@@ -93,14 +105,22 @@ mod tests {
     use super::*;
 
     fn outage(ends: Ends) -> Outage {
-        Outage { cause: "down".to_owned(), ends }
+        Outage {
+            cause: "down".to_owned(),
+            ends,
+        }
     }
 
     #[test]
     fn back_offs_double_up_to_a_cap_and_one_outage_counts_once() {
-        let (mut worker, mut now, mut minutes) = (WorkerState::default(), Timestamp::UNIX_EPOCH, Vec::new());
+        let (mut worker, mut now, mut minutes) =
+            (WorkerState::default(), Timestamp::UNIX_EPOCH, Vec::new());
         for _ in 0..7 {
-            let until = worker.suffer(&outage(Ends::Sometime), now).unwrap().until.unwrap();
+            let until = worker
+                .suffer(&outage(Ends::Sometime), now)
+                .unwrap()
+                .until
+                .unwrap();
             assert_eq!(worker.suffer(&outage(Ends::Sometime), now), None);
             minutes.push(clock::between(now, until).as_secs() / 60);
             now = until;
@@ -113,12 +133,16 @@ mod tests {
         let (mut worker, now) = (WorkerState::default(), Timestamp::UNIX_EPOCH);
         let at = |second| outage(Ends::At(Timestamp::from_second(second).unwrap()));
         assert!(worker.suffer(&at(100), now).is_some() && worker.suffer(&at(50), now).is_none());
-        assert!(worker.suffer(&outage(Ends::ByPerson), now).is_some() && worker.suffer(&at(900), now).is_none());
+        assert!(
+            worker.suffer(&outage(Ends::ByPerson), now).is_some()
+                && worker.suffer(&at(900), now).is_none()
+        );
     }
 
     #[test]
     fn errors_that_differ_only_in_an_id_are_the_same() {
-        let error = |id: &str| format!(r#"API Error: 400 {{"message":"bad tool","request_id":"{id}"}}"#);
+        let error =
+            |id: &str| format!(r#"API Error: 400 {{"message":"bad tool","request_id":"{id}"}}"#);
         assert!(gist(&error("req_011CSHoEeqs5C35K2")).eq(gist(&error("req_011CTa9x7PqLm42Zb"))));
         assert!(!gist("cannot read data1.csv").eq(gist("cannot read data2.csv")));
     }

@@ -9,7 +9,8 @@ use crate::error::{Error, Result};
 use crate::source::options;
 
 pub fn read<T: DeserializeOwned>(arguments: Value) -> Result<T> {
-    serde_json::from_value(arguments).map_err(|error| Error::Usage(format!("bad arguments: {error}")))
+    serde_json::from_value(arguments)
+        .map_err(|error| Error::Usage(format!("bad arguments: {error}")))
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -53,7 +54,10 @@ pub struct Enqueue {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "`priority` must be a whole number, or high, medium or low")]
+#[serde(
+    untagged,
+    expecting = "`priority` must be a whole number, or high, medium or low"
+)]
 #[schemars(inline)]
 pub enum Priority {
     Number(i64),
@@ -68,7 +72,14 @@ impl Enqueue {
             Value::Null => None,
             Value::String(word) => Some((key, word.clone())),
             Value::Array(names) if names.is_empty() => None,
-            Value::Array(names) => Some((key, names.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", "))),
+            Value::Array(names) => Some((
+                key,
+                names
+                    .iter()
+                    .filter_map(Value::as_str)
+                    .collect::<Vec<_>>()
+                    .join(", "),
+            )),
             other => Some((key, other.to_string())),
         };
         options::KEYS.into_iter().filter_map(line).collect()
@@ -141,7 +152,10 @@ mod tests {
     fn enqueue_has_every_option_of_an_entry() {
         let fields = serde_json::json!(super::Enqueue::default());
         for key in crate::source::options::KEYS {
-            assert!(fields.get(key).is_some(), "add `{key}` to `Enqueue`, and to the options of both SDKs");
+            assert!(
+                fields.get(key).is_some(),
+                "add `{key}` to `Enqueue`, and to the options of both SDKs"
+            );
         }
     }
 }

@@ -39,7 +39,11 @@ pub fn page(page: &str, rest: &Path) -> String {
     if page.len() <= BYTES {
         return page.to_owned();
     }
-    format!("{}\n\n[Cut here. The rest is in {}]\n", &page[..page.floor_char_boundary(BYTES)], rest.display())
+    format!(
+        "{}\n\n[Cut here. The rest is in {}]\n",
+        &page[..page.floor_char_boundary(BYTES)],
+        rest.display()
+    )
 }
 
 pub fn message(message: &str) -> String {
@@ -59,7 +63,11 @@ mod tests {
     #[test]
     fn any_shape_is_made_to_fit() {
         let question = json!({"id": "q", "options": vec!["\u{1}".repeat(400); 40]});
-        for large in [json!("é".repeat(50_000)), json!(vec!["file"; 20_000]), json!(vec![question; 20])] {
+        for large in [
+            json!("é".repeat(50_000)),
+            json!(vec!["file"; 20_000]),
+            json!(vec![question; 20]),
+        ] {
             let cut = reply(json!({"id": "a", "large": large}), Path::new("/rest"));
             assert!(cut.to_string().len() <= BYTES && cut["large"].to_string().len() > 1000);
             assert_eq!((&cut["id"], &cut["rest"]), (&json!("a"), &json!("/rest")));
@@ -68,6 +76,9 @@ mod tests {
 
     #[test]
     fn a_page_is_cut_between_characters() {
-        assert!(page(&"€".repeat(BYTES), Path::new("/rest")).ends_with("€\n\n[Cut here. The rest is in /rest]\n"));
+        assert!(
+            page(&"€".repeat(BYTES), Path::new("/rest"))
+                .ends_with("€\n\n[Cut here. The rest is in /rest]\n")
+        );
     }
 }

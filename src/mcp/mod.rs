@@ -10,9 +10,10 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListResourcesResult,
-    ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ReadResourceRequestParams,
-    ReadResourceResponse, ReadResourceResult, Resource, ResourceContents, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListResourcesResult, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam,
+    ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, Resource,
+    ResourceContents, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -44,16 +45,26 @@ struct Server {
 
 /// Serves the project that holds `directory` until standard input closes.
 pub fn serve(directory: PathBuf, summary: fn(&Snapshot) -> String) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().map_err(broken)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()
+        .map_err(broken)?;
     let served = runtime.block_on(async {
-        match (Server { directory, summary }).serve(rmcp::transport::stdio()).await {
+        match (Server { directory, summary })
+            .serve(rmcp::transport::stdio())
+            .await
+        {
             Ok(service) => service.waiting().await.map(drop).map_err(broken),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(broken(error)),
         }
     });
     // After an error, a thread may still be reading standard input.
-    runtime.shutdown_timeout(if served.is_ok() { FAREWELL } else { Duration::ZERO });
+    runtime.shutdown_timeout(if served.is_ok() {
+        FAREWELL
+    } else {
+        Duration::ZERO
+    });
     served
 }
 
@@ -62,18 +73,31 @@ fn broken(error: impl std::fmt::Display) -> Error {
 }
 
 /// Files and locks may block, and other calls must be heard meanwhile.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(broken)?
 }
 
 impl Server {
-    async fn call(&self, call: tools::Call, arguments: Value, context: &RequestContext<RoleServer>) -> Result<Value> {
+    async fn call(
+        &self,
+        call: tools::Call,
+        arguments: Value,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<Value> {
         let directory = self.directory.clone();
-        let reply =
-            blocking(move || Project::find_in_force(&directory).and_then(|project| call(project, arguments))).await?;
+        let reply = blocking(move || {
+            Project::find_in_force(&directory).and_then(|project| call(project, arguments))
+        })
+        .await?;
         match reply {
             Reply::Now(value) => Ok(value),
-            Reply::AtRest { project, key, patience } => {
+            Reply::AtRest {
+                project,
+                key,
+                patience,
+            } => {
                 let waited = wait(&project, key, patience, context).await?;
                 blocking(move || Ok(tools::result(&project, &waited))).await
             }
@@ -82,16 +106,26 @@ impl Server {
 }
 
 /// A call that is cancelled stops waiting; the work goes on.
-async fn wait(project: &Project, key: Key, patience: Duration, context: &RequestContext<RoleServer>) -> Result<Waited> {
+async fn wait(
+    project: &Project,
+    key: Key,
+    patience: Duration,
+    context: &RequestContext<RoleServer>,
+) -> Result<Waited> {
     let (began, mut beats, mut waiter) = (Instant::now(), 0, Waiter::new(project.clone(), key));
     loop {
         let over = began.elapsed() >= patience || context.ct.is_cancelled();
-        let token = context.meta.get_progress_token().filter(|_| began.elapsed() >= HEARTBEAT * beats);
+        let token = context
+            .meta
+            .get_progress_token()
+            .filter(|_| began.elapsed() >= HEARTBEAT * beats);
         let wants_detail = over || token.is_some();
         let (rested, standing);
         (rested, standing, waiter) = blocking(move || {
             let rested = waiter.look()?;
-            let standing = (rested.is_none() && wants_detail).then(|| waiter.meanwhile()).transpose()?;
+            let standing = (rested.is_none() && wants_detail)
+                .then(|| waiter.meanwhile())
+                .transpose()?;
             Ok((rested, standing, waiter))
         })
         .await?;
@@ -112,9 +146,14 @@ async fn wait(project: &Project, key: Key, patience: Duration, context: &Request
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_resources().enable_tools().build())
-            .with_server_info(Implementation::new("fbatch", env!("CARGO_PKG_VERSION")))
-            .with_instructions(INSTRUCTIONS)
+        ServerConfig::new(
+            ServerCapabilities::builder()
+                .enable_resources()
+                .enable_tools()
+                .build(),
+        )
+        .with_server_info(Implementation::new("fbatch", env!("CARGO_PKG_VERSION")))
+        .with_instructions(INSTRUCTIONS)
     }
 
     async fn list_tools(
@@ -122,7 +161,9 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(tools::all().map(|(tool, _)| tool).into()))
+        Ok(ListToolsResult::with_all_items(
+            tools::all().map(|(tool, _)| tool).into(),
+        ))
     }
 
     async fn call_tool(
@@ -130,13 +171,24 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let Some((_, call)) = tools::all().into_iter().find(|(tool, _)| tool.name == request.name) else {
-            return Err(ErrorData::invalid_params(format!("there is no tool `{}`", request.name), None));
+        let Some((_, call)) = tools::all()
+            .into_iter()
+            .find(|(tool, _)| tool.name == request.name)
+        else {
+            return Err(ErrorData::invalid_params(
+                format!("there is no tool `{}`", request.name),
+                None,
+            ));
         };
-        let result = match self.call(call, request.arguments.unwrap_or_default().into(), &context).await {
+        let result = match self
+            .call(call, request.arguments.unwrap_or_default().into(), &context)
+            .await
+        {
             Ok(value) => CallToolResult::structured(value),
             // As a result rather than a protocol error, so that the model reads the mend.
-            Err(error) => CallToolResult::error(vec![ContentBlock::text(fit::message(&error.to_string()))]),
+            Err(error) => {
+                CallToolResult::error(vec![ContentBlock::text(fit::message(&error.to_string()))])
+            }
         };
         Ok(result.into())
     }
@@ -147,7 +199,9 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<ListResourcesResult, ErrorData> {
         let about = "What the latest run completed, what failed, and what needs the user";
-        let summary = Resource::new(SUMMARY, "summary").with_description(about).with_mime_type(MARKDOWN);
+        let summary = Resource::new(SUMMARY, "summary")
+            .with_description(about)
+            .with_mime_type(MARKDOWN);
         Ok(ListResourcesResult::with_all_items(vec![summary]))
     }
 
@@ -157,14 +211,25 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<ReadResourceResponse, ErrorData> {
         if request.uri != SUMMARY {
-            return Err(ErrorData::resource_not_found(format!("the only resource is {SUMMARY}"), None));
+            return Err(ErrorData::resource_not_found(
+                format!("the only resource is {SUMMARY}"),
+                None,
+            ));
         }
         let (directory, summary) = (self.directory.clone(), self.summary);
         let page = blocking(move || {
             let snapshot = Snapshot::take(Project::find_in_force(&directory)?)?;
-            Ok(fit::page(&summary(&snapshot), &snapshot.project.path(&snapshot.project.summary())))
+            Ok(fit::page(
+                &summary(&snapshot),
+                &snapshot.project.path(&snapshot.project.summary()),
+            ))
         });
-        let page = page.await.map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
-        Ok(ReadResourceResult::new(vec![ResourceContents::text(page, SUMMARY).with_mime_type(MARKDOWN)]).into())
+        let page = page
+            .await
+            .map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
+        Ok(ReadResourceResult::new(vec![
+            ResourceContents::text(page, SUMMARY).with_mime_type(MARKDOWN),
+        ])
+        .into())
     }
 }

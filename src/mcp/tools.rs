@@ -38,8 +38,14 @@ pub enum Reply {
 }
 
 pub fn all() -> [(Tool, Call); 7] {
-    fn tool<T: JsonSchema + 'static>(name: &'static str, hints: ToolAnnotations, about: &'static str) -> Tool {
-        Tool::new(name, about, JsonObject::new()).with_input_schema::<T>().annotate(hints)
+    fn tool<T: JsonSchema + 'static>(
+        name: &'static str,
+        hints: ToolAnnotations,
+        about: &'static str,
+    ) -> Tool {
+        Tool::new(name, about, JsonObject::new())
+            .with_input_schema::<T>()
+            .annotate(hints)
     }
     let looks = || ToolAnnotations::new().read_only(true).open_world(false);
     let adds = || ToolAnnotations::new().read_only(false).destructive(false);
@@ -47,26 +53,54 @@ pub fn all() -> [(Tool, Call); 7] {
                          will start fbatch later. The same entry, queued twice, runs once.";
     let about_batch = "Study a topic several times over with the Feynman method, and compare the notebooks. Every call \
                        is a new batch and starts a runner. Prefer `background`, then `get_result`.";
-    let about_status = "Counts, cost, ETA and each item's state, for the latest run and all that is queued.";
+    let about_status =
+        "Counts, cost, ETA and each item's state, for the latest run and all that is queued.";
     let about_result = "One item: its state, result, artifacts, branches and questions, and in `output` its report. \
                         Paths are from `root`. If the reply was cut, `rest` is where to read on.";
-    let about_answer =
-        "Answer a worker's question, so that its item can go on. Ask the user if the decision is theirs.";
-    let stops = ToolAnnotations::new().read_only(false).destructive(true).open_world(false);
+    let about_answer = "Answer a worker's question, so that its item can go on. Ask the user if the decision is theirs.";
+    let stops = ToolAnnotations::new()
+        .read_only(false)
+        .destructive(true)
+        .open_world(false);
     [
         (tool::<Enqueue>("enqueue", adds(), about_enqueue), enqueue),
-        (tool::<Batch>("run_feynman_batch", adds(), about_batch), run_feynman_batch),
-        (tool::<GetStatus>("get_status", looks(), about_status), get_status),
-        (tool::<GetResult>("get_result", looks(), about_result), get_result),
-        (tool::<Nothing>("list_questions", looks(), "The workers' open questions, each once."), list_questions),
+        (
+            tool::<Batch>("run_feynman_batch", adds(), about_batch),
+            run_feynman_batch,
+        ),
+        (
+            tool::<GetStatus>("get_status", looks(), about_status),
+            get_status,
+        ),
+        (
+            tool::<GetResult>("get_result", looks(), about_result),
+            get_result,
+        ),
+        (
+            tool::<Nothing>(
+                "list_questions",
+                looks(),
+                "The workers' open questions, each once.",
+            ),
+            list_questions,
+        ),
         (tool::<Answer>("answer", adds(), about_answer), answer),
-        (tool::<Cancel>("cancel", stops, "Stop a queued or running item. The user can retry it later."), cancel),
+        (
+            tool::<Cancel>(
+                "cancel",
+                stops,
+                "Stop a queued or running item. The user can retry it later.",
+            ),
+            cancel,
+        ),
     ]
 }
 
 fn enqueue(project: Project, arguments: Value) -> Result<Reply> {
     let (item, is_new) = add(&project, arguments::read(arguments)?)?;
-    Ok(Reply::Now(json!({"id": item.id(), "already_queued": !is_new, "runner_alive": is_attended(&project)})))
+    Ok(Reply::Now(
+        json!({"id": item.id(), "already_queued": !is_new, "runner_alive": is_attended(&project)}),
+    ))
 }
 
 fn add(project: &Project, mut entry: Enqueue) -> Result<(Arc<Item>, bool)> {
@@ -74,7 +108,8 @@ fn add(project: &Project, mut entry: Enqueue) -> Result<(Arc<Item>, bool)> {
     let body = entry.body.take().unwrap_or_default();
     let draft = Draft::new(&entry.title, &entry.options(), &body).map_err(Error::Usage)?;
     guard::entry(project, &draft)?;
-    let added = Records::open(Arc::new(project.clone()))?.steer(|records| steer::add(records, &draft))?;
+    let added =
+        Records::open(Arc::new(project.clone()))?.steer(|records| steer::add(records, &draft))?;
     if entry.start {
         detach::ensure_for(project, added.0.id())?;
     }
@@ -87,18 +122,41 @@ fn is_attended(project: &Project) -> bool {
 
 fn run_feynman_batch(project: Project, arguments: Value) -> Result<Reply> {
     static BATCHES: AtomicU64 = AtomicU64::new(0);
-    let Batch { topic, iterations, concurrency, background, worker } = arguments::read(arguments)?;
+    let Batch {
+        topic,
+        iterations,
+        concurrency,
+        background,
+        worker,
+    } = arguments::read(arguments)?;
     // Twins run once, so each batch has an id of its own.
-    let unique = format!("{} {} {}", Timestamp::now(), std::process::id(), BATCHES.fetch_add(1, Ordering::Relaxed));
+    let unique = format!(
+        "{} {} {}",
+        Timestamp::now(),
+        std::process::id(),
+        BATCHES.fetch_add(1, Ordering::Relaxed)
+    );
     let id = Some(format!("feynman-{}", text::digest(&[&unique])));
     let (recipe, iterations) = (Some("feynman".to_owned()), iterations.or(Some(1)));
-    let entry =
-        Enqueue { title: topic, start: true, id, recipe, iterations, concurrency, worker, ..Enqueue::default() };
+    let entry = Enqueue {
+        title: topic,
+        start: true,
+        id,
+        recipe,
+        iterations,
+        concurrency,
+        worker,
+        ..Enqueue::default()
+    };
     let (item, _) = add(&project, entry)?;
     Ok(if background {
         Reply::Now(json!({"id": item.id(), "status": "started", "iterations": iterations}))
     } else {
-        Reply::AtRest { project: project.into(), key: item.key.clone(), patience: Duration::MAX }
+        Reply::AtRest {
+            project: project.into(),
+            key: item.key.clone(),
+            patience: Duration::MAX,
+        }
     })
 }
 
@@ -116,54 +174,102 @@ fn get_status(project: Project, arguments: Value) -> Result<Reply> {
             let view = snapshot.view();
             let mut status = Status::of(&view);
             // A cut takes the end of the list, so what matters most comes first.
-            status.items.sort_by_key(|item| (item.state == State::Completed, item.state == State::Queued));
+            status
+                .items
+                .sort_by_key(|item| (item.state == State::Completed, item.state == State::Queued));
             json!(status)
         }
     };
     reply["runner_alive"] = snapshot.live.into();
-    Ok(Reply::Now(fit::reply(reply, &snapshot.project.path(&snapshot.project.summary()))))
+    Ok(Reply::Now(fit::reply(
+        reply,
+        &snapshot.project.path(&snapshot.project.summary()),
+    )))
 }
 
 /// Where an item stands, in a line.
 pub fn progress(item: &Detail) -> String {
-    let count = |state| item.iterations.iter().filter(|iteration| iteration.state == state).count();
-    match (item.iterations.len(), count(State::Completed), count(State::Failed)) {
+    let count = |state| {
+        item.iterations
+            .iter()
+            .filter(|iteration| iteration.state == state)
+            .count()
+    };
+    match (
+        item.iterations.len(),
+        count(State::Completed),
+        count(State::Failed),
+    ) {
         (0, ..) => format!("{} is {}", item.id, item.state),
-        (all, done, failed) => format!("{} is {}: {done} of {all} completed, {failed} failed", item.id, item.state),
+        (all, done, failed) => format!(
+            "{} is {}: {done} of {all} completed, {failed} failed",
+            item.id, item.state
+        ),
     }
 }
 
 fn get_result(project: Project, arguments: Value) -> Result<Reply> {
-    let (GetResult { id, wait_s }, snapshot) = (arguments::read(arguments)?, Snapshot::take(project)?);
+    let (GetResult { id, wait_s }, snapshot) =
+        (arguments::read(arguments)?, Snapshot::take(project)?);
     let key = snapshot.resolve(&id)?;
-    Ok(Reply::AtRest { project: snapshot.project.into(), key, patience: Duration::from_secs(wait_s.into()) })
+    Ok(Reply::AtRest {
+        project: snapshot.project.into(),
+        key,
+        patience: Duration::from_secs(wait_s.into()),
+    })
 }
 
 pub fn result(project: &Project, waited: &Waited) -> Value {
     let item = &waited.shown.item;
     // A worker may have left a link where its report should be.
-    let report = item.report.as_ref().and_then(|report| project.path(report).canonicalize().ok());
+    let report = item
+        .report
+        .as_ref()
+        .and_then(|report| project.path(report).canonicalize().ok());
     let report = report.filter(|report| report.starts_with(&project.root));
     let output = report.as_ref().and_then(|report| {
         let mut start = Vec::new();
-        files::open_to_read(report).and_then(|file| file.take(fit::BYTES as u64).read_to_end(&mut start)).ok()?;
+        files::open_to_read(report)
+            .and_then(|file| file.take(fit::BYTES as u64).read_to_end(&mut start))
+            .ok()?;
         Some(String::from_utf8_lossy(&start).into_owned())
     });
     let mut reply = json!(waited);
     reply["output"] = json!(output);
-    fit::reply(reply, &report.unwrap_or_else(|| project.path(item.folder.as_ref().unwrap_or(&item.source))))
+    fit::reply(
+        reply,
+        &report.unwrap_or_else(|| project.path(item.folder.as_ref().unwrap_or(&item.source))),
+    )
 }
 
 fn list_questions(project: Project, arguments: Value) -> Result<Reply> {
     let (Nothing {}, snapshot) = (arguments::read(arguments)?, Snapshot::take(project)?);
     let rest = snapshot.project.path(&snapshot.project.summary());
-    Ok(Reply::Now(fit::reply(json!(Questions::of(&snapshot.history)), &rest)))
+    Ok(Reply::Now(fit::reply(
+        json!(Questions::of(&snapshot.history)),
+        &rest,
+    )))
 }
 
 fn answer(project: Project, arguments: Value) -> Result<Reply> {
-    let (Answer { id, option, text, start }, snapshot) = (arguments::read(arguments)?, Snapshot::take(project)?);
-    let (project, asked) = (&snapshot.project, steer::one_question(steer::questions_named(&snapshot, &id)?, &id)?);
-    let words = steer::compose_answer(&asked.question, option.as_deref(), &text.unwrap_or_default())?;
+    let (
+        Answer {
+            id,
+            option,
+            text,
+            start,
+        },
+        snapshot,
+    ) = (arguments::read(arguments)?, Snapshot::take(project)?);
+    let (project, asked) = (
+        &snapshot.project,
+        steer::one_question(steer::questions_named(&snapshot, &id)?, &id)?,
+    );
+    let words = steer::compose_answer(
+        &asked.question,
+        option.as_deref(),
+        &text.unwrap_or_default(),
+    )?;
     let receipt = Records::open(Arc::new(project.clone()))?.steer(|records| {
         guard::answer(project, records.ledger.history(), &asked.id)?;
         steer::answer(records, &asked.id, &words)
@@ -171,7 +277,9 @@ fn answer(project: Project, arguments: Value) -> Result<Reply> {
     if start {
         detach::ensure_for(project, &id)?;
     }
-    Ok(Reply::Now(json!({"id": asked.id, "message": fit::message(&receipt), "runner_alive": is_attended(project)})))
+    Ok(Reply::Now(
+        json!({"id": asked.id, "message": fit::message(&receipt), "runner_alive": is_attended(project)}),
+    ))
 }
 
 fn cancel(project: Project, arguments: Value) -> Result<Reply> {

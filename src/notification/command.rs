@@ -31,17 +31,33 @@ pub fn run(root: &Path, table: &Notify, json: &str, secrets: &Secrets) -> Result
 }
 
 /// How it ended, unless it ran out of time, and the end of its standard error.
-fn wait_for(root: &Path, program: &str, table: &Notify, json: &str) -> io::Result<(Option<ExitStatus>, String)> {
+fn wait_for(
+    root: &Path,
+    program: &str,
+    table: &Notify,
+    json: &str,
+) -> io::Result<(Option<ExitStatus>, String)> {
     let (mut input, mut errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
     writeln!(input, "{json}")?;
     input.rewind()?;
-    let mut command = Command::new(if program.contains('/') { root.join(program) } else { program.into() });
+    let mut command = Command::new(if program.contains('/') {
+        root.join(program)
+    } else {
+        program.into()
+    });
     command.args(table.command.iter().skip(1)).current_dir(root);
-    let (mut child, _tether) = tether::spawn(command.stdin(input).stdout(Stdio::null()).stderr(errors.try_clone()?))?;
+    let (mut child, _tether) = tether::spawn(
+        command
+            .stdin(input)
+            .stdout(Stdio::null())
+            .stderr(errors.try_clone()?),
+    )?;
     let began = Instant::now();
     let status = loop {
         match child.try_wait()? {
-            None if began.elapsed() < table.timeout.0 => std::thread::sleep(Duration::from_millis(20)),
+            None if began.elapsed() < table.timeout.0 => {
+                std::thread::sleep(Duration::from_millis(20))
+            }
             status => break status,
         }
     };
@@ -50,7 +66,9 @@ fn wait_for(root: &Path, program: &str, table: &Notify, json: &str) -> io::Resul
         child.kill().and_then(|()| child.wait())?;
     }
     let mut said = Vec::new();
-    errors.seek(SeekFrom::Start(errors.metadata()?.len().saturating_sub(TAIL)))?;
+    errors.seek(SeekFrom::Start(
+        errors.metadata()?.len().saturating_sub(TAIL),
+    ))?;
     errors.take(TAIL).read_to_end(&mut said)?;
     Ok((status, String::from_utf8_lossy(&said).into_owned()))
 }

@@ -44,14 +44,21 @@ impl Tidings {
         let failures = view
             .in_state(State::Failed)
             .filter_map(|row| Some(format!("{}: {}", row.item.title, row.outcome()?.cause)));
-        let uncollected =
-            view.rows.iter().any(|row| row.state.is_final() && history.unfinished(&row.item.key).is_some());
+        let uncollected = view
+            .rows
+            .iter()
+            .any(|row| row.state.is_final() && history.unfinished(&row.item.key).is_some());
         Self {
             run: view.run.map(|run| run.id.clone()),
             worked: view.run.map(|run| (run.started, run.last_work)),
             drained: !view.is_busy() && !uncollected,
             headline: summary::headline(view, needs.len()),
-            progress: Progress::of(view.rows.iter().filter(|row| !row.is_settling()).map(|row| row.state)),
+            progress: Progress::of(
+                view.rows
+                    .iter()
+                    .filter(|row| !row.is_settling())
+                    .map(|row| row.state),
+            ),
             cost_usd: night::spend(view).usd().unwrap_or(0.0),
             failures: failures.take(NAMED).collect(),
             needs,
@@ -90,18 +97,38 @@ impl Message {
         let safe = |words: &str| disarmed(&text::cut(&text::line(&secrets.mask(words)), LINE));
         let mut needs: Vec<_> = tidings.needs.iter().collect();
         needs.sort_by_key(|need| told.knows(&need.id));
-        let needs_you: Vec<_> = needs.iter().take(NAMED).map(|need| safe(&need.words)).collect();
-        let failures: Vec<_> = tidings.failures.iter().map(|failure| safe(failure)).collect();
-        let name = safe(&project.root.file_name().unwrap_or_default().to_string_lossy());
+        let needs_you: Vec<_> = needs
+            .iter()
+            .take(NAMED)
+            .map(|need| safe(&need.words))
+            .collect();
+        let failures: Vec<_> = tidings
+            .failures
+            .iter()
+            .map(|failure| safe(failure))
+            .collect();
+        let name = safe(
+            &project
+                .root
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy(),
+        );
         let occasion = match event {
             Occasion::Drained => "nothing more can run",
             Occasion::NeedsYou => "something needs you",
             Occasion::Morning => "this morning",
         };
-        let mut lines = vec![format!("fbatch in {name}: {occasion}"), tidings.headline.clone()];
+        let mut lines = vec![
+            format!("fbatch in {name}: {occasion}"),
+            tidings.headline.clone(),
+        ];
         lines.extend(needs_you.iter().map(|need| format!("• {need}")));
         lines.extend(
-            failures.iter().filter(|_| event != Occasion::NeedsYou).map(|failure| format!("• Failed: {failure}")),
+            failures
+                .iter()
+                .filter(|_| event != Occasion::NeedsYou)
+                .map(|failure| format!("• Failed: {failure}")),
         );
         lines.push(format!("See {}", safe(&project.summary())));
         Self {
@@ -123,12 +150,25 @@ impl Message {
         match channel {
             Channel::Command | Channel::Webhook => json!(self),
             Channel::Slack => {
-                let escaped = self.text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+                let escaped = self
+                    .text
+                    .replace('&', "&amp;")
+                    .replace('<', "&lt;")
+                    .replace('>', "&gt;");
                 json!({"text": within(&escaped, SLACK_LIMIT), "mrkdwn": false, "unfurl_links": false, "unfurl_media": false})
             }
             Channel::Discord => {
-                let escape = |c| "\\*_~`|[]".contains(c).then_some('\\').into_iter().chain([c]);
-                let content = within(&self.text.chars().flat_map(escape).collect::<String>(), DISCORD_LIMIT);
+                let escape = |c| {
+                    "\\*_~`|[]"
+                        .contains(c)
+                        .then_some('\\')
+                        .into_iter()
+                        .chain([c])
+                };
+                let content = within(
+                    &self.text.chars().flat_map(escape).collect::<String>(),
+                    DISCORD_LIMIT,
+                );
                 json!({"content": content, "allowed_mentions": {"parse": []}, "flags": SUPPRESS_EMBEDS})
             }
         }
@@ -144,7 +184,9 @@ fn disarmed(words: &str) -> String {
 fn within(text: &str, limit: usize) -> String {
     const GAP: &str = "…\n";
     let length = |text: &str| text.encode_utf16().count();
-    let Some((head, last)) = text.rsplit_once('\n').filter(|_| length(text) > limit) else { return text.to_owned() };
+    let Some((head, last)) = text.rsplit_once('\n').filter(|_| length(text) > limit) else {
+        return text.to_owned();
+    };
     let mut used = length(GAP) + length(last);
     let fitting = head.lines().take_while(|line| {
         used += length(line) + 1;

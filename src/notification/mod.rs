@@ -60,7 +60,10 @@ impl Notifier {
                 tracing::warn!("[notify.{name}] cannot be sent: {why}");
             }
             let ((sender, posts), courier) = (mpsc::channel(), Courier::new(name));
-            match std::thread::Builder::new().name("notify".to_owned()).spawn(move || courier.serve(&posts)) {
+            match std::thread::Builder::new()
+                .name("notify".to_owned())
+                .spawn(move || courier.serve(&posts))
+            {
                 Ok(thread) => drop(self.couriers.insert(name.clone(), (sender, thread))),
                 Err(error) => tracing::warn!("[notify.{name}] cannot be sent: {error}"),
             }
@@ -79,7 +82,11 @@ impl Notifier {
 impl Drop for Notifier {
     fn drop(&mut self) {
         // All must hear of the end before any is waited for.
-        let threads: Vec<_> = self.couriers.drain().map(|(_, (_, thread))| thread).collect();
+        let threads: Vec<_> = self
+            .couriers
+            .drain()
+            .map(|(_, (_, thread))| thread)
+            .collect();
         threads.into_iter().for_each(|thread| drop(thread.join()));
     }
 }
@@ -94,7 +101,12 @@ struct Courier {
 
 impl Courier {
     fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), seen: HashMap::new(), not_before: Instant::now(), retry: RETRY }
+        Self {
+            name: name.to_owned(),
+            seen: HashMap::new(),
+            not_before: Instant::now(),
+            retry: RETRY,
+        }
     }
 
     fn serve(mut self, posts: &Receiver<Post>) {
@@ -118,14 +130,21 @@ impl Courier {
 
     fn back_off(&mut self, at_least: Duration) -> Duration {
         let wait = self.retry.max(at_least).min(LONGEST_RETRY);
-        (self.not_before, self.retry) = (Instant::now() + wait, (self.retry * 2).min(LONGEST_RETRY));
+        (self.not_before, self.retry) =
+            (Instant::now() + wait, (self.retry * 2).min(LONGEST_RETRY));
         wait
     }
 
     /// Sends what is due. Returns how soon something may become due by itself.
     fn round(&mut self, project: &Project, tidings: &Tidings, last: bool) -> Result<Duration> {
-        let Some(table) = project.config.notify.get(&self.name) else { return Ok(Duration::MAX) };
-        if table.url_env.as_deref().is_some_and(|variable| webhook::address(variable).is_err()) {
+        let Some(table) = project.config.notify.get(&self.name) else {
+            return Ok(Duration::MAX);
+        };
+        if table
+            .url_env
+            .as_deref()
+            .is_some_and(|variable| webhook::address(variable).is_err())
+        {
             // A runner that has the variable will send it.
             return Ok(Duration::MAX);
         }
@@ -144,23 +163,47 @@ impl Courier {
             }
         };
         let path = state.join(format!("{name}.json"));
-        let save = |told: &Told| replace::write(&state, &path, &serde_json::to_vec(told).doing("write", &path)?);
-        let mut told: Told =
-            std::fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
-        let settle = if last { Duration::ZERO } else { project.config.settle.0 };
+        let save = |told: &Told| {
+            replace::write(
+                &state,
+                &path,
+                &serde_json::to_vec(told).doing("write", &path)?,
+            )
+        };
+        let mut told: Told = std::fs::read(&path)
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+            .unwrap_or_default();
+        let settle = if last {
+            Duration::ZERO
+        } else {
+            project.config.settle.0
+        };
         let unsettled = |told: &Told| {
             let new = self.seen.iter().filter(|(id, _)| !told.knows(id));
-            new.map(|(_, since)| settle.saturating_sub(began - *since)).min()
+            new.map(|(_, since)| settle.saturating_sub(began - *since))
+                .min()
         };
-        while let Some((occasion, after)) =
-            told.next(table, tidings, unsettled(&told) == Some(Duration::ZERO), Timestamp::now(), &project.zone)
-        {
+        while let Some((occasion, after)) = told.next(
+            table,
+            tidings,
+            unsettled(&told) == Some(Duration::ZERO),
+            Timestamp::now(),
+            &project.zone,
+        ) {
             save(&after)?;
-            match deliver(project, table, &Message::new(project, tidings, occasion, &told)) {
+            match deliver(
+                project,
+                table,
+                &Message::new(project, tidings, occasion, &told),
+            ) {
                 Ok(()) => self.retry = RETRY,
                 Err(Failure::Final(why)) => tracing::warn!("[notify.{}] failed: {why}", self.name),
                 Err(Failure::Passing(why, wait)) => {
-                    tracing::warn!("[notify.{}] was not sent, and will be tried again: {why}", self.name);
+                    tracing::warn!(
+                        "[notify.{}] was not sent, and will be tried again: {why}",
+                        self.name
+                    );
                     save(&told)?;
                     return Ok(self.back_off(wait));
                 }
@@ -168,15 +211,26 @@ impl Courier {
             told = after;
         }
         let now = Timestamp::now();
-        let morning = table.at.map(|at| clock::between(now, at.next_after(now, &project.zone)));
-        Ok(morning.into_iter().chain(unsettled(&told).filter(|wait| !wait.is_zero())).min().unwrap_or(Duration::MAX))
+        let morning = table
+            .at
+            .map(|at| clock::between(now, at.next_after(now, &project.zone)));
+        Ok(morning
+            .into_iter()
+            .chain(unsettled(&told).filter(|wait| !wait.is_zero()))
+            .min()
+            .unwrap_or(Duration::MAX))
     }
 }
 
 fn deliver(project: &Project, table: &Notify, message: &Message) -> Result<(), Failure> {
     let body = message.body(table.kind).to_string();
-    match table.url_env.as_deref().filter(|_| table.kind != Channel::Command) {
+    match table
+        .url_env
+        .as_deref()
+        .filter(|_| table.kind != Channel::Command)
+    {
         Some(variable) => webhook::send(variable, table, &body),
-        None => command::run(&project.root, table, &body, &Secrets::from_environment()).map_err(Failure::Final),
+        None => command::run(&project.root, table, &body, &Secrets::from_environment())
+            .map_err(Failure::Final),
     }
 }

@@ -39,25 +39,50 @@ impl Told {
         now: Timestamp,
         zone: &TimeZone,
     ) -> Option<(Occasion, Self)> {
-        let ended =
-            tidings.worked.map(|(_, last)| last).filter(|_| tidings.drained && table.on.contains(&Trigger::Drained));
+        let ended = tidings
+            .worked
+            .map(|(_, last)| last)
+            .filter(|_| tidings.drained && table.on.contains(&Trigger::Drained));
         let has_news = |morning: &Timestamp| match tidings.worked {
             Some((first, _)) if first > *morning => false,
-            worked => !tidings.needs.is_empty() || worked.is_some_and(|(_, last)| morning.duration_since(last) < DAY),
+            worked => {
+                !tidings.needs.is_empty()
+                    || worked.is_some_and(|(_, last)| morning.duration_since(last) < DAY)
+            }
         };
-        let morning = table.at.map(|at| at.next_after(now - LATEST, zone)).filter(|at| *at <= now).filter(has_news);
+        let morning = table
+            .at
+            .map(|at| at.next_after(now - LATEST, zone))
+            .filter(|at| *at <= now)
+            .filter(has_news);
         let (occasion, mut after) = if ended > self.drained {
-            (Occasion::Drained, Self { drained: ended, ..self.clone() })
+            (
+                Occasion::Drained,
+                Self {
+                    drained: ended,
+                    ..self.clone()
+                },
+            )
         } else if morning > self.morning {
-            (Occasion::Morning, Self { morning, ..self.clone() })
+            (
+                Occasion::Morning,
+                Self {
+                    morning,
+                    ..self.clone()
+                },
+            )
         } else if ripe && table.on.contains(&Trigger::NeedsYou) {
             (Occasion::NeedsYou, self.clone())
         } else {
             return None;
         };
         // Every notification lists all needs, so none of them calls for another.
-        after.needs.retain(|_, listed| now.duration_since(*listed) < MEMORY);
-        after.needs.extend(tidings.needs.iter().map(|need| (need.id.clone(), now)));
+        after
+            .needs
+            .retain(|_, listed| now.duration_since(*listed) < MEMORY);
+        after
+            .needs
+            .extend(tidings.needs.iter().map(|need| (need.id.clone(), now)));
         Some((occasion, after))
     }
 }
@@ -69,13 +94,26 @@ mod tests {
     #[test]
     fn a_morning_is_told_once_if_it_is_not_long_past_and_there_is_news() {
         let at = |time: &str| format!("2026-12-{time}:00Z").parse::<Timestamp>().unwrap();
-        let table = Notify { on: Vec::new(), at: "07:30".parse().ok(), ..Notify::default() };
-        let tidings = Tidings { worked: Some((at("24T22:00"), at("25T03:00"))), drained: true, ..Tidings::default() };
+        let table = Notify {
+            on: Vec::new(),
+            at: "07:30".parse().ok(),
+            ..Notify::default()
+        };
+        let tidings = Tidings {
+            worked: Some((at("24T22:00"), at("25T03:00"))),
+            drained: true,
+            ..Tidings::default()
+        };
         let next = |told: &Told, now| told.next(&table, &tidings, false, at(now), &TimeZone::UTC);
         let (occasion, told) = next(&Told::default(), "25T07:30").unwrap();
         assert_eq!(occasion, Occasion::Morning);
         assert!(next(&told, "25T07:31").is_none());
-        for (now, due) in [("25T07:29", false), ("25T11:00", true), ("25T22:00", false), ("26T07:30", false)] {
+        for (now, due) in [
+            ("25T07:29", false),
+            ("25T11:00", true),
+            ("25T22:00", false),
+            ("26T07:30", false),
+        ] {
             assert_eq!(next(&Told::default(), now).is_some(), due, "{now}");
         }
     }

@@ -10,11 +10,20 @@ use crate::text;
 #[cfg(target_os = "macos")]
 const INHIBITOR: &[&str] = &["caffeinate", "-i"];
 #[cfg(not(target_os = "macos"))]
-const INHIBITOR: &[&str] = &["systemd-inhibit", "--what=idle:sleep", "--who=fbatch", "--why=The queue has work"];
+const INHIBITOR: &[&str] = &[
+    "systemd-inhibit",
+    "--what=idle:sleep",
+    "--who=fbatch",
+    "--why=The queue has work",
+];
 
 /// The inhibitor around `cat`, which ends when its input closes: also when this process is killed.
 pub fn inhibitor() -> Vec<String> {
-    INHIBITOR.iter().chain(&["cat"]).map(|&word| word.to_owned()).collect()
+    INHIBITOR
+        .iter()
+        .chain(&["cat"])
+        .map(|&word| word.to_owned())
+        .collect()
 }
 
 /// The machine stays awake until this is dropped.
@@ -24,19 +33,39 @@ impl Awake {
     pub fn hold() -> Result<Self, String> {
         let argv = inhibitor();
         let mut command = Command::new(&argv[0]);
-        command.args(&argv[1..]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+        command
+            .args(&argv[1..])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped());
         // The first Ctrl-C lets work finish, so it must not reach the inhibitor.
-        command.process_group(0).spawn().map(Self).map_err(|error| cannot_start(&error))
+        command
+            .process_group(0)
+            .spawn()
+            .map(Self)
+            .map_err(|error| cannot_start(&error))
     }
 
     /// Why it does not hold, if the inhibitor has ended.
     pub fn refusal(&mut self) -> Option<String> {
         let status = self.0.try_wait().ok()??;
         let mut said = [0; 512];
-        let pipe = self.0.stderr.as_mut().filter(|pipe| rustix::io::ioctl_fionbio(pipe, true).is_ok());
+        let pipe = self
+            .0
+            .stderr
+            .as_mut()
+            .filter(|pipe| rustix::io::ioctl_fionbio(pipe, true).is_ok());
         let length = pipe.and_then(|pipe| pipe.read(&mut said).ok()).unwrap_or(0);
         let said = text::line(&String::from_utf8_lossy(&said[..length]));
-        Some(format!("{} ended: {}", INHIBITOR[0], if said.is_empty() { status.to_string() } else { said }))
+        Some(format!(
+            "{} ended: {}",
+            INHIBITOR[0],
+            if said.is_empty() {
+                status.to_string()
+            } else {
+                said
+            }
+        ))
     }
 }
 

@@ -24,7 +24,14 @@ pub fn open_to_read(path: &Path) -> io::Result<File> {
 /// Makes the names in a folder durable, where the filesystem has such a call.
 pub fn sync_folder(folder: &Path) -> io::Result<()> {
     match File::open(folder)?.sync_all() {
-        Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => Ok(()),
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported
+            ) =>
+        {
+            Ok(())
+        }
         result => result,
     }
 }
@@ -37,7 +44,11 @@ pub fn exchange(one: &Path, other: &Path) -> io::Result<bool> {
 
     match renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE) {
         Ok(()) => Ok(true),
-        Err(error) if [Errno::INVAL, Errno::NOSYS, Errno::NOTSUP, Errno::OPNOTSUPP].contains(&error) => Ok(false),
+        Err(error)
+            if [Errno::INVAL, Errno::NOSYS, Errno::NOTSUP, Errno::OPNOTSUPP].contains(&error) =>
+        {
+            Ok(false)
+        }
         Err(error) => Err(error.into()),
     }
 }
@@ -67,16 +78,26 @@ pub fn writers(file: &File) -> Writers {
     let control = |command: libc::c_int, argument: libc::c_int| {
         // SAFETY: the descriptor is open while `file` is borrowed, and these commands take a plain integer.
         let status = unsafe { libc::fcntl(file.as_raw_fd(), command, argument) };
-        if status == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
+        if status == -1 {
+            Err(io::Error::last_os_error())
+        } else {
+            Ok(())
+        }
     };
     // A writer that arrives during the lease raises SIGIO, which kills. SIGURG is ignored by default.
-    match control(super::F_SETSIG, libc::SIGURG).and_then(|()| control(libc::F_SETLEASE, libc::F_RDLCK)) {
-        Ok(()) => control(libc::F_SETLEASE, libc::F_UNLCK).map_or(Writers::Unknown, |()| Writers::None),
+    match control(super::F_SETSIG, libc::SIGURG)
+        .and_then(|()| control(libc::F_SETLEASE, libc::F_RDLCK))
+    {
+        Ok(()) => {
+            control(libc::F_SETLEASE, libc::F_UNLCK).map_or(Writers::Unknown, |()| Writers::None)
+        }
         // Network filesystems refuse leases with the same error, writer or not.
-        Err(error) if error.kind() == io::ErrorKind::WouldBlock => match rustix::fs::fstatfs(file) {
-            Ok(filesystem) if remote(&filesystem).is_none() => Writers::Some,
-            _ => Writers::Unknown,
-        },
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+            match rustix::fs::fstatfs(file) {
+                Ok(filesystem) if remote(&filesystem).is_none() => Writers::Some,
+                _ => Writers::Unknown,
+            }
+        }
         Err(_) => Writers::Unknown,
     }
 }
@@ -95,7 +116,11 @@ pub fn copy_attributes(original: &File, metadata: &Metadata, copy: &File) -> io:
     }
     copy_extended(original, copy);
     // Filesystems without modes refuse the call, but give every file the same one.
-    if fresh.mode() == metadata.mode() { Ok(()) } else { copy.set_permissions(Permissions::from_mode(metadata.mode())) }
+    if fresh.mode() == metadata.mode() {
+        Ok(())
+    } else {
+        copy.set_permissions(Permissions::from_mode(metadata.mode()))
+    }
 }
 
 #[cfg(any(target_os = "linux", target_os = "macos"))]
@@ -104,7 +129,10 @@ fn copy_extended(original: &File, copy: &File) {
 
     let mut names = [0_u8; 4096];
     let length = flistxattr(original, &mut names[..]).unwrap_or(0);
-    for name in names[..length].split(|byte| *byte == 0).filter(|name| !name.is_empty()) {
+    for name in names[..length]
+        .split(|byte| *byte == 0)
+        .filter(|name| !name.is_empty())
+    {
         let mut value = vec![0_u8; 65_536];
         if let Ok(length) = fgetxattr(original, name, &mut value[..]) {
             let _ = fsetxattr(copy, name, &value[..length], XattrFlags::empty());
@@ -142,7 +170,21 @@ fn remote(filesystem: &rustix::fs::StatFs) -> Option<&'static str> {
 
 #[cfg(target_os = "macos")]
 fn remote(filesystem: &rustix::fs::StatFs) -> Option<&'static str> {
-    let name: String = filesystem.f_fstypename.iter().take_while(|c| **c != 0).map(|c| *c as u8 as char).collect();
-    let kinds = [("nfs", "NFS"), ("smb", "SMB"), ("afp", "AFP"), ("webdav", "WebDAV"), ("fuse", "FUSE")];
-    kinds.into_iter().find(|(part, _)| name.contains(part)).map(|(_, kind)| kind)
+    let name: String = filesystem
+        .f_fstypename
+        .iter()
+        .take_while(|c| **c != 0)
+        .map(|c| *c as u8 as char)
+        .collect();
+    let kinds = [
+        ("nfs", "NFS"),
+        ("smb", "SMB"),
+        ("afp", "AFP"),
+        ("webdav", "WebDAV"),
+        ("fuse", "FUSE"),
+    ];
+    kinds
+        .into_iter()
+        .find(|(part, _)| name.contains(part))
+        .map(|(_, kind)| kind)
 }

@@ -21,11 +21,17 @@ pub struct Identity {
 impl Identity {
     /// Holds an attempt that no process of this machine holds.
     #[cfg(feature = "cluster")]
-    pub const NOBODY: Self = Self { pid: 0, birth: String::new() };
+    pub const NOBODY: Self = Self {
+        pid: 0,
+        birth: String::new(),
+    };
 
     pub fn own() -> Self {
         let pid = std::process::id();
-        Self { pid, birth: os::birth(pid).unwrap_or_default() }
+        Self {
+            pid,
+            birth: os::birth(pid).unwrap_or_default(),
+        }
     }
 
     pub fn is_alive(&self) -> bool {
@@ -94,7 +100,9 @@ pub fn kill_marked(name: &str, value: &str) {
         if marked.is_empty() && !unsure {
             return;
         }
-        marked.into_iter().for_each(|process| send(process, Signal::KILL));
+        marked
+            .into_iter()
+            .for_each(|process| send(process, Signal::KILL));
         std::thread::sleep(std::time::Duration::from_millis(5));
     }
 }
@@ -128,7 +136,8 @@ pub fn reap() -> Reaped {
         0 => Reaped::NotYet,
         ..0 => Reaped::NoChildren,
         pid => {
-            let millis = |time: libc::timeval| time.tv_sec as u64 * 1000 + time.tv_usec as u64 / 1000;
+            let millis =
+                |time: libc::timeval| time.tv_sec as u64 * 1000 + time.tv_usec as u64 / 1000;
             Reaped::Child {
                 pid: pid.unsigned_abs(),
                 status: ExitStatus::from_raw(status),
@@ -149,7 +158,11 @@ mod os {
 
     pub fn own_program() -> io::Result<PathBuf> {
         let link = PathBuf::from("/proc/self/exe");
-        if link.exists() { Ok(link) } else { std::env::current_exe() }
+        if link.exists() {
+            Ok(link)
+        } else {
+            std::env::current_exe()
+        }
     }
 
     /// Started through `/proc/self/exe`, it would show as `exe`.
@@ -165,13 +178,24 @@ mod os {
     fn stat(process: u32) -> Option<Vec<String>> {
         let line = fs::read(format!("/proc/{process}/stat")).ok()?;
         let line = String::from_utf8_lossy(&line);
-        Some(line.rsplit_once(')')?.1.split_whitespace().map(str::to_owned).collect())
+        Some(
+            line.rsplit_once(')')?
+                .1
+                .split_whitespace()
+                .map(str::to_owned)
+                .collect(),
+        )
     }
 
     pub fn birth(process: u32) -> Option<String> {
-        let fields = stat(process).filter(|fields| fields.first().is_some_and(|state| state != "Z"))?;
+        let fields =
+            stat(process).filter(|fields| fields.first().is_some_and(|state| state != "Z"))?;
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-        Some(format!("{}/{}", boot.get(..8).unwrap_or_default(), fields.get(19)?))
+        Some(format!(
+            "{}/{}",
+            boot.get(..8).unwrap_or_default(),
+            fields.get(19)?
+        ))
     }
 
     fn processes() -> impl Iterator<Item = u32> {
@@ -186,12 +210,18 @@ mod os {
     pub fn descendants() -> Vec<(u32, u32)> {
         let family = |process| {
             let fields = stat(process)?;
-            Some((process, fields.get(1)?.parse::<u32>().ok()?, fields.get(2)?.parse::<u32>().ok()?))
+            Some((
+                process,
+                fields.get(1)?.parse::<u32>().ok()?,
+                fields.get(2)?.parse::<u32>().ok()?,
+            ))
         };
         let mut others: Vec<_> = processes().filter_map(family).collect();
         let (mut found, mut parents) = (Vec::new(), vec![std::process::id()]);
         while let Some(parent) = parents.pop() {
-            for (child, _, group) in others.extract_if(.., |(_, its_parent, _)| *its_parent == parent) {
+            for (child, _, group) in
+                others.extract_if(.., |(_, its_parent, _)| *its_parent == parent)
+            {
                 found.push((child, group));
                 parents.push(child);
             }
@@ -202,7 +232,9 @@ mod os {
     pub fn look_for(variable: &[u8]) -> Look {
         let mut look = Look::default();
         for process in processes().filter(|process| *process != std::process::id()) {
-            let Ok(all) = fs::read(format!("/proc/{process}/environ")) else { continue };
+            let Ok(all) = fs::read(format!("/proc/{process}/environ")) else {
+                continue;
+            };
             if all.split(|byte| *byte == 0).any(|one| one == variable) {
                 look.marked.push(process);
             } else {
@@ -237,7 +269,9 @@ mod os {
     pub fn adopt_orphans() {}
 
     pub fn birth(process: u32) -> Option<String> {
-        system::test_kill_process(pid(process)?).ok().map(|()| String::new())
+        system::test_kill_process(pid(process)?)
+            .ok()
+            .map(|()| String::new())
     }
 
     pub fn descendants() -> Vec<(u32, u32)> {
@@ -258,10 +292,16 @@ mod tests {
 
     #[test]
     fn a_marked_process_is_killed_even_while_it_starts_another_program() {
-        let (again, mark) = (r#"exec /bin/sh -c "$0" "$0""#, std::process::id().to_string());
+        let (again, mark) = (
+            r#"exec /bin/sh -c "$0" "$0""#,
+            std::process::id().to_string(),
+        );
         for _ in 0..100 {
             let mut command = Command::new("/bin/sh");
-            command.args(["-c", &format!("echo; {again}"), again]).env("RESTLESS", &mark).stdout(Stdio::piped());
+            command
+                .args(["-c", &format!("echo; {again}"), again])
+                .env("RESTLESS", &mark)
+                .stdout(Stdio::piped());
             let mut child = command.spawn().unwrap();
             child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
             kill_marked("RESTLESS", &mark);

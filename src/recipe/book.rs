@@ -30,25 +30,46 @@ pub struct Entry {
 
 impl Book {
     pub fn load(root: &Path) -> Self {
-        let entry = |name: &str, path, text| Entry { name: name.to_owned(), path, text, parsed: OnceLock::new() };
-        let mut entries = Vec::from(BUILT_IN.map(|(name, text)| entry(name, None, text.to_owned())));
-        let files = std::fs::read_dir(root.join(FOLDER)).into_iter().flatten().flatten();
+        let entry = |name: &str, path, text| Entry {
+            name: name.to_owned(),
+            path,
+            text,
+            parsed: OnceLock::new(),
+        };
+        let mut entries =
+            Vec::from(BUILT_IN.map(|(name, text)| entry(name, None, text.to_owned())));
+        let files = std::fs::read_dir(root.join(FOLDER))
+            .into_iter()
+            .flatten()
+            .flatten();
         for file in files.filter_map(|file| file.file_name().into_string().ok()) {
-            let is_recipe = |name: &&str| !name.starts_with('.') && !name.eq_ignore_ascii_case("readme");
-            let Some(name) = file.strip_suffix(".md").filter(is_recipe) else { continue };
+            let is_recipe =
+                |name: &&str| !name.starts_with('.') && !name.eq_ignore_ascii_case("readme");
+            let Some(name) = file.strip_suffix(".md").filter(is_recipe) else {
+                continue;
+            };
             let path = format!("{FOLDER}/{file}");
             match document::read(root, &path, limits::CONFIG_BYTES) {
                 // `fbatch recipes NAME > recipes/NAME.md` makes the file before fbatch starts.
-                Ok(text) => {
-                    entries.extend(text.filter(|text| !text.is_empty()).map(|text| entry(name, Some(path), text)))
-                }
+                Ok(text) => entries.extend(
+                    text.filter(|text| !text.is_empty())
+                        .map(|text| entry(name, Some(path), text)),
+                ),
                 Err(problem) => {
                     let parsed = OnceLock::from(Err(Box::new(problem)));
-                    entries.push(Entry { parsed, ..entry(name, Some(path), String::new()) });
+                    entries.push(Entry {
+                        parsed,
+                        ..entry(name, Some(path), String::new())
+                    });
                 }
             }
         }
-        Self(entries.into_iter().map(|entry| (entry.name.clone(), entry)).collect())
+        Self(
+            entries
+                .into_iter()
+                .map(|entry| (entry.name.clone(), entry))
+                .collect(),
+        )
     }
 
     pub fn get(&self, name: &str) -> Option<&Entry> {
@@ -70,7 +91,17 @@ impl Book {
 
 impl Entry {
     pub fn recipe(&self) -> Result<&Arc<Recipe>, &Problem> {
-        let parse = || Recipe::parse(&self.name, self.path.as_ref().unwrap_or(&self.name), &self.text).map(Arc::new);
-        self.parsed.get_or_init(parse).as_ref().map_err(|problem| &**problem)
+        let parse = || {
+            Recipe::parse(
+                &self.name,
+                self.path.as_ref().unwrap_or(&self.name),
+                &self.text,
+            )
+            .map(Arc::new)
+        };
+        self.parsed
+            .get_or_init(parse)
+            .as_ref()
+            .map_err(|problem| &**problem)
     }
 }

@@ -34,10 +34,17 @@ pub struct Comparison {
 /// The sentences and list items of `markdown`.
 pub fn sentences(markdown: &str) -> Vec<String> {
     let (mut all, mut skipping) = (String::new(), false);
-    for event in Parser::new_ext(markdown, pulldown_cmark::Options::ENABLE_YAML_STYLE_METADATA_BLOCKS) {
+    for event in Parser::new_ext(
+        markdown,
+        pulldown_cmark::Options::ENABLE_YAML_STYLE_METADATA_BLOCKS,
+    ) {
         match event {
-            Event::Start(Tag::Heading { .. } | Tag::CodeBlock(_) | Tag::MetadataBlock(_)) => skipping = true,
-            Event::End(TagEnd::Heading(_) | TagEnd::CodeBlock | TagEnd::MetadataBlock(_)) => skipping = false,
+            Event::Start(Tag::Heading { .. } | Tag::CodeBlock(_) | Tag::MetadataBlock(_)) => {
+                skipping = true
+            }
+            Event::End(TagEnd::Heading(_) | TagEnd::CodeBlock | TagEnd::MetadataBlock(_)) => {
+                skipping = false
+            }
             Event::Text(words) | Event::Code(words) if !skipping => all += &words,
             Event::SoftBreak => all.push(' '),
             Event::Start(Tag::Item | Tag::Paragraph) | Event::HardBreak => all.push('\n'),
@@ -45,19 +52,37 @@ pub fn sentences(markdown: &str) -> Vec<String> {
         }
     }
     let ends = [". ", "? ", "! ", "。"];
-    let all = ends.iter().fold(all, |all, end| all.replace(end, &format!("{end}\n")));
-    all.lines().map(|sentence| text::cut(&text::line(sentence), 400)).filter(|one| terms(one).len() > 1).collect()
+    let all = ends
+        .iter()
+        .fold(all, |all, end| all.replace(end, &format!("{end}\n")));
+    all.lines()
+        .map(|sentence| text::cut(&text::line(sentence), 400))
+        .filter(|one| terms(one).len() > 1)
+        .collect()
 }
 
 fn terms(sentence: &str) -> BTreeSet<String> {
     let mut terms = BTreeSet::new();
-    for word in sentence.to_lowercase().split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
+    for word in sentence
+        .to_lowercase()
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+    {
         let letters: Vec<char> = word.chars().collect();
-        if letters.len() > 2 && letters.iter().any(|c| ('\u{3040}'..='\u{9fff}').contains(c)) {
+        if letters.len() > 2
+            && letters
+                .iter()
+                .any(|c| ('\u{3040}'..='\u{9fff}').contains(c))
+        {
             // Chinese and Japanese have no spaces, so pairs of characters stand in for words.
             terms.extend(letters.windows(2).map(String::from_iter));
         } else if !COMMON.split(' ').any(|common| common == word) {
-            terms.insert(word.strip_suffix('s').filter(|stem| stem.len() > 2).unwrap_or(word).to_owned());
+            terms.insert(
+                word.strip_suffix('s')
+                    .filter(|stem| stem.len() > 2)
+                    .unwrap_or(word)
+                    .to_owned(),
+            );
         }
     }
     terms
@@ -65,8 +90,13 @@ fn terms(sentence: &str) -> BTreeSet<String> {
 
 /// What two points must agree in, however many words they share.
 fn claim(terms: &BTreeSet<String>) -> (bool, Vec<&String>) {
-    let numbers = terms.iter().filter(|term| term.starts_with(|c: char| c.is_ascii_digit()));
-    (NEGATIONS.iter().any(|word| terms.contains(*word)), numbers.collect())
+    let numbers = terms
+        .iter()
+        .filter(|term| term.starts_with(|c: char| c.is_ascii_digit()));
+    (
+        NEGATIONS.iter().any(|word| terms.contains(*word)),
+        numbers.collect(),
+    )
 }
 
 fn overlap(shared: usize, one: usize, other: usize) -> f64 {
@@ -76,14 +106,19 @@ fn overlap(shared: usize, one: usize, other: usize) -> f64 {
 impl Comparison {
     /// Each text is given as its [`sentences`].
     pub fn of(texts: &[Vec<String>]) -> Self {
-        let mut this = Self { points: Vec::new(), made: vec![BTreeSet::new(); texts.len()] };
+        let mut this = Self {
+            points: Vec::new(),
+            made: vec![BTreeSet::new(); texts.len()],
+        };
         let mut holders = HashMap::<String, Vec<usize>>::new();
         for (maker, sentences) in texts.iter().enumerate() {
             for sentence in sentences.iter().take(MOST_POINTS) {
                 let terms = terms(sentence);
                 // A point that is alike must hold one of the rarest terms, so the common ones need no look.
-                let mut lists: Vec<_> =
-                    terms.iter().map(|term| holders.get(term).map_or(&[][..], Vec::as_slice)).collect();
+                let mut lists: Vec<_> = terms
+                    .iter()
+                    .map(|term| holders.get(term).map_or(&[][..], Vec::as_slice))
+                    .collect();
                 lists.sort_by_key(|list| list.len());
                 lists.truncate((terms.len() as f64 * (1.0 - ALIKE)).ceil() as usize + 1);
                 let near: BTreeSet<usize> = lists.into_iter().flatten().copied().collect();
@@ -94,8 +129,14 @@ impl Comparison {
                 });
                 let point = alike.unwrap_or(this.points.len());
                 if alike.is_none() {
-                    terms.iter().for_each(|term| holders.entry(term.clone()).or_default().push(point));
-                    this.points.push(Point { words: sentence.clone(), makers: BTreeSet::new(), terms });
+                    terms
+                        .iter()
+                        .for_each(|term| holders.entry(term.clone()).or_default().push(point));
+                    this.points.push(Point {
+                        words: sentence.clone(),
+                        makers: BTreeSet::new(),
+                        terms,
+                    });
                 }
                 this.points[point].makers.insert(maker);
                 this.made[maker].insert(point);
@@ -106,13 +147,21 @@ impl Comparison {
 
     /// The points that more than half of the texts make, the most widely made first.
     pub fn shared(&self) -> Vec<&Point> {
-        let mut shared: Vec<_> = self.points.iter().filter(|point| 2 * point.makers.len() > self.made.len()).collect();
+        let mut shared: Vec<_> = self
+            .points
+            .iter()
+            .filter(|point| 2 * point.makers.len() > self.made.len())
+            .collect();
         shared.sort_by_key(|point| std::cmp::Reverse(point.makers.len()));
         shared
     }
 
     pub fn unique(&self, maker: usize) -> Vec<&Point> {
-        self.made[maker].iter().map(|point| &self.points[*point]).filter(|point| point.makers.len() == 1).collect()
+        self.made[maker]
+            .iter()
+            .map(|point| &self.points[*point])
+            .filter(|point| point.makers.len() == 1)
+            .collect()
     }
 
     /// From 0 to 1.
@@ -123,15 +172,25 @@ impl Comparison {
 
     pub fn mean_similarity(&self, one: usize) -> f64 {
         let others = (0..self.made.len()).filter(|other| *other != one);
-        others.map(|other| self.similarity(one, other)).sum::<f64>() / (self.made.len() - 1).max(1) as f64
+        others.map(|other| self.similarity(one, other)).sum::<f64>()
+            / (self.made.len() - 1).max(1) as f64
     }
 
     /// The text to read first, and how many of the shared points it makes.
     pub fn first(&self) -> Option<(usize, usize)> {
         let shared = self.shared();
-        let makes = |maker: usize| shared.iter().filter(|point| point.makers.contains(&maker)).count();
-        let scored = (0..self.made.len()).rev().map(|maker| (maker, makes(maker), self.mean_similarity(maker)));
-        scored.max_by(|a, b| a.1.cmp(&b.1).then(a.2.total_cmp(&b.2))).map(|(maker, makes, _)| (maker, makes))
+        let makes = |maker: usize| {
+            shared
+                .iter()
+                .filter(|point| point.makers.contains(&maker))
+                .count()
+        };
+        let scored = (0..self.made.len())
+            .rev()
+            .map(|maker| (maker, makes(maker), self.mean_similarity(maker)));
+        scored
+            .max_by(|a, b| a.1.cmp(&b.1).then(a.2.total_cmp(&b.2)))
+            .map(|(maker, makes, _)| (maker, makes))
     }
 }
 
@@ -147,22 +206,40 @@ mod tests {
             "- Ocean tides: the **moon** mostly drives them\n- A full tidal cycle takes 12 hours\n- Basins shape tides",
         ];
         let comparison = Comparison::of(&texts.map(sentences));
-        let words = |points: Vec<&Point>| points.iter().map(|point| point.words.clone()).collect::<Vec<_>>();
+        let words = |points: Vec<&Point>| {
+            points
+                .iter()
+                .map(|point| point.words.clone())
+                .collect::<Vec<_>>()
+        };
         assert_eq!(
             words(comparison.shared()),
-            ["The moon drives the ocean tides.", "A full tidal cycle takes about 12 hours."]
+            [
+                "The moon drives the ocean tides.",
+                "A full tidal cycle takes about 12 hours."
+            ]
         );
         assert_eq!(comparison.unique(0).len(), 2);
         assert_eq!(words(comparison.unique(2)), ["Basins shape tides"]);
-        assert_eq!((comparison.similarity(0, 1), comparison.similarity(1, 2)), (0.0, 2.0 / 3.0));
+        assert_eq!(
+            (comparison.similarity(0, 1), comparison.similarity(1, 2)),
+            (0.0, 2.0 / 3.0)
+        );
         assert_eq!(comparison.first(), Some((1, 2)));
     }
 
     #[test]
     fn text_without_spaces_is_compared_too() {
         let comparison = Comparison::of(
-            &["潮の満ち引きは月が起こす。地形も関係する。", "潮の満ち引きは月が起こします。"].map(sentences),
+            &[
+                "潮の満ち引きは月が起こす。地形も関係する。",
+                "潮の満ち引きは月が起こします。",
+            ]
+            .map(sentences),
         );
-        assert_eq!((comparison.shared().len(), comparison.unique(0).len()), (1, 1));
+        assert_eq!(
+            (comparison.shared().len(), comparison.unique(0).len()),
+            (1, 1)
+        );
     }
 }

@@ -28,17 +28,33 @@ pub fn tally(job: &Job, plan: &Plan, matched: &Matched) -> Tally {
     let step = plan.recipe.as_ref().and_then(|recipe| recipe.steps.first());
     let task = |id: &str, files, heir_of| {
         let (folder, branch, files) = (id.to_owned(), id.to_owned(), Some(files));
-        Task::of(id.to_owned(), Part { step: step.cloned(), folder, branch, files, heir_of, ..Part::default() })
+        Task::of(
+            id.to_owned(),
+            Part {
+                step: step.cloned(),
+                folder,
+                branch,
+                files,
+                heir_of,
+                ..Part::default()
+            },
+        )
     };
     for number in 0..parts {
-        let (part, files) =
-            (format!("part-{}", number + 1), names.len() * number / parts..names.len() * (number + 1) / parts);
+        let (part, files) = (
+            format!("part-{}", number + 1),
+            names.len() * number / parts..names.len() * (number + 1) / parts,
+        );
         let (open, dropped) = tally.follow(job, &part, files.collect(), names, false);
-        tally.tasks.extend(open.map(|files| task(&part, files, None)));
+        tally
+            .tasks
+            .extend(open.map(|files| task(&part, files, None)));
         for (file, _) in dropped {
             let id = format!("file-{}", file + 1);
             let (open, dropped) = tally.follow(job, &id, vec![file], names, true);
-            tally.tasks.extend(open.map(|files| task(&id, files, Some(part.clone()))));
+            tally
+                .tasks
+                .extend(open.map(|files| task(&id, files, Some(part.clone()))));
             tally.left.extend(dropped);
         }
     }
@@ -56,26 +72,58 @@ impl Tally {
         names: &[String],
         alone: bool,
     ) -> (Option<Vec<usize>>, Vec<(usize, String)>) {
-        let (attempts, mut dropped) = (job.tasks.get(task).map_or(&[][..], |task| &task.attempts), Vec::new());
+        let (attempts, mut dropped) = (
+            job.tasks.get(task).map_or(&[][..], |task| &task.attempts),
+            Vec::new(),
+        );
         for ending in attempts.iter().filter_map(Attempt::ending) {
             let succeeded = ending.verdict == Verdict::Succeeded;
-            let questions = if succeeded { &ending.report.questions[..] } else { &[] };
-            let asked = |file: &usize| questions.iter().any(|question| question.file == names[*file]);
-            let general = questions.iter().any(|question| open.iter().all(|file| names[*file] != question.file));
-            self.processed.extend(open.extract_if(.., |file| ending.has_processed(&names[*file]) && !asked(file)));
+            let questions = if succeeded {
+                &ending.report.questions[..]
+            } else {
+                &[]
+            };
+            let asked = |file: &usize| {
+                questions
+                    .iter()
+                    .any(|question| question.file == names[*file])
+            };
+            let general = questions
+                .iter()
+                .any(|question| open.iter().all(|file| names[*file] != question.file));
+            self.processed.extend(open.extract_if(.., |file| {
+                ending.has_processed(&names[*file]) && !asked(file)
+            }));
             let given_up = !alone && ending.verdict.failure().is_some();
             if (succeeded && !general) || given_up {
-                dropped.extend(open.extract_if(.., |file| !asked(file)).map(|file| (file, why(ending, &names[file]))));
+                dropped.extend(
+                    open.extract_if(.., |file| !asked(file))
+                        .map(|file| (file, why(ending, &names[file]))),
+                );
             }
             if open.is_empty() && questions.is_empty() {
                 return (None, dropped);
             }
         }
-        let TaskState::Failed { cause, last } = job.task_state(task) else { return (Some(open), dropped) };
-        let reason =
-            |file: usize| (file, if last.verdict == Verdict::Lost { cause.clone() } else { why(last, &names[file]) });
+        let TaskState::Failed { cause, last } = job.task_state(task) else {
+            return (Some(open), dropped);
+        };
+        let reason = |file: usize| {
+            (
+                file,
+                if last.verdict == Verdict::Lost {
+                    cause.clone()
+                } else {
+                    why(last, &names[file])
+                },
+            )
+        };
         // A script that got half-way may not be safe to run twice.
-        if last.verdict == Verdict::Lost && attempts.last().is_some_and(|last| last.start.kind == Kind::Shell) {
+        if last.verdict == Verdict::Lost
+            && attempts
+                .last()
+                .is_some_and(|last| last.start.kind == Kind::Shell)
+        {
             self.left.extend(open.into_iter().map(reason));
         } else {
             dropped.extend(open.into_iter().map(reason));
@@ -86,9 +134,16 @@ impl Tally {
 
 fn why(ending: &Ending, name: &str) -> String {
     let reported = ending.report.errors.iter().find(|error| error.file == name);
-    let reported = reported.map(|error| format!("the worker says: {}", text::cut(&text::line(&error.error), 200)));
+    let reported = reported.map(|error| {
+        format!(
+            "the worker says: {}",
+            text::cut(&text::line(&error.error), 200)
+        )
+    });
     let failure = || ending.verdict.failure().map(str::to_owned);
-    reported.or_else(failure).unwrap_or_else(|| "no worker reported it as processed".to_owned())
+    reported
+        .or_else(failure)
+        .unwrap_or_else(|| "no worker reported it as processed".to_owned())
 }
 
 pub fn progress(job: &Job, plan: &Plan, matched: &Matched) -> Progress {
@@ -97,16 +152,34 @@ pub fn progress(job: &Job, plan: &Plan, matched: &Matched) -> Progress {
         return Progress::Tasks(tally.tasks);
     }
     let own = job.place.as_ref().and_then(|place| place.branch.as_ref());
-    let parts: Vec<_> = job.branches().into_iter().filter(|branch| Some(&branch.name) != own).cloned().collect();
+    let parts: Vec<_> = job
+        .branches()
+        .into_iter()
+        .filter(|branch| Some(&branch.name) != own)
+        .cloned()
+        .collect();
     if parts.len() > 1 && job.stopping.is_none() && !is_over(job, GATHER) {
-        return Progress::Tasks(vec![Task { id: GATHER.to_owned(), work: Work::Gather(parts) }]);
+        return Progress::Tasks(vec![Task {
+            id: GATHER.to_owned(),
+            work: Work::Gather(parts),
+        }]);
     }
     let facts = facts(job, &tally, matched.files.len());
-    let mut outcome = Outcome { page: Some(REPORT.to_owned()), facts, ..Outcome::new(State::Completed, "") };
+    let mut outcome = Outcome {
+        page: Some(REPORT.to_owned()),
+        facts,
+        ..Outcome::new(State::Completed, "")
+    };
     if !tally.left.is_empty() {
-        let left = tally.left.iter().map(|(file, why)| format!("`{}` ({why})", matched.files[*file]));
+        let left = tally
+            .left
+            .iter()
+            .map(|(file, why)| format!("`{}` ({why})", matched.files[*file]));
         let (count, all) = (tally.left.len(), text::count(matched.files.len(), "file"));
-        outcome.cause = format!("{count} of {all} not processed: {}", text::some_of(left, 10));
+        outcome.cause = format!(
+            "{count} of {all} not processed: {}",
+            text::some_of(left, 10)
+        );
         outcome.state = State::Failed;
     }
     Progress::Done(outcome)
@@ -115,54 +188,97 @@ pub fn progress(job: &Job, plan: &Plan, matched: &Matched) -> Progress {
 /// The files that a retry of `job` need not do again. None if nothing is left, since then all is asked for anew.
 pub fn done_files(job: &Job) -> Vec<String> {
     let (left_out, mut done) = (super::left_off_branch(job), job.inherited_files.clone());
-    let is_whole = left_out.is_empty() && job.outcome().is_some_and(|outcome| outcome.state == State::Completed);
+    let is_whole = left_out.is_empty()
+        && job
+            .outcome()
+            .is_some_and(|outcome| outcome.state == State::Completed);
     if is_whole || is_rejected(job) {
         return Vec::new();
     }
-    if let Some(plan @ Plan { each: Some(matched), .. }) = super::plan_of(job) {
-        let processed = tally(job, plan, matched).processed.into_iter().map(|file| &matched.files[file]);
+    if let Some(
+        plan @ Plan {
+            each: Some(matched),
+            ..
+        },
+    ) = super::plan_of(job)
+    {
+        let processed = tally(job, plan, matched)
+            .processed
+            .into_iter()
+            .map(|file| &matched.files[file]);
         done.extend(processed.filter(|name| !left_out.contains(name)).cloned());
     }
     done
 }
 
 pub fn is_rejected(job: &Job) -> bool {
-    job.branches().into_iter().any(|branch| matches!(job.decision(branch), Some(Decision::Rejected { .. })))
+    job.branches()
+        .into_iter()
+        .any(|branch| matches!(job.decision(branch), Some(Decision::Rejected { .. })))
 }
 
 /// The files that were changed and are not committed, each with the reason.
 pub fn uncommitted(job: &Job) -> BTreeMap<&str, &'static str> {
-    let mut ends: Vec<_> = job.attempts().filter_map(|attempt| attempt.end.as_ref()).collect();
+    let mut ends: Vec<_> = job
+        .attempts()
+        .filter_map(|attempt| attempt.end.as_ref())
+        .collect();
     ends.sort_by_key(|end| end.at);
     let mut files = BTreeMap::new();
     for ending in ends.into_iter().map(|end| &end.ending) {
-        files.extend(ending.edits.iter().map(|edit| (edit.path.as_str(), "its attempt did not end well")));
+        files.extend(
+            ending
+                .edits
+                .iter()
+                .map(|edit| (edit.path.as_str(), "its attempt did not end well")),
+        );
         for edit in ending.sound_edits() {
             files.remove(edit.path.as_str());
         }
-        files.extend(ending.left_out.iter().map(|path| (path.as_str(), "it was already modified")));
+        files.extend(
+            ending
+                .left_out
+                .iter()
+                .map(|path| (path.as_str(), "it was already modified")),
+        );
     }
     files
 }
 
 pub fn facts(job: &Job, tally: &Tally, total: usize) -> Vec<String> {
-    let (done, minutes) = (tally.processed.len(), working_time(job).as_secs_f64() / 60.0);
+    let (done, minutes) = (
+        tally.processed.len(),
+        working_time(job).as_secs_f64() / 60.0,
+    );
     let rate = (100 * done).checked_div(total).unwrap_or(100);
-    let mut facts = vec![format!("{done} of {} processed ({rate}%)", text::count(total, "file"))];
+    let mut facts = vec![format!(
+        "{done} of {} processed ({rate}%)",
+        text::count(total, "file")
+    )];
     let before = super::plan_of(job).map_or(0, |plan| plan.done_before);
-    facts.extend((before > 0).then(|| format!("{} done before the retry", text::count(before, "more file"))));
+    facts.extend(
+        (before > 0).then(|| format!("{} done before the retry", text::count(before, "more file"))),
+    );
     facts.extend((minutes > 0.0).then(|| format!("{:.1} files a minute", done as f64 / minutes)));
     let uncommitted = uncommitted(job);
     if !uncommitted.is_empty() {
-        let files = uncommitted.iter().map(|(path, why)| format!("`{path}` ({why})"));
-        facts.push(format!("changed, and left out of the commit: {}", text::some_of(files, 5)));
+        let files = uncommitted
+            .iter()
+            .map(|(path, why)| format!("`{path}` ({why})"));
+        facts.push(format!(
+            "changed, and left out of the commit: {}",
+            text::some_of(files, 5)
+        ));
     }
     facts
 }
 
 /// The time during which any of its attempts ran, which leaves out waits for an answer or a limit.
 fn working_time(job: &Job) -> Duration {
-    let mut spans: Vec<_> = job.attempts().filter_map(|one| Some((one.started, one.end.as_ref()?.at))).collect();
+    let mut spans: Vec<_> = job
+        .attempts()
+        .filter_map(|one| Some((one.started, one.end.as_ref()?.at)))
+        .collect();
     spans.sort();
     let (mut total, mut reached) = (Duration::ZERO, jiff::Timestamp::MIN);
     for (from, to) in spans {

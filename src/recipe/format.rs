@@ -108,91 +108,202 @@ struct Frontmatter {
 type Fault = (String, String, &'static str);
 
 fn require(holds: bool, word: &str, message: &str, help: &'static str) -> Result<(), Fault> {
-    if holds { Ok(()) } else { Err((word.to_owned(), message.to_owned(), help)) }
+    if holds {
+        Ok(())
+    } else {
+        Err((word.to_owned(), message.to_owned(), help))
+    }
 }
 
 /// Whether `name` is safe as a file's name and within a branch's.
 pub fn is_name(name: &str) -> bool {
-    let fits = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    let fits = name
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
     fits && name.len() <= 40 && name.starts_with(|c: char| c.is_ascii_alphanumeric())
 }
 
 /// Whether `path` leads only downwards.
 pub fn is_inside(path: &str) -> bool {
-    !path.is_empty() && Path::new(path).components().all(|part| matches!(part, Component::Normal(_)))
+    !path.is_empty()
+        && Path::new(path)
+            .components()
+            .all(|part| matches!(part, Component::Normal(_)))
 }
 
 impl Recipe {
     pub fn parse(name: &str, path: &str, file: &str) -> Result<Self, Box<Problem>> {
-        let problem =
-            |line, message: String, help: &str| Box::new(Problem::error(path, line, message, help).within(file));
+        let problem = |line, message: String, help: &str| {
+            Box::new(Problem::error(path, line, message, help).within(file))
+        };
         let lines: Vec<&str> = file.trim_start_matches('\u{feff}').lines().collect();
         let is_rule = |line: &&str| line.trim_end() == "---";
-        let start = match lines.first().filter(|line| is_rule(line)).map(|_| lines[1..].iter().position(is_rule)) {
+        let start = match lines
+            .first()
+            .filter(|line| is_rule(line))
+            .map(|_| lines[1..].iter().position(is_rule))
+        {
             None => 0,
             Some(Some(length)) => length + 2,
             Some(None) => {
-                return Err(problem(1, "the frontmatter is not closed".into(), "end it with a line of `---`"));
+                return Err(problem(
+                    1,
+                    "the frontmatter is not closed".into(),
+                    "end it with a line of `---`",
+                ));
             }
         };
         // The opening rule stays, so that the parser counts the file's own lines.
         let yaml = lines[..start.saturating_sub(1)].join("\n") + "\n";
         let front: Option<Frontmatter> = serde_yaml::from_str(&yaml).map_err(|error| {
             let message = error.to_string();
-            let message = message.split(" at line ").next().unwrap_or_default().to_owned();
+            let message = message
+                .split(" at line ")
+                .next()
+                .unwrap_or_default()
+                .to_owned();
             problem(error.location().map_or(1, |at| at.line()), message, SEE)
         })?;
         let located = |(word, message, help): Fault| {
-            problem(lines.iter().position(|line| line.contains(&word)).unwrap_or(0) + 1, message, help)
+            problem(
+                lines
+                    .iter()
+                    .position(|line| line.contains(&word))
+                    .unwrap_or(0)
+                    + 1,
+                message,
+                help,
+            )
         };
         let mut recipe = Self::of(name, front.unwrap_or_default()).map_err(located)?;
         for (step, first, prompt) in sections(&lines, start) {
-            let called = recipe.leaves().iter().any(|leaf| leaf.name == step && leaf.chore.is_none());
+            let called = recipe
+                .leaves()
+                .iter()
+                .any(|leaf| leaf.name == step && leaf.chore.is_none());
             if !(step.is_empty() || called) || recipe.prompts.contains_key(step) {
                 let message = format!("no step `{step}` is waiting for a prompt");
-                return Err(problem(first, message, "write one section for each name under `steps`"));
+                return Err(problem(
+                    first,
+                    message,
+                    "write one section for each name under `steps`",
+                ));
             }
-            template::check(&prompt).map_err(|(line, message)| problem(first + line, message, template::ADVICE))?;
+            template::check(&prompt)
+                .map_err(|(line, message)| problem(first + line, message, template::ADVICE))?;
             recipe.prompts.insert(step.to_owned(), prompt);
         }
         for step in recipe.leaves().iter().filter(|step| step.chore.is_none()) {
-            let has = |name: &str| recipe.prompts.get(name).is_some_and(|prompt| !prompt.trim().is_empty());
+            let has = |name: &str| {
+                recipe
+                    .prompts
+                    .get(name)
+                    .is_some_and(|prompt| !prompt.trim().is_empty())
+            };
             let message = format!("the step `{}` has no prompt", step.name);
             let prompted = has(&step.name) || (recipe.is_single() && has(""));
-            require(prompted, &step.name, &message, "write one under a line `## step: NAME`").map_err(located)?;
+            require(
+                prompted,
+                &step.name,
+                &message,
+                "write one under a line `## step: NAME`",
+            )
+            .map_err(located)?;
         }
         Ok(recipe)
     }
 
     fn of(name: &str, front: Frontmatter) -> Result<Self, Fault> {
-        let Frontmatter { description, options, command, mut steps, schema, check, artifacts, expects } = front;
-        let only = Step { schema, check, artifacts, expects, ..Step::default() };
+        let Frontmatter {
+            description,
+            options,
+            command,
+            mut steps,
+            schema,
+            check,
+            artifacts,
+            expects,
+        } = front;
+        let only = Step {
+            schema,
+            check,
+            artifacts,
+            expects,
+            ..Step::default()
+        };
         if steps.is_empty() {
-            steps.push(Arc::new(Step { name: ONLY_STEP.to_owned(), ..only }));
+            steps.push(Arc::new(Step {
+                name: ONLY_STEP.to_owned(),
+                ..only
+            }));
         } else {
             let message = "with `steps`, the keys `schema`, `check`, `artifacts` and `expects` belong to a step";
-            require(only == Step::default(), "steps", message, "move them under the step that they are for")?;
+            require(
+                only == Step::default(),
+                "steps",
+                message,
+                "move them under the step that they are for",
+            )?;
         }
-        let recipe = Self { name: name.to_owned(), description, options, command, steps, prompts: BTreeMap::new() };
-        let Defaults { iterations, attempts, concurrency, timeout, .. } = recipe.options;
+        let recipe = Self {
+            name: name.to_owned(),
+            description,
+            options,
+            command,
+            steps,
+            prompts: BTreeMap::new(),
+        };
+        let Defaults {
+            iterations,
+            attempts,
+            concurrency,
+            timeout,
+            ..
+        } = recipe.options;
         for (key, value, most) in [
             ("iterations", iterations, limits::ITERATIONS),
             ("attempts", attempts, limits::ATTEMPTS),
             ("concurrency", concurrency, limits::CONCURRENCY as u32),
         ] {
             let message = format!("`{key}` must be from 1 to the limit of {most}");
-            require(value.is_none_or(|value| (1..=most).contains(&value)), key, &message, "change the number")?;
+            require(
+                value.is_none_or(|value| (1..=most).contains(&value)),
+                key,
+                &message,
+                "change the number",
+            )?;
         }
-        require(timeout.is_none_or(|time| !time.0.is_zero()), "timeout", "`timeout` is zero", "write one like 30m")?;
-        let sound = recipe.command.as_deref().is_none_or(|command| is_name(command) && recipe.is_single());
+        require(
+            timeout.is_none_or(|time| !time.0.is_zero()),
+            "timeout",
+            "`timeout` is zero",
+            "write one like 30m",
+        )?;
+        let sound = recipe
+            .command
+            .as_deref()
+            .is_none_or(|command| is_name(command) && recipe.is_single());
         let help = "write the name without its slash, in a recipe of one step";
-        require(sound, "command", "`command` cannot stand in for this prompt", help)?;
-        recipe.steps.iter().try_for_each(|step| step.validate(false))?;
+        require(
+            sound,
+            "command",
+            "`command` cannot stand in for this prompt",
+            help,
+        )?;
+        recipe
+            .steps
+            .iter()
+            .try_for_each(|step| step.validate(false))?;
         let leaves = recipe.leaves();
         for (place, Step { name, .. }) in leaves.iter().map(|step| &***step).enumerate() {
             let free = !["merge", "gather", "synthesis"].contains(&name.as_str());
             let free = free && leaves[..place].iter().all(|other| other.name != *name);
-            require(free, name, &format!("the name `{name}` is taken"), "give the step another")?;
+            require(
+                free,
+                name,
+                &format!("the name `{name}` is taken"),
+                "give the step another",
+            )?;
         }
         Ok(recipe)
     }
@@ -228,32 +339,94 @@ impl Recipe {
 
 impl Step {
     fn validate(&self, looping: bool) -> Result<(), Fault> {
-        let Self { name, together, body, rounds, optional, .. } = self.clone();
+        let Self {
+            name,
+            together,
+            body,
+            rounds,
+            optional,
+            ..
+        } = self.clone();
         if !body.is_empty() {
-            let bare = *self == Self { body, rounds, optional, ..Self::default() } && !looping;
-            require(bare, "loop", "a `loop` takes only `rounds` and `optional`, and holds no other loop", SEE)?;
+            let bare = *self
+                == Self {
+                    body,
+                    rounds,
+                    optional,
+                    ..Self::default()
+                }
+                && !looping;
+            require(
+                bare,
+                "loop",
+                "a `loop` takes only `rounds` and `optional`, and holds no other loop",
+                SEE,
+            )?;
             let message = format!("a `loop` needs `rounds`, from 1 to {MOST_ROUNDS}");
-            require((1..=MOST_ROUNDS).contains(&rounds), "loop", &message, "write `rounds: 3` beside it")?;
+            require(
+                (1..=MOST_ROUNDS).contains(&rounds),
+                "loop",
+                &message,
+                "write `rounds: 3` beside it",
+            )?;
             return self.body.iter().try_for_each(|step| step.validate(true));
         }
         if !together.is_empty() {
-            let calls = together.iter().all(|step| !step.name.is_empty() && step.chore.is_none());
-            let bare = calls && *self == Self { together, ..Self::default() };
-            require(bare, "together", "`together` holds named calls of the worker, and takes no other key", SEE)?;
-            return self.together.iter().try_for_each(|step| step.validate(looping));
+            let calls = together
+                .iter()
+                .all(|step| !step.name.is_empty() && step.chore.is_none());
+            let bare = calls
+                && *self
+                    == Self {
+                        together,
+                        ..Self::default()
+                    };
+            require(
+                bare,
+                "together",
+                "`together` holds named calls of the worker, and takes no other key",
+                SEE,
+            )?;
+            return self
+                .together
+                .iter()
+                .try_for_each(|step| step.validate(looping));
         }
         let word = if name.is_empty() { "steps" } else { &name };
         let message = format!("a step cannot be named `{}`", text::cut(&name, 60));
         let sound = is_name(&name) && !name.contains('-');
-        require(sound, word, &message, "give it a `name` of letters, digits and `_`")?;
+        require(
+            sound,
+            word,
+            &message,
+            "give it a `name` of letters, digits and `_`",
+        )?;
         require(rounds == 0, "rounds", "`rounds` belongs to a `loop`", SEE)?;
-        self.schema.iter().try_for_each(schema::check).map_err(|(word, message)| (word, message, schema::ADVICE))?;
+        self.schema
+            .iter()
+            .try_for_each(schema::check)
+            .map_err(|(word, message)| (word, message, schema::ADVICE))?;
         if let Some(field) = &self.approval {
-            let asked = self.schema.as_ref().is_some_and(|schema| schema::requires_boolean(schema, field));
-            let help = "put the step in a `loop`, and make the field a required boolean of its `schema`";
-            require(looping && asked, "approval", &format!("`approval: {field}` can decide nothing"), help)?;
+            let asked = self
+                .schema
+                .as_ref()
+                .is_some_and(|schema| schema::requires_boolean(schema, field));
+            let help =
+                "put the step in a `loop`, and make the field a required boolean of its `schema`";
+            require(
+                looping && asked,
+                "approval",
+                &format!("`approval: {field}` can decide nothing"),
+                help,
+            )?;
         }
-        for path in self.artifacts.iter().flat_map(<[_; 2]>::from).chain(&self.expects).chain(&self.keep) {
+        for path in self
+            .artifacts
+            .iter()
+            .flat_map(<[_; 2]>::from)
+            .chain(&self.expects)
+            .chain(&self.keep)
+        {
             let message = format!("`{path}` is no path or glob inside its folder");
             require(
                 is_inside(path) && config::glob(path).is_ok(),
@@ -263,7 +436,12 @@ impl Step {
             )?;
         }
         let plain = |name: &String| name.strip_suffix(".md").is_some_and(is_name);
-        require(self.keep.iter().all(plain), "keep", "`keep` is no markdown file's name", "write one like `result.md`")
+        require(
+            self.keep.iter().all(plain),
+            "keep",
+            "`keep` is no markdown file's name",
+            "write one like `result.md`",
+        )
     }
 }
 
@@ -288,30 +466,67 @@ mod tests {
         let looped = "---\nsteps:\n  - rounds: 2\n    loop:\n      - name: a\n";
         for (file, line, words) in [
             ("---\ndescription: x\n", 1, "not closed"),
-            ("---\ndescription: x\nstepz: []\n---\nGo.", 3, "unknown field `stepz`"),
-            ("---\noptions:\n  iterations: 101\n---\nGo.", 3, "limit of 100"),
-            ("---\nsteps:\n  - loop:\n      - name: a\n---\n## step: a\nGo.", 3, "needs `rounds`"),
-            ("---\nsteps:\n  - name: one\n  - name: two\n---\n## step: one\nGo.", 4, "has no prompt"),
+            (
+                "---\ndescription: x\nstepz: []\n---\nGo.",
+                3,
+                "unknown field `stepz`",
+            ),
+            (
+                "---\noptions:\n  iterations: 101\n---\nGo.",
+                3,
+                "limit of 100",
+            ),
+            (
+                "---\nsteps:\n  - loop:\n      - name: a\n---\n## step: a\nGo.",
+                3,
+                "needs `rounds`",
+            ),
+            (
+                "---\nsteps:\n  - name: one\n  - name: two\n---\n## step: one\nGo.",
+                4,
+                "has no prompt",
+            ),
             ("---\nsteps: [{name: x}, {name: x}]\n---\n", 2, "is taken"),
-            ("---\nartifacts:\n  ../x: x\n---\nGo.", 3, "inside its folder"),
+            (
+                "---\nartifacts:\n  ../x: x\n---\nGo.",
+                3,
+                "inside its folder",
+            ),
             ("---\nschema:\n  oneOf: []\n---\nGo.", 3, "`oneOf`"),
-            (&format!("{looped}        approval: ok\n---\n## step: a\nGo."), 6, "decide nothing"),
+            (
+                &format!("{looped}        approval: ok\n---\n## step: a\nGo."),
+                6,
+                "decide nothing",
+            ),
             (&format!("{looped}---\n## step: b\nGo."), 7, "no step `b`"),
-            (&format!("{looped}---\n## step: a\n\n{{% if %}}"), 9, "syntax error"),
+            (
+                &format!("{looped}---\n## step: a\n\n{{% if %}}"),
+                9,
+                "syntax error",
+            ),
             ("Go.\n\n{{ itme }}", 3, "`itme`"),
             ("", 1, "has no prompt"),
         ] {
             let problem = Recipe::parse("x", "recipes/x.md", file).unwrap_err();
-            assert!(problem.line == line && problem.message.contains(words), "{file:?}: {problem}");
+            assert!(
+                problem.line == line && problem.message.contains(words),
+                "{file:?}: {problem}"
+            );
         }
     }
 
     #[test]
     fn a_bare_prompt_is_a_recipe_and_survives_the_ledger() {
-        for file in ["Translate this: {{ item }}", "\u{feff}---\r\n---\r\nGo.\r\n"] {
+        for file in [
+            "Translate this: {{ item }}",
+            "\u{feff}---\r\n---\r\nGo.\r\n",
+        ] {
             let recipe = Recipe::parse("x", "recipes/x.md", file).unwrap();
             assert!(recipe.is_single());
-            assert_eq!(serde_json::from_str::<Recipe>(&serde_json::to_string(&recipe).unwrap()).unwrap(), recipe);
+            assert_eq!(
+                serde_json::from_str::<Recipe>(&serde_json::to_string(&recipe).unwrap()).unwrap(),
+                recipe
+            );
         }
     }
 }

@@ -16,7 +16,9 @@ use crate::{clock, text};
 pub const SYNTHESIS: &str = "synthesis";
 
 pub fn lanes<'a>(job: &'a Job, plan: &'a Plan) -> Vec<Lane<'a>> {
-    (1..=plan.iterations.unwrap_or(0)).map(|iteration| lane::walk(job, plan, iteration)).collect()
+    (1..=plan.iterations.unwrap_or(0))
+        .map(|iteration| lane::walk(job, plan, iteration))
+        .collect()
 }
 
 pub fn progress(job: &Job, plan: &Plan, count: u32) -> Progress {
@@ -30,19 +32,39 @@ pub fn progress(job: &Job, plan: &Plan, count: u32) -> Progress {
     if !tasks.is_empty() {
         return Progress::Tasks(tasks);
     }
-    let completed: Vec<_> = ended.iter().filter(|outcome| outcome.state == State::Completed).collect();
+    let completed: Vec<_> = ended
+        .iter()
+        .filter(|outcome| outcome.state == State::Completed)
+        .collect();
     let trouble = |(place, outcome): (usize, &Outcome)| {
-        let words = Some(&outcome.cause).filter(|cause| !cause.is_empty()).or(outcome.attention.as_ref())?;
+        let words = Some(&outcome.cause)
+            .filter(|cause| !cause.is_empty())
+            .or(outcome.attention.as_ref())?;
         Some(format!("iteration {}: {words}", place + 1))
     };
     let mut troubles: Vec<_> = ended.iter().enumerate().filter_map(trouble).collect();
-    let mut outcome = Outcome { page: Some(REPORT.to_owned()), ..Outcome::new(State::Completed, "") };
-    let Some(first) = completed.first() else {
-        let cause = format!("no iteration completed; {}", text::some_of(troubles.into_iter(), 3));
-        let words = ended.pop().map(|last| last.words).unwrap_or_default();
-        return Progress::Done(Outcome { state: State::Failed, cause, words, ..outcome });
+    let mut outcome = Outcome {
+        page: Some(REPORT.to_owned()),
+        ..Outcome::new(State::Completed, "")
     };
-    let tally = format!("{} of {} completed", completed.len(), text::count(count as usize, "iteration"));
+    let Some(first) = completed.first() else {
+        let cause = format!(
+            "no iteration completed; {}",
+            text::some_of(troubles.into_iter(), 3)
+        );
+        let words = ended.pop().map(|last| last.words).unwrap_or_default();
+        return Progress::Done(Outcome {
+            state: State::Failed,
+            cause,
+            words,
+            ..outcome
+        });
+    };
+    let tally = format!(
+        "{} of {} completed",
+        completed.len(),
+        text::count(count as usize, "iteration")
+    );
     if completed.len() < ended.len() {
         troubles.insert(0, format!("only {tally}"));
         outcome.facts.push(format!("partial: {tally}"));
@@ -54,9 +76,15 @@ pub fn progress(job: &Job, plan: &Plan, count: u32) -> Progress {
     } else if plan.synthesis {
         match job.task_state(SYNTHESIS) {
             TaskState::Done(ending) => outcome.words = lane::words(ending).to_owned(),
-            TaskState::Failed { cause, .. } => troubles.push(format!("the synthesis failed: {cause}")),
+            TaskState::Failed { cause, .. } => {
+                troubles.push(format!("the synthesis failed: {cause}"))
+            }
             _ => {
-                let part = Part { folder: SYNTHESIS.to_owned(), is_synthesis: true, ..Part::default() };
+                let part = Part {
+                    folder: SYNTHESIS.to_owned(),
+                    is_synthesis: true,
+                    ..Part::default()
+                };
                 return Progress::Tasks(vec![Task::of(SYNTHESIS.to_owned(), part)]);
             }
         }
@@ -105,15 +133,27 @@ pub struct Iteration {
 impl<'a> Status<'a> {
     /// `slots` is the runner's concurrency.
     pub fn of(job: &'a Job, plan: &Plan, lanes: &[Lane], slots: usize, now: Timestamp) -> Self {
-        let concurrency = plan.concurrency.map_or(slots, |most| slots.min(most as usize)).max(1);
+        let concurrency = plan
+            .concurrency
+            .map_or(slots, |most| slots.min(most as usize))
+            .max(1);
         let stands: Vec<_> = lanes.iter().map(|lane| standing(job, lane)).collect();
         let states = status::Progress::of(stands.iter().map(|(state, _)| *state));
-        let iteration = |(place, (lane, (state, message))): (usize, (&Lane, (State, String)))| Iteration {
-            iteration: place + 1,
-            status: if message.starts_with("timed out") { "timeout".to_owned() } else { state.to_string() },
-            message,
-            timestamp: lane.attempts.iter().map(|one| one.end.as_ref().map_or(one.started, |end| end.at)).max(),
-        };
+        let iteration =
+            |(place, (lane, (state, message))): (usize, (&Lane, (State, String)))| Iteration {
+                iteration: place + 1,
+                status: if message.starts_with("timed out") {
+                    "timeout".to_owned()
+                } else {
+                    state.to_string()
+                },
+                message,
+                timestamp: lane
+                    .attempts
+                    .iter()
+                    .map(|one| one.end.as_ref().map_or(one.started, |end| end.at))
+                    .max(),
+            };
         Self {
             run_id: job.place.as_ref().map_or("", |place| &place.run),
             topic: &job.item.title,
@@ -121,16 +161,30 @@ impl<'a> Status<'a> {
             concurrency,
             status: match job.outcome() {
                 None => RunStatus::Running,
-                Some(outcome) if outcome.state != State::Completed && states.completed > 0 => RunStatus::Partial,
+                Some(outcome) if outcome.state != State::Completed && states.completed > 0 => {
+                    RunStatus::Partial
+                }
                 Some(_) => states.final_status(),
             },
-            started_at: job.attempts().map(|attempt| attempt.started).min().unwrap_or(job.created),
+            started_at: job
+                .attempts()
+                .map(|attempt| attempt.started)
+                .min()
+                .unwrap_or(job.created),
             completed_at: job.finish.as_ref().map(|finish| finish.at),
-            progress: Counts { states, percent: 100 * (states.completed + states.failed) / lanes.len().max(1) },
+            progress: Counts {
+                states,
+                percent: 100 * (states.completed + states.failed) / lanes.len().max(1),
+            },
             eta_s: eta(lanes, concurrency, now)
                 .filter(|_| job.finish.is_none())
                 .map(|eta| eta.as_secs_f64().ceil() as u64),
-            iterations_status: lanes.iter().zip(stands).enumerate().map(iteration).collect(),
+            iterations_status: lanes
+                .iter()
+                .zip(stands)
+                .enumerate()
+                .map(iteration)
+                .collect(),
         }
     }
 }
@@ -138,7 +192,12 @@ impl<'a> Status<'a> {
 /// Where an iteration stands, and why.
 pub fn standing(job: &Job, lane: &Lane) -> (State, String) {
     let tasks = match (&lane.progress, job.outcome()) {
-        (Progress::Done(end), _) => return (end.state, end.attention.clone().unwrap_or_else(|| end.cause.clone())),
+        (Progress::Done(end), _) => {
+            return (
+                end.state,
+                end.attention.clone().unwrap_or_else(|| end.cause.clone()),
+            );
+        }
         (Progress::Tasks(_), Some(end)) => return (State::Failed, end.cause.clone()),
         (Progress::Tasks(tasks), None) => tasks,
     };
@@ -152,12 +211,21 @@ pub fn standing(job: &Job, lane: &Lane) -> (State, String) {
 
 /// Each iteration that is left is taken to need the mean time of those that completed.
 fn eta(lanes: &[Lane], slots: usize, now: Timestamp) -> Option<Duration> {
-    let times: Vec<_> = lanes.iter().filter(|lane| lane.is_completed()).map(Lane::elapsed).collect();
-    let mean = times.iter().sum::<Duration>().checked_div(times.len() as u32)?;
+    let times: Vec<_> = lanes
+        .iter()
+        .filter(|lane| lane.is_completed())
+        .map(Lane::elapsed)
+        .collect();
+    let mean = times
+        .iter()
+        .sum::<Duration>()
+        .checked_div(times.len() as u32)?;
     let mut ends = vec![Duration::ZERO; slots.min(lanes.len())];
     for lane in lanes.iter().filter(|lane| lane.outcome().is_none()) {
         let running = lane.attempts.iter().filter(|attempt| attempt.end.is_none());
-        let spent: Duration = running.map(|attempt| clock::between(attempt.started, now)).sum();
+        let spent: Duration = running
+            .map(|attempt| clock::between(attempt.started, now))
+            .sum();
         *ends.iter_mut().min()? += mean.saturating_sub(spent);
     }
     ends.into_iter().max()

@@ -79,7 +79,9 @@ pub enum Progress {
 
 /// Where an opened job stands.
 pub fn progress(job: &Job) -> Progress {
-    let Some(plan) = plan_of(job) else { return Progress::Tasks(Vec::new()) };
+    let Some(plan) = plan_of(job) else {
+        return Progress::Tasks(Vec::new());
+    };
     let mut progress = match (&plan.each, plan.iterations) {
         (Some(matched), _) => each::progress(job, plan, matched),
         (None, Some(count)) => iterations::progress(job, plan, count),
@@ -94,14 +96,28 @@ pub fn progress(job: &Job) -> Progress {
              `{LEFT_OUT}/` in its folder, or commit yours and retry",
             text::some_of(names.into_iter().map(|name| format!("`{name}`")), 5)
         );
-        outcome.attention = Some(joined(&[outcome.attention.as_deref().unwrap_or_default(), &words], "; "));
+        outcome.attention = Some(joined(
+            &[outcome.attention.as_deref().unwrap_or_default(), &words],
+            "; ",
+        ));
     }
-    let whole = |outcome: &Outcome| outcome.state == State::Completed && outcome.attention.is_none();
-    if plan.merge && job.stopping.is_none() && matches!(&progress, Progress::Done(outcome) if whole(outcome)) {
+    let whole =
+        |outcome: &Outcome| outcome.state == State::Completed && outcome.attention.is_none();
+    if plan.merge
+        && job.stopping.is_none()
+        && matches!(&progress, Progress::Done(outcome) if whole(outcome))
+    {
         for (place, branch) in job.branches().into_iter().enumerate() {
-            let id = if place == 0 { "merge".to_owned() } else { format!("merge-{}", place + 1) };
+            let id = if place == 0 {
+                "merge".to_owned()
+            } else {
+                format!("merge-{}", place + 1)
+            };
             if !is_over(job, &id) {
-                return Progress::Tasks(vec![Task { id, work: Work::Merge(branch.clone()) }]);
+                return Progress::Tasks(vec![Task {
+                    id,
+                    work: Work::Merge(branch.clone()),
+                }]);
             }
         }
     }
@@ -110,7 +126,10 @@ pub fn progress(job: &Job) -> Progress {
 
 /// The files whose changes are neither on a branch nor in the person's checkout.
 fn left_off_branch(job: &Job) -> BTreeSet<&String> {
-    let endings = job.attempts().filter(|attempt| attempt.start.worktree.is_some()).filter_map(Attempt::ending);
+    let endings = job
+        .attempts()
+        .filter(|attempt| attempt.start.worktree.is_some())
+        .filter_map(Attempt::ending);
     endings.flat_map(|ending| &ending.left_out).collect()
 }
 
@@ -119,17 +138,28 @@ fn plan_of(job: &Job) -> Option<&Plan> {
 }
 
 fn is_over(job: &Job, task: &str) -> bool {
-    matches!(job.task_state(task), TaskState::Done(_) | TaskState::Failed { .. })
+    matches!(
+        job.task_state(task),
+        TaskState::Done(_) | TaskState::Failed { .. }
+    )
 }
 
 /// Those of `parts` that are not empty, with `between` between them.
 pub fn joined(parts: &[&str], between: &str) -> String {
-    parts.iter().copied().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(between)
+    parts
+        .iter()
+        .copied()
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join(between)
 }
 
 impl Task {
     fn of(id: TaskId, part: Part) -> Self {
-        Self { id, work: Work::Step(Box::new(part)) }
+        Self {
+            id,
+            work: Work::Step(Box::new(part)),
+        }
     }
 
     /// Whether it is fbatch's own work rather than a call of the worker.
@@ -140,7 +170,11 @@ impl Task {
 
 impl Part {
     pub fn is_checked(&self) -> bool {
-        !self.is_synthesis && self.step.as_ref().is_none_or(|step| step.approval.is_none())
+        !self.is_synthesis
+            && self
+                .step
+                .as_ref()
+                .is_none_or(|step| step.approval.is_none())
     }
 
     pub fn chore(&self) -> Option<Chore> {

@@ -63,62 +63,106 @@ pub struct Fault {
 
 impl Fault {
     pub fn new(option: &'static str, message: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { option, message: message.into(), help: help.into() }
+        Self {
+            option,
+            message: message.into(),
+            help: help.into(),
+        }
     }
 }
 
 impl Plan {
     /// What the names of its iterations' and parts' branches add to the job's own.
     pub fn branch_endings(&self) -> impl Iterator<Item = String> {
-        let iterations = (1..=self.iterations.unwrap_or(0)).map(|number| format!("-iteration-{number}"));
+        let iterations =
+            (1..=self.iterations.unwrap_or(0)).map(|number| format!("-iteration-{number}"));
         iterations.chain((1..=self.parts).map(|number| format!("-part-{number}")))
     }
 
     /// The plan of a retry, which leaves out the files that are done.
     pub fn less_done(mut self, project: &Project, history: &History, item: &Item) -> Self {
-        let (Some(job), Some(matched)) = (history.unfinished(&item.key), self.each.clone()) else { return self };
+        let (Some(job), Some(matched)) = (history.unfinished(&item.key), self.each.clone()) else {
+            return self;
+        };
         // Reject may have been ticked together with Retry.
         let earlier = |other: &&Job| other.item.key == item.key && other.round + 1 == job.round;
-        if job.inherited_files.is_empty() || history.jobs().find(earlier).is_some_and(each::is_rejected) {
+        if job.inherited_files.is_empty()
+            || history.jobs().find(earlier).is_some_and(each::is_rejected)
+        {
             return self;
         }
         let done: HashSet<_> = job.inherited_files.iter().collect();
-        let files: Vec<_> = matched.files.iter().filter(|file| !done.contains(file)).cloned().collect();
+        let files: Vec<_> = matched
+            .files
+            .iter()
+            .filter(|file| !done.contains(file))
+            .cloned()
+            .collect();
         self.done_before = matched.files.len() - files.len();
-        self.share_out(project, Matched { pattern: matched.pattern.clone(), files });
+        self.share_out(
+            project,
+            Matched {
+                pattern: matched.pattern.clone(),
+                files,
+            },
+        );
         self
     }
 
     fn share_out(&mut self, project: &Project, matched: Matched) {
         let count = matched.files.len();
-        let slots = project.config.concurrency.min(self.concurrency.map_or(usize::MAX, |most| most as usize));
-        (self.parts, self.each) = (count.div_ceil(CHUNK).max(slots).min(count), Some(Arc::new(matched)));
+        let slots = project
+            .config
+            .concurrency
+            .min(self.concurrency.map_or(usize::MAX, |most| most as usize));
+        (self.parts, self.each) = (
+            count.div_ceil(CHUNK).max(slots).min(count),
+            Some(Arc::new(matched)),
+        );
     }
 
     /// The recipe's values for options that the item leaves out.
     pub fn defaults(&self) -> Defaults {
-        self.recipe.as_ref().map(|recipe| recipe.options.clone()).unwrap_or_default()
+        self.recipe
+            .as_ref()
+            .map(|recipe| recipe.options.clone())
+            .unwrap_or_default()
     }
 }
 
 pub fn plan(project: &Project, item: &Item) -> Result<Plan> {
     let refused = |Fault { message, help, .. }| Error::Refused(format!("{message}; {help}"));
     let plan = examine(project, item, &mut Vec::new()).map_err(refused)?;
-    plan.each.iter().try_for_each(|matched| matched.require_files()).map_err(refused)?;
+    plan.each
+        .iter()
+        .try_for_each(|matched| matched.require_files())
+        .map_err(refused)?;
     Ok(plan)
 }
 
 /// The plan that `item` would get now. Its `each` may have no files yet if other items come first.
 pub fn examine(project: &Project, item: &Item, warnings: &mut Vec<Fault>) -> Result<Plan, Fault> {
-    let (options, worker) = (&item.options, project.worker_of(item).and_then(|name| project.config.workers.get(name)));
+    let (options, worker) = (
+        &item.options,
+        project
+            .worker_of(item)
+            .and_then(|name| project.config.workers.get(name)),
+    );
     let kind = worker.map_or(Kind::Command, |worker| worker.kind);
-    let mut plan = Plan { recipe: recipe(project, item, kind)?, ..Plan::default() };
+    let mut plan = Plan {
+        recipe: recipe(project, item, kind)?,
+        ..Plan::default()
+    };
     let defaults = plan.defaults();
-    plan.iterations = options.iterations.or(defaults.iterations.filter(|_| options.each.is_none()));
+    plan.iterations = options
+        .iterations
+        .or(defaults.iterations.filter(|_| options.each.is_none()));
     plan.concurrency = options.concurrency.or(defaults.concurrency);
-    plan.synthesis = plan.iterations.is_some() && options.synthesis.or(defaults.synthesis) == Some(true);
+    plan.synthesis =
+        plan.iterations.is_some() && options.synthesis.or(defaults.synthesis) == Some(true);
     // Iterations are alternatives, and which to take is the person's choice.
-    plan.merge = worker.is_some_and(|worker| worker.merge == Merge::Auto) && plan.iterations.unwrap_or(1) == 1;
+    plan.merge = worker.is_some_and(|worker| worker.merge == Merge::Auto)
+        && plan.iterations.unwrap_or(1) == 1;
     if options.synthesis == Some(true) && (plan.iterations.is_none() || kind == Kind::Shell) {
         let message = "a synthesis needs iterations, and a worker that reads prompts";
         return Err(Fault::new(
@@ -129,8 +173,12 @@ pub fn examine(project: &Project, item: &Item, warnings: &mut Vec<Fault>) -> Res
     }
     if let Some(recipe) = plan.recipe.clone() {
         let files = recipe.command.iter().filter(|_| kind == Kind::Claude);
-        let mut files =
-            files.flat_map(|name| [format!(".claude/commands/{name}.md"), format!(".claude/skills/{name}/SKILL.md")]);
+        let mut files = files.flat_map(|name| {
+            [
+                format!(".claude/commands/{name}.md"),
+                format!(".claude/skills/{name}/SKILL.md"),
+            ]
+        });
         plan.command = files.find(|path| project.path(path).is_file());
         // A command writes to the same paths each time, so in one folder nobody could tell whose files they are.
         if plan.command.is_some() && worker.map(Worker::workspace) == Some(Workspace::InPlace) {
@@ -149,8 +197,15 @@ pub fn examine(project: &Project, item: &Item, warnings: &mut Vec<Fault>) -> Res
         let (count, pattern) = (matched.files.len(), matched.pattern.clone());
         plan.share_out(project, matched);
         if count > MANY_FILES {
-            let message = format!("`{pattern}` matches {count} files, which takes {} calls or more", plan.parts);
-            warnings.push(Fault::new("each", message, "if that is more than you meant, narrow it"));
+            let message = format!(
+                "`{pattern}` matches {count} files, which takes {} calls or more",
+                plan.parts
+            );
+            warnings.push(Fault::new(
+                "each",
+                message,
+                "if that is more than you meant, narrow it",
+            ));
         }
     }
     Ok(plan)
@@ -160,10 +215,14 @@ fn allow_each(project: &Project, plan: &Plan, worker: Option<&Worker>) -> Result
     let refuse = |message: &str, help: &str| Err(Fault::new("each", message, help));
     let in_git = || !matches!(Repo::discover(&project.root, &project.config.git), Ok(None));
     match worker {
-        _ if plan.iterations.is_some() => refuse("`each` and `iterations` do not go together", "remove one of them"),
-        Some(worker) if worker.kind == Kind::Openai => {
-            refuse("`each` needs a worker that can open files", "name an agent or a command as its `worker`")
-        }
+        _ if plan.iterations.is_some() => refuse(
+            "`each` and `iterations` do not go together",
+            "remove one of them",
+        ),
+        Some(worker) if worker.kind == Kind::Openai => refuse(
+            "`each` needs a worker that can open files",
+            "name an agent or a command as its `worker`",
+        ),
         Some(worker) if worker.workspace() == Workspace::Worktree && !in_git() => refuse(
             "outside a git repository its worker cannot reach the project's files",
             "run `git init`, or give the worker `workspace = \"in-place\"`",
@@ -175,32 +234,56 @@ fn allow_each(project: &Project, plan: &Plan, worker: Option<&Worker>) -> Result
 /// The recipe that the item names; else the default for its source, where that suits the item and its worker.
 fn recipe(project: &Project, item: &Item, kind: Kind) -> Result<Option<Arc<Recipe>>, Fault> {
     let book = &project.recipes;
-    let instruction = Some(item.body.as_str()).filter(|words| item.is_design() && book.get(words).is_some());
+    let instruction =
+        Some(item.body.as_str()).filter(|words| item.is_design() && book.get(words).is_some());
     let named = item.options.recipe.as_deref().or(instruction);
     let default = match item.is_design() {
         true => (kind.is_agent() && item.source.starts_with(INSIGHT_DESIGNS)).then_some("analysis"),
         false => project.config.recipe.as_deref(),
     };
-    let Some(name) = named.or(default) else { return Ok(None) };
+    let Some(name) = named.or(default) else {
+        return Ok(None);
+    };
     let Some(entry) = book.get(name) else {
-        let origin = if named.is_some() { "" } else { ", which fbatch.toml makes the default" };
+        let origin = if named.is_some() {
+            ""
+        } else {
+            ", which fbatch.toml makes the default"
+        };
         let message = format!("there is no recipe `{name}`{origin}");
-        return if name == "none" { Ok(None) } else { Err(Fault::new("recipe", message, book.advice(name))) };
+        return if name == "none" {
+            Ok(None)
+        } else {
+            Err(Fault::new("recipe", message, book.advice(name)))
+        };
     };
     let recipe = entry.recipe().map_err(|problem| {
-        let message =
-            format!("the recipe `{name}` is broken at {}:{}: {}", problem.path, problem.line, problem.message);
+        let message = format!(
+            "the recipe `{name}` is broken at {}:{}: {}",
+            problem.path, problem.line, problem.message
+        );
         Fault::new("recipe", message, &problem.help)
     })?;
     let (obstacle, help) = match kind {
-        Kind::Shell => ("needs a worker that reads prompts", "name an agent or a command as its `worker`"),
-        Kind::Openai if recipe.needs_files() => {
-            ("needs a worker that can write files", "name an agent as its `worker`")
-        }
-        _ if item.options.each.is_some() && !recipe.is_single() => {
-            ("has several steps, and `each` takes a recipe of one", "remove `each`, or name another recipe")
-        }
+        Kind::Shell => (
+            "needs a worker that reads prompts",
+            "name an agent or a command as its `worker`",
+        ),
+        Kind::Openai if recipe.needs_files() => (
+            "needs a worker that can write files",
+            "name an agent as its `worker`",
+        ),
+        _ if item.options.each.is_some() && !recipe.is_single() => (
+            "has several steps, and `each` takes a recipe of one",
+            "remove `each`, or name another recipe",
+        ),
         _ => return Ok(Some(Arc::clone(recipe))),
     };
-    named.map_or(Ok(None), |_| Err(Fault::new("recipe", format!("the recipe `{name}` {obstacle}"), help)))
+    named.map_or(Ok(None), |_| {
+        Err(Fault::new(
+            "recipe",
+            format!("the recipe `{name}` {obstacle}"),
+            help,
+        ))
+    })
 }

@@ -13,7 +13,14 @@ pub const UNMET: &str = "it did not deliver what the recipe asks";
 /// The item as the worker protocol has it. `design` is the content of a design's file.
 pub fn item_text(item: &Item, design: Option<&str>) -> String {
     let (head, rest) = match design {
-        Some(file) => (if item.body.is_empty() { &item.title } else { &item.body }, file),
+        Some(file) => (
+            if item.body.is_empty() {
+                &item.title
+            } else {
+                &item.body
+            },
+            file,
+        ),
         None => (&item.title, item.body.as_str()),
     };
     match rest {
@@ -28,10 +35,17 @@ pub fn item_text(item: &Item, design: Option<&str>) -> String {
 pub fn sequel(job: &Job, inherited: &[Attempt], attempts: &[Attempt]) -> String {
     let mut out = String::new();
     if !job.note.is_empty() {
-        let _ = write!(out, "\nA note from the person who asked for this:\n{}\n", job.note);
+        let _ = write!(
+            out,
+            "\nA note from the person who asked for this:\n{}\n",
+            job.note
+        );
     }
     out.extend(inherited.iter().chain(attempts).map(answers));
-    let reported = attempts.iter().filter_map(Attempt::ending).flat_map(|ending| &ending.report.lessons);
+    let reported = attempts
+        .iter()
+        .filter_map(Attempt::ending)
+        .flat_map(|ending| &ending.report.lessons);
     let mut lessons: Vec<&String> = Vec::new();
     for lesson in job.inherited_lessons.iter().chain(reported) {
         if !lessons.contains(&lesson) {
@@ -40,35 +54,59 @@ pub fn sequel(job: &Job, inherited: &[Attempt], attempts: &[Attempt]) -> String 
     }
     if !lessons.is_empty() {
         out += "\nLessons from earlier attempts at this item:\n";
-        out.extend(lessons.iter().map(|lesson| format!("- {}\n", text::line(lesson))));
+        out.extend(
+            lessons
+                .iter()
+                .map(|lesson| format!("- {}\n", text::line(lesson))),
+        );
     }
-    let newest = attempts.iter().rev().find_map(|attempt| attempt.ending()?.verdict.failure());
+    let newest = attempts
+        .iter()
+        .rev()
+        .find_map(|attempt| attempt.ending()?.verdict.failure());
     out.extend(
-        newest.filter(|cause| cause.starts_with(UNMET)).map(|cause| format!("\nThe last attempt failed, as {cause}\n")),
+        newest
+            .filter(|cause| cause.starts_with(UNMET))
+            .map(|cause| format!("\nThe last attempt failed, as {cause}\n")),
     );
     out + &failed_check(attempts)
 }
 
 fn answers(attempt: &Attempt) -> String {
-    let questions = attempt.ending().into_iter().flat_map(|ending| &ending.report.questions);
+    let questions = attempt
+        .ending()
+        .into_iter()
+        .flat_map(|ending| &ending.report.questions);
     let answered = questions.filter_map(|question| {
-        let about = if question.file.is_empty() { String::new() } else { format!(" (about {})", question.file) };
+        let about = if question.file.is_empty() {
+            String::new()
+        } else {
+            format!(" (about {})", question.file)
+        };
         let answer = attempt.answers.get(&question.id())?;
-        Some(format!("\nQuestion{about}: {}\nAnswer: {answer}\n", question.question))
+        Some(format!(
+            "\nQuestion{about}: {}\nAnswer: {answer}\n",
+            question.question
+        ))
     });
     answered.collect()
 }
 
 /// The output of the newest check, if it failed.
 fn failed_check(attempts: &[Attempt]) -> String {
-    let newest = attempts.iter().rev().find_map(|attempt| attempt.ending()?.check.as_ref());
-    newest.filter(|check| !check.passed()).map_or_else(String::new, |check| {
-        format!(
-            "\nAfter the last attempt, the check {} failed. Mend the cause. Its output:\n{}",
-            text::code(&text::command(&check.command)),
-            text::fenced(&check.output, 0)
-        )
-    })
+    let newest = attempts
+        .iter()
+        .rev()
+        .find_map(|attempt| attempt.ending()?.check.as_ref());
+    newest
+        .filter(|check| !check.passed())
+        .map_or_else(String::new, |check| {
+            format!(
+                "\nAfter the last attempt, the check {} failed. Mend the cause. Its output:\n{}",
+                text::code(&text::command(&check.command)),
+                text::fenced(&check.output, 0)
+            )
+        })
 }
 
 /// What an agent is told about its situation.
@@ -91,20 +129,35 @@ pub fn for_agent(item: &Item, task: &str, sequel: &str, setting: &Setting) -> St
             out += "Your working folder is a git worktree on a branch of its own. Make your changes there; they are \
                     committed for you, and the person reviews them later. Do not push or switch branches.\n";
         }
-        let _ = writeln!(out, "Put reports and other files that are not changes to the project in {}.", setting.out);
+        let _ = writeln!(
+            out,
+            "Put reports and other files that are not changes to the project in {}.",
+            setting.out
+        );
         if !setting.check.is_empty() {
-            let _ =
-                writeln!(out, "The work counts as done only if `{}` passes afterwards.", text::command(setting.check));
+            let _ = writeln!(
+                out,
+                "The work counts as done only if `{}` passes afterwards.",
+                text::command(setting.check)
+            );
         }
     }
     if !setting.rules.trim().is_empty() {
-        let _ = write!(out, "\nThe person's standing rules:\n{}", text::fenced(setting.rules, 0));
+        let _ = write!(
+            out,
+            "\nThe person's standing rules:\n{}",
+            text::fenced(setting.rules, 0)
+        );
     }
     let section = match item.section.as_str() {
         "" => String::new(),
         section => format!(", under the heading {}", text::code(section)),
     };
-    let _ = write!(out, "\nThe item, from {}{section}:\n\n{task}{sequel}", item.source);
+    let _ = write!(
+        out,
+        "\nThe item, from {}{section}:\n\n{task}{sequel}",
+        item.source
+    );
     out
 }
 
@@ -112,7 +165,9 @@ pub fn for_agent(item: &Item, task: &str, sequel: &str, setting: &Setting) -> St
 pub fn follow_up(attempts: &[Attempt]) -> String {
     // An attempt that was cut short may never have read what it was told.
     let heard = attempts.iter().rposition(|attempt| {
-        attempt.ending().is_some_and(|ending| ending.verdict == Verdict::Succeeded || ending.check.is_some())
+        attempt
+            .ending()
+            .is_some_and(|ending| ending.verdict == Verdict::Succeeded || ending.check.is_some())
     });
     let unheard = &attempts[heard.unwrap_or(0)..];
     let news = unheard.iter().map(answers).collect::<String>() + &failed_check(unheard);

@@ -10,7 +10,9 @@ const TYPES: [&str; 6] = ["object", "array", "string", "number", "integer", "boo
 
 /// An error is the keyword at fault and what is wrong with it.
 pub fn check(schema: &Value) -> Result<(), (String, String)> {
-    let keywords = schema.as_object().ok_or_else(|| ("schema".to_owned(), "a schema must be a mapping".to_owned()))?;
+    let keywords = schema
+        .as_object()
+        .ok_or_else(|| ("schema".to_owned(), "a schema must be a mapping".to_owned()))?;
     for (keyword, value) in keywords {
         match (keyword.as_str(), value) {
             ("type", Value::String(name)) if TYPES.contains(&name.as_str()) => {}
@@ -19,7 +21,12 @@ pub fn check(schema: &Value) -> Result<(), (String, String)> {
             ("required", Value::Array(names)) if names.iter().all(Value::is_string) => {}
             ("properties", Value::Object(properties)) => properties.values().try_for_each(check)?,
             ("items", items) => check(items)?,
-            _ => return Err((keyword.clone(), format!("fbatch cannot hold a result to this `{keyword}`"))),
+            _ => {
+                return Err((
+                    keyword.clone(),
+                    format!("fbatch cannot hold a result to this `{keyword}`"),
+                ));
+            }
         }
     }
     Ok(())
@@ -30,13 +37,21 @@ pub fn requires_boolean(schema: &Value, field: &str) -> bool {
 }
 
 fn required(schema: &Value) -> impl Iterator<Item = &str> {
-    schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str)
+    schema["required"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
 }
 
 /// Each way in which `value`, which is called `name`, does not fit.
 pub fn misfits(schema: &Value, value: &Value, name: &str) -> Vec<String> {
-    let wrong =
-        |wanted: String| vec![format!("`{name}` is {}, and must be {wanted}", text::cut(&value.to_string(), 60))];
+    let wrong = |wanted: String| {
+        vec![format!(
+            "`{name}` is {}, and must be {wanted}",
+            text::cut(&value.to_string(), 60)
+        )]
+    };
     let typed = match schema["type"].as_str() {
         Some("object") => value.is_object(),
         Some("array") => value.is_array(),
@@ -49,11 +64,20 @@ pub fn misfits(schema: &Value, value: &Value, name: &str) -> Vec<String> {
     if !typed {
         return wrong(format!("of the type {}", schema["type"]));
     }
-    if schema["enum"].as_array().is_some_and(|allowed| !allowed.contains(value)) {
+    if schema["enum"]
+        .as_array()
+        .is_some_and(|allowed| !allowed.contains(value))
+    {
         return wrong(format!("one of {}", schema["enum"]));
     }
-    match (value.as_f64(), schema["minimum"].as_f64(), schema["maximum"].as_f64()) {
-        (Some(number), Some(least), _) if number < least => return wrong(format!("at least {least}")),
+    match (
+        value.as_f64(),
+        schema["minimum"].as_f64(),
+        schema["maximum"].as_f64(),
+    ) {
+        (Some(number), Some(least), _) if number < least => {
+            return wrong(format!("at least {least}"));
+        }
         (Some(number), _, Some(most)) if number > most => return wrong(format!("at most {most}")),
         _ => {}
     }
@@ -62,7 +86,11 @@ pub fn misfits(schema: &Value, value: &Value, name: &str) -> Vec<String> {
         let missing = required(schema).filter(|field| !fields.contains_key(*field));
         found.extend(missing.map(|field| format!("`{name}.{field}` is missing")));
         for (field, value) in fields {
-            found.extend(misfits(&schema["properties"][field], value, &format!("{name}.{field}")));
+            found.extend(misfits(
+                &schema["properties"][field],
+                value,
+                &format!("{name}.{field}"),
+            ));
         }
     }
     for (place, item) in value.as_array().into_iter().flatten().enumerate() {
@@ -80,7 +108,9 @@ mod tests {
         let schema = json!({"required": ["a", "b"], "properties": {
             "a": {"enum": ["x"]}, "c": {"type": "array", "items": {"type": "integer", "minimum": 1, "maximum": 5}}}});
         assert_eq!(super::check(&schema), Ok(()));
-        assert!(super::misfits(&schema, &json!({"a": "x", "b": [1], "c": [1, 5.0]}), "r").is_empty());
+        assert!(
+            super::misfits(&schema, &json!({"a": "x", "b": [1], "c": [1, 5.0]}), "r").is_empty()
+        );
         assert_eq!(
             super::misfits(&schema, &json!({"a": "y", "c": [0, 1.5, 6]}), "r"),
             [

@@ -20,9 +20,16 @@ const MOST: usize = 300;
 /// The work of all that waits for a decision, and then of the run. Also how many items found no room.
 pub fn exhibits(view: &View) -> (Vec<Exhibit>, usize) {
     let project = view.situation.project;
-    let (repo, secrets) = (Repo::discover(&project.root, &project.config.git), Secrets::from_environment());
+    let (repo, secrets) = (
+        Repo::discover(&project.root, &project.config.git),
+        Secrets::from_environment(),
+    );
     let waits = |job: &&Job| !job.undecided().is_empty();
-    let of_run = view.rows.iter().filter_map(|row| row.job).filter(|job| job.place.is_some() && !waits(job));
+    let of_run = view
+        .rows
+        .iter()
+        .filter_map(|row| row.job)
+        .filter(|job| job.place.is_some() && !waits(job));
     let mut jobs = view.situation.history.jobs().filter(waits).chain(of_run);
     let (mut exhibits, mut bytes) = (Vec::new(), 0);
     while exhibits.len() < MOST
@@ -31,7 +38,9 @@ pub fn exhibits(view: &View) -> (Vec<Exhibit>, usize) {
     {
         let diffs = job.branches().into_iter().map(|branch| {
             let patch = match &repo {
-                Ok(Some(repo)) => repo.diff(branch, PART_BYTES).unwrap_or_else(|error| error.to_string()),
+                Ok(Some(repo)) => repo
+                    .diff(branch, PART_BYTES)
+                    .unwrap_or_else(|error| error.to_string()),
                 Ok(None) => "the project is no longer in a git repository".to_owned(),
                 Err(error) => error.to_string(),
             };
@@ -45,22 +54,51 @@ pub fn exhibits(view: &View) -> (Vec<Exhibit>, usize) {
                 .chain(diffs.iter().map(|(_, patch)| patch))
                 .map(String::len)
                 .sum::<usize>();
-            exhibits.push(Exhibit { title: text::cut(&text::line(&job.item.title), 160), output, diffs });
+            exhibits.push(Exhibit {
+                title: text::cut(&text::line(&job.item.title), 160),
+                output,
+                diffs,
+            });
         }
     }
     (exhibits, jobs.count())
 }
 
 fn output(project: &Project, job: &Job) -> Option<Output> {
-    let name = job.outcome().and_then(|outcome| outcome.page.as_deref()).unwrap_or("output.md");
+    let name = job
+        .outcome()
+        .and_then(|outcome| outcome.page.as_deref())
+        .unwrap_or("output.md");
     let path = format!("{}/{name}", job.place.as_ref()?.folder);
     // The worker could write in that folder, so the name may be a link or a pipe.
-    let folder = project.path(&job.place.as_ref()?.folder).canonicalize().ok()?;
-    let real = project.path(&path).canonicalize().ok().filter(|real| real.starts_with(&folder) && real.is_file())?;
+    let folder = project
+        .path(&job.place.as_ref()?.folder)
+        .canonicalize()
+        .ok()?;
+    let real = project
+        .path(&path)
+        .canonicalize()
+        .ok()
+        .filter(|real| real.starts_with(&folder) && real.is_file())?;
     let mut bytes = Vec::new();
-    File::open(real).ok()?.take(PART_BYTES as u64).read_to_end(&mut bytes).ok()?;
-    let cut = if bytes.len() == PART_BYTES { format!("\n\n[the rest is in {path}]\n") } else { String::new() };
+    File::open(real)
+        .ok()?
+        .take(PART_BYTES as u64)
+        .read_to_end(&mut bytes)
+        .ok()?;
+    let cut = if bytes.len() == PART_BYTES {
+        format!("\n\n[the rest is in {path}]\n")
+    } else {
+        String::new()
+    };
     let text = String::from_utf8_lossy(&bytes).into_owned() + &cut;
-    let from_script = name == "output.md" && job.attempts().any(|attempt| attempt.start.kind == Kind::Shell);
-    (!text.trim().is_empty()).then(|| Output { is_markdown: name.ends_with(".md") && !from_script, path, text })
+    let from_script = name == "output.md"
+        && job
+            .attempts()
+            .any(|attempt| attempt.start.kind == Kind::Shell);
+    (!text.trim().is_empty()).then(|| Output {
+        is_markdown: name.ends_with(".md") && !from_script,
+        path,
+        text,
+    })
 }

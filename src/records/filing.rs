@@ -28,11 +28,20 @@ impl Records {
         if jobs.is_empty() && self.ledger.history().swept.is_empty() {
             return Ok(());
         }
-        let fresh: Vec<_> = jobs.iter().filter(|job| job.filing != Filing::Returned).collect();
-        let due: Vec<Key> =
-            fresh.iter().filter(|job| job.filing == Filing::Due).map(|job| job.item.key.clone()).collect();
+        let fresh: Vec<_> = jobs
+            .iter()
+            .filter(|job| job.filing != Filing::Returned)
+            .collect();
+        let due: Vec<Key> = fresh
+            .iter()
+            .filter(|job| job.filing == Filing::Due)
+            .map(|job| job.item.key.clone())
+            .collect();
         if !due.is_empty() {
-            self.ledger.record(vec![Event::Filing { keys: due, edits: Vec::new() }])?;
+            self.ledger.record(vec![Event::Filing {
+                keys: due,
+                edits: Vec::new(),
+            }])?;
         }
         for job in &fresh {
             self.complete_folder(job)?;
@@ -45,11 +54,18 @@ impl Records {
                     keys.push(job.item.key.clone());
                     edits.extend(made);
                 }
-                Err(error) => self.troubles.push(format!("{} cannot be brought up to date: {error}", job.item.source)),
+                Err(error) => self.troubles.push(format!(
+                    "{} cannot be brought up to date: {error}",
+                    job.item.source
+                )),
             }
         }
         crash::point("taken out of the source");
-        if keys.is_empty() { Ok(()) } else { self.ledger.record(vec![Event::Filed { keys, edits }]) }
+        if keys.is_empty() {
+            Ok(())
+        } else {
+            self.ledger.record(vec![Event::Filed { keys, edits }])
+        }
     }
 
     /// Appends `jobs` to the archives, after any entry of this run that a sweep has taken from them.
@@ -58,21 +74,45 @@ impl Records {
     fn archive(&mut self, jobs: &[Arc<Job>]) -> Result<()> {
         let history = self.ledger.history();
         let filed = || history.jobs().filter(|job| job.filing == Filing::Done);
-        let in_this_run =
-            |job: &&Job| job.finish.as_ref().map(|end| &end.run) == history.run.as_ref().map(|run| &run.id);
-        for (path, completed) in [(self.project.completed(), true), (self.project.failed(), false)] {
+        let in_this_run = |job: &&Job| {
+            job.finish.as_ref().map(|end| &end.run) == history.run.as_ref().map(|run| &run.id)
+        };
+        for (path, completed) in [
+            (self.project.completed(), true),
+            (self.project.failed(), false),
+        ] {
             let belongs = |state: State| (state == State::Completed) == completed;
-            let is_own = |job: &&Job| job.outcome().is_some_and(|end| belongs(end.state) && !end.unarchived);
-            let swept = history.swept.contains_key(&path).then(|| filed().filter(in_this_run));
-            let mut own: Vec<&Job> =
-                swept.into_iter().flatten().chain(jobs.iter().map(Arc::as_ref)).filter(is_own).collect();
+            let is_own = |job: &&Job| {
+                job.outcome()
+                    .is_some_and(|end| belongs(end.state) && !end.unarchived)
+            };
+            let swept = history
+                .swept
+                .contains_key(&path)
+                .then(|| filed().filter(in_this_run));
+            let mut own: Vec<&Job> = swept
+                .into_iter()
+                .flatten()
+                .chain(jobs.iter().map(Arc::as_ref))
+                .filter(is_own)
+                .collect();
             own.sort_by_key(|job| job.finish.as_ref().map(|finish| finish.at));
-            let entries: Vec<_> = own.iter().filter_map(|job| report::archive::entry(job, &self.project)).collect();
+            let entries: Vec<_> = own
+                .iter()
+                .filter_map(|job| report::archive::entry(job, &self.project))
+                .collect();
             let may_come_back = || {
                 history.running().next().is_some()
-                    && (filed().any(|job| is_own(&job)) || history.all_past().any(|(_, past)| belongs(past.state)))
+                    && (filed().any(|job| is_own(&job))
+                        || history.all_past().any(|(_, past)| belongs(past.state)))
             };
-            archive::append(&self.project.root, &path, &entries, &self.rewriter, may_come_back)?;
+            archive::append(
+                &self.project.root,
+                &path,
+                &entries,
+                &self.rewriter,
+                may_come_back,
+            )?;
         }
         match history.swept.values().max() {
             Some(&through) => self.ledger.record(vec![Event::Mended { through }]),
@@ -82,33 +122,58 @@ impl Records {
 
     /// Writes `metadata.json` and the job's other pages, and puts away the job's worktrees.
     fn complete_folder(&self, job: &Job) -> Result<()> {
-        let Some(place) = &job.place else { return Ok(()) };
-        let branches: BTreeSet<_> = job.attempts().filter_map(|attempt| attempt.start.worktree.as_ref()).collect();
+        let Some(place) = &job.place else {
+            return Ok(());
+        };
+        let branches: BTreeSet<_> = job
+            .attempts()
+            .filter_map(|attempt| attempt.start.worktree.as_ref())
+            .collect();
         for branch in branches {
             let path = Site::worktree_path(&self.project.state(), branch);
-            if let Err(error) =
-                self.repo().and_then(|repo| repo.map_or(Ok(()), |repo| repo.close_worktree(&path, branch)))
+            if let Err(error) = self
+                .repo()
+                .and_then(|repo| repo.map_or(Ok(()), |repo| repo.close_worktree(&path, branch)))
             {
                 tracing::warn!("the worktree of {branch} is left in place: {error}");
             }
         }
-        match pages::write_final(&self.project, job).and_then(|()| journal::copy_notebooks(&self.project, job)) {
+        match pages::write_final(&self.project, job)
+            .and_then(|()| journal::copy_notebooks(&self.project, job))
+        {
             Err(error) if !error.is_disk() => tracing::warn!("{error}"),
             written => written?,
         }
         let folder = self.project.path(&place.folder);
-        if job.endings().any(|ending| ending.verdict == crate::attempt::Verdict::Lost) {
-            crate::worker::scrub(&folder, self.project.config.disk.max_artifact_mb.saturating_mul(1 << 20));
+        if job
+            .endings()
+            .any(|ending| ending.verdict == crate::attempt::Verdict::Lost)
+        {
+            crate::worker::scrub(
+                &folder,
+                self.project
+                    .config
+                    .disk
+                    .max_artifact_mb
+                    .saturating_mul(1 << 20),
+            );
         }
         let path = folder.join(METADATA);
-        let mut json = serde_json::to_vec_pretty(&Detail::of_finished(job)).doing("write", &path)?;
+        let mut json =
+            serde_json::to_vec_pretty(&Detail::of_finished(job)).doing("write", &path)?;
         json.push(b'\n');
         // A new file, so that no link left by a worker is followed.
-        let write = || fs::File::create_new(&path).and_then(|mut file| std::io::Write::write_all(&mut file, &json));
+        let write = || {
+            fs::File::create_new(&path)
+                .and_then(|mut file| std::io::Write::write_all(&mut file, &json))
+        };
         if write().is_err() {
             lock::private_folder(&self.project.path(&self.project.run_folder(&place.run)))?;
             let _ = fs::remove_file(&path);
-            match fs::create_dir_all(&folder).and_then(|()| write()).doing("write", &path) {
+            match fs::create_dir_all(&folder)
+                .and_then(|()| write())
+                .doing("write", &path)
+            {
                 Err(error) if !error.is_disk() => tracing::warn!("{error}"),
                 written => written?,
             }
@@ -128,17 +193,34 @@ impl Records {
             return keys;
         }
         let config = &self.project.config;
-        let mut remove = |text: &str| Ok(Some(inbox::remove(text, &leaving, config)).filter(|new| new != text));
-        match self.rewriter.edit(&config.inbox, limits::INBOX_BYTES, Missing::Skip, &mut remove) {
+        let mut remove =
+            |text: &str| Ok(Some(inbox::remove(text, &leaving, config)).filter(|new| new != text));
+        match self.rewriter.edit(
+            &config.inbox,
+            limits::INBOX_BYTES,
+            Missing::Skip,
+            &mut remove,
+        ) {
             Ok(_) => keys.extend(leaving),
-            Err(error) => self.troubles.push(format!("finished entries cannot be taken out of the inbox: {error}")),
+            Err(error) => self.troubles.push(format!(
+                "finished entries cannot be taken out of the inbox: {error}"
+            )),
         }
         keys
     }
 
     /// Writes what an analysis found to the design's journal, and then resets the design.
     fn close_design(&mut self, job: &Job) -> Result<Vec<Edit>> {
-        let (path, closed) = (&job.item.source, matches!(job.item.origin, Origin::Design { closed: Some(_), .. }));
+        let (path, closed) = (
+            &job.item.source,
+            matches!(
+                job.item.origin,
+                Origin::Design {
+                    closed: Some(_),
+                    ..
+                }
+            ),
+        );
         if job.outcome().is_some_and(|end| end.unarchived) && !closed {
             return Ok(Vec::new());
         }
@@ -153,7 +235,12 @@ impl Records {
             if found.is_none() {
                 return Ok(reset);
             }
-            let advanced = design::advance_status(path, reset.as_deref().unwrap_or(text), "in_review", "analyzing");
+            let advanced = design::advance_status(
+                path,
+                reset.as_deref().unwrap_or(text),
+                "in_review",
+                "analyzing",
+            );
             Ok(advanced.map_err(refused)?.or(reset))
         })?);
         Ok(edits)
@@ -167,22 +254,44 @@ impl Records {
         change: impl Fn(&str) -> Result<Option<String>>,
     ) -> Result<Option<Edit>> {
         // Read first: a save after this gives another digest, and one before it shows as modified.
-        let planned = self.foresee(path, &change).map(|digest| Edit { path: path.to_owned(), digest });
+        let planned = self.foresee(path, &change).map(|digest| Edit {
+            path: path.to_owned(),
+            digest,
+        });
         let repo = self.repo().ok().flatten();
-        let clean = repo.is_some_and(|repo| repo.modified(&[path.to_owned()]).is_ok_and(|found| found.is_empty()));
+        let clean = repo.is_some_and(|repo| {
+            repo.modified(&[path.to_owned()])
+                .is_ok_and(|found| found.is_empty())
+        });
         let planned = planned.filter(|_| clean);
         if let Some(edit) = &planned {
-            self.ledger.record(vec![Event::Filing { keys: Vec::new(), edits: vec![edit.clone()] }])?;
+            self.ledger.record(vec![Event::Filing {
+                keys: Vec::new(),
+                edits: vec![edit.clone()],
+            }])?;
         }
-        self.rewriter.edit(path, limits::DESIGN_BYTES, missing, &mut |text| change(text))?;
+        self.rewriter
+            .edit(path, limits::DESIGN_BYTES, missing, &mut |text| {
+                change(text)
+            })?;
         Ok(planned)
     }
 
     /// The fingerprint that `change` will give a file.
-    fn foresee(&self, path: &str, change: impl Fn(&str) -> Result<Option<String>>) -> Option<String> {
+    fn foresee(
+        &self,
+        path: &str,
+        change: impl Fn(&str) -> Result<Option<String>>,
+    ) -> Option<String> {
         let text = document::read(&self.project.root, path, limits::DESIGN_BYTES).ok()?;
-        let bytes = if text.is_some() { fs::read(self.project.path(path)).ok()? } else { Vec::new() };
+        let bytes = if text.is_some() {
+            fs::read(self.project.path(path)).ok()?
+        } else {
+            Vec::new()
+        };
         let new = change(&text.unwrap_or_default()).ok()??;
-        Some(fingerprint::of_bytes(&encoding::decode(&bytes).ok()?.encoding.encode(&new).ok()?))
+        Some(fingerprint::of_bytes(
+            &encoding::decode(&bytes).ok()?.encoding.encode(&new).ok()?,
+        ))
     }
 }

@@ -18,9 +18,16 @@ pub fn run(project: &Project, history: &History, now: Timestamp) -> (String, Vec
     if let Some(run) = history.open_run(now) {
         return (run.id.clone(), Vec::new());
     }
-    let name = |moment| project.zone.to_datetime(moment).strftime("%Y%m%d_%H%M%S").to_string();
+    let name = |moment| {
+        project
+            .zone
+            .to_datetime(moment)
+            .strftime("%Y%m%d_%H%M%S")
+            .to_string()
+    };
     let taken = |id: &String| {
-        project.path(&project.run_folder(id)).exists() || history.run.as_ref().is_some_and(|run| run.id == *id)
+        project.path(&project.run_folder(id)).exists()
+            || history.run.as_ref().is_some_and(|run| run.id == *id)
     };
     let mut names = (0..).map(|seconds| name(clock::later(now, Duration::from_secs(seconds))));
     let id = names.find(|id| !taken(id)).unwrap_or_default();
@@ -39,18 +46,34 @@ pub fn job(
 ) -> Vec<Event> {
     let (config, (run, mut events)) = (&project.config, run(project, history, now));
     let folders = history.open_run(now).map(|run| &run.folders);
-    let name = unique(item, |name| folders.is_some_and(|folders| folders.contains(name)));
+    let name = unique(item, |name| {
+        folders.is_some_and(|folders| folders.contains(name))
+    });
     let repo = repo.filter(|_| {
-        config.cluster.is_some() || config.workers.values().any(|worker| worker.workspace() == Workspace::Worktree)
+        config.cluster.is_some()
+            || config
+                .workers
+                .values()
+                .any(|worker| worker.workspace() == Workspace::Worktree)
     });
     let branch = repo.map(|repo| {
         // A decision is recorded by the branch's name, so a name is not used again while its job is remembered.
         let held = |name: &str| history.holds_branch(name);
         let full = |name: &str| format!("fbatch/{name}");
-        let ends: Vec<_> = std::iter::once(String::new()).chain(plan.branch_endings()).collect();
-        full(&unique(item, |name| held(&full(name)) || ends.iter().any(|end| repo.branch_exists(&(full(name) + end)))))
+        let ends: Vec<_> = std::iter::once(String::new())
+            .chain(plan.branch_endings())
+            .collect();
+        full(&unique(item, |name| {
+            held(&full(name))
+                || ends
+                    .iter()
+                    .any(|end| repo.branch_exists(&(full(name) + end)))
+        }))
     });
-    let kind = project.worker_of(item).and_then(|name| config.workers.get(name)).map(|worker| worker.kind);
+    let kind = project
+        .worker_of(item)
+        .and_then(|name| config.workers.get(name))
+        .map(|worker| worker.kind);
     let attempts = item
         .options
         .attempts
@@ -58,8 +81,18 @@ pub fn job(
         .or(config.attempts)
         .unwrap_or(if kind == Some(Kind::Shell) { 1 } else { 3 });
     let folder = format!("{}/{name}", project.run_folder(&run));
-    let place = Place { run, folder, branch, attempts, retry_delay: config.retry_delay, plan };
-    events.push(Event::Opened { item: Arc::clone(item), place });
+    let place = Place {
+        run,
+        folder,
+        branch,
+        attempts,
+        retry_delay: config.retry_delay,
+        plan,
+    };
+    events.push(Event::Opened {
+        item: Arc::clone(item),
+        place,
+    });
     events
 }
 
@@ -71,5 +104,8 @@ fn unique(item: &Item, taken: impl Fn(&str) -> bool) -> String {
         // Counting on through thousands of like titles would take ever longer.
         _ => format!("{slug}-{:.6}-{}", item.key, number - 9),
     });
-    std::iter::once(slug.clone()).chain(suffixed).find(|name| !taken(name)).unwrap_or_default()
+    std::iter::once(slug.clone())
+        .chain(suffixed)
+        .find(|name| !taken(name))
+        .unwrap_or_default()
 }

@@ -23,18 +23,32 @@ impl Records {
         }
         self.ledger.catch_up()?;
         let history = self.ledger.history();
-        let open = history.active().filter_map(|job| job.place.as_ref()).map(|place| place.run.as_str());
-        let in_use: HashSet<&str> = open.chain(history.run.iter().map(|run| run.id.as_str())).collect();
-        for logs in older(&state.join("logs"), keep)
-            .filter(|logs| !logs.file_name().to_str().is_some_and(|run| in_use.contains(run)))
-        {
+        let open = history
+            .active()
+            .filter_map(|job| job.place.as_ref())
+            .map(|place| place.run.as_str());
+        let in_use: HashSet<&str> = open
+            .chain(history.run.iter().map(|run| run.id.as_str()))
+            .collect();
+        for logs in older(&state.join("logs"), keep).filter(|logs| {
+            !logs
+                .file_name()
+                .to_str()
+                .is_some_and(|run| in_use.contains(run))
+        }) {
             let _ = fs::remove_dir_all(logs.path());
         }
-        let Some(repo) = self.repo()? else { return Ok(()) };
+        let Some(repo) = self.repo()? else {
+            return Ok(());
+        };
         // An attempt may start at any moment, and not be in the ledger yet, unless its job waits for an answer.
-        let awake = history.active().filter(|job| job.is_running() || job.open_questions().next().is_none());
-        let busy: HashSet<_> =
-            awake.flat_map(|job| job.attempts()).filter_map(|attempt| attempt.start.worktree.as_deref()).collect();
+        let awake = history
+            .active()
+            .filter(|job| job.is_running() || job.open_questions().next().is_none());
+        let busy: HashSet<_> = awake
+            .flat_map(|job| job.attempts())
+            .filter_map(|attempt| attempt.start.worktree.as_deref())
+            .collect();
         for worktree in older(&state.join("worktrees"), keep) {
             // Closing saves its work on its branch, from which a later attempt makes it again.
             let branch = format!("fbatch/{}", worktree.file_name().to_string_lossy());
@@ -47,6 +61,12 @@ impl Records {
 }
 
 fn older(folder: &Path, age: Duration) -> impl Iterator<Item = fs::DirEntry> {
-    let is_old = move |entry: &fs::DirEntry| Some(entry.metadata().ok()?.modified().ok()?.elapsed().ok()? > age);
-    fs::read_dir(folder).into_iter().flatten().flatten().filter(move |entry| is_old(entry) == Some(true))
+    let is_old = move |entry: &fs::DirEntry| {
+        Some(entry.metadata().ok()?.modified().ok()?.elapsed().ok()? > age)
+    };
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(move |entry| is_old(entry) == Some(true))
 }

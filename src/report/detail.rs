@@ -63,7 +63,10 @@ pub struct Waited {
 
 impl Shown {
     pub fn new(item: Detail, project: &Project) -> Self {
-        Self { item, root: project.root.to_string_lossy().into_owned() }
+        Self {
+            item,
+            root: project.root.to_string_lossy().into_owned(),
+        }
     }
 }
 
@@ -134,7 +137,11 @@ impl Detail {
         let in_folder = |name: &str| place.map(|place| format!("{}/{name}", place.folder));
         let mut attempts = Vec::new();
         for (id, task) in job.iter().flat_map(|job| &job.tasks) {
-            attempts.extend(task.attempts.iter().map(|attempt| AttemptDetail::new(id, attempt)));
+            attempts.extend(
+                task.attempts
+                    .iter()
+                    .map(|attempt| AttemptDetail::new(id, attempt)),
+            );
         }
         attempts.sort_by_key(|attempt| attempt.started_at);
         let branch = |job: &Job, branch: &Branch| BranchDetail {
@@ -146,8 +153,14 @@ impl Detail {
             },
         };
         let artifacts = job.map(Job::artifacts).unwrap_or_default().into_iter();
-        let artifacts: Vec<_> =
-            artifacts.filter_map(|one| Some(Artifact { path: in_folder(&one.path)?, ..one })).collect();
+        let artifacts: Vec<_> = artifacts
+            .filter_map(|one| {
+                Some(Artifact {
+                    path: in_folder(&one.path)?,
+                    ..one
+                })
+            })
+            .collect();
         Self {
             id: item.id().to_owned(),
             title: item.title.clone(),
@@ -155,17 +168,33 @@ impl Detail {
             body: item.body.clone(),
             source: item.source.clone(),
             state,
-            reason: outcome.map(|outcome| outcome.cause.clone()).or(reason).filter(|words| !words.is_empty()),
-            result: outcome.filter(|_| state == State::Completed).map(|outcome| outcome.words.clone()),
-            facts: outcome.map(|outcome| outcome.facts.clone()).unwrap_or_default(),
+            reason: outcome
+                .map(|outcome| outcome.cause.clone())
+                .or(reason)
+                .filter(|words| !words.is_empty()),
+            result: outcome
+                .filter(|_| state == State::Completed)
+                .map(|outcome| outcome.words.clone()),
+            facts: outcome
+                .map(|outcome| outcome.facts.clone())
+                .unwrap_or_default(),
             attention: outcome.and_then(|outcome| outcome.attention.clone()),
             run_id: place.map(|place| place.run.clone()),
             folder: place.map(|place| place.folder.clone()),
             report: outcome.and_then(|outcome| in_folder(outcome.page.as_deref()?)),
-            iterations: job.map(|job| iterations::of(job, &artifacts)).unwrap_or_default(),
+            iterations: job
+                .map(|job| iterations::of(job, &artifacts))
+                .unwrap_or_default(),
             artifacts,
-            branches: job.iter().flat_map(|job| job.branches().into_iter().map(|one| branch(job, one))).collect(),
-            questions: job.iter().flat_map(|job| job.open_questions()).map(OpenQuestion::new).collect(),
+            branches: job
+                .iter()
+                .flat_map(|job| job.branches().into_iter().map(|one| branch(job, one)))
+                .collect(),
+            questions: job
+                .iter()
+                .flat_map(|job| job.open_questions())
+                .map(OpenQuestion::new)
+                .collect(),
             cost_usd: job.and_then(|job| Spend::of(job.attempts()).usd()),
             elapsed_s: job.map_or(0.0, |job| job.elapsed().as_secs_f64()),
             attempts,
@@ -174,13 +203,17 @@ impl Detail {
 
     /// `None` if the job has not finished.
     pub fn of_finished(job: &Job) -> Option<Self> {
-        job.outcome().map(|outcome| Self::new(&job.item, Some(job), outcome.state, Some(outcome), None))
+        job.outcome()
+            .map(|outcome| Self::new(&job.item, Some(job), outcome.state, Some(outcome), None))
     }
 }
 
 impl OpenQuestion {
     pub fn new(question: &Question) -> Self {
-        Self { id: question.id(), question: question.clone() }
+        Self {
+            id: question.id(),
+            question: question.clone(),
+        }
     }
 }
 
@@ -203,7 +236,10 @@ impl AttemptDetail {
             tokens: cost.tokens,
             agent_version: attempt.ending().and_then(|ending| ending.version.clone()),
             session_id: attempt.session.as_ref().map(|session| session.id.clone()),
-            check: check.map(|check| CheckDetail { command: check.command.clone(), exit_status: check.exit_status }),
+            check: check.map(|check| CheckDetail {
+                command: check.command.clone(),
+                exit_status: check.exit_status,
+            }),
             log: attempt.start.log.clone(),
         }
     }
@@ -235,10 +271,18 @@ impl Questions {
     pub fn of(history: &History) -> Self {
         let asked = |(question, mut askers): super::view::Asked| {
             askers.dedup_by_key(|(job, _)| job.offset);
-            let items =
-                askers.iter().map(|(job, _)| Asker { id: job.item.id().to_owned(), title: job.item.title.clone() });
-            AskedQuestion { id: question.id(), question: question.clone(), items: items.collect() }
+            let items = askers.iter().map(|(job, _)| Asker {
+                id: job.item.id().to_owned(),
+                title: job.item.title.clone(),
+            });
+            AskedQuestion {
+                id: question.id(),
+                question: question.clone(),
+                items: items.collect(),
+            }
         };
-        Self { questions: super::questions(history).into_iter().map(asked).collect() }
+        Self {
+            questions: super::questions(history).into_iter().map(asked).collect(),
+        }
     }
 }

@@ -76,12 +76,22 @@ pub enum AttemptOutcome {
 
 impl Event {
     /// Folds `record`, which ends at `end`, into `history`, and tells of it. With `only`, of that item alone.
-    pub fn fold(history: &mut History, record: &Record, end: u64, only: Option<&Key>) -> Option<Self> {
+    pub fn fold(
+        history: &mut History,
+        record: &Record,
+        end: u64,
+        only: Option<&Key>,
+    ) -> Option<Self> {
         let wanted = |key: &Key| only.is_none_or(|only| only == key);
         let key = match &record.event {
             history::Event::Answered { question, .. } => {
                 let asks = |job: &&Job| job.open_questions().any(|open| open.id() == *question);
-                history.active().filter(asks).map(|job| &job.item.key).find(|key| wanted(key)).cloned()
+                history
+                    .active()
+                    .filter(asks)
+                    .map(|job| &job.item.key)
+                    .find(|key| wanted(key))
+                    .cloned()
             }
             event => event.keys().first().cloned(),
         };
@@ -110,10 +120,15 @@ impl Event {
             cost_usd: None,
             message,
         };
-        let whom =
-            |worker: &Option<String>| worker.as_ref().map_or("the queue".into(), |name| format!("worker {name}"));
+        let whom = |worker: &Option<String>| {
+            worker
+                .as_ref()
+                .map_or("the queue".into(), |name| format!("worker {name}"))
+        };
         Some(match &record.event {
-            Stored::RunOpened { run, .. } => event(EventType::RunStarted, format!("run {run} began")),
+            Stored::RunOpened { run, .. } => {
+                event(EventType::RunStarted, format!("run {run} began"))
+            }
             Stored::Queued { .. } => event(EventType::Queued, "queued".to_owned()),
             Stored::Started { task, .. } | Stored::Ended { task, .. } => {
                 let attempts = &job?.tasks.get(task)?.attempts;
@@ -134,31 +149,46 @@ impl Event {
                     ..event(kind, format!("attempt {number} of {task} {words}"))
                 }
             }
-            Stored::Answered { answer, .. } => event(EventType::Answered, format!("answered: {answer}")),
+            Stored::Answered { answer, .. } => {
+                event(EventType::Answered, format!("answered: {answer}"))
+            }
             Stored::Finished { outcome, .. } => {
-                let cause = if outcome.cause.is_empty() { String::new() } else { format!(": {}", outcome.cause) };
+                let cause = if outcome.cause.is_empty() {
+                    String::new()
+                } else {
+                    format!(": {}", outcome.cause)
+                };
                 Self {
                     state: Some(outcome.state),
                     cost_usd: facts::Spend::of(job?.attempts()).usd(),
                     ..event(EventType::Finished, format!("{}{cause}", outcome.state))
                 }
             }
-            Stored::Decided { branch, decision: Decision::Merged { .. }, .. } => {
-                event(EventType::Accepted, format!("{branch} was merged"))
-            }
-            Stored::Decided { branch, decision: Decision::Rejected { .. }, .. } => {
-                event(EventType::Rejected, format!("{branch} was dropped"))
-            }
+            Stored::Decided {
+                branch,
+                decision: Decision::Merged { .. },
+                ..
+            } => event(EventType::Accepted, format!("{branch} was merged")),
+            Stored::Decided {
+                branch,
+                decision: Decision::Rejected { .. },
+                ..
+            } => event(EventType::Rejected, format!("{branch} was dropped")),
             Stored::Tripped { worker, outage } => Self {
                 worker: Some(worker.clone()),
-                ..event(EventType::Paused, format!("worker {worker} was paused: {}", outage.cause))
+                ..event(
+                    EventType::Paused,
+                    format!("worker {worker} was paused: {}", outage.cause),
+                )
             },
-            Stored::Paused { worker } => {
-                Self { worker: worker.clone(), ..event(EventType::Paused, format!("{} was paused", whom(worker))) }
-            }
-            Stored::Resumed { worker, .. } => {
-                Self { worker: worker.clone(), ..event(EventType::Resumed, format!("{} was resumed", whom(worker))) }
-            }
+            Stored::Paused { worker } => Self {
+                worker: worker.clone(),
+                ..event(EventType::Paused, format!("{} was paused", whom(worker)))
+            },
+            Stored::Resumed { worker, .. } => Self {
+                worker: worker.clone(),
+                ..event(EventType::Resumed, format!("{} was resumed", whom(worker)))
+            },
             _ => return None,
         })
     }

@@ -34,7 +34,11 @@ pub struct Output {
 pub fn escaped(words: &str) -> String {
     // XML has no way to write the last two.
     let words = text::plain(words).replace(['\u{fffe}', '\u{ffff}'], "");
-    words.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    words
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
 }
 
 /// `summary` is markdown without fbatch's markers. `left_out` items have work that is not among `exhibits`.
@@ -45,7 +49,11 @@ pub fn render(
     exhibits: &[Exhibit],
     left_out: usize,
 ) -> String {
-    let headline = summary.lines().next().unwrap_or_default().trim_start_matches("# ");
+    let headline = summary
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .trim_start_matches("# ");
     let mut page = format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'; \
@@ -56,7 +64,10 @@ pub fn render(
     );
     let folder = project.beside("");
     let anchor = |(place, exhibit): (usize, &Exhibit)| {
-        Some((text::link_target(&project::relative(&folder, &exhibit.output.as_ref()?.path)), format!("#work-{place}")))
+        Some((
+            text::link_target(&project::relative(&folder, &exhibit.output.as_ref()?.path)),
+            format!("#work-{place}"),
+        ))
     };
     let anchors: HashMap<_, _> = exhibits.iter().enumerate().filter_map(anchor).collect();
     let base = text::link_target(&project.path(&folder).to_string_lossy());
@@ -68,44 +79,87 @@ pub fn render(
     };
     let own = |markdown: &str| {
         let mut cleaner = Builder::default();
-        cleaner.rm_tags(["img"]).add_url_schemes(["file"]).add_tag_attributes("td", ["style"]);
-        cleaner.add_tag_attributes("th", ["style"]).filter_style_properties(["text-align"].into());
-        let html = cleaner.clean(&rendered(markdown, &target, false)).to_string();
-        html.replace("<li>☐ ", "<li class=\"box\">").replace("<h2>Failed<", "<h2 id=\"failed\">Failed<")
+        cleaner
+            .rm_tags(["img"])
+            .add_url_schemes(["file"])
+            .add_tag_attributes("td", ["style"]);
+        cleaner
+            .add_tag_attributes("th", ["style"])
+            .filter_style_properties(["text-align"].into());
+        let html = cleaner
+            .clean(&rendered(markdown, &target, false))
+            .to_string();
+        html.replace("<li>☐ ", "<li class=\"box\">")
+            .replace("<h2>Failed<", "<h2 id=\"failed\">Failed<")
     };
-    let image = summary.lines().rfind(|line| line.starts_with("![") && line.contains(timeline::FILE_NAME));
+    let image = summary
+        .lines()
+        .rfind(|line| line.starts_with("![") && line.contains(timeline::FILE_NAME));
     match picture.zip(image.and_then(|image| summary.rsplit_once(image))) {
         Some((picture, (before, after))) => {
-            let _ = write!(page, "{}<figure>{picture}</figure>\n{}", own(before), own(after));
+            let _ = write!(
+                page,
+                "{}<figure>{picture}</figure>\n{}",
+                own(before),
+                own(after)
+            );
         }
         None => page += &own(summary),
     }
     if !exhibits.is_empty() {
         page += "<h2>Outputs and diffs</h2>\n";
     }
-    exhibits.iter().enumerate().for_each(|(place, exhibit)| show(&mut page, place, exhibit));
+    exhibits
+        .iter()
+        .enumerate()
+        .for_each(|(place, exhibit)| show(&mut page, place, exhibit));
     if left_out > 0 {
-        let _ = writeln!(page, "<p>This page has no room for {left_out} more. They are in the run's folder.</p>");
+        let _ = writeln!(
+            page,
+            "<p>This page has no room for {left_out} more. They are in the run's folder.</p>"
+        );
     }
     page + "</main>\n</html>\n"
 }
 
 fn show(page: &mut String, place: usize, exhibit: &Exhibit) {
-    let _ = writeln!(page, "<h3 id=\"work-{place}\">{}</h3>", escaped(&exhibit.title));
+    let _ = writeln!(
+        page,
+        "<h3 id=\"work-{place}\">{}</h3>",
+        escaped(&exhibit.title)
+    );
     let mut fold = |label: &str, lines: usize, body: String| {
         let open = if lines <= 60 { " open" } else { "" };
         let (label, lines) = (escaped(label), text::count(lines, "line"));
-        let _ = writeln!(page, "<details{open}><summary>{label} <small>{lines}</small></summary>{body}</details>");
+        let _ = writeln!(
+            page,
+            "<details{open}><summary>{label} <small>{lines}</small></summary>{body}</details>"
+        );
     };
-    if let Some(Output { path, text, is_markdown }) = &exhibit.output {
+    if let Some(Output {
+        path,
+        text,
+        is_markdown,
+    }) = &exhibit.output
+    {
         let body = if *is_markdown {
             let mut cleaner = Builder::default();
-            cleaner.rm_tags(["img"]).url_relative(UrlRelative::Deny).url_schemes(["http", "https"].into());
-            format!("<div>{}</div>", cleaner.clean(&rendered(text, &str::to_owned, true)))
+            cleaner
+                .rm_tags(["img"])
+                .url_relative(UrlRelative::Deny)
+                .url_schemes(["http", "https"].into());
+            format!(
+                "<div>{}</div>",
+                cleaner.clean(&rendered(text, &str::to_owned, true))
+            )
         } else {
             format!("<pre>{}</pre>", escaped(text))
         };
-        fold(path.rsplit('/').next().unwrap_or(path), text.lines().count(), body);
+        fold(
+            path.rsplit('/').next().unwrap_or(path),
+            text.lines().count(),
+            body,
+        );
     }
     for (branch, patch) in &exhibit.diffs {
         fold(branch, patch.lines().count(), diff(patch));
@@ -115,19 +169,52 @@ fn show(page: &mut String, place: usize, exhibit: &Exhibit) {
 /// Markdown as HTML that has yet to be sanitised. A worker's keeps its line breaks, and has only small headings.
 fn rendered(markdown: &str, target: &dyn Fn(&str) -> String, from_worker: bool) -> String {
     let markdown = text::plain(markdown);
-    let options = Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS | Options::ENABLE_STRIKETHROUGH;
-    let sized = |level: HeadingLevel| if from_worker { level.max(HeadingLevel::H4) } else { level };
+    let options =
+        Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS | Options::ENABLE_STRIKETHROUGH;
+    let sized = |level: HeadingLevel| {
+        if from_worker {
+            level.max(HeadingLevel::H4)
+        } else {
+            level
+        }
+    };
     let events = Parser::new_ext(&markdown, options).map(|event| match event {
         Event::Html(html) | Event::InlineHtml(html) => Event::Text(html),
-        Event::Start(Tag::HtmlBlock) => Event::Start(Tag::CodeBlock(pulldown_cmark::CodeBlockKind::Indented)),
+        Event::Start(Tag::HtmlBlock) => {
+            Event::Start(Tag::CodeBlock(pulldown_cmark::CodeBlockKind::Indented))
+        }
         Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::CodeBlock),
-        Event::Start(Tag::Link { link_type, dest_url, title, id } | Tag::Image { link_type, dest_url, title, id }) => {
-            Event::Start(Tag::Link { link_type, dest_url: target(&dest_url).into(), title, id })
-        }
+        Event::Start(
+            Tag::Link {
+                link_type,
+                dest_url,
+                title,
+                id,
+            }
+            | Tag::Image {
+                link_type,
+                dest_url,
+                title,
+                id,
+            },
+        ) => Event::Start(Tag::Link {
+            link_type,
+            dest_url: target(&dest_url).into(),
+            title,
+            id,
+        }),
         Event::End(TagEnd::Image) => Event::End(TagEnd::Link),
-        Event::Start(Tag::Heading { level, id, classes, attrs }) => {
-            Event::Start(Tag::Heading { level: sized(level), id, classes, attrs })
-        }
+        Event::Start(Tag::Heading {
+            level,
+            id,
+            classes,
+            attrs,
+        }) => Event::Start(Tag::Heading {
+            level: sized(level),
+            id,
+            classes,
+            attrs,
+        }),
         Event::End(TagEnd::Heading(level)) => Event::End(TagEnd::Heading(sized(level))),
         Event::TaskListMarker(ticked) => Event::Text(if ticked { "☑ " } else { "☐ " }.into()),
         Event::SoftBreak if from_worker => Event::HardBreak,

@@ -31,30 +31,49 @@ pub struct IterationDetail {
 
 /// Empty until work on the job begins. `artifacts` are all of the job's, from the project root.
 pub fn of(job: &Job, artifacts: &[Artifact]) -> Vec<IterationDetail> {
-    let Some(place) = &job.place else { return Vec::new() };
+    let Some(place) = &job.place else {
+        return Vec::new();
+    };
     let detail = |(iteration, lane): (u32, lane::Lane)| {
         let (state, reason) = iterations::standing(job, &lane);
         let folder = format!("{}/{}/", place.folder, lane::folder(iteration));
-        let ends = lane.attempts.iter().filter_map(|attempt| Some(attempt.end.as_ref()?.at));
+        let ends = lane
+            .attempts
+            .iter()
+            .filter_map(|attempt| Some(attempt.end.as_ref()?.at));
         IterationDetail {
             iteration,
             state,
             reason: Some(reason).filter(|reason| state != State::Completed && !reason.is_empty()),
-            result: lane.outcome().filter(|_| state == State::Completed).map(|outcome| outcome.words.clone()),
+            result: lane
+                .outcome()
+                .filter(|_| state == State::Completed)
+                .map(|outcome| outcome.words.clone()),
             started_at: lane.attempts.iter().map(|attempt| attempt.started).min(),
             ended_at: ends.max().filter(|_| state.is_final()),
             elapsed_s: lane.elapsed().as_secs_f64(),
             cost_usd: Spend::of(lane.attempts.iter().copied()).usd(),
-            artifacts: artifacts.iter().filter(|artifact| artifact.path.starts_with(&folder)).cloned().collect(),
+            artifacts: artifacts
+                .iter()
+                .filter(|artifact| artifact.path.starts_with(&folder))
+                .cloned()
+                .collect(),
         }
     };
-    (1..).zip(iterations::lanes(job, &place.plan)).map(detail).collect()
+    (1..)
+        .zip(iterations::lanes(job, &place.plan))
+        .map(detail)
+        .collect()
 }
 
 /// The iteration that a task belongs to, and where that iteration stands.
 pub fn of_task(job: &Job, task: &str) -> Option<(u32, State)> {
     let plan = &job.place.as_ref()?.plan;
     let is_its = |rest: &str| rest.is_empty() || rest.starts_with('-');
-    let iteration = (1..=plan.iterations?).find(|n| task.strip_prefix(&lane::folder(*n)).is_some_and(is_its))?;
-    Some((iteration, iterations::standing(job, &lane::walk(job, plan, iteration)).0))
+    let iteration = (1..=plan.iterations?)
+        .find(|n| task.strip_prefix(&lane::folder(*n)).is_some_and(is_its))?;
+    Some((
+        iteration,
+        iterations::standing(job, &lane::walk(job, plan, iteration)).0,
+    ))
 }

@@ -20,14 +20,23 @@ fn fingerprint(line: &str) -> u64 {
     let step = |hash: Option<u64>, c| {
         Some((hash.unwrap_or(0xcbf2_9ce4_8422_2325) ^ u64::from(c)).wrapping_mul(0x100_0000_01b3))
     };
-    let words = line.chars().filter(|c| c.is_alphanumeric() || !c.is_ascii()).fold(None, step);
+    let words = line
+        .chars()
+        .filter(|c| c.is_alphanumeric() || !c.is_ascii())
+        .fold(None, step);
     // `???` says something, and no formatter writes it.
-    words.or_else(|| line.chars().filter(|c| "?!+".contains(*c)).fold(None, step)).unwrap_or(0)
+    words
+        .or_else(|| line.chars().filter(|c| "?!+".contains(*c)).fold(None, step))
+        .unwrap_or(0)
 }
 
 /// As [`fingerprint`], but a typed `yes` or `Failed` does not pass for a quotation or a heading with those words.
 fn remembered(line: &str) -> u64 {
-    let kind = line.trim_start_matches(['\u{feff}', ' ']).chars().next().filter(|c| matches!(c, '>' | '#'));
+    let kind = line
+        .trim_start_matches(['\u{feff}', ' '])
+        .chars()
+        .next()
+        .filter(|c| matches!(c, '>' | '#'));
     fingerprint(line) ^ kind.map_or(0, u64::from)
 }
 
@@ -49,7 +58,9 @@ impl<'a> Parts<'a> {
                 Piece::Line(line) if line.trim_end() == NOTES => in_notes = true,
                 Piece::Line(line) if line.starts_with(SEAL) && line.contains("-->") => {
                     let (seal, typed) = line.split_at(line.find("-->").map_or(0, |at| at + 3));
-                    parts.notes.extend(Some(typed.trim()).filter(|typed| !typed.is_empty()));
+                    parts
+                        .notes
+                        .extend(Some(typed.trim()).filter(|typed| !typed.is_empty()));
                     (parts.seal, in_notes) = (Some(seal), false);
                 }
                 Piece::Line(line) if in_notes => parts.notes.push(line),
@@ -60,8 +71,15 @@ impl<'a> Parts<'a> {
     }
 
     fn true_seal(&self) -> String {
-        let prints = self.body.iter().map(|line| fingerprint(line)).filter(|print| *print != 0);
-        format!("{SEAL}{} -->", text::digest(&[&format!("{:x?}", prints.collect::<Vec<_>>())]))
+        let prints = self
+            .body
+            .iter()
+            .map(|line| fingerprint(line))
+            .filter(|print| *print != 0);
+        format!(
+            "{SEAL}{} -->",
+            text::digest(&[&format!("{:x?}", prints.collect::<Vec<_>>())])
+        )
     }
 
     fn is_intact(&self) -> bool {
@@ -69,19 +87,26 @@ impl<'a> Parts<'a> {
     }
 
     fn is_known(&self, written: &HashSet<u64>) -> bool {
-        self.seal.is_none_or(|seal| written.contains(&fingerprint(seal)))
+        self.seal
+            .is_none_or(|seal| written.contains(&fingerprint(seal)))
     }
 }
 
 /// The lines to remember as fbatch's own before `fresh` is written.
 pub fn fingerprints(fresh: &str) -> Vec<u64> {
-    fresh.lines().map(remembered).chain([fingerprint(&Parts::of(fresh).true_seal())]).collect()
+    fresh
+        .lines()
+        .map(remembered)
+        .chain([fingerprint(&Parts::of(fresh).true_seal())])
+        .collect()
 }
 
 /// Whether `old` has been edited and comes from elsewhere, so that the person's lines cannot be told from fbatch's.
 pub fn is_foreign(old: &str, written: &HashSet<u64>) -> bool {
     let parts = Parts::of(old);
-    let unknown = |mark: &Mark| typed_on(mark, written).is_some() && (mark.ticked || mark.fixed_label().is_some());
+    let unknown = |mark: &Mark| {
+        typed_on(mark, written).is_some() && (mark.ticked || mark.fixed_label().is_some())
+    };
     !parts.is_known(written) && (!parts.is_intact() || parts.marks.iter().any(unknown))
 }
 
@@ -89,14 +114,17 @@ pub fn is_foreign(old: &str, written: &HashSet<u64>) -> bool {
 pub fn merge(old: &str, fresh: &str, written: &HashSet<u64>, history: &History) -> String {
     let parts = Parts::of(old);
     let mut notes = parts.notes.join("\n").trim_matches('\n').to_owned();
-    let mut note = |line: &str| notes += &format!("{}{line}", if notes.is_empty() { "" } else { "\n" });
+    let mut note =
+        |line: &str| notes += &format!("{}{line}", if notes.is_empty() { "" } else { "\n" });
     let known = parts.is_known(written);
     if known && !parts.is_intact() {
         let mut item = None;
         for line in parts.body.iter().filter(|line| fingerprint(line) != 0) {
             if !written.contains(&remembered(line)) {
                 // Moved away from its item, "this is wrong" would say nothing.
-                item.take().into_iter().for_each(|title| note(&format!("Under “{title}”:")));
+                item.take()
+                    .into_iter()
+                    .for_each(|title| note(&format!("Under “{title}”:")));
                 note(line);
             } else if line.starts_with('#') {
                 item = line.strip_prefix("### ").map(str::trim_end);
@@ -117,8 +145,15 @@ pub fn merge(old: &str, fresh: &str, written: &HashSet<u64>, history: &History) 
         }
         page.push('\n');
     }
-    let (offers, mut waiting) = (std::cell::LazyCell::new(|| Offers::new(history)), Vec::<&str>::new());
-    for mark in parts.marks.iter().filter(|mark| marks.contains_key(mark.id)) {
+    let (offers, mut waiting) = (
+        std::cell::LazyCell::new(|| Offers::new(history)),
+        Vec::<&str>::new(),
+    );
+    for mark in parts
+        .marks
+        .iter()
+        .filter(|mark| marks.contains_key(mark.id))
+    {
         if mark.ticked && offers.get(mark.id).is_some() {
             // Its part of the page is gone, but the tick has yet to be carried out.
             waiting.extend(&mark.lines);
@@ -128,7 +163,10 @@ pub fn merge(old: &str, fresh: &str, written: &HashSet<u64>, history: &History) 
             note(&typed);
         }
     }
-    let kept = [notes, waiting.join("\n")].into_iter().filter(|part| !part.trim().is_empty()).collect::<Vec<_>>();
+    let kept = [notes, waiting.join("\n")]
+        .into_iter()
+        .filter(|part| !part.trim().is_empty())
+        .collect::<Vec<_>>();
     if !kept.is_empty() {
         page += &format!("\n{NOTES}\n\n{}\n", kept.join("\n\n"));
     }
@@ -140,8 +178,11 @@ fn typed_on(mark: &Mark, written: &HashSet<u64>) -> Option<String> {
     let label = mark.fixed_label().unwrap_or_else(|| {
         // Its label is the longest start of its words that fbatch once wrote with this marker.
         let (words, marker) = (mark.before_marker(), boxes::marker(mark.id));
-        let mut ends = (0..=words.len().min(LONGEST_LABEL)).rev().filter(|end| words.is_char_boundary(*end));
-        let end = ends.find(|end| written.contains(&fingerprint(&format!("{}{marker}", &words[..*end]))));
+        let mut ends = (0..=words.len().min(LONGEST_LABEL))
+            .rev()
+            .filter(|end| words.is_char_boundary(*end));
+        let end =
+            ends.find(|end| written.contains(&fingerprint(&format!("{}{marker}", &words[..*end]))));
         words[..end.unwrap_or(0)].trim_end().to_owned()
     });
     Some(mark.typed(&label)).filter(|typed| !typed.is_empty())

@@ -22,8 +22,19 @@ pub struct Lesson<'a> {
 
 impl Lesson<'_> {
     fn new(words: String, reported: bool, trigger: String, mend: String) -> Self {
-        let alike: String = words.to_lowercase().chars().filter(|c| !c.is_ascii_punctuation() && *c != ' ').collect();
-        Self { id: text::digest(&[&alike])[..8].to_owned(), words, reported, trigger, mend, jobs: Vec::new() }
+        let alike: String = words
+            .to_lowercase()
+            .chars()
+            .filter(|c| !c.is_ascii_punctuation() && *c != ' ')
+            .collect();
+        Self {
+            id: text::digest(&[&alike])[..8].to_owned(),
+            words,
+            reported,
+            trigger,
+            mend,
+            jobs: Vec::new(),
+        }
     }
 
     /// The items that it came from. Markdown.
@@ -38,7 +49,11 @@ pub fn gather<'a>(jobs: impl Iterator<Item = &'a Job>) -> Vec<Lesson<'a>> {
     let mut credited = HashSet::new();
     for job in jobs {
         let tasks = job.tasks.values().map(|task| task.attempts.as_slice());
-        let found = tasks.flat_map(|attempts| reported(attempts).into_iter().chain(observed(job, attempts)));
+        let found = tasks.flat_map(|attempts| {
+            reported(attempts)
+                .into_iter()
+                .chain(observed(job, attempts))
+        });
         for lesson in found.chain(repairs(job)) {
             let place = *places.entry(lesson.id.clone()).or_insert(lessons.len());
             lessons.extend((place == lessons.len()).then_some(lesson));
@@ -57,7 +72,11 @@ fn failure(attempt: &Attempt) -> Option<&str> {
 fn reported<'a>(attempts: &[Attempt]) -> Vec<Lesson<'a>> {
     let mut found = Vec::new();
     for (number, attempt) in attempts.iter().enumerate() {
-        for lesson in attempt.ending().iter().flat_map(|ending| &ending.report.lessons) {
+        for lesson in attempt
+            .ending()
+            .iter()
+            .flat_map(|ending| &ending.report.lessons)
+        {
             let trigger = match attempts[..=number].iter().rev().find_map(failure) {
                 Some(cause) => format!("an attempt failed: {cause}"),
                 None => "the worker met it while doing the item; no attempt had failed".to_owned(),
@@ -73,37 +92,74 @@ fn observed<'a>(job: &Job, attempts: &[Attempt]) -> Option<Lesson<'a>> {
     let failures: Vec<_> = attempts.iter().filter_map(failure).collect();
     let (cause, last) = (text::line(failures.last()?), attempts.last()?.ending()?);
     let alike = failures.iter().all(|failure| *failure == failures[0]);
-    let failed_check = |attempt: &Attempt| attempt.ending().and_then(|e| e.check.as_ref()).is_some_and(|c| !c.passed());
+    let failed_check = |attempt: &Attempt| {
+        attempt
+            .ending()
+            .and_then(|e| e.check.as_ref())
+            .is_some_and(|c| !c.passed())
+    };
     let (then, mend) = match last.verdict {
-        Verdict::Succeeded if attempts.iter().any(failed_check) => {
-            ("then passed", "the check's output went back to the worker, which repaired the work")
+        Verdict::Succeeded if attempts.iter().any(failed_check) => (
+            "then passed",
+            "the check's output went back to the worker, which repaired the work",
+        ),
+        Verdict::Succeeded => (
+            "then passed",
+            "a later attempt passed; look for a cause that comes and goes",
+        ),
+        _ if job
+            .outcome()
+            .is_none_or(|outcome| outcome.state != State::Failed) =>
+        {
+            return None;
         }
-        Verdict::Succeeded => ("then passed", "a later attempt passed; look for a cause that comes and goes"),
-        _ if job.outcome().is_none_or(|outcome| outcome.state != State::Failed) => return None,
-        _ if cause.starts_with("timed out") => ("and never passed", "split the item, or give it a longer `timeout`"),
-        _ if failures.len() > 1 && alike => ("and never passed", "more attempts will not help; mend the cause first"),
-        _ => ("and never passed", "none is known; read its log, mend the cause, then retry"),
+        _ if cause.starts_with("timed out") => (
+            "and never passed",
+            "split the item, or give it a longer `timeout`",
+        ),
+        _ if failures.len() > 1 && alike => (
+            "and never passed",
+            "more attempts will not help; mend the cause first",
+        ),
+        _ => (
+            "and never passed",
+            "none is known; read its log, mend the cause, then retry",
+        ),
     };
     let times = match failures.len() {
         1 => "once".to_owned(),
         2 => "twice".to_owned(),
         many => format!("{many} times"),
     };
-    let words = format!("Failed {times}{} with “{cause}”, {then}", if alike { "" } else { ", last" });
+    let words = format!(
+        "Failed {times}{} with “{cause}”, {then}",
+        if alike { "" } else { ", last" }
+    );
     Some(Lesson::new(words, false, cause, mend.to_owned()))
 }
 
 /// One for each time that a chore sent work back.
 fn repairs<'a>(job: &Job) -> impl Iterator<Item = Lesson<'a>> {
     job.attempts().filter_map(|attempt| {
-        let (end, objection) = (attempt.end.as_ref()?, attempt.ending()?.finding.as_ref()?.objection.as_ref()?);
-        let next = super::facts::calls(job).into_iter().find(|call| call.started >= end.at).and_then(Attempt::ending);
+        let (end, objection) = (
+            attempt.end.as_ref()?,
+            attempt.ending()?.finding.as_ref()?.objection.as_ref()?,
+        );
+        let next = super::facts::calls(job)
+            .into_iter()
+            .find(|call| call.started >= end.at)
+            .and_then(Attempt::ending);
         let mend = match next.map(|ending| text::cut(&text::line(&ending.report.summary), 500)) {
             None => "none yet; the folder of each round has its try".to_owned(),
             Some(words) if words.is_empty() => "the error went back to the worker".to_owned(),
             Some(words) => format!("the error went back to the worker, which says: {words}"),
         };
-        Some(Lesson::new(format!("Needed a repair, as {objection}"), false, objection.clone(), mend))
+        Some(Lesson::new(
+            format!("Needed a repair, as {objection}"),
+            false,
+            objection.clone(),
+            mend,
+        ))
     })
 }
 
@@ -117,19 +173,41 @@ pub fn of_run<'a>(view: &View<'a>) -> Vec<Lesson<'a>> {
 /// A run's `lessons.md`.
 pub fn render(view: &View, lessons: &[Lesson]) -> String {
     let mut page = Page::new(view.situation.project, String::new(), false);
-    page.block(&format!("# Lessons of run {}", view.run.map_or("", |run| &run.id)));
+    page.block(&format!(
+        "# Lessons of run {}",
+        view.run.map_or("", |run| &run.id)
+    ));
     if lessons.is_empty() {
         page.block("No worker reported a lesson, and fbatch saw none.");
     }
     for lesson in lessons {
         // A reported lesson is its own mend, so the heading does not repeat it.
-        let heading = if lesson.reported { format!("From {}", lesson.sources()) } else { text::prose(&lesson.words) };
+        let heading = if lesson.reported {
+            format!("From {}", lesson.sources())
+        } else {
+            text::prose(&lesson.words)
+        };
         page.block(&format!("## {heading}"));
-        page.line(&format!("- **{}:** {}", if lesson.jobs.len() == 1 { "Item" } else { "Items" }, lesson.sources()));
+        page.line(&format!(
+            "- **{}:** {}",
+            if lesson.jobs.len() == 1 {
+                "Item"
+            } else {
+                "Items"
+            },
+            lesson.sources()
+        ));
         page.line(&format!("- **Trigger:** {}", text::prose(&lesson.trigger)));
         page.line(&format!("- **Mend:** {}", text::prose(&lesson.mend)));
-        let source = if lesson.reported { "reported by the worker, and not checked" } else { "seen by fbatch" };
-        page.line(&format!("- **Source:** {source}; `fbatch promote {}` makes it a rule", lesson.id));
+        let source = if lesson.reported {
+            "reported by the worker, and not checked"
+        } else {
+            "seen by fbatch"
+        };
+        page.line(&format!(
+            "- **Source:** {source}; `fbatch promote {}` makes it a rule",
+            lesson.id
+        ));
     }
     page.finish()
 }

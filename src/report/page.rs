@@ -24,7 +24,13 @@ pub struct Page<'a> {
 
 impl<'a> Page<'a> {
     pub fn new(project: &'a Project, folder: String, interactive: bool) -> Self {
-        Self { project, folder, interactive, has_boxes: false, text: String::new() }
+        Self {
+            project,
+            folder,
+            interactive,
+            has_boxes: false,
+            text: String::new(),
+        }
     }
 
     pub fn finish(self) -> String {
@@ -70,46 +76,91 @@ impl<'a> Page<'a> {
     /// A worker's own words, which are always set off as a quotation.
     pub fn quote(&mut self, words: &str, lines: usize) {
         let words = unmarked(&text::cut(words.trim(), 1200));
-        let kept: Vec<_> = words.lines().take(lines).map(|line| format!("> {}", text::prose(line))).collect();
-        self.block(&(kept.join("  \n") + if words.lines().nth(lines).is_some() { " …" } else { "" }));
+        let kept: Vec<_> = words
+            .lines()
+            .take(lines)
+            .map(|line| format!("> {}", text::prose(line)))
+            .collect();
+        self.block(
+            &(kept.join("  \n")
+                + if words.lines().nth(lines).is_some() {
+                    " …"
+                } else {
+                    ""
+                }),
+        );
     }
 
     /// Must be followed by another box or a gap: lines directly under a box are read as typed by the person.
     pub fn offer(&mut self, offer: &Offer) {
         if self.interactive {
             self.has_boxes = true;
-            let _ = writeln!(self.text, "- [ ] {} {}", offer.label, boxes::marker(&offer.id));
+            let _ = writeln!(
+                self.text,
+                "- [ ] {} {}",
+                offer.label,
+                boxes::marker(&offer.id)
+            );
         }
     }
 
     /// `path` is from the project root.
     pub fn link(&self, label: &str, path: &str) -> String {
-        format!("[{}]({})", text::inline(label), text::link_target(&project::relative(&self.folder, path)))
+        format!(
+            "[{}]({})",
+            text::inline(label),
+            text::link_target(&project::relative(&self.folder, path))
+        )
     }
 
     /// Links to a job's page and artifacts.
     pub fn links(&self, job: &Job, outcome: &Outcome) -> Vec<String> {
-        let Some(folder) = job.place.as_ref().map(|place| &place.folder) else { return Vec::new() };
+        let Some(folder) = job.place.as_ref().map(|place| &place.folder) else {
+            return Vec::new();
+        };
         let link = |name: &str| self.link(name, &format!("{folder}/{name}"));
         let mut artifacts = job.artifacts();
-        let page = outcome.page.as_ref().filter(|page| artifacts.iter().all(|artifact| artifact.path != **page));
+        let page = outcome
+            .page
+            .as_ref()
+            .filter(|page| artifacts.iter().all(|artifact| artifact.path != **page));
         let is_blank = job.endings().last().is_some_and(|ending| ending.blank);
         let page = page.filter(|page| !is_blank || *page != crate::worker::OUTPUT);
-        let shown = artifacts.iter().filter(|artifact| artifact.oversized).count().max(ARTIFACTS_SHOWN);
+        let shown = artifacts
+            .iter()
+            .filter(|artifact| artifact.oversized)
+            .count()
+            .max(ARTIFACTS_SHOWN);
         let more = (artifacts.len() > shown).then(|| self.link("more files", folder));
         artifacts.truncate(shown);
-        let artifact = |Artifact { path, bytes, oversized }: Artifact| match oversized {
-            true => format!("{} ({:.1} MB, too large to commit)", link(&path), bytes as f64 / f64::from(1 << 20)),
+        let artifact = |Artifact {
+                            path,
+                            bytes,
+                            oversized,
+                        }: Artifact| match oversized {
+            true => format!(
+                "{} ({:.1} MB, too large to commit)",
+                link(&path),
+                bytes as f64 / f64::from(1 << 20)
+            ),
             false => link(&path),
         };
-        page.map(|page| link(page)).into_iter().chain(artifacts.into_iter().map(artifact)).chain(more).collect()
+        page.map(|page| link(page))
+            .into_iter()
+            .chain(artifacts.into_iter().map(artifact))
+            .chain(more)
+            .collect()
     }
 
     /// What fbatch saw of a finished job, on one line.
     pub fn facts(&self, job: &Job, outcome: &Outcome) -> String {
         let mut facts: Vec<_> = outcome.facts.iter().map(|fact| text::prose(fact)).collect();
         facts.extend(self.links(job, outcome));
-        facts.extend(job.branches().into_iter().map(|branch| facts::branch(job, branch, self.project)));
+        facts.extend(
+            job.branches()
+                .into_iter()
+                .map(|branch| facts::branch(job, branch, self.project)),
+        );
         facts.extend(facts::effort(job));
         facts.extend(outcome.cause.is_empty().then(|| facts::checked(job)));
         facts.join(" · ")
@@ -128,14 +179,31 @@ fn unmarked(words: &str) -> String {
         // In `a**2 + b**2` and `**/*.md`, the stars are the words.
         let is_bold = |pair: &[&str]| {
             let opens = pair[1].starts_with(|c: char| c.is_alphanumeric() || c == '`');
-            opens && !pair[0].ends_with(|c: char| c.is_alphanumeric() || c == '`') && !pair[1].ends_with([' ', '('])
+            opens
+                && !pair[0].ends_with(|c: char| c.is_alphanumeric() || c == '`')
+                && !pair[1].ends_with([' ', '('])
         };
-        if parts.len() % 2 == 1 && parts.chunks_exact(2).all(is_bold) { parts.concat() } else { line.to_owned() }
+        if parts.len() % 2 == 1 && parts.chunks_exact(2).all(is_bold) {
+            parts.concat()
+        } else {
+            line.to_owned()
+        }
     };
     let words = text::plain(words);
     let is_fence = |line: &str| line.starts_with("```") && !line.contains(' ');
-    let lines = words.lines().map(str::trim).filter(|line| !line.is_empty() && !is_fence(line));
-    lines.map(|line| unbolded(line.trim_start_matches('#').strip_prefix(' ').unwrap_or(line)) + "\n").collect()
+    let lines = words
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !is_fence(line));
+    lines
+        .map(|line| {
+            unbolded(
+                line.trim_start_matches('#')
+                    .strip_prefix(' ')
+                    .unwrap_or(line),
+            ) + "\n"
+        })
+        .collect()
 }
 
 /// A worker's words on one line of at most `most` characters. Markdown.
@@ -153,8 +221,12 @@ mod tests {
     #[test]
     fn an_agents_markup_is_left_out_and_other_signs_stay() {
         let words = "## Summary\n\n- **Changed** `a.rs`, **twice**\n```sh\nmake\n```\n";
-        assert_eq!(super::unmarked(words), "Summary\n- Changed `a.rs`, twice\nmake\n");
-        let signs = "a**2 + b**2\nsrc/**/*.rs docs/**\n#12 is mended\nf(**a) g(**b)\n`**a` or `**b`\n";
+        assert_eq!(
+            super::unmarked(words),
+            "Summary\n- Changed `a.rs`, twice\nmake\n"
+        );
+        let signs =
+            "a**2 + b**2\nsrc/**/*.rs docs/**\n#12 is mended\nf(**a) g(**b)\n`**a` or `**b`\n";
         assert_eq!(super::unmarked(signs), signs);
     }
 }

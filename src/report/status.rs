@@ -105,12 +105,20 @@ impl<'a> Status<'a> {
     pub fn of(view: &View<'a>) -> Self {
         // Text that is still being typed is no item yet.
         let rows = || view.rows.iter().filter(|row| !row.is_settling());
-        let (progress, busy, spend) = (Progress::of(rows().map(|row| row.state)), view.is_busy(), night::spend(view));
+        let (progress, busy, spend) = (
+            Progress::of(rows().map(|row| row.state)),
+            view.is_busy(),
+            night::spend(view),
+        );
         let items = rows().map(|row| StatusItem {
             id: row.item.id(),
             title: &row.item.title,
             state: row.state,
-            attempts: row.job.map_or(0, |job| job.attempts().filter(|attempt| !attempt.start.chore).count()),
+            attempts: row.job.map_or(0, |job| {
+                job.attempts()
+                    .filter(|attempt| !attempt.start.chore)
+                    .count()
+            }),
             cost_usd: row.job.and_then(|job| Spend::of(job.attempts()).usd()),
             machines: row.job.map(|job| job.machines()).unwrap_or_default(),
         });
@@ -124,7 +132,12 @@ impl<'a> Status<'a> {
             started_at: view.run.map(|run| run.started),
             completed_at: view.run.filter(|_| !busy).map(|run| run.last_work),
             cost_usd: spend.usd().unwrap_or(0.0),
-            estimated_usd: Spend { billed: None, ..spend }.usd().unwrap_or(0.0),
+            estimated_usd: Spend {
+                billed: None,
+                ..spend
+            }
+            .usd()
+            .unwrap_or(0.0),
             attempts_of_unknown_cost: spend.unknown,
             eta_s: view.eta().map(|eta| eta.as_secs_f64().ceil() as u64),
             progress,
@@ -162,28 +175,41 @@ pub struct ListedItem<'a> {
 
 impl<'a> Listing<'a> {
     pub fn of(view: &View<'a>) -> Self {
-        let in_source = |place: &Place| !matches!(place, Place::Finished(_) | Place::Flawed | Place::Absent);
+        let in_source =
+            |place: &Place| !matches!(place, Place::Finished(_) | Place::Flawed | Place::Absent);
         let plan = |row: &super::view::Row<'a>| {
-            let opened = row.job.and_then(|job| job.place.as_ref()).map(|place| &place.plan);
+            let opened = row
+                .job
+                .and_then(|job| job.place.as_ref())
+                .map(|place| &place.plan);
             opened.or_else(|| view.situation.queue.plans.get(&row.item.key))
         };
-        let items = view.rows.iter().filter(|row| in_source(&row.place)).map(|row| ListedItem {
-            id: row.item.id(),
-            title: &row.item.title,
-            body: &row.item.body,
-            source: &row.item.source,
-            line: row.item.line,
-            state: row.state,
-            priority: row.item.options.priority,
-            worker: view.situation.project.worker_of(row.item),
-            recipe: plan(row).and_then(|plan| plan.recipe.as_ref()).map(|recipe| recipe.name.as_str()),
-            each: plan(row).and_then(|plan| plan.each.as_deref()),
-            reason: if matches!(row.place, Place::Ready | Place::Held(Hold::NoWorker)) {
-                None
-            } else {
-                view.reason(row)
-            },
-        });
-        Self { items: items.collect(), problems: &view.situation.queue.problems }
+        let items = view
+            .rows
+            .iter()
+            .filter(|row| in_source(&row.place))
+            .map(|row| ListedItem {
+                id: row.item.id(),
+                title: &row.item.title,
+                body: &row.item.body,
+                source: &row.item.source,
+                line: row.item.line,
+                state: row.state,
+                priority: row.item.options.priority,
+                worker: view.situation.project.worker_of(row.item),
+                recipe: plan(row)
+                    .and_then(|plan| plan.recipe.as_ref())
+                    .map(|recipe| recipe.name.as_str()),
+                each: plan(row).and_then(|plan| plan.each.as_deref()),
+                reason: if matches!(row.place, Place::Ready | Place::Held(Hold::NoWorker)) {
+                    None
+                } else {
+                    view.reason(row)
+                },
+            });
+        Self {
+            items: items.collect(),
+            problems: &view.situation.queue.problems,
+        }
     }
 }

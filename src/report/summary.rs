@@ -35,11 +35,16 @@ pub struct Surroundings {
 /// The person's page. With no `around`, the run's own copy, which has no boxes.
 pub fn render(view: &View, lessons: &[Lesson], around: Option<&Surroundings>) -> String {
     let project = view.situation.project;
-    let own_folder = view.run.filter(|_| around.is_none()).map(|run| project.run_folder(&run.id));
+    let own_folder = view
+        .run
+        .filter(|_| around.is_none())
+        .map(|run| project.run_folder(&run.id));
     let folder = own_folder.unwrap_or_else(|| project.beside(""));
     let (mut body, mut needs) = (Page::new(project, folder.clone(), around.is_some()), 0);
     if let Some(around) = around {
-        body.section("Needs you", |page| needs = needs::write(page, view, around).len());
+        body.section("Needs you", |page| {
+            needs = needs::write(page, view, around).len()
+        });
     }
     body.section("Running", |page| running(page, view));
     body.section("Completed", |page| completed(page, view));
@@ -51,14 +56,25 @@ pub fn render(view: &View, lessons: &[Lesson], around: Option<&Surroundings>) ->
     }
     body.section("Earlier", |page| {
         for (run, headline) in around.iter().flat_map(|around| &around.earlier) {
-            let link = page.link(&run_name(run), &format!("{}/summary.md", project.run_folder(run)));
+            let link = page.link(
+                &run_name(run),
+                &format!("{}/summary.md", project.run_folder(run)),
+            );
             page.line(&format!("- {link}: {}", text::inline(headline)));
         }
     });
     let mut head = Page::new(project, folder, around.is_some());
     head.block(&format!("# {}", headline(view, needs)));
-    opening(&mut head, view, body.has_boxes, around.is_some_and(|around| around.is_copy));
-    format!("{}\n{}", head.finish(), body.finish()).trim_end().to_owned() + "\n"
+    opening(
+        &mut head,
+        view,
+        body.has_boxes,
+        around.is_some_and(|around| around.is_copy),
+    );
+    format!("{}\n{}", head.finish(), body.finish())
+        .trim_end()
+        .to_owned()
+        + "\n"
 }
 
 fn is_unstarted(row: &Row) -> bool {
@@ -66,24 +82,54 @@ fn is_unstarted(row: &Row) -> bool {
 }
 
 pub fn headline(view: &View, needs: usize) -> String {
-    let counts = [State::Completed, State::Failed, State::Cancelled, State::Running, State::Waiting]
-        .map(|state| (view.in_state(state).count(), state.to_string()));
-    let carried = view.rows.iter().filter(|row| matches!(row.place, Place::CarriedOver)).count();
+    let counts = [
+        State::Completed,
+        State::Failed,
+        State::Cancelled,
+        State::Running,
+        State::Waiting,
+    ]
+    .map(|state| (view.in_state(state).count(), state.to_string()));
+    let carried = view
+        .rows
+        .iter()
+        .filter(|row| matches!(row.place, Place::CarriedOver))
+        .count();
     let unstarted = view.rows.iter().filter(|row| is_unstarted(row)).count() - carried;
-    let rest = [(carried, "carried over".to_owned()), (unstarted, "not started".to_owned())];
-    let counts = counts.into_iter().chain(rest).filter(|(count, _)| *count > 0);
-    let counts: Vec<_> = counts.map(|(count, what)| format!("{count} {what}")).collect();
-    let mut parts = vec![if counts.is_empty() { "Nothing has run".to_owned() } else { counts.join(", ") }];
-    parts.extend((needs > 0).then(|| format!("{needs} {} you", if needs == 1 { "needs" } else { "need" })));
+    let rest = [
+        (carried, "carried over".to_owned()),
+        (unstarted, "not started".to_owned()),
+    ];
+    let counts = counts
+        .into_iter()
+        .chain(rest)
+        .filter(|(count, _)| *count > 0);
+    let counts: Vec<_> = counts
+        .map(|(count, what)| format!("{count} {what}"))
+        .collect();
+    let mut parts = vec![if counts.is_empty() {
+        "Nothing has run".to_owned()
+    } else {
+        counts.join(", ")
+    }];
+    parts.extend(
+        (needs > 0).then(|| format!("{needs} {} you", if needs == 1 { "needs" } else { "need" })),
+    );
     parts.extend(night::spend(view).told());
-    parts.extend(view.run.map(|run| clock::rounded(clock::between(run.started, run.last_work))));
+    parts.extend(
+        view.run
+            .map(|run| clock::rounded(clock::between(run.started, run.last_work))),
+    );
     parts.join(" · ")
 }
 
 /// `20261225_031500` as `Fri 25 Dec 2026, 03:15`.
 pub fn run_name(id: &str) -> String {
     let start = jiff::civil::DateTime::strptime("%Y%m%d_%H%M%S", id);
-    start.map_or_else(|_| id.to_owned(), |start| start.strftime("%a %-d %b %Y, %H:%M").to_string())
+    start.map_or_else(
+        |_| id.to_owned(),
+        |start| start.strftime("%a %-d %b %Y, %H:%M").to_string(),
+    )
 }
 
 fn opening(page: &mut Page, view: &View, has_boxes: bool, is_copy: bool) {
@@ -97,11 +143,18 @@ fn opening(page: &mut Page, view: &View, has_boxes: bool, is_copy: bool) {
                 false => format!("The run of {name} to {end}."),
             }
         }
-        None => format!("Write work into {}, and leave `fbatch watch` running.", page.link(inbox, inbox)),
+        None => format!(
+            "Write work into {}, and leave `fbatch watch` running.",
+            page.link(inbox, inbox)
+        ),
     };
     if has_boxes {
         let file = page.project.summary();
-        let place = if is_copy { format!(" in {}", page.link(&file, &file)) } else { String::new() };
+        let place = if is_copy {
+            format!(" in {}", page.link(&file, &file))
+        } else {
+            String::new()
+        };
         words += &format!(
             " Tick a box{place} and save: a running `fbatch watch`, or the next `fbatch run`, carries it out."
         );
@@ -111,15 +164,28 @@ fn opening(page: &mut Page, view: &View, has_boxes: bool, is_copy: bool) {
     let failed: Vec<_> = view.in_state(State::Failed).collect();
     if !failed.is_empty() && view.in_state(State::Completed).count() > ROOMY {
         let titles = text::some_of(failed.iter().map(|row| title(row.item)), 5);
-        page.block(&format!("Failed: {titles}. [The causes](#failed) are below."));
+        page.block(&format!(
+            "Failed: {titles}. [The causes](#failed) are below."
+        ));
     }
     // The morning's ticks are often carried out by the evening's `run`, a moment before it opens the next run.
-    let before = view.situation.history.previous.iter().filter(|_| page.interactive);
+    let before = view
+        .situation
+        .history
+        .previous
+        .iter()
+        .filter(|_| page.interactive);
     let late = before.flat_map(|run| run.receipts.iter().filter(|(at, _)| *at >= run.ends));
-    let receipts: Vec<_> = late.chain(view.run.iter().flat_map(|run| &run.receipts)).collect();
+    let receipts: Vec<_> = late
+        .chain(view.run.iter().flat_map(|run| &run.receipts))
+        .collect();
     if !receipts.is_empty() {
         page.block("At your request:");
-        let shown = if page.interactive { RECEIPTS_SHOWN } else { usize::MAX };
+        let shown = if page.interactive {
+            RECEIPTS_SHOWN
+        } else {
+            usize::MAX
+        };
         for (at, receipt) in &receipts[receipts.len().saturating_sub(shown)..] {
             page.line(&format!("- {}: {}", view.time(*at), text::prose(receipt)));
         }
@@ -128,30 +194,49 @@ fn opening(page: &mut Page, view: &View, has_boxes: bool, is_copy: bool) {
 
 /// As many of `rows` as the page lists.
 fn listed<'r, T>(page: &Page, rows: &'r [T]) -> &'r [T] {
-    if page.interactive { &rows[..rows.len().min(LISTED)] } else { rows }
+    if page.interactive {
+        &rows[..rows.len().min(LISTED)]
+    } else {
+        rows
+    }
 }
 
 /// Says where the rows are that [`listed`] left out.
 fn the_rest(page: &mut Page, view: &View, count: usize) {
     if page.interactive && count > LISTED {
-        let own = view.run.map(|run| format!("{}/summary.md", page.project.run_folder(&run.id)));
-        let place = own.map_or_else(|| "`fbatch list`".to_owned(), |own| page.link("the run's own summary", &own));
+        let own = view
+            .run
+            .map(|run| format!("{}/summary.md", page.project.run_folder(&run.id)));
+        let place = own.map_or_else(
+            || "`fbatch list`".to_owned(),
+            |own| page.link("the run's own summary", &own),
+        );
         page.block(&format!("{} more are in {place}.", count - LISTED));
     }
 }
 
 fn running(page: &mut Page, view: &View) {
     for row in view.in_state(State::Running) {
-        let attempts = row.job.into_iter().flat_map(Job::running).map(|(_, attempt)| attempt);
+        let attempts = row
+            .job
+            .into_iter()
+            .flat_map(Job::running)
+            .map(|(_, attempt)| attempt);
         if let Some(first) = attempts.min_by_key(|attempt| attempt.started) {
             let (worker, since) = (text::inline(&first.start.worker), view.time(first.started));
-            page.line(&format!("- **{}**: with {worker} since {since}", title(row.item)));
+            page.line(&format!(
+                "- **{}**: with {worker} since {since}",
+                title(row.item)
+            ));
         }
     }
 }
 
 fn completed(page: &mut Page, view: &View) {
-    let rows: Vec<_> = view.in_state(State::Completed).filter_map(|row| row.job.zip(row.outcome())).collect();
+    let rows: Vec<_> = view
+        .in_state(State::Completed)
+        .filter_map(|row| row.job.zip(row.outcome()))
+        .collect();
     for (job, outcome) in listed(page, &rows) {
         // A job under "Needs you" has had its say there.
         let told = page.interactive && (job.attention().is_some() || !job.undecided().is_empty());
@@ -161,7 +246,11 @@ fn completed(page: &mut Page, view: &View) {
             page.quote(words, 6);
             page.block(&page.facts(job, outcome));
         } else {
-            page.line(&format!("- **{}** · {}", title(&job.item), page.facts(job, outcome)));
+            page.line(&format!(
+                "- **{}** · {}",
+                title(&job.item),
+                page.facts(job, outcome)
+            ));
             if !words.trim().is_empty() {
                 page.line(&format!("  > {}", gist(words, 200)));
             }
@@ -171,7 +260,10 @@ fn completed(page: &mut Page, view: &View) {
 }
 
 fn failed(page: &mut Page, view: &View) {
-    let rows = view.rows.iter().filter(|row| matches!(row.state, State::Failed | State::Cancelled));
+    let rows = view
+        .rows
+        .iter()
+        .filter(|row| matches!(row.state, State::Failed | State::Cancelled));
     let rows: Vec<_> = rows.filter_map(|row| row.job.zip(row.outcome())).collect();
     for (job, outcome) in listed(page, &rows) {
         page.heading(&title(&job.item));
@@ -181,7 +273,11 @@ fn failed(page: &mut Page, view: &View) {
             page.block(&text::fenced(&outcome.words, 2));
         }
         if let Some(tried) = tried(&facts::calls(job), &outcome.cause) {
-            page.block(&format!("{} · {tried} · `fbatch logs {}`", page.facts(job, outcome), job.item.key));
+            page.block(&format!(
+                "{} · {tried} · `fbatch logs {}`",
+                page.facts(job, outcome),
+                job.item.key
+            ));
         }
         offer_retry(page, view, job);
     }
@@ -190,9 +286,19 @@ fn failed(page: &mut Page, view: &View) {
 
 /// Unless "Needs you" has the box, or a retry makes no sense.
 fn offer_retry(page: &mut Page, view: &View, job: &Job) {
-    let closed = matches!(job.item.origin, Origin::Design { closed: Some(_), .. });
+    let closed = matches!(
+        job.item.origin,
+        Origin::Design {
+            closed: Some(_),
+            ..
+        }
+    );
     let history = view.situation.history;
-    if history.is_newest(job) && history.can_retry(&job.item.key) && job.attention().is_none() && !closed {
+    if history.is_newest(job)
+        && history.can_retry(&job.item.key)
+        && job.attention().is_none()
+        && !closed
+    {
         page.offer(&boxes::retry(&job.item.key, job.round));
         page.gap();
     }
@@ -200,9 +306,18 @@ fn offer_retry(page: &mut Page, view: &View, job: &Job) {
 
 /// What was tried, with equal endings told once.
 fn tried(calls: &[&Attempt], cause: &str) -> Option<String> {
-    let with = format!("{} with {}", text::count(calls.len(), "attempt"), text::inline(&calls.last()?.start.worker));
-    let otherwise = calls.iter().filter(|call| call.ending().is_none_or(|e| e.verdict.failure() != Some(cause)));
-    let mut others: Vec<_> = otherwise.map(|call| format!("one {}", text::prose(&facts::ended(call)))).collect();
+    let with = format!(
+        "{} with {}",
+        text::count(calls.len(), "attempt"),
+        text::inline(&calls.last()?.start.worker)
+    );
+    let otherwise = calls.iter().filter(|call| {
+        call.ending()
+            .is_none_or(|e| e.verdict.failure() != Some(cause))
+    });
+    let mut others: Vec<_> = otherwise
+        .map(|call| format!("one {}", text::prose(&facts::ended(call))))
+        .collect();
     others.dedup();
     Some(match others.len() {
         _ if calls.len() == 1 => with,
@@ -213,7 +328,8 @@ fn tried(calls: &[&Attempt], cause: &str) -> Option<String> {
 
 fn not_started(page: &mut Page, view: &View) {
     // The run's own copy has no "Needs you" to show waiting items in.
-    let wanted = |row: &&Row| is_unstarted(row) || (!page.interactive && row.state == State::Waiting);
+    let wanted =
+        |row: &&Row| is_unstarted(row) || (!page.interactive && row.state == State::Waiting);
     let rows: Vec<_> = view.rows.iter().filter(wanted).collect();
     let (mut by_reason, mut places) = (Vec::<(String, Vec<&Row>)>::new(), HashMap::new());
     for row in listed(page, &rows) {
@@ -225,13 +341,16 @@ fn not_started(page: &mut Page, view: &View) {
     for (reason, rows) in by_reason {
         if rows.len() > 3 && rows.iter().all(|row| row.state != State::Skipped) {
             page.block(&format!("For each of these: {reason}."));
-            rows.iter().for_each(|row| page.line(&format!("- {}", title(row.item))));
+            rows.iter()
+                .for_each(|row| page.line(&format!("- {}", title(row.item))));
             page.gap();
             continue;
         }
         for row in rows {
             page.line(&format!("- **{}**: {reason}", title(row.item)));
-            row.job.into_iter().for_each(|job| offer_retry(page, view, job));
+            row.job
+                .into_iter()
+                .for_each(|job| offer_retry(page, view, job));
         }
     }
     the_rest(page, view, rows.len());
@@ -244,10 +363,19 @@ fn learned(page: &mut Page, view: &View, run: &Run, lessons: &[Lesson]) {
     shown.sort_by_key(|lesson| (!lesson.reported, std::cmp::Reverse(lesson.jobs.len())));
     for lesson in shown.iter().take(ROOMY) {
         let promoted = view.situation.history.promoted.contains(&lesson.id);
-        let rule = promoted.then(|| format!(" · now in {}", page.link("the rules", &page.project.rules())));
+        let rule = promoted.then(|| {
+            format!(
+                " · now in {}",
+                page.link("the rules", &page.project.rules())
+            )
+        });
         if lesson.reported {
             page.quote(&lesson.words, 1);
-            page.block(&format!("From: {}{}", lesson.sources(), rule.unwrap_or_default()));
+            page.block(&format!(
+                "From: {}{}",
+                lesson.sources(),
+                rule.unwrap_or_default()
+            ));
         } else {
             page.block(&format!(
                 "**{}**: {}{}",
@@ -261,7 +389,13 @@ fn learned(page: &mut Page, view: &View, run: &Run, lessons: &[Lesson]) {
         }
     }
     if !lessons.is_empty() {
-        let all = page.link("lessons.md", &format!("{}/lessons.md", page.project.run_folder(&run.id)));
-        page.block(&format!("{all} has {}, with triggers and mends.", text::count(lessons.len(), "lesson")));
+        let all = page.link(
+            "lessons.md",
+            &format!("{}/lessons.md", page.project.run_folder(&run.id)),
+        );
+        page.block(&format!(
+            "{all} has {}, with triggers and mends.",
+            text::count(lessons.len(), "lesson")
+        ));
     }
 }

@@ -49,7 +49,12 @@ pub enum Place<'a> {
 
 impl<'a> Row<'a> {
     fn of(job: &'a Job, state: State, place: Place<'a>) -> Self {
-        Self { item: &job.item, job: Some(job), state, place }
+        Self {
+            item: &job.item,
+            job: Some(job),
+            state,
+            place,
+        }
     }
 
     pub fn outcome(&self) -> Option<&Outcome> {
@@ -72,20 +77,47 @@ impl<'a> View<'a> {
         let run = history.run.as_ref();
         let mut rows = finished_in(situation, run);
         let first_open = rows.len();
-        rows.extend(queue.items.iter().filter_map(|item| queued(situation, item)));
+        rows.extend(
+            queue
+                .items
+                .iter()
+                .filter_map(|item| queued(situation, item)),
+        );
         rows.extend(queue.flawed.iter().filter_map(|item| {
             let job = history.unfinished(&item.key);
-            let flawed = Row { item, job, state: State::Blocked, place: Place::Flawed };
-            let leaving = history.job(&item.key).is_some_and(|job| job.finish.is_some() && situation.is_leaving(job));
-            (!leaving).then(|| job.and_then(|job| underway(situation, job)).unwrap_or(flawed))
+            let flawed = Row {
+                item,
+                job,
+                state: State::Blocked,
+                place: Place::Flawed,
+            };
+            let leaving = history
+                .job(&item.key)
+                .is_some_and(|job| job.finish.is_some() && situation.is_leaving(job));
+            (!leaving).then(|| {
+                job.and_then(|job| underway(situation, job))
+                    .unwrap_or(flawed)
+            })
         }));
         let listed: HashSet<&Key> = rows[first_open..].iter().map(|row| &row.item.key).collect();
-        for job in history.jobs().filter(|job| job.finish.is_none() && !listed.contains(&job.item.key)) {
-            let place = if job.moved_at > queue.seen { Place::Ready } else { Place::Absent };
+        for job in history
+            .jobs()
+            .filter(|job| job.finish.is_none() && !listed.contains(&job.item.key))
+        {
+            let place = if job.moved_at > queue.seen {
+                Place::Ready
+            } else {
+                Place::Absent
+            };
             rows.push(underway(situation, job).unwrap_or(Row::of(job, State::Queued, place)));
         }
         spread_blocks(situation, &mut rows[first_open..]);
-        Self { situation, run, rows, live }
+        Self {
+            situation,
+            run,
+            rows,
+            live,
+        }
     }
 
     /// The run before the newest, as it ended.
@@ -96,7 +128,12 @@ impl<'a> View<'a> {
             begun && job.finish.as_ref().is_none_or(|finish| finish.run > run.id)
         });
         rows.extend(carried.map(|job| Row::of(job, State::Queued, Place::CarriedOver)));
-        Self { situation, run: Some(run), rows, live: false }
+        Self {
+            situation,
+            run: Some(run),
+            rows,
+            live: false,
+        }
     }
 
     pub fn in_state(&self, state: State) -> impl Iterator<Item = &Row<'a>> {
@@ -107,12 +144,22 @@ impl<'a> View<'a> {
     pub fn attempts(&self) -> impl Iterator<Item = (&'a Job, &'a Attempt)> + use<'a> {
         let (all, run) = (self.situation.history.jobs(), self.run);
         let all = all.flat_map(|job| job.attempts().map(move |attempt| (job, attempt)));
-        all.filter(move |(_, attempt)| attempt.end.as_ref().zip(run).is_some_and(|(end, run)| end.run == run.id))
+        all.filter(move |(_, attempt)| {
+            attempt
+                .end
+                .as_ref()
+                .zip(run)
+                .is_some_and(|(end, run)| end.run == run.id)
+        })
     }
 
     /// A moment of this run on the local clock.
     pub fn time(&self, moment: Timestamp) -> String {
-        clock::local(moment, self.run.map_or(moment, |run| run.started), &self.situation.project.zone)
+        clock::local(
+            moment,
+            self.run.map_or(moment, |run| run.started),
+            &self.situation.project.zone,
+        )
     }
 
     /// Whether work is going on, or is about to.
@@ -122,36 +169,63 @@ impl<'a> View<'a> {
             Place::Held(hold) => hold.until().is_some() && !row.is_settling(),
             _ => false,
         };
-        self.rows.iter().any(|row| row.state == State::Running || (self.live && about_to(row)))
+        self.rows
+            .iter()
+            .any(|row| row.state == State::Running || (self.live && about_to(row)))
     }
 
     /// Why a row is not running, or did not complete, in words.
     pub fn reason(&self, row: &Row) -> Option<String> {
         // Times are told from the run's own clock, so that a page does not change while nothing happens.
         let now = self.run.map_or(self.situation.now, |run| run.last_work);
-        let last = || row.job?.attempts().max_by_key(|attempt| attempt.started)?.ending();
+        let last = || {
+            row.job?
+                .attempts()
+                .max_by_key(|attempt| attempt.started)?
+                .ending()
+        };
         Some(match &row.place {
             Place::Finished(_) | Place::Uncollected(_) | Place::Running => {
-                return row.outcome().map(|outcome| outcome.cause.clone()).filter(|cause| !cause.is_empty());
+                return row
+                    .outcome()
+                    .map(|outcome| outcome.cause.clone())
+                    .filter(|cause| !cause.is_empty());
             }
             Place::Held(hold) => {
-                let is_done = |job: &Job, task: &str| matches!(job.task_state(task), TaskState::Done(_));
-                let done = row.job.map_or(0, |job| job.tasks.keys().filter(|task| is_done(job, task)).count());
-                let so_far =
-                    if done > 0 { format!("with {} done, ", crate::text::count(done, "task")) } else { String::new() };
+                let is_done =
+                    |job: &Job, task: &str| matches!(job.task_state(task), TaskState::Done(_));
+                let done = row.job.map_or(0, |job| {
+                    job.tasks.keys().filter(|task| is_done(job, task)).count()
+                });
+                let so_far = if done > 0 {
+                    format!("with {} done, ", crate::text::count(done, "task"))
+                } else {
+                    String::new()
+                };
                 so_far + &hold.describe(now, self.situation.project)
             }
             Place::Ready => match last().map(|ending| &ending.verdict) {
-                Some(Verdict::Stopped) => "you stopped it; that attempt does not count, and it will run again",
+                Some(Verdict::Stopped) => {
+                    "you stopped it; that attempt does not count, and it will run again"
+                }
                 Some(Verdict::Lost) => "it was interrupted, as by a power cut, and will run again",
                 _ if self.live => "waits for a free slot",
                 _ => "waits for `fbatch run` or `fbatch watch`",
             }
             .to_owned(),
-            Place::Returned => format!("it has completed before; `fbatch retry {}` runs it again", row.item.id()),
+            Place::Returned => format!(
+                "it has completed before; `fbatch retry {}` runs it again",
+                row.item.id()
+            ),
             Place::Flawed => {
-                let error = self.situation.queue.error_of(row.item, self.situation.project);
-                error.map_or_else(|| "one of its options has an error".to_owned(), |error| error.message.clone())
+                let error = self
+                    .situation
+                    .queue
+                    .error_of(row.item, self.situation.project);
+                error.map_or_else(
+                    || "one of its options has an error".to_owned(),
+                    |error| error.message.clone(),
+                )
             }
             Place::Absent => format!("its text is not in {} at the moment", row.item.source),
             Place::CarriedOver => "carried over to the next run".to_owned(),
@@ -160,16 +234,46 @@ impl<'a> View<'a> {
 
     /// The time until the items that can run are done, judged by the last fifty that completed.
     pub fn eta(&self) -> Option<Duration> {
-        let Situation { history, project, now, .. } = self.situation;
-        let completed = |job: &&Job| job.outcome().is_some_and(|outcome| outcome.state == State::Completed);
-        let samples: Vec<_> = history.jobs().rev().filter(completed).take(50).map(Job::elapsed).collect();
-        let mean = samples.iter().sum::<Duration>().checked_div(samples.len() as u32).filter(|_| self.is_busy())?;
-        let (mut total, mut longest, mut start, mut running) = (Duration::ZERO, Duration::ZERO, Duration::ZERO, 0);
-        for row in self.rows.iter().filter(|row| matches!(row.state, State::Running | State::Queued)) {
+        let Situation {
+            history,
+            project,
+            now,
+            ..
+        } = self.situation;
+        let completed = |job: &&Job| {
+            job.outcome()
+                .is_some_and(|outcome| outcome.state == State::Completed)
+        };
+        let samples: Vec<_> = history
+            .jobs()
+            .rev()
+            .filter(completed)
+            .take(50)
+            .map(Job::elapsed)
+            .collect();
+        let mean = samples
+            .iter()
+            .sum::<Duration>()
+            .checked_div(samples.len() as u32)
+            .filter(|_| self.is_busy())?;
+        let (mut total, mut longest, mut start, mut running) =
+            (Duration::ZERO, Duration::ZERO, Duration::ZERO, 0);
+        for row in self
+            .rows
+            .iter()
+            .filter(|row| matches!(row.state, State::Running | State::Queued))
+        {
             let under_way = row.job.into_iter().flat_map(Job::running);
-            let left = mean.saturating_sub(under_way.map(|(_, attempt)| clock::between(attempt.started, now)).sum());
+            let left = mean.saturating_sub(
+                under_way
+                    .map(|(_, attempt)| clock::between(attempt.started, now))
+                    .sum(),
+            );
             if let Place::Held(hold) = &row.place {
-                start = start.max(hold.until().map_or(Duration::ZERO, |until| clock::between(now, until)));
+                start = start.max(
+                    hold.until()
+                        .map_or(Duration::ZERO, |until| clock::between(now, until)),
+                );
             }
             (total, longest) = (total + left, longest.max(left));
             running += usize::from(row.state == State::Running);
@@ -184,7 +288,10 @@ pub type Asked<'a> = (&'a Question, Vec<(&'a Job, &'a Question)>);
 /// Each open question once.
 pub fn questions(history: &History) -> Vec<Asked<'_>> {
     let (mut all, mut places) = (Vec::<Asked>::new(), HashMap::new());
-    for (job, question) in history.active().flat_map(|job| job.open_questions().map(move |question| (job, question))) {
+    for (job, question) in history
+        .active()
+        .flat_map(|job| job.open_questions().map(move |question| (job, question)))
+    {
         let place = *places.entry(question.id()).or_insert_with(|| {
             all.push((question, Vec::new()));
             all.len() - 1
@@ -196,13 +303,25 @@ pub fn questions(history: &History) -> Vec<Asked<'_>> {
 
 fn finished_in<'a>(situation: Situation<'a>, run: Option<&Run>) -> Vec<Row<'a>> {
     let row = |job: &'a Job| {
-        let finish = job.finish.as_ref().filter(|finish| run.is_some_and(|run| run.id == finish.run))?;
+        let finish = job
+            .finish
+            .as_ref()
+            .filter(|finish| run.is_some_and(|run| run.id == finish.run))?;
         // A failure that was retried in the same run gives way to the new job.
-        let newer = situation.history.job(&job.item.key).filter(|newer| newer.offset != job.offset);
-        let replaced = newer.is_some_and(|newer| newer.place.as_ref().is_none_or(|place| place.run == finish.run));
+        let newer = situation
+            .history
+            .job(&job.item.key)
+            .filter(|newer| newer.offset != job.offset);
+        let replaced = newer.is_some_and(|newer| {
+            newer
+                .place
+                .as_ref()
+                .is_none_or(|place| place.run == finish.run)
+        });
         let replaced = replaced || (newer.is_none() && !situation.history.can_retry(&job.item.key));
         let state = finish.outcome.state;
-        (state == State::Completed || !replaced).then(|| Row::of(job, state, Place::Finished(&finish.outcome)))
+        (state == State::Completed || !replaced)
+            .then(|| Row::of(job, state, Place::Finished(&finish.outcome)))
     };
     situation.history.jobs().filter_map(row).collect()
 }
@@ -212,8 +331,15 @@ fn underway<'a>(situation: Situation<'a>, job: &'a Job) -> Option<Row<'a>> {
     if job.is_running() {
         return Some(Row::of(job, State::Running, Place::Running));
     }
-    let outcome = job.place.as_ref().and_then(|_| conclude::outcome(job, &situation.project.config))?;
-    Some(Row::of(job, outcome.state, Place::Uncollected(Box::new(outcome))))
+    let outcome = job
+        .place
+        .as_ref()
+        .and_then(|_| conclude::outcome(job, &situation.project.config))?;
+    Some(Row::of(
+        job,
+        outcome.state,
+        Place::Uncollected(Box::new(outcome)),
+    ))
 }
 
 fn queued<'a>(situation: Situation<'a>, item: &'a Item) -> Option<Row<'a>> {
@@ -223,12 +349,20 @@ fn queued<'a>(situation: Situation<'a>, item: &'a Item) -> Option<Row<'a>> {
     }
     let (state, place) = match situation.standing(item) {
         Standing::Ready { .. } | Standing::Running => (State::Queued, Place::Ready),
-        Standing::Closed(status) => (State::Skipped, Place::Uncollected(Box::new(conclude::closed(status)))),
+        Standing::Closed(status) => (
+            State::Skipped,
+            Place::Uncollected(Box::new(conclude::closed(status))),
+        ),
         Standing::Done | Standing::Returned { this_run: true } => return None,
         Standing::Returned { this_run: false } => (State::Waiting, Place::Returned),
         Standing::Held(hold) => (hold.state(), Place::Held(hold)),
     };
-    Some(Row { item, job, state, place })
+    Some(Row {
+        item,
+        job,
+        state,
+        place,
+    })
 }
 
 /// Marks as blocked whatever comes after a blocked item.
@@ -237,13 +371,30 @@ fn spread_blocks<'a>(situation: Situation<'a>, rows: &mut [Row<'a>]) {
     if queue.dependants().is_empty() {
         return;
     }
-    let places: HashMap<&Key, usize> = rows.iter().enumerate().map(|(place, row)| (&row.item.key, place)).collect();
+    let places: HashMap<&Key, usize> = rows
+        .iter()
+        .enumerate()
+        .map(|(place, row)| (&row.item.key, place))
+        .collect();
     for key in queue.dependants() {
         let row = |key| places.get(key).map(|place| &rows[*place]);
-        let blocker = queue.after(key).iter().find(|(_, key)| row(key).is_some_and(|row| row.state == State::Blocked));
-        if let (Some((name, _)), Some(Row { place: Place::Held(Hold::After(_)), .. })) = (blocker, row(key)) {
+        let blocker = queue
+            .after(key)
+            .iter()
+            .find(|(_, key)| row(key).is_some_and(|row| row.state == State::Blocked));
+        if let (
+            Some((name, _)),
+            Some(Row {
+                place: Place::Held(Hold::After(_)),
+                ..
+            }),
+        ) = (blocker, row(key))
+        {
             let row = &mut rows[places[key]];
-            (row.state, row.place) = (State::Blocked, Place::Held(Hold::Blocked(name, "is blocked")));
+            (row.state, row.place) = (
+                State::Blocked,
+                Place::Held(Hold::Blocked(name, "is blocked")),
+            );
         }
     }
 }

@@ -56,7 +56,10 @@ impl Afar {
             return Ok(Self::default());
         };
         let courier = Courier::start(Arc::clone(project), cluster, move || wakes.send(Wake::Look))?;
-        Ok(Self { courier: Some(courier), ..Self::default() })
+        Ok(Self {
+            courier: Some(courier),
+            ..Self::default()
+        })
     }
 
     pub fn is_on(&self) -> bool {
@@ -72,7 +75,10 @@ impl Afar {
     }
 
     pub fn waiting_for(&self, key: &Key) -> usize {
-        self.waiting.values().filter(|head| head.key == *key).count()
+        self.waiting
+            .values()
+            .filter(|head| head.key == *key)
+            .count()
     }
 
     pub fn promised_usd(&self) -> f64 {
@@ -98,17 +104,28 @@ impl Runner {
     /// Takes stock of the tickets, takes over those of dead runners, and passes on what the ledger says of them.
     pub(super) fn tend_afar(&mut self, now: Timestamp) -> Result<()> {
         let (afar, state) = (&mut self.afar, self.project.state());
-        let Some(courier) = &afar.courier else { return Ok(()) };
+        let Some(courier) = &afar.courier else {
+            return Ok(());
+        };
         let history = self.ledger.history();
         afar.machines = courier.machines();
         afar.pauses = pauses(&self.project, &afar.machines, now);
         afar.tickets = ticket::names(&state).into_iter().collect();
-        let running: HashSet<_> = history.running().map(|(job, task, _)| claim::ticket(&job.item.key, task)).collect();
+        let running: HashSet<_> = history
+            .running()
+            .map(|(job, task, _)| claim::ticket(&job.item.key, task))
+            .collect();
         let waiting = afar.tickets.difference(&running);
-        afar.waiting = waiting.filter_map(|name| Some((name.clone(), ticket::head(&state, name)?))).collect();
+        afar.waiting = waiting
+            .filter_map(|name| Some((name.clone(), ticket::head(&state, name)?)))
+            .collect();
         afar.room = room(&self.project, history, &afar.machines, &afar.waiting);
         let mut own = courier.errands();
-        let foreign: Vec<_> = afar.tickets.iter().filter(|name| !own.contains_key(*name)).collect();
+        let foreign: Vec<_> = afar
+            .tickets
+            .iter()
+            .filter(|name| !own.contains_key(*name))
+            .collect();
         if !foreign.is_empty() && afar.adopted.is_none_or(|at| at.elapsed() >= POLL / 2) {
             afar.adopted = Some(Instant::now());
             foreign.iter().try_for_each(|name| courier.adopt(name))?;
@@ -117,23 +134,37 @@ impl Runner {
         // Nothing tells when another runner dies.
         let only = self.options.only.as_ref();
         let awaits = |head: &Head| only.is_none_or(|only| only.contains(&head.key));
-        let polls = afar.waiting.iter().any(|(name, head)| !own.contains_key(name) && awaits(head));
-        afar.recalled.retain(|name| afar.waiting.contains_key(name) && !courier.is_down());
+        let polls = afar
+            .waiting
+            .iter()
+            .any(|(name, head)| !own.contains_key(name) && awaits(head));
+        afar.recalled
+            .retain(|name| afar.waiting.contains_key(name) && !courier.is_down());
         let queue = &*self.lookout.queue;
-        let situation = Situation { afar: Some(&afar.pauses), ..Situation::new(&self.project, history, queue, now) };
+        let situation = Situation {
+            afar: Some(&afar.pauses),
+            ..Situation::new(&self.project, history, queue, now)
+        };
         for (name, errand) in &own {
-            let job = history.unfinished(&errand.key).filter(|job| job.stopping.is_none());
+            let job = history
+                .unfinished(&errand.key)
+                .filter(|job| job.stopping.is_none());
             let Some(job) = job.filter(|_| self.phase != Phase::Stopping) else {
                 errand.ask(&errand.stop);
                 continue;
             };
-            let Some(head) = afar.waiting.get(name) else { continue };
+            let Some(head) = afar.waiting.get(name) else {
+                continue;
+            };
             let may_start = match situation.standing(&job.item) {
                 Standing::Ready { worker, .. } => worker == head.worker,
                 Standing::Held(Hold::BudgetPromised) => true,
                 _ => false,
             };
-            if !may_start || self.phase != Phase::Working || !queue.present.contains_key(&errand.key) {
+            if !may_start
+                || self.phase != Phase::Working
+                || !queue.present.contains_key(&errand.key)
+            {
                 errand.ask(&errand.recall);
             }
         }
@@ -143,27 +174,45 @@ impl Runner {
 
     /// Whether a ticket of this runner's is still out. One that is leaving does not wait for an absent server.
     pub(super) fn awaits_afar(&self) -> bool {
-        let Some(courier) = self.afar.courier.as_ref().filter(|one| self.phase == Phase::Working || !one.is_down())
+        let Some(courier) = self
+            .afar
+            .courier
+            .as_ref()
+            .filter(|one| self.phase == Phase::Working || !one.is_down())
         else {
             return false;
         };
-        let wanted = |errand: &crate::cluster::Errand| self.wants(&errand.key) || errand.stop.load(SeqCst);
+        let wanted =
+            |errand: &crate::cluster::Errand| self.wants(&errand.key) || errand.stop.load(SeqCst);
         courier.errands().values().any(|errand| wanted(errand))
     }
 
     /// Recalls a ticket of the item for the slot that is free here. True if it does.
     pub(super) fn recall(&mut self, item: &Item, now: Timestamp) -> bool {
         let afar = &self.afar;
-        let Some(courier) = afar.courier.as_ref().filter(|one| afar.waiting_for(&item.key) > 0 && !one.is_down())
+        let Some(courier) = afar
+            .courier
+            .as_ref()
+            .filter(|one| afar.waiting_for(&item.key) > 0 && !one.is_down())
         else {
             return false;
         };
-        let situation = Situation::new(&self.project, self.ledger.history(), &self.lookout.queue, now);
-        let Standing::Ready { tasks, .. } = situation.standing(item) else { return false };
+        let situation = Situation::new(
+            &self.project,
+            self.ledger.history(),
+            &self.lookout.queue,
+            now,
+        );
+        let Standing::Ready { tasks, .. } = situation.standing(item) else {
+            return false;
+        };
         let mut own = courier.errands();
         let names = tasks.iter().map(|task| claim::ticket(&item.key, &task.id));
-        let mut names = names.filter(|name| afar.waiting.contains_key(name) && !afar.recalled.contains(name));
-        let Some((name, errand)) = names.find_map(|name| own.remove_entry(&name)) else { return false };
+        let mut names =
+            names.filter(|name| afar.waiting.contains_key(name) && !afar.recalled.contains(name));
+        let Some((name, errand)) = names.find_map(|name| own.remove_entry(&name)) else {
+            return false;
+        };
         if errand.since.elapsed() < FIRST_CALL {
             self.set_alarm(Some(clock::later(now, FIRST_CALL)));
             return false;
@@ -183,15 +232,22 @@ impl Runner {
         let config = &self.project.config;
         if self.afar.room.get(worker).is_some_and(|room| *room > 0) {
             self.afar.missed.remove(worker);
-            let can_stay = config.concurrency > 0 && self.ledger.history().pause_of(worker, now).is_none();
+            let can_stay =
+                config.concurrency > 0 && self.ledger.history().pause_of(worker, now).is_none();
             return !(can_stay
-                && self.ledger.history().unfinished(&item.key).is_some_and(|job| self.is_rooted(job, worker)));
+                && self
+                    .ledger
+                    .history()
+                    .unfinished(&item.key)
+                    .is_some_and(|job| self.is_rooted(job, worker)));
         }
         if config.concurrency == 0 {
             let has_machine = self.afar.room.contains_key(worker);
             let is_up = self.afar.courier.as_ref().is_some_and(Courier::is_sending);
             if !has_machine && is_up && self.afar.missed.insert(worker.to_owned()) {
-                tracing::warn!("waiting for a machine with the worker {worker}; start `fbatch work` in a clone");
+                tracing::warn!(
+                    "waiting for a machine with the worker {worker}; start `fbatch work` in a clone"
+                );
             }
             self.set_alarm(Some(clock::later(now, AWAIT_MACHINE)));
         }
@@ -200,32 +256,56 @@ impl Runner {
 
     /// Whether the job leans on what no other machine has: edits made in place, or the environment for notebooks.
     fn is_rooted(&self, job: &Job, worker: &str) -> bool {
-        let in_place = self.project.config.workers.get(worker).is_some_and(|one| one.workspace() == Workspace::InPlace);
-        let first = job.attempts().filter(|attempt| !attempt.start.chore).min_by_key(|attempt| attempt.started);
+        let in_place = self
+            .project
+            .config
+            .workers
+            .get(worker)
+            .is_some_and(|one| one.workspace() == Workspace::InPlace);
+        let first = job
+            .attempts()
+            .filter(|attempt| !attempt.start.chore)
+            .min_by_key(|attempt| attempt.started);
         let begins = || {
-            self.pool.errands().any(|errand| errand.key == job.item.key) && self.afar.waiting_for(&job.item.key) == 0
+            self.pool.errands().any(|errand| errand.key == job.item.key)
+                && self.afar.waiting_for(&job.item.key) == 0
         };
-        let began_here =
-            first.map_or_else(begins, |first| first.start.remote.is_none() && first.start.worktree.is_none());
+        let began_here = first.map_or_else(begins, |first| {
+            first.start.remote.is_none() && first.start.worktree.is_none()
+        });
         (in_place && began_here && self.repo.is_some())
-            || job.place.as_ref().is_some_and(|place| place.plan.study.is_some())
+            || job
+                .place
+                .as_ref()
+                .is_some_and(|place| place.plan.study.is_some())
     }
 
     /// The project as the job's next attempt must see it. Work that has gone to a branch goes on there.
     pub(super) fn project_for(&mut self, item: &Item, seat: Seat) -> Arc<Project> {
         let (history, project) = (self.ledger.history(), &self.project);
-        let went = |job: &Job| job.attempts().any(|one| one.start.remote.is_some() && one.start.worktree.is_some());
+        let went = |job: &Job| {
+            job.attempts()
+                .any(|one| one.start.remote.is_some() && one.start.worktree.is_some())
+        };
         let waits = |job: &Job| went(job) && !job.undecided().is_empty();
         let situation = Situation::new(project, history, &self.lookout.queue, Timestamp::now());
-        let goes_on = || history.unfinished(&item.key).is_some_and(went) || self.afar.waiting_for(&item.key) > 0;
+        let goes_on = || {
+            history.unfinished(&item.key).is_some_and(went) || self.afar.waiting_for(&item.key) > 0
+        };
         let follows = || situation.forerunners(item).into_iter().any(waits);
         if !self.afar.is_on() || !(seat == Seat::Afar || goes_on() || follows()) {
             return Arc::clone(project);
         }
-        self.afar.apart.take_if(|(source, _)| !Arc::ptr_eq(source, project));
+        self.afar
+            .apart
+            .take_if(|(source, _)| !Arc::ptr_eq(source, project));
         let (_, apart) = self.afar.apart.get_or_insert_with(|| {
             let mut apart = Project::clone(project);
-            apart.config.workers.values_mut().for_each(|worker| worker.workspace = Some(Workspace::Worktree));
+            apart
+                .config
+                .workers
+                .values_mut()
+                .for_each(|worker| worker.workspace = Some(Workspace::Worktree));
             (Arc::clone(project), Arc::new(apart))
         });
         Arc::clone(apart)
@@ -233,17 +313,27 @@ impl Runner {
 
     /// Writes the ticket. False if the ledger or another runner has overtaken the assignment.
     pub(super) fn send_afar(&mut self, task: &Task, assignment: Assignment) -> Result<bool> {
-        let (afar, name) = (&mut self.afar, claim::ticket(&assignment.key, &assignment.task));
-        let Some(courier) = &afar.courier else { return Ok(false) };
+        let (afar, name) = (
+            &mut self.afar,
+            claim::ticket(&assignment.key, &assignment.task),
+        );
+        let Some(courier) = &afar.courier else {
+            return Ok(false);
+        };
         let mut sent = None;
         self.ledger.transact(|history| {
-            if let Some(job) = history.unfinished(&assignment.key).filter(|_| history.position == assignment.seen) {
+            if let Some(job) = history
+                .unfinished(&assignment.key)
+                .filter(|_| history.position == assignment.seen)
+            {
                 sent = courier.send(job, task, assignment)?;
             }
             Ok(Vec::new())
         })?;
         let Some(head) = sent else { return Ok(false) };
-        afar.room.entry(head.worker.clone()).and_modify(|room| *room = room.saturating_sub(1));
+        afar.room
+            .entry(head.worker.clone())
+            .and_modify(|room| *room = room.saturating_sub(1));
         afar.tickets.insert(name.clone());
         afar.waiting.insert(name, head);
         Ok(true)
@@ -257,16 +347,26 @@ fn room(
     waiting: &HashMap<String, Head>,
 ) -> HashMap<String, usize> {
     let room = project.config.workers.iter().filter_map(|(name, worker)| {
-        let slots = machines.iter().filter(|one| one.offers(name, worker.kind) == Some(None)).map(|one| one.slots);
+        let slots = machines
+            .iter()
+            .filter(|one| one.offers(name, worker.kind) == Some(None))
+            .map(|one| one.slots);
         let mut taken = waiting.values().filter(|head| head.worker == *name).count();
         // A machine takes its next job before the last one's bill is known, and only a cap would make that safe.
-        if worker.budget_tokens.is_some() || history.workers.get(name).is_some_and(|state| state.charges) {
+        if worker.budget_tokens.is_some()
+            || history.workers.get(name).is_some_and(|state| state.charges)
+        {
             let starts = history.running().map(|(_, _, attempt)| &attempt.start);
             taken += starts
-                .filter(|start| start.worker == *name && start.remote.is_some() && start.reserved_usd.is_none())
+                .filter(|start| {
+                    start.worker == *name && start.remote.is_some() && start.reserved_usd.is_none()
+                })
                 .count();
         }
-        Some((name.clone(), slots.reduce(usize::saturating_add)?.saturating_sub(taken)))
+        Some((
+            name.clone(),
+            slots.reduce(usize::saturating_add)?.saturating_sub(taken),
+        ))
     });
     room.collect()
 }
@@ -274,8 +374,14 @@ fn room(
 fn pauses(project: &Project, machines: &[Notice], now: Timestamp) -> BTreeMap<String, Pause> {
     let end = |pause: &&Pause| pause.until.unwrap_or(Timestamp::MAX);
     let paused = project.config.workers.iter().filter_map(|(name, worker)| {
-        let pauses: Option<Vec<_>> = machines.iter().filter_map(|one| one.offers(name, worker.kind)).collect();
-        let first = pauses?.into_iter().min_by_key(end).filter(|pause| now < end(pause))?;
+        let pauses: Option<Vec<_>> = machines
+            .iter()
+            .filter_map(|one| one.offers(name, worker.kind))
+            .collect();
+        let first = pauses?
+            .into_iter()
+            .min_by_key(end)
+            .filter(|pause| now < end(pause))?;
         Some((name.clone(), first.clone()))
     });
     paused.collect()

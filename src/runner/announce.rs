@@ -36,7 +36,11 @@ pub struct Announcer {
 }
 
 fn named(item: &Item) -> String {
-    format!("{} [{}]", text::cut(&text::line(&item.title), 80), item.id())
+    format!(
+        "{} [{}]",
+        text::cut(&text::line(&item.title), 80),
+        item.id()
+    )
 }
 
 /// One line about a worker.
@@ -44,70 +48,131 @@ pub fn describe(name: &str, worker: &Worker) -> String {
     let what = match worker.kind {
         Kind::Command => text::command(&worker.command),
         Kind::Shell => "each entry's own `sh` blocks".to_owned(),
-        kind => [Some(kind.name().to_owned()), worker.model.clone(), Some(agent::paying(worker))]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(", "),
+        kind => [
+            Some(kind.name().to_owned()),
+            worker.model.clone(),
+            Some(agent::paying(worker)),
+        ]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(", "),
     };
-    let place = if worker.workspace() == Workspace::Worktree { "in a worktree" } else { "in place" };
+    let place = if worker.workspace() == Workspace::Worktree {
+        "in a worktree"
+    } else {
+        "in place"
+    };
     let check = Some(&worker.check)
         .filter(|check| !check.is_empty())
         .map(|check| format!("; checked by `{}`", text::command(check)));
-    format!("worker {name}: {what}; {place}{}", check.unwrap_or_default())
+    format!(
+        "worker {name}: {what}; {place}{}",
+        check.unwrap_or_default()
+    )
 }
 
 fn settings(project: &Project, options: &Options) {
     let config = &project.config;
     for (name, worker) in &config.workers {
         let default = config.workers.len() > 1 && config.default_worker() == Some(name);
-        info!("{}{}", describe(name, worker), if default { " (the default)" } else { "" });
+        info!(
+            "{}{}",
+            describe(name, worker),
+            if default { " (the default)" } else { "" }
+        );
     }
     let limits = [
         Some(format!("{} at once", config.concurrency)),
-        config.attempts.map(|attempts| text::count(attempts as usize, "attempt")),
+        config
+            .attempts
+            .map(|attempts| text::count(attempts as usize, "attempt")),
         Some(format!("{} an attempt", config.timeout)),
         Some(format!("{} a run", dollars(config.budget_usd))),
         config.hours.map(|hours| format!("only during {hours}")),
         options.until.map(|until| format!("until {until}")),
-        options.watch.then(|| format!("new text starts after {} unchanged", config.settle)),
+        options
+            .watch
+            .then(|| format!("new text starts after {} unchanged", config.settle)),
     ];
-    info!("limits: {}", limits.into_iter().flatten().collect::<Vec<_>>().join(", "));
+    info!(
+        "limits: {}",
+        limits.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    );
 }
 
 impl Announcer {
-    pub fn open(project: &Project, options: &Options, history: &History, repo: &Result<Option<Repo>>) -> Self {
+    pub fn open(
+        project: &Project,
+        options: &Options,
+        history: &History,
+        repo: &Result<Option<Repo>>,
+    ) -> Self {
         let config = &project.config;
         if options.watch {
-            let designs = config.designs.iter().map(|glob| format!(", {glob}")).collect::<String>();
-            info!("watching {}{designs} in {}", config.inbox, project.root.display());
+            let designs = config
+                .designs
+                .iter()
+                .map(|glob| format!(", {glob}"))
+                .collect::<String>();
+            info!(
+                "watching {}{designs} in {}",
+                config.inbox,
+                project.root.display()
+            );
         }
         settings(project, options);
         match repo {
-            Ok(None) => info!("this is not a git repository, so nothing is committed and no worktree is made"),
-            Ok(Some(repo)) => {
-                repo.obstacle().filter(|_| config.git.commit).iter().for_each(|why| warn!("commits will wait: {why}"))
-            }
+            Ok(None) => info!(
+                "this is not a git repository, so nothing is committed and no worktree is made"
+            ),
+            Ok(Some(repo)) => repo
+                .obstacle()
+                .filter(|_| config.git.commit)
+                .iter()
+                .for_each(|why| warn!("commits will wait: {why}")),
             Err(error) => warn!("nothing can be committed: {error}"),
         }
         if history.paused {
             warn!("the queue is paused; `fbatch resume` goes on");
         }
-        config.workers.keys().for_each(|name| paused(name, history, project));
-        let live = Live::start(Board { state: project.state(), colour: terminal::has_colour(), ..Board::default() });
+        config
+            .workers
+            .keys()
+            .for_each(|name| paused(name, history, project));
+        let live = Live::start(Board {
+            state: project.state(),
+            colour: terminal::has_colour(),
+            ..Board::default()
+        });
         show_running(history);
-        Self { known: None, returned: HashSet::new(), problems: HashSet::new(), _live: live }
+        Self {
+            known: None,
+            returned: HashSet::new(),
+            problems: HashSet::new(),
+            _live: live,
+        }
     }
 
     pub fn queue(&mut self, situation: Situation) {
         let (queue, history) = (situation.queue, situation.history);
         // A problem that has only moved to another line is no news.
-        let unplaced = |problem: &Problem| Problem { line: 0, ..problem.clone() };
-        queue.problems.iter().filter(|problem| !self.problems.contains(&unplaced(problem))).for_each(terminal::problem);
+        let unplaced = |problem: &Problem| Problem {
+            line: 0,
+            ..problem.clone()
+        };
+        queue
+            .problems
+            .iter()
+            .filter(|problem| !self.problems.contains(&unplaced(problem)))
+            .for_each(terminal::problem);
         self.problems = queue.problems.iter().map(unplaced).collect();
         let (mut new, mut returned) = (Vec::new(), HashSet::new());
         for item in &queue.items {
-            let is_new = self.known.as_ref().is_none_or(|known| !known.contains(&item.key));
+            let is_new = self
+                .known
+                .as_ref()
+                .is_none_or(|known| !known.contains(&item.key));
             if !is_new && history.final_state(&item.key).is_none() {
                 continue;
             }
@@ -115,7 +180,11 @@ impl Announcer {
                 Standing::Returned { this_run } => {
                     returned.insert(item.key.clone());
                     if !self.returned.contains(&item.key) {
-                        let fate = if this_run { "it is taken out again" } else { "it waits in the inbox" };
+                        let fate = if this_run {
+                            "it is taken out again"
+                        } else {
+                            "it waits in the inbox"
+                        };
                         warn!(
                             "{} has completed before, so {fate}; `fbatch retry {}` runs it again",
                             named(item),
@@ -152,44 +221,87 @@ impl Announcer {
         match (&record.event, job) {
             (Event::Started { task, start, .. }, Some(job)) => {
                 let number = job.tasks.get(task).map_or(1, |task| {
-                    task.attempts.iter().filter(|one| one.started < record.at && one.counts()).count() + 1
+                    task.attempts
+                        .iter()
+                        .filter(|one| one.started < record.at && one.counts())
+                        .count()
+                        + 1
                 });
-                let again = if number > 1 { format!(", attempt {number}") } else { String::new() };
-                let on = start.remote.as_ref().map(|remote| format!(" on {}", remote.machine)).unwrap_or_default();
-                info!("started    {}{} with {}{on}{again}", named(&job.item), part(task), start.worker);
+                let again = if number > 1 {
+                    format!(", attempt {number}")
+                } else {
+                    String::new()
+                };
+                let on = start
+                    .remote
+                    .as_ref()
+                    .map(|remote| format!(" on {}", remote.machine))
+                    .unwrap_or_default();
+                info!(
+                    "started    {}{} with {}{on}{again}",
+                    named(&job.item),
+                    part(task),
+                    start.worker
+                );
             }
             (Event::Ended { task, ending, .. }, Some(job)) => {
                 let attempt = job.tasks.get(task).and_then(|task| {
-                    task.attempts.iter().rfind(|one| one.end.as_ref().is_some_and(|end| end.at == record.at))
+                    task.attempts
+                        .iter()
+                        .rfind(|one| one.end.as_ref().is_some_and(|end| end.at == record.at))
                 });
                 let Some(attempt) = attempt else { return };
                 match (&ending.verdict, job.task_state(task)) {
                     (Verdict::Unavailable(_), _) => {}
-                    (Verdict::Succeeded, _) => attempt
-                        .open_questions()
-                        .for_each(|asked| info!("asks       {}: {}", named(&job.item), text::line(&asked.question))),
-                    (Verdict::Failed { .. } | Verdict::Hopeless { .. }, TaskState::Failed { .. })
-                        if job.tasks.len() == 1 => {}
-                    _ => info!("attempt at {}{} {}", named(&job.item), part(task), text::line(&facts::ended(attempt))),
+                    (Verdict::Succeeded, _) => attempt.open_questions().for_each(|asked| {
+                        info!(
+                            "asks       {}: {}",
+                            named(&job.item),
+                            text::line(&asked.question)
+                        )
+                    }),
+                    (
+                        Verdict::Failed { .. } | Verdict::Hopeless { .. },
+                        TaskState::Failed { .. },
+                    ) if job.tasks.len() == 1 => {}
+                    _ => info!(
+                        "attempt at {}{} {}",
+                        named(&job.item),
+                        part(task),
+                        text::line(&facts::ended(attempt))
+                    ),
                 }
                 if matches!(ending.verdict, Verdict::Unavailable(_)) || ending.pause.is_some() {
                     paused(&attempt.start.worker, history, project);
                 }
             }
-            (Event::Finished { outcome, .. }, Some(job)) => finished(job, outcome.state, &outcome.cause),
-            (Event::Tripped { worker, .. } | Event::Paused { worker: Some(worker) }, _) => {
-                paused(worker, history, project)
+            (Event::Finished { outcome, .. }, Some(job)) => {
+                finished(job, outcome.state, &outcome.cause)
             }
-            (Event::Paused { worker: None }, _) => info!("paused: nothing new starts until `fbatch resume`"),
+            (
+                Event::Tripped { worker, .. }
+                | Event::Paused {
+                    worker: Some(worker),
+                },
+                _,
+            ) => paused(worker, history, project),
+            (Event::Paused { worker: None }, _) => {
+                info!("paused: nothing new starts until `fbatch resume`")
+            }
             (Event::Resumed { .. }, _) => info!("resumed"),
             (Event::Notice { text }, _) => info!("{text}"),
-            (Event::Uncommitted { reason }, _) => warn!("the results are not committed yet: {reason}"),
+            (Event::Uncommitted { reason }, _) => {
+                warn!("the results are not committed yet: {reason}")
+            }
             _ => {}
         }
     }
 
     pub fn settings_changed(&self) {
-        warn!("{} or a recipe has changed; `fbatch resume` or a restart takes it up", config::FILE_NAME);
+        warn!(
+            "{} or a recipe has changed; `fbatch resume` or a restart takes it up",
+            config::FILE_NAME
+        );
     }
 
     pub fn reloaded(&self, old: &Project, new: &Project, options: &Options) {
@@ -211,17 +323,31 @@ impl Announcer {
         match running {
             0 => info!("{why}"),
             _ if at_once => info!("{why}: stopping {attempts}; the work stays queued"),
-            _ => info!("{why}: waiting for {attempts}; Ctrl-C or `fbatch stop --now` does not wait"),
+            _ => {
+                info!("{why}: waiting for {attempts}; Ctrl-C or `fbatch stop --now` does not wait")
+            }
         }
     }
 
     pub fn close(&self, view: &View) {
-        let left: Vec<_> =
-            view.rows.iter().filter(|row| !row.state.is_final() && row.state != State::Running).collect();
+        let left: Vec<_> = view
+            .rows
+            .iter()
+            .filter(|row| !row.state.is_final() && row.state != State::Running)
+            .collect();
         for row in left.iter().take(NAMED) {
-            info!("{:<10} {}: {}", row.state, named(row.item), view.reason(row).unwrap_or_default());
+            info!(
+                "{:<10} {}: {}",
+                row.state,
+                named(row.item),
+                view.reason(row).unwrap_or_default()
+            );
         }
-        info!("{}; see {}", summary::headline(view, 0), view.situation.project.summary());
+        info!(
+            "{}; see {}",
+            summary::headline(view, 0),
+            view.situation.project.summary()
+        );
     }
 }
 
@@ -241,7 +367,12 @@ fn show_running(history: &History) {
 
 /// These need a look at every item, so they come from the publisher, at its pace.
 pub fn show_totals(view: &View) {
-    let progress = Progress::of(view.rows.iter().filter(|row| !row.is_settling()).map(|row| row.state));
+    let progress = Progress::of(
+        view.rows
+            .iter()
+            .filter(|row| !row.is_settling())
+            .map(|row| row.state),
+    );
     let totals = Totals {
         done: progress.completed + progress.failed,
         failed: progress.failed,
@@ -254,22 +385,43 @@ pub fn show_totals(view: &View) {
 
 /// Names a task, unless it is the item's only one.
 fn part(task: &str) -> String {
-    if task == "main" { String::new() } else { format!(" ({task})") }
+    if task == "main" {
+        String::new()
+    } else {
+        format!(" ({task})")
+    }
 }
 
 fn finished(job: &Job, state: State, cause: &str) {
     let effort = facts::effort(job).join(", ");
-    let effort = if effort.is_empty() { effort } else { format!(" in {effort}") };
-    let found = job.outcome().map(|outcome| text::line(&outcome.facts.join(", "))).filter(|found| !found.is_empty());
+    let effort = if effort.is_empty() {
+        effort
+    } else {
+        format!(" in {effort}")
+    };
+    let found = job
+        .outcome()
+        .map(|outcome| text::line(&outcome.facts.join(", ")))
+        .filter(|found| !found.is_empty());
     let effort = effort + &found.map(|found| format!(" ({found})")).unwrap_or_default();
-    info!("{state:<10} {}{effort}{}{}", named(&job.item), if cause.is_empty() { "" } else { ": " }, text::line(cause));
+    info!(
+        "{state:<10} {}{effort}{}{}",
+        named(&job.item),
+        if cause.is_empty() { "" } else { ": " },
+        text::line(cause)
+    );
 }
 
 fn paused(worker: &str, history: &History, project: &Project) {
     let now = jiff::Timestamp::now();
     if let Some(pause) = history.pause_of(worker, now) {
-        let until =
-            pause.until.map_or_else(|| "`fbatch resume`".to_owned(), |until| clock::local(until, now, &project.zone));
-        warn!("worker {worker} is paused until {until}: {}", text::line(&pause.cause));
+        let until = pause.until.map_or_else(
+            || "`fbatch resume`".to_owned(),
+            |until| clock::local(until, now, &project.zone),
+        );
+        warn!(
+            "worker {worker} is paused until {until}: {}",
+            text::line(&pause.cause)
+        );
     }
 }

@@ -18,16 +18,22 @@ pub fn losses(project: &Project, ledger: &mut Ledger) -> Result<()> {
     let state = project.state();
     ledger.transact(|history| {
         let lost = claim::abandoned(&state, history);
-        for (_, task, attempt) in
-            history.running().filter(|(job, task, _)| lost.contains(&(job.item.key.clone(), (*task).clone())))
+        for (_, task, attempt) in history
+            .running()
+            .filter(|(job, task, _)| lost.contains(&(job.item.key.clone(), (*task).clone())))
         {
             tracing::debug!(task, "its supervisor is gone");
             process::kill_marked(worker::MARK, &worker::mark(&attempt.start.holder));
         }
-        lost.iter().for_each(|(key, task)| claim::discard(&state, key, task));
+        lost.iter()
+            .for_each(|(key, task)| claim::discard(&state, key, task));
         Ok(lost
             .into_iter()
-            .map(|(key, task)| Event::Ended { key, task, ending: Box::new(Verdict::Lost.into()) })
+            .map(|(key, task)| Event::Ended {
+                key,
+                task,
+                ending: Box::new(Verdict::Lost.into()),
+            })
             .collect())
     })
 }

@@ -30,21 +30,44 @@ pub fn start(project: &Project, verb: &str, arguments: &[OsString]) -> Result<u3
     }
     let mut reader = lock::open_in_state(&state, Path::new(LOG))?;
     reader.seek(SeekFrom::End(0)).doing("read", &path)?;
-    let log = std::fs::OpenOptions::new().append(true).open(&path).doing("open", &path)?;
+    let log = std::fs::OpenOptions::new()
+        .append(true)
+        .open(&path)
+        .doing("open", &path)?;
     let spawn = |mut command: Command| {
-        command.arg(DETACHED).args(arguments).current_dir(&project.root);
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn()
+        command
+            .arg(DETACHED)
+            .args(arguments)
+            .current_dir(&project.root);
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(log)
+            .spawn()
     };
-    let mut child = process::own_command(verb).and_then(spawn).doing("start a runner in", &project.root)?;
+    let mut child = process::own_command(verb)
+        .and_then(spawn)
+        .doing("start a runner in", &project.root)?;
     let (pid, began) = (child.id(), Instant::now());
-    while began.elapsed() < PATIENCE && presence::live(&state).iter().all(|runner| runner.pid != pid) {
-        match child.try_wait().doing("start a runner in", &project.root)?.map(|status| status.code()) {
+    while began.elapsed() < PATIENCE
+        && presence::live(&state)
+            .iter()
+            .all(|runner| runner.pid != pid)
+    {
+        match child
+            .try_wait()
+            .doing("start a runner in", &project.root)?
+            .map(|status| status.code())
+        {
             // It was quick.
             Some(Some(0 | 1 | 3)) => return Ok(pid),
             Some(_) => {
                 let mut said = String::new();
                 let _ = reader.read_to_string(&mut said);
-                return Err(Error::Usage(format!("the runner did not start: {}", said.trim())));
+                return Err(Error::Usage(format!(
+                    "the runner did not start: {}",
+                    said.trim()
+                )));
             }
             None => std::thread::sleep(Duration::from_millis(2)),
         }
@@ -58,12 +81,19 @@ pub fn start(project: &Project, verb: &str, arguments: &[OsString]) -> Result<u3
 ///
 /// `id` has just been queued. An error says so, lest the caller queue it again.
 pub fn ensure_for(project: &Project, id: &str) -> Result<Option<u32>> {
-    ensure(project).map_err(|error| Error::Refused(format!("`{id}` is queued and waits for `fbatch run`: {error}")))
+    ensure(project).map_err(|error| {
+        Error::Refused(format!(
+            "`{id}` is queued and waits for `fbatch run`: {error}"
+        ))
+    })
 }
 
 fn ensure(project: &Project) -> Result<Option<u32>> {
     let _turn = lock::Lock::wait(&project.state(), "start.lock")?;
-    if presence::live(&project.state()).iter().any(|runner| runner.takes_work) {
+    if presence::live(&project.state())
+        .iter()
+        .any(|runner| runner.takes_work)
+    {
         return Ok(None);
     }
     start(project, "run", &["--keep-pauses".into()]).map(Some)

@@ -46,19 +46,27 @@ impl Runner {
         }
         self.rest_until = None;
         // What this very step has finished may free an item that comes before the next in line.
-        self.ledger.news().iter().for_each(|record| self.lineup.notice(&record.event));
+        self.ledger
+            .news()
+            .iter()
+            .for_each(|record| self.lineup.notice(&record.event));
         let (queue, due) = (Arc::clone(&self.lookout.queue), self.lineup.call_due(now));
         self.set_alarm(due);
         for seat in [Seat::Here, Seat::Afar] {
             let mut next = 0;
-            while let Some(place) = self.lineup.first_from(next).filter(|_| self.has_free_slot(seat)) {
+            while let Some(place) = self
+                .lineup
+                .first_from(next)
+                .filter(|_| self.has_free_slot(seat))
+            {
                 let item = &queue.items[place];
                 match self.offer(item, seat, now)? {
                     Turn::Again => next = place,
                     Turn::Pass => next = place + 1,
                     Turn::Aside(until) => {
                         let earlier = queue.after(&item.key).iter().map(|(_, key)| key);
-                        self.lineup.set_aside(place, until, earlier.chain([&item.key]));
+                        self.lineup
+                            .set_aside(place, until, earlier.chain([&item.key]));
                     }
                     Turn::Over => self.lineup.remove(place),
                     Turn::Halt => return Ok(()),
@@ -74,9 +82,16 @@ impl Runner {
         if seat == Seat::Afar {
             return self.looks_afar();
         }
-        let here = self.ledger.history().running().filter(|(_, _, attempt)| attempt.start.remote.is_none());
-        let inherited = here.filter(|(_, _, attempt)| self.owns(attempt) && !self.pool.has(attempt.start.holder.pid));
-        self.pool.busy() + inherited.count() + self.afar.kept_slots() < self.project.config.concurrency.max(1)
+        let here = self
+            .ledger
+            .history()
+            .running()
+            .filter(|(_, _, attempt)| attempt.start.remote.is_none());
+        let inherited = here.filter(|(_, _, attempt)| {
+            self.owns(attempt) && !self.pool.has(attempt.start.holder.pid)
+        });
+        self.pool.busy() + inherited.count() + self.afar.kept_slots()
+            < self.project.config.concurrency.max(1)
     }
 
     fn offer(&mut self, item: &Arc<Item>, seat: Seat, now: Timestamp) -> Result<Turn> {
@@ -90,13 +105,23 @@ impl Runner {
         let (history, queue) = (self.ledger.history(), &*self.lookout.queue);
         let unrecorded = self.pool.errands().filter(|errand| {
             let job = history.job(&errand.key);
-            errand.cap_usd.is_some() && job.is_none_or(|job| job.running().all(|(task, _)| *task != errand.task))
+            errand.cap_usd.is_some()
+                && job.is_none_or(|job| job.running().all(|(task, _)| *task != errand.task))
         });
-        let promised_usd = unrecorded.filter_map(|errand| errand.cap_usd).sum::<f64>() + self.afar.promised_usd();
+        let promised_usd =
+            unrecorded.filter_map(|errand| errand.cap_usd).sum::<f64>() + self.afar.promised_usd();
         let afar = (!is_here).then(|| self.afar.pauses());
-        let situation = Situation { promised_usd, afar, ..Situation::new(&self.project, history, queue, now) };
+        let situation = Situation {
+            promised_usd,
+            afar,
+            ..Situation::new(&self.project, history, queue, now)
+        };
         let (worker, cap_usd, mut tasks) = match situation.standing(item) {
-            Standing::Ready { worker, cap_usd, tasks } => (worker.to_owned(), cap_usd, tasks),
+            Standing::Ready {
+                worker,
+                cap_usd,
+                tasks,
+            } => (worker.to_owned(), cap_usd, tasks),
             Standing::Held(hold) => {
                 // These can end with any attempt, or for another seat, or with no word in the ledger.
                 let fickle = match hold {
@@ -106,9 +131,15 @@ impl Runner {
                 };
                 let until = hold.until();
                 self.set_alarm(until);
-                return Ok(if fickle { Turn::Pass } else { Turn::Aside(until) });
+                return Ok(if fickle {
+                    Turn::Pass
+                } else {
+                    Turn::Aside(until)
+                });
             }
-            Standing::Done | Standing::Returned { .. } if history.final_state(&item.key).is_some() => {
+            Standing::Done | Standing::Returned { .. }
+                if history.final_state(&item.key).is_some() =>
+            {
                 return Ok(Turn::Over);
             }
             _ => return Ok(Turn::Pass),
@@ -116,7 +147,9 @@ impl Runner {
         // Chores work on the person's own repository, so they stay.
         let (is_open, calls) = (!tasks.is_empty(), !is_here || slots > 0);
         tasks.retain(|task| if task.is_chore() { is_here } else { calls } && !self.afar.has(&item.key, &task.id));
-        if !(if is_open { !tasks.is_empty() } else { calls }) || (!is_here && !self.admits_afar(item, &worker, now)) {
+        if !(if is_open { !tasks.is_empty() } else { calls })
+            || (!is_here && !self.admits_afar(item, &worker, now))
+        {
             return Ok(Turn::Pass);
         }
         // The budget is shared among all slots, wherever they are.
@@ -128,23 +161,41 @@ impl Runner {
             self.set_trouble(Some(shortage));
             return Ok(Turn::Halt);
         }
-        let Some(job) = history.unfinished(&item.key).filter(|job| job.place.is_some()) else {
+        let Some(job) = history
+            .unfinished(&item.key)
+            .filter(|job| job.place.is_some())
+        else {
             return self.open(item, seat, now).map(|()| Turn::Again);
         };
         let sent = || self.pool.errands().filter(|errand| errand.key == item.key);
-        let limit =
-            job.place.as_ref().and_then(|place| place.plan.concurrency).map_or(usize::MAX, |limit| limit as usize);
-        let elsewhere = job.running().filter(|(task, _)| sent().all(|errand| errand.task != **task)).count();
+        let limit = job
+            .place
+            .as_ref()
+            .and_then(|place| place.plan.concurrency)
+            .map_or(usize::MAX, |limit| limit as usize);
+        let elsewhere = job
+            .running()
+            .filter(|(task, _)| sent().all(|errand| errand.task != **task))
+            .count();
         let elsewhere = elsewhere + self.afar.waiting_for(&item.key);
-        let task = tasks.iter().find(|task| sent().all(|errand| errand.task != task.id));
-        let Some(task) = task.filter(|_| sent().count() + elsewhere < limit) else { return Ok(Turn::Pass) };
+        let task = tasks
+            .iter()
+            .find(|task| sent().all(|errand| errand.task != task.id));
+        let Some(task) = task.filter(|_| sent().count() + elsewhere < limit) else {
+            return Ok(Turn::Pass);
+        };
         if history.open_run(now).is_none() {
             // Work that is carried over must be charged to a run whose budget is still looked at.
             let project = &*self.project;
-            return self.ledger.transact(|history| Ok(opening::run(project, history, now).1)).map(|()| Turn::Again);
+            return self
+                .ledger
+                .transact(|history| Ok(opening::run(project, history, now).1))
+                .map(|()| Turn::Again);
         }
         let situation = Situation::new(&project, history, queue, now);
-        let Some(assignment) = assign::assignment(situation, job, task, &worker, cap_usd, self.repo.is_some()) else {
+        let Some(assignment) =
+            assign::assignment(situation, job, task, &worker, cap_usd, self.repo.is_some())
+        else {
             // Its file cannot be read just now. The next look says why, or finds it again.
             self.lookout.recheck();
             self.set_alarm(Some(crate::clock::later(now, REST)));
@@ -171,20 +222,32 @@ impl Runner {
         let plan = recipe::plan(project, item);
         let afar = (seat == Seat::Afar).then(|| self.afar.pauses());
         self.ledger.transact(|history| {
-            let situation = Situation { afar, ..Situation::new(project, history, queue, now) };
-            let unopened = history.unfinished(&item.key).is_none_or(|job| job.place.is_none());
+            let situation = Situation {
+                afar,
+                ..Situation::new(project, history, queue, now)
+            };
+            let unopened = history
+                .unfinished(&item.key)
+                .is_none_or(|job| job.place.is_none());
             if !unopened || !matches!(situation.standing(item), Standing::Ready { .. }) {
                 return Ok(Vec::new());
             }
-            let (plan, fault) =
-                plan.map_or_else(|error| (Plan::default(), Some(error.to_string())), |plan| (plan, None));
-            let mut events = opening::job(project, history, repo, item, plan.less_done(project, history, item), now);
-            events.extend(
-                fault.map(|cause| Event::Finished {
-                    key: item.key.clone(),
-                    outcome: Outcome::new(State::Failed, cause),
-                }),
+            let (plan, fault) = plan.map_or_else(
+                |error| (Plan::default(), Some(error.to_string())),
+                |plan| (plan, None),
             );
+            let mut events = opening::job(
+                project,
+                history,
+                repo,
+                item,
+                plan.less_done(project, history, item),
+                now,
+            );
+            events.extend(fault.map(|cause| Event::Finished {
+                key: item.key.clone(),
+                outcome: Outcome::new(State::Failed, cause),
+            }));
             Ok(events)
         })
     }
@@ -201,7 +264,11 @@ impl Runner {
         if let Some(Reply::Stalled(cause)) = &reply {
             return tracing::error!("a result is held until it can be written: {cause}");
         }
-        let errand = if reply.is_some() { self.pool.free(pid) } else { self.pool.bury(pid) };
+        let errand = if reply.is_some() {
+            self.pool.free(pid)
+        } else {
+            self.pool.bury(pid)
+        };
         match reply {
             Some(Reply::Ended | Reply::Stalled(_)) => {}
             Some(Reply::Refused(cause)) => {

@@ -20,7 +20,10 @@ pub struct Lineup {
 
 impl Lineup {
     pub fn new(places: impl Iterator<Item = usize>) -> Self {
-        Self { waiting: places.collect(), ..Self::default() }
+        Self {
+            waiting: places.collect(),
+            ..Self::default()
+        }
     }
 
     pub fn first_from(&self, place: usize) -> Option<usize> {
@@ -32,7 +35,12 @@ impl Lineup {
     }
 
     /// Until that time, or news of one of `keys`.
-    pub fn set_aside<'a>(&mut self, place: usize, until: Option<Timestamp>, keys: impl Iterator<Item = &'a Key>) {
+    pub fn set_aside<'a>(
+        &mut self,
+        place: usize,
+        until: Option<Timestamp>,
+        keys: impl Iterator<Item = &'a Key>,
+    ) {
         self.waiting.remove(&place);
         self.aside.insert(place, until);
         self.by_time.extend(until.map(|until| (until, place)));
@@ -41,17 +49,27 @@ impl Lineup {
 
     fn call(&mut self, place: usize) {
         if let Some(until) = self.aside.remove(&place) {
-            until.into_iter().for_each(|until| _ = self.by_time.remove(&(until, place)));
+            until
+                .into_iter()
+                .for_each(|until| _ = self.by_time.remove(&(until, place)));
             self.waiting.insert(place);
         }
     }
 
     pub fn notice(&mut self, event: &Event) {
-        if event.is_routine() { event.keys().iter().for_each(|key| self.call_for(key)) } else { self.call_all() }
+        if event.is_routine() {
+            event.keys().iter().for_each(|key| self.call_for(key))
+        } else {
+            self.call_all()
+        }
     }
 
     fn call_for(&mut self, key: &Key) {
-        self.by_key.remove(key).into_iter().flatten().for_each(|place| self.call(place));
+        self.by_key
+            .remove(key)
+            .into_iter()
+            .flatten()
+            .for_each(|place| self.call(place));
     }
 
     /// Returns when the next one is due.
@@ -65,7 +83,8 @@ impl Lineup {
     }
 
     pub fn call_all(&mut self) {
-        self.waiting.extend(self.aside.drain().map(|(place, _)| place));
+        self.waiting
+            .extend(self.aside.drain().map(|(place, _)| place));
         self.by_time.clear();
         self.by_key.clear();
     }
@@ -82,10 +101,19 @@ mod tests {
         lineup.set_aside(0, None, [].into_iter());
         lineup.set_aside(1, Some(at(9)), [&key].into_iter());
         lineup.set_aside(2, Some(at(5)), [].into_iter());
-        assert_eq!((lineup.call_due(at(4)), lineup.first_from(0)), (Some(at(5)), Some(3)));
-        assert_eq!((lineup.call_due(at(5)), lineup.first_from(0)), (Some(at(9)), Some(2)));
+        assert_eq!(
+            (lineup.call_due(at(4)), lineup.first_from(0)),
+            (Some(at(5)), Some(3))
+        );
+        assert_eq!(
+            (lineup.call_due(at(5)), lineup.first_from(0)),
+            (Some(at(9)), Some(2))
+        );
         lineup.call_for(&key);
-        assert_eq!((lineup.call_due(at(5)), lineup.first_from(0)), (None, Some(1)));
+        assert_eq!(
+            (lineup.call_due(at(5)), lineup.first_from(0)),
+            (None, Some(1))
+        );
         lineup.call_all();
         assert_eq!(lineup.first_from(0), Some(0));
     }

@@ -70,13 +70,19 @@ impl Lookout {
     /// Looks at the inbox and the queued designs next time, without waiting for their events.
     pub fn recheck(&mut self) {
         let designs = self.queue.items.iter().filter(|item| item.is_design());
-        self.stale.paths.extend(designs.map(|item| item.source.clone()));
+        self.stale
+            .paths
+            .extend(designs.map(|item| item.source.clone()));
         (self.stale.inbox, self.rebuild) = (true, true);
     }
 
     /// Whether `source` still holds what the queue shows. If not, the next look has the news.
     pub fn confirm(&mut self, project: &Project, source: &str, now: Timestamp) -> bool {
-        let stale = Stale { inbox: true, paths: vec![source.to_owned()], everything: false };
+        let stale = Stale {
+            inbox: true,
+            paths: vec![source.to_owned()],
+            everything: false,
+        };
         self.rebuild |= self.sources.refresh(project, &stale, now);
         !self.rebuild
     }
@@ -87,7 +93,9 @@ impl Lookout {
         if matches!(event, Event::Filed { .. } | Event::Queued { .. }) {
             for key in event.keys() {
                 let design = history.job(key).filter(|job| job.item.is_design());
-                self.stale.paths.extend(design.map(|job| job.item.source.clone()));
+                self.stale
+                    .paths
+                    .extend(design.map(|job| job.item.source.clone()));
                 self.sources.forget(key);
             }
             self.rebuild = true;
@@ -96,20 +104,33 @@ impl Lookout {
 
     /// Every record of `history` must have been [noticed](Self::notice).
     pub fn look(&mut self, project: &Project, history: &History, now: Timestamp) -> Seen {
-        let (changes, mut stale, mut seen) = (self.watcher.take(), std::mem::take(&mut self.stale), Seen::default());
+        let (changes, mut stale, mut seen) = (
+            self.watcher.take(),
+            std::mem::take(&mut self.stale),
+            Seen::default(),
+        );
         stale.everything |= changes.everything;
         let touched = |path: &str| stale.everything || changes.files.contains(&project.path(path));
         if touched(&project.summary()) {
-            let stamp = Stamp::of(&project.path(&project.summary())).filter(|stamp| !stamp.is_racy());
+            let stamp =
+                Stamp::of(&project.path(&project.summary())).filter(|stamp| !stamp.is_racy());
             seen.summary = stamp.is_none() || std::mem::replace(&mut self.summary, stamp) != stamp;
         }
-        if touched(config::FILE_NAME) || changes.in_trees.iter().any(|path| path.starts_with(project.path(RECIPES))) {
+        if touched(config::FILE_NAME)
+            || changes
+                .in_trees
+                .iter()
+                .any(|path| path.starts_with(project.path(RECIPES)))
+        {
             let settings = settings(project);
             seen.settings = std::mem::replace(&mut self.settings, settings) != self.settings;
         }
         stale.inbox |= touched(&project.config.inbox);
-        let relative = |path: &PathBuf| Some(path.strip_prefix(&project.root).ok()?.to_str()?.to_owned());
-        stale.paths.extend(changes.in_trees.iter().filter_map(relative));
+        let relative =
+            |path: &PathBuf| Some(path.strip_prefix(&project.root).ok()?.to_str()?.to_owned());
+        stale
+            .paths
+            .extend(changes.in_trees.iter().filter_map(relative));
         let changed = !stale.is_empty() && self.sources.refresh(project, &stale, now);
         seen.queue = std::mem::take(&mut self.rebuild) || changed;
         if seen.queue {
@@ -120,13 +141,23 @@ impl Lookout {
 }
 
 fn watch(project: &Project, sources: &Sources, wakes: Sender) -> Watcher {
-    let files = [&project.config.inbox, &project.summary(), config::FILE_NAME].map(|path| project.path(path));
+    let files = [&project.config.inbox, &project.summary(), config::FILE_NAME]
+        .map(|path| project.path(path));
     let targets = Targets {
         root: project.root.clone(),
-        files: files.into_iter().chain([project.state().join(journal::FILE_NAME)]).collect(),
-        trees: sources.design_folders().into_iter().chain([project.path(RECIPES)]).collect(),
+        files: files
+            .into_iter()
+            .chain([project.state().join(journal::FILE_NAME)])
+            .collect(),
+        trees: sources
+            .design_folders()
+            .into_iter()
+            .chain([project.path(RECIPES)])
+            .collect(),
     };
-    let watcher = Watcher::start(targets, project.config.poll.map(|poll| poll.0), move || wakes.send(Wake::Look));
+    let watcher = Watcher::start(targets, project.config.poll.map(|poll| poll.0), move || {
+        wakes.send(Wake::Look)
+    });
     if let Some(reason) = watcher.fallback().filter(|_| project.config.poll.is_none()) {
         tracing::warn!("looking for changes by polling: {reason}");
     }
@@ -135,14 +166,23 @@ fn watch(project: &Project, sources: &Sources, wakes: Sender) -> Watcher {
 
 /// Stands for the content of the configuration and the recipes.
 fn settings(project: &Project) -> String {
-    let recipes = std::fs::read_dir(project.path(RECIPES)).into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut paths: Vec<_> =
-        recipes.filter(|path| path.extension().is_some_and(|end| end == "md") && path.is_file()).collect();
+    let recipes = std::fs::read_dir(project.path(RECIPES))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    let mut paths: Vec<_> = recipes
+        .filter(|path| path.extension().is_some_and(|end| end == "md") && path.is_file())
+        .collect();
     paths.sort();
     paths.push(project.path(config::FILE_NAME));
     let texts: Vec<_> = paths
         .iter()
-        .map(|path| std::fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).unwrap_or_default())
+        .map(|path| {
+            std::fs::read(path)
+                .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+                .unwrap_or_default()
+        })
         .collect();
     text::digest(&texts.iter().map(String::as_str).collect::<Vec<_>>())
 }

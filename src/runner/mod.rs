@@ -113,7 +113,10 @@ struct Runner {
 
 pub fn run(project: Project, options: Options) -> Result<Tally> {
     if !room::find(&project, options.watch) {
-        return Ok(Tally { left: true, ..Tally::default() });
+        return Ok(Tally {
+            left: true,
+            ..Tally::default()
+        });
     }
     let mut runner = Runner::start(project, options)?;
     let worked = runner.work();
@@ -122,7 +125,13 @@ pub fn run(project: Project, options: Options) -> Result<Tally> {
 
 /// For the open run's summary, if there is one.
 fn notice(history: &History, text: &str) -> Vec<Event> {
-    history.open_run(Timestamp::now()).iter().map(|_| Event::Notice { text: text.to_owned() }).collect()
+    history
+        .open_run(Timestamp::now())
+        .iter()
+        .map(|_| Event::Notice {
+            text: text.to_owned(),
+        })
+        .collect()
 }
 
 impl Runner {
@@ -134,12 +143,21 @@ impl Runner {
         project.put_in_force();
         let presence = Presence::announce(&state, options.only.is_none())?;
         ledger.transact(|history| {
-            let needs_person =
-                history.workers.values().any(|worker| worker.pause.as_ref().is_some_and(|p| p.until.is_none()));
-            let resumed = (options.resume && (history.paused || needs_person))
-                .then_some(Event::Resumed { worker: None, timed: false });
-            let restarted = (crashed > 0).then(|| notice(history, "fbatch was restarted after a runner had died"));
-            Ok(resumed.into_iter().chain(restarted.into_iter().flatten()).collect())
+            let needs_person = history
+                .workers
+                .values()
+                .any(|worker| worker.pause.as_ref().is_some_and(|p| p.until.is_none()));
+            let resumed =
+                (options.resume && (history.paused || needs_person)).then_some(Event::Resumed {
+                    worker: None,
+                    timed: false,
+                });
+            let restarted = (crashed > 0)
+                .then(|| notice(history, "fbatch was restarted after a runner had died"));
+            Ok(resumed
+                .into_iter()
+                .chain(restarted.into_iter().flatten())
+                .collect())
         })?;
         ledger.take_news();
         let repo = Repo::discover(&project.root, &project.config.git);
@@ -156,7 +174,9 @@ impl Runner {
         let records = Records::with(ledger.twin(&project)?, Arc::clone(&project));
         let publisher = Publisher::start(records, wakes.sender(), peers.is_empty())?;
         Ok(Self {
-            deadline: options.until.map(|until| until.next_after(Timestamp::now(), &project.zone)),
+            deadline: options
+                .until
+                .map(|until| until.next_after(Timestamp::now(), &project.zone)),
             pid: std::process::id(),
             pool: Pool::new(&project),
             afar,
@@ -223,10 +243,19 @@ impl Runner {
         let seen = self.lookout.look(&self.project, self.ledger.history(), now);
         if seen.queue {
             let (queue, only) = (Arc::clone(&self.lookout.queue), &self.options.only);
-            let wanted = |place: &usize| only.as_ref().is_none_or(|only| only.contains(&queue.items[*place].key));
+            let wanted = |place: &usize| {
+                only.as_ref()
+                    .is_none_or(|only| only.contains(&queue.items[*place].key))
+            };
             self.lineup = Lineup::new((0..queue.items.len()).filter(wanted));
-            self.announcer.queue(Situation::new(&self.project, self.ledger.history(), &queue, now));
-            self.tended.review(&queue, self.ledger.history(), now, self.peers.is_empty());
+            self.announcer.queue(Situation::new(
+                &self.project,
+                self.ledger.history(),
+                &queue,
+                now,
+            ));
+            self.tended
+                .review(&queue, self.ledger.history(), now, self.peers.is_empty());
         }
         if seen.settings {
             self.announcer.settings_changed();
@@ -238,21 +267,32 @@ impl Runner {
         }
         if seen.queue {
             let finished = self.ledger.history().finished();
-            self.publisher.show(Arc::clone(&self.project), Arc::clone(&self.lookout.queue), finished);
-        } else if seen.summary || news.iter().any(|record| !matches!(record.event, Event::Committed { .. })) {
+            self.publisher.show(
+                Arc::clone(&self.project),
+                Arc::clone(&self.lookout.queue),
+                finished,
+            );
+        } else if seen.summary
+            || news
+                .iter()
+                .any(|record| !matches!(record.event, Event::Committed { .. }))
+        {
             self.publisher.nudge();
         }
         Ok(())
     }
 
     fn take_in(&mut self, record: &Record) -> Result<()> {
-        self.announcer.record(record, self.ledger.history(), &self.project);
+        self.announcer
+            .record(record, self.ledger.history(), &self.project);
         self.lookout.notice(&record.event, self.ledger.history());
         self.afar.notice(&record.event);
         self.lineup.notice(&record.event);
         self.tended.notice(&record.event);
         match &record.event {
-            Event::Finished { key, outcome } => self.item_failed |= outcome.state == State::Failed && self.wants(key),
+            Event::Finished { key, outcome } => {
+                self.item_failed |= outcome.state == State::Failed && self.wants(key)
+            }
             Event::Stop { now: true } => self.enter(Phase::Stopping, "asked to stop now")?,
             Event::Stop { now: false } => self.enter(Phase::Draining, "asked to stop")?,
             Event::Reload => self.reload(),
@@ -264,21 +304,33 @@ impl Runner {
     /// Tells the summary of runners that have died beside this one.
     fn note_deaths(&mut self) {
         if presence::sweep(&self.project.state()) > 0 {
-            let _ = self.ledger.transact(|history| Ok(notice(history, "A runner died, and another carried on")));
+            let _ = self
+                .ledger
+                .transact(|history| Ok(notice(history, "A runner died, and another carried on")));
         }
     }
 
     fn wants(&self, key: &Key) -> bool {
-        self.options.only.as_ref().is_none_or(|only| only.contains(key))
+        self.options
+            .only
+            .as_ref()
+            .is_none_or(|only| only.contains(key))
     }
 
     fn reload(&mut self) {
-        let fresh =
-            Project::at(self.project.root.clone()).and_then(|project| project.for_running(&self.options.overrides));
-        match fresh.and_then(|project| self.lookout.reconfigure(&project, self.wakes.sender()).map(|()| project)) {
+        let fresh = Project::at(self.project.root.clone())
+            .and_then(|project| project.for_running(&self.options.overrides));
+        match fresh.and_then(|project| {
+            self.lookout
+                .reconfigure(&project, self.wakes.sender())
+                .map(|()| project)
+        }) {
             Ok(project) => {
-                self.announcer.reloaded(&self.project, &project, &self.options);
-                self.repo = Repo::discover(&project.root, &project.config.git).ok().flatten();
+                self.announcer
+                    .reloaded(&self.project, &project, &self.options);
+                self.repo = Repo::discover(&project.root, &project.config.git)
+                    .ok()
+                    .flatten();
                 project.put_in_force();
                 self.project = Arc::new(project);
             }
@@ -297,13 +349,24 @@ impl Runner {
         }
         self.phase = phase;
         self.presence.set_takes_work(false)?;
-        let running = self.ledger.history().running().filter(|(_, _, attempt)| self.owns(attempt)).count();
-        self.announcer.leaving(why, phase == Phase::Stopping, running);
+        let running = self
+            .ledger
+            .history()
+            .running()
+            .filter(|(_, _, attempt)| self.owns(attempt))
+            .count();
+        self.announcer
+            .leaving(why, phase == Phase::Stopping, running);
         if phase == Phase::Stopping {
             self.pool.stop_all();
-            let peers: HashSet<_> = presence::live(&self.project.state()).iter().map(|runner| runner.pid).collect();
+            let peers: HashSet<_> = presence::live(&self.project.state())
+                .iter()
+                .map(|runner| runner.pid)
+                .collect();
             self.ledger.transact(|history| {
-                steer::signal_attempts(history, |_, attempt| !peers.contains(&attempt.start.runner));
+                steer::signal_attempts(history, |_, attempt| {
+                    !peers.contains(&attempt.start.runner)
+                });
                 Ok(Vec::new())
             })?;
         }
@@ -327,10 +390,11 @@ impl Runner {
         let working = self.phase == Phase::Working;
         let awaited = |(job, _, attempt): (&Job, _, &Attempt)| {
             // While it leaves, a runner waits for other machines through its own tickets.
-            self.wants(&job.item.key) && (working || (self.owns(attempt) && attempt.start.remote.is_none()))
+            self.wants(&job.item.key)
+                && (working || (self.owns(attempt) && attempt.start.remote.is_none()))
         };
-        let expects_more =
-            self.options.watch || (self.trouble.is_none() && (self.alarm.is_some() || self.rest_until.is_some()));
+        let expects_more = self.options.watch
+            || (self.trouble.is_none() && (self.alarm.is_some() || self.rest_until.is_some()));
         let is_free = self.pool.busy() == 0 && !self.awaits_afar();
         is_free && !self.ledger.history().running().any(awaited) && !(working && expects_more)
     }
@@ -348,7 +412,8 @@ impl Runner {
         let idle = self.is_idle()
             && !self.ledger.has_news()
             && (self.ledger.history().unfiled().next().is_none() || !published);
-        self.presence.set_takes_work(!idle && self.options.only.is_none())?;
+        self.presence
+            .set_takes_work(!idle && self.options.only.is_none())?;
         if !idle {
             self.wakes.sender().send(Wake::Look);
         }
@@ -357,13 +422,23 @@ impl Runner {
 
     fn patience(&self) -> Duration {
         let now = Timestamp::now();
-        let foreign = self.ledger.history().running().any(|(_, _, attempt)| !self.pool.has(attempt.start.holder.pid));
+        let foreign = self
+            .ledger
+            .history()
+            .running()
+            .any(|(_, _, attempt)| !self.pool.has(attempt.start.holder.pid));
         let timers = [
             self.alarm.map(|alarm| clock::between(now, alarm)),
-            self.deadline.filter(|_| self.phase == Phase::Working).map(|deadline| clock::between(now, deadline)),
+            self.deadline
+                .filter(|_| self.phase == Phase::Working)
+                .map(|deadline| clock::between(now, deadline)),
             // The budget is new when the day is.
-            self.ledger.history().open_run(now).map(|run| clock::between(now, run.ends)),
-            self.rest_until.map(|until| until.saturating_duration_since(Instant::now())),
+            self.ledger
+                .history()
+                .open_run(now)
+                .map(|run| clock::between(now, run.ends)),
+            self.rest_until
+                .map(|until| until.saturating_duration_since(Instant::now())),
             (foreign || self.trouble.is_some()).then_some(POLL),
             self.pool.next_dismissal(),
         ];
@@ -376,7 +451,9 @@ impl Runner {
         for wake in wakes {
             match wake {
                 Wake::Look => {}
-                Wake::Interrupt if self.phase == Phase::Working => self.enter(Phase::Draining, "interrupted")?,
+                Wake::Interrupt if self.phase == Phase::Working => {
+                    self.enter(Phase::Draining, "interrupted")?
+                }
                 Wake::Interrupt => self.enter(Phase::Stopping, "interrupted again")?,
                 Wake::Terminate => self.enter(Phase::Stopping, "terminated")?,
                 Wake::Supervisor(pid, reply) => self.hear_from(pid, reply),
@@ -390,31 +467,51 @@ impl Runner {
         self.note_deaths();
         let _ = self.ledger.catch_up();
         for record in self.ledger.take_news() {
-            self.announcer.record(&record, self.ledger.history(), &self.project);
+            self.announcer
+                .record(&record, self.ledger.history(), &self.project);
         }
         self.lookout.recheck();
-        self.lookout.look(&self.project, self.ledger.history(), Timestamp::now());
+        self.lookout
+            .look(&self.project, self.ledger.history(), Timestamp::now());
         let queue = Arc::clone(&self.lookout.queue);
         self.pool.close();
         let published = self.publisher.finish(Arc::clone(&queue));
         if self.ledger.catch_up().is_ok() {
             let news = self.ledger.take_news();
-            news.iter().for_each(|record| self.announcer.record(record, self.ledger.history(), &self.project));
+            news.iter().for_each(|record| {
+                self.announcer
+                    .record(record, self.ledger.history(), &self.project)
+            });
         }
         worked?;
-        let view = View::current(Situation::new(&self.project, self.ledger.history(), &queue, Timestamp::now()), false);
+        let view = View::current(
+            Situation::new(
+                &self.project,
+                self.ledger.history(),
+                &queue,
+                Timestamp::now(),
+            ),
+            false,
+        );
         self.announcer.close(&view);
-        let unfinished =
-            |row: &crate::report::Row| !row.state.is_final() && row.state != State::Running && !row.is_settling();
+        let unfinished = |row: &crate::report::Row| {
+            !row.state.is_final() && row.state != State::Running && !row.is_settling()
+        };
         let tally = Tally {
             failed: self.item_failed || (self.options.only.is_none() && queue.has_errors()),
-            left: view.rows.iter().any(|row| unfinished(row) && self.wants(&row.item.key)),
+            left: view
+                .rows
+                .iter()
+                .any(|row| unfinished(row) && self.wants(&row.item.key)),
         };
         match published {
             Ok(()) => Ok(tally),
             Err(error) if error.is_disk() => {
                 tracing::error!("{error}");
-                Ok(Tally { left: true, ..tally })
+                Ok(Tally {
+                    left: true,
+                    ..tally
+                })
             }
             Err(error) => Err(error),
         }

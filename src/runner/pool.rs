@@ -47,12 +47,24 @@ impl Member {
 
 impl Pool {
     pub fn new(project: &Project) -> Self {
-        let withheld = project.config.cluster.iter().flat_map(Cluster::secret_variables).cloned().collect();
-        Self { root: project.root.clone(), withheld, members: HashMap::new() }
+        let withheld = project
+            .config
+            .cluster
+            .iter()
+            .flat_map(Cluster::secret_variables)
+            .cloned()
+            .collect();
+        Self {
+            root: project.root.clone(),
+            withheld,
+            members: HashMap::new(),
+        }
     }
 
     pub fn errands(&self) -> impl Iterator<Item = &Errand> {
-        self.members.values().filter_map(|member| member.errand.as_ref())
+        self.members
+            .values()
+            .filter_map(|member| member.errand.as_ref())
     }
 
     pub fn busy(&self) -> usize {
@@ -66,29 +78,65 @@ impl Pool {
     pub fn assign(&mut self, assignment: &Assignment, wakes: &Wakes) -> io::Result<()> {
         let mut line = serde_json::to_vec(assignment)?;
         line.push(b'\n');
-        let free = self.members.iter().filter(|(_, member)| member.is_free()).max_by_key(|(_, member)| member.since);
+        let free = self
+            .members
+            .iter()
+            .filter(|(_, member)| member.is_free())
+            .max_by_key(|(_, member)| member.since);
         let pid = match free {
             Some((pid, _)) => *pid,
             None => self.hire(wakes)?,
         };
         if let Some(member) = self.members.get_mut(&pid) {
-            let Assignment { key, task, seen, cap_usd, .. } = assignment;
-            member.errand = Some(Errand { key: key.clone(), task: task.clone(), seen: *seen, cap_usd: *cap_usd });
+            let Assignment {
+                key,
+                task,
+                seen,
+                cap_usd,
+                ..
+            } = assignment;
+            member.errand = Some(Errand {
+                key: key.clone(),
+                task: task.clone(),
+                seen: *seen,
+                cap_usd: *cap_usd,
+            });
             // If it has died, its end is reported like any other.
-            let _ = member.child.stdin.as_mut().map(|stdin| stdin.write_all(&line));
+            let _ = member
+                .child
+                .stdin
+                .as_mut()
+                .map(|stdin| stdin.write_all(&line));
         }
         Ok(())
     }
 
     fn hire(&mut self, wakes: &Wakes) -> io::Result<u32> {
         let mut command = process::own_command(supervisor::VERB)?;
-        self.withheld.iter().for_each(|name| _ = command.env_remove(name));
+        self.withheld
+            .iter()
+            .for_each(|name| _ = command.env_remove(name));
         // It outlives the runner, so it must not hold the runner's output open.
-        command.current_dir(&self.root).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        command
+            .current_dir(&self.root)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
         let mut child = command.spawn()?;
         let pid = child.id();
-        child.stdout.take().map(|replies| wakes.listen(pid, replies.into())).transpose()?;
-        self.members.insert(pid, Member { child, errand: None, since: Instant::now() });
+        child
+            .stdout
+            .take()
+            .map(|replies| wakes.listen(pid, replies.into()))
+            .transpose()?;
+        self.members.insert(
+            pid,
+            Member {
+                child,
+                errand: None,
+                since: Instant::now(),
+            },
+        );
         Ok(pid)
     }
 
@@ -115,7 +163,10 @@ impl Pool {
     }
 
     pub fn dismiss_idle(&mut self) {
-        let idle = self.members.values_mut().filter(|member| member.is_free() && member.since.elapsed() >= IDLE);
+        let idle = self
+            .members
+            .values_mut()
+            .filter(|member| member.is_free() && member.since.elapsed() >= IDLE);
         idle.for_each(|member| member.child.stdin = None);
     }
 
@@ -129,8 +180,14 @@ impl Pool {
 
     /// Lets all go, and waits for those that have nothing to finish.
     pub fn close(&mut self) {
-        self.members.values_mut().for_each(|member| member.child.stdin = None);
-        for (_, mut member) in self.members.drain().filter(|(_, member)| member.errand.is_none()) {
+        self.members
+            .values_mut()
+            .for_each(|member| member.child.stdin = None);
+        for (_, mut member) in self
+            .members
+            .drain()
+            .filter(|(_, member)| member.errand.is_none())
+        {
             let _ = member.child.wait();
         }
     }

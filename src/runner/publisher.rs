@@ -87,27 +87,40 @@ impl Publisher {
             complete: true,
             last: false,
         };
-        let shared = Arc::new(Shared { orders: Mutex::new(orders), changed: Condvar::new() });
+        let shared = Arc::new(Shared {
+            orders: Mutex::new(orders),
+            changed: Condvar::new(),
+        });
         let mut desk = Desk::new(records);
         // What a crash left in a displaced file must be back before the sources are read.
         let mut first = desk.records.look_again().map(drop);
         if alone {
-            first = first.and_then(|()| desk.records.turn()).and_then(|_turn| desk.follow_ticks(Duration::ZERO));
+            first = first
+                .and_then(|()| desk.records.turn())
+                .and_then(|_turn| desk.follow_ticks(Duration::ZERO));
         }
         desk.report(first.err().as_ref());
         let theirs = Arc::clone(&shared);
-        let thread = std::thread::Builder::new().name("publisher".to_owned()).spawn(move || {
-            /// Lets a waiting runner go on even after a panic.
-            struct Leaving(Arc<Shared>, Sender);
-            impl Drop for Leaving {
-                fn drop(&mut self) {
-                    self.0.change(|orders| (orders.last, orders.flush, orders.complete) = (true, false, false));
-                    self.1.send(Wake::Terminate);
+        let thread = std::thread::Builder::new()
+            .name("publisher".to_owned())
+            .spawn(move || {
+                /// Lets a waiting runner go on even after a panic.
+                struct Leaving(Arc<Shared>, Sender);
+                impl Drop for Leaving {
+                    fn drop(&mut self) {
+                        self.0.change(|orders| {
+                            (orders.last, orders.flush, orders.complete) = (true, false, false)
+                        });
+                        self.1.send(Wake::Terminate);
+                    }
                 }
-            }
-            (desk.serve(&Leaving(theirs, wakes).0), desk.notifier)
-        });
-        Ok(Self { shared, notifier: None, thread: Some(thread.doing("start a thread for", &project.root)?) })
+                (desk.serve(&Leaving(theirs, wakes).0), desk.notifier)
+            });
+        Ok(Self {
+            shared,
+            notifier: None,
+            thread: Some(thread.doing("start a thread for", &project.root)?),
+        })
     }
 
     pub fn nudge(&self) {
@@ -119,7 +132,9 @@ impl Publisher {
     }
 
     pub fn show(&self, project: Arc<Project>, queue: Arc<Queue>, finished: Vec<Arc<Job>>) {
-        self.shared.change(|orders| (orders.project, orders.queue, orders.finished) = (project, Some(queue), finished));
+        self.shared.change(|orders| {
+            (orders.project, orders.queue, orders.finished) = (project, Some(queue), finished)
+        });
         self.nudge();
     }
 
@@ -130,15 +145,24 @@ impl Publisher {
 
     /// Waits until finished work is filed and ticks are carried out. Returns whether all that could be done.
     pub fn flush(&self, queue: Arc<Queue>) -> bool {
-        self.shared.change(|orders| (orders.queue, orders.flush) = (Some(queue), !orders.last));
-        self.shared.changed.wait_while(self.shared.orders(), |orders| orders.flush).is_ok_and(|orders| orders.complete)
+        self.shared
+            .change(|orders| (orders.queue, orders.flush) = (Some(queue), !orders.last));
+        self.shared
+            .changed
+            .wait_while(self.shared.orders(), |orders| orders.flush)
+            .is_ok_and(|orders| orders.complete)
     }
 
     /// Writes the last pages, and commits.
     pub fn finish(&mut self, queue: Arc<Queue>) -> Result<()> {
-        self.shared.change(|orders| (orders.queue, orders.last) = (Some(queue), true));
-        let Some(thread) = self.thread.take() else { return Ok(()) };
-        let panicked = |_| Error::Refused("the summary could not be written; this is a bug in fbatch".to_owned());
+        self.shared
+            .change(|orders| (orders.queue, orders.last) = (Some(queue), true));
+        let Some(thread) = self.thread.take() else {
+            return Ok(());
+        };
+        let panicked = |_| {
+            Error::Refused("the summary could not be written; this is a bug in fbatch".to_owned())
+        };
         let (done, notifier) = thread.join().map_err(panicked)?;
         self.notifier = Some(notifier);
         done
@@ -186,7 +210,9 @@ impl Desk {
         let mut rested = Instant::now();
         loop {
             let mut orders = self.next_orders(shared, rested);
-            self.records.ledger.share(std::mem::take(&mut orders.finished));
+            self.records
+                .ledger
+                .share(std::mem::take(&mut orders.finished));
             let Some(queue) = &orders.queue else { continue };
             self.records.project = Arc::clone(&orders.project);
             let done = self.round(&orders, queue, &mut rested);
@@ -195,7 +221,10 @@ impl Desk {
             }
             if orders.last {
                 return done.and_then(|()| {
-                    self.records.troubles.first().map_or(Ok(()), |trouble| Err(Error::Refused(trouble.clone())))
+                    self.records
+                        .troubles
+                        .first()
+                        .map_or(Ok(()), |trouble| Err(Error::Refused(trouble.clone())))
                 });
             }
             self.report(done.as_ref().err());
@@ -218,26 +247,51 @@ impl Desk {
         let mut orders = shared.orders();
         loop {
             let now = Instant::now();
-            let next = orders.due.map(|due| rested.max(due + GATHER)).or(self.alarm).filter(|_| orders.queue.is_some());
+            let next = orders
+                .due
+                .map(|due| rested.max(due + GATHER))
+                .or(self.alarm)
+                .filter(|_| orders.queue.is_some());
             if orders.flush || orders.last || next.is_some_and(|next| next <= now) {
                 (orders.due, self.alarm) = (None, None);
                 let finished = std::mem::take(&mut orders.finished);
-                return Orders { finished, ..orders.clone() };
+                return Orders {
+                    finished,
+                    ..orders.clone()
+                };
             }
             orders = match next {
-                Some(next) => shared.changed.wait_timeout(orders, next - now).unwrap_or_else(PoisonError::into_inner).0,
-                None => shared.changed.wait(orders).unwrap_or_else(PoisonError::into_inner),
+                Some(next) => {
+                    shared
+                        .changed
+                        .wait_timeout(orders, next - now)
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .0
+                }
+                None => shared
+                    .changed
+                    .wait(orders)
+                    .unwrap_or_else(PoisonError::into_inner),
             };
         }
     }
 
     fn come_back(&mut self, after: Duration) {
-        self.alarm = self.alarm.into_iter().chain(Instant::now().checked_add(after)).min();
+        self.alarm = self
+            .alarm
+            .into_iter()
+            .chain(Instant::now().checked_add(after))
+            .min();
     }
 
     fn report(&mut self, error: Option<&Error>) {
-        let error = error.map(Error::to_string).or(self.records.troubles.first().cloned());
-        if let Some(error) = error.as_ref().filter(|error| self.error.as_ref() != Some(error)) {
+        let error = error
+            .map(Error::to_string)
+            .or(self.records.troubles.first().cloned());
+        if let Some(error) = error
+            .as_ref()
+            .filter(|error| self.error.as_ref() != Some(error))
+        {
             tracing::error!("{error}");
         }
         self.error = error;
@@ -250,11 +304,24 @@ impl Desk {
         if !orders.last {
             self.follow_ticks(orders.project.config.settle.0)?;
         }
-        let mut troubles: Vec<_> =
-            self.refused.iter().map(|(_, why)| format!("A tick was not carried out: {why}")).collect();
-        troubles.extend(orders.trouble.iter().cloned().chain(filed.as_ref().err().map(Error::to_string)));
+        let mut troubles: Vec<_> = self
+            .refused
+            .iter()
+            .map(|(_, why)| format!("A tick was not carried out: {why}"))
+            .collect();
+        troubles.extend(
+            orders
+                .trouble
+                .iter()
+                .cloned()
+                .chain(filed.as_ref().err().map(Error::to_string)),
+        );
         // The last round, which follows a flush, writes the pages.
-        let written = if orders.flush { Ok(()) } else { self.records.write_pages(queue, !orders.last, &troubles) };
+        let written = if orders.flush {
+            Ok(())
+        } else {
+            self.records.write_pages(queue, !orders.last, &troubles)
+        };
         drop(turn);
         // A page that cannot be written holds up neither the commit nor the notifications.
         troubles.extend(written.as_ref().err().map(Error::to_string));
@@ -278,13 +345,24 @@ impl Desk {
     /// For the live view and the notifications, if there are any.
     fn take_stock(&mut self, queue: &Queue, troubles: &[String]) {
         let (project, history) = (&*self.records.project, self.records.ledger.history());
-        let view = LazyCell::new(|| View::current(Situation::new(project, history, queue, Timestamp::now()), true));
+        let view = LazyCell::new(|| {
+            View::current(
+                Situation::new(project, history, queue, Timestamp::now()),
+                true,
+            )
+        });
         if live::is_on() {
             announce::show_totals(&view);
         }
         if !project.config.notify.is_empty() || self.notifier.is_used() {
             let mut around = records::surroundings(project, history);
-            around.troubles = self.records.troubles.iter().chain(troubles).cloned().collect();
+            around.troubles = self
+                .records
+                .troubles
+                .iter()
+                .chain(troubles)
+                .cloned()
+                .collect();
             self.tidings = Some(Tidings::of(&view, &around));
         }
     }
@@ -292,8 +370,10 @@ impl Desk {
     fn commit(&mut self, orders: &Orders, queue: &Queue, troubles: &[String]) -> Result<()> {
         let (history, now) = (self.records.ledger.history(), Instant::now());
         let owed = history.commits.owed.is_some() || history.commits.problem.is_some();
-        let quiet =
-            history.commits.problem.is_none() && history.active().all(|job| !job.is_running() && !job.tasks.is_empty());
+        let quiet = history.commits.problem.is_none()
+            && history
+                .active()
+                .all(|job| !job.is_running() && !job.tasks.is_empty());
         if !orders.last
             && now < self.commit_after
             && !(quiet && queue.items.iter().all(|item| history.round(&item.key) > 0))
@@ -302,12 +382,14 @@ impl Desk {
             return Ok(());
         }
         let urge = if orders.last { Urge::Last } else { Urge::Owed };
-        let still_owed = self.records.commit_with_pages(queue, !orders.last, troubles, urge)?;
+        let still_owed = self
+            .records
+            .commit_with_pages(queue, !orders.last, troubles, urge)?;
         let stuck = self.records.ledger.history().commits.problem.is_some();
         if owed {
             // A slow hook must not take up the night.
-            self.commit_after =
-                Instant::now() + (if stuck { self.retry } else { COMMIT_GAP }).max(now.elapsed() * REST_FACTOR);
+            self.commit_after = Instant::now()
+                + (if stuck { self.retry } else { COMMIT_GAP }).max(now.elapsed() * REST_FACTOR);
         }
         if still_owed {
             self.come_back(self.commit_after.saturating_duration_since(Instant::now()));
@@ -337,17 +419,27 @@ impl Desk {
     /// Carries out the ticks that have stood unchanged for `settle`. Needs the turn.
     fn follow_ticks(&mut self, settle: Duration) -> Result<()> {
         let mut ticks = self.records.ticks();
-        self.refused.retain(|(tick, _)| ticks.actions.contains(tick));
-        ticks.actions.retain(|tick| self.refused.iter().all(|(refused, _)| refused != tick));
-        let since =
-            self.ticks.take().filter(|(known, _)| *known == ticks).map_or_else(Instant::now, |(_, since)| since);
+        self.refused
+            .retain(|(tick, _)| ticks.actions.contains(tick));
+        ticks
+            .actions
+            .retain(|tick| self.refused.iter().all(|(refused, _)| refused != tick));
+        let since = self
+            .ticks
+            .take()
+            .filter(|(known, _)| *known == ticks)
+            .map_or_else(Instant::now, |(_, since)| since);
         self.ticks = Some((ticks.clone(), since));
         self.records.ticking = ticks != Ticks::default() && since.elapsed() < settle;
         if self.records.ticking {
             self.come_back(settle.saturating_sub(since.elapsed()));
             return Ok(());
         }
-        ticks.doubts.iter().filter(|doubt| !self.doubts.contains(doubt)).for_each(|doubt| tracing::warn!("{doubt}"));
+        ticks
+            .doubts
+            .iter()
+            .filter(|doubt| !self.doubts.contains(doubt))
+            .for_each(|doubt| tracing::warn!("{doubt}"));
         self.doubts = ticks.doubts;
         for tick in ticks.actions {
             match steer::carry_out(&mut self.records, &tick.0, &tick.1) {

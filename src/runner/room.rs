@@ -26,5 +26,7 @@ fn probe(project: &Project) -> Result<()> {
     let state = project.state();
     lock::prepare_state(&state)?;
     // Enough for a new ledger and the first pages.
-    tempfile::tempfile_in(&state).and_then(|mut file| file.write_all(&[1; 1 << 16])).doing("write to", &state)
+    tempfile::tempfile_in(&state)
+        .and_then(|mut file| file.write_all(&[1; 1 << 16]))
+        .doing("write to", &state)
 }

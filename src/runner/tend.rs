@@ -52,9 +52,20 @@ impl Tended {
         };
         let since = |job: &Job| {
             let fresh = job.is_running() || clock::between(job.created, now) < SAVE_GRACE;
-            self.gone.get(&job.item.key).copied().unwrap_or(if long_ago && !fresh { Timestamp::MIN } else { now })
+            self.gone
+                .get(&job.item.key)
+                .copied()
+                .unwrap_or(if long_ago && !fresh {
+                    Timestamp::MIN
+                } else {
+                    now
+                })
         };
-        self.gone = history.jobs().filter(is_gone).map(|job| (job.item.key.clone(), since(job))).collect();
+        self.gone = history
+            .jobs()
+            .filter(is_gone)
+            .map(|job| (job.item.key.clone(), since(job)))
+            .collect();
         let odd = |item: &&Arc<Item>| match &item.origin {
             Origin::Design { closed, .. } => closed.is_some(),
             Origin::Entry => history.final_state(&item.key) == Some(State::Completed),
@@ -65,11 +76,28 @@ impl Tended {
 
 impl Runner {
     pub(super) fn tend(&mut self, now: Timestamp) -> Result<()> {
-        let foreign = self.ledger.history().running().any(|(_, _, attempt)| !self.pool.has(attempt.start.holder.pid));
+        let foreign = self
+            .ledger
+            .history()
+            .running()
+            .any(|(_, _, attempt)| !self.pool.has(attempt.start.holder.pid));
         let stranger = |runner: u32| runner != self.pid && !self.peers.contains(&runner);
-        let due = self.tended.probed.is_none_or(|probed| probed.elapsed() >= POLL / 2);
-        if foreign && (due || self.ledger.history().running().any(|(_, _, attempt)| stranger(attempt.start.runner))) {
-            self.peers = presence::live(&self.project.state()).iter().map(|runner| runner.pid).collect();
+        let due = self
+            .tended
+            .probed
+            .is_none_or(|probed| probed.elapsed() >= POLL / 2);
+        if foreign
+            && (due
+                || self
+                    .ledger
+                    .history()
+                    .running()
+                    .any(|(_, _, attempt)| stranger(attempt.start.runner)))
+        {
+            self.peers = presence::live(&self.project.state())
+                .iter()
+                .map(|runner| runner.pid)
+                .collect();
         }
         if foreign && due {
             self.tended.probed = Some(Instant::now());
@@ -86,26 +114,40 @@ impl Runner {
     fn tend_gone(&mut self, now: Timestamp) -> Result<()> {
         let (project, queue) = (Arc::clone(&self.project), Arc::clone(&self.lookout.queue));
         for (key, since) in self.tended.gone.clone() {
-            let Some(job) = self.ledger.history().unfinished(&key).filter(|job| job.stopping.is_none()) else {
+            let Some(job) = self
+                .ledger
+                .history()
+                .unfinished(&key)
+                .filter(|job| job.stopping.is_none())
+            else {
                 self.tended.gone.remove(&key);
                 continue;
             };
             // A command finishes as it ran. With the whole inbox missing, a worker may have deleted it.
-            let runs_on = job
-                .running()
-                .all(|(_, attempt)| matches!(attempt.start.kind, Kind::Command | Kind::Shell) || attempt.start.chore);
-            if job.is_running() && (runs_on || (!job.item.is_design() && !project.path(&job.item.source).exists())) {
+            let runs_on = job.running().all(|(_, attempt)| {
+                matches!(attempt.start.kind, Kind::Command | Kind::Shell) || attempt.start.chore
+            });
+            if job.is_running()
+                && (runs_on || (!job.item.is_design() && !project.path(&job.item.source).exists()))
+            {
                 continue;
             }
-            let (due, source, offset) =
-                (clock::later(since, project.config.settle.0.max(SAVE_GRACE)), job.item.source.clone(), job.offset);
+            let (due, source, offset) = (
+                clock::later(since, project.config.settle.0.max(SAVE_GRACE)),
+                job.item.source.clone(),
+                job.offset,
+            );
             if now < due || !self.lookout.confirm(&project, &source, now) {
                 self.set_alarm(Some(due));
                 continue;
             }
             self.ledger.transact(|history| {
-                let job = history.unfinished(&key).filter(|job| job.offset == offset && job.moved_at <= queue.seen);
-                Ok(job.map(|job| withdrawal(&project, history, &queue, job, now)).unwrap_or_default())
+                let job = history
+                    .unfinished(&key)
+                    .filter(|job| job.offset == offset && job.moved_at <= queue.seen);
+                Ok(job
+                    .map(|job| withdrawal(&project, history, &queue, job, now))
+                    .unwrap_or_default())
             })?;
             self.tended.gone.remove(&key);
         }
@@ -115,8 +157,12 @@ impl Runner {
     fn tend_odd(&mut self, now: Timestamp) -> Result<()> {
         let (project, queue) = (Arc::clone(&self.project), Arc::clone(&self.lookout.queue));
         for item in std::mem::take(&mut self.tended.odd) {
-            let events = |history: &History| match Situation::new(&project, history, &queue, now).standing(&item) {
-                Standing::Returned { this_run: true } => vec![Event::Returned { key: item.key.clone() }],
+            let events = |history: &History| match Situation::new(&project, history, &queue, now)
+                .standing(&item)
+            {
+                Standing::Returned { this_run: true } => vec![Event::Returned {
+                    key: item.key.clone(),
+                }],
                 Standing::Closed(status) => {
                     let mut events = opening::run(&project, history, now).1;
                     events.push(Event::Queued {
@@ -125,16 +171,24 @@ impl Runner {
                         lessons: Vec::new(),
                         done: Vec::new(),
                     });
-                    events.push(Event::Finished { key: item.key.clone(), outcome: conclude::closed(status) });
+                    events.push(Event::Finished {
+                        key: item.key.clone(),
+                        outcome: conclude::closed(status),
+                    });
                     events
                 }
                 _ => Vec::new(),
             };
             // The person may still be typing, and about to make it another entry.
-            let settles =
-                queue.present.get(&item.key).and_then(|sighting| sighting.settles).filter(|settles| now < *settles);
-            let done =
-                matches!(Situation::new(&project, self.ledger.history(), &queue, now).standing(&item), Standing::Done);
+            let settles = queue
+                .present
+                .get(&item.key)
+                .and_then(|sighting| sighting.settles)
+                .filter(|settles| now < *settles);
+            let done = matches!(
+                Situation::new(&project, self.ledger.history(), &queue, now).standing(&item),
+                Standing::Done
+            );
             if settles.is_some() && !done {
                 self.set_alarm(settles);
                 self.tended.odd.push(item);
@@ -147,29 +201,53 @@ impl Runner {
 }
 
 /// Ends a job whose text has gone.
-fn withdrawal(project: &Project, history: &History, queue: &Queue, job: &Job, now: Timestamp) -> Vec<Event> {
+fn withdrawal(
+    project: &Project,
+    history: &History,
+    queue: &Queue,
+    job: &Job,
+    now: Timestamp,
+) -> Vec<Event> {
     let key = job.item.key.clone();
     if job.place.is_some() {
         steer::signal_attempts(history, |other, _| other.item.key == key);
-        return vec![Event::Stopping { key, cause: StopCause::Withdrawn }];
+        return vec![Event::Stopping {
+            key,
+            cause: StopCause::Withdrawn,
+        }];
     }
     // An old buffer can hold another entry of that title, so it is an edit only if no word is lost by saying so.
     let succeeds = |item: &Item| {
         let words: HashSet<_> = item.text.split_whitespace().collect();
-        let is_kept = job.round > 1 || job.item.text.split_whitespace().all(|word| words.contains(word));
+        let is_kept = job.round > 1
+            || job
+                .item
+                .text
+                .split_whitespace()
+                .all(|word| words.contains(word));
         item.title == job.item.title && item.key != key && is_kept
     };
     let edited = queue.items.iter().any(|item| succeeds(item))
-        || history.jobs().any(|other| other.offset > job.offset && other.place.is_some() && succeeds(&other.item));
+        || history.jobs().any(|other| {
+            other.offset > job.offset && other.place.is_some() && succeeds(&other.item)
+        });
     let cause = match edited {
         true => "it was added, and edited before it ran".to_owned(),
-        false => format!("it was added, and then vanished from {} before it ran", job.item.source),
+        false => format!(
+            "it was added, and then vanished from {} before it ran",
+            job.item.source
+        ),
     };
-    let attention = (!edited).then(|| format!("{cause}, perhaps when an old editor buffer was saved"));
+    let attention =
+        (!edited).then(|| format!("{cause}, perhaps when an old editor buffer was saved"));
     let mut events = opening::run(project, history, now).1;
     events.push(Event::Finished {
         key,
-        outcome: Outcome { attention, unarchived: true, ..Outcome::new(State::Skipped, cause) },
+        outcome: Outcome {
+            attention,
+            unarchived: true,
+            ..Outcome::new(State::Skipped, cause)
+        },
     });
     events
 }

@@ -55,7 +55,11 @@ impl Vigil {
             }
             Hold::Refused
         });
-        if let Hold::Due(at) = self.hold { at - now } else { Duration::MAX }
+        if let Hold::Due(at) = self.hold {
+            at - now
+        } else {
+            Duration::MAX
+        }
     }
 }
 
@@ -63,25 +67,48 @@ impl Runner {
     /// Whether work is running, or will start by itself, as after a limit.
     fn has_work(&self) -> bool {
         let due = self.phase == Phase::Working && self.alarm.is_some();
-        due || self.pool.busy() > 0 || self.ledger.history().running().any(|(_, _, attempt)| self.owns(attempt))
+        due || self.pool.busy() > 0
+            || self
+                .ledger
+                .history()
+                .running()
+                .any(|(_, _, attempt)| self.owns(attempt))
     }
 
     /// Takes or drops the hold before a wait. Returns how long that wait may be.
     pub(super) fn keep_awake(&mut self) -> Duration {
-        self.vigil.woke.get_or_insert_with(|| (Timestamp::now(), Instant::now()));
-        self.vigil.keep(self.project.config.keep_awake && self.has_work())
+        self.vigil
+            .woke
+            .get_or_insert_with(|| (Timestamp::now(), Instant::now()));
+        self.vigil
+            .keep(self.project.config.keep_awake && self.has_work())
     }
 
     /// Records any sleep since the last wake-up that held up work.
     pub(super) fn note_sleep(&mut self) {
         let now = Timestamp::now();
-        let gap = self.vigil.woke.replace((now, Instant::now())).and_then(|(wall, at)| slept(wall, now, at.elapsed()));
-        let Some(gap) = gap.filter(|_| self.has_work()) else { return };
-        let (project, text) = (&*self.project, format!("The machine woke after sleeping for {}", clock::rounded(gap)));
+        let gap = self
+            .vigil
+            .woke
+            .replace((now, Instant::now()))
+            .and_then(|(wall, at)| slept(wall, now, at.elapsed()));
+        let Some(gap) = gap.filter(|_| self.has_work()) else {
+            return;
+        };
+        let (project, text) = (
+            &*self.project,
+            format!(
+                "The machine woke after sleeping for {}",
+                clock::rounded(gap)
+            ),
+        );
         let _ = self.ledger.transact(|history| {
             // Work that has not begun has no run yet in which to tell of it.
             let unbegun = history.active().next().is_none();
-            let opening = opening::run(project, history, now).1.into_iter().filter(|_| unbegun);
+            let opening = opening::run(project, history, now)
+                .1
+                .into_iter()
+                .filter(|_| unbegun);
             Ok(opening.chain([Event::Notice { text }]).collect())
         });
     }
@@ -94,7 +121,11 @@ mod tests {
     #[test]
     fn sleep_is_the_time_that_only_the_wall_clock_saw() {
         let gap = |wall, awake| {
-            slept(Timestamp::UNIX_EPOCH, Timestamp::from_second(wall).unwrap(), Duration::from_secs(awake))
+            slept(
+                Timestamp::UNIX_EPOCH,
+                Timestamp::from_second(wall).unwrap(),
+                Duration::from_secs(awake),
+            )
         };
         assert_eq!(gap(3660, 60), Some(Duration::from_secs(3600)));
         assert_eq!([gap(3600, 3600), gap(65, 60), gap(-3600, 60)], [None; 3]);

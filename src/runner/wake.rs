@@ -42,19 +42,33 @@ pub struct Wakes {
 impl Wakes {
     pub fn new() -> Result<Self> {
         let here = Path::new(".");
-        let runtime = Builder::new_current_thread().enable_all().build().doing("start a runner in", here)?;
+        let runtime = Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .doing("start a runner in", here)?;
         let (sender, receiver) = mpsc::unbounded_channel();
         let sender = Sender(sender);
         for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
             let _inside = runtime.enter();
-            let (mut signals, sender) = (signal(kind).doing("watch for signals in", here)?, sender.clone());
+            let (mut signals, sender) = (
+                signal(kind).doing("watch for signals in", here)?,
+                sender.clone(),
+            );
             runtime.spawn(async move {
                 while signals.recv().await.is_some() {
-                    sender.send(if kind == SignalKind::interrupt() { Wake::Interrupt } else { Wake::Terminate });
+                    sender.send(if kind == SignalKind::interrupt() {
+                        Wake::Interrupt
+                    } else {
+                        Wake::Terminate
+                    });
                 }
             });
         }
-        Ok(Self { runtime, sender, receiver })
+        Ok(Self {
+            runtime,
+            sender,
+            receiver,
+        })
     }
 
     pub fn sender(&self) -> Sender {
@@ -64,8 +78,10 @@ impl Wakes {
     /// Passes on the replies of the supervisor `pid`, and then its end.
     pub fn listen(&self, pid: u32, replies: OwnedFd) -> std::io::Result<()> {
         let _inside = self.runtime.enter();
-        let (mut lines, sender) =
-            (BufReader::with_capacity(256, pipe::Receiver::from_owned_fd(replies)?).lines(), self.sender());
+        let (mut lines, sender) = (
+            BufReader::with_capacity(256, pipe::Receiver::from_owned_fd(replies)?).lines(),
+            self.sender(),
+        );
         self.runtime.spawn(async move {
             while let Ok(Some(line)) = lines.next_line().await {
                 serde_json::from_str(&line)
@@ -84,7 +100,9 @@ impl Wakes {
             // Pipes and signals are read only while this task stands aside.
             tokio::task::yield_now().await;
             if !longest.is_zero() || !self.receiver.is_empty() {
-                let _ = tokio::time::timeout(longest, self.receiver.recv_many(&mut wakes, usize::MAX)).await;
+                let _ =
+                    tokio::time::timeout(longest, self.receiver.recv_many(&mut wakes, usize::MAX))
+                        .await;
             }
         });
         wakes

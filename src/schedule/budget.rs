@@ -20,7 +20,11 @@ pub enum Allowance {
 }
 
 pub fn dollars(usd: f64) -> String {
-    if usd > 0.0 && usd < CENT / 2.0 { "under $0.01".to_owned() } else { format!("${:.2}", usd.abs()) }
+    if usd > 0.0 && usd < CENT / 2.0 {
+        "under $0.01".to_owned()
+    } else {
+        format!("${:.2}", usd.abs())
+    }
 }
 
 /// Whether `name` may start on `item`. `promised` is set aside for attempts that the ledger does not show yet.
@@ -33,27 +37,43 @@ pub fn allowance(
     now: Timestamp,
 ) -> Allowance {
     let run = history.open_run(now);
-    let tokens = run.and_then(|run| run.tokens.get(name)).copied().unwrap_or(0);
+    let tokens = run
+        .and_then(|run| run.tokens.get(name))
+        .copied()
+        .unwrap_or(0);
     if let Some(budget) = worker.budget_tokens.filter(|budget| tokens >= *budget) {
-        return Allowance::Spent(format!("worker {name} has used its budget of {budget} tokens for this run"));
+        return Allowance::Spent(format!(
+            "worker {name} has used its budget of {budget} tokens for this run"
+        ));
     }
     // A command that has never reported a cost is free.
-    let billed = worker.kind.is_agent() || history.workers.get(name).is_some_and(|state| state.charges);
+    let billed =
+        worker.kind.is_agent() || history.workers.get(name).is_some_and(|state| state.charges);
     if !worker.is_metered() || !billed {
         return Allowance::Granted(None);
     }
     let left = config.budget_usd - run.map_or(0.0, |run| run.charged_usd);
     if left < CENT.min(config.budget_usd / 100.0).max(f64::MIN_POSITIVE) {
-        return Allowance::Spent(format!("this run's budget of {} is spent", dollars(config.budget_usd)));
+        return Allowance::Spent(format!(
+            "this run's budget of {} is spent",
+            dollars(config.budget_usd)
+        ));
     }
     let free = left - promised - history.active().map(reserved).sum::<f64>();
     let for_item = item_budget(item, config).map_or(f64::INFINITY, |budget| {
-        budget - history.unfinished(&item.key).map_or(0.0, |job| charged(job) + reserved(job))
+        budget
+            - history
+                .unfinished(&item.key)
+                .map_or(0.0, |job| charged(job) + reserved(job))
     });
     // A slice for each slot keeps the slots busy, and bounds what an attempt with an unknown cost is charged.
-    let cap = free.min(for_item).min((config.budget_usd / config.concurrency.max(1) as f64).max(CENT));
+    let cap = free
+        .min(for_item)
+        .min((config.budget_usd / config.concurrency.max(1) as f64).max(CENT));
     match cap {
-        ..CENT if free < left || history.unfinished(&item.key).is_some_and(Job::is_running) => Allowance::Promised,
+        ..CENT if free < left || history.unfinished(&item.key).is_some_and(Job::is_running) => {
+            Allowance::Promised
+        }
         cap => Allowance::Granted((worker.kind == Kind::Claude).then_some(cap)),
     }
 }
@@ -61,7 +81,8 @@ pub fn allowance(
 /// The job's own budget, if it is used up.
 pub fn exhausted(job: &Job, config: &Config) -> Option<f64> {
     let spent = charged(job);
-    item_budget(&job.item, config).filter(|budget| spent > 0.0 && budget - spent < CENT.min(budget / 100.0))
+    item_budget(&job.item, config)
+        .filter(|budget| spent > 0.0 && budget - spent < CENT.min(budget / 100.0))
 }
 
 fn item_budget(item: &Item, config: &Config) -> Option<f64> {
@@ -73,5 +94,7 @@ fn charged(job: &Job) -> f64 {
 }
 
 fn reserved(job: &Job) -> f64 {
-    job.running().filter_map(|(_, attempt)| attempt.start.reserved_usd).sum()
+    job.running()
+        .filter_map(|(_, attempt)| attempt.start.reserved_usd)
+        .sum()
 }

@@ -22,14 +22,22 @@ pub fn trips(history: &History) -> Vec<Event> {
         let (key, task) = streak.tasks.last()?;
         let last = history.job(key)?.tasks.get(task)?.attempts.last()?;
         // An agent's error is in the cause itself.
-        let silent =
-            last.start.kind == Kind::Command && last.ending().is_none_or(|ending| ending.excerpt.trim().is_empty());
-        (streak.tasks.len() >= if silent { SILENT_STREAK } else { STREAK }).then(|| Event::Tripped {
-            worker: name.clone(),
-            outage: Outage {
-                cause: format!("{} items in a row failed in the same way: {}", streak.tasks.len(), streak.cause),
-                ends: Ends::ByPerson,
-            },
+        let silent = last.start.kind == Kind::Command
+            && last
+                .ending()
+                .is_none_or(|ending| ending.excerpt.trim().is_empty());
+        (streak.tasks.len() >= if silent { SILENT_STREAK } else { STREAK }).then(|| {
+            Event::Tripped {
+                worker: name.clone(),
+                outage: Outage {
+                    cause: format!(
+                        "{} items in a row failed in the same way: {}",
+                        streak.tasks.len(),
+                        streak.cause
+                    ),
+                    ends: Ends::ByPerson,
+                },
+            }
         })
     });
     tripped.collect()
@@ -37,11 +45,24 @@ pub fn trips(history: &History) -> Vec<Event> {
 
 /// Finishes the jobs that have nothing left to do, among `only` if that is given.
 pub fn finishes(history: &History, config: &Config, only: Option<&HashSet<Key>>) -> Vec<Event> {
-    let finished = |job: &Job| Some(Event::Finished { key: job.item.key.clone(), outcome: outcome(job, config)? });
-    let Some(keys) = only else { return history.active().filter_map(finished).collect() };
-    let mut jobs: Vec<_> = keys.iter().filter_map(|key| history.unfinished(key)).collect();
+    let finished = |job: &Job| {
+        Some(Event::Finished {
+            key: job.item.key.clone(),
+            outcome: outcome(job, config)?,
+        })
+    };
+    let Some(keys) = only else {
+        return history.active().filter_map(finished).collect();
+    };
+    let mut jobs: Vec<_> = keys
+        .iter()
+        .filter_map(|key| history.unfinished(key))
+        .collect();
     jobs.sort_by_key(|job| job.offset);
-    jobs.into_iter().filter(|job| job.place.is_some()).filter_map(finished).collect()
+    jobs.into_iter()
+        .filter(|job| job.place.is_some())
+        .filter_map(finished)
+        .collect()
 }
 
 /// How an opened job ends, if it is over.
@@ -54,27 +75,53 @@ pub fn outcome(job: &Job, config: &Config) -> Option<Outcome> {
         Progress::Done(outcome) => return Some(outcome),
         Progress::Tasks(tasks) => tasks,
     };
-    let last = job.attempts().filter_map(|attempt| attempt.end.as_ref()).max_by_key(|end| end.at);
+    let last = job
+        .attempts()
+        .filter_map(|attempt| attempt.end.as_ref())
+        .max_by_key(|end| end.at);
     let last = last.map(|end| &end.ending);
-    let words = last.map(|ending| ending.excerpt.clone()).unwrap_or_default();
-    let unfinished = |state, cause: &str| Outcome { words: words.clone(), ..Outcome::new(state, cause) };
-    match (job.stopping, last.and_then(|ending| ending.verdict.failure())) {
-        (Some(StopCause::Cancelled), _) => Some(unfinished(State::Cancelled, "cancelled with `fbatch cancel`")),
+    let words = last
+        .map(|ending| ending.excerpt.clone())
+        .unwrap_or_default();
+    let unfinished = |state, cause: &str| Outcome {
+        words: words.clone(),
+        ..Outcome::new(state, cause)
+    };
+    match (
+        job.stopping,
+        last.and_then(|ending| ending.verdict.failure()),
+    ) {
+        (Some(StopCause::Cancelled), _) => Some(unfinished(
+            State::Cancelled,
+            "cancelled with `fbatch cancel`",
+        )),
         (Some(StopCause::Withdrawn), Some(cause)) => Some(unfinished(State::Failed, cause)),
         (Some(StopCause::Withdrawn), None) => Some(Outcome {
             unarchived: true,
             // No editor has ever held its words, so they may have gone unseen.
             attention: (job.asked && job.round == 1).then(|| {
-                format!("it was added, and then changed or vanished from {} before it finished", job.item.source)
+                format!(
+                    "it was added, and then changed or vanished from {} before it finished",
+                    job.item.source
+                )
             }),
-            ..unfinished(State::Cancelled, "its text was edited or deleted before it finished")
+            ..unfinished(
+                State::Cancelled,
+                "its text was edited or deleted before it finished",
+            )
         }),
         (None, failure) => {
-            let wants_more =
-                |task: &recipe::Task| !task.is_chore() && matches!(job.task_state(&task.id), TaskState::Due(_));
+            let wants_more = |task: &recipe::Task| {
+                !task.is_chore() && matches!(job.task_state(&task.id), TaskState::Due(_))
+            };
             let spent = budget::exhausted(job, config).filter(|_| tasks.iter().any(wants_more))?;
-            let failure = failure.map(|cause| format!(" after: {cause}")).unwrap_or_default();
-            Some(unfinished(State::Failed, &format!("its budget of {} is spent{failure}", budget::dollars(spent))))
+            let failure = failure
+                .map(|cause| format!(" after: {cause}"))
+                .unwrap_or_default();
+            Some(unfinished(
+                State::Failed,
+                &format!("its budget of {} is spent{failure}", budget::dollars(spent)),
+            ))
         }
     }
 }
@@ -82,5 +129,8 @@ pub fn outcome(job: &Job, config: &Config) -> Option<Outcome> {
 /// The outcome of a design whose `status` says that it is settled.
 pub fn closed(status: &str) -> Outcome {
     let cause = format!("its status is {status}, so `next_action` is reset without running");
-    Outcome { unarchived: true, ..Outcome::new(State::Skipped, cause) }
+    Outcome {
+        unarchived: true,
+        ..Outcome::new(State::Skipped, cause)
+    }
 }

@@ -60,58 +60,104 @@ pub struct Flaw {
 
 impl Queue {
     /// Orders `items`, which are in file order, and sets aside those with flaws.
-    pub fn arrange(&mut self, mut items: Vec<Arc<Item>>, project: &Project, history: &History) -> Vec<Flaw> {
+    pub fn arrange(
+        &mut self,
+        mut items: Vec<Arc<Item>>,
+        project: &Project,
+        history: &History,
+    ) -> Vec<Flaw> {
         let mut flaws = Vec::new();
         let all = (!self.flawed.is_empty()).then(|| [&items[..], &self.flawed].concat());
         let names = Names::new(all.as_ref().unwrap_or(&items), history);
         let mut ids = HashMap::new();
         for item in &items {
-            let mut flaw = |option, (message, help)| flaws.push(Flaw { item: Arc::clone(item), option, message, help });
+            let mut flaw = |option, (message, help)| {
+                flaws.push(Flaw {
+                    item: Arc::clone(item),
+                    option,
+                    message,
+                    help,
+                })
+            };
             if let Some(fault) = worker_fault(item, project) {
                 flaw("worker", fault);
             }
             // A completed entry that has come back does not hold on to its id.
-            let done = || !item.repeats() && history.final_state(&item.key) == Some(State::Completed);
+            let done =
+                || !item.repeats() && history.final_state(&item.key) == Some(State::Completed);
             if let Some(id) = item.options.id.as_deref().filter(|_| !done())
                 && let first = *ids.entry(id).or_insert(item)
                 && first.key != item.key
             {
-                let message = format!("the id `{id}` is taken by the item at {}:{}", first.source, first.line);
+                let message = format!(
+                    "the id `{id}` is taken by the item at {}:{}",
+                    first.source, first.line
+                );
                 flaw("id", (message, "give one of them another id".to_owned()));
             }
             if !done()
-                && let Err(Fault { option, message, help }) = self.examine(item, project, history)
+                && let Err(Fault {
+                    option,
+                    message,
+                    help,
+                }) = self.examine(item, project, history)
             {
                 flaw(option, (message, help));
             }
             for name in &item.options.after {
                 match names.resolve(name) {
-                    Ok(key) => self.after.entry(item.key.clone()).or_default().push((name.clone(), key)),
+                    Ok(key) => self
+                        .after
+                        .entry(item.key.clone())
+                        .or_default()
+                        .push((name.clone(), key)),
                     Err(fault) => flaw("after", fault),
                 }
             }
         }
         flaws.extend(self.order_dependants(&items));
         let flawed: HashSet<_> = flaws.iter().map(|flaw| &flaw.item.key).collect();
-        self.flawed.extend(items.extract_if(.., |item| flawed.contains(&item.key)));
+        self.flawed
+            .extend(items.extract_if(.., |item| flawed.contains(&item.key)));
         items.sort_by_key(|item| (item.options.priority.is_none(), item.options.priority));
         self.items = items;
         flaws
     }
 
-    fn examine(&mut self, item: &Arc<Item>, project: &Project, history: &History) -> Result<(), Fault> {
+    fn examine(
+        &mut self,
+        item: &Arc<Item>,
+        project: &Project,
+        history: &History,
+    ) -> Result<(), Fault> {
         // A job has its plan, and its own work may have moved the files that it matched.
         let is_spoken_for = |job: &Job| {
-            job.place.is_some() && (job.finish.is_none() || job.filing != Filing::Done || job.moved_at > self.seen)
+            job.place.is_some()
+                && (job.finish.is_none() || job.filing != Filing::Done || job.moved_at > self.seen)
         };
         if history.job(&item.key).is_some_and(is_spoken_for)
-            || matches!(item.origin, Origin::Design { closed: Some(_), .. })
+            || matches!(
+                item.origin,
+                Origin::Design {
+                    closed: Some(_),
+                    ..
+                }
+            )
         {
             return Ok(());
         }
         let mut warnings = Vec::new();
         let plan = recipe::examine(project, item, &mut warnings)?;
-        let caution = |Fault { option, message, help }| Flaw { item: Arc::clone(item), option, message, help };
+        let caution = |Fault {
+                           option,
+                           message,
+                           help,
+                       }| Flaw {
+            item: Arc::clone(item),
+            option,
+            message,
+            help,
+        };
         self.cautions.extend(warnings.into_iter().map(caution));
         if plan.recipe.is_some() || plan.each.is_some() {
             self.plans.insert(item.key.clone(), plan);
@@ -122,20 +168,35 @@ impl Queue {
     /// Sorts the items that have `after`, and returns a flaw for each one on a cycle.
     fn order_dependants(&mut self, items: &[Arc<Item>]) -> Vec<Flaw> {
         let mut graph = petgraph::graphmap::DiGraphMap::<&Key, ()>::new();
-        for (key, after) in items.iter().filter_map(|item| self.after.get_key_value(&item.key)) {
+        for (key, after) in items
+            .iter()
+            .filter_map(|item| self.after.get_key_value(&item.key))
+        {
             graph.extend(after.iter().map(|(_, earlier)| (key, earlier)));
         }
         let groups = petgraph::algo::kosaraju_scc(&graph);
-        let circular = |group: &&Vec<&Key>| group.len() > 1 || graph.contains_edge(group[0], group[0]);
+        let circular =
+            |group: &&Vec<&Key>| group.len() > 1 || graph.contains_edge(group[0], group[0]);
         let cyclic: HashSet<&Key> = groups.iter().filter(circular).flatten().copied().collect();
-        let flaws = items.iter().filter(|item| cyclic.contains(&item.key)).map(|item| Flaw {
-            item: Arc::clone(item),
-            option: "after",
-            message: format!("`after` makes a cycle: `{}` ends up waiting for itself", item.id()),
-            help: "remove one `after` from the cycle".to_owned(),
-        });
+        let flaws = items
+            .iter()
+            .filter(|item| cyclic.contains(&item.key))
+            .map(|item| Flaw {
+                item: Arc::clone(item),
+                option: "after",
+                message: format!(
+                    "`after` makes a cycle: `{}` ends up waiting for itself",
+                    item.id()
+                ),
+                help: "remove one `after` from the cycle".to_owned(),
+            });
         let flaws = flaws.collect();
-        self.dependants = groups.into_iter().flatten().filter(|key| self.after.contains_key(key)).cloned().collect();
+        self.dependants = groups
+            .into_iter()
+            .flatten()
+            .filter(|key| self.after.contains_key(key))
+            .cloned()
+            .collect();
         flaws
     }
 
@@ -154,14 +215,19 @@ impl Queue {
 
     /// The inbox first, and then by path and line.
     pub fn sort_problems(&mut self, project: &Project) {
-        self.problems.sort_by(|a, b| place(project, &a.path, a.line).cmp(&place(project, &b.path, b.line)));
+        self.problems
+            .sort_by(|a, b| place(project, &a.path, a.line).cmp(&place(project, &b.path, b.line)));
     }
 
     /// The first error of a flawed item.
     pub fn error_of(&self, item: &Item, project: &Project) -> Option<&Problem> {
         let own = place(project, &item.source, item.line);
-        let above = self.problems.partition_point(|problem| place(project, &problem.path, problem.line) < own);
-        self.problems[above..].iter().find(|problem| problem.is_error())
+        let above = self
+            .problems
+            .partition_point(|problem| place(project, &problem.path, problem.line) < own);
+        self.problems[above..]
+            .iter()
+            .find(|problem| problem.is_error())
     }
 
     pub fn has_errors(&self) -> bool {
@@ -179,7 +245,10 @@ fn worker_fault(item: &Item, project: &Project) -> Option<(String, String)> {
         // With no worker at all, nothing runs and `list` has nothing to check against.
         _ if workers.is_empty() => None,
         Some(name) if workers.contains_key(name) => None,
-        Some(name) => Some((format!("there is no worker `{name}`"), project.worker_advice(name))),
+        Some(name) => Some((
+            format!("there is no worker `{name}`"),
+            project.worker_advice(name),
+        )),
         None => Some((
             "this item names no worker, and there is no default".to_owned(),
             "add `worker: NAME` to it, or `worker = \"NAME\"` at the top of fbatch.toml".to_owned(),

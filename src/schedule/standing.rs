@@ -85,28 +85,52 @@ impl Hold<'_> {
     pub fn describe(&self, now: Timestamp, project: &Project) -> String {
         let at = |moment: &Timestamp| clock::local(*moment, now, &project.zone);
         match self {
-            Self::Settling(_) => format!("starts once it has stood unchanged for {}", project.config.settle),
-            Self::RetryDelay(until) => format!("its last attempt failed; the next starts at {}", at(until)),
+            Self::Settling(_) => format!(
+                "starts once it has stood unchanged for {}",
+                project.config.settle
+            ),
+            Self::RetryDelay(until) => {
+                format!("its last attempt failed; the next starts at {}", at(until))
+            }
             Self::Question => "waits for your answer".to_owned(),
             Self::After(name) => format!("comes after {name}"),
             Self::Blocked(name, fate) => format!("blocked: it comes after {name}, which {fate}"),
             Self::Predecessor => "its earlier text is still running".to_owned(),
             Self::Paused => "the queue is paused".to_owned(),
-            Self::Worker(name, Pause { until: Some(until), .. }) => {
+            Self::Worker(
+                name,
+                Pause {
+                    until: Some(until), ..
+                },
+            ) => {
                 format!("worker {name} is paused until {}", at(until))
             }
             Self::Worker(name, _) => format!("worker {name} is paused until you resume it"),
             Self::NoWorker => "no worker is configured".to_owned(),
             Self::Hours(until) => format!("outside the working hours; they begin at {}", at(until)),
-            Self::BudgetPromised => "the rest of the budget is set aside for running attempts".to_owned(),
+            Self::BudgetPromised => {
+                "the rest of the budget is set aside for running attempts".to_owned()
+            }
             Self::BudgetSpent(words) => words.clone(),
         }
     }
 }
 
 impl<'a> Situation<'a> {
-    pub fn new(project: &'a Project, history: &'a History, queue: &'a Queue, now: Timestamp) -> Self {
-        Self { project, history, queue, now, promised_usd: 0.0, afar: None }
+    pub fn new(
+        project: &'a Project,
+        history: &'a History,
+        queue: &'a Queue,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            project,
+            history,
+            queue,
+            now,
+            promised_usd: 0.0,
+            afar: None,
+        }
     }
 
     pub fn standing(&self, item: &'a Item) -> Standing<'a> {
@@ -114,21 +138,40 @@ impl<'a> Situation<'a> {
             return standing;
         }
         let job = self.history.unfinished(&item.key);
-        let settles = self.queue.present.get(&item.key).and_then(|sighting| sighting.settles);
+        let settles = self
+            .queue
+            .present
+            .get(&item.key)
+            .and_then(|sighting| sighting.settles);
         let begun = job.filter(|job| job.place.is_some());
         if let Some(until) = settles.filter(|until| self.now < *until && job.is_none()) {
             return Standing::Held(Hold::Settling(until));
         }
-        if let (Origin::Design { closed: Some(status), .. }, None) = (&item.origin, begun) {
+        if let (
+            Origin::Design {
+                closed: Some(status),
+                ..
+            },
+            None,
+        ) = (&item.origin, begun)
+        {
             return Standing::Closed(status);
         }
         let tasks = match begun.map_or(Ok(Vec::new()), |job| self.due_tasks(job)) {
             Ok(tasks) => tasks,
             Err(standing) => return standing,
         };
-        let before = if begun.is_none() { self.prerequisites(item) } else { Ok(()) };
+        let before = if begun.is_none() {
+            self.prerequisites(item)
+        } else {
+            Ok(())
+        };
         match before.and_then(|()| self.worker(item, &tasks)) {
-            Ok((worker, cap_usd)) => Standing::Ready { worker, cap_usd, tasks },
+            Ok((worker, cap_usd)) => Standing::Ready {
+                worker,
+                cap_usd,
+                tasks,
+            },
             Err(_) if begun.is_some_and(Job::is_running) => Standing::Running,
             Err(hold) => Standing::Held(hold),
         }
@@ -142,7 +185,9 @@ impl<'a> Situation<'a> {
             return Some(Standing::Done);
         }
         let open = self.history.open_run(self.now).map(|run| &run.id);
-        let this_run = job.and_then(|job| job.finish.as_ref()).is_some_and(|finish| Some(&finish.run) == open);
+        let this_run = job
+            .and_then(|job| job.finish.as_ref())
+            .is_some_and(|finish| Some(&finish.run) == open);
         (state == State::Completed && !item.repeats()).then_some(Standing::Returned { this_run })
     }
 
@@ -152,7 +197,13 @@ impl<'a> Situation<'a> {
     }
 
     fn due_tasks(&self, job: &Job) -> Result<Vec<Task>, Standing<'a>> {
-        let idle = |standing| if job.is_running() { Standing::Running } else { standing };
+        let idle = |standing| {
+            if job.is_running() {
+                Standing::Running
+            } else {
+                standing
+            }
+        };
         let tasks = match recipe::progress(job) {
             Progress::Tasks(tasks) if job.stopping.is_none() => tasks,
             _ => return Err(idle(Standing::Done)),
@@ -160,14 +211,18 @@ impl<'a> Situation<'a> {
         let (mut due, mut retry, mut asking) = (Vec::new(), None::<Timestamp>, false);
         for task in tasks {
             match job.task_state(&task.id) {
-                TaskState::Due(Some(at)) if self.now < at => retry = Some(retry.map_or(at, |known| known.min(at))),
+                TaskState::Due(Some(at)) if self.now < at => {
+                    retry = Some(retry.map_or(at, |known| known.min(at)))
+                }
                 TaskState::Due(_) => due.push(task),
                 TaskState::Asking => asking = true,
                 _ => {}
             }
         }
         match retry {
-            _ if budget::exhausted(job, &self.project.config).is_some() && !due.iter().all(Task::is_chore) => {
+            _ if budget::exhausted(job, &self.project.config).is_some()
+                && !due.iter().all(Task::is_chore) =>
+            {
                 Err(idle(Standing::Done))
             }
             _ if !due.is_empty() => Ok(due),
@@ -192,20 +247,41 @@ impl<'a> Situation<'a> {
             let alike = old.is_design() || old.title == item.title || old.id() == item.id();
             old.source == item.source && alike && !self.queue.present.contains_key(&old.key)
         };
-        let replaced = || self.history.running().any(|(job, ..)| earlier_text(&job.item));
-        hold.or_else(|| replaced().then_some(Hold::Predecessor)).map_or(Ok(()), Err)
+        let replaced = || {
+            self.history
+                .running()
+                .any(|(job, ..)| earlier_text(&job.item))
+        };
+        hold.or_else(|| replaced().then_some(Hold::Predecessor))
+            .map_or(Ok(()), Err)
     }
 
     /// The jobs whose branches `item` starts from. One that left no branch passes on those that it started from.
     pub fn forerunners(&self, item: &Item) -> Vec<&'a Job> {
-        let mut keys: Vec<Key> = self.queue.after(&item.key).iter().map(|(_, key)| key.clone()).collect();
+        let mut keys: Vec<Key> = self
+            .queue
+            .after(&item.key)
+            .iter()
+            .map(|(_, key)| key.clone())
+            .collect();
         let (names, mut jobs, mut next) = (Names::new(&[], self.history), Vec::new(), 0);
         while let Some(key) = keys.get(next) {
             next += 1;
-            let Some(job) = self.history.job(key) else { continue };
+            let Some(job) = self.history.job(key) else {
+                continue;
+            };
             jobs.push(job);
-            for name in job.item.options.after.iter().filter(|_| job.branches().is_empty()) {
-                let earlier = names.resolve(name).ok().filter(|key| *key != item.key && !keys.contains(key));
+            for name in job
+                .item
+                .options
+                .after
+                .iter()
+                .filter(|_| job.branches().is_empty())
+            {
+                let earlier = names
+                    .resolve(name)
+                    .ok()
+                    .filter(|key| *key != item.key && !keys.contains(key));
                 keys.extend(earlier);
             }
         }
@@ -216,13 +292,24 @@ impl<'a> Situation<'a> {
     fn fate(&self, key: &Key) -> Option<State> {
         let state = self.history.final_state(key)?;
         let job = self.history.job(key);
-        let back = self.queue.present.contains_key(key) && !job.is_some_and(|job| self.is_leaving(job));
-        let repeats = || self.queue.items.iter().any(|item| item.key == *key && item.repeats());
+        let back =
+            self.queue.present.contains_key(key) && !job.is_some_and(|job| self.is_leaving(job));
+        let repeats = || {
+            self.queue
+                .items
+                .iter()
+                .any(|item| item.key == *key && item.repeats())
+        };
         (!back || (state == State::Completed && !repeats())).then_some(state)
     }
 
     fn pause_of(&self, worker: &str) -> Option<&'a Pause> {
-        let halted = || self.history.workers.get(worker).is_some_and(|state| state.halted);
+        let halted = || {
+            self.history
+                .workers
+                .get(worker)
+                .is_some_and(|state| state.halted)
+        };
         match self.afar {
             Some(pauses) if !halted() => pauses.get(worker),
             _ => self.history.pause_of(worker, self.now),
@@ -232,7 +319,10 @@ impl<'a> Situation<'a> {
     /// The worker that can take the item now: its own, or else the first fallback that can.
     fn worker(&self, item: &'a Item, tasks: &[Task]) -> Result<(&'a str, Option<f64>), Hold<'a>> {
         let config = &self.project.config;
-        let own = self.project.worker_of(item).and_then(|name| config.workers.get_key_value(name));
+        let own = self
+            .project
+            .worker_of(item)
+            .and_then(|name| config.workers.get_key_value(name));
         let own = own.ok_or(Hold::NoWorker)?;
         if self.history.paused {
             return Err(Hold::Paused);
@@ -240,24 +330,41 @@ impl<'a> Situation<'a> {
         if !tasks.is_empty() && tasks.iter().all(Task::is_chore) {
             return Ok((own.0, None));
         }
-        if let Some(opens) = config.hours.and_then(|hours| hours.opens(self.now, &self.project.zone)) {
+        if let Some(opens) = config
+            .hours
+            .and_then(|hours| hours.opens(self.now, &self.project.zone))
+        {
             return Err(Hold::Hours(opens));
         }
-        let fallback =
-            |(_, worker): &(_, &crate::config::Worker)| config.workers.get_key_value(worker.fallback.as_ref()?);
+        let fallback = |(_, worker): &(_, &crate::config::Worker)| {
+            config.workers.get_key_value(worker.fallback.as_ref()?)
+        };
         let mut soonest: Option<Hold> = None;
-        for (name, worker) in std::iter::successors(Some(own), fallback).take(config.workers.len()) {
-            let allowance =
-                || budget::allowance((name, worker), item, config, self.history, self.promised_usd, self.now);
+        for (name, worker) in std::iter::successors(Some(own), fallback).take(config.workers.len())
+        {
+            let allowance = || {
+                budget::allowance(
+                    (name, worker),
+                    item,
+                    config,
+                    self.history,
+                    self.promised_usd,
+                    self.now,
+                )
+            };
             let hold = match self.pause_of(name).ok_or_else(allowance) {
                 Ok(pause) => Hold::Worker(name, pause),
                 Err(Allowance::Granted(cap)) => return Ok((name, cap)),
                 Err(Allowance::Promised) => return Err(Hold::BudgetPromised),
                 // A fallback covers an outage. It is no way around a budget.
-                Err(Allowance::Spent(words)) => return Err(soonest.unwrap_or(Hold::BudgetSpent(words))),
+                Err(Allowance::Spent(words)) => {
+                    return Err(soonest.unwrap_or(Hold::BudgetSpent(words)));
+                }
             };
             let end = |hold: &Hold| hold.until().unwrap_or(Timestamp::MAX);
-            soonest = soonest.filter(|known| end(known) <= end(&hold)).or(Some(hold));
+            soonest = soonest
+                .filter(|known| end(known) <= end(&hold))
+                .or(Some(hold));
         }
         Err(soonest.unwrap_or(Hold::NoWorker))
     }

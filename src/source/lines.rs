@@ -41,22 +41,33 @@ impl<'a> Lines<'a> {
 
     /// The first line from `line` on that is not blank, or the number of lines.
     pub fn skip_blanks(&self, line: usize) -> usize {
-        line + self.all[line..].iter().take_while(|line| is_blank(line)).count()
+        line + self.all[line..]
+            .iter()
+            .take_while(|line| is_blank(line))
+            .count()
     }
 
     /// `end`, moved back over the blank lines before it.
     pub fn trim_blanks(&self, end: usize) -> usize {
-        end - self.all[..end].iter().rev().take_while(|line| is_blank(line)).count()
+        end - self.all[..end]
+            .iter()
+            .rev()
+            .take_while(|line| is_blank(line))
+            .count()
     }
 
     pub fn opens_frontmatter(&self) -> bool {
-        self.all.first().is_some_and(|line| line.trim_end() == "---")
+        self.all
+            .first()
+            .is_some_and(|line| line.trim_end() == "---")
     }
 
     /// The line that closes the frontmatter.
     pub fn frontmatter_end(&self) -> Option<usize> {
         let closes = |&line: &usize| matches!(self.all[line].trim_end(), "---" | "...");
-        self.opens_frontmatter().then(|| (1..self.len()).find(closes)).flatten()
+        self.opens_frontmatter()
+            .then(|| (1..self.len()).find(closes))
+            .flatten()
     }
 
     /// Git's conflicts, each from its first marker to its last. One that is not closed takes the rest of the file.
@@ -73,17 +84,35 @@ impl<'a> Lines<'a> {
         found
     }
 
-    pub fn error(&self, path: &str, line: usize, message: impl Into<String>, help: impl Into<String>) -> Problem {
+    pub fn error(
+        &self,
+        path: &str,
+        line: usize,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Problem {
         Problem::error(path, line + 1, message, help).showing(self.all.get(line).unwrap_or(&""))
     }
 
-    pub fn warning(&self, path: &str, line: usize, message: impl Into<String>, help: impl Into<String>) -> Problem {
+    pub fn warning(
+        &self,
+        path: &str,
+        line: usize,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Problem {
         Problem::warning(path, line + 1, message, help).showing(self.all.get(line).unwrap_or(&""))
     }
 
     pub fn conflict_error(&self, path: &str, line: usize) -> Problem {
-        let help = "keep the side that you want, and delete the `<<<<<<<`, `=======` and `>>>>>>>` lines";
-        self.error(path, line, "git conflict markers: nothing that they touch will run", help)
+        let help =
+            "keep the side that you want, and delete the `<<<<<<<`, `=======` and `>>>>>>>` lines";
+        self.error(
+            path,
+            line,
+            "git conflict markers: nothing that they touch will run",
+            help,
+        )
     }
 }
 
@@ -93,7 +122,11 @@ pub fn is_blank(line: &str) -> bool {
 
 /// The line ending that `text` uses.
 pub fn ending(text: &str) -> &'static str {
-    if text.find('\n').is_some_and(|at| text[..at].ends_with('\r')) { "\r\n" } else { "\n" }
+    if text.find('\n').is_some_and(|at| text[..at].ends_with('\r')) {
+        "\r\n"
+    } else {
+        "\n"
+    }
 }
 
 /// The character of which `line` is a conflict marker.
@@ -118,9 +151,18 @@ pub fn from(text: &str, mut line: usize) -> &str {
     // Counting a chunk at a time is vectorised, which matters to a caller that asks once for each entry.
     let mut at = 0;
     for chunk in text.as_bytes().chunks(128) {
-        let breaks = usize::from(chunk.iter().map(|byte| u8::from(*byte == b'\n')).sum::<u8>());
+        let breaks = usize::from(
+            chunk
+                .iter()
+                .map(|byte| u8::from(*byte == b'\n'))
+                .sum::<u8>(),
+        );
         if breaks >= line {
-            at += chunk.split_inclusive(|byte| *byte == b'\n').take(line).map(<[u8]>::len).sum::<usize>();
+            at += chunk
+                .split_inclusive(|byte| *byte == b'\n')
+                .take(line)
+                .map(<[u8]>::len)
+                .sum::<usize>();
             break;
         }
         (at, line) = (at + chunk.len(), line - breaks);

@@ -26,6 +26,10 @@ pub struct Reading {
 /// The line of `text`, the item's file, on which the option `key` stands; else the item's own line.
 pub fn option_line(text: &str, item: &Item, key: &str) -> usize {
     let from_item = lines::from(text, item.line.saturating_sub(1));
-    let below = if item.is_design() { design::option_line(from_item, key) } else { inbox::option_line(from_item, key) };
+    let below = if item.is_design() {
+        design::option_line(from_item, key)
+    } else {
+        inbox::option_line(from_item, key)
+    };
     item.line + below.unwrap_or(0)
 }

@@ -21,7 +21,9 @@ const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Asks the supervisors of the chosen attempts to stop them. Call it inside a transaction.
 pub fn signal_attempts(history: &History, chosen: impl Fn(&Job, &Attempt) -> bool) {
-    let attempts = history.running().filter(|(job, _, attempt)| chosen(job, attempt));
+    let attempts = history
+        .running()
+        .filter(|(job, _, attempt)| chosen(job, attempt));
     attempts.for_each(|(_, _, attempt)| attempt.start.holder.signal(Signal::TERM));
 }
 
@@ -30,7 +32,10 @@ pub fn signal_attempts(history: &History, chosen: impl Fn(&Job, &Attempt) -> boo
 /// It takes the records' turn itself, since it must not hold that while it waits.
 pub fn cancel(snapshot: &Snapshot, key: &Key) -> Result<(Arc<Item>, State)> {
     let project = &snapshot.project;
-    let Some(item) = snapshot.in_source(key).or(snapshot.history.unfinished(key).map(|job| &job.item)) else {
+    let Some(item) = snapshot
+        .in_source(key)
+        .or(snapshot.history.unfinished(key).map(|job| &job.item))
+    else {
         return refused(format!("{key} has finished already"));
     };
     let mut records = Records::open(Arc::new(project.clone()))?;
@@ -41,16 +46,25 @@ pub fn cancel(snapshot: &Snapshot, key: &Key) -> Result<(Arc<Item>, State)> {
             return refused(format!("“{}” has finished already", item.title));
         }
         let opened = job.is_some_and(|job| job.place.is_some());
-        let mut events =
-            if opened { Vec::new() } else { opening::job(project, history, None, item, Plan::default(), now) };
-        events.push(Event::Stopping { key: key.clone(), cause: StopCause::Cancelled });
+        let mut events = if opened {
+            Vec::new()
+        } else {
+            opening::job(project, history, None, item, Plan::default(), now)
+        };
+        events.push(Event::Stopping {
+            key: key.clone(),
+            cause: StopCause::Cancelled,
+        });
         signal_attempts(history, |job, _| job.item.key == *key);
         Ok(events)
     })?;
     records.ledger.sync()?;
     #[cfg(feature = "cluster")]
     crate::cluster::reach(project, |other| other == key)?;
-    let (began, patience) = (Instant::now(), PATIENCE.saturating_add(project.config.kill_grace.0.saturating_mul(2)));
+    let (began, patience) = (
+        Instant::now(),
+        PATIENCE.saturating_add(project.config.kill_grace.0.saturating_mul(2)),
+    );
     loop {
         collect::losses(project, &mut records.ledger)?;
         collect::outcomes(project, &mut records.ledger, None)?;

@@ -19,16 +19,28 @@ use crate::report::boxes::Action;
 /// Carries out a ticked box. `typed` is the text beside it.
 pub fn carry_out(records: &mut Records, action: &Action, typed: &str) -> Result<String> {
     match action {
-        Action::Answer { question, option } => answer(records, question, &answer::joined(option.as_ref(), typed)),
-        Action::Decide { key, round, branch, accept } => {
-            decide(records, key, *round, branch, *accept).map(|(receipt, _)| receipt)
+        Action::Answer { question, option } => {
+            answer(records, question, &answer::joined(option.as_ref(), typed))
         }
+        Action::Decide {
+            key,
+            round,
+            branch,
+            accept,
+        } => decide(records, key, *round, branch, *accept).map(|(receipt, _)| receipt),
         Action::Retry(key) => retry(records, key, typed).map(|(receipt, _)| receipt),
         Action::Dismiss { key, round } => dismiss(records, key, *round),
         Action::Promote(lesson) => promote(records, lesson),
         Action::Resume(worker) => {
-            let resumed = Event::Resumed { worker: Some(worker.clone()), timed: true };
-            receipt(records, vec![resumed], format!("Resumed the worker {worker}"))
+            let resumed = Event::Resumed {
+                worker: Some(worker.clone()),
+                timed: true,
+            };
+            receipt(
+                records,
+                vec![resumed],
+                format!("Resumed the worker {worker}"),
+            )
         }
     }
 }

@@ -30,14 +30,20 @@ pub struct Entry {
 /// The items in an archive, each with its `id` option.
 pub fn filed(path: &Path) -> Vec<(Key, Option<String>)> {
     let bytes = fs::read(path).unwrap_or_default();
-    let text = encoding::decode(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), |decoded| decoded.text.into());
+    let text = encoding::decode(&bytes).map_or_else(
+        |_| String::from_utf8_lossy(&bytes),
+        |decoded| decoded.text.into(),
+    );
     let (mut filed, mut id, mut in_options) = (Vec::new(), None, false);
     for line in text.lines().filter(|line| !line.trim().is_empty()) {
         if let Some(seal) = Seal::of(line) {
             filed.push((seal.key, id.take()));
         }
         let option = options::line(line).filter(|_| in_options);
-        id = option.filter(|(name, _)| *name == "id").map(|(_, value)| value.to_owned()).or(id);
+        id = option
+            .filter(|(name, _)| *name == "id")
+            .map(|(_, value)| value.to_owned())
+            .or(id);
         in_options = option.is_some() || line.starts_with("*Processed: ");
     }
     filed
@@ -58,26 +64,40 @@ pub fn append(
     let folder = path.parent().unwrap_or(root);
     let mut file = open(&path, folder, may_come_back)?;
     let length = file.metadata().doing("read", &path)?.len();
-    if !is_utf8(&file).doing("read", &path)? && encoding::decode(&fs::read(&path).doing("read", &path)?).is_ok() {
+    if !is_utf8(&file).doing("read", &path)?
+        && encoding::decode(&fs::read(&path).doing("read", &path)?).is_ok()
+    {
         // Saved as UTF-16 or Windows-1252, which plain appending would garble.
         let mut add = |old: &str| Ok(Some(old.to_owned() + &addition(old, entries, true)));
         return rewriter.edit_page(relative, u64::MAX, &mut add).map(drop);
     }
     let doubtful = entries.iter().any(|entry| entry.doubtful);
-    let from = if doubtful { 0 } else { length.saturating_sub(2) };
+    let from = if doubtful {
+        0
+    } else {
+        length.saturating_sub(2)
+    };
     let mut old = vec![0; (length - from) as usize];
     file.read_exact_at(&mut old, from).doing("read", &path)?;
     let new = addition(&String::from_utf8_lossy(&old), entries, doubtful);
     write(&mut file, length, &new).doing("append to", &path)?;
     if length == 0 {
-        File::open(folder).and_then(|folder| folder.sync_all()).doing("sync", folder)?;
+        File::open(folder)
+            .and_then(|folder| folder.sync_all())
+            .doing("sync", folder)?;
     }
     crash::point("archived");
     Ok(())
 }
 
 fn open(path: &Path, folder: &Path, may_come_back: impl FnOnce() -> bool) -> Result<File> {
-    let open = |create| OpenOptions::new().read(true).append(true).create(create).open(path);
+    let open = |create| {
+        OpenOptions::new()
+            .read(true)
+            .append(true)
+            .create(create)
+            .open(path)
+    };
     let (began, patient) = (Instant::now(), LazyCell::new(may_come_back));
     loop {
         match open(false) {
@@ -108,16 +128,33 @@ fn is_utf8(file: &File) -> io::Result<bool> {
 
 fn write(file: &mut File, length: u64, text: &str) -> io::Result<()> {
     // On a full disk, half an entry is taken back.
-    file.write_all(text.as_bytes()).inspect_err(|_| drop(file.set_len(length)))?;
+    file.write_all(text.as_bytes())
+        .inspect_err(|_| drop(file.set_len(length)))?;
     file.sync_data()
 }
 
 /// What must follow `old` for it to hold every entry. With `search`, `old` is the whole archive.
 fn addition(old: &str, entries: &[Entry], search: bool) -> String {
-    let closed = |rest: &str| rest.split_once(MARKER).is_some_and(|(_, line)| line.contains('\n'));
-    let whole = |entry: &&Entry| search && old.rfind(&entry.signature).is_some_and(|at| closed(&old[at..]));
-    let new: String = entries.iter().filter(|entry| !whole(entry)).map(|entry| entry.text.as_str()).collect();
-    let ending = if old.rfind('\n').is_some_and(|at| old[..at].ends_with('\r')) { "\r\n" } else { "\n" };
+    let closed = |rest: &str| {
+        rest.split_once(MARKER)
+            .is_some_and(|(_, line)| line.contains('\n'))
+    };
+    let whole = |entry: &&Entry| {
+        search
+            && old
+                .rfind(&entry.signature)
+                .is_some_and(|at| closed(&old[at..]))
+    };
+    let new: String = entries
+        .iter()
+        .filter(|entry| !whole(entry))
+        .map(|entry| entry.text.as_str())
+        .collect();
+    let ending = if old.rfind('\n').is_some_and(|at| old[..at].ends_with('\r')) {
+        "\r\n"
+    } else {
+        "\n"
+    };
     let new = new.replace('\n', ending);
     let torn = (ending.len() + 1..=new.len().min(old.len()))
         .rev()

@@ -32,8 +32,14 @@ pub fn ticket(key: &Key, task: &str) -> String {
 
 /// For a runner with no cluster: gives up the tickets that nobody holds, whose attempts then count as lost.
 pub fn drop_tickets(state: &Path) {
-    let tickets = fs::read_dir(state.join(TICKETS)).into_iter().flatten().flatten().map(|file| file.path());
-    tickets.filter(|path| lock::is_held(path) == Some(false)).for_each(|path| _ = fs::remove_file(path));
+    let tickets = fs::read_dir(state.join(TICKETS))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|file| file.path());
+    tickets
+        .filter(|path| lock::is_held(path) == Some(false))
+        .for_each(|path| _ = fs::remove_file(path));
 }
 
 impl Claim {
@@ -41,7 +47,10 @@ impl Claim {
     pub fn take(state: &Path, key: &Key, task: &str) -> Result<Option<Self>> {
         let name = name(key, task);
         files::rename_if_free(&state.join("claims").join(spare()), &state.join(&name));
-        Ok(Lock::try_take(state, &name)?.map(|lock| Self { lock, path: state.join(name) }))
+        Ok(Lock::try_take(state, &name)?.map(|lock| Self {
+            lock,
+            path: state.join(name),
+        }))
     }
 
     /// Says what the worker is doing, for whoever looks.
@@ -51,7 +60,12 @@ impl Claim {
     }
 
     pub fn release(self) {
-        if self.lock.file().set_len(0).and_then(|()| fs::rename(&self.path, self.path.with_file_name(spare()))).is_err()
+        if self
+            .lock
+            .file()
+            .set_len(0)
+            .and_then(|()| fs::rename(&self.path, self.path.with_file_name(spare())))
+            .is_err()
         {
             let _ = fs::remove_file(&self.path);
         }
@@ -66,7 +80,10 @@ fn spare() -> String {
 /// What the worker on this task last showed.
 pub fn activity(state: &Path, key: &Key, task: &str) -> Option<String> {
     let bytes = fs::read(state.join(name(key, task))).ok()?;
-    String::from_utf8_lossy(&bytes).lines().next().map(str::to_owned)
+    String::from_utf8_lossy(&bytes)
+        .lines()
+        .next()
+        .map(str::to_owned)
 }
 
 pub fn is_alive(state: &Path, key: &Key, task: &str, attempt: &Attempt) -> bool {
@@ -79,8 +96,11 @@ pub fn is_alive(state: &Path, key: &Key, task: &str, attempt: &Attempt) -> bool 
 
 /// The tasks that `history` shows as running and whose supervisor is gone.
 pub fn abandoned(state: &Path, history: &History) -> Vec<(Key, TaskId)> {
-    let gone = history.running().filter(|(job, task, attempt)| !is_alive(state, &job.item.key, task, attempt));
-    gone.map(|(job, task, _)| (job.item.key.clone(), task.clone())).collect()
+    let gone = history
+        .running()
+        .filter(|(job, task, attempt)| !is_alive(state, &job.item.key, task, attempt));
+    gone.map(|(job, task, _)| (job.item.key.clone(), task.clone()))
+        .collect()
 }
 
 /// Removes the file of an abandoned claim.

@@ -11,10 +11,26 @@ use crate::config::{self, Config};
 use crate::error::{Error, Result};
 
 /// What fbatch keeps beside the inbox.
-const RECORDS: [&str; 6] = ["completed.md", "failed.md", "summary.md", "summary.html", "rules.md", "runs"];
+const RECORDS: [&str; 6] = [
+    "completed.md",
+    "failed.md",
+    "summary.md",
+    "summary.html",
+    "rules.md",
+    "runs",
+];
 /// Folders of state, old versions and deleted files.
-const PRIVATE: [&str; 9] =
-    [".git", ".fbatch", ".jj", ".stversions", ".dropbox.cache", ".sync", ".trash", ".Trash", ".history"];
+const PRIVATE: [&str; 9] = [
+    ".git",
+    ".fbatch",
+    ".jj",
+    ".stversions",
+    ".dropbox.cache",
+    ".sync",
+    ".trash",
+    ".Trash",
+    ".history",
+];
 
 #[derive(Clone, Debug)]
 pub struct Finder {
@@ -27,45 +43,86 @@ pub struct Finder {
 
 impl Finder {
     pub fn new(root: &Path, config: &Config) -> Result<Self> {
-        let invalid = |error: globset::Error| Error::Usage(format!("{error}; mend `designs` in {}", config::FILE_NAME));
+        let invalid = |error: globset::Error| {
+            Error::Usage(format!("{error}; mend `designs` in {}", config::FILE_NAME))
+        };
         let (mut globs, mut starts) = (GlobSetBuilder::new(), BTreeMap::new());
         for pattern in &config.designs {
             let parts = components(pattern);
             globs.add(config::glob(&parts.join("/")).map_err(invalid)?);
             let folders = &parts[..parts.len().saturating_sub(1)];
-            let literal = folders.iter().take_while(|part| !part.contains(['*', '?', '[', '{', '\\'])).count();
-            let depth = if pattern.contains("**") { usize::MAX } else { parts.len() - literal };
+            let literal = folders
+                .iter()
+                .take_while(|part| !part.contains(['*', '?', '[', '{', '\\']))
+                .count();
+            let depth = if pattern.contains("**") {
+                usize::MAX
+            } else {
+                parts.len() - literal
+            };
             let known = starts.entry(parts[..literal].join("/")).or_insert(0);
             *known = depth.max(*known);
         }
         let inbox = components(&config.inbox);
         let folder = inbox[..inbox.len().saturating_sub(1)].join("/");
-        let records = RECORDS.iter().map(|name| join(&folder, name)).chain([inbox.join("/")]).collect();
-        Ok(Self { root: root.to_owned(), globs: globs.build().map_err(invalid)?, starts, records })
+        let records = RECORDS
+            .iter()
+            .map(|name| join(&folder, name))
+            .chain([inbox.join("/")])
+            .collect();
+        Ok(Self {
+            root: root.to_owned(),
+            globs: globs.build().map_err(invalid)?,
+            starts,
+            records,
+        })
     }
 
     /// The designs that exist now, relative to the root.
     pub fn find(&self) -> BTreeSet<String> {
-        let Ok(root) = self.root.canonicalize() else { return BTreeSet::new() };
+        let Ok(root) = self.root.canonicalize() else {
+            return BTreeSet::new();
+        };
         // By real path, so that a link to a design does not make it run twice.
         let mut found: HashMap<String, String> = HashMap::new();
         let mut followed = HashSet::new();
         let follow = |path: &str| {
-            let real = root.join(path).canonicalize().ok()?.strip_prefix(&root).ok()?.to_str()?.to_owned();
+            let real = root
+                .join(path)
+                .canonicalize()
+                .ok()?
+                .strip_prefix(&root)
+                .ok()?
+                .to_str()?
+                .to_owned();
             Some(real).filter(|real| !self.excludes(real))
         };
-        let starts = self.starts.iter().filter(|(start, _)| !self.excludes(start));
-        let mut folders: Vec<_> =
-            starts.filter_map(|(start, depth)| Some((start.clone(), follow(start)?, *depth))).collect();
+        let starts = self
+            .starts
+            .iter()
+            .filter(|(start, _)| !self.excludes(start));
+        let mut folders: Vec<_> = starts
+            .filter_map(|(start, depth)| Some((start.clone(), follow(start)?, *depth)))
+            .collect();
         while let Some((folder, real_folder, depth)) = folders.pop() {
-            for entry in fs::read_dir(root.join(&real_folder)).into_iter().flatten().flatten() {
-                let (Ok(name), Ok(kind)) = (entry.file_name().into_string(), entry.file_type()) else { continue };
+            for entry in fs::read_dir(root.join(&real_folder))
+                .into_iter()
+                .flatten()
+                .flatten()
+            {
+                let (Ok(name), Ok(kind)) = (entry.file_name().into_string(), entry.file_type())
+                else {
+                    continue;
+                };
                 let (path, mut real) = (join(&folder, &name), join(&real_folder, &name));
-                if is_scratch(&name) || self.records.contains(&path) || self.records.contains(&real) {
+                if is_scratch(&name) || self.records.contains(&path) || self.records.contains(&real)
+                {
                     continue;
                 }
                 if kind.is_symlink() {
-                    let Some(target) = follow(&real) else { continue };
+                    let Some(target) = follow(&real) else {
+                        continue;
+                    };
                     real = target;
                 }
                 if kind.is_dir() || kind.is_symlink() && root.join(&real).is_dir() {
@@ -74,7 +131,9 @@ impl Finder {
                         folders.push((path, real, depth - 1));
                     }
                 } else if self.globs.is_match(&path)
-                    && found.get(&real).is_none_or(|known| (path != real, &path) < (*known != real, known))
+                    && found
+                        .get(&real)
+                        .is_none_or(|known| (path != real, &path) < (*known != real, known))
                 {
                     found.insert(real, path);
                 }
@@ -90,26 +149,47 @@ impl Finder {
 
     /// The folders under which designs can lie.
     pub fn folders(&self) -> Vec<PathBuf> {
-        self.starts.keys().map(|start| self.root.join(start).components().collect()).collect()
+        self.starts
+            .keys()
+            .map(|start| self.root.join(start).components().collect())
+            .collect()
     }
 
     fn excludes(&self, path: &str) -> bool {
         path.split('/').any(|name| name == ".." || is_scratch(name))
-            || self.records.iter().any(|record| Path::new(path).starts_with(record))
+            || self
+                .records
+                .iter()
+                .any(|record| Path::new(path).starts_with(record))
     }
 }
 
 fn components(path: &str) -> Vec<&str> {
-    path.split('/').filter(|part| !matches!(*part, "" | ".")).collect()
+    path.split('/')
+        .filter(|part| !matches!(*part, "" | "."))
+        .collect()
 }
 
 fn join(folder: &str, name: &str) -> String {
-    if folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") }
+    if folder.is_empty() {
+        name.to_owned()
+    } else {
+        format!("{folder}/{name}")
+    }
 }
 
 /// Whether an editor, a merge tool, a sync tool or fbatch made this name for its own use.
 fn is_scratch(name: &str) -> bool {
-    const STARTS: [&str; 8] = [".#", "._", ".~", "~$", ".syncthing.", "~syncthing~", ".goutputstream-", ".fbatch-"];
+    const STARTS: [&str; 8] = [
+        ".#",
+        "._",
+        ".~",
+        "~$",
+        ".syncthing.",
+        "~syncthing~",
+        ".goutputstream-",
+        ".fbatch-",
+    ];
     const ENDS: [&str; 13] = [
         "~",
         ".swp",
@@ -134,10 +214,19 @@ fn is_scratch(name: &str) -> bool {
         "[conflict",
         "(conflict ",
     ];
-    const NUMBERED: [&str; 6] = ["_conflict-", "_BACKUP_", "_BASE_", "_LOCAL_", "_REMOTE_", ".conflict"];
+    const NUMBERED: [&str; 6] = [
+        "_conflict-",
+        "_BACKUP_",
+        "_BASE_",
+        "_LOCAL_",
+        "_REMOTE_",
+        ".conflict",
+    ];
     let lower = name.to_ascii_lowercase();
     let numbered = |mark: &&str| {
-        let digits = name.split_once(mark).map_or(0, |(_, rest)| rest.bytes().take_while(u8::is_ascii_digit).count());
+        let digits = name.split_once(mark).map_or(0, |(_, rest)| {
+            rest.bytes().take_while(u8::is_ascii_digit).count()
+        });
         // A date, rclone's count, or the process id of `git mergetool`.
         digits
             >= if mark.ends_with('-') {
@@ -178,17 +267,42 @@ mod tests {
 
     #[test]
     fn finds_what_the_globs_name_even_if_git_ignores_it() {
-        let wanted = [".insight/designs/a.yaml", "designs/b.md", "designs/deep/er/c.yml"];
-        let root =
-            project(&[&wanted[..], &[".gitignore", ".insight/designs/deep/x.yaml", "designs/x.txt", "x.md"]].concat());
+        let wanted = [
+            ".insight/designs/a.yaml",
+            "designs/b.md",
+            "designs/deep/er/c.yml",
+        ];
+        let root = project(
+            &[
+                &wanted[..],
+                &[
+                    ".gitignore",
+                    ".insight/designs/deep/x.yaml",
+                    "designs/x.txt",
+                    "x.md",
+                ],
+            ]
+            .concat(),
+        );
         let finder = Finder::new(root.path(), &Config::default()).unwrap();
         assert_eq!(names(&finder), wanted);
-        assert_eq!(finder.folders(), [root.path().join(".insight/designs"), root.path().join("designs")]);
+        assert_eq!(
+            finder.folders(),
+            [
+                root.path().join(".insight/designs"),
+                root.path().join("designs")
+            ]
+        );
     }
 
     #[test]
     fn leaves_out_records_and_scratch_copies() {
-        let wanted = ["conflict-resolution.md", "d/summary.md", "ideas/plan.md", "merge_conflict-2.md"];
+        let wanted = [
+            "conflict-resolution.md",
+            "d/summary.md",
+            "ideas/plan.md",
+            "merge_conflict-2.md",
+        ];
         let unwanted = [
             "ideas/pending.md",
             "ideas/failed.md",
@@ -208,15 +322,27 @@ mod tests {
             "a_REMOTE_4242.md",
         ];
         let root = project(&[&wanted[..], &unwanted[..]].concat());
-        let finder = Finder::new(root.path(), &Config { designs: vec!["./**/*".into()], ..Config::default() }).unwrap();
+        let finder = Finder::new(
+            root.path(),
+            &Config {
+                designs: vec!["./**/*".into()],
+                ..Config::default()
+            },
+        )
+        .unwrap();
         assert_eq!(names(&finder), wanted);
-        assert!(wanted.iter().all(|path| finder.matches(path)) && !unwanted.iter().any(|path| finder.matches(path)));
+        assert!(
+            wanted.iter().all(|path| finder.matches(path))
+                && !unwanted.iter().any(|path| finder.matches(path))
+        );
     }
 
     #[test]
     fn links_lead_neither_out_nor_round_nor_to_a_second_run() {
-        let (root, outside) =
-            (project(&["designs/real.md", "notes/n.md", "ideas/pending.md"]), project(&["o.md", "o.yaml"]));
+        let (root, outside) = (
+            project(&["designs/real.md", "notes/n.md", "ideas/pending.md"]),
+            project(&["o.md", "o.yaml"]),
+        );
         fs::create_dir(root.path().join(".insight")).unwrap();
         for (link, target) in [
             ("designs/alias.md", Path::new("real.md")),

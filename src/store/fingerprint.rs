@@ -13,9 +13,12 @@ pub const ABSENT: &str = "absent";
 pub fn of(path: &Path) -> Option<String> {
     match fs::symlink_metadata(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Some(ABSENT.to_owned()),
-        found => found.ok().filter(|found| found.is_file() || (found.is_symlink() && path.is_file()))?,
+        found => found
+            .ok()
+            .filter(|found| found.is_file() || (found.is_symlink() && path.is_file()))?,
     };
-    let (mut file, mut hasher, mut buffer) = (File::open(path).ok()?, Sha256::new(), vec![0; 64 * 1024]);
+    let (mut file, mut hasher, mut buffer) =
+        (File::open(path).ok()?, Sha256::new(), vec![0; 64 * 1024]);
     loop {
         match file.read(&mut buffer).ok()? {
             0 => return Some(digits(&hasher.finalize())),
@@ -30,5 +33,8 @@ pub fn of_bytes(bytes: &[u8]) -> String {
 }
 
 fn digits(hash: &[u8]) -> String {
-    hash[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    hash[..16]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }

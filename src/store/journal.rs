@@ -68,7 +68,10 @@ impl Journal {
         let now = Timestamp::now();
         let id = text::digest(&[&now.to_string(), &std::process::id().to_string()]);
         let start = || -> serde_json::Result<_> {
-            let header = serde_json::to_vec(&Header { fbatch_format: FORMAT, id: id.clone() })?;
+            let header = serde_json::to_vec(&Header {
+                fbatch_format: FORMAT,
+                id: id.clone(),
+            })?;
             Ok([header, vec![b'\n'], encode(&first(), now)?].concat())
         };
         lock::despite_deletion(|| {
@@ -89,22 +92,45 @@ impl Journal {
     }
 
     fn open_existing(path: PathBuf) -> Result<Self> {
-        let file = OpenOptions::new().read(true).append(true).open(&path).doing("open", &path)?;
-        let root = path.ancestors().nth(2).and_then(|root| File::open(root).ok());
+        let file = OpenOptions::new()
+            .read(true)
+            .append(true)
+            .open(&path)
+            .doing("open", &path)?;
+        let root = path
+            .ancestors()
+            .nth(2)
+            .and_then(|root| File::open(root).ok());
         // Another may be looking at this instant. Where folders cannot be locked, `adopt` makes up for it.
         let is_busy = |root: &File| matches!(root.try_lock_shared(), Err(TryLockError::WouldBlock));
         wait_until(DELETION, || !root.as_ref().is_some_and(is_busy));
-        Ok(Self { _tenancy: root, ..Self::check(file, path)? })
+        Ok(Self {
+            _tenancy: root,
+            ..Self::check(file, path)?
+        })
     }
 
     fn check(file: File, path: PathBuf) -> Result<Self> {
         let mut header = String::new();
         let _ = BufReader::new((&file).take(1024)).read_line(&mut header);
-        let (shown, inode) = (path.display(), file.metadata().map(|it| (it.dev(), it.ino())).doing("read", &path)?);
+        let (shown, inode) = (
+            path.display(),
+            file.metadata()
+                .map(|it| (it.dev(), it.ino()))
+                .doing("read", &path)?,
+        );
         match serde_json::from_str::<Header>(&header) {
-            Ok(Header { fbatch_format: FORMAT, .. }) => {
-                Ok(Self { path, file, inode, header, edition: 0, _tenancy: None })
-            }
+            Ok(Header {
+                fbatch_format: FORMAT,
+                ..
+            }) => Ok(Self {
+                path,
+                file,
+                inode,
+                header,
+                edition: 0,
+                _tenancy: None,
+            }),
             Ok(Header { fbatch_format, .. }) => Err(Error::Usage(format!(
                 "{shown} has format {fbatch_format}, and this fbatch reads format {FORMAT}; install a newer fbatch"
             ))),
@@ -170,7 +196,10 @@ impl Journal {
         let mut current = Self::open_existing(self.path.clone())?;
         // The same file after all, as when it was moved away and back.
         if self.is_current() {
-            return Ok(Self { edition: self.edition, ..current });
+            return Ok(Self {
+                edition: self.edition,
+                ..current
+            });
         }
         lock::lock(&current.file).doing("lock", &self.path)?;
         let adopted = current.adopt(self);
@@ -196,15 +225,25 @@ impl Journal {
             }
         })?;
         self.edition = deleted.edition + u32::from(moved);
-        if missing.is_empty() { Ok(()) } else { self.write(&missing).and_then(|()| self.sync()) }
+        if missing.is_empty() {
+            Ok(())
+        } else {
+            self.write(&missing).and_then(|()| self.sync())
+        }
     }
 
     /// Calls `each` with every whole line from `from` on and the position after it. Returns the last position.
     pub fn lines(&self, from: u64, mut each: impl FnMut(&[u8], u64)) -> Result<u64> {
         let mut file = &self.file;
         file.seek(SeekFrom::Start(from)).doing("read", &self.path)?;
-        let (mut reader, mut line, mut position) = (BufReader::with_capacity(1 << 15, file), Vec::new(), from);
-        while reader.read_until(b'\n', &mut line).doing("read", &self.path)? > 0 && line.ends_with(b"\n") {
+        let (mut reader, mut line, mut position) =
+            (BufReader::with_capacity(1 << 15, file), Vec::new(), from);
+        while reader
+            .read_until(b'\n', &mut line)
+            .doing("read", &self.path)?
+            > 0
+            && line.ends_with(b"\n")
+        {
             position += line.len() as u64;
             each(&line, position);
             line.clear();
@@ -213,12 +252,19 @@ impl Journal {
     }
 
     /// As [`Self::lines`], parsed. A damaged line is skipped, so it costs that event alone.
-    pub fn records(&self, from: u64, mut each: impl FnMut(Record, std::ops::Range<u64>)) -> Result<u64> {
+    pub fn records(
+        &self,
+        from: u64,
+        mut each: impl FnMut(Record, std::ops::Range<u64>),
+    ) -> Result<u64> {
         self.lines(from, |line, end| match serde_json::from_slice(line) {
             Ok(record) => each(record, end - line.len() as u64..end),
             Err(_) if serde_json::from_slice::<Header>(line).is_ok() => {}
             Err(error) => {
-                tracing::warn!("{}: skipped a damaged record before byte {end}: {error}", self.path.display())
+                tracing::warn!(
+                    "{}: skipped a damaged record before byte {end}: {error}",
+                    self.path.display()
+                )
             }
         })
     }
@@ -235,13 +281,18 @@ impl Journal {
 
     fn write(&mut self, lines: &[u8]) -> Result<()> {
         let length = self.cut_torn_tail()?;
-        self.file.write_all(lines).inspect_err(|_| drop(self.file.set_len(length))).doing("append to", &self.path)
+        self.file
+            .write_all(lines)
+            .inspect_err(|_| drop(self.file.set_len(length)))
+            .doing("append to", &self.path)
     }
 
     /// Removes a last line that a crash left unfinished, and returns the length.
     fn cut_torn_tail(&self) -> Result<u64> {
         let (length, mut last) = (self.len()?, [0]);
-        self.file.read_exact_at(&mut last, length.saturating_sub(1)).doing("read", &self.path)?;
+        self.file
+            .read_exact_at(&mut last, length.saturating_sub(1))
+            .doing("read", &self.path)?;
         if last == *b"\n" {
             return Ok(length);
         }
@@ -258,7 +309,9 @@ impl Journal {
 
 /// Whether some process has this project's ledger open for writing.
 fn is_tenanted(state: &Path) -> bool {
-    let Some(root) = state.parent().and_then(|root| File::open(root).ok()) else { return false };
+    let Some(root) = state.parent().and_then(|root| File::open(root).ok()) else {
+        return false;
+    };
     let tenanted = matches!(root.try_lock(), Err(TryLockError::WouldBlock));
     let _ = root.unlock();
     tenanted
@@ -289,12 +342,16 @@ fn encode(events: &[Event], at: Timestamp) -> serde_json::Result<Vec<u8>> {
 fn create(path: &Path, content: &mut impl Read) -> Result<()> {
     let folder = path.parent().unwrap_or(path);
     let mut temporary = tempfile::NamedTempFile::new_in(folder).doing("create", path)?;
-    io::copy(content, &mut temporary).and_then(|_| temporary.as_file().sync_all()).doing("write", path)?;
+    io::copy(content, &mut temporary)
+        .and_then(|_| temporary.as_file().sync_all())
+        .doing("write", path)?;
     match temporary.persist_noclobber(path) {
         Err(refused) if refused.error.kind() != io::ErrorKind::AlreadyExists => {
             Err(refused.error).doing("create", path)
         }
-        _ => File::open(folder).and_then(|folder| folder.sync_all()).doing("sync", folder),
+        _ => File::open(folder)
+            .and_then(|folder| folder.sync_all())
+            .doing("sync", folder),
     }
 }
 
@@ -304,7 +361,11 @@ mod tests {
 
     fn say(journal: &mut Journal, text: &str) {
         journal.lock().unwrap();
-        journal.append(&[Event::Notice { text: text.to_owned() }]).unwrap();
+        journal
+            .append(&[Event::Notice {
+                text: text.to_owned(),
+            }])
+            .unwrap();
         journal.unlock();
     }
 
@@ -331,7 +392,10 @@ mod tests {
         std::fs::remove_dir_all(&state).unwrap();
         say(&mut idle, "c");
         say(&mut busy, "d");
-        assert_eq!((said(&idle), said(&busy)), ("acbd".to_owned(), "acbd".to_owned()));
+        assert_eq!(
+            (said(&idle), said(&busy)),
+            ("acbd".to_owned(), "acbd".to_owned())
+        );
         assert_eq!((idle.edition(), busy.edition()), (0, 1));
     }
 }

@@ -52,18 +52,32 @@ impl Ledger {
 
     /// The ledger again, for another thread, without reading what this one has read.
     pub fn twin(&self, project: &Project) -> Result<Self> {
-        Self::open_with(project, |journal| match journal.is_same_file(&self.journal) {
-            true => (self.indexed, self.history.clone()),
-            false => Default::default(),
+        Self::open_with(project, |journal| {
+            match journal.is_same_file(&self.journal) {
+                true => (self.indexed, self.history.clone()),
+                false => Default::default(),
+            }
         })
     }
 
     /// `known` gives the position of the index, and a history from which to read on.
-    fn open_with(project: &Project, known: impl FnOnce(&Journal) -> (u64, History)) -> Result<Self> {
+    fn open_with(
+        project: &Project,
+        known: impl FnOnce(&Journal) -> (u64, History),
+    ) -> Result<Self> {
         let state = project.state();
         let journal = Journal::open(&state, || imports(project))?;
-        let ((indexed, history), edition, read_at) = (known(&journal), journal.edition(), Timestamp::now());
-        let mut ledger = Self { journal, state, history, indexed, edition, read_at, news: None };
+        let ((indexed, history), edition, read_at) =
+            (known(&journal), journal.edition(), Timestamp::now());
+        let mut ledger = Self {
+            journal,
+            state,
+            history,
+            indexed,
+            edition,
+            read_at,
+            news: None,
+        };
         ledger.catch_up()?;
         Ok(ledger)
     }
@@ -82,8 +96,14 @@ impl Ledger {
         }
         // Those that ended properly a moment ago are in the ledger by now.
         fold(&journal, &mut history, drop)?;
-        let still = claim::abandoned(&state, &history).into_iter().filter(|task| gone.contains(task));
-        let lost = still.map(|(key, task)| Event::Ended { key, task, ending: Box::new(Verdict::Lost.into()) });
+        let still = claim::abandoned(&state, &history)
+            .into_iter()
+            .filter(|task| gone.contains(task));
+        let lost = still.map(|(key, task)| Event::Ended {
+            key,
+            task,
+            ending: Box::new(Verdict::Lost.into()),
+        });
         Ok(supposing(history, lost.collect(), now))
     }
 
@@ -92,21 +112,31 @@ impl Ledger {
         if let Some(job) = history.job(key) {
             return Ok(Some(job.clone()));
         }
-        let (Some(past), Some(journal)) = (history.past(key).filter(|past| past.offset > 0), Journal::read(state)?)
-        else {
+        let (Some(past), Some(journal)) = (
+            history.past(key).filter(|past| past.offset > 0),
+            Journal::read(state)?,
+        ) else {
             return Ok(None);
         };
         let mut alone = History::default();
         journal.lines(past.offset, |line, end| {
             let mentioned = str::from_utf8(line).is_ok_and(|line| line.contains(key.as_str()));
-            if let Some(mut record) = mentioned.then(|| serde_json::from_slice::<Record>(line).ok()).flatten() {
-                if let Event::Decided { round, .. } | Event::Dismissed { round, .. } = &mut record.event {
+            if let Some(mut record) = mentioned
+                .then(|| serde_json::from_slice::<Record>(line).ok())
+                .flatten()
+            {
+                if let Event::Decided { round, .. } | Event::Dismissed { round, .. } =
+                    &mut record.event
+                {
                     *round = u32::from(*round == past.round);
                 }
                 alone.apply(&record, end);
             }
         })?;
-        Ok(alone.job(key).map(|job| Job { round: past.round, ..job.clone() }))
+        Ok(alone.job(key).map(|job| Job {
+            round: past.round,
+            ..job.clone()
+        }))
     }
 
     pub fn history(&self) -> &History {
@@ -133,7 +163,9 @@ impl Ledger {
     }
 
     pub fn catch_up(&mut self) -> Result<()> {
-        if self.journal.edition() == self.edition && self.journal.current_len() == Some(self.history.position) {
+        if self.journal.edition() == self.edition
+            && self.journal.current_len() == Some(self.history.position)
+        {
             return Ok(());
         }
         self.transact(|_| Ok(Vec::new()))
@@ -144,12 +176,17 @@ impl Ledger {
     pub fn transact(&mut self, decide: impl FnOnce(&History) -> Result<Vec<Event>>) -> Result<()> {
         self.journal.lock()?;
         let done = (|| {
-            if self.journal.edition() != self.edition || self.journal.len()? < self.history.position {
+            if self.journal.edition() != self.edition || self.journal.len()? < self.history.position
+            {
                 self.read_again()?;
             }
             self.read_on()?;
             let events = decide(&self.history)?;
-            if events.is_empty() { Ok(()) } else { self.journal.append(&events).and_then(|()| self.read_on()) }
+            if events.is_empty() {
+                Ok(())
+            } else {
+                self.journal.append(&events).and_then(|()| self.read_on())
+            }
         })();
         self.read_at = Timestamp::now();
         self.journal.unlock();
@@ -169,15 +206,23 @@ impl Ledger {
     /// Starts over, since records have moved.
     fn read_again(&mut self) -> Result<()> {
         let _ = std::fs::remove_file(self.state.join(INDEX));
-        (self.history, self.indexed, self.edition) = (History::default(), 0, self.journal.edition());
+        (self.history, self.indexed, self.edition) =
+            (History::default(), 0, self.journal.edition());
         let known = self.read_at;
         fold(&self.journal, &mut self.history, |record| {
-            self.news.iter_mut().filter(|_| record.at > known).for_each(|news| news.push(record.clone()));
+            self.news
+                .iter_mut()
+                .filter(|_| record.at > known)
+                .for_each(|news| news.push(record.clone()));
         })
     }
 
     fn read_on(&mut self) -> Result<()> {
-        fold(&self.journal, &mut self.history, |record| self.news.iter_mut().for_each(|news| news.push(record.clone())))
+        fold(&self.journal, &mut self.history, |record| {
+            self.news
+                .iter_mut()
+                .for_each(|news| news.push(record.clone()))
+        })
     }
 
     /// Writes a new index if enough has happened since the last.
@@ -188,8 +233,14 @@ impl Ledger {
         // An index must never be ahead of the ledger on the disk.
         self.sync()?;
         let path = self.state.join(INDEX);
-        let index = Index { format: INDEX_FORMAT, ledger: self.journal.header().to_owned(), history: &self.history };
-        replace::stream(&self.state, &path, |file| Ok(serde_json::to_writer(file, &index)?))?;
+        let index = Index {
+            format: INDEX_FORMAT,
+            ledger: self.journal.header().to_owned(),
+            history: &self.history,
+        };
+        replace::stream(&self.state, &path, |file| {
+            Ok(serde_json::to_writer(file, &index)?)
+        })?;
         self.indexed = self.history.position;
         Ok(())
     }
@@ -197,9 +248,16 @@ impl Ledger {
 
 fn imports(project: &Project) -> Vec<Event> {
     let filed = archive::filed(&project.path(&project.completed()));
-    let ids = filed.iter().filter_map(|(key, id)| Some((key.clone(), id.clone()?))).collect();
+    let ids = filed
+        .iter()
+        .filter_map(|(key, id)| Some((key.clone(), id.clone()?)))
+        .collect();
     let keys: Vec<_> = filed.into_iter().map(|(key, _)| key).collect();
-    if keys.is_empty() { Vec::new() } else { vec![Event::Imported { keys, ids }] }
+    if keys.is_empty() {
+        Vec::new()
+    } else {
+        vec![Event::Imported { keys, ids }]
+    }
 }
 
 /// `history` as if `events` had been recorded.
@@ -211,13 +269,20 @@ fn supposing(mut history: History, events: Vec<Event>, at: Timestamp) -> History
 }
 
 fn load(journal: &Journal, state: &Path) -> History {
-    let index = std::fs::read(state.join(INDEX)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+    let index = std::fs::read(state.join(INDEX))
+        .ok()
+        .and_then(|bytes| serde_json::from_slice(&bytes).ok());
     let fits = |index: &Index<History>| {
         index.format == INDEX_FORMAT
             && index.ledger == journal.header()
-            && journal.len().is_ok_and(|length| index.history.position <= length)
+            && journal
+                .len()
+                .is_ok_and(|length| index.history.position <= length)
     };
-    index.filter(fits).map(|index| index.history).unwrap_or_default()
+    index
+        .filter(fits)
+        .map(|index| index.history)
+        .unwrap_or_default()
 }
 
 fn fold(journal: &Journal, history: &mut History, mut seen: impl FnMut(Record)) -> Result<()> {
@@ -246,19 +311,44 @@ mod tests {
     fn finish(ledger: &mut Ledger, title: &str) -> Key {
         let (key, [section, text, body, source]) = (Key::of_design(title, ""), Default::default());
         let (title, options, origin) = (title.to_owned(), Default::default(), Origin::Entry);
-        let item = Arc::new(Item { key: key.clone(), title, section, text, body, options, source, line: 1, origin });
-        let queued = Event::Queued { item, note: String::new(), lessons: Vec::new(), done: Default::default() };
-        let finished = Event::Finished { key: key.clone(), outcome: Outcome::new(State::Failed, "cold") };
+        let item = Arc::new(Item {
+            key: key.clone(),
+            title,
+            section,
+            text,
+            body,
+            options,
+            source,
+            line: 1,
+            origin,
+        });
+        let queued = Event::Queued {
+            item,
+            note: String::new(),
+            lessons: Vec::new(),
+            done: Default::default(),
+        };
+        let finished = Event::Finished {
+            key: key.clone(),
+            outcome: Outcome::new(State::Failed, "cold"),
+        };
         ledger.record(vec![queued, finished]).unwrap();
         key
     }
 
     fn titles(ledger: &Ledger) -> Vec<&str> {
-        ledger.history().jobs().map(|job| job.item.title.as_str()).collect()
+        ledger
+            .history()
+            .jobs()
+            .map(|job| job.item.title.as_str())
+            .collect()
     }
 
     fn is_shared(one: &Ledger, other: &Ledger, key: &Key) -> bool {
-        std::ptr::eq(one.history().job(key).unwrap(), other.history().job(key).unwrap())
+        std::ptr::eq(
+            one.history().job(key).unwrap(),
+            other.history().job(key).unwrap(),
+        )
     }
 
     #[test]
@@ -267,7 +357,12 @@ mod tests {
         let [mut ahead, mut behind] = [(); 2].map(|()| Ledger::open(&project).unwrap());
         let [same, changed] = ["same", "changed"].map(|title| finish(&mut ahead, title));
         behind.catch_up().unwrap();
-        let dismiss = |key: &Key| vec![Event::Dismissed { key: key.clone(), round: 1 }];
+        let dismiss = |key: &Key| {
+            vec![Event::Dismissed {
+                key: key.clone(),
+                round: 1,
+            }]
+        };
         ahead.record(dismiss(&changed)).unwrap();
         finish(&mut ahead, "later");
         behind.share(ahead.history().finished());
@@ -275,7 +370,10 @@ mod tests {
         assert_eq!(titles(&behind), ["same", "changed"]);
 
         ahead.record(dismiss(&same)).unwrap();
-        assert!(ahead.history().job(&same).unwrap().dismissed && behind.history().jobs().all(|job| !job.dismissed));
+        assert!(
+            ahead.history().job(&same).unwrap().dismissed
+                && behind.history().jobs().all(|job| !job.dismissed)
+        );
         behind.catch_up().unwrap();
         assert!(ahead.history().jobs().eq(behind.history().jobs()));
     }
@@ -288,12 +386,21 @@ mod tests {
         finish(&mut Ledger::open(&project).unwrap(), "unread");
         let twin = first.twin(&project).unwrap();
         assert!(is_shared(&first, &twin, &known));
-        assert_eq!((titles(&first), titles(&twin)), (vec!["known"], vec!["known", "unread"]));
+        assert_eq!(
+            (titles(&first), titles(&twin)),
+            (vec!["known"], vec!["known", "unread"])
+        );
 
         let (_other_folder, other) = self::project();
-        finish(&mut Ledger::open(&other).unwrap(), "a stranger, and a longer one");
+        finish(
+            &mut Ledger::open(&other).unwrap(),
+            "a stranger, and a longer one",
+        );
         let path = |project: &Project| project.state().join(super::super::journal::FILE_NAME);
         std::fs::rename(path(&other), path(&project)).unwrap();
-        assert_eq!(titles(&first.twin(&project).unwrap()), ["a stranger, and a longer one"]);
+        assert_eq!(
+            titles(&first.twin(&project).unwrap()),
+            ["a stranger, and a longer one"]
+        );
     }
 }

@@ -32,7 +32,8 @@ pub fn prepare_state(state: &Path) -> Result<()> {
         return Ok(());
     }
     private_folder(state)?;
-    fs::set_permissions(state, std::os::unix::fs::PermissionsExt::from_mode(0o700)).doing("protect", state)?;
+    fs::set_permissions(state, std::os::unix::fs::PermissionsExt::from_mode(0o700))
+        .doing("protect", state)?;
     fs::write(&ignore, "*\n").doing("write", &ignore)
 }
 
@@ -41,13 +42,24 @@ pub fn private_folder(path: &Path) -> Result<()> {
     if let Some(parent) = path.parent() {
         fs::create_dir_all(parent).doing("create", parent)?;
     }
-    DirBuilder::new().recursive(true).mode(0o700).create(path).doing("create", path)
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .doing("create", path)
 }
 
 /// Opens or creates `relative` in the state folder, making whatever folders are missing.
 pub fn open_in_state(state: &Path, relative: &Path) -> Result<File> {
     let path = state.join(relative);
-    let open = || OpenOptions::new().read(true).write(true).create(true).truncate(false).open(&path);
+    let open = || {
+        OpenOptions::new()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(&path)
+    };
     match open() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => despite_deletion(|| {
             prepare_state(state)?;

@@ -30,7 +30,11 @@ fn name() -> String {
 
 impl Presence {
     pub fn announce(state: &Path, takes_work: bool) -> Result<Self> {
-        let mut presence = Self { state: state.to_owned(), lock: Lock::wait(state, &name())?, takes_work };
+        let mut presence = Self {
+            state: state.to_owned(),
+            lock: Lock::wait(state, &name())?,
+            takes_work,
+        };
         presence.set_takes_work(takes_work)?;
         Ok(presence)
     }
@@ -38,7 +42,10 @@ impl Presence {
     pub fn set_takes_work(&mut self, takes_work: bool) -> Result<()> {
         self.takes_work = takes_work;
         let length = if takes_work { TAKES_WORK } else { PRESENT };
-        self.lock.file().set_len(length).doing("write", &self.state.join(name()))
+        self.lock
+            .file()
+            .set_len(length)
+            .doing("write", &self.state.join(name()))
     }
 
     /// Puts the file back if it has been deleted.
@@ -58,7 +65,10 @@ impl Drop for Presence {
 }
 
 fn files(state: &Path) -> impl Iterator<Item = fs::DirEntry> {
-    fs::read_dir(state.join(FOLDER)).into_iter().flatten().flatten()
+    fs::read_dir(state.join(FOLDER))
+        .into_iter()
+        .flatten()
+        .flatten()
 }
 
 pub fn live(state: &Path) -> Vec<LiveRunner> {
@@ -76,12 +86,16 @@ pub fn live(state: &Path) -> Vec<LiveRunner> {
 pub fn sweep(state: &Path) -> usize {
     let died = |path: &Path| {
         // The lock makes a runner that is just starting try again. A shared one does not pass for a live runner's.
-        let file = fs::File::open(path).ok().filter(|file| file.try_lock_shared().is_ok())?;
+        let file = fs::File::open(path)
+            .ok()
+            .filter(|file| file.try_lock_shared().is_ok())?;
         let removed = lock::is_linked(&file, path) && fs::remove_file(path).is_ok();
         let _ = file.unlock();
         Some(removed && file.metadata().ok()?.len() >= PRESENT)
     };
-    files(state).filter(|file| died(&file.path()) == Some(true)).count()
+    files(state)
+        .filter(|file| died(&file.path()) == Some(true))
+        .count()
 }
 
 #[cfg(test)]
@@ -97,7 +111,13 @@ mod tests {
             fs::copy(state.join(name()), state.join(FOLDER).join("dead")).unwrap();
             fs::write(state.join(FOLDER).join("starting"), "").unwrap();
             assert_eq!([sweep(state), sweep(state)], [1, 0]);
-            assert_eq!(live(state).iter().map(|runner| runner.takes_work).collect::<Vec<_>>(), [takes_work]);
+            assert_eq!(
+                live(state)
+                    .iter()
+                    .map(|runner| runner.takes_work)
+                    .collect::<Vec<_>>(),
+                [takes_work]
+            );
         }
     }
 }

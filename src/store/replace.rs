@@ -13,7 +13,8 @@ pub const SCRATCH: &str = "tmp";
 
 /// Replaces `path`, unless it holds `bytes` already. Returns whether it changed.
 pub fn write(state: &Path, path: &Path, bytes: &[u8]) -> Result<bool> {
-    let same_length = fs::symlink_metadata(path).is_ok_and(|old| old.is_file() && old.len() == bytes.len() as u64);
+    let same_length = fs::symlink_metadata(path)
+        .is_ok_and(|old| old.is_file() && old.len() == bytes.len() as u64);
     if same_length && fs::read(path).is_ok_and(|old| old == bytes) {
         return Ok(false);
     }
@@ -35,7 +36,9 @@ pub fn write(state: &Path, path: &Path, bytes: &[u8]) -> Result<bool> {
 }
 
 fn through(scratch: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(scratch)?;
+    let mut file = tempfile::Builder::new()
+        .permissions(PermissionsExt::from_mode(0o666))
+        .tempfile_in(scratch)?;
     file.write_all(bytes)?;
     file.persist(path)?;
     Ok(())

@@ -60,7 +60,10 @@ pub struct Stale {
 
 impl Stale {
     pub fn everything() -> Self {
-        Self { everything: true, ..Self::default() }
+        Self {
+            everything: true,
+            ..Self::default()
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -72,7 +75,13 @@ impl Sources {
     /// Text that the first reading finds must have stood for `settle` or `patience`, whichever is less.
     pub fn new(project: &Project, patience: Duration) -> Result<Self> {
         let finder = Finder::new(&project.root, &project.config)?;
-        Ok(Self { finder, inbox: File::default(), designs: BTreeMap::new(), patience, vanished: HashMap::new() })
+        Ok(Self {
+            finder,
+            inbox: File::default(),
+            designs: BTreeMap::new(),
+            patience,
+            vanished: HashMap::new(),
+        })
     }
 
     /// The queue as the files have it now.
@@ -95,7 +104,8 @@ impl Sources {
 
     /// Returns whether anything differs.
     pub fn refresh(&mut self, project: &Project, stale: &Stale, now: Timestamp) -> bool {
-        self.vanished.retain(|_, (since, _)| clock::between(*since, now) < SAVE_GRACE);
+        self.vanished
+            .retain(|_, (since, _)| clock::between(*since, now) < SAVE_GRACE);
         let holds_designs = |path: &String| {
             let inside = format!("{path}/");
             let next = self.designs.range(inside.clone()..).next();
@@ -104,20 +114,38 @@ impl Sources {
         let mut changed = false;
         let mut due: Vec<String> = if stale.everything || stale.paths.iter().any(holds_designs) {
             let found = self.finder.find();
-            changed |=
-                self.designs.extract_if(.., |path, _| !found.contains(path)).filter(|(_, file)| file.matters()).count()
-                    > 0;
+            changed |= self
+                .designs
+                .extract_if(.., |path, _| !found.contains(path))
+                .filter(|(_, file)| file.matters())
+                .count()
+                > 0;
             found.into_iter().collect()
         } else {
-            stale.paths.iter().filter(|path| self.finder.matches(path)).cloned().collect()
+            stale
+                .paths
+                .iter()
+                .filter(|path| self.finder.matches(path))
+                .cloned()
+                .collect()
         };
         if stale.everything || stale.inbox {
             // First, since it may take as long as thousands of designs.
             due.insert(0, project.config.inbox.clone());
         }
-        let known = |path: &str| if path == project.config.inbox { Some(&self.inbox) } else { self.designs.get(path) };
+        let known = |path: &str| {
+            if path == project.config.inbox {
+                Some(&self.inbox)
+            } else {
+                self.designs.get(path)
+            }
+        };
         let stamp = |path: &str| Stamp::of(&project.path(path));
-        due.retain(|path| known(path).and_then(|file| file.stamp).is_none_or(|known| Some(known) != stamp(path)));
+        due.retain(|path| {
+            known(path)
+                .and_then(|file| file.stamp)
+                .is_none_or(|known| Some(known) != stamp(path))
+        });
         let read = side_by_side(&due, |path| {
             let stamp = stamp(path);
             // Asked before the reading, since a write after it must not pass for what was read.
@@ -127,12 +155,18 @@ impl Sources {
         });
         for (path, read) in due.into_iter().zip(read) {
             let Some((stamp, new)) = read else {
-                changed |= self.designs.remove(&path).is_some_and(|file| file.matters());
+                changed |= self
+                    .designs
+                    .remove(&path)
+                    .is_some_and(|file| file.matters());
                 continue;
             };
             let is_inbox = path == project.config.inbox;
-            let mut file =
-                if is_inbox { std::mem::take(&mut self.inbox) } else { self.designs.remove(&path).unwrap_or_default() };
+            let mut file = if is_inbox {
+                std::mem::take(&mut self.inbox)
+            } else {
+                self.designs.remove(&path).unwrap_or_default()
+            };
             changed |= new.is_some_and(|new| self.replace(&mut file, new, project, &path, now));
             file.stamp = stamp;
             if is_inbox {
@@ -146,17 +180,31 @@ impl Sources {
     }
 
     /// Returns whether `new` differs.
-    fn replace(&mut self, file: &mut File, mut new: File, project: &Project, path: &str, now: Timestamp) -> bool {
+    fn replace(
+        &mut self,
+        file: &mut File,
+        mut new: File,
+        project: &Project,
+        path: &str,
+        now: Timestamp,
+    ) -> bool {
         let is_inbox = path == project.config.inbox;
-        let wait =
-            Some(project.config.settle.0.min(self.patience)).filter(|wait| !wait.is_zero() && !new.present.is_empty());
+        let wait = Some(project.config.settle.0.min(self.patience))
+            .filter(|wait| !wait.is_zero() && !new.present.is_empty());
         let settles = wait.map(|wait| clock::later(modified(project, path, file, now), wait));
         for (key, sighting) in &mut new.present {
             // A design's whole file goes to the worker, so any edit to it must settle.
-            let known = file.present.remove(key).or_else(|| self.vanished.remove(key).map(|(_, sighting)| sighting));
+            let known = file
+                .present
+                .remove(key)
+                .or_else(|| self.vanished.remove(key).map(|(_, sighting)| sighting));
             *sighting = known.filter(|_| is_inbox).unwrap_or(Sighting { settles });
         }
-        self.vanished.extend(file.present.drain().map(|(key, sighting)| (key, (now, sighting))));
+        self.vanished.extend(
+            file.present
+                .drain()
+                .map(|(key, sighting)| (key, (now, sighting))),
+        );
         let changed = file.text != new.text || file.problems != new.problems;
         *file = new;
         changed
@@ -174,18 +222,46 @@ impl Sources {
         for (path, file) in self.files(project) {
             items.extend(file.items.iter().cloned());
             queue.flawed.extend(file.flawed.iter().cloned());
-            queue.present.extend(file.present.iter().map(|(key, sighting)| (key.clone(), *sighting)));
+            queue.present.extend(
+                file.present
+                    .iter()
+                    .map(|(key, sighting)| (key.clone(), *sighting)),
+            );
             queue.problems.extend(file.problems.iter().cloned());
-            queue.reviews.extend(file.review.clone().map(|title| Review { title, path: path.clone() }));
-            queue.unreadable.extend(file.unreadable.then(|| path.clone()));
+            queue
+                .reviews
+                .extend(file.review.clone().map(|title| Review {
+                    title,
+                    path: path.clone(),
+                }));
+            queue
+                .unreadable
+                .extend(file.unreadable.then(|| path.clone()));
         }
-        let errors = queue.arrange(items, project, history).into_iter().map(|flaw| (Severity::Error, flaw));
-        let warnings = std::mem::take(&mut queue.cautions).into_iter().map(|flaw| (Severity::Warning, flaw));
-        for (severity, Flaw { item, option, message, help }) in errors.chain(warnings) {
+        let errors = queue
+            .arrange(items, project, history)
+            .into_iter()
+            .map(|flaw| (Severity::Error, flaw));
+        let warnings = std::mem::take(&mut queue.cautions)
+            .into_iter()
+            .map(|flaw| (Severity::Warning, flaw));
+        for (
+            severity,
+            Flaw {
+                item,
+                option,
+                message,
+                help,
+            },
+        ) in errors.chain(warnings)
+        {
             let file = self.designs.get(&item.source).unwrap_or(&self.inbox);
             let text = file.text.as_deref().unwrap_or_default();
             let line = source::option_line(text, &item, option);
-            queue.problems.push(Problem { severity, ..Problem::error(&item.source, line, message, help).within(text) });
+            queue.problems.push(Problem {
+                severity,
+                ..Problem::error(&item.source, line, message, help).within(text)
+            });
         }
         queue.sort_problems(project);
         queue
@@ -200,8 +276,11 @@ impl Sources {
 fn modified(project: &Project, path: &str, before: &File, now: Timestamp) -> Timestamp {
     use std::os::unix::fs::MetadataExt;
     // The change time, unlike the modification time, cannot be set back by a copy or a checkout.
-    let changed = std::fs::metadata(project.path(path)).ok().filter(|_| before.text.is_none());
-    let changed = changed.and_then(|file| Timestamp::new(file.ctime(), i32::try_from(file.ctime_nsec()).ok()?).ok());
+    let changed = std::fs::metadata(project.path(path))
+        .ok()
+        .filter(|_| before.text.is_none());
+    let changed = changed
+        .and_then(|file| Timestamp::new(file.ctime(), i32::try_from(file.ctime_nsec()).ok()?).ok());
     changed.map_or(now, |changed| changed.min(now))
 }
 
@@ -209,7 +288,9 @@ fn modified(project: &Project, path: &str, before: &File, now: Timestamp) -> Tim
 fn side_by_side<T: Sync, R: Send>(inputs: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     use rayon::prelude::*;
     // A pool of its own ends with the work, and leaves an idle runner no threads.
-    let pool = (inputs.len() >= MANY_FILES).then(|| rayon::ThreadPoolBuilder::new().build().ok()).flatten();
+    let pool = (inputs.len() >= MANY_FILES)
+        .then(|| rayon::ThreadPoolBuilder::new().build().ok())
+        .flatten();
     match pool {
         Some(pool) => pool.install(|| inputs.par_iter().map(&work).collect()),
         None => inputs.iter().map(work).collect(),
@@ -226,19 +307,34 @@ impl File {
     fn read(project: &Project, path: &str, known: Option<&Self>) -> Option<Self> {
         tracing::debug!(path, "reading");
         let is_inbox = path == project.config.inbox;
-        let limit = if is_inbox { limits::INBOX_BYTES } else { limits::DESIGN_BYTES };
+        let limit = if is_inbox {
+            limits::INBOX_BYTES
+        } else {
+            limits::DESIGN_BYTES
+        };
         Some(match document::read(&project.root, path, limit) {
-            Ok(text) if text.is_some() && known.is_some_and(|known| known.text == text) => return None,
+            Ok(text) if text.is_some() && known.is_some_and(|known| known.text == text) => {
+                return None;
+            }
             Ok(Some(text)) if is_inbox => Self::inbox(project, text),
             Ok(Some(text)) => Self::design(path, text),
             Ok(None) => Self::default(),
-            Err(problem) => Self { unreadable: true, problems: vec![problem], ..Self::default() },
+            Err(problem) => Self {
+                unreadable: true,
+                problems: vec![problem],
+                ..Self::default()
+            },
         })
     }
 
     fn inbox(project: &Project, text: String) -> Self {
         let reading = inbox::read(&project.config.inbox, &text, &project.config);
-        let keys = reading.items.iter().chain(&reading.flawed).map(|item| item.key.clone()).chain(reading.held);
+        let keys = reading
+            .items
+            .iter()
+            .chain(&reading.flawed)
+            .map(|item| item.key.clone())
+            .chain(reading.held);
         Self {
             present: keys.map(|key| (key, Sighting::default())).collect(),
             items: reading.items.into_iter().map(Arc::new).collect(),
@@ -251,7 +347,11 @@ impl File {
 
     fn design(path: &str, text: String) -> Self {
         let (design, problems) = design::read(path, &text);
-        let mut file = Self { unreadable: problems.iter().any(Problem::is_error), problems, ..Self::default() };
+        let mut file = Self {
+            unreadable: problems.iter().any(Problem::is_error),
+            problems,
+            ..Self::default()
+        };
         match design {
             Design::Idle if file.problems.is_empty() => return file,
             Design::Idle => {}
@@ -265,6 +365,9 @@ impl File {
                 file.items.push(Arc::from(item));
             }
         }
-        Self { text: Some(text), ..file }
+        Self {
+            text: Some(text),
+            ..file
+        }
     }
 }

@@ -43,7 +43,12 @@ pub struct Totals {
 fn stopwatch(from: Timestamp, to: Timestamp) -> String {
     match clock::between(from, to).as_secs() {
         seconds @ ..3600 => format!("{}:{:02}", seconds / 60, seconds % 60),
-        seconds => format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60),
+        seconds => format!(
+            "{}:{:02}:{:02}",
+            seconds / 3600,
+            seconds / 60 % 60,
+            seconds % 60
+        ),
     }
 }
 
@@ -54,8 +59,11 @@ impl Board {
             return Vec::new();
         }
         let (columns, room) = (columns.saturating_sub(1), (rows / 2).saturating_sub(1));
-        let shown =
-            if self.running.len() <= room { &self.running[..] } else { &self.running[..room.saturating_sub(1)] };
+        let shown = if self.running.len() <= room {
+            &self.running[..]
+        } else {
+            &self.running[..room.saturating_sub(1)]
+        };
         let widest = |width: &dyn Fn(&Running) -> usize| shown.iter().map(width).max().unwrap_or(0);
         let time_width = widest(&|one| stopwatch(one.started, now).len());
         let title_width = widest(&|one| one.title.width()).min((columns * 2 / 5).max(24));
@@ -63,19 +71,35 @@ impl Board {
         for one in shown {
             let title = text::fit(&one.title, title_width);
             let padding = " ".repeat(title_width.saturating_sub(title.width()));
-            let head = format!("{:>time_width$}  {title}{padding}", stopwatch(one.started, now));
-            let activity = claim::activity(&self.state, &one.key, &one.task).map(|words| text::line(&words));
-            let tail: Vec<_> = one.cost.clone().into_iter().chain(activity).filter(|part| !part.is_empty()).collect();
+            let head = format!(
+                "{:>time_width$}  {title}{padding}",
+                stopwatch(one.started, now)
+            );
+            let activity =
+                claim::activity(&self.state, &one.key, &one.task).map(|words| text::line(&words));
+            let tail: Vec<_> = one
+                .cost
+                .clone()
+                .into_iter()
+                .chain(activity)
+                .filter(|part| !part.is_empty())
+                .collect();
             let left = columns.saturating_sub(head.width() + 2);
             lines.push(match left {
                 6.. if !tail.is_empty() => {
-                    format!("{head}  {}", paint(self.colour, "2", &text::fit(&tail.join(" · "), left)))
+                    format!(
+                        "{head}  {}",
+                        paint(self.colour, "2", &text::fit(&tail.join(" · "), left))
+                    )
                 }
                 _ => text::fit(head.trim_end(), columns),
             });
         }
         if shown.len() < self.running.len() && !shown.is_empty() {
-            lines.push(text::fit(&format!("and {} more", self.running.len() - shown.len()), columns));
+            lines.push(text::fit(
+                &format!("and {} more", self.running.len() - shown.len()),
+                columns,
+            ));
         }
         lines.push(paint(self.colour, "1", &self.totals_line(columns, now)));
         lines
@@ -83,14 +107,22 @@ impl Board {
 
     /// What matters least is dropped first.
     fn totals_line(&self, columns: usize, now: Timestamp) -> String {
-        let Totals { done, failed, all, cost, eta } = &self.totals;
+        let Totals {
+            done,
+            failed,
+            all,
+            cost,
+            eta,
+        } = &self.totals;
         let mut parts = vec![format!("{done}/{} done", (done + 1).max(*all))];
         parts.extend((*failed > 0).then(|| format!("{failed} failed")));
-        parts.extend(eta.map(|eta| clock::between(now, eta)).and_then(|left| match left.as_secs() {
-            0 => None,
-            seconds @ ..60 => Some(format!("ETA {seconds}s")),
-            _ => Some(format!("ETA {}", clock::rounded(left))),
-        }));
+        parts.extend(eta.map(|eta| clock::between(now, eta)).and_then(
+            |left| match left.as_secs() {
+                0 => None,
+                seconds @ ..60 => Some(format!("ETA {seconds}s")),
+                _ => Some(format!("ETA {}", clock::rounded(left))),
+            },
+        ));
         parts.extend(cost.clone());
         parts.push(format!("{} running", self.running.len()));
         while parts.len() > 1 && parts.join(" · ").width() > columns {
@@ -116,14 +148,25 @@ mod tests {
         };
         let board = Board {
             running: ["Map", &"地図".repeat(40), "Chart"].map(running).into(),
-            totals: Totals { done: 2, failed: 1, all: 9, cost: Some("$1.50".to_owned()), eta: Some(at(4000)) },
+            totals: Totals {
+                done: 2,
+                failed: 1,
+                all: 9,
+                cost: Some("$1.50".to_owned()),
+                eta: Some(at(4000)),
+            },
             ..Board::default()
         };
         assert_eq!(
             board.lines(80, 6, at(75)),
-            ["1:15  Map  $0.20", "and 2 more", "2/9 done · 1 failed · ETA 1h 05m · $1.50 · 3 running"]
+            [
+                "1:15  Map  $0.20",
+                "and 2 more",
+                "2/9 done · 1 failed · ETA 1h 05m · $1.50 · 3 running"
+            ]
         );
-        for (columns, rows) in (1..90).flat_map(|columns| (1..10).map(move |rows| (columns, rows))) {
+        for (columns, rows) in (1..90).flat_map(|columns| (1..10).map(move |rows| (columns, rows)))
+        {
             let lines = board.lines(columns, rows, at(75));
             assert!(
                 lines.len() < rows && lines.iter().all(|line| line.width() < columns),

@@ -19,7 +19,10 @@ struct Screen {
     drawn: String,
 }
 
-static SCREEN: Mutex<Screen> = Mutex::new(Screen { board: None, drawn: String::new() });
+static SCREEN: Mutex<Screen> = Mutex::new(Screen {
+    board: None,
+    drawn: String::new(),
+});
 static WOKEN: Condvar = Condvar::new();
 
 fn screen() -> MutexGuard<'static, Screen> {
@@ -32,13 +35,18 @@ pub struct Live(());
 impl Live {
     /// `None` unless standard error is a terminal that can move its cursor.
     pub fn start(board: Board) -> Option<Self> {
-        let capable = std::env::var_os("TERM").is_some_and(|term| !term.is_empty() && term != "dumb");
+        let capable =
+            std::env::var_os("TERM").is_some_and(|term| !term.is_empty() && term != "dumb");
         if !capable || !io::stderr().is_terminal() {
             return None;
         }
         screen().board = Some(board);
         let live = Self(());
-        std::thread::Builder::new().name("live".to_owned()).spawn(tick).ok().map(|_| live)
+        std::thread::Builder::new()
+            .name("live".to_owned())
+            .spawn(tick)
+            .ok()
+            .map(|_| live)
     }
 }
 
@@ -58,7 +66,9 @@ pub fn is_on() -> bool {
 /// Changes what the view shows, if it is on. The next tick draws it.
 pub fn update(change: impl FnOnce(&mut Board)) {
     let mut screen = screen();
-    let Some(board) = &mut screen.board else { return };
+    let Some(board) = &mut screen.board else {
+        return;
+    };
     let was_idle = board.running.is_empty();
     change(board);
     if was_idle && !board.running.is_empty() {
@@ -69,8 +79,15 @@ pub fn update(change: impl FnOnce(&mut Board)) {
 /// Writes whole lines above the view.
 pub fn print(lines: &str) {
     let mut screen = screen();
-    let busy = screen.board.as_ref().is_some_and(|board| !board.running.is_empty());
-    let view = if busy { screen.drawn.clone() } else { String::new() };
+    let busy = screen
+        .board
+        .as_ref()
+        .is_some_and(|board| !board.running.is_empty());
+    let view = if busy {
+        screen.drawn.clone()
+    } else {
+        String::new()
+    };
     screen.paint(lines, view);
 }
 
@@ -90,18 +107,31 @@ impl Screen {
 }
 
 fn is_in_front() -> bool {
-    rustix::termios::tcgetpgrp(io::stderr()).ok().is_none_or(|group| group == rustix::process::getpgrp())
+    rustix::termios::tcgetpgrp(io::stderr())
+        .ok()
+        .is_none_or(|group| group == rustix::process::getpgrp())
 }
 
 fn tick() {
     let mut screen = screen();
     while let Some(board) = &screen.board {
-        let size = rustix::termios::tcgetwinsize(io::stderr()).ok().filter(|size| size.ws_col > 0 && size.ws_row > 0);
-        let (columns, rows) = size.map_or((80, 24), |size| (size.ws_col.into(), size.ws_row.into()));
-        let (lines, idle) = (board.lines(columns, rows, jiff::Timestamp::now()), board.running.is_empty());
+        let size = rustix::termios::tcgetwinsize(io::stderr())
+            .ok()
+            .filter(|size| size.ws_col > 0 && size.ws_row > 0);
+        let (columns, rows) =
+            size.map_or((80, 24), |size| (size.ws_col.into(), size.ws_row.into()));
+        let (lines, idle) = (
+            board.lines(columns, rows, jiff::Timestamp::now()),
+            board.running.is_empty(),
+        );
         // Wrapping is off meanwhile, since a terminal may measure an emoji differently.
-        let view =
-            (!lines.is_empty()).then(|| format!("\x1b[?7l\n{}\x1b[?7h\x1b[{}A\r", lines.join("\n"), lines.len()));
+        let view = (!lines.is_empty()).then(|| {
+            format!(
+                "\x1b[?7l\n{}\x1b[?7h\x1b[{}A\r",
+                lines.join("\n"),
+                lines.len()
+            )
+        });
         screen.paint("", view.unwrap_or_default());
         if idle {
             screen = WOKEN.wait(screen).unwrap_or_else(PoisonError::into_inner);

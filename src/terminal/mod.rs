@@ -18,15 +18,28 @@ use crate::text;
 
 /// Sends diagnostics to standard error, at the level that `FBATCH_LOG` names. `timed` starts each with the time.
 pub fn install(timed: bool) {
-    let level = std::env::var("FBATCH_LOG").ok().filter(|level| !level.is_empty()).and_then(|level| level.parse().ok());
-    let lines = Lines { zone: timed.then(jiff::tz::TimeZone::system), colour: has_colour() };
-    let subscriber =
-        tracing_subscriber::fmt().log_internal_errors(false).with_max_level(level.unwrap_or(LevelFilter::INFO));
-    let _ = tracing::subscriber::set_global_default(subscriber.with_writer(|| AboveLive).event_format(lines).finish());
+    let level = std::env::var("FBATCH_LOG")
+        .ok()
+        .filter(|level| !level.is_empty())
+        .and_then(|level| level.parse().ok());
+    let lines = Lines {
+        zone: timed.then(jiff::tz::TimeZone::system),
+        colour: has_colour(),
+    };
+    let subscriber = tracing_subscriber::fmt()
+        .log_internal_errors(false)
+        .with_max_level(level.unwrap_or(LevelFilter::INFO));
+    let _ = tracing::subscriber::set_global_default(
+        subscriber
+            .with_writer(|| AboveLive)
+            .event_format(lines)
+            .finish(),
+    );
 }
 
 pub fn has_colour() -> bool {
-    std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+    std::io::stderr().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
 /// Prints a problem as a compiler would.
@@ -35,7 +48,11 @@ pub fn problem(problem: &Problem) {
 }
 
 fn paint(colour: bool, code: &str, words: &str) -> String {
-    if colour { format!("\x1b[{code}m{words}\x1b[0m") } else { words.to_owned() }
+    if colour {
+        format!("\x1b[{code}m{words}\x1b[0m")
+    } else {
+        words.to_owned()
+    }
 }
 
 /// Takes each event's lines in one write.
@@ -57,15 +74,32 @@ struct Lines {
     colour: bool,
 }
 
-impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N> for Lines {
-    fn format_event(&self, _: &FmtContext<'_, S, N>, mut out: Writer<'_>, event: &Event<'_>) -> fmt::Result {
+impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static>
+    FormatEvent<S, N> for Lines
+{
+    fn format_event(
+        &self,
+        _: &FmtContext<'_, S, N>,
+        mut out: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
         // The NATS client narrates its connections, and at the finer levels it would print credentials.
         if event.metadata().target().starts_with("async_nats") {
             return Ok(());
         }
         let paint = |code: &str, words: &str| paint(self.colour, code, words);
         if let Some(zone) = &self.zone {
-            write!(out, "{} ", paint("2", &zone.to_datetime(jiff::Timestamp::now()).strftime("%H:%M:%S").to_string()))?;
+            write!(
+                out,
+                "{} ",
+                paint(
+                    "2",
+                    &zone
+                        .to_datetime(jiff::Timestamp::now())
+                        .strftime("%H:%M:%S")
+                        .to_string()
+                )
+            )?;
         }
         match *event.metadata().level() {
             Level::ERROR => write!(out, "{} ", paint("1;31", "error:"))?,
@@ -74,13 +108,19 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
             _ => write!(out, "{} ", paint("2", "debug:"))?,
         }
         let mut words = String::new();
-        event.record(&mut |field: &tracing::field::Field, value: &dyn fmt::Debug| {
-            let _ = if field.name() == "message" {
-                write!(words, "{value:?}")
-            } else {
-                write!(words, " {field}={value:?}")
-            };
-        });
-        writeln!(out, "{}", text::plain(&words).trim_end().replace('\n', "\n    "))
+        event.record(
+            &mut |field: &tracing::field::Field, value: &dyn fmt::Debug| {
+                let _ = if field.name() == "message" {
+                    write!(words, "{value:?}")
+                } else {
+                    write!(words, " {field}={value:?}")
+                };
+            },
+        );
+        writeln!(
+            out,
+            "{}",
+            text::plain(&words).trim_end().replace('\n', "\n    ")
+        )
     }
 }

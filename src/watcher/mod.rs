@@ -82,8 +82,15 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Watcher {
     /// Reports changes from now on, so scan after this call. `wake` is called on another thread.
-    pub fn start(targets: Targets, poll: Option<Duration>, wake: impl Fn() + Send + Sync + 'static) -> Self {
-        let shared = Arc::new(Shared { seen: Mutex::default(), wake: Box::new(wake) });
+    pub fn start(
+        targets: Targets,
+        poll: Option<Duration>,
+        wake: impl Fn() + Send + Sync + 'static,
+    ) -> Self {
+        let shared = Arc::new(Shared {
+            seen: Mutex::default(),
+            wake: Box::new(wake),
+        });
         let mut arms = Arms::default();
         if let Some(period) = poll {
             arms.poll(&shared, period, "the configuration sets `poll`".to_owned());
@@ -93,10 +100,18 @@ impl Watcher {
             let config = notify::Config::default().with_event_kinds(EventKindMask::CORE);
             match RecommendedWatcher::new(move |event| receiver.receive(event), config) {
                 Ok(native) => arms.native = Some(native),
-                Err(error) => arms.poll(&shared, FALLBACK_POLL, format!("the system gives no file events: {error}")),
+                Err(error) => arms.poll(
+                    &shared,
+                    FALLBACK_POLL,
+                    format!("the system gives no file events: {error}"),
+                ),
             }
         }
-        let watcher = Self { targets, shared, arms: Mutex::new(arms) };
+        let watcher = Self {
+            targets,
+            shared,
+            arms: Mutex::new(arms),
+        };
         watcher.arm();
         watcher
     }
@@ -164,16 +179,24 @@ fn silence(plan: &Plan) -> Option<String> {
     let mut devices = HashSet::new();
     let mut folders: Vec<_> = plan.folders.iter().collect();
     folders.sort();
-    folders.into_iter().filter(|(_, (device, _))| devices.insert(*device)).find_map(|(folder, _)| {
-        let kind = files::silent_filesystem(folder)?;
-        Some(format!("{} is on {kind}, which does not report every change", folder.display()))
-    })
+    folders
+        .into_iter()
+        .filter(|(_, (device, _))| devices.insert(*device))
+        .find_map(|(folder, _)| {
+            let kind = files::silent_filesystem(folder)?;
+            Some(format!(
+                "{} is on {kind}, which does not report every change",
+                folder.display()
+            ))
+        })
 }
 
 impl Arms {
     /// Makes the watches match `plan`. Says whether any is new, and why one could not be had.
     fn follow(&mut self, plan: &Plan, replaced: &HashSet<PathBuf>) -> (bool, Option<String>) {
-        let Some(native) = &mut self.native else { return (false, None) };
+        let Some(native) = &mut self.native else {
+            return (false, None);
+        };
         self.armed.retain(|folder, identity| {
             let keep = plan.folders.get(folder) == Some(identity) && !replaced.contains(folder);
             if !keep {
@@ -187,18 +210,29 @@ impl Arms {
             if self.armed.contains_key(folder) {
                 continue;
             }
-            match native.watch(folder, RecursiveMode::NonRecursive).map_err(|error| error.kind) {
+            match native
+                .watch(folder, RecursiveMode::NonRecursive)
+                .map_err(|error| error.kind)
+            {
                 Ok(()) => armed |= self.armed.insert(folder.clone(), *identity).is_none(),
                 // It went since the plan was made, so another is due.
                 Err(notify::ErrorKind::PathNotFound) => armed = true,
-                Err(notify::ErrorKind::Io(error)) if error.kind() == io::ErrorKind::NotFound => armed = true,
+                Err(notify::ErrorKind::Io(error)) if error.kind() == io::ErrorKind::NotFound => {
+                    armed = true
+                }
                 Err(notify::ErrorKind::MaxFilesWatch) => {
                     return (
                         armed,
                         Some("the system's limit on watches is reached; raise fs.inotify.max_user_watches".into()),
                     );
                 }
-                Err(kind) => trouble = Some(format!("cannot watch {}: {}", folder.display(), notify::Error::new(kind))),
+                Err(kind) => {
+                    trouble = Some(format!(
+                        "cannot watch {}: {}",
+                        folder.display(),
+                        notify::Error::new(kind)
+                    ))
+                }
             }
         }
         (armed, trouble)
@@ -208,11 +242,13 @@ impl Arms {
         self.fallback = Some(reason);
         if self.poller.is_none() {
             let ((sender, stop), shared) = (mpsc::channel(), Arc::clone(shared));
-            let spawned = thread::Builder::new().name("poll".to_owned()).spawn(move || {
-                while stop.recv_timeout(period) == Err(mpsc::RecvTimeoutError::Timeout) {
-                    shared.rescan();
-                }
-            });
+            let spawned = thread::Builder::new()
+                .name("poll".to_owned())
+                .spawn(move || {
+                    while stop.recv_timeout(period) == Err(mpsc::RecvTimeoutError::Timeout) {
+                        shared.rescan();
+                    }
+                });
             self.poller = spawned.is_ok().then_some(sender);
         }
     }
@@ -229,8 +265,16 @@ impl Shared {
         let relevant = match event {
             Ok(event) if event.kind.is_access() => false,
             Ok(event) if !event.need_rescan() => {
-                let renames = !matches!(event.kind, EventKind::Modify(ModifyKind::Data(_) | ModifyKind::Metadata(_)));
-                event.paths.iter().filter(|path| seen.note(path, renames)).count() > 0
+                let renames = !matches!(
+                    event.kind,
+                    EventKind::Modify(ModifyKind::Data(_) | ModifyKind::Metadata(_))
+                );
+                event
+                    .paths
+                    .iter()
+                    .filter(|path| seen.note(path, renames))
+                    .count()
+                    > 0
             }
             // Events were dropped, perhaps those of a folder's end.
             _ => {
@@ -251,16 +295,32 @@ impl Seen {
     fn note(&mut self, path: &Path, renames: bool) -> bool {
         let plan = &self.plan;
         let files = plan.files.get(path);
-        let tree = path.parent().and_then(|folder| plan.trees.get(folder)).filter(|_| !plan::is_private(path));
-        let in_tree = tree.zip(path.file_name()).map(|(folder, name)| folder.join(name));
-        let in_trees: Vec<_> = in_tree.into_iter().chain(plan.linked.get(path).cloned()).collect();
+        let tree = path
+            .parent()
+            .and_then(|folder| plan.trees.get(folder))
+            .filter(|_| !plan::is_private(path));
+        let in_tree = tree
+            .zip(path.file_name())
+            .map(|(folder, name)| folder.join(name));
+        let in_trees: Vec<_> = in_tree
+            .into_iter()
+            .chain(plan.linked.get(path).cloned())
+            .collect();
         let wanted = files.is_some() || !in_trees.is_empty();
         let watched = plan.folders.contains_key(path);
-        let leads_on = || path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir() || metadata.is_symlink());
+        let leads_on = || {
+            path.symlink_metadata()
+                .is_ok_and(|metadata| metadata.is_dir() || metadata.is_symlink())
+        };
         let stale = renames && (watched || plan.steps.contains(path) || wanted && leads_on());
         if stale && watched {
             // Watches below a folder that moved away went with it.
-            self.replaced.extend(plan.folders.keys().filter(|folder| folder.starts_with(path)).cloned());
+            self.replaced.extend(
+                plan.folders
+                    .keys()
+                    .filter(|folder| folder.starts_with(path))
+                    .cloned(),
+            );
         }
         self.stale |= stale;
         self.files.extend(files.into_iter().flatten().cloned());

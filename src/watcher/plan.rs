@@ -26,13 +26,18 @@ pub struct Plan {
 
 /// Whether a name in a tree is state, which changes all the time and is nobody's design.
 pub fn is_private(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name == ".git" || name == ".fbatch")
+    path.file_name()
+        .is_some_and(|name| name == ".git" || name == ".fbatch")
 }
 
 impl Plan {
     pub fn new(targets: &Targets) -> Self {
         let mut plan = Self::default();
-        let root = targets.root.canonicalize().or_else(|_| std::path::absolute(&targets.root)).unwrap_or_default();
+        let root = targets
+            .root
+            .canonicalize()
+            .or_else(|_| std::path::absolute(&targets.root))
+            .unwrap_or_default();
         let rooted = |path: &Path| root.join(path.strip_prefix(&targets.root).unwrap_or(path));
         for file in &targets.files {
             if let Some(real) = plan.trace(&root, &rooted(file)) {
@@ -50,7 +55,8 @@ impl Plan {
 
     fn watch(&mut self, folder: &Path) {
         if let Some(metadata) = fs::metadata(folder).ok().filter(fs::Metadata::is_dir) {
-            self.folders.insert(folder.to_owned(), (metadata.dev(), metadata.ino()));
+            self.folders
+                .insert(folder.to_owned(), (metadata.dev(), metadata.ino()));
         }
     }
 
@@ -59,7 +65,9 @@ impl Plan {
         let (mut real, mut rest, mut links) = (PathBuf::new(), path.to_owned(), 0);
         loop {
             let mut parts = rest.components();
-            let Some(part) = parts.next() else { return Some(real) };
+            let Some(part) = parts.next() else {
+                return Some(real);
+            };
             let mut after = parts.as_path().to_owned();
             match part {
                 Component::CurDir => {}
@@ -96,10 +104,16 @@ impl Plan {
             if self.trees.contains_key(&real) {
                 continue;
             }
-            let Ok(entries) = fs::read_dir(&real) else { continue };
+            let Ok(entries) = fs::read_dir(&real) else {
+                continue;
+            };
             self.watch(&real);
             for entry in entries.flatten() {
-                let Some(kind) = entry.file_type().ok().filter(|kind| kind.is_dir() || kind.is_symlink()) else {
+                let Some(kind) = entry
+                    .file_type()
+                    .ok()
+                    .filter(|kind| kind.is_dir() || kind.is_symlink())
+                else {
                     continue;
                 };
                 let (path, name) = (entry.path(), given.join(entry.file_name()));
@@ -108,7 +122,9 @@ impl Plan {
                 }
                 if kind.is_dir() {
                     folders.push((path, name));
-                } else if path.canonicalize().is_ok_and(|target| target.starts_with(root) && !real.starts_with(target))
+                } else if path
+                    .canonicalize()
+                    .is_ok_and(|target| target.starts_with(root) && !real.starts_with(target))
                 {
                     match self.trace(root, &path) {
                         Some(target) if target.is_dir() => linked_folders.push((target, name)),

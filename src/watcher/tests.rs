@@ -24,11 +24,18 @@ impl Watched {
         let root = tempfile::tempdir().unwrap();
         let at = root.path();
         prepare(at);
-        let targets =
-            Targets { root: at.into(), files: vec![at.join(INBOX), at.join("fence")], trees: vec![at.join("designs")] };
+        let targets = Targets {
+            root: at.into(),
+            files: vec![at.join(INBOX), at.join("fence")],
+            trees: vec![at.join("designs")],
+        };
         let (sender, wakes) = mpsc::channel();
         let watcher = Watcher::start(targets, poll, move || sender.send(()).unwrap_or(()));
-        Self { root, watcher, wakes }
+        Self {
+            root,
+            watcher,
+            wakes,
+        }
     }
 
     fn at(&self, path: &str) -> PathBuf {
@@ -44,7 +51,9 @@ impl Watched {
             fs::File::create(&fence).unwrap();
         }
         while !all.files.contains(&fence) {
-            self.wakes.recv_timeout(deadline.saturating_duration_since(Instant::now())).unwrap();
+            self.wakes
+                .recv_timeout(deadline.saturating_duration_since(Instant::now()))
+                .unwrap();
             let changes = self.watcher.take();
             all.files.extend(changes.files);
             all.in_trees.extend(changes.in_trees);
@@ -56,7 +65,12 @@ impl Watched {
 
     fn saw(&self, path: &str) -> bool {
         let changes = self.changes();
-        changes.everything || changes.files.iter().chain(&changes.in_trees).any(|seen| *seen == self.at(path))
+        changes.everything
+            || changes
+                .files
+                .iter()
+                .chain(&changes.in_trees)
+                .any(|seen| *seen == self.at(path))
     }
 
     /// A plain write is reported by name, so the watch is in place.
@@ -64,7 +78,11 @@ impl Watched {
         write(self.at(path));
         let changes = self.changes();
         assert!(
-            changes.files.iter().chain(&changes.in_trees).any(|seen| *seen == self.at(path)),
+            changes
+                .files
+                .iter()
+                .chain(&changes.in_trees)
+                .any(|seen| *seen == self.at(path)),
             "{path}: {changes:?}"
         );
     }
@@ -145,7 +163,9 @@ fn follows_a_linked_inbox_when_it_is_retargeted() {
 #[test]
 fn follows_links_within_a_tree() {
     let watched = Watched::new(None, |root| {
-        ["designs/a.md", "notes/b.md", "other/c.md"].into_iter().for_each(|file| write(root.join(file)));
+        ["designs/a.md", "notes/b.md", "other/c.md"]
+            .into_iter()
+            .for_each(|file| write(root.join(file)));
         symlink("../notes", root.join("designs/notes")).unwrap();
         symlink("../other/c.md", root.join("designs/c.md")).unwrap();
         symlink("..", root.join("designs/up")).unwrap();
@@ -156,13 +176,21 @@ fn follows_links_within_a_tree() {
 
 #[test]
 fn reading_and_other_files_wake_nobody() {
-    let watched =
-        Watched::new(None, |root| [INBOX, "designs/a.md"].into_iter().for_each(|file| write(root.join(file))));
+    let watched = Watched::new(None, |root| {
+        [INBOX, "designs/a.md"]
+            .into_iter()
+            .for_each(|file| write(root.join(file)))
+    });
     fs::read(watched.at(INBOX)).unwrap();
     fs::read(watched.at("designs/a.md")).unwrap();
-    ["ideas/completed.md", "ideas/runs/1/output.md", "src/a.rs", "designs/.git/index"]
-        .into_iter()
-        .for_each(|file| write(watched.at(file)));
+    [
+        "ideas/completed.md",
+        "ideas/runs/1/output.md",
+        "src/a.rs",
+        "designs/.git/index",
+    ]
+    .into_iter()
+    .for_each(|file| write(watched.at(file)));
     watched.watcher.rearm();
     assert_eq!(watched.changes(), Changes::default());
     assert!(watched.wakes.try_recv().is_err(), "only the fence wakes");
@@ -171,7 +199,9 @@ fn reading_and_other_files_wake_nobody() {
 #[test]
 fn an_overflow_rescans_and_keeps_watching() {
     let watched = Watched::new(None, |root| write(root.join(INBOX)));
-    watched.watcher.shared.receive(Ok(Event::new(EventKind::Other).set_flag(notify::event::Flag::Rescan)));
+    watched.watcher.shared.receive(Ok(
+        Event::new(EventKind::Other).set_flag(notify::event::Flag::Rescan)
+    ));
     assert!(watched.watcher.take().everything);
     watched.assert_follows(INBOX);
 }

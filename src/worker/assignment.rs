@@ -130,7 +130,9 @@ pub enum Site {
 impl Site {
     /// The folder for the worktree of `branch`.
     pub fn worktree_path(state: &std::path::Path, branch: &str) -> PathBuf {
-        state.join("worktrees").join(branch.rsplit('/').next().unwrap_or(branch))
+        state
+            .join("worktrees")
+            .join(branch.rsplit('/').next().unwrap_or(branch))
     }
 }
 

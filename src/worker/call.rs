@@ -55,13 +55,18 @@ impl Listener for Ear<'_> {
         match (stream, &mut heard.agent) {
             (Stream::Err, _) => heard.err.push(bytes),
             (Stream::Out, None) => {
-                heard.head.extend(bytes.iter().take(HEAD - heard.head.len()));
+                heard
+                    .head
+                    .extend(bytes.iter().take(HEAD - heard.head.len()));
                 heard.out.push(bytes);
                 heard.answer.write(bytes);
             }
             (Stream::Out, Some(agent)) => {
                 for part in bytes.split_inclusive(|byte| *byte == b'\n') {
-                    if let Some(line) = heard.line.take_if(|line| line.len() + part.len() > limits::EVENT_BYTES) {
+                    if let Some(line) = heard
+                        .line
+                        .take_if(|line| line.len() + part.len() > limits::EVENT_BYTES)
+                    {
                         agent.skip(&String::from_utf8_lossy(&line[..line.len().min(OPENING)]));
                         heard.skipped += 1;
                     }
@@ -72,33 +77,57 @@ impl Listener for Ear<'_> {
                         agent.read(String::from_utf8_lossy(&line).trim_end());
                     }
                 }
-                agent.session().into_iter().for_each(|session| self.witness.session(session));
-                agent.activity().into_iter().for_each(|activity| self.witness.activity(activity));
+                agent
+                    .session()
+                    .into_iter()
+                    .for_each(|session| self.witness.session(session));
+                agent
+                    .activity()
+                    .into_iter()
+                    .for_each(|activity| self.witness.activity(activity));
             }
         }
     }
 
     fn is_finished(&self) -> bool {
-        self.heard.agent.as_ref().is_some_and(|agent| agent.is_finished())
+        self.heard
+            .agent
+            .as_ref()
+            .is_some_and(|agent| agent.is_finished())
     }
 
     fn must_halt(&self) -> bool {
-        self.heard.agent.as_ref().is_some_and(|agent| agent.must_halt())
+        self.heard
+            .agent
+            .as_ref()
+            .is_some_and(|agent| agent.must_halt())
     }
 
     fn tick(&mut self) {
         self.witness.tick();
         if self.heard.agent.is_none() {
             let said = Some(self.heard.err.text()).filter(|said| !said.is_empty());
-            self.witness.activity(&capture::last_lines(&said.unwrap_or_else(|| self.heard.out.text()), 1));
+            self.witness.activity(&capture::last_lines(
+                &said.unwrap_or_else(|| self.heard.out.text()),
+                1,
+            ));
         }
     }
 }
 
 impl Called {
     fn conclude(&mut self, produced: bool) -> Option<Conclusion> {
-        let exit = agent::Exit { status: self.exit.code(), stderr_tail: &self.heard.err.text(), produced };
-        Some(self.heard.agent.as_mut()?.conclude(&exit, Timestamp::now(), &TimeZone::system()))
+        let exit = agent::Exit {
+            status: self.exit.code(),
+            stderr_tail: &self.heard.err.text(),
+            produced,
+        };
+        Some(
+            self.heard
+                .agent
+                .as_mut()?
+                .conclude(&exit, Timestamp::now(), &TimeZone::system()),
+        )
     }
 }
 
@@ -106,7 +135,11 @@ impl Underway<'_> {
     pub fn call(&mut self, summons: &Summons, workspace: &Path) -> Result<Called, Verdict> {
         if let Some((session, follow_up)) = &summons.resume {
             let mut called = self.call_once(summons, follow_up, Some(session), workspace)?;
-            if called.exit.cut.is_some() || !called.conclude(true).is_some_and(|conclusion| conclusion.session_lost) {
+            if called.exit.cut.is_some()
+                || !called
+                    .conclude(true)
+                    .is_some_and(|conclusion| conclusion.session_lost)
+            {
                 return Ok(called);
             }
             self.log.note("the session is gone, so a new one starts");
@@ -131,11 +164,21 @@ impl Underway<'_> {
             let list: String = files.names.iter().flat_map(|name| [name, "\n"]).collect();
             self.variables = vec![("FBATCH_FILES", self.scratch_file("files", &list)?)];
         }
-        let roots = if workspace == post.root { &[workspace][..] } else { &[workspace, &post.root] };
-        let protected = roots.iter().flat_map(|root| summons.protected.iter().map(|path| root.join(path)));
+        let roots = if workspace == post.root {
+            &[workspace][..]
+        } else {
+            &[workspace, &post.root]
+        };
+        let protected = roots
+            .iter()
+            .flat_map(|root| summons.protected.iter().map(|path| root.join(path)));
         // A relative program is the project's own copy, which the worker cannot have changed on its branch.
         let mut anchored = worker.clone();
-        anchored.command.iter_mut().take(1).for_each(|name| *name = program::anchored(name, &[&post.root]));
+        anchored
+            .command
+            .iter_mut()
+            .take(1)
+            .for_each(|name| *name = program::anchored(name, &[&post.root]));
         let started = agent::start(&Call {
             worker: &anchored,
             prompt: input,
@@ -149,17 +192,39 @@ impl Underway<'_> {
             extra_schema: summons.demands.schema.as_ref(),
             lists_files: summons.demands.files.is_some(),
         });
-        let started = started.map_err(|error| if error.is_disk() { error.into() } else { unfit(error.to_string()) })?;
-        let (mut command, stdin, agent) = match started {
-            Some((launch, agent)) => (launch.command, self.scratch_file("input", &launch.stdin)?, Some(agent)),
-            None => {
-                (self.plain_command(&agent::program(&anchored), summons)?, self.scratch_file("input", input)?, None)
+        let started = started.map_err(|error| {
+            if error.is_disk() {
+                error.into()
+            } else {
+                unfit(error.to_string())
             }
+        })?;
+        let (mut command, stdin, agent) = match started {
+            Some((launch, agent)) => (
+                launch.command,
+                self.scratch_file("input", &launch.stdin)?,
+                Some(agent),
+            ),
+            None => (
+                self.plain_command(&agent::program(&anchored), summons)?,
+                self.scratch_file("input", input)?,
+                None,
+            ),
         };
         let result = self.result_path();
-        let _ = fs::remove_file(&result)
-            .or_else(|error| if result.is_dir() { fs::remove_dir_all(&result) } else { Err(error) });
-        self.situate(command.stdin(File::open(&stdin).doing("read", &stdin)?).env("FBATCH_RESULT", result), workspace);
+        let _ = fs::remove_file(&result).or_else(|error| {
+            if result.is_dir() {
+                fs::remove_dir_all(&result)
+            } else {
+                Err(error)
+            }
+        });
+        self.situate(
+            command
+                .stdin(File::open(&stdin).doing("read", &stdin)?)
+                .env("FBATCH_RESULT", result),
+            workspace,
+        );
         let mut heard = Heard {
             agent,
             line: Some(Vec::new()),
@@ -169,13 +234,21 @@ impl Underway<'_> {
             out: Tail::new(TAIL),
             err: Tail::new(TAIL),
         };
-        let (name, limits) = (command.get_program().to_string_lossy().into_owned(), self.limits());
-        let mut ear = Ear { heard: &mut heard, log: &mut self.log, witness: self.witness };
+        let (name, limits) = (
+            command.get_program().to_string_lossy().into_owned(),
+            self.limits(),
+        );
+        let mut ear = Ear {
+            heard: &mut heard,
+            log: &mut self.log,
+            witness: self.witness,
+        };
         let exit = child::run(command, limits, &post.signals, &mut ear).map_err(|error| {
             unfit(format!("cannot start `{name}`: {error}; install it, or mend the worker's `command` in fbatch.toml"))
         })?;
         // The last event may lack its newline.
-        if ear.heard.agent.is_some() && ear.heard.line.as_ref().is_some_and(|line| !line.is_empty()) {
+        if ear.heard.agent.is_some() && ear.heard.line.as_ref().is_some_and(|line| !line.is_empty())
+        {
             ear.hear(Stream::Out, b"\n");
         }
         self.account(&exit);
@@ -187,7 +260,9 @@ impl Underway<'_> {
         if self.assignment.worker.kind == Kind::Shell {
             if summons.scripts.is_empty() {
                 let cause = "it has no fenced `sh` block for the shell worker to run; add one, or name another worker";
-                return Err(Verdict::Hopeless { cause: cause.to_owned() });
+                return Err(Verdict::Hopeless {
+                    cause: cause.to_owned(),
+                });
             }
             command.arg(self.scratch_file("entry.sh", &protocol::script(&summons.scripts))?);
         }
@@ -202,11 +277,20 @@ impl Underway<'_> {
     pub fn scratch_file(&self, name: &str, content: &str) -> Result<PathBuf> {
         let path = self.post.scratch.path().join(name);
         // Written over, since ext4 is slow to make a new file, and flushes one that was emptied.
-        if !fs::symlink_metadata(&path).is_ok_and(|old| old.is_file() && !old.permissions().readonly()) {
+        if !fs::symlink_metadata(&path)
+            .is_ok_and(|old| old.is_file() && !old.permissions().readonly())
+        {
             let _ = fs::remove_file(&path);
         }
-        let mut file = File::options().write(true).create(true).truncate(false).open(&path).doing("write", &path)?;
-        file.write_all(content.as_bytes()).and_then(|()| file.set_len(content.len() as u64)).doing("write", &path)?;
+        let mut file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(&path)
+            .doing("write", &path)?;
+        file.write_all(content.as_bytes())
+            .and_then(|()| file.set_len(content.len() as u64))
+            .doing("write", &path)?;
         Ok(path)
     }
 
@@ -218,31 +302,56 @@ impl Underway<'_> {
     pub fn judge(&mut self, mut called: Called, produced: bool) -> Spool {
         let (secrets, conclusion) = (&self.post.secrets, called.conclude(produced));
         let Called { exit, heard } = called;
-        let said = [&heard.err, &heard.out].map(|tail| capture::last_lines(&secrets.mask(&tail.text()), 12));
-        let last_words = said.into_iter().find(|words| !words.is_empty()).unwrap_or_default();
+        let said = [&heard.err, &heard.out]
+            .map(|tail| capture::last_lines(&secrets.mask(&tail.text()), 12));
+        let last_words = said
+            .into_iter()
+            .find(|words| !words.is_empty())
+            .unwrap_or_default();
         let filed = protocol::read_report(&self.result_path()).map(protocol::tidy);
         let (opening, answer) = if let Some(conclusion) = conclusion {
-            let Conclusion { verdict, answer, report, cost, pause, .. } = conclusion;
+            let Conclusion {
+                verdict,
+                answer,
+                report,
+                cost,
+                pause,
+                ..
+            } = conclusion;
             let report = Some(protocol::tidy(report)).filter(|report| *report != Report::default());
             self.ending.report = report.or(filed.ok()).unwrap_or_default();
             (self.ending.verdict, self.ending.cost, self.ending.pause) = (verdict, cost, pause);
             self.ending.version = heard.agent.as_ref().and_then(|agent| agent.version());
-            heard.agent.and_then(|agent| agent.session()).into_iter().for_each(|session| self.witness.session(session));
-            (capture::first_lines(&secrets.mask(&answer)), Spool::of(&self.post.state, answer))
+            heard
+                .agent
+                .and_then(|agent| agent.session())
+                .into_iter()
+                .for_each(|session| self.witness.session(session));
+            (
+                capture::first_lines(&secrets.mask(&answer)),
+                Spool::of(&self.post.state, answer),
+            )
         } else {
             self.ending.report = filed.clone().unwrap_or_default();
             self.ending.cost.usd = self.ending.report.cost_usd;
-            self.ending.verdict =
-                match (protocol::verdict(&exit, &self.ending.report, &last_words, Timestamp::now()), filed) {
-                    (Verdict::Succeeded, Err(reason)) => self.reject_result(&reason),
-                    (verdict, _) => verdict,
-                };
-            (capture::first_lines(&secrets.mask(&String::from_utf8_lossy(&heard.head))), heard.answer)
+            self.ending.verdict = match (
+                protocol::verdict(&exit, &self.ending.report, &last_words, Timestamp::now()),
+                filed,
+            ) {
+                (Verdict::Succeeded, Err(reason)) => self.reject_result(&reason),
+                (verdict, _) => verdict,
+            };
+            (
+                capture::first_lines(&secrets.mask(&String::from_utf8_lossy(&heard.head))),
+                heard.answer,
+            )
         };
         match exit.cut {
             Some(Cut::Stopped) => self.ending.verdict = Verdict::Stopped,
             // An agent that sat out its time in the face of an outage did not fail the item.
-            Some(Cut::Timeout(_) | Cut::Silent(_)) if !matches!(self.ending.verdict, Verdict::Unavailable(_)) => {
+            Some(Cut::Timeout(_) | Cut::Silent(_))
+                if !matches!(self.ending.verdict, Verdict::Unavailable(_)) =>
+            {
                 self.ending.verdict = Verdict::failed(exit.describe());
             }
             _ => {}
@@ -251,7 +360,11 @@ impl Underway<'_> {
             self.tell_of_skipped(heard.skipped, exit.code());
         }
         let succeeded = self.ending.verdict == Verdict::Succeeded;
-        self.ending.excerpt = if succeeded || last_words.is_empty() { opening } else { last_words };
+        self.ending.excerpt = if succeeded || last_words.is_empty() {
+            opening
+        } else {
+            last_words
+        };
         answer
     }
 
@@ -259,19 +372,33 @@ impl Underway<'_> {
         let (events, limit) = (text::count(events, "event"), limits::EVENT_BYTES >> 20);
         let words = format!("{events} over the limit of {limit} MiB went unread");
         self.log.note(&words);
-        let Some(cause) = self.ending.verdict.failure() else { return };
+        let Some(cause) = self.ending.verdict.failure() else {
+            return;
+        };
         let cause = format!("{cause}; {words}");
         // The agent thinks that it is done, so another attempt could pay for finished work.
         let is_final = status == Some(0) || matches!(self.ending.verdict, Verdict::Hopeless { .. });
-        self.ending.verdict = if is_final { Verdict::Hopeless { cause } } else { Verdict::Failed { cause } };
+        self.ending.verdict = if is_final {
+            Verdict::Hopeless { cause }
+        } else {
+            Verdict::Failed { cause }
+        };
     }
 
     /// The work may be done or may hold a question, so it is neither called done nor paid for again.
     fn reject_result(&mut self, reason: &str) -> Verdict {
-        let kept = format!("{}.result.json", self.assignment.log.trim_end_matches(".log"));
+        let kept = format!(
+            "{}.result.json",
+            self.assignment.log.trim_end_matches(".log")
+        );
         self.log.note("its result file cannot be read");
-        let copied = self.result_path().is_file() && fs::copy(self.result_path(), self.post.root.join(&kept)).is_ok();
-        let place = if copied { format!("it is kept as {kept}; ") } else { String::new() };
+        let copied = self.result_path().is_file()
+            && fs::copy(self.result_path(), self.post.root.join(&kept)).is_ok();
+        let place = if copied {
+            format!("it is kept as {kept}; ")
+        } else {
+            String::new()
+        };
         let reason = text::cut(reason, 200);
         Verdict::Hopeless {
             cause: format!(

@@ -23,7 +23,11 @@ pub struct Tail {
 
 impl Tail {
     pub fn new(most: usize) -> Self {
-        Self { bytes: VecDeque::new(), most, dropped: 0 }
+        Self {
+            bytes: VecDeque::new(),
+            most,
+            dropped: 0,
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -35,36 +39,61 @@ impl Tail {
 
     /// Without a first word that was cut, since half a secret would get past the mask.
     pub fn text(&self) -> String {
-        let bytes: Vec<u8> =
-            self.bytes.iter().copied().skip_while(|b| self.dropped > 0 && !b.is_ascii_whitespace()).collect();
+        let bytes: Vec<u8> = self
+            .bytes
+            .iter()
+            .copied()
+            .skip_while(|b| self.dropped > 0 && !b.is_ascii_whitespace())
+            .collect();
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
     /// What follows the start of a capped stream.
     fn ending(&self) -> Vec<u8> {
-        let gap = format!("\n[fbatch left out {} bytes here: the limit is disk.max_log_mb]\n", self.dropped);
-        gap.bytes().filter(|_| self.dropped > 0).chain(self.bytes.iter().copied()).collect()
+        let gap = format!(
+            "\n[fbatch left out {} bytes here: the limit is disk.max_log_mb]\n",
+            self.dropped
+        );
+        gap.bytes()
+            .filter(|_| self.dropped > 0)
+            .chain(self.bytes.iter().copied())
+            .collect()
     }
 }
 
 /// The last `lines` lines that hold anything, each of a readable length.
 pub fn last_lines(text: &str, lines: usize) -> String {
     let text = text::plain(text);
-    let mut last: Vec<_> = text.lines().rev().filter(|line| !line.trim().is_empty()).take(lines).collect();
+    let mut last: Vec<_> = text
+        .lines()
+        .rev()
+        .filter(|line| !line.trim().is_empty())
+        .take(lines)
+        .collect();
     last.reverse();
-    last.into_iter().map(|line| text::cut(line.trim_end(), 300)).collect::<Vec<_>>().join("\n")
+    last.into_iter()
+        .map(|line| text::cut(line.trim_end(), 300))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// The first few lines that hold anything.
 pub fn first_lines(text: &str) -> String {
     let text = text::plain(&text.chars().take(4096).collect::<String>());
-    let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).take(6).map(str::trim_end).collect();
+    let lines: Vec<_> = text
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .take(6)
+        .map(str::trim_end)
+        .collect();
     text::cut(&lines.join("\n"), 600)
 }
 
 /// Splits `bytes` into what still fits in `room` and what does not.
 fn fit<'a>(room: &mut u64, bytes: &'a [u8]) -> (&'a [u8], &'a [u8]) {
-    let length = bytes.len().min(usize::try_from(*room).unwrap_or(usize::MAX));
+    let length = bytes
+        .len()
+        .min(usize::try_from(*room).unwrap_or(usize::MAX));
     *room -= length as u64;
     bytes.split_at(length)
 }
@@ -84,7 +113,13 @@ pub struct Log {
 
 impl Log {
     pub fn new(state: &Path, path: PathBuf, cap: u64) -> Self {
-        Self { state: state.to_owned(), path, file: None, room: room(cap), overflow: Tail::new(CAPPED_TAIL) }
+        Self {
+            state: state.to_owned(),
+            path,
+            file: None,
+            room: room(cap),
+            overflow: Tail::new(CAPPED_TAIL),
+        }
     }
 
     pub fn write(&mut self, bytes: &[u8]) {
@@ -100,7 +135,10 @@ impl Log {
 
     fn put(&mut self, bytes: &[u8]) {
         if !bytes.is_empty() {
-            self.file = self.file.take().or_else(|| lock::open_in_state(&self.state, &self.path).ok());
+            self.file = self
+                .file
+                .take()
+                .or_else(|| lock::open_in_state(&self.state, &self.path).ok());
             let _ = self.file.as_mut().map(|file| file.write_all(bytes));
         }
     }
@@ -126,12 +164,21 @@ pub struct Spool {
 impl Spool {
     pub fn new(state: &Path, cap: u64) -> Self {
         let overflow = Tail::new(CAPPED_TAIL);
-        Self { state: state.to_owned(), file: None, pending: Vec::new(), room: room(cap), overflow }
+        Self {
+            state: state.to_owned(),
+            file: None,
+            pending: Vec::new(),
+            room: room(cap),
+            overflow,
+        }
     }
 
     /// Holds an answer that is already in memory.
     pub fn of(state: &Path, answer: String) -> Self {
-        Self { pending: answer.into_bytes(), ..Self::new(state, 0) }
+        Self {
+            pending: answer.into_bytes(),
+            ..Self::new(state, 0)
+        }
     }
 
     pub fn write(&mut self, bytes: &[u8]) {
@@ -150,7 +197,11 @@ impl Spool {
             None => lock::prepare_state(&self.state)
                 .and(tempfile::tempfile_in(&self.state).doing("write to", &self.state))?,
         };
-        let written = self.file.insert(file).write(&self.pending).doing("write to", &self.state)?;
+        let written = self
+            .file
+            .insert(file)
+            .write(&self.pending)
+            .doing("write to", &self.state)?;
         self.pending.drain(..written);
         Ok(())
     }
@@ -165,6 +216,8 @@ impl Spool {
             Some(file) => file.rewind().map(|()| Box::new(&*file))?,
             None => Box::new(io::empty()),
         };
-        Ok(start.chain(self.pending.as_slice()).chain(io::Cursor::new(self.overflow.ending())))
+        Ok(start
+            .chain(self.pending.as_slice())
+            .chain(io::Cursor::new(self.overflow.ending())))
     }
 }

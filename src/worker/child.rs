@@ -105,7 +105,11 @@ impl Exit {
     /// How it ended, in words.
     pub fn describe(&self) -> String {
         use std::os::unix::process::ExitStatusExt;
-        match (self.cut, self.code(), self.status.and_then(|status| status.signal())) {
+        match (
+            self.cut,
+            self.code(),
+            self.status.and_then(|status| status.signal()),
+        ) {
             (Some(Cut::Timeout(limit)), ..) => format!("timed out after {limit}"),
             (Some(Cut::Silent(limit)), ..) => format!("timed out: it printed nothing for {limit}"),
             (None, Some(code), _) => format!("exit status {code}"),
@@ -119,13 +123,32 @@ impl Exit {
 }
 
 /// Fails only if the process cannot be started.
-pub fn run(mut command: Command, limits: Limits, signals: &Signals, listener: &mut dyn Listener) -> io::Result<Exit> {
-    let (mut child, _tether) = tether::spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
-    let pipes =
-        [(Stream::Out, child.stdout.take().map(OwnedFd::from)), (Stream::Err, child.stderr.take().map(OwnedFd::from))];
-    let pipes = pipes.into_iter().filter_map(|(stream, pipe)| Some((stream, File::from(pipe?)))).collect();
+pub fn run(
+    mut command: Command,
+    limits: Limits,
+    signals: &Signals,
+    listener: &mut dyn Listener,
+) -> io::Result<Exit> {
+    let (mut child, _tether) =
+        tether::spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+    let pipes = [
+        (Stream::Out, child.stdout.take().map(OwnedFd::from)),
+        (Stream::Err, child.stderr.take().map(OwnedFd::from)),
+    ];
+    let pipes = pipes
+        .into_iter()
+        .filter_map(|(stream, pipe)| Some((stream, File::from(pipe?))))
+        .collect();
     let now = Instant::now();
-    let mut watch = Watch { pid: child.id(), pipes, signals, listener, heard: now, ticked: now, exit: Exit::default() };
+    let mut watch = Watch {
+        pid: child.id(),
+        pipes,
+        signals,
+        listener,
+        heard: now,
+        ticked: now,
+        exit: Exit::default(),
+    };
     for (_, pipe) in &watch.pipes {
         let _ = rustix::io::ioctl_fionbio(pipe, true);
     }
@@ -163,18 +186,31 @@ impl Watch<'_> {
             if self.exit.status.is_some() {
                 return;
             }
-            finished = self.listener.is_finished().then(|| finished.unwrap_or_else(Instant::now));
+            finished = self
+                .listener
+                .is_finished()
+                .then(|| finished.unwrap_or_else(Instant::now));
             let left = |since: Instant, limit: Period| limit.0.saturating_sub(since.elapsed());
             let bounds = [
-                self.signals.must_stop().then_some((Duration::ZERO, Cut::Stopped)),
-                self.listener.must_halt().then_some((Duration::ZERO, Cut::Halted)),
+                self.signals
+                    .must_stop()
+                    .then_some((Duration::ZERO, Cut::Stopped)),
+                self.listener
+                    .must_halt()
+                    .then_some((Duration::ZERO, Cut::Halted)),
                 finished.map(|since| (left(since, limits.exit_grace), Cut::Lingered)),
                 Some((left(started, limits.timeout), Cut::Timeout(limits.timeout))),
-                limits.idle.map(|idle| (left(self.heard, idle), Cut::Silent(idle))),
+                limits
+                    .idle
+                    .map(|idle| (left(self.heard, idle), Cut::Silent(idle))),
             ];
             match bounds.into_iter().flatten().min_by_key(|(left, _)| *left) {
                 Some((Duration::ZERO, cut)) => {
-                    self.exit.cut = Some(if finished.is_some() { Cut::Lingered } else { cut });
+                    self.exit.cut = Some(if finished.is_some() {
+                        Cut::Lingered
+                    } else {
+                        cut
+                    });
                     return;
                 }
                 nearest => self.wait(nearest.map_or(TICK, |(left, _)| left.min(TICK))),
@@ -186,7 +222,8 @@ impl Watch<'_> {
         if limits.interrupt && self.exit.status.is_none() && self.exit.cut != Some(Cut::Lingered) {
             process::send(self.pid, Signal::INT);
             let sent = Instant::now();
-            while sent.elapsed() < limits.kill_grace.0 && !self.reap() && self.exit.status.is_none() {
+            while sent.elapsed() < limits.kill_grace.0 && !self.reap() && self.exit.status.is_none()
+            {
                 self.wait(ENDING_TICK);
             }
         }
@@ -209,7 +246,12 @@ impl Watch<'_> {
     fn reap(&mut self) -> bool {
         loop {
             match process::reap() {
-                Reaped::Child { pid, status, cpu_ms, peak_memory_kib } => {
+                Reaped::Child {
+                    pid,
+                    status,
+                    cpu_ms,
+                    peak_memory_kib,
+                } => {
                     self.exit.status = self.exit.status.or((pid == self.pid).then_some(status));
                     self.exit.cpu_ms += cpu_ms;
                     self.exit.peak_memory_kib = self.exit.peak_memory_kib.max(peak_memory_kib);
@@ -222,7 +264,11 @@ impl Watch<'_> {
 
     /// Waits for output, a signal or `longest`.
     fn wait(&mut self, longest: Duration) {
-        let mut sources: Vec<_> = self.pipes.iter().map(|(_, pipe)| PollFd::new(pipe, PollFlags::IN)).collect();
+        let mut sources: Vec<_> = self
+            .pipes
+            .iter()
+            .map(|(_, pipe)| PollFd::new(pipe, PollFlags::IN))
+            .collect();
         sources.push(PollFd::new(&self.signals.wake, PollFlags::IN));
         let _ = rustix::event::poll(&mut sources, Timespec::try_from(longest).ok().as_ref());
         let _ = (&self.signals.wake).read(&mut [0; 64]);
@@ -236,15 +282,19 @@ impl Watch<'_> {
     /// Reads a little from each pipe. Returns whether there was anything.
     fn read(&mut self) -> bool {
         let (mut buffer, mut any) = ([0; 1 << 15], false);
-        self.pipes.retain_mut(|(stream, pipe)| match pipe.read(&mut buffer) {
-            Ok(0) => false,
-            Ok(length) => {
-                self.listener.hear(*stream, &buffer[..length]);
-                any = true;
-                true
-            }
-            Err(error) => matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted),
-        });
+        self.pipes
+            .retain_mut(|(stream, pipe)| match pipe.read(&mut buffer) {
+                Ok(0) => false,
+                Ok(length) => {
+                    self.listener.hear(*stream, &buffer[..length]);
+                    any = true;
+                    true
+                }
+                Err(error) => matches!(
+                    error.kind(),
+                    io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
+                ),
+            });
         if any {
             self.heard = Instant::now();
         }

@@ -29,15 +29,27 @@ impl<'a> Before<'a> {
     pub fn take(root: &'a Path, repo: Repo, files: &'a Files, own: &'a [String]) -> Self {
         let print = |path: &str| fingerprint::of(&root.join(path));
         let is_ours = |path: &String| {
-            let mut edits = files.edited.iter().filter(|edit| edit.path == *path).peekable();
-            edits.peek().is_some() && print(path).is_some_and(|now| edits.any(|edit| edit.digest == now))
+            let mut edits = files
+                .edited
+                .iter()
+                .filter(|edit| edit.path == *path)
+                .peekable();
+            edits.peek().is_some()
+                && print(path).is_some_and(|now| edits.any(|edit| edit.digest == now))
         };
-        let theirs = repo.all_modified().ok().map(|all| all.into_iter().filter(|path| !is_ours(path)).collect());
+        let theirs = repo
+            .all_modified()
+            .ok()
+            .map(|all| all.into_iter().filter(|path| !is_ours(path)).collect());
         Self {
             root,
             files,
             own,
-            prints: files.names.iter().map(|name| (name.as_str(), print(name))).collect(),
+            prints: files
+                .names
+                .iter()
+                .map(|name| (name.as_str(), print(name)))
+                .collect(),
             theirs,
             repo,
         }
@@ -45,16 +57,34 @@ impl<'a> Before<'a> {
 
     /// Records the changes to its own files, and to those others that the worker names.
     pub fn account(&self, ending: &mut Ending) {
-        let named = ending.report.changes.iter().map(|change| &change.file).chain(&self.files.names);
+        let named = ending
+            .report
+            .changes
+            .iter()
+            .map(|change| &change.file)
+            .chain(&self.files.names);
         let named = named.filter(|path| is_inside(path) && !is_own(Path::new(path), self.own));
-        let named: Vec<String> = named.cloned().collect::<BTreeSet<_>>().into_iter().collect();
-        let modified = self.repo.modified(&named).unwrap_or_else(|_| named.iter().cloned().collect());
+        let named: Vec<String> = named
+            .cloned()
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect();
+        let modified = self
+            .repo
+            .modified(&named)
+            .unwrap_or_else(|_| named.iter().cloned().collect());
         for path in modified {
-            let Some(digest) = fingerprint::of(&self.root.join(&path)) else { continue };
+            let Some(digest) = fingerprint::of(&self.root.join(&path)) else {
+                continue;
+            };
             if digest != ABSENT && !is_direct(self.root, &path) {
                 continue;
             }
-            if self.theirs.as_ref().is_some_and(|theirs| theirs.iter().all(|own| !Path::new(&path).starts_with(own))) {
+            if self
+                .theirs
+                .as_ref()
+                .is_some_and(|theirs| theirs.iter().all(|own| !Path::new(&path).starts_with(own)))
+            {
                 ending.edits.push(Edit { path, digest });
             } else if self.prints.get(path.as_str()) != Some(&Some(digest)) {
                 ending.left_out.push(path);
@@ -67,24 +97,45 @@ impl<'a> Before<'a> {
 pub fn set_aside(worktree: &Worktree, folder: &Folder) -> Result<Vec<String>> {
     let names = worktree.left_out()?;
     if !names.is_empty() {
-        folder.add(&format!("{LEFT_OUT}/.gitignore"), &b"*\n"[..]).doing("write to", folder.path)?;
+        folder
+            .add(&format!("{LEFT_OUT}/.gitignore"), &b"*\n"[..])
+            .doing("write to", folder.path)?;
     }
-    for name in names.iter().filter(|name| is_direct(&worktree.dir, name) && worktree.dir.join(name).is_file()) {
+    for name in names
+        .iter()
+        .filter(|name| is_direct(&worktree.dir, name) && worktree.dir.join(name).is_file())
+    {
         let path = worktree.dir.join(name);
         // A file of that very name must not undo the rule above.
-        let name = if name == ".gitignore" { "gitignore" } else { name };
-        File::open(&path).and_then(|file| folder.add(&format!("{LEFT_OUT}/{name}"), file)).doing("copy", &path)?;
+        let name = if name == ".gitignore" {
+            "gitignore"
+        } else {
+            name
+        };
+        File::open(&path)
+            .and_then(|file| folder.add(&format!("{LEFT_OUT}/{name}"), file))
+            .doing("copy", &path)?;
     }
     Ok(names)
 }
 
 /// Spells the report's paths as the list of files does.
 pub fn respell(report: &mut Report, workspace: &Path) {
-    let Report { processed, changes, errors, questions, .. } = report;
-    let paths = processed.iter_mut().chain(changes.iter_mut().map(|change| &mut change.file));
+    let Report {
+        processed,
+        changes,
+        errors,
+        questions,
+        ..
+    } = report;
+    let paths = processed
+        .iter_mut()
+        .chain(changes.iter_mut().map(|change| &mut change.file));
     let paths = paths.chain(errors.iter_mut().map(|error| &mut error.file));
     for path in paths.chain(questions.iter_mut().map(|question| &mut question.file)) {
-        let within = Path::new(path).strip_prefix(workspace).unwrap_or(Path::new(path));
+        let within = Path::new(path)
+            .strip_prefix(workspace)
+            .unwrap_or(Path::new(path));
         if within.is_relative() {
             *path = tidy(&within.to_string_lossy());
         }

@@ -29,8 +29,19 @@ struct Kept<'a> {
 impl<'a> Keepsakes<'a> {
     /// `names` are from `root`, and `position` is the ledger's.
     pub fn new(root: &'a Path, names: &'a [String], folder: PathBuf, position: u64) -> Self {
-        let kept = names.iter().map(|name| Kept { name, seen: None, first: None }).collect();
-        let mut keepsakes = Self { root, kept, sentinel: File::open(&folder).ok().map(|file| (file, folder)) };
+        let kept = names
+            .iter()
+            .map(|name| Kept {
+                name,
+                seen: None,
+                first: None,
+            })
+            .collect();
+        let mut keepsakes = Self {
+            root,
+            kept,
+            sentinel: File::open(&folder).ok().map(|file| (file, folder)),
+        };
         keepsakes.follow(position);
         for kept in &mut keepsakes.kept {
             kept.first = kept.seen.as_ref().map(|(file, _)| Rc::clone(file));
@@ -42,7 +53,11 @@ impl<'a> Keepsakes<'a> {
     pub fn follow(&mut self, position: u64) {
         for kept in &mut self.kept {
             let path = self.root.join(kept.name);
-            if let Some(file) = path.is_file().then(|| files::open_to_read(&path).ok()).flatten() {
+            if let Some(file) = path
+                .is_file()
+                .then(|| files::open_to_read(&path).ok())
+                .flatten()
+            {
                 kept.seen = Some((Rc::new(file), position));
             }
         }
@@ -50,14 +65,25 @@ impl<'a> Keepsakes<'a> {
 
     pub fn were_swept(&self) -> bool {
         // Another worker's sweep can take the folder before it is opened.
-        self.sentinel.as_ref().is_none_or(|(file, path)| !lock::is_linked(file, path))
+        self.sentinel
+            .as_ref()
+            .is_none_or(|(file, path)| !lock::is_linked(file, path))
     }
 
     /// For the attempt's end. A file that was made and swept between two looks was never held, so the ledger is told.
     pub fn report(&self) -> Option<Event> {
-        let stands =
-            |kept: &&Kept| kept.first.as_ref().is_some_and(|file| lock::is_linked(file, &self.root.join(kept.name)));
-        let paths = || self.kept.iter().filter(|kept| !stands(kept)).map(|kept| kept.name.to_owned()).collect();
+        let stands = |kept: &&Kept| {
+            kept.first
+                .as_ref()
+                .is_some_and(|file| lock::is_linked(file, &self.root.join(kept.name)))
+        };
+        let paths = || {
+            self.kept
+                .iter()
+                .filter(|kept| !stands(kept))
+                .map(|kept| kept.name.to_owned())
+                .collect()
+        };
         self.were_swept().then(|| Event::Swept { paths: paths() })
     }
 
@@ -69,8 +95,10 @@ impl<'a> Keepsakes<'a> {
         let restore = |kept: &Kept| {
             let (path, (file, since)) = (self.root.join(kept.name), kept.seen.as_ref()?);
             let gone = fs::symlink_metadata(&path).is_err();
-            (gone && put_back(file, &path).is_ok())
-                .then(|| Event::Restored { path: kept.name.to_owned(), since: *since })
+            (gone && put_back(file, &path).is_ok()).then(|| Event::Restored {
+                path: kept.name.to_owned(),
+                since: *since,
+            })
         };
         self.kept.iter().filter_map(restore).collect()
     }
@@ -79,7 +107,9 @@ impl<'a> Keepsakes<'a> {
 fn put_back(mut file: &File, path: &Path) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
-    let mut copy = tempfile::Builder::new().permissions(file.metadata()?.permissions()).tempfile_in(folder)?;
+    let mut copy = tempfile::Builder::new()
+        .permissions(file.metadata()?.permissions())
+        .tempfile_in(folder)?;
     file.rewind()?;
     io::copy(&mut file, &mut copy)?;
     copy.as_file().sync_all()?;

@@ -31,24 +31,37 @@ impl Underway<'_> {
     pub fn provide(&mut self, packages: &[String]) -> Result<(), Verdict> {
         let (state, folder) = (&self.post.state, analysis::environment(&self.post.root));
         let _turn = Lock::wait(state, "analysis.lock")?;
-        let (python, lineage) = (folder.join("bin/python"), folder.join("fbatch").join(LINEAGE.0));
+        let (python, lineage) = (
+            folder.join("bin/python"),
+            folder.join("fbatch").join(LINEAGE.0),
+        );
         let (place, python) = (folder.to_string_lossy(), python.to_string_lossy());
         let has_uv = program::find("uv", &[]).is_some();
         // The module is written last, so an environment without it is half made.
         if !lineage.exists() || !Path::new(&*python).exists() {
             let _ = fs::remove_dir_all(&folder);
             if !has_uv && program::find("python3", &[]).is_none() {
-                let cause = "an analysis needs `python3` or `uv` on PATH; install one, then retry".to_owned();
+                let cause = "an analysis needs `python3` or `uv` on PATH; install one, then retry"
+                    .to_owned();
                 return Err(Verdict::Hopeless { cause });
             }
-            let make =
-                if has_uv { &["uv", "venv", "--seed", &place][..] } else { &["python3", "-I", "-m", "venv", &place] };
+            let make = if has_uv {
+                &["uv", "venv", "--seed", &place][..]
+            } else {
+                &["python3", "-I", "-m", "venv", &place]
+            };
             self.succeed(&words(make), "the Python environment cannot be made")?;
         }
         replace::write(state, &lineage, LINEAGE.1.as_bytes())?;
         let probe = [&words(&[&python, "-I", "-c", MISSING]), packages].concat();
-        let said = self.succeed(&probe, &format!("the Python environment is broken; delete {place}"))?;
-        let is_missing = |name: &&String| said.lines().any(|line| line.strip_prefix("missing ") == Some(name));
+        let said = self.succeed(
+            &probe,
+            &format!("the Python environment is broken; delete {place}"),
+        )?;
+        let is_missing = |name: &&String| {
+            said.lines()
+                .any(|line| line.strip_prefix("missing ") == Some(name))
+        };
         let missing: Vec<_> = packages.iter().filter(is_missing).cloned().collect();
         if !missing.is_empty() {
             let install = if has_uv {
@@ -65,7 +78,8 @@ impl Underway<'_> {
     fn run_chore(&mut self, argv: &[String], folder: &Path) -> Result<(Exit, String), Verdict> {
         match self.run_own(argv, folder) {
             Ok((exit, _)) if exit.cut == Some(Cut::Stopped) => Err(Verdict::Stopped),
-            ended => ended.map_err(|error| Verdict::failed(format!("`{}` cannot start: {error}", argv[0]))),
+            ended => ended
+                .map_err(|error| Verdict::failed(format!("`{}` cannot start: {error}", argv[0]))),
         }
     }
 
@@ -82,33 +96,67 @@ impl Underway<'_> {
     /// An unsound notebook is no failure of this attempt: it is an objection, which the worker hears.
     pub fn execute(&mut self, execution: &Execution) -> Result<(), Verdict> {
         let (root, out) = (&self.post.root, self.out.clone());
-        let written =
-            execution.folders.iter().map(|folder| read(&root.join(folder), NOTEBOOK)).find(|one| !one.is_empty());
+        let written = execution
+            .folders
+            .iter()
+            .map(|folder| read(&root.join(folder), NOTEBOOK))
+            .find(|one| !one.is_empty());
         let (source, lane) = (written.unwrap_or_default(), root.join(&execution.lane));
         let (own, published) = (self.folder(&out), self.folder(&lane));
         own.prepare()?;
-        let judged = match execution.accepted && read(&lane, NOTEBOOK) == self.post.secrets.mask(&source) {
-            true if execution.claims_mends => Err(vec![format!("issues were named, and {NOTEBOOK} was not mended")]),
-            true => return Ok(()),
-            false => self.judge_notebook(&source, &execution.study)?,
-        };
+        let judged =
+            match execution.accepted && read(&lane, NOTEBOOK) == self.post.secrets.mask(&source) {
+                true if execution.claims_mends => Err(vec![format!(
+                    "issues were named, and {NOTEBOOK} was not mended"
+                )]),
+                true => return Ok(()),
+                false => self.judge_notebook(&source, &execution.study)?,
+            };
         let (finding, page) = match judged {
             Ok((values, session)) => {
-                let (finding, page) =
-                    results::finding(&self.assignment.title, execution.study.intent, &values, &session);
+                let (finding, page) = results::finding(
+                    &self.assignment.title,
+                    execution.study.intent,
+                    &values,
+                    &session,
+                );
                 let session = session.to_string();
-                for (name, content) in [(SESSION, &*session), LINEAGE, (results::PAGE, &page), (NOTEBOOK, &source)] {
-                    let artifact = published.add(name, content.as_bytes()).doing("write", &lane.join(name))?;
+                for (name, content) in [
+                    (SESSION, &*session),
+                    LINEAGE,
+                    (results::PAGE, &page),
+                    (NOTEBOOK, &source),
+                ] {
+                    let artifact = published
+                        .add(name, content.as_bytes())
+                        .doing("write", &lane.join(name))?;
                     let listed = name == NOTEBOOK || artifact.oversized;
-                    self.ending.artifacts.extend(listed.then(|| self.placed(&lane, artifact)));
+                    self.ending
+                        .artifacts
+                        .extend(listed.then(|| self.placed(&lane, artifact)));
                 }
                 (finding, page)
             }
             Err(faults) => {
-                let first = faults.first().and_then(|fault| fault.lines().next()).unwrap_or_default();
-                let objection = Some(format!("the notebook is unsound: {}", text::cut(first, 300)));
-                let page = format!("The notebook is unsound.\n\n{}", text::fenced(&faults.join("\n\n"), 0));
-                (Finding { objection, ..Finding::default() }, page)
+                let first = faults
+                    .first()
+                    .and_then(|fault| fault.lines().next())
+                    .unwrap_or_default();
+                let objection = Some(format!(
+                    "the notebook is unsound: {}",
+                    text::cut(first, 300)
+                ));
+                let page = format!(
+                    "The notebook is unsound.\n\n{}",
+                    text::fenced(&faults.join("\n\n"), 0)
+                );
+                (
+                    Finding {
+                        objection,
+                        ..Finding::default()
+                    },
+                    page,
+                )
             }
         };
         own.add(OUTPUT, page.as_bytes()).doing("write", &out)?;
@@ -117,7 +165,11 @@ impl Underway<'_> {
     }
 
     /// The values that the notebook computed and its session, or else its faults.
-    fn judge_notebook(&mut self, source: &str, study: &Study) -> Result<Result<(Value, Value), Vec<String>>, Verdict> {
+    fn judge_notebook(
+        &mut self,
+        source: &str,
+        study: &Study,
+    ) -> Result<Result<(Value, Value), Vec<String>>, Verdict> {
         let source = source.replace("\r\n", "\n");
         let breaches = contract::breaches(&source);
         if !breaches.is_empty() {
@@ -126,14 +178,25 @@ impl Underway<'_> {
         self.provide(&study.packages(&contract::imports(&source)))?;
         // A folder of its own, so that no earlier session can pass for this one.
         let scratch = tempfile::tempdir_in(&self.post.state).doing("write to", &self.post.state)?;
-        let (folder, marimo) = (scratch.path(), analysis::environment(&self.post.root).join("bin/marimo"));
+        let (folder, marimo) = (
+            scratch.path(),
+            analysis::environment(&self.post.root).join("bin/marimo"),
+        );
         let (notebook, values) = (folder.join(NOTEBOOK), folder.join("values.json"));
         fs::write(&notebook, contract::probed(&source)).doing("write", &notebook)?;
         let [marimo, notebook] = [&marimo, &notebook].map(|path| path.to_string_lossy());
         self.variables.push(("FBATCH_RESULT", values));
-        let argv = words(&[&marimo, "export", "session", "--force-overwrite", "--no-sandbox", &notebook]);
+        let argv = words(&[
+            &marimo,
+            "export",
+            "session",
+            "--force-overwrite",
+            "--no-sandbox",
+            &notebook,
+        ]);
         let (exit, output) = self.run_chore(&argv, &self.post.root)?;
-        let parse = |name: &str| serde_json::from_str::<Value>(&read(folder, name)).unwrap_or_default();
+        let parse =
+            |name: &str| serde_json::from_str::<Value>(&read(folder, name)).unwrap_or_default();
         let (mut session, values) = (parse(SESSION), parse("values.json"));
         if exit.cut.is_some() || !session["cells"].is_array() {
             return Ok(Err(vec![format!(
@@ -143,8 +206,19 @@ impl Underway<'_> {
             )]));
         }
         let errors = contract::errors(&session);
-        let faults = if errors.is_empty() { results::faults(study.intent, &values) } else { errors };
-        session["cells"].as_array_mut().into_iter().for_each(|cells| cells.truncate(contract::CELLS.len()));
-        Ok(if faults.is_empty() { Ok((values, session)) } else { Err(faults) })
+        let faults = if errors.is_empty() {
+            results::faults(study.intent, &values)
+        } else {
+            errors
+        };
+        session["cells"]
+            .as_array_mut()
+            .into_iter()
+            .for_each(|cells| cells.truncate(contract::CELLS.len()));
+        Ok(if faults.is_empty() {
+            Ok((values, session))
+        } else {
+            Err(faults)
+        })
     }
 }

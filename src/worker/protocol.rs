@@ -34,7 +34,10 @@ pub fn read_report(path: &Path) -> Result<Report, String> {
         .and_then(|file| file.take(limits::RESULT_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|e| e.to_string())?;
     if bytes.len() as u64 > limits::RESULT_BYTES {
-        return Err(format!("it is over the limit of {} MiB", limits::RESULT_BYTES >> 20));
+        return Err(format!(
+            "it is over the limit of {} MiB",
+            limits::RESULT_BYTES >> 20
+        ));
     }
     let text = String::from_utf8_lossy(&bytes);
     let text = text.trim_start_matches('\u{feff}');
@@ -46,14 +49,28 @@ pub fn read_report(path: &Path) -> Result<Report, String> {
         return Err("it must hold one JSON object".to_owned());
     }
     if depth(&value) > limits::NESTING {
-        return Err(format!("it is nested beyond the limit of {} levels", limits::NESTING));
+        return Err(format!(
+            "it is nested beyond the limit of {} levels",
+            limits::NESTING
+        ));
     }
     drop_nulls(&mut value);
     // Reading the text again gives the line of a wrong field.
-    let located = |error: serde_json::Error| serde_json::from_str::<Report>(text).err().unwrap_or(error).to_string();
+    let located = |error: serde_json::Error| {
+        serde_json::from_str::<Report>(text)
+            .err()
+            .unwrap_or(error)
+            .to_string()
+    };
     let report: Report = serde_json::from_value(value).map_err(located)?;
-    match [report.cost_usd, report.retry_after_s].into_iter().flatten().find(|number| *number < 0.0) {
-        Some(negative) => Err(format!("`cost_usd` and `retry_after_s` cannot be negative, as {negative} is")),
+    match [report.cost_usd, report.retry_after_s]
+        .into_iter()
+        .flatten()
+        .find(|number| *number < 0.0)
+    {
+        Some(negative) => Err(format!(
+            "`cost_usd` and `retry_after_s` cannot be negative, as {negative} is"
+        )),
         None => Ok(report),
     }
 }
@@ -82,13 +99,20 @@ fn drop_nulls(value: &mut Value) {
 pub fn tidy(mut report: Report) -> Report {
     let said = |text: &String| !text.trim().is_empty();
     // The ledger could not read back the record of this end, and the work would be paid for again.
-    report.extra.retain(|_, value| depth(value) <= limits::NESTING);
+    report
+        .extra
+        .retain(|_, value| depth(value) <= limits::NESTING);
     report.lessons.retain(said);
     report.processed.retain(said);
     report.changes.retain(|change| said(&change.file));
-    report.errors.retain(|error| said(&error.file) || said(&error.error));
+    report
+        .errors
+        .retain(|error| said(&error.file) || said(&error.error));
     report.questions.retain(|question| said(&question.question));
-    report.questions.iter_mut().for_each(|question| question.options.retain(said));
+    report
+        .questions
+        .iter_mut()
+        .for_each(|question| question.options.retain(said));
     report
 }
 
@@ -102,7 +126,8 @@ pub fn verdict(exit: &Exit, report: &Report, last_words: &str, now: Timestamp) -
         Some(0) => Verdict::Succeeded,
         Some(UNAVAILABLE) => {
             let wait = report.retry_after_s.filter(|seconds| *seconds > 0.0);
-            let wait = wait.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
+            let wait =
+                wait.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
             Verdict::Unavailable(Outage {
                 cause: said(format!("it is unavailable (exit status {UNAVAILABLE})")),
                 ends: wait.map_or(Ends::Sometime, |wait| Ends::At(clock::later(now, wait))),

@@ -9,7 +9,16 @@ use serde_json::Value;
 
 /// A shorter value would turn up in ordinary words.
 const SHORTEST: usize = 8;
-const TELLTALES: [&str; 8] = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "WEBHOOK", "APIKEY"];
+const TELLTALES: [&str; 8] = [
+    "TOKEN",
+    "SECRET",
+    "PASSWORD",
+    "PASSWD",
+    "PASSPHRASE",
+    "CREDENTIAL",
+    "WEBHOOK",
+    "APIKEY",
+];
 /// Telling only as a whole word of the name: `KEY`, but not `KEYBOARD`.
 const TELLTALE_WORDS: [&str; 7] = ["KEY", "KEYS", "PASS", "AUTH", "PAT", "DSN", "COOKIE"];
 
@@ -21,16 +30,20 @@ pub struct Secrets {
 
 impl Secrets {
     pub fn from_environment() -> Self {
-        Self::among(
-            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?))),
-        )
+        Self::among(std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        }))
     }
 
     fn among(variables: impl Iterator<Item = (String, String)>) -> Self {
         let (mut values, mut masks) = (Vec::new(), Vec::new());
         for (name, value) in variables {
             // Line by line, since output may be cut or indented.
-            for secret in secret_part(&name, &value).into_iter().flat_map(str::lines).map(str::trim) {
+            for secret in secret_part(&name, &value)
+                .into_iter()
+                .flat_map(str::lines)
+                .map(str::trim)
+            {
                 if secret.len() >= SHORTEST {
                     values.push(secret.to_owned());
                     masks.push(format!("[masked {name}]"));
@@ -39,16 +52,30 @@ impl Secrets {
         }
         let mut builder = AhoCorasick::builder();
         builder.kind(Some(aho_corasick::AhoCorasickKind::ContiguousNFA));
-        Self { finder: (!values.is_empty()).then(|| builder.build(values).ok()).flatten(), masks }
+        Self {
+            finder: (!values.is_empty())
+                .then(|| builder.build(values).ok())
+                .flatten(),
+            masks,
+        }
     }
 
     pub fn mask(&self, text: &str) -> String {
-        self.finder.as_ref().map_or_else(|| text.to_owned(), |finder| finder.replace_all(text, &self.masks))
+        self.finder.as_ref().map_or_else(
+            || text.to_owned(),
+            |finder| finder.replace_all(text, &self.masks),
+        )
     }
 
     /// Masks every string inside `value`.
     pub fn mask_within<T: Serialize + DeserializeOwned>(&self, value: T) -> T {
-        let Some(mut tree) = self.finder.as_ref().and_then(|_| serde_json::to_value(&value).ok()) else { return value };
+        let Some(mut tree) = self
+            .finder
+            .as_ref()
+            .and_then(|_| serde_json::to_value(&value).ok())
+        else {
+            return value;
+        };
         let mut nodes = vec![&mut tree];
         while let Some(node) = nodes.pop() {
             match node {
@@ -62,8 +89,14 @@ impl Secrets {
     }
 
     pub fn appear_in(&self, open: impl FnOnce() -> io::Result<std::fs::File>) -> io::Result<bool> {
-        let Some(finder) = &self.finder else { return Ok(false) };
-        Ok(finder.stream_find_iter(open()?).next().transpose()?.is_some())
+        let Some(finder) = &self.finder else {
+            return Ok(false);
+        };
+        Ok(finder
+            .stream_find_iter(open()?)
+            .next()
+            .transpose()?
+            .is_some())
     }
 
     pub fn copy(&self, mut from: impl Read, to: &mut impl Write) -> io::Result<()> {
@@ -76,13 +109,18 @@ impl Secrets {
 
 fn secret_part<'a>(name: &str, value: &'a str) -> Option<&'a str> {
     let name = name.to_ascii_uppercase();
-    let telling =
-        TELLTALES.iter().any(|part| name.contains(part)) || name.split('_').any(|word| TELLTALE_WORDS.contains(&word));
+    let telling = TELLTALES.iter().any(|part| name.contains(part))
+        || name.split('_').any(|word| TELLTALE_WORDS.contains(&word));
     // `SSH_AUTH_SOCK` and its like only say where a secret is.
     if telling && !(value.starts_with('/') && std::path::Path::new(value).exists()) {
         return Some(value);
     }
-    let (login, _) = value.split_once("://")?.1.split('/').next()?.rsplit_once('@')?;
+    let (login, _) = value
+        .split_once("://")?
+        .1
+        .split('/')
+        .next()?
+        .rsplit_once('@')?;
     Some(login.split_once(':')?.1)
 }
 
@@ -98,7 +136,11 @@ mod tests {
             ("KEYBOARD", "dvorak-layout"),
             ("MY_KEY", "short"),
         ];
-        let secrets = Secrets::among(variables.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())));
+        let secrets = Secrets::among(
+            variables
+                .into_iter()
+                .map(|(name, value)| (name.to_owned(), value.to_owned())),
+        );
         assert_eq!(
             secrets.mask("ghp_0123456789 app:hunter2hunter2@db dvorak-layout short"),
             "[masked GITHUB_TOKEN] app:[masked DATABASE_URL]@db dvorak-layout short"

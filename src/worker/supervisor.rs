@@ -56,16 +56,21 @@ pub fn main() -> ExitCode {
 fn serve() -> Result<()> {
     let post = Post::here()?;
     // A ledger that was deleted just now is the runner's to put back, and then it asks again.
-    let Some(mut journal) = Journal::join(&post.state)? else { return Ok(()) };
+    let Some(mut journal) = Journal::join(&post.state)? else {
+        return Ok(());
+    };
     // If the ledger was deleted since the last end, this process may hold the only record of it.
-    let served = take_assignments(&post, &mut journal).and_then(|()| append(&mut journal, &[], || ()));
+    let served =
+        take_assignments(&post, &mut journal).and_then(|()| append(&mut journal, &[], || ()));
     served.and(journal.sync())
 }
 
 fn take_assignments(post: &Post, journal: &mut Journal) -> Result<()> {
     for line in io::stdin().lock().lines() {
         // Half a line means that the runner died while it wrote.
-        let Some(assignment) = line.ok().and_then(|line| serde_json::from_str(&line).ok()) else { break };
+        let Some(assignment) = line.ok().and_then(|line| serde_json::from_str(&line).ok()) else {
+            break;
+        };
         if post.signals.must_stop() {
             break;
         }
@@ -84,7 +89,10 @@ fn take_assignments(post: &Post, journal: &mut Journal) -> Result<()> {
 
 fn more_comes_within(patience: Duration) -> bool {
     let stdin = io::stdin();
-    rustix::event::poll(&mut [PollFd::new(&stdin, PollFlags::IN)], patience.try_into().ok().as_ref()) == Ok(1)
+    rustix::event::poll(
+        &mut [PollFd::new(&stdin, PollFlags::IN)],
+        patience.try_into().ok().as_ref(),
+    ) == Ok(1)
 }
 
 impl Post {
@@ -92,7 +100,9 @@ impl Post {
         let root = std::env::current_dir().doing("find", Path::new("."))?;
         let (state, temporary) = (root.join(STATE_FOLDER), std::env::temp_dir());
         let mut folder = tempfile::Builder::new();
-        folder.prefix("fbatch-").permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        folder
+            .prefix("fbatch-")
+            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
         Ok(Self {
             scratch: folder
                 .tempdir_in(&temporary)
@@ -124,25 +134,57 @@ fn attend(post: &Post, journal: &mut Journal, assignment: &Assignment) -> Result
     let claimed = claim(post, journal, assignment);
     journal.unlock();
     journal.sync()?;
-    let Some(claim) = claimed? else { return Ok(Reply::Void) };
+    let Some(claim) = claimed? else {
+        return Ok(Reply::Void);
+    };
     crash::point("attempt started");
     let out = post.root.join(&assignment.out);
     // If this fails, the attempt says why.
-    let _ = Folder { path: &out, secrets: &post.secrets, max_bytes: 0 }.prepare();
+    let _ = Folder {
+        path: &out,
+        secrets: &post.secrets,
+        max_bytes: 0,
+    }
+    .prepare();
     let keepsakes = Keepsakes::new(&post.root, &assignment.keepsakes, out, assignment.seen);
-    let mut held =
-        Held { journal, claim, assignment, keepsakes, session: None, unrecorded: Vec::new(), stalled: false };
+    let mut held = Held {
+        journal,
+        claim,
+        assignment,
+        keepsakes,
+        session: None,
+        unrecorded: Vec::new(),
+        stalled: false,
+    };
     let ending = perform::attempt(post, assignment, &mut held);
     held.repair();
     crash::point("attempt over");
-    let Held { journal, claim, session, keepsakes, unrecorded: mut events, mut stalled, .. } = held;
+    let Held {
+        journal,
+        claim,
+        session,
+        keepsakes,
+        unrecorded: mut events,
+        mut stalled,
+        ..
+    } = held;
     events.extend(keepsakes.report());
     let (key, task) = (&assignment.key, &assignment.task);
-    events.extend(session.map(|session| Event::Session { key: key.clone(), task: task.clone(), session }));
-    events.push(Event::Ended { key: key.clone(), task: task.clone(), ending: Box::new(ending) });
+    events.extend(session.map(|session| Event::Session {
+        key: key.clone(),
+        task: task.clone(),
+        session,
+    }));
+    events.push(Event::Ended {
+        key: key.clone(),
+        task: task.clone(),
+        ending: Box::new(ending),
+    });
     let mut claim = Some(claim);
     // The outcome exists nowhere else, so a full disk is waited out.
-    while let Err(error) = append(journal, &events, || claim.take().into_iter().for_each(Claim::release)) {
+    while let Err(error) = append(journal, &events, || {
+        claim.take().into_iter().for_each(Claim::release)
+    }) {
         if !error.is_disk() {
             return Err(error);
         }
@@ -163,12 +205,24 @@ fn append(journal: &mut Journal, events: &[Event], then: impl FnOnce()) -> Resul
 /// Takes the claim and records the start, unless the ledger has overtaken the assignment.
 fn claim(post: &Post, journal: &mut Journal, assignment: &Assignment) -> Result<Option<Claim>> {
     let mut void = journal.len()? < assignment.seen;
-    journal.records(assignment.seen, |record, _| void |= voids(&record.event, assignment))?;
+    journal.records(assignment.seen, |record, _| {
+        void |= voids(&record.event, assignment)
+    })?;
     let Assignment { key, task, .. } = assignment;
     void |= post.state.join(claim::ticket(key, task)).exists();
-    let Some(claim) = (if void { None } else { Claim::take(&post.state, key, task)? }) else { return Ok(None) };
+    let Some(claim) = (if void {
+        None
+    } else {
+        Claim::take(&post.state, key, task)?
+    }) else {
+        return Ok(None);
+    };
     let start = assignment.start(post.identity.clone());
-    journal.append(&[Event::Started { key: key.clone(), task: task.clone(), start }])?;
+    journal.append(&[Event::Started {
+        key: key.clone(),
+        task: task.clone(),
+        start,
+    }])?;
     Ok(Some(claim))
 }
 
@@ -197,7 +251,8 @@ fn voids(event: &Event, assignment: &Assignment) -> bool {
     match event {
         Event::Started { key, task, start } => {
             let shares_budget = start.reserved_usd.is_some() && assignment.cap_usd.is_some();
-            (*key == assignment.key && *task == assignment.task) || (shares_budget && start.runner != assignment.runner)
+            (*key == assignment.key && *task == assignment.task)
+                || (shares_budget && start.runner != assignment.runner)
         }
         Event::Ended { ending, .. } => {
             let billed = !ending.cost.estimate && ending.cost.usd.is_some_and(|usd| usd > 0.0);
@@ -224,7 +279,9 @@ impl Held<'_> {
     /// Puts back the ledger and the person's files, if the worker has deleted them.
     fn repair(&mut self) {
         // Taking the lock puts a deleted ledger back.
-        if (!self.journal.is_current() || self.keepsakes.were_swept()) && self.journal.lock().is_ok() {
+        if (!self.journal.is_current() || self.keepsakes.were_swept())
+            && self.journal.lock().is_ok()
+        {
             let restored = self.keepsakes.restore();
             if self.journal.append(&restored).is_err() {
                 self.unrecorded.extend(restored);
@@ -236,10 +293,18 @@ impl Held<'_> {
 
 impl Witness for Held<'_> {
     fn session(&mut self, session: Session) {
-        if self.session.as_ref().is_none_or(|known| known.id != session.id) {
+        if self
+            .session
+            .as_ref()
+            .is_none_or(|known| known.id != session.id)
+        {
             let (key, task) = (self.assignment.key.clone(), self.assignment.task.clone());
             // If this fails, the end brings it along.
-            let event = Event::Session { key, task, session: session.clone() };
+            let event = Event::Session {
+                key,
+                task,
+                session: session.clone(),
+            };
             let _ = append(self.journal, &[event], || ()).and_then(|()| self.journal.sync());
         }
         self.session = Some(session);

@@ -41,7 +41,12 @@ impl<'a> Trials<'a> {
         process::adopt_orphans();
         let signals = Signals::install().doing("watch for signals in", &project.root)?;
         let out = tempfile::tempdir().doing("write to", &std::env::temp_dir())?;
-        Ok(Self { project, signals, secrets: Secrets::from_environment(), out })
+        Ok(Self {
+            project,
+            signals,
+            secrets: Secrets::from_environment(),
+            out,
+        })
     }
 
     pub fn out(&self) -> &Path {
@@ -49,15 +54,31 @@ impl<'a> Trials<'a> {
     }
 
     /// Runs `argv` with the environment of `worker`. Returns its last lines, after how it ended if it failed.
-    pub fn run(&self, argv: &[String], worker: &Worker, folder: &Path, timeout: Period) -> Result<String, String> {
+    pub fn run(
+        &self,
+        argv: &[String],
+        worker: &Worker,
+        folder: &Path,
+        timeout: Period,
+    ) -> Result<String, String> {
         if self.signals.must_stop() {
             return Err("interrupted".to_owned());
         }
         let mut command = program::command(argv, &[folder, &self.project.root]);
         agent::withhold(worker, &mut command);
-        command.stdin(Stdio::null()).current_dir(folder).env("PWD", folder).env("FBATCH_OUT", self.out());
+        command
+            .stdin(Stdio::null())
+            .current_dir(folder)
+            .env("PWD", folder)
+            .env("FBATCH_OUT", self.out());
         let kill_grace = self.project.config.kill_grace;
-        let limits = Limits { timeout, idle: None, exit_grace: kill_grace, kill_grace, interrupt: false };
+        let limits = Limits {
+            timeout,
+            idle: None,
+            exit_grace: kill_grace,
+            kill_grace,
+            interrupt: false,
+        };
         let mut ear = Ear(Tail::new(4096));
         let exit = child::run(command, limits, &self.signals, &mut ear)
             .map_err(|error| format!("it cannot start: {error}"))?;

@@ -18,9 +18,15 @@ fn unfinished_work_is_not_done_whatever_the_exit_status() {
         "",
         "",
     );
-    s.inbox(headings(&["Error", "Slash", "Mute", "Denied"])).fbatch(&["run"], 1);
+    s.inbox(headings(&["Error", "Slash", "Mute", "Denied"]))
+        .fbatch(&["run"], 1);
     assert_eq!((s.completed().len(), s.failed().len()), (0, 4));
-    for cause in ["bad tool schema", "Unknown command: /reveiw", "before its final event", "was denied"] {
+    for cause in [
+        "bad tool schema",
+        "Unknown command: /reveiw",
+        "before its final event",
+        "was denied",
+    ] {
         has(&s.read("ideas/failed.md"), cause);
     }
 }
@@ -31,15 +37,28 @@ fn a_plain_answer_that_talks_of_limits_counts() {
     s.inbox(headings(&["One", "Two"])).fbatch(&["run"], 0);
     assert_eq!(s.completed(), ["One", "Two"]);
     has(&s.run_file("one/output.md"), "usage limit");
-    assert_eq!(s.json(&["show", "one"])["attempts"][0]["agent_version"], "2.1.358");
+    assert_eq!(
+        s.json(&["show", "one"])["attempts"][0]["agent_version"],
+        "2.1.358"
+    );
 }
 
 #[test]
 fn one_that_lingers_is_done_and_one_that_goes_silent_is_not() {
-    let s = agent("claude", "init; result Done; hold never", "", "exit_grace = \"100ms\"");
+    let s = agent(
+        "claude",
+        "init; result Done; hold never",
+        "",
+        "exit_grace = \"100ms\"",
+    );
     s.inbox(headings(&["Lingers"])).fbatch(&["run"], 0);
     assert_eq!(s.completed(), ["Lingers"]);
-    let s = agent("claude", "init; hold never", "kill_grace = \"100ms\"", "idle_timeout = \"300ms\"");
+    let s = agent(
+        "claude",
+        "init; hold never",
+        "kill_grace = \"100ms\"",
+        "idle_timeout = \"300ms\"",
+    );
     s.inbox(headings(&["Silent"])).fbatch(&["run"], 1);
     has(&s.read("ideas/failed.md"), "printed nothing for 300ms");
 }
@@ -47,9 +66,21 @@ fn one_that_lingers_is_done_and_one_that_goes_silent_is_not() {
 #[test]
 fn the_prompt_has_the_item_its_section_the_rules_and_how_to_report() {
     let report = r#"{\"summary\": \"Mended\", \"lessons\": [\"North is up\"]}"#;
-    let s = claude(&format!("init; result 'Long answer.\\n\\n```fbatch-report\\n{report}\\n```'"));
-    s.write("ideas/rules.md", "- Be brief.\n").inbox("## Maps\n\n- [ ] Mend it\n  With glue.\n").fbatch(&["run"], 0);
-    for part in ["Mend it", "With glue.", "Maps", "Be brief.", "fbatch-report", "lessons", "questions"] {
+    let s = claude(&format!(
+        "init; result 'Long answer.\\n\\n```fbatch-report\\n{report}\\n```'"
+    ));
+    s.write("ideas/rules.md", "- Be brief.\n")
+        .inbox("## Maps\n\n- [ ] Mend it\n  With glue.\n")
+        .fbatch(&["run"], 0);
+    for part in [
+        "Mend it",
+        "With glue.",
+        "Maps",
+        "Be brief.",
+        "fbatch-report",
+        "lessons",
+        "questions",
+    ] {
         has(&prompt(&s, 0), part);
     }
     has(&given(&s, "args", 0), "--permission-mode acceptEdits");
@@ -68,13 +99,27 @@ fn a_limit_outlasts_a_restart_and_then_the_same_session_goes_on() {
     until("the pause", || s.summary().contains("paused until"));
     s.power_cut();
     let mut run = s.spawn(&["run"]);
-    until("the restart to see the pause", || run.stderr().contains("seen "));
+    until("the restart to see the pause", || {
+        run.stderr().contains("seen ")
+    });
     has(&run.stderr(), "worker test is paused until");
-    assert_eq!((s.starts().len(), s.git(&["show", "fbatch/map:half.txt"]).as_str()), (1, "half\n"));
+    assert_eq!(
+        (
+            s.starts().len(),
+            s.git(&["show", "fbatch/map:half.txt"]).as_str()
+        ),
+        (1, "half\n")
+    );
     s.fbatch(&["resume"], 0);
     assert_eq!(run.wait().status, Some(0));
     has(&given(&s, "args", 1), "--resume s1");
-    assert_eq!((s.starts()[1].attempt, s.git(&["show", "fbatch/map:whole.txt"]).as_str()), (1, "half\n"));
+    assert_eq!(
+        (
+            s.starts()[1].attempt,
+            s.git(&["show", "fbatch/map:whole.txt"]).as_str()
+        ),
+        (1, "half\n")
+    );
 }
 
 #[test]
@@ -86,8 +131,12 @@ fn the_session_and_activity_are_known_before_a_power_cut() {
         hold never"#,
     );
     let _killed = s.inbox(headings(&["Map"])).spawn(&["run"]);
-    until("the session", || s.json(&["show", "map"])["attempts"][0]["session_id"] == "s1");
-    until("the activity", || s.fbatch(&["status"], 0).stdout.contains("Edit map.rs"));
+    until("the session", || {
+        s.json(&["show", "map"])["attempts"][0]["session_id"] == "s1"
+    });
+    until("the activity", || {
+        s.fbatch(&["status"], 0).stdout.contains("Edit map.rs")
+    });
     s.power_cut();
     s.fbatch(&["run"], 0);
     has(&given(&s, "args", 1), "--resume s1");
@@ -109,11 +158,22 @@ fn a_fallback_takes_over_while_the_worker_is_paused() {
 
 #[test]
 fn a_lost_login_and_empty_credit_need_the_person() {
-    for words in ["Not logged in · Please run /login", "Credit balance is too low"] {
-        let s = claude(&format!("init; if first; then failure '{words}'; exit 1; fi; result Done"));
+    for words in [
+        "Not logged in · Please run /login",
+        "Credit balance is too low",
+    ] {
+        let s = claude(&format!(
+            "init; if first; then failure '{words}'; exit 1; fi; result Done"
+        ));
         s.inbox(headings(&["One", "Two"])).fbatch(&["run"], 3);
         assert_eq!((s.starts().len(), s.failed().len()), (1, 0));
-        has(s.summary().split("\n## ").find(|section| section.starts_with("Needs you")).unwrap(), words);
+        has(
+            s.summary()
+                .split("\n## ")
+                .find(|section| section.starts_with("Needs you"))
+                .unwrap(),
+            words,
+        );
         s.fbatch(&["run"], 0);
         assert_eq!(s.completed(), ["One", "Two"]);
     }
@@ -121,11 +181,15 @@ fn a_lost_login_and_empty_credit_need_the_person() {
 
 #[test]
 fn like_failures_pause_the_worker_and_truly_bad_items_fail_in_the_end() {
-    let with_an_id = r#"failure "API Error: 400 bad tool (req_0123456789$$)" ',"api_error_status":400'"#;
+    let with_an_id =
+        r#"failure "API Error: 400 bad tool (req_0123456789$$)" ',"api_error_status":400'"#;
     for script in [with_an_id, "result 'Unknown command: /review'"] {
         let s = claude(&format!("init; {script}"));
         s.inbox(headings(&["A", "B", "C", "D"])).fbatch(&["run"], 1);
-        assert_eq!((s.started().len(), s.failed()), (3, vec!["A".into(), "B".into()]));
+        assert_eq!(
+            (s.started().len(), s.failed()),
+            (3, vec!["A".into(), "B".into()])
+        );
         has(&s.summary(), "3 items in a row failed in the same way");
         s.fbatch(&["run"], 1);
         assert_eq!(s.failed(), ["A", "B", "C", "D"]);
@@ -138,19 +202,29 @@ fn a_key_reaches_the_agent_its_setup_and_its_check_only_with_api_billing() {
         check = ["probe"]"#;
     for (kind, key) in [("claude", "ANTHROPIC_API_KEY"), ("codex", "OPENAI_API_KEY")] {
         for (billing, seen) in [("subscription", 0), ("api", 3)] {
-            let mut s = agent(kind, "probe; result Done; turn Done 1", "", &format!("billing = \"{billing}\"\n{own}"));
+            let mut s = agent(
+                kind,
+                "probe; result Done; turn Done 1",
+                "",
+                &format!("billing = \"{billing}\"\n{own}"),
+            );
             s.program("probe", &format!("echo \"key=${key}\" >> \"$T/keys\""));
             s.variables.push((key.into(), "dummy-key".into()));
             s.inbox(headings(&["One"])).fbatch(&["run"], 0);
             let keys = s.read(s.trace.join("keys"));
-            assert_eq!((keys.lines().count(), keys.matches("dummy-key").count()), (3, seen), "{kind} {billing}");
+            assert_eq!(
+                (keys.lines().count(), keys.matches("dummy-key").count()),
+                (3, seen),
+                "{kind} {billing}"
+            );
         }
     }
 }
 
 #[test]
 fn paid_overage_halts_the_attempt_at_once_unless_it_is_allowed() {
-    let script = r#"init; if first; then limit 3600 ',"isUsingOverage":true'; hold go; fi; result Done"#;
+    let script =
+        r#"init; if first; then limit 3600 ',"isUsingOverage":true'; hold go; fi; result Done"#;
     let s = claude(script);
     let mut run = s.inbox(headings(&["One"])).spawn(&["run"]);
     until("the pause", || s.summary().contains("paid overage"));
@@ -176,7 +250,8 @@ fn a_key_in_the_agents_own_settings_halts_it_at_once() {
 fn an_agent_on_path_works_with_no_configuration_and_init_writes_it_down() {
     let s = Scenario::new();
     s.program("claude", r#"echo called >> "$T/calls"; echo '{"type":"result","subtype":"success","result":"Done"}'"#);
-    s.inbox(headings(&["One"])).fbatch(&["run", "--worker", "claude"], 0);
+    s.inbox(headings(&["One"]))
+        .fbatch(&["run", "--worker", "claude"], 0);
     assert_eq!(s.json(&["init"])["worker"], "claude");
     assert_eq!(s.read(s.trace.join("calls")), "called\n");
     s.inbox(headings(&["Two"])).fbatch(&["run"], 0);
@@ -219,7 +294,10 @@ fn an_inhibitor_that_is_missing_or_refuses_costs_one_warning() {
     for (refuses, words) in [(false, "is not on PATH"), (true, "Access denied")] {
         let s = Scenario::new();
         s.configure("hold go", "keep_awake = true", "");
-        for name in ["systemd-inhibit", "caffeinate"].into_iter().filter(|_| refuses) {
+        for name in ["systemd-inhibit", "caffeinate"]
+            .into_iter()
+            .filter(|_| refuses)
+        {
             s.program(name, "echo 'Access denied' >&2; exit 1");
         }
         let mut run = s.inbox(headings(&["One", "Two"])).spawn(&["run"]);
@@ -230,7 +308,10 @@ fn an_inhibitor_that_is_missing_or_refuses_costs_one_warning() {
         });
         s.release("go");
         let done = run.wait();
-        assert_eq!((done.status, done.stderr.matches("may go to sleep").count()), (Some(0), 1));
+        assert_eq!(
+            (done.status, done.stderr.matches("may go to sleep").count()),
+            (Some(0), 1)
+        );
     }
 }
 
@@ -238,7 +319,9 @@ fn an_inhibitor_that_is_missing_or_refuses_costs_one_warning() {
 fn an_event_that_is_too_long_is_told_of_and_never_leaves_a_false_answer() {
     let long = r#"long() { printf '%s' "$1"; head -c 17000000 /dev/zero | tr '\0' x; echo "$2"; }"#;
     let unread = "1 event over the limit of 16 MiB went unread";
-    let s = claude(&format!(r#"{long}; init; long '{{"type":"user","x":"' '"}}'; result Done"#));
+    let s = claude(&format!(
+        r#"{long}; init; long '{{"type":"user","x":"' '"}}'; result Done"#
+    ));
     s.inbox(headings(&["A"])).fbatch(&["run"], 0);
     assert!(s.fbatch(&["logs", "a"], 0).stdout.contains(unread));
     let claude = r#"init; long '{"type":"result","result":"' '"}'"#;

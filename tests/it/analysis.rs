@@ -11,7 +11,8 @@ use crate::stand_in::{self, has, prompt};
 const SOUND: &str = include_str!("../../fixtures/analysis/notebook.py");
 const DESIGN: &str = ".insight/designs/ICE-H01_hypothesis.yaml";
 const JOURNAL: &str = ".insight/designs/ICE-H01_journal.yaml";
-const HEAD: &str = "id: ICE-H01\ntitle: Ice\nstatus: in_review # mine\nanalysis_intent: confirmatory\n";
+const HEAD: &str =
+    "id: ICE-H01\ntitle: Ice\nstatus: in_review # mine\nanalysis_intent: confirmatory\n";
 
 /// Hands in `$T/STEP-ROUND.py`, or else `$T/STEP.py`, if there is one.
 const AGENT: &str = r#"init; issues=
@@ -40,8 +41,15 @@ echo '{"results": {"hypothesis_direction": "supported", "observed_direction": "p
 
 fn project() -> Scenario {
     let s = stand_in::agent("claude", AGENT, "", "");
-    s.write("data/sales.csv", include_str!("../../fixtures/analysis/sales.csv"));
-    s.write(DESIGN, format!("{HEAD}next_action: {{type: batch_execute}}\n")).commit();
+    s.write(
+        "data/sales.csv",
+        include_str!("../../fixtures/analysis/sales.csv"),
+    );
+    s.write(
+        DESIGN,
+        format!("{HEAD}next_action: {{type: batch_execute}}\n"),
+    )
+    .commit();
     s
 }
 
@@ -54,7 +62,10 @@ fn with_stand_ins() -> Scenario {
 
 /// `FBATCH_TEST_MARIMO` is a virtual environment with marimo, pandas, matplotlib and numpy.
 fn with_marimo() -> Scenario {
-    let (s, real) = (project(), std::env::var_os("FBATCH_TEST_MARIMO").expect("FBATCH_TEST_MARIMO is set"));
+    let (s, real) = (
+        project(),
+        std::env::var_os("FBATCH_TEST_MARIMO").expect("FBATCH_TEST_MARIMO is set"),
+    );
     s.fbatch(&["pause"], 0);
     s.fbatch(&["resume"], 0);
     s.write(".fbatch/analysis-env/fbatch/fbatch_lineage.py", "");
@@ -81,14 +92,33 @@ fn events(s: &Scenario) -> Vec<Value> {
 fn is_sound(s: &Scenario) {
     hands_in(s, "write", SOUND);
     s.fbatch(&["run"], 0);
-    assert_eq!((s.starts().len(), s.run_file("ice/notebook.py").as_str()), (2, SOUND));
-    assert_eq!(s.read(DESIGN), format!("{}next_action: {{}}\n", HEAD.replace("in_review", "analyzing")));
+    assert_eq!(
+        (s.starts().len(), s.run_file("ice/notebook.py").as_str()),
+        (2, SOUND)
+    );
+    assert_eq!(
+        s.read(DESIGN),
+        format!(
+            "{}next_action: {{}}\n",
+            HEAD.replace("in_review", "analyzing")
+        )
+    );
     let events = events(s);
-    let kinds: Vec<_> = events.iter().map(|event| event["type"].as_str().unwrap()).collect();
-    assert_eq!(kinds[..5], ["observe", "observe", "evidence", "evidence", "question"]);
-    assert_eq!([&events[2]["id"], &events[2]["metadata"]["direction"]], ["ICE-H01-E03", "supports"]);
+    let kinds: Vec<_> = events
+        .iter()
+        .map(|event| event["type"].as_str().unwrap())
+        .collect();
+    assert_eq!(
+        kinds[..5],
+        ["observe", "observe", "evidence", "evidence", "question"]
+    );
+    assert_eq!(
+        [&events[2]["id"], &events[2]["metadata"]["direction"]],
+        ["ICE-H01-E03", "supports"]
+    );
     assert_eq!(events.last().unwrap()["content"], "Is one week enough?");
-    let session: Value = serde_json::from_str(&s.run_file("ice/__marimo__/session/notebook.py.json")).unwrap();
+    let session: Value =
+        serde_json::from_str(&s.run_file("ice/__marimo__/session/notebook.py.json")).unwrap();
     assert_eq!(session["cells"].as_array().unwrap().len(), 8);
     has(&s.summary(), "intent: confirmatory · verdict: supports");
     has(&s.summary(), "executed by fbatch");
@@ -101,20 +131,40 @@ fn is_repaired(s: &Scenario) {
     hands_in(s, "write", SOUND);
     hands_in(s, "write-1", &broken());
     s.fbatch(&["run"], 0);
-    for part in ["This is repair 1 of 3.", "cell 4 (analysis): ", "KeyError", "[\"degrees\"].corr"] {
+    for part in [
+        "This is repair 1 of 3.",
+        "cell 4 (analysis): ",
+        "KeyError",
+        "[\"degrees\"].corr",
+    ] {
         has(&prompt(s, 1), part);
     }
-    has(&s.run_file("lessons.md"), "## Needed a repair, as the notebook is unsound: cell 4");
-    has(&s.run_file("lessons.md"), "which says: Named the column rightly.");
-    assert_eq!((s.starts().len(), s.run_file("ice/notebook.py").as_str()), (3, SOUND));
+    has(
+        &s.run_file("lessons.md"),
+        "## Needed a repair, as the notebook is unsound: cell 4",
+    );
+    has(
+        &s.run_file("lessons.md"),
+        "which says: Named the column rightly.",
+    );
+    assert_eq!(
+        (s.starts().len(), s.run_file("ice/notebook.py").as_str()),
+        (3, SOUND)
+    );
 }
 
 fn stays_broken(s: &Scenario) {
     hands_in(s, "write", &broken());
     s.fbatch(&["run"], 1);
     has(&prompt(s, 3), "This is repair 3 of 3.");
-    has(&s.summary(), "**Why:** after 4 rounds, the notebook is unsound: cell 4");
-    assert_eq!((s.starts().len(), s.read(DESIGN)), (4, format!("{HEAD}next_action: {{}}\n")));
+    has(
+        &s.summary(),
+        "**Why:** after 4 rounds, the notebook is unsound: cell 4",
+    );
+    assert_eq!(
+        (s.starts().len(), s.read(DESIGN)),
+        (4, format!("{HEAD}next_action: {{}}\n"))
+    );
     assert_eq!(s.read(JOURNAL) + &s.run_file("ice/notebook.py"), "");
 }
 
@@ -138,10 +188,17 @@ fn three_repairs_are_all_that_a_notebook_gets() {
 fn real_marimo_runs_a_sound_notebook() {
     let s = with_marimo();
     is_sound(&s);
-    let contents: Vec<_> = events(&s).into_iter().map(|event| event["content"].clone()).collect();
+    let contents: Vec<_> = events(&s)
+        .into_iter()
+        .map(|event| event["content"].clone())
+        .collect();
     assert_eq!(
         contents[..3],
-        ["Loaded 8 days.", "Kept 7 days.", "The correlation is 1.00.\nr = 1.00 & the threshold < r"]
+        [
+            "Loaded 8 days.",
+            "Kept 7 days.",
+            "The correlation is 1.00.\nr = 1.00 & the threshold < r"
+        ]
     );
     assert_eq!(contents[4], "Do weekends explain it?");
 }
@@ -162,20 +219,45 @@ fn real_marimo_refuses_a_notebook_that_stays_broken() {
 fn cells_and_results_are_held_to_the_contract_and_a_contradiction_needs_you() {
     let s = with_stand_ins();
     hands_in(&s, "write-1", &SOUND.replacen("@app.cell", "", 1));
-    hands_in(&s, "write-2", &SOUND.replace("df_clean = ", "tidy = ").replace("len(df_clean)", "len(tidy)"));
-    hands_in(&s, "write-3", &format!("{SOUND}# then: s/positive/upward/\n"));
-    hands_in(&s, "write-4", &format!("{SOUND}# then: s/supported/rejected/\n"));
+    hands_in(
+        &s,
+        "write-2",
+        &SOUND
+            .replace("df_clean = ", "tidy = ")
+            .replace("len(df_clean)", "len(tidy)"),
+    );
+    hands_in(
+        &s,
+        "write-3",
+        &format!("{SOUND}# then: s/positive/upward/\n"),
+    );
+    hands_in(
+        &s,
+        "write-4",
+        &format!("{SOUND}# then: s/supported/rejected/\n"),
+    );
     s.fbatch(&["run"], 0);
     has(&prompt(&s, 1), "it has 7 cells, and must have 8");
     has(&prompt(&s, 2), "cell 3 (data_prep) must use `df_clean`");
     has(&prompt(&s, 3), "`results.observed_direction` is \"upward\"");
-    assert_eq!(s.run_file("lessons.md").matches("## Needed a repair").count(), 3);
-    has(&s.summary(), "### Look at: Ice\n\n**Why:** the results contradict the hypothesis");
+    assert_eq!(
+        s.run_file("lessons.md")
+            .matches("## Needed a repair")
+            .count(),
+        3
+    );
+    has(
+        &s.summary(),
+        "### Look at: Ice\n\n**Why:** the results contradict the hypothesis",
+    );
 }
 
 #[test]
 fn a_reviews_mend_is_executed_and_one_that_breaks_is_not_taken() {
-    let (s, mended) = (with_stand_ins(), format!("{SOUND}# then: s/high/ambiguous/\n"));
+    let (s, mended) = (
+        with_stand_ins(),
+        format!("{SOUND}# then: s/high/ambiguous/\n"),
+    );
     hands_in(&s, "write", SOUND);
     hands_in(&s, "review", &mended);
     s.fbatch(&["run"], 0);
@@ -186,27 +268,59 @@ fn a_reviews_mend_is_executed_and_one_that_breaks_is_not_taken() {
     hands_in(&s, "write", SOUND);
     hands_in(&s, "review", &broken());
     s.fbatch(&["run"], 0);
-    has(&s.summary(), "**Why:** after 2 rounds, the notebook is unsound");
-    assert_eq!((s.starts().len(), s.run_file("ice/notebook.py").as_str()), (3, SOUND));
+    has(
+        &s.summary(),
+        "**Why:** after 2 rounds, the notebook is unsound",
+    );
+    assert_eq!(
+        (s.starts().len(), s.run_file("ice/notebook.py").as_str()),
+        (3, SOUND)
+    );
 }
 
 #[test]
 fn only_allowed_packages_are_installed_and_settings_are_followed() {
     let s = with_stand_ins();
-    hands_in(&s, "write", &SOUND.replace("    import numpy", "    import yaml, requests\n    import numpy"));
-    s.write(DESIGN, format!("{HEAD}methodology: {{package: sklearn + prophet}}\nnext_action: batch_execute\n"));
+    hands_in(
+        &s,
+        "write",
+        &SOUND.replace(
+            "    import numpy",
+            "    import yaml, requests\n    import numpy",
+        ),
+    );
+    s.write(
+        DESIGN,
+        format!("{HEAD}methodology: {{package: sklearn + prophet}}\nnext_action: batch_execute\n"),
+    );
     s.write(
         ".insight/rules/package_allowlist.yaml",
         "allowed_packages: {pandas: pandas, sklearn: scikit-learn, yaml: PyYAML, x: x}",
     );
-    s.write(".insight/config.yaml", "batch: {notebook_dir: books, lib_dir: lib}")
-        .write("books/ICE-H01/notebook.py", "mine");
-    s.write("lib/helpers.py", "").write("lib/CATALOG.md", "helpers.load reads the sales");
-    has(&s.fbatch(&["run"], 0).stderr, "not on the allowlist, so not installed: `prophet`");
-    assert_eq!(s.read(s.trace.join("installed")), "marimo\npandas\nscikit-learn\nPyYAML\n");
-    has(&prompt(&s, 0), "lib: helpers.py\n\nhelpers.load reads the sales");
+    s.write(
+        ".insight/config.yaml",
+        "batch: {notebook_dir: books, lib_dir: lib}",
+    )
+    .write("books/ICE-H01/notebook.py", "mine");
+    s.write("lib/helpers.py", "")
+        .write("lib/CATALOG.md", "helpers.load reads the sales");
+    has(
+        &s.fbatch(&["run"], 0).stderr,
+        "not on the allowlist, so not installed: `prophet`",
+    );
+    assert_eq!(
+        s.read(s.trace.join("installed")),
+        "marimo\npandas\nscikit-learn\nPyYAML\n"
+    );
+    has(
+        &prompt(&s, 0),
+        "lib: helpers.py\n\nhelpers.load reads the sales",
+    );
     assert_eq!(s.read("books/ICE-H01/notebook.py"), "mine");
-    assert_eq!(s.read("books/ICE-H01/notebook_2.py"), s.run_file("ice/notebook.py"));
+    assert_eq!(
+        s.read("books/ICE-H01/notebook_2.py"),
+        s.run_file("ice/notebook.py")
+    );
     has(&s.git(&["status", "--porcelain"]), &format!(" M {DESIGN}"));
 }
 
@@ -214,10 +328,26 @@ fn only_allowed_packages_are_installed_and_settings_are_followed() {
 fn bad_settings_are_found_before_anything_is_paid_for() {
     let allowlist = ".insight/rules/package_allowlist.yaml";
     for (path, content, words) in [
-        (".insight/config.yaml", "batch: {notebook_dir: ../out}", "not inside the project"),
-        (".insight/config.yaml", "batch: {lib_dir: link/lib}", "not inside the project"),
-        (allowlist, "allowed_packages: {a: --pre}", "no package's name"),
-        (allowlist, "allowed_packages: {a: a.whl}", "no package's name"),
+        (
+            ".insight/config.yaml",
+            "batch: {notebook_dir: ../out}",
+            "not inside the project",
+        ),
+        (
+            ".insight/config.yaml",
+            "batch: {lib_dir: link/lib}",
+            "not inside the project",
+        ),
+        (
+            allowlist,
+            "allowed_packages: {a: --pre}",
+            "no package's name",
+        ),
+        (
+            allowlist,
+            "allowed_packages: {a: a.whl}",
+            "no package's name",
+        ),
         (JOURNAL, "events: [", "ICE-H01_journal.yaml"),
     ] {
         let s = with_stand_ins();
@@ -237,9 +367,19 @@ fn a_command_runs_it_only_when_asked_and_a_crash_adds_no_event_twice() {
     stand_in::configure(&s, "command", AGENT, "", "");
     assert_eq!(s.json(&["list"])["items"][0]["recipe"], Value::Null);
     let earlier = "events:\n  - id: ICE-H01-E07  # mine\n    type: hypothesize\n";
-    s.write(DESIGN, format!("{HEAD}next_action: {{type: batch_execute, recipe: analysis}}\n")).write(JOURNAL, earlier);
+    s.write(
+        DESIGN,
+        format!("{HEAD}next_action: {{type: batch_execute, recipe: analysis}}\n"),
+    )
+    .write(JOURNAL, earlier);
     // A journal that breaks meanwhile holds up the filing, so that all of it is left for the crashes.
-    stand_in::configure(&s, "command", &format!("echo '- [' >> {JOURNAL}\n{AGENT}"), "", "");
+    stand_in::configure(
+        &s,
+        "command",
+        &format!("echo '- [' >> {JOURNAL}\n{AGENT}"),
+        "",
+        "",
+    );
     has(&s.fbatch(&["run"], 1).stderr, "ICE-H01_journal.yaml");
     s.write(JOURNAL, earlier);
     let crashes = (1..).take_while(|point: &u32| {
@@ -247,7 +387,17 @@ fn a_command_runs_it_only_when_asked_and_a_crash_adds_no_event_twice() {
         s.spawn(&["run"]).wait().status.is_none()
     });
     assert!(crashes.count() > 2 || !cfg!(debug_assertions));
-    let ids: Vec<_> = events(&s).into_iter().map(|event| event["id"].clone()).collect();
-    assert_eq!(ids, [7, 8, 9, 10, 11].map(|number| json!(format!("ICE-H01-E{number:02}"))));
-    assert!(s.read(JOURNAL).starts_with(earlier) && s.read(DESIGN).contains("analyzing") && s.starts().len() == 2);
+    let ids: Vec<_> = events(&s)
+        .into_iter()
+        .map(|event| event["id"].clone())
+        .collect();
+    assert_eq!(
+        ids,
+        [7, 8, 9, 10, 11].map(|number| json!(format!("ICE-H01-E{number:02}")))
+    );
+    assert!(
+        s.read(JOURNAL).starts_with(earlier)
+            && s.read(DESIGN).contains("analyzing")
+            && s.starts().len() == 2
+    );
 }

@@ -8,18 +8,35 @@ pub const SPENDS_ALL: &str = r#"cap=$(echo "$*" | sed 's/.*--max-budget-usd \([0
     init ',"claude_code_version":"2.0.0"'; result '' ',"subtype":"error_max_budget_usd","total_cost_usd":'"$cap""#;
 
 pub fn metered(script: &str, settings: &str) -> Scenario {
-    agent("claude", script, settings, "billing = \"api\"\nworkspace = \"in-place\"")
+    agent(
+        "claude",
+        script,
+        settings,
+        "billing = \"api\"\nworkspace = \"in-place\"",
+    )
 }
 
 /// The cap that each call was given.
 pub fn caps(s: &Scenario) -> Vec<f64> {
-    let cap = |args: String| args.split_once("--max-budget-usd ")?.1.split_whitespace().next()?.parse().ok();
-    (0..s.starts().len()).filter_map(|number| cap(given(s, "args", number))).collect()
+    let cap = |args: String| {
+        args.split_once("--max-budget-usd ")?
+            .1
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()
+    };
+    (0..s.starts().len())
+        .filter_map(|number| cap(given(s, "args", number)))
+        .collect()
 }
 
 #[test]
 fn the_cap_is_what_is_left_also_after_a_restart() {
-    let s = metered(r#"init; result Done ',"total_cost_usd":4'"#, "budget_usd = 10");
+    let s = metered(
+        r#"init; result Done ',"total_cost_usd":4'"#,
+        "budget_usd = 10",
+    );
     s.inbox(headings(&["A"])).fbatch(&["run"], 0);
     s.inbox(headings(&["B", "C", "D"])).fbatch(&["run"], 3);
     s.fbatch(&["run"], 3);
@@ -29,13 +46,22 @@ fn the_cap_is_what_is_left_also_after_a_restart() {
 
 #[test]
 fn concurrent_attempts_of_two_runners_share_one_budget() {
-    let s = metered(&format!("hold go; {SPENDS_ALL}"), "budget_usd = 9\nconcurrency = 3");
+    let s = metered(
+        &format!("hold go; {SPENDS_ALL}"),
+        "budget_usd = 9\nconcurrency = 3",
+    );
     s.inbox(headings(&["A", "B", "C", "D", "E", "F"]));
     let mut runners = [s.spawn(&["run"]), s.spawn(&["run"])];
-    until("both runners", || runners.iter().all(|runner| runner.stderr().contains("seen ")));
+    until("both runners", || {
+        runners
+            .iter()
+            .all(|runner| runner.stderr().contains("seen "))
+    });
     until("the budget to be promised", || caps(&s).len() >= 3);
     s.release("go");
-    runners.iter_mut().for_each(|runner| assert_eq!(runner.wait().status, Some(3)));
+    runners
+        .iter_mut()
+        .for_each(|runner| assert_eq!(runner.wait().status, Some(3)));
     assert_eq!((caps(&s), s.failed().len()), (vec![3.0; 3], 0));
 }
 
@@ -46,9 +72,13 @@ fn an_items_budget_holds_across_restarts_and_costs_only_that_item() {
         elif [ "$FBATCH_TITLE" = Dear ]; then {SPENDS_ALL}; else result Done; fi"#
     );
     let s = metered(&script, "item_budget_usd = 5");
-    s.inbox("# Dear\nbudget_usd: 2\n\n# Cheap\n").fbatch(&["run"], 3);
+    s.inbox("# Dear\nbudget_usd: 2\n\n# Cheap\n")
+        .fbatch(&["run"], 3);
     s.fbatch(&["run"], 1);
-    assert_eq!((caps(&s), s.completed()), (vec![2.0, 0.5, 5.0], vec!["Cheap".into()]));
+    assert_eq!(
+        (caps(&s), s.completed()),
+        (vec![2.0, 0.5, 5.0], vec!["Cheap".into()])
+    );
     has(&s.read("ideas/failed.md"), "its budget of $2.00 is spent");
 }
 
@@ -67,7 +97,12 @@ fn an_attempt_of_unknown_cost_counts_as_all_that_it_was_allowed() {
 
 #[test]
 fn a_subscriptions_estimate_uses_no_budget() {
-    let s = agent("claude", r#"init; result Done ',"total_cost_usd":4'"#, "budget_usd = 1\nitem_budget_usd = 1", "");
+    let s = agent(
+        "claude",
+        r#"init; result Done ',"total_cost_usd":4'"#,
+        "budget_usd = 1\nitem_budget_usd = 1",
+        "",
+    );
     s.inbox(headings(&["A", "B"])).fbatch(&["run"], 0);
     assert_eq!((caps(&s).len(), s.completed().len()), (0, 2));
     has(&s.summary(), "$8.00 estimated");
@@ -86,7 +121,12 @@ fn tokens_bound_a_worker_that_reports_no_dollars() {
 #[test]
 fn a_fallback_is_no_way_around_the_budget() {
     let worker = "billing = \"api\"\nfallback = \"spare\"\n[workers.spare]\n'command' = [\"cat\"]";
-    let s = agent("claude", SPENDS_ALL, "worker = \"test\"\nbudget_usd = 2", worker);
+    let s = agent(
+        "claude",
+        SPENDS_ALL,
+        "worker = \"test\"\nbudget_usd = 2",
+        worker,
+    );
     s.inbox(headings(&["A"])).fbatch(&["run"], 3);
     assert_eq!((caps(&s), s.completed().len()), (vec![2.0], 0));
 }

@@ -21,15 +21,28 @@ fn serve(replies: Vec<(&'static str, Value)>) -> (Scenario, Receiver<(String, Va
             let (mut stream, mut head) = (BufReader::new(stream.unwrap()), String::new());
             while stream.read_line(&mut head).unwrap() > 2 {}
             let head = head.to_lowercase();
-            let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
-            let _ = sender
-                .send((head.clone(), serde_json::from_reader((&mut stream).take(length.parse().unwrap())).unwrap()));
-            write!(stream.get_mut(), "HTTP/1.1 {status}\r\nConnection: close\r\n\r\n{reply}").unwrap();
+            let length = head
+                .lines()
+                .find_map(|line| line.strip_prefix("content-length: "))
+                .unwrap();
+            let _ = sender.send((
+                head.clone(),
+                serde_json::from_reader((&mut stream).take(length.parse().unwrap())).unwrap(),
+            ));
+            write!(
+                stream.get_mut(),
+                "HTTP/1.1 {status}\r\nConnection: close\r\n\r\n{reply}"
+            )
+            .unwrap();
         }
     });
     let mut s = Scenario::new();
     // The name does not look like a secret's, so only the worker itself can know to hide the value.
-    s.configure("", "", &format!("kind = \"openai\"\nurl = \"{url}\"\nmodel = \"small\"\napi_key_env = \"ENTRY\""));
+    s.configure(
+        "",
+        "",
+        &format!("kind = \"openai\"\nurl = \"{url}\"\nmodel = \"small\"\napi_key_env = \"ENTRY\""),
+    );
     s.variables.push(("ENTRY".into(), KEY.into()));
     s.inbox(headings(&["One"]));
     (s, requests)
@@ -37,7 +50,10 @@ fn serve(replies: Vec<(&'static str, Value)>) -> (Scenario, Receiver<(String, Va
 
 fn answer(text: &str, finish: &str) -> (&'static str, Value) {
     let usage = json!({"prompt_tokens": 30, "completion_tokens": 12});
-    ("200 OK", json!({"choices": [{"message": {"content": text}, "finish_reason": finish}], "usage": usage}))
+    (
+        "200 OK",
+        json!({"choices": [{"message": {"content": text}, "finish_reason": finish}], "usage": usage}),
+    )
 }
 
 fn error(status: &'static str, message: &str) -> (&'static str, Value) {
@@ -51,19 +67,35 @@ fn the_answer_becomes_the_output_and_its_cost_is_unknown() {
     let (head, body) = requests.try_recv().unwrap();
     has(&head, "post /v1/chat/completions ");
     has(&head, &format!("authorization: bearer {KEY}"));
-    has(body["messages"][1]["content"].as_str().unwrap(), "About One.");
-    assert_eq!((&body["model"], s.run_file("one/output.md").trim()), (&json!("small"), "Paris."));
+    has(
+        body["messages"][1]["content"].as_str().unwrap(),
+        "About One.",
+    );
+    assert_eq!(
+        (&body["model"], s.run_file("one/output.md").trim()),
+        (&json!("small"), "Paris.")
+    );
     has(&s.summary(), "42 tokens, cost unknown");
 }
 
 #[test]
 fn a_key_that_the_server_quotes_reaches_no_file() {
-    let (s, _) = serve(vec![error("401 No", &format!("bad key {KEY}")), answer(&format!("You sent {KEY}"), "stop")]);
+    let (s, _) = serve(vec![
+        error("401 No", &format!("bad key {KEY}")),
+        answer(&format!("You sent {KEY}"), "stop"),
+    ]);
     let said = s.fbatch(&["run"], 3).stderr;
     has(&said, "bad key [key]");
     s.fbatch(&["run"], 0);
     has(&s.run_file("one/output.md"), "You sent [key]");
-    assert_eq!(s.command("grep").args(["-r", KEY, "."]).status().unwrap().code(), Some(1));
+    assert_eq!(
+        s.command("grep")
+            .args(["-r", KEY, "."])
+            .status()
+            .unwrap()
+            .code(),
+        Some(1)
+    );
 }
 
 #[test]
@@ -75,7 +107,10 @@ fn an_answer_that_is_cut_off_fails_and_is_kept() {
 
 #[test]
 fn a_429_is_waited_out_and_costs_no_attempt() {
-    let (s, _) = serve(vec![error("429 Slow\r\nRetry-After: 7200", "slow down"), answer("Done", "stop")]);
+    let (s, _) = serve(vec![
+        error("429 Slow\r\nRetry-After: 7200", "slow down"),
+        answer("Done", "stop"),
+    ]);
     let mut run = s.spawn(&["run"]);
     until("the pause", || s.summary().contains("paused until"));
     s.fbatch(&["resume"], 0);
@@ -84,15 +119,24 @@ fn a_429_is_waited_out_and_costs_no_attempt() {
 
 #[test]
 fn the_limit_is_renamed_for_a_server_that_asks_for_it() {
-    let (s, requests) = serve(vec![error("400 Bad", "use max_completion_tokens"), answer("Done", "stop")]);
+    let (s, requests) = serve(vec![
+        error("400 Bad", "use max_completion_tokens"),
+        answer("Done", "stop"),
+    ]);
     s.fbatch(&["run"], 0);
     let (_, body) = requests.try_iter().last().unwrap();
-    assert_eq!((&body["max_tokens"], &body["max_completion_tokens"]), (&Value::Null, &json!(4096)));
+    assert_eq!(
+        (&body["max_tokens"], &body["max_completion_tokens"]),
+        (&Value::Null, &json!(4096))
+    );
 }
 
 #[test]
 fn a_redirect_or_a_missing_key_needs_the_person_and_sends_the_item_nowhere() {
-    let (mut s, requests) = serve(vec![error("307 Moved\r\nLocation: /elsewhere", "moved"), answer("Done", "stop")]);
+    let (mut s, requests) = serve(vec![
+        error("307 Moved\r\nLocation: /elsewhere", "moved"),
+        answer("Done", "stop"),
+    ]);
     s.fbatch(&["run"], 3);
     has(&s.summary(), "HTTP 307");
     s.variables.clear();

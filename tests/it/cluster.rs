@@ -35,8 +35,20 @@ fn a_large_artifact_a_log_and_a_branch_arrive_and_leave_no_trace() {
     let hub = Hub::with_lease(&s, "2m");
     let (_machine, clone) = (hub.machine("builder", &[]), hub.clone_for("builder"));
     let look = || {
-        ["status --porcelain", "branch", "rev-parse HEAD", "worktree list"]
-            .map(|verb| s.git(&["-C", &clone].into_iter().chain(verb.split(' ')).collect::<Vec<_>>()))
+        [
+            "status --porcelain",
+            "branch",
+            "rev-parse HEAD",
+            "worktree list",
+        ]
+        .map(|verb| {
+            s.git(
+                &["-C", &clone]
+                    .into_iter()
+                    .chain(verb.split(' '))
+                    .collect::<Vec<_>>(),
+            )
+        })
     };
     let before = look();
     s.write("later.txt", "newer than the clone\n").commit();
@@ -46,15 +58,23 @@ fn a_large_artifact_a_log_and_a_branch_arrive_and_leave_no_trace() {
     assert!(arrived.len() == 50_000_000 && arrived == fs::read(s.trace.join("big")).unwrap());
     assert_eq!(s.run_file("build/output.md"), "newer than the clone\n");
     assert!(s.fbatch(&["logs", "build"], 0).stdout.contains("noise"));
-    assert!(s.summary().contains("on builder") && s.fbatch(&["status"], 0).stdout.contains("on builder"));
+    assert!(
+        s.summary().contains("on builder")
+            && s.fbatch(&["status"], 0).stdout.contains("on builder")
+    );
     assert_eq!(s.json(&["status"])["items"][0]["machines"][0], "builder");
-    assert_eq!(s.git(&["for-each-ref", "--format=%(refname)"]), "refs/heads/fbatch/build\nrefs/heads/main\n");
+    assert_eq!(
+        s.git(&["for-each-ref", "--format=%(refname)"]),
+        "refs/heads/fbatch/build\nrefs/heads/main\n"
+    );
     assert_eq!(s.read("README.md"), "A project.\n");
     s.tick("Accept", "");
     s.fbatch(RUN, 0);
     assert_eq!(s.read("README.md"), "A project.\nedited\n");
     until("the clone to be as it was", || look() == before);
-    until("the server to be empty", || hub.stored("_slips") + hub.stored("_parcels") + hub.stored("_jobs") == 0);
+    until("the server to be empty", || {
+        hub.stored("_slips") + hub.stored("_parcels") + hub.stored("_jobs") == 0
+    });
 }
 
 #[test]
@@ -67,16 +87,24 @@ fn retries_questions_after_and_automatic_merges_work_across_machines() {
         "First 1"*) echo one >> steps.txt; exit 1 ;;
         *) echo two >> steps.txt; echo '{"questions": [{"question": "Colour?", "options": ["blue"]}]}' > "$FBATCH_RESULT" ;;
     esac"#;
-    s.configure(script, "attempts = 2", "workspace = \"worktree\"\ncheck = [\"true\"]\nmerge = \"auto\"");
+    s.configure(
+        script,
+        "attempts = 2",
+        "workspace = \"worktree\"\ncheck = [\"true\"]\nmerge = \"auto\"",
+    );
     let hub = Hub::with_lease(&s, "2m");
     let mut first = hub.machine("one", &[]);
-    s.inbox("# First\nid: first\n\nText.\n\n# Second\nafter: first\n\nText.\n").fbatch(RUN, 3);
+    s.inbox("# First\nid: first\n\nText.\n\n# Second\nafter: first\n\nText.\n")
+        .fbatch(RUN, 3);
     first.signal(Signal::INT);
     assert_eq!(first.wait().status, Some(0));
     let _second = hub.machine("two", &[]);
     s.tick("blue", "");
     s.fbatch(RUN, 0);
-    assert_eq!((s.completed().len(), s.read("seen.txt")), (2, "one\ntwo\nthree\n".to_owned()));
+    assert_eq!(
+        (s.completed().len(), s.read("seen.txt")),
+        (2, "one\ntwo\nthree\n".to_owned())
+    );
 }
 
 #[test]
@@ -86,8 +114,15 @@ fn an_uncommitted_design_reaches_the_machine_and_is_no_part_of_the_branch() {
     s.worker("cp designs/plan.md copy.md");
     let hub = Hub::with_lease(&s, "2m");
     let _machine = hub.machine("one", &[]);
-    s.write("designs/plan.md", "---\nnext_action: build it\n---\n# Plan\n").fbatch(RUN, 0);
-    assert_eq!(s.git(&["diff", "--name-only", "main...fbatch/plan"]), "copy.md\n");
+    s.write(
+        "designs/plan.md",
+        "---\nnext_action: build it\n---\n# Plan\n",
+    )
+    .fbatch(RUN, 0);
+    assert_eq!(
+        s.git(&["diff", "--name-only", "main...fbatch/plan"]),
+        "copy.md\n"
+    );
     assert!(s.git(&["show", "fbatch/plan:copy.md"]).contains("build it"));
 }
 
@@ -98,10 +133,15 @@ fn outside_git_a_machine_works_in_the_artifact_folder() {
     s.worker("echo made > here.txt");
     let hub = Hub::with_lease(&s, "2m");
     let copy = s.base().join("one");
-    fs::create_dir(&copy).and_then(|()| fs::copy(s.root.join("fbatch.toml"), copy.join("fbatch.toml"))).unwrap();
+    fs::create_dir(&copy)
+        .and_then(|()| fs::copy(s.root.join("fbatch.toml"), copy.join("fbatch.toml")))
+        .unwrap();
     let _machine = hub.machine("one", &[]);
     s.inbox(headings(&["A"])).fbatch(RUN, 0);
-    assert_eq!((s.run_file("a/here.txt"), copy.join("here.txt").exists()), ("made\n".to_owned(), false));
+    assert_eq!(
+        (s.run_file("a/here.txt"), copy.join("here.txt").exists()),
+        ("made\n".to_owned(), false)
+    );
 }
 
 #[test]
@@ -136,9 +176,13 @@ fn a_free_slot_here_takes_back_what_no_machine_has_started() {
     let hub = Hub::with_lease(&s, "2m");
     let _machine = hub.machine("one", &[]);
     let mut runner = s.inbox(headings(&["A", "B", "C"])).spawn(&["run"]);
-    until("both to be busy, with one job waiting", || hub.places().len() == 2 && hub.stored("_jobs") == 2);
+    until("both to be busy, with one job waiting", || {
+        hub.places().len() == 2 && hub.stored("_jobs") == 2
+    });
     s.release("project");
-    until("the waiting job to be done here", || s.completed().len() == 2);
+    until("the waiting job to be done here", || {
+        s.completed().len() == 2
+    });
     s.release("one");
     assert_eq!((runner.wait().status, hub.places().len()), (Some(0), 3));
     assert_eq!(hub.places()[2], place("project", "C"));
@@ -151,7 +195,11 @@ fn local_slots_go_on_while_the_server_is_down() {
     s.worker("");
     Hub::with_lease(&s, "2m").kill();
     let done = s.inbox(headings(&["A", "B"])).fbatch(&["run"], 0);
-    assert!(done.stderr.contains("does not answer") && s.completed().len() == 2, "{}", done.stderr);
+    assert!(
+        done.stderr.contains("does not answer") && s.completed().len() == 2,
+        "{}",
+        done.stderr
+    );
 }
 
 #[test]
@@ -165,9 +213,12 @@ fn a_usage_limit_pauses_the_worker_on_that_machine_only() {
     let _runner = s.inbox(headings(&["A", "B"])).spawn(&["watch"]);
     until("both to be paused", || {
         let status = s.fbatch(&["status"], 0).stdout;
-        status.contains("Worker test is paused until") && status.contains("Worker test is paused on limited until")
+        status.contains("Worker test is paused until")
+            && status.contains("Worker test is paused on limited until")
     });
-    until("the summary to say so", || s.summary().contains("unavailable on limited"));
+    until("the summary to say so", || {
+        s.summary().contains("unavailable on limited")
+    });
     s.release("fresh");
     let mut fresh = hub.machine("fresh", &[]);
     until("the other machine to do both", || s.completed().len() == 2);
@@ -177,7 +228,9 @@ fn a_usage_limit_pauses_the_worker_on_that_machine_only() {
     fresh.wait();
     s.release("limited");
     s.fbatch(&["resume"], 0);
-    until("the pause to end", || !s.fbatch(&["status"], 0).stdout.contains("paused"));
+    until("the pause to end", || {
+        !s.fbatch(&["status"], 0).stdout.contains("paused")
+    });
 }
 
 #[test]
@@ -188,14 +241,24 @@ fn cancel_and_stop_now_reach_the_machine_with_or_without_a_runner() {
     let hub = Hub::with_lease(&s, "2m");
     let _machine = hub.machine("one", &[]);
     s.inbox(headings(&["A", "B", "C"]));
-    for (number, (verb, killed)) in
-        [("cancel a", false), ("cancel b", true), ("stop --now", false), ("stop --now", true)].into_iter().enumerate()
+    for (number, (verb, killed)) in [
+        ("cancel a", false),
+        ("cancel b", true),
+        ("stop --now", false),
+        ("stop --now", true),
+    ]
+    .into_iter()
+    .enumerate()
     {
         let id = ["a", "b", "c", "c"][number];
         let mut runner = s.spawn(&["run", "-j", "0", id]);
         let pid = || s.starts().get(number).map(|start| start.pid);
-        until("it to run", || pid().is_some_and(|pid| s.trace.join(pid.to_string()).exists()));
-        until("that to be known", || states(&s).contains(&"running".to_owned()));
+        until("it to run", || {
+            pid().is_some_and(|pid| s.trace.join(pid.to_string()).exists())
+        });
+        until("that to be known", || {
+            states(&s).contains(&"running".to_owned())
+        });
         if killed {
             runner.signal(Signal::KILL);
             runner.wait();
@@ -203,7 +266,10 @@ fn cancel_and_stop_now_reach_the_machine_with_or_without_a_runner() {
         s.fbatch(&verb.split(' ').collect::<Vec<_>>(), 0);
         runner.wait();
         assert!(!is_alive(pid().unwrap()), "{verb}");
-        assert_eq!(s.git(&["show", &format!("fbatch/{id}:work.txt")]), "partial\n");
+        assert_eq!(
+            s.git(&["show", &format!("fbatch/{id}:work.txt")]),
+            "partial\n"
+        );
     }
     assert_eq!(states(&s), ["cancelled", "cancelled", "queued"]);
 }
@@ -215,11 +281,19 @@ fn an_agent_is_told_its_own_folder_and_is_stopped_when_its_entry_is_edited() {
     let script = r#"case "$input" in *"in $FBATCH_OUT."*) ;; *) exit 1 ;; esac
         case "$input" in *old*words*) hold go ;; esac
         echo '{"type":"result","subtype":"success","is_error":false,"result":"Done.","session_id":"s","total_cost_usd":0.5}'"#;
-    s.configure(script, "budget_usd = 3", "kind = \"claude\"\nbilling = \"api\"");
+    s.configure(
+        script,
+        "budget_usd = 3",
+        "kind = \"claude\"\nbilling = \"api\"",
+    );
     let hub = Hub::with_lease(&s, "2m");
     let _machine = hub.machine("one", &[]);
-    let _runner = s.inbox("# Task\n\nThe old words.\n").spawn(&["watch", "-j", "0"]);
-    until("it to run", || s.starts().len() == 1 && states(&s) == ["running"]);
+    let _runner = s
+        .inbox("# Task\n\nThe old words.\n")
+        .spawn(&["watch", "-j", "0"]);
+    until("it to run", || {
+        s.starts().len() == 1 && states(&s) == ["running"]
+    });
     s.inbox("# Task\n\nThe new text.\n");
     until("the new text to be done", || s.completed().len() == 1);
     assert!(!is_alive(s.starts()[0].pid) && !s.input(1).contains(s.root.to_str().unwrap()));
@@ -231,7 +305,11 @@ fn an_agent_is_told_its_own_folder_and_is_stopped_when_its_entry_is_edited() {
 fn the_budget_binds_work_on_other_machines() {
     let s = Scenario::new();
     let result = r#"{"type":"result","subtype":"success","is_error":false,"result":"Done.","total_cost_usd":1.0}"#;
-    s.configure(&format!("echo '{result}'"), "budget_usd = 2", "kind = \"claude\"\nbilling = \"api\"");
+    s.configure(
+        &format!("echo '{result}'"),
+        "budget_usd = 2",
+        "kind = \"claude\"\nbilling = \"api\"",
+    );
     let hub = Hub::with_lease(&s, "2m");
     let _machine = hub.machine("one", &["-j", "2"]);
     s.inbox(headings(&["A", "B", "C", "D"])).fbatch(RUN, 3);
@@ -242,10 +320,15 @@ fn the_budget_binds_work_on_other_machines() {
 #[ignore = "needs nats-server"]
 fn nothing_waits_on_the_server_for_a_worker_that_bills_without_a_cap() {
     let s = Scenario::new();
-    s.configure(r#"echo '{"cost_usd": 1}' > "$FBATCH_RESULT""#, "budget_usd = 3", "");
+    s.configure(
+        r#"echo '{"cost_usd": 1}' > "$FBATCH_RESULT""#,
+        "budget_usd = 3",
+        "",
+    );
     let hub = Hub::with_lease(&s, "2m");
     let _machine = hub.machine("one", &[]);
-    s.inbox(headings(&["A", "B", "C", "D", "E"])).fbatch(&["run", "-j", "0", "a"], 0);
+    s.inbox(headings(&["A", "B", "C", "D", "E"]))
+        .fbatch(&["run", "-j", "0", "a"], 0);
     s.fbatch(RUN, 3);
     assert_eq!((s.started().len(), s.completed().len()), (3, 3));
 }
@@ -260,12 +343,23 @@ fn logs_says_where_an_attempt_runs_and_shows_its_log_when_it_arrives() {
     let _runner = s.inbox(headings(&["Far"])).spawn(RUN);
     until("it to run", || states(&s) == ["running"]);
     let told = s.fbatch(&["logs", "far"], 0).stderr;
-    assert!(told.contains("running on builder") && !told.contains("pruned"), "{told}");
+    assert!(
+        told.contains("running on builder") && !told.contains("pruned"),
+        "{told}"
+    );
     let mut follower = s.spawn(&["logs", "-f", "far"]);
-    until("it to say where", || follower.stderr().contains("running on builder"));
+    until("it to say where", || {
+        follower.stderr().contains("running on builder")
+    });
     s.release("go");
     let done = follower.wait();
-    assert_eq!((done.stdout.as_str(), done.stderr.matches("running on").count()), ("early\n", 1));
+    assert_eq!(
+        (
+            done.stdout.as_str(),
+            done.stderr.matches("running on").count()
+        ),
+        ("early\n", 1)
+    );
 }
 
 #[test]
@@ -274,9 +368,17 @@ fn doctor_looks_at_the_server_and_the_machines() {
     let s = Scenario::new();
     s.worker("");
     let mut hub = Hub::with_lease(&s, "2m");
-    assert!(s.fbatch(&["doctor"], 0).stdout.contains("test: no machine offers it"));
+    assert!(
+        s.fbatch(&["doctor"], 0)
+            .stdout
+            .contains("test: no machine offers it")
+    );
     let _machine = hub.machine("builder", &["-j", "2"]);
-    assert!(s.fbatch(&["doctor"], 0).stdout.contains("test: offered by builder (2 slots)"));
+    assert!(
+        s.fbatch(&["doctor"], 0)
+            .stdout
+            .contains("test: offered by builder (2 slots)")
+    );
     hub.kill();
     assert!(s.fbatch(&["doctor"], 1).stdout.contains("does not answer"));
 }

@@ -23,19 +23,40 @@ fn assert_refused(s: &Scenario, words: &str) {
 #[ignore = "needs nats-server"]
 fn a_machine_runs_only_its_own_commands_and_no_script_without_consent() {
     let s = Scenario::new();
-    s.configure("echo the coordinator", "worker = \"test\"", "check = [\"false\"]");
-    s.write("fbatch.toml", s.read("fbatch.toml") + "[workers.sh]\nkind = \"shell\"\n");
+    s.configure(
+        "echo the coordinator",
+        "worker = \"test\"",
+        "check = [\"false\"]",
+    );
+    s.write(
+        "fbatch.toml",
+        s.read("fbatch.toml") + "[workers.sh]\nkind = \"shell\"\n",
+    );
     let hub = Hub::with_lease(&s, "2m");
-    let own = s.read("fbatch.toml").replace("bin/worker", "bin/own").replace("\"false\"", "\"true\"");
+    let own = s
+        .read("fbatch.toml")
+        .replace("bin/worker", "bin/own")
+        .replace("\"false\"", "\"true\"");
     fs::write(format!("{}/fbatch.toml", hub.clone_for("one")), own).unwrap();
     s.program("own", "echo the machine");
     let _one = hub.machine("one", &[]);
-    let mut runner = s.inbox("# Script\nworker: sh\n\n```sh\necho ran\n```\n\n# Plain\n\nText.\n").spawn(RUN);
+    let mut runner = s
+        .inbox("# Script\nworker: sh\n\n```sh\necho ran\n```\n\n# Plain\n\nText.\n")
+        .spawn(RUN);
     until("the plain entry", || s.completed() == ["Plain"]);
     assert_eq!(s.run_file("plain/output.md"), "the machine\n");
-    assert!(runner.stderr().contains("waiting for a machine with the worker sh"), "{}", runner.stderr());
+    assert!(
+        runner
+            .stderr()
+            .contains("waiting for a machine with the worker sh"),
+        "{}",
+        runner.stderr()
+    );
     let _two = hub.machine("two", &["--allow-shell"]);
-    assert_eq!((runner.wait().status, s.run_file("script/output.md")), (Some(0), "ran\n".to_owned()));
+    assert_eq!(
+        (runner.wait().status, s.run_file("script/output.md")),
+        (Some(0), "ran\n".to_owned())
+    );
     assert!(runner.stderr().contains("with sh on two"));
 }
 
@@ -43,18 +64,31 @@ fn a_machine_runs_only_its_own_commands_and_no_script_without_consent() {
 #[ignore = "needs nats-server"]
 fn wrong_credentials_are_refused_and_right_ones_reach_no_log_and_no_worker() {
     let mut s = Scenario::new();
-    let variables = [("RIGHT", SECRET), ("WRONG", "guess"), ("FBATCH_LOG", "trace")];
-    s.variables.extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    let variables = [
+        ("RIGHT", SECRET),
+        ("WRONG", "guess"),
+        ("FBATCH_LOG", "trace"),
+    ];
+    s.variables
+        .extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
     s.worker("echo \"[$RIGHT]\"");
     fs::write(s.base().join("home/token"), format!("{SECRET}\n")).unwrap();
     let mut hub = Hub::new(&s);
-    hub.flags = ["--user", "night", "--pass", SECRET].map(String::from).into();
+    hub.flags = ["--user", "night", "--pass", SECRET]
+        .map(String::from)
+        .into();
     hub.start();
     for (lines, words) in [
         ("", "refused the credentials"),
-        ("user = \"night\"\npassword_env = \"WRONG\"", "refused the credentials"),
+        (
+            "user = \"night\"\npassword_env = \"WRONG\"",
+            "refused the credentials",
+        ),
         ("user = \"night\"\npassword_env = \"UNSET\"", "is not set"),
-        ("user = \"night\"\npassword_file = \"missing\"", "cannot read missing"),
+        (
+            "user = \"night\"\npassword_file = \"missing\"",
+            "cannot read missing",
+        ),
         ("credentials_file = \"~/token\"", "neither a .creds file"),
     ] {
         hub.configure(lines);
@@ -64,9 +98,13 @@ fn wrong_credentials_are_refused_and_right_ones_reach_no_log_and_no_worker() {
     let mut machine = hub.machine("one", &[]);
     let said = s.inbox(headings(&["There"])).fbatch(RUN, 0).stderr;
     machine.signal(Signal::TERM);
-    let said = said + &machine.wait().stderr + &s.inbox(headings(&["Here"])).fbatch(&["run"], 0).stderr;
+    let said =
+        said + &machine.wait().stderr + &s.inbox(headings(&["Here"])).fbatch(&["run"], 0).stderr;
     assert!(!said.contains(SECRET));
-    assert_eq!(["there", "here"].map(|item| s.run_file(&format!("{item}/output.md"))), ["[]\n"; 2]);
+    assert_eq!(
+        ["there", "here"].map(|item| s.run_file(&format!("{item}/output.md"))),
+        ["[]\n"; 2]
+    );
 
     hub.kill();
     hub.flags = ["--auth", SECRET].map(String::from).into();
@@ -87,12 +125,30 @@ fn tls_is_verified_in_both_directions_and_never_dropped() {
         let line = format!(
             "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -keyout {name}.key -out {name}.pem {more}"
         );
-        let made = s.command(installed("openssl")).current_dir(&home).args(line.split_whitespace()).output().unwrap();
-        assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));
+        let made = s
+            .command(installed("openssl"))
+            .current_dir(&home)
+            .args(line.split_whitespace())
+            .output()
+            .unwrap();
+        assert!(
+            made.status.success(),
+            "{}",
+            String::from_utf8_lossy(&made.stderr)
+        );
     };
-    let signed =
-        format!("-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:{}", hub.host);
-    [("ca", ""), ("other", ""), ("server", &signed), ("client", &signed)].into_iter().for_each(|(a, b)| issue(a, b));
+    let signed = format!(
+        "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:{}",
+        hub.host
+    );
+    [
+        ("ca", ""),
+        ("other", ""),
+        ("server", &signed),
+        ("client", &signed),
+    ]
+    .into_iter()
+    .for_each(|(a, b)| issue(a, b));
     let client = "cert_file = \"~/client.pem\"\nkey_file = \"~/client.key\"";
 
     hub.start();
@@ -100,8 +156,15 @@ fn tls_is_verified_in_both_directions_and_never_dropped() {
     assert_refused(&s, "TLS with the server");
     hub.kill();
 
-    let files = [("tlscert", "server.pem"), ("tlskey", "server.key"), ("tlscacert", "ca.pem")];
-    hub.flags = files.iter().map(|(flag, file)| format!("--{flag}={}", home.join(file).display())).collect();
+    let files = [
+        ("tlscert", "server.pem"),
+        ("tlskey", "server.key"),
+        ("tlscacert", "ca.pem"),
+    ];
+    hub.flags = files
+        .iter()
+        .map(|(flag, file)| format!("--{flag}={}", home.join(file).display()))
+        .collect();
     hub.flags.push("--tlsverify".to_owned());
     hub.start();
     assert_refused(&s, "TLS with the server");

@@ -19,7 +19,11 @@ struct Night<'a> {
 
 /// Returns when each machine is in the middle of a job, and three more jobs wait on the server.
 fn night<'a>(s: &'a Scenario, lease: &str) -> Night<'a> {
-    s.configure(&format!("{HERE}hold go; echo \"$FBATCH_TITLE\""), "attempts = 5", "");
+    s.configure(
+        &format!("{HERE}hold go; echo \"$FBATCH_TITLE\""),
+        "attempts = 5",
+        "",
+    );
     let hub = Hub::with_lease(s, lease);
     let machines = MACHINES.map(|name| hub.machine(name, &[]));
     let runner = s.inbox(headings(&TITLES)).spawn(&["run", "-j", "0"]);
@@ -27,7 +31,11 @@ fn night<'a>(s: &'a Scenario, lease: &str) -> Night<'a> {
         hub.places().len() >= 3 && states(s).iter().filter(|state| *state == "running").count() == 3
     });
     until("three more to be published", || hub.stored("_jobs") == 6);
-    Night { hub, machines, runner }
+    Night {
+        hub,
+        machines,
+        runner,
+    }
 }
 
 #[track_caller]
@@ -36,43 +44,80 @@ fn assert_all_done_once(s: &Scenario, runner: &mut Spawned) {
     assert_eq!(done.status, Some(0), "{}", done.stderr);
     let mut archived = s.completed();
     archived.sort();
-    assert_eq!((archived, s.failed(), s.pending().trim()), (TITLES.map(String::from).into(), Vec::new(), ""));
+    assert_eq!(
+        (archived, s.failed(), s.pending().trim()),
+        (TITLES.map(String::from).into(), Vec::new(), "")
+    );
     for title in TITLES {
-        assert_eq!(s.run_file(&format!("{}/output.md", title.to_lowercase())), format!("{title}\n"));
+        assert_eq!(
+            s.run_file(&format!("{}/output.md", title.to_lowercase())),
+            format!("{title}\n")
+        );
     }
 }
 
 /// The title and the process of the first job on a machine.
 fn job_on(s: &Scenario, hub: &Hub, machine: &str) -> (String, i32) {
-    let (_, title) = hub.places().into_iter().find(|(place, _)| place == machine).unwrap();
-    (title.clone(), s.starts().iter().find(|start| start.title == title).unwrap().pid)
+    let (_, title) = hub
+        .places()
+        .into_iter()
+        .find(|(place, _)| place == machine)
+        .unwrap();
+    (
+        title.clone(),
+        s.starts()
+            .iter()
+            .find(|start| start.title == title)
+            .unwrap()
+            .pid,
+    )
 }
 
 #[test]
 #[ignore = "needs nats-server"]
 fn a_killed_machines_job_ends_there_and_is_done_elsewhere() {
     let s = Scenario::new();
-    let Night { hub, machines, mut runner } = night(&s, SHORT);
+    let Night {
+        hub,
+        machines,
+        mut runner,
+    } = night(&s, SHORT);
     let (title, pid) = job_on(&s, &hub, "one");
     machines[0].signal(Signal::KILL);
     until("its worker to end", || !is_alive(pid));
     s.release("go");
     assert_all_done_once(&s, &mut runner);
-    assert!(hub.places().iter().any(|(machine, its)| *its == title && machine != "one"));
+    assert!(
+        hub.places()
+            .iter()
+            .any(|(machine, its)| *its == title && machine != "one")
+    );
     assert!(s.summary().contains("interruption"), "{}", s.summary());
 
     let clone = hub.clone_for("one");
-    assert_eq!(s.git(&["-C", &clone, "worktree", "list"]).lines().count(), 2);
+    assert_eq!(
+        s.git(&["-C", &clone, "worktree", "list"]).lines().count(),
+        2
+    );
     let _again = hub.spawn_machine("one", &[]);
-    until("what it left to be cleared", || s.git(&["-C", &clone, "branch"]) == "* main\n");
-    assert_eq!(s.git(&["-C", &clone, "worktree", "list"]).lines().count(), 1);
+    until("what it left to be cleared", || {
+        s.git(&["-C", &clone, "branch"]) == "* main\n"
+    });
+    assert_eq!(
+        s.git(&["-C", &clone, "worktree", "list"]).lines().count(),
+        1
+    );
 }
 
 #[test]
 #[ignore = "needs nats-server"]
 fn a_frozen_machines_job_stops_by_itself_and_its_late_word_changes_nothing() {
     let s = Scenario::new();
-    let Night { hub, machines, mut runner } = night(&s, SHORT);
+    let Night {
+        hub,
+        machines,
+        mut runner,
+    } = night(&s, SHORT);
     let (_, pid) = job_on(&s, &hub, "one");
     machines[0].signal(Signal::STOP);
     until("its worker to be stopped", || !is_alive(pid));
@@ -80,22 +125,38 @@ fn a_frozen_machines_job_stops_by_itself_and_its_late_word_changes_nothing() {
     assert_all_done_once(&s, &mut runner);
     let archive = s.read("ideas/completed.md");
     machines[0].signal(Signal::CONT);
-    until("it to drop the job", || machines[0].stderr().contains("dropped a job"));
+    until("it to drop the job", || {
+        machines[0].stderr().contains("dropped a job")
+    });
     s.fbatch(&["run", "-j", "0"], 0);
     assert_eq!(s.read("ideas/completed.md"), archive);
-    until("the server to be empty", || hub.stored("_slips") + hub.stored("_parcels") + hub.stored("_jobs") == 0);
+    until("the server to be empty", || {
+        hub.stored("_slips") + hub.stored("_parcels") + hub.stored("_jobs") == 0
+    });
 }
 
 #[test]
 #[ignore = "needs nats-server"]
 fn results_made_while_the_coordinator_was_dead_are_collected_once_by_two_new_ones() {
     let s = Scenario::new();
-    let Night { hub, mut runner, machines: _machines } = night(&s, LONG);
+    let Night {
+        hub,
+        mut runner,
+        machines: _machines,
+    } = night(&s, LONG);
     runner.signal(Signal::KILL);
     runner.wait();
-    assert_eq!(states(&s).iter().filter(|state| *state == "running").count(), 3);
+    assert_eq!(
+        states(&s)
+            .iter()
+            .filter(|state| *state == "running")
+            .count(),
+        3
+    );
     s.release("go");
-    until("the machines to finish what was published", || hub.stored("_jobs") == 0);
+    until("the machines to finish what was published", || {
+        hub.stored("_jobs") == 0
+    });
     assert_eq!((s.started().len(), s.completed().len()), (6, 0));
     let mut runners = [(); 2].map(|()| s.spawn(&["run", "-j", "0"]));
     assert_eq!(runners[0].wait().status, Some(0));
@@ -107,25 +168,49 @@ fn results_made_while_the_coordinator_was_dead_are_collected_once_by_two_new_one
 #[ignore = "needs nats-server"]
 fn a_server_that_restarts_is_waited_for_and_nothing_runs_twice() {
     let s = Scenario::new();
-    let Night { mut hub, mut runner, machines } = night(&s, LONG);
+    let Night {
+        mut hub,
+        mut runner,
+        machines,
+    } = night(&s, LONG);
     hub.kill();
-    until("the runner to say so", || runner.stderr().contains("Waiting for the cluster"));
-    assert!(s.fbatch(&["status"], 0).stdout.contains("Waiting for the cluster"));
+    until("the runner to say so", || {
+        runner.stderr().contains("Waiting for the cluster")
+    });
+    assert!(
+        s.fbatch(&["status"], 0)
+            .stdout
+            .contains("Waiting for the cluster")
+    );
     s.release("go");
-    until("the jobs to end meanwhile", || machines.iter().all(|machine| machine.stderr().contains("succeeded")));
+    until("the jobs to end meanwhile", || {
+        machines
+            .iter()
+            .all(|machine| machine.stderr().contains("succeeded"))
+    });
     hub.start();
     assert_all_done_once(&s, &mut runner);
     assert_eq!(s.started().len(), TITLES.len());
-    assert!(s.summary().contains("Waiting for the cluster"), "{}", s.summary());
+    assert!(
+        s.summary().contains("Waiting for the cluster"),
+        "{}",
+        s.summary()
+    );
 }
 
 #[test]
 #[ignore = "needs nats-server"]
 fn an_outage_longer_than_the_lease_stops_the_jobs_and_they_run_again() {
     let s = Scenario::new();
-    let Night { mut hub, mut runner, machines: _machines } = night(&s, SHORT);
+    let Night {
+        mut hub,
+        mut runner,
+        machines: _machines,
+    } = night(&s, SHORT);
     hub.kill();
-    until("every worker to be stopped", || s.starts().iter().all(|start| !is_alive(start.pid)));
+    until("every worker to be stopped", || {
+        s.starts().iter().all(|start| !is_alive(start.pid))
+    });
     s.release("go");
     hub.start();
     assert_all_done_once(&s, &mut runner);
@@ -135,10 +220,16 @@ fn an_outage_longer_than_the_lease_stops_the_jobs_and_they_run_again() {
 #[ignore = "needs nats-server"]
 fn a_server_that_has_lost_its_data_is_given_the_work_again_and_nothing_runs_twice() {
     let s = Scenario::new();
-    let Night { mut hub, mut runner, machines: _machines } = night(&s, LONG);
+    let Night {
+        mut hub,
+        mut runner,
+        machines: _machines,
+    } = night(&s, LONG);
     hub.wipe();
     hub.start();
-    until("the work to be published again", || hub.stored("_slips") == 6 && hub.stored("_jobs") == 3);
+    until("the work to be published again", || {
+        hub.stored("_slips") == 6 && hub.stored("_jobs") == 3
+    });
     s.release("go");
     assert_all_done_once(&s, &mut runner);
     assert_eq!(s.started().len(), TITLES.len());
@@ -148,11 +239,17 @@ fn a_server_that_has_lost_its_data_is_given_the_work_again_and_nothing_runs_twic
 #[ignore = "needs nats-server"]
 fn a_wipe_that_takes_stored_results_with_it_has_them_made_again() {
     let s = Scenario::new();
-    let Night { mut hub, mut runner, machines: _machines } = night(&s, SHORT);
+    let Night {
+        mut hub,
+        mut runner,
+        machines: _machines,
+    } = night(&s, SHORT);
     runner.signal(Signal::KILL);
     runner.wait();
     s.release("go");
-    until("the machines to finish what was published", || hub.stored("_jobs") == 0);
+    until("the machines to finish what was published", || {
+        hub.stored("_jobs") == 0
+    });
     hub.wipe();
     hub.start();
     assert_all_done_once(&s, &mut s.spawn(&["run", "-j", "0"]));
@@ -171,12 +268,23 @@ fn jetstream_hands_a_job_on_with_no_coordinator_until_its_deliveries_are_used_up
     runner.signal(Signal::KILL);
     until("the job to be given up", || {
         let hit = |name: &str| hub.places().iter().any(|(machine, _)| machine == name);
-        names.iter().zip(&machines).filter(|(name, _)| hit(name)).for_each(|(_, machine)| machine.signal(Signal::KILL));
+        names
+            .iter()
+            .zip(&machines)
+            .filter(|(name, _)| hit(name))
+            .for_each(|(_, machine)| machine.signal(Signal::KILL));
         hub.stored("_jobs") == 0
     });
     s.fbatch(&["run", "-j", "0"], 1);
-    assert_eq!((s.failed(), hub.places().len() <= 3), (vec!["Poison".to_owned()], true));
-    assert!(s.summary().contains("interrupted 3 times"), "{}", s.summary());
+    assert_eq!(
+        (s.failed(), hub.places().len() <= 3),
+        (vec!["Poison".to_owned()], true)
+    );
+    assert!(
+        s.summary().contains("interrupted 3 times"),
+        "{}",
+        s.summary()
+    );
 }
 
 #[test]
@@ -187,7 +295,9 @@ fn the_first_stored_result_wins_even_from_a_machine_that_was_given_up() {
     let hub = Hub::with_lease(&s, "12s");
     let slow = hub.machine("slow", &[]);
     let mut runner = s.inbox(headings(&["Race"])).spawn(&["watch", "-j", "0"]);
-    until("it to run", || hub.places().len() == 1 && states(&s) == ["running"]);
+    until("it to run", || {
+        hub.places().len() == 1 && states(&s) == ["running"]
+    });
     // With no coordinator, only JetStream can hand the job on.
     runner.signal(Signal::KILL);
     runner.wait();
@@ -196,9 +306,14 @@ fn the_first_stored_result_wins_even_from_a_machine_that_was_given_up() {
     let _second = hub.machine("second", &[]);
     until("the other machine to begin", || hub.places().len() == 2);
     slow.signal(Signal::CONT);
-    until("the other machine to be stopped", || !is_alive(s.starts()[1].pid));
+    until("the other machine to be stopped", || {
+        !is_alive(s.starts()[1].pid)
+    });
     s.fbatch(&["run", "-j", "0"], 0);
-    assert_eq!((s.completed().len(), s.run_file("race/output.md")), (1, "slow\n".to_owned()));
+    assert_eq!(
+        (s.completed().len(), s.run_file("race/output.md")),
+        (1, "slow\n".to_owned())
+    );
     assert!(s.summary().contains("on slow"), "{}", s.summary());
 }
 
@@ -210,13 +325,22 @@ fn a_lost_shell_job_is_not_repeated_and_no_other_machine_is_needed_to_notice() {
     let hub = Hub::with_lease(&s, SHORT);
     let machine = hub.machine("one", &["--allow-shell"]);
     let pid = s.trace.join("pid");
-    s.inbox(format!("# Script\n\n```sh\necho $$ >> {}\nsleep 600\n```\n", pid.display()));
+    s.inbox(format!(
+        "# Script\n\n```sh\necho $$ >> {}\nsleep 600\n```\n",
+        pid.display()
+    ));
     let mut runner = s.spawn(&["run", "-j", "0"]);
     until("it to start", || s.read(&pid).ends_with('\n'));
     machine.signal(Signal::KILL);
     assert_eq!(runner.wait().status, Some(1));
-    assert!(s.summary().contains("not repeated unasked"), "{}", s.summary());
-    until("the script to end", || !is_alive(s.read(&pid).trim().parse().unwrap()));
+    assert!(
+        s.summary().contains("not repeated unasked"),
+        "{}",
+        s.summary()
+    );
+    until("the script to end", || {
+        !is_alive(s.read(&pid).trim().parse().unwrap())
+    });
 }
 
 #[test]
@@ -232,16 +356,28 @@ fn a_coordinator_that_crashes_at_any_step_neither_loses_nor_repeats_the_work() {
         steps += 1;
         s.inbox(headings(&[&format!("Step {steps}")]));
         let mut crashing = s.command(env!("CARGO_BIN_EXE_fbatch"));
-        let crashed = crashing.args(["run", "-j", "0"]).env("FBATCH_CRASH_AT", point).output().unwrap();
+        let crashed = crashing
+            .args(["run", "-j", "0"])
+            .env("FBATCH_CRASH_AT", point)
+            .output()
+            .unwrap();
         s.fbatch(&["run", "-j", "0"], 0);
         assert_eq!((s.completed().len(), s.started().len()), (steps, steps));
-        assert_eq!(s.git(&["show", &format!("fbatch/step-{steps}:made.txt")]), "new\n");
-        (crashed.status.success(), String::from_utf8_lossy(&crashed.stderr).into_owned())
+        assert_eq!(
+            s.git(&["show", &format!("fbatch/step-{steps}:made.txt")]),
+            "new\n"
+        );
+        (
+            crashed.status.success(),
+            String::from_utf8_lossy(&crashed.stderr).into_owned(),
+        )
     };
     // Threads pass their points in any order, so counting alone may step over these.
     for point in ["ticket sealed", "slip created", "remote attempt recorded"] {
         assert!(crash_at(point).1.contains(&format!("crash point: {point}")));
-        until("the server to be empty", || hub.stored("_slips") + hub.stored("_parcels") == 0);
+        until("the server to be empty", || {
+            hub.stored("_slips") + hub.stored("_parcels") == 0
+        });
     }
     for number in 1.. {
         let (survived, said) = crash_at(&number.to_string());
@@ -261,8 +397,14 @@ fn when_an_attempts_own_process_is_killed_nothing_of_it_is_left() {
     let hub = Hub::with_lease(&s, LONG);
     let _machine = hub.machine("one", &[]);
     let mut runner = s.inbox(headings(&["A"])).spawn(&["run", "-j", "0"]);
-    until("it to start", || s.read(s.trace.join("pids")).ends_with('\n'));
-    let pids: Vec<i32> = s.read(s.trace.join("pids")).split_whitespace().map(|pid| pid.parse().unwrap()).collect();
+    until("it to start", || {
+        s.read(s.trace.join("pids")).ends_with('\n')
+    });
+    let pids: Vec<i32> = s
+        .read(s.trace.join("pids"))
+        .split_whitespace()
+        .map(|pid| pid.parse().unwrap())
+        .collect();
     send(pids[0], Signal::KILL);
     assert_eq!((runner.wait().status, s.started().len()), (Some(0), 2));
     assert!(!is_alive(pids[1]));
@@ -274,7 +416,9 @@ fn strand<'a>(s: &'a Scenario, lease: &str, signal: Signal) -> (Hub<'a>, Spawned
     let mut hub = Hub::with_lease(s, lease);
     let mut machine = hub.machine("one", &[]);
     let runner = s.inbox(headings(&["Dear"])).spawn(&["run", "-j", "0"]);
-    until("it to run", || s.started().len() == 1 && states(s) == ["running"]);
+    until("it to run", || {
+        s.started().len() == 1 && states(s) == ["running"]
+    });
     hub.kill();
     s.release("go");
     until("the job to end", || machine.stderr().contains("succeeded"));
@@ -287,11 +431,21 @@ fn strand<'a>(s: &'a Scenario, lease: &str, signal: Signal) -> (Hub<'a>, Spawned
 fn assert_paid_once(s: &Scenario, hub: &Hub, runner: &mut Spawned) {
     let _again = hub.spawn_machine("one", &[]);
     let done = runner.wait();
-    assert_eq!((done.status, s.started().len()), (Some(0), 1), "{}", done.stderr);
+    assert_eq!(
+        (done.status, s.started().len()),
+        (Some(0), 1),
+        "{}",
+        done.stderr
+    );
     assert_eq!(s.run_file("dear/output.md"), "paid\n");
-    assert_eq!(s.git(&["diff", "--name-only", "main...fbatch/dear"]), "made.txt\n");
+    assert_eq!(
+        s.git(&["diff", "--name-only", "main...fbatch/dear"]),
+        "made.txt\n"
+    );
     let outbox = format!("{}/.fbatch/cluster/outbox", hub.clone_for("one"));
-    until("the outbox to be empty", || std::fs::read_dir(&outbox).unwrap().count() == 0);
+    until("the outbox to be empty", || {
+        std::fs::read_dir(&outbox).unwrap().count() == 0
+    });
 }
 
 #[test]
@@ -314,7 +468,8 @@ fn a_result_whose_ticket_is_gone_answers_the_next_one_for_the_same_work() {
     runner.wait();
     // Without its ticket the attempt counts as lost, as it would after two leases.
     std::fs::remove_dir_all(s.root.join(".fbatch/cluster/tickets")).unwrap();
-    s.write("later.txt", "HEAD has moved on\n").git(&["add", "later.txt"]);
+    s.write("later.txt", "HEAD has moved on\n")
+        .git(&["add", "later.txt"]);
     s.git(&["commit", "-qm", "Later"]);
     hub.wipe();
     hub.start();

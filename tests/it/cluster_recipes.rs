@@ -25,7 +25,10 @@ fn the_steps_of_a_recipe_see_each_others_work_and_only_the_work_is_checked() {
     let _machines = ["one", "two"].map(|name| hub.machine(name, &[]));
     s.inbox("# Tea\nrecipe: assess\n").fbatch(RUN, 0);
     assert_eq!(s.run_file("tea/analysis.md"), "analyst 2\n");
-    assert_eq!(s.run_file("tea/round-2/fact_checker/output.md"), "fact_checker 2\nnotes 2\n");
+    assert_eq!(
+        s.run_file("tea/round-2/fact_checker/output.md"),
+        "fact_checker 2\nnotes 2\n"
+    );
     assert_eq!(s.read(s.trace.join("checked")), "analyst\nanalyst\n");
     assert!(s.summary().contains("on one; two"), "{}", s.summary());
 }
@@ -35,30 +38,52 @@ fn the_steps_of_a_recipe_see_each_others_work_and_only_the_work_is_checked() {
 fn a_recipes_check_is_the_machines_own() {
     let s = Scenario::new();
     s.worker("echo page > page.html");
-    let recipe = |check: &str| format!("---\ncheck: [{check}]\nartifacts: {{page.html: kept.html}}\n---\nBuild it.\n");
+    let recipe = |check: &str| {
+        format!("---\ncheck: [{check}]\nartifacts: {{page.html: kept.html}}\n---\nBuild it.\n")
+    };
     s.write("recipes/site.md", recipe("touch, theirs"));
     let hub = Hub::with_lease(&s, "2m");
-    fs::write(format!("{}/recipes/site.md", hub.clone_for("one")), recipe("cat, page.html")).unwrap();
+    fs::write(
+        format!("{}/recipes/site.md", hub.clone_for("one")),
+        recipe("cat, page.html"),
+    )
+    .unwrap();
     let _machine = hub.machine("one", &[]);
     s.write("recipes/new.md", recipe("touch, theirs")).commit();
-    s.inbox("# Known\nrecipe: site\n\n# Unknown\nrecipe: new\n").fbatch(RUN, 1);
-    assert_eq!((s.started(), s.run_file("known/kept.html")), (vec!["Known".to_owned()], "page\n".to_owned()));
+    s.inbox("# Known\nrecipe: site\n\n# Unknown\nrecipe: new\n")
+        .fbatch(RUN, 1);
+    assert_eq!(
+        (s.started(), s.run_file("known/kept.html")),
+        (vec!["Known".to_owned()], "page\n".to_owned())
+    );
     let summary = s.summary();
-    assert!(summary.contains("checked by `cat page.html`") && summary.contains("have no check for"), "{summary}");
+    assert!(
+        summary.contains("checked by `cat page.html`") && summary.contains("have no check for"),
+        "{summary}"
+    );
 }
 
 #[test]
 #[ignore = "needs nats-server"]
 fn iterations_run_side_by_side_each_on_its_branch() {
     let s = Scenario::new();
-    s.worker(&format!("{HERE}touch $T/$FBATCH_ITERATION; hold 1; hold 2; echo $FBATCH_ITERATION | tee mine.txt"));
+    s.worker(&format!(
+        "{HERE}touch $T/$FBATCH_ITERATION; hold 1; hold 2; echo $FBATCH_ITERATION | tee mine.txt"
+    ));
     let hub = Hub::with_lease(&s, "2m");
     let _machines = ["one", "two"].map(|name| hub.machine(name, &[]));
-    s.inbox("# Try\niterations: 2\nconcurrency: 2\n").fbatch(RUN, 0);
+    s.inbox("# Try\niterations: 2\nconcurrency: 2\n")
+        .fbatch(RUN, 0);
     assert_ne!(hub.places()[0], hub.places()[1]);
     for number in [1, 2] {
-        assert_eq!(s.run_file(&format!("try/iteration-{number}/output.md")), format!("{number}\n"));
-        assert_eq!(s.git(&["show", &format!("fbatch/try-iteration-{number}:mine.txt")]), format!("{number}\n"));
+        assert_eq!(
+            s.run_file(&format!("try/iteration-{number}/output.md")),
+            format!("{number}\n")
+        );
+        assert_eq!(
+            s.git(&["show", &format!("fbatch/try-iteration-{number}:mine.txt")]),
+            format!("{number}\n")
+        );
     }
 }
 

@@ -10,44 +10,90 @@ use crate::stand_in::has;
 /// Each finding of a topic, as `level: message`.
 fn found(s: &Scenario, topic: &str) -> String {
     let report = s.json(&["doctor"]);
-    let findings = report["findings"].as_array().unwrap().iter().filter(|finding| finding["topic"] == topic);
-    findings.map(|one| format!("{}: {}\n", one["level"].as_str().unwrap(), one["message"].as_str().unwrap())).collect()
+    let findings = report["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|finding| finding["topic"] == topic);
+    findings
+        .map(|one| {
+            format!(
+                "{}: {}\n",
+                one["level"].as_str().unwrap(),
+                one["message"].as_str().unwrap()
+            )
+        })
+        .collect()
 }
 
 fn leaves_nothing(s: &Scenario) {
-    assert_eq!((s.git(&["worktree", "list"]).lines().count(), s.git(&["branch"]).as_str()), (1, "* main\n"));
+    assert_eq!(
+        (
+            s.git(&["worktree", "list"]).lines().count(),
+            s.git(&["branch"]).as_str()
+        ),
+        (1, "* main\n")
+    );
     until("its processes to be gone", || s.processes().is_empty());
 }
 
 #[test]
 fn an_agent_is_asked_only_for_its_version_and_a_withheld_key_is_named() {
     let mut s = Scenario::new();
-    s.program("claude", r#"echo "$*$ANTHROPIC_API_KEY" >> "$T/calls"; echo '2.1.358 (Claude Code)'"#);
-    s.variables.push(("ANTHROPIC_API_KEY".into(), "dummy-key".into()));
-    let said = s.inbox(headings(&["One"])).fbatch(&["doctor", "--worker", "claude"], 0).stdout;
-    for part in ["1 item to do", "2.1.358", "ANTHROPIC_API_KEY withheld", "on branch main", "B free", "Ready."] {
+    s.program(
+        "claude",
+        r#"echo "$*$ANTHROPIC_API_KEY" >> "$T/calls"; echo '2.1.358 (Claude Code)'"#,
+    );
+    s.variables
+        .push(("ANTHROPIC_API_KEY".into(), "dummy-key".into()));
+    let said = s
+        .inbox(headings(&["One"]))
+        .fbatch(&["doctor", "--worker", "claude"], 0)
+        .stdout;
+    for part in [
+        "1 item to do",
+        "2.1.358",
+        "ANTHROPIC_API_KEY withheld",
+        "on branch main",
+        "B free",
+        "Ready.",
+    ] {
         has(&said, part);
     }
     assert!(!said.contains("dummy-key") && !s.root.join(".fbatch").exists());
     assert_eq!(s.read(s.trace.join("calls")), "--version\n");
     s.program("claude", "echo '2.0.9 (Claude Code)'");
-    has(&s.fbatch(&["doctor", "--worker", "claude"], 0).stdout, "is older than");
-    has(&s.fbatch(&["doctor", "--worker", "codex"], 1).stdout, "`codex` is not found");
+    has(
+        &s.fbatch(&["doctor", "--worker", "claude"], 0).stdout,
+        "is older than",
+    );
+    has(
+        &s.fbatch(&["doctor", "--worker", "codex"], 1).stdout,
+        "`codex` is not found",
+    );
 }
 
 #[test]
 fn the_check_runs_in_what_the_worker_would_get_and_leaves_nothing() {
     let s = Scenario::new();
     let own = "\nworkspace = \"worktree\"\ncopy = [\".env\"]\nsetup = [\"touch\", \"built\"]\ncheck = [\"verify\"]";
-    s.configure("", "", own).write(".env", "").write("draft.txt", "");
-    s.program("verify", "setsid sleep 600 & ls .env built README.md && [ ! -e draft.txt ]");
+    s.configure("", "", own)
+        .write(".env", "")
+        .write("draft.txt", "");
+    s.program(
+        "verify",
+        "setsid sleep 600 & ls .env built README.md && [ ! -e draft.txt ]",
+    );
     has(&found(&s, "check"), "ok: `verify` passes in a new worktree");
     has(&found(&s, "git"), "draft.txt");
     s.program("verify", "echo '3 tests failed'; exit 1");
     has(&s.fbatch(&["doctor"], 1).stdout, "3 tests failed");
     s.fbatch(&["doctor", "--no-check"], 0);
     leaves_nothing(&s);
-    assert_eq!((s.starts().len(), s.git(&["status", "--porcelain"]).as_str()), (0, "?? .env\n?? draft.txt\n"));
+    assert_eq!(
+        (s.starts().len(), s.git(&["status", "--porcelain"]).as_str()),
+        (0, "?? .env\n?? draft.txt\n")
+    );
 }
 
 #[test]
@@ -81,12 +127,19 @@ fn the_exit_status_says_what_kind_of_thing_is_wrong() {
 #[test]
 fn it_tells_of_git_a_local_server_and_sleep() {
     let (s, server) = (Scenario::new(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let worker = format!("kind = \"openai\"\nmodel = \"m\"\nurl = \"http://{}/v1\"", server.local_addr().unwrap());
-    s.configure("", "keep_awake = true", &worker).git(&["checkout", "-q", "--detach"]);
+    let worker = format!(
+        "kind = \"openai\"\nmodel = \"m\"\nurl = \"http://{}/v1\"",
+        server.local_addr().unwrap()
+    );
+    s.configure("", "keep_awake = true", &worker)
+        .git(&["checkout", "-q", "--detach"]);
     has(&found(&s, "git"), "warning: commits will wait");
     has(&found(&s, "worker"), "ok: a server listens");
     has(&found(&s, "sleep"), "is not on PATH");
-    for (script, words) in [("echo 'Access denied'; exit 1", "Access denied"), ("cat", "ok: ")] {
+    for (script, words) in [
+        ("echo 'Access denied'; exit 1", "Access denied"),
+        ("cat", "ok: "),
+    ] {
         for name in ["systemd-inhibit", "caffeinate"] {
             s.program(name, script);
         }

@@ -25,8 +25,18 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
 fn with_clock(mut s: Scenario) -> Scenario {
     let [source, library, ahead] = ["clock.c", "clock.so", "ahead"].map(|name| s.trace.join(name));
     fs::write(&source, LIBRARY).unwrap();
-    assert!(Command::new("cc").args(["-shared", "-fPIC", "-o"]).args([&library, &source]).status().unwrap().success());
-    s.variables.extend([("LD_PRELOAD", library), ("AHEAD", ahead)].map(|(k, v)| (k.into(), v.display().to_string())));
+    assert!(
+        Command::new("cc")
+            .args(["-shared", "-fPIC", "-o"])
+            .args([&library, &source])
+            .status()
+            .unwrap()
+            .success()
+    );
+    s.variables.extend(
+        [("LD_PRELOAD", library), ("AHEAD", ahead)]
+            .map(|(k, v)| (k.into(), v.display().to_string())),
+    );
     s
 }
 
@@ -38,18 +48,29 @@ fn set_ahead(s: &Scenario, hours: usize) {
 
 /// The time of day, `hours` from the true time.
 fn in_hours(hours: i64) -> String {
-    (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(hours)).strftime("%H:%M").to_string()
+    (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(hours))
+        .strftime("%H:%M")
+        .to_string()
 }
 
 #[test]
 fn work_waits_for_the_hours_and_the_summary_tells_of_sleep() {
     let s = with_clock(Scenario::new());
-    s.configure("", &format!("hours = \"{}-{}\"", in_hours(2), in_hours(5)), "");
+    s.configure(
+        "",
+        &format!("hours = \"{}-{}\"", in_hours(2), in_hours(5)),
+        "",
+    );
     let mut run = s.inbox(headings(&["One"])).spawn(&["run"]);
-    until("the hold", || s.summary().contains("outside the working hours"));
+    until("the hold", || {
+        s.summary().contains("outside the working hours")
+    });
     assert_eq!(s.starts().len(), 0);
     set_ahead(&s, 3);
-    assert_eq!((run.wait().status, s.completed()), (Some(0), vec!["One".into()]));
+    assert_eq!(
+        (run.wait().status, s.completed()),
+        (Some(0), vec!["One".into()])
+    );
     has(&s.summary(), "The machine woke after sleeping for ");
 }
 
@@ -57,17 +78,26 @@ fn work_waits_for_the_hours_and_the_summary_tells_of_sleep() {
 fn until_lets_running_work_finish_and_starts_no_more() {
     let s = with_clock(Scenario::new());
     s.worker("hold go");
-    let mut watch = s.inbox(headings(&["One", "Two"])).spawn(&["watch", "--until", &in_hours(2)]);
+    let mut watch = s
+        .inbox(headings(&["One", "Two"]))
+        .spawn(&["watch", "--until", &in_hours(2)]);
     until("the first item", || s.starts().len() == 1);
     set_ahead(&s, 3);
-    until("the time to come", || watch.stderr().contains("--until has come"));
+    until("the time to come", || {
+        watch.stderr().contains("--until has come")
+    });
     s.release("go");
-    assert_eq!((watch.wait().status, s.started(), s.completed().len()), (Some(3), vec!["One".into()], 1));
+    assert_eq!(
+        (watch.wait().status, s.started(), s.completed().len()),
+        (Some(3), vec!["One".into()], 1)
+    );
 }
 
 #[test]
 fn a_limit_ends_by_itself_at_the_reset() {
-    let s = with_clock(claude("init; if first; then limit 3600; failure Limit; else result Done; fi"));
+    let s = with_clock(claude(
+        "init; if first; then limit 3600; failure Limit; else result Done; fi",
+    ));
     let mut run = s.inbox(headings(&["One"])).spawn(&["run"]);
     until("the pause", || s.summary().contains("paused until"));
     set_ahead(&s, 2);
@@ -76,8 +106,10 @@ fn a_limit_ends_by_itself_at_the_reset() {
 
 #[test]
 fn work_that_is_carried_over_gets_the_new_days_budget_and_no_more() {
-    let s =
-        with_clock(metered(&format!(r#"[ $(wc -l < "$T/starts") -lt 4 ] || exit 1; {SPENDS_ALL}"#), "budget_usd = 5"));
+    let s = with_clock(metered(
+        &format!(r#"[ $(wc -l < "$T/starts") -lt 4 ] || exit 1; {SPENDS_ALL}"#),
+        "budget_usd = 5",
+    ));
     s.inbox(headings(&["Endless"])).fbatch(&["run"], 3);
     set_ahead(&s, 13);
     s.fbatch(&["run"], 3);

@@ -17,21 +17,37 @@ fn events(s: &Scenario, args: &[&str]) -> Vec<Value> {
 }
 
 fn parsed(lines: &str) -> Vec<Value> {
-    lines.split_inclusive('\n').filter(|line| line.ends_with('\n')).map(|l| serde_json::from_str(l).unwrap()).collect()
+    lines
+        .split_inclusive('\n')
+        .filter(|line| line.ends_with('\n'))
+        .map(|l| serde_json::from_str(l).unwrap())
+        .collect()
 }
 
 fn told(events: &[Value], kind: &str) -> Vec<String> {
-    events.iter().filter(|event| event["type"] == kind).map(|event| event["id"].as_str().unwrap().into()).collect()
+    events
+        .iter()
+        .filter(|event| event["type"] == kind)
+        .map(|event| event["id"].as_str().unwrap().into())
+        .collect()
 }
 
 fn wait(s: &Scenario, args: &[&str], status: i32) -> Value {
-    serde_json::from_str(&s.fbatch(&[&["wait", "--json"], args].concat(), status).stdout).unwrap()
+    serde_json::from_str(
+        &s.fbatch(&[&["wait", "--json"], args].concat(), status)
+            .stdout,
+    )
+    .unwrap()
 }
 
 /// `events --json -f`, writing to `$T/events`. The scenario ends it.
 fn follow(s: &Scenario) -> Child {
     let out = fs::File::create(s.trace.join("events")).unwrap();
-    s.command(env!("CARGO_BIN_EXE_fbatch")).args(["events", "--json", "-f"]).stdout(out).spawn().unwrap()
+    s.command(env!("CARGO_BIN_EXE_fbatch"))
+        .args(["events", "--json", "-f"])
+        .stdout(out)
+        .spawn()
+        .unwrap()
 }
 
 fn run_one(s: &Scenario, id: &str) {
@@ -43,23 +59,48 @@ fn run_one(s: &Scenario, id: &str) {
 fn work_is_handed_over_and_collected() {
     let s = Scenario::new();
     s.worker(r#"hold go; echo 'the answer'; echo chart > "$FBATCH_OUT/chart.txt""#);
-    let id = s.json(&["add", "Tides", "--body", "At Brest", "--start"])["id"].as_str().unwrap().to_owned();
+    let id = s.json(&["add", "Tides", "--body", "At Brest", "--start"])["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     until("the worker", || s.started() == ["Tides"]);
     let early = wait(&s, &[&id, "--timeout", "100ms"], 124);
-    assert_eq!((&early["state"], &early["timed_out"]), (&json!("running"), &json!(true)));
+    assert_eq!(
+        (&early["state"], &early["timed_out"]),
+        (&json!("running"), &json!(true))
+    );
     let mut follower = s.spawn(&["events", "--json", "-f", &id]);
     s.release("go");
     let mut item = wait(&s, &[&id], 0);
-    assert_eq!(s.completed(), ["Tides"], "the archive is written before `wait` returns");
-    assert_eq!(item.as_object_mut().unwrap().remove("timed_out"), Some(json!(false)));
+    assert_eq!(
+        s.completed(),
+        ["Tides"],
+        "the archive is written before `wait` returns"
+    );
+    assert_eq!(
+        item.as_object_mut().unwrap().remove("timed_out"),
+        Some(json!(false))
+    );
     assert_eq!(item, s.json(&["show", &id]));
-    assert_eq!((&item["state"], &item["result"]), (&json!("completed"), &json!("the answer")));
+    assert_eq!(
+        (&item["state"], &item["result"]),
+        (&json!("completed"), &json!("the answer"))
+    );
     assert_eq!(s.read(item["report"].as_str().unwrap()), "the answer\n");
-    assert_eq!(s.read(item["artifacts"][0]["path"].as_str().unwrap()), "chart\n");
+    assert_eq!(
+        s.read(item["artifacts"][0]["path"].as_str().unwrap()),
+        "chart\n"
+    );
     let seen = parsed(&follower.wait().stdout);
     let types: Vec<_> = seen.iter().map(|event| &event["type"]).collect();
-    assert_eq!(types, ["queued", "attempt_started", "attempt_ended", "finished"]);
-    assert!(seen.iter().all(|event| event["id"] == *id && event["title"] == "Tides"));
+    assert_eq!(
+        types,
+        ["queued", "attempt_started", "attempt_ended", "finished"]
+    );
+    assert!(
+        seen.iter()
+            .all(|event| event["id"] == *id && event["title"] == "Tides")
+    );
     assert_eq!(
         (&seen[2]["outcome"], &seen[2]["attempt"], &seen[3]["state"]),
         (&json!("succeeded"), &json!(1), &item["state"])
@@ -69,17 +110,30 @@ fn work_is_handed_over_and_collected() {
 #[test]
 fn wait_tells_failure_and_never_hangs_on_what_needs_a_person() {
     let s = Scenario::new();
-    s.worker(&format!("case $FBATCH_TITLE in Bad) exit 4;; Asks) {ASK};; esac"));
+    s.worker(&format!(
+        "case $FBATCH_TITLE in Bad) exit 4;; Asks) {ASK};; esac"
+    ));
     s.inbox(
         "- [ ] Bad\n  id: bad\n- [ ] Blocked\n  after: bad\n- [ ] Asks\n  id: asks\n\
          - [ ] Second\n  id: second\n  after: asks\n- [ ] Third\n  after: second\n",
     );
     let _watch = s.spawn(&["watch"]);
     until("the runner", || !s.started().is_empty());
-    assert!(wait(&s, &["bad"], 1)["reason"].as_str().unwrap().contains("exit status 4"));
+    assert!(
+        wait(&s, &["bad"], 1)["reason"]
+            .as_str()
+            .unwrap()
+            .contains("exit status 4")
+    );
     assert_eq!(wait(&s, &["blocked"], 3)["state"], "blocked");
-    assert_eq!(wait(&s, &["asks"], 3)["questions"][0]["question"], "Which units?");
-    assert_eq!(wait(&s, &["third"], 3)["reason"], "comes after asks: waits for your answer");
+    assert_eq!(
+        wait(&s, &["asks"], 3)["questions"][0]["question"],
+        "Which units?"
+    );
+    assert_eq!(
+        wait(&s, &["third"], 3)["reason"],
+        "comes after asks: waits for your answer"
+    );
     s.fbatch(&["pause"], 0);
     s.fbatch(&["answer", "asks", "--option", "1"], 0);
     assert_eq!(wait(&s, &["asks"], 3)["reason"], "the queue is paused");
@@ -100,7 +154,10 @@ fn without_a_runner_wait_follows_running_work_and_gives_up_on_the_rest() {
     run.signal(Signal::KILL);
     run.wait();
     let second = second.wait();
-    assert!(second.status == Some(3) && second.stdout.contains("waits for `fbatch run`"), "{second:?}");
+    assert!(
+        second.status == Some(3) && second.stdout.contains("waits for `fbatch run`"),
+        "{second:?}"
+    );
     s.release("go");
     assert_eq!(first.wait().status, Some(0));
 }
@@ -112,26 +169,55 @@ fn events_resume_from_any_position_and_skip_what_they_do_not_know() {
     assert!(events(&s, &[]).is_empty() && !s.root.join(".fbatch").exists());
     run_one(&s, "one");
     let newer = r#"{"at":"2030-01-01T00:00:00Z","event":{"of_a_newer_version":{}}}"#;
-    s.write(".fbatch/ledger.jsonl", s.read(".fbatch/ledger.jsonl") + newer + "\n");
+    s.write(
+        ".fbatch/ledger.jsonl",
+        s.read(".fbatch/ledger.jsonl") + newer + "\n",
+    );
     run_one(&s, "two");
     let all = events(&s, &[]);
     assert_eq!(told(&all, "finished"), ["one", "two"]);
     for (place, event) in all.iter().enumerate() {
-        assert!(event.as_object().unwrap().values().all(|field| !field.is_object() && !field.is_array()));
-        assert_eq!(events(&s, &["--after", event["position"].as_str().unwrap()]), all[place + 1..]);
+        assert!(
+            event
+                .as_object()
+                .unwrap()
+                .values()
+                .all(|field| !field.is_object() && !field.is_array())
+        );
+        assert_eq!(
+            events(&s, &["--after", event["position"].as_str().unwrap()]),
+            all[place + 1..]
+        );
     }
     assert_eq!(events(&s, &["two"]), all[all.len() - 4..]);
-    assert!(s.fbatch(&["events"], 0).stdout.ends_with("two “two” completed\n"));
+    assert!(
+        s.fbatch(&["events"], 0)
+            .stdout
+            .ends_with("two “two” completed\n")
+    );
 }
 
 #[test]
 fn an_iteration_has_failed_only_once_it_has_no_attempts_left() {
     let s = Scenario::new();
     s.worker(r#"echo draft > "$FBATCH_OUT/draft.md"; [ "$FBATCH_ITERATION" != 10 ]"#);
-    s.fbatch(&["add", "Tides", "--iterations", "10", "--attempts", "2", "--start"], 0);
+    s.fbatch(
+        &[
+            "add",
+            "Tides",
+            "--iterations",
+            "10",
+            "--attempts",
+            "2",
+            "--start",
+        ],
+        0,
+    );
     let item = wait(&s, &["tides"], 0);
     let states = |iteration: u32| -> Vec<Value> {
-        let own = events(&s, &["tides"]).into_iter().filter(|event| event["iteration"] == iteration);
+        let own = events(&s, &["tides"])
+            .into_iter()
+            .filter(|event| event["iteration"] == iteration);
         own.map(|event| event["iteration_state"].clone()).collect()
     };
     assert_eq!(states(1), ["running", "completed"]);
@@ -139,7 +225,10 @@ fn an_iteration_has_failed_only_once_it_has_no_attempts_left() {
     let (first, last) = (&item["iterations"][0], &item["iterations"][9]);
     let draft = format!("{}/iteration-1/draft.md", item["folder"].as_str().unwrap());
     assert_eq!(first["artifacts"], json!([{"path": draft, "bytes": 6}]));
-    assert_eq!((&last["state"], &last["reason"]), (&json!("failed"), &json!("exit status 1")));
+    assert_eq!(
+        (&last["state"], &last["reason"]),
+        (&json!("failed"), &json!("exit status 1"))
+    );
     assert!(s.read(item["report"].as_str().unwrap()).contains("9 of 10"));
 }
 
@@ -150,7 +239,9 @@ fn a_follower_tells_each_event_once_whatever_becomes_of_the_ledger() {
     let mut follower = follow(&s);
     let expect = |ids: &[&str]| {
         let finished = || told(&parsed(&s.read(s.trace.join("events"))), "finished");
-        until("the event", || finished().last().map(String::as_str) == ids.last().copied());
+        until("the event", || {
+            finished().last().map(String::as_str) == ids.last().copied()
+        });
         assert_eq!(finished(), ids);
     };
     run_one(&s, "first");
@@ -166,7 +257,10 @@ fn a_follower_tells_each_event_once_whatever_becomes_of_the_ledger() {
     fs::remove_dir_all(s.root.join(".fbatch")).unwrap();
     run_one(&s, "third");
     expect(&["first", "second", "third"]);
-    let mut file = fs::OpenOptions::new().append(true).open(s.root.join(ledger)).unwrap();
+    let mut file = fs::OpenOptions::new()
+        .append(true)
+        .open(s.root.join(ledger))
+        .unwrap();
     std::io::Write::write_all(&mut file, old.as_bytes()).unwrap();
     run_one(&s, "fourth");
     expect(&["first", "second", "third", "fourth"]);
@@ -179,9 +273,22 @@ fn an_idle_follower_ends_with_its_reader() {
     let s = Scenario::new();
     s.fbatch(&["add", "Tides"], 0);
     let mut command = s.command(env!("CARGO_BIN_EXE_fbatch"));
-    let mut follower = command.args(["events", "-f"]).stdout(Stdio::piped()).spawn().unwrap();
-    assert!(BufReader::new(follower.stdout.take().unwrap()).lines().next().unwrap().unwrap().ends_with("queued"));
-    until("the follower to end", || follower.try_wait().unwrap().is_some());
+    let mut follower = command
+        .args(["events", "-f"])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    assert!(
+        BufReader::new(follower.stdout.take().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap()
+            .ends_with("queued")
+    );
+    until("the follower to end", || {
+        follower.try_wait().unwrap().is_some()
+    });
     assert!(follower.wait().unwrap().success());
 }
 
@@ -193,14 +300,45 @@ fn every_refusal_is_json_with_its_kind() {
     let refused = |args: &[&str], kind: &str, status: i32, words: &str| {
         let done = s.fbatch(&[&["--json"], args].concat(), status);
         let error = &serde_json::from_str::<Value>(&done.stdout).unwrap()["error"];
-        assert!(error["kind"] == kind && error["exit_status"] == status, "{error}");
-        assert!(error["message"].as_str().unwrap().contains(words) && done.stderr.contains(words), "{done:?}");
+        assert!(
+            error["kind"] == kind && error["exit_status"] == status,
+            "{error}"
+        );
+        assert!(
+            error["message"].as_str().unwrap().contains(words) && done.stderr.contains(words),
+            "{done:?}"
+        );
     };
-    refused(&["add", "Tides", "--iterations", "0"], "usage", 2, "`iterations` cannot be `0`");
-    refused(&["add", "Tides", "--model", "large"], "usage", 2, "unexpected argument '--model'");
-    refused(&["wait", "done", "--timeout", "soon"], "usage", 2, "is not a duration");
-    refused(&["wait", "nothing"], "usage", 2, "no item has the id `nothing`");
-    refused(&["events", "--after", "12"], "usage", 2, "give the `position`");
+    refused(
+        &["add", "Tides", "--iterations", "0"],
+        "usage",
+        2,
+        "`iterations` cannot be `0`",
+    );
+    refused(
+        &["add", "Tides", "--model", "large"],
+        "usage",
+        2,
+        "unexpected argument '--model'",
+    );
+    refused(
+        &["wait", "done", "--timeout", "soon"],
+        "usage",
+        2,
+        "is not a duration",
+    );
+    refused(
+        &["wait", "nothing"],
+        "usage",
+        2,
+        "no item has the id `nothing`",
+    );
+    refused(
+        &["events", "--after", "12"],
+        "usage",
+        2,
+        "give the `position`",
+    );
     refused(&["cancel", "done"], "refused", 1, "has finished already");
     s.write("fbatch.toml", "allow_shell = true\n");
     refused(&["status"], "config", 2, "move it under [mcp]");
@@ -211,13 +349,18 @@ fn init_installs_the_skill_and_its_commands_exist() {
     let s = Scenario::new();
     s.worker("true").fbatch(&["init"], 0);
     assert!(!s.root.join(".claude").exists());
-    s.write(".agents/skills/fbatch/SKILL.md", "mine").fbatch(&["init", "--skill"], 0);
+    s.write(".agents/skills/fbatch/SKILL.md", "mine")
+        .fbatch(&["init", "--skill"], 0);
     let skill = s.read(".claude/skills/fbatch/SKILL.md");
     assert!(skill.starts_with("---\nname: fbatch\ndescription: "));
     assert_eq!(s.read(".agents/skills/fbatch/SKILL.md"), "mine");
-    let help = ["add", "wait", "answer", "retry", "run"].map(|verb| s.fbatch(&[verb, "--help"], 0).stdout).concat();
+    let help = ["add", "wait", "answer", "retry", "run"]
+        .map(|verb| s.fbatch(&[verb, "--help"], 0).stdout)
+        .concat();
     let words = skill.split(|c: char| c.is_whitespace() || c == '`');
-    for flag in words.filter(|word| word.starts_with("--") && !word.ends_with('-') && !word.contains('|')) {
+    for flag in
+        words.filter(|word| word.starts_with("--") && !word.ends_with('-') && !word.contains('|'))
+    {
         assert!(help.contains(flag), "{flag}");
     }
 }
@@ -228,7 +371,10 @@ fn completions_know_the_verbs_and_need_no_project() {
     s.write("fbatch.toml", "broken");
     for shell in ["bash", "zsh", "fish"] {
         let script = s.fbatch(&["completions", shell], 0).stdout;
-        assert!(script.contains("wait") && script.contains("iterations"), "{shell}");
+        assert!(
+            script.contains("wait") && script.contains("iterations"),
+            "{shell}"
+        );
     }
 }
 
@@ -236,15 +382,33 @@ fn completions_know_the_verbs_and_need_no_project() {
 fn a_service_restarts_the_runner_alone_and_keeps_odd_paths_whole() {
     let mut s = Scenario::outside_git();
     s.fbatch(&["service"], 2);
-    s.write("50% \"R&D\" $HOME/fbatch.toml", "[workers.a]\ncommand = [\"true\"]\n");
-    s.variables.push(("PATH".into(), "/my tools/100%:/a<b".into()));
-    let file = |manager| s.fbatch(&["-C", "50% \"R&D\" $HOME", "service", manager], 0).stdout;
+    s.write(
+        "50% \"R&D\" $HOME/fbatch.toml",
+        "[workers.a]\ncommand = [\"true\"]\n",
+    );
+    s.variables
+        .push(("PATH".into(), "/my tools/100%:/a<b".into()));
+    let file = |manager| {
+        s.fbatch(&["-C", "50% \"R&D\" $HOME", "service", manager], 0)
+            .stdout
+    };
     let (unit, plist, root) = (file("systemd"), file("launchd"), s.root.display());
-    assert!(unit.contains(&format!(" -C \"{root}/50%% \\\"R&D\\\" $HOME\" watch\n")), "{unit}");
-    for line in ["Environment=\"PATH=/my tools/100%%:/a<b\"", "KillMode=process", "Restart=on-failure"] {
+    assert!(
+        unit.contains(&format!(" -C \"{root}/50%% \\\"R&D\\\" $HOME\" watch\n")),
+        "{unit}"
+    );
+    for line in [
+        "Environment=\"PATH=/my tools/100%%:/a<b\"",
+        "KillMode=process",
+        "Restart=on-failure",
+    ] {
         assert!(unit.lines().any(|own| own == line), "{unit}");
     }
-    for part in ["R&amp;D", "/my tools/100%:/a&lt;b", "<key>AbandonProcessGroup</key><true/>"] {
+    for part in [
+        "R&amp;D",
+        "/my tools/100%:/a&lt;b",
+        "<key>AbandonProcessGroup</key><true/>",
+    ] {
         assert!(plist.contains(part), "{plist}");
     }
 }

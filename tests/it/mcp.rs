@@ -22,13 +22,28 @@ struct Client {
 impl Client {
     fn new(s: &Scenario) -> Self {
         let mut command = s.command(env!("CARGO_BIN_EXE_fbatch"));
-        command.arg("mcp").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        command
+            .arg("mcp")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
         let (mut server, (sender, lines)) = (command.spawn().unwrap(), mpsc::channel());
         let out = BufReader::new(server.stdout.take().unwrap());
-        std::thread::spawn(move || out.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
-        let mut client = Self { server, lines, sent: 0 };
+        std::thread::spawn(move || {
+            out.lines()
+                .map_while(Result::ok)
+                .try_for_each(|line| sender.send(line))
+        });
+        let mut client = Self {
+            server,
+            lines,
+            sent: 0,
+        };
         let about = json!({"name": "test", "version": "1"});
-        client.ask("initialize", json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": about}));
+        client.ask(
+            "initialize",
+            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": about}),
+        );
         client.write(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
         client
     }
@@ -45,7 +60,9 @@ impl Client {
     /// Every line on standard output must be the reply that is due.
     fn ask(&mut self, method: &str, params: Value) -> Value {
         self.send(method, params);
-        let reply: Value = serde_json::from_str(&self.lines.recv_timeout(Duration::from_secs(60)).unwrap()).unwrap();
+        let reply: Value =
+            serde_json::from_str(&self.lines.recv_timeout(Duration::from_secs(60)).unwrap())
+                .unwrap();
         assert_eq!(reply["id"], self.sent, "{reply}");
         reply
     }
@@ -60,13 +77,20 @@ impl Client {
     #[track_caller]
     fn refused(&mut self, tool: &str, arguments: Value, words: &str) {
         let reply = self.ask("tools/call", json!({"name": tool, "arguments": arguments}));
-        let said = reply["result"]["content"][0]["text"].as_str().unwrap_or_default();
-        assert!(reply["result"]["isError"] == true && said.contains(words), "{reply}");
+        let said = reply["result"]["content"][0]["text"]
+            .as_str()
+            .unwrap_or_default();
+        assert!(
+            reply["result"]["isError"] == true && said.contains(words),
+            "{reply}"
+        );
     }
 
     fn leave(mut self) {
         drop(self.server.stdin.take());
-        until("the server to exit", || self.server.try_wait().unwrap().is_some());
+        until("the server to exit", || {
+            self.server.try_wait().unwrap().is_some()
+        });
         assert!(self.server.wait().unwrap().success());
     }
 }
@@ -83,17 +107,37 @@ fn work_outlives_the_server_even_in_the_middle_of_a_wait() {
     let entry = json!({"title": "Tides", "body": "At Brest", "id": "tides", "priority": 2, "after": [], "start": true});
     assert_eq!(client.call("enqueue", entry.clone())["id"], "tides");
     assert_eq!(client.call("enqueue", entry)["already_queued"], true);
-    client.send("tools/call", json!({"name": "get_result", "arguments": {"id": "tides", "wait_s": 3600}}));
-    until("the item to run", || client.call("get_status", json!({}))["progress"]["running"] == 1);
-    assert_eq!(client.call("get_result", json!({"id": "tides"}))["timed_out"], true);
+    client.send(
+        "tools/call",
+        json!({"name": "get_result", "arguments": {"id": "tides", "wait_s": 3600}}),
+    );
+    until("the item to run", || {
+        client.call("get_status", json!({}))["progress"]["running"] == 1
+    });
+    assert_eq!(
+        client.call("get_result", json!({"id": "tides"}))["timed_out"],
+        true
+    );
     client.leave();
     s.release("go");
     let mut client = Client::new(&s);
     let result = client.call("get_result", json!({"id": "tides", "wait_s": 50}));
-    assert_eq!((&result["state"], &result["output"]), (&json!("completed"), &json!("the answer\n")));
-    assert_eq!((s.input(0).as_str(), s.starts().len(), result.get("rest")), ("Tides\n\nAt Brest\n", 1, None));
+    assert_eq!(
+        (&result["state"], &result["output"]),
+        (&json!("completed"), &json!("the answer\n"))
+    );
+    assert_eq!(
+        (s.input(0).as_str(), s.starts().len(), result.get("rest")),
+        ("Tides\n\nAt Brest\n", 1, None)
+    );
     let summary = client.ask("resources/read", json!({"uri": "fbatch://summary"}));
-    assert!(summary["result"]["contents"][0]["text"].as_str().unwrap().contains("1 completed"), "{summary}");
+    assert!(
+        summary["result"]["contents"][0]["text"]
+            .as_str()
+            .unwrap()
+            .contains("1 completed"),
+        "{summary}"
+    );
 }
 
 #[test]
@@ -102,14 +146,33 @@ fn questions_are_listed_and_answered_and_items_cancelled() {
     s.worker(ASK);
     let mut client = Client::new(&s);
     client.call("enqueue", json!({"title": "Tides", "start": true}));
-    assert_eq!(client.call("get_result", json!({"id": "tides", "wait_s": 50}))["state"], "waiting");
+    assert_eq!(
+        client.call("get_result", json!({"id": "tides", "wait_s": 50}))["state"],
+        "waiting"
+    );
     let question = client.call("list_questions", json!({}))["questions"][0]["id"].clone();
-    client.refused("answer", json!({"id": question, "option": "cubits"}), "none of the options");
-    client.call("answer", json!({"id": question, "option": "metric", "start": true}));
-    assert_eq!(client.call("get_result", json!({"id": "tides", "wait_s": 50}))["state"], "completed");
+    client.refused(
+        "answer",
+        json!({"id": question, "option": "cubits"}),
+        "none of the options",
+    );
+    client.call(
+        "answer",
+        json!({"id": question, "option": "metric", "start": true}),
+    );
+    assert_eq!(
+        client.call("get_result", json!({"id": "tides", "wait_s": 50}))["state"],
+        "completed"
+    );
     client.call("enqueue", json!({"title": "Waves"}));
-    assert_eq!(client.call("cancel", json!({"id": "waves"}))["state"], "cancelled");
-    assert_eq!(client.call("get_status", json!({"id": "waves"}))["state"], "cancelled");
+    assert_eq!(
+        client.call("cancel", json!({"id": "waves"}))["state"],
+        "cancelled"
+    );
+    assert_eq!(
+        client.call("get_status", json!({"id": "waves"}))["state"],
+        "cancelled"
+    );
 }
 
 #[test]
@@ -120,12 +183,31 @@ fn bad_calls_are_told_why_and_the_server_goes_on() {
     s.write("fbatch.toml", "concurency = 2\n");
     client.refused("get_status", json!({}), "did you mean `concurrency`");
     s.worker("true");
-    client.refused("enqueue", json!({"title": "Tides", "command": ["touch", "reached"]}), "unknown field `command`");
-    client.refused("enqueue", json!({"title": "Tides", "worker": "touch reached"}), "there is no worker");
-    client.refused("enqueue", json!({"title": "Tides", "priority": true}), "`priority` must be");
-    client.refused("run_feynman_batch", json!({"topic": "Tides", "iterations": 101}), "the limit of 100");
+    client.refused(
+        "enqueue",
+        json!({"title": "Tides", "command": ["touch", "reached"]}),
+        "unknown field `command`",
+    );
+    client.refused(
+        "enqueue",
+        json!({"title": "Tides", "worker": "touch reached"}),
+        "there is no worker",
+    );
+    client.refused(
+        "enqueue",
+        json!({"title": "Tides", "priority": true}),
+        "`priority` must be",
+    );
+    client.refused(
+        "run_feynman_batch",
+        json!({"topic": "Tides", "iterations": 101}),
+        "the limit of 100",
+    );
     client.refused("get_result", json!({"id": "nothing"}), "no item has the id");
-    assert_eq!(client.ask("tools/call", json!({"name": "retry"}))["error"]["code"], -32602);
+    assert_eq!(
+        client.ask("tools/call", json!({"name": "retry"}))["error"]["code"],
+        -32602
+    );
     assert_eq!(client.call("get_status", json!({}))["progress"]["total"], 0);
 }
 
@@ -133,15 +215,35 @@ fn bad_calls_are_told_why_and_the_server_goes_on() {
 fn a_shell_worker_is_out_of_reach_until_the_configuration_allows_it() {
     let s = Scenario::new();
     s.configure("true", "worker = \"sh\"", "fallback = \"middle\"");
-    append_config(&s, &format!("[workers.middle]\ncommand = [\"true\"]\nfallback = \"sh\"\n{SHELL}"));
+    append_config(
+        &s,
+        &format!("[workers.middle]\ncommand = [\"true\"]\nfallback = \"sh\"\n{SHELL}"),
+    );
     let mut client = Client::new(&s);
-    for worker in [json!(null), json!("sh"), json!(" `sh` "), json!("middle"), json!("test")] {
-        client.refused("enqueue", json!({"title": "Run", "body": SCRIPT, "worker": worker}), "shell worker `sh`");
-        client.refused("run_feynman_batch", json!({"topic": "Tides", "worker": worker}), "shell worker `sh`");
+    for worker in [
+        json!(null),
+        json!("sh"),
+        json!(" `sh` "),
+        json!("middle"),
+        json!("test"),
+    ] {
+        client.refused(
+            "enqueue",
+            json!({"title": "Run", "body": SCRIPT, "worker": worker}),
+            "shell worker `sh`",
+        );
+        client.refused(
+            "run_feynman_batch",
+            json!({"topic": "Tides", "worker": worker}),
+            "shell worker `sh`",
+        );
     }
     assert_eq!(s.pending(), "");
     append_config(&s, "[mcp]\nallow_shell = true\n");
-    client.call("enqueue", json!({"title": "Run", "body": SCRIPT, "start": true}));
+    client.call(
+        "enqueue",
+        json!({"title": "Run", "body": SCRIPT, "start": true}),
+    );
     until("the script to run", || s.root.join("reached").exists());
 }
 
@@ -152,23 +254,51 @@ fn a_clients_text_stays_text_and_stays_with_its_worker() {
         s.configure("true", "worker = \"test\"", "").inbox(inbox);
         append_config(&s, SHELL);
         let mut client = Client::new(&s);
-        client.refused("enqueue", json!({"title": "Run\nworker: sh", "body": SCRIPT}), "one line");
-        client.refused("enqueue", json!({"title": "Run", "id": "a\nworker: sh"}), "one line");
-        let starts = ["worker: sh", "\n- Worker: sh", "<!-- fbatch: entry -->\nworker: sh", "# Next\nworker: sh"];
+        client.refused(
+            "enqueue",
+            json!({"title": "Run\nworker: sh", "body": SCRIPT}),
+            "one line",
+        );
+        client.refused(
+            "enqueue",
+            json!({"title": "Run", "id": "a\nworker: sh"}),
+            "one line",
+        );
+        let starts = [
+            "worker: sh",
+            "\n- Worker: sh",
+            "<!-- fbatch: entry -->\nworker: sh",
+            "# Next\nworker: sh",
+        ];
         let bodies = starts.map(|start| format!("{start}\n\n{SCRIPT}\n\n- [ ] More\n  worker: sh"));
         for body in &bodies {
             client.call("enqueue", json!({"title": "worker: sh", "body": body}));
         }
         // A bare carriage return ends a line in markdown. Whether these are taken or refused, they must not run.
         let hidden = format!("Run\rworker: sh\r\r{}", SCRIPT.replace('\n', "\r"));
-        for entry in [json!({"title": hidden}), json!({"title": "Run", "body": format!("x\r# {hidden}")})] {
+        for entry in [
+            json!({"title": hidden}),
+            json!({"title": "Run", "body": format!("x\r# {hidden}")}),
+        ] {
             client.ask("tools/call", json!({"name": "enqueue", "arguments": entry}));
         }
         let listed = s.json(&["list"]);
-        assert!(listed["items"].as_array().unwrap().iter().all(|item| item["worker"] == "test"), "{listed}");
+        assert!(
+            listed["items"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|item| item["worker"] == "test"),
+            "{listed}"
+        );
         s.fbatch(&["run", "--worker", "sh"], 0);
         let inputs: Vec<_> = (0..s.starts().len()).map(|call| s.input(call)).collect();
-        assert!(bodies.iter().all(|body| inputs.contains(&format!("worker: sh\n\n{}\n", body.trim()))), "{inputs:?}");
+        assert!(
+            bodies
+                .iter()
+                .all(|body| inputs.contains(&format!("worker: sh\n\n{}\n", body.trim()))),
+            "{inputs:?}"
+        );
         assert!(!s.root.join("reached").exists());
     }
 }
@@ -178,15 +308,42 @@ fn a_client_can_neither_answer_nor_repeat_a_shell_item() {
     let s = Scenario::new();
     s.configure(ASK, "worker = \"test\"", "");
     append_config(&s, SHELL);
-    s.fbatch(&["add", "Asks", "--worker", "sh", "--body", &format!("```sh\n{ASK}\n```")], 0);
-    s.fbatch(&["add", "Fails", "--id", "fails", "--worker", "sh", "--body", "```sh\nfalse\n```"], 0);
+    s.fbatch(
+        &[
+            "add",
+            "Asks",
+            "--worker",
+            "sh",
+            "--body",
+            &format!("```sh\n{ASK}\n```"),
+        ],
+        0,
+    );
+    s.fbatch(
+        &[
+            "add",
+            "Fails",
+            "--id",
+            "fails",
+            "--worker",
+            "sh",
+            "--body",
+            "```sh\nfalse\n```",
+        ],
+        0,
+    );
     s.fbatch(&["add", "Same question"], 0);
     s.fbatch(&["run"], 1);
     let mut client = Client::new(&s);
     for id in ["asks", "same-question"] {
-        client.refused("answer", json!({"id": id, "text": "metric"}), "shell worker `sh`");
+        client.refused(
+            "answer",
+            json!({"id": id, "text": "metric"}),
+            "shell worker `sh`",
+        );
     }
-    let twin = json!({"title": "Fails", "id": "fails", "worker": "sh", "body": "```sh\nfalse\n```"});
+    let twin =
+        json!({"title": "Fails", "id": "fails", "worker": "sh", "body": "```sh\nfalse\n```"});
     client.refused("enqueue", twin, "shell worker `sh`");
     assert_eq!(s.json(&["status"])["progress"]["waiting"], 2);
 }
@@ -198,12 +355,20 @@ fn a_large_result_is_cut_with_a_path_to_the_rest() {
     let mut client = Client::new(&s);
     client.call("enqueue", json!({"title": "Count", "start": true}));
     let result = client.call("get_result", json!({"id": "count", "wait_s": 50}));
-    assert!(result.to_string().len() <= 32 * 1024 && result["output"].as_str().unwrap().starts_with("1\n2\n"));
+    assert!(
+        result.to_string().len() <= 32 * 1024
+            && result["output"].as_str().unwrap().starts_with("1\n2\n")
+    );
     let rest = result["rest"].as_str().unwrap();
     assert!(s.read(rest).ends_with("\n100000\n"));
     std::fs::write(s.trace.join("outside"), "not the project's").unwrap();
-    std::fs::remove_file(rest).and_then(|()| std::os::unix::fs::symlink(s.trace.join("outside"), rest)).unwrap();
-    assert_eq!(client.call("get_result", json!({"id": "count"}))["output"], Value::Null);
+    std::fs::remove_file(rest)
+        .and_then(|()| std::os::unix::fs::symlink(s.trace.join("outside"), rest))
+        .unwrap();
+    assert_eq!(
+        client.call("get_result", json!({"id": "count"}))["output"],
+        Value::Null
+    );
 }
 
 #[test]
@@ -212,13 +377,30 @@ fn each_batch_is_new_and_reports_its_iterations() {
     let study = r#"[ "$FBATCH_ITERATION" != 2 ] && cd "$FBATCH_OUT" && mkdir skill && echo {} | tee notebook.ipynb skill/SKILL.md"#;
     s.configure(study, "concurrency = 3", "");
     let mut client = Client::new(&s);
-    let first = client.call("run_feynman_batch", json!({"topic": "Ocean tides", "background": true}));
-    let second = client.call("run_feynman_batch", json!({"topic": "Ocean tides", "background": true}));
+    let first = client.call(
+        "run_feynman_batch",
+        json!({"topic": "Ocean tides", "background": true}),
+    );
+    let second = client.call(
+        "run_feynman_batch",
+        json!({"topic": "Ocean tides", "background": true}),
+    );
     assert!(first["status"] == "started" && first["id"] != second["id"]);
-    let batch = client.call("run_feynman_batch", json!({"topic": "Ocean tides", "iterations": 3, "concurrency": 2}));
-    let states: Vec<_> = batch["iterations"].as_array().unwrap().iter().map(|one| &one["state"]).collect();
+    let batch = client.call(
+        "run_feynman_batch",
+        json!({"topic": "Ocean tides", "iterations": 3, "concurrency": 2}),
+    );
+    let states: Vec<_> = batch["iterations"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|one| &one["state"])
+        .collect();
     assert_eq!(states, ["completed", "failed", "completed"]);
-    assert!(batch["report"].as_str().unwrap().ends_with("REPORT.md") && batch["output"].is_string(), "{batch}");
+    assert!(
+        batch["report"].as_str().unwrap().ends_with("REPORT.md") && batch["output"].is_string(),
+        "{batch}"
+    );
     for started in [first, second] {
         let result = client.call("get_result", json!({"id": started["id"], "wait_s": 50}));
         assert_eq!(result["iterations"][0]["state"], "completed", "{result}");

@@ -16,8 +16,7 @@ use rustix::process::Signal;
 use crate::scenario::{Scenario, send, until};
 
 const LIVES: u64 = 5;
-const WORKER: &str =
-    r#"echo "$FBATCH_TITLE" >> ../trace/calls; case $FBATCH_TITLE in bad*) echo "$FBATCH_TITLE"; exit 1; esac"#;
+const WORKER: &str = r#"echo "$FBATCH_TITLE" >> ../trace/calls; case $FBATCH_TITLE in bad*) echo "$FBATCH_TITLE"; exit 1; esac"#;
 
 /// SplitMix64.
 struct Dice(u64);
@@ -53,14 +52,25 @@ fn entry(title: &str) -> String {
 
 impl Model<'_> {
     fn fresh(&mut self) -> String {
-        let title = format!("{}-{}", if self.dice.below(5) == 0 { "bad" } else { "good" }, self.allowed.len());
+        let title = format!(
+            "{}-{}",
+            if self.dice.below(5) == 0 {
+                "bad"
+            } else {
+                "good"
+            },
+            self.allowed.len()
+        );
         self.allowed.insert(title.clone(), 1);
         title
     }
 
     fn append(&mut self) {
         let title = self.fresh();
-        let mut inbox = fs::File::options().append(true).open(self.s.root.join("ideas/pending.md")).unwrap();
+        let mut inbox = fs::File::options()
+            .append(true)
+            .open(self.s.root.join("ideas/pending.md"))
+            .unwrap();
         inbox.write_all(entry(&title).as_bytes()).unwrap();
         self.story.push(format!("append {title}"));
         self.buffer.push(title);
@@ -68,15 +78,32 @@ impl Model<'_> {
 
     fn save(&mut self) {
         let text: String = self.buffer.iter().map(|title| entry(title)).collect();
-        let failing =
-            self.allowed.iter_mut().filter(|(title, _)| title.starts_with("bad") && self.buffer.contains(title));
+        let failing = self
+            .allowed
+            .iter_mut()
+            .filter(|(title, _)| title.starts_with("bad") && self.buffer.contains(title));
         failing.for_each(|(_, times)| *times += 1);
         let renames = self.dice.below(2) == 0;
-        self.s.write(if renames { "ideas/.saving" } else { "ideas/pending.md" }, format!("# Pending\n\n{text}"));
+        self.s.write(
+            if renames {
+                "ideas/.saving"
+            } else {
+                "ideas/pending.md"
+            },
+            format!("# Pending\n\n{text}"),
+        );
         if renames {
-            fs::rename(self.s.root.join("ideas/.saving"), self.s.root.join("ideas/pending.md")).unwrap();
+            fs::rename(
+                self.s.root.join("ideas/.saving"),
+                self.s.root.join("ideas/pending.md"),
+            )
+            .unwrap();
         }
-        self.story.push(format!("save {:?} {}", self.buffer, if renames { "by rename" } else { "in place" }));
+        self.story.push(format!(
+            "save {:?} {}",
+            self.buffer,
+            if renames { "by rename" } else { "in place" }
+        ));
     }
 
     fn act(&mut self) {
@@ -85,23 +112,30 @@ impl Model<'_> {
             4..7 => self.save(),
             7..9 => {
                 let title = self.fresh();
-                self.buffer.insert(self.dice.below(self.buffer.len() + 1), title);
+                self.buffer
+                    .insert(self.dice.below(self.buffer.len() + 1), title);
                 self.save();
             }
             9..11 if !self.buffer.is_empty() => {
                 let (place, title) = (self.dice.below(self.buffer.len()), self.fresh());
-                self.replaced.insert(std::mem::replace(&mut self.buffer[place], title));
+                self.replaced
+                    .insert(std::mem::replace(&mut self.buffer[place], title));
                 self.save();
             }
             11 => {
                 let title = self.fresh();
-                self.s.fbatch(&["add", &title, "--body", &format!("words of {title}.")], 0);
+                self.s
+                    .fbatch(&["add", &title, "--body", &format!("words of {title}.")], 0);
                 self.story.push(format!("add {title}"));
                 self.added.insert(title);
             }
             _ => {
-                let (archived, pending) = ([self.s.completed(), self.s.failed()].concat(), self.s.pending());
-                self.buffer.retain(|title| !archived.contains(title) || pending.contains(&entry(title)));
+                let (archived, pending) = (
+                    [self.s.completed(), self.s.failed()].concat(),
+                    self.s.pending(),
+                );
+                self.buffer
+                    .retain(|title| !archived.contains(title) || pending.contains(&entry(title)));
                 self.story.push("reload".to_owned());
             }
         }
@@ -110,16 +144,29 @@ impl Model<'_> {
     fn start(&self, crash_at: Option<usize>) -> Child {
         let mut command = self.s.command(env!("CARGO_BIN_EXE_fbatch"));
         command.envs(crash_at.map(|point| ("FBATCH_CRASH_AT", format!("runner:{point}"))));
-        let log = fs::File::options().create(true).append(true).open(self.s.trace.join("log")).unwrap();
-        command.arg("run").stdout(Stdio::null()).stderr(log).spawn().unwrap()
+        let log = fs::File::options()
+            .create(true)
+            .append(true)
+            .open(self.s.trace.join("log"))
+            .unwrap();
+        command
+            .arg("run")
+            .stdout(Stdio::null())
+            .stderr(log)
+            .spawn()
+            .unwrap()
     }
 
     /// Waits until the ledger has grown by a record or a few, or the runner has gone.
     fn let_work(&mut self, runner: &mut Child) {
-        let length = || fs::metadata(self.s.root.join(".fbatch/ledger.jsonl")).map_or(0, |file| file.len());
+        let length =
+            || fs::metadata(self.s.root.join(".fbatch/ledger.jsonl")).map_or(0, |file| file.len());
         let (goal, began) = (length() + self.dice.below(600) as u64, Instant::now());
         while length() <= goal && runner.try_wait().unwrap().is_none() {
-            assert!(began.elapsed() < Duration::from_secs(120), "the runner hangs");
+            assert!(
+                began.elapsed() < Duration::from_secs(120),
+                "the runner hangs"
+            );
             std::thread::sleep(Duration::from_millis(1));
         }
     }
@@ -151,39 +198,66 @@ impl Model<'_> {
             }
             _ => {}
         }
-        until("the runner to leave", || runner.try_wait().unwrap().is_some());
+        until("the runner to leave", || {
+            runner.try_wait().unwrap().is_some()
+        });
     }
 
     fn check(&self) {
         let (s, summary) = (self.s, self.s.summary());
-        let (archives, pending) = (s.read("ideas/completed.md") + &s.read("ideas/failed.md"), s.pending());
-        assert!(!pending.contains("- [ ]"), "the inbox is not drained:\n{pending}");
-        let copies = fs::read_dir(s.root.join("ideas")).unwrap().map(|file| file.unwrap().path());
+        let (archives, pending) = (
+            s.read("ideas/completed.md") + &s.read("ideas/failed.md"),
+            s.pending(),
+        );
+        assert!(
+            !pending.contains("- [ ]"),
+            "the inbox is not drained:\n{pending}"
+        );
+        let copies = fs::read_dir(s.root.join("ideas"))
+            .unwrap()
+            .map(|file| file.unwrap().path());
         let copies: String = copies
             .filter(|path| path.to_string_lossy().contains("pending.conflict"))
             .map(|path| s.read(path))
             .collect();
-        let (calls, losses) =
-            (s.read(s.trace.join("calls")), s.read(".fbatch/ledger.jsonl").matches(":\"lost\"").count());
-        assert!(losses <= 2 * self.cuts, "{losses} attempts were lost in {} power cuts", self.cuts);
+        let (calls, losses) = (
+            s.read(s.trace.join("calls")),
+            s.read(".fbatch/ledger.jsonl").matches(":\"lost\"").count(),
+        );
+        assert!(
+            losses <= 2 * self.cuts,
+            "{losses} attempts were lost in {} power cuts",
+            self.cuts
+        );
         let mut repeats = 0;
         for (title, allowed) in &self.allowed {
-            let (words, ran) = (format!("words of {title}."), calls.lines().filter(|call| call == title).count());
-            let listed = self.added.contains(title) && summary.contains(&format!("Look at: {title}\n"));
+            let (words, ran) = (
+                format!("words of {title}."),
+                calls.lines().filter(|call| call == title).count(),
+            );
+            let listed =
+                self.added.contains(title) && summary.contains(&format!("Look at: {title}\n"));
             let kept = archives.contains(&words) || copies.contains(&words) || listed;
             assert!(kept || self.replaced.contains(title), "{title} is lost");
             let completed = s.completed().iter().filter(|done| *done == title).count();
-            assert!(completed <= 1.min(ran), "{title} ran {ran} times and is archived {completed} times");
+            assert!(
+                completed <= 1.min(ran),
+                "{title} ran {ran} times and is archived {completed} times"
+            );
             repeats += ran.saturating_sub(*allowed);
         }
-        assert!(repeats <= losses, "{repeats} calls too many after {losses} losses:\n{calls}");
+        assert!(
+            repeats <= losses,
+            "{repeats} calls too many after {losses} losses:\n{calls}"
+        );
     }
 }
 
 impl Drop for Model<'_> {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let files = ["../trace/log", "ideas/summary.md", ".fbatch/ledger.jsonl"].map(|path| self.s.read(path));
+            let files = ["../trace/log", "ideas/summary.md", ".fbatch/ledger.jsonl"]
+                .map(|path| self.s.read(path));
             eprintln!("{}\n{}", self.story.join("\n"), files.join("\n"));
         }
     }
@@ -192,15 +266,28 @@ impl Drop for Model<'_> {
 fn play(s: &Scenario, seed: u64) {
     let settings = s.read("fbatch.toml");
     for folder in [&s.root, &s.trace] {
-        fs::remove_dir_all(folder).and_then(|()| fs::create_dir(folder)).unwrap();
+        fs::remove_dir_all(folder)
+            .and_then(|()| fs::create_dir(folder))
+            .unwrap();
     }
     s.write("fbatch.toml", settings).inbox("# Pending\n\n");
     let (allowed, replaced, added) = Default::default();
     let story = vec![format!("seed {seed}")];
-    let mut model = Model { s, dice: Dice(seed), buffer: Vec::new(), allowed, replaced, added, cuts: 0, story };
+    let mut model = Model {
+        s,
+        dice: Dice(seed),
+        buffer: Vec::new(),
+        allowed,
+        replaced,
+        added,
+        cuts: 0,
+        story,
+    };
     (0..LIVES).for_each(|_| model.life());
     let mut last = model.start(None);
-    until("the last runner to leave", || last.try_wait().unwrap().is_some());
+    until("the last runner to leave", || {
+        last.try_wait().unwrap().is_some()
+    });
     // A supervisor whose runner died may be about to find that its assignment is void.
     until("the supervisors to leave", || s.processes().is_empty());
     model.check();
@@ -208,12 +295,20 @@ fn play(s: &Scenario, seed: u64) {
 
 #[test]
 fn no_interleaving_loses_a_word_or_pays_twice() {
-    let number = |name, default| std::env::var(name).map_or(default, |value| value.parse::<u64>().unwrap());
-    let (first, projects) = (number("FBATCH_FIRST_SEED", 0), number("FBATCH_INTERLEAVINGS", 60).div_ceil(LIVES));
+    let number =
+        |name, default| std::env::var(name).map_or(default, |value| value.parse::<u64>().unwrap());
+    let (first, projects) = (
+        number("FBATCH_FIRST_SEED", 0),
+        number("FBATCH_INTERLEAVINGS", 60).div_ceil(LIVES),
+    );
     let (next, passed) = (AtomicU64::new(0), AtomicU64::new(0));
     let player = || {
         let s = Scenario::outside_git();
-        s.configure("", "concurrency = 2\ndesigns = []", &format!("command = [\"sh\", \"-c\", {WORKER:?}]"));
+        s.configure(
+            "",
+            "concurrency = 2\ndesigns = []",
+            &format!("command = [\"sh\", \"-c\", {WORKER:?}]"),
+        );
         while let project = next.fetch_add(1, Ordering::Relaxed)
             && project < projects
         {
@@ -224,5 +319,7 @@ fn no_interleaving_loses_a_word_or_pays_twice() {
             }
         }
     };
-    std::thread::scope(|scope| (0..if projects > 100 { 8 } else { 3 }).for_each(|_| drop(scope.spawn(player))));
+    std::thread::scope(|scope| {
+        (0..if projects > 100 { 8 } else { 3 }).for_each(|_| drop(scope.spawn(player)))
+    });
 }

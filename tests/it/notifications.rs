@@ -25,26 +25,45 @@ impl Mock {
     /// Each reply is a status with any headers, a blank line, and a body. After them all, it answers 200.
     fn start(script: &'static [&'static str]) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let mock =
-            Self { url: format!("http://{}/{SECRET}", listener.local_addr().unwrap()), requests: Arc::default() };
+        let mock = Self {
+            url: format!("http://{}/{SECRET}", listener.local_addr().unwrap()),
+            requests: Arc::default(),
+        };
         let requests = Arc::clone(&mock.requests);
         std::thread::spawn(move || {
             let mut unanswered = Vec::new();
             for (number, stream) in listener.incoming().enumerate() {
                 let mut stream = BufReader::new(stream.unwrap());
-                let head: Vec<_> =
-                    stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-                let length =
-                    head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+                let head: Vec<_> = stream
+                    .by_ref()
+                    .lines()
+                    .map(Result::unwrap)
+                    .take_while(|line| !line.is_empty())
+                    .collect();
+                let length = head.iter().find_map(|line| {
+                    line.to_lowercase()
+                        .strip_prefix("content-length: ")?
+                        .parse()
+                        .ok()
+                });
                 let mut body = vec![0; length.unwrap()];
                 stream.read_exact(&mut body).unwrap();
-                requests.lock().unwrap().push((head[0].clone(), serde_json::from_slice(&body).unwrap()));
-                let Some((status, body)) = script.get(number).unwrap_or(&"200 OK\n\nok").split_once("\n\n") else {
+                requests
+                    .lock()
+                    .unwrap()
+                    .push((head[0].clone(), serde_json::from_slice(&body).unwrap()));
+                let Some((status, body)) = script
+                    .get(number)
+                    .unwrap_or(&"200 OK\n\nok")
+                    .split_once("\n\n")
+                else {
                     unanswered.push(stream);
                     continue;
                 };
-                let reply =
-                    format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+                let reply = format!(
+                    "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
+                    body.len()
+                );
                 stream.get_mut().write_all(reply.as_bytes()).unwrap();
             }
         });
@@ -59,31 +78,54 @@ impl Mock {
 /// Adds a `[notify]` table whose address is `url`.
 fn hook(s: &mut Scenario, name: &str, url: &str, keys: &str) {
     let variable = format!("{}_WEBHOOK", name.to_uppercase());
-    s.write("fbatch.toml", format!("{}\n[notify.{name}]\nurl_env = \"{variable}\"\n{keys}\n", s.read("fbatch.toml")));
+    s.write(
+        "fbatch.toml",
+        format!(
+            "{}\n[notify.{name}]\nurl_env = \"{variable}\"\n{keys}\n",
+            s.read("fbatch.toml")
+        ),
+    );
     s.variables.push((variable, url.to_owned()));
 }
 
 /// Adds a `[notify]` table that runs `script`.
 fn command(s: &Scenario, name: &str, script: &str, keys: &str) {
     let program = s.program(name, script);
-    s.write("fbatch.toml", format!("{}\n[notify.{name}]\ncommand = [{program:?}]\n{keys}\n", s.read("fbatch.toml")));
+    s.write(
+        "fbatch.toml",
+        format!(
+            "{}\n[notify.{name}]\ncommand = [{program:?}]\n{keys}\n",
+            s.read("fbatch.toml")
+        ),
+    );
 }
 
 const RECORD: &str = r#"cat >> "$T/told""#;
 
 fn told(s: &Scenario) -> Vec<Value> {
-    s.read(s.trace.join("told")).lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    s.read(s.trace.join("told"))
+        .lines()
+        .filter_map(|line| serde_json::from_str(line).ok())
+        .collect()
 }
 
 fn events(s: &Scenario) -> Vec<String> {
-    told(s).iter().map(|message| message["event"].as_str().unwrap().to_owned()).collect()
+    told(s)
+        .iter()
+        .map(|message| message["event"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 #[test]
 fn a_command_hears_once_that_the_queue_drained_after_the_page_is_committed() {
     let s = Scenario::new();
     s.worker(r#"[ "$FBATCH_TITLE" = Good ] || { echo cold >&2; exit 1; }"#);
-    command(&s, "log", &format!(r#"{RECORD}; git show HEAD:ideas/summary.md > "$T/page""#), "");
+    command(
+        &s,
+        "log",
+        &format!(r#"{RECORD}; git show HEAD:ideas/summary.md > "$T/page""#),
+        "",
+    );
     s.fbatch(&["run"], 0);
     s.inbox(headings(&["Good", "Bad"])).fbatch(&["run"], 1);
     s.fbatch(&["run"], 0);
@@ -93,16 +135,28 @@ fn a_command_hears_once_that_the_queue_drained_after_the_page_is_committed() {
         (&message["progress"]["completed"], &message["failures"][0]),
         (&1.into(), &"Bad: exit status 1: cold".into())
     );
-    assert_eq!(s.root.join(message["run_folder"].as_str().unwrap()), s.runs()[0]);
-    assert!(s.read(s.trace.join("page")).starts_with("# 1 completed, 1 failed"));
+    assert_eq!(
+        s.root.join(message["run_folder"].as_str().unwrap()),
+        s.runs()[0]
+    );
+    assert!(
+        s.read(s.trace.join("page"))
+            .starts_with("# 1 completed, 1 failed")
+    );
     let manual = include_str!("../../docs/notifications.md");
-    message.as_object().unwrap().keys().for_each(|key| assert_has(manual, &[&format!("`{key}`")]));
+    message
+        .as_object()
+        .unwrap()
+        .keys()
+        .for_each(|key| assert_has(manual, &[&format!("`{key}`")]));
 }
 
 #[test]
 fn a_question_is_told_while_work_goes_on_and_once_among_runners_and_restarts() {
     let s = Scenario::new();
-    s.worker(&format!("{ASKS}\ncase $FBATCH_TITLE in Plain) hold go;; esac"));
+    s.worker(&format!(
+        "{ASKS}\ncase $FBATCH_TITLE in Plain) hold go;; esac"
+    ));
     command(&s, "log", RECORD, "");
     s.inbox(headings(&["Orders", "Plain"]));
     let mut runners = [s.spawn(&["watch"]), s.spawn(&["watch"])];
@@ -138,8 +192,14 @@ fn the_morning_comes_once() {
     s.worker("").inbox(headings(&["Night"])).fbatch(&["run"], 0);
     // A zone in which the next whole minute is two seconds away.
     let morning = jiff::Timestamp::now() + jiff::SignedDuration::from_secs(2);
-    s.variables.push(("TZ".into(), format!("XXX+0:00:{}", morning.strftime("%S"))));
-    command(&s, "log", RECORD, &format!("on = []\nat = \"{}\"", morning.strftime("%H:%M")));
+    s.variables
+        .push(("TZ".into(), format!("XXX+0:00:{}", morning.strftime("%S"))));
+    command(
+        &s,
+        "log",
+        RECORD,
+        &format!("on = []\nat = \"{}\"", morning.strftime("%H:%M")),
+    );
     let mut watch = s.spawn(&["watch"]);
     until("the morning", || !told(&s).is_empty());
     assert!(jiff::Timestamp::now().as_second() >= morning.as_second());
@@ -157,31 +217,87 @@ fn each_service_gets_its_own_form_within_its_limit_with_no_mention_and_no_secret
         hook(&mut s, kind, &mock.url, &format!("kind = \"{kind}\""));
     }
     s.variables.push(("FBATCH_LOG".into(), "trace".into()));
-    let log = s.inbox((0..20).map(|n| format!("- [ ] Item {n}\n")).collect::<String>()).fbatch(&["run"], 1).stderr;
-    let [slack, discord, plain] = mocks.each_ref().map(|mock| <[_; 1]>::try_from(mock.requests()).unwrap()[0].clone());
-    for (text, limit) in [(&slack.1["text"], 4000), (&discord.1["content"], 2000), (&plain.1["text"], usize::MAX)] {
+    let log = s
+        .inbox(
+            (0..20)
+                .map(|n| format!("- [ ] Item {n}\n"))
+                .collect::<String>(),
+        )
+        .fbatch(&["run"], 1)
+        .stderr;
+    let [slack, discord, plain] = mocks
+        .each_ref()
+        .map(|mock| <[_; 1]>::try_from(mock.requests()).unwrap()[0].clone());
+    for (text, limit) in [
+        (&slack.1["text"], 4000),
+        (&discord.1["content"], 2000),
+        (&plain.1["text"], usize::MAX),
+    ] {
         let text = text.as_str().unwrap();
-        assert_has(text, &["20 failed", "Failed: Item 0", "masked SLACK", "See ideas/summary.md"]);
+        assert_has(
+            text,
+            &[
+                "20 failed",
+                "Failed: Item 0",
+                "masked SLACK",
+                "See ideas/summary.md",
+            ],
+        );
         assert!(text.encode_utf16().count() <= limit, "{text}");
-        assert!(["<!channel", "<@U1", "@everyone", SECRET].iter().all(|bad| !text.contains(bad)), "{text}");
+        assert!(
+            ["<!channel", "<@U1", "@everyone", SECRET]
+                .iter()
+                .all(|bad| !text.contains(bad)),
+            "{text}"
+        );
     }
     assert!(!slack.1["text"].as_str().unwrap().contains('<'));
-    assert_eq!(discord.1["allowed_mentions"], serde_json::json!({"parse": []}));
-    assert_eq!((discord.0, &plain.1["event"]), (format!("POST /{SECRET}?wait=true HTTP/1.1"), &"drained".into()));
-    let found =
-        s.command("grep").args(["-rl", SECRET, "ideas", ".fbatch/ledger.jsonl", ".fbatch/notify"]).output().unwrap();
-    assert_eq!((found.status.code(), log.contains(SECRET)), (Some(1), false), "{found:?}");
+    assert_eq!(
+        discord.1["allowed_mentions"],
+        serde_json::json!({"parse": []})
+    );
+    assert_eq!(
+        (discord.0, &plain.1["event"]),
+        (
+            format!("POST /{SECRET}?wait=true HTTP/1.1"),
+            &"drained".into()
+        )
+    );
+    let found = s
+        .command("grep")
+        .args([
+            "-rl",
+            SECRET,
+            "ideas",
+            ".fbatch/ledger.jsonl",
+            ".fbatch/notify",
+        ])
+        .output()
+        .unwrap();
+    assert_eq!(
+        (found.status.code(), log.contains(SECRET)),
+        (Some(1), false),
+        "{found:?}"
+    );
 }
 
 #[test]
 fn a_rate_limit_is_waited_out_and_a_long_one_is_left_to_a_later_runner() {
-    let short =
-        Mock::start(&["429 Slow\r\nRetry-After: 0\n\n", "429 Slow\r\nRetry-After: 900\n\n{\"retry_after\": 0.05}"]);
-    let (mut s, long) = (Scenario::new(), Mock::start(&["429 Slow\r\nRetry-After: 900\n\n"]));
+    let short = Mock::start(&[
+        "429 Slow\r\nRetry-After: 0\n\n",
+        "429 Slow\r\nRetry-After: 900\n\n{\"retry_after\": 0.05}",
+    ]);
+    let (mut s, long) = (
+        Scenario::new(),
+        Mock::start(&["429 Slow\r\nRetry-After: 900\n\n"]),
+    );
     s.worker("").inbox(headings(&["One"]));
     hook(&mut s, "short", &short.url, "kind = \"discord\"");
     hook(&mut s, "long", &long.url, "kind = \"slack\"");
-    assert_has(&s.fbatch(&["run"], 0).stderr, &["[notify.long] was not sent, and will be tried again"]);
+    assert_has(
+        &s.fbatch(&["run"], 0).stderr,
+        &["[notify.long] was not sent, and will be tried again"],
+    );
     assert_eq!((short.requests().len(), long.requests().len()), (3, 1));
     s.fbatch(&["run"], 0);
     s.fbatch(&["run"], 0);
@@ -201,28 +317,70 @@ fn failures_are_warnings_that_hold_no_address_and_are_not_repeated() {
         vec![&*redirect].leak(),
     ];
     let mocks = scripts.map(Mock::start);
-    for (name, mock) in ["gone", "quoting", "silent", "moved"].into_iter().zip(&mocks) {
+    for (name, mock) in ["gone", "quoting", "silent", "moved"]
+        .into_iter()
+        .zip(&mocks)
+    {
         hook(
             &mut s,
             name,
             &mock.url,
-            &format!("kind = \"slack\"\ntimeout = \"{}s\"", if name == "silent" { 3 } else { 30 }),
+            &format!(
+                "kind = \"slack\"\ntimeout = \"{}s\"",
+                if name == "silent" { 3 } else { 30 }
+            ),
         );
     }
     hook(&mut s, "unset", "", "kind = \"slack\"");
-    hook(&mut s, "garbled", &format!("hooks example/{SECRET}"), "kind = \"slack\"");
-    command(&s, "failing", r#"echo "no route to $GONE_WEBHOOK" >&2; exit 3"#, "");
-    command(&s, "hanging", "sleep 600 & sleep 600", "timeout = \"200ms\"");
+    hook(
+        &mut s,
+        "garbled",
+        &format!("hooks example/{SECRET}"),
+        "kind = \"slack\"",
+    );
+    command(
+        &s,
+        "failing",
+        r#"echo "no route to $GONE_WEBHOOK" >&2; exit 3"#,
+        "",
+    );
+    command(
+        &s,
+        "hanging",
+        "sleep 600 & sleep 600",
+        "timeout = \"200ms\"",
+    );
     let log = s.fbatch(&["run"], 0).stderr;
-    assert_has(&log, &["404 (channel_not_found)", "answered 400;", "did not answer within", "answered 307"]);
     assert_has(
         &log,
-        &["UNSET_WEBHOOK is not set", "GARBLED_WEBHOOK does not hold", "[masked GONE_WEBHOOK]", "of 200ms"],
+        &[
+            "404 (channel_not_found)",
+            "answered 400;",
+            "did not answer within",
+            "answered 307",
+        ],
+    );
+    assert_has(
+        &log,
+        &[
+            "UNSET_WEBHOOK is not set",
+            "GARBLED_WEBHOOK does not hold",
+            "[masked GONE_WEBHOOK]",
+            "of 200ms",
+        ],
     );
     assert!(!log.contains(SECRET) && s.completed() == ["One"], "{log}");
     s.fbatch(&["run"], 0);
-    assert_eq!((mocks.each_ref().map(|mock| mock.requests().len()), elsewhere.requests().len()), ([1; 4], 0));
-    until("the hanging command to be gone", || s.processes().is_empty());
+    assert_eq!(
+        (
+            mocks.each_ref().map(|mock| mock.requests().len()),
+            elsewhere.requests().len()
+        ),
+        ([1; 4], 0)
+    );
+    until("the hanging command to be gone", || {
+        s.processes().is_empty()
+    });
 }
 
 #[test]
@@ -238,19 +396,29 @@ fn a_hanging_notification_holds_up_no_work_no_page_and_no_other_notification() {
     command(&s, "log", RECORD, "");
     let _watch = s.spawn(&["watch"]);
     s.fbatch(&["add", "One"], 0);
-    until("the first notification", || s.trace.join("hangs").exists() && told(&s).len() == 1);
+    until("the first notification", || {
+        s.trace.join("hangs").exists() && told(&s).len() == 1
+    });
     s.fbatch(&["add", "Two"], 0);
-    until("the next page and notification", || s.summary().starts_with("# 2 completed") && told(&s).len() == 2);
+    until("the next page and notification", || {
+        s.summary().starts_with("# 2 completed") && told(&s).len() == 2
+    });
 }
 
 #[test]
 fn a_runner_that_waits_for_its_last_notification_leaves_the_page_to_others() {
     let s = Scenario::new();
     s.worker("exit 1").inbox(headings(&["Brittle"]));
-    command(&s, "hanging", r#"while [ ! -e "$T/go" ] && [ -d "$T" ]; do sleep 0.02; done"#, "timeout = \"1h\"");
+    command(
+        &s,
+        "hanging",
+        r#"while [ ! -e "$T/go" ] && [ -d "$T" ]; do sleep 0.02; done"#,
+        "timeout = \"1h\"",
+    );
     let mut run = s.spawn(&["run"]);
     until("the runner to be done", || {
-        s.summary().contains("Retry") && s.root.join(".fbatch/runners").read_dir().unwrap().count() == 0
+        s.summary().contains("Retry")
+            && s.root.join(".fbatch/runners").read_dir().unwrap().count() == 0
     });
     s.fbatch(&["retry", "brittle"], 0);
     assert_has(&s.summary(), &["Queued “Brittle” again"]);
@@ -264,19 +432,50 @@ fn a_table_that_cannot_work_is_refused_at_the_start() {
     let cases = [
         ("[notify]\nkind = \"slack\"", "[notify.NAME]"),
         ("[notify.a]\nkind = \"slack\"", "`url_env` is needed"),
-        ("[notify.a]\nkind = \"slack\"\nurl = \"x\"", "an address is a secret"),
-        ("[notify.a]\nkind = \"slack\"\nurl_env = \"https://x\"", "must name an environment variable"),
-        ("[notify.a]\nkind = \"slack\"\nurl_env = \"SLACK\"", "must have WEBHOOK in its name"),
-        ("[notify.a]\nurl_env = \"A_WEBHOOK\"", "set kind = \"slack\""),
-        ("[notify.a]\ncommand = [\"x\"]\non = [\"drain\"]", "did you mean \"drained\"?"),
-        ("[notify.a]\ncommand = [\"x\"]\non = []", "nothing is ever sent"),
-        ("[notify.a]\ncommand = [\"x\"]\nat = \"7\"", "not a time of day"),
-        ("[notify.a]\ncommand = [\"x\"]\ntimeout = \"0s\"", "above zero"),
+        (
+            "[notify.a]\nkind = \"slack\"\nurl = \"x\"",
+            "an address is a secret",
+        ),
+        (
+            "[notify.a]\nkind = \"slack\"\nurl_env = \"https://x\"",
+            "must name an environment variable",
+        ),
+        (
+            "[notify.a]\nkind = \"slack\"\nurl_env = \"SLACK\"",
+            "must have WEBHOOK in its name",
+        ),
+        (
+            "[notify.a]\nurl_env = \"A_WEBHOOK\"",
+            "set kind = \"slack\"",
+        ),
+        (
+            "[notify.a]\ncommand = [\"x\"]\non = [\"drain\"]",
+            "did you mean \"drained\"?",
+        ),
+        (
+            "[notify.a]\ncommand = [\"x\"]\non = []",
+            "nothing is ever sent",
+        ),
+        (
+            "[notify.a]\ncommand = [\"x\"]\nat = \"7\"",
+            "not a time of day",
+        ),
+        (
+            "[notify.a]\ncommand = [\"x\"]\ntimeout = \"0s\"",
+            "above zero",
+        ),
     ];
     for (table, mend) in cases {
-        assert_has(&s.write("fbatch.toml", table).fbatch(&["list"], 2).stderr, &["fbatch.toml:", mend]);
+        assert_has(
+            &s.write("fbatch.toml", table).fbatch(&["list"], 2).stderr,
+            &["fbatch.toml:", mend],
+        );
     }
-    for example in include_str!("../../docs/notifications.md").split("```toml\n").skip(1) {
-        s.write("fbatch.toml", example.split_once("```").unwrap().0).fbatch(&["list"], 0);
+    for example in include_str!("../../docs/notifications.md")
+        .split("```toml\n")
+        .skip(1)
+    {
+        s.write("fbatch.toml", example.split_once("```").unwrap().0)
+            .fbatch(&["list"], 0);
     }
 }

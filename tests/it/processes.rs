@@ -14,8 +14,17 @@ hold deaf; hold polite
 #[test]
 fn children_get_term_and_then_kill_when_the_worker_exits() {
     let s = Scenario::new();
-    s.configure(BROOD, "kill_grace = \"3s\"", "").inbox(headings(&["One"])).fbatch(&["run"], 0);
-    assert_eq!((s.processes(), s.trace.join("warned").exists(), s.completed().len()), (vec![], true, 1));
+    s.configure(BROOD, "kill_grace = \"3s\"", "")
+        .inbox(headings(&["One"]))
+        .fbatch(&["run"], 0);
+    assert_eq!(
+        (
+            s.processes(),
+            s.trace.join("warned").exists(),
+            s.completed().len()
+        ),
+        (vec![], true, 1)
+    );
 }
 
 #[test]
@@ -24,14 +33,19 @@ fn a_script_that_names_no_interpreter_runs_as_from_a_shell() {
     s.write("../plain", "echo by sh\n");
     s.program("copy", "cp ../plain do-it; chmod +x do-it");
     assert!(s.command("copy").status().unwrap().success());
-    s.inbox(headings(&["One"])).fbatch(&["run", "--", "./do-it"], 0);
+    s.inbox(headings(&["One"]))
+        .fbatch(&["run", "--", "./do-it"], 0);
     assert_eq!(s.run_file("one/output.md"), "by sh\n");
 }
 
 #[test]
 fn a_timeout_ends_a_worker_that_ignores_term_and_its_children() {
     let s = Scenario::new();
-    s.configure(&format!("{BROOD}trap '' TERM; hold never"), "kill_grace = \"200ms\"", "");
+    s.configure(
+        &format!("{BROOD}trap '' TERM; hold never"),
+        "kill_grace = \"200ms\"",
+        "",
+    );
     s.inbox("- Stuck\n  timeout: 2s\n").fbatch(&["run"], 1);
     assert!(s.processes().is_empty() && s.read("ideas/failed.md").contains("timed out after 2s"));
 }
@@ -39,17 +53,24 @@ fn a_timeout_ends_a_worker_that_ignores_term_and_its_children() {
 #[test]
 fn a_worker_that_exits_well_on_its_timeout_has_still_failed() {
     let s = Scenario::new();
-    s.worker("trap 'exit 0' TERM; hold never").inbox("- Slow\n  timeout: 1s\n").fbatch(&["run"], 1);
+    s.worker("trap 'exit 0' TERM; hold never")
+        .inbox("- Slow\n  timeout: 1s\n")
+        .fbatch(&["run"], 1);
     assert_eq!(s.failed(), ["Slow"]);
 }
 
 #[test]
 fn the_first_ctrl_c_lets_running_work_finish() {
     let s = Scenario::new();
-    let mut run = s.worker("hold go").inbox(headings(&["One", "Two"])).spawn(&["run"]);
+    let mut run = s
+        .worker("hold go")
+        .inbox(headings(&["One", "Two"]))
+        .spawn(&["run"]);
     until("a start", || s.starts().len() == 1);
     run.signal_group(Signal::INT);
-    until("the notice", || run.stderr().contains("waiting for 1 running attempt"));
+    until("the notice", || {
+        run.stderr().contains("waiting for 1 running attempt")
+    });
     s.release("go");
     assert_eq!(run.wait().status, Some(3));
     assert_eq!([s.started(), s.completed()], [["One"]; 2]);
@@ -60,7 +81,8 @@ fn the_first_ctrl_c_lets_running_work_finish() {
 fn a_second_ctrl_c_or_sigterm_stops_work_and_leaves_it_queued_uncounted() {
     for signals in [&[Signal::INT, Signal::INT][..], &[Signal::TERM]] {
         let s = Scenario::new();
-        s.configure(&format!("{BROOD}hold go"), "kill_grace = \"200ms\"", "").inbox(headings(&["One"]));
+        s.configure(&format!("{BROOD}hold go"), "kill_grace = \"200ms\"", "")
+            .inbox(headings(&["One"]));
         let mut run = s.spawn(&["run"]);
         until("its children", || s.trace.join("deaf").exists());
         for signal in signals {
@@ -72,14 +94,19 @@ fn a_second_ctrl_c_or_sigterm_stops_work_and_leaves_it_queued_uncounted() {
         assert_eq!((s.pending(), s.failed().len()), (headings(&["One"]), 0));
         s.release("go");
         s.fbatch(&["run"], 0);
-        assert!(s.starts()[1].attempt == 1 && s.summary().contains("was stopped, and was repeated"));
+        assert!(
+            s.starts()[1].attempt == 1 && s.summary().contains("was stopped, and was repeated")
+        );
     }
 }
 
 #[test]
 fn a_closed_terminal_does_not_end_the_work() {
     let s = Scenario::new();
-    let mut run = s.worker("hold go").inbox(headings(&["One"])).spawn(&["run"]);
+    let mut run = s
+        .worker("hold go")
+        .inbox(headings(&["One"]))
+        .spawn(&["run"]);
     until("a start", || s.starts().len() == 1);
     run.signal_group(Signal::HUP);
     s.release("go");

@@ -17,7 +17,8 @@ esac"#;
 #[test]
 fn assess_revises_until_both_approve_and_resumes_after_a_power_cut() {
     let s = Scenario::new();
-    s.configure(ASSESS, "concurrency = 2\nrecipe = \"assess\"", "").inbox("# Tea\n\nBy post. {{ out }}\n```\nx\n```\n");
+    s.configure(ASSESS, "concurrency = 2\nrecipe = \"assess\"", "")
+        .inbox("# Tea\n\nBy post. {{ out }}\n```\nx\n```\n");
     s.release("good2");
     let _runner = s.spawn(&["run"]);
     until("the revision", || s.trace.join("analyst2").exists());
@@ -25,9 +26,18 @@ fn assess_revises_until_both_approve_and_resumes_after_a_power_cut() {
     s.release("go");
     s.fbatch(&["run"], 0);
     assert_eq!(s.starts().len(), 7, "only the interrupted step is repeated");
-    has(&s.input(0), "````data (the item)\nTea\n\nBy post. {{ out }}\n```\nx\n```\n````");
-    has(&s.input(4), "```data (the answer of fact_checker)\nfact_checker 1\n```");
-    has(&s.input(5), "```data (the answer of analyst)\nanalyst 2\n```");
+    has(
+        &s.input(0),
+        "````data (the item)\nTea\n\nBy post. {{ out }}\n```\nx\n```\n````",
+    );
+    has(
+        &s.input(4),
+        "```data (the answer of fact_checker)\nfact_checker 1\n```",
+    );
+    has(
+        &s.input(5),
+        "```data (the answer of analyst)\nanalyst 2\n```",
+    );
     assert_eq!(s.run_file("tea/analysis.md"), "analyst 2\n");
     assert_eq!(s.run_file("tea/round-1/reviewer/output.md"), "reviewer 1\n");
     assert!(!s.summary().contains("Needs you"));
@@ -37,11 +47,22 @@ fn assess_revises_until_both_approve_and_resumes_after_a_power_cut() {
 #[test]
 fn assess_stops_after_three_rounds_and_says_who_objects() {
     let s = Scenario::new();
-    s.configure(ASSESS, "concurrency = 2", "\nworkspace = \"worktree\"").release("go");
-    s.write("designs/tea.md", "---\ntitle: Tea\nnext_action: assess\n---\nBy post.\n").fbatch(&["run"], 0);
-    assert_eq!((s.starts().len(), s.run_file("tea/analysis.md")), (9, "analyst 3\n".to_owned()));
+    s.configure(ASSESS, "concurrency = 2", "\nworkspace = \"worktree\"")
+        .release("go");
+    s.write(
+        "designs/tea.md",
+        "---\ntitle: Tea\nnext_action: assess\n---\nBy post.\n",
+    )
+    .fbatch(&["run"], 0);
+    assert_eq!(
+        (s.starts().len(), s.run_file("tea/analysis.md")),
+        (9, "analyst 3\n".to_owned())
+    );
     has(&s.input(0), "(the item)\nTea\n\n---\n");
-    has(&s.summary(), "**Why:** after 3 rounds, `fact_checker` does not approve");
+    has(
+        &s.summary(),
+        "**Why:** after 3 rounds, `fact_checker` does not approve",
+    );
     assert_eq!(s.git(&["branch"]), "* main\n");
 }
 
@@ -51,9 +72,18 @@ fn an_agent_is_asked_for_the_schema_and_told_when_it_misses() {
         result 'Words.\n\n```fbatch-report\n{\"approved\": '"$ok"'}\n```'"#;
     let s = stand_in::agent("claude", script, "attempts = 2", "");
     s.inbox("# Tea\nrecipe: assess\n").fbatch(&["run"], 0);
-    has(&prompt(&s, 1), "must also have the properties of this JSON schema");
-    has(&prompt(&s, 2), "`result.approved` is \"yes\", and must be of the type \"boolean\"");
-    assert_eq!((s.starts().len(), s.run_file("tea/analysis.md")), (4, "Words.\n".to_owned()));
+    has(
+        &prompt(&s, 1),
+        "must also have the properties of this JSON schema",
+    );
+    has(
+        &prompt(&s, 2),
+        "`result.approved` is \"yes\", and must be of the type \"boolean\"",
+    );
+    assert_eq!(
+        (s.starts().len(), s.run_file("tea/analysis.md")),
+        (4, "Words.\n".to_owned())
+    );
 }
 
 #[test]
@@ -61,13 +91,34 @@ fn a_projects_recipe_brings_options_a_check_and_artifacts() {
     let s = Scenario::new();
     s.worker("mkdir -p built; echo $FBATCH_ATTEMPT > built/page.html");
     let front = "options: {attempts: 2}\ncheck: [grep, '2', built/page.html]\nartifacts: {built/*.html: page.html}";
-    has(&s.write("recipes/assess.md", "").fbatch(&["recipes", "assess"], 0).stdout, "## step: analyst");
-    s.write("recipes/assess.md", format!("---\ndescription: Mine\n{front}\n---\nBuild {{{{ title }}}}.\n"));
-    has(&s.fbatch(&["recipes"], 0).stdout, "assess    recipes/assess.md  Mine");
-    assert_eq!(s.fbatch(&["recipes", "assess"], 0).stdout, s.read("recipes/assess.md"));
-    has(&s.fbatch(&["recipes", "feynmann"], 2).stderr, "did you mean `feynman`?");
-    s.inbox("# Tea\nrecipe: assess\n\n$(touch x)\n").fbatch(&["run"], 0);
-    has(&s.input(0), "Build `Tea`.\n\n```data (the item)\nTea\n\n$(touch x)\n```");
+    has(
+        &s.write("recipes/assess.md", "")
+            .fbatch(&["recipes", "assess"], 0)
+            .stdout,
+        "## step: analyst",
+    );
+    s.write(
+        "recipes/assess.md",
+        format!("---\ndescription: Mine\n{front}\n---\nBuild {{{{ title }}}}.\n"),
+    );
+    has(
+        &s.fbatch(&["recipes"], 0).stdout,
+        "assess    recipes/assess.md  Mine",
+    );
+    assert_eq!(
+        s.fbatch(&["recipes", "assess"], 0).stdout,
+        s.read("recipes/assess.md")
+    );
+    has(
+        &s.fbatch(&["recipes", "feynmann"], 2).stderr,
+        "did you mean `feynman`?",
+    );
+    s.inbox("# Tea\nrecipe: assess\n\n$(touch x)\n")
+        .fbatch(&["run"], 0);
+    has(
+        &s.input(0),
+        "Build `Tea`.\n\n```data (the item)\nTea\n\n$(touch x)\n```",
+    );
     assert_eq!(s.run_file("tea/page.html"), "2\n");
     has(&s.summary(), "checked by `grep 2 built/page.html`");
 }
@@ -75,15 +126,27 @@ fn a_projects_recipe_brings_options_a_check_and_artifacts() {
 #[test]
 fn a_bad_recipe_holds_up_only_the_items_that_use_it() {
     let s = Scenario::new();
-    s.worker("").write("recipes/bad.md", "---\ndescription: x\nstesp: []\n---\nGo.\n");
+    s.worker("").write(
+        "recipes/bad.md",
+        "---\ndescription: x\nstesp: []\n---\nGo.\n",
+    );
     s.write("recipes/late.md", "Go {{ steps.nothing.answer }}.\n");
     s.inbox("# A\nrecipe: bad\n\n# B\nrecipe: asess\n\n# C\niterations: 101\n\n# D\n\n# E\nrecipe: late\n");
     let problems = s.json(&["list"])["problems"].clone();
-    assert_eq!([0, 1, 2].map(|place| problems[place]["line"].clone()), [2, 5, 8].map(|line| json!(line)));
-    has(problems[0]["message"].as_str().unwrap(), "recipes/bad.md:3: unknown field `stesp`");
+    assert_eq!(
+        [0, 1, 2].map(|place| problems[place]["line"].clone()),
+        [2, 5, 8].map(|line| json!(line))
+    );
+    has(
+        problems[0]["message"].as_str().unwrap(),
+        "recipes/bad.md:3: unknown field `stesp`",
+    );
     has(problems[1]["help"].as_str().unwrap(), "`assess`");
     s.fbatch(&["run"], 1);
-    assert_eq!((s.started(), s.failed()), (vec!["D".to_owned()], vec!["E".to_owned()]));
+    assert_eq!(
+        (s.started(), s.failed()),
+        (vec!["D".to_owned()], vec!["E".to_owned()])
+    );
     has(&s.summary(), "the recipe `late` is broken");
     assert_eq!(s.pending().matches("# ").count(), 3);
     s.fbatch(&["recipes"], 1);
@@ -92,18 +155,25 @@ fn a_bad_recipe_holds_up_only_the_items_that_use_it() {
 #[test]
 fn a_changed_recipe_is_taken_up_only_on_resume() {
     let s = Scenario::new();
-    s.configure("", "recipe = \"mine\"", "").write("recipes/mine.md", "Old.\n").inbox("# A\n");
+    s.configure("", "recipe = \"mine\"", "")
+        .write("recipes/mine.md", "Old.\n")
+        .inbox("# A\n");
     let runner = s.spawn(&["watch"]);
     until("the first item", || s.completed().len() == 1);
     s.write("recipes/mine.md", "New.\n");
-    until("the notice", || runner.stderr().contains("a recipe has changed"));
+    until("the notice", || {
+        runner.stderr().contains("a recipe has changed")
+    });
     s.fbatch(&["add", "B"], 0);
     until("the second item", || s.completed().len() == 2);
     s.fbatch(&["resume"], 0);
     s.fbatch(&["add", "C"], 0);
     s.fbatch(&["add", "D", "--recipe", "none"], 0);
     until("the rest", || s.completed().len() == 4);
-    assert_eq!([1, 2, 3].map(|call| s.input(call).lines().next().unwrap().to_owned()), ["Old.", "New.", "D"]);
+    assert_eq!(
+        [1, 2, 3].map(|call| s.input(call).lines().next().unwrap().to_owned()),
+        ["Old.", "New.", "D"]
+    );
 }
 
 #[test]
@@ -113,20 +183,35 @@ fn a_step_is_stopped_when_its_time_is_up() {
     let steps = "steps: [{name: draft}, {name: polish, within: 5s}]";
     s.write(
         "recipes/timed.md",
-        format!("---\n{steps}\n---\n## step: draft\nGo.\n## step: polish\n{{{{ minutes_left }}}} left\n"),
+        format!(
+            "---\n{steps}\n---\n## step: draft\nGo.\n## step: polish\n{{{{ minutes_left }}}} left\n"
+        ),
     );
     s.inbox("# Tea\nrecipe: timed\n").fbatch(&["run"], 0);
     assert!(s.starts().len() == 2 && s.input(1).starts_with("1 left"));
-    has(&s.summary(), "**Why:** the time of 5s ran out before `polish` was done");
+    has(
+        &s.summary(),
+        "**Why:** the time of 5s ran out before `polish` was done",
+    );
 }
 
 #[test]
 fn an_in_place_agents_edit_by_shell_counts_as_work() {
     let denied = r#"result 'Done.' ',"permission_denials":[{"tool_name":"Bash","tool_input":{"command":"curl x"}}]'"#;
-    for (edit, status) in [("", 1), ("echo x >> README.md", 0), ("rm README.md", 0), ("echo >> ideas/rules.md", 1)] {
+    for (edit, status) in [
+        ("", 1),
+        ("echo x >> README.md", 0),
+        ("rm README.md", 0),
+        ("echo >> ideas/rules.md", 1),
+    ] {
         // The file system's clock is coarse, and a real agent takes longer than one of its ticks.
         let tick = r#"touch "$T/a"; until touch "$T/b"; [ "$T/b" -nt "$T/a" ]; do :; done"#;
-        let s = stand_in::agent("claude", &format!("init; {tick}\n{edit}\n{denied}"), "", "workspace = \"in-place\"");
+        let s = stand_in::agent(
+            "claude",
+            &format!("init; {tick}\n{edit}\n{denied}"),
+            "",
+            "workspace = \"in-place\"",
+        );
         s.inbox("# Edit\n").fbatch(&["run"], status);
     }
 }

@@ -63,7 +63,10 @@ pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
 
 /// An inbox with a heading and a line of text for each title.
 pub fn headings(titles: &[&str]) -> String {
-    titles.iter().map(|title| format!("# {title}\n\nAbout {title}.\n\n")).collect()
+    titles
+        .iter()
+        .map(|title| format!("# {title}\n\nAbout {title}.\n\n"))
+        .collect()
 }
 
 impl Scenario {
@@ -78,7 +81,10 @@ impl Scenario {
     }
 
     pub fn outside_git() -> Self {
-        let base = tempfile::Builder::new().prefix("fbatch-test-").tempdir().unwrap();
+        let base = tempfile::Builder::new()
+            .prefix("fbatch-test-")
+            .tempdir()
+            .unwrap();
         let real = base.path().canonicalize().unwrap();
         for folder in ["project/ideas", "trace", "home", "tmp", "bin"] {
             fs::create_dir_all(real.join(folder)).unwrap();
@@ -88,14 +94,24 @@ impl Scenario {
             .map(|folder| folder.join("git"))
             .find(|git| git.is_file());
         std::os::unix::fs::symlink(git.expect("git is installed"), real.join("bin/git")).unwrap();
-        for program in
-            ["/usr/bin", "/bin"].iter().flat_map(|folder| fs::read_dir(folder).into_iter().flatten()).flatten()
+        for program in ["/usr/bin", "/bin"]
+            .iter()
+            .flat_map(|folder| fs::read_dir(folder).into_iter().flatten())
+            .flatten()
         {
             if TOOLS.split(' ').any(|tool| program.file_name() == tool) {
-                let _ = std::os::unix::fs::symlink(program.path(), real.join("bin").join(program.file_name()));
+                let _ = std::os::unix::fs::symlink(
+                    program.path(),
+                    real.join("bin").join(program.file_name()),
+                );
             }
         }
-        Self { root: real.join("project"), trace: real.join("trace"), variables: Vec::new(), base }
+        Self {
+            root: real.join("project"),
+            trace: real.join("trace"),
+            variables: Vec::new(),
+            base,
+        }
     }
 
     /// The folder that holds the project, `$T`, `HOME` and `bin`, which is all of `PATH`.
@@ -131,22 +147,46 @@ impl Scenario {
             format!("command = [{program:?}]")
         };
         let (defaults, command) = (unless_in(settings, &defaults), unless_in(worker, &command));
-        self.write("fbatch.toml", format!("{defaults}{settings}\n\n[workers.test]\n{command}{worker}\n"));
+        self.write(
+            "fbatch.toml",
+            format!("{defaults}{settings}\n\n[workers.test]\n{command}{worker}\n"),
+        );
         if self.root.join(".git").exists() {
             self.git(&["add", "fbatch.toml"]);
-            self.git(&["commit", "-q", "--allow-empty", "-m", "Configure", "--", "fbatch.toml"]);
+            self.git(&[
+                "commit",
+                "-q",
+                "--allow-empty",
+                "-m",
+                "Configure",
+                "--",
+                "fbatch.toml",
+            ]);
         }
         self
     }
 
     /// Puts a shell script on `PATH`, with `$T` set.
     pub fn program(&self, name: &str, script: &str) -> PathBuf {
-        let (path, source) = (self.base().join("bin").join(name), self.base().join("program"));
-        fs::write(&source, format!("#!/bin/sh\nT='{}'\n{script}\n", self.trace.display())).unwrap();
+        let (path, source) = (
+            self.base().join("bin").join(name),
+            self.base().join("program"),
+        );
+        fs::write(
+            &source,
+            format!("#!/bin/sh\nT='{}'\n{script}\n", self.trace.display()),
+        )
+        .unwrap();
         fs::set_permissions(&source, fs::Permissions::from_mode(0o755)).unwrap();
         let _ = fs::remove_file(&path);
         // A file that this process has written may still be open in another test's child, and would be "busy".
-        assert!(Command::new("cp").args([&source, &path]).status().unwrap().success());
+        assert!(
+            Command::new("cp")
+                .args([&source, &path])
+                .status()
+                .unwrap()
+                .success()
+        );
         path
     }
 
@@ -184,40 +224,66 @@ impl Scenario {
 
     fn archived(&self, path: &str) -> Vec<String> {
         let text = self.read(path);
-        let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
-        let stamped = lines.windows(2).filter(|pair| pair[1].starts_with("*Processed: "));
-        stamped.filter_map(|pair| pair[0].strip_prefix("# ")).map(str::to_owned).collect()
+        let lines: Vec<_> = text
+            .lines()
+            .filter(|line| !line.trim().is_empty())
+            .collect();
+        let stamped = lines
+            .windows(2)
+            .filter(|pair| pair[1].starts_with("*Processed: "));
+        stamped
+            .filter_map(|pair| pair[0].strip_prefix("# "))
+            .map(str::to_owned)
+            .collect()
     }
 
     /// The run folders, oldest first.
     pub fn runs(&self) -> Vec<PathBuf> {
-        let mut runs: Vec<_> =
-            fs::read_dir(self.root.join("ideas/runs")).into_iter().flatten().map(|run| run.unwrap().path()).collect();
+        let mut runs: Vec<_> = fs::read_dir(self.root.join("ideas/runs"))
+            .into_iter()
+            .flatten()
+            .map(|run| run.unwrap().path())
+            .collect();
         runs.sort();
         runs
     }
 
     /// A file in the newest run's folder.
     pub fn run_file(&self, path: &str) -> String {
-        self.runs().last().map(|run| self.read(run.join(path))).unwrap_or_default()
+        self.runs()
+            .last()
+            .map(|run| self.read(run.join(path)))
+            .unwrap_or_default()
     }
 
     /// Ticks the summary's first open box whose label starts with `label`, and types `typed` at the end of its line.
     #[track_caller]
     pub fn tick(&self, label: &str, typed: &str) {
         let summary = self.summary();
-        let line = summary.lines().find(|line| line.starts_with(&format!("- [ ] {label}")));
+        let line = summary
+            .lines()
+            .find(|line| line.starts_with(&format!("- [ ] {label}")));
         let line = line.unwrap_or_else(|| panic!("no box starts with {label:?} in:\n{summary}"));
-        self.write("ideas/summary.md", summary.replacen(line, format!("- [x]{} {typed}", &line[5..]).trim_end(), 1));
+        self.write(
+            "ideas/summary.md",
+            summary.replacen(line, format!("- [x]{} {typed}", &line[5..]).trim_end(), 1),
+        );
     }
 
     pub fn starts(&self) -> Vec<Start> {
         let parse = |line: &str| {
             let mut fields = line.rsplitn(3, '\t');
             let (pid, attempt) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
-            Some(Start { title: fields.next()?.to_owned(), attempt, pid })
+            Some(Start {
+                title: fields.next()?.to_owned(),
+                attempt,
+                pid,
+            })
         };
-        self.read(self.trace.join("starts")).lines().filter_map(parse).collect()
+        self.read(self.trace.join("starts"))
+            .lines()
+            .filter_map(parse)
+            .collect()
     }
 
     pub fn started(&self) -> Vec<String> {
@@ -226,7 +292,10 @@ impl Scenario {
 
     /// What the worker read in its `number`-th call, from 0.
     pub fn input(&self, number: usize) -> String {
-        self.read(self.trace.join(format!("input.{}", self.starts()[number].pid)))
+        self.read(
+            self.trace
+                .join(format!("input.{}", self.starts()[number].pid)),
+        )
     }
 
     pub fn release(&self, name: &str) {
@@ -236,21 +305,36 @@ impl Scenario {
     /// A command in the project, with nothing of this machine's environment.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(&self.root).stdin(Stdio::null()).env_clear();
+        command
+            .current_dir(&self.root)
+            .stdin(Stdio::null())
+            .env_clear();
         command.envs(
             [("PATH", "bin"), ("HOME", "home"), ("TMPDIR", "tmp")]
                 .map(|(name, folder)| (name, self.base().join(folder))),
         );
         command
-            .envs([("TZ", "UTC"), ("LANG", "C.UTF-8"), ("GIT_CONFIG_NOSYSTEM", "1")])
+            .envs([
+                ("TZ", "UTC"),
+                ("LANG", "C.UTF-8"),
+                ("GIT_CONFIG_NOSYSTEM", "1"),
+            ])
             .envs(self.variables.iter().cloned());
         command
     }
 
     #[track_caller]
     pub fn git(&self, args: &[&str]) -> String {
-        let output = self.command(self.base().join("bin/git")).args(args).output().unwrap();
-        assert!(output.status.success(), "git {args:?}: {}", String::from_utf8_lossy(&output.stderr));
+        let output = self
+            .command(self.base().join("bin/git"))
+            .args(args)
+            .output()
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "git {args:?}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8_lossy(&output.stdout).into_owned()
     }
 
@@ -261,11 +345,21 @@ impl Scenario {
 
     /// In a process group of its own, as a shell would start it.
     pub fn spawn(&self, args: &[&str]) -> Spawned {
-        let [(out_file, out), (err_file, err)] =
-            [(); 2].map(|()| tempfile::NamedTempFile::new_in(self.base.path()).unwrap().keep().unwrap());
+        let [(out_file, out), (err_file, err)] = [(); 2].map(|()| {
+            tempfile::NamedTempFile::new_in(self.base.path())
+                .unwrap()
+                .keep()
+                .unwrap()
+        });
         let mut command = self.command(env!("CARGO_BIN_EXE_fbatch"));
         Spawned {
-            child: command.args(args).process_group(0).stdout(out_file).stderr(err_file).spawn().unwrap(),
+            child: command
+                .args(args)
+                .process_group(0)
+                .stdout(out_file)
+                .stderr(err_file)
+                .spawn()
+                .unwrap(),
             out,
             err,
         }
@@ -275,7 +369,13 @@ impl Scenario {
     #[track_caller]
     pub fn fbatch(&self, args: &[&str], status: i32) -> Done {
         let done = self.spawn(args).wait();
-        assert_eq!(done.status, Some(status), "fbatch {args:?}\n{}{}", done.stdout, done.stderr);
+        assert_eq!(
+            done.status,
+            Some(status),
+            "fbatch {args:?}\n{}{}",
+            done.stdout,
+            done.stderr
+        );
         done
     }
 
@@ -283,18 +383,23 @@ impl Scenario {
     #[track_caller]
     pub fn json(&self, args: &[&str]) -> Value {
         let done = self.spawn(&[&["--json"], args].concat()).wait();
-        serde_json::from_str(&done.stdout).unwrap_or_else(|error| panic!("fbatch {args:?}: {error}: {done:?}"))
+        serde_json::from_str(&done.stdout)
+            .unwrap_or_else(|error| panic!("fbatch {args:?}: {error}: {done:?}"))
     }
 
     /// The processes that this scenario started: they alone have its `HOME`. Linux only.
     pub fn processes(&self) -> Vec<i32> {
         let mark = format!("HOME={}", self.base().join("home").display());
         let has_mark = |pid: &i32| {
-            fs::read(format!("/proc/{pid}/environ"))
-                .is_ok_and(|all| all.split(|byte| *byte == 0).any(|one| one == mark.as_bytes()))
+            fs::read(format!("/proc/{pid}/environ")).is_ok_and(|all| {
+                all.split(|byte| *byte == 0)
+                    .any(|one| one == mark.as_bytes())
+            })
         };
         let all = fs::read_dir("/proc").into_iter().flatten().flatten();
-        all.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(has_mark).collect()
+        all.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+            .filter(has_mark)
+            .collect()
     }
 
     /// Freezes them all and then kills them all, so that none can react to another's death. Their locks are free
@@ -305,7 +410,11 @@ impl Scenario {
             let mut pids = self.processes();
             pids.iter().for_each(|pid| send(*pid, Signal::STOP));
             // A child shows no environment for a moment while it starts another program.
-            pids.extend(pids.iter().flat_map(|pid| children(*pid)).collect::<Vec<_>>());
+            pids.extend(
+                pids.iter()
+                    .flat_map(|pid| children(*pid))
+                    .collect::<Vec<_>>(),
+            );
             pids.iter().for_each(|pid| send(*pid, Signal::KILL));
             dying.extend(pids);
             dying.retain(|pid| holds_files(*pid));
@@ -315,18 +424,28 @@ impl Scenario {
 }
 
 fn threads(pid: i32) -> impl Iterator<Item = PathBuf> {
-    fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten().map(|thread| thread.path())
+    fs::read_dir(format!("/proc/{pid}/task"))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|thread| thread.path())
 }
 
 fn children(pid: i32) -> Vec<i32> {
-    let lists: String = threads(pid).filter_map(|thread| fs::read_to_string(thread.join("children")).ok()).collect();
-    lists.split_whitespace().map(|child| child.parse().unwrap()).collect()
+    let lists: String = threads(pid)
+        .filter_map(|thread| fs::read_to_string(thread.join("children")).ok())
+        .collect();
+    lists
+        .split_whitespace()
+        .map(|child| child.parse().unwrap())
+        .collect()
 }
 
 /// A dying process loses its environment first, and its locks only with its last thread.
 fn holds_files(pid: i32) -> bool {
-    threads(pid)
-        .any(|thread| fs::read_to_string(thread.join("status")).is_ok_and(|status| !status.contains("(zombie)")))
+    threads(pid).any(|thread| {
+        fs::read_to_string(thread.join("status")).is_ok_and(|status| !status.contains("(zombie)"))
+    })
 }
 
 /// The programs that scripts may use.
@@ -361,9 +480,14 @@ impl Spawned {
     #[track_caller]
     pub fn wait(&mut self) -> Done {
         let began = Instant::now();
-        until("fbatch to exit", || self.child.try_wait().unwrap().is_some() || began.elapsed() > PATIENCE / 10 * 9);
-        let status =
-            self.child.try_wait().unwrap().unwrap_or_else(|| panic!("fbatch did not exit:\n{}", self.stderr()));
+        until("fbatch to exit", || {
+            self.child.try_wait().unwrap().is_some() || began.elapsed() > PATIENCE / 10 * 9
+        });
+        let status = self
+            .child
+            .try_wait()
+            .unwrap()
+            .unwrap_or_else(|| panic!("fbatch did not exit:\n{}", self.stderr()));
         Done {
             status: status.code(),
             stdout: String::from_utf8_lossy(&fs::read(&self.out).unwrap()).into_owned(),

@@ -33,12 +33,17 @@ pub fn claude(script: &str) -> Scenario {
 }
 
 pub fn configure(s: &Scenario, kind: &str, script: &str, settings: &str, worker: &str) {
-    s.configure(&format!("{EVENTS}{script}"), settings, &format!("\nkind = \"{kind}\"\n{worker}"));
+    s.configure(
+        &format!("{EVENTS}{script}"),
+        settings,
+        &format!("\nkind = \"{kind}\"\n{worker}"),
+    );
 }
 
 /// The arguments (`args`) or the environment (`env`) of the stand-in's `number`-th call.
 pub fn given(s: &Scenario, what: &str, number: usize) -> String {
-    fs::read_to_string(s.trace.join(format!("{what}.{}", s.starts()[number].pid))).unwrap_or_default()
+    fs::read_to_string(s.trace.join(format!("{what}.{}", s.starts()[number].pid)))
+        .unwrap_or_default()
 }
 
 /// What Claude Code was told in the `number`-th call.

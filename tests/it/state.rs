@@ -8,9 +8,21 @@ use crate::scenario::Scenario;
 fn a_ledger_of_format_1_opens_whole() {
     let s = Scenario::outside_git();
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/state/v1");
-    for file in walkdir::WalkDir::new(&fixture).into_iter().map(Result::unwrap).filter(|file| file.path().is_file()) {
-        let name = file.path().strip_prefix(&fixture).unwrap().to_str().unwrap();
-        s.write(&name.replace("ledger.jsonl", ".fbatch/ledger.jsonl"), std::fs::read(file.path()).unwrap());
+    for file in walkdir::WalkDir::new(&fixture)
+        .into_iter()
+        .map(Result::unwrap)
+        .filter(|file| file.path().is_file())
+    {
+        let name = file
+            .path()
+            .strip_prefix(&fixture)
+            .unwrap()
+            .to_str()
+            .unwrap();
+        s.write(
+            &name.replace("ledger.jsonl", ".fbatch/ledger.jsonl"),
+            std::fs::read(file.path()).unwrap(),
+        );
     }
     assert!(!s.fbatch(&["status"], 0).stderr.contains("damaged"));
     for (id, state) in [
@@ -26,8 +38,16 @@ fn a_ledger_of_format_1_opens_whole() {
     }
     // An entry's identity is stored, so the same words must still give the same key.
     let ledger = s.read(".fbatch/ledger.jsonl");
-    let done = s.worker("").inbox("- Draw the chart\n  id: chart\n- New\n").spawn(&["run"]).wait();
-    assert!(done.stderr.contains("has completed before") && !done.stderr.contains("damaged"), "{}", done.stderr);
+    let done = s
+        .worker("")
+        .inbox("- Draw the chart\n  id: chart\n- New\n")
+        .spawn(&["run"])
+        .wait();
+    assert!(
+        done.stderr.contains("has completed before") && !done.stderr.contains("damaged"),
+        "{}",
+        done.stderr
+    );
     assert_eq!(s.started(), ["New"]);
     assert!(s.read(".fbatch/ledger.jsonl").starts_with(&ledger));
 }

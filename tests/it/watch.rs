@@ -19,7 +19,9 @@ fn watch_runs_what_is_written_and_what_is_ticked() {
     s.worker(r#"hold go; [ -e "$T/mended" ]"#);
     let mut watch = s.spawn(&["watch"]);
     s.inbox("- [ ] Brittle\n");
-    until("the item to run", || s.json(&["status"])["progress"]["running"] == 1);
+    until("the item to run", || {
+        s.json(&["status"])["progress"]["running"] == 1
+    });
     s.release("go");
     until("its Retry box", || s.summary().contains("- [ ] Retry"));
     s.release("mended");
@@ -39,8 +41,21 @@ fn sees_every_kind_of_save(settings: &str) {
     let saves: [&dyn Fn(&str); 6] = [
         &|text| fs::write(&inbox, text).unwrap(),
         &|text| fs::rename(s.write("ideas/.tmp", text).root.join("ideas/.tmp"), &inbox).unwrap(),
-        &|text| fs::remove_file(&inbox).and_then(|()| fs::write(&inbox, text)).unwrap(),
-        &|text| assert!(s.write("designs/deep/new.md", format!("---\nnext_action: go\n---\n{text}")).root.exists()),
+        &|text| {
+            fs::remove_file(&inbox)
+                .and_then(|()| fs::write(&inbox, text))
+                .unwrap()
+        },
+        &|text| {
+            assert!(
+                s.write(
+                    "designs/deep/new.md",
+                    format!("---\nnext_action: go\n---\n{text}")
+                )
+                .root
+                .exists()
+            )
+        },
         &|text| {
             s.write("fresh/pending.md", text);
             rustix::fs::renameat_with(
@@ -54,14 +69,18 @@ fn sees_every_kind_of_save(settings: &str) {
         },
         &|text| {
             std::os::unix::fs::symlink(s.trace.join("vault.md"), s.root.join("link")).unwrap();
-            fs::write(s.trace.join("vault.md"), "").and_then(|()| fs::rename(s.root.join("link"), &inbox)).unwrap();
+            fs::write(s.trace.join("vault.md"), "")
+                .and_then(|()| fs::rename(s.root.join("link"), &inbox))
+                .unwrap();
             fs::write(s.trace.join("vault.md"), text).unwrap();
         },
     ];
     for (number, save) in saves.iter().enumerate() {
         let title = format!("Save {number}");
         save(&headings(&[&title]));
-        until(&title, || s.completed().contains(&title) && s.pending().trim().is_empty());
+        until(&title, || {
+            s.completed().contains(&title) && s.pending().trim().is_empty()
+        });
     }
     assert!(inbox.is_symlink());
     assert_eq!(s.starts().len(), saves.len());
@@ -83,7 +102,11 @@ fn typed_text_waits_to_settle_and_an_added_entry_does_not() {
     s.configure("", "settle = \"1h\"", "").inbox("");
     let watch = watch(&s);
     s.inbox("- [ ] Comp\n");
-    until("the half sentence to be seen", || watch.stderr().contains("starts once it has stood unchanged for 1h"));
+    until("the half sentence to be seen", || {
+        watch
+            .stderr()
+            .contains("starts once it has stood unchanged for 1h")
+    });
     s.fbatch(&["add", "Urgent"], 0);
     until("the added entry", || s.completed() == ["Urgent"]);
     assert_eq!(s.started(), ["Urgent"]);
@@ -95,21 +118,36 @@ fn text_starts_once_it_has_settled() {
     s.configure("", "settle = \"300ms\"", "").inbox("");
     let _watch = watch(&s);
     s.inbox("- [ ] Compare the offers\n");
-    until("the settled entry", || s.completed() == ["Compare the offers"]);
+    until("the settled entry", || {
+        s.completed() == ["Compare the offers"]
+    });
 }
 
 #[test]
 fn a_changed_configuration_waits_for_resume() {
     let s = Scenario::new();
     let watch = watch(s.worker("echo old"));
-    s.write("fbatch.toml", "settle = \"0s\"\n[workers.test]\ncommand = [\"echo\", \"new\"]\n");
-    until("the change to be told", || watch.stderr().contains("`fbatch resume` or a restart takes it up"));
+    s.write(
+        "fbatch.toml",
+        "settle = \"0s\"\n[workers.test]\ncommand = [\"echo\", \"new\"]\n",
+    );
+    until("the change to be told", || {
+        watch
+            .stderr()
+            .contains("`fbatch resume` or a restart takes it up")
+    });
     s.fbatch(&["add", "Before"], 0);
     until("the first item", || s.completed().len() == 1);
     s.fbatch(&["resume"], 0);
     s.fbatch(&["add", "After"], 0);
     until("the second item", || s.completed().len() == 2);
-    assert_eq!([s.run_file("before/output.md"), s.run_file("after/output.md")], ["old\n", "new\n"]);
+    assert_eq!(
+        [
+            s.run_file("before/output.md"),
+            s.run_file("after/output.md")
+        ],
+        ["old\n", "new\n"]
+    );
 }
 
 #[test]
@@ -117,7 +155,9 @@ fn a_pause_outlasts_a_restart_until_resume() {
     let s = Scenario::new();
     s.worker("").inbox("- One\n").fbatch(&["pause"], 0);
     let _watch = watch(&s);
-    until("the reason", || s.summary().contains("**One**: the queue is paused"));
+    until("the reason", || {
+        s.summary().contains("**One**: the queue is paused")
+    });
     assert!(s.starts().is_empty());
     s.fbatch(&["resume"], 0);
     until("the item", || s.completed() == ["One"]);
@@ -129,16 +169,34 @@ fn stop_lets_work_finish_and_stop_now_leaves_it_queued() {
     s.worker(r#"hold "$FBATCH_TITLE""#).inbox("- One\n- Two\n");
     let pid = s.json(&["watch", "--detach"])["pid"].as_u64().unwrap();
     until("the first item", || s.starts().len() == 1);
-    assert!(s.fbatch(&["status"], 0).stdout.contains(&format!("process {pid}")));
-    assert!(s.fbatch(&["stop"], 0).stdout.contains("1 running attempt will finish first"));
+    assert!(
+        s.fbatch(&["status"], 0)
+            .stdout
+            .contains(&format!("process {pid}"))
+    );
+    assert!(
+        s.fbatch(&["stop"], 0)
+            .stdout
+            .contains("1 running attempt will finish first")
+    );
     s.release("One");
-    until("the runner to leave", || s.fbatch(&["status"], 0).stdout.contains("No runner is alive"));
-    assert_eq!((s.started(), s.completed()), (vec!["One".into()], vec!["One".into()]));
+    until("the runner to leave", || {
+        s.fbatch(&["status"], 0)
+            .stdout
+            .contains("No runner is alive")
+    });
+    assert_eq!(
+        (s.started(), s.completed()),
+        (vec!["One".into()], vec!["One".into()])
+    );
     s.fbatch(&["run", "--detach"], 0);
     until("the second item", || s.starts().len() == 2);
     assert_eq!(s.fbatch(&["stop", "--now"], 0).stdout, "Stopped.\n");
     assert_eq!((s.pending(), s.failed().len()), ("- Two\n".into(), 0));
-    assert!(s.summary().contains("you stopped it; that attempt does not count"));
+    assert!(
+        s.summary()
+            .contains("you stopped it; that attempt does not count")
+    );
 }
 
 #[test]
@@ -146,14 +204,29 @@ fn one_edited_design_is_the_only_file_read_again() {
     let mut s = Scenario::new();
     s.worker("").inbox("");
     (0..50).for_each(|number| {
-        assert!(s.write(&format!("designs/{number}.md"), "---\nnext_action: {}\n---\n").root.exists())
+        assert!(
+            s.write(
+                &format!("designs/{number}.md"),
+                "---\nnext_action: {}\n---\n"
+            )
+            .root
+            .exists()
+        )
     });
     s.variables.push(("FBATCH_LOG".into(), "debug".into()));
     let watch = watch(&s);
     let before = watch.stderr().len();
     s.write("designs/7.md", "---\nnext_action: go\n---\n");
-    until("the design to be reset", || s.completed() == ["7"] && s.read("designs/7.md").contains("{}"));
+    until("the design to be reset", || {
+        s.completed() == ["7"] && s.read("designs/7.md").contains("{}")
+    });
     let log = watch.stderr()[before..].to_owned();
-    let read: Vec<_> = log.lines().filter(|line| line.contains("reading path=\"designs/")).collect();
-    assert!(!read.is_empty() && read.iter().all(|line| line.contains("designs/7.md")), "{log}");
+    let read: Vec<_> = log
+        .lines()
+        .filter(|line| line.contains("reading path=\"designs/"))
+        .collect();
+    assert!(
+        !read.is_empty() && read.iter().all(|line| line.contains("designs/7.md")),
+        "{log}"
+    );
 }

@@ -7,40 +7,80 @@ use crate::stand_in::{self, agent, given, has, prompt};
 
 fn isolated(script: &str, settings: &str, worker: &str) -> Scenario {
     let s = Scenario::new();
-    s.configure(script, settings, &format!("\nworkspace = \"worktree\"\n{worker}"));
+    s.configure(
+        script,
+        settings,
+        &format!("\nworkspace = \"worktree\"\n{worker}"),
+    );
     s
 }
 
 fn changed(s: &Scenario, branch: &str) -> Vec<String> {
-    s.git(&["diff", "--name-only", &format!("main...fbatch/{branch}")]).lines().map(str::to_owned).collect()
+    s.git(&["diff", "--name-only", &format!("main...fbatch/{branch}")])
+        .lines()
+        .map(str::to_owned)
+        .collect()
 }
 
 #[test]
 fn changes_go_to_a_branch_even_after_a_failure_and_the_checkout_stays_the_persons() {
-    let s = isolated(r#"[ "$FBATCH_TITLE" = Idle ] || echo new >> README.md; [ "$FBATCH_TITLE" != Bad ]"#, "", "");
-    s.write("staged.txt", "staged\n").git(&["add", "staged.txt"]);
-    s.write("README.md", "Half a thought.\n").inbox(headings(&["Good", "Bad", "Idle"])).fbatch(&["run"], 1);
-    assert_eq!(s.git(&["branch", "--list", "fbatch/*", "--format=%(refname:short)"]), "fbatch/bad\nfbatch/good\n");
+    let s = isolated(
+        r#"[ "$FBATCH_TITLE" = Idle ] || echo new >> README.md; [ "$FBATCH_TITLE" != Bad ]"#,
+        "",
+        "",
+    );
+    s.write("staged.txt", "staged\n")
+        .git(&["add", "staged.txt"]);
+    s.write("README.md", "Half a thought.\n")
+        .inbox(headings(&["Good", "Bad", "Idle"]))
+        .fbatch(&["run"], 1);
+    assert_eq!(
+        s.git(&["branch", "--list", "fbatch/*", "--format=%(refname:short)"]),
+        "fbatch/bad\nfbatch/good\n"
+    );
     for branch in ["good", "bad"] {
-        assert_eq!(s.git(&["show", &format!("fbatch/{branch}:README.md")]), "A project.\nnew\n");
+        assert_eq!(
+            s.git(&["show", &format!("fbatch/{branch}:README.md")]),
+            "A project.\nnew\n"
+        );
     }
-    assert_eq!(s.git(&["status", "--porcelain"]), " M README.md\nA  staged.txt\n");
-    assert_eq!((s.read("README.md").as_str(), s.git(&["worktree", "list"]).lines().count()), ("Half a thought.\n", 1));
+    assert_eq!(
+        s.git(&["status", "--porcelain"]),
+        " M README.md\nA  staged.txt\n"
+    );
+    assert_eq!(
+        (
+            s.read("README.md").as_str(),
+            s.git(&["worktree", "list"]).lines().count()
+        ),
+        ("Half a thought.\n", 1)
+    );
 }
 
 #[test]
 fn inputs_copies_and_setup_are_there_but_not_on_the_branch() {
     let own = "copy = [\".env\"]\nsetup = [\"sh\", \"-c\", \"echo built > built.txt\"]";
     let s = isolated("cat designs/map.md .env built.txt > seen.txt", "", own);
-    s.write("designs/map.md", "---\ntitle: Map\nnext_action: draw it\n---\nUncommitted.\n").write(".env", "port=1\n");
+    s.write(
+        "designs/map.md",
+        "---\ntitle: Map\nnext_action: draw it\n---\nUncommitted.\n",
+    )
+    .write(".env", "port=1\n");
     s.fbatch(&["run"], 0);
     assert_eq!(changed(&s, "map"), ["seen.txt"]);
-    has(&s.git(&["show", "fbatch/map:seen.txt"]), "Uncommitted.\nport=1\nbuilt\n");
+    has(
+        &s.git(&["show", "fbatch/map:seen.txt"]),
+        "Uncommitted.\nport=1\nbuilt\n",
+    );
 }
 
 #[test]
 fn a_failed_setup_calls_no_worker() {
-    let s = isolated("", "", "setup = [\"sh\", \"-c\", \"echo no network; exit 7\"]");
+    let s = isolated(
+        "",
+        "",
+        "setup = [\"sh\", \"-c\", \"echo no network; exit 7\"]",
+    );
     s.inbox(headings(&["One"])).fbatch(&["run"], 1);
     assert_eq!(s.starts().len(), 0);
     has(&s.summary(), "no network");
@@ -48,8 +88,13 @@ fn a_failed_setup_calls_no_worker() {
 
 #[test]
 fn an_item_starts_from_the_work_before_it_even_through_one_that_changed_nothing() {
-    let s = isolated(r#"[ "$FBATCH_TITLE" = Review ] || touch "$FBATCH_TITLE""#, "", "");
-    s.inbox("# Ship\nafter: review, side\n\n# Review\nafter: build\n\n# Build\n\n# Side\n").fbatch(&["run"], 0);
+    let s = isolated(
+        r#"[ "$FBATCH_TITLE" = Review ] || touch "$FBATCH_TITLE""#,
+        "",
+        "",
+    );
+    s.inbox("# Ship\nafter: review, side\n\n# Review\nafter: build\n\n# Build\n\n# Side\n")
+        .fbatch(&["run"], 0);
     assert_eq!(changed(&s, "side"), ["Side"]);
     assert_eq!(changed(&s, "ship"), ["Build", "Ship", "Side"]);
 }
@@ -59,23 +104,42 @@ fn outside_git_an_agent_works_in_its_items_folder() {
     let s = Scenario::outside_git();
     stand_in::configure(&s, "claude", "echo drawn > map.txt; result Done", "", "");
     s.inbox(headings(&["Map"])).fbatch(&["run"], 0);
-    assert_eq!((s.run_file("map/map.txt").as_str(), s.read("map.txt").as_str()), ("drawn\n", ""));
+    assert_eq!(
+        (
+            s.run_file("map/map.txt").as_str(),
+            s.read("map.txt").as_str()
+        ),
+        ("drawn\n", "")
+    );
 }
 
 #[test]
 fn a_failed_check_goes_back_to_the_same_session_and_is_recorded() {
-    let script = "init; case $input in *'needs a v2'*) echo v2;; *) echo v1;; esac > map.txt; result Done";
+    let script =
+        "init; case $input in *'needs a v2'*) echo v2;; *) echo v1;; esac > map.txt; result Done";
     let s = agent("claude", script, "attempts = 3", "check = [\"verify\"]");
-    s.program("verify", "touch litter; grep -q v2 map.txt || { echo 'needs a v2'; exit 5; }");
+    s.program(
+        "verify",
+        "touch litter; grep -q v2 map.txt || { echo 'needs a v2'; exit 5; }",
+    );
     s.inbox(headings(&["Map"])).fbatch(&["run"], 0);
     has(&prompt(&s, 1), "needs a v2");
     has(&given(&s, "args", 1), "--resume s1");
     assert_eq!(changed(&s, "map"), ["map.txt"]);
     let record: serde_json::Value = serde_json::from_str(&s.run_file("map/metadata.json")).unwrap();
     for (attempt, status) in [(0, 5), (1, 0)] {
-        assert_eq!(record["attempts"][attempt]["check"], json!({"command": ["verify"], "exit_status": status}));
+        assert_eq!(
+            record["attempts"][attempt]["check"],
+            json!({"command": ["verify"], "exit_status": status})
+        );
     }
-    assert_eq!((&record["branches"][0]["files"], &record["branches"][0]["insertions"]), (&json!(1), &json!(1)));
+    assert_eq!(
+        (
+            &record["branches"][0]["files"],
+            &record["branches"][0]["insertions"]
+        ),
+        (&json!(1), &json!(1))
+    );
     has(&s.summary(), "checked by `verify`");
 }
 
@@ -97,18 +161,29 @@ fn a_check_that_is_not_installed_is_found_out_before_the_worker_is_paid() {
 #[test]
 fn rejected_work_is_not_merged_with_an_item_that_came_after_it() {
     let s = isolated(r#"touch "$FBATCH_TITLE""#, "", "");
-    s.inbox("# Base\n\n# Top\nafter: base\n").fbatch(&["run"], 0);
+    s.inbox("# Base\n\n# Top\nafter: base\n")
+        .fbatch(&["run"], 0);
     s.fbatch(&["reject", "base"], 0);
-    has(&s.fbatch(&["accept", "top"], 1).stderr, "it holds the work of “Base”, which was rejected");
+    has(
+        &s.fbatch(&["accept", "top"], 1).stderr,
+        "it holds the work of “Base”, which was rejected",
+    );
     assert!(!s.root.join("Base").exists() && !s.root.join("Top").exists());
 }
 
 #[test]
 fn work_that_was_merged_with_a_later_item_is_not_called_rejected() {
     let s = isolated(r#"touch "$FBATCH_TITLE""#, "", "");
-    s.inbox("# Base\n\n# Top\nafter: base\n").fbatch(&["run"], 0);
-    has(&s.fbatch(&["accept", "top"], 0).stdout, "with the work that it came after: “Base”");
-    has(&s.fbatch(&["reject", "base"], 1).stderr, "already merged into `main`");
+    s.inbox("# Base\n\n# Top\nafter: base\n")
+        .fbatch(&["run"], 0);
+    has(
+        &s.fbatch(&["accept", "top"], 0).stdout,
+        "with the work that it came after: “Base”",
+    );
+    has(
+        &s.fbatch(&["reject", "base"], 1).stderr,
+        "already merged into `main`",
+    );
     assert!(!s.summary().contains("- [ ] Accept"));
 }
 
@@ -116,6 +191,11 @@ fn work_that_was_merged_with_a_later_item_is_not_called_rejected() {
 fn a_repository_that_can_have_no_branch_pauses_the_worker_and_fails_no_item() {
     let s = isolated("", "", "");
     s.git(&["branch", "fbatch"]);
-    has(&s.inbox(headings(&["One", "Two"])).fbatch(&["run"], 3).stderr, "the branch fbatch/one cannot be made");
+    has(
+        &s.inbox(headings(&["One", "Two"]))
+            .fbatch(&["run"], 3)
+            .stderr,
+        "the branch fbatch/one cannot be made",
+    );
     assert!(s.failed().is_empty());
 }

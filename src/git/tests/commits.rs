@@ -9,18 +9,30 @@ use crate::git::{Commit, Committed, Repo, init_scratch, library};
 
 #[track_caller]
 fn assert_deferred(project: &Project, word: &str) {
-    let before = (project.git("rev-parse HEAD"), project.write("ours", "x").git("ls-files --stage"));
+    let before = (
+        project.git("rev-parse HEAD"),
+        project.write("ours", "x").git("ls-files --stage"),
+    );
     let why = project.repo().obstacle().unwrap();
     assert!(why.contains(word), "{why}");
     assert_eq!(project.commit(&["ours"]), Committed::Deferred(why));
-    assert_eq!((project.git("rev-parse HEAD"), project.git("ls-files --stage")), before);
+    assert_eq!(
+        (
+            project.git("rev-parse HEAD"),
+            project.git("ls-files --stage")
+        ),
+        before
+    );
 }
 
 #[test]
 fn only_the_named_paths_are_committed_in_every_format() {
     for project in Project::formats().chain(Project::both()) {
         project.write("a", "staged\n").git("add a");
-        project.write("a", "unstaged\n").write("later", "x").git("add -N later");
+        project
+            .write("a", "unstaged\n")
+            .write("later", "x")
+            .git("add -N later");
         project
             .write("theirs", "x")
             .write("ideas/*.md", "x")
@@ -31,8 +43,16 @@ fn only_the_named_paths_are_committed_in_every_format() {
         assert_eq!(project.committed(&paths), ":(top)-n b ideas/*.md");
         assert_eq!(project.status(), "MM a, A later,?? ideas/not.md,?? theirs");
         assert_eq!(project.git("show :a"), "staged");
-        assert_eq!(project.git("log -g -1 --format=%an,%s,%gs"), "Tester,Finish one,commit: Finish one");
-        assert_eq!(project.commit(&paths), Committed::Nothing { ignored: Vec::new() });
+        assert_eq!(
+            project.git("log -g -1 --format=%an,%s,%gs"),
+            "Tester,Finish one,commit: Finish one"
+        );
+        assert_eq!(
+            project.commit(&paths),
+            Committed::Nothing {
+                ignored: Vec::new()
+            }
+        );
         assert_eq!(project.repo().current_branch().unwrap(), "main");
         project.git("fsck --strict");
     }
@@ -41,9 +61,14 @@ fn only_the_named_paths_are_committed_in_every_format() {
 #[test]
 fn libgit2_is_the_normal_path() {
     let mut project = Project::new();
-    let natively =
-        |project: &Project| library::prepare_commit(&project.repo(), &request(&["a"]), None).unwrap().is_some();
-    project.write(".gitattributes", "*.png filter=lfs\n* text=auto\n").git("update-index --index-version 4");
+    let natively = |project: &Project| {
+        library::prepare_commit(&project.repo(), &request(&["a"]), None)
+            .unwrap()
+            .is_some()
+    };
+    project
+        .write(".gitattributes", "*.png filter=lfs\n* text=auto\n")
+        .git("update-index --index-version 4");
     assert!(natively(&project));
     project.hook("pre-commit", "false");
     assert!(!natively(&project));
@@ -54,21 +79,45 @@ fn libgit2_is_the_normal_path() {
 #[test]
 fn a_folder_is_walked_without_links_repositories_or_large_files() {
     for project in Project::both() {
-        project.write("run/gone", "x").write("run/was-file", "x").write("run/was-folder/x", "x").commit_all();
+        project
+            .write("run/gone", "x")
+            .write("run/was-file", "x")
+            .write("run/was-folder/x", "x")
+            .commit_all();
         for path in ["run/gone", "run/was-file", "run/was-folder"] {
             project.remove(path);
         }
-        project.write("run/was-file/x", "x").write("run/was-folder", "x").write("run/was-file.md", "x");
-        project.write("run/big", "0123456789").write("named", "0123456789").write("run/clone/f", "x");
+        project
+            .write("run/was-file/x", "x")
+            .write("run/was-folder", "x")
+            .write("run/was-file.md", "x");
+        project
+            .write("run/big", "0123456789")
+            .write("named", "0123456789")
+            .write("run/clone/f", "x");
         project.git("init -q run/clone");
         project.script("run/x", "");
         project.write("run/x", "x").write("../secret/key", "x");
         symlink("../../secret", project.root.join("run/link")).unwrap();
-        let paths = ["run", "named", "run/link/key", "../secret/key", ".git/config"];
-        let outcome = project.repo().commit(&Commit { max_file_bytes: 5, ..request(&paths) });
+        let paths = [
+            "run",
+            "named",
+            "run/link/key",
+            "../secret/key",
+            ".git/config",
+        ];
+        let outcome = project.repo().commit(&Commit {
+            max_file_bytes: 5,
+            ..request(&paths)
+        });
         assert!(matches!(outcome, Committed::Done { .. }), "{outcome:?}");
-        let files = project.git("ls-tree -r --name-only HEAD run named").replace('\n', " ");
-        assert_eq!(files, "named run/clone/f run/link run/was-file.md run/was-file/x run/was-folder run/x");
+        let files = project
+            .git("ls-tree -r --name-only HEAD run named")
+            .replace('\n', " ");
+        assert_eq!(
+            files,
+            "named run/clone/f run/link run/was-file.md run/was-file/x run/was-folder run/x"
+        );
         assert_eq!(project.status(), "?? run/big");
         project.git("fsck --strict");
     }
@@ -78,7 +127,9 @@ fn a_folder_is_walked_without_links_repositories_or_large_files() {
 fn many_files_go_into_one_pack_with_true_times() {
     let project = Project::new();
     for number in 0..80 {
-        project.write(&format!("run/{number}/out"), format!("{number}")).write(&format!("run/{number}/same"), "same");
+        project
+            .write(&format!("run/{number}/out"), format!("{number}"))
+            .write(&format!("run/{number}/same"), "same");
     }
     project.write("run/large", vec![b'x'; 400_000]);
     assert_eq!(project.committed(&["run"]).split(' ').count(), 161);
@@ -94,7 +145,12 @@ fn an_edit_with_the_same_size_and_time_is_not_hidden() {
     let project = Project::new();
     project.git("config core.trustctime false");
     let moment = std::time::SystemTime::now() - std::time::Duration::from_secs(60);
-    let date = |path: &str| fs::File::open(project.root.join(path)).unwrap().set_modified(moment).unwrap();
+    let date = |path: &str| {
+        fs::File::open(project.root.join(path))
+            .unwrap()
+            .set_modified(moment)
+            .unwrap()
+    };
     date("a");
     project.git("add a");
     project.write("a", "A\n").write("ours", "x");
@@ -107,11 +163,22 @@ fn an_edit_with_the_same_size_and_time_is_not_hidden() {
 #[test]
 fn ignored_paths_are_reported_and_tracked_ones_committed() {
     for project in Project::both() {
-        project.write(".git/info/exclude", "a\n*.log\nruns/\n!*.md\n{x,y}\n").write("d/.gitignore", "!keep.log\n");
-        for path in ["a", "one.log", "runs/1/out.md", "d/keep.log", "d/drop.log", "d/x"] {
+        project
+            .write(".git/info/exclude", "a\n*.log\nruns/\n!*.md\n{x,y}\n")
+            .write("d/.gitignore", "!keep.log\n");
+        for path in [
+            "a",
+            "one.log",
+            "runs/1/out.md",
+            "d/keep.log",
+            "d/drop.log",
+            "d/x",
+        ] {
             project.write(path, "new");
         }
-        let Committed::Done { ignored, .. } = project.commit(&["a", "one.log", "runs", "d"]) else { panic!() };
+        let Committed::Done { ignored, .. } = project.commit(&["a", "one.log", "runs", "d"]) else {
+            panic!()
+        };
         assert_eq!(ignored, ["one.log", "runs"]);
         assert_eq!(project.files_in("HEAD"), "a d/.gitignore d/keep.log d/x");
     }
@@ -120,7 +187,9 @@ fn ignored_paths_are_reported_and_tracked_ones_committed() {
 #[test]
 fn a_linked_file_brings_its_target() {
     for project in Project::both() {
-        project.write("notes/inbox.md", "x").write("../outside.md", "x");
+        project
+            .write("notes/inbox.md", "x")
+            .write("../outside.md", "x");
         symlink("notes/inbox.md", project.root.join("in")).unwrap();
         symlink("../outside.md", project.root.join("out")).unwrap();
         assert_eq!(project.committed(&["in", "out"]), "in notes/inbox.md out");
@@ -140,7 +209,10 @@ fn a_failed_hook_changes_nothing_and_can_be_skipped() {
         );
         let index = fs::read(project.root.join(".git/index")).unwrap();
         let outcome = project.write("ours", "x").commit(&["ours"]);
-        assert_eq!(outcome, Committed::Failed("the pre-commit hook failed: objects to ours".to_owned()));
+        assert_eq!(
+            outcome,
+            Committed::Failed("the pre-commit hook failed: objects to ours".to_owned())
+        );
         assert_eq!(fs::read(project.root.join(".git/index")).unwrap(), index);
         project.settings.hooks = false;
         assert_eq!(project.committed(&["ours"]), "ours");
@@ -155,8 +227,17 @@ fn hooks_may_reformat_but_not_sweep_in_other_work() {
     project.hook("pre-commit", "echo tidy > ours; git add -A");
     project.hook("commit-msg", "printf '\\nTicket: 1\\n' >> \"$1\"");
     project.hook("post-commit", "git log -1 --format=%B > .git/seen");
-    assert_eq!(project.write("ours", "x").write("a", "mine").committed(&["ours"]), "ours");
-    assert_eq!((project.git("show HEAD:ours"), project.status()), ("tidy".to_owned(), " M a".to_owned()));
+    assert_eq!(
+        project
+            .write("ours", "x")
+            .write("a", "mine")
+            .committed(&["ours"]),
+        "ours"
+    );
+    assert_eq!(
+        (project.git("show HEAD:ours"), project.status()),
+        ("tidy".to_owned(), " M a".to_owned())
+    );
     assert_eq!(project.read(".git/seen").trim(), "Finish one\n\nTicket: 1");
 }
 
@@ -166,14 +247,18 @@ fn a_hanging_hook_is_ended() {
     project.hook("pre-commit", "sleep 600");
     project.settings.timeout = Period::seconds(2);
     let outcome = project.write("ours", "x").commit(&["ours"]);
-    assert!(matches!(&outcome, Committed::Failed(why) if why.contains("git.timeout")), "{outcome:?}");
+    assert!(
+        matches!(&outcome, Committed::Failed(why) if why.contains("git.timeout")),
+        "{outcome:?}"
+    );
     assert_eq!(project.repo().obstacle(), None);
 }
 
 #[test]
 fn what_the_person_commits_or_stages_meanwhile_survives() {
     let project = Project::new();
-    let person = "unset GIT_INDEX_FILE; echo 2 > a; git commit -qnm Theirs a; echo 2 > b; git add b";
+    let person =
+        "unset GIT_INDEX_FILE; echo 2 > a; git commit -qnm Theirs a; echo 2 > b; git add b";
     project.hook("pre-commit", &format!("rm \"$0\"; {person}"));
     assert_eq!(project.write("ours", "x").committed(&["ours"]), "ours");
     assert_eq!(project.git("log --format=%s"), "Finish one\nTheirs\nWork");
@@ -186,7 +271,12 @@ fn racing_git_add_loses_nothing() {
     std::thread::scope(|scope| {
         let person = scope.spawn(|| {
             for number in 0..30 {
-                while project.write(&format!("p{number}"), "x").call(&format!("add p{number}")).run().is_err() {}
+                while project
+                    .write(&format!("p{number}"), "x")
+                    .call(&format!("add p{number}"))
+                    .run()
+                    .is_err()
+                {}
             }
         });
         for number in (0..).take_while(|_| !person.is_finished()) {
@@ -201,7 +291,9 @@ fn racing_git_add_loses_nothing() {
 fn signing_is_honoured() {
     let project = Project::new();
     project.sign(false);
-    assert!(matches!(project.write("ours", "x").commit(&["ours"]), Committed::Failed(why) if why.contains("sign")));
+    assert!(
+        matches!(project.write("ours", "x").commit(&["ours"]), Committed::Failed(why) if why.contains("sign"))
+    );
     project.sign(true);
     project.committed(&["ours"]);
     assert!(project.git("cat-file commit HEAD").contains("gpgsig"));
@@ -210,21 +302,41 @@ fn signing_is_honoured() {
 #[test]
 fn filters_encodings_and_line_endings_are_applied() {
     let project = Project::new();
-    project.call("config filter.veil.clean").args(["tr a-z A-Z"]).run().unwrap();
     project
-        .write("d/.gitattributes", "veiled filter=veil\nwide working-tree-encoding=UTF-16LE\ndos text\n")
+        .call("config filter.veil.clean")
+        .args(["tr a-z A-Z"])
+        .run()
+        .unwrap();
+    project
+        .write(
+            "d/.gitattributes",
+            "veiled filter=veil\nwide working-tree-encoding=UTF-16LE\ndos text\n",
+        )
         .commit_all();
-    for (path, content, stored) in
-        [("d/veiled", "secret", "SECRET"), ("d/wide", "h\0i\0", "hi"), ("d/dos", "1\r\n2", "1\n2")]
-    {
+    for (path, content, stored) in [
+        ("d/veiled", "secret", "SECRET"),
+        ("d/wide", "h\0i\0", "hi"),
+        ("d/dos", "1\r\n2", "1\n2"),
+    ] {
         project.write(path, content).committed(&[path]);
         assert_eq!(project.git(&format!("show HEAD:{path}")), stored);
-        assert!(project.write(path, content).repo().modified(&strings(&[path])).unwrap().is_empty(), "{path}");
+        assert!(
+            project
+                .write(path, content)
+                .repo()
+                .modified(&strings(&[path]))
+                .unwrap()
+                .is_empty(),
+            "{path}"
+        );
     }
     assert_eq!(project.status(), "");
     project.git("config filter.veil.clean false");
     project.git("config filter.veil.required true");
-    assert!(matches!(project.write("d/veiled", "more").commit(&["d/veiled"]), Committed::Failed(_)));
+    assert!(matches!(
+        project.write("d/veiled", "more").commit(&["d/veiled"]),
+        Committed::Failed(_)
+    ));
 }
 
 #[test]
@@ -237,10 +349,17 @@ fn every_kind_of_index_works() {
     ];
     for kind in kinds {
         let project = Project::new();
-        project.write("far/away", "x").write("ideas/old", "x").commit_all();
+        project
+            .write("far/away", "x")
+            .write("ideas/old", "x")
+            .commit_all();
         project.git(kind);
         project.write("a", "staged").git("add a");
-        assert_eq!(project.write("ideas/new", "x").committed(&["ideas", "far"]), "ideas/new", "{kind}");
+        assert_eq!(
+            project.write("ideas/new", "x").committed(&["ideas", "far"]),
+            "ideas/new",
+            "{kind}"
+        );
         assert_eq!(project.status(), "M  a", "{kind}");
     }
 }
@@ -257,9 +376,10 @@ fn commits_wait_for_the_person() {
             assert_deferred(&project, verb);
             project.git(&format!("{verb} --abort"));
         }
-        for (begin, word, end) in
-            [("bisect start", "bisect", "bisect reset"), ("checkout --detach", "detached", "checkout main")]
-        {
+        for (begin, word, end) in [
+            ("bisect start", "bisect", "bisect reset"),
+            ("checkout --detach", "detached", "checkout main"),
+        ] {
             project.git(begin);
             assert_deferred(&project, word);
             project.git(end);
@@ -277,7 +397,10 @@ fn commits_wait_for_the_person() {
 #[test]
 fn another_lock_on_the_branch_is_left_alone() {
     let project = Project::new();
-    let outcome = project.write(".git/refs/heads/main.lock", "").write("ours", "x").commit(&["ours"]);
+    let outcome = project
+        .write(".git/refs/heads/main.lock", "")
+        .write("ours", "x")
+        .commit(&["ours"]);
     assert!(matches!(outcome, Committed::Deferred(why) if why.contains("main.lock")));
     assert!(project.has(".git/refs/heads/main.lock") && !project.has(".git/index.lock"));
     assert_eq!(project.status(), "?? ours");
@@ -285,11 +408,22 @@ fn another_lock_on_the_branch_is_left_alone() {
 
 #[test]
 fn an_unborn_branch_with_no_identity() {
-    for project in ["", "--object-format=sha256", "--ref-format=reftable"].into_iter().filter_map(Project::unborn) {
-        assert_eq!(project.commit(&["ours"]), Committed::Nothing { ignored: Vec::new() });
+    for project in ["", "--object-format=sha256", "--ref-format=reftable"]
+        .into_iter()
+        .filter_map(Project::unborn)
+    {
+        assert_eq!(
+            project.commit(&["ours"]),
+            Committed::Nothing {
+                ignored: Vec::new()
+            }
+        );
         project.write("theirs", "x").git("add theirs");
         assert_eq!(project.write("ours", "x").committed(&["ours"]), "ours");
-        assert_eq!(project.git("log --format=%an,%ce"), "fbatch,fbatch@localhost");
+        assert_eq!(
+            project.git("log --format=%an,%ce"),
+            "fbatch,fbatch@localhost"
+        );
         assert_eq!(project.status(), "A  theirs");
     }
 }
@@ -300,7 +434,10 @@ fn a_subfolder_of_a_linked_worktree() {
         main.git("worktree add -qb side ../linked");
         let project = Project::at(&main.root.join("../linked/sub"));
         assert_eq!(project.write("ours", "x").committed(&["ours"]), "sub/ours");
-        assert_eq!(main.git("log -1 --format=%s side") + &main.git("log -1 --format=%s"), "Finish oneWork");
+        assert_eq!(
+            main.git("log -1 --format=%s side") + &main.git("log -1 --format=%s"),
+            "Finish oneWork"
+        );
         assert_eq!(project.status() + &main.status(), "");
     }
 }
@@ -310,19 +447,44 @@ fn modified_means_untracked_staged_or_edited() {
     for project in Project::formats() {
         project.write("clean", "x").write("gone", "x").commit_all();
         project.write("a", "staged").git("add a");
-        project.write("a", "a\n").write("b", "edited").write("d/new", "x").write(".fbatch/x", "x").remove("gone");
-        let found =
-            project.repo().modified(&strings(&["a", "b", "clean", "d/new", ".fbatch/x", "gone", "never"])).unwrap();
-        assert_eq!(Vec::from_iter(found), [".fbatch/x", "a", "b", "d/new", "gone"]);
+        project
+            .write("a", "a\n")
+            .write("b", "edited")
+            .write("d/new", "x")
+            .write(".fbatch/x", "x")
+            .remove("gone");
+        let found = project
+            .repo()
+            .modified(&strings(&[
+                "a",
+                "b",
+                "clean",
+                "d/new",
+                ".fbatch/x",
+                "gone",
+                "never",
+            ]))
+            .unwrap();
+        assert_eq!(
+            Vec::from_iter(found),
+            [".fbatch/x", "a", "b", "d/new", "gone"]
+        );
     }
 }
 
 #[test]
 fn a_scratch_repository_holds_the_folder() {
     let project = Project::outside_git();
-    assert!(Repo::discover(&project.root, &project.settings).unwrap().is_none());
+    assert!(
+        Repo::discover(&project.root, &project.settings)
+            .unwrap()
+            .is_none()
+    );
     init_scratch(&project.write("ideas/pending.md", "x").root).unwrap();
-    assert_eq!((project.files_in("main"), project.status()), ("ideas/pending.md".to_owned(), String::new()));
+    assert_eq!(
+        (project.files_in("main"), project.status()),
+        ("ideas/pending.md".to_owned(), String::new())
+    );
 }
 
 #[test]
@@ -330,7 +492,9 @@ fn another_users_repository_is_explained() {
     let project = Project::new();
     // Only root can give a folder away.
     if std::os::unix::fs::chown(&project.root, Some(54_321), None).is_ok() {
-        let error = Repo::discover(&project.root, &project.settings).unwrap_err().to_string();
+        let error = Repo::discover(&project.root, &project.settings)
+            .unwrap_err()
+            .to_string();
         assert!(error.contains("--add safe.directory"), "{error}");
     }
 }

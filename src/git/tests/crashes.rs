@@ -18,12 +18,21 @@ fn kill_at_each_step(test: &str, prepare: fn() -> Project, act: fn(&Project), ch
         let project = prepare();
         let mut copy = Command::new(std::env::current_exe().unwrap());
         copy.args(["--exact", &format!("git::tests::crashes::{test}")]);
-        let ended = copy.env(PROJECT, &project.root).env("FBATCH_CRASH_AT", step.to_string()).output().unwrap();
+        let ended = copy
+            .env(PROJECT, &project.root)
+            .env("FBATCH_CRASH_AT", step.to_string())
+            .output()
+            .unwrap();
         act(&project);
         check(&project);
         project.git("fsck --strict");
-        let files = ignore::WalkBuilder::new(project.root.join(".git")).standard_filters(false).build().flatten();
-        let locks: Vec<_> = files.filter(|file| file.path().extension().is_some_and(|end| end == "lock")).collect();
+        let files = ignore::WalkBuilder::new(project.root.join(".git"))
+            .standard_filters(false)
+            .build()
+            .flatten();
+        let locks: Vec<_> = files
+            .filter(|file| file.path().extension().is_some_and(|end| end == "lock"))
+            .collect();
         assert!(locks.is_empty(), "step {step}: {locks:?}");
         if ended.status.signal().is_none() {
             assert!(ended.status.success() && step > 3, "step {step}: {ended:?}");
@@ -42,10 +51,16 @@ fn with_staged_work() -> Project {
 fn a_commit() {
     let act = |project: &Project| {
         let outcome = project.write("ours", "x").commit(&["ours"]);
-        assert!(matches!(outcome, Committed::Done { .. } | Committed::Nothing { .. }), "{outcome:?}");
+        assert!(
+            matches!(outcome, Committed::Done { .. } | Committed::Nothing { .. }),
+            "{outcome:?}"
+        );
     };
     kill_at_each_step("a_commit", with_staged_work, act, |project| {
-        assert_eq!(project.git("log --format=%s") + &project.status(), "Finish one\nWorkM  b");
+        assert_eq!(
+            project.git("log --format=%s") + &project.status(),
+            "Finish one\nWorkM  b"
+        );
     });
 }
 
@@ -53,7 +68,10 @@ fn a_commit() {
 fn a_worktree() {
     let act = |project: &Project| _ = project.branch("one", &[("a", "theirs")]);
     kill_at_each_step("a_worktree", with_staged_work, act, |project| {
-        assert_eq!(project.git("diff --name-only main fbatch/one") + &project.status(), "aM  b");
+        assert_eq!(
+            project.git("diff --name-only main fbatch/one") + &project.status(),
+            "aM  b"
+        );
         assert_eq!(project.git("worktree list").lines().count(), 1);
     });
 }
@@ -68,7 +86,10 @@ fn a_merge() {
     };
     let act = |project: &Project| {
         let branch = serde_json::from_str(&project.read(".git/branch.json")).unwrap();
-        let outcome = project.repo().merge(&branch, "Accept", Some(&mut |_| Ok(()))).unwrap();
+        let outcome = project
+            .repo()
+            .merge(&branch, "Accept", Some(&mut |_| Ok(())))
+            .unwrap();
         assert!(!matches!(outcome, Merged::Stopped(_)), "{outcome:?}");
     };
     kill_at_each_step("a_merge", prepare, act, |project| {

@@ -18,9 +18,20 @@ fn a_merge_leaves_unrelated_work_alone() {
         let branch = project.branch("one", &[("a", "theirs"), ("d/new", "x")]);
         project.write("later", "x").commit_all();
         project.write("b", "staged").git("add b");
-        project.write("b", "unstaged").write("d/mine", "x").sign(true);
-        assert_eq!(merge(&project, &branch), Merged::Done { commit: project.git("rev-parse main") });
-        assert_eq!(project.read("a") + &project.read("b") + &project.git("show :b"), "theirsunstagedstaged");
+        project
+            .write("b", "unstaged")
+            .write("d/mine", "x")
+            .sign(true);
+        assert_eq!(
+            merge(&project, &branch),
+            Merged::Done {
+                commit: project.git("rev-parse main")
+            }
+        );
+        assert_eq!(
+            project.read("a") + &project.read("b") + &project.git("show :b"),
+            "theirsunstagedstaged"
+        );
         assert_eq!(project.status(), "MM b,?? d/mine");
         assert!(project.git("cat-file commit main").contains("gpgsig"));
         assert!(!project.repo().branch_exists("fbatch/one"));
@@ -32,25 +43,54 @@ fn a_merge_leaves_unrelated_work_alone() {
 fn whatever_is_in_the_way_is_named_and_nothing_changes() {
     type Case = (&'static str, fn(&Project));
     let cases: [Case; 9] = [
-        ("conflicts with main in a;", |project| project.write("a", "mine").commit_all()),
+        ("conflicts with main in a;", |project| {
+            project.write("a", "mine").commit_all()
+        }),
         ("in a;", |project| _ = project.write("a", "mine")),
         ("in a;", |project| project.remove("a")),
-        ("in a;", |project| _ = (project.write("a", "mine").git("add a"), project.write("a", "a\n"))),
+        ("in a;", |project| {
+            _ = (
+                project.write("a", "mine").git("add a"),
+                project.write("a", "a\n"),
+            )
+        }),
         ("in d/new;", |project| _ = project.write("d/new", "mine")),
-        ("in d/new;", |project| _ = project.write("d/new", "mine").write(".git/info/exclude", "d")),
-        ("in d;", |project| _ = project.write("d", "mine").write(".git/info/exclude", "d")),
-        ("in d/new/x;", |project| _ = project.write("d/new/x", "mine").write(".git/info/exclude", "d")),
-        ("index.lock", |project| _ = project.write(".git/index.lock", "")),
+        ("in d/new;", |project| {
+            _ = project
+                .write("d/new", "mine")
+                .write(".git/info/exclude", "d")
+        }),
+        ("in d;", |project| {
+            _ = project.write("d", "mine").write(".git/info/exclude", "d")
+        }),
+        ("in d/new/x;", |project| {
+            _ = project
+                .write("d/new/x", "mine")
+                .write(".git/info/exclude", "d")
+        }),
+        ("index.lock", |project| {
+            _ = project.write(".git/index.lock", "")
+        }),
     ];
     for (said, act) in cases {
         let project = Project::new();
         let branch = project.branch("one", &[("a", "theirs"), ("b", "theirs"), ("d/new", "x")]);
         act(&project);
-        let state =
-            || ["show-ref", "diff", "diff --cached", "status --short --ignored"].map(|words| project.git(words));
+        let state = || {
+            [
+                "show-ref",
+                "diff",
+                "diff --cached",
+                "status --short --ignored",
+            ]
+            .map(|words| project.git(words))
+        };
         let before = state();
         let outcome = merge(&project, &branch);
-        assert!(matches!(&outcome, Merged::Stopped(why) if why.contains(said)), "{said}: {outcome:?}");
+        assert!(
+            matches!(&outcome, Merged::Stopped(why) if why.contains(said)),
+            "{said}: {outcome:?}"
+        );
         assert_eq!(state(), before);
     }
 }
@@ -58,7 +98,10 @@ fn whatever_is_in_the_way_is_named_and_nothing_changes() {
 #[test]
 fn the_target_need_not_be_checked_out_here() {
     let project = Project::new();
-    let branches = [project.branch("x", &[("x", "x")]), project.branch("y", &[("y", "y")])];
+    let branches = [
+        project.branch("x", &[("x", "x")]),
+        project.branch("y", &[("y", "y")]),
+    ];
     project.git("checkout -qb side");
     merge(&project, &branches[0]);
     assert_eq!(project.git("show main:x"), "x");
@@ -73,8 +116,18 @@ fn the_target_need_not_be_checked_out_here() {
 fn the_merged_result_is_what_is_verified() {
     let project = Project::new();
     let branch = project.branch("one", &[("a", "theirs")]);
-    let stopped = project.repo().merge(&branch, "Merge", Some(&mut |_| Err("tests fail".to_owned()))).unwrap();
-    assert_eq!((stopped, project.read("a")), (Merged::Stopped("tests fail".to_owned()), "a\n".to_owned()));
+    let stopped = project
+        .repo()
+        .merge(
+            &branch,
+            "Merge",
+            Some(&mut |_| Err("tests fail".to_owned())),
+        )
+        .unwrap();
+    assert_eq!(
+        (stopped, project.read("a")),
+        (Merged::Stopped("tests fail".to_owned()), "a\n".to_owned())
+    );
     let mut seen = Vec::new();
     let mut verify = |dir: &Path| {
         if seen.is_empty() {
@@ -83,7 +136,13 @@ fn the_merged_result_is_what_is_verified() {
         seen.push(Project::at(dir).read("a") + &Project::at(dir).read("b"));
         Ok(())
     };
-    assert!(matches!(project.repo().merge(&branch, "Merge", Some(&mut verify)).unwrap(), Merged::Done { .. }));
+    assert!(matches!(
+        project
+            .repo()
+            .merge(&branch, "Merge", Some(&mut verify))
+            .unwrap(),
+        Merged::Done { .. }
+    ));
     assert_eq!(seen, ["theirsb\n", "theirsmoved"]);
     assert_eq!(project.git("worktree list").lines().count(), 1);
 }
@@ -94,13 +153,21 @@ fn a_rejected_branch_is_kept_until_pruned() {
         let (repo, branch) = (project.repo(), project.branch("one", &[("a", "theirs")]));
         project.open(&project.spec("one"));
         let kept = repo.reject(&branch).unwrap();
-        assert!(kept.starts_with("refs/fbatch/rejected/") && kept.ends_with("/fbatch/one"), "{kept}");
+        assert!(
+            kept.starts_with("refs/fbatch/rejected/") && kept.ends_with("/fbatch/one"),
+            "{kept}"
+        );
         assert_eq!(repo.reject(&branch).unwrap(), kept);
-        assert!(matches!(merge(&project, &branch), Merged::Stopped(why) if why.contains("is gone")));
+        assert!(
+            matches!(merge(&project, &branch), Merged::Stopped(why) if why.contains("is gone"))
+        );
         repo.prune_rejected(Timestamp::UNIX_EPOCH).unwrap();
         assert_eq!(project.git(&format!("rev-parse {kept}")), branch.tip);
         repo.prune_rejected(Timestamp::MAX).unwrap();
-        assert_eq!(project.git("for-each-ref --format=%(refname)"), "refs/heads/main");
+        assert_eq!(
+            project.git("for-each-ref --format=%(refname)"),
+            "refs/heads/main"
+        );
     }
 }
 
@@ -119,7 +186,18 @@ fn a_repeated_merge_spares_a_later_item_of_the_same_name() {
 fn a_long_diff_is_cut_at_a_line() {
     let project = Project::new();
     let branch = project.branch("one", &[("a", &"é\n".repeat(500))]);
-    assert_eq!(project.repo().diff(&branch, usize::MAX).unwrap().matches("+é\n").count(), 500);
+    assert_eq!(
+        project
+            .repo()
+            .diff(&branch, usize::MAX)
+            .unwrap()
+            .matches("+é\n")
+            .count(),
+        500
+    );
     let cut = project.repo().diff(&branch, 200).unwrap();
-    assert!(cut.len() <= 200 && cut.ends_with("+é\n[the rest is left out]\n"), "{cut}");
+    assert!(
+        cut.len() <= 200 && cut.ends_with("+é\n[the rest is left out]\n"),
+        "{cut}"
+    );
 }

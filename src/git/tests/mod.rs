@@ -24,27 +24,42 @@ struct Project {
 
 impl Project {
     fn at(root: &Path) -> Self {
-        Self { root: root.to_owned(), settings: config::Git::default(), _folder: None }
+        Self {
+            root: root.to_owned(),
+            settings: config::Git::default(),
+            _folder: None,
+        }
     }
 
     fn outside_git() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap().join("project");
         fs::create_dir(&root).unwrap();
-        Self { _folder: Some(folder), ..Self::at(&root) }
+        Self {
+            _folder: Some(folder),
+            ..Self::at(&root)
+        }
     }
 
     /// No commit and no identity. `None` if this git lacks one of the options.
     fn unborn(options: &str) -> Option<Self> {
         let project = Self::outside_git();
-        project.call(&format!("init -q -b main {options}")).run().ok().map(|_| project)
+        project
+            .call(&format!("init -q -b main {options}"))
+            .run()
+            .ok()
+            .map(|_| project)
     }
 
     fn with(options: &str) -> Option<Self> {
         let project = Self::unborn(options)?;
         project.git("config user.name Tester");
         project.git("config user.email tester@example.com");
-        project.write(".gitignore", ".fbatch/\n").write("a", "a\n").write("b", "b\n").commit_all();
+        project
+            .write(".gitignore", ".fbatch/\n")
+            .write("a", "a\n")
+            .write("b", "b\n")
+            .commit_all();
         Some(project)
     }
 
@@ -61,7 +76,9 @@ impl Project {
 
     /// Each format of repository that this git can make.
     fn formats() -> impl Iterator<Item = Self> {
-        ["", "--object-format=sha256", "--ref-format=reftable"].into_iter().filter_map(Self::with)
+        ["", "--object-format=sha256", "--ref-format=reftable"]
+            .into_iter()
+            .filter_map(Self::with)
     }
 
     fn call(&self, words: &str) -> Call {
@@ -98,7 +115,9 @@ impl Project {
 
     fn remove(&self, path: &str) {
         let path = self.root.join(path);
-        fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).unwrap();
+        fs::remove_file(&path)
+            .or_else(|_| fs::remove_dir_all(&path))
+            .unwrap();
     }
 
     fn script(&self, path: &str, body: &str) {
@@ -107,7 +126,12 @@ impl Project {
         // A child that another test is starting may hold the file open for writing, and then it cannot be run.
         let copy = "cp -p \"$0\" \"$0.new\" && mv \"$0.new\" \"$0\"";
         assert!(
-            std::process::Command::new("sh").args(["-c", copy]).arg(self.root.join(path)).status().unwrap().success()
+            std::process::Command::new("sh")
+                .args(["-c", copy])
+                .arg(self.root.join(path))
+                .status()
+                .unwrap()
+                .success()
         );
     }
 
@@ -120,7 +144,10 @@ impl Project {
         let good = "cat >/dev/null; printf '\\n[GNUPG:] SIG_CREATED \\n' >&2; echo '-----BEGIN PGP SIGNATURE-----'";
         self.script(".git/gpg", if works { good } else { "exit 1" });
         self.git("config commit.gpgsign true");
-        self.call("config gpg.program").args([self.root.join(".git/gpg")]).run().unwrap();
+        self.call("config gpg.program")
+            .args([self.root.join(".git/gpg")])
+            .run()
+            .unwrap();
     }
 
     fn repo(&self) -> Repo {
@@ -135,12 +162,18 @@ impl Project {
     #[track_caller]
     fn committed(&self, paths: &[&str]) -> String {
         let outcome = self.commit(paths);
-        assert!(matches!(&outcome, Committed::Done { id, .. } if *id == self.git("rev-parse HEAD")), "{outcome:?}");
+        assert!(
+            matches!(&outcome, Committed::Done { id, .. } if *id == self.git("rev-parse HEAD")),
+            "{outcome:?}"
+        );
         self.files_in("HEAD")
     }
 
     fn files_in(&self, commit: &str) -> String {
-        self.git(&format!("diff-tree -r --root --no-commit-id --name-only {commit}")).replace('\n', " ")
+        self.git(&format!(
+            "diff-tree -r --root --no-commit-id --name-only {commit}"
+        ))
+        .replace('\n', " ")
     }
 
     fn status(&self) -> String {
@@ -148,8 +181,17 @@ impl Project {
     }
 
     fn spec(&self, name: &str) -> WorktreeSpec {
-        let (path, branch) = (self.root.join(".fbatch/worktrees").join(name), format!("fbatch/{name}"));
-        WorktreeSpec { path, branch, after: Vec::new(), inputs: Vec::new(), copy: Vec::new() }
+        let (path, branch) = (
+            self.root.join(".fbatch/worktrees").join(name),
+            format!("fbatch/{name}"),
+        );
+        WorktreeSpec {
+            path,
+            branch,
+            after: Vec::new(),
+            inputs: Vec::new(),
+            copy: Vec::new(),
+        }
     }
 
     fn open(&self, spec: &WorktreeSpec) -> (Worktree, Self) {
@@ -159,7 +201,9 @@ impl Project {
     }
 
     fn close(&self, spec: &WorktreeSpec) {
-        self.repo().close_worktree(&spec.path, &spec.branch).unwrap();
+        self.repo()
+            .close_worktree(&spec.path, &spec.branch)
+            .unwrap();
     }
 
     /// A finished item that wrote these files.
@@ -180,5 +224,9 @@ fn strings(words: &[&str]) -> Vec<String> {
 }
 
 fn request(paths: &[&str]) -> Commit {
-    Commit { paths: strings(paths), max_file_bytes: 1 << 20, message: "Finish one".to_owned() }
+    Commit {
+        paths: strings(paths),
+        max_file_bytes: 1 << 20,
+        message: "Finish one".to_owned(),
+    }
 }

@@ -14,9 +14,18 @@ fn work_is_kept_across_attempts_and_off_the_checkout() {
         inside.write("partial", "1\n").remove("b");
         project.git("checkout -qb elsewhere");
         let branch = project.open(&spec).0.save("Rest").unwrap().unwrap();
-        assert_eq!((branch.files, branch.insertions, branch.deletions), (3, 3, 1));
-        assert_eq!((&branch.base, branch.target.as_deref()), (&base, Some("main")));
-        assert_eq!(project.git("log --format=%s fbatch/one"), "Rest\nWork\nWork");
+        assert_eq!(
+            (branch.files, branch.insertions, branch.deletions),
+            (3, 3, 1)
+        );
+        assert_eq!(
+            (&branch.base, branch.target.as_deref()),
+            (&base, Some("main"))
+        );
+        assert_eq!(
+            project.git("log --format=%s fbatch/one"),
+            "Rest\nWork\nWork"
+        );
         assert_eq!(inside.status() + &project.status(), " M a");
         project.close(&spec);
         project.close(&spec);
@@ -43,14 +52,20 @@ fn inputs_copies_and_setup_are_not_the_workers_change() {
     let main = Project::new();
     let project = Project::at(&main.root.join("sub"));
     project.write("design.md", "old").commit_all();
-    project.write("design.md", "draft").write("new.md", "new").write(".env", "KEY=1");
+    project
+        .write("design.md", "draft")
+        .write("new.md", "new")
+        .write(".env", "KEY=1");
     let spec = WorktreeSpec {
         inputs: strings(&["design.md", "new.md", "never"]),
         copy: strings(&[".env*"]),
         ..project.spec("one")
     };
     let (worktree, inside) = project.open(&spec);
-    assert_eq!(inside.read("design.md") + &inside.read("new.md") + &inside.read(".env"), "draftnewKEY=1");
+    assert_eq!(
+        inside.read("design.md") + &inside.read("new.md") + &inside.read(".env"),
+        "draftnewKEY=1"
+    );
     assert!(worktree.needs_setup);
     inside.write("deps/lib", "x");
     worktree.mark_set_up().unwrap();
@@ -60,11 +75,17 @@ fn inputs_copies_and_setup_are_not_the_workers_change() {
     let (worktree, inside) = project.open(&spec);
     assert!(!worktree.needs_setup);
     assert_eq!(inside.read("new.md"), "newer");
-    inside.write("work", "x").write(".env", "KEY=2").commit_all();
+    inside
+        .write("work", "x")
+        .write(".env", "KEY=2")
+        .commit_all();
     let branch = worktree.save("Work").unwrap().unwrap();
     assert_eq!(main.git("diff --name-only main fbatch/one"), "sub/work");
     assert_eq!(main.git("log --all --full-history -- sub/.env"), "");
-    assert!(matches!(project.repo().merge(&branch, "Merge", None).unwrap(), Merged::Done { .. }));
+    assert!(matches!(
+        project.repo().merge(&branch, "Merge", None).unwrap(),
+        Merged::Done { .. }
+    ));
     assert_eq!(main.status(), " M sub/design.md,?? sub/.env,?? sub/new.md");
 }
 
@@ -74,16 +95,33 @@ fn the_branch_gets_a_workers_change_to_an_input_and_never_the_persons() {
     let tracked = ["apart", "tangled", "moved", "torn", "clean"];
     for commits in [false, true] {
         let project = Project::new();
-        tracked.iter().for_each(|name| _ = project.write(name, lines("1", name)));
+        tracked
+            .iter()
+            .for_each(|name| _ = project.write(name, lines("1", name)));
         project.commit_all();
-        tracked[..4].iter().for_each(|name| _ = project.write(name, lines("mine", name)));
-        project.write("new", "mine\n").write("wanders", "mine, and far from home\n");
+        tracked[..4]
+            .iter()
+            .for_each(|name| _ = project.write(name, lines("mine", name)));
+        project
+            .write("new", "mine\n")
+            .write("wanders", "mine, and far from home\n");
         let inputs = strings(&[&tracked[..], &["new", "wanders"]].concat());
-        let spec = WorktreeSpec { inputs, ..project.spec("one") };
+        let spec = WorktreeSpec {
+            inputs,
+            ..project.spec("one")
+        };
         let (worktree, inside) = project.open(&spec);
-        inside.write("apart", lines("mine", "worked")).write("tangled", lines("mine too", "tangled"));
-        inside.write("clean", "worked\n").write("new", "mine\nworked\n");
-        for (from, to) in [("moved", "there"), ("wanders", "arrived"), ("torn", "apart-too")] {
+        inside
+            .write("apart", lines("mine", "worked"))
+            .write("tangled", lines("mine too", "tangled"));
+        inside
+            .write("clean", "worked\n")
+            .write("new", "mine\nworked\n");
+        for (from, to) in [
+            ("moved", "there"),
+            ("wanders", "arrived"),
+            ("torn", "apart-too"),
+        ] {
             std::fs::rename(inside.root.join(from), inside.root.join(to)).unwrap();
         }
         inside.write("apart-too", lines("mine too", "torn"));
@@ -92,7 +130,10 @@ fn the_branch_gets_a_workers_change_to_an_input_and_never_the_persons() {
         }
         for _attempt in 0..2 {
             project.open(&spec).0.save("Work").unwrap().unwrap();
-            assert_eq!(worktree.left_out().unwrap(), ["apart-too", "arrived", "new", "tangled", "torn"]);
+            assert_eq!(
+                worktree.left_out().unwrap(),
+                ["apart-too", "arrived", "new", "tangled", "torn"]
+            );
             assert_eq!(
                 inside.read("new") + &inside.read("apart"),
                 format!("mine\nworked\n{}", lines("mine", "worked"))
@@ -100,9 +141,15 @@ fn the_branch_gets_a_workers_change_to_an_input_and_never_the_persons() {
         }
         worktree.mark_set_up().unwrap();
         project.close(&spec);
-        assert_eq!(project.git("show fbatch/one:apart"), lines("1", "worked").trim());
+        assert_eq!(
+            project.git("show fbatch/one:apart"),
+            lines("1", "worked").trim()
+        );
         assert_eq!(project.git("show fbatch/one:clean"), "worked");
-        assert_eq!(project.git("show fbatch/one:there"), lines("1", "moved").trim());
+        assert_eq!(
+            project.git("show fbatch/one:there"),
+            lines("1", "moved").trim()
+        );
         let history = project.git("log -p main..fbatch/one");
         assert!(!history.contains("mine"), "{history}");
     }
@@ -111,13 +158,26 @@ fn the_branch_gets_a_workers_change_to_an_input_and_never_the_persons() {
 #[test]
 fn an_item_starts_from_those_it_comes_after() {
     let project = Project::new();
-    let tips = [("x", "a"), ("y", "b"), ("z", "a")].map(|(name, file)| project.branch(name, &[(file, name)]).tip);
-    let (worktree, inside) =
-        project.open(&WorktreeSpec { after: tips[..2].to_vec(), inputs: strings(&["a"]), ..project.spec("next") });
+    let tips = [("x", "a"), ("y", "b"), ("z", "a")]
+        .map(|(name, file)| project.branch(name, &[(file, name)]).tip);
+    let (worktree, inside) = project.open(&WorktreeSpec {
+        after: tips[..2].to_vec(),
+        inputs: strings(&["a"]),
+        ..project.spec("next")
+    });
     assert_eq!(inside.read("a") + &inside.read("b"), "xy");
     assert_eq!(worktree.save("Nothing").unwrap(), None);
-    for (after, said) in [(tips.to_vec(), "conflicts in a;"), (strings(&["--all"]), "is gone")] {
-        let error = project.repo().open_worktree(&WorktreeSpec { after, ..project.spec("bad") }).unwrap_err();
+    for (after, said) in [
+        (tips.to_vec(), "conflicts in a;"),
+        (strings(&["--all"]), "is gone"),
+    ] {
+        let error = project
+            .repo()
+            .open_worktree(&WorktreeSpec {
+                after,
+                ..project.spec("bad")
+            })
+            .unwrap_err();
         assert!(error.to_string().contains(said), "{error}");
         assert!(!project.repo().branch_exists("fbatch/bad"));
     }
@@ -128,13 +188,19 @@ fn work_survives_whatever_the_worker_does_to_git() {
     let mischief: [fn(&Project, &Project); 9] = [
         |_, inside| drop(inside.git("checkout -qb other main")),
         |_, inside| drop(inside.git("checkout -q --detach")),
-        |_, inside| drop((inside.git("checkout -qb other"), inside.git("branch -D fbatch/one"))),
+        |_, inside| {
+            drop((
+                inside.git("checkout -qb other"),
+                inside.git("branch -D fbatch/one"),
+            ))
+        },
         |_, inside| inside.remove(".git"),
         |project, _| project.remove(".git/worktrees"),
         |project, _| project.sign(false),
         |project, _| project.hook("pre-commit", "false"),
         |project, _| {
-            let lock = std::fs::File::create(project.root.join(".git/worktrees/one/index.lock")).unwrap();
+            let lock =
+                std::fs::File::create(project.root.join(".git/worktrees/one/index.lock")).unwrap();
             lock.set_modified(std::time::UNIX_EPOCH).unwrap();
         },
         |project, inside| {
@@ -149,7 +215,11 @@ fn work_survives_whatever_the_worker_does_to_git() {
         act(&project, &inside);
         inside.write("second", "2");
         assert_eq!(worktree.save("Rest").unwrap().unwrap().files, 2, "{number}");
-        assert_eq!(inside.git("status --porcelain -b") + &project.status(), "## fbatch/one", "{number}");
+        assert_eq!(
+            inside.git("status --porcelain -b") + &project.status(),
+            "## fbatch/one",
+            "{number}"
+        );
         assert_eq!(inside.repo().obstacle(), None);
     }
 }
@@ -181,7 +251,16 @@ fn unsaved_work_outlives_a_lost_record() {
     let project = Project::new();
     project.open(&project.spec("one")).1.write("work", "x");
     project.remove(".git/fbatch");
-    assert_eq!(project.open(&project.spec("one")).0.save("Work").unwrap().unwrap().files, 1);
+    assert_eq!(
+        project
+            .open(&project.spec("one"))
+            .0
+            .save("Work")
+            .unwrap()
+            .unwrap()
+            .files,
+        1
+    );
 }
 
 #[test]
@@ -200,5 +279,11 @@ fn impossible_worktrees_are_explained() {
     let project = Project::unborn("").unwrap();
     let error = |spec| project.repo().open_worktree(&spec).unwrap_err().to_string();
     assert!(error(project.spec("one")).contains("first commit"));
-    assert!(error(WorktreeSpec { branch: "--force".to_owned(), ..project.spec("one") }).contains("cannot be the name"));
+    assert!(
+        error(WorktreeSpec {
+            branch: "--force".to_owned(),
+            ..project.spec("one")
+        })
+        .contains("cannot be the name")
+    );
 }

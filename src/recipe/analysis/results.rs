@@ -50,7 +50,11 @@ pub fn faults(intent: Intent, values: &Value) -> Vec<String> {
         "required": ["conclusion", "evidence_summary", "open_questions"],
         "properties": {"conclusion": {"type": "string"}, "evidence_summary": strings, "open_questions": strings},
     });
-    [misfits(&schema(intent), &values["results"], "results"), misfits(&verdict, &values["verdict"], "verdict")].concat()
+    [
+        misfits(&schema(intent), &values["results"], "results"),
+        misfits(&verdict, &values["verdict"], "verdict"),
+    ]
+    .concat()
 }
 
 fn word(value: &Value) -> &str {
@@ -58,14 +62,22 @@ fn word(value: &Value) -> &str {
 }
 
 fn direction(intent: Intent, results: &Value) -> Direction {
-    let [hypothesis, observed, confidence] =
-        ["hypothesis_direction", "observed_direction", "confidence_level"].map(|field| word(&results[field]));
+    let [hypothesis, observed, confidence] = [
+        "hypothesis_direction",
+        "observed_direction",
+        "confidence_level",
+    ]
+    .map(|field| word(&results[field]));
     match (hypothesis, observed) {
         _ if confidence == "ambiguous" => Direction::Ambiguous,
         // Data that suggested a hypothesis and then tested it weakly have shown nothing.
-        _ if intent == Intent::Mixed && (confidence == "low" || observed == "unclear") => Direction::Ambiguous,
+        _ if intent == Intent::Mixed && (confidence == "low" || observed == "unclear") => {
+            Direction::Ambiguous
+        }
         ("supported", _) => Direction::Supports,
-        ("rejected", _) | ("positive", "negative") | ("negative", "positive") => Direction::Contradicts,
+        ("rejected", _) | ("positive", "negative") | ("negative", "positive") => {
+            Direction::Contradicts
+        }
         _ if hypothesis == observed => Direction::Supports,
         _ => Direction::Ambiguous,
     }
@@ -75,38 +87,91 @@ fn direction(intent: Intent, results: &Value) -> Direction {
 pub fn finding(title: &str, intent: Intent, values: &Value, session: &Value) -> (Finding, String) {
     let (results, verdict) = (&values["results"], &values["verdict"]);
     let short = |words: &str| text::cut(words.trim(), 2000);
-    let list =
-        |field: &str| verdict[field].as_array().into_iter().flatten().map(|one| short(word(one))).take(MOST_QUESTIONS);
-    let (reason, conclusion) = (short(word(&results["decision_reason"])), short(word(&verdict["conclusion"])));
+    let list = |field: &str| {
+        verdict[field]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|one| short(word(one)))
+            .take(MOST_QUESTIONS)
+    };
+    let (reason, conclusion) = (
+        short(word(&results["decision_reason"])),
+        short(word(&verdict["conclusion"])),
+    );
     let (name, attention) = match direction(intent, results) {
         Direction::Supports => ("supports", None),
         Direction::Contradicts => ("contradicts", Some("the results contradict the hypothesis")),
         Direction::Ambiguous => ("ambiguous", Some("the results are ambiguous")),
     };
-    let note = |kind: &str, content| Note { kind: kind.to_owned(), content, direction: None };
+    let note = |kind: &str, content| Note {
+        kind: kind.to_owned(),
+        content,
+        direction: None,
+    };
     let settled = (name != "ambiguous").then(|| name.to_owned());
-    let evidence = |content| Note { direction: settled.clone(), ..note("evidence", content) };
-    let mut notes = Vec::from([2, 3].map(|cell| note("observe", short(&contract::shown(session, cell)))));
-    notes.push(evidence(short(&format!("{reason}\n{}", contract::shown(session, 4)))));
-    notes.push(evidence(short(&list("evidence_summary").fold(conclusion.clone(), |all, one| all + "\n- " + &one))));
+    let evidence = |content| Note {
+        direction: settled.clone(),
+        ..note("evidence", content)
+    };
+    let mut notes =
+        Vec::from([2, 3].map(|cell| note("observe", short(&contract::shown(session, cell)))));
+    notes.push(evidence(short(&format!(
+        "{reason}\n{}",
+        contract::shown(session, 4)
+    ))));
+    notes.push(evidence(short(
+        &list("evidence_summary").fold(conclusion.clone(), |all, one| all + "\n- " + &one),
+    )));
+    notes.extend(settled.is_none().then(|| {
+        note(
+            "question",
+            format!("The results settle nothing. What would? {reason}"),
+        )
+    }));
     notes.extend(
-        settled.is_none().then(|| note("question", format!("The results settle nothing. What would? {reason}"))),
+        list("open_questions")
+            .filter(|one| !one.is_empty())
+            .map(|one| note("question", one)),
     );
-    notes.extend(list("open_questions").filter(|one| !one.is_empty()).map(|one| note("question", one)));
     let facts = vec![
         format!("intent: {}", intent.name()),
         format!("verdict: {name}"),
         format!("confidence: {}", word(&results["confidence_level"])),
     ];
     let mut page = format!("# {}\n\n{}\n\n", text::inline(title), facts.join(" · "));
-    let _ = writeln!(page, "fbatch executed [{NOTEBOOK}]({NOTEBOOK}) and worked out the verdict from its `results`.");
-    let shown = contract::SHOWING
-        .map(|cell| (format!("Cell {cell}, `{}`", contract::CELLS[cell].0), contract::shown(session, cell)));
-    for (heading, words) in shown.into_iter().chain([("Values".to_owned(), format!("{values:#}"))]) {
-        let _ = write!(page, "\n## {heading}\n\n{}", text::fenced(&text::cut(&words, 20_000), 2));
+    let _ = writeln!(
+        page,
+        "fbatch executed [{NOTEBOOK}]({NOTEBOOK}) and worked out the verdict from its `results`."
+    );
+    let shown = contract::SHOWING.map(|cell| {
+        (
+            format!("Cell {cell}, `{}`", contract::CELLS[cell].0),
+            contract::shown(session, cell),
+        )
+    });
+    for (heading, words) in shown
+        .into_iter()
+        .chain([("Values".to_owned(), format!("{values:#}"))])
+    {
+        let _ = write!(
+            page,
+            "\n## {heading}\n\n{}",
+            text::fenced(&text::cut(&words, 20_000), 2)
+        );
     }
     let (attention, name) = (attention.map(str::to_owned), Some(PAGE.to_owned()));
-    (Finding { objection: None, words: conclusion, page: name, facts, attention, notes }, page)
+    (
+        Finding {
+            objection: None,
+            words: conclusion,
+            page: name,
+            facts,
+            attention,
+            notes,
+        },
+        page,
+    )
 }
 
 #[cfg(test)]
@@ -121,7 +186,13 @@ mod tests {
             (Confirmatory, "supported", "positive", "low", Supports),
             (Confirmatory, "rejected", "none", "high", Contradicts),
             (Confirmatory, "inconclusive", "positive", "high", Ambiguous),
-            (Confirmatory, "supported", "positive", "ambiguous", Ambiguous),
+            (
+                Confirmatory,
+                "supported",
+                "positive",
+                "ambiguous",
+                Ambiguous,
+            ),
             (Exploratory, "negative", "negative", "low", Supports),
             (Exploratory, "none", "none", "high", Supports),
             (Exploratory, "positive", "negative", "medium", Contradicts),

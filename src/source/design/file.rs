@@ -27,7 +27,9 @@ pub struct File<'a> {
 
 pub fn is_yaml(path: &str) -> bool {
     let extension = Path::new(path).extension();
-    extension.is_some_and(|extension| extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml"))
+    extension.is_some_and(|extension| {
+        extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml")
+    })
 }
 
 impl<'a> File<'a> {
@@ -41,24 +43,52 @@ impl<'a> File<'a> {
             _ if is_yaml(path) => 0..lines.len(),
             Some(end) => 1..end,
             None if lines.opens_frontmatter() => {
-                return Err(lines.error(path, 0, "the frontmatter is not closed", "end it with a line of `---`"));
+                return Err(lines.error(
+                    path,
+                    0,
+                    "the frontmatter is not closed",
+                    "end it with a line of `---`",
+                ));
             }
             None => 0..0,
         };
-        Ok(Self { path, lines, yaml, data: Map::new(), plain_line: None, action: OnceCell::new() })
+        Ok(Self {
+            path,
+            lines,
+            yaml,
+            data: Map::new(),
+            plain_line: None,
+            action: OnceCell::new(),
+        })
     }
 
     pub fn parse(mut self) -> Result<Self, Problem> {
-        let parse = if is_yaml(self.path) { yaml::parse } else { yaml::parse_frontmatter };
+        let parse = if is_yaml(self.path) {
+            yaml::parse
+        } else {
+            yaml::parse_frontmatter
+        };
         match parse(self.yaml()).map_err(|fault| self.explain(&fault))? {
             Value::Object(data) => self.data = data,
             Value::Null => {}
-            _ => return Err(self.explain(&Fault { line: 0, message: "it is not a mapping of keys to values".into() })),
+            _ => {
+                return Err(self.explain(&Fault {
+                    line: 0,
+                    message: "it is not a mapping of keys to values".into(),
+                }));
+            }
         }
         // With such a character YAML is often still valid, but says something else.
         let action = self.data.get(super::ACTION).and_then(Value::as_object);
-        let mut keys = self.data.keys().chain(action.into_iter().flat_map(Map::keys));
-        match keys.any(|key| lookalike(key).is_some()).then(|| self.lookalike()).flatten() {
+        let mut keys = self
+            .data
+            .keys()
+            .chain(action.into_iter().flat_map(Map::keys));
+        match keys
+            .any(|key| lookalike(key).is_some())
+            .then(|| self.lookalike())
+            .flatten()
+        {
             Some(problem) => Err(problem),
             None => Ok(self),
         }
@@ -66,12 +96,20 @@ impl<'a> File<'a> {
 
     /// With what [`super::plain`] has read. `line` is counted within the YAML.
     pub fn vouched_for(self, data: Map<String, Value>, line: usize) -> Self {
-        Self { data, plain_line: Some(self.yaml.start + line), ..self }
+        Self {
+            data,
+            plain_line: Some(self.yaml.start + line),
+            ..self
+        }
     }
 
     pub fn site(&self, key: &str) -> Option<Site> {
         let find = || Site::find(self.yaml(), key);
-        if key == super::ACTION { self.action.get_or_init(find).clone() } else { find() }
+        if key == super::ACTION {
+            self.action.get_or_init(find).clone()
+        } else {
+            find()
+        }
     }
 
     pub fn yaml(&self) -> &'a str {
@@ -90,23 +128,56 @@ impl<'a> File<'a> {
         } else {
             "mend it here or just above; text with `: ` in it, or that starts with a sign, needs quotes"
         };
-        self.lines.error(self.path, at, format!("the YAML cannot be read: {}", text::cut(&fault.message, 300)), help)
+        self.lines.error(
+            self.path,
+            at,
+            format!(
+                "the YAML cannot be read: {}",
+                text::cut(&fault.message, 300)
+            ),
+            help,
+        )
     }
 
     fn lookalike(&self) -> Option<Problem> {
-        let (at, name) = self.yaml.clone().find_map(|at| Some((at, lookalike(self.lines.all[at])?)))?;
-        Some(self.lines.error(self.path, at, format!("{name} means nothing to YAML"), "type the ordinary character"))
+        let (at, name) = self
+            .yaml
+            .clone()
+            .find_map(|at| Some((at, lookalike(self.lines.all[at])?)))?;
+        Some(self.lines.error(
+            self.path,
+            at,
+            format!("{name} means nothing to YAML"),
+            "type the ordinary character",
+        ))
     }
 
     pub fn title(&self) -> String {
-        let title = self.data.get("title").and_then(super::scalar).map(|title| text::line(&title));
-        let name = || text::line(&Path::new(self.path).file_stem().unwrap_or_default().to_string_lossy());
-        title.filter(|title| !title.is_empty()).or_else(|| self.heading()).unwrap_or_else(name)
+        let title = self
+            .data
+            .get("title")
+            .and_then(super::scalar)
+            .map(|title| text::line(&title));
+        let name = || {
+            text::line(
+                &Path::new(self.path)
+                    .file_stem()
+                    .unwrap_or_default()
+                    .to_string_lossy(),
+            )
+        };
+        title
+            .filter(|title| !title.is_empty())
+            .or_else(|| self.heading())
+            .unwrap_or_else(name)
     }
 
     fn heading(&self) -> Option<String> {
-        let body = self.lines.slice((self.yaml.end + 1).min(self.lines.len())..self.lines.len());
-        let events = Parser::new(body).skip_while(|event| !matches!(event, Event::Start(Tag::Heading { .. })));
+        let body = self
+            .lines
+            .slice((self.yaml.end + 1).min(self.lines.len())..self.lines.len());
+        let events = Parser::new(body)
+            .skip_while(|event| !matches!(event, Event::Start(Tag::Heading { .. })));
         let words = events.take_while(|event| !matches!(event, Event::End(TagEnd::Heading(_))));
         let title: String = words
             .filter_map(|event| match event {
@@ -123,7 +194,10 @@ impl<'a> File<'a> {
         if let Some(line) = self.plain_line.filter(|_| key == super::ACTION) {
             return line;
         }
-        let offset = self.site(key).map(|site| site.key).or_else(|| self.yaml().find(key));
+        let offset = self
+            .site(key)
+            .map(|site| site.key)
+            .or_else(|| self.yaml().find(key));
         self.yaml.start + self.yaml()[..offset.unwrap_or(0)].matches('\n').count()
     }
 
@@ -137,15 +211,27 @@ impl<'a> File<'a> {
             let value = splice::flow(value, quoted);
             let new = match &site {
                 Some(site) => site.replace(yaml, &value),
-                None if yaml.is_empty() || yaml.ends_with('\n') => format!("{yaml}{key}: {value}{ending}"),
+                None if yaml.is_empty() || yaml.ends_with('\n') => {
+                    format!("{yaml}{key}: {value}{ending}")
+                }
                 None => format!("{yaml}{ending}{key}: {value}"),
             };
             let new = [&text[..start], &new, &text[start + yaml.len()..]].concat();
-            File::split(self.path, &new).and_then(File::parse).is_ok_and(|file| file.data == expected).then_some(new)
+            File::split(self.path, &new)
+                .and_then(File::parse)
+                .is_ok_and(|file| file.data == expected)
+                .then_some(new)
         });
         edited.ok_or_else(|| {
-            let help = format!("write `{key}` on one line of the YAML, with no anchor that another key uses");
-            self.lines.error(self.path, self.line_of(key), format!("`{key}` cannot be changed on its own"), help)
+            let help = format!(
+                "write `{key}` on one line of the YAML, with no anchor that another key uses"
+            );
+            self.lines.error(
+                self.path,
+                self.line_of(key),
+                format!("`{key}` cannot be changed on its own"),
+                help,
+            )
         })
     }
 }
@@ -154,6 +240,12 @@ impl<'a> File<'a> {
 fn lookalike(line: &str) -> Option<&'static str> {
     let line = line.trim_start_matches([' ', '-']);
     let after_colons = line.split(':').skip(1);
-    let space = [line].into_iter().chain(after_colons).find_map(|part| lines::odd_space(part.chars().next()?));
-    space.or((line.starts_with("next_action：") || line.starts_with("type：")).then_some("a full-width colon"))
+    let space = [line]
+        .into_iter()
+        .chain(after_colons)
+        .find_map(|part| lines::odd_space(part.chars().next()?));
+    space.or(
+        (line.starts_with("next_action：") || line.starts_with("type："))
+            .then_some("a full-width colon"),
+    )
 }

@@ -35,28 +35,50 @@ pub enum Design {
 /// A design with any other error than a malformed option is idle.
 pub fn read(path: &str, text: &str) -> (Design, Vec<Problem>) {
     let mut problems = Vec::new();
-    let design = if text.contains(ACTION) { look(path, text, &mut problems) } else { Ok(Design::Idle) };
-    (design.map_err(|error| problems.push(error)).unwrap_or(Design::Idle), problems)
+    let design = if text.contains(ACTION) {
+        look(path, text, &mut problems)
+    } else {
+        Ok(Design::Idle)
+    };
+    (
+        design
+            .map_err(|error| problems.push(error))
+            .unwrap_or(Design::Idle),
+        problems,
+    )
 }
 
 /// `text` with `{}` for its `next_action`, or `None` if that is no longer the one that `key` names.
 pub fn reset(path: &str, text: &str, key: &Key) -> Result<Option<String>, Problem> {
     let file = File::split(path, text)?.parse()?;
-    let same = file.data.get(ACTION).is_some_and(|action| Key::of_design(path, &compact(action)) == *key);
-    same.then(|| file.with(ACTION, &Map::new().into())).transpose()
+    let same = file
+        .data
+        .get(ACTION)
+        .is_some_and(|action| Key::of_design(path, &compact(action)) == *key);
+    same.then(|| file.with(ACTION, &Map::new().into()))
+        .transpose()
 }
 
 /// `text` with `action`, from [`Origin::Design`], for its `next_action`, or `None` if that is not idle.
 pub fn restore(path: &str, text: &str, action: &str) -> Result<Option<String>, Problem> {
     let file = File::split(path, text)?.parse()?;
-    let refuse = |message: &str| file.lines.error(path, file.line_of(ACTION), message, "set `next_action` by hand");
+    let refuse = |message: &str| {
+        file.lines.error(
+            path,
+            file.line_of(ACTION),
+            message,
+            "set `next_action` by hand",
+        )
+    };
     match Request::of(file.data.get(ACTION).unwrap_or(&Value::Null)) {
         Request::Nothing => {
-            let action =
-                serde_json::from_str(action).map_err(|_| refuse("the earlier `next_action` is not on record"))?;
+            let action = serde_json::from_str(action)
+                .map_err(|_| refuse("the earlier `next_action` is not on record"))?;
             file.with(ACTION, &action).map(Some)
         }
-        Request::Notes | Request::Unknown(_) => Err(refuse("`next_action` holds words that a retry would overwrite")),
+        Request::Notes | Request::Unknown(_) => Err(refuse(
+            "`next_action` holds words that a retry would overwrite",
+        )),
         Request::Review | Request::Run(_) => Ok(None),
     }
 }
@@ -67,21 +89,36 @@ pub fn data(path: &str, text: &str) -> Result<Value, Problem> {
 }
 
 /// `text` with `to` for its `status`, or `None` if that is not `from`.
-pub fn advance_status(path: &str, text: &str, from: &str, to: &str) -> Result<Option<String>, Problem> {
+pub fn advance_status(
+    path: &str,
+    text: &str,
+    from: &str,
+    to: &str,
+) -> Result<Option<String>, Problem> {
     let file = File::split(path, text)?.parse()?;
-    file.data.get("status").is_some_and(|status| status == from).then(|| file.with("status", &to.into())).transpose()
+    file.data
+        .get("status")
+        .is_some_and(|status| status == from)
+        .then(|| file.with("status", &to.into()))
+        .transpose()
 }
 
 /// How many lines below the `next_action` that `text` starts with the option `key` stands.
 pub(super) fn option_line(text: &str, key: &str) -> Option<usize> {
     let indent = |line: &str| line.len() - line.trim_start().len();
     let outer = indent(text.lines().next()?);
-    let inside =
-        |(at, line): &(usize, &str)| *at == 0 || indent(line) > outer || line.is_empty() || line.starts_with('#');
-    let sets = |part: &str| {
-        options::pair(part).is_some_and(|(name, _)| name.trim_matches(['"', '\'']).eq_ignore_ascii_case(key))
+    let inside = |(at, line): &(usize, &str)| {
+        *at == 0 || indent(line) > outer || line.is_empty() || line.starts_with('#')
     };
-    text.lines().enumerate().take_while(inside).find(|(_, line)| line.split(['{', ',']).any(sets)).map(|(at, _)| at)
+    let sets = |part: &str| {
+        options::pair(part)
+            .is_some_and(|(name, _)| name.trim_matches(['"', '\'']).eq_ignore_ascii_case(key))
+    };
+    text.lines()
+        .enumerate()
+        .take_while(inside)
+        .find(|(_, line)| line.split(['{', ',']).any(sets))
+        .map(|(at, _)| at)
 }
 
 /// What a value of `next_action` asks for.
@@ -110,8 +147,16 @@ impl<'a> Request<'a> {
             Value::Object(map) => match map.get("type").and_then(scalar).as_deref() {
                 None => Self::Notes,
                 Some("human_review") => Self::Review,
-                Some("batch_execute") => Self::Run(map.get("instruction").and_then(Value::as_str).unwrap_or("").trim()),
-                Some(other) => Self::Unknown(format!("`{}` is no type of `next_action`", crate::text::cut(other, 60))),
+                Some("batch_execute") => Self::Run(
+                    map.get("instruction")
+                        .and_then(Value::as_str)
+                        .unwrap_or("")
+                        .trim(),
+                ),
+                Some(other) => Self::Unknown(format!(
+                    "`{}` is no type of `next_action`",
+                    crate::text::cut(other, 60)
+                )),
             },
             _ => Self::Unknown("`next_action` is neither text nor a mapping".into()),
         }
@@ -122,9 +167,20 @@ fn look(path: &str, text: &str, problems: &mut Vec<Problem>) -> Result<Design, P
     let file = File::split(path, text)?;
     if !file.yaml().contains(ACTION) {
         let first = file.lines.skip_blanks(0);
-        if first > 0 && file.lines.all.get(first).is_some_and(|line| line.trim_end() == "---") {
+        if first > 0
+            && file
+                .lines
+                .all
+                .get(first)
+                .is_some_and(|line| line.trim_end() == "---")
+        {
             let message = "this is not read as frontmatter, because it is not the first line";
-            problems.push(file.lines.warning(path, first, message, "delete the blank lines above it"));
+            problems.push(file.lines.warning(
+                path,
+                first,
+                message,
+                "delete the blank lines above it",
+            ));
         }
         return Ok(Design::Idle);
     }
@@ -138,33 +194,67 @@ fn look(path: &str, text: &str, problems: &mut Vec<Problem>) -> Result<Design, P
 
 fn decide(file: &File<'_>, problems: &mut Vec<Problem>) -> Result<Design, Problem> {
     let path = file.path;
-    let Some(action) = file.data.get(ACTION) else { return Ok(Design::Idle) };
+    let Some(action) = file.data.get(ACTION) else {
+        return Ok(Design::Idle);
+    };
     match Request::of(action) {
         Request::Nothing | Request::Notes => Ok(Design::Idle),
-        Request::Review => Ok(Design::Review { title: file.title(), line: file.line_of(ACTION) + 1 }),
+        Request::Review => Ok(Design::Review {
+            title: file.title(),
+            line: file.line_of(ACTION) + 1,
+        }),
         Request::Run(instruction) => {
             let item = Box::new(queued(file, action, instruction, problems)?);
-            Ok(if problems.iter().any(Problem::is_error) { Design::Flawed(item) } else { Design::Queued(item) })
+            Ok(if problems.iter().any(Problem::is_error) {
+                Design::Flawed(item)
+            } else {
+                Design::Queued(item)
+            })
         }
         Request::Unknown(what) => {
             let help = "write an instruction, `{type: batch_execute}` or `{type: human_review}`";
-            problems.push(file.lines.warning(path, file.line_of(ACTION), format!("{what}, so nothing runs"), help));
+            problems.push(file.lines.warning(
+                path,
+                file.line_of(ACTION),
+                format!("{what}, so nothing runs"),
+                help,
+            ));
             Ok(Design::Idle)
         }
     }
 }
 
-fn queued(file: &File<'_>, action: &Value, instruction: &str, problems: &mut Vec<Problem>) -> Result<Item, Problem> {
+fn queued(
+    file: &File<'_>,
+    action: &Value,
+    instruction: &str,
+    problems: &mut Vec<Problem>,
+) -> Result<Item, Problem> {
     let (path, line) = (file.path, file.line_of(ACTION));
-    let options = action.as_object().map(|map| read_options(file, line, map, problems));
+    let options = action
+        .as_object()
+        .map(|map| read_options(file, line, map, problems));
     if file.plain_line.is_none() {
         file.with(ACTION, &Map::new().into())?;
     }
-    if file.plain_line.is_none() && file.site(ACTION).is_some_and(|site| is_cut_short(file.yaml(), &site)) {
+    if file.plain_line.is_none()
+        && file
+            .site(ACTION)
+            .is_some_and(|site| is_cut_short(file.yaml(), &site))
+    {
         let message = "YAML takes ` #` for a comment, so the instruction ends there";
-        problems.push(file.lines.warning(path, line, message, "put the whole instruction in quotes"));
+        problems.push(file.lines.warning(
+            path,
+            line,
+            message,
+            "put the whole instruction in quotes",
+        ));
     }
-    let status = file.data.get("status").and_then(Value::as_str).map(str::to_lowercase);
+    let status = file
+        .data
+        .get("status")
+        .and_then(Value::as_str)
+        .map(str::to_lowercase);
     let action = compact(action);
     Ok(Item {
         key: Key::of_design(path, &action),
@@ -175,38 +265,65 @@ fn queued(file: &File<'_>, action: &Value, instruction: &str, problems: &mut Vec
         options: options.unwrap_or_default(),
         source: path.to_owned(),
         line: line + 1,
-        origin: Origin::Design { action, closed: status.filter(|status| CLOSED.contains(&status.as_str())) },
+        origin: Origin::Design {
+            action,
+            closed: status.filter(|status| CLOSED.contains(&status.as_str())),
+        },
     })
 }
 
 /// Whether text without quotes runs into something like `#12`, which is seldom meant as a comment.
 fn is_cut_short(yaml: &str, site: &Site) -> bool {
-    let comment = yaml[site.value.end..].trim_start_matches([' ', '\t']).strip_prefix('#');
+    let comment = yaml[site.value.end..]
+        .trim_start_matches([' ', '\t'])
+        .strip_prefix('#');
     let plain = !yaml[..site.value.end].ends_with(['"', '\'', '}']);
     plain && comment.is_some_and(|comment| comment.starts_with(char::is_alphanumeric))
 }
 
-fn read_options(file: &File<'_>, line: usize, map: &Map<String, Value>, problems: &mut Vec<Problem>) -> Options {
-    let line_of = |key: &str| line + option_line(file.lines.slice(line..file.lines.len()), key).unwrap_or(0);
+fn read_options(
+    file: &File<'_>,
+    line: usize,
+    map: &Map<String, Value>,
+    problems: &mut Vec<Problem>,
+) -> Options {
+    let line_of =
+        |key: &str| line + option_line(file.lines.slice(line..file.lines.len()), key).unwrap_or(0);
     let mut builder = Builder::default();
     for (name, value) in map.iter().filter(|(_, value)| !value.is_null()) {
-        let words = value.as_array().and_then(|items| items.iter().map(scalar).collect::<Option<Vec<_>>>());
-        let refuse = |message: String, help: String| file.lines.error(file.path, line_of(name), message, help);
+        let words = value
+            .as_array()
+            .and_then(|items| items.iter().map(scalar).collect::<Option<Vec<_>>>());
+        let refuse = |message: String, help: String| {
+            file.lines.error(file.path, line_of(name), message, help)
+        };
         match (options::known(name), scalar(value)) {
             (Some("after" | "skills"), _) if words.as_ref().is_some_and(Vec::is_empty) => {}
             (Some(key), text) => {
-                let text = text.or(words.filter(|_| matches!(key, "after" | "skills")).map(|words| words.join(", ")));
+                let text = text.or(words
+                    .filter(|_| matches!(key, "after" | "skills"))
+                    .map(|words| words.join(", ")));
                 problems.extend(match text {
-                    Some(text) => builder.set(key, &text).err().map(|refusal| refuse(refusal.message, refusal.help)),
-                    None => Some(refuse(format!("`{key}` takes one value"), "write only one".into())),
+                    Some(text) => builder
+                        .set(key, &text)
+                        .err()
+                        .map(|refusal| refuse(refusal.message, refusal.help)),
+                    None => Some(refuse(
+                        format!("`{key}` takes one value"),
+                        "write only one".into(),
+                    )),
                 });
             }
             (None, _) if name == "instruction" && !value.is_string() => {
-                problems.push(refuse("`instruction` is not text".into(), "put it in quotes".into()));
+                problems.push(refuse(
+                    "`instruction` is not text".into(),
+                    "put it in quotes".into(),
+                ));
             }
             (None, _) => problems.extend(options::near_miss(name).map(|key| {
                 let message = format!("`{name}` is no option, and has no effect");
-                file.lines.warning(file.path, line_of(name), message, format!("write `{key}`"))
+                file.lines
+                    .warning(file.path, line_of(name), message, format!("write `{key}`"))
             })),
         }
     }

@@ -22,8 +22,9 @@ pub fn read(yaml: &str) -> Option<Plain> {
         Some((line, value)) => (line, words(value)?.into()),
     };
     let mut data = Map::from_iter([(ACTION.to_owned(), action)]);
-    for (key, (_, value)) in
-        [("title", title), ("status", status)].into_iter().filter_map(|(k, found)| Some((k, found?)))
+    for (key, (_, value)) in [("title", title), ("status", status)]
+        .into_iter()
+        .filter_map(|(k, found)| Some((k, found?)))
     {
         data.insert(key.to_owned(), words(value)?.into());
     }
@@ -32,9 +33,16 @@ pub fn read(yaml: &str) -> Option<Plain> {
 
 /// The text of a scalar that YAML cannot take for anything but text.
 fn words(value: &str) -> Option<&str> {
-    let quoted = ['\'', '"'].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
-    let special = ["true", "false", "null"].iter().any(|word| value.eq_ignore_ascii_case(word));
-    quoted.or((value.starts_with(char::is_alphabetic) && !value.contains('#') && !special).then_some(value))
+    let quoted = ['\'', '"']
+        .into_iter()
+        .find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
+    let special = ["true", "false", "null"]
+        .iter()
+        .any(|word| value.eq_ignore_ascii_case(word));
+    quoted.or(
+        (value.starts_with(char::is_alphabetic) && !value.contains('#') && !special)
+            .then_some(value),
+    )
 }
 
 /// The line and the raw value of the top-level `next_action`, `title` and `status`.
@@ -46,7 +54,8 @@ fn wanted_values(yaml: &str) -> Option<[Option<(usize, &str)>; 3]> {
     let (mut awaited, mut in_action) = (false, false);
     for (number, line) in yaml.lines().enumerate() {
         let mut rest = line.trim_start_matches(' ');
-        if !line.bytes().all(|byte| (b' '..=b'~').contains(&byte)) && !line.chars().all(is_ordinary) {
+        if !line.bytes().all(|byte| (b' '..=b'~').contains(&byte)) && !line.chars().all(is_ordinary)
+        {
             return None;
         }
         if rest.is_empty() || rest.starts_with('#') {
@@ -63,11 +72,15 @@ fn wanted_values(yaml: &str) -> Option<[Option<(usize, &str)>; 3]> {
             }
             (rest, column, awaited) = (item, column + 2, true);
         }
-        let (key, value) = rest.split_once(": ").or_else(|| Some((rest.strip_suffix(':')?, "")))?;
+        let (key, value) = rest
+            .split_once(": ")
+            .or_else(|| Some((rest.strip_suffix(':')?, "")))?;
         if in_action && column > 0 || !enter(&mut open, column, false, awaited) {
             return None;
         }
-        let Some((_, Some(keys))) = open.last_mut() else { return None };
+        let Some((_, Some(keys))) = open.last_mut() else {
+            return None;
+        };
         let value = value.trim_matches(' ');
         in_action = key == ACTION;
         let fits = is_scalar(value) || (in_action && value == BATCH);
@@ -75,7 +88,10 @@ fn wanted_values(yaml: &str) -> Option<[Option<(usize, &str)>; 3]> {
             return None;
         }
         keys.push(key);
-        if let Some(place) = [ACTION, "title", "status"].iter().position(|wanted| column == 0 && *wanted == key) {
+        if let Some(place) = [ACTION, "title", "status"]
+            .iter()
+            .position(|wanted| column == 0 && *wanted == key)
+        {
             found[place] = Some((number, value));
         }
         awaited = value.is_empty();
@@ -84,32 +100,55 @@ fn wanted_values(yaml: &str) -> Option<[Option<(usize, &str)>; 3]> {
 }
 
 /// Makes the list or mapping at `column` the innermost, if one can be there.
-fn enter(open: &mut Vec<(usize, Option<Vec<&str>>)>, column: usize, list: bool, awaited: bool) -> bool {
+fn enter(
+    open: &mut Vec<(usize, Option<Vec<&str>>)>,
+    column: usize,
+    list: bool,
+    awaited: bool,
+) -> bool {
     // A list may stand in the column of its key.
-    if awaited && open.last().is_some_and(|(outer, _)| column > *outer || list && column == *outer) {
+    if awaited
+        && open
+            .last()
+            .is_some_and(|(outer, _)| column > *outer || list && column == *outer)
+    {
         open.push((column, (!list).then(Vec::new)));
         return open.len() < 16;
     }
-    while open.pop_if(|(inner, keys)| *inner > column || *inner == column && !list && keys.is_none()).is_some() {}
-    open.last().is_some_and(|(inner, keys)| *inner == column && keys.is_none() == list)
+    while open
+        .pop_if(|(inner, keys)| *inner > column || *inner == column && !list && keys.is_none())
+        .is_some()
+    {}
+    open.last()
+        .is_some_and(|(inner, keys)| *inner == column && keys.is_none() == list)
 }
 
 fn is_ordinary(c: char) -> bool {
-    c == ' ' || !(c.is_control() || c.is_whitespace() || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}'))
+    c == ' '
+        || !(c.is_control()
+            || c.is_whitespace()
+            || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}'))
 }
 
 fn is_key(key: &str) -> bool {
-    let lower = key.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"_-".contains(&byte));
+    let lower = key
+        .bytes()
+        .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"_-".contains(&byte));
     lower && key.len() < 100 && key.starts_with(char::is_alphabetic)
 }
 
 fn is_scalar(value: &str) -> bool {
     let between = |open: char, close: char| value.strip_prefix(open)?.strip_suffix(close);
-    let is_word =
-        |word: &str| word.starts_with(char::is_alphanumeric) && !word.contains([':', '#', '?', '[', ']', '{', '}']);
+    let is_word = |word: &str| {
+        word.starts_with(char::is_alphanumeric)
+            && !word.contains([':', '#', '?', '[', ']', '{', '}'])
+    };
     matches!(value, "{}" | "[]" | "~")
-        || value.starts_with(char::is_alphanumeric) && !value.contains(": ") && !value.ends_with(':')
+        || value.starts_with(char::is_alphanumeric)
+            && !value.contains(": ")
+            && !value.ends_with(':')
         || between('\'', '\'').is_some_and(|inside| !inside.contains('\''))
         || between('"', '"').is_some_and(|inside| !inside.contains(['"', '\\']))
-        || between('[', ']').is_some_and(|inside| inside.split(',').all(|word| is_word(word.trim_start())))
+        || between('[', ']')
+            .is_some_and(|inside| inside.split(',').all(|word| is_word(word.trim_start())))
 }

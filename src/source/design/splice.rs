@@ -23,11 +23,17 @@ impl Site {
         let mapping = Parse::parse_yaml(yaml).tree().document()?.as_mapping()?;
         let entry = mapping.entries().find(|entry| entry.key_matches(key))?;
         let key = entry.key_node()?;
-        let node = key.as_node()?.ancestors().find(|node| node.kind() == SyntaxKind::MAPPING_ENTRY)?;
+        let node = key
+            .as_node()?
+            .ancestors()
+            .find(|node| node.kind() == SyntaxKind::MAPPING_ENTRY)?;
         let key = key.byte_range();
-        let tokens = node.descendants_with_tokens().filter_map(|element| element.into_token());
+        let tokens = node
+            .descendants_with_tokens()
+            .filter_map(|element| element.into_token());
         let tokens = tokens.map(|token| (token.kind(), Range::<usize>::from(token.text_range())));
-        let mut tokens = tokens.skip_while(|(kind, at)| *kind != SyntaxKind::COLON || at.start < key.end as usize);
+        let mut tokens = tokens
+            .skip_while(|(kind, at)| *kind != SyntaxKind::COLON || at.start < key.end as usize);
         let colon = tokens.next()?.1.end;
         let (mut value, mut comments) = (None::<Range<usize>>, Vec::new());
         for (kind, at) in tokens {
@@ -42,13 +48,22 @@ impl Site {
         }
         let value = value.unwrap_or(colon..colon);
         comments.retain(|comment| comment.start < value.end);
-        Some(Self { key: key.start as usize, colon, value, comments })
+        Some(Self {
+            key: key.start as usize,
+            colon,
+            value,
+            comments,
+        })
     }
 
     /// `yaml` with `value`, which is one line, in place of the old. Every comment stays.
     pub fn replace(&self, yaml: &str, value: &str) -> String {
         let before = &yaml[self.colon..self.value.start];
-        let space = if before.is_empty() || before.contains('\n') { " " } else { before };
+        let space = if before.is_empty() || before.contains('\n') {
+            " "
+        } else {
+            before
+        };
         let mut new = [&yaml[..self.colon], space, value].concat();
         let mut copied = self.colon;
         for comment in &self.comments {
@@ -75,11 +90,16 @@ pub fn flow(value: &Value, quoted: bool) -> String {
     let list = |parts: Vec<String>| parts.join(", ");
     match value {
         Value::String(text) => scalar(text, quoted),
-        Value::Array(items) => format!("[{}]", list(items.iter().map(|item| flow(item, quoted)).collect())),
+        Value::Array(items) => format!(
+            "[{}]",
+            list(items.iter().map(|item| flow(item, quoted)).collect())
+        ),
         Value::Object(map) => {
             let mut pairs: Vec<_> = map.iter().collect();
             pairs.sort_by_key(|(key, _)| *key != "type");
-            let pair = |(key, value): (&String, &Value)| format!("{}: {}", scalar(key, quoted), flow(value, quoted));
+            let pair = |(key, value): (&String, &Value)| {
+                format!("{}: {}", scalar(key, quoted), flow(value, quoted))
+            };
             format!("{{{}}}", list(pairs.into_iter().map(pair).collect()))
         }
         other => other.to_string(),
@@ -87,12 +107,28 @@ pub fn flow(value: &Value, quoted: bool) -> String {
 }
 
 fn scalar(text: &str, quoted: bool) -> String {
-    if !quoted && !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || " _-./".contains(c)) {
+    if !quoted
+        && !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_alphanumeric() || " _-./".contains(c))
+    {
         return text.to_owned();
     }
     // JSON leaves these as they are, while YAML refuses them or takes them for line breaks.
-    let special =
-        |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
-    let escape = |c: char| if special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
+    let special = |c: char| {
+        c.is_control()
+            || matches!(
+                c,
+                '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
+            )
+    };
+    let escape = |c: char| {
+        if special(c) {
+            format!("\\u{:04x}", u32::from(c))
+        } else {
+            c.to_string()
+        }
+    };
     Value::from(text).to_string().chars().map(escape).collect()
 }

@@ -5,7 +5,9 @@ use std::fmt;
 
 use gray_matter::engine::Engine;
 use gray_matter::{Matter, Pod};
-use serde::de::{self, Deserialize, DeserializeSeed, EnumAccess, MapAccess, SeqAccess, VariantAccess};
+use serde::de::{
+    self, Deserialize, DeserializeSeed, EnumAccess, MapAccess, SeqAccess, VariantAccess,
+};
 use serde_json::{Map, Value};
 use yaml_edit::SyntaxKind;
 
@@ -19,17 +21,30 @@ pub struct Fault {
 
 pub fn parse(yaml: &str) -> Result<Value, Fault> {
     if has_runaway_brackets(yaml) {
-        return Err(Fault { line: 0, message: too_deep() });
+        return Err(Fault {
+            line: 0,
+            message: too_deep(),
+        });
     }
     let spent = Cell::new((0, 0));
-    Bounded { depth: 0, spent: &spent }.deserialize(serde_yaml::Deserializer::from_str(yaml)).map_err(|error| {
+    Bounded {
+        depth: 0,
+        spent: &spent,
+    }
+    .deserialize(serde_yaml::Deserializer::from_str(yaml))
+    .map_err(|error| {
         // The parser counts lines from the start of the YAML, which need not be the start of the file.
         let message = error.to_string();
         let message = match message.split(" at line ").next().unwrap_or(&message) {
-            "repetition limit exceeded" => "its aliases expand beyond the limit of 100 times its size".to_owned(),
+            "repetition limit exceeded" => {
+                "its aliases expand beyond the limit of 100 times its size".to_owned()
+            }
             other => other.to_owned(),
         };
-        Fault { line: error.location().map_or(0, |at| at.line().saturating_sub(1)), message }
+        Fault {
+            line: error.location().map_or(0, |at| at.line().saturating_sub(1)),
+            message,
+        }
     })
 }
 
@@ -47,13 +62,17 @@ struct Yaml;
 
 impl Engine for Yaml {
     fn parse(content: &str) -> gray_matter::Result<Pod> {
-        let value = parse(content).map_err(|fault| gray_matter::Error::deserialize_error(&fault.message))?;
+        let value = parse(content)
+            .map_err(|fault| gray_matter::Error::deserialize_error(&fault.message))?;
         <Pod as Deserialize>::deserialize(value).map_err(de::Error::custom)
     }
 }
 
 fn too_deep() -> String {
-    format!("it is nested beyond the limit of {} levels", limits::NESTING)
+    format!(
+        "it is nested beyond the limit of {} levels",
+        limits::NESTING
+    )
 }
 
 /// The parser takes time in proportion to the square of the depth of brackets, and does so before any is counted.
@@ -65,7 +84,9 @@ fn has_runaway_brackets(yaml: &str) -> bool {
         && yaml_edit::lex(yaml).iter().any(|(kind, _)| {
             match kind {
                 SyntaxKind::LEFT_BRACKET | SyntaxKind::LEFT_BRACE => depth += 1,
-                SyntaxKind::RIGHT_BRACKET | SyntaxKind::RIGHT_BRACE => depth = depth.saturating_sub(1),
+                SyntaxKind::RIGHT_BRACKET | SyntaxKind::RIGHT_BRACE => {
+                    depth = depth.saturating_sub(1)
+                }
                 _ => {}
             }
             depth > MOST
@@ -97,7 +118,10 @@ impl Bounded<'_> {
         if self.depth >= limits::NESTING {
             Err(E::custom(too_deep()))
         } else {
-            Ok(Self { depth: self.depth + 1, ..self })
+            Ok(Self {
+                depth: self.depth + 1,
+                ..self
+            })
         }
     }
 }
@@ -147,7 +171,11 @@ impl<'de> de::Visitor<'de> for Bounded<'_> {
     }
 
     fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
-        Ok(if value.is_finite() { value.into() } else { value.to_string().into() })
+        Ok(if value.is_finite() {
+            value.into()
+        } else {
+            value.to_string().into()
+        })
     }
 
     fn visit_str<E: de::Error>(self, value: &str) -> Result<Value, E> {
@@ -174,6 +202,9 @@ impl<'de> de::Visitor<'de> for Bounded<'_> {
 
     /// A tag such as `!date` means nothing here.
     fn visit_enum<A: EnumAccess<'de>>(self, access: A) -> Result<Value, A::Error> {
-        access.variant::<de::IgnoredAny>()?.1.newtype_variant_seed(self)
+        access
+            .variant::<de::IgnoredAny>()?
+            .1
+            .newtype_variant_seed(self)
     }
 }

@@ -37,12 +37,25 @@ impl Draft {
         if !head.is_empty() {
             head.push('\n');
         }
-        let text = Parts { head: &head, body: content::tidy(body.split('\n')).into() }.text();
-        Self { title: title.to_owned(), section: String::new(), text }.checked()
+        let text = Parts {
+            head: &head,
+            body: content::tidy(body.split('\n')).into(),
+        }
+        .text();
+        Self {
+            title: title.to_owned(),
+            section: String::new(),
+            text,
+        }
+        .checked()
     }
 
     pub fn of(item: &Item) -> Self {
-        Self { title: item.title.clone(), section: item.section.clone(), text: item.text.clone() }
+        Self {
+            title: item.title.clone(),
+            section: item.section.clone(),
+            text: item.text.clone(),
+        }
     }
 
     /// The draft as it would be read, if it could run.
@@ -54,13 +67,22 @@ impl Draft {
         let text = content::tidy(self.text.split('\n'));
         let (parts, mut builder) = (Parts::of(&text), Builder::default());
         for (key, value) in parts.head.lines().map_while(options::line) {
-            builder.set(key, value).map_err(|refusal| format!("{}; {}", refusal.message, refusal.help))?;
+            builder
+                .set(key, value)
+                .map_err(|refusal| format!("{}; {}", refusal.message, refusal.help))?;
         }
         let text = parts.text();
         if title.len() + text.len() > limits::ENTRY_BYTES {
-            return Err(format!("the entry is larger than the limit of {} bytes", limits::ENTRY_BYTES));
+            return Err(format!(
+                "the entry is larger than the limit of {} bytes",
+                limits::ENTRY_BYTES
+            ));
         }
-        Ok(Self { title: title.to_owned(), section: self.section.clone(), text })
+        Ok(Self {
+            title: title.to_owned(),
+            section: self.section.clone(),
+            text,
+        })
     }
 }
 
@@ -69,16 +91,29 @@ pub fn append(text: &str, draft: &Draft, config: &Config) -> Result<(String, Ite
     let draft = draft.checked()?;
     let inbox = Inbox::new(text, config);
     if inbox.outline.entries.len() >= limits::ENTRIES {
-        return Err(format!("the inbox has reached its limit of {} entries", limits::ENTRIES));
+        return Err(format!(
+            "the inbox has reached its limit of {} entries",
+            limits::ENTRIES
+        ));
     }
     let (gist, parts) = (inbox.gist(), Parts::of(&draft.text));
     let verbatim = parts.verbatim();
-    let forms = [(false, &draft.text), (true, &draft.text), (false, &verbatim), (true, &verbatim)];
+    let forms = [
+        (false, &draft.text),
+        (true, &draft.text),
+        (false, &verbatim),
+        (true, &verbatim),
+    ];
     for place in inbox.places(&draft.section, config) {
-        let key = Key::of_entry(&inbox.outline.sections[place.section].title, &draft.title, &draft.text);
+        let key = Key::of_entry(
+            &inbox.outline.sections[place.section].title,
+            &draft.title,
+            &draft.text,
+        );
         // One that was pasted from an archive has another key, and is a twin all the same.
         let alike = inbox.outline.entries.iter().zip(&gist);
-        let mut alike = alike.filter(|(entry, (other, _))| *other == key || entry.title == draft.title);
+        let mut alike =
+            alike.filter(|(entry, (other, _))| *other == key || entry.title == draft.title);
         let twin = alike.find_map(|(entry, _)| {
             let item = inbox.item("", entry, &mut Vec::new()).ok();
             item.filter(|item| item.key == key || inbox.key_in_place(entry, &item.text) == key)
@@ -121,15 +156,32 @@ impl Place {
     }
 
     fn write(&self, title: &str, marked: bool, text: &str) -> String {
-        let title = if self.is_heading() { title::for_heading(title) } else { title::for_item(title) };
-        let mut under = if marked { format!("\n{}", content::ENTRY) } else { String::new() };
+        let title = if self.is_heading() {
+            title::for_heading(title)
+        } else {
+            title::for_item(title)
+        };
+        let mut under = if marked {
+            format!("\n{}", content::ENTRY)
+        } else {
+            String::new()
+        };
         if let Some(first) = text.lines().next() {
             let directly = !self.is_heading() || options::line(first).is_some();
             under.extend([if directly { "\n" } else { "\n\n" }, text]);
         }
-        let width = title::bullet(&self.prefix).map_or(0, |(_, rest)| self.prefix.len() - rest.len() + 1);
-        let gap = if self.gap { format!("\n{}\n", content::GAP) } else { String::new() };
-        format!("{}{title}{}\n{gap}", self.prefix, content::indent(&under, width))
+        let width =
+            title::bullet(&self.prefix).map_or(0, |(_, rest)| self.prefix.len() - rest.len() + 1);
+        let gap = if self.gap {
+            format!("\n{}\n", content::GAP)
+        } else {
+            String::new()
+        };
+        format!(
+            "{}{title}{}\n{gap}",
+            self.prefix,
+            content::indent(&under, width)
+        )
     }
 }
 
@@ -138,26 +190,55 @@ impl Inbox<'_> {
     fn places(&self, name: &str, config: &Config) -> Vec<Place> {
         let (sections, entries) = (&self.outline.sections, &self.outline.entries);
         let live = || (0..sections.len()).filter(|at| !sections[*at].skipped);
-        let sound = || entries.iter().rev().filter(|entry| !self.is_entangled(entry));
-        let in_use = sound().find(|entry| sections[entry.section].title == name).map(|entry| entry.section);
+        let sound = || {
+            entries
+                .iter()
+                .rev()
+                .filter(|entry| !self.is_entangled(entry))
+        };
+        let in_use = sound()
+            .find(|entry| sections[entry.section].title == name)
+            .map(|entry| entry.section);
         let named = || live().skip(1).find(|at| sections[*at].title == name);
         let is_leaf = |at: &usize| sections.get(at + 1).is_none_or(|next| next.parent != *at);
-        let unused = || live().skip(1).find(is_leaf).or(live().nth(1)).filter(|_| config.style != Style::Headings);
-        let section = in_use.or_else(named).or(sound().next().map(|entry| entry.section)).or_else(unused).unwrap_or(0);
+        let unused = || {
+            live()
+                .skip(1)
+                .find(is_leaf)
+                .or(live().nth(1))
+                .filter(|_| config.style != Style::Headings)
+        };
+        let section = in_use
+            .or_else(named)
+            .or(sound().next().map(|entry| entry.section))
+            .or_else(unused)
+            .unwrap_or(0);
 
-        let last = sound().find(|entry| entry.section == section).or(sound().next());
-        let without_entries =
-            (section > 0 || sections[0].holds_list && sections.len() == 1) || config.style == Style::List;
+        let last = sound()
+            .find(|entry| entry.section == section)
+            .or(sound().next());
+        let without_entries = (section > 0 || sections[0].holds_list && sections.len() == 1)
+            || config.style == Style::List;
         let as_item = last.map_or(without_entries, |entry| entry.level == ITEM);
         let mut places: Vec<_> = self.item_place(section).into_iter().collect();
         if let Some(place) = self.heading_place(section) {
             places.insert(if as_item { places.len() } else { 0 }, place);
         }
         // The top of a section is above any trouble in it.
-        let top = |section: usize, line| Place { section, line, prefix: "- [ ] ".into(), tight: false, gap: true };
+        let top = |section: usize, line| Place {
+            section,
+            line,
+            prefix: "- [ ] ".into(),
+            tight: false,
+            gap: true,
+        };
         if section > 0 {
             let under = sections[section].lines.start + 1;
-            places.extend([top(section, under)].into_iter().chain(self.heading_place(0)));
+            places.extend(
+                [top(section, under)]
+                    .into_iter()
+                    .chain(self.heading_place(0)),
+            );
         }
         places.push(top(0, self.document.start));
         places
@@ -167,49 +248,123 @@ impl Inbox<'_> {
     fn item_place(&self, section: usize) -> Option<Place> {
         let (document, range) = (&self.document, &self.outline.sections[section].lines);
         let first = range.start + usize::from(section > 0);
-        let own = document.blocks.iter().skip_while(|block| block.lines.start < first);
-        let own: Vec<_> = own.take_while(|block| !matches!(block.kind, Kind::Heading(_))).collect();
+        let own = document
+            .blocks
+            .iter()
+            .skip_while(|block| block.lines.start < first);
+        let own: Vec<_> = own
+            .take_while(|block| !matches!(block.kind, Kind::Heading(_)))
+            .collect();
         let Some(at) = own.iter().rposition(|block| block.kind == Kind::Item) else {
             // A board keeps its settings in a last comment, which must stay last.
-            let text = own.iter().rfind(|block| !document.first_line(block).starts_with("%%"));
+            let text = own
+                .iter()
+                .rfind(|block| !document.first_line(block).starts_with("%%"));
             let line = text.map_or(first.max(document.start), |block| block.lines.end);
-            return Some(Place { section, line, prefix: "- [ ] ".into(), tight: false, gap: false });
+            return Some(Place {
+                section,
+                line,
+                prefix: "- [ ] ".into(),
+                tight: false,
+                gap: false,
+            });
         };
         let model = document.first_line(own[at]);
         let (bullet, _) = title::bullet(model)?;
         let (number, mark) = bullet.split_at(bullet.len() - 1);
-        let number = number.parse::<u32>().map_or(String::new(), |number| (number + 1).to_string());
+        let number = number
+            .parse::<u32>()
+            .map_or(String::new(), |number| (number + 1).to_string());
         let margin = &model[..model.len() - model.trim_start_matches(' ').len()];
-        let prefix = format!("{margin}{number}{mark} {}", if Title::of_item(model).boxed { "[ ] " } else { "" });
-        let spaced =
-            own[..at].last().is_some_and(|above| above.kind == Kind::Item && above.lines.end < own[at].lines.start);
-        Some(Place { section, line: own[at].lines.end, prefix, tight: !spaced, gap: false })
+        let prefix = format!(
+            "{margin}{number}{mark} {}",
+            if Title::of_item(model).boxed {
+                "[ ] "
+            } else {
+                ""
+            }
+        );
+        let spaced = own[..at]
+            .last()
+            .is_some_and(|above| above.kind == Kind::Item && above.lines.end < own[at].lines.start);
+        Some(Place {
+            section,
+            line: own[at].lines.end,
+            prefix,
+            tight: !spaced,
+            gap: false,
+        })
     }
 
     /// At the end of `section`, or above the entry where something is left unclosed.
     fn heading_place(&self, section: usize) -> Option<Place> {
         let (outline, within) = (&self.outline, &self.outline.sections[section]);
-        let entries = || outline.entries.iter().filter(|entry| entry.section == section && entry.level < ITEM);
-        let children = outline.sections.iter().skip(1).filter(|child| child.parent == section).map(|child| child.level);
-        let level = entries().map(|entry| entry.level).chain(children).min().unwrap_or(within.level + 1);
-        let open = entries().find(|entry| self.document.unclosed.is_some_and(|line| line < entry.lines.end));
-        let line = self.document.lines.trim_blanks(open.map_or(within.lines.end, |entry| entry.lines.start));
-        (level < ITEM).then(|| Place { section, line, prefix: "#".repeat(level) + " ", tight: false, gap: false })
+        let entries = || {
+            outline
+                .entries
+                .iter()
+                .filter(|entry| entry.section == section && entry.level < ITEM)
+        };
+        let children = outline
+            .sections
+            .iter()
+            .skip(1)
+            .filter(|child| child.parent == section)
+            .map(|child| child.level);
+        let level = entries()
+            .map(|entry| entry.level)
+            .chain(children)
+            .min()
+            .unwrap_or(within.level + 1);
+        let open = entries().find(|entry| {
+            self.document
+                .unclosed
+                .is_some_and(|line| line < entry.lines.end)
+        });
+        let line = self
+            .document
+            .lines
+            .trim_blanks(open.map_or(within.lines.end, |entry| entry.lines.start));
+        (level < ITEM).then(|| Place {
+            section,
+            line,
+            prefix: "#".repeat(level) + " ",
+            tight: false,
+            gap: false,
+        })
     }
 
     fn with(&self, place: &Place, entry: &str, config: &Config) -> String {
         let lines = &self.document.lines;
         let (above, below) = lines.text.split_at(lines.offset(place.line));
         let unended = place.line > 0 && !above.ends_with('\n');
-        let blank_above = !place.tight && lines.all[..place.line].last().is_some_and(|line| !is_blank(line));
-        let blank_below = !place.tight && lines.all.get(place.line).is_some_and(|line| !is_blank(line));
+        let blank_above = !place.tight
+            && lines.all[..place.line]
+                .last()
+                .is_some_and(|line| !is_blank(line));
+        let blank_below = !place.tight
+            && lines
+                .all
+                .get(place.line)
+                .is_some_and(|line| !is_blank(line));
         let blank = |wanted: bool| if wanted { "\n" } else { "" };
         let added = [blank(blank_above), entry, blank(blank_below)].concat();
         let count = added.matches('\n').count();
-        let moved = |&(line, role): &(usize, Role)| (if line < place.line { line } else { line + count }, role);
+        let moved = |&(line, role): &(usize, Role)| {
+            (
+                if line < place.line {
+                    line
+                } else {
+                    line + count
+                },
+                role,
+            )
+        };
         let mut roles: HashMap<_, _> = self.outline.roles.iter().map(moved).collect();
         roles.insert(place.line + usize::from(blank_above), Role::Entry);
-        let added = [blank(unended), &added].concat().replace('\n', lines.ending());
+        let added = [blank(unended), &added]
+            .concat()
+            .replace('\n', lines.ending());
         keep_roles(&[above, &added, below].concat(), &roles, config)
     }
 
@@ -217,12 +372,21 @@ impl Inbox<'_> {
     /// whether it reads without a warning.
     fn added(&self, key: &Key, old: &[(Key, bool)]) -> Option<(Item, bool)> {
         let mut gist = self.gist();
-        let at = gist.iter().zip(old).take_while(|(new, old)| new == old).count();
+        let at = gist
+            .iter()
+            .zip(old)
+            .take_while(|(new, old)| new == old)
+            .count();
         if at >= gist.len() || gist.remove(at).0 != *key || gist != old {
             return None;
         }
         let (entry, mut problems) = (&self.outline.entries[at], self.doubts(""));
         let item = self.item("", entry, &mut problems).ok()?;
-        Some((item, !problems.iter().any(|problem| entry.lines.contains(&(problem.line - 1)))))
+        Some((
+            item,
+            !problems
+                .iter()
+                .any(|problem| entry.lines.contains(&(problem.line - 1))),
+        ))
     }
 }

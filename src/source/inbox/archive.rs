@@ -17,14 +17,24 @@ pub fn archive_seal(item: &Item) -> String {
 
 /// The heading line, with its `# ` and without a line ending.
 pub fn archive_title(item: &Item) -> String {
-    format!("# {}", title::for_heading(item.title.replace('\n', " ").trim()))
+    format!(
+        "# {}",
+        title::for_heading(item.title.replace('\n', " ").trim())
+    )
 }
 
 /// What goes between `*Processed: ...*` and the outcome, without a final line ending. May be empty.
 pub fn archive_text(item: &Item) -> String {
     // A design's instruction has no options in it, whatever its first line looks like.
-    let instruction = || Parts { head: "", body: content::tidy(item.text.split('\n')).into() };
-    let parts = if item.is_design() { instruction() } else { Parts::of(&item.text) };
+    let instruction = || Parts {
+        head: "",
+        body: content::tidy(item.text.split('\n')).into(),
+    };
+    let parts = if item.is_design() {
+        instruction()
+    } else {
+        Parts::of(&item.text)
+    };
     let text = parts.text();
     if text.is_empty() || !text.split(['\n', '\r']).any(belongs_to_archive) && pastes_back(&text) {
         text
@@ -35,11 +45,15 @@ pub fn archive_text(item: &Item) -> String {
 
 /// Whether a program that reads an archive by lines, blind to fences, would take `line` for its structure.
 fn belongs_to_archive(line: &str) -> bool {
-    line.starts_with("# ") || content::is_stamp(line) || content::is_outcome(line) || content::marker(line).is_some()
+    line.starts_with("# ")
+        || content::is_stamp(line)
+        || content::is_outcome(line)
+        || content::marker(line).is_some()
 }
 
 fn pastes_back(text: &str) -> bool {
-    let archive = format!("# A\n\n*Processed: 2000-01-01 00:00:00*\n\n{text}\n\n**Error:** B\n\n# C\n");
+    let archive =
+        format!("# A\n\n*Processed: 2000-01-01 00:00:00*\n\n{text}\n\n**Error:** B\n\n# C\n");
     let reading = read("", &archive, &Config::default());
     matches!(&[reading.flawed, reading.items].concat()[..], [item, _] if item.text == text)
 }

@@ -61,7 +61,10 @@ impl<'a> Document<'a> {
         let conflicts = lines.conflicts();
         let mut view: Vec<_> = lines.all.iter().map(|line| plain_spaces(line)).collect();
         view[..start].fill("".into());
-        for at in conflicts.iter().flat_map(Range::clone).filter(|at| lines::conflict_marker(lines.all[*at]).is_some())
+        for at in conflicts
+            .iter()
+            .flat_map(Range::clone)
+            .filter(|at| lines::conflict_marker(lines.all[*at]).is_some())
         {
             view[at] = "***".into();
         }
@@ -72,7 +75,14 @@ impl<'a> Document<'a> {
             blocks = parse(&view).0;
         }
         let unclosed = open_comment.into_iter().chain(open_block).min();
-        Self { lines, view, blocks, start, conflicts, unclosed }
+        Self {
+            lines,
+            view,
+            blocks,
+            start,
+            conflicts,
+            unclosed,
+        }
     }
 
     pub fn first_line(&self, block: &Block) -> &'a str {
@@ -99,12 +109,20 @@ fn plain_spaces(line: &str) -> Cow<'_, str> {
 fn hide_obsidian_comments(view: &mut [Cow<'_, str>]) -> Option<usize> {
     let mut at = 0;
     while let Some(line) = view.get(at) {
-        let below = |closes: &dyn Fn(&str) -> bool| (at + 1..view.len()).find(|below| closes(&view[*below]));
+        let below = |closes: &dyn Fn(&str) -> bool| {
+            (at + 1..view.len()).find(|below| closes(&view[*below]))
+        };
         if let Some(fence) = fence(line) {
-            at = below(&|line| line.trim_start().starts_with(fence) && is_blank(line.trim().trim_matches(['`', '~'])))?;
+            at = below(&|line| {
+                line.trim_start().starts_with(fence)
+                    && is_blank(line.trim().trim_matches(['`', '~']))
+            })?;
         } else if line.starts_with("<!--") && !line.contains("-->") {
             at = below(&|line| line.contains("-->"))?;
-        } else if line.strip_prefix("%%").is_some_and(|rest| rest.contains("%%")) {
+        } else if line
+            .strip_prefix("%%")
+            .is_some_and(|rest| rest.contains("%%"))
+        {
             view[at] = "<!-- -->".into();
         } else if line.starts_with("%%") {
             let Some(end) = below(&|line| line.contains("%%")) else {
@@ -151,12 +169,22 @@ pub fn parse(view: &[Cow<'_, str>]) -> (Vec<Block>, Option<usize>) {
         match &event {
             // Lists are see-through: their items are the blocks.
             Event::Start(Tag::List(_)) | Event::End(TagEnd::List(_)) => {}
-            Event::Start(_) | Event::Rule if depth == 0 && range.start >= starts[view.len()] => return (blocks, None),
-            Event::Rule if depth == 0 => blocks.push(Block { kind: Kind::Rule, lines: lines_of(&range), flaw }),
+            Event::Start(_) | Event::Rule if depth == 0 && range.start >= starts[view.len()] => {
+                return (blocks, None);
+            }
+            Event::Rule if depth == 0 => blocks.push(Block {
+                kind: Kind::Rule,
+                lines: lines_of(&range),
+                flaw,
+            }),
             Event::Start(tag) => {
                 if depth == 0 {
                     let lines = lines_of(&range);
-                    blocks.push(Block { kind: kind(tag, &view[lines.start], lines.len()), lines, flaw });
+                    blocks.push(Block {
+                        kind: kind(tag, &view[lines.start], lines.len()),
+                        lines,
+                        flaw,
+                    });
                 }
                 depth += 1;
                 nesting += usize::from(matches!(tag, Tag::Item | Tag::BlockQuote(_)));
@@ -164,13 +192,20 @@ pub fn parse(view: &[Cow<'_, str>]) -> (Vec<Block>, Option<usize>) {
                     flaw = Some((Flaw::TooDeep, line_of(range.start)));
                 }
                 let fenced = matches!(tag, Tag::CodeBlock(CodeBlockKind::Fenced(_)));
-                text_end = if fenced { starts[line_of(range.start) + 1] } else { 0 };
+                text_end = if fenced {
+                    starts[line_of(range.start) + 1]
+                } else {
+                    0
+                };
             }
             Event::Text(_) if text_end > 0 => text_end = range.end,
             Event::End(tag) => {
                 depth -= 1;
                 nesting -= usize::from(matches!(tag, TagEnd::Item | TagEnd::BlockQuote(_)));
-                if depth > 0 && text_end > 0 && is_blank(source.get(text_end..range.end).unwrap_or("")) {
+                if depth > 0
+                    && text_end > 0
+                    && is_blank(source.get(text_end..range.end).unwrap_or(""))
+                {
                     let in_item = blocks.last().is_some_and(|block| block.kind == Kind::Item);
                     flaw = in_item.then(|| (Flaw::OpenFence, line_of(range.start)));
                 }

@@ -16,7 +16,9 @@ pub const GAP: &str = "<!-- -->";
 pub fn marker(line: &str) -> Option<&str> {
     let inside = line.trim().strip_prefix("<!--")?.strip_suffix("-->")?;
     let (name, words) = inside.split_once(':')?;
-    name.trim().eq_ignore_ascii_case("fbatch").then_some(words.trim())
+    name.trim()
+        .eq_ignore_ascii_case("fbatch")
+        .then_some(words.trim())
 }
 
 pub fn is_marker(line: &str, word: &str) -> bool {
@@ -25,9 +27,17 @@ pub fn is_marker(line: &str, word: &str) -> bool {
 
 /// Whether `line` is an archive's `*Processed: ...*`. A formatter may have turned the stars into underscores.
 pub fn is_stamp(line: &str) -> bool {
-    let inside = line.trim().strip_prefix(['*', '_']).and_then(|rest| rest.strip_suffix(['*', '_']));
+    let inside = line
+        .trim()
+        .strip_prefix(['*', '_'])
+        .and_then(|rest| rest.strip_suffix(['*', '_']));
     let time = inside.and_then(|inside| inside.strip_prefix("Processed: "));
-    time.is_some_and(|time| time.len() == 19 && time.bytes().all(|b| b.is_ascii_digit() || b"-: ".contains(&b)))
+    time.is_some_and(|time| {
+        time.len() == 19
+            && time
+                .bytes()
+                .all(|b| b.is_ascii_digit() || b"-: ".contains(&b))
+    })
 }
 
 /// What the last line of an archived entry says.
@@ -40,10 +50,20 @@ pub struct Seal {
 
 impl Seal {
     pub fn of(line: &str) -> Option<Self> {
-        let keys = line.starts_with('<').then(|| marker(line))??.strip_prefix("filed ")?;
+        let keys = line
+            .starts_with('<')
+            .then(|| marker(line))??
+            .strip_prefix("filed ")?;
         let (key, words) = keys.split_once(' ').unwrap_or((keys, keys));
-        let words = if words == "design" { None } else { Some(Key::parse(words)?) };
-        Some(Self { key: Key::parse(key)?, words })
+        let words = if words == "design" {
+            None
+        } else {
+            Some(Key::parse(words)?)
+        };
+        Some(Self {
+            key: Key::parse(key)?,
+            words,
+        })
     }
 }
 
@@ -63,16 +83,36 @@ pub fn is_preamble(line: &str) -> bool {
 
 /// The lines of a list item, moved to the margin. Lines that are there already do not hold the others back.
 pub fn dedent<'a>(lines: &[&'a str]) -> Vec<Cow<'a, str>> {
-    let step = |column: usize, c: char| if c == '\t' { column / 4 * 4 + 4 } else { column + 1 };
+    let step = |column: usize, c: char| {
+        if c == '\t' {
+            column / 4 * 4 + 4
+        } else {
+            column + 1
+        }
+    };
     let indents = |c: &char| matches!(c, ' ' | '\t' | '\u{a0}');
     let width = |line: &&str| line.chars().take_while(indents).fold(0, step);
-    let common = lines.iter().filter(|line| !is_blank(line)).map(width).filter(|width| *width > 0).min().unwrap_or(0);
+    let common = lines
+        .iter()
+        .filter(|line| !is_blank(line))
+        .map(width)
+        .filter(|width| *width > 0)
+        .min()
+        .unwrap_or(0);
     let strip = |line: &&'a str| {
         let (mut column, mut rest) = (0, *line);
-        while let Some(c) = rest.chars().next().filter(|c| column < common && indents(c)) {
+        while let Some(c) = rest
+            .chars()
+            .next()
+            .filter(|c| column < common && indents(c))
+        {
             (column, rest) = (step(column, c), &rest[c.len_utf8()..]);
         }
-        if column > common { Cow::Owned(" ".repeat(column - common) + rest) } else { Cow::Borrowed(rest) }
+        if column > common {
+            Cow::Owned(" ".repeat(column - common) + rest)
+        } else {
+            Cow::Borrowed(rest)
+        }
     };
     lines.iter().map(strip).collect()
 }
@@ -84,7 +124,12 @@ pub fn written(lines: &[impl AsRef<str>]) -> (String, usize) {
     let first = lines.iter().take_while(|line| is_preamble(line)).count();
     let stamped = lines[..first].iter().any(|line| is_stamp(line));
     let mut lines = lines[first..].to_vec();
-    let trim = |lines: &mut Vec<&str>| while lines.pop_if(|line| is_blank(line) || line.trim_end() == GAP).is_some() {};
+    let trim = |lines: &mut Vec<&str>| {
+        while lines
+            .pop_if(|line| is_blank(line) || line.trim_end() == GAP)
+            .is_some()
+        {}
+    };
     trim(&mut lines);
     lines.pop_if(|line| is_rule(line));
     trim(&mut lines);
@@ -94,15 +139,21 @@ pub fn written(lines: &[impl AsRef<str>]) -> (String, usize) {
 
 /// Takes out how an archived entry ended. Anywhere else, `**Error:**` is the person's own word.
 fn drop_outcome(lines: &mut Vec<&str>, stamped: bool) {
-    let filed = lines.iter().rposition(|line| Seal::of(line).is_some()).filter(|at| stamped || at + 1 == lines.len());
+    let filed = lines
+        .iter()
+        .rposition(|line| Seal::of(line).is_some())
+        .filter(|at| stamped || at + 1 == lines.len());
     if filed.is_none() && !stamped {
         return;
     }
     let end = filed.unwrap_or(lines.len());
-    let outcome = lines[..end].iter().rposition(|line| is_outcome(line)).filter(|at| {
-        let mut after_paragraph = lines[at + 1..end].iter().skip_while(|line| !is_blank(line));
-        filed.is_some() || after_paragraph.all(|line| is_blank(line) || line.starts_with(' '))
-    });
+    let outcome = lines[..end]
+        .iter()
+        .rposition(|line| is_outcome(line))
+        .filter(|at| {
+            let mut after_paragraph = lines[at + 1..end].iter().skip_while(|line| !is_blank(line));
+            filed.is_some() || after_paragraph.all(|line| is_blank(line) || line.starts_with(' '))
+        });
     lines.drain(outcome.unwrap_or(end)..filed.map_or(end, |at| at + 1));
 }
 
@@ -128,9 +179,15 @@ impl<'a> Parts<'a> {
         while let Some(line) = lines.next_if(|line| options::line(line).is_some()) {
             at += line.len();
         }
-        at += lines.take_while(|line| is_blank(line)).map(str::len).sum::<usize>();
+        at += lines
+            .take_while(|line| is_blank(line))
+            .map(str::len)
+            .sum::<usize>();
         let (head, rest) = text.split_at(at);
-        Self { head, body: unwrap(rest).map_or(Cow::Borrowed(rest), Cow::Owned) }
+        Self {
+            head,
+            body: unwrap(rest).map_or(Cow::Borrowed(rest), Cow::Owned),
+        }
     }
 
     /// The one text that has these parts.
@@ -139,7 +196,11 @@ impl<'a> Parts<'a> {
             return tidy(self.head.split('\n'));
         }
         let plain = format!("{}{}", self.head, self.body);
-        if Parts::of(&plain).body == self.body { plain } else { self.verbatim() }
+        if Parts::of(&plain).body == self.body {
+            plain
+        } else {
+            self.verbatim()
+        }
     }
 
     /// The text with its body where no rule reaches it: in a fence, and off the margin.
@@ -147,14 +208,29 @@ impl<'a> Parts<'a> {
         if self.body.is_empty() {
             return self.text();
         }
-        let longest = self.body.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+        let longest = self
+            .body
+            .split(|c| c != '`')
+            .map(str::len)
+            .max()
+            .unwrap_or(0);
         let fence = "`".repeat(longest.max(2) + 1);
-        format!("{}{VERBATIM}\n{}", self.head, indent(&format!("{fence}\n{}\n{fence}", self.body), 2))
+        format!(
+            "{}{VERBATIM}\n{}",
+            self.head,
+            indent(&format!("{fence}\n{}\n{fence}", self.body), 2)
+        )
     }
 }
 
 pub fn indent(text: &str, width: usize) -> String {
-    let indent = |line: &str| if line.is_empty() { String::new() } else { format!("{:width$}{line}", "") };
+    let indent = |line: &str| {
+        if line.is_empty() {
+            String::new()
+        } else {
+            format!("{:width$}{line}", "")
+        }
+    };
     text.split('\n').map(indent).collect::<Vec<_>>().join("\n")
 }
 
@@ -164,10 +240,17 @@ fn unwrap(text: &str) -> Option<String> {
     lines.next().filter(|line| is_marker(line, "verbatim"))?;
     let opener = lines.find(|line| !is_blank(line))?;
     let margin = &opener[..opener.len() - opener.trim_start().len()];
-    let ticks = opener.trim_start().bytes().take_while(|byte| *byte == b'`').count();
+    let ticks = opener
+        .trim_start()
+        .bytes()
+        .take_while(|byte| *byte == b'`')
+        .count();
     let lines: Vec<&str> = lines.collect();
-    let closes = |line: &&str| line.trim().len() >= ticks && line.trim().bytes().all(|byte| byte == b'`');
+    let closes =
+        |line: &&str| line.trim().len() >= ticks && line.trim().bytes().all(|byte| byte == b'`');
     let end = lines.iter().position(closes).filter(|_| ticks >= 3)?;
-    let inside = lines[..end].iter().map(|line| line.strip_prefix(margin).unwrap_or(line));
+    let inside = lines[..end]
+        .iter()
+        .map(|line| line.strip_prefix(margin).unwrap_or(line));
     Some(tidy(inside.chain(lines[end + 1..].iter().copied())))
 }

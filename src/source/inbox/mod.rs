@@ -34,28 +34,51 @@ pub fn read(path: &str, text: &str, config: &Config) -> Reading {
     let inbox = Inbox::new(text, config);
     let lines = &inbox.document.lines;
     if let Some(extra) = inbox.outline.entries.get(limits::ENTRIES) {
-        let message = format!("the inbox has more entries than the limit of {}, so none will run", limits::ENTRIES);
-        let problem = lines.error(path, extra.lines.start, message, "move some to another file");
-        return Reading { problems: vec![problem], held: inbox.keys().collect(), ..Reading::default() };
+        let message = format!(
+            "the inbox has more entries than the limit of {}, so none will run",
+            limits::ENTRIES
+        );
+        let problem = lines.error(
+            path,
+            extra.lines.start,
+            message,
+            "move some to another file",
+        );
+        return Reading {
+            problems: vec![problem],
+            held: inbox.keys().collect(),
+            ..Reading::default()
+        };
     }
-    let mut reading = Reading { problems: inbox.doubts(path), ..Reading::default() };
+    let mut reading = Reading {
+        problems: inbox.doubts(path),
+        ..Reading::default()
+    };
     let mut first_lines = HashMap::with_capacity(inbox.outline.entries.len());
     for entry in &inbox.outline.entries {
         match inbox.item(path, entry, &mut reading.problems) {
             Ok(item) => match *first_lines.entry(item.key.clone()).or_insert(item.line) {
                 first if first == item.line => reading.items.push(item),
                 first => {
-                    let message = format!("this is the same as the entry on line {first}, so the two run once");
+                    let message = format!(
+                        "this is the same as the entry on line {first}, so the two run once"
+                    );
                     let help = "reword it, or set `iterations` on the first";
-                    reading.problems.push(lines.warning(path, entry.lines.start, message, help));
+                    reading
+                        .problems
+                        .push(lines.warning(path, entry.lines.start, message, help));
                 }
             },
             Err(Unfit::Flawed(item)) => reading.flawed.push(*item),
             Err(Unfit::Held(key)) => reading.held.push(key),
         }
     }
-    reading.flawed.retain(|item| first_lines.insert(item.key.clone(), 0).is_none());
-    reading.held.retain(|key| first_lines.insert(key.clone(), 0).is_none());
+    reading
+        .flawed
+        .retain(|item| first_lines.insert(item.key.clone(), 0).is_none());
+    reading
+        .held
+        .retain(|key| first_lines.insert(key.clone(), 0).is_none());
     reading.problems.sort_by_key(|problem| problem.line);
     reading
 }
@@ -79,7 +102,11 @@ pub fn shell_blocks(body: &str) -> Vec<String> {
 
 /// How many lines below the title that `text` starts with the option `key` stands.
 pub(super) fn option_line(text: &str, key: &str) -> Option<usize> {
-    let below = text.lines().enumerate().skip(1).skip_while(|(_, line)| content::is_preamble(line));
+    let below = text
+        .lines()
+        .enumerate()
+        .skip(1)
+        .skip_while(|(_, line)| content::is_preamble(line));
     let mut options = below.map_while(|(at, line)| Some((at, options::line(line)?.0)));
     options.find(|(_, found)| *found == key).map(|(at, _)| at)
 }
@@ -98,14 +125,20 @@ struct Inbox<'a> {
 impl<'a> Inbox<'a> {
     fn new(text: &'a str, config: &Config) -> Self {
         let document = Document::new(text);
-        Self { outline: Outline::new(&document, config, &|_| None), document }
+        Self {
+            outline: Outline::new(&document, config, &|_| None),
+            document,
+        }
     }
 
     /// The entry's text as it stands in the file, and the line on which that starts.
     fn written(&self, entry: &Entry) -> (String, usize) {
         let lines = &self.document.lines.all[entry.lines.start + 1..entry.lines.end];
-        let (text, first) =
-            if entry.level == ITEM { content::written(&content::dedent(lines)) } else { content::written(lines) };
+        let (text, first) = if entry.level == ITEM {
+            content::written(&content::dedent(lines))
+        } else {
+            content::written(lines)
+        };
         (text, entry.lines.start + 1 + first)
     }
 
@@ -115,16 +148,25 @@ impl<'a> Inbox<'a> {
 
     /// An archive does not show sections, so an entry pasted from one keeps its key until its words are changed.
     fn key_of(&self, entry: &Entry, text: &str) -> Key {
-        let seal = self.seal(entry).filter(|seal| seal.words == Some(Key::of_entry("", &entry.title, text)));
+        let seal = self
+            .seal(entry)
+            .filter(|seal| seal.words == Some(Key::of_entry("", &entry.title, text)));
         seal.map_or_else(|| self.key_in_place(entry, text), |seal| seal.key)
     }
 
     fn seal(&self, entry: &Entry) -> Option<Seal> {
-        self.document.lines.all[entry.lines.clone()].iter().rev().find_map(|line| Seal::of(line))
+        self.document.lines.all[entry.lines.clone()]
+            .iter()
+            .rev()
+            .find_map(|line| Seal::of(line))
     }
 
     fn key_in_place(&self, entry: &Entry, text: &str) -> Key {
-        Key::of_entry(&self.outline.sections[entry.section].title, &entry.title, text)
+        Key::of_entry(
+            &self.outline.sections[entry.section].title,
+            &entry.title,
+            text,
+        )
     }
 
     fn keys(&self) -> impl Iterator<Item = Key> {
@@ -134,9 +176,13 @@ impl<'a> Inbox<'a> {
     /// Whether it is uncertain where the entry ends, so that it must neither run nor move.
     fn is_entangled(&self, entry: &Entry) -> bool {
         let conflicts = &self.document.conflicts;
-        let conflict = conflicts.get(conflicts.partition_point(|conflict| conflict.end <= entry.lines.start));
+        let conflict =
+            conflicts.get(conflicts.partition_point(|conflict| conflict.end <= entry.lines.start));
         conflict.is_some_and(|conflict| conflict.start < entry.lines.end)
-            || self.document.unclosed.is_some_and(|line| line < entry.lines.end)
+            || self
+                .document
+                .unclosed
+                .is_some_and(|line| line < entry.lines.end)
     }
 
     fn item(&self, path: &str, entry: &Entry, problems: &mut Vec<Problem>) -> Result<Item, Unfit> {
@@ -153,16 +199,38 @@ impl<'a> Inbox<'a> {
         }
         let (text, before) = (parts.text(), problems.len());
         if entry.title.len() + text.len() > limits::ENTRY_BYTES {
-            let message = format!("this entry is larger than the limit of {} bytes", limits::ENTRY_BYTES);
-            problems.push(lines.error(path, entry.lines.start, message, "put the text in a file, and name that"));
+            let message = format!(
+                "this entry is larger than the limit of {} bytes",
+                limits::ENTRY_BYTES
+            );
+            problems.push(lines.error(
+                path,
+                entry.lines.start,
+                message,
+                "put the text in a file, and name that",
+            ));
         }
         if self.seal(entry).is_some_and(|seal| seal.words.is_none()) {
-            let message = "this is a design's entry from an archive, and would run without the design";
-            problems.push(lines.error(path, entry.lines.start, message, "delete it, and set `next_action` again"));
+            let message =
+                "this is a design's entry from an archive, and would run without the design";
+            problems.push(lines.error(
+                path,
+                entry.lines.start,
+                message,
+                "delete it, and set `next_action` again",
+            ));
         }
-        problems.extend(self.document.blocks[entry.blocks.clone()].iter().find_map(|block| self.flaw(path, block)));
+        problems.extend(
+            self.document.blocks[entry.blocks.clone()]
+                .iter()
+                .find_map(|block| self.flaw(path, block)),
+        );
         let sound = problems.len() == before && !self.is_entangled(entry);
-        problems.extend((line < entry.lines.end).then(|| self.near_miss(path, line)).flatten());
+        problems.extend(
+            (line < entry.lines.end)
+                .then(|| self.near_miss(path, line))
+                .flatten(),
+        );
         problems.extend(self.stray_option(path, line..entry.lines.end));
 
         let section = self.outline.sections[entry.section].title.clone();
@@ -170,15 +238,37 @@ impl<'a> Inbox<'a> {
         if !sound {
             return Err(Unfit::Held(key));
         }
-        let (title, body, line) = (entry.title.clone(), parts.body.into_owned(), entry.lines.start + 1);
+        let (title, body, line) = (
+            entry.title.clone(),
+            parts.body.into_owned(),
+            entry.lines.start + 1,
+        );
         let (options, source) = (builder.options, path.to_owned());
-        let item = Item { key, title, section, text, body, options, source, line, origin: Origin::Entry };
-        if before == at_first { Ok(item) } else { Err(Unfit::Flawed(Box::new(item))) }
+        let item = Item {
+            key,
+            title,
+            section,
+            text,
+            body,
+            options,
+            source,
+            line,
+            origin: Origin::Entry,
+        };
+        if before == at_first {
+            Ok(item)
+        } else {
+            Err(Unfit::Flawed(Box::new(item)))
+        }
     }
 
     /// What an edit must keep: each entry's key, and whether its place lets it run.
     fn gist(&self) -> Vec<(Key, bool)> {
-        self.outline.entries.iter().map(|entry| (self.key(entry), self.is_entangled(entry))).collect()
+        self.outline
+            .entries
+            .iter()
+            .map(|entry| (self.key(entry), self.is_entangled(entry)))
+            .collect()
     }
 }
 
@@ -187,11 +277,20 @@ fn keep_roles(text: &str, roles: &HashMap<usize, Role>, config: &Config) -> Stri
     let document = Document::new(text);
     let (lines, ending) = (&document.lines, document.lines.ending());
     let (mut marked, mut copied) = (String::with_capacity(text.len()), 0);
-    for (line, role) in Outline::new(&document, config, &|line| roles.get(&line).copied()).unmarked {
+    for (line, role) in Outline::new(&document, config, &|line| roles.get(&line).copied()).unmarked
+    {
         marked += &text[copied..lines.offset(line + 1)];
         copied = lines.offset(line + 1);
-        let marker = if role == Role::Entry { content::ENTRY } else { content::SECTION };
-        marked.extend([if marked.ends_with('\n') { "" } else { ending }, marker, ending]);
+        let marker = if role == Role::Entry {
+            content::ENTRY
+        } else {
+            content::SECTION
+        };
+        marked.extend([
+            if marked.ends_with('\n') { "" } else { ending },
+            marker,
+            ending,
+        ]);
     }
     marked + &text[copied..]
 }

@@ -67,18 +67,41 @@ pub struct Outline {
 
 impl Outline {
     /// `given` may dictate the role of the heading on a line.
-    pub fn new(document: &Document<'_>, config: &Config, given: &dyn Fn(usize) -> Option<Role>) -> Self {
+    pub fn new(
+        document: &Document<'_>,
+        config: &Config,
+        given: &dyn Fn(usize) -> Option<Role>,
+    ) -> Self {
         let lines = 0..document.lines.len();
-        let file = Section { title: String::new(), level: 0, parent: 0, lines, skipped: false, holds_list: false };
+        let file = Section {
+            title: String::new(),
+            level: 0,
+            parent: 0,
+            lines,
+            skipped: false,
+            holds_list: false,
+        };
         let mut walk = Walk {
             document,
             given,
             style: config.style,
-            skipped: config.skip_sections.iter().map(|name| comparable(name)).collect(),
-            several: document.blocks.iter().filter(|block| block.kind == Kind::Heading(1)).nth(1).is_some(),
+            skipped: config
+                .skip_sections
+                .iter()
+                .map(|name| comparable(name))
+                .collect(),
+            several: document
+                .blocks
+                .iter()
+                .filter(|block| block.kind == Kind::Heading(1))
+                .nth(1)
+                .is_some(),
             open: 0,
             empty: Vec::new(),
-            outline: Self { sections: vec![file], ..Self::default() },
+            outline: Self {
+                sections: vec![file],
+                ..Self::default()
+            },
         };
         let mut at = 0;
         while let Some(block) = document.blocks.get(at) {
@@ -93,7 +116,9 @@ impl Outline {
 
 /// A section's name as `skip_sections` compares it. One made only of emoji is taken as it stands.
 fn comparable(name: &str) -> String {
-    Some(title::words(name)).filter(|words| !words.is_empty()).unwrap_or_else(|| name.trim().to_owned())
+    Some(title::words(name))
+        .filter(|words| !words.is_empty())
+        .unwrap_or_else(|| name.trim().to_owned())
 }
 
 struct Walk<'a> {
@@ -119,18 +144,31 @@ impl Walk<'_> {
             self.open = self.outline.sections[self.open].parent;
         }
         let ends = |block: &Block| matches!(block.kind, Kind::Heading(other) if other <= level);
-        let end = (at + 1..blocks.len()).find(|next| ends(&blocks[*next])).unwrap_or(blocks.len());
-        let end_line = blocks.get(end).map_or(self.document.lines.len(), |block| block.lines.start);
+        let end = (at + 1..blocks.len())
+            .find(|next| ends(&blocks[*next]))
+            .unwrap_or(blocks.len());
+        let end_line = blocks
+            .get(end)
+            .map_or(self.document.lines.len(), |block| block.lines.start);
         let title = Title::of_heading(self.document.lines.all[line]);
         let lines = line..self.document.lines.trim_blanks(end_line);
-        let entry = Entry { title: title.text.to_string(), section: self.open, level, blocks: at..end, lines };
+        let entry = Entry {
+            title: title.text.to_string(),
+            section: self.open,
+            level,
+            blocks: at..end,
+            lines,
+        };
         if self.outline.sections[self.open].skipped || !self.is_live(&title, &entry.lines) {
             self.open = self.add_section(entry, true);
             return at + 1;
         }
         let name = comparable(&title.text);
         let skipped = self.skipped.contains(&name);
-        match self.role(&entry, skipped || title::names_a_list(&name)).map(|role| self.decide(line, role)) {
+        match self
+            .role(&entry, skipped || title::names_a_list(&name))
+            .map(|role| self.decide(line, role))
+        {
             Some(Role::Section) => {
                 self.open = self.add_section(entry, skipped);
                 return at + 1;
@@ -151,11 +189,18 @@ impl Walk<'_> {
         if self.outline.sections[self.open].skipped {
             return at + 1;
         }
-        let title = (block.kind == Kind::Item).then(|| Title::of_item(self.document.first_line(block)));
+        let title =
+            (block.kind == Kind::Item).then(|| Title::of_item(self.document.first_line(block)));
         match title.filter(|title| self.is_live(title, &block.lines)) {
             Some(title) => {
                 let (title, lines) = (title.text.into_owned(), block.lines.clone());
-                self.outline.entries.push(Entry { title, section: self.open, level: ITEM, blocks: at..at + 1, lines });
+                self.outline.entries.push(Entry {
+                    title,
+                    section: self.open,
+                    level: ITEM,
+                    blocks: at..at + 1,
+                    lines,
+                });
             }
             None => self.outline.loose.push(at),
         }
@@ -170,7 +215,9 @@ impl Walk<'_> {
             Mark::PartlyStruck => (true, Some(Doubt::PartlyStruck)),
             Mark::Open => (true, None),
         };
-        self.outline.doubts.extend(doubt.map(|doubt| (lines.start, doubt)));
+        self.outline
+            .doubts
+            .extend(doubt.map(|doubt| (lines.start, doubt)));
         live
     }
 
@@ -181,7 +228,9 @@ impl Walk<'_> {
         let directly = under.first().filter(|block| block.kind != Kind::Code);
         match directly.map(|block| document.first_line(block)) {
             Some(line) if content::is_marker(line, "section") => return Some(Role::Section),
-            Some(line) if content::is_marker(line, "entry") || content::is_stamp(line) => return Some(Role::Entry),
+            Some(line) if content::is_marker(line, "entry") || content::is_stamp(line) => {
+                return Some(Role::Entry);
+            }
             _ if self.style == Style::Headings && heading.level == 1 => return Some(Role::Entry),
             _ if self.style != Style::Auto => return Some(Role::Section),
             _ if names_a_list => {
@@ -190,16 +239,23 @@ impl Walk<'_> {
                     && has(|kind| *kind == Kind::Prose)
                     && !has(|kind| matches!(kind, Kind::Item | Kind::Heading(_)))
                 {
-                    self.outline.doubts.push((heading.lines.start, Doubt::NameOverProse));
+                    self.outline
+                        .doubts
+                        .push((heading.lines.start, Doubt::NameOverProse));
                 }
                 return Some(Role::Section);
             }
             _ => {}
         }
-        let first = under.iter().find(|block| !matches!(block.kind, Kind::Comment | Kind::Rule));
-        let item = first.filter(|block| block.kind == Kind::Item).map(|block| document.first_line(block));
+        let first = under
+            .iter()
+            .find(|block| !matches!(block.kind, Kind::Comment | Kind::Rule));
+        let item = first
+            .filter(|block| block.kind == Kind::Item)
+            .map(|block| document.first_line(block));
         // `- priority: 1` belongs to the heading; it is no work of its own.
-        let item = item.filter(|line| options::line(line).is_none_or(|(_, value)| value.contains(' ')));
+        let item =
+            item.filter(|line| options::line(line).is_none_or(|(_, value)| value.contains(' ')));
         if item.is_some_and(|line| Title::of_item(line).boxed) {
             return Some(Role::Section);
         }
@@ -207,14 +263,24 @@ impl Walk<'_> {
         let (role, doubt) = match first {
             _ if top && self.several => (Role::Entry, item.map(|_| Doubt::BulletsAsText)),
             _ if item.is_some() => (Role::Section, top.then_some(Doubt::BulletsAsEntries)),
-            Some(Block { kind: Kind::Heading(_), .. }) => (Role::Section, None),
+            Some(Block {
+                kind: Kind::Heading(_),
+                ..
+            }) => (Role::Section, None),
             Some(_) => {
-                let is_list = |b: &Block| b.kind == Kind::Item && options::line(document.first_line(b)).is_none();
-                (Role::Entry, (top && under.iter().any(is_list)).then_some(Doubt::LoneEntryWithList))
+                let is_list = |b: &Block| {
+                    b.kind == Kind::Item && options::line(document.first_line(b)).is_none()
+                };
+                (
+                    Role::Entry,
+                    (top && under.iter().any(is_list)).then_some(Doubt::LoneEntryWithList),
+                )
             }
             None => return None,
         };
-        self.outline.doubts.extend(doubt.map(|doubt| (heading.lines.start, doubt)));
+        self.outline
+            .doubts
+            .extend(doubt.map(|doubt| (heading.lines.start, doubt)));
         Some(role)
     }
 
@@ -228,18 +294,41 @@ impl Walk<'_> {
     }
 
     fn add_section(&mut self, heading: Entry, skipped: bool) -> usize {
-        let Entry { title, level, section: parent, .. } = heading;
+        let Entry {
+            title,
+            level,
+            section: parent,
+            ..
+        } = heading;
         let next = self.document.blocks.get(heading.blocks.end);
-        let lines = heading.lines.start..next.map_or(self.document.lines.len(), |block| block.lines.start);
-        self.outline.sections.push(Section { title, level, parent, lines, skipped, holds_list: false });
+        let lines =
+            heading.lines.start..next.map_or(self.document.lines.len(), |block| block.lines.start);
+        self.outline.sections.push(Section {
+            title,
+            level,
+            parent,
+            lines,
+            skipped,
+            holds_list: false,
+        });
         self.outline.sections.len() - 1
     }
 
     fn settle(mut self) -> Outline {
-        let with_lists = self.outline.sections.iter().filter(|section| section.holds_list);
-        let boards: HashSet<_> = with_lists.map(|section| (section.parent, section.level)).collect();
+        let with_lists = self
+            .outline
+            .sections
+            .iter()
+            .filter(|section| section.holds_list);
+        let boards: HashSet<_> = with_lists
+            .map(|section| (section.parent, section.level))
+            .collect();
         for heading in std::mem::take(&mut self.empty) {
-            let by_rule = if boards.contains(&(heading.section, heading.level)) { Role::Section } else { Role::Entry };
+            let by_rule = if boards.contains(&(heading.section, heading.level)) {
+                Role::Section
+            } else {
+                Role::Entry
+            };
             match self.decide(heading.lines.start, by_rule) {
                 Role::Section => drop(self.add_section(heading, false)),
                 Role::Entry => self.outline.entries.push(heading),
@@ -250,10 +339,15 @@ impl Walk<'_> {
         let first = outline.roles.first().map(|(line, _)| *line);
         let is_title = |line: usize| {
             Some(line) == first
-                && outline.sections.iter().any(|one| one.lines.start == line && one.level == 1 && !one.skipped)
+                && outline
+                    .sections
+                    .iter()
+                    .any(|one| one.lines.start == line && one.level == 1 && !one.skipped)
         };
         let among_entries = outline.entries.iter().any(|entry| entry.level == 1);
-        outline.doubts.retain(|(line, doubt)| *doubt != Doubt::NameOverProse || among_entries && !is_title(*line));
+        outline.doubts.retain(|(line, doubt)| {
+            *doubt != Doubt::NameOverProse || among_entries && !is_title(*line)
+        });
         outline.entries.sort_by_key(|entry| entry.lines.start);
         outline.unmarked.sort_by_key(|(line, _)| *line);
         for entry in &mut outline.entries {
@@ -266,17 +360,30 @@ impl Walk<'_> {
 /// Gives `entry` a conflict that starts at its end only if one side of the conflict would continue it.
 fn stop_before_conflict(document: &Document<'_>, entry: &mut Entry) {
     let all = &document.lines.all;
-    let next = document.conflicts.partition_point(|conflict| conflict.start < entry.lines.start);
-    let Some(conflict) = document.conflicts.get(next) else { return };
+    let next = document
+        .conflicts
+        .partition_point(|conflict| conflict.start < entry.lines.start);
+    let Some(conflict) = document.conflicts.get(next) else {
+        return;
+    };
     if conflict.start > document.lines.skip_blanks(entry.lines.end) {
         return;
     }
     let starts_anew = |line: &str| match title::heading(line) {
         Some((level, _)) => level <= entry.level,
-        None => entry.level == ITEM && title::bullet(line).is_some() && !line.starts_with(char::is_whitespace),
+        None => {
+            entry.level == ITEM
+                && title::bullet(line).is_some()
+                && !line.starts_with(char::is_whitespace)
+        }
     };
     let (mut at_side, mut continues) = (false, false);
-    for (at, line) in all.iter().enumerate().skip(conflict.start).filter(|(_, line)| !lines::is_blank(line)) {
+    for (at, line) in all
+        .iter()
+        .enumerate()
+        .skip(conflict.start)
+        .filter(|(_, line)| !lines::is_blank(line))
+    {
         match lines::conflict_marker(line).filter(|_| at < conflict.end) {
             Some(marker) => at_side |= marker != b'>',
             None => continues |= std::mem::take(&mut at_side) && !starts_anew(line),

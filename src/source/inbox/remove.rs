@@ -23,10 +23,14 @@ pub fn remove(text: &str, keys: &HashSet<Key>, config: &Config) -> String {
     if cuts.is_empty() {
         return text.to_owned();
     }
-    let attempt =
-        |gaps: bool| Some(inbox.without(&cuts, gaps, config)).filter(|new| Inbox::new(new, config).gist() == kept);
+    let attempt = |gaps: bool| {
+        Some(inbox.without(&cuts, gaps, config))
+            .filter(|new| Inbox::new(new, config).gist() == kept)
+    };
     // Leaving an entry in does less harm than changing another.
-    attempt(false).or_else(|| attempt(true)).unwrap_or_else(|| text.to_owned())
+    attempt(false)
+        .or_else(|| attempt(true))
+        .unwrap_or_else(|| text.to_owned())
 }
 
 /// Neighbouring entries that go together.
@@ -38,14 +42,27 @@ struct Cut {
 impl Inbox<'_> {
     fn add_cut(&self, cuts: &mut Vec<Cut>, entry: &Entry) {
         let (lines, blocks) = (&self.document.lines, &self.document.blocks);
-        let mut cut = Cut { first_block: entry.blocks.start, lines: entry.lines.clone() };
-        if let Some(last) = cuts.pop_if(|last| lines.skip_blanks(last.lines.end) == entry.lines.start) {
+        let mut cut = Cut {
+            first_block: entry.blocks.start,
+            lines: entry.lines.clone(),
+        };
+        if let Some(last) =
+            cuts.pop_if(|last| lines.skip_blanks(last.lines.end) == entry.lines.start)
+        {
             (cut.first_block, cut.lines.start) = (last.first_block, last.lines.start);
         }
         // A rule under a list closes the list, so it goes with the last item to go.
-        let list_remains = blocks[..cut.first_block].last().is_some_and(|block| block.kind == Kind::Item);
+        let list_remains = blocks[..cut.first_block]
+            .last()
+            .is_some_and(|block| block.kind == Kind::Item);
         let next = lines.skip_blanks(cut.lines.end);
-        if entry.level == ITEM && !list_remains && lines.all.get(next).is_some_and(|line| content::is_rule(line)) {
+        if entry.level == ITEM
+            && !list_remains
+            && lines
+                .all
+                .get(next)
+                .is_some_and(|line| content::is_rule(line))
+        {
             cut.lines.end = next + 1;
         }
         cuts.push(cut);
@@ -73,7 +90,11 @@ impl Inbox<'_> {
                 (copied, count) = (cut.lines.end, count + 1);
             }
         }
-        let roles = self.outline.roles.iter().filter_map(|(line, role)| Some((moved[*line]?, *role)));
+        let roles = self
+            .outline
+            .roles
+            .iter()
+            .filter_map(|(line, role)| Some((moved[*line]?, *role)));
         keep_roles(&text, &roles.collect::<HashMap<_, _>>(), config)
     }
 
@@ -82,15 +103,30 @@ impl Inbox<'_> {
         let (document, view) = (&self.document, &self.document.view);
         if cut.lines.start == 0 {
             let first = document.lines.all.get(resume);
-            return first.is_some_and(|line| line.trim_end() == "---" || line.starts_with('\u{feff}'));
+            return first
+                .is_some_and(|line| line.trim_end() == "---" || line.starts_with('\u{feff}'));
         }
-        let Some(before) = document.blocks[..cut.first_block].last() else { return false };
-        let after = document.blocks.get(document.blocks.partition_point(|block| block.lines.start < resume));
+        let Some(before) = document.blocks[..cut.first_block].last() else {
+            return false;
+        };
+        let after = document.blocks.get(
+            document
+                .blocks
+                .partition_point(|block| block.lines.start < resume),
+        );
         let above = &view[before.lines.start..cut.lines.start];
         let below = &view[resume..after.map_or(view.len(), |block| block.lines.end)];
-        let shape = |block: &Block, shift: usize| (block.kind, block.lines.start - shift, block.lines.len());
-        let expected = [Some(shape(before, before.lines.start)), after.map(|block| shape(block, resume - above.len()))];
+        let shape = |block: &Block, shift: usize| {
+            (block.kind, block.lines.start - shift, block.lines.len())
+        };
+        let expected = [
+            Some(shape(before, before.lines.start)),
+            after.map(|block| shape(block, resume - above.len())),
+        ];
         let joined = blocks::parse(&[above, below].concat()).0;
-        !joined.iter().map(|block| shape(block, 0)).eq(expected.into_iter().flatten())
+        !joined
+            .iter()
+            .map(|block| shape(block, 0))
+            .eq(expected.into_iter().flatten())
     }
 }

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 /// Words that only name a list. A heading made of nothing else, with one of these in it, is a section.
-const LIST_WORDS: &str = "pending inbox ideas tasks todo todos to-do to-dos backlog queue in-progress doing";
+const LIST_WORDS: &str =
+    "pending inbox ideas tasks todo todos to-do to-dos backlog queue in-progress doing";
 /// Words that may stand beside those.
-const FILLERS: &str =
-    "my our the and for up new open current batch fbatch overnight nightly idea task job jobs work items list";
+const FILLERS: &str = "my our the and for up new open current batch fbatch overnight nightly idea task job jobs work items list";
 
 /// What the way a title is marked says about it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,8 +38,14 @@ pub fn heading(line: &str) -> Option<(usize, &str)> {
 pub fn bullet(line: &str) -> Option<(&str, &str)> {
     let line = line.trim_start();
     let digits = line.bytes().take_while(u8::is_ascii_digit).count();
-    let marks: &[char] = if digits == 0 { &['-', '*', '+'] } else { &['.', ')'] };
-    let rest = line[digits..].strip_prefix(marks).filter(|rest| digits < 10 && ends_marker(rest))?;
+    let marks: &[char] = if digits == 0 {
+        &['-', '*', '+']
+    } else {
+        &['.', ')']
+    };
+    let rest = line[digits..]
+        .strip_prefix(marks)
+        .filter(|rest| digits < 10 && ends_marker(rest))?;
     Some((&line[..=digits], rest))
 }
 
@@ -54,7 +60,9 @@ impl<'a> Title<'a> {
             Some(at) if text[at..].starts_with('#') => return Self::of(&text[..at]),
             _ => Self::of(text),
         };
-        if let Some(at) = closing_hashes(&title.text).filter(|at| title.text[*at..].starts_with('\\')) {
+        if let Some(at) =
+            closing_hashes(&title.text).filter(|at| title.text[*at..].starts_with('\\'))
+        {
             title.text.to_mut().remove(at);
         }
         title
@@ -66,16 +74,28 @@ impl<'a> Title<'a> {
 
     fn of(text: &'a str) -> Self {
         let checkbox = checkbox(text.trim());
-        let (mark, text) = checkbox.map_or((Mark::Open, text.trim()), |(mark, rest)| (mark, rest.trim()));
-        let mark = match text.strip_prefix("~~").and_then(|rest| rest.rsplit_once("~~")) {
+        let (mark, text) = checkbox.map_or((Mark::Open, text.trim()), |(mark, rest)| {
+            (mark, rest.trim())
+        });
+        let mark = match text
+            .strip_prefix("~~")
+            .and_then(|rest| rest.rsplit_once("~~"))
+        {
             _ if mark != Mark::Open => mark,
             Some((_, after)) if after.contains(char::is_alphanumeric) => Mark::PartlyStruck,
             Some(_) => Mark::Closed,
             None if text.starts_with("<!--") && text.ends_with("-->") => Mark::Closed,
             None => Mark::Open,
         };
-        let text = text.strip_prefix('\\').filter(|rest| opens_with_syntax(rest)).unwrap_or(text);
-        Self { text: text.into(), mark, boxed: checkbox.is_some() }
+        let text = text
+            .strip_prefix('\\')
+            .filter(|rest| opens_with_syntax(rest))
+            .unwrap_or(text);
+        Self {
+            text: text.into(),
+            mark,
+            boxed: checkbox.is_some(),
+        }
     }
 
     fn is_plainly(&self, title: &str) -> bool {
@@ -90,7 +110,11 @@ fn checkbox(text: &str) -> Option<(Mark, &str)> {
         _ if rest.starts_with(['(', '[', ':']) => return None,
         "" => Mark::Open,
         "x" | "X" | "ｘ" | "Ｘ" | "×" | "✓" | "✔" | "-" => Mark::Closed,
-        other if other.len() == 1 && !other.starts_with(|c: char| c.is_ascii_digit()) && ends_marker(rest) => {
+        other
+            if other.len() == 1
+                && !other.starts_with(|c: char| c.is_ascii_digit())
+                && ends_marker(rest) =>
+        {
             Mark::Custom
         }
         _ => return None,
@@ -99,18 +123,33 @@ fn checkbox(text: &str) -> Option<(Mark, &str)> {
 }
 
 fn opens_with_syntax(text: &str) -> bool {
-    text.trim_start_matches('\\').starts_with(['~', '[', '［', '<'])
+    text.trim_start_matches('\\')
+        .starts_with(['~', '[', '［', '<'])
 }
 
 /// Where a last word of `#` signs starts, with any backslashes before them.
 fn closing_hashes(text: &str) -> Option<usize> {
-    let before = text.strip_suffix('#')?.trim_end_matches('#').trim_end_matches('\\');
-    before.chars().next_back().is_none_or(char::is_whitespace).then_some(before.len())
+    let before = text
+        .strip_suffix('#')?
+        .trim_end_matches('#')
+        .trim_end_matches('\\');
+    before
+        .chars()
+        .next_back()
+        .is_none_or(char::is_whitespace)
+        .then_some(before.len())
 }
 
 /// `title` as it must stand after a bullet or a box.
 pub fn for_item(title: &str) -> String {
-    format!("{}{title}", if Title::of(title).is_plainly(title) { "" } else { "\\" })
+    format!(
+        "{}{title}",
+        if Title::of(title).is_plainly(title) {
+            ""
+        } else {
+            "\\"
+        }
+    )
 }
 
 /// `title` as it must stand after a heading's marks.
@@ -124,20 +163,31 @@ pub fn for_heading(title: &str) -> String {
 
 /// The words of a heading in lower case, without emoji or punctuation, joined by `-`.
 pub fn words(heading: &str) -> String {
-    let words = heading.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let words = heading
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("-").to_lowercase()
 }
 
 /// Whether these [`words`] only name a list.
 pub fn names_a_list(mut words: &str) -> bool {
     let strip = |words: &'_ str, known: &str| {
-        let whole = |word: &&str| words.strip_prefix(word).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'));
-        known.split(' ').find(whole).map(|word| (word.len() + 1).min(words.len()))
+        let whole = |word: &&str| {
+            words
+                .strip_prefix(word)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
+        };
+        known
+            .split(' ')
+            .find(whole)
+            .map(|word| (word.len() + 1).min(words.len()))
     };
     let mut named = false;
     while !words.is_empty() {
         let list_word = strip(words, LIST_WORDS);
-        let Some(length) = list_word.or_else(|| strip(words, FILLERS)) else { return false };
+        let Some(length) = list_word.or_else(|| strip(words, FILLERS)) else {
+            return false;
+        };
         (named, words) = (named || list_word.is_some(), &words[length..]);
     }
     named

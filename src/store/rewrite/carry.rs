@@ -23,7 +23,9 @@ const ROUNDS: usize = 16;
 /// The time since a file was last written.
 pub fn idle(path: &Path) -> Duration {
     let modified = fs::metadata(path).and_then(|metadata| metadata.modified());
-    modified.map_or(Duration::MAX, |time| time.elapsed().unwrap_or_else(|ahead| ahead.duration()))
+    modified.map_or(Duration::MAX, |time| {
+        time.elapsed().unwrap_or_else(|ahead| ahead.duration())
+    })
 }
 
 /// What a displaced file holds beyond its base.
@@ -37,12 +39,15 @@ enum Found {
 }
 
 fn inspect(entry: &Entry, patience: Duration) -> Result<Found> {
-    let Some(path) = entry.displaced() else { return Ok(Found::Nothing(Writers::None)) };
+    let Some(path) = entry.displaced() else {
+        return Ok(Found::Nothing(Writers::None));
+    };
     let deadline = Instant::now() + patience;
     loop {
         let late = Instant::now() >= deadline;
         // Ask before reading: what is read once the writers have left is final.
-        let writers = files::open_to_read(&path).map_or(Writers::Unknown, |file| system::writers(&file));
+        let writers =
+            files::open_to_read(&path).map_or(Writers::Unknown, |file| system::writers(&file));
         if late || writers != Writers::Some {
             match compare(entry, &path, writers)? {
                 Found::Unfinished if !late => {}
@@ -63,7 +68,11 @@ fn compare(entry: &Entry, path: &Path, writers: Writers) -> Result<Found> {
     let idle = idle(path);
     let Some(mut theirs) = decoded else {
         let done = writers == Writers::None || writers == Writers::Unknown && idle >= ABANDONED;
-        return Ok(if done { Found::Unreadable(path.to_owned()) } else { Found::Unfinished });
+        return Ok(if done {
+            Found::Unreadable(path.to_owned())
+        } else {
+            Found::Unfinished
+        });
     };
     if theirs.text == entry.base {
         return Ok(Found::Nothing(writers));
@@ -71,16 +80,28 @@ fn compare(entry: &Entry, path: &Path, writers: Writers) -> Result<Found> {
     // Some programs truncate, close, and open again to write, by then the live file. Emptiness is never carried.
     if theirs.text.is_empty() {
         let saving = writers == Writers::Unknown && idle < ABANDONED;
-        return Ok(if saving { Found::Unfinished } else { Found::Nothing(writers) });
+        return Ok(if saving {
+            Found::Unfinished
+        } else {
+            Found::Nothing(writers)
+        });
     }
     let grew = theirs.text.starts_with(&entry.base);
     let whole = match writers {
         Writers::None => true,
         Writers::Some => !grew && idle >= ABANDONED,
-        Writers::Unknown => idle >= if theirs.text.ends_with('\n') { STILL } else { ABANDONED },
+        Writers::Unknown => {
+            idle >= if theirs.text.ends_with('\n') {
+                STILL
+            } else {
+                ABANDONED
+            }
+        }
     };
     if !whole {
-        theirs.text.truncate(theirs.text.rfind('\n').map_or(0, |at| at + 1));
+        theirs
+            .text
+            .truncate(theirs.text.rfind('\n').map_or(0, |at| at + 1));
         if !grew || theirs.text.len() <= entry.base.len() {
             return Ok(Found::Unfinished);
         }
@@ -95,7 +116,10 @@ pub struct Carrier<'a> {
 
 impl<'a> Carrier<'a> {
     pub fn new(target: &'a Target<'a>) -> Self {
-        Self { target, conflicts: Vec::new() }
+        Self {
+            target,
+            conflicts: Vec::new(),
+        }
     }
 
     /// Follows a swap just made, and those that it leads to. `change` is what made it.
@@ -116,7 +140,11 @@ impl<'a> Carrier<'a> {
             let combine = |base: &str, earlier: &str, later: &str| {
                 let appended = merge::tail(base, later).is_some() && !later.starts_with(first);
                 let repeats = !appended && merge::holds(base, earlier, later);
-                if repeats { Some(later.to_owned()) } else { merge::three_way(base, earlier, later) }
+                if repeats {
+                    Some(later.to_owned())
+                } else {
+                    merge::three_way(base, earlier, later)
+                }
             };
             // What would have gone live, had we read their version.
             let goal = match change.take().map(|change| change(&theirs.text)) {
@@ -127,7 +155,9 @@ impl<'a> Carrier<'a> {
                 }
                 None => combine(&entry.base, &ours, &theirs.text),
             };
-            match self.merge(&mut entry, theirs, |live| combine(&ours, goal.as_deref()?, live))? {
+            match self.merge(&mut entry, theirs, |live| {
+                combine(&ours, goal.as_deref()?, live)
+            })? {
                 Some(next) => swap = next,
                 None => break,
             }
@@ -164,7 +194,14 @@ impl<'a> Carrier<'a> {
     /// With `again`, a process that crashed may have carried some of the lines already.
     fn append(&mut self, entry: &mut Entry, theirs: Decoded, again: bool) -> Result<()> {
         let tail = &theirs.text[entry.base.len()..];
-        let lines = |live: &str| if again { merge::unseen(&entry.base, tail, live) } else { tail }.to_owned();
+        let lines = |live: &str| {
+            if again {
+                merge::unseen(&entry.base, tail, live)
+            } else {
+                tail
+            }
+            .to_owned()
+        };
         let carried = match self.target.append(lines) {
             Err(Error::Refused(_)) => false,
             carried => carried?,
@@ -179,7 +216,11 @@ impl<'a> Carrier<'a> {
         combine: impl Fn(&str) -> Option<String>,
     ) -> Result<Option<Swap>> {
         let encoding = Some(theirs.encoding).filter(|encoding| *encoding != entry.intent.encoding);
-        let mut change = |live: &str| combine(live).map(Some).ok_or_else(|| Error::Refused("a conflict".to_owned()));
+        let mut change = |live: &str| {
+            combine(live)
+                .map(Some)
+                .ok_or_else(|| Error::Refused("a conflict".to_owned()))
+        };
         let (carried, next) = match self.target.replace(Missing::Skip, encoding, &mut change) {
             Ok(Replaced::Swapped(swap)) => (true, Some(*swap)),
             Ok(Replaced::Unchanged | Replaced::Created) => (true, None),
@@ -192,14 +233,22 @@ impl<'a> Carrier<'a> {
 
     fn account(&mut self, entry: &mut Entry, theirs: Decoded, carried: bool) -> Result<()> {
         if let Some(path) = entry.displaced().filter(|_| !carried) {
-            self.conflicts.push(conflict::keep(&self.target.journal.root, &self.target.path, &path)?);
+            self.conflicts.push(conflict::keep(
+                &self.target.journal.root,
+                &self.target.path,
+                &path,
+            )?);
         }
         (entry.base, entry.intent.encoding) = (theirs.text, theirs.encoding);
         entry.save()
     }
 
     fn give_up(&mut self, entry: &Entry, displaced: &Path) -> Result<()> {
-        self.conflicts.push(conflict::keep(&self.target.journal.root, &self.target.path, displaced)?);
+        self.conflicts.push(conflict::keep(
+            &self.target.journal.root,
+            &self.target.path,
+            displaced,
+        )?);
         entry.discard()
     }
 }

@@ -16,7 +16,8 @@ const MARK: &str = ".conflict-";
 /// `ideas/pending.md` as `ideas/`, `pending` and `.md`.
 fn parts(path: &str) -> (&str, &str, &str) {
     let (folder, name) = path.split_at(path.rfind('/').map_or(0, |at| at + 1));
-    let (stem, extension) = name.split_at(name.rfind('.').filter(|at| *at > 0).unwrap_or(name.len()));
+    let (stem, extension) =
+        name.split_at(name.rfind('.').filter(|at| *at > 0).unwrap_or(name.len()));
     (folder, stem, extension)
 }
 
@@ -24,7 +25,10 @@ fn parts(path: &str) -> (&str, &str, &str) {
 fn original(name: &str) -> Option<String> {
     let (stem, rest) = name.rsplit_once(MARK)?;
     let (time, extension) = rest.split_at(rest.find('.').unwrap_or(rest.len()));
-    let is_time = time.len() >= 15 && time.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
+    let is_time = time.len() >= 15
+        && time
+            .bytes()
+            .all(|byte| byte.is_ascii_digit() || byte == b'-');
     is_time.then(|| format!("{stem}{extension}"))
 }
 
@@ -35,7 +39,10 @@ pub fn is_conflict_copy(name: &str) -> bool {
 /// The conflict copies beside `path`, oldest first, relative to the root.
 pub fn conflict_copies(root: &Path, path: &str) -> Vec<String> {
     let (folder, ..) = parts(path);
-    let names = fs::read_dir(root.join(folder)).into_iter().flatten().flatten();
+    let names = fs::read_dir(root.join(folder))
+        .into_iter()
+        .flatten()
+        .flatten();
     let mut copies: Vec<String> = names
         .filter_map(|entry| entry.file_name().into_string().ok())
         .filter(|name| original(name).as_deref() == Some(&path[folder.len()..]))
@@ -48,27 +55,42 @@ pub fn conflict_copies(root: &Path, path: &str) -> Vec<String> {
 /// Copies `version` to a new name beside `path`, unless an earlier try did.
 pub fn keep(root: &Path, path: &str, version: &Path) -> Result<String> {
     let size = |path: &Path| fs::metadata(path).map(|metadata| metadata.len()).ok();
-    let same = |copy: &Path| size(copy) == size(version) && fs::read(copy).ok() == fs::read(version).ok();
-    if let Some(copy) = conflict_copies(root, path).into_iter().find(|copy| same(&root.join(copy))) {
+    let same =
+        |copy: &Path| size(copy) == size(version) && fs::read(copy).ok() == fs::read(version).ok();
+    if let Some(copy) = conflict_copies(root, path)
+        .into_iter()
+        .find(|copy| same(&root.join(copy)))
+    {
         return Ok(copy);
     }
     let (folder, stem, extension) = parts(path);
-    let time = TimeZone::system().to_datetime(Timestamp::now()).strftime("%Y%m%d-%H%M%S").to_string();
+    let time = TimeZone::system()
+        .to_datetime(Timestamp::now())
+        .strftime("%Y%m%d-%H%M%S")
+        .to_string();
     let write = || -> io::Result<String> {
         let parent = root.join(folder);
         fs::create_dir_all(&parent)?;
         let mut source = File::open(version)?;
-        let mut copy = tempfile::Builder::new().prefix(".fbatch-").tempfile_in(&parent)?;
+        let mut copy = tempfile::Builder::new()
+            .prefix(".fbatch-")
+            .tempfile_in(&parent)?;
         io::copy(&mut source, &mut copy)?;
         files::copy_attributes(&source, &source.metadata()?, copy.as_file())?;
         copy.as_file().sync_all()?;
         let mut number = 1;
         loop {
-            let suffix = if number == 1 { String::new() } else { format!("-{number}") };
+            let suffix = if number == 1 {
+                String::new()
+            } else {
+                format!("-{number}")
+            };
             let name = format!("{folder}{stem}{MARK}{time}{suffix}{extension}");
             match copy.persist_noclobber(root.join(&name)) {
                 Ok(_) => return files::sync_folder(&parent).map(|()| name),
-                Err(taken) if taken.error.kind() == io::ErrorKind::AlreadyExists => copy = taken.file,
+                Err(taken) if taken.error.kind() == io::ErrorKind::AlreadyExists => {
+                    copy = taken.file
+                }
                 Err(failed) => return Err(failed.error),
             }
             number += 1;

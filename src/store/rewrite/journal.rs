@@ -24,13 +24,21 @@ use crate::source::encoding::Encoding;
 pub struct Id(String);
 
 fn now() -> u128 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros()
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_micros()
 }
 
 impl Id {
     pub fn new(key: &str) -> Self {
         static COUNT: AtomicU64 = AtomicU64::new(0);
-        Self(format!("{:017}-{key}-{}-{}", now(), std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed)))
+        Self(format!(
+            "{:017}-{key}-{}-{}",
+            now(),
+            std::process::id(),
+            COUNT.fetch_add(1, Ordering::Relaxed)
+        ))
     }
 
     /// Names the target's lock.
@@ -40,7 +48,12 @@ impl Id {
 
     /// A clock that was set back makes it old, rather than young for ever.
     pub fn age(&self) -> Duration {
-        let made = self.0.split('-').next().and_then(|micros| micros.parse().ok()).unwrap_or(0);
+        let made = self
+            .0
+            .split('-')
+            .next()
+            .and_then(|micros| micros.parse().ok())
+            .unwrap_or(0);
         Duration::from_micros(now().abs_diff(made).try_into().unwrap_or(u64::MAX))
     }
 }
@@ -56,7 +69,11 @@ pub struct Journal {
 impl Journal {
     pub fn new(root: &Path, state: &Path) -> Self {
         let folder = state.join("rewrite");
-        Self { root: root.to_owned(), locks: folder.join("locks"), folder }
+        Self {
+            root: root.to_owned(),
+            locks: folder.join("locks"),
+            folder,
+        }
     }
 
     /// Makes the folder, which a worker may delete at any time.
@@ -65,9 +82,18 @@ impl Journal {
         if self.locks.is_dir() && fs::metadata(&ignore).is_ok_and(|metadata| metadata.len() > 0) {
             return Ok(());
         }
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.locks).doing("create", &self.locks)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.locks)
+            .doing("create", &self.locks)?;
         fs::write(&ignore, "*\n").doing("write", &ignore)?;
-        let mut parents = self.folder.ancestors().skip(1).take(2).filter(|parent| parent.is_dir());
+        let mut parents = self
+            .folder
+            .ancestors()
+            .skip(1)
+            .take(2)
+            .filter(|parent| parent.is_dir());
         parents.try_for_each(|parent| files::sync_folder(parent).doing("sync", parent))
     }
 
@@ -75,8 +101,15 @@ impl Journal {
     pub fn lock(&self, key: &str) -> Result<Lock> {
         let path = self.locks.join(format!("{key}.lock"));
         loop {
-            let open = || File::options().create(true).append(true).open(&path).doing("open", &path);
-            let file = crate::store::lock::despite_deletion(|| self.prepare().and_then(|()| open()))?;
+            let open = || {
+                File::options()
+                    .create(true)
+                    .append(true)
+                    .open(&path)
+                    .doing("open", &path)
+            };
+            let file =
+                crate::store::lock::despite_deletion(|| self.prepare().and_then(|()| open()))?;
             match file.lock() {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 result => result.doing("lock", &path)?,
@@ -103,7 +136,10 @@ impl Journal {
 
     fn file(&self, id: &Id, beside: Option<&Path>, kind: &str) -> PathBuf {
         match beside {
-            Some(folder) => self.root.join(folder).join(format!(".fbatch-{}.{kind}", id.0)),
+            Some(folder) => self
+                .root
+                .join(folder)
+                .join(format!(".fbatch-{}.{kind}", id.0)),
             None => self.folder.join(format!("{}.{kind}", id.0)),
         }
     }
@@ -141,7 +177,12 @@ pub struct Entry {
 
 impl Entry {
     pub fn new(journal: &Journal, id: Id, intent: Intent, base: String) -> Self {
-        Self { journal: journal.clone(), id, intent, base }
+        Self {
+            journal: journal.clone(),
+            id,
+            intent,
+            base,
+        }
     }
 
     /// Reads an intent. If there is no sound one, tidies up, and shows any words that it left as a conflict copy.
@@ -153,7 +194,12 @@ impl Entry {
         };
         let parsed = str::from_utf8(&bytes).ok().and_then(|text| {
             let (header, base) = text.split_once('\n')?;
-            Some(Self::new(journal, id.clone(), serde_json::from_str(header).ok()?, base.to_owned()))
+            Some(Self::new(
+                journal,
+                id.clone(),
+                serde_json::from_str(header).ok()?,
+                base.to_owned(),
+            ))
         });
         if parsed.is_none() {
             for stray in ["old", "new"].map(|kind| journal.file(id, None, kind)) {
@@ -169,11 +215,13 @@ impl Entry {
     }
 
     pub fn staged(&self) -> PathBuf {
-        self.journal.file(&self.id, self.intent.beside.as_deref(), "new")
+        self.journal
+            .file(&self.id, self.intent.beside.as_deref(), "new")
     }
 
     pub fn backup(&self) -> PathBuf {
-        self.journal.file(&self.id, self.intent.beside.as_deref(), "old")
+        self.journal
+            .file(&self.id, self.intent.beside.as_deref(), "old")
     }
 
     /// Where the person's file went, if the swap took place.
@@ -197,7 +245,9 @@ impl Entry {
             fs::rename(&part, &path)?;
             files::sync_folder(&self.journal.folder)
         };
-        write().inspect_err(|_| drop(fs::remove_file(&part))).doing("write", &path)?;
+        write()
+            .inspect_err(|_| drop(fs::remove_file(&part)))
+            .doing("write", &path)?;
         system::point("rewrite: intent");
         Ok(())
     }
@@ -207,7 +257,9 @@ impl Entry {
         remove(&self.backup())?;
         remove(&self.staged())?;
         system::point("rewrite: discarded");
-        ["part", "intent"].into_iter().try_for_each(|kind| remove(&self.journal.file(&self.id, None, kind)))
+        ["part", "intent"]
+            .into_iter()
+            .try_for_each(|kind| remove(&self.journal.file(&self.id, None, kind)))
     }
 }
 

@@ -24,7 +24,9 @@ fn starts_with_break(text: &str) -> bool {
 
 /// What `grown` adds after `base`, if it leaves every line of `base` as it was.
 pub fn tail<'a>(base: &str, grown: &'a str) -> Option<&'a str> {
-    let tail = grown.strip_prefix(base).filter(|tail| !tail.starts_with(BOM))?;
+    let tail = grown
+        .strip_prefix(base)
+        .filter(|tail| !tail.starts_with(BOM))?;
     (tail.is_empty() || ends_a_line(base) || starts_with_break(tail)).then_some(tail)
 }
 
@@ -58,7 +60,11 @@ fn surplus<'a>(old: &'a str, new: &'a str) -> HashMap<&'a str, isize> {
 /// Whether `other` already has all the lines that `side` added to `base`, and none that it took out.
 pub fn holds(base: &str, side: &str, other: &str) -> bool {
     let (wanted, found) = (surplus(base, side), surplus(base, other));
-    let met = |(line, count): (&&str, &isize)| found.get(line).is_some_and(|has| has * count.signum() >= count.abs());
+    let met = |(line, count): (&&str, &isize)| {
+        found
+            .get(line)
+            .is_some_and(|has| has * count.signum() >= count.abs())
+    };
     !wanted.is_empty() && wanted.iter().all(met)
 }
 
@@ -86,16 +92,30 @@ struct Hunk<'a> {
 
 fn hunks<'a>(base: &[&str], side: &'a [&'a str]) -> Vec<Hunk<'a>> {
     // A last line that only gained its line break has not changed.
-    let bare =
-        |lines: &[&str]| lines.iter().map(|line| line.trim_end_matches(['\r', '\n']).to_owned()).collect::<Vec<_>>();
+    let bare = |lines: &[&str]| {
+        lines
+            .iter()
+            .map(|line| line.trim_end_matches(['\r', '\n']).to_owned())
+            .collect::<Vec<_>>()
+    };
     let deadline = Some(Instant::now() + EFFORT);
-    let steps = similar::capture_diff_slices_deadline(Algorithm::Patience, &bare(base), &bare(side), deadline);
+    let steps = similar::capture_diff_slices_deadline(
+        Algorithm::Patience,
+        &bare(base),
+        &bare(side),
+        deadline,
+    );
     let (mut old, mut new, mut hunks) = (0, 0, Vec::new());
-    let equal =
-        steps.iter().filter(|step| step.tag() == DiffTag::Equal).map(|step| (step.old_range(), step.new_range()));
+    let equal = steps
+        .iter()
+        .filter(|step| step.tag() == DiffTag::Equal)
+        .map(|step| (step.old_range(), step.new_range()));
     for (in_base, in_side) in equal.chain([(base.len()..base.len(), side.len()..side.len())]) {
         if old < in_base.start || new < in_side.start {
-            hunks.push(Hunk { range: old..in_base.start, lines: &side[new..in_side.start] });
+            hunks.push(Hunk {
+                range: old..in_base.start,
+                lines: &side[new..in_side.start],
+            });
         }
         (old, new) = (in_base.end, in_side.end);
     }
@@ -110,9 +130,16 @@ pub fn three_way(base: &str, earlier: &str, later: &str) -> Option<String> {
     if let Some(tail) = tail(base, later) {
         return Some([earlier, joint(earlier, tail), tail].concat());
     }
-    let mark = if [earlier, later].iter().any(|side| side.starts_with(BOM)) { "\u{feff}" } else { "" };
-    let [base, earlier, later] =
-        [base, earlier, later].map(|text| text.trim_start_matches(BOM).split_inclusive('\n').collect::<Vec<_>>());
+    let mark = if [earlier, later].iter().any(|side| side.starts_with(BOM)) {
+        "\u{feff}"
+    } else {
+        ""
+    };
+    let [base, earlier, later] = [base, earlier, later].map(|text| {
+        text.trim_start_matches(BOM)
+            .split_inclusive('\n')
+            .collect::<Vec<_>>()
+    });
     let mut all = hunks(&base, &earlier);
     all.extend(hunks(&base, &later));
     all.sort_by_key(|hunk| (hunk.range.start, !hunk.range.is_empty()));
@@ -132,7 +159,10 @@ pub fn three_way(base: &str, earlier: &str, later: &str) -> Option<String> {
         }
     }
     let (mut text, mut at) = (mark.to_owned(), 0);
-    for hunk in merged.into_iter().chain([Hunk { range: base.len()..base.len(), lines: &[] }]) {
+    for hunk in merged.into_iter().chain([Hunk {
+        range: base.len()..base.len(),
+        lines: &[],
+    }]) {
         for line in base[at..hunk.range.start].iter().chain(hunk.lines) {
             text.push_str(joint(&text, "a line"));
             text.push_str(line);
@@ -146,7 +176,11 @@ pub fn three_way(base: &str, earlier: &str, later: &str) -> Option<String> {
 fn contains(outer: &Hunk<'_>, inner: &Hunk<'_>) -> bool {
     let mut rest = outer.lines.iter();
     outer == inner
-        || !inner.lines.is_empty() && inner.lines.iter().all(|line| rest.any(|other| words(other) == words(line)))
+        || !inner.lines.is_empty()
+            && inner
+                .lines
+                .iter()
+                .all(|line| rest.any(|other| words(other) == words(line)))
 }
 
 #[cfg(test)]
@@ -170,7 +204,11 @@ mod tests {
             ("a\nb\n", "a\nB\n", "a\n", None),
             ("a\nb\nc\n", "a\nb\nnew\nc\n", "a\n", None),
         ] {
-            assert_eq!(three_way(base, earlier, later).as_deref(), merged, "{base:?} {earlier:?} {later:?}");
+            assert_eq!(
+                three_way(base, earlier, later).as_deref(),
+                merged,
+                "{base:?} {earlier:?} {later:?}"
+            );
         }
     }
 

@@ -79,18 +79,29 @@ impl Quiet {
         match self.writers {
             Writers::None => KEEP.checked_sub(id.age()),
             Writers::Some => Some(LOOK),
-            Writers::Unknown => (id.age().min(carry::idle(&self.displaced)) < KEEP_BLIND).then_some(LOOK),
+            Writers::Unknown => {
+                (id.age().min(carry::idle(&self.displaced)) < KEEP_BLIND).then_some(LOOK)
+            }
         }
     }
 }
 
 impl Rewriter {
     pub fn new(root: &Path, state: &Path) -> Self {
-        Self { journal: Journal::new(root, state), quiet: Arc::default() }
+        Self {
+            journal: Journal::new(root, state),
+            quiet: Arc::default(),
+        }
     }
 
     /// Applies `change` to the file at `path`, relative to the root. Call [`Self::recover`] some time after a change.
-    pub fn edit(&self, path: &str, limit: u64, missing: Missing, change: &mut Change<'_>) -> Result<Edited> {
+    pub fn edit(
+        &self,
+        path: &str,
+        limit: u64,
+        missing: Missing,
+        change: &mut Change<'_>,
+    ) -> Result<Edited> {
         self.apply(&Target::new(&self.journal, path, limit)?, missing, change)
     }
 
@@ -102,16 +113,31 @@ impl Rewriter {
         self.apply(&target, Missing::Create, change)
     }
 
-    fn apply(&self, target: &Target<'_>, missing: Missing, change: &mut Change<'_>) -> Result<Edited> {
+    fn apply(
+        &self,
+        target: &Target<'_>,
+        missing: Missing,
+        change: &mut Change<'_>,
+    ) -> Result<Edited> {
         let _lock = self.journal.lock(&target.key())?;
         match target.replace(missing, None, change)? {
-            Replaced::Missing => Ok(Edited { missing: true, ..Edited::default() }),
+            Replaced::Missing => Ok(Edited {
+                missing: true,
+                ..Edited::default()
+            }),
             Replaced::Unchanged => Ok(Edited::default()),
-            Replaced::Created => Ok(Edited { changed: true, ..Edited::default() }),
+            Replaced::Created => Ok(Edited {
+                changed: true,
+                ..Edited::default()
+            }),
             Replaced::Swapped(swap) => {
                 let mut carrier = Carrier::new(target);
                 carrier.follow(*swap, Some(change))?;
-                Ok(Edited { changed: true, missing: false, conflict: carrier.conflicts.pop() })
+                Ok(Edited {
+                    changed: true,
+                    missing: false,
+                    conflict: carrier.conflicts.pop(),
+                })
             }
         }
     }
@@ -123,8 +149,15 @@ impl Rewriter {
         let (mut recovery, mut failure) = (Recovery::default(), None);
         for id in &ids {
             let unchanged = |quiet: &&Quiet| Stamp::of(&quiet.displaced) == Some(quiet.stamp);
-            let known = self.quiet().get(id).filter(unchanged).and_then(|quiet| quiet.wait(id));
-            match known.map_or_else(|| self.look(id, &mut recovery.conflicts), |wait| Ok(Some(wait))) {
+            let known = self
+                .quiet()
+                .get(id)
+                .filter(unchanged)
+                .and_then(|quiet| quiet.wait(id));
+            match known.map_or_else(
+                || self.look(id, &mut recovery.conflicts),
+                |wait| Ok(Some(wait)),
+            ) {
                 Ok(wait) => recovery.look_again = recovery.look_again.into_iter().chain(wait).min(),
                 // One file's trouble must not keep words from the others.
                 Err(error) => failure = failure.or(Some(error)),
@@ -136,17 +169,27 @@ impl Rewriter {
     fn look(&self, id: &Id, conflicts: &mut Vec<String>) -> Result<Option<Duration>> {
         let _lock = self.journal.lock(id.key())?;
         self.quiet().remove(id);
-        let Some(mut entry) = Entry::load(&self.journal, id, conflicts)? else { return Ok(None) };
+        let Some(mut entry) = Entry::load(&self.journal, id, conflicts)? else {
+            return Ok(None);
+        };
         let displaced = entry.displaced();
-        let Some((displaced, stamp)) = displaced.and_then(|path| Stamp::of(&path).map(|stamp| (path, stamp))) else {
+        let Some((displaced, stamp)) =
+            displaced.and_then(|path| Stamp::of(&path).map(|stamp| (path, stamp)))
+        else {
             return entry.discard().map(|()| None);
         };
         let target = Target::new(&self.journal, &entry.intent.path, entry.intent.limit)?;
         let mut carrier = Carrier::new(&target);
         let nothing_new = carrier.revisit(&mut entry);
         conflicts.append(&mut carrier.conflicts);
-        let Some(writers) = nothing_new? else { return Ok(Some(LOOK)) };
-        let quiet = Quiet { displaced, stamp, writers };
+        let Some(writers) = nothing_new? else {
+            return Ok(Some(LOOK));
+        };
+        let quiet = Quiet {
+            displaced,
+            stamp,
+            writers,
+        };
         let wait = quiet.wait(id);
         if wait.is_none() {
             entry.discard()?;

@@ -67,14 +67,21 @@ impl<'a> Target<'a> {
     }
 
     /// Applies `change` to the live file once. The result keeps the file's encoding, unless `encoding` is given.
-    pub fn replace(&self, missing: Missing, encoding: Option<Encoding>, change: &mut Change<'_>) -> Result<Replaced> {
+    pub fn replace(
+        &self,
+        missing: Missing,
+        encoding: Option<Encoding>,
+        change: &mut Change<'_>,
+    ) -> Result<Replaced> {
         let (mut beside, mut seen) = (false, false);
         for tried in 0..TRIES {
             let Some((opened, live)) = self.read(seen || missing == Missing::Skip)? else {
                 if missing == Missing::Skip {
                     return Ok(Replaced::Missing);
                 }
-                let Some(text) = change("")? else { return Ok(Replaced::Unchanged) };
+                let Some(text) = change("")? else {
+                    return Ok(Replaced::Unchanged);
+                };
                 if self.create(&self.encode(Encoding::Utf8, &text)?, beside)? {
                     return Ok(Replaced::Created);
                 }
@@ -86,14 +93,23 @@ impl<'a> Target<'a> {
                 return Ok(Replaced::Unchanged);
             };
             let bytes = self.encode(encoding.unwrap_or(live.encoding), &ours)?;
-            let elsewhere = fs::metadata(&self.journal.folder).is_ok_and(|state| state.dev() != opened.metadata.dev());
+            let elsewhere = fs::metadata(&self.journal.folder)
+                .is_ok_and(|state| state.dev() != opened.metadata.dev());
             let beside_target = (beside || elsewhere).then(|| self.relative_folder());
             let (path, limit) = (self.path.clone(), self.limit);
-            let intent = Intent { path, limit, beside: beside_target, staged: 0, encoding: live.encoding };
+            let intent = Intent {
+                path,
+                limit,
+                beside: beside_target,
+                staged: 0,
+                encoding: live.encoding,
+            };
             let mut entry = Entry::new(self.journal, Id::new(&self.key()), intent, live.text);
             // Starting again is simpler than merging, but a constant writer must not keep us out.
-            let fresh = || tried > 0 || Stamp::of(&self.real) == Some(Stamp::from(&opened.metadata));
-            let swapped = stage(&mut entry, &opened, &bytes).and_then(|()| Ok(fresh() && self.swap(&entry)?));
+            let fresh =
+                || tried > 0 || Stamp::of(&self.real) == Some(Stamp::from(&opened.metadata));
+            let swapped =
+                stage(&mut entry, &opened, &bytes).and_then(|()| Ok(fresh() && self.swap(&entry)?));
             if let Ok(true) = swapped {
                 files::sync_folder(self.folder()).doing("sync", self.folder())?;
                 system::point("rewrite: swapped");
@@ -102,23 +118,40 @@ impl<'a> Target<'a> {
             let tidied = entry.discard();
             match swapped {
                 // An editor is mid-save, or the journal's folder was deleted.
-                Err(Error::Io { source, .. }) if source.kind() == ErrorKind::NotFound => self.journal.prepare()?,
+                Err(Error::Io { source, .. }) if source.kind() == ErrorKind::NotFound => {
+                    self.journal.prepare()?
+                }
                 // Two mounts of one filesystem.
-                Err(Error::Io { source, .. }) if source.kind() == ErrorKind::CrossesDevices && !beside => beside = true,
+                Err(Error::Io { source, .. })
+                    if source.kind() == ErrorKind::CrossesDevices && !beside =>
+                {
+                    beside = true
+                }
                 other => other.and(tidied)?,
             }
         }
-        Err(Error::Refused(format!("{} keeps being replaced by another program; try again when it rests", self.path)))
+        Err(Error::Refused(format!(
+            "{} keeps being replaced by another program; try again when it rests",
+            self.path
+        )))
     }
 
     /// Adds what `lines` gives to the end of the live file, in one write. `false` if there is no such file.
     pub fn append(&self, lines: impl FnOnce(&str) -> String) -> Result<bool> {
-        let Some((_, live)) = self.read(true)? else { return Ok(false) };
+        let Some((_, live)) = self.read(true)? else {
+            return Ok(false);
+        };
         let lines = lines(&live.text);
-        let bytes = live.encoding.encode_part(&format!("{}{lines}", merge::joint(&live.text, &lines)));
+        let bytes = live
+            .encoding
+            .encode_part(&format!("{}{lines}", merge::joint(&live.text, &lines)));
         let bytes = bytes.map_err(|refusal| refused(&refusal.problem(&self.path)))?;
         let write = |mut file: File| file.write_all(&bytes).and_then(|()| file.sync_data());
-        File::options().append(true).open(&self.real).and_then(write).doing("append to", &self.real)?;
+        File::options()
+            .append(true)
+            .open(&self.real)
+            .and_then(write)
+            .doing("append to", &self.real)?;
         system::point("rewrite: appended");
         Ok(true)
     }
@@ -135,9 +168,12 @@ impl<'a> Target<'a> {
                 Ok(None) => {}
                 Ok(Some(opened)) => {
                     let decoded = encoding::decode(&opened.bytes);
-                    let whole = decoded.as_ref().is_ok_and(|decoded| decoded.text.ends_with('\n'));
+                    let whole = decoded
+                        .as_ref()
+                        .is_ok_and(|decoded| decoded.text.ends_with('\n'));
                     if late || whole || !self.is_being_written(&opened) {
-                        let decoded = decoded.map_err(|refusal| refused(&refusal.problem(&self.path)))?;
+                        let decoded =
+                            decoded.map_err(|refusal| refused(&refusal.problem(&self.path)))?;
                         return Ok(Some((opened, decoded)));
                     }
                 }
@@ -155,8 +191,17 @@ impl<'a> Target<'a> {
     }
 
     fn encode(&self, encoding: Encoding, text: &str) -> Result<Vec<u8>> {
-        let recode = |refusal| if self.may_recode { Encoding::Utf8.encode(text) } else { Err(refusal) };
-        let bytes = encoding.encode(text).or_else(recode).map_err(|refusal| refused(&refusal.problem(&self.path)))?;
+        let recode = |refusal| {
+            if self.may_recode {
+                Encoding::Utf8.encode(text)
+            } else {
+                Err(refusal)
+            }
+        };
+        let bytes = encoding
+            .encode(text)
+            .or_else(recode)
+            .map_err(|refusal| refused(&refusal.problem(&self.path)))?;
         if bytes.len() as u64 > self.limit {
             let mut problem = Fault::OverLimit(self.limit).problem(&self.path);
             problem.message.insert_str(0, "with the new text, ");
@@ -167,7 +212,12 @@ impl<'a> Target<'a> {
 
     /// Relative if it can be, so that a project that is moved after a crash still recovers.
     fn relative_folder(&self) -> PathBuf {
-        let inside = self.journal.root.canonicalize().ok().and_then(|root| self.folder().strip_prefix(root).ok());
+        let inside = self
+            .journal
+            .root
+            .canonicalize()
+            .ok()
+            .and_then(|root| self.folder().strip_prefix(root).ok());
         inside.unwrap_or(self.folder()).to_owned()
     }
 
@@ -181,7 +231,12 @@ impl<'a> Target<'a> {
         // A link keeps what open writers go on to write; a copy, the last resort, only what they have written.
         let before = Stamp::of(&self.real);
         let linked = match fs::hard_link(&self.real, &backup) {
-            Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::CrossesDevices) => {
+            Err(error)
+                if !matches!(
+                    error.kind(),
+                    ErrorKind::NotFound | ErrorKind::CrossesDevices
+                ) =>
+            {
                 fs::copy(&self.real, &backup).map(|_| false)
             }
             linked => linked.map(|()| true),
@@ -189,32 +244,57 @@ impl<'a> Target<'a> {
         let linked = linked.doing("back up", &self.real)?;
         system::point("rewrite: backed up");
         let inode = |path: &Path| fs::metadata(path).map(|metadata| metadata.ino()).ok();
-        if if linked { inode(&self.real) != inode(&backup) } else { Stamp::of(&self.real) != before } {
+        if if linked {
+            inode(&self.real) != inode(&backup)
+        } else {
+            Stamp::of(&self.real) != before
+        } {
             return Ok(false);
         }
-        fs::rename(&staged, &self.real).doing("replace", &self.real).map(|()| true)
+        fs::rename(&staged, &self.real)
+            .doing("replace", &self.real)
+            .map(|()| true)
     }
 
     /// `false` if a file appeared meanwhile, or if it must be tried again from `beside` the target.
     fn create(&self, bytes: &[u8], beside: bool) -> Result<bool> {
-        let existing = self.folder().ancestors().position(Path::is_dir).unwrap_or(0);
+        let existing = self
+            .folder()
+            .ancestors()
+            .position(Path::is_dir)
+            .unwrap_or(0);
         fs::create_dir_all(self.folder()).doing("create", self.folder())?;
         // One name for each target, under its lock, so that what a crash leaves is reused.
-        let folder = if beside { self.folder() } else { &self.journal.folder };
+        let folder = if beside {
+            self.folder()
+        } else {
+            &self.journal.folder
+        };
         let name = format!(".fbatch-{}.first", self.key());
         let _ = fs::remove_file(folder.join(&name));
         let write = || {
             let mut builder = tempfile::Builder::new();
-            builder.prefix(&name).rand_bytes(0).permissions(Permissions::from_mode(0o666));
+            builder
+                .prefix(&name)
+                .rand_bytes(0)
+                .permissions(Permissions::from_mode(0o666));
             let mut file = builder.tempfile_in(folder)?;
             file.write_all(bytes)?;
             file.as_file().sync_all()?;
             system::point("rewrite: about to create");
-            file.into_temp_path().persist_noclobber(&self.real).map_err(io::Error::from)
+            file.into_temp_path()
+                .persist_noclobber(&self.real)
+                .map_err(io::Error::from)
         };
         match write() {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(false),
-            Err(error) if !beside && matches!(error.kind(), ErrorKind::CrossesDevices | ErrorKind::NotFound) => {
+            Err(error)
+                if !beside
+                    && matches!(
+                        error.kind(),
+                        ErrorKind::CrossesDevices | ErrorKind::NotFound
+                    ) =>
+            {
                 return Ok(false);
             }
             written => written.doing("create", &self.real)?,
@@ -230,11 +310,17 @@ impl<'a> Target<'a> {
 /// The copy stays empty until its intent is durable, so an empty stray is never the person's.
 fn stage(entry: &mut Entry, original: &Opened, bytes: &[u8]) -> Result<()> {
     let path = entry.staged();
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&path).doing("create", &path)?;
+    let mut file = File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(&path)
+        .doing("create", &path)?;
     entry.intent.staged = file.metadata().doing("inspect", &path)?.ino();
     entry.save()?;
     file.write_all(bytes).doing("write", &path)?;
-    files::copy_attributes(&original.file, &original.metadata, &file).doing("set the mode of", &path)?;
+    files::copy_attributes(&original.file, &original.metadata, &file)
+        .doing("set the mode of", &path)?;
     file.sync_all().doing("write", &path)?;
     system::point("rewrite: staged");
     Ok(())

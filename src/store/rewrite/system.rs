@@ -21,7 +21,8 @@ pub fn at(step: &'static str, action: impl FnOnce() + 'static) {
 }
 
 pub fn point(name: &str) {
-    let due = SCRIPT.with_borrow_mut(|script| (script.first()?.0 == name).then(|| script.remove(0)));
+    let due =
+        SCRIPT.with_borrow_mut(|script| (script.first()?.0 == name).then(|| script.remove(0)));
     if let Some((_, action)) = due {
         action();
     }
@@ -29,9 +30,17 @@ pub fn point(name: &str) {
 }
 
 pub fn exchange(one: &Path, other: &Path) -> io::Result<bool> {
-    if WEAK.get() { Ok(false) } else { files::exchange(one, other) }
+    if WEAK.get() {
+        Ok(false)
+    } else {
+        files::exchange(one, other)
+    }
 }
 
 pub fn writers(file: &File) -> Writers {
-    if WEAK.get() { Writers::Unknown } else { files::writers(file) }
+    if WEAK.get() {
+        Writers::Unknown
+    } else {
+        files::writers(file)
+    }
 }

@@ -20,7 +20,11 @@ const CLAUDE: &[&str] = &[
     "CLAUDE_CODE_USE_MANTLE",
     "CLAUDE_CODE_USE_VERTEX",
 ];
-const CODEX: &[&str] = &["CODEX_API_KEY", "OPENAI_API_KEY", "OPENAI_IDENTITY_TOKEN_FILE"];
+const CODEX: &[&str] = &[
+    "CODEX_API_KEY",
+    "OPENAI_API_KEY",
+    "OPENAI_IDENTITY_TOKEN_FILE",
+];
 
 pub(super) fn is_set(name: &str) -> bool {
     std::env::var_os(name).is_some_and(|value| !value.is_empty())
@@ -53,7 +57,14 @@ pub fn paying(worker: &Worker) -> String {
 }
 
 fn describe(worker: &Worker, is_set: impl Fn(&str) -> bool) -> String {
-    let present = |names: &[&str]| names.iter().copied().filter(|name| is_set(name)).collect::<Vec<_>>().join(", ");
+    let present = |names: &[&str]| {
+        names
+            .iter()
+            .copied()
+            .filter(|name| is_set(name))
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
     let name = worker.kind.name();
     match (worker.kind, worker.billing) {
         (Kind::Command | Kind::Shell, _) => "whatever the command itself uses".to_owned(),
@@ -63,14 +74,22 @@ fn describe(worker: &Worker, is_set: impl Fn(&str) -> bool) -> String {
             Some(key) => format!("the key in {key}, which is not set"),
         },
         (kind, Billing::Api) => match present(metered(kind)).as_str() {
-            "" => format!("metered, but no key is in the environment, so {name} uses its own login"),
+            "" => {
+                format!("metered, but no key is in the environment, so {name} uses its own login")
+            }
             keys => format!("metered, through {keys}"),
         },
         (kind, Billing::Subscription) => {
-            let overage = if kind == Kind::Claude && worker.allow_overage { ", then paid overage" } else { "" };
+            let overage = if kind == Kind::Claude && worker.allow_overage {
+                ", then paid overage"
+            } else {
+                ""
+            };
             match present(&withheld(worker, &is_set)).as_str() {
                 "" => format!("{name}'s own login{overage}"),
-                keys => format!("{name}'s own login{overage}; {keys} withheld, as billing is not \"api\""),
+                keys => format!(
+                    "{name}'s own login{overage}; {keys} withheld, as billing is not \"api\""
+                ),
             }
         }
     }
@@ -83,18 +102,30 @@ mod tests {
     #[test]
     fn the_line_names_the_key_that_is_withheld_or_used() {
         let stray = |name: &str| name == "ANTHROPIC_API_KEY";
-        let mut worker = Worker { kind: Kind::Claude, ..Worker::default() };
+        let mut worker = Worker {
+            kind: Kind::Claude,
+            ..Worker::default()
+        };
         assert_eq!(describe(&worker, |_| false), "claude's own login");
         assert!(describe(&worker, stray).contains("; ANTHROPIC_API_KEY withheld"));
         worker.billing = Billing::Api;
-        assert_eq!(describe(&worker, stray), "metered, through ANTHROPIC_API_KEY");
+        assert_eq!(
+            describe(&worker, stray),
+            "metered, through ANTHROPIC_API_KEY"
+        );
         assert!(withheld(&worker, stray).is_empty());
     }
 
     #[test]
     fn a_gateway_is_withheld_only_with_its_token() {
-        let worker = Worker { kind: Kind::Claude, ..Worker::default() };
+        let worker = Worker {
+            kind: Kind::Claude,
+            ..Worker::default()
+        };
         assert!(withheld(&worker, |_| true).contains(&"ANTHROPIC_BASE_URL"));
-        assert!(!withheld(&worker, |name| name != "ANTHROPIC_AUTH_TOKEN").contains(&"ANTHROPIC_BASE_URL"));
+        assert!(
+            !withheld(&worker, |name| name != "ANTHROPIC_AUTH_TOKEN")
+                .contains(&"ANTHROPIC_BASE_URL")
+        );
     }
 }

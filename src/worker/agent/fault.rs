@@ -58,8 +58,23 @@ const WORDINGS: &[(Fault, &[&str])] = &[
         ],
     ),
     (Fault::Transient, &["rate limit", "rate_limit_error"]),
-    (Fault::Quota, &["you've hit your", "you've reached your", "usage limit reached", "weekly limit reached"]),
-    (Fault::Quota, &["hour limit reached", "session limit reached", "opus limit reached"]),
+    (
+        Fault::Quota,
+        &[
+            "you've hit your",
+            "you've reached your",
+            "usage limit reached",
+            "weekly limit reached",
+        ],
+    ),
+    (
+        Fault::Quota,
+        &[
+            "hour limit reached",
+            "session limit reached",
+            "opus limit reached",
+        ],
+    ),
     (
         Fault::Setup,
         &[
@@ -113,23 +128,33 @@ impl Fault {
     /// From an HTTP status and the error's words. Several causes share the statuses that are looked at last.
     pub(super) fn of(status: Option<u64>, message: &str) -> Option<Self> {
         let words = text::line(message).to_lowercase().replace('’', "'");
-        let by_words = || WORDINGS.iter().find(|(_, phrases)| phrases.iter().any(|phrase| words.contains(phrase)));
+        let by_words = || {
+            WORDINGS
+                .iter()
+                .find(|(_, phrases)| phrases.iter().any(|phrase| words.contains(phrase)))
+        };
         match status {
             Some(401) => Some(Self::Setup),
             Some(402) => Some(Self::Money),
-            _ => by_words().map(|(fault, _)| *fault).or_else(|| match status.or_else(|| quoted_status(&words))? {
-                300..=399 | 401 | 403..=405 | 407 => Some(Self::Setup),
-                402 => Some(Self::Money),
-                413 => Some(Self::TooLarge),
-                408 | 429 | 500..600 => Some(Self::Transient),
-                _ => None,
+            _ => by_words().map(|(fault, _)| *fault).or_else(|| {
+                match status.or_else(|| quoted_status(&words))? {
+                    300..=399 | 401 | 403..=405 | 407 => Some(Self::Setup),
+                    402 => Some(Self::Money),
+                    413 => Some(Self::TooLarge),
+                    408 | 429 | 500..600 => Some(Self::Transient),
+                    _ => None,
+                }
             }),
         }
     }
 }
 
 fn quoted_status(words: &str) -> Option<u64> {
-    Regex::new(r"(?:api error:|status:?|rejected) \(?(\d{3})\b").ok()?.captures(words)?[1].parse().ok()
+    Regex::new(r"(?:api error:|status:?|rejected) \(?(\d{3})\b")
+        .ok()?
+        .captures(words)?[1]
+        .parse()
+        .ok()
 }
 
 /// An error that ended an attempt.
@@ -144,7 +169,12 @@ pub(super) struct Failure<'a> {
 
 impl<'a> Failure<'a> {
     pub(super) fn worded(message: &'a str, worked: bool) -> Self {
-        Self { fault: Fault::of(None, message), message, resets: None, worked }
+        Self {
+            fault: Fault::of(None, message),
+            message,
+            resets: None,
+            worked,
+        }
     }
 
     /// Whether the conversation so far, if there is one, is what does not fit.
@@ -154,7 +184,10 @@ impl<'a> Failure<'a> {
 
     pub(super) fn verdict(&self, now: Timestamp, zone: &TimeZone) -> Verdict {
         let cause = cause(self.message);
-        let resets = || self.resets.or_else(|| reset::from_words(self.message, now, zone));
+        let resets = || {
+            self.resets
+                .or_else(|| reset::from_words(self.message, now, zone))
+        };
         let ends = match self.fault {
             Some(Fault::Quota | Fault::Transient) => resets().map_or(Ends::Sometime, Ends::At),
             Some(Fault::Money) => resets().map_or(Ends::ByPerson, Ends::At),
@@ -173,23 +206,52 @@ pub(super) fn cause(message: &str) -> String {
 }
 
 /// Judges a process that ended with no final event. `began` says whether it got as far as a session.
-pub(super) fn without_final_event(name: &str, exit: &Exit, began: bool, now: Timestamp, zone: &TimeZone) -> Verdict {
+pub(super) fn without_final_event(
+    name: &str,
+    exit: &Exit,
+    began: bool,
+    now: Timestamp,
+    zone: &TimeZone,
+) -> Verdict {
     let stderr = text::plain(exit.stderr_tail);
-    let lines: Vec<&str> = stderr.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-    let complaint = lines.iter().position(|line| line.to_lowercase().starts_with("error"));
+    let lines: Vec<&str> = stderr
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .collect();
+    let complaint = lines
+        .iter()
+        .position(|line| line.to_lowercase().starts_with("error"));
     let said = match complaint {
-        Some(first) => lines[first..].iter().take(2).copied().collect::<Vec<_>>().join(" "),
+        Some(first) => lines[first..]
+            .iter()
+            .take(2)
+            .copied()
+            .collect::<Vec<_>>()
+            .join(" "),
         None => lines.last().copied().unwrap_or_default().to_owned(),
     };
-    let said = if said.is_empty() { said } else { format!(": {said}") };
+    let said = if said.is_empty() {
+        said
+    } else {
+        format!(": {said}")
+    };
     // Before a session there is no model or tool text on standard error, and the item has not been looked at.
     if !began && exit.status.is_some_and(|status| status != 0) {
         let is_setup = complaint.is_some() || matches!(exit.status, Some(126 | 127));
         if let Some(fault) = Fault::of(None, &stderr).or(is_setup.then_some(Fault::Setup)) {
             let message = format!("{name} did not start{said}");
-            return Failure { fault: Some(fault), message: &message, resets: None, worked: false }.verdict(now, zone);
+            return Failure {
+                fault: Some(fault),
+                message: &message,
+                resets: None,
+                worked: false,
+            }
+            .verdict(now, zone);
         }
     }
-    let how = exit.status.map_or("was killed".to_owned(), |status| format!("exited with status {status}"));
+    let how = exit.status.map_or("was killed".to_owned(), |status| {
+        format!("exited with status {status}")
+    });
     Verdict::failed(cause(&format!("{name} {how} before its final event{said}")))
 }

@@ -143,7 +143,11 @@ fn command(worker: &Worker) -> Command {
 /// Keeps from `command` what an agent must not inherit. A `check` runs code that the agent wrote, so it gets no more.
 pub fn withhold(worker: &Worker, command: &mut Command) {
     if worker.kind.is_agent() {
-        for name in NESTED.iter().copied().chain(billing::withheld(worker, billing::is_set)) {
+        for name in NESTED
+            .iter()
+            .copied()
+            .chain(billing::withheld(worker, billing::is_set))
+        {
             command.env_remove(name);
         }
     }
@@ -152,7 +156,9 @@ pub fn withhold(worker: &Worker, command: &mut Command) {
 impl Call<'_> {
     /// The protected paths, but for a folder that holds the work itself, since a denial outranks any permission.
     fn denied(&self) -> impl Iterator<Item = &PathBuf> {
-        self.protected.iter().filter(|path| !self.workspace.starts_with(path) && !self.out.starts_with(path))
+        self.protected
+            .iter()
+            .filter(|path| !self.workspace.starts_with(path) && !self.out.starts_with(path))
     }
 }
 
@@ -168,16 +174,30 @@ fn list(value: &Value) -> &[Value] {
 
 /// The sum of those of the named counts that are present.
 fn sum(usage: &Value, names: &[&str]) -> Option<u64> {
-    names.iter().filter_map(|name| usage[name].as_u64()).reduce(u64::saturating_add)
+    names
+        .iter()
+        .filter_map(|name| usage[name].as_u64())
+        .reduce(u64::saturating_add)
 }
 
 /// One short line for `status`, with a path given from the workspace.
 fn activity(verb: &str, object: &str, workspace: &Path) -> String {
-    let object = Path::new(object).strip_prefix(workspace).ok().and_then(Path::to_str).unwrap_or(object);
-    text::cut(&text::line(&format!("{verb} {}", text::cut(object, 200))), 80)
+    let object = Path::new(object)
+        .strip_prefix(workspace)
+        .ok()
+        .and_then(Path::to_str)
+        .unwrap_or(object);
+    text::cut(
+        &text::line(&format!("{verb} {}", text::cut(object, 200))),
+        80,
+    )
 }
 
 /// What this process added to a running total. A total below the last one has been counted from zero again.
 fn added<T: PartialOrd + std::ops::Sub<Output = T>>(total: T, before: T) -> T {
-    if total >= before { total - before } else { total }
+    if total >= before {
+        total - before
+    } else {
+        total
+    }
 }

@@ -26,7 +26,9 @@ pub(super) fn instructions(call: &Call) -> String {
             Add \"file\" to a question that is about one file.\n";
     }
     if let Some(schema) = call.extra_schema {
-        text += &format!("\nThe same object must also have the properties of this JSON schema: {schema}\n");
+        text += &format!(
+            "\nThe same object must also have the properties of this JSON schema: {schema}\n"
+        );
     }
     text
 }
@@ -78,7 +80,10 @@ type Block<'a> = Result<Map<String, Value>, &'a str>;
 fn split(text: &str) -> (String, Option<Block<'_>>) {
     let Some(opening) = Regex::new(OPENING).ok().and_then(|pattern| {
         let all: Vec<_> = pattern.captures_iter(text).collect();
-        let found = all.iter().rfind(|found| &found["label"] != "json").or(all.last())?;
+        let found = all
+            .iter()
+            .rfind(|found| &found["label"] != "json")
+            .or(all.last())?;
         Some((found.get(0)?.range(), &found["label"] != "json"))
     }) else {
         return (text.to_owned(), None);
@@ -90,12 +95,21 @@ fn split(text: &str) -> (String, Option<Block<'_>>) {
     let Some(Ok(fields)) = values.next() else {
         return (text.to_owned(), labelled.then_some(Err(body)));
     };
-    let after = body[values.byte_offset()..].trim_start().trim_start_matches('`').trim();
+    let after = body[values.byte_offset()..]
+        .trim_start()
+        .trim_start_matches('`')
+        .trim();
     if labelled {
-        (format!("{}\n\n{after}", text[..fence.start].trim_end()).trim_matches('\n').to_owned(), Some(Ok(fields)))
+        (
+            format!("{}\n\n{after}", text[..fence.start].trim_end())
+                .trim_matches('\n')
+                .to_owned(),
+            Some(Ok(fields)),
+        )
     } else {
         // A plain `json` block may be the very thing that was asked for, so it stays in the answer.
-        let is_report = after.is_empty() && fields.contains_key("summary") && fields.contains_key("finished");
+        let is_report =
+            after.is_empty() && fields.contains_key("summary") && fields.contains_key("finished");
         (text.to_owned(), is_report.then_some(Ok(fields)))
     }
 }
@@ -128,11 +142,23 @@ impl Reply {
         report.changes = records(&field("changes"));
         report.errors = records(&field("errors"));
         for asked in several(&field("questions")) {
-            let question = if asked.is_string() { asked } else { &asked["question"] };
-            self.lost_question |= question.is_null() && asked.as_object().is_some_and(|fields| !fields.is_empty());
+            let question = if asked.is_string() {
+                asked
+            } else {
+                &asked["question"]
+            };
+            self.lost_question |=
+                question.is_null() && asked.as_object().is_some_and(|fields| !fields.is_empty());
             if let Some(question) = words(question).pop() {
-                let (options, file) = (words(&asked["options"]), words(&asked["file"]).pop().unwrap_or_default());
-                report.questions.push(crate::attempt::Question { question, options, file });
+                let (options, file) = (
+                    words(&asked["options"]),
+                    words(&asked["file"]).pop().unwrap_or_default(),
+                );
+                report.questions.push(crate::attempt::Question {
+                    question,
+                    options,
+                    file,
+                });
             }
         }
         // Money and pauses come from the agent's events, never from its model.
@@ -145,7 +171,9 @@ impl Reply {
     pub(super) fn verdict(&self, denials: &[Denial], produced: bool) -> Verdict {
         let report = &self.report;
         if self.lost_question {
-            return Verdict::failed("the report asks a question, but is not JSON of the shape that was asked for");
+            return Verdict::failed(
+                "the report asks a question, but is not JSON of the shape that was asked for",
+            );
         }
         if !report.questions.is_empty() {
             return Verdict::Succeeded;
@@ -160,8 +188,14 @@ impl Reply {
         }
         // With `each`, the lists say which files are done.
         if self.finished == Some(false) && report.processed.is_empty() {
-            let why = if report.summary.is_empty() { &self.answer } else { &report.summary };
-            return Verdict::failed(fault::cause(&format!("the agent says that it did not finish: {why}")));
+            let why = if report.summary.is_empty() {
+                &self.answer
+            } else {
+                &report.summary
+            };
+            return Verdict::failed(fault::cause(&format!(
+                "the agent says that it did not finish: {why}"
+            )));
         }
         if self.answer.is_empty() && !produced && *report == Report::default() {
             return Verdict::failed("the agent gave no answer and produced nothing");
@@ -172,15 +206,36 @@ impl Reply {
 
 /// A list, or one value where a list was asked for.
 fn several(value: &Value) -> &[Value] {
-    if value.is_array() || value.is_null() { list(value) } else { std::slice::from_ref(value) }
+    if value.is_array() || value.is_null() {
+        list(value)
+    } else {
+        std::slice::from_ref(value)
+    }
 }
 
 fn words(value: &Value) -> Vec<String> {
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned());
-    several(value).iter().filter(|value| !value.is_null()).map(text).filter(|text| !text.is_empty()).collect()
+    let text = |value: &Value| {
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), |text| text.trim().to_owned())
+    };
+    several(value)
+        .iter()
+        .filter(|value| !value.is_null())
+        .map(text)
+        .filter(|text| !text.is_empty())
+        .collect()
 }
 
 fn records<T: serde::de::DeserializeOwned + Default + PartialEq>(value: &Value) -> Vec<T> {
-    let read = |value: &Value| T::deserialize(value).or_else(|_| T::deserialize(json!({"file": value}))).ok();
-    several(value).iter().filter_map(read).filter(|record| *record != T::default()).collect()
+    let read = |value: &Value| {
+        T::deserialize(value)
+            .or_else(|_| T::deserialize(json!({"file": value})))
+            .ok()
+    };
+    several(value)
+        .iter()
+        .filter_map(read)
+        .filter(|record| *record != T::default())
+        .collect()
 }

@@ -16,11 +16,14 @@ const FURTHEST: Duration = Duration::from_secs(35 * 24 * 3600);
 /// The agents drop the seconds.
 const SLACK: Duration = Duration::from_secs(60);
 
-const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+const MONTHS: [&str; 12] = [
+    "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
+];
 const WEEKDAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 
 const EPOCH: &str = r"\|(?<seconds>\d{10})\b";
-const WAIT: &str = r"(?i)(?:try again|retry|resets?) (?:in|after) (?<length>(?:\d[\d.]* ?[a-z]+ ?)+)";
+const WAIT: &str =
+    r"(?i)(?:try again|retry|resets?) (?:in|after) (?<length>(?:\d[\d.]* ?[a-z]+ ?)+)";
 const CLOCK: &str = r"(?xi)
     (?:resets?|try\ again)\ (?:(?:at|on)\ )?
     (?: (?<weekday>mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\ )?
@@ -38,9 +41,15 @@ pub(super) fn from_words(message: &str, now: Timestamp, local: &TimeZone) -> Opt
         return from_epoch(found["seconds"].parse().ok()?, now);
     }
     if let Some(found) = find(WAIT) {
-        return ahead(clock::later(now, found["length"].parse::<clock::Period>().ok()?.0), now);
+        return ahead(
+            clock::later(now, found["length"].parse::<clock::Period>().ok()?.0),
+            now,
+        );
     }
-    ahead(clock::later(on_the_clock(&find(CLOCK)?, now, local)?, SLACK), now)
+    ahead(
+        clock::later(on_the_clock(&find(CLOCK)?, now, local)?, SLACK),
+        now,
+    )
 }
 
 /// Unix seconds, if they are still to come.
@@ -69,7 +78,9 @@ fn on_the_clock(found: &Captures, now: Timestamp, local: &TimeZone) -> Option<Ti
     let time = Time::new(hour as i8, number("minute").unwrap_or(0) as i8, 0, 0).ok()?;
     let fits = |date: &Date| {
         part("date").is_none_or(|text| text == date.to_string())
-            && part("weekday").is_none_or(|name| name == WEEKDAYS[date.weekday().to_monday_zero_offset() as usize])
+            && part("weekday").is_none_or(|name| {
+                name == WEEKDAYS[date.weekday().to_monday_zero_offset() as usize]
+            })
             && part("month").is_none_or(|name| name == MONTHS[date.month() as usize - 1])
             && number("day").is_none_or(|day| day == i16::from(date.day()))
             && number("year").is_none_or(|year| year == date.year())
@@ -95,24 +106,51 @@ mod tests {
 
     #[test]
     fn a_time_that_has_just_passed_is_not_tomorrow() {
-        assert_eq!(read("resets 10am (Asia/Seoul)", "2026-08-01T01:20:00Z"), None);
+        assert_eq!(
+            read("resets 10am (Asia/Seoul)", "2026-08-01T01:20:00Z"),
+            None
+        );
         assert_eq!(read("resets 11:50pm (UTC)", "2026-08-02T00:10:00Z"), None);
-        assert_eq!(read("resets Sat 12:00am (UTC)", "2026-08-01T00:30:00Z"), None);
-        assert_eq!(read("resets 10am (Asia/Seoul)", "2026-08-01T01:00:20Z").unwrap(), "2026-08-01T01:01:00Z");
-        assert_eq!(read("resets 10am (Asia/Seoul)", "2026-08-01T14:00:00Z").unwrap(), "2026-08-02T01:01:00Z");
+        assert_eq!(
+            read("resets Sat 12:00am (UTC)", "2026-08-01T00:30:00Z"),
+            None
+        );
+        assert_eq!(
+            read("resets 10am (Asia/Seoul)", "2026-08-01T01:00:20Z").unwrap(),
+            "2026-08-01T01:01:00Z"
+        );
+        assert_eq!(
+            read("resets 10am (Asia/Seoul)", "2026-08-01T14:00:00Z").unwrap(),
+            "2026-08-02T01:01:00Z"
+        );
     }
 
     #[test]
     fn the_new_year_and_a_change_of_clocks_are_crossed() {
-        assert_eq!(read("resets Jan 2, 7am", "2026-12-30T12:00:00Z").unwrap(), "2027-01-02T06:01:00Z");
+        assert_eq!(
+            read("resets Jan 2, 7am", "2026-12-30T12:00:00Z").unwrap(),
+            "2027-01-02T06:01:00Z"
+        );
         let codex = "Try again at Jan 2nd, 2027 3:15\u{202f}PM.";
-        assert_eq!(read(codex, "2026-12-30T12:00:00Z").unwrap(), "2027-01-02T14:16:00Z");
-        assert_eq!(read("resets 4am", "2026-03-28T22:00:00Z").unwrap(), "2026-03-29T02:01:00Z");
+        assert_eq!(
+            read(codex, "2026-12-30T12:00:00Z").unwrap(),
+            "2027-01-02T14:16:00Z"
+        );
+        assert_eq!(
+            read("resets 4am", "2026-03-28T22:00:00Z").unwrap(),
+            "2026-03-29T02:01:00Z"
+        );
     }
 
     #[test]
     fn a_doubtful_time_is_no_time() {
-        let doubtful = ["resets 4pm (Mars/Olympus)", "resets 13pm", "resets 4", "resets Feb 3, 7am", "x|9999999999"];
+        let doubtful = [
+            "resets 4pm (Mars/Olympus)",
+            "resets 13pm",
+            "resets 4",
+            "resets Feb 3, 7am",
+            "x|9999999999",
+        ];
         for message in doubtful {
             assert_eq!(read(message, "2026-08-01T00:00:00Z"), None, "{message}");
         }

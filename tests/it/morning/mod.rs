@@ -21,13 +21,21 @@ pub const WORKTREE: &str = "workspace = \"worktree\"";
 fn end_the_day(s: &Scenario) {
     let ledger = s.read(".fbatch/ledger.jsonl");
     let year = ledger.rfind("\"ends\":\"2").unwrap() + "\"ends\":\"".len();
-    s.write(".fbatch/ledger.jsonl", format!("{}2000{}", &ledger[..year], &ledger[year + 4..]));
+    s.write(
+        ".fbatch/ledger.jsonl",
+        format!("{}2000{}", &ledger[..year], &ledger[year + 4..]),
+    );
 }
 
 /// One `##` section of the summary. Empty if there is none.
 fn section(s: &Scenario, title: &str) -> String {
     let summary = s.summary();
-    summary.split("\n## ").find_map(|part| part.strip_prefix(title)).unwrap_or_default().trim().to_owned()
+    summary
+        .split("\n## ")
+        .find_map(|part| part.strip_prefix(title))
+        .unwrap_or_default()
+        .trim()
+        .to_owned()
 }
 
 #[track_caller]
@@ -47,8 +55,11 @@ fn agent(s: &Scenario, reports: &[serde_json::Value]) {
             serde_json::json!({"type": "result", "subtype": "success", "is_error": false, "session_id": "session-7",
                 "result": result, "total_cost_usd": 0.1 * (place + 1) as f64}),
         ];
-        std::fs::write(s.trace.join(format!("reply.{}", place + 1)), format!("{}\n{}\n", events[0], events[1]))
-            .unwrap();
+        std::fs::write(
+            s.trace.join(format!("reply.{}", place + 1)),
+            format!("{}\n{}\n", events[0], events[1]),
+        )
+        .unwrap();
     }
     let program = s.program(
         "stand-in",
@@ -56,5 +67,9 @@ fn agent(s: &Scenario, reports: &[serde_json::Value]) {
         echo >> "$T/calls"; n=$(($(wc -l < "$T/calls")))
         { echo "$*"; head -n 1; } > "$T/call.$n"; cat "$T/reply.$n""#,
     );
-    s.configure("", "", &format!("kind = \"claude\"\ncommand = [{program:?}]\nworkspace = \"in-place\""));
+    s.configure(
+        "",
+        "",
+        &format!("kind = \"claude\"\ncommand = [{program:?}]\nworkspace = \"in-place\""),
+    );
 }

@@ -18,24 +18,41 @@ fn steady(s: &Scenario) -> String {
         (r" ?<!-- fbatch:.*-->", ""),
         (r"\b[0-9a-f]{12}\b", "ID"),
     ];
-    changing
-        .iter()
-        .fold(s.summary(), |page, (pattern, name)| Regex::new(pattern).unwrap().replace_all(&page, *name).into())
+    changing.iter().fold(s.summary(), |page, (pattern, name)| {
+        Regex::new(pattern)
+            .unwrap()
+            .replace_all(&page, *name)
+            .into()
+    })
 }
 
 /// Returns how many there are.
 #[track_caller]
 fn assert_links_work(page: &Path) -> usize {
-    let (text, escape) = (std::fs::read_to_string(page).unwrap(), Regex::new("%([0-9A-F]{2})").unwrap());
+    let (text, escape) = (
+        std::fs::read_to_string(page).unwrap(),
+        Regex::new("%([0-9A-F]{2})").unwrap(),
+    );
     let targets = Parser::new(&text).filter_map(|event| match event {
         Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => Some(dest_url),
         _ => None,
     });
-    let character = |found: &regex_lite::Captures| char::from(u8::from_str_radix(&found[1], 16).unwrap()).to_string();
+    let character = |found: &regex_lite::Captures| {
+        char::from(u8::from_str_radix(&found[1], 16).unwrap()).to_string()
+    };
     let paths = targets
         .filter(|target| *target != "#failed".into())
         .map(|target| page.with_file_name(&*escape.replace_all(&target, character)));
-    paths.inspect(|path| assert!(path.exists(), "{} has a dead link to {}", page.display(), path.display())).count()
+    paths
+        .inspect(|path| {
+            assert!(
+                path.exists(),
+                "{} has a dead link to {}",
+                page.display(),
+                path.display()
+            )
+        })
+        .count()
 }
 
 #[test]
@@ -47,13 +64,25 @@ fn a_good_night() {
         Draw*) echo 'Three charts, by month.'; echo 1 > "$FBATCH_OUT/chart (1) #2.txt";;
         Flaky*) [ "$FBATCH_ATTEMPT" = 2 ] || { echo 'connection reset' >&2; exit 1; };;
         esac"#;
-    s.configure(script, "attempts = 2", &format!("{WORKTREE}\ncheck = [\"test\", \"-e\", \"README.md\"]"));
-    s.inbox(headings(&["Fix the map", "Draw the tides", "Flaky download"])).fbatch(&["run"], 0);
+    s.configure(
+        script,
+        "attempts = 2",
+        &format!("{WORKTREE}\ncheck = [\"test\", \"-e\", \"README.md\"]"),
+    );
+    s.inbox(headings(&[
+        "Fix the map",
+        "Draw the tides",
+        "Flaky download",
+    ]))
+    .fbatch(&["run"], 0);
     insta::assert_snapshot!(steady(&s));
     assert!(assert_links_work(&s.root.join("ideas/summary.md")) >= 5);
     assert!(assert_links_work(&s.runs()[0].join("summary.md")) >= 5);
     assert_has(&s.git(&["ls-files"]), &["timeline.svg"]);
-    assert_has(&s.fbatch(&["show", "fix-the-map"], 0).stdout.to_lowercase(), &["cpu", "mib"]);
+    assert_has(
+        &s.fbatch(&["show", "fix-the-map"], 0).stdout.to_lowercase(),
+        &["cpu", "mib"],
+    );
 }
 
 #[test]
@@ -67,8 +96,15 @@ fn a_bad_night() {
         Costly*) echo '{{"cost_usd": 3}}' > "$FBATCH_RESULT";;
         esac"#
     );
-    let check = s.program("check", "[ ! -e bad ] || { rm bad; echo '2 tests failed'; exit 1; }");
-    s.configure(&script, "attempts = 2\nbudget_usd = 2", &format!("check = [{:?}]", check.file_name().unwrap()));
+    let check = s.program(
+        "check",
+        "[ ! -e bad ] || { rm bad; echo '2 tests failed'; exit 1; }",
+    );
+    s.configure(
+        &script,
+        "attempts = 2\nbudget_usd = 2",
+        &format!("check = [{:?}]", check.file_name().unwrap()),
+    );
     s.inbox(
         "- [ ] Crash early\n  id: crash\n- [ ] Follow up\n  after: crash\n- [ ] Unsound fix\n- [ ] Storage\n\
          - [ ] Misspelt\n  timeout: soon\n- [ ] Costly survey\n- [ ] Too late\n",
@@ -78,7 +114,10 @@ fn a_bad_night() {
     assert_links_work(&s.root.join("ideas/summary.md"));
     let head = s.git(&["rev-parse", "HEAD"]);
     s.fbatch(&["run"], 1);
-    assert_eq!((s.git(&["rev-parse", "HEAD"]), s.git(&["diff", "HEAD"])), (head, String::new()));
+    assert_eq!(
+        (s.git(&["rev-parse", "HEAD"]), s.git(&["diff", "HEAD"])),
+        (head, String::new())
+    );
 }
 
 #[test]
@@ -87,18 +126,36 @@ fn an_empty_night() {
     s.worker("").inbox("").fbatch(&["run"], 0);
     insta::assert_snapshot!(steady(&s));
     assert_eq!(assert_links_work(&s.root.join("ideas/summary.md")), 1);
-    assert_has(&s.fbatch(&["summary", "--html"], 0).stdout, &["<h1>Nothing has run</h1>"]);
+    assert_has(
+        &s.fbatch(&["summary", "--html"], 0).stdout,
+        &["<h1>Nothing has run</h1>"],
+    );
 }
 
 #[test]
 fn two_hundred_items_take_two_lines_each_and_the_failure_is_not_buried() {
     let s = Scenario::new();
-    s.configure(r#"echo "did $FBATCH_TITLE"; [ "$FBATCH_TITLE" != 'Item 77' ]"#, "concurrency = 4", "");
-    s.inbox((0..200).map(|n| format!("- [ ] Item {n}\n")).collect::<String>()).fbatch(&["run"], 1);
+    s.configure(
+        r#"echo "did $FBATCH_TITLE"; [ "$FBATCH_TITLE" != 'Item 77' ]"#,
+        "concurrency = 4",
+        "",
+    );
+    s.inbox(
+        (0..200)
+            .map(|n| format!("- [ ] Item {n}\n"))
+            .collect::<String>(),
+    )
+    .fbatch(&["run"], 1);
     let summary = s.summary();
-    assert!(summary.starts_with("# 199 completed, 1 failed"), "{summary}");
+    assert!(
+        summary.starts_with("# 199 completed, 1 failed"),
+        "{summary}"
+    );
     assert_eq!(section(&s, "Completed").lines().count(), 2 * 199);
-    assert_has(&summary.lines().take(8).collect::<String>(), &["Failed: Item 77"]);
+    assert_has(
+        &summary.lines().take(8).collect::<String>(),
+        &["Failed: Item 77"],
+    );
     assert!(assert_links_work(&s.root.join("ideas/summary.md")) > 200);
     assert!(s.run_file("timeline.svg").contains("200 attempts in "));
 }
@@ -108,14 +165,21 @@ fn earlier_links_to_the_last_seven_runs() {
     let s = Scenario::new();
     s.worker("echo done");
     for night in 0..9 {
-        s.inbox(format!("- [ ] Night {night}\n")).fbatch(&["run"], 0);
+        s.inbox(format!("- [ ] Night {night}\n"))
+            .fbatch(&["run"], 0);
         end_the_day(&s);
     }
     let (earlier, runs) = (section(&s, "Earlier"), s.runs());
-    let lines: Vec<_> = earlier.lines().filter(|line| line.starts_with("- [")).collect();
+    let lines: Vec<_> = earlier
+        .lines()
+        .filter(|line| line.starts_with("- ["))
+        .collect();
     assert_eq!(lines.len(), 7);
     for (line, run) in lines.iter().zip(runs.iter().rev().skip(1)) {
-        assert_has(line, &[run.file_name().unwrap().to_str().unwrap(), "): 1 completed"]);
+        assert_has(
+            line,
+            &[run.file_name().unwrap().to_str().unwrap(), "): 1 completed"],
+        );
         assert_links_work(&run.join("summary.md"));
     }
     assert_links_work(&s.root.join("ideas/summary.md"));
@@ -134,24 +198,51 @@ fn waits_and_restarts_are_listed_and_drawn() {
     let first = s.spawn(&["run"]);
     until("the pause", || first.stderr().contains("is paused until"));
     s.fbatch(&["resume"], 0);
-    until("the second attempt", || s.started().len() == 2 && s.run_file("timeline.svg").contains("> running<"));
+    until("the second attempt", || {
+        s.started().len() == 2 && s.run_file("timeline.svg").contains("> running<")
+    });
     s.power_cut();
     s.release("go");
     s.fbatch(&["run"], 0);
-    let told =
-        ["Worker test was paused until", "over the limit", "fbatch was restarted", "power cut, and was repeated"];
+    let told = [
+        "Worker test was paused until",
+        "over the limit",
+        "fbatch was restarted",
+        "power cut, and was repeated",
+    ];
     assert_has(&section(&s, "Cost and time"), &told);
-    assert_has(&s.run_file("timeline.svg"), &[">slot 1<", ">waits<", "> waiting<", "> cut short<", "> succeeded<"]);
+    assert_has(
+        &s.run_file("timeline.svg"),
+        &[
+            ">slot 1<",
+            ">waits<",
+            "> waiting<",
+            "> cut short<",
+            "> succeeded<",
+        ],
+    );
 }
 
 #[test]
 fn the_delay_before_another_attempt_is_drawn_as_a_wait() {
     let s = Scenario::new();
-    s.configure("exit 1", "attempts = 2\nretry_delay = \"1s\"", "").inbox(headings(&["Kiln"])).fbatch(&["run"], 1);
-    assert_has(&s.run_file("timeline.svg"), &["2 attempts in 1 slot", "<title>Kiln: waiting, ", "> failed<"]);
+    s.configure("exit 1", "attempts = 2\nretry_delay = \"1s\"", "")
+        .inbox(headings(&["Kiln"]))
+        .fbatch(&["run"], 1);
+    assert_has(
+        &s.run_file("timeline.svg"),
+        &[
+            "2 attempts in 1 slot",
+            "<title>Kiln: waiting, ",
+            "> failed<",
+        ],
+    );
 }
 
 #[test]
 fn the_example_in_the_manual_has_no_dead_link() {
-    assert!(assert_links_work(&Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/example/summary.md")) > 3);
+    assert!(
+        assert_links_work(&Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/example/summary.md"))
+            > 3
+    );
 }

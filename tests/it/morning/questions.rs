@@ -17,19 +17,39 @@ fn one_question_from_several_items_outlasts_restarts_and_the_day_and_one_tick_an
     let s = asking(&["Orders", "Plain", "Stock"]);
     s.fbatch(&["run"], 3);
     end_the_day(&s);
-    s.inbox(s.pending() + &headings(&["Plain too"])).fbatch(&["run"], 3);
-    assert_eq!((s.runs().len(), s.started().len(), s.summary().matches("Which database?").count()), (2, 4, 1));
+    s.inbox(s.pending() + &headings(&["Plain too"]))
+        .fbatch(&["run"], 3);
+    assert_eq!(
+        (
+            s.runs().len(),
+            s.started().len(),
+            s.summary().matches("Which database?").count()
+        ),
+        (2, 4, 1)
+    );
     assert_has(&section(&s, "Needs you"), &["Asked by: Orders; Stock"]);
-    assert_has(&section(&s, "Earlier"), &["): 1 completed, 2 carried over · "]);
+    assert_has(
+        &section(&s, "Earlier"),
+        &["): 1 completed, 2 carried over · "],
+    );
     s.tick("Postgres", "version 16");
     // `attempts` is 1, so these could not run again if asking had spent an attempt.
     s.fbatch(&["run"], 0);
     assert_eq!(s.completed(), ["Plain", "Plain too", "Orders", "Stock"]);
     for call in [4, 5] {
-        assert_has(&s.input(call), &["Question: Which database?\nAnswer: Postgres: version 16\n"]);
+        assert_has(
+            &s.input(call),
+            &["Question: Which database?\nAnswer: Postgres: version 16\n"],
+        );
     }
-    assert_has(&s.summary(), &["Answered “Which database?” with: Postgres: version 16"]);
-    assert_eq!((section(&s, "Needs you"), section(&s, "Your notes")), Default::default());
+    assert_has(
+        &s.summary(),
+        &["Answered “Which database?” with: Postgres: version 16"],
+    );
+    assert_eq!(
+        (section(&s, "Needs you"), section(&s, "Your notes")),
+        Default::default()
+    );
 }
 
 #[test]
@@ -54,10 +74,22 @@ fn two_ticks_are_reported_and_not_guessed_at() {
     s.tick("Postgres", "");
     let said = s.fbatch(&["run"], 3).stderr;
     for text in [said, s.summary(), s.fbatch(&["summary"], 0).stdout] {
-        assert_eq!(text.matches("More than one box is ticked: “SQLite” and “Postgres”").count(), 1, "{text}");
+        assert_eq!(
+            text.matches("More than one box is ticked: “SQLite” and “Postgres”")
+                .count(),
+            1,
+            "{text}"
+        );
     }
-    assert_eq!((s.started().len(), s.summary().matches("- [x]").count()), (1, 2));
-    s.write("ideas/summary.md", s.summary().replace("[x] Postgres", "[ ] Postgres")).fbatch(&["run"], 0);
+    assert_eq!(
+        (s.started().len(), s.summary().matches("- [x]").count()),
+        (1, 2)
+    );
+    s.write(
+        "ideas/summary.md",
+        s.summary().replace("[x] Postgres", "[ ] Postgres"),
+    )
+    .fbatch(&["run"], 0);
     assert_has(&s.input(1), &["Answer: SQLite\n"]);
     assert!(!s.summary().contains("More than one"));
 }
@@ -65,9 +97,20 @@ fn two_ticks_are_reported_and_not_guessed_at() {
 #[test]
 fn a_box_with_another_sign_is_reported_unless_that_is_plainly_a_tick() {
     let s = asking(&["Orders"]);
-    s.write("ideas/summary.md", s.summary().replace("[ ] SQLite", "[y] SQLite")).fbatch(&["run"], 3);
-    assert_has(&section(&s, "Needs you"), &["The box of “SQLite” holds `y`"]);
-    s.write("ideas/summary.md", s.summary().replace("[y] SQLite", "[✔\u{fe0f}] SQLite")).fbatch(&["run"], 0);
+    s.write(
+        "ideas/summary.md",
+        s.summary().replace("[ ] SQLite", "[y] SQLite"),
+    )
+    .fbatch(&["run"], 3);
+    assert_has(
+        &section(&s, "Needs you"),
+        &["The box of “SQLite” holds `y`"],
+    );
+    s.write(
+        "ideas/summary.md",
+        s.summary().replace("[y] SQLite", "[✔\u{fe0f}] SQLite"),
+    )
+    .fbatch(&["run"], 0);
     assert_has(&s.input(1), &["Answer: SQLite\n"]);
 }
 
@@ -78,7 +121,11 @@ fn other_needs_both_a_tick_and_words() {
     s.tick("Other", "");
     s.fbatch(&["run"], 3);
     assert_has(&s.summary(), &["“Other” is ticked with no answer"]);
-    s.write("ideas/summary.md", untouched.replace("Other: ", "Other: flat *files* ")).fbatch(&["run"], 3);
+    s.write(
+        "ideas/summary.md",
+        untouched.replace("Other: ", "Other: flat *files* "),
+    )
+    .fbatch(&["run"], 3);
     assert_eq!(s.started().len(), 1);
     s.tick("Other: flat *files*", "");
     s.fbatch(&["run"], 0);
@@ -95,7 +142,11 @@ fn a_half_made_tick_is_left_alone_until_it_has_settled() {
     s.tick("Other", "");
     s.fbatch(&["add", "Plain"], 0);
     until("a later page", || s.summary().starts_with("# 1 completed"));
-    assert!(s.summary().contains("- [x] Other") && !s.summary().contains("unclear"), "{}", s.summary());
+    assert!(
+        s.summary().contains("- [x] Other") && !s.summary().contains("unclear"),
+        "{}",
+        s.summary()
+    );
     watch.signal(Signal::TERM);
     watch.wait();
 }
@@ -115,11 +166,23 @@ fn an_old_tick_does_not_answer_the_same_question_when_it_comes_again() {
 #[test]
 fn flags_answer_once() {
     let s = asking(&["Orders"]);
-    assert_has(&s.fbatch(&["answer"], 0).stdout, &["Which database?", "asked by: Orders", "2) Postgres"]);
-    assert_has(&s.fbatch(&["answer", "orders", "--option", "3"], 2).stderr, &["SQLite; Postgres"]);
+    assert_has(
+        &s.fbatch(&["answer"], 0).stdout,
+        &["Which database?", "asked by: Orders", "2) Postgres"],
+    );
+    assert_has(
+        &s.fbatch(&["answer", "orders", "--option", "3"], 2).stderr,
+        &["SQLite; Postgres"],
+    );
     s.fbatch(&["answer", "orders", "--text", " "], 2);
-    s.fbatch(&["answer", "orders", "--option", "2", "--text", "managed"], 0);
-    assert_has(&s.fbatch(&["answer", "orders", "--option", "1"], 2).stderr, &["no open question"]);
+    s.fbatch(
+        &["answer", "orders", "--option", "2", "--text", "managed"],
+        0,
+    );
+    assert_has(
+        &s.fbatch(&["answer", "orders", "--option", "1"], 2).stderr,
+        &["no open question"],
+    );
     s.fbatch(&["run"], 0);
     assert_has(&s.input(1), &["Answer: Postgres: managed\n"]);
 }
@@ -133,5 +196,8 @@ fn an_agent_gets_the_answer_in_the_session_that_asked() {
     s.tick("443", "");
     s.fbatch(&["run"], 0);
     assert!(!s.read(s.trace.join("call.1")).contains("--resume"));
-    assert_has(&s.read(s.trace.join("call.2")), &["--resume session-7", "Answer: 443"]);
+    assert_has(
+        &s.read(s.trace.join("call.2")),
+        &["--resume session-7", "Answer: 443"],
+    );
 }

@@ -25,14 +25,36 @@ struct Terminal {
 impl Terminal {
     fn start(s: &Scenario, args: &[&str]) -> Self {
         let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
-        pty::grantpt(&master).and_then(|()| pty::unlockpt(&master)).unwrap();
-        let name = pty::ptsname(&master, Vec::new()).unwrap().into_string().unwrap();
-        let flags = rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
+        pty::grantpt(&master)
+            .and_then(|()| pty::unlockpt(&master))
+            .unwrap();
+        let name = pty::ptsname(&master, Vec::new())
+            .unwrap()
+            .into_string()
+            .unwrap();
+        let flags =
+            rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
         let line = File::from(rustix::fs::open(name, flags, rustix::fs::Mode::empty()).unwrap());
-        termios::tcsetwinsize(&line, Winsize { ws_row: ROWS, ws_col: COLUMNS, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
+        termios::tcsetwinsize(
+            &line,
+            Winsize {
+                ws_row: ROWS,
+                ws_col: COLUMNS,
+                ws_xpixel: 0,
+                ws_ypixel: 0,
+            },
+        )
+        .unwrap();
         let [stdin, stdout, stderr] = [(); 3].map(|()| line.try_clone().unwrap());
         let mut command = s.command(env!("CARGO_BIN_EXE_fbatch"));
-        let child = command.args(args).env("TERM", "xterm").stdin(stdin).stdout(stdout).stderr(stderr).spawn().unwrap();
+        let child = command
+            .args(args)
+            .env("TERM", "xterm")
+            .stdin(stdin)
+            .stdout(stdout)
+            .stderr(stderr)
+            .spawn()
+            .unwrap();
         let parser = vt100::Parser::new(ROWS.try_into().unwrap(), COLUMNS.try_into().unwrap(), 0);
         let (keyboard, screen) = (File::from(master), Arc::new(Mutex::new(parser)));
         let (mut display, shared) = (keyboard.try_clone().unwrap(), Arc::clone(&screen));
@@ -42,7 +64,11 @@ impl Terminal {
                 shared.lock().unwrap().process(&bytes[..count]);
             }
         });
-        Self { child, keyboard, screen }
+        Self {
+            child,
+            keyboard,
+            screen,
+        }
     }
 
     /// The screen, once it shows all of `parts`.
@@ -60,10 +86,9 @@ impl Terminal {
         let parser = self.screen.lock().unwrap();
         let mut cells = (0..ROWS).flat_map(|row| (0..COLUMNS).map(move |column| (row, column)));
         cells.any(|(row, column)| {
-            parser
-                .screen()
-                .cell(row, column)
-                .is_some_and(|cell| cell.bold() || cell.dim() || cell.fgcolor() != vt100::Color::Default)
+            parser.screen().cell(row, column).is_some_and(|cell| {
+                cell.bold() || cell.dim() || cell.fgcolor() != vt100::Color::Default
+            })
         })
     }
 }
@@ -80,7 +105,8 @@ fn the_live_view_stays_below_the_log_and_goes_when_nothing_runs() {
     let s = Scenario::new();
     let script = r#"echo '{"cost_usd": 0.25}' > "$FBATCH_RESULT"
         case $FBATCH_TITLE in Slow*) printf '\033[2Jreading chapter 2\n' >&2; hold go;; esac"#;
-    s.configure(script, "concurrency = 2", "").inbox(headings(&["Quick", "Slow one", "Slow two"]));
+    s.configure(script, "concurrency = 2", "")
+        .inbox(headings(&["Quick", "Slow one", "Slow two"]));
     let terminal = Terminal::start(&s, &["watch"]);
     terminal.showing(&[
         "  Slow one  reading chapter 2",
@@ -92,23 +118,42 @@ fn the_live_view_stays_below_the_log_and_goes_when_nothing_runs() {
     // The log above the view has times of day, which may end in the same digits.
     until("the clock to move", || {
         let screen = terminal.showing(&["cannot be `soon`", "1/3 done"]);
-        screen.lines().filter(|line| line.contains("chapter 2")).all(|line| !line.contains("0:00"))
+        screen
+            .lines()
+            .filter(|line| line.contains("chapter 2"))
+            .all(|line| !line.contains("0:00"))
     });
     let screen = terminal.showing(&["1/3 done"]);
     let (log, view) = screen.trim_end().rsplit_once("\n\n").unwrap();
     assert_eq!(
-        (view.lines().count(), log.contains("chapter 2"), log.contains("completed  Quick")),
+        (
+            view.lines().count(),
+            log.contains("chapter 2"),
+            log.contains("completed  Quick")
+        ),
         (3, false, true),
         "{screen}"
     );
     assert!(terminal.has_colour());
     s.release("go");
-    until("the view to go", || !terminal.showing(&["completed  Slow one", "completed  Slow two"]).contains("running"));
+    until("the view to go", || {
+        !terminal
+            .showing(&["completed  Slow one", "completed  Slow two"])
+            .contains("running")
+    });
     // Where the system tells: the view's thread sleeps without a timer, which is a futex wait and not a nanosleep.
     if let Ok(tasks) = std::fs::read_dir(format!("/proc/{}/task", terminal.child.id())) {
-        let live = tasks.map(|task| task.unwrap().path()).find(|task| s.read(task.join("comm")) == "live\n").unwrap();
-        let switches =
-            || s.read(live.join("status")).lines().find(|line| line.starts_with("voluntary")).unwrap().to_owned();
+        let live = tasks
+            .map(|task| task.unwrap().path())
+            .find(|task| s.read(task.join("comm")) == "live\n")
+            .unwrap();
+        let switches = || {
+            s.read(live.join("status"))
+                .lines()
+                .find(|line| line.starts_with("voluntary"))
+                .unwrap()
+                .to_owned()
+        };
         let mut last = (switches(), std::time::Instant::now());
         until("the view's thread to stay asleep", || {
             if switches() != last.0 {
@@ -124,13 +169,17 @@ fn the_live_view_stays_below_the_log_and_goes_when_nothing_runs() {
 #[test]
 fn no_color_keeps_the_view_and_a_file_gets_plain_lines() {
     let mut s = Scenario::new();
-    s.worker("hold \"$FBATCH_TITLE\"").inbox(headings(&["First"]));
+    s.worker("hold \"$FBATCH_TITLE\"")
+        .inbox(headings(&["First"]));
     s.variables.push(("TERM".into(), "xterm".into()));
     let mut run = s.spawn(&["run"]);
     until("the start", || run.stderr().contains("started"));
     s.release("First");
     let log = run.wait().stderr;
-    assert!(!log.contains(['\x1b', '\r']) && !log.contains(" done"), "{log}");
+    assert!(
+        !log.contains(['\x1b', '\r']) && !log.contains(" done"),
+        "{log}"
+    );
     s.variables.push(("NO_COLOR".into(), "1".into()));
     s.inbox(headings(&["Second"]));
     let terminal = Terminal::start(&s, &["run"]);
@@ -148,18 +197,31 @@ fn answer_asks_four_at_a_time() {
         echo "{\"questions\": [{\"question\": \"Colour of $FBATCH_TITLE?\", \"options\": [\"red\", \"blue\"]}]}" > "$FBATCH_RESULT";;
         esac"#,
     );
-    s.inbox(headings(&["A", "B", "C", "D", "E"])).fbatch(&["run"], 3);
+    s.inbox(headings(&["A", "B", "C", "D", "E"]))
+        .fbatch(&["run"], 3);
     let mut terminal = Terminal::start(&s, &["answer"]);
-    assert!(!terminal.showing(&["Q4 of 5: Colour of D?", "Q1>"]).contains("Colour of E"));
+    assert!(
+        !terminal
+            .showing(&["Q4 of 5: Colour of D?", "Q1>"])
+            .contains("Colour of E")
+    );
     // Answered elsewhere meanwhile, which must not end the prompt.
     s.fbatch(&["answer", "d", "--text", "grey"], 0);
-    terminal.keyboard.write_all(b"2\n1 but pale\n\n1\n7 stripes\n").unwrap();
+    terminal
+        .keyboard
+        .write_all(b"2\n1 but pale\n\n1\n7 stripes\n")
+        .unwrap();
     terminal.showing(&["Q5 of 5", "with: 7 stripes"]);
     s.fbatch(&["run"], 3);
     let answers: String = (5..9).map(|call| s.input(call)).collect();
     assert_has(
         &answers,
-        &["A?\nAnswer: blue\n", "B?\nAnswer: red: but pale\n", "D?\nAnswer: grey\n", "E?\nAnswer: 7 stripes\n"],
+        &[
+            "A?\nAnswer: blue\n",
+            "B?\nAnswer: red: but pale\n",
+            "D?\nAnswer: grey\n",
+            "E?\nAnswer: 7 stripes\n",
+        ],
     );
     assert_eq!(s.completed(), ["A", "B", "D", "E"]);
 }

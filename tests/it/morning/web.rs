@@ -8,12 +8,22 @@ use crate::scenario::{Scenario, headings};
 #[test]
 fn the_page_holds_the_timeline_outputs_and_diffs_and_can_load_or_run_nothing() {
     let mut s = Scenario::new();
-    s.variables.push(("MY_TOKEN".into(), "hunter2hunter2".into()));
+    s.variables
+        .push(("MY_TOKEN".into(), "hunter2hunter2".into()));
     let hostile = "<script>alert(1)</script> <img src=x onerror=alert(2)> ![shot](http://127.0.0.1:1/a.png) \
                    [go](javascript:alert(3)) [local](file:///x) </pre></details><style>*{}</style>";
-    std::fs::write(s.trace.join("hostile"), format!("{hostile}\n\n# Findings\n\n**Three** ports\n")).unwrap();
-    s.configure(r#"cat "$T/hostile"; { cat "$T/hostile"; echo "$MY_TOKEN"; } > README.md"#, "", WORKTREE);
-    s.inbox(headings(&["Map </title><script>"])).fbatch(&["run"], 0);
+    std::fs::write(
+        s.trace.join("hostile"),
+        format!("{hostile}\n\n# Findings\n\n**Three** ports\n"),
+    )
+    .unwrap();
+    s.configure(
+        r#"cat "$T/hostile"; { cat "$T/hostile"; echo "$MY_TOKEN"; } > README.md"#,
+        "",
+        WORKTREE,
+    );
+    s.inbox(headings(&["Map </title><script>"]))
+        .fbatch(&["run"], 0);
     let page = s.fbatch(&["summary", "--html"], 0).stdout;
     let wanted = [
         "<svg",
@@ -26,7 +36,12 @@ fn the_page_holds_the_timeline_outputs_and_diffs_and_can_load_or_run_nothing() {
     assert_has(&page, &wanted);
     assert_has(
         &page,
-        &["prefers-color-scheme: dark", "default-src 'none'", "&lt;script&gt;alert(1)", "[masked MY_TOKEN]"],
+        &[
+            "prefers-color-scheme: dark",
+            "default-src 'none'",
+            "&lt;script&gt;alert(1)",
+            "[masked MY_TOKEN]",
+        ],
     );
     let active =
         Regex::new(r#"<(script|img|link|iframe|object)|<[^>]*(src=|onerror|javascript:|file:///x)|url\(|hunter2"#)
@@ -40,22 +55,37 @@ fn the_page_holds_the_timeline_outputs_and_diffs_and_can_load_or_run_nothing() {
 #[test]
 fn a_long_output_is_cut_and_a_link_out_of_its_folder_is_not_followed() {
     let s = Scenario::new();
-    s.worker("seq 200000").inbox(headings(&["Long", "Linked"])).fbatch(&["run"], 0);
+    s.worker("seq 200000")
+        .inbox(headings(&["Long", "Linked"]))
+        .fbatch(&["run"], 0);
     let output = s.runs()[0].join("linked/output.md");
     std::fs::remove_file(&output).unwrap();
     std::os::unix::fs::symlink(s.root.join("README.md"), output).unwrap();
     let page = s.fbatch(&["summary", "--html"], 0).stdout;
-    assert!(page.len() < 1 << 20 && page.contains("the rest is in ideas/runs/") && !page.contains("A project."));
+    assert!(
+        page.len() < 1 << 20
+            && page.contains("the rest is in ideas/runs/")
+            && !page.contains("A project.")
+    );
 }
 
 #[test]
 fn open_hands_the_page_to_the_browser_or_says_where_it_is() {
     let mut s = Scenario::new();
-    s.worker("echo found").inbox(headings(&["Map"])).fbatch(&["run"], 0);
-    assert_has(&s.fbatch(&["summary", "--open"], 1).stderr, &["set BROWSER", ".fbatch/summary.html"]);
+    s.worker("echo found")
+        .inbox(headings(&["Map"]))
+        .fbatch(&["run"], 0);
+    assert_has(
+        &s.fbatch(&["summary", "--open"], 1).stderr,
+        &["set BROWSER", ".fbatch/summary.html"],
+    );
     s.program("viewer", r#"cp "$2" "$T/shown""#);
-    s.variables.push(("BROWSER".into(), "viewer --new-window".into()));
+    s.variables
+        .push(("BROWSER".into(), "viewer --new-window".into()));
     s.fbatch(&["summary", "--open"], 0);
-    assert_has(&s.read(s.trace.join("shown")), &["<!doctype html>", "found"]);
+    assert_has(
+        &s.read(s.trace.join("shown")),
+        &["<!doctype html>", "found"],
+    );
     assert_eq!(s.git(&["status", "--porcelain"]), "");
 }

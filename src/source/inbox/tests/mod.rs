@@ -15,7 +15,11 @@ fn reading(text: &str) -> Reading {
 }
 
 fn titles(text: &str) -> Vec<String> {
-    reading(text).items.into_iter().map(|item| item.title).collect()
+    reading(text)
+        .items
+        .into_iter()
+        .map(|item| item.title)
+        .collect()
 }
 
 #[rustfmt::skip]
@@ -31,13 +35,29 @@ const LINES: &[&str] = &[
 
 fn file(most: usize) -> impl Strategy<Value = String> {
     let lines = prop::collection::vec(select(LINES), 0..most);
-    (lines, select(&["\n", "\n", "\r\n"][..]), select(&["", "", "\u{feff}"][..]), any::<bool>())
-        .prop_map(|(lines, ending, bom, ended)| [bom, &lines.join(ending), if ended { ending } else { "" }].concat())
+    (
+        lines,
+        select(&["\n", "\n", "\r\n"][..]),
+        select(&["", "", "\u{feff}"][..]),
+        any::<bool>(),
+    )
+        .prop_map(|(lines, ending, bom, ended)| {
+            [bom, &lines.join(ending), if ended { ending } else { "" }].concat()
+        })
 }
 
 fn config() -> impl Strategy<Value = Config> {
-    let styles = &[Style::Auto, Style::Auto, Style::Auto, Style::Headings, Style::List][..];
-    select(styles).prop_map(|style| Config { style, ..Config::default() })
+    let styles = &[
+        Style::Auto,
+        Style::Auto,
+        Style::Auto,
+        Style::Headings,
+        Style::List,
+    ][..];
+    select(styles).prop_map(|style| Config {
+        style,
+        ..Config::default()
+    })
 }
 
 proptest! {

@@ -26,7 +26,11 @@ struct Project {
 }
 
 fn without_done(text: &str) -> Result<Option<String>> {
-    Ok(Some(text.split_inclusive('\n').filter(|line| !line.starts_with("done")).collect()))
+    Ok(Some(
+        text.split_inclusive('\n')
+            .filter(|line| !line.starts_with("done"))
+            .collect(),
+    ))
 }
 
 fn open_to_append(path: &Path) -> File {
@@ -60,11 +64,17 @@ impl Project {
         let inbox = root.path().join(INBOX);
         fs::create_dir(root.path().join("ideas")).unwrap();
         fs::write(&inbox, text).unwrap();
-        Self { rewriter: Rewriter::new(root.path(), &root.path().join(".fbatch")), root, inbox }
+        Self {
+            rewriter: Rewriter::new(root.path(), &root.path().join(".fbatch")),
+            root,
+            inbox,
+        }
     }
 
     fn drain(&self) -> Edited {
-        self.rewriter.edit(INBOX, LIMIT, Missing::Skip, &mut without_done).unwrap()
+        self.rewriter
+            .edit(INBOX, LIMIT, Missing::Skip, &mut without_done)
+            .unwrap()
     }
 
     fn at(&self, step: &'static str, write: fn(&Path, &str), text: &'static str) {
@@ -78,15 +88,22 @@ impl Project {
 
     fn copies(&self) -> Vec<Vec<u8>> {
         let root = self.root.path();
-        conflict_copies(root, INBOX).iter().map(|copy| fs::read(root.join(copy)).unwrap()).collect()
+        conflict_copies(root, INBOX)
+            .iter()
+            .map(|copy| fs::read(root.join(copy)).unwrap())
+            .collect()
     }
 
     fn comes_to(&self, text: &str) {
-        until(text, || self.rewriter.recover().is_ok() && self.text() == text);
+        until(text, || {
+            self.rewriter.recover().is_ok() && self.text() == text
+        });
     }
 
     fn settle(&self) {
-        until("an empty journal", || self.rewriter.recover().unwrap().look_again.is_none());
+        until("an empty journal", || {
+            self.rewriter.recover().unwrap().look_again.is_none()
+        });
     }
 }
 
@@ -97,11 +114,20 @@ fn keeps_mode_link_and_encoding_and_leaves_nothing_behind() {
     fs::rename(&project.inbox, &real).unwrap();
     symlink("../vault.md", &project.inbox).unwrap();
     fs::set_permissions(&real, Permissions::from_mode(0o640)).unwrap();
-    assert_eq!(project.drain(), Edited { changed: true, ..Edited::default() });
+    assert_eq!(
+        project.drain(),
+        Edited {
+            changed: true,
+            ..Edited::default()
+        }
+    );
     assert_eq!(project.drain(), Edited::default());
     assert!(project.inbox.is_symlink());
     assert_eq!(fs::read(&real).unwrap(), b"caf\xE9 \x93x\x94\r\n");
-    assert_eq!(fs::metadata(&real).unwrap().permissions().mode() & 0o777, 0o640);
+    assert_eq!(
+        fs::metadata(&real).unwrap().permissions().mode() & 0o777,
+        0o640
+    );
     project.settle();
     assert!(project.rewriter.journal.ids().unwrap().is_empty());
 }
@@ -109,8 +135,15 @@ fn keeps_mode_link_and_encoding_and_leaves_nothing_behind() {
 #[test]
 fn refuses_what_the_file_cannot_hold() {
     let project = Project::new(b"caf\xE9\n");
-    for (added, cause) in [("日本\n".to_owned(), "Windows-1252"), ("x".repeat(200), "limit")] {
-        let edit = project.rewriter.edit(INBOX, 100, Missing::Skip, &mut |text| Ok(Some(format!("{text}{added}"))));
+    for (added, cause) in [
+        ("日本\n".to_owned(), "Windows-1252"),
+        ("x".repeat(200), "limit"),
+    ] {
+        let edit = project
+            .rewriter
+            .edit(INBOX, 100, Missing::Skip, &mut |text| {
+                Ok(Some(format!("{text}{added}")))
+            });
         assert!(edit.unwrap_err().to_string().contains(cause));
         assert_eq!(fs::read(&project.inbox).unwrap(), b"caf\xE9\n");
     }
@@ -120,15 +153,36 @@ fn refuses_what_the_file_cannot_hold() {
 fn a_missing_file_is_skipped_or_created_but_never_clobbered() {
     let project = Project::new("");
     let mut add = |text: &str| Ok(Some(format!("{text}ours\n")));
-    assert!(project.rewriter.edit("a/b/new.md", LIMIT, Missing::Skip, &mut add).unwrap().missing);
-    assert!(project.rewriter.edit("a/b/new.md", LIMIT, Missing::Create, &mut add).unwrap().changed);
-    assert_eq!(fs::read_to_string(project.root.path().join("a/b/new.md")).unwrap(), "ours\n");
+    assert!(
+        project
+            .rewriter
+            .edit("a/b/new.md", LIMIT, Missing::Skip, &mut add)
+            .unwrap()
+            .missing
+    );
+    assert!(
+        project
+            .rewriter
+            .edit("a/b/new.md", LIMIT, Missing::Create, &mut add)
+            .unwrap()
+            .changed
+    );
+    assert_eq!(
+        fs::read_to_string(project.root.path().join("a/b/new.md")).unwrap(),
+        "ours\n"
+    );
 
     fs::remove_file(&project.inbox).unwrap();
     symlink("../not/yet.md", &project.inbox).unwrap();
     project.at("rewrite: about to create", in_place, "theirs\n");
-    project.rewriter.edit(INBOX, LIMIT, Missing::Create, &mut add).unwrap();
-    assert_eq!((project.text().as_str(), project.inbox.is_symlink()), ("theirs\nours\n", true));
+    project
+        .rewriter
+        .edit(INBOX, LIMIT, Missing::Create, &mut add)
+        .unwrap();
+    assert_eq!(
+        (project.text().as_str(), project.inbox.is_symlink()),
+        ("theirs\nours\n", true)
+    );
 }
 
 #[test]
@@ -149,7 +203,12 @@ fn lines_appended_around_the_swap_stay_in_order() {
     for weak in [false, true] {
         system::WEAK.set(weak);
         let project = Project::new("done\nkeep\n");
-        for (step, line) in [(BEFORE, "1\n"), (AFTER, "2\n"), (BEFORE, "2\n"), (AFTER, "3\n")] {
+        for (step, line) in [
+            (BEFORE, "1\n"),
+            (AFTER, "2\n"),
+            (BEFORE, "2\n"),
+            (AFTER, "3\n"),
+        ] {
             project.at(step, append, line);
         }
         project.drain();
@@ -161,7 +220,11 @@ fn lines_appended_around_the_swap_stay_in_order() {
 fn a_save_and_an_append_are_merged_and_two_saves_are_not_doubled() {
     for (second, text, merged) in [
         (append as fn(&Path, &str), "late\n", "keep\nnew\nlate\n"),
-        (by_rename, "keep\ndone\nnew\nnewer\n", "keep\ndone\nnew\nnewer\n"),
+        (
+            by_rename,
+            "keep\ndone\nnew\nnewer\n",
+            "keep\ndone\nnew\nnewer\n",
+        ),
     ] {
         let project = Project::new("keep\ndone\n");
         project.at(BEFORE, by_rename, "keep\ndone\nnew");
@@ -229,8 +292,13 @@ fn what_cannot_be_merged_is_kept_in_sight_once() {
         });
         assert_eq!(project.rewriter.recover().unwrap().conflicts, [""; 0]);
         assert_eq!(reported, conflict_copies(project.root.path(), INBOX));
-        assert!(reported[0].starts_with("ideas/pending.conflict-2") && reported[0].ends_with(".md"));
-        assert_eq!((project.text().as_str(), project.copies()), ("b\n", vec![save.to_vec()]));
+        assert!(
+            reported[0].starts_with("ideas/pending.conflict-2") && reported[0].ends_with(".md")
+        );
+        assert_eq!(
+            (project.text().as_str(), project.copies()),
+            ("b\n", vec![save.to_vec()])
+        );
     }
 }
 
@@ -238,9 +306,23 @@ fn what_cannot_be_merged_is_kept_in_sight_once() {
 fn a_change_that_fails_on_the_persons_save_puts_that_save_back() {
     let project = Project::new("done\n");
     project.at(BEFORE, by_rename, "broken\n");
-    let mut change = |text: &str| if text == "done\n" { without_done(text) } else { Err(Error::Refused("no".into())) };
-    let edit = project.rewriter.edit(INBOX, LIMIT, Missing::Skip, &mut change);
-    assert_eq!((edit.unwrap_err().to_string().as_str(), project.text().as_str()), ("no", "broken\n"));
+    let mut change = |text: &str| {
+        if text == "done\n" {
+            without_done(text)
+        } else {
+            Err(Error::Refused("no".into()))
+        }
+    };
+    let edit = project
+        .rewriter
+        .edit(INBOX, LIMIT, Missing::Skip, &mut change);
+    assert_eq!(
+        (
+            edit.unwrap_err().to_string().as_str(),
+            project.text().as_str()
+        ),
+        ("no", "broken\n")
+    );
 }
 
 #[test]
@@ -259,20 +341,45 @@ fn state_is_out_of_sight_of_git() {
     let project = Project::new("done\n");
     let repository = git2::Repository::init(project.root.path()).unwrap();
     project.drain();
-    let statuses = repository.statuses(Some(git2::StatusOptions::new().include_untracked(true))).unwrap();
-    assert_eq!(statuses.iter().map(|entry| entry.path_bytes().to_vec()).collect::<Vec<_>>(), [b"ideas/"]);
-    assert_eq!(fs::read_dir(project.root.path().join("ideas")).unwrap().count(), 1);
+    let statuses = repository
+        .statuses(Some(git2::StatusOptions::new().include_untracked(true)))
+        .unwrap();
+    assert_eq!(
+        statuses
+            .iter()
+            .map(|entry| entry.path_bytes().to_vec())
+            .collect::<Vec<_>>(),
+        [b"ideas/"]
+    );
+    assert_eq!(
+        fs::read_dir(project.root.path().join("ideas"))
+            .unwrap()
+            .count(),
+        1
+    );
 }
 
 #[test]
 fn state_may_be_on_another_filesystem() {
-    let state = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
+    let state = TempDir::new_in("/dev/shm")
+        .or_else(|_| TempDir::new())
+        .unwrap();
     let mut project = Project::new("done\nkeep\n");
     project.rewriter = Rewriter::new(project.root.path(), state.path());
     project.at(BEFORE, append, "new\n");
     project.drain();
-    project.rewriter.edit("ideas/rules.md", LIMIT, Missing::Create, &mut |_| Ok(Some("rule\n".into()))).unwrap();
+    project
+        .rewriter
+        .edit("ideas/rules.md", LIMIT, Missing::Create, &mut |_| {
+            Ok(Some("rule\n".into()))
+        })
+        .unwrap();
     project.settle();
     assert_eq!(project.text(), "keep\nnew\n");
-    assert_eq!(fs::read_dir(project.root.path().join("ideas")).unwrap().count(), 2);
+    assert_eq!(
+        fs::read_dir(project.root.path().join("ideas"))
+            .unwrap()
+            .count(),
+        2
+    );
 }

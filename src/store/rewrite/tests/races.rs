@@ -9,7 +9,10 @@ use super::*;
 fn churn(project: &Project, mut finished: impl FnMut() -> bool) {
     while !finished() {
         let mut add = |text: &str| Ok((!text.starts_with("done")).then(|| format!("done\n{text}")));
-        project.rewriter.edit(INBOX, LIMIT, Missing::Skip, &mut add).unwrap();
+        project
+            .rewriter
+            .edit(INBOX, LIMIT, Missing::Skip, &mut add)
+            .unwrap();
         project.drain();
     }
 }
@@ -33,13 +36,21 @@ fn appenders_lose_no_line_against_two_rewriters() {
                 for (number, line) in lines(writer).enumerate() {
                     let mut file = open_to_append(&project.inbox);
                     // The race itself: the swap falls between the open and the write.
-                    thread::sleep(Duration::from_micros(if number % 10 == 0 { 3000 } else { 200 }));
+                    thread::sleep(Duration::from_micros(if number % 10 == 0 {
+                        3000
+                    } else {
+                        200
+                    }));
                     file.write_all(format!("{line}\n").as_bytes()).unwrap();
                 }
             })
         }));
         for writers in [Arc::clone(&writers), writers] {
-            scope.spawn(move || churn(project, || writers.iter().all(|writer| writer.is_finished())));
+            scope.spawn(move || {
+                churn(project, || {
+                    writers.iter().all(|writer| writer.is_finished())
+                })
+            });
         }
     });
     assert_each_once(&project, lines(0).chain(lines(1)).collect());
@@ -49,10 +60,18 @@ fn appenders_lose_no_line_against_two_rewriters() {
 fn a_shell_that_appends_without_a_pause_neither_loses_nor_blocks() {
     let project = Project::new("");
     let script = r#"i=0; while [ $i -lt 20000 ]; do echo "line $i" >> "$0"; i=$((i + 1)); done"#;
-    let mut shell = Command::new("/bin/sh").args(["-c", script]).arg(&project.inbox).env_clear().spawn().unwrap();
+    let mut shell = Command::new("/bin/sh")
+        .args(["-c", script])
+        .arg(&project.inbox)
+        .env_clear()
+        .spawn()
+        .unwrap();
     churn(&project, || shell.try_wait().unwrap().is_some());
     assert!(shell.wait().unwrap().success());
-    assert_each_once(&project, (0..20_000).map(|number| format!("line {number}")).collect());
+    assert_each_once(
+        &project,
+        (0..20_000).map(|number| format!("line {number}")).collect(),
+    );
 }
 
 #[test]
@@ -71,12 +90,18 @@ fn an_editor_that_saves_its_buffer_again_and_again_loses_no_line() {
     }
     for save in [in_place, by_rename, slowly, as_vim] {
         let project = Project::new("start\n");
-        let lines: Vec<String> = (0..150).map(|number| format!("line {number}")).chain(["start".into()]).collect();
+        let lines: Vec<String> = (0..150)
+            .map(|number| format!("line {number}"))
+            .chain(["start".into()])
+            .collect();
         thread::scope(|scope| {
             let editor = scope.spawn(|| {
                 let mut buffer = "start\n".to_owned();
                 for (number, line) in lines[..150].iter().enumerate() {
-                    buffer.insert_str(if number % 3 == 0 { 0 } else { buffer.len() }, &format!("{line}\n"));
+                    buffer.insert_str(
+                        if number % 3 == 0 { 0 } else { buffer.len() },
+                        &format!("{line}\n"),
+                    );
                     save(&project.inbox, &buffer);
                     thread::sleep(Duration::from_millis(2));
                 }

@@ -10,7 +10,13 @@ use crate::worker::agent::{Call, Launch, command, reply};
 /// Commands that build and test. Claude Code itself allows reading and, in `acceptEdits`, simple file commands.
 /// A tool that can also publish is listed by its subcommands.
 const BUILD_COMMANDS: &[(&str, &[&str])] = &[
-    ("cargo", &["add", "bench", "build", "check", "clippy", "doc", "fetch", "fmt", "nextest", "run", "test", "tree"]),
+    (
+        "cargo",
+        &[
+            "add", "bench", "build", "check", "clippy", "doc", "fetch", "fmt", "nextest", "run",
+            "test", "tree",
+        ],
+    ),
     ("npm", &["ci", "install", "run", "test"]),
     ("pnpm", &["build", "install", "lint", "run", "test"]),
     ("yarn", &["build", "install", "lint", "run", "test"]),
@@ -29,8 +35,10 @@ const BUILD_COMMANDS: &[(&str, &[&str])] = &[
     ("git", &["mv", "rm"]),
     ("chmod", &["+x"]),
 ];
-const BUILD_PROGRAMS: &[&str] =
-    &["cmake", "ctest", "just", "make", "mypy", "ninja", "node", "pytest", "python", "python3", "ruff", "tox"];
+const BUILD_PROGRAMS: &[&str] = &[
+    "cmake", "ctest", "just", "make", "mypy", "ninja", "node", "pytest", "python", "python3",
+    "ruff", "tox",
+];
 
 pub(in crate::worker::agent) fn launch(call: &Call) -> Result<Launch> {
     let worker = call.worker;
@@ -40,10 +48,24 @@ pub(in crate::worker::agent) fn launch(call: &Call) -> Result<Launch> {
     std::fs::write(&settings, permissions.to_string()).doing("write", &settings)?;
 
     let mut command = command(worker);
-    command.args(["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]);
-    command.args(["--permission-mode", worker.permissions.as_deref().unwrap_or("acceptEdits")]);
+    command.args([
+        "-p",
+        "--input-format",
+        "stream-json",
+        "--output-format",
+        "stream-json",
+        "--verbose",
+    ]);
+    command.args([
+        "--permission-mode",
+        worker.permissions.as_deref().unwrap_or("acceptEdits"),
+    ]);
     command.args(["--permission-prompts", "none"]);
-    command.arg("--add-dir").arg(call.out).arg("--settings").arg(settings);
+    command
+        .arg("--add-dir")
+        .arg(call.out)
+        .arg("--settings")
+        .arg(settings);
     if let Some(model) = &worker.model {
         command.args(["--model", model]);
     }
@@ -76,25 +98,46 @@ pub(in crate::worker::agent) fn launch(call: &Call) -> Result<Launch> {
         // Turns off the expansion of `/command` and `@path`.
         "client_composed": !call.slash_command,
     });
-    Ok(Launch { command, stdin: format!("{message}\n") })
+    Ok(Launch {
+        command,
+        stdin: format!("{message}\n"),
+    })
 }
 
 fn allowed(call: &Call) -> Vec<String> {
     if let Some(tools) = &call.worker.allowed_tools {
         return tools.clone();
     }
-    let subcommands = BUILD_COMMANDS.iter().flat_map(|(tool, verbs)| verbs.iter().map(move |v| format!("{tool} {v}")));
+    let subcommands = BUILD_COMMANDS
+        .iter()
+        .flat_map(|(tool, verbs)| verbs.iter().map(move |v| format!("{tool} {v}")));
     let check = Some(crate::text::command(&call.worker.check)).filter(|check| !check.is_empty());
-    let commands = subcommands.chain(BUILD_PROGRAMS.iter().map(|&program| program.to_owned())).chain(check);
+    let commands = subcommands
+        .chain(BUILD_PROGRAMS.iter().map(|&program| program.to_owned()))
+        .chain(check);
     let others = ["Bash(./*)", "Skill", "WebFetch", "WebSearch"].map(str::to_owned);
-    commands.map(|command| format!("Bash({command} *)")).chain(others).collect()
+    commands
+        .map(|command| format!("Bash({command} *)"))
+        .chain(others)
+        .collect()
 }
 
 /// An `Edit` rule covers every tool that writes, and the shell's redirections and file commands.
 fn denied(call: &Call) -> Vec<String> {
-    let spellings = |path: &PathBuf| [Some(path.clone()), path.canonicalize().ok().filter(|real| real != path)];
-    let patterns = call.denied().flat_map(spellings).flatten().map(|path| pattern(&path));
-    patterns.flat_map(|pattern| [format!("Edit({pattern})"), format!("Edit({pattern}/**)")]).collect()
+    let spellings = |path: &PathBuf| {
+        [
+            Some(path.clone()),
+            path.canonicalize().ok().filter(|real| real != path),
+        ]
+    };
+    let patterns = call
+        .denied()
+        .flat_map(spellings)
+        .flatten()
+        .map(|path| pattern(&path));
+    patterns
+        .flat_map(|pattern| [format!("Edit({pattern})"), format!("Edit({pattern}/**)")])
+        .collect()
 }
 
 /// Rules are gitignore patterns, in which two slashes mean the root.

@@ -22,7 +22,11 @@ const TOTALS_CARRY_OVER: [u32; 3] = [2, 1, 277];
 const METERED_SOURCES: [&str; 3] = ["ANTHROPIC_API_KEY", "apiKeyHelper", "/login managed key"];
 const CAP_FLAG: &str = "--max-budget-usd";
 const EDITORS: [&str; 4] = ["Edit", "Write", "MultiEdit", "NotebookEdit"];
-const NO_SUCH_COMMAND: [&str; 3] = ["Unknown command: ", "Unknown skill: ", "Unknown slash command: "];
+const NO_SUCH_COMMAND: [&str; 3] = [
+    "Unknown command: ",
+    "Unknown skill: ",
+    "Unknown slash command: ",
+];
 /// The session is gone, is in use, or belongs to another account.
 const NO_RESUME: [&str; 5] = [
     "resume_target_not_found",
@@ -75,12 +79,21 @@ pub(super) struct Claude {
 
 impl Claude {
     pub(super) fn new(call: &Call) -> Self {
-        let name = call.prompt.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
+        let name = call
+            .prompt
+            .split_whitespace()
+            .next()
+            .and_then(|word| word.strip_prefix('/'));
         Self {
             workspace: call.workspace.to_owned(),
             metered: call.worker.is_metered(),
             allow_overage: call.worker.allow_overage,
-            own_cap: call.worker.command.iter().chain(&call.worker.args).any(|arg| arg.starts_with(CAP_FLAG)),
+            own_cap: call
+                .worker
+                .command
+                .iter()
+                .chain(&call.worker.args)
+                .any(|arg| arg.starts_with(CAP_FLAG)),
             slash_command: name.filter(|_| call.slash_command).map(str::to_owned),
             resumed: call.resume.is_some(),
             before: call.resume.cloned().unwrap_or_default(),
@@ -89,8 +102,12 @@ impl Claude {
     }
 
     fn read_init(&mut self, event: &Value) {
-        self.version = event["claude_code_version"].as_str().map(|version| text::cut(&text::line(version), 40));
-        let version = string(&event["claude_code_version"]).split('.').map_while(|part| part.parse().ok());
+        self.version = event["claude_code_version"]
+            .as_str()
+            .map(|version| text::cut(&text::line(version), 40));
+        let version = string(&event["claude_code_version"])
+            .split('.')
+            .map_while(|part| part.parse().ok());
         let version: Vec<u32> = version.collect();
         if version.len() == 3 && version[..] < TOTALS_CARRY_OVER[..] {
             self.before = Session::default();
@@ -98,11 +115,16 @@ impl Claude {
         let source = string(&event["apiKeySource"]);
         self.key_source = METERED_SOURCES.contains(&source).then(|| source.to_owned());
         // Newer versions hand an unknown command to the model as text, and call whatever it says a success.
-        if let (Some(name), Some(known)) = (&self.slash_command, event["slash_commands"].as_array()) {
+        if let (Some(name), Some(known)) = (&self.slash_command, event["slash_commands"].as_array())
+        {
             let known = || known.iter().map(string);
             if !known().any(|command| command == name) {
-                let hint = text::nearest(name, known()).map(|near| format!("; the nearest is /{near}"));
-                self.command_error = Some(format!("Unknown command: /{name}{}", hint.unwrap_or_default()));
+                let hint =
+                    text::nearest(name, known()).map(|near| format!("; the nearest is /{near}"));
+                self.command_error = Some(format!(
+                    "Unknown command: /{name}{}",
+                    hint.unwrap_or_default()
+                ));
             }
         }
     }
@@ -120,13 +142,25 @@ impl Claude {
         // An alias is not among the listed commands, yet runs.
         if event["local_command_source"].is_string() {
             let unavailable = event["local_command_outcome"]["kind"] == "unavailable_headless";
-            self.command_error = unavailable.then(|| string(&message["content"][0]["text"]).to_owned());
+            self.command_error =
+                unavailable.then(|| string(&message["content"][0]["text"]).to_owned());
         }
         self.worked = true;
         if message["id"] != self.message.as_str() {
             string(&message["id"]).clone_into(&mut self.message);
-            let tokens = sum(&message["usage"], &["input_tokens", "cache_creation_input_tokens", "output_tokens"]);
-            self.streamed_tokens = self.streamed_tokens.into_iter().chain(tokens).reduce(u64::saturating_add);
+            let tokens = sum(
+                &message["usage"],
+                &[
+                    "input_tokens",
+                    "cache_creation_input_tokens",
+                    "output_tokens",
+                ],
+            );
+            self.streamed_tokens = self
+                .streamed_tokens
+                .into_iter()
+                .chain(tokens)
+                .reduce(u64::saturating_add);
         }
         for block in list(&message["content"]) {
             match string(&block["type"]) {
@@ -143,31 +177,67 @@ impl Claude {
     }
 
     fn describe(&self, tool: &Value, input: &Value) -> String {
-        let keys = ["file_path", "notebook_path", "command", "pattern", "url", "query", "description"];
-        activity(string(tool), keys.iter().find_map(|key| input[key].as_str()).unwrap_or_default(), &self.workspace)
+        let keys = [
+            "file_path",
+            "notebook_path",
+            "command",
+            "pattern",
+            "url",
+            "query",
+            "description",
+        ];
+        activity(
+            string(tool),
+            keys.iter()
+                .find_map(|key| input[key].as_str())
+                .unwrap_or_default(),
+            &self.workspace,
+        )
     }
 
     /// Whether `result` holds an error's words. After a denial that auto mode could not check, it holds the model's.
     fn is_error(&self) -> bool {
         let result = &self.result;
-        let unchecked = list(&result["permission_denials"]).iter().any(|denial| denial["auto_mode_unchecked"] == true);
-        let from_api =
-            !self.error.is_empty() || result["terminal_reason"] == "api_error" || result["api_error_status"].is_u64();
-        result["is_error"] == true && (from_api || !unchecked) || string(&result["subtype"]).starts_with("error")
+        let unchecked = list(&result["permission_denials"])
+            .iter()
+            .any(|denial| denial["auto_mode_unchecked"] == true);
+        let from_api = !self.error.is_empty()
+            || result["terminal_reason"] == "api_error"
+            || result["api_error_status"].is_u64();
+        result["is_error"] == true && (from_api || !unchecked)
+            || string(&result["subtype"]).starts_with("error")
     }
 
     /// The session's totals. After a crash or a failed start they read zero, which says nothing.
     fn totals(&self) -> (Option<f64>, Option<u64>) {
-        let models = self.result["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
-        let counts =
-            models.filter_map(|usage| sum(usage, &["inputTokens", "cacheCreationInputTokens", "outputTokens"]));
-        let usd = self.result["total_cost_usd"].as_f64().filter(|usd| *usd > 0.0);
-        (usd, counts.reduce(u64::saturating_add).filter(|tokens| *tokens > 0))
+        let models = self.result["modelUsage"]
+            .as_object()
+            .into_iter()
+            .flat_map(|models| models.values());
+        let counts = models.filter_map(|usage| {
+            sum(
+                usage,
+                &["inputTokens", "cacheCreationInputTokens", "outputTokens"],
+            )
+        });
+        let usd = self.result["total_cost_usd"]
+            .as_f64()
+            .filter(|usd| *usd > 0.0);
+        (
+            usd,
+            counts
+                .reduce(u64::saturating_add)
+                .filter(|tokens| *tokens > 0),
+        )
     }
 
     fn cost(&self) -> Cost {
         let free = self.result["total_cost_usd"].is_number() && !(self.worked && self.is_error());
-        let usd = self.totals().0.map(|total| added(total, self.before.total_usd)).or(free.then_some(0.0));
+        let usd = self
+            .totals()
+            .0
+            .map(|total| added(total, self.before.total_usd))
+            .or(free.then_some(0.0));
         Cost {
             // The subtraction leaves noise in the last digits.
             usd: usd.map(|usd| (usd * 1e9).round() / 1e9),
@@ -178,10 +248,22 @@ impl Claude {
 
     fn error_message(&self) -> String {
         let result = &self.result;
-        let errors = list(&result["errors"]).iter().map(string).collect::<Vec<_>>().join("; ");
-        let candidates = [string(&result["result"]), &errors, &self.error, string(&result["terminal_reason"])];
+        let errors = list(&result["errors"])
+            .iter()
+            .map(string)
+            .collect::<Vec<_>>()
+            .join("; ");
+        let candidates = [
+            string(&result["result"]),
+            &errors,
+            &self.error,
+            string(&result["terminal_reason"]),
+        ];
         let message = candidates.into_iter().find(|text| !text.trim().is_empty());
-        message.map_or_else(|| format!("claude reported an error ({})", string(&result["subtype"])), str::to_owned)
+        message.map_or_else(
+            || format!("claude reported an error ({})", string(&result["subtype"])),
+            str::to_owned,
+        )
     }
 
     fn failure<'a>(&self, message: &'a str, now: Timestamp) -> Failure<'a> {
@@ -191,23 +273,38 @@ impl Claude {
         let needs_credits = rejected && self.limit["errorCode"] == "credits_required";
         let worded = Fault::of(result["api_error_status"].as_u64(), message);
         let fault = match (self.error.as_str(), string(&result["terminal_reason"])) {
-            ("authentication_failed" | "oauth_org_not_allowed" | "account_on_hold" | "verification_required", _)
+            (
+                "authentication_failed"
+                | "oauth_org_not_allowed"
+                | "account_on_hold"
+                | "verification_required",
+                _,
+            )
             | ("cloud_credential_error" | "model_not_found", _) => Some(Fault::Setup),
             ("billing_error", _) => Some(Fault::Money),
             ("overloaded" | "server_error", _) => Some(Fault::Transient),
             (_, "prompt_too_long") => Some(Fault::TooLarge),
             (_, "max_turns") => None,
-            _ if result["startup_failure_reason"] == "org_config_required_unavailable" => Some(Fault::Transient),
+            _ if result["startup_failure_reason"] == "org_config_required_unavailable" => {
+                Some(Fault::Transient)
+            }
             _ if result["startup_failure_reason"].is_string() => worded.or(Some(Fault::Setup)),
             _ if needs_credits => Some(Fault::Money),
-            ("rate_limit", _) | (_, "five_hour_line_reached") => {
-                worded.filter(|fault| *fault == Fault::Money).or(Some(Fault::Quota))
-            }
+            ("rate_limit", _) | (_, "five_hour_line_reached") => worded
+                .filter(|fault| *fault == Fault::Money)
+                .or(Some(Fault::Quota)),
             _ => worded.or(rejected.then_some(Fault::Quota)),
         };
-        let resets = self.limit["resetsAt"].as_f64().filter(|_| rejected && !needs_credits);
+        let resets = self.limit["resetsAt"]
+            .as_f64()
+            .filter(|_| rejected && !needs_credits);
         let resets = resets.and_then(|seconds| reset::from_epoch(seconds, now));
-        Failure { fault, message, resets, worked: self.worked }
+        Failure {
+            fault,
+            message,
+            resets,
+            worked: self.worked,
+        }
     }
 
     /// Judges a result that is not an error.
@@ -215,25 +312,46 @@ impl Claude {
         let result = &self.result;
         let answer = string(&result["result"]).trim();
         // The command's complaint is all that there is: no model was asked.
-        let is_complaint = !answer.contains('\n') && result["terminal_reason"].is_null() && !produced;
-        if is_complaint && NO_SUCH_COMMAND.iter().any(|opening| answer.starts_with(opening)) {
-            return Verdict::Hopeless { cause: fault::cause(answer) };
+        let is_complaint =
+            !answer.contains('\n') && result["terminal_reason"].is_null() && !produced;
+        if is_complaint
+            && NO_SUCH_COMMAND
+                .iter()
+                .any(|opening| answer.starts_with(opening))
+        {
+            return Verdict::Hopeless {
+                cause: fault::cause(answer),
+            };
         }
-        match (string(&result["terminal_reason"]), string(&result["stop_reason"])) {
-            (_, "refusal") => return Verdict::Hopeless { cause: "the model declined the item".to_owned() },
-            (_, "max_tokens") => return Verdict::failed("the answer was cut off at the model's output limit"),
+        match (
+            string(&result["terminal_reason"]),
+            string(&result["stop_reason"]),
+        ) {
+            (_, "refusal") => {
+                return Verdict::Hopeless {
+                    cause: "the model declined the item".to_owned(),
+                };
+            }
+            (_, "max_tokens") => {
+                return Verdict::failed("the answer was cut off at the model's output limit");
+            }
             ("" | "completed", _) => {}
-            (reason, _) => return Verdict::failed(fault::cause(&format!("claude stopped early: {reason}"))),
+            (reason, _) => {
+                return Verdict::failed(fault::cause(&format!("claude stopped early: {reason}")));
+            }
         }
-        let denials = list(&result["permission_denials"]).iter().map(|denial| Denial {
-            what: self.describe(&denial["tool_name"], &denial["tool_input"]),
-            is_edit: EDITORS.contains(&string(&denial["tool_name"])),
-        });
+        let denials = list(&result["permission_denials"])
+            .iter()
+            .map(|denial| Denial {
+                what: self.describe(&denial["tool_name"], &denial["tool_input"]),
+                is_edit: EDITORS.contains(&string(&denial["tool_name"])),
+            });
         reply.verdict(&denials.collect::<Vec<_>>(), produced)
     }
 
     fn runs_up_a_bill(&self) -> bool {
-        !self.metered && (self.key_source.is_some() || (self.overage.is_some() && !self.allow_overage))
+        !self.metered
+            && (self.key_source.is_some() || (self.overage.is_some() && !self.allow_overage))
     }
 
     /// Why a subscription's worker must stop before it runs up a bill.
@@ -245,7 +363,10 @@ impl Claude {
             let cause = format!(
                 "claude pays with an API key from its own settings ({source}); remove it, or set billing = \"api\""
             );
-            return Some(Outage { cause, ends: Ends::ByPerson });
+            return Some(Outage {
+                cause,
+                ends: Ends::ByPerson,
+            });
         }
         let overage = self.overage.as_ref()?;
         let ends = match overage["resetsAt"].as_f64() {
@@ -253,14 +374,18 @@ impl Claude {
             // Trying again would be paid for.
             None => Ends::ByPerson,
         };
-        let cause = "the subscription has begun to use paid overage; allow_overage = true lets it go on".to_owned();
+        let cause =
+            "the subscription has begun to use paid overage; allow_overage = true lets it go on"
+                .to_owned();
         Some(Outage { cause, ends })
     }
 }
 
 impl Agent for Claude {
     fn read(&mut self, line: &str) {
-        let Ok(mut event) = serde_json::from_str::<Value>(line) else { return };
+        let Ok(mut event) = serde_json::from_str::<Value>(line) else {
+            return;
+        };
         if let Some(id) = event["session_id"].as_str().filter(|id| !id.is_empty())
             && event["startup_failure_reason"].is_null()
         {
@@ -273,8 +398,9 @@ impl Agent for Claude {
             }
             ("assistant", _) => self.read_assistant(&event),
             ("user", _) => {
-                let applied =
-                    |block: &Value| block["is_error"] != true && self.edits.contains(string(&block["tool_use_id"]));
+                let applied = |block: &Value| {
+                    block["is_error"] != true && self.edits.contains(string(&block["tool_use_id"]))
+                };
                 self.edited |= list(&event["message"]["content"]).iter().any(applied);
             }
             ("rate_limit_event", _) => {
@@ -298,7 +424,11 @@ impl Agent for Claude {
         Some(Session {
             id: self.id.clone()?,
             total_usd: usd.unwrap_or(self.before.total_usd),
-            total_tokens: tokens.unwrap_or(self.before.total_tokens.saturating_add(self.tokens().unwrap_or(0))),
+            total_tokens: tokens.unwrap_or(
+                self.before
+                    .total_tokens
+                    .saturating_add(self.tokens().unwrap_or(0)),
+            ),
         })
     }
 
@@ -320,10 +450,21 @@ impl Agent for Claude {
     }
 
     fn tokens(&self) -> Option<u64> {
-        let counted = self.totals().1.map(|total| added(total, self.before.total_tokens));
+        let counted = self
+            .totals()
+            .1
+            .map(|total| added(total, self.before.total_tokens));
         // `usage` leaves out subagents, and covers this process only.
-        let main_loop =
-            || sum(&self.result["usage"], &["input_tokens", "cache_creation_input_tokens", "output_tokens"]);
+        let main_loop = || {
+            sum(
+                &self.result["usage"],
+                &[
+                    "input_tokens",
+                    "cache_creation_input_tokens",
+                    "output_tokens",
+                ],
+            )
+        };
         counted.or_else(|| main_loop().max(self.streamed_tokens))
     }
 
@@ -331,12 +472,17 @@ impl Agent for Claude {
         let reply = self.said.reply(&self.result["structured_output"]);
         let message = self.error_message();
         let failure = self.failure(&message, now);
-        let failed = self.finished && (self.is_error() || self.result["terminal_reason"] == "five_hour_line_reached");
+        let failed = self.finished
+            && (self.is_error() || self.result["terminal_reason"] == "five_hour_line_reached");
         let verdict = if let Some(cause) = &self.command_error {
-            Verdict::Hopeless { cause: fault::cause(cause) }
+            Verdict::Hopeless {
+                cause: fault::cause(cause),
+            }
         } else if self.finished && self.result["subtype"] == "error_max_budget_usd" {
             match self.own_cap {
-                true => Verdict::Hopeless { cause: format!("it reached the {CAP_FLAG} that its worker passes") },
+                true => Verdict::Hopeless {
+                    cause: format!("it reached the {CAP_FLAG} that its worker passes"),
+                },
                 false => Verdict::OverBudget,
             }
         } else if failed {
@@ -344,7 +490,11 @@ impl Agent for Claude {
         } else if self.finished {
             self.judge_answer(&reply, exit.produced || self.edited)
         } else if failure.resets.is_some() {
-            Failure { message: "claude hit its usage limit", ..failure }.verdict(now, zone)
+            Failure {
+                message: "claude hit its usage limit",
+                ..failure
+            }
+            .verdict(now, zone)
         } else {
             fault::without_final_event("claude", exit, self.id.is_some(), now, zone)
         };
@@ -357,10 +507,15 @@ impl Agent for Claude {
             _ => verdict,
         };
         let refusal = string(&self.result["startup_failure_reason"]);
-        let gone = [refusal, &message, exit.stderr_tail].iter().any(|text| NO_RESUME.iter().any(|w| text.contains(w)));
+        let gone = [refusal, &message, exit.stderr_tail]
+            .iter()
+            .any(|text| NO_RESUME.iter().any(|w| text.contains(w)));
         let outgrown = failed && failure.never_fitted();
         Conclusion {
-            session_lost: self.resumed && !self.worked && verdict != Verdict::Succeeded && (gone || outgrown),
+            session_lost: self.resumed
+                && !self.worked
+                && verdict != Verdict::Succeeded
+                && (gone || outgrown),
             verdict,
             answer: reply.answer,
             report: reply.report,

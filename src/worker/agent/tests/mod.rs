@@ -36,7 +36,11 @@ struct Trial {
 impl Trial {
     fn of(kind: Kind) -> Self {
         Self {
-            worker: Worker { kind, url: Some("http://127.0.0.1/v1".to_owned()), ..Worker::default() },
+            worker: Worker {
+                kind,
+                url: Some("http://127.0.0.1/v1".to_owned()),
+                ..Worker::default()
+            },
             prompt: "Mend the map",
             slash_command: false,
             protected: Vec::new(),
@@ -53,7 +57,14 @@ impl Trial {
     }
 
     fn resuming(kind: Kind, total_usd: f64, total_tokens: u64) -> Self {
-        Self { resume: Some(Session { id: "s1".to_owned(), total_usd, total_tokens }), ..Self::of(kind) }
+        Self {
+            resume: Some(Session {
+                id: "s1".to_owned(),
+                total_usd,
+                total_tokens,
+            }),
+            ..Self::of(kind)
+        }
     }
 
     fn start(&self) -> (Launch, Box<dyn Agent>) {
@@ -74,27 +85,52 @@ impl Trial {
     }
 
     fn arguments(&self) -> String {
-        self.start().0.command.get_args().map(|word| word.to_str().unwrap()).collect::<Vec<_>>().join(" ")
+        self.start()
+            .0
+            .command
+            .get_args()
+            .map(|word| word.to_str().unwrap())
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     fn feed(&self, events: &[impl ToString]) -> Box<dyn Agent> {
         let mut agent = self.start().1;
-        events.iter().for_each(|event| agent.read(&event.to_string()));
+        events
+            .iter()
+            .for_each(|event| agent.read(&event.to_string()));
         agent
     }
 
     fn judge(&self, events: &[impl ToString]) -> Conclusion {
-        let exit = Exit { status: self.status, stderr_tail: &self.stderr, produced: self.produced };
-        self.feed(events).conclude(&exit, self.now, &TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap())
+        let exit = Exit {
+            status: self.status,
+            stderr_tail: &self.stderr,
+            produced: self.produced,
+        };
+        self.feed(events).conclude(
+            &exit,
+            self.now,
+            &TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap(),
+        )
     }
 }
 
 /// A verdict without its cause, as a table can hold it.
 fn class(verdict: &Verdict) -> String {
     match verdict {
-        Verdict::Unavailable(Outage { ends: Ends::At(moment), .. }) => moment.to_string(),
-        Verdict::Unavailable(Outage { ends: Ends::Sometime, .. }) => "sometime".to_owned(),
-        Verdict::Unavailable(Outage { ends: Ends::ByPerson, .. }) => "person".to_owned(),
+        Verdict::Unavailable(Outage {
+            ends: Ends::At(moment),
+            ..
+        }) => moment.to_string(),
+        Verdict::Unavailable(Outage {
+            ends: Ends::Sometime,
+            ..
+        }) => "sometime".to_owned(),
+        Verdict::Unavailable(Outage {
+            ends: Ends::ByPerson,
+            ..
+        }) => "person".to_owned(),
         Verdict::Failed { .. } => "failed".to_owned(),
         Verdict::Hopeless { .. } => "hopeless".to_owned(),
         other => format!("{other:?}").to_lowercase(),
@@ -105,7 +141,10 @@ fn class(verdict: &Verdict) -> String {
 fn result(text: &str, fields: Value) -> Value {
     let mut event = json!({"type": "result", "subtype": "success", "is_error": false, "result": text,
         "session_id": "s1", "total_cost_usd": 0.25});
-    event.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    event
+        .as_object_mut()
+        .unwrap()
+        .extend(fields.as_object().unwrap().clone());
     event
 }
 
@@ -117,9 +156,19 @@ fn reported(answer: &str, report: Value) -> String {
 fn no_final_event_is_never_a_success() {
     for kind in [Kind::Claude, Kind::Codex, Kind::Openai] {
         for status in [Some(0), Some(1), None] {
-            let trial = Trial { status, produced: true, ..Trial::of(kind) };
+            let trial = Trial {
+                status,
+                produced: true,
+                ..Trial::of(kind)
+            };
             let conclusion = trial.judge(&["All done!", "{\"type\":", "[]"]);
-            assert!(conclusion.verdict.failure().unwrap().contains("before its final event"));
+            assert!(
+                conclusion
+                    .verdict
+                    .failure()
+                    .unwrap()
+                    .contains("before its final event")
+            );
             assert_eq!((conclusion.cost.usd, conclusion.cost.tokens), (None, None));
         }
     }
@@ -131,10 +180,18 @@ fn keys_and_nested_sessions_are_not_inherited() {
         let mut trial = Trial::of(kind);
         trial.worker.billing = billing;
         let launch = trial.start().0;
-        let names = launch.command.get_envs().filter(|(_, value)| value.is_none());
-        names.map(|(name, _)| name.to_str().unwrap().to_owned()).collect::<Vec<_>>()
+        let names = launch
+            .command
+            .get_envs()
+            .filter(|(_, value)| value.is_none());
+        names
+            .map(|(name, _)| name.to_str().unwrap().to_owned())
+            .collect::<Vec<_>>()
     };
-    for (kind, key) in [(Kind::Claude, "ANTHROPIC_API_KEY"), (Kind::Codex, "CODEX_API_KEY")] {
+    for (kind, key) in [
+        (Kind::Claude, "ANTHROPIC_API_KEY"),
+        (Kind::Codex, "CODEX_API_KEY"),
+    ] {
         assert!(removed(kind, crate::config::Billing::Subscription).contains(&key.to_owned()));
         let metered = removed(kind, crate::config::Billing::Api);
         assert!(!metered.contains(&key.to_owned()) && metered.contains(&"CLAUDECODE".to_owned()));
@@ -152,8 +209,12 @@ fn any_event() -> impl Strategy<Value = Value> {
         "rejected|é{0,3}|```fbatch-report\n\\{?é?".prop_map(Value::from),
     ];
     let value = leaves.prop_recursive(3, 24, 5, move |inner| {
-        let object = prop::collection::btree_map(keys, inner.clone(), 0..5).prop_map(|fields| json!(fields));
-        prop_oneof![prop::collection::vec(inner, 0..3).prop_map(Value::from), object]
+        let object =
+            prop::collection::btree_map(keys, inner.clone(), 0..5).prop_map(|fields| json!(fields));
+        prop_oneof![
+            prop::collection::vec(inner, 0..3).prop_map(Value::from),
+            object
+        ]
     });
     (kinds, prop::collection::btree_map(keys, value, 0..8)).prop_map(|(kind, mut fields)| {
         fields.insert("type".to_owned(), kind.into());

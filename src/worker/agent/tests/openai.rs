@@ -18,17 +18,37 @@ fn only_a_whole_answer_is_a_success() {
         )
     };
     let whole = answered(json!("Rate limit: 429"), "stop");
-    assert_eq!((whole.verdict, whole.cost), (Verdict::Succeeded, Cost { tokens: Some(10), ..Cost::default() }));
+    assert_eq!(
+        (whole.verdict, whole.cost),
+        (
+            Verdict::Succeeded,
+            Cost {
+                tokens: Some(10),
+                ..Cost::default()
+            }
+        )
+    );
     let cut = answered(json!("Half an ans"), "length");
-    assert_eq!((class(&cut.verdict).as_str(), cut.answer.as_str()), ("hopeless", "Half an ans\n"));
+    assert_eq!(
+        (class(&cut.verdict).as_str(), cut.answer.as_str()),
+        ("hopeless", "Half an ans\n")
+    );
     assert_eq!(class(&answered(Value::Null, "stop").verdict), "failed");
-    assert_eq!(class(&answered(json!("So"), "content_filter").verdict), "hopeless");
+    assert_eq!(
+        class(&answered(json!("So"), "content_filter").verdict),
+        "hopeless"
+    );
 }
 
 #[test]
 fn errors_are_classified() {
     let errors = [
-        (400, None, json!({"code": 400, "type": "exceed_context_size_error"}), "hopeless"),
+        (
+            400,
+            None,
+            json!({"code": 400, "type": "exceed_context_size_error"}),
+            "hopeless",
+        ),
         (400, None, json!({"message": "model is required"}), "person"),
         (400, None, json!({"message": "no"}), "failed"),
         (401, None, json!({"type": "authentication_error"}), "person"),
@@ -38,12 +58,29 @@ fn errors_are_classified() {
         (429, None, Value::Null, "sometime"),
         (429, Some("30"), Value::Null, "2026-08-01T10:00:30Z"),
         (429, Some("-1"), Value::Null, "sometime"),
-        (503, Some("Sat, 01 Aug 2026 10:05:00 GMT"), json!({"message": "Loading model"}), "2026-08-01T10:05:00Z"),
+        (
+            503,
+            Some("Sat, 01 Aug 2026 10:05:00 GMT"),
+            json!({"message": "Loading model"}),
+            "2026-08-01T10:05:00Z",
+        ),
         (500, None, Value::Null, "sometime"),
-        (200, None, json!({"code": 502, "message": "upstream"}), "sometime"),
+        (
+            200,
+            None,
+            json!({"code": 502, "message": "upstream"}),
+            "sometime",
+        ),
     ];
     for (status, retry_after, error, wanted) in errors {
-        assert_eq!(class(&judge(status, retry_after, json!({"error": error})).verdict), wanted, "{status} {error}");
+        assert_eq!(
+            class(&judge(status, retry_after, json!({"error": error})).verdict),
+            wanted,
+            "{status} {error}"
+        );
     }
-    assert_eq!(class(&judge(200, None, "<html>A web page</html>").verdict), "person");
+    assert_eq!(
+        class(&judge(200, None, "<html>A web page</html>").verdict),
+        "person"
+    );
 }

@@ -4,8 +4,10 @@ use super::*;
 
 /// Sets `trial` to the moment and the standard error of a recording, and returns its events.
 fn load(trial: &mut Trial, name: &str) -> Vec<String> {
-    let base =
-        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("fixtures/agents/{}-{name}", trial.worker.kind.name()));
+    let base = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!(
+        "fixtures/agents/{}-{name}",
+        trial.worker.kind.name()
+    ));
     let read = |ending| std::fs::read_to_string(base.with_extension(ending)).unwrap_or_default();
     let exit: Value = serde_json::from_str(&read("exit.json")).unwrap();
     trial.status = exit["status"].as_i64().map(|status| status as i32);
@@ -41,7 +43,10 @@ fn each_recording_is_judged_as_what_happened() {
         }
         assert!(replay(Trial::resuming(kind, 0.0, 0), "lost").session_lost);
     }
-    assert_eq!(replay(Trial::of(Kind::Claude), "budget").verdict, Verdict::OverBudget);
+    assert_eq!(
+        replay(Trial::of(Kind::Claude), "budget").verdict,
+        Verdict::OverBudget
+    );
 }
 
 #[test]
@@ -52,7 +57,8 @@ fn an_edit_gives_its_answer_report_and_activity() {
         let conclusion = trial.judge(&events);
         assert_eq!(conclusion.answer, "The long answer.\n");
         assert_eq!(conclusion.report.lessons, ["North is up."]);
-        let first = (0..events.len()).find_map(|seen| trial.feed(&events[..seen]).activity().map(str::to_owned));
+        let first = (0..events.len())
+            .find_map(|seen| trial.feed(&events[..seen]).activity().map(str::to_owned));
         assert_eq!(first, Some(format!("{verb} map.txt")));
     }
 }
@@ -76,10 +82,26 @@ fn a_limit_ends_when_the_server_said() {
         let mut trial = Trial::of(kind);
         let events = load(&mut trial, "limit");
         // The mock said an hour. Codex words that in the zone of the recording.
-        let exit = Exit { status: trial.status, stderr_tail: "", produced: true };
-        let verdict = trial.feed(&events).conclude(&exit, trial.now, &TimeZone::UTC).verdict;
-        let Verdict::Unavailable(Outage { ends: Ends::At(end), .. }) = verdict else { panic!("{verdict:?}") };
-        assert!((59..=61).contains(&end.duration_since(trial.now).as_mins()), "{kind:?} {end}");
+        let exit = Exit {
+            status: trial.status,
+            stderr_tail: "",
+            produced: true,
+        };
+        let verdict = trial
+            .feed(&events)
+            .conclude(&exit, trial.now, &TimeZone::UTC)
+            .verdict;
+        let Verdict::Unavailable(Outage {
+            ends: Ends::At(end),
+            ..
+        }) = verdict
+        else {
+            panic!("{verdict:?}")
+        };
+        assert!(
+            (59..=61).contains(&end.duration_since(trial.now).as_mins()),
+            "{kind:?} {end}"
+        );
     }
 }
 
@@ -87,7 +109,10 @@ fn a_limit_ends_when_the_server_said() {
 fn a_cap_in_the_workers_own_arguments_is_not_renewed_by_a_resume() {
     let mut trial = Trial::of(Kind::Claude);
     trial.worker.args = vec!["--max-budget-usd=1".to_owned()];
-    assert!(matches!(replay(trial, "budget").verdict, Verdict::Hopeless { .. }));
+    assert!(matches!(
+        replay(trial, "budget").verdict,
+        Verdict::Hopeless { .. }
+    ));
 }
 
 #[test]
@@ -97,5 +122,11 @@ fn overage_asks_for_a_halt_which_is_no_failure_of_the_item() {
     assert!(!trial.feed(&events[..1]).must_halt());
     assert!(trial.feed(&events[..events.len() - 1]).must_halt());
     trial.status = None;
-    assert!(matches!(trial.judge(&events).verdict, Verdict::Unavailable(Outage { ends: Ends::At(_), .. })));
+    assert!(matches!(
+        trial.judge(&events).verdict,
+        Verdict::Unavailable(Outage {
+            ends: Ends::At(_),
+            ..
+        })
+    ));
 }
