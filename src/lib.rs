@@ -2,44 +2,38 @@
 //!
 //! The stable interfaces are the command line, its JSON and the files. `docs/architecture.md` maps the inside.
 
-mod attempt;
+mod analysis;
+mod base;
 mod cli;
-mod clock;
 #[cfg(feature = "cluster")]
 mod cluster;
-mod config;
-mod crash;
 mod doctor;
-mod error;
-mod feed;
+mod executor;
+mod fs;
 mod git;
-mod history;
-mod item;
-mod limits;
+mod http;
+mod ledger;
 mod mcp;
+mod model;
 mod notification;
-mod platform;
-mod problem;
+mod ops;
+mod process;
 mod project;
+mod publish;
 mod recipe;
-mod records;
 mod report;
 mod runner;
 mod schedule;
-mod snapshot;
 mod source;
-mod steer;
-mod store;
+mod sys;
 mod terminal;
-mod text;
-mod waiter;
-mod watcher;
+mod watch;
 mod worker;
 
 /// What the targets in `.fuzz/` call.
 #[cfg(fuzzing)]
 pub mod fuzz {
-    pub use crate::source::laws::{design, inbox};
+    pub use crate::source::invariants::{design, inbox};
 }
 
 /// Runs the command line in [`std::env::args_os`] and returns the exit status.

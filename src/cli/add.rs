@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Context, Exit};
-use crate::error::{Error, Result};
-use crate::runner::detach;
+use crate::base::error::{Error, Result};
+use crate::base::limits;
+use crate::ops::{self, detach};
 use crate::source::inbox::Draft;
-use crate::{limits, steer};
 
 /// Append an entry to the inbox, and print its id
 #[derive(clap::Args)]
@@ -121,7 +121,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         })?;
     }
     let draft = Draft::new(&args.title, &args.options.lines(), &body).map_err(Error::Usage)?;
-    let (item, is_new) = context.steer(project.clone(), |records| steer::add(records, &draft))?;
+    let (item, is_new) = context.steer(project.clone(), |records| ops::add(records, &draft))?;
     if !is_new {
         tracing::info!("the same entry is queued already, and twins run once");
     }

@@ -3,11 +3,12 @@
 use std::io::{BufRead, IsTerminal, Write};
 
 use super::{Context, Exit, output};
-use crate::error::{Error, Result};
-use crate::project::Project;
+use crate::base::error::{Error, Result};
+use crate::base::text;
+use crate::model::project::Project;
+use crate::ops;
+use crate::project::snapshot::Snapshot;
 use crate::report::detail::{AskedQuestion, Questions};
-use crate::snapshot::Snapshot;
-use crate::{steer, text};
 
 /// Questions shown together.
 const BATCH: usize = 4;
@@ -32,17 +33,17 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let snapshot = Snapshot::take(context.project_in_force()?)?;
     let mut open = Questions::of(&snapshot.history);
     if let Some(name) = &args.id {
-        open.questions = steer::questions_named(&snapshot, name)?;
+        open.questions = ops::questions_named(&snapshot, name)?;
     }
     if let (Some(name), true) = (&args.id, args.option.is_some() || args.text.is_some()) {
-        let asked = steer::one_question(open.questions, name)?;
-        let words = steer::compose_answer(
+        let asked = ops::one_question(open.questions, name)?;
+        let words = ops::compose_answer(
             &asked.question,
             args.option.as_deref(),
             args.text.as_deref().unwrap_or_default(),
         )?;
         let receipt = context.steer(snapshot.project, |records| {
-            steer::answer(records, &asked.id, &words)
+            ops::answer(records, &asked.id, &words)
         })?;
         context.output.receipt(Some(&asked.id), &receipt);
     } else if args.list
@@ -113,12 +114,12 @@ fn converse(context: &Context, project: &Project, questions: &[AskedQuestion]) -
                 .parse()
                 .is_ok_and(|number| (1..=asked.question.options.len()).contains(&number));
             let words = match chosen {
-                true => steer::compose_answer(&asked.question, Some(first), rest)?,
+                true => ops::compose_answer(&asked.question, Some(first), rest)?,
                 false => typed.trim().to_owned(),
             };
             if !words.is_empty() {
                 match context.steer(project.clone(), |records| {
-                    steer::answer(records, &asked.id, &words)
+                    ops::answer(records, &asked.id, &words)
                 }) {
                     Ok(receipt) => output::print(&receipt),
                     // A tick may have answered it meanwhile, which is no reason to drop the other questions.

@@ -1,10 +1,10 @@
 //! `fbatch cancel`.
 
 use super::{Context, Exit};
-use crate::error::Result;
-use crate::item::State;
-use crate::snapshot::Snapshot;
-use crate::steer;
+use crate::base::error::Result;
+use crate::model::stored::State;
+use crate::ops;
+use crate::project::snapshot::Snapshot;
 
 /// Stop an item, and move it to failed.md
 #[derive(clap::Args)]
@@ -15,7 +15,7 @@ pub struct Args {
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let snapshot = Snapshot::take(context.project_in_force()?)?;
-    let (item, state) = steer::cancel(&snapshot, &snapshot.resolve(&args.id)?)?;
+    let (item, state) = ops::cancel(&snapshot, &snapshot.resolve(&args.id)?)?;
     let words = match state {
         State::Cancelled if snapshot.queue.flawed.contains(&item) => {
             format!("Cancelled “{}”.", item.title)

@@ -1,10 +1,10 @@
 //! `fbatch accept` and `fbatch reject`.
 
 use super::{Context, Exit};
-use crate::error::{Error, Result};
-use crate::history::Job;
-use crate::snapshot::Snapshot;
-use crate::steer;
+use crate::base::error::{Error, Result};
+use crate::model::history::Job;
+use crate::ops;
+use crate::project::snapshot::Snapshot;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,7 +54,7 @@ pub fn run(context: &Context, args: &Args, accept: bool) -> Result<Exit> {
                 )));
             }
         };
-        steer::decide(records, &key, round, &branch, accept)
+        ops::decide(records, &key, round, &branch, accept)
             .map(|(receipt, done)| (id, receipt, done))
     })?;
     if !done {

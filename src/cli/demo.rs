@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::{Context, Exit, init, summary};
-use crate::error::{Doing, Error, Result};
-use crate::project::Project;
+use crate::base::error::{Doing, Error, Result};
+use crate::model::project::Project;
+use crate::project::snapshot::Snapshot;
 use crate::report::status::Status;
-use crate::snapshot::Snapshot;
 use crate::{git, runner};
 
 /// The repository's own sample, as a project.

@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use super::{Context, Exit, output};
+use crate::base::error::Result;
+use crate::base::text;
 use crate::doctor::{self, Finding, Level, Topic};
-use crate::error::Result;
-use crate::project::Overrides;
-use crate::snapshot::Snapshot;
-use crate::text;
+use crate::model::project::Overrides;
+use crate::project::snapshot::Snapshot;
 
 /// Look for what would spoil the night; spends nothing
 #[derive(clap::Args)]

@@ -3,13 +3,13 @@
 use std::io::{self, Write};
 
 use super::{Context, Exit, output};
-use crate::error::Result;
-use crate::feed::{Feed, Position};
-use crate::project::Project;
+use crate::base::error::Result;
+use crate::base::text;
+use crate::model::project::Project;
+use crate::ops::event_feed::{Feed, Position};
+use crate::ops::wait::{self, Waiter};
+use crate::project::snapshot::Snapshot;
 use crate::report::events::Event;
-use crate::snapshot::Snapshot;
-use crate::text;
-use crate::waiter::{self, Waiter};
 
 /// Print what has happened, one event a line
 #[derive(clap::Args)]
@@ -50,7 +50,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         })?;
         if written.and_then(|()| out.flush()).is_err()
             || last
-            || output::reader_leaves_within(waiter::POLL)
+            || output::reader_leaves_within(wait::POLL)
         {
             return Ok(Exit::Well);
         }

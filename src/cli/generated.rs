@@ -29,10 +29,13 @@ fn generated_files_are_current() {
         ("schemas/show.json", written::<detail::Shown>()),
         ("schemas/status.json", written::<status::Status>()),
         ("schemas/wait.json", written::<detail::Waited>()),
-        ("schemas/config.json", read::<crate::config::Config>()),
+        (
+            "schemas/config.json",
+            read::<crate::model::config::Config>(),
+        ),
         (
             "schemas/worker-result.json",
-            read::<crate::attempt::Report>(),
+            read::<crate::model::stored::Report>(),
         ),
     ];
     let mut stale = Vec::new();

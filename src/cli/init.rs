@@ -7,11 +7,12 @@ use std::path::Path;
 use serde_json::json;
 
 use super::{Context, Exit};
-use crate::config::{self, Kind};
-use crate::error::{Doing, Result};
+use crate::base::error::{Doing, Result};
 use crate::git::Repo;
-use crate::project::Project;
-use crate::worker::program;
+use crate::model::config;
+use crate::model::project::Project;
+use crate::model::stored::Kind;
+use crate::process::program;
 
 const INBOX: &str = "# Pending
 

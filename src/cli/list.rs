@@ -1,10 +1,11 @@
 //! `fbatch list`.
 
 use super::{Context, Exit, output};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::text;
+use crate::project::snapshot::Snapshot;
 use crate::report::status::{ListedItem, Listing};
-use crate::snapshot::Snapshot;
-use crate::{terminal, text};
+use crate::terminal;
 
 /// Show what is queued, in order, and every problem; writes nothing
 #[derive(clap::Args)]

@@ -8,12 +8,12 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{Context, Exit};
-use crate::error::Result;
-use crate::history::Job;
-use crate::project::Project;
-use crate::snapshot::Snapshot;
-use crate::store::ledger::Ledger;
-use crate::text;
+use crate::base::error::Result;
+use crate::base::text;
+use crate::ledger::Ledger;
+use crate::model::history::Job;
+use crate::model::project::Project;
+use crate::project::snapshot::Snapshot;
 
 const POLL: Duration = Duration::from_millis(200);
 /// A longer line is printed in parts.

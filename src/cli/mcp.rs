@@ -1,7 +1,7 @@
 //! `fbatch mcp`.
 
 use super::{Context, Exit, summary};
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// Serve this project to an agent, by the Model Context Protocol on standard input and output
 #[derive(clap::Args)]

@@ -37,11 +37,11 @@ use std::sync::Arc;
 use clap::{Parser, Subcommand};
 
 use self::output::Output;
-use crate::error::{Error, Result};
-use crate::project::Project;
-use crate::records::Records;
+use crate::base::error::{Error, Result};
+use crate::model::project::Project;
+use crate::publish::Records;
 use crate::terminal;
-use crate::worker::{agent, supervisor};
+use crate::worker::{kinds, supervisor};
 
 /// Write work into ideas/pending.md at night. Read ideas/summary.md in the morning.
 #[derive(Parser)]
@@ -147,8 +147,10 @@ pub fn main() -> ExitCode {
     {
         Some(supervisor::VERB) => return supervisor::main(),
         #[cfg(feature = "cluster")]
-        Some(crate::cluster::hand::VERB) => return crate::cluster::hand::main(),
-        Some(agent::CHAT_VERB) => return agent::chat_main(),
+        Some(crate::cluster::node::remote_supervisor::VERB) => {
+            return crate::cluster::node::remote_supervisor::main();
+        }
+        Some(kinds::CHAT_VERB) => return kinds::chat_main(),
         _ => {}
     }
     let cli = match Cli::try_parse() {
@@ -191,7 +193,7 @@ fn refuse(error: &clap::Error) -> ExitCode {
         .split("\n\n")
         .next()
         .unwrap_or_default();
-    Output { json }.error(&Error::Usage(crate::text::line(first)), Exit::Usage);
+    Output { json }.error(&Error::Usage(crate::base::text::line(first)), Exit::Usage);
     ExitCode::from(Exit::Usage as u8)
 }
 

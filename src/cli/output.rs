@@ -9,8 +9,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Exit;
-use crate::error::Error;
-use crate::text;
+use crate::base::error::Error;
+use crate::base::text;
 
 #[derive(Clone, Copy)]
 pub struct Output {

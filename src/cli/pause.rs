@@ -1,10 +1,10 @@
 //! `fbatch pause` and `fbatch resume`.
 
 use super::{Context, Exit};
-use crate::error::{Error, Result};
-use crate::history::Event;
-use crate::project::Project;
-use crate::store::ledger::Ledger;
+use crate::base::error::{Error, Result};
+use crate::ledger::Ledger;
+use crate::model::project::Project;
+use crate::model::stored::Event;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,10 +3,10 @@
 use serde_json::json;
 
 use super::{Context, Exit, output};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::ledger::Ledger;
+use crate::ops;
 use crate::report::lessons;
-use crate::steer;
-use crate::store::ledger::Ledger;
 
 /// Copy a lesson to the rules that every agent is given; with no id, list the lessons
 #[derive(clap::Args)]
@@ -20,7 +20,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     if let Some(id) = &args.lesson {
         context.output.receipt(
             Some(id),
-            &context.steer(project, |records| steer::promote(records, id))?,
+            &context.steer(project, |records| ops::promote(records, id))?,
         );
         return Ok(Exit::Well);
     }

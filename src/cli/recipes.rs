@@ -4,10 +4,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Context, Exit, output};
-use crate::error::{Error, Result};
-use crate::problem::Problem;
-use crate::recipe::book::Entry;
-use crate::{terminal, text};
+use crate::base::diagnostic::Problem;
+use crate::base::error::{Error, Result};
+use crate::base::text;
+use crate::recipe::registry::Entry;
+use crate::terminal;
 
 /// List the recipes, or print one
 #[derive(clap::Args)]

@@ -1,9 +1,9 @@
 //! `fbatch retry`.
 
 use super::{Context, Exit};
-use crate::error::Result;
-use crate::snapshot::Snapshot;
-use crate::steer;
+use crate::base::error::Result;
+use crate::ops;
+use crate::project::snapshot::Snapshot;
 
 /// Queue a finished item again
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let snapshot = Snapshot::take(context.project_in_force()?)?;
     let key = snapshot.resolve(&args.id)?;
     let (receipt, item) = context.steer(snapshot.project, |records| {
-        steer::retry(records, &key, args.note.trim())
+        ops::retry(records, &key, args.note.trim())
     })?;
     context.output.receipt(Some(item.id()), &receipt);
     Ok(Exit::Well)

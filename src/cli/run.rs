@@ -6,16 +6,18 @@ use std::ffi::OsString;
 use serde_json::json;
 
 use super::{Context, Exit};
-use crate::clock::TimeOfDay;
-use crate::error::{Error, Result};
-use crate::item::Key;
-use crate::platform::process;
-use crate::project::{Overrides, Project};
+use crate::base::error::{Error, Result};
+use crate::base::limits;
+use crate::base::time::TimeOfDay;
+use crate::model::project::{Overrides, Project};
+use crate::model::stored::Key;
+use crate::ops::detach;
+use crate::process::program;
+use crate::project::snapshot::Snapshot;
 use crate::report::status::Status;
-use crate::runner::{self, Options, detach};
-use crate::snapshot::Snapshot;
-use crate::worker::program;
-use crate::{limits, terminal};
+use crate::runner::{self, Options};
+use crate::sys::process;
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct RunArgs {

@@ -5,10 +5,10 @@ use std::path::Path;
 use serde_json::json;
 
 use super::{Context, Exit};
-use crate::error::{Doing, Error, Result};
-use crate::project::Overrides;
-use crate::text;
-use crate::worker::program;
+use crate::base::error::{Doing, Error, Result};
+use crate::base::text;
+use crate::model::project::Overrides;
+use crate::process::program;
 
 /// Print a service file that keeps `fbatch watch` running here, with the present PATH
 #[derive(clap::Args)]

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::{Context, Exit, output};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::{text, time};
+use crate::project::snapshot::Snapshot;
+use crate::report::describe;
 use crate::report::detail::{AttemptDetail, BranchFate, Detail, Shown};
-use crate::report::facts;
 use crate::schedule::budget::dollars;
-use crate::snapshot::Snapshot;
-use crate::{clock, text};
 
 /// Show all about one item: its state, result, files and attempts
 #[derive(clap::Args)]
@@ -69,7 +69,7 @@ pub fn words(detail: &Detail) -> String {
             &format!(
                 "{} ({}), {fate}",
                 one.branch.name,
-                facts::diffstat(&one.branch)
+                describe::diffstat(&one.branch)
             ),
         );
     }
@@ -103,8 +103,7 @@ pub fn words(detail: &Detail) -> String {
 }
 
 fn attempt_words(attempt: &AttemptDetail) -> String {
-    let seconds =
-        |seconds| clock::rounded(Duration::try_from_secs_f64(seconds).unwrap_or_default());
+    let seconds = |seconds| time::rounded(Duration::try_from_secs_f64(seconds).unwrap_or_default());
     let mut facts = vec![format!("{} with {}", attempt.task, attempt.worker)];
     if attempt.ended_at.is_some() {
         let memory = attempt.peak_memory_kib as f64 / 1024.0;

@@ -1,12 +1,12 @@
 //! `fbatch status`.
 
 use super::{Context, Exit, output};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::{text, time};
+use crate::ledger::{claim, runner_lock};
+use crate::project::snapshot::Snapshot;
 use crate::report::status::Status;
-use crate::report::{Row, View, facts, summary};
-use crate::snapshot::Snapshot;
-use crate::store::{claim, presence};
-use crate::{clock, text};
+use crate::report::{Row, View, describe, summary};
 
 /// Rows of one state beyond this many are counted, not listed.
 const LISTED: usize = 20;
@@ -25,7 +25,7 @@ pub fn run(context: &Context) -> Result<Exit> {
 fn words(view: &View) -> String {
     let (history, now) = (view.situation.history, view.situation.now);
     let mut lines = vec![summary::headline(view, 0)];
-    let runners = presence::live(&view.situation.project.state());
+    let runners = runner_lock::live(&view.situation.project.state());
     lines.push(match runners.as_slice() {
         [] => "No runner is alive.".to_owned(),
         all => format!(
@@ -42,7 +42,7 @@ fn words(view: &View) -> String {
     }
     lines.extend(
         view.eta()
-            .map(|eta| format!("About {} to go.", clock::rounded(eta))),
+            .map(|eta| format!("About {} to go.", time::rounded(eta))),
     );
     lines.extend(
         history
@@ -102,10 +102,10 @@ fn about(view: &View, row: &Row) -> String {
     let mut notes = row
         .job
         .filter(|_| row.state.is_final())
-        .map(facts::effort)
+        .map(describe::effort)
         .unwrap_or_default();
     for (task, attempt) in row.job.iter().flat_map(|job| job.running()) {
-        notes.push(clock::rounded(clock::between(
+        notes.push(time::rounded(time::between(
             attempt.started,
             view.situation.now,
         )));

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::{Context, Exit};
-use crate::error::Result;
-use crate::history::Event;
-use crate::project::Project;
-use crate::store::ledger::Ledger;
-use crate::store::presence;
-use crate::{steer, text};
+use crate::base::error::Result;
+use crate::base::text;
+use crate::ledger::{Ledger, runner_lock};
+use crate::model::project::Project;
+use crate::model::stored::Event;
+use crate::ops;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -24,7 +24,7 @@ pub struct Args {
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let project = Project::find_anyway(&context.directory)?;
-    let (state, asked) = (project.state(), presence::live(&project.state()).len());
+    let (state, asked) = (project.state(), runner_lock::live(&project.state()).len());
     let mut running = Ledger::peek(&project)?.running().count();
     #[cfg(feature = "cluster")]
     if args.now {
@@ -33,7 +33,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     if asked > 0 || (args.now && running > 0) {
         let mut ledger = Ledger::open(&project)?;
         ledger.transact(|history| {
-            steer::signal_attempts(history, |_, _| args.now);
+            ops::signal_attempts(history, |_, _| args.now);
             Ok(vec![Event::Stop { now: args.now }])
         })?;
         let began = Instant::now();
@@ -41,14 +41,15 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         while began.elapsed() < PATIENCE.saturating_add(project.config.kill_grace.0) {
             ledger.catch_up()?;
             running = ledger.history().running().count()
-                - crate::store::claim::abandoned(&state, ledger.history()).len();
-            if (running > 0 && !args.now) || (running == 0 && presence::live(&state).is_empty()) {
+                - crate::ledger::claim::abandoned(&state, ledger.history()).len();
+            if (running > 0 && !args.now) || (running == 0 && runner_lock::live(&state).is_empty())
+            {
                 break;
             }
             std::thread::sleep(Duration::from_millis(20));
         }
     }
-    let alive = presence::live(&state).len();
+    let alive = runner_lock::live(&state).len();
     context
         .output
         .report(&json!({"runners": alive, "running": running}), || {

@@ -6,12 +6,13 @@ use std::process::Command;
 use serde_json::json;
 
 use super::{Context, Exit};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::limits;
+use crate::fs::{document, replace};
+use crate::project::snapshot::Snapshot;
+use crate::publish;
 use crate::report::summary::{self, Surroundings};
-use crate::report::{boxes, html, lessons, timeline};
-use crate::snapshot::Snapshot;
-use crate::store::{document, replace};
-use crate::{limits, records};
+use crate::report::{checkboxes, html, lessons, timeline};
 
 /// Print the summary as it stands now
 #[derive(clap::Args)]
@@ -35,7 +36,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         return Ok(Exit::Well);
     }
     let view = snapshot.view();
-    let (exhibits, left_out) = records::exhibits(&view);
+    let (exhibits, left_out) = publish::exhibits(&view);
     let page = html::render(
         project,
         &markdown,
@@ -99,11 +100,11 @@ pub fn markdown(snapshot: &Snapshot) -> String {
         // In a fresh clone, the file is all there is.
         Some(saved) if snapshot.history.run.is_none() => saved,
         saved => {
-            let doubts = boxes::ticks(&saved.unwrap_or_default(), &snapshot.history).doubts;
+            let doubts = checkboxes::ticks(&saved.unwrap_or_default(), &snapshot.history).doubts;
             let around = Surroundings {
                 doubts,
                 is_copy: true,
-                ..records::surroundings(project, &snapshot.history)
+                ..publish::surroundings(project, &snapshot.history)
             };
             summary::render(&view, &lessons::of_run(&view), Some(&around))
         }

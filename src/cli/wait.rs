@@ -3,11 +3,11 @@
 use std::time::Instant;
 
 use super::{Context, Exit, show};
-use crate::clock::Period;
-use crate::error::Result;
-use crate::item::State;
-use crate::snapshot::Snapshot;
-use crate::waiter::{self, Waiter};
+use crate::base::error::Result;
+use crate::base::time::Period;
+use crate::model::stored::State;
+use crate::ops::wait::{self, Waiter};
+use crate::project::snapshot::Snapshot;
 
 const EXIT_STATUS: &str = "Exit status: 0 completed or skipped; 1 failed or cancelled; 3 it cannot go on by itself \
                            (a question, a blocked item, a pause, the budget, no runner); 124 the timeout passed.";
@@ -37,7 +37,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         {
             break waiter.meanwhile()?;
         }
-        std::thread::sleep(waiter::POLL);
+        std::thread::sleep(wait::POLL);
     };
     context
         .output

@@ -1,8 +1,8 @@
 //! `fbatch work`.
 
 use super::{Context, Exit};
-use crate::error::{Error, Result};
-use crate::limits;
+use crate::base::error::{Error, Result};
+use crate::base::limits;
 
 /// Take attempts from the cluster in [cluster], in a clone of the project
 #[derive(clap::Args)]
@@ -32,12 +32,12 @@ pub fn run(context: &Context, args: Args) -> Result<Exit> {
 }
 
 #[cfg(feature = "cluster")]
-fn work(project: crate::project::Project, args: Args) -> Result<()> {
-    use crate::cluster::machine;
+fn work(project: crate::model::project::Project, args: Args) -> Result<()> {
+    use crate::cluster::node;
     let slots = args.jobs.unwrap_or(project.config.concurrency);
-    machine::work(
+    node::work(
         project,
-        &machine::Options {
+        &node::Options {
             slots,
             name: args.name,
             allow_shell: args.allow_shell,
@@ -46,7 +46,7 @@ fn work(project: crate::project::Project, args: Args) -> Result<()> {
 }
 
 #[cfg(not(feature = "cluster"))]
-fn work(_: crate::project::Project, _: Args) -> Result<()> {
+fn work(_: crate::model::project::Project, _: Args) -> Result<()> {
     Err(Error::Usage(
         "`work` is not part of this build of fbatch; install one with the default features"
             .to_owned(),

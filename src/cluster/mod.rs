@@ -5,27 +5,16 @@
 //! does the attempt in a `berth` and leaves its result in the `outbox`. Both sides speak the words of `wire`, through
 //! `server`.
 
-mod account;
-mod bell;
-mod berth;
-mod courier;
-mod escort;
-mod freight;
-pub mod hand;
-mod lease;
-mod link;
-pub mod machine;
-mod outbox;
-mod parcel;
-mod server;
-pub mod ticket;
-mod wire;
+pub mod coordinator;
+pub mod executor;
+pub mod node;
+mod protocol;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use self::courier::{Courier, board, reach, survey};
-pub use self::escort::Errand;
-pub use self::wire::Notice;
+pub use self::coordinator::job_monitor::Errand;
+pub use self::coordinator::{Courier, board, reach, survey};
+pub use self::protocol::messages::Notice;
 
 /// Every value behind a lock here is whole between two statements, so another thread's panic does not spoil it.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

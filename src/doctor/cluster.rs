@@ -1,7 +1,8 @@
 //! The cluster's server, and the machines that are at work for it.
 
 use super::{Doctor, Level, Topic};
-use crate::{cluster, text};
+use crate::base::text;
+use crate::cluster;
 
 impl Doctor<'_> {
     pub(super) fn cluster(&mut self) {

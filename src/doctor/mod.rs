@@ -8,19 +8,19 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::clock::{self, Period};
-use crate::config::{self, Worker, Workspace};
-use crate::error::Result;
+use crate::base::diagnostic::Severity;
+use crate::base::error::Result;
+use crate::base::text;
+use crate::base::time::{self, Period};
 use crate::git::Repo;
-use crate::platform::awake;
-use crate::problem::Severity;
+use crate::model::config::{self, Worker, Workspace};
+use crate::process::program;
+use crate::project::snapshot::Snapshot;
 use crate::report::Place;
 use crate::schedule::Hold;
 use crate::schedule::budget::dollars;
-use crate::snapshot::Snapshot;
-use crate::text;
-use crate::worker::program;
-use crate::worker::trial::Trials;
+use crate::sys::sleep_inhibitor;
+use crate::worker::probe::Trials;
 
 /// For a program that only has to answer.
 const PROMPT: Period = Period::seconds(20);
@@ -286,7 +286,7 @@ impl Doctor<'_> {
                 continue;
             };
             let (level, until) = match pause.until {
-                Some(until) => (Level::Warning, clock::local(until, now, &project.zone)),
+                Some(until) => (Level::Warning, time::local(until, now, &project.zone)),
                 None => (Level::Error, "`fbatch resume`".to_owned()),
             };
             all.push((
@@ -344,7 +344,7 @@ impl Doctor<'_> {
     }
 
     fn sleep(&mut self) {
-        let (project, inhibitor) = (&self.snapshot.project, awake::inhibitor());
+        let (project, inhibitor) = (&self.snapshot.project, sleep_inhibitor::inhibitor());
         let name = &inhibitor[0];
         let (level, words) = if !project.config.keep_awake {
             (

@@ -3,14 +3,16 @@
 use std::path::Path;
 
 use super::{Doctor, Level, PROMPT, Topic};
-use crate::config::{Kind, Worker, Workspace};
-use crate::error::Result;
-use crate::project::STATE_FOLDER;
-use crate::runner::announce;
+use crate::base::error::Result;
+use crate::base::text;
+use crate::fs::lock::Lock;
+use crate::model::config::{Worker, Workspace};
+use crate::model::layout::STATE_FOLDER;
+use crate::model::stored::Kind;
+use crate::process::program;
+use crate::runner::progress_log;
 use crate::schedule::budget::dollars;
-use crate::store::lock::Lock;
-use crate::text;
-use crate::worker::{agent, program};
+use crate::worker::kinds;
 
 /// The versions that `scripts/real-agents` pins. An older one may lack a flag that fbatch passes.
 const TRIED: [(Kind, &str); 2] = [(Kind::Claude, "2.1.358"), (Kind::Codex, "0.177.3")];
@@ -31,7 +33,7 @@ fn version(words: &str) -> Option<Vec<u32>> {
 impl Doctor<'_> {
     pub(super) fn program(&mut self, name: &str, worker: &Worker) {
         let (level, words) = self.find(worker).unwrap_or_else(|why| (Level::Error, why));
-        let described = announce::describe(name, worker);
+        let described = progress_log::describe(name, worker);
         let described = described
             .strip_prefix(&format!("worker {name}: "))
             .unwrap_or(&described);
@@ -39,9 +41,9 @@ impl Doctor<'_> {
     }
 
     fn find(&self, worker: &Worker) -> Result<(Level, String), String> {
-        let (root, mut argv) = (&self.snapshot.project.root, agent::program(worker));
+        let (root, mut argv) = (&self.snapshot.project.root, kinds::program(worker));
         let Some(name) = argv.first() else {
-            return agent::readiness(worker).map(|words| (Level::Ok, words));
+            return kinds::readiness(worker).map(|words| (Level::Ok, words));
         };
         let missing =
             || format!("`{name}` is not found; install it, or mend the worker's `command`");
@@ -95,7 +97,7 @@ impl Doctor<'_> {
             ),
             _ => (Level::Ok, String::new()),
         };
-        self.say_of(name, Topic::Billing, level, agent::paying(worker) + &bound);
+        self.say_of(name, Topic::Billing, level, kinds::paying(worker) + &bound);
     }
 
     pub(super) fn check(&mut self, name: &str, worker: &Worker, run: bool) {

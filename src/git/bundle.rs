@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::refs::{Identity, Move, branch_ref, is_id};
 use super::worktree::Record;
 use super::{Repo, Worktree, WorktreeSpec};
-use crate::attempt::Branch;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::model::stored::Branch;
 
 /// Keeps the newest commit that came from the coordinator, so that later bundles can build on it.
 const RECEIVED: &str = "refs/fbatch/cluster/received";
@@ -90,7 +90,7 @@ impl Repo {
         // A bundle holds refs, not commits.
         let name = format!(
             "refs/fbatch/cluster/{}",
-            crate::text::digest(&[&file.to_string_lossy()])
+            crate::base::text::digest(&[&file.to_string_lossy()])
         );
         self.point(&name, Some(tip))?;
         let call = self

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
 
-use super::draft::Draft;
 use super::plumbing::{Entries, clean_message};
-use super::program::{Call, fields};
 use super::refs::{Identity, Move};
 use super::select::{Selection, Tracked};
-use super::{Name, Repo, library};
-use crate::error::{Doing, Error, Result};
+use super::subprocess::{Call, fields};
+use super::temp_index::Draft;
+use super::{Name, Repo, libgit2};
+use crate::base::error::{Doing, Error, Result};
 
 /// The hooks that `git commit` runs.
 pub(super) const HOOKS: [&str; 4] = [
@@ -107,7 +107,7 @@ impl Repo {
             ignored,
             by,
             index,
-        } = match library::prepare_commit(self, request, parent.as_deref())? {
+        } = match libgit2::prepare_commit(self, request, parent.as_deref())? {
             Some(prepared) => prepared,
             None => self.prepare_with_program(request, parent.as_deref())?,
         };

@@ -8,10 +8,10 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::program::fields;
+use super::subprocess::fields;
 use super::{Repo, as_name, as_path};
-use crate::crash;
-use crate::error::{Doing, Result};
+use crate::base::error::{Doing, Result};
+use crate::sys::crash;
 
 const MARK: &[u8] = b"This lock is fbatch's. If fbatch was killed, its next run removes it.\n";
 /// An editor's `git status` holds the index for less than this.

@@ -6,22 +6,22 @@
 #[cfg(feature = "cluster")]
 mod bundle;
 mod commit;
-mod decide;
-mod draft;
-mod library;
+mod ignore_rules;
+mod libgit2;
 mod locks;
+mod merge;
 mod objects;
 mod plumbing;
-mod program;
 mod refs;
 mod repo;
-mod rules;
-mod save;
 mod select;
+mod subprocess;
+mod temp_checkout;
+mod temp_index;
 #[cfg(test)]
 mod tests;
-mod trial;
 mod worktree;
+mod worktree_commit;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -29,13 +29,11 @@ use std::path::Path;
 
 #[cfg(feature = "cluster")]
 pub use self::bundle::Footing;
-pub use self::{
-    commit::{Commit, Committed},
-    decide::Merged,
-    repo::{Repo, init_scratch},
-    worktree::{Worktree, WorktreeSpec},
-};
-use crate::error::Error;
+pub use self::commit::{Commit, Committed};
+pub use self::merge::Merged;
+pub use self::repo::{Repo, init_scratch};
+pub use self::worktree::{Worktree, WorktreeSpec};
+use crate::base::error::Error;
 
 /// A path as git stores it: bytes, relative to the top of the checkout.
 type Name = Vec<u8>;
@@ -54,7 +52,7 @@ fn listed<N: AsRef<[u8]>>(names: &[N]) -> String {
     let shown = names
         .iter()
         .take(MOST)
-        .map(|name| crate::text::line(&String::from_utf8_lossy(name.as_ref())));
+        .map(|name| crate::base::text::line(&String::from_utf8_lossy(name.as_ref())));
     let more = (names.len() > MOST).then(|| format!("and {} more", names.len() - MOST));
     shown.chain(more).collect::<Vec<_>>().join(", ")
 }

@@ -6,8 +6,8 @@ use std::path::Path;
 use git2::{ObjectType, Odb, Oid, Repository};
 
 use super::Name;
-use crate::crash;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::sys::crash;
 
 /// From this many objects on, one pack is quicker than a file for each. Git draws the same line.
 const PACK_FROM: usize = 100;

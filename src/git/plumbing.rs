@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::draft::Draft;
-use super::program::{Call, fields};
 use super::refs::{Identity, is_id};
+use super::subprocess::{Call, fields};
+use super::temp_index::Draft;
 use super::{Name, Repo};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// A file in a tree or an index: `<mode> <id>`.
 pub type Entry = String;
@@ -261,7 +261,7 @@ impl Repo {
 }
 
 pub fn clean_message(message: &str) -> String {
-    let message = crate::text::plain(message);
+    let message = crate::base::text::plain(message);
     format!(
         "{}\n",
         if message.trim().is_empty() {

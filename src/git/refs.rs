@@ -9,8 +9,9 @@ use std::path::Path;
 
 use super::Repo;
 use super::locks::Locks;
-use crate::error::{Doing, Error, Result};
-use crate::{crash, text};
+use crate::base::error::{Doing, Error, Result};
+use crate::base::text;
+use crate::sys::crash;
 
 /// Who a commit or a move is by.
 #[derive(Clone)]

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use git2::{ErrorClass, ErrorCode, Repository, RepositoryOpenFlags};
 
-use super::program::{Call, variable};
-use super::{Commit, Committed, Name, as_name, as_path, library};
-use crate::config;
-use crate::error::{Doing, Error, Result};
+use super::subprocess::{Call, variable};
+use super::{Commit, Committed, Name, as_name, as_path, libgit2};
+use crate::base::error::{Doing, Error, Result};
+use crate::model::config;
 
 /// Files in the git folder that mark an unfinished operation.
 pub(super) const OPERATIONS: [(&str, &str); 7] = [
@@ -42,7 +42,7 @@ impl Repo {
     pub fn discover(root: &Path, settings: &config::Git) -> Result<Option<Self>> {
         let real = |path: &Path| fs::canonicalize(path).doing("find", path);
         let root = real(root)?;
-        library::prepare();
+        libgit2::prepare();
         let ceilings = variable("GIT_CEILING_DIRECTORIES").unwrap_or_default();
         let places = match Repository::open_ext(
             &root,
@@ -123,7 +123,7 @@ impl Repo {
         if names.is_empty() {
             return Ok(BTreeSet::new());
         }
-        let dirty = match library::dirty(self, &names) {
+        let dirty = match libgit2::dirty(self, &names) {
             Some(dirty) => dirty,
             None => self.dirty(&names)?,
         };
@@ -268,7 +268,7 @@ fn ask_program(root: &Path, settings: &config::Git, refusal: &git2::Error) -> Re
                 let top = top.to_string_lossy().into_owned();
                 let mend = ["git", "config", "--global", "--add", "safe.directory", &top]
                     .map(str::to_owned);
-                let mend = crate::text::command(&mend);
+                let mend = crate::base::text::command(&mend);
                 return Error::Refused(format!(
                     "the repository at {top} belongs to another user; if you trust it, run: {mend}"
                 ));
@@ -293,7 +293,7 @@ fn refusal_of(root: &Path, refusal: &git2::Error) -> Error {
 
 /// Makes `dir` a new repository on branch `main`, with everything in it committed.
 pub fn init_scratch(dir: &Path) -> Result<()> {
-    library::prepare();
+    libgit2::prepare();
     let made = Repository::init_opts(
         dir,
         git2::RepositoryInitOptions::new()

@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::{Commit, Name, Repo, as_name, as_path};
-use crate::error::{Doing, Result};
+use crate::base::error::{Doing, Result};
 
 pub const GITLINK: u32 = 0o160_000;
 

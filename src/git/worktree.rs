@@ -15,8 +15,9 @@ use super::plumbing::Entry;
 use super::refs::{Move, branch_ref};
 use super::repo::real_so_far;
 use super::{Repo, as_name, as_path, listed};
-use crate::error::{Doing, Error, Result};
-use crate::{crash, text};
+use crate::base::error::{Doing, Error, Result};
+use crate::base::text;
+use crate::sys::crash;
 
 /// A lock in an item's own worktree that has lasted this long was left by a killed worker.
 const STALE: Duration = Duration::from_secs(2);
@@ -221,7 +222,7 @@ impl Repo {
     fn register(&self, path: &Path, what: &str) -> Result<()> {
         // Git fails on another worktree's half-written registration.
         let _turn = self.turn("registry")?;
-        let call = super::program::Call::new(&self.top, self.settings.timeout.0)
+        let call = super::subprocess::Call::new(&self.top, self.settings.timeout.0)
             .setting("core.hooksPath=/dev/null");
         call.args(["worktree", "add", "--quiet", "--no-checkout", "--"])
             .args([path])

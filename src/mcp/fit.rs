@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::text;
+use crate::base::text;
 
 /// Of one reply: about 8,000 tokens.
 pub const BYTES: usize = 32 * 1024;

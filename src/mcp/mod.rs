@@ -3,7 +3,6 @@
 
 mod arguments;
 mod fit;
-mod guard;
 mod tools;
 
 use std::path::PathBuf;
@@ -20,12 +19,12 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
 
 use self::tools::Reply;
-use crate::error::{Error, Result};
-use crate::item::Key;
-use crate::project::Project;
+use crate::base::error::{Error, Result};
+use crate::model::project::Project;
+use crate::model::stored::Key;
+use crate::ops::wait::{self, Waiter};
+use crate::project::snapshot::Snapshot;
 use crate::report::detail::Waited;
-use crate::snapshot::Snapshot;
-use crate::waiter::{self, Waiter};
 
 const SUMMARY: &str = "fbatch://summary";
 const MARKDOWN: &str = "text/markdown";
@@ -140,7 +139,7 @@ async fn wait(
             }
             _ => {}
         }
-        tokio::time::sleep(waiter::POLL).await;
+        tokio::time::sleep(wait::POLL).await;
     }
 }
 

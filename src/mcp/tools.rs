@@ -11,19 +11,19 @@ use schemars::JsonSchema;
 use serde_json::{Value, json};
 
 use super::arguments::{self, Answer, Batch, Cancel, Enqueue, GetResult, GetStatus, Nothing};
-use super::{fit, guard};
-use crate::error::{Error, Result};
-use crate::item::{Item, Key, State};
-use crate::platform::files;
-use crate::project::Project;
-use crate::records::Records;
+use super::fit;
+use crate::base::error::{Error, Result};
+use crate::base::text;
+use crate::ledger::runner_lock;
+use crate::model::project::Project;
+use crate::model::stored::{Item, Key, State};
+use crate::ops::{self, detach, shell_guard};
+use crate::project::snapshot::Snapshot;
+use crate::publish::Records;
 use crate::report::detail::{Detail, Questions, Waited};
 use crate::report::status::Status;
-use crate::runner::detach;
-use crate::snapshot::Snapshot;
 use crate::source::inbox::Draft;
-use crate::store::presence;
-use crate::{steer, text};
+use crate::sys::files;
 
 pub type Call = fn(Project, Value) -> Result<Reply>;
 
@@ -104,12 +104,12 @@ fn enqueue(project: Project, arguments: Value) -> Result<Reply> {
 }
 
 fn add(project: &Project, mut entry: Enqueue) -> Result<(Arc<Item>, bool)> {
-    entry.worker = Some(guard::worker(project, entry.worker.take())?);
+    entry.worker = Some(shell_guard::worker(project, entry.worker.take())?);
     let body = entry.body.take().unwrap_or_default();
     let draft = Draft::new(&entry.title, &entry.options(), &body).map_err(Error::Usage)?;
-    guard::entry(project, &draft)?;
+    shell_guard::entry(project, &draft)?;
     let added =
-        Records::open(Arc::new(project.clone()))?.steer(|records| steer::add(records, &draft))?;
+        Records::open(Arc::new(project.clone()))?.steer(|records| ops::add(records, &draft))?;
     if entry.start {
         detach::ensure_for(project, added.0.id())?;
     }
@@ -117,7 +117,7 @@ fn add(project: &Project, mut entry: Enqueue) -> Result<(Arc<Item>, bool)> {
 }
 
 fn is_attended(project: &Project) -> bool {
-    !presence::live(&project.state()).is_empty()
+    !runner_lock::live(&project.state()).is_empty()
 }
 
 fn run_feynman_batch(project: Project, arguments: Value) -> Result<Reply> {
@@ -263,16 +263,16 @@ fn answer(project: Project, arguments: Value) -> Result<Reply> {
     ) = (arguments::read(arguments)?, Snapshot::take(project)?);
     let (project, asked) = (
         &snapshot.project,
-        steer::one_question(steer::questions_named(&snapshot, &id)?, &id)?,
+        ops::one_question(ops::questions_named(&snapshot, &id)?, &id)?,
     );
-    let words = steer::compose_answer(
+    let words = ops::compose_answer(
         &asked.question,
         option.as_deref(),
         &text.unwrap_or_default(),
     )?;
     let receipt = Records::open(Arc::new(project.clone()))?.steer(|records| {
-        guard::answer(project, records.ledger.history(), &asked.id)?;
-        steer::answer(records, &asked.id, &words)
+        shell_guard::answer(project, records.ledger.history(), &asked.id)?;
+        ops::answer(records, &asked.id, &words)
     })?;
     if start {
         detach::ensure_for(project, &id)?;
@@ -284,6 +284,6 @@ fn answer(project: Project, arguments: Value) -> Result<Reply> {
 
 fn cancel(project: Project, arguments: Value) -> Result<Reply> {
     let (Cancel { id }, snapshot) = (arguments::read(arguments)?, Snapshot::take(project)?);
-    let (item, state) = steer::cancel(&snapshot, &snapshot.resolve(&id)?)?;
+    let (item, state) = ops::cancel(&snapshot, &snapshot.resolve(&id)?)?;
     Ok(Reply::Now(json!({"id": item.id(), "state": state})))
 }

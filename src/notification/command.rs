@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use crate::config::Notify;
-use crate::platform::tether;
-use crate::text;
-use crate::worker::secrets::Secrets;
+use crate::base::secrets::Secrets;
+use crate::base::text;
+use crate::model::config::Notify;
+use crate::sys::kill_on_exit;
 
 /// How much of the end of its standard error is read for a last line.
 const TAIL: u64 = 16 << 10;
@@ -46,7 +46,7 @@ fn wait_for(
         program.into()
     });
     command.args(table.command.iter().skip(1)).current_dir(root);
-    let (mut child, _tether) = tether::spawn(
+    let (mut child, _tether) = kill_on_exit::spawn(
         command
             .stdin(input)
             .stdout(Stdio::null())

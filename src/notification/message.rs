@@ -4,16 +4,16 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::told::Told;
-use crate::config::Channel;
-use crate::item::State;
-use crate::project::Project;
+use super::sent_state::Told;
+use crate::base::secrets::Secrets;
+use crate::base::text;
+use crate::model::config::Channel;
+use crate::model::project::Project;
+use crate::model::stored::State;
 use crate::report::needs::{self, Need};
 use crate::report::status::Progress;
 use crate::report::summary::{self, Surroundings};
-use crate::report::{View, night};
-use crate::text;
-use crate::worker::secrets::Secrets;
+use crate::report::{View, cost_and_time};
 
 /// The most needs, and the most failures, that are named.
 const NAMED: usize = 20;
@@ -59,7 +59,7 @@ impl Tidings {
                     .filter(|row| !row.is_settling())
                     .map(|row| row.state),
             ),
-            cost_usd: night::spend(view).usd().unwrap_or(0.0),
+            cost_usd: cost_and_time::spend(view).usd().unwrap_or(0.0),
             failures: failures.take(NAMED).collect(),
             needs,
         }

@@ -5,7 +5,7 @@
 
 mod command;
 mod message;
-mod told;
+mod sent_state;
 mod webhook;
 
 use std::collections::HashMap;
@@ -18,14 +18,14 @@ use jiff::Timestamp;
 
 use self::message::Message;
 pub use self::message::Tidings;
-use self::told::Told;
-use crate::config::{Channel, Notify};
-use crate::error::{Doing, Result};
-use crate::project::Project;
-use crate::store::lock::Lock;
-use crate::store::replace;
-use crate::worker::secrets::Secrets;
-use crate::{clock, text};
+use self::sent_state::Told;
+use crate::base::error::{Doing, Result};
+use crate::base::secrets::Secrets;
+use crate::base::{text, time};
+use crate::fs::lock::Lock;
+use crate::fs::replace;
+use crate::model::config::{Channel, Notify};
+use crate::model::project::Project;
 
 /// The first wait after a notification did not arrive. It doubles each time.
 const RETRY: Duration = Duration::from_secs(30);
@@ -213,7 +213,7 @@ impl Courier {
         let now = Timestamp::now();
         let morning = table
             .at
-            .map(|at| clock::between(now, at.next_after(now, &project.zone)));
+            .map(|at| time::between(now, at.next_after(now, &project.zone)));
         Ok(morning
             .into_iter()
             .chain(unsettled(&told).filter(|wait| !wait.is_zero()))

@@ -7,8 +7,8 @@ use ureq::http::Uri;
 use ureq::{Error, Timeout};
 
 use super::Failure;
-use crate::config::{Channel, Notify};
-use crate::worker::agent;
+use crate::model::config::{Channel, Notify};
+use crate::worker::kinds;
 
 const TRIES: usize = 3;
 /// The wait before another try, unless the service names one.
@@ -47,7 +47,7 @@ pub fn send(variable: &str, table: &Notify, body: &str) -> Result<(), Failure> {
 }
 
 fn post(uri: &Uri, channel: Channel, body: &str, patience: Duration) -> Result<(), Failure> {
-    let mut request = agent::http_client(uri.host().unwrap_or_default()).post(uri);
+    let mut request = kinds::http_client(uri.host().unwrap_or_default()).post(uri);
     if channel == Channel::Discord && uri.query().is_none_or(|query| !query.contains("wait=")) {
         // Otherwise Discord reports no error for a message that it failed to save.
         request = request.query("wait", "true");

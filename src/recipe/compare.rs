@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 
-use crate::text;
+use crate::base::text;
 
 pub const METHOD: &str = "A point is a sentence or list item of an iteration's markdown files and of the markdown \
     cells of its Jupyter notebooks, or of its answer if it wrote neither. Headings and code are left out, and the \

@@ -4,13 +4,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::matching::Matched;
 use super::{Part, Plan, Progress, REPORT, Task, Work, is_over};
-use crate::attempt::{Ending, Verdict};
-use crate::config::Kind;
-use crate::history::{Attempt, Decision, Job, Outcome, TaskState};
-use crate::item::State;
-use crate::{clock, text};
+use crate::base::{text, time};
+use crate::model::history::{Attempt, Job, TaskState};
+use crate::model::stored::{Decision, Ending, Kind, Outcome, State, Verdict};
+use crate::project::each_files::Matched;
 
 const GATHER: &str = "gather";
 
@@ -282,7 +280,7 @@ fn working_time(job: &Job) -> Duration {
     spans.sort();
     let (mut total, mut reached) = (Duration::ZERO, jiff::Timestamp::MIN);
     for (from, to) in spans {
-        total += clock::between(from.max(reached), to.max(reached));
+        total += time::between(from.max(reached), to.max(reached));
         reached = reached.max(to);
     }
     total

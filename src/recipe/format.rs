@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{schema, template};
-use crate::attempt::is_default;
-use crate::clock::Period;
-use crate::problem::Problem;
-use crate::{config, limits, text};
+use crate::base::diagnostic::Problem;
+use crate::base::time::Period;
+use crate::base::{limits, text};
+use crate::model::config;
+use crate::model::stored::is_default;
 
 /// The name of the only step of a recipe that lists none.
 pub const ONLY_STEP: &str = "main";

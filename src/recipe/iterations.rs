@@ -6,18 +6,18 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::lane::{self, Lane};
+use super::steps::{self, Lane};
 use super::{Part, Plan, Progress, REPORT, Task};
-use crate::history::{Job, Outcome, TaskState};
-use crate::item::State;
+use crate::base::{text, time};
+use crate::model::history::{Job, TaskState};
+use crate::model::stored::{Outcome, State};
 use crate::report::status::{self, RunStatus};
-use crate::{clock, text};
 
 pub const SYNTHESIS: &str = "synthesis";
 
 pub fn lanes<'a>(job: &'a Job, plan: &'a Plan) -> Vec<Lane<'a>> {
     (1..=plan.iterations.unwrap_or(0))
-        .map(|iteration| lane::walk(job, plan, iteration))
+        .map(|iteration| steps::walk(job, plan, iteration))
         .collect()
 }
 
@@ -75,7 +75,7 @@ pub fn progress(job: &Job, plan: &Plan, count: u32) -> Progress {
         outcome.words.clone_from(&first.words);
     } else if plan.synthesis {
         match job.task_state(SYNTHESIS) {
-            TaskState::Done(ending) => outcome.words = lane::words(ending).to_owned(),
+            TaskState::Done(ending) => outcome.words = steps::words(ending).to_owned(),
             TaskState::Failed { cause, .. } => {
                 troubles.push(format!("the synthesis failed: {cause}"))
             }
@@ -224,7 +224,7 @@ fn eta(lanes: &[Lane], slots: usize, now: Timestamp) -> Option<Duration> {
     for lane in lanes.iter().filter(|lane| lane.outcome().is_none()) {
         let running = lane.attempts.iter().filter(|attempt| attempt.end.is_none());
         let spent: Duration = running
-            .map(|attempt| clock::between(attempt.started, now))
+            .map(|attempt| time::between(attempt.started, now))
             .sum();
         *ends.iter_mut().min()? += mean.saturating_sub(spent);
     }

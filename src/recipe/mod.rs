@@ -3,20 +3,17 @@
 //! A job is one [`lane`] of steps, several lanes that are compared ([`iterations`]), or one step whose files are
 //! shared out ([`each`]). Where it stands follows from its [`Plan`] and the ledger alone.
 
-pub mod analysis;
-pub mod book;
-pub mod brief;
-mod compare;
-mod each;
-mod format;
+pub mod compare;
+pub mod each;
+pub mod format;
 pub mod iterations;
-pub mod lane;
-pub mod matching;
-pub mod pages;
-mod plan;
+pub mod plan;
 pub mod prompt;
+pub mod prompt_builder;
+pub mod registry;
 pub mod schema;
-mod template;
+pub mod steps;
+pub mod template;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -25,14 +22,13 @@ use std::time::Duration;
 pub use self::each::done_files;
 pub use self::format::{Chore, Step, is_inside};
 pub use self::plan::{Fault, Plan, examine, plan};
-use crate::attempt::Branch;
-use crate::history::{Attempt, Job, Outcome, TaskId, TaskState};
-use crate::item::State;
-use crate::text;
-use crate::worker::LEFT_OUT;
+use crate::base::text;
+use crate::model::history::{Attempt, Job, TaskState};
+use crate::model::layout::LEFT_OUT;
+use crate::model::stored::{Branch, Outcome, State, TaskId};
 
 /// The page that fbatch writes for iterations and for `each`.
-const REPORT: &str = "REPORT.md";
+pub const REPORT: &str = "REPORT.md";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Task {
@@ -85,7 +81,7 @@ pub fn progress(job: &Job) -> Progress {
     let mut progress = match (&plan.each, plan.iterations) {
         (Some(matched), _) => each::progress(job, plan, matched),
         (None, Some(count)) => iterations::progress(job, plan, count),
-        (None, None) => lane::walk(job, plan, 0).progress,
+        (None, None) => steps::walk(job, plan, 0).progress,
     };
     if let Progress::Done(outcome) = &mut progress
         && let names = left_off_branch(job)

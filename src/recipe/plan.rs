@@ -5,17 +5,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::analysis::Study;
 use super::each;
 use super::format::{Defaults, Recipe};
-use super::matching::{self, Matched};
-use crate::attempt::is_default;
-use crate::config::{Kind, Merge, Worker, Workspace};
-use crate::error::{Error, Result};
+use crate::analysis::Study;
+use crate::base::error::{Error, Result};
 use crate::git::Repo;
-use crate::history::{History, Job};
-use crate::item::Item;
-use crate::project::Project;
+use crate::model::config::{Merge, Worker, Workspace};
+use crate::model::history::{History, Job};
+use crate::model::project::Project;
+use crate::model::stored::{Item, Kind, is_default};
+use crate::project::each_files::{self, Matched};
 
 const INSIGHT_DESIGNS: &str = ".insight/designs/";
 /// The most files that one call is given.
@@ -190,7 +189,7 @@ pub fn examine(project: &Project, item: &Item, warnings: &mut Vec<Fault>) -> Res
     }
     if let Some(each) = &options.each {
         allow_each(project, &plan, worker)?;
-        let matched = matching::find(project, item, each, warnings)?;
+        let matched = each_files::find(project, item, each, warnings)?;
         if options.after.is_empty() {
             matched.require_files()?;
         }

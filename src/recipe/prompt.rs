@@ -2,10 +2,9 @@
 
 use std::fmt::Write as _;
 
-use crate::attempt::Verdict;
-use crate::history::{Attempt, Job};
-use crate::item::Item;
-use crate::text;
+use crate::base::text;
+use crate::model::history::{Attempt, Job};
+use crate::model::stored::{Item, Verdict};
 
 /// Starts the cause of a failure that the next attempt is told of: a file is missing, or a result does not fit.
 pub const UNMET: &str = "it did not deliver what the recipe asks";

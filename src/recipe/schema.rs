@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::text;
+use crate::base::text;
 
 pub const ADVICE: &str =
     "use `type`, `enum`, `required`, `properties`, `items`, `minimum`, `maximum` and `description`";

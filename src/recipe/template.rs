@@ -6,7 +6,7 @@ use minijinja::{Environment, UndefinedBehavior};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::text;
+use crate::base::text;
 
 pub const ADVICE: &str =
     "a prompt may use item, title, out, step, round, iteration, steps, minutes_left and study";

@@ -1,13 +1,13 @@
 //! A finished job's entry in `completed.md` or `failed.md`.
 
 use super::page::{Page, gist, without_comments};
-use crate::history::{Filing, Job};
-use crate::item::State;
-use crate::project::Project;
+use crate::base::text;
+use crate::model::history::{Filing, Job};
+use crate::model::layout::METADATA;
+use crate::model::project::Project;
+use crate::model::stored::State;
+use crate::publish::archive_file::Entry;
 use crate::source::inbox;
-use crate::store::archive::Entry;
-use crate::text;
-use crate::worker::METADATA;
 
 /// `None` for a job that is not archived.
 pub fn entry(job: &Job, project: &Project) -> Option<Entry> {

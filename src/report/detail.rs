@@ -4,12 +4,11 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::facts::{self, Spend};
+use super::describe::{self, Spend};
 use super::iterations::{self, IterationDetail};
-use crate::attempt::{Artifact, Branch, Question};
-use crate::history::{Attempt, Decision, History, Job, Outcome};
-use crate::item::{Item, State};
-use crate::project::Project;
+use crate::model::history::{Attempt, History, Job};
+use crate::model::project::Project;
+use crate::model::stored::{Artifact, Branch, Decision, Item, Outcome, Question, State};
 
 /// One item. Paths are from the project root.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -227,7 +226,7 @@ impl AttemptDetail {
             worker: attempt.start.worker.clone(),
             started_at: attempt.started,
             ended_at: attempt.end.as_ref().map(|end| end.at),
-            outcome: facts::ended(attempt),
+            outcome: describe::ended(attempt),
             elapsed_s: ending.map_or(0.0, |ending| ending.elapsed_ms as f64 / 1000.0),
             cpu_s: ending.map_or(0.0, |ending| ending.cpu_ms as f64 / 1000.0),
             peak_memory_kib: ending.map_or(0, |ending| ending.peak_memory_kib),

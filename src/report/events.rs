@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{facts, iterations};
-use crate::attempt::{Ending, Verdict};
-use crate::history::{self, Decision, History, Job, Record};
-use crate::item::{Key, State};
+use super::{describe, iterations};
+use crate::model::history::{History, Job};
+use crate::model::stored;
+use crate::model::stored::{Decision, Ending, Key, Record, State, Verdict};
 
 /// One thing that happened. A field that does not apply is null. Skip types that you do not know.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -84,7 +84,7 @@ impl Event {
     ) -> Option<Self> {
         let wanted = |key: &Key| only.is_none_or(|only| only == key);
         let key = match &record.event {
-            history::Event::Answered { question, .. } => {
+            stored::Event::Answered { question, .. } => {
                 let asks = |job: &&Job| job.open_questions().any(|open| open.id() == *question);
                 history
                     .active()
@@ -103,7 +103,7 @@ impl Event {
     }
 
     fn of(record: &Record, job: Option<&Job>) -> Option<Self> {
-        use history::Event as Stored;
+        use stored::Event as Stored;
         let event = |kind, message: String| Self {
             position: String::new(),
             time: record.at,
@@ -135,7 +135,7 @@ impl Event {
                 let (attempt, number) = (attempts.last()?, attempts.len());
                 let (kind, words) = match attempt.ending() {
                     None => (EventType::AttemptStarted, "started".to_owned()),
-                    Some(_) => (EventType::AttemptEnded, facts::ended(attempt)),
+                    Some(_) => (EventType::AttemptEnded, describe::ended(attempt)),
                 };
                 let iteration = iterations::of_task(job?, task);
                 Self {
@@ -160,7 +160,7 @@ impl Event {
                 };
                 Self {
                     state: Some(outcome.state),
-                    cost_usd: facts::Spend::of(job?.attempts()).usd(),
+                    cost_usd: describe::Spend::of(job?.attempts()).usd(),
                     ..event(EventType::Finished, format!("{}{cause}", outcome.state))
                 }
             }

@@ -10,8 +10,8 @@ use ammonia::{Builder, UrlRelative};
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 
 use super::timeline;
-use crate::project::{self, Project};
-use crate::text;
+use crate::base::text;
+use crate::model::project::{self, Project};
 
 const STYLE: &str = include_str!("page.css");
 

@@ -4,11 +4,10 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::facts::Spend;
-use crate::attempt::Artifact;
-use crate::history::Job;
-use crate::item::State;
-use crate::recipe::{iterations, lane};
+use super::describe::Spend;
+use crate::model::history::Job;
+use crate::model::stored::{Artifact, State};
+use crate::recipe::{iterations, steps};
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct IterationDetail {
@@ -34,9 +33,9 @@ pub fn of(job: &Job, artifacts: &[Artifact]) -> Vec<IterationDetail> {
     let Some(place) = &job.place else {
         return Vec::new();
     };
-    let detail = |(iteration, lane): (u32, lane::Lane)| {
+    let detail = |(iteration, lane): (u32, steps::Lane)| {
         let (state, reason) = iterations::standing(job, &lane);
-        let folder = format!("{}/{}/", place.folder, lane::folder(iteration));
+        let folder = format!("{}/{}/", place.folder, steps::folder(iteration));
         let ends = lane
             .attempts
             .iter()
@@ -71,9 +70,9 @@ pub fn of_task(job: &Job, task: &str) -> Option<(u32, State)> {
     let plan = &job.place.as_ref()?.plan;
     let is_its = |rest: &str| rest.is_empty() || rest.starts_with('-');
     let iteration = (1..=plan.iterations?)
-        .find(|n| task.strip_prefix(&lane::folder(*n)).is_some_and(is_its))?;
+        .find(|n| task.strip_prefix(&steps::folder(*n)).is_some_and(is_its))?;
     Some((
         iteration,
-        iterations::standing(job, &lane::walk(job, plan, iteration)).0,
+        iterations::standing(job, &steps::walk(job, plan, iteration)).0,
     ))
 }

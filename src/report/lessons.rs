@@ -4,10 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use super::page::{self, Page};
 use super::view::View;
-use crate::attempt::Verdict;
-use crate::history::{Attempt, Job};
-use crate::item::State;
-use crate::text;
+use crate::base::text;
+use crate::model::history::{Attempt, Job};
+use crate::model::stored::{State, Verdict};
 
 pub struct Lesson<'a> {
     pub id: String,
@@ -145,7 +144,7 @@ fn repairs<'a>(job: &Job) -> impl Iterator<Item = Lesson<'a>> {
             attempt.end.as_ref()?,
             attempt.ending()?.finding.as_ref()?.objection.as_ref()?,
         );
-        let next = super::facts::calls(job)
+        let next = super::describe::calls(job)
             .into_iter()
             .find(|call| call.started >= end.at)
             .and_then(Attempt::ending);

@@ -3,11 +3,11 @@
 use super::page::{Page, title};
 use super::summary::Surroundings;
 use super::view::{self, Place, View};
-use super::{boxes, facts};
-use crate::attempt::Question;
-use crate::history::{Decision, Job};
+use super::{checkboxes, describe};
+use crate::base::text;
+use crate::model::history::Job;
+use crate::model::stored::{Decision, Question};
 use crate::schedule::Hold;
-use crate::text;
 
 const PROBLEMS_SHOWN: usize = 30;
 
@@ -76,7 +76,7 @@ fn workers(page: &mut Page, view: &View) -> Vec<Need> {
         page.block(&format!(
             "It holds up {waiting}. Once it is mended, `fbatch resume` or the next `fbatch run` goes on."
         ));
-        page.offer(&boxes::resume(name, pause));
+        page.offer(&checkboxes::resume(name, pause));
         needs.push(Need::new(
             &pause.since.to_string(),
             format!("Worker {name} is paused: {}", pause.cause),
@@ -122,7 +122,7 @@ fn questions(page: &mut Page, view: &View) -> Vec<Need> {
                 4,
             );
         }
-        let offers = boxes::answers(question, view.situation.history);
+        let offers = checkboxes::answers(question, view.situation.history);
         offers.iter().for_each(|offer| page.offer(offer));
         needs.extend(
             offers
@@ -150,7 +150,7 @@ fn finished(page: &mut Page, view: &View, job: &Job) -> Option<Need> {
         )
     };
     let (outcome, branches, retry) = (&finish.outcome, job.undecided(), || {
-        boxes::retry(&job.item.key, job.round)
+        checkboxes::retry(&job.item.key, job.round)
     });
     let came_back = job.returned
         && job.attention().is_none()
@@ -177,19 +177,19 @@ fn finished(page: &mut Page, view: &View, job: &Job) -> Option<Need> {
     page.block(&page.facts(job, outcome));
     for branch in branches {
         if let Some(Decision::Stopped { reason }) = job.decision(branch) {
-            let kept = facts::diffstat(branch);
+            let kept = describe::diffstat(branch);
             page.block(&format!(
                 "**Not merged:** {} Nothing was changed, and the branch ({kept}) is kept.",
                 sentence(reason)
             ));
         }
-        boxes::verdicts(job, branch)
+        checkboxes::verdicts(job, branch)
             .iter()
             .for_each(|offer| page.offer(offer));
     }
     if job.attention().is_some() {
         page.offer(&retry());
-        page.offer(&boxes::dismiss(job));
+        page.offer(&checkboxes::dismiss(job));
     }
     Some(need(verb))
 }
@@ -209,7 +209,7 @@ fn returned(page: &mut Page, view: &View) -> Vec<Need> {
         page.block(
             "It completed in an earlier run and is in the inbox again, so it waits. Delete it there, or run it again.",
         );
-        page.offer(&boxes::retry(
+        page.offer(&checkboxes::retry(
             &row.item.key,
             view.situation.history.round(&row.item.key),
         ));

@@ -2,13 +2,12 @@
 
 use std::fmt::Write as _;
 
-use super::boxes::{self, Offer};
-use super::facts;
-use crate::attempt::Artifact;
-use crate::history::{Job, Outcome};
-use crate::item::Item;
-use crate::project::{self, Project};
-use crate::text;
+use super::checkboxes::{self, Offer};
+use super::describe;
+use crate::base::text;
+use crate::model::history::Job;
+use crate::model::project::{self, Project};
+use crate::model::stored::{Artifact, Item, Outcome};
 
 const ARTIFACTS_SHOWN: usize = 6;
 
@@ -99,7 +98,7 @@ impl<'a> Page<'a> {
                 self.text,
                 "- [ ] {} {}",
                 offer.label,
-                boxes::marker(&offer.id)
+                checkboxes::marker(&offer.id)
             );
         }
     }
@@ -125,7 +124,7 @@ impl<'a> Page<'a> {
             .as_ref()
             .filter(|page| artifacts.iter().all(|artifact| artifact.path != **page));
         let is_blank = job.endings().last().is_some_and(|ending| ending.blank);
-        let page = page.filter(|page| !is_blank || *page != crate::worker::OUTPUT);
+        let page = page.filter(|page| !is_blank || *page != crate::model::layout::OUTPUT);
         let shown = artifacts
             .iter()
             .filter(|artifact| artifact.oversized)
@@ -159,10 +158,10 @@ impl<'a> Page<'a> {
         facts.extend(
             job.branches()
                 .into_iter()
-                .map(|branch| facts::branch(job, branch, self.project)),
+                .map(|branch| describe::branch(job, branch, self.project)),
         );
-        facts.extend(facts::effort(job));
-        facts.extend(outcome.cause.is_empty().then(|| facts::checked(job)));
+        facts.extend(describe::effort(job));
+        facts.extend(outcome.cause.is_empty().then(|| describe::checked(job)));
         facts.join(" · ")
     }
 }

@@ -4,12 +4,12 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::facts::Spend;
-use super::night;
+use super::cost_and_time;
+use super::describe::Spend;
 use super::view::{Place, View};
-use crate::item::State;
-use crate::problem::Problem;
-use crate::recipe::matching::Matched;
+use crate::base::diagnostic::Problem;
+use crate::model::stored::State;
+use crate::project::each_files::Matched;
 use crate::schedule::Hold;
 
 /// The newest run, and all that is queued.
@@ -108,7 +108,7 @@ impl<'a> Status<'a> {
         let (progress, busy, spend) = (
             Progress::of(rows().map(|row| row.state)),
             view.is_busy(),
-            night::spend(view),
+            cost_and_time::spend(view),
         );
         let items = rows().map(|row| StatusItem {
             id: row.item.id(),

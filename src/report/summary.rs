@@ -7,10 +7,10 @@ use std::collections::HashMap;
 use super::lessons::Lesson;
 use super::page::{Page, gist, title};
 use super::view::{Place, Row, View};
-use super::{boxes, facts, needs, night};
-use crate::history::{Attempt, Job, Run};
-use crate::item::{Origin, State};
-use crate::{clock, text};
+use super::{checkboxes, cost_and_time, describe, needs};
+use crate::base::{text, time};
+use crate::model::history::{Attempt, Job, Run};
+use crate::model::stored::{Origin, State};
 
 /// With more completed items than this, each gets a line instead of a heading.
 const ROOMY: usize = 20;
@@ -52,7 +52,9 @@ pub fn render(view: &View, lessons: &[Lesson], around: Option<&Surroundings>) ->
     body.section("Not started", |page| not_started(page, view));
     if let Some(run) = view.run {
         body.section("Lessons", |page| learned(page, view, run, lessons));
-        body.section("Cost and time", |page| night::write(page, view, run));
+        body.section("Cost and time", |page| {
+            cost_and_time::write(page, view, run)
+        });
     }
     body.section("Earlier", |page| {
         for (run, headline) in around.iter().flat_map(|around| &around.earlier) {
@@ -115,10 +117,10 @@ pub fn headline(view: &View, needs: usize) -> String {
     parts.extend(
         (needs > 0).then(|| format!("{needs} {} you", if needs == 1 { "needs" } else { "need" })),
     );
-    parts.extend(night::spend(view).told());
+    parts.extend(cost_and_time::spend(view).told());
     parts.extend(
         view.run
-            .map(|run| clock::rounded(clock::between(run.started, run.last_work))),
+            .map(|run| time::rounded(time::between(run.started, run.last_work))),
     );
     parts.join(" · ")
 }
@@ -272,7 +274,7 @@ fn failed(page: &mut Page, view: &View) {
         if !outcome.cause.contains(outcome.words.trim()) {
             page.block(&text::fenced(&outcome.words, 2));
         }
-        if let Some(tried) = tried(&facts::calls(job), &outcome.cause) {
+        if let Some(tried) = tried(&describe::calls(job), &outcome.cause) {
             page.block(&format!(
                 "{} · {tried} · `fbatch logs {}`",
                 page.facts(job, outcome),
@@ -299,7 +301,7 @@ fn offer_retry(page: &mut Page, view: &View, job: &Job) {
         && job.attention().is_none()
         && !closed
     {
-        page.offer(&boxes::retry(&job.item.key, job.round));
+        page.offer(&checkboxes::retry(&job.item.key, job.round));
         page.gap();
     }
 }
@@ -316,7 +318,7 @@ fn tried(calls: &[&Attempt], cause: &str) -> Option<String> {
             .is_none_or(|e| e.verdict.failure() != Some(cause))
     });
     let mut others: Vec<_> = otherwise
-        .map(|call| format!("one {}", text::prose(&facts::ended(call))))
+        .map(|call| format!("one {}", text::prose(&describe::ended(call))))
         .collect();
     others.dedup();
     Some(match others.len() {
@@ -385,7 +387,7 @@ fn learned(page: &mut Page, view: &View, run: &Run, lessons: &[Lesson]) {
             ));
         }
         if lesson.reported && !promoted {
-            page.offer(&boxes::promote(lesson));
+            page.offer(&checkboxes::promote(lesson));
         }
     }
     if !lessons.is_empty() {

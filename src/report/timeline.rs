@@ -11,10 +11,9 @@ use unicode_width::UnicodeWidthStr;
 
 use super::html::escaped;
 use super::view::View;
-use crate::attempt::Verdict;
-use crate::history::{Attempt, Job, Run};
-use crate::item::State;
-use crate::{clock, text};
+use crate::base::{text, time};
+use crate::model::history::{Attempt, Job, Run};
+use crate::model::stored::{State, Verdict};
 
 pub const FILE_NAME: &str = "timeline.svg";
 
@@ -120,7 +119,7 @@ fn wait_before<'a>(job: &'a Job, attempt: &Attempt) -> Option<Bar<'a>> {
         kind: Kind::Waited,
         name: &job.item.title,
     };
-    (!paused && clock::between(bar.from, bar.to).as_secs() > 0).then_some(bar)
+    (!paused && time::between(bar.from, bar.to).as_secs() > 0).then_some(bar)
 }
 
 /// Whether there is anything to draw.
@@ -258,7 +257,7 @@ fn row(svg: &mut String, lanes: &[Vec<Bar>], scale: &Scale, y: usize) {
         let ((kind, colour, sign), x, width) = (bar.kind.look(), LEFT + from, to - from - 1);
         let name = text::cut(&text::line(bar.name), 80);
         let time = (bar.kind != Kind::Running)
-            .then(|| format!(", {}", clock::rounded(clock::between(bar.from, bar.to))));
+            .then(|| format!(", {}", time::rounded(time::between(bar.from, bar.to))));
         let _ = write!(
             svg,
             "<g><title>{}: {kind}{}</title><rect x=\"{x}\" y=\"{y}\" width=\"{width}\" height=\"{BAR}\" rx=\"3\" fill=\"{colour}\"/>",
@@ -343,7 +342,8 @@ mod tests {
     use jiff::tz::TimeZone;
 
     use super::*;
-    use crate::history::{Event, History, Record};
+    use crate::model::history::History;
+    use crate::model::stored::{Event, Record};
 
     /// 22:10 UTC, and so many seconds.
     fn at(seconds: i64) -> Timestamp {

@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::attempt::{Question, Verdict};
-use crate::clock;
-use crate::history::{Attempt, History, Job, Outcome, Run, TaskState};
-use crate::item::{Item, Key, State};
+use crate::base::time;
+use crate::model::history::{Attempt, History, Job, Run, TaskState};
+use crate::model::stored::{Item, Key, Outcome, Question, State, Verdict};
 use crate::schedule::{Hold, Situation, Standing, conclude};
 
 pub struct View<'a> {
@@ -155,7 +154,7 @@ impl<'a> View<'a> {
 
     /// A moment of this run on the local clock.
     pub fn time(&self, moment: Timestamp) -> String {
-        clock::local(
+        time::local(
             moment,
             self.run.map_or(moment, |run| run.started),
             &self.situation.project.zone,
@@ -198,7 +197,7 @@ impl<'a> View<'a> {
                     job.tasks.keys().filter(|task| is_done(job, task)).count()
                 });
                 let so_far = if done > 0 {
-                    format!("with {} done, ", crate::text::count(done, "task"))
+                    format!("with {} done, ", crate::base::text::count(done, "task"))
                 } else {
                     String::new()
                 };
@@ -266,13 +265,13 @@ impl<'a> View<'a> {
             let under_way = row.job.into_iter().flat_map(Job::running);
             let left = mean.saturating_sub(
                 under_way
-                    .map(|(_, attempt)| clock::between(attempt.started, now))
+                    .map(|(_, attempt)| time::between(attempt.started, now))
                     .sum(),
             );
             if let Place::Held(hold) = &row.place {
                 start = start.max(
                     hold.until()
-                        .map_or(Duration::ZERO, |until| clock::between(now, until)),
+                        .map_or(Duration::ZERO, |until| time::between(now, until)),
                 );
             }
             (total, longest) = (total + left, longest.max(left));

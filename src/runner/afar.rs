@@ -11,18 +11,18 @@ use jiff::Timestamp;
 use super::dispatch::Seat;
 use super::wake::{Sender, Wake};
 use super::{POLL, Phase, Runner};
-use crate::clock;
-use crate::cluster::ticket::{self, Head};
+use crate::base::error::Result;
+use crate::base::time;
+use crate::cluster::coordinator::remote_claim::{self, Head};
 use crate::cluster::{Courier, Notice};
-use crate::config::Workspace;
-use crate::error::Result;
-use crate::history::{Event, History, Job, Pause};
-use crate::item::{Item, Key};
-use crate::project::Project;
+use crate::ledger::claim;
+use crate::model::assignment::Assignment;
+use crate::model::config::Workspace;
+use crate::model::history::{History, Job, Pause};
+use crate::model::project::Project;
+use crate::model::stored::{Event, Item, Key};
 use crate::recipe::Task;
 use crate::schedule::{Hold, Situation, Standing};
-use crate::store::claim;
-use crate::worker::Assignment;
 
 /// The machines get this long to take a ticket before a free slot here does.
 const FIRST_CALL: Duration = Duration::from_millis(500);
@@ -110,14 +110,14 @@ impl Runner {
         let history = self.ledger.history();
         afar.machines = courier.machines();
         afar.pauses = pauses(&self.project, &afar.machines, now);
-        afar.tickets = ticket::names(&state).into_iter().collect();
+        afar.tickets = remote_claim::names(&state).into_iter().collect();
         let running: HashSet<_> = history
             .running()
             .map(|(job, task, _)| claim::ticket(&job.item.key, task))
             .collect();
         let waiting = afar.tickets.difference(&running);
         afar.waiting = waiting
-            .filter_map(|name| Some((name.clone(), ticket::head(&state, name)?)))
+            .filter_map(|name| Some((name.clone(), remote_claim::head(&state, name)?)))
             .collect();
         afar.room = room(&self.project, history, &afar.machines, &afar.waiting);
         let mut own = courier.errands();
@@ -168,7 +168,7 @@ impl Runner {
                 errand.ask(&errand.recall);
             }
         }
-        self.set_alarm(polls.then(|| clock::later(now, POLL)));
+        self.set_alarm(polls.then(|| time::later(now, POLL)));
         Ok(())
     }
 
@@ -214,7 +214,7 @@ impl Runner {
             return false;
         };
         if errand.since.elapsed() < FIRST_CALL {
-            self.set_alarm(Some(clock::later(now, FIRST_CALL)));
+            self.set_alarm(Some(time::later(now, FIRST_CALL)));
             return false;
         }
         errand.ask(&errand.recall);
@@ -249,7 +249,7 @@ impl Runner {
                     "waiting for a machine with the worker {worker}; start `fbatch work` in a clone"
                 );
             }
-            self.set_alarm(Some(clock::later(now, AWAIT_MACHINE)));
+            self.set_alarm(Some(time::later(now, AWAIT_MACHINE)));
         }
         false
     }

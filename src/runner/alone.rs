@@ -8,13 +8,13 @@ use jiff::Timestamp;
 use super::Runner;
 use super::dispatch::Seat;
 use super::wake::Sender;
-use crate::error::Result;
-use crate::history::{Event, Pause};
-use crate::item::{Item, Key};
-use crate::project::Project;
+use crate::base::error::Result;
+use crate::ledger::claim;
+use crate::model::assignment::Assignment;
+use crate::model::history::Pause;
+use crate::model::project::Project;
+use crate::model::stored::{Event, Item, Key};
 use crate::recipe::Task;
-use crate::store::claim;
-use crate::worker::Assignment;
 
 pub struct Afar(BTreeMap<String, Pause>);
 

@@ -5,14 +5,13 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::{Runner, assign};
-use crate::error::Result;
-use crate::history::{Event, Outcome};
-use crate::item::{Item, State};
+use super::Runner;
+use crate::base::error::Result;
+use crate::model::assignment::{Duty, Reply};
+use crate::model::stored::{Event, Item, Outcome, State};
+use crate::project::assign;
 use crate::recipe::{self, Plan};
-use crate::records::opening;
-use crate::schedule::{Hold, Situation, Standing};
-use crate::worker::{Duty, Reply};
+use crate::schedule::{Hold, Situation, Standing, start_events};
 
 /// The wait after a supervisor came back with nothing done and nothing new to explain it.
 const REST: Duration = Duration::from_millis(250);
@@ -189,7 +188,7 @@ impl Runner {
             let project = &*self.project;
             return self
                 .ledger
-                .transact(|history| Ok(opening::run(project, history, now).1))
+                .transact(|history| Ok(start_events::run(project, history, now).1))
                 .map(|()| Turn::Again);
         }
         let situation = Situation::new(&project, history, queue, now);
@@ -198,13 +197,13 @@ impl Runner {
         else {
             // Its file cannot be read just now. The next look says why, or finds it again.
             self.lookout.recheck();
-            self.set_alarm(Some(crate::clock::later(now, REST)));
+            self.set_alarm(Some(crate::base::time::later(now, REST)));
             return Ok(Turn::Pass);
         };
         if !is_here && matches!(assignment.duty, Duty::Call(_)) {
             let sent = self.send_afar(task, assignment)?;
             // Either the ledger has news, or another runner's ticket shows at the next look.
-            self.set_alarm((!sent).then(|| crate::clock::later(now, REST)));
+            self.set_alarm((!sent).then(|| crate::base::time::later(now, REST)));
             return Ok(if sent { Turn::Again } else { Turn::Halt });
         }
         match self.pool.assign(&assignment, &self.wakes) {
@@ -236,7 +235,7 @@ impl Runner {
                 |error| (Plan::default(), Some(error.to_string())),
                 |plan| (plan, None),
             );
-            let mut events = opening::job(
+            let mut events = start_events::job(
                 project,
                 history,
                 repo,

@@ -5,19 +5,14 @@
 
 #[cfg_attr(not(feature = "cluster"), path = "alone.rs")]
 mod afar;
-pub mod announce;
-mod assign;
-pub mod collect;
-pub mod detach;
+mod disk_space;
 mod dispatch;
-mod lineup;
-mod lookout;
-mod pool;
-mod publisher;
-mod room;
-mod tend;
-mod vigil;
-mod wake;
+mod keep_awake;
+pub mod progress_log;
+mod publisher_thread;
+mod reconcile;
+mod source_monitor;
+pub mod wake;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -25,25 +20,25 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use self::announce::Announcer;
-use self::lineup::Lineup;
-use self::lookout::Lookout;
-use self::pool::Pool;
-use self::publisher::Publisher;
+use self::progress_log::Announcer;
+use self::publisher_thread::Publisher;
+use self::source_monitor::Lookout;
 use self::wake::{Wake, Wakes};
-use crate::clock::{self, TimeOfDay};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::time::{self, TimeOfDay};
+use crate::executor::local_pool::Pool;
 use crate::git::Repo;
-use crate::history::{Attempt, Event, History, Job, Record};
-use crate::item::{Key, State};
-use crate::project::{Overrides, Project};
-use crate::records::Records;
+use crate::ledger::Ledger;
+use crate::ledger::runner_lock::{self, Presence};
+use crate::model::history::{Attempt, History, Job};
+use crate::model::project::{Overrides, Project};
+use crate::model::stored::{Event, Key, Record, State};
+use crate::ops;
+use crate::project::sources::SAVE_GRACE;
+use crate::publish::Records;
 use crate::report::View;
 use crate::schedule::Situation;
-use crate::steer;
-use crate::store::ledger::Ledger;
-use crate::store::presence::{self, Presence};
-use crate::store::sources::SAVE_GRACE;
+use crate::schedule::ready_queue::Lineup;
 
 /// However quiet it is, look at everything this often. It also bounds how late a timer is after the machine sleeps.
 const PATROL: Duration = Duration::from_secs(60);
@@ -95,10 +90,10 @@ struct Runner {
     /// Dropped after the presence: a runner that only waits for its last notifications is not alive to others.
     publisher: Publisher,
     wakes: Wakes,
-    vigil: vigil::Vigil,
+    vigil: keep_awake::Vigil,
     phase: Phase,
     deadline: Option<Timestamp>,
-    tended: tend::Tended,
+    tended: reconcile::Tended,
     lineup: Lineup,
     /// When something will change by itself.
     alarm: Option<Timestamp>,
@@ -112,7 +107,7 @@ struct Runner {
 }
 
 pub fn run(project: Project, options: Options) -> Result<Tally> {
-    if !room::find(&project, options.watch) {
+    if !disk_space::find(&project, options.watch) {
         return Ok(Tally {
             left: true,
             ..Tally::default()
@@ -139,7 +134,7 @@ impl Runner {
         let (state, project) = (project.state(), Arc::new(project));
         let wakes = Wakes::new()?;
         let mut ledger = Ledger::open(&project)?;
-        let (peers, crashed) = (presence::live(&state), presence::sweep(&state));
+        let (peers, crashed) = (runner_lock::live(&state), runner_lock::sweep(&state));
         project.put_in_force();
         let presence = Presence::announce(&state, options.only.is_none())?;
         ledger.transact(|history| {
@@ -182,9 +177,9 @@ impl Runner {
             afar,
             repo: repo.ok().flatten(),
             peers: peers.iter().map(|runner| runner.pid).collect(),
-            vigil: vigil::Vigil::default(),
+            vigil: keep_awake::Vigil::default(),
             phase: Phase::Working,
-            tended: tend::Tended::default(),
+            tended: reconcile::Tended::default(),
             lineup: Lineup::default(),
             alarm: None,
             trouble: None,
@@ -303,7 +298,7 @@ impl Runner {
 
     /// Tells the summary of runners that have died beside this one.
     fn note_deaths(&mut self) {
-        if presence::sweep(&self.project.state()) > 0 {
+        if runner_lock::sweep(&self.project.state()) > 0 {
             let _ = self
                 .ledger
                 .transact(|history| Ok(notice(history, "A runner died, and another carried on")));
@@ -359,14 +354,12 @@ impl Runner {
             .leaving(why, phase == Phase::Stopping, running);
         if phase == Phase::Stopping {
             self.pool.stop_all();
-            let peers: HashSet<_> = presence::live(&self.project.state())
+            let peers: HashSet<_> = runner_lock::live(&self.project.state())
                 .iter()
                 .map(|runner| runner.pid)
                 .collect();
             self.ledger.transact(|history| {
-                steer::signal_attempts(history, |_, attempt| {
-                    !peers.contains(&attempt.start.runner)
-                });
+                ops::signal_attempts(history, |_, attempt| !peers.contains(&attempt.start.runner));
                 Ok(Vec::new())
             })?;
         }
@@ -428,15 +421,15 @@ impl Runner {
             .running()
             .any(|(_, _, attempt)| !self.pool.has(attempt.start.holder.pid));
         let timers = [
-            self.alarm.map(|alarm| clock::between(now, alarm)),
+            self.alarm.map(|alarm| time::between(now, alarm)),
             self.deadline
                 .filter(|_| self.phase == Phase::Working)
-                .map(|deadline| clock::between(now, deadline)),
+                .map(|deadline| time::between(now, deadline)),
             // The budget is new when the day is.
             self.ledger
                 .history()
                 .open_run(now)
-                .map(|run| clock::between(now, run.ends)),
+                .map(|run| time::between(now, run.ends)),
             self.rest_until
                 .map(|until| until.saturating_duration_since(Instant::now())),
             (foreign || self.trouble.is_some()).then_some(POLL),

@@ -10,8 +10,8 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
-use crate::error::{Doing, Result};
-use crate::worker::Reply;
+use crate::base::error::{Doing, Result};
+use crate::model::assignment::Reply;
 
 #[derive(Debug)]
 pub enum Wake {

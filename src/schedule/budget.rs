@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
-use crate::config::{Config, Kind, Worker};
-use crate::history::{History, Job};
-use crate::item::Item;
+use crate::model::config::{Config, Worker};
+use crate::model::history::{History, Job};
+use crate::model::stored::{Item, Kind};
 
 /// Less than this buys nothing.
 const CENT: f64 = 0.01;

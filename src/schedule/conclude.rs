@@ -2,10 +2,9 @@
 
 use std::collections::HashSet;
 
-use crate::attempt::{Ends, Outage};
-use crate::config::{Config, Kind};
-use crate::history::{Event, History, Job, Outcome, StopCause, TaskState};
-use crate::item::{Key, State};
+use crate::model::config::Config;
+use crate::model::history::{History, Job, TaskState};
+use crate::model::stored::{Ends, Event, Key, Kind, Outage, Outcome, State, StopCause};
 use crate::recipe::{self, Progress};
 
 use super::budget;

@@ -4,8 +4,10 @@ pub mod budget;
 pub mod conclude;
 mod names;
 mod queue;
-mod standing;
+mod readiness;
+pub mod ready_queue;
+pub mod start_events;
 
 pub use self::names::resolve;
 pub use self::queue::{Flaw, Queue, Review, Sighting};
-pub use self::standing::{Hold, Situation, Standing};
+pub use self::readiness::{Hold, Situation, Standing};

@@ -4,9 +4,9 @@ use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use crate::history::History;
-use crate::item::{Item, Key};
-use crate::text;
+use crate::base::text;
+use crate::model::history::History;
+use crate::model::stored::{Item, Key};
 
 pub struct Names<'a> {
     items: &'a [Arc<Item>],

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::names::Names;
-use crate::history::{Filing, History, Job};
-use crate::item::{Item, Key, Origin, State};
-use crate::problem::Problem;
-use crate::project::Project;
+use crate::base::diagnostic::Problem;
+use crate::model::history::{Filing, History, Job};
+use crate::model::project::Project;
+use crate::model::stored::{Item, Key, Origin, State};
 use crate::recipe::{self, Fault, Plan};
 
 #[derive(Clone, Debug, Default)]

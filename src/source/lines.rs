@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::problem::Problem;
+use crate::base::diagnostic::Problem;
 
 pub struct Lines<'a> {
     pub text: &'a str,

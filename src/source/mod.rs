@@ -1,15 +1,14 @@
 //! Text to items and problems, and an item to a byte splice. Pure: nothing here touches a file.
 
 pub mod design;
-pub mod encoding;
 pub mod inbox;
 #[cfg(any(test, fuzzing))]
-pub mod laws;
+pub mod invariants;
 mod lines;
 pub mod options;
 
-use crate::item::{Item, Key};
-use crate::problem::Problem;
+use crate::base::diagnostic::Problem;
+use crate::model::stored::{Item, Key};
 
 /// What a file asks for.
 #[derive(Clone, Debug, Default)]

@@ -2,9 +2,9 @@
 
 use std::path::{Component, Path};
 
-use crate::clock::Period;
-use crate::item::Options;
-use crate::{limits, text};
+use crate::base::time::Period;
+use crate::base::{limits, text};
+use crate::model::stored::Options;
 
 pub const KEYS: [&str; 14] = [
     "id",

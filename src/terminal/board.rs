@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use unicode_width::UnicodeWidthStr;
 
 use super::paint;
-use crate::item::Key;
-use crate::store::claim;
-use crate::{clock, text};
+use crate::base::{text, time};
+use crate::ledger::claim;
+use crate::model::stored::Key;
 
 #[derive(Default)]
 pub struct Board {
@@ -41,7 +41,7 @@ pub struct Totals {
 
 /// `0:07`, `12:30`, `1:02:03`.
 fn stopwatch(from: Timestamp, to: Timestamp) -> String {
-    match clock::between(from, to).as_secs() {
+    match time::between(from, to).as_secs() {
         seconds @ ..3600 => format!("{}:{:02}", seconds / 60, seconds % 60),
         seconds => format!(
             "{}:{:02}:{:02}",
@@ -116,11 +116,11 @@ impl Board {
         } = &self.totals;
         let mut parts = vec![format!("{done}/{} done", (done + 1).max(*all))];
         parts.extend((*failed > 0).then(|| format!("{failed} failed")));
-        parts.extend(eta.map(|eta| clock::between(now, eta)).and_then(
+        parts.extend(eta.map(|eta| time::between(now, eta)).and_then(
             |left| match left.as_secs() {
                 0 => None,
                 seconds @ ..60 => Some(format!("ETA {seconds}s")),
-                _ => Some(format!("ETA {}", clock::rounded(left))),
+                _ => Some(format!("ETA {}", time::rounded(left))),
             },
         ));
         parts.extend(cost.clone());

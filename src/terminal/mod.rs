@@ -13,8 +13,8 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
 pub use self::board::{Board, Running, Totals};
-use crate::problem::Problem;
-use crate::text;
+use crate::base::diagnostic::Problem;
+use crate::base::text;
 
 /// Sends diagnostics to standard error, at the level that `FBATCH_LOG` names. `timed` starts each with the time.
 pub fn install(timed: bool) {

@@ -8,15 +8,16 @@ use std::process::Command;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::agent::{self, Agent, Call, Conclusion};
-use super::capture::{self, Log, Spool, Tail};
-use super::child::{self, Cut, Exit, Listener, Stream};
-use super::perform::{Underway, Witness, megabytes, unfit};
-use super::{Summons, program, protocol};
-use crate::attempt::{Report, Session, Verdict};
-use crate::config::Kind;
-use crate::error::{Doing, Result};
-use crate::{limits, text};
+use super::attempt::{Underway, Witness, megabytes, unfit};
+use super::kinds::{self, Agent, Call, Conclusion};
+use super::protocol;
+use crate::base::error::{Doing, Result};
+use crate::base::{limits, text};
+use crate::model::assignment::Summons;
+use crate::model::stored::{Kind, Report, Session, Verdict};
+use crate::process::capture::{self, Log, Spool, Tail};
+use crate::process::child::{self, Cut, Exit, Listener, Stream};
+use crate::process::program;
 
 const TAIL: usize = 8 * 1024;
 const HEAD: usize = 4 * 1024;
@@ -117,7 +118,7 @@ impl Listener for Ear<'_> {
 
 impl Called {
     fn conclude(&mut self, produced: bool) -> Option<Conclusion> {
-        let exit = agent::Exit {
+        let exit = kinds::Exit {
             status: self.exit.code(),
             stderr_tail: &self.heard.err.text(),
             produced,
@@ -158,7 +159,7 @@ impl Underway<'_> {
         let scratch = post.scratch.path();
         if !scratch.exists() {
             // A cleaner of temporary files has taken it.
-            crate::store::lock::private_folder(scratch)?;
+            crate::fs::lock::private_folder(scratch)?;
         }
         if let Some(files) = &summons.demands.files {
             let list: String = files.names.iter().flat_map(|name| [name, "\n"]).collect();
@@ -179,7 +180,7 @@ impl Underway<'_> {
             .iter_mut()
             .take(1)
             .for_each(|name| *name = program::anchored(name, &[&post.root]));
-        let started = agent::start(&Call {
+        let started = kinds::start(&Call {
             worker: &anchored,
             prompt: input,
             slash_command: summons.slash_command && resume.is_none(),
@@ -206,7 +207,7 @@ impl Underway<'_> {
                 Some(agent),
             ),
             None => (
-                self.plain_command(&agent::program(&anchored), summons)?,
+                self.plain_command(&kinds::program(&anchored), summons)?,
                 self.scratch_file("input", input)?,
                 None,
             ),

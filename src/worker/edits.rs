@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::Path;
 
-use super::collect::Folder;
-use super::{Files, LEFT_OUT};
-use crate::attempt::{Ending, Report};
-use crate::error::{Doing, Result};
+use super::output_dir::Folder;
+use crate::base::error::{Doing, Result};
+use crate::fs::fingerprint::{self, ABSENT};
 use crate::git::{Repo, Worktree};
-use crate::history::Edit;
+use crate::model::assignment::Files;
+use crate::model::layout::LEFT_OUT;
+use crate::model::stored::{Edit, Ending, Report};
+use crate::project::each_files::{is_direct, is_own, tidy};
 use crate::recipe::is_inside;
-use crate::recipe::matching::{is_direct, is_own, tidy};
-use crate::store::fingerprint::{self, ABSENT};
 
 /// The project just before the call.
 pub struct Before<'a> {

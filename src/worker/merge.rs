@@ -2,14 +2,13 @@
 
 use std::path::Path;
 
-use super::Site;
-use super::perform::Underway;
-use crate::attempt::{Branch, Verdict};
+use super::attempt::Underway;
+use crate::base::text;
+use crate::fs::lock::Lock;
 use crate::git::{Merged, WorktreeSpec};
-use crate::history::{Decision, Event};
-use crate::records::COMMIT_LOCK;
-use crate::store::lock::Lock;
-use crate::text;
+use crate::model::assignment::Site;
+use crate::model::stored::{Branch, Decision, Event, Verdict};
+use crate::publish::COMMIT_LOCK;
 
 impl Underway<'_> {
     /// A merge that is stopped still succeeds as an attempt: the branch then waits for the person.

@@ -5,16 +5,18 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::child::{Cut, Exit};
-use super::perform::Underway;
-use super::{Execution, OUTPUT, capture, program};
-use crate::attempt::{Finding, Verdict};
-use crate::error::Doing;
-use crate::recipe::analysis::{self, LINEAGE, NOTEBOOK, Study, contract, results};
-use crate::recipe::pages::read;
-use crate::store::lock::Lock;
-use crate::store::replace;
-use crate::text;
+use super::attempt::Underway;
+use crate::analysis::{self, LINEAGE, NOTEBOOK, Study, contract, results};
+use crate::base::error::Doing;
+use crate::base::text;
+use crate::fs::lock::Lock;
+use crate::fs::replace;
+use crate::model::assignment::Execution;
+use crate::model::layout::OUTPUT;
+use crate::model::stored::{Finding, Verdict};
+use crate::process::child::{Cut, Exit};
+use crate::process::{capture, program};
+use crate::publish::job_pages::read;
 
 const SESSION: &str = "__marimo__/session/notebook.py.json";
 /// Prints those of its arguments that are not installed.

@@ -8,9 +8,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::child::Exit;
-use crate::attempt::{Ends, Outage, Report, Verdict};
-use crate::{clock, limits, text};
+use crate::base::{limits, text, time};
+use crate::model::stored::{Ends, Outage, Report, Verdict};
+use crate::process::child::Exit;
 
 /// `EX_TEMPFAIL`.
 const UNAVAILABLE: i32 = 75;
@@ -130,7 +130,7 @@ pub fn verdict(exit: &Exit, report: &Report, last_words: &str, now: Timestamp) -
                 wait.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
             Verdict::Unavailable(Outage {
                 cause: said(format!("it is unavailable (exit status {UNAVAILABLE})")),
-                ends: wait.map_or(Ends::Sometime, |wait| Ends::At(clock::later(now, wait))),
+                ends: wait.map_or(Ends::Sometime, |wait| Ends::At(time::later(now, wait))),
             })
         }
         _ => Verdict::failed(said(exit.describe())),

@@ -10,20 +10,18 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
 
-use super::child::Signals;
-use super::collect::Folder;
-use super::keepsakes::Keepsakes;
-use super::perform::{self, Witness};
-use super::secrets::Secrets;
-use super::{Assignment, Duty, Reply, Site};
-use crate::attempt::{Session, Verdict};
-use crate::crash;
-use crate::error::{Doing, Error, Result};
-use crate::history::{Event, Start};
-use crate::platform::process::{self, Identity};
-use crate::project::STATE_FOLDER;
-use crate::store::claim::{self, Claim};
-use crate::store::journal::Journal;
+use super::attempt::{self, Witness};
+use super::output_dir::Folder;
+use super::restore::Keepsakes;
+use crate::base::error::{Doing, Error, Result};
+use crate::base::secrets::Secrets;
+use crate::ledger::claim::{self, Claim};
+use crate::ledger::file::Journal;
+use crate::model::assignment::{Assignment, Duty, Reply, Site};
+use crate::model::layout::STATE_FOLDER;
+use crate::model::stored::{Event, Identity, Session, Start, Verdict};
+use crate::process::child::Signals;
+use crate::sys::{crash, process};
 
 /// The hidden verb that starts a supervisor, in the project's root.
 pub const VERB: &str = "__supervise";
@@ -156,7 +154,7 @@ fn attend(post: &Post, journal: &mut Journal, assignment: &Assignment) -> Result
         unrecorded: Vec::new(),
         stalled: false,
     };
-    let ending = perform::attempt(post, assignment, &mut held);
+    let ending = attempt::attempt(post, assignment, &mut held);
     held.repair();
     crash::point("attempt over");
     let Held {

@@ -4,8 +4,8 @@ use std::fs;
 use std::os::unix::fs::symlink;
 
 use super::{Project, request, strings};
-use crate::clock::Period;
-use crate::git::{Commit, Committed, Repo, init_scratch, library};
+use crate::base::time::Period;
+use crate::git::{Commit, Committed, Repo, init_scratch, libgit2};
 
 #[track_caller]
 fn assert_deferred(project: &Project, word: &str) {
@@ -62,7 +62,7 @@ fn only_the_named_paths_are_committed_in_every_format() {
 fn libgit2_is_the_normal_path() {
     let mut project = Project::new();
     let natively = |project: &Project| {
-        library::prepare_commit(&project.repo(), &request(&["a"]), None)
+        libgit2::prepare_commit(&project.repo(), &request(&["a"]), None)
             .unwrap()
             .is_some()
     };

@@ -5,8 +5,8 @@ use std::path::Path;
 use jiff::Timestamp;
 
 use super::Project;
-use crate::attempt::Branch;
 use crate::git::Merged;
+use crate::model::stored::Branch;
 
 fn merge(project: &Project, branch: &Branch) -> Merged {
     project.repo().merge(branch, "Accept it", None).unwrap()

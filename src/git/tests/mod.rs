@@ -10,10 +10,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::program::Call;
+use super::subprocess::Call;
 use super::{Commit, Committed, Repo, Worktree, WorktreeSpec};
-use crate::attempt::Branch;
-use crate::config;
+use crate::model::config;
+use crate::model::stored::Branch;
 
 /// A folder in a repository, as a person would use it.
 struct Project {

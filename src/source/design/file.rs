@@ -9,9 +9,9 @@ use serde_json::{Map, Value};
 
 use super::splice::{self, Site};
 use super::yaml::{self, Fault};
-use crate::problem::Problem;
+use crate::base::diagnostic::Problem;
+use crate::base::text;
 use crate::source::lines::{self, Lines};
-use crate::text;
 
 pub struct File<'a> {
     pub path: &'a str,

@@ -14,8 +14,8 @@ use self::file::File;
 use self::plain::Plain;
 use self::splice::Site;
 use super::options::{self, Builder};
-use crate::item::{Item, Key, Options, Origin};
-use crate::problem::Problem;
+use crate::base::diagnostic::Problem;
+use crate::model::stored::{Item, Key, Options, Origin};
 
 const ACTION: &str = "next_action";
 const CLOSED: [&str; 3] = ["supported", "rejected", "inconclusive"];
@@ -155,7 +155,7 @@ impl<'a> Request<'a> {
                 ),
                 Some(other) => Self::Unknown(format!(
                     "`{}` is no type of `next_action`",
-                    crate::text::cut(other, 60)
+                    crate::base::text::cut(other, 60)
                 )),
             },
             _ => Self::Unknown("`next_action` is neither text nor a mapping".into()),

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::*;
-use crate::source::{laws, option_line};
+use crate::source::{invariants, option_line};
 
 fn item(path: &str, text: &str) -> Item {
     match read(path, text) {
@@ -332,7 +332,7 @@ proptest! {
         let file = |action| [bom, start, &above, action, "\n", &below, end].concat().replace('\n', ending);
         let text = file(action);
         prop_assert_eq!(reset(path, &text, &item(path, &text).key), Ok(Some(file(idle))));
-        laws::resetting(path, &text);
+        invariants::resetting(path, &text);
     }
 }
 

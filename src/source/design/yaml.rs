@@ -11,7 +11,7 @@ use serde::de::{
 use serde_json::{Map, Value};
 use yaml_edit::SyntaxKind;
 
-use crate::limits;
+use crate::base::limits;
 
 pub struct Fault {
     /// Counted from 0.

@@ -8,9 +8,9 @@ use super::content::{self, Parts};
 use super::outline::{ITEM, Role};
 use super::title::{self, Title};
 use super::{Inbox, keep_roles};
-use crate::config::{Config, Style};
-use crate::item::{Item, Key};
-use crate::limits;
+use crate::base::limits;
+use crate::model::config::{Config, Style};
+use crate::model::stored::{Item, Key};
 use crate::source::lines::is_blank;
 use crate::source::options::{self, Builder};
 

@@ -2,8 +2,8 @@
 
 use super::content::{self, Parts};
 use super::{read, title};
-use crate::config::Config;
-use crate::item::{Item, Key};
+use crate::model::config::Config;
+use crate::model::stored::{Item, Key};
 
 /// The line that ends an item's entry.
 pub fn archive_seal(item: &Item) -> String {

@@ -7,7 +7,7 @@ use std::ops::Range;
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 
 use super::title;
-use crate::limits;
+use crate::base::limits;
 use crate::source::lines::{self, Lines, is_blank};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use crate::item::Key;
+use crate::model::stored::Key;
 use crate::source::lines::is_blank;
 use crate::source::options;
 

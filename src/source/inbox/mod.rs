@@ -5,12 +5,12 @@ mod append;
 mod archive;
 mod blocks;
 mod content;
-mod doubts;
 mod outline;
 mod remove;
 #[cfg(test)]
 mod tests;
 mod title;
+mod warnings;
 
 use std::collections::HashMap;
 
@@ -25,10 +25,10 @@ use self::outline::{Entry, ITEM, Outline, Role};
 pub use self::remove::remove;
 pub use super::Reading;
 use super::options;
-use crate::config::Config;
-use crate::item::{Item, Key, Origin};
-use crate::limits;
-use crate::problem::Problem;
+use crate::base::diagnostic::Problem;
+use crate::base::limits;
+use crate::model::config::Config;
+use crate::model::stored::{Item, Key, Origin};
 
 pub fn read(path: &str, text: &str, config: &Config) -> Reading {
     let inbox = Inbox::new(text, config);

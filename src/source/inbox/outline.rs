@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::blocks::{Block, Document, Kind};
 use super::content;
 use super::title::{self, Mark, Title};
-use crate::config::{Config, Style};
+use crate::model::config::{Config, Style};
 use crate::source::{lines, options};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,8 +6,8 @@ use std::ops::Range;
 use super::blocks::{self, Block, Kind};
 use super::outline::{Entry, ITEM};
 use super::{Inbox, content, keep_roles};
-use crate::config::Config;
-use crate::item::Key;
+use crate::model::config::Config;
+use crate::model::stored::Key;
 
 /// `text` without the entries that have these keys. One that a conflict or an unclosed fence touches stays.
 pub fn remove(text: &str, keys: &HashSet<Key>, config: &Config) -> String {

@@ -1,8 +1,8 @@
 //! What each kind of file queues, and what is said about it.
 
 use super::*;
-use crate::clock::Period;
-use crate::item::Options;
+use crate::base::time::Period;
+use crate::model::stored::Options;
 use crate::source::option_line;
 
 #[test]

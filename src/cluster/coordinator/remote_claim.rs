@@ -1,0 +1,199 @@
+//! An attempt that is with the cluster. While its file exists nobody else starts the task, and the attempt is not
+//! lost, whatever process dies. The runner that holds the file's lock looks after it.
+//!
+//! The file has a JSON line each for the head, the assignment and, before anything is sent, the footing.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::error::{Doing, Result};
+use crate::cluster::protocol::messages::Checks;
+use crate::fs::lock::{self, Lock};
+use crate::git::Footing;
+use crate::ledger::claim;
+use crate::model::assignment::Assignment;
+use crate::model::history::Job;
+use crate::model::stored::{Key, Kind, TaskId};
+use crate::recipe::{Task, Work};
+
+/// What scheduling needs to know of a ticket.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Head {
+    pub id: String,
+    pub key: Key,
+    pub task: TaskId,
+    pub worker: String,
+    pub cap_usd: Option<f64>,
+    /// How many machines may start on it before the scheduler must decide again.
+    pub most_takes: usize,
+    /// The folder within the job's that the task may need; empty for all of it.
+    pub share: String,
+    pub checks: Checks,
+    /// Its prompt gives the path of the project.
+    pub names_root: bool,
+}
+
+impl Head {
+    pub fn new(root: &Path, job: &Job, task: &Task, assignment: &Assignment) -> Option<Self> {
+        let (place, Work::Step(part)) = (job.place.as_ref()?, &task.work) else {
+            return None;
+        };
+        // A script is not repeated unasked, and only the scheduler can set more money aside.
+        let once = assignment.worker.kind == Kind::Shell || assignment.cap_usd.is_some();
+        let losses = job.tasks.get(&task.id).map_or(0, |task| task.losses());
+        let stands_alone = part.iteration > 0 || part.files.is_some() || part.is_synthesis;
+        let step = part
+            .step
+            .as_ref()
+            .filter(|step| !step.check.is_empty())
+            .zip(place.plan.recipe.as_ref());
+        Some(Self {
+            id: format!("{}-{}", origin(root), crate::cluster::fresh_id()),
+            key: assignment.key.clone(),
+            task: task.id.clone(),
+            worker: assignment.worker_name.clone(),
+            cap_usd: assignment.cap_usd,
+            most_takes: if once {
+                1
+            } else {
+                place.most_losses().saturating_sub(losses).max(1) as usize
+            },
+            share: part
+                .folder
+                .split('/')
+                .next()
+                .filter(|_| stands_alone)
+                .unwrap_or_default()
+                .to_owned(),
+            names_root: place.plan.study.is_some(),
+            checks: Checks {
+                worker: part.is_checked(),
+                step: step.map(|(step, recipe)| Checks::name(&recipe.name, &step.name)),
+            },
+        })
+    }
+}
+
+pub struct Ticket {
+    pub head: Head,
+    pub assignment: Assignment,
+    pub footing: Option<Footing>,
+    lock: Lock,
+    path: PathBuf,
+}
+
+/// The names of all tickets, each as [`claim::ticket`] gives it.
+pub fn names(state: &Path) -> Vec<String> {
+    let files = fs::read_dir(state.join(claim::TICKETS))
+        .into_iter()
+        .flatten()
+        .flatten();
+    files
+        .map(|file| format!("{}/{}", claim::TICKETS, file.file_name().to_string_lossy()))
+        .collect()
+}
+
+pub fn head(state: &Path, name: &str) -> Option<Head> {
+    serde_json::from_str(
+        &BufReader::new(File::open(state.join(name)).ok()?)
+            .lines()
+            .next()?
+            .ok()?,
+    )
+    .ok()
+}
+
+/// Begins the id of each ticket of this copy of the project.
+pub fn origin(root: &Path) -> String {
+    crate::base::text::digest(&[&crate::cluster::host_name(), &root.to_string_lossy()])
+}
+
+impl Ticket {
+    /// `None` if the task has one. Needs the ledger's lock, under which supervisors look for tickets.
+    pub fn write(state: &Path, head: Head, assignment: Assignment) -> Result<Option<Self>> {
+        let name = claim::ticket(&head.key, &head.task);
+        let path = state.join(&name);
+        let Some(lock) = (if path.exists() {
+            None
+        } else {
+            Lock::try_take(state, &name)?
+        }) else {
+            return Ok(None);
+        };
+        let ticket = Self {
+            head,
+            assignment,
+            footing: None,
+            lock,
+            path,
+        };
+        match ticket
+            .append(&ticket.head)
+            .and_then(|()| ticket.append(&ticket.assignment))
+        {
+            Ok(()) => Ok(Some(ticket)),
+            Err(error) => {
+                ticket.remove();
+                Err(error)
+            }
+        }
+    }
+
+    /// Takes over a ticket whose runner has gone. One that was never finished was never sent, and is removed.
+    pub fn adopt(state: &Path, name: &str) -> Option<Self> {
+        let (lock, path) = (Lock::try_take(state, name).ok()??, state.join(name));
+        let text = std::io::read_to_string(lock.file())
+            .ok()
+            .filter(|_| lock::is_linked(lock.file(), &path))?;
+        let mut lines = text.lines();
+        let mut line = || lines.next().unwrap_or_default();
+        match (
+            serde_json::from_str(line()),
+            serde_json::from_str(line()),
+            serde_json::from_str(line()),
+        ) {
+            (Ok(head), Ok(assignment), Ok(footing)) => Some(Self {
+                head,
+                assignment,
+                footing,
+                lock,
+                path,
+            }),
+            _ => fs::remove_file(path).ok().and(None),
+        }
+    }
+
+    /// Finishes the file, and makes it survive a power cut.
+    pub fn seal(&mut self, footing: Option<Footing>) -> Result<()> {
+        self.footing = footing;
+        self.append(&self.footing)?;
+        let folder = self.path.parent().unwrap_or(&self.path);
+        self.lock
+            .file()
+            .sync_data()
+            .and_then(|()| File::open(folder)?.sync_all())
+            .doing("sync", &self.path)
+    }
+
+    fn append(&self, value: &impl Serialize) -> Result<()> {
+        let line = serde_json::to_string(value).doing("write", &self.path)? + "\n";
+        self.lock
+            .file()
+            .write_all(line.as_bytes())
+            .doing("write", &self.path)
+    }
+
+    /// False once somebody has deleted it, after which the attempt counts as lost.
+    pub fn exists(&self) -> bool {
+        lock::is_linked(self.lock.file(), &self.path)
+    }
+
+    pub fn remove(self) {
+        if self.exists() {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! Where attempts run.
+
+pub mod local_pool;

@@ -1,0 +1,147 @@
+//! What the ledger says about a worker: whether it is paused, and whether it keeps failing the same way.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::base::time;
+use crate::model::stored::{Ends, Key, Outage, TaskId};
+
+/// A short pause can be over before it is recorded. An end that is further past than this is wrong.
+const LATE: Duration = Duration::from_secs(5);
+const FIRST_BACK_OFF: Duration = Duration::from_secs(60);
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(30 * 60);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct WorkerState {
+    pub pause: Option<Pause>,
+    /// Its pause holds on every machine, since it is the person's wish or follows from failures.
+    #[serde(default)]
+    pub halted: bool,
+    /// Back-offs since it last worked.
+    pub back_offs: u32,
+    pub streak: Streak,
+    /// It has reported a bill, so the budget binds it.
+    pub charges: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pause {
+    pub since: Timestamp,
+    pub cause: String,
+    /// `None`: until a person resumes it.
+    pub until: Option<Timestamp>,
+}
+
+/// Tasks of different items that failed in a row for one cause.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Streak {
+    pub cause: String,
+    pub tasks: Vec<(Key, TaskId)>,
+}
+
+impl WorkerState {
+    pub fn pause_at(&self, now: Timestamp) -> Option<&Pause> {
+        self.pause
+            .as_ref()
+            .filter(|pause| pause.until.is_none_or(|until| now < until))
+    }
+
+    /// Pauses it for `outage`. Returns the pause if it is news.
+    pub fn suffer(&mut self, outage: &Outage, now: Timestamp) -> Option<Pause> {
+        let held = self.pause_at(now).map(|pause| pause.until);
+        let until = match outage.ends {
+            Ends::ByPerson => None,
+            Ends::At(until) if time::later(until, LATE) > now => Some(until),
+            // Attempts that ran side by side met one outage, not several.
+            _ if held.is_some() => return None,
+            _ => {
+                self.back_offs += 1;
+                let wait = FIRST_BACK_OFF.saturating_mul(1 << (self.back_offs - 1).min(10));
+                Some(time::later(now, wait.min(LONGEST_BACK_OFF)))
+            }
+        };
+        let end = |until: Option<Timestamp>| until.unwrap_or(Timestamp::MAX);
+        if held.is_some_and(|held| end(held) >= end(until)) {
+            return None;
+        }
+        self.pause = Some(Pause {
+            since: now,
+            cause: outage.cause.clone(),
+            until,
+        });
+        self.pause.clone()
+    }
+}
+
+impl Streak {
+    pub(super) fn extend(&mut self, cause: &str, key: &Key, task: &TaskId) {
+        if !gist(&self.cause).eq(gist(cause)) {
+            *self = Self {
+                cause: cause.to_owned(),
+                tasks: Vec::new(),
+            };
+        }
+        if self.tasks.iter().all(|(known, _)| known != key) {
+            self.tasks.push((key.clone(), task.clone()));
+        }
+    }
+}
+
+/// A cause's words, but for the ids and timestamps that differ each time the same thing goes wrong.
+fn gist(cause: &str) -> impl Iterator<Item = &str> {
+    let is_stamp =
+        |word: &str| word.len() >= 12 && word.bytes().filter(u8::is_ascii_digit).count() >= 4;
+    cause
+        .split([' ', '"', ','])
+        .filter(move |word| !is_stamp(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn outage(ends: Ends) -> Outage {
+        Outage {
+            cause: "down".to_owned(),
+            ends,
+        }
+    }
+
+    #[test]
+    fn back_offs_double_up_to_a_cap_and_one_outage_counts_once() {
+        let (mut worker, mut now, mut minutes) =
+            (WorkerState::default(), Timestamp::UNIX_EPOCH, Vec::new());
+        for _ in 0..7 {
+            let until = worker
+                .suffer(&outage(Ends::Sometime), now)
+                .unwrap()
+                .until
+                .unwrap();
+            assert_eq!(worker.suffer(&outage(Ends::Sometime), now), None);
+            minutes.push(time::between(now, until).as_secs() / 60);
+            now = until;
+        }
+        assert_eq!(minutes, [1, 2, 4, 8, 16, 30, 30]);
+    }
+
+    #[test]
+    fn a_pause_is_never_shortened_by_another_outage() {
+        let (mut worker, now) = (WorkerState::default(), Timestamp::UNIX_EPOCH);
+        let at = |second| outage(Ends::At(Timestamp::from_second(second).unwrap()));
+        assert!(worker.suffer(&at(100), now).is_some() && worker.suffer(&at(50), now).is_none());
+        assert!(
+            worker.suffer(&outage(Ends::ByPerson), now).is_some()
+                && worker.suffer(&at(900), now).is_none()
+        );
+    }
+
+    #[test]
+    fn errors_that_differ_only_in_an_id_are_the_same() {
+        let error =
+            |id: &str| format!(r#"API Error: 400 {{"message":"bad tool","request_id":"{id}"}}"#);
+        assert!(gist(&error("req_011CSHoEeqs5C35K2")).eq(gist(&error("req_011CTa9x7PqLm42Zb"))));
+        assert!(!gist("cannot read data1.csv").eq(gist("cannot read data2.csv")));
+    }
+}

@@ -1,0 +1,37 @@
+//! The kinds of worker.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// Any program, with the item on standard input.
+    #[default]
+    Command,
+    /// The entry's own fenced `sh` blocks.
+    Shell,
+    /// Claude Code.
+    Claude,
+    /// Codex CLI.
+    Codex,
+    /// An OpenAI-compatible chat endpoint.
+    Openai,
+}
+
+impl Kind {
+    /// A coding agent, with tools and sessions.
+    pub fn is_agent(self) -> bool {
+        matches!(self, Self::Claude | Self::Codex)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Command => "command",
+            Self::Shell => "shell",
+            Self::Claude => "claude",
+            Self::Codex => "codex",
+            Self::Openai => "openai",
+        }
+    }
+}

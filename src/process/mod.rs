@@ -1,0 +1,5 @@
+//! Runs child processes.
+
+pub mod capture;
+pub mod child;
+pub mod program;

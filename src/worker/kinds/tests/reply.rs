@@ -1,0 +1,130 @@
+//! The report in an answer.
+
+use super::*;
+use crate::model::stored::{Change, Question};
+
+fn judge(text: &str) -> Conclusion {
+    Trial::of(Kind::Claude).judge(&[result(text, json!({}))])
+}
+
+#[test]
+fn the_report_is_taken_out_and_the_answer_is_kept_whole() {
+    let answer = "    indented\n\n```json\n{\"summary\": \"data\"}\n```";
+    let report = json!({"finished": true, "summary": "Use ```", "lessons": ["a"], "cost_usd": 99, "score": 3,
+        "processed": ["x.rs"], "changes": [{"file": "x.rs", "change": "c"}]});
+    let conclusion = judge(&(reported(answer, report) + "\nA last word."));
+    assert_eq!(conclusion.answer, format!("{answer}\n\nA last word.\n"));
+    let wanted = Report {
+        summary: "Use ```".to_owned(),
+        lessons: vec!["a".to_owned()],
+        processed: vec!["x.rs".to_owned()],
+        changes: vec![Change {
+            file: "x.rs".to_owned(),
+            change: "c".to_owned(),
+        }],
+        extra: [("score".to_owned(), json!(3))].into(),
+        ..Report::default()
+    };
+    assert_eq!(
+        (conclusion.verdict, conclusion.report),
+        (Verdict::Succeeded, wanted)
+    );
+}
+
+#[test]
+fn a_plain_answer_counts_and_an_empty_one_does_not() {
+    for text in [
+        "Just words.\n",
+        "```json\n{\"summary\": \"data\"}\n```\n",
+        "Words.\n```fbatch-report\n{broken\n```\n",
+    ] {
+        let conclusion = judge(text);
+        assert_eq!(
+            (conclusion.verdict, conclusion.report),
+            (Verdict::Succeeded, Report::default())
+        );
+        assert_eq!(conclusion.answer, text);
+    }
+    assert_eq!(class(&judge(" \n").verdict), "failed");
+}
+
+#[test]
+fn an_answer_before_a_separate_report_is_not_lost() {
+    let said = json!({"type": "assistant", "message": {"content": [{"type": "text", "text": "The long answer."}]}});
+    let report = reported("", json!({"summary": "Short."}));
+    assert_eq!(
+        Trial::of(Kind::Claude)
+            .judge(&[said, result(&report, json!({}))])
+            .answer,
+        "The long answer.\n"
+    );
+    assert_eq!(judge(&report).answer, "Short.\n");
+}
+
+#[test]
+fn structured_output_and_a_json_block_serve_too() {
+    let structured = result("Long.", json!({"structured_output": {"summary": "Short."}}));
+    let conclusion = Trial::of(Kind::Claude).judge(&[structured]);
+    assert_eq!(
+        (
+            conclusion.answer.as_str(),
+            conclusion.report.summary.as_str()
+        ),
+        ("Long.\n", "Short.")
+    );
+    assert_eq!(
+        judge("Long.\n```json\n{\"finished\": true, \"summary\": \"Short.\"}\n```")
+            .report
+            .summary,
+        "Short."
+    );
+}
+
+#[test]
+fn unfinished_work_is_not_done() {
+    let conclusion = judge(&reported(
+        "Sorry.",
+        json!({"finished": false, "summary": "No database."}),
+    ));
+    assert_eq!(
+        conclusion.verdict.failure(),
+        Some("the agent says that it did not finish: No database.")
+    );
+}
+
+#[test]
+fn a_question_survives_slips_and_is_never_dropped() {
+    let slips = json!({"summary": null, "lessons": "one", "questions": [{"question": "Port?", "options": [80]}, {"question": ""}]});
+    let report = judge(&reported("", slips)).report;
+    assert_eq!(report.lessons, ["one"]);
+    assert_eq!(
+        report.questions,
+        [Question {
+            question: "Port?".into(),
+            options: vec!["80".into()],
+            file: "".into()
+        }]
+    );
+    assert_eq!(
+        class(
+            &judge("Hm.\n```fbatch-report\n{\"questions\": [{\"question\": \"Port?\",}]}\n```")
+                .verdict
+        ),
+        "failed"
+    );
+    assert_eq!(
+        class(&judge(&reported("Hm.", json!({"questions": [{"ask": "Port?"}]}))).verdict),
+        "failed"
+    );
+}
+
+#[test]
+fn the_prompt_asks_for_what_the_call_needs() {
+    let mut trial = Trial::of(Kind::Codex);
+    let plain = trial.start().0.stdin;
+    assert!(plain.starts_with("Mend the map\n\n## How to report"));
+    assert!(!plain.contains("processed"));
+    (trial.lists_files, trial.extra_schema) = (true, Some(json!({"properties": {"score": {}}})));
+    let full = trial.start().0.stdin;
+    assert!(full.contains("\"processed\"") && full.contains("\"score\""));
+}
