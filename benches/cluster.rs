@@ -68,17 +68,16 @@ fn main() -> ExitCode {
     if std::env::args().all(|argument| argument != "--bench") {
         return ExitCode::SUCCESS;
     }
-    let (only, mut exit) = (
-        std::env::args()
-            .skip(1)
-            .find(|argument| !argument.starts_with('-')),
-        ExitCode::SUCCESS,
-    );
+    let only = std::env::args()
+        .skip(1)
+        .find(|argument| !argument.starts_with('-'));
+    let mut exit = ExitCode::SUCCESS;
     for case in ["plain", "git"]
         .into_iter()
         .filter(|case| only.as_ref().is_none_or(|only| only == case))
     {
-        let (one, many) = (rate(1, case == "git"), rate(MACHINES, case == "git"));
+        let one = rate(1, case == "git");
+        let many = rate(MACHINES, case == "git");
         println!(
             "{case}: {:.2} times the rate of one; the goal is {GOAL}",
             many / one

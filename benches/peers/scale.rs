@@ -43,10 +43,8 @@ pub fn list() {
                 )
             })
             .collect();
-        let (ours, grep) = (
-            median(rounds.iter().map(|round| round.0)),
-            median(rounds.iter().map(|round| round.1)),
-        );
+        let ours = median(rounds.iter().map(|round| round.0));
+        let grep = median(rounds.iter().map(|round| round.1));
         println!(
             "  10,000 entries and 10,000 {kind} designs: {:.0} ms, {:.2} x grep ({:.0} ms)",
             ours * 1e3,

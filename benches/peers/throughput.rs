@@ -10,7 +10,8 @@ const ROUNDS: usize = 5;
 fn drain_once(count: usize) -> (f64, f64) {
     let project = Project::no_op();
     project.queue(0..count);
-    let (began, mut runner) = (Instant::now(), project.spawn(&[FBATCH, "run"]));
+    let began = Instant::now();
+    let mut runner = project.spawn(&[FBATCH, "run"]);
     let status = format!("/proc/{}/status", runner.0.id());
     let sampler = std::thread::spawn(move || {
         let sample =

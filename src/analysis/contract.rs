@@ -29,11 +29,11 @@ pub const CELLS: [(&str, &[&str]); 8] = [
     ("lineage", &["session", "export_lineage_as_mermaid", "mo"]),
 ];
 /// The cells that must show markdown.
-pub const SHOWING: [usize; 4] = [2, 3, 4, 6];
+pub const MARKDOWN_CELLS: [usize; 4] = [2, 3, 4, 6];
 const END: &str = "\nif __name__";
 
 /// The session file holds what cells show and not what they compute, so a ninth cell writes that to a file.
-const PROBE: &str = r#"
+const RESULT_CELL: &str = r#"
 
 @app.cell
 def _(results, verdict):
@@ -52,7 +52,7 @@ def _(results, verdict):
 "#;
 
 /// Each way in which `source` breaks the contract.
-pub fn breaches(source: &str) -> Vec<String> {
+pub fn violations(source: &str) -> Vec<String> {
     let cells: Vec<_> = source[..source.rfind(END).unwrap_or(source.len())]
         .split("\n@app.cell")
         .skip(1)
@@ -60,7 +60,7 @@ pub fn breaches(source: &str) -> Vec<String> {
     if cells.len() != CELLS.len() {
         return vec![format!(
             "it has {}, and must have 8",
-            text::count(cells.len(), "cell")
+            text::pluralize(cells.len(), "cell")
         )];
     }
     let mut found = Vec::new();
@@ -117,9 +117,9 @@ pub fn imports(source: &str) -> Vec<String> {
 }
 
 /// `source` with the cell that writes `results` and `verdict` to `FBATCH_RESULT`.
-pub fn probed(source: &str) -> String {
+pub fn with_result_cell(source: &str) -> String {
     let (cells, end) = source.split_at(source.rfind(END).unwrap_or(source.len()));
-    [cells, PROBE, end].concat()
+    [cells, RESULT_CELL, end].concat()
 }
 
 fn outputs(session: &Value, cell: usize) -> impl Iterator<Item = &Value> {
@@ -130,15 +130,16 @@ fn outputs(session: &Value, cell: usize) -> impl Iterator<Item = &Value> {
 }
 
 /// The markdown that a cell showed, as plain text.
-pub fn shown(session: &Value, cell: usize) -> String {
+pub fn cell_markdown(session: &Value, cell: usize) -> String {
     let shown =
         outputs(session, cell).filter_map(|output| output["data"]["text/markdown"].as_str());
     without_html(&shown.collect::<Vec<_>>().join("\n"))
 }
 
 /// What went wrong in a session, the causes before what followed from them.
-pub fn errors(session: &Value) -> Vec<String> {
-    let (mut causes, mut effects) = (Vec::new(), Vec::new());
+pub fn session_errors(session: &Value) -> Vec<String> {
+    let mut causes = Vec::new();
+    let mut effects = Vec::new();
     for cell in 0..=CELLS.len() {
         let place = CELLS
             .get(cell)
@@ -158,8 +159,8 @@ pub fn errors(session: &Value) -> Vec<String> {
                 .collect();
             let told = format!(
                 "{place}: {name}: {}\n{}",
-                text::line(value),
-                text::cut(&without_html(&trace), 4000)
+                text::one_line(value),
+                text::truncate(&without_html(&trace), 4000)
             );
             let list = if name.to_lowercase().starts_with("ancestor") {
                 &mut effects
@@ -172,9 +173,9 @@ pub fn errors(session: &Value) -> Vec<String> {
     if !causes.is_empty() || !effects.is_empty() {
         return if causes.is_empty() { effects } else { causes };
     }
-    let silent = SHOWING
+    let silent = MARKDOWN_CELLS
         .into_iter()
-        .filter(|cell| shown(session, *cell).is_empty());
+        .filter(|cell| cell_markdown(session, *cell).is_empty());
     silent
         .map(|cell| {
             format!(

@@ -4,93 +4,103 @@ use std::fmt::Write as _;
 
 use serde_json::{Value, json};
 
-use super::{LINEAGE, NOTEBOOK, Study, stays_inside};
+use super::{AnalysisSpec, LINEAGE, NOTEBOOK_FILE, stays_inside};
 use crate::base::error::{Error, Result};
 use crate::base::{limits, text};
 use crate::fs::{document, replace};
 use crate::model::history::Job;
 use crate::model::project::Project;
-use crate::model::stored::{Note, Place};
+use crate::model::stored::{JobSetup, JournalNote};
 use crate::publish::job_pages;
-use crate::recipe::joined;
-use crate::recipe::steps::{self, Lane};
+use crate::recipe::join_non_empty;
+use crate::recipe::steps::{self, StepSequence};
 use crate::source::design;
 
 /// The events of one job.
-pub struct Addition<'a> {
+pub struct JournalUpdate<'a> {
     pub path: &'a str,
     id: &'a str,
     /// The job's folder, which names it.
-    folder: &'a str,
+    job_dir: &'a str,
     time: String,
-    notes: Vec<Note>,
+    notes: Vec<JournalNote>,
 }
 
 /// The lanes that executed a notebook, each with its folder from the project root.
-fn analysed<'a>(job: &'a Job, place: &'a Place) -> Vec<(String, Lane<'a>)> {
+fn analysed<'a>(job: &'a Job, place: &'a JobSetup) -> Vec<(String, StepSequence<'a>)> {
     let numbers = place.plan.iterations.map_or(0..=0, |count| 1..=count);
     let lanes = numbers.map(|one| {
         (
-            joined(&[&place.folder, &steps::folder(one)], "/"),
+            join_non_empty(&[&place.folder, &steps::iteration_dir(one)], "/"),
             steps::walk(job, &place.plan, one),
         )
     });
     lanes
-        .filter(|(_, lane)| lane.is_completed() && steps::result(&lane.trail).is_some())
+        .filter(|(_, lane)| {
+            lane.is_completed() && steps::latest_finding(&lane.finished_steps).is_some()
+        })
         .collect()
 }
 
 /// `None` if the job has no design, or found nothing.
-pub fn addition<'a>(project: &Project, job: &'a Job) -> Option<Addition<'a>> {
-    let (place, mut notes) = (job.place.as_ref()?, Vec::<Note>::new());
-    let study = place.plan.study.as_ref()?;
+pub fn journal_update<'a>(project: &Project, job: &'a Job) -> Option<JournalUpdate<'a>> {
+    let place = job.setup.as_ref()?;
+    let mut notes = Vec::<JournalNote>::new();
+    let study = place.plan.analysis.as_ref()?;
     for (_, lane) in analysed(job, place) {
-        notes.extend(steps::result(&lane.trail)?.notes.iter().cloned());
+        notes.extend(
+            steps::latest_finding(&lane.finished_steps)?
+                .notes
+                .iter()
+                .cloned(),
+        );
         let doubts = lane
-            .trail
+            .finished_steps
             .iter()
-            .filter_map(|done| done.ending.report.extra.get("doubts")?.as_array())
+            .filter_map(|done| done.result.report.extra.get("doubts")?.as_array())
             .flatten();
         for doubt in doubts
             .filter_map(Value::as_str)
             .filter(|doubt| !doubt.trim().is_empty())
         {
-            let note = Note {
+            let note = JournalNote {
                 kind: "question".to_owned(),
-                content: text::cut(doubt.trim(), 2000),
+                content: text::truncate(doubt.trim(), 2000),
                 direction: None,
             };
             notes.extend((!notes.contains(&note)).then_some(note));
         }
     }
-    let at = job.finish.as_ref()?.at;
+    let at = job.end.as_ref()?.at;
     let time = format!("{:.0}", at.display_with_offset(project.zone.to_offset(at)));
-    let (path, id, folder) = (study.journal.as_deref()?, &study.id, &place.folder);
-    (!notes.is_empty()).then_some(Addition {
+    let path = study.journal.as_deref()?;
+    let id = &study.id;
+    let folder = &place.folder;
+    (!notes.is_empty()).then_some(JournalUpdate {
         path,
         id,
-        folder,
+        job_dir: folder,
         time,
         notes,
     })
 }
 
 /// Finds out, before anything is paid for, whether the journal will take events.
-pub fn check(project: &Project, study: &Study) -> Result<()> {
+pub fn check(project: &Project, study: &AnalysisSpec) -> Result<()> {
     let Some(path) = &study.journal else {
         return Ok(());
     };
-    let text = document::read(&project.root, path, limits::DESIGN_BYTES)
+    let text = document::read(&project.root, path, limits::MAX_DESIGN_BYTES)
         .map_err(|one| Error::Refused(one.to_string()))?;
-    let notes = vec![Note::default()];
-    Addition {
+    let notes = vec![JournalNote::default()];
+    JournalUpdate {
         path,
         id: &study.id,
-        folder: "",
+        job_dir: "",
         time: String::new(),
         notes,
     }
-    .to(&text.unwrap_or_default())
+    .apply(&text.unwrap_or_default())
     .map(drop)
 }
 
@@ -103,7 +113,7 @@ fn quoted(words: &str) -> String {
         )
     };
     json!(
-        text::plain(words)
+        text::strip_control(words)
             .chars()
             .filter(readable)
             .collect::<String>()
@@ -111,22 +121,23 @@ fn quoted(words: &str) -> String {
     .to_string()
 }
 
-impl Addition<'_> {
+impl JournalUpdate<'_> {
     /// The journal `old` with these events, or `None` if it has them.
-    pub fn to(&self, old: &str) -> Result<Option<String>> {
+    pub fn apply(&self, old: &str) -> Result<Option<String>> {
         let events = |text: &str| -> Result<Vec<Value>> {
-            let data = design::data(self.path, text)
+            let data = design::read_data(self.path, text)
                 .map_err(|problem| Error::Refused(problem.to_string()))?;
             Ok(data["events"].as_array().cloned().unwrap_or_default())
         };
-        let (id, time) = (quoted(self.id), quoted(&self.time));
+        let id = quoted(self.id);
+        let time = quoted(&self.time);
         let fresh =
             format!("metadata:\n  design_id: {id}\n  created_at: {time}\n  updated_at: {time}\n");
         let old = if old.trim().is_empty() { &fresh } else { old };
         let before = events(old)?;
         if before
             .iter()
-            .any(|event| event["metadata"]["fbatch"] == self.folder)
+            .any(|event| event["metadata"]["fbatch"] == self.job_dir)
         {
             return Ok(None);
         }
@@ -202,7 +213,7 @@ impl Addition<'_> {
                 format!("  content: {}", quoted(&note.content)),
                 "  evidence_refs: []".to_owned(),
                 "  parent_event_id: null".to_owned(),
-                format!("  metadata: {{{direction}fbatch: {}}}", json!(self.folder)),
+                format!("  metadata: {{{direction}fbatch: {}}}", json!(self.job_dir)),
                 format!("  created_at: {}", quoted(&self.time)),
             ] {
                 let _ = write!(added, "{indent}{line}{newline}");
@@ -215,12 +226,12 @@ impl Addition<'_> {
 
 /// Copies a finished job's notebooks to `notebook_dir`. A different file that is there already is never replaced.
 pub fn copy_notebooks(project: &Project, job: &Job) -> Result<()> {
-    let Some(place) = &job.place else {
+    let Some(place) = &job.setup else {
         return Ok(());
     };
     let Some((study, pattern)) = place
         .plan
-        .study
+        .analysis
         .as_ref()
         .and_then(|one| Some((one, one.notebook_dir.as_ref()?)))
     else {
@@ -238,7 +249,7 @@ pub fn copy_notebooks(project: &Project, job: &Job) -> Result<()> {
         .into_iter()
         .filter(|_| stays_inside(project, &folder))
     {
-        let notebook = job_pages::read(&project.path(&lane), NOTEBOOK);
+        let notebook = job_pages::read(&project.path(&lane), NOTEBOOK_FILE);
         for (stem, content) in [
             ("notebook", notebook.as_str()),
             (LINEAGE.0.trim_end_matches(".py"), LINEAGE.1),
@@ -256,7 +267,7 @@ pub fn copy_notebooks(project: &Project, job: &Job) -> Result<()> {
             };
             if let Some(name) = (1..1000).map(name).find(is_free) {
                 replace::write(
-                    &project.state(),
+                    &project.state_dir(),
                     &project.path(&folder).join(name),
                     content.as_bytes(),
                 )?;
@@ -273,15 +284,15 @@ mod tests {
     #[test]
     fn events_are_added_once_and_earlier_ones_keep_their_bytes() {
         let content = "a: \"b\"\n- #c".to_owned();
-        let notes = vec![Note {
+        let notes = vec![JournalNote {
             kind: "evidence".to_owned(),
             content: content.clone(),
             direction: Some("supports".into()),
         }];
-        let addition = Addition {
+        let addition = JournalUpdate {
             path: "j.yaml",
             id: "A-H01",
-            folder: "runs/1/a",
+            job_dir: "runs/1/a",
             time: "now".to_owned(),
             notes,
         };
@@ -299,10 +310,11 @@ mod tests {
                 "A-H01-E04",
             ),
         ] {
-            let new = addition.to(old).unwrap().unwrap();
-            let data = design::data("j.yaml", &new).unwrap();
+            let new = addition.apply(old).unwrap().unwrap();
+            let data = design::read_data("j.yaml", &new).unwrap();
             let event = data["events"].as_array().unwrap().last().unwrap();
-            assert!(new.contains(kept) && !new.contains("then"), "{new}");
+            assert!(new.contains(kept), "{new}");
+            assert!(!new.contains("then"), "{new}");
             assert_eq!(
                 [
                     &event["id"],
@@ -311,12 +323,12 @@ mod tests {
                 ],
                 [id, &content, "supports"]
             );
-            assert_eq!(addition.to(&new).unwrap(), None);
+            assert_eq!(addition.apply(&new).unwrap(), None);
         }
         assert!(
             ["events: [{id: a}]", "events: ["]
                 .iter()
-                .all(|old| addition.to(old).is_err())
+                .all(|old| addition.apply(old).is_err())
         );
     }
 }

@@ -12,17 +12,17 @@ use serde_json::{Value, json};
 
 use crate::base::{limits, text};
 use crate::fs::document;
-use crate::model::layout::STATE_FOLDER;
+use crate::model::layout::STATE_DIR;
 use crate::model::project::Project;
 use crate::model::stored::Item;
-use crate::project::each_files::{is_own, own_paths, tidy};
+use crate::project::each_files::{is_own_path, normalize, own_paths};
 use crate::publish::job_pages;
-use crate::recipe::Fault;
+use crate::recipe::OptionError;
 use crate::recipe::format::is_inside;
-use crate::recipe::template::data;
+use crate::recipe::template::data_block;
 use crate::source::design;
 
-pub const NOTEBOOK: &str = "notebook.py";
+pub const NOTEBOOK_FILE: &str = "notebook.py";
 /// The module that gives notebooks their lineage tools, and its source.
 pub const LINEAGE: (&str, &str) = ("fbatch_lineage.py", include_str!("fbatch_lineage.py"));
 const SETTINGS: &str = ".insight/config.yaml";
@@ -42,14 +42,16 @@ const ALWAYS: [&str; 3] = ["pandas", "matplotlib", "numpy"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Study {
+pub struct AnalysisSpec {
     /// Safe as part of a file's name.
     pub id: String,
     pub intent: Intent,
     /// From the name that is imported to the name that is installed.
-    pub allowed: BTreeMap<String, String>,
+    #[serde(rename = "allowed")]
+    pub allowed_packages: BTreeMap<String, String>,
     /// The packages that the design's method names.
-    pub wanted: Vec<String>,
+    #[serde(rename = "wanted")]
+    pub wanted_packages: Vec<String>,
     pub notebook_dir: Option<String>,
     pub lib_dir: Option<String>,
     /// From the project root; `None` for an inbox entry.
@@ -76,18 +78,18 @@ impl Intent {
 }
 
 /// The Python environment that a project's analyses share.
-pub fn environment(root: &Path) -> PathBuf {
-    root.join(STATE_FOLDER).join("analysis-env")
+pub fn environment_dir(root: &Path) -> PathBuf {
+    root.join(STATE_DIR).join("analysis-env")
 }
 
-fn fault(message: String, help: &str) -> Fault {
-    Fault::new("recipe", message, help)
+fn fault(message: String, help: &str) -> OptionError {
+    OptionError::new("recipe", message, help)
 }
 
 /// The YAML of a file, or of its frontmatter; null if there is no such file.
-fn load(project: &Project, path: &str) -> Result<Value, Fault> {
-    let text = document::read(&project.root, path, limits::DESIGN_BYTES).transpose();
-    let data = text.map_or(Ok(Value::Null), |text| design::data(path, &text?));
+fn load(project: &Project, path: &str) -> Result<Value, OptionError> {
+    let text = document::read(&project.root, path, limits::MAX_DESIGN_BYTES).transpose();
+    let data = text.map_or(Ok(Value::Null), |text| design::read_data(path, &text?));
     data.map_err(|problem| {
         fault(
             format!("{}:{}: {}", problem.path, problem.line, problem.message),
@@ -96,8 +98,12 @@ fn load(project: &Project, path: &str) -> Result<Value, Fault> {
     })
 }
 
-impl Study {
-    pub fn read(project: &Project, item: &Item, warnings: &mut Vec<Fault>) -> Result<Self, Fault> {
+impl AnalysisSpec {
+    pub fn read(
+        project: &Project,
+        item: &Item,
+        warnings: &mut Vec<OptionError>,
+    ) -> Result<Self, OptionError> {
         let design = if item.is_design() {
             load(project, &item.source)?
         } else {
@@ -120,30 +126,28 @@ impl Study {
             let message = format!("`analysis_intent` cannot be {}", design["analysis_intent"]);
             fault(message, "write exploratory, confirmatory or mixed")
         })?;
-        let (settings, method) = (
-            load(project, SETTINGS)?,
-            design["methodology"]["package"]
-                .as_str()
-                .unwrap_or_default(),
-        );
+        let settings = load(project, SETTINGS)?;
+        let method = design["methodology"]["package"]
+            .as_str()
+            .unwrap_or_default();
         let study = Self {
-            journal: item
-                .is_design()
-                .then(|| crate::recipe::joined(&[folder, &format!("{id}_journal.yaml")], "/")),
+            journal: item.is_design().then(|| {
+                crate::recipe::join_non_empty(&[folder, &format!("{id}_journal.yaml")], "/")
+            }),
             id,
             intent: intent.unwrap_or_default(),
-            allowed: allowlist(&load(project, ALLOWLIST)?)?,
-            wanted: method
+            allowed_packages: allowlist(&load(project, ALLOWLIST)?)?,
+            wanted_packages: method
                 .split(['+', ','])
-                .map(text::line)
+                .map(text::one_line)
                 .filter(|name| !name.is_empty())
                 .collect(),
             notebook_dir: setting(project, &settings, "notebook_dir")?,
             lib_dir: setting(project, &settings, "lib_dir")?,
         };
         design_journal::check(project, &study)
-            .map_err(|error| fault(error.to_string(), "mend the journal, or move it away"))?;
-        warnings.extend(study.refusal().map(|words| {
+            .map_err(|error| fault(error.to_string(), "fix the journal, or move it away"))?;
+        warnings.extend(study.disallowed_packages_warning().map(|words| {
             fault(
                 words,
                 &format!("to allow a package, list it in {ALLOWLIST}"),
@@ -159,14 +163,20 @@ impl Study {
         let is_it = |(alias, package): &(&String, &String)| {
             alias.eq_ignore_ascii_case(module) || package.eq_ignore_ascii_case(&name)
         };
-        self.allowed.iter().find(is_it).map(|(_, package)| package)
+        self.allowed_packages
+            .iter()
+            .find(is_it)
+            .map(|(_, package)| package)
     }
 
     /// What to install for the design and for `imports`: marimo, and otherwise only what is allowed.
     pub fn packages(&self, imports: &[String]) -> Vec<String> {
-        let names = ALWAYS
-            .into_iter()
-            .chain(self.wanted.iter().chain(imports).map(String::as_str));
+        let names = ALWAYS.into_iter().chain(
+            self.wanted_packages
+                .iter()
+                .chain(imports)
+                .map(String::as_str),
+        );
         let packages: std::collections::BTreeSet<_> = names
             .filter_map(|name| self.package(name))
             .cloned()
@@ -177,9 +187,9 @@ impl Study {
     }
 
     /// Tells of the design's packages that are not allowed.
-    pub fn refusal(&self) -> Option<String> {
+    pub fn disallowed_packages_warning(&self) -> Option<String> {
         let refused: Vec<_> = self
-            .wanted
+            .wanted_packages
             .iter()
             .filter(|name| self.package(name).is_none())
             .map(|name| format!("`{name}`"))
@@ -194,10 +204,8 @@ impl Study {
 
     /// What a process needs in order to run a notebook.
     pub fn variables(&self, root: &Path) -> Vec<(&'static str, String)> {
-        let (own, inherited) = (
-            environment(root),
-            std::env::var_os("PATH").unwrap_or_default(),
-        );
+        let own = environment_dir(root);
+        let inherited = std::env::var_os("PATH").unwrap_or_default();
         let list = |paths: Vec<PathBuf>| std::env::join_paths(paths).ok()?.into_string().ok();
         let programs = list(
             std::iter::once(own.join("bin"))
@@ -228,15 +236,16 @@ impl Study {
                 .collect();
             modules.retain(|name| name.ends_with(".py"));
             modules.sort();
-            let catalog = text::cut(&job_pages::read(&root.join(folder), "CATALOG.md"), 20_000);
-            data(
+            let catalog =
+                text::truncate(&job_pages::read(&root.join(folder), "CATALOG.md"), 20_000);
+            data_block(
                 "the project's helpers",
                 &format!("{folder}: {}\n\n{catalog}", modules.join(", ")),
             )
         });
         json!({
             "id": self.id, "intent": self.intent, "root": root.to_string_lossy(), "library": library,
-            "packages": self.allowed.keys().collect::<Vec<_>>(), "schema": results::schema(self.intent).to_string(),
+            "packages": self.allowed_packages.keys().collect::<Vec<_>>(), "schema": results::schema(self.intent).to_string(),
         })
     }
 }
@@ -249,10 +258,10 @@ pub fn stays_inside(project: &Project, folder: &str) -> bool {
         .find(|path| path.symlink_metadata().is_ok())
         .map(Path::canonicalize);
     let inside = real.is_some_and(|real| real.is_ok_and(|real| real.starts_with(&project.root)));
-    is_inside(folder) && inside && !is_own(Path::new(folder), &own_paths(project))
+    is_inside(folder) && inside && !is_own_path(Path::new(folder), &own_paths(project))
 }
 
-fn setting(project: &Project, settings: &Value, key: &str) -> Result<Option<String>, Fault> {
+fn setting(project: &Project, settings: &Value, key: &str) -> Result<Option<String>, OptionError> {
     let value = &settings["batch"][key];
     let Some(given) = value
         .as_str()
@@ -275,7 +284,7 @@ fn setting(project: &Project, settings: &Value, key: &str) -> Result<Option<Stri
     let folder = given
         .to_str()
         .filter(|_| given.is_relative())
-        .map(tidy)
+        .map(normalize)
         .filter(|path| stays_inside(project, path));
     let outside = || {
         fault(
@@ -286,7 +295,7 @@ fn setting(project: &Project, settings: &Value, key: &str) -> Result<Option<Stri
     folder.map(Some).ok_or_else(outside)
 }
 
-fn allowlist(file: &Value) -> Result<BTreeMap<String, String>, Fault> {
+fn allowlist(file: &Value) -> Result<BTreeMap<String, String>, OptionError> {
     let help = "write `allowed_packages:` with a line `import_name: package-name` for each";
     if file.is_null() {
         let pair = |name: &str| (name.to_owned(), name.replace("sklearn", "scikit-learn"));
@@ -307,7 +316,7 @@ fn allowlist(file: &Value) -> Result<BTreeMap<String, String>, Fault> {
         Some(name) => Err(fault(
             format!(
                 "`{}` in {ALLOWLIST} is no package's name",
-                text::cut(name, 80)
+                text::truncate(name, 80)
             ),
             help,
         )),
@@ -317,7 +326,8 @@ fn allowlist(file: &Value) -> Result<BTreeMap<String, String>, Fault> {
 
 /// Whether an installer takes `name` for a name, and not for a flag, a file or an address.
 fn is_package(name: &str) -> bool {
-    let (edge, lower) = (|c: char| c.is_ascii_alphanumeric(), name.to_lowercase());
+    let edge = |c: char| c.is_ascii_alphanumeric();
+    let lower = name.to_lowercase();
     let archive = [
         "whl", "zip", "tar", "gz", "tgz", "bz2", "tbz", "xz", "txz", "lz", "tlz", "lzma", "zst",
     ];

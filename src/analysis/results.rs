@@ -4,16 +4,16 @@ use std::fmt::Write as _;
 
 use serde_json::{Value, json};
 
-use super::{Intent, NOTEBOOK, contract};
+use super::{Intent, NOTEBOOK_FILE, contract};
 use crate::base::text;
-use crate::model::stored::{Finding, Note};
-use crate::recipe::schema::misfits;
+use crate::model::stored::{Finding, JournalNote};
+use crate::recipe::schema::validation_errors;
 
 /// The page that tells of an executed notebook.
-pub const PAGE: &str = "results.md";
+pub const RESULTS_FILE: &str = "results.md";
 const OUTCOMES: [&str; 3] = ["supported", "rejected", "inconclusive"];
 const PREDICTIONS: [&str; 3] = ["positive", "negative", "none"];
-const MOST_QUESTIONS: usize = 30;
+const MAX_LIST_ITEMS: usize = 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Direction {
@@ -43,7 +43,7 @@ pub fn schema(intent: Intent) -> Value {
 }
 
 /// Each way in which the `results` and `verdict` among `values` do not fit.
-pub fn faults(intent: Intent, values: &Value) -> Vec<String> {
+pub fn validate(intent: Intent, values: &Value) -> Vec<String> {
     let strings = json!({"type": "array", "items": {"type": "string"}});
     let verdict = json!({
         "type": "object",
@@ -51,8 +51,8 @@ pub fn faults(intent: Intent, values: &Value) -> Vec<String> {
         "properties": {"conclusion": {"type": "string"}, "evidence_summary": strings, "open_questions": strings},
     });
     [
-        misfits(&schema(intent), &values["results"], "results"),
-        misfits(&verdict, &values["verdict"], "verdict"),
+        validation_errors(&schema(intent), &values["results"], "results"),
+        validation_errors(&verdict, &values["verdict"], "verdict"),
     ]
     .concat()
 }
@@ -85,40 +85,40 @@ fn direction(intent: Intent, results: &Value) -> Direction {
 
 /// What a sound notebook shows, and the text of its [`PAGE`].
 pub fn finding(title: &str, intent: Intent, values: &Value, session: &Value) -> (Finding, String) {
-    let (results, verdict) = (&values["results"], &values["verdict"]);
-    let short = |words: &str| text::cut(words.trim(), 2000);
+    let results = &values["results"];
+    let verdict = &values["verdict"];
+    let short = |words: &str| text::truncate(words.trim(), 2000);
     let list = |field: &str| {
         verdict[field]
             .as_array()
             .into_iter()
             .flatten()
             .map(|one| short(word(one)))
-            .take(MOST_QUESTIONS)
+            .take(MAX_LIST_ITEMS)
     };
-    let (reason, conclusion) = (
-        short(word(&results["decision_reason"])),
-        short(word(&verdict["conclusion"])),
-    );
+    let reason = short(word(&results["decision_reason"]));
+    let conclusion = short(word(&verdict["conclusion"]));
     let (name, attention) = match direction(intent, results) {
         Direction::Supports => ("supports", None),
         Direction::Contradicts => ("contradicts", Some("the results contradict the hypothesis")),
         Direction::Ambiguous => ("ambiguous", Some("the results are ambiguous")),
     };
-    let note = |kind: &str, content| Note {
+    let note = |kind: &str, content| JournalNote {
         kind: kind.to_owned(),
         content,
         direction: None,
     };
     let settled = (name != "ambiguous").then(|| name.to_owned());
-    let evidence = |content| Note {
+    let evidence = |content| JournalNote {
         direction: settled.clone(),
         ..note("evidence", content)
     };
-    let mut notes =
-        Vec::from([2, 3].map(|cell| note("observe", short(&contract::shown(session, cell)))));
+    let mut notes = Vec::from(
+        [2, 3].map(|cell| note("observe", short(&contract::cell_markdown(session, cell)))),
+    );
     notes.push(evidence(short(&format!(
         "{reason}\n{}",
-        contract::shown(session, 4)
+        contract::cell_markdown(session, 4)
     ))));
     notes.push(evidence(short(
         &list("evidence_summary").fold(conclusion.clone(), |all, one| all + "\n- " + &one),
@@ -139,15 +139,19 @@ pub fn finding(title: &str, intent: Intent, values: &Value, session: &Value) -> 
         format!("verdict: {name}"),
         format!("confidence: {}", word(&results["confidence_level"])),
     ];
-    let mut page = format!("# {}\n\n{}\n\n", text::inline(title), facts.join(" · "));
+    let mut page = format!(
+        "# {}\n\n{}\n\n",
+        text::escape_markdown(title),
+        facts.join(" · ")
+    );
     let _ = writeln!(
         page,
-        "fbatch executed [{NOTEBOOK}]({NOTEBOOK}) and worked out the verdict from its `results`."
+        "fbatch executed [{NOTEBOOK_FILE}]({NOTEBOOK_FILE}) and worked out the verdict from its `results`."
     );
-    let shown = contract::SHOWING.map(|cell| {
+    let shown = contract::MARKDOWN_CELLS.map(|cell| {
         (
             format!("Cell {cell}, `{}`", contract::CELLS[cell].0),
-            contract::shown(session, cell),
+            contract::cell_markdown(session, cell),
         )
     });
     for (heading, words) in shown
@@ -157,14 +161,15 @@ pub fn finding(title: &str, intent: Intent, values: &Value, session: &Value) -> 
         let _ = write!(
             page,
             "\n## {heading}\n\n{}",
-            text::fenced(&text::cut(&words, 20_000), 2)
+            text::code_block(&text::truncate(&words, 20_000), 2)
         );
     }
-    let (attention, name) = (attention.map(str::to_owned), Some(PAGE.to_owned()));
+    let attention = attention.map(str::to_owned);
+    let name = Some(RESULTS_FILE.to_owned());
     (
         Finding {
             objection: None,
-            words: conclusion,
+            conclusion,
             page: name,
             facts,
             attention,
@@ -205,7 +210,10 @@ mod tests {
         ] {
             let results = json!({"hypothesis_direction": hypothesis, "observed_direction": observed,
                                  "confidence_level": confidence, "decision_reason": ""});
-            assert_eq!(misfits(&schema(intent), &results, "results"), [""; 0]);
+            assert_eq!(
+                validation_errors(&schema(intent), &results, "results"),
+                [""; 0]
+            );
             assert_eq!(direction(intent, &results), wanted, "{intent:?} {results}");
         }
     }

@@ -16,27 +16,28 @@ pub enum Severity {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct Problem {
+pub struct Diagnostic {
     /// Relative to the project root.
     pub path: String,
     /// Counted from 1. A problem with the whole file is on line 1.
     pub line: usize,
     pub severity: Severity,
     pub message: String,
-    /// How to mend it.
+    /// How to fix it.
     pub help: String,
     /// The text of that line, if the file could be read.
     pub source_line: Option<String>,
 }
 
-impl Problem {
+impl Diagnostic {
     pub fn error(
         path: &str,
         line: usize,
         message: impl Into<String>,
         help: impl Into<String>,
     ) -> Self {
-        let (message, help) = (message.into(), help.into());
+        let message = message.into();
+        let help = help.into();
         Self {
             path: path.to_owned(),
             line,
@@ -61,18 +62,18 @@ impl Problem {
 
     /// Shows `line` as the offending text.
     #[must_use]
-    pub fn showing(self, line: &str) -> Self {
+    pub fn with_source_line(self, line: &str) -> Self {
         Self {
-            source_line: Some(text::cut(&text::plain(line.trim_end()), 200)),
+            source_line: Some(text::truncate(&text::strip_control(line.trim_end()), 200)),
             ..self
         }
     }
 
     /// Shows this problem's line of `file`, the whole text. Takes time in proportion to the file.
     #[must_use]
-    pub fn within(self, file: &str) -> Self {
+    pub fn with_source(self, file: &str) -> Self {
         match file.lines().nth(self.line.saturating_sub(1)) {
-            Some(line) => self.showing(line),
+            Some(line) => self.with_source_line(line),
             None => self,
         }
     }
@@ -88,11 +89,9 @@ impl Problem {
         } else {
             Level::WARNING
         };
-        let (message, help, path) = (
-            text::plain(&self.message),
-            text::plain(&self.help),
-            text::line(&self.path),
-        );
+        let message = text::strip_control(&self.message);
+        let help = text::strip_control(&self.help);
+        let path = text::one_line(&self.path);
         let title = level.primary_title(message.as_str());
         let group = match self
             .source_line
@@ -120,7 +119,7 @@ impl Problem {
     }
 }
 
-impl fmt::Display for Problem {
+impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,

@@ -3,7 +3,7 @@
 use encoding_rs::WINDOWS_1252;
 use serde::{Deserialize, Serialize};
 
-use super::diagnostic::Problem;
+use super::diagnostic::Diagnostic;
 
 pub const BOM: char = '\u{feff}';
 const RESAVE: &str = "save the file as UTF-8";
@@ -26,13 +26,13 @@ pub struct Decoded {
 
 /// Why some bytes are not text, or some text has no bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Refusal {
+pub struct EncodingError {
     line: usize,
     message: String,
     help: &'static str,
 }
 
-impl Refusal {
+impl EncodingError {
     /// A refusal at the end of `before`.
     fn after(before: &[u8], message: impl Into<String>, help: &'static str) -> Self {
         Self {
@@ -42,17 +42,17 @@ impl Refusal {
         }
     }
 
-    pub fn problem(self, path: &str) -> Problem {
-        Problem::error(path, self.line, self.message, self.help)
+    pub fn into_diagnostic(self, path: &str) -> Diagnostic {
+        Diagnostic::error(path, self.line, self.message, self.help)
     }
 }
 
-pub fn decode(bytes: &[u8]) -> Result<Decoded, Refusal> {
+pub fn decode(bytes: &[u8]) -> Result<Decoded, EncodingError> {
     let decoded = characters(bytes)?;
     // Read as one line, a whole inbox would be one entry, and a design would ask for nothing.
     if !decoded.text.contains('\n') && decoded.text.trim_end().contains('\r') {
         let help = "save the file with LF or CRLF line endings";
-        return Err(Refusal::after(
+        return Err(EncodingError::after(
             b"",
             "its lines end in a lone carriage return",
             help,
@@ -61,18 +61,18 @@ pub fn decode(bytes: &[u8]) -> Result<Decoded, Refusal> {
     Ok(decoded)
 }
 
-fn characters(bytes: &[u8]) -> Result<Decoded, Refusal> {
+fn characters(bytes: &[u8]) -> Result<Decoded, EncodingError> {
     match bytes {
         [0xFF, 0xFE, 0, 0, ..]
         | [0, 0, 0xFE, 0xFF, ..]
         | [1..=255, 0, 0, 0, 1..=255, 0, 0, 0, ..]
         | [0, 0, 0, 1..=255, 0, 0, 0, 1..=255, ..] => {
-            Err(Refusal::after(b"", "the file is in UTF-32", RESAVE))
+            Err(EncodingError::after(b"", "the file is in UTF-32", RESAVE))
         }
         [0xFF | 0xFE] => Err(cut_short(b"", "UTF-16")),
         [0xFF, 0xFE, ..] => utf16(bytes, Encoding::Utf16Le, u16::from_le_bytes),
         [0xFE, 0xFF, ..] => utf16(bytes, Encoding::Utf16Be, u16::from_be_bytes),
-        [1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, ..] => Err(Refusal::after(
+        [1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, ..] => Err(EncodingError::after(
             b"",
             "the file looks like UTF-16 with no byte-order mark",
             RESAVE,
@@ -91,25 +91,29 @@ fn characters(bytes: &[u8]) -> Result<Decoded, Refusal> {
     }
 }
 
-fn binary(before: &[u8]) -> Refusal {
-    Refusal::after(
+fn binary(before: &[u8]) -> EncodingError {
+    EncodingError::after(
         before,
         "the file holds binary data, not text",
         "remove that data, or save the file as UTF-8 text",
     )
 }
 
-fn cut_short(before: &[u8], encoding: &str) -> Refusal {
+fn cut_short(before: &[u8], encoding: &str) -> EncodingError {
     let help =
         "if it is not still being written, retype its last character and end it with a line break";
-    Refusal::after(
+    EncodingError::after(
         before,
         format!("the file ends in the middle of a {encoding} character"),
         help,
     )
 }
 
-fn utf16(bytes: &[u8], encoding: Encoding, unit: fn([u8; 2]) -> u16) -> Result<Decoded, Refusal> {
+fn utf16(
+    bytes: &[u8],
+    encoding: Encoding,
+    unit: fn([u8; 2]) -> u16,
+) -> Result<Decoded, EncodingError> {
     let (pairs, odd) = bytes.as_chunks::<2>();
     let mut characters = char::decode_utf16(pairs.iter().copied().map(unit));
     let mut text = String::with_capacity(pairs.len());
@@ -121,7 +125,7 @@ fn utf16(bytes: &[u8], encoding: Encoding, unit: fn([u8; 2]) -> u16) -> Result<D
                 return Err(cut_short(text.as_bytes(), "UTF-16"));
             }
             Err(_) => {
-                return Err(Refusal::after(
+                return Err(EncodingError::after(
                     text.as_bytes(),
                     "this line is not valid UTF-16",
                     RESAVE,
@@ -137,14 +141,15 @@ fn utf16(bytes: &[u8], encoding: Encoding, unit: fn([u8; 2]) -> u16) -> Result<D
 }
 
 /// Any bytes can be read as Windows-1252, so that reading is taken only when nothing speaks against it.
-fn legacy(bytes: &[u8], first_bad: usize) -> Result<Decoded, Refusal> {
+fn legacy(bytes: &[u8], first_bad: usize) -> Result<Decoded, EncodingError> {
     if let Some(at) = bytes
         .iter()
         .position(|byte| matches!(byte, 1..=8 | 0x0E..=0x19 | 0x1C..=0x1F))
     {
         return Err(binary(&bytes[..at]));
     }
-    let (mut good, mut bad) = (0, 0);
+    let mut good = 0;
+    let mut bad = 0;
     for chunk in bytes.utf8_chunks() {
         good += chunk
             .valid()
@@ -166,7 +171,7 @@ fn legacy(bytes: &[u8], first_bad: usize) -> Result<Decoded, Refusal> {
             "the file is UTF-8, but this line holds the stray byte 0x{:02X}",
             bytes[first_bad]
         );
-        return Err(Refusal::after(
+        return Err(EncodingError::after(
             &bytes[..first_bad],
             message,
             "retype that character and save the file as UTF-8",
@@ -177,7 +182,7 @@ fn legacy(bytes: &[u8], first_bad: usize) -> Result<Decoded, Refusal> {
             .iter()
             .any(|byte| matches!(byte, 0x81 | 0x8D | 0x8F | 0x90 | 0x9D))
     {
-        return Err(Refusal::after(
+        return Err(EncodingError::after(
             &bytes[..first_bad],
             "the file is not in UTF-8, UTF-16 or Windows-1252",
             RESAVE,
@@ -194,7 +199,7 @@ fn legacy(bytes: &[u8], first_bad: usize) -> Result<Decoded, Refusal> {
 
 impl Encoding {
     /// A whole file. UTF-16 gets its byte-order mark back if the text lost it.
-    pub fn encode(self, text: &str) -> Result<Vec<u8>, Refusal> {
+    pub fn encode(self, text: &str) -> Result<Vec<u8>, EncodingError> {
         if matches!(self, Self::Utf16Le | Self::Utf16Be) && !text.starts_with(BOM) {
             return self.encode_part(&format!("{BOM}{text}"));
         }
@@ -202,9 +207,9 @@ impl Encoding {
     }
 
     /// Text that goes after the start of a file.
-    pub fn encode_part(self, text: &str) -> Result<Vec<u8>, Refusal> {
+    pub fn encode_part(self, text: &str) -> Result<Vec<u8>, EncodingError> {
         if let Some(at) = text.find('\0') {
-            return Err(Refusal::after(
+            return Err(EncodingError::after(
                 &text.as_bytes()[..at],
                 "the new text holds a NUL character",
                 "leave it out",
@@ -223,7 +228,7 @@ impl Encoding {
                 if let encoding_rs::EncoderResult::Unmappable(character) = result {
                     let message =
                         format!("the file is in Windows-1252, which cannot hold `{character}`");
-                    return Err(Refusal::after(&bytes, message, RESAVE));
+                    return Err(EncodingError::after(&bytes, message, RESAVE));
                 }
                 Ok(bytes)
             }
@@ -288,13 +293,12 @@ mod tests {
             ),
         ] {
             let refusal = decode(bytes).unwrap_err();
-            assert!(
-                refusal.line == line && refusal.message.contains(cause),
-                "{bytes:?}: {refusal:?}"
-            );
+            assert!(refusal.line == line, "{bytes:?}: {refusal:?}");
+            assert!(refusal.message.contains(cause), "{bytes:?}: {refusal:?}");
         }
         let refusal = Encoding::Windows1252.encode("é\n→").unwrap_err();
-        assert!(refusal.line == 2 && refusal.message.contains('→'));
+        assert!(refusal.line == 2);
+        assert!(refusal.message.contains('→'));
     }
 
     proptest! {

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::diagnostic::Problem;
+use super::diagnostic::Diagnostic;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -17,23 +17,23 @@ pub enum Error {
     },
     /// The configuration is wrong: exit status 2.
     #[error("{0}")]
-    Config(Box<Problem>),
+    Config(Box<Diagnostic>),
     /// The command line asks for something impossible: exit status 2.
     #[error("{0}")]
     Usage(String),
-    /// A sound request that could not be carried out. The text includes the mend.
+    /// A sound request that could not be carried out. The text includes the fix.
     #[error("{0}")]
     Refused(String),
 }
 
 impl Error {
     /// Whether the disk is full or read-only, so that waiting may help.
-    pub fn is_disk(&self) -> bool {
-        matches!(self, Self::Io { source, .. } if is_disk(source))
+    pub fn is_disk_unwritable(&self) -> bool {
+        matches!(self, Self::Io { source, .. } if is_disk_unwritable(source))
     }
 }
 
-pub fn is_disk(error: &io::Error) -> bool {
+pub fn is_disk_unwritable(error: &io::Error) -> bool {
     use io::ErrorKind::{QuotaExceeded, ReadOnlyFilesystem, StorageFull};
     matches!(
         error.kind(),
@@ -53,12 +53,12 @@ fn advice(error: &io::Error) -> &'static str {
 }
 
 /// Names the action and the path of a failed file operation.
-pub trait Doing<T> {
-    fn doing(self, action: &'static str, path: &Path) -> Result<T>;
+pub trait IoContext<T> {
+    fn context(self, action: &'static str, path: &Path) -> Result<T>;
 }
 
-impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
-    fn doing(self, action: &'static str, path: &Path) -> Result<T> {
+impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
+    fn context(self, action: &'static str, path: &Path) -> Result<T> {
         self.map_err(|source| Error::Io {
             action,
             path: path.to_owned(),

@@ -36,7 +36,8 @@ impl Secrets {
     }
 
     fn among(variables: impl Iterator<Item = (String, String)>) -> Self {
-        let (mut values, mut masks) = (Vec::new(), Vec::new());
+        let mut values = Vec::new();
+        let mut masks = Vec::new();
         for (name, value) in variables {
             // Line by line, since output may be cut or indented.
             for secret in secret_part(&name, &value)
@@ -68,7 +69,7 @@ impl Secrets {
     }
 
     /// Masks every string inside `value`.
-    pub fn mask_within<T: Serialize + DeserializeOwned>(&self, value: T) -> T {
+    pub fn mask_value<T: Serialize + DeserializeOwned>(&self, value: T) -> T {
         let Some(mut tree) = self
             .finder
             .as_ref()
@@ -99,7 +100,7 @@ impl Secrets {
             .is_some())
     }
 
-    pub fn copy(&self, mut from: impl Read, to: &mut impl Write) -> io::Result<()> {
+    pub fn copy_masked(&self, mut from: impl Read, to: &mut impl Write) -> io::Result<()> {
         match &self.finder {
             Some(finder) => finder.try_stream_replace_all(from, to, &self.masks),
             None => io::copy(&mut from, to).map(drop),

@@ -8,7 +8,7 @@ use unicode_normalization::UnicodeNormalization;
 use unicode_width::UnicodeWidthStr;
 
 /// Removes escape sequences, control characters other than newline and tab, and direction overrides.
-pub fn plain(text: &str) -> String {
+pub fn strip_control(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     let mut chars = text.chars().peekable();
     while let Some(c) = chars.next() {
@@ -39,12 +39,15 @@ pub fn plain(text: &str) -> String {
 }
 
 /// [`plain`], on one line.
-pub fn line(text: &str) -> String {
-    plain(text).split_whitespace().collect::<Vec<_>>().join(" ")
+pub fn one_line(text: &str) -> String {
+    strip_control(text)
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// At most `most` characters, with an ellipsis where it was cut.
-pub fn cut(text: &str, most: usize) -> String {
+pub fn truncate(text: &str, most: usize) -> String {
     if text.chars().nth(most).is_none() {
         return text.to_owned();
     }
@@ -57,7 +60,7 @@ pub fn cut(text: &str, most: usize) -> String {
 }
 
 /// At most `columns` wide on a screen, with an ellipsis where it was cut.
-pub fn fit(text: &str, columns: usize) -> String {
+pub fn truncate_width(text: &str, columns: usize) -> String {
     if text.width() <= columns {
         return text.to_owned();
     }
@@ -70,15 +73,13 @@ pub fn fit(text: &str, columns: usize) -> String {
 }
 
 /// One line of markdown that renders as exactly this text, wherever it is put.
-pub fn inline(text: &str) -> String {
-    let text = line(text);
+pub fn escape_markdown(text: &str) -> String {
+    let text = one_line(text);
     let digits = text.bytes().take_while(u8::is_ascii_digit).count();
     let mut out = String::with_capacity(text.len());
     for (at, c) in text.char_indices() {
-        let (before, after) = (
-            text[..at].chars().next_back(),
-            text[at + c.len_utf8()..].chars().next(),
-        );
+        let before = text[..at].chars().next_back();
+        let after = text[at + c.len_utf8()..].chars().next();
         let special = match c {
             '\\' | '`' | '*' | '[' | ']' | '<' | '|' | '~' => true,
             '_' => {
@@ -102,8 +103,8 @@ pub fn inline(text: &str) -> String {
 }
 
 /// As [`inline`], but what stands between single backticks becomes code.
-pub fn prose(text: &str) -> String {
-    let text = line(text);
+pub fn escape_markdown_keeping_code(text: &str) -> String {
+    let text = one_line(text);
     let parts: Vec<_> = text.split('`').collect();
     if parts.len() % 2 == 0
         || parts
@@ -113,23 +114,23 @@ pub fn prose(text: &str) -> String {
             .skip(1)
             .any(|part| part.trim().is_empty())
     {
-        return inline(&text);
+        return escape_markdown(&text);
     }
     let space = |there: bool| if there { " " } else { "" };
     let part = |(place, part): (usize, &&str)| match place % 2 {
         0 => format!(
             "{}{}{}",
             space(part.starts_with(' ')),
-            inline(part),
+            escape_markdown(part),
             space(part.ends_with(' '))
         ),
-        _ => code(part),
+        _ => code_span(part),
     };
     parts.iter().enumerate().map(part).collect()
 }
 
 /// The first `most` of `names`, and how many more there are.
-pub fn some_of(names: impl ExactSizeIterator<Item = String>, most: usize) -> String {
+pub fn list_up_to(names: impl ExactSizeIterator<Item = String>, most: usize) -> String {
     let more = names
         .len()
         .checked_sub(most)
@@ -139,8 +140,8 @@ pub fn some_of(names: impl ExactSizeIterator<Item = String>, most: usize) -> Str
 }
 
 /// A code span that `text` cannot close.
-pub fn code(text: &str) -> String {
-    let text = line(text);
+pub fn code_span(text: &str) -> String {
+    let text = one_line(text);
     let ticks = "`".repeat(longest_backticks(&text) + 1);
     let pad = if text.is_empty() || text.starts_with('`') || text.ends_with('`') {
         " "
@@ -153,8 +154,8 @@ pub fn code(text: &str) -> String {
 /// A fenced block that `text` cannot close, ending in a newline.
 ///
 /// Every line is indented, so that a program that reads by lines finds no heading or box at the margin.
-pub fn fenced(text: &str, indent: usize) -> String {
-    let text = plain(text);
+pub fn code_block(text: &str, indent: usize) -> String {
+    let text = strip_control(text);
     let fence = "`".repeat(longest_backticks(&text).max(2) + 1);
     let mut out = format!("{:indent$}{fence}text\n", "");
     for line in text.trim_matches('\n').lines().chain([fence.as_str()]) {
@@ -186,7 +187,7 @@ pub fn link_target(path: &str) -> String {
 /// A name that is safe as one folder and as the last part of a branch. Never empty.
 pub fn slug(title: &str) -> String {
     let mut out = String::new();
-    for c in plain(title).nfc().flat_map(char::to_lowercase) {
+    for c in strip_control(title).nfc().flat_map(char::to_lowercase) {
         if c.is_alphanumeric() || c == '_' || unicode_normalization::char::is_combining_mark(c) {
             out.push(c);
         } else if (c.is_whitespace() || c == '-') && !out.is_empty() && !out.ends_with('-') {
@@ -216,7 +217,10 @@ pub fn digest(parts: &[&str]) -> String {
 }
 
 /// The candidate that `word` is most likely a slip for.
-pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub fn closest_match<'a>(
+    word: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
     let scored = candidates
         .into_iter()
         .map(|candidate| (strsim::jaro_winkler(word, candidate), candidate));
@@ -227,13 +231,13 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 }
 
 /// "1 item", "3 items".
-pub fn count(number: usize, noun: &str) -> String {
+pub fn pluralize(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// A command as a person would type it. For display only.
-pub fn command(argv: &[String]) -> String {
-    line(&shlex::try_join(argv.iter().map(String::as_str)).unwrap_or_else(|_| argv.join(" ")))
+pub fn display_command(argv: &[String]) -> String {
+    one_line(&shlex::try_join(argv.iter().map(String::as_str)).unwrap_or_else(|_| argv.join(" ")))
 }
 
 #[cfg(test)]
@@ -246,11 +250,11 @@ mod tests {
     #[test]
     fn escape_codes_go_and_words_stay() {
         assert_eq!(
-            plain("\x1b[1;31mred\x1b[0m \x1b]0;title\x07ok\r\nnext\x00\u{202e}"),
+            strip_control("\x1b[1;31mred\x1b[0m \x1b]0;title\x07ok\r\nnext\x00\u{202e}"),
             "red ok\nnext"
         );
         assert_eq!(
-            plain("a\x1b]8;;http://x\x1b\\link\x1b]unclosed\nb"),
+            strip_control("a\x1b]8;;http://x\x1b\\link\x1b]unclosed\nb"),
             "alink\nb"
         );
     }
@@ -271,7 +275,7 @@ mod tests {
         #[test]
         fn inline_text_renders_as_itself(text in r"[-a1 .)#*_`\[\]<>&;!|~=+%x\\\n]{1,16}") {
             let mut shown = String::new();
-            let markdown = inline(&text);
+            let markdown = escape_markdown(&text);
             for event in Parser::new_ext(&markdown, Options::ENABLE_TASKLISTS | Options::ENABLE_STRIKETHROUGH) {
                 match event {
                     Event::Text(part) => shown += &part,
@@ -279,12 +283,12 @@ mod tests {
                     other => prop_assert!(false, "{markdown:?} holds {other:?}"),
                 }
             }
-            prop_assert_eq!(shown, line(&text));
+            prop_assert_eq!(shown, one_line(&text));
         }
 
         #[test]
         fn nothing_closes_a_fence(text in "[`~a#\n\r ]{0,30}") {
-            let markdown = fenced(&text, 2);
+            let markdown = code_block(&text, 2);
             prop_assert_eq!(Parser::new(&markdown).filter(|event| matches!(event, Event::Start(_))).count(), 1);
         }
     }

@@ -96,7 +96,7 @@ pub struct Hours {
 
 impl Hours {
     /// When these hours next begin, or `None` if `now` is within them.
-    pub fn opens(self, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
+    pub fn next_opening(self, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
         let from = self.from.next_after(now, zone);
         (from < self.to.next_after(now, zone)).then_some(from)
     }
@@ -163,7 +163,7 @@ macro_rules! written_as_text {
 written_as_text!(Period: "90s", TimeOfDay: "07:00", Hours: "22:00-07:00");
 
 /// `moment + length`, or the end of time.
-pub fn later(moment: Timestamp, length: Duration) -> Timestamp {
+pub fn saturating_add(moment: Timestamp, length: Duration) -> Timestamp {
     moment.checked_add(length).unwrap_or(Timestamp::MAX)
 }
 
@@ -173,7 +173,7 @@ pub fn between(from: Timestamp, to: Timestamp) -> Duration {
 }
 
 /// A length of time rounded for reading: `40ms`, `1.4s`, `12s`, `3m 05s`, `2h 10m`.
-pub fn rounded(length: Duration) -> String {
+pub fn format_duration(length: Duration) -> String {
     match length.as_secs() {
         0 => format!("{}ms", length.as_millis().max(1)),
         1..10 => format!("{:.1}s", length.as_secs_f64()),
@@ -184,7 +184,7 @@ pub fn rounded(length: Duration) -> String {
 }
 
 /// A moment on the local clock: `03:10`, with the date if it is not near `now`.
-pub fn local(moment: Timestamp, now: Timestamp, zone: &TimeZone) -> String {
+pub fn format_local(moment: Timestamp, now: Timestamp, zone: &TimeZone) -> String {
     let near = moment.duration_since(now).abs().as_hours() < 20;
     zone.to_datetime(moment)
         .strftime(if near { "%H:%M" } else { "%a %-d %b %H:%M" })
@@ -212,10 +212,10 @@ mod tests {
         let hours: Hours = "22:00-07:00".parse().unwrap();
         let zone = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
         let at = |text: &str| text.parse::<Timestamp>().unwrap();
-        assert_eq!(hours.opens(at("2026-03-28T21:00:00Z"), &zone), None);
-        assert_eq!(hours.opens(at("2026-03-29T04:59:00Z"), &zone), None);
+        assert_eq!(hours.next_opening(at("2026-03-28T21:00:00Z"), &zone), None);
+        assert_eq!(hours.next_opening(at("2026-03-29T04:59:00Z"), &zone), None);
         assert_eq!(
-            hours.opens(at("2026-03-29T05:00:00Z"), &zone),
+            hours.next_opening(at("2026-03-29T05:00:00Z"), &zone),
             Some(at("2026-03-29T20:00:00Z"))
         );
     }

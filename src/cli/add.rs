@@ -5,11 +5,11 @@ use std::io::Read;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Context, Exit};
+use super::{Context, ExitStatus};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::ops::{self, detach};
-use crate::source::inbox::Draft;
+use crate::source::inbox::NewEntry;
 
 /// Append an entry to the inbox, and print its id
 #[derive(clap::Args)]
@@ -105,8 +105,8 @@ impl Options {
     }
 }
 
-pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let project = context.project_in_force()?;
+pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
+    let project = context.active_project()?;
     if args.start {
         project.clone().for_running(&Default::default())?;
     }
@@ -114,13 +114,13 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     if body == "-" {
         body.clear();
         let read = std::io::stdin()
-            .take(limits::ENTRY_BYTES as u64 + 1)
+            .take(limits::MAX_ENTRY_BYTES as u64 + 1)
             .read_to_string(&mut body);
         read.map_err(|error| {
             Error::Usage(format!("cannot read the body from standard input: {error}"))
         })?;
     }
-    let draft = Draft::new(&args.title, &args.options.lines(), &body).map_err(Error::Usage)?;
+    let draft = NewEntry::new(&args.title, &args.options.lines(), &body).map_err(Error::Usage)?;
     let (item, is_new) = context.steer(project.clone(), |records| ops::add(records, &draft))?;
     if !is_new {
         tracing::info!("the same entry is queued already, and twins run once");
@@ -130,11 +130,11 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     {
         tracing::info!(
             "started a runner (process {pid}); it writes to {}",
-            detach::log()
+            detach::log_path()
         );
     }
     context
         .output
         .report(&Added { id: item.id() }, || item.id().to_owned());
-    Ok(Exit::Well)
+    Ok(ExitStatus::Success)
 }

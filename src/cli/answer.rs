@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, IsTerminal, Write};
 
-use super::{Context, Exit, output};
+use super::{Context, ExitStatus, output};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::model::project::Project;
@@ -29,8 +29,8 @@ pub struct Args {
     list: bool,
 }
 
-pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let snapshot = Snapshot::take(context.project_in_force()?)?;
+pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
+    let snapshot = Snapshot::take(context.active_project()?)?;
     let mut open = Questions::of(&snapshot.history);
     if let Some(name) = &args.id {
         open.questions = ops::questions_named(&snapshot, name)?;
@@ -63,22 +63,25 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
             });
     } else {
         converse(context, &snapshot.project, &open.questions)?;
-        if !snapshot.live {
+        if !snapshot.has_live_runner {
             tracing::info!("no runner is alive; `fbatch run` goes on with what is answered");
         }
     }
-    Ok(Exit::Well)
+    Ok(ExitStatus::Success)
 }
 
 fn shown(label: &str, asked: &AskedQuestion) -> String {
-    let askers = text::some_of(asked.items.iter().map(|item| text::line(&item.title)), 3);
+    let askers = text::list_up_to(
+        asked.items.iter().map(|item| text::one_line(&item.title)),
+        3,
+    );
     let options = asked.question.options.iter().enumerate();
     let options: String = options
-        .map(|(place, option)| format!("    {}) {}\n", place + 1, text::line(option)))
+        .map(|(place, option)| format!("    {}) {}\n", place + 1, text::one_line(option)))
         .collect();
     format!(
         "{label} {}\n    asked by: {askers}\n{options}",
-        text::line(&asked.question.question)
+        text::one_line(&asked.question.question)
     )
 }
 

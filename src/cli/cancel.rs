@@ -1,6 +1,6 @@
 //! `fbatch cancel`.
 
-use super::{Context, Exit};
+use super::{Context, ExitStatus};
 use crate::base::error::Result;
 use crate::model::stored::State;
 use crate::ops;
@@ -13,11 +13,11 @@ pub struct Args {
     id: String,
 }
 
-pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let snapshot = Snapshot::take(context.project_in_force()?)?;
+pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
+    let snapshot = Snapshot::take(context.active_project()?)?;
     let (item, state) = ops::cancel(&snapshot, &snapshot.resolve(&args.id)?)?;
     let words = match state {
-        State::Cancelled if snapshot.queue.flawed.contains(&item) => {
+        State::Cancelled if snapshot.queue.invalid.contains(&item) => {
             format!("Cancelled “{}”.", item.title)
         }
         State::Cancelled => format!(
@@ -29,5 +29,5 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         state => format!("“{}” was {state} before it could be stopped.", item.title),
     };
     context.output.receipt(Some(item.id()), &words);
-    Ok(Exit::Well)
+    Ok(ExitStatus::Success)
 }

@@ -1,6 +1,6 @@
 //! `fbatch accept` and `fbatch reject`.
 
-use super::{Context, Exit};
+use super::{Context, ExitStatus};
 use crate::base::error::{Error, Result};
 use crate::model::history::Job;
 use crate::ops;
@@ -12,8 +12,8 @@ pub struct Args {
     id: String,
 }
 
-pub fn run(context: &Context, args: &Args, accept: bool) -> Result<Exit> {
-    let snapshot = Snapshot::take(context.project_in_force()?)?;
+pub fn run(context: &Context, args: &Args, accept: bool) -> Result<ExitStatus> {
+    let snapshot = Snapshot::take(context.active_project()?)?;
     let by_branch = |job: &&Job| job.branches().iter().any(|branch| branch.name == args.id);
     let named = snapshot
         .history
@@ -29,13 +29,16 @@ pub fn run(context: &Context, args: &Args, accept: bool) -> Result<Exit> {
             .history()
             .jobs()
             .filter(|job| job.item.key == key);
-        let waiting =
-            jobs.flat_map(|job| job.undecided().into_iter().map(move |branch| (job, branch)));
+        let waiting = jobs.flat_map(|job| {
+            job.undecided_branches()
+                .into_iter()
+                .map(move |branch| (job, branch))
+        });
         let waiting: Vec<_> = waiting
             .filter(|(_, branch)| named.is_none() || branch.name == args.id)
             .collect();
         let (id, round, branch) = match waiting[..] {
-            [(job, branch)] => (job.item.id().to_owned(), job.round, branch.clone()),
+            [(job, branch)] => (job.item.id().to_owned(), job.number, branch.clone()),
             [] => {
                 return Err(Error::Refused(format!(
                     "no branch of `{0}` waits for a decision; see `fbatch show {key}`",
@@ -61,5 +64,5 @@ pub fn run(context: &Context, args: &Args, accept: bool) -> Result<Exit> {
         return Err(Error::Refused(receipt));
     }
     context.output.receipt(Some(&id), &receipt);
-    Ok(Exit::Well)
+    Ok(ExitStatus::Success)
 }

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::{Context, Exit, init, summary};
-use crate::base::error::{Doing, Error, Result};
+use super::{Context, ExitStatus, init, summary};
+use crate::base::error::{Error, IoContext, Result};
 use crate::model::project::Project;
 use crate::project::snapshot::Snapshot;
 use crate::report::status::Status;
@@ -30,12 +30,12 @@ pub struct Args {
     folder: Option<PathBuf>,
 }
 
-pub fn run(context: &Context, args: Args) -> Result<Exit> {
+pub fn run(context: &Context, args: Args) -> Result<ExitStatus> {
     let temporary = || {
         tempfile::Builder::new()
             .prefix("fbatch-demo-")
             .tempdir()
-            .doing("create a folder in", &std::env::temp_dir())
+            .context("create a folder in", &std::env::temp_dir())
     };
     let root = match args.folder {
         Some(folder) => context.directory.join(folder),
@@ -53,11 +53,12 @@ pub fn run(context: &Context, args: Args) -> Result<Exit> {
     for (path, text) in FILES {
         init::create(&root.join(path), text)?;
     }
-    git::init_scratch(&root)?;
+    git::init_demo_repo(&root)?;
     let project = Project::find(&root)?;
-    runner::run(project.clone(), runner::Options::default())?;
+    runner::run(project.clone(), runner::RunOptions::default())?;
     let snapshot = Snapshot::take(project)?;
-    let (view, root) = (snapshot.view(), snapshot.project.root.display());
+    let view = snapshot.view();
+    let root = snapshot.project.root.display();
     let status = Status::of(&view);
     context.output.report(
         &json!({"folder": root.to_string(), "status": status}),
@@ -72,9 +73,9 @@ pub fn run(context: &Context, args: Args) -> Result<Exit> {
     );
     Ok(
         if status.progress.completed > 0 && status.progress.failed == 1 {
-            Exit::Well
+            ExitStatus::Success
         } else {
-            Exit::Failed
+            ExitStatus::Failed
         },
     )
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Context, Exit, output};
+use super::{Context, ExitStatus, output};
 use crate::base::error::Result;
 use crate::base::text;
 use crate::doctor::{self, Finding, Level, Topic};
@@ -20,7 +20,7 @@ pub struct Args {
     no_check: bool,
 }
 
-pub fn run(context: &Context, args: Args) -> Result<Exit> {
+pub fn run(context: &Context, args: Args) -> Result<ExitStatus> {
     let mut project = context.project()?;
     if args.worker.is_some() {
         project = project.for_running(&Overrides {
@@ -44,19 +44,20 @@ pub fn run(context: &Context, args: Args) -> Result<Exit> {
         &json!({"ready": errors.is_empty(), "findings": findings}),
         || match errors.len() {
             0 => "Ready.".to_owned(),
-            errors => format!("Not ready: {}.", text::count(errors, "error")),
+            errors => format!("Not ready: {}.", text::pluralize(errors, "error")),
         },
     );
     Ok(match errors {
-        _ if errors.is_empty() => Exit::Well,
-        _ if errors.contains(&Topic::Configuration) => Exit::Usage,
-        _ if errors.iter().all(|topic| *topic == Topic::Pauses) => Exit::Left,
-        _ => Exit::Failed,
+        _ if errors.is_empty() => ExitStatus::Success,
+        _ if errors.contains(&Topic::Configuration) => ExitStatus::Usage,
+        _ if errors.iter().all(|topic| *topic == Topic::Pauses) => ExitStatus::WorkRemains,
+        _ => ExitStatus::Failed,
     })
 }
 
 fn line(finding: &Finding) -> String {
-    let (level, topic) = (json!(finding.level), json!(finding.topic));
+    let level = json!(finding.level);
+    let topic = json!(finding.topic);
     let head = format!(
         "{:<8} {:<14} ",
         level.as_str().unwrap_or_default(),

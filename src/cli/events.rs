@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use super::{Context, Exit, output};
+use super::{Context, ExitStatus, output};
 use crate::base::error::Result;
 use crate::base::text;
 use crate::model::project::Project;
-use crate::ops::event_feed::{Feed, Position};
+use crate::ops::event_feed::{EventFeed, Position};
 use crate::ops::wait::{self, Waiter};
 use crate::project::snapshot::Snapshot;
 use crate::report::events::Event;
@@ -24,9 +24,10 @@ pub struct Args {
     after: Option<Position>,
 }
 
-pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let project = context.project_in_force()?;
-    let (mut feed, mut waiter) = (Feed::new(project.state(), args.after.clone()), None);
+pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
+    let project = context.active_project()?;
+    let mut feed = EventFeed::new(project.state_dir(), args.after.clone());
+    let mut waiter = None;
     if let Some(name) = &args.id {
         let snapshot = Snapshot::take(project.clone())?;
         let key = snapshot.resolve(name)?;
@@ -42,7 +43,8 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
                 .transpose()?
                 .flatten()
                 .is_some();
-        let (mut out, mut written) = (io::BufWriter::new(io::stdout().lock()), Ok(()));
+        let mut out = io::BufWriter::new(io::stdout().lock());
+        let mut written = Ok(());
         feed.read(|event| {
             if written.is_ok() {
                 written = write(&mut out, &event, context.output.json, &project);
@@ -52,7 +54,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
             || last
             || output::reader_leaves_within(wait::POLL)
         {
-            return Ok(Exit::Well);
+            return Ok(ExitStatus::Success);
         }
     }
 }
@@ -70,10 +72,10 @@ fn write(out: &mut impl Write, event: &Event, json: bool, project: &Project) -> 
         .id
         .iter()
         .zip(&event.title)
-        .map(|(id, title)| format!("{id} “{}” ", text::cut(title, 60)));
+        .map(|(id, title)| format!("{id} “{}” ", text::truncate(title, 60)));
     writeln!(
         out,
         "{time}  {}",
-        text::line(&(item.collect::<String>() + &event.message))
+        text::one_line(&(item.collect::<String>() + &event.message))
     )
 }

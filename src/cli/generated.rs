@@ -127,7 +127,8 @@ fn reference() -> String {
     let mut page =
         format!("# Commands\n\n<!-- Made by `{SWITCH}=1 cargo test --lib generated`. -->\n");
     for (mut command, args) in commands() {
-        let (name, about) = (command.get_name().to_owned(), about(&command));
+        let name = command.get_name().to_owned();
+        let about = about(&command);
         write!(
             page,
             "\n## `{name}`\n\n{about}\n\n```text\n{}\n```\n",
@@ -149,7 +150,8 @@ fn reference() -> String {
 /// One page for all verbs, since `man fbatch` is what people try.
 fn man_page() -> String {
     use clap_mangen::roff::{Roff, bold, roman};
-    let (mut head, man) = (Vec::new(), clap_mangen::Man::new(Cli::command()));
+    let mut head = Vec::new();
+    let man = clap_mangen::Man::new(Cli::command());
     man.render_title(&mut head)
         .and_then(|()| man.render_name_section(&mut head))
         .unwrap();

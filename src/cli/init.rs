@@ -6,8 +6,8 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::{Context, Exit};
-use crate::base::error::{Doing, Result};
+use super::{Context, ExitStatus};
+use crate::base::error::{IoContext, Result};
 use crate::git::Repo;
 use crate::model::config;
 use crate::model::project::Project;
@@ -54,7 +54,7 @@ pub struct Args {
     skill: bool,
 }
 
-pub fn run(context: &Context, args: &Args) -> Result<Exit> {
+pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
     let project = context.project()?;
     // An agent is only looked for. It is not started.
     let agents: Vec<_> = [Kind::Claude, Kind::Codex]
@@ -72,7 +72,8 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         .iter()
         .filter(|_| args.skill)
         .map(|path| (path.to_string(), SKILL.to_owned()));
-    let (mut written, mut kept) = (Vec::new(), Vec::new());
+    let mut written = Vec::new();
+    let mut kept = Vec::new();
     for (path, text) in files.into_iter().chain(skills) {
         if create(&project.path(&path), &text)? {
             &mut written
@@ -87,7 +88,8 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         .canonicalize()
         .is_ok_and(|here| here != project.root)
     {
-        let (root, name) = (project.root.display(), config::FILE_NAME);
+        let root = project.root.display();
+        let name = config::FILE_NAME;
         tracing::info!(
             "this folder is part of the project in {root}; an empty {name} here would make it its own"
         );
@@ -105,7 +107,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
             ),
         }
     });
-    Ok(Exit::Well)
+    Ok(ExitStatus::Success)
 }
 
 fn configuration(project: &Project, agents: &[Kind]) -> String {
@@ -140,12 +142,12 @@ pub fn create(path: &Path, text: &str) -> Result<bool> {
     path.parent()
         .map(fs::create_dir_all)
         .transpose()
-        .doing("create the folder of", path)?;
+        .context("create the folder of", path)?;
     match fs::File::create_new(path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
         file => file
             .and_then(|mut file| file.write_all(text.as_bytes()))
             .map(|()| true)
-            .doing("write", path),
+            .context("write", path),
     }
 }

@@ -1,6 +1,6 @@
 //! `fbatch list`.
 
-use super::{Context, Exit, output};
+use super::{Context, ExitStatus, output};
 use crate::base::error::Result;
 use crate::base::text;
 use crate::project::snapshot::Snapshot;
@@ -11,11 +11,11 @@ use crate::terminal;
 #[derive(clap::Args)]
 pub struct Args {}
 
-pub fn run(context: &Context) -> Result<Exit> {
+pub fn run(context: &Context) -> Result<ExitStatus> {
     let snapshot = Snapshot::take(context.project()?)?;
     let view = snapshot.view();
     let listing = Listing::of(&view);
-    listing.problems.iter().for_each(terminal::problem);
+    listing.problems.iter().for_each(terminal::print_diagnostic);
     let row = |item: &ListedItem| {
         let reason = item
             .reason
@@ -27,17 +27,15 @@ pub fn run(context: &Context) -> Result<Exit> {
             .map(|name| format!(" [{name}]"))
             .unwrap_or_default();
         let each = item.each.map(|each| {
-            let (count, names) = (
-                text::count(each.files.len(), "file"),
-                text::some_of(each.files.iter().cloned(), 3),
-            );
-            text::line(&format!("[{} matches {count}: {names}]", each.pattern))
+            let count = text::pluralize(each.files.len(), "file");
+            let names = text::list_up_to(each.files.iter().cloned(), 3);
+            text::one_line(&format!("[{} matches {count}: {names}]", each.pattern))
         });
         [
             item.id.to_owned(),
             item.state.to_string(),
             format!("{}:{}", item.source, item.line),
-            text::line(item.title)
+            text::one_line(item.title)
                 + &recipe
                 + &each.map(|each| format!(" {each}")).unwrap_or_default()
                 + &reason,
@@ -53,8 +51,8 @@ pub fn run(context: &Context) -> Result<Exit> {
         );
     }
     Ok(if snapshot.queue.has_errors() {
-        Exit::Failed
+        ExitStatus::Failed
     } else {
-        Exit::Well
+        ExitStatus::Success
     })
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Context, Exit};
+use super::{Context, ExitStatus};
 use crate::base::error::Result;
 use crate::base::text;
 use crate::ledger::Ledger;
@@ -29,8 +29,8 @@ pub struct Args {
     follow: bool,
 }
 
-pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let snapshot = Snapshot::take(context.project_in_force()?)?;
+pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
+    let snapshot = Snapshot::take(context.active_project()?)?;
     let key = snapshot.resolve(&args.id)?;
     let mut printer = Printer {
         project: &snapshot.project,
@@ -38,22 +38,23 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         done: HashMap::new(),
         last: None,
     };
-    let (mut job, mut announced) = (snapshot.job(&key)?, HashSet::new());
+    let mut job = snapshot.job(&key)?;
+    let mut announced = HashSet::new();
     loop {
         let afar = job
             .iter()
             .flat_map(Job::running)
             .filter_map(|(_, attempt)| attempt.start.remote.as_ref());
-        for remote in afar.filter(|remote| announced.insert(remote.take.clone())) {
+        for remote in afar.filter(|remote| announced.insert(remote.execution_id.clone())) {
             tracing::info!(
                 "it is running on {}, and that log arrives when the attempt ends",
                 remote.machine
             );
         }
         let over = |job: &Job| {
-            let concluded = job.place.is_some()
+            let concluded = job.setup.is_some()
                 && crate::schedule::conclude::outcome(job, &snapshot.project.config).is_some();
-            job.finish.is_some()
+            job.end.is_some()
                 || concluded
                 || (!job.is_running() && job.open_questions().next().is_some())
         };
@@ -67,7 +68,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
             break;
         }
         std::thread::sleep(POLL);
-        job = Ledger::peek(&snapshot.project)?.job(&key).cloned();
+        job = Ledger::read_only(&snapshot.project)?.job(&key).cloned();
     }
     if printer.last.is_none() && (args.follow || announced.is_empty()) {
         let ran = job.is_some_and(|job| !job.tasks.is_empty());
@@ -80,7 +81,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
             }
         );
     }
-    Ok(Exit::Well)
+    Ok(ExitStatus::Success)
 }
 
 struct Printer<'a> {
@@ -103,7 +104,8 @@ impl Printer<'_> {
             };
             let done = self.done.entry(log.clone()).or_default();
             file.seek(SeekFrom::Start(*done))?;
-            let (mut reader, mut line) = (BufReader::new(file), Vec::new());
+            let mut reader = BufReader::new(file);
+            let mut line = Vec::new();
             while (&mut reader)
                 .take(LINE_BYTES)
                 .read_until(b'\n', &mut line)?
@@ -117,7 +119,7 @@ impl Printer<'_> {
                 {
                     break;
                 }
-                let words = text::plain(&String::from_utf8_lossy(&line));
+                let words = text::strip_control(&String::from_utf8_lossy(&line));
                 let words = words.strip_suffix('\n').unwrap_or(&words);
                 if self.last.replace(log.clone()).as_ref() != Some(log)
                     && attempts.len() > 1

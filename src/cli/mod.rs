@@ -39,7 +39,7 @@ use clap::{Parser, Subcommand};
 use self::output::Output;
 use crate::base::error::{Error, Result};
 use crate::model::project::Project;
-use crate::publish::Records;
+use crate::publish::Publisher;
 use crate::terminal;
 use crate::worker::{kinds, supervisor};
 
@@ -103,11 +103,11 @@ enum Verb {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Exit {
-    Well = 0,
+enum ExitStatus {
+    Success = 0,
     Failed = 1,
     Usage = 2,
-    Left = 3,
+    WorkRemains = 3,
     /// Of `wait` alone; the number is the one that `timeout` uses.
     TimedOut = 124,
 }
@@ -124,17 +124,17 @@ impl Context {
     }
 
     /// For a verb that looks or steers.
-    fn project_in_force(&self) -> Result<Project> {
-        Project::find_in_force(&self.directory)
+    fn active_project(&self) -> Result<Project> {
+        Project::find_with_active_config(&self.directory)
     }
 
     /// Runs `change` with the records' turn, and then brings the pages up to date.
     fn steer<T>(
         &self,
         project: Project,
-        change: impl FnOnce(&mut Records) -> Result<T>,
+        change: impl FnOnce(&mut Publisher) -> Result<T>,
     ) -> Result<T> {
-        Records::open(Arc::new(project))?.steer(change)
+        Publisher::open(Arc::new(project))?.steer(change)
     }
 }
 
@@ -157,19 +157,19 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return refuse(&error),
     };
-    terminal::install(matches!(
+    terminal::install_logger(matches!(
         cli.verb,
         Verb::Run(_) | Verb::Watch(_) | Verb::Work(_)
     ));
     let output = Output { json: cli.json };
     let exit = execute(cli).unwrap_or_else(|error| {
         let exit = if matches!(error, Error::Config(_) | Error::Usage(_)) {
-            Exit::Usage
+            ExitStatus::Usage
         } else {
-            Exit::Failed
+            ExitStatus::Failed
         };
         match &error {
-            Error::Config(problem) => terminal::problem(problem),
+            Error::Config(problem) => terminal::print_diagnostic(problem),
             error => tracing::error!("{error}"),
         }
         output.error(&error, exit);
@@ -193,11 +193,14 @@ fn refuse(error: &clap::Error) -> ExitCode {
         .split("\n\n")
         .next()
         .unwrap_or_default();
-    Output { json }.error(&Error::Usage(crate::base::text::line(first)), Exit::Usage);
-    ExitCode::from(Exit::Usage as u8)
+    Output { json }.error(
+        &Error::Usage(crate::base::text::one_line(first)),
+        ExitStatus::Usage,
+    );
+    ExitCode::from(ExitStatus::Usage as u8)
 }
 
-fn execute(cli: Cli) -> Result<Exit> {
+fn execute(cli: Cli) -> Result<ExitStatus> {
     let directory = cli.directory.unwrap_or_else(|| Path::new(".").to_owned());
     if !directory.is_dir() {
         return Err(Error::Usage(format!(

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
-use super::Exit;
+use super::ExitStatus;
 use crate::base::error::Error;
 use crate::base::text;
 
@@ -26,7 +26,7 @@ pub struct Failure {
 #[derive(Serialize, JsonSchema)]
 struct Cause {
     kind: CauseKind,
-    /// What is wrong, and how to mend it.
+    /// What is wrong, and how to fix it.
     message: String,
     exit_status: u8,
 }
@@ -59,11 +59,11 @@ impl Output {
     /// Says what a command did to an item.
     pub fn receipt(self, id: Option<&str>, message: &str) {
         self.report(&json!({"id": id, "message": message}), || {
-            text::line(message)
+            text::one_line(message)
         });
     }
 
-    pub fn error(self, error: &Error, exit: Exit) {
+    pub fn error(self, error: &Error, exit: ExitStatus) {
         let kind = match error {
             Error::Usage(_) => CauseKind::Usage,
             Error::Config(_) => CauseKind::Config,
@@ -82,13 +82,18 @@ impl Output {
 /// Prints lines without their escape codes.
 pub fn print(lines: &str) {
     if !lines.is_empty() {
-        let _ = writeln!(io::stdout().lock(), "{}", text::plain(lines).trim_end());
+        let _ = writeln!(
+            io::stdout().lock(),
+            "{}",
+            text::strip_control(lines).trim_end()
+        );
     }
 }
 
 /// Sleeps for `pause`, unless the reader goes. A follower with nothing to print would never find that out by writing.
 pub fn reader_leaves_within(pause: Duration) -> bool {
-    let (stdout, began) = (io::stdout(), Instant::now());
+    let stdout = io::stdout();
+    let began = Instant::now();
     let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
     let _ = rustix::event::poll(&mut watched, pause.try_into().ok().as_ref());
     let gone = watched[0]

@@ -1,6 +1,6 @@
 //! `fbatch pause` and `fbatch resume`.
 
-use super::{Context, Exit};
+use super::{Context, ExitStatus};
 use crate::base::error::{Error, Result};
 use crate::ledger::Ledger;
 use crate::model::project::Project;
@@ -17,18 +17,18 @@ fn subject(project: &Project, args: &Args) -> Result<String> {
         return Ok("the queue".to_owned());
     };
     if !project.config.workers.contains_key(name)
-        && !Ledger::peek(project)?.workers.contains_key(name)
+        && !Ledger::read_only(project)?.workers.contains_key(name)
     {
         return Err(Error::Usage(format!(
             "there is no worker `{name}`; {}",
-            project.worker_advice(name)
+            project.help_for_unknown_worker(name)
         )));
     }
     Ok(format!("the worker {name}"))
 }
 
-pub fn pause(context: &Context, args: Args) -> Result<Exit> {
-    let project = context.project_in_force()?;
+pub fn pause(context: &Context, args: Args) -> Result<ExitStatus> {
+    let project = context.active_project()?;
     let subject = subject(&project, &args)?;
     context.steer(project, |records| {
         records.ledger.record(vec![Event::Paused {
@@ -39,10 +39,10 @@ pub fn pause(context: &Context, args: Args) -> Result<Exit> {
         None,
         &format!("Paused {subject}. `fbatch resume`, or the next `fbatch run`, goes on."),
     );
-    Ok(Exit::Well)
+    Ok(ExitStatus::Success)
 }
 
-pub fn resume(context: &Context, args: Args) -> Result<Exit> {
+pub fn resume(context: &Context, args: Args) -> Result<ExitStatus> {
     let project = context.project()?;
     let subject = subject(&project, &args)?;
     // The new settings come first, so that nothing starts under the old ones.
@@ -55,5 +55,5 @@ pub fn resume(context: &Context, args: Args) -> Result<Exit> {
     ];
     context.steer(project, |records| records.ledger.record(events))?;
     context.output.receipt(None, &format!("Resumed {subject}."));
-    Ok(Exit::Well)
+    Ok(ExitStatus::Success)
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Context, Exit, output};
+use super::{Context, ExitStatus, output};
 use crate::base::error::Result;
 use crate::ledger::Ledger;
 use crate::ops;
@@ -15,21 +15,21 @@ pub struct Args {
     lesson: Option<String>,
 }
 
-pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let project = context.project_in_force()?;
+pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
+    let project = context.active_project()?;
     if let Some(id) = &args.lesson {
         context.output.receipt(
             Some(id),
             &context.steer(project, |records| ops::promote(records, id))?,
         );
-        return Ok(Exit::Well);
+        return Ok(ExitStatus::Success);
     }
-    let history = Ledger::peek(&project)?;
-    let mut lessons = lessons::gather(history.jobs());
+    let history = Ledger::read_only(&project)?;
+    let mut lessons = lessons::of_jobs(history.jobs());
     lessons.retain(|lesson| !history.promoted.contains(&lesson.id));
     let listed: Vec<_> = lessons
         .iter()
-        .map(|lesson| json!({"id": lesson.id, "lesson": lesson.words}))
+        .map(|lesson| json!({"id": lesson.id, "lesson": lesson.text}))
         .collect();
     context
         .output
@@ -37,9 +37,9 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
             [] => "There is no lesson to promote.".to_owned(),
             all => output::table(
                 &all.iter()
-                    .map(|lesson| [lesson.id.clone(), lesson.words.clone()])
+                    .map(|lesson| [lesson.id.clone(), lesson.text.clone()])
                     .collect::<Vec<_>>(),
             ),
         });
-    Ok(Exit::Well)
+    Ok(ExitStatus::Success)
 }

@@ -3,11 +3,11 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Context, Exit, output};
-use crate::base::diagnostic::Problem;
+use super::{Context, ExitStatus, output};
+use crate::base::diagnostic::Diagnostic;
 use crate::base::error::{Error, Result};
 use crate::base::text;
-use crate::recipe::registry::Entry;
+use crate::recipe::registry::RecipeFile;
 use crate::terminal;
 
 /// List the recipes, or print one
@@ -20,7 +20,7 @@ pub struct Args {
 #[derive(Serialize, JsonSchema)]
 struct Listing<'a> {
     recipes: Vec<Listed<'a>>,
-    problems: Vec<&'a Problem>,
+    problems: Vec<&'a Diagnostic>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -34,17 +34,17 @@ struct Listed<'a> {
     text: &'a str,
 }
 
-pub fn run(context: &Context, args: &Args) -> Result<Exit> {
+pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
     let book = context.project()?.recipes;
     let unknown = |name: &str| {
         Error::Usage(format!(
             "there is no recipe `{name}`; {}",
-            book.advice(name)
+            book.help_for_unknown(name)
         ))
     };
-    let entries: Vec<&Entry> = match &args.name {
+    let entries: Vec<&RecipeFile> = match &args.name {
         Some(name) => vec![book.get(name).ok_or_else(|| unknown(name))?],
-        None => book.entries().collect(),
+        None => book.files().collect(),
     };
     let listed = entries.iter().map(|entry| Listed {
         name: &entry.name,
@@ -63,14 +63,18 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         recipes: listed.collect(),
         problems,
     };
-    listing.problems.iter().copied().for_each(terminal::problem);
+    listing
+        .problems
+        .iter()
+        .copied()
+        .for_each(terminal::print_diagnostic);
     let row = |one: &Listed| {
         [
             one.name,
             one.path.unwrap_or("built in"),
             one.description.unwrap_or("(broken)"),
         ]
-        .map(text::line)
+        .map(text::one_line)
     };
     context
         .output
@@ -79,8 +83,8 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
             _ => output::table(&listing.recipes.iter().map(row).collect::<Vec<_>>()),
         });
     Ok(if listing.problems.is_empty() {
-        Exit::Well
+        ExitStatus::Success
     } else {
-        Exit::Failed
+        ExitStatus::Failed
     })
 }

@@ -1,6 +1,6 @@
 //! `fbatch retry`.
 
-use super::{Context, Exit};
+use super::{Context, ExitStatus};
 use crate::base::error::Result;
 use crate::ops;
 use crate::project::snapshot::Snapshot;
@@ -21,12 +21,12 @@ pub struct Args {
     note: String,
 }
 
-pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let snapshot = Snapshot::take(context.project_in_force()?)?;
+pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
+    let snapshot = Snapshot::take(context.active_project()?)?;
     let key = snapshot.resolve(&args.id)?;
     let (receipt, item) = context.steer(snapshot.project, |records| {
         ops::retry(records, &key, args.note.trim())
     })?;
     context.output.receipt(Some(item.id()), &receipt);
-    Ok(Exit::Well)
+    Ok(ExitStatus::Success)
 }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 
 use serde_json::json;
 
-use super::{Context, Exit};
+use super::{Context, ExitStatus};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::time::TimeOfDay;
@@ -15,7 +15,7 @@ use crate::ops::detach;
 use crate::process::program;
 use crate::project::snapshot::Snapshot;
 use crate::report::status::Status;
-use crate::runner::{self, Options};
+use crate::runner::{self, RunOptions};
 use crate::sys::process;
 use crate::terminal;
 
@@ -52,14 +52,15 @@ pub struct Args {
 }
 
 impl Args {
-    fn prepare(&self, context: &Context) -> Result<(Project, Options)> {
-        if self.jobs.is_some_and(|jobs| jobs > limits::CONCURRENCY) {
+    fn prepare(&self, context: &Context) -> Result<(Project, RunOptions)> {
+        if self.jobs.is_some_and(|jobs| jobs > limits::MAX_CONCURRENCY) {
             return Err(Error::Usage(format!(
                 "-j takes a number from 1 to the limit of {}",
-                limits::CONCURRENCY
+                limits::MAX_CONCURRENCY
             )));
         }
-        let (mut command, project) = (self.command.clone(), context.project()?);
+        let mut command = self.command.clone();
+        let project = context.project()?;
         // A path on the command line is from where it was typed, while workers start from the root.
         if let Some(here) = context
             .directory
@@ -70,7 +71,7 @@ impl Args {
             command
                 .iter_mut()
                 .take(1)
-                .for_each(|name| *name = program::anchored(name, &[&here]));
+                .for_each(|name| *name = program::resolve(name, &[&here]));
         }
         let overrides = Overrides {
             concurrency: self.jobs,
@@ -79,10 +80,10 @@ impl Args {
         };
         Ok((
             project.for_running(&overrides)?,
-            Options {
+            RunOptions {
                 until: self.until,
                 overrides,
-                ..Options::default()
+                ..RunOptions::default()
             },
         ))
     }
@@ -107,7 +108,7 @@ impl Args {
     }
 }
 
-pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
+pub fn run(context: &Context, args: &RunArgs) -> Result<ExitStatus> {
     let (project, options) = args.shared.prepare(context)?;
     let only = if args.ids.is_empty() {
         None
@@ -119,7 +120,7 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
         project,
         &args.shared,
         &args.ids,
-        Options {
+        RunOptions {
             only,
             resume: !args.keep_pauses,
             ..options
@@ -127,14 +128,14 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
     )
 }
 
-pub fn watch(context: &Context, args: &Args) -> Result<Exit> {
+pub fn watch(context: &Context, args: &Args) -> Result<ExitStatus> {
     let (project, options) = args.prepare(context)?;
     launch(
         context,
         project,
         args,
         &[],
-        Options {
+        RunOptions {
             watch: true,
             ..options
         },
@@ -145,16 +146,20 @@ fn chosen(project: &Project, names: &[String]) -> Result<HashSet<Key>> {
     let snapshot = Snapshot::take(project.clone())?;
     let choose = |name: &String| {
         let key = snapshot.resolve(name)?;
-        if snapshot.queue.flawed.iter().any(|item| item.key == key) {
-            snapshot.queue.problems.iter().for_each(terminal::problem);
+        if snapshot.queue.invalid.iter().any(|item| item.key == key) {
+            snapshot
+                .queue
+                .diagnostics
+                .iter()
+                .for_each(terminal::print_diagnostic);
             return Err(Error::Refused(format!(
-                "`{name}` cannot run until its error is mended"
+                "`{name}` cannot run until its error is fixed"
             )));
         }
         match snapshot
             .history
             .final_state(&key)
-            .filter(|_| snapshot.in_source(&key).is_none())
+            .filter(|_| snapshot.item_in_source(&key).is_none())
         {
             Some(state) => Err(Error::Usage(format!(
                 "`{name}` is not queued: it is {state}; `fbatch retry {name}` queues it again"
@@ -170,12 +175,12 @@ fn launch(
     project: Project,
     args: &Args,
     ids: &[String],
-    options: Options,
-) -> Result<Exit> {
+    options: RunOptions,
+) -> Result<ExitStatus> {
     if args.jobs == Some(0) && project.config.cluster.is_none() {
         let range = format!(
             "-j takes a number from 1 to the limit of {}",
-            limits::CONCURRENCY
+            limits::MAX_CONCURRENCY
         );
         return Err(Error::Usage(format!(
             "{range}; 0 needs a [cluster] table in fbatch.toml"
@@ -190,16 +195,16 @@ fn launch(
         let words = || {
             format!(
                 "Running as process {pid}, writing to {}. `fbatch stop` ends it.",
-                detach::log()
+                detach::log_path()
             )
         };
         context
             .output
-            .report(&json!({"pid": pid, "log": detach::log()}), words);
-        return Ok(Exit::Well);
+            .report(&json!({"pid": pid, "log": detach::log_path()}), words);
+        return Ok(ExitStatus::Success);
     }
     if args.detached {
-        process::leave_terminal();
+        process::detach_from_terminal();
     }
     let tally = runner::run(project.clone(), options)?;
     if context.output.json {
@@ -207,9 +212,9 @@ fn launch(
             .output
             .report(&Status::of(&Snapshot::take(project)?.view()), String::new);
     }
-    Ok(match (tally.failed, tally.left) {
-        (true, _) => Exit::Failed,
-        (false, true) => Exit::Left,
-        (false, false) => Exit::Well,
+    Ok(match (tally.failed, tally.work_remains) {
+        (true, _) => ExitStatus::Failed,
+        (false, true) => ExitStatus::WorkRemains,
+        (false, false) => ExitStatus::Success,
     })
 }

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::{Context, Exit};
-use crate::base::error::{Doing, Error, Result};
+use super::{Context, ExitStatus};
+use crate::base::error::{Error, IoContext, Result};
 use crate::base::text;
 use crate::model::project::Overrides;
 use crate::process::program;
@@ -31,11 +31,11 @@ struct Service {
     path: String,
 }
 
-pub fn run(context: &Context, args: &Args) -> Result<Exit> {
+pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
     let project = context.project()?.for_running(&Overrides::default())?;
     let own = std::env::current_exe()
         .and_then(|own| own.canonicalize())
-        .doing("find", Path::new("fbatch"))?;
+        .context("find", Path::new("fbatch"))?;
     // A link on PATH still leads to fbatch after an upgrade; its target may not.
     let linked = program::find("fbatch", &[]).filter(|link| link.is_absolute());
     let own = linked
@@ -78,13 +78,13 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
             content.clone()
         });
     tracing::info!("save this as {file}, then run: {start}");
-    Ok(Exit::Well)
+    Ok(ExitStatus::Success)
 }
 
 fn writable(path: &Path) -> Result<String> {
     let text = path
         .to_str()
-        .filter(|text| text::plain(text) == *text && !text.contains(char::is_control));
+        .filter(|text| text::strip_control(text) == *text && !text.contains(char::is_control));
     let refusal =
         || format!("a service file cannot hold {path:?}; use a name of printable UTF-8 characters");
     text.map(str::to_owned)
@@ -101,7 +101,9 @@ impl Service {
                     .replace('%', "%%")
             )
         };
-        let (name, program, root) = (&self.name, quoted(&self.program), quoted(&self.root));
+        let name = &self.name;
+        let program = quoted(&self.program);
+        let root = quoted(&self.root);
         let path = quoted(&format!("PATH={}", self.path));
         format!(
             "[Unit]
@@ -114,7 +116,7 @@ ExecStart=:{program} -C {root} watch
 Environment={path}
 Restart=on-failure
 RestartSec=5
-# 1 and 3 tell of items after `fbatch stop`, and 2 of a configuration that a restart would not mend.
+# 1 and 3 tell of items after `fbatch stop`, and 2 of a configuration that a restart would not fix.
 SuccessExitStatus=1 3
 RestartPreventExitStatus=2
 # Running attempts outlive a runner that crashes, and the next one collects them.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Context, Exit, output};
+use super::{Context, ExitStatus, output};
 use crate::base::error::Result;
 use crate::base::{text, time};
 use crate::project::snapshot::Snapshot;
@@ -17,19 +17,19 @@ pub struct Args {
     id: String,
 }
 
-pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let snapshot = Snapshot::take(context.project_in_force()?)?;
+pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
+    let snapshot = Snapshot::take(context.active_project()?)?;
     let shown = Shown::new(
         snapshot.detail(&snapshot.resolve(&args.id)?)?,
         &snapshot.project,
     );
     context.output.report(&shown, || words(&shown.item));
-    Ok(Exit::Well)
+    Ok(ExitStatus::Success)
 }
 
 pub fn words(detail: &Detail) -> String {
     let mut rows = Vec::new();
-    let mut row = |name: &str, value: &str| rows.push([name.to_owned(), text::line(value)]);
+    let mut row = |name: &str, value: &str| rows.push([name.to_owned(), text::one_line(value)]);
     row("id", &detail.id);
     row("state", &detail.state.to_string());
     detail
@@ -88,22 +88,21 @@ pub fn words(detail: &Detail) -> String {
             format!("{all}    {line}\n")
         }),
     };
-    let (body, result) = (
-        indented("Text:", &detail.body),
-        indented(
-            "The worker says:",
-            detail.result.as_deref().unwrap_or_default(),
-        ),
+    let body = indented("Text:", &detail.body);
+    let result = indented(
+        "The worker says:",
+        detail.result.as_deref().unwrap_or_default(),
     );
     format!(
         "{}\n\n{}{body}{result}",
-        text::line(&detail.title),
+        text::one_line(&detail.title),
         output::table(&rows)
     )
 }
 
 fn attempt_words(attempt: &AttemptDetail) -> String {
-    let seconds = |seconds| time::rounded(Duration::try_from_secs_f64(seconds).unwrap_or_default());
+    let seconds =
+        |seconds| time::format_duration(Duration::try_from_secs_f64(seconds).unwrap_or_default());
     let mut facts = vec![format!("{} with {}", attempt.task, attempt.worker)];
     if attempt.ended_at.is_some() {
         let memory = attempt.peak_memory_kib as f64 / 1024.0;
@@ -127,7 +126,7 @@ fn attempt_words(attempt: &AttemptDetail) -> String {
             .check
             .as_ref()
             .filter(|check| check.exit_status == Some(0))
-            .map(|check| format!("checked by `{}`", text::command(&check.command))),
+            .map(|check| format!("checked by `{}`", text::display_command(&check.command))),
     );
     format!("{} ({})", attempt.outcome, facts.join("; "))
 }

@@ -1,6 +1,6 @@
 //! `fbatch status`.
 
-use super::{Context, Exit, output};
+use super::{Context, ExitStatus, output};
 use crate::base::error::Result;
 use crate::base::{text, time};
 use crate::ledger::{claim, runner_lock};
@@ -15,17 +15,18 @@ const LISTED: usize = 20;
 #[derive(clap::Args)]
 pub struct Args {}
 
-pub fn run(context: &Context) -> Result<Exit> {
-    let snapshot = Snapshot::take(context.project_in_force()?)?;
+pub fn run(context: &Context) -> Result<ExitStatus> {
+    let snapshot = Snapshot::take(context.active_project()?)?;
     let view = snapshot.view();
     context.output.report(&Status::of(&view), || words(&view));
-    Ok(Exit::Well)
+    Ok(ExitStatus::Success)
 }
 
 fn words(view: &View) -> String {
-    let (history, now) = (view.situation.history, view.situation.now);
+    let history = view.context.history;
+    let now = view.context.now;
     let mut lines = vec![summary::headline(view, 0)];
-    let runners = runner_lock::live(&view.situation.project.state());
+    let runners = runner_lock::live_runners(&view.context.project.state_dir());
     lines.push(match runners.as_slice() {
         [] => "No runner is alive.".to_owned(),
         all => format!(
@@ -37,12 +38,14 @@ fn words(view: &View) -> String {
         ),
     });
     #[cfg(feature = "cluster")]
-    if view.live && view.situation.project.config.cluster.is_some() {
-        lines.extend(crate::cluster::board(&view.situation.project.state()));
+    if view.has_live_runner && view.context.project.config.cluster.is_some() {
+        lines.extend(crate::cluster::status_text(
+            &view.context.project.state_dir(),
+        ));
     }
     lines.extend(
         view.eta()
-            .map(|eta| format!("About {} to go.", time::rounded(eta))),
+            .map(|eta| format!("About {} to go.", time::format_duration(eta))),
     );
     lines.extend(
         history
@@ -54,20 +57,21 @@ fn words(view: &View) -> String {
         .keys()
         .filter_map(|name| Some((name, history.pause_of(name, now)?)))
     {
-        let until = pause
-            .until
-            .map_or_else(|| "`fbatch resume`".to_owned(), |until| view.time(until));
+        let until = pause.until.map_or_else(
+            || "`fbatch resume`".to_owned(),
+            |until| view.local_time(until),
+        );
         lines.push(format!(
             "Worker {name} is paused until {until}: {}",
-            text::line(&pause.cause)
+            text::one_line(&pause.cause)
         ));
     }
     lines.extend(
         history
             .commits
-            .problem
+            .error
             .as_ref()
-            .map(|reason| format!("Not committed yet: {}", text::line(reason))),
+            .map(|reason| format!("Not committed yet: {}", text::one_line(reason))),
     );
     let mut counts = std::collections::HashMap::<_, usize>::new();
     let few = |row: &&Row| {
@@ -105,9 +109,9 @@ fn about(view: &View, row: &Row) -> String {
         .map(describe::effort)
         .unwrap_or_default();
     for (task, attempt) in row.job.iter().flat_map(|job| job.running()) {
-        notes.push(time::rounded(time::between(
+        notes.push(time::format_duration(time::between(
             attempt.started,
-            view.situation.now,
+            view.context.now,
         )));
         notes.extend(
             attempt
@@ -117,7 +121,7 @@ fn about(view: &View, row: &Row) -> String {
                 .map(|remote| format!("on {}", remote.machine)),
         );
         notes.extend(
-            claim::activity(&view.situation.project.state(), &row.item.key, task)
+            claim::activity(&view.context.project.state_dir(), &row.item.key, task)
                 .filter(|doing| !doing.is_empty()),
         );
     }
@@ -125,7 +129,10 @@ fn about(view: &View, row: &Row) -> String {
     let notes = if notes.is_empty() {
         String::new()
     } else {
-        format!(" ({})", text::cut(&text::line(&notes.join("; ")), 120))
+        format!(
+            " ({})",
+            text::truncate(&text::one_line(&notes.join("; ")), 120)
+        )
     };
-    text::cut(&text::line(&row.item.title), 80) + &notes
+    text::truncate(&text::one_line(&row.item.title), 80) + &notes
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::{Context, Exit};
+use super::{Context, ExitStatus};
 use crate::base::error::Result;
 use crate::base::text;
 use crate::ledger::{Ledger, runner_lock};
@@ -22,13 +22,14 @@ pub struct Args {
     now: bool,
 }
 
-pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let project = Project::find_anyway(&context.directory)?;
-    let (state, asked) = (project.state(), runner_lock::live(&project.state()).len());
-    let mut running = Ledger::peek(&project)?.running().count();
+pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
+    let project = Project::find_with_any_config(&context.directory)?;
+    let state = project.state_dir();
+    let asked = runner_lock::live_runners(&project.state_dir()).len();
+    let mut running = Ledger::read_only(&project)?.running().count();
     #[cfg(feature = "cluster")]
     if args.now {
-        crate::cluster::reach(&project, |_| true)?;
+        crate::cluster::stop_orphans(&project, |_| true)?;
     }
     if asked > 0 || (args.now && running > 0) {
         let mut ledger = Ledger::open(&project)?;
@@ -42,14 +43,15 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
             ledger.catch_up()?;
             running = ledger.history().running().count()
                 - crate::ledger::claim::abandoned(&state, ledger.history()).len();
-            if (running > 0 && !args.now) || (running == 0 && runner_lock::live(&state).is_empty())
+            if (running > 0 && !args.now)
+                || (running == 0 && runner_lock::live_runners(&state).is_empty())
             {
                 break;
             }
             std::thread::sleep(Duration::from_millis(20));
         }
     }
-    let alive = runner_lock::live(&state).len();
+    let alive = runner_lock::live_runners(&state).len();
     context
         .output
         .report(&json!({"runners": alive, "running": running}), || {
@@ -59,9 +61,9 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
                 (0, _) => "Stopping: the results are being written.".to_owned(),
                 _ => format!(
                     "Nothing new starts. {} will finish first; `fbatch stop --now` does not wait.",
-                    text::count(running, "running attempt")
+                    text::pluralize(running, "running attempt")
                 ),
             }
         });
-    Ok(Exit::Well)
+    Ok(ExitStatus::Success)
 }

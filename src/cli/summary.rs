@@ -5,13 +5,13 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::{Context, Exit};
+use super::{Context, ExitStatus};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::fs::{document, replace};
 use crate::project::snapshot::Snapshot;
 use crate::publish;
-use crate::report::summary::{self, Surroundings};
+use crate::report::summary::{self, SummaryContext};
 use crate::report::{checkboxes, html, lessons, timeline};
 
 /// Print the summary as it stands now
@@ -25,18 +25,19 @@ pub struct Args {
     open: bool,
 }
 
-pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let snapshot = Snapshot::take(context.project_in_force()?)?;
-    let (project, markdown) = (&snapshot.project, markdown(&snapshot));
+pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
+    let snapshot = Snapshot::take(context.active_project()?)?;
+    let project = &snapshot.project;
+    let markdown = markdown(&snapshot);
     if !args.html && !args.open {
         context.output.report(
-            &json!({"path": project.summary(), "markdown": markdown}),
+            &json!({"path": project.summary_file(), "markdown": markdown}),
             || markdown.clone(),
         );
-        return Ok(Exit::Well);
+        return Ok(ExitStatus::Success);
     }
     let view = snapshot.view();
-    let (exhibits, left_out) = publish::exhibits(&view);
+    let (exhibits, left_out) = publish::read_attachments(&view);
     let page = html::render(
         project,
         &markdown,
@@ -45,8 +46,8 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         left_out,
     );
     if args.open {
-        let path = project.state().join("summary.html");
-        replace::write(&project.state(), &path, page.as_bytes())?;
+        let path = project.state_dir().join("summary.html");
+        replace::write(&project.state_dir(), &path, page.as_bytes())?;
         context
             .output
             .report(&json!({"path": path.to_string_lossy()}), || {
@@ -54,13 +55,12 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
             });
         browse(&path)?;
     } else {
-        context
-            .output
-            .report(&json!({"path": project.summary(), "html": page}), || {
-                page.clone()
-            });
+        context.output.report(
+            &json!({"path": project.summary_file(), "html": page}),
+            || page.clone(),
+        );
     }
-    Ok(Exit::Well)
+    Ok(ExitStatus::Success)
 }
 
 fn browse(page: &Path) -> Result<()> {
@@ -92,19 +92,25 @@ fn browse(page: &Path) -> Result<()> {
 
 /// Made anew from the ledger, so it is true even if no runner lived to write it.
 pub fn markdown(snapshot: &Snapshot) -> String {
-    let (project, view) = (&snapshot.project, snapshot.view());
-    let saved = document::read(&project.root, &project.summary(), limits::INBOX_BYTES)
-        .ok()
-        .flatten();
+    let project = &snapshot.project;
+    let view = snapshot.view();
+    let saved = document::read(
+        &project.root,
+        &project.summary_file(),
+        limits::MAX_INBOX_BYTES,
+    )
+    .ok()
+    .flatten();
     let page = match saved {
         // In a fresh clone, the file is all there is.
         Some(saved) if snapshot.history.run.is_none() => saved,
         saved => {
-            let doubts = checkboxes::ticks(&saved.unwrap_or_default(), &snapshot.history).doubts;
-            let around = Surroundings {
-                doubts,
+            let doubts =
+                checkboxes::read_ticks(&saved.unwrap_or_default(), &snapshot.history).warnings;
+            let around = SummaryContext {
+                tick_warnings: doubts,
                 is_copy: true,
-                ..publish::surroundings(project, &snapshot.history)
+                ..publish::summary_context(project, &snapshot.history)
             };
             summary::render(&view, &lessons::of_run(&view), Some(&around))
         }

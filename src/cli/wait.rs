@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{Context, Exit, show};
+use super::{Context, ExitStatus, show};
 use crate::base::error::Result;
 use crate::base::time::Period;
 use crate::model::stored::State;
@@ -23,8 +23,9 @@ pub struct Args {
     timeout: Option<Period>,
 }
 
-pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let (began, project) = (Instant::now(), context.project_in_force()?);
+pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
+    let began = Instant::now();
+    let project = context.active_project()?;
     let key = Snapshot::take(project.clone())?.resolve(&args.id)?;
     let mut waiter = Waiter::new(project, key);
     let waited = loop {
@@ -43,9 +44,9 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         .output
         .report(&waited, || show::words(&waited.shown.item));
     Ok(match waited.shown.item.state {
-        _ if waited.timed_out => Exit::TimedOut,
-        State::Completed | State::Skipped => Exit::Well,
-        State::Failed | State::Cancelled => Exit::Failed,
-        State::Queued | State::Blocked | State::Running | State::Waiting => Exit::Left,
+        _ if waited.timed_out => ExitStatus::TimedOut,
+        State::Completed | State::Skipped => ExitStatus::Success,
+        State::Failed | State::Cancelled => ExitStatus::Failed,
+        State::Queued | State::Blocked | State::Running | State::Waiting => ExitStatus::WorkRemains,
     })
 }

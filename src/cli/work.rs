@@ -1,6 +1,6 @@
 //! `fbatch work`.
 
-use super::{Context, Exit};
+use super::{Context, ExitStatus};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 
@@ -18,17 +18,17 @@ pub struct Args {
     allow_shell: bool,
 }
 
-pub fn run(context: &Context, args: Args) -> Result<Exit> {
+pub fn run(context: &Context, args: Args) -> Result<ExitStatus> {
     if args
         .jobs
-        .is_some_and(|jobs| !(1..=limits::CONCURRENCY).contains(&jobs))
+        .is_some_and(|jobs| !(1..=limits::MAX_CONCURRENCY).contains(&jobs))
     {
         return Err(Error::Usage(format!(
             "-j takes a number from 1 to the limit of {}",
-            limits::CONCURRENCY
+            limits::MAX_CONCURRENCY
         )));
     }
-    work(context.project()?, args).map(|()| Exit::Well)
+    work(context.project()?, args).map(|()| ExitStatus::Success)
 }
 
 #[cfg(feature = "cluster")]
@@ -37,7 +37,7 @@ fn work(project: crate::model::project::Project, args: Args) -> Result<()> {
     let slots = args.jobs.unwrap_or(project.config.concurrency);
     node::work(
         project,
-        &node::Options {
+        &node::NodeOptions {
             slots,
             name: args.name,
             allow_shell: args.allow_shell,

@@ -12,9 +12,9 @@ mod protocol;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use self::coordinator::job_monitor::Errand;
-pub use self::coordinator::{Courier, board, reach, survey};
-pub use self::protocol::messages::Notice;
+pub use self::coordinator::job_monitor::JobHandle;
+pub use self::coordinator::{Coordinator, list_machines, status_text, stop_orphans};
+pub use self::protocol::messages::MachineInfo;
 
 /// Every value behind a lock here is whole between two statements, so another thread's panic does not spoil it.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

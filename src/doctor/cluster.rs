@@ -6,11 +6,12 @@ use crate::cluster;
 
 impl Doctor<'_> {
     pub(super) fn cluster(&mut self) {
-        let (root, config) = (&self.snapshot.project.root, &self.snapshot.project.config);
+        let root = &self.snapshot.project.root;
+        let config = &self.snapshot.project.config;
         let Some(settings) = &config.cluster else {
             return;
         };
-        let machines = match cluster::survey(settings, root) {
+        let machines = match cluster::list_machines(settings, root) {
             Ok(machines) => machines,
             Err(error) => return self.say(Topic::Cluster, Level::Error, error.to_string()),
         };
@@ -27,15 +28,15 @@ impl Doctor<'_> {
                 .map(|one| {
                     format!(
                         "{} ({})",
-                        text::line(&one.machine),
-                        text::count(one.slots, "slot")
+                        text::one_line(&one.machine),
+                        text::pluralize(one.slots, "slot")
                     )
                 })
                 .collect();
             let (level, words) = match ready.is_empty() {
                 false => (
                     Level::Ok,
-                    format!("offered by {}", text::some_of(ready.into_iter(), 8)),
+                    format!("offered by {}", text::list_up_to(ready.into_iter(), 8)),
                 ),
                 true if machines
                     .iter()

@@ -16,11 +16,11 @@ use crate::git::Repo;
 use crate::model::config::{self, Worker, Workspace};
 use crate::process::program;
 use crate::project::snapshot::Snapshot;
-use crate::report::Place;
-use crate::schedule::Hold;
+use crate::report::RowStatus;
+use crate::schedule::WaitReason;
 use crate::schedule::budget::dollars;
 use crate::sys::sleep_inhibitor;
-use crate::worker::probe::Trials;
+use crate::worker::probe::CommandProbe;
 
 /// For a program that only has to answer.
 const PROMPT: Period = Period::seconds(20);
@@ -63,7 +63,7 @@ pub enum Level {
 struct Doctor<'a> {
     snapshot: &'a Snapshot,
     repo: Option<Repo>,
-    trials: Trials<'a>,
+    trials: CommandProbe<'a>,
     now: Timestamp,
     tell: &'a mut dyn FnMut(Finding),
 }
@@ -74,7 +74,7 @@ pub fn examine(snapshot: &Snapshot, run_checks: bool, tell: &mut dyn FnMut(Findi
     let mut doctor = Doctor {
         snapshot,
         repo: None,
-        trials: Trials::new(project)?,
+        trials: CommandProbe::new(project)?,
         now: Timestamp::now(),
         tell,
     };
@@ -122,14 +122,14 @@ impl Doctor<'_> {
     fn configuration(&mut self) {
         let config = &self.snapshot.project.config;
         if config.workers.is_empty() {
-            let mend = format!(
+            let fix = format!(
                 "add a [workers.NAME] table to {}, or run `fbatch init`",
                 config::FILE_NAME
             );
             return self.say(
                 Topic::Configuration,
                 Level::Error,
-                format!("no worker is configured; {mend}"),
+                format!("no worker is configured; {fix}"),
             );
         }
         let limits = [
@@ -155,7 +155,7 @@ impl Doctor<'_> {
         let Snapshot {
             project,
             queue,
-            live,
+            has_live_runner: live,
             ..
         } = self.snapshot;
         let view = self.snapshot.view();
@@ -174,10 +174,10 @@ impl Doctor<'_> {
             items => self.say(
                 Topic::Inbox,
                 Level::Ok,
-                format!("{} to do; {runner}", text::count(items, "item")),
+                format!("{} to do; {runner}", text::pluralize(items, "item")),
             ),
         }
-        for problem in &queue.problems {
+        for problem in &queue.diagnostics {
             let level = if problem.severity == Severity::Error {
                 Level::Error
             } else {
@@ -187,13 +187,12 @@ impl Doctor<'_> {
         }
         for row in open {
             if matches!(
-                row.place,
-                Place::Returned | Place::Held(Hold::Question | Hold::Blocked(..))
+                row.status,
+                RowStatus::Reappeared
+                    | RowStatus::Waiting(WaitReason::Question | WaitReason::Blocked(..))
             ) {
-                let (title, why) = (
-                    text::cut(&text::line(&row.item.title), 60),
-                    view.reason(row).unwrap_or_default(),
-                );
+                let title = text::truncate(&text::one_line(&row.item.title), 60);
+                let why = view.reason(row).unwrap_or_default();
                 self.say(
                     Topic::Inbox,
                     Level::Warning,
@@ -213,7 +212,7 @@ impl Doctor<'_> {
         };
         self.repo = Some(repo.clone());
         match (
-            repo.obstacle().filter(|_| project.config.git.commit),
+            repo.commit_blocker().filter(|_| project.config.git.commit),
             repo.current_branch(),
         ) {
             (Some(why), _) => self.say(
@@ -242,13 +241,13 @@ impl Doctor<'_> {
         }
         // fbatch reads these itself, or copies them in.
         let own = [
-            project.completed(),
-            project.failed(),
-            project.summary(),
-            project.rules(),
+            project.completed_file(),
+            project.failed_file(),
+            project.summary_file(),
+            project.rules_file(),
             config::FILE_NAME.into(),
         ];
-        let runs = project.run_folder("");
+        let runs = project.run_dir("");
         let mut unseen = repo.uncommitted()?;
         unseen.retain(|path| {
             let is_source = *path == project.config.inbox
@@ -256,7 +255,7 @@ impl Doctor<'_> {
             !is_source && !own.contains(path) && !path.starts_with(&runs)
         });
         if !unseen.is_empty() {
-            let names = text::some_of(unseen.iter().map(|path| text::line(path)), 5);
+            let names = text::list_up_to(unseen.iter().map(|path| text::one_line(path)), 5);
             self.say(
                 Topic::Git,
                 Level::Warning,
@@ -286,13 +285,16 @@ impl Doctor<'_> {
                 continue;
             };
             let (level, until) = match pause.until {
-                Some(until) => (Level::Warning, time::local(until, now, &project.zone)),
+                Some(until) => (
+                    Level::Warning,
+                    time::format_local(until, now, &project.zone),
+                ),
                 None => (Level::Error, "`fbatch resume`".to_owned()),
             };
             all.push((
                 Some(name.clone()),
                 level,
-                format!("paused until {until}: {}", text::line(&pause.cause)),
+                format!("paused until {until}: {}", text::one_line(&pause.cause)),
             ));
         }
         let spent = self
@@ -300,8 +302,8 @@ impl Doctor<'_> {
             .view()
             .rows
             .iter()
-            .find_map(|row| match &row.place {
-                Place::Held(Hold::BudgetSpent(words)) => Some(words.clone()),
+            .find_map(|row| match &row.status {
+                RowStatus::Waiting(WaitReason::BudgetSpent(words)) => Some(words.clone()),
                 _ => None,
             });
         let next = project.config.day_starts;
@@ -344,7 +346,8 @@ impl Doctor<'_> {
     }
 
     fn sleep(&mut self) {
-        let (project, inhibitor) = (&self.snapshot.project, sleep_inhibitor::inhibitor());
+        let project = &self.snapshot.project;
+        let inhibitor = sleep_inhibitor::inhibitor_argv();
         let name = &inhibitor[0];
         let (level, words) = if !project.config.keep_awake {
             (

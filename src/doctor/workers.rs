@@ -5,9 +5,9 @@ use std::path::Path;
 use super::{Doctor, Level, PROMPT, Topic};
 use crate::base::error::Result;
 use crate::base::text;
-use crate::fs::lock::Lock;
+use crate::fs::lock::FileLock;
 use crate::model::config::{Worker, Workspace};
-use crate::model::layout::STATE_FOLDER;
+use crate::model::layout::STATE_DIR;
 use crate::model::stored::Kind;
 use crate::process::program;
 use crate::runner::progress_log;
@@ -33,7 +33,7 @@ fn version(words: &str) -> Option<Vec<u32>> {
 impl Doctor<'_> {
     pub(super) fn program(&mut self, name: &str, worker: &Worker) {
         let (level, words) = self.find(worker).unwrap_or_else(|why| (Level::Error, why));
-        let described = progress_log::describe(name, worker);
+        let described = progress_log::describe_worker(name, worker);
         let described = described
             .strip_prefix(&format!("worker {name}: "))
             .unwrap_or(&described);
@@ -41,12 +41,13 @@ impl Doctor<'_> {
     }
 
     fn find(&self, worker: &Worker) -> Result<(Level, String), String> {
-        let (root, mut argv) = (&self.snapshot.project.root, kinds::program(worker));
+        let root = &self.snapshot.project.root;
+        let mut argv = kinds::program(worker);
         let Some(name) = argv.first() else {
             return kinds::readiness(worker).map(|words| (Level::Ok, words));
         };
         let missing =
-            || format!("`{name}` is not found; install it, or mend the worker's `command`");
+            || format!("`{name}` is not found; install it, or fix the worker's `command`");
         let path = program::find(name, &[root])
             .ok_or_else(missing)?
             .display()
@@ -56,7 +57,8 @@ impl Doctor<'_> {
         };
         argv.push("--version".to_owned());
         let said = self.trials.run(&argv, worker, root, PROMPT);
-        let said = said.map_err(|why| format!("`{}` failed: {why}", text::command(&argv)))?;
+        let said =
+            said.map_err(|why| format!("`{}` failed: {why}", text::display_command(&argv)))?;
         let said = said.lines().next_back().unwrap_or_default();
         Ok(match version(said) {
             None => (Level::Warning, format!("{path} gives no version")),
@@ -69,10 +71,8 @@ impl Doctor<'_> {
     }
 
     pub(super) fn billing(&mut self, name: &str, worker: &Worker) {
-        let (config, run) = (
-            &self.snapshot.project.config,
-            self.snapshot.history.open_run(self.now),
-        );
+        let config = &self.snapshot.project.config;
+        let run = self.snapshot.history.open_run(self.now);
         let left = (config.budget_usd - run.map_or(0.0, |run| run.charged_usd)).max(0.0);
         let used = run
             .and_then(|run| run.tokens.get(name))
@@ -97,11 +97,16 @@ impl Doctor<'_> {
             ),
             _ => (Level::Ok, String::new()),
         };
-        self.say_of(name, Topic::Billing, level, kinds::paying(worker) + &bound);
+        self.say_of(
+            name,
+            Topic::Billing,
+            level,
+            kinds::describe_billing(worker) + &bound,
+        );
     }
 
     pub(super) fn check(&mut self, name: &str, worker: &Worker, run: bool) {
-        let shown = text::command(&worker.check);
+        let shown = text::display_command(&worker.check);
         let (level, words) = match (worker.check.is_empty(), worker.setup.is_empty()) {
             (true, true) if worker.kind.is_agent() => (
                 Level::Warning,
@@ -134,23 +139,23 @@ impl Doctor<'_> {
             if argv.is_empty() {
                 return Ok(());
             }
-            tracing::info!("running {}", text::command(argv));
+            tracing::info!("running {}", text::display_command(argv));
             let ran = self
                 .trials
                 .run(argv, worker, folder, project.config.timeout);
             ran.map(drop)
-                .map_err(|why| format!("the {what} `{}` fails: {why}", text::command(argv)))
+                .map_err(|why| format!("the {what} `{}` fails: {why}", text::display_command(argv)))
         };
         let check = |folder: &Path| run("check", &worker.check, folder);
         Ok(match (worker.workspace(), &self.repo) {
             (Workspace::InPlace, _) => ("in the project's folder", check(&project.root)),
-            (Workspace::Worktree, None) => ("in an empty folder", check(self.trials.out())),
+            (Workspace::Worktree, None) => ("in an empty folder", check(self.trials.out_dir())),
             (Workspace::Worktree, Some(repo)) => {
-                let _turn = Lock::wait(&project.state(), "doctor.lock")?;
+                let _turn = FileLock::wait(&project.state_dir(), "doctor.lock")?;
                 let visit = |folder: &Path| {
                     run("setup", &worker.setup, folder).and_then(|()| check(folder))
                 };
-                let folder = Path::new(STATE_FOLDER).join("fbatch-doctor");
+                let folder = Path::new(STATE_DIR).join("fbatch-doctor");
                 (
                     "in a new worktree",
                     repo.visit_head(&folder, &worker.copy, visit)?,

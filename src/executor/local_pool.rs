@@ -17,7 +17,7 @@ use crate::worker::supervisor;
 /// A supervisor with nothing to do for this long is let go.
 const IDLE: Duration = Duration::from_secs(1);
 
-pub struct Pool {
+pub struct LocalPool {
     root: PathBuf,
     /// Variables that no worker may inherit.
     withheld: Vec<String>,
@@ -45,7 +45,7 @@ impl Member {
     }
 }
 
-impl Pool {
+impl LocalPool {
     pub fn new(project: &Project) -> Self {
         let withheld = project
             .config
@@ -91,7 +91,7 @@ impl Pool {
             let Assignment {
                 key,
                 task,
-                seen,
+                ledger_position: seen,
                 cap_usd,
                 ..
             } = assignment;
@@ -174,7 +174,7 @@ impl Pool {
     pub fn stop_all(&mut self) {
         for (pid, member) in &mut self.members {
             member.child.stdin = None;
-            process::send(*pid, Signal::TERM);
+            process::send_signal(*pid, Signal::TERM);
         }
     }
 

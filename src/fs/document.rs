@@ -6,7 +6,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::base::diagnostic::Problem;
+use crate::base::diagnostic::Diagnostic;
 use crate::base::encoding;
 use crate::sys::files;
 
@@ -14,37 +14,39 @@ const SECOND: i128 = 1_000_000_000;
 
 /// The text of `path`, or `None` if there is no such file.
 #[allow(clippy::result_large_err, reason = "callers collect problems by value")]
-pub fn read(root: &Path, path: &str, limit: u64) -> Result<Option<String>, Problem> {
-    let Some(opened) = open(&root.join(path), limit).map_err(|fault| fault.problem(path))? else {
+pub fn read(root: &Path, path: &str, limit: u64) -> Result<Option<String>, Diagnostic> {
+    let Some(opened) =
+        open(&root.join(path), limit).map_err(|fault| fault.into_diagnostic(path))?
+    else {
         return Ok(None);
     };
     encoding::decode(&opened.bytes)
         .map(|decoded| Some(decoded.text))
-        .map_err(|refusal| refusal.problem(path))
+        .map_err(|refusal| refusal.into_diagnostic(path))
 }
 
-pub(super) struct Opened {
+pub(super) struct OpenedFile {
     pub file: File,
     /// As it was before the bytes were read.
     pub metadata: Metadata,
     pub bytes: Vec<u8>,
 }
 
-pub(super) enum Fault {
+pub(super) enum ReadError {
     Io(io::Error),
     /// It is this kind of thing instead.
     NotAFile(&'static str),
     OverLimit(u64),
 }
 
-impl From<io::Error> for Fault {
+impl From<io::Error> for ReadError {
     fn from(error: io::Error) -> Self {
         Self::Io(error)
     }
 }
 
-impl Fault {
-    pub fn problem(self, path: &str) -> Problem {
+impl ReadError {
+    pub fn into_diagnostic(self, path: &str) -> Diagnostic {
         let (message, help) = match self {
             Self::Io(error) if error.kind() == io::ErrorKind::PermissionDenied => (
                 format!("cannot read the file: {error}"),
@@ -60,7 +62,7 @@ impl Fault {
             ),
             Self::OverLimit(limit) => (over_limit(limit), "move some of its text to another file"),
         };
-        Problem::error(path, 1, message, help)
+        Diagnostic::error(path, 1, message, help)
     }
 }
 
@@ -74,14 +76,16 @@ fn over_limit(limit: u64) -> String {
     format!("the file is over the limit of {size}")
 }
 
-pub(super) fn open(path: &Path, limit: u64) -> Result<Option<Opened>, Fault> {
+pub(super) fn open(path: &Path, limit: u64) -> Result<Option<OpenedFile>, ReadError> {
     // Look before opening: to open a FIFO or a device is already to use it.
-    let opened = fs::metadata(path).map_err(Fault::Io).and_then(|metadata| {
-        admit(&metadata, limit)?;
-        Ok(files::open_to_read(path)?)
-    });
+    let opened = fs::metadata(path)
+        .map_err(ReadError::Io)
+        .and_then(|metadata| {
+            admit(&metadata, limit)?;
+            Ok(files::open_nonblocking(path)?)
+        });
     let file = match opened {
-        Err(Fault::Io(error)) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        Err(ReadError::Io(error)) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         other => other?,
     };
     let metadata = file.metadata()?;
@@ -92,28 +96,28 @@ pub(super) fn open(path: &Path, limit: u64) -> Result<Option<Opened>, Fault> {
         .read_to_end(&mut bytes)? as u64
         > limit
     {
-        return Err(Fault::OverLimit(limit));
+        return Err(ReadError::OverLimit(limit));
     }
-    Ok(Some(Opened {
+    Ok(Some(OpenedFile {
         file,
         metadata,
         bytes,
     }))
 }
 
-fn admit(metadata: &Metadata, limit: u64) -> Result<(), Fault> {
+fn admit(metadata: &Metadata, limit: u64) -> Result<(), ReadError> {
     match metadata.file_type() {
-        kind if kind.is_dir() => Err(Fault::NotAFile("a folder")),
-        kind if kind.is_fifo() => Err(Fault::NotAFile("a named pipe")),
-        kind if !kind.is_file() => Err(Fault::NotAFile("a device or socket")),
-        _ if metadata.len() > limit => Err(Fault::OverLimit(limit)),
+        kind if kind.is_dir() => Err(ReadError::NotAFile("a folder")),
+        kind if kind.is_fifo() => Err(ReadError::NotAFile("a named pipe")),
+        kind if !kind.is_file() => Err(ReadError::NotAFile("a device or socket")),
+        _ if metadata.len() > limit => Err(ReadError::OverLimit(limit)),
         _ => Ok(()),
     }
 }
 
 /// What a file looked like from outside. An equal stamp means equal contents, unless the earlier one was racy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp {
+pub struct FileStamp {
     device: u64,
     inode: u64,
     size: u64,
@@ -122,7 +126,7 @@ pub struct Stamp {
     changed: i128,
 }
 
-impl Stamp {
+impl FileStamp {
     /// Follows links. `None` if there is nothing to look at.
     pub fn of(path: &Path) -> Option<Self> {
         fs::metadata(path).ok().as_ref().map(Self::from)
@@ -146,7 +150,7 @@ impl Stamp {
     }
 }
 
-impl From<&Metadata> for Stamp {
+impl From<&Metadata> for FileStamp {
     fn from(metadata: &Metadata) -> Self {
         let time =
             |seconds: i64, nanoseconds: i64| i128::from(seconds) * SECOND + i128::from(nanoseconds);
@@ -192,24 +196,25 @@ mod tests {
             ("loop", "cannot read"),
         ] {
             let problem = read(root, path, 4).unwrap_err();
-            assert!(
-                problem.path == path && problem.message.contains(cause),
-                "{problem}"
-            );
+            assert!(problem.path == path, "{problem}");
+            assert!(problem.message.contains(cause), "{problem}");
         }
     }
 
     #[test]
     fn a_stamp_is_racy_within_its_clocks_grain() {
-        let stamp = |time| Stamp {
+        let stamp = |time| FileStamp {
             device: 1,
             inode: 1,
             size: 1,
             modified: 7,
             changed: time,
         };
-        let (fine, coarse) = (stamp(100 * SECOND + 1), stamp(100 * SECOND));
-        assert!(fine.is_racy_at(100 * SECOND + SECOND / 100) && !fine.is_racy_at(101 * SECOND));
-        assert!(coarse.is_racy_at(102 * SECOND) && !coarse.is_racy_at(103 * SECOND));
+        let fine = stamp(100 * SECOND + 1);
+        let coarse = stamp(100 * SECOND);
+        assert!(fine.is_racy_at(100 * SECOND + SECOND / 100));
+        assert!(!fine.is_racy_at(101 * SECOND));
+        assert!(coarse.is_racy_at(102 * SECOND));
+        assert!(!coarse.is_racy_at(103 * SECOND));
     }
 }

@@ -10,15 +10,16 @@ use sha2::{Digest, Sha256};
 pub const ABSENT: &str = "absent";
 
 /// `None` for what is no regular file, or cannot be read.
-pub fn of(path: &Path) -> Option<String> {
+pub fn of_file(path: &Path) -> Option<String> {
     match fs::symlink_metadata(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Some(ABSENT.to_owned()),
         found => found
             .ok()
             .filter(|found| found.is_file() || (found.is_symlink() && path.is_file()))?,
     };
-    let (mut file, mut hasher, mut buffer) =
-        (File::open(path).ok()?, Sha256::new(), vec![0; 64 * 1024]);
+    let mut file = File::open(path).ok()?;
+    let mut hasher = Sha256::new();
+    let mut buffer = vec![0; 64 * 1024];
     loop {
         match file.read(&mut buffer).ok()? {
             0 => return Some(digits(&hasher.finalize())),

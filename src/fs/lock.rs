@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use fs2::FileExt;
 
-use crate::base::error::{Doing, Error, Result};
+use crate::base::error::{Error, IoContext, Result};
 
 /// Repeats `step` while it fails because the deletion of a folder, still under way, takes what it has just made.
-pub fn despite_deletion<T>(mut step: impl FnMut() -> Result<T>) -> Result<T> {
+pub fn retry_if_deleted<T>(mut step: impl FnMut() -> Result<T>) -> Result<T> {
     use io::ErrorKind::{AlreadyExists, NotFound};
     for _ in 0..100 {
         match step() {
@@ -33,20 +33,20 @@ pub fn prepare_state(state: &Path) -> Result<()> {
     }
     private_folder(state)?;
     fs::set_permissions(state, std::os::unix::fs::PermissionsExt::from_mode(0o700))
-        .doing("protect", state)?;
-    fs::write(&ignore, "*\n").doing("write", &ignore)
+        .context("protect", state)?;
+    fs::write(&ignore, "*\n").context("write", &ignore)
 }
 
 /// Makes a folder that only its owner can enter. Missing parents get the usual mode.
 pub fn private_folder(path: &Path) -> Result<()> {
     if let Some(parent) = path.parent() {
-        fs::create_dir_all(parent).doing("create", parent)?;
+        fs::create_dir_all(parent).context("create", parent)?;
     }
     DirBuilder::new()
         .recursive(true)
         .mode(0o700)
         .create(path)
-        .doing("create", path)
+        .context("create", path)
 }
 
 /// Opens or creates `relative` in the state folder, making whatever folders are missing.
@@ -61,12 +61,12 @@ pub fn open_in_state(state: &Path, relative: &Path) -> Result<File> {
             .open(&path)
     };
     match open() {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => despite_deletion(|| {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => retry_if_deleted(|| {
             prepare_state(state)?;
             private_folder(path.parent().unwrap_or(state))?;
-            open().doing("open", &path)
+            open().context("open", &path)
         }),
-        opened => opened.doing("open", &path),
+        opened => opened.context("open", &path),
     }
 }
 
@@ -95,13 +95,13 @@ pub fn is_held(path: &Path) -> Option<bool> {
 
 /// An exclusive lock, held until it is dropped.
 #[derive(Debug)]
-pub struct Lock(File);
+pub struct FileLock(File);
 
-impl Lock {
+impl FileLock {
     pub fn wait(state: &Path, name: &str) -> Result<Self> {
         loop {
             let file = open_in_state(state, Path::new(name))?;
-            lock(&file).doing("lock", &state.join(name))?;
+            lock(&file).context("lock", &state.join(name))?;
             if is_linked(&file, &state.join(name)) {
                 return Ok(Self(file));
             }
@@ -114,7 +114,7 @@ impl Lock {
         match file.try_lock_exclusive() {
             Ok(()) => Ok(Some(Self(file))),
             Err(error) if error.kind() == fs2::lock_contended_error().kind() => Ok(None),
-            Err(error) => Err(error).doing("lock", &state.join(name)),
+            Err(error) => Err(error).context("lock", &state.join(name)),
         }
     }
 
@@ -123,7 +123,7 @@ impl Lock {
     }
 }
 
-impl Drop for Lock {
+impl Drop for FileLock {
     fn drop(&mut self) {
         // Closing is not enough: a child that is between fork and exec shares the lock.
         let _ = FileExt::unlock(&self.0);

@@ -6,10 +6,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use super::lock;
-use crate::base::error::{Doing, Result};
+use crate::base::error::{IoContext, Result};
 
 /// Where unfinished files wait, out of sight of `git status`.
-pub const SCRATCH: &str = "tmp";
+pub const TEMP_DIR: &str = "tmp";
 
 /// Replaces `path`, unless it holds `bytes` already. Returns whether it changed.
 pub fn write(state: &Path, path: &Path, bytes: &[u8]) -> Result<bool> {
@@ -18,19 +18,20 @@ pub fn write(state: &Path, path: &Path, bytes: &[u8]) -> Result<bool> {
     if same_length && fs::read(path).is_ok_and(|old| old == bytes) {
         return Ok(false);
     }
-    let (scratch, folder) = (state.join(SCRATCH), path.parent().unwrap_or(path));
+    let scratch = state.join(TEMP_DIR);
+    let folder = path.parent().unwrap_or(path);
     let put = || match through(&scratch, path, bytes) {
         Err(error) if error.kind() == io::ErrorKind::CrossesDevices => through(folder, path, bytes),
         done => done,
     };
     match put() {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => lock::despite_deletion(|| {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => lock::retry_if_deleted(|| {
             lock::prepare_state(state)?;
             lock::private_folder(&scratch)?;
-            fs::create_dir_all(folder).doing("create", folder)?;
-            put().doing("write", path)
+            fs::create_dir_all(folder).context("create", folder)?;
+            put().context("write", path)
         })?,
-        done => done.doing("write", path)?,
+        done => done.context("write", path)?,
     }
     Ok(true)
 }
@@ -50,7 +51,7 @@ pub fn stream(
     path: &Path,
     fill: impl FnOnce(&mut io::BufWriter<&fs::File>) -> io::Result<()>,
 ) -> Result<()> {
-    let scratch = state.join(SCRATCH);
+    let scratch = state.join(TEMP_DIR);
     lock::prepare_state(state)?;
     lock::private_folder(&scratch)?;
     let write = || {
@@ -60,5 +61,5 @@ pub fn stream(
         writer.into_inner()?;
         io::Result::Ok(file.persist(path)?)
     };
-    write().map(drop).doing("write", path)
+    write().map(drop).context("write", path)
 }

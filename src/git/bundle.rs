@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::refs::{Identity, Move, branch_ref, is_id};
+use super::refs::{Identity, RefUpdate, branch_ref, is_id};
 use super::worktree::Record;
 use super::{Repo, Worktree, WorktreeSpec};
 use crate::base::error::{Error, Result};
@@ -15,7 +15,7 @@ const RECEIVED: &str = "refs/fbatch/cluster/received";
 
 /// Where a branch stands before an attempt.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Footing {
+pub struct BranchBase {
     start: String,
     base: String,
     pub tip: String,
@@ -24,14 +24,14 @@ pub struct Footing {
 
 impl Repo {
     /// The footing that a worktree would have here. One that an earlier attempt left is saved and put away.
-    pub fn footing(&self, spec: &WorktreeSpec) -> Result<Footing> {
+    pub fn footing(&self, spec: &WorktreeSpec) -> Result<BranchBase> {
         self.close_worktree(&spec.path, &spec.branch)?;
         let tip = self.read_ref(&branch_ref(&spec.branch)?)?;
         let record = match self.worktree(&spec.path, &spec.branch).record()? {
             Some(record) if tip.is_some() => record,
             _ => self.start(spec, tip.as_deref())?,
         };
-        Ok(Footing {
+        Ok(BranchBase {
             tip: tip.unwrap_or(record.tip),
             start: record.start,
             base: record.base,
@@ -40,17 +40,17 @@ impl Repo {
     }
 
     /// Whether work that was done on `then` can stand for work on `now`.
-    pub fn still_serves(&self, then: &Footing, now: &Footing) -> bool {
+    pub fn still_serves(&self, then: &BranchBase, now: &BranchBase) -> bool {
         self.as_it_was(now, &then.base).tip == then.tip
     }
 
     /// A branch with no work on it yet may as well start from an earlier `base`, as it did before HEAD moved on.
-    pub fn as_it_was(&self, footing: &Footing, base: &str) -> Footing {
+    pub fn as_it_was(&self, footing: &BranchBase, base: &str) -> BranchBase {
         let has_moved = footing.tip == footing.base && footing.base != base;
-        if !(has_moved && is_id(base) && self.contains(&footing.base, base).unwrap_or(false)) {
+        if !(has_moved && is_id(base) && self.descends_from(&footing.base, base).unwrap_or(false)) {
             return footing.clone();
         }
-        Footing {
+        BranchBase {
             start: base.to_owned(),
             base: base.to_owned(),
             tip: base.to_owned(),
@@ -84,7 +84,7 @@ impl Repo {
 
     /// Bundles what a clone that has `known` lacks of `tip`. Writes no file if that is nothing.
     pub fn bundle(&self, tip: &str, known: Option<&str>, file: &Path) -> Result<()> {
-        if known.map_or(Ok(false), |known| self.contains(known, tip))? {
+        if known.map_or(Ok(false), |known| self.descends_from(known, tip))? {
             return Ok(());
         }
         // A bundle holds refs, not commits.
@@ -130,7 +130,7 @@ impl Repo {
     }
 
     /// Opens a worktree on another clone's footing. Its inputs come from `inputs`, which stands for the project.
-    pub fn plant(&self, spec: &WorktreeSpec, footing: &Footing, inputs: &Path) -> Result<()> {
+    pub fn plant(&self, spec: &WorktreeSpec, footing: &BranchBase, inputs: &Path) -> Result<()> {
         if let Some(odd) = [&footing.start, &footing.base]
             .into_iter()
             .find(|id| !is_id(id))
@@ -176,11 +176,11 @@ impl Repo {
         &self,
         path: &Path,
         branch: &str,
-        footing: &Footing,
+        footing: &BranchBase,
         tip: &str,
     ) -> Result<Option<Branch>> {
         let current = self.read_ref(&branch_ref(branch)?)?;
-        if !self.contains(tip, &footing.tip)? {
+        if !self.descends_from(tip, &footing.tip)? {
             return Err(Error::Refused(format!(
                 "{tip} does not come from the commit that it was given"
             )));
@@ -198,10 +198,10 @@ impl Repo {
         Ok(saved)
     }
 
-    fn set_branch(&self, path: &Path, branch: &str, footing: &Footing, tip: &str) -> Result<()> {
+    fn set_branch(&self, path: &Path, branch: &str, footing: &BranchBase, tip: &str) -> Result<()> {
         let (
             worktree,
-            Footing {
+            BranchBase {
                 start,
                 base,
                 target,
@@ -226,7 +226,7 @@ impl Repo {
         if from.as_deref() == to {
             return Ok(());
         }
-        self.move_ref(&Move {
+        self.move_ref(&RefUpdate {
             name,
             from: from.as_deref(),
             to,

@@ -5,12 +5,12 @@ use std::ffi::OsStr;
 use std::fs;
 
 use super::plumbing::{Entries, clean_message};
-use super::refs::{Identity, Move};
+use super::refs::{Identity, RefUpdate};
 use super::select::{Selection, Tracked};
-use super::subprocess::{Call, fields};
-use super::temp_index::Draft;
+use super::subprocess::{GitCommand, fields};
+use super::temp_index::TempIndex;
 use super::{Name, Repo, libgit2};
-use crate::base::error::{Doing, Error, Result};
+use crate::base::error::{Error, IoContext, Result};
 
 /// The hooks that `git commit` runs.
 pub(super) const HOOKS: [&str; 4] = [
@@ -23,7 +23,7 @@ pub(super) const HOOKS: [&str; 4] = [
 const TRIES: usize = 5;
 
 #[derive(Clone, Debug)]
-pub struct Commit {
+pub struct CommitRequest {
     /// Files and folders, relative to the project.
     pub paths: Vec<String>,
     /// A larger file is left out, unless `paths` names it.
@@ -33,12 +33,12 @@ pub struct Commit {
 
 /// `ignored` holds the requested paths that git's ignore rules kept out.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Committed {
+pub enum CommitOutcome {
     Done {
         id: String,
         ignored: Vec<String>,
     },
-    Nothing {
+    Unchanged {
         ignored: Vec<String>,
     },
     /// The repository is busy or elsewhere. Nothing has changed.
@@ -56,27 +56,28 @@ pub(super) struct Prepared {
 }
 
 pub(super) enum NewIndex {
-    Ready(Box<Draft>),
+    Ready(Box<TempIndex>),
     /// To be put in the index as it is then: hooks are slow, and editors rewrite the index often.
     Entries(Entries),
 }
 
 impl Repo {
-    pub fn commit(&self, request: &Commit) -> Committed {
+    pub fn commit(&self, request: &CommitRequest) -> CommitOutcome {
         for _ in 0..TRIES {
             match self.try_commit(request) {
                 Ok(Some(outcome)) => return outcome,
                 Ok(None) => {}
-                Err(error) => return Committed::Failed(error.to_string()),
+                Err(error) => return CommitOutcome::Failed(error.to_string()),
             }
         }
-        Committed::Deferred("another git command keeps changing the repository".to_owned())
+        CommitOutcome::Deferred("another git command keeps changing the repository".to_owned())
     }
 
     /// The housekeeping that `git commit` starts. Git decides whether any is due, and does it in the background.
     pub fn maintain(&self) -> Result<()> {
         let call = || {
-            Call::with_maintenance(&self.top, self.settings.timeout.0).env("GIT_DIR", &self.gitdir)
+            GitCommand::with_maintenance(&self.top, self.settings.timeout.0)
+                .env("GIT_DIR", &self.gitdir)
         };
         if call()
             .args(["config", "--type=bool", "maintenance.auto"])
@@ -95,10 +96,10 @@ impl Repo {
     }
 
     /// `None` if the repository changed meanwhile.
-    fn try_commit(&self, request: &Commit) -> Result<Option<Committed>> {
+    fn try_commit(&self, request: &CommitRequest) -> Result<Option<CommitOutcome>> {
         let head = self.head_ref();
-        if let Some(why) = self.obstacle() {
-            return Ok(Some(Committed::Deferred(why)));
+        if let Some(why) = self.commit_blocker() {
+            return Ok(Some(CommitOutcome::Deferred(why)));
         }
         let Some(head) = head else { return Ok(None) };
         let parent = self.read_ref(&head)?;
@@ -117,7 +118,7 @@ impl Repo {
             NewIndex::Entries(entries) => self.draft_with(entries)?,
         };
         let why = format!("commit: {}", request.message.trim());
-        let change = Move {
+        let change = RefUpdate {
             name: &head,
             from: parent.as_deref(),
             to: commit.as_deref(),
@@ -131,7 +132,7 @@ impl Repo {
             taken = self.lock_ref(&mut locks, &change)?;
         }
         if let Err(why) = taken {
-            return Ok(Some(Committed::Deferred(why)));
+            return Ok(Some(CommitOutcome::Deferred(why)));
         }
         let same_head = self.head_ref().as_ref() == Some(&head) && self.read_ref(&head)? == parent;
         if !same_head || !draft.is_current() || self.operation().is_some() {
@@ -140,7 +141,7 @@ impl Repo {
         // The index goes first. Stopping here leaves our files staged; the other order would stage their reversal.
         draft.publish(&locks)?;
         let Some(id) = commit.clone() else {
-            return Ok(Some(Committed::Nothing { ignored }));
+            return Ok(Some(CommitOutcome::Unchanged { ignored }));
         };
         self.write_ref(&locks, &change)?;
         drop(locks);
@@ -148,10 +149,10 @@ impl Repo {
             // As in git, this hook cannot undo the commit.
             let _ = self.hook("post-commit", None, &[]);
         }
-        Ok(Some(Committed::Done { id, ignored }))
+        Ok(Some(CommitOutcome::Done { id, ignored }))
     }
 
-    fn draft_with(&self, mut entries: Entries) -> Result<Draft> {
+    fn draft_with(&self, mut entries: Entries) -> Result<TempIndex> {
         let draft = self.draft()?;
         let listed = self.list(&draft)?;
         entries.retain(|name, entry| listed.get(name).map(|old| &old.entry) != entry.as_ref());
@@ -163,7 +164,11 @@ impl Repo {
     }
 
     /// The steps of `git commit --only`, which itself would hold the real index's lock while hooks run.
-    fn prepare_with_program(&self, request: &Commit, parent: Option<&str>) -> Result<Prepared> {
+    fn prepare_with_program(
+        &self,
+        request: &CommitRequest,
+        parent: Option<&str>,
+    ) -> Result<Prepared> {
         let draft = self.draft()?;
         let listed = self.list(&draft)?;
         let mut selection = Selection::new(self, request, |start| {
@@ -207,14 +212,14 @@ impl Repo {
         let mut commit = None;
         if tree != base {
             let file = draft.path.with_file_name("COMMIT_EDITMSG");
-            fs::write(&file, clean_message(&request.message)).doing("write", &file)?;
+            fs::write(&file, clean_message(&request.message)).context("write", &file)?;
             self.hook(
                 "prepare-commit-msg",
                 Some(&draft),
                 &[file.as_ref(), "message".as_ref()],
             )?;
             self.hook("commit-msg", Some(&draft), &[file.as_ref()])?;
-            let message = fs::read(&file).doing("read", &file)?;
+            let message = fs::read(&file).context("read", &file)?;
             commit = Some(self.commit_tree(
                 &tree,
                 parent.as_slice(),
@@ -247,12 +252,13 @@ impl Repo {
             .collect())
     }
 
-    fn hook(&self, name: &str, draft: Option<&Draft>, args: &[&OsStr]) -> Result<()> {
+    fn hook(&self, name: &str, draft: Option<&TempIndex>, args: &[&OsStr]) -> Result<()> {
         if !self.settings.hooks {
             return Ok(());
         }
         // Hooks use globs, and run git in other repositories.
-        let call = Call::new(&self.top, self.settings.timeout.0).env("GIT_LITERAL_PATHSPECS", "0");
+        let call =
+            GitCommand::new(&self.top, self.settings.timeout.0).env("GIT_LITERAL_PATHSPECS", "0");
         let index = draft.map_or_else(|| self.gitdir.join("index"), |draft| draft.path.clone());
         let output = call
             .env("GIT_INDEX_FILE", index)

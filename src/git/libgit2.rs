@@ -19,8 +19,8 @@ use super::plumbing::clean_message;
 use super::refs::Identity;
 use super::select::{GITLINK, Selection, Tracked, look};
 use super::subprocess::variable;
-use super::{Commit, Name, Repo, as_name, as_path};
-use crate::base::error::{Doing, Result};
+use super::{CommitRequest, Name, Repo, as_name, as_path};
+use crate::base::error::{IoContext, Result};
 
 /// Sync objects before they get their names, and spend no time looking for deltas.
 const OVERRIDES: &str =
@@ -133,7 +133,7 @@ pub fn dirty(repo: &Repo, names: &[Name]) -> Option<Vec<Name>> {
 /// `None` if this commit needs the program.
 pub fn prepare_commit(
     repo: &Repo,
-    request: &Commit,
+    request: &CommitRequest,
     parent: Option<&str>,
 ) -> Result<Option<Prepared>> {
     let Some((opened, config)) = open(repo) else {
@@ -177,7 +177,7 @@ pub fn prepare_commit(
     }
     let overrides = repo.own_folder("")?.join("config");
     if !fs::read(&overrides).is_ok_and(|held| held == OVERRIDES.as_bytes()) {
-        fs::write(&overrides, OVERRIDES).doing("write", &overrides)?;
+        fs::write(&overrides, OVERRIDES).context("write", &overrides)?;
     }
     opened
         .config()?
@@ -222,7 +222,8 @@ pub fn prepare_commit(
     let mut commit = None;
     if let Some(tree) = tree.filter(|&tree| Some(tree) != base) {
         let sign = |who: &Identity| Signature::now(&who.name, &who.email);
-        let (author, tree) = (sign(&identity(&config, "author"))?, opened.find_tree(tree)?);
+        let author = sign(&identity(&config, "author"))?;
+        let tree = opened.find_tree(tree)?;
         let parents: Vec<_> = parent.iter().collect();
         commit = Some(
             opened
@@ -333,7 +334,7 @@ impl Stage<'_> {
                 Ok(data) if mode != LINK && may_be_rewritten(&data) => self.stream(&path)?,
                 data => self
                     .objects
-                    .add(ObjectType::Blob, data.doing("read", &path)?)?,
+                    .add(ObjectType::Blob, data.context("read", &path)?)?,
             }
         };
         // The index keeps only the low bits of these.

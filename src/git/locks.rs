@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::subprocess::fields;
 use super::{Repo, as_name, as_path};
-use crate::base::error::{Doing, Result};
+use crate::base::error::{IoContext, Result};
 use crate::sys::crash;
 
 const MARK: &[u8] = b"This lock is fbatch's. If fbatch was killed, its next run removes it.\n";
@@ -45,8 +45,8 @@ impl Repo {
             .append(true)
             .create(true)
             .open(&path)
-            .doing("open", &path)?;
-        file.lock().doing("lock", &path)?;
+            .context("open", &path)?;
+        file.lock().context("lock", &path)?;
         Ok(file)
     }
 
@@ -76,23 +76,23 @@ impl Locks {
         let lock = lock_of(target);
         let mark = self.folder.join("mark");
         if !is_marked(&mark) {
-            write_synced(&mark, MARK).doing("write", &mark)?;
+            write_synced(&mark, MARK).context("write", &mark)?;
         }
         self.journal
             .write_all(&[&as_name(&lock), &b"\0"[..]].concat())
-            .doing("write in", &self.folder)?;
+            .context("write in", &self.folder)?;
         let deadline = Instant::now() + PATIENCE;
         loop {
             lock.parent()
                 .map_or(Ok(()), fs::create_dir_all)
-                .doing("create the folder of", &lock)?;
+                .context("create the folder of", &lock)?;
             // Some filesystems have no hard links.
             match fs::hard_link(&mark, &lock).or_else(|_| create_marked(&lock)) {
                 Ok(()) => break,
                 Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
-                    return Err(error).doing("create", &lock);
+                    return Err(error).context("create", &lock);
                 }
-                Err(_) if is_marked(&lock) => fs::remove_file(&lock).doing("remove", &lock)?,
+                Err(_) if is_marked(&lock) => fs::remove_file(&lock).context("remove", &lock)?,
                 Err(_) if Instant::now() >= deadline => return Ok(Err(in_the_way(&lock))),
                 Err(_) => std::thread::sleep(PATIENCE / 20),
             }
@@ -107,7 +107,7 @@ impl Locks {
         let next = self.folder.join("next");
         write_synced(&next, content)
             .and_then(|()| fs::rename(&next, target))
-            .doing("write", target)
+            .context("write", target)
     }
 }
 

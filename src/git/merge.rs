@@ -6,9 +6,9 @@ use std::path::Path;
 use jiff::Timestamp;
 
 use super::plumbing::Change;
-use super::refs::{Move, branch_ref};
+use super::refs::{RefUpdate, branch_ref};
 use super::select::look;
-use super::temp_index::Draft;
+use super::temp_index::TempIndex;
 use super::{Name, Repo, as_path, listed};
 use crate::base::error::{Error, Result};
 use crate::base::text;
@@ -20,11 +20,11 @@ const REJECTED: &str = "refs/fbatch/rejected/";
 const TRIES: usize = 3;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Merged {
+pub enum MergeOutcome {
     Done {
         commit: String,
     },
-    Already,
+    AlreadyMerged,
     /// Why, and what to do about it. The branch is kept.
     Stopped(String),
 }
@@ -39,52 +39,54 @@ impl Repo {
         branch: &Branch,
         message: &str,
         mut verify: Option<Verify>,
-    ) -> Result<Merged> {
+    ) -> Result<MergeOutcome> {
         let name = &branch.name;
         let Some(target) = &branch.target else {
-            return Ok(Merged::Stopped(format!(
+            return Ok(MergeOutcome::Stopped(format!(
                 "{name} was started on a detached HEAD; merge it by hand"
             )));
         };
         let target_ref = branch_ref(target)?;
         for _ in 0..TRIES {
             let Some(old) = self.read_ref(&target_ref)? else {
-                return Ok(Merged::Stopped(format!(
+                return Ok(MergeOutcome::Stopped(format!(
                     "the branch {target} is gone; merge {name} by hand"
                 )));
             };
             let Some(tip) = self.settled_tip(branch)? else {
-                let merged = self.has_commit(&branch.tip)? && self.contains(&old, &branch.tip)?;
+                let merged =
+                    self.has_commit(&branch.tip)? && self.descends_from(&old, &branch.tip)?;
                 return Ok(if merged {
-                    Merged::Already
+                    MergeOutcome::AlreadyMerged
                 } else {
-                    Merged::Stopped(format!("the branch {name} is gone"))
+                    MergeOutcome::Stopped(format!("the branch {name} is gone"))
                 });
             };
-            if self.contains(&old, &tip)? {
+            if self.descends_from(&old, &tip)? {
                 self.retire(name, &tip)?;
-                return Ok(Merged::Already);
+                return Ok(MergeOutcome::AlreadyMerged);
             }
             let tree = match self.merge_trees(&old, &tip)? {
                 Ok(tree) => tree,
                 Err(names) => {
                     let names = listed(&names);
-                    return Ok(Merged::Stopped(format!(
+                    return Ok(MergeOutcome::Stopped(format!(
                         "{name} conflicts with {target} in {names}; merge it by hand"
                     )));
                 }
             };
             let commit = match self.commit_tree(&tree, &[&old, &tip], message, true) {
                 Ok(commit) => commit,
-                Err(error) => return Ok(Merged::Stopped(error.to_string())),
+                Err(error) => return Ok(MergeOutcome::Stopped(error.to_string())),
             };
             if let Some(verify) = &mut verify
                 && let Err(why) = self.try_out(name, &commit, &mut **verify)?
             {
-                return Ok(Merged::Stopped(why));
+                return Ok(MergeOutcome::Stopped(why));
             }
-            let (by, why) = (self.identity("COMMITTER"), format!("merge {name}"));
-            let change = Move {
+            let by = self.identity("COMMITTER");
+            let why = format!("merge {name}");
+            let change = RefUpdate {
                 name: &target_ref,
                 from: Some(&old),
                 to: Some(&commit),
@@ -94,13 +96,13 @@ impl Repo {
             match self.advance(&change, &self.changes(&old, &commit)?)? {
                 Ok(true) => {
                     self.retire(name, &tip)?;
-                    return Ok(Merged::Done { commit });
+                    return Ok(MergeOutcome::Done { commit });
                 }
                 Ok(false) => {}
-                Err(why) => return Ok(Merged::Stopped(why)),
+                Err(why) => return Ok(MergeOutcome::Stopped(why)),
             }
         }
-        Ok(Merged::Stopped(format!(
+        Ok(MergeOutcome::Stopped(format!(
             "{target} kept moving during the merge; try again"
         )))
     }
@@ -135,11 +137,9 @@ impl Repo {
             {
                 second += 1;
             }
-            let (kept, by) = (
-                format!("{REJECTED}{second}/{name}"),
-                self.identity("COMMITTER"),
-            );
-            self.move_ref(&Move {
+            let kept = format!("{REJECTED}{second}/{name}");
+            let by = self.identity("COMMITTER");
+            self.move_ref(&RefUpdate {
                 name: &kept,
                 from: None,
                 to: Some(tip),
@@ -163,7 +163,7 @@ impl Repo {
             .filter(|old| old.second < older_than.as_second())
         {
             let by = self.identity("COMMITTER");
-            self.move_ref(&Move {
+            self.move_ref(&RefUpdate {
                 name: &old.name,
                 from: Some(&old.tip),
                 to: None,
@@ -296,7 +296,7 @@ impl Repo {
     }
 
     /// Moves a branch forward, with the checkout that is on it. False if the branch has moved.
-    fn advance(&self, change: &Move, files: &[Change]) -> Result<Result<bool, String>> {
+    fn advance(&self, change: &RefUpdate, files: &[Change]) -> Result<Result<bool, String>> {
         let checkout = self.checkout_of(change.name);
         let repo = checkout.as_ref().unwrap_or(self);
         let mut locks = repo.locks()?;
@@ -345,14 +345,15 @@ impl Repo {
 
     /// The person's files that these changes would overwrite, ignored ones too. A file that is already as the merge
     /// wants it is not among them, so an interrupted merge can go on. Leaves the draft matching the working tree.
-    fn in_the_way(&self, draft: &Draft, files: &[Change]) -> Result<Vec<Name>> {
+    fn in_the_way(&self, draft: &TempIndex, files: &[Change]) -> Result<Vec<Name>> {
         let staged = self.list(draft)?;
         let removed = |name: &Name| {
             files
                 .iter()
                 .any(|file| file.name == *name && file.new.is_none())
         };
-        let (mut names, mut plain) = (Vec::new(), Vec::new());
+        let mut names = Vec::new();
+        let mut plain = Vec::new();
         for file in files {
             let path = as_path(&file.name);
             let is_file = |folder: &&Path| matches!(look(&self.top.join(folder)), Ok(Some(meta)) if !meta.is_dir());

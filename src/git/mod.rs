@@ -28,10 +28,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 #[cfg(feature = "cluster")]
-pub use self::bundle::Footing;
-pub use self::commit::{Commit, Committed};
-pub use self::merge::Merged;
-pub use self::repo::{Repo, init_scratch};
+pub use self::bundle::BranchBase;
+pub use self::commit::{CommitOutcome, CommitRequest};
+pub use self::merge::MergeOutcome;
+pub use self::repo::{Repo, init_demo_repo};
 pub use self::worktree::{Worktree, WorktreeSpec};
 use crate::base::error::Error;
 
@@ -52,7 +52,7 @@ fn listed<N: AsRef<[u8]>>(names: &[N]) -> String {
     let shown = names
         .iter()
         .take(MOST)
-        .map(|name| crate::base::text::line(&String::from_utf8_lossy(name.as_ref())));
+        .map(|name| crate::base::text::one_line(&String::from_utf8_lossy(name.as_ref())));
     let more = (names.len() > MOST).then(|| format!("and {} more", names.len() - MOST));
     shown.chain(more).collect::<Vec<_>>().join(", ")
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::refs::{Identity, is_id};
-use super::subprocess::{Call, fields};
-use super::temp_index::Draft;
+use super::subprocess::{GitCommand, fields};
+use super::temp_index::TempIndex;
 use super::{Name, Repo};
 use crate::base::error::{Error, Result};
 
@@ -38,13 +38,13 @@ fn split(line: &[u8]) -> Option<(String, Name)> {
 impl Repo {
     pub(super) fn git_on<'a>(
         &self,
-        draft: &Draft,
+        draft: &TempIndex,
         args: impl IntoIterator<Item = &'a str>,
-    ) -> Call {
+    ) -> GitCommand {
         self.git(args).env("GIT_INDEX_FILE", &draft.path)
     }
 
-    pub(super) fn list(&self, draft: &Draft) -> Result<BTreeMap<Name, Listed>> {
+    pub(super) fn list(&self, draft: &TempIndex) -> Result<BTreeMap<Name, Listed>> {
         let parse = |line: &Name| {
             let (head, name) = split(line)?;
             let [tag, mode, id, stage] = head.split(' ').collect::<Vec<_>>()[..] else {
@@ -68,7 +68,7 @@ impl Repo {
     }
 
     /// Fills the draft from a commit, keeping what it knows of files that are the same.
-    pub(super) fn load(&self, draft: &Draft, commit: Option<&str>) -> Result<()> {
+    pub(super) fn load(&self, draft: &TempIndex, commit: Option<&str>) -> Result<()> {
         let source = commit.map_or(vec!["--empty"], |commit| vec!["--reset", commit]);
         self.git_on(draft, ["read-tree"])
             .args(source)
@@ -79,7 +79,7 @@ impl Repo {
     /// Makes the draft's entries for `names` match the working tree.
     pub(super) fn stage<'a>(
         &self,
-        draft: &Draft,
+        draft: &TempIndex,
         names: impl IntoIterator<Item = &'a Name>,
     ) -> Result<()> {
         let update = [
@@ -94,7 +94,7 @@ impl Repo {
         self.git_on(draft, update).names(names).run().map(drop)
     }
 
-    pub(super) fn put(&self, draft: &Draft, entries: &Entries) -> Result<()> {
+    pub(super) fn put(&self, draft: &TempIndex, entries: &Entries) -> Result<()> {
         let gone = entries
             .iter()
             .filter(|(_, entry)| entry.is_none())
@@ -116,13 +116,13 @@ impl Repo {
     }
 
     /// Records the times of files that match their entries, so that `git status` need not read them.
-    pub(super) fn refresh(&self, draft: &Draft) -> Result<()> {
+    pub(super) fn refresh(&self, draft: &TempIndex) -> Result<()> {
         self.git_on(draft, ["update-index", "-q", "--unmerged", "--refresh"])
             .output()
             .map(drop)
     }
 
-    pub(super) fn write_tree(&self, draft: &Draft) -> Result<String> {
+    pub(super) fn write_tree(&self, draft: &TempIndex) -> Result<String> {
         self.git_on(draft, ["write-tree"]).line()
     }
 
@@ -166,7 +166,7 @@ impl Repo {
         Ok(is_id(id) && self.read_ref(&format!("{id}^{{commit}}"))?.is_some())
     }
 
-    pub fn contains(&self, tip: &str, ancestor: &str) -> Result<bool> {
+    pub fn descends_from(&self, tip: &str, ancestor: &str) -> Result<bool> {
         Ok(tip == ancestor
             || self
                 .git(["merge-base", "--is-ancestor", ancestor, tip])
@@ -261,7 +261,7 @@ impl Repo {
 }
 
 pub fn clean_message(message: &str) -> String {
-    let message = crate::base::text::plain(message);
+    let message = crate::base::text::strip_control(message);
     format!(
         "{}\n",
         if message.trim().is_empty() {

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use super::Repo;
 use super::locks::Locks;
-use crate::base::error::{Doing, Error, Result};
+use crate::base::error::{Error, IoContext, Result};
 use crate::base::text;
 use crate::sys::crash;
 
@@ -30,7 +30,7 @@ impl Identity {
 }
 
 /// A change of one ref. `None` means that the ref does not exist.
-pub struct Move<'a> {
+pub struct RefUpdate<'a> {
     pub name: &'a str,
     pub from: Option<&'a str>,
     pub to: Option<&'a str>,
@@ -90,7 +90,7 @@ impl Repo {
                     )));
                 }
                 Err(error) if path.is_file() && error.kind() != std::io::ErrorKind::NotFound => {
-                    return Err(error).doing("read", &path);
+                    return Err(error).context("read", &path);
                 }
                 Err(_) => return self.packed_ref(name),
             }
@@ -104,8 +104,8 @@ impl Repo {
             return Ok(None);
         }
         let ending = format!(" {name}");
-        for line in BufReader::new(File::open(&path).doing("read", &path)?).split(b'\n') {
-            if let Some(id) = line.doing("read", &path)?.strip_suffix(ending.as_bytes()) {
+        for line in BufReader::new(File::open(&path).context("read", &path)?).split(b'\n') {
+            if let Some(id) = line.context("read", &path)?.strip_suffix(ending.as_bytes()) {
                 return Ok(Some(String::from_utf8_lossy(id).into_owned()));
             }
         }
@@ -113,7 +113,7 @@ impl Repo {
     }
 
     /// Moves a ref that no checkout depends on.
-    pub(super) fn move_ref(&self, change: &Move) -> Result<()> {
+    pub(super) fn move_ref(&self, change: &RefUpdate) -> Result<()> {
         let mut locks = self.locks()?;
         self.lock_ref(&mut locks, change)?.map_err(Error::Refused)?;
         if self.read_ref(change.name)?.as_deref() != change.from {
@@ -126,13 +126,17 @@ impl Repo {
     }
 
     /// Whether only the program can make this change. It then takes the locks itself.
-    fn needs_program(&self, change: &Move) -> Result<bool> {
+    fn needs_program(&self, change: &RefUpdate) -> Result<bool> {
         Ok(self.has_reftable()
             || (change.to.is_none() && self.packed_ref(change.name)?.is_some())
             || fs::read(self.common.join(change.name)).is_ok_and(|held| held.starts_with(b"ref:")))
     }
 
-    pub(super) fn lock_ref(&self, locks: &mut Locks, change: &Move) -> Result<Result<(), String>> {
+    pub(super) fn lock_ref(
+        &self,
+        locks: &mut Locks,
+        change: &RefUpdate,
+    ) -> Result<Result<(), String>> {
         if self.needs_program(change)? {
             return Ok(self
                 .foreign_lock(&self.common.join("reftable/tables.list"))
@@ -147,12 +151,10 @@ impl Repo {
     }
 
     /// Makes a change for which [`Self::lock_ref`] has been called.
-    pub(super) fn write_ref(&self, locks: &Locks, change: &Move) -> Result<()> {
-        let why = text::line(change.why.lines().next().unwrap_or("fbatch"));
-        let (path, log) = (
-            self.common.join(change.name),
-            self.common.join("logs").join(change.name),
-        );
+    pub(super) fn write_ref(&self, locks: &Locks, change: &RefUpdate) -> Result<()> {
+        let why = text::one_line(change.why.lines().next().unwrap_or("fbatch"));
+        let path = self.common.join(change.name);
+        let log = self.common.join("logs").join(change.name);
         if self.needs_program(change)? {
             let what = change
                 .to
@@ -184,7 +186,7 @@ impl Repo {
                 append(&self.gitdir.join("logs/HEAD"), &line);
             }
         } else {
-            fs::remove_file(&path).doing("remove", &path)?;
+            fs::remove_file(&path).context("remove", &path)?;
             let _ = fs::remove_file(log);
         }
         crash::point("git ref moved");

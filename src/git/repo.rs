@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use git2::{ErrorClass, ErrorCode, Repository, RepositoryOpenFlags};
 
-use super::subprocess::{Call, variable};
-use super::{Commit, Committed, Name, as_name, as_path, libgit2};
-use crate::base::error::{Doing, Error, Result};
+use super::subprocess::{GitCommand, variable};
+use super::{CommitOutcome, CommitRequest, Name, as_name, as_path, libgit2};
+use crate::base::error::{Error, IoContext, Result};
 use crate::model::config;
 
 /// Files in the git folder that mark an unfinished operation.
@@ -40,7 +40,7 @@ pub struct Repo {
 impl Repo {
     /// The repository that holds `root`, if any.
     pub fn discover(root: &Path, settings: &config::Git) -> Result<Option<Self>> {
-        let real = |path: &Path| fs::canonicalize(path).doing("find", path);
+        let real = |path: &Path| fs::canonicalize(path).context("find", path);
         let root = real(root)?;
         libgit2::prepare();
         let ceilings = variable("GIT_CEILING_DIRECTORIES").unwrap_or_default();
@@ -86,7 +86,7 @@ impl Repo {
     }
 
     /// Why a commit would wait now.
-    pub fn obstacle(&self) -> Option<String> {
+    pub fn commit_blocker(&self) -> Option<String> {
         self.recover();
         if let Some(operation) = self.operation() {
             return Some(operation);
@@ -114,7 +114,7 @@ impl Repo {
     }
 
     /// Those of `paths` that are untracked, or differ from HEAD in the index or the working tree.
-    pub fn modified(&self, paths: &[String]) -> Result<BTreeSet<String>> {
+    pub fn uncommitted_among(&self, paths: &[String]) -> Result<BTreeSet<String>> {
         let asked: Vec<(&String, Name)> = paths
             .iter()
             .flat_map(|path| self.resolve(path).into_iter().map(move |name| (path, name)))
@@ -220,21 +220,21 @@ impl Repo {
     }
 
     /// A call of the program that is pinned to this checkout, so that it cannot find the one around a damaged worktree.
-    pub(super) fn call(&self) -> Call {
-        Call::new(&self.top, self.settings.timeout.0)
+    pub(super) fn call(&self) -> GitCommand {
+        GitCommand::new(&self.top, self.settings.timeout.0)
             .env("GIT_DIR", &self.gitdir)
             .env("GIT_WORK_TREE", &self.top)
     }
 
     /// As [`Self::call`], with no hooks.
-    pub(super) fn git<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Call {
+    pub(super) fn git<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> GitCommand {
         self.call().setting("core.hooksPath=/dev/null").args(args)
     }
 
     /// fbatch's own folder in the repository, or one inside it.
     pub(super) fn own_folder(&self, name: &str) -> Result<PathBuf> {
         let folder = self.common.join("fbatch").join(name);
-        fs::create_dir_all(&folder).doing("create", &folder)?;
+        fs::create_dir_all(&folder).context("create", &folder)?;
         Ok(folder)
     }
 }
@@ -256,7 +256,7 @@ fn ask_program(root: &Path, settings: &config::Git, refusal: &git2::Error) -> Re
         "--git-dir",
         "--git-common-dir",
     ];
-    let answer = Call::new(root, settings.timeout.0)
+    let answer = GitCommand::new(root, settings.timeout.0)
         .args(question)
         .run()
         .map_err(|error| {
@@ -266,11 +266,11 @@ fn ask_program(root: &Path, settings: &config::Git, refusal: &git2::Error) -> Re
                     .find(|folder| folder.join(".git").exists())
                     .unwrap_or(root);
                 let top = top.to_string_lossy().into_owned();
-                let mend = ["git", "config", "--global", "--add", "safe.directory", &top]
+                let fix = ["git", "config", "--global", "--add", "safe.directory", &top]
                     .map(str::to_owned);
-                let mend = crate::base::text::command(&mend);
+                let fix = crate::base::text::display_command(&fix);
                 return Error::Refused(format!(
-                    "the repository at {top} belongs to another user; if you trust it, run: {mend}"
+                    "the repository at {top} belongs to another user; if you trust it, run: {fix}"
                 ));
             }
             error
@@ -292,7 +292,7 @@ fn refusal_of(root: &Path, refusal: &git2::Error) -> Error {
 }
 
 /// Makes `dir` a new repository on branch `main`, with everything in it committed.
-pub fn init_scratch(dir: &Path) -> Result<()> {
+pub fn init_demo_repo(dir: &Path) -> Result<()> {
     libgit2::prepare();
     let made = Repository::init_opts(
         dir,
@@ -307,12 +307,12 @@ pub fn init_scratch(dir: &Path) -> Result<()> {
     let missing = || Error::Refused(format!("cannot make a repository in {}", dir.display()));
     let repo = Repo::discover(dir, &config::Git::default())?.ok_or_else(missing)?;
     let message = "Start the project".to_owned();
-    match repo.commit(&Commit {
+    match repo.commit(&CommitRequest {
         paths: vec![".".to_owned()],
         max_file_bytes: u64::MAX,
         message,
     }) {
-        Committed::Done { .. } | Committed::Nothing { .. } => Ok(()),
-        Committed::Deferred(why) | Committed::Failed(why) => Err(Error::Refused(why)),
+        CommitOutcome::Done { .. } | CommitOutcome::Unchanged { .. } => Ok(()),
+        CommitOutcome::Deferred(why) | CommitOutcome::Failed(why) => Err(Error::Refused(why)),
     }
 }

@@ -5,8 +5,8 @@ use std::fs::{self, Metadata};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::{Commit, Name, Repo, as_name, as_path};
-use crate::base::error::{Doing, Result};
+use super::{CommitRequest, Name, Repo, as_name, as_path};
+use crate::base::error::{IoContext, Result};
 
 pub const GITLINK: u32 = 0o160_000;
 
@@ -28,7 +28,7 @@ impl Selection {
     /// `index` gives the entries whose names start with some bytes.
     pub fn new(
         repo: &Repo,
-        request: &Commit,
+        request: &CommitRequest,
         index: impl Fn(&[u8]) -> Vec<Tracked>,
     ) -> Result<Self> {
         let mut excluded = BTreeSet::<PathBuf>::new();
@@ -88,10 +88,10 @@ impl Selection {
             let full = repo.top.join(&folder);
             let entries = match fs::read_dir(&full) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
-                entries => entries.doing("read", &full)?,
+                entries => entries.context("read", &full)?,
             };
             for entry in entries {
-                let entry = entry.doing("read", &full)?;
+                let entry = entry.context("read", &full)?;
                 let path = folder.join(entry.file_name());
                 if entry.file_name().eq_ignore_ascii_case(".git") || excluded.contains(&path) {
                     continue;
@@ -148,6 +148,6 @@ pub fn look(path: &Path) -> Result<Option<Metadata>> {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             Ok(None)
         }
-        found => found.map(Some).doing("read", path),
+        found => found.map(Some).context("read", path),
     }
 }

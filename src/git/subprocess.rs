@@ -12,7 +12,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::Name;
-use crate::base::error::{Doing, Error, Result};
+use crate::base::error::{Error, IoContext, Result};
 use crate::base::{text, time};
 
 /// Time between TERM and KILL, in which git removes its locks.
@@ -81,7 +81,7 @@ pub fn variable(name: &str) -> Option<OsString> {
 }
 
 /// One call of the program.
-pub struct Call {
+pub struct GitCommand {
     command: Command,
     verb: String,
     input: Vec<u8>,
@@ -97,7 +97,7 @@ pub struct Output {
     dir: PathBuf,
 }
 
-impl Call {
+impl GitCommand {
     pub fn new(dir: &Path, timeout: Duration) -> Self {
         NO_MAINTENANCE
             .into_iter()
@@ -170,16 +170,18 @@ impl Call {
     pub fn output_up_to(mut self, most: u64) -> Result<Output> {
         let temp = std::env::temp_dir();
         // Files, since whatever a hook leaves running would hold a pipe open.
-        let file = || tempfile::tempfile().doing("create a file in", &temp);
-        let (mut stdin, mut stdout, mut stderr) = (file()?, file()?, file()?);
+        let file = || tempfile::tempfile().context("create a file in", &temp);
+        let mut stdin = file()?;
+        let mut stdout = file()?;
+        let mut stderr = file()?;
         stdin
             .write_all(&self.input)
             .and_then(|()| stdin.rewind())
-            .doing("write a file in", &temp)?;
+            .context("write a file in", &temp)?;
         let share = |file: &File| {
             file.try_clone()
                 .map(Stdio::from)
-                .doing("open a file in", &temp)
+                .context("open a file in", &temp)
         };
         self.command
             .stdin(stdin)
@@ -203,12 +205,14 @@ impl Call {
         let skip = stderr
             .metadata()
             .map_or(0, |meta| meta.len().saturating_sub(COMPLAINT_BYTES));
-        let complaint = read(&mut stderr, skip, COMPLAINT_BYTES).doing("read a file in", &temp)?;
-        let complaint = text::plain(&String::from_utf8_lossy(&complaint))
+        let complaint =
+            read(&mut stderr, skip, COMPLAINT_BYTES).context("read a file in", &temp)?;
+        let complaint = text::strip_control(&String::from_utf8_lossy(&complaint))
             .trim()
             .to_owned();
         let Some(status) = status else {
-            let (verb, limit) = (&self.verb, time::rounded(self.timeout));
+            let verb = &self.verb;
+            let limit = time::format_duration(self.timeout);
             let said = format!(
                 "`git {verb}` timed out after {limit}; raise `git.timeout` if it needs longer\n{complaint}"
             );
@@ -216,7 +220,7 @@ impl Call {
         };
         Ok(Output {
             code: status.code(),
-            stdout: read(&mut stdout, 0, most).doing("read a file in", &temp)?,
+            stdout: read(&mut stdout, 0, most).context("read a file in", &temp)?,
             complaint,
             dir: self
                 .command
@@ -274,7 +278,7 @@ impl Output {
         }
         let source = io::Error::new(
             io::ErrorKind::StorageFull,
-            text::cut(&text::line(&said), 200),
+            text::truncate(&text::one_line(&said), 200),
         );
         Error::Io {
             action: "write in",

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use super::{Repo, as_path};
-use crate::base::error::{Doing, Result};
+use crate::base::error::{IoContext, Result};
 
 impl Repo {
     /// Whether there is a commit for a worktree to start from.
@@ -47,7 +47,7 @@ impl Repo {
                 self.untracked_matching(copy)?
                     .iter()
                     .try_for_each(|name| trial.copy(name).map(drop))?;
-                fs::create_dir_all(&trial.dir).doing("create", &trial.dir)?;
+                fs::create_dir_all(&trial.dir).context("create", &trial.dir)?;
                 Ok(visit(&trial.dir))
             });
         self.remove_checkout(&trial.path)?;

@@ -11,13 +11,13 @@ use tempfile::TempDir;
 
 use super::Repo;
 use super::locks::Locks;
-use crate::base::error::{Doing, Result};
+use crate::base::error::{IoContext, Result};
 use crate::sys::crash;
 
 /// A temporary folder of this age belongs to a process that was killed.
 const ABANDONED: Duration = Duration::from_secs(86_400);
 
-pub struct Draft {
+pub struct TempIndex {
     pub path: PathBuf,
     real: PathBuf,
     /// The index that was copied. It stays open so that its inode cannot be given to a newer one.
@@ -26,14 +26,15 @@ pub struct Draft {
 }
 
 impl Repo {
-    pub(super) fn draft(&self) -> Result<Draft> {
+    pub(super) fn draft(&self) -> Result<TempIndex> {
         let folder = self.temporary()?;
-        let (path, real) = (folder.path().join("index"), self.gitdir.join("index"));
+        let path = folder.path().join("index");
+        let real = self.gitdir.join("index");
         let origin = match File::open(&real) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             opened => {
-                let mut file = opened.doing("read", &real)?;
-                let meta = file.metadata().doing("read", &real)?;
+                let mut file = opened.context("read", &real)?;
+                let meta = file.metadata().context("read", &real)?;
                 // An index is only ever replaced, so a link is as good as a copy. A copy needs the same time, by
                 // which git tells the entries that it can trust.
                 let copy = |_| {
@@ -43,11 +44,11 @@ impl Repo {
                 };
                 fs::hard_link(&real, &path)
                     .or_else(copy)
-                    .doing("copy", &real)?;
+                    .context("copy", &real)?;
                 Some((file, meta))
             }
         };
-        Ok(Draft {
+        Ok(TempIndex {
             path,
             real,
             origin,
@@ -68,11 +69,11 @@ impl Repo {
                 let _ = fs::remove_dir_all(entry.path());
             }
         }
-        tempfile::tempdir_in(&parent).doing("create a folder in", &parent)
+        tempfile::tempdir_in(&parent).context("create a folder in", &parent)
     }
 }
 
-impl Draft {
+impl TempIndex {
     /// When the copied index was written.
     pub fn written(&self) -> SystemTime {
         self.origin
@@ -97,7 +98,7 @@ impl Draft {
         }
         file.sync_data()
             .and_then(|()| fs::rename(&self.path, &self.real))
-            .doing("write", &self.real)?;
+            .context("write", &self.real)?;
         crash::point("git index written");
         Ok(())
     }

@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 
 use super::locks::{lock_of, write_synced};
 use super::plumbing::Entry;
-use super::refs::{Move, branch_ref};
+use super::refs::{RefUpdate, branch_ref};
 use super::repo::real_so_far;
 use super::{Repo, as_name, as_path, listed};
-use crate::base::error::{Doing, Error, Result};
+use crate::base::error::{Error, IoContext, Result};
 use crate::base::text;
 use crate::sys::crash;
 
@@ -86,7 +86,7 @@ impl Repo {
             worktree.clear_stale_locks(None)?;
             if tip.is_none() {
                 let by = self.identity("COMMITTER");
-                self.move_ref(&Move {
+                self.move_ref(&RefUpdate {
                     name: &name,
                     from: None,
                     to: Some(&record.base),
@@ -99,7 +99,7 @@ impl Repo {
             worktree.keep(&record)?;
         }
         worktree.supply(spec, &mut record)?;
-        fs::create_dir_all(&worktree.dir).doing("create", &worktree.dir)?;
+        fs::create_dir_all(&worktree.dir).context("create", &worktree.dir)?;
         worktree.needs_setup = !record.set_up;
         Ok(worktree)
     }
@@ -140,7 +140,7 @@ impl Repo {
     pub(super) fn delete_branch(&self, branch: &str, tip: Option<&str>) -> Result<()> {
         if tip.is_some() {
             let by = self.identity("COMMITTER");
-            self.move_ref(&Move {
+            self.move_ref(&RefUpdate {
                 name: &branch_ref(branch)?,
                 from: tip,
                 to: None,
@@ -177,9 +177,9 @@ impl Repo {
                     "the work that this item comes after ({earlier}) is gone; run that item again"
                 )));
             }
-            if self.contains(earlier, &base)? {
+            if self.descends_from(earlier, &base)? {
                 base.clone_from(earlier);
-            } else if !self.contains(&base, earlier)? {
+            } else if !self.descends_from(&base, earlier)? {
                 let tree = self.merge_trees(&base, earlier)?.map_err(|names| {
                     let names = listed(&names);
                     Error::Refused(format!(
@@ -222,7 +222,7 @@ impl Repo {
     fn register(&self, path: &Path, what: &str) -> Result<()> {
         // Git fails on another worktree's half-written registration.
         let _turn = self.turn("registry")?;
-        let call = super::subprocess::Call::new(&self.top, self.settings.timeout.0)
+        let call = super::subprocess::GitCommand::new(&self.top, self.settings.timeout.0)
             .setting("core.hooksPath=/dev/null");
         call.args(["worktree", "add", "--quiet", "--no-checkout", "--"])
             .args([path])
@@ -303,20 +303,18 @@ impl Worktree {
         let path = self.main.record_path(&self.branch);
         match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            read => serde_json::from_slice(&read.doing("read", &path)?).doing("read", &path),
+            read => serde_json::from_slice(&read.context("read", &path)?).context("read", &path),
         }
     }
 
     pub(super) fn keep(&self, record: &Record) -> Result<()> {
         self.main.own_folder("branches")?;
         let path = self.main.record_path(&self.branch);
-        let (next, json) = (
-            path.with_extension("next"),
-            serde_json::to_vec(record).doing("write", &path)?,
-        );
+        let next = path.with_extension("next");
+        let json = serde_json::to_vec(record).context("write", &path)?;
         write_synced(&next, &json)
             .and_then(|()| fs::rename(&next, &path))
-            .doing("write", &path)?;
+            .context("write", &path)?;
         crash::point("git worktree recorded");
         Ok(())
     }
@@ -325,7 +323,7 @@ impl Worktree {
         record.whole && self.path.is_dir()
     }
 
-    /// The worktree as a repository, with its ties to the main one mended.
+    /// The worktree as a repository, with its ties to the main one fixed.
     pub(super) fn checkout(&self, record: &Record) -> Result<Repo> {
         let link = self.path.join(".git");
         let gitdir = if let Some(gitdir) = self.main.registration(&self.path) {
@@ -349,12 +347,12 @@ impl Worktree {
                 gitdir.join("gitdir"),
                 [&as_name(&link), &b"\n"[..]].concat(),
             )
-            .doing("write in", &gitdir)?;
+            .context("write in", &gitdir)?;
             gitdir
         };
         let wanted = [b"gitdir: ", &as_name(&gitdir)[..], b"\n"].concat();
         if !link.is_dir() && !fs::read(&link).is_ok_and(|held| held == wanted) {
-            fs::write(&link, wanted).doing("write", &link)?;
+            fs::write(&link, wanted).context("write", &link)?;
         }
         self.clear_stale_locks(Some(&gitdir))?;
         Ok(self.main.checkout_at(&self.path, gitdir))
@@ -382,7 +380,7 @@ impl Worktree {
             };
             while let Some(age) = age() {
                 if age >= STALE {
-                    fs::remove_file(&lock).doing("remove", &lock)?;
+                    fs::remove_file(&lock).context("remove", &lock)?;
                 } else {
                     std::thread::sleep(STALE / 100);
                 }
@@ -415,5 +413,5 @@ fn remove_folder(path: &Path) -> Result<()> {
                 .map(|entry| entry.path()),
         );
     }
-    fs::remove_dir_all(path).doing("remove", path)
+    fs::remove_dir_all(path).context("remove", path)
 }

@@ -7,12 +7,12 @@ use std::path::Path;
 use globset::{GlobBuilder, GlobSetBuilder};
 
 use super::plumbing::Entries;
-use super::refs::{Move, branch_ref};
+use super::refs::{RefUpdate, branch_ref};
 use super::repo::{OPERATIONS, real_so_far};
-use super::temp_index::Draft;
+use super::temp_index::TempIndex;
 use super::worktree::Record;
 use super::{Name, Repo, Worktree, WorktreeSpec, as_name, as_path, listed};
-use crate::base::error::{Doing, Error, Result};
+use crate::base::error::{Error, IoContext, Result};
 use crate::model::stored::Branch;
 
 /// A name as the record keeps it.
@@ -69,7 +69,9 @@ impl Worktree {
                 .filter_map(|line| line.split('\t').nth(at)?.parse::<usize>().ok())
                 .sum()
         };
-        let (files, insertions, deletions) = (stat.lines().count(), column(0), column(1));
+        let files = stat.lines().count();
+        let insertions = column(0);
+        let deletions = column(1);
         let Record { base, target, .. } = record;
         Ok((files > 0).then(|| Branch {
             name: self.branch.clone(),
@@ -83,7 +85,7 @@ impl Worktree {
     }
 
     /// The files, from the project's folder, whose changes cannot be committed without the person's own.
-    pub fn left_out(&self) -> Result<Vec<String>> {
+    pub fn unsaved_files(&self) -> Result<Vec<String>> {
         let _turn = self.turn()?;
         let record = self.expect_record()?;
         if record.lent.is_empty() || !self.is_whole(&record) {
@@ -118,7 +120,7 @@ impl Worktree {
             tip = checkout.commit_anyway(&tree, &[&head], message)?;
         }
         let mut merged = tree.clone();
-        if !checkout.contains(&tip, &ours)? {
+        if !checkout.descends_from(&tip, &ours)? {
             // The worker left the branch. Keep both lines of work; where they clash, the folder wins.
             if let Ok(Ok(both)) = checkout.merge_trees(&ours, &tip) {
                 let draft = checkout.draft()?;
@@ -158,8 +160,9 @@ impl Worktree {
                 .run()?;
         }
         if current.as_ref() != Some(&tip) {
-            let (by, why) = (checkout.identity("COMMITTER"), format!("commit: {message}"));
-            checkout.move_ref(&Move {
+            let by = checkout.identity("COMMITTER");
+            let why = format!("commit: {message}");
+            checkout.move_ref(&RefUpdate {
                 name: &name,
                 from: current.as_deref(),
                 to: Some(&tip),
@@ -244,10 +247,8 @@ impl Worktree {
 
     /// Copies a file's content, never through a link that leads out of the worktree. False if there is none to copy.
     pub(super) fn copy(&self, name: &Name) -> Result<bool> {
-        let (from, to) = (
-            self.main.top.join(as_path(name)),
-            self.path.join(as_path(name)),
-        );
+        let from = self.main.top.join(as_path(name));
+        let to = self.path.join(as_path(name));
         let Some(folder) = to.parent().filter(|folder| real_so_far(folder) == *folder) else {
             return Ok(false);
         };
@@ -257,9 +258,9 @@ impl Worktree {
         {
             return Ok(false);
         }
-        fs::create_dir_all(folder).doing("create", folder)?;
+        fs::create_dir_all(folder).context("create", folder)?;
         let _ = fs::remove_file(&to);
-        fs::copy(&from, &to).doing("copy", &from)?;
+        fs::copy(&from, &to).context("copy", &from)?;
         Ok(true)
     }
 }
@@ -283,7 +284,7 @@ impl Repo {
             return Ok(Vec::new());
         }
         let bad = |error: globset::Error| {
-            Error::Refused(format!("{error}; mend the worker's `copy` setting"))
+            Error::Refused(format!("{error}; fix the worker's `copy` setting"))
         };
         let mut set = GlobSetBuilder::new();
         let mut roots = Vec::new();
@@ -324,7 +325,7 @@ impl Repo {
 }
 
 /// An index of the folder as it is. Private files are not even read.
-fn snapshot(checkout: &Repo, record: &Record) -> Result<Draft> {
+fn snapshot(checkout: &Repo, record: &Record) -> Result<TempIndex> {
     let draft = checkout.draft()?;
     let found = checkout
         .git_on(
@@ -338,7 +339,8 @@ fn snapshot(checkout: &Repo, record: &Record) -> Result<Draft> {
             ],
         )
         .fields()?;
-    let (mut gone, mut names) = (Entries::new(), BTreeSet::new());
+    let mut gone = Entries::new();
+    let mut names = BTreeSet::new();
     for name in found {
         let path = checkout.top.join(as_path(&name));
         if name.ends_with(b"/") {
@@ -439,7 +441,7 @@ fn work(checkout: &Repo, record: &Record) -> Result<String> {
 }
 
 /// The draft's tree, with what the worker was given and left alone put back as it was last saved.
-fn without_given(checkout: &Repo, draft: &Draft, record: &Record) -> Result<String> {
+fn without_given(checkout: &Repo, draft: &TempIndex, record: &Record) -> Result<String> {
     let tree = checkout.write_tree(draft)?;
     if record.given.is_empty() && record.private.is_empty() {
         return Ok(tree);

@@ -8,13 +8,13 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use crate::base::error::Result;
-use crate::fs::lock::{self, Lock};
+use crate::fs::lock::{self, FileLock};
 use crate::model::history::{Attempt, History};
 use crate::model::stored::{Key, TaskId};
 use crate::sys::files;
 
 pub struct Claim {
-    lock: Lock,
+    lock: FileLock,
     path: PathBuf,
 }
 
@@ -23,16 +23,16 @@ fn name(key: &Key, task: &str) -> String {
 }
 
 /// The folder for attempts that are with the cluster, in the state folder.
-pub const TICKETS: &str = "cluster/tickets";
+pub const REMOTE_CLAIMS_DIR: &str = "cluster/tickets";
 
 /// The file that stands for a claim while the task is with the cluster. It needs no living process.
-pub fn ticket(key: &Key, task: &str) -> String {
-    format!("{TICKETS}/{key}.{task}")
+pub fn remote_claim_name(key: &Key, task: &str) -> String {
+    format!("{REMOTE_CLAIMS_DIR}/{key}.{task}")
 }
 
 /// For a runner with no cluster: gives up the tickets that nobody holds, whose attempts then count as lost.
-pub fn drop_tickets(state: &Path) {
-    let tickets = fs::read_dir(state.join(TICKETS))
+pub fn remove_unheld_remote_claims(state: &Path) {
+    let tickets = fs::read_dir(state.join(REMOTE_CLAIMS_DIR))
         .into_iter()
         .flatten()
         .flatten()
@@ -44,17 +44,17 @@ pub fn drop_tickets(state: &Path) {
 
 impl Claim {
     /// `None` if another process holds it.
-    pub fn take(state: &Path, key: &Key, task: &str) -> Result<Option<Self>> {
+    pub fn try_take(state: &Path, key: &Key, task: &str) -> Result<Option<Self>> {
         let name = name(key, task);
-        files::rename_if_free(&state.join("claims").join(spare()), &state.join(&name));
-        Ok(Lock::try_take(state, &name)?.map(|lock| Self {
+        files::rename_no_replace(&state.join("claims").join(spare()), &state.join(&name));
+        Ok(FileLock::try_take(state, &name)?.map(|lock| Self {
             lock,
             path: state.join(name),
         }))
     }
 
     /// Says what the worker is doing, for whoever looks.
-    pub fn show(&self, activity: &str) {
+    pub fn set_activity(&self, activity: &str) {
         let line = format!("{activity}\n");
         let _ = self.lock.file().write_all_at(line.as_bytes(), 0);
     }
@@ -88,10 +88,11 @@ pub fn activity(state: &Path, key: &Key, task: &str) -> Option<String> {
 
 pub fn is_alive(state: &Path, key: &Key, task: &str, attempt: &Attempt) -> bool {
     if attempt.start.remote.is_some() {
-        return state.join(ticket(key, task)).exists();
+        return state.join(remote_claim_name(key, task)).exists();
     }
     // With the file deleted, only the process itself can tell.
-    lock::is_held(&state.join(name(key, task))).unwrap_or_else(|| attempt.start.holder.is_alive())
+    lock::is_held(&state.join(name(key, task)))
+        .unwrap_or_else(|| attempt.start.supervisor.is_alive())
 }
 
 /// The tasks that `history` shows as running and whose supervisor is gone.

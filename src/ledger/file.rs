@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::{Doing, Error, Result};
+use crate::base::error::{Error, IoContext, Result};
 use crate::base::text;
 use crate::fs::lock;
 use crate::model::stored::{Event, Record};
@@ -36,7 +36,7 @@ struct Header {
 }
 
 #[derive(Debug)]
-pub struct Journal {
+pub struct LedgerFile {
     path: PathBuf,
     file: File,
     /// With its device. No other file can get it while this one is open.
@@ -49,18 +49,18 @@ pub struct Journal {
     _tenancy: Option<File>,
 }
 
-impl Journal {
+impl LedgerFile {
     /// Opens the ledger for reading only; `None` if there is none.
-    pub fn read(state: &Path) -> Result<Option<Self>> {
+    pub fn open_read_only(state: &Path) -> Result<Option<Self>> {
         let path = state.join(FILE_NAME);
         match File::open(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            opened => Self::check(opened.doing("open", &path)?, path).map(Some),
+            opened => Self::check(opened.context("open", &path)?, path).map(Some),
         }
     }
 
     /// Opens the ledger, or makes one that starts with the events from `first`.
-    pub fn open(state: &Path, first: impl Fn() -> Vec<Event>) -> Result<Self> {
+    pub fn open_or_create(state: &Path, first: impl Fn() -> Vec<Event>) -> Result<Self> {
         let path = state.join(FILE_NAME);
         if !path.exists() {
             wait_until(RESTORATION, || path.exists() || !is_tenanted(state));
@@ -74,17 +74,17 @@ impl Journal {
             })?;
             Ok([header, vec![b'\n'], encode(&first(), now)?].concat())
         };
-        lock::despite_deletion(|| {
+        lock::retry_if_deleted(|| {
             lock::prepare_state(state)?;
             if !path.exists() {
-                create(&path, &mut start().doing("write", &path)?.as_slice())?;
+                create(&path, &mut start().context("write", &path)?.as_slice())?;
             }
             Self::open_existing(path.clone())
         })
     }
 
     /// Opens the ledger, if there is one.
-    pub fn join(state: &Path) -> Result<Option<Self>> {
+    pub fn open_if_exists(state: &Path) -> Result<Option<Self>> {
         match Self::open_existing(state.join(FILE_NAME)) {
             Err(Error::Io { source, .. }) if source.kind() == io::ErrorKind::NotFound => Ok(None),
             opened => opened.map(Some),
@@ -96,7 +96,7 @@ impl Journal {
             .read(true)
             .append(true)
             .open(&path)
-            .doing("open", &path)?;
+            .context("open", &path)?;
         let root = path
             .ancestors()
             .nth(2)
@@ -113,12 +113,11 @@ impl Journal {
     fn check(file: File, path: PathBuf) -> Result<Self> {
         let mut header = String::new();
         let _ = BufReader::new((&file).take(1024)).read_line(&mut header);
-        let (shown, inode) = (
-            path.display(),
-            file.metadata()
-                .map(|it| (it.dev(), it.ino()))
-                .doing("read", &path)?,
-        );
+        let shown = path.display();
+        let inode = file
+            .metadata()
+            .map(|it| (it.dev(), it.ino()))
+            .context("read", &path)?;
         match serde_json::from_str::<Header>(&header) {
             Ok(Header {
                 fbatch_format: FORMAT,
@@ -145,12 +144,12 @@ impl Journal {
         &self.header
     }
 
-    pub fn edition(&self) -> u32 {
+    pub fn generation(&self) -> u32 {
         self.edition
     }
 
     pub fn len(&self) -> Result<u64> {
-        Ok(self.file.metadata().doing("read", &self.path)?.len())
+        Ok(self.file.metadata().context("read", &self.path)?.len())
     }
 
     /// Its length, if the path still leads to this file.
@@ -170,13 +169,13 @@ impl Journal {
     /// Takes the lock, on the file that the path now leads to. Call [`Self::unlock`] afterwards.
     pub fn lock(&mut self) -> Result<()> {
         loop {
-            lock::lock(&self.file).doing("lock", &self.path)?;
+            lock::lock(&self.file).context("lock", &self.path)?;
             if self.is_current() {
                 return Ok(());
             }
             let state = self.path.parent().unwrap_or(&self.path).to_owned();
             wait_until(DELETION, || self.path.exists() || !state.exists());
-            let restored = lock::despite_deletion(|| self.restore(&state));
+            let restored = lock::retry_if_deleted(|| self.restore(&state));
             self.unlock();
             *self = restored?;
         }
@@ -189,7 +188,7 @@ impl Journal {
     /// Brings this deleted file's records back to the path. The lock on it keeps others from adding to it meanwhile.
     fn restore(&mut self, state: &Path) -> Result<Self> {
         lock::prepare_state(state)?;
-        self.file.rewind().doing("read", &self.path)?;
+        self.file.rewind().context("read", &self.path)?;
         if !self.path.exists() {
             create(&self.path, &mut self.file)?;
         }
@@ -201,7 +200,7 @@ impl Journal {
                 ..current
             });
         }
-        lock::lock(&current.file).doing("lock", &self.path)?;
+        lock::lock(&current.file).context("lock", &self.path)?;
         let adopted = current.adopt(self);
         current.unlock();
         adopted.map(|()| current)
@@ -209,13 +208,16 @@ impl Journal {
 
     /// Appends the records of `deleted` that are missing here: another may have put back an older copy, or begun anew.
     fn adopt(&mut self, deleted: &Self) -> Result<()> {
-        let (hasher, mut known, mut placed) = (RandomState::new(), HashSet::new(), HashSet::new());
-        let mut length = self.lines(0, |line, end| {
+        let hasher = RandomState::new();
+        let mut known = HashSet::new();
+        let mut placed = HashSet::new();
+        let mut length = self.for_each_line(0, |line, end| {
             known.insert(hasher.hash_one(line));
             placed.insert(hasher.hash_one((line, end)));
         })?;
-        let (mut missing, mut moved) = (Vec::new(), false);
-        deleted.lines(0, |line, end| {
+        let mut missing = Vec::new();
+        let mut moved = false;
+        deleted.for_each_line(0, |line, end| {
             if known.contains(&hasher.hash_one(line)) {
                 moved |= !placed.contains(&hasher.hash_one((line, end)));
             } else {
@@ -233,14 +235,16 @@ impl Journal {
     }
 
     /// Calls `each` with every whole line from `from` on and the position after it. Returns the last position.
-    pub fn lines(&self, from: u64, mut each: impl FnMut(&[u8], u64)) -> Result<u64> {
+    pub fn for_each_line(&self, from: u64, mut each: impl FnMut(&[u8], u64)) -> Result<u64> {
         let mut file = &self.file;
-        file.seek(SeekFrom::Start(from)).doing("read", &self.path)?;
-        let (mut reader, mut line, mut position) =
-            (BufReader::with_capacity(1 << 15, file), Vec::new(), from);
+        file.seek(SeekFrom::Start(from))
+            .context("read", &self.path)?;
+        let mut reader = BufReader::with_capacity(1 << 15, file);
+        let mut line = Vec::new();
+        let mut position = from;
         while reader
             .read_until(b'\n', &mut line)
-            .doing("read", &self.path)?
+            .context("read", &self.path)?
             > 0
             && line.ends_with(b"\n")
         {
@@ -252,12 +256,12 @@ impl Journal {
     }
 
     /// As [`Self::lines`], parsed. A damaged line is skipped, so it costs that event alone.
-    pub fn records(
+    pub fn for_each_record(
         &self,
         from: u64,
         mut each: impl FnMut(Record, std::ops::Range<u64>),
     ) -> Result<u64> {
-        self.lines(from, |line, end| match serde_json::from_slice(line) {
+        self.for_each_line(from, |line, end| match serde_json::from_slice(line) {
             Ok(record) => each(record, end - line.len() as u64..end),
             Err(_) if serde_json::from_slice::<Header>(line).is_ok() => {}
             Err(error) => {
@@ -274,7 +278,7 @@ impl Journal {
         if events.is_empty() {
             return Ok(());
         }
-        self.write(&encode(events, Timestamp::now()).doing("write", &self.path)?)?;
+        self.write(&encode(events, Timestamp::now()).context("write", &self.path)?)?;
         crash::point("ledger appended");
         Ok(())
     }
@@ -284,26 +288,27 @@ impl Journal {
         self.file
             .write_all(lines)
             .inspect_err(|_| drop(self.file.set_len(length)))
-            .doing("append to", &self.path)
+            .context("append to", &self.path)
     }
 
     /// Removes a last line that a crash left unfinished, and returns the length.
     fn cut_torn_tail(&self) -> Result<u64> {
-        let (length, mut last) = (self.len()?, [0]);
+        let length = self.len()?;
+        let mut last = [0];
         self.file
             .read_exact_at(&mut last, length.saturating_sub(1))
-            .doing("read", &self.path)?;
+            .context("read", &self.path)?;
         if last == *b"\n" {
             return Ok(length);
         }
-        let whole = self.lines(0, |_, _| {})?;
-        self.file.set_len(whole).doing("repair", &self.path)?;
+        let whole = self.for_each_line(0, |_, _| {})?;
+        self.file.set_len(whole).context("repair", &self.path)?;
         Ok(whole)
     }
 
     /// Makes all that anyone has appended survive a power cut. Needs no lock, so the system can group these calls.
     pub fn sync(&self) -> Result<()> {
-        self.file.sync_data().doing("sync", &self.path)
+        self.file.sync_data().context("sync", &self.path)
     }
 }
 
@@ -341,17 +346,17 @@ fn encode(events: &[Event], at: Timestamp) -> serde_json::Result<Vec<u8>> {
 /// Puts a whole file at `path`, unless another gets there first.
 fn create(path: &Path, content: &mut impl Read) -> Result<()> {
     let folder = path.parent().unwrap_or(path);
-    let mut temporary = tempfile::NamedTempFile::new_in(folder).doing("create", path)?;
+    let mut temporary = tempfile::NamedTempFile::new_in(folder).context("create", path)?;
     io::copy(content, &mut temporary)
         .and_then(|_| temporary.as_file().sync_all())
-        .doing("write", path)?;
+        .context("write", path)?;
     match temporary.persist_noclobber(path) {
         Err(refused) if refused.error.kind() != io::ErrorKind::AlreadyExists => {
-            Err(refused.error).doing("create", path)
+            Err(refused.error).context("create", path)
         }
         _ => File::open(folder)
             .and_then(|folder| folder.sync_all())
-            .doing("sync", folder),
+            .context("sync", folder),
     }
 }
 
@@ -359,7 +364,7 @@ fn create(path: &Path, content: &mut impl Read) -> Result<()> {
 mod tests {
     use super::*;
 
-    fn say(journal: &mut Journal, text: &str) {
+    fn say(journal: &mut LedgerFile, text: &str) {
         journal.lock().unwrap();
         journal
             .append(&[Event::Notice {
@@ -369,14 +374,14 @@ mod tests {
         journal.unlock();
     }
 
-    fn said(journal: &Journal) -> String {
+    fn said(journal: &LedgerFile) -> String {
         let mut all = String::new();
         let hear = |record: Record, _| {
             if let Event::Notice { text } = record.event {
                 all += &text;
             }
         };
-        journal.records(0, hear).unwrap();
+        journal.for_each_record(0, hear).unwrap();
         all
     }
 
@@ -384,11 +389,12 @@ mod tests {
     fn an_older_copy_that_is_put_back_first_loses_no_record() {
         let root = tempfile::tempdir().unwrap();
         let state = root.path().join("state");
-        let [mut idle, mut busy] = [(); 2].map(|()| Journal::open(&state, Vec::new).unwrap());
+        let [mut idle, mut busy] =
+            [(); 2].map(|()| LedgerFile::open_or_create(&state, Vec::new).unwrap());
         say(&mut busy, "a");
         std::fs::remove_dir_all(&state).unwrap();
         say(&mut busy, "b");
-        assert_eq!(busy.edition(), 0);
+        assert_eq!(busy.generation(), 0);
         std::fs::remove_dir_all(&state).unwrap();
         say(&mut idle, "c");
         say(&mut busy, "d");
@@ -396,6 +402,6 @@ mod tests {
             (said(&idle), said(&busy)),
             ("acbd".to_owned(), "acbd".to_owned())
         );
-        assert_eq!((idle.edition(), busy.edition()), (0, 1));
+        assert_eq!((idle.generation(), busy.generation()), (0, 1));
     }
 }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use self::file::Journal;
+use self::file::LedgerFile;
 use crate::base::error::Result;
 use crate::fs::replace;
 use crate::model::history::{History, Job};
@@ -35,7 +35,7 @@ struct Index<H> {
 }
 
 pub struct Ledger {
-    journal: Journal,
+    journal: LedgerFile,
     state: PathBuf,
     history: History,
     indexed: u64,
@@ -49,13 +49,13 @@ pub struct Ledger {
 impl Ledger {
     pub fn open(project: &Project) -> Result<Self> {
         Self::open_with(project, |journal| {
-            let history = load(journal, &project.state());
+            let history = load(journal, &project.state_dir());
             (history.position, history)
         })
     }
 
     /// The ledger again, for another thread, without reading what this one has read.
-    pub fn twin(&self, project: &Project) -> Result<Self> {
+    pub fn reopen(&self, project: &Project) -> Result<Self> {
         Self::open_with(project, |journal| {
             match journal.is_same_file(&self.journal) {
                 true => (self.indexed, self.history.clone()),
@@ -67,12 +67,12 @@ impl Ledger {
     /// `known` gives the position of the index, and a history from which to read on.
     fn open_with(
         project: &Project,
-        known: impl FnOnce(&Journal) -> (u64, History),
+        known: impl FnOnce(&LedgerFile) -> (u64, History),
     ) -> Result<Self> {
-        let state = project.state();
-        let journal = Journal::open(&state, || imports(project))?;
+        let state = project.state_dir();
+        let journal = LedgerFile::open_or_create(&state, || imports(project))?;
         let ((indexed, history), edition, read_at) =
-            (known(&journal), journal.edition(), Timestamp::now());
+            (known(&journal), journal.generation(), Timestamp::now());
         let mut ledger = Self {
             journal,
             state,
@@ -87,9 +87,10 @@ impl Ledger {
     }
 
     /// The history as it stands, for a command that writes nothing. Attempts whose supervisor is gone show as lost.
-    pub fn peek(project: &Project) -> Result<History> {
-        let (state, now) = (project.state(), Timestamp::now());
-        let Some(journal) = Journal::read(&state)? else {
+    pub fn read_only(project: &Project) -> Result<History> {
+        let state = project.state_dir();
+        let now = Timestamp::now();
+        let Some(journal) = LedgerFile::open_read_only(&state)? else {
             return Ok(supposing(History::default(), imports(project), now));
         };
         let mut history = load(&journal, &state);
@@ -106,39 +107,43 @@ impl Ledger {
         let lost = still.map(|(key, task)| Event::Ended {
             key,
             task,
-            ending: Box::new(Verdict::Lost.into()),
+            result: Box::new(Verdict::Lost.into()),
         });
         Ok(supposing(history, lost.collect(), now))
     }
 
     /// An item's newest job, read again from the ledger if the history no longer holds it whole.
-    pub fn recall(state: &Path, history: &History, key: &Key) -> Result<Option<Job>> {
+    pub fn load_job(state: &Path, history: &History, key: &Key) -> Result<Option<Job>> {
         if let Some(job) = history.job(key) {
             return Ok(Some(job.clone()));
         }
         let (Some(past), Some(journal)) = (
-            history.past(key).filter(|past| past.offset > 0),
-            Journal::read(state)?,
+            history.old_job(key).filter(|past| past.offset > 0),
+            LedgerFile::open_read_only(state)?,
         ) else {
             return Ok(None);
         };
         let mut alone = History::default();
-        journal.lines(past.offset, |line, end| {
+        journal.for_each_line(past.offset, |line, end| {
             let mentioned = str::from_utf8(line).is_ok_and(|line| line.contains(key.as_str()));
             if let Some(mut record) = mentioned
                 .then(|| serde_json::from_slice::<Record>(line).ok())
                 .flatten()
             {
-                if let Event::Decided { round, .. } | Event::Dismissed { round, .. } =
-                    &mut record.event
+                if let Event::Decided {
+                    job_number: round, ..
+                }
+                | Event::Dismissed {
+                    job_number: round, ..
+                } = &mut record.event
                 {
-                    *round = u32::from(*round == past.round);
+                    *round = u32::from(*round == past.number);
                 }
                 alone.apply(&record, end);
             }
         })?;
         Ok(alone.job(key).map(|job| Job {
-            round: past.round,
+            number: past.number,
             ..job.clone()
         }))
     }
@@ -148,26 +153,26 @@ impl Ledger {
     }
 
     /// See [`History::share`].
-    pub fn share(&mut self, jobs: Vec<Arc<Job>>) {
+    pub fn share_jobs(&mut self, jobs: Vec<Arc<Job>>) {
         self.history.share(jobs);
     }
 
     /// The records that have arrived since the last call. The first call starts the collecting.
-    pub fn take_news(&mut self) -> Vec<Record> {
+    pub fn take_new_records(&mut self) -> Vec<Record> {
         self.news.replace(Vec::new()).unwrap_or_default()
     }
 
     /// What [`Self::take_news`] would give.
-    pub fn news(&self) -> &[Record] {
+    pub fn new_records(&self) -> &[Record] {
         self.news.as_deref().unwrap_or_default()
     }
 
-    pub fn has_news(&self) -> bool {
-        !self.news().is_empty()
+    pub fn has_new_records(&self) -> bool {
+        !self.new_records().is_empty()
     }
 
     pub fn catch_up(&mut self) -> Result<()> {
-        if self.journal.edition() == self.edition
+        if self.journal.generation() == self.edition
             && self.journal.current_len() == Some(self.history.position)
         {
             return Ok(());
@@ -180,7 +185,8 @@ impl Ledger {
     pub fn transact(&mut self, decide: impl FnOnce(&History) -> Result<Vec<Event>>) -> Result<()> {
         self.journal.lock()?;
         let done = (|| {
-            if self.journal.edition() != self.edition || self.journal.len()? < self.history.position
+            if self.journal.generation() != self.edition
+                || self.journal.len()? < self.history.position
             {
                 self.read_again()?;
             }
@@ -211,7 +217,7 @@ impl Ledger {
     fn read_again(&mut self) -> Result<()> {
         let _ = std::fs::remove_file(self.state.join(INDEX));
         (self.history, self.indexed, self.edition) =
-            (History::default(), 0, self.journal.edition());
+            (History::default(), 0, self.journal.generation());
         let known = self.read_at;
         fold(&self.journal, &mut self.history, |record| {
             self.news
@@ -230,7 +236,7 @@ impl Ledger {
     }
 
     /// Writes a new index if enough has happened since the last.
-    pub fn index(&mut self) -> Result<()> {
+    pub fn update_index(&mut self) -> Result<()> {
         if self.history.position < self.indexed + INDEX_AFTER {
             return Ok(());
         }
@@ -251,7 +257,7 @@ impl Ledger {
 }
 
 fn imports(project: &Project) -> Vec<Event> {
-    let filed = archive_file::filed(&project.path(&project.completed()));
+    let filed = archive_file::archived_items(&project.path(&project.completed_file()));
     let ids = filed
         .iter()
         .filter_map(|(key, id)| Some((key.clone(), id.clone()?)))
@@ -272,7 +278,7 @@ fn supposing(mut history: History, events: Vec<Event>, at: Timestamp) -> History
     history
 }
 
-fn load(journal: &Journal, state: &Path) -> History {
+fn load(journal: &LedgerFile, state: &Path) -> History {
     let index = std::fs::read(state.join(INDEX))
         .ok()
         .and_then(|bytes| serde_json::from_slice(&bytes).ok());
@@ -289,9 +295,9 @@ fn load(journal: &Journal, state: &Path) -> History {
         .unwrap_or_default()
 }
 
-fn fold(journal: &Journal, history: &mut History, mut seen: impl FnMut(Record)) -> Result<()> {
+fn fold(journal: &LedgerFile, history: &mut History, mut seen: impl FnMut(Record)) -> Result<()> {
     if journal.len()? > history.position {
-        history.position = journal.records(history.position, |record, span| {
+        history.position = journal.for_each_record(history.position, |record, span| {
             history.position = span.start;
             history.apply(&record, span.end);
             seen(record);
@@ -314,7 +320,9 @@ mod tests {
 
     fn finish(ledger: &mut Ledger, title: &str) -> Key {
         let (key, [section, text, body, source]) = (Key::of_design(title, ""), Default::default());
-        let (title, options, origin) = (title.to_owned(), Default::default(), Origin::Entry);
+        let title = title.to_owned();
+        let options = Default::default();
+        let origin = Origin::Entry;
         let item = Arc::new(Item {
             key: key.clone(),
             title,
@@ -364,20 +372,19 @@ mod tests {
         let dismiss = |key: &Key| {
             vec![Event::Dismissed {
                 key: key.clone(),
-                round: 1,
+                job_number: 1,
             }]
         };
         ahead.record(dismiss(&changed)).unwrap();
         finish(&mut ahead, "later");
-        behind.share(ahead.history().finished());
-        assert!(is_shared(&ahead, &behind, &same) && !is_shared(&ahead, &behind, &changed));
+        behind.share_jobs(ahead.history().finished());
+        assert!(is_shared(&ahead, &behind, &same));
+        assert!(!is_shared(&ahead, &behind, &changed));
         assert_eq!(titles(&behind), ["same", "changed"]);
 
         ahead.record(dismiss(&same)).unwrap();
-        assert!(
-            ahead.history().job(&same).unwrap().dismissed
-                && behind.history().jobs().all(|job| !job.dismissed)
-        );
+        assert!(ahead.history().job(&same).unwrap().dismissed);
+        assert!(behind.history().jobs().all(|job| !job.dismissed));
         behind.catch_up().unwrap();
         assert!(ahead.history().jobs().eq(behind.history().jobs()));
     }
@@ -388,7 +395,7 @@ mod tests {
         let mut first = Ledger::open(&project).unwrap();
         let known = finish(&mut first, "known");
         finish(&mut Ledger::open(&project).unwrap(), "unread");
-        let twin = first.twin(&project).unwrap();
+        let twin = first.reopen(&project).unwrap();
         assert!(is_shared(&first, &twin, &known));
         assert_eq!(
             (titles(&first), titles(&twin)),
@@ -400,10 +407,10 @@ mod tests {
             &mut Ledger::open(&other).unwrap(),
             "a stranger, and a longer one",
         );
-        let path = |project: &Project| project.state().join(super::file::FILE_NAME);
+        let path = |project: &Project| project.state_dir().join(super::file::FILE_NAME);
         std::fs::rename(path(&other), path(&project)).unwrap();
         assert_eq!(
-            titles(&first.twin(&project).unwrap()),
+            titles(&first.reopen(&project).unwrap()),
             ["a stranger, and a longer one"]
         );
     }

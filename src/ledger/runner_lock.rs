@@ -3,17 +3,17 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::base::error::{Doing, Result};
-use crate::fs::lock::{self, Lock};
+use crate::base::error::{IoContext, Result};
+use crate::fs::lock::{self, FileLock};
 
 const FOLDER: &str = "runners";
 /// The file's length is its content, since a length can be set on a full disk. It is empty until it has been locked.
 const PRESENT: u64 = 1;
 const TAKES_WORK: u64 = 2;
 
-pub struct Presence {
+pub struct RunnerLock {
     state: PathBuf,
-    lock: Lock,
+    lock: FileLock,
     takes_work: bool,
 }
 
@@ -28,11 +28,11 @@ fn name() -> String {
     format!("{FOLDER}/{}", std::process::id())
 }
 
-impl Presence {
-    pub fn announce(state: &Path, takes_work: bool) -> Result<Self> {
+impl RunnerLock {
+    pub fn acquire(state: &Path, takes_work: bool) -> Result<Self> {
         let mut presence = Self {
             state: state.to_owned(),
-            lock: Lock::wait(state, &name())?,
+            lock: FileLock::wait(state, &name())?,
             takes_work,
         };
         presence.set_takes_work(takes_work)?;
@@ -45,20 +45,20 @@ impl Presence {
         self.lock
             .file()
             .set_len(length)
-            .doing("write", &self.state.join(name()))
+            .context("write", &self.state.join(name()))
     }
 
     /// Puts the file back if it has been deleted.
-    pub fn renew(&mut self) -> Result<()> {
+    pub fn restore_if_deleted(&mut self) -> Result<()> {
         if !lock::is_linked(self.lock.file(), &self.state.join(name())) {
-            self.lock = Lock::wait(&self.state, &name())?;
+            self.lock = FileLock::wait(&self.state, &name())?;
             self.set_takes_work(self.takes_work)?;
         }
         Ok(())
     }
 }
 
-impl Drop for Presence {
+impl Drop for RunnerLock {
     fn drop(&mut self) {
         let _ = fs::remove_file(self.state.join(name()));
     }
@@ -71,7 +71,7 @@ fn files(state: &Path) -> impl Iterator<Item = fs::DirEntry> {
         .flatten()
 }
 
-pub fn live(state: &Path) -> Vec<LiveRunner> {
+pub fn live_runners(state: &Path) -> Vec<LiveRunner> {
     let held = files(state).filter(|file| lock::is_held(&file.path()) == Some(true));
     held.filter_map(|file| {
         Some(LiveRunner {
@@ -83,7 +83,7 @@ pub fn live(state: &Path) -> Vec<LiveRunner> {
 }
 
 /// Removes the files of runners that died, and returns how many there were.
-pub fn sweep(state: &Path) -> usize {
+pub fn remove_dead(state: &Path) -> usize {
     let died = |path: &Path| {
         // The lock makes a runner that is just starting try again. A shared one does not pass for a live runner's.
         let file = fs::File::open(path)
@@ -107,12 +107,12 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let state = folder.path();
         for takes_work in [false, true] {
-            let _alive = Presence::announce(state, takes_work).unwrap();
+            let _alive = RunnerLock::acquire(state, takes_work).unwrap();
             fs::copy(state.join(name()), state.join(FOLDER).join("dead")).unwrap();
             fs::write(state.join(FOLDER).join("starting"), "").unwrap();
-            assert_eq!([sweep(state), sweep(state)], [1, 0]);
+            assert_eq!([remove_dead(state), remove_dead(state)], [1, 0]);
             assert_eq!(
-                live(state)
+                live_runners(state)
                     .iter()
                     .map(|runner| runner.takes_work)
                     .collect::<Vec<_>>(),

@@ -92,7 +92,7 @@ pub struct Batch {
     /// What to study, on one line.
     pub topic: String,
     /// How many independent studies to make and compare. Each is paid for. 1 if left out.
-    #[schemars(range(min = 1, max = crate::base::limits::ITERATIONS))]
+    #[schemars(range(min = 1, max = crate::base::limits::MAX_ITERATIONS))]
     pub iterations: Option<u32>,
     /// How many may run at once, within the project's own limit.
     pub concurrency: Option<u32>,

@@ -25,7 +25,7 @@ pub fn reply(mut reply: Value, rest: &Path) -> Value {
 
 fn shorten(value: &mut Value, most: usize) {
     match value {
-        Value::String(words) => *words = text::cut(words, most.max(FEWEST_CHARACTERS)),
+        Value::String(words) => *words = text::truncate(words, most.max(FEWEST_CHARACTERS)),
         Value::Array(items) => {
             items.truncate((most / 100).max(1));
             items.iter_mut().for_each(|item| shorten(item, most));
@@ -47,7 +47,7 @@ pub fn page(page: &str, rest: &Path) -> String {
 }
 
 pub fn message(message: &str) -> String {
-    text::cut(message, MESSAGE_CHARACTERS)
+    text::truncate(message, MESSAGE_CHARACTERS)
 }
 
 #[cfg(test)]
@@ -69,7 +69,8 @@ mod tests {
             json!(vec![question; 20]),
         ] {
             let cut = reply(json!({"id": "a", "large": large}), Path::new("/rest"));
-            assert!(cut.to_string().len() <= BYTES && cut["large"].to_string().len() > 1000);
+            assert!(cut.to_string().len() <= BYTES);
+            assert!(cut["large"].to_string().len() > 1000);
             assert_eq!((&cut["id"], &cut["rest"]), (&json!("a"), &json!("/rest")));
         }
     }

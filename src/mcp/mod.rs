@@ -87,7 +87,8 @@ impl Server {
     ) -> Result<Value> {
         let directory = self.directory.clone();
         let reply = blocking(move || {
-            Project::find_in_force(&directory).and_then(|project| call(project, arguments))
+            Project::find_with_active_config(&directory)
+                .and_then(|project| call(project, arguments))
         })
         .await?;
         match reply {
@@ -111,7 +112,9 @@ async fn wait(
     patience: Duration,
     context: &RequestContext<RoleServer>,
 ) -> Result<Waited> {
-    let (began, mut beats, mut waiter) = (Instant::now(), 0, Waiter::new(project.clone(), key));
+    let began = Instant::now();
+    let mut beats = 0;
+    let mut waiter = Waiter::new(project.clone(), key);
     loop {
         let over = began.elapsed() >= patience || context.ct.is_cancelled();
         let token = context
@@ -184,7 +187,7 @@ impl ServerHandler for Server {
             .await
         {
             Ok(value) => CallToolResult::structured(value),
-            // As a result rather than a protocol error, so that the model reads the mend.
+            // As a result rather than a protocol error, so that the model reads the fix.
             Err(error) => {
                 CallToolResult::error(vec![ContentBlock::text(fit::message(&error.to_string()))])
             }
@@ -215,12 +218,13 @@ impl ServerHandler for Server {
                 None,
             ));
         }
-        let (directory, summary) = (self.directory.clone(), self.summary);
+        let directory = self.directory.clone();
+        let summary = self.summary;
         let page = blocking(move || {
-            let snapshot = Snapshot::take(Project::find_in_force(&directory)?)?;
+            let snapshot = Snapshot::take(Project::find_with_active_config(&directory)?)?;
             Ok(fit::page(
                 &summary(&snapshot),
-                &snapshot.project.path(&snapshot.project.summary()),
+                &snapshot.project.path(&snapshot.project.summary_file()),
             ))
         });
         let page = page

@@ -19,10 +19,10 @@ use crate::model::project::Project;
 use crate::model::stored::{Item, Key, State};
 use crate::ops::{self, detach, shell_guard};
 use crate::project::snapshot::Snapshot;
-use crate::publish::Records;
+use crate::publish::Publisher;
 use crate::report::detail::{Detail, Questions, Waited};
 use crate::report::status::Status;
-use crate::source::inbox::Draft;
+use crate::source::inbox::NewEntry;
 use crate::sys::files;
 
 pub type Call = fn(Project, Value) -> Result<Reply>;
@@ -106,10 +106,10 @@ fn enqueue(project: Project, arguments: Value) -> Result<Reply> {
 fn add(project: &Project, mut entry: Enqueue) -> Result<(Arc<Item>, bool)> {
     entry.worker = Some(shell_guard::worker(project, entry.worker.take())?);
     let body = entry.body.take().unwrap_or_default();
-    let draft = Draft::new(&entry.title, &entry.options(), &body).map_err(Error::Usage)?;
+    let draft = NewEntry::new(&entry.title, &entry.options(), &body).map_err(Error::Usage)?;
     shell_guard::entry(project, &draft)?;
     let added =
-        Records::open(Arc::new(project.clone()))?.steer(|records| ops::add(records, &draft))?;
+        Publisher::open(Arc::new(project.clone()))?.steer(|records| ops::add(records, &draft))?;
     if entry.start {
         detach::ensure_for(project, added.0.id())?;
     }
@@ -117,7 +117,7 @@ fn add(project: &Project, mut entry: Enqueue) -> Result<(Arc<Item>, bool)> {
 }
 
 fn is_attended(project: &Project) -> bool {
-    !runner_lock::live(&project.state()).is_empty()
+    !runner_lock::live_runners(&project.state_dir()).is_empty()
 }
 
 fn run_feynman_batch(project: Project, arguments: Value) -> Result<Reply> {
@@ -137,7 +137,8 @@ fn run_feynman_batch(project: Project, arguments: Value) -> Result<Reply> {
         BATCHES.fetch_add(1, Ordering::Relaxed)
     );
     let id = Some(format!("feynman-{}", text::digest(&[&unique])));
-    let (recipe, iterations) = (Some("feynman".to_owned()), iterations.or(Some(1)));
+    let recipe = Some("feynman".to_owned());
+    let iterations = iterations.or(Some(1));
     let entry = Enqueue {
         title: topic,
         start: true,
@@ -180,10 +181,10 @@ fn get_status(project: Project, arguments: Value) -> Result<Reply> {
             json!(status)
         }
     };
-    reply["runner_alive"] = snapshot.live.into();
+    reply["runner_alive"] = snapshot.has_live_runner.into();
     Ok(Reply::Now(fit::reply(
         reply,
-        &snapshot.project.path(&snapshot.project.summary()),
+        &snapshot.project.path(&snapshot.project.summary_file()),
     )))
 }
 
@@ -229,7 +230,7 @@ pub fn result(project: &Project, waited: &Waited) -> Value {
     let report = report.filter(|report| report.starts_with(&project.root));
     let output = report.as_ref().and_then(|report| {
         let mut start = Vec::new();
-        files::open_to_read(report)
+        files::open_nonblocking(report)
             .and_then(|file| file.take(fit::BYTES as u64).read_to_end(&mut start))
             .ok()?;
         Some(String::from_utf8_lossy(&start).into_owned())
@@ -244,7 +245,7 @@ pub fn result(project: &Project, waited: &Waited) -> Value {
 
 fn list_questions(project: Project, arguments: Value) -> Result<Reply> {
     let (Nothing {}, snapshot) = (arguments::read(arguments)?, Snapshot::take(project)?);
-    let rest = snapshot.project.path(&snapshot.project.summary());
+    let rest = snapshot.project.path(&snapshot.project.summary_file());
     Ok(Reply::Now(fit::reply(
         json!(Questions::of(&snapshot.history)),
         &rest,
@@ -261,16 +262,14 @@ fn answer(project: Project, arguments: Value) -> Result<Reply> {
         },
         snapshot,
     ) = (arguments::read(arguments)?, Snapshot::take(project)?);
-    let (project, asked) = (
-        &snapshot.project,
-        ops::one_question(ops::questions_named(&snapshot, &id)?, &id)?,
-    );
+    let project = &snapshot.project;
+    let asked = ops::one_question(ops::questions_named(&snapshot, &id)?, &id)?;
     let words = ops::compose_answer(
         &asked.question,
         option.as_deref(),
         &text.unwrap_or_default(),
     )?;
-    let receipt = Records::open(Arc::new(project.clone()))?.steer(|records| {
+    let receipt = Publisher::open(Arc::new(project.clone()))?.steer(|records| {
         shell_guard::answer(project, records.ledger.history(), &asked.id)?;
         ops::answer(records, &asked.id, &words)
     })?;

@@ -6,33 +6,43 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::config::{Disk, Git, Worker};
-use super::stored::{Branch, Edit, Key, Session, TaskId};
-use crate::analysis::Study;
+use super::stored::{Branch, FileEdit, Key, Session, TaskId};
+use crate::analysis::AnalysisSpec;
 use crate::base::time::Period;
 
 /// All that one attempt needs, so that a supervisor reads no configuration.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Assignment {
     pub key: Key,
-    pub round: u32,
+    #[serde(rename = "round")]
+    pub job_number: u32,
     pub task: TaskId,
     /// The ledger's position when the runner decided on this. Later records may make it void.
-    pub seen: u64,
-    pub runner: u32,
+    #[serde(rename = "seen")]
+    pub ledger_position: u64,
+    #[serde(rename = "runner")]
+    pub runner_pid: u32,
     pub title: String,
     pub worker_name: String,
     pub worker: Worker,
-    pub duty: Duty,
-    pub site: Site,
+    #[serde(rename = "duty")]
+    pub action: TaskAction,
+    #[serde(rename = "site")]
+    pub work_dir: WorkDir,
     /// The job's folder, from the project root. Artifacts are named from there.
-    pub folder: String,
+    #[serde(rename = "folder")]
+    pub job_dir: String,
     /// The task's folder, from the project root: `folder`, or one within it.
-    pub out: String,
+    #[serde(rename = "out")]
+    pub output_dir: String,
     /// From the project root.
-    pub log: String,
+    #[serde(rename = "log")]
+    pub log_file: String,
     /// The files to put back if the worker sweeps them away, from the project root.
-    pub keepsakes: Vec<String>,
-    pub variables: Vec<(String, String)>,
+    #[serde(rename = "keepsakes")]
+    pub protected_files: Vec<String>,
+    #[serde(rename = "variables")]
+    pub env: Vec<(String, String)>,
     pub cap_usd: Option<f64>,
     pub timeout: Period,
     pub kill_grace: Period,
@@ -41,36 +51,46 @@ pub struct Assignment {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Duty {
-    Call(Box<Summons>),
+pub enum TaskAction {
+    #[serde(rename = "Call")]
+    CallWorker(Box<WorkerRequest>),
     /// Merge this branch if the worker's check passes on the result.
     Merge(Branch),
     /// Join these branches into that of the site.
-    Gather(Vec<Branch>),
+    #[serde(rename = "Gather")]
+    CombineBranches(Vec<Branch>),
     /// Make the environment for notebooks, with these packages.
-    Provide(Vec<String>),
-    Execute(Box<Execution>),
+    #[serde(rename = "Provide")]
+    InstallPackages(Vec<String>),
+    #[serde(rename = "Execute")]
+    RunNotebook(Box<NotebookRun>),
     /// The worker cannot be told what to do, for this reason.
-    Refuse(String),
+    #[serde(rename = "Refuse")]
+    Fail(String),
 }
 
 /// A notebook to check and execute. Folders are from the project root.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Execution {
+pub struct NotebookRun {
     /// Where to look for it, newest first.
-    pub folders: Vec<String>,
+    #[serde(rename = "folders")]
+    pub search_dirs: Vec<String>,
     /// Where it goes if it is sound.
-    pub lane: String,
+    #[serde(rename = "lane")]
+    pub target_dir: String,
     /// The one in `lane` has been found sound.
-    pub accepted: bool,
-    /// The last call says that it mended something.
-    pub claims_mends: bool,
-    pub study: Study,
+    #[serde(rename = "accepted")]
+    pub has_valid_notebook: bool,
+    /// The last call says that it fixed something.
+    #[serde(rename = "claims_mends")]
+    pub claims_fixes: bool,
+    #[serde(rename = "study")]
+    pub spec: AnalysisSpec,
 }
 
 /// What the worker is told.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Summons {
+pub struct WorkerRequest {
     /// Standard input, or an agent's prompt.
     pub input: String,
     /// For the shell worker.
@@ -78,18 +98,22 @@ pub struct Summons {
     /// A session to go on with, and what to say in it in place of `input`.
     pub resume: Option<(Session, String)>,
     /// What an agent may not write to, from the root of its workspace and of the project.
-    pub protected: Vec<String>,
+    #[serde(rename = "protected")]
+    pub read_only_paths: Vec<String>,
     /// `input` is a recipe's own `/command`.
-    pub slash_command: bool,
+    #[serde(rename = "slash_command")]
+    pub is_slash_command: bool,
     /// fbatch's own files and folders, whose changes are never the worker's work.
-    pub own: Vec<String>,
-    pub demands: Demands,
+    #[serde(rename = "own")]
+    pub own_paths: Vec<String>,
+    #[serde(rename = "demands")]
+    pub requirements: Requirements,
 }
 
 /// What a recipe or `each` asks of a call. A plain item asks nothing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Demands {
-    pub files: Option<Files>,
+pub struct Requirements {
+    pub files: Option<FileBatch>,
     /// What its result must fit.
     pub schema: Option<serde_json::Value>,
     /// Run after the worker's own check.
@@ -104,18 +128,21 @@ pub struct Demands {
 
 /// One call's share of an `each`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Files {
+pub struct FileBatch {
     pub names: Vec<String>,
     /// What the job's earlier calls left in place.
-    pub edited: Vec<Edit>,
+    #[serde(rename = "edited")]
+    pub earlier_edits: Vec<FileEdit>,
 }
 
 /// Where the worker works.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Site {
-    Root,
+pub enum WorkDir {
+    #[serde(rename = "Root")]
+    ProjectRoot,
     /// The task's folder, where there is no repository to make a worktree of.
-    Out,
+    #[serde(rename = "Out")]
+    OutputDir,
     Worktree {
         branch: String,
         /// The tips of the items that it comes after.
@@ -125,7 +152,7 @@ pub enum Site {
     },
 }
 
-impl Site {
+impl WorkDir {
     /// The folder for the worktree of `branch`.
     pub fn worktree_path(state: &std::path::Path, branch: &str) -> PathBuf {
         state
@@ -135,13 +162,16 @@ impl Site {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Reply {
+pub enum SupervisorReply {
     /// The ledger says how.
     Ended,
     /// Another process got there first, or the reasons for it no longer hold. Nothing was started.
-    Void,
+    #[serde(rename = "Void")]
+    Stale,
     /// The start could not be recorded. Nothing was started.
-    Refused(String),
+    #[serde(rename = "Refused")]
+    NotStarted(String),
     /// The work is over, and its result waits for the disk. Another reply follows.
-    Stalled(String),
+    #[serde(rename = "Stalled")]
+    WaitingForDisk(String),
 }

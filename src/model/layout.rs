@@ -9,4 +9,4 @@ pub const LEFT_OUT: &str = "left-out";
 /// fbatch's record of a job, in its folder.
 pub const METADATA: &str = "metadata.json";
 
-pub const STATE_FOLDER: &str = ".fbatch";
+pub const STATE_DIR: &str = ".fbatch";

@@ -8,21 +8,21 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 
 use super::config::{self, Config, Worker};
-use super::layout::STATE_FOLDER;
+use super::layout::STATE_DIR;
 use super::stored::{Item, Kind};
-use crate::base::error::{Doing, Error, Result};
+use crate::base::error::{Error, IoContext, Result};
 use crate::base::text;
 use crate::fs::replace;
 use crate::ledger::runner_lock;
-use crate::recipe::registry::Book;
+use crate::recipe::registry::RecipeRegistry;
 
-const IN_FORCE: &str = "settings.json";
+const ACTIVE_CONFIG_FILE: &str = "settings.json";
 
 #[derive(Clone, Debug)]
 pub struct Project {
     pub root: PathBuf,
     pub config: Config,
-    pub recipes: Arc<Book>,
+    pub recipes: Arc<RecipeRegistry>,
     pub zone: TimeZone,
 }
 
@@ -44,23 +44,25 @@ impl Project {
 
     /// As [`Self::find`], for looking and steering. A live runner goes on when the configuration breaks, so these do
     /// too, with that runner's settings.
-    pub fn find_in_force(start: &Path) -> Result<Self> {
+    pub fn find_with_active_config(start: &Path) -> Result<Self> {
         Self::find_or(start, |state| {
-            in_force(state).filter(|_| !runner_lock::live(state).is_empty())
+            active_config(state).filter(|_| !runner_lock::live_runners(state).is_empty())
         })
     }
 
     /// As [`Self::find`], with whatever settings there are: attempts may be running with no runner alive.
-    pub fn find_anyway(start: &Path) -> Result<Self> {
-        Self::find_or(start, |state| Some(in_force(state).unwrap_or_default()))
+    pub fn find_with_any_config(start: &Path) -> Result<Self> {
+        Self::find_or(start, |state| {
+            Some(active_config(state).unwrap_or_default())
+        })
     }
 
     fn find_or(start: &Path, otherwise: impl FnOnce(&Path) -> Option<Config>) -> Result<Self> {
         let root = crate::project::config_file::find_root(
-            &start.canonicalize().doing("open the folder", start)?,
+            &start.canonicalize().context("open the folder", start)?,
         );
         let config = Config::load(&root).or_else(|error| {
-            let Some(config) = otherwise(&root.join(STATE_FOLDER)) else {
+            let Some(config) = otherwise(&root.join(STATE_DIR)) else {
                 return Err(error);
             };
             tracing::warn!("going on with the earlier settings: {error}");
@@ -76,19 +78,17 @@ impl Project {
     fn with(root: PathBuf, config: Config) -> Self {
         Self {
             config,
-            recipes: Arc::new(Book::load(&root)),
+            recipes: Arc::new(RecipeRegistry::load(&root)),
             root,
             zone: TimeZone::system(),
         }
     }
 
     /// Notes a runner's settings for [`Self::find_in_force`]. Without the note, a broken file is only an error.
-    pub fn put_in_force(&self) {
-        let (state, settings) = (
-            self.state(),
-            serde_json::to_vec(&self.config).unwrap_or_default(),
-        );
-        if let Err(error) = replace::write(&state, &state.join(IN_FORCE), &settings) {
+    pub fn save_active_config(&self) {
+        let state = self.state_dir();
+        let settings = serde_json::to_vec(&self.config).unwrap_or_default();
+        if let Err(error) = replace::write(&state, &state.join(ACTIVE_CONFIG_FILE), &settings) {
             tracing::debug!("{error}");
         }
     }
@@ -98,7 +98,7 @@ impl Project {
         let config = &mut self.config;
         config.concurrency = overrides.concurrency.unwrap_or(config.concurrency);
         if !overrides.command.is_empty() {
-            let name = text::command(&overrides.command[..1]);
+            let name = text::display_command(&overrides.command[..1]);
             let name = if config.workers.contains_key(&name) {
                 format!("-- {name}")
             } else {
@@ -125,7 +125,7 @@ impl Project {
             if !config.workers.contains_key(name) {
                 return Err(Error::Usage(format!(
                     "there is no worker `{name}`; {}",
-                    self.worker_advice(name)
+                    self.help_for_unknown_worker(name)
                 )));
             }
             config.worker = Some(name.clone());
@@ -141,9 +141,9 @@ impl Project {
     }
 
     /// What to write in place of the unknown worker `name`.
-    pub fn worker_advice(&self, name: &str) -> String {
+    pub fn help_for_unknown_worker(&self, name: &str) -> String {
         let known = || self.config.workers.keys().map(String::as_str);
-        match text::nearest(name, known()) {
+        match text::closest_match(name, known()) {
             Some(nearest) => format!("did you mean `{nearest}`?"),
             None if self.config.workers.is_empty() => {
                 format!("add a [workers.NAME] table to {}", config::FILE_NAME)
@@ -168,64 +168,66 @@ impl Project {
         self.root.join(relative)
     }
 
-    pub fn state(&self) -> PathBuf {
-        self.root.join(STATE_FOLDER)
+    pub fn state_dir(&self) -> PathBuf {
+        self.root.join(STATE_DIR)
     }
 
     /// A file in the inbox's folder.
-    pub fn beside(&self, name: &str) -> String {
+    pub fn inbox_sibling(&self, name: &str) -> String {
         match self.config.inbox.rsplit_once('/') {
             Some((folder, _)) => format!("{folder}/{name}"),
             None => name.to_owned(),
         }
     }
 
-    pub fn completed(&self) -> String {
-        self.beside("completed.md")
+    pub fn completed_file(&self) -> String {
+        self.inbox_sibling("completed.md")
     }
 
-    pub fn failed(&self) -> String {
-        self.beside("failed.md")
+    pub fn failed_file(&self) -> String {
+        self.inbox_sibling("failed.md")
     }
 
-    pub fn summary(&self) -> String {
-        self.beside("summary.md")
+    pub fn summary_file(&self) -> String {
+        self.inbox_sibling("summary.md")
     }
 
-    pub fn rules(&self) -> String {
-        self.beside("rules.md")
+    pub fn rules_file(&self) -> String {
+        self.inbox_sibling("rules.md")
     }
 
     /// The files that a queue cannot do without, and that nothing could make again.
-    pub fn own_files(&self) -> Vec<String> {
-        let (inbox, settings) = (self.config.inbox.clone(), config::FILE_NAME.to_owned());
+    pub fn irreplaceable_files(&self) -> Vec<String> {
+        let inbox = self.config.inbox.clone();
+        let settings = config::FILE_NAME.to_owned();
         vec![
             inbox,
-            self.completed(),
-            self.failed(),
-            self.summary(),
-            self.rules(),
+            self.completed_file(),
+            self.failed_file(),
+            self.summary_file(),
+            self.rules_file(),
             settings,
         ]
     }
 
-    pub fn run_folder(&self, run: &str) -> String {
-        self.beside(&format!("runs/{run}"))
+    pub fn run_dir(&self, run: &str) -> String {
+        self.inbox_sibling(&format!("runs/{run}"))
     }
 }
 
-fn in_force(state: &Path) -> Option<Config> {
-    serde_json::from_slice(&std::fs::read(state.join(IN_FORCE)).ok()?).ok()
+fn active_config(state: &Path) -> Option<Config> {
+    serde_json::from_slice(&std::fs::read(state.join(ACTIVE_CONFIG_FILE)).ok()?).ok()
 }
 
 /// The way from the folder `from` to `path`. Both are relative to the root.
-pub fn relative(from: &str, path: &str) -> String {
+pub fn relative_link(from: &str, path: &str) -> String {
     let parts = |path| {
         str::split(path, '/')
             .filter(|part| !matches!(*part, "" | "."))
             .collect::<Vec<_>>()
     };
-    let (from, path) = (parts(from), parts(path));
+    let from = parts(from);
+    let path = parts(path);
     let shared = from.iter().zip(&path).take_while(|(a, b)| a == b).count();
     std::iter::repeat_n("..", from.len() - shared)
         .chain(path[shared..].iter().copied())
@@ -238,13 +240,16 @@ mod tests {
     #[test]
     fn links_lead_from_the_pages_own_folder() {
         assert_eq!(
-            super::relative("ideas/", "ideas/runs/1/a/output.md"),
+            super::relative_link("ideas/", "ideas/runs/1/a/output.md"),
             "runs/1/a/output.md"
         );
-        assert_eq!(super::relative("ideas/runs/2", "ideas/runs/1/a"), "../1/a");
-        assert_eq!(super::relative("", "designs/a.md"), "designs/a.md");
         assert_eq!(
-            super::relative("./ideas", "designs/a.md"),
+            super::relative_link("ideas/runs/2", "ideas/runs/1/a"),
+            "../1/a"
+        );
+        assert_eq!(super::relative_link("", "designs/a.md"), "designs/a.md");
+        assert_eq!(
+            super::relative_link("./ideas", "designs/a.md"),
             "../designs/a.md"
         );
     }

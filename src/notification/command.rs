@@ -21,7 +21,10 @@ pub fn run(root: &Path, table: &Notify, json: &str, secrets: &Secrets) -> Result
     let why = match wait_for(root, program, table, json) {
         Ok((Some(status), _)) if status.success() => return Ok(()),
         Ok((Some(status), said)) => match secrets.mask(&said).trim_end().lines().next_back() {
-            Some(line) => format!("ended with {status}: {}", text::cut(&text::line(line), 200)),
+            Some(line) => format!(
+                "ended with {status}: {}",
+                text::truncate(&text::one_line(line), 200)
+            ),
             None => format!("ended with {status}"),
         },
         Ok((None, _)) => format!("was stopped at its `timeout` of {}", table.timeout),
@@ -37,7 +40,8 @@ fn wait_for(
     table: &Notify,
     json: &str,
 ) -> io::Result<(Option<ExitStatus>, String)> {
-    let (mut input, mut errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    let mut input = tempfile::tempfile()?;
+    let mut errors = tempfile::tempfile()?;
     writeln!(input, "{json}")?;
     input.rewind()?;
     let mut command = Command::new(if program.contains('/') {

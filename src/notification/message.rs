@@ -12,7 +12,7 @@ use crate::model::project::Project;
 use crate::model::stored::State;
 use crate::report::needs::{self, Need};
 use crate::report::status::Progress;
-use crate::report::summary::{self, Surroundings};
+use crate::report::summary::{self, SummaryContext};
 use crate::report::{View, cost_and_time};
 
 /// The most needs, and the most failures, that are named.
@@ -25,7 +25,7 @@ const SUPPRESS_EMBEDS: u32 = 4;
 
 /// How things stand.
 #[derive(Default)]
-pub struct Tidings {
+pub struct RunStatus {
     pub(super) run: Option<String>,
     /// When the run's work began, and when it last started or ended.
     pub(super) worked: Option<(Timestamp, Timestamp)>,
@@ -37,10 +37,11 @@ pub struct Tidings {
     pub(super) failures: Vec<String>,
 }
 
-impl Tidings {
+impl RunStatus {
     /// `view` must be live: work that only waits for a runner is not drained.
-    pub fn of(view: &View, around: &Surroundings) -> Self {
-        let (needs, history) = (needs::list(view, around), view.situation.history);
+    pub fn new(view: &View, around: &SummaryContext) -> Self {
+        let needs = needs::list(view, around);
+        let history = view.context.history;
         let failures = view
             .in_state(State::Failed)
             .filter_map(|row| Some(format!("{}: {}", row.item.title, row.outcome()?.cause)));
@@ -56,7 +57,7 @@ impl Tidings {
             progress: Progress::of(
                 view.rows
                     .iter()
-                    .filter(|row| !row.is_settling())
+                    .filter(|row| !row.is_being_edited())
                     .map(|row| row.state),
             ),
             cost_usd: cost_and_time::spend(view).usd().unwrap_or(0.0),
@@ -92,15 +93,16 @@ pub struct Message {
 }
 
 impl Message {
-    pub fn new(project: &Project, tidings: &Tidings, event: Occasion, told: &Told) -> Self {
+    pub fn new(project: &Project, tidings: &RunStatus, event: Occasion, told: &Told) -> Self {
         let secrets = Secrets::from_environment();
-        let safe = |words: &str| disarmed(&text::cut(&text::line(&secrets.mask(words)), LINE));
+        let safe =
+            |words: &str| disarmed(&text::truncate(&text::one_line(&secrets.mask(words)), LINE));
         let mut needs: Vec<_> = tidings.needs.iter().collect();
         needs.sort_by_key(|need| told.knows(&need.id));
         let needs_you: Vec<_> = needs
             .iter()
             .take(NAMED)
-            .map(|need| safe(&need.words))
+            .map(|need| safe(&need.text))
             .collect();
         let failures: Vec<_> = tidings
             .failures
@@ -130,7 +132,7 @@ impl Message {
                 .filter(|_| event != Occasion::NeedsYou)
                 .map(|failure| format!("• Failed: {failure}")),
         );
-        lines.push(format!("See {}", safe(&project.summary())));
+        lines.push(format!("See {}", safe(&project.summary_file())));
         Self {
             event,
             project: name,
@@ -140,8 +142,8 @@ impl Message {
             cost_usd: tidings.cost_usd,
             needs_you,
             failures,
-            summary: project.summary(),
-            run_folder: tidings.run.as_ref().map(|run| project.run_folder(run)),
+            summary: project.summary_file(),
+            run_folder: tidings.run.as_ref().map(|run| project.run_dir(run)),
             text: lines.join("\n"),
         }
     }

@@ -17,12 +17,12 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use self::message::Message;
-pub use self::message::Tidings;
+pub use self::message::RunStatus;
 use self::sent_state::Told;
-use crate::base::error::{Doing, Result};
+use crate::base::error::{IoContext, Result};
 use crate::base::secrets::Secrets;
 use crate::base::{text, time};
-use crate::fs::lock::Lock;
+use crate::fs::lock::FileLock;
 use crate::fs::replace;
 use crate::model::config::{Channel, Notify};
 use crate::model::project::Project;
@@ -41,7 +41,7 @@ enum Failure {
     Final(String),
 }
 
-type Post = (Arc<Project>, Arc<Tidings>);
+type Post = (Arc<Project>, Arc<RunStatus>);
 
 /// Dropping it sends what is still due, and waits for that within each table's `timeout`.
 #[derive(Default)]
@@ -51,7 +51,7 @@ pub struct Notifier {
 
 impl Notifier {
     /// Hands over how things stand. Returns at once.
-    pub fn post(&mut self, project: &Arc<Project>, tidings: Tidings) {
+    pub fn update(&mut self, project: &Arc<Project>, tidings: RunStatus) {
         for (name, table) in &project.config.notify {
             if self.couriers.contains_key(name) {
                 continue;
@@ -74,7 +74,7 @@ impl Notifier {
         }
     }
 
-    pub fn is_used(&self) -> bool {
+    pub fn is_active(&self) -> bool {
         !self.couriers.is_empty()
     }
 }
@@ -136,7 +136,7 @@ impl Courier {
     }
 
     /// Sends what is due. Returns how soon something may become due by itself.
-    fn round(&mut self, project: &Project, tidings: &Tidings, last: bool) -> Result<Duration> {
+    fn round(&mut self, project: &Project, tidings: &RunStatus, last: bool) -> Result<Duration> {
         let Some(table) = project.config.notify.get(&self.name) else {
             return Ok(Duration::MAX);
         };
@@ -148,7 +148,8 @@ impl Courier {
             // A runner that has the variable will send it.
             return Ok(Duration::MAX);
         }
-        let (began, state) = (Instant::now(), project.state());
+        let began = Instant::now();
+        let state = project.state_dir();
         let since = |id: &String| (id.clone(), self.seen.get(id).copied().unwrap_or(began));
         self.seen = tidings.needs.iter().map(|need| since(&need.id)).collect();
         if began < self.not_before {
@@ -156,7 +157,7 @@ impl Courier {
         }
         let name = format!("notify/{}", text::digest(&[&self.name]));
         let _turn = loop {
-            match Lock::try_take(&state, &format!("{name}.lock"))? {
+            match FileLock::try_take(&state, &format!("{name}.lock"))? {
                 Some(turn) => break turn,
                 None if last && began.elapsed() < table.timeout.0 => std::thread::sleep(TURN),
                 None => return Ok(TURN),
@@ -167,7 +168,7 @@ impl Courier {
             replace::write(
                 &state,
                 &path,
-                &serde_json::to_vec(told).doing("write", &path)?,
+                &serde_json::to_vec(told).context("write", &path)?,
             )
         };
         let mut told: Told = std::fs::read(&path)

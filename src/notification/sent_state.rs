@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::message::{Occasion, Tidings};
+use super::message::{Occasion, RunStatus};
 use crate::model::config::{Notify, Trigger};
 
 /// A morning's notification is still sent this long after its time, as when the machine slept through it.
@@ -34,7 +34,7 @@ impl Told {
     pub fn next(
         &self,
         table: &Notify,
-        tidings: &Tidings,
+        tidings: &RunStatus,
         ripe: bool,
         now: Timestamp,
         zone: &TimeZone,
@@ -99,10 +99,10 @@ mod tests {
             at: "07:30".parse().ok(),
             ..Notify::default()
         };
-        let tidings = Tidings {
+        let tidings = RunStatus {
             worked: Some((at("24T22:00"), at("25T03:00"))),
             drained: true,
-            ..Tidings::default()
+            ..RunStatus::default()
         };
         let next = |told: &Told, now| told.next(&table, &tidings, false, at(now), &TimeZone::UTC);
         let (occasion, told) = next(&Told::default(), "25T07:30").unwrap();

@@ -31,7 +31,8 @@ pub fn address(variable: &str) -> Result<Uri, String> {
 }
 
 pub fn send(variable: &str, table: &Notify, body: &str) -> Result<(), Failure> {
-    let (uri, began) = (address(variable).map_err(Failure::Final)?, Instant::now());
+    let uri = address(variable).map_err(Failure::Final)?;
+    let began = Instant::now();
     let left = || table.timeout.0.saturating_sub(began.elapsed());
     let mut sent = post(&uri, table.kind, body, left());
     for _ in 1..TRIES {

@@ -5,7 +5,7 @@ use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::model::stored::{Event, Question};
 use crate::project::snapshot::Snapshot;
-use crate::publish::Records;
+use crate::publish::Publisher;
 use crate::report;
 use crate::report::detail::{AskedQuestion, Questions};
 
@@ -63,8 +63,8 @@ pub(super) fn joined(option: Option<&String>, typed: &str) -> String {
 }
 
 /// `question` is the id of an open question.
-pub fn answer(records: &mut Records, question: &str, answer: &str) -> Result<String> {
-    let open = report::questions(records.ledger.history());
+pub fn answer(records: &mut Publisher, question: &str, answer: &str) -> Result<String> {
+    let open = report::open_questions(records.ledger.history());
     let Some((asked, _)) = open.iter().find(|(asked, _)| asked.id() == question) else {
         return refused(format!(
             "no open question has the id `{question}`; `fbatch answer --list` shows them"
@@ -75,7 +75,7 @@ pub fn answer(records: &mut Records, question: &str, answer: &str) -> Result<Str
     }
     let words = format!(
         "Answered “{}” with: {answer}",
-        text::cut(&asked.question, 200)
+        text::truncate(&asked.question, 200)
     );
     receipt(
         records,

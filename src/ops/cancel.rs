@@ -10,9 +10,9 @@ use crate::base::error::Result;
 use crate::model::history::{Attempt, History, Job};
 use crate::model::stored::{Event, Item, Key, State, StopCause};
 use crate::project::snapshot::Snapshot;
-use crate::publish::Records;
+use crate::publish::Publisher;
 use crate::recipe::Plan;
-use crate::schedule::{Situation, Standing, start_events};
+use crate::schedule::{Readiness, ScheduleContext, start_events};
 use crate::sys::process::Signal;
 
 /// How long to wait for a stopped attempt, beyond the grace that its processes get.
@@ -23,7 +23,7 @@ pub fn signal_attempts(history: &History, chosen: impl Fn(&Job, &Attempt) -> boo
     let attempts = history
         .running()
         .filter(|(job, _, attempt)| chosen(job, attempt));
-    attempts.for_each(|(_, _, attempt)| attempt.start.holder.signal(Signal::TERM));
+    attempts.for_each(|(_, _, attempt)| attempt.start.supervisor.signal(Signal::TERM));
 }
 
 /// Cancels a queued or running item, and waits a little for its attempts to stop. Returns it with its state.
@@ -32,23 +32,24 @@ pub fn signal_attempts(history: &History, chosen: impl Fn(&Job, &Attempt) -> boo
 pub fn cancel(snapshot: &Snapshot, key: &Key) -> Result<(Arc<Item>, State)> {
     let project = &snapshot.project;
     let Some(item) = snapshot
-        .in_source(key)
+        .item_in_source(key)
         .or(snapshot.history.unfinished(key).map(|job| &job.item))
     else {
         return refused(format!("{key} has finished already"));
     };
-    let mut records = Records::open(Arc::new(project.clone()))?;
+    let mut records = Publisher::open(Arc::new(project.clone()))?;
     records.ledger.transact(|history| {
-        let (now, job) = (Timestamp::now(), history.unfinished(key));
-        let standing = Situation::new(project, history, &snapshot.queue, now).standing(item);
-        if job.is_none() && matches!(standing, Standing::Done | Standing::Returned { .. }) {
+        let now = Timestamp::now();
+        let job = history.unfinished(key);
+        let standing = ScheduleContext::new(project, history, &snapshot.queue, now).readiness(item);
+        if job.is_none() && matches!(standing, Readiness::Done | Readiness::Reappeared { .. }) {
             return refused(format!("“{}” has finished already", item.title));
         }
-        let opened = job.is_some_and(|job| job.place.is_some());
+        let opened = job.is_some_and(|job| job.setup.is_some());
         let mut events = if opened {
             Vec::new()
         } else {
-            start_events::job(project, history, None, item, Plan::default(), now)
+            start_events::open_job(project, history, None, item, Plan::default(), now)
         };
         events.push(Event::Stopping {
             key: key.clone(),
@@ -59,14 +60,12 @@ pub fn cancel(snapshot: &Snapshot, key: &Key) -> Result<(Arc<Item>, State)> {
     })?;
     records.ledger.sync()?;
     #[cfg(feature = "cluster")]
-    crate::cluster::reach(project, |other| other == key)?;
-    let (began, patience) = (
-        Instant::now(),
-        PATIENCE.saturating_add(project.config.kill_grace.0.saturating_mul(2)),
-    );
+    crate::cluster::stop_orphans(project, |other| other == key)?;
+    let began = Instant::now();
+    let patience = PATIENCE.saturating_add(project.config.kill_grace.0.saturating_mul(2));
     loop {
-        finalize::losses(project, &mut records.ledger)?;
-        finalize::outcomes(project, &mut records.ledger, None)?;
+        finalize::record_lost_attempts(project, &mut records.ledger)?;
+        finalize::finish_jobs(project, &mut records.ledger, None)?;
         let state = records.ledger.history().final_state(key);
         if state.is_some() || began.elapsed() > patience {
             return records.steer(|_| Ok((Arc::clone(item), state.unwrap_or(State::Running))));

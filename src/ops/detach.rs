@@ -6,10 +6,10 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::base::error::{Doing, Error, Result};
+use crate::base::error::{Error, IoContext, Result};
 use crate::fs::lock;
 use crate::ledger::runner_lock;
-use crate::model::layout::STATE_FOLDER;
+use crate::model::layout::STATE_DIR;
 use crate::model::project::Project;
 use crate::sys::process;
 
@@ -20,22 +20,23 @@ const LOG_BYTES: u64 = 16 << 20;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Where a detached runner's lines go, from the project root.
-pub fn log() -> String {
-    format!("{STATE_FOLDER}/{LOG}")
+pub fn log_path() -> String {
+    format!("{STATE_DIR}/{LOG}")
 }
 
 /// Starts `fbatch VERB --detached ARGUMENTS…`, and returns its process id once it is up.
 pub fn start(project: &Project, verb: &str, arguments: &[OsString]) -> Result<u32> {
-    let (state, path) = (project.state(), project.path(&log()));
+    let state = project.state_dir();
+    let path = project.path(&log_path());
     if path.metadata().is_ok_and(|log| log.len() > LOG_BYTES) {
         let _ = std::fs::rename(&path, path.with_extension("old.log"));
     }
     let mut reader = lock::open_in_state(&state, Path::new(LOG))?;
-    reader.seek(SeekFrom::End(0)).doing("read", &path)?;
+    reader.seek(SeekFrom::End(0)).context("read", &path)?;
     let log = std::fs::OpenOptions::new()
         .append(true)
         .open(&path)
-        .doing("open", &path)?;
+        .context("open", &path)?;
     let spawn = |mut command: Command| {
         command
             .arg(DETACHED)
@@ -49,16 +50,17 @@ pub fn start(project: &Project, verb: &str, arguments: &[OsString]) -> Result<u3
     };
     let mut child = process::own_command(verb)
         .and_then(spawn)
-        .doing("start a runner in", &project.root)?;
-    let (pid, began) = (child.id(), Instant::now());
+        .context("start a runner in", &project.root)?;
+    let pid = child.id();
+    let began = Instant::now();
     while began.elapsed() < PATIENCE
-        && runner_lock::live(&state)
+        && runner_lock::live_runners(&state)
             .iter()
             .all(|runner| runner.pid != pid)
     {
         match child
             .try_wait()
-            .doing("start a runner in", &project.root)?
+            .context("start a runner in", &project.root)?
             .map(|status| status.code())
         {
             // It was quick.
@@ -91,8 +93,8 @@ pub fn ensure_for(project: &Project, id: &str) -> Result<Option<u32>> {
 }
 
 fn ensure(project: &Project) -> Result<Option<u32>> {
-    let _turn = lock::Lock::wait(&project.state(), "start.lock")?;
-    if runner_lock::live(&project.state())
+    let _turn = lock::FileLock::wait(&project.state_dir(), "start.lock")?;
+    if runner_lock::live_runners(&project.state_dir())
         .iter()
         .any(|runner| runner.takes_work)
     {

@@ -5,18 +5,18 @@ use std::sync::Arc;
 use super::refused;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
-use crate::fs::rewrite::{Missing, Rewriter};
+use crate::fs::rewrite::{IfMissing, Rewriter};
 use crate::ledger::Ledger;
-use crate::model::history::{Filing, History};
+use crate::model::history::{ArchiveState, History};
 use crate::model::project::Project;
 use crate::model::stored::{Event, Item, Key, Origin};
 use crate::project::sources::Sources;
-use crate::publish::Records;
+use crate::publish::Publisher;
 use crate::source::design::{self, Design};
-use crate::source::inbox::{self, Draft};
+use crate::source::inbox::{self, NewEntry};
 
 /// Appends an entry, unless its twin is queued already. Returns it, and whether it is new.
-pub fn add(records: &mut Records, draft: &Draft) -> Result<(Arc<Item>, bool)> {
+pub fn add(records: &mut Publisher, draft: &NewEntry) -> Result<(Arc<Item>, bool)> {
     check(records, draft)?;
     let mut added = None;
     enqueue(records, |project, rewriter, history| {
@@ -41,8 +41,9 @@ pub fn add(records: &mut Records, draft: &Draft) -> Result<(Arc<Item>, bool)> {
 }
 
 /// Refuses an entry that could only sit in the inbox with an error.
-fn check(records: &Records, draft: &Draft) -> Result<()> {
-    let (project, history) = (&*records.project, records.ledger.history());
+fn check(records: &Publisher, draft: &NewEntry) -> Result<()> {
+    let project = &*records.project;
+    let history = records.ledger.history();
     let (_, item) = inbox::append("", draft, &project.config).map_err(Error::Usage)?;
     let item = Arc::new(Item {
         source: project.config.inbox.clone(),
@@ -50,7 +51,7 @@ fn check(records: &Records, draft: &Draft) -> Result<()> {
     });
     let related = item.options.id.is_some() || !item.options.after.is_empty();
     let mut items = if related {
-        Sources::read(project, history)?.all_items()
+        Sources::read_queue(project, history)?.all_items()
     } else {
         Vec::new()
     };
@@ -64,9 +65,9 @@ fn check(records: &Records, draft: &Draft) -> Result<()> {
 }
 
 /// Queues a finished item again. Returns the receipt, and the item as it now stands in its source.
-pub fn retry(records: &mut Records, key: &Key, note: &str) -> Result<(String, Arc<Item>)> {
-    let job = Ledger::recall(&records.project.state(), records.ledger.history(), key)?;
-    let in_source = Sources::read(&records.project, records.ledger.history())?.all_items();
+pub fn retry(records: &mut Publisher, key: &Key, note: &str) -> Result<(String, Arc<Item>)> {
+    let job = Ledger::load_job(&records.project.state_dir(), records.ledger.history(), key)?;
+    let in_source = Sources::read_queue(&records.project, records.ledger.history())?.all_items();
     let old = in_source
         .into_iter()
         .find(|item| item.key == *key)
@@ -78,7 +79,7 @@ pub fn retry(records: &mut Records, key: &Key, note: &str) -> Result<(String, Ar
     };
     let reported = job
         .iter()
-        .flat_map(|job| job.endings())
+        .flat_map(|job| job.results())
         .flat_map(|ending| ending.report.lessons.clone());
     let lessons: Vec<_> = job
         .iter()
@@ -103,17 +104,20 @@ pub fn retry(records: &mut Records, key: &Key, note: &str) -> Result<(String, Ar
                 old.title
             ));
         }
-        if let Some(fault) = Draft::of(&old).checked().err().filter(|_| !old.is_design()) {
+        if let Some(fault) = NewEntry::from_item(&old)
+            .validated()
+            .err()
+            .filter(|_| !old.is_design())
+        {
             return refused(format!(
-                "“{}” must be pasted into the inbox and mended there: {fault}",
+                "“{}” must be pasted into the inbox and fixed there: {fault}",
                 old.title
             ));
         }
         let item = match &old.origin {
             _ if awaits_archive(history, key) => None,
-            Origin::Entry => {
-                append(project, rewriter, history, &Draft::of(&old))?.map(|(item, _)| item)
-            }
+            Origin::Entry => append(project, rewriter, history, &NewEntry::from_item(&old))?
+                .map(|(item, _)| item),
             Origin::Design { action, .. } => Some(restore(rewriter, &old, action)?),
         };
         let Some(item) = item else { return Ok(None) };
@@ -126,7 +130,7 @@ pub fn retry(records: &mut Records, key: &Key, note: &str) -> Result<(String, Ar
         }];
         // In another section it is another item, and the old one's box must not work twice.
         events.extend((queued.key != *key).then(|| Event::Moved { key: key.clone() }));
-        events.push(Event::Receipt {
+        events.push(Event::ActionLog {
             text: receipt.clone(),
         });
         Ok(Some(events))
@@ -136,11 +140,13 @@ pub fn retry(records: &mut Records, key: &Key, note: &str) -> Result<(String, Ar
 
 /// Runs `put` in a transaction. It returns `None` if the item's last job must be filed first.
 fn enqueue(
-    records: &mut Records,
+    records: &mut Publisher,
     mut put: impl FnMut(&Project, &Rewriter, &History) -> Result<Option<Vec<Event>>>,
 ) -> Result<()> {
     for _ in 0..3 {
-        let (project, rewriter, mut done) = (&*records.project, &records.rewriter, false);
+        let project = &*records.project;
+        let rewriter = &records.rewriter;
+        let mut done = false;
         records.ledger.transact(|history| {
             let events = put(project, rewriter, history)?;
             done = events.is_some();
@@ -159,7 +165,11 @@ fn enqueue(
 
 fn awaits_archive(history: &History, key: &Key) -> bool {
     history.job(key).is_some_and(|job| {
-        job.finish.is_some() && matches!(job.filing, Filing::Due | Filing::Begun)
+        job.end.is_some()
+            && matches!(
+                job.archive_state,
+                ArchiveState::Pending | ArchiveState::Started
+            )
     })
 }
 
@@ -168,9 +178,10 @@ fn append(
     project: &Project,
     rewriter: &Rewriter,
     history: &History,
-    draft: &Draft,
+    draft: &NewEntry,
 ) -> Result<Option<(Arc<Item>, bool)>> {
-    let (config, mut placed) = (&project.config, None);
+    let config = &project.config;
+    let mut placed = None;
     let mut change = |text: &str| {
         let (new, item) = inbox::append(text, draft, config).map_err(Error::Refused)?;
         placed = (!awaits_archive(history, &item.key)).then_some(item);
@@ -178,8 +189,8 @@ fn append(
     };
     let edited = rewriter.edit(
         &config.inbox,
-        limits::INBOX_BYTES,
-        Missing::Create,
+        limits::MAX_INBOX_BYTES,
+        IfMissing::Create,
         &mut change,
     )?;
     Ok(placed.map(|item| {
@@ -194,16 +205,19 @@ fn append(
 }
 
 fn restore(rewriter: &Rewriter, old: &Item, action: &str) -> Result<Arc<Item>> {
-    let (path, mut restored) = (&old.source, None);
+    let path = &old.source;
+    let mut restored = None;
     let mut change = |text: &str| {
         let new = design::restore(path, text, action)
             .map_err(|problem| Error::Refused(problem.to_string()))?;
         restored = Some(design::read(path, new.as_deref().unwrap_or(text)).0);
         Ok(new)
     };
-    rewriter.edit(path, limits::DESIGN_BYTES, Missing::Skip, &mut change)?;
+    rewriter.edit(path, limits::MAX_DESIGN_BYTES, IfMissing::Skip, &mut change)?;
     match restored {
-        Some(Design::Queued(item) | Design::Flawed(item)) if item.key == old.key => Ok(item.into()),
+        Some(Design::Queued(item) | Design::Invalid(item)) if item.key == old.key => {
+            Ok(item.into())
+        }
         Some(_) => refused(format!(
             "{path} has another `next_action` now; set that to `{{}}` first, or let it run"
         )),

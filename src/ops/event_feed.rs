@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use crate::base::error::Result;
 use crate::base::text;
-use crate::ledger::file::Journal;
+use crate::ledger::file::LedgerFile;
 use crate::model::history::History;
 use crate::model::stored::{Key, Record};
 use crate::project::snapshot::Snapshot;
@@ -37,7 +37,7 @@ impl FromStr for Position {
     }
 }
 
-pub struct Feed {
+pub struct EventFeed {
     state: PathBuf,
     only: Option<Key>,
     /// The ledger that `history` comes from.
@@ -49,7 +49,7 @@ pub struct Feed {
     copies: Vec<std::ops::Range<u64>>,
 }
 
-impl Feed {
+impl EventFeed {
     /// Every event after `after`.
     pub fn new(state: PathBuf, after: Option<Position>) -> Self {
         let told = after
@@ -72,8 +72,8 @@ impl Feed {
         let offset = history
             .job(&key)
             .map(|job| job.offset)
-            .or(history.past(&key).map(|past| past.offset));
-        if let Some(journal) = Journal::read(&self.state)? {
+            .or(history.old_job(&key).map(|past| past.offset));
+        if let Some(journal) = LedgerFile::open_read_only(&self.state)? {
             self.ledger = name(journal.header());
             self.history.position = offset.unwrap_or(history.position);
         }
@@ -85,17 +85,18 @@ impl Feed {
 
     /// Calls `each` with the events that have come since the last call.
     pub fn read(&mut self, mut each: impl FnMut(Event)) -> Result<()> {
-        let Some(journal) = Journal::read(&self.state)? else {
+        let Some(journal) = LedgerFile::open_read_only(&self.state)? else {
             return Ok(());
         };
-        let (ledger, length) = (name(journal.header()), journal.len()?);
+        let ledger = name(journal.header());
+        let length = journal.len()?;
         if ledger != self.ledger || length < self.history.position {
             (self.ledger, self.history, self.copies) =
                 (ledger.clone(), History::default(), Vec::new());
         }
         // An older copy has been put back: what follows it is new, even at an offset that was told before.
         let told = self.told.get(&ledger).map_or(0, |told| length.min(*told));
-        let end = journal.lines(self.history.position, |line, end| {
+        let end = journal.for_each_line(self.history.position, |line, end| {
             let start = end - line.len() as u64;
             self.history.position = start;
             let Ok(record) = serde_json::from_slice::<Record>(line) else {

@@ -12,8 +12,8 @@ use crate::sys::process;
 use crate::worker;
 
 /// Records as lost the attempts whose supervisor is gone, once nothing of theirs is still running.
-pub fn losses(project: &Project, ledger: &mut Ledger) -> Result<()> {
-    let state = project.state();
+pub fn record_lost_attempts(project: &Project, ledger: &mut Ledger) -> Result<()> {
+    let state = project.state_dir();
     ledger.transact(|history| {
         let lost = claim::abandoned(&state, history);
         for (_, task, attempt) in history
@@ -21,7 +21,10 @@ pub fn losses(project: &Project, ledger: &mut Ledger) -> Result<()> {
             .filter(|(job, task, _)| lost.contains(&(job.item.key.clone(), (*task).clone())))
         {
             tracing::debug!(task, "its supervisor is gone");
-            process::kill_marked(worker::MARK, &worker::mark(&attempt.start.holder));
+            process::kill_by_env(
+                worker::CLAIM_VARIABLE,
+                &worker::claim_marker(&attempt.start.supervisor),
+            );
         }
         lost.iter()
             .for_each(|(key, task)| claim::discard(&state, key, task));
@@ -30,19 +33,23 @@ pub fn losses(project: &Project, ledger: &mut Ledger) -> Result<()> {
             .map(|(key, task)| Event::Ended {
                 key,
                 task,
-                ending: Box::new(Verdict::Lost.into()),
+                result: Box::new(Verdict::Lost.into()),
             })
             .collect())
     })
 }
 
 /// Pauses workers that keep failing, and finishes the jobs that are over, among `only` if that is given.
-pub fn outcomes(project: &Project, ledger: &mut Ledger, only: Option<&HashSet<Key>>) -> Result<()> {
+pub fn finish_jobs(
+    project: &Project,
+    ledger: &mut Ledger,
+    only: Option<&HashSet<Key>>,
+) -> Result<()> {
     let due = |history: &History| {
         // A pause can excuse a failure, so it comes first.
-        Some(conclude::trips(history))
+        Some(conclude::circuit_breaker_events(history))
             .filter(|trips| !trips.is_empty())
-            .unwrap_or_else(|| conclude::finishes(history, &project.config, only))
+            .unwrap_or_else(|| conclude::finished_events(history, &project.config, only))
     };
     while !due(ledger.history()).is_empty() {
         ledger.transact(|history| Ok(due(history)))?;

@@ -18,25 +18,28 @@ pub use self::decide::{decide, dismiss, promote};
 pub use self::enqueue::{add, retry};
 use crate::base::error::{Error, Result};
 use crate::model::stored::Event;
-use crate::publish::Records;
-use crate::report::checkboxes::Action;
+use crate::publish::Publisher;
+use crate::report::checkboxes::CheckboxAction;
 
 /// Carries out a ticked box. `typed` is the text beside it.
-pub fn carry_out(records: &mut Records, action: &Action, typed: &str) -> Result<String> {
+pub fn carry_out(records: &mut Publisher, action: &CheckboxAction, typed: &str) -> Result<String> {
     match action {
-        Action::Answer { question, option } => {
+        CheckboxAction::Answer { question, option } => {
             answer(records, question, &answer::joined(option.as_ref(), typed))
         }
-        Action::Decide {
+        CheckboxAction::Decide {
             key,
-            round,
+            job_number: round,
             branch,
             accept,
         } => decide(records, key, *round, branch, *accept).map(|(receipt, _)| receipt),
-        Action::Retry(key) => retry(records, key, typed).map(|(receipt, _)| receipt),
-        Action::Dismiss { key, round } => dismiss(records, key, *round),
-        Action::Promote(lesson) => promote(records, lesson),
-        Action::Resume(worker) => {
+        CheckboxAction::Retry(key) => retry(records, key, typed).map(|(receipt, _)| receipt),
+        CheckboxAction::Dismiss {
+            key,
+            job_number: round,
+        } => dismiss(records, key, *round),
+        CheckboxAction::Promote(lesson) => promote(records, lesson),
+        CheckboxAction::Resume(worker) => {
             let resumed = Event::Resumed {
                 worker: Some(worker.clone()),
                 timed: true,
@@ -51,8 +54,8 @@ pub fn carry_out(records: &mut Records, action: &Action, typed: &str) -> Result<
 }
 
 /// Records `events` with the words that tell of them.
-fn receipt(records: &mut Records, mut events: Vec<Event>, text: String) -> Result<String> {
-    events.push(Event::Receipt { text: text.clone() });
+fn receipt(records: &mut Publisher, mut events: Vec<Event>, text: String) -> Result<String> {
+    events.push(Event::ActionLog { text: text.clone() });
     records.ledger.record(events)?;
     Ok(text)
 }

@@ -5,7 +5,7 @@ use crate::model::config::{self, Config};
 use crate::model::history::History;
 use crate::model::project::Project;
 use crate::model::stored::Kind;
-use crate::source::inbox::{self, Draft};
+use crate::source::inbox::{self, NewEntry};
 
 /// The worker that a client's entry is for. It is written into the entry, so that a later change of the default, or a
 /// runner with a default of its own, cannot send the entry elsewhere.
@@ -13,7 +13,7 @@ pub fn worker(project: &Project, named: Option<String>) -> Result<String> {
     let unnamed = || {
         Error::Usage(format!(
             "there is no default worker; name one: {}",
-            project.worker_advice("")
+            project.help_for_unknown_worker("")
         ))
     };
     named
@@ -22,13 +22,13 @@ pub fn worker(project: &Project, named: Option<String>) -> Result<String> {
 }
 
 /// Judges the entry as a runner will read it, not as the client described it.
-pub fn entry(project: &Project, draft: &Draft) -> Result<()> {
+pub fn entry(project: &Project, draft: &NewEntry) -> Result<()> {
     let (_, item) = inbox::append("", draft, &project.config).map_err(Error::Usage)?;
     let name = item.options.worker.as_deref().unwrap_or_default();
     if !project.config.workers.contains_key(name) {
         return Err(Error::Usage(format!(
             "there is no worker `{name}`; {}",
-            project.worker_advice(name)
+            project.help_for_unknown_worker(name)
         )));
     }
     reach(&project.config, name)

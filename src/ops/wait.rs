@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use crate::base::error::Result;
 use crate::ledger::file;
-use crate::model::history::Filing;
+use crate::model::history::ArchiveState;
 use crate::model::project::Project;
 use crate::model::stored::{Key, State};
 use crate::project::snapshot::Snapshot;
 use crate::report::detail::{Detail, Shown, Waited};
-use crate::report::{Place, View};
-use crate::schedule::Hold;
+use crate::report::{RowStatus, View};
+use crate::schedule::WaitReason;
 
 /// How often to call [`Waiter::look`].
 pub const POLL: Duration = Duration::from_millis(50);
@@ -58,7 +58,7 @@ impl Waiter {
     pub fn look(&mut self) -> Result<Option<Waited>> {
         let ledger = self
             .project
-            .state()
+            .state_dir()
             .join(file::FILE_NAME)
             .metadata()
             .ok()
@@ -110,16 +110,18 @@ fn motion(view: &View, key: &Key) -> Motion {
     let row = |key: &Key| view.rows.iter().rfind(|row| row.item.key == *key);
     let Some(own) = row(key) else {
         // It ended in an earlier run, or its text has gone.
-        return if view.situation.history.final_state(key).is_some() {
+        return if view.context.history.final_state(key).is_some() {
             Motion::AtRest
         } else {
             Motion::Unattended
         };
     };
-    match &own.place {
+    match &own.status {
         _ if own.state.is_final() => {
-            let filed = own.job.is_some_and(|job| job.filing == Filing::Done);
-            if view.live && !filed {
+            let filed = own
+                .job
+                .is_some_and(|job| job.archive_state == ArchiveState::Done);
+            if view.has_live_runner && !filed {
                 Motion::Filing
             } else {
                 Motion::AtRest
@@ -127,21 +129,22 @@ fn motion(view: &View, key: &Key) -> Motion {
         }
         _ if own.state == State::Running => Motion::Moving,
         place if needs_person(place) => Motion::AtRest,
-        Place::Absent => Motion::Unattended,
-        _ if !view.live => Motion::Unattended,
+        RowStatus::Missing => Motion::Unattended,
+        _ if !view.has_live_runner => Motion::Unattended,
         _ => {
-            let (mut ahead, mut seen) = (vec![own], HashSet::new());
+            let mut ahead = vec![own];
+            let mut seen = HashSet::new();
             while let Some(next) = ahead.pop() {
-                if needs_person(&next.place) && !matches!(next.place, Place::Returned) {
+                if needs_person(&next.status) && !matches!(next.status, RowStatus::Reappeared) {
                     return Motion::Behind(format!(
                         "{}: {}",
                         next.item.id(),
                         view.reason(next).unwrap_or_default()
                     ));
                 }
-                if matches!(next.place, Place::Held(Hold::After(_))) {
+                if matches!(next.status, RowStatus::Waiting(WaitReason::After(_))) {
                     let earlier = view
-                        .situation
+                        .context
                         .queue
                         .after(&next.item.key)
                         .iter()
@@ -154,13 +157,16 @@ fn motion(view: &View, key: &Key) -> Motion {
     }
 }
 
-fn needs_person(place: &Place) -> bool {
+fn needs_person(place: &RowStatus) -> bool {
     match place {
-        Place::Held(hold @ Hold::Worker(..)) => hold.until().is_none(),
-        Place::Held(Hold::Question | Hold::Blocked(..) | Hold::Paused | Hold::BudgetSpent(_)) => {
-            true
-        }
-        Place::Returned | Place::Flawed => true,
+        RowStatus::Waiting(hold @ WaitReason::WorkerPaused(..)) => hold.until().is_none(),
+        RowStatus::Waiting(
+            WaitReason::Question
+            | WaitReason::Blocked(..)
+            | WaitReason::QueuePaused
+            | WaitReason::BudgetSpent(_),
+        ) => true,
+        RowStatus::Reappeared | RowStatus::Invalid => true,
         _ => false,
     }
 }

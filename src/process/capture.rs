@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use crate::base::error::{Doing, Result};
+use crate::base::error::{IoContext, Result};
 use crate::base::text;
 use crate::fs::lock;
 
@@ -15,13 +15,13 @@ const CAPPED_TAIL: usize = 256 * 1024;
 const IN_MEMORY: usize = 64 * 1024;
 
 /// The last bytes of a stream.
-pub struct Tail {
+pub struct TailBuffer {
     bytes: VecDeque<u8>,
     most: usize,
     dropped: u64,
 }
 
-impl Tail {
+impl TailBuffer {
     pub fn new(most: usize) -> Self {
         Self {
             bytes: VecDeque::new(),
@@ -63,7 +63,7 @@ impl Tail {
 
 /// The last `lines` lines that hold anything, each of a readable length.
 pub fn last_lines(text: &str, lines: usize) -> String {
-    let text = text::plain(text);
+    let text = text::strip_control(text);
     let mut last: Vec<_> = text
         .lines()
         .rev()
@@ -72,21 +72,21 @@ pub fn last_lines(text: &str, lines: usize) -> String {
         .collect();
     last.reverse();
     last.into_iter()
-        .map(|line| text::cut(line.trim_end(), 300))
+        .map(|line| text::truncate(line.trim_end(), 300))
         .collect::<Vec<_>>()
         .join("\n")
 }
 
 /// The first few lines that hold anything.
 pub fn first_lines(text: &str) -> String {
-    let text = text::plain(&text.chars().take(4096).collect::<String>());
+    let text = text::strip_control(&text.chars().take(4096).collect::<String>());
     let lines: Vec<_> = text
         .lines()
         .filter(|line| !line.trim().is_empty())
         .take(6)
         .map(str::trim_end)
         .collect();
-    text::cut(&lines.join("\n"), 600)
+    text::truncate(&lines.join("\n"), 600)
 }
 
 /// Splits `bytes` into what still fits in `room` and what does not.
@@ -103,22 +103,22 @@ fn room(cap: u64) -> u64 {
 }
 
 /// An attempt's log. The file is made by the first write. A log that cannot be written fails nothing.
-pub struct Log {
+pub struct AttemptLog {
     state: PathBuf,
     path: PathBuf,
     file: Option<File>,
     room: u64,
-    overflow: Tail,
+    overflow: TailBuffer,
 }
 
-impl Log {
+impl AttemptLog {
     pub fn new(state: &Path, path: PathBuf, cap: u64) -> Self {
         Self {
             state: state.to_owned(),
             path,
             file: None,
             room: room(cap),
-            overflow: Tail::new(CAPPED_TAIL),
+            overflow: TailBuffer::new(CAPPED_TAIL),
         }
     }
 
@@ -144,26 +144,26 @@ impl Log {
     }
 }
 
-impl Drop for Log {
+impl Drop for AttemptLog {
     fn drop(&mut self) {
         self.put(&self.overflow.ending());
     }
 }
 
 /// A worker's standard output, on its way to `output.md`.
-pub struct Spool {
+pub struct OutputSpool {
     state: PathBuf,
     /// Without a name, so that nothing can delete it.
     file: Option<File>,
     /// What follows the file's content.
     pending: Vec<u8>,
     room: u64,
-    overflow: Tail,
+    overflow: TailBuffer,
 }
 
-impl Spool {
+impl OutputSpool {
     pub fn new(state: &Path, cap: u64) -> Self {
-        let overflow = Tail::new(CAPPED_TAIL);
+        let overflow = TailBuffer::new(CAPPED_TAIL);
         Self {
             state: state.to_owned(),
             file: None,
@@ -174,7 +174,7 @@ impl Spool {
     }
 
     /// Holds an answer that is already in memory.
-    pub fn of(state: &Path, answer: String) -> Self {
+    pub fn from_text(state: &Path, answer: String) -> Self {
         Self {
             pending: answer.into_bytes(),
             ..Self::new(state, 0)
@@ -195,13 +195,13 @@ impl Spool {
         let file = match self.file.take() {
             Some(file) => file,
             None => lock::prepare_state(&self.state)
-                .and(tempfile::tempfile_in(&self.state).doing("write to", &self.state))?,
+                .and(tempfile::tempfile_in(&self.state).context("write to", &self.state))?,
         };
         let written = self
             .file
             .insert(file)
             .write(&self.pending)
-            .doing("write to", &self.state)?;
+            .context("write to", &self.state)?;
         self.pending.drain(..written);
         Ok(())
     }

@@ -24,12 +24,12 @@ const ENDING_TICK: Duration = Duration::from_millis(20);
 /// A process that KILL does not end in this time is stuck in the kernel, or is another user's.
 const KILL_PATIENCE: Duration = Duration::from_secs(30);
 
-pub struct Signals {
+pub struct StopSignals {
     wake: UnixStream,
     stop: Arc<AtomicBool>,
 }
 
-impl Signals {
+impl StopSignals {
     pub fn install() -> io::Result<Self> {
         let (wake, waker) = UnixStream::pair()?;
         wake.set_nonblocking(true)?;
@@ -43,33 +43,33 @@ impl Signals {
         Ok(Self { wake, stop })
     }
 
-    pub fn must_stop(&self) -> bool {
+    pub fn stop_requested(&self) -> bool {
         self.stop.load(Ordering::SeqCst)
     }
 }
 
 #[derive(Clone, Copy)]
-pub struct Limits {
+pub struct ProcessLimits {
     pub timeout: Period,
-    pub idle: Option<Period>,
+    pub idle_timeout: Option<Period>,
     pub exit_grace: Period,
     pub kill_grace: Period,
     /// Send INT before TERM: an agent then ends its turn and says what it cost.
-    pub interrupt: bool,
+    pub interrupt_first: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stream {
-    Out,
-    Err,
+pub enum OutputStream {
+    Stdout,
+    Stderr,
 }
 
-pub trait Listener {
-    fn hear(&mut self, stream: Stream, bytes: &[u8]);
+pub trait OutputListener {
+    fn on_output(&mut self, stream: OutputStream, bytes: &[u8]);
     /// Whether the process has said that it is done.
     fn is_finished(&self) -> bool;
     /// Whether it has begun to spend what it may not.
-    fn must_halt(&self) -> bool {
+    fn should_kill(&self) -> bool {
         false
     }
     /// Called about once a second.
@@ -78,40 +78,42 @@ pub trait Listener {
 
 /// Why fbatch ended a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cut {
+pub enum KillReason {
     Timeout(Period),
-    Silent(Period),
+    IdleTimeout(Period),
     /// It had said that it was done.
-    Lingered,
+    NoExitAfterResult,
     /// Its listener asked for it.
-    Halted,
-    Stopped,
+    ListenerRequest,
+    StopSignal,
 }
 
 #[derive(Debug, Default)]
-pub struct Exit {
+pub struct ProcessExit {
     pub status: Option<ExitStatus>,
-    pub cut: Option<Cut>,
+    pub kill_reason: Option<KillReason>,
     pub cpu_ms: u64,
     pub peak_memory_kib: u64,
 }
 
-impl Exit {
+impl ProcessExit {
     /// Its exit status, if it exited of its own accord.
     pub fn code(&self) -> Option<i32> {
-        self.status.filter(|_| self.cut.is_none())?.code()
+        self.status.filter(|_| self.kill_reason.is_none())?.code()
     }
 
     /// How it ended, in words.
     pub fn describe(&self) -> String {
         use std::os::unix::process::ExitStatusExt;
         match (
-            self.cut,
+            self.kill_reason,
             self.code(),
             self.status.and_then(|status| status.signal()),
         ) {
-            (Some(Cut::Timeout(limit)), ..) => format!("timed out after {limit}"),
-            (Some(Cut::Silent(limit)), ..) => format!("timed out: it printed nothing for {limit}"),
+            (Some(KillReason::Timeout(limit)), ..) => format!("timed out after {limit}"),
+            (Some(KillReason::IdleTimeout(limit)), ..) => {
+                format!("timed out: it printed nothing for {limit}")
+            }
             (None, Some(code), _) => format!("exit status {code}"),
             (None, _, Some(signal)) => match signal_hook::low_level::signal_name(signal) {
                 Some(name) => format!("killed by {name}"),
@@ -125,15 +127,15 @@ impl Exit {
 /// Fails only if the process cannot be started.
 pub fn run(
     mut command: Command,
-    limits: Limits,
-    signals: &Signals,
-    listener: &mut dyn Listener,
-) -> io::Result<Exit> {
+    limits: ProcessLimits,
+    signals: &StopSignals,
+    listener: &mut dyn OutputListener,
+) -> io::Result<ProcessExit> {
     let (mut child, _tether) =
         kill_on_exit::spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
     let pipes = [
-        (Stream::Out, child.stdout.take().map(OwnedFd::from)),
-        (Stream::Err, child.stderr.take().map(OwnedFd::from)),
+        (OutputStream::Stdout, child.stdout.take().map(OwnedFd::from)),
+        (OutputStream::Stderr, child.stderr.take().map(OwnedFd::from)),
     ];
     let pipes = pipes
         .into_iter()
@@ -147,7 +149,7 @@ pub fn run(
         listener,
         heard: now,
         ticked: now,
-        exit: Exit::default(),
+        exit: ProcessExit::default(),
     };
     for (_, pipe) in &watch.pipes {
         let _ = rustix::io::ioctl_fionbio(pipe, true);
@@ -161,26 +163,28 @@ pub fn run(
         }
     }
     // When a whole machine shuts down, the worker may get its signal before the supervisor does.
-    if signals.must_stop() && watch.exit.cut.is_none() && watch.exit.code() != Some(0) {
-        watch.exit.cut = Some(Cut::Stopped);
+    if signals.stop_requested() && watch.exit.kill_reason.is_none() && watch.exit.code() != Some(0)
+    {
+        watch.exit.kill_reason = Some(KillReason::StopSignal);
     }
     Ok(watch.exit)
 }
 
 struct Watch<'a> {
     pid: u32,
-    pipes: Vec<(Stream, File)>,
-    signals: &'a Signals,
-    listener: &'a mut dyn Listener,
+    pipes: Vec<(OutputStream, File)>,
+    signals: &'a StopSignals,
+    listener: &'a mut dyn OutputListener,
     heard: Instant,
     ticked: Instant,
-    exit: Exit,
+    exit: ProcessExit,
 }
 
 impl Watch<'_> {
     /// Until the process ends or passes a limit.
-    fn follow(&mut self, limits: Limits) {
-        let (started, mut finished) = (Instant::now(), None);
+    fn follow(&mut self, limits: ProcessLimits) {
+        let started = Instant::now();
+        let mut finished = None;
         loop {
             self.reap();
             if self.exit.status.is_some() {
@@ -193,21 +197,29 @@ impl Watch<'_> {
             let left = |since: Instant, limit: Period| limit.0.saturating_sub(since.elapsed());
             let bounds = [
                 self.signals
-                    .must_stop()
-                    .then_some((Duration::ZERO, Cut::Stopped)),
+                    .stop_requested()
+                    .then_some((Duration::ZERO, KillReason::StopSignal)),
                 self.listener
-                    .must_halt()
-                    .then_some((Duration::ZERO, Cut::Halted)),
-                finished.map(|since| (left(since, limits.exit_grace), Cut::Lingered)),
-                Some((left(started, limits.timeout), Cut::Timeout(limits.timeout))),
+                    .should_kill()
+                    .then_some((Duration::ZERO, KillReason::ListenerRequest)),
+                finished.map(|since| {
+                    (
+                        left(since, limits.exit_grace),
+                        KillReason::NoExitAfterResult,
+                    )
+                }),
+                Some((
+                    left(started, limits.timeout),
+                    KillReason::Timeout(limits.timeout),
+                )),
                 limits
-                    .idle
-                    .map(|idle| (left(self.heard, idle), Cut::Silent(idle))),
+                    .idle_timeout
+                    .map(|idle| (left(self.heard, idle), KillReason::IdleTimeout(idle))),
             ];
             match bounds.into_iter().flatten().min_by_key(|(left, _)| *left) {
                 Some((Duration::ZERO, cut)) => {
-                    self.exit.cut = Some(if finished.is_some() {
-                        Cut::Lingered
+                    self.exit.kill_reason = Some(if finished.is_some() {
+                        KillReason::NoExitAfterResult
                     } else {
                         cut
                     });
@@ -218,9 +230,12 @@ impl Watch<'_> {
         }
     }
 
-    fn end_all(&mut self, limits: Limits) {
-        if limits.interrupt && self.exit.status.is_none() && self.exit.cut != Some(Cut::Lingered) {
-            process::send(self.pid, Signal::INT);
+    fn end_all(&mut self, limits: ProcessLimits) {
+        if limits.interrupt_first
+            && self.exit.status.is_none()
+            && self.exit.kill_reason != Some(KillReason::NoExitAfterResult)
+        {
+            process::send_signal(self.pid, Signal::INT);
             let sent = Instant::now();
             while sent.elapsed() < limits.kill_grace.0 && !self.reap() && self.exit.status.is_none()
             {
@@ -281,12 +296,13 @@ impl Watch<'_> {
 
     /// Reads a little from each pipe. Returns whether there was anything.
     fn read(&mut self) -> bool {
-        let (mut buffer, mut any) = ([0; 1 << 15], false);
+        let mut buffer = [0; 1 << 15];
+        let mut any = false;
         self.pipes
             .retain_mut(|(stream, pipe)| match pipe.read(&mut buffer) {
                 Ok(0) => false,
                 Ok(length) => {
-                    self.listener.hear(*stream, &buffer[..length]);
+                    self.listener.on_output(*stream, &buffer[..length]);
                     any = true;
                     true
                 }

@@ -22,7 +22,7 @@ pub fn find(name: &str, folders: &[&Path]) -> Option<PathBuf> {
 }
 
 /// `name`, made absolute if it is a path to a program in one of `folders`.
-pub fn anchored(name: &str, folders: &[&Path]) -> String {
+pub fn resolve(name: &str, folders: &[&Path]) -> String {
     let found = name.contains('/').then(|| find(name, folders)).flatten();
     found
         .and_then(|path| path.into_os_string().into_string().ok())
@@ -30,7 +30,7 @@ pub fn anchored(name: &str, folders: &[&Path]) -> String {
 }
 
 pub fn command(argv: &[String], folders: &[&Path]) -> Command {
-    let mut command = Command::new(anchored(argv.first().map_or("", String::as_str), folders));
+    let mut command = Command::new(resolve(argv.first().map_or("", String::as_str), folders));
     command.args(argv.iter().skip(1));
     command
 }

@@ -33,7 +33,7 @@ const PRIVATE: [&str; 9] = [
 ];
 
 #[derive(Clone, Debug)]
-pub struct Finder {
+pub struct DesignFinder {
     root: PathBuf,
     globs: GlobSet,
     /// Each literal prefix, and how many levels below it a match can lie.
@@ -41,12 +41,13 @@ pub struct Finder {
     records: Vec<String>,
 }
 
-impl Finder {
+impl DesignFinder {
     pub fn new(root: &Path, config: &Config) -> Result<Self> {
         let invalid = |error: globset::Error| {
-            Error::Usage(format!("{error}; mend `designs` in {}", config::FILE_NAME))
+            Error::Usage(format!("{error}; fix `designs` in {}", config::FILE_NAME))
         };
-        let (mut globs, mut starts) = (GlobSetBuilder::new(), BTreeMap::new());
+        let mut globs = GlobSetBuilder::new();
+        let mut starts = BTreeMap::new();
         for pattern in &config.designs {
             let parts = components(pattern);
             globs.add(config::glob(&parts.join("/")).map_err(invalid)?);
@@ -114,7 +115,8 @@ impl Finder {
                 else {
                     continue;
                 };
-                let (path, mut real) = (join(&folder, &name), join(&real_folder, &name));
+                let path = join(&folder, &name);
+                let mut real = join(&real_folder, &name);
                 if is_scratch(&name) || self.records.contains(&path) || self.records.contains(&real)
                 {
                     continue;
@@ -148,7 +150,7 @@ impl Finder {
     }
 
     /// The folders under which designs can lie.
-    pub fn folders(&self) -> Vec<PathBuf> {
+    pub fn dirs(&self) -> Vec<PathBuf> {
         self.starts
             .keys()
             .map(|start| self.root.join(start).components().collect())
@@ -261,7 +263,7 @@ mod tests {
         root
     }
 
-    fn names(finder: &Finder) -> Vec<String> {
+    fn names(finder: &DesignFinder) -> Vec<String> {
         finder.find().into_iter().collect()
     }
 
@@ -284,10 +286,10 @@ mod tests {
             ]
             .concat(),
         );
-        let finder = Finder::new(root.path(), &Config::default()).unwrap();
+        let finder = DesignFinder::new(root.path(), &Config::default()).unwrap();
         assert_eq!(names(&finder), wanted);
         assert_eq!(
-            finder.folders(),
+            finder.dirs(),
             [
                 root.path().join(".insight/designs"),
                 root.path().join("designs")
@@ -322,7 +324,7 @@ mod tests {
             "a_REMOTE_4242.md",
         ];
         let root = project(&[&wanted[..], &unwanted[..]].concat());
-        let finder = Finder::new(
+        let finder = DesignFinder::new(
             root.path(),
             &Config {
                 designs: vec!["./**/*".into()],
@@ -331,18 +333,14 @@ mod tests {
         )
         .unwrap();
         assert_eq!(names(&finder), wanted);
-        assert!(
-            wanted.iter().all(|path| finder.matches(path))
-                && !unwanted.iter().any(|path| finder.matches(path))
-        );
+        assert!(wanted.iter().all(|path| finder.matches(path)));
+        assert!(!unwanted.iter().any(|path| finder.matches(path)));
     }
 
     #[test]
     fn links_lead_neither_out_nor_round_nor_to_a_second_run() {
-        let (root, outside) = (
-            project(&["designs/real.md", "notes/n.md", "ideas/pending.md"]),
-            project(&["o.md", "o.yaml"]),
-        );
+        let root = project(&["designs/real.md", "notes/n.md", "ideas/pending.md"]);
+        let outside = project(&["o.md", "o.yaml"]);
         fs::create_dir(root.path().join(".insight")).unwrap();
         for (link, target) in [
             ("designs/alias.md", Path::new("real.md")),
@@ -356,7 +354,7 @@ mod tests {
             symlink(target, root.path().join(link)).unwrap();
         }
         assert_eq!(
-            names(&Finder::new(root.path(), &Config::default()).unwrap()),
+            names(&DesignFinder::new(root.path(), &Config::default()).unwrap()),
             ["designs/notes/n.md", "designs/real.md"]
         );
     }

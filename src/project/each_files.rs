@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use crate::base::limits;
 use crate::fs::rewrite::is_conflict_copy;
 use crate::model::config;
-use crate::model::layout::STATE_FOLDER;
+use crate::model::layout::STATE_DIR;
 use crate::model::project::Project;
 use crate::model::stored::Item;
 use crate::recipe::format::is_inside;
-use crate::recipe::plan::Fault;
+use crate::recipe::plan::OptionError;
 
-const WILD: [char; 4] = ['*', '?', '[', '{'];
+const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
 #[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Matched {
@@ -25,9 +25,10 @@ pub struct Matched {
 }
 
 impl Matched {
-    pub fn require_files(&self) -> Result<(), Fault> {
+    pub fn require_files(&self) -> Result<(), OptionError> {
         let help = "give the path from the project's root; links, hidden and ignored files and fbatch's own never match";
-        let fault = || Fault::new("each", format!("no file matches `{}`", self.pattern), help);
+        let fault =
+            || OptionError::new("each", format!("no file matches `{}`", self.pattern), help);
         if self.files.is_empty() {
             Err(fault())
         } else {
@@ -50,19 +51,19 @@ pub fn own_paths(project: &Project) -> Vec<String> {
         &project.config.inbox,
         config::FILE_NAME,
         crate::recipe::registry::FOLDER,
-        STATE_FOLDER,
+        STATE_DIR,
     ]
     .map(str::to_owned);
     beside
-        .map(|name| project.beside(name))
+        .map(|name| project.inbox_sibling(name))
         .iter()
         .chain(&others)
-        .map(|path| tidy(path))
+        .map(|path| normalize(path))
         .collect()
 }
 
 /// Whether `path` is in one of `own`, or is git's.
-pub fn is_own(path: &Path, own: &[String]) -> bool {
+pub fn is_own_path(path: &Path, own: &[String]) -> bool {
     own.iter().any(|own| path.starts_with(own))
         || path.iter().any(|part| part.eq_ignore_ascii_case(".git"))
         || path
@@ -72,7 +73,7 @@ pub fn is_own(path: &Path, own: &[String]) -> bool {
 }
 
 /// `path` without empty parts and dots.
-pub fn tidy(path: &str) -> String {
+pub fn normalize(path: &str) -> String {
     path.split('/')
         .filter(|part| !matches!(*part, "" | "."))
         .collect::<Vec<_>>()
@@ -80,11 +81,11 @@ pub fn tidy(path: &str) -> String {
 }
 
 /// The folders of `pattern` before its first wildcard, and how many levels below them a match can lie.
-pub fn start_of(pattern: &str) -> (String, usize) {
+pub fn walk_root(pattern: &str) -> (String, usize) {
     let parts: Vec<_> = pattern.split('/').collect();
     let literal = parts[..parts.len() - 1]
         .iter()
-        .take_while(|part| !part.contains(WILD))
+        .take_while(|part| !part.contains(WILDCARDS))
         .count();
     (
         parts[..literal].join("/"),
@@ -97,7 +98,7 @@ pub fn start_of(pattern: &str) -> (String, usize) {
 }
 
 /// Whether the way from `root` to `path` is there and passes through no link.
-pub fn is_direct(root: &Path, path: &str) -> bool {
+pub fn exists_without_links(root: &Path, path: &str) -> bool {
     let real = root
         .canonicalize()
         .ok()
@@ -109,15 +110,17 @@ pub fn find(
     project: &Project,
     item: &Item,
     each: &str,
-    warnings: &mut Vec<Fault>,
-) -> Result<Matched, Fault> {
+    warnings: &mut Vec<OptionError>,
+) -> Result<Matched, OptionError> {
     let pattern = if each.eq_ignore_ascii_case("auto") {
-        from_words(project, item, warnings)?
+        pattern_from_text(project, item, warnings)?
     } else {
         each.to_owned()
     };
-    let (root, path) = (&project.root, tidy(&pattern));
-    let fault = |what: &str, help: &str| Fault::new("each", format!("`{pattern}` {what}"), help);
+    let root = &project.root;
+    let path = normalize(&pattern);
+    let fault =
+        |what: &str, help: &str| OptionError::new("each", format!("`{pattern}` {what}"), help);
     let outside = || {
         fault(
             "leads outside the project, or through a link",
@@ -132,16 +135,17 @@ pub fn find(
         true => (path, usize::MAX, None),
         false => {
             let glob = config::glob(&path)
-                .map_err(|error| fault(&format!("is no glob: {}", error.kind()), "mend it"))?;
-            let (start, depth) = start_of(&path);
+                .map_err(|error| fault(&format!("is no glob: {}", error.kind()), "fix it"))?;
+            let (start, depth) = walk_root(&path);
             (start, depth, Some(glob.compile_matcher()))
         }
     };
-    if root.join(&start).exists() && !is_direct(root, &start) {
+    if root.join(&start).exists() && !exists_without_links(root, &start) {
         return Err(outside());
     }
-    let (own, top) = (own_paths(project), root.clone());
-    let names_hidden = tidy(&pattern)[start.len()..]
+    let own = own_paths(project);
+    let top = root.clone();
+    let names_hidden = normalize(&pattern)[start.len()..]
         .split('/')
         .any(|part| part.starts_with('.'));
     let mut walk = ignore::WalkBuilder::new(root.join(&start));
@@ -153,7 +157,7 @@ pub fn find(
         entry
             .path()
             .strip_prefix(&top)
-            .is_ok_and(|path| !is_own(path, &foreign))
+            .is_ok_and(|path| !is_own_path(path, &foreign))
     });
     let found = walk
         .build()
@@ -162,15 +166,15 @@ pub fn find(
     let mut files: Vec<String> = found
         .filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_str()?.to_owned()))
         // The list that a worker reads has one name a line.
-        .filter(|path| !path.contains(['\n', '\r']) && !is_own(Path::new(path), &own))
+        .filter(|path| !path.contains(['\n', '\r']) && !is_own_path(Path::new(path), &own))
         .filter(|path| glob.as_ref().is_none_or(|glob| glob.is_match(path)))
-        .take(limits::EACH_FILES + 1)
+        .take(limits::MAX_EACH_FILES + 1)
         .collect();
-    if files.len() > limits::EACH_FILES {
+    if files.len() > limits::MAX_EACH_FILES {
         return Err(fault(
             &format!(
                 "matches more than the limit of {} files",
-                limits::EACH_FILES
+                limits::MAX_EACH_FILES
             ),
             "split the item",
         ));
@@ -180,21 +184,25 @@ pub fn find(
 }
 
 /// The first folder or glob that the item's own words name.
-fn from_words(project: &Project, item: &Item, warnings: &mut Vec<Fault>) -> Result<String, Fault> {
+fn pattern_from_text(
+    project: &Project,
+    item: &Item,
+    warnings: &mut Vec<OptionError>,
+) -> Result<String, OptionError> {
     let mut named = paths_in(&format!("{}\n{}", item.title, item.body), |path| {
         project.path(path).is_dir()
     });
     named.dedup();
     let help = "write the glob or folder in place of `auto`";
     if let [first, second, ..] = &named[..] {
-        warnings.push(Fault::new(
+        warnings.push(OptionError::new(
             "each",
             format!("`each: auto` takes `{first}`, and not `{second}`"),
             help,
         ));
     }
     let none = || {
-        Fault::new(
+        OptionError::new(
             "each",
             "`each: auto` finds no folder (like `notes/`) or glob in the item's words",
             help,
@@ -217,7 +225,8 @@ fn paths_in(words: &str, is_folder: impl Fn(&str) -> bool) -> Vec<String> {
             let glob = word.contains("*.") || (word.contains('*') && word.contains('/'));
             let folder =
                 word.contains('/') && (word.ends_with('/') || (is_inside(word) && is_folder(word)));
-            found.extend((glob || (folder && !tidy(word).is_empty())).then(|| word.to_owned()));
+            found
+                .extend((glob || (folder && !normalize(word).is_empty())).then(|| word.to_owned()));
         }
     }
     found

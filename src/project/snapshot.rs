@@ -12,22 +12,22 @@ use crate::model::project::Project;
 use crate::model::stored::{Item, Key};
 use crate::report::View;
 use crate::report::detail::Detail;
-use crate::schedule::{self, Queue, Situation};
+use crate::schedule::{self, Queue, ScheduleContext};
 
 pub struct Snapshot {
     pub project: Project,
     pub history: History,
     pub queue: Queue,
     /// A runner is alive.
-    pub live: bool,
+    pub has_live_runner: bool,
 }
 
 impl Snapshot {
     pub fn take(project: Project) -> Result<Self> {
-        let history = Ledger::peek(&project)?;
-        let queue = Sources::read(&project, &history)?;
+        let history = Ledger::read_only(&project)?;
+        let queue = Sources::read_queue(&project, &history)?;
         Ok(Self {
-            live: !runner_lock::live(&project.state()).is_empty(),
+            has_live_runner: !runner_lock::live_runners(&project.state_dir()).is_empty(),
             project,
             history,
             queue,
@@ -36,8 +36,8 @@ impl Snapshot {
 
     pub fn view(&self) -> View<'_> {
         View::current(
-            Situation::new(&self.project, &self.history, &self.queue, Timestamp::now()),
-            self.live,
+            ScheduleContext::new(&self.project, &self.history, &self.queue, Timestamp::now()),
+            self.has_live_runner,
         )
     }
 
@@ -48,17 +48,17 @@ impl Snapshot {
     }
 
     /// The item as its source has it now.
-    pub fn in_source(&self, key: &Key) -> Option<&Arc<Item>> {
+    pub fn item_in_source(&self, key: &Key) -> Option<&Arc<Item>> {
         self.queue
             .items
             .iter()
-            .chain(&self.queue.flawed)
+            .chain(&self.queue.invalid)
             .find(|item| item.key == *key)
     }
 
     /// An item's newest job, however old.
     pub fn job(&self, key: &Key) -> Result<Option<Job>> {
-        Ledger::recall(&self.project.state(), &self.history, key)
+        Ledger::load_job(&self.project.state_dir(), &self.history, key)
     }
 
     pub fn detail(&self, key: &Key) -> Result<Detail> {
@@ -76,7 +76,7 @@ impl Snapshot {
             Error::Refused(match self.history.final_state(key) {
                 Some(_) => format!(
                     "{key} has completed, and only {} tells of it",
-                    self.project.completed()
+                    self.project.completed_file()
                 ),
                 None => format!(
                     "{key} was edited or deleted before it started; `fbatch list` shows what is queued"
@@ -85,7 +85,7 @@ impl Snapshot {
         };
         self.job(key)?
             .as_ref()
-            .and_then(Detail::of_finished)
+            .and_then(Detail::of_finished_job)
             .ok_or_else(unknown)
     }
 }

@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::designs::Finder;
-use crate::base::diagnostic::{Problem, Severity};
+use super::designs::DesignFinder;
+use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::base::error::Result;
 use crate::base::{limits, time};
-use crate::fs::document::{self, Stamp};
+use crate::fs::document::{self, FileStamp};
 use crate::model::history::History;
 use crate::model::project::Project;
 use crate::model::stored::{Item, Key};
-use crate::schedule::{Flaw, Queue, Review, Sighting};
+use crate::schedule::{Debounce, OptionIssue, Queue, ReviewRequest};
 use crate::source::design::{self, Design};
 use crate::source::{self, inbox};
 
@@ -26,39 +26,39 @@ pub const SAVE_GRACE: Duration = Duration::from_secs(2);
 const MANY_FILES: usize = 256;
 
 pub struct Sources {
-    finder: Finder,
-    inbox: File,
-    designs: BTreeMap<String, File>,
+    finder: DesignFinder,
+    inbox: SourceFile,
+    designs: BTreeMap<String, SourceFile>,
     /// The longest that new text must settle. Text that is there from the start waits less, or not at all.
-    patience: Duration,
+    max_settle: Duration,
     /// Items that vanished a moment ago, which need not settle again if they are back at once.
-    vanished: HashMap<Key, (Timestamp, Sighting)>,
+    vanished: HashMap<Key, (Timestamp, Debounce)>,
 }
 
 #[derive(Default)]
-struct File {
+struct SourceFile {
     /// `None` if it is absent, or so fresh that another write could keep the stamp.
-    stamp: Option<Stamp>,
+    stamp: Option<FileStamp>,
     /// Kept only if it holds anything.
     text: Option<String>,
     unreadable: bool,
     items: Vec<Arc<Item>>,
     flawed: Vec<Arc<Item>>,
-    present: HashMap<Key, Sighting>,
-    problems: Vec<Problem>,
+    present: HashMap<Key, Debounce>,
+    problems: Vec<Diagnostic>,
     review: Option<String>,
 }
 
 /// What may have changed.
 #[derive(Debug, Default)]
-pub struct Stale {
+pub struct StalePaths {
     pub everything: bool,
     pub inbox: bool,
     /// Designs, or folders of them, from the project root.
     pub paths: Vec<String>,
 }
 
-impl Stale {
+impl StalePaths {
     pub fn everything() -> Self {
         Self {
             everything: true,
@@ -74,36 +74,36 @@ impl Stale {
 impl Sources {
     /// Text that the first reading finds must have stood for `settle` or `patience`, whichever is less.
     pub fn new(project: &Project, patience: Duration) -> Result<Self> {
-        let finder = Finder::new(&project.root, &project.config)?;
+        let finder = DesignFinder::new(&project.root, &project.config)?;
         Ok(Self {
             finder,
-            inbox: File::default(),
+            inbox: SourceFile::default(),
             designs: BTreeMap::new(),
-            patience,
+            max_settle: patience,
             vanished: HashMap::new(),
         })
     }
 
     /// The queue as the files have it now.
-    pub fn read(project: &Project, history: &History) -> Result<Queue> {
+    pub fn read_queue(project: &Project, history: &History) -> Result<Queue> {
         let mut sources = Self::new(project, Duration::ZERO)?;
-        sources.refresh(project, &Stale::everything(), Timestamp::now());
+        sources.refresh(project, &StalePaths::everything(), Timestamp::now());
         Ok(sources.queue(project, history, history.position))
     }
 
     /// Takes up a new configuration. What has settled stays settled.
     pub fn reconfigure(&mut self, project: &Project) -> Result<()> {
-        self.finder = Finder::new(&project.root, &project.config)?;
+        self.finder = DesignFinder::new(&project.root, &project.config)?;
         (self.inbox.stamp, self.inbox.text) = (None, None);
         Ok(())
     }
 
-    pub fn design_folders(&self) -> Vec<PathBuf> {
-        self.finder.folders()
+    pub fn design_dirs(&self) -> Vec<PathBuf> {
+        self.finder.dirs()
     }
 
     /// Returns whether anything differs.
-    pub fn refresh(&mut self, project: &Project, stale: &Stale, now: Timestamp) -> bool {
+    pub fn refresh(&mut self, project: &Project, stale: &StalePaths, now: Timestamp) -> bool {
         self.vanished
             .retain(|_, (since, _)| time::between(*since, now) < SAVE_GRACE);
         let holds_designs = |path: &String| {
@@ -140,18 +140,18 @@ impl Sources {
                 self.designs.get(path)
             }
         };
-        let stamp = |path: &str| Stamp::of(&project.path(path));
+        let stamp = |path: &str| FileStamp::of(&project.path(path));
         due.retain(|path| {
             known(path)
                 .and_then(|file| file.stamp)
                 .is_none_or(|known| Some(known) != stamp(path))
         });
-        let read = side_by_side(&due, |path| {
+        let read = par_map(&due, |path| {
             let stamp = stamp(path);
             // Asked before the reading, since a write after it must not pass for what was read.
             let trusted = stamp.filter(|stamp| !stamp.is_racy());
             (stamp.is_some() || *path == project.config.inbox)
-                .then(|| (trusted, File::read(project, path, known(path))))
+                .then(|| (trusted, SourceFile::read(project, path, known(path))))
         });
         for (path, read) in due.into_iter().zip(read) {
             let Some((stamp, new)) = read else {
@@ -175,30 +175,33 @@ impl Sources {
                 self.designs.insert(path, file);
             }
         }
-        self.patience = Duration::MAX;
+        self.max_settle = Duration::MAX;
         changed
     }
 
     /// Returns whether `new` differs.
     fn replace(
         &mut self,
-        file: &mut File,
-        mut new: File,
+        file: &mut SourceFile,
+        mut new: SourceFile,
         project: &Project,
         path: &str,
         now: Timestamp,
     ) -> bool {
         let is_inbox = path == project.config.inbox;
-        let wait = Some(project.config.settle.0.min(self.patience))
+        let wait = Some(project.config.settle.0.min(self.max_settle))
             .filter(|wait| !wait.is_zero() && !new.present.is_empty());
-        let settles = wait.map(|wait| time::later(modified(project, path, file, now), wait));
+        let settles =
+            wait.map(|wait| time::saturating_add(modified(project, path, file, now), wait));
         for (key, sighting) in &mut new.present {
             // A design's whole file goes to the worker, so any edit to it must settle.
             let known = file
                 .present
                 .remove(key)
                 .or_else(|| self.vanished.remove(key).map(|(_, sighting)| sighting));
-            *sighting = known.filter(|_| is_inbox).unwrap_or(Sighting { settles });
+            *sighting = known.filter(|_| is_inbox).unwrap_or(Debounce {
+                settles_at: settles,
+            });
         }
         self.vanished.extend(
             file.present
@@ -217,20 +220,21 @@ impl Sources {
 
     /// `seen` is the ledger's position before the last refresh.
     pub fn queue(&self, project: &Project, history: &History, seen: u64) -> Queue {
-        let (mut queue, mut items) = (Queue::default(), Vec::new());
-        queue.seen = seen;
+        let mut queue = Queue::default();
+        let mut items = Vec::new();
+        queue.ledger_position = seen;
         for (path, file) in self.files(project) {
             items.extend(file.items.iter().cloned());
-            queue.flawed.extend(file.flawed.iter().cloned());
+            queue.invalid.extend(file.flawed.iter().cloned());
             queue.present.extend(
                 file.present
                     .iter()
                     .map(|(key, sighting)| (key.clone(), *sighting)),
             );
-            queue.problems.extend(file.problems.iter().cloned());
+            queue.diagnostics.extend(file.problems.iter().cloned());
             queue
                 .reviews
-                .extend(file.review.clone().map(|title| Review {
+                .extend(file.review.clone().map(|title| ReviewRequest {
                     title,
                     path: path.clone(),
                 }));
@@ -242,12 +246,12 @@ impl Sources {
             .arrange(items, project, history)
             .into_iter()
             .map(|flaw| (Severity::Error, flaw));
-        let warnings = std::mem::take(&mut queue.cautions)
+        let warnings = std::mem::take(&mut queue.warnings)
             .into_iter()
             .map(|flaw| (Severity::Warning, flaw));
         for (
             severity,
-            Flaw {
+            OptionIssue {
                 item,
                 option,
                 message,
@@ -258,22 +262,25 @@ impl Sources {
             let file = self.designs.get(&item.source).unwrap_or(&self.inbox);
             let text = file.text.as_deref().unwrap_or_default();
             let line = source::option_line(text, &item, option);
-            queue.problems.push(Problem {
+            queue.diagnostics.push(Diagnostic {
                 severity,
-                ..Problem::error(&item.source, line, message, help).within(text)
+                ..Diagnostic::error(&item.source, line, message, help).with_source(text)
             });
         }
-        queue.sort_problems(project);
+        queue.sort_diagnostics(project);
         queue
     }
 
-    fn files<'a>(&'a self, project: &'a Project) -> impl Iterator<Item = (&'a String, &'a File)> {
+    fn files<'a>(
+        &'a self,
+        project: &'a Project,
+    ) -> impl Iterator<Item = (&'a String, &'a SourceFile)> {
         std::iter::once((&project.config.inbox, &self.inbox)).chain(&self.designs)
     }
 }
 
 /// When the text that is new in `path` appeared, at the latest.
-fn modified(project: &Project, path: &str, before: &File, now: Timestamp) -> Timestamp {
+fn modified(project: &Project, path: &str, before: &SourceFile, now: Timestamp) -> Timestamp {
     use std::os::unix::fs::MetadataExt;
     // The change time, unlike the modification time, cannot be set back by a copy or a checkout.
     let changed = std::fs::metadata(project.path(path))
@@ -285,7 +292,7 @@ fn modified(project: &Project, path: &str, before: &File, now: Timestamp) -> Tim
 }
 
 /// `work` on each of `inputs`, in order. Many are shared among the cores.
-fn side_by_side<T: Sync, R: Send>(inputs: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+fn par_map<T: Sync, R: Send>(inputs: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     use rayon::prelude::*;
     // A pool of its own ends with the work, and leaves an idle runner no threads.
     let pool = (inputs.len() >= MANY_FILES)
@@ -297,7 +304,7 @@ fn side_by_side<T: Sync, R: Send>(inputs: &[T], work: impl Fn(&T) -> R + Sync) -
     }
 }
 
-impl File {
+impl SourceFile {
     /// Whether the queue changes if it goes.
     fn matters(&self) -> bool {
         self.text.is_some() || self.unreadable
@@ -308,9 +315,9 @@ impl File {
         tracing::debug!(path, "reading");
         let is_inbox = path == project.config.inbox;
         let limit = if is_inbox {
-            limits::INBOX_BYTES
+            limits::MAX_INBOX_BYTES
         } else {
-            limits::DESIGN_BYTES
+            limits::MAX_DESIGN_BYTES
         };
         Some(match document::read(&project.root, path, limit) {
             Ok(text) if text.is_some() && known.is_some_and(|known| known.text == text) => {
@@ -332,13 +339,13 @@ impl File {
         let keys = reading
             .items
             .iter()
-            .chain(&reading.flawed)
+            .chain(&reading.invalid)
             .map(|item| item.key.clone())
-            .chain(reading.held);
+            .chain(reading.unreadable);
         Self {
-            present: keys.map(|key| (key, Sighting::default())).collect(),
+            present: keys.map(|key| (key, Debounce::default())).collect(),
             items: reading.items.into_iter().map(Arc::new).collect(),
-            flawed: reading.flawed.into_iter().map(Arc::new).collect(),
+            flawed: reading.invalid.into_iter().map(Arc::new).collect(),
             problems: reading.problems,
             text: Some(text),
             ..Self::default()
@@ -348,7 +355,7 @@ impl File {
     fn design(path: &str, text: String) -> Self {
         let (design, problems) = design::read(path, &text);
         let mut file = Self {
-            unreadable: problems.iter().any(Problem::is_error),
+            unreadable: problems.iter().any(Diagnostic::is_error),
             problems,
             ..Self::default()
         };
@@ -356,12 +363,12 @@ impl File {
             Design::Idle if file.problems.is_empty() => return file,
             Design::Idle => {}
             Design::Review { title, .. } => file.review = Some(title),
-            Design::Flawed(item) => {
-                file.present.insert(item.key.clone(), Sighting::default());
+            Design::Invalid(item) => {
+                file.present.insert(item.key.clone(), Debounce::default());
                 file.flawed.push(Arc::from(item));
             }
             Design::Queued(item) => {
-                file.present.insert(item.key.clone(), Sighting::default());
+                file.present.insert(item.key.clone(), Debounce::default());
                 file.items.push(Arc::from(item));
             }
         }

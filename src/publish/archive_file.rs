@@ -8,10 +8,10 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crate::base::encoding;
-use crate::base::error::{Doing, Result};
+use crate::base::error::{IoContext, Result};
 use crate::fs::rewrite::Rewriter;
 use crate::model::stored::Key;
-use crate::source::inbox::Seal;
+use crate::source::inbox::ArchiveMarker;
 use crate::source::options;
 use crate::sys::crash;
 
@@ -19,28 +19,30 @@ const MARKER: &str = "<!-- fbatch: filed ";
 /// A supervisor looks for a sweep once a second.
 const PATIENCE: Duration = Duration::from_secs(3);
 
-pub struct Entry {
+pub struct ArchiveEntry {
     /// Ends with its [`Seal`].
     pub text: String,
     /// Words in `text` that no other entry has.
     pub signature: String,
     /// An earlier try may have written some or all of it.
-    pub doubtful: bool,
+    pub may_be_written: bool,
 }
 
 /// The items in an archive, each with its `id` option.
-pub fn filed(path: &Path) -> Vec<(Key, Option<String>)> {
+pub fn archived_items(path: &Path) -> Vec<(Key, Option<String>)> {
     let bytes = fs::read(path).unwrap_or_default();
     let text = encoding::decode(&bytes).map_or_else(
         |_| String::from_utf8_lossy(&bytes),
         |decoded| decoded.text.into(),
     );
-    let (mut filed, mut id, mut in_options) = (Vec::new(), None, false);
+    let mut filed = Vec::new();
+    let mut id = None;
+    let mut in_options = false;
     for line in text.lines().filter(|line| !line.trim().is_empty()) {
-        if let Some(seal) = Seal::of(line) {
+        if let Some(seal) = ArchiveMarker::parse(line) {
             filed.push((seal.key, id.take()));
         }
-        let option = options::line(line).filter(|_| in_options);
+        let option = options::parse_line(line).filter(|_| in_options);
         id = option
             .filter(|(name, _)| *name == "id")
             .map(|(_, value)| value.to_owned())
@@ -54,7 +56,7 @@ pub fn filed(path: &Path) -> Vec<(Key, Option<String>)> {
 pub fn append(
     root: &Path,
     relative: &str,
-    entries: &[Entry],
+    entries: &[ArchiveEntry],
     rewriter: &Rewriter,
     may_come_back: impl FnOnce() -> bool,
 ) -> Result<()> {
@@ -64,28 +66,30 @@ pub fn append(
     let path = root.join(relative);
     let folder = path.parent().unwrap_or(root);
     let mut file = open(&path, folder, may_come_back)?;
-    let length = file.metadata().doing("read", &path)?.len();
-    if !is_utf8(&file).doing("read", &path)?
-        && encoding::decode(&fs::read(&path).doing("read", &path)?).is_ok()
+    let length = file.metadata().context("read", &path)?.len();
+    if !is_utf8(&file).context("read", &path)?
+        && encoding::decode(&fs::read(&path).context("read", &path)?).is_ok()
     {
         // Saved as UTF-16 or Windows-1252, which plain appending would garble.
         let mut add = |old: &str| Ok(Some(old.to_owned() + &addition(old, entries, true)));
-        return rewriter.edit_page(relative, u64::MAX, &mut add).map(drop);
+        return rewriter
+            .edit_generated(relative, u64::MAX, &mut add)
+            .map(drop);
     }
-    let doubtful = entries.iter().any(|entry| entry.doubtful);
+    let doubtful = entries.iter().any(|entry| entry.may_be_written);
     let from = if doubtful {
         0
     } else {
         length.saturating_sub(2)
     };
     let mut old = vec![0; (length - from) as usize];
-    file.read_exact_at(&mut old, from).doing("read", &path)?;
+    file.read_exact_at(&mut old, from).context("read", &path)?;
     let new = addition(&String::from_utf8_lossy(&old), entries, doubtful);
-    write(&mut file, length, &new).doing("append to", &path)?;
+    write(&mut file, length, &new).context("append to", &path)?;
     if length == 0 {
         File::open(folder)
             .and_then(|folder| folder.sync_all())
-            .doing("sync", folder)?;
+            .context("sync", folder)?;
     }
     crash::point("archived");
     Ok(())
@@ -99,16 +103,17 @@ fn open(path: &Path, folder: &Path, may_come_back: impl FnOnce() -> bool) -> Res
             .create(create)
             .open(path)
     };
-    let (began, patient) = (Instant::now(), LazyCell::new(may_come_back));
+    let began = Instant::now();
+    let patient = LazyCell::new(may_come_back);
     loop {
         match open(false) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            opened => return opened.doing("open", path),
+            opened => return opened.context("open", path),
         }
         // A new file would stand in the way of the old one.
         if !*patient || began.elapsed() > PATIENCE {
-            fs::create_dir_all(folder).doing("create", folder)?;
-            return open(true).doing("open", path);
+            fs::create_dir_all(folder).context("create", folder)?;
+            return open(true).context("open", path);
         }
         std::thread::sleep(Duration::from_millis(20));
     }
@@ -135,12 +140,12 @@ fn write(file: &mut File, length: u64, text: &str) -> io::Result<()> {
 }
 
 /// What must follow `old` for it to hold every entry. With `search`, `old` is the whole archive.
-fn addition(old: &str, entries: &[Entry], search: bool) -> String {
+fn addition(old: &str, entries: &[ArchiveEntry], search: bool) -> String {
     let closed = |rest: &str| {
         rest.split_once(MARKER)
             .is_some_and(|(_, line)| line.contains('\n'))
     };
-    let whole = |entry: &&Entry| {
+    let whole = |entry: &&ArchiveEntry| {
         search
             && old
                 .rfind(&entry.signature)
@@ -173,20 +178,20 @@ mod tests {
 
     #[test]
     fn an_append_cut_at_any_byte_is_completed_without_a_repeat() {
-        let entry = |name: &str| Entry {
+        let entry = |name: &str| ArchiveEntry {
             text: format!(
                 "\n# {name}\n\n**Result:** [output](runs/1/{name}/)\n{MARKER}{} -->\n",
                 Key::of_design(name, "")
             ),
             signature: format!("(runs/1/{name}/"),
-            doubtful: true,
+            may_be_written: true,
         };
         let entries = [entry("one"), entry("two")];
         let before = "# Mine\n";
         let whole = before.to_owned() + &addition(before, &entries, true);
         for cut in before.len()..=whole.len() {
-            let mended = whole[..cut].to_owned() + &addition(&whole[..cut], &entries, true);
-            assert_eq!(mended.replace("\n\n\n", "\n\n"), whole, "cut at {cut}");
+            let fixed = whole[..cut].to_owned() + &addition(&whole[..cut], &entries, true);
+            assert_eq!(fixed.replace("\n\n\n", "\n\n"), whole, "cut at {cut}");
         }
     }
 }

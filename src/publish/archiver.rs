@@ -5,42 +5,42 @@ use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::sync::Arc;
 
-use super::{Records, archive_file, job_pages};
+use super::{Publisher, archive_file, job_pages};
 use crate::analysis::design_journal;
-use crate::base::diagnostic::Problem;
-use crate::base::error::{Doing, Error, Result};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::error::{Error, IoContext, Result};
 use crate::base::{encoding, limits};
-use crate::fs::rewrite::Missing;
+use crate::fs::rewrite::IfMissing;
 use crate::fs::{document, fingerprint, lock};
-use crate::model::assignment::Site;
-use crate::model::history::{Filing, Job};
+use crate::model::assignment::WorkDir;
+use crate::model::history::{ArchiveState, Job};
 use crate::model::layout::METADATA;
-use crate::model::stored::{Edit, Event, Key, Origin, State};
+use crate::model::stored::{Event, FileEdit, Key, Origin, State};
 use crate::report;
 use crate::report::detail::Detail;
 use crate::source::{design, inbox};
 use crate::sys::crash;
 
-impl Records {
+impl Publisher {
     /// Needs the [`Records::turn`]. A source that cannot be changed holds up only its own jobs, and is a trouble.
     pub fn file(&mut self) -> Result<()> {
         self.troubles.clear();
-        let mut jobs: Vec<Arc<Job>> = self.ledger.history().unfiled().cloned().collect();
-        jobs.sort_by_key(|job| job.finish.as_ref().map(|finish| finish.at));
-        if jobs.is_empty() && self.ledger.history().swept.is_empty() {
+        let mut jobs: Vec<Arc<Job>> = self.ledger.history().awaiting_archive().cloned().collect();
+        jobs.sort_by_key(|job| job.end.as_ref().map(|finish| finish.at));
+        if jobs.is_empty() && self.ledger.history().deleted_files.is_empty() {
             return Ok(());
         }
         let fresh: Vec<_> = jobs
             .iter()
-            .filter(|job| job.filing != Filing::Returned)
+            .filter(|job| job.archive_state != ArchiveState::Reappeared)
             .collect();
         let due: Vec<Key> = fresh
             .iter()
-            .filter(|job| job.filing == Filing::Due)
+            .filter(|job| job.archive_state == ArchiveState::Pending)
             .map(|job| job.item.key.clone())
             .collect();
         if !due.is_empty() {
-            self.ledger.record(vec![Event::Filing {
+            self.ledger.record(vec![Event::Archiving {
                 keys: due,
                 edits: Vec::new(),
             }])?;
@@ -49,7 +49,8 @@ impl Records {
             self.complete_folder(job)?;
         }
         self.archive(&jobs)?;
-        let (mut keys, mut edits) = (self.leave_inbox(&jobs), Vec::new());
+        let mut keys = self.leave_inbox(&jobs);
+        let mut edits = Vec::new();
         for job in jobs.iter().filter(|job| job.item.is_design()) {
             match self.close_design(job) {
                 Ok(made) => {
@@ -66,7 +67,7 @@ impl Records {
         if keys.is_empty() {
             Ok(())
         } else {
-            self.ledger.record(vec![Event::Filed { keys, edits }])
+            self.ledger.record(vec![Event::Archived { keys, edits }])
         }
     }
 
@@ -75,13 +76,17 @@ impl Records {
     /// A job that has returned is among `jobs`, since it may have left the archive by a cut and paste or a reset.
     fn archive(&mut self, jobs: &[Arc<Job>]) -> Result<()> {
         let history = self.ledger.history();
-        let filed = || history.jobs().filter(|job| job.filing == Filing::Done);
+        let filed = || {
+            history
+                .jobs()
+                .filter(|job| job.archive_state == ArchiveState::Done)
+        };
         let in_this_run = |job: &&Job| {
-            job.finish.as_ref().map(|end| &end.run) == history.run.as_ref().map(|run| &run.id)
+            job.end.as_ref().map(|end| &end.run) == history.run.as_ref().map(|run| &run.id)
         };
         for (path, completed) in [
-            (self.project.completed(), true),
-            (self.project.failed(), false),
+            (self.project.completed_file(), true),
+            (self.project.failed_file(), false),
         ] {
             let belongs = |state: State| (state == State::Completed) == completed;
             let is_own = |job: &&Job| {
@@ -89,7 +94,7 @@ impl Records {
                     .is_some_and(|end| belongs(end.state) && !end.unarchived)
             };
             let swept = history
-                .swept
+                .deleted_files
                 .contains_key(&path)
                 .then(|| filed().filter(in_this_run));
             let mut own: Vec<&Job> = swept
@@ -98,7 +103,7 @@ impl Records {
                 .chain(jobs.iter().map(Arc::as_ref))
                 .filter(is_own)
                 .collect();
-            own.sort_by_key(|job| job.finish.as_ref().map(|finish| finish.at));
+            own.sort_by_key(|job| job.end.as_ref().map(|finish| finish.at));
             let entries: Vec<_> = own
                 .iter()
                 .filter_map(|job| report::archive::entry(job, &self.project))
@@ -106,7 +111,7 @@ impl Records {
             let may_come_back = || {
                 history.running().next().is_some()
                     && (filed().any(|job| is_own(&job))
-                        || history.all_past().any(|(_, past)| belongs(past.state)))
+                        || history.old_jobs().any(|(_, past)| belongs(past.state)))
             };
             archive_file::append(
                 &self.project.root,
@@ -116,15 +121,15 @@ impl Records {
                 may_come_back,
             )?;
         }
-        match history.swept.values().max() {
-            Some(&through) => self.ledger.record(vec![Event::Mended { through }]),
+        match history.deleted_files.values().max() {
+            Some(&through) => self.ledger.record(vec![Event::ArchivesRebuilt { through }]),
             None => Ok(()),
         }
     }
 
     /// Writes `metadata.json` and the job's other pages, and puts away the job's worktrees.
     fn complete_folder(&self, job: &Job) -> Result<()> {
-        let Some(place) = &job.place else {
+        let Some(place) = &job.setup else {
             return Ok(());
         };
         let branches: BTreeSet<_> = job
@@ -132,7 +137,7 @@ impl Records {
             .filter_map(|attempt| attempt.start.worktree.as_ref())
             .collect();
         for branch in branches {
-            let path = Site::worktree_path(&self.project.state(), branch);
+            let path = WorkDir::worktree_path(&self.project.state_dir(), branch);
             if let Err(error) = self
                 .repo()
                 .and_then(|repo| repo.map_or(Ok(()), |repo| repo.close_worktree(&path, branch)))
@@ -143,15 +148,15 @@ impl Records {
         match job_pages::write_final(&self.project, job)
             .and_then(|()| design_journal::copy_notebooks(&self.project, job))
         {
-            Err(error) if !error.is_disk() => tracing::warn!("{error}"),
+            Err(error) if !error.is_disk_unwritable() => tracing::warn!("{error}"),
             written => written?,
         }
         let folder = self.project.path(&place.folder);
         if job
-            .endings()
+            .results()
             .any(|ending| ending.verdict == crate::model::stored::Verdict::Lost)
         {
-            crate::worker::scrub(
+            crate::worker::sanitize_output_dir(
                 &folder,
                 self.project
                     .config
@@ -162,7 +167,7 @@ impl Records {
         }
         let path = folder.join(METADATA);
         let mut json =
-            serde_json::to_vec_pretty(&Detail::of_finished(job)).doing("write", &path)?;
+            serde_json::to_vec_pretty(&Detail::of_finished_job(job)).context("write", &path)?;
         json.push(b'\n');
         // A new file, so that no link left by a worker is followed.
         let write = || {
@@ -170,13 +175,13 @@ impl Records {
                 .and_then(|mut file| std::io::Write::write_all(&mut file, &json))
         };
         if write().is_err() {
-            lock::private_folder(&self.project.path(&self.project.run_folder(&place.run)))?;
+            lock::private_folder(&self.project.path(&self.project.run_dir(&place.run)))?;
             let _ = fs::remove_file(&path);
             match fs::create_dir_all(&folder)
                 .and_then(|()| write())
-                .doing("write", &path)
+                .context("write", &path)
             {
-                Err(error) if !error.is_disk() => tracing::warn!("{error}"),
+                Err(error) if !error.is_disk_unwritable() => tracing::warn!("{error}"),
                 written => written?,
             }
         }
@@ -199,8 +204,8 @@ impl Records {
             |text: &str| Ok(Some(inbox::remove(text, &leaving, config)).filter(|new| new != text));
         match self.rewriter.edit(
             &config.inbox,
-            limits::INBOX_BYTES,
-            Missing::Skip,
+            limits::MAX_INBOX_BYTES,
+            IfMissing::Skip,
             &mut remove,
         ) {
             Ok(_) => keys.extend(leaving),
@@ -212,27 +217,28 @@ impl Records {
     }
 
     /// Writes what an analysis found to the design's journal, and then resets the design.
-    fn close_design(&mut self, job: &Job) -> Result<Vec<Edit>> {
-        let (path, closed) = (
-            &job.item.source,
-            matches!(
-                job.item.origin,
-                Origin::Design {
-                    closed: Some(_),
-                    ..
-                }
-            ),
+    fn close_design(&mut self, job: &Job) -> Result<Vec<FileEdit>> {
+        let path = &job.item.source;
+        let closed = matches!(
+            job.item.origin,
+            Origin::Design {
+                closed: Some(_),
+                ..
+            }
         );
         if job.outcome().is_some_and(|end| end.unarchived) && !closed {
             return Ok(Vec::new());
         }
-        let (found, mut edits) = (design_journal::addition(&self.project, job), Vec::new());
+        let found = design_journal::journal_update(&self.project, job);
+        let mut edits = Vec::new();
         if let Some(addition) = &found {
-            edits.extend(self.edit(addition.path, Missing::Create, |text| addition.to(text))?);
+            edits.extend(self.edit(addition.path, IfMissing::Create, |text| {
+                addition.apply(text)
+            })?);
             crash::point("journal written");
         }
-        let refused = |problem: Problem| Error::Refused(problem.to_string());
-        edits.extend(self.edit(path, Missing::Skip, |text| {
+        let refused = |problem: Diagnostic| Error::Refused(problem.to_string());
+        edits.extend(self.edit(path, IfMissing::Skip, |text| {
             let reset = design::reset(path, text, &job.item.key).map_err(refused)?;
             if found.is_none() {
                 return Ok(reset);
@@ -252,28 +258,28 @@ impl Records {
     fn edit(
         &mut self,
         path: &str,
-        missing: Missing,
+        missing: IfMissing,
         change: impl Fn(&str) -> Result<Option<String>>,
-    ) -> Result<Option<Edit>> {
+    ) -> Result<Option<FileEdit>> {
         // Read first: a save after this gives another digest, and one before it shows as modified.
-        let planned = self.foresee(path, &change).map(|digest| Edit {
+        let planned = self.foresee(path, &change).map(|digest| FileEdit {
             path: path.to_owned(),
             digest,
         });
         let repo = self.repo().ok().flatten();
         let clean = repo.is_some_and(|repo| {
-            repo.modified(&[path.to_owned()])
+            repo.uncommitted_among(&[path.to_owned()])
                 .is_ok_and(|found| found.is_empty())
         });
         let planned = planned.filter(|_| clean);
         if let Some(edit) = &planned {
-            self.ledger.record(vec![Event::Filing {
+            self.ledger.record(vec![Event::Archiving {
                 keys: Vec::new(),
                 edits: vec![edit.clone()],
             }])?;
         }
         self.rewriter
-            .edit(path, limits::DESIGN_BYTES, missing, &mut |text| {
+            .edit(path, limits::MAX_DESIGN_BYTES, missing, &mut |text| {
                 change(text)
             })?;
         Ok(planned)
@@ -285,7 +291,7 @@ impl Records {
         path: &str,
         change: impl Fn(&str) -> Result<Option<String>>,
     ) -> Option<String> {
-        let text = document::read(&self.project.root, path, limits::DESIGN_BYTES).ok()?;
+        let text = document::read(&self.project.root, path, limits::MAX_DESIGN_BYTES).ok()?;
         let bytes = if text.is_some() {
             fs::read(self.project.path(path)).ok()?
         } else {

@@ -10,7 +10,7 @@ use crate::model::history::Job;
 use crate::model::project::Project;
 use crate::model::stored::Kind;
 use crate::report::View;
-use crate::report::html::{Exhibit, Output};
+use crate::report::html::{AttachedOutput, Attachment};
 
 /// For one output or one diff.
 const PART_BYTES: usize = 256 << 10;
@@ -18,20 +18,19 @@ const PAGE_BYTES: usize = 8 << 20;
 const MOST: usize = 300;
 
 /// The work of all that waits for a decision, and then of the run. Also how many items found no room.
-pub fn exhibits(view: &View) -> (Vec<Exhibit>, usize) {
-    let project = view.situation.project;
-    let (repo, secrets) = (
-        Repo::discover(&project.root, &project.config.git),
-        Secrets::from_environment(),
-    );
-    let waits = |job: &&Job| !job.undecided().is_empty();
+pub fn read_attachments(view: &View) -> (Vec<Attachment>, usize) {
+    let project = view.context.project;
+    let repo = Repo::discover(&project.root, &project.config.git);
+    let secrets = Secrets::from_environment();
+    let waits = |job: &&Job| !job.undecided_branches().is_empty();
     let of_run = view
         .rows
         .iter()
         .filter_map(|row| row.job)
-        .filter(|job| job.place.is_some() && !waits(job));
-    let mut jobs = view.situation.history.jobs().filter(waits).chain(of_run);
-    let (mut exhibits, mut bytes) = (Vec::new(), 0);
+        .filter(|job| job.setup.is_some() && !waits(job));
+    let mut jobs = view.context.history.jobs().filter(waits).chain(of_run);
+    let mut exhibits = Vec::new();
+    let mut bytes = 0;
     while exhibits.len() < MOST
         && bytes < PAGE_BYTES
         && let Some(job) = jobs.next()
@@ -46,7 +45,8 @@ pub fn exhibits(view: &View) -> (Vec<Exhibit>, usize) {
             };
             (branch.name.clone(), secrets.mask(&patch))
         });
-        let (output, diffs) = (output(project, job), diffs.collect::<Vec<_>>());
+        let output = output(project, job);
+        let diffs = diffs.collect::<Vec<_>>();
         if output.is_some() || !diffs.is_empty() {
             bytes += output
                 .iter()
@@ -54,8 +54,8 @@ pub fn exhibits(view: &View) -> (Vec<Exhibit>, usize) {
                 .chain(diffs.iter().map(|(_, patch)| patch))
                 .map(String::len)
                 .sum::<usize>();
-            exhibits.push(Exhibit {
-                title: text::cut(&text::line(&job.item.title), 160),
+            exhibits.push(Attachment {
+                title: text::truncate(&text::one_line(&job.item.title), 160),
                 output,
                 diffs,
             });
@@ -64,15 +64,15 @@ pub fn exhibits(view: &View) -> (Vec<Exhibit>, usize) {
     (exhibits, jobs.count())
 }
 
-fn output(project: &Project, job: &Job) -> Option<Output> {
+fn output(project: &Project, job: &Job) -> Option<AttachedOutput> {
     let name = job
         .outcome()
         .and_then(|outcome| outcome.page.as_deref())
         .unwrap_or("output.md");
-    let path = format!("{}/{name}", job.place.as_ref()?.folder);
+    let path = format!("{}/{name}", job.setup.as_ref()?.folder);
     // The worker could write in that folder, so the name may be a link or a pipe.
     let folder = project
-        .path(&job.place.as_ref()?.folder)
+        .path(&job.setup.as_ref()?.folder)
         .canonicalize()
         .ok()?;
     let real = project
@@ -96,7 +96,7 @@ fn output(project: &Project, job: &Job) -> Option<Output> {
         && job
             .attempts()
             .any(|attempt| attempt.start.kind == Kind::Shell);
-    (!text.trim().is_empty()).then(|| Output {
+    (!text.trim().is_empty()).then(|| AttachedOutput {
         is_markdown: name.ends_with(".md") && !from_script,
         path,
         text,

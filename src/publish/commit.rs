@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::{COMMIT_LOCK, Records};
+use super::{COMMIT_LOCK, Publisher};
 use crate::base::error::Result;
 use crate::base::text;
 use crate::fs::fingerprint;
-use crate::fs::lock::Lock;
-use crate::git::{Commit, Committed};
-use crate::model::history::{Filing, History, Job};
+use crate::fs::lock::FileLock;
+use crate::git::{CommitOutcome, CommitRequest};
+use crate::model::history::{ArchiveState, History, Job};
 use crate::model::project::Project;
-use crate::model::stored::{Edit, Event, State};
+use crate::model::stored::{Event, FileEdit, State};
 use crate::schedule::Queue;
 use crate::sys::crash;
 
@@ -25,7 +25,7 @@ pub enum Urge {
     Last,
 }
 
-impl Records {
+impl Publisher {
     /// Commits, and keeps the summary true about that. Returns whether a commit is still owed.
     pub fn commit_with_pages(
         &mut self,
@@ -37,7 +37,7 @@ impl Records {
         // The page that says "not committed" gets committed too, so the page that follows it needs a second commit.
         let told = |history: &History| {
             (
-                history.commits.problem.clone(),
+                history.commits.error.clone(),
                 history.run.as_ref().map_or(0, |run| run.notices.len()),
             )
         };
@@ -48,14 +48,14 @@ impl Records {
             if after == before {
                 break;
             }
-            let _turn = self.turn()?;
+            let _turn = self.lock()?;
             self.write_pages(queue, live, troubles)?;
             if after.0.is_some() {
                 break;
             }
         }
         let commits = &self.ledger.history().commits;
-        Ok(commits.owed.is_some() || commits.problem.is_some())
+        Ok(commits.pending.is_some() || commits.error.is_some())
     }
 
     /// Lets git pack what the commits have left. Call it when no attempt runs, since git locks their branches to pack them.
@@ -63,7 +63,7 @@ impl Records {
         if !self.unmaintained {
             return Ok(());
         }
-        let Some(_turn) = Lock::try_take(&self.project.state(), COMMIT_LOCK)? else {
+        let Some(_turn) = FileLock::try_take(&self.project.state_dir(), COMMIT_LOCK)? else {
             return Ok(());
         };
         self.unmaintained = false;
@@ -73,32 +73,33 @@ impl Records {
     fn commit(&mut self, urge: Urge, again: bool) -> Result<()> {
         let commits = &self.ledger.history().commits;
         let for_pages = self.pages_changed && (again || urge == Urge::Last);
-        if commits.owed.is_none() && commits.problem.is_none() && !for_pages {
+        if commits.pending.is_none() && commits.error.is_none() && !for_pages {
             return Ok(());
         }
-        let state = self.project.state();
+        let state = self.project.state_dir();
         let turn = if urge == Urge::Last {
-            Some(Lock::wait(&state, COMMIT_LOCK)?)
+            Some(FileLock::wait(&state, COMMIT_LOCK)?)
         } else {
-            Lock::try_take(&state, COMMIT_LOCK)?
+            FileLock::try_take(&state, COMMIT_LOCK)?
         };
         let Some(_turn) = turn else { return Ok(()) };
-        let (history, mut events) = (self.ledger.history(), Vec::new());
+        let history = self.ledger.history();
+        let mut events = Vec::new();
         let through = history.position;
         let committed = match self.repo() {
-            _ if !self.project.config.git.commit => Committed::Nothing {
+            _ if !self.project.config.git.commit => CommitOutcome::Unchanged {
                 ignored: Vec::new(),
             },
             Ok(Some(repo)) => repo.commit(&request(&self.project, history)),
-            Ok(None) => Committed::Nothing {
+            Ok(None) => CommitOutcome::Unchanged {
                 ignored: Vec::new(),
             },
-            Err(error) => Committed::Failed(error.to_string()),
+            Err(error) => CommitOutcome::Failed(error.to_string()),
         };
         crash::point("committed");
-        self.unmaintained |= matches!(committed, Committed::Done { .. });
+        self.unmaintained |= matches!(committed, CommitOutcome::Done { .. });
         match committed {
-            Committed::Done { ignored, .. } | Committed::Nothing { ignored } => {
+            CommitOutcome::Done { ignored, .. } | CommitOutcome::Unchanged { ignored } => {
                 let notice = ignored_notice(&self.project, &ignored);
                 let told = |text: &String| {
                     history
@@ -115,14 +116,14 @@ impl Records {
                 events.push(Event::Committed { through });
                 self.pages_changed = false;
             }
-            Committed::Deferred(reason) | Committed::Failed(reason) => {
-                let reason = text::cut(
+            CommitOutcome::Deferred(reason) | CommitOutcome::Failed(reason) => {
+                let reason = text::truncate(
                     &crate::base::secrets::Secrets::from_environment().mask(&reason),
                     2000,
                 );
                 // A hook's output may differ each time, and is still the same news.
                 let first_line = |reason: &str| reason.lines().next().map(str::to_owned);
-                if history.commits.problem.as_deref().and_then(first_line) != first_line(&reason) {
+                if history.commits.error.as_deref().and_then(first_line) != first_line(&reason) {
                     events.push(Event::Uncommitted { reason });
                 }
             }
@@ -132,7 +133,7 @@ impl Records {
 }
 
 fn ignored_notice(project: &Project, ignored: &[String]) -> Option<String> {
-    let runs = project.beside("runs/");
+    let runs = project.inbox_sibling("runs/");
     let names: BTreeSet<_> = ignored
         .iter()
         .map(|path| {
@@ -146,26 +147,26 @@ fn ignored_notice(project: &Project, ignored: &[String]) -> Option<String> {
     (!names.is_empty()).then(|| {
         format!(
             "Not committed, because git ignores them: {}",
-            text::some_of(names.into_iter(), 6)
+            text::list_up_to(names.into_iter(), 6)
         )
     })
 }
 
-fn request(project: &Project, history: &History) -> Commit {
+fn request(project: &Project, history: &History) -> CommitRequest {
     let jobs: Vec<&Job> = history
         .jobs()
-        .filter(|job| job.filing == Filing::Done && !job.committed)
+        .filter(|job| job.archive_state == ArchiveState::Done && !job.committed)
         .collect();
     let mut paths = vec![
         project.config.inbox.clone(),
-        project.completed(),
-        project.failed(),
-        project.summary(),
-        project.rules(),
+        project.completed_file(),
+        project.failed_file(),
+        project.summary_file(),
+        project.rules_file(),
     ];
     let finished_in = jobs
         .iter()
-        .filter_map(|job| job.finish.as_ref())
+        .filter_map(|job| job.end.as_ref())
         .map(|finish| &finish.run);
     let runs: BTreeSet<_> = history
         .run
@@ -174,7 +175,7 @@ fn request(project: &Project, history: &History) -> Commit {
         .map(|run| &run.id)
         .chain(finished_in)
         .collect();
-    for folder in runs.into_iter().map(|run| project.run_folder(run)) {
+    for folder in runs.into_iter().map(|run| project.run_dir(run)) {
         // Its pages, but not the folders of items that are still at work.
         let entries = std::fs::read_dir(project.path(&folder))
             .into_iter()
@@ -188,11 +189,12 @@ fn request(project: &Project, history: &History) -> Commit {
     }
     paths.extend(
         jobs.iter()
-            .filter_map(|job| job.place.as_ref())
+            .filter_map(|job| job.setup.as_ref())
             .map(|place| place.folder.clone()),
     );
-    let is_unchanged =
-        |edit: &&Edit| fingerprint::of(&project.path(&edit.path)).as_ref() == Some(&edit.digest);
+    let is_unchanged = |edit: &&FileEdit| {
+        fingerprint::of_file(&project.path(&edit.path)).as_ref() == Some(&edit.digest)
+    };
     let edits = history
         .commits
         .edits
@@ -204,14 +206,14 @@ fn request(project: &Project, history: &History) -> Commit {
         count @ 1.. if jobs.is_empty() => {
             format!(
                 "fbatch: keep the changes so far to {}\n",
-                text::count(count, "file")
+                text::pluralize(count, "file")
             )
         }
         _ => message(&jobs),
     };
     paths.extend(edited);
     let max_file_bytes = project.config.disk.max_artifact_mb.saturating_mul(1 << 20);
-    Commit {
+    CommitRequest {
         paths,
         max_file_bytes,
         message,
@@ -221,10 +223,11 @@ fn request(project: &Project, history: &History) -> Commit {
 fn message(jobs: &[&Job]) -> String {
     let ended: Vec<_> = jobs
         .iter()
-        .filter_map(|job| Some((job.outcome()?.state, text::line(&job.item.title))))
+        .filter_map(|job| Some((job.outcome()?.state, text::one_line(&job.item.title))))
         .collect();
-    let line =
-        |(state, title): &(State, String), most| format!("{state} \"{}\"", text::cut(title, most));
+    let line = |(state, title): &(State, String), most| {
+        format!("{state} \"{}\"", text::truncate(title, most))
+    };
     match ended.as_slice() {
         [] => "fbatch: update the summary\n".to_owned(),
         [only] => format!("fbatch: {}\n", line(only, 52)),

@@ -10,18 +10,18 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::base::error::{Doing, Result};
+use crate::base::error::{IoContext, Result};
 use crate::base::{limits, text, time};
 use crate::fs::{document, lock, replace};
 use crate::model::history::{Job, TaskState};
 use crate::model::layout::{METADATA, OUTPUT};
 use crate::model::project::Project;
-use crate::model::stored::Place;
-use crate::project::each_files::{Matched, is_direct};
+use crate::model::stored::JobSetup;
+use crate::project::each_files::{Matched, exists_without_links};
 use crate::recipe::compare::{self, Comparison, Point};
-use crate::recipe::iterations::{self, SYNTHESIS, Status};
-use crate::recipe::steps::{self, Lane};
-use crate::recipe::{Plan, REPORT, each};
+use crate::recipe::iterations::{self, SYNTHESIS_TASK, Status};
+use crate::recipe::steps::{self, StepSequence};
+use crate::recipe::{Plan, REPORT_FILE, each};
 use crate::report::describe::Spend;
 use crate::schedule::budget::dollars;
 
@@ -33,14 +33,14 @@ const PAIRS_SHOWN: usize = 12;
 /// Brings the `STATUS.json` of a job with iterations up to date.
 pub fn write_status(project: &Project, job: &Job) -> Result<()> {
     let Some(place) = job
-        .place
+        .setup
         .as_ref()
         .filter(|place| place.plan.iterations.is_some())
     else {
         return Ok(());
     };
-    let lanes = iterations::lanes(job, &place.plan);
-    let status = Status::of(
+    let lanes = iterations::sequences(job, &place.plan);
+    let status = Status::new(
         job,
         &place.plan,
         &lanes,
@@ -52,7 +52,7 @@ pub fn write_status(project: &Project, job: &Job) -> Result<()> {
 
 /// Writes the pages of a job that has ended, in whatever way.
 pub fn write_final(project: &Project, job: &Job) -> Result<()> {
-    let Some(place) = &job.place else {
+    let Some(place) = &job.setup else {
         return Ok(());
     };
     let report = match &place.plan.each {
@@ -60,39 +60,39 @@ pub fn write_final(project: &Project, job: &Job) -> Result<()> {
         None if place.plan.iterations.is_some() => iterations_report(project, job, place)?,
         None => return Ok(()),
     };
-    put(project, place, REPORT, &report)?;
+    put(project, place, REPORT_FILE, &report)?;
     write_status(project, job)
 }
 
-fn put_json(project: &Project, place: &Place, name: &str, value: &impl Serialize) -> Result<()> {
+fn put_json(project: &Project, place: &JobSetup, name: &str, value: &impl Serialize) -> Result<()> {
     put(
         project,
         place,
         name,
-        &(serde_json::to_string_pretty(value).doing("write", Path::new(name))? + "\n"),
+        &(serde_json::to_string_pretty(value).context("write", Path::new(name))? + "\n"),
     )
 }
 
-fn put(project: &Project, place: &Place, name: &str, content: &str) -> Result<()> {
-    lock::private_folder(&project.path(&project.run_folder(&place.run)))?;
+fn put(project: &Project, place: &JobSetup, name: &str, content: &str) -> Result<()> {
+    lock::private_folder(&project.path(&project.run_dir(&place.run)))?;
     let path = project.path(&place.folder).join(name);
     // A worker may have left a link in place of its folder.
     if let Some(folder) = path.parent().filter(|folder| folder.is_symlink()) {
-        std::fs::remove_file(folder).doing("replace", folder)?;
+        std::fs::remove_file(folder).context("replace", folder)?;
     }
-    replace::write(&project.state(), &path, content.as_bytes()).map(drop)
+    replace::write(&project.state_dir(), &path, content.as_bytes()).map(drop)
 }
 
 /// The text of a file in `folder`; empty if it is absent, no text, or behind a link.
 pub fn read(folder: &Path, name: &str) -> String {
-    let text =
-        is_direct(folder, name).then(|| document::read(folder, name, limits::INBOX_BYTES).ok()?);
+    let text = exists_without_links(folder, name)
+        .then(|| document::read(folder, name, limits::MAX_INBOX_BYTES).ok()?);
     text.flatten().unwrap_or_default()
 }
 
 /// The files of an iteration, from the job's folder.
 fn files(folder: &Path, iteration: u32) -> Vec<String> {
-    let own = folder.join(steps::folder(iteration));
+    let own = folder.join(steps::iteration_dir(iteration));
     let walk = walkdir::WalkDir::new(&own)
         .follow_root_links(false)
         .sort_by_file_name()
@@ -109,7 +109,7 @@ fn files(folder: &Path, iteration: u32) -> Vec<String> {
 }
 
 /// What an iteration wrote for reading, as markdown: its documents, or else its answer. Drafts are left out.
-pub fn documents(folder: &Path, iteration: u32, lane: &Lane) -> Vec<String> {
+pub fn documents(folder: &Path, iteration: u32, lane: &StepSequence) -> Vec<String> {
     let is_final =
         |name: &String| !name.contains("/round-") && !name.ends_with(&format!("/{OUTPUT}"));
     let markdown = |name: String| match name.rsplit_once('.')?.1 {
@@ -144,53 +144,54 @@ fn markdown_cells(notebook: &str) -> Option<String> {
 }
 
 fn link(label: &str, path: &str) -> String {
-    format!("[{}]({})", text::inline(label), text::link_target(path))
+    format!(
+        "[{}]({})",
+        text::escape_markdown(label),
+        text::link_target(path)
+    )
 }
 
 fn heading(job: &Job) -> String {
     let cause = job
         .outcome()
-        .map(|outcome| text::prose(&outcome.cause))
+        .map(|outcome| text::escape_markdown_keeping_code(&outcome.cause))
         .filter(|cause| !cause.is_empty());
     let cause = cause
         .map(|cause| format!("**It did not complete:** {cause}\n\n"))
         .unwrap_or_default();
-    format!("# {}\n\n{cause}", text::inline(&job.item.title))
+    format!("# {}\n\n{cause}", text::escape_markdown(&job.item.title))
 }
 
 /// Also writes each iteration's `metadata.json`.
-fn iterations_report(project: &Project, job: &Job, place: &Place) -> Result<String> {
-    let (folder, lanes) = (
-        project.path(&place.folder),
-        iterations::lanes(job, &place.plan),
-    );
-    let status = Status::of(
+fn iterations_report(project: &Project, job: &Job, place: &JobSetup) -> Result<String> {
+    let folder = project.path(&place.folder);
+    let lanes = iterations::sequences(job, &place.plan);
+    let status = Status::new(
         job,
         &place.plan,
         &lanes,
         project.config.concurrency,
         Timestamp::now(),
     );
-    let (mut out, done) = (heading(job), status.progress.states.completed);
+    let mut out = heading(job);
+    let done = status.progress.states.completed;
     let _ = writeln!(
         out,
         "{done} of {} completed, in run {}.\n",
-        text::count(lanes.len(), "iteration"),
+        text::pluralize(lanes.len(), "iteration"),
         place.run
     );
     out += "| Iteration | Status | Time | Cost | Artifacts |\n|---|---|---|---|---|\n";
     for ((number, lane), row) in (1..).zip(&lanes).zip(&status.iterations_status) {
-        let (name, files, spend) = (
-            steps::folder(number),
-            files(&folder, number),
-            Spend::of(lane.attempts.iter().copied()),
-        );
+        let name = steps::iteration_dir(number);
+        let files = files(&folder, number);
+        let spend = Spend::of(lane.attempts.iter().copied());
         let short = |path: &'_ String| path[name.len() + 1..].to_owned();
         let metadata = json!({
             "iteration": number, "topic": job.item.title, "timestamp": row.timestamp, "status": row.status,
             "message": row.message, "artifacts": files.len(), "files": files.iter().map(short).collect::<Vec<_>>(),
             "elapsed_s": lane.elapsed().as_secs_f64(), "cost_usd": spend.usd(),
-            "attempts": lane.attempts.iter().filter(|attempt| !attempt.start.chore).count(),
+            "attempts": lane.attempts.iter().filter(|attempt| !attempt.start.builtin_step).count(),
         });
         put_json(project, place, &format!("{name}/{METADATA}"), &metadata)?;
         let page = lane.outcome().and_then(|outcome| outcome.page.as_ref());
@@ -198,29 +199,31 @@ fn iterations_report(project: &Project, job: &Job, place: &Place) -> Result<Stri
             out,
             "| {} | {} | {} | {} | {} |",
             link(&number.to_string(), page.unwrap_or(&name)),
-            text::inline(&crate::recipe::joined(
-                &[&row.status, &text::cut(&row.message, 200)],
+            text::escape_markdown(&crate::recipe::join_non_empty(
+                &[&row.status, &text::truncate(&row.message, 200)],
                 ": "
             )),
-            time::rounded(lane.elapsed()),
-            spend.told().unwrap_or_else(|| "none reported".to_owned()),
-            text::some_of(files.iter().map(|path| link(&short(path), path)), 6),
+            time::format_duration(lane.elapsed()),
+            spend
+                .describe()
+                .unwrap_or_else(|| "none reported".to_owned()),
+            text::list_up_to(files.iter().map(|path| link(&short(path), path)), 6),
         );
     }
-    let completed: Vec<(u32, &Lane)> = (1..)
+    let completed: Vec<(u32, &StepSequence)> = (1..)
         .zip(&lanes)
         .filter(|(_, lane)| lane.is_completed())
         .collect();
     if completed.len() < 2 {
         return Ok(out + "\nA comparison needs two completed iterations.\n");
     }
-    let points = |(number, lane): &(u32, &Lane)| {
+    let points = |(number, lane): &(u32, &StepSequence)| {
         documents(&folder, *number, lane)
             .iter()
             .flat_map(|markdown| compare::sentences(markdown))
             .collect()
     };
-    let comparison = Comparison::of(&completed.iter().map(points).collect::<Vec<_>>());
+    let comparison = Comparison::new(&completed.iter().map(points).collect::<Vec<_>>());
     if comparison.points.is_empty() {
         out += "\nThe iterations wrote no sentences to compare.\n";
     } else {
@@ -233,9 +236,9 @@ fn iterations_report(project: &Project, job: &Job, place: &Place) -> Result<Stri
         );
     }
     out += &spread(&completed);
-    if matches!(job.task_state(SYNTHESIS), TaskState::Done(_)) {
-        let path = format!("{SYNTHESIS}/{OUTPUT}");
-        let words = text::fenced(&text::cut(&read(&folder, &path), 20_000), 2);
+    if matches!(job.task_state(SYNTHESIS_TASK), TaskState::Done(_)) {
+        let path = format!("{SYNTHESIS_TASK}/{OUTPUT}");
+        let words = text::code_block(&text::truncate(&read(&folder, &path), 20_000), 2);
         let _ = write!(
             out,
             "\n## Synthesis\n\nIn the worker's words, from {}:\n\n{words}",
@@ -248,11 +251,11 @@ fn iterations_report(project: &Project, job: &Job, place: &Place) -> Result<Stri
 /// `numbers` are the iterations that were compared.
 fn compared(comparison: &Comparison, numbers: &[u32]) -> String {
     let list = |points: &[&Point], most: usize| {
-        let line = |point: &&Point| match point.makers.len() {
-            1 => format!("- {}\n", text::inline(&point.words)),
+        let line = |point: &&Point| match point.authors.len() {
+            1 => format!("- {}\n", text::escape_markdown(&point.text)),
             makers => format!(
                 "- {} ({makers} of {})\n",
-                text::inline(&point.words),
+                text::escape_markdown(&point.text),
                 numbers.len()
             ),
         };
@@ -267,18 +270,18 @@ fn compared(comparison: &Comparison, numbers: &[u32]) -> String {
         )
         .filter(|list| !list.is_empty())
     };
-    let (mut out, shared, percent) = (String::new(), comparison.shared(), |share: f64| {
-        format!("{:.0}%", share * 100.0)
-    });
-    if let Some((first, makes)) = comparison.first() {
+    let mut out = String::new();
+    let shared = comparison.shared_points();
+    let percent = |share: f64| format!("{:.0}%", share * 100.0);
+    if let Some((first, makes)) = comparison.most_representative() {
         let _ = write!(
             out,
             "\n## Read first\n\n{}. It makes {makes} of {}, and its mean similarity to the others is {}.\n",
             link(
                 &format!("Iteration {}", numbers[first]),
-                &steps::folder(numbers[first])
+                &steps::iteration_dir(numbers[first])
             ),
-            text::count(shared.len(), "shared point"),
+            text::pluralize(shared.len(), "shared point"),
             percent(comparison.mean_similarity(first)),
         );
     }
@@ -287,7 +290,7 @@ fn compared(comparison: &Comparison, numbers: &[u32]) -> String {
     let unique = numbers.iter().enumerate().filter_map(|(place, number)| {
         Some(format!(
             "\n### Iteration {number}\n\n{}",
-            list(&comparison.unique(place), UNIQUE_SHOWN)?
+            list(&comparison.unique_points(place), UNIQUE_SHOWN)?
         ))
     });
     out += "\n## Points unique to one\n";
@@ -326,10 +329,11 @@ fn compared(comparison: &Comparison, numbers: &[u32]) -> String {
     out
 }
 
-fn spread(completed: &[(u32, &Lane)]) -> String {
+fn spread(completed: &[(u32, &StepSequence)]) -> String {
     let row = |name: &str, mut values: Vec<f64>, show: &dyn Fn(f64) -> String| {
         values.sort_by(f64::total_cmp);
-        let (least, most) = (*values.first()?, *values.last()?);
+        let least = *values.first()?;
+        let most = *values.last()?;
         let median = f64::midpoint(values[(values.len() - 1) / 2], values[values.len() / 2]);
         Some(format!(
             "| {name} | {} | {} | {} |\n",
@@ -348,7 +352,7 @@ fn spread(completed: &[(u32, &Lane)]) -> String {
         .collect();
     let rows = [
         row("Time", times, &|time| {
-            time::rounded(Duration::from_secs_f64(time))
+            time::format_duration(Duration::from_secs_f64(time))
         }),
         row("Cost", costs, &dollars),
     ];
@@ -357,16 +361,14 @@ fn spread(completed: &[(u32, &Lane)]) -> String {
 }
 
 fn files_report(job: &Job, plan: &Plan, matched: &Matched) -> String {
-    let (tally, uncommitted, mut out) = (
-        each::tally(job, plan, matched),
-        each::uncommitted(job),
-        heading(job),
-    );
+    let tally = each::file_progress(job, plan, matched);
+    let uncommitted = each::uncommitted_files(job);
+    let mut out = heading(job);
     for fact in each::facts(job, &tally, matched.files.len()) {
-        let _ = writeln!(out, "- {}", text::prose(&fact));
+        let _ = writeln!(out, "- {}", text::escape_markdown_keeping_code(&fact));
     }
     let mut changes = std::collections::BTreeMap::<&str, Vec<&str>>::new();
-    for change in job.endings().flat_map(|ending| &ending.report.changes) {
+    for change in job.results().flat_map(|ending| &ending.report.changes) {
         changes
             .entry(&change.file)
             .or_default()
@@ -374,7 +376,7 @@ fn files_report(job: &Job, plan: &Plan, matched: &Matched) -> String {
     }
     let mut rows: Vec<(&str, String)> = Vec::new();
     for (file, name) in matched.files.iter().enumerate() {
-        let result = match tally.left.get(&file) {
+        let result = match tally.failed.get(&file) {
             Some(why) => format!("not processed: {why}"),
             None if tally.processed.contains(&file) => "processed".to_owned(),
             None => "not reached".to_owned(),
@@ -394,7 +396,7 @@ fn files_report(job: &Job, plan: &Plan, matched: &Matched) -> String {
             .get(name)
             .map(|why| format!("{result}; not committed, as {why}"))
             .unwrap_or(result);
-        let changes = text::cut(
+        let changes = text::truncate(
             &changes
                 .get(name)
                 .map(|all| all.join("; "))
@@ -404,9 +406,9 @@ fn files_report(job: &Job, plan: &Plan, matched: &Matched) -> String {
         let _ = writeln!(
             out,
             "| {} | {} | {} |",
-            text::inline(name),
-            text::inline(&result),
-            text::inline(&changes)
+            text::escape_markdown(name),
+            text::escape_markdown(&result),
+            text::escape_markdown(&changes)
         );
     }
     out

@@ -8,8 +8,8 @@ use std::path::Path;
 
 use jiff::Timestamp;
 
-use super::Records;
-use crate::base::error::{Doing, Result};
+use super::Publisher;
+use crate::base::error::{IoContext, Result};
 use crate::base::{encoding, limits};
 use crate::fs::{document, lock, replace, rewrite};
 use crate::model::history::History;
@@ -17,9 +17,9 @@ use crate::model::project::Project;
 use crate::model::stored::Event;
 use crate::report::checkboxes::{self, Ticks};
 use crate::report::status::Status;
-use crate::report::summary::{self, Surroundings};
+use crate::report::summary::{self, SummaryContext};
 use crate::report::{View, lessons, preserve_edits, timeline};
-use crate::schedule::{Queue, Situation};
+use crate::schedule::{Queue, ScheduleContext};
 use crate::sys::crash;
 
 const EARLIER_RUNS: usize = 7;
@@ -37,11 +37,9 @@ pub struct Written {
 impl Written {
     /// Adds the lines of `fresh`, and takes in those that others have added.
     fn add(&mut self, state: &Path, fresh: &str) -> Result<()> {
-        let (path, file) = (
-            state.join(WRITTEN),
-            lock::open_in_state(state, Path::new(WRITTEN))?,
-        );
-        let mut length = file.metadata().doing("read", &path)?.len() / 8 * 8;
+        let path = state.join(WRITTEN);
+        let file = lock::open_in_state(state, Path::new(WRITTEN))?;
+        let mut length = file.metadata().context("read", &path)?.len() / 8 * 8;
         let shrunk = length < self.read;
         let from = if shrunk || length > 8 * MOST_WRITTEN as u64 {
             0
@@ -49,7 +47,8 @@ impl Written {
             self.read
         };
         let mut bytes = vec![0; (length - from) as usize];
-        file.read_exact_at(&mut bytes, from).doing("read", &path)?;
+        file.read_exact_at(&mut bytes, from)
+            .context("read", &path)?;
         // If the file was deleted, what this process knows goes back into it.
         let mut new: Vec<u64> = if length == 0 {
             self.prints.drain().collect()
@@ -77,7 +76,7 @@ impl Written {
             .collect();
         file.write_all_at(&new, length)
             .inspect_err(|_| *self = Self::default())
-            .doing("write", &path)?;
+            .context("write", &path)?;
         length += new.len() as u64;
         self.read = length;
         Ok(())
@@ -85,30 +84,30 @@ impl Written {
 }
 
 /// What the summary tells beyond the ledger and the queue.
-pub fn surroundings(project: &Project, history: &History) -> Surroundings {
+pub fn summary_context(project: &Project, history: &History) -> SummaryContext {
     let edited = [
         project.config.inbox.clone(),
-        project.summary(),
-        project.rules(),
+        project.summary_file(),
+        project.rules_file(),
     ];
     let designs = history
         .jobs()
         .filter(|job| job.item.is_design())
         .map(|job| job.item.source.clone());
     let files: std::collections::BTreeSet<_> = edited.into_iter().chain(designs).collect();
-    Surroundings {
-        earlier: earlier(project, history.run.as_ref().map(|run| run.id.as_str())),
-        conflicts: files
+    SummaryContext {
+        earlier_runs: earlier(project, history.run.as_ref().map(|run| run.id.as_str())),
+        conflict_copies: files
             .iter()
             .flat_map(|path| rewrite::conflict_copies(&project.root, path))
             .collect(),
-        ..Surroundings::default()
+        ..SummaryContext::default()
     }
 }
 
 /// From the run folders and not the ledger, so that a fresh clone shows them too.
 fn earlier(project: &Project, current: Option<&str>) -> Vec<(String, String)> {
-    let folders = fs::read_dir(project.path(&project.beside("runs")))
+    let folders = fs::read_dir(project.path(&project.inbox_sibling("runs")))
         .into_iter()
         .flatten()
         .flatten();
@@ -117,8 +116,7 @@ fn earlier(project: &Project, current: Option<&str>) -> Vec<(String, String)> {
         .collect();
     runs.sort_unstable_by(|a, b| b.cmp(a));
     let headline = |run: String| {
-        let file =
-            fs::File::open(project.path(&project.run_folder(&run)).join("summary.md")).ok()?;
+        let file = fs::File::open(project.path(&project.run_dir(&run)).join("summary.md")).ok()?;
         Some((
             run,
             BufReader::new(file)
@@ -136,15 +134,15 @@ fn earlier(project: &Project, current: Option<&str>) -> Vec<(String, String)> {
         .collect()
 }
 
-impl Records {
+impl Publisher {
     /// What the person has ticked, and fbatch has not carried out.
     pub fn ticks(&self) -> Ticks {
         let page = document::read(
             &self.project.root,
-            &self.project.summary(),
-            limits::INBOX_BYTES,
+            &self.project.summary_file(),
+            limits::MAX_INBOX_BYTES,
         );
-        checkboxes::ticks(
+        checkboxes::read_ticks(
             &page.ok().flatten().unwrap_or_default(),
             self.ledger.history(),
         )
@@ -161,7 +159,7 @@ impl Records {
             .filter(|run| !run.closed)
         {
             let view = View::closed(
-                Situation::new(project, self.ledger.history(), queue, Timestamp::now()),
+                ScheduleContext::new(project, self.ledger.history(), queue, Timestamp::now()),
                 run,
             );
             write_run(&view, &lessons::of_run(&view))?;
@@ -176,9 +174,11 @@ impl Records {
             };
             self.ledger.transact(|history| Ok(close(history)))?;
         }
-        let (history, state, path) = (self.ledger.history(), project.state(), project.summary());
+        let history = self.ledger.history();
+        let state = project.state_dir();
+        let path = project.summary_file();
         let view = View::current(
-            Situation::new(project, history, queue, Timestamp::now()),
+            ScheduleContext::new(project, history, queue, Timestamp::now()),
             live,
         );
         let lessons = lessons::of_run(&view);
@@ -188,17 +188,18 @@ impl Records {
             let _ = crate::publish::job_pages::write_status(project, job)
                 .inspect_err(|error| tracing::debug!("{error}"));
         }
-        let mut around = surroundings(project, history);
-        around.troubles = self.troubles.iter().chain(troubles).cloned().collect();
-        let (written, ticking) = (&mut self.written, self.ticking);
+        let mut around = summary_context(project, history);
+        around.errors = self.troubles.iter().chain(troubles).cloned().collect();
+        let written = &mut self.written;
+        let ticking = self.ticking;
         let mut rewrite = |old: &str| {
             written.add(&state, "")?;
-            if preserve_edits::is_foreign(old, &written.prints) {
-                around.conflicts.push(set_aside(project, old)?);
+            if preserve_edits::has_unknown_edits(old, &written.prints) {
+                around.conflict_copies.push(set_aside(project, old)?);
             }
-            around.doubts = checkboxes::ticks(old, history).doubts;
+            around.tick_warnings = checkboxes::read_ticks(old, history).warnings;
             around
-                .doubts
+                .tick_warnings
                 .retain(|doubt| !ticking || old.contains(doubt));
             let fresh = summary::render(&view, &lessons, Some(&around));
             let new = preserve_edits::merge(old, &fresh, &written.prints, history);
@@ -209,7 +210,7 @@ impl Records {
         self.pages_changed |=
             match self
                 .rewriter
-                .edit_page(&path, limits::INBOX_BYTES, &mut rewrite)
+                .edit_generated(&path, limits::MAX_INBOX_BYTES, &mut rewrite)
             {
                 Err(_) if set_aside_if_no_text(project) => {
                     return self.write_pages(queue, live, troubles);
@@ -223,12 +224,13 @@ impl Records {
 
 /// Returns whether any page changed.
 fn write_run(view: &View, lessons: &[lessons::Lesson]) -> Result<bool> {
-    let (Some(run), project) = (view.run, view.situation.project) else {
+    let (Some(run), project) = (view.run, view.context.project) else {
         return Ok(false);
     };
-    let (folder, state) = (project.path(&project.run_folder(&run.id)), project.state());
+    let folder = project.path(&project.run_dir(&run.id));
+    let state = project.state_dir();
     lock::private_folder(&folder)?;
-    let status = serde_json::to_string_pretty(&Status::of(view)).doing("write", &folder)? + "\n";
+    let status = serde_json::to_string_pretty(&Status::of(view)).context("write", &folder)? + "\n";
     let pages = [
         ("STATUS.json", status),
         ("lessons.md", lessons::render(view, lessons)),
@@ -248,17 +250,15 @@ fn conflict_copy(project: &Project) -> String {
         .zone
         .to_datetime(Timestamp::now())
         .strftime("%Y%m%d-%H%M%S");
-    project.beside(&format!("summary.conflict-{stamp}.md"))
+    project.inbox_sibling(&format!("summary.conflict-{stamp}.md"))
 }
 
 /// Makes a summary that is not text a conflict copy. It is moved, so that a save under way goes with it.
 fn set_aside_if_no_text(project: &Project) -> bool {
-    let (path, copy) = (
-        project.path(&project.summary()),
-        project.path(&conflict_copy(project)),
-    );
-    let is_small =
-        fs::metadata(&path).is_ok_and(|file| file.is_file() && file.len() <= limits::INBOX_BYTES);
+    let path = project.path(&project.summary_file());
+    let copy = project.path(&conflict_copy(project));
+    let is_small = fs::metadata(&path)
+        .is_ok_and(|file| file.is_file() && file.len() <= limits::MAX_INBOX_BYTES);
     is_small
         && fs::read(&path).is_ok_and(|bytes| encoding::decode(&bytes).is_err())
         && !copy.exists()
@@ -273,9 +273,9 @@ fn set_aside(project: &Project, page: &str) -> Result<String> {
         .append(true)
         .create(true)
         .open(&path)
-        .doing("write", &path)?;
+        .context("write", &path)?;
     file.write_all(page.as_bytes())
         .and_then(|()| file.sync_all())
-        .doing("write", &path)?;
+        .context("write", &path)?;
     Ok(copy)
 }

@@ -7,25 +7,26 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::Records;
+use super::Publisher;
 use crate::base::error::Result;
 use crate::fs::replace;
-use crate::model::assignment::Site;
+use crate::model::assignment::WorkDir;
 
 /// A file that is being written is younger than this.
 const STRANDED: Duration = Duration::from_secs(3600);
 
-impl Records {
+impl Publisher {
     pub fn prune(&mut self) -> Result<()> {
-        let (state, keep) = (self.project.state(), self.project.config.disk.keep.0);
-        for file in older(&state.join(replace::SCRATCH), STRANDED) {
+        let state = self.project.state_dir();
+        let keep = self.project.config.disk.keep.0;
+        for file in older(&state.join(replace::TEMP_DIR), STRANDED) {
             let _ = fs::remove_file(file.path());
         }
         self.ledger.catch_up()?;
         let history = self.ledger.history();
         let open = history
             .active()
-            .filter_map(|job| job.place.as_ref())
+            .filter_map(|job| job.setup.as_ref())
             .map(|place| place.run.as_str());
         let in_use: HashSet<&str> = open
             .chain(history.run.iter().map(|run| run.id.as_str()))
@@ -53,7 +54,7 @@ impl Records {
             // Closing saves its work on its branch, from which a later attempt makes it again.
             let branch = format!("fbatch/{}", worktree.file_name().to_string_lossy());
             if !busy.contains(branch.as_str()) {
-                repo.close_worktree(&Site::worktree_path(&state, &branch), &branch)?;
+                repo.close_worktree(&WorkDir::worktree_path(&state, &branch), &branch)?;
             }
         }
         repo.prune_rejected(Timestamp::now().checked_sub(keep).unwrap_or(Timestamp::MIN))

@@ -4,45 +4,47 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{Part, Plan, Progress, REPORT, Task, Work, is_over};
+use super::{JobProgress, Plan, REPORT_FILE, StepTask, Task, TaskKind, has_ended};
 use crate::base::{text, time};
 use crate::model::history::{Attempt, Job, TaskState};
-use crate::model::stored::{Decision, Ending, Kind, Outcome, State, Verdict};
+use crate::model::stored::{AttemptResult, Decision, Kind, Outcome, State, Verdict};
 use crate::project::each_files::Matched;
 
-const GATHER: &str = "gather";
+const COMBINE_TASK: &str = "gather";
 
 /// Where every file stands. Files are known by their place in the plan.
 #[derive(Default)]
-pub struct Tally {
+pub struct FileProgress {
     pub tasks: Vec<Task>,
     pub processed: BTreeSet<usize>,
     /// Given up on, and why.
-    pub left: BTreeMap<usize, String>,
+    pub failed: BTreeMap<usize, String>,
 }
 
-pub fn tally(job: &Job, plan: &Plan, matched: &Matched) -> Tally {
-    let (mut tally, names, parts) = (Tally::default(), &matched.files, plan.parts);
+pub fn file_progress(job: &Job, plan: &Plan, matched: &Matched) -> FileProgress {
+    let mut tally = FileProgress::default();
+    let names = &matched.files;
+    let parts = plan.parts;
     let step = plan.recipe.as_ref().and_then(|recipe| recipe.steps.first());
     let task = |id: &str, files, heir_of| {
-        let (folder, branch, files) = (id.to_owned(), id.to_owned(), Some(files));
-        Task::of(
+        let folder = id.to_owned();
+        let branch = id.to_owned();
+        let files = Some(files);
+        Task::step(
             id.to_owned(),
-            Part {
+            StepTask {
                 step: step.cloned(),
-                folder,
-                branch,
+                dir: folder,
+                branch_suffix: branch,
                 files,
-                heir_of,
-                ..Part::default()
+                split_from: heir_of,
+                ..StepTask::default()
             },
         )
     };
     for number in 0..parts {
-        let (part, files) = (
-            format!("part-{}", number + 1),
-            names.len() * number / parts..names.len() * (number + 1) / parts,
-        );
+        let part = format!("part-{}", number + 1);
+        let files = names.len() * number / parts..names.len() * (number + 1) / parts;
         let (open, dropped) = tally.follow(job, &part, files.collect(), names, false);
         tally
             .tasks
@@ -53,13 +55,13 @@ pub fn tally(job: &Job, plan: &Plan, matched: &Matched) -> Tally {
             tally
                 .tasks
                 .extend(open.map(|files| task(&id, files, Some(part.clone()))));
-            tally.left.extend(dropped);
+            tally.failed.extend(dropped);
         }
     }
     tally
 }
 
-impl Tally {
+impl FileProgress {
     /// Follows a task's attempts. Returns the files of its next one, if it has one, and those that it has dropped.
     /// Only a task that is `alone` with its file is repeated after a failure.
     fn follow(
@@ -70,11 +72,9 @@ impl Tally {
         names: &[String],
         alone: bool,
     ) -> (Option<Vec<usize>>, Vec<(usize, String)>) {
-        let (attempts, mut dropped) = (
-            job.tasks.get(task).map_or(&[][..], |task| &task.attempts),
-            Vec::new(),
-        );
-        for ending in attempts.iter().filter_map(Attempt::ending) {
+        let attempts = job.tasks.get(task).map_or(&[][..], |task| &task.attempts);
+        let mut dropped = Vec::new();
+        for ending in attempts.iter().filter_map(Attempt::result) {
             let succeeded = ending.verdict == Verdict::Succeeded;
             let questions = if succeeded {
                 &ending.report.questions[..]
@@ -96,7 +96,7 @@ impl Tally {
             if (succeeded && !general) || given_up {
                 dropped.extend(
                     open.extract_if(.., |file| !asked(file))
-                        .map(|file| (file, why(ending, &names[file]))),
+                        .map(|file| (file, failure_reason(ending, &names[file]))),
                 );
             }
             if open.is_empty() && questions.is_empty() {
@@ -112,7 +112,7 @@ impl Tally {
                 if last.verdict == Verdict::Lost {
                     cause.clone()
                 } else {
-                    why(last, &names[file])
+                    failure_reason(last, &names[file])
                 },
             )
         };
@@ -122,7 +122,7 @@ impl Tally {
                 .last()
                 .is_some_and(|last| last.start.kind == Kind::Shell)
         {
-            self.left.extend(open.into_iter().map(reason));
+            self.failed.extend(open.into_iter().map(reason));
         } else {
             dropped.extend(open.into_iter().map(reason));
         }
@@ -130,12 +130,12 @@ impl Tally {
     }
 }
 
-fn why(ending: &Ending, name: &str) -> String {
+fn failure_reason(ending: &AttemptResult, name: &str) -> String {
     let reported = ending.report.errors.iter().find(|error| error.file == name);
     let reported = reported.map(|error| {
         format!(
             "the worker says: {}",
-            text::cut(&text::line(&error.error), 200)
+            text::truncate(&text::one_line(&error.error), 200)
         )
     });
     let failure = || ending.verdict.failure().map(str::to_owned);
@@ -144,48 +144,50 @@ fn why(ending: &Ending, name: &str) -> String {
         .unwrap_or_else(|| "no worker reported it as processed".to_owned())
 }
 
-pub fn progress(job: &Job, plan: &Plan, matched: &Matched) -> Progress {
-    let tally = tally(job, plan, matched);
+pub fn progress(job: &Job, plan: &Plan, matched: &Matched) -> JobProgress {
+    let tally = file_progress(job, plan, matched);
     if !tally.tasks.is_empty() {
-        return Progress::Tasks(tally.tasks);
+        return JobProgress::Pending(tally.tasks);
     }
-    let own = job.place.as_ref().and_then(|place| place.branch.as_ref());
+    let own = job.setup.as_ref().and_then(|place| place.branch.as_ref());
     let parts: Vec<_> = job
         .branches()
         .into_iter()
         .filter(|branch| Some(&branch.name) != own)
         .cloned()
         .collect();
-    if parts.len() > 1 && job.stopping.is_none() && !is_over(job, GATHER) {
-        return Progress::Tasks(vec![Task {
-            id: GATHER.to_owned(),
-            work: Work::Gather(parts),
+    if parts.len() > 1 && job.stopping.is_none() && !has_ended(job, COMBINE_TASK) {
+        return JobProgress::Pending(vec![Task {
+            id: COMBINE_TASK.to_owned(),
+            kind: TaskKind::CombineBranches(parts),
         }]);
     }
     let facts = facts(job, &tally, matched.files.len());
     let mut outcome = Outcome {
-        page: Some(REPORT.to_owned()),
+        page: Some(REPORT_FILE.to_owned()),
         facts,
         ..Outcome::new(State::Completed, "")
     };
-    if !tally.left.is_empty() {
+    if !tally.failed.is_empty() {
         let left = tally
-            .left
+            .failed
             .iter()
             .map(|(file, why)| format!("`{}` ({why})", matched.files[*file]));
-        let (count, all) = (tally.left.len(), text::count(matched.files.len(), "file"));
+        let count = tally.failed.len();
+        let all = text::pluralize(matched.files.len(), "file");
         outcome.cause = format!(
             "{count} of {all} not processed: {}",
-            text::some_of(left, 10)
+            text::list_up_to(left, 10)
         );
         outcome.state = State::Failed;
     }
-    Progress::Done(outcome)
+    JobProgress::Done(outcome)
 }
 
 /// The files that a retry of `job` need not do again. None if nothing is left, since then all is asked for anew.
 pub fn done_files(job: &Job) -> Vec<String> {
-    let (left_out, mut done) = (super::left_off_branch(job), job.inherited_files.clone());
+    let left_out = super::files_left_off_branch(job);
+    let mut done = job.inherited_files.clone();
     let is_whole = left_out.is_empty()
         && job
             .outcome()
@@ -200,7 +202,7 @@ pub fn done_files(job: &Job) -> Vec<String> {
         },
     ) = super::plan_of(job)
     {
-        let processed = tally(job, plan, matched)
+        let processed = file_progress(job, plan, matched)
             .processed
             .into_iter()
             .map(|file| &matched.files[file]);
@@ -216,21 +218,21 @@ pub fn is_rejected(job: &Job) -> bool {
 }
 
 /// The files that were changed and are not committed, each with the reason.
-pub fn uncommitted(job: &Job) -> BTreeMap<&str, &'static str> {
+pub fn uncommitted_files(job: &Job) -> BTreeMap<&str, &'static str> {
     let mut ends: Vec<_> = job
         .attempts()
         .filter_map(|attempt| attempt.end.as_ref())
         .collect();
     ends.sort_by_key(|end| end.at);
     let mut files = BTreeMap::new();
-    for ending in ends.into_iter().map(|end| &end.ending) {
+    for ending in ends.into_iter().map(|end| &end.result) {
         files.extend(
             ending
                 .edits
                 .iter()
                 .map(|edit| (edit.path.as_str(), "its attempt did not end well")),
         );
-        for edit in ending.sound_edits() {
+        for edit in ending.committable_edits() {
             files.remove(edit.path.as_str());
         }
         files.extend(
@@ -243,29 +245,30 @@ pub fn uncommitted(job: &Job) -> BTreeMap<&str, &'static str> {
     files
 }
 
-pub fn facts(job: &Job, tally: &Tally, total: usize) -> Vec<String> {
-    let (done, minutes) = (
-        tally.processed.len(),
-        working_time(job).as_secs_f64() / 60.0,
-    );
+pub fn facts(job: &Job, tally: &FileProgress, total: usize) -> Vec<String> {
+    let done = tally.processed.len();
+    let minutes = working_time(job).as_secs_f64() / 60.0;
     let rate = (100 * done).checked_div(total).unwrap_or(100);
     let mut facts = vec![format!(
         "{done} of {} processed ({rate}%)",
-        text::count(total, "file")
+        text::pluralize(total, "file")
     )];
     let before = super::plan_of(job).map_or(0, |plan| plan.done_before);
-    facts.extend(
-        (before > 0).then(|| format!("{} done before the retry", text::count(before, "more file"))),
-    );
+    facts.extend((before > 0).then(|| {
+        format!(
+            "{} done before the retry",
+            text::pluralize(before, "more file")
+        )
+    }));
     facts.extend((minutes > 0.0).then(|| format!("{:.1} files a minute", done as f64 / minutes)));
-    let uncommitted = uncommitted(job);
+    let uncommitted = uncommitted_files(job);
     if !uncommitted.is_empty() {
         let files = uncommitted
             .iter()
             .map(|(path, why)| format!("`{path}` ({why})"));
         facts.push(format!(
             "changed, and left out of the commit: {}",
-            text::some_of(files, 5)
+            text::list_up_to(files, 5)
         ));
     }
     facts
@@ -278,7 +281,8 @@ fn working_time(job: &Job) -> Duration {
         .filter_map(|one| Some((one.started, one.end.as_ref()?.at)))
         .collect();
     spans.sort();
-    let (mut total, mut reached) = (Duration::ZERO, jiff::Timestamp::MIN);
+    let mut total = Duration::ZERO;
+    let mut reached = jiff::Timestamp::MIN;
     for (from, to) in spans {
         total += time::between(from.max(reached), to.max(reached));
         reached = reached.max(to);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{schema, template};
-use crate::base::diagnostic::Problem;
+use crate::base::diagnostic::Diagnostic;
 use crate::base::time::Period;
 use crate::base::{limits, text};
 use crate::model::config;
@@ -17,7 +17,7 @@ use crate::model::stored::is_default;
 /// The name of the only step of a recipe that lists none.
 pub const ONLY_STEP: &str = "main";
 const SECTION: &str = "## step:";
-const MOST_ROUNDS: u32 = 20;
+const MAX_ROUNDS: u32 = 20;
 const SEE: &str = "`fbatch recipes assess` prints a recipe to start from";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,7 +25,7 @@ const SEE: &str = "`fbatch recipes assess` prints a recipe to start from";
 pub struct Recipe {
     pub name: String,
     pub description: String,
-    pub options: Defaults,
+    pub options: RecipeDefaults,
     /// The project's slash command that stands in for the prompt, where there is one.
     pub command: Option<String>,
     pub steps: Vec<Arc<Step>>,
@@ -36,7 +36,7 @@ pub struct Recipe {
 /// Values for the options that an item leaves out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Defaults {
+pub struct RecipeDefaults {
     pub iterations: Option<u32>,
     pub synthesis: Option<bool>,
     pub timeout: Option<Period>,
@@ -60,7 +60,8 @@ pub struct Step {
     #[serde(skip_serializing_if = "is_default")]
     pub optional: bool,
     #[serde(skip_serializing_if = "is_default")]
-    pub chore: Option<Chore>,
+    #[serde(rename = "chore")]
+    pub builtin: Option<BuiltinStep>,
     #[serde(skip_serializing_if = "is_default")]
     pub schema: Option<Value>,
     /// The field of its result that must be true, or else the loop goes round again.
@@ -85,7 +86,7 @@ pub struct Step {
 /// Work that fbatch does itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Chore {
+pub enum BuiltinStep {
     /// Make the Python environment for notebooks.
     Environment,
     /// Check and execute the newest `notebook.py`, and object if it is unsound.
@@ -96,7 +97,7 @@ pub enum Chore {
 #[serde(default, deny_unknown_fields)]
 struct Frontmatter {
     description: String,
-    options: Defaults,
+    options: RecipeDefaults,
     command: Option<String>,
     steps: Vec<Arc<Step>>,
     schema: Option<Value>,
@@ -105,7 +106,7 @@ struct Frontmatter {
     expects: Vec<String>,
 }
 
-/// A word on the line at fault, what is wrong, and the mend.
+/// A word on the line at fault, what is wrong, and the fix.
 type Fault = (String, String, &'static str);
 
 fn require(holds: bool, word: &str, message: &str, help: &'static str) -> Result<(), Fault> {
@@ -117,7 +118,7 @@ fn require(holds: bool, word: &str, message: &str, help: &'static str) -> Result
 }
 
 /// Whether `name` is safe as a file's name and within a branch's.
-pub fn is_name(name: &str) -> bool {
+pub fn is_safe_name(name: &str) -> bool {
     let fits = name
         .chars()
         .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
@@ -133,9 +134,9 @@ pub fn is_inside(path: &str) -> bool {
 }
 
 impl Recipe {
-    pub fn parse(name: &str, path: &str, file: &str) -> Result<Self, Box<Problem>> {
+    pub fn parse(name: &str, path: &str, file: &str) -> Result<Self, Box<Diagnostic>> {
         let problem = |line, message: String, help: &str| {
-            Box::new(Problem::error(path, line, message, help).within(file))
+            Box::new(Diagnostic::error(path, line, message, help).with_source(file))
         };
         let lines: Vec<&str> = file.trim_start_matches('\u{feff}').lines().collect();
         let is_rule = |line: &&str| line.trim_end() == "---";
@@ -179,9 +180,9 @@ impl Recipe {
         let mut recipe = Self::of(name, front.unwrap_or_default()).map_err(located)?;
         for (step, first, prompt) in sections(&lines, start) {
             let called = recipe
-                .leaves()
+                .named_steps()
                 .iter()
-                .any(|leaf| leaf.name == step && leaf.chore.is_none());
+                .any(|leaf| leaf.name == step && leaf.builtin.is_none());
             if !(step.is_empty() || called) || recipe.prompts.contains_key(step) {
                 let message = format!("no step `{step}` is waiting for a prompt");
                 return Err(problem(
@@ -191,10 +192,14 @@ impl Recipe {
                 ));
             }
             template::check(&prompt)
-                .map_err(|(line, message)| problem(first + line, message, template::ADVICE))?;
+                .map_err(|(line, message)| problem(first + line, message, template::HELP))?;
             recipe.prompts.insert(step.to_owned(), prompt);
         }
-        for step in recipe.leaves().iter().filter(|step| step.chore.is_none()) {
+        for step in recipe
+            .named_steps()
+            .iter()
+            .filter(|step| step.builtin.is_none())
+        {
             let has = |name: &str| {
                 recipe
                     .prompts
@@ -202,7 +207,7 @@ impl Recipe {
                     .is_some_and(|prompt| !prompt.trim().is_empty())
             };
             let message = format!("the step `{}` has no prompt", step.name);
-            let prompted = has(&step.name) || (recipe.is_single() && has(""));
+            let prompted = has(&step.name) || (recipe.is_single_call() && has(""));
             require(
                 prompted,
                 &step.name,
@@ -254,7 +259,7 @@ impl Recipe {
             steps,
             prompts: BTreeMap::new(),
         };
-        let Defaults {
+        let RecipeDefaults {
             iterations,
             attempts,
             concurrency,
@@ -262,9 +267,9 @@ impl Recipe {
             ..
         } = recipe.options;
         for (key, value, most) in [
-            ("iterations", iterations, limits::ITERATIONS),
-            ("attempts", attempts, limits::ATTEMPTS),
-            ("concurrency", concurrency, limits::CONCURRENCY as u32),
+            ("iterations", iterations, limits::MAX_ITERATIONS),
+            ("attempts", attempts, limits::MAX_ATTEMPTS),
+            ("concurrency", concurrency, limits::MAX_CONCURRENCY as u32),
         ] {
             let message = format!("`{key}` must be from 1 to the limit of {most}");
             require(
@@ -283,7 +288,7 @@ impl Recipe {
         let sound = recipe
             .command
             .as_deref()
-            .is_none_or(|command| is_name(command) && recipe.is_single());
+            .is_none_or(|command| is_safe_name(command) && recipe.is_single_call());
         let help = "write the name without its slash, in a recipe of one step";
         require(
             sound,
@@ -295,7 +300,7 @@ impl Recipe {
             .steps
             .iter()
             .try_for_each(|step| step.validate(false))?;
-        let leaves = recipe.leaves();
+        let leaves = recipe.named_steps();
         for (place, Step { name, .. }) in leaves.iter().map(|step| &***step).enumerate() {
             let free = !["merge", "gather", "synthesis"].contains(&name.as_str());
             let free = free && leaves[..place].iter().all(|other| other.name != *name);
@@ -310,7 +315,7 @@ impl Recipe {
     }
 
     /// The named steps, in order.
-    pub fn leaves(&self) -> Vec<&Arc<Step>> {
+    pub fn named_steps(&self) -> Vec<&Arc<Step>> {
         fn add<'a>(steps: &'a [Arc<Step>], all: &mut Vec<&'a Arc<Step>>) {
             for step in steps {
                 all.extend((!step.name.is_empty()).then_some(step));
@@ -324,17 +329,21 @@ impl Recipe {
     }
 
     /// Whether it is one call of the worker.
-    pub fn is_single(&self) -> bool {
-        matches!(&self.steps[..], [only] if !only.name.is_empty() && only.chore.is_none())
+    pub fn is_single_call(&self) -> bool {
+        matches!(&self.steps[..], [only] if !only.name.is_empty() && only.builtin.is_none())
     }
 
-    pub fn has_chores(&self) -> bool {
-        self.leaves().iter().any(|step| step.chore.is_some())
+    pub fn has_builtin_steps(&self) -> bool {
+        self.named_steps().iter().any(|step| step.builtin.is_some())
     }
 
     /// Whether its worker must be able to write files.
-    pub fn needs_files(&self) -> bool {
-        self.has_chores() || self.leaves().iter().any(|step| !step.expects.is_empty())
+    pub fn writes_files(&self) -> bool {
+        self.has_builtin_steps()
+            || self
+                .named_steps()
+                .iter()
+                .any(|step| !step.expects.is_empty())
     }
 }
 
@@ -363,9 +372,9 @@ impl Step {
                 "a `loop` takes only `rounds` and `optional`, and holds no other loop",
                 SEE,
             )?;
-            let message = format!("a `loop` needs `rounds`, from 1 to {MOST_ROUNDS}");
+            let message = format!("a `loop` needs `rounds`, from 1 to {MAX_ROUNDS}");
             require(
-                (1..=MOST_ROUNDS).contains(&rounds),
+                (1..=MAX_ROUNDS).contains(&rounds),
                 "loop",
                 &message,
                 "write `rounds: 3` beside it",
@@ -375,7 +384,7 @@ impl Step {
         if !together.is_empty() {
             let calls = together
                 .iter()
-                .all(|step| !step.name.is_empty() && step.chore.is_none());
+                .all(|step| !step.name.is_empty() && step.builtin.is_none());
             let bare = calls
                 && *self
                     == Self {
@@ -394,8 +403,8 @@ impl Step {
                 .try_for_each(|step| step.validate(looping));
         }
         let word = if name.is_empty() { "steps" } else { &name };
-        let message = format!("a step cannot be named `{}`", text::cut(&name, 60));
-        let sound = is_name(&name) && !name.contains('-');
+        let message = format!("a step cannot be named `{}`", text::truncate(&name, 60));
+        let sound = is_safe_name(&name) && !name.contains('-');
         require(
             sound,
             word,
@@ -406,7 +415,7 @@ impl Step {
         self.schema
             .iter()
             .try_for_each(schema::check)
-            .map_err(|(word, message)| (word, message, schema::ADVICE))?;
+            .map_err(|(word, message)| (word, message, schema::HELP))?;
         if let Some(field) = &self.approval {
             let asked = self
                 .schema
@@ -436,7 +445,7 @@ impl Step {
                 "write it without `..` or a leading `/`",
             )?;
         }
-        let plain = |name: &String| name.strip_suffix(".md").is_some_and(is_name);
+        let plain = |name: &String| name.strip_suffix(".md").is_some_and(is_safe_name);
         require(
             self.keep.iter().all(plain),
             "keep",
@@ -509,10 +518,8 @@ mod tests {
             ("", 1, "has no prompt"),
         ] {
             let problem = Recipe::parse("x", "recipes/x.md", file).unwrap_err();
-            assert!(
-                problem.line == line && problem.message.contains(words),
-                "{file:?}: {problem}"
-            );
+            assert!(problem.line == line, "{file:?}: {problem}");
+            assert!(problem.message.contains(words), "{file:?}: {problem}");
         }
     }
 
@@ -523,7 +530,7 @@ mod tests {
             "\u{feff}---\r\n---\r\nGo.\r\n",
         ] {
             let recipe = Recipe::parse("x", "recipes/x.md", file).unwrap();
-            assert!(recipe.is_single());
+            assert!(recipe.is_single_call());
             assert_eq!(
                 serde_json::from_str::<Recipe>(&serde_json::to_string(&recipe).unwrap()).unwrap(),
                 recipe

@@ -6,31 +6,32 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::steps::{self, Lane};
-use super::{Part, Plan, Progress, REPORT, Task};
+use super::steps::{self, StepSequence};
+use super::{JobProgress, Plan, REPORT_FILE, StepTask, Task};
 use crate::base::{text, time};
 use crate::model::history::{Job, TaskState};
 use crate::model::stored::{Outcome, State};
 use crate::report::status::{self, RunStatus};
 
-pub const SYNTHESIS: &str = "synthesis";
+pub const SYNTHESIS_TASK: &str = "synthesis";
 
-pub fn lanes<'a>(job: &'a Job, plan: &'a Plan) -> Vec<Lane<'a>> {
+pub fn sequences<'a>(job: &'a Job, plan: &'a Plan) -> Vec<StepSequence<'a>> {
     (1..=plan.iterations.unwrap_or(0))
         .map(|iteration| steps::walk(job, plan, iteration))
         .collect()
 }
 
-pub fn progress(job: &Job, plan: &Plan, count: u32) -> Progress {
-    let (mut tasks, mut ended) = (Vec::new(), Vec::new());
-    for lane in lanes(job, plan) {
+pub fn progress(job: &Job, plan: &Plan, count: u32) -> JobProgress {
+    let mut tasks = Vec::new();
+    let mut ended = Vec::new();
+    for lane in sequences(job, plan) {
         match lane.progress {
-            Progress::Tasks(more) => tasks.extend(more),
-            Progress::Done(outcome) => ended.push(outcome),
+            JobProgress::Pending(more) => tasks.extend(more),
+            JobProgress::Done(outcome) => ended.push(outcome),
         }
     }
     if !tasks.is_empty() {
-        return Progress::Tasks(tasks);
+        return JobProgress::Pending(tasks);
     }
     let completed: Vec<_> = ended
         .iter()
@@ -44,26 +45,26 @@ pub fn progress(job: &Job, plan: &Plan, count: u32) -> Progress {
     };
     let mut troubles: Vec<_> = ended.iter().enumerate().filter_map(trouble).collect();
     let mut outcome = Outcome {
-        page: Some(REPORT.to_owned()),
+        page: Some(REPORT_FILE.to_owned()),
         ..Outcome::new(State::Completed, "")
     };
     let Some(first) = completed.first() else {
         let cause = format!(
             "no iteration completed; {}",
-            text::some_of(troubles.into_iter(), 3)
+            text::list_up_to(troubles.into_iter(), 3)
         );
-        let words = ended.pop().map(|last| last.words).unwrap_or_default();
-        return Progress::Done(Outcome {
+        let words = ended.pop().map(|last| last.summary).unwrap_or_default();
+        return JobProgress::Done(Outcome {
             state: State::Failed,
             cause,
-            words,
+            summary: words,
             ..outcome
         });
     };
     let tally = format!(
         "{} of {} completed",
         completed.len(),
-        text::count(count as usize, "iteration")
+        text::pluralize(count as usize, "iteration")
     );
     if completed.len() < ended.len() {
         troubles.insert(0, format!("only {tally}"));
@@ -72,25 +73,25 @@ pub fn progress(job: &Job, plan: &Plan, count: u32) -> Progress {
         outcome.facts.push(tally);
     }
     if completed.len() == 1 {
-        outcome.words.clone_from(&first.words);
+        outcome.summary.clone_from(&first.summary);
     } else if plan.synthesis {
-        match job.task_state(SYNTHESIS) {
-            TaskState::Done(ending) => outcome.words = steps::words(ending).to_owned(),
+        match job.task_state(SYNTHESIS_TASK) {
+            TaskState::Done(ending) => outcome.summary = steps::summary_text(ending).to_owned(),
             TaskState::Failed { cause, .. } => {
                 troubles.push(format!("the synthesis failed: {cause}"))
             }
             _ => {
-                let part = Part {
-                    folder: SYNTHESIS.to_owned(),
+                let part = StepTask {
+                    dir: SYNTHESIS_TASK.to_owned(),
                     is_synthesis: true,
-                    ..Part::default()
+                    ..StepTask::default()
                 };
-                return Progress::Tasks(vec![Task::of(SYNTHESIS.to_owned(), part)]);
+                return JobProgress::Pending(vec![Task::step(SYNTHESIS_TASK.to_owned(), part)]);
             }
         }
     }
-    outcome.attention = (!troubles.is_empty()).then(|| text::some_of(troubles.into_iter(), 5));
-    Progress::Done(outcome)
+    outcome.attention = (!troubles.is_empty()).then(|| text::list_up_to(troubles.into_iter(), 5));
+    JobProgress::Done(outcome)
 }
 
 /// An item's own `STATUS.json`. Programs rely on these fields: add, and never change.
@@ -132,30 +133,41 @@ pub struct Iteration {
 
 impl<'a> Status<'a> {
     /// `slots` is the runner's concurrency.
-    pub fn of(job: &'a Job, plan: &Plan, lanes: &[Lane], slots: usize, now: Timestamp) -> Self {
+    pub fn new(
+        job: &'a Job,
+        plan: &Plan,
+        lanes: &[StepSequence],
+        slots: usize,
+        now: Timestamp,
+    ) -> Self {
         let concurrency = plan
             .concurrency
             .map_or(slots, |most| slots.min(most as usize))
             .max(1);
-        let stands: Vec<_> = lanes.iter().map(|lane| standing(job, lane)).collect();
+        let stands: Vec<_> = lanes
+            .iter()
+            .map(|lane| iteration_state(job, lane))
+            .collect();
         let states = status::Progress::of(stands.iter().map(|(state, _)| *state));
         let iteration =
-            |(place, (lane, (state, message))): (usize, (&Lane, (State, String)))| Iteration {
-                iteration: place + 1,
-                status: if message.starts_with("timed out") {
-                    "timeout".to_owned()
-                } else {
-                    state.to_string()
-                },
-                message,
-                timestamp: lane
-                    .attempts
-                    .iter()
-                    .map(|one| one.end.as_ref().map_or(one.started, |end| end.at))
-                    .max(),
+            |(place, (lane, (state, message))): (usize, (&StepSequence, (State, String)))| {
+                Iteration {
+                    iteration: place + 1,
+                    status: if message.starts_with("timed out") {
+                        "timeout".to_owned()
+                    } else {
+                        state.to_string()
+                    },
+                    message,
+                    timestamp: lane
+                        .attempts
+                        .iter()
+                        .map(|one| one.end.as_ref().map_or(one.started, |end| end.at))
+                        .max(),
+                }
             };
         Self {
-            run_id: job.place.as_ref().map_or("", |place| &place.run),
+            run_id: job.setup.as_ref().map_or("", |place| &place.run),
             topic: &job.item.title,
             iterations: lanes.len(),
             concurrency,
@@ -164,20 +176,20 @@ impl<'a> Status<'a> {
                 Some(outcome) if outcome.state != State::Completed && states.completed > 0 => {
                     RunStatus::Partial
                 }
-                Some(_) => states.final_status(),
+                Some(_) => states.final_run_status(),
             },
             started_at: job
                 .attempts()
                 .map(|attempt| attempt.started)
                 .min()
                 .unwrap_or(job.created),
-            completed_at: job.finish.as_ref().map(|finish| finish.at),
+            completed_at: job.end.as_ref().map(|finish| finish.at),
             progress: Counts {
                 states,
                 percent: 100 * (states.completed + states.failed) / lanes.len().max(1),
             },
             eta_s: eta(lanes, concurrency, now)
-                .filter(|_| job.finish.is_none())
+                .filter(|_| job.end.is_none())
                 .map(|eta| eta.as_secs_f64().ceil() as u64),
             iterations_status: lanes
                 .iter()
@@ -190,19 +202,19 @@ impl<'a> Status<'a> {
 }
 
 /// Where an iteration stands, and why.
-pub fn standing(job: &Job, lane: &Lane) -> (State, String) {
+pub fn iteration_state(job: &Job, lane: &StepSequence) -> (State, String) {
     let tasks = match (&lane.progress, job.outcome()) {
-        (Progress::Done(end), _) => {
+        (JobProgress::Done(end), _) => {
             return (
                 end.state,
                 end.attention.clone().unwrap_or_else(|| end.cause.clone()),
             );
         }
-        (Progress::Tasks(_), Some(end)) => return (State::Failed, end.cause.clone()),
-        (Progress::Tasks(tasks), None) => tasks,
+        (JobProgress::Pending(_), Some(end)) => return (State::Failed, end.cause.clone()),
+        (JobProgress::Pending(tasks), None) => tasks,
     };
     let any = |state: TaskState| tasks.iter().any(|task| job.task_state(&task.id) == state);
-    match (any(TaskState::Running), any(TaskState::Asking)) {
+    match (any(TaskState::Running), any(TaskState::AwaitingAnswer)) {
         (true, _) => (State::Running, String::new()),
         (false, true) => (State::Waiting, "waits for your answer".to_owned()),
         (false, false) => (State::Queued, String::new()),
@@ -210,11 +222,11 @@ pub fn standing(job: &Job, lane: &Lane) -> (State, String) {
 }
 
 /// Each iteration that is left is taken to need the mean time of those that completed.
-fn eta(lanes: &[Lane], slots: usize, now: Timestamp) -> Option<Duration> {
+fn eta(lanes: &[StepSequence], slots: usize, now: Timestamp) -> Option<Duration> {
     let times: Vec<_> = lanes
         .iter()
         .filter(|lane| lane.is_completed())
-        .map(Lane::elapsed)
+        .map(StepSequence::elapsed)
         .collect();
     let mean = times
         .iter()

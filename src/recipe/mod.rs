@@ -20,34 +20,34 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::each::done_files;
-pub use self::format::{Chore, Step, is_inside};
-pub use self::plan::{Fault, Plan, examine, plan};
+pub use self::format::{BuiltinStep, Step, is_inside};
+pub use self::plan::{OptionError, Plan, plan, preview_plan};
 use crate::base::text;
 use crate::model::history::{Attempt, Job, TaskState};
 use crate::model::layout::LEFT_OUT;
 use crate::model::stored::{Branch, Outcome, State, TaskId};
 
 /// The page that fbatch writes for iterations and for `each`.
-pub const REPORT: &str = "REPORT.md";
+pub const REPORT_FILE: &str = "REPORT.md";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Task {
     pub id: TaskId,
-    pub work: Work,
+    pub kind: TaskKind,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Work {
+pub enum TaskKind {
     /// A call of the worker, or the chore that its step names.
-    Step(Box<Part>),
+    Step(Box<StepTask>),
     /// Join these branches into the job's own.
-    Gather(Vec<Branch>),
+    CombineBranches(Vec<Branch>),
     Merge(Branch),
 }
 
 /// One task's share of a job.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Part {
+pub struct StepTask {
     /// `None` if the item is its own prompt.
     pub step: Option<Arc<Step>>,
     /// Counted from 1; 0 without `iterations`.
@@ -55,44 +55,44 @@ pub struct Part {
     /// Counted from 1; 0 outside a loop.
     pub round: u32,
     /// From the job's folder; empty for that folder itself.
-    pub folder: String,
+    pub dir: String,
     /// What sets its branch apart from the job's; may be empty.
-    pub branch: String,
+    pub branch_suffix: String,
     /// With `each`: its files, by their place in the plan.
     pub files: Option<Vec<usize>>,
     /// The task whose files it takes over, with the answers that were given.
-    pub heir_of: Option<TaskId>,
+    pub split_from: Option<TaskId>,
     pub time_left: Option<Duration>,
     pub is_synthesis: bool,
 }
 
 #[derive(Debug)]
-pub enum Progress {
+pub enum JobProgress {
     /// The tasks that stand between the job and its next step, whatever their state.
-    Tasks(Vec<Task>),
+    Pending(Vec<Task>),
     Done(Outcome),
 }
 
 /// Where an opened job stands.
-pub fn progress(job: &Job) -> Progress {
+pub fn progress(job: &Job) -> JobProgress {
     let Some(plan) = plan_of(job) else {
-        return Progress::Tasks(Vec::new());
+        return JobProgress::Pending(Vec::new());
     };
     let mut progress = match (&plan.each, plan.iterations) {
         (Some(matched), _) => each::progress(job, plan, matched),
         (None, Some(count)) => iterations::progress(job, plan, count),
         (None, None) => steps::walk(job, plan, 0).progress,
     };
-    if let Progress::Done(outcome) = &mut progress
-        && let names = left_off_branch(job)
+    if let JobProgress::Done(outcome) = &mut progress
+        && let names = files_left_off_branch(job)
         && !names.is_empty()
     {
         let words = format!(
             "its changes to {} build on uncommitted work of yours, so they are on no branch; take them from \
              `{LEFT_OUT}/` in its folder, or commit yours and retry",
-            text::some_of(names.into_iter().map(|name| format!("`{name}`")), 5)
+            text::list_up_to(names.into_iter().map(|name| format!("`{name}`")), 5)
         );
-        outcome.attention = Some(joined(
+        outcome.attention = Some(join_non_empty(
             &[outcome.attention.as_deref().unwrap_or_default(), &words],
             "; ",
         ));
@@ -101,7 +101,7 @@ pub fn progress(job: &Job) -> Progress {
         |outcome: &Outcome| outcome.state == State::Completed && outcome.attention.is_none();
     if plan.merge
         && job.stopping.is_none()
-        && matches!(&progress, Progress::Done(outcome) if whole(outcome))
+        && matches!(&progress, JobProgress::Done(outcome) if whole(outcome))
     {
         for (place, branch) in job.branches().into_iter().enumerate() {
             let id = if place == 0 {
@@ -109,10 +109,10 @@ pub fn progress(job: &Job) -> Progress {
             } else {
                 format!("merge-{}", place + 1)
             };
-            if !is_over(job, &id) {
-                return Progress::Tasks(vec![Task {
+            if !has_ended(job, &id) {
+                return JobProgress::Pending(vec![Task {
                     id,
-                    work: Work::Merge(branch.clone()),
+                    kind: TaskKind::Merge(branch.clone()),
                 }]);
             }
         }
@@ -121,19 +121,19 @@ pub fn progress(job: &Job) -> Progress {
 }
 
 /// The files whose changes are neither on a branch nor in the person's checkout.
-fn left_off_branch(job: &Job) -> BTreeSet<&String> {
+fn files_left_off_branch(job: &Job) -> BTreeSet<&String> {
     let endings = job
         .attempts()
         .filter(|attempt| attempt.start.worktree.is_some())
-        .filter_map(Attempt::ending);
+        .filter_map(Attempt::result);
     endings.flat_map(|ending| &ending.left_out).collect()
 }
 
 fn plan_of(job: &Job) -> Option<&Plan> {
-    job.place.as_ref().map(|place| &place.plan)
+    job.setup.as_ref().map(|place| &place.plan)
 }
 
-fn is_over(job: &Job, task: &str) -> bool {
+fn has_ended(job: &Job, task: &str) -> bool {
     matches!(
         job.task_state(task),
         TaskState::Done(_) | TaskState::Failed { .. }
@@ -141,7 +141,7 @@ fn is_over(job: &Job, task: &str) -> bool {
 }
 
 /// Those of `parts` that are not empty, with `between` between them.
-pub fn joined(parts: &[&str], between: &str) -> String {
+pub fn join_non_empty(parts: &[&str], between: &str) -> String {
     parts
         .iter()
         .copied()
@@ -151,20 +151,20 @@ pub fn joined(parts: &[&str], between: &str) -> String {
 }
 
 impl Task {
-    fn of(id: TaskId, part: Part) -> Self {
+    fn step(id: TaskId, part: StepTask) -> Self {
         Self {
             id,
-            work: Work::Step(Box::new(part)),
+            kind: TaskKind::Step(Box::new(part)),
         }
     }
 
     /// Whether it is fbatch's own work rather than a call of the worker.
-    pub fn is_chore(&self) -> bool {
-        !matches!(&self.work, Work::Step(part) if part.chore().is_none())
+    pub fn is_builtin(&self) -> bool {
+        !matches!(&self.kind, TaskKind::Step(part) if part.builtin().is_none())
     }
 }
 
-impl Part {
+impl StepTask {
     pub fn is_checked(&self) -> bool {
         !self.is_synthesis
             && self
@@ -173,7 +173,7 @@ impl Part {
                 .is_none_or(|step| step.approval.is_none())
     }
 
-    pub fn chore(&self) -> Option<Chore> {
-        self.step.as_ref()?.chore
+    pub fn builtin(&self) -> Option<BuiltinStep> {
+        self.step.as_ref()?.builtin
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::each;
-use super::format::{Defaults, Recipe};
-use crate::analysis::Study;
+use super::format::{Recipe, RecipeDefaults};
+use crate::analysis::AnalysisSpec;
 use crate::base::error::{Error, Result};
 use crate::git::Repo;
 use crate::model::config::{Merge, Worker, Workspace};
@@ -18,7 +18,7 @@ use crate::project::each_files::{self, Matched};
 
 const INSIGHT_DESIGNS: &str = ".insight/designs/";
 /// The most files that one call is given.
-const CHUNK: usize = 10;
+const MAX_FILES_PER_CALL: usize = 10;
 const MANY_FILES: usize = 50;
 
 /// How a job is split into tasks. Fixed when it opens, so that a restart goes on in the same way.
@@ -32,7 +32,8 @@ pub struct Plan {
     pub recipe: Option<Arc<Recipe>>,
     /// The file that defines the recipe's slash command, if the project has one.
     #[serde(skip_serializing_if = "is_default")]
-    pub command: Option<String>,
+    #[serde(rename = "command")]
+    pub command_file: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub iterations: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
@@ -49,18 +50,19 @@ pub struct Plan {
     #[serde(skip_serializing_if = "is_default")]
     pub done_before: usize,
     #[serde(skip_serializing_if = "is_default")]
-    pub study: Option<Arc<Study>>,
+    #[serde(rename = "study")]
+    pub analysis: Option<Arc<AnalysisSpec>>,
 }
 
 /// What is wrong or doubtful about one of an item's options.
 #[derive(Clone, Debug)]
-pub struct Fault {
+pub struct OptionError {
     pub option: &'static str,
     pub message: String,
     pub help: String,
 }
 
-impl Fault {
+impl OptionError {
     pub fn new(option: &'static str, message: impl Into<String>, help: impl Into<String>) -> Self {
         Self {
             option,
@@ -72,19 +74,19 @@ impl Fault {
 
 impl Plan {
     /// What the names of its iterations' and parts' branches add to the job's own.
-    pub fn branch_endings(&self) -> impl Iterator<Item = String> {
+    pub fn branch_suffixes(&self) -> impl Iterator<Item = String> {
         let iterations =
             (1..=self.iterations.unwrap_or(0)).map(|number| format!("-iteration-{number}"));
         iterations.chain((1..=self.parts).map(|number| format!("-part-{number}")))
     }
 
     /// The plan of a retry, which leaves out the files that are done.
-    pub fn less_done(mut self, project: &Project, history: &History, item: &Item) -> Self {
+    pub fn without_done_files(mut self, project: &Project, history: &History, item: &Item) -> Self {
         let (Some(job), Some(matched)) = (history.unfinished(&item.key), self.each.clone()) else {
             return self;
         };
         // Reject may have been ticked together with Retry.
-        let earlier = |other: &&Job| other.item.key == item.key && other.round + 1 == job.round;
+        let earlier = |other: &&Job| other.item.key == item.key && other.number + 1 == job.number;
         if job.inherited_files.is_empty()
             || history.jobs().find(earlier).is_some_and(each::is_rejected)
         {
@@ -98,7 +100,7 @@ impl Plan {
             .cloned()
             .collect();
         self.done_before = matched.files.len() - files.len();
-        self.share_out(
+        self.split_files(
             project,
             Matched {
                 pattern: matched.pattern.clone(),
@@ -108,20 +110,20 @@ impl Plan {
         self
     }
 
-    fn share_out(&mut self, project: &Project, matched: Matched) {
+    fn split_files(&mut self, project: &Project, matched: Matched) {
         let count = matched.files.len();
         let slots = project
             .config
             .concurrency
             .min(self.concurrency.map_or(usize::MAX, |most| most as usize));
         (self.parts, self.each) = (
-            count.div_ceil(CHUNK).max(slots).min(count),
+            count.div_ceil(MAX_FILES_PER_CALL).max(slots).min(count),
             Some(Arc::new(matched)),
         );
     }
 
     /// The recipe's values for options that the item leaves out.
-    pub fn defaults(&self) -> Defaults {
+    pub fn defaults(&self) -> RecipeDefaults {
         self.recipe
             .as_ref()
             .map(|recipe| recipe.options.clone())
@@ -130,8 +132,8 @@ impl Plan {
 }
 
 pub fn plan(project: &Project, item: &Item) -> Result<Plan> {
-    let refused = |Fault { message, help, .. }| Error::Refused(format!("{message}; {help}"));
-    let plan = examine(project, item, &mut Vec::new()).map_err(refused)?;
+    let refused = |OptionError { message, help, .. }| Error::Refused(format!("{message}; {help}"));
+    let plan = preview_plan(project, item, &mut Vec::new()).map_err(refused)?;
     plan.each
         .iter()
         .try_for_each(|matched| matched.require_files())
@@ -140,13 +142,15 @@ pub fn plan(project: &Project, item: &Item) -> Result<Plan> {
 }
 
 /// The plan that `item` would get now. Its `each` may have no files yet if other items come first.
-pub fn examine(project: &Project, item: &Item, warnings: &mut Vec<Fault>) -> Result<Plan, Fault> {
-    let (options, worker) = (
-        &item.options,
-        project
-            .worker_of(item)
-            .and_then(|name| project.config.workers.get(name)),
-    );
+pub fn preview_plan(
+    project: &Project,
+    item: &Item,
+    warnings: &mut Vec<OptionError>,
+) -> Result<Plan, OptionError> {
+    let options = &item.options;
+    let worker = project
+        .worker_of(item)
+        .and_then(|name| project.config.workers.get(name));
     let kind = worker.map_or(Kind::Command, |worker| worker.kind);
     let mut plan = Plan {
         recipe: recipe(project, item, kind)?,
@@ -164,7 +168,7 @@ pub fn examine(project: &Project, item: &Item, warnings: &mut Vec<Fault>) -> Res
         && plan.iterations.unwrap_or(1) == 1;
     if options.synthesis == Some(true) && (plan.iterations.is_none() || kind == Kind::Shell) {
         let message = "a synthesis needs iterations, and a worker that reads prompts";
-        return Err(Fault::new(
+        return Err(OptionError::new(
             "synthesis",
             message,
             "add `iterations: 3`, name another worker, or remove `synthesis`",
@@ -178,13 +182,14 @@ pub fn examine(project: &Project, item: &Item, warnings: &mut Vec<Fault>) -> Res
                 format!(".claude/skills/{name}/SKILL.md"),
             ]
         });
-        plan.command = files.find(|path| project.path(path).is_file());
+        plan.command_file = files.find(|path| project.path(path).is_file());
         // A command writes to the same paths each time, so in one folder nobody could tell whose files they are.
-        if plan.command.is_some() && worker.map(Worker::workspace) == Some(Workspace::InPlace) {
+        if plan.command_file.is_some() && worker.map(Worker::workspace) == Some(Workspace::InPlace)
+        {
             plan.concurrency = Some(1);
         }
-        if recipe.has_chores() {
-            plan.study = Some(Arc::new(Study::read(project, item, warnings)?));
+        if recipe.has_builtin_steps() {
+            plan.analysis = Some(Arc::new(AnalysisSpec::read(project, item, warnings)?));
         }
     }
     if let Some(each) = &options.each {
@@ -193,14 +198,15 @@ pub fn examine(project: &Project, item: &Item, warnings: &mut Vec<Fault>) -> Res
         if options.after.is_empty() {
             matched.require_files()?;
         }
-        let (count, pattern) = (matched.files.len(), matched.pattern.clone());
-        plan.share_out(project, matched);
+        let count = matched.files.len();
+        let pattern = matched.pattern.clone();
+        plan.split_files(project, matched);
         if count > MANY_FILES {
             let message = format!(
                 "`{pattern}` matches {count} files, which takes {} calls or more",
                 plan.parts
             );
-            warnings.push(Fault::new(
+            warnings.push(OptionError::new(
                 "each",
                 message,
                 "if that is more than you meant, narrow it",
@@ -210,8 +216,8 @@ pub fn examine(project: &Project, item: &Item, warnings: &mut Vec<Fault>) -> Res
     Ok(plan)
 }
 
-fn allow_each(project: &Project, plan: &Plan, worker: Option<&Worker>) -> Result<(), Fault> {
-    let refuse = |message: &str, help: &str| Err(Fault::new("each", message, help));
+fn allow_each(project: &Project, plan: &Plan, worker: Option<&Worker>) -> Result<(), OptionError> {
+    let refuse = |message: &str, help: &str| Err(OptionError::new("each", message, help));
     let in_git = || !matches!(Repo::discover(&project.root, &project.config.git), Ok(None));
     match worker {
         _ if plan.iterations.is_some() => refuse(
@@ -231,7 +237,7 @@ fn allow_each(project: &Project, plan: &Plan, worker: Option<&Worker>) -> Result
 }
 
 /// The recipe that the item names; else the default for its source, where that suits the item and its worker.
-fn recipe(project: &Project, item: &Item, kind: Kind) -> Result<Option<Arc<Recipe>>, Fault> {
+fn recipe(project: &Project, item: &Item, kind: Kind) -> Result<Option<Arc<Recipe>>, OptionError> {
     let book = &project.recipes;
     let instruction =
         Some(item.body.as_str()).filter(|words| item.is_design() && book.get(words).is_some());
@@ -253,7 +259,11 @@ fn recipe(project: &Project, item: &Item, kind: Kind) -> Result<Option<Arc<Recip
         return if name == "none" {
             Ok(None)
         } else {
-            Err(Fault::new("recipe", message, book.advice(name)))
+            Err(OptionError::new(
+                "recipe",
+                message,
+                book.help_for_unknown(name),
+            ))
         };
     };
     let recipe = entry.recipe().map_err(|problem| {
@@ -261,25 +271,25 @@ fn recipe(project: &Project, item: &Item, kind: Kind) -> Result<Option<Arc<Recip
             "the recipe `{name}` is broken at {}:{}: {}",
             problem.path, problem.line, problem.message
         );
-        Fault::new("recipe", message, &problem.help)
+        OptionError::new("recipe", message, &problem.help)
     })?;
     let (obstacle, help) = match kind {
         Kind::Shell => (
             "needs a worker that reads prompts",
             "name an agent or a command as its `worker`",
         ),
-        Kind::Openai if recipe.needs_files() => (
+        Kind::Openai if recipe.writes_files() => (
             "needs a worker that can write files",
             "name an agent as its `worker`",
         ),
-        _ if item.options.each.is_some() && !recipe.is_single() => (
+        _ if item.options.each.is_some() && !recipe.is_single_call() => (
             "has several steps, and `each` takes a recipe of one",
             "remove `each`, or name another recipe",
         ),
         _ => return Ok(Some(Arc::clone(recipe))),
     };
     named.map_or(Ok(None), |_| {
-        Err(Fault::new(
+        Err(OptionError::new(
             "recipe",
             format!("the recipe `{name}` {obstacle}"),
             help,

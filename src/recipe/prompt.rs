@@ -31,7 +31,7 @@ pub fn item_text(item: &Item, design: Option<&str>) -> String {
 
 /// What follows the item: the person's note, then all that this item's earlier `attempts` at the task brought.
 /// `inherited` are those of a task whose files this one took over.
-pub fn sequel(job: &Job, inherited: &[Attempt], attempts: &[Attempt]) -> String {
+pub fn retry_context(job: &Job, inherited: &[Attempt], attempts: &[Attempt]) -> String {
     let mut out = String::new();
     if !job.note.is_empty() {
         let _ = write!(
@@ -43,7 +43,7 @@ pub fn sequel(job: &Job, inherited: &[Attempt], attempts: &[Attempt]) -> String 
     out.extend(inherited.iter().chain(attempts).map(answers));
     let reported = attempts
         .iter()
-        .filter_map(Attempt::ending)
+        .filter_map(Attempt::result)
         .flat_map(|ending| &ending.report.lessons);
     let mut lessons: Vec<&String> = Vec::new();
     for lesson in job.inherited_lessons.iter().chain(reported) {
@@ -56,13 +56,13 @@ pub fn sequel(job: &Job, inherited: &[Attempt], attempts: &[Attempt]) -> String 
         out.extend(
             lessons
                 .iter()
-                .map(|lesson| format!("- {}\n", text::line(lesson))),
+                .map(|lesson| format!("- {}\n", text::one_line(lesson))),
         );
     }
     let newest = attempts
         .iter()
         .rev()
-        .find_map(|attempt| attempt.ending()?.verdict.failure());
+        .find_map(|attempt| attempt.result()?.verdict.failure());
     out.extend(
         newest
             .filter(|cause| cause.starts_with(UNMET))
@@ -73,7 +73,7 @@ pub fn sequel(job: &Job, inherited: &[Attempt], attempts: &[Attempt]) -> String 
 
 fn answers(attempt: &Attempt) -> String {
     let questions = attempt
-        .ending()
+        .result()
         .into_iter()
         .flat_map(|ending| &ending.report.questions);
     let answered = questions.filter_map(|question| {
@@ -96,22 +96,22 @@ fn failed_check(attempts: &[Attempt]) -> String {
     let newest = attempts
         .iter()
         .rev()
-        .find_map(|attempt| attempt.ending()?.check.as_ref());
+        .find_map(|attempt| attempt.result()?.check.as_ref());
     newest
         .filter(|check| !check.passed())
         .map_or_else(String::new, |check| {
             format!(
-                "\nAfter the last attempt, the check {} failed. Mend the cause. Its output:\n{}",
-                text::code(&text::command(&check.command)),
-                text::fenced(&check.output, 0)
+                "\nAfter the last attempt, the check {} failed. Fix the cause. Its output:\n{}",
+                text::code_span(&text::display_command(&check.command)),
+                text::code_block(&check.output, 0)
             )
         })
 }
 
 /// What an agent is told about its situation.
-pub struct Setting<'a> {
+pub struct AgentContext<'a> {
     pub rules: &'a str,
-    pub out: &'a str,
+    pub output_dir: &'a str,
     pub check: &'a [String],
     pub in_worktree: bool,
     /// It can use tools, unlike a plain chat model.
@@ -119,7 +119,7 @@ pub struct Setting<'a> {
 }
 
 /// The whole prompt for an agent: `task`, with what it needs to work unattended.
-pub fn for_agent(item: &Item, task: &str, sequel: &str, setting: &Setting) -> String {
+pub fn agent_prompt(item: &Item, task: &str, sequel: &str, setting: &AgentContext) -> String {
     let mut out =
         "You are doing one item from a work queue. Nobody is watching, and nobody can reply while you work.\n"
             .to_owned();
@@ -131,13 +131,13 @@ pub fn for_agent(item: &Item, task: &str, sequel: &str, setting: &Setting) -> St
         let _ = writeln!(
             out,
             "Put reports and other files that are not changes to the project in {}.",
-            setting.out
+            setting.output_dir
         );
         if !setting.check.is_empty() {
             let _ = writeln!(
                 out,
                 "The work counts as done only if `{}` passes afterwards.",
-                text::command(setting.check)
+                text::display_command(setting.check)
             );
         }
     }
@@ -145,12 +145,12 @@ pub fn for_agent(item: &Item, task: &str, sequel: &str, setting: &Setting) -> St
         let _ = write!(
             out,
             "\nThe person's standing rules:\n{}",
-            text::fenced(setting.rules, 0)
+            text::code_block(setting.rules, 0)
         );
     }
     let section = match item.section.as_str() {
         "" => String::new(),
-        section => format!(", under the heading {}", text::code(section)),
+        section => format!(", under the heading {}", text::code_span(section)),
     };
     let _ = write!(
         out,
@@ -161,11 +161,11 @@ pub fn for_agent(item: &Item, task: &str, sequel: &str, setting: &Setting) -> St
 }
 
 /// What an agent is told when its session goes on after `attempts`.
-pub fn follow_up(attempts: &[Attempt]) -> String {
+pub fn resume_prompt(attempts: &[Attempt]) -> String {
     // An attempt that was cut short may never have read what it was told.
     let heard = attempts.iter().rposition(|attempt| {
         attempt
-            .ending()
+            .result()
             .is_some_and(|ending| ending.verdict == Verdict::Succeeded || ending.check.is_some())
     });
     let unheard = &attempts[heard.unwrap_or(0)..];

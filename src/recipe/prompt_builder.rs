@@ -6,44 +6,44 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::steps::{self, Done};
-use super::template::{self, Earlier, Values, data};
-use super::{Part, Plan, iterations, joined, prompt};
+use super::steps::{self, FinishedStep};
+use super::template::{self, StepValues, TemplateValues, data_block};
+use super::{Plan, StepTask, iterations, join_non_empty, prompt};
 use crate::base::text;
-use crate::model::assignment::{Demands, Execution, Files};
+use crate::model::assignment::{FileBatch, NotebookRun, Requirements};
 use crate::model::history::Job;
 use crate::model::layout::OUTPUT;
 use crate::model::project::Project;
-use crate::model::stored::{Kind, Place};
+use crate::model::stored::{JobSetup, Kind};
 use crate::publish::job_pages;
 
 /// How many characters of earlier work one block of a prompt may hold.
-const QUOTED: usize = 120_000;
+const MAX_QUOTED_CHARS: usize = 120_000;
 const EACH: &str = include_str!("builtin/each.txt");
 const SYNTHESIS: &str = include_str!("builtin/synthesis.txt");
 
-pub struct Brief<'a> {
+pub struct PromptBuilder<'a> {
     pub project: &'a Project,
     pub job: &'a Job,
-    pub place: &'a Place,
-    pub part: &'a Part,
+    pub setup: &'a JobSetup,
+    pub task: &'a StepTask,
     pub kind: Kind,
 }
 
-impl Brief<'_> {
+impl PromptBuilder<'_> {
     fn plan(&self) -> &Plan {
-        &self.place.plan
+        &self.setup.plan
     }
 
     /// The task's folder, from the project root.
-    pub fn out(&self) -> String {
-        joined(&[&self.place.folder, &self.part.folder], "/")
+    pub fn output_dir(&self) -> String {
+        join_non_empty(&[&self.setup.folder, &self.task.dir], "/")
     }
 
     pub fn files(&self) -> Option<Vec<String>> {
         let names = &self.plan().each.as_ref()?.files;
         Some(
-            self.part
+            self.task
                 .files
                 .as_ref()?
                 .iter()
@@ -54,7 +54,7 @@ impl Brief<'_> {
 
     /// Whether the worker's own check has anything to judge: an opinion on the work changes nothing.
     pub fn is_checked(&self) -> bool {
-        self.part.is_checked()
+        self.task.is_checked()
     }
 
     /// The project's files that a worktree needs as they are, committed or not.
@@ -66,19 +66,19 @@ impl Brief<'_> {
             .then(|| self.job.item.source.clone());
         design
             .into_iter()
-            .chain(self.plan().command.clone())
+            .chain(self.plan().command_file.clone())
             .chain(self.files().unwrap_or_default())
             .collect()
     }
 
     /// The commits that a step beside others starts from: its lane's work so far.
-    pub fn tips(&self) -> Vec<String> {
-        let lane = steps::folder(self.part.iteration);
-        if self.part.files.is_some() || self.part.branch == lane {
+    pub fn base_commits(&self) -> Vec<String> {
+        let lane = steps::iteration_dir(self.task.iteration);
+        if self.task.files.is_some() || self.task.branch_suffix == lane {
             return Vec::new();
         }
-        let name = joined(
-            &[self.place.branch.as_deref().unwrap_or_default(), &lane],
+        let name = join_non_empty(
+            &[self.setup.branch.as_deref().unwrap_or_default(), &lane],
             "-",
         );
         self.job
@@ -90,30 +90,33 @@ impl Brief<'_> {
     }
 
     pub fn variables(&self) -> Vec<(String, String)> {
-        let step = self.part.step.as_ref().map(|step| step.name.as_str());
+        let step = self.task.step.as_ref().map(|step| step.name.as_str());
         let mut all = vec![
-            ("FBATCH_ITERATION", self.part.iteration.max(1).to_string()),
+            ("FBATCH_ITERATION", self.task.iteration.max(1).to_string()),
             (
                 "FBATCH_STEP",
-                step.unwrap_or(if self.part.is_synthesis {
-                    iterations::SYNTHESIS
+                step.unwrap_or(if self.task.is_synthesis {
+                    iterations::SYNTHESIS_TASK
                 } else {
                     ""
                 })
                 .to_owned(),
             ),
-            ("FBATCH_ROUND", self.part.round.max(1).to_string()),
+            ("FBATCH_ROUND", self.task.round.max(1).to_string()),
             (
                 "FBATCH_SKILLS",
-                text::cut(&text::line(&self.job.item.options.skills.join(",")), 4000),
+                text::truncate(
+                    &text::one_line(&self.job.item.options.skills.join(",")),
+                    4000,
+                ),
             ),
         ];
         // An agent tries its notebook with the Python that fbatch will use. A command may need its own.
         if let Some(study) = self
             .plan()
-            .study
+            .analysis
             .as_ref()
-            .filter(|_| self.kind.is_agent() || self.part.chore().is_some())
+            .filter(|_| self.kind.is_agent() || self.task.builtin().is_some())
         {
             all.extend(study.variables(&self.project.root));
         }
@@ -122,28 +125,28 @@ impl Brief<'_> {
             .collect()
     }
 
-    pub fn demands(&self) -> Demands {
+    pub fn requirements(&self) -> Requirements {
         let files = self.files().map(|names| {
-            let edits = self.job.endings().flat_map(|ending| &ending.edits);
-            Files {
+            let edits = self.job.results().flat_map(|ending| &ending.edits);
+            FileBatch {
                 names,
-                edited: edits.cloned().collect(),
+                earlier_edits: edits.cloned().collect(),
             }
         });
-        let Some(step) = &self.part.step else {
-            return Demands {
+        let Some(step) = &self.task.step else {
+            return Requirements {
                 files,
-                ..Demands::default()
+                ..Requirements::default()
             };
         };
-        let lane = steps::folder(self.part.iteration);
+        let lane = steps::iteration_dir(self.task.iteration);
         // A command knows nothing of the recipe, so only the first file, the main one, is asked of it.
         let asked = if self.command().is_some() {
             1
         } else {
             usize::MAX
         };
-        Demands {
+        Requirements {
             files,
             schema: step.schema.clone(),
             check: step.check.clone(),
@@ -152,19 +155,20 @@ impl Brief<'_> {
             keep: step
                 .keep
                 .as_ref()
-                .map(|name| joined(&[&self.place.folder, &lane, name], "/")),
+                .map(|name| join_non_empty(&[&self.setup.folder, &lane, name], "/")),
         }
     }
 
     fn command(&self) -> Option<&str> {
-        let usable =
-            self.plan().command.is_some() && self.kind == Kind::Claude && self.part.files.is_none();
+        let usable = self.plan().command_file.is_some()
+            && self.kind == Kind::Claude
+            && self.task.files.is_none();
         self.plan()
             .recipe
             .as_ref()?
             .command
             .as_deref()
-            .filter(|_| usable && !self.part.is_synthesis)
+            .filter(|_| usable && !self.task.is_synthesis)
     }
 
     /// The whole prompt, if it is the project's own slash command.
@@ -178,7 +182,7 @@ impl Brief<'_> {
         Some(format!(
             "/{} {}",
             self.command()?,
-            text::line(
+            text::one_line(
                 &item
                     .chars()
                     .chain(sequel.chars())
@@ -203,14 +207,14 @@ impl Brief<'_> {
     }
 
     /// What there is to do. An error is a fault of the recipe's template.
-    pub fn task(&self, item: String) -> Result<String, String> {
-        let mut task = if self.part.is_synthesis {
+    pub fn instructions(&self, item: String) -> Result<String, String> {
+        let mut task = if self.task.is_synthesis {
             self.synthesis(&item)
         } else {
             self.rendered(item)?
         };
         let schema = self
-            .part
+            .task
             .step
             .as_ref()
             .and_then(|step| step.schema.as_ref());
@@ -229,48 +233,52 @@ impl Brief<'_> {
             .options
             .skills
             .iter()
-            .map(|skill| text::code(skill))
+            .map(|skill| text::code_span(skill))
             .collect();
-        if !skills.is_empty() && !self.part.is_synthesis {
+        if !skills.is_empty() && !self.task.is_synthesis {
             let skills = skills.join(", ");
             let _ = writeln!(
                 task,
                 "\nYou must load and follow these skills: {skills}. If one is missing, stop and say so."
             );
         }
-        Ok(task + &self.about_files())
+        Ok(task + &self.files_section())
     }
 
     /// What an agent is told of its share of an `each`.
-    pub fn about_files(&self) -> String {
-        let told =
-            |files: Vec<String>| format!("\n{EACH}\n{}\n", data("your files", &files.join("\n")));
+    pub fn files_section(&self) -> String {
+        let told = |files: Vec<String>| {
+            format!(
+                "\n{EACH}\n{}\n",
+                data_block("your files", &files.join("\n"))
+            )
+        };
         self.files().map(told).unwrap_or_default()
     }
 
     fn rendered(&self, item: String) -> Result<String, String> {
-        let (Some(recipe), Some(step)) = (&self.plan().recipe, &self.part.step) else {
+        let (Some(recipe), Some(step)) = (&self.plan().recipe, &self.task.step) else {
             return Ok(item);
         };
-        let folder = self.project.path(&self.place.folder);
-        let trail = steps::walk(self.job, self.plan(), self.part.iteration).trail;
+        let folder = self.project.path(&self.setup.folder);
+        let trail = steps::walk(self.job, self.plan(), self.task.iteration).finished_steps;
         let newest = |name: &str| {
             trail
                 .iter()
                 .rfind(|done| done.step.is_some_and(|step| step.name == name))
         };
-        let steps = recipe.leaves().into_iter().map(|step| &step.name);
-        let values = Values {
-            item: data("the item", &item),
-            title: text::code(&self.job.item.title),
+        let steps = recipe.named_steps().into_iter().map(|step| &step.name);
+        let values = TemplateValues {
+            item: data_block("the item", &item),
+            title: text::code_span(&self.job.item.title),
             out: self
                 .project
-                .path(&self.out())
+                .path(&self.output_dir())
                 .to_string_lossy()
                 .into_owned(),
             step: step.name.clone(),
-            round: self.part.round.max(1),
-            iteration: self.part.iteration.max(1),
+            round: self.task.round.max(1),
+            iteration: self.task.iteration.max(1),
             steps: steps
                 .map(|name| {
                     (
@@ -279,10 +287,10 @@ impl Brief<'_> {
                     )
                 })
                 .collect(),
-            minutes_left: self.part.time_left.map(|left| left.as_secs().div_ceil(60)),
+            minutes_left: self.task.time_left.map(|left| left.as_secs().div_ceil(60)),
             study: self
                 .plan()
-                .study
+                .analysis
                 .as_ref()
                 .map_or(Value::Null, |study| study.for_prompt(&self.project.root)),
         };
@@ -293,52 +301,61 @@ impl Brief<'_> {
     }
 
     fn synthesis(&self, item: &str) -> String {
-        let (folder, lanes) = (
-            self.project.path(&self.place.folder),
-            iterations::lanes(self.job, self.plan()),
-        );
-        let mut prompt = format!("{SYNTHESIS}\n{}\n", data("the item", item));
+        let folder = self.project.path(&self.setup.folder);
+        let lanes = iterations::sequences(self.job, self.plan());
+        let mut prompt = format!("{SYNTHESIS}\n{}\n", data_block("the item", item));
         for (number, lane) in (1..).zip(&lanes).filter(|(_, lane)| lane.is_completed()) {
-            let words = text::cut(
+            let words = text::truncate(
                 &job_pages::documents(&folder, number, lane).join("\n\n"),
-                2 * QUOTED / lanes.len(),
+                2 * MAX_QUOTED_CHARS / lanes.len(),
             );
-            let _ = writeln!(prompt, "\n{}", data(&format!("iteration {number}"), &words));
+            let _ = writeln!(
+                prompt,
+                "\n{}",
+                data_block(&format!("iteration {number}"), &words)
+            );
         }
         prompt
     }
 
     /// What the notebook chore needs.
-    pub fn execution(&self) -> Option<Execution> {
-        let trail = steps::walk(self.job, self.plan(), self.part.iteration).trail;
+    pub fn notebook_run(&self) -> Option<NotebookRun> {
+        let trail = steps::walk(self.job, self.plan(), self.task.iteration).finished_steps;
         let calls = || {
             trail
                 .iter()
                 .rev()
-                .filter(|done| done.step.is_some_and(|step| step.chore.is_none()))
+                .filter(|done| done.step.is_some_and(|step| step.builtin.is_none()))
         };
         let issues = calls()
             .next()
-            .and_then(|last| last.ending.report.extra.get("issues")?.as_array());
-        Some(Execution {
-            folders: calls()
-                .map(|done| joined(&[&self.place.folder, &done.folder], "/"))
+            .and_then(|last| last.result.report.extra.get("issues")?.as_array());
+        Some(NotebookRun {
+            search_dirs: calls()
+                .map(|done| join_non_empty(&[&self.setup.folder, &done.dir], "/"))
                 .collect(),
-            lane: joined(
-                &[&self.place.folder, &steps::folder(self.part.iteration)],
+            target_dir: join_non_empty(
+                &[
+                    &self.setup.folder,
+                    &steps::iteration_dir(self.task.iteration),
+                ],
                 "/",
             ),
-            accepted: steps::result(&trail).is_some(),
-            claims_mends: issues.is_some_and(|issues| !issues.is_empty()),
-            study: self.plan().study.as_deref()?.clone(),
+            has_valid_notebook: steps::latest_finding(&trail).is_some(),
+            claims_fixes: issues.is_some_and(|issues| !issues.is_empty()),
+            spec: self.plan().analysis.as_deref()?.clone(),
         })
     }
 }
 
-fn earlier(job_folder: &Path, name: &str, done: &Done) -> Earlier {
-    let folder = job_folder.join(&done.folder);
-    let quoted =
-        |label: &str, file: &str| data(label, &text::cut(&job_pages::read(&folder, file), QUOTED));
+fn earlier(job_folder: &Path, name: &str, done: &FinishedStep) -> StepValues {
+    let folder = job_folder.join(&done.dir);
+    let quoted = |label: &str, file: &str| {
+        data_block(
+            label,
+            &text::truncate(&job_pages::read(&folder, file), MAX_QUOTED_CHARS),
+        )
+    };
     let entries = std::fs::read_dir(&folder)
         .into_iter()
         .flatten()
@@ -348,18 +365,18 @@ fn earlier(job_folder: &Path, name: &str, done: &Done) -> Earlier {
         .filter_map(|entry| entry.file_name().into_string().ok())
         .filter(|name| name != OUTPUT)
         .take(50);
-    Earlier {
+    StepValues {
         answer: quoted(&format!("the answer of {name}"), OUTPUT),
         files: names
             .map(|file| {
                 (
                     file.clone(),
-                    quoted(&text::line(&file).replace('`', ""), &file),
+                    quoted(&text::one_line(&file).replace('`', ""), &file),
                 )
             })
             .collect::<BTreeMap<_, _>>(),
         folder: folder.to_string_lossy().into_owned(),
-        result: json!(done.ending.report.extra),
+        result: json!(done.result.report.extra),
         objected: done.objection.is_some(),
     }
 }

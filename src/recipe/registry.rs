@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use super::format::Recipe;
-use crate::base::diagnostic::Problem;
+use crate::base::diagnostic::Diagnostic;
 use crate::base::limits;
 use crate::fs::document;
 
@@ -17,20 +17,20 @@ const BUILT_IN: [(&str, &str); 3] = [
 ];
 
 #[derive(Debug)]
-pub struct Book(BTreeMap<String, Entry>);
+pub struct RecipeRegistry(BTreeMap<String, RecipeFile>);
 
 #[derive(Debug)]
-pub struct Entry {
+pub struct RecipeFile {
     pub name: String,
     /// From the project root; `None` if it is built in.
     pub path: Option<String>,
     pub text: String,
-    parsed: OnceLock<Result<Arc<Recipe>, Box<Problem>>>,
+    parsed: OnceLock<Result<Arc<Recipe>, Box<Diagnostic>>>,
 }
 
-impl Book {
+impl RecipeRegistry {
     pub fn load(root: &Path) -> Self {
-        let entry = |name: &str, path, text| Entry {
+        let entry = |name: &str, path, text| RecipeFile {
             name: name.to_owned(),
             path,
             text,
@@ -49,7 +49,7 @@ impl Book {
                 continue;
             };
             let path = format!("{FOLDER}/{file}");
-            match document::read(root, &path, limits::CONFIG_BYTES) {
+            match document::read(root, &path, limits::MAX_CONFIG_BYTES) {
                 // `fbatch recipes NAME > recipes/NAME.md` makes the file before fbatch starts.
                 Ok(text) => entries.extend(
                     text.filter(|text| !text.is_empty())
@@ -57,7 +57,7 @@ impl Book {
                 ),
                 Err(problem) => {
                     let parsed = OnceLock::from(Err(Box::new(problem)));
-                    entries.push(Entry {
+                    entries.push(RecipeFile {
                         parsed,
                         ..entry(name, Some(path), String::new())
                     });
@@ -72,25 +72,25 @@ impl Book {
         )
     }
 
-    pub fn get(&self, name: &str) -> Option<&Entry> {
+    pub fn get(&self, name: &str) -> Option<&RecipeFile> {
         self.0.get(name)
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+    pub fn files(&self) -> impl Iterator<Item = &RecipeFile> {
         self.0.values()
     }
 
     /// What to write in place of the unknown `name`.
-    pub fn advice(&self, name: &str) -> String {
-        match crate::base::text::nearest(name, self.0.keys().map(String::as_str)) {
+    pub fn help_for_unknown(&self, name: &str) -> String {
+        match crate::base::text::closest_match(name, self.0.keys().map(String::as_str)) {
             Some(nearest) => format!("did you mean `{nearest}`?"),
             None => format!("`fbatch recipes` lists them; a new one goes in {FOLDER}/NAME.md"),
         }
     }
 }
 
-impl Entry {
-    pub fn recipe(&self) -> Result<&Arc<Recipe>, &Problem> {
+impl RecipeFile {
+    pub fn recipe(&self) -> Result<&Arc<Recipe>, &Diagnostic> {
         let parse = || {
             Recipe::parse(
                 &self.name,

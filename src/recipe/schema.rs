@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::base::text;
 
-pub const ADVICE: &str =
+pub const HELP: &str =
     "use `type`, `enum`, `required`, `properties`, `items`, `minimum`, `maximum` and `description`";
 const TYPES: [&str; 6] = ["object", "array", "string", "number", "integer", "boolean"];
 
@@ -45,11 +45,11 @@ fn required(schema: &Value) -> impl Iterator<Item = &str> {
 }
 
 /// Each way in which `value`, which is called `name`, does not fit.
-pub fn misfits(schema: &Value, value: &Value, name: &str) -> Vec<String> {
+pub fn validation_errors(schema: &Value, value: &Value, name: &str) -> Vec<String> {
     let wrong = |wanted: String| {
         vec![format!(
             "`{name}` is {}, and must be {wanted}",
-            text::cut(&value.to_string(), 60)
+            text::truncate(&value.to_string(), 60)
         )]
     };
     let typed = match schema["type"].as_str() {
@@ -86,7 +86,7 @@ pub fn misfits(schema: &Value, value: &Value, name: &str) -> Vec<String> {
         let missing = required(schema).filter(|field| !fields.contains_key(*field));
         found.extend(missing.map(|field| format!("`{name}.{field}` is missing")));
         for (field, value) in fields {
-            found.extend(misfits(
+            found.extend(validation_errors(
                 &schema["properties"][field],
                 value,
                 &format!("{name}.{field}"),
@@ -94,7 +94,11 @@ pub fn misfits(schema: &Value, value: &Value, name: &str) -> Vec<String> {
         }
     }
     for (place, item) in value.as_array().into_iter().flatten().enumerate() {
-        found.extend(misfits(&schema["items"], item, &format!("{name}[{place}]")));
+        found.extend(validation_errors(
+            &schema["items"],
+            item,
+            &format!("{name}[{place}]"),
+        ));
     }
     found
 }
@@ -109,10 +113,11 @@ mod tests {
             "a": {"enum": ["x"]}, "c": {"type": "array", "items": {"type": "integer", "minimum": 1, "maximum": 5}}}});
         assert_eq!(super::check(&schema), Ok(()));
         assert!(
-            super::misfits(&schema, &json!({"a": "x", "b": [1], "c": [1, 5.0]}), "r").is_empty()
+            super::validation_errors(&schema, &json!({"a": "x", "b": [1], "c": [1, 5.0]}), "r")
+                .is_empty()
         );
         assert_eq!(
-            super::misfits(&schema, &json!({"a": "y", "c": [0, 1.5, 6]}), "r"),
+            super::validation_errors(&schema, &json!({"a": "y", "c": [0, 1.5, 6]}), "r"),
             [
                 "`r.b` is missing",
                 "`r.a` is \"y\", and must be one of [\"x\"]",

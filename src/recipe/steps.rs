@@ -4,30 +4,30 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::format::ONLY_STEP;
-use super::{Part, Plan, Progress, Step, Task, joined};
+use super::{JobProgress, Plan, Step, StepTask, Task, join_non_empty};
 use crate::base::text;
 use crate::model::history::{Attempt, Job, TaskState};
 use crate::model::layout::OUTPUT;
-use crate::model::stored::{Ending, Finding, Outcome, State, Verdict};
+use crate::model::stored::{AttemptResult, Finding, Outcome, State, Verdict};
 
-pub struct Lane<'a> {
-    pub progress: Progress,
+pub struct StepSequence<'a> {
+    pub progress: JobProgress,
     /// The steps that are done, in order.
-    pub trail: Vec<Done<'a>>,
+    pub finished_steps: Vec<FinishedStep<'a>>,
     /// Of all its tasks.
     pub attempts: Vec<&'a Attempt>,
 }
 
-pub struct Done<'a> {
+pub struct FinishedStep<'a> {
     pub step: Option<&'a Step>,
     /// From the job's folder.
-    pub folder: String,
-    pub ending: &'a Ending,
+    pub dir: String,
+    pub result: &'a AttemptResult,
     pub objection: Option<String>,
 }
 
 enum Flow {
-    Go,
+    Continue,
     Wait(Vec<Task>),
     /// The work is not good enough yet.
     Object(String),
@@ -36,21 +36,21 @@ enum Flow {
     Fail(Box<Outcome>),
 }
 
-struct Walk<'a> {
+struct Walker<'a> {
     job: &'a Job,
     iteration: u32,
     /// The lane's folder, which also starts the names of its tasks and ends the name of its branch.
     name: String,
     is_single: bool,
-    trail: Vec<Done<'a>>,
+    finished_steps: Vec<FinishedStep<'a>>,
     attempts: Vec<&'a Attempt>,
     /// Why the person should look, though nothing failed.
-    flags: Vec<String>,
+    warnings: Vec<String>,
     facts: Vec<String>,
 }
 
 /// The folder of a lane, from the job's.
-pub fn folder(iteration: u32) -> String {
+pub fn iteration_dir(iteration: u32) -> String {
     if iteration == 0 {
         String::new()
     } else {
@@ -59,46 +59,49 @@ pub fn folder(iteration: u32) -> String {
 }
 
 /// `iteration` is 0 for a job's only lane.
-pub fn walk<'a>(job: &'a Job, plan: &'a Plan, iteration: u32) -> Lane<'a> {
-    let is_single = plan.recipe.as_ref().is_none_or(|recipe| recipe.is_single());
+pub fn walk<'a>(job: &'a Job, plan: &'a Plan, iteration: u32) -> StepSequence<'a> {
+    let is_single = plan
+        .recipe
+        .as_ref()
+        .is_none_or(|recipe| recipe.is_single_call());
     let (trail, attempts, flags, facts) = Default::default();
-    let mut walk = Walk {
+    let mut walk = Walker {
         job,
         iteration,
-        name: folder(iteration),
+        name: iteration_dir(iteration),
         is_single,
-        trail,
+        finished_steps: trail,
         attempts,
-        flags,
+        warnings: flags,
         facts,
     };
     let flow = match &plan.recipe {
-        None => walk.leaf(None, 0, false),
+        None => walk.walk_task(None, 0, false),
         Some(recipe) => {
-            let mut flows = recipe.steps.iter().map(|step| walk.step(step, 0));
+            let mut flows = recipe.steps.iter().map(|step| walk.walk_step(step, 0));
             flows
-                .find(|flow| !matches!(flow, Flow::Go | Flow::Skip))
-                .unwrap_or(Flow::Go)
+                .find(|flow| !matches!(flow, Flow::Continue | Flow::Skip))
+                .unwrap_or(Flow::Continue)
         }
     };
     let progress = match flow {
-        Flow::Wait(tasks) => Progress::Tasks(tasks),
-        Flow::Go | Flow::Skip => Progress::Done(walk.completed(plan)),
-        Flow::Object(objection) => Progress::Done(walk.rejected(objection)),
-        Flow::Fail(outcome) => Progress::Done(*outcome),
+        Flow::Wait(tasks) => JobProgress::Pending(tasks),
+        Flow::Continue | Flow::Skip => JobProgress::Done(walk.completed(plan)),
+        Flow::Object(objection) => JobProgress::Done(walk.rejected(objection)),
+        Flow::Fail(outcome) => JobProgress::Done(*outcome),
     };
-    Lane {
+    StepSequence {
         progress,
-        trail: walk.trail,
+        finished_steps: walk.finished_steps,
         attempts: walk.attempts,
     }
 }
 
-impl<'a> Lane<'a> {
+impl<'a> StepSequence<'a> {
     pub fn outcome(&self) -> Option<&Outcome> {
         match &self.progress {
-            Progress::Done(outcome) => Some(outcome),
-            Progress::Tasks(_) => None,
+            JobProgress::Done(outcome) => Some(outcome),
+            JobProgress::Pending(_) => None,
         }
     }
 
@@ -113,16 +116,16 @@ impl<'a> Lane<'a> {
 }
 
 /// What the newest chore that reached a result found.
-pub fn result<'a>(trail: &[Done<'a>]) -> Option<&'a Finding> {
+pub fn latest_finding<'a>(trail: &[FinishedStep<'a>]) -> Option<&'a Finding> {
     trail
         .iter()
         .rev()
-        .filter_map(|done| done.ending.finding.as_deref())
+        .filter_map(|done| done.result.finding.as_deref())
         .find(|finding| finding.page.is_some())
 }
 
 /// What a worker said of its work.
-pub fn words(ending: &Ending) -> &str {
+pub fn summary_text(ending: &AttemptResult) -> &str {
     if ending.report.summary.trim().is_empty() {
         &ending.excerpt
     } else {
@@ -134,73 +137,74 @@ fn elapsed(attempts: &[&Attempt]) -> Duration {
     Duration::from_millis(
         attempts
             .iter()
-            .filter_map(|attempt| attempt.ending())
+            .filter_map(|attempt| attempt.result())
             .map(|end| end.elapsed_ms)
             .sum(),
     )
 }
 
-impl<'a> Walk<'a> {
-    fn step(&mut self, step: &'a Arc<Step>, round: u32) -> Flow {
+impl<'a> Walker<'a> {
+    fn walk_step(&mut self, step: &'a Arc<Step>, round: u32) -> Flow {
         if !step.body.is_empty() {
-            return self.repeat(step);
+            return self.walk_loop(step);
         }
         if step.together.is_empty() {
-            return self.leaf(Some(step), round, false);
+            return self.walk_task(Some(step), round, false);
         }
-        let (before, mut waiting, mut objections, mut failure) =
-            (self.trail.len(), Vec::new(), Vec::new(), None);
+        let before = self.finished_steps.len();
+        let mut waiting = Vec::new();
+        let mut objections = Vec::new();
+        let mut failure = None;
         for step in &step.together {
-            match self.leaf(Some(step), round, true) {
+            match self.walk_task(Some(step), round, true) {
                 Flow::Wait(tasks) => waiting.extend(tasks),
                 Flow::Object(objection) => objections.push(objection),
                 Flow::Fail(outcome) => failure = failure.or(Some(outcome)),
-                Flow::Go | Flow::Skip => {}
+                Flow::Continue | Flow::Skip => {}
             }
         }
         match failure {
             _ if !waiting.is_empty() => {
                 // What a step is told must not depend on which of its fellows was quicker.
-                self.trail.truncate(before);
+                self.finished_steps.truncate(before);
                 Flow::Wait(waiting)
             }
             Some(outcome) => Flow::Fail(outcome),
-            None if objections.is_empty() => Flow::Go,
+            None if objections.is_empty() => Flow::Continue,
             None => Flow::Object(objections.join(", and ")),
         }
     }
 
-    fn repeat(&mut self, step: &'a Step) -> Flow {
+    fn walk_loop(&mut self, step: &'a Step) -> Flow {
         let mut last = String::new();
         for round in 1..=step.rounds {
-            let mut flows = step.body.iter().map(|step| self.step(step, round));
-            match flows.find(|flow| !matches!(flow, Flow::Go)) {
+            let mut flows = step.body.iter().map(|step| self.walk_step(step, round));
+            match flows.find(|flow| !matches!(flow, Flow::Continue)) {
                 Some(Flow::Object(objection)) => last = objection,
-                Some(Flow::Skip) => return Flow::Go,
+                Some(Flow::Skip) => return Flow::Continue,
                 Some(flow) => return flow,
                 None => {
                     let first = step.body.first().map_or("", |first| &first.name);
-                    self.facts.extend(
-                        (round > 1)
-                            .then(|| joined(&[first, &format!("passed in round {round}")], " ")),
-                    );
-                    return Flow::Go;
+                    self.facts.extend((round > 1).then(|| {
+                        join_non_empty(&[first, &format!("passed in round {round}")], " ")
+                    }));
+                    return Flow::Continue;
                 }
             }
         }
         let cause = format!(
             "after {}, {last}",
-            text::count(step.rounds as usize, "round")
+            text::pluralize(step.rounds as usize, "round")
         );
         if !step.optional {
             return Flow::Fail(Box::new(self.rejected(cause)));
         }
-        self.flags.push(cause);
-        Flow::Go
+        self.warnings.push(cause);
+        Flow::Continue
     }
 
     /// `apart`: it runs beside others, and so needs a worktree of its own.
-    fn leaf(&mut self, step: Option<&'a Arc<Step>>, round: u32, apart: bool) -> Flow {
+    fn walk_task(&mut self, step: Option<&'a Arc<Step>>, round: u32, apart: bool) -> Flow {
         let name = step
             .filter(|_| !self.is_single)
             .map_or("", |step| &step.name);
@@ -209,11 +213,10 @@ impl<'a> Walk<'a> {
         } else {
             (round.to_string(), format!("round-{round}"))
         };
-        let id = Some(joined(&[&self.name, name, &number], "-")).filter(|id| !id.is_empty());
-        let (id, folder) = (
-            id.unwrap_or_else(|| ONLY_STEP.to_owned()),
-            joined(&[&self.name, &round_folder, name], "/"),
-        );
+        let id =
+            Some(join_non_empty(&[&self.name, name, &number], "-")).filter(|id| !id.is_empty());
+        let id = id.unwrap_or_else(|| ONLY_STEP.to_owned());
+        let folder = join_non_empty(&[&self.name, &round_folder, name], "/");
         self.attempts.extend(
             self.job
                 .tasks
@@ -235,18 +238,18 @@ impl<'a> Walk<'a> {
                 });
                 let objection = refused.map(|_| format!("`{name}` does not approve"));
                 let objection = objection.or_else(|| ending.finding.as_ref()?.objection.clone());
-                self.trail.push(Done {
+                self.finished_steps.push(FinishedStep {
                     step: step.map(|step| &**step),
-                    folder,
-                    ending,
+                    dir: folder,
+                    result: ending,
                     objection: objection.clone(),
                 });
-                objection.map_or(Flow::Go, Flow::Object)
+                objection.map_or(Flow::Continue, Flow::Object)
             }
             (TaskState::Due(_) | TaskState::Failed { .. }, Some(within))
                 if time_left == Some(Duration::ZERO) =>
             {
-                self.flags.push(format!(
+                self.warnings.push(format!(
                     "the time of {within} ran out before `{name}` was done"
                 ));
                 Flow::Skip
@@ -258,31 +261,32 @@ impl<'a> Walk<'a> {
                     format!("`{name}` failed: {cause}")
                 };
                 if !self.is_single && step.is_some_and(|step| step.optional) {
-                    self.flags.push(cause);
+                    self.warnings.push(cause);
                     return Flow::Skip;
                 }
                 let lost = last.verdict == Verdict::Lost;
-                let answered = !lost && step.is_none_or(|step| step.chore.is_none());
+                let answered = !lost && step.is_none_or(|step| step.builtin.is_none());
                 Flow::Fail(Box::new(Outcome {
-                    words: last.excerpt.clone(),
-                    page: answered.then(|| joined(&[&folder, OUTPUT], "/")),
+                    summary: last.excerpt.clone(),
+                    page: answered.then(|| join_non_empty(&[&folder, OUTPUT], "/")),
                     attention: lost.then(|| cause.clone()),
                     ..Outcome::new(State::Failed, cause)
                 }))
             }
             _ => {
                 let branch = if apart { id.clone() } else { self.name.clone() };
-                let (step, iteration) = (step.cloned(), self.iteration);
-                Flow::Wait(vec![Task::of(
+                let step = step.cloned();
+                let iteration = self.iteration;
+                Flow::Wait(vec![Task::step(
                     id,
-                    Part {
+                    StepTask {
                         step,
                         iteration,
                         round,
-                        folder,
-                        branch,
+                        dir: folder,
+                        branch_suffix: branch,
                         time_left,
-                        ..Part::default()
+                        ..StepTask::default()
                     },
                 )])
             }
@@ -291,9 +295,9 @@ impl<'a> Walk<'a> {
 
     fn rejected(&self, cause: String) -> Outcome {
         let page = self
-            .trail
+            .finished_steps
             .last()
-            .map(|done| joined(&[&done.folder, OUTPUT], "/"));
+            .map(|done| join_non_empty(&[&done.dir, OUTPUT], "/"));
         Outcome {
             page,
             attention: Some(cause.clone()),
@@ -304,36 +308,43 @@ impl<'a> Walk<'a> {
     fn completed(&mut self, plan: &Plan) -> Outcome {
         let mut outcome = Outcome::new(State::Completed, "");
         let kept = self
-            .trail
+            .finished_steps
             .iter()
             .rev()
             .find_map(|done| Some((done, done.step?.keep.as_ref()?)));
-        let is_work = |done: &&Done| {
+        let is_work = |done: &&FinishedStep| {
             done.step
-                .is_none_or(|step| step.approval.is_none() && step.chore.is_none())
+                .is_none_or(|step| step.approval.is_none() && step.builtin.is_none())
         };
-        if let Some(finding) = result(&self.trail) {
-            outcome.words.clone_from(&finding.words);
+        if let Some(finding) = latest_finding(&self.finished_steps) {
+            outcome.summary.clone_from(&finding.conclusion);
             outcome.page = finding
                 .page
                 .as_ref()
-                .map(|page| joined(&[&self.name, page], "/"));
+                .map(|page| join_non_empty(&[&self.name, page], "/"));
             outcome.facts.clone_from(&finding.facts);
-            self.flags.splice(..0, finding.attention.clone());
+            self.warnings.splice(..0, finding.attention.clone());
         } else if let Some((done, name)) = kept {
-            (outcome.words, outcome.page) = (
-                words(done.ending).to_owned(),
-                Some(joined(&[&self.name, name], "/")),
+            (outcome.summary, outcome.page) = (
+                summary_text(done.result).to_owned(),
+                Some(join_non_empty(&[&self.name, name], "/")),
             );
-        } else if let Some(done) = self.trail.iter().rfind(is_work).or(self.trail.last()) {
-            outcome.words = words(done.ending).to_owned();
-            outcome.page = Some(joined(&[&done.folder, OUTPUT], "/"));
+        } else if let Some(done) = self
+            .finished_steps
+            .iter()
+            .rfind(is_work)
+            .or(self.finished_steps.last())
+        {
+            outcome.summary = summary_text(done.result).to_owned();
+            outcome.page = Some(join_non_empty(&[&done.dir, OUTPUT], "/"));
         }
         outcome.facts.append(&mut self.facts);
-        outcome
-            .facts
-            .extend(plan.study.iter().filter_map(|study| study.refusal()));
-        outcome.attention = Some(self.flags.join("; ")).filter(|flags| !flags.is_empty());
+        outcome.facts.extend(
+            plan.analysis
+                .iter()
+                .filter_map(|study| study.disallowed_packages_warning()),
+        );
+        outcome.attention = Some(self.warnings.join("; ")).filter(|flags| !flags.is_empty());
         outcome
     }
 }

@@ -12,17 +12,17 @@ const MARKER: &str = "<!-- fbatch:box ";
 const OTHER: &str = "Other:";
 
 #[derive(Clone, Debug)]
-pub struct Offer {
+pub struct Checkbox {
     pub id: String,
     /// Markdown, the same for as long as the id stands.
     pub label: String,
     /// Boxes of one group rule each other out.
     pub group: String,
-    pub action: Action,
+    pub action: CheckboxAction,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Action {
+pub enum CheckboxAction {
     /// `option` is `None` for "Other".
     Answer {
         question: String,
@@ -30,14 +30,14 @@ pub enum Action {
     },
     Decide {
         key: Key,
-        round: u32,
+        job_number: u32,
         branch: Branch,
         accept: bool,
     },
     Retry(Key),
     Dismiss {
         key: Key,
-        round: u32,
+        job_number: u32,
     },
     Promote(String),
     Resume(String),
@@ -47,8 +47,8 @@ pub fn marker(id: &str) -> String {
     format!("{MARKER}{id} -->")
 }
 
-fn offer(group: &str, choice: &str, label: &str, action: Action) -> Offer {
-    Offer {
+fn offer(group: &str, choice: &str, label: &str, action: CheckboxAction) -> Checkbox {
+    Checkbox {
         id: format!("{group}.{choice}"),
         label: without_comments(label),
         group: group.to_owned(),
@@ -56,20 +56,20 @@ fn offer(group: &str, choice: &str, label: &str, action: Action) -> Offer {
     }
 }
 
-pub fn answers(question: &Question, history: &History) -> Vec<Offer> {
+pub fn answers(question: &Question, history: &History) -> Vec<Checkbox> {
     let id = question.id();
     let group = format!("{id}.{}", history.answered.get(&id).unwrap_or(&0));
-    let answer = |option: Option<&String>| Action::Answer {
+    let answer = |option: Option<&String>| CheckboxAction::Answer {
         question: id.clone(),
         option: option.cloned(),
     };
-    let mut offers: Vec<Offer> = Vec::new();
+    let mut offers: Vec<Checkbox> = Vec::new();
     for option in &question.options {
-        let choice = text::digest(&[&text::line(option).to_lowercase()]);
+        let choice = text::digest(&[&text::one_line(option).to_lowercase()]);
         let new = offer(
             &group,
             &choice[..6],
-            &text::prose(&text::cut(option, 300)),
+            &text::escape_markdown_keeping_code(&text::truncate(option, 300)),
             answer(Some(option)),
         );
         if offers.iter().all(|known| known.id != new.id) {
@@ -80,23 +80,23 @@ pub fn answers(question: &Question, history: &History) -> Vec<Offer> {
     offers
 }
 
-pub fn verdicts(job: &Job, branch: &Branch) -> [Offer; 2] {
+pub fn verdicts(job: &Job, branch: &Branch) -> [Checkbox; 2] {
     let tries = job.decisions.get(&branch.name).map_or(0, Vec::len);
     let group = format!(
         "{:.8}.{tries}",
         text::digest(&[job.item.key.as_str(), &branch.name, &branch.tip])
     );
-    let decide = |accept| Action::Decide {
+    let decide = |accept| CheckboxAction::Decide {
         key: job.item.key.clone(),
-        round: job.round,
+        job_number: job.number,
         branch: branch.clone(),
         accept,
     };
-    let name = text::code(&branch.name);
+    let name = text::code_span(&branch.name);
     let target = branch
         .target
         .as_deref()
-        .map_or_else(|| "the current branch".to_owned(), text::code);
+        .map_or_else(|| "the current branch".to_owned(), text::code_span);
     [
         offer(
             &group,
@@ -113,48 +113,52 @@ pub fn verdicts(job: &Job, branch: &Branch) -> [Offer; 2] {
     ]
 }
 
-pub fn retry(key: &Key, round: u32) -> Offer {
+pub fn retry(key: &Key, round: u32) -> Checkbox {
     let label = format!("Retry (or `fbatch retry {key}`). Note:");
     offer(
         &format!("{key}.{round}"),
         "retry",
         &label,
-        Action::Retry(key.clone()),
+        CheckboxAction::Retry(key.clone()),
     )
 }
 
-pub fn dismiss(job: &Job) -> Offer {
-    let (key, round) = (job.item.key.clone(), job.round);
+pub fn dismiss(job: &Job) -> Checkbox {
+    let key = job.item.key.clone();
+    let round = job.number;
     offer(
         &format!("{key}.{round}"),
         "dismiss",
         "Dismiss",
-        Action::Dismiss { key, round },
+        CheckboxAction::Dismiss {
+            key,
+            job_number: round,
+        },
     )
 }
 
-pub fn promote(lesson: &lessons::Lesson) -> Offer {
+pub fn promote(lesson: &lessons::Lesson) -> Checkbox {
     offer(
         &lesson.id,
         "promote",
         "Promote to the rules",
-        Action::Promote(lesson.id.clone()),
+        CheckboxAction::Promote(lesson.id.clone()),
     )
 }
 
-pub fn resume(worker: &str, pause: &Pause) -> Offer {
+pub fn resume(worker: &str, pause: &Pause) -> Checkbox {
     let group = text::digest(&[worker, &pause.since.to_string()]);
     offer(
         &group[..8],
         "resume",
-        "Resume: it is mended",
-        Action::Resume(worker.to_owned()),
+        "Resume: it is fixed",
+        CheckboxAction::Resume(worker.to_owned()),
     )
 }
 
 /// A box as the person left it.
 #[derive(Debug, PartialEq)]
-pub struct Mark<'a> {
+pub struct ParsedCheckbox<'a> {
     pub id: &'a str,
     pub ticked: bool,
     /// What stands in the box, if that is neither a tick, a blank nor a dash.
@@ -166,7 +170,7 @@ pub struct Mark<'a> {
 }
 
 pub enum Piece<'a> {
-    Mark(Mark<'a>),
+    Mark(ParsedCheckbox<'a>),
     Line(&'a str),
 }
 
@@ -174,7 +178,7 @@ pub enum Piece<'a> {
 pub fn pieces(page: &str) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
     for line in page.trim_start_matches('\u{feff}').lines() {
-        match (Mark::parse(line), pieces.last_mut()) {
+        match (ParsedCheckbox::parse(line), pieces.last_mut()) {
             (Some(mark), _) => pieces.push(Piece::Mark(mark)),
             (None, Some(Piece::Mark(mark)))
                 if !line.trim().is_empty() && !line.starts_with(['#', '<']) =>
@@ -188,7 +192,7 @@ pub fn pieces(page: &str) -> Vec<Piece<'_>> {
     pieces
 }
 
-impl<'a> Mark<'a> {
+impl<'a> ParsedCheckbox<'a> {
     fn parse(line: &'a str) -> Option<Self> {
         let (before, rest) = line.split_once(MARKER)?;
         let (id, after) = rest.split_once("-->")?;
@@ -216,7 +220,7 @@ impl<'a> Mark<'a> {
     pub fn typed(&self, label: &str) -> String {
         // Text typed right against the label's last word is the person's too.
         if let Some(rest) = self.words.trim_start().strip_prefix(label) {
-            return without_stamp(&text::line(rest));
+            return without_stamp(&text::one_line(rest));
         }
         let [words, label] =
             [self.words.as_str(), label].map(|text| text.split_whitespace().collect::<Vec<_>>());
@@ -260,26 +264,26 @@ fn without_stamp(typed: &str) -> String {
 }
 
 /// The boxes that can still be carried out, shown on the page or not.
-pub struct Offers<'a> {
+pub struct OpenCheckboxes<'a> {
     history: &'a History,
-    by_id: HashMap<String, Offer>,
+    by_id: HashMap<String, Checkbox>,
 }
 
-impl<'a> Offers<'a> {
+impl<'a> OpenCheckboxes<'a> {
     pub fn new(history: &'a History) -> Self {
-        let mut all: Vec<_> = view::questions(history)
+        let mut all: Vec<_> = view::open_questions(history)
             .iter()
             .flat_map(|(asked, _)| answers(asked, history))
             .collect();
         for job in history.jobs() {
             all.extend(
-                job.undecided()
+                job.undecided_branches()
                     .into_iter()
                     .flat_map(|branch| verdicts(job, branch)),
             );
             all.extend(job.attention().map(|_| dismiss(job)));
         }
-        let lessons = lessons::gather(history.jobs());
+        let lessons = lessons::of_jobs(history.jobs());
         all.extend(
             lessons
                 .iter()
@@ -301,12 +305,12 @@ impl<'a> Offers<'a> {
         }
     }
 
-    pub fn get(&self, id: &str) -> Option<Offer> {
+    pub fn get(&self, id: &str) -> Option<Checkbox> {
         let finished = || {
             let key = Key::parse(id.split('.').next()?)?;
             self.history
                 .can_retry(&key)
-                .then(|| retry(&key, self.history.round(&key)))
+                .then(|| retry(&key, self.history.job_count(&key)))
                 .filter(|offer| offer.id == id)
         };
         self.by_id.get(id).cloned().or_else(finished)
@@ -317,20 +321,22 @@ impl<'a> Offers<'a> {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Ticks {
     /// Each with the text typed beside it.
-    pub actions: Vec<(Action, String)>,
+    pub actions: Vec<(CheckboxAction, String)>,
     /// Ticks that cannot be carried out as they stand. Markdown.
-    pub doubts: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
-pub fn ticks(page: &str, history: &History) -> Ticks {
-    let offers = std::cell::LazyCell::new(|| Offers::new(history));
+pub fn read_ticks(page: &str, history: &History) -> Ticks {
+    let offers = std::cell::LazyCell::new(|| OpenCheckboxes::new(history));
     let (mut groups, mut order) = (
-        BTreeMap::<usize, Vec<(Offer, String)>>::new(),
+        BTreeMap::<usize, Vec<(Checkbox, String)>>::new(),
         HashMap::new(),
     );
     let mut ticks = Ticks::default();
     for piece in pieces(page) {
-        let Piece::Mark(mark @ (Mark { ticked: true, .. } | Mark { odd: Some(_), .. })) = piece
+        let Piece::Mark(
+            mark @ (ParsedCheckbox { ticked: true, .. } | ParsedCheckbox { odd: Some(_), .. }),
+        ) = piece
         else {
             continue;
         };
@@ -338,8 +344,8 @@ pub fn ticks(page: &str, history: &History) -> Ticks {
             continue;
         };
         if let Some(odd) = mark.odd {
-            let odd = without_comments(&text::code(&text::cut(odd, 40)));
-            ticks.doubts.push(format!(
+            let odd = without_comments(&text::code_span(&text::truncate(odd, 40)));
+            ticks.warnings.push(format!(
                 "The box of “{}” holds {odd}. Nothing was done; only `x` ticks it.",
                 offer.label
             ));
@@ -358,14 +364,14 @@ pub fn ticks(page: &str, history: &History) -> Ticks {
         match &group[..] {
             [
                 (
-                    Offer {
-                        action: Action::Answer { option: None, .. },
+                    Checkbox {
+                        action: CheckboxAction::Answer { option: None, .. },
                         ..
                     },
                     typed,
                 ),
             ] if typed.is_empty() => {
-                ticks.doubts.push(
+                ticks.warnings.push(
                     "“Other” is ticked with no answer. Type the answer on that line.".to_owned(),
                 );
             }
@@ -376,7 +382,7 @@ pub fn ticks(page: &str, history: &History) -> Ticks {
                     .map(|(offer, _)| format!("“{}”", offer.label))
                     .collect::<Vec<_>>();
                 let labels = labels.join(" and ");
-                ticks.doubts.push(format!(
+                ticks.warnings.push(format!(
                     "More than one box is ticked: {labels}. Nothing was done; leave one."
                 ));
             }
@@ -385,7 +391,7 @@ pub fn ticks(page: &str, history: &History) -> Ticks {
     // A retry may start at once, and what it does depends on the decisions about earlier work.
     ticks
         .actions
-        .sort_by_key(|(action, _)| matches!(action, Action::Retry(_)));
+        .sort_by_key(|(action, _)| matches!(action, CheckboxAction::Retry(_)));
     ticks
 }
 

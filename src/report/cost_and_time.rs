@@ -22,11 +22,7 @@ pub fn spend(view: &View) -> Spend {
 
 pub(super) fn write(page: &mut Page, view: &View, run: &Run) {
     if timeline::exists(view) {
-        let picture = format!(
-            "{}/{}",
-            page.project.run_folder(&run.id),
-            timeline::FILE_NAME
-        );
+        let picture = format!("{}/{}", page.project.run_dir(&run.id), timeline::FILE_NAME);
         page.block(&format!("!{}", page.link("Timeline of the run", &picture)));
     }
     let mut by_worker = BTreeMap::<&str, Vec<&Attempt>>::new();
@@ -42,20 +38,20 @@ pub(super) fn write(page: &mut Page, view: &View, run: &Run) {
     for (worker, attempts) in &by_worker {
         let millis = attempts
             .iter()
-            .filter_map(|attempt| attempt.ending())
+            .filter_map(|attempt| attempt.result())
             .map(|ending| ending.elapsed_ms)
             .sum();
-        let time = time::rounded(Duration::from_millis(millis));
+        let time = time::format_duration(Duration::from_millis(millis));
         let cost = Spend::of(attempts.iter().copied())
-            .told()
+            .describe()
             .unwrap_or_else(|| "none reported".to_owned());
         let calls = attempts
             .iter()
-            .filter(|attempt| !attempt.start.chore)
+            .filter(|attempt| !attempt.start.builtin_step)
             .count();
         page.line(&format!(
             "| {} | {calls} | {time} | {cost} |",
-            text::inline(worker)
+            text::escape_markdown(worker)
         ));
     }
     let spend = spend(view);
@@ -76,14 +72,18 @@ pub(super) fn write(page: &mut Page, view: &View, run: &Run) {
         page.block("An estimate is what a subscription's work would have cost. It is no bill, and uses no budget.");
     }
     page.gap();
-    let happenings = happenings(view, run);
+    let happenings = notable_events(view, run);
     let shown = if page.interactive {
         HAPPENINGS_SHOWN
     } else {
         usize::MAX
     };
     for (at, words) in happenings.iter().take(shown) {
-        page.line(&format!("- {}: {}", view.time(*at), text::prose(words)));
+        page.line(&format!(
+            "- {}: {}",
+            view.local_time(*at),
+            text::escape_markdown_keeping_code(words)
+        ));
     }
     if happenings.len() > shown {
         page.line(&format!(
@@ -94,13 +94,13 @@ pub(super) fn write(page: &mut Page, view: &View, run: &Run) {
 }
 
 /// Waits, restarts, sleep and repeated attempts, oldest first, in plain text.
-pub fn happenings(view: &View, run: &Run) -> Vec<(Timestamp, String)> {
+pub fn notable_events(view: &View, run: &Run) -> Vec<(Timestamp, String)> {
     let mut all = run.notices.clone();
-    all.extend(run.waits.iter().map(|wait| {
+    all.extend(run.pauses.iter().map(|wait| {
         let until = wait
             .pause
             .until
-            .map(|until| format!(" until {}", view.time(until)))
+            .map(|until| format!(" until {}", view.local_time(until)))
             .unwrap_or_default();
         (
             wait.pause.since,
@@ -114,7 +114,7 @@ pub fn happenings(view: &View, run: &Run) -> Vec<(Timestamp, String)> {
         let cut_short = attempt
             .end
             .as_ref()
-            .filter(|end| matches!(end.ending.verdict, Verdict::Lost | Verdict::Stopped));
+            .filter(|end| matches!(end.result.verdict, Verdict::Lost | Verdict::Stopped));
         let Some(end) = cut_short else { continue };
         let is_last = job
             .last_attempts()
@@ -125,7 +125,7 @@ pub fn happenings(view: &View, run: &Run) -> Vec<(Timestamp, String)> {
             format!(
                 "An attempt at “{}” {}{then}",
                 job.item.title,
-                describe::ended(attempt)
+                describe::attempt_end(attempt)
             ),
         ));
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::base::{text, time};
 use crate::model::history::{Attempt, Job};
 use crate::model::project::Project;
-use crate::model::stored::{Branch, Decision, Ending, Kind, Verdict};
+use crate::model::stored::{AttemptResult, Branch, Decision, Kind, Verdict};
 use crate::schedule::budget::dollars;
 
 /// What some attempts cost.
@@ -16,14 +16,14 @@ pub struct Spend {
     pub estimated: Option<f64>,
     pub tokens: u64,
     /// Attempts by an agent that reported no dollars.
-    pub unknown: usize,
+    pub attempts_of_unknown_cost: usize,
 }
 
 impl Spend {
     pub fn of<'a>(attempts: impl IntoIterator<Item = &'a Attempt>) -> Self {
         let mut spend = Self::default();
         for attempt in attempts {
-            let Some(ending) = attempt.ending() else {
+            let Some(ending) = attempt.result() else {
                 continue;
             };
             let sum = if ending.cost.estimate {
@@ -33,11 +33,12 @@ impl Spend {
             };
             *sum = ending.cost.usd.map(|usd| sum.unwrap_or(0.0) + usd).or(*sum);
             spend.tokens = spend.tokens.saturating_add(ending.cost.tokens.unwrap_or(0));
-            let priced =
-                !matches!(attempt.start.kind, Kind::Command | Kind::Shell) && !attempt.start.chore;
+            let priced = !matches!(attempt.start.kind, Kind::Command | Kind::Shell)
+                && !attempt.start.builtin_step;
             let refused = matches!(ending.verdict, Verdict::Unavailable(_))
                 && ending.cost.tokens.unwrap_or(0) == 0;
-            spend.unknown += usize::from(priced && !refused && ending.cost.usd.is_none());
+            spend.attempts_of_unknown_cost +=
+                usize::from(priced && !refused && ending.cost.usd.is_none());
         }
         spend
     }
@@ -54,20 +55,20 @@ impl Spend {
     }
 
     /// In words, unless there is nothing to tell.
-    pub fn told(&self) -> Option<String> {
-        (self.usd().is_some() || self.unknown > 0).then(|| self.to_string())
+    pub fn describe(&self) -> Option<String> {
+        (self.usd().is_some() || self.attempts_of_unknown_cost > 0).then(|| self.to_string())
     }
 }
 
 impl fmt::Display for Spend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let unknown = match (self.unknown, self.usd()) {
+        let unknown = match (self.attempts_of_unknown_cost, self.usd()) {
             (0, _) => None,
             (_, None) if self.tokens > 0 => Some(format!("{} tokens, cost unknown", self.tokens)),
             (_, None) => Some("cost unknown".to_owned()),
             (attempts, Some(_)) => Some(format!(
                 "{} of unknown cost",
-                text::count(attempts, "attempt")
+                text::pluralize(attempts, "attempt")
             )),
         };
         let estimated = self
@@ -82,10 +83,10 @@ impl fmt::Display for Spend {
 }
 
 /// The attempts in which a worker was called, oldest first.
-pub fn calls(job: &Job) -> Vec<&Attempt> {
+pub fn worker_calls(job: &Job) -> Vec<&Attempt> {
     let mut calls: Vec<_> = job
         .attempts()
-        .filter(|attempt| !attempt.start.chore)
+        .filter(|attempt| !attempt.start.builtin_step)
         .collect();
     calls.sort_by_key(|attempt| attempt.started);
     calls
@@ -95,15 +96,15 @@ pub fn calls(job: &Job) -> Vec<&Attempt> {
 pub fn checked(job: &Job) -> String {
     let calls = job
         .last_attempts()
-        .filter(|(_, attempt)| !attempt.start.chore);
+        .filter(|(_, attempt)| !attempt.start.builtin_step);
     let checks: Vec<_> = calls
-        .filter_map(|(_, attempt)| attempt.ending()?.check.as_ref())
+        .filter_map(|(_, attempt)| attempt.result()?.check.as_ref())
         .collect();
     let Some(command) = checks
         .first()
-        .map(|check| text::code(&text::command(&check.command)))
+        .map(|check| text::code_span(&text::display_command(&check.command)))
     else {
-        let executed = job.endings().any(|ending| {
+        let executed = job.results().any(|ending| {
             ending
                 .finding
                 .as_ref()
@@ -126,7 +127,7 @@ pub fn checked(job: &Job) -> String {
 pub fn diffstat(branch: &Branch) -> String {
     format!(
         "{}, +{} −{}",
-        text::count(branch.files, "file"),
+        text::pluralize(branch.files, "file"),
         branch.insertions,
         branch.deletions
     )
@@ -136,17 +137,20 @@ pub fn diffstat(branch: &Branch) -> String {
 pub fn branch(job: &Job, branch: &Branch, project: &Project) -> String {
     let fate = match job.decision(branch) {
         None | Some(Decision::Stopped { .. }) => String::new(),
-        Some(decision) => format!(", {}", text::prose(&decided(branch, decision, project))),
+        Some(decision) => format!(
+            ", {}",
+            text::escape_markdown_keeping_code(&branch_decision(branch, decision, project))
+        ),
     };
     format!(
         "branch {} ({}){fate}",
-        text::code(&branch.name),
+        text::code_span(&branch.name),
         diffstat(branch)
     )
 }
 
 /// What became of a branch, in plain text.
-pub fn decided(branch: &Branch, decision: &Decision, project: &Project) -> String {
+pub fn branch_decision(branch: &Branch, decision: &Decision, project: &Project) -> String {
     let target = branch.target.as_deref().unwrap_or("HEAD");
     match decision {
         Decision::Merged {
@@ -165,24 +169,24 @@ pub fn decided(branch: &Branch, decision: &Decision, project: &Project) -> Strin
 }
 
 /// How an attempt ended, in plain text.
-pub fn ended(attempt: &Attempt) -> String {
-    match attempt.ending() {
+pub fn attempt_end(attempt: &Attempt) -> String {
+    match attempt.result() {
         None => "running".to_owned(),
-        Some(Ending {
+        Some(AttemptResult {
             verdict: Verdict::Failed { cause },
             ..
-        }) if attempt.excused => {
+        }) if attempt.not_counted => {
             format!("failed, which is put down to the worker: {cause}")
         }
-        Some(ending) => fate(ending),
+        Some(ending) => attempt_result(ending),
     }
 }
 
-pub fn fate(ending: &Ending) -> String {
+pub fn attempt_result(ending: &AttemptResult) -> String {
     match &ending.verdict {
         Verdict::Succeeded if !ending.report.questions.is_empty() => "asked a question".to_owned(),
         Verdict::Succeeded => "succeeded".to_owned(),
-        Verdict::Failed { cause } | Verdict::Hopeless { cause } => format!("failed: {cause}"),
+        Verdict::Failed { cause } | Verdict::Fatal { cause } => format!("failed: {cause}"),
         Verdict::Unavailable(outage) => format!("found its worker unavailable: {}", outage.cause),
         Verdict::Stopped => "was stopped".to_owned(),
         Verdict::OverBudget => "used up its share of the budget".to_owned(),
@@ -192,9 +196,9 @@ pub fn fate(ending: &Ending) -> String {
 
 /// Time, cost, and for completed work any repeats.
 pub fn effort(job: &Job) -> Vec<String> {
-    let calls = calls(job);
+    let calls = worker_calls(job);
     let times = |wanted: fn(&Verdict) -> bool| {
-        job.endings()
+        job.results()
             .filter(|ending| wanted(&ending.verdict))
             .count()
     };
@@ -209,23 +213,23 @@ pub fn effort(job: &Job) -> Vec<String> {
     let repeats: Vec<_> = repeats
         .into_iter()
         .filter(|(n, _)| *n > 0)
-        .map(|(n, noun)| text::count(n, noun))
+        .map(|(n, noun)| text::pluralize(n, noun))
         .collect();
     let repeated = !repeats.is_empty()
         && job
             .outcome()
             .is_some_and(|outcome| outcome.cause.is_empty());
     let facts = [
-        (!calls.is_empty()).then(|| time::rounded(job.elapsed())),
+        (!calls.is_empty()).then(|| time::format_duration(job.elapsed())),
         Some(job.machines())
             .filter(|all| !all.is_empty())
             .map(|all| {
                 format!(
                     "on {}",
-                    text::some_of(all.into_iter().map(str::to_owned), 3)
+                    text::list_up_to(all.into_iter().map(str::to_owned), 3)
                 )
             }),
-        Spend::of(job.attempts()).told(),
+        Spend::of(job.attempts()).describe(),
         repeated.then(|| format!("after {}", repeats.join(" and "))),
     ];
     facts.into_iter().flatten().collect()

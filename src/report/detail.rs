@@ -132,7 +132,7 @@ impl Detail {
         outcome: Option<&Outcome>,
         reason: Option<String>,
     ) -> Self {
-        let place = job.and_then(|job| job.place.as_ref());
+        let place = job.and_then(|job| job.setup.as_ref());
         let in_folder = |name: &str| place.map(|place| format!("{}/{name}", place.folder));
         let mut attempts = Vec::new();
         for (id, task) in job.iter().flat_map(|job| &job.tasks) {
@@ -173,7 +173,7 @@ impl Detail {
                 .filter(|words| !words.is_empty()),
             result: outcome
                 .filter(|_| state == State::Completed)
-                .map(|outcome| outcome.words.clone()),
+                .map(|outcome| outcome.summary.clone()),
             facts: outcome
                 .map(|outcome| outcome.facts.clone())
                 .unwrap_or_default(),
@@ -201,7 +201,7 @@ impl Detail {
     }
 
     /// `None` if the job has not finished.
-    pub fn of_finished(job: &Job) -> Option<Self> {
+    pub fn of_finished_job(job: &Job) -> Option<Self> {
         job.outcome()
             .map(|outcome| Self::new(&job.item, Some(job), outcome.state, Some(outcome), None))
     }
@@ -218,7 +218,7 @@ impl OpenQuestion {
 
 impl AttemptDetail {
     fn new(task: &str, attempt: &Attempt) -> Self {
-        let ending = attempt.ending();
+        let ending = attempt.result();
         let cost = ending.map(|ending| ending.cost).unwrap_or_default();
         let check = ending.and_then(|ending| ending.check.as_ref());
         Self {
@@ -226,14 +226,14 @@ impl AttemptDetail {
             worker: attempt.start.worker.clone(),
             started_at: attempt.started,
             ended_at: attempt.end.as_ref().map(|end| end.at),
-            outcome: describe::ended(attempt),
+            outcome: describe::attempt_end(attempt),
             elapsed_s: ending.map_or(0.0, |ending| ending.elapsed_ms as f64 / 1000.0),
             cpu_s: ending.map_or(0.0, |ending| ending.cpu_ms as f64 / 1000.0),
             peak_memory_kib: ending.map_or(0, |ending| ending.peak_memory_kib),
             cost_usd: cost.usd,
             cost_is_estimate: cost.estimate,
             tokens: cost.tokens,
-            agent_version: attempt.ending().and_then(|ending| ending.version.clone()),
+            agent_version: attempt.result().and_then(|ending| ending.version.clone()),
             session_id: attempt.session.as_ref().map(|session| session.id.clone()),
             check: check.map(|check| CheckDetail {
                 command: check.command.clone(),
@@ -281,7 +281,10 @@ impl Questions {
             }
         };
         Self {
-            questions: super::questions(history).into_iter().map(asked).collect(),
+            questions: super::open_questions(history)
+                .into_iter()
+                .map(asked)
+                .collect(),
         }
     }
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{describe, iterations};
 use crate::model::history::{History, Job};
 use crate::model::stored;
-use crate::model::stored::{Decision, Ending, Key, Record, State, Verdict};
+use crate::model::stored::{AttemptResult, Decision, Key, Record, State, Verdict};
 
 /// One thing that happened. A field that does not apply is null. Skip types that you do not know.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -132,10 +132,11 @@ impl Event {
             Stored::Queued { .. } => event(EventType::Queued, "queued".to_owned()),
             Stored::Started { task, .. } | Stored::Ended { task, .. } => {
                 let attempts = &job?.tasks.get(task)?.attempts;
-                let (attempt, number) = (attempts.last()?, attempts.len());
-                let (kind, words) = match attempt.ending() {
+                let attempt = attempts.last()?;
+                let number = attempts.len();
+                let (kind, words) = match attempt.result() {
                     None => (EventType::AttemptStarted, "started".to_owned()),
-                    Some(_) => (EventType::AttemptEnded, describe::ended(attempt)),
+                    Some(_) => (EventType::AttemptEnded, describe::attempt_end(attempt)),
                 };
                 let iteration = iterations::of_task(job?, task);
                 Self {
@@ -144,8 +145,8 @@ impl Event {
                     iteration_state: iteration.map(|(_, state)| state),
                     attempt: Some(number),
                     worker: Some(attempt.start.worker.clone()),
-                    outcome: attempt.ending().map(AttemptOutcome::of),
-                    cost_usd: attempt.ending().and_then(|ending| ending.cost.usd),
+                    outcome: attempt.result().map(AttemptOutcome::of),
+                    cost_usd: attempt.result().and_then(|ending| ending.cost.usd),
                     ..event(kind, format!("attempt {number} of {task} {words}"))
                 }
             }
@@ -174,7 +175,7 @@ impl Event {
                 decision: Decision::Rejected { .. },
                 ..
             } => event(EventType::Rejected, format!("{branch} was dropped")),
-            Stored::Tripped { worker, outage } => Self {
+            Stored::CircuitOpened { worker, outage } => Self {
                 worker: Some(worker.clone()),
                 ..event(
                     EventType::Paused,
@@ -195,11 +196,11 @@ impl Event {
 }
 
 impl AttemptOutcome {
-    fn of(ending: &Ending) -> Self {
+    fn of(ending: &AttemptResult) -> Self {
         match ending.verdict {
             Verdict::Succeeded if ending.report.questions.is_empty() => Self::Succeeded,
             Verdict::Succeeded => Self::Asked,
-            Verdict::Failed { .. } | Verdict::Hopeless { .. } => Self::Failed,
+            Verdict::Failed { .. } | Verdict::Fatal { .. } => Self::Failed,
             Verdict::Unavailable(_) => Self::Unavailable,
             Verdict::Stopped => Self::Stopped,
             Verdict::OverBudget => Self::OverBudget,

@@ -16,14 +16,14 @@ use crate::model::project::{self, Project};
 const STYLE: &str = include_str!("page.css");
 
 /// One item's work, to show below the summary.
-pub struct Exhibit {
+pub struct Attachment {
     pub title: String,
-    pub output: Option<Output>,
+    pub output: Option<AttachedOutput>,
     /// Each branch's name, and its patch or why there is none.
     pub diffs: Vec<(String, String)>,
 }
 
-pub struct Output {
+pub struct AttachedOutput {
     /// From the project root.
     pub path: String,
     pub text: String,
@@ -31,9 +31,9 @@ pub struct Output {
 }
 
 /// Text for an HTML or XML element or attribute.
-pub fn escaped(words: &str) -> String {
+pub fn escape(words: &str) -> String {
     // XML has no way to write the last two.
-    let words = text::plain(words).replace(['\u{fffe}', '\u{ffff}'], "");
+    let words = text::strip_control(words).replace(['\u{fffe}', '\u{ffff}'], "");
     words
         .replace('&', "&amp;")
         .replace('<', "&lt;")
@@ -46,7 +46,7 @@ pub fn render(
     project: &Project,
     summary: &str,
     picture: Option<&str>,
-    exhibits: &[Exhibit],
+    exhibits: &[Attachment],
     left_out: usize,
 ) -> String {
     let headline = summary
@@ -60,12 +60,15 @@ pub fn render(
          base-uri 'none'; form-action 'none'\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
          <title>{}</title>\n<style>\n{STYLE}</style>\n<main>\n",
-        escaped(headline)
+        escape(headline)
     );
-    let folder = project.beside("");
-    let anchor = |(place, exhibit): (usize, &Exhibit)| {
+    let folder = project.inbox_sibling("");
+    let anchor = |(place, exhibit): (usize, &Attachment)| {
         Some((
-            text::link_target(&project::relative(&folder, &exhibit.output.as_ref()?.path)),
+            text::link_target(&project::relative_link(
+                &folder,
+                &exhibit.output.as_ref()?.path,
+            )),
             format!("#work-{place}"),
         ))
     };
@@ -122,21 +125,22 @@ pub fn render(
     page + "</main>\n</html>\n"
 }
 
-fn show(page: &mut String, place: usize, exhibit: &Exhibit) {
+fn show(page: &mut String, place: usize, exhibit: &Attachment) {
     let _ = writeln!(
         page,
         "<h3 id=\"work-{place}\">{}</h3>",
-        escaped(&exhibit.title)
+        escape(&exhibit.title)
     );
     let mut fold = |label: &str, lines: usize, body: String| {
         let open = if lines <= 60 { " open" } else { "" };
-        let (label, lines) = (escaped(label), text::count(lines, "line"));
+        let label = escape(label);
+        let lines = text::pluralize(lines, "line");
         let _ = writeln!(
             page,
             "<details{open}><summary>{label} <small>{lines}</small></summary>{body}</details>"
         );
     };
-    if let Some(Output {
+    if let Some(AttachedOutput {
         path,
         text,
         is_markdown,
@@ -153,7 +157,7 @@ fn show(page: &mut String, place: usize, exhibit: &Exhibit) {
                 cleaner.clean(&rendered(text, &str::to_owned, true))
             )
         } else {
-            format!("<pre>{}</pre>", escaped(text))
+            format!("<pre>{}</pre>", escape(text))
         };
         fold(
             path.rsplit('/').next().unwrap_or(path),
@@ -168,7 +172,7 @@ fn show(page: &mut String, place: usize, exhibit: &Exhibit) {
 
 /// Markdown as HTML that has yet to be sanitised. A worker's keeps its line breaks, and has only small headings.
 fn rendered(markdown: &str, target: &dyn Fn(&str) -> String, from_worker: bool) -> String {
-    let markdown = text::plain(markdown);
+    let markdown = text::strip_control(markdown);
     let options =
         Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS | Options::ENABLE_STRIKETHROUGH;
     let sized = |level: HeadingLevel| {
@@ -226,7 +230,8 @@ fn rendered(markdown: &str, target: &dyn Fn(&str) -> String, from_worker: bool) 
 }
 
 fn diff(patch: &str) -> String {
-    let (mut html, mut in_hunk) = ("<pre class=\"diff\"><code>".to_owned(), false);
+    let mut html = "<pre class=\"diff\"><code>".to_owned();
+    let mut in_hunk = false;
     for line in patch.lines() {
         in_hunk = line.starts_with("@@") || (in_hunk && !line.starts_with("diff "));
         let class = match line.bytes().next() {
@@ -236,7 +241,7 @@ fn diff(patch: &str) -> String {
             Some(b'd') if line.starts_with("diff ") => "file",
             _ => "note",
         };
-        let _ = write!(html, "<span class=\"{class}\">{}\n</span>", escaped(line));
+        let _ = write!(html, "<span class=\"{class}\">{}\n</span>", escape(line));
     }
     html + "</code></pre>"
 }

@@ -30,12 +30,12 @@ pub struct IterationDetail {
 
 /// Empty until work on the job begins. `artifacts` are all of the job's, from the project root.
 pub fn of(job: &Job, artifacts: &[Artifact]) -> Vec<IterationDetail> {
-    let Some(place) = &job.place else {
+    let Some(place) = &job.setup else {
         return Vec::new();
     };
-    let detail = |(iteration, lane): (u32, steps::Lane)| {
-        let (state, reason) = iterations::standing(job, &lane);
-        let folder = format!("{}/{}/", place.folder, steps::folder(iteration));
+    let detail = |(iteration, lane): (u32, steps::StepSequence)| {
+        let (state, reason) = iterations::iteration_state(job, &lane);
+        let folder = format!("{}/{}/", place.folder, steps::iteration_dir(iteration));
         let ends = lane
             .attempts
             .iter()
@@ -47,7 +47,7 @@ pub fn of(job: &Job, artifacts: &[Artifact]) -> Vec<IterationDetail> {
             result: lane
                 .outcome()
                 .filter(|_| state == State::Completed)
-                .map(|outcome| outcome.words.clone()),
+                .map(|outcome| outcome.summary.clone()),
             started_at: lane.attempts.iter().map(|attempt| attempt.started).min(),
             ended_at: ends.max().filter(|_| state.is_final()),
             elapsed_s: lane.elapsed().as_secs_f64(),
@@ -60,19 +60,21 @@ pub fn of(job: &Job, artifacts: &[Artifact]) -> Vec<IterationDetail> {
         }
     };
     (1..)
-        .zip(iterations::lanes(job, &place.plan))
+        .zip(iterations::sequences(job, &place.plan))
         .map(detail)
         .collect()
 }
 
 /// The iteration that a task belongs to, and where that iteration stands.
 pub fn of_task(job: &Job, task: &str) -> Option<(u32, State)> {
-    let plan = &job.place.as_ref()?.plan;
+    let plan = &job.setup.as_ref()?.plan;
     let is_its = |rest: &str| rest.is_empty() || rest.starts_with('-');
-    let iteration = (1..=plan.iterations?)
-        .find(|n| task.strip_prefix(&steps::folder(*n)).is_some_and(is_its))?;
+    let iteration = (1..=plan.iterations?).find(|n| {
+        task.strip_prefix(&steps::iteration_dir(*n))
+            .is_some_and(is_its)
+    })?;
     Some((
         iteration,
-        iterations::standing(job, &steps::walk(job, plan, iteration)).0,
+        iterations::iteration_state(job, &steps::walk(job, plan, iteration)).0,
     ))
 }

@@ -11,16 +11,16 @@ use crate::model::stored::{State, Verdict};
 pub struct Lesson<'a> {
     pub id: String,
     /// One line: what Promote copies.
-    pub words: String,
+    pub text: String,
     /// From a worker, not from fbatch.
     pub reported: bool,
     pub trigger: String,
-    pub mend: String,
+    pub fix: String,
     pub jobs: Vec<&'a Job>,
 }
 
 impl Lesson<'_> {
-    fn new(words: String, reported: bool, trigger: String, mend: String) -> Self {
+    fn new(words: String, reported: bool, trigger: String, fix: String) -> Self {
         let alike: String = words
             .to_lowercase()
             .chars()
@@ -28,22 +28,23 @@ impl Lesson<'_> {
             .collect();
         Self {
             id: text::digest(&[&alike])[..8].to_owned(),
-            words,
+            text: words,
             reported,
             trigger,
-            mend,
+            fix: fix,
             jobs: Vec::new(),
         }
     }
 
     /// The items that it came from. Markdown.
     pub fn sources(&self) -> String {
-        text::some_of(self.jobs.iter().map(|job| page::title(&job.item)), 5)
+        text::list_up_to(self.jobs.iter().map(|job| page::title(&job.item)), 5)
     }
 }
 
-pub fn gather<'a>(jobs: impl Iterator<Item = &'a Job>) -> Vec<Lesson<'a>> {
-    let (mut lessons, mut places) = (Vec::<Lesson>::new(), HashMap::new());
+pub fn of_jobs<'a>(jobs: impl Iterator<Item = &'a Job>) -> Vec<Lesson<'a>> {
+    let mut lessons = Vec::<Lesson>::new();
+    let mut places = HashMap::new();
     // An item that was retried has several jobs, and is named once.
     let mut credited = HashSet::new();
     for job in jobs {
@@ -65,14 +66,14 @@ pub fn gather<'a>(jobs: impl Iterator<Item = &'a Job>) -> Vec<Lesson<'a>> {
 }
 
 fn failure(attempt: &Attempt) -> Option<&str> {
-    attempt.ending()?.verdict.failure()
+    attempt.result()?.verdict.failure()
 }
 
 fn reported<'a>(attempts: &[Attempt]) -> Vec<Lesson<'a>> {
     let mut found = Vec::new();
     for (number, attempt) in attempts.iter().enumerate() {
         for lesson in attempt
-            .ending()
+            .result()
             .iter()
             .flat_map(|ending| &ending.report.lessons)
         {
@@ -80,7 +81,7 @@ fn reported<'a>(attempts: &[Attempt]) -> Vec<Lesson<'a>> {
                 Some(cause) => format!("an attempt failed: {cause}"),
                 None => "the worker met it while doing the item; no attempt had failed".to_owned(),
             };
-            let words = text::cut(&text::line(lesson), 1000);
+            let words = text::truncate(&text::one_line(lesson), 1000);
             found.push(Lesson::new(words.clone(), true, trigger, words));
         }
     }
@@ -89,15 +90,16 @@ fn reported<'a>(attempts: &[Attempt]) -> Vec<Lesson<'a>> {
 
 fn observed<'a>(job: &Job, attempts: &[Attempt]) -> Option<Lesson<'a>> {
     let failures: Vec<_> = attempts.iter().filter_map(failure).collect();
-    let (cause, last) = (text::line(failures.last()?), attempts.last()?.ending()?);
+    let cause = text::one_line(failures.last()?);
+    let last = attempts.last()?.result()?;
     let alike = failures.iter().all(|failure| *failure == failures[0]);
     let failed_check = |attempt: &Attempt| {
         attempt
-            .ending()
+            .result()
             .and_then(|e| e.check.as_ref())
             .is_some_and(|c| !c.passed())
     };
-    let (then, mend) = match last.verdict {
+    let (then, fix) = match last.verdict {
         Verdict::Succeeded if attempts.iter().any(failed_check) => (
             "then passed",
             "the check's output went back to the worker, which repaired the work",
@@ -118,11 +120,11 @@ fn observed<'a>(job: &Job, attempts: &[Attempt]) -> Option<Lesson<'a>> {
         ),
         _ if failures.len() > 1 && alike => (
             "and never passed",
-            "more attempts will not help; mend the cause first",
+            "more attempts will not help; fix the cause first",
         ),
         _ => (
             "and never passed",
-            "none is known; read its log, mend the cause, then retry",
+            "none is known; read its log, fix the cause, then retry",
         ),
     };
     let times = match failures.len() {
@@ -134,30 +136,29 @@ fn observed<'a>(job: &Job, attempts: &[Attempt]) -> Option<Lesson<'a>> {
         "Failed {times}{} with “{cause}”, {then}",
         if alike { "" } else { ", last" }
     );
-    Some(Lesson::new(words, false, cause, mend.to_owned()))
+    Some(Lesson::new(words, false, cause, fix.to_owned()))
 }
 
 /// One for each time that a chore sent work back.
 fn repairs<'a>(job: &Job) -> impl Iterator<Item = Lesson<'a>> {
     job.attempts().filter_map(|attempt| {
-        let (end, objection) = (
-            attempt.end.as_ref()?,
-            attempt.ending()?.finding.as_ref()?.objection.as_ref()?,
-        );
-        let next = super::describe::calls(job)
+        let end = attempt.end.as_ref()?;
+        let objection = attempt.result()?.finding.as_ref()?.objection.as_ref()?;
+        let next = super::describe::worker_calls(job)
             .into_iter()
             .find(|call| call.started >= end.at)
-            .and_then(Attempt::ending);
-        let mend = match next.map(|ending| text::cut(&text::line(&ending.report.summary), 500)) {
-            None => "none yet; the folder of each round has its try".to_owned(),
-            Some(words) if words.is_empty() => "the error went back to the worker".to_owned(),
-            Some(words) => format!("the error went back to the worker, which says: {words}"),
-        };
+            .and_then(Attempt::result);
+        let fix =
+            match next.map(|ending| text::truncate(&text::one_line(&ending.report.summary), 500)) {
+                None => "none yet; the folder of each round has its try".to_owned(),
+                Some(words) if words.is_empty() => "the error went back to the worker".to_owned(),
+                Some(words) => format!("the error went back to the worker, which says: {words}"),
+            };
         Some(Lesson::new(
             format!("Needed a repair, as {objection}"),
             false,
             objection.clone(),
-            mend,
+            fix,
         ))
     })
 }
@@ -166,12 +167,12 @@ fn repairs<'a>(job: &Job) -> impl Iterator<Item = Lesson<'a>> {
 pub fn of_run<'a>(view: &View<'a>) -> Vec<Lesson<'a>> {
     let mut jobs: Vec<_> = view.attempts().map(|(job, _)| job).collect();
     jobs.dedup_by_key(|job| job.offset);
-    gather(jobs.into_iter())
+    of_jobs(jobs.into_iter())
 }
 
 /// A run's `lessons.md`.
 pub fn render(view: &View, lessons: &[Lesson]) -> String {
-    let mut page = Page::new(view.situation.project, String::new(), false);
+    let mut page = Page::new(view.context.project, String::new(), false);
     page.block(&format!(
         "# Lessons of run {}",
         view.run.map_or("", |run| &run.id)
@@ -180,11 +181,11 @@ pub fn render(view: &View, lessons: &[Lesson]) -> String {
         page.block("No worker reported a lesson, and fbatch saw none.");
     }
     for lesson in lessons {
-        // A reported lesson is its own mend, so the heading does not repeat it.
+        // A reported lesson is its own fix, so the heading does not repeat it.
         let heading = if lesson.reported {
             format!("From {}", lesson.sources())
         } else {
-            text::prose(&lesson.words)
+            text::escape_markdown_keeping_code(&lesson.text)
         };
         page.block(&format!("## {heading}"));
         page.line(&format!(
@@ -196,8 +197,14 @@ pub fn render(view: &View, lessons: &[Lesson]) -> String {
             },
             lesson.sources()
         ));
-        page.line(&format!("- **Trigger:** {}", text::prose(&lesson.trigger)));
-        page.line(&format!("- **Mend:** {}", text::prose(&lesson.mend)));
+        page.line(&format!(
+            "- **Trigger:** {}",
+            text::escape_markdown_keeping_code(&lesson.trigger)
+        ));
+        page.line(&format!(
+            "- **Fix:** {}",
+            text::escape_markdown_keeping_code(&lesson.fix)
+        ));
         let source = if lesson.reported {
             "reported by the worker, and not checked"
         } else {

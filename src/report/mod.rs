@@ -19,4 +19,4 @@ pub mod summary;
 pub mod timeline;
 mod view;
 
-pub use self::view::{Place, Row, View, questions};
+pub use self::view::{Row, RowStatus, View, open_questions};

@@ -1,13 +1,13 @@
 //! "Needs you": everything that waits for the person, from whichever run, until it is dealt with.
 
 use super::page::{Page, title};
-use super::summary::Surroundings;
-use super::view::{self, Place, View};
+use super::summary::SummaryContext;
+use super::view::{self, RowStatus, View};
 use super::{checkboxes, describe};
 use crate::base::text;
 use crate::model::history::Job;
 use crate::model::stored::{Decision, Question};
-use crate::schedule::Hold;
+use crate::schedule::WaitReason;
 
 const PROBLEMS_SHOWN: usize = 30;
 
@@ -16,37 +16,37 @@ pub struct Need {
     /// The same for as long as it waits, and another if the like comes up again.
     pub id: String,
     /// Plain text.
-    pub words: String,
+    pub text: String,
 }
 
 impl Need {
     fn new(occurrence: &str, words: String) -> Self {
         Self {
             id: text::digest(&[occurrence, &words]),
-            words,
+            text: words,
         }
     }
 }
 
 /// What the section holds.
-pub fn list(view: &View, around: &Surroundings) -> Vec<Need> {
+pub fn list(view: &View, around: &SummaryContext) -> Vec<Need> {
     write(
-        &mut Page::new(view.situation.project, String::new(), false),
+        &mut Page::new(view.context.project, String::new(), false),
         view,
         around,
     )
 }
 
 /// Writes the section's content, with what holds up work first.
-pub(super) fn write(page: &mut Page, view: &View, around: &Surroundings) -> Vec<Need> {
+pub(super) fn write(page: &mut Page, view: &View, around: &SummaryContext) -> Vec<Need> {
     around
-        .doubts
+        .tick_warnings
         .iter()
         .for_each(|doubt| page.block(&format!("**Your ticks are unclear.** {doubt}")));
     let mut needs = workers(page, view);
     needs.extend(questions(page, view));
     needs.extend(
-        view.situation
+        view.context
             .history
             .jobs()
             .filter_map(|job| finished(page, view, job)),
@@ -57,11 +57,12 @@ pub(super) fn write(page: &mut Page, view: &View, around: &Surroundings) -> Vec<
 }
 
 fn workers(page: &mut Page, view: &View) -> Vec<Need> {
-    let (history, config) = (view.situation.history, &view.situation.project.config);
-    let held_by = |wanted: &dyn Fn(&Hold) -> bool| {
+    let history = view.context.history;
+    let config = &view.context.project.config;
+    let held_by = |wanted: &dyn Fn(&WaitReason) -> bool| {
         view.rows
             .iter()
-            .filter(|row| matches!(&row.place, Place::Held(hold) if wanted(hold)))
+            .filter(|row| matches!(&row.status, RowStatus::Waiting(hold) if wanted(hold)))
             .count()
     };
     let mut needs = Vec::new();
@@ -69,12 +70,16 @@ fn workers(page: &mut Page, view: &View) -> Vec<Need> {
         let Some(pause) = worker.pause.as_ref().filter(|pause| pause.until.is_none()) else {
             continue;
         };
-        let waiting = held_by(&|hold| matches!(hold, Hold::Worker(paused, _) if paused == name));
-        page.heading(&format!("Worker {} is paused", text::inline(name)));
-        page.block(&format!("**Cause:** {}", text::prose(&pause.cause)));
-        let waiting = text::count(waiting, "item");
+        let waiting =
+            held_by(&|hold| matches!(hold, WaitReason::WorkerPaused(paused, _) if paused == name));
+        page.heading(&format!("Worker {} is paused", text::escape_markdown(name)));
         page.block(&format!(
-            "It holds up {waiting}. Once it is mended, `fbatch resume` or the next `fbatch run` goes on."
+            "**Cause:** {}",
+            text::escape_markdown_keeping_code(&pause.cause)
+        ));
+        let waiting = text::pluralize(waiting, "item");
+        page.block(&format!(
+            "It holds up {waiting}. Once it is fixed, `fbatch resume` or the next `fbatch run` goes on."
         ));
         page.offer(&checkboxes::resume(name, pause));
         needs.push(Need::new(
@@ -82,12 +87,12 @@ fn workers(page: &mut Page, view: &View) -> Vec<Need> {
             format!("Worker {name} is paused: {}", pause.cause),
         ));
     }
-    let waiting = held_by(&|hold| matches!(hold, Hold::BudgetSpent(_)));
+    let waiting = held_by(&|hold| matches!(hold, WaitReason::BudgetSpent(_)));
     if waiting > 0 {
         page.heading("The budget is spent");
         page.block(&format!(
             "It holds up {} until the next run, from {}. To go on sooner, raise it in fbatch.toml, then `fbatch resume`.",
-            text::count(waiting, "item"),
+            text::pluralize(waiting, "item"),
             config.day_starts
         ));
         needs.push(Need::new(
@@ -99,30 +104,30 @@ fn workers(page: &mut Page, view: &View) -> Vec<Need> {
 }
 
 fn questions(page: &mut Page, view: &View) -> Vec<Need> {
-    let questions = view::questions(view.situation.history);
+    let questions = view::open_questions(view.context.history);
     let mut needs = Vec::new();
     for (question, askers) in &questions {
         page.heading(&format!(
             "Question: {}",
-            text::prose(&text::cut(&question.question, 1000))
+            text::escape_markdown_keeping_code(&text::truncate(&question.question, 1000))
         ));
         let asker = |(job, asked): &(&Job, &Question)| match asked.file.as_str() {
             "" => title(&job.item),
-            file => format!("{} ({})", title(&job.item), text::code(file)),
+            file => format!("{} ({})", title(&job.item), text::code_span(file)),
         };
         page.block(&format!(
             "Asked by: {}",
-            text::some_of(askers.iter().map(asker), 10)
+            text::list_up_to(askers.iter().map(asker), 10)
         ));
         if let [(job, _)] = askers[..] {
             page.quote(
-                job.endings()
+                job.results()
                     .last()
                     .map_or("", |ending| &ending.report.summary),
                 4,
             );
         }
-        let offers = checkboxes::answers(question, view.situation.history);
+        let offers = checkboxes::answers(question, view.context.history);
         offers.iter().for_each(|offer| page.offer(offer));
         needs.extend(
             offers
@@ -135,7 +140,7 @@ fn questions(page: &mut Page, view: &View) -> Vec<Need> {
 
 /// A finished job that came back, has a branch to decide on, or asks for the person's eye.
 fn finished(page: &mut Page, view: &View, job: &Job) -> Option<Need> {
-    let finish = job.finish.as_ref()?;
+    let finish = job.end.as_ref()?;
     // A merge that was stopped is news again.
     let stops = job
         .decisions
@@ -145,14 +150,14 @@ fn finished(page: &mut Page, view: &View, job: &Job) -> Option<Need> {
         .count();
     let need = |verb| {
         Need::new(
-            &format!("{}.{}.{stops}", job.item.key, job.round),
+            &format!("{}.{}.{stops}", job.item.key, job.number),
             format!("{verb}: {}", job.item.title),
         )
     };
-    let (outcome, branches, retry) = (&finish.outcome, job.undecided(), || {
-        checkboxes::retry(&job.item.key, job.round)
-    });
-    let came_back = job.returned
+    let outcome = &finish.outcome;
+    let branches = job.undecided_branches();
+    let retry = || checkboxes::retry(&job.item.key, job.number);
+    let came_back = job.reappeared
         && job.attention().is_none()
         && view.run.is_some_and(|run| run.id == finish.run);
     if came_back {
@@ -161,18 +166,24 @@ fn finished(page: &mut Page, view: &View, job: &Job) -> Option<Need> {
         page.offer(&retry());
     }
     let (verb, why) = match (job.attention(), outcome.cause.as_str()) {
-        (Some(attention), _) => ("Look at", format!("**Why:** {}", text::prose(attention))),
+        (Some(attention), _) => (
+            "Look at",
+            format!("**Why:** {}", text::escape_markdown_keeping_code(attention)),
+        ),
         _ if branches.is_empty() => return came_back.then(|| need("Came back")),
         (None, "") => ("Review", String::new()),
         (None, cause) => (
             "Partial work",
-            format!("It did not complete: {}", text::prose(cause)),
+            format!(
+                "It did not complete: {}",
+                text::escape_markdown_keeping_code(cause)
+            ),
         ),
     };
     page.heading(&format!("{verb}: {}", title(&job.item)));
     page.block(&why);
     if outcome.cause.is_empty() {
-        page.quote(&outcome.words, 6);
+        page.quote(&outcome.summary, 6);
     }
     page.block(&page.facts(job, outcome));
     for branch in branches {
@@ -195,14 +206,14 @@ fn finished(page: &mut Page, view: &View, job: &Job) -> Option<Need> {
 }
 
 fn sentence(words: &str) -> String {
-    text::prose(words.trim_end().trim_end_matches('.')) + "."
+    text::escape_markdown_keeping_code(words.trim_end().trim_end_matches('.')) + "."
 }
 
 fn returned(page: &mut Page, view: &View) -> Vec<Need> {
     let rows: Vec<_> = view
         .rows
         .iter()
-        .filter(|row| matches!(row.place, Place::Returned))
+        .filter(|row| matches!(row.status, RowStatus::Reappeared))
         .collect();
     for row in &rows {
         page.heading(&format!("Came back: {}", title(row.item)));
@@ -211,10 +222,10 @@ fn returned(page: &mut Page, view: &View) -> Vec<Need> {
         );
         page.offer(&checkboxes::retry(
             &row.item.key,
-            view.situation.history.round(&row.item.key),
+            view.context.history.job_count(&row.item.key),
         ));
     }
-    let occurrence = |key| format!("{key}.{}", view.situation.history.round(key));
+    let occurrence = |key| format!("{key}.{}", view.context.history.job_count(key));
     rows.iter()
         .map(|row| {
             Need::new(
@@ -225,8 +236,9 @@ fn returned(page: &mut Page, view: &View) -> Vec<Need> {
         .collect()
 }
 
-fn files(page: &mut Page, view: &View, around: &Surroundings) -> Vec<Need> {
-    let (queue, history) = (view.situation.queue, view.situation.history);
+fn files(page: &mut Page, view: &View, around: &SummaryContext) -> Vec<Need> {
+    let queue = view.context.queue;
+    let history = view.context.history;
     if !queue.reviews.is_empty() {
         page.heading("Designs to review");
         queue
@@ -234,9 +246,9 @@ fn files(page: &mut Page, view: &View, around: &Surroundings) -> Vec<Need> {
             .iter()
             .for_each(|review| page.line(&format!("- {}", page.link(&review.title, &review.path))));
     }
-    if !queue.problems.is_empty() {
+    if !queue.diagnostics.is_empty() {
         page.heading("Problems in your files");
-        for problem in queue.problems.iter().take(PROBLEMS_SHOWN) {
+        for problem in queue.diagnostics.iter().take(PROBLEMS_SHOWN) {
             let place = page.link(&format!("{}:{}", problem.path, problem.line), &problem.path);
             let kind = if problem.is_error() {
                 "error"
@@ -244,44 +256,46 @@ fn files(page: &mut Page, view: &View, around: &Surroundings) -> Vec<Need> {
                 "warning"
             };
             page.line(&format!(
-                "- {place}, {kind}: {} Mend: {}",
+                "- {place}, {kind}: {} Fix: {}",
                 sentence(&problem.message),
-                text::prose(&problem.help)
+                text::escape_markdown_keeping_code(&problem.help)
             ));
         }
-        if queue.problems.len() > PROBLEMS_SHOWN {
+        if queue.diagnostics.len() > PROBLEMS_SHOWN {
             page.line(&format!(
                 "- {} more: `fbatch list` shows them all.",
-                queue.problems.len() - PROBLEMS_SHOWN
+                queue.diagnostics.len() - PROBLEMS_SHOWN
             ));
         }
     }
-    if !around.conflicts.is_empty() {
+    if !around.conflict_copies.is_empty() {
         page.heading("Edits that could not be merged");
         page.block("Your text is kept in these copies. Take what you need, then delete them.");
         around
-            .conflicts
+            .conflict_copies
             .iter()
             .for_each(|copy| page.line(&format!("- {}", page.link(copy, copy))));
     }
-    if !around.troubles.is_empty() {
+    if !around.errors.is_empty() {
         page.heading("fbatch is held up");
-        around
-            .troubles
-            .iter()
-            .for_each(|trouble| page.line(&format!("- {}", text::prose(trouble))));
+        around.errors.iter().for_each(|trouble| {
+            page.line(&format!(
+                "- {}",
+                text::escape_markdown_keeping_code(trouble)
+            ))
+        });
     }
-    if let Some(reason) = &history.commits.problem {
+    if let Some(reason) = &history.commits.error {
         page.heading("The results are not committed yet");
         page.block("They are safe on the disk, and fbatch will try again.");
-        page.block(&text::fenced(reason, 2));
+        page.block(&text::code_block(reason, 2));
     }
     let reviews = queue
         .reviews
         .iter()
         .map(|review| Need::new(&review.path, format!("Design to review: {}", review.title)));
     let problem = queue
-        .problems
+        .diagnostics
         .iter()
         .min_by_key(|problem| !problem.is_error());
     let problem = problem.map(|problem| {
@@ -291,16 +305,16 @@ fn files(page: &mut Page, view: &View, around: &Surroundings) -> Vec<Need> {
         )
     });
     let conflicts = around
-        .conflicts
+        .conflict_copies
         .iter()
         .map(|copy| format!("An edit could not be merged, and is kept in {copy}"));
     let troubles = around
-        .troubles
+        .errors
         .iter()
         .map(|trouble| format!("fbatch is held up: {trouble}"));
     let uncommitted = history
         .commits
-        .problem
+        .error
         .as_ref()
         .map(|_| "The results are not committed yet".to_owned());
     let in_this_run = troubles

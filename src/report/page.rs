@@ -2,7 +2,7 @@
 
 use std::fmt::Write as _;
 
-use super::checkboxes::{self, Offer};
+use super::checkboxes::{self, Checkbox};
 use super::describe;
 use crate::base::text;
 use crate::model::history::Job;
@@ -74,11 +74,11 @@ impl<'a> Page<'a> {
 
     /// A worker's own words, which are always set off as a quotation.
     pub fn quote(&mut self, words: &str, lines: usize) {
-        let words = unmarked(&text::cut(words.trim(), 1200));
+        let words = unmarked(&text::truncate(words.trim(), 1200));
         let kept: Vec<_> = words
             .lines()
             .take(lines)
-            .map(|line| format!("> {}", text::prose(line)))
+            .map(|line| format!("> {}", text::escape_markdown_keeping_code(line)))
             .collect();
         self.block(
             &(kept.join("  \n")
@@ -91,7 +91,7 @@ impl<'a> Page<'a> {
     }
 
     /// Must be followed by another box or a gap: lines directly under a box are read as typed by the person.
-    pub fn offer(&mut self, offer: &Offer) {
+    pub fn offer(&mut self, offer: &Checkbox) {
         if self.interactive {
             self.has_boxes = true;
             let _ = writeln!(
@@ -107,14 +107,14 @@ impl<'a> Page<'a> {
     pub fn link(&self, label: &str, path: &str) -> String {
         format!(
             "[{}]({})",
-            text::inline(label),
-            text::link_target(&project::relative(&self.folder, path))
+            text::escape_markdown(label),
+            text::link_target(&project::relative_link(&self.folder, path))
         )
     }
 
     /// Links to a job's page and artifacts.
     pub fn links(&self, job: &Job, outcome: &Outcome) -> Vec<String> {
-        let Some(folder) = job.place.as_ref().map(|place| &place.folder) else {
+        let Some(folder) = job.setup.as_ref().map(|place| &place.folder) else {
             return Vec::new();
         };
         let link = |name: &str| self.link(name, &format!("{folder}/{name}"));
@@ -123,7 +123,10 @@ impl<'a> Page<'a> {
             .page
             .as_ref()
             .filter(|page| artifacts.iter().all(|artifact| artifact.path != **page));
-        let is_blank = job.endings().last().is_some_and(|ending| ending.blank);
+        let is_blank = job
+            .results()
+            .last()
+            .is_some_and(|ending| ending.output_is_empty);
         let page = page.filter(|page| !is_blank || *page != crate::model::layout::OUTPUT);
         let shown = artifacts
             .iter()
@@ -153,7 +156,11 @@ impl<'a> Page<'a> {
 
     /// What fbatch saw of a finished job, on one line.
     pub fn facts(&self, job: &Job, outcome: &Outcome) -> String {
-        let mut facts: Vec<_> = outcome.facts.iter().map(|fact| text::prose(fact)).collect();
+        let mut facts: Vec<_> = outcome
+            .facts
+            .iter()
+            .map(|fact| text::escape_markdown_keeping_code(fact))
+            .collect();
         facts.extend(self.links(job, outcome));
         facts.extend(
             job.branches()
@@ -188,7 +195,7 @@ fn unmarked(words: &str) -> String {
             line.to_owned()
         }
     };
-    let words = text::plain(words);
+    let words = text::strip_control(words);
     let is_fence = |line: &str| line.starts_with("```") && !line.contains(' ');
     let lines = words
         .lines()
@@ -207,12 +214,12 @@ fn unmarked(words: &str) -> String {
 
 /// A worker's words on one line of at most `most` characters. Markdown.
 pub fn gist(words: &str, most: usize) -> String {
-    text::prose(&text::cut(&text::line(&unmarked(words)), most))
+    text::escape_markdown_keeping_code(&text::truncate(&text::one_line(&unmarked(words)), most))
 }
 
 /// An item's title for a heading or a list.
 pub fn title(item: &Item) -> String {
-    text::prose(&text::cut(&item.title, 160))
+    text::escape_markdown_keeping_code(&text::truncate(&item.title, 160))
 }
 
 #[cfg(test)]
@@ -225,7 +232,7 @@ mod tests {
             "Summary\n- Changed `a.rs`, twice\nmake\n"
         );
         let signs =
-            "a**2 + b**2\nsrc/**/*.rs docs/**\n#12 is mended\nf(**a) g(**b)\n`**a` or `**b`\n";
+            "a**2 + b**2\nsrc/**/*.rs docs/**\n#12 is fixed\nf(**a) g(**b)\n`**a` or `**b`\n";
         assert_eq!(super::unmarked(signs), signs);
     }
 }

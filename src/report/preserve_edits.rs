@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::checkboxes::{self, Mark, Offers, Piece};
+use super::checkboxes::{self, OpenCheckboxes, ParsedCheckbox, Piece};
 use crate::base::text;
 use crate::model::history::History;
 
@@ -43,7 +43,7 @@ fn remembered(line: &str) -> u64 {
 /// A page in its parts.
 #[derive(Default)]
 struct Parts<'a> {
-    marks: Vec<Mark<'a>>,
+    marks: Vec<ParsedCheckbox<'a>>,
     body: Vec<&'a str>,
     notes: Vec<&'a str>,
     seal: Option<&'a str>,
@@ -51,7 +51,8 @@ struct Parts<'a> {
 
 impl<'a> Parts<'a> {
     fn of(page: &'a str) -> Self {
-        let (mut parts, mut in_notes) = (Self::default(), false);
+        let mut parts = Self::default();
+        let mut in_notes = false;
         for piece in checkboxes::pieces(page) {
             match piece {
                 Piece::Mark(mark) => parts.marks.push(mark),
@@ -102,9 +103,9 @@ pub fn fingerprints(fresh: &str) -> Vec<u64> {
 }
 
 /// Whether `old` has been edited and comes from elsewhere, so that the person's lines cannot be told from fbatch's.
-pub fn is_foreign(old: &str, written: &HashSet<u64>) -> bool {
+pub fn has_unknown_edits(old: &str, written: &HashSet<u64>) -> bool {
     let parts = Parts::of(old);
-    let unknown = |mark: &Mark| {
+    let unknown = |mark: &ParsedCheckbox| {
         typed_on(mark, written).is_some() && (mark.ticked || mark.fixed_label().is_some())
     };
     !parts.is_known(written) && (!parts.is_intact() || parts.marks.iter().any(unknown))
@@ -145,10 +146,8 @@ pub fn merge(old: &str, fresh: &str, written: &HashSet<u64>, history: &History) 
         }
         page.push('\n');
     }
-    let (offers, mut waiting) = (
-        std::cell::LazyCell::new(|| Offers::new(history)),
-        Vec::<&str>::new(),
-    );
+    let offers = std::cell::LazyCell::new(|| OpenCheckboxes::new(history));
+    let mut waiting = Vec::<&str>::new();
     for mark in parts
         .marks
         .iter()
@@ -157,8 +156,8 @@ pub fn merge(old: &str, fresh: &str, written: &HashSet<u64>, history: &History) 
         if mark.ticked && offers.get(mark.id).is_some() {
             // Its part of the page is gone, but the tick has yet to be carried out.
             waiting.extend(&mark.lines);
-        } else if let Some(typed) =
-            typed_on(mark, written).filter(|typed| known && !fresh.contains(&text::prose(typed)))
+        } else if let Some(typed) = typed_on(mark, written)
+            .filter(|typed| known && !fresh.contains(&text::escape_markdown_keeping_code(typed)))
         {
             note(&typed);
         }
@@ -174,10 +173,11 @@ pub fn merge(old: &str, fresh: &str, written: &HashSet<u64>, history: &History) 
 }
 
 /// What the person typed at a box that is no longer offered.
-fn typed_on(mark: &Mark, written: &HashSet<u64>) -> Option<String> {
+fn typed_on(mark: &ParsedCheckbox, written: &HashSet<u64>) -> Option<String> {
     let label = mark.fixed_label().unwrap_or_else(|| {
         // Its label is the longest start of its words that fbatch once wrote with this marker.
-        let (words, marker) = (mark.before_marker(), checkboxes::marker(mark.id));
+        let words = mark.before_marker();
+        let marker = checkboxes::marker(mark.id);
         let mut ends = (0..=words.len().min(LONGEST_LABEL))
             .rev()
             .filter(|end| words.is_char_boundary(*end));

@@ -6,11 +6,11 @@ use serde::Serialize;
 
 use super::cost_and_time;
 use super::describe::Spend;
-use super::view::{Place, View};
-use crate::base::diagnostic::Problem;
+use super::view::{RowStatus, View};
+use crate::base::diagnostic::Diagnostic;
 use crate::model::stored::State;
 use crate::project::each_files::Matched;
-use crate::schedule::Hold;
+use crate::schedule::WaitReason;
 
 /// The newest run, and all that is queued.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -92,7 +92,7 @@ impl Progress {
     }
 
     /// Of work that has begun and is not going on.
-    pub fn final_status(&self) -> RunStatus {
+    pub fn final_run_status(&self) -> RunStatus {
         match self.total {
             all if self.completed == all => RunStatus::Completed,
             all if self.failed == all => RunStatus::Failed,
@@ -104,19 +104,17 @@ impl Progress {
 impl<'a> Status<'a> {
     pub fn of(view: &View<'a>) -> Self {
         // Text that is still being typed is no item yet.
-        let rows = || view.rows.iter().filter(|row| !row.is_settling());
-        let (progress, busy, spend) = (
-            Progress::of(rows().map(|row| row.state)),
-            view.is_busy(),
-            cost_and_time::spend(view),
-        );
+        let rows = || view.rows.iter().filter(|row| !row.is_being_edited());
+        let progress = Progress::of(rows().map(|row| row.state));
+        let busy = view.is_busy();
+        let spend = cost_and_time::spend(view);
         let items = rows().map(|row| StatusItem {
             id: row.item.id(),
             title: &row.item.title,
             state: row.state,
             attempts: row.job.map_or(0, |job| {
                 job.attempts()
-                    .filter(|attempt| !attempt.start.chore)
+                    .filter(|attempt| !attempt.start.builtin_step)
                     .count()
             }),
             cost_usd: row.job.and_then(|job| Spend::of(job.attempts()).usd()),
@@ -127,7 +125,7 @@ impl<'a> Status<'a> {
             status: match view.run {
                 _ if busy => RunStatus::Running,
                 None => RunStatus::Idle,
-                Some(_) => progress.final_status(),
+                Some(_) => progress.final_run_status(),
             },
             started_at: view.run.map(|run| run.started),
             completed_at: view.run.filter(|_| !busy).map(|run| run.last_work),
@@ -138,7 +136,7 @@ impl<'a> Status<'a> {
             }
             .usd()
             .unwrap_or(0.0),
-            attempts_of_unknown_cost: spend.unknown,
+            attempts_of_unknown_cost: spend.attempts_of_unknown_cost,
             eta_s: view.eta().map(|eta| eta.as_secs_f64().ceil() as u64),
             progress,
             items: items.collect(),
@@ -150,7 +148,7 @@ impl<'a> Status<'a> {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Listing<'a> {
     pub items: Vec<ListedItem<'a>>,
-    pub problems: &'a [Problem],
+    pub problems: &'a [Diagnostic],
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -175,19 +173,23 @@ pub struct ListedItem<'a> {
 
 impl<'a> Listing<'a> {
     pub fn of(view: &View<'a>) -> Self {
-        let in_source =
-            |place: &Place| !matches!(place, Place::Finished(_) | Place::Flawed | Place::Absent);
+        let in_source = |place: &RowStatus| {
+            !matches!(
+                place,
+                RowStatus::Finished(_) | RowStatus::Invalid | RowStatus::Missing
+            )
+        };
         let plan = |row: &super::view::Row<'a>| {
             let opened = row
                 .job
-                .and_then(|job| job.place.as_ref())
+                .and_then(|job| job.setup.as_ref())
                 .map(|place| &place.plan);
-            opened.or_else(|| view.situation.queue.plans.get(&row.item.key))
+            opened.or_else(|| view.context.queue.plans.get(&row.item.key))
         };
         let items = view
             .rows
             .iter()
-            .filter(|row| in_source(&row.place))
+            .filter(|row| in_source(&row.status))
             .map(|row| ListedItem {
                 id: row.item.id(),
                 title: &row.item.title,
@@ -196,12 +198,15 @@ impl<'a> Listing<'a> {
                 line: row.item.line,
                 state: row.state,
                 priority: row.item.options.priority,
-                worker: view.situation.project.worker_of(row.item),
+                worker: view.context.project.worker_of(row.item),
                 recipe: plan(row)
                     .and_then(|plan| plan.recipe.as_ref())
                     .map(|recipe| recipe.name.as_str()),
                 each: plan(row).and_then(|plan| plan.each.as_deref()),
-                reason: if matches!(row.place, Place::Ready | Place::Held(Hold::NoWorker)) {
+                reason: if matches!(
+                    row.status,
+                    RowStatus::Ready | RowStatus::Waiting(WaitReason::NoWorker)
+                ) {
                     None
                 } else {
                     view.reason(row)
@@ -209,7 +214,7 @@ impl<'a> Listing<'a> {
             });
         Self {
             items: items.collect(),
-            problems: &view.situation.queue.problems,
+            problems: &view.context.queue.diagnostics,
         }
     }
 }

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use super::lessons::Lesson;
 use super::page::{Page, gist, title};
-use super::view::{Place, Row, View};
+use super::view::{Row, RowStatus, View};
 use super::{checkboxes, cost_and_time, describe, needs};
 use crate::base::{text, time};
 use crate::model::history::{Attempt, Job, Run};
@@ -20,27 +20,28 @@ const RECEIPTS_SHOWN: usize = 10;
 
 /// What the page tells beyond the view.
 #[derive(Default)]
-pub struct Surroundings {
+pub struct SummaryContext {
     /// Runs before this one, newest first, each with its headline.
-    pub earlier: Vec<(String, String)>,
-    pub conflicts: Vec<String>,
+    pub earlier_runs: Vec<(String, String)>,
+    pub conflict_copies: Vec<String>,
     /// What keeps fbatch itself from working.
-    pub troubles: Vec<String>,
+    pub errors: Vec<String>,
     /// Markdown.
-    pub doubts: Vec<String>,
+    pub tick_warnings: Vec<String>,
     /// The page is printed or shown, and is not the file in which ticks work.
     pub is_copy: bool,
 }
 
 /// The person's page. With no `around`, the run's own copy, which has no boxes.
-pub fn render(view: &View, lessons: &[Lesson], around: Option<&Surroundings>) -> String {
-    let project = view.situation.project;
+pub fn render(view: &View, lessons: &[Lesson], around: Option<&SummaryContext>) -> String {
+    let project = view.context.project;
     let own_folder = view
         .run
         .filter(|_| around.is_none())
-        .map(|run| project.run_folder(&run.id));
-    let folder = own_folder.unwrap_or_else(|| project.beside(""));
-    let (mut body, mut needs) = (Page::new(project, folder.clone(), around.is_some()), 0);
+        .map(|run| project.run_dir(&run.id));
+    let folder = own_folder.unwrap_or_else(|| project.inbox_sibling(""));
+    let mut body = Page::new(project, folder.clone(), around.is_some());
+    let mut needs = 0;
     if let Some(around) = around {
         body.section("Needs you", |page| {
             needs = needs::write(page, view, around).len()
@@ -57,12 +58,12 @@ pub fn render(view: &View, lessons: &[Lesson], around: Option<&Surroundings>) ->
         });
     }
     body.section("Earlier", |page| {
-        for (run, headline) in around.iter().flat_map(|around| &around.earlier) {
+        for (run, headline) in around.iter().flat_map(|around| &around.earlier_runs) {
             let link = page.link(
                 &run_name(run),
-                &format!("{}/summary.md", project.run_folder(run)),
+                &format!("{}/summary.md", project.run_dir(run)),
             );
-            page.line(&format!("- {link}: {}", text::inline(headline)));
+            page.line(&format!("- {link}: {}", text::escape_markdown(headline)));
         }
     });
     let mut head = Page::new(project, folder, around.is_some());
@@ -80,7 +81,7 @@ pub fn render(view: &View, lessons: &[Lesson], around: Option<&Surroundings>) ->
 }
 
 fn is_unstarted(row: &Row) -> bool {
-    matches!(row.state, State::Queued | State::Blocked | State::Skipped) && !row.is_settling()
+    matches!(row.state, State::Queued | State::Blocked | State::Skipped) && !row.is_being_edited()
 }
 
 pub fn headline(view: &View, needs: usize) -> String {
@@ -95,7 +96,7 @@ pub fn headline(view: &View, needs: usize) -> String {
     let carried = view
         .rows
         .iter()
-        .filter(|row| matches!(row.place, Place::CarriedOver))
+        .filter(|row| matches!(row.status, RowStatus::CarriedOver))
         .count();
     let unstarted = view.rows.iter().filter(|row| is_unstarted(row)).count() - carried;
     let rest = [
@@ -117,10 +118,10 @@ pub fn headline(view: &View, needs: usize) -> String {
     parts.extend(
         (needs > 0).then(|| format!("{needs} {} you", if needs == 1 { "needs" } else { "need" })),
     );
-    parts.extend(cost_and_time::spend(view).told());
+    parts.extend(cost_and_time::spend(view).describe());
     parts.extend(
         view.run
-            .map(|run| time::rounded(time::between(run.started, run.last_work))),
+            .map(|run| time::format_duration(time::between(run.started, run.last_work))),
     );
     parts.join(" · ")
 }
@@ -138,10 +139,11 @@ fn opening(page: &mut Page, view: &View, has_boxes: bool, is_copy: bool) {
     let inbox = &page.project.config.inbox;
     let mut words = match view.run {
         Some(run) => {
-            let (name, end) = (run_name(&run.id), view.time(run.last_work));
+            let name = run_name(&run.id);
+            let end = view.local_time(run.last_work);
             match view.is_busy() {
                 true => format!("The run of {name}, as it stood at {end}."),
-                false if end == view.time(run.started) => format!("The run of {name}."),
+                false if end == view.local_time(run.started) => format!("The run of {name}."),
                 false => format!("The run of {name} to {end}."),
             }
         }
@@ -151,7 +153,7 @@ fn opening(page: &mut Page, view: &View, has_boxes: bool, is_copy: bool) {
         ),
     };
     if has_boxes {
-        let file = page.project.summary();
+        let file = page.project.summary_file();
         let place = if is_copy {
             format!(" in {}", page.link(&file, &file))
         } else {
@@ -165,21 +167,21 @@ fn opening(page: &mut Page, view: &View, has_boxes: bool, is_copy: bool) {
     // Below a long list of completed items, the failures would be overlooked.
     let failed: Vec<_> = view.in_state(State::Failed).collect();
     if !failed.is_empty() && view.in_state(State::Completed).count() > ROOMY {
-        let titles = text::some_of(failed.iter().map(|row| title(row.item)), 5);
+        let titles = text::list_up_to(failed.iter().map(|row| title(row.item)), 5);
         page.block(&format!(
             "Failed: {titles}. [The causes](#failed) are below."
         ));
     }
     // The morning's ticks are often carried out by the evening's `run`, a moment before it opens the next run.
     let before = view
-        .situation
+        .context
         .history
         .previous
         .iter()
         .filter(|_| page.interactive);
-    let late = before.flat_map(|run| run.receipts.iter().filter(|(at, _)| *at >= run.ends));
+    let late = before.flat_map(|run| run.action_log.iter().filter(|(at, _)| *at >= run.ends));
     let receipts: Vec<_> = late
-        .chain(view.run.iter().flat_map(|run| &run.receipts))
+        .chain(view.run.iter().flat_map(|run| &run.action_log))
         .collect();
     if !receipts.is_empty() {
         page.block("At your request:");
@@ -189,7 +191,11 @@ fn opening(page: &mut Page, view: &View, has_boxes: bool, is_copy: bool) {
             usize::MAX
         };
         for (at, receipt) in &receipts[receipts.len().saturating_sub(shown)..] {
-            page.line(&format!("- {}: {}", view.time(*at), text::prose(receipt)));
+            page.line(&format!(
+                "- {}: {}",
+                view.local_time(*at),
+                text::escape_markdown_keeping_code(receipt)
+            ));
         }
     }
 }
@@ -208,7 +214,7 @@ fn the_rest(page: &mut Page, view: &View, count: usize) {
     if page.interactive && count > LISTED {
         let own = view
             .run
-            .map(|run| format!("{}/summary.md", page.project.run_folder(&run.id)));
+            .map(|run| format!("{}/summary.md", page.project.run_dir(&run.id)));
         let place = own.map_or_else(
             || "`fbatch list`".to_owned(),
             |own| page.link("the run's own summary", &own),
@@ -225,7 +231,8 @@ fn running(page: &mut Page, view: &View) {
             .flat_map(Job::running)
             .map(|(_, attempt)| attempt);
         if let Some(first) = attempts.min_by_key(|attempt| attempt.started) {
-            let (worker, since) = (text::inline(&first.start.worker), view.time(first.started));
+            let worker = text::escape_markdown(&first.start.worker);
+            let since = view.local_time(first.started);
             page.line(&format!(
                 "- **{}**: with {worker} since {since}",
                 title(row.item)
@@ -241,8 +248,9 @@ fn completed(page: &mut Page, view: &View) {
         .collect();
     for (job, outcome) in listed(page, &rows) {
         // A job under "Needs you" has had its say there.
-        let told = page.interactive && (job.attention().is_some() || !job.undecided().is_empty());
-        let words = if told { "" } else { outcome.words.as_str() };
+        let told =
+            page.interactive && (job.attention().is_some() || !job.undecided_branches().is_empty());
+        let words = if told { "" } else { outcome.summary.as_str() };
         if rows.len() <= ROOMY {
             page.heading(&title(&job.item));
             page.quote(words, 6);
@@ -269,12 +277,15 @@ fn failed(page: &mut Page, view: &View) {
     let rows: Vec<_> = rows.filter_map(|row| row.job.zip(row.outcome())).collect();
     for (job, outcome) in listed(page, &rows) {
         page.heading(&title(&job.item));
-        page.block(&format!("**Cause:** {}", text::prose(&outcome.cause)));
+        page.block(&format!(
+            "**Cause:** {}",
+            text::escape_markdown_keeping_code(&outcome.cause)
+        ));
         // One line of output is in the cause already.
-        if !outcome.cause.contains(outcome.words.trim()) {
-            page.block(&text::fenced(&outcome.words, 2));
+        if !outcome.cause.contains(outcome.summary.trim()) {
+            page.block(&text::code_block(&outcome.summary, 2));
         }
-        if let Some(tried) = tried(&describe::calls(job), &outcome.cause) {
+        if let Some(tried) = tried(&describe::worker_calls(job), &outcome.cause) {
             page.block(&format!(
                 "{} · {tried} · `fbatch logs {}`",
                 page.facts(job, outcome),
@@ -295,13 +306,13 @@ fn offer_retry(page: &mut Page, view: &View, job: &Job) {
             ..
         }
     );
-    let history = view.situation.history;
+    let history = view.context.history;
     if history.is_newest(job)
         && history.can_retry(&job.item.key)
         && job.attention().is_none()
         && !closed
     {
-        page.offer(&checkboxes::retry(&job.item.key, job.round));
+        page.offer(&checkboxes::retry(&job.item.key, job.number));
         page.gap();
     }
 }
@@ -310,21 +321,29 @@ fn offer_retry(page: &mut Page, view: &View, job: &Job) {
 fn tried(calls: &[&Attempt], cause: &str) -> Option<String> {
     let with = format!(
         "{} with {}",
-        text::count(calls.len(), "attempt"),
-        text::inline(&calls.last()?.start.worker)
+        text::pluralize(calls.len(), "attempt"),
+        text::escape_markdown(&calls.last()?.start.worker)
     );
     let otherwise = calls.iter().filter(|call| {
-        call.ending()
+        call.result()
             .is_none_or(|e| e.verdict.failure() != Some(cause))
     });
     let mut others: Vec<_> = otherwise
-        .map(|call| format!("one {}", text::prose(&describe::ended(call))))
+        .map(|call| {
+            format!(
+                "one {}",
+                text::escape_markdown_keeping_code(&describe::attempt_end(call))
+            )
+        })
         .collect();
     others.dedup();
     Some(match others.len() {
         _ if calls.len() == 1 => with,
         0 => format!("{with}, all ending alike"),
-        _ => format!("{with}; earlier, {}", text::some_of(others.into_iter(), 4)),
+        _ => format!(
+            "{with}; earlier, {}",
+            text::list_up_to(others.into_iter(), 4)
+        ),
     })
 }
 
@@ -333,11 +352,15 @@ fn not_started(page: &mut Page, view: &View) {
     let wanted =
         |row: &&Row| is_unstarted(row) || (!page.interactive && row.state == State::Waiting);
     let rows: Vec<_> = view.rows.iter().filter(wanted).collect();
-    let (mut by_reason, mut places) = (Vec::<(String, Vec<&Row>)>::new(), HashMap::new());
+    let mut by_reason = Vec::<(String, Vec<&Row>)>::new();
+    let mut places = HashMap::new();
     for row in listed(page, &rows) {
         let reason = view.reason(row).unwrap_or_default();
         let place = *places.entry(reason.clone()).or_insert(by_reason.len());
-        by_reason.extend((place == by_reason.len()).then(|| (text::prose(&reason), Vec::new())));
+        by_reason.extend(
+            (place == by_reason.len())
+                .then(|| (text::escape_markdown_keeping_code(&reason), Vec::new())),
+        );
         by_reason[place].1.push(row);
     }
     for (reason, rows) in by_reason {
@@ -360,19 +383,19 @@ fn not_started(page: &mut Page, view: &View) {
 
 fn learned(page: &mut Page, view: &View, run: &Run, lessons: &[Lesson]) {
     // "Failed" has told of those that never passed.
-    let news = |lesson: &&Lesson| lesson.reported || lesson.words.ends_with("then passed");
+    let news = |lesson: &&Lesson| lesson.reported || lesson.text.ends_with("then passed");
     let mut shown: Vec<_> = lessons.iter().filter(news).collect();
     shown.sort_by_key(|lesson| (!lesson.reported, std::cmp::Reverse(lesson.jobs.len())));
     for lesson in shown.iter().take(ROOMY) {
-        let promoted = view.situation.history.promoted.contains(&lesson.id);
+        let promoted = view.context.history.promoted.contains(&lesson.id);
         let rule = promoted.then(|| {
             format!(
                 " · now in {}",
-                page.link("the rules", &page.project.rules())
+                page.link("the rules", &page.project.rules_file())
             )
         });
         if lesson.reported {
-            page.quote(&lesson.words, 1);
+            page.quote(&lesson.text, 1);
             page.block(&format!(
                 "From: {}{}",
                 lesson.sources(),
@@ -382,7 +405,7 @@ fn learned(page: &mut Page, view: &View, run: &Run, lessons: &[Lesson]) {
             page.block(&format!(
                 "**{}**: {}{}",
                 lesson.sources(),
-                text::prose(&lesson.words),
+                text::escape_markdown_keeping_code(&lesson.text),
                 rule.unwrap_or_default()
             ));
         }
@@ -393,11 +416,11 @@ fn learned(page: &mut Page, view: &View, run: &Run, lessons: &[Lesson]) {
     if !lessons.is_empty() {
         let all = page.link(
             "lessons.md",
-            &format!("{}/lessons.md", page.project.run_folder(&run.id)),
+            &format!("{}/lessons.md", page.project.run_dir(&run.id)),
         );
         page.block(&format!(
-            "{all} has {}, with triggers and mends.",
-            text::count(lessons.len(), "lesson")
+            "{all} has {}, with triggers and fixes.",
+            text::pluralize(lessons.len(), "lesson")
         ));
     }
 }

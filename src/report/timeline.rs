@@ -9,7 +9,7 @@ use std::fmt::Write as _;
 use jiff::Timestamp;
 use unicode_width::UnicodeWidthStr;
 
-use super::html::escaped;
+use super::html::escape;
 use super::view::View;
 use crate::base::{text, time};
 use crate::model::history::{Attempt, Job, Run};
@@ -49,13 +49,13 @@ enum Kind {
 
 impl Kind {
     fn of(attempt: &Attempt) -> Self {
-        let Some(ending) = attempt.ending() else {
+        let Some(ending) = attempt.result() else {
             return Self::Running;
         };
         match ending.verdict {
             Verdict::Succeeded if ending.report.questions.is_empty() => Self::Succeeded,
             Verdict::Succeeded => Self::Asked,
-            Verdict::Failed { .. } | Verdict::Hopeless { .. } => Self::Failed,
+            Verdict::Failed { .. } | Verdict::Fatal { .. } => Self::Failed,
             Verdict::Unavailable(_) | Verdict::Stopped | Verdict::OverBudget | Verdict::Lost => {
                 Self::Stopped
             }
@@ -112,7 +112,7 @@ fn wait_before<'a>(job: &'a Job, attempt: &Attempt) -> Option<Bar<'a>> {
     let end = pairs.find(|pair| std::ptr::eq(&pair[1], attempt))?[0]
         .end
         .as_ref()?;
-    let paused = matches!(end.ending.verdict, Verdict::Unavailable(_));
+    let paused = matches!(end.result.verdict, Verdict::Unavailable(_));
     let bar = Bar {
         from: end.at,
         to: attempt.started,
@@ -130,8 +130,9 @@ pub fn exists(view: &View) -> bool {
 /// Gives each bar the lowest lane that is free when it starts.
 fn lanes(mut bars: Vec<Bar>) -> Vec<Vec<Bar>> {
     bars.sort_by_key(|bar| bar.from);
-    let (mut lanes, mut busy, mut free) =
-        (Vec::<Vec<Bar>>::new(), BinaryHeap::new(), BTreeSet::new());
+    let mut lanes = Vec::<Vec<Bar>>::new();
+    let mut busy = BinaryHeap::new();
+    let mut free = BTreeSet::new();
     for bar in bars {
         while let Some(Reverse((_, lane))) = busy
             .peek()
@@ -158,7 +159,8 @@ fn lanes(mut bars: Vec<Bar>) -> Vec<Vec<Bar>> {
 
 pub fn render(view: &View) -> Option<String> {
     let run = view.run.filter(|_| exists(view))?;
-    let (mut bars, mut waits) = (Vec::new(), Vec::new());
+    let mut bars = Vec::new();
+    let mut waits = Vec::new();
     for (job, attempt) in attempts(view) {
         let to = attempt.end.as_ref().map_or(run.last_work, |end| end.at);
         bars.push(Bar {
@@ -170,17 +172,17 @@ pub fn render(view: &View) -> Option<String> {
         waits.extend(wait_before(job, attempt));
     }
     let names: Vec<_> = run
-        .waits
+        .pauses
         .iter()
         .map(|wait| format!("{} paused", wait.worker))
         .collect();
-    waits.extend(run.waits.iter().zip(&names).map(|(wait, name)| Bar {
+    waits.extend(run.pauses.iter().zip(&names).map(|(wait, name)| Bar {
         from: wait.pause.since,
         to: wait.pause.until.unwrap_or(run.last_work),
         kind: Kind::Waited,
         name,
     }));
-    Some(draw(run, bars, waits, &view.situation.project.zone))
+    Some(draw(run, bars, waits, &view.context.project.zone))
 }
 
 fn draw(run: &Run, bars: Vec<Bar>, waits: Vec<Bar>, zone: &jiff::tz::TimeZone) -> String {
@@ -189,7 +191,9 @@ fn draw(run: &Run, bars: Vec<Bar>, waits: Vec<Bar>, zone: &jiff::tz::TimeZone) -
         start: run.started.as_millisecond(),
         millis,
     };
-    let (count, slots, waits) = (bars.len(), lanes(bars), lanes(waits));
+    let count = bars.len();
+    let slots = lanes(bars);
+    let waits = lanes(waits);
     let share = slots.len().div_ceil(MOST_ROWS).max(1);
     let slot_rows = slots
         .chunks(share)
@@ -205,13 +209,14 @@ fn draw(run: &Run, bars: Vec<Bar>, waits: Vec<Bar>, zone: &jiff::tz::TimeZone) -
         .chunks(waits.len().div_ceil(3).max(1))
         .map(|lanes| ("waits".to_owned(), lanes));
     let rows: Vec<_> = slot_rows.chain(wait_rows).collect();
-    let (bottom, height) = (TOP + rows.len() * ROW, TOP + rows.len() * ROW + 34);
+    let bottom = TOP + rows.len() * ROW;
+    let height = TOP + rows.len() * ROW + 34;
     let mut svg = format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" class=\"tl\" width=\"{WIDTH}\" height=\"{height}\" \
          viewBox=\"0 0 {WIDTH} {height}\" role=\"img\" aria-label=\"Timeline: {} in {}\">\n<style>{STYLE}</style>\n\
          <rect class=\"ground\" fill=\"#fff\" width=\"{WIDTH}\" height=\"{height}\" rx=\"6\"/>\n",
-        text::count(count, "attempt"),
-        text::count(slots.len(), "slot"),
+        text::pluralize(count, "attempt"),
+        text::pluralize(slots.len(), "slot"),
     );
     for (column, label) in ticks(run, &scale, zone) {
         let x = LEFT + column;
@@ -255,16 +260,20 @@ fn row(svg: &mut String, lanes: &[Vec<Bar>], scale: &Scale, y: usize) {
             continue;
         }
         let ((kind, colour, sign), x, width) = (bar.kind.look(), LEFT + from, to - from - 1);
-        let name = text::cut(&text::line(bar.name), 80);
-        let time = (bar.kind != Kind::Running)
-            .then(|| format!(", {}", time::rounded(time::between(bar.from, bar.to))));
+        let name = text::truncate(&text::one_line(bar.name), 80);
+        let time = (bar.kind != Kind::Running).then(|| {
+            format!(
+                ", {}",
+                time::format_duration(time::between(bar.from, bar.to))
+            )
+        });
         let _ = write!(
             svg,
             "<g><title>{}: {kind}{}</title><rect x=\"{x}\" y=\"{y}\" width=\"{width}\" height=\"{BAR}\" rx=\"3\" fill=\"{colour}\"/>",
-            escaped(&name),
+            escape(&name),
             time.unwrap_or_default(),
         );
-        let label = text::fit(&format!("{sign}{name}"), (width - 8) / LETTER);
+        let label = text::truncate_width(&format!("{sign}{name}"), (width - 8) / LETTER);
         if label.width() >= 4 || label == format!("{sign}{name}") {
             // A letter's width is only a guess, so the inner picture cuts off what does not fit.
             let _ = write!(
@@ -275,7 +284,7 @@ fn row(svg: &mut String, lanes: &[Vec<Bar>], scale: &Scale, y: usize) {
             let _ = write!(
                 svg,
                 "<text class=\"name\" x=\"5\" y=\"15\">{}</text></svg>",
-                escaped(&label)
+                escape(&label)
             );
         }
         *svg += "</g>\n";
@@ -409,10 +418,9 @@ mod tests {
     #[test]
     fn the_axis_has_round_local_times_and_names_stay_text() {
         let svg = night(vec![bar(0, 5 * 3600, Kind::Succeeded)]);
-        assert!(
-            svg.contains(">04:00<") && svg.contains(">08:00<") && !svg.contains(">03:00<"),
-            "{svg}"
-        );
+        assert!(svg.contains(">04:00<"), "{svg}");
+        assert!(svg.contains(">08:00<"), "{svg}");
+        assert!(!svg.contains(">03:00<"), "{svg}");
         assert!(svg.contains(">&lt;b&gt;&amp;</text>"), "{svg}");
     }
 

@@ -8,15 +8,15 @@ use jiff::Timestamp;
 use crate::base::time;
 use crate::model::history::{Attempt, History, Job, Run, TaskState};
 use crate::model::stored::{Item, Key, Outcome, Question, State, Verdict};
-use crate::schedule::{Hold, Situation, Standing, conclude};
+use crate::schedule::{Readiness, ScheduleContext, WaitReason, conclude};
 
 pub struct View<'a> {
-    pub situation: Situation<'a>,
+    pub context: ScheduleContext<'a>,
     pub run: Option<&'a Run>,
     /// Finished items in the order in which they began, then the rest in the order in which they will.
     pub rows: Vec<Row<'a>>,
     /// A runner is alive.
-    pub live: bool,
+    pub has_live_runner: bool,
 }
 
 #[derive(Clone)]
@@ -24,55 +24,55 @@ pub struct Row<'a> {
     pub item: &'a Item,
     pub job: Option<&'a Job>,
     pub state: State,
-    pub place: Place<'a>,
+    pub status: RowStatus<'a>,
 }
 
 /// Why a row has its state.
 #[derive(Clone)]
-pub enum Place<'a> {
+pub enum RowStatus<'a> {
     Finished(&'a Outcome),
     /// Its work is over, and no runner has collected it yet.
-    Uncollected(Box<Outcome>),
+    Unfinalized(Box<Outcome>),
     Running,
     Ready,
-    Held(Hold<'a>),
+    Waiting(WaitReason<'a>),
     /// It completed in an earlier run, and is in the inbox again.
-    Returned,
+    Reappeared,
     /// An option of it cannot be followed.
-    Flawed,
+    Invalid,
     /// It has a job, but its text is not in its source at the moment.
-    Absent,
+    Missing,
     /// The run ended before it did.
     CarriedOver,
 }
 
 impl<'a> Row<'a> {
-    fn of(job: &'a Job, state: State, place: Place<'a>) -> Self {
+    fn of(job: &'a Job, state: State, place: RowStatus<'a>) -> Self {
         Self {
             item: &job.item,
             job: Some(job),
             state,
-            place,
+            status: place,
         }
     }
 
     pub fn outcome(&self) -> Option<&Outcome> {
-        match &self.place {
-            Place::Finished(outcome) => Some(outcome),
-            Place::Uncollected(outcome) => Some(outcome),
+        match &self.status {
+            RowStatus::Finished(outcome) => Some(outcome),
+            RowStatus::Unfinalized(outcome) => Some(outcome),
             _ => None,
         }
     }
 
-    pub fn is_settling(&self) -> bool {
-        matches!(self.place, Place::Held(Hold::Settling(_)))
+    pub fn is_being_edited(&self) -> bool {
+        matches!(self.status, RowStatus::Waiting(WaitReason::Settling(_)))
     }
 }
 
 impl<'a> View<'a> {
     /// The newest run, and all that is queued.
-    pub fn current(situation: Situation<'a>, live: bool) -> Self {
-        let Situation { history, queue, .. } = situation;
+    pub fn current(situation: ScheduleContext<'a>, live: bool) -> Self {
+        let ScheduleContext { history, queue, .. } = situation;
         let run = history.run.as_ref();
         let mut rows = finished_in(situation, run);
         let first_open = rows.len();
@@ -82,17 +82,17 @@ impl<'a> View<'a> {
                 .iter()
                 .filter_map(|item| queued(situation, item)),
         );
-        rows.extend(queue.flawed.iter().filter_map(|item| {
+        rows.extend(queue.invalid.iter().filter_map(|item| {
             let job = history.unfinished(&item.key);
             let flawed = Row {
                 item,
                 job,
                 state: State::Blocked,
-                place: Place::Flawed,
+                status: RowStatus::Invalid,
             };
             let leaving = history
                 .job(&item.key)
-                .is_some_and(|job| job.finish.is_some() && situation.is_leaving(job));
+                .is_some_and(|job| job.end.is_some() && situation.is_being_archived(job));
             (!leaving).then(|| {
                 job.and_then(|job| underway(situation, job))
                     .unwrap_or(flawed)
@@ -101,37 +101,37 @@ impl<'a> View<'a> {
         let listed: HashSet<&Key> = rows[first_open..].iter().map(|row| &row.item.key).collect();
         for job in history
             .jobs()
-            .filter(|job| job.finish.is_none() && !listed.contains(&job.item.key))
+            .filter(|job| job.end.is_none() && !listed.contains(&job.item.key))
         {
-            let place = if job.moved_at > queue.seen {
-                Place::Ready
+            let place = if job.moved_at > queue.ledger_position {
+                RowStatus::Ready
             } else {
-                Place::Absent
+                RowStatus::Missing
             };
             rows.push(underway(situation, job).unwrap_or(Row::of(job, State::Queued, place)));
         }
         spread_blocks(situation, &mut rows[first_open..]);
         Self {
-            situation,
+            context: situation,
             run,
             rows,
-            live,
+            has_live_runner: live,
         }
     }
 
     /// The run before the newest, as it ended.
-    pub fn closed(situation: Situation<'a>, run: &'a Run) -> Self {
+    pub fn closed(situation: ScheduleContext<'a>, run: &'a Run) -> Self {
         let mut rows = finished_in(situation, Some(run));
         let carried = situation.history.jobs().filter(|job| {
-            let begun = job.place.as_ref().is_some_and(|place| place.run <= run.id);
-            begun && job.finish.as_ref().is_none_or(|finish| finish.run > run.id)
+            let begun = job.setup.as_ref().is_some_and(|place| place.run <= run.id);
+            begun && job.end.as_ref().is_none_or(|finish| finish.run > run.id)
         });
-        rows.extend(carried.map(|job| Row::of(job, State::Queued, Place::CarriedOver)));
+        rows.extend(carried.map(|job| Row::of(job, State::Queued, RowStatus::CarriedOver)));
         Self {
-            situation,
+            context: situation,
             run: Some(run),
             rows,
-            live: false,
+            has_live_runner: false,
         }
     }
 
@@ -141,7 +141,8 @@ impl<'a> View<'a> {
 
     /// The attempts that ended in this run, each with its job.
     pub fn attempts(&self) -> impl Iterator<Item = (&'a Job, &'a Attempt)> + use<'a> {
-        let (all, run) = (self.situation.history.jobs(), self.run);
+        let all = self.context.history.jobs();
+        let run = self.run;
         let all = all.flat_map(|job| job.attempts().map(move |attempt| (job, attempt)));
         all.filter(move |(_, attempt)| {
             attempt
@@ -153,92 +154,89 @@ impl<'a> View<'a> {
     }
 
     /// A moment of this run on the local clock.
-    pub fn time(&self, moment: Timestamp) -> String {
-        time::local(
+    pub fn local_time(&self, moment: Timestamp) -> String {
+        time::format_local(
             moment,
             self.run.map_or(moment, |run| run.started),
-            &self.situation.project.zone,
+            &self.context.project.zone,
         )
     }
 
     /// Whether work is going on, or is about to.
     pub fn is_busy(&self) -> bool {
-        let about_to = |row: &Row| match &row.place {
-            Place::Ready => true,
-            Place::Held(hold) => hold.until().is_some() && !row.is_settling(),
+        let about_to = |row: &Row| match &row.status {
+            RowStatus::Ready => true,
+            RowStatus::Waiting(hold) => hold.until().is_some() && !row.is_being_edited(),
             _ => false,
         };
         self.rows
             .iter()
-            .any(|row| row.state == State::Running || (self.live && about_to(row)))
+            .any(|row| row.state == State::Running || (self.has_live_runner && about_to(row)))
     }
 
     /// Why a row is not running, or did not complete, in words.
     pub fn reason(&self, row: &Row) -> Option<String> {
         // Times are told from the run's own clock, so that a page does not change while nothing happens.
-        let now = self.run.map_or(self.situation.now, |run| run.last_work);
+        let now = self.run.map_or(self.context.now, |run| run.last_work);
         let last = || {
             row.job?
                 .attempts()
                 .max_by_key(|attempt| attempt.started)?
-                .ending()
+                .result()
         };
-        Some(match &row.place {
-            Place::Finished(_) | Place::Uncollected(_) | Place::Running => {
+        Some(match &row.status {
+            RowStatus::Finished(_) | RowStatus::Unfinalized(_) | RowStatus::Running => {
                 return row
                     .outcome()
                     .map(|outcome| outcome.cause.clone())
                     .filter(|cause| !cause.is_empty());
             }
-            Place::Held(hold) => {
+            RowStatus::Waiting(hold) => {
                 let is_done =
                     |job: &Job, task: &str| matches!(job.task_state(task), TaskState::Done(_));
                 let done = row.job.map_or(0, |job| {
                     job.tasks.keys().filter(|task| is_done(job, task)).count()
                 });
                 let so_far = if done > 0 {
-                    format!("with {} done, ", crate::base::text::count(done, "task"))
+                    format!("with {} done, ", crate::base::text::pluralize(done, "task"))
                 } else {
                     String::new()
                 };
-                so_far + &hold.describe(now, self.situation.project)
+                so_far + &hold.describe(now, self.context.project)
             }
-            Place::Ready => match last().map(|ending| &ending.verdict) {
+            RowStatus::Ready => match last().map(|ending| &ending.verdict) {
                 Some(Verdict::Stopped) => {
                     "you stopped it; that attempt does not count, and it will run again"
                 }
                 Some(Verdict::Lost) => "it was interrupted, as by a power cut, and will run again",
-                _ if self.live => "waits for a free slot",
+                _ if self.has_live_runner => "waits for a free slot",
                 _ => "waits for `fbatch run` or `fbatch watch`",
             }
             .to_owned(),
-            Place::Returned => format!(
+            RowStatus::Reappeared => format!(
                 "it has completed before; `fbatch retry {}` runs it again",
                 row.item.id()
             ),
-            Place::Flawed => {
-                let error = self
-                    .situation
-                    .queue
-                    .error_of(row.item, self.situation.project);
+            RowStatus::Invalid => {
+                let error = self.context.queue.error_of(row.item, self.context.project);
                 error.map_or_else(
                     || "one of its options has an error".to_owned(),
                     |error| error.message.clone(),
                 )
             }
-            Place::Absent => format!("its text is not in {} at the moment", row.item.source),
-            Place::CarriedOver => "carried over to the next run".to_owned(),
+            RowStatus::Missing => format!("its text is not in {} at the moment", row.item.source),
+            RowStatus::CarriedOver => "carried over to the next run".to_owned(),
         })
     }
 
     /// The time until the items that can run are done, judged by the last fifty that completed.
     pub fn eta(&self) -> Option<Duration> {
-        let Situation {
+        let ScheduleContext {
             history,
             project,
             now,
             ..
-        } = self.situation;
+        } = self.context;
         let completed = |job: &&Job| {
             job.outcome()
                 .is_some_and(|outcome| outcome.state == State::Completed)
@@ -255,8 +253,10 @@ impl<'a> View<'a> {
             .sum::<Duration>()
             .checked_div(samples.len() as u32)
             .filter(|_| self.is_busy())?;
-        let (mut total, mut longest, mut start, mut running) =
-            (Duration::ZERO, Duration::ZERO, Duration::ZERO, 0);
+        let mut total = Duration::ZERO;
+        let mut longest = Duration::ZERO;
+        let mut start = Duration::ZERO;
+        let mut running = 0;
         for row in self
             .rows
             .iter()
@@ -268,7 +268,7 @@ impl<'a> View<'a> {
                     .map(|(_, attempt)| time::between(attempt.started, now))
                     .sum(),
             );
-            if let Place::Held(hold) = &row.place {
+            if let RowStatus::Waiting(hold) = &row.status {
                 start = start.max(
                     hold.until()
                         .map_or(Duration::ZERO, |until| time::between(now, until)),
@@ -285,8 +285,9 @@ impl<'a> View<'a> {
 pub type Asked<'a> = (&'a Question, Vec<(&'a Job, &'a Question)>);
 
 /// Each open question once.
-pub fn questions(history: &History) -> Vec<Asked<'_>> {
-    let (mut all, mut places) = (Vec::<Asked>::new(), HashMap::new());
+pub fn open_questions(history: &History) -> Vec<Asked<'_>> {
+    let mut all = Vec::<Asked>::new();
+    let mut places = HashMap::new();
     for (job, question) in history
         .active()
         .flat_map(|job| job.open_questions().map(move |question| (job, question)))
@@ -300,10 +301,10 @@ pub fn questions(history: &History) -> Vec<Asked<'_>> {
     all
 }
 
-fn finished_in<'a>(situation: Situation<'a>, run: Option<&Run>) -> Vec<Row<'a>> {
+fn finished_in<'a>(situation: ScheduleContext<'a>, run: Option<&Run>) -> Vec<Row<'a>> {
     let row = |job: &'a Job| {
         let finish = job
-            .finish
+            .end
             .as_ref()
             .filter(|finish| run.is_some_and(|run| run.id == finish.run))?;
         // A failure that was retried in the same run gives way to the new job.
@@ -313,59 +314,59 @@ fn finished_in<'a>(situation: Situation<'a>, run: Option<&Run>) -> Vec<Row<'a>> 
             .filter(|newer| newer.offset != job.offset);
         let replaced = newer.is_some_and(|newer| {
             newer
-                .place
+                .setup
                 .as_ref()
                 .is_none_or(|place| place.run == finish.run)
         });
         let replaced = replaced || (newer.is_none() && !situation.history.can_retry(&job.item.key));
         let state = finish.outcome.state;
         (state == State::Completed || !replaced)
-            .then(|| Row::of(job, state, Place::Finished(&finish.outcome)))
+            .then(|| Row::of(job, state, RowStatus::Finished(&finish.outcome)))
     };
     situation.history.jobs().filter_map(row).collect()
 }
 
 /// The row of a job that is running, or whose work is over.
-fn underway<'a>(situation: Situation<'a>, job: &'a Job) -> Option<Row<'a>> {
+fn underway<'a>(situation: ScheduleContext<'a>, job: &'a Job) -> Option<Row<'a>> {
     if job.is_running() {
-        return Some(Row::of(job, State::Running, Place::Running));
+        return Some(Row::of(job, State::Running, RowStatus::Running));
     }
     let outcome = job
-        .place
+        .setup
         .as_ref()
         .and_then(|_| conclude::outcome(job, &situation.project.config))?;
     Some(Row::of(
         job,
         outcome.state,
-        Place::Uncollected(Box::new(outcome)),
+        RowStatus::Unfinalized(Box::new(outcome)),
     ))
 }
 
-fn queued<'a>(situation: Situation<'a>, item: &'a Item) -> Option<Row<'a>> {
+fn queued<'a>(situation: ScheduleContext<'a>, item: &'a Item) -> Option<Row<'a>> {
     let job = situation.history.unfinished(&item.key);
     if let Some(row) = job.and_then(|job| underway(situation, job)) {
         return Some(Row { item, ..row });
     }
-    let (state, place) = match situation.standing(item) {
-        Standing::Ready { .. } | Standing::Running => (State::Queued, Place::Ready),
-        Standing::Closed(status) => (
+    let (state, place) = match situation.readiness(item) {
+        Readiness::Ready { .. } | Readiness::Running => (State::Queued, RowStatus::Ready),
+        Readiness::Closed(status) => (
             State::Skipped,
-            Place::Uncollected(Box::new(conclude::closed(status))),
+            RowStatus::Unfinalized(Box::new(conclude::closed_design_outcome(status))),
         ),
-        Standing::Done | Standing::Returned { this_run: true } => return None,
-        Standing::Returned { this_run: false } => (State::Waiting, Place::Returned),
-        Standing::Held(hold) => (hold.state(), Place::Held(hold)),
+        Readiness::Done | Readiness::Reappeared { this_run: true } => return None,
+        Readiness::Reappeared { this_run: false } => (State::Waiting, RowStatus::Reappeared),
+        Readiness::Waiting(hold) => (hold.state(), RowStatus::Waiting(hold)),
     };
     Some(Row {
         item,
         job,
         state,
-        place,
+        status: place,
     })
 }
 
 /// Marks as blocked whatever comes after a blocked item.
-fn spread_blocks<'a>(situation: Situation<'a>, rows: &mut [Row<'a>]) {
+fn spread_blocks<'a>(situation: ScheduleContext<'a>, rows: &mut [Row<'a>]) {
     let queue = situation.queue;
     if queue.dependants().is_empty() {
         return;
@@ -384,15 +385,15 @@ fn spread_blocks<'a>(situation: Situation<'a>, rows: &mut [Row<'a>]) {
         if let (
             Some((name, _)),
             Some(Row {
-                place: Place::Held(Hold::After(_)),
+                status: RowStatus::Waiting(WaitReason::After(_)),
                 ..
             }),
         ) = (blocker, row(key))
         {
             let row = &mut rows[places[key]];
-            (row.state, row.place) = (
+            (row.state, row.status) = (
                 State::Blocked,
-                Place::Held(Hold::Blocked(name, "is blocked")),
+                RowStatus::Waiting(WaitReason::Blocked(name, "is blocked")),
             );
         }
     }

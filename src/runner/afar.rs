@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::dispatch::Seat;
-use super::wake::{Sender, Wake};
+use super::wake::{Waker, Wakeup};
 use super::{POLL, Phase, Runner};
 use crate::base::error::Result;
 use crate::base::time;
-use crate::cluster::coordinator::remote_claim::{self, Head};
-use crate::cluster::{Courier, Notice};
+use crate::cluster::coordinator::remote_claim::{self, ClaimHeader};
+use crate::cluster::{Coordinator, MachineInfo};
 use crate::ledger::claim;
 use crate::model::assignment::Assignment;
 use crate::model::config::Workspace;
@@ -22,7 +22,7 @@ use crate::model::history::{History, Job, Pause};
 use crate::model::project::Project;
 use crate::model::stored::{Event, Item, Key};
 use crate::recipe::Task;
-use crate::schedule::{Hold, Situation, Standing};
+use crate::schedule::{Readiness, ScheduleContext, WaitReason};
 
 /// The machines get this long to take a ticket before a free slot here does.
 const FIRST_CALL: Duration = Duration::from_millis(500);
@@ -30,8 +30,8 @@ const AWAIT_MACHINE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Afar {
-    courier: Option<Courier>,
-    machines: Arc<Vec<Notice>>,
+    courier: Option<Coordinator>,
+    machines: Arc<Vec<MachineInfo>>,
     /// The workers that are paused on every machine that has them, each with the pause that ends first.
     pauses: BTreeMap<String, Pause>,
     /// How many more tickets may wait, for each worker that some machine can use now.
@@ -39,7 +39,7 @@ pub struct Afar {
     /// The names of every runner's tickets.
     tickets: HashSet<String>,
     /// Those that the ledger does not show as running.
-    waiting: HashMap<String, Head>,
+    waiting: HashMap<String, ClaimHeader>,
     /// Slots that are kept for tickets on their way back.
     recalled: HashSet<String>,
     /// The project, and the same with every worker in a worktree.
@@ -50,12 +50,14 @@ pub struct Afar {
 }
 
 impl Afar {
-    pub fn start(project: &Arc<Project>, wakes: Sender) -> Result<Self> {
+    pub fn start(project: &Arc<Project>, wakes: Waker) -> Result<Self> {
         let Some(cluster) = &project.config.cluster else {
-            claim::drop_tickets(&project.state());
+            claim::remove_unheld_remote_claims(&project.state_dir());
             return Ok(Self::default());
         };
-        let courier = Courier::start(Arc::clone(project), cluster, move || wakes.send(Wake::Look))?;
+        let courier = Coordinator::start(Arc::clone(project), cluster, move || {
+            wakes.send(Wakeup::Changed)
+        })?;
         Ok(Self {
             courier: Some(courier),
             ..Self::default()
@@ -71,7 +73,7 @@ impl Afar {
     }
 
     pub fn has(&self, key: &Key, task: &str) -> bool {
-        !self.tickets.is_empty() && self.tickets.contains(&claim::ticket(key, task))
+        !self.tickets.is_empty() && self.tickets.contains(&claim::remote_claim_name(key, task))
     }
 
     pub fn waiting_for(&self, key: &Key) -> usize {
@@ -95,7 +97,7 @@ impl Afar {
 
     pub fn notice(&self, event: &Event) {
         if matches!(event, Event::Resumed { timed: true, .. }) {
-            self.courier.iter().for_each(Courier::resume);
+            self.courier.iter().for_each(Coordinator::resume);
         }
     }
 }
@@ -103,24 +105,25 @@ impl Afar {
 impl Runner {
     /// Takes stock of the tickets, takes over those of dead runners, and passes on what the ledger says of them.
     pub(super) fn tend_afar(&mut self, now: Timestamp) -> Result<()> {
-        let (afar, state) = (&mut self.afar, self.project.state());
+        let afar = &mut self.afar;
+        let state = self.project.state_dir();
         let Some(courier) = &afar.courier else {
             return Ok(());
         };
         let history = self.ledger.history();
         afar.machines = courier.machines();
         afar.pauses = pauses(&self.project, &afar.machines, now);
-        afar.tickets = remote_claim::names(&state).into_iter().collect();
+        afar.tickets = remote_claim::list(&state).into_iter().collect();
         let running: HashSet<_> = history
             .running()
-            .map(|(job, task, _)| claim::ticket(&job.item.key, task))
+            .map(|(job, task, _)| claim::remote_claim_name(&job.item.key, task))
             .collect();
         let waiting = afar.tickets.difference(&running);
         afar.waiting = waiting
-            .filter_map(|name| Some((name.clone(), remote_claim::head(&state, name)?)))
+            .filter_map(|name| Some((name.clone(), remote_claim::read_header(&state, name)?)))
             .collect();
         afar.room = room(&self.project, history, &afar.machines, &afar.waiting);
-        let mut own = courier.errands();
+        let mut own = courier.jobs();
         let foreign: Vec<_> = afar
             .tickets
             .iter()
@@ -129,11 +132,11 @@ impl Runner {
         if !foreign.is_empty() && afar.adopted.is_none_or(|at| at.elapsed() >= POLL / 2) {
             afar.adopted = Some(Instant::now());
             foreign.iter().try_for_each(|name| courier.adopt(name))?;
-            own = courier.errands();
+            own = courier.jobs();
         }
         // Nothing tells when another runner dies.
         let only = self.options.only.as_ref();
-        let awaits = |head: &Head| only.is_none_or(|only| only.contains(&head.key));
+        let awaits = |head: &ClaimHeader| only.is_none_or(|only| only.contains(&head.key));
         let polls = afar
             .waiting
             .iter()
@@ -141,9 +144,9 @@ impl Runner {
         afar.recalled
             .retain(|name| afar.waiting.contains_key(name) && !courier.is_down());
         let queue = &*self.lookout.queue;
-        let situation = Situation {
-            afar: Some(&afar.pauses),
-            ..Situation::new(&self.project, history, queue, now)
+        let situation = ScheduleContext {
+            remote_pauses: Some(&afar.pauses),
+            ..ScheduleContext::new(&self.project, history, queue, now)
         };
         for (name, errand) in &own {
             let job = history
@@ -156,9 +159,9 @@ impl Runner {
             let Some(head) = afar.waiting.get(name) else {
                 continue;
             };
-            let may_start = match situation.standing(&job.item) {
-                Standing::Ready { worker, .. } => worker == head.worker,
-                Standing::Held(Hold::BudgetPromised) => true,
+            let may_start = match situation.readiness(&job.item) {
+                Readiness::Ready { worker, .. } => worker == head.worker,
+                Readiness::Waiting(WaitReason::BudgetReserved) => true,
                 _ => false,
             };
             if !may_start
@@ -168,7 +171,7 @@ impl Runner {
                 errand.ask(&errand.recall);
             }
         }
-        self.set_alarm(polls.then(|| time::later(now, POLL)));
+        self.set_alarm(polls.then(|| time::saturating_add(now, POLL)));
         Ok(())
     }
 
@@ -182,9 +185,10 @@ impl Runner {
         else {
             return false;
         };
-        let wanted =
-            |errand: &crate::cluster::Errand| self.wants(&errand.key) || errand.stop.load(SeqCst);
-        courier.errands().values().any(|errand| wanted(errand))
+        let wanted = |errand: &crate::cluster::JobHandle| {
+            self.wants(&errand.key) || errand.stop.load(SeqCst)
+        };
+        courier.jobs().values().any(|errand| wanted(errand))
     }
 
     /// Recalls a ticket of the item for the slot that is free here. True if it does.
@@ -197,24 +201,26 @@ impl Runner {
         else {
             return false;
         };
-        let situation = Situation::new(
+        let situation = ScheduleContext::new(
             &self.project,
             self.ledger.history(),
             &self.lookout.queue,
             now,
         );
-        let Standing::Ready { tasks, .. } = situation.standing(item) else {
+        let Readiness::Ready { tasks, .. } = situation.readiness(item) else {
             return false;
         };
-        let mut own = courier.errands();
-        let names = tasks.iter().map(|task| claim::ticket(&item.key, &task.id));
+        let mut own = courier.jobs();
+        let names = tasks
+            .iter()
+            .map(|task| claim::remote_claim_name(&item.key, &task.id));
         let mut names =
             names.filter(|name| afar.waiting.contains_key(name) && !afar.recalled.contains(name));
         let Some((name, errand)) = names.find_map(|name| own.remove_entry(&name)) else {
             return false;
         };
-        if errand.since.elapsed() < FIRST_CALL {
-            self.set_alarm(Some(time::later(now, FIRST_CALL)));
+        if errand.submitted_at.elapsed() < FIRST_CALL {
+            self.set_alarm(Some(time::saturating_add(now, FIRST_CALL)));
             return false;
         }
         errand.ask(&errand.recall);
@@ -243,13 +249,17 @@ impl Runner {
         }
         if config.concurrency == 0 {
             let has_machine = self.afar.room.contains_key(worker);
-            let is_up = self.afar.courier.as_ref().is_some_and(Courier::is_sending);
+            let is_up = self
+                .afar
+                .courier
+                .as_ref()
+                .is_some_and(Coordinator::can_submit);
             if !has_machine && is_up && self.afar.missed.insert(worker.to_owned()) {
                 tracing::warn!(
                     "waiting for a machine with the worker {worker}; start `fbatch work` in a clone"
                 );
             }
-            self.set_alarm(Some(time::later(now, AWAIT_MACHINE)));
+            self.set_alarm(Some(time::saturating_add(now, AWAIT_MACHINE)));
         }
         false
     }
@@ -264,7 +274,7 @@ impl Runner {
             .is_some_and(|one| one.workspace() == Workspace::InPlace);
         let first = job
             .attempts()
-            .filter(|attempt| !attempt.start.chore)
+            .filter(|attempt| !attempt.start.builtin_step)
             .min_by_key(|attempt| attempt.started);
         let begins = || {
             self.pool.errands().any(|errand| errand.key == job.item.key)
@@ -275,24 +285,26 @@ impl Runner {
         });
         (in_place && began_here && self.repo.is_some())
             || job
-                .place
+                .setup
                 .as_ref()
-                .is_some_and(|place| place.plan.study.is_some())
+                .is_some_and(|place| place.plan.analysis.is_some())
     }
 
     /// The project as the job's next attempt must see it. Work that has gone to a branch goes on there.
     pub(super) fn project_for(&mut self, item: &Item, seat: Seat) -> Arc<Project> {
-        let (history, project) = (self.ledger.history(), &self.project);
+        let history = self.ledger.history();
+        let project = &self.project;
         let went = |job: &Job| {
             job.attempts()
                 .any(|one| one.start.remote.is_some() && one.start.worktree.is_some())
         };
-        let waits = |job: &Job| went(job) && !job.undecided().is_empty();
-        let situation = Situation::new(project, history, &self.lookout.queue, Timestamp::now());
+        let waits = |job: &Job| went(job) && !job.undecided_branches().is_empty();
+        let situation =
+            ScheduleContext::new(project, history, &self.lookout.queue, Timestamp::now());
         let goes_on = || {
             history.unfinished(&item.key).is_some_and(went) || self.afar.waiting_for(&item.key) > 0
         };
-        let follows = || situation.forerunners(item).into_iter().any(waits);
+        let follows = || situation.dependencies(item).into_iter().any(waits);
         if !self.afar.is_on() || !(seat == Seat::Afar || goes_on() || follows()) {
             return Arc::clone(project);
         }
@@ -313,10 +325,8 @@ impl Runner {
 
     /// Writes the ticket. False if the ledger or another runner has overtaken the assignment.
     pub(super) fn send_afar(&mut self, task: &Task, assignment: Assignment) -> Result<bool> {
-        let (afar, name) = (
-            &mut self.afar,
-            claim::ticket(&assignment.key, &assignment.task),
-        );
+        let afar = &mut self.afar;
+        let name = claim::remote_claim_name(&assignment.key, &assignment.task);
         let Some(courier) = &afar.courier else {
             return Ok(false);
         };
@@ -324,9 +334,9 @@ impl Runner {
         self.ledger.transact(|history| {
             if let Some(job) = history
                 .unfinished(&assignment.key)
-                .filter(|_| history.position == assignment.seen)
+                .filter(|_| history.position == assignment.ledger_position)
             {
-                sent = courier.send(job, task, assignment)?;
+                sent = courier.submit(job, task, assignment)?;
             }
             Ok(Vec::new())
         })?;
@@ -343,8 +353,8 @@ impl Runner {
 fn room(
     project: &Project,
     history: &History,
-    machines: &[Notice],
-    waiting: &HashMap<String, Head>,
+    machines: &[MachineInfo],
+    waiting: &HashMap<String, ClaimHeader>,
 ) -> HashMap<String, usize> {
     let room = project.config.workers.iter().filter_map(|(name, worker)| {
         let slots = machines
@@ -354,7 +364,10 @@ fn room(
         let mut taken = waiting.values().filter(|head| head.worker == *name).count();
         // A machine takes its next job before the last one's bill is known, and only a cap would make that safe.
         if worker.budget_tokens.is_some()
-            || history.workers.get(name).is_some_and(|state| state.charges)
+            || history
+                .workers
+                .get(name)
+                .is_some_and(|state| state.has_charged)
         {
             let starts = history.running().map(|(_, _, attempt)| &attempt.start);
             taken += starts
@@ -371,7 +384,7 @@ fn room(
     room.collect()
 }
 
-fn pauses(project: &Project, machines: &[Notice], now: Timestamp) -> BTreeMap<String, Pause> {
+fn pauses(project: &Project, machines: &[MachineInfo], now: Timestamp) -> BTreeMap<String, Pause> {
     let end = |pause: &&Pause| pause.until.unwrap_or(Timestamp::MAX);
     let paused = project.config.workers.iter().filter_map(|(name, worker)| {
         let pauses: Option<Vec<_>> = machines

@@ -7,11 +7,11 @@ use jiff::Timestamp;
 
 use super::Runner;
 use crate::base::error::Result;
-use crate::model::assignment::{Duty, Reply};
+use crate::model::assignment::{SupervisorReply, TaskAction};
 use crate::model::stored::{Event, Item, Outcome, State};
 use crate::project::assign;
 use crate::recipe::{self, Plan};
-use crate::schedule::{Hold, Situation, Standing, start_events};
+use crate::schedule::{Readiness, ScheduleContext, WaitReason, start_events};
 
 /// The wait after a supervisor came back with nothing done and nothing new to explain it.
 const REST: Duration = Duration::from_millis(250);
@@ -46,10 +46,11 @@ impl Runner {
         self.rest_until = None;
         // What this very step has finished may free an item that comes before the next in line.
         self.ledger
-            .news()
+            .new_records()
             .iter()
             .for_each(|record| self.lineup.notice(&record.event));
-        let (queue, due) = (Arc::clone(&self.lookout.queue), self.lineup.call_due(now));
+        let queue = Arc::clone(&self.lookout.queue);
+        let due = self.lineup.call_due(now);
         self.set_alarm(due);
         for seat in [Seat::Here, Seat::Afar] {
             let mut next = 0;
@@ -87,21 +88,23 @@ impl Runner {
             .running()
             .filter(|(_, _, attempt)| attempt.start.remote.is_none());
         let inherited = here.filter(|(_, _, attempt)| {
-            self.owns(attempt) && !self.pool.has(attempt.start.holder.pid)
+            self.owns(attempt) && !self.pool.has(attempt.start.supervisor.pid)
         });
         self.pool.busy() + inherited.count() + self.afar.kept_slots()
             < self.project.config.concurrency.max(1)
     }
 
     fn offer(&mut self, item: &Arc<Item>, seat: Seat, now: Timestamp) -> Result<Turn> {
-        let (slots, is_here) = (self.project.config.concurrency, seat == Seat::Here);
+        let slots = self.project.config.concurrency;
+        let is_here = seat == Seat::Here;
         if is_here && slots == 0 && self.ledger.history().unfinished(&item.key).is_none() {
             return Ok(Turn::Pass);
         }
         if is_here && slots > 0 && self.recall(item, now) {
             return Ok(Turn::Again);
         }
-        let (history, queue) = (self.ledger.history(), &*self.lookout.queue);
+        let history = self.ledger.history();
+        let queue = &*self.lookout.queue;
         let unrecorded = self.pool.errands().filter(|errand| {
             let job = history.job(&errand.key);
             errand.cap_usd.is_some()
@@ -110,22 +113,24 @@ impl Runner {
         let promised_usd =
             unrecorded.filter_map(|errand| errand.cap_usd).sum::<f64>() + self.afar.promised_usd();
         let afar = (!is_here).then(|| self.afar.pauses());
-        let situation = Situation {
-            promised_usd,
-            afar,
-            ..Situation::new(&self.project, history, queue, now)
+        let situation = ScheduleContext {
+            reserved_usd: promised_usd,
+            remote_pauses: afar,
+            ..ScheduleContext::new(&self.project, history, queue, now)
         };
-        let (worker, cap_usd, mut tasks) = match situation.standing(item) {
-            Standing::Ready {
+        let (worker, cap_usd, mut tasks) = match situation.readiness(item) {
+            Readiness::Ready {
                 worker,
                 cap_usd,
                 tasks,
             } => (worker.to_owned(), cap_usd, tasks),
-            Standing::Held(hold) => {
+            Readiness::Waiting(hold) => {
                 // These can end with any attempt, or for another seat, or with no word in the ledger.
                 let fickle = match hold {
-                    Hold::Predecessor | Hold::BudgetPromised | Hold::BudgetSpent(_) => true,
-                    Hold::Worker(..) => self.project.config.cluster.is_some(),
+                    WaitReason::EarlierTextRunning
+                    | WaitReason::BudgetReserved
+                    | WaitReason::BudgetSpent(_) => true,
+                    WaitReason::WorkerPaused(..) => self.project.config.cluster.is_some(),
                     _ => false,
                 };
                 let until = hold.until();
@@ -136,7 +141,7 @@ impl Runner {
                     Turn::Aside(until)
                 });
             }
-            Standing::Done | Standing::Returned { .. }
+            Readiness::Done | Readiness::Reappeared { .. }
                 if history.final_state(&item.key).is_some() =>
             {
                 return Ok(Turn::Over);
@@ -144,8 +149,9 @@ impl Runner {
             _ => return Ok(Turn::Pass),
         };
         // Chores work on the person's own repository, so they stay.
-        let (is_open, calls) = (!tasks.is_empty(), !is_here || slots > 0);
-        tasks.retain(|task| if task.is_chore() { is_here } else { calls } && !self.afar.has(&item.key, &task.id));
+        let is_open = !tasks.is_empty();
+        let calls = !is_here || slots > 0;
+        tasks.retain(|task| if task.is_builtin() { is_here } else { calls } && !self.afar.has(&item.key, &task.id));
         if !(if is_open { !tasks.is_empty() } else { calls })
             || (!is_here && !self.admits_afar(item, &worker, now))
         {
@@ -155,20 +161,21 @@ impl Runner {
         let share = self.project.config.budget_usd / (slots + self.afar.slots()).max(1) as f64;
         let cap_usd = cap_usd.map(|cap| cap.min(share.max(0.01)));
         let project = self.project_for(item, seat);
-        let (history, queue) = (self.ledger.history(), &*self.lookout.queue);
+        let history = self.ledger.history();
+        let queue = &*self.lookout.queue;
         if let Some(shortage) = self.disk_shortage() {
             self.set_trouble(Some(shortage));
             return Ok(Turn::Halt);
         }
         let Some(job) = history
             .unfinished(&item.key)
-            .filter(|job| job.place.is_some())
+            .filter(|job| job.setup.is_some())
         else {
             return self.open(item, seat, now).map(|()| Turn::Again);
         };
         let sent = || self.pool.errands().filter(|errand| errand.key == item.key);
         let limit = job
-            .place
+            .setup
             .as_ref()
             .and_then(|place| place.plan.concurrency)
             .map_or(usize::MAX, |limit| limit as usize);
@@ -188,22 +195,22 @@ impl Runner {
             let project = &*self.project;
             return self
                 .ledger
-                .transact(|history| Ok(start_events::run(project, history, now).1))
+                .transact(|history| Ok(start_events::open_run(project, history, now).1))
                 .map(|()| Turn::Again);
         }
-        let situation = Situation::new(&project, history, queue, now);
+        let situation = ScheduleContext::new(&project, history, queue, now);
         let Some(assignment) =
             assign::assignment(situation, job, task, &worker, cap_usd, self.repo.is_some())
         else {
             // Its file cannot be read just now. The next look says why, or finds it again.
             self.lookout.recheck();
-            self.set_alarm(Some(crate::base::time::later(now, REST)));
+            self.set_alarm(Some(crate::base::time::saturating_add(now, REST)));
             return Ok(Turn::Pass);
         };
-        if !is_here && matches!(assignment.duty, Duty::Call(_)) {
+        if !is_here && matches!(assignment.action, TaskAction::CallWorker(_)) {
             let sent = self.send_afar(task, assignment)?;
             // Either the ledger has news, or another runner's ticket shows at the next look.
-            self.set_alarm((!sent).then(|| crate::base::time::later(now, REST)));
+            self.set_alarm((!sent).then(|| crate::base::time::saturating_add(now, REST)));
             return Ok(if sent { Turn::Again } else { Turn::Halt });
         }
         match self.pool.assign(&assignment, &self.wakes) {
@@ -217,30 +224,32 @@ impl Runner {
     }
 
     fn open(&mut self, item: &Arc<Item>, seat: Seat, now: Timestamp) -> Result<()> {
-        let (project, queue, repo) = (&*self.project, &*self.lookout.queue, self.repo.as_ref());
+        let project = &*self.project;
+        let queue = &*self.lookout.queue;
+        let repo = self.repo.as_ref();
         let plan = recipe::plan(project, item);
         let afar = (seat == Seat::Afar).then(|| self.afar.pauses());
         self.ledger.transact(|history| {
-            let situation = Situation {
-                afar,
-                ..Situation::new(project, history, queue, now)
+            let situation = ScheduleContext {
+                remote_pauses: afar,
+                ..ScheduleContext::new(project, history, queue, now)
             };
             let unopened = history
                 .unfinished(&item.key)
-                .is_none_or(|job| job.place.is_none());
-            if !unopened || !matches!(situation.standing(item), Standing::Ready { .. }) {
+                .is_none_or(|job| job.setup.is_none());
+            if !unopened || !matches!(situation.readiness(item), Readiness::Ready { .. }) {
                 return Ok(Vec::new());
             }
             let (plan, fault) = plan.map_or_else(
                 |error| (Plan::default(), Some(error.to_string())),
                 |plan| (plan, None),
             );
-            let mut events = start_events::job(
+            let mut events = start_events::open_job(
                 project,
                 history,
                 repo,
                 item,
-                plan.less_done(project, history, item),
+                plan.without_done_files(project, history, item),
                 now,
             );
             events.extend(fault.map(|cause| Event::Finished {
@@ -252,15 +261,16 @@ impl Runner {
     }
 
     fn disk_shortage(&self) -> Option<String> {
-        let (root, floor) = (&self.project.root, self.project.config.disk.min_free_mb);
+        let root = &self.project.root;
+        let floor = self.project.config.disk.min_free_mb;
         let free = fs2::available_space(root).ok()? >> 20;
         (free < floor)
             .then(|| format!("the disk has only {free} MB free, and `disk.min_free_mb` is {floor}; free some space"))
     }
 
     /// `reply` is `None` if the supervisor has gone.
-    pub(super) fn hear_from(&mut self, pid: u32, reply: Option<Reply>) {
-        if let Some(Reply::Stalled(cause)) = &reply {
+    pub(super) fn hear_from(&mut self, pid: u32, reply: Option<SupervisorReply>) {
+        if let Some(SupervisorReply::WaitingForDisk(cause)) = &reply {
             return tracing::error!("a result is held until it can be written: {cause}");
         }
         let errand = if reply.is_some() {
@@ -269,12 +279,12 @@ impl Runner {
             self.pool.bury(pid)
         };
         match reply {
-            Some(Reply::Ended | Reply::Stalled(_)) => {}
-            Some(Reply::Refused(cause)) => {
+            Some(SupervisorReply::Ended | SupervisorReply::WaitingForDisk(_)) => {}
+            Some(SupervisorReply::NotStarted(cause)) => {
                 self.rest_until = Some(Instant::now() + TROUBLED_REST);
                 self.set_trouble(Some(cause));
             }
-            Some(Reply::Void) | None => {
+            Some(SupervisorReply::Stale) | None => {
                 self.tended.probed = None;
                 let _ = self.ledger.catch_up();
                 if errand.is_some_and(|errand| errand.seen == self.ledger.history().position) {

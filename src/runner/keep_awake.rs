@@ -8,7 +8,7 @@ use super::{Phase, Runner};
 use crate::base::time;
 use crate::model::stored::Event;
 use crate::schedule::start_events;
-use crate::sys::sleep_inhibitor::Awake;
+use crate::sys::sleep_inhibitor::WakeLock;
 
 /// Work that is over sooner starts no inhibitor, so a short item costs no process.
 const BRIEF: Duration = Duration::from_secs(1);
@@ -28,7 +28,7 @@ enum Hold {
     #[default]
     Idle,
     Due(Instant),
-    Held(Awake),
+    Held(WakeLock),
     /// It is tried again with the next spell of work.
     Refused,
 }
@@ -45,8 +45,8 @@ impl Vigil {
         let hold = match std::mem::take(&mut self.hold) {
             _ if !wanted => Ok(Hold::Idle),
             Hold::Idle => Ok(Hold::Due(now + BRIEF)),
-            Hold::Due(at) if at <= now => Awake::hold().map(Hold::Held),
-            Hold::Held(mut awake) => awake.refusal().map_or(Ok(Hold::Held(awake)), Err),
+            Hold::Due(at) if at <= now => WakeLock::acquire().map(Hold::Held),
+            Hold::Held(mut awake) => awake.failure().map_or(Ok(Hold::Held(awake)), Err),
             hold => Ok(hold),
         };
         self.hold = hold.unwrap_or_else(|why| {
@@ -95,14 +95,15 @@ impl Runner {
         let Some(gap) = gap.filter(|_| self.has_work()) else {
             return;
         };
-        let (project, text) = (
-            &*self.project,
-            format!("The machine woke after sleeping for {}", time::rounded(gap)),
+        let project = &*self.project;
+        let text = format!(
+            "The machine woke after sleeping for {}",
+            time::format_duration(gap)
         );
         let _ = self.ledger.transact(|history| {
             // Work that has not begun has no run yet in which to tell of it.
             let unbegun = history.active().next().is_none();
-            let opening = start_events::run(project, history, now)
+            let opening = start_events::open_run(project, history, now)
                 .1
                 .into_iter()
                 .filter(|_| unbegun);

@@ -20,25 +20,25 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use self::progress_log::Announcer;
-use self::publisher_thread::Publisher;
-use self::source_monitor::Lookout;
-use self::wake::{Wake, Wakes};
+use self::progress_log::ProgressLog;
+use self::publisher_thread::PublisherThread;
+use self::source_monitor::SourceMonitor;
+use self::wake::{Wakes, Wakeup};
 use crate::base::error::Result;
 use crate::base::time::{self, TimeOfDay};
-use crate::executor::local_pool::Pool;
+use crate::executor::local_pool::LocalPool;
 use crate::git::Repo;
 use crate::ledger::Ledger;
-use crate::ledger::runner_lock::{self, Presence};
+use crate::ledger::runner_lock::{self, RunnerLock};
 use crate::model::history::{Attempt, History, Job};
 use crate::model::project::{Overrides, Project};
 use crate::model::stored::{Event, Key, Record, State};
 use crate::ops;
 use crate::project::sources::SAVE_GRACE;
-use crate::publish::Records;
+use crate::publish::Publisher;
 use crate::report::View;
-use crate::schedule::Situation;
-use crate::schedule::ready_queue::Lineup;
+use crate::schedule::ScheduleContext;
+use crate::schedule::ready_queue::ReadyQueue;
 
 /// However quiet it is, look at everything this often. It also bounds how late a timer is after the machine sleeps.
 const PATROL: Duration = Duration::from_secs(60);
@@ -46,7 +46,7 @@ const PATROL: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default)]
-pub struct Options {
+pub struct RunOptions {
     /// Go on when the queue is drained.
     pub watch: bool,
     /// Run only these.
@@ -60,11 +60,11 @@ pub struct Options {
 
 /// What one call came to.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
+pub struct RunSummary {
     /// An item failed, or a file has an error.
     pub failed: bool,
     /// Work is left that cannot run now.
-    pub left: bool,
+    pub work_remains: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,23 +78,23 @@ enum Phase {
 
 struct Runner {
     project: Arc<Project>,
-    options: Options,
+    options: RunOptions,
     pid: u32,
     repo: Option<Repo>,
     ledger: Ledger,
-    lookout: Lookout,
-    pool: Pool,
+    lookout: SourceMonitor,
+    pool: LocalPool,
     afar: afar::Afar,
-    announcer: Announcer,
-    presence: Presence,
+    announcer: ProgressLog,
+    presence: RunnerLock,
     /// Dropped after the presence: a runner that only waits for its last notifications is not alive to others.
-    publisher: Publisher,
+    publisher: PublisherThread,
     wakes: Wakes,
     vigil: keep_awake::Vigil,
     phase: Phase,
     deadline: Option<Timestamp>,
     tended: reconcile::Tended,
-    lineup: Lineup,
+    lineup: ReadyQueue,
     /// When something will change by itself.
     alarm: Option<Timestamp>,
     /// Why no work can start, when that is fbatch's own trouble.
@@ -106,11 +106,11 @@ struct Runner {
     item_failed: bool,
 }
 
-pub fn run(project: Project, options: Options) -> Result<Tally> {
+pub fn run(project: Project, options: RunOptions) -> Result<RunSummary> {
     if !disk_space::find(&project, options.watch) {
-        return Ok(Tally {
-            left: true,
-            ..Tally::default()
+        return Ok(RunSummary {
+            work_remains: true,
+            ..RunSummary::default()
         });
     }
     let mut runner = Runner::start(project, options)?;
@@ -130,13 +130,15 @@ fn notice(history: &History, text: &str) -> Vec<Event> {
 }
 
 impl Runner {
-    fn start(project: Project, options: Options) -> Result<Self> {
-        let (state, project) = (project.state(), Arc::new(project));
+    fn start(project: Project, options: RunOptions) -> Result<Self> {
+        let state = project.state_dir();
+        let project = Arc::new(project);
         let wakes = Wakes::new()?;
         let mut ledger = Ledger::open(&project)?;
-        let (peers, crashed) = (runner_lock::live(&state), runner_lock::sweep(&state));
-        project.put_in_force();
-        let presence = Presence::announce(&state, options.only.is_none())?;
+        let peers = runner_lock::live_runners(&state);
+        let crashed = runner_lock::remove_dead(&state);
+        project.save_active_config();
+        let presence = RunnerLock::acquire(&state, options.only.is_none())?;
         ledger.transact(|history| {
             let needs_person = history
                 .workers
@@ -154,9 +156,9 @@ impl Runner {
                 .chain(restarted.into_iter().flatten())
                 .collect())
         })?;
-        ledger.take_news();
+        ledger.take_new_records();
         let repo = Repo::discover(&project.root, &project.config.git);
-        let announcer = Announcer::open(&project, &options, ledger.history(), &repo);
+        let announcer = ProgressLog::open(&project, &options, ledger.history(), &repo);
         let patience = match (peers.is_empty(), options.watch) {
             // Another runner has been waiting for this text to settle.
             (false, _) => Duration::MAX,
@@ -165,22 +167,22 @@ impl Runner {
             (true, false) => Duration::ZERO,
         };
         let afar = afar::Afar::start(&project, wakes.sender())?;
-        let lookout = Lookout::new(&project, patience, wakes.sender())?;
-        let records = Records::with(ledger.twin(&project)?, Arc::clone(&project));
-        let publisher = Publisher::start(records, wakes.sender(), peers.is_empty())?;
+        let lookout = SourceMonitor::new(&project, patience, wakes.sender())?;
+        let records = Publisher::new(ledger.reopen(&project)?, Arc::clone(&project));
+        let publisher = PublisherThread::start(records, wakes.sender(), peers.is_empty())?;
         Ok(Self {
             deadline: options
                 .until
                 .map(|until| until.next_after(Timestamp::now(), &project.zone)),
             pid: std::process::id(),
-            pool: Pool::new(&project),
+            pool: LocalPool::new(&project),
             afar,
             repo: repo.ok().flatten(),
             peers: peers.iter().map(|runner| runner.pid).collect(),
             vigil: keep_awake::Vigil::default(),
             phase: Phase::Working,
             tended: reconcile::Tended::default(),
-            lineup: Lineup::default(),
+            lineup: ReadyQueue::default(),
             alarm: None,
             trouble: None,
             rest_until: None,
@@ -200,10 +202,12 @@ impl Runner {
         let mut patrolled = Instant::now();
         loop {
             match self.step() {
-                Err(error) if error.is_disk() => self.set_trouble(Some(error.to_string())),
+                Err(error) if error.is_disk_unwritable() => {
+                    self.set_trouble(Some(error.to_string()))
+                }
                 stepped => stepped?,
             }
-            if self.ledger.has_news() {
+            if self.ledger.has_new_records() {
                 // Signals must be heard even while the ledger keeps this loop busy.
                 self.wait(Duration::ZERO)?;
             } else if self.is_idle() && self.confirm_idle()? {
@@ -218,7 +222,7 @@ impl Runner {
                 self.lineup.call_all();
                 self.tended.stirred = None;
                 self.note_deaths();
-                self.publisher.nudge();
+                self.publisher.request_publish();
             }
         }
     }
@@ -226,8 +230,8 @@ impl Runner {
     fn step(&mut self) -> Result<()> {
         self.alarm = None;
         self.ledger.catch_up()?;
-        self.presence.renew()?;
-        let news = self.ledger.take_news();
+        self.presence.restore_if_deleted()?;
+        let news = self.ledger.take_new_records();
         for record in &news {
             self.take_in(record)?;
         }
@@ -237,13 +241,14 @@ impl Runner {
         }
         let seen = self.lookout.look(&self.project, self.ledger.history(), now);
         if seen.queue {
-            let (queue, only) = (Arc::clone(&self.lookout.queue), &self.options.only);
+            let queue = Arc::clone(&self.lookout.queue);
+            let only = &self.options.only;
             let wanted = |place: &usize| {
                 only.as_ref()
                     .is_none_or(|only| only.contains(&queue.items[*place].key))
             };
-            self.lineup = Lineup::new((0..queue.items.len()).filter(wanted));
-            self.announcer.queue(Situation::new(
+            self.lineup = ReadyQueue::new((0..queue.items.len()).filter(wanted));
+            self.announcer.queue(ScheduleContext::new(
                 &self.project,
                 self.ledger.history(),
                 &queue,
@@ -262,7 +267,7 @@ impl Runner {
         }
         if seen.queue {
             let finished = self.ledger.history().finished();
-            self.publisher.show(
+            self.publisher.set_queue(
                 Arc::clone(&self.project),
                 Arc::clone(&self.lookout.queue),
                 finished,
@@ -272,7 +277,7 @@ impl Runner {
                 .iter()
                 .any(|record| !matches!(record.event, Event::Committed { .. }))
         {
-            self.publisher.nudge();
+            self.publisher.request_publish();
         }
         Ok(())
     }
@@ -298,7 +303,7 @@ impl Runner {
 
     /// Tells the summary of runners that have died beside this one.
     fn note_deaths(&mut self) {
-        if runner_lock::sweep(&self.project.state()) > 0 {
+        if runner_lock::remove_dead(&self.project.state_dir()) > 0 {
             let _ = self
                 .ledger
                 .transact(|history| Ok(notice(history, "A runner died, and another carried on")));
@@ -326,7 +331,7 @@ impl Runner {
                 self.repo = Repo::discover(&project.root, &project.config.git)
                     .ok()
                     .flatten();
-                project.put_in_force();
+                project.save_active_config();
                 self.project = Arc::new(project);
             }
             Err(error) => tracing::error!("the old settings stay in force: {error}"),
@@ -354,7 +359,7 @@ impl Runner {
             .leaving(why, phase == Phase::Stopping, running);
         if phase == Phase::Stopping {
             self.pool.stop_all();
-            let peers: HashSet<_> = runner_lock::live(&self.project.state())
+            let peers: HashSet<_> = runner_lock::live_runners(&self.project.state_dir())
                 .iter()
                 .map(|runner| runner.pid)
                 .collect();
@@ -373,7 +378,7 @@ impl Runner {
     fn set_trouble(&mut self, trouble: Option<String>) {
         if trouble.is_some() != self.trouble.is_some() {
             self.announcer.trouble(trouble.as_deref());
-            self.publisher.set_trouble(trouble.clone());
+            self.publisher.set_blocking_error(trouble.clone());
             self.trouble = trouble;
         }
     }
@@ -403,12 +408,12 @@ impl Runner {
         self.lookout.recheck();
         self.step()?;
         let idle = self.is_idle()
-            && !self.ledger.has_news()
-            && (self.ledger.history().unfiled().next().is_none() || !published);
+            && !self.ledger.has_new_records()
+            && (self.ledger.history().awaiting_archive().next().is_none() || !published);
         self.presence
             .set_takes_work(!idle && self.options.only.is_none())?;
         if !idle {
-            self.wakes.sender().send(Wake::Look);
+            self.wakes.sender().send(Wakeup::Changed);
         }
         Ok(idle)
     }
@@ -419,7 +424,7 @@ impl Runner {
             .ledger
             .history()
             .running()
-            .any(|(_, _, attempt)| !self.pool.has(attempt.start.holder.pid));
+            .any(|(_, _, attempt)| !self.pool.has(attempt.start.supervisor.pid));
         let timers = [
             self.alarm.map(|alarm| time::between(now, alarm)),
             self.deadline
@@ -443,23 +448,23 @@ impl Runner {
         self.note_sleep();
         for wake in wakes {
             match wake {
-                Wake::Look => {}
-                Wake::Interrupt if self.phase == Phase::Working => {
+                Wakeup::Changed => {}
+                Wakeup::Interrupt if self.phase == Phase::Working => {
                     self.enter(Phase::Draining, "interrupted")?
                 }
-                Wake::Interrupt => self.enter(Phase::Stopping, "interrupted again")?,
-                Wake::Terminate => self.enter(Phase::Stopping, "terminated")?,
-                Wake::Supervisor(pid, reply) => self.hear_from(pid, reply),
+                Wakeup::Interrupt => self.enter(Phase::Stopping, "interrupted again")?,
+                Wakeup::Terminate => self.enter(Phase::Stopping, "terminated")?,
+                Wakeup::Supervisor(pid, reply) => self.hear_from(pid, reply),
             }
         }
         self.pool.dismiss_idle();
         Ok(())
     }
 
-    fn leave(mut self, worked: Result<()>) -> Result<Tally> {
+    fn leave(mut self, worked: Result<()>) -> Result<RunSummary> {
         self.note_deaths();
         let _ = self.ledger.catch_up();
-        for record in self.ledger.take_news() {
+        for record in self.ledger.take_new_records() {
             self.announcer
                 .record(&record, self.ledger.history(), &self.project);
         }
@@ -470,7 +475,7 @@ impl Runner {
         self.pool.close();
         let published = self.publisher.finish(Arc::clone(&queue));
         if self.ledger.catch_up().is_ok() {
-            let news = self.ledger.take_news();
+            let news = self.ledger.take_new_records();
             news.iter().for_each(|record| {
                 self.announcer
                     .record(record, self.ledger.history(), &self.project)
@@ -478,7 +483,7 @@ impl Runner {
         }
         worked?;
         let view = View::current(
-            Situation::new(
+            ScheduleContext::new(
                 &self.project,
                 self.ledger.history(),
                 &queue,
@@ -488,21 +493,21 @@ impl Runner {
         );
         self.announcer.close(&view);
         let unfinished = |row: &crate::report::Row| {
-            !row.state.is_final() && row.state != State::Running && !row.is_settling()
+            !row.state.is_final() && row.state != State::Running && !row.is_being_edited()
         };
-        let tally = Tally {
+        let tally = RunSummary {
             failed: self.item_failed || (self.options.only.is_none() && queue.has_errors()),
-            left: view
+            work_remains: view
                 .rows
                 .iter()
                 .any(|row| unfinished(row) && self.wants(&row.item.key)),
         };
         match published {
             Ok(()) => Ok(tally),
-            Err(error) if error.is_disk() => {
+            Err(error) if error.is_disk_unwritable() => {
                 tracing::error!("{error}");
-                Ok(Tally {
-                    left: true,
+                Ok(RunSummary {
+                    work_remains: true,
                     ..tally
                 })
             }

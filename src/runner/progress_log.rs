@@ -5,8 +5,8 @@ use std::collections::HashSet;
 
 use tracing::{error, info, warn};
 
-use super::Options;
-use crate::base::diagnostic::Problem;
+use super::RunOptions;
+use crate::base::diagnostic::Diagnostic;
 use crate::base::error::Result;
 use crate::base::{text, time};
 use crate::git::Repo;
@@ -18,39 +18,39 @@ use crate::report::describe::{self, Spend};
 use crate::report::status::Progress;
 use crate::report::{View, cost_and_time, summary};
 use crate::schedule::budget::dollars;
-use crate::schedule::{Hold, Situation, Standing};
-use crate::terminal::live::{self, Live};
-use crate::terminal::{self, Board, Running, Totals};
+use crate::schedule::{Readiness, ScheduleContext, WaitReason};
+use crate::terminal::live::{self, LiveViewGuard};
+use crate::terminal::{self, LiveView, RunningAttempt, Totals};
 use crate::worker::kinds;
 
 /// More items than this at once are counted, not named.
 const NAMED: usize = 10;
 
-pub struct Announcer {
+pub struct ProgressLog {
     /// `None` until the first queue.
     known: Option<HashSet<Key>>,
     returned: HashSet<Key>,
-    problems: HashSet<Problem>,
-    _live: Option<Live>,
+    problems: HashSet<Diagnostic>,
+    _live: Option<LiveViewGuard>,
 }
 
 fn named(item: &Item) -> String {
     format!(
         "{} [{}]",
-        text::cut(&text::line(&item.title), 80),
+        text::truncate(&text::one_line(&item.title), 80),
         item.id()
     )
 }
 
 /// One line about a worker.
-pub fn describe(name: &str, worker: &Worker) -> String {
+pub fn describe_worker(name: &str, worker: &Worker) -> String {
     let what = match worker.kind {
-        Kind::Command => text::command(&worker.command),
+        Kind::Command => text::display_command(&worker.command),
         Kind::Shell => "each entry's own `sh` blocks".to_owned(),
         kind => [
             Some(kind.name().to_owned()),
             worker.model.clone(),
-            Some(kinds::paying(worker)),
+            Some(kinds::describe_billing(worker)),
         ]
         .into_iter()
         .flatten()
@@ -64,20 +64,20 @@ pub fn describe(name: &str, worker: &Worker) -> String {
     };
     let check = Some(&worker.check)
         .filter(|check| !check.is_empty())
-        .map(|check| format!("; checked by `{}`", text::command(check)));
+        .map(|check| format!("; checked by `{}`", text::display_command(check)));
     format!(
         "worker {name}: {what}; {place}{}",
         check.unwrap_or_default()
     )
 }
 
-fn settings(project: &Project, options: &Options) {
+fn settings(project: &Project, options: &RunOptions) {
     let config = &project.config;
     for (name, worker) in &config.workers {
         let default = config.workers.len() > 1 && config.default_worker() == Some(name);
         info!(
             "{}{}",
-            describe(name, worker),
+            describe_worker(name, worker),
             if default { " (the default)" } else { "" }
         );
     }
@@ -85,7 +85,7 @@ fn settings(project: &Project, options: &Options) {
         Some(format!("{} at once", config.concurrency)),
         config
             .attempts
-            .map(|attempts| text::count(attempts as usize, "attempt")),
+            .map(|attempts| text::pluralize(attempts as usize, "attempt")),
         Some(format!("{} an attempt", config.timeout)),
         Some(format!("{} a run", dollars(config.budget_usd))),
         config.hours.map(|hours| format!("only during {hours}")),
@@ -100,10 +100,10 @@ fn settings(project: &Project, options: &Options) {
     );
 }
 
-impl Announcer {
+impl ProgressLog {
     pub fn open(
         project: &Project,
-        options: &Options,
+        options: &RunOptions,
         history: &History,
         repo: &Result<Option<Repo>>,
     ) -> Self {
@@ -126,7 +126,7 @@ impl Announcer {
                 "this is not a git repository, so nothing is committed and no worktree is made"
             ),
             Ok(Some(repo)) => repo
-                .obstacle()
+                .commit_blocker()
                 .filter(|_| config.git.commit)
                 .iter()
                 .for_each(|why| warn!("commits will wait: {why}")),
@@ -139,10 +139,10 @@ impl Announcer {
             .workers
             .keys()
             .for_each(|name| paused(name, history, project));
-        let live = Live::start(Board {
-            state: project.state(),
+        let live = LiveViewGuard::start(LiveView {
+            state_dir: project.state_dir(),
             colour: terminal::has_colour(),
-            ..Board::default()
+            ..LiveView::default()
         });
         show_running(history);
         Self {
@@ -153,19 +153,20 @@ impl Announcer {
         }
     }
 
-    pub fn queue(&mut self, situation: Situation) {
-        let (queue, history) = (situation.queue, situation.history);
+    pub fn queue(&mut self, situation: ScheduleContext) {
+        let queue = situation.queue;
+        let history = situation.history;
         // A problem that has only moved to another line is no news.
-        let unplaced = |problem: &Problem| Problem {
+        let unplaced = |problem: &Diagnostic| Diagnostic {
             line: 0,
             ..problem.clone()
         };
         queue
-            .problems
+            .diagnostics
             .iter()
             .filter(|problem| !self.problems.contains(&unplaced(problem)))
-            .for_each(terminal::problem);
-        self.problems = queue.problems.iter().map(unplaced).collect();
+            .for_each(terminal::print_diagnostic);
+        self.problems = queue.diagnostics.iter().map(unplaced).collect();
         let (mut new, mut returned) = (Vec::new(), HashSet::new());
         for item in &queue.items {
             let is_new = self
@@ -175,8 +176,8 @@ impl Announcer {
             if !is_new && history.final_state(&item.key).is_none() {
                 continue;
             }
-            match situation.standing(item) {
-                Standing::Returned { this_run } => {
+            match situation.readiness(item) {
+                Readiness::Reappeared { this_run } => {
                     returned.insert(item.key.clone());
                     if !self.returned.contains(&item.key) {
                         let fate = if this_run {
@@ -191,16 +192,18 @@ impl Announcer {
                         );
                     }
                 }
-                Standing::Done => {}
-                Standing::Held(hold) if is_new => new.push((item, Some(hold))),
+                Readiness::Done => {}
+                Readiness::Waiting(hold) if is_new => new.push((item, Some(hold))),
                 _ if is_new => new.push((item, None)),
                 _ => {}
             }
         }
         if new.len() > NAMED || self.known.is_none() {
-            info!("{} queued", text::count(new.len(), "item"));
+            info!("{} queued", text::pluralize(new.len(), "item"));
         }
-        let worth_telling = |hold: &Hold| !matches!(hold, Hold::Worker(..) | Hold::Paused);
+        let worth_telling = |hold: &WaitReason| {
+            !matches!(hold, WaitReason::WorkerPaused(..) | WaitReason::QueuePaused)
+        };
         for (item, hold) in new.iter().take(NAMED) {
             let why = hold
                 .as_ref()
@@ -222,7 +225,7 @@ impl Announcer {
                 let number = job.tasks.get(task).map_or(1, |task| {
                     task.attempts
                         .iter()
-                        .filter(|one| one.started < record.at && one.counts())
+                        .filter(|one| one.started < record.at && one.counts_as_failure())
                         .count()
                         + 1
                 });
@@ -243,7 +246,14 @@ impl Announcer {
                     start.worker
                 );
             }
-            (Event::Ended { task, ending, .. }, Some(job)) => {
+            (
+                Event::Ended {
+                    task,
+                    result: ending,
+                    ..
+                },
+                Some(job),
+            ) => {
                 let attempt = job.tasks.get(task).and_then(|task| {
                     task.attempts
                         .iter()
@@ -256,18 +266,16 @@ impl Announcer {
                         info!(
                             "asks       {}: {}",
                             named(&job.item),
-                            text::line(&asked.question)
+                            text::one_line(&asked.question)
                         )
                     }),
-                    (
-                        Verdict::Failed { .. } | Verdict::Hopeless { .. },
-                        TaskState::Failed { .. },
-                    ) if job.tasks.len() == 1 => {}
+                    (Verdict::Failed { .. } | Verdict::Fatal { .. }, TaskState::Failed { .. })
+                        if job.tasks.len() == 1 => {}
                     _ => info!(
                         "attempt at {}{} {}",
                         named(&job.item),
                         part(task),
-                        text::line(&describe::ended(attempt))
+                        text::one_line(&describe::attempt_end(attempt))
                     ),
                 }
                 if matches!(ending.verdict, Verdict::Unavailable(_)) || ending.pause.is_some() {
@@ -278,7 +286,7 @@ impl Announcer {
                 finished(job, outcome.state, &outcome.cause)
             }
             (
-                Event::Tripped { worker, .. }
+                Event::CircuitOpened { worker, .. }
                 | Event::Paused {
                     worker: Some(worker),
                 },
@@ -303,7 +311,7 @@ impl Announcer {
         );
     }
 
-    pub fn reloaded(&self, old: &Project, new: &Project, options: &Options) {
+    pub fn reloaded(&self, old: &Project, new: &Project, options: &RunOptions) {
         if old.config != new.config {
             info!("took up the new {}", config::FILE_NAME);
             settings(new, options);
@@ -318,7 +326,7 @@ impl Announcer {
     }
 
     pub fn leaving(&self, why: &str, at_once: bool, running: usize) {
-        let attempts = text::count(running, "running attempt");
+        let attempts = text::pluralize(running, "running attempt");
         match running {
             0 => info!("{why}"),
             _ if at_once => info!("{why}: stopping {attempts}; the work stays queued"),
@@ -345,20 +353,22 @@ impl Announcer {
         info!(
             "{}; see {}",
             summary::headline(view, 0),
-            view.situation.project.summary()
+            view.context.project.summary_file()
         );
     }
 }
 
 fn show_running(history: &History) {
     live::update(|board| {
-        let running = history.running().map(|(job, task, attempt)| Running {
-            key: job.item.key.clone(),
-            task: task.clone(),
-            title: text::cut(&text::line(&job.item.title), 80) + &part(task),
-            started: attempt.started,
-            cost: Spend::of(job.attempts()).usd().map(dollars),
-        });
+        let running = history
+            .running()
+            .map(|(job, task, attempt)| RunningAttempt {
+                key: job.item.key.clone(),
+                task: task.clone(),
+                title: text::truncate(&text::one_line(&job.item.title), 80) + &part(task),
+                started: attempt.started,
+                cost: Spend::of(job.attempts()).usd().map(dollars),
+            });
         board.running = running.collect();
         board.running.sort_by_key(|one| one.started);
     });
@@ -369,15 +379,17 @@ pub fn show_totals(view: &View) {
     let progress = Progress::of(
         view.rows
             .iter()
-            .filter(|row| !row.is_settling())
+            .filter(|row| !row.is_being_edited())
             .map(|row| row.state),
     );
     let totals = Totals {
         done: progress.completed + progress.failed,
         failed: progress.failed,
-        all: progress.total,
-        cost: cost_and_time::spend(view).told(),
-        eta: view.eta().map(|eta| time::later(view.situation.now, eta)),
+        total: progress.total,
+        cost: cost_and_time::spend(view).describe(),
+        eta: view
+            .eta()
+            .map(|eta| time::saturating_add(view.context.now, eta)),
     };
     live::update(|board| board.totals = totals);
 }
@@ -400,14 +412,14 @@ fn finished(job: &Job, state: State, cause: &str) {
     };
     let found = job
         .outcome()
-        .map(|outcome| text::line(&outcome.facts.join(", ")))
+        .map(|outcome| text::one_line(&outcome.facts.join(", ")))
         .filter(|found| !found.is_empty());
     let effort = effort + &found.map(|found| format!(" ({found})")).unwrap_or_default();
     info!(
         "{state:<10} {}{effort}{}{}",
         named(&job.item),
         if cause.is_empty() { "" } else { ": " },
-        text::line(cause)
+        text::one_line(cause)
     );
 }
 
@@ -416,11 +428,11 @@ fn paused(worker: &str, history: &History, project: &Project) {
     if let Some(pause) = history.pause_of(worker, now) {
         let until = pause.until.map_or_else(
             || "`fbatch resume`".to_owned(),
-            |until| time::local(until, now, &project.zone),
+            |until| time::format_local(until, now, &project.zone),
         );
         warn!(
             "worker {worker} is paused until {until}: {}",
-            text::line(&pause.cause)
+            text::one_line(&pause.cause)
         );
     }
 }

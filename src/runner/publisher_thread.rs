@@ -10,16 +10,16 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::progress_log;
-use super::wake::{Sender, Wake};
-use crate::base::error::{Doing, Error, Result};
+use super::wake::{Waker, Wakeup};
+use crate::base::error::{Error, IoContext, Result};
 use crate::model::history::Job;
 use crate::model::project::Project;
-use crate::notification::{Notifier, Tidings};
+use crate::notification::{Notifier, RunStatus};
 use crate::ops;
-use crate::publish::{self, Records, Urge};
+use crate::publish::{self, Publisher, Urge};
 use crate::report::View;
-use crate::report::checkboxes::{Action, Ticks};
-use crate::schedule::{Queue, Situation};
+use crate::report::checkboxes::{CheckboxAction, Ticks};
+use crate::schedule::{Queue, ScheduleContext};
 use crate::terminal::live;
 
 /// News comes in bursts, such as "queued" and then "started", and one page can tell it all.
@@ -34,7 +34,7 @@ const RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
 const PRUNE_GAP: Duration = Duration::from_secs(6 * 3600);
 
-pub struct Publisher {
+pub struct PublisherThread {
     shared: Arc<Shared>,
     thread: Option<JoinHandle<(Result<()>, Notifier)>>,
     /// Handed back by the thread, so that the runner can finish before it waits for the last notifications.
@@ -73,9 +73,9 @@ impl Shared {
     }
 }
 
-impl Publisher {
+impl PublisherThread {
     /// With `alone`, nobody has been watching the summary, so its ticks are carried out before anything starts.
-    pub fn start(records: Records, wakes: Sender, alone: bool) -> Result<Self> {
+    pub fn start(records: Publisher, wakes: Waker, alone: bool) -> Result<Self> {
         let project = Arc::clone(&records.project);
         let orders = Orders {
             project: Arc::clone(&project),
@@ -93,10 +93,10 @@ impl Publisher {
         });
         let mut desk = Desk::new(records);
         // What a crash left in a displaced file must be back before the sources are read.
-        let mut first = desk.records.look_again().map(drop);
+        let mut first = desk.records.recover_rewrites().map(drop);
         if alone {
             first = first
-                .and_then(|()| desk.records.turn())
+                .and_then(|()| desk.records.lock())
                 .and_then(|_turn| desk.follow_ticks(Duration::ZERO));
         }
         desk.report(first.err().as_ref());
@@ -105,13 +105,13 @@ impl Publisher {
             .name("publisher".to_owned())
             .spawn(move || {
                 /// Lets a waiting runner go on even after a panic.
-                struct Leaving(Arc<Shared>, Sender);
+                struct Leaving(Arc<Shared>, Waker);
                 impl Drop for Leaving {
                     fn drop(&mut self) {
                         self.0.change(|orders| {
                             (orders.last, orders.flush, orders.complete) = (true, false, false)
                         });
-                        self.1.send(Wake::Terminate);
+                        self.1.send(Wakeup::Terminate);
                     }
                 }
                 (desk.serve(&Leaving(theirs, wakes).0), desk.notifier)
@@ -119,11 +119,11 @@ impl Publisher {
         Ok(Self {
             shared,
             notifier: None,
-            thread: Some(thread.doing("start a thread for", &project.root)?),
+            thread: Some(thread.context("start a thread for", &project.root)?),
         })
     }
 
-    pub fn nudge(&self) {
+    pub fn request_publish(&self) {
         let mut orders = self.shared.orders();
         if orders.due.is_none() {
             orders.due = Some(Instant::now());
@@ -131,16 +131,16 @@ impl Publisher {
         }
     }
 
-    pub fn show(&self, project: Arc<Project>, queue: Arc<Queue>, finished: Vec<Arc<Job>>) {
+    pub fn set_queue(&self, project: Arc<Project>, queue: Arc<Queue>, finished: Vec<Arc<Job>>) {
         self.shared.change(|orders| {
             (orders.project, orders.queue, orders.finished) = (project, Some(queue), finished)
         });
-        self.nudge();
+        self.request_publish();
     }
 
-    pub fn set_trouble(&self, trouble: Option<String>) {
+    pub fn set_blocking_error(&self, trouble: Option<String>) {
         self.shared.change(|orders| orders.trouble = trouble);
-        self.nudge();
+        self.request_publish();
     }
 
     /// Waits until finished work is filed and ticks are carried out. Returns whether all that could be done.
@@ -170,13 +170,13 @@ impl Publisher {
 }
 
 struct Desk {
-    records: Records,
+    records: Publisher,
     /// The ticks that wait, and since when they have stood unchanged.
     ticks: Option<(Ticks, Instant)>,
     /// The unclear ticks that the terminal has been told of.
     doubts: Vec<String>,
     /// Ticks that could not be carried out, and why. They are tried again when they change, or after a restart.
-    refused: Vec<((Action, String), String)>,
+    refused: Vec<((CheckboxAction, String), String)>,
     /// When to come back unasked.
     alarm: Option<Instant>,
     commit_after: Instant,
@@ -185,11 +185,11 @@ struct Desk {
     error: Option<String>,
     notifier: Notifier,
     /// What the last pages said. It is sent after their commit, so that a command may push it.
-    tidings: Option<Tidings>,
+    tidings: Option<RunStatus>,
 }
 
 impl Desk {
-    fn new(records: Records) -> Self {
+    fn new(records: Publisher) -> Self {
         let now = Instant::now();
         Self {
             records,
@@ -212,12 +212,12 @@ impl Desk {
             let mut orders = self.next_orders(shared, rested);
             self.records
                 .ledger
-                .share(std::mem::take(&mut orders.finished));
+                .share_jobs(std::mem::take(&mut orders.finished));
             let Some(queue) = &orders.queue else { continue };
             self.records.project = Arc::clone(&orders.project);
             let done = self.round(&orders, queue, &mut rested);
             if let Some(tidings) = self.tidings.take() {
-                self.notifier.post(&orders.project, tidings);
+                self.notifier.update(&orders.project, tidings);
             }
             if orders.last {
                 return done.and_then(|()| {
@@ -232,7 +232,7 @@ impl Desk {
             if !complete {
                 self.come_back(self.retry);
             }
-            if complete && self.records.ledger.history().commits.problem.is_none() {
+            if complete && self.records.ledger.history().commits.error.is_none() {
                 self.retry = RETRY;
             } else {
                 self.retry = (self.retry * 2).min(LONGEST_RETRY);
@@ -298,7 +298,7 @@ impl Desk {
     }
 
     fn round(&mut self, orders: &Orders, queue: &Queue, rested: &mut Instant) -> Result<()> {
-        let turn = self.records.turn()?;
+        let turn = self.records.lock()?;
         let began = Instant::now();
         let filed = self.records.file();
         if !orders.last {
@@ -330,7 +330,7 @@ impl Desk {
         }
         *rested = Instant::now() + (began.elapsed() * REST_FACTOR).min(LONGEST_REST);
         filed?;
-        if let Some(after) = self.records.look_again()? {
+        if let Some(after) = self.records.recover_rewrites()? {
             self.come_back(after);
         }
         if !orders.flush {
@@ -344,39 +344,45 @@ impl Desk {
 
     /// For the live view and the notifications, if there are any.
     fn take_stock(&mut self, queue: &Queue, troubles: &[String]) {
-        let (project, history) = (&*self.records.project, self.records.ledger.history());
+        let project = &*self.records.project;
+        let history = self.records.ledger.history();
         let view = LazyCell::new(|| {
             View::current(
-                Situation::new(project, history, queue, Timestamp::now()),
+                ScheduleContext::new(project, history, queue, Timestamp::now()),
                 true,
             )
         });
         if live::is_on() {
             progress_log::show_totals(&view);
         }
-        if !project.config.notify.is_empty() || self.notifier.is_used() {
-            let mut around = publish::surroundings(project, history);
-            around.troubles = self
+        if !project.config.notify.is_empty() || self.notifier.is_active() {
+            let mut around = publish::summary_context(project, history);
+            around.errors = self
                 .records
                 .troubles
                 .iter()
                 .chain(troubles)
                 .cloned()
                 .collect();
-            self.tidings = Some(Tidings::of(&view, &around));
+            self.tidings = Some(RunStatus::new(&view, &around));
         }
     }
 
     fn commit(&mut self, orders: &Orders, queue: &Queue, troubles: &[String]) -> Result<()> {
-        let (history, now) = (self.records.ledger.history(), Instant::now());
-        let owed = history.commits.owed.is_some() || history.commits.problem.is_some();
-        let quiet = history.commits.problem.is_none()
+        let history = self.records.ledger.history();
+        let now = Instant::now();
+        let owed = history.commits.pending.is_some() || history.commits.error.is_some();
+        let quiet = history.commits.error.is_none()
             && history
                 .active()
                 .all(|job| !job.is_running() && !job.tasks.is_empty());
         if !orders.last
             && now < self.commit_after
-            && !(quiet && queue.items.iter().all(|item| history.round(&item.key) > 0))
+            && !(quiet
+                && queue
+                    .items
+                    .iter()
+                    .all(|item| history.job_count(&item.key) > 0))
         {
             owed.then(|| self.come_back(self.commit_after - now));
             return Ok(());
@@ -385,7 +391,7 @@ impl Desk {
         let still_owed = self
             .records
             .commit_with_pages(queue, !orders.last, troubles, urge)?;
-        let stuck = self.records.ledger.history().commits.problem.is_some();
+        let stuck = self.records.ledger.history().commits.error.is_some();
         if owed {
             // A slow hook must not take up the night.
             self.commit_after = Instant::now()
@@ -410,7 +416,7 @@ impl Desk {
             tracing::debug!("git did no housekeeping: {error}");
         }
         if last || self.records.ledger.history().active().next().is_none() {
-            self.records.ledger.index()
+            self.records.ledger.update_index()
         } else {
             Ok(())
         }
@@ -436,15 +442,15 @@ impl Desk {
             return Ok(());
         }
         ticks
-            .doubts
+            .warnings
             .iter()
             .filter(|doubt| !self.doubts.contains(doubt))
             .for_each(|doubt| tracing::warn!("{doubt}"));
-        self.doubts = ticks.doubts;
+        self.doubts = ticks.warnings;
         for tick in ticks.actions {
             match ops::carry_out(&mut self.records, &tick.0, &tick.1) {
                 Ok(receipt) => tracing::info!("{receipt}"),
-                Err(error) if error.is_disk() => return Err(error),
+                Err(error) if error.is_disk_unwritable() => return Err(error),
                 Err(error) => {
                     tracing::warn!("a tick was not carried out: {error}");
                     self.refused.push((tick, error.to_string()));

@@ -15,7 +15,7 @@ use crate::model::project::Project;
 use crate::model::stored::{Event, Item, Key, Kind, Origin, Outcome, State, StopCause};
 use crate::ops::{self, finalize};
 use crate::project::sources::SAVE_GRACE;
-use crate::schedule::{Queue, Situation, Standing, conclude, start_events};
+use crate::schedule::{Queue, Readiness, ScheduleContext, conclude, start_events};
 
 #[derive(Default)]
 pub struct Tended {
@@ -33,7 +33,9 @@ pub struct Tended {
 impl Tended {
     pub fn notice(&mut self, event: &Event) {
         match &mut self.stirred {
-            Some(keys) if event.is_routine() => keys.extend(event.keys().iter().cloned()),
+            Some(keys) if event.affects_only_its_item() => {
+                keys.extend(event.keys().iter().cloned())
+            }
             stirred => *stirred = None,
         }
     }
@@ -44,7 +46,7 @@ impl Tended {
         let long_ago = !std::mem::replace(&mut self.reviewed, true) && alone;
         self.stirred = None;
         let is_gone = |job: &&Job| {
-            job.finish.is_none()
+            job.end.is_none()
                 && !queue.present.contains_key(&job.item.key)
                 && !queue.unreadable.contains(&job.item.source)
         };
@@ -78,7 +80,7 @@ impl Runner {
             .ledger
             .history()
             .running()
-            .any(|(_, _, attempt)| !self.pool.has(attempt.start.holder.pid));
+            .any(|(_, _, attempt)| !self.pool.has(attempt.start.supervisor.pid));
         let stranger = |runner: u32| runner != self.pid && !self.peers.contains(&runner);
         let due = self
             .tended
@@ -92,7 +94,7 @@ impl Runner {
                     .running()
                     .any(|(_, _, attempt)| stranger(attempt.start.runner)))
         {
-            self.peers = runner_lock::live(&self.project.state())
+            self.peers = runner_lock::live_runners(&self.project.state_dir())
                 .iter()
                 .map(|runner| runner.pid)
                 .collect();
@@ -100,17 +102,18 @@ impl Runner {
         if foreign && due {
             self.tended.probed = Some(Instant::now());
             self.note_deaths();
-            finalize::losses(&self.project, &mut self.ledger)?;
+            finalize::record_lost_attempts(&self.project, &mut self.ledger)?;
         }
         let stirred = self.tended.stirred.take();
-        finalize::outcomes(&self.project, &mut self.ledger, stirred.as_ref())?;
+        finalize::finish_jobs(&self.project, &mut self.ledger, stirred.as_ref())?;
         self.tended.stirred = Some(HashSet::new());
         self.tend_gone(now)?;
         self.tend_odd(now)
     }
 
     fn tend_gone(&mut self, now: Timestamp) -> Result<()> {
-        let (project, queue) = (Arc::clone(&self.project), Arc::clone(&self.lookout.queue));
+        let project = Arc::clone(&self.project);
+        let queue = Arc::clone(&self.lookout.queue);
         for (key, since) in self.tended.gone.clone() {
             let Some(job) = self
                 .ledger
@@ -123,18 +126,17 @@ impl Runner {
             };
             // A command finishes as it ran. With the whole inbox missing, a worker may have deleted it.
             let runs_on = job.running().all(|(_, attempt)| {
-                matches!(attempt.start.kind, Kind::Command | Kind::Shell) || attempt.start.chore
+                matches!(attempt.start.kind, Kind::Command | Kind::Shell)
+                    || attempt.start.builtin_step
             });
             if job.is_running()
                 && (runs_on || (!job.item.is_design() && !project.path(&job.item.source).exists()))
             {
                 continue;
             }
-            let (due, source, offset) = (
-                time::later(since, project.config.settle.0.max(SAVE_GRACE)),
-                job.item.source.clone(),
-                job.offset,
-            );
+            let due = time::saturating_add(since, project.config.settle.0.max(SAVE_GRACE));
+            let source = job.item.source.clone();
+            let offset = job.offset;
             if now < due || !self.lookout.confirm(&project, &source, now) {
                 self.set_alarm(Some(due));
                 continue;
@@ -142,7 +144,7 @@ impl Runner {
             self.ledger.transact(|history| {
                 let job = history
                     .unfinished(&key)
-                    .filter(|job| job.offset == offset && job.moved_at <= queue.seen);
+                    .filter(|job| job.offset == offset && job.moved_at <= queue.ledger_position);
                 Ok(job
                     .map(|job| withdrawal(&project, history, &queue, job, now))
                     .unwrap_or_default())
@@ -153,39 +155,41 @@ impl Runner {
     }
 
     fn tend_odd(&mut self, now: Timestamp) -> Result<()> {
-        let (project, queue) = (Arc::clone(&self.project), Arc::clone(&self.lookout.queue));
+        let project = Arc::clone(&self.project);
+        let queue = Arc::clone(&self.lookout.queue);
         for item in std::mem::take(&mut self.tended.odd) {
-            let events = |history: &History| match Situation::new(&project, history, &queue, now)
-                .standing(&item)
-            {
-                Standing::Returned { this_run: true } => vec![Event::Returned {
-                    key: item.key.clone(),
-                }],
-                Standing::Closed(status) => {
-                    let mut events = start_events::run(&project, history, now).1;
-                    events.push(Event::Queued {
-                        item: Arc::clone(&item),
-                        note: String::new(),
-                        lessons: Vec::new(),
-                        done: Vec::new(),
-                    });
-                    events.push(Event::Finished {
+            let events =
+                |history: &History| match ScheduleContext::new(&project, history, &queue, now)
+                    .readiness(&item)
+                {
+                    Readiness::Reappeared { this_run: true } => vec![Event::Reappeared {
                         key: item.key.clone(),
-                        outcome: conclude::closed(status),
-                    });
-                    events
-                }
-                _ => Vec::new(),
-            };
+                    }],
+                    Readiness::Closed(status) => {
+                        let mut events = start_events::open_run(&project, history, now).1;
+                        events.push(Event::Queued {
+                            item: Arc::clone(&item),
+                            note: String::new(),
+                            lessons: Vec::new(),
+                            done: Vec::new(),
+                        });
+                        events.push(Event::Finished {
+                            key: item.key.clone(),
+                            outcome: conclude::closed_design_outcome(status),
+                        });
+                        events
+                    }
+                    _ => Vec::new(),
+                };
             // The person may still be typing, and about to make it another entry.
             let settles = queue
                 .present
                 .get(&item.key)
-                .and_then(|sighting| sighting.settles)
+                .and_then(|sighting| sighting.settles_at)
                 .filter(|settles| now < *settles);
             let done = matches!(
-                Situation::new(&project, self.ledger.history(), &queue, now).standing(&item),
-                Standing::Done
+                ScheduleContext::new(&project, self.ledger.history(), &queue, now).readiness(&item),
+                Readiness::Done
             );
             if settles.is_some() && !done {
                 self.set_alarm(settles);
@@ -207,7 +211,7 @@ fn withdrawal(
     now: Timestamp,
 ) -> Vec<Event> {
     let key = job.item.key.clone();
-    if job.place.is_some() {
+    if job.setup.is_some() {
         ops::signal_attempts(history, |other, _| other.item.key == key);
         return vec![Event::Stopping {
             key,
@@ -217,7 +221,7 @@ fn withdrawal(
     // An old buffer can hold another entry of that title, so it is an edit only if no word is lost by saying so.
     let succeeds = |item: &Item| {
         let words: HashSet<_> = item.text.split_whitespace().collect();
-        let is_kept = job.round > 1
+        let is_kept = job.number > 1
             || job
                 .item
                 .text
@@ -227,7 +231,7 @@ fn withdrawal(
     };
     let edited = queue.items.iter().any(|item| succeeds(item))
         || history.jobs().any(|other| {
-            other.offset > job.offset && other.place.is_some() && succeeds(&other.item)
+            other.offset > job.offset && other.setup.is_some() && succeeds(&other.item)
         });
     let cause = match edited {
         true => "it was added, and edited before it ran".to_owned(),
@@ -238,7 +242,7 @@ fn withdrawal(
     };
     let attention =
         (!edited).then(|| format!("{cause}, perhaps when an old editor buffer was saved"));
-    let mut events = start_events::run(project, history, now).1;
+    let mut events = start_events::open_run(project, history, now).1;
     events.push(Event::Finished {
         key,
         outcome: Outcome {

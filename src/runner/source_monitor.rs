@@ -6,29 +6,29 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::wake::{Sender, Wake};
+use super::wake::{Waker, Wakeup};
 use crate::base::error::Result;
 use crate::base::text;
-use crate::fs::document::Stamp;
+use crate::fs::document::FileStamp;
 use crate::ledger::file;
 use crate::model::config;
 use crate::model::history::History;
 use crate::model::project::Project;
 use crate::model::stored::Event;
-use crate::project::sources::{Sources, Stale};
+use crate::project::sources::{Sources, StalePaths};
 use crate::schedule::Queue;
-use crate::watch::{Targets, Watcher};
+use crate::watch::{WatchTargets, Watcher};
 
 const RECIPES: &str = "recipes";
 
-pub struct Lookout {
+pub struct SourceMonitor {
     pub queue: Arc<Queue>,
     sources: Sources,
     watcher: Watcher,
-    stale: Stale,
+    stale: StalePaths,
     /// The ledger has changed what the queue's items mean, even if no file has.
     rebuild: bool,
-    summary: Option<Stamp>,
+    summary: Option<FileStamp>,
     settings: String,
 }
 
@@ -41,30 +41,31 @@ pub struct Seen {
     pub settings: bool,
 }
 
-impl Lookout {
-    pub fn new(project: &Project, patience: Duration, wakes: Sender) -> Result<Self> {
+impl SourceMonitor {
+    pub fn new(project: &Project, patience: Duration, wakes: Waker) -> Result<Self> {
         let sources = Sources::new(project, patience)?;
         Ok(Self {
             queue: Arc::default(),
             watcher: watch(project, &sources, wakes),
             sources,
-            stale: Stale::everything(),
+            stale: StalePaths::everything(),
             rebuild: true,
             summary: None,
             settings: settings(project),
         })
     }
 
-    pub fn reconfigure(&mut self, project: &Project, wakes: Sender) -> Result<()> {
+    pub fn reconfigure(&mut self, project: &Project, wakes: Waker) -> Result<()> {
         self.sources.reconfigure(project)?;
         self.watcher = watch(project, &self.sources, wakes);
-        (self.stale, self.rebuild, self.settings) = (Stale::everything(), true, settings(project));
+        (self.stale, self.rebuild, self.settings) =
+            (StalePaths::everything(), true, settings(project));
         Ok(())
     }
 
     /// Looks at every file next time, in case an event was missed.
     pub fn patrol(&mut self) {
-        self.watcher.rearm();
+        self.watcher.refresh();
         self.stale.everything = true;
     }
 
@@ -79,7 +80,7 @@ impl Lookout {
 
     /// Whether `source` still holds what the queue shows. If not, the next look has the news.
     pub fn confirm(&mut self, project: &Project, source: &str, now: Timestamp) -> bool {
-        let stale = Stale {
+        let stale = StalePaths {
             inbox: true,
             paths: vec![source.to_owned()],
             everything: false,
@@ -91,7 +92,7 @@ impl Lookout {
     /// A file's event may come later than a record that followed the edit, be it fbatch's, a worker's or the person's.
     pub fn notice(&mut self, event: &Event, history: &History) {
         self.stale.inbox = true;
-        if matches!(event, Event::Filed { .. } | Event::Queued { .. }) {
+        if matches!(event, Event::Archived { .. } | Event::Queued { .. }) {
             for key in event.keys() {
                 let design = history.job(key).filter(|job| job.item.is_design());
                 self.stale
@@ -105,16 +106,14 @@ impl Lookout {
 
     /// Every record of `history` must have been [noticed](Self::notice).
     pub fn look(&mut self, project: &Project, history: &History, now: Timestamp) -> Seen {
-        let (changes, mut stale, mut seen) = (
-            self.watcher.take(),
-            std::mem::take(&mut self.stale),
-            Seen::default(),
-        );
+        let changes = self.watcher.take_changes();
+        let mut stale = std::mem::take(&mut self.stale);
+        let mut seen = Seen::default();
         stale.everything |= changes.everything;
         let touched = |path: &str| stale.everything || changes.files.contains(&project.path(path));
-        if touched(&project.summary()) {
-            let stamp =
-                Stamp::of(&project.path(&project.summary())).filter(|stamp| !stamp.is_racy());
+        if touched(&project.summary_file()) {
+            let stamp = FileStamp::of(&project.path(&project.summary_file()))
+                .filter(|stamp| !stamp.is_racy());
             seen.summary = stamp.is_none() || std::mem::replace(&mut self.summary, stamp) != stamp;
         }
         if touched(config::FILE_NAME)
@@ -141,25 +140,32 @@ impl Lookout {
     }
 }
 
-fn watch(project: &Project, sources: &Sources, wakes: Sender) -> Watcher {
-    let files = [&project.config.inbox, &project.summary(), config::FILE_NAME]
-        .map(|path| project.path(path));
-    let targets = Targets {
+fn watch(project: &Project, sources: &Sources, wakes: Waker) -> Watcher {
+    let files = [
+        &project.config.inbox,
+        &project.summary_file(),
+        config::FILE_NAME,
+    ]
+    .map(|path| project.path(path));
+    let targets = WatchTargets {
         root: project.root.clone(),
         files: files
             .into_iter()
-            .chain([project.state().join(file::FILE_NAME)])
+            .chain([project.state_dir().join(file::FILE_NAME)])
             .collect(),
         trees: sources
-            .design_folders()
+            .design_dirs()
             .into_iter()
             .chain([project.path(RECIPES)])
             .collect(),
     };
     let watcher = Watcher::start(targets, project.config.poll.map(|poll| poll.0), move || {
-        wakes.send(Wake::Look)
+        wakes.send(Wakeup::Changed)
     });
-    if let Some(reason) = watcher.fallback().filter(|_| project.config.poll.is_none()) {
+    if let Some(reason) = watcher
+        .polling_reason()
+        .filter(|_| project.config.poll.is_none())
+    {
         tracing::warn!("looking for changes by polling: {reason}");
     }
     watcher

@@ -10,24 +10,24 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
-use crate::base::error::{Doing, Result};
-use crate::model::assignment::Reply;
+use crate::base::error::{IoContext, Result};
+use crate::model::assignment::SupervisorReply;
 
 #[derive(Debug)]
-pub enum Wake {
+pub enum Wakeup {
     /// Something may have changed.
-    Look,
+    Changed,
     Interrupt,
     Terminate,
     /// A supervisor's reply, or `None` when it has gone.
-    Supervisor(u32, Option<Reply>),
+    Supervisor(u32, Option<SupervisorReply>),
 }
 
 #[derive(Clone)]
-pub struct Sender(mpsc::UnboundedSender<Wake>);
+pub struct Waker(mpsc::UnboundedSender<Wakeup>);
 
-impl Sender {
-    pub fn send(&self, wake: Wake) {
+impl Waker {
+    pub fn send(&self, wake: Wakeup) {
         // It fails only once the runner has left.
         let _ = self.0.send(wake);
     }
@@ -35,8 +35,8 @@ impl Sender {
 
 pub struct Wakes {
     runtime: Runtime,
-    sender: Sender,
-    receiver: mpsc::UnboundedReceiver<Wake>,
+    sender: Waker,
+    receiver: mpsc::UnboundedReceiver<Wakeup>,
 }
 
 impl Wakes {
@@ -45,21 +45,19 @@ impl Wakes {
         let runtime = Builder::new_current_thread()
             .enable_all()
             .build()
-            .doing("start a runner in", here)?;
+            .context("start a runner in", here)?;
         let (sender, receiver) = mpsc::unbounded_channel();
-        let sender = Sender(sender);
+        let sender = Waker(sender);
         for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
             let _inside = runtime.enter();
-            let (mut signals, sender) = (
-                signal(kind).doing("watch for signals in", here)?,
-                sender.clone(),
-            );
+            let mut signals = signal(kind).context("watch for signals in", here)?;
+            let sender = sender.clone();
             runtime.spawn(async move {
                 while signals.recv().await.is_some() {
                     sender.send(if kind == SignalKind::interrupt() {
-                        Wake::Interrupt
+                        Wakeup::Interrupt
                     } else {
-                        Wake::Terminate
+                        Wakeup::Terminate
                     });
                 }
             });
@@ -71,30 +69,29 @@ impl Wakes {
         })
     }
 
-    pub fn sender(&self) -> Sender {
+    pub fn sender(&self) -> Waker {
         self.sender.clone()
     }
 
     /// Passes on the replies of the supervisor `pid`, and then its end.
     pub fn listen(&self, pid: u32, replies: OwnedFd) -> std::io::Result<()> {
         let _inside = self.runtime.enter();
-        let (mut lines, sender) = (
-            BufReader::with_capacity(256, pipe::Receiver::from_owned_fd(replies)?).lines(),
-            self.sender(),
-        );
+        let mut lines =
+            BufReader::with_capacity(256, pipe::Receiver::from_owned_fd(replies)?).lines();
+        let sender = self.sender();
         self.runtime.spawn(async move {
             while let Ok(Some(line)) = lines.next_line().await {
                 serde_json::from_str(&line)
                     .into_iter()
-                    .for_each(|reply| sender.send(Wake::Supervisor(pid, Some(reply))));
+                    .for_each(|reply| sender.send(Wakeup::Supervisor(pid, Some(reply))));
             }
-            sender.send(Wake::Supervisor(pid, None));
+            sender.send(Wakeup::Supervisor(pid, None));
         });
         Ok(())
     }
 
     /// All that has come, after waiting at most `longest` for the first.
-    pub fn wait(&mut self, longest: Duration) -> Vec<Wake> {
+    pub fn wait(&mut self, longest: Duration) -> Vec<Wakeup> {
         let mut wakes = Vec::new();
         self.runtime.block_on(async {
             // Pipes and signals are read only while this task stands aside.

@@ -10,11 +10,11 @@ use crate::model::stored::{Item, Kind};
 const CENT: f64 = 0.01;
 
 #[derive(Debug, PartialEq)]
-pub enum Allowance {
+pub enum BudgetDecision {
     /// It may start; an agent that takes a cap gets this one.
     Granted(Option<f64>),
     /// What is left is promised to running attempts.
-    Promised,
+    Reserved,
     /// The run's budget is spent. The text says which.
     Spent(String),
 }
@@ -28,33 +28,36 @@ pub fn dollars(usd: f64) -> String {
 }
 
 /// Whether `name` may start on `item`. `promised` is set aside for attempts that the ledger does not show yet.
-pub fn allowance(
+pub fn decide(
     (name, worker): (&str, &Worker),
     item: &Item,
     config: &Config,
     history: &History,
     promised: f64,
     now: Timestamp,
-) -> Allowance {
+) -> BudgetDecision {
     let run = history.open_run(now);
     let tokens = run
         .and_then(|run| run.tokens.get(name))
         .copied()
         .unwrap_or(0);
     if let Some(budget) = worker.budget_tokens.filter(|budget| tokens >= *budget) {
-        return Allowance::Spent(format!(
+        return BudgetDecision::Spent(format!(
             "worker {name} has used its budget of {budget} tokens for this run"
         ));
     }
     // A command that has never reported a cost is free.
-    let billed =
-        worker.kind.is_agent() || history.workers.get(name).is_some_and(|state| state.charges);
+    let billed = worker.kind.is_agent()
+        || history
+            .workers
+            .get(name)
+            .is_some_and(|state| state.has_charged);
     if !worker.is_metered() || !billed {
-        return Allowance::Granted(None);
+        return BudgetDecision::Granted(None);
     }
     let left = config.budget_usd - run.map_or(0.0, |run| run.charged_usd);
     if left < CENT.min(config.budget_usd / 100.0).max(f64::MIN_POSITIVE) {
-        return Allowance::Spent(format!(
+        return BudgetDecision::Spent(format!(
             "this run's budget of {} is spent",
             dollars(config.budget_usd)
         ));
@@ -72,14 +75,14 @@ pub fn allowance(
         .min((config.budget_usd / config.concurrency.max(1) as f64).max(CENT));
     match cap {
         ..CENT if free < left || history.unfinished(&item.key).is_some_and(Job::is_running) => {
-            Allowance::Promised
+            BudgetDecision::Reserved
         }
-        cap => Allowance::Granted((worker.kind == Kind::Claude).then_some(cap)),
+        cap => BudgetDecision::Granted((worker.kind == Kind::Claude).then_some(cap)),
     }
 }
 
 /// The job's own budget, if it is used up.
-pub fn exhausted(job: &Job, config: &Config) -> Option<f64> {
+pub fn exhausted_item_budget(job: &Job, config: &Config) -> Option<f64> {
     let spent = charged(job);
     item_budget(&job.item, config)
         .filter(|budget| spent > 0.0 && budget - spent < CENT.min(budget / 100.0))
@@ -90,7 +93,7 @@ fn item_budget(item: &Item, config: &Config) -> Option<f64> {
 }
 
 fn charged(job: &Job) -> f64 {
-    job.attempts().map(|attempt| attempt.charge()).sum()
+    job.attempts().map(|attempt| attempt.charged_usd()).sum()
 }
 
 fn reserved(job: &Job) -> f64 {

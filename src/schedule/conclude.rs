@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use crate::model::config::Config;
 use crate::model::history::{History, Job, TaskState};
-use crate::model::stored::{Ends, Event, Key, Kind, Outage, Outcome, State, StopCause};
-use crate::recipe::{self, Progress};
+use crate::model::stored::{Event, Key, Kind, Outage, Outcome, PausedUntil, State, StopCause};
+use crate::recipe::{self, JobProgress};
 
 use super::budget;
 
@@ -15,18 +15,18 @@ const STREAK: usize = 3;
 const SILENT_STREAK: usize = 5;
 
 /// Pauses workers that fail item after item in the same way. Must be recorded before [`finishes`] is asked.
-pub fn trips(history: &History) -> Vec<Event> {
+pub fn circuit_breaker_events(history: &History) -> Vec<Event> {
     let tripped = history.workers.iter().filter_map(|(name, worker)| {
-        let streak = &worker.streak;
+        let streak = &worker.consecutive_failures;
         let (key, task) = streak.tasks.last()?;
         let last = history.job(key)?.tasks.get(task)?.attempts.last()?;
         // An agent's error is in the cause itself.
         let silent = last.start.kind == Kind::Command
             && last
-                .ending()
+                .result()
                 .is_none_or(|ending| ending.excerpt.trim().is_empty());
         (streak.tasks.len() >= if silent { SILENT_STREAK } else { STREAK }).then(|| {
-            Event::Tripped {
+            Event::CircuitOpened {
                 worker: name.clone(),
                 outage: Outage {
                     cause: format!(
@@ -34,7 +34,7 @@ pub fn trips(history: &History) -> Vec<Event> {
                         streak.tasks.len(),
                         streak.cause
                     ),
-                    ends: Ends::ByPerson,
+                    until: PausedUntil::UserResumes,
                 },
             }
         })
@@ -43,7 +43,11 @@ pub fn trips(history: &History) -> Vec<Event> {
 }
 
 /// Finishes the jobs that have nothing left to do, among `only` if that is given.
-pub fn finishes(history: &History, config: &Config, only: Option<&HashSet<Key>>) -> Vec<Event> {
+pub fn finished_events(
+    history: &History,
+    config: &Config,
+    only: Option<&HashSet<Key>>,
+) -> Vec<Event> {
     let finished = |job: &Job| {
         Some(Event::Finished {
             key: job.item.key.clone(),
@@ -59,7 +63,7 @@ pub fn finishes(history: &History, config: &Config, only: Option<&HashSet<Key>>)
         .collect();
     jobs.sort_by_key(|job| job.offset);
     jobs.into_iter()
-        .filter(|job| job.place.is_some())
+        .filter(|job| job.setup.is_some())
         .filter_map(finished)
         .collect()
 }
@@ -71,19 +75,19 @@ pub fn outcome(job: &Job, config: &Config) -> Option<Outcome> {
     }
     let tasks = match recipe::progress(job) {
         // Work that got done counts, even if a stop was on its way.
-        Progress::Done(outcome) => return Some(outcome),
-        Progress::Tasks(tasks) => tasks,
+        JobProgress::Done(outcome) => return Some(outcome),
+        JobProgress::Pending(tasks) => tasks,
     };
     let last = job
         .attempts()
         .filter_map(|attempt| attempt.end.as_ref())
         .max_by_key(|end| end.at);
-    let last = last.map(|end| &end.ending);
+    let last = last.map(|end| &end.result);
     let words = last
         .map(|ending| ending.excerpt.clone())
         .unwrap_or_default();
     let unfinished = |state, cause: &str| Outcome {
-        words: words.clone(),
+        summary: words.clone(),
         ..Outcome::new(state, cause)
     };
     match (
@@ -98,7 +102,7 @@ pub fn outcome(job: &Job, config: &Config) -> Option<Outcome> {
         (Some(StopCause::Withdrawn), None) => Some(Outcome {
             unarchived: true,
             // No editor has ever held its words, so they may have gone unseen.
-            attention: (job.asked && job.round == 1).then(|| {
+            attention: (job.explicitly_queued && job.number == 1).then(|| {
                 format!(
                     "it was added, and then changed or vanished from {} before it finished",
                     job.item.source
@@ -111,9 +115,10 @@ pub fn outcome(job: &Job, config: &Config) -> Option<Outcome> {
         }),
         (None, failure) => {
             let wants_more = |task: &recipe::Task| {
-                !task.is_chore() && matches!(job.task_state(&task.id), TaskState::Due(_))
+                !task.is_builtin() && matches!(job.task_state(&task.id), TaskState::Due(_))
             };
-            let spent = budget::exhausted(job, config).filter(|_| tasks.iter().any(wants_more))?;
+            let spent = budget::exhausted_item_budget(job, config)
+                .filter(|_| tasks.iter().any(wants_more))?;
             let failure = failure
                 .map(|cause| format!(" after: {cause}"))
                 .unwrap_or_default();
@@ -126,7 +131,7 @@ pub fn outcome(job: &Job, config: &Config) -> Option<Outcome> {
 }
 
 /// The outcome of a design whose `status` says that it is settled.
-pub fn closed(status: &str) -> Outcome {
+pub fn closed_design_outcome(status: &str) -> Outcome {
     let cause = format!("its status is {status}, so `next_action` is reset without running");
     Outcome {
         unarchived: true,

@@ -9,5 +9,5 @@ pub mod ready_queue;
 pub mod start_events;
 
 pub use self::names::resolve;
-pub use self::queue::{Flaw, Queue, Review, Sighting};
-pub use self::readiness::{Hold, Situation, Standing};
+pub use self::queue::{Debounce, OptionIssue, Queue, ReviewRequest};
+pub use self::readiness::{Readiness, ScheduleContext, WaitReason};

@@ -8,7 +8,7 @@ use crate::base::text;
 use crate::model::history::History;
 use crate::model::stored::{Item, Key};
 
-pub struct Names<'a> {
+pub struct NameIndex<'a> {
     items: &'a [Arc<Item>],
     history: &'a History,
     queued_ids: HashMap<&'a str, &'a Key>,
@@ -24,16 +24,16 @@ struct Known<'a> {
     slugs: HashMap<String, (u64, &'a Key)>,
 }
 
-/// The item that `name` means, or what is wrong with the name and how to mend it.
+/// The item that `name` means, or what is wrong with the name and how to fix it.
 pub fn resolve(
     name: &str,
     items: &[Arc<Item>],
     history: &History,
 ) -> Result<Key, (String, String)> {
-    Names::new(items, history).resolve(name)
+    NameIndex::new(items, history).resolve(name)
 }
 
-impl<'a> Names<'a> {
+impl<'a> NameIndex<'a> {
     pub fn new(items: &'a [Arc<Item>], history: &'a History) -> Self {
         // Reversed, so that the first of two items with one id keeps it.
         let queued_ids = items
@@ -85,7 +85,7 @@ impl<'a> Names<'a> {
                     .chain(known().ids.keys())
                     .copied()
                     .chain(slugs.keys().map(String::as_str));
-                let help = text::nearest(name, all.collect::<BTreeSet<_>>()).map_or_else(
+                let help = text::closest_match(name, all.collect::<BTreeSet<_>>()).map_or_else(
                     || "`fbatch list` and `fbatch status` show the ids".to_owned(),
                     |nearest| format!("did you mean `{nearest}`?"),
                 );
@@ -107,7 +107,7 @@ impl<'a> Names<'a> {
         let held = held.map(|item| (&item.key, item.options.id.as_deref()));
         let all = held.chain(
             self.history
-                .all_past()
+                .old_jobs()
                 .map(|(key, past)| (key, past.id.as_deref())),
         );
         let fits = |(key, id): &(&Key, Option<&str>)| {
@@ -121,7 +121,7 @@ impl<'a> Names<'a> {
     fn index_history(&self) -> Known<'a> {
         let past = self
             .history
-            .all_past()
+            .old_jobs()
             .map(|(key, past)| (past.offset, key, past.id.as_deref(), past.slug.to_string()));
         let held = self.history.jobs().map(|job| {
             (

@@ -5,31 +5,31 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::names::Names;
-use crate::base::diagnostic::Problem;
-use crate::model::history::{Filing, History, Job};
+use super::names::NameIndex;
+use crate::base::diagnostic::Diagnostic;
+use crate::model::history::{ArchiveState, History, Job};
 use crate::model::project::Project;
 use crate::model::stored::{Item, Key, Origin, State};
-use crate::recipe::{self, Fault, Plan};
+use crate::recipe::{self, OptionError, Plan};
 
 #[derive(Clone, Debug, Default)]
 pub struct Queue {
     /// Those that can run, by priority and then in file order.
     pub items: Vec<Arc<Item>>,
     /// Those with a malformed option or a [`Flaw`].
-    pub flawed: Vec<Arc<Item>>,
-    pub problems: Vec<Problem>,
+    pub invalid: Vec<Arc<Item>>,
+    pub diagnostics: Vec<Diagnostic>,
     /// Options that can be followed, and yet may not be what was meant.
-    pub cautions: Vec<Flaw>,
+    pub warnings: Vec<OptionIssue>,
     /// What an unopened item with a recipe or `each` would get now.
     pub plans: HashMap<Key, Plan>,
-    pub reviews: Vec<Review>,
+    pub reviews: Vec<ReviewRequest>,
     /// All that the sources hold, runnable or not.
-    pub present: HashMap<Key, Sighting>,
+    pub present: HashMap<Key, Debounce>,
     /// Files that could not be read whole, so that an item's absence from them proves nothing.
     pub unreadable: HashSet<String>,
     /// The ledger's position before the sources were read. What was filed later may still be in here.
-    pub seen: u64,
+    pub ledger_position: u64,
     /// For an item with `after`: each name, and the item that it means.
     after: HashMap<Key, Vec<(String, Key)>>,
     /// Items with `after`, each later than those that it follows.
@@ -37,21 +37,21 @@ pub struct Queue {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Sighting {
+pub struct Debounce {
     /// When it will have stood unchanged for long enough. `None` if it was there from the start.
-    pub settles: Option<Timestamp>,
+    pub settles_at: Option<Timestamp>,
 }
 
 /// A design that asks for a person.
 #[derive(Clone, Debug)]
-pub struct Review {
+pub struct ReviewRequest {
     pub title: String,
     pub path: String,
 }
 
 /// An option that is well formed and yet cannot be followed.
 #[derive(Clone, Debug)]
-pub struct Flaw {
+pub struct OptionIssue {
     pub item: Arc<Item>,
     pub option: &'static str,
     pub message: String,
@@ -65,14 +65,14 @@ impl Queue {
         mut items: Vec<Arc<Item>>,
         project: &Project,
         history: &History,
-    ) -> Vec<Flaw> {
+    ) -> Vec<OptionIssue> {
         let mut flaws = Vec::new();
-        let all = (!self.flawed.is_empty()).then(|| [&items[..], &self.flawed].concat());
-        let names = Names::new(all.as_ref().unwrap_or(&items), history);
+        let all = (!self.invalid.is_empty()).then(|| [&items[..], &self.invalid].concat());
+        let names = NameIndex::new(all.as_ref().unwrap_or(&items), history);
         let mut ids = HashMap::new();
         for item in &items {
             let mut flaw = |option, (message, help)| {
-                flaws.push(Flaw {
+                flaws.push(OptionIssue {
                     item: Arc::clone(item),
                     option,
                     message,
@@ -96,7 +96,7 @@ impl Queue {
                 flaw("id", (message, "give one of them another id".to_owned()));
             }
             if !done()
-                && let Err(Fault {
+                && let Err(OptionError {
                     option,
                     message,
                     help,
@@ -117,7 +117,7 @@ impl Queue {
         }
         flaws.extend(self.order_dependants(&items));
         let flawed: HashSet<_> = flaws.iter().map(|flaw| &flaw.item.key).collect();
-        self.flawed
+        self.invalid
             .extend(items.extract_if(.., |item| flawed.contains(&item.key)));
         items.sort_by_key(|item| (item.options.priority.is_none(), item.options.priority));
         self.items = items;
@@ -129,11 +129,13 @@ impl Queue {
         item: &Arc<Item>,
         project: &Project,
         history: &History,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), OptionError> {
         // A job has its plan, and its own work may have moved the files that it matched.
         let is_spoken_for = |job: &Job| {
-            job.place.is_some()
-                && (job.finish.is_none() || job.filing != Filing::Done || job.moved_at > self.seen)
+            job.setup.is_some()
+                && (job.end.is_none()
+                    || job.archive_state != ArchiveState::Done
+                    || job.moved_at > self.ledger_position)
         };
         if history.job(&item.key).is_some_and(is_spoken_for)
             || matches!(
@@ -147,18 +149,18 @@ impl Queue {
             return Ok(());
         }
         let mut warnings = Vec::new();
-        let plan = recipe::examine(project, item, &mut warnings)?;
-        let caution = |Fault {
+        let plan = recipe::preview_plan(project, item, &mut warnings)?;
+        let caution = |OptionError {
                            option,
                            message,
                            help,
-                       }| Flaw {
+                       }| OptionIssue {
             item: Arc::clone(item),
             option,
             message,
             help,
         };
-        self.cautions.extend(warnings.into_iter().map(caution));
+        self.warnings.extend(warnings.into_iter().map(caution));
         if plan.recipe.is_some() || plan.each.is_some() {
             self.plans.insert(item.key.clone(), plan);
         }
@@ -166,7 +168,7 @@ impl Queue {
     }
 
     /// Sorts the items that have `after`, and returns a flaw for each one on a cycle.
-    fn order_dependants(&mut self, items: &[Arc<Item>]) -> Vec<Flaw> {
+    fn order_dependants(&mut self, items: &[Arc<Item>]) -> Vec<OptionIssue> {
         let mut graph = petgraph::graphmap::DiGraphMap::<&Key, ()>::new();
         for (key, after) in items
             .iter()
@@ -181,7 +183,7 @@ impl Queue {
         let flaws = items
             .iter()
             .filter(|item| cyclic.contains(&item.key))
-            .map(|item| Flaw {
+            .map(|item| OptionIssue {
                 item: Arc::clone(item),
                 option: "after",
                 message: format!(
@@ -210,28 +212,28 @@ impl Queue {
 
     /// Runnable or not.
     pub fn all_items(&self) -> Vec<Arc<Item>> {
-        self.items.iter().chain(&self.flawed).cloned().collect()
+        self.items.iter().chain(&self.invalid).cloned().collect()
     }
 
     /// The inbox first, and then by path and line.
-    pub fn sort_problems(&mut self, project: &Project) {
-        self.problems
+    pub fn sort_diagnostics(&mut self, project: &Project) {
+        self.diagnostics
             .sort_by(|a, b| place(project, &a.path, a.line).cmp(&place(project, &b.path, b.line)));
     }
 
     /// The first error of a flawed item.
-    pub fn error_of(&self, item: &Item, project: &Project) -> Option<&Problem> {
+    pub fn error_of(&self, item: &Item, project: &Project) -> Option<&Diagnostic> {
         let own = place(project, &item.source, item.line);
         let above = self
-            .problems
+            .diagnostics
             .partition_point(|problem| place(project, &problem.path, problem.line) < own);
-        self.problems[above..]
+        self.diagnostics[above..]
             .iter()
             .find(|problem| problem.is_error())
     }
 
     pub fn has_errors(&self) -> bool {
-        self.problems.iter().any(Problem::is_error)
+        self.diagnostics.iter().any(Diagnostic::is_error)
     }
 }
 
@@ -247,7 +249,7 @@ fn worker_fault(item: &Item, project: &Project) -> Option<(String, String)> {
         Some(name) if workers.contains_key(name) => None,
         Some(name) => Some((
             format!("there is no worker `{name}`"),
-            project.worker_advice(name),
+            project.help_for_unknown_worker(name),
         )),
         None => Some((
             "this item names no worker, and there is no default".to_owned(),

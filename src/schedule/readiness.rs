@@ -2,29 +2,29 @@
 
 use jiff::Timestamp;
 
-use super::budget::{self, Allowance};
-use super::names::Names;
+use super::budget::{self, BudgetDecision};
+use super::names::NameIndex;
 use super::queue::Queue;
 use crate::base::time;
-use crate::model::history::{Filing, History, Job, Pause, TaskState};
+use crate::model::history::{ArchiveState, History, Job, Pause, TaskState};
 use crate::model::project::Project;
 use crate::model::stored::{Item, Key, Origin, State};
-use crate::recipe::{self, Progress, Task};
+use crate::recipe::{self, JobProgress, Task};
 
 #[derive(Clone, Copy)]
-pub struct Situation<'a> {
+pub struct ScheduleContext<'a> {
     pub project: &'a Project,
     pub history: &'a History,
     pub queue: &'a Queue,
     pub now: Timestamp,
     /// Budget set aside for attempts that the ledger does not show yet.
-    pub promised_usd: f64,
+    pub reserved_usd: f64,
     /// Set to ask on behalf of the other machines: their pauses, by worker, then count in place of this one's.
-    pub afar: Option<&'a std::collections::BTreeMap<String, Pause>>,
+    pub remote_pauses: Option<&'a std::collections::BTreeMap<String, Pause>>,
 }
 
 #[derive(Debug)]
-pub enum Standing<'a> {
+pub enum Readiness<'a> {
     /// `tasks` is empty for an item that has not been opened.
     Ready {
         worker: &'a str,
@@ -38,14 +38,14 @@ pub enum Standing<'a> {
     /// Its work is over, and it is on its way out of the source.
     Done,
     /// It completed before and is back in the inbox.
-    Returned {
+    Reappeared {
         this_run: bool,
     },
-    Held(Hold<'a>),
+    Waiting(WaitReason<'a>),
 }
 
 #[derive(Clone, Debug)]
-pub enum Hold<'a> {
+pub enum WaitReason<'a> {
     Settling(Timestamp),
     RetryDelay(Timestamp),
     Question,
@@ -54,21 +54,23 @@ pub enum Hold<'a> {
     /// The named item will not complete without a person. The text says what became of it.
     Blocked(&'a str, &'static str),
     /// An earlier text of the same item is still running.
-    Predecessor,
-    Paused,
-    Worker(&'a str, &'a Pause),
+    EarlierTextRunning,
+    QueuePaused,
+    WorkerPaused(&'a str, &'a Pause),
     NoWorker,
-    Hours(Timestamp),
-    BudgetPromised,
+    OutsideHours(Timestamp),
+    BudgetReserved,
     BudgetSpent(String),
 }
 
-impl Hold<'_> {
+impl WaitReason<'_> {
     /// When it ends by itself.
     pub fn until(&self) -> Option<Timestamp> {
         match self {
-            Self::Settling(until) | Self::RetryDelay(until) | Self::Hours(until) => Some(*until),
-            Self::Worker(_, pause) => pause.until,
+            Self::Settling(until) | Self::RetryDelay(until) | Self::OutsideHours(until) => {
+                Some(*until)
+            }
+            Self::WorkerPaused(_, pause) => pause.until,
             _ => None,
         }
     }
@@ -83,7 +85,7 @@ impl Hold<'_> {
 
     /// In words, with times as seen from `now`.
     pub fn describe(&self, now: Timestamp, project: &Project) -> String {
-        let at = |moment: &Timestamp| time::local(*moment, now, &project.zone);
+        let at = |moment: &Timestamp| time::format_local(*moment, now, &project.zone);
         match self {
             Self::Settling(_) => format!(
                 "starts once it has stood unchanged for {}",
@@ -95,9 +97,9 @@ impl Hold<'_> {
             Self::Question => "waits for your answer".to_owned(),
             Self::After(name) => format!("comes after {name}"),
             Self::Blocked(name, fate) => format!("blocked: it comes after {name}, which {fate}"),
-            Self::Predecessor => "its earlier text is still running".to_owned(),
-            Self::Paused => "the queue is paused".to_owned(),
-            Self::Worker(
+            Self::EarlierTextRunning => "its earlier text is still running".to_owned(),
+            Self::QueuePaused => "the queue is paused".to_owned(),
+            Self::WorkerPaused(
                 name,
                 Pause {
                     until: Some(until), ..
@@ -105,10 +107,12 @@ impl Hold<'_> {
             ) => {
                 format!("worker {name} is paused until {}", at(until))
             }
-            Self::Worker(name, _) => format!("worker {name} is paused until you resume it"),
+            Self::WorkerPaused(name, _) => format!("worker {name} is paused until you resume it"),
             Self::NoWorker => "no worker is configured".to_owned(),
-            Self::Hours(until) => format!("outside the working hours; they begin at {}", at(until)),
-            Self::BudgetPromised => {
+            Self::OutsideHours(until) => {
+                format!("outside the working hours; they begin at {}", at(until))
+            }
+            Self::BudgetReserved => {
                 "the rest of the budget is set aside for running attempts".to_owned()
             }
             Self::BudgetSpent(words) => words.clone(),
@@ -116,7 +120,7 @@ impl Hold<'_> {
     }
 }
 
-impl<'a> Situation<'a> {
+impl<'a> ScheduleContext<'a> {
     pub fn new(
         project: &'a Project,
         history: &'a History,
@@ -128,13 +132,13 @@ impl<'a> Situation<'a> {
             history,
             queue,
             now,
-            promised_usd: 0.0,
-            afar: None,
+            reserved_usd: 0.0,
+            remote_pauses: None,
         }
     }
 
-    pub fn standing(&self, item: &'a Item) -> Standing<'a> {
-        if let Some(standing) = self.spent(item) {
+    pub fn readiness(&self, item: &'a Item) -> Readiness<'a> {
+        if let Some(standing) = self.finished_status(item) {
             return standing;
         }
         let job = self.history.unfinished(&item.key);
@@ -142,10 +146,10 @@ impl<'a> Situation<'a> {
             .queue
             .present
             .get(&item.key)
-            .and_then(|sighting| sighting.settles);
-        let begun = job.filter(|job| job.place.is_some());
+            .and_then(|sighting| sighting.settles_at);
+        let begun = job.filter(|job| job.setup.is_some());
         if let Some(until) = settles.filter(|until| self.now < *until && job.is_none()) {
-            return Standing::Held(Hold::Settling(until));
+            return Readiness::Waiting(WaitReason::Settling(until));
         }
         if let (
             Origin::Design {
@@ -155,7 +159,7 @@ impl<'a> Situation<'a> {
             None,
         ) = (&item.origin, begun)
         {
-            return Standing::Closed(status);
+            return Readiness::Closed(status);
         }
         let tasks = match begun.map_or(Ok(Vec::new()), |job| self.due_tasks(job)) {
             Ok(tasks) => tasks,
@@ -167,80 +171,82 @@ impl<'a> Situation<'a> {
             Ok(())
         };
         match before.and_then(|()| self.worker(item, &tasks)) {
-            Ok((worker, cap_usd)) => Standing::Ready {
+            Ok((worker, cap_usd)) => Readiness::Ready {
                 worker,
                 cap_usd,
                 tasks,
             },
-            Err(_) if begun.is_some_and(Job::is_running) => Standing::Running,
-            Err(hold) => Standing::Held(hold),
+            Err(_) if begun.is_some_and(Job::is_running) => Readiness::Running,
+            Err(hold) => Readiness::Waiting(hold),
         }
     }
 
     /// The standing of an item whose text has been dealt with, and so is not new work.
-    fn spent(&self, item: &Item) -> Option<Standing<'a>> {
+    fn finished_status(&self, item: &Item) -> Option<Readiness<'a>> {
         let state = self.history.final_state(&item.key)?;
         let job = self.history.job(&item.key);
-        if job.is_some_and(|job| self.is_leaving(job)) {
-            return Some(Standing::Done);
+        if job.is_some_and(|job| self.is_being_archived(job)) {
+            return Some(Readiness::Done);
         }
         let open = self.history.open_run(self.now).map(|run| &run.id);
         let this_run = job
-            .and_then(|job| job.finish.as_ref())
+            .and_then(|job| job.end.as_ref())
             .is_some_and(|finish| Some(&finish.run) == open);
-        (state == State::Completed && !item.repeats()).then_some(Standing::Returned { this_run })
+        (state == State::Completed && !item.repeats()).then_some(Readiness::Reappeared { this_run })
     }
 
     /// Whether the queue shows a finished job only because it has not been taken out yet, or was taken out just now.
-    pub fn is_leaving(&self, job: &Job) -> bool {
-        job.filing != Filing::Done || job.moved_at > self.queue.seen
+    pub fn is_being_archived(&self, job: &Job) -> bool {
+        job.archive_state != ArchiveState::Done || job.moved_at > self.queue.ledger_position
     }
 
-    fn due_tasks(&self, job: &Job) -> Result<Vec<Task>, Standing<'a>> {
+    fn due_tasks(&self, job: &Job) -> Result<Vec<Task>, Readiness<'a>> {
         let idle = |standing| {
             if job.is_running() {
-                Standing::Running
+                Readiness::Running
             } else {
                 standing
             }
         };
         let tasks = match recipe::progress(job) {
-            Progress::Tasks(tasks) if job.stopping.is_none() => tasks,
-            _ => return Err(idle(Standing::Done)),
+            JobProgress::Pending(tasks) if job.stopping.is_none() => tasks,
+            _ => return Err(idle(Readiness::Done)),
         };
-        let (mut due, mut retry, mut asking) = (Vec::new(), None::<Timestamp>, false);
+        let mut due = Vec::new();
+        let mut retry = None::<Timestamp>;
+        let mut asking = false;
         for task in tasks {
             match job.task_state(&task.id) {
                 TaskState::Due(Some(at)) if self.now < at => {
                     retry = Some(retry.map_or(at, |known| known.min(at)))
                 }
                 TaskState::Due(_) => due.push(task),
-                TaskState::Asking => asking = true,
+                TaskState::AwaitingAnswer => asking = true,
                 _ => {}
             }
         }
         match retry {
-            _ if budget::exhausted(job, &self.project.config).is_some()
-                && !due.iter().all(Task::is_chore) =>
+            _ if budget::exhausted_item_budget(job, &self.project.config).is_some()
+                && !due.iter().all(Task::is_builtin) =>
             {
-                Err(idle(Standing::Done))
+                Err(idle(Readiness::Done))
             }
             _ if !due.is_empty() => Ok(due),
-            Some(at) => Err(Standing::Held(Hold::RetryDelay(at))),
-            None if asking => Err(idle(Standing::Held(Hold::Question))),
-            None => Err(Standing::Running),
+            Some(at) => Err(Readiness::Waiting(WaitReason::RetryDelay(at))),
+            None if asking => Err(idle(Readiness::Waiting(WaitReason::Question))),
+            None => Err(Readiness::Running),
         }
     }
 
-    fn prerequisites(&self, item: &Item) -> Result<(), Hold<'a>> {
+    fn prerequisites(&self, item: &Item) -> Result<(), WaitReason<'a>> {
         let mut hold = None;
         for (name, key) in self.queue.after(&item.key) {
-            match self.fate(key) {
+            match self.final_state(key) {
                 Some(State::Completed) => {}
-                Some(State::Failed) => return Err(Hold::Blocked(name, "failed")),
-                Some(State::Cancelled) => return Err(Hold::Blocked(name, "was cancelled")),
-                Some(_) => return Err(Hold::Blocked(name, "did not run")),
-                None => hold = hold.or(Some(Hold::After(name))),
+                Some(State::Failed) => return Err(WaitReason::Blocked(name, "failed")),
+                Some(State::Cancelled) => return Err(WaitReason::Blocked(name, "was cancelled")),
+                Some(_) => return Err(WaitReason::Blocked(name, "did not run")),
+                None => hold = hold.or(Some(WaitReason::After(name))),
             }
         }
         let earlier_text = |old: &Item| {
@@ -252,19 +258,21 @@ impl<'a> Situation<'a> {
                 .running()
                 .any(|(job, ..)| earlier_text(&job.item))
         };
-        hold.or_else(|| replaced().then_some(Hold::Predecessor))
+        hold.or_else(|| replaced().then_some(WaitReason::EarlierTextRunning))
             .map_or(Ok(()), Err)
     }
 
     /// The jobs whose branches `item` starts from. One that left no branch passes on those that it started from.
-    pub fn forerunners(&self, item: &Item) -> Vec<&'a Job> {
+    pub fn dependencies(&self, item: &Item) -> Vec<&'a Job> {
         let mut keys: Vec<Key> = self
             .queue
             .after(&item.key)
             .iter()
             .map(|(_, key)| key.clone())
             .collect();
-        let (names, mut jobs, mut next) = (Names::new(&[], self.history), Vec::new(), 0);
+        let names = NameIndex::new(&[], self.history);
+        let mut jobs = Vec::new();
+        let mut next = 0;
         while let Some(key) = keys.get(next) {
             next += 1;
             let Some(job) = self.history.job(key) else {
@@ -289,11 +297,11 @@ impl<'a> Situation<'a> {
     }
 
     /// How an item ended; `None` while it is queued, or queued again.
-    fn fate(&self, key: &Key) -> Option<State> {
+    fn final_state(&self, key: &Key) -> Option<State> {
         let state = self.history.final_state(key)?;
         let job = self.history.job(key);
-        let back =
-            self.queue.present.contains_key(key) && !job.is_some_and(|job| self.is_leaving(job));
+        let back = self.queue.present.contains_key(key)
+            && !job.is_some_and(|job| self.is_being_archived(job));
         let repeats = || {
             self.queue
                 .items
@@ -308,64 +316,68 @@ impl<'a> Situation<'a> {
             self.history
                 .workers
                 .get(worker)
-                .is_some_and(|state| state.halted)
+                .is_some_and(|state| state.paused_everywhere)
         };
-        match self.afar {
+        match self.remote_pauses {
             Some(pauses) if !halted() => pauses.get(worker),
             _ => self.history.pause_of(worker, self.now),
         }
     }
 
     /// The worker that can take the item now: its own, or else the first fallback that can.
-    fn worker(&self, item: &'a Item, tasks: &[Task]) -> Result<(&'a str, Option<f64>), Hold<'a>> {
+    fn worker(
+        &self,
+        item: &'a Item,
+        tasks: &[Task],
+    ) -> Result<(&'a str, Option<f64>), WaitReason<'a>> {
         let config = &self.project.config;
         let own = self
             .project
             .worker_of(item)
             .and_then(|name| config.workers.get_key_value(name));
-        let own = own.ok_or(Hold::NoWorker)?;
+        let own = own.ok_or(WaitReason::NoWorker)?;
         if self.history.paused {
-            return Err(Hold::Paused);
+            return Err(WaitReason::QueuePaused);
         }
-        if !tasks.is_empty() && tasks.iter().all(Task::is_chore) {
+        if !tasks.is_empty() && tasks.iter().all(Task::is_builtin) {
             return Ok((own.0, None));
         }
         if let Some(opens) = config
             .hours
-            .and_then(|hours| hours.opens(self.now, &self.project.zone))
+            .and_then(|hours| hours.next_opening(self.now, &self.project.zone))
         {
-            return Err(Hold::Hours(opens));
+            return Err(WaitReason::OutsideHours(opens));
         }
         let fallback = |(_, worker): &(_, &crate::model::config::Worker)| {
             config.workers.get_key_value(worker.fallback.as_ref()?)
         };
-        let mut soonest: Option<Hold> = None;
+        let mut soonest: Option<WaitReason> = None;
         for (name, worker) in std::iter::successors(Some(own), fallback).take(config.workers.len())
         {
             let allowance = || {
-                budget::allowance(
+                budget::decide(
                     (name, worker),
                     item,
                     config,
                     self.history,
-                    self.promised_usd,
+                    self.reserved_usd,
                     self.now,
                 )
             };
             let hold = match self.pause_of(name).ok_or_else(allowance) {
-                Ok(pause) => Hold::Worker(name, pause),
-                Err(Allowance::Granted(cap)) => return Ok((name, cap)),
-                Err(Allowance::Promised) => return Err(Hold::BudgetPromised),
+                Ok(pause) => WaitReason::WorkerPaused(name, pause),
+                Err(BudgetDecision::Granted(cap)) => return Ok((name, cap)),
+                Err(BudgetDecision::Reserved) => return Err(WaitReason::BudgetReserved),
                 // A fallback covers an outage. It is no way around a budget.
-                Err(Allowance::Spent(words)) => {
-                    return Err(soonest.unwrap_or(Hold::BudgetSpent(words)));
+                Err(BudgetDecision::Spent(words)) => {
+                    return Err(soonest.unwrap_or(WaitReason::BudgetSpent(words)));
                 }
             };
-            let end = |hold: &Hold| hold.until().unwrap_or(Timestamp::MAX);
+            let end = |hold: &WaitReason| hold.until().unwrap_or(Timestamp::MAX);
             soonest = soonest
                 .filter(|known| end(known) <= end(&hold))
                 .or(Some(hold));
         }
-        Err(soonest.unwrap_or(Hold::NoWorker))
+        Err(soonest.unwrap_or(WaitReason::NoWorker))
     }
 }

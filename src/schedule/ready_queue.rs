@@ -9,7 +9,7 @@ use crate::model::stored::{Event, Key};
 
 /// Items are known by their places in the queue.
 #[derive(Default)]
-pub struct Lineup {
+pub struct ReadyQueue {
     waiting: BTreeSet<usize>,
     /// Each with the time at which its hold ends by itself.
     aside: HashMap<usize, Option<Timestamp>>,
@@ -17,7 +17,7 @@ pub struct Lineup {
     by_key: HashMap<Key, BTreeSet<usize>>,
 }
 
-impl Lineup {
+impl ReadyQueue {
     pub fn new(places: impl Iterator<Item = usize>) -> Self {
         Self {
             waiting: places.collect(),
@@ -56,7 +56,7 @@ impl Lineup {
     }
 
     pub fn notice(&mut self, event: &Event) {
-        if event.is_routine() {
+        if event.affects_only_its_item() {
             event.keys().iter().for_each(|key| self.call_for(key))
         } else {
             self.call_all()
@@ -95,7 +95,8 @@ mod tests {
 
     #[test]
     fn an_item_comes_back_to_its_own_place_and_leaves_no_timer() {
-        let (mut lineup, key) = (Lineup::new(0..4), Key::of_design("a", ""));
+        let mut lineup = ReadyQueue::new(0..4);
+        let key = Key::of_design("a", "");
         let at = |second| Timestamp::from_second(second).unwrap();
         lineup.set_aside(0, None, [].into_iter());
         lineup.set_aside(1, Some(at(9)), [&key].into_iter());

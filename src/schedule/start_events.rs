@@ -10,11 +10,11 @@ use crate::git::Repo;
 use crate::model::config::Workspace;
 use crate::model::history::History;
 use crate::model::project::Project;
-use crate::model::stored::{Event, Item, Kind, Place};
+use crate::model::stored::{Event, Item, JobSetup, Kind};
 use crate::recipe::Plan;
 
 /// The id of the open run, and the event that opens it if there is none.
-pub fn run(project: &Project, history: &History, now: Timestamp) -> (String, Vec<Event>) {
+pub fn open_run(project: &Project, history: &History, now: Timestamp) -> (String, Vec<Event>) {
     if let Some(run) = history.open_run(now) {
         return (run.id.clone(), Vec::new());
     }
@@ -26,17 +26,18 @@ pub fn run(project: &Project, history: &History, now: Timestamp) -> (String, Vec
             .to_string()
     };
     let taken = |id: &String| {
-        project.path(&project.run_folder(id)).exists()
+        project.path(&project.run_dir(id)).exists()
             || history.run.as_ref().is_some_and(|run| run.id == *id)
     };
-    let mut names = (0..).map(|seconds| name(time::later(now, Duration::from_secs(seconds))));
+    let mut names =
+        (0..).map(|seconds| name(time::saturating_add(now, Duration::from_secs(seconds))));
     let id = names.find(|id| !taken(id)).unwrap_or_default();
     let ends = project.config.day_starts.next_after(now, &project.zone);
     (id.clone(), vec![Event::RunOpened { run: id, ends }])
 }
 
 /// Gives `item` its folder and branch, and fixes its limits.
-pub fn job(
+pub fn open_job(
     project: &Project,
     history: &History,
     repo: Option<&Repo>,
@@ -44,7 +45,7 @@ pub fn job(
     plan: Plan,
     now: Timestamp,
 ) -> Vec<Event> {
-    let (config, (run, mut events)) = (&project.config, run(project, history, now));
+    let (config, (run, mut events)) = (&project.config, open_run(project, history, now));
     let folders = history.open_run(now).map(|run| &run.folders);
     let name = unique(item, |name| {
         folders.is_some_and(|folders| folders.contains(name))
@@ -58,10 +59,10 @@ pub fn job(
     });
     let branch = repo.map(|repo| {
         // A decision is recorded by the branch's name, so a name is not used again while its job is remembered.
-        let held = |name: &str| history.holds_branch(name);
+        let held = |name: &str| history.reserves_branch(name);
         let full = |name: &str| format!("fbatch/{name}");
         let ends: Vec<_> = std::iter::once(String::new())
-            .chain(plan.branch_endings())
+            .chain(plan.branch_suffixes())
             .collect();
         full(&unique(item, |name| {
             held(&full(name))
@@ -80,8 +81,8 @@ pub fn job(
         .or(plan.defaults().attempts)
         .or(config.attempts)
         .unwrap_or(if kind == Some(Kind::Shell) { 1 } else { 3 });
-    let folder = format!("{}/{name}", project.run_folder(&run));
-    let place = Place {
+    let folder = format!("{}/{name}", project.run_dir(&run));
+    let place = JobSetup {
         run,
         folder,
         branch,
@@ -91,7 +92,7 @@ pub fn job(
     };
     events.push(Event::Opened {
         item: Arc::clone(item),
-        place,
+        setup: place,
     });
     events
 }

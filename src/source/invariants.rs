@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::design::{self, Design};
-use super::inbox::{self, Draft};
+use super::inbox::{self, NewEntry};
 use super::lines::is_blank;
 use crate::model::config::Config;
 use crate::model::stored::{Item, Origin};
@@ -29,10 +29,10 @@ pub fn inbox(data: &[u8]) {
         style,
         ..Config::default()
     };
-    removing(text, *choices, &config);
-    appending(text, title, body, &config);
+    check_remove(text, *choices, &config);
+    check_append(text, title, body, &config);
     for item in inbox::read("", text, &config).items.iter().take(3) {
-        archiving(item, &config);
+        check_archive(item, &config);
     }
 }
 
@@ -40,12 +40,12 @@ pub fn inbox(data: &[u8]) {
 #[cfg(fuzzing)]
 pub fn design(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
-    resetting("a.yaml", &text);
-    resetting("a.md", &text);
-    resetting("a.md", &format!("---\n{text}\n---\n"));
+    check_reset("a.yaml", &text);
+    check_reset("a.md", &text);
+    check_reset("a.md", &format!("---\n{text}\n---\n"));
 }
 
-fn unplaced(items: impl IntoIterator<Item = Item>) -> Vec<Item> {
+fn without_line_numbers(items: impl IntoIterator<Item = Item>) -> Vec<Item> {
     items
         .into_iter()
         .map(|item| Item { line: 0, ..item })
@@ -65,7 +65,7 @@ fn is_within(part: &str, whole: &str) -> bool {
 }
 
 /// Removing the items that the bits of `choices` pick leaves every other entry, and every other line, as it was.
-pub fn removing(text: &str, choices: u8, config: &Config) {
+pub fn check_remove(text: &str, choices: u8, config: &Config) {
     let before = inbox::read("", text, config);
     let picked = before
         .items
@@ -80,17 +80,20 @@ pub fn removing(text: &str, choices: u8, config: &Config) {
     let new = inbox::remove(text, &keys, config);
     let mut after = inbox::read("", &new, config);
     assert_eq!(
-        unplaced(after.items),
-        unplaced(kept),
+        without_line_numbers(after.items),
+        without_line_numbers(kept),
         "{text:?} became {new:?}"
     );
     assert_eq!(
-        unplaced(after.flawed),
-        unplaced(before.flawed),
+        without_line_numbers(after.invalid),
+        without_line_numbers(before.invalid),
         "{text:?} became {new:?}"
     );
-    after.held.retain(|key| !keys.contains(key));
-    assert_eq!(after.held, before.held, "{text:?} became {new:?}");
+    after.unreadable.retain(|key| !keys.contains(key));
+    assert_eq!(
+        after.unreadable, before.unreadable,
+        "{text:?} became {new:?}"
+    );
     assert!(is_within(&new, text), "{text:?} became {new:?}");
     assert_eq!(new.starts_with('\u{feff}'), text.starts_with('\u{feff}'));
 
@@ -120,10 +123,10 @@ pub fn removing(text: &str, choices: u8, config: &Config) {
 }
 
 /// Any title and body can be added, read back unchanged, and change nothing else.
-pub fn appending(text: &str, title: &str, body: &str, config: &Config) {
+pub fn check_append(text: &str, title: &str, body: &str, config: &Config) {
     let options = [("priority", "2".to_owned())];
     let options = &options[..body.len() % 2];
-    let Ok(draft) = Draft::new(title, options, body) else {
+    let Ok(draft) = NewEntry::new(title, options, body) else {
         return assert!(
             is_blank(title) || title.contains('\n'),
             "{title:?} with {body:?} is refused"
@@ -150,10 +153,12 @@ pub fn appending(text: &str, title: &str, body: &str, config: &Config) {
     );
     assert_eq!(item.options.priority, options.first().map(|_| 2), "{new:?}");
 
-    let (before, after) = (inbox::read("", text, config), inbox::read("", &new, config));
+    let before = inbox::read("", text, config);
+    let after = inbox::read("", &new, config);
     assert!(after.items.contains(&item), "{item:?} is not in {new:?}");
-    let others =
-        |items: Vec<Item>| unplaced(items.into_iter().filter(|other| other.key != item.key));
+    let others = |items: Vec<Item>| {
+        without_line_numbers(items.into_iter().filter(|other| other.key != item.key))
+    };
     assert_eq!(
         others(after.items),
         others(before.items),
@@ -161,16 +166,17 @@ pub fn appending(text: &str, title: &str, body: &str, config: &Config) {
     );
     assert!(is_within(text, &new), "{text:?} became {new:?}");
     assert_eq!(
-        inbox::append(&new, &Draft::of(&item), config),
+        inbox::append(&new, &NewEntry::from_item(&item), config),
         Ok((new.clone(), item.clone())),
         "in {text:?}"
     );
-    archiving(&item, config);
+    check_archive(&item, config);
 }
 
 /// An archived item forges no other, and pasted back it is the same work.
-pub fn archiving(item: &Item, config: &Config) {
-    let (title, text) = (inbox::archive_title(item), inbox::archive_text(item));
+pub fn check_archive(item: &Item, config: &Config) {
+    let title = inbox::archive_title(item);
+    let text = inbox::archive_text(item);
     let outcome =
         "**Error:** exit 1\n\n  ```text\n  # output\n  ```\n<!-- fbatch: filed 0123456789ab -->";
     let entry = format!("\n{title}\n\n*Processed: 2026-01-02 03:04:05*\n\n{text}\n\n{outcome}\n");
@@ -198,7 +204,7 @@ pub fn archiving(item: &Item, config: &Config) {
 }
 
 /// A queued design can be reset and restored, and neither changes anything but `next_action`.
-pub fn resetting(path: &str, text: &str) {
+pub fn check_reset(path: &str, text: &str) {
     let (found, problems) = design::read(path, text);
     let Design::Queued(item) = found else {
         let parsed = design::advance_status(path, text, "\0", "");

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::base::diagnostic::Problem;
+use crate::base::diagnostic::Diagnostic;
 
 pub struct Lines<'a> {
     pub text: &'a str,
@@ -14,7 +14,8 @@ pub struct Lines<'a> {
 impl<'a> Lines<'a> {
     pub fn new(text: &'a str) -> Self {
         let rest = text.trim_start_matches('\u{feff}');
-        let (mut all, mut starts) = (Vec::new(), vec![text.len() - rest.len()]);
+        let mut all = Vec::new();
+        let mut starts = vec![text.len() - rest.len()];
         for line in rest.split_inclusive('\n') {
             starts.push(starts[all.len()] + line.len());
             all.push(line.trim_end_matches(['\n', '\r']));
@@ -72,7 +73,8 @@ impl<'a> Lines<'a> {
 
     /// Git's conflicts, each from its first marker to its last. One that is not closed takes the rest of the file.
     pub fn conflicts(&self) -> Vec<Range<usize>> {
-        let (mut found, mut open) = (Vec::new(), None);
+        let mut found = Vec::new();
+        let mut open = None;
         for (at, line) in self.all.iter().enumerate() {
             match conflict_marker(line) {
                 Some(b'<') => open = open.or(Some(at)),
@@ -90,8 +92,9 @@ impl<'a> Lines<'a> {
         line: usize,
         message: impl Into<String>,
         help: impl Into<String>,
-    ) -> Problem {
-        Problem::error(path, line + 1, message, help).showing(self.all.get(line).unwrap_or(&""))
+    ) -> Diagnostic {
+        Diagnostic::error(path, line + 1, message, help)
+            .with_source_line(self.all.get(line).unwrap_or(&""))
     }
 
     pub fn warning(
@@ -100,11 +103,12 @@ impl<'a> Lines<'a> {
         line: usize,
         message: impl Into<String>,
         help: impl Into<String>,
-    ) -> Problem {
-        Problem::warning(path, line + 1, message, help).showing(self.all.get(line).unwrap_or(&""))
+    ) -> Diagnostic {
+        Diagnostic::warning(path, line + 1, message, help)
+            .with_source_line(self.all.get(line).unwrap_or(&""))
     }
 
-    pub fn conflict_error(&self, path: &str, line: usize) -> Problem {
+    pub fn conflict_error(&self, path: &str, line: usize) -> Diagnostic {
         let help =
             "keep the side that you want, and delete the `<<<<<<<`, `=======` and `>>>>>>>` lines";
         self.error(
@@ -137,7 +141,7 @@ pub fn conflict_marker(line: &str) -> Option<u8> {
 }
 
 /// The name of a character that looks like a space but is not one to markdown or YAML.
-pub fn odd_space(c: char) -> Option<&'static str> {
+pub fn space_lookalike(c: char) -> Option<&'static str> {
     match c {
         '\u{a0}' | '\u{202f}' | '\u{2007}' => Some("a non-breaking space"),
         '\u{3000}' => Some("a full-width space"),
@@ -147,7 +151,7 @@ pub fn odd_space(c: char) -> Option<&'static str> {
 }
 
 /// `text` from `line` on.
-pub fn from(text: &str, mut line: usize) -> &str {
+pub fn from_line(text: &str, mut line: usize) -> &str {
     // Counting a chunk at a time is vectorised, which matters to a caller that asks once for each entry.
     let mut at = 0;
     for chunk in text.as_bytes().chunks(128) {

@@ -1,10 +1,10 @@
-//! The options that entries and designs share. A value is either understood in full or refused with its mend.
+//! The options that entries and designs share. A value is either understood in full or refused with its fix.
 
 use std::path::{Component, Path};
 
 use crate::base::time::Period;
 use crate::base::{limits, text};
-use crate::model::stored::Options;
+use crate::model::stored::ItemOptions;
 
 pub const KEYS: [&str; 14] = [
     "id",
@@ -23,13 +23,13 @@ pub const KEYS: [&str; 14] = [
     "concurrency",
 ];
 
-pub fn known(key: &str) -> Option<&'static str> {
+pub fn known_key(key: &str) -> Option<&'static str> {
     KEYS.into_iter()
         .find(|known| known.eq_ignore_ascii_case(key))
 }
 
 /// The known key for which `key`, which is not one, is probably a slip.
-pub fn near_miss(key: &str) -> Option<&'static str> {
+pub fn suggest_key(key: &str) -> Option<&'static str> {
     if key.len() > 20 {
         return None;
     }
@@ -52,7 +52,7 @@ pub fn near_miss(key: &str) -> Option<&'static str> {
 }
 
 /// The two halves of a `key: value` line, which may be indented or a bullet.
-pub fn pair(line: &str) -> Option<(&str, &str)> {
+pub fn split_key_value(line: &str) -> Option<(&str, &str)> {
     let line = line.trim_start();
     let bullet = line
         .strip_prefix(['-', '*', '+'])
@@ -62,8 +62,8 @@ pub fn pair(line: &str) -> Option<(&str, &str)> {
 }
 
 /// The key and value of a line that sets an option.
-pub fn line(line: &str) -> Option<(&'static str, &str)> {
-    pair(line).and_then(|(key, value)| Some((known(key)?, value)))
+pub fn parse_line(line: &str) -> Option<(&'static str, &str)> {
+    split_key_value(line).and_then(|(key, value)| Some((known_key(key)?, value)))
 }
 
 /// Why a value was refused.
@@ -75,12 +75,12 @@ pub struct Refusal {
 
 /// Collects options, each at most once.
 #[derive(Default)]
-pub struct Builder {
-    pub options: Options,
+pub struct OptionsBuilder {
+    pub options: ItemOptions,
     seen: Vec<&'static str>,
 }
 
-impl Builder {
+impl OptionsBuilder {
     /// `key` is one of [`KEYS`].
     pub fn set(&mut self, key: &'static str, value: &str) -> Result<(), Refusal> {
         if self.seen.contains(&key) {
@@ -94,7 +94,7 @@ impl Builder {
         assign(&mut self.options, key, value).map_err(|wanted| Refusal {
             message: match value {
                 "" => format!("`{key}` has no value"),
-                _ => format!("`{key}` cannot be `{}`", text::cut(value, 60)),
+                _ => format!("`{key}` cannot be `{}`", text::truncate(value, 60)),
             },
             help: format!("write {wanted}"),
         })
@@ -115,7 +115,7 @@ fn unquoted(value: &str) -> &str {
 }
 
 /// The error describes the values that `key` takes.
-fn assign(options: &mut Options, key: &str, value: &str) -> Result<(), String> {
+fn assign(options: &mut ItemOptions, key: &str, value: &str) -> Result<(), String> {
     let name = || {
         Some(value.to_owned())
             .filter(|name| !name.is_empty())
@@ -157,9 +157,9 @@ fn assign(options: &mut Options, key: &str, value: &str) -> Result<(), String> {
                 .filter(|period| !period.0.is_zero());
             options.timeout = Some(period.ok_or("a duration above zero, like 90s, 30m or 4h")?);
         }
-        "attempts" => options.attempts = Some(count(value, limits::ATTEMPTS)?),
-        "iterations" => options.iterations = Some(count(value, limits::ITERATIONS)?),
-        "concurrency" => options.concurrency = Some(count(value, limits::CONCURRENCY as u32)?),
+        "attempts" => options.attempts = Some(count(value, limits::MAX_ATTEMPTS)?),
+        "iterations" => options.iterations = Some(count(value, limits::MAX_ITERATIONS)?),
+        "concurrency" => options.concurrency = Some(count(value, limits::MAX_CONCURRENCY as u32)?),
         "each" => {
             let inside = Path::new(value)
                 .components()

@@ -16,13 +16,13 @@ pub enum Writers {
 }
 
 /// Opens for reading without waiting, as a plain open of a FIFO would.
-pub fn open_to_read(path: &Path) -> io::Result<File> {
+pub fn open_nonblocking(path: &Path) -> io::Result<File> {
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
 }
 
 /// Makes the names in a folder durable, where the filesystem has such a call.
-pub fn sync_folder(folder: &Path) -> io::Result<()> {
+pub fn sync_dir(folder: &Path) -> io::Result<()> {
     match File::open(folder)?.sync_all() {
         Err(error)
             if matches!(
@@ -60,13 +60,13 @@ pub fn exchange(_one: &Path, _other: &Path) -> io::Result<bool> {
 
 /// Renames `from`, unless `to` exists or this system cannot promise that. Returns whether it did.
 #[cfg(any(target_os = "linux", target_os = "macos"))]
-pub fn rename_if_free(from: &Path, to: &Path) -> bool {
+pub fn rename_no_replace(from: &Path, to: &Path) -> bool {
     use rustix::fs::{CWD, RenameFlags, renameat_with};
     renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE).is_ok()
 }
 
 #[cfg(not(any(target_os = "linux", target_os = "macos")))]
-pub fn rename_if_free(_from: &Path, _to: &Path) -> bool {
+pub fn rename_no_replace(_from: &Path, _to: &Path) -> bool {
     false
 }
 
@@ -145,12 +145,12 @@ fn copy_extended(_original: &File, _copy: &File) {}
 
 /// The kind of filesystem at `path`, if it accepts a watch but does not report changes made elsewhere.
 #[cfg(any(target_os = "linux", target_os = "macos"))]
-pub fn silent_filesystem(path: &Path) -> Option<&'static str> {
+pub fn remote_filesystem(path: &Path) -> Option<&'static str> {
     remote(&rustix::fs::statfs(path).ok()?)
 }
 
 #[cfg(not(any(target_os = "linux", target_os = "macos")))]
-pub fn silent_filesystem(_path: &Path) -> Option<&'static str> {
+pub fn remote_filesystem(_path: &Path) -> Option<&'static str> {
     None
 }
 

@@ -9,11 +9,11 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 
 /// Dropping it lets the group go.
-pub struct Tether(PipeReader, PipeWriter);
+pub struct KillOnParentExit(PipeReader, PipeWriter);
 
 /// Starts `command` in a process group of its own.
-pub fn spawn(command: &mut Command) -> io::Result<(Child, Tether)> {
-    let tether = io::pipe().map(|(reader, writer)| Tether(reader, writer))?;
+pub fn spawn(command: &mut Command) -> io::Result<(Child, KillOnParentExit)> {
+    let tether = io::pipe().map(|(reader, writer)| KillOnParentExit(reader, writer))?;
     let child = match command.process_group(0).spawn() {
         Err(error) if error.raw_os_error() == Some(libc::ENOEXEC) => {
             // A script with no `#!` line goes to `sh`, as from a shell, only on the way that forks.
@@ -26,7 +26,7 @@ pub fn spawn(command: &mut Command) -> io::Result<(Child, Tether)> {
     Ok((child, tether))
 }
 
-impl Tether {
+impl KillOnParentExit {
     /// To the process group `group`, or with 0 to none.
     #[cfg(target_os = "linux")]
     fn tie(&self, group: u32) {
@@ -51,7 +51,7 @@ impl Tether {
     }
 }
 
-impl Drop for Tether {
+impl Drop for KillOnParentExit {
     fn drop(&mut self) {
         self.tie(0);
     }

@@ -8,31 +8,31 @@ use std::process::{Command, ExitStatus};
 pub use rustix::process::Signal;
 use rustix::process::{self as system, Pid};
 
-use crate::model::stored::Identity;
+use crate::model::stored::ProcessId;
 
-impl Identity {
+impl ProcessId {
     /// Holds an attempt that no process of this machine holds.
     #[cfg(feature = "cluster")]
-    pub const NOBODY: Self = Self {
+    pub const NONE: Self = Self {
         pid: 0,
-        birth: String::new(),
+        start_time: String::new(),
     };
 
     pub fn own() -> Self {
         let pid = std::process::id();
         Self {
             pid,
-            birth: os::birth(pid).unwrap_or_default(),
+            start_time: os::birth(pid).unwrap_or_default(),
         }
     }
 
     pub fn is_alive(&self) -> bool {
-        os::birth(self.pid).is_some_and(|birth| birth == self.birth)
+        os::birth(self.pid).is_some_and(|birth| birth == self.start_time)
     }
 
     pub fn signal(&self, signal: Signal) {
         if self.is_alive() {
-            send(self.pid, signal);
+            send_signal(self.pid, signal);
         }
     }
 }
@@ -42,7 +42,7 @@ fn pid(raw: u32) -> Option<Pid> {
     Pid::from_raw(i32::try_from(raw).ok().filter(|raw| *raw > 1)?)
 }
 
-pub fn send(process: u32, signal: Signal) {
+pub fn send_signal(process: u32, signal: Signal) {
     let _ = pid(process).map(|pid| system::kill_process(pid, signal));
 }
 
@@ -59,7 +59,7 @@ pub fn own_command(verb: &str) -> io::Result<Command> {
 }
 
 /// Leaves the terminal's session, so that its Ctrl-C and its closing do not reach this process.
-pub fn leave_terminal() {
+pub fn detach_from_terminal() {
     let _ = system::setsid();
     os::take_name();
 }
@@ -74,7 +74,7 @@ pub fn signal_descendants(group: u32, signal: Signal) {
     let _ = pid(group).map(|group| system::kill_process_group(group, signal));
     for (process, its_group) in os::descendants() {
         if its_group != group {
-            send(process, signal);
+            send_signal(process, signal);
         }
     }
 }
@@ -85,7 +85,7 @@ pub fn group_exists(group: u32) -> bool {
 }
 
 /// Kills the processes that have `name=value` in their environment: what a dead supervisor left running.
-pub fn kill_marked(name: &str, value: &str) {
+pub fn kill_by_env(name: &str, value: &str) {
     // One may fork between the look and the signal, so look until there are none. Some cannot be killed.
     for _ in 0..200 {
         let Look { marked, unsure } = os::look_for(format!("{name}={value}").as_bytes());
@@ -94,7 +94,7 @@ pub fn kill_marked(name: &str, value: &str) {
         }
         marked
             .into_iter()
-            .for_each(|process| send(process, Signal::KILL));
+            .for_each(|process| send_signal(process, Signal::KILL));
         std::thread::sleep(std::time::Duration::from_millis(5));
     }
 }
@@ -209,7 +209,8 @@ mod os {
             ))
         };
         let mut others: Vec<_> = processes().filter_map(family).collect();
-        let (mut found, mut parents) = (Vec::new(), vec![std::process::id()]);
+        let mut found = Vec::new();
+        let mut parents = vec![std::process::id()];
         while let Some(parent) = parents.pop() {
             for (child, _, group) in
                 others.extract_if(.., |(_, its_parent, _)| *its_parent == parent)
@@ -240,7 +241,10 @@ mod os {
     fn was_cut_short(process: u32, read: u64) -> Option<bool> {
         let fields = stat(process)?;
         let number = |place: usize| fields.get(place)?.parse::<u64>().ok();
-        let (memory, code, start, end) = (number(20)?, number(23)?, number(47)?, number(48)?);
+        let memory = number(20)?;
+        let code = number(23)?;
+        let start = number(47)?;
+        let end = number(48)?;
         // The kernel sets the address of the code only after it has laid out the environment.
         Some(memory > 0 && (code == 0 || read != end.saturating_sub(start)))
     }
@@ -284,10 +288,8 @@ mod tests {
 
     #[test]
     fn a_marked_process_is_killed_even_while_it_starts_another_program() {
-        let (again, mark) = (
-            r#"exec /bin/sh -c "$0" "$0""#,
-            std::process::id().to_string(),
-        );
+        let again = r#"exec /bin/sh -c "$0" "$0""#;
+        let mark = std::process::id().to_string();
         for _ in 0..100 {
             let mut command = Command::new("/bin/sh");
             command
@@ -296,9 +298,9 @@ mod tests {
                 .stdout(Stdio::piped());
             let mut child = command.spawn().unwrap();
             child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
-            kill_marked("RESTLESS", &mark);
+            kill_by_env("RESTLESS", &mark);
             // Only a survivor dies of this.
-            send(child.id(), Signal::TERM);
+            send_signal(child.id(), Signal::TERM);
             assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGKILL));
         }
     }

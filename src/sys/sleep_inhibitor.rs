@@ -18,7 +18,7 @@ const INHIBITOR: &[&str] = &[
 ];
 
 /// The inhibitor around `cat`, which ends when its input closes: also when this process is killed.
-pub fn inhibitor() -> Vec<String> {
+pub fn inhibitor_argv() -> Vec<String> {
     INHIBITOR
         .iter()
         .chain(&["cat"])
@@ -27,11 +27,11 @@ pub fn inhibitor() -> Vec<String> {
 }
 
 /// The machine stays awake until this is dropped.
-pub struct Awake(Child);
+pub struct WakeLock(Child);
 
-impl Awake {
-    pub fn hold() -> Result<Self, String> {
-        let argv = inhibitor();
+impl WakeLock {
+    pub fn acquire() -> Result<Self, String> {
+        let argv = inhibitor_argv();
         let mut command = Command::new(&argv[0]);
         command
             .args(&argv[1..])
@@ -47,7 +47,7 @@ impl Awake {
     }
 
     /// Why it does not hold, if the inhibitor has ended.
-    pub fn refusal(&mut self) -> Option<String> {
+    pub fn failure(&mut self) -> Option<String> {
         let status = self.0.try_wait().ok()??;
         let mut said = [0; 512];
         let pipe = self
@@ -56,7 +56,7 @@ impl Awake {
             .as_mut()
             .filter(|pipe| rustix::io::ioctl_fionbio(pipe, true).is_ok());
         let length = pipe.and_then(|pipe| pipe.read(&mut said).ok()).unwrap_or(0);
-        let said = text::line(&String::from_utf8_lossy(&said[..length]));
+        let said = text::one_line(&String::from_utf8_lossy(&said[..length]));
         Some(format!(
             "{} ended: {}",
             INHIBITOR[0],
@@ -76,7 +76,7 @@ fn cannot_start(error: &io::Error) -> String {
     }
 }
 
-impl Drop for Awake {
+impl Drop for WakeLock {
     fn drop(&mut self) {
         // It may be waiting for the system's answer, and so not be reading its input.
         let _ = self.0.kill();

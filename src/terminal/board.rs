@@ -11,16 +11,16 @@ use crate::ledger::claim;
 use crate::model::stored::Key;
 
 #[derive(Default)]
-pub struct Board {
+pub struct LiveView {
     /// The state folder, in which each attempt shows its activity.
-    pub state: PathBuf,
+    pub state_dir: PathBuf,
     pub colour: bool,
-    pub running: Vec<Running>,
+    pub running: Vec<RunningAttempt>,
     pub totals: Totals,
 }
 
 /// One attempt.
-pub struct Running {
+pub struct RunningAttempt {
     pub key: Key,
     pub task: String,
     pub title: String,
@@ -33,7 +33,7 @@ pub struct Running {
 pub struct Totals {
     pub done: usize,
     pub failed: usize,
-    pub all: usize,
+    pub total: usize,
     pub cost: Option<String>,
     /// When the work that can run should be done.
     pub eta: Option<Timestamp>,
@@ -52,31 +52,33 @@ fn stopwatch(from: Timestamp, to: Timestamp) -> String {
     }
 }
 
-impl Board {
+impl LiveView {
     /// None while nothing runs. It takes at most half of the terminal, to leave room for the log.
     pub fn lines(&self, columns: usize, rows: usize, now: Timestamp) -> Vec<String> {
         if self.running.is_empty() || rows < 3 {
             return Vec::new();
         }
-        let (columns, room) = (columns.saturating_sub(1), (rows / 2).saturating_sub(1));
+        let columns = columns.saturating_sub(1);
+        let room = (rows / 2).saturating_sub(1);
         let shown = if self.running.len() <= room {
             &self.running[..]
         } else {
             &self.running[..room.saturating_sub(1)]
         };
-        let widest = |width: &dyn Fn(&Running) -> usize| shown.iter().map(width).max().unwrap_or(0);
+        let widest =
+            |width: &dyn Fn(&RunningAttempt) -> usize| shown.iter().map(width).max().unwrap_or(0);
         let time_width = widest(&|one| stopwatch(one.started, now).len());
         let title_width = widest(&|one| one.title.width()).min((columns * 2 / 5).max(24));
         let mut lines = Vec::new();
         for one in shown {
-            let title = text::fit(&one.title, title_width);
+            let title = text::truncate_width(&one.title, title_width);
             let padding = " ".repeat(title_width.saturating_sub(title.width()));
             let head = format!(
                 "{:>time_width$}  {title}{padding}",
                 stopwatch(one.started, now)
             );
-            let activity =
-                claim::activity(&self.state, &one.key, &one.task).map(|words| text::line(&words));
+            let activity = claim::activity(&self.state_dir, &one.key, &one.task)
+                .map(|words| text::one_line(&words));
             let tail: Vec<_> = one
                 .cost
                 .clone()
@@ -89,14 +91,18 @@ impl Board {
                 6.. if !tail.is_empty() => {
                     format!(
                         "{head}  {}",
-                        paint(self.colour, "2", &text::fit(&tail.join(" · "), left))
+                        paint(
+                            self.colour,
+                            "2",
+                            &text::truncate_width(&tail.join(" · "), left)
+                        )
                     )
                 }
-                _ => text::fit(head.trim_end(), columns),
+                _ => text::truncate_width(head.trim_end(), columns),
             });
         }
         if shown.len() < self.running.len() && !shown.is_empty() {
-            lines.push(text::fit(
+            lines.push(text::truncate_width(
                 &format!("and {} more", self.running.len() - shown.len()),
                 columns,
             ));
@@ -110,7 +116,7 @@ impl Board {
         let Totals {
             done,
             failed,
-            all,
+            total: all,
             cost,
             eta,
         } = &self.totals;
@@ -120,7 +126,7 @@ impl Board {
             |left| match left.as_secs() {
                 0 => None,
                 seconds @ ..60 => Some(format!("ETA {seconds}s")),
-                _ => Some(format!("ETA {}", time::rounded(left))),
+                _ => Some(format!("ETA {}", time::format_duration(left))),
             },
         ));
         parts.extend(cost.clone());
@@ -128,7 +134,7 @@ impl Board {
         while parts.len() > 1 && parts.join(" · ").width() > columns {
             parts.pop();
         }
-        text::fit(&parts.join(" · "), columns)
+        text::truncate_width(&parts.join(" · "), columns)
     }
 }
 
@@ -139,23 +145,23 @@ mod tests {
     #[test]
     fn the_view_fits_any_terminal() {
         let at = |second| Timestamp::from_second(second).unwrap();
-        let running = |title: &str| Running {
+        let running = |title: &str| RunningAttempt {
             key: Key::parse("0123456789ab").unwrap(),
             task: "main".to_owned(),
             title: title.to_owned(),
             started: at(0),
             cost: Some("$0.20".to_owned()),
         };
-        let board = Board {
+        let board = LiveView {
             running: ["Map", &"地図".repeat(40), "Chart"].map(running).into(),
             totals: Totals {
                 done: 2,
                 failed: 1,
-                all: 9,
+                total: 9,
                 cost: Some("$1.50".to_owned()),
                 eta: Some(at(4000)),
             },
-            ..Board::default()
+            ..LiveView::default()
         };
         assert_eq!(
             board.lines(80, 6, at(75)),
@@ -168,8 +174,9 @@ mod tests {
         for (columns, rows) in (1..90).flat_map(|columns| (1..10).map(move |rows| (columns, rows)))
         {
             let lines = board.lines(columns, rows, at(75));
+            assert!(lines.len() < rows, "{columns}x{rows}: {lines:?}");
             assert!(
-                lines.len() < rows && lines.iter().all(|line| line.width() < columns),
+                lines.iter().all(|line| line.width() < columns),
                 "{columns}x{rows}: {lines:?}"
             );
         }

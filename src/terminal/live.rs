@@ -7,14 +7,14 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::board::Board;
+use super::board::LiveView;
 
 const TICK: Duration = Duration::from_millis(250);
 const ERASE: &str = "\r\x1b[J";
 
 struct Screen {
     /// `None` while the view is off.
-    board: Option<Board>,
+    board: Option<LiveView>,
     /// What draws the view that is on the screen. Empty if there is none.
     drawn: String,
 }
@@ -30,11 +30,11 @@ fn screen() -> MutexGuard<'static, Screen> {
 }
 
 /// Keeps the view on until it is dropped.
-pub struct Live(());
+pub struct LiveViewGuard(());
 
-impl Live {
+impl LiveViewGuard {
     /// `None` unless standard error is a terminal that can move its cursor.
-    pub fn start(board: Board) -> Option<Self> {
+    pub fn start(board: LiveView) -> Option<Self> {
         let capable =
             std::env::var_os("TERM").is_some_and(|term| !term.is_empty() && term != "dumb");
         if !capable || !io::stderr().is_terminal() {
@@ -50,7 +50,7 @@ impl Live {
     }
 }
 
-impl Drop for Live {
+impl Drop for LiveViewGuard {
     fn drop(&mut self) {
         let mut screen = screen();
         screen.board = None;
@@ -64,7 +64,7 @@ pub fn is_on() -> bool {
 }
 
 /// Changes what the view shows, if it is on. The next tick draws it.
-pub fn update(change: impl FnOnce(&mut Board)) {
+pub fn update(change: impl FnOnce(&mut LiveView)) {
     let mut screen = screen();
     let Some(board) = &mut screen.board else {
         return;
@@ -120,10 +120,8 @@ fn tick() {
             .filter(|size| size.ws_col > 0 && size.ws_row > 0);
         let (columns, rows) =
             size.map_or((80, 24), |size| (size.ws_col.into(), size.ws_row.into()));
-        let (lines, idle) = (
-            board.lines(columns, rows, jiff::Timestamp::now()),
-            board.running.is_empty(),
-        );
+        let lines = board.lines(columns, rows, jiff::Timestamp::now());
+        let idle = board.running.is_empty();
         // Wrapping is off meanwhile, since a terminal may measure an emoji differently.
         let view = (!lines.is_empty()).then(|| {
             format!(

@@ -12,17 +12,17 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
-pub use self::board::{Board, Running, Totals};
-use crate::base::diagnostic::Problem;
+pub use self::board::{LiveView, RunningAttempt, Totals};
+use crate::base::diagnostic::Diagnostic;
 use crate::base::text;
 
 /// Sends diagnostics to standard error, at the level that `FBATCH_LOG` names. `timed` starts each with the time.
-pub fn install(timed: bool) {
+pub fn install_logger(timed: bool) {
     let level = std::env::var("FBATCH_LOG")
         .ok()
         .filter(|level| !level.is_empty())
         .and_then(|level| level.parse().ok());
-    let lines = Lines {
+    let lines = LogFormat {
         zone: timed.then(jiff::tz::TimeZone::system),
         colour: has_colour(),
     };
@@ -43,7 +43,7 @@ pub fn has_colour() -> bool {
 }
 
 /// Prints a problem as a compiler would.
-pub fn problem(problem: &Problem) {
+pub fn print_diagnostic(problem: &Diagnostic) {
     live::print(&(problem.render(has_colour()) + "\n"));
 }
 
@@ -69,13 +69,13 @@ impl io::Write for AboveLive {
     }
 }
 
-struct Lines {
+struct LogFormat {
     zone: Option<jiff::tz::TimeZone>,
     colour: bool,
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static>
-    FormatEvent<S, N> for Lines
+    FormatEvent<S, N> for LogFormat
 {
     fn format_event(
         &self,
@@ -120,7 +120,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
         writeln!(
             out,
             "{}",
-            text::plain(&words).trim_end().replace('\n', "\n    ")
+            text::strip_control(&words)
+                .trim_end()
+                .replace('\n', "\n    ")
         )
     }
 }

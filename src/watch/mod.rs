@@ -24,7 +24,7 @@ const MOST_PATHS: usize = 10_000;
 const ROUNDS: usize = 4;
 
 #[derive(Clone, Debug)]
-pub struct Targets {
+pub struct WatchTargets {
     pub root: PathBuf,
     /// Single files. They may be links, and neither they nor their folders need exist.
     pub files: Vec<PathBuf>,
@@ -33,7 +33,7 @@ pub struct Targets {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Changes {
+pub struct WatchChanges {
     /// Those of [`Targets::files`] that changed, as given.
     pub files: Vec<PathBuf>,
     /// Files and folders that changed, under [`Targets::trees`] as given.
@@ -43,7 +43,7 @@ pub struct Changes {
 }
 
 pub struct Watcher {
-    targets: Targets,
+    targets: WatchTargets,
     shared: Arc<Shared>,
     /// A lock of its own: arming waits for the thread that delivers events.
     arms: Mutex<Arms>,
@@ -83,7 +83,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Watcher {
     /// Reports changes from now on, so scan after this call. `wake` is called on another thread.
     pub fn start(
-        targets: Targets,
+        targets: WatchTargets,
         poll: Option<Duration>,
         wake: impl Fn() + Send + Sync + 'static,
     ) -> Self {
@@ -117,11 +117,11 @@ impl Watcher {
     }
 
     /// What has changed since the last call.
-    pub fn take(&self) -> Changes {
+    pub fn take_changes(&self) -> WatchChanges {
         let stale = lock(&self.shared.seen).stale;
         let moved = stale && self.arm();
         let mut seen = lock(&self.shared.seen);
-        Changes {
+        WatchChanges {
             files: mem::take(&mut seen.files).into_iter().collect(),
             in_trees: mem::take(&mut seen.in_trees).into_iter().collect(),
             everything: mem::take(&mut seen.everything) || moved,
@@ -129,14 +129,14 @@ impl Watcher {
     }
 
     /// Checks the watches against the disk, for changes that have no event, such as a mount. Wakes if any moved.
-    pub fn rearm(&self) {
+    pub fn refresh(&self) {
         if self.arm() {
             self.shared.rescan();
         }
     }
 
     /// Why it is polling, if it is.
-    pub fn fallback(&self) -> Option<String> {
+    pub fn polling_reason(&self) -> Option<String> {
         lock(&self.arms).fallback.clone()
     }
 
@@ -183,7 +183,7 @@ fn silence(plan: &Plan) -> Option<String> {
         .into_iter()
         .filter(|(_, (device, _))| devices.insert(*device))
         .find_map(|(folder, _)| {
-            let kind = files::silent_filesystem(folder)?;
+            let kind = files::remote_filesystem(folder)?;
             Some(format!(
                 "{} is on {kind}, which does not report every change",
                 folder.display()
@@ -205,7 +205,8 @@ impl Arms {
             }
             keep
         });
-        let (mut armed, mut trouble) = (false, None);
+        let mut armed = false;
+        let mut trouble = None;
         for (folder, identity) in &plan.folders {
             if self.armed.contains_key(folder) {
                 continue;

@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use super::Targets;
+use super::WatchTargets;
 
 const LINKS: usize = 40;
 
@@ -31,7 +31,7 @@ pub fn is_private(path: &Path) -> bool {
 }
 
 impl Plan {
-    pub fn new(targets: &Targets) -> Self {
+    pub fn new(targets: &WatchTargets) -> Self {
         let mut plan = Self::default();
         let root = targets
             .root
@@ -62,7 +62,9 @@ impl Plan {
 
     /// Follows `path` name by name, watching where it could be diverted. Gives its real path, if its folder exists.
     fn trace(&mut self, root: &Path, path: &Path) -> Option<PathBuf> {
-        let (mut real, mut rest, mut links) = (PathBuf::new(), path.to_owned(), 0);
+        let mut real = PathBuf::new();
+        let mut rest = path.to_owned();
+        let mut links = 0;
         loop {
             let mut parts = rest.components();
             let Some(part) = parts.next() else {
@@ -75,7 +77,8 @@ impl Plan {
                 Component::RootDir | Component::Prefix(_) => real.push(part),
                 Component::Normal(name) => {
                     let next = real.join(name);
-                    let (link, last) = (fs::read_link(&next).ok(), after.as_os_str().is_empty());
+                    let link = fs::read_link(&next).ok();
+                    let last = after.as_os_str().is_empty();
                     let passable = link.is_none() && next.is_dir();
                     // Folders above the project are busy with other things, and its own watch tells if it moves.
                     if next != root && (last || real.starts_with(root)) || !passable {
@@ -98,7 +101,8 @@ impl Plan {
     }
 
     fn walk(&mut self, root: &Path, real: PathBuf, given: PathBuf) {
-        let (mut folders, mut linked_folders) = (vec![(real, given)], Vec::new());
+        let mut folders = vec![(real, given)];
+        let mut linked_folders = Vec::new();
         // Links come last, so that a folder is known by its own name if it has one.
         while let Some((real, given)) = folders.pop().or_else(|| linked_folders.pop()) {
             if self.trees.contains_key(&real) {
@@ -116,7 +120,8 @@ impl Plan {
                 else {
                     continue;
                 };
-                let (path, name) = (entry.path(), given.join(entry.file_name()));
+                let path = entry.path();
+                let name = given.join(entry.file_name());
                 if is_private(&path) {
                     continue;
                 }

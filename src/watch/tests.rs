@@ -24,7 +24,7 @@ impl Watched {
         let root = tempfile::tempdir().unwrap();
         let at = root.path();
         prepare(at);
-        let targets = Targets {
+        let targets = WatchTargets {
             root: at.into(),
             files: vec![at.join(INBOX), at.join("fence")],
             trees: vec![at.join("designs")],
@@ -43,8 +43,9 @@ impl Watched {
     }
 
     /// All that is reported until a file made now is. Events keep their order, so nothing earlier is still to come.
-    fn changes(&self) -> Changes {
-        let (fence, mut all) = (self.at("fence"), Changes::default());
+    fn changes(&self) -> WatchChanges {
+        let fence = self.at("fence");
+        let mut all = WatchChanges::default();
         let deadline = Instant::now() + Duration::from_secs(30);
         // Each of these is one event.
         if fs::remove_file(&fence).is_err() {
@@ -54,7 +55,7 @@ impl Watched {
             self.wakes
                 .recv_timeout(deadline.saturating_duration_since(Instant::now()))
                 .unwrap();
-            let changes = self.watcher.take();
+            let changes = self.watcher.take_changes();
             all.files.extend(changes.files);
             all.in_trees.extend(changes.in_trees);
             all.everything |= changes.everything;
@@ -91,13 +92,14 @@ impl Watched {
 #[test]
 fn sees_saves_in_place_by_rename_and_by_recreating() {
     let watched = Watched::new(None, |root| write(root.join(INBOX)));
-    assert_eq!(watched.watcher.fallback(), None);
+    assert_eq!(watched.watcher.polling_reason(), None);
     for _ in 0..2 {
         watched.assert_follows(INBOX);
         write(watched.at("ideas/.tmp"));
         fs::rename(watched.at("ideas/.tmp"), watched.at(INBOX)).unwrap();
         let changes = watched.changes();
-        assert!(changes.files.contains(&watched.at(INBOX)) && !changes.everything);
+        assert!(changes.files.contains(&watched.at(INBOX)));
+        assert!(!changes.everything);
         fs::remove_file(watched.at(INBOX)).unwrap();
         assert!(watched.saw(INBOX));
     }
@@ -133,7 +135,7 @@ fn follows_the_project_folder_when_it_is_replaced() {
     let watched = Watched::new(None, |root| write(root.join(INBOX)));
     let attic = tempfile::tempdir().unwrap();
     let rescan = || {
-        while !watched.watcher.take().everything {
+        while !watched.watcher.take_changes().everything {
             watched.wakes.recv_timeout(Duration::from_secs(30)).unwrap();
         }
     };
@@ -191,8 +193,8 @@ fn reading_and_other_files_wake_nobody() {
     ]
     .into_iter()
     .for_each(|file| write(watched.at(file)));
-    watched.watcher.rearm();
-    assert_eq!(watched.changes(), Changes::default());
+    watched.watcher.refresh();
+    assert_eq!(watched.changes(), WatchChanges::default());
     assert!(watched.wakes.try_recv().is_err(), "only the fence wakes");
 }
 
@@ -202,7 +204,7 @@ fn an_overflow_rescans_and_keeps_watching() {
     watched.watcher.shared.receive(Ok(
         Event::new(EventKind::Other).set_flag(notify::event::Flag::Rescan)
     ));
-    assert!(watched.watcher.take().everything);
+    assert!(watched.watcher.take_changes().everything);
     watched.assert_follows(INBOX);
 }
 
@@ -210,7 +212,8 @@ fn an_overflow_rescans_and_keeps_watching() {
 fn polling_ticks_until_it_is_dropped() {
     let Watched { watcher, wakes, .. } = Watched::new(Some(Duration::from_millis(1)), |_| {});
     wakes.recv_timeout(Duration::from_secs(30)).unwrap();
-    assert!(watcher.take().everything && watcher.fallback().unwrap().contains("poll"));
+    assert!(watcher.take_changes().everything);
+    assert!(watcher.polling_reason().unwrap().contains("poll"));
     drop(watcher);
     assert!(wakes.iter().take(10_000).count() < 10_000);
 }

@@ -5,21 +5,21 @@ use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::output_dir::Folder;
-use crate::base::error::{Doing, Result};
-use crate::fs::document::Stamp;
+use super::output_dir::OutputDir;
+use crate::base::error::{IoContext, Result};
+use crate::fs::document::FileStamp;
 use crate::model::config;
-use crate::model::layout::STATE_FOLDER;
-use crate::project::each_files::{is_direct, is_own, start_of, tidy};
+use crate::model::layout::STATE_DIR;
+use crate::project::each_files::{exists_without_links, is_own_path, normalize, walk_root};
 
 /// The files that a recipe's artifact globs matched before the call.
-pub struct Harvest<'a> {
+pub struct ArtifactScan<'a> {
     workspace: &'a Path,
     globs: &'a BTreeMap<String, String>,
-    before: HashMap<PathBuf, Option<Stamp>>,
+    before: HashMap<PathBuf, Option<FileStamp>>,
 }
 
-impl<'a> Harvest<'a> {
+impl<'a> ArtifactScan<'a> {
     pub fn begin(workspace: &'a Path, globs: &'a BTreeMap<String, String>) -> Self {
         let found = globs
             .keys()
@@ -28,31 +28,33 @@ impl<'a> Harvest<'a> {
         Self {
             workspace,
             globs,
-            before: found.map(|file| (file.clone(), Stamp::of(&file))).collect(),
+            before: found
+                .map(|file| (file.clone(), FileStamp::of(&file)))
+                .collect(),
         }
     }
 
     /// Copies each match that has changed into `folder`. Further matches of one glob get a number.
-    pub fn reap(&self, folder: &Folder) -> Result<()> {
+    pub fn copy_changed(&self, folder: &OutputDir) -> Result<()> {
         let is_new = |file: &PathBuf| {
-            self.before.get(file) != Some(&Stamp::of(file)) && !file.starts_with(folder.path)
+            self.before.get(file) != Some(&FileStamp::of(file)) && !file.starts_with(folder.path)
         };
         for (glob, name) in self.globs {
             let changed = matches(self.workspace, glob)
                 .into_iter()
                 .filter(|found| files(found).iter().any(is_new));
             for (place, found) in changed.enumerate() {
-                let name = numbered(&tidy(name), place);
+                let name = numbered(&normalize(name), place);
                 for file in files(&found) {
                     let below = file
                         .strip_prefix(&found)
                         .unwrap_or(&file)
                         .to_string_lossy()
                         .into_owned();
-                    let name = crate::recipe::joined(&[&name, &below], "/");
+                    let name = crate::recipe::join_non_empty(&[&name, &below], "/");
                     File::open(&file)
                         .and_then(|content| folder.add(&name, content))
-                        .doing("collect", &file)?;
+                        .context("collect", &file)?;
                 }
             }
         }
@@ -70,11 +72,15 @@ fn numbered(name: &str, place: usize) -> String {
 
 /// The folders that `glob` matches if it ends in a slash, and otherwise the files.
 fn matches(workspace: &Path, glob: &str) -> Vec<PathBuf> {
-    let (pattern, (start, depth)) = (config::glob(&tidy(glob)), start_of(&tidy(glob)));
-    let Some(pattern) = pattern.ok().filter(|_| is_direct(workspace, &start)) else {
+    let (pattern, (start, depth)) = (config::glob(&normalize(glob)), walk_root(&normalize(glob)));
+    let Some(pattern) = pattern
+        .ok()
+        .filter(|_| exists_without_links(workspace, &start))
+    else {
         return Vec::new();
     };
-    let (pattern, own) = (pattern.compile_matcher(), [STATE_FOLDER.to_owned()]);
+    let pattern = pattern.compile_matcher();
+    let own = [STATE_DIR.to_owned()];
     let within = |entry: &walkdir::DirEntry| {
         entry
             .path()
@@ -88,7 +94,7 @@ fn matches(workspace: &Path, glob: &str) -> Vec<PathBuf> {
         .sort_by_file_name();
     let walk = walk
         .into_iter()
-        .filter_entry(|entry| !is_own(&within(entry), &own))
+        .filter_entry(|entry| !is_own_path(&within(entry), &own))
         .flatten();
     let fits = |entry: &walkdir::DirEntry| {
         if glob.ends_with('/') {
@@ -128,7 +134,7 @@ pub fn changed_since(root: &Path, own: &[String], marker: &Path) -> bool {
         entry
             .path()
             .strip_prefix(&top)
-            .is_ok_and(|path| !is_own(path, &foreign))
+            .is_ok_and(|path| !is_own_path(path, &foreign))
     });
     // A folder's time shows a deletion, unless fbatch writes there too. Its state folder is there before any call.
     let shared = |folder: &Path| {

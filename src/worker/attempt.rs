@@ -4,56 +4,64 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use super::MARK;
-use super::artifact_globs::{self, Harvest};
+use super::CLAIM_VARIABLE;
+use super::artifact_globs::{self, ArtifactScan};
 use super::edits::{self, Before};
-use super::output_dir::Folder;
-use super::supervisor::Post;
-use crate::base::error::{Doing, Error, Result};
+use super::output_dir::OutputDir;
+use super::supervisor::SupervisorContext;
+use crate::base::error::{Error, IoContext, Result};
 use crate::base::text;
 use crate::fs::lock;
 use crate::git::{Repo, Worktree, WorktreeSpec};
-use crate::model::assignment::{Assignment, Demands, Duty, Site, Summons};
+use crate::model::assignment::{Assignment, Requirements, TaskAction, WorkDir, WorkerRequest};
 use crate::model::layout::OUTPUT;
-use crate::model::stored::{Artifact, Check, Ending, Ends, Event, Outage, Session, Verdict};
-use crate::process::capture::{self, Log, Spool, Tail};
-use crate::process::child::{self, Cut, Exit, Limits, Listener, Stream};
+use crate::model::stored::{
+    Artifact, AttemptResult, Check, Event, Outage, PausedUntil, Session, Verdict,
+};
+use crate::process::capture::{self, AttemptLog, OutputSpool, TailBuffer};
+use crate::process::child::{
+    self, KillReason, OutputListener, OutputStream, ProcessExit, ProcessLimits,
+};
 use crate::process::program;
 use crate::recipe::{prompt, schema};
 
 /// Hears what must be known before the attempt is over.
-pub trait Witness {
-    fn session(&mut self, session: Session);
-    fn activity(&mut self, activity: &str);
+pub trait AttemptObserver {
+    fn on_session(&mut self, session: Session);
+    fn on_activity(&mut self, activity: &str);
     /// An event to record together with the attempt's end.
-    fn remember(&mut self, event: Event);
+    fn record_at_end(&mut self, event: Event);
     /// Called about once a second while a process runs.
-    fn tick(&mut self);
+    fn on_tick(&mut self);
     /// The result cannot be written until the disk takes it.
-    fn stalled(&mut self, _cause: &Error) {}
+    fn on_disk_full(&mut self, _cause: &Error) {}
 }
 
 /// An attempt under way.
-pub struct Underway<'a> {
-    pub post: &'a Post,
+pub struct AttemptRun<'a> {
+    pub post: &'a SupervisorContext,
     pub assignment: &'a Assignment,
-    pub witness: &'a mut dyn Witness,
-    pub log: Log,
+    pub witness: &'a mut dyn AttemptObserver,
+    pub log: AttemptLog,
     pub out: PathBuf,
     /// Files that its processes are told of, beside the assignment's variables.
     pub variables: Vec<(&'static str, PathBuf)>,
-    pub ending: Ending,
+    pub ending: AttemptResult,
 }
 
-pub fn attempt(post: &Post, assignment: &Assignment, witness: &mut dyn Witness) -> Ending {
+pub fn run_attempt(
+    post: &SupervisorContext,
+    assignment: &Assignment,
+    witness: &mut dyn AttemptObserver,
+) -> AttemptResult {
     let began = Instant::now();
-    let log = Log::new(
-        &post.state,
-        post.root.join(&assignment.log),
+    let log = AttemptLog::new(
+        &post.state_dir,
+        post.root.join(&assignment.log_file),
         megabytes(assignment.disk.max_log_mb),
     );
-    let out = post.root.join(&assignment.out);
-    let mut attempt = Underway {
+    let out = post.root.join(&assignment.output_dir);
+    let mut attempt = AttemptRun {
         post,
         assignment,
         witness,
@@ -62,13 +70,13 @@ pub fn attempt(post: &Post, assignment: &Assignment, witness: &mut dyn Witness) 
         variables: Vec::new(),
         ending: Verdict::Succeeded.into(),
     };
-    let done = match &assignment.duty {
-        Duty::Call(summons) => attempt.work(summons),
-        Duty::Merge(branch) => attempt.merge(branch),
-        Duty::Gather(parts) => attempt.gather(parts),
-        Duty::Provide(packages) => attempt.provide(packages),
-        Duty::Execute(execution) => attempt.execute(execution),
-        Duty::Refuse(cause) => Err(Verdict::Hopeless {
+    let done = match &assignment.action {
+        TaskAction::CallWorker(summons) => attempt.work(summons),
+        TaskAction::Merge(branch) => attempt.merge(branch),
+        TaskAction::CombineBranches(parts) => attempt.gather(parts),
+        TaskAction::InstallPackages(packages) => attempt.provide(packages),
+        TaskAction::RunNotebook(execution) => attempt.execute(execution),
+        TaskAction::Fail(cause) => Err(Verdict::Fatal {
             cause: cause.clone(),
         }),
     };
@@ -76,18 +84,18 @@ pub fn attempt(post: &Post, assignment: &Assignment, witness: &mut dyn Witness) 
         attempt.ending.verdict = verdict;
     }
     attempt.ending.elapsed_ms = began.elapsed().as_millis() as u64;
-    post.secrets.mask_within(attempt.ending)
+    post.secrets.mask_value(attempt.ending)
 }
 
 pub fn megabytes(count: u64) -> u64 {
     count.saturating_mul(1 << 20)
 }
 
-/// The worker cannot work until a person mends this.
-pub fn unfit(cause: String) -> Verdict {
+/// The worker cannot work until a person fixes this.
+pub fn worker_unavailable(cause: String) -> Verdict {
     Verdict::Unavailable(Outage {
         cause,
-        ends: Ends::ByPerson,
+        until: PausedUntil::UserResumes,
     })
 }
 
@@ -95,10 +103,10 @@ pub fn unfit(cause: String) -> Verdict {
 impl From<Error> for Verdict {
     fn from(error: Error) -> Self {
         let cause = error.to_string();
-        if error.is_disk() {
+        if error.is_disk_unwritable() {
             Self::Unavailable(Outage {
                 cause,
-                ends: Ends::Sometime,
+                until: PausedUntil::Unknown,
             })
         } else {
             Self::Failed { cause }
@@ -106,10 +114,13 @@ impl From<Error> for Verdict {
     }
 }
 
-impl<'a> Underway<'a> {
-    fn work(&mut self, summons: &Summons) -> Result<(), Verdict> {
-        let (post, assignment, out) = (self.post, self.assignment, self.out.clone());
-        let (check, demands) = (&assignment.worker.check, &summons.demands);
+impl<'a> AttemptRun<'a> {
+    fn work(&mut self, summons: &WorkerRequest) -> Result<(), Verdict> {
+        let post = self.post;
+        let assignment = self.assignment;
+        let out = self.out.clone();
+        let check = &assignment.worker.check;
+        let demands = &summons.requirements;
         // Better found out before the worker is paid.
         let missing = |check: &[String]| {
             check
@@ -118,12 +129,12 @@ impl<'a> Underway<'a> {
                 .cloned()
         };
         if let Some(name) = missing(check) {
-            return Err(unfit(format!(
-                "its check cannot start: `{name}` is not on PATH; mend `check` in fbatch.toml"
+            return Err(worker_unavailable(format!(
+                "its check cannot start: `{name}` is not on PATH; fix `check` in fbatch.toml"
             )));
         }
         if let Some(name) = missing(&demands.check) {
-            return Err(Verdict::Hopeless {
+            return Err(Verdict::Fatal {
                 cause: format!("its recipe's check cannot start: `{name}` is not on PATH"),
             });
         }
@@ -131,39 +142,41 @@ impl<'a> Underway<'a> {
         folder.prepare()?;
         folder.clear_output();
         let worktree = self.open_worktree()?;
-        let workspace = match (&worktree, &assignment.site) {
+        let workspace = match (&worktree, &assignment.work_dir) {
             (Some(worktree), _) => &worktree.dir,
-            (None, Site::Out) => &out,
+            (None, WorkDir::OutputDir) => &out,
             (None, _) => &post.root,
         };
-        let in_place = matches!(assignment.site, Site::Root);
+        let in_place = matches!(assignment.work_dir, WorkDir::ProjectRoot);
         let files = demands.files.as_ref().filter(|_| in_place);
         let before = files.and_then(|files| {
             Some(Before::take(
                 &post.root,
                 self.repo().ok()?,
                 files,
-                &summons.own,
+                &summons.own_paths,
             ))
         });
-        let harvest = Harvest::begin(workspace, &demands.artifacts);
+        let harvest = ArtifactScan::begin(workspace, &demands.artifacts);
         let called = self.call(summons, workspace)?;
         // From here on the worker has been paid, so nothing may cause another attempt but its own failure.
         let saved = worktree
             .as_ref()
             .map(|worktree| self.persist(|| worktree.save(&commit_message(assignment))));
         let saved = saved.transpose().map(Option::flatten);
-        let reaped = self.persist(|| harvest.reap(&folder)).and_then(|()| {
-            let Some(worktree) = worktree.as_ref().filter(|_| saved.is_ok()) else {
-                return Ok(());
-            };
-            self.persist(|| edits::set_aside(worktree, &folder))
-                .map(|names| self.ending.left_out = names)
-        });
+        let reaped = self
+            .persist(|| harvest.copy_changed(&folder))
+            .and_then(|()| {
+                let Some(worktree) = worktree.as_ref().filter(|_| saved.is_ok()) else {
+                    return Ok(());
+                };
+                self.persist(|| edits::set_aside(worktree, &folder))
+                    .map(|names| self.ending.left_out = names)
+            });
         // An agent's events do not show what it changed through a shell.
         let edited = || {
             assignment.worker.kind.is_agent()
-                && artifact_globs::changed_since(&post.root, &summons.own, &self.input_path())
+                && artifact_globs::changed_since(&post.root, &summons.own_paths, &self.input_path())
         };
         let produced = folder.has_files()
             || saved.as_ref().is_ok_and(Option::is_some)
@@ -173,14 +186,14 @@ impl<'a> Underway<'a> {
             edits::respell(&mut self.ending.report, workspace);
         }
         if let Err(error) = reaped {
-            self.ending.verdict = Verdict::Hopeless {
+            self.ending.verdict = Verdict::Fatal {
                 cause: error.to_string(),
             };
         }
         match saved {
             Ok(branch) => self.ending.branch = branch,
             Err(error) => {
-                self.ending.verdict = Verdict::Hopeless {
+                self.ending.verdict = Verdict::Fatal {
                     cause: format!("its work cannot be committed: {error}"),
                 }
             }
@@ -201,13 +214,13 @@ impl<'a> Underway<'a> {
             .iter()
             .for_each(|before| before.account(&mut self.ending));
         let collected = self.collect(&folder, &mut answer, workspace, demands.keep.as_deref());
-        collected.map_err(|error| Verdict::Hopeless {
+        collected.map_err(|error| Verdict::Fatal {
             cause: error.to_string(),
         })
     }
 
     /// Holds finished work to what the recipe asks, and then to the checks.
-    fn verify(&mut self, demands: &Demands, workspace: &Path) -> Result<(), Verdict> {
+    fn verify(&mut self, demands: &Requirements, workspace: &Path) -> Result<(), Verdict> {
         let is_there = |name: &&String| {
             self.out
                 .join(name)
@@ -219,7 +232,7 @@ impl<'a> Underway<'a> {
             .map(|name| format!("`{name}` is not in its folder"))
             .collect();
         if let Some(wanted) = &demands.schema {
-            unmet.extend(schema::misfits(
+            unmet.extend(schema::validation_errors(
                 wanted,
                 &serde_json::json!(self.ending.report),
                 "result",
@@ -229,7 +242,7 @@ impl<'a> Underway<'a> {
             return Err(Verdict::failed(format!(
                 "{}: {}",
                 prompt::UNMET,
-                text::some_of(unmet.into_iter(), 8)
+                text::list_up_to(unmet.into_iter(), 8)
             )));
         }
         let checks = [&self.assignment.worker.check, &demands.check];
@@ -241,8 +254,8 @@ impl<'a> Underway<'a> {
 
     fn collect(
         &mut self,
-        folder: &Folder,
-        answer: &mut Spool,
+        folder: &OutputDir,
+        answer: &mut OutputSpool,
         workspace: &Path,
         keep: Option<&str>,
     ) -> Result<()> {
@@ -254,7 +267,7 @@ impl<'a> Underway<'a> {
             .into_iter()
             .map(|artifact| self.placed(folder.path, artifact))
             .collect();
-        self.ending.blank = answer.is_empty()
+        self.ending.output_is_empty = answer.is_empty()
             && folder
                 .path
                 .join(OUTPUT)
@@ -266,23 +279,24 @@ impl<'a> Underway<'a> {
             .filter(|_| is_done)
             .and_then(|path| path.rsplit_once('/'))
         {
-            let (lane, answer) = (self.post.root.join(lane), folder.path.join(OUTPUT));
+            let lane = self.post.root.join(lane);
+            let answer = folder.path.join(OUTPUT);
             let home = self.folder(&lane);
             let kept = self.persist(|| {
                 std::fs::File::open(&answer)
                     .and_then(|file| home.add(name, file))
-                    .doing("copy", &answer)
+                    .context("copy", &answer)
             })?;
             self.ending.artifacts.push(self.placed(&lane, kept));
         }
         Ok(())
     }
 
-    pub fn folder<'p>(&self, path: &'p Path) -> Folder<'p>
+    pub fn folder<'p>(&self, path: &'p Path) -> OutputDir<'p>
     where
         'a: 'p,
     {
-        Folder {
+        OutputDir {
             path,
             secrets: &self.post.secrets,
             max_bytes: megabytes(self.assignment.disk.max_artifact_mb),
@@ -292,7 +306,7 @@ impl<'a> Underway<'a> {
     /// An artifact of `folder`, by its path from the job's folder.
     pub fn placed(&self, folder: &Path, artifact: Artifact) -> Artifact {
         let within = folder
-            .strip_prefix(self.post.root.join(&self.assignment.folder))
+            .strip_prefix(self.post.root.join(&self.assignment.job_dir))
             .unwrap_or(Path::new(""));
         Artifact {
             path: within.join(&artifact.path).to_string_lossy().into_owned(),
@@ -303,10 +317,10 @@ impl<'a> Underway<'a> {
     /// Tries `step` until the disk has room for it, and no other worker's `git clean` gets in its way.
     fn persist<T>(&mut self, mut step: impl FnMut() -> Result<T>) -> Result<T> {
         loop {
-            match lock::despite_deletion(&mut step) {
-                Err(error) if error.is_disk() && !self.post.signals.must_stop() => {
-                    self.witness.activity("waiting for room on the disk");
-                    self.witness.stalled(&error);
+            match lock::retry_if_deleted(&mut step) {
+                Err(error) if error.is_disk_unwritable() && !self.post.signals.stop_requested() => {
+                    self.witness.on_activity("waiting for room on the disk");
+                    self.witness.on_disk_full(&error);
                     std::thread::sleep(Duration::from_secs(1));
                 }
                 done => return done,
@@ -320,35 +334,36 @@ impl<'a> Underway<'a> {
     }
 
     fn open_worktree(&mut self) -> Result<Option<Worktree>, Verdict> {
-        let Site::Worktree {
+        let WorkDir::Worktree {
             branch,
             after,
             inputs,
-        } = &self.assignment.site
+        } = &self.assignment.work_dir
         else {
             return Ok(None);
         };
-        self.witness.activity("making its worktree");
+        self.witness.on_activity("making its worktree");
         let repo = self.repo()?;
         let opened = repo.open_worktree(&WorktreeSpec {
-            path: Site::worktree_path(&self.post.state, branch),
+            path: WorkDir::worktree_path(&self.post.state_dir, branch),
             branch: branch.clone(),
             after: after.clone(),
             inputs: inputs.clone(),
             copy: self.assignment.worker.copy.clone(),
         });
         // With nothing of the item's involved yet, the next item would meet the same fault.
-        let general =
-            |error: &Error| !error.is_disk() && after.is_empty() && !repo.branch_exists(branch);
+        let general = |error: &Error| {
+            !error.is_disk_unwritable() && after.is_empty() && !repo.branch_exists(branch)
+        };
         let worktree = opened.map_err(|error| match general(&error) {
-            true => unfit(format!("the branch {branch} cannot be made: {error}")),
+            true => worker_unavailable(format!("the branch {branch} cannot be made: {error}")),
             false => error.into(),
         })?;
         if worktree.needs_setup {
             self.set_up(&worktree.dir)?;
             worktree.mark_set_up()?;
         }
-        self.witness.activity("");
+        self.witness.on_activity("");
         Ok(Some(worktree))
     }
 
@@ -357,13 +372,13 @@ impl<'a> Underway<'a> {
         if setup.is_empty() {
             return Ok(());
         }
-        let shown = text::command(setup);
-        let (exit, output) = self
-            .run_own(setup, workspace)
-            .map_err(|error| unfit(format!("its setup `{shown}` cannot start: {error}")))?;
+        let shown = text::display_command(setup);
+        let (exit, output) = self.run_own(setup, workspace).map_err(|error| {
+            worker_unavailable(format!("its setup `{shown}` cannot start: {error}"))
+        })?;
         match exit.code() {
             Some(0) => Ok(()),
-            _ if exit.cut == Some(Cut::Stopped) => Err(Verdict::Stopped),
+            _ if exit.kill_reason == Some(KillReason::StopSignal) => Err(Verdict::Stopped),
             _ => {
                 self.ending.excerpt = capture::last_lines(&output, 12);
                 Err(Verdict::failed(format!(
@@ -381,7 +396,9 @@ impl<'a> Underway<'a> {
 
     fn check_with(&mut self, command: &[String], workspace: &Path) -> Result<(), Verdict> {
         let (exit, ended, output) = match self.run_own(command, workspace) {
-            Ok((exit, _)) if exit.cut == Some(Cut::Stopped) => return Err(Verdict::Stopped),
+            Ok((exit, _)) if exit.kill_reason == Some(KillReason::StopSignal) => {
+                return Err(Verdict::Stopped);
+            }
             Ok((exit, output)) => (exit.code(), exit.describe(), output),
             Err(error) => (None, format!("it cannot start: {error}"), String::new()),
         };
@@ -403,10 +420,10 @@ impl<'a> Underway<'a> {
             .output
             .lines()
             .next_back()
-            .map(|line| format!(": {}", text::cut(&text::line(line), 200)));
+            .map(|line| format!(": {}", text::truncate(&text::one_line(line), 200)));
         Err(Verdict::failed(format!(
             "the check `{}` failed ({ended}){}",
-            text::command(command),
+            text::display_command(command),
             said.unwrap_or_default()
         )))
     }
@@ -416,14 +433,14 @@ impl<'a> Underway<'a> {
         &mut self,
         argv: &[String],
         workspace: &Path,
-    ) -> std::io::Result<(Exit, String)> {
+    ) -> std::io::Result<(ProcessExit, String)> {
         struct Ear<'a> {
-            log: &'a mut Log,
-            witness: &'a mut dyn Witness,
-            tail: Tail,
+            log: &'a mut AttemptLog,
+            witness: &'a mut dyn AttemptObserver,
+            tail: TailBuffer,
         }
-        impl Listener for Ear<'_> {
-            fn hear(&mut self, _: Stream, bytes: &[u8]) {
+        impl OutputListener for Ear<'_> {
+            fn on_output(&mut self, _: OutputStream, bytes: &[u8]) {
                 self.log.write(bytes);
                 self.tail.push(bytes);
             }
@@ -433,24 +450,24 @@ impl<'a> Underway<'a> {
             }
 
             fn tick(&mut self) {
-                self.witness.tick();
+                self.witness.on_tick();
             }
         }
-        let doing = format!("running {}", text::command(argv));
+        let doing = format!("running {}", text::display_command(argv));
         self.log.note(&doing);
-        self.witness.activity(&doing);
+        self.witness.on_activity(&doing);
         let mut command = program::command(argv, &[workspace, &self.post.root]);
         super::kinds::withhold(&self.assignment.worker, &mut command);
         self.situate(command.stdin(Stdio::null()), workspace);
-        let limits = Limits {
-            idle: None,
-            interrupt: false,
+        let limits = ProcessLimits {
+            idle_timeout: None,
+            interrupt_first: false,
             ..self.limits()
         };
         let mut ear = Ear {
             log: &mut self.log,
             witness: self.witness,
-            tail: Tail::new(16 * 1024),
+            tail: TailBuffer::new(16 * 1024),
         };
         let exit = child::run(command, limits, &self.post.signals, &mut ear)?;
         let output = self.post.secrets.mask(&ear.tail.text());
@@ -467,34 +484,34 @@ impl<'a> Underway<'a> {
             .env("FBATCH_OUT", &self.out);
         command.envs(self.variables.iter().cloned());
         command
-            .envs(self.assignment.variables.iter().cloned())
-            .env(MARK, super::mark(&self.post.identity));
+            .envs(self.assignment.env.iter().cloned())
+            .env(CLAIM_VARIABLE, super::claim_marker(&self.post.identity));
     }
 
-    pub fn limits(&self) -> Limits {
+    pub fn limits(&self) -> ProcessLimits {
         let Assignment {
             worker,
             timeout,
             kill_grace,
             ..
         } = self.assignment;
-        Limits {
+        ProcessLimits {
             timeout: *timeout,
-            idle: worker.idle_timeout(),
+            idle_timeout: worker.idle_timeout(),
             exit_grace: worker.exit_grace(),
             kill_grace: *kill_grace,
-            interrupt: worker.kind.is_agent(),
+            interrupt_first: worker.kind.is_agent(),
         }
     }
 
-    pub fn account(&mut self, exit: &Exit) {
+    pub fn account(&mut self, exit: &ProcessExit) {
         self.ending.cpu_ms += exit.cpu_ms;
         self.ending.peak_memory_kib = self.ending.peak_memory_kib.max(exit.peak_memory_kib);
     }
 }
 
 fn commit_message(assignment: &Assignment) -> String {
-    let subject = text::cut(&text::line(&assignment.title), 72);
+    let subject = text::truncate(&text::one_line(&assignment.title), 72);
     format!(
         "{subject}\n\nMade by the fbatch worker {} for item {}.\n",
         assignment.worker_name, assignment.key

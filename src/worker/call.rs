@@ -8,15 +8,15 @@ use std::process::Command;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::attempt::{Underway, Witness, megabytes, unfit};
-use super::kinds::{self, Agent, Call, Conclusion};
+use super::attempt::{AttemptObserver, AttemptRun, megabytes, worker_unavailable};
+use super::kinds::{self, CallRequest, Conclusion, EventReader};
 use super::protocol;
-use crate::base::error::{Doing, Result};
+use crate::base::error::{IoContext, Result};
 use crate::base::{limits, text};
-use crate::model::assignment::Summons;
+use crate::model::assignment::WorkerRequest;
 use crate::model::stored::{Kind, Report, Session, Verdict};
-use crate::process::capture::{self, Log, Spool, Tail};
-use crate::process::child::{self, Cut, Exit, Listener, Stream};
+use crate::process::capture::{self, AttemptLog, OutputSpool, TailBuffer};
+use crate::process::child::{self, KillReason, OutputListener, OutputStream, ProcessExit};
 use crate::process::program;
 
 const TAIL: usize = 8 * 1024;
@@ -26,66 +26,66 @@ const OPENING: usize = 200;
 
 /// A worker's process that has ended, and all that was heard from it.
 pub struct Called {
-    exit: Exit,
+    exit: ProcessExit,
     heard: Heard,
 }
 
 struct Heard {
     /// Reads the events of a worker that prints them.
-    agent: Option<Box<dyn Agent>>,
+    agent: Option<Box<dyn EventReader>>,
     /// The unfinished line of events; `None` while one that is too long is skipped.
     line: Option<Vec<u8>>,
     /// How many lines were too long.
     skipped: usize,
-    answer: Spool,
+    answer: OutputSpool,
     head: Vec<u8>,
-    out: Tail,
-    err: Tail,
+    out: TailBuffer,
+    err: TailBuffer,
 }
 
 struct Ear<'a> {
     heard: &'a mut Heard,
-    log: &'a mut Log,
-    witness: &'a mut dyn Witness,
+    log: &'a mut AttemptLog,
+    witness: &'a mut dyn AttemptObserver,
 }
 
-impl Listener for Ear<'_> {
-    fn hear(&mut self, stream: Stream, bytes: &[u8]) {
+impl OutputListener for Ear<'_> {
+    fn on_output(&mut self, stream: OutputStream, bytes: &[u8]) {
         self.log.write(bytes);
         let heard = &mut *self.heard;
         match (stream, &mut heard.agent) {
-            (Stream::Err, _) => heard.err.push(bytes),
-            (Stream::Out, None) => {
+            (OutputStream::Stderr, _) => heard.err.push(bytes),
+            (OutputStream::Stdout, None) => {
                 heard
                     .head
                     .extend(bytes.iter().take(HEAD - heard.head.len()));
                 heard.out.push(bytes);
                 heard.answer.write(bytes);
             }
-            (Stream::Out, Some(agent)) => {
+            (OutputStream::Stdout, Some(agent)) => {
                 for part in bytes.split_inclusive(|byte| *byte == b'\n') {
                     if let Some(line) = heard
                         .line
-                        .take_if(|line| line.len() + part.len() > limits::EVENT_BYTES)
+                        .take_if(|line| line.len() + part.len() > limits::MAX_EVENT_BYTES)
                     {
-                        agent.skip(&String::from_utf8_lossy(&line[..line.len().min(OPENING)]));
+                        agent.skip_line(&String::from_utf8_lossy(&line[..line.len().min(OPENING)]));
                         heard.skipped += 1;
                     }
                     heard.line.iter_mut().for_each(|line| line.extend(part));
                     if part.ends_with(b"\n")
                         && let Some(line) = heard.line.replace(Vec::new())
                     {
-                        agent.read(String::from_utf8_lossy(&line).trim_end());
+                        agent.read_line(String::from_utf8_lossy(&line).trim_end());
                     }
                 }
                 agent
                     .session()
                     .into_iter()
-                    .for_each(|session| self.witness.session(session));
+                    .for_each(|session| self.witness.on_session(session));
                 agent
                     .activity()
                     .into_iter()
-                    .for_each(|activity| self.witness.activity(activity));
+                    .for_each(|activity| self.witness.on_activity(activity));
             }
         }
     }
@@ -97,7 +97,7 @@ impl Listener for Ear<'_> {
             .is_some_and(|agent| agent.is_finished())
     }
 
-    fn must_halt(&self) -> bool {
+    fn should_kill(&self) -> bool {
         self.heard
             .agent
             .as_ref()
@@ -105,10 +105,10 @@ impl Listener for Ear<'_> {
     }
 
     fn tick(&mut self) {
-        self.witness.tick();
+        self.witness.on_tick();
         if self.heard.agent.is_none() {
             let said = Some(self.heard.err.text()).filter(|said| !said.is_empty());
-            self.witness.activity(&capture::last_lines(
+            self.witness.on_activity(&capture::last_lines(
                 &said.unwrap_or_else(|| self.heard.out.text()),
                 1,
             ));
@@ -118,7 +118,7 @@ impl Listener for Ear<'_> {
 
 impl Called {
     fn conclude(&mut self, produced: bool) -> Option<Conclusion> {
-        let exit = kinds::Exit {
+        let exit = kinds::CallEnd {
             status: self.exit.code(),
             stderr_tail: &self.heard.err.text(),
             produced,
@@ -132,11 +132,11 @@ impl Called {
     }
 }
 
-impl Underway<'_> {
-    pub fn call(&mut self, summons: &Summons, workspace: &Path) -> Result<Called, Verdict> {
+impl AttemptRun<'_> {
+    pub fn call(&mut self, summons: &WorkerRequest, workspace: &Path) -> Result<Called, Verdict> {
         if let Some((session, follow_up)) = &summons.resume {
             let mut called = self.call_once(summons, follow_up, Some(session), workspace)?;
-            if called.exit.cut.is_some()
+            if called.exit.kill_reason.is_some()
                 || !called
                     .conclude(true)
                     .is_some_and(|conclusion| conclusion.session_lost)
@@ -150,18 +150,19 @@ impl Underway<'_> {
 
     fn call_once(
         &mut self,
-        summons: &Summons,
+        summons: &WorkerRequest,
         input: &str,
         resume: Option<&Session>,
         workspace: &Path,
     ) -> Result<Called, Verdict> {
-        let (post, worker) = (self.post, &self.assignment.worker);
+        let post = self.post;
+        let worker = &self.assignment.worker;
         let scratch = post.scratch.path();
         if !scratch.exists() {
             // A cleaner of temporary files has taken it.
             crate::fs::lock::private_folder(scratch)?;
         }
-        if let Some(files) = &summons.demands.files {
+        if let Some(files) = &summons.requirements.files {
             let list: String = files.names.iter().flat_map(|name| [name, "\n"]).collect();
             self.variables = vec![("FBATCH_FILES", self.scratch_file("files", &list)?)];
         }
@@ -172,32 +173,32 @@ impl Underway<'_> {
         };
         let protected = roots
             .iter()
-            .flat_map(|root| summons.protected.iter().map(|path| root.join(path)));
+            .flat_map(|root| summons.read_only_paths.iter().map(|path| root.join(path)));
         // A relative program is the project's own copy, which the worker cannot have changed on its branch.
         let mut anchored = worker.clone();
         anchored
             .command
             .iter_mut()
             .take(1)
-            .for_each(|name| *name = program::anchored(name, &[&post.root]));
-        let started = kinds::start(&Call {
+            .for_each(|name| *name = program::resolve(name, &[&post.root]));
+        let started = kinds::start(&CallRequest {
             worker: &anchored,
             prompt: input,
-            slash_command: summons.slash_command && resume.is_none(),
+            slash_command: summons.is_slash_command && resume.is_none(),
             workspace,
             out: &self.out,
             scratch,
             protected: &protected.collect::<Vec<_>>(),
             resume,
             budget_usd: self.assignment.cap_usd,
-            extra_schema: summons.demands.schema.as_ref(),
-            lists_files: summons.demands.files.is_some(),
+            extra_schema: summons.requirements.schema.as_ref(),
+            lists_files: summons.requirements.files.is_some(),
         });
         let started = started.map_err(|error| {
-            if error.is_disk() {
+            if error.is_disk_unwritable() {
                 error.into()
             } else {
-                unfit(error.to_string())
+                worker_unavailable(error.to_string())
             }
         })?;
         let (mut command, stdin, agent) = match started {
@@ -222,7 +223,7 @@ impl Underway<'_> {
         });
         self.situate(
             command
-                .stdin(File::open(&stdin).doing("read", &stdin)?)
+                .stdin(File::open(&stdin).context("read", &stdin)?)
                 .env("FBATCH_RESULT", result),
             workspace,
         );
@@ -230,38 +231,36 @@ impl Underway<'_> {
             agent,
             line: Some(Vec::new()),
             skipped: 0,
-            answer: Spool::new(&post.state, megabytes(self.assignment.disk.max_log_mb)),
+            answer: OutputSpool::new(&post.state_dir, megabytes(self.assignment.disk.max_log_mb)),
             head: Vec::new(),
-            out: Tail::new(TAIL),
-            err: Tail::new(TAIL),
+            out: TailBuffer::new(TAIL),
+            err: TailBuffer::new(TAIL),
         };
-        let (name, limits) = (
-            command.get_program().to_string_lossy().into_owned(),
-            self.limits(),
-        );
+        let name = command.get_program().to_string_lossy().into_owned();
+        let limits = self.limits();
         let mut ear = Ear {
             heard: &mut heard,
             log: &mut self.log,
             witness: self.witness,
         };
         let exit = child::run(command, limits, &post.signals, &mut ear).map_err(|error| {
-            unfit(format!("cannot start `{name}`: {error}; install it, or mend the worker's `command` in fbatch.toml"))
+            worker_unavailable(format!("cannot start `{name}`: {error}; install it, or fix the worker's `command` in fbatch.toml"))
         })?;
         // The last event may lack its newline.
         if ear.heard.agent.is_some() && ear.heard.line.as_ref().is_some_and(|line| !line.is_empty())
         {
-            ear.hear(Stream::Out, b"\n");
+            ear.on_output(OutputStream::Stdout, b"\n");
         }
         self.account(&exit);
         Ok(Called { exit, heard })
     }
 
-    fn plain_command(&self, argv: &[String], summons: &Summons) -> Result<Command, Verdict> {
+    fn plain_command(&self, argv: &[String], summons: &WorkerRequest) -> Result<Command, Verdict> {
         let mut command = program::command(argv, &[]);
         if self.assignment.worker.kind == Kind::Shell {
             if summons.scripts.is_empty() {
                 let cause = "it has no fenced `sh` block for the shell worker to run; add one, or name another worker";
-                return Err(Verdict::Hopeless {
+                return Err(Verdict::Fatal {
                     cause: cause.to_owned(),
                 });
             }
@@ -288,10 +287,10 @@ impl Underway<'_> {
             .create(true)
             .truncate(false)
             .open(&path)
-            .doing("write", &path)?;
+            .context("write", &path)?;
         file.write_all(content.as_bytes())
             .and_then(|()| file.set_len(content.len() as u64))
-            .doing("write", &path)?;
+            .context("write", &path)?;
         Ok(path)
     }
 
@@ -300,8 +299,9 @@ impl Underway<'_> {
     }
 
     /// Fills in the verdict, report and cost, and returns what becomes `output.md`.
-    pub fn judge(&mut self, mut called: Called, produced: bool) -> Spool {
-        let (secrets, conclusion) = (&self.post.secrets, called.conclude(produced));
+    pub fn judge(&mut self, mut called: Called, produced: bool) -> OutputSpool {
+        let secrets = &self.post.secrets;
+        let conclusion = called.conclude(produced);
         let Called { exit, heard } = called;
         let said = [&heard.err, &heard.out]
             .map(|tail| capture::last_lines(&secrets.mask(&tail.text()), 12));
@@ -327,10 +327,10 @@ impl Underway<'_> {
                 .agent
                 .and_then(|agent| agent.session())
                 .into_iter()
-                .for_each(|session| self.witness.session(session));
+                .for_each(|session| self.witness.on_session(session));
             (
                 capture::first_lines(&secrets.mask(&answer)),
-                Spool::of(&self.post.state, answer),
+                OutputSpool::from_text(&self.post.state_dir, answer),
             )
         } else {
             self.ending.report = filed.clone().unwrap_or_default();
@@ -347,10 +347,10 @@ impl Underway<'_> {
                 heard.answer,
             )
         };
-        match exit.cut {
-            Some(Cut::Stopped) => self.ending.verdict = Verdict::Stopped,
+        match exit.kill_reason {
+            Some(KillReason::StopSignal) => self.ending.verdict = Verdict::Stopped,
             // An agent that sat out its time in the face of an outage did not fail the item.
-            Some(Cut::Timeout(_) | Cut::Silent(_))
+            Some(KillReason::Timeout(_) | KillReason::IdleTimeout(_))
                 if !matches!(self.ending.verdict, Verdict::Unavailable(_)) =>
             {
                 self.ending.verdict = Verdict::failed(exit.describe());
@@ -370,7 +370,8 @@ impl Underway<'_> {
     }
 
     fn tell_of_skipped(&mut self, events: usize, status: Option<i32>) {
-        let (events, limit) = (text::count(events, "event"), limits::EVENT_BYTES >> 20);
+        let events = text::pluralize(events, "event");
+        let limit = limits::MAX_EVENT_BYTES >> 20;
         let words = format!("{events} over the limit of {limit} MiB went unread");
         self.log.note(&words);
         let Some(cause) = self.ending.verdict.failure() else {
@@ -378,9 +379,9 @@ impl Underway<'_> {
         };
         let cause = format!("{cause}; {words}");
         // The agent thinks that it is done, so another attempt could pay for finished work.
-        let is_final = status == Some(0) || matches!(self.ending.verdict, Verdict::Hopeless { .. });
+        let is_final = status == Some(0) || matches!(self.ending.verdict, Verdict::Fatal { .. });
         self.ending.verdict = if is_final {
-            Verdict::Hopeless { cause }
+            Verdict::Fatal { cause }
         } else {
             Verdict::Failed { cause }
         };
@@ -390,7 +391,7 @@ impl Underway<'_> {
     fn reject_result(&mut self, reason: &str) -> Verdict {
         let kept = format!(
             "{}.result.json",
-            self.assignment.log.trim_end_matches(".log")
+            self.assignment.log_file.trim_end_matches(".log")
         );
         self.log.note("its result file cannot be read");
         let copied = self.result_path().is_file()
@@ -400,10 +401,10 @@ impl Underway<'_> {
         } else {
             String::new()
         };
-        let reason = text::cut(reason, 200);
-        Verdict::Hopeless {
+        let reason = text::truncate(reason, 200);
+        Verdict::Fatal {
             cause: format!(
-                "the worker exited 0, but its FBATCH_RESULT file cannot be read: {reason}; {place}mend the JSON that the worker writes"
+                "the worker exited 0, but its FBATCH_RESULT file cannot be read: {reason}; {place}fix the JSON that the worker writes"
             ),
         }
     }

@@ -4,20 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::Path;
 
-use super::output_dir::Folder;
-use crate::base::error::{Doing, Result};
+use super::output_dir::OutputDir;
+use crate::base::error::{IoContext, Result};
 use crate::fs::fingerprint::{self, ABSENT};
 use crate::git::{Repo, Worktree};
-use crate::model::assignment::Files;
+use crate::model::assignment::FileBatch;
 use crate::model::layout::LEFT_OUT;
-use crate::model::stored::{Edit, Ending, Report};
-use crate::project::each_files::{is_direct, is_own, tidy};
+use crate::model::stored::{AttemptResult, FileEdit, Report};
+use crate::project::each_files::{exists_without_links, is_own_path, normalize};
 use crate::recipe::is_inside;
 
 /// The project just before the call.
 pub struct Before<'a> {
     root: &'a Path,
-    files: &'a Files,
+    files: &'a FileBatch,
     own: &'a [String],
     prints: BTreeMap<&'a str, Option<String>>,
     /// Files and folders with uncommitted work that is not this job's. `None` if git cannot say.
@@ -26,11 +26,11 @@ pub struct Before<'a> {
 }
 
 impl<'a> Before<'a> {
-    pub fn take(root: &'a Path, repo: Repo, files: &'a Files, own: &'a [String]) -> Self {
-        let print = |path: &str| fingerprint::of(&root.join(path));
+    pub fn take(root: &'a Path, repo: Repo, files: &'a FileBatch, own: &'a [String]) -> Self {
+        let print = |path: &str| fingerprint::of_file(&root.join(path));
         let is_ours = |path: &String| {
             let mut edits = files
-                .edited
+                .earlier_edits
                 .iter()
                 .filter(|edit| edit.path == *path)
                 .peekable();
@@ -56,14 +56,14 @@ impl<'a> Before<'a> {
     }
 
     /// Records the changes to its own files, and to those others that the worker names.
-    pub fn account(&self, ending: &mut Ending) {
+    pub fn account(&self, ending: &mut AttemptResult) {
         let named = ending
             .report
             .changes
             .iter()
             .map(|change| &change.file)
             .chain(&self.files.names);
-        let named = named.filter(|path| is_inside(path) && !is_own(Path::new(path), self.own));
+        let named = named.filter(|path| is_inside(path) && !is_own_path(Path::new(path), self.own));
         let named: Vec<String> = named
             .cloned()
             .collect::<BTreeSet<_>>()
@@ -71,13 +71,13 @@ impl<'a> Before<'a> {
             .collect();
         let modified = self
             .repo
-            .modified(&named)
+            .uncommitted_among(&named)
             .unwrap_or_else(|_| named.iter().cloned().collect());
         for path in modified {
-            let Some(digest) = fingerprint::of(&self.root.join(&path)) else {
+            let Some(digest) = fingerprint::of_file(&self.root.join(&path)) else {
                 continue;
             };
-            if digest != ABSENT && !is_direct(self.root, &path) {
+            if digest != ABSENT && !exists_without_links(self.root, &path) {
                 continue;
             }
             if self
@@ -85,7 +85,7 @@ impl<'a> Before<'a> {
                 .as_ref()
                 .is_some_and(|theirs| theirs.iter().all(|own| !Path::new(&path).starts_with(own)))
             {
-                ending.edits.push(Edit { path, digest });
+                ending.edits.push(FileEdit { path, digest });
             } else if self.prints.get(path.as_str()) != Some(&Some(digest)) {
                 ending.left_out.push(path);
             }
@@ -94,17 +94,16 @@ impl<'a> Before<'a> {
 }
 
 /// Keeps the worker's version of each file that its branch leaves out, where git does not look. Returns their names.
-pub fn set_aside(worktree: &Worktree, folder: &Folder) -> Result<Vec<String>> {
-    let names = worktree.left_out()?;
+pub fn set_aside(worktree: &Worktree, folder: &OutputDir) -> Result<Vec<String>> {
+    let names = worktree.unsaved_files()?;
     if !names.is_empty() {
         folder
             .add(&format!("{LEFT_OUT}/.gitignore"), &b"*\n"[..])
-            .doing("write to", folder.path)?;
+            .context("write to", folder.path)?;
     }
-    for name in names
-        .iter()
-        .filter(|name| is_direct(&worktree.dir, name) && worktree.dir.join(name).is_file())
-    {
+    for name in names.iter().filter(|name| {
+        exists_without_links(&worktree.dir, name) && worktree.dir.join(name).is_file()
+    }) {
         let path = worktree.dir.join(name);
         // A file of that very name must not undo the rule above.
         let name = if name == ".gitignore" {
@@ -114,7 +113,7 @@ pub fn set_aside(worktree: &Worktree, folder: &Folder) -> Result<Vec<String>> {
         };
         File::open(&path)
             .and_then(|file| folder.add(&format!("{LEFT_OUT}/{name}"), file))
-            .doing("copy", &path)?;
+            .context("copy", &path)?;
     }
     Ok(names)
 }
@@ -137,7 +136,7 @@ pub fn respell(report: &mut Report, workspace: &Path) {
             .strip_prefix(workspace)
             .unwrap_or(Path::new(path));
         if within.is_relative() {
-            *path = tidy(&within.to_string_lossy());
+            *path = normalize(&within.to_string_lossy());
         }
     }
 }

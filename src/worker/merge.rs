@@ -2,26 +2,27 @@
 
 use std::path::Path;
 
-use super::attempt::Underway;
+use super::attempt::AttemptRun;
 use crate::base::text;
-use crate::fs::lock::Lock;
-use crate::git::{Merged, WorktreeSpec};
-use crate::model::assignment::Site;
+use crate::fs::lock::FileLock;
+use crate::git::{MergeOutcome, WorktreeSpec};
+use crate::model::assignment::WorkDir;
 use crate::model::stored::{Branch, Decision, Event, Verdict};
 use crate::publish::COMMIT_LOCK;
 
-impl Underway<'_> {
+impl AttemptRun<'_> {
     /// A merge that is stopped still succeeds as an attempt: the branch then waits for the person.
     pub fn merge(&mut self, branch: &Branch) -> Result<(), Verdict> {
-        let (post, assignment) = (self.post, self.assignment);
+        let post = self.post;
+        let assignment = self.assignment;
         let mut stopped = false;
         let merged = self.repo().and_then(|repo| {
             repo.close_worktree(
-                &Site::worktree_path(&post.state, &branch.name),
+                &WorkDir::worktree_path(&post.state_dir, &branch.name),
                 &branch.name,
             )?;
             // fbatch's own commits would move the target while the check runs.
-            let _turn = Lock::wait(&post.state, COMMIT_LOCK)?;
+            let _turn = FileLock::wait(&post.state_dir, COMMIT_LOCK)?;
             let mut verify = |merged: &Path| {
                 self.set_up(merged)
                     .and_then(|()| self.check(merged))
@@ -33,18 +34,19 @@ impl Underway<'_> {
                         )
                     })
             };
-            repo.merge(branch, &message(&assignment.title), Some(&mut verify))
+            repo.merge(branch, &merge_message(&assignment.title), Some(&mut verify))
         });
         if stopped {
             return Err(Verdict::Stopped);
         }
-        let decision = post.secrets.mask_within(decision(
-            merged.unwrap_or_else(|error| Merged::Stopped(error.to_string())),
+        let decision = post.secrets.mask_value(to_decision(
+            merged.unwrap_or_else(|error| MergeOutcome::Stopped(error.to_string())),
         ));
-        let (key, branch) = (assignment.key.clone(), branch.name.clone());
-        self.witness.remember(Event::Decided {
+        let key = assignment.key.clone();
+        let branch = branch.name.clone();
+        self.witness.record_at_end(Event::Decided {
             key,
-            round: assignment.round,
+            job_number: assignment.job_number,
             branch,
             decision,
         });
@@ -53,12 +55,11 @@ impl Underway<'_> {
 
     /// Joins `parts` into the site's branch, so that one box accepts them all. One that conflicts keeps its own box.
     pub fn gather(&mut self, parts: &[Branch]) -> Result<(), Verdict> {
-        let Site::Worktree { branch, after, .. } = &self.assignment.site else {
+        let WorkDir::Worktree { branch, after, .. } = &self.assignment.work_dir else {
             return Ok(());
         };
-        let (repo, path) = (self.repo()?, |branch: &str| {
-            Site::worktree_path(&self.post.state, branch)
-        });
+        let repo = self.repo()?;
+        let path = |branch: &str| WorkDir::worktree_path(&self.post.state_dir, branch);
         let (inputs, copy) = Default::default();
         let spec = WorktreeSpec {
             path: path(branch),
@@ -67,7 +68,8 @@ impl Underway<'_> {
             inputs,
             copy,
         };
-        let (worktree, message) = (repo.open_worktree(&spec)?, message(&self.assignment.title));
+        let worktree = repo.open_worktree(&spec)?;
+        let message = merge_message(&self.assignment.title);
         let mut gathered = Vec::new();
         for part in parts {
             let aimed = Branch {
@@ -78,27 +80,29 @@ impl Underway<'_> {
                 .close_worktree(&path(&part.name), &part.name)
                 .and_then(|()| repo.merge(&aimed, &message, None))
             {
-                Ok(Merged::Done { .. } | Merged::Already) => gathered.push(part.name.clone()),
-                Ok(Merged::Stopped(reason)) => self.log.note(&reason),
+                Ok(MergeOutcome::Done { .. } | MergeOutcome::AlreadyMerged) => {
+                    gathered.push(part.name.clone())
+                }
+                Ok(MergeOutcome::Stopped(reason)) => self.log.note(&reason),
                 Err(error) => self.log.note(&error.to_string()),
             }
         }
         self.ending.branch = worktree.save(&message)?;
-        self.ending.gathered = gathered;
+        self.ending.combined_branches = gathered;
         Ok(())
     }
 }
 
-pub fn message(title: &str) -> String {
-    format!("Merge: {}\n", text::cut(&text::line(title), 65))
+pub fn merge_message(title: &str) -> String {
+    format!("Merge: {}\n", text::truncate(&text::one_line(title), 65))
 }
 
-pub fn decision(merged: Merged) -> Decision {
+pub fn to_decision(merged: MergeOutcome) -> Decision {
     match merged {
-        Merged::Done { commit } => Decision::Merged {
+        MergeOutcome::Done { commit } => Decision::Merged {
             commit: Some(commit),
         },
-        Merged::Already => Decision::Merged { commit: None },
-        Merged::Stopped(reason) => Decision::Stopped { reason },
+        MergeOutcome::AlreadyMerged => Decision::Merged { commit: None },
+        MergeOutcome::Stopped(reason) => Decision::Stopped { reason },
     }
 }

@@ -14,13 +14,13 @@ mod restore;
 pub mod supervisor;
 
 #[cfg(feature = "cluster")]
-pub use self::attempt::{Witness, attempt};
-pub use self::output_dir::scrub;
+pub use self::attempt::{AttemptObserver, run_attempt};
+pub use self::output_dir::sanitize_output_dir;
 
 /// Names an attempt in the environment of all its processes, so that they can be found if its supervisor dies.
-pub const MARK: &str = "FBATCH_CLAIM";
+pub const CLAIM_VARIABLE: &str = "FBATCH_CLAIM";
 
 /// The value of [`MARK`].
-pub fn mark(holder: &crate::model::stored::Identity) -> String {
-    format!("{}/{}", holder.birth, holder.pid)
+pub fn claim_marker(holder: &crate::model::stored::ProcessId) -> String {
+    format!("{}/{}", holder.start_time, holder.pid)
 }

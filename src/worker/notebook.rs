@@ -5,16 +5,16 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::attempt::Underway;
-use crate::analysis::{self, LINEAGE, NOTEBOOK, Study, contract, results};
-use crate::base::error::Doing;
+use super::attempt::AttemptRun;
+use crate::analysis::{self, AnalysisSpec, LINEAGE, NOTEBOOK_FILE, contract, results};
+use crate::base::error::IoContext;
 use crate::base::text;
-use crate::fs::lock::Lock;
+use crate::fs::lock::FileLock;
 use crate::fs::replace;
-use crate::model::assignment::Execution;
+use crate::model::assignment::NotebookRun;
 use crate::model::layout::OUTPUT;
 use crate::model::stored::{Finding, Verdict};
-use crate::process::child::{Cut, Exit};
+use crate::process::child::{KillReason, ProcessExit};
 use crate::process::{capture, program};
 use crate::publish::job_pages::read;
 
@@ -28,16 +28,16 @@ fn words(parts: &[&str]) -> Vec<String> {
     parts.iter().map(|part| (*part).to_owned()).collect()
 }
 
-impl Underway<'_> {
+impl AttemptRun<'_> {
     /// Makes the environment if there is none, and installs those of `packages` that it lacks.
     pub fn provide(&mut self, packages: &[String]) -> Result<(), Verdict> {
-        let (state, folder) = (&self.post.state, analysis::environment(&self.post.root));
-        let _turn = Lock::wait(state, "analysis.lock")?;
-        let (python, lineage) = (
-            folder.join("bin/python"),
-            folder.join("fbatch").join(LINEAGE.0),
-        );
-        let (place, python) = (folder.to_string_lossy(), python.to_string_lossy());
+        let state = &self.post.state_dir;
+        let folder = analysis::environment_dir(&self.post.root);
+        let _turn = FileLock::wait(state, "analysis.lock")?;
+        let python = folder.join("bin/python");
+        let lineage = folder.join("fbatch").join(LINEAGE.0);
+        let place = folder.to_string_lossy();
+        let python = python.to_string_lossy();
         let has_uv = program::find("uv", &[]).is_some();
         // The module is written last, so an environment without it is half made.
         if !lineage.exists() || !Path::new(&*python).exists() {
@@ -45,7 +45,7 @@ impl Underway<'_> {
             if !has_uv && program::find("python3", &[]).is_none() {
                 let cause = "an analysis needs `python3` or `uv` on PATH; install one, then retry"
                     .to_owned();
-                return Err(Verdict::Hopeless { cause });
+                return Err(Verdict::Fatal { cause });
             }
             let make = if has_uv {
                 &["uv", "venv", "--seed", &place][..]
@@ -77,9 +77,15 @@ impl Underway<'_> {
         Ok(())
     }
 
-    fn run_chore(&mut self, argv: &[String], folder: &Path) -> Result<(Exit, String), Verdict> {
+    fn run_chore(
+        &mut self,
+        argv: &[String],
+        folder: &Path,
+    ) -> Result<(ProcessExit, String), Verdict> {
         match self.run_own(argv, folder) {
-            Ok((exit, _)) if exit.cut == Some(Cut::Stopped) => Err(Verdict::Stopped),
+            Ok((exit, _)) if exit.kill_reason == Some(KillReason::StopSignal) => {
+                Err(Verdict::Stopped)
+            }
             ended => ended
                 .map_err(|error| Verdict::failed(format!("`{}` cannot start: {error}", argv[0]))),
         }
@@ -87,7 +93,7 @@ impl Underway<'_> {
 
     /// Runs `argv` away from the project's files, and returns its output.
     fn succeed(&mut self, argv: &[String], failure: &str) -> Result<String, Verdict> {
-        let (exit, output) = self.run_chore(argv, &self.post.state)?;
+        let (exit, output) = self.run_chore(argv, &self.post.state_dir)?;
         if exit.code() == Some(0) {
             return Ok(output);
         }
@@ -96,29 +102,33 @@ impl Underway<'_> {
     }
 
     /// An unsound notebook is no failure of this attempt: it is an objection, which the worker hears.
-    pub fn execute(&mut self, execution: &Execution) -> Result<(), Verdict> {
-        let (root, out) = (&self.post.root, self.out.clone());
+    pub fn execute(&mut self, execution: &NotebookRun) -> Result<(), Verdict> {
+        let root = &self.post.root;
+        let out = self.out.clone();
         let written = execution
-            .folders
+            .search_dirs
             .iter()
-            .map(|folder| read(&root.join(folder), NOTEBOOK))
+            .map(|folder| read(&root.join(folder), NOTEBOOK_FILE))
             .find(|one| !one.is_empty());
-        let (source, lane) = (written.unwrap_or_default(), root.join(&execution.lane));
-        let (own, published) = (self.folder(&out), self.folder(&lane));
+        let source = written.unwrap_or_default();
+        let lane = root.join(&execution.target_dir);
+        let own = self.folder(&out);
+        let published = self.folder(&lane);
         own.prepare()?;
-        let judged =
-            match execution.accepted && read(&lane, NOTEBOOK) == self.post.secrets.mask(&source) {
-                true if execution.claims_mends => Err(vec![format!(
-                    "issues were named, and {NOTEBOOK} was not mended"
-                )]),
-                true => return Ok(()),
-                false => self.judge_notebook(&source, &execution.study)?,
-            };
+        let judged = match execution.has_valid_notebook
+            && read(&lane, NOTEBOOK_FILE) == self.post.secrets.mask(&source)
+        {
+            true if execution.claims_fixes => Err(vec![format!(
+                "issues were named, and {NOTEBOOK_FILE} was not fixed"
+            )]),
+            true => return Ok(()),
+            false => self.judge_notebook(&source, &execution.spec)?,
+        };
         let (finding, page) = match judged {
             Ok((values, session)) => {
                 let (finding, page) = results::finding(
                     &self.assignment.title,
-                    execution.study.intent,
+                    execution.spec.intent,
                     &values,
                     &session,
                 );
@@ -126,13 +136,13 @@ impl Underway<'_> {
                 for (name, content) in [
                     (SESSION, &*session),
                     LINEAGE,
-                    (results::PAGE, &page),
-                    (NOTEBOOK, &source),
+                    (results::RESULTS_FILE, &page),
+                    (NOTEBOOK_FILE, &source),
                 ] {
                     let artifact = published
                         .add(name, content.as_bytes())
-                        .doing("write", &lane.join(name))?;
-                    let listed = name == NOTEBOOK || artifact.oversized;
+                        .context("write", &lane.join(name))?;
+                    let listed = name == NOTEBOOK_FILE || artifact.oversized;
                     self.ending
                         .artifacts
                         .extend(listed.then(|| self.placed(&lane, artifact)));
@@ -146,11 +156,11 @@ impl Underway<'_> {
                     .unwrap_or_default();
                 let objection = Some(format!(
                     "the notebook is unsound: {}",
-                    text::cut(first, 300)
+                    text::truncate(first, 300)
                 ));
                 let page = format!(
                     "The notebook is unsound.\n\n{}",
-                    text::fenced(&faults.join("\n\n"), 0)
+                    text::code_block(&faults.join("\n\n"), 0)
                 );
                 (
                     Finding {
@@ -161,7 +171,7 @@ impl Underway<'_> {
                 )
             }
         };
-        own.add(OUTPUT, page.as_bytes()).doing("write", &out)?;
+        own.add(OUTPUT, page.as_bytes()).context("write", &out)?;
         self.ending.finding = Some(Box::new(finding));
         Ok(())
     }
@@ -170,22 +180,22 @@ impl Underway<'_> {
     fn judge_notebook(
         &mut self,
         source: &str,
-        study: &Study,
+        study: &AnalysisSpec,
     ) -> Result<Result<(Value, Value), Vec<String>>, Verdict> {
         let source = source.replace("\r\n", "\n");
-        let breaches = contract::breaches(&source);
+        let breaches = contract::violations(&source);
         if !breaches.is_empty() {
             return Ok(Err(breaches));
         }
         self.provide(&study.packages(&contract::imports(&source)))?;
         // A folder of its own, so that no earlier session can pass for this one.
-        let scratch = tempfile::tempdir_in(&self.post.state).doing("write to", &self.post.state)?;
-        let (folder, marimo) = (
-            scratch.path(),
-            analysis::environment(&self.post.root).join("bin/marimo"),
-        );
-        let (notebook, values) = (folder.join(NOTEBOOK), folder.join("values.json"));
-        fs::write(&notebook, contract::probed(&source)).doing("write", &notebook)?;
+        let scratch =
+            tempfile::tempdir_in(&self.post.state_dir).context("write to", &self.post.state_dir)?;
+        let folder = scratch.path();
+        let marimo = analysis::environment_dir(&self.post.root).join("bin/marimo");
+        let notebook = folder.join(NOTEBOOK_FILE);
+        let values = folder.join("values.json");
+        fs::write(&notebook, contract::with_result_cell(&source)).context("write", &notebook)?;
         let [marimo, notebook] = [&marimo, &notebook].map(|path| path.to_string_lossy());
         self.variables.push(("FBATCH_RESULT", values));
         let argv = words(&[
@@ -199,17 +209,18 @@ impl Underway<'_> {
         let (exit, output) = self.run_chore(&argv, &self.post.root)?;
         let parse =
             |name: &str| serde_json::from_str::<Value>(&read(folder, name)).unwrap_or_default();
-        let (mut session, values) = (parse(SESSION), parse("values.json"));
-        if exit.cut.is_some() || !session["cells"].is_array() {
+        let mut session = parse(SESSION);
+        let values = parse("values.json");
+        if exit.kill_reason.is_some() || !session["cells"].is_array() {
             return Ok(Err(vec![format!(
                 "marimo left no session ({})\n{}",
                 exit.describe(),
                 capture::last_lines(&output, 40)
             )]));
         }
-        let errors = contract::errors(&session);
+        let errors = contract::session_errors(&session);
         let faults = if errors.is_empty() {
-            results::faults(study.intent, &values)
+            results::validate(study.intent, &values)
         } else {
             errors
         };

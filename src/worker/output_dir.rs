@@ -5,25 +5,25 @@ use std::io::{self, BufWriter, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use crate::base::error::{Doing, Result};
+use crate::base::error::{IoContext, Result};
 use crate::base::secrets::Secrets;
 use crate::fs::lock;
 use crate::model::layout::{METADATA, OUTPUT};
 use crate::model::stored::Artifact;
-use crate::process::capture::Spool;
+use crate::process::capture::OutputSpool;
 
 /// More are kept and committed, but not listed in the ledger.
 const LISTED: usize = 200;
 
-pub struct Folder<'a> {
+pub struct OutputDir<'a> {
     pub path: &'a Path,
     pub secrets: &'a Secrets,
     pub max_bytes: u64,
 }
 
 /// Does for a folder what its dead supervisor could not: masks its secrets and removes its links.
-pub fn scrub(path: &Path, max_bytes: u64) {
-    let folder = Folder {
+pub fn sanitize_output_dir(path: &Path, max_bytes: u64) {
+    let folder = OutputDir {
         path,
         secrets: &Secrets::from_environment(),
         max_bytes,
@@ -37,16 +37,16 @@ pub fn scrub(path: &Path, max_bytes: u64) {
         .for_each(|entry| drop(folder.admit(&entry, path)));
 }
 
-impl Folder<'_> {
+impl OutputDir<'_> {
     /// Makes the folder, in a run folder that is private. A link in its place is removed.
     pub fn prepare(&self) -> Result<()> {
-        lock::despite_deletion(|| self.make())
+        lock::retry_if_deleted(|| self.make())
     }
 
     fn make(&self) -> Result<()> {
         match fs::symlink_metadata(self.path) {
             Ok(found) if found.is_dir() => return Ok(()),
-            Ok(_) => fs::remove_file(self.path).doing("replace", self.path)?,
+            Ok(_) => fs::remove_file(self.path).context("replace", self.path)?,
             Err(_) if fs::create_dir(self.path).is_ok() => return Ok(()),
             Err(_) => {}
         }
@@ -62,7 +62,7 @@ impl Folder<'_> {
             .find(is_run)
             .map(lock::private_folder)
             .transpose()?;
-        fs::create_dir_all(self.path).doing("create", self.path)
+        fs::create_dir_all(self.path).context("create", self.path)
     }
 
     /// Removes an earlier attempt's answer, which its log still has.
@@ -77,7 +77,7 @@ impl Folder<'_> {
     /// Writes `output.md` and lists the artifacts. Safe to repeat. `note` hears of what was removed.
     pub fn collect(
         &self,
-        answer: &mut Spool,
+        answer: &mut OutputSpool,
         workspace: &Path,
         note: &mut dyn FnMut(&str),
     ) -> Result<Vec<Artifact>> {
@@ -92,7 +92,8 @@ impl Folder<'_> {
                 let _ = fs::rename(self.path.join(name), self.path.join(other));
             }
         }
-        let (mut artifacts, mut has_output) = (Vec::new(), false);
+        let mut artifacts = Vec::new();
+        let mut has_output = false;
         let walk = walkdir::WalkDir::new(self.path)
             .min_depth(1)
             .sort_by_file_name()
@@ -118,19 +119,19 @@ impl Folder<'_> {
                     });
                 }
                 Ok(None) => {}
-                Err(error) if crate::base::error::is_disk(&error) => {
-                    return Err(error).doing("collect", path);
+                Err(error) if crate::base::error::is_disk_unwritable(&error) => {
+                    return Err(error).context("collect", path);
                 }
                 Err(error) => note(&format!("left out the artifact {name}: {error}")),
             }
         }
         if !has_output && answer.is_empty() {
-            File::create(&output).doing("write", &output)?;
+            File::create(&output).context("write", &output)?;
         } else if !has_output {
             let bytes = answer
                 .reader()
                 .and_then(|answer| self.put(answer, &output, 0o666))
-                .doing("write", &output)?;
+                .context("write", &output)?;
             artifacts.extend((bytes > self.max_bytes).then(|| Artifact {
                 path: OUTPUT.to_owned(),
                 bytes,
@@ -140,7 +141,7 @@ impl Folder<'_> {
         if has_output || !answer.is_empty() || !artifacts.is_empty() {
             File::open(self.path)
                 .and_then(|folder| folder.sync_all())
-                .doing("sync", self.path)?;
+                .context("sync", self.path)?;
         }
         artifacts.sort_by_key(|artifact| !artifact.oversized);
         artifacts.truncate(LISTED);
@@ -213,7 +214,7 @@ impl Folder<'_> {
             .permissions(PermissionsExt::from_mode(mode))
             .tempfile_in(self.path)?;
         let mut writer = BufWriter::new(file.as_file());
-        self.secrets.copy(content, &mut writer)?;
+        self.secrets.copy_masked(content, &mut writer)?;
         writer.into_inner()?.sync_data()?;
         Ok(file.persist(path)?.metadata()?.len())
     }

@@ -4,29 +4,29 @@ use std::path::Path;
 use std::process::Stdio;
 
 use super::kinds;
-use crate::base::error::{Doing, Result};
+use crate::base::error::{IoContext, Result};
 use crate::base::secrets::Secrets;
 use crate::base::time::Period;
 use crate::model::config::Worker;
 use crate::model::project::Project;
-use crate::process::capture::{self, Tail};
-use crate::process::child::{self, Limits, Listener, Signals, Stream};
+use crate::process::capture::{self, TailBuffer};
+use crate::process::child::{self, OutputListener, OutputStream, ProcessLimits, StopSignals};
 use crate::process::program;
 use crate::sys::process;
 
 /// While one exists, Ctrl-C ends the command that runs and not this process, which can then tidy up.
-pub struct Trials<'a> {
+pub struct CommandProbe<'a> {
     project: &'a Project,
-    signals: Signals,
+    signals: StopSignals,
     secrets: Secrets,
     /// Stands in for an item's folder.
     out: tempfile::TempDir,
 }
 
-struct Ear(Tail);
+struct Ear(TailBuffer);
 
-impl Listener for Ear {
-    fn hear(&mut self, _: Stream, bytes: &[u8]) {
+impl OutputListener for Ear {
+    fn on_output(&mut self, _: OutputStream, bytes: &[u8]) {
         self.0.push(bytes);
     }
 
@@ -37,11 +37,11 @@ impl Listener for Ear {
     fn tick(&mut self) {}
 }
 
-impl<'a> Trials<'a> {
+impl<'a> CommandProbe<'a> {
     pub fn new(project: &'a Project) -> Result<Self> {
         process::adopt_orphans();
-        let signals = Signals::install().doing("watch for signals in", &project.root)?;
-        let out = tempfile::tempdir().doing("write to", &std::env::temp_dir())?;
+        let signals = StopSignals::install().context("watch for signals in", &project.root)?;
+        let out = tempfile::tempdir().context("write to", &std::env::temp_dir())?;
         Ok(Self {
             project,
             signals,
@@ -50,7 +50,7 @@ impl<'a> Trials<'a> {
         })
     }
 
-    pub fn out(&self) -> &Path {
+    pub fn out_dir(&self) -> &Path {
         self.out.path()
     }
 
@@ -62,7 +62,7 @@ impl<'a> Trials<'a> {
         folder: &Path,
         timeout: Period,
     ) -> Result<String, String> {
-        if self.signals.must_stop() {
+        if self.signals.stop_requested() {
             return Err("interrupted".to_owned());
         }
         let mut command = program::command(argv, &[folder, &self.project.root]);
@@ -71,16 +71,16 @@ impl<'a> Trials<'a> {
             .stdin(Stdio::null())
             .current_dir(folder)
             .env("PWD", folder)
-            .env("FBATCH_OUT", self.out());
+            .env("FBATCH_OUT", self.out_dir());
         let kill_grace = self.project.config.kill_grace;
-        let limits = Limits {
+        let limits = ProcessLimits {
             timeout,
-            idle: None,
+            idle_timeout: None,
             exit_grace: kill_grace,
             kill_grace,
-            interrupt: false,
+            interrupt_first: false,
         };
-        let mut ear = Ear(Tail::new(4096));
+        let mut ear = Ear(TailBuffer::new(4096));
         let exit = child::run(command, limits, &self.signals, &mut ear)
             .map_err(|error| format!("it cannot start: {error}"))?;
         let said = capture::last_lines(&self.secrets.mask(&ear.0.text()), 8);

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::base::{limits, text, time};
-use crate::model::stored::{Ends, Outage, Report, Verdict};
-use crate::process::child::Exit;
+use crate::model::stored::{Outage, PausedUntil, Report, Verdict};
+use crate::process::child::ProcessExit;
 
 /// `EX_TEMPFAIL`.
 const UNAVAILABLE: i32 = 75;
@@ -31,12 +31,15 @@ pub fn read_report(path: &Path) -> Result<Report, String> {
     }
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(limits::RESULT_BYTES + 1).read_to_end(&mut bytes))
+        .and_then(|file| {
+            file.take(limits::MAX_RESULT_BYTES + 1)
+                .read_to_end(&mut bytes)
+        })
         .map_err(|e| e.to_string())?;
-    if bytes.len() as u64 > limits::RESULT_BYTES {
+    if bytes.len() as u64 > limits::MAX_RESULT_BYTES {
         return Err(format!(
             "it is over the limit of {} MiB",
-            limits::RESULT_BYTES >> 20
+            limits::MAX_RESULT_BYTES >> 20
         ));
     }
     let text = String::from_utf8_lossy(&bytes);
@@ -48,10 +51,10 @@ pub fn read_report(path: &Path) -> Result<Report, String> {
     if !value.is_object() {
         return Err("it must hold one JSON object".to_owned());
     }
-    if depth(&value) > limits::NESTING {
+    if depth(&value) > limits::MAX_NESTING {
         return Err(format!(
             "it is nested beyond the limit of {} levels",
-            limits::NESTING
+            limits::MAX_NESTING
         ));
     }
     drop_nulls(&mut value);
@@ -101,7 +104,7 @@ pub fn tidy(mut report: Report) -> Report {
     // The ledger could not read back the record of this end, and the work would be paid for again.
     report
         .extra
-        .retain(|_, value| depth(value) <= limits::NESTING);
+        .retain(|_, value| depth(value) <= limits::MAX_NESTING);
     report.lessons.retain(said);
     report.processed.retain(said);
     report.changes.retain(|change| said(&change.file));
@@ -117,9 +120,9 @@ pub fn tidy(mut report: Report) -> Report {
 }
 
 /// `last_words` is the end of its standard error, or else of its output.
-pub fn verdict(exit: &Exit, report: &Report, last_words: &str, now: Timestamp) -> Verdict {
-    let said = |what: String| match last_words.lines().next_back().map(text::line) {
-        Some(words) => format!("{what}: {}", text::cut(&words, 200)),
+pub fn verdict(exit: &ProcessExit, report: &Report, last_words: &str, now: Timestamp) -> Verdict {
+    let said = |what: String| match last_words.lines().next_back().map(text::one_line) {
+        Some(words) => format!("{what}: {}", text::truncate(&words, 200)),
         None => what,
     };
     match exit.code() {
@@ -130,7 +133,9 @@ pub fn verdict(exit: &Exit, report: &Report, last_words: &str, now: Timestamp) -
                 wait.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
             Verdict::Unavailable(Outage {
                 cause: said(format!("it is unavailable (exit status {UNAVAILABLE})")),
-                ends: wait.map_or(Ends::Sometime, |wait| Ends::At(time::later(now, wait))),
+                until: wait.map_or(PausedUntil::Unknown, |wait| {
+                    PausedUntil::Time(time::saturating_add(now, wait))
+                }),
             })
         }
         _ => Verdict::failed(said(exit.describe())),

@@ -11,7 +11,7 @@ use crate::fs::lock;
 use crate::model::stored::Event;
 use crate::sys::files;
 
-pub struct Keepsakes<'a> {
+pub struct ProtectedFiles<'a> {
     root: &'a Path,
     kept: Vec<Kept<'a>>,
     /// The attempt's folder.
@@ -26,7 +26,7 @@ struct Kept<'a> {
     first: Option<Rc<File>>,
 }
 
-impl<'a> Keepsakes<'a> {
+impl<'a> ProtectedFiles<'a> {
     /// `names` are from `root`, and `position` is the ledger's.
     pub fn new(root: &'a Path, names: &'a [String], folder: PathBuf, position: u64) -> Self {
         let kept = names
@@ -55,7 +55,7 @@ impl<'a> Keepsakes<'a> {
             let path = self.root.join(kept.name);
             if let Some(file) = path
                 .is_file()
-                .then(|| files::open_to_read(&path).ok())
+                .then(|| files::open_nonblocking(&path).ok())
                 .flatten()
             {
                 kept.seen = Some((Rc::new(file), position));
@@ -63,7 +63,7 @@ impl<'a> Keepsakes<'a> {
         }
     }
 
-    pub fn were_swept(&self) -> bool {
+    pub fn were_deleted(&self) -> bool {
         // Another worker's sweep can take the folder before it is opened.
         self.sentinel
             .as_ref()
@@ -84,12 +84,13 @@ impl<'a> Keepsakes<'a> {
                 .map(|kept| kept.name.to_owned())
                 .collect()
         };
-        self.were_swept().then(|| Event::Swept { paths: paths() })
+        self.were_deleted()
+            .then(|| Event::FilesDeleted { paths: paths() })
     }
 
     /// Puts back what a sweep has taken, and returns the events that say so. Call it under the ledger's lock.
     pub fn restore(&self) -> Vec<Event> {
-        if !self.were_swept() {
+        if !self.were_deleted() {
             return Vec::new();
         }
         let restore = |kept: &Kept| {
@@ -114,5 +115,5 @@ fn put_back(mut file: &File, path: &Path) -> io::Result<()> {
     io::copy(&mut file, &mut copy)?;
     copy.as_file().sync_all()?;
     copy.persist_noclobber(path)?;
-    files::sync_folder(folder)
+    files::sync_dir(folder)
 }

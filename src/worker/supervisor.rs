@@ -10,17 +10,17 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
 
-use super::attempt::{self, Witness};
-use super::output_dir::Folder;
-use super::restore::Keepsakes;
-use crate::base::error::{Doing, Error, Result};
+use super::attempt::{self, AttemptObserver};
+use super::output_dir::OutputDir;
+use super::restore::ProtectedFiles;
+use crate::base::error::{Error, IoContext, Result};
 use crate::base::secrets::Secrets;
 use crate::ledger::claim::{self, Claim};
-use crate::ledger::file::Journal;
-use crate::model::assignment::{Assignment, Duty, Reply, Site};
-use crate::model::layout::STATE_FOLDER;
-use crate::model::stored::{Event, Identity, Session, Start, Verdict};
-use crate::process::child::Signals;
+use crate::ledger::file::LedgerFile;
+use crate::model::assignment::{Assignment, SupervisorReply, TaskAction, WorkDir};
+use crate::model::layout::STATE_DIR;
+use crate::model::stored::{AttemptStart, Event, ProcessId, Session, Verdict};
+use crate::process::child::StopSignals;
 use crate::sys::{crash, process};
 
 /// The hidden verb that starts a supervisor, in the project's root.
@@ -29,32 +29,32 @@ pub const VERB: &str = "__supervise";
 const SHARED_SYNC: Duration = Duration::from_millis(5);
 
 /// What a supervisor has for all its attempts.
-pub struct Post {
+pub struct SupervisorContext {
     pub root: PathBuf,
-    pub state: PathBuf,
-    pub identity: Identity,
-    pub signals: Signals,
+    pub state_dir: PathBuf,
+    pub identity: ProcessId,
+    pub signals: StopSignals,
     pub secrets: Secrets,
     /// Outside the project, where a worker's `git clean` cannot reach it.
     pub scratch: tempfile::TempDir,
 }
 
 pub fn main() -> ExitCode {
-    process::leave_terminal();
+    process::detach_from_terminal();
     process::adopt_orphans();
     match serve() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            reply(&Reply::Refused(error.to_string()));
+            reply(&SupervisorReply::NotStarted(error.to_string()));
             ExitCode::FAILURE
         }
     }
 }
 
 fn serve() -> Result<()> {
-    let post = Post::here()?;
+    let post = SupervisorContext::for_current_dir()?;
     // A ledger that was deleted just now is the runner's to put back, and then it asks again.
-    let Some(mut journal) = Journal::join(&post.state)? else {
+    let Some(mut journal) = LedgerFile::open_if_exists(&post.state_dir)? else {
         return Ok(());
     };
     // If the ledger was deleted since the last end, this process may hold the only record of it.
@@ -63,18 +63,18 @@ fn serve() -> Result<()> {
     served.and(journal.sync())
 }
 
-fn take_assignments(post: &Post, journal: &mut Journal) -> Result<()> {
+fn take_assignments(post: &SupervisorContext, journal: &mut LedgerFile) -> Result<()> {
     for line in io::stdin().lock().lines() {
         // Half a line means that the runner died while it wrote.
         let Some(assignment) = line.ok().and_then(|line| serde_json::from_str(&line).ok()) else {
             break;
         };
-        if post.signals.must_stop() {
+        if post.signals.stop_requested() {
             break;
         }
-        let answer = attend(post, journal, &assignment)?;
+        let answer = run_assignment(post, journal, &assignment)?;
         // A request to stop was meant for that attempt, so it must not meet the next.
-        if post.signals.must_stop() {
+        if post.signals.stop_requested() {
             break;
         }
         reply(&answer);
@@ -93,10 +93,11 @@ fn more_comes_within(patience: Duration) -> bool {
     ) == Ok(1)
 }
 
-impl Post {
-    pub fn here() -> Result<Self> {
-        let root = std::env::current_dir().doing("find", Path::new("."))?;
-        let (state, temporary) = (root.join(STATE_FOLDER), std::env::temp_dir());
+impl SupervisorContext {
+    pub fn for_current_dir() -> Result<Self> {
+        let root = std::env::current_dir().context("find", Path::new("."))?;
+        let state = root.join(STATE_DIR);
+        let temporary = std::env::temp_dir();
         let mut folder = tempfile::Builder::new();
         folder
             .prefix("fbatch-")
@@ -105,47 +106,56 @@ impl Post {
             scratch: folder
                 .tempdir_in(&temporary)
                 .or_else(|_| folder.tempdir_in(&state))
-                .doing("write to", &temporary)?,
-            signals: Signals::install().doing("watch for signals in", &root)?,
-            identity: Identity::own(),
+                .context("write to", &temporary)?,
+            signals: StopSignals::install().context("watch for signals in", &root)?,
+            identity: ProcessId::own(),
             secrets: Secrets::from_environment(),
             root,
-            state,
+            state_dir: state,
         })
     }
 }
 
-fn reply(reply: &Reply) {
+fn reply(reply: &SupervisorReply) {
     // The runner may be gone, and that is no matter.
     let _ = serde_json::to_string(reply).map(|line| writeln!(io::stdout(), "{line}"));
 }
 
 fn tell_once(told: &mut bool, cause: &Error) {
     if !std::mem::replace(told, true) {
-        reply(&Reply::Stalled(cause.to_string()));
+        reply(&SupervisorReply::WaitingForDisk(cause.to_string()));
     }
 }
 
 /// The end that this records is not yet synced.
-fn attend(post: &Post, journal: &mut Journal, assignment: &Assignment) -> Result<Reply> {
+fn run_assignment(
+    post: &SupervisorContext,
+    journal: &mut LedgerFile,
+    assignment: &Assignment,
+) -> Result<SupervisorReply> {
     journal.lock()?;
     let claimed = claim(post, journal, assignment);
     journal.unlock();
     journal.sync()?;
     let Some(claim) = claimed? else {
-        return Ok(Reply::Void);
+        return Ok(SupervisorReply::Stale);
     };
     crash::point("attempt started");
-    let out = post.root.join(&assignment.out);
+    let out = post.root.join(&assignment.output_dir);
     // If this fails, the attempt says why.
-    let _ = Folder {
+    let _ = OutputDir {
         path: &out,
         secrets: &post.secrets,
         max_bytes: 0,
     }
     .prepare();
-    let keepsakes = Keepsakes::new(&post.root, &assignment.keepsakes, out, assignment.seen);
-    let mut held = Held {
+    let keepsakes = ProtectedFiles::new(
+        &post.root,
+        &assignment.protected_files,
+        out,
+        assignment.ledger_position,
+    );
+    let mut held = LedgerObserver {
         journal,
         claim,
         assignment,
@@ -154,10 +164,10 @@ fn attend(post: &Post, journal: &mut Journal, assignment: &Assignment) -> Result
         unrecorded: Vec::new(),
         stalled: false,
     };
-    let ending = attempt::attempt(post, assignment, &mut held);
+    let ending = attempt::run_attempt(post, assignment, &mut held);
     held.repair();
     crash::point("attempt over");
-    let Held {
+    let LedgerObserver {
         journal,
         claim,
         session,
@@ -167,7 +177,8 @@ fn attend(post: &Post, journal: &mut Journal, assignment: &Assignment) -> Result
         ..
     } = held;
     events.extend(keepsakes.report());
-    let (key, task) = (&assignment.key, &assignment.task);
+    let key = &assignment.key;
+    let task = &assignment.task;
     events.extend(session.map(|session| Event::Session {
         key: key.clone(),
         task: task.clone(),
@@ -176,24 +187,24 @@ fn attend(post: &Post, journal: &mut Journal, assignment: &Assignment) -> Result
     events.push(Event::Ended {
         key: key.clone(),
         task: task.clone(),
-        ending: Box::new(ending),
+        result: Box::new(ending),
     });
     let mut claim = Some(claim);
     // The outcome exists nowhere else, so a full disk is waited out.
     while let Err(error) = append(journal, &events, || {
         claim.take().into_iter().for_each(Claim::release)
     }) {
-        if !error.is_disk() {
+        if !error.is_disk_unwritable() {
             return Err(error);
         }
         tell_once(&mut stalled, &error);
         std::thread::sleep(Duration::from_secs(1));
     }
-    Ok(Reply::Ended)
+    Ok(SupervisorReply::Ended)
 }
 
 /// Appends `events`, and calls `then` before any other process can read them.
-fn append(journal: &mut Journal, events: &[Event], then: impl FnOnce()) -> Result<()> {
+fn append(journal: &mut LedgerFile, events: &[Event], then: impl FnOnce()) -> Result<()> {
     journal.lock()?;
     let appended = journal.append(events).map(|()| then());
     journal.unlock();
@@ -201,21 +212,28 @@ fn append(journal: &mut Journal, events: &[Event], then: impl FnOnce()) -> Resul
 }
 
 /// Takes the claim and records the start, unless the ledger has overtaken the assignment.
-fn claim(post: &Post, journal: &mut Journal, assignment: &Assignment) -> Result<Option<Claim>> {
-    let mut void = journal.len()? < assignment.seen;
-    journal.records(assignment.seen, |record, _| {
-        void |= voids(&record.event, assignment)
+fn claim(
+    post: &SupervisorContext,
+    journal: &mut LedgerFile,
+    assignment: &Assignment,
+) -> Result<Option<Claim>> {
+    let mut void = journal.len()? < assignment.ledger_position;
+    journal.for_each_record(assignment.ledger_position, |record, _| {
+        void |= invalidates(&record.event, assignment)
     })?;
     let Assignment { key, task, .. } = assignment;
-    void |= post.state.join(claim::ticket(key, task)).exists();
+    void |= post
+        .state_dir
+        .join(claim::remote_claim_name(key, task))
+        .exists();
     let Some(claim) = (if void {
         None
     } else {
-        Claim::take(&post.state, key, task)?
+        Claim::try_take(&post.state_dir, key, task)?
     }) else {
         return Ok(None);
     };
-    let start = assignment.start(post.identity.clone());
+    let start = assignment.to_start(post.identity.clone());
     journal.append(&[Event::Started {
         key: key.clone(),
         task: task.clone(),
@@ -226,18 +244,18 @@ fn claim(post: &Post, journal: &mut Journal, assignment: &Assignment) -> Result<
 
 impl Assignment {
     /// What the ledger records of its beginning.
-    pub fn start(&self, holder: Identity) -> Start {
-        Start {
+    pub fn to_start(&self, holder: ProcessId) -> AttemptStart {
+        AttemptStart {
             worker: self.worker_name.clone(),
             kind: self.worker.kind,
-            chore: !matches!(self.duty, Duty::Call(_)),
-            holder,
-            runner: self.runner,
-            log: self.log.clone(),
+            builtin_step: !matches!(self.action, TaskAction::CallWorker(_)),
+            supervisor: holder,
+            runner: self.runner_pid,
+            log: self.log_file.clone(),
             reserved_usd: self.cap_usd,
-            worktree: match &self.site {
-                Site::Worktree { branch, .. } => Some(branch.clone()),
-                Site::Root | Site::Out => None,
+            worktree: match &self.work_dir {
+                WorkDir::Worktree { branch, .. } => Some(branch.clone()),
+                WorkDir::ProjectRoot | WorkDir::OutputDir => None,
             },
             remote: None,
         }
@@ -245,39 +263,39 @@ impl Assignment {
 }
 
 /// Whether the runner might have decided otherwise, had it known of `event`.
-fn voids(event: &Event, assignment: &Assignment) -> bool {
+fn invalidates(event: &Event, assignment: &Assignment) -> bool {
     match event {
         Event::Started { key, task, start } => {
             let shares_budget = start.reserved_usd.is_some() && assignment.cap_usd.is_some();
             (*key == assignment.key && *task == assignment.task)
-                || (shares_budget && start.runner != assignment.runner)
+                || (shares_budget && start.runner != assignment.runner_pid)
         }
-        Event::Ended { ending, .. } => {
+        Event::Ended { result: ending, .. } => {
             let billed = !ending.cost.estimate && ending.cost.usd.is_some_and(|usd| usd > 0.0);
             billed || ending.pause.is_some() || matches!(ending.verdict, Verdict::Unavailable(_))
         }
         Event::Stopping { key, .. } | Event::Finished { key, .. } => *key == assignment.key,
-        Event::Paused { .. } | Event::Tripped { .. } | Event::Stop { .. } => true,
+        Event::Paused { .. } | Event::CircuitOpened { .. } | Event::Stop { .. } => true,
         _ => false,
     }
 }
 
 /// A running attempt's tie to the ledger.
-struct Held<'a> {
-    journal: &'a mut Journal,
+struct LedgerObserver<'a> {
+    journal: &'a mut LedgerFile,
     claim: Claim,
     assignment: &'a Assignment,
-    keepsakes: Keepsakes<'a>,
+    keepsakes: ProtectedFiles<'a>,
     session: Option<Session>,
     unrecorded: Vec<Event>,
     stalled: bool,
 }
 
-impl Held<'_> {
+impl LedgerObserver<'_> {
     /// Puts back the ledger and the person's files, if the worker has deleted them.
     fn repair(&mut self) {
         // Taking the lock puts a deleted ledger back.
-        if (!self.journal.is_current() || self.keepsakes.were_swept())
+        if (!self.journal.is_current() || self.keepsakes.were_deleted())
             && self.journal.lock().is_ok()
         {
             let restored = self.keepsakes.restore();
@@ -289,14 +307,15 @@ impl Held<'_> {
     }
 }
 
-impl Witness for Held<'_> {
-    fn session(&mut self, session: Session) {
+impl AttemptObserver for LedgerObserver<'_> {
+    fn on_session(&mut self, session: Session) {
         if self
             .session
             .as_ref()
             .is_none_or(|known| known.id != session.id)
         {
-            let (key, task) = (self.assignment.key.clone(), self.assignment.task.clone());
+            let key = self.assignment.key.clone();
+            let task = self.assignment.task.clone();
             // If this fails, the end brings it along.
             let event = Event::Session {
                 key,
@@ -308,19 +327,19 @@ impl Witness for Held<'_> {
         self.session = Some(session);
     }
 
-    fn activity(&mut self, activity: &str) {
-        self.claim.show(activity);
+    fn on_activity(&mut self, activity: &str) {
+        self.claim.set_activity(activity);
     }
 
-    fn remember(&mut self, event: Event) {
+    fn record_at_end(&mut self, event: Event) {
         self.unrecorded.push(event);
     }
 
-    fn stalled(&mut self, cause: &Error) {
+    fn on_disk_full(&mut self, cause: &Error) {
         tell_once(&mut self.stalled, cause);
     }
 
-    fn tick(&mut self) {
+    fn on_tick(&mut self) {
         self.repair();
         self.keepsakes.follow(self.journal.len().unwrap_or(0));
     }

@@ -65,15 +65,15 @@ fn one_that_lingers_is_done_and_one_that_goes_silent_is_not() {
 
 #[test]
 fn the_prompt_has_the_item_its_section_the_rules_and_how_to_report() {
-    let report = r#"{\"summary\": \"Mended\", \"lessons\": [\"North is up\"]}"#;
+    let report = r#"{\"summary\": \"Fixed\", \"lessons\": [\"North is up\"]}"#;
     let s = claude(&format!(
         "init; result 'Long answer.\\n\\n```fbatch-report\\n{report}\\n```'"
     ));
     s.write("ideas/rules.md", "- Be brief.\n")
-        .inbox("## Maps\n\n- [ ] Mend it\n  With glue.\n")
+        .inbox("## Maps\n\n- [ ] Fix it\n  With glue.\n")
         .fbatch(&["run"], 0);
     for part in [
-        "Mend it",
+        "Fix it",
         "With glue.",
         "Maps",
         "Be brief.",
@@ -84,8 +84,8 @@ fn the_prompt_has_the_item_its_section_the_rules_and_how_to_report() {
         has(&prompt(&s, 0), part);
     }
     has(&given(&s, "args", 0), "--permission-mode acceptEdits");
-    assert_eq!(s.run_file("mend-it/output.md"), "Long answer.\n");
-    has(&s.summary(), "> Mended");
+    assert_eq!(s.run_file("fix-it/output.md"), "Long answer.\n");
+    has(&s.summary(), "> Fixed");
     has(&s.summary(), "North is up");
 }
 

@@ -62,10 +62,8 @@ fn with_stand_ins() -> Scenario {
 
 /// `FBATCH_TEST_MARIMO` is a virtual environment with marimo, pandas, matplotlib and numpy.
 fn with_marimo() -> Scenario {
-    let (s, real) = (
-        project(),
-        std::env::var_os("FBATCH_TEST_MARIMO").expect("FBATCH_TEST_MARIMO is set"),
-    );
+    let s = project();
+    let real = std::env::var_os("FBATCH_TEST_MARIMO").expect("FBATCH_TEST_MARIMO is set");
     s.fbatch(&["pause"], 0);
     s.fbatch(&["resume"], 0);
     s.write(".fbatch/analysis-env/fbatch/fbatch_lineage.py", "");
@@ -254,15 +252,16 @@ fn cells_and_results_are_held_to_the_contract_and_a_contradiction_needs_you() {
 
 #[test]
 fn a_reviews_mend_is_executed_and_one_that_breaks_is_not_taken() {
-    let (s, mended) = (
+    let (s, fixed) = (
         with_stand_ins(),
         format!("{SOUND}# then: s/high/ambiguous/\n"),
     );
     hands_in(&s, "write", SOUND);
-    hands_in(&s, "review", &mended);
+    hands_in(&s, "review", &fixed);
     s.fbatch(&["run"], 0);
     has(&s.summary(), "**Why:** the results are ambiguous");
-    assert!(s.run_file("ice/notebook.py") == mended && !s.read(JOURNAL).contains("direction"));
+    assert!(s.run_file("ice/notebook.py") == fixed);
+    assert!(!s.read(JOURNAL).contains("direction"));
 
     let s = with_stand_ins();
     hands_in(&s, "write", SOUND);
@@ -353,7 +352,8 @@ fn bad_settings_are_found_before_anything_is_paid_for() {
         let s = with_stand_ins();
         std::os::unix::fs::symlink(&s.trace, s.root.join("link")).unwrap();
         has(&s.write(path, content).fbatch(&["run"], 1).stderr, words);
-        assert!(s.starts().is_empty() && s.read(DESIGN).contains("batch_execute"));
+        assert!(s.starts().is_empty());
+        assert!(s.read(DESIGN).contains("batch_execute"));
     }
     let s = project();
     has(&s.fbatch(&["run"], 1).stderr, "needs `python3` or `uv`");
@@ -395,9 +395,7 @@ fn a_command_runs_it_only_when_asked_and_a_crash_adds_no_event_twice() {
         ids,
         [7, 8, 9, 10, 11].map(|number| json!(format!("ICE-H01-E{number:02}")))
     );
-    assert!(
-        s.read(JOURNAL).starts_with(earlier)
-            && s.read(DESIGN).contains("analyzing")
-            && s.starts().len() == 2
-    );
+    assert!(s.read(JOURNAL).starts_with(earlier));
+    assert!(s.read(DESIGN).contains("analyzing"));
+    assert!(s.starts().len() == 2);
 }

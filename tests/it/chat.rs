@@ -18,7 +18,8 @@ fn serve(replies: Vec<(&'static str, Value)>) -> (Scenario, Receiver<(String, Va
     let (sender, requests) = mpsc::channel();
     std::thread::spawn(move || {
         for ((status, reply), stream) in replies.into_iter().zip(listener.incoming()) {
-            let (mut stream, mut head) = (BufReader::new(stream.unwrap()), String::new());
+            let mut stream = BufReader::new(stream.unwrap());
+            let mut head = String::new();
             while stream.read_line(&mut head).unwrap() > 2 {}
             let head = head.to_lowercase();
             let length = head

@@ -33,7 +33,8 @@ fn a_large_artifact_a_log_and_a_branch_arrive_and_leave_no_trace() {
         mkdir "$FBATCH_OUT/deep"; head -c 50000000 /dev/urandom | tee "$T/big" > "$FBATCH_OUT/deep/big.bin""#,
     );
     let hub = Hub::with_lease(&s, "2m");
-    let (_machine, clone) = (hub.machine("builder", &[]), hub.clone_for("builder"));
+    let _machine = hub.machine("builder", &[]);
+    let clone = hub.clone_for("builder");
     let look = || {
         [
             "status --porcelain",
@@ -55,13 +56,12 @@ fn a_large_artifact_a_log_and_a_branch_arrive_and_leave_no_trace() {
     s.inbox(headings(&["Build", "Look"])).fbatch(RUN, 0);
 
     let arrived = fs::read(s.runs()[0].join("build/deep/big.bin")).unwrap();
-    assert!(arrived.len() == 50_000_000 && arrived == fs::read(s.trace.join("big")).unwrap());
+    assert!(arrived.len() == 50_000_000);
+    assert!(arrived == fs::read(s.trace.join("big")).unwrap());
     assert_eq!(s.run_file("build/output.md"), "newer than the clone\n");
     assert!(s.fbatch(&["logs", "build"], 0).stdout.contains("noise"));
-    assert!(
-        s.summary().contains("on builder")
-            && s.fbatch(&["status"], 0).stdout.contains("on builder")
-    );
+    assert!(s.summary().contains("on builder"));
+    assert!(s.fbatch(&["status"], 0).stdout.contains("on builder"));
     assert_eq!(s.json(&["status"])["items"][0]["machines"][0], "builder");
     assert_eq!(
         s.git(&["for-each-ref", "--format=%(refname)"]),
@@ -195,11 +195,8 @@ fn local_slots_go_on_while_the_server_is_down() {
     s.worker("");
     Hub::with_lease(&s, "2m").kill();
     let done = s.inbox(headings(&["A", "B"])).fbatch(&["run"], 0);
-    assert!(
-        done.stderr.contains("does not answer") && s.completed().len() == 2,
-        "{}",
-        done.stderr
-    );
+    assert!(done.stderr.contains("does not answer"), "{}", done.stderr);
+    assert!(s.completed().len() == 2, "{}", done.stderr);
 }
 
 #[test]
@@ -296,7 +293,8 @@ fn an_agent_is_told_its_own_folder_and_is_stopped_when_its_entry_is_edited() {
     });
     s.inbox("# Task\n\nThe new text.\n");
     until("the new text to be done", || s.completed().len() == 1);
-    assert!(!is_alive(s.starts()[0].pid) && !s.input(1).contains(s.root.to_str().unwrap()));
+    assert!(!is_alive(s.starts()[0].pid));
+    assert!(!s.input(1).contains(s.root.to_str().unwrap()));
     assert_eq!(s.json(&["status"])["cost_usd"], 0.5);
 }
 
@@ -343,10 +341,8 @@ fn logs_says_where_an_attempt_runs_and_shows_its_log_when_it_arrives() {
     let _runner = s.inbox(headings(&["Far"])).spawn(RUN);
     until("it to run", || states(&s) == ["running"]);
     let told = s.fbatch(&["logs", "far"], 0).stderr;
-    assert!(
-        told.contains("running on builder") && !told.contains("pruned"),
-        "{told}"
-    );
+    assert!(told.contains("running on builder"), "{told}");
+    assert!(!told.contains("pruned"), "{told}");
     let mut follower = s.spawn(&["logs", "-f", "far"]);
     until("it to say where", || {
         follower.stderr().contains("running on builder")

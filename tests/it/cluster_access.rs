@@ -15,7 +15,8 @@ const SECRET: &str = "open-sesame-1234";
 fn assert_refused(s: &Scenario, words: &str) {
     for verb in [RUN, &["work"]] {
         let said = s.fbatch(verb, 2).stderr;
-        assert!(said.contains(words) && !said.contains(SECRET), "{said}");
+        assert!(said.contains(words), "{said}");
+        assert!(!said.contains(SECRET), "{said}");
     }
 }
 
@@ -120,7 +121,8 @@ fn wrong_credentials_are_refused_and_right_ones_reach_no_log_and_no_worker() {
 fn tls_is_verified_in_both_directions_and_never_dropped() {
     let s = Scenario::new();
     s.worker("");
-    let (mut hub, home) = (Hub::new(&s), s.base().join("home"));
+    let mut hub = Hub::new(&s);
+    let home = s.base().join("home");
     let issue = |name: &str, more: &str| {
         let line = format!(
             "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -keyout {name}.key -out {name}.pem {more}"

@@ -81,10 +81,8 @@ impl<'a> Hub<'a> {
     }
 
     pub fn start(&mut self) {
-        let (log, store) = (
-            self.scenario.base().join("nats.log"),
-            self.scenario.base().join("nats"),
-        );
+        let log = self.scenario.base().join("nats.log");
+        let store = self.scenario.base().join("nats");
         let mut command = self.scenario.command(installed("nats-server"));
         command
             .args([
@@ -122,10 +120,8 @@ impl<'a> Hub<'a> {
 
     /// How many messages are in the streams whose names end like this.
     pub fn stored(&self, ending: &str) -> u64 {
-        let (mut socket, mut reply) = (
-            TcpStream::connect((&*self.host, MONITOR)).unwrap(),
-            String::new(),
-        );
+        let mut socket = TcpStream::connect((&*self.host, MONITOR)).unwrap();
+        let mut reply = String::new();
         socket
             .write_all(b"GET /jsz?streams=true HTTP/1.0\r\n\r\n")
             .unwrap();
@@ -163,7 +159,8 @@ impl<'a> Hub<'a> {
 
     /// Returns when the server knows of it.
     pub fn machine(&self, name: &str, flags: &[&str]) -> Spawned {
-        let (before, machine) = (self.stored("_machines"), self.spawn_machine(name, flags));
+        let before = self.stored("_machines");
+        let machine = self.spawn_machine(name, flags);
         until("the machine to say that it is there", || {
             self.stored("_machines") > before
         });

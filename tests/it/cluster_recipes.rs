@@ -57,10 +57,8 @@ fn a_recipes_check_is_the_machines_own() {
         (vec!["Known".to_owned()], "page\n".to_owned())
     );
     let summary = s.summary();
-    assert!(
-        summary.contains("checked by `cat page.html`") && summary.contains("have no check for"),
-        "{summary}"
-    );
+    assert!(summary.contains("checked by `cat page.html`"), "{summary}");
+    assert!(summary.contains("have no check for"), "{summary}");
 }
 
 #[test]

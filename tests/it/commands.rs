@@ -54,10 +54,8 @@ fn a_bad_configuration_names_its_line_and_the_nearest_key() {
         .write("fbatch.toml", "timeout = \"1h\"\nconcurency = 2\n")
         .fbatch(&["run"], 2)
         .stderr;
-    assert!(
-        stderr.contains("fbatch.toml:2") && stderr.contains("`concurrency`"),
-        "{stderr}"
-    );
+    assert!(stderr.contains("fbatch.toml:2"), "{stderr}");
+    assert!(stderr.contains("`concurrency`"), "{stderr}");
 }
 
 #[test]
@@ -126,7 +124,8 @@ fn cancel_ends_a_running_or_a_queued_item_and_retry_brings_it_back() {
     s.fbatch(&["retry", "running", "--note", "gently"], 0);
     s.fbatch(&["run"], 0);
     assert_eq!(s.started(), ["Running", "Last", "Running"]);
-    assert!(s.input(2).starts_with("Running\n\nAbout Running.\n") && s.input(2).contains("gently"));
+    assert!(s.input(2).starts_with("Running\n\nAbout Running.\n"));
+    assert!(s.input(2).contains("gently"));
 }
 
 #[test]
@@ -134,7 +133,8 @@ fn logs_follow_an_item_to_its_end() {
     let s = Scenario::new();
     s.worker(r#"printf '\033[31mfirst\033[0m\n'; hold go; echo last >&2"#)
         .inbox("- One\n");
-    let (mut logs, _runner) = (s.spawn(&["logs", "one", "-f"]), s.spawn(&["run"]));
+    let mut logs = s.spawn(&["logs", "one", "-f"]);
+    let _runner = s.spawn(&["run"]);
     until("the item", || s.starts().len() == 1);
     s.release("go");
     assert_eq!(logs.wait().stdout, "first\nlast\n");
@@ -173,15 +173,14 @@ fn a_live_runner_can_be_seen_and_steered_while_the_configuration_is_broken() {
     let mut watch = s.spawn(&["watch"]);
     until("its start", || s.starts().len() == 1);
     let status = s.write("fbatch.toml", "bogus").fbatch(&["status"], 0);
-    assert!(
-        status.stdout.contains("1 running") && status.stderr.contains("fbatch.toml:1"),
-        "{status:?}"
-    );
+    assert!(status.stdout.contains("1 running"), "{status:?}");
+    assert!(status.stderr.contains("fbatch.toml:1"), "{status:?}");
     for verb in ["list", "run", "resume"] {
         s.fbatch(&[verb], 2);
     }
     s.fbatch(&["cancel", "slow"], 0);
-    assert!(s.read("work/failed.md").contains("# Slow") && s.read("work/queue.md").is_empty());
+    assert!(s.read("work/failed.md").contains("# Slow"));
+    assert!(s.read("work/queue.md").is_empty());
     s.fbatch(&["stop"], 0);
     assert_eq!(watch.wait().status, Some(0));
     s.fbatch(&["status"], 2);
@@ -205,10 +204,8 @@ fn an_item_with_a_malformed_option_can_be_named_and_holds_up_what_follows_it() {
         ("map", "`attempts` cannot be `lots`"),
     ] {
         let shown = s.json(&["show", name]);
-        assert!(
-            shown["state"] == "blocked" && shown["reason"].as_str().unwrap().contains(cause),
-            "{shown}"
-        );
+        assert!(shown["state"] == "blocked", "{shown}");
+        assert!(shown["reason"].as_str().unwrap().contains(cause), "{shown}");
         assert!(s.fbatch(&["run", name], 1).stderr.contains(cause));
         s.fbatch(&["cancel", name], 0);
     }

@@ -10,7 +10,8 @@ const LEDGER: &str = ".fbatch/ledger.jsonl";
 
 /// Starts a runner, waits for the worker's next call, and kills the runner alone.
 fn orphan(s: &Scenario) {
-    let (before, mut run) = (s.starts().len(), s.spawn(&["run"]));
+    let before = s.starts().len();
+    let mut run = s.spawn(&["run"]);
     until("a start", || s.starts().len() > before);
     run.signal(Signal::KILL);
     run.wait();
@@ -36,7 +37,8 @@ fn the_next_runner_collects_what_ended_while_none_was_alive() {
             (s.starts().len(), s.runs().len(), s.pending().trim()),
             (1, 1, "")
         );
-        assert!(s.read(archive).contains("true words") && s.summary().contains("restarted"));
+        assert!(s.read(archive).contains("true words"));
+        assert!(s.summary().contains("restarted"));
     }
 }
 
@@ -85,7 +87,8 @@ fn a_timeout_holds_without_a_runner() {
     );
     until("the timeout", || s.processes().is_empty());
     s.fbatch(&["run"], 1);
-    assert!(s.starts().len() == 1 && s.read("ideas/failed.md").contains("timed out after 3s"));
+    assert!(s.starts().len() == 1);
+    assert!(s.read("ideas/failed.md").contains("timed out after 3s"));
 }
 
 #[test]
@@ -223,7 +226,8 @@ fn workers_that_keep_deleting_the_state_cause_no_second_run() {
         );
         s.inbox(headings(&titles)).commit();
         s.fbatch(&["run"], 0);
-        let (mut started, mut completed) = (s.started(), s.completed());
+        let mut started = s.started();
+        let mut completed = s.completed();
         started.sort();
         completed.sort();
         assert_eq!(
@@ -231,7 +235,8 @@ fn workers_that_keep_deleting_the_state_cause_no_second_run() {
             [titles; 2],
             "{deletion}, {concurrency} at once"
         );
-        assert!(s.summary().starts_with("# 8 completed") && s.runs().len() == 1);
+        assert!(s.summary().starts_with("# 8 completed"));
+        assert!(s.runs().len() == 1);
     }
 }
 
@@ -272,7 +277,8 @@ fn git_clean_loses_no_entry_of_an_inbox_that_was_never_committed() {
             [["One", "Two", "Three"]; 2],
             "{flags} {runner_lives}"
         );
-        assert!(s.read("ideas/rules.md").contains("euros") && s.root.join("fbatch.toml").exists());
+        assert!(s.read("ideas/rules.md").contains("euros"));
+        assert!(s.root.join("fbatch.toml").exists());
         assert!(
             s.summary()
                 .contains("ideas/pending.md was deleted during an attempt")
@@ -429,9 +435,10 @@ fn sweep(kind: &str, workspace: &str, wanted: &[&str]) {
             s.started()
         );
         assert!(
-            s.summary().starts_with("# 2 completed, 1 failed") && s.runs().len() == 1,
+            s.summary().starts_with("# 2 completed, 1 failed"),
             "{context}"
         );
+        assert!(s.runs().len() == 1, "{context}");
         assert_eq!(
             s.git(&["status", "--porcelain", "ideas", "designs"]),
             "",

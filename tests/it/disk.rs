@@ -83,7 +83,8 @@ fn no_work_starts_below_the_floor() {
         .configure("", "disk.min_free_mb = 999999999", "")
         .inbox(headings(&["One"]))
         .fbatch(&["run"], 3);
-    assert!(done.stderr.contains("free some space") && s.summary().contains("disk.min_free_mb"));
+    assert!(done.stderr.contains("free some space"));
+    assert!(s.summary().contains("disk.min_free_mb"));
     assert_eq!((s.starts().len(), s.pending()), (0, headings(&["One"])));
 }
 
@@ -96,7 +97,8 @@ fn a_disk_that_fills_up_costs_no_result_and_work_goes_on_when_there_is_room() {
                 r#"hold go; seq 50000; touch "$T/over""#,
                 "disk.min_free_mb = 1",
             );
-            let (s, watch) = (&disk.0, disk.0.spawn(&["watch"]));
+            let s = &disk.0;
+            let watch = disk.0.spawn(&["watch"]);
             until("a start", || s.starts().len() == 1);
             disk.fill();
             s.release("go");
@@ -123,10 +125,8 @@ fn a_disk_that_is_full_from_the_start_truncates_nothing() {
             disk.fill();
             for command in [&["run"][..], &["add", "Three"]] {
                 let done = disk.0.spawn(command).wait();
-                assert!(
-                    done.status != Some(0) && done.stderr.contains("free some space"),
-                    "{done:?}"
-                );
+                assert!(done.status != Some(0), "{done:?}");
+                assert!(done.stderr.contains("free some space"), "{done:?}");
                 assert_eq!(
                     (disk.0.pending(), disk.0.starts().len()),
                     (headings(&["One", "Two"]), 0)
@@ -214,11 +214,9 @@ fn a_flood_of_output_keeps_its_two_ends() {
         s.run_file("one/output.md"),
         s.fbatch(&["logs", "one"], 0).stdout,
     ] {
-        assert!(
-            text.len() <= 1 << 20 && text.contains("first\n") && text.ends_with("last\n"),
-            "{}",
-            text.len()
-        );
+        assert!(text.len() <= 1 << 20, "{}", text.len());
+        assert!(text.contains("first\n"), "{}", text.len());
+        assert!(text.ends_with("last\n"), "{}", text.len());
         assert!(text.contains("the limit is disk.max_log_mb"));
     }
 }
@@ -260,11 +258,9 @@ fn an_oversized_artifact_stays_on_disk_uncommitted_and_listed() {
     );
     s.inbox(headings(&["One"])).fbatch(&["run"], 0);
     let files = s.git(&["ls-files"]);
-    assert!(
-        files.contains("small.txt")
-            && !files.contains("big.txt")
-            && s.run_file("one/big.txt").len() == 2_000_000
-    );
+    assert!(files.contains("small.txt"));
+    assert!(!files.contains("big.txt"));
+    assert!(s.run_file("one/big.txt").len() == 2_000_000);
     assert!(
         s.summary()
             .contains("big.txt) (1.9 MB, too large to commit)")

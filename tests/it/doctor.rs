@@ -60,7 +60,8 @@ fn an_agent_is_asked_only_for_its_version_and_a_withheld_key_is_named() {
     ] {
         has(&said, part);
     }
-    assert!(!said.contains("dummy-key") && !s.root.join(".fbatch").exists());
+    assert!(!said.contains("dummy-key"));
+    assert!(!s.root.join(".fbatch").exists());
     assert_eq!(s.read(s.trace.join("calls")), "--version\n");
     s.program("claude", "echo '2.0.9 (Claude Code)'");
     has(
@@ -126,7 +127,8 @@ fn the_exit_status_says_what_kind_of_thing_is_wrong() {
 
 #[test]
 fn it_tells_of_git_a_local_server_and_sleep() {
-    let (s, server) = (Scenario::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let s = Scenario::new();
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let worker = format!(
         "kind = \"openai\"\nmodel = \"m\"\nurl = \"http://{}/v1\"",
         server.local_addr().unwrap()

@@ -44,8 +44,9 @@ fn files_are_shared_among_all_slots_in_small_parts() {
     let s = project(&names.join(" "), ALL, "concurrency = 2", "");
     has(&s.fbatch(&["list"], 0).stderr, "matches 51 files");
     let log = s.fbatch(&["run"], 0).stderr;
+    assert!(lists(&s).len() == 6, "{:?}", lists(&s));
     assert!(
-        lists(&s).len() == 6 && lists(&s).iter().all(|list| list.split(' ').count() <= 10),
+        lists(&s).iter().all(|list| list.split(' ').count() <= 10),
         "{:?}",
         lists(&s)
     );
@@ -175,13 +176,15 @@ fn list_shows_what_matches_and_what_cannot() {
     ];
     assert_eq!(listing["problems"].as_array().unwrap().len(), faults.len());
     for (problem, (line, words)) in listing["problems"].as_array().unwrap().iter().zip(faults) {
+        assert!(problem["line"] == line, "{problem}");
         assert!(
-            problem["line"] == line && problem["message"].as_str().unwrap().contains(words),
+            problem["message"].as_str().unwrap().contains(words),
             "{problem}"
         );
     }
     s.fbatch(&["run"], 1);
-    assert!(s.completed().len() == 2 && s.pending().contains("# None"));
+    assert!(s.completed().len() == 2);
+    assert!(s.pending().contains("# None"));
 }
 
 #[test]

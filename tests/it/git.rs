@@ -64,11 +64,8 @@ fn a_commit_waits_and_the_next_run_makes_it() {
         let s = obstructed(obstruct);
         let history = s.git(&["log", "--all", "--oneline"]);
         s.fbatch(&["run"], 0);
-        assert!(
-            s.summary().contains("not committed yet") && s.summary().contains(words),
-            "{}",
-            s.summary()
-        );
+        assert!(s.summary().contains("not committed yet"), "{}", s.summary());
+        assert!(s.summary().contains(words), "{}", s.summary());
         assert_eq!(
             (s.completed().len(), s.git(&["log", "--all", "--oneline"])),
             (1, history),
@@ -76,7 +73,8 @@ fn a_commit_waits_and_the_next_run_makes_it() {
         );
         sh(&s, clear);
         s.fbatch(&["run"], 0);
-        assert!(is_committed(&s) && s.starts().len() == 1, "{words}");
+        assert!(is_committed(&s), "{words}");
+        assert!(s.starts().len() == 1, "{words}");
     }
 }
 
@@ -125,9 +123,8 @@ fn ignored_paths_are_left_out_and_named() {
     let s = Scenario::new();
     s.worker("").write(".gitignore", "runs/\n").commit();
     s.inbox(headings(&["One"])).fbatch(&["run"], 0);
-    assert!(
-        s.git(&["ls-files"]).contains("completed.md") && !s.git(&["ls-files"]).contains("runs/")
-    );
+    assert!(s.git(&["ls-files"]).contains("completed.md"));
+    assert!(!s.git(&["ls-files"]).contains("runs/"));
     assert!(
         s.summary().contains("git ignores them: ideas/runs/"),
         "{}",

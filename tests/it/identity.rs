@@ -47,9 +47,8 @@ fn an_old_buffer_in_the_same_run_is_taken_out_again() {
         s.completed().len() == 3 && s.pending().trim().is_empty()
     });
     assert_eq!(s.started(), ["One", "Two", "Three"]);
-    assert!(
-        watch.stderr().contains("has completed before") && watch.stderr().contains("fbatch retry")
-    );
+    assert!(watch.stderr().contains("has completed before"));
+    assert!(watch.stderr().contains("fbatch retry"));
     until("the boxes", || {
         s.summary().matches("- [ ] Retry (or `fbatch retry").count() == 2
     });
@@ -65,7 +64,8 @@ fn an_old_buffer_from_an_earlier_run_waits() {
     s.worker("").inbox(headings(&["One"])).fbatch(&["run"], 0);
     end_the_day(&s);
     let done = s.inbox(headings(&["One", "Two"])).fbatch(&["run"], 3);
-    assert!(done.stderr.contains("waits in the inbox") && done.stderr.contains("fbatch retry"));
+    assert!(done.stderr.contains("waits in the inbox"));
+    assert!(done.stderr.contains("fbatch retry"));
     assert_eq!(
         (s.started(), s.runs().len()),
         (vec!["One".into(), "Two".into()], 2)
@@ -197,10 +197,10 @@ fn an_agent_is_stopped_when_its_text_goes_and_keeps_its_work() {
 #[test]
 fn a_failed_entry_pasted_back_runs_again_without_its_archive_lines() {
     let s = Scenario::new();
-    s.worker(r#"echo '# noise'; echo '```'; [ -e "$T/mended" ]"#)
+    s.worker(r#"echo '# noise'; echo '```'; [ -e "$T/fixed" ]"#)
         .inbox("- Brittle\n  attempts: 1\n  Use glue.\n");
     s.fbatch(&["run"], 1);
-    s.release("mended");
+    s.release("fixed");
     s.inbox(s.read("ideas/failed.md")).fbatch(&["run"], 0);
     assert_eq!(
         (s.input(1), s.completed(), s.pending().trim()),

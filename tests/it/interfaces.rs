@@ -150,12 +150,14 @@ fn without_a_runner_wait_follows_running_work_and_gives_up_on_the_rest() {
     s.worker("hold go").inbox("- [ ] First\n- [ ] Second\n");
     let mut run = s.spawn(&["run"]);
     until("the worker", || s.started() == ["First"]);
-    let (mut first, mut second) = (s.spawn(&["wait", "first"]), s.spawn(&["wait", "second"]));
+    let mut first = s.spawn(&["wait", "first"]);
+    let mut second = s.spawn(&["wait", "second"]);
     run.signal(Signal::KILL);
     run.wait();
     let second = second.wait();
+    assert!(second.status == Some(3), "{second:?}");
     assert!(
-        second.status == Some(3) && second.stdout.contains("waits for `fbatch run`"),
+        second.stdout.contains("waits for `fbatch run`"),
         "{second:?}"
     );
     s.release("go");
@@ -166,7 +168,8 @@ fn without_a_runner_wait_follows_running_work_and_gives_up_on_the_rest() {
 fn events_resume_from_any_position_and_skip_what_they_do_not_know() {
     let s = Scenario::new();
     s.worker("true");
-    assert!(events(&s, &[]).is_empty() && !s.root.join(".fbatch").exists());
+    assert!(events(&s, &[]).is_empty());
+    assert!(!s.root.join(".fbatch").exists());
     run_one(&s, "one");
     let newer = r#"{"at":"2030-01-01T00:00:00Z","event":{"of_a_newer_version":{}}}"#;
     s.write(
@@ -222,7 +225,8 @@ fn an_iteration_has_failed_only_once_it_has_no_attempts_left() {
     };
     assert_eq!(states(1), ["running", "completed"]);
     assert_eq!(states(10), ["running", "queued", "running", "failed"]);
-    let (first, last) = (&item["iterations"][0], &item["iterations"][9]);
+    let first = &item["iterations"][0];
+    let last = &item["iterations"][9];
     let draft = format!("{}/iteration-1/draft.md", item["folder"].as_str().unwrap());
     assert_eq!(first["artifacts"], json!([{"path": draft, "bytes": 6}]));
     assert_eq!(
@@ -234,7 +238,8 @@ fn an_iteration_has_failed_only_once_it_has_no_attempts_left() {
 
 #[test]
 fn a_follower_tells_each_event_once_whatever_becomes_of_the_ledger() {
-    let (s, ledger) = (Scenario::new(), ".fbatch/ledger.jsonl");
+    let s = Scenario::new();
+    let ledger = ".fbatch/ledger.jsonl";
     s.worker("true");
     let mut follower = follow(&s);
     let expect = |ids: &[&str]| {
@@ -300,14 +305,13 @@ fn every_refusal_is_json_with_its_kind() {
     let refused = |args: &[&str], kind: &str, status: i32, words: &str| {
         let done = s.fbatch(&[&["--json"], args].concat(), status);
         let error = &serde_json::from_str::<Value>(&done.stdout).unwrap()["error"];
+        assert!(error["kind"] == kind, "{error}");
+        assert!(error["exit_status"] == status, "{error}");
         assert!(
-            error["kind"] == kind && error["exit_status"] == status,
-            "{error}"
-        );
-        assert!(
-            error["message"].as_str().unwrap().contains(words) && done.stderr.contains(words),
+            error["message"].as_str().unwrap().contains(words),
             "{done:?}"
         );
+        assert!(done.stderr.contains(words), "{done:?}");
     };
     refused(
         &["add", "Tides", "--iterations", "0"],
@@ -371,10 +375,8 @@ fn completions_know_the_verbs_and_need_no_project() {
     s.write("fbatch.toml", "broken");
     for shell in ["bash", "zsh", "fish"] {
         let script = s.fbatch(&["completions", shell], 0).stdout;
-        assert!(
-            script.contains("wait") && script.contains("iterations"),
-            "{shell}"
-        );
+        assert!(script.contains("wait"), "{shell}");
+        assert!(script.contains("iterations"), "{shell}");
     }
 }
 
@@ -392,7 +394,9 @@ fn a_service_restarts_the_runner_alone_and_keeps_odd_paths_whole() {
         s.fbatch(&["-C", "50% \"R&D\" $HOME", "service", manager], 0)
             .stdout
     };
-    let (unit, plist, root) = (file("systemd"), file("launchd"), s.root.display());
+    let unit = file("systemd");
+    let plist = file("launchd");
+    let root = s.root.display();
     assert!(
         unit.contains(&format!(" -C \"{root}/50%% \\\"R&D\\\" $HOME\" watch\n")),
         "{unit}"

@@ -27,7 +27,8 @@ fn iterations_are_compared_and_a_partial_result_says_so() {
         "partial: 3 of 4 iterations completed",
     );
     assert_eq!(s.starts().len(), 5, "only the failed iteration is repeated");
-    let (status, report) = (status(&s), s.run_file("tides/REPORT.md"));
+    let status = status(&s);
+    let report = s.run_file("tides/REPORT.md");
     assert_eq!(
         [&status["status"], &status["iterations_status"][2]["status"]],
         ["partial", "failed"]
@@ -73,10 +74,9 @@ fn the_status_is_live_and_a_power_cut_repeats_only_what_was_running() {
         status(&s)["progress"] == counts && s.starts().len() == 2
     });
     let live = status(&s);
-    assert!(
-        live["status"] == "running" && live["eta_s"].is_u64() && live["completed_at"].is_null(),
-        "{live}"
-    );
+    assert!(live["status"] == "running", "{live}");
+    assert!(live["eta_s"].is_u64(), "{live}");
+    assert!(live["completed_at"].is_null(), "{live}");
     s.power_cut();
     s.release("go");
     s.fbatch(&["run"], 0);

@@ -80,10 +80,8 @@ impl Client {
         let said = reply["result"]["content"][0]["text"]
             .as_str()
             .unwrap_or_default();
-        assert!(
-            reply["result"]["isError"] == true && said.contains(words),
-            "{reply}"
-        );
+        assert!(reply["result"]["isError"] == true, "{reply}");
+        assert!(said.contains(words), "{reply}");
     }
 
     fn leave(mut self) {
@@ -355,10 +353,8 @@ fn a_large_result_is_cut_with_a_path_to_the_rest() {
     let mut client = Client::new(&s);
     client.call("enqueue", json!({"title": "Count", "start": true}));
     let result = client.call("get_result", json!({"id": "count", "wait_s": 50}));
-    assert!(
-        result.to_string().len() <= 32 * 1024
-            && result["output"].as_str().unwrap().starts_with("1\n2\n")
-    );
+    assert!(result.to_string().len() <= 32 * 1024);
+    assert!(result["output"].as_str().unwrap().starts_with("1\n2\n"));
     let rest = result["rest"].as_str().unwrap();
     assert!(s.read(rest).ends_with("\n100000\n"));
     std::fs::write(s.trace.join("outside"), "not the project's").unwrap();
@@ -385,7 +381,8 @@ fn each_batch_is_new_and_reports_its_iterations() {
         "run_feynman_batch",
         json!({"topic": "Ocean tides", "background": true}),
     );
-    assert!(first["status"] == "started" && first["id"] != second["id"]);
+    assert!(first["status"] == "started");
+    assert!(first["id"] != second["id"]);
     let batch = client.call(
         "run_feynman_batch",
         json!({"topic": "Ocean tides", "iterations": 3, "concurrency": 2}),
@@ -398,9 +395,10 @@ fn each_batch_is_new_and_reports_its_iterations() {
         .collect();
     assert_eq!(states, ["completed", "failed", "completed"]);
     assert!(
-        batch["report"].as_str().unwrap().ends_with("REPORT.md") && batch["output"].is_string(),
+        batch["report"].as_str().unwrap().ends_with("REPORT.md"),
         "{batch}"
     );
+    assert!(batch["output"].is_string(), "{batch}");
     for started in [first, second] {
         let result = client.call("get_result", json!({"id": started["id"], "wait_s": 50}));
         assert_eq!(result["iterations"][0]["state"], "completed", "{result}");

@@ -117,7 +117,8 @@ impl Model<'_> {
                 self.save();
             }
             9..11 if !self.buffer.is_empty() => {
-                let (place, title) = (self.dice.below(self.buffer.len()), self.fresh());
+                let place = self.dice.below(self.buffer.len());
+                let title = self.fresh();
                 self.replaced
                     .insert(std::mem::replace(&mut self.buffer[place], title));
                 self.save();
@@ -130,10 +131,8 @@ impl Model<'_> {
                 self.added.insert(title);
             }
             _ => {
-                let (archived, pending) = (
-                    [self.s.completed(), self.s.failed()].concat(),
-                    self.s.pending(),
-                );
+                let archived = [self.s.completed(), self.s.failed()].concat();
+                let pending = self.s.pending();
                 self.buffer
                     .retain(|title| !archived.contains(title) || pending.contains(&entry(title)));
                 self.story.push("reload".to_owned());
@@ -161,7 +160,8 @@ impl Model<'_> {
     fn let_work(&mut self, runner: &mut Child) {
         let length =
             || fs::metadata(self.s.root.join(".fbatch/ledger.jsonl")).map_or(0, |file| file.len());
-        let (goal, began) = (length() + self.dice.below(600) as u64, Instant::now());
+        let goal = length() + self.dice.below(600) as u64;
+        let began = Instant::now();
         while length() <= goal && runner.try_wait().unwrap().is_none() {
             assert!(
                 began.elapsed() < Duration::from_secs(120),
@@ -204,11 +204,10 @@ impl Model<'_> {
     }
 
     fn check(&self) {
-        let (s, summary) = (self.s, self.s.summary());
-        let (archives, pending) = (
-            s.read("ideas/completed.md") + &s.read("ideas/failed.md"),
-            s.pending(),
-        );
+        let s = self.s;
+        let summary = self.s.summary();
+        let archives = s.read("ideas/completed.md") + &s.read("ideas/failed.md");
+        let pending = s.pending();
         assert!(
             !pending.contains("- [ ]"),
             "the inbox is not drained:\n{pending}"
@@ -220,10 +219,8 @@ impl Model<'_> {
             .filter(|path| path.to_string_lossy().contains("pending.conflict"))
             .map(|path| s.read(path))
             .collect();
-        let (calls, losses) = (
-            s.read(s.trace.join("calls")),
-            s.read(".fbatch/ledger.jsonl").matches(":\"lost\"").count(),
-        );
+        let calls = s.read(s.trace.join("calls"));
+        let losses = s.read(".fbatch/ledger.jsonl").matches(":\"lost\"").count();
         assert!(
             losses <= 2 * self.cuts,
             "{losses} attempts were lost in {} power cuts",
@@ -231,10 +228,8 @@ impl Model<'_> {
         );
         let mut repeats = 0;
         for (title, allowed) in &self.allowed {
-            let (words, ran) = (
-                format!("words of {title}."),
-                calls.lines().filter(|call| call == title).count(),
-            );
+            let words = format!("words of {title}.");
+            let ran = calls.lines().filter(|call| call == title).count();
             let listed =
                 self.added.contains(title) && summary.contains(&format!("Look at: {title}\n"));
             let kept = archives.contains(&words) || copies.contains(&words) || listed;
@@ -297,11 +292,10 @@ fn play(s: &Scenario, seed: u64) {
 fn no_interleaving_loses_a_word_or_pays_twice() {
     let number =
         |name, default| std::env::var(name).map_or(default, |value| value.parse::<u64>().unwrap());
-    let (first, projects) = (
-        number("FBATCH_FIRST_SEED", 0),
-        number("FBATCH_INTERLEAVINGS", 60).div_ceil(LIVES),
-    );
-    let (next, passed) = (AtomicU64::new(0), AtomicU64::new(0));
+    let first = number("FBATCH_FIRST_SEED", 0);
+    let projects = number("FBATCH_INTERLEAVINGS", 60).div_ceil(LIVES);
+    let next = AtomicU64::new(0);
+    let passed = AtomicU64::new(0);
     let player = || {
         let s = Scenario::outside_git();
         s.configure(

@@ -21,10 +21,8 @@ fn a_night_ends_in_archives_a_summary_and_a_commit() {
         s.read("ideas/failed.md")
             .contains("**Error:** exit status 4: the kiln is cold")
     );
-    assert!(
-        s.summary().starts_with("# 1 completed, 1 failed")
-            && s.summary().contains("> Found three suppliers")
-    );
+    assert!(s.summary().starts_with("# 1 completed, 1 failed"));
+    assert!(s.summary().contains("> Found three suppliers"));
     assert!(s.run_file("lessons.md").contains("Ask in euros"));
     assert_eq!(s.run_file("good-idea/output.md"), "the answer\n");
     assert!(s.git(&["ls-files"]).contains("good-idea/chart.txt"));
@@ -123,10 +121,8 @@ fn a_bad_entry_names_its_line_and_stays_while_the_rest_runs() {
         (s.started(), s.pending().trim()),
         (vec!["Fine".into()], bad.trim())
     );
-    assert!(
-        done.stderr.contains("--> ideas/pending.md:2:1")
-            && done.stderr.contains("2 | worker: tset")
-    );
+    assert!(done.stderr.contains("--> ideas/pending.md:2:1"));
+    assert!(done.stderr.contains("2 | worker: tset"));
     assert!(done.stderr.contains("help: did you mean `test`?"));
     let problems = s.json(&["list"])["problems"].as_array().unwrap().clone();
     assert_eq!(
@@ -186,10 +182,8 @@ fn retries_wait_longer_each_time_and_become_a_lesson() {
             .unwrap()
             .duration_since(at(number - 1, "ended_at").unwrap())
     };
-    assert!(
-        pause(1).as_millis() >= 100 && pause(2).as_millis() >= 200,
-        "{shown}"
-    );
+    assert!(pause(1).as_millis() >= 100, "{shown}");
+    assert!(pause(2).as_millis() >= 200, "{shown}");
     assert!(
         s.run_file("lessons.md")
             .contains("Failed twice with “exit status 1: port busy”, then passed")
@@ -249,10 +243,8 @@ fn designs_run_and_only_next_action_changes() {
         s.read("designs/over.yaml"),
         "status: supported\nnext_action: {}\n"
     );
-    assert!(
-        s.summary().contains("- [Harbour](../designs/look.md)")
-            && s.summary().contains("its status is supported")
-    );
+    assert!(s.summary().contains("- [Harbour](../designs/look.md)"));
+    assert!(s.summary().contains("its status is supported"));
     assert_eq!(s.git(&["status", "--porcelain"]), " M designs/edited.md\n");
     s.write("designs/cache.md", markdown).fbatch(&["run"], 1);
     s.fbatch(&["retry", "cache"], 0);
@@ -300,10 +292,8 @@ fn the_shell_worker_runs_the_entrys_blocks_as_one_script() {
         (s.run_file("both/output.md"), s.failed()),
         ("tide\n".into(), vec!["Stops".into(), "Empty".into()])
     );
-    assert!(
-        !s.root.join("reached").exists()
-            && s.read("ideas/failed.md").contains("no fenced `sh` block")
-    );
+    assert!(!s.root.join("reached").exists());
+    assert!(s.read("ideas/failed.md").contains("no fenced `sh` block"));
 }
 
 #[test]

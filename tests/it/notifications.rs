@@ -211,7 +211,8 @@ fn the_morning_comes_once() {
 
 #[test]
 fn each_service_gets_its_own_form_within_its_limit_with_no_mention_and_no_secret() {
-    let (mut s, mocks) = (Scenario::new(), [(); 3].map(|()| Mock::start(&[])));
+    let mut s = Scenario::new();
+    let mocks = [(); 3].map(|()| Mock::start(&[]));
     s.worker(r#"echo "$FBATCH_TITLE <!channel> <@U1> @everyone $SLACK_WEBHOOK $(yes '&😀*' | head -n 60 | tr -d '\n')" >&2; exit 1"#);
     for (kind, mock) in ["slack", "discord", "webhook"].into_iter().zip(&mocks) {
         hook(&mut s, kind, &mock.url, &format!("kind = \"{kind}\""));
@@ -287,10 +288,8 @@ fn a_rate_limit_is_waited_out_and_a_long_one_is_left_to_a_later_runner() {
         "429 Slow\r\nRetry-After: 0\n\n",
         "429 Slow\r\nRetry-After: 900\n\n{\"retry_after\": 0.05}",
     ]);
-    let (mut s, long) = (
-        Scenario::new(),
-        Mock::start(&["429 Slow\r\nRetry-After: 900\n\n"]),
-    );
+    let mut s = Scenario::new();
+    let long = Mock::start(&["429 Slow\r\nRetry-After: 900\n\n"]);
     s.worker("").inbox(headings(&["One"]));
     hook(&mut s, "short", &short.url, "kind = \"discord\"");
     hook(&mut s, "long", &long.url, "kind = \"slack\"");
@@ -369,7 +368,8 @@ fn failures_are_warnings_that_hold_no_address_and_are_not_repeated() {
             "of 200ms",
         ],
     );
-    assert!(!log.contains(SECRET) && s.completed() == ["One"], "{log}");
+    assert!(!log.contains(SECRET), "{log}");
+    assert!(s.completed() == ["One"], "{log}");
     s.fbatch(&["run"], 0);
     assert_eq!(
         (
@@ -465,10 +465,10 @@ fn a_table_that_cannot_work_is_refused_at_the_start() {
             "above zero",
         ),
     ];
-    for (table, mend) in cases {
+    for (table, fix) in cases {
         assert_has(
             &s.write("fbatch.toml", table).fbatch(&["list"], 2).stderr,
-            &["fbatch.toml:", mend],
+            &["fbatch.toml:", fix],
         );
     }
     for example in include_str!("../../docs/notifications.md")

@@ -47,7 +47,8 @@ fn a_timeout_ends_a_worker_that_ignores_term_and_its_children() {
         "",
     );
     s.inbox("- Stuck\n  timeout: 2s\n").fbatch(&["run"], 1);
-    assert!(s.processes().is_empty() && s.read("ideas/failed.md").contains("timed out after 2s"));
+    assert!(s.processes().is_empty());
+    assert!(s.read("ideas/failed.md").contains("timed out after 2s"));
 }
 
 #[test]
@@ -94,9 +95,8 @@ fn a_second_ctrl_c_or_sigterm_stops_work_and_leaves_it_queued_uncounted() {
         assert_eq!((s.pending(), s.failed().len()), (headings(&["One"]), 0));
         s.release("go");
         s.fbatch(&["run"], 0);
-        assert!(
-            s.starts()[1].attempt == 1 && s.summary().contains("was stopped, and was repeated")
-        );
+        assert!(s.starts()[1].attempt == 1);
+        assert!(s.summary().contains("was stopped, and was repeated"));
     }
 }
 

@@ -188,7 +188,8 @@ fn a_step_is_stopped_when_its_time_is_up() {
         ),
     );
     s.inbox("# Tea\nrecipe: timed\n").fbatch(&["run"], 0);
-    assert!(s.starts().len() == 2 && s.input(1).starts_with("1 left"));
+    assert!(s.starts().len() == 2);
+    assert!(s.input(1).starts_with("1 left"));
     has(
         &s.summary(),
         "**Why:** the time of 5s ran out before `polish` was done",

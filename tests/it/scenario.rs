@@ -146,7 +146,8 @@ impl Scenario {
         } else {
             format!("command = [{program:?}]")
         };
-        let (defaults, command) = (unless_in(settings, &defaults), unless_in(worker, &command));
+        let defaults = unless_in(settings, &defaults);
+        let command = unless_in(worker, &command);
         self.write(
             "fbatch.toml",
             format!("{defaults}{settings}\n\n[workers.test]\n{command}{worker}\n"),
@@ -168,10 +169,8 @@ impl Scenario {
 
     /// Puts a shell script on `PATH`, with `$T` set.
     pub fn program(&self, name: &str, script: &str) -> PathBuf {
-        let (path, source) = (
-            self.base().join("bin").join(name),
-            self.base().join("program"),
-        );
+        let path = self.base().join("bin").join(name);
+        let source = self.base().join("program");
         fs::write(
             &source,
             format!("#!/bin/sh\nT='{}'\n{script}\n", self.trace.display()),
@@ -273,7 +272,8 @@ impl Scenario {
     pub fn starts(&self) -> Vec<Start> {
         let parse = |line: &str| {
             let mut fields = line.rsplitn(3, '\t');
-            let (pid, attempt) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+            let pid = fields.next()?.parse().ok()?;
+            let attempt = fields.next()?.parse().ok()?;
             Some(Start {
                 title: fields.next()?.to_owned(),
                 attempt,

@@ -44,10 +44,11 @@ fn a_ledger_of_format_1_opens_whole() {
         .spawn(&["run"])
         .wait();
     assert!(
-        done.stderr.contains("has completed before") && !done.stderr.contains("damaged"),
+        done.stderr.contains("has completed before"),
         "{}",
         done.stderr
     );
+    assert!(!done.stderr.contains("damaged"), "{}", done.stderr);
     assert_eq!(s.started(), ["New"]);
     assert!(s.read(".fbatch/ledger.jsonl").starts_with(&ledger));
 }

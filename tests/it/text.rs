@@ -76,7 +76,8 @@ fn neither_an_entry_nor_a_worker_can_forge_an_entry_or_a_tick() {
         use pulldown_cmark::{Event, Options, Parser};
         for event in Parser::new_ext(&page, Options::ENABLE_TASKLISTS) {
             let is_script = matches!(&event, Event::Html(html) | Event::InlineHtml(html) if html.contains("script"));
-            assert!(!is_script && event != Event::TaskListMarker(true), "{page}");
+            assert!(!is_script, "{page}");
+            assert!(event != Event::TaskListMarker(true), "{page}");
         }
     }
     fs::remove_dir_all(s.root.join(".fbatch")).unwrap();
@@ -113,10 +114,8 @@ fn escape_codes_reach_no_page_commit_or_terminal() {
         .iter()
         .chain(&kept)
         .for_each(|text| assert!(!text.contains(['\x1b', '\x07']), "{text:?}"));
-    assert!(
-        s.read("ideas/failed.md").contains("red words")
-            && s.run_file("lessons.md").contains("wiped")
-    );
+    assert!(s.read("ideas/failed.md").contains("red words"));
+    assert!(s.run_file("lessons.md").contains("wiped"));
 }
 
 #[test]
@@ -135,13 +134,10 @@ fn no_link_leads_out_of_the_workspace() {
         [s.run_file("links/inside"), s.run_file("swap/output.md")],
         ["A project.\n", "answer\n"]
     );
-    assert!(
-        s.read("../trace/private") == "not for the record" && !s.trace.join("output.md").exists()
-    );
-    assert!(
-        !s.git(&["log", "-p"]).contains("not for the record")
-            && !s.git(&["ls-files", "-s"]).contains("120000")
-    );
+    assert!(s.read("../trace/private") == "not for the record");
+    assert!(!s.trace.join("output.md").exists());
+    assert!(!s.git(&["log", "-p"]).contains("not for the record"));
+    assert!(!s.git(&["ls-files", "-s"]).contains("120000"));
 }
 
 #[test]
@@ -303,10 +299,8 @@ fn a_page_keeps_the_encoding_that_it_was_saved_in_while_that_can_hold_it() {
         .write("ideas/completed.md", utf16("\u{feff}# Été\n"))
         .inbox("- Thé\n")
         .fbatch(&["run"], 0);
-    assert!(
-        archive().starts_with(&utf16("\u{feff}# Été\n\n# Thé\n"))
-            && archive().ends_with(&utf16(" -->\n"))
-    );
+    assert!(archive().starts_with(&utf16("\u{feff}# Été\n\n# Thé\n")));
+    assert!(archive().ends_with(&utf16(" -->\n")));
 
     s.write("ideas/completed.md", b"# \xC9t\xE9\r\n")
         .inbox("- Café\n")
@@ -321,19 +315,16 @@ fn a_page_keeps_the_encoding_that_it_was_saved_in_while_that_can_hold_it() {
         .inbox("- 地図\n")
         .fbatch(&["run"], 0);
     assert_eq!(s.completed(), ["Café", "地図"]);
-    assert!(
-        s.summary().contains("地図") && s.summary().contains("Résumé"),
-        "{}",
-        s.summary()
-    );
+    assert!(s.summary().contains("地図"), "{}", s.summary());
+    assert!(s.summary().contains("Résumé"), "{}", s.summary());
 
     s.inbox("- Last\n").fbatch(&["run"], 0);
     assert!(
         !s.read("ideas/completed.md")
             .replace("\r\n", "")
             .contains('\n')
-            && s.completed().len() == 3
     );
+    assert!(s.completed().len() == 3);
 }
 
 #[test]
@@ -358,5 +349,6 @@ fn scratch_copies_are_ignored_and_quoted_tasks_are_reported() {
         .inbox("- 地図を直す\n- תקן את המפה\n\n> [!todo]\n> - [ ] Quoted\n")
         .fbatch(&["run"], 0);
     assert_eq!(s.completed(), ["地図を直す", "תקן את המפה"]);
-    assert!(done.stderr.contains("quote or callout") && s.pending().contains("Quoted"));
+    assert!(done.stderr.contains("quote or callout"));
+    assert!(s.pending().contains("Quoted"));
 }

@@ -16,7 +16,7 @@ fn watch(s: &Scenario) -> Spawned {
 #[test]
 fn watch_runs_what_is_written_and_what_is_ticked() {
     let s = Scenario::new();
-    s.worker(r#"hold go; [ -e "$T/mended" ]"#);
+    s.worker(r#"hold go; [ -e "$T/fixed" ]"#);
     let mut watch = s.spawn(&["watch"]);
     s.inbox("- [ ] Brittle\n");
     until("the item to run", || {
@@ -24,7 +24,7 @@ fn watch_runs_what_is_written_and_what_is_ticked() {
     });
     s.release("go");
     until("its Retry box", || s.summary().contains("- [ ] Retry"));
-    s.release("mended");
+    s.release("fixed");
     s.tick("Retry", "use glue");
     until("the retry", || s.completed() == ["Brittle"]);
     assert!(s.input(1).contains("use glue"));
@@ -225,8 +225,9 @@ fn one_edited_design_is_the_only_file_read_again() {
         .lines()
         .filter(|line| line.contains("reading path=\"designs/"))
         .collect();
+    assert!(!read.is_empty(), "{log}");
     assert!(
-        !read.is_empty() && read.iter().all(|line| line.contains("designs/7.md")),
+        read.iter().all(|line| line.contains("designs/7.md")),
         "{log}"
     );
 }

@@ -168,7 +168,8 @@ fn rejected_work_is_not_merged_with_an_item_that_came_after_it() {
         &s.fbatch(&["accept", "top"], 1).stderr,
         "it holds the work of “Base”, which was rejected",
     );
-    assert!(!s.root.join("Base").exists() && !s.root.join("Top").exists());
+    assert!(!s.root.join("Base").exists());
+    assert!(!s.root.join("Top").exists());
 }
 
 #[test]

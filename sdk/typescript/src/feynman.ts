@@ -95,8 +95,8 @@ export class FeynmanBatchExecutor extends EventEmitter<{ progress: [ProgressEven
     const { cwd, binary, env, outputDir, onProgress, signal, maxRetries, iterations = 1, ...entry } = this.options;
     for (const [option, key] of Object.entries(WORKER_KEYS)) {
       if ((entry as Record<string, unknown>)[option] !== undefined) {
-        const mend = `set \`${key}\` in a [workers.NAME] table of fbatch.toml, and pass \`worker: "NAME"\``;
-        throw new UsageError(`\`${option}\` belongs to a worker; ${mend}`);
+        const fix = `set \`${key}\` in a [workers.NAME] table of fbatch.toml, and pass \`worker: "NAME"\``;
+        throw new UsageError(`\`${option}\` belongs to a worker; ${fix}`);
       }
     }
     signal?.throwIfAborted();

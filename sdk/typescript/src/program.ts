@@ -41,8 +41,8 @@ function notStarted(binary: string, cause: NodeJS.ErrnoException): FbatchError {
     return new UsageError(`fbatch cannot be given this argument: ${cause.message}`, { cause });
   }
   if (cause.code !== "ENOENT") return new FbatchError(`cannot start ${binary}: ${cause.message}`, { cause });
-  const mend = "run `cargo install --locked --path .` in a checkout of fbatch, or give its path as `binary`";
-  return new NotInstalledError(`cannot find ${binary}; to install it, ${mend}`, { cause });
+  const fix = "run `cargo install --locked --path .` in a checkout of fbatch, or give its path as `binary`";
+  return new NotInstalledError(`cannot find ${binary}; to install it, ${fix}`, { cause });
 }
 
 function parse(line: string): object {

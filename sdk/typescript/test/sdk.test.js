@@ -120,7 +120,7 @@ test("the client queues, waits, follows and cancels", patient, async (t) => {
   await assert.rejects(client.cancel(held), fbatch.RefusedError);
 });
 
-test("errors are typed, and say the mend", patient, async (t) => {
+test("errors are typed, and say the fix", patient, async (t) => {
   const options = project(t);
   const refused = (promise, type, words) =>
     assert.rejects(promise, (error) => error instanceof type && words.test(error.message));

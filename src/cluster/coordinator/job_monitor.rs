@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use super::remote_claim::Ticket;
+use super::remote_claim::RemoteClaim;
 use super::{Office, to_events, transfer};
 use crate::base::error::Result;
 use crate::base::text;
@@ -19,16 +19,16 @@ use crate::sys::crash;
 const LONGEST_LOOK: Duration = Duration::from_secs(3);
 
 /// What the runner and an escort share.
-pub struct Errand {
+pub struct JobHandle {
     pub key: Key,
-    pub since: Instant,
+    pub submitted_at: Instant,
     pub bell: Arc<Bell>,
     /// Take it back, unless a machine has started on it.
     pub recall: AtomicBool,
     pub stop: AtomicBool,
 }
 
-impl Errand {
+impl JobHandle {
     /// Raises one of its flags.
     pub fn ask(&self, flag: &AtomicBool) {
         if !flag.swap(true, SeqCst) {
@@ -39,8 +39,8 @@ impl Errand {
 
 pub struct Escort<'a> {
     office: &'a Office,
-    errand: &'a Errand,
-    ticket: Ticket,
+    errand: &'a JobHandle,
+    ticket: RemoteClaim,
     /// The slip's last revision with the connection that read it, and since when it has stood.
     heard: ((u64, u64), Instant),
     /// Only to show what the worker is doing.
@@ -48,7 +48,7 @@ pub struct Escort<'a> {
 }
 
 impl<'a> Escort<'a> {
-    pub fn new(office: &'a Office, errand: &'a Errand, ticket: Ticket) -> Self {
+    pub fn new(office: &'a Office, errand: &'a JobHandle, ticket: RemoteClaim) -> Self {
         Self {
             office,
             errand,
@@ -81,7 +81,7 @@ impl<'a> Escort<'a> {
                     tracing::debug!(ticket = self.ticket.head.id, "{error}");
                     self.claim
                         .iter()
-                        .for_each(|claim| claim.show(&text::line(&error.to_string())));
+                        .for_each(|claim| claim.set_activity(&text::one_line(&error.to_string())));
                     self.heard.1 = Instant::now();
                     self.office.doubt_server();
                     self.errand.bell.wait(RETRY);
@@ -96,7 +96,7 @@ impl<'a> Escort<'a> {
         let assignment = &self.ticket.assignment;
         Slip {
             lane: messages::lane(&assignment.worker_name, assignment.worker.kind),
-            berth: text::digest(&[&assignment.folder, &assignment.task]),
+            berth: text::digest(&[&assignment.job_dir, &assignment.task]),
             lease: self.office.cluster.lease,
             most_takes: self.ticket.head.most_takes,
             takes: Vec::new(),
@@ -108,7 +108,8 @@ impl<'a> Escort<'a> {
 
     /// Whether the server may now have a slip for it.
     fn send(&mut self) -> Result<bool> {
-        let (office, scratch) = (self.office, self.office.scratch()?);
+        let office = self.office;
+        let scratch = self.office.scratch()?;
         let parcel = scratch.path().join("parcel");
         match transfer::pack(
             &office.project,
@@ -116,7 +117,7 @@ impl<'a> Escort<'a> {
             &office.machines(),
             &parcel,
         ) {
-            Err(error) if !error.is_disk() => {
+            Err(error) if !error.is_disk_unwritable() => {
                 let verdict =
                     Verdict::failed(format!("it cannot be sent to another machine: {error}"));
                 locked(&office.ledger)
@@ -141,11 +142,9 @@ impl<'a> Escort<'a> {
 
     /// Brings the server and the ledger into line. True when the ticket has served.
     fn follow(&mut self) -> Result<bool> {
-        let (office, server, id) = (
-            self.office,
-            &self.office.server,
-            self.ticket.head.id.clone(),
-        );
+        let office = self.office;
+        let server = &self.office.server;
+        let id = self.ticket.head.id.clone();
         let (settled, known) = {
             let mut ledger = locked(&office.ledger);
             ledger.catch_up()?;
@@ -176,11 +175,9 @@ impl<'a> Escort<'a> {
         }
         // By now JetStream has offered it again, and no machine was free. It may as well run here.
         let silent = !slip.takes.is_empty() && self.heard.1.elapsed() > slip.lease.0 * 2;
-        let (stop, recall, seen) = (
-            self.errand.stop.load(SeqCst),
-            self.errand.recall.load(SeqCst),
-            slip.takes.len(),
-        );
+        let stop = self.errand.stop.load(SeqCst);
+        let recall = self.errand.recall.load(SeqCst);
+        let seen = slip.takes.len();
         let change = |slip: &mut Slip| {
             let closes = settled
                 || (slip.takes.is_empty() && (stop || recall))
@@ -238,13 +235,14 @@ impl<'a> Escort<'a> {
     }
 
     fn show(&mut self, activity: &str) {
-        let (state, head) = (self.office.project.state(), &self.ticket.head);
+        let state = self.office.project.state_dir();
+        let head = &self.ticket.head;
         self.claim = self
             .claim
             .take()
-            .or_else(|| Claim::take(&state, &head.key, &head.task).ok()?);
+            .or_else(|| Claim::try_take(&state, &head.key, &head.task).ok()?);
         self.claim
             .iter()
-            .for_each(|claim| claim.show(&text::line(activity)));
+            .for_each(|claim| claim.set_activity(&text::one_line(activity)));
     }
 }

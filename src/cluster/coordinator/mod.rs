@@ -14,13 +14,13 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use self::job_monitor::{Errand, Escort};
-use self::remote_claim::{Head, Ticket};
+use self::job_monitor::{Escort, JobHandle};
+use self::remote_claim::{ClaimHeader, RemoteClaim};
 use super::locked;
-use super::protocol::messages::{self, End, Notice};
+use super::protocol::messages::{self, End, MachineInfo};
 use super::protocol::nats_client::{RETRY, Server};
 use super::protocol::wakeup::Bell;
-use crate::base::error::{Doing, Error, Result};
+use crate::base::error::{Error, IoContext, Result};
 use crate::base::{text, time};
 use crate::fs::{lock, replace};
 use crate::ledger::{Ledger, claim};
@@ -39,7 +39,7 @@ const SETBACK: Duration = Duration::from_secs(3);
 /// How long `cancel` and `stop` wait for a machine, beyond the grace that its processes get.
 const PATIENCE: Duration = Duration::from_secs(20);
 
-pub struct Courier(Arc<Office>);
+pub struct Coordinator(Arc<Office>);
 
 /// What the courier's threads share.
 pub struct Office {
@@ -49,7 +49,7 @@ pub struct Office {
     pub ledger: Mutex<Ledger>,
     pub wake: Box<dyn Fn() + Send + Sync>,
     /// By the ticket's name.
-    errands: Mutex<HashMap<String, Arc<Errand>>>,
+    errands: Mutex<HashMap<String, Arc<JobHandle>>>,
     outlook: Mutex<Outlook>,
     patrol: Arc<Bell>,
     resume: AtomicBool,
@@ -58,14 +58,14 @@ pub struct Office {
 
 #[derive(Default)]
 struct Outlook {
-    machines: Arc<Vec<Notice>>,
+    machines: Arc<Vec<MachineInfo>>,
     down: Option<String>,
     setback: Option<(Instant, String)>,
     board: String,
     swept: u64,
 }
 
-impl Courier {
+impl Coordinator {
     /// Fails if the settings are at fault. `wake` is called when something has changed.
     pub fn start(
         project: Arc<Project>,
@@ -89,7 +89,7 @@ impl Courier {
         };
         std::thread::Builder::new()
             .spawn(patrol)
-            .doing("start a thread in", &courier.0.project.root)?;
+            .context("start a thread in", &courier.0.project.root)?;
         Ok(courier)
     }
 
@@ -117,7 +117,7 @@ impl Courier {
         locked(&self.0.outlook).down.is_some()
     }
 
-    pub fn is_sending(&self) -> bool {
+    pub fn can_submit(&self) -> bool {
         let outlook = locked(&self.0.outlook);
         outlook.down.is_none()
             && outlook
@@ -127,8 +127,8 @@ impl Courier {
     }
 
     /// The machines that work can be sent to now.
-    pub fn machines(&self) -> Arc<Vec<Notice>> {
-        if self.is_sending() {
+    pub fn machines(&self) -> Arc<Vec<MachineInfo>> {
+        if self.can_submit() {
             self.0.machines()
         } else {
             Arc::default()
@@ -136,16 +136,21 @@ impl Courier {
     }
 
     /// The tickets in its care, by name.
-    pub fn errands(&self) -> HashMap<String, Arc<Errand>> {
+    pub fn jobs(&self) -> HashMap<String, Arc<JobHandle>> {
         locked(&self.0.errands).clone()
     }
 
     /// Takes the attempt, unless its task has a ticket. Needs the ledger's lock.
-    pub fn send(&self, job: &Job, task: &Task, assignment: Assignment) -> Result<Option<Head>> {
-        let Some(head) = Head::new(&self.0.project.root, job, task, &assignment) else {
+    pub fn submit(
+        &self,
+        job: &Job,
+        task: &Task,
+        assignment: Assignment,
+    ) -> Result<Option<ClaimHeader>> {
+        let Some(head) = ClaimHeader::new(&self.0.project.root, job, task, &assignment) else {
             return Ok(None);
         };
-        let ticket = Ticket::write(&self.0.project.state(), head.clone(), assignment)?;
+        let ticket = RemoteClaim::write(&self.0.project.state_dir(), head.clone(), assignment)?;
         ticket
             .map(|ticket| self.escort(ticket, true).map(|()| head))
             .transpose()
@@ -153,18 +158,16 @@ impl Courier {
 
     /// Takes over the named ticket if its runner has gone.
     pub fn adopt(&self, name: &str) -> Result<()> {
-        Ticket::adopt(&self.0.project.state(), name)
+        RemoteClaim::adopt(&self.0.project.state_dir(), name)
             .map_or(Ok(()), |ticket| self.escort(ticket, false))
     }
 
-    fn escort(&self, ticket: Ticket, fresh: bool) -> Result<()> {
-        let (office, name) = (
-            Arc::clone(&self.0),
-            claim::ticket(&ticket.head.key, &ticket.head.task),
-        );
-        let errand = Arc::new(Errand {
+    fn escort(&self, ticket: RemoteClaim, fresh: bool) -> Result<()> {
+        let office = Arc::clone(&self.0);
+        let name = claim::remote_claim_name(&ticket.head.key, &ticket.head.task);
+        let errand = Arc::new(JobHandle {
             key: ticket.head.key.clone(),
-            since: Instant::now(),
+            submitted_at: Instant::now(),
             bell: office.server.listen(&ticket.head.id),
             recall: AtomicBool::new(false),
             stop: AtomicBool::new(false),
@@ -180,7 +183,7 @@ impl Courier {
         };
         std::thread::Builder::new()
             .spawn(escort)
-            .doing("start a thread in", &self.0.project.root)?;
+            .context("start a thread in", &self.0.project.root)?;
         errands.extend([entry]);
         Ok(())
     }
@@ -192,13 +195,11 @@ impl Courier {
     }
 }
 
-impl Drop for Courier {
+impl Drop for Coordinator {
     fn drop(&mut self) {
         self.0.closed.store(true, SeqCst);
         self.0.patrol.ring();
-        self.errands()
-            .values()
-            .for_each(|errand| errand.bell.ring());
+        self.jobs().values().for_each(|errand| errand.bell.ring());
     }
 }
 
@@ -207,14 +208,15 @@ impl Office {
         self.closed.load(SeqCst)
     }
 
-    pub fn machines(&self) -> Arc<Vec<Notice>> {
+    pub fn machines(&self) -> Arc<Vec<MachineInfo>> {
         Arc::clone(&locked(&self.outlook).machines)
     }
 
     pub fn scratch(&self) -> Result<tempfile::TempDir> {
-        let folder = self.project.state().join(replace::SCRATCH);
-        lock::prepare_state(&self.project.state()).and_then(|()| lock::private_folder(&folder))?;
-        tempfile::tempdir_in(&folder).doing("write to", &folder)
+        let folder = self.project.state_dir().join(replace::TEMP_DIR);
+        lock::prepare_state(&self.project.state_dir())
+            .and_then(|()| lock::private_folder(&folder))?;
+        tempfile::tempdir_in(&folder).context("write to", &folder)
     }
 
     pub fn set_back(&self, error: &Error) {
@@ -274,7 +276,7 @@ impl Office {
             _ => {}
         }
         if changed {
-            let state = self.project.state();
+            let state = self.project.state_dir();
             let _ = lock::private_folder(&state.join("cluster"))
                 .and_then(|()| replace::write(&state, &state.join(BOARD), board.as_bytes()));
         }
@@ -285,31 +287,31 @@ impl Office {
 
     fn board(&self, outlook: &Outlook) -> String {
         if let Some(why) = &outlook.down {
-            return format!("Waiting for the cluster: {}", text::line(why));
+            return format!("Waiting for the cluster: {}", text::one_line(why));
         }
-        let named = |notice: &Notice| {
+        let named = |notice: &MachineInfo| {
             let workers: Vec<_> = notice
-                .lanes
+                .queues
                 .values()
                 .map(|(worker, _)| worker.as_str())
                 .collect();
             format!(
                 "Machine {}: {} for {}",
                 notice.machine,
-                text::count(notice.slots, "slot"),
+                text::pluralize(notice.slots, "slot"),
                 workers.join(", ")
             )
         };
         let mut lines: Vec<_> = outlook.machines.iter().map(named).collect();
         for notice in outlook.machines.iter() {
             for (worker, pause) in notice
-                .lanes
+                .queues
                 .values()
                 .filter_map(|(name, pause)| Some((name, pause.as_ref()?)))
             {
                 let until = pause
                     .until
-                    .map(|until| time::local(until, Timestamp::now(), &self.project.zone));
+                    .map(|until| time::format_local(until, Timestamp::now(), &self.project.zone));
                 let until = until.unwrap_or_else(|| "`fbatch resume`".to_owned());
                 lines.push(format!(
                     "Worker {worker} is paused on {} until {until}: {}",
@@ -325,7 +327,7 @@ impl Office {
         lines.sort();
         lines
             .iter()
-            .map(|line| text::cut(&text::line(line), 300))
+            .map(|line| text::truncate(&text::one_line(line), 300))
             .collect::<Vec<_>>()
             .join("\n")
     }
@@ -333,10 +335,11 @@ impl Office {
     /// Removes from the server what this copy of the project sent and no longer has a ticket for.
     fn sweep(&self) -> Result<()> {
         // A ticket is written before its slip, so the slips are listed first.
-        let (slips, state) = (self.server.tickets()?, self.project.state());
-        let heads = remote_claim::names(&state)
+        let slips = self.server.tickets()?;
+        let state = self.project.state_dir();
+        let heads = remote_claim::list(&state)
             .into_iter()
-            .filter_map(|name| remote_claim::head(&state, &name));
+            .filter_map(|name| remote_claim::read_header(&state, &name));
         let (wanted, origin): (HashSet<_>, _) = (
             heads.map(|head| head.id).collect(),
             remote_claim::origin(&self.project.root),
@@ -357,24 +360,25 @@ impl Office {
 }
 
 /// The machines and their pauses, as a runner last saw them.
-pub fn board(state: &Path) -> Option<String> {
+pub fn status_text(state: &Path) -> Option<String> {
     fs::read_to_string(state.join(BOARD)).ok()
 }
 
 /// The machines that are at work now.
-pub fn survey(cluster: &Cluster, root: &Path) -> Result<Vec<Notice>> {
+pub fn list_machines(cluster: &Cluster, root: &Path) -> Result<Vec<MachineInfo>> {
     Server::reach(cluster, root)?.notices()
 }
 
 /// Stops the chosen items' attempts that no runner is looking after, and waits a little for them.
-pub fn reach(project: &Project, chosen: impl Fn(&Key) -> bool) -> Result<()> {
-    let state = project.state();
-    let wanted =
-        |name: &String| remote_claim::head(&state, name).is_some_and(|head| chosen(&head.key));
-    let orphans: Vec<_> = remote_claim::names(&state)
+pub fn stop_orphans(project: &Project, chosen: impl Fn(&Key) -> bool) -> Result<()> {
+    let state = project.state_dir();
+    let wanted = |name: &String| {
+        remote_claim::read_header(&state, name).is_some_and(|head| chosen(&head.key))
+    };
+    let orphans: Vec<_> = remote_claim::list(&state)
         .into_iter()
         .filter(wanted)
-        .filter_map(|name| Ticket::adopt(&state, &name))
+        .filter_map(|name| RemoteClaim::adopt(&state, &name))
         .collect();
     let Some(cluster) = project
         .config
@@ -384,7 +388,7 @@ pub fn reach(project: &Project, chosen: impl Fn(&Key) -> bool) -> Result<()> {
     else {
         return Ok(());
     };
-    let courier = Courier::open(Arc::new(project.clone()), cluster, Box::new(|| ()))?;
+    let courier = Coordinator::open(Arc::new(project.clone()), cluster, Box::new(|| ()))?;
     if let Err(error) = courier.0.server.notices() {
         tracing::warn!("the other machines cannot be told: {error}");
         return Ok(());
@@ -393,14 +397,12 @@ pub fn reach(project: &Project, chosen: impl Fn(&Key) -> bool) -> Result<()> {
         .into_iter()
         .try_for_each(|ticket| courier.escort(ticket, false))?;
     courier
-        .errands()
+        .jobs()
         .values()
         .for_each(|errand| errand.ask(&errand.stop));
-    let (began, patience) = (
-        Instant::now(),
-        PATIENCE.saturating_add(project.config.kill_grace.0.saturating_mul(2)),
-    );
-    while !courier.errands().is_empty() && began.elapsed() < patience {
+    let began = Instant::now();
+    let patience = PATIENCE.saturating_add(project.config.kill_grace.0.saturating_mul(2));
+    while !courier.jobs().is_empty() && began.elapsed() < patience {
         std::thread::sleep(Duration::from_millis(20));
     }
     Ok(())

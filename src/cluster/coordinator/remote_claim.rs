@@ -9,19 +9,19 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::{Doing, Result};
+use crate::base::error::{IoContext, Result};
 use crate::cluster::protocol::messages::Checks;
-use crate::fs::lock::{self, Lock};
-use crate::git::Footing;
+use crate::fs::lock::{self, FileLock};
+use crate::git::BranchBase;
 use crate::ledger::claim;
 use crate::model::assignment::Assignment;
 use crate::model::history::Job;
 use crate::model::stored::{Key, Kind, TaskId};
-use crate::recipe::{Task, Work};
+use crate::recipe::{Task, TaskKind};
 
 /// What scheduling needs to know of a ticket.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Head {
+pub struct ClaimHeader {
     pub id: String,
     pub key: Key,
     pub task: TaskId,
@@ -36,14 +36,17 @@ pub struct Head {
     pub names_root: bool,
 }
 
-impl Head {
+impl ClaimHeader {
     pub fn new(root: &Path, job: &Job, task: &Task, assignment: &Assignment) -> Option<Self> {
-        let (place, Work::Step(part)) = (job.place.as_ref()?, &task.work) else {
+        let (place, TaskKind::Step(part)) = (job.setup.as_ref()?, &task.kind) else {
             return None;
         };
         // A script is not repeated unasked, and only the scheduler can set more money aside.
         let once = assignment.worker.kind == Kind::Shell || assignment.cap_usd.is_some();
-        let losses = job.tasks.get(&task.id).map_or(0, |task| task.losses());
+        let losses = job
+            .tasks
+            .get(&task.id)
+            .map_or(0, |task| task.lost_attempts());
         let stands_alone = part.iteration > 0 || part.files.is_some() || part.is_synthesis;
         let step = part
             .step
@@ -59,16 +62,16 @@ impl Head {
             most_takes: if once {
                 1
             } else {
-                place.most_losses().saturating_sub(losses).max(1) as usize
+                place.max_lost_attempts().saturating_sub(losses).max(1) as usize
             },
             share: part
-                .folder
+                .dir
                 .split('/')
                 .next()
                 .filter(|_| stands_alone)
                 .unwrap_or_default()
                 .to_owned(),
-            names_root: place.plan.study.is_some(),
+            names_root: place.plan.analysis.is_some(),
             checks: Checks {
                 worker: part.is_checked(),
                 step: step.map(|(step, recipe)| Checks::name(&recipe.name, &step.name)),
@@ -77,26 +80,32 @@ impl Head {
     }
 }
 
-pub struct Ticket {
-    pub head: Head,
+pub struct RemoteClaim {
+    pub head: ClaimHeader,
     pub assignment: Assignment,
-    pub footing: Option<Footing>,
-    lock: Lock,
+    pub footing: Option<BranchBase>,
+    lock: FileLock,
     path: PathBuf,
 }
 
 /// The names of all tickets, each as [`claim::ticket`] gives it.
-pub fn names(state: &Path) -> Vec<String> {
-    let files = fs::read_dir(state.join(claim::TICKETS))
+pub fn list(state: &Path) -> Vec<String> {
+    let files = fs::read_dir(state.join(claim::REMOTE_CLAIMS_DIR))
         .into_iter()
         .flatten()
         .flatten();
     files
-        .map(|file| format!("{}/{}", claim::TICKETS, file.file_name().to_string_lossy()))
+        .map(|file| {
+            format!(
+                "{}/{}",
+                claim::REMOTE_CLAIMS_DIR,
+                file.file_name().to_string_lossy()
+            )
+        })
         .collect()
 }
 
-pub fn head(state: &Path, name: &str) -> Option<Head> {
+pub fn read_header(state: &Path, name: &str) -> Option<ClaimHeader> {
     serde_json::from_str(
         &BufReader::new(File::open(state.join(name)).ok()?)
             .lines()
@@ -111,15 +120,15 @@ pub fn origin(root: &Path) -> String {
     crate::base::text::digest(&[&crate::cluster::host_name(), &root.to_string_lossy()])
 }
 
-impl Ticket {
+impl RemoteClaim {
     /// `None` if the task has one. Needs the ledger's lock, under which supervisors look for tickets.
-    pub fn write(state: &Path, head: Head, assignment: Assignment) -> Result<Option<Self>> {
-        let name = claim::ticket(&head.key, &head.task);
+    pub fn write(state: &Path, head: ClaimHeader, assignment: Assignment) -> Result<Option<Self>> {
+        let name = claim::remote_claim_name(&head.key, &head.task);
         let path = state.join(&name);
         let Some(lock) = (if path.exists() {
             None
         } else {
-            Lock::try_take(state, &name)?
+            FileLock::try_take(state, &name)?
         }) else {
             return Ok(None);
         };
@@ -144,7 +153,8 @@ impl Ticket {
 
     /// Takes over a ticket whose runner has gone. One that was never finished was never sent, and is removed.
     pub fn adopt(state: &Path, name: &str) -> Option<Self> {
-        let (lock, path) = (Lock::try_take(state, name).ok()??, state.join(name));
+        let lock = FileLock::try_take(state, name).ok()??;
+        let path = state.join(name);
         let text = std::io::read_to_string(lock.file())
             .ok()
             .filter(|_| lock::is_linked(lock.file(), &path))?;
@@ -167,7 +177,7 @@ impl Ticket {
     }
 
     /// Finishes the file, and makes it survive a power cut.
-    pub fn seal(&mut self, footing: Option<Footing>) -> Result<()> {
+    pub fn seal(&mut self, footing: Option<BranchBase>) -> Result<()> {
         self.footing = footing;
         self.append(&self.footing)?;
         let folder = self.path.parent().unwrap_or(&self.path);
@@ -175,15 +185,15 @@ impl Ticket {
             .file()
             .sync_data()
             .and_then(|()| File::open(folder)?.sync_all())
-            .doing("sync", &self.path)
+            .context("sync", &self.path)
     }
 
     fn append(&self, value: &impl Serialize) -> Result<()> {
-        let line = serde_json::to_string(value).doing("write", &self.path)? + "\n";
+        let line = serde_json::to_string(value).context("write", &self.path)? + "\n";
         self.lock
             .file()
             .write_all(line.as_bytes())
-            .doing("write", &self.path)
+            .context("write", &self.path)
     }
 
     /// False once somebody has deleted it, after which the attempt counts as lost.

@@ -1,42 +1,44 @@
 //! What a slip means for the ledger: each take is an attempt. Pure, and it never yields an event twice.
 
-use super::remote_claim::Ticket;
+use super::remote_claim::RemoteClaim;
 use crate::base::text;
 use crate::cluster::protocol::messages::{End, Receipt, Slip, Take, machine_name};
 use crate::model::assignment::Assignment;
 use crate::model::history::{Attempt, History, Job};
-use crate::model::stored::{Ending, Ends, Event, Identity, Outage, Remote, Start, Verdict};
+use crate::model::stored::{
+    AttemptResult, AttemptStart, Event, Outage, PausedUntil, ProcessId, RemoteExecution, Verdict,
+};
 
-fn job<'a>(history: &'a History, ticket: &Ticket) -> Option<&'a Job> {
+fn job<'a>(history: &'a History, ticket: &RemoteClaim) -> Option<&'a Job> {
     history
         .unfinished(&ticket.head.key)
-        .filter(|job| job.round == ticket.assignment.round)
+        .filter(|job| job.number == ticket.assignment.job_number)
 }
 
 fn attempts<'a>(
     history: &'a History,
-    ticket: &'a Ticket,
-) -> impl Iterator<Item = (&'a Attempt, &'a Remote)> {
+    ticket: &'a RemoteClaim,
+) -> impl Iterator<Item = (&'a Attempt, &'a RemoteExecution)> {
     let all = job(history, ticket)
         .and_then(|job| job.tasks.get(&ticket.head.task))
         .into_iter();
     all.flat_map(|task| &task.attempts)
         .filter_map(|attempt| Some((attempt, attempt.start.remote.as_ref()?)))
-        .filter(|(_, remote)| remote.ticket == ticket.head.id)
+        .filter(|(_, remote)| remote.claim_id == ticket.head.id)
 }
 
 /// The takes that the ledger knows of.
-pub fn takes(history: &History, ticket: &Ticket) -> Vec<Take> {
+pub fn takes(history: &History, ticket: &RemoteClaim) -> Vec<Take> {
     attempts(history, ticket)
         .map(|(_, at)| Take {
-            id: at.take.clone(),
+            id: at.execution_id.clone(),
             machine: at.machine.clone(),
         })
         .collect()
 }
 
 /// Whether the ledger has no more use for the ticket.
-pub fn is_settled(history: &History, ticket: &Ticket) -> bool {
+pub fn is_settled(history: &History, ticket: &RemoteClaim) -> bool {
     job(history, ticket).is_none()
         || attempts(history, ticket)
             .last()
@@ -46,15 +48,17 @@ pub fn is_settled(history: &History, ticket: &Ticket) -> bool {
 /// `receipt` is what came in the parcel, if the slip's end names one and it was there.
 pub fn events(
     history: &History,
-    ticket: &Ticket,
+    ticket: &RemoteClaim,
     slip: &Slip,
     receipt: Option<Receipt>,
 ) -> Vec<Event> {
     if is_settled(history, ticket) {
         return Vec::new();
     }
-    let (known, assignment) = (takes(history, ticket), &ticket.assignment);
-    let (mut events, mut open) = (Vec::new(), known.last());
+    let known = takes(history, ticket);
+    let assignment = &ticket.assignment;
+    let mut events = Vec::new();
+    let mut open = known.last();
     let mut begin = |take, events: &mut Vec<Event>, superseded: Verdict| {
         events.extend(
             open.replace(take)
@@ -84,7 +88,7 @@ pub fn events(
         (None, End::Declined(cause)) => (
             Verdict::Unavailable(Outage {
                 cause: cause.clone(),
-                ends: Ends::Sometime,
+                until: PausedUntil::Unknown,
             })
             .into(),
             None,
@@ -99,21 +103,20 @@ pub fn events(
             None,
         ),
     };
-    let (key, task) = (assignment.key.clone(), assignment.task.clone());
+    let key = assignment.key.clone();
+    let task = assignment.task.clone();
     events.extend(session.map(|session| Event::Session { key, task, session }));
-    events.extend(outage(&ending).map(|Outage { cause, ends }| {
-        let (worker, machine, cause) = (
-            &assignment.worker_name,
-            machine_name(&take.machine),
-            text::cut(&text::line(cause), 300),
-        );
-        let mend = if *ends == Ends::ByPerson {
-            "; after mending that, run `fbatch resume`"
+    events.extend(outage(&ending).map(|Outage { cause, until: ends }| {
+        let worker = &assignment.worker_name;
+        let machine = machine_name(&take.machine);
+        let cause = text::truncate(&text::one_line(cause), 300);
+        let fix = if *ends == PausedUntil::UserResumes {
+            "; after fixing that, run `fbatch resume`"
         } else {
             ""
         };
         Event::Notice {
-            text: format!("The worker {worker} is unavailable on {machine}: {cause}{mend}"),
+            text: format!("The worker {worker} is unavailable on {machine}: {cause}{fix}"),
         }
     }));
     events.push(ended(assignment, ending));
@@ -121,12 +124,12 @@ pub fn events(
 }
 
 /// The attempt of a ticket that could not be packed, and so reached no machine.
-pub fn unsent(history: &History, ticket: &Ticket, verdict: Verdict) -> Vec<Event> {
+pub fn unsent(history: &History, ticket: &RemoteClaim, verdict: Verdict) -> Vec<Event> {
     let (assignment, Assignment { key, task, .. }) =
         (&ticket.assignment, ticket.assignment.clone());
-    let start = Start {
+    let start = AttemptStart {
         reserved_usd: None,
-        ..assignment.start(Identity::NOBODY)
+        ..assignment.to_start(ProcessId::NONE)
     };
     let events = [
         Event::Started { key, task, start },
@@ -136,7 +139,7 @@ pub fn unsent(history: &History, ticket: &Ticket, verdict: Verdict) -> Vec<Event
 }
 
 /// Why the worker must pause on the machine where this happened.
-pub fn outage(ending: &Ending) -> Option<&Outage> {
+pub fn outage(ending: &AttemptResult) -> Option<&Outage> {
     if let Verdict::Unavailable(outage) = &ending.verdict {
         Some(outage)
     } else {
@@ -144,16 +147,16 @@ pub fn outage(ending: &Ending) -> Option<&Outage> {
     }
 }
 
-fn started(ticket: &Ticket, take: &Take) -> Event {
-    let remote = Remote {
+fn started(ticket: &RemoteClaim, take: &Take) -> Event {
+    let remote = RemoteExecution {
         machine: machine_name(&take.machine),
-        ticket: ticket.head.id.clone(),
-        take: take.id.clone(),
+        claim_id: ticket.head.id.clone(),
+        execution_id: take.id.clone(),
     };
-    let start = Start {
+    let start = AttemptStart {
         remote: Some(remote),
         runner: std::process::id(),
-        ..ticket.assignment.start(Identity::NOBODY)
+        ..ticket.assignment.to_start(ProcessId::NONE)
     };
     Event::Started {
         key: ticket.head.key.clone(),
@@ -162,10 +165,10 @@ fn started(ticket: &Ticket, take: &Take) -> Event {
     }
 }
 
-fn ended(assignment: &Assignment, ending: Ending) -> Event {
+fn ended(assignment: &Assignment, ending: AttemptResult) -> Event {
     Event::Ended {
         key: assignment.key.clone(),
         task: assignment.task.clone(),
-        ending: Box::new(ending),
+        result: Box::new(ending),
     }
 }

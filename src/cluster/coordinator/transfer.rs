@@ -4,15 +4,17 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::remote_claim::Ticket;
-use crate::base::error::{Doing, Error, Result};
+use super::remote_claim::RemoteClaim;
+use crate::base::error::{Error, IoContext, Result};
 use crate::cluster::protocol::file_archive;
-use crate::cluster::protocol::messages::{BUNDLE, FOLDER, INPUTS, LOG, Notice, Order, Receipt};
+use crate::cluster::protocol::messages::{
+    BUNDLE, FOLDER, INPUTS, LOG, MachineInfo, Order, Receipt,
+};
 use crate::fs::lock;
 use crate::git::{Repo, WorktreeSpec};
-use crate::model::assignment::{Duty, Site};
+use crate::model::assignment::{TaskAction, WorkDir};
 use crate::model::project::Project;
-use crate::model::stored::{Ending, Verdict};
+use crate::model::stored::{AttemptResult, Verdict};
 
 fn repo(project: &Project) -> Result<Repo> {
     let gone = || Error::Refused("the project is no longer in a git repository".to_owned());
@@ -22,25 +24,25 @@ fn repo(project: &Project) -> Result<Repo> {
 /// Seals the ticket, and packs at `path` what any of `machines` needs for it.
 pub fn pack(
     project: &Project,
-    ticket: &mut Ticket,
-    machines: &[Notice],
+    ticket: &mut RemoteClaim,
+    machines: &[MachineInfo],
     path: &Path,
 ) -> Result<()> {
-    let (assignment, bundle) = (ticket.assignment.clone(), path.with_file_name(BUNDLE));
-    let Duty::Call(summons) = &assignment.duty else {
+    let assignment = ticket.assignment.clone();
+    let bundle = path.with_file_name(BUNDLE);
+    let TaskAction::CallWorker(summons) = &assignment.action else {
         return Err(Error::Refused("it is a chore".to_owned()));
     };
-    let (mut footing, mut files) = (None, Vec::new());
-    if let Site::Worktree {
+    let mut footing = None;
+    let mut files = Vec::new();
+    if let WorkDir::Worktree {
         branch,
         after,
         inputs,
-    } = &assignment.site
+    } = &assignment.work_dir
     {
-        let (repo, path) = (
-            repo(project)?,
-            Site::worktree_path(&project.state(), branch),
-        );
+        let repo = repo(project)?;
+        let path = WorkDir::worktree_path(&project.state_dir(), branch);
         let spec = WorktreeSpec {
             path,
             branch: branch.clone(),
@@ -52,7 +54,7 @@ pub fn pack(
             one.offers(&assignment.worker_name, assignment.worker.kind)
                 .is_some()
         });
-        let known = repo.common_ground(takers.map(|one| &one.landmarks[..]));
+        let known = repo.common_ground(takers.map(|one| &one.known_commits[..]));
         repo.bundle(
             &footing.insert(repo.footing(&spec)?).tip,
             known.as_deref(),
@@ -66,10 +68,8 @@ pub fn pack(
         );
     }
     ticket.seal(footing)?;
-    let (folder, folder_mark) = (
-        project.path(&assignment.folder),
-        format!("<{}>", ticket.head.id),
-    );
+    let folder = project.path(&assignment.job_dir);
+    let folder_mark = format!("<{}>", ticket.head.id);
     let mut summons = (**summons).clone();
     summons.reword(|words| words.replace(&*folder.to_string_lossy(), &folder_mark));
     let root_mark = format!("<{}/root>", ticket.head.id);
@@ -77,23 +77,23 @@ pub fn pack(
         summons.reword(|words| words.replace(&*project.root.to_string_lossy(), &root_mark));
     }
     let within = |path: &str| {
-        path.strip_prefix(&assignment.folder)
+        path.strip_prefix(&assignment.job_dir)
             .unwrap_or_default()
             .trim_start_matches('/')
             .to_owned()
     };
-    summons.demands.check.clear();
-    summons.demands.keep = summons.demands.keep.as_deref().map(within);
+    summons.requirements.check.clear();
+    summons.requirements.keep = summons.requirements.keep.as_deref().map(within);
     let order = Order {
-        out: within(&assignment.out),
+        out: within(&assignment.output_dir),
         checks: ticket.head.checks.clone(),
         variables: assignment
-            .variables
+            .env
             .into_iter()
             .filter(|(name, _)| crate::cluster::protocol::messages::may_set(name))
             .collect(),
         key: assignment.key,
-        round: assignment.round,
+        round: assignment.job_number,
         task: assignment.task,
         title: assignment.title,
         cap_usd: assignment.cap_usd,
@@ -120,11 +120,11 @@ pub fn pack(
 }
 
 /// Puts the parcel at `path` in its place. Safe to repeat. Fails only if waiting may help.
-pub fn unpack(project: &Project, ticket: &Ticket, path: &Path) -> Result<Receipt> {
+pub fn unpack(project: &Project, ticket: &RemoteClaim, path: &Path) -> Result<Receipt> {
     // The work has been paid for, so it is not done again unasked.
-    let refuse = |error: Error| match error.is_disk() {
+    let refuse = |error: Error| match error.is_disk_unwritable() {
         true => Err(error),
-        false => Ok(Verdict::Hopeless {
+        false => Ok(Verdict::Fatal {
             cause: format!("what the machine sent cannot be used: {error}"),
         }),
     };
@@ -144,18 +144,22 @@ pub fn unpack(project: &Project, ticket: &Ticket, path: &Path) -> Result<Receipt
     Ok(receipt)
 }
 
-fn stow(project: &Project, ticket: &Ticket, opened: &Path, ending: &mut Ending) -> Result<()> {
-    let (assignment, claimed) = (&ticket.assignment, ending.branch.take());
+fn stow(
+    project: &Project,
+    ticket: &RemoteClaim,
+    opened: &Path,
+    ending: &mut AttemptResult,
+) -> Result<()> {
+    let assignment = &ticket.assignment;
+    let claimed = ending.branch.take();
     // Only work that is done here can have these.
-    (ending.edits, ending.gathered, ending.finding) = Default::default();
+    (ending.edits, ending.combined_branches, ending.finding) = Default::default();
     ending.cost.usd.take_if(|usd| *usd < 0.0);
     ending
         .artifacts
         .retain(|artifact| file_archive::is_inside(Path::new(&artifact.path)));
-    let (folder, log) = (
-        project.path(&assignment.folder),
-        project.path(&assignment.log),
-    );
+    let folder = project.path(&assignment.job_dir);
+    let log = project.path(&assignment.log_file);
     folder
         .parent()
         .into_iter()
@@ -164,7 +168,7 @@ fn stow(project: &Project, ticket: &Ticket, opened: &Path, ending: &mut Ending) 
     let _ = fs::rename(opened.join(LOG), log);
     if !fs::symlink_metadata(&folder).is_ok_and(|found| found.is_dir()) {
         let _ = fs::remove_file(&folder);
-        fs::create_dir_all(&folder).doing("create", &folder)?;
+        fs::create_dir_all(&folder).context("create", &folder)?;
     }
     file_archive::deliver(&opened.join(FOLDER), &folder)?;
     for artifact in &mut ending.artifacts {
@@ -172,14 +176,14 @@ fn stow(project: &Project, ticket: &Ticket, opened: &Path, ending: &mut Ending) 
         artifact.oversized =
             artifact.bytes > assignment.disk.max_artifact_mb.saturating_mul(1 << 20);
     }
-    if let (Site::Worktree { branch, .. }, Some(footing), Some(claimed)) =
-        (&assignment.site, &ticket.footing, claimed)
+    if let (WorkDir::Worktree { branch, .. }, Some(footing), Some(claimed)) =
+        (&assignment.work_dir, &ticket.footing, claimed)
     {
         let repo = repo(project)?;
         repo.unbundle(&claimed.tip, &opened.join(BUNDLE))?;
         let footing = repo.as_it_was(footing, &claimed.base);
         ending.branch = repo.graft(
-            &Site::worktree_path(&project.state(), branch),
+            &WorkDir::worktree_path(&project.state_dir(), branch),
             branch,
             &footing,
             &claimed.tip,

@@ -17,13 +17,13 @@ use super::Machine;
 use super::outbox::Address;
 use super::remote_supervisor::{self, Brief, Note, Word};
 use super::workspace::Berth;
-use crate::base::error::{Doing, Error, Result};
+use crate::base::error::{Error, IoContext, Result};
 use crate::base::text;
 use crate::cluster::protocol::messages::{End, Slip, Take};
 use crate::cluster::protocol::nats_client::{Delivery, RETRY};
 use crate::cluster::protocol::wakeup::Bell;
 use crate::cluster::{fresh_id, locked};
-use crate::model::stored::{Ends, Outage};
+use crate::model::stored::{Outage, PausedUntil};
 use crate::sys::process;
 use crate::worker;
 
@@ -63,8 +63,10 @@ pub fn attend(machine: &Machine, delivery: &Delivery) {
 
 impl<'a> Lease<'a> {
     fn take(machine: &'a Machine, delivery: &'a Delivery) -> Result<Option<Self>> {
-        let (server, ticket) = (&machine.server, &delivery.ticket);
-        let (bell, first) = (server.listen(ticket), server.slip(ticket)?);
+        let server = &machine.server;
+        let ticket = &delivery.ticket;
+        let bell = server.listen(ticket);
+        let first = server.slip(ticket)?;
         let holder = first.as_ref().and_then(|(slip, _)| slip.takes.last());
         if let Some((slip, revision)) = first
             .as_ref()
@@ -79,13 +81,11 @@ impl<'a> Lease<'a> {
                 return Ok(None);
             }
         }
-        let (take, asked) = (
-            Take {
-                id: fresh_id(),
-                machine: machine.name.clone(),
-            },
-            Instant::now(),
-        );
+        let take = Take {
+            id: fresh_id(),
+            machine: machine.name.clone(),
+        };
+        let asked = Instant::now();
         server.answer(delivery, AckKind::Progress);
         let slip = server.amend(ticket, |slip| {
             let free = slip.end.is_none() && slip.takes.last() == holder;
@@ -128,7 +128,7 @@ impl<'a> Lease<'a> {
             workers,
             ..
         } = self.machine;
-        let berth = Berth::take(&project.state(), &self.slip.berth, repo.as_ref());
+        let berth = Berth::take(&project.state_dir(), &self.slip.berth, repo.as_ref());
         std::thread::scope(|scope| {
             // Without heartbeats the lease runs out, and that is handled.
             let _ = std::thread::Builder::new().spawn_scoped(scope, || {
@@ -148,7 +148,7 @@ impl<'a> Lease<'a> {
             let (outcome, berth) = outcome.unwrap_or_else(|error| {
                 let outage = Outage {
                     cause: error.to_string(),
-                    ends: Ends::Sometime,
+                    until: PausedUntil::Unknown,
                 };
                 workers
                     .get(&self.slip.lane)
@@ -169,11 +169,9 @@ impl<'a> Lease<'a> {
     }
 
     fn beat(&self) -> Result<()> {
-        let (server, asked, activity) = (
-            &self.machine.server,
-            Instant::now(),
-            locked(&self.held).activity.clone(),
-        );
+        let server = &self.machine.server;
+        let asked = Instant::now();
+        let activity = locked(&self.held).activity.clone();
         if self.machine.is_stopping() {
             self.tell(|held| held.stop = true);
         }
@@ -212,7 +210,8 @@ impl<'a> Lease<'a> {
 
     /// An error means that the worker was never started.
     fn run(&self, berth: &Berth) -> Result<Outcome> {
-        let (machine, root) = (self.machine, &self.machine.project.root);
+        let machine = self.machine;
+        let root = &self.machine.project.root;
         let unknown = || Error::Refused("this machine has no such worker".to_owned());
         let (name, worker) = machine.workers.get(&self.slip.lane).ok_or_else(unknown)?;
         let declined = |cause: String| {
@@ -231,7 +230,7 @@ impl<'a> Lease<'a> {
             Err(error) => return Err(error),
         }
         let mut command =
-            process::own_command(remote_supervisor::VERB).doing("start a process in", root)?;
+            process::own_command(remote_supervisor::VERB).context("start a process in", root)?;
         machine
             .cluster
             .secret_variables()
@@ -241,18 +240,16 @@ impl<'a> Lease<'a> {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null());
-        let mut child = command.spawn().doing("start a process in", root)?;
+        let mut child = command.spawn().context("start a process in", root)?;
         let brief = Brief::new(self.address(Some(berth)), (name, worker), &machine.project);
         child.stdin.iter_mut().for_each(|stdin| say(stdin, &brief));
         self.tell(|held| held.child = child.stdin.take());
-        let (mut mark, mut title, mut outcome) = (
-            None,
-            String::new(),
-            Outcome {
-                end: End::Closed,
-                whole: false,
-            },
-        );
+        let mut mark = None;
+        let mut title = String::new();
+        let mut outcome = Outcome {
+            end: End::Closed,
+            whole: false,
+        };
         let mut refusal = None;
         let lines = child
             .stdout
@@ -265,7 +262,7 @@ impl<'a> Lease<'a> {
                     mark: its,
                     title: named,
                 } => {
-                    (mark, title) = (Some(its), text::cut(&text::line(&named), 80));
+                    (mark, title) = (Some(its), text::truncate(&text::one_line(&named), 80));
                     info!("started    {title} with {name}");
                 }
                 Note::Activity(activity) => locked(&self.held).activity = activity,
@@ -291,7 +288,7 @@ impl<'a> Lease<'a> {
         locked(&self.held).child = None;
         let died = || "its process died before the work began".to_owned();
         match (&outcome.end, mark) {
-            (End::Closed, Some(mark)) => process::kill_marked(worker::MARK, &mark),
+            (End::Closed, Some(mark)) => process::kill_by_env(worker::CLAIM_VARIABLE, &mark),
             (End::Closed, None) => return Err(Error::Refused(refusal.unwrap_or_else(died))),
             _ => {}
         }
@@ -309,11 +306,9 @@ impl<'a> Lease<'a> {
 
     /// Waits for an absent server, unless the machine is stopping. What is not stored stays in the outbox.
     fn store(&self, outcome: Outcome, berth: Option<&Berth>) {
-        let (server, state, address) = (
-            &self.machine.server,
-            self.machine.project.state(),
-            self.address(berth),
-        );
+        let server = &self.machine.server;
+        let state = self.machine.project.state_dir();
+        let address = self.address(berth);
         locked(&self.held).activity = "sending its results".to_owned();
         let end = loop {
             match address.submit(server, &state, &outcome.end, outcome.whole) {

@@ -14,11 +14,11 @@ use jiff::Timestamp;
 use tracing::{info, warn};
 
 use super::protocol::connection::NOTICE_LIFE;
-use super::protocol::messages::{self, Notice};
+use super::protocol::messages::{self, MachineInfo};
 use super::protocol::nats_client::{RETRY, Server};
 use super::protocol::wakeup::Bell;
 use super::{fresh_id, host_name, locked};
-use crate::base::error::{Doing, Error, Result};
+use crate::base::error::{Error, IoContext, Result};
 use crate::base::{text, time};
 use crate::fs::{lock, replace};
 use crate::git::Repo;
@@ -32,7 +32,7 @@ const PAUSES: &str = "cluster/pauses.json";
 /// A job that is delivered again comes with no hint.
 const LONGEST_REST: Duration = Duration::from_secs(5);
 
-pub struct Options {
+pub struct NodeOptions {
     pub slots: usize,
     pub name: Option<String>,
     pub allow_shell: bool,
@@ -53,9 +53,10 @@ pub struct Machine {
     bell: Arc<Bell>,
 }
 
-pub fn work(project: Project, options: &Options) -> Result<()> {
+pub fn work(project: Project, options: &NodeOptions) -> Result<()> {
     let machine = Machine::start(project, options)?;
-    let (id, resume) = (fresh_id(), machine.server.listen(messages::RESUME));
+    let id = fresh_id();
+    let resume = machine.server.listen(messages::RESUME);
     let mut shift = Shift {
         machine: &machine,
         id,
@@ -87,13 +88,13 @@ pub fn work(project: Project, options: &Options) -> Result<()> {
             };
             if let Err(error) = std::thread::Builder::new().spawn_scoped(scope, attend) {
                 machine.signals.store(1, SeqCst);
-                return Err(error).doing("start a thread in", &machine.project.root);
+                return Err(error).context("start a thread in", &machine.project.root);
             }
         }
         if let (running @ 1.., false) = (machine.busy.load(SeqCst), machine.is_stopping()) {
             info!(
                 "taking nothing new; {} will finish first, unless you interrupt again",
-                text::count(running, "job")
+                text::pluralize(running, "job")
             );
         }
         if machine.server.post(&shift.id, None).is_ok() {
@@ -104,7 +105,7 @@ pub fn work(project: Project, options: &Options) -> Result<()> {
 }
 
 impl Machine {
-    fn start(project: Project, options: &Options) -> Result<Self> {
+    fn start(project: Project, options: &NodeOptions) -> Result<Self> {
         let missing = "fbatch.toml has no [cluster] table; add one with the server's `url`";
         let cluster = project
             .config
@@ -129,11 +130,10 @@ impl Machine {
                 "this machine has no worker to offer; add one to fbatch.toml".to_owned(),
             ));
         }
-        let (server, state) = (Server::reach(&cluster, &project.root)?, project.state());
-        let (signals, bell) = (
-            Arc::new(AtomicUsize::new(0)),
-            server.listen(messages::OFFERS),
-        );
+        let server = Server::reach(&cluster, &project.root)?;
+        let state = project.state_dir();
+        let signals = Arc::new(AtomicUsize::new(0));
+        let bell = server.listen(messages::OFFERS);
         let heard = (Arc::clone(&signals), Arc::clone(&bell));
         server.on_signal(move |terminate| {
             heard.0.fetch_add(if terminate { 2 } else { 1 }, SeqCst);
@@ -144,7 +144,7 @@ impl Machine {
             .ok()
             .and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let mut states: BTreeMap<String, WorkerState> = kept.unwrap_or_default();
-        // Whoever starts it again has presumably mended what waited for a person.
+        // Whoever starts it again has presumably fixed what waited for a person.
         states.retain(|_, state| {
             state
                 .pause
@@ -161,14 +161,15 @@ impl Machine {
                 .unwrap_or_else(host_name),
         );
         let names: Vec<_> = workers.values().map(|(name, _)| name.as_str()).collect();
-        let slots = text::count(options.slots, "slot");
+        let slots = text::pluralize(options.slots, "slot");
         info!(
             "{name} works for {} at {}, with {slots} for {}",
             cluster.name,
             cluster.url,
             names.join(", ")
         );
-        let (states, busy) = (Mutex::new(states), AtomicUsize::new(0));
+        let states = Mutex::new(states);
+        let busy = AtomicUsize::new(0);
         Ok(Self {
             name,
             project,
@@ -206,15 +207,15 @@ impl Machine {
             if let Some(Pause { until, cause, .. }) = states
                 .entry(worker.to_owned())
                 .or_default()
-                .suffer(outage, now)
+                .pause_for(outage, now)
             {
-                let until = until.map(|until| time::local(until, now, &self.project.zone));
+                let until = until.map(|until| time::format_local(until, now, &self.project.zone));
                 let until = until.unwrap_or_else(|| {
                     "a restart, or `fbatch resume` where the inbox is".to_owned()
                 });
                 warn!(
                     "worker {worker} is paused here until {until}: {}",
-                    text::line(&cause)
+                    text::one_line(&cause)
                 );
             }
         });
@@ -222,7 +223,8 @@ impl Machine {
     }
 
     fn change_states(&self, change: impl FnOnce(&mut BTreeMap<String, WorkerState>)) {
-        let (mut states, state) = (locked(&self.states), self.project.state());
+        let mut states = locked(&self.states);
+        let state = self.project.state_dir();
         change(&mut states);
         // Forgetting a pause costs one refused call.
         let _ = serde_json::to_vec(&*states)
@@ -236,7 +238,7 @@ struct Shift<'a> {
     id: String,
     slots: usize,
     /// With the connection that it went over, and when.
-    posted: Option<(Notice, u64, Instant)>,
+    posted: Option<(MachineInfo, u64, Instant)>,
     /// The lanes take turns to be asked first.
     turn: usize,
     trouble: Option<String>,
@@ -250,7 +252,7 @@ impl Shift<'_> {
             project,
             ..
         } = self.machine;
-        outbox::flush(server, &project.state(), project.config.disk.keep.0)?;
+        outbox::flush(server, &project.state_dir(), project.config.disk.keep.0)?;
         let floor = project.config.disk.min_free_mb;
         if fs2::available_space(&project.root).is_ok_and(|free| free >> 20 < floor) {
             return Err(Error::Refused(format!(
@@ -293,17 +295,17 @@ impl Shift<'_> {
         let standing = self
             .posted
             .as_ref()
-            .filter(|(old, epoch, _)| old.lanes == lanes && *epoch == server.epoch());
+            .filter(|(old, epoch, _)| old.queues == lanes && *epoch == server.epoch());
         let is_news = standing.is_none() || self.trouble.is_some();
         if !is_news && standing.is_some_and(|(_, _, at)| at.elapsed() < NOTICE_LIFE / 4) {
             return Ok(());
         }
         let landmarks = repo.as_ref().map(Repo::landmarks).unwrap_or_default();
-        let notice = Notice {
+        let notice = MachineInfo {
             machine: name.clone(),
             slots: self.slots,
-            lanes,
-            landmarks,
+            queues: lanes,
+            known_commits: landmarks,
         };
         server.post(&self.id, Some(&notice))?;
         self.posted = Some((notice, server.epoch(), Instant::now()));

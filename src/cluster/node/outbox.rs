@@ -9,11 +9,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::workspace;
-use crate::base::error::{Doing, Result};
+use crate::base::error::{IoContext, Result};
 use crate::cluster::protocol::messages::{End, Slip, Take};
 use crate::cluster::protocol::nats_client::Server;
-use crate::fs::lock::{self, Lock};
-use crate::git::Footing;
+use crate::fs::lock::{self, FileLock};
+use crate::git::BranchBase;
 
 /// In the state folder. It holds a folder for each result.
 const OUTBOX: &str = "cluster/outbox";
@@ -36,7 +36,7 @@ pub struct Label {
     pub whole: bool,
     /// The same for each order that asks for the same work.
     pub gist: String,
-    pub footing: Option<Footing>,
+    pub footing: Option<BranchBase>,
 }
 
 impl Address {
@@ -92,10 +92,8 @@ impl Address {
 
 /// Moves `folder`, which holds a [`PARCEL`], into the outbox, in one durable step.
 pub fn put(state: &Path, folder: &Path, label: &Label) -> Result<()> {
-    let (outbox, json) = (
-        state.join(OUTBOX),
-        serde_json::to_vec(label).doing("write to", folder)?,
-    );
+    let outbox = state.join(OUTBOX);
+    let json = serde_json::to_vec(label).context("write to", folder)?;
     lock::private_folder(&outbox)?;
     let moved = || {
         File::create(folder.join(LABEL))?.write_all(&json)?;
@@ -104,7 +102,7 @@ pub fn put(state: &Path, folder: &Path, label: &Label) -> Result<()> {
             .try_for_each(|name| File::open(folder.join(name))?.sync_all())?;
         fs::rename(folder, label.address.folder(state))
     };
-    moved().doing("write to", &outbox)?;
+    moved().context("write to", &outbox)?;
     let _ = File::open(&outbox).and_then(|outbox| outbox.sync_all());
     Ok(())
 }
@@ -126,7 +124,7 @@ pub fn flush(server: &Server, state: &Path, keep: Duration) -> Result<()> {
     if labels(state).is_empty() {
         return Ok(());
     }
-    let Some(_turn) = Lock::try_take(state, &format!("{OUTBOX}.lock"))? else {
+    let Some(_turn) = FileLock::try_take(state, &format!("{OUTBOX}.lock"))? else {
         return Ok(());
     };
     for Label { address, whole, .. } in labels(state) {

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::outbox::{self, Address, Label, PARCEL};
 use super::workspace::{BERTHS, BUSY, INBOUND, branch};
-use crate::base::error::{Doing, Error, Result};
+use crate::base::error::{Error, IoContext, Result};
 use crate::base::text;
 use crate::base::time::Period;
 use crate::cluster::coordinator::to_events;
@@ -22,18 +22,18 @@ use crate::cluster::protocol::file_archive;
 use crate::cluster::protocol::messages::{
     self, BUNDLE, Checks, FOLDER, INPUTS, LOG, Order, Receipt,
 };
-use crate::fs::lock::Lock;
+use crate::fs::lock::FileLock;
 use crate::git::{Repo, WorktreeSpec};
-use crate::model::assignment::{Assignment, Duty, Site};
+use crate::model::assignment::{Assignment, TaskAction, WorkDir};
 use crate::model::config::{Disk, Git, Worker};
-use crate::model::layout::STATE_FOLDER;
+use crate::model::layout::STATE_DIR;
 use crate::model::project::Project;
-use crate::model::stored::{Ending, Event, Outage, Session, Verdict};
-use crate::recipe::joined;
+use crate::model::stored::{AttemptResult, Event, Outage, Session, Verdict};
+use crate::recipe::join_non_empty;
 use crate::report::describe;
 use crate::sys::process::{self, Signal};
-use crate::worker::supervisor::Post;
-use crate::worker::{self, Witness};
+use crate::worker::supervisor::SupervisorContext;
+use crate::worker::{self, AttemptObserver};
 
 /// The hidden verb that starts it, in the project's root.
 pub const VERB: &str = "__hand";
@@ -56,10 +56,14 @@ impl Brief {
         let config = &project.config;
         let recipes = project
             .recipes
-            .entries()
+            .files()
             .filter_map(|entry| entry.recipe().ok());
-        let steps =
-            recipes.flat_map(|recipe| recipe.leaves().into_iter().map(move |step| (recipe, step)));
+        let steps = recipes.flat_map(|recipe| {
+            recipe
+                .named_steps()
+                .into_iter()
+                .map(move |step| (recipe, step))
+        });
         let checked = steps.filter(|(_, step)| !step.check.is_empty());
         Self {
             checks: checked
@@ -108,7 +112,7 @@ fn note(note: &Note) {
 }
 
 pub fn main() -> ExitCode {
-    process::leave_terminal();
+    process::detach_from_terminal();
     process::adopt_orphans();
     serve().map_or_else(
         |error| {
@@ -120,20 +124,19 @@ pub fn main() -> ExitCode {
 }
 
 fn serve() -> Result<()> {
-    let (post, mut line) = (Post::here()?, String::new());
-    io::stdin().read_line(&mut line).doing("read", &post.root)?;
-    let brief: Brief = serde_json::from_str(&line).doing("read", &post.root)?;
+    let post = SupervisorContext::for_current_dir()?;
+    let mut line = String::new();
+    io::stdin()
+        .read_line(&mut line)
+        .context("read", &post.root)?;
+    let brief: Brief = serde_json::from_str(&line).context("read", &post.root)?;
     let place = format!("{BERTHS}/{}", brief.address.berth);
-    let (_busy, lapsed) = (
-        Lock::wait(&post.state, &format!("{place}/{BUSY}"))?,
-        obey().doing("read", &post.root)?,
-    );
-    let berth = post.state.join(&place);
+    let _busy = FileLock::wait(&post.state_dir, &format!("{place}/{BUSY}"))?;
+    let lapsed = obey().context("read", &post.root)?;
+    let berth = post.state_dir.join(&place);
     let order: Order = file_archive::unpack(&berth.join(INBOUND), &berth)?;
-    let (sent, tip) = (
-        age(&berth.join(FOLDER)),
-        order.footing.as_ref().map(|footing| footing.tip.clone()),
-    );
+    let sent = age(&berth.join(FOLDER));
+    let tip = order.footing.as_ref().map(|footing| footing.tip.clone());
     let mut label = Label {
         address: brief.address.clone(),
         whole: true,
@@ -141,17 +144,17 @@ fn serve() -> Result<()> {
         footing: order.footing.clone(),
     };
     let outbound = berth.join("outbound");
-    fs::create_dir_all(&outbound).doing("create", &outbound)?;
-    let (assignment, repo) = prepare(&post, brief, order, &format!("{STATE_FOLDER}/{place}"))?;
+    fs::create_dir_all(&outbound).context("create", &outbound)?;
+    let (assignment, repo) = prepare(&post, brief, order, &format!("{STATE_DIR}/{place}"))?;
     if lapsed.load(SeqCst) {
         note(&Note::Lapsed);
         return Ok(());
     }
     note(&Note::Begun {
-        mark: worker::mark(&post.identity),
+        mark: worker::claim_marker(&post.identity),
         title: assignment.title.clone(),
     });
-    if reuse(&post.state, repo.as_ref(), &label, &outbound) {
+    if reuse(&post.state_dir, repo.as_ref(), &label, &outbound) {
         note(&Note::Packed {
             words: "it was done here before".to_owned(),
             whole: true,
@@ -164,10 +167,10 @@ fn serve() -> Result<()> {
         session: None,
         activity: String::new(),
     };
-    let mut ending: Ending = if post.signals.must_stop() {
+    let mut ending: AttemptResult = if post.signals.stop_requested() {
         Verdict::Stopped.into()
     } else {
-        worker::attempt(&post, &assignment, &mut witness)
+        worker::run_attempt(&post, &assignment, &mut witness)
     };
     if ending.verdict == Verdict::Stopped && lapsed.load(SeqCst) {
         ending.verdict = Verdict::Lost;
@@ -189,7 +192,7 @@ fn serve() -> Result<()> {
             .map(|name| (name.into(), berth.join(name)))
             .collect();
         file_archive::pack(&outbound.join(PARCEL), receipt, &contents)?;
-        outbox::put(&post.state, &outbound, &label)
+        outbox::put(&post.state_dir, &outbound, &label)
     };
     let pack = |receipt: &Receipt| {
         let _ = fs::remove_file(berth.join(BUNDLE));
@@ -204,12 +207,12 @@ fn serve() -> Result<()> {
     };
     // From here on the worker has been paid, so no trouble may pass for a refusal.
     while let Err(error) = pack(&receipt) {
-        if error.is_disk() && !post.signals.must_stop() {
+        if error.is_disk_unwritable() && !post.signals.stop_requested() {
             note(&Note::Activity("waiting for room on the disk".to_owned()));
             std::thread::sleep(Duration::from_secs(1));
             continue;
         }
-        receipt.ending.verdict = Verdict::Hopeless {
+        receipt.ending.verdict = Verdict::Fatal {
             cause: format!("its work cannot be sent back: {error}"),
         };
         (receipt.ending.branch, receipt.ending.artifacts) = (None, Vec::new());
@@ -218,9 +221,10 @@ fn serve() -> Result<()> {
             Err(_) => return Ok(()),
         }
     }
-    let (ending, whole) = (&receipt.ending, label.whole);
+    let ending = &receipt.ending;
+    let whole = label.whole;
     note(&Note::Packed {
-        words: text::line(&describe::fate(ending)),
+        words: text::one_line(&describe::attempt_result(ending)),
         whole,
         outage: to_events::outage(ending).cloned(),
     });
@@ -265,7 +269,7 @@ fn obey() -> io::Result<Arc<AtomicBool>> {
             word = words.recv_timeout(time).ok();
         }
         flag.store(word.is_none(), SeqCst);
-        process::send(std::process::id(), Signal::TERM);
+        process::send_signal(std::process::id(), Signal::TERM);
         // A full pipe would block the heartbeats, which go on until the result is stored.
         words.iter().for_each(drop);
     };
@@ -293,17 +297,18 @@ fn age(folder: &Path) -> HashSet<PathBuf> {
 
 /// Makes the workspace, and the assignment. `place` is the berth's folder, from the project root.
 fn prepare(
-    post: &Post,
+    post: &SupervisorContext,
     mut brief: Brief,
     order: Order,
     place: &str,
 ) -> Result<(Assignment, Option<Repo>)> {
-    let (berth, mut summons) = (post.root.join(place), order.summons);
-    let demands = &mut summons.demands;
+    let berth = post.root.join(place);
+    let mut summons = order.summons;
+    let demands = &mut summons.requirements;
     let paths = (order
         .inputs
         .iter()
-        .chain(&summons.protected)
+        .chain(&summons.read_only_paths)
         .chain(Some(&order.out).filter(|out| !out.is_empty())))
     .chain(demands.keep.iter().chain(&demands.expects))
     .chain(
@@ -335,19 +340,22 @@ fn prepare(
     }
     summons
         .reword(|words| words.replace(&order.folder_mark, &berth.join(FOLDER).to_string_lossy()));
-    let (mut site, mut repo, mut workspace) = (Site::Out, None, post.root.join(&folder));
+    let mut site = WorkDir::OutputDir;
+    let mut repo = None;
+    let mut workspace = post.root.join(&folder);
     if let Some(footing) = order.footing.as_ref().filter(|_| fault.is_none()) {
         let unfit =
             || Error::Refused("`fbatch work` must run in a clone of the project".to_owned());
         let repo = repo.insert(Repo::discover(&post.root, &brief.git)?.ok_or_else(unfit)?);
         repo.unbundle(&footing.tip, &berth.join(BUNDLE))?;
-        let (branch, stand_in) = (branch(&brief.address.berth), berth.join("stand-in"));
+        let branch = branch(&brief.address.berth);
+        let stand_in = berth.join("stand-in");
         let inputs = repo.project_in(&stand_in);
-        fs::create_dir_all(&inputs).doing("create", &inputs)?;
+        fs::create_dir_all(&inputs).context("create", &inputs)?;
         if berth.join(INPUTS).is_dir() {
-            fs::rename(berth.join(INPUTS), &inputs).doing("write", &inputs)?;
+            fs::rename(berth.join(INPUTS), &inputs).context("write", &inputs)?;
         }
-        let path = Site::worktree_path(&post.state, &branch);
+        let path = WorkDir::worktree_path(&post.state_dir, &branch);
         workspace = repo.project_in(&path).components().collect();
         let spec = WorktreeSpec {
             path,
@@ -357,7 +365,7 @@ fn prepare(
             copy: Vec::new(),
         };
         repo.plant(&spec, footing, &stand_in)?;
-        site = Site::Worktree {
+        site = WorkDir::Worktree {
             branch,
             after: Vec::new(),
             inputs: Vec::new(),
@@ -366,20 +374,20 @@ fn prepare(
     summons.reword(|words| words.replace(&order.root_mark, &workspace.to_string_lossy()));
     let assignment = Assignment {
         key: order.key,
-        round: order.round,
+        job_number: order.round,
         task: order.task,
-        seen: 0,
-        runner: 0,
+        ledger_position: 0,
+        runner_pid: 0,
         title: order.title,
         worker_name: brief.worker_name,
         worker: brief.worker,
-        duty: fault.map_or(Duty::Call(Box::new(summons)), Duty::Refuse),
-        site,
-        out: joined(&[&folder, &order.out], "/"),
-        folder,
-        log: format!("{place}/{LOG}"),
-        keepsakes: Vec::new(),
-        variables: order
+        action: fault.map_or(TaskAction::CallWorker(Box::new(summons)), TaskAction::Fail),
+        work_dir: site,
+        output_dir: join_non_empty(&[&folder, &order.out], "/"),
+        job_dir: folder,
+        log_file: format!("{place}/{LOG}"),
+        protected_files: Vec::new(),
+        env: order
             .variables
             .into_iter()
             .filter(|(name, _)| messages::may_set(name))
@@ -394,28 +402,28 @@ fn prepare(
 }
 
 struct Teller<'a> {
-    post: &'a Post,
+    post: &'a SupervisorContext,
     session: Option<Session>,
     activity: String,
 }
 
-impl Witness for Teller<'_> {
-    fn session(&mut self, session: Session) {
+impl AttemptObserver for Teller<'_> {
+    fn on_session(&mut self, session: Session) {
         self.session = Some(session);
     }
 
-    fn activity(&mut self, activity: &str) {
+    fn on_activity(&mut self, activity: &str) {
         if self.activity != activity {
             activity.clone_into(&mut self.activity);
-            note(&Note::Activity(text::cut(
-                &text::line(&self.post.secrets.mask(activity)),
+            note(&Note::Activity(text::truncate(
+                &text::one_line(&self.post.secrets.mask(activity)),
                 200,
             )));
         }
     }
 
     /// Only chores have such events, and they do not travel.
-    fn remember(&mut self, _: Event) {}
+    fn record_at_end(&mut self, _: Event) {}
 
-    fn tick(&mut self) {}
+    fn on_tick(&mut self) {}
 }

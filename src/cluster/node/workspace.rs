@@ -4,11 +4,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::base::error::{Doing, Result};
+use crate::base::error::{IoContext, Result};
 use crate::base::text;
-use crate::fs::lock::{self, Lock};
+use crate::fs::lock::{self, FileLock};
 use crate::git::Repo;
-use crate::model::assignment::Site;
+use crate::model::assignment::WorkDir;
 
 /// In the state folder.
 pub const BERTHS: &str = "cluster/berths";
@@ -21,7 +21,7 @@ pub struct Berth<'a> {
     pub name: String,
     state: PathBuf,
     repo: Option<&'a Repo>,
-    _lock: Lock,
+    _lock: FileLock,
 }
 
 pub fn branch(name: &str) -> String {
@@ -49,7 +49,7 @@ impl<'a> Berth<'a> {
 
     fn named(state: &Path, name: String, repo: Option<&'a Repo>) -> Result<Option<Self>> {
         let file = format!("{BERTHS}/{name}.lock");
-        let lock = Lock::try_take(state, &file)?
+        let lock = FileLock::try_take(state, &file)?
             .filter(|lock| lock::is_linked(lock.file(), &state.join(&file)));
         let idle = lock::is_held(&state.join(BERTHS).join(&name).join(BUSY)) != Some(true);
         Ok(lock.filter(|_| idle).map(|lock| Self {
@@ -69,15 +69,16 @@ impl<'a> Berth<'a> {
     }
 
     fn clear(&self) -> Result<()> {
-        let (branch, folder) = (branch(&self.name), self.folder());
+        let branch = branch(&self.name);
+        let folder = self.folder();
         if let Some(repo) = self
             .repo
             .filter(|repo| folder.exists() || repo.branch_exists(&branch))
         {
-            repo.uproot(&Site::worktree_path(&self.state, &branch), &branch)?;
+            repo.uproot(&WorkDir::worktree_path(&self.state, &branch), &branch)?;
         }
         if folder.exists() {
-            fs::remove_dir_all(&folder).doing("remove", &folder)
+            fs::remove_dir_all(&folder).context("remove", &folder)
         } else {
             Ok(())
         }

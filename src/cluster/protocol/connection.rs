@@ -1,4 +1,4 @@
-//! One connection to the server, with the streams in place. A link that fails is replaced, never mended: a server
+//! One connection to the server, with the streams in place. A link that fails is replaced, never fixed: a server
 //! that has lost its data then looks like any other that has come back.
 
 use std::collections::HashMap;
@@ -46,7 +46,7 @@ impl Drop for Link {
 }
 
 impl Link {
-    /// [`Error::Usage`] means that a person must mend the settings; any other error may pass.
+    /// [`Error::Usage`] means that a person must fix the settings; any other error may pass.
     pub async fn open(cluster: &Cluster, root: &Path, belfry: Arc<Belfry>) -> Result<Self> {
         let url = &cluster.url;
         let client = options(cluster, root)?.connect(url).await.map_err(|error| match error.kind() {
@@ -86,10 +86,8 @@ impl Link {
             allow_rollup: true,
             ..stream::Config::default()
         };
-        let (jobs, chunks) = (
-            ensure(&context, jobs).await?,
-            ensure(&context, chunks).await?,
-        );
+        let jobs = ensure(&context, jobs).await?;
+        let chunks = ensure(&context, chunks).await?;
         let slips = bucket(&context, &format!("fbatch_{name}_slips"), KEEP).await?;
         let notices = bucket(&context, &format!("fbatch_{name}_machines"), NOTICE_LIFE).await?;
         let parcels = context.get_object_store(store).await?;
@@ -99,7 +97,8 @@ impl Link {
                 belfry.ring(hint.subject.rsplit('.').next().unwrap_or_default());
             }
         });
-        let (hints, consumers) = (hints.abort_handle(), Mutex::default());
+        let hints = hints.abort_handle();
+        let consumers = Mutex::default();
         Ok(Self {
             client,
             context,

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::messages::LETTER;
-use crate::base::error::{Doing, Error, Result};
+use crate::base::error::{Error, IoContext, Result};
 
 const LETTER_BYTES: u64 = 64 << 20;
 
@@ -23,7 +23,7 @@ pub fn is_inside(path: &Path) -> bool {
 
 /// Packs `letter`, and each file or folder of `contents` that exists, under the name beside it.
 pub fn pack(path: &Path, letter: &impl Serialize, contents: &[(PathBuf, PathBuf)]) -> Result<()> {
-    let mut archive = tar::Builder::new(BufWriter::new(File::create(path).doing("write", path)?));
+    let mut archive = tar::Builder::new(BufWriter::new(File::create(path).context("write", path)?));
     let mut add = |name: &Path, mode: u32, size: u64, content: &mut dyn Read| {
         let mut header = tar::Header::new_gnu();
         header.set_size(size);
@@ -31,9 +31,9 @@ pub fn pack(path: &Path, letter: &impl Serialize, contents: &[(PathBuf, PathBuf)
         // The size is promised, whatever happens to the file meanwhile.
         archive
             .append_data(&mut header, name, content.chain(io::repeat(0)).take(size))
-            .doing("write", path)
+            .context("write", path)
     };
-    let letter = serde_json::to_vec(letter).doing("write", path)?;
+    let letter = serde_json::to_vec(letter).context("write", path)?;
     add(
         Path::new(LETTER),
         0o644,
@@ -50,9 +50,9 @@ pub fn pack(path: &Path, letter: &impl Serialize, contents: &[(PathBuf, PathBuf)
         {
             let mut file = match File::open(entry.path()) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                opened => opened.doing("read", entry.path())?,
+                opened => opened.context("read", entry.path())?,
             };
-            let found = file.metadata().doing("read", entry.path())?;
+            let found = file.metadata().context("read", entry.path())?;
             let within = entry
                 .path()
                 .strip_prefix(source)
@@ -70,25 +70,23 @@ pub fn pack(path: &Path, letter: &impl Serialize, contents: &[(PathBuf, PathBuf)
     archive
         .into_inner()
         .and_then(|mut file| file.flush())
-        .doing("write", path)
+        .context("write", path)
 }
 
 /// Unpacks into `folder`, which must hold no link, and returns the letter.
 pub fn unpack<T: DeserializeOwned>(path: &Path, folder: &Path) -> Result<T> {
-    let (mut archive, mut letter) = (
-        tar::Archive::new(BufReader::new(File::open(path).doing("read", path)?)),
-        None,
-    );
-    for entry in archive.entries().doing("read", path)? {
-        let mut entry = entry.doing("read", path)?;
-        let name = entry.path().doing("read", path)?.into_owned();
+    let mut archive = tar::Archive::new(BufReader::new(File::open(path).context("read", path)?));
+    let mut letter = None;
+    for entry in archive.entries().context("read", path)? {
+        let mut entry = entry.context("read", path)?;
+        let name = entry.path().context("read", path)?.into_owned();
         if !is_inside(&name) || !entry.header().entry_type().is_file() {
             return Err(Error::Refused(format!(
                 "{name:?} is not a plain file inside its parcel"
             )));
         }
         if name == Path::new(LETTER) {
-            letter = Some(serde_json::from_reader(entry.take(LETTER_BYTES)).doing("read", path)?);
+            letter = Some(serde_json::from_reader(entry.take(LETTER_BYTES)).context("read", path)?);
             continue;
         }
         let target = folder.join(name);
@@ -101,14 +99,14 @@ pub fn unpack<T: DeserializeOwned>(path: &Path, folder: &Path) -> Result<T> {
             .parent()
             .map(fs::create_dir_all)
             .transpose()
-            .doing("create", &target)?;
+            .context("create", &target)?;
         let file = File::options()
             .write(true)
             .create_new(true)
             .mode(mode)
             .open(&target);
         file.and_then(|mut file| io::copy(&mut entry, &mut file))
-            .doing("write", &target)?;
+            .context("write", &target)?;
     }
     letter.ok_or_else(|| Error::Refused(format!("the parcel has no {LETTER}")))
 }
@@ -116,32 +114,33 @@ pub fn unpack<T: DeserializeOwned>(path: &Path, folder: &Path) -> Result<T> {
 /// Moves the unpacked files of `from` into the folder `to`, durably. A link or file in the way is replaced.
 pub fn deliver(from: &Path, to: &Path) -> Result<()> {
     for entry in fs::read_dir(from).into_iter().flatten() {
-        let entry = entry.doing("read", from)?;
-        let (source, target) = (entry.path(), to.join(entry.file_name()));
+        let entry = entry.context("read", from)?;
+        let source = entry.path();
+        let target = to.join(entry.file_name());
         let is_folder = fs::symlink_metadata(&target).is_ok_and(|found| found.is_dir());
         if source.is_dir() {
             if !is_folder {
                 let _ = fs::remove_file(&target);
-                fs::create_dir(&target).doing("create", &target)?;
+                fs::create_dir(&target).context("create", &target)?;
             }
             deliver(&source, &target)?;
             continue;
         }
         if is_folder {
-            fs::remove_dir_all(&target).doing("replace", &target)?;
+            fs::remove_dir_all(&target).context("replace", &target)?;
         }
         if fs::rename(&source, &target).is_err() {
             // The two may be on different disks.
             let _ = fs::remove_file(&target);
-            fs::copy(&source, &target).doing("write", &target)?;
+            fs::copy(&source, &target).context("write", &target)?;
         }
         File::open(&target)
             .and_then(|file| file.sync_data())
-            .doing("sync", &target)?;
+            .context("sync", &target)?;
     }
     File::open(to)
         .and_then(|folder| folder.sync_all())
-        .doing("sync", to)
+        .context("sync", to)
 }
 
 #[cfg(test)]
@@ -208,7 +207,8 @@ mod tests {
             header.set_entry_type(kind);
             header.set_size(0);
             header.set_cksum();
-            let (parcel, mut archive) = (base.path().join("parcel"), tar::Builder::new(Vec::new()));
+            let parcel = base.path().join("parcel");
+            let mut archive = tar::Builder::new(Vec::new());
             archive.append(&header, io::empty()).unwrap();
             fs::write(&parcel, archive.into_inner().unwrap()).unwrap();
             let refusal = unpack::<String>(&parcel, &base.path().join("open"))

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::text;
 use crate::base::time::Period;
-use crate::git::Footing;
-use crate::model::assignment::Summons;
+use crate::git::BranchBase;
+use crate::model::assignment::WorkerRequest;
 use crate::model::history::Pause;
-use crate::model::stored::{Ending, Key, Kind, Session, TaskId};
+use crate::model::stored::{AttemptResult, Key, Kind, Session, TaskId};
 
 /// Raise this when anything here changes its meaning. It is part of a [`lane`], so unlike versions share no work.
 const FORMAT: &str = "1";
@@ -110,19 +110,21 @@ impl Slip {
 
 /// What a machine says of itself. It only guides how much is published, and expires by itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Notice {
+pub struct MachineInfo {
     pub machine: String,
     pub slots: usize,
     /// By [`lane`], each with the worker's name and its pause.
-    pub lanes: BTreeMap<String, (String, Option<Pause>)>,
+    #[serde(rename = "lanes")]
+    pub queues: BTreeMap<String, (String, Option<Pause>)>,
     /// Commits that its clone has.
-    pub landmarks: Vec<String>,
+    #[serde(rename = "landmarks")]
+    pub known_commits: Vec<String>,
 }
 
-impl Notice {
+impl MachineInfo {
     /// `None` if it lacks the worker; else its pause, if any.
     pub fn offers(&self, worker: &str, kind: Kind) -> Option<Option<&Pause>> {
-        self.lanes
+        self.queues
             .get(&lane(worker, kind))
             .map(|(_, pause)| pause.as_ref())
     }
@@ -136,7 +138,7 @@ pub struct Order {
     pub task: TaskId,
     pub title: String,
     /// With its paths from the job's folder, and without a check.
-    pub summons: Summons,
+    pub summons: WorkerRequest,
     pub checks: Checks,
     /// Stands in `summons` for the path of the job's folder.
     pub folder_mark: String,
@@ -148,7 +150,7 @@ pub struct Order {
     pub cap_usd: Option<f64>,
     pub timeout: Period,
     /// `None` outside a repository.
-    pub footing: Option<Footing>,
+    pub footing: Option<BranchBase>,
     pub inputs: Vec<String>,
 }
 
@@ -185,7 +187,7 @@ impl Checks {
     }
 }
 
-impl Summons {
+impl WorkerRequest {
     /// Changes every text that the worker is told.
     pub fn reword(&mut self, change: impl Fn(&str) -> String) {
         for words in
@@ -199,6 +201,6 @@ impl Summons {
 /// The letter in the parcel that comes back.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Receipt {
-    pub ending: Ending,
+    pub ending: AttemptResult,
     pub session: Option<Session>,
 }

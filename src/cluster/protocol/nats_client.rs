@@ -20,9 +20,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
 use super::connection::{Failure, Link, PATIENCE};
-use super::messages::{self, Notice, Slip};
+use super::messages::{self, MachineInfo, Slip};
 use super::wakeup::{Belfry, Bell};
-use crate::base::error::{Doing, Error, Result};
+use crate::base::error::{Error, IoContext, Result};
 use crate::cluster::locked;
 use crate::model::config::Cluster;
 
@@ -61,11 +61,11 @@ impl Server {
         let runtime = Builder::new_current_thread()
             .enable_all()
             .build()
-            .doing("start a client in", root)?;
+            .context("start a client in", root)?;
         let ((running, stopped), handle) = (oneshot::channel(), runtime.handle().clone());
         std::thread::Builder::new()
             .spawn(move || runtime.block_on(stopped))
-            .doing("start a client in", root)?;
+            .context("start a client in", root)?;
         let server = Self {
             cluster: cluster.clone(),
             root: root.to_owned(),
@@ -135,10 +135,8 @@ impl Server {
     pub fn on_signal(&self, heard: impl Fn(bool) + Clone + Send + 'static) -> Result<()> {
         let _inside = self.runtime.enter();
         for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-            let (mut signals, heard) = (
-                signal(kind).doing("watch for signals in", &self.root)?,
-                heard.clone(),
-            );
+            let mut signals = signal(kind).context("watch for signals in", &self.root)?;
+            let heard = heard.clone();
             self.runtime.spawn(async move {
                 while signals.recv().await.is_some() {
                     heard(kind == SignalKind::terminate());
@@ -294,13 +292,14 @@ impl Server {
     }
 
     pub fn upload(&self, name: &str, path: &Path) -> Result<()> {
-        let mut file = tokio::fs::File::from_std(std::fs::File::open(path).doing("read", path)?);
+        let mut file = tokio::fs::File::from_std(std::fs::File::open(path).context("read", path)?);
         self.ask(async |link| Ok(link.parcels.put(name, &mut file).await.map(drop)?))
     }
 
     /// False if the store has no such parcel. The client checks its digest.
     pub fn download(&self, name: &str, path: &Path) -> Result<bool> {
-        let mut file = tokio::fs::File::from_std(std::fs::File::create(path).doing("write", path)?);
+        let mut file =
+            tokio::fs::File::from_std(std::fs::File::create(path).context("write", path)?);
         let written = self.ask(async |link| {
             let mut parcel = match link.parcels.get(name).await {
                 Err(error) if error.kind() == GetErrorKind::NotFound => return Ok(Ok(false)),
@@ -317,7 +316,7 @@ impl Server {
                 }
             }
         })?;
-        written.doing("write", path)
+        written.context("write", path)
     }
 
     /// The store's own `delete` would leave a marker for each parcel.
@@ -339,7 +338,7 @@ impl Server {
     }
 
     /// Puts up a machine's notice, or with `None` takes it down.
-    pub fn post(&self, id: &str, notice: Option<&Notice>) -> Result<()> {
+    pub fn post(&self, id: &str, notice: Option<&MachineInfo>) -> Result<()> {
         self.ask(async |link| match notice {
             Some(notice) => Ok(link
                 .notices
@@ -350,7 +349,7 @@ impl Server {
         })
     }
 
-    pub fn notices(&self) -> Result<Vec<Notice>> {
+    pub fn notices(&self) -> Result<Vec<MachineInfo>> {
         self.ask(async |link| {
             let mut notices = Vec::new();
             for key in keys(&link.notices).await? {

@@ -32,7 +32,8 @@ pub struct Belfry(Mutex<Vec<(String, Weak<Bell>)>>);
 
 impl Belfry {
     pub fn hang(&self, topic: &str) -> Arc<Bell> {
-        let (bell, mut bells) = (Arc::default(), locked(&self.0));
+        let bell = Arc::default();
+        let mut bells = locked(&self.0);
         bells.retain(|(_, bell)| bell.strong_count() > 0);
         bells.push((topic.to_owned(), Arc::downgrade(&bell)));
         bell

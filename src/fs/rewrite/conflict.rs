@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::system;
-use crate::base::error::{Doing, Result};
+use crate::base::error::{IoContext, Result};
 use crate::sys::files;
 
 const MARK: &str = ".conflict-";
@@ -87,7 +87,7 @@ pub fn keep(root: &Path, path: &str, version: &Path) -> Result<String> {
             };
             let name = format!("{folder}{stem}{MARK}{time}{suffix}{extension}");
             match copy.persist_noclobber(root.join(&name)) {
-                Ok(_) => return files::sync_folder(&parent).map(|()| name),
+                Ok(_) => return files::sync_dir(&parent).map(|()| name),
                 Err(taken) if taken.error.kind() == io::ErrorKind::AlreadyExists => {
                     copy = taken.file
                 }
@@ -96,7 +96,7 @@ pub fn keep(root: &Path, path: &str, version: &Path) -> Result<String> {
             number += 1;
         }
     };
-    let name = write().doing("keep a conflict copy of", &root.join(path))?;
+    let name = write().context("keep a conflict copy of", &root.join(path))?;
     system::point("rewrite: conflict copy");
     Ok(name)
 }

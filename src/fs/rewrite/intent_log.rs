@@ -16,12 +16,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{conflict, system};
 use crate::base::encoding::Encoding;
-use crate::base::error::{Doing, Result};
+use crate::base::error::{IoContext, Result};
 use crate::sys::files;
 
 /// `MICROSECONDS-KEY-PROCESS-COUNT`, so that swaps sort oldest first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Id(String);
+pub struct SwapId(String);
 
 fn now() -> u128 {
     SystemTime::now()
@@ -30,7 +30,7 @@ fn now() -> u128 {
         .as_micros()
 }
 
-impl Id {
+impl SwapId {
     pub fn new(key: &str) -> Self {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         Self(format!(
@@ -59,14 +59,14 @@ impl Id {
 }
 
 #[derive(Clone, Debug)]
-pub struct Journal {
+pub struct IntentLog {
     pub root: PathBuf,
     pub folder: PathBuf,
     /// Apart, since they stay: a look at an idle journal lists nothing.
     locks: PathBuf,
 }
 
-impl Journal {
+impl IntentLog {
     pub fn new(root: &Path, state: &Path) -> Self {
         let folder = state.join("rewrite");
         Self {
@@ -86,15 +86,15 @@ impl Journal {
             .recursive(true)
             .mode(0o700)
             .create(&self.locks)
-            .doing("create", &self.locks)?;
-        fs::write(&ignore, "*\n").doing("write", &ignore)?;
+            .context("create", &self.locks)?;
+        fs::write(&ignore, "*\n").context("write", &ignore)?;
         let mut parents = self
             .folder
             .ancestors()
             .skip(1)
             .take(2)
             .filter(|parent| parent.is_dir());
-        parents.try_for_each(|parent| files::sync_folder(parent).doing("sync", parent))
+        parents.try_for_each(|parent| files::sync_dir(parent).context("sync", parent))
     }
 
     /// Keeps other rewriters from one file until the result is dropped.
@@ -106,34 +106,34 @@ impl Journal {
                     .create(true)
                     .append(true)
                     .open(&path)
-                    .doing("open", &path)
+                    .context("open", &path)
             };
-            let file = crate::fs::lock::despite_deletion(|| self.prepare().and_then(|()| open()))?;
+            let file = crate::fs::lock::retry_if_deleted(|| self.prepare().and_then(|()| open()))?;
             match file.lock() {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                result => result.doing("lock", &path)?,
+                result => result.context("lock", &path)?,
             }
-            let held = file.metadata().doing("inspect", &path)?;
+            let held = file.metadata().context("inspect", &path)?;
             if fs::metadata(&path).is_ok_and(|named| named.ino() == held.ino()) {
                 return Ok(Lock(file));
             }
         }
     }
 
-    pub fn ids(&self) -> Result<BTreeSet<Id>> {
+    pub fn ids(&self) -> Result<BTreeSet<SwapId>> {
         let listing = match fs::read_dir(&self.folder) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(BTreeSet::new()),
-            listing => listing.doing("list", &self.folder)?,
+            listing => listing.context("list", &self.folder)?,
         };
         let id = |entry: fs::DirEntry| {
             let name = entry.file_name();
             let (id, kind) = name.to_str()?.rsplit_once('.')?;
-            matches!(kind, "part" | "intent" | "new" | "old").then(|| Id(id.to_owned()))
+            matches!(kind, "part" | "intent" | "new" | "old").then(|| SwapId(id.to_owned()))
         };
         Ok(listing.flatten().filter_map(id).collect())
     }
 
-    fn file(&self, id: &Id, beside: Option<&Path>, kind: &str) -> PathBuf {
+    fn file(&self, id: &SwapId, beside: Option<&Path>, kind: &str) -> PathBuf {
         match beside {
             Some(folder) => self
                 .root
@@ -166,16 +166,16 @@ pub struct Intent {
 }
 
 /// One swap.
-pub struct Entry {
-    journal: Journal,
-    id: Id,
+pub struct SwapRecord {
+    journal: IntentLog,
+    id: SwapId,
     pub intent: Intent,
     /// The text of the displaced file, as far as it is accounted for.
     pub base: String,
 }
 
-impl Entry {
-    pub fn new(journal: &Journal, id: Id, intent: Intent, base: String) -> Self {
+impl SwapRecord {
+    pub fn new(journal: &IntentLog, id: SwapId, intent: Intent, base: String) -> Self {
         Self {
             journal: journal.clone(),
             id,
@@ -185,11 +185,15 @@ impl Entry {
     }
 
     /// Reads an intent. If there is no sound one, tidies up, and shows any words that it left as a conflict copy.
-    pub fn load(journal: &Journal, id: &Id, conflicts: &mut Vec<String>) -> Result<Option<Self>> {
+    pub fn load(
+        journal: &IntentLog,
+        id: &SwapId,
+        conflicts: &mut Vec<String>,
+    ) -> Result<Option<Self>> {
         let path = journal.file(id, None, "intent");
         let bytes = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            bytes => bytes.doing("read", &path)?,
+            bytes => bytes.context("read", &path)?,
         };
         let parsed = str::from_utf8(&bytes).ok().and_then(|text| {
             let (header, base) = text.split_once('\n')?;
@@ -242,11 +246,11 @@ impl Entry {
             file.write_all(self.base.as_bytes())?;
             file.sync_data()?;
             fs::rename(&part, &path)?;
-            files::sync_folder(&self.journal.folder)
+            files::sync_dir(&self.journal.folder)
         };
         write()
             .inspect_err(|_| drop(fs::remove_file(&part)))
-            .doing("write", &path)?;
+            .context("write", &path)?;
         system::point("rewrite: intent");
         Ok(())
     }
@@ -265,6 +269,6 @@ impl Entry {
 fn remove(path: &Path) -> Result<()> {
     match fs::remove_file(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        result => result.doing("remove", path),
+        result => result.context("remove", path),
     }
 }

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use super::intent_log::Entry;
-use super::swap::{PATIENCE, PAUSE, Replaced, STILL, Swap, Target};
-use super::{Change, Missing, conflict, merge, system};
+use super::intent_log::SwapRecord;
+use super::swap::{POLL_INTERVAL, QUIET_PERIOD, Replaced, SAVE_TIMEOUT, Swap, Target};
+use super::{Change, IfMissing, conflict, merge, system};
 use crate::base::encoding::{self, Decoded};
-use crate::base::error::{Doing, Error, Result};
-use crate::fs::document::{self, Fault};
+use crate::base::error::{Error, IoContext, Result};
+use crate::fs::document::{self, ReadError};
 use crate::sys::files::{self, Writers};
 
 /// A save whose writer may still be there is taken as whole once it has stood this long.
@@ -38,7 +38,7 @@ enum Found {
     Unreadable(PathBuf),
 }
 
-fn inspect(entry: &Entry, patience: Duration) -> Result<Found> {
+fn inspect(entry: &SwapRecord, patience: Duration) -> Result<Found> {
     let Some(path) = entry.displaced() else {
         return Ok(Found::Nothing(Writers::None));
     };
@@ -47,22 +47,22 @@ fn inspect(entry: &Entry, patience: Duration) -> Result<Found> {
         let late = Instant::now() >= deadline;
         // Ask before reading: what is read once the writers have left is final.
         let writers =
-            files::open_to_read(&path).map_or(Writers::Unknown, |file| system::writers(&file));
+            files::open_nonblocking(&path).map_or(Writers::Unknown, |file| system::writers(&file));
         if late || writers != Writers::Some {
             match compare(entry, &path, writers)? {
                 Found::Unfinished if !late => {}
                 found => return Ok(found),
             }
         }
-        sleep(PAUSE);
+        sleep(POLL_INTERVAL);
     }
 }
 
-fn compare(entry: &Entry, path: &Path, writers: Writers) -> Result<Found> {
+fn compare(entry: &SwapRecord, path: &Path, writers: Writers) -> Result<Found> {
     let decoded = match document::open(path, entry.intent.limit) {
         Ok(None) => return Ok(Found::Nothing(Writers::None)),
         Ok(Some(opened)) => encoding::decode(&opened.bytes).ok(),
-        Err(Fault::Io(error)) => return Err(error).doing("read", path),
+        Err(ReadError::Io(error)) => return Err(error).context("read", path),
         Err(_) => None,
     };
     let idle = idle(path);
@@ -92,7 +92,7 @@ fn compare(entry: &Entry, path: &Path, writers: Writers) -> Result<Found> {
         Writers::Some => !grew && idle >= ABANDONED,
         Writers::Unknown => {
             idle >= if theirs.text.ends_with('\n') {
-                STILL
+                QUIET_PERIOD
             } else {
                 ABANDONED
             }
@@ -109,12 +109,12 @@ fn compare(entry: &Entry, path: &Path, writers: Writers) -> Result<Found> {
     Ok(Found::Text(theirs))
 }
 
-pub struct Carrier<'a> {
+pub struct LateWriteMerger<'a> {
     target: &'a Target<'a>,
     pub conflicts: Vec<String>,
 }
 
-impl<'a> Carrier<'a> {
+impl<'a> LateWriteMerger<'a> {
     pub fn new(target: &'a Target<'a>) -> Self {
         Self {
             target,
@@ -124,10 +124,11 @@ impl<'a> Carrier<'a> {
 
     /// Follows a swap just made, and those that it leads to. `change` is what made it.
     pub fn follow(&mut self, mut swap: Swap, mut change: Option<&mut Change<'_>>) -> Result<()> {
-        let (mut first, mut outcome) = (None, Ok(()));
+        let mut first = None;
+        let mut outcome = Ok(());
         for round in 0..ROUNDS {
             let Swap { mut entry, ours } = swap;
-            let theirs = match inspect(&entry, PATIENCE)? {
+            let theirs = match inspect(&entry, SAVE_TIMEOUT)? {
                 Found::Nothing(_) | Found::Unfinished => break,
                 Found::Unreadable(path) => return self.give_up(&entry, &path).and(outcome),
                 Found::Text(theirs) => theirs,
@@ -166,7 +167,7 @@ impl<'a> Carrier<'a> {
     }
 
     /// Looks at an earlier swap. If it holds nothing new, says whether that may still change.
-    pub fn revisit(&mut self, entry: &mut Entry) -> Result<Option<Writers>> {
+    pub fn revisit(&mut self, entry: &mut SwapRecord) -> Result<Option<Writers>> {
         match inspect(entry, Duration::ZERO)? {
             Found::Nothing(writers) => return Ok(Some(writers)),
             Found::Unfinished => {}
@@ -175,7 +176,8 @@ impl<'a> Carrier<'a> {
                 self.append(entry, theirs, true)?
             }
             Found::Text(theirs) => {
-                let (base, text) = (entry.base.clone(), theirs.text.clone());
+                let base = entry.base.clone();
+                let text = theirs.text.clone();
                 let combine = |live: &str| {
                     if merge::holds(&base, &text, live) {
                         Some(live.to_owned())
@@ -192,7 +194,7 @@ impl<'a> Carrier<'a> {
     }
 
     /// With `again`, a process that crashed may have carried some of the lines already.
-    fn append(&mut self, entry: &mut Entry, theirs: Decoded, again: bool) -> Result<()> {
+    fn append(&mut self, entry: &mut SwapRecord, theirs: Decoded, again: bool) -> Result<()> {
         let tail = &theirs.text[entry.base.len()..];
         let lines = |live: &str| {
             if again {
@@ -211,7 +213,7 @@ impl<'a> Carrier<'a> {
 
     fn merge(
         &mut self,
-        entry: &mut Entry,
+        entry: &mut SwapRecord,
         theirs: Decoded,
         combine: impl Fn(&str) -> Option<String>,
     ) -> Result<Option<Swap>> {
@@ -221,7 +223,7 @@ impl<'a> Carrier<'a> {
                 .map(Some)
                 .ok_or_else(|| Error::Refused("a conflict".to_owned()))
         };
-        let (carried, next) = match self.target.replace(Missing::Skip, encoding, &mut change) {
+        let (carried, next) = match self.target.replace(IfMissing::Skip, encoding, &mut change) {
             Ok(Replaced::Swapped(swap)) => (true, Some(*swap)),
             Ok(Replaced::Unchanged | Replaced::Created) => (true, None),
             Ok(Replaced::Missing) | Err(Error::Refused(_)) => (false, None),
@@ -231,7 +233,7 @@ impl<'a> Carrier<'a> {
         Ok(next)
     }
 
-    fn account(&mut self, entry: &mut Entry, theirs: Decoded, carried: bool) -> Result<()> {
+    fn account(&mut self, entry: &mut SwapRecord, theirs: Decoded, carried: bool) -> Result<()> {
         if let Some(path) = entry.displaced().filter(|_| !carried) {
             self.conflicts.push(conflict::keep(
                 &self.target.journal.root,
@@ -243,7 +245,7 @@ impl<'a> Carrier<'a> {
         entry.save()
     }
 
-    fn give_up(&mut self, entry: &Entry, displaced: &Path) -> Result<()> {
+    fn give_up(&mut self, entry: &SwapRecord, displaced: &Path) -> Result<()> {
         self.conflicts.push(conflict::keep(
             &self.target.journal.root,
             &self.target.path,

@@ -59,7 +59,8 @@ fn surplus<'a>(old: &'a str, new: &'a str) -> HashMap<&'a str, isize> {
 
 /// Whether `other` already has all the lines that `side` added to `base`, and none that it took out.
 pub fn holds(base: &str, side: &str, other: &str) -> bool {
-    let (wanted, found) = (surplus(base, side), surplus(base, other));
+    let wanted = surplus(base, side);
+    let found = surplus(base, other);
     let met = |(line, count): (&&str, &isize)| {
         found
             .get(line)
@@ -71,7 +72,8 @@ pub fn holds(base: &str, side: &str, other: &str) -> bool {
 /// `tail`, less its first lines if `live` has gained those since `base`.
 pub fn unseen<'a>(base: &str, tail: &'a str, live: &str) -> &'a str {
     let mut gained = surplus(base, live);
-    let (mut at, mut seen) = (0, 0);
+    let mut at = 0;
+    let mut seen = 0;
     for line in tail.split_inclusive('\n') {
         at += line.len();
         match gained.get_mut(words(line)) {
@@ -158,7 +160,8 @@ pub fn three_way(base: &str, earlier: &str, later: &str) -> Option<String> {
             _ => merged.push(hunk),
         }
     }
-    let (mut text, mut at) = (mark.to_owned(), 0);
+    let mut text = mark.to_owned();
+    let mut at = 0;
     for hunk in merged.into_iter().chain([Hunk {
         range: base.len()..base.len(),
         lines: &[],

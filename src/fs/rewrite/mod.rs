@@ -16,10 +16,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub use self::conflict::{conflict_copies, is_conflict_copy};
-use self::intent_log::{Entry, Id, Journal};
-use self::late_writes::Carrier;
+use self::intent_log::{IntentLog, SwapId, SwapRecord};
+use self::late_writes::LateWriteMerger;
 use self::swap::{Replaced, Target};
-use super::document::Stamp;
+use super::document::FileStamp;
 use crate::base::error::Result;
 use crate::sys::files::Writers;
 
@@ -28,14 +28,14 @@ const KEEP: Duration = Duration::from_secs(1);
 /// The same, where writers cannot be seen.
 const KEEP_BLIND: Duration = Duration::from_secs(30);
 /// The time between looks at a displaced file that may have a writer.
-const LOOK: Duration = Duration::from_millis(250);
+const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Gives the new text, or `None` to leave it. Idempotent: it may be called again, also on its own result.
 type Change<'a> = dyn FnMut(&str) -> Result<Option<String>> + 'a;
 
 /// What to do if the file is not there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Missing {
+pub enum IfMissing {
     /// Treat it as empty.
     Create,
     /// Wait a moment, since an editor may be saving, then leave it.
@@ -43,7 +43,7 @@ pub enum Missing {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Edited {
+pub struct EditOutcome {
     pub changed: bool,
     /// It was absent, and skipped.
     pub missing: bool,
@@ -56,32 +56,31 @@ pub struct Recovery {
     /// Conflict copies made by this call, relative to the root.
     pub conflicts: Vec<String>,
     /// When to call again, if displaced files remain.
-    pub look_again: Option<Duration>,
+    pub next_check: Option<Duration>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Rewriter {
-    journal: Journal,
+    journal: IntentLog,
     /// Displaced files that held nothing new, so that a look before their time is up costs one `stat`.
-    quiet: Arc<Mutex<HashMap<Id, Quiet>>>,
+    quiet: Arc<Mutex<HashMap<SwapId, UnchangedFile>>>,
 }
 
 #[derive(Debug)]
-struct Quiet {
+struct UnchangedFile {
     displaced: PathBuf,
-    stamp: Stamp,
+    stamp: FileStamp,
     writers: Writers,
 }
 
-impl Quiet {
+impl UnchangedFile {
     /// How long until the next look, or `None` if it has been kept long enough.
-    fn wait(&self, id: &Id) -> Option<Duration> {
+    fn wait(&self, id: &SwapId) -> Option<Duration> {
         match self.writers {
             Writers::None => KEEP.checked_sub(id.age()),
-            Writers::Some => Some(LOOK),
-            Writers::Unknown => {
-                (id.age().min(late_writes::idle(&self.displaced)) < KEEP_BLIND).then_some(LOOK)
-            }
+            Writers::Some => Some(CHECK_INTERVAL),
+            Writers::Unknown => (id.age().min(late_writes::idle(&self.displaced)) < KEEP_BLIND)
+                .then_some(CHECK_INTERVAL),
         }
     }
 }
@@ -89,7 +88,7 @@ impl Quiet {
 impl Rewriter {
     pub fn new(root: &Path, state: &Path) -> Self {
         Self {
-            journal: Journal::new(root, state),
+            journal: IntentLog::new(root, state),
             quiet: Arc::default(),
         }
     }
@@ -99,41 +98,46 @@ impl Rewriter {
         &self,
         path: &str,
         limit: u64,
-        missing: Missing,
+        missing: IfMissing,
         change: &mut Change<'_>,
-    ) -> Result<Edited> {
+    ) -> Result<EditOutcome> {
         self.apply(&Target::new(&self.journal, path, limit)?, missing, change)
     }
 
     /// As [`Self::edit`], for a file that fbatch makes. It becomes UTF-8 if the encoding in which a person saved it
     /// cannot hold the new text, since a refusal would hold up the night.
-    pub fn edit_page(&self, path: &str, limit: u64, change: &mut Change<'_>) -> Result<Edited> {
+    pub fn edit_generated(
+        &self,
+        path: &str,
+        limit: u64,
+        change: &mut Change<'_>,
+    ) -> Result<EditOutcome> {
         let mut target = Target::new(&self.journal, path, limit)?;
         target.may_recode = true;
-        self.apply(&target, Missing::Create, change)
+        self.apply(&target, IfMissing::Create, change)
     }
 
     fn apply(
         &self,
         target: &Target<'_>,
-        missing: Missing,
+        missing: IfMissing,
         change: &mut Change<'_>,
-    ) -> Result<Edited> {
+    ) -> Result<EditOutcome> {
         let _lock = self.journal.lock(&target.key())?;
         match target.replace(missing, None, change)? {
-            Replaced::Missing => Ok(Edited {
+            Replaced::Missing => Ok(EditOutcome {
                 missing: true,
-                ..Edited::default()
+                ..EditOutcome::default()
             }),
-            Replaced::Unchanged => Ok(Edited::default()),
-            Replaced::Created => Ok(Edited {
+            Replaced::Unchanged => Ok(EditOutcome::default()),
+            Replaced::Created => Ok(EditOutcome {
                 changed: true,
-                ..Edited::default()
+                ..EditOutcome::default()
             }),
             Replaced::Swapped(swap) => {
-                let mut carrier = Carrier::new(target);
+                let mut carrier = LateWriteMerger::new(target);
                 carrier.follow(*swap, Some(change))?;
-                Ok(Edited {
+                Ok(EditOutcome {
                     changed: true,
                     missing: false,
                     conflict: carrier.conflicts.pop(),
@@ -146,9 +150,11 @@ impl Rewriter {
     pub fn recover(&self) -> Result<Recovery> {
         let ids = self.journal.ids()?;
         self.quiet().retain(|id, _| ids.contains(id));
-        let (mut recovery, mut failure) = (Recovery::default(), None);
+        let mut recovery = Recovery::default();
+        let mut failure = None;
         for id in &ids {
-            let unchanged = |quiet: &&Quiet| Stamp::of(&quiet.displaced) == Some(quiet.stamp);
+            let unchanged =
+                |quiet: &&UnchangedFile| FileStamp::of(&quiet.displaced) == Some(quiet.stamp);
             let known = self
                 .quiet()
                 .get(id)
@@ -158,7 +164,7 @@ impl Rewriter {
                 || self.look(id, &mut recovery.conflicts),
                 |wait| Ok(Some(wait)),
             ) {
-                Ok(wait) => recovery.look_again = recovery.look_again.into_iter().chain(wait).min(),
+                Ok(wait) => recovery.next_check = recovery.next_check.into_iter().chain(wait).min(),
                 // One file's trouble must not keep words from the others.
                 Err(error) => failure = failure.or(Some(error)),
             }
@@ -166,26 +172,26 @@ impl Rewriter {
         failure.map_or(Ok(recovery), Err)
     }
 
-    fn look(&self, id: &Id, conflicts: &mut Vec<String>) -> Result<Option<Duration>> {
+    fn look(&self, id: &SwapId, conflicts: &mut Vec<String>) -> Result<Option<Duration>> {
         let _lock = self.journal.lock(id.key())?;
         self.quiet().remove(id);
-        let Some(mut entry) = Entry::load(&self.journal, id, conflicts)? else {
+        let Some(mut entry) = SwapRecord::load(&self.journal, id, conflicts)? else {
             return Ok(None);
         };
         let displaced = entry.displaced();
         let Some((displaced, stamp)) =
-            displaced.and_then(|path| Stamp::of(&path).map(|stamp| (path, stamp)))
+            displaced.and_then(|path| FileStamp::of(&path).map(|stamp| (path, stamp)))
         else {
             return entry.discard().map(|()| None);
         };
         let target = Target::new(&self.journal, &entry.intent.path, entry.intent.limit)?;
-        let mut carrier = Carrier::new(&target);
+        let mut carrier = LateWriteMerger::new(&target);
         let nothing_new = carrier.revisit(&mut entry);
         conflicts.append(&mut carrier.conflicts);
         let Some(writers) = nothing_new? else {
-            return Ok(Some(LOOK));
+            return Ok(Some(CHECK_INTERVAL));
         };
-        let quiet = Quiet {
+        let quiet = UnchangedFile {
             displaced,
             stamp,
             writers,
@@ -199,7 +205,7 @@ impl Rewriter {
         Ok(wait)
     }
 
-    fn quiet(&self) -> MutexGuard<'_, HashMap<Id, Quiet>> {
+    fn quiet(&self) -> MutexGuard<'_, HashMap<SwapId, UnchangedFile>> {
         self.quiet.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -7,24 +7,24 @@ use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use super::intent_log::{Entry, Id, Intent, Journal};
-use super::{Change, Missing, late_writes, merge, system};
-use crate::base::diagnostic::Problem;
+use super::intent_log::{Intent, IntentLog, SwapId, SwapRecord};
+use super::{Change, IfMissing, late_writes, merge, system};
+use crate::base::diagnostic::Diagnostic;
 use crate::base::encoding::{self, Decoded, Encoding};
-use crate::base::error::{Doing, Error, Result};
+use crate::base::error::{Error, IoContext, Result};
 use crate::base::text;
-use crate::fs::document::{self, Fault, Opened, Stamp};
+use crate::fs::document::{self, FileStamp, OpenedFile, ReadError};
 use crate::sys::files::{self, Writers};
 
 /// How long a save that is under way is waited for.
-pub const PATIENCE: Duration = Duration::from_millis(100);
-pub const PAUSE: Duration = Duration::from_micros(500);
+pub const SAVE_TIMEOUT: Duration = Duration::from_millis(100);
+pub const POLL_INTERVAL: Duration = Duration::from_micros(500);
 /// Where writers cannot be seen, a file that has stood this long is taken to be whole.
-pub const STILL: Duration = Duration::from_millis(50);
+pub const QUIET_PERIOD: Duration = Duration::from_millis(50);
 const TRIES: usize = 20;
 
 pub struct Target<'a> {
-    pub journal: &'a Journal,
+    pub journal: &'a IntentLog,
     /// As the person knows it, relative to the root.
     pub path: String,
     /// With its links followed.
@@ -41,18 +41,18 @@ pub enum Replaced {
 }
 
 pub struct Swap {
-    pub entry: Entry,
+    pub entry: SwapRecord,
     /// The text that went live.
     pub ours: String,
 }
 
 impl<'a> Target<'a> {
-    pub fn new(journal: &'a Journal, path: &str, limit: u64) -> Result<Self> {
+    pub fn new(journal: &'a IntentLog, path: &str, limit: u64) -> Result<Self> {
         let named = journal.root.join(path);
         Ok(Self {
             journal,
             path: path.to_owned(),
-            real: resolve(&named, 40).doing("find", &named)?,
+            real: resolve(&named, 40).context("find", &named)?,
             limit,
             may_recode: false,
         })
@@ -69,14 +69,15 @@ impl<'a> Target<'a> {
     /// Applies `change` to the live file once. The result keeps the file's encoding, unless `encoding` is given.
     pub fn replace(
         &self,
-        missing: Missing,
+        missing: IfMissing,
         encoding: Option<Encoding>,
         change: &mut Change<'_>,
     ) -> Result<Replaced> {
-        let (mut beside, mut seen) = (false, false);
+        let mut beside = false;
+        let mut seen = false;
         for tried in 0..TRIES {
-            let Some((opened, live)) = self.read(seen || missing == Missing::Skip)? else {
-                if missing == Missing::Skip {
+            let Some((opened, live)) = self.read(seen || missing == IfMissing::Skip)? else {
+                if missing == IfMissing::Skip {
                     return Ok(Replaced::Missing);
                 }
                 let Some(text) = change("")? else {
@@ -96,7 +97,8 @@ impl<'a> Target<'a> {
             let elsewhere = fs::metadata(&self.journal.folder)
                 .is_ok_and(|state| state.dev() != opened.metadata.dev());
             let beside_target = (beside || elsewhere).then(|| self.relative_folder());
-            let (path, limit) = (self.path.clone(), self.limit);
+            let path = self.path.clone();
+            let limit = self.limit;
             let intent = Intent {
                 path,
                 limit,
@@ -104,14 +106,16 @@ impl<'a> Target<'a> {
                 staged: 0,
                 encoding: live.encoding,
             };
-            let mut entry = Entry::new(self.journal, Id::new(&self.key()), intent, live.text);
+            let mut entry =
+                SwapRecord::new(self.journal, SwapId::new(&self.key()), intent, live.text);
             // Starting again is simpler than merging, but a constant writer must not keep us out.
-            let fresh =
-                || tried > 0 || Stamp::of(&self.real) == Some(Stamp::from(&opened.metadata));
+            let fresh = || {
+                tried > 0 || FileStamp::of(&self.real) == Some(FileStamp::from(&opened.metadata))
+            };
             let swapped =
                 stage(&mut entry, &opened, &bytes).and_then(|()| Ok(fresh() && self.swap(&entry)?));
             if let Ok(true) = swapped {
-                files::sync_folder(self.folder()).doing("sync", self.folder())?;
+                files::sync_dir(self.folder()).context("sync", self.folder())?;
                 system::point("rewrite: swapped");
                 return Ok(Replaced::Swapped(Box::new(Swap { entry, ours })));
             }
@@ -145,25 +149,25 @@ impl<'a> Target<'a> {
         let bytes = live
             .encoding
             .encode_part(&format!("{}{lines}", merge::joint(&live.text, &lines)));
-        let bytes = bytes.map_err(|refusal| refused(&refusal.problem(&self.path)))?;
+        let bytes = bytes.map_err(|refusal| refused(&refusal.into_diagnostic(&self.path)))?;
         let write = |mut file: File| file.write_all(&bytes).and_then(|()| file.sync_data());
         File::options()
             .append(true)
             .open(&self.real)
             .and_then(write)
-            .doing("append to", &self.real)?;
+            .context("append to", &self.real)?;
         system::point("rewrite: appended");
         Ok(true)
     }
 
     /// Reads the live file, giving a save that is visibly under way a moment to end.
-    fn read(&self, expected: bool) -> Result<Option<(Opened, Decoded)>> {
-        let deadline = Instant::now() + PATIENCE;
+    fn read(&self, expected: bool) -> Result<Option<(OpenedFile, Decoded)>> {
+        let deadline = Instant::now() + SAVE_TIMEOUT;
         loop {
             let late = Instant::now() >= deadline;
             match document::open(&self.real, self.limit) {
-                Err(Fault::Io(error)) => return Err(error).doing("read", &self.real),
-                Err(fault) => return Err(refused(&fault.problem(&self.path))),
+                Err(ReadError::Io(error)) => return Err(error).context("read", &self.real),
+                Err(fault) => return Err(refused(&fault.into_diagnostic(&self.path))),
                 Ok(None) if late || !expected => return Ok(None),
                 Ok(None) => {}
                 Ok(Some(opened)) => {
@@ -172,21 +176,21 @@ impl<'a> Target<'a> {
                         .as_ref()
                         .is_ok_and(|decoded| decoded.text.ends_with('\n'));
                     if late || whole || !self.is_being_written(&opened) {
-                        let decoded =
-                            decoded.map_err(|refusal| refused(&refusal.problem(&self.path)))?;
+                        let decoded = decoded
+                            .map_err(|refusal| refused(&refusal.into_diagnostic(&self.path)))?;
                         return Ok(Some((opened, decoded)));
                     }
                 }
             }
-            sleep(PAUSE);
+            sleep(POLL_INTERVAL);
         }
     }
 
-    fn is_being_written(&self, opened: &Opened) -> bool {
+    fn is_being_written(&self, opened: &OpenedFile) -> bool {
         match system::writers(&opened.file) {
             Writers::Some => true,
-            Writers::None => Stamp::of(&self.real) != Some(Stamp::from(&opened.metadata)),
-            Writers::Unknown => late_writes::idle(&self.real) < STILL,
+            Writers::None => FileStamp::of(&self.real) != Some(FileStamp::from(&opened.metadata)),
+            Writers::Unknown => late_writes::idle(&self.real) < QUIET_PERIOD,
         }
     }
 
@@ -201,9 +205,9 @@ impl<'a> Target<'a> {
         let bytes = encoding
             .encode(text)
             .or_else(recode)
-            .map_err(|refusal| refused(&refusal.problem(&self.path)))?;
+            .map_err(|refusal| refused(&refusal.into_diagnostic(&self.path)))?;
         if bytes.len() as u64 > self.limit {
-            let mut problem = Fault::OverLimit(self.limit).problem(&self.path);
+            let mut problem = ReadError::OverLimit(self.limit).into_diagnostic(&self.path);
             problem.message.insert_str(0, "with the new text, ");
             return Err(refused(&problem));
         }
@@ -222,14 +226,15 @@ impl<'a> Target<'a> {
     }
 
     /// `false` if the file was seen to change, and nothing was done.
-    fn swap(&self, entry: &Entry) -> Result<bool> {
-        let (staged, backup) = (entry.staged(), entry.backup());
+    fn swap(&self, entry: &SwapRecord) -> Result<bool> {
+        let staged = entry.staged();
+        let backup = entry.backup();
         system::point("rewrite: about to swap");
-        if system::exchange(&staged, &self.real).doing("replace", &self.real)? {
+        if system::exchange(&staged, &self.real).context("replace", &self.real)? {
             return Ok(true);
         }
         // A link keeps what open writers go on to write; a copy, the last resort, only what they have written.
-        let before = Stamp::of(&self.real);
+        let before = FileStamp::of(&self.real);
         let linked = match fs::hard_link(&self.real, &backup) {
             Err(error)
                 if !matches!(
@@ -241,18 +246,18 @@ impl<'a> Target<'a> {
             }
             linked => linked.map(|()| true),
         };
-        let linked = linked.doing("back up", &self.real)?;
+        let linked = linked.context("back up", &self.real)?;
         system::point("rewrite: backed up");
         let inode = |path: &Path| fs::metadata(path).map(|metadata| metadata.ino()).ok();
         if if linked {
             inode(&self.real) != inode(&backup)
         } else {
-            Stamp::of(&self.real) != before
+            FileStamp::of(&self.real) != before
         } {
             return Ok(false);
         }
         fs::rename(&staged, &self.real)
-            .doing("replace", &self.real)
+            .context("replace", &self.real)
             .map(|()| true)
     }
 
@@ -263,7 +268,7 @@ impl<'a> Target<'a> {
             .ancestors()
             .position(Path::is_dir)
             .unwrap_or(0);
-        fs::create_dir_all(self.folder()).doing("create", self.folder())?;
+        fs::create_dir_all(self.folder()).context("create", self.folder())?;
         // One name for each target, under its lock, so that what a crash leaves is reused.
         let folder = if beside {
             self.folder()
@@ -297,10 +302,10 @@ impl<'a> Target<'a> {
             {
                 return Ok(false);
             }
-            written => written.doing("create", &self.real)?,
+            written => written.context("create", &self.real)?,
         }
         for folder in self.folder().ancestors().take(existing + 1) {
-            files::sync_folder(folder).doing("sync", folder)?;
+            files::sync_dir(folder).context("sync", folder)?;
         }
         system::point("rewrite: created");
         Ok(true)
@@ -308,25 +313,25 @@ impl<'a> Target<'a> {
 }
 
 /// The copy stays empty until its intent is durable, so an empty stray is never the person's.
-fn stage(entry: &mut Entry, original: &Opened, bytes: &[u8]) -> Result<()> {
+fn stage(entry: &mut SwapRecord, original: &OpenedFile, bytes: &[u8]) -> Result<()> {
     let path = entry.staged();
     let mut file = File::options()
         .write(true)
         .create_new(true)
         .mode(0o600)
         .open(&path)
-        .doing("create", &path)?;
-    entry.intent.staged = file.metadata().doing("inspect", &path)?.ino();
+        .context("create", &path)?;
+    entry.intent.staged = file.metadata().context("inspect", &path)?.ino();
     entry.save()?;
-    file.write_all(bytes).doing("write", &path)?;
+    file.write_all(bytes).context("write", &path)?;
     files::copy_attributes(&original.file, &original.metadata, &file)
-        .doing("set the mode of", &path)?;
-    file.sync_all().doing("write", &path)?;
+        .context("set the mode of", &path)?;
+    file.sync_all().context("write", &path)?;
     system::point("rewrite: staged");
     Ok(())
 }
 
-fn refused(problem: &Problem) -> Error {
+fn refused(problem: &Diagnostic) -> Error {
     Error::Refused(problem.to_string())
 }
 

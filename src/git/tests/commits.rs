@@ -3,19 +3,19 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use super::{Project, request, strings};
+use super::{TestRepo, request, strings};
 use crate::base::time::Period;
-use crate::git::{Commit, Committed, Repo, init_scratch, libgit2};
+use crate::git::{CommitOutcome, CommitRequest, Repo, init_demo_repo, libgit2};
 
 #[track_caller]
-fn assert_deferred(project: &Project, word: &str) {
+fn assert_deferred(project: &TestRepo, word: &str) {
     let before = (
         project.git("rev-parse HEAD"),
         project.write("ours", "x").git("ls-files --stage"),
     );
-    let why = project.repo().obstacle().unwrap();
+    let why = project.repo().commit_blocker().unwrap();
     assert!(why.contains(word), "{why}");
-    assert_eq!(project.commit(&["ours"]), Committed::Deferred(why));
+    assert_eq!(project.commit(&["ours"]), CommitOutcome::Deferred(why));
     assert_eq!(
         (
             project.git("rev-parse HEAD"),
@@ -27,7 +27,7 @@ fn assert_deferred(project: &Project, word: &str) {
 
 #[test]
 fn only_the_named_paths_are_committed_in_every_format() {
-    for project in Project::formats().chain(Project::both()) {
+    for project in TestRepo::formats().chain(TestRepo::both()) {
         project.write("a", "staged\n").git("add a");
         project
             .write("a", "unstaged\n")
@@ -49,7 +49,7 @@ fn only_the_named_paths_are_committed_in_every_format() {
         );
         assert_eq!(
             project.commit(&paths),
-            Committed::Nothing {
+            CommitOutcome::Unchanged {
                 ignored: Vec::new()
             }
         );
@@ -60,8 +60,8 @@ fn only_the_named_paths_are_committed_in_every_format() {
 
 #[test]
 fn libgit2_is_the_normal_path() {
-    let mut project = Project::new();
-    let natively = |project: &Project| {
+    let mut project = TestRepo::new();
+    let natively = |project: &TestRepo| {
         libgit2::prepare_commit(&project.repo(), &request(&["a"]), None)
             .unwrap()
             .is_some()
@@ -78,7 +78,7 @@ fn libgit2_is_the_normal_path() {
 
 #[test]
 fn a_folder_is_walked_without_links_repositories_or_large_files() {
-    for project in Project::both() {
+    for project in TestRepo::both() {
         project
             .write("run/gone", "x")
             .write("run/was-file", "x")
@@ -106,11 +106,11 @@ fn a_folder_is_walked_without_links_repositories_or_large_files() {
             "../secret/key",
             ".git/config",
         ];
-        let outcome = project.repo().commit(&Commit {
+        let outcome = project.repo().commit(&CommitRequest {
             max_file_bytes: 5,
             ..request(&paths)
         });
-        assert!(matches!(outcome, Committed::Done { .. }), "{outcome:?}");
+        assert!(matches!(outcome, CommitOutcome::Done { .. }), "{outcome:?}");
         let files = project
             .git("ls-tree -r --name-only HEAD run named")
             .replace('\n', " ");
@@ -125,7 +125,7 @@ fn a_folder_is_walked_without_links_repositories_or_large_files() {
 
 #[test]
 fn many_files_go_into_one_pack_with_true_times() {
-    let project = Project::new();
+    let project = TestRepo::new();
     for number in 0..80 {
         project
             .write(&format!("run/{number}/out"), format!("{number}"))
@@ -142,7 +142,7 @@ fn many_files_go_into_one_pack_with_true_times() {
 
 #[test]
 fn an_edit_with_the_same_size_and_time_is_not_hidden() {
-    let project = Project::new();
+    let project = TestRepo::new();
     project.git("config core.trustctime false");
     let moment = std::time::SystemTime::now() - std::time::Duration::from_secs(60);
     let date = |path: &str| {
@@ -162,7 +162,7 @@ fn an_edit_with_the_same_size_and_time_is_not_hidden() {
 
 #[test]
 fn ignored_paths_are_reported_and_tracked_ones_committed() {
-    for project in Project::both() {
+    for project in TestRepo::both() {
         project
             .write(".git/info/exclude", "a\n*.log\nruns/\n!*.md\n{x,y}\n")
             .write("d/.gitignore", "!keep.log\n");
@@ -176,7 +176,8 @@ fn ignored_paths_are_reported_and_tracked_ones_committed() {
         ] {
             project.write(path, "new");
         }
-        let Committed::Done { ignored, .. } = project.commit(&["a", "one.log", "runs", "d"]) else {
+        let CommitOutcome::Done { ignored, .. } = project.commit(&["a", "one.log", "runs", "d"])
+        else {
             panic!()
         };
         assert_eq!(ignored, ["one.log", "runs"]);
@@ -186,7 +187,7 @@ fn ignored_paths_are_reported_and_tracked_ones_committed() {
 
 #[test]
 fn a_linked_file_brings_its_target() {
-    for project in Project::both() {
+    for project in TestRepo::both() {
         project
             .write("notes/inbox.md", "x")
             .write("../outside.md", "x");
@@ -199,7 +200,7 @@ fn a_linked_file_brings_its_target() {
 #[test]
 fn a_failed_hook_changes_nothing_and_can_be_skipped() {
     for folder in [".git/hooks", ".git/elsewhere"] {
-        let mut project = Project::new();
+        let mut project = TestRepo::new();
         if folder != ".git/hooks" {
             project.git("config core.hooksPath .git/elsewhere");
         }
@@ -211,7 +212,7 @@ fn a_failed_hook_changes_nothing_and_can_be_skipped() {
         let outcome = project.write("ours", "x").commit(&["ours"]);
         assert_eq!(
             outcome,
-            Committed::Failed("the pre-commit hook failed: objects to ours".to_owned())
+            CommitOutcome::Failed("the pre-commit hook failed: objects to ours".to_owned())
         );
         assert_eq!(fs::read(project.root.join(".git/index")).unwrap(), index);
         project.settings.hooks = false;
@@ -223,7 +224,7 @@ fn a_failed_hook_changes_nothing_and_can_be_skipped() {
 
 #[test]
 fn hooks_may_reformat_but_not_sweep_in_other_work() {
-    let project = Project::new();
+    let project = TestRepo::new();
     project.hook("pre-commit", "echo tidy > ours; git add -A");
     project.hook("commit-msg", "printf '\\nTicket: 1\\n' >> \"$1\"");
     project.hook("post-commit", "git log -1 --format=%B > .git/seen");
@@ -243,20 +244,20 @@ fn hooks_may_reformat_but_not_sweep_in_other_work() {
 
 #[test]
 fn a_hanging_hook_is_ended() {
-    let mut project = Project::new();
+    let mut project = TestRepo::new();
     project.hook("pre-commit", "sleep 600");
     project.settings.timeout = Period::seconds(2);
     let outcome = project.write("ours", "x").commit(&["ours"]);
     assert!(
-        matches!(&outcome, Committed::Failed(why) if why.contains("git.timeout")),
+        matches!(&outcome, CommitOutcome::Failed(why) if why.contains("git.timeout")),
         "{outcome:?}"
     );
-    assert_eq!(project.repo().obstacle(), None);
+    assert_eq!(project.repo().commit_blocker(), None);
 }
 
 #[test]
 fn what_the_person_commits_or_stages_meanwhile_survives() {
-    let project = Project::new();
+    let project = TestRepo::new();
     let person =
         "unset GIT_INDEX_FILE; echo 2 > a; git commit -qnm Theirs a; echo 2 > b; git add b";
     project.hook("pre-commit", &format!("rm \"$0\"; {person}"));
@@ -267,7 +268,7 @@ fn what_the_person_commits_or_stages_meanwhile_survives() {
 
 #[test]
 fn racing_git_add_loses_nothing() {
-    let project = Project::new();
+    let project = TestRepo::new();
     std::thread::scope(|scope| {
         let person = scope.spawn(|| {
             for number in 0..30 {
@@ -281,7 +282,7 @@ fn racing_git_add_loses_nothing() {
         });
         for number in (0..).take_while(|_| !person.is_finished()) {
             let outcome = project.write("ours", format!("{number}")).commit(&["ours"]);
-            assert!(!matches!(outcome, Committed::Failed(_)), "{outcome:?}");
+            assert!(!matches!(outcome, CommitOutcome::Failed(_)), "{outcome:?}");
         }
     });
     assert_eq!(project.git("diff --cached --name-only").lines().count(), 30);
@@ -289,10 +290,10 @@ fn racing_git_add_loses_nothing() {
 
 #[test]
 fn signing_is_honoured() {
-    let project = Project::new();
+    let project = TestRepo::new();
     project.sign(false);
     assert!(
-        matches!(project.write("ours", "x").commit(&["ours"]), Committed::Failed(why) if why.contains("sign"))
+        matches!(project.write("ours", "x").commit(&["ours"]), CommitOutcome::Failed(why) if why.contains("sign"))
     );
     project.sign(true);
     project.committed(&["ours"]);
@@ -301,7 +302,7 @@ fn signing_is_honoured() {
 
 #[test]
 fn filters_encodings_and_line_endings_are_applied() {
-    let project = Project::new();
+    let project = TestRepo::new();
     project
         .call("config filter.veil.clean")
         .args(["tr a-z A-Z"])
@@ -324,7 +325,7 @@ fn filters_encodings_and_line_endings_are_applied() {
             project
                 .write(path, content)
                 .repo()
-                .modified(&strings(&[path]))
+                .uncommitted_among(&strings(&[path]))
                 .unwrap()
                 .is_empty(),
             "{path}"
@@ -335,7 +336,7 @@ fn filters_encodings_and_line_endings_are_applied() {
     project.git("config filter.veil.required true");
     assert!(matches!(
         project.write("d/veiled", "more").commit(&["d/veiled"]),
-        Committed::Failed(_)
+        CommitOutcome::Failed(_)
     ));
 }
 
@@ -348,7 +349,7 @@ fn every_kind_of_index_works() {
         "sparse-checkout set --no-sparse-index ideas",
     ];
     for kind in kinds {
-        let project = Project::new();
+        let project = TestRepo::new();
         project
             .write("far/away", "x")
             .write("ideas/old", "x")
@@ -366,7 +367,7 @@ fn every_kind_of_index_works() {
 
 #[test]
 fn commits_wait_for_the_person() {
-    for mut project in Project::formats() {
+    for mut project in TestRepo::formats() {
         project.git("checkout -qb side");
         project.write("a", "side").commit_all();
         project.git("checkout -q main");
@@ -396,13 +397,14 @@ fn commits_wait_for_the_person() {
 
 #[test]
 fn another_lock_on_the_branch_is_left_alone() {
-    let project = Project::new();
+    let project = TestRepo::new();
     let outcome = project
         .write(".git/refs/heads/main.lock", "")
         .write("ours", "x")
         .commit(&["ours"]);
-    assert!(matches!(outcome, Committed::Deferred(why) if why.contains("main.lock")));
-    assert!(project.has(".git/refs/heads/main.lock") && !project.has(".git/index.lock"));
+    assert!(matches!(outcome, CommitOutcome::Deferred(why) if why.contains("main.lock")));
+    assert!(project.has(".git/refs/heads/main.lock"));
+    assert!(!project.has(".git/index.lock"));
     assert_eq!(project.status(), "?? ours");
 }
 
@@ -410,11 +412,11 @@ fn another_lock_on_the_branch_is_left_alone() {
 fn an_unborn_branch_with_no_identity() {
     for project in ["", "--object-format=sha256", "--ref-format=reftable"]
         .into_iter()
-        .filter_map(Project::unborn)
+        .filter_map(TestRepo::unborn)
     {
         assert_eq!(
             project.commit(&["ours"]),
-            Committed::Nothing {
+            CommitOutcome::Unchanged {
                 ignored: Vec::new()
             }
         );
@@ -430,9 +432,9 @@ fn an_unborn_branch_with_no_identity() {
 
 #[test]
 fn a_subfolder_of_a_linked_worktree() {
-    for main in Project::both() {
+    for main in TestRepo::both() {
         main.git("worktree add -qb side ../linked");
-        let project = Project::at(&main.root.join("../linked/sub"));
+        let project = TestRepo::at(&main.root.join("../linked/sub"));
         assert_eq!(project.write("ours", "x").committed(&["ours"]), "sub/ours");
         assert_eq!(
             main.git("log -1 --format=%s side") + &main.git("log -1 --format=%s"),
@@ -444,7 +446,7 @@ fn a_subfolder_of_a_linked_worktree() {
 
 #[test]
 fn modified_means_untracked_staged_or_edited() {
-    for project in Project::formats() {
+    for project in TestRepo::formats() {
         project.write("clean", "x").write("gone", "x").commit_all();
         project.write("a", "staged").git("add a");
         project
@@ -455,7 +457,7 @@ fn modified_means_untracked_staged_or_edited() {
             .remove("gone");
         let found = project
             .repo()
-            .modified(&strings(&[
+            .uncommitted_among(&strings(&[
                 "a",
                 "b",
                 "clean",
@@ -474,13 +476,13 @@ fn modified_means_untracked_staged_or_edited() {
 
 #[test]
 fn a_scratch_repository_holds_the_folder() {
-    let project = Project::outside_git();
+    let project = TestRepo::outside_git();
     assert!(
         Repo::discover(&project.root, &project.settings)
             .unwrap()
             .is_none()
     );
-    init_scratch(&project.write("ideas/pending.md", "x").root).unwrap();
+    init_demo_repo(&project.write("ideas/pending.md", "x").root).unwrap();
     assert_eq!(
         (project.files_in("main"), project.status()),
         ("ideas/pending.md".to_owned(), String::new())
@@ -489,7 +491,7 @@ fn a_scratch_repository_holds_the_folder() {
 
 #[test]
 fn another_users_repository_is_explained() {
-    let project = Project::new();
+    let project = TestRepo::new();
     // Only root can give a folder away.
     if std::os::unix::fs::chown(&project.root, Some(54_321), None).is_ok() {
         let error = Repo::discover(&project.root, &project.settings)

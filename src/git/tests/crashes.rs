@@ -4,15 +4,20 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
-use super::Project;
-use crate::git::{Committed, Merged};
+use super::TestRepo;
+use crate::git::{CommitOutcome, MergeOutcome};
 
 /// Set in the copy of a test that is to be killed.
 const PROJECT: &str = "FBATCH_TEST_PROJECT";
 
-fn kill_at_each_step(test: &str, prepare: fn() -> Project, act: fn(&Project), check: fn(&Project)) {
+fn kill_at_each_step(
+    test: &str,
+    prepare: fn() -> TestRepo,
+    act: fn(&TestRepo),
+    check: fn(&TestRepo),
+) {
     if let Some(root) = std::env::var_os(PROJECT) {
-        return act(&Project::at(root.as_ref()));
+        return act(&TestRepo::at(root.as_ref()));
     }
     for step in 1.. {
         let project = prepare();
@@ -35,24 +40,28 @@ fn kill_at_each_step(test: &str, prepare: fn() -> Project, act: fn(&Project), ch
             .collect();
         assert!(locks.is_empty(), "step {step}: {locks:?}");
         if ended.status.signal().is_none() {
-            assert!(ended.status.success() && step > 3, "step {step}: {ended:?}");
+            assert!(ended.status.success(), "step {step}: {ended:?}");
+            assert!(step > 3, "step {step}: {ended:?}");
             return;
         }
     }
 }
 
-fn with_staged_work() -> Project {
-    let project = Project::new();
+fn with_staged_work() -> TestRepo {
+    let project = TestRepo::new();
     project.write("b", "staged").git("add b");
     project
 }
 
 #[test]
 fn a_commit() {
-    let act = |project: &Project| {
+    let act = |project: &TestRepo| {
         let outcome = project.write("ours", "x").commit(&["ours"]);
         assert!(
-            matches!(outcome, Committed::Done { .. } | Committed::Nothing { .. }),
+            matches!(
+                outcome,
+                CommitOutcome::Done { .. } | CommitOutcome::Unchanged { .. }
+            ),
             "{outcome:?}"
         );
     };
@@ -66,7 +75,7 @@ fn a_commit() {
 
 #[test]
 fn a_worktree() {
-    let act = |project: &Project| _ = project.branch("one", &[("a", "theirs")]);
+    let act = |project: &TestRepo| _ = project.branch("one", &[("a", "theirs")]);
     kill_at_each_step("a_worktree", with_staged_work, act, |project| {
         assert_eq!(
             project.git("diff --name-only main fbatch/one") + &project.status(),
@@ -84,13 +93,13 @@ fn a_merge() {
         project.write(".git/branch.json", serde_json::to_vec(&branch).unwrap());
         project
     };
-    let act = |project: &Project| {
+    let act = |project: &TestRepo| {
         let branch = serde_json::from_str(&project.read(".git/branch.json")).unwrap();
         let outcome = project
             .repo()
             .merge(&branch, "Accept", Some(&mut |_| Ok(())))
             .unwrap();
-        assert!(!matches!(outcome, Merged::Stopped(_)), "{outcome:?}");
+        assert!(!matches!(outcome, MergeOutcome::Stopped(_)), "{outcome:?}");
     };
     kill_at_each_step("a_merge", prepare, act, |project| {
         assert_eq!(

@@ -4,17 +4,17 @@ use std::path::Path;
 
 use jiff::Timestamp;
 
-use super::Project;
-use crate::git::Merged;
+use super::TestRepo;
+use crate::git::MergeOutcome;
 use crate::model::stored::Branch;
 
-fn merge(project: &Project, branch: &Branch) -> Merged {
+fn merge(project: &TestRepo, branch: &Branch) -> MergeOutcome {
     project.repo().merge(branch, "Accept it", None).unwrap()
 }
 
 #[test]
 fn a_merge_leaves_unrelated_work_alone() {
-    for project in Project::formats() {
+    for project in TestRepo::formats() {
         let branch = project.branch("one", &[("a", "theirs"), ("d/new", "x")]);
         project.write("later", "x").commit_all();
         project.write("b", "staged").git("add b");
@@ -24,7 +24,7 @@ fn a_merge_leaves_unrelated_work_alone() {
             .sign(true);
         assert_eq!(
             merge(&project, &branch),
-            Merged::Done {
+            MergeOutcome::Done {
                 commit: project.git("rev-parse main")
             }
         );
@@ -35,13 +35,13 @@ fn a_merge_leaves_unrelated_work_alone() {
         assert_eq!(project.status(), "MM b,?? d/mine");
         assert!(project.git("cat-file commit main").contains("gpgsig"));
         assert!(!project.repo().branch_exists("fbatch/one"));
-        assert_eq!(merge(&project, &branch), Merged::Already);
+        assert_eq!(merge(&project, &branch), MergeOutcome::AlreadyMerged);
     }
 }
 
 #[test]
 fn whatever_is_in_the_way_is_named_and_nothing_changes() {
-    type Case = (&'static str, fn(&Project));
+    type Case = (&'static str, fn(&TestRepo));
     let cases: [Case; 9] = [
         ("conflicts with main in a;", |project| {
             project.write("a", "mine").commit_all()
@@ -73,7 +73,7 @@ fn whatever_is_in_the_way_is_named_and_nothing_changes() {
         }),
     ];
     for (said, act) in cases {
-        let project = Project::new();
+        let project = TestRepo::new();
         let branch = project.branch("one", &[("a", "theirs"), ("b", "theirs"), ("d/new", "x")]);
         act(&project);
         let state = || {
@@ -88,7 +88,7 @@ fn whatever_is_in_the_way_is_named_and_nothing_changes() {
         let before = state();
         let outcome = merge(&project, &branch);
         assert!(
-            matches!(&outcome, Merged::Stopped(why) if why.contains(said)),
+            matches!(&outcome, MergeOutcome::Stopped(why) if why.contains(said)),
             "{said}: {outcome:?}"
         );
         assert_eq!(state(), before);
@@ -97,7 +97,7 @@ fn whatever_is_in_the_way_is_named_and_nothing_changes() {
 
 #[test]
 fn the_target_need_not_be_checked_out_here() {
-    let project = Project::new();
+    let project = TestRepo::new();
     let branches = [
         project.branch("x", &[("x", "x")]),
         project.branch("y", &[("y", "y")]),
@@ -107,14 +107,16 @@ fn the_target_need_not_be_checked_out_here() {
     assert_eq!(project.git("show main:x"), "x");
     project.git("worktree add -q ../other main");
     merge(&project, &branches[1]);
-    let other = Project::at(&project.root.join("../other"));
-    assert!(other.has("y") && !project.has("x") && !project.has("y"));
+    let other = TestRepo::at(&project.root.join("../other"));
+    assert!(other.has("y"));
+    assert!(!project.has("x"));
+    assert!(!project.has("y"));
     assert_eq!(other.status() + &project.status(), "");
 }
 
 #[test]
 fn the_merged_result_is_what_is_verified() {
-    let project = Project::new();
+    let project = TestRepo::new();
     let branch = project.branch("one", &[("a", "theirs")]);
     let stopped = project
         .repo()
@@ -126,14 +128,17 @@ fn the_merged_result_is_what_is_verified() {
         .unwrap();
     assert_eq!(
         (stopped, project.read("a")),
-        (Merged::Stopped("tests fail".to_owned()), "a\n".to_owned())
+        (
+            MergeOutcome::Stopped("tests fail".to_owned()),
+            "a\n".to_owned()
+        )
     );
     let mut seen = Vec::new();
     let mut verify = |dir: &Path| {
         if seen.is_empty() {
             project.write("b", "moved").commit_all();
         }
-        seen.push(Project::at(dir).read("a") + &Project::at(dir).read("b"));
+        seen.push(TestRepo::at(dir).read("a") + &TestRepo::at(dir).read("b"));
         Ok(())
     };
     assert!(matches!(
@@ -141,7 +146,7 @@ fn the_merged_result_is_what_is_verified() {
             .repo()
             .merge(&branch, "Merge", Some(&mut verify))
             .unwrap(),
-        Merged::Done { .. }
+        MergeOutcome::Done { .. }
     ));
     assert_eq!(seen, ["theirsb\n", "theirsmoved"]);
     assert_eq!(project.git("worktree list").lines().count(), 1);
@@ -149,17 +154,16 @@ fn the_merged_result_is_what_is_verified() {
 
 #[test]
 fn a_rejected_branch_is_kept_until_pruned() {
-    for project in Project::formats() {
-        let (repo, branch) = (project.repo(), project.branch("one", &[("a", "theirs")]));
+    for project in TestRepo::formats() {
+        let repo = project.repo();
+        let branch = project.branch("one", &[("a", "theirs")]);
         project.open(&project.spec("one"));
         let kept = repo.reject(&branch).unwrap();
-        assert!(
-            kept.starts_with("refs/fbatch/rejected/") && kept.ends_with("/fbatch/one"),
-            "{kept}"
-        );
+        assert!(kept.starts_with("refs/fbatch/rejected/"), "{kept}");
+        assert!(kept.ends_with("/fbatch/one"), "{kept}");
         assert_eq!(repo.reject(&branch).unwrap(), kept);
         assert!(
-            matches!(merge(&project, &branch), Merged::Stopped(why) if why.contains("is gone"))
+            matches!(merge(&project, &branch), MergeOutcome::Stopped(why) if why.contains("is gone"))
         );
         repo.prune_rejected(Timestamp::UNIX_EPOCH).unwrap();
         assert_eq!(project.git(&format!("rev-parse {kept}")), branch.tip);
@@ -173,18 +177,19 @@ fn a_rejected_branch_is_kept_until_pruned() {
 
 #[test]
 fn a_repeated_merge_spares_a_later_item_of_the_same_name() {
-    let project = Project::new();
+    let project = TestRepo::new();
     let branch = project.branch("one", &[("a", "theirs")]);
     merge(&project, &branch);
     let (_, inside) = project.open(&project.spec("one"));
     inside.write("unfinished", "x");
-    assert_eq!(merge(&project, &branch), Merged::Already);
-    assert!(inside.has("unfinished") && !project.has("unfinished"));
+    assert_eq!(merge(&project, &branch), MergeOutcome::AlreadyMerged);
+    assert!(inside.has("unfinished"));
+    assert!(!project.has("unfinished"));
 }
 
 #[test]
 fn a_long_diff_is_cut_at_a_line() {
-    let project = Project::new();
+    let project = TestRepo::new();
     let branch = project.branch("one", &[("a", &"é\n".repeat(500))]);
     assert_eq!(
         project
@@ -196,8 +201,6 @@ fn a_long_diff_is_cut_at_a_line() {
         500
     );
     let cut = project.repo().diff(&branch, 200).unwrap();
-    assert!(
-        cut.len() <= 200 && cut.ends_with("+é\n[the rest is left out]\n"),
-        "{cut}"
-    );
+    assert!(cut.len() <= 200, "{cut}");
+    assert!(cut.ends_with("+é\n[the rest is left out]\n"), "{cut}");
 }

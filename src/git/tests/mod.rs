@@ -10,19 +10,19 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::subprocess::Call;
-use super::{Commit, Committed, Repo, Worktree, WorktreeSpec};
+use super::subprocess::GitCommand;
+use super::{CommitOutcome, CommitRequest, Repo, Worktree, WorktreeSpec};
 use crate::model::config;
 use crate::model::stored::Branch;
 
 /// A folder in a repository, as a person would use it.
-struct Project {
+struct TestRepo {
     root: PathBuf,
     settings: config::Git,
     _folder: Option<tempfile::TempDir>,
 }
 
-impl Project {
+impl TestRepo {
     fn at(root: &Path) -> Self {
         Self {
             root: root.to_owned(),
@@ -81,8 +81,8 @@ impl Project {
             .filter_map(Self::with)
     }
 
-    fn call(&self, words: &str) -> Call {
-        Call::new(&self.root, Duration::from_secs(60)).args(words.split_whitespace())
+    fn call(&self, words: &str) -> GitCommand {
+        GitCommand::new(&self.root, Duration::from_secs(60)).args(words.split_whitespace())
     }
 
     fn git(&self, words: &str) -> String {
@@ -154,7 +154,7 @@ impl Project {
         Repo::discover(&self.root, &self.settings).unwrap().unwrap()
     }
 
-    fn commit(&self, paths: &[&str]) -> Committed {
+    fn commit(&self, paths: &[&str]) -> CommitOutcome {
         self.repo().commit(&request(paths))
     }
 
@@ -163,7 +163,7 @@ impl Project {
     fn committed(&self, paths: &[&str]) -> String {
         let outcome = self.commit(paths);
         assert!(
-            matches!(&outcome, Committed::Done { id, .. } if *id == self.git("rev-parse HEAD")),
+            matches!(&outcome, CommitOutcome::Done { id, .. } if *id == self.git("rev-parse HEAD")),
             "{outcome:?}"
         );
         self.files_in("HEAD")
@@ -181,10 +181,8 @@ impl Project {
     }
 
     fn spec(&self, name: &str) -> WorktreeSpec {
-        let (path, branch) = (
-            self.root.join(".fbatch/worktrees").join(name),
-            format!("fbatch/{name}"),
-        );
+        let path = self.root.join(".fbatch/worktrees").join(name);
+        let branch = format!("fbatch/{name}");
         WorktreeSpec {
             path,
             branch,
@@ -223,8 +221,8 @@ fn strings(words: &[&str]) -> Vec<String> {
     words.iter().map(|&word| word.to_owned()).collect()
 }
 
-fn request(paths: &[&str]) -> Commit {
-    Commit {
+fn request(paths: &[&str]) -> CommitRequest {
+    CommitRequest {
         paths: strings(paths),
         max_file_bytes: 1 << 20,
         message: "Finish one".to_owned(),

@@ -1,12 +1,13 @@
 //! Worktrees, and what workers do to them.
 
-use super::{Project, strings};
-use crate::git::{Merged, WorktreeSpec};
+use super::{TestRepo, strings};
+use crate::git::{MergeOutcome, WorktreeSpec};
 
 #[test]
 fn work_is_kept_across_attempts_and_off_the_checkout() {
-    for project in Project::formats() {
-        let (spec, base) = (project.spec("one"), project.git("rev-parse HEAD"));
+    for project in TestRepo::formats() {
+        let spec = project.spec("one");
+        let base = project.git("rev-parse HEAD");
         project.write("a", "mine");
         let (worktree, inside) = project.open(&spec);
         assert_eq!(worktree.save("Nothing").unwrap(), None);
@@ -36,7 +37,7 @@ fn work_is_kept_across_attempts_and_off_the_checkout() {
 
 #[test]
 fn no_changes_no_branch() {
-    for project in Project::formats() {
+    for project in TestRepo::formats() {
         let spec = project.spec("one");
         project.open(&spec);
         assert!(project.repo().branch_exists("fbatch/one"));
@@ -49,8 +50,8 @@ fn no_changes_no_branch() {
 
 #[test]
 fn inputs_copies_and_setup_are_not_the_workers_change() {
-    let main = Project::new();
-    let project = Project::at(&main.root.join("sub"));
+    let main = TestRepo::new();
+    let project = TestRepo::at(&main.root.join("sub"));
     project.write("design.md", "old").commit_all();
     project
         .write("design.md", "draft")
@@ -84,7 +85,7 @@ fn inputs_copies_and_setup_are_not_the_workers_change() {
     assert_eq!(main.git("log --all --full-history -- sub/.env"), "");
     assert!(matches!(
         project.repo().merge(&branch, "Merge", None).unwrap(),
-        Merged::Done { .. }
+        MergeOutcome::Done { .. }
     ));
     assert_eq!(main.status(), " M sub/design.md,?? sub/.env,?? sub/new.md");
 }
@@ -94,7 +95,7 @@ fn the_branch_gets_a_workers_change_to_an_input_and_never_the_persons() {
     let lines = |first: &str, last: &str| format!("{first}\n{}{last}\n", "and so on\n".repeat(6));
     let tracked = ["apart", "tangled", "moved", "torn", "clean"];
     for commits in [false, true] {
-        let project = Project::new();
+        let project = TestRepo::new();
         tracked
             .iter()
             .for_each(|name| _ = project.write(name, lines("1", name)));
@@ -131,7 +132,7 @@ fn the_branch_gets_a_workers_change_to_an_input_and_never_the_persons() {
         for _attempt in 0..2 {
             project.open(&spec).0.save("Work").unwrap().unwrap();
             assert_eq!(
-                worktree.left_out().unwrap(),
+                worktree.unsaved_files().unwrap(),
                 ["apart-too", "arrived", "new", "tangled", "torn"]
             );
             assert_eq!(
@@ -157,7 +158,7 @@ fn the_branch_gets_a_workers_change_to_an_input_and_never_the_persons() {
 
 #[test]
 fn an_item_starts_from_those_it_comes_after() {
-    let project = Project::new();
+    let project = TestRepo::new();
     let tips = [("x", "a"), ("y", "b"), ("z", "a")]
         .map(|(name, file)| project.branch(name, &[(file, name)]).tip);
     let (worktree, inside) = project.open(&WorktreeSpec {
@@ -185,7 +186,7 @@ fn an_item_starts_from_those_it_comes_after() {
 
 #[test]
 fn work_survives_whatever_the_worker_does_to_git() {
-    let mischief: [fn(&Project, &Project); 9] = [
+    let mischief: [fn(&TestRepo, &TestRepo); 9] = [
         |_, inside| drop(inside.git("checkout -qb other main")),
         |_, inside| drop(inside.git("checkout -q --detach")),
         |_, inside| {
@@ -209,7 +210,7 @@ fn work_survives_whatever_the_worker_does_to_git() {
         },
     ];
     for (number, act) in mischief.iter().enumerate() {
-        let project = Project::new();
+        let project = TestRepo::new();
         let (worktree, inside) = project.open(&project.spec("one"));
         inside.write("first", "1").commit_all();
         act(&project, &inside);
@@ -220,13 +221,13 @@ fn work_survives_whatever_the_worker_does_to_git() {
             "## fbatch/one",
             "{number}"
         );
-        assert_eq!(inside.repo().obstacle(), None);
+        assert_eq!(inside.repo().commit_blocker(), None);
     }
 }
 
 #[test]
 fn a_repository_that_the_worker_made_is_saved_as_files() {
-    let project = Project::new();
+    let project = TestRepo::new();
     let (worktree, inside) = project.open(&project.spec("one"));
     inside.write("tool/main.rs", "x").git("init -q tool");
     worktree.save("Work").unwrap();
@@ -235,7 +236,7 @@ fn a_repository_that_the_worker_made_is_saved_as_files() {
 
 #[test]
 fn a_deleted_worktree_is_made_again() {
-    let project = Project::new();
+    let project = TestRepo::new();
     let (worktree, inside) = project.open(&project.spec("one"));
     worktree.mark_set_up().unwrap();
     inside.write("work", "x");
@@ -243,12 +244,13 @@ fn a_deleted_worktree_is_made_again() {
     project.remove(".fbatch");
     assert_eq!(worktree.save("Gone").unwrap(), branch);
     let (worktree, inside) = project.open(&project.spec("one"));
-    assert!(worktree.needs_setup && inside.has("work"));
+    assert!(worktree.needs_setup);
+    assert!(inside.has("work"));
 }
 
 #[test]
 fn unsaved_work_outlives_a_lost_record() {
-    let project = Project::new();
+    let project = TestRepo::new();
     project.open(&project.spec("one")).1.write("work", "x");
     project.remove(".git/fbatch");
     assert_eq!(
@@ -265,7 +267,7 @@ fn unsaved_work_outlives_a_lost_record() {
 
 #[test]
 fn many_can_open_at_once() {
-    let project = &Project::new();
+    let project = &TestRepo::new();
     std::thread::scope(|scope| {
         for number in 0..6 {
             scope.spawn(move || project.open(&project.spec(&format!("n{}", number / 2))));
@@ -276,7 +278,7 @@ fn many_can_open_at_once() {
 
 #[test]
 fn impossible_worktrees_are_explained() {
-    let project = Project::unborn("").unwrap();
+    let project = TestRepo::unborn("").unwrap();
     let error = |spec| project.repo().open_worktree(&spec).unwrap_err().to_string();
     assert!(error(project.spec("one")).contains("first commit"));
     assert!(

@@ -26,14 +26,14 @@ const ONLY_FOR: [(&str, &[Kind]); 10] = [
     ("max_tokens", &[Kind::Openai]),
 ];
 
-pub struct Flaw {
+pub struct InvalidKey {
     /// The path to the key at fault.
     pub keys: Vec<String>,
     pub message: String,
     pub help: String,
 }
 
-pub(super) type Checked = Result<(), Flaw>;
+pub(super) type Checked = Result<(), InvalidKey>;
 type IsSet<'a> = dyn Fn(&[&str]) -> bool + 'a;
 
 /// A glob as the configuration means it: `*` stays within one folder.
@@ -47,7 +47,7 @@ pub(super) fn require(holds: bool, keys: &[&str], fault: &str, help: &str) -> Ch
         return Ok(());
     }
     let message = format!("`{}` {fault}", keys.last().unwrap_or(&""));
-    Err(Flaw {
+    Err(InvalidKey {
         keys: keys.iter().map(|key| (*key).to_owned()).collect(),
         message,
         help: help.to_owned(),
@@ -57,12 +57,12 @@ pub(super) fn require(holds: bool, keys: &[&str], fault: &str, help: &str) -> Ch
 pub fn all(config: &Config, is_set: &IsSet<'_>) -> Checked {
     count(
         config.concurrency as u64,
-        limits::CONCURRENCY as u64,
+        limits::MAX_CONCURRENCY as u64,
         &["concurrency"],
     )?;
     count(
         config.attempts.unwrap_or(1).into(),
-        limits::ATTEMPTS.into(),
+        limits::MAX_ATTEMPTS.into(),
         &["attempts"],
     )?;
     above_zero(Some(config.timeout), &["timeout"])?;
@@ -199,7 +199,7 @@ fn globs(patterns: &[String], keys: &[&str]) -> Checked {
 fn known(config: &Config, name: Option<&str>, keys: &[&str]) -> Checked {
     filled(name, keys)?;
     let Some(name) = name else { return Ok(()) };
-    let help = match text::nearest(
+    let help = match text::closest_match(
         &name.to_lowercase(),
         config.workers.keys().map(String::as_str),
     ) {

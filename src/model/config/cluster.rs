@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::check::{Flaw, require};
+use super::check::{InvalidKey, require};
 use crate::base::time::Period;
 
 const LEASES: std::ops::RangeInclusive<Duration> =
@@ -99,7 +99,7 @@ impl Cluster {
         })
     }
 
-    pub(super) fn check(&self) -> Result<(), Flaw> {
+    pub(super) fn check(&self) -> Result<(), InvalidKey> {
         let at = |key| ["cluster", key];
         let help = "remove the [cluster] table, or install a build with the default features";
         require(

@@ -5,19 +5,21 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::job::{End, Finish};
-use super::{Attempt, Filing, History, Job, Past, Run, Wait};
+use super::job::{AttemptEnd, JobEnd};
+use super::{ArchiveState, Attempt, History, Job, JobSummary, Run, WorkerPause};
 use crate::model::stored::{
-    Ending, Ends, Event, Item, Key, Kind, Outage, Outcome, Record, State, TaskId, Verdict,
+    AttemptResult, Event, Item, Key, Kind, Outage, Outcome, PausedUntil, Record, State, TaskId,
+    Verdict,
 };
 
 impl History {
     /// Applies the record that fills the ledger from `self.position` to `end`.
     pub fn apply(&mut self, record: &Record, end: u64) {
-        let (at, offset) = (record.at, self.position);
+        let at = record.at;
+        let offset = self.position;
         self.position = end;
         if deserves_commit(&record.event) {
-            self.commits.owed = Some(end);
+            self.commits.pending = Some(end);
         }
         match &record.event {
             Event::Imported { keys, ids } => self.import(keys, ids),
@@ -30,21 +32,20 @@ impl History {
                 done,
             } => {
                 let job = self.unfinished_or_new(item, offset, at);
-                (job.asked, job.moved_at) = (true, end);
+                (job.explicitly_queued, job.moved_at) = (true, end);
                 job.note.clone_from(note);
                 job.inherited_lessons.clone_from(lessons);
                 job.inherited_files.clone_from(done);
             }
-            Event::Opened { item, place } => {
+            Event::Opened { item, setup: place } => {
                 let job = self.unfinished_or_new(item, offset, at);
                 job.item = Arc::clone(item);
-                let (offset, branch) = (
-                    job.offset,
-                    job.place
-                        .get_or_insert_with(|| place.clone())
-                        .branch
-                        .clone(),
-                );
+                let offset = job.offset;
+                let branch = job
+                    .setup
+                    .get_or_insert_with(|| place.clone())
+                    .branch
+                    .clone();
                 self.branches.extend(branch);
                 self.active.insert(offset);
                 self.run
@@ -52,7 +53,7 @@ impl History {
                     .for_each(|run| run.folders.extend([place.name().to_owned()]));
             }
             Event::Started { key, task, start } => {
-                let Some(job) = self.job_mut(key).filter(|job| job.finish.is_none()) else {
+                let Some(job) = self.job_mut(key).filter(|job| job.end.is_none()) else {
                     return;
                 };
                 let attempts = &mut job.tasks.entry(task.clone()).or_default().attempts;
@@ -64,7 +65,7 @@ impl History {
                     session: None,
                     end: None,
                     answers: BTreeMap::new(),
-                    excused: false,
+                    not_counted: false,
                 });
                 self.note_running(key);
                 self.note_work(at);
@@ -74,72 +75,93 @@ impl History {
                     .into_iter()
                     .for_each(|attempt| attempt.session = Some(session.clone()));
             }
-            Event::Ended { key, task, ending } => self.end_attempt(key, task, ending, at),
+            Event::Ended {
+                key,
+                task,
+                result: ending,
+            } => self.end_attempt(key, task, ending, at),
             Event::Stopping { key, cause } => {
                 self.job_mut(key)
                     .into_iter()
                     .for_each(|job| job.stopping = Some(*cause));
             }
             Event::Finished { key, outcome } => self.finish(key, outcome, at),
-            Event::Filing { keys, edits } => {
+            Event::Archiving { keys, edits } => {
                 self.commits
                     .edits
                     .extend(edits.iter().map(|edit| (end, edit.clone())));
-                keys.iter()
-                    .for_each(|key| self.advance_filing(key, &[Filing::Due], Filing::Begun));
+                keys.iter().for_each(|key| {
+                    self.advance_archive_state(key, &[ArchiveState::Pending], ArchiveState::Started)
+                });
             }
-            Event::Filed { keys, edits } => {
+            Event::Archived { keys, edits } => {
                 for key in keys {
-                    self.advance_filing(
+                    self.advance_archive_state(
                         key,
-                        &[Filing::Due, Filing::Begun, Filing::Returned],
-                        Filing::Done,
+                        &[
+                            ArchiveState::Pending,
+                            ArchiveState::Started,
+                            ArchiveState::Reappeared,
+                        ],
+                        ArchiveState::Done,
                     );
                 }
                 self.commits
                     .edits
                     .extend(edits.iter().map(|edit| (end, edit.clone())));
             }
-            Event::Returned { key } => self.advance_filing(key, &[Filing::Done], Filing::Returned),
+            Event::Reappeared { key } => {
+                self.advance_archive_state(key, &[ArchiveState::Done], ArchiveState::Reappeared)
+            }
             Event::Restored { path, since } => self.restore(path, *since, at),
-            Event::Swept { paths } => self
-                .swept
+            Event::FilesDeleted { paths } => self
+                .deleted_files
                 .extend(paths.iter().map(|path| (path.clone(), end))),
-            Event::Mended { through } => self.swept.retain(|_, position| *position > *through),
+            Event::ArchivesRebuilt { through } => self
+                .deleted_files
+                .retain(|_, position| *position > *through),
             Event::Moved { key } => {
-                self.moved.insert(key.clone(), self.round(key));
+                self.moved.insert(key.clone(), self.job_count(key));
                 self.job_mut(key)
                     .into_iter()
-                    .for_each(|job| (job.dismissed, job.returned) = (true, false));
+                    .for_each(|job| (job.dismissed, job.reappeared) = (true, false));
             }
             Event::Answered { question, answer } => self.answer(question, answer),
             Event::Decided {
                 key,
-                round,
+                job_number: round,
                 branch,
                 decision,
             } => {
-                if let Some(job) = self.round_mut(key, *round) {
+                if let Some(job) = self.numbered_job_mut(key, *round) {
                     job.decisions
                         .entry(branch.clone())
                         .or_default()
                         .push(decision.clone());
                 }
             }
-            Event::Dismissed { key, round } => {
-                self.round_mut(key, *round)
+            Event::Dismissed {
+                key,
+                job_number: round,
+            } => {
+                self.numbered_job_mut(key, *round)
                     .into_iter()
                     .for_each(|job| job.dismissed = true);
             }
             Event::Promoted { lesson } => self.promoted.extend([lesson.clone()]),
-            Event::Tripped { worker, outage } => {
-                let streak =
-                    std::mem::take(&mut self.workers.entry(worker.clone()).or_default().streak);
+            Event::CircuitOpened { worker, outage } => {
+                let streak = std::mem::take(
+                    &mut self
+                        .workers
+                        .entry(worker.clone())
+                        .or_default()
+                        .consecutive_failures,
+                );
                 for (key, task) in streak.tasks {
                     if self.unfinished(&key).is_some() {
                         self.last_attempt(&key, &task)
                             .into_iter()
-                            .for_each(|last| last.excused = last.counts());
+                            .for_each(|last| last.not_counted = last.counts_as_failure());
                     }
                 }
                 self.halt_worker(worker, outage, at);
@@ -152,7 +174,7 @@ impl History {
                     worker,
                     &Outage {
                         cause: "you paused it".to_owned(),
-                        ends: Ends::ByPerson,
+                        until: PausedUntil::UserResumes,
                     },
                     at,
                 );
@@ -162,12 +184,12 @@ impl History {
                 .run
                 .iter_mut()
                 .for_each(|run| run.notices.push((at, text.clone()))),
-            Event::Receipt { text } => self
+            Event::ActionLog { text } => self
                 .run
                 .iter_mut()
-                .for_each(|run| run.receipts.push((at, text.clone()))),
+                .for_each(|run| run.action_log.push((at, text.clone()))),
             Event::Committed { through } => self.mark_committed(*through),
-            Event::Uncommitted { reason } => self.commits.problem = Some(reason.clone()),
+            Event::Uncommitted { reason } => self.commits.error = Some(reason.clone()),
             Event::Reload | Event::Stop { .. } => {}
         }
     }
@@ -176,11 +198,11 @@ impl History {
         self.jobs.get_mut(self.newest.get(key)?).map(Arc::make_mut)
     }
 
-    fn round_mut(&mut self, key: &Key, round: u32) -> Option<&mut Job> {
+    fn numbered_job_mut(&mut self, key: &Key, round: u32) -> Option<&mut Job> {
         self.jobs
             .values_mut()
             .rev()
-            .find(|job| job.item.key == *key && job.round == round)
+            .find(|job| job.item.key == *key && job.number == round)
             .map(Arc::make_mut)
     }
 
@@ -214,29 +236,30 @@ impl History {
     fn import(&mut self, keys: &[Key], ids: &BTreeMap<Key, String>) {
         for key in keys.iter().filter(|key| !self.newest.contains_key(key)) {
             let id = ids.get(key).map(|id| id.as_str().into());
-            let past = Past {
+            let past = JobSummary {
                 state: State::Completed,
-                round: 1,
+                number: 1,
                 offset: 0,
                 id,
                 slug: "".into(),
             };
-            if self.past.get(key).is_none() {
-                self.past.insert(key.clone(), past);
+            if self.old_jobs.get(key).is_none() {
+                self.old_jobs.insert(key.clone(), past);
             }
         }
     }
 
     fn unfinished_or_new(&mut self, item: &Arc<Item>, offset: u64, at: Timestamp) -> &mut Job {
-        let round = self.round(&item.key) + 1;
+        let round = self.job_count(&item.key) + 1;
         let offset = self.unfinished(&item.key).map_or(offset, |job| job.offset);
         if let Some(earlier) = self.job_mut(&item.key).filter(|job| job.offset != offset) {
             // Its text in the source now belongs to the new job.
-            (earlier.filing, earlier.dismissed, earlier.returned) = (Filing::Done, true, false);
+            (earlier.archive_state, earlier.dismissed, earlier.reappeared) =
+                (ArchiveState::Done, true, false);
             let earlier = earlier.offset;
-            self.unfiled.remove(&earlier);
+            self.unarchived.remove(&earlier);
         }
-        self.past.remove(&item.key);
+        self.old_jobs.remove(&item.key);
         self.newest.insert(item.key.clone(), offset);
         Arc::make_mut(
             self.jobs
@@ -256,45 +279,43 @@ impl History {
             charged_usd: 0.0,
             tokens: BTreeMap::new(),
             folders: HashSet::new(),
-            waits: Vec::new(),
+            pauses: Vec::new(),
             notices: Vec::new(),
-            receipts: Vec::new(),
+            action_log: Vec::new(),
         });
         self.jobs.retain(|offset, job| {
-            let Some(finish) = job.finish.as_ref().filter(|finish| finish.run != kept) else {
+            let Some(finish) = job.end.as_ref().filter(|finish| finish.run != kept) else {
                 return true;
             };
             if !job.committed
-                || job.filing != Filing::Done
+                || job.archive_state != ArchiveState::Done
                 || job.attention().is_some()
-                || !job.undecided().is_empty()
+                || !job.undecided_branches().is_empty()
             {
                 return true;
             }
             if self.newest.get(&job.item.key) == Some(offset) {
                 self.newest.remove(&job.item.key);
-                let (id, slug) = (
-                    job.item.options.id.as_deref().map(Box::from),
-                    job.item.slug().into(),
-                );
-                let past = Past {
+                let id = job.item.options.id.as_deref().map(Box::from);
+                let slug = job.item.slug().into();
+                let past = JobSummary {
                     state: finish.outcome.state,
-                    round: job.round,
+                    number: job.number,
                     offset: *offset,
                     id,
                     slug,
                 };
-                self.past.insert(job.item.key.clone(), past);
+                self.old_jobs.insert(job.item.key.clone(), past);
             }
             false
         });
         self.branches = self
             .jobs()
-            .filter_map(|job| job.place.as_ref()?.branch.clone())
+            .filter_map(|job| job.setup.as_ref()?.branch.clone())
             .collect();
     }
 
-    fn end_attempt(&mut self, key: &Key, task: &TaskId, ending: &Ending, at: Timestamp) {
+    fn end_attempt(&mut self, key: &Key, task: &TaskId, ending: &AttemptResult, at: Timestamp) {
         let run = self.run_id();
         let Some(attempt) = self
             .last_attempt(key, task)
@@ -302,21 +323,20 @@ impl History {
         else {
             return;
         };
-        attempt.end = Some(End {
+        attempt.end = Some(AttemptEnd {
             at,
             run,
-            ending: Box::new(ending.clone()),
+            result: Box::new(ending.clone()),
         });
-        let (charge, name, kind) = (
-            attempt.charge(),
-            attempt.start.worker.clone(),
-            attempt.start.kind,
-        );
+        let charge = attempt.charged_usd();
+        let name = attempt.start.worker.clone();
+        let kind = attempt.start.kind;
         // Another machine keeps its own pauses.
-        let (chore, here) = (attempt.start.chore, attempt.start.remote.is_none());
+        let chore = attempt.start.builtin_step;
+        let here = attempt.start.remote.is_none();
         self.commits.edits.extend(
             ending
-                .sound_edits()
+                .committable_edits()
                 .map(|edit| (self.position, edit.clone())),
         );
         self.note_running(key);
@@ -334,16 +354,18 @@ impl History {
         // A task is excused once only, or a few truly bad items would pause the worker for ever.
         let excused = self
             .job(key)
-            .is_some_and(|job| job.attempts().any(|attempt| attempt.excused));
+            .is_some_and(|job| job.attempts().any(|attempt| attempt.not_counted));
         let worker = self.workers.entry(name.clone()).or_default();
-        worker.charges |= charge > 0.0;
+        worker.has_charged |= charge > 0.0;
         match &ending.verdict {
-            Verdict::Succeeded => (worker.back_offs, worker.streak) = Default::default(),
+            Verdict::Succeeded => {
+                (worker.back_offs, worker.consecutive_failures) = Default::default()
+            }
             // The shell worker's errors are the entries' own.
-            Verdict::Failed { cause } | Verdict::Hopeless { cause }
+            Verdict::Failed { cause } | Verdict::Fatal { cause }
                 if kind != Kind::Shell && !excused =>
             {
-                worker.streak.extend(cause, key, task);
+                worker.consecutive_failures.extend(cause, key, task);
             }
             Verdict::Unavailable(outage) if here => self.pause_worker(&name, outage, at),
             _ => {}
@@ -355,10 +377,10 @@ impl History {
 
     fn finish(&mut self, key: &Key, outcome: &Outcome, at: Timestamp) {
         let run = self.run_id();
-        let Some(job) = self.job_mut(key).filter(|job| job.finish.is_none()) else {
+        let Some(job) = self.job_mut(key).filter(|job| job.end.is_none()) else {
             return;
         };
-        job.finish = Some(Finish {
+        job.end = Some(JobEnd {
             at,
             run,
             outcome: outcome.clone(),
@@ -366,26 +388,26 @@ impl History {
         let offset = job.offset;
         self.active.remove(&offset);
         self.running.remove(&offset);
-        self.unfiled.insert(offset);
+        self.unarchived.insert(offset);
         self.note_work(at);
     }
 
-    fn advance_filing(&mut self, key: &Key, from: &[Filing], to: Filing) {
+    fn advance_archive_state(&mut self, key: &Key, from: &[ArchiveState], to: ArchiveState) {
         let position = self.position;
         let Some(job) = self
             .job_mut(key)
-            .filter(|job| job.finish.is_some() && from.contains(&job.filing))
+            .filter(|job| job.end.is_some() && from.contains(&job.archive_state))
         else {
             return;
         };
-        job.filing = to;
-        job.returned |= to == Filing::Returned;
+        job.archive_state = to;
+        job.reappeared |= to == ArchiveState::Reappeared;
         let offset = job.offset;
-        if to == Filing::Done {
+        if to == ArchiveState::Done {
             job.moved_at = position;
-            self.unfiled.remove(&offset);
+            self.unarchived.remove(&offset);
         } else {
-            self.unfiled.insert(offset);
+            self.unarchived.insert(offset);
         }
     }
 
@@ -395,9 +417,11 @@ impl History {
             .values_mut()
             .filter(|job| job.item.source == path && job.moved_at > since)
         {
-            if job.filing == Filing::Done && self.newest.get(&job.item.key) == Some(&job.offset) {
-                Arc::make_mut(job).filing = Filing::Returned;
-                self.unfiled.insert(job.offset);
+            if job.archive_state == ArchiveState::Done
+                && self.newest.get(&job.item.key) == Some(&job.offset)
+            {
+                Arc::make_mut(job).archive_state = ArchiveState::Reappeared;
+                self.unarchived.insert(job.offset);
             }
         }
         let text =
@@ -428,7 +452,7 @@ impl History {
         self.workers
             .get_mut(worker)
             .into_iter()
-            .for_each(|worker| worker.halted = true);
+            .for_each(|worker| worker.paused_everywhere = true);
     }
 
     fn pause_worker(&mut self, worker: &str, outage: &Outage, at: Timestamp) {
@@ -436,13 +460,13 @@ impl History {
             .workers
             .entry(worker.to_owned())
             .or_default()
-            .suffer(outage, at);
+            .pause_for(outage, at);
         if let (Some(pause), Some(run)) = (pause, &mut self.run) {
             // A longer pause replaces the one that it overlaps.
-            run.waits.retain(|wait| {
+            run.pauses.retain(|wait| {
                 wait.worker != worker || wait.pause.until.is_some_and(|until| until <= at)
             });
-            run.waits.push(Wait {
+            run.pauses.push(WorkerPause {
                 worker: worker.to_owned(),
                 pause,
             });
@@ -459,8 +483,8 @@ impl History {
             let Some(ended) = worker.pause.take_if(|pause| timed || pause.until.is_none()) else {
                 continue;
             };
-            worker.halted = false;
-            let waits = self.run.iter_mut().flat_map(|run| &mut run.waits);
+            worker.paused_everywhere = false;
+            let waits = self.run.iter_mut().flat_map(|run| &mut run.pauses);
             for wait in waits.filter(|wait| wait.worker == *name && wait.pause == ended) {
                 wait.pause.until = Some(ended.until.map_or(at, |until| until.min(at)));
             }
@@ -468,13 +492,14 @@ impl History {
     }
 
     fn mark_committed(&mut self, through: u64) {
-        self.commits.problem = None;
-        self.commits.owed.take_if(|owed| *owed <= through);
+        self.commits.error = None;
+        self.commits.pending.take_if(|owed| *owed <= through);
         self.commits
             .edits
             .retain(|(position, _)| *position > through);
-        let is_covered =
-            |job: &Job| !job.committed && job.filing == Filing::Done && job.moved_at <= through;
+        let is_covered = |job: &Job| {
+            !job.committed && job.archive_state == ArchiveState::Done && job.moved_at <= through
+        };
         self.jobs
             .values_mut()
             .filter(|job| is_covered(job))
@@ -485,15 +510,15 @@ impl History {
 /// Whether the event changes the files enough for a commit of its own.
 fn deserves_commit(event: &Event) -> bool {
     match event {
-        Event::Ended { ending, .. } => {
+        Event::Ended { result: ending, .. } => {
             !ending.report.questions.is_empty()
-                || ending.sound_edits().next().is_some()
+                || ending.committable_edits().next().is_some()
                 || matches!(ending.verdict, Verdict::Unavailable(_))
         }
-        Event::Filed { .. }
+        Event::Archived { .. }
         | Event::Decided { .. }
-        | Event::Receipt { .. }
-        | Event::Tripped { .. }
+        | Event::ActionLog { .. }
+        | Event::CircuitOpened { .. }
         | Event::RunClosed => true,
         _ => false,
     }

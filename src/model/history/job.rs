@@ -9,44 +9,50 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::time;
 use crate::model::stored::{
-    Artifact, Branch, Ending, Item, Kind, Question, Session, Verdict, is_default,
+    Artifact, AttemptResult, Branch, Item, Kind, Question, Session, Verdict, is_default,
 };
-use crate::model::stored::{Decision, Outcome, Place, Start, StopCause, TaskId};
+use crate::model::stored::{AttemptStart, Decision, JobSetup, Outcome, StopCause, TaskId};
 
-const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(3600);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub item: Arc<Item>,
     /// Counts this item's jobs from 1.
-    pub round: u32,
+    #[serde(rename = "round")]
+    pub number: u32,
     /// Where its first event starts in the ledger.
     pub offset: u64,
     pub created: Timestamp,
     /// Queued by `add` or a retry.
-    pub asked: bool,
+    #[serde(rename = "asked")]
+    pub explicitly_queued: bool,
     pub note: String,
     pub inherited_lessons: Vec<String>,
     /// With `each`: the files that earlier jobs have done.
     #[serde(default, skip_serializing_if = "is_default")]
     pub inherited_files: Vec<String>,
     /// Set when work on it begins.
-    pub place: Option<Place>,
-    pub tasks: BTreeMap<TaskId, Task>,
+    #[serde(rename = "place")]
+    pub setup: Option<JobSetup>,
+    pub tasks: BTreeMap<TaskId, TaskHistory>,
     pub stopping: Option<StopCause>,
-    pub finish: Option<Finish>,
-    pub filing: Filing,
+    #[serde(rename = "finish")]
+    pub end: Option<JobEnd>,
+    #[serde(rename = "filing")]
+    pub archive_state: ArchiveState,
     /// The ledger's position when fbatch last put it into its source or took it out.
     pub moved_at: u64,
     pub committed: bool,
-    pub returned: bool,
+    #[serde(rename = "returned")]
+    pub reappeared: bool,
     pub dismissed: bool,
     /// By branch name, oldest first.
     pub decisions: BTreeMap<String, Vec<Decision>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Finish {
+pub struct JobEnd {
     pub at: Timestamp,
     /// The run whose summary lists it.
     pub run: String,
@@ -55,37 +61,42 @@ pub struct Finish {
 
 /// How far a finished job has got on its way from the source to the archive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Filing {
-    Due,
+pub enum ArchiveState {
+    #[serde(rename = "Due")]
+    Pending,
     /// Perhaps archived already.
-    Begun,
+    #[serde(rename = "Begun")]
+    Started,
     /// Archived, but back in the source.
-    Returned,
+    #[serde(rename = "Returned")]
+    Reappeared,
     Done,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Task {
+pub struct TaskHistory {
     pub attempts: Vec<Attempt>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {
     pub started: Timestamp,
-    pub start: Start,
+    pub start: AttemptStart,
     pub session: Option<Session>,
-    pub end: Option<End>,
+    pub end: Option<AttemptEnd>,
     /// Answers to its questions, by [`Question::id`].
     pub answers: BTreeMap<String, String>,
     /// Its failure turned out to be the worker's.
-    pub excused: bool,
+    #[serde(rename = "excused")]
+    pub not_counted: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct End {
+pub struct AttemptEnd {
     pub at: Timestamp,
     pub run: String,
-    pub ending: Box<Ending>,
+    #[serde(rename = "ending")]
+    pub result: Box<AttemptResult>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -93,30 +104,30 @@ pub enum TaskState<'a> {
     /// It needs an attempt, from this time on.
     Due(Option<Timestamp>),
     Running,
-    Asking,
-    Done(&'a Ending),
+    AwaitingAnswer,
+    Done(&'a AttemptResult),
     Failed {
         cause: String,
-        last: &'a Ending,
+        last: &'a AttemptResult,
     },
 }
 
 impl Attempt {
-    pub fn ending(&self) -> Option<&Ending> {
-        self.end.as_ref().map(|end| &*end.ending)
+    pub fn result(&self) -> Option<&AttemptResult> {
+        self.end.as_ref().map(|end| &*end.result)
     }
 
     /// Whether it used up one of the task's attempts.
-    pub fn counts(&self) -> bool {
-        !self.excused
+    pub fn counts_as_failure(&self) -> bool {
+        !self.not_counted
             && self
-                .ending()
+                .result()
                 .is_some_and(|ending| ending.verdict.failure().is_some())
     }
 
     pub fn open_questions(&self) -> impl Iterator<Item = &Question> {
         let asked = self
-            .ending()
+            .result()
             .filter(|ending| ending.verdict == Verdict::Succeeded);
         asked
             .into_iter()
@@ -125,8 +136,8 @@ impl Attempt {
     }
 
     /// The dollars that count toward a budget. If the true figure is unknown but money flowed, all that was set aside.
-    pub fn charge(&self) -> f64 {
-        let Some(ending) = self.ending() else {
+    pub fn charged_usd(&self) -> f64 {
+        let Some(ending) = self.result() else {
             return 0.0;
         };
         let reserved = self.start.reserved_usd.unwrap_or(0.0);
@@ -141,27 +152,30 @@ impl Attempt {
     }
 }
 
-impl Task {
+impl TaskHistory {
     pub fn failures(&self) -> u32 {
         self.attempts
             .iter()
-            .filter(|attempt| attempt.counts())
+            .filter(|attempt| attempt.counts_as_failure())
             .count() as u32
     }
 
-    pub fn losses(&self) -> u32 {
+    pub fn lost_attempts(&self) -> u32 {
         self.attempts
             .iter()
-            .filter_map(Attempt::ending)
+            .filter_map(Attempt::result)
             .filter(|ending| ending.verdict == Verdict::Lost)
             .count() as u32
     }
 
-    fn state(&self, place: &Place) -> TaskState<'_> {
+    fn state(&self, place: &JobSetup) -> TaskState<'_> {
         let Some(last) = self.attempts.last() else {
             return TaskState::Due(None);
         };
-        let Some(End { at, ending, .. }) = &last.end else {
+        let Some(AttemptEnd {
+            at, result: ending, ..
+        }) = &last.end
+        else {
             return TaskState::Running;
         };
         let failed = |cause: String| TaskState::Failed {
@@ -170,20 +184,20 @@ impl Task {
         };
         match &ending.verdict {
             Verdict::Succeeded if ending.report.questions.is_empty() => TaskState::Done(ending),
-            Verdict::Succeeded if last.open_questions().next().is_some() => TaskState::Asking,
-            _ if last.excused => TaskState::Due(None),
-            Verdict::Hopeless { cause } => failed(cause.clone()),
+            Verdict::Succeeded if last.open_questions().next().is_some() => TaskState::AwaitingAnswer,
+            _ if last.not_counted => TaskState::Due(None),
+            Verdict::Fatal { cause } => failed(cause.clone()),
             Verdict::Failed { cause } if self.failures() >= place.attempts => failed(cause.clone()),
             Verdict::Failed { .. } => {
                 let delay = place.retry_delay.0.saturating_mul(1 << (self.failures() - 1).min(20));
-                TaskState::Due(Some(time::later(*at, delay.min(LONGEST_RETRY_DELAY.max(place.retry_delay.0)))))
+                TaskState::Due(Some(time::saturating_add(*at, delay.min(MAX_RETRY_DELAY.max(place.retry_delay.0)))))
             }
             // A script that got half-way may not be safe to run twice.
             Verdict::Lost if last.start.kind == Kind::Shell => {
                 failed("it was interrupted, as by a power cut, and shell commands are not repeated unasked".to_owned())
             }
-            Verdict::Lost => match self.losses() {
-                losses if losses < place.most_losses() => TaskState::Due(None),
+            Verdict::Lost => match self.lost_attempts() {
+                losses if losses < place.max_lost_attempts() => TaskState::Due(None),
                 losses => failed(format!("it was interrupted {losses} times, and may be taking the machine down")),
             },
             Verdict::Succeeded | Verdict::Unavailable(_) | Verdict::Stopped | Verdict::OverBudget => {
@@ -197,32 +211,32 @@ impl Job {
     pub(super) fn new(item: Arc<Item>, round: u32, offset: u64, created: Timestamp) -> Self {
         Self {
             item,
-            round,
+            number: round,
             offset,
             created,
-            asked: false,
+            explicitly_queued: false,
             note: String::new(),
             inherited_lessons: Vec::new(),
             inherited_files: Vec::new(),
-            place: None,
+            setup: None,
             tasks: BTreeMap::new(),
             stopping: None,
-            finish: None,
-            filing: Filing::Due,
+            end: None,
+            archive_state: ArchiveState::Pending,
             moved_at: 0,
             committed: false,
-            returned: false,
+            reappeared: false,
             dismissed: false,
             decisions: BTreeMap::new(),
         }
     }
 
     pub fn outcome(&self) -> Option<&Outcome> {
-        self.finish.as_ref().map(|finish| &finish.outcome)
+        self.end.as_ref().map(|finish| &finish.outcome)
     }
 
     pub fn task_state(&self, task: &str) -> TaskState<'_> {
-        match (self.tasks.get(task), &self.place) {
+        match (self.tasks.get(task), &self.setup) {
             (Some(task), Some(place)) => task.state(place),
             _ => TaskState::Due(None),
         }
@@ -232,8 +246,8 @@ impl Job {
         self.tasks.values().flat_map(|task| &task.attempts)
     }
 
-    pub fn endings(&self) -> impl Iterator<Item = &Ending> {
-        self.attempts().filter_map(Attempt::ending)
+    pub fn results(&self) -> impl Iterator<Item = &AttemptResult> {
+        self.attempts().filter_map(Attempt::result)
     }
 
     /// The newest attempt of each task.
@@ -266,13 +280,13 @@ impl Job {
 
     pub fn open_questions(&self) -> impl Iterator<Item = &Question> {
         self.last_attempts()
-            .filter(|_| self.finish.is_none())
+            .filter(|_| self.end.is_none())
             .flat_map(|(_, attempt)| attempt.open_questions())
     }
 
     /// Time that its attempts took, awake.
     pub fn elapsed(&self) -> Duration {
-        Duration::from_millis(self.endings().map(|ending| ending.elapsed_ms).sum())
+        Duration::from_millis(self.results().map(|ending| ending.elapsed_ms).sum())
     }
 
     /// Each branch that holds its work, as the newest attempt on it left it.
@@ -285,11 +299,11 @@ impl Job {
         let mut newest = BTreeMap::new();
         for (name, end) in ended {
             // Only a success is sure to have looked, so only a success can say that nothing is left.
-            if end.ending.branch.is_some() || end.ending.verdict == Verdict::Succeeded {
-                newest.insert(name, end.ending.branch.as_ref());
+            if end.result.branch.is_some() || end.result.verdict == Verdict::Succeeded {
+                newest.insert(name, end.result.branch.as_ref());
             }
         }
-        for gone in self.endings().flat_map(|ending| &ending.gathered) {
+        for gone in self.results().flat_map(|ending| &ending.combined_branches) {
             newest.remove(gone);
         }
         newest.into_values().flatten().collect()
@@ -301,7 +315,7 @@ impl Job {
             task.attempts
                 .iter()
                 .rev()
-                .filter_map(Attempt::ending)
+                .filter_map(Attempt::result)
                 .find(|e| !e.artifacts.is_empty())
         });
         let by_path: BTreeMap<_, _> = newest
@@ -316,8 +330,8 @@ impl Job {
     }
 
     /// The branches of a finished job that nobody has accepted or rejected.
-    pub fn undecided(&self) -> Vec<&Branch> {
-        let mut branches = if self.finish.is_some() {
+    pub fn undecided_branches(&self) -> Vec<&Branch> {
+        let mut branches = if self.end.is_some() {
             self.branches()
         } else {
             Vec::new()

@@ -14,10 +14,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use self::job::{Attempt, Filing, Job, TaskState};
-pub use self::past::Past;
+pub use self::job::{ArchiveState, Attempt, Job, TaskState};
+pub use self::past::JobSummary;
 pub use self::workers::{Pause, WorkerState};
-use super::stored::{Edit, Key, State, TaskId};
+use super::stored::{FileEdit, Key, State, TaskId};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct History {
@@ -31,9 +31,10 @@ pub struct History {
     pub promoted: BTreeSet<String>,
     /// How often each question has been answered.
     pub answered: BTreeMap<String, u32>,
-    pub commits: Commits,
-    /// The files that a sweep may have taken and that are not yet mended, each with the position of the report.
-    pub swept: BTreeMap<String, u64>,
+    pub commits: CommitState,
+    /// The files that a sweep may have taken and that are not yet fixed, each with the position of the report.
+    #[serde(rename = "swept")]
+    pub deleted_files: BTreeMap<String, u64>,
     /// By [`Job::offset`]. A job may be [shared](Self::share) with another history, so it is copied on a change.
     jobs: BTreeMap<u64, Arc<Job>>,
     newest: HashMap<Key, u64>,
@@ -42,10 +43,12 @@ pub struct History {
     /// Those of `active` with an attempt that has not ended.
     running: BTreeSet<u64>,
     /// Finished and not filed.
-    unfiled: BTreeSet<u64>,
+    #[serde(rename = "unfiled")]
+    unarchived: BTreeSet<u64>,
     /// The branch names that `jobs` have set aside.
     branches: HashSet<String>,
-    past: past::Pasts,
+    #[serde(rename = "past")]
+    old_jobs: past::OldJobs,
     /// The round of each item that was retried under another key.
     moved: HashMap<Key, u32>,
 }
@@ -65,41 +68,45 @@ pub struct Run {
     pub tokens: BTreeMap<String, u64>,
     /// The names of its item folders.
     pub folders: HashSet<String>,
-    pub waits: Vec<Wait>,
+    #[serde(rename = "waits")]
+    pub pauses: Vec<WorkerPause>,
     pub notices: Vec<(Timestamp, String)>,
-    pub receipts: Vec<(Timestamp, String)>,
+    #[serde(rename = "receipts")]
+    pub action_log: Vec<(Timestamp, String)>,
 }
 
 /// A time during which a worker was paused.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Wait {
+pub struct WorkerPause {
     pub worker: String,
     pub pause: Pause,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Commits {
+pub struct CommitState {
     /// The position of the newest event that deserves a commit, if it has had none.
-    pub owed: Option<u64>,
+    #[serde(rename = "owed")]
+    pub pending: Option<u64>,
     /// Why the last try made no commit.
-    pub problem: Option<String>,
+    #[serde(rename = "problem")]
+    pub error: Option<String>,
     /// The person's files that await a commit, each with the position at which it was filed.
-    pub edits: Vec<(u64, Edit)>,
+    pub edits: Vec<(u64, FileEdit)>,
 }
 
 impl History {
     /// The newest job of an item, if it is held whole.
     pub fn job(&self, key: &Key) -> Option<&Job> {
-        self.at(*self.newest.get(key)?)
+        self.job_at(*self.newest.get(key)?)
     }
 
-    fn at(&self, offset: u64) -> Option<&Job> {
+    fn job_at(&self, offset: u64) -> Option<&Job> {
         self.jobs.get(&offset).map(Arc::as_ref)
     }
 
     /// The newest job of an item, unless it has finished.
     pub fn unfinished(&self, key: &Key) -> Option<&Job> {
-        self.job(key).filter(|job| job.finish.is_none())
+        self.job(key).filter(|job| job.end.is_none())
     }
 
     /// Oldest first.
@@ -111,7 +118,7 @@ impl History {
     pub fn finished(&self) -> Vec<Arc<Job>> {
         self.jobs
             .values()
-            .filter(|job| job.finish.is_some())
+            .filter(|job| job.end.is_some())
             .cloned()
             .collect()
     }
@@ -131,25 +138,28 @@ impl History {
 
     /// Jobs on which work has begun and not ended.
     pub fn active(&self) -> impl Iterator<Item = &Job> {
-        self.active.iter().filter_map(|offset| self.at(*offset))
+        self.active.iter().filter_map(|offset| self.job_at(*offset))
     }
 
     /// Finished jobs that are still in their source, or not yet in an archive.
-    pub fn unfiled(&self) -> impl Iterator<Item = &Arc<Job>> {
-        self.unfiled
+    pub fn awaiting_archive(&self) -> impl Iterator<Item = &Arc<Job>> {
+        self.unarchived
             .iter()
             .filter_map(|offset| self.jobs.get(offset))
     }
 
     pub fn running(&self) -> impl Iterator<Item = (&Job, &TaskId, &Attempt)> {
-        let jobs = self.running.iter().filter_map(|offset| self.at(*offset));
+        let jobs = self
+            .running
+            .iter()
+            .filter_map(|offset| self.job_at(*offset));
         jobs.flat_map(|job| {
             job.running()
                 .map(move |(task, attempt)| (job, task, attempt))
         })
     }
 
-    pub fn holds_branch(&self, name: &str) -> bool {
+    pub fn reserves_branch(&self, name: &str) -> bool {
         self.branches.contains(name)
     }
 
@@ -157,19 +167,19 @@ impl History {
         self.newest.get(&job.item.key) == Some(&job.offset)
     }
 
-    pub fn past(&self, key: &Key) -> Option<Past> {
-        self.past.get(key)
+    pub fn old_job(&self, key: &Key) -> Option<JobSummary> {
+        self.old_jobs.get(key)
     }
 
-    pub fn all_past(&self) -> impl Iterator<Item = (&Key, &Past)> {
-        self.past.iter()
+    pub fn old_jobs(&self) -> impl Iterator<Item = (&Key, &JobSummary)> {
+        self.old_jobs.iter()
     }
 
     /// How many jobs an item has had.
-    pub fn round(&self, key: &Key) -> u32 {
+    pub fn job_count(&self, key: &Key) -> u32 {
         self.job(key)
-            .map(|job| job.round)
-            .or(self.past(key).map(|past| past.round))
+            .map(|job| job.number)
+            .or(self.old_job(key).map(|past| past.number))
             .unwrap_or(0)
     }
 
@@ -177,13 +187,13 @@ impl History {
     pub fn final_state(&self, key: &Key) -> Option<State> {
         match self.job(key) {
             Some(job) => job.outcome().map(|outcome| outcome.state),
-            None => self.past(key).map(|past| past.state),
+            None => self.old_job(key).map(|past| past.state),
         }
     }
 
     /// Whether an item's newest job has ended, and has not been queued again under another key.
     pub fn can_retry(&self, key: &Key) -> bool {
-        self.final_state(key).is_some() && self.moved.get(key) != Some(&self.round(key))
+        self.final_state(key).is_some() && self.moved.get(key) != Some(&self.job_count(key))
     }
 
     /// The run that work starting at `now` would join.

@@ -18,9 +18,9 @@ const STATES: [State; 4] = [
 
 /// An item's newest job.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Past {
+pub struct JobSummary {
     pub state: State,
-    pub round: u32,
+    pub number: u32,
     /// Its [`super::Job::offset`]; 0 if it is known only from the archive.
     pub offset: u64,
     pub id: Option<Box<str>>,
@@ -28,31 +28,27 @@ pub struct Past {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Pasts {
+pub struct OldJobs {
     /// `key,state,round,offset,slug,id;` for each, by key.
     packed: Arc<str>,
     /// What has changed since. `None` is a removal.
-    changes: BTreeMap<Key, Option<Past>>,
+    changes: BTreeMap<Key, Option<JobSummary>>,
     /// Made only for a search by name.
-    unpacked: OnceLock<HashMap<Key, Past>>,
+    unpacked: OnceLock<HashMap<Key, JobSummary>>,
 }
 
-fn unpack(line: &str) -> Option<(Key, Past)> {
+fn unpack(line: &str) -> Option<(Key, JobSummary)> {
     let mut fields = line.split(',');
-    let (key, state) = (
-        Key::parse(fields.next()?)?,
-        *STATES.get(fields.next()?.parse::<usize>().ok()?)?,
-    );
-    let (round, offset, slug) = (
-        fields.next()?.parse().ok()?,
-        fields.next()?.parse().ok()?,
-        fields.next()?.into(),
-    );
+    let key = Key::parse(fields.next()?)?;
+    let state = *STATES.get(fields.next()?.parse::<usize>().ok()?)?;
+    let round = fields.next()?.parse().ok()?;
+    let offset = fields.next()?.parse().ok()?;
+    let slug = fields.next()?.into();
     Some((
         key,
-        Past {
+        JobSummary {
             state,
-            round,
+            number: round,
             offset,
             slug,
             id: fields.next().filter(|id| !id.is_empty()).map(Box::from),
@@ -60,8 +56,8 @@ fn unpack(line: &str) -> Option<(Key, Past)> {
     ))
 }
 
-impl Pasts {
-    pub fn get(&self, key: &Key) -> Option<Past> {
+impl OldJobs {
+    pub fn get(&self, key: &Key) -> Option<JobSummary> {
         if let Some(change) = self.changes.get(key) {
             return change.clone();
         }
@@ -81,7 +77,7 @@ impl Pasts {
         None
     }
 
-    pub fn insert(&mut self, key: Key, past: Past) {
+    pub fn insert(&mut self, key: Key, past: JobSummary) {
         self.changes.insert(key, Some(past));
     }
 
@@ -91,7 +87,7 @@ impl Pasts {
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&Key, &Past)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&Key, &JobSummary)> {
         let packed = self
             .unpacked
             .get_or_init(|| self.packed.split(';').filter_map(unpack).collect());
@@ -106,20 +102,18 @@ impl Pasts {
     }
 }
 
-impl Serialize for Pasts {
+impl Serialize for OldJobs {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (mut out, mut old) = (
-            String::with_capacity(self.packed.len()),
-            self.packed.split_inclusive(';').peekable(),
-        );
+        let mut out = String::with_capacity(self.packed.len());
+        let mut old = self.packed.split_inclusive(';').peekable();
         for (key, change) in &self.changes {
             out.extend(std::iter::from_fn(|| {
                 old.next_if(|line| *line < key.as_str())
             }));
             old.next_if(|line| line.starts_with(key.as_str()));
-            if let Some(Past {
+            if let Some(JobSummary {
                 state,
-                round,
+                number: round,
                 offset,
                 id,
                 slug,
@@ -139,7 +133,7 @@ impl Serialize for Pasts {
     }
 }
 
-impl<'de> Deserialize<'de> for Pasts {
+impl<'de> Deserialize<'de> for OldJobs {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Ok(Self {
             packed: Arc::deserialize(deserializer)?,
@@ -155,31 +149,32 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded(200))]
+            #![proptest_config(crate::seeded(200))]
 
-        #[test]
-        fn it_acts_as_a_map_however_often_it_is_packed(steps in prop::collection::vec((0..30_u32, 0..4_usize), 0..80)) {
-            let key = |number: u32| Key::of_design(&number.to_string(), "");
-            let (mut pasts, mut model) = (Pasts::default(), HashMap::new());
-            for (round, (number, step)) in (0..).zip(steps) {
-                let id = (step == 1).then(|| "an-id".into());
-                let past = Past { state: STATES[round as usize % 4], round, offset: 7, id, slug: "地図-é".into() };
-                match step {
-                    0 | 1 => {
-                        pasts.insert(key(number), past.clone());
-                        model.insert(key(number), past);
+            #[test]
+            fn it_acts_as_a_map_however_often_it_is_packed(steps in prop::collection::vec((0..30_u32, 0..4_usize), 0..80)) {
+                let key = |number: u32| Key::of_design(&number.to_string(), "");
+    let mut pasts = OldJobs::default();
+    let mut model = HashMap::new();
+                for (round, (number, step)) in (0..).zip(steps) {
+                    let id = (step == 1).then(|| "an-id".into());
+                    let past = JobSummary { state: STATES[round as usize % 4], number, offset: 7, id, slug: "地図-é".into() };
+                    match step {
+                        0 | 1 => {
+                            pasts.insert(key(number), past.clone());
+                            model.insert(key(number), past);
+                        }
+                        2 => {
+                            pasts.remove(&key(number));
+                            model.remove(&key(number));
+                        }
+                        _ => pasts = serde_json::from_str(&serde_json::to_string(&pasts).unwrap()).unwrap(),
                     }
-                    2 => {
-                        pasts.remove(&key(number));
-                        model.remove(&key(number));
-                    }
-                    _ => pasts = serde_json::from_str(&serde_json::to_string(&pasts).unwrap()).unwrap(),
                 }
+                for number in 0..30 {
+                    prop_assert_eq!(pasts.get(&key(number)), model.get(&key(number)).cloned());
+                }
+                prop_assert_eq!(pasts.iter().map(|(key, past)| (key.clone(), past.clone())).collect::<HashMap<_, _>>(), model);
             }
-            for number in 0..30 {
-                prop_assert_eq!(pasts.get(&key(number)), model.get(&key(number)).cloned());
-            }
-            prop_assert_eq!(pasts.iter().map(|(key, past)| (key.clone(), past.clone())).collect::<HashMap<_, _>>(), model);
         }
-    }
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::base::time;
-use crate::model::stored::{Ends, Key, Outage, TaskId};
+use crate::model::stored::{Key, Outage, PausedUntil, TaskId};
 
 /// A short pause can be over before it is recorded. An end that is further past than this is wrong.
 const LATE: Duration = Duration::from_secs(5);
@@ -18,12 +18,15 @@ pub struct WorkerState {
     pub pause: Option<Pause>,
     /// Its pause holds on every machine, since it is the person's wish or follows from failures.
     #[serde(default)]
-    pub halted: bool,
+    #[serde(rename = "halted")]
+    pub paused_everywhere: bool,
     /// Back-offs since it last worked.
     pub back_offs: u32,
-    pub streak: Streak,
+    #[serde(rename = "streak")]
+    pub consecutive_failures: ConsecutiveFailures,
     /// It has reported a bill, so the budget binds it.
-    pub charges: bool,
+    #[serde(rename = "charges")]
+    pub has_charged: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,7 +39,7 @@ pub struct Pause {
 
 /// Tasks of different items that failed in a row for one cause.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Streak {
+pub struct ConsecutiveFailures {
     pub cause: String,
     pub tasks: Vec<(Key, TaskId)>,
 }
@@ -49,17 +52,17 @@ impl WorkerState {
     }
 
     /// Pauses it for `outage`. Returns the pause if it is news.
-    pub fn suffer(&mut self, outage: &Outage, now: Timestamp) -> Option<Pause> {
+    pub fn pause_for(&mut self, outage: &Outage, now: Timestamp) -> Option<Pause> {
         let held = self.pause_at(now).map(|pause| pause.until);
-        let until = match outage.ends {
-            Ends::ByPerson => None,
-            Ends::At(until) if time::later(until, LATE) > now => Some(until),
+        let until = match outage.until {
+            PausedUntil::UserResumes => None,
+            PausedUntil::Time(until) if time::saturating_add(until, LATE) > now => Some(until),
             // Attempts that ran side by side met one outage, not several.
             _ if held.is_some() => return None,
             _ => {
                 self.back_offs += 1;
                 let wait = FIRST_BACK_OFF.saturating_mul(1 << (self.back_offs - 1).min(10));
-                Some(time::later(now, wait.min(LONGEST_BACK_OFF)))
+                Some(time::saturating_add(now, wait.min(LONGEST_BACK_OFF)))
             }
         };
         let end = |until: Option<Timestamp>| until.unwrap_or(Timestamp::MAX);
@@ -75,9 +78,9 @@ impl WorkerState {
     }
 }
 
-impl Streak {
+impl ConsecutiveFailures {
     pub(super) fn extend(&mut self, cause: &str, key: &Key, task: &TaskId) {
-        if !gist(&self.cause).eq(gist(cause)) {
+        if !normalize_cause(&self.cause).eq(normalize_cause(cause)) {
             *self = Self {
                 cause: cause.to_owned(),
                 tasks: Vec::new(),
@@ -90,7 +93,7 @@ impl Streak {
 }
 
 /// A cause's words, but for the ids and timestamps that differ each time the same thing goes wrong.
-fn gist(cause: &str) -> impl Iterator<Item = &str> {
+fn normalize_cause(cause: &str) -> impl Iterator<Item = &str> {
     let is_stamp =
         |word: &str| word.len() >= 12 && word.bytes().filter(u8::is_ascii_digit).count() >= 4;
     cause
@@ -102,24 +105,25 @@ fn gist(cause: &str) -> impl Iterator<Item = &str> {
 mod tests {
     use super::*;
 
-    fn outage(ends: Ends) -> Outage {
+    fn outage(ends: PausedUntil) -> Outage {
         Outage {
             cause: "down".to_owned(),
-            ends,
+            until: ends,
         }
     }
 
     #[test]
     fn back_offs_double_up_to_a_cap_and_one_outage_counts_once() {
-        let (mut worker, mut now, mut minutes) =
-            (WorkerState::default(), Timestamp::UNIX_EPOCH, Vec::new());
+        let mut worker = WorkerState::default();
+        let mut now = Timestamp::UNIX_EPOCH;
+        let mut minutes = Vec::new();
         for _ in 0..7 {
             let until = worker
-                .suffer(&outage(Ends::Sometime), now)
+                .pause_for(&outage(PausedUntil::Unknown), now)
                 .unwrap()
                 .until
                 .unwrap();
-            assert_eq!(worker.suffer(&outage(Ends::Sometime), now), None);
+            assert_eq!(worker.pause_for(&outage(PausedUntil::Unknown), now), None);
             minutes.push(time::between(now, until).as_secs() / 60);
             now = until;
         }
@@ -128,20 +132,29 @@ mod tests {
 
     #[test]
     fn a_pause_is_never_shortened_by_another_outage() {
-        let (mut worker, now) = (WorkerState::default(), Timestamp::UNIX_EPOCH);
-        let at = |second| outage(Ends::At(Timestamp::from_second(second).unwrap()));
-        assert!(worker.suffer(&at(100), now).is_some() && worker.suffer(&at(50), now).is_none());
+        let mut worker = WorkerState::default();
+        let now = Timestamp::UNIX_EPOCH;
+        let at = |second| outage(PausedUntil::Time(Timestamp::from_second(second).unwrap()));
+        assert!(worker.pause_for(&at(100), now).is_some());
+        assert!(worker.pause_for(&at(50), now).is_none());
         assert!(
-            worker.suffer(&outage(Ends::ByPerson), now).is_some()
-                && worker.suffer(&at(900), now).is_none()
+            worker
+                .pause_for(&outage(PausedUntil::UserResumes), now)
+                .is_some()
         );
+        assert!(worker.pause_for(&at(900), now).is_none());
     }
 
     #[test]
     fn errors_that_differ_only_in_an_id_are_the_same() {
         let error =
             |id: &str| format!(r#"API Error: 400 {{"message":"bad tool","request_id":"{id}"}}"#);
-        assert!(gist(&error("req_011CSHoEeqs5C35K2")).eq(gist(&error("req_011CTa9x7PqLm42Zb"))));
-        assert!(!gist("cannot read data1.csv").eq(gist("cannot read data2.csv")));
+        assert!(
+            normalize_cause(&error("req_011CSHoEeqs5C35K2"))
+                .eq(normalize_cause(&error("req_011CTa9x7PqLm42Zb")))
+        );
+        assert!(
+            !normalize_cause("cannot read data1.csv").eq(normalize_cause("cannot read data2.csv"))
+        );
     }
 }

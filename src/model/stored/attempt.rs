@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Edit;
+use super::FileEdit;
 use crate::base::text;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ending {
+pub struct AttemptResult {
     pub verdict: Verdict,
     #[serde(default, skip_serializing_if = "is_default")]
     pub report: Report,
@@ -21,7 +21,8 @@ pub struct Ending {
     pub excerpt: String,
     /// It left its `output.md` empty.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub blank: bool,
+    #[serde(rename = "blank")]
+    pub output_is_empty: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub check: Option<Check>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -37,13 +38,14 @@ pub struct Ending {
     pub version: Option<String>,
     /// With `each`: the files that it changed in place, as it left them.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub edits: Vec<Edit>,
+    pub edits: Vec<FileEdit>,
     /// Files that it changed, and that already held work of the person's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub left_out: Vec<String>,
     /// Branches that have gone into `branch`.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub gathered: Vec<String>,
+    #[serde(rename = "gathered")]
+    pub combined_branches: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub finding: Option<Box<Finding>>,
     /// Time awake, in milliseconds.
@@ -55,14 +57,14 @@ pub struct Ending {
     pub peak_memory_kib: u64,
 }
 
-impl From<Verdict> for Ending {
+impl From<Verdict> for AttemptResult {
     fn from(verdict: Verdict) -> Self {
         Self {
             verdict,
             report: Report::default(),
             cost: Cost::default(),
             excerpt: String::new(),
-            blank: false,
+            output_is_empty: false,
             check: None,
             branch: None,
             artifacts: Vec::new(),
@@ -70,7 +72,7 @@ impl From<Verdict> for Ending {
             version: None,
             edits: Vec::new(),
             left_out: Vec::new(),
-            gathered: Vec::new(),
+            combined_branches: Vec::new(),
             finding: None,
             elapsed_ms: 0,
             cpu_ms: 0,
@@ -79,7 +81,7 @@ impl From<Verdict> for Ending {
     }
 }
 
-impl Ending {
+impl AttemptResult {
     /// Whether the worker says that `file` is done, and no check says otherwise.
     pub fn has_processed(&self, file: &str) -> bool {
         let Report {
@@ -91,14 +93,15 @@ impl Ending {
     }
 
     /// The edits that may be committed: none that a failure may have left half made.
-    pub fn sound_edits(&self) -> impl Iterator<Item = &Edit> {
-        let has_error = |edit: &Edit| {
+    pub fn committable_edits(&self) -> impl Iterator<Item = &FileEdit> {
+        let has_error = |edit: &FileEdit| {
             self.report
                 .errors
                 .iter()
                 .any(|error| error.file == edit.path)
         };
-        let is_whole = move |edit: &Edit| self.verdict == Verdict::Succeeded && !has_error(edit);
+        let is_whole =
+            move |edit: &FileEdit| self.verdict == Verdict::Succeeded && !has_error(edit);
         self.edits
             .iter()
             .filter(move |edit| is_whole(edit) || self.has_processed(&edit.path))
@@ -112,17 +115,18 @@ pub struct Finding {
     /// Why the work must go back to the worker.
     pub objection: Option<String>,
     /// The work's own conclusion.
-    pub words: String,
+    #[serde(rename = "words")]
+    pub conclusion: String,
     /// The page that tells of sound work, in its lane's folder.
     pub page: Option<String>,
     pub facts: Vec<String>,
     pub attention: Option<String>,
-    pub notes: Vec<Note>,
+    pub notes: Vec<JournalNote>,
 }
 
 /// An event for a design's journal.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Note {
+pub struct JournalNote {
     pub kind: String,
     pub content: String,
     pub direction: Option<String>,
@@ -136,7 +140,8 @@ pub enum Verdict {
     /// Counts against `attempts`.
     Failed { cause: String },
     /// Fails the task at once: another attempt would pay for the same work again, or could only end the same way.
-    Hopeless { cause: String },
+    #[serde(rename = "hopeless")]
+    Fatal { cause: String },
     /// The worker's fault, not the item's. Pauses the worker and does not count.
     Unavailable(Outage),
     /// Stopped on request. Does not count.
@@ -157,7 +162,7 @@ impl Verdict {
     /// Why the attempt failed, if it did.
     pub fn failure(&self) -> Option<&str> {
         match self {
-            Self::Failed { cause } | Self::Hopeless { cause } => Some(cause),
+            Self::Failed { cause } | Self::Fatal { cause } => Some(cause),
             _ => None,
         }
     }
@@ -167,17 +172,21 @@ impl Verdict {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outage {
     pub cause: String,
-    pub ends: Ends,
+    #[serde(rename = "ends")]
+    pub until: PausedUntil,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Ends {
-    At(Timestamp),
+pub enum PausedUntil {
+    #[serde(rename = "at")]
+    Time(Timestamp),
     /// By itself, at a time nobody gave: fbatch backs off.
-    Sometime,
+    #[serde(rename = "sometime")]
+    Unknown,
     /// Only when a person acts: a lost login, no credit, a missing program.
-    ByPerson,
+    #[serde(rename = "by_person")]
+    UserResumes,
 }
 
 /// What a worker may write to `FBATCH_RESULT`. Every field is optional.
@@ -229,10 +238,10 @@ impl Question {
         let mut parts: Vec<String> = self
             .options
             .iter()
-            .map(|option| text::line(option).to_lowercase())
+            .map(|option| text::one_line(option).to_lowercase())
             .collect();
         parts.sort();
-        parts.push(text::line(&self.question).to_lowercase());
+        parts.push(text::one_line(&self.question).to_lowercase());
         text::digest(&parts.iter().map(String::as_str).collect::<Vec<_>>())[..8].to_owned()
     }
 }

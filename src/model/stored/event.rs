@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Decision, Ending, Item, Key, Outage, Outcome, Place, Session, Start, StopCause, TaskId,
-    Verdict, is_default,
+    AttemptResult, AttemptStart, Decision, Item, JobSetup, Key, Outage, Outcome, Session,
+    StopCause, TaskId, Verdict, is_default,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,12 +48,13 @@ pub enum Event {
     },
     Opened {
         item: Arc<Item>,
-        place: Place,
+        #[serde(rename = "place")]
+        setup: JobSetup,
     },
     Started {
         key: Key,
         task: TaskId,
-        start: Start,
+        start: AttemptStart,
     },
     Session {
         key: Key,
@@ -63,7 +64,8 @@ pub enum Event {
     Ended {
         key: Key,
         task: TaskId,
-        ending: Box<Ending>,
+        #[serde(rename = "ending")]
+        result: Box<AttemptResult>,
     },
     Stopping {
         key: Key,
@@ -75,19 +77,22 @@ pub enum Event {
     },
     /// These are about to be archived, so a second try must first look for them in the archive.
     /// `edits` are about to be made, and a second try could no longer tell that they may be committed.
-    Filing {
+    #[serde(rename = "filing")]
+    Archiving {
         keys: Vec<Key>,
         #[serde(default, skip_serializing_if = "is_default")]
-        edits: Vec<Edit>,
+        edits: Vec<FileEdit>,
     },
     /// Archived, and gone from their source. `edits` are the person's files that may be committed with them.
-    Filed {
+    #[serde(rename = "filed")]
+    Archived {
         keys: Vec<Key>,
         #[serde(default, skip_serializing_if = "is_default")]
-        edits: Vec<Edit>,
+        edits: Vec<FileEdit>,
     },
     /// A completed entry is back in the inbox and must be taken out again.
-    Returned {
+    #[serde(rename = "returned")]
+    Reappeared {
         key: Key,
     },
     /// A deleted file is back as it was at the position `since`, and so may hold entries that were filed later.
@@ -96,11 +101,13 @@ pub enum Event {
         since: u64,
     },
     /// An attempt saw a sweep, and these files are not the ones it began with. An archive may have lost entries.
-    Swept {
+    #[serde(rename = "swept")]
+    FilesDeleted {
         paths: Vec<String>,
     },
     /// The archives have what the sweeps up to the position `through` took.
-    Mended {
+    #[serde(rename = "mended")]
+    ArchivesRebuilt {
         through: u64,
     },
     /// A retry has put the item's text in another section, where it is another item.
@@ -113,19 +120,22 @@ pub enum Event {
     },
     Decided {
         key: Key,
-        round: u32,
+        #[serde(rename = "round")]
+        job_number: u32,
         branch: String,
         decision: Decision,
     },
     Dismissed {
         key: Key,
-        round: u32,
+        #[serde(rename = "round")]
+        job_number: u32,
     },
     Promoted {
         lesson: String,
     },
     /// The failures in a worker's streak were the worker's fault.
-    Tripped {
+    #[serde(rename = "tripped")]
+    CircuitOpened {
         worker: String,
         outage: Outage,
     },
@@ -149,7 +159,8 @@ pub enum Event {
         text: String,
     },
     /// What came of something that the person asked for.
-    Receipt {
+    #[serde(rename = "receipt")]
+    ActionLog {
         text: String,
     },
     /// All that the ledger held up to `through` is committed, or never will be.
@@ -164,7 +175,7 @@ pub enum Event {
 
 /// A file that is committed only while it still has this content.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Edit {
+pub struct FileEdit {
     pub path: String,
     /// Its [`crate::fs::fingerprint`].
     pub digest: String,
@@ -172,9 +183,9 @@ pub struct Edit {
 
 impl Event {
     /// Whether it can change the hold or the outcome only of its own [item](Self::keys), and of those that come after it.
-    pub fn is_routine(&self) -> bool {
+    pub fn affects_only_its_item(&self) -> bool {
         match self {
-            Self::Ended { ending, .. } => {
+            Self::Ended { result: ending, .. } => {
                 ending.pause.is_none() && !matches!(ending.verdict, Verdict::Unavailable(_))
             }
             Self::Opened { .. }
@@ -196,11 +207,11 @@ impl Event {
             | Self::Ended { key, .. }
             | Self::Stopping { key, .. }
             | Self::Finished { key, .. }
-            | Self::Returned { key }
+            | Self::Reappeared { key }
             | Self::Moved { key }
             | Self::Decided { key, .. }
             | Self::Dismissed { key, .. } => std::slice::from_ref(key),
-            Self::Filing { keys, .. } | Self::Filed { keys, .. } => keys,
+            Self::Archiving { keys, .. } | Self::Archived { keys, .. } => keys,
             _ => &[],
         }
     }

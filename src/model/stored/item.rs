@@ -69,8 +69,8 @@ pub struct Item {
     /// What the worker gets: `text` without the options. For a design, its instruction.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub body: String,
-    #[serde(default, skip_serializing_if = "Options::is_empty")]
-    pub options: Options,
+    #[serde(default, skip_serializing_if = "ItemOptions::is_empty")]
+    pub options: ItemOptions,
     /// The file it came from, relative to the project root.
     pub source: String,
     /// The line of the title, or of `next_action`, counted from 1.
@@ -113,7 +113,7 @@ impl Item {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Options {
+pub struct ItemOptions {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -146,7 +146,7 @@ pub struct Options {
     pub concurrency: Option<u32>,
 }
 
-impl Options {
+impl ItemOptions {
     fn is_empty(&self) -> bool {
         *self == Self::default()
     }

@@ -10,11 +10,11 @@ use crate::recipe::Plan;
 /// Names a task within its job. Safe as part of a file name.
 pub type TaskId = String;
 
-const FEWEST_LOSSES: u32 = 3;
+const MIN_LOST_ATTEMPTS: u32 = 3;
 
 /// What is fixed when work on a job begins.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Place {
+pub struct JobSetup {
     pub run: String,
     /// Its folder in the run's folder, from the project root.
     pub folder: String,
@@ -27,10 +27,10 @@ pub struct Place {
     pub plan: Plan,
 }
 
-impl Place {
+impl JobSetup {
     /// A task fails when this many of its attempts have been lost.
-    pub fn most_losses(&self) -> u32 {
-        self.attempts.max(FEWEST_LOSSES)
+    pub fn max_lost_attempts(&self) -> u32 {
+        self.attempts.max(MIN_LOST_ATTEMPTS)
     }
 
     /// The last part of its folder: unique within the run.
@@ -55,7 +55,8 @@ pub struct Outcome {
     pub cause: String,
     /// In the worker's words: the result, or the last output of a failure.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub words: String,
+    #[serde(rename = "words")]
+    pub summary: String,
     /// What fbatch itself counted or worked out, each in a few words.
     #[serde(default, skip_serializing_if = "is_default")]
     pub facts: Vec<String>,
@@ -75,7 +76,7 @@ impl Outcome {
         Self {
             state,
             cause: cause.into(),
-            words: String::new(),
+            summary: String::new(),
             facts: Vec::new(),
             page: None,
             attention: None,
@@ -101,14 +102,16 @@ pub enum Decision {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Start {
+pub struct AttemptStart {
     pub worker: String,
     pub kind: Kind,
     /// fbatch's own work, such as a merge, rather than a call of the worker.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub chore: bool,
+    #[serde(rename = "chore")]
+    pub builtin_step: bool,
     /// The supervisor, which holds the claim.
-    pub holder: Identity,
+    #[serde(rename = "holder")]
+    pub supervisor: ProcessId,
     /// The process id of the runner that asked for it.
     pub runner: u32,
     /// Its log, from the project root.
@@ -121,23 +124,26 @@ pub struct Start {
     pub worktree: Option<String>,
     /// Set if another machine does it. No process here is then its holder.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub remote: Option<Remote>,
+    pub remote: Option<RemoteExecution>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Remote {
+pub struct RemoteExecution {
     pub machine: String,
     /// Names the job on the server.
-    pub ticket: String,
+    #[serde(rename = "ticket")]
+    pub claim_id: String,
     /// Names this machine's go at it.
-    pub take: String,
+    #[serde(rename = "take")]
+    pub execution_id: String,
 }
 
 /// A process, told apart from a later one with the same id where the system allows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Identity {
+pub struct ProcessId {
     pub pid: u32,
     /// The boot and the moment at which it started.
     #[serde(default)]
-    pub birth: String,
+    #[serde(rename = "birth")]
+    pub start_time: String,
 }

@@ -1,4 +1,4 @@
-//! Reading `fbatch.toml`. Every refusal names the line and the mend.
+//! Reading `fbatch.toml`. Every refusal names the line and the fix.
 
 #[cfg(test)]
 mod tests;
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use toml::de::DeTable;
 
-use crate::base::diagnostic::Problem;
+use crate::base::diagnostic::Diagnostic;
 use crate::base::encoding::BOM;
 use crate::base::error::{Error, Result};
 use crate::base::{limits, text};
@@ -27,25 +27,25 @@ pub fn find_root(start: &Path) -> PathBuf {
 impl Config {
     /// The project's configuration, or the defaults if it has none.
     pub fn load(root: &Path) -> Result<Self> {
-        let read = document::read(root, FILE_NAME, limits::CONFIG_BYTES).map_err(Box::new);
+        let read = document::read(root, FILE_NAME, limits::MAX_CONFIG_BYTES).map_err(Box::new);
         let parsed = read.and_then(|text| match text {
             Some(text) => Self::parse(&text),
-            None if root.join(FILE_NAME).is_symlink() => Err(Box::new(Problem::error(
+            None if root.join(FILE_NAME).is_symlink() => Err(Box::new(Diagnostic::error(
                 FILE_NAME,
                 1,
                 "this is a link to nothing",
-                "mend or remove the link",
+                "fix or remove the link",
             ))),
             None => Ok(Self::default()),
         });
         parsed.map_err(Error::Config)
     }
 
-    pub fn parse(text: &str) -> Result<Self, Box<Problem>> {
+    pub fn parse(text: &str) -> Result<Self, Box<Diagnostic>> {
         let text = text.trim_start_matches(BOM);
         let problem = |at: usize, (message, help): (String, String)| {
             let mut problem =
-                Problem::error(FILE_NAME, line_of(text, at), message, help).within(text);
+                Diagnostic::error(FILE_NAME, line_of(text, at), message, help).with_source(text);
             problem.source_line.take_if(|line| {
                 text.contains("cluster") && crate::model::config::cluster::may_leak(line)
             });
@@ -88,7 +88,8 @@ fn line_of(text: &str, at: usize) -> usize {
 
 /// Where the last of `keys` that is written stands, and whether all are.
 fn locate(table: &DeTable<'_>, keys: &[&str]) -> (usize, bool) {
-    let (mut table, mut at) = (Some(table), 0);
+    let mut table = Some(table);
+    let mut at = 0;
     for wanted in keys {
         let Some((key, value)) =
             table.and_then(|table| table.iter().find(|(key, _)| key.get_ref() == wanted))
@@ -210,7 +211,8 @@ fn syntax(message: &str, line: &str) -> (String, String) {
 
 /// A line without its closed strings and its comment, where any character is in order.
 fn unquoted(line: &str) -> String {
-    let (mut bare, mut rest) = (String::new(), line);
+    let mut bare = String::new();
+    let mut rest = line;
     while let Some(at) = rest.find(['"', '\'', '#']) {
         bare.push_str(&rest[..at]);
         let (mark, after) = rest[at..].split_at(1);
@@ -235,7 +237,7 @@ fn meaning(message: &str, keys: &[&str]) -> (String, String) {
     let (found, expected) = message.rsplit_once(", expected ").unwrap_or((message, ""));
     let choices: Vec<&str> = expected.split('`').skip(1).step_by(2).collect();
     let nearest = |word: &str| {
-        text::nearest(
+        text::closest_match(
             &word.to_lowercase().replace('-', "_"),
             choices.iter().copied(),
         )

@@ -1,4 +1,4 @@
-//! Each mistake in a configuration gets its line and its mend, and the manual has every key.
+//! Each mistake in a configuration gets its line and its fix, and the manual has every key.
 
 use std::fs;
 
@@ -11,10 +11,8 @@ const MANUAL: &str = include_str!("../../../docs/configuration.md");
 fn assert_refused(cases: &[(&str, usize, &str)]) {
     for (text, line, words) in cases {
         let problem = Config::parse(text).unwrap_err();
-        assert!(
-            problem.line == *line && problem.to_string().contains(words),
-            "{text:?}: {problem}"
-        );
+        assert!(problem.line == *line, "{text:?}: {problem}");
+        assert!(problem.to_string().contains(words), "{text:?}: {problem}");
         assert!(problem.source_line.is_some(), "{text:?}");
     }
 }
@@ -194,7 +192,8 @@ proptest! {
     #[test]
     fn any_refusal_is_on_a_line_of_the_file(text in "(\\[workers.a\\]|kind|git|designs| = |[\"'\\[\\]{}#.,1é“\r\n\u{a0}]){1,12}") {
         if let Err(problem) = Config::parse(&text) {
-            prop_assert!((1..=text.lines().count()).contains(&problem.line) && !problem.help.is_empty());
+prop_assert!((1..=text.lines().count()).contains(&problem.line));
+prop_assert!(!problem.help.is_empty());
         }
     }
 }

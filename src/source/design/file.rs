@@ -7,13 +7,13 @@ use std::path::Path;
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use serde_json::{Map, Value};
 
-use super::splice::{self, Site};
-use super::yaml::{self, Fault};
-use crate::base::diagnostic::Problem;
+use super::splice::{self, ValueSpan};
+use super::yaml::{self, YamlError};
+use crate::base::diagnostic::Diagnostic;
 use crate::base::text;
 use crate::source::lines::{self, Lines};
 
-pub struct File<'a> {
+pub struct DesignFile<'a> {
     pub path: &'a str,
     pub lines: Lines<'a>,
     /// The lines that are YAML.
@@ -22,7 +22,7 @@ pub struct File<'a> {
     /// The line of `next_action`, if the YAML was too simple to need the parser.
     pub plain_line: Option<usize>,
     /// Where `next_action` stands. Finding it takes a parse of its own.
-    action: OnceCell<Option<Site>>,
+    action: OnceCell<Option<ValueSpan>>,
 }
 
 pub fn is_yaml(path: &str) -> bool {
@@ -32,9 +32,9 @@ pub fn is_yaml(path: &str) -> bool {
     })
 }
 
-impl<'a> File<'a> {
+impl<'a> DesignFile<'a> {
     /// Finds the YAML, without parsing it yet.
-    pub fn split(path: &'a str, text: &'a str) -> Result<Self, Problem> {
+    pub fn split(path: &'a str, text: &'a str) -> Result<Self, Diagnostic> {
         let lines = Lines::new(text);
         if let Some(conflict) = lines.conflicts().first() {
             return Err(lines.conflict_error(path, conflict.start));
@@ -62,7 +62,7 @@ impl<'a> File<'a> {
         })
     }
 
-    pub fn parse(mut self) -> Result<Self, Problem> {
+    pub fn parse(mut self) -> Result<Self, Diagnostic> {
         let parse = if is_yaml(self.path) {
             yaml::parse
         } else {
@@ -72,14 +72,14 @@ impl<'a> File<'a> {
             Value::Object(data) => self.data = data,
             Value::Null => {}
             _ => {
-                return Err(self.explain(&Fault {
+                return Err(self.explain(&YamlError {
                     line: 0,
                     message: "it is not a mapping of keys to values".into(),
                 }));
             }
         }
         // With such a character YAML is often still valid, but says something else.
-        let action = self.data.get(super::ACTION).and_then(Value::as_object);
+        let action = self.data.get(super::NEXT_ACTION).and_then(Value::as_object);
         let mut keys = self
             .data
             .keys()
@@ -103,9 +103,9 @@ impl<'a> File<'a> {
         }
     }
 
-    pub fn site(&self, key: &str) -> Option<Site> {
-        let find = || Site::find(self.yaml(), key);
-        if key == super::ACTION {
+    pub fn locate(&self, key: &str) -> Option<ValueSpan> {
+        let find = || ValueSpan::find(self.yaml(), key);
+        if key == super::NEXT_ACTION {
             self.action.get_or_init(find).clone()
         } else {
             find()
@@ -116,7 +116,7 @@ impl<'a> File<'a> {
         self.lines.slice(self.yaml.clone())
     }
 
-    fn explain(&self, fault: &Fault) -> Problem {
+    fn explain(&self, fault: &YamlError) -> Diagnostic {
         let at = (self.yaml.start + fault.line).min(self.yaml.end.saturating_sub(1));
         let line = self.lines.all.get(at).unwrap_or(&"");
         let help = if fault.message.contains("limit") {
@@ -126,20 +126,20 @@ impl<'a> File<'a> {
         } else if line.trim_start_matches(' ').starts_with('\t') {
             "indent with spaces: YAML allows no tab here"
         } else {
-            "mend it here or just above; text with `: ` in it, or that starts with a sign, needs quotes"
+            "fix it here or just above; text with `: ` in it, or that starts with a sign, needs quotes"
         };
         self.lines.error(
             self.path,
             at,
             format!(
                 "the YAML cannot be read: {}",
-                text::cut(&fault.message, 300)
+                text::truncate(&fault.message, 300)
             ),
             help,
         )
     }
 
-    fn lookalike(&self) -> Option<Problem> {
+    fn lookalike(&self) -> Option<Diagnostic> {
         let (at, name) = self
             .yaml
             .clone()
@@ -157,9 +157,9 @@ impl<'a> File<'a> {
             .data
             .get("title")
             .and_then(super::scalar)
-            .map(|title| text::line(&title));
+            .map(|title| text::one_line(&title));
         let name = || {
-            text::line(
+            text::one_line(
                 &Path::new(self.path)
                     .file_stem()
                     .unwrap_or_default()
@@ -186,29 +186,32 @@ impl<'a> File<'a> {
                 _ => None,
             })
             .collect();
-        Some(text::line(&title)).filter(|title| !title.is_empty())
+        Some(text::one_line(&title)).filter(|title| !title.is_empty())
     }
 
     /// The line on which `key` stands.
     pub fn line_of(&self, key: &str) -> usize {
-        if let Some(line) = self.plain_line.filter(|_| key == super::ACTION) {
+        if let Some(line) = self.plain_line.filter(|_| key == super::NEXT_ACTION) {
             return line;
         }
         let offset = self
-            .site(key)
+            .locate(key)
             .map(|site| site.key)
             .or_else(|| self.yaml().find(key));
         self.yaml.start + self.yaml()[..offset.unwrap_or(0)].matches('\n').count()
     }
 
     /// The whole text with `key` set to `value`.
-    pub fn with(&self, key: &str, value: &Value) -> Result<String, Problem> {
-        let (text, yaml, ending) = (self.lines.text, self.yaml(), self.lines.ending());
-        let (start, site) = (self.lines.offset(self.yaml.start), self.site(key));
+    pub fn with_value(&self, key: &str, value: &Value) -> Result<String, Diagnostic> {
+        let text = self.lines.text;
+        let yaml = self.yaml();
+        let ending = self.lines.ending();
+        let start = self.lines.offset(self.yaml.start);
+        let site = self.locate(key);
         let mut expected = self.data.clone();
         expected.insert(key.to_owned(), value.clone());
         let edited = [false, true].into_iter().find_map(|quoted| {
-            let value = splice::flow(value, quoted);
+            let value = splice::to_flow_style(value, quoted);
             let new = match &site {
                 Some(site) => site.replace(yaml, &value),
                 None if yaml.is_empty() || yaml.ends_with('\n') => {
@@ -217,8 +220,8 @@ impl<'a> File<'a> {
                 None => format!("{yaml}{ending}{key}: {value}"),
             };
             let new = [&text[..start], &new, &text[start + yaml.len()..]].concat();
-            File::split(self.path, &new)
-                .and_then(File::parse)
+            DesignFile::split(self.path, &new)
+                .and_then(DesignFile::parse)
                 .is_ok_and(|file| file.data == expected)
                 .then_some(new)
         });
@@ -243,7 +246,7 @@ fn lookalike(line: &str) -> Option<&'static str> {
     let space = [line]
         .into_iter()
         .chain(after_colons)
-        .find_map(|part| lines::odd_space(part.chars().next()?));
+        .find_map(|part| lines::space_lookalike(part.chars().next()?));
     space.or(
         (line.starts_with("next_action：") || line.starts_with("type："))
             .then_some("a full-width colon"),

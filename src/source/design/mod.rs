@@ -10,22 +10,22 @@ mod yaml;
 
 use serde_json::{Map, Value};
 
-use self::file::File;
+use self::file::DesignFile;
 use self::plain::Plain;
-use self::splice::Site;
-use super::options::{self, Builder};
-use crate::base::diagnostic::Problem;
-use crate::model::stored::{Item, Key, Options, Origin};
+use self::splice::ValueSpan;
+use super::options::{self, OptionsBuilder};
+use crate::base::diagnostic::Diagnostic;
+use crate::model::stored::{Item, ItemOptions, Key, Origin};
 
-const ACTION: &str = "next_action";
-const CLOSED: [&str; 3] = ["supported", "rejected", "inconclusive"];
+const NEXT_ACTION: &str = "next_action";
+const CLOSED_STATUSES: [&str; 3] = ["supported", "rejected", "inconclusive"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Design {
     Idle,
     Queued(Box<Item>),
     /// It would be queued but for a malformed option, and has only the others.
-    Flawed(Box<Item>),
+    Invalid(Box<Item>),
     Review {
         title: String,
         line: usize,
@@ -33,9 +33,9 @@ pub enum Design {
 }
 
 /// A design with any other error than a malformed option is idle.
-pub fn read(path: &str, text: &str) -> (Design, Vec<Problem>) {
+pub fn read(path: &str, text: &str) -> (Design, Vec<Diagnostic>) {
     let mut problems = Vec::new();
-    let design = if text.contains(ACTION) {
+    let design = if text.contains(NEXT_ACTION) {
         look(path, text, &mut problems)
     } else {
         Ok(Design::Idle)
@@ -49,43 +49,43 @@ pub fn read(path: &str, text: &str) -> (Design, Vec<Problem>) {
 }
 
 /// `text` with `{}` for its `next_action`, or `None` if that is no longer the one that `key` names.
-pub fn reset(path: &str, text: &str, key: &Key) -> Result<Option<String>, Problem> {
-    let file = File::split(path, text)?.parse()?;
+pub fn reset(path: &str, text: &str, key: &Key) -> Result<Option<String>, Diagnostic> {
+    let file = DesignFile::split(path, text)?.parse()?;
     let same = file
         .data
-        .get(ACTION)
+        .get(NEXT_ACTION)
         .is_some_and(|action| Key::of_design(path, &compact(action)) == *key);
-    same.then(|| file.with(ACTION, &Map::new().into()))
+    same.then(|| file.with_value(NEXT_ACTION, &Map::new().into()))
         .transpose()
 }
 
 /// `text` with `action`, from [`Origin::Design`], for its `next_action`, or `None` if that is not idle.
-pub fn restore(path: &str, text: &str, action: &str) -> Result<Option<String>, Problem> {
-    let file = File::split(path, text)?.parse()?;
+pub fn restore(path: &str, text: &str, action: &str) -> Result<Option<String>, Diagnostic> {
+    let file = DesignFile::split(path, text)?.parse()?;
     let refuse = |message: &str| {
         file.lines.error(
             path,
-            file.line_of(ACTION),
+            file.line_of(NEXT_ACTION),
             message,
             "set `next_action` by hand",
         )
     };
-    match Request::of(file.data.get(ACTION).unwrap_or(&Value::Null)) {
-        Request::Nothing => {
+    match NextAction::of(file.data.get(NEXT_ACTION).unwrap_or(&Value::Null)) {
+        NextAction::Nothing => {
             let action = serde_json::from_str(action)
                 .map_err(|_| refuse("the earlier `next_action` is not on record"))?;
-            file.with(ACTION, &action).map(Some)
+            file.with_value(NEXT_ACTION, &action).map(Some)
         }
-        Request::Notes | Request::Unknown(_) => Err(refuse(
+        NextAction::Notes | NextAction::Unknown(_) => Err(refuse(
             "`next_action` holds words that a retry would overwrite",
         )),
-        Request::Review | Request::Run(_) => Ok(None),
+        NextAction::Review | NextAction::Run(_) => Ok(None),
     }
 }
 
 /// The keys and values of a YAML file, or of a markdown file's frontmatter.
-pub fn data(path: &str, text: &str) -> Result<Value, Problem> {
-    Ok(File::split(path, text)?.parse()?.data.into())
+pub fn read_data(path: &str, text: &str) -> Result<Value, Diagnostic> {
+    Ok(DesignFile::split(path, text)?.parse()?.data.into())
 }
 
 /// `text` with `to` for its `status`, or `None` if that is not `from`.
@@ -94,12 +94,12 @@ pub fn advance_status(
     text: &str,
     from: &str,
     to: &str,
-) -> Result<Option<String>, Problem> {
-    let file = File::split(path, text)?.parse()?;
+) -> Result<Option<String>, Diagnostic> {
+    let file = DesignFile::split(path, text)?.parse()?;
     file.data
         .get("status")
         .is_some_and(|status| status == from)
-        .then(|| file.with("status", &to.into()))
+        .then(|| file.with_value("status", &to.into()))
         .transpose()
 }
 
@@ -111,7 +111,7 @@ pub(super) fn option_line(text: &str, key: &str) -> Option<usize> {
         *at == 0 || indent(line) > outer || line.is_empty() || line.starts_with('#')
     };
     let sets = |part: &str| {
-        options::pair(part)
+        options::split_key_value(part)
             .is_some_and(|(name, _)| name.trim_matches(['"', '\'']).eq_ignore_ascii_case(key))
     };
     text.lines()
@@ -122,7 +122,7 @@ pub(super) fn option_line(text: &str, key: &str) -> Option<usize> {
 }
 
 /// What a value of `next_action` asks for.
-enum Request<'a> {
+enum NextAction<'a> {
     Nothing,
     /// A mapping with no `type`: the person's own plans.
     Notes,
@@ -132,7 +132,7 @@ enum Request<'a> {
     Unknown(String),
 }
 
-impl<'a> Request<'a> {
+impl<'a> NextAction<'a> {
     fn of(action: &'a Value) -> Self {
         match action {
             Value::Null => Self::Nothing,
@@ -155,7 +155,7 @@ impl<'a> Request<'a> {
                 ),
                 Some(other) => Self::Unknown(format!(
                     "`{}` is no type of `next_action`",
-                    crate::base::text::cut(other, 60)
+                    crate::base::text::truncate(other, 60)
                 )),
             },
             _ => Self::Unknown("`next_action` is neither text nor a mapping".into()),
@@ -163,9 +163,9 @@ impl<'a> Request<'a> {
     }
 }
 
-fn look(path: &str, text: &str, problems: &mut Vec<Problem>) -> Result<Design, Problem> {
-    let file = File::split(path, text)?;
-    if !file.yaml().contains(ACTION) {
+fn look(path: &str, text: &str, problems: &mut Vec<Diagnostic>) -> Result<Design, Diagnostic> {
+    let file = DesignFile::split(path, text)?;
+    if !file.yaml().contains(NEXT_ACTION) {
         let first = file.lines.skip_blanks(0);
         if first > 0
             && file
@@ -192,30 +192,30 @@ fn look(path: &str, text: &str, problems: &mut Vec<Problem>) -> Result<Design, P
     decide(&file, problems)
 }
 
-fn decide(file: &File<'_>, problems: &mut Vec<Problem>) -> Result<Design, Problem> {
+fn decide(file: &DesignFile<'_>, problems: &mut Vec<Diagnostic>) -> Result<Design, Diagnostic> {
     let path = file.path;
-    let Some(action) = file.data.get(ACTION) else {
+    let Some(action) = file.data.get(NEXT_ACTION) else {
         return Ok(Design::Idle);
     };
-    match Request::of(action) {
-        Request::Nothing | Request::Notes => Ok(Design::Idle),
-        Request::Review => Ok(Design::Review {
+    match NextAction::of(action) {
+        NextAction::Nothing | NextAction::Notes => Ok(Design::Idle),
+        NextAction::Review => Ok(Design::Review {
             title: file.title(),
-            line: file.line_of(ACTION) + 1,
+            line: file.line_of(NEXT_ACTION) + 1,
         }),
-        Request::Run(instruction) => {
+        NextAction::Run(instruction) => {
             let item = Box::new(queued(file, action, instruction, problems)?);
-            Ok(if problems.iter().any(Problem::is_error) {
-                Design::Flawed(item)
+            Ok(if problems.iter().any(Diagnostic::is_error) {
+                Design::Invalid(item)
             } else {
                 Design::Queued(item)
             })
         }
-        Request::Unknown(what) => {
+        NextAction::Unknown(what) => {
             let help = "write an instruction, `{type: batch_execute}` or `{type: human_review}`";
             problems.push(file.lines.warning(
                 path,
-                file.line_of(ACTION),
+                file.line_of(NEXT_ACTION),
                 format!("{what}, so nothing runs"),
                 help,
             ));
@@ -225,21 +225,22 @@ fn decide(file: &File<'_>, problems: &mut Vec<Problem>) -> Result<Design, Proble
 }
 
 fn queued(
-    file: &File<'_>,
+    file: &DesignFile<'_>,
     action: &Value,
     instruction: &str,
-    problems: &mut Vec<Problem>,
-) -> Result<Item, Problem> {
-    let (path, line) = (file.path, file.line_of(ACTION));
+    problems: &mut Vec<Diagnostic>,
+) -> Result<Item, Diagnostic> {
+    let path = file.path;
+    let line = file.line_of(NEXT_ACTION);
     let options = action
         .as_object()
         .map(|map| read_options(file, line, map, problems));
     if file.plain_line.is_none() {
-        file.with(ACTION, &Map::new().into())?;
+        file.with_value(NEXT_ACTION, &Map::new().into())?;
     }
     if file.plain_line.is_none()
         && file
-            .site(ACTION)
+            .locate(NEXT_ACTION)
             .is_some_and(|site| is_cut_short(file.yaml(), &site))
     {
         let message = "YAML takes ` #` for a comment, so the instruction ends there";
@@ -267,13 +268,13 @@ fn queued(
         line: line + 1,
         origin: Origin::Design {
             action,
-            closed: status.filter(|status| CLOSED.contains(&status.as_str())),
+            closed: status.filter(|status| CLOSED_STATUSES.contains(&status.as_str())),
         },
     })
 }
 
 /// Whether text without quotes runs into something like `#12`, which is seldom meant as a comment.
-fn is_cut_short(yaml: &str, site: &Site) -> bool {
+fn is_cut_short(yaml: &str, site: &ValueSpan) -> bool {
     let comment = yaml[site.value.end..]
         .trim_start_matches([' ', '\t'])
         .strip_prefix('#');
@@ -282,14 +283,14 @@ fn is_cut_short(yaml: &str, site: &Site) -> bool {
 }
 
 fn read_options(
-    file: &File<'_>,
+    file: &DesignFile<'_>,
     line: usize,
     map: &Map<String, Value>,
-    problems: &mut Vec<Problem>,
-) -> Options {
+    problems: &mut Vec<Diagnostic>,
+) -> ItemOptions {
     let line_of =
         |key: &str| line + option_line(file.lines.slice(line..file.lines.len()), key).unwrap_or(0);
-    let mut builder = Builder::default();
+    let mut builder = OptionsBuilder::default();
     for (name, value) in map.iter().filter(|(_, value)| !value.is_null()) {
         let words = value
             .as_array()
@@ -297,7 +298,7 @@ fn read_options(
         let refuse = |message: String, help: String| {
             file.lines.error(file.path, line_of(name), message, help)
         };
-        match (options::known(name), scalar(value)) {
+        match (options::known_key(name), scalar(value)) {
             (Some("after" | "skills"), _) if words.as_ref().is_some_and(Vec::is_empty) => {}
             (Some(key), text) => {
                 let text = text.or(words
@@ -320,7 +321,7 @@ fn read_options(
                     "put it in quotes".into(),
                 ));
             }
-            (None, _) => problems.extend(options::near_miss(name).map(|key| {
+            (None, _) => problems.extend(options::suggest_key(name).map(|key| {
                 let message = format!("`{name}` is no option, and has no effect");
                 file.lines
                     .warning(file.path, line_of(name), message, format!("write `{key}`"))

@@ -3,7 +3,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::ACTION;
+use super::NEXT_ACTION;
 
 const BATCH: &str = "{type: batch_execute}";
 
@@ -21,7 +21,7 @@ pub fn read(yaml: &str) -> Option<Plain> {
         Some((line, BATCH)) => (line, json!({"type": "batch_execute"})),
         Some((line, value)) => (line, words(value)?.into()),
     };
-    let mut data = Map::from_iter([(ACTION.to_owned(), action)]);
+    let mut data = Map::from_iter([(NEXT_ACTION.to_owned(), action)]);
     for (key, (_, value)) in [("title", title), ("status", status)]
         .into_iter()
         .filter_map(|(k, found)| Some((k, found?)))
@@ -51,7 +51,8 @@ fn wanted_values(yaml: &str) -> Option<[Option<(usize, &str)>; 3]> {
     // The open collections, outermost first: the column, and the keys so far (none in a list).
     let mut open: Vec<(usize, Option<Vec<&str>>)> = vec![(0, Some(Vec::new()))];
     // Whether the line above left its value to the lines below, and whether that is `next_action`'s.
-    let (mut awaited, mut in_action) = (false, false);
+    let mut awaited = false;
+    let mut in_action = false;
     for (number, line) in yaml.lines().enumerate() {
         let mut rest = line.trim_start_matches(' ');
         if !line.bytes().all(|byte| (b' '..=b'~').contains(&byte)) && !line.chars().all(is_ordinary)
@@ -82,13 +83,13 @@ fn wanted_values(yaml: &str) -> Option<[Option<(usize, &str)>; 3]> {
             return None;
         };
         let value = value.trim_matches(' ');
-        in_action = key == ACTION;
+        in_action = key == NEXT_ACTION;
         let fits = is_scalar(value) || (in_action && value == BATCH);
         if !is_key(key) || keys.len() > 100 || keys.contains(&key) || !(fits || value.is_empty()) {
             return None;
         }
         keys.push(key);
-        if let Some(place) = [ACTION, "title", "status"]
+        if let Some(place) = [NEXT_ACTION, "title", "status"]
             .iter()
             .position(|wanted| column == 0 && *wanted == key)
         {

@@ -8,7 +8,7 @@ use yaml_edit::{AsYaml, Parse, SyntaxKind};
 use crate::source::lines;
 
 #[derive(Clone)]
-pub struct Site {
+pub struct ValueSpan {
     pub key: usize,
     /// Just after the key's colon.
     colon: usize,
@@ -18,7 +18,7 @@ pub struct Site {
     comments: Vec<Range<usize>>,
 }
 
-impl Site {
+impl ValueSpan {
     pub fn find(yaml: &str, key: &str) -> Option<Self> {
         let mapping = Parse::parse_yaml(yaml).tree().document()?.as_mapping()?;
         let entry = mapping.entries().find(|entry| entry.key_matches(key))?;
@@ -35,7 +35,8 @@ impl Site {
         let mut tokens = tokens
             .skip_while(|(kind, at)| *kind != SyntaxKind::COLON || at.start < key.end as usize);
         let colon = tokens.next()?.1.end;
-        let (mut value, mut comments) = (None::<Range<usize>>, Vec::new());
+        let mut value = None::<Range<usize>>;
+        let mut comments = Vec::new();
         for (kind, at) in tokens {
             let text = yaml.get(at.clone())?;
             let at = at.start..at.start + text.trim_end_matches([' ', '\t', '\r', '\n']).len();
@@ -86,19 +87,24 @@ fn lead_in(before: &str, ending: &str) -> String {
 }
 
 /// `value` as one line of YAML. Unless `quoted`, simple text goes without quotes.
-pub fn flow(value: &Value, quoted: bool) -> String {
+pub fn to_flow_style(value: &Value, quoted: bool) -> String {
     let list = |parts: Vec<String>| parts.join(", ");
     match value {
         Value::String(text) => scalar(text, quoted),
         Value::Array(items) => format!(
             "[{}]",
-            list(items.iter().map(|item| flow(item, quoted)).collect())
+            list(
+                items
+                    .iter()
+                    .map(|item| to_flow_style(item, quoted))
+                    .collect()
+            )
         ),
         Value::Object(map) => {
             let mut pairs: Vec<_> = map.iter().collect();
             pairs.sort_by_key(|(key, _)| *key != "type");
             let pair = |(key, value): (&String, &Value)| {
-                format!("{}: {}", scalar(key, quoted), flow(value, quoted))
+                format!("{}: {}", scalar(key, quoted), to_flow_style(value, quoted))
             };
             format!("{{{}}}", list(pairs.into_iter().map(pair).collect()))
         }

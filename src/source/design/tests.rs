@@ -242,11 +242,9 @@ fn each_problem_names_its_line() {
         let [problem] = &problems[..] else {
             panic!("{words}: {problems:?}")
         };
-        assert!(
-            problem.to_string().contains(words) && problem.is_error() == *is_error,
-            "{words}: {problem}"
-        );
-        assert!(!is_error || matches!(design, Design::Idle | Design::Flawed(_)));
+        assert!(problem.to_string().contains(words), "{words}: {problem}");
+        assert!(problem.is_error() == *is_error, "{words}: {problem}");
+        assert!(!is_error || matches!(design, Design::Idle | Design::Invalid(_)));
     }
 }
 
@@ -328,11 +326,12 @@ proptest! {
         ending in select(&["\n", "\r\n"][..]),
         bom in select(&["", "\u{feff}"][..]),
     ) {
-        let (above, below) = (above.replace("KEY", "a"), below.replace("KEY", "b"));
+let above = above.replace("KEY", "a");
+let below = below.replace("KEY", "b");
         let file = |action| [bom, start, &above, action, "\n", &below, end].concat().replace('\n', ending);
         let text = file(action);
         prop_assert_eq!(reset(path, &text, &item(path, &text).key), Ok(Some(file(idle))));
-        invariants::resetting(path, &text);
+        invariants::check_reset(path, &text);
     }
 }
 
@@ -343,7 +342,7 @@ proptest! {
     fn the_quick_reading_agrees_with_the_parser(lines in prop::collection::vec((select(&[0, 0, 1, 2, 2, 4][..]), select(SCRAPS)), 1..5)) {
         let text: String = lines.iter().map(|(indent, line)| format!("{:indent$}{line}\n", "")).collect();
         if plain::read(&text).is_some() {
-            let parsed = File::split("a.yaml", &text).and_then(File::parse).and_then(|file| decide(&file, &mut Vec::new()));
+            let parsed = DesignFile::split("a.yaml", &text).and_then(DesignFile::parse).and_then(|file| decide(&file, &mut Vec::new()));
             prop_assert_eq!(Ok(read("a.yaml", &text).0), parsed, "{:?}", text);
         }
     }

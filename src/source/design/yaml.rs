@@ -13,21 +13,21 @@ use yaml_edit::SyntaxKind;
 
 use crate::base::limits;
 
-pub struct Fault {
+pub struct YamlError {
     /// Counted from 0.
     pub line: usize,
     pub message: String,
 }
 
-pub fn parse(yaml: &str) -> Result<Value, Fault> {
+pub fn parse(yaml: &str) -> Result<Value, YamlError> {
     if has_runaway_brackets(yaml) {
-        return Err(Fault {
+        return Err(YamlError {
             line: 0,
             message: too_deep(),
         });
     }
     let spent = Cell::new((0, 0));
-    Bounded {
+    BoundedSeed {
         depth: 0,
         spent: &spent,
     }
@@ -41,7 +41,7 @@ pub fn parse(yaml: &str) -> Result<Value, Fault> {
             }
             other => other.to_owned(),
         };
-        Fault {
+        YamlError {
             line: error.location().map_or(0, |at| at.line().saturating_sub(1)),
             message,
         }
@@ -49,7 +49,7 @@ pub fn parse(yaml: &str) -> Result<Value, Fault> {
 }
 
 /// `yaml` is the text between the two delimiters.
-pub fn parse_frontmatter(yaml: &str) -> Result<Value, Fault> {
+pub fn parse_frontmatter(yaml: &str) -> Result<Value, YamlError> {
     // gray_matter knows no BOM and no `...`, and it trims: the comments keep the first and last values whole.
     match Matter::<Yaml>::new().parse::<Value>(&format!("---\n#\n{yaml}#\n---\n")) {
         Ok(parsed) => Ok(parsed.data.unwrap_or_default()),
@@ -71,14 +71,14 @@ impl Engine for Yaml {
 fn too_deep() -> String {
     format!(
         "it is nested beyond the limit of {} levels",
-        limits::NESTING
+        limits::MAX_NESTING
     )
 }
 
 /// The parser takes time in proportion to the square of the depth of brackets, and does so before any is counted.
 fn has_runaway_brackets(yaml: &str) -> bool {
     // Far above the limit, since brackets in block text are counted too.
-    const MOST: usize = 16 * limits::NESTING;
+    const MOST: usize = 16 * limits::MAX_NESTING;
     let mut depth = 0_usize;
     yaml.matches(['[', '{']).nth(MOST).is_some()
         && yaml_edit::lex(yaml).iter().any(|(kind, _)| {
@@ -94,19 +94,20 @@ fn has_runaway_brackets(yaml: &str) -> bool {
 }
 
 #[derive(Clone, Copy)]
-struct Bounded<'a> {
+struct BoundedSeed<'a> {
     depth: usize,
     /// Nodes, and bytes of text.
     spent: &'a Cell<(usize, usize)>,
 }
 
-impl Bounded<'_> {
+impl BoundedSeed<'_> {
     fn spend<E: de::Error>(self, nodes: usize, bytes: usize) -> Result<(), E> {
-        const BYTES: usize = 2 * limits::DESIGN_BYTES as usize;
-        let (nodes, bytes) = (self.spent.get().0 + nodes, self.spent.get().1 + bytes);
+        const BYTES: usize = 2 * limits::MAX_DESIGN_BYTES as usize;
+        let nodes = self.spent.get().0 + nodes;
+        let bytes = self.spent.get().1 + bytes;
         self.spent.set((nodes, bytes));
-        if nodes > limits::YAML_NODES || bytes > BYTES {
-            let most = limits::YAML_NODES;
+        if nodes > limits::MAX_YAML_NODES || bytes > BYTES {
+            let most = limits::MAX_YAML_NODES;
             return Err(E::custom(format!(
                 "with aliases expanded it is beyond the limit of {most} nodes or {BYTES} bytes"
             )));
@@ -115,7 +116,7 @@ impl Bounded<'_> {
     }
 
     fn inside<E: de::Error>(self) -> Result<Self, E> {
-        if self.depth >= limits::NESTING {
+        if self.depth >= limits::MAX_NESTING {
             Err(E::custom(too_deep()))
         } else {
             Ok(Self {
@@ -126,7 +127,7 @@ impl Bounded<'_> {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Bounded<'_> {
+impl<'de> DeserializeSeed<'de> for BoundedSeed<'_> {
     type Value = Value;
 
     fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
@@ -135,7 +136,7 @@ impl<'de> DeserializeSeed<'de> for Bounded<'_> {
     }
 }
 
-impl<'de> de::Visitor<'de> for Bounded<'_> {
+impl<'de> de::Visitor<'de> for BoundedSeed<'_> {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -188,7 +189,8 @@ impl<'de> de::Visitor<'de> for Bounded<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
-        let (inside, mut map) = (self.inside()?, Map::new());
+        let inside = self.inside()?;
+        let mut map = Map::new();
         while let Some(key) = access.next_key_seed(inside)? {
             let key = key.as_str().map_or_else(|| key.to_string(), String::from);
             self.spend(0, key.len())?;

@@ -3,32 +3,32 @@
 
 use std::collections::HashMap;
 
-use super::blocks::Kind;
-use super::content::{self, Parts};
-use super::outline::{ITEM, Role};
+use super::blocks::BlockKind;
+use super::content::{self, EntryText};
+use super::outline::{LIST_ITEM_LEVEL, Role};
 use super::title::{self, Title};
 use super::{Inbox, keep_roles};
 use crate::base::limits;
 use crate::model::config::{Config, Style};
 use crate::model::stored::{Item, Key};
 use crate::source::lines::is_blank;
-use crate::source::options::{self, Builder};
+use crate::source::options::{self, OptionsBuilder};
 
 /// An entry that is yet to be written.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Draft {
+pub struct NewEntry {
     pub title: String,
     pub section: String,
     /// As [`Item::text`].
     pub text: String,
 }
 
-impl Draft {
+impl NewEntry {
     /// The body loses only its outer blank lines and the carriage returns that end its lines.
     pub fn new(title: &str, options: &[(&str, String)], body: &str) -> Result<Self, String> {
         let mut head = String::new();
         for (key, value) in options {
-            let key = options::known(key).ok_or_else(|| format!("`{key}` is not an option"))?;
+            let key = options::known_key(key).ok_or_else(|| format!("`{key}` is not an option"))?;
             if value.trim().contains(['\n', '\r']) {
                 return Err(format!("the value of `{key}` must be one line"));
             }
@@ -37,20 +37,20 @@ impl Draft {
         if !head.is_empty() {
             head.push('\n');
         }
-        let text = Parts {
-            head: &head,
-            body: content::tidy(body.split('\n')).into(),
+        let text = EntryText {
+            options: &head,
+            body: content::join_trimmed(body.split('\n')).into(),
         }
-        .text();
+        .canonical();
         Self {
             title: title.to_owned(),
             section: String::new(),
             text,
         }
-        .checked()
+        .validated()
     }
 
-    pub fn of(item: &Item) -> Self {
+    pub fn from_item(item: &Item) -> Self {
         Self {
             title: item.title.clone(),
             section: item.section.clone(),
@@ -59,23 +59,24 @@ impl Draft {
     }
 
     /// The draft as it would be read, if it could run.
-    pub fn checked(&self) -> Result<Self, String> {
+    pub fn validated(&self) -> Result<Self, String> {
         let title = self.title.trim();
         if title.is_empty() || title.contains('\n') {
             return Err("a title must be one line, and not empty".into());
         }
-        let text = content::tidy(self.text.split('\n'));
-        let (parts, mut builder) = (Parts::of(&text), Builder::default());
-        for (key, value) in parts.head.lines().map_while(options::line) {
+        let text = content::join_trimmed(self.text.split('\n'));
+        let parts = EntryText::split(&text);
+        let mut builder = OptionsBuilder::default();
+        for (key, value) in parts.options.lines().map_while(options::parse_line) {
             builder
                 .set(key, value)
                 .map_err(|refusal| format!("{}; {}", refusal.message, refusal.help))?;
         }
-        let text = parts.text();
-        if title.len() + text.len() > limits::ENTRY_BYTES {
+        let text = parts.canonical();
+        if title.len() + text.len() > limits::MAX_ENTRY_BYTES {
             return Err(format!(
                 "the entry is larger than the limit of {} bytes",
-                limits::ENTRY_BYTES
+                limits::MAX_ENTRY_BYTES
             ));
         }
         Ok(Self {
@@ -87,16 +88,17 @@ impl Draft {
 }
 
 /// `text` with `draft` in it, and the item that this is. If it is there already, `text` comes back unchanged.
-pub fn append(text: &str, draft: &Draft, config: &Config) -> Result<(String, Item), String> {
-    let draft = draft.checked()?;
+pub fn append(text: &str, draft: &NewEntry, config: &Config) -> Result<(String, Item), String> {
+    let draft = draft.validated()?;
     let inbox = Inbox::new(text, config);
-    if inbox.outline.entries.len() >= limits::ENTRIES {
+    if inbox.outline.entries.len() >= limits::MAX_ENTRIES {
         return Err(format!(
             "the inbox has reached its limit of {} entries",
-            limits::ENTRIES
+            limits::MAX_ENTRIES
         ));
     }
-    let (gist, parts) = (inbox.gist(), Parts::of(&draft.text));
+    let gist = inbox.entry_keys();
+    let parts = EntryText::split(&draft.text);
     let verbatim = parts.verbatim();
     let forms = [
         (false, &draft.text),
@@ -134,11 +136,11 @@ pub fn append(text: &str, draft: &Draft, config: &Config) -> Result<(String, Ite
             return Ok(added);
         }
     }
-    Err("the inbox has no place where a new entry would run; mend the problems that `fbatch list` shows".into())
+    Err("the inbox has no place where a new entry would run; fix the problems that `fbatch list` shows".into())
 }
 
 /// Where and how to write an entry.
-struct Place {
+struct InsertionPoint {
     section: usize,
     /// The line before which it goes.
     line: usize,
@@ -150,30 +152,30 @@ struct Place {
     gap: bool,
 }
 
-impl Place {
+impl InsertionPoint {
     fn is_heading(&self) -> bool {
         self.prefix.starts_with('#')
     }
 
     fn write(&self, title: &str, marked: bool, text: &str) -> String {
         let title = if self.is_heading() {
-            title::for_heading(title)
+            title::escape_for_heading(title)
         } else {
-            title::for_item(title)
+            title::escape_for_list_item(title)
         };
         let mut under = if marked {
-            format!("\n{}", content::ENTRY)
+            format!("\n{}", content::ENTRY_MARKER)
         } else {
             String::new()
         };
         if let Some(first) = text.lines().next() {
-            let directly = !self.is_heading() || options::line(first).is_some();
+            let directly = !self.is_heading() || options::parse_line(first).is_some();
             under.extend([if directly { "\n" } else { "\n\n" }, text]);
         }
         let width =
             title::bullet(&self.prefix).map_or(0, |(_, rest)| self.prefix.len() - rest.len() + 1);
         let gap = if self.gap {
-            format!("\n{}\n", content::GAP)
+            format!("\n{}\n", content::SEPARATOR)
         } else {
             String::new()
         };
@@ -187,14 +189,15 @@ impl Place {
 
 impl Inbox<'_> {
     /// The places to try, the most fitting first.
-    fn places(&self, name: &str, config: &Config) -> Vec<Place> {
-        let (sections, entries) = (&self.outline.sections, &self.outline.entries);
+    fn places(&self, name: &str, config: &Config) -> Vec<InsertionPoint> {
+        let sections = &self.outline.sections;
+        let entries = &self.outline.entries;
         let live = || (0..sections.len()).filter(|at| !sections[*at].skipped);
         let sound = || {
             entries
                 .iter()
                 .rev()
-                .filter(|entry| !self.is_entangled(entry))
+                .filter(|entry| !self.has_unclear_end(entry))
         };
         let in_use = sound()
             .find(|entry| sections[entry.section].title == name)
@@ -219,13 +222,13 @@ impl Inbox<'_> {
             .or(sound().next());
         let without_entries = (section > 0 || sections[0].holds_list && sections.len() == 1)
             || config.style == Style::List;
-        let as_item = last.map_or(without_entries, |entry| entry.level == ITEM);
+        let as_item = last.map_or(without_entries, |entry| entry.level == LIST_ITEM_LEVEL);
         let mut places: Vec<_> = self.item_place(section).into_iter().collect();
         if let Some(place) = self.heading_place(section) {
             places.insert(if as_item { places.len() } else { 0 }, place);
         }
         // The top of a section is above any trouble in it.
-        let top = |section: usize, line| Place {
+        let top = |section: usize, line| InsertionPoint {
             section,
             line,
             prefix: "- [ ] ".into(),
@@ -240,28 +243,32 @@ impl Inbox<'_> {
                     .chain(self.heading_place(0)),
             );
         }
-        places.push(top(0, self.document.start));
+        places.push(top(0, self.document.body_start));
         places
     }
 
     /// After the last item that is directly in `section`, or else after the section's own text.
-    fn item_place(&self, section: usize) -> Option<Place> {
-        let (document, range) = (&self.document, &self.outline.sections[section].lines);
+    fn item_place(&self, section: usize) -> Option<InsertionPoint> {
+        let document = &self.document;
+        let range = &self.outline.sections[section].lines;
         let first = range.start + usize::from(section > 0);
         let own = document
             .blocks
             .iter()
             .skip_while(|block| block.lines.start < first);
         let own: Vec<_> = own
-            .take_while(|block| !matches!(block.kind, Kind::Heading(_)))
+            .take_while(|block| !matches!(block.kind, BlockKind::Heading(_)))
             .collect();
-        let Some(at) = own.iter().rposition(|block| block.kind == Kind::Item) else {
+        let Some(at) = own
+            .iter()
+            .rposition(|block| block.kind == BlockKind::ListItem)
+        else {
             // A board keeps its settings in a last comment, which must stay last.
             let text = own
                 .iter()
                 .rfind(|block| !document.first_line(block).starts_with("%%"));
-            let line = text.map_or(first.max(document.start), |block| block.lines.end);
-            return Some(Place {
+            let line = text.map_or(first.max(document.body_start), |block| block.lines.end);
+            return Some(InsertionPoint {
                 section,
                 line,
                 prefix: "- [ ] ".into(),
@@ -278,16 +285,16 @@ impl Inbox<'_> {
         let margin = &model[..model.len() - model.trim_start_matches(' ').len()];
         let prefix = format!(
             "{margin}{number}{mark} {}",
-            if Title::of_item(model).boxed {
+            if Title::of_list_item(model).has_checkbox {
                 "[ ] "
             } else {
                 ""
             }
         );
-        let spaced = own[..at]
-            .last()
-            .is_some_and(|above| above.kind == Kind::Item && above.lines.end < own[at].lines.start);
-        Some(Place {
+        let spaced = own[..at].last().is_some_and(|above| {
+            above.kind == BlockKind::ListItem && above.lines.end < own[at].lines.start
+        });
+        Some(InsertionPoint {
             section,
             line: own[at].lines.end,
             prefix,
@@ -297,13 +304,14 @@ impl Inbox<'_> {
     }
 
     /// At the end of `section`, or above the entry where something is left unclosed.
-    fn heading_place(&self, section: usize) -> Option<Place> {
-        let (outline, within) = (&self.outline, &self.outline.sections[section]);
+    fn heading_place(&self, section: usize) -> Option<InsertionPoint> {
+        let outline = &self.outline;
+        let within = &self.outline.sections[section];
         let entries = || {
             outline
                 .entries
                 .iter()
-                .filter(|entry| entry.section == section && entry.level < ITEM)
+                .filter(|entry| entry.section == section && entry.level < LIST_ITEM_LEVEL)
         };
         let children = outline
             .sections
@@ -325,7 +333,7 @@ impl Inbox<'_> {
             .document
             .lines
             .trim_blanks(open.map_or(within.lines.end, |entry| entry.lines.start));
-        (level < ITEM).then(|| Place {
+        (level < LIST_ITEM_LEVEL).then(|| InsertionPoint {
             section,
             line,
             prefix: "#".repeat(level) + " ",
@@ -334,7 +342,7 @@ impl Inbox<'_> {
         })
     }
 
-    fn with(&self, place: &Place, entry: &str, config: &Config) -> String {
+    fn with(&self, place: &InsertionPoint, entry: &str, config: &Config) -> String {
         let lines = &self.document.lines;
         let (above, below) = lines.text.split_at(lines.offset(place.line));
         let unended = place.line > 0 && !above.ends_with('\n');
@@ -371,7 +379,7 @@ impl Inbox<'_> {
     /// The item with `key`, if it can run and is all that sets this inbox apart from one with the `old` gist; and
     /// whether it reads without a warning.
     fn added(&self, key: &Key, old: &[(Key, bool)]) -> Option<(Item, bool)> {
-        let mut gist = self.gist();
+        let mut gist = self.entry_keys();
         let at = gist
             .iter()
             .zip(old)
@@ -380,7 +388,8 @@ impl Inbox<'_> {
         if at >= gist.len() || gist.remove(at).0 != *key || gist != old {
             return None;
         }
-        let (entry, mut problems) = (&self.outline.entries[at], self.doubts(""));
+        let entry = &self.outline.entries[at];
+        let mut problems = self.doubts("");
         let item = self.item("", entry, &mut problems).ok()?;
         Some((
             item,

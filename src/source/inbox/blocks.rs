@@ -11,10 +11,10 @@ use crate::base::limits;
 use crate::source::lines::{self, Lines, is_blank};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum BlockKind {
     /// Only `#` headings: text above `---` is far more often prose with a rule under it.
     Heading(usize),
-    Item,
+    ListItem,
     Rule,
     Comment,
     Html,
@@ -25,7 +25,7 @@ pub enum Kind {
 
 /// What keeps a block from being read with confidence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flaw {
+pub enum Defect {
     TooDeep,
     /// A fence in a list item that only the end of the item closes.
     OpenFence,
@@ -33,10 +33,10 @@ pub enum Flaw {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Block {
-    pub kind: Kind,
+    pub kind: BlockKind,
     /// Without trailing blank lines.
     pub lines: Range<usize>,
-    pub flaw: Option<(Flaw, usize)>,
+    pub defect: Option<(Defect, usize)>,
 }
 
 /// Shown to the parser in place of a line that opens what never closes: a block of its own that ends at once.
@@ -45,10 +45,10 @@ const INERT: &str = "<??>";
 pub struct Document<'a> {
     pub lines: Lines<'a>,
     /// The lines as the parser is shown them.
-    pub view: Vec<Cow<'a, str>>,
+    pub normalized: Vec<Cow<'a, str>>,
     pub blocks: Vec<Block>,
     /// The first line after any frontmatter.
-    pub start: usize,
+    pub body_start: usize,
     pub conflicts: Vec<Range<usize>>,
     /// The line of a fence or comment that never closes. What follows is parsed as if it were not there.
     pub unclosed: Option<usize>,
@@ -77,9 +77,9 @@ impl<'a> Document<'a> {
         let unclosed = open_comment.into_iter().chain(open_block).min();
         Self {
             lines,
-            view,
+            normalized: view,
             blocks,
-            start,
+            body_start: start,
             conflicts,
             unclosed,
         }
@@ -112,7 +112,7 @@ fn hide_obsidian_comments(view: &mut [Cow<'_, str>]) -> Option<usize> {
         let below = |closes: &dyn Fn(&str) -> bool| {
             (at + 1..view.len()).find(|below| closes(&view[*below]))
         };
-        if let Some(fence) = fence(line) {
+        if let Some(fence) = opening_fence(line) {
             at = below(&|line| {
                 line.trim_start().starts_with(fence)
                     && is_blank(line.trim().trim_matches(['`', '~']))
@@ -139,7 +139,7 @@ fn hide_obsidian_comments(view: &mut [Cow<'_, str>]) -> Option<usize> {
 }
 
 /// The backticks or tildes with which `line` opens a fence.
-pub fn fence(line: &str) -> Option<&str> {
+pub fn opening_fence(line: &str) -> Option<&str> {
     let mark = line.chars().next().filter(|c| matches!(c, '`' | '~'))?;
     let (fence, info) = line.split_at(line.len() - line.trim_start_matches(mark).len());
     (fence.len() >= 3 && !(mark == '`' && info.contains('`'))).then_some(fence)
@@ -147,7 +147,8 @@ pub fn fence(line: &str) -> Option<&str> {
 
 /// The blocks of `view`, and the first line of the last one if it would swallow whatever came after it.
 pub fn parse(view: &[Cow<'_, str>]) -> (Vec<Block>, Option<usize>) {
-    let (mut source, mut starts) = (String::new(), Vec::with_capacity(view.len() + 1));
+    let mut source = String::new();
+    let mut starts = Vec::with_capacity(view.len() + 1);
     for line in view {
         starts.push(source.len());
         source.extend([line, "\n"]);
@@ -163,7 +164,9 @@ pub fn parse(view: &[Cow<'_, str>]) -> (Vec<Block>, Option<usize>) {
     };
 
     let mut blocks: Vec<Block> = Vec::new();
-    let (mut depth, mut nesting, mut text_end) = (0, 0, 0);
+    let mut depth = 0;
+    let mut nesting = 0;
+    let mut text_end = 0;
     for (event, range) in Parser::new(&source).into_offset_iter() {
         let mut flaw = None;
         match &event {
@@ -173,9 +176,9 @@ pub fn parse(view: &[Cow<'_, str>]) -> (Vec<Block>, Option<usize>) {
                 return (blocks, None);
             }
             Event::Rule if depth == 0 => blocks.push(Block {
-                kind: Kind::Rule,
+                kind: BlockKind::Rule,
                 lines: lines_of(&range),
-                flaw,
+                defect: flaw,
             }),
             Event::Start(tag) => {
                 if depth == 0 {
@@ -183,13 +186,13 @@ pub fn parse(view: &[Cow<'_, str>]) -> (Vec<Block>, Option<usize>) {
                     blocks.push(Block {
                         kind: kind(tag, &view[lines.start], lines.len()),
                         lines,
-                        flaw,
+                        defect: flaw,
                     });
                 }
                 depth += 1;
                 nesting += usize::from(matches!(tag, Tag::Item | Tag::BlockQuote(_)));
-                if nesting > limits::NESTING {
-                    flaw = Some((Flaw::TooDeep, line_of(range.start)));
+                if nesting > limits::MAX_NESTING {
+                    flaw = Some((Defect::TooDeep, line_of(range.start)));
                 }
                 let fenced = matches!(tag, Tag::CodeBlock(CodeBlockKind::Fenced(_)));
                 text_end = if fenced {
@@ -206,31 +209,33 @@ pub fn parse(view: &[Cow<'_, str>]) -> (Vec<Block>, Option<usize>) {
                     && text_end > 0
                     && is_blank(source.get(text_end..range.end).unwrap_or(""))
                 {
-                    let in_item = blocks.last().is_some_and(|block| block.kind == Kind::Item);
-                    flaw = in_item.then(|| (Flaw::OpenFence, line_of(range.start)));
+                    let in_item = blocks
+                        .last()
+                        .is_some_and(|block| block.kind == BlockKind::ListItem);
+                    flaw = in_item.then(|| (Defect::OpenFence, line_of(range.start)));
                 }
                 text_end = 0;
             }
             _ => {}
         }
         if let Some(block) = blocks.last_mut() {
-            block.flaw = block.flaw.or(flaw);
+            block.defect = block.defect.or(flaw);
         }
     }
     let open = blocks.last().map(|block| block.lines.start);
     (blocks, open)
 }
 
-fn kind(tag: &Tag<'_>, line: &str, lines: usize) -> Kind {
+fn kind(tag: &Tag<'_>, line: &str, lines: usize) -> BlockKind {
     match tag {
         Tag::Heading { .. } if lines == 1 => {
-            title::heading(line).map_or(Kind::Prose, |(level, _)| Kind::Heading(level))
+            title::heading(line).map_or(BlockKind::Prose, |(level, _)| BlockKind::Heading(level))
         }
-        Tag::Item => Kind::Item,
-        Tag::HtmlBlock if line.trim_start().starts_with("<!--") => Kind::Comment,
-        Tag::HtmlBlock => Kind::Html,
-        Tag::CodeBlock(_) => Kind::Code,
-        Tag::BlockQuote(_) => Kind::Quote,
-        _ => Kind::Prose,
+        Tag::Item => BlockKind::ListItem,
+        Tag::HtmlBlock if line.trim_start().starts_with("<!--") => BlockKind::Comment,
+        Tag::HtmlBlock => BlockKind::Html,
+        Tag::CodeBlock(_) => BlockKind::Code,
+        Tag::BlockQuote(_) => BlockKind::Quote,
+        _ => BlockKind::Prose,
     }
 }

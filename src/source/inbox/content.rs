@@ -7,10 +7,10 @@ use crate::model::stored::Key;
 use crate::source::lines::is_blank;
 use crate::source::options;
 
-pub const ENTRY: &str = "<!-- fbatch: entry -->";
-pub const SECTION: &str = "<!-- fbatch: section -->";
-pub const VERBATIM: &str = "<!-- fbatch: verbatim -->";
-pub const GAP: &str = "<!-- -->";
+pub const ENTRY_MARKER: &str = "<!-- fbatch: entry -->";
+pub const SECTION_MARKER: &str = "<!-- fbatch: section -->";
+pub const VERBATIM_MARKER: &str = "<!-- fbatch: verbatim -->";
+pub const SEPARATOR: &str = "<!-- -->";
 
 /// The words of a marker line, such as `entry`.
 pub fn marker(line: &str) -> Option<&str> {
@@ -26,7 +26,7 @@ pub fn is_marker(line: &str, word: &str) -> bool {
 }
 
 /// Whether `line` is an archive's `*Processed: ...*`. A formatter may have turned the stars into underscores.
-pub fn is_stamp(line: &str) -> bool {
+pub fn is_processed_line(line: &str) -> bool {
     let inside = line
         .trim()
         .strip_prefix(['*', '_'])
@@ -41,15 +41,15 @@ pub fn is_stamp(line: &str) -> bool {
 }
 
 /// What the last line of an archived entry says.
-pub struct Seal {
+pub struct ArchiveMarker {
     pub key: Key,
     /// The key of the same title and text outside any section, by which they are known wherever they are pasted.
     /// `None` for a design.
-    pub words: Option<Key>,
+    pub content_key: Option<Key>,
 }
 
-impl Seal {
-    pub fn of(line: &str) -> Option<Self> {
+impl ArchiveMarker {
+    pub fn parse(line: &str) -> Option<Self> {
         let keys = line
             .starts_with('<')
             .then(|| marker(line))??
@@ -62,12 +62,12 @@ impl Seal {
         };
         Some(Self {
             key: Key::parse(key)?,
-            words,
+            content_key: words,
         })
     }
 }
 
-pub fn is_outcome(line: &str) -> bool {
+pub fn is_outcome_line(line: &str) -> bool {
     line.starts_with("**Result:**") || line.starts_with("**Error:**")
 }
 
@@ -78,7 +78,7 @@ pub fn is_rule(line: &str) -> bool {
 
 /// Whether `line` may stand between a title and its text.
 pub fn is_preamble(line: &str) -> bool {
-    is_blank(line) || is_marker(line, "entry") || is_stamp(line)
+    is_blank(line) || is_marker(line, "entry") || is_processed_line(line)
 }
 
 /// The lines of a list item, moved to the margin. Lines that are there already do not hold the others back.
@@ -100,7 +100,8 @@ pub fn dedent<'a>(lines: &[&'a str]) -> Vec<Cow<'a, str>> {
         .min()
         .unwrap_or(0);
     let strip = |line: &&'a str| {
-        let (mut column, mut rest) = (0, *line);
+        let mut column = 0;
+        let mut rest = *line;
         while let Some(c) = rest
             .chars()
             .next()
@@ -119,14 +120,14 @@ pub fn dedent<'a>(lines: &[&'a str]) -> Vec<Cow<'a, str>> {
 
 /// The text that `lines` hold, without markers, archive lines, outer blank lines or a closing `---`, and the index
 /// of its first line.
-pub fn written(lines: &[impl AsRef<str>]) -> (String, usize) {
+pub fn extract_text(lines: &[impl AsRef<str>]) -> (String, usize) {
     let lines: Vec<&str> = lines.iter().map(AsRef::as_ref).collect();
     let first = lines.iter().take_while(|line| is_preamble(line)).count();
-    let stamped = lines[..first].iter().any(|line| is_stamp(line));
+    let stamped = lines[..first].iter().any(|line| is_processed_line(line));
     let mut lines = lines[first..].to_vec();
     let trim = |lines: &mut Vec<&str>| {
         while lines
-            .pop_if(|line| is_blank(line) || line.trim_end() == GAP)
+            .pop_if(|line| is_blank(line) || line.trim_end() == SEPARATOR)
             .is_some()
         {}
     };
@@ -134,14 +135,14 @@ pub fn written(lines: &[impl AsRef<str>]) -> (String, usize) {
     lines.pop_if(|line| is_rule(line));
     trim(&mut lines);
     drop_outcome(&mut lines, stamped);
-    (tidy(lines), first)
+    (join_trimmed(lines), first)
 }
 
 /// Takes out how an archived entry ended. Anywhere else, `**Error:**` is the person's own word.
 fn drop_outcome(lines: &mut Vec<&str>, stamped: bool) {
     let filed = lines
         .iter()
-        .rposition(|line| Seal::of(line).is_some())
+        .rposition(|line| ArchiveMarker::parse(line).is_some())
         .filter(|at| stamped || at + 1 == lines.len());
     if filed.is_none() && !stamped {
         return;
@@ -149,7 +150,7 @@ fn drop_outcome(lines: &mut Vec<&str>, stamped: bool) {
     let end = filed.unwrap_or(lines.len());
     let outcome = lines[..end]
         .iter()
-        .rposition(|line| is_outcome(line))
+        .rposition(|line| is_outcome_line(line))
         .filter(|at| {
             let mut after_paragraph = lines[at + 1..end].iter().skip_while(|line| !is_blank(line));
             filed.is_some() || after_paragraph.all(|line| is_blank(line) || line.starts_with(' '))
@@ -158,7 +159,7 @@ fn drop_outcome(lines: &mut Vec<&str>, stamped: bool) {
 }
 
 /// `lines` as a text: joined by `\n`, without outer blank lines.
-pub fn tidy<'a>(lines: impl IntoIterator<Item = &'a str>) -> String {
+pub fn join_trimmed<'a>(lines: impl IntoIterator<Item = &'a str>) -> String {
     let lines = lines.into_iter().skip_while(|line| is_blank(line));
     let mut lines: Vec<&str> = lines.map(|line| line.trim_end_matches('\r')).collect();
     while lines.pop_if(|line| is_blank(line)).is_some() {}
@@ -166,17 +167,17 @@ pub fn tidy<'a>(lines: impl IntoIterator<Item = &'a str>) -> String {
 }
 
 /// A text in its two parts.
-pub struct Parts<'a> {
+pub struct EntryText<'a> {
     /// The option lines, and the blank lines after them.
-    pub head: &'a str,
+    pub options: &'a str,
     pub body: Cow<'a, str>,
 }
 
-impl<'a> Parts<'a> {
-    pub fn of(text: &'a str) -> Self {
+impl<'a> EntryText<'a> {
+    pub fn split(text: &'a str) -> Self {
         let mut lines = text.split_inclusive('\n').peekable();
         let mut at = 0;
-        while let Some(line) = lines.next_if(|line| options::line(line).is_some()) {
+        while let Some(line) = lines.next_if(|line| options::parse_line(line).is_some()) {
             at += line.len();
         }
         at += lines
@@ -185,18 +186,18 @@ impl<'a> Parts<'a> {
             .sum::<usize>();
         let (head, rest) = text.split_at(at);
         Self {
-            head,
+            options: head,
             body: unwrap(rest).map_or(Cow::Borrowed(rest), Cow::Owned),
         }
     }
 
     /// The one text that has these parts.
-    pub fn text(&self) -> String {
+    pub fn canonical(&self) -> String {
         if self.body.is_empty() {
-            return tidy(self.head.split('\n'));
+            return join_trimmed(self.options.split('\n'));
         }
-        let plain = format!("{}{}", self.head, self.body);
-        if Parts::of(&plain).body == self.body {
+        let plain = format!("{}{}", self.options, self.body);
+        if EntryText::split(&plain).body == self.body {
             plain
         } else {
             self.verbatim()
@@ -206,7 +207,7 @@ impl<'a> Parts<'a> {
     /// The text with its body where no rule reaches it: in a fence, and off the margin.
     pub fn verbatim(&self) -> String {
         if self.body.is_empty() {
-            return self.text();
+            return self.canonical();
         }
         let longest = self
             .body
@@ -216,8 +217,8 @@ impl<'a> Parts<'a> {
             .unwrap_or(0);
         let fence = "`".repeat(longest.max(2) + 1);
         format!(
-            "{}{VERBATIM}\n{}",
-            self.head,
+            "{}{VERBATIM_MARKER}\n{}",
+            self.options,
             indent(&format!("{fence}\n{}\n{fence}", self.body), 2)
         )
     }
@@ -252,5 +253,5 @@ fn unwrap(text: &str) -> Option<String> {
     let inside = lines[..end]
         .iter()
         .map(|line| line.strip_prefix(margin).unwrap_or(line));
-    Some(tidy(inside.chain(lines[end + 1..].iter().copied())))
+    Some(join_trimmed(inside.chain(lines[end + 1..].iter().copied())))
 }

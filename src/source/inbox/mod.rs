@@ -16,27 +16,27 @@ use std::collections::HashMap;
 
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 
-pub use self::append::{Draft, append};
-pub use self::archive::{archive_seal, archive_text, archive_title};
+pub use self::append::{NewEntry, append};
+pub use self::archive::{archive_marker, archive_text, archive_title};
 use self::blocks::Document;
-use self::content::Parts;
-pub use self::content::Seal;
-use self::outline::{Entry, ITEM, Outline, Role};
+pub use self::content::ArchiveMarker;
+use self::content::EntryText;
+use self::outline::{Entry, LIST_ITEM_LEVEL, Outline, Role};
 pub use self::remove::remove;
-pub use super::Reading;
+pub use super::ParsedInbox;
 use super::options;
-use crate::base::diagnostic::Problem;
+use crate::base::diagnostic::Diagnostic;
 use crate::base::limits;
 use crate::model::config::Config;
 use crate::model::stored::{Item, Key, Origin};
 
-pub fn read(path: &str, text: &str, config: &Config) -> Reading {
+pub fn read(path: &str, text: &str, config: &Config) -> ParsedInbox {
     let inbox = Inbox::new(text, config);
     let lines = &inbox.document.lines;
-    if let Some(extra) = inbox.outline.entries.get(limits::ENTRIES) {
+    if let Some(extra) = inbox.outline.entries.get(limits::MAX_ENTRIES) {
         let message = format!(
             "the inbox has more entries than the limit of {}, so none will run",
-            limits::ENTRIES
+            limits::MAX_ENTRIES
         );
         let problem = lines.error(
             path,
@@ -44,15 +44,15 @@ pub fn read(path: &str, text: &str, config: &Config) -> Reading {
             message,
             "move some to another file",
         );
-        return Reading {
+        return ParsedInbox {
             problems: vec![problem],
-            held: inbox.keys().collect(),
-            ..Reading::default()
+            unreadable: inbox.keys().collect(),
+            ..ParsedInbox::default()
         };
     }
-    let mut reading = Reading {
+    let mut reading = ParsedInbox {
         problems: inbox.doubts(path),
-        ..Reading::default()
+        ..ParsedInbox::default()
     };
     let mut first_lines = HashMap::with_capacity(inbox.outline.entries.len());
     for entry in &inbox.outline.entries {
@@ -69,15 +69,15 @@ pub fn read(path: &str, text: &str, config: &Config) -> Reading {
                         .push(lines.warning(path, entry.lines.start, message, help));
                 }
             },
-            Err(Unfit::Flawed(item)) => reading.flawed.push(*item),
-            Err(Unfit::Held(key)) => reading.held.push(key),
+            Err(Unfit::Flawed(item)) => reading.invalid.push(*item),
+            Err(Unfit::Held(key)) => reading.unreadable.push(key),
         }
     }
     reading
-        .flawed
+        .invalid
         .retain(|item| first_lines.insert(item.key.clone(), 0).is_none());
     reading
-        .held
+        .unreadable
         .retain(|key| first_lines.insert(key.clone(), 0).is_none());
     reading.problems.sort_by_key(|problem| problem.line);
     reading
@@ -85,7 +85,8 @@ pub fn read(path: &str, text: &str, config: &Config) -> Reading {
 
 /// The scripts in the fenced `sh`, `bash` and `shell` blocks of `body`, in order.
 pub fn shell_blocks(body: &str) -> Vec<String> {
-    let (mut scripts, mut open) = (Vec::new(), None);
+    let mut scripts = Vec::new();
+    let mut open = None;
     for event in Parser::new(body) {
         match event {
             Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(info))) => {
@@ -107,7 +108,7 @@ pub(super) fn option_line(text: &str, key: &str) -> Option<usize> {
         .enumerate()
         .skip(1)
         .skip_while(|(_, line)| content::is_preamble(line));
-    let mut options = below.map_while(|(at, line)| Some((at, options::line(line)?.0)));
+    let mut options = below.map_while(|(at, line)| Some((at, options::parse_line(line)?.0)));
     options.find(|(_, found)| *found == key).map(|(at, _)| at)
 }
 
@@ -132,33 +133,36 @@ impl<'a> Inbox<'a> {
     }
 
     /// The entry's text as it stands in the file, and the line on which that starts.
-    fn written(&self, entry: &Entry) -> (String, usize) {
+    fn entry_text(&self, entry: &Entry) -> (String, usize) {
         let lines = &self.document.lines.all[entry.lines.start + 1..entry.lines.end];
-        let (text, first) = if entry.level == ITEM {
-            content::written(&content::dedent(lines))
+        let (text, first) = if entry.level == LIST_ITEM_LEVEL {
+            content::extract_text(&content::dedent(lines))
         } else {
-            content::written(lines)
+            content::extract_text(lines)
         };
         (text, entry.lines.start + 1 + first)
     }
 
     fn key(&self, entry: &Entry) -> Key {
-        self.key_of(entry, &Parts::of(&self.written(entry).0).text())
+        self.key_of(
+            entry,
+            &EntryText::split(&self.entry_text(entry).0).canonical(),
+        )
     }
 
     /// An archive does not show sections, so an entry pasted from one keeps its key until its words are changed.
     fn key_of(&self, entry: &Entry, text: &str) -> Key {
         let seal = self
-            .seal(entry)
-            .filter(|seal| seal.words == Some(Key::of_entry("", &entry.title, text)));
+            .archive_marker(entry)
+            .filter(|seal| seal.content_key == Some(Key::of_entry("", &entry.title, text)));
         seal.map_or_else(|| self.key_in_place(entry, text), |seal| seal.key)
     }
 
-    fn seal(&self, entry: &Entry) -> Option<Seal> {
+    fn archive_marker(&self, entry: &Entry) -> Option<ArchiveMarker> {
         self.document.lines.all[entry.lines.clone()]
             .iter()
             .rev()
-            .find_map(|line| Seal::of(line))
+            .find_map(|line| ArchiveMarker::parse(line))
     }
 
     fn key_in_place(&self, entry: &Entry, text: &str) -> Key {
@@ -174,7 +178,7 @@ impl<'a> Inbox<'a> {
     }
 
     /// Whether it is uncertain where the entry ends, so that it must neither run nor move.
-    fn is_entangled(&self, entry: &Entry) -> bool {
+    fn has_unclear_end(&self, entry: &Entry) -> bool {
         let conflicts = &self.document.conflicts;
         let conflict =
             conflicts.get(conflicts.partition_point(|conflict| conflict.end <= entry.lines.start));
@@ -185,23 +189,30 @@ impl<'a> Inbox<'a> {
                 .is_some_and(|line| line < entry.lines.end)
     }
 
-    fn item(&self, path: &str, entry: &Entry, problems: &mut Vec<Problem>) -> Result<Item, Unfit> {
-        let (lines, at_first) = (&self.document.lines, problems.len());
-        let (written, first) = self.written(entry);
-        let parts = Parts::of(&written);
-        let mut builder = options::Builder::default();
+    fn item(
+        &self,
+        path: &str,
+        entry: &Entry,
+        problems: &mut Vec<Diagnostic>,
+    ) -> Result<Item, Unfit> {
+        let lines = &self.document.lines;
+        let at_first = problems.len();
+        let (written, first) = self.entry_text(entry);
+        let parts = EntryText::split(&written);
+        let mut builder = options::OptionsBuilder::default();
         let mut line = first;
-        for (key, value) in parts.head.lines().map_while(options::line) {
+        for (key, value) in parts.options.lines().map_while(options::parse_line) {
             if let Err(refusal) = builder.set(key, value) {
                 problems.push(lines.error(path, line, refusal.message, refusal.help));
             }
             line += 1;
         }
-        let (text, before) = (parts.text(), problems.len());
-        if entry.title.len() + text.len() > limits::ENTRY_BYTES {
+        let text = parts.canonical();
+        let before = problems.len();
+        if entry.title.len() + text.len() > limits::MAX_ENTRY_BYTES {
             let message = format!(
                 "this entry is larger than the limit of {} bytes",
-                limits::ENTRY_BYTES
+                limits::MAX_ENTRY_BYTES
             );
             problems.push(lines.error(
                 path,
@@ -210,7 +221,10 @@ impl<'a> Inbox<'a> {
                 "put the text in a file, and name that",
             ));
         }
-        if self.seal(entry).is_some_and(|seal| seal.words.is_none()) {
+        if self
+            .archive_marker(entry)
+            .is_some_and(|seal| seal.content_key.is_none())
+        {
             let message =
                 "this is a design's entry from an archive, and would run without the design";
             problems.push(lines.error(
@@ -225,7 +239,7 @@ impl<'a> Inbox<'a> {
                 .iter()
                 .find_map(|block| self.flaw(path, block)),
         );
-        let sound = problems.len() == before && !self.is_entangled(entry);
+        let sound = problems.len() == before && !self.has_unclear_end(entry);
         problems.extend(
             (line < entry.lines.end)
                 .then(|| self.near_miss(path, line))
@@ -238,12 +252,11 @@ impl<'a> Inbox<'a> {
         if !sound {
             return Err(Unfit::Held(key));
         }
-        let (title, body, line) = (
-            entry.title.clone(),
-            parts.body.into_owned(),
-            entry.lines.start + 1,
-        );
-        let (options, source) = (builder.options, path.to_owned());
+        let title = entry.title.clone();
+        let body = parts.body.into_owned();
+        let line = entry.lines.start + 1;
+        let options = builder.options;
+        let source = path.to_owned();
         let item = Item {
             key,
             title,
@@ -263,11 +276,11 @@ impl<'a> Inbox<'a> {
     }
 
     /// What an edit must keep: each entry's key, and whether its place lets it run.
-    fn gist(&self) -> Vec<(Key, bool)> {
+    fn entry_keys(&self) -> Vec<(Key, bool)> {
         self.outline
             .entries
             .iter()
-            .map(|entry| (self.key(entry), self.is_entangled(entry)))
+            .map(|entry| (self.key(entry), self.has_unclear_end(entry)))
             .collect()
     }
 }
@@ -275,16 +288,19 @@ impl<'a> Inbox<'a> {
 /// `text` with a marker under each heading that the rules would not give the role that `roles` has for its line.
 fn keep_roles(text: &str, roles: &HashMap<usize, Role>, config: &Config) -> String {
     let document = Document::new(text);
-    let (lines, ending) = (&document.lines, document.lines.ending());
-    let (mut marked, mut copied) = (String::with_capacity(text.len()), 0);
-    for (line, role) in Outline::new(&document, config, &|line| roles.get(&line).copied()).unmarked
+    let lines = &document.lines;
+    let ending = document.lines.ending();
+    let mut marked = String::with_capacity(text.len());
+    let mut copied = 0;
+    for (line, role) in
+        Outline::new(&document, config, &|line| roles.get(&line).copied()).needs_marker
     {
         marked += &text[copied..lines.offset(line + 1)];
         copied = lines.offset(line + 1);
         let marker = if role == Role::Entry {
-            content::ENTRY
+            content::ENTRY_MARKER
         } else {
-            content::SECTION
+            content::SECTION_MARKER
         };
         marked.extend([
             if marked.ends_with('\n') { "" } else { ending },

@@ -4,9 +4,9 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::blocks::{Block, Document, Kind};
+use super::blocks::{Block, BlockKind, Document};
 use super::content;
-use super::title::{self, Mark, Title};
+use super::title::{self, Title, TitleState};
 use crate::model::config::{Config, Style};
 use crate::source::{lines, options};
 
@@ -18,7 +18,7 @@ pub enum Role {
 
 /// A reading that the person may not have meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Doubt {
+pub enum Ambiguity {
     BulletsAsText,
     BulletsAsEntries,
     LoneEntryWithList,
@@ -40,7 +40,7 @@ pub struct Section {
 }
 
 /// The level of a list item: below every heading.
-pub const ITEM: usize = 7;
+pub const LIST_ITEM_LEVEL: usize = 7;
 
 pub struct Entry {
     pub title: String,
@@ -57,12 +57,12 @@ pub struct Outline {
     /// In file order.
     pub entries: Vec<Entry>,
     /// The blocks that are neither skipped nor part of an entry.
-    pub loose: Vec<usize>,
-    pub doubts: Vec<(usize, Doubt)>,
+    pub loose_blocks: Vec<usize>,
+    pub ambiguities: Vec<(usize, Ambiguity)>,
     /// The line and role of each heading that the rules were asked about.
     pub roles: Vec<(usize, Role)>,
     /// Those that need a marker to have the role that they were given.
-    pub unmarked: Vec<(usize, Role)>,
+    pub needs_marker: Vec<(usize, Role)>,
 }
 
 impl Outline {
@@ -81,7 +81,7 @@ impl Outline {
             skipped: false,
             holds_list: false,
         };
-        let mut walk = Walk {
+        let mut walk = OutlineBuilder {
             document,
             given,
             style: config.style,
@@ -93,7 +93,7 @@ impl Outline {
             several: document
                 .blocks
                 .iter()
-                .filter(|block| block.kind == Kind::Heading(1))
+                .filter(|block| block.kind == BlockKind::Heading(1))
                 .nth(1)
                 .is_some(),
             open: 0,
@@ -106,7 +106,7 @@ impl Outline {
         let mut at = 0;
         while let Some(block) = document.blocks.get(at) {
             at = match block.kind {
-                Kind::Heading(level) => walk.heading(at, level),
+                BlockKind::Heading(level) => walk.heading(at, level),
                 _ => walk.block(at),
             };
         }
@@ -116,12 +116,12 @@ impl Outline {
 
 /// A section's name as `skip_sections` compares it. One made only of emoji is taken as it stands.
 fn comparable(name: &str) -> String {
-    Some(title::words(name))
+    Some(title::slug(name))
         .filter(|words| !words.is_empty())
         .unwrap_or_else(|| name.trim().to_owned())
 }
 
-struct Walk<'a> {
+struct OutlineBuilder<'a> {
     document: &'a Document<'a>,
     given: &'a dyn Fn(usize) -> Option<Role>,
     style: Style,
@@ -135,7 +135,7 @@ struct Walk<'a> {
     outline: Outline,
 }
 
-impl Walk<'_> {
+impl OutlineBuilder<'_> {
     /// Takes the heading that is block `at`, and returns the next block to look at.
     fn heading(&mut self, at: usize, level: usize) -> usize {
         let blocks = &self.document.blocks;
@@ -143,7 +143,8 @@ impl Walk<'_> {
         while self.outline.sections[self.open].level >= level {
             self.open = self.outline.sections[self.open].parent;
         }
-        let ends = |block: &Block| matches!(block.kind, Kind::Heading(other) if other <= level);
+        let ends =
+            |block: &Block| matches!(block.kind, BlockKind::Heading(other) if other <= level);
         let end = (at + 1..blocks.len())
             .find(|next| ends(&blocks[*next]))
             .unwrap_or(blocks.len());
@@ -182,41 +183,42 @@ impl Walk<'_> {
     fn block(&mut self, at: usize) -> usize {
         let block = &self.document.blocks[at];
         let mut section = self.open;
-        while block.kind == Kind::Item && !self.outline.sections[section].holds_list {
+        while block.kind == BlockKind::ListItem && !self.outline.sections[section].holds_list {
             self.outline.sections[section].holds_list = true;
             section = self.outline.sections[section].parent;
         }
         if self.outline.sections[self.open].skipped {
             return at + 1;
         }
-        let title =
-            (block.kind == Kind::Item).then(|| Title::of_item(self.document.first_line(block)));
+        let title = (block.kind == BlockKind::ListItem)
+            .then(|| Title::of_list_item(self.document.first_line(block)));
         match title.filter(|title| self.is_live(title, &block.lines)) {
             Some(title) => {
-                let (title, lines) = (title.text.into_owned(), block.lines.clone());
+                let title = title.text.into_owned();
+                let lines = block.lines.clone();
                 self.outline.entries.push(Entry {
                     title,
                     section: self.open,
-                    level: ITEM,
+                    level: LIST_ITEM_LEVEL,
                     blocks: at..at + 1,
                     lines,
                 });
             }
-            None => self.outline.loose.push(at),
+            None => self.outline.loose_blocks.push(at),
         }
         at + 1
     }
 
     fn is_live(&mut self, title: &Title<'_>, lines: &Range<usize>) -> bool {
-        let (live, doubt) = match title.mark {
-            Mark::Closed => (false, None),
-            Mark::Custom => (false, Some(Doubt::CustomBox)),
-            _ if title.text.is_empty() => (false, (lines.len() > 1).then_some(Doubt::NoTitle)),
-            Mark::PartlyStruck => (true, Some(Doubt::PartlyStruck)),
-            Mark::Open => (true, None),
+        let (live, doubt) = match title.state {
+            TitleState::Closed => (false, None),
+            TitleState::Custom => (false, Some(Ambiguity::CustomBox)),
+            _ if title.text.is_empty() => (false, (lines.len() > 1).then_some(Ambiguity::NoTitle)),
+            TitleState::PartlyStruck => (true, Some(Ambiguity::PartlyStruck)),
+            TitleState::Open => (true, None),
         };
         self.outline
-            .doubts
+            .ambiguities
             .extend(doubt.map(|doubt| (lines.start, doubt)));
         live
     }
@@ -225,23 +227,24 @@ impl Walk<'_> {
     fn role(&mut self, heading: &Entry, names_a_list: bool) -> Option<Role> {
         let document = self.document;
         let under = &document.blocks[heading.blocks.start + 1..heading.blocks.end];
-        let directly = under.first().filter(|block| block.kind != Kind::Code);
+        let directly = under.first().filter(|block| block.kind != BlockKind::Code);
         match directly.map(|block| document.first_line(block)) {
             Some(line) if content::is_marker(line, "section") => return Some(Role::Section),
-            Some(line) if content::is_marker(line, "entry") || content::is_stamp(line) => {
+            Some(line) if content::is_marker(line, "entry") || content::is_processed_line(line) => {
                 return Some(Role::Entry);
             }
             _ if self.style == Style::Headings && heading.level == 1 => return Some(Role::Entry),
             _ if self.style != Style::Auto => return Some(Role::Section),
             _ if names_a_list => {
-                let has = |wanted: fn(&Kind) -> bool| under.iter().any(|block| wanted(&block.kind));
+                let has =
+                    |wanted: fn(&BlockKind) -> bool| under.iter().any(|block| wanted(&block.kind));
                 if heading.level == 1
-                    && has(|kind| *kind == Kind::Prose)
-                    && !has(|kind| matches!(kind, Kind::Item | Kind::Heading(_)))
+                    && has(|kind| *kind == BlockKind::Prose)
+                    && !has(|kind| matches!(kind, BlockKind::ListItem | BlockKind::Heading(_)))
                 {
                     self.outline
-                        .doubts
-                        .push((heading.lines.start, Doubt::NameOverProse));
+                        .ambiguities
+                        .push((heading.lines.start, Ambiguity::NameOverProse));
                 }
                 return Some(Role::Section);
             }
@@ -249,37 +252,38 @@ impl Walk<'_> {
         }
         let first = under
             .iter()
-            .find(|block| !matches!(block.kind, Kind::Comment | Kind::Rule));
+            .find(|block| !matches!(block.kind, BlockKind::Comment | BlockKind::Rule));
         let item = first
-            .filter(|block| block.kind == Kind::Item)
+            .filter(|block| block.kind == BlockKind::ListItem)
             .map(|block| document.first_line(block));
         // `- priority: 1` belongs to the heading; it is no work of its own.
-        let item =
-            item.filter(|line| options::line(line).is_none_or(|(_, value)| value.contains(' ')));
-        if item.is_some_and(|line| Title::of_item(line).boxed) {
+        let item = item
+            .filter(|line| options::parse_line(line).is_none_or(|(_, value)| value.contains(' ')));
+        if item.is_some_and(|line| Title::of_list_item(line).has_checkbox) {
             return Some(Role::Section);
         }
         let top = heading.level == 1;
         let (role, doubt) = match first {
-            _ if top && self.several => (Role::Entry, item.map(|_| Doubt::BulletsAsText)),
-            _ if item.is_some() => (Role::Section, top.then_some(Doubt::BulletsAsEntries)),
+            _ if top && self.several => (Role::Entry, item.map(|_| Ambiguity::BulletsAsText)),
+            _ if item.is_some() => (Role::Section, top.then_some(Ambiguity::BulletsAsEntries)),
             Some(Block {
-                kind: Kind::Heading(_),
+                kind: BlockKind::Heading(_),
                 ..
             }) => (Role::Section, None),
             Some(_) => {
                 let is_list = |b: &Block| {
-                    b.kind == Kind::Item && options::line(document.first_line(b)).is_none()
+                    b.kind == BlockKind::ListItem
+                        && options::parse_line(document.first_line(b)).is_none()
                 };
                 (
                     Role::Entry,
-                    (top && under.iter().any(is_list)).then_some(Doubt::LoneEntryWithList),
+                    (top && under.iter().any(is_list)).then_some(Ambiguity::LoneEntryWithList),
                 )
             }
             None => return None,
         };
         self.outline
-            .doubts
+            .ambiguities
             .extend(doubt.map(|doubt| (heading.lines.start, doubt)));
         Some(role)
     }
@@ -288,7 +292,7 @@ impl Walk<'_> {
         let role = (self.given)(line).unwrap_or(by_rule);
         self.outline.roles.push((line, role));
         if role != by_rule {
-            self.outline.unmarked.push((line, role));
+            self.outline.needs_marker.push((line, role));
         }
         role
     }
@@ -345,11 +349,11 @@ impl Walk<'_> {
                     .any(|one| one.lines.start == line && one.level == 1 && !one.skipped)
         };
         let among_entries = outline.entries.iter().any(|entry| entry.level == 1);
-        outline.doubts.retain(|(line, doubt)| {
-            *doubt != Doubt::NameOverProse || among_entries && !is_title(*line)
+        outline.ambiguities.retain(|(line, doubt)| {
+            *doubt != Ambiguity::NameOverProse || among_entries && !is_title(*line)
         });
         outline.entries.sort_by_key(|entry| entry.lines.start);
-        outline.unmarked.sort_by_key(|(line, _)| *line);
+        outline.needs_marker.sort_by_key(|(line, _)| *line);
         for entry in &mut outline.entries {
             stop_before_conflict(self.document, entry);
         }
@@ -372,12 +376,13 @@ fn stop_before_conflict(document: &Document<'_>, entry: &mut Entry) {
     let starts_anew = |line: &str| match title::heading(line) {
         Some((level, _)) => level <= entry.level,
         None => {
-            entry.level == ITEM
+            entry.level == LIST_ITEM_LEVEL
                 && title::bullet(line).is_some()
                 && !line.starts_with(char::is_whitespace)
         }
     };
-    let (mut at_side, mut continues) = (false, false);
+    let mut at_side = false;
+    let mut continues = false;
     for (at, line) in all
         .iter()
         .enumerate()

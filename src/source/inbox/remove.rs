@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use super::blocks::{self, Block, Kind};
-use super::outline::{Entry, ITEM};
+use super::blocks::{self, Block, BlockKind};
+use super::outline::{Entry, LIST_ITEM_LEVEL};
 use super::{Inbox, content, keep_roles};
 use crate::model::config::Config;
 use crate::model::stored::Key;
@@ -12,8 +12,9 @@ use crate::model::stored::Key;
 /// `text` without the entries that have these keys. One that a conflict or an unclosed fence touches stays.
 pub fn remove(text: &str, keys: &HashSet<Key>, config: &Config) -> String {
     let inbox = Inbox::new(text, config);
-    let (mut cuts, mut kept) = (Vec::new(), Vec::new());
-    for (entry, (key, entangled)) in inbox.outline.entries.iter().zip(inbox.gist()) {
+    let mut cuts = Vec::new();
+    let mut kept = Vec::new();
+    for (entry, (key, entangled)) in inbox.outline.entries.iter().zip(inbox.entry_keys()) {
         if keys.contains(&key) && !entangled {
             inbox.add_cut(&mut cuts, entry);
         } else {
@@ -25,7 +26,7 @@ pub fn remove(text: &str, keys: &HashSet<Key>, config: &Config) -> String {
     }
     let attempt = |gaps: bool| {
         Some(inbox.without(&cuts, gaps, config))
-            .filter(|new| Inbox::new(new, config).gist() == kept)
+            .filter(|new| Inbox::new(new, config).entry_keys() == kept)
     };
     // Leaving an entry in does less harm than changing another.
     attempt(false)
@@ -41,7 +42,8 @@ struct Cut {
 
 impl Inbox<'_> {
     fn add_cut(&self, cuts: &mut Vec<Cut>, entry: &Entry) {
-        let (lines, blocks) = (&self.document.lines, &self.document.blocks);
+        let lines = &self.document.lines;
+        let blocks = &self.document.blocks;
         let mut cut = Cut {
             first_block: entry.blocks.start,
             lines: entry.lines.clone(),
@@ -54,9 +56,9 @@ impl Inbox<'_> {
         // A rule under a list closes the list, so it goes with the last item to go.
         let list_remains = blocks[..cut.first_block]
             .last()
-            .is_some_and(|block| block.kind == Kind::Item);
+            .is_some_and(|block| block.kind == BlockKind::ListItem);
         let next = lines.skip_blanks(cut.lines.end);
-        if entry.level == ITEM
+        if entry.level == LIST_ITEM_LEVEL
             && !list_remains
             && lines
                 .all
@@ -73,7 +75,8 @@ impl Inbox<'_> {
         let mut text = lines.text[..lines.offset(0)].to_owned();
         // For each line of the old text that stays, its number in the new.
         let mut moved = vec![None; lines.len()];
-        let (mut copied, mut count) = (0, 0);
+        let mut copied = 0;
+        let mut count = 0;
         for cut in cuts.iter().map(Some).chain([None]) {
             let until = cut.map_or(lines.len(), |cut| cut.lines.start);
             text += lines.slice(copied..until);
@@ -86,7 +89,7 @@ impl Inbox<'_> {
             let parting = until > 0 && lines.trim_blanks(until) == until && next < lines.len();
             copied = if parting { cut.lines.end } else { next };
             if gaps || self.needs_gap(cut, copied) {
-                text.extend([content::GAP, lines.ending()]);
+                text.extend([content::SEPARATOR, lines.ending()]);
                 (copied, count) = (cut.lines.end, count + 1);
             }
         }
@@ -100,7 +103,8 @@ impl Inbox<'_> {
 
     /// Whether the blocks on either side of `cut` would read otherwise if the text went on at line `resume`.
     fn needs_gap(&self, cut: &Cut, resume: usize) -> bool {
-        let (document, view) = (&self.document, &self.document.view);
+        let document = &self.document;
+        let view = &self.document.normalized;
         if cut.lines.start == 0 {
             let first = document.lines.all.get(resume);
             return first

@@ -10,7 +10,7 @@ const FILLERS: &str = "my our the and for up new open current batch fbatch overn
 
 /// What the way a title is marked says about it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mark {
+pub enum TitleState {
     Open,
     /// Struck through at its start, but with more words after that.
     PartlyStruck,
@@ -22,8 +22,8 @@ pub enum Mark {
 
 pub struct Title<'a> {
     pub text: Cow<'a, str>,
-    pub mark: Mark,
-    pub boxed: bool,
+    pub state: TitleState,
+    pub has_checkbox: bool,
 }
 
 /// The level of a `#` heading, and what follows its marks.
@@ -68,24 +68,24 @@ impl<'a> Title<'a> {
         title
     }
 
-    pub fn of_item(line: &'a str) -> Self {
+    pub fn of_list_item(line: &'a str) -> Self {
         Self::of(bullet(line).map_or(line, |(_, rest)| rest))
     }
 
     fn of(text: &'a str) -> Self {
         let checkbox = checkbox(text.trim());
-        let (mark, text) = checkbox.map_or((Mark::Open, text.trim()), |(mark, rest)| {
+        let (mark, text) = checkbox.map_or((TitleState::Open, text.trim()), |(mark, rest)| {
             (mark, rest.trim())
         });
         let mark = match text
             .strip_prefix("~~")
             .and_then(|rest| rest.rsplit_once("~~"))
         {
-            _ if mark != Mark::Open => mark,
-            Some((_, after)) if after.contains(char::is_alphanumeric) => Mark::PartlyStruck,
-            Some(_) => Mark::Closed,
-            None if text.starts_with("<!--") && text.ends_with("-->") => Mark::Closed,
-            None => Mark::Open,
+            _ if mark != TitleState::Open => mark,
+            Some((_, after)) if after.contains(char::is_alphanumeric) => TitleState::PartlyStruck,
+            Some(_) => TitleState::Closed,
+            None if text.starts_with("<!--") && text.ends_with("-->") => TitleState::Closed,
+            None => TitleState::Open,
         };
         let text = text
             .strip_prefix('\\')
@@ -93,29 +93,29 @@ impl<'a> Title<'a> {
             .unwrap_or(text);
         Self {
             text: text.into(),
-            mark,
-            boxed: checkbox.is_some(),
+            state: mark,
+            has_checkbox: checkbox.is_some(),
         }
     }
 
     fn is_plainly(&self, title: &str) -> bool {
-        self.mark == Mark::Open && self.text == title
+        self.state == TitleState::Open && self.text == title
     }
 }
 
-fn checkbox(text: &str) -> Option<(Mark, &str)> {
+fn checkbox(text: &str) -> Option<(TitleState, &str)> {
     let (inside, rest) = text.strip_prefix(['[', '［'])?.split_once([']', '］'])?;
     let mark = match inside.trim() {
         // A link, such as `[x](url)`.
         _ if rest.starts_with(['(', '[', ':']) => return None,
-        "" => Mark::Open,
-        "x" | "X" | "ｘ" | "Ｘ" | "×" | "✓" | "✔" | "-" => Mark::Closed,
+        "" => TitleState::Open,
+        "x" | "X" | "ｘ" | "Ｘ" | "×" | "✓" | "✔" | "-" => TitleState::Closed,
         other
             if other.len() == 1
                 && !other.starts_with(|c: char| c.is_ascii_digit())
                 && ends_marker(rest) =>
         {
-            Mark::Custom
+            TitleState::Custom
         }
         _ => return None,
     };
@@ -141,7 +141,7 @@ fn closing_hashes(text: &str) -> Option<usize> {
 }
 
 /// `title` as it must stand after a bullet or a box.
-pub fn for_item(title: &str) -> String {
+pub fn escape_for_list_item(title: &str) -> String {
     format!(
         "{}{title}",
         if Title::of(title).is_plainly(title) {
@@ -153,8 +153,8 @@ pub fn for_item(title: &str) -> String {
 }
 
 /// `title` as it must stand after a heading's marks.
-pub fn for_heading(title: &str) -> String {
-    let mut written = for_item(title);
+pub fn escape_for_heading(title: &str) -> String {
+    let mut written = escape_for_list_item(title);
     if let Some(at) = closing_hashes(&written) {
         written.insert(at, '\\');
     }
@@ -162,7 +162,7 @@ pub fn for_heading(title: &str) -> String {
 }
 
 /// The words of a heading in lower case, without emoji or punctuation, joined by `-`.
-pub fn words(heading: &str) -> String {
+pub fn slug(heading: &str) -> String {
     let words = heading
         .split(|c: char| !c.is_alphanumeric())
         .filter(|word| !word.is_empty());

@@ -1,20 +1,21 @@
-//! Nothing that looks like work is passed over in silence: each doubtful reading names its line and its mend.
+//! Nothing that looks like work is passed over in silence: each doubtful reading names its line and its fix.
 
 use std::ops::Range;
 
 use super::Inbox;
-use super::blocks::{self, Block, Flaw, Kind};
-use super::content::{self, ENTRY, SECTION, Seal};
-use super::outline::{Doubt, ITEM};
-use super::title::{self, Mark, Title};
-use crate::base::diagnostic::Problem;
+use super::blocks::{self, Block, BlockKind, Defect};
+use super::content::{self, ArchiveMarker, ENTRY_MARKER, SECTION_MARKER};
+use super::outline::{Ambiguity, LIST_ITEM_LEVEL};
+use super::title::{self, Title, TitleState};
+use crate::base::diagnostic::Diagnostic;
 use crate::base::limits;
 use crate::source::options;
 
 impl Inbox<'_> {
     /// The problems of the file as a whole, and of what lies between its entries.
-    pub(super) fn doubts(&self, path: &str) -> Vec<Problem> {
-        let (document, lines) = (&self.document, &self.document.lines);
+    pub(super) fn doubts(&self, path: &str) -> Vec<Diagnostic> {
+        let document = &self.document;
+        let lines = &self.document.lines;
         let mut problems: Vec<_> = document
             .conflicts
             .iter()
@@ -23,12 +24,12 @@ impl Inbox<'_> {
         let mut warn = |line: usize, message: &str, help: &str| {
             problems.push(lines.warning(path, line, message, help))
         };
-        for (line, doubt) in &self.outline.doubts {
+        for (line, doubt) in &self.outline.ambiguities {
             let (message, help) = explain(*doubt);
             warn(*line, message, &help);
         }
         if let Some(line) = document.unclosed {
-            let what = if blocks::fence(lines.all[line].trim_start()).is_some() {
+            let what = if blocks::opening_fence(lines.all[line].trim_start()).is_some() {
                 "fence"
             } else {
                 "comment or tag"
@@ -39,7 +40,7 @@ impl Inbox<'_> {
                 "close it",
             );
         }
-        let frontmatter = &lines.all[..document.start];
+        let frontmatter = &lines.all[..document.body_start];
         if frontmatter
             .iter()
             .all(|line| !line.contains(':') || is_work(line))
@@ -57,49 +58,59 @@ impl Inbox<'_> {
             .iter()
             .flat_map(|entry| entry.blocks.clone())
             .map(|at| (at, true));
-        for (at, in_entry) in in_entries.chain(self.outline.loose.iter().map(|at| (*at, false))) {
+        for (at, in_entry) in
+            in_entries.chain(self.outline.loose_blocks.iter().map(|at| (*at, false)))
+        {
             self.look_into(&document.blocks[at], in_entry, &mut warn);
         }
         for entry in &self.outline.entries {
             let is_sealed = |block: &&Block| {
-                block.kind == Kind::Comment && Seal::of(document.first_line(block)).is_some()
+                block.kind == BlockKind::Comment
+                    && ArchiveMarker::parse(document.first_line(block)).is_some()
             };
             let mut below = document.blocks[entry.blocks.clone()]
                 .iter()
                 .skip_while(|block| !is_sealed(block));
-            if let Some(item) = below.find(|block| block.kind == Kind::Item) {
+            if let Some(item) = below.find(|block| block.kind == BlockKind::ListItem) {
                 let message = "this list is read as new text of the archived entry above it, which so runs again";
                 warn(item.lines.start, message, "move that entry below the list");
             }
         }
-        for block in self.outline.loose.iter().map(|at| &document.blocks[*at]) {
-            problems.extend(self.flaw(path, block).filter(Problem::is_error));
+        for block in self
+            .outline
+            .loose_blocks
+            .iter()
+            .map(|at| &document.blocks[*at])
+        {
+            problems.extend(self.flaw(path, block).filter(Diagnostic::is_error));
         }
-        let mut loose = self.outline.loose.iter().map(|at| &document.blocks[*at]);
+        let mut loose = self
+            .outline
+            .loose_blocks
+            .iter()
+            .map(|at| &document.blocks[*at]);
         if self.outline.entries.is_empty()
             && problems.is_empty()
-            && let Some(prose) = loose.find(|block| block.kind == Kind::Prose)
+            && let Some(prose) = loose.find(|block| block.kind == BlockKind::Prose)
         {
-            let (message, help) = (
-                "this is read as a note: the file has no entries",
-                "start work with `- ` or `# `",
-            );
+            let message = "this is read as a note: the file has no entries";
+            let help = "start work with `- ` or `# `";
             problems.push(lines.warning(path, prose.lines.start, message, help));
         }
         problems
     }
 
-    pub(super) fn flaw(&self, path: &str, block: &Block) -> Option<Problem> {
+    pub(super) fn flaw(&self, path: &str, block: &Block) -> Option<Diagnostic> {
         let lines = &self.document.lines;
-        block.flaw.map(|(flaw, line)| match flaw {
-            Flaw::TooDeep => {
+        block.defect.map(|(flaw, line)| match flaw {
+            Defect::TooDeep => {
                 let message = format!(
                     "lists and quotes are nested beyond the limit of {} levels",
-                    limits::NESTING
+                    limits::MAX_NESTING
                 );
                 lines.error(path, line, message, "flatten them, or put them in a fence")
             }
-            Flaw::OpenFence => {
+            Defect::OpenFence => {
                 let help = "close it, and indent all its lines under the list item";
                 lines.warning(path, line, "unclosed fence: its entry will not run", help)
             }
@@ -114,21 +125,23 @@ impl Inbox<'_> {
             .map(|at| (at, self.document.lines.all[at]))
         {
             match block.kind {
-                Kind::Html if title::heading(line).is_some() || !in_entry && is_work(line) => {
+                BlockKind::Html if title::heading(line).is_some() || !in_entry && is_work(line) => {
                     warn(
                         at,
                         "this is read as part of the HTML above it, not as an entry",
                         "put a blank line above it",
                     );
                 }
-                Kind::Quote if !in_entry && is_task(line.trim_start_matches(['>', ' ', '\t'])) => {
+                BlockKind::Quote
+                    if !in_entry && is_task(line.trim_start_matches(['>', ' ', '\t'])) =>
+                {
                     warn(
                         at,
                         "a task in a quote or callout does not run",
                         "move it out of the quote",
                     );
                 }
-                Kind::Code if at > block.lines.start && reopens(first, line) => {
+                BlockKind::Code if at > block.lines.start && reopens(first, line) => {
                     let message = "a fence opens inside the one above, which may be unclosed and hide entries";
                     warn(
                         at,
@@ -136,9 +149,9 @@ impl Inbox<'_> {
                         "close the fence above, or make it longer than this one",
                     );
                 }
-                Kind::Code
+                BlockKind::Code
                     if !in_entry
-                        && blocks::fence(first.trim_start()).is_none()
+                        && blocks::opening_fence(first.trim_start()).is_none()
                         && is_task(line) =>
                 {
                     warn(
@@ -147,17 +160,21 @@ impl Inbox<'_> {
                         "move it to the margin",
                     );
                 }
-                Kind::Comment
+                BlockKind::Comment
                     if content::marker(line).is_some_and(|words| !is_known_marker(words)) =>
                 {
                     warn(
                         at,
                         "unknown marker, read as a comment",
-                        &format!("write `{ENTRY}` or `{SECTION}`"),
+                        &format!("write `{ENTRY_MARKER}` or `{SECTION_MARKER}`"),
                     );
                 }
-                Kind::Prose | Kind::Item if at > block.lines.start || block.kind == Kind::Prose => {
-                    if let Some(name) = false_marker(line, in_entry && block.kind == Kind::Prose) {
+                BlockKind::Prose | BlockKind::ListItem
+                    if at > block.lines.start || block.kind == BlockKind::Prose =>
+                {
+                    if let Some(name) =
+                        false_marker(line, in_entry && block.kind == BlockKind::Prose)
+                    {
                         warn(
                             at,
                             &format!("{name} starts no entry, so this is read as text"),
@@ -171,11 +188,11 @@ impl Inbox<'_> {
     }
 
     /// A warning for the first line after an entry's options, if it nearly is one.
-    pub(super) fn near_miss(&self, path: &str, line: usize) -> Option<Problem> {
-        let (key, _) = options::pair(self.document.lines.all.get(line)?)?;
+    pub(super) fn near_miss(&self, path: &str, line: usize) -> Option<Diagnostic> {
+        let (key, _) = options::split_key_value(self.document.lines.all.get(line)?)?;
         let help = format!(
             "write `{}:`",
-            options::near_miss(key).filter(|_| options::known(key).is_none())?
+            options::suggest_key(key).filter(|_| options::known_key(key).is_none())?
         );
         Some(self.document.lines.warning(
             path,
@@ -186,19 +203,21 @@ impl Inbox<'_> {
     }
 
     /// A warning for the first line of an entry's text that would be a sound option if it stood under the title.
-    pub(super) fn stray_option(&self, path: &str, text: Range<usize>) -> Option<Problem> {
-        let (lines, mut open) = (&self.document.lines, None);
+    pub(super) fn stray_option(&self, path: &str, text: Range<usize>) -> Option<Diagnostic> {
+        let lines = &self.document.lines;
+        let mut open = None;
         let is_option = |at: &usize| {
-            let (line, outside) = (lines.all[*at].trim(), open.is_none());
+            let line = lines.all[*at].trim();
+            let outside = open.is_none();
             open = match open {
                 Some(fence) => Some(fence).filter(|fence| !line.starts_with(*fence)),
-                None => blocks::fence(line),
+                None => blocks::opening_fence(line),
             };
             // Prose has capitals and spaces: `After: the build, rest` sets nothing.
-            let option = options::line(line).filter(|(key, _)| outside && line.contains(key));
+            let option = options::parse_line(line).filter(|(key, _)| outside && line.contains(key));
             option.is_some_and(|(key, value)| {
                 !value.replace(", ", ",").contains(' ')
-                    && options::Builder::default().set(key, value).is_ok()
+                    && options::OptionsBuilder::default().set(key, value).is_ok()
             })
         };
         let at = text.into_iter().find(is_option)?;
@@ -207,35 +226,36 @@ impl Inbox<'_> {
     }
 }
 
-fn explain(doubt: Doubt) -> (&'static str, String) {
-    let choose =
-        |other: &str| format!("put `{ENTRY}` under it for one entry, or `{SECTION}` {other}");
+fn explain(doubt: Ambiguity) -> (&'static str, String) {
+    let choose = |other: &str| {
+        format!("put `{ENTRY_MARKER}` under it for one entry, or `{SECTION_MARKER}` {other}")
+    };
     match doubt {
-        Doubt::BulletsAsText => (
+        Ambiguity::BulletsAsText => (
             "this heading is read as one entry, with the bullets as its text",
             choose("to run each bullet"),
         ),
-        Doubt::BulletsAsEntries => (
+        Ambiguity::BulletsAsEntries => (
             "this heading is read as a section, with each bullet an entry",
             choose("to keep this reading"),
         ),
-        Doubt::LoneEntryWithList => (
+        Ambiguity::LoneEntryWithList => (
             "this heading is read as one entry, with the list as its text",
             choose("to run each item"),
         ),
-        Doubt::NameOverProse => (
+        Ambiguity::NameOverProse => (
             "this heading names a list, so it is read as a section and its text does not run",
             choose("to keep this reading"),
         ),
-        Doubt::NoTitle => (
+        Ambiguity::NoTitle => (
             "this has no title, so it does not run",
             "write one on this line".into(),
         ),
-        Doubt::CustomBox => (
+        Ambiguity::CustomBox => (
             "this box is neither open nor ticked, so it does not run",
             "write `[ ]` to run it, or `[-]`".into(),
         ),
-        Doubt::PartlyStruck => (
+        Ambiguity::PartlyStruck => (
             "only part of this title is struck through, so it runs",
             "strike all of it to keep it from running".into(),
         ),
@@ -251,19 +271,19 @@ fn is_known_marker(words: &str) -> bool {
 
 fn is_work(line: &str) -> bool {
     title::heading(line)
-        .or(title::bullet(line).map(|(_, rest)| (ITEM, rest)))
+        .or(title::bullet(line).map(|(_, rest)| (LIST_ITEM_LEVEL, rest)))
         .is_some_and(|(_, rest)| !rest.is_empty())
 }
 
 fn is_task(line: &str) -> bool {
-    let title = Title::of_item(line);
-    title::bullet(line).is_some() && title.boxed && title.mark != Mark::Closed
+    let title = Title::of_list_item(line);
+    title::bullet(line).is_some() && title.has_checkbox && title.state != TitleState::Closed
 }
 
 /// Whether `line`, inside the fence that `opener` began, would itself open one just like it.
 fn reopens(opener: &str, line: &str) -> bool {
-    blocks::fence(opener).is_some_and(|fence| {
-        blocks::fence(line) == Some(fence) && line.trim_end().len() > fence.len()
+    blocks::opening_fence(opener).is_some_and(|fence| {
+        blocks::opening_fence(line) == Some(fence) && line.trim_end().len() > fence.len()
     })
 }
 
@@ -271,7 +291,7 @@ fn reopens(opener: &str, line: &str) -> bool {
 fn false_marker(line: &str, under_heading: bool) -> Option<&'static str> {
     let tight_box = line
         .strip_prefix(['-', '*'])
-        .is_some_and(|rest| Title::of_item(rest).boxed);
+        .is_some_and(|rest| Title::of_list_item(rest).has_checkbox);
     match line.chars().next()? {
         '＃' => Some("a full-width number sign"),
         '\u{feff}' | '\u{200b}' if is_work(&line[3..]) => {
@@ -282,7 +302,7 @@ fn false_marker(line: &str, under_heading: bool) -> Option<&'static str> {
         '－' | '＊' | '＋' => Some("a full-width bullet"),
         '０'..='９' if line.contains(['．', '.']) => Some("a full-width number"),
         '•' | '・' | '–' | '—' | '−' | '☐' => Some("a typographic bullet"),
-        '[' | '［' if Title::of_item(line).boxed => Some("a box with no bullet"),
+        '[' | '［' if Title::of_list_item(line).has_checkbox => Some("a box with no bullet"),
         '-' | '*' if tight_box && title::bullet(line).is_none() => {
             Some("a bullet with no space after it")
         }

@@ -53,7 +53,7 @@ pub(super) fn withheld(worker: &Worker, is_set: impl Fn(&str) -> bool) -> Vec<&'
 }
 
 /// One line on what pays for this worker, naming any inherited key that is withheld.
-pub fn paying(worker: &Worker) -> String {
+pub fn describe_billing(worker: &Worker) -> String {
     describe(worker, is_set)
 }
 

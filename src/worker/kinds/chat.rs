@@ -19,7 +19,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const NO_ADDRESS: &str = "the worker's `url` is not an address like http://localhost:11434/v1";
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Request {
+pub(super) struct ChatRequest {
     /// The base address.
     pub url: String,
     pub api_key_env: Option<String>,
@@ -28,7 +28,7 @@ pub(super) struct Request {
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub(super) enum Event {
+pub(super) enum ChatEvent {
     Response {
         status: u16,
         retry_after: Option<String>,
@@ -70,19 +70,19 @@ pub fn readiness(worker: &Worker) -> Result<String, String> {
     match TcpStream::connect(format!("{host}:{port}")) {
         Ok(_) => Ok(format!("a server listens at {host}:{port}")),
         Err(_) => Err(format!(
-            "nothing listens at {host}:{port}; start the server, or mend the worker's `url`"
+            "nothing listens at {host}:{port}; start the server, or fix the worker's `url`"
         )),
     }
 }
 
-fn lasting(message: String) -> Event {
-    Event::Unreachable {
+fn lasting(message: String) -> ChatEvent {
+    ChatEvent::Unreachable {
         message,
         lasting: true,
     }
 }
 
-fn exchange(mut request: Request) -> Event {
+fn exchange(mut request: ChatRequest) -> ChatEvent {
     let key = match request.api_key_env.as_deref().map(key).transpose() {
         Ok(key) => key,
         Err(message) => return lasting(message),
@@ -92,7 +92,7 @@ fn exchange(mut request: Request) -> Event {
     };
     let mut event = post(&uri, key.as_deref(), &request.body);
     // OpenAI's own newer models know the limit only by another name, which other servers ignore.
-    if matches!(&event, Event::Response { status: 400, body, .. } if body.contains("max_completion_tokens"))
+    if matches!(&event, ChatEvent::Response { status: 400, body, .. } if body.contains("max_completion_tokens"))
         && let Some(limit) = request.body.remove("max_tokens")
     {
         request
@@ -101,7 +101,7 @@ fn exchange(mut request: Request) -> Event {
         event = post(&uri, key.as_deref(), &request.body);
     }
     // Some servers quote the key. A short one is a local server's placeholder, and may be a word of the answer.
-    if let (Event::Response { status, body, .. }, Some(key)) = (&mut event, &key)
+    if let (ChatEvent::Response { status, body, .. }, Some(key)) = (&mut event, &key)
         && (*status != 200 || key.len() >= 16)
     {
         *body = body.replace(key, "[key]");
@@ -163,7 +163,7 @@ fn is_local(host: &str) -> bool {
             .is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
-fn post(uri: &Uri, key: Option<&str>, body: &serde_json::Map<String, Value>) -> Event {
+fn post(uri: &Uri, key: Option<&str>, body: &serde_json::Map<String, Value>) -> ChatEvent {
     let host = uri.host().unwrap_or_default();
     let mut request = http_client(host)
         .post(uri)
@@ -182,10 +182,10 @@ fn post(uri: &Uri, key: Option<&str>, body: &serde_json::Map<String, Value>) -> 
             let body = response
                 .body_mut()
                 .with_config()
-                .limit(limits::EVENT_BYTES as u64 / 4)
+                .limit(limits::MAX_EVENT_BYTES as u64 / 4)
                 .read_to_vec()?;
             let body = String::from_utf8_lossy(&body).into_owned();
-            Ok(Event::Response {
+            Ok(ChatEvent::Response {
                 status: response.status().as_u16(),
                 retry_after,
                 body,
@@ -207,13 +207,13 @@ fn post(uri: &Uri, key: Option<&str>, body: &serde_json::Map<String, Value>) -> 
             .port()
             .map(|port| format!(":{port}"))
             .unwrap_or_default();
-        let mend = if lasting {
-            "; start the server, or mend the worker's `url`"
+        let fix = if lasting {
+            "; start the server, or fix the worker's `url`"
         } else {
             ""
         };
-        Event::Unreachable {
-            message: format!("no answer from {host}{port} ({error}){mend}"),
+        ChatEvent::Unreachable {
+            message: format!("no answer from {host}{port} ({error}){fix}"),
             lasting,
         }
     })

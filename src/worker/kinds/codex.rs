@@ -7,12 +7,14 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
-use super::fault::{self, Failure, Fault};
-use super::reply::{self, Denial, Said};
-use super::{Agent, Call, Conclusion, Exit, Launch, activity, added, command, string, sum};
+use super::fault::{self, AgentError, ErrorClass};
+use super::reply::{self, Denial, LastMessages};
+use super::{
+    CallEnd, CallRequest, Conclusion, EventReader, Launch, activity, added, command, string, sum,
+};
 use crate::model::stored::{Cost, Session, Verdict};
 
-pub(super) fn launch(call: &Call) -> Launch {
+pub(super) fn launch(call: &CallRequest) -> Launch {
     let worker = call.worker;
     let mut command = command(worker);
     command.args([
@@ -48,7 +50,7 @@ pub(super) fn launch(call: &Call) -> Launch {
 }
 
 /// A built-in sandbox as a permission profile, which unlike `--sandbox` can keep single paths read-only.
-fn profile(call: &Call, base: &str) -> [String; 4] {
+fn profile(call: &CallRequest, base: &str) -> [String; 4] {
     let entry = |path: &Path, access: &str| {
         (
             path.to_string_lossy().into_owned(),
@@ -79,7 +81,7 @@ pub(super) struct Codex {
 
     id: Option<String>,
     activity: Option<String>,
-    said: Said,
+    said: LastMessages,
     /// Its last message was too long to read, and an earlier one must not pass for the answer.
     unheard: bool,
     /// The model has answered at least once.
@@ -95,7 +97,7 @@ pub(super) struct Codex {
 }
 
 impl Codex {
-    pub(super) fn new(call: &Call) -> Self {
+    pub(super) fn new(call: &CallRequest) -> Self {
         Self {
             workspace: call.workspace.to_owned(),
             resumed: call.resume.is_some(),
@@ -141,8 +143,8 @@ impl Codex {
     }
 }
 
-impl Agent for Codex {
-    fn read(&mut self, line: &str) {
+impl EventReader for Codex {
+    fn read_line(&mut self, line: &str) {
         let Ok(event) = serde_json::from_str::<Value>(line) else {
             return;
         };
@@ -176,7 +178,7 @@ impl Agent for Codex {
         }
     }
 
-    fn skip(&mut self, opening: &str) {
+    fn skip_line(&mut self, opening: &str) {
         self.unheard |= opening.contains("\"agent_message\"");
     }
 
@@ -202,7 +204,7 @@ impl Agent for Codex {
             .map(|total| added(total, self.tokens_before))
     }
 
-    fn conclude(&mut self, exit: &Exit, now: Timestamp, zone: &TimeZone) -> Conclusion {
+    fn conclude(&mut self, exit: &CallEnd, now: Timestamp, zone: &TimeZone) -> Conclusion {
         let reply = self.said.reply(&Value::Null);
         // A patch that the sandbox refuses leaves no event, only this line in the log.
         if exit.stderr_tail.contains("error=patch rejected") {
@@ -214,7 +216,7 @@ impl Agent for Codex {
         let mut session_lost =
             self.id.is_none() && exit.stderr_tail.contains("thread/resume failed");
         let verdict = match (&self.turn, &self.error) {
-            (Some(Ok(())), _) if self.unheard => Verdict::Hopeless {
+            (Some(Ok(())), _) if self.unheard => Verdict::Fatal {
                 cause: "its answer cannot be read".to_owned(),
             },
             (Some(Ok(())), _) => reply.verdict(&self.denials, exit.produced || self.edited),
@@ -225,10 +227,10 @@ impl Agent for Codex {
                     .as_str()
                     .or(body["detail"].as_str())
                     .unwrap_or(message);
-                let fault = Fault::of(body["status"].as_u64(), message);
-                let failure = Failure {
+                let fault = ErrorClass::of(body["status"].as_u64(), message);
+                let failure = AgentError {
                     fault,
-                    ..Failure::worded(words, self.worked)
+                    ..AgentError::worded(words, self.worked)
                 };
                 session_lost |= failure.never_fitted();
                 failure.verdict(now, zone)

@@ -4,18 +4,18 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use regex_lite::Regex;
 
-use super::{Exit, reset};
+use super::{CallEnd, reset};
 use crate::base::text;
-use crate::model::stored::{Ends, Outage, Verdict};
+use crate::model::stored::{Outage, PausedUntil, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Fault {
+pub(super) enum ErrorClass {
     /// A usage limit, which clears by waiting.
     Quota,
     /// An outage or a short rate limit.
     Transient,
     /// Credit or entitlement. It needs a person, unless a reset time is given.
-    Money,
+    Billing,
     /// A login, a model or a setting.
     Setup,
     /// The item does not fit in the model's context.
@@ -25,10 +25,10 @@ pub(super) enum Fault {
 }
 
 /// In lower case. The first row that matches decides, so a phrase comes before any shorter one that it holds.
-const WORDINGS: &[(Fault, &[&str])] = &[
-    (Fault::Transient, &["not your usage limit"]),
+const WORDINGS: &[(ErrorClass, &[&str])] = &[
+    (ErrorClass::Transient, &["not your usage limit"]),
     (
-        Fault::Money,
+        ErrorClass::Billing,
         &[
             "spend limit",
             "spend cap",
@@ -47,7 +47,7 @@ const WORDINGS: &[(Fault, &[&str])] = &[
         ],
     ),
     (
-        Fault::TooLarge,
+        ErrorClass::TooLarge,
         &[
             "prompt is too long",
             "request too large",
@@ -57,9 +57,9 @@ const WORDINGS: &[(Fault, &[&str])] = &[
             "maximum context length",
         ],
     ),
-    (Fault::Transient, &["rate limit", "rate_limit_error"]),
+    (ErrorClass::Transient, &["rate limit", "rate_limit_error"]),
     (
-        Fault::Quota,
+        ErrorClass::Quota,
         &[
             "you've hit your",
             "you've reached your",
@@ -68,7 +68,7 @@ const WORDINGS: &[(Fault, &[&str])] = &[
         ],
     ),
     (
-        Fault::Quota,
+        ErrorClass::Quota,
         &[
             "hour limit reached",
             "session limit reached",
@@ -76,7 +76,7 @@ const WORDINGS: &[(Fault, &[&str])] = &[
         ],
     ),
     (
-        Fault::Setup,
+        ErrorClass::Setup,
         &[
             "not logged in",
             "please run /login",
@@ -102,9 +102,9 @@ const WORDINGS: &[(Fault, &[&str])] = &[
             "root/sudo privileges",
         ],
     ),
-    (Fault::Declined, &["can't help with this"]),
+    (ErrorClass::Declined, &["can't help with this"]),
     (
-        Fault::Transient,
+        ErrorClass::Transient,
         &[
             "overloaded",
             "at capacity",
@@ -124,10 +124,10 @@ const WORDINGS: &[(Fault, &[&str])] = &[
     ),
 ];
 
-impl Fault {
+impl ErrorClass {
     /// From an HTTP status and the error's words. Several causes share the statuses that are looked at last.
     pub(super) fn of(status: Option<u64>, message: &str) -> Option<Self> {
-        let words = text::line(message).to_lowercase().replace('’', "'");
+        let words = text::one_line(message).to_lowercase().replace('’', "'");
         let by_words = || {
             WORDINGS
                 .iter()
@@ -135,11 +135,11 @@ impl Fault {
         };
         match status {
             Some(401) => Some(Self::Setup),
-            Some(402) => Some(Self::Money),
+            Some(402) => Some(Self::Billing),
             _ => by_words().map(|(fault, _)| *fault).or_else(|| {
                 match status.or_else(|| quoted_status(&words))? {
                     300..=399 | 401 | 403..=405 | 407 => Some(Self::Setup),
-                    402 => Some(Self::Money),
+                    402 => Some(Self::Billing),
                     413 => Some(Self::TooLarge),
                     408 | 429 | 500..600 => Some(Self::Transient),
                     _ => None,
@@ -158,8 +158,8 @@ fn quoted_status(words: &str) -> Option<u64> {
 }
 
 /// An error that ended an attempt.
-pub(super) struct Failure<'a> {
-    pub fault: Option<Fault>,
+pub(super) struct AgentError<'a> {
+    pub fault: Option<ErrorClass>,
     pub message: &'a str,
     /// From a structured field, which outranks the words.
     pub resets: Option<Timestamp>,
@@ -167,10 +167,10 @@ pub(super) struct Failure<'a> {
     pub worked: bool,
 }
 
-impl<'a> Failure<'a> {
+impl<'a> AgentError<'a> {
     pub(super) fn worded(message: &'a str, worked: bool) -> Self {
         Self {
-            fault: Fault::of(None, message),
+            fault: ErrorClass::of(None, message),
             message,
             resets: None,
             worked,
@@ -179,41 +179,45 @@ impl<'a> Failure<'a> {
 
     /// Whether the conversation so far, if there is one, is what does not fit.
     pub(super) fn never_fitted(&self) -> bool {
-        self.fault == Some(Fault::TooLarge) && !self.worked
+        self.fault == Some(ErrorClass::TooLarge) && !self.worked
     }
 
     pub(super) fn verdict(&self, now: Timestamp, zone: &TimeZone) -> Verdict {
         let cause = cause(self.message);
         let resets = || {
             self.resets
-                .or_else(|| reset::from_words(self.message, now, zone))
+                .or_else(|| reset::from_message(self.message, now, zone))
         };
         let ends = match self.fault {
-            Some(Fault::Quota | Fault::Transient) => resets().map_or(Ends::Sometime, Ends::At),
-            Some(Fault::Money) => resets().map_or(Ends::ByPerson, Ends::At),
-            Some(Fault::Setup) => Ends::ByPerson,
-            Some(Fault::TooLarge) if self.worked => return Verdict::Failed { cause },
-            Some(Fault::TooLarge | Fault::Declined) => return Verdict::Hopeless { cause },
+            Some(ErrorClass::Quota | ErrorClass::Transient) => {
+                resets().map_or(PausedUntil::Unknown, PausedUntil::Time)
+            }
+            Some(ErrorClass::Billing) => {
+                resets().map_or(PausedUntil::UserResumes, PausedUntil::Time)
+            }
+            Some(ErrorClass::Setup) => PausedUntil::UserResumes,
+            Some(ErrorClass::TooLarge) if self.worked => return Verdict::Failed { cause },
+            Some(ErrorClass::TooLarge | ErrorClass::Declined) => return Verdict::Fatal { cause },
             None => return Verdict::Failed { cause },
         };
-        Verdict::Unavailable(Outage { cause, ends })
+        Verdict::Unavailable(Outage { cause, until: ends })
     }
 }
 
 /// An error's words as one line of bounded length.
 pub(super) fn cause(message: &str) -> String {
-    text::cut(&text::line(message), 400)
+    text::truncate(&text::one_line(message), 400)
 }
 
 /// Judges a process that ended with no final event. `began` says whether it got as far as a session.
 pub(super) fn without_final_event(
     name: &str,
-    exit: &Exit,
+    exit: &CallEnd,
     began: bool,
     now: Timestamp,
     zone: &TimeZone,
 ) -> Verdict {
-    let stderr = text::plain(exit.stderr_tail);
+    let stderr = text::strip_control(exit.stderr_tail);
     let lines: Vec<&str> = stderr
         .lines()
         .map(str::trim)
@@ -239,9 +243,10 @@ pub(super) fn without_final_event(
     // Before a session there is no model or tool text on standard error, and the item has not been looked at.
     if !began && exit.status.is_some_and(|status| status != 0) {
         let is_setup = complaint.is_some() || matches!(exit.status, Some(126 | 127));
-        if let Some(fault) = Fault::of(None, &stderr).or(is_setup.then_some(Fault::Setup)) {
+        if let Some(fault) = ErrorClass::of(None, &stderr).or(is_setup.then_some(ErrorClass::Setup))
+        {
             let message = format!("{name} did not start{said}");
-            return Failure {
+            return AgentError {
                 fault: Some(fault),
                 message: &message,
                 resets: None,

@@ -19,7 +19,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
-pub use self::billing::paying;
+pub use self::billing::describe_billing;
 pub use self::chat::{chat_main, http_client, readiness};
 use crate::base::error::Result;
 use crate::base::text;
@@ -30,7 +30,7 @@ use crate::model::stored::{Cost, Kind, Outage, Report, Session, Verdict};
 pub const CHAT_VERB: &str = "__chat";
 
 /// What one attempt asks of an agent.
-pub struct Call<'a> {
+pub struct CallRequest<'a> {
     pub worker: &'a Worker,
     pub prompt: &'a str,
     /// The prompt is a recipe's own `/command`. Otherwise `/` and `@path` in it stay text.
@@ -57,10 +57,10 @@ pub struct Launch {
 }
 
 /// Follows one process's standard output.
-pub trait Agent {
-    fn read(&mut self, line: &str);
+pub trait EventReader {
+    fn read_line(&mut self, line: &str);
     /// Hears the start of a line that is too long to read.
-    fn skip(&mut self, _opening: &str) {}
+    fn skip_line(&mut self, _opening: &str) {}
     /// As soon as it is known, and with the final totals after the last event.
     fn session(&self) -> Option<Session>;
     /// Such as `Edit src/x.rs`.
@@ -76,10 +76,10 @@ pub trait Agent {
     }
     /// Used by this attempt so far.
     fn tokens(&self) -> Option<u64>;
-    fn conclude(&mut self, exit: &Exit, now: Timestamp, zone: &TimeZone) -> Conclusion;
+    fn conclude(&mut self, exit: &CallEnd, now: Timestamp, zone: &TimeZone) -> Conclusion;
 }
 
-pub struct Exit<'a> {
+pub struct CallEnd<'a> {
     /// `None` if it was killed.
     pub status: Option<i32>,
     pub stderr_tail: &'a str,
@@ -100,7 +100,7 @@ pub struct Conclusion {
 }
 
 /// The command for one attempt and the reader of its output. `None` for the kinds that have no events.
-pub fn start(call: &Call) -> Result<Option<(Launch, Box<dyn Agent>)>> {
+pub fn start(call: &CallRequest) -> Result<Option<(Launch, Box<dyn EventReader>)>> {
     Ok(Some(match call.worker.kind {
         Kind::Command | Kind::Shell => return Ok(None),
         Kind::Claude => (claude::launch(call)?, Box::new(claude::Claude::new(call))),
@@ -153,7 +153,7 @@ pub fn withhold(worker: &Worker, command: &mut Command) {
     }
 }
 
-impl Call<'_> {
+impl CallRequest<'_> {
     /// The protected paths, but for a folder that holds the work itself, since a denial outranks any permission.
     fn denied(&self) -> impl Iterator<Item = &PathBuf> {
         self.protected
@@ -187,8 +187,8 @@ fn activity(verb: &str, object: &str, workspace: &Path) -> String {
         .ok()
         .and_then(Path::to_str)
         .unwrap_or(object);
-    text::cut(
-        &text::line(&format!("{verb} {}", text::cut(object, 200))),
+    text::truncate(
+        &text::one_line(&format!("{verb} {}", text::truncate(object, 200))),
         80,
     )
 }

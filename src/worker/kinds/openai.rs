@@ -8,18 +8,18 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Map, Value, json};
 
-use super::chat::{Event, Request};
-use super::fault::{self, Failure, Fault};
-use super::reply::{self, Reply, Said};
-use super::{Agent, Call, Conclusion, Exit, Launch, list, reset, string, sum};
-use crate::base::error::{Doing, Error, Result};
+use super::chat::{ChatEvent, ChatRequest};
+use super::fault::{self, AgentError, ErrorClass};
+use super::reply::{self, LastMessages, ModelReply};
+use super::{CallEnd, CallRequest, Conclusion, EventReader, Launch, list, reset, string, sum};
+use crate::base::error::{Error, IoContext, Result};
 use crate::base::time;
-use crate::model::stored::{Cost, Ends, Outage, Session, Verdict};
+use crate::model::stored::{Cost, Outage, PausedUntil, Session, Verdict};
 
 /// Sent always, since a local model that loops would otherwise write until the timeout.
 const MAX_TOKENS: u32 = 4096;
 
-pub(super) fn launch(call: &Call) -> Result<Launch> {
+pub(super) fn launch(call: &CallRequest) -> Result<Launch> {
     let worker = call.worker;
     let url = worker.url.clone().ok_or_else(|| {
         Error::Refused(
@@ -35,7 +35,8 @@ pub(super) fn launch(call: &Call) -> Result<Launch> {
             .map(|model| ("model".to_owned(), json!(model))),
     );
     // A small model answers whatever it read last, so the item comes after the instructions.
-    let (instructions, item) = (reply::instructions(call), call.prompt);
+    let instructions = reply::instructions(call);
+    let item = call.prompt;
     let messages =
         json!([{"role": "system", "content": instructions}, {"role": "user", "content": item}]);
     body.insert("messages".to_owned(), messages);
@@ -44,10 +45,10 @@ pub(super) fn launch(call: &Call) -> Result<Launch> {
         json!(worker.max_tokens.unwrap_or(MAX_TOKENS)),
     );
     let command =
-        crate::sys::process::own_command(super::CHAT_VERB).doing("find", Path::new("fbatch"))?;
+        crate::sys::process::own_command(super::CHAT_VERB).context("find", Path::new("fbatch"))?;
     Ok(Launch {
         command,
-        stdin: json!(Request {
+        stdin: json!(ChatRequest {
             url,
             api_key_env: worker.api_key_env.clone(),
             body
@@ -58,24 +59,24 @@ pub(super) fn launch(call: &Call) -> Result<Launch> {
 
 #[derive(Default)]
 pub(super) struct Endpoint {
-    event: Option<Event>,
+    event: Option<ChatEvent>,
     /// The response's body, if it is JSON.
     body: Value,
 }
 
 impl Endpoint {
-    fn reply(&self) -> Reply {
+    fn reply(&self) -> ModelReply {
         let content = &self.body["choices"][0]["message"]["content"];
         let parts = list(content).iter().map(|part| string(&part["text"]));
-        let mut said = Said::default();
+        let mut said = LastMessages::default();
         said.push(&parts.chain([string(content)]).collect::<String>());
         said.reply(&Value::Null)
     }
 
-    fn judge_answer(&self, reply: &Reply) -> Verdict {
+    fn judge_answer(&self, reply: &ModelReply) -> Verdict {
         let choice = &self.body["choices"][0];
         // The same request would be paid for again and end the same way.
-        let hopeless = |cause: &str| Verdict::Hopeless {
+        let hopeless = |cause: &str| Verdict::Fatal {
             cause: fault::cause(cause),
         };
         match (
@@ -112,7 +113,7 @@ impl Endpoint {
         let (message, fault) = if status == 200 && error.is_null() {
             (
                 "the server's answer is not a chat completion; check the worker's `url`".to_owned(),
-                Some(Fault::Setup),
+                Some(ErrorClass::Setup),
             )
         } else {
             let fields = format!(
@@ -126,10 +127,10 @@ impl Endpoint {
             ) || words.contains("model is required");
             (
                 format!("HTTP {status}: {words}"),
-                Fault::of(Some(status), &fields).or(is_setting.then_some(Fault::Setup)),
+                ErrorClass::of(Some(status), &fields).or(is_setting.then_some(ErrorClass::Setup)),
             )
         };
-        Failure {
+        AgentError {
             fault,
             message: &message,
             resets,
@@ -142,18 +143,18 @@ impl Endpoint {
 /// `Retry-After` holds seconds or a date.
 fn retry_at(header: &str, now: Timestamp) -> Option<Timestamp> {
     let moment = match header.trim().parse() {
-        Ok(seconds) => time::later(now, Duration::try_from_secs_f64(seconds).ok()?),
+        Ok(seconds) => time::saturating_add(now, Duration::try_from_secs_f64(seconds).ok()?),
         Err(_) => jiff::fmt::rfc2822::parse(header).ok()?.timestamp(),
     };
     reset::ahead(moment, now)
 }
 
-impl Agent for Endpoint {
-    fn read(&mut self, line: &str) {
+impl EventReader for Endpoint {
+    fn read_line(&mut self, line: &str) {
         let Ok(event) = serde_json::from_str(line) else {
             return;
         };
-        if let Event::Response { body, .. } = &event {
+        if let ChatEvent::Response { body, .. } = &event {
             self.body = serde_json::from_str(body).unwrap_or_default();
         }
         self.event = Some(event);
@@ -175,13 +176,15 @@ impl Agent for Endpoint {
         sum(&self.body["usage"], &["prompt_tokens", "completion_tokens"])
     }
 
-    fn conclude(&mut self, exit: &Exit, now: Timestamp, zone: &TimeZone) -> Conclusion {
+    fn conclude(&mut self, exit: &CallEnd, now: Timestamp, zone: &TimeZone) -> Conclusion {
         let reply = self.reply();
         let verdict = match &self.event {
-            Some(Event::Response { status: 200, .. }) if self.body["choices"][0].is_object() => {
+            Some(ChatEvent::Response { status: 200, .. })
+                if self.body["choices"][0].is_object() =>
+            {
                 self.judge_answer(&reply)
             }
-            Some(Event::Response {
+            Some(ChatEvent::Response {
                 status,
                 retry_after,
                 body,
@@ -191,12 +194,12 @@ impl Agent for Endpoint {
                     .and_then(|header| retry_at(header, now));
                 self.judge_error(*status, body, resets, now, zone)
             }
-            Some(Event::Unreachable { message, lasting }) => Verdict::Unavailable(Outage {
+            Some(ChatEvent::Unreachable { message, lasting }) => Verdict::Unavailable(Outage {
                 cause: fault::cause(message),
-                ends: if *lasting {
-                    Ends::ByPerson
+                until: if *lasting {
+                    PausedUntil::UserResumes
                 } else {
-                    Ends::Sometime
+                    PausedUntil::Unknown
                 },
             }),
             None => fault::without_final_event("the request", exit, false, now, zone),

@@ -4,13 +4,13 @@
 use regex_lite::Regex;
 use serde_json::{Map, Value, json};
 
-use super::{Call, fault, list};
+use super::{CallRequest, fault, list};
 use crate::model::stored::{Report, Verdict};
 
 const OPENING: &str = r"(?m)^ {0,3}`{3,} *(?<label>(?:json +)?fbatch-report|json)[ \r]*$";
 
 /// What follows the item in a prompt.
-pub(super) fn instructions(call: &Call) -> String {
+pub(super) fn instructions(call: &CallRequest) -> String {
     let mut text = String::from("## How to report\n\n");
     text += "Give your whole answer in your last message. End that message with one JSON object in a code block \
         that opens with ```fbatch-report, with these keys:\n\n\
@@ -33,18 +33,18 @@ pub(super) fn instructions(call: &Call) -> String {
     text
 }
 
-pub(super) fn prompt(call: &Call) -> String {
+pub(super) fn prompt(call: &CallRequest) -> String {
     format!("{}\n\n{}", call.prompt.trim_end(), instructions(call))
 }
 
 /// The last two things that a model said, since some give the answer and the report as separate messages.
 #[derive(Default)]
-pub(super) struct Said {
+pub(super) struct LastMessages {
     previous: String,
     last: String,
 }
 
-impl Said {
+impl LastMessages {
     pub(super) fn push(&mut self, text: &str) {
         if !text.trim().is_empty() && text != self.last {
             self.previous = std::mem::replace(&mut self.last, text.to_owned());
@@ -52,9 +52,9 @@ impl Said {
     }
 
     /// `structured` is the agent's own structured output, which serves where the text has no report.
-    pub(super) fn reply(&self, structured: &Value) -> Reply {
+    pub(super) fn reply(&self, structured: &Value) -> ModelReply {
         let (mut answer, block) = split(&self.last);
-        let mut reply = Reply::default();
+        let mut reply = ModelReply::default();
         match block.or_else(|| structured.as_object().cloned().map(Ok)) {
             Some(Ok(fields)) => reply.take(fields),
             Some(Err(text)) => reply.lost_question = text.contains("\"question\""),
@@ -115,7 +115,7 @@ fn split(text: &str) -> (String, Option<Block<'_>>) {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Reply {
+pub(super) struct ModelReply {
     pub answer: String,
     pub report: Report,
     /// What the model claims.
@@ -130,7 +130,7 @@ pub(super) struct Denial {
     pub is_edit: bool,
 }
 
-impl Reply {
+impl ModelReply {
     /// Takes each field by itself, so that a slip in one does not cost the others.
     fn take(&mut self, mut fields: Map<String, Value>) {
         let mut field = |name: &str| fields.remove(name).unwrap_or_default();
@@ -150,10 +150,8 @@ impl Reply {
             self.lost_question |=
                 question.is_null() && asked.as_object().is_some_and(|fields| !fields.is_empty());
             if let Some(question) = words(question).pop() {
-                let (options, file) = (
-                    words(&asked["options"]),
-                    words(&asked["file"]).pop().unwrap_or_default(),
-                );
+                let options = words(&asked["options"]);
+                let file = words(&asked["file"]).pop().unwrap_or_default();
                 report.questions.push(crate::model::stored::Question {
                     question,
                     options,

@@ -34,20 +34,20 @@ const CLOCK: &str = r"(?xi)
     (?: \ \((?<zone>[^)\s]+)\) | \ (?<utc>UTC|GMT)\b )?";
 
 /// The moment that `message` names, if it is still to come. A time with no zone is in `local`.
-pub(super) fn from_words(message: &str, now: Timestamp, local: &TimeZone) -> Option<Timestamp> {
-    let message = crate::base::text::line(message);
+pub(super) fn from_message(message: &str, now: Timestamp, local: &TimeZone) -> Option<Timestamp> {
+    let message = crate::base::text::one_line(message);
     let find = |pattern| Regex::new(pattern).ok()?.captures(&message);
     if let Some(found) = find(EPOCH) {
         return from_epoch(found["seconds"].parse().ok()?, now);
     }
     if let Some(found) = find(WAIT) {
         return ahead(
-            time::later(now, found["length"].parse::<time::Period>().ok()?.0),
+            time::saturating_add(now, found["length"].parse::<time::Period>().ok()?.0),
             now,
         );
     }
     ahead(
-        time::later(on_the_clock(&find(CLOCK)?, now, local)?, SLACK),
+        time::saturating_add(on_the_clock(&find(CLOCK)?, now, local)?, SLACK),
         now,
     )
 }
@@ -101,7 +101,7 @@ mod tests {
 
     fn read(message: &str, now: &str) -> Option<String> {
         let berlin = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
-        from_words(message, now.parse().unwrap(), &berlin).map(|moment| moment.to_string())
+        from_message(message, now.parse().unwrap(), &berlin).map(|moment| moment.to_string())
     }
 
     #[test]
@@ -162,7 +162,7 @@ mod tests {
         #[test]
         fn any_reading_lies_ahead(message in "resets (in |Mon |Aug |2026-)?[0-9]{1,3}(:[0-9]{2}| [0-9]|s|h)?(am|pm)?") {
             let now: Timestamp = "2026-08-01T00:00:00Z".parse().unwrap();
-            prop_assert!(from_words(&message, now, &TimeZone::UTC).is_none_or(|moment| moment > now));
+            prop_assert!(from_message(&message, now, &TimeZone::UTC).is_none_or(|moment| moment > now));
         }
     }
 }

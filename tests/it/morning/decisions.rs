@@ -156,7 +156,8 @@ fn auto_merges_only_what_passes_its_check_on_the_merged_result() {
     s.configure(script, "concurrency = 2", &worker)
         .inbox(headings(&["Left", "Right"]))
         .fbatch(&["run"], 0);
-    assert!(s.root.join("Left").exists() && !s.root.join("Right").exists());
+    assert!(s.root.join("Left").exists());
+    assert!(!s.root.join("Right").exists());
     assert_eq!(
         (
             merges(&s),

@@ -100,7 +100,7 @@ fn words_beside_a_box_that_takes_none_become_a_note() {
 fn ticks_and_words_that_race_the_rewrites_all_count() {
     const BRITTLE: usize = 12;
     let s = Scenario::new();
-    let script = r#"case $FBATCH_TITLE in Brittle*) [ -e "$T/mended" ] || { echo "$FBATCH_TITLE" >&2; exit 1; };; esac"#;
+    let script = r#"case $FBATCH_TITLE in Brittle*) [ -e "$T/fixed" ] || { echo "$FBATCH_TITLE" >&2; exit 1; };; esac"#;
     s.worker(script)
         .inbox(
             (0..BRITTLE)
@@ -108,7 +108,7 @@ fn ticks_and_words_that_race_the_rewrites_all_count() {
                 .collect::<String>(),
         )
         .fbatch(&["run"], 1);
-    s.release("mended");
+    s.release("fixed");
     let mut watch = s.spawn(&["watch"]);
     for n in 0..BRITTLE {
         // The file is opened first and written only once fbatch has replaced it or is about to, as by a slow editor.

@@ -31,7 +31,7 @@ fn a_lesson_reaches_later_attempts_and_retries_of_its_own_item_only() {
         &[
             "**Item:** Kiln\n",
             "**Trigger:** an attempt failed: exit status 1: cold",
-            "**Mend:** Preheat first",
+            "**Fix:** Preheat first",
         ],
     );
     assert_eq!(lessons.matches("Preheat first").count(), 1);

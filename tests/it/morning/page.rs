@@ -29,10 +29,8 @@ fn steady(s: &Scenario) -> String {
 /// Returns how many there are.
 #[track_caller]
 fn assert_links_work(page: &Path) -> usize {
-    let (text, escape) = (
-        std::fs::read_to_string(page).unwrap(),
-        Regex::new("%([0-9A-F]{2})").unwrap(),
-    );
+    let text = std::fs::read_to_string(page).unwrap();
+    let escape = Regex::new("%([0-9A-F]{2})").unwrap();
     let targets = Parser::new(&text).filter_map(|event| match event {
         Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => Some(dest_url),
         _ => None,
@@ -59,8 +57,8 @@ fn assert_links_work(page: &Path) -> usize {
 fn a_good_night() {
     let s = Scenario::new();
     let script = r#"case $FBATCH_TITLE in
-        Fix*) echo mended >> README.md; echo done
-            echo '{"summary": "The map is mended.", "cost_usd": 0.4, "lessons": ["North is up."]}' > "$FBATCH_RESULT";;
+        Fix*) echo fixed >> README.md; echo done
+            echo '{"summary": "The map is fixed.", "cost_usd": 0.4, "lessons": ["North is up."]}' > "$FBATCH_RESULT";;
         Draw*) echo 'Three charts, by month.'; echo 1 > "$FBATCH_OUT/chart (1) #2.txt";;
         Flaky*) [ "$FBATCH_ATTEMPT" = 2 ] || { echo 'connection reset' >&2; exit 1; };;
         esac"#;
@@ -169,7 +167,8 @@ fn earlier_links_to_the_last_seven_runs() {
             .fbatch(&["run"], 0);
         end_the_day(&s);
     }
-    let (earlier, runs) = (section(&s, "Earlier"), s.runs());
+    let earlier = section(&s, "Earlier");
+    let runs = s.runs();
     let lines: Vec<_> = earlier
         .lines()
         .filter(|line| line.starts_with("- ["))

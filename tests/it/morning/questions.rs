@@ -142,11 +142,8 @@ fn a_half_made_tick_is_left_alone_until_it_has_settled() {
     s.tick("Other", "");
     s.fbatch(&["add", "Plain"], 0);
     until("a later page", || s.summary().starts_with("# 1 completed"));
-    assert!(
-        s.summary().contains("- [x] Other") && !s.summary().contains("unclear"),
-        "{}",
-        s.summary()
-    );
+    assert!(s.summary().contains("- [x] Other"), "{}", s.summary());
+    assert!(!s.summary().contains("unclear"), "{}", s.summary());
     watch.signal(Signal::TERM);
     watch.wait();
 }

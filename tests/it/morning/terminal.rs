@@ -56,8 +56,10 @@ impl Terminal {
             .spawn()
             .unwrap();
         let parser = vt100::Parser::new(ROWS.try_into().unwrap(), COLUMNS.try_into().unwrap(), 0);
-        let (keyboard, screen) = (File::from(master), Arc::new(Mutex::new(parser)));
-        let (mut display, shared) = (keyboard.try_clone().unwrap(), Arc::clone(&screen));
+        let keyboard = File::from(master);
+        let screen = Arc::new(Mutex::new(parser));
+        let mut display = keyboard.try_clone().unwrap();
+        let shared = Arc::clone(&screen);
         std::thread::spawn(move || {
             let mut bytes = [0; 4096];
             while let Ok(count @ 1..) = display.read(&mut bytes) {
@@ -176,10 +178,8 @@ fn no_color_keeps_the_view_and_a_file_gets_plain_lines() {
     until("the start", || run.stderr().contains("started"));
     s.release("First");
     let log = run.wait().stderr;
-    assert!(
-        !log.contains(['\x1b', '\r']) && !log.contains(" done"),
-        "{log}"
-    );
+    assert!(!log.contains(['\x1b', '\r']), "{log}");
+    assert!(!log.contains(" done"), "{log}");
     s.variables.push(("NO_COLOR".into(), "1".into()));
     s.inbox(headings(&["Second"]));
     let terminal = Terminal::start(&s, &["run"]);

@@ -62,11 +62,9 @@ fn a_long_output_is_cut_and_a_link_out_of_its_folder_is_not_followed() {
     std::fs::remove_file(&output).unwrap();
     std::os::unix::fs::symlink(s.root.join("README.md"), output).unwrap();
     let page = s.fbatch(&["summary", "--html"], 0).stdout;
-    assert!(
-        page.len() < 1 << 20
-            && page.contains("the rest is in ideas/runs/")
-            && !page.contains("A project.")
-    );
+    assert!(page.len() < 1 << 20);
+    assert!(page.contains("the rest is in ideas/runs/"));
+    assert!(!page.contains("A project."));
 }
 
 #[test]

@@ -120,8 +120,8 @@ async def run_feynman_batch(topic: str, iterations: int = 1, options: BatchOptio
     entry: dict[str, Any] = dict(options or {})
     for option, key in _WORKER_KEYS.items():
         if entry.get(option) is not None:
-            mend = f'set `{key}` in a [workers.NAME] table of fbatch.toml, and pass "worker": "NAME"'
-            raise UsageError(f"`{option}` belongs to a worker; {mend}")
+            fix = f'set `{key}` in a [workers.NAME] table of fbatch.toml, and pass "worker": "NAME"'
+            raise UsageError(f"`{option}` belongs to a worker; {fix}")
     client = Client(entry.pop("cwd", "."), binary=entry.pop("binary", None), env=entry.pop("env", None))
     # Twins run once, so each batch has an id of its own.
     run_id, began, copy_to = f"feynman-{secrets.token_hex(6)}", time.monotonic(), entry.pop("output_dir", None)

@@ -46,7 +46,7 @@ fn a_crash_at_any_step_loses_and_doubles_nothing() {
             File::create("written").unwrap();
         });
         rewriter
-            .edit(INBOX, LIMIT, Missing::Skip, &mut without_done)
+            .edit(INBOX, LIMIT, IfMissing::Skip, &mut without_done)
             .unwrap();
         return;
     }
@@ -66,9 +66,10 @@ fn a_crash_at_any_step_loses_and_doubles_nothing() {
             );
             if output.status.signal().is_none() {
                 assert!(
-                    output.status.success() && step > 5,
+                    output.status.success(),
                     "case {case}, step {step}: {output:?}"
                 );
+                assert!(step > 5, "case {case}, step {step}: {output:?}");
                 break;
             }
             let written = project.root.path().join("written").exists();
@@ -102,7 +103,7 @@ fn a_crash_at_any_step_loses_and_doubles_nothing() {
 #[test]
 fn a_write_that_fails_truncates_nothing() {
     if let Some((rewriter, _)) = child() {
-        let edit = rewriter.edit(INBOX, LIMIT, Missing::Skip, &mut |text| {
+        let edit = rewriter.edit(INBOX, LIMIT, IfMissing::Skip, &mut |text| {
             Ok(Some(text.repeat(20_000)))
         });
         assert!(

@@ -71,9 +71,9 @@ impl Project {
         }
     }
 
-    fn drain(&self) -> Edited {
+    fn drain(&self) -> EditOutcome {
         self.rewriter
-            .edit(INBOX, LIMIT, Missing::Skip, &mut without_done)
+            .edit(INBOX, LIMIT, IfMissing::Skip, &mut without_done)
             .unwrap()
     }
 
@@ -102,7 +102,7 @@ impl Project {
 
     fn settle(&self) {
         until("an empty journal", || {
-            self.rewriter.recover().unwrap().look_again.is_none()
+            self.rewriter.recover().unwrap().next_check.is_none()
         });
     }
 }
@@ -116,12 +116,12 @@ fn keeps_mode_link_and_encoding_and_leaves_nothing_behind() {
     fs::set_permissions(&real, Permissions::from_mode(0o640)).unwrap();
     assert_eq!(
         project.drain(),
-        Edited {
+        EditOutcome {
             changed: true,
-            ..Edited::default()
+            ..EditOutcome::default()
         }
     );
-    assert_eq!(project.drain(), Edited::default());
+    assert_eq!(project.drain(), EditOutcome::default());
     assert!(project.inbox.is_symlink());
     assert_eq!(fs::read(&real).unwrap(), b"caf\xE9 \x93x\x94\r\n");
     assert_eq!(
@@ -141,7 +141,7 @@ fn refuses_what_the_file_cannot_hold() {
     ] {
         let edit = project
             .rewriter
-            .edit(INBOX, 100, Missing::Skip, &mut |text| {
+            .edit(INBOX, 100, IfMissing::Skip, &mut |text| {
                 Ok(Some(format!("{text}{added}")))
             });
         assert!(edit.unwrap_err().to_string().contains(cause));
@@ -156,14 +156,14 @@ fn a_missing_file_is_skipped_or_created_but_never_clobbered() {
     assert!(
         project
             .rewriter
-            .edit("a/b/new.md", LIMIT, Missing::Skip, &mut add)
+            .edit("a/b/new.md", LIMIT, IfMissing::Skip, &mut add)
             .unwrap()
             .missing
     );
     assert!(
         project
             .rewriter
-            .edit("a/b/new.md", LIMIT, Missing::Create, &mut add)
+            .edit("a/b/new.md", LIMIT, IfMissing::Create, &mut add)
             .unwrap()
             .changed
     );
@@ -177,7 +177,7 @@ fn a_missing_file_is_skipped_or_created_but_never_clobbered() {
     project.at("rewrite: about to create", in_place, "theirs\n");
     project
         .rewriter
-        .edit(INBOX, LIMIT, Missing::Create, &mut add)
+        .edit(INBOX, LIMIT, IfMissing::Create, &mut add)
         .unwrap();
     assert_eq!(
         (project.text().as_str(), project.inbox.is_symlink()),
@@ -256,7 +256,7 @@ fn a_writer_that_stays_is_followed_by_whole_lines() {
         append(&project.inbox, "other");
         held.write_all(b"o\n").unwrap();
         project.comes_to("keep\none\nother\ntwo\n");
-        assert!(project.rewriter.recover().unwrap().look_again.is_some());
+        assert!(project.rewriter.recover().unwrap().next_check.is_some());
     }
 }
 
@@ -292,9 +292,8 @@ fn what_cannot_be_merged_is_kept_in_sight_once() {
         });
         assert_eq!(project.rewriter.recover().unwrap().conflicts, [""; 0]);
         assert_eq!(reported, conflict_copies(project.root.path(), INBOX));
-        assert!(
-            reported[0].starts_with("ideas/pending.conflict-2") && reported[0].ends_with(".md")
-        );
+        assert!(reported[0].starts_with("ideas/pending.conflict-2"));
+        assert!(reported[0].ends_with(".md"));
         assert_eq!(
             (project.text().as_str(), project.copies()),
             ("b\n", vec![save.to_vec()])
@@ -315,7 +314,7 @@ fn a_change_that_fails_on_the_persons_save_puts_that_save_back() {
     };
     let edit = project
         .rewriter
-        .edit(INBOX, LIMIT, Missing::Skip, &mut change);
+        .edit(INBOX, LIMIT, IfMissing::Skip, &mut change);
     assert_eq!(
         (
             edit.unwrap_err().to_string().as_str(),
@@ -370,7 +369,7 @@ fn state_may_be_on_another_filesystem() {
     project.drain();
     project
         .rewriter
-        .edit("ideas/rules.md", LIMIT, Missing::Create, &mut |_| {
+        .edit("ideas/rules.md", LIMIT, IfMissing::Create, &mut |_| {
             Ok(Some("rule\n".into()))
         })
         .unwrap();

@@ -11,7 +11,7 @@ fn churn(project: &Project, mut finished: impl FnMut() -> bool) {
         let mut add = |text: &str| Ok((!text.starts_with("done")).then(|| format!("done\n{text}")));
         project
             .rewriter
-            .edit(INBOX, LIMIT, Missing::Skip, &mut add)
+            .edit(INBOX, LIMIT, IfMissing::Skip, &mut add)
             .unwrap();
         project.drain();
     }

@@ -125,9 +125,9 @@ fn adding_follows_the_file() {
         ),
     ];
     for (text, section, body, expected) in cases {
-        let draft = Draft {
+        let draft = NewEntry {
             section: section.into(),
-            ..Draft::new("N", &[], body).unwrap()
+            ..NewEntry::new("N", &[], body).unwrap()
         };
         let (new, item) = append(text, &draft, &Config::default()).unwrap();
         assert_eq!(
@@ -141,22 +141,22 @@ fn adding_follows_the_file() {
 #[test]
 fn a_bad_draft_is_refused() {
     assert!(
-        Draft::new("a\nb", &[], "")
+        NewEntry::new("a\nb", &[], "")
             .unwrap_err()
             .contains("one line")
     );
     assert!(
-        Draft::new("a", &[("priority", "soon".into())], "")
+        NewEntry::new("a", &[("priority", "soon".into())], "")
             .unwrap_err()
             .contains("`soon`")
     );
     assert!(
-        Draft::new("a", &[("worker", "w\nid: x".into())], "")
+        NewEntry::new("a", &[("worker", "w\nid: x".into())], "")
             .unwrap_err()
             .contains("one line")
     );
     assert!(
-        Draft::new("a", &[], &"x".repeat(limits::ENTRY_BYTES))
+        NewEntry::new("a", &[], &"x".repeat(limits::MAX_ENTRY_BYTES))
             .unwrap_err()
             .contains("limit")
     );
@@ -170,10 +170,14 @@ fn a_retried_entry_keeps_its_key() {
     ] {
         let item = reading(text).items.remove(0);
         assert_eq!(
-            append(&without(text, "X"), &Draft::of(&item), &Config::default())
-                .unwrap()
-                .1
-                .key,
+            append(
+                &without(text, "X"),
+                &NewEntry::from_item(&item),
+                &Config::default()
+            )
+            .unwrap()
+            .1
+            .key,
             item.key
         );
     }

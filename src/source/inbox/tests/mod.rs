@@ -10,7 +10,7 @@ use super::*;
 use crate::model::config::Style;
 use crate::source::invariants;
 
-fn reading(text: &str) -> Reading {
+fn reading(text: &str) -> ParsedInbox {
     read("pending.md", text, &Config::default())
 }
 
@@ -65,24 +65,24 @@ proptest! {
 
     #[test]
     fn removing_entries_leaves_the_rest(text in file(14), choices: u8, config in config()) {
-        invariants::removing(&text, choices, &config);
+        invariants::check_remove(&text, choices, &config);
     }
 
     #[test]
     fn any_body_can_be_added_to_any_file(text in file(10), body in file(5), config in config()) {
-        invariants::appending(&text, "New", &body, &config);
+        invariants::check_append(&text, "New", &body, &config);
     }
 
     #[test]
     fn any_title_reads_back(text in select(&["", "- a\n", "1. [ ] a\n"][..]), title in r"(~~|\[x\]|\[ \]|<!--|-->|```|Done|[-#\\ a\[>]){1,5}") {
-        invariants::appending(text, &title, "", &Config::default());
+        invariants::check_append(text, &title, "", &Config::default());
     }
 
     #[test]
     fn any_entry_can_be_archived_and_queued_again(text in file(10), config in config()) {
         for item in read("", &text, &config).items {
-            invariants::archiving(&item, &config);
-            let (_, again) = append("", &Draft::of(&item), &config).unwrap();
+            invariants::check_archive(&item, &config);
+            let (_, again) = append("", &NewEntry::from_item(&item), &config).unwrap();
             prop_assert_eq!((again.title, again.text, again.body, again.options), (item.title, item.text, item.body, item.options));
         }
     }

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::base::time::Period;
-use crate::model::stored::Options;
+use crate::model::stored::ItemOptions;
 use crate::source::option_line;
 
 #[test]
@@ -206,17 +206,15 @@ fn each_doubt_names_its_line() {
     for (text, expected, held, line, words) in cases {
         let found = reading(text);
         assert_eq!(
-            (titles(text), found.held.len() + found.flawed.len()),
+            (titles(text), found.unreadable.len() + found.invalid.len()),
             (expected.iter().map(|t| t.to_string()).collect(), *held),
             "{text:?}"
         );
         let [problem] = &found.problems[..] else {
             panic!("{text:?}: {:#?}", found.problems)
         };
-        assert!(
-            problem.line == *line && problem.message.contains(words),
-            "{text:?}: {problem}"
-        );
+        assert!(problem.line == *line, "{text:?}: {problem}");
+        assert!(problem.message.contains(words), "{text:?}: {problem}");
         assert_eq!(
             problem.is_error(),
             ["conflict", "`soon`", "twice"].contains(words),
@@ -228,7 +226,7 @@ fn each_doubt_names_its_line() {
 #[test]
 fn an_unclosed_fence_holds_the_keys_below_it() {
     let key = reading("# B\n").items.remove(0).key;
-    assert!(reading("# A\n```\n# B\n").held.contains(&key));
+    assert!(reading("# A\n```\n# B\n").unreadable.contains(&key));
 }
 
 #[test]
@@ -238,7 +236,7 @@ fn every_option_is_read() {
         concurrency: 4\n  note: kept\n  id: text\n";
     let item = reading(text).items.remove(0);
     let names = |names: &str| names.split(' ').map(String::from).collect();
-    let expected = Options {
+    let expected = ItemOptions {
         id: Some("a-1.x".into()),
         priority: Some(1),
         after: names("b c d"),
@@ -272,10 +270,9 @@ fn a_bad_value_holds_its_entry() {
         each: /etc|each: ../x|budget_usd: NaN|budget_usd: -1|concurrency: 0";
     for option in bad.split('|') {
         let found = reading(&format!("# A\n{option}\n"));
-        assert!(
-            found.items.is_empty() && found.flawed.len() == 1 && found.problems[0].is_error(),
-            "{option}"
-        );
+        assert!(found.items.is_empty(), "{option}");
+        assert!(found.invalid.len() == 1, "{option}");
+        assert!(found.problems[0].is_error(), "{option}");
     }
 }
 
@@ -312,16 +309,17 @@ fn identity_is_the_words_and_their_section() {
 #[test]
 fn limits_are_named() {
     let deep = |marker: &str| format!("- a\n  {}x\n- b\n", marker.repeat(20_000));
-    let large = format!("- a\n  {}\n- b\n", "x".repeat(limits::ENTRY_BYTES));
+    let large = format!("- a\n  {}\n- b\n", "x".repeat(limits::MAX_ENTRY_BYTES));
     for (text, running) in [
         (deep("> "), 1),
         (deep("- "), 1),
         (large, 1),
-        ("- a\n".repeat(limits::ENTRIES + 1), 0),
+        ("- a\n".repeat(limits::MAX_ENTRIES + 1), 0),
     ] {
         let found = reading(&text);
         assert_eq!((found.items.len(), found.problems.len()), (running, 1));
-        assert!(found.problems[0].is_error() && found.problems[0].message.contains("limit"));
+        assert!(found.problems[0].is_error());
+        assert!(found.problems[0].message.contains("limit"));
     }
 }
 

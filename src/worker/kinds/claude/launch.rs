@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use crate::base::error::{Doing, Result};
-use crate::worker::kinds::{Call, Launch, command, reply};
+use crate::base::error::{IoContext, Result};
+use crate::worker::kinds::{CallRequest, Launch, command, reply};
 
 /// Commands that build and test. Claude Code itself allows reading and, in `acceptEdits`, simple file commands.
 /// A tool that can also publish is listed by its subcommands.
@@ -40,12 +40,12 @@ const BUILD_PROGRAMS: &[&str] = &[
     "ruff", "tox",
 ];
 
-pub(in crate::worker::kinds) fn launch(call: &Call) -> Result<Launch> {
+pub(in crate::worker::kinds) fn launch(call: &CallRequest) -> Result<Launch> {
     let worker = call.worker;
     // A file, since a rule in an argument is split at commas and spaces.
     let settings = call.scratch.join("claude-settings.json");
     let permissions = json!({"permissions": {"allow": allowed(call), "deny": denied(call)}});
-    std::fs::write(&settings, permissions.to_string()).doing("write", &settings)?;
+    std::fs::write(&settings, permissions.to_string()).context("write", &settings)?;
 
     let mut command = command(worker);
     command.args([
@@ -104,15 +104,15 @@ pub(in crate::worker::kinds) fn launch(call: &Call) -> Result<Launch> {
     })
 }
 
-fn allowed(call: &Call) -> Vec<String> {
+fn allowed(call: &CallRequest) -> Vec<String> {
     if let Some(tools) = &call.worker.allowed_tools {
         return tools.clone();
     }
     let subcommands = BUILD_COMMANDS
         .iter()
         .flat_map(|(tool, verbs)| verbs.iter().map(move |v| format!("{tool} {v}")));
-    let check =
-        Some(crate::base::text::command(&call.worker.check)).filter(|check| !check.is_empty());
+    let check = Some(crate::base::text::display_command(&call.worker.check))
+        .filter(|check| !check.is_empty());
     let commands = subcommands
         .chain(BUILD_PROGRAMS.iter().map(|&program| program.to_owned()))
         .chain(check);
@@ -124,7 +124,7 @@ fn allowed(call: &Call) -> Vec<String> {
 }
 
 /// An `Edit` rule covers every tool that writes, and the shell's redirections and file commands.
-fn denied(call: &Call) -> Vec<String> {
+fn denied(call: &CallRequest) -> Vec<String> {
     let spellings = |path: &PathBuf| {
         [
             Some(path.clone()),

@@ -10,11 +10,13 @@ use jiff::tz::TimeZone;
 use serde_json::Value;
 
 pub(super) use self::launch::launch;
-use super::fault::{self, Failure, Fault};
-use super::reply::{Denial, Reply, Said};
-use super::{Agent, Call, Conclusion, Exit, activity, added, list, reset, string, sum};
+use super::fault::{self, AgentError, ErrorClass};
+use super::reply::{Denial, LastMessages, ModelReply};
+use super::{
+    CallEnd, CallRequest, Conclusion, EventReader, activity, added, list, reset, string, sum,
+};
 use crate::base::text;
-use crate::model::stored::{Cost, Ends, Outage, Session, Verdict};
+use crate::model::stored::{Cost, Outage, PausedUntil, Session, Verdict};
 
 /// From this version on, a resumed session's totals include its earlier processes.
 const TOTALS_CARRY_OVER: [u32; 3] = [2, 1, 277];
@@ -56,7 +58,7 @@ pub(super) struct Claude {
     /// Why the recipe's command did not run.
     command_error: Option<String>,
     activity: Option<String>,
-    said: Said,
+    said: LastMessages,
     /// The model has answered at least once.
     worked: bool,
     /// The ids of the calls of tools that edit.
@@ -78,7 +80,7 @@ pub(super) struct Claude {
 }
 
 impl Claude {
-    pub(super) fn new(call: &Call) -> Self {
+    pub(super) fn new(call: &CallRequest) -> Self {
         let name = call
             .prompt
             .split_whitespace()
@@ -104,7 +106,7 @@ impl Claude {
     fn read_init(&mut self, event: &Value) {
         self.version = event["claude_code_version"]
             .as_str()
-            .map(|version| text::cut(&text::line(version), 40));
+            .map(|version| text::truncate(&text::one_line(version), 40));
         let version = string(&event["claude_code_version"])
             .split('.')
             .map_while(|part| part.parse().ok());
@@ -119,8 +121,8 @@ impl Claude {
         {
             let known = || known.iter().map(string);
             if !known().any(|command| command == name) {
-                let hint =
-                    text::nearest(name, known()).map(|near| format!("; the nearest is /{near}"));
+                let hint = text::closest_match(name, known())
+                    .map(|near| format!("; the nearest is /{near}"));
                 self.command_error = Some(format!(
                     "Unknown command: /{name}{}",
                     hint.unwrap_or_default()
@@ -266,12 +268,12 @@ impl Claude {
         )
     }
 
-    fn failure<'a>(&self, message: &'a str, now: Timestamp) -> Failure<'a> {
+    fn failure<'a>(&self, message: &'a str, now: Timestamp) -> AgentError<'a> {
         let result = &self.result;
         // With overage in use the plan's window is `rejected` too, yet requests go through.
         let rejected = self.limit["status"] == "rejected" && self.limit["isUsingOverage"] != true;
         let needs_credits = rejected && self.limit["errorCode"] == "credits_required";
-        let worded = Fault::of(result["api_error_status"].as_u64(), message);
+        let worded = ErrorClass::of(result["api_error_status"].as_u64(), message);
         let fault = match (self.error.as_str(), string(&result["terminal_reason"])) {
             (
                 "authentication_failed"
@@ -280,26 +282,26 @@ impl Claude {
                 | "verification_required",
                 _,
             )
-            | ("cloud_credential_error" | "model_not_found", _) => Some(Fault::Setup),
-            ("billing_error", _) => Some(Fault::Money),
-            ("overloaded" | "server_error", _) => Some(Fault::Transient),
-            (_, "prompt_too_long") => Some(Fault::TooLarge),
+            | ("cloud_credential_error" | "model_not_found", _) => Some(ErrorClass::Setup),
+            ("billing_error", _) => Some(ErrorClass::Billing),
+            ("overloaded" | "server_error", _) => Some(ErrorClass::Transient),
+            (_, "prompt_too_long") => Some(ErrorClass::TooLarge),
             (_, "max_turns") => None,
             _ if result["startup_failure_reason"] == "org_config_required_unavailable" => {
-                Some(Fault::Transient)
+                Some(ErrorClass::Transient)
             }
-            _ if result["startup_failure_reason"].is_string() => worded.or(Some(Fault::Setup)),
-            _ if needs_credits => Some(Fault::Money),
+            _ if result["startup_failure_reason"].is_string() => worded.or(Some(ErrorClass::Setup)),
+            _ if needs_credits => Some(ErrorClass::Billing),
             ("rate_limit", _) | (_, "five_hour_line_reached") => worded
-                .filter(|fault| *fault == Fault::Money)
-                .or(Some(Fault::Quota)),
-            _ => worded.or(rejected.then_some(Fault::Quota)),
+                .filter(|fault| *fault == ErrorClass::Billing)
+                .or(Some(ErrorClass::Quota)),
+            _ => worded.or(rejected.then_some(ErrorClass::Quota)),
         };
         let resets = self.limit["resetsAt"]
             .as_f64()
             .filter(|_| rejected && !needs_credits);
         let resets = resets.and_then(|seconds| reset::from_epoch(seconds, now));
-        Failure {
+        AgentError {
             fault,
             message,
             resets,
@@ -308,7 +310,7 @@ impl Claude {
     }
 
     /// Judges a result that is not an error.
-    fn judge_answer(&self, reply: &Reply, produced: bool) -> Verdict {
+    fn judge_answer(&self, reply: &ModelReply, produced: bool) -> Verdict {
         let result = &self.result;
         let answer = string(&result["result"]).trim();
         // The command's complaint is all that there is: no model was asked.
@@ -319,7 +321,7 @@ impl Claude {
                 .iter()
                 .any(|opening| answer.starts_with(opening))
         {
-            return Verdict::Hopeless {
+            return Verdict::Fatal {
                 cause: fault::cause(answer),
             };
         }
@@ -328,7 +330,7 @@ impl Claude {
             string(&result["stop_reason"]),
         ) {
             (_, "refusal") => {
-                return Verdict::Hopeless {
+                return Verdict::Fatal {
                     cause: "the model declined the item".to_owned(),
                 };
             }
@@ -365,24 +367,26 @@ impl Claude {
             );
             return Some(Outage {
                 cause,
-                ends: Ends::ByPerson,
+                until: PausedUntil::UserResumes,
             });
         }
         let overage = self.overage.as_ref()?;
         let ends = match overage["resetsAt"].as_f64() {
-            Some(seconds) => reset::from_epoch(seconds, now).map_or(Ends::Sometime, Ends::At),
+            Some(seconds) => {
+                reset::from_epoch(seconds, now).map_or(PausedUntil::Unknown, PausedUntil::Time)
+            }
             // Trying again would be paid for.
-            None => Ends::ByPerson,
+            None => PausedUntil::UserResumes,
         };
         let cause =
             "the subscription has begun to use paid overage; allow_overage = true lets it go on"
                 .to_owned();
-        Some(Outage { cause, ends })
+        Some(Outage { cause, until: ends })
     }
 }
 
-impl Agent for Claude {
-    fn read(&mut self, line: &str) {
+impl EventReader for Claude {
+    fn read_line(&mut self, line: &str) {
         let Ok(mut event) = serde_json::from_str::<Value>(line) else {
             return;
         };
@@ -468,19 +472,19 @@ impl Agent for Claude {
         counted.or_else(|| main_loop().max(self.streamed_tokens))
     }
 
-    fn conclude(&mut self, exit: &Exit, now: Timestamp, zone: &TimeZone) -> Conclusion {
+    fn conclude(&mut self, exit: &CallEnd, now: Timestamp, zone: &TimeZone) -> Conclusion {
         let reply = self.said.reply(&self.result["structured_output"]);
         let message = self.error_message();
         let failure = self.failure(&message, now);
         let failed = self.finished
             && (self.is_error() || self.result["terminal_reason"] == "five_hour_line_reached");
         let verdict = if let Some(cause) = &self.command_error {
-            Verdict::Hopeless {
+            Verdict::Fatal {
                 cause: fault::cause(cause),
             }
         } else if self.finished && self.result["subtype"] == "error_max_budget_usd" {
             match self.own_cap {
-                true => Verdict::Hopeless {
+                true => Verdict::Fatal {
                     cause: format!("it reached the {CAP_FLAG} that its worker passes"),
                 },
                 false => Verdict::OverBudget,
@@ -490,7 +494,7 @@ impl Agent for Claude {
         } else if self.finished {
             self.judge_answer(&reply, exit.produced || self.edited)
         } else if failure.resets.is_some() {
-            Failure {
+            AgentError {
                 message: "claude hit its usage limit",
                 ..failure
             }

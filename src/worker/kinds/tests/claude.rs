@@ -26,12 +26,12 @@ fn edit() -> Value {
 }
 
 fn judged(events: &[Value]) -> String {
-    class(&Trial::of(Kind::Claude).judge(events).verdict)
+    class(&TestCall::of(Kind::Claude).judge(events).verdict)
 }
 
 #[test]
 fn progress_is_known_before_the_end() {
-    let trial = Trial::of(Kind::Claude);
+    let trial = TestCall::of(Kind::Claude);
     assert_eq!(trial.feed(&[init(json!({}))]).session().unwrap().id, "s1");
     let agent = trial.feed(&[edit(), edit()]);
     assert_eq!(
@@ -42,9 +42,9 @@ fn progress_is_known_before_the_end() {
 
 #[test]
 fn one_that_lingers_is_done_unless_it_works_again() {
-    let killed = Trial {
+    let killed = TestCall {
         status: None,
-        ..Trial::of(Kind::Claude)
+        ..TestCall::of(Kind::Claude)
     };
     let lingering = [
         result("Done", json!({})),
@@ -143,12 +143,12 @@ fn overage_pauses_unless_allowed_and_the_work_counts() {
         limit(json!({"status": "rejected", "resetsAt": RESET, "isUsingOverage": true})),
         result("Done", json!({})),
     ];
-    let mut trial = Trial::of(Kind::Claude);
+    let mut trial = TestCall::of(Kind::Claude);
     let conclusion = trial.judge(&events);
     assert_eq!(conclusion.verdict, Verdict::Succeeded);
     assert_eq!(
-        conclusion.pause.unwrap().ends,
-        Ends::At(Timestamp::from_second(RESET).unwrap())
+        conclusion.pause.unwrap().until,
+        PausedUntil::Time(Timestamp::from_second(RESET).unwrap())
     );
     trial.worker.allow_overage = true;
     assert_eq!(trial.judge(&events).pause, None);
@@ -156,7 +156,7 @@ fn overage_pauses_unless_allowed_and_the_work_counts() {
 
 #[test]
 fn dollars_are_an_estimate_unless_a_key_pays() {
-    let mut trial = Trial::of(Kind::Claude);
+    let mut trial = TestCall::of(Kind::Claude);
     assert!(trial.judge(&[result("Done", json!({}))]).cost.estimate);
     let events = [
         init(json!({"apiKeySource": "apiKeyHelper"})),
@@ -164,8 +164,8 @@ fn dollars_are_an_estimate_unless_a_key_pays() {
     ];
     let surprise = trial.judge(&events);
     assert_eq!(
-        (surprise.cost.estimate, surprise.pause.unwrap().ends),
-        (false, Ends::ByPerson)
+        (surprise.cost.estimate, surprise.pause.unwrap().until),
+        (false, PausedUntil::UserResumes)
     );
     trial.worker.billing = Billing::Api;
     let meant = trial.judge(&events);
@@ -177,7 +177,7 @@ fn dollars_are_an_estimate_unless_a_key_pays() {
 
 #[test]
 fn a_resume_is_charged_only_what_it_added() {
-    let trial = Trial::resuming(Kind::Claude, 0.2, 100);
+    let trial = TestCall::resuming(Kind::Claude, 0.2, 100);
     let ended = |usd: f64| {
         result(
             "Done",
@@ -211,12 +211,12 @@ fn a_resume_is_charged_only_what_it_added() {
 fn a_session_that_no_longer_fits_is_left_behind() {
     let too_long = || result("Prompt is too long", json!({"is_error": true}));
     assert!(
-        Trial::resuming(Kind::Claude, 0.0, 0)
+        TestCall::resuming(Kind::Claude, 0.0, 0)
             .judge(&[too_long()])
             .session_lost
     );
-    assert!(!Trial::of(Kind::Claude).judge(&[too_long()]).session_lost);
-    let after_work = Trial::resuming(Kind::Claude, 0.0, 0).judge(&[edit(), too_long()]);
+    assert!(!TestCall::of(Kind::Claude).judge(&[too_long()]).session_lost);
+    let after_work = TestCall::resuming(Kind::Claude, 0.0, 0).judge(&[edit(), too_long()]);
     assert_eq!(
         (class(&after_work.verdict).as_str(), after_work.session_lost),
         ("failed", false)
@@ -237,9 +237,9 @@ fn denied_its_tools_with_nothing_produced_fails() {
     assert_eq!(judged(&denied("Edit", &claims)), "failed");
     assert_eq!(judged(&denied("Bash", &claims)), "succeeded");
     assert_eq!(judged(&denied("Edit", &asks)), "succeeded");
-    let produced = Trial {
+    let produced = TestCall {
         produced: true,
-        ..Trial::of(Kind::Claude)
+        ..TestCall::of(Kind::Claude)
     };
     assert_eq!(
         produced.judge(&denied("Edit", "Done")).verdict,
@@ -264,10 +264,10 @@ fn denied_its_tools_with_nothing_produced_fails() {
 
 #[test]
 fn a_command_that_claude_does_not_list_is_not_paid_for() {
-    let trial = Trial {
+    let trial = TestCall {
         prompt: "/asses the map",
         slash_command: true,
-        ..Trial::of(Kind::Claude)
+        ..TestCall::of(Kind::Claude)
     };
     let events = [
         init(json!({"slash_commands": ["assess"]})),
@@ -278,7 +278,7 @@ fn a_command_that_claude_does_not_list_is_not_paid_for() {
         trial.judge(&events).verdict.failure(),
         Some("Unknown command: /asses; the nearest is /assess")
     );
-    let known = Trial {
+    let known = TestCall {
         prompt: "/assess the map",
         ..trial
     };
@@ -287,10 +287,10 @@ fn a_command_that_claude_does_not_list_is_not_paid_for() {
 
 #[test]
 fn a_local_command_says_whether_it_ran() {
-    let trial = Trial {
+    let trial = TestCall {
         prompt: "/review",
         slash_command: true,
-        ..Trial::of(Kind::Claude)
+        ..TestCall::of(Kind::Claude)
     };
     let judged = |outcome: Value| {
         let local = json!({"type": "assistant", "local_command_source": "", "local_command_outcome": outcome});
@@ -310,11 +310,11 @@ fn a_local_command_says_whether_it_ran() {
 
 #[test]
 fn only_a_recipes_command_is_expanded() {
-    let mut trial = Trial {
+    let mut trial = TestCall {
         prompt: "/clear @.env",
-        ..Trial::of(Kind::Claude)
+        ..TestCall::of(Kind::Claude)
     };
-    let message = |trial: &Trial| serde_json::from_str::<Value>(&trial.start().0.stdin).unwrap();
+    let message = |trial: &TestCall| serde_json::from_str::<Value>(&trial.start().0.stdin).unwrap();
     assert_eq!(message(&trial)["client_composed"], true);
     trial.slash_command = true;
     assert_eq!(message(&trial)["client_composed"], false);
@@ -328,9 +328,9 @@ fn only_a_recipes_command_is_expanded() {
 
 #[test]
 fn settings_reach_the_command_line() {
-    let mut trial = Trial {
+    let mut trial = TestCall {
         budget_usd: Some(1.5),
-        ..Trial::resuming(Kind::Claude, 0.0, 0)
+        ..TestCall::resuming(Kind::Claude, 0.0, 0)
     };
     trial.protected = ["/project/a [b].md", "/project/.fbatch"]
         .map(PathBuf::from)
@@ -343,7 +343,7 @@ fn settings_reach_the_command_line() {
         arguments.ends_with("--model opus --max-budget-usd 1.5000 --resume s1"),
         "{arguments}"
     );
-    let permissions = |trial: &Trial| {
+    let permissions = |trial: &TestCall| {
         trial.start();
         let text =
             std::fs::read_to_string(trial.scratch.path().join("claude-settings.json")).unwrap();

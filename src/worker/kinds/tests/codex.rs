@@ -16,7 +16,7 @@ fn completed() -> Value {
 
 #[test]
 fn a_notice_of_a_retry_decides_nothing() {
-    let trial = Trial::of(Kind::Codex);
+    let trial = TestCall::of(Kind::Codex);
     let notice =
         || json!({"type": "error", "message": "Reconnecting... 1/5 (stream disconnected)"});
     assert!(!trial.feed(&[notice()]).is_finished());
@@ -36,7 +36,7 @@ fn a_notice_of_a_retry_decides_nothing() {
 
 #[test]
 fn a_resume_is_charged_only_the_tokens_that_it_added() {
-    let trial = Trial::resuming(Kind::Codex, 0.0, 300);
+    let trial = TestCall::resuming(Kind::Codex, 0.0, 300);
     let events = [
         json!({"type": "thread.started", "thread_id": "s1"}),
         said("Done"),
@@ -59,7 +59,7 @@ fn a_resume_is_charged_only_the_tokens_that_it_added() {
 
 #[test]
 fn denied_its_tools_with_nothing_produced_fails() {
-    let mut trial = Trial::of(Kind::Codex);
+    let mut trial = TestCall::of(Kind::Codex);
     let declined = item(
         json!({"type": "command_execution", "command": "/bin/sh -lc 'make all'", "status": "declined"}),
     );
@@ -81,7 +81,7 @@ fn denied_its_tools_with_nothing_produced_fails() {
 
 #[test]
 fn the_sandbox_keeps_protected_files_that_exist_read_only() {
-    let mut trial = Trial::resuming(Kind::Codex, 0.0, 0);
+    let mut trial = TestCall::resuming(Kind::Codex, 0.0, 0);
     let odd = trial.scratch.path().join("a \"b\".md");
     std::fs::write(&odd, "").unwrap();
     trial.protected = vec![odd.clone(), trial.scratch.path().join("absent.md")];
@@ -103,9 +103,9 @@ fn the_sandbox_keeps_protected_files_that_exist_read_only() {
 
 #[test]
 fn a_path_that_reads_as_a_pattern_gets_the_plain_sandbox() {
-    let trial = Trial {
+    let trial = TestCall {
         protected: vec!["/a [b]/fbatch.toml".into()],
-        ..Trial::of(Kind::Codex)
+        ..TestCall::of(Kind::Codex)
     };
     assert!(
         trial

@@ -11,13 +11,13 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
-use crate::model::stored::Ends;
+use crate::model::stored::PausedUntil;
 
 /// A Saturday, 12:00 in the local zone.
 const NOW: &str = "2026-08-01T10:00:00Z";
 
 /// One attempt, whose fields a test changes before it feeds the events.
-struct Trial {
+struct TestCall {
     worker: Worker,
     prompt: &'static str,
     slash_command: bool,
@@ -33,7 +33,7 @@ struct Trial {
     scratch: tempfile::TempDir,
 }
 
-impl Trial {
+impl TestCall {
     fn of(kind: Kind) -> Self {
         Self {
             worker: Worker {
@@ -41,7 +41,7 @@ impl Trial {
                 url: Some("http://127.0.0.1/v1".to_owned()),
                 ..Worker::default()
             },
-            prompt: "Mend the map",
+            prompt: "Fix the map",
             slash_command: false,
             protected: Vec::new(),
             resume: None,
@@ -67,8 +67,8 @@ impl Trial {
         }
     }
 
-    fn start(&self) -> (Launch, Box<dyn Agent>) {
-        let call = Call {
+    fn start(&self) -> (Launch, Box<dyn EventReader>) {
+        let call = CallRequest {
             worker: &self.worker,
             prompt: self.prompt,
             slash_command: self.slash_command,
@@ -94,16 +94,16 @@ impl Trial {
             .join(" ")
     }
 
-    fn feed(&self, events: &[impl ToString]) -> Box<dyn Agent> {
+    fn feed(&self, events: &[impl ToString]) -> Box<dyn EventReader> {
         let mut agent = self.start().1;
         events
             .iter()
-            .for_each(|event| agent.read(&event.to_string()));
+            .for_each(|event| agent.read_line(&event.to_string()));
         agent
     }
 
     fn judge(&self, events: &[impl ToString]) -> Conclusion {
-        let exit = Exit {
+        let exit = CallEnd {
             status: self.status,
             stderr_tail: &self.stderr,
             produced: self.produced,
@@ -120,19 +120,19 @@ impl Trial {
 fn class(verdict: &Verdict) -> String {
     match verdict {
         Verdict::Unavailable(Outage {
-            ends: Ends::At(moment),
+            until: PausedUntil::Time(moment),
             ..
         }) => moment.to_string(),
         Verdict::Unavailable(Outage {
-            ends: Ends::Sometime,
+            until: PausedUntil::Unknown,
             ..
         }) => "sometime".to_owned(),
         Verdict::Unavailable(Outage {
-            ends: Ends::ByPerson,
+            until: PausedUntil::UserResumes,
             ..
         }) => "person".to_owned(),
         Verdict::Failed { .. } => "failed".to_owned(),
-        Verdict::Hopeless { .. } => "hopeless".to_owned(),
+        Verdict::Fatal { .. } => "hopeless".to_owned(),
         other => format!("{other:?}").to_lowercase(),
     }
 }
@@ -156,10 +156,10 @@ fn reported(answer: &str, report: Value) -> String {
 fn no_final_event_is_never_a_success() {
     for kind in [Kind::Claude, Kind::Codex, Kind::Openai] {
         for status in [Some(0), Some(1), None] {
-            let trial = Trial {
+            let trial = TestCall {
                 status,
                 produced: true,
-                ..Trial::of(kind)
+                ..TestCall::of(kind)
             };
             let conclusion = trial.judge(&["All done!", "{\"type\":", "[]"]);
             assert!(
@@ -177,7 +177,7 @@ fn no_final_event_is_never_a_success() {
 #[test]
 fn keys_and_nested_sessions_are_not_inherited() {
     let removed = |kind, billing| {
-        let mut trial = Trial::of(kind);
+        let mut trial = TestCall::of(kind);
         trial.worker.billing = billing;
         let launch = trial.start().0;
         let names = launch
@@ -196,7 +196,8 @@ fn keys_and_nested_sessions_are_not_inherited() {
             removed(kind, crate::model::config::Billing::Subscription).contains(&key.to_owned())
         );
         let metered = removed(kind, crate::model::config::Billing::Api);
-        assert!(!metered.contains(&key.to_owned()) && metered.contains(&"CLAUDECODE".to_owned()));
+        assert!(!metered.contains(&key.to_owned()));
+        assert!(metered.contains(&"CLAUDECODE".to_owned()));
     }
 }
 
@@ -230,7 +231,7 @@ proptest! {
     #[test]
     fn odd_events_give_a_verdict_and_no_negative_cost(events in prop::collection::vec(any_event(), 0..5)) {
         for kind in [Kind::Claude, Kind::Codex, Kind::Openai] {
-            let cost = Trial::resuming(kind, 1.0, 10).judge(&events).cost;
+            let cost = TestCall::resuming(kind, 1.0, 10).judge(&events).cost;
             prop_assert!(cost.usd.is_none_or(|usd| usd >= 0.0));
         }
     }

@@ -4,7 +4,7 @@ use super::*;
 
 fn judge(status: u16, retry_after: Option<&str>, body: impl ToString) -> Conclusion {
     let event = json!({"type": "response", "status": status, "retry_after": retry_after, "body": body.to_string()});
-    Trial::of(Kind::Openai).judge(&[event])
+    TestCall::of(Kind::Openai).judge(&[event])
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use super::*;
 
 /// Sets `trial` to the moment and the standard error of a recording, and returns its events.
-fn load(trial: &mut Trial, name: &str) -> Vec<String> {
+fn load(trial: &mut TestCall, name: &str) -> Vec<String> {
     let base = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!(
         "fixtures/agents/{}-{name}",
         trial.worker.kind.name()
@@ -16,7 +16,7 @@ fn load(trial: &mut Trial, name: &str) -> Vec<String> {
     read("jsonl").lines().map(str::to_owned).collect()
 }
 
-fn replay(mut trial: Trial, name: &str) -> Conclusion {
+fn replay(mut trial: TestCall, name: &str) -> Conclusion {
     let events = load(&mut trial, name);
     trial.judge(&events)
 }
@@ -34,17 +34,17 @@ fn each_recording_is_judged_as_what_happened() {
     ];
     for kind in [Kind::Claude, Kind::Codex] {
         for (name, wanted) in verdicts {
-            let conclusion = replay(Trial::resuming(kind, 0.0, 0), name);
+            let conclusion = replay(TestCall::resuming(kind, 0.0, 0), name);
             assert_eq!(
                 (class(&conclusion.verdict).as_str(), conclusion.session_lost),
                 (wanted, false),
                 "{kind:?} {name}"
             );
         }
-        assert!(replay(Trial::resuming(kind, 0.0, 0), "lost").session_lost);
+        assert!(replay(TestCall::resuming(kind, 0.0, 0), "lost").session_lost);
     }
     assert_eq!(
-        replay(Trial::of(Kind::Claude), "budget").verdict,
+        replay(TestCall::of(Kind::Claude), "budget").verdict,
         Verdict::OverBudget
     );
 }
@@ -52,7 +52,7 @@ fn each_recording_is_judged_as_what_happened() {
 #[test]
 fn an_edit_gives_its_answer_report_and_activity() {
     for (kind, verb) in [(Kind::Claude, "Write"), (Kind::Codex, "Edit")] {
-        let mut trial = Trial::of(kind);
+        let mut trial = TestCall::of(kind);
         let events = load(&mut trial, "edit");
         let conclusion = trial.judge(&events);
         assert_eq!(conclusion.answer, "The long answer.\n");
@@ -66,7 +66,7 @@ fn an_edit_gives_its_answer_report_and_activity() {
 #[test]
 fn two_like_attempts_in_one_session_cost_the_same() {
     for kind in [Kind::Claude, Kind::Codex] {
-        let mut trial = Trial::of(kind);
+        let mut trial = TestCall::of(kind);
         let events = load(&mut trial, "first");
         let first = trial.judge(&events).cost;
         // Two requests, at the mock's 1,100 tokens each.
@@ -79,10 +79,10 @@ fn two_like_attempts_in_one_session_cost_the_same() {
 #[test]
 fn a_limit_ends_when_the_server_said() {
     for kind in [Kind::Claude, Kind::Codex] {
-        let mut trial = Trial::of(kind);
+        let mut trial = TestCall::of(kind);
         let events = load(&mut trial, "limit");
         // The mock said an hour. Codex words that in the zone of the recording.
-        let exit = Exit {
+        let exit = CallEnd {
             status: trial.status,
             stderr_tail: "",
             produced: true,
@@ -92,7 +92,7 @@ fn a_limit_ends_when_the_server_said() {
             .conclude(&exit, trial.now, &TimeZone::UTC)
             .verdict;
         let Verdict::Unavailable(Outage {
-            ends: Ends::At(end),
+            until: PausedUntil::Time(end),
             ..
         }) = verdict
         else {
@@ -107,17 +107,17 @@ fn a_limit_ends_when_the_server_said() {
 
 #[test]
 fn a_cap_in_the_workers_own_arguments_is_not_renewed_by_a_resume() {
-    let mut trial = Trial::of(Kind::Claude);
+    let mut trial = TestCall::of(Kind::Claude);
     trial.worker.args = vec!["--max-budget-usd=1".to_owned()];
     assert!(matches!(
         replay(trial, "budget").verdict,
-        Verdict::Hopeless { .. }
+        Verdict::Fatal { .. }
     ));
 }
 
 #[test]
 fn overage_asks_for_a_halt_which_is_no_failure_of_the_item() {
-    let mut trial = Trial::of(Kind::Claude);
+    let mut trial = TestCall::of(Kind::Claude);
     let events = load(&mut trial, "overage");
     assert!(!trial.feed(&events[..1]).must_halt());
     assert!(trial.feed(&events[..events.len() - 1]).must_halt());
@@ -125,7 +125,7 @@ fn overage_asks_for_a_halt_which_is_no_failure_of_the_item() {
     assert!(matches!(
         trial.judge(&events).verdict,
         Verdict::Unavailable(Outage {
-            ends: Ends::At(_),
+            until: PausedUntil::Time(_),
             ..
         })
     ));

@@ -4,7 +4,7 @@ use super::*;
 use crate::model::stored::{Change, Question};
 
 fn judge(text: &str) -> Conclusion {
-    Trial::of(Kind::Claude).judge(&[result(text, json!({}))])
+    TestCall::of(Kind::Claude).judge(&[result(text, json!({}))])
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn an_answer_before_a_separate_report_is_not_lost() {
     let said = json!({"type": "assistant", "message": {"content": [{"type": "text", "text": "The long answer."}]}});
     let report = reported("", json!({"summary": "Short."}));
     assert_eq!(
-        Trial::of(Kind::Claude)
+        TestCall::of(Kind::Claude)
             .judge(&[said, result(&report, json!({}))])
             .answer,
         "The long answer.\n"
@@ -64,7 +64,7 @@ fn an_answer_before_a_separate_report_is_not_lost() {
 #[test]
 fn structured_output_and_a_json_block_serve_too() {
     let structured = result("Long.", json!({"structured_output": {"summary": "Short."}}));
-    let conclusion = Trial::of(Kind::Claude).judge(&[structured]);
+    let conclusion = TestCall::of(Kind::Claude).judge(&[structured]);
     assert_eq!(
         (
             conclusion.answer.as_str(),
@@ -120,11 +120,12 @@ fn a_question_survives_slips_and_is_never_dropped() {
 
 #[test]
 fn the_prompt_asks_for_what_the_call_needs() {
-    let mut trial = Trial::of(Kind::Codex);
+    let mut trial = TestCall::of(Kind::Codex);
     let plain = trial.start().0.stdin;
-    assert!(plain.starts_with("Mend the map\n\n## How to report"));
+    assert!(plain.starts_with("Fix the map\n\n## How to report"));
     assert!(!plain.contains("processed"));
     (trial.lists_files, trial.extra_schema) = (true, Some(json!({"properties": {"score": {}}})));
     let full = trial.start().0.stdin;
-    assert!(full.contains("\"processed\"") && full.contains("\"score\""));
+    assert!(full.contains("\"processed\""));
+    assert!(full.contains("\"score\""));
 }

@@ -249,7 +249,7 @@ const AT_START: &[(Kind, &str)] = &[
 
 #[test]
 fn claude_errors_are_classified() {
-    let trial = Trial::of(Kind::Claude);
+    let trial = TestCall::of(Kind::Claude);
     for (wording, wanted) in CLAUDE {
         let as_result = result(wording, json!({"is_error": true}));
         let as_error =
@@ -262,7 +262,7 @@ fn claude_errors_are_classified() {
 
 #[test]
 fn codex_errors_are_classified() {
-    let trial = Trial::of(Kind::Codex);
+    let trial = TestCall::of(Kind::Codex);
     for (wording, wanted) in CODEX {
         let event = json!({"type": "turn.failed", "error": {"message": wording}});
         assert_eq!(class(&trial.judge(&[event]).verdict), *wanted, "{wording}");
@@ -272,15 +272,15 @@ fn codex_errors_are_classified() {
 #[test]
 fn a_program_that_will_not_start_needs_a_person() {
     for (kind, stderr) in AT_START {
-        let trial = Trial {
+        let trial = TestCall {
             status: Some(1),
             stderr: (*stderr).to_owned(),
-            ..Trial::of(*kind)
+            ..TestCall::of(*kind)
         };
         let Verdict::Unavailable(outage) = trial.judge(&[""]).verdict else {
             panic!("{stderr}")
         };
-        assert_eq!(outage.ends, Ends::ByPerson);
+        assert_eq!(outage.until, PausedUntil::UserResumes);
         assert!(
             outage.cause.contains(stderr.lines().next().unwrap()),
             "{}",
@@ -291,7 +291,8 @@ fn a_program_that_will_not_start_needs_a_person() {
 
 #[test]
 fn an_answer_that_quotes_any_of_them_is_a_success() {
-    let (mut claude, mut codex) = (Trial::of(Kind::Claude), Trial::of(Kind::Codex));
+    let mut claude = TestCall::of(Kind::Claude);
+    let mut codex = TestCall::of(Kind::Codex);
     for wording in CLAUDE
         .iter()
         .chain(CODEX)
@@ -322,10 +323,10 @@ fn an_unknown_command_that_exits_0_fails() {
         "Unknown skill: assess",
         "Unknown slash command: assess",
     ] {
-        let conclusion = Trial::of(Kind::Claude).judge(&[result(wording, json!({}))]);
+        let conclusion = TestCall::of(Kind::Claude).judge(&[result(wording, json!({}))]);
         assert_eq!(
             conclusion.verdict,
-            Verdict::Hopeless {
+            Verdict::Fatal {
                 cause: wording.to_owned()
             }
         );
