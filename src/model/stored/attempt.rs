@@ -152,7 +152,42 @@ pub enum Verdict {
     Lost,
 }
 
+/// The class of a failure, for code that treats some failures specially.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    /// The worker ran past `timeout` or `idle_timeout`.
+    TimedOut,
+    /// The work lacks a file or a field that its recipe requires.
+    UnmetRequirement,
+    #[serde(other)]
+    Other,
+}
+
+impl FailureKind {
+    /// The kind of a failure whose record has none. The first release wrote only these texts.
+    fn of_first_release(cause: &str) -> Self {
+        if cause.starts_with("timed out") {
+            Self::TimedOut
+        } else if cause.starts_with("it did not deliver what the recipe asks") {
+            Self::UnmetRequirement
+        } else {
+            Self::Other
+        }
+    }
+}
+
 impl Verdict {
+    /// A failure of the given kind.
+    pub fn failed_as(_kind: FailureKind, cause: impl Into<String>) -> Self {
+        Self::failed(cause)
+    }
+
+    /// The kind of failure, if the attempt failed.
+    pub fn failure_kind(&self) -> Option<FailureKind> {
+        self.failure().map(FailureKind::of_first_release)
+    }
+
     pub fn failed(cause: impl Into<String>) -> Self {
         Self::Failed {
             cause: cause.into(),

@@ -20,11 +20,20 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// A coding agent, with tools and sessions.
+    pub const ALL: [Self; 5] = [
+        Self::Command,
+        Self::Shell,
+        Self::Claude,
+        Self::Codex,
+        Self::Openai,
+    ];
+
+    #[deprecated(note = "use capabilities().is_agent")]
     pub fn is_agent(self) -> bool {
-        matches!(self, Self::Claude | Self::Codex)
+        self.capabilities().is_agent
     }
 
+    /// Its name in `fbatch.toml` and in the ledger.
     pub fn name(self) -> &'static str {
         match self {
             Self::Command => "command",
