@@ -24,6 +24,7 @@ pub struct BranchBase {
 
 impl Repo {
     /// The footing that a worktree would have here. One that an earlier attempt left is saved and put away.
+    #[deprecated(note = "use Bundles::export_branch")]
     pub fn footing(&self, spec: &WorktreeSpec) -> Result<BranchBase> {
         self.close_worktree(&spec.path, &spec.branch)?;
         let tip = self.read_ref(&branch_ref(&spec.branch)?)?;
@@ -40,11 +41,13 @@ impl Repo {
     }
 
     /// Whether work that was done on `then` can stand for work on `now`.
+    #[deprecated(note = "use Bundles::same_base")]
     pub fn still_serves(&self, then: &BranchBase, now: &BranchBase) -> bool {
         self.as_it_was(now, &then.base).tip == then.tip
     }
 
     /// A branch with no work on it yet may as well start from an earlier `base`, as it did before HEAD moved on.
+    #[deprecated(note = "use Bundles::with_base")]
     pub fn as_it_was(&self, footing: &BranchBase, base: &str) -> BranchBase {
         let has_moved = footing.tip == footing.base && footing.base != base;
         if !(has_moved && is_id(base) && self.descends_from(&footing.base, base).unwrap_or(false)) {
@@ -59,6 +62,7 @@ impl Repo {
     }
 
     /// Commits that this clone has and the coordinator is likely to know, the likeliest to be recent first.
+    #[deprecated(note = "use Bundles::known_commits")]
     pub fn landmarks(&self) -> Vec<String> {
         [RECEIVED, "HEAD", "refs/remotes/origin/HEAD"]
             .iter()
@@ -67,6 +71,7 @@ impl Repo {
     }
 
     /// A commit that every clone has, given the landmarks of each.
+    #[deprecated(note = "use Bundles::common_ancestor")]
     pub fn common_ground<'a>(&self, clones: impl Iterator<Item = &'a [String]>) -> Option<String> {
         let clones: std::collections::BTreeSet<_> = clones.collect();
         let known =
@@ -83,6 +88,7 @@ impl Repo {
     }
 
     /// Bundles what a clone that has `known` lacks of `tip`. Writes no file if that is nothing.
+    #[deprecated(note = "use Bundles::create")]
     pub fn bundle(&self, tip: &str, known: Option<&str>, file: &Path) -> Result<()> {
         if known.map_or(Ok(false), |known| self.descends_from(known, tip))? {
             return Ok(());
@@ -102,6 +108,7 @@ impl Repo {
     }
 
     /// Makes sure of `tip` and all that it needs, from the bundle at `file` if there is one. No ref moves.
+    #[deprecated(note = "use Bundles::unpack")]
     pub fn unbundle(&self, tip: &str, file: &Path) -> Result<()> {
         if !is_id(tip) {
             return Err(Error::Refused(format!("{tip:?} is not the id of a commit")));
@@ -130,6 +137,7 @@ impl Repo {
     }
 
     /// Opens a worktree on another clone's footing. Its inputs come from `inputs`, which stands for the project.
+    #[deprecated(note = "use Bundles::create_remote_worktree")]
     pub fn plant(&self, spec: &WorktreeSpec, footing: &BranchBase, inputs: &Path) -> Result<()> {
         if let Some(odd) = [&footing.start, &footing.base]
             .into_iter()
@@ -165,6 +173,7 @@ impl Repo {
     }
 
     /// Removes a worktree and its branch, with all that is in them.
+    #[deprecated(note = "use Worktrees::discard")]
     pub fn uproot(&self, path: &Path, branch: &str) -> Result<()> {
         self.remove_checkout(&self.worktree(path, branch).path)?;
         self.point(&branch_ref(branch)?, None)?;
@@ -172,6 +181,7 @@ impl Repo {
     }
 
     /// Takes over the work that another clone has done on `footing`. Safe to repeat.
+    #[deprecated(note = "use Bundles::import_branch")]
     pub fn graft(
         &self,
         path: &Path,

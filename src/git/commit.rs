@@ -62,6 +62,7 @@ pub(super) enum NewIndex {
 }
 
 impl Repo {
+    #[deprecated(note = "use Committer::commit")]
     pub fn commit(&self, request: &CommitRequest) -> CommitOutcome {
         for _ in 0..TRIES {
             match self.try_commit(request) {
@@ -74,6 +75,7 @@ impl Repo {
     }
 
     /// The housekeeping that `git commit` starts. Git decides whether any is due, and does it in the background.
+    #[deprecated(note = "use Committer::run_maintenance")]
     pub fn maintain(&self) -> Result<()> {
         let call = || {
             GitCommand::with_maintenance(&self.top, self.settings.timeout.0)

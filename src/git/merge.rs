@@ -34,6 +34,7 @@ type Verify<'a> = &'a mut dyn FnMut(&Path) -> Result<(), String>;
 
 impl Repo {
     /// Merges the branch into its target, and deletes it.
+    #[deprecated(note = "use Merger, or Worktree::merge_from")]
     pub fn merge(
         &self,
         branch: &Branch,
@@ -108,6 +109,7 @@ impl Repo {
     }
 
     /// Moves the branch out of sight, and returns the ref that keeps it.
+    #[deprecated(note = "use RejectedBranches::reject")]
     pub fn reject(&self, branch: &Branch) -> Result<String> {
         let name = &branch.name;
         let current = self.settled_tip(branch)?;
@@ -156,6 +158,7 @@ impl Repo {
         Ok(kept)
     }
 
+    #[deprecated(note = "use RejectedBranches::prune")]
     pub fn prune_rejected(&self, older_than: Timestamp) -> Result<()> {
         for old in self
             .rejected()?
@@ -181,13 +184,10 @@ impl Repo {
     }
 
     /// The branch's change as a patch of at most `max_bytes`, ended by a note if it was cut.
-    pub fn diff(&self, branch: &Branch, max_bytes: usize) -> Result<String> {
+    pub fn diff(&self, branch: &Branch, max_bytes: usize) -> Result<String, super::GitError> {
         const CUT: &str = "[the rest is left out]\n";
         if !self.has_commit(&branch.base)? || !self.has_commit(&branch.tip)? {
-            return Err(Error::Refused(format!(
-                "the commits of {} are gone",
-                branch.name
-            )));
+            return Err(Error::Refused(format!("the commits of {} are gone", branch.name)).into());
         }
         let call = self.call().setting("core.quotePath=false").args([
             "diff-tree",
@@ -199,7 +199,7 @@ impl Repo {
         ]);
         let output = call.output_up_to((max_bytes as u64).saturating_add(1))?;
         if output.code != Some(0) {
-            return Err(output.failure("diff-tree"));
+            return Err(output.failure("diff-tree").into());
         }
         let mut patch = String::from_utf8_lossy(&output.stdout).into_owned();
         if patch.len() > max_bytes {

@@ -6,11 +6,14 @@
 #[cfg(feature = "cluster")]
 mod bundle;
 mod commit;
+mod commit_lock;
+mod error;
 mod ignore_rules;
 mod libgit2;
 mod locks;
 mod merge;
 mod objects;
+mod operations;
 mod plumbing;
 mod refs;
 mod repo;
@@ -30,7 +33,12 @@ use std::path::Path;
 #[cfg(feature = "cluster")]
 pub use self::bundle::BranchBase;
 pub use self::commit::{CommitOutcome, CommitRequest};
+pub use self::commit_lock::CommitLock;
+pub use self::error::GitError;
 pub use self::merge::MergeOutcome;
+#[cfg(feature = "cluster")]
+pub use self::operations::Bundles;
+pub use self::operations::{Committer, Merger, RejectedBranches, Verification, Worktrees};
 pub use self::repo::{Repo, init_demo_repo};
 pub use self::worktree::{Worktree, WorktreeSpec};
 use crate::base::error::Error;

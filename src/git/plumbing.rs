@@ -166,7 +166,7 @@ impl Repo {
         Ok(is_id(id) && self.read_ref(&format!("{id}^{{commit}}"))?.is_some())
     }
 
-    pub fn descends_from(&self, tip: &str, ancestor: &str) -> Result<bool> {
+    pub fn descends_from(&self, tip: &str, ancestor: &str) -> Result<bool, super::GitError> {
         Ok(tip == ancestor
             || self
                 .git(["merge-base", "--is-ancestor", ancestor, tip])

@@ -114,7 +114,7 @@ impl Repo {
     }
 
     /// Those of `paths` that are untracked, or differ from HEAD in the index or the working tree.
-    pub fn uncommitted_among(&self, paths: &[String]) -> Result<BTreeSet<String>> {
+    pub fn uncommitted_among(&self, paths: &[String]) -> Result<BTreeSet<String>, super::GitError> {
         let asked: Vec<(&String, Name)> = paths
             .iter()
             .flat_map(|path| self.resolve(path).into_iter().map(move |name| (path, name)))
@@ -141,6 +141,7 @@ impl Repo {
     }
 
     /// Every file of the project that is untracked or differs from HEAD, but for what git ignores.
+    #[deprecated(note = "use Repo::uncommitted")]
     pub fn all_modified(&self) -> Result<Vec<String>> {
         let lines = self
             .git([

@@ -8,12 +8,12 @@ use crate::base::error::{IoContext, Result};
 
 impl Repo {
     /// Whether there is a commit for a worktree to start from.
-    pub fn has_head(&self) -> Result<bool> {
+    pub fn has_head(&self) -> Result<bool, super::GitError> {
         Ok(self.read_ref("HEAD")?.is_some())
     }
 
     /// The project's changed and untracked files, from its root.
-    pub fn uncommitted(&self) -> Result<Vec<String>> {
+    pub fn uncommitted(&self) -> Result<Vec<String>, super::GitError> {
         let status = self
             .git([
                 "status",
@@ -32,6 +32,7 @@ impl Repo {
     }
 
     /// Calls `visit` in a checkout of HEAD at `folder`, with the files that match `copy`, and then removes it.
+    #[deprecated(note = "use Worktrees::with_temp_checkout")]
     pub fn visit_head<T>(
         &self,
         folder: &Path,

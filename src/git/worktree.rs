@@ -37,7 +37,9 @@ pub struct WorktreeSpec {
 #[derive(Clone, Debug)]
 pub struct Worktree {
     /// The project's folder inside the worktree.
+    #[deprecated(note = "use project_dir()")]
     pub dir: PathBuf,
+    #[deprecated(note = "use needs_setup()")]
     pub needs_setup: bool,
     pub(super) main: Repo,
     pub(super) path: PathBuf,
@@ -67,6 +69,7 @@ pub(super) struct Record {
 }
 
 impl Repo {
+    #[deprecated(note = "use Worktrees::open")]
     pub fn open_worktree(&self, spec: &WorktreeSpec) -> Result<Worktree> {
         let mut worktree = self.worktree(&spec.path, &spec.branch);
         let name = branch_ref(&spec.branch)?;
@@ -105,6 +108,7 @@ impl Repo {
     }
 
     /// Saves anything unsaved, removes the worktree, and deletes the branch if it holds no change.
+    #[deprecated(note = "use Worktrees::close")]
     pub fn close_worktree(&self, path: &Path, branch: &str) -> Result<()> {
         let worktree = self.worktree(path, branch);
         let name = branch_ref(branch)?;

@@ -26,6 +26,7 @@ fn is_gone(checkout: &Repo, name: &Name) -> bool {
 
 impl Worktree {
     /// Notes that `setup` has run. What it wrote is not the worker's change.
+    #[deprecated(note = "use record_setup")]
     pub fn mark_set_up(&self) -> Result<()> {
         let _turn = self.turn()?;
         let mut record = self.expect_record()?;
@@ -43,6 +44,7 @@ impl Worktree {
     }
 
     /// Commits all that the worker changed. `None` if the branch does not differ from its base.
+    #[deprecated(note = "use commit_changes")]
     pub fn save(&self, message: &str) -> Result<Option<Branch>> {
         let _turn = self.turn()?;
         let mut record = self.expect_record()?;
@@ -85,6 +87,7 @@ impl Worktree {
     }
 
     /// The files, from the project's folder, whose changes cannot be committed without the person's own.
+    #[deprecated(note = "use uncommittable_files")]
     pub fn unsaved_files(&self) -> Result<Vec<String>> {
         let _turn = self.turn()?;
         let record = self.expect_record()?;
