@@ -73,7 +73,31 @@ impl Shared {
     }
 }
 
+/// Whether other runners were alive when this one started.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Startup {
+    /// Nobody has been watching the summary, so its ticks are carried out before any work starts.
+    Alone,
+    BesidePeers,
+}
+
 impl PublisherThread {
+    /// Starts the thread, which takes `ledger` for its own.
+    pub fn spawn(
+        project: Arc<Project>,
+        ledger: crate::ledger::Ledger,
+        waker: Waker,
+        startup: Startup,
+    ) -> Result<Self> {
+        #[expect(deprecated)]
+        Self::start(
+            Publisher::new(ledger, project),
+            waker,
+            startup == Startup::Alone,
+        )
+    }
+
+    #[deprecated(note = "use PublisherThread::spawn")]
     /// With `alone`, nobody has been watching the summary, so its ticks are carried out before anything starts.
     pub fn start(records: Publisher, wakes: Waker, alone: bool) -> Result<Self> {
         let project = Arc::clone(&records.project);
