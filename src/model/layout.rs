@@ -1,12 +1,44 @@
-//! The names of fbatch's own files and folders.
+//! The names of fbatch's own files and folders. `Project` joins them into paths.
+
+/// The ledger, locks, logs and worktrees. In the project root, and ignored by git.
+pub const STATE_DIR: &str = ".fbatch";
+
+/// The project's own recipes. In the project root.
+pub const RECIPES_DIR: &str = "recipes";
+
+/// The archive of completed items.
+pub const COMPLETED_FILE: &str = "completed.md";
+
+/// The archive of items that did not complete.
+pub const FAILED_FILE: &str = "failed.md";
+
+/// The page that the user reads in the morning.
+pub const SUMMARY_FILE: &str = "summary.md";
+
+/// The summary as a web page.
+pub const SUMMARY_HTML_FILE: &str = "summary.html";
+
+/// The user's standing instructions to every agent.
+pub const RULES_FILE: &str = "rules.md";
+
+/// Holds a folder for each run, which holds a folder for each job.
+pub const RUNS_DIR: &str = "runs";
+
+/// All that fbatch keeps in the inbox's folder.
+pub const INBOX_SIBLINGS: [&str; 6] = [
+    COMPLETED_FILE,
+    FAILED_FILE,
+    SUMMARY_FILE,
+    SUMMARY_HTML_FILE,
+    RULES_FILE,
+    RUNS_DIR,
+];
+
+/// fbatch's record of a job, in the job's folder.
+pub const METADATA: &str = "metadata.json";
 
 /// The worker's answer, in its task's folder.
 pub const OUTPUT: &str = "output.md";
 
-/// In a task's folder: the changed files that its branch cannot take.
+/// Holds the changed files that a task's branch cannot take, in the task's folder.
 pub const LEFT_OUT: &str = "left-out";
-
-/// fbatch's record of a job, in its folder.
-pub const METADATA: &str = "metadata.json";
-
-pub const STATE_DIR: &str = ".fbatch";

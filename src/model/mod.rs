@@ -6,4 +6,5 @@ pub mod config;
 pub mod history;
 pub mod layout;
 pub mod project;
+pub mod recipe_registry;
 pub mod stored;

@@ -1,0 +1,1 @@
+//! The recipes that a project has.
