@@ -8,6 +8,6 @@ mod readiness;
 pub mod ready_queue;
 pub mod start_events;
 
-pub use self::names::resolve;
+pub use self::names::{NameError, NameIndex, resolve};
 pub use self::queue::{Debounce, OptionIssue, Queue, ReviewRequest};
 pub use self::readiness::{Readiness, ScheduleContext, WaitReason};

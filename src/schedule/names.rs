@@ -1,4 +1,7 @@
-//! What a name means: an `id` first, then a slug, then the start of a key. A queued item outranks a finished one.
+//! Finds the item that a name refers to.
+//!
+//! A name is tried as an `id`, then as a slug, then as the start of a key or id. At each step a
+//! queued item wins over a finished one.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
@@ -8,29 +11,80 @@ use crate::base::text;
 use crate::model::history::History;
 use crate::model::stored::{Item, Key};
 
+/// How many keys the error for an ambiguous name suggests.
+const MAX_SUGGESTED_KEYS: usize = 4;
+
+/// A name that does not refer to exactly one item.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{}; {}", self.message(), self.help())]
+pub enum NameError {
+    Unknown {
+        name: String,
+        closest: Option<String>,
+    },
+    Ambiguous {
+        name: String,
+        matches: Vec<Key>,
+    },
+}
+
+impl NameError {
+    /// What is wrong with the name.
+    pub fn message(&self) -> String {
+        match self {
+            Self::Unknown { name, .. } => format!("no item has the id `{name}`"),
+            Self::Ambiguous { name, matches } => format!("`{name}` fits {} items", matches.len()),
+        }
+    }
+
+    /// How to fix it.
+    pub fn help(&self) -> String {
+        match self {
+            Self::Unknown { closest, .. } => match closest {
+                Some(closest) => format!("did you mean `{closest}`?"),
+                None => "`fbatch list` and `fbatch status` show the ids".to_owned(),
+            },
+            Self::Ambiguous { matches, .. } => {
+                let keys = matches.iter().take(MAX_SUGGESTED_KEYS).map(Key::as_str);
+                format!("use one id: {}", keys.collect::<Vec<_>>().join(", "))
+            }
+        }
+    }
+}
+
+/// Looks up names among queued items and the jobs of a history.
 pub struct NameIndex<'a> {
     items: &'a [Arc<Item>],
     history: &'a History,
     queued_ids: HashMap<&'a str, &'a Key>,
-    /// Built on first use, since most names are the ids of queued items.
+    // These two are built on first use, since most names are the ids of queued items.
     queued_slugs: OnceCell<HashMap<String, Vec<&'a Key>>>,
-    known: OnceCell<Known<'a>>,
+    job_names: OnceCell<JobNames<'a>>,
 }
 
-/// The newest job of each name.
+/// The newest job with each id and each slug.
 #[derive(Default)]
-struct Known<'a> {
-    ids: HashMap<&'a str, (u64, &'a Key)>,
-    slugs: HashMap<String, (u64, &'a Key)>,
+struct JobNames<'a> {
+    ids: HashMap<&'a str, JobRef<'a>>,
+    slugs: HashMap<String, JobRef<'a>>,
 }
 
-/// The item that `name` means, or what is wrong with the name and how to fix it.
+/// A job, ordered from oldest to newest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct JobRef<'a> {
+    offset: u64,
+    key: &'a Key,
+}
+
+#[deprecated(note = "use NameIndex::new(items, history).resolve(name)")]
 pub fn resolve(
     name: &str,
     items: &[Arc<Item>],
     history: &History,
 ) -> Result<Key, (String, String)> {
-    NameIndex::new(items, history).resolve(name)
+    NameIndex::new(items, history)
+        .resolve(name)
+        .map_err(|error| (error.message(), error.help()))
 }
 
 impl<'a> NameIndex<'a> {
@@ -41,103 +95,123 @@ impl<'a> NameIndex<'a> {
             .rev()
             .filter_map(|item| Some((item.options.id.as_deref()?, &item.key)))
             .collect();
+
         Self {
             items,
             history,
             queued_ids,
             queued_slugs: OnceCell::new(),
-            known: OnceCell::new(),
+            job_names: OnceCell::new(),
         }
     }
 
-    pub fn resolve(&self, name: &str) -> Result<Key, (String, String)> {
-        let known = || self.known.get_or_init(|| self.index_history());
-        if let Some(key) = self
-            .queued_ids
-            .get(name)
-            .or_else(|| known().ids.get(name).map(|(_, key)| key))
-        {
-            return Ok((*key).clone());
-        }
-        let slugs = self.queued_slugs.get_or_init(|| {
-            let mut slugs = HashMap::<_, Vec<_>>::new();
-            self.items
-                .iter()
-                .for_each(|item| slugs.entry(item.slug()).or_default().push(&item.key));
-            slugs
-        });
-        let candidates: BTreeSet<&Key> = match (slugs.get(name), known().slugs.get(name)) {
-            (Some(keys), _) => keys.iter().copied().collect(),
-            (None, Some((_, key))) => [*key].into(),
-            (None, None) => self.by_prefix(name),
-        };
-        match candidates
-            .iter()
-            .copied()
-            .take(4)
-            .collect::<Vec<_>>()
-            .as_slice()
-        {
-            [] => {
-                let all = self
-                    .queued_ids
-                    .keys()
-                    .chain(known().ids.keys())
-                    .copied()
-                    .chain(slugs.keys().map(String::as_str));
-                let help = text::closest_match(name, all.collect::<BTreeSet<_>>()).map_or_else(
-                    || "`fbatch list` and `fbatch status` show the ids".to_owned(),
-                    |nearest| format!("did you mean `{nearest}`?"),
-                );
-                Err((format!("no item has the id `{name}`"), help))
-            }
-            [only] => Ok((*only).clone()),
-            some => {
-                let some: Vec<_> = some.iter().map(|key| key.as_str()).collect();
-                Err((
-                    format!("`{name}` fits {} items", candidates.len()),
-                    format!("use one id: {}", some.join(", ")),
-                ))
-            }
+    /// Returns the key of the one item that `name` refers to.
+    pub fn resolve(&self, name: &str) -> Result<Key, NameError> {
+        let mut matches = self.matches(name);
+        match matches.len() {
+            0 => Err(NameError::Unknown {
+                name: name.to_owned(),
+                closest: self.closest_name(name),
+            }),
+            1 => Ok(matches.remove(0)),
+            _ => Err(NameError::Ambiguous {
+                name: name.to_owned(),
+                matches,
+            }),
         }
     }
 
-    fn by_prefix(&self, prefix: &str) -> BTreeSet<&'a Key> {
-        let held = self.history.jobs().map(|job| &job.item).chain(self.items);
-        let held = held.map(|item| (&item.key, item.options.id.as_deref()));
-        let all = held.chain(
-            self.history
-                .old_jobs()
-                .map(|(key, past)| (key, past.id.as_deref())),
-        );
-        let fits = |(key, id): &(&Key, Option<&str>)| {
-            key.as_str().starts_with(prefix) || id.is_some_and(|id| id.starts_with(prefix))
-        };
-        all.filter(|named| !prefix.is_empty() && fits(named))
-            .map(|(key, _)| key)
-            .collect()
+    fn matches(&self, name: &str) -> Vec<Key> {
+        if let Some(&key) = self.queued_ids.get(name) {
+            return vec![key.clone()];
+        }
+        if let Some(job) = self.job_names().ids.get(name) {
+            return vec![job.key.clone()];
+        }
+        if let Some(keys) = self.queued_slugs().get(name) {
+            return sorted_unique(keys.iter().copied());
+        }
+        if let Some(job) = self.job_names().slugs.get(name) {
+            return vec![job.key.clone()];
+        }
+        self.prefix_matches(name)
     }
 
-    fn index_history(&self) -> Known<'a> {
-        let past = self
+    fn prefix_matches(&self, prefix: &str) -> Vec<Key> {
+        if prefix.is_empty() {
+            return Vec::new();
+        }
+
+        let recent = self.history.jobs().map(|job| &job.item).chain(self.items);
+        let recent = recent.map(|item| (&item.key, item.options.id.as_deref()));
+        let old = self
             .history
             .old_jobs()
-            .map(|(key, past)| (past.offset, key, past.id.as_deref(), past.slug.to_string()));
-        let held = self.history.jobs().map(|job| {
-            (
-                job.offset,
-                &job.item.key,
+            .map(|(key, job)| (key, job.id.as_deref()));
+
+        let matching = recent.chain(old).filter(|(key, id)| {
+            key.as_str().starts_with(prefix) || id.is_some_and(|id| id.starts_with(prefix))
+        });
+        sorted_unique(matching.map(|(key, _)| key))
+    }
+
+    fn closest_name(&self, name: &str) -> Option<String> {
+        let mut names: BTreeSet<&str> = self.queued_ids.keys().copied().collect();
+        names.extend(self.job_names().ids.keys());
+        names.extend(self.queued_slugs().keys().map(String::as_str));
+
+        text::closest_match(name, names).map(str::to_owned)
+    }
+
+    fn queued_slugs(&self) -> &HashMap<String, Vec<&'a Key>> {
+        self.queued_slugs.get_or_init(|| {
+            let mut slugs = HashMap::<_, Vec<_>>::new();
+            for item in self.items {
+                slugs.entry(item.slug()).or_default().push(&item.key);
+            }
+            slugs
+        })
+    }
+
+    fn job_names(&self) -> &JobNames<'a> {
+        self.job_names.get_or_init(|| JobNames::new(self.history))
+    }
+}
+
+impl<'a> JobNames<'a> {
+    fn new(history: &'a History) -> Self {
+        let mut names = Self::default();
+        for (key, job) in history.old_jobs() {
+            let offset = job.offset;
+            names.insert(
+                JobRef { offset, key },
+                job.id.as_deref(),
+                job.slug.to_string(),
+            );
+        }
+        for job in history.jobs() {
+            let offset = job.offset;
+            let key = &job.item.key;
+            names.insert(
+                JobRef { offset, key },
                 job.item.options.id.as_deref(),
                 job.item.slug(),
-            )
-        });
-        let mut known = Known::default();
-        for (offset, key, id, slug) in past.chain(held) {
-            let keep_newer = |slot: &mut (u64, &'a Key)| *slot = (*slot).max((offset, key));
-            id.into_iter()
-                .for_each(|id| keep_newer(known.ids.entry(id).or_insert((offset, key))));
-            keep_newer(known.slugs.entry(slug).or_insert((offset, key)));
+            );
         }
-        known
+        names
     }
+
+    fn insert(&mut self, job: JobRef<'a>, id: Option<&'a str>, slug: String) {
+        if let Some(id) = id {
+            let newest = self.ids.entry(id).or_insert(job);
+            *newest = job.max(*newest);
+        }
+
+        let newest = self.slugs.entry(slug).or_insert(job);
+        *newest = job.max(*newest);
+    }
+}
+
+fn sorted_unique<'a>(keys: impl Iterator<Item = &'a Key>) -> Vec<Key> {
+    keys.collect::<BTreeSet<_>>().into_iter().cloned().collect()
 }

@@ -1,9 +1,10 @@
-//! The items that the sources hold at one moment: checked against each other, and in the order in which they start.
+//! The items that the sources hold at one moment, checked and put in starting order.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use petgraph::graphmap::DiGraphMap;
 
 use super::names::NameIndex;
 use crate::base::diagnostic::Diagnostic;
@@ -12,44 +13,54 @@ use crate::model::project::Project;
 use crate::model::stored::{Item, Key, Origin, State};
 use crate::recipe::{self, OptionError, Plan};
 
+/// What the inbox and the designs hold at one moment.
 #[derive(Clone, Debug, Default)]
 pub struct Queue {
-    /// Those that can run, by priority and then in file order.
+    /// The items that can run, by priority and then in file order.
     pub items: Vec<Arc<Item>>,
-    /// Those with a malformed option or a [`Flaw`].
+    /// The items that cannot run, because an option is malformed or cannot be followed.
     pub invalid: Vec<Arc<Item>>,
     pub diagnostics: Vec<Diagnostic>,
-    /// Options that can be followed, and yet may not be what was meant.
     pub warnings: Vec<OptionIssue>,
-    /// What an unopened item with a recipe or `each` would get now.
+    /// The plan that each unopened item with a recipe or `each` would get now.
     pub plans: HashMap<Key, Plan>,
     pub reviews: Vec<ReviewRequest>,
-    /// All that the sources hold, runnable or not.
+    /// Every item in the sources, whether or not it can run.
     pub present: HashMap<Key, Debounce>,
     /// Files that could not be read whole, so that an item's absence from them proves nothing.
     pub unreadable: HashSet<String>,
-    /// The ledger's position before the sources were read. What was filed later may still be in here.
+    /// The ledger's position before the sources were read. An item that was archived later may
+    /// still be in this queue.
     pub ledger_position: u64,
-    /// For an item with `after`: each name, and the item that it means.
+    /// For each item with `after`: the names in it, and the items that they refer to.
     after: HashMap<Key, Vec<(String, Key)>>,
-    /// Items with `after`, each later than those that it follows.
     dependants: Vec<Key>,
 }
 
+/// How long new text must stay unchanged before it starts.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Debounce {
-    /// When it will have stood unchanged for long enough. `None` if it was there from the start.
+    /// When the wait is over. `None` if the text need not wait.
     pub settles_at: Option<Timestamp>,
 }
 
-/// A design that asks for a person.
+/// A design that asks the user to review it.
 #[derive(Clone, Debug)]
 pub struct ReviewRequest {
     pub title: String,
     pub path: String,
 }
 
-/// An option that is well formed and yet cannot be followed.
+/// What checking the items' options found.
+#[derive(Debug, Default)]
+pub struct OptionIssues {
+    /// Options that cannot be followed, so that their items do not run.
+    pub errors: Vec<OptionIssue>,
+    /// Options that can be followed, but may be mistakes.
+    pub warnings: Vec<OptionIssue>,
+}
+
+/// Something wrong with a well-formed option of an item.
 #[derive(Clone, Debug)]
 pub struct OptionIssue {
     pub item: Arc<Item>,
@@ -58,178 +69,206 @@ pub struct OptionIssue {
     pub help: String,
 }
 
+impl OptionIssue {
+    fn new(item: &Arc<Item>, error: OptionError) -> Self {
+        Self {
+            item: Arc::clone(item),
+            option: error.option,
+            message: error.message,
+            help: error.help,
+        }
+    }
+}
+
 impl Queue {
-    /// Orders `items`, which are in file order, and sets aside those with flaws.
+    #[deprecated(note = "use set_items")]
     pub fn arrange(
+        &mut self,
+        items: Vec<Arc<Item>>,
+        project: &Project,
+        history: &History,
+    ) -> Vec<OptionIssue> {
+        let issues = self.set_items(items, project, history, |item, warnings| {
+            recipe::preview_plan(project, item, warnings)
+        });
+        self.warnings = issues.warnings;
+        issues.errors
+    }
+
+    /// Checks `items`, which are in file order, and sorts them into [`Self::items`] and
+    /// [`Self::invalid`].
+    ///
+    /// `preview_plan` gives the plan that an item would get now, and adds any warnings to the list.
+    /// The caller supplies it because planning reads the disk.
+    pub fn set_items(
         &mut self,
         mut items: Vec<Arc<Item>>,
         project: &Project,
         history: &History,
-    ) -> Vec<OptionIssue> {
-        let mut flaws = Vec::new();
-        let all = (!self.invalid.is_empty()).then(|| [&items[..], &self.invalid].concat());
-        let names = NameIndex::new(all.as_ref().unwrap_or(&items), history);
-        let mut ids = HashMap::new();
+        preview_plan: impl Fn(&Item, &mut Vec<OptionError>) -> Result<Plan, OptionError>,
+    ) -> OptionIssues {
+        // `after` may name an invalid item.
+        let with_invalid = (!self.invalid.is_empty()).then(|| [&items[..], &self.invalid].concat());
+        let names = NameIndex::new(with_invalid.as_ref().unwrap_or(&items), history);
+
+        let mut id_owners = HashMap::new();
+        let mut issues = OptionIssues::default();
         for item in &items {
-            let mut flaw = |option, (message, help)| {
-                flaws.push(OptionIssue {
-                    item: Arc::clone(item),
-                    option,
-                    message,
-                    help,
-                })
-            };
-            if let Some(fault) = worker_fault(item, project) {
-                flaw("worker", fault);
-            }
-            // A completed entry that has come back does not hold on to its id.
-            let done =
-                || !item.repeats() && history.final_state(&item.key) == Some(State::Completed);
-            if let Some(id) = item.options.id.as_deref().filter(|_| !done())
-                && let first = *ids.entry(id).or_insert(item)
-                && first.key != item.key
-            {
-                let message = format!(
-                    "the id `{id}` is taken by the item at {}:{}",
-                    first.source, first.line
-                );
-                flaw("id", (message, "give one of them another id".to_owned()));
-            }
-            if !done()
-                && let Err(OptionError {
-                    option,
-                    message,
-                    help,
-                }) = self.examine(item, project, history)
-            {
-                flaw(option, (message, help));
-            }
-            for name in &item.options.after {
-                match names.resolve(name) {
-                    Ok(key) => self
-                        .after
-                        .entry(item.key.clone())
-                        .or_default()
-                        .push((name.clone(), key)),
-                    Err(fault) => flaw("after", fault),
+            let mut errors = Vec::new();
+            errors.extend(check_worker(item, project).err());
+
+            // A completed entry that reappears does not run, so it needs no id and no plan.
+            if item.repeats() || history.final_state(&item.key) != Some(State::Completed) {
+                errors.extend(claim_id(item, &mut id_owners).err());
+                if self.needs_plan(item, history) {
+                    match self.add_plan(item, &preview_plan) {
+                        Ok(warnings) => issues.warnings.extend(warnings),
+                        Err(error) => errors.push(error),
+                    }
                 }
             }
+            errors.extend(self.resolve_after(item, &names));
+
+            for error in errors {
+                issues.errors.push(OptionIssue::new(item, error));
+            }
         }
-        flaws.extend(self.order_dependants(&items));
-        let flawed: HashSet<_> = flaws.iter().map(|flaw| &flaw.item.key).collect();
+        issues.errors.extend(self.order_dependants(&items));
+
+        let invalid: HashSet<_> = issues.errors.iter().map(|issue| &issue.item.key).collect();
         self.invalid
-            .extend(items.extract_if(.., |item| flawed.contains(&item.key)));
+            .extend(items.extract_if(.., |item| invalid.contains(&item.key)));
         items.sort_by_key(|item| (item.options.priority.is_none(), item.options.priority));
         self.items = items;
-        flaws
+
+        issues
     }
 
-    fn examine(
+    fn needs_plan(&self, item: &Item, history: &History) -> bool {
+        if matches!(
+            item.origin,
+            Origin::Design {
+                closed: Some(_),
+                ..
+            }
+        ) {
+            return false;
+        }
+
+        // An opened job has its plan, and its own work may have moved the files that it matched.
+        !history.job(&item.key).is_some_and(|job| {
+            job.setup.is_some() && (job.end.is_none() || self.is_being_archived(job))
+        })
+    }
+
+    /// Plans `item`, and returns the warnings.
+    fn add_plan(
         &mut self,
         item: &Arc<Item>,
-        project: &Project,
-        history: &History,
-    ) -> Result<(), OptionError> {
-        // A job has its plan, and its own work may have moved the files that it matched.
-        let is_spoken_for = |job: &Job| {
-            job.setup.is_some()
-                && (job.end.is_none()
-                    || job.archive_state != ArchiveState::Done
-                    || job.moved_at > self.ledger_position)
-        };
-        if history.job(&item.key).is_some_and(is_spoken_for)
-            || matches!(
-                item.origin,
-                Origin::Design {
-                    closed: Some(_),
-                    ..
-                }
-            )
-        {
-            return Ok(());
-        }
+        preview_plan: impl Fn(&Item, &mut Vec<OptionError>) -> Result<Plan, OptionError>,
+    ) -> Result<Vec<OptionIssue>, OptionError> {
         let mut warnings = Vec::new();
-        let plan = recipe::preview_plan(project, item, &mut warnings)?;
-        let caution = |OptionError {
-                           option,
-                           message,
-                           help,
-                       }| OptionIssue {
-            item: Arc::clone(item),
-            option,
-            message,
-            help,
-        };
-        self.warnings.extend(warnings.into_iter().map(caution));
+        let plan = preview_plan(item, &mut warnings)?;
         if plan.recipe.is_some() || plan.each.is_some() {
             self.plans.insert(item.key.clone(), plan);
         }
-        Ok(())
+
+        Ok(warnings
+            .into_iter()
+            .map(|warning| OptionIssue::new(item, warning))
+            .collect())
     }
 
-    /// Sorts the items that have `after`, and returns a flaw for each one on a cycle.
-    fn order_dependants(&mut self, items: &[Arc<Item>]) -> Vec<OptionIssue> {
-        let mut graph = petgraph::graphmap::DiGraphMap::<&Key, ()>::new();
-        for (key, after) in items
-            .iter()
-            .filter_map(|item| self.after.get_key_value(&item.key))
-        {
-            graph.extend(after.iter().map(|(_, earlier)| (key, earlier)));
+    /// Looks up the names in the item's `after`, and returns an error for each bad one.
+    fn resolve_after(&mut self, item: &Item, names: &NameIndex) -> Vec<OptionError> {
+        let mut errors = Vec::new();
+        for name in &item.options.after {
+            match names.resolve(name) {
+                Ok(key) => {
+                    let after = self.after.entry(item.key.clone()).or_default();
+                    after.push((name.clone(), key));
+                }
+                Err(error) => errors.push(OptionError::new("after", error.message(), error.help())),
+            }
         }
-        let groups = petgraph::algo::kosaraju_scc(&graph);
-        let circular =
-            |group: &&Vec<&Key>| group.len() > 1 || graph.contains_edge(group[0], group[0]);
-        let cyclic: HashSet<&Key> = groups.iter().filter(circular).flatten().copied().collect();
-        let flaws = items
+        errors
+    }
+
+    /// Sorts the items that have `after`, and returns an error for each one on a cycle.
+    fn order_dependants(&mut self, items: &[Arc<Item>]) -> Vec<OptionIssue> {
+        let mut graph = DiGraphMap::<&Key, ()>::new();
+        for item in items {
+            for (_, earlier) in self.after(&item.key) {
+                graph.add_edge(&item.key, earlier, ());
+            }
+        }
+
+        let components = petgraph::algo::kosaraju_scc(&graph);
+        let on_cycle: HashSet<&Key> = components
             .iter()
-            .filter(|item| cyclic.contains(&item.key))
-            .map(|item| OptionIssue {
-                item: Arc::clone(item),
-                option: "after",
-                message: format!(
-                    "`after` makes a cycle: `{}` ends up waiting for itself",
-                    item.id()
-                ),
-                help: "remove one `after` from the cycle".to_owned(),
-            });
-        let flaws = flaws.collect();
-        self.dependants = groups
+            .filter(|keys| keys.len() > 1 || graph.contains_edge(keys[0], keys[0]))
+            .flatten()
+            .copied()
+            .collect();
+        let errors = items
+            .iter()
+            .filter(|item| on_cycle.contains(&item.key))
+            .map(|item| OptionIssue::new(item, cycle_error(item)))
+            .collect();
+
+        self.dependants = components
             .into_iter()
             .flatten()
             .filter(|key| self.after.contains_key(key))
             .cloned()
             .collect();
-        flaws
+        errors
     }
 
+    /// The names in an item's `after`, each with the item that it refers to.
     pub fn after(&self, key: &Key) -> &[(String, Key)] {
         self.after.get(key).map_or(&[], Vec::as_slice)
     }
 
+    /// The items that have `after`, each later than those that it follows.
     pub fn dependants(&self) -> &[Key] {
         &self.dependants
     }
 
-    /// Runnable or not.
+    /// Every item, valid or not.
     pub fn all_items(&self) -> Vec<Arc<Item>> {
         self.items.iter().chain(&self.invalid).cloned().collect()
     }
 
-    /// The inbox first, and then by path and line.
-    pub fn sort_diagnostics(&mut self, project: &Project) {
-        self.diagnostics
-            .sort_by(|a, b| place(project, &a.path, a.line).cmp(&place(project, &b.path, b.line)));
+    /// When the item's text will have settled, if that is later than `now`.
+    pub fn settles_after(&self, key: &Key, now: Timestamp) -> Option<Timestamp> {
+        let settles_at = self.present.get(key)?.settles_at?;
+        (now < settles_at).then_some(settles_at)
     }
 
-    /// The first error of a flawed item.
+    /// Whether a finished job is not yet archived, or was archived after this queue was read.
+    /// Its text in this queue is then left over, and is not new work.
+    pub fn is_being_archived(&self, job: &Job) -> bool {
+        job.archive_state != ArchiveState::Done || job.moved_at > self.ledger_position
+    }
+
+    /// Sorts the diagnostics: the inbox first, and then by path and line.
+    pub fn sort_diagnostics(&mut self, project: &Project) {
+        self.diagnostics.sort_by(|a, b| {
+            sort_key(project, &a.path, a.line).cmp(&sort_key(project, &b.path, b.line))
+        });
+    }
+
+    /// The first error of an invalid item. The diagnostics must be sorted.
     pub fn error_of(&self, item: &Item, project: &Project) -> Option<&Diagnostic> {
-        let own = place(project, &item.source, item.line);
-        let above = self
+        let item_start = sort_key(project, &item.source, item.line);
+        let first = self
             .diagnostics
-            .partition_point(|problem| place(project, &problem.path, problem.line) < own);
-        self.diagnostics[above..]
+            .partition_point(|found| sort_key(project, &found.path, found.line) < item_start);
+
+        self.diagnostics[first..]
             .iter()
-            .find(|problem| problem.is_error())
+            .find(|found| found.is_error())
     }
 
     pub fn has_errors(&self) -> bool {
@@ -237,23 +276,62 @@ impl Queue {
     }
 }
 
-fn place<'a>(project: &Project, path: &'a str, line: usize) -> (bool, &'a str, usize) {
+fn sort_key<'a>(project: &Project, path: &'a str, line: usize) -> (bool, &'a str, usize) {
     (path != project.config.inbox, path, line)
 }
 
-fn worker_fault(item: &Item, project: &Project) -> Option<(String, String)> {
+fn check_worker(item: &Item, project: &Project) -> Result<(), OptionError> {
     let workers = &project.config.workers;
+    // With no worker at all, nothing runs and `list` has nothing to check against.
+    if workers.is_empty() {
+        return Ok(());
+    }
+
     match project.worker_of(item) {
-        // With no worker at all, nothing runs and `list` has nothing to check against.
-        _ if workers.is_empty() => None,
-        Some(name) if workers.contains_key(name) => None,
-        Some(name) => Some((
+        Some(name) if workers.contains_key(name) => Ok(()),
+        Some(name) => Err(OptionError::new(
+            "worker",
             format!("there is no worker `{name}`"),
             project.help_for_unknown_worker(name),
         )),
-        None => Some((
-            "this item names no worker, and there is no default".to_owned(),
-            "add `worker: NAME` to it, or `worker = \"NAME\"` at the top of fbatch.toml".to_owned(),
+        None => Err(OptionError::new(
+            "worker",
+            "this item names no worker, and there is no default",
+            "add `worker: NAME` to it, or `worker = \"NAME\"` at the top of fbatch.toml",
         )),
     }
+}
+
+/// Records `item` as the owner of its id, unless an earlier item owns it.
+fn claim_id<'a>(
+    item: &'a Item,
+    owners: &mut HashMap<&'a str, &'a Item>,
+) -> Result<(), OptionError> {
+    let Some(id) = item.options.id.as_deref() else {
+        return Ok(());
+    };
+    let owner = *owners.entry(id).or_insert(item);
+    if owner.key == item.key {
+        return Ok(());
+    }
+
+    Err(OptionError::new(
+        "id",
+        format!(
+            "the id `{id}` is taken by the item at {}:{}",
+            owner.source, owner.line
+        ),
+        "give one of them another id",
+    ))
+}
+
+fn cycle_error(item: &Item) -> OptionError {
+    OptionError::new(
+        "after",
+        format!(
+            "`after` makes a cycle: `{}` ends up waiting for itself",
+            item.id()
+        ),
+        "remove one `after` from the cycle",
+    )
 }

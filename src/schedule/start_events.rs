@@ -1,112 +1,190 @@
-//! The events that open a run and a job. They must be made inside a transaction, which makes their names unique.
+//! The events that open a run and a job.
+//!
+//! They choose names for directories and branches. Make and append them under one hold of the
+//! ledger's lock, which is what keeps those names unique.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
-
+use super::ScheduleContext;
 use crate::base::time;
-use crate::git::Repo;
-use crate::model::config::Workspace;
-use crate::model::history::History;
+use crate::model::config::{Config, Workspace};
 use crate::model::project::Project;
 use crate::model::stored::{Event, Item, JobSetup, Kind};
 use crate::recipe::Plan;
 
-/// The id of the open run, and the event that opens it if there is none.
-pub fn open_run(project: &Project, history: &History, now: Timestamp) -> (String, Vec<Event>) {
-    if let Some(run) = history.open_run(now) {
-        return (run.id.clone(), Vec::new());
+const DEFAULT_ATTEMPTS: u32 = 3;
+const BRANCH_PREFIX: &str = "fbatch/";
+
+/// Returns the event that opens a run, or `None` if one is open.
+pub fn run_opened(context: ScheduleContext, dir_exists: impl Fn(&Path) -> bool) -> Option<Event> {
+    let ScheduleContext { project, now, .. } = context;
+    if context.history.open_run(now).is_some() {
+        return None;
     }
-    let name = |moment| {
-        project
-            .zone
-            .to_datetime(moment)
-            .strftime("%Y%m%d_%H%M%S")
-            .to_string()
-    };
-    let taken = |id: &String| {
-        project.path(&project.run_dir(id)).exists()
-            || history.run.as_ref().is_some_and(|run| run.id == *id)
-    };
-    let mut names =
-        (0..).map(|seconds| name(time::saturating_add(now, Duration::from_secs(seconds))));
-    let id = names.find(|id| !taken(id)).unwrap_or_default();
-    let ends = project.config.day_starts.next_after(now, &project.zone);
-    (id.clone(), vec![Event::RunOpened { run: id, ends }])
+
+    Some(Event::RunOpened {
+        run: new_run_id(context, dir_exists),
+        ends: project.config.day_starts.next_after(now, &project.zone),
+    })
 }
 
-/// Gives `item` its folder and branch, and fixes its limits.
-pub fn open_job(
-    project: &Project,
-    history: &History,
-    repo: Option<&Repo>,
+/// Returns the events that open a job for `item`, and a run first if none is open.
+///
+/// The job gets a directory and its limits. It also gets a branch name if it may need one, unless
+/// `branch_exists` is `None`, as it is outside a git repository.
+pub fn job_opened(
+    context: ScheduleContext,
     item: &Arc<Item>,
     plan: Plan,
-    now: Timestamp,
+    dir_exists: impl Fn(&Path) -> bool,
+    branch_exists: Option<&dyn Fn(&str) -> bool>,
 ) -> Vec<Event> {
-    let (config, (run, mut events)) = (&project.config, open_run(project, history, now));
-    let folders = history.open_run(now).map(|run| &run.folders);
-    let name = unique(item, |name| {
-        folders.is_some_and(|folders| folders.contains(name))
+    let project = context.project;
+    let open_run = context.history.open_run(context.now);
+    let new_run = run_opened(context, dir_exists);
+    let run_id = match &new_run {
+        Some(Event::RunOpened { run, .. }) => run.clone(),
+        _ => open_run.map(|run| run.id.clone()).unwrap_or_default(),
+    };
+
+    let dir_name = unique_name(item, |name| {
+        open_run.is_some_and(|run| run.folders.contains(name))
     });
-    let repo = repo.filter(|_| {
-        config.cluster.is_some()
-            || config
-                .workers
-                .values()
-                .any(|worker| worker.workspace() == Workspace::Worktree)
-    });
-    let branch = repo.map(|repo| {
-        // A decision is recorded by the branch's name, so a name is not used again while its job is remembered.
-        let held = |name: &str| history.reserves_branch(name);
-        let full = |name: &str| format!("fbatch/{name}");
-        let ends: Vec<_> = std::iter::once(String::new())
-            .chain(plan.branch_suffixes())
-            .collect();
-        full(&unique(item, |name| {
-            held(&full(name))
-                || ends
-                    .iter()
-                    .any(|end| repo.branch_exists(&(full(name) + end)))
-        }))
-    });
-    let kind = project
-        .worker_of(item)
-        .and_then(|name| config.workers.get(name))
-        .map(|worker| worker.kind);
-    let attempts = item
-        .options
-        .attempts
-        .or(plan.defaults().attempts)
-        .or(config.attempts)
-        .unwrap_or(if kind == Some(Kind::Shell) { 1 } else { 3 });
-    let folder = format!("{}/{name}", project.run_dir(&run));
-    let place = JobSetup {
-        run,
-        folder,
+    let branch = branch_exists
+        .filter(|_| may_use_worktrees(&project.config))
+        .map(|branch_exists| new_branch_name(context, item, &plan, branch_exists));
+    let setup = JobSetup {
+        folder: format!("{}/{dir_name}", project.run_dir(&run_id)),
+        run: run_id,
         branch,
-        attempts,
-        retry_delay: config.retry_delay,
+        attempts: max_attempts(project, item, &plan),
+        retry_delay: project.config.retry_delay,
         plan,
     };
+
+    let mut events = Vec::from_iter(new_run);
     events.push(Event::Opened {
         item: Arc::clone(item),
-        setup: place,
+        setup,
     });
     events
 }
 
-/// The item's slug, with a suffix if that is taken.
-fn unique(item: &Item, taken: impl Fn(&str) -> bool) -> String {
-    let slug = item.slug();
-    let suffixed = (2..).map(|number| match number {
-        ..10 => format!("{slug}-{number}"),
-        // Counting on through thousands of like titles would take ever longer.
-        _ => format!("{slug}-{:.6}-{}", item.key, number - 9),
+/// Names a run after the local time, or after the first later second that is free.
+fn new_run_id(context: ScheduleContext, dir_exists: impl Fn(&Path) -> bool) -> String {
+    let project = context.project;
+    let last_id = context.history.run.as_ref().map(|run| &run.id);
+
+    let mut moment = context.now;
+    loop {
+        let id = project
+            .zone
+            .to_datetime(moment)
+            .strftime("%Y%m%d_%H%M%S")
+            .to_string();
+        if last_id != Some(&id) && !dir_exists(&project.path(&project.run_dir(&id))) {
+            return id;
+        }
+        moment = time::saturating_add(moment, Duration::from_secs(1));
+    }
+}
+
+fn may_use_worktrees(config: &Config) -> bool {
+    config.cluster.is_some()
+        || config
+            .workers
+            .values()
+            .any(|worker| worker.workspace() == Workspace::Worktree)
+}
+
+fn new_branch_name(
+    context: ScheduleContext,
+    item: &Item,
+    plan: &Plan,
+    branch_exists: &dyn Fn(&str) -> bool,
+) -> String {
+    let name = unique_name(item, |name| {
+        let branch = format!("{BRANCH_PREFIX}{name}");
+        // Accept and Reject are recorded by branch name, so the name of a deleted branch is not
+        // used again while the history holds its job.
+        context.history.reserves_branch(&branch)
+            || branch_exists(&branch)
+            || plan
+                .branch_suffixes()
+                .any(|suffix| branch_exists(&format!("{branch}{suffix}")))
     });
-    std::iter::once(slug.clone())
-        .chain(suffixed)
-        .find(|name| !taken(name))
-        .unwrap_or_default()
+    format!("{BRANCH_PREFIX}{name}")
+}
+
+fn max_attempts(project: &Project, item: &Item, plan: &Plan) -> u32 {
+    let config = &project.config;
+    if let Some(attempts) = item
+        .options
+        .attempts
+        .or(plan.defaults().attempts)
+        .or(config.attempts)
+    {
+        return attempts;
+    }
+
+    let worker = project
+        .worker_of(item)
+        .and_then(|name| config.workers.get(name));
+    if worker.is_some_and(|worker| worker.kind == Kind::Shell) {
+        1
+    } else {
+        DEFAULT_ATTEMPTS
+    }
+}
+
+/// Returns the item's slug, with a suffix if that is taken.
+fn unique_name(item: &Item, is_taken: impl Fn(&str) -> bool) -> String {
+    let slug = item.slug();
+    let mut name = slug.clone();
+    let mut number = 1;
+    while is_taken(&name) {
+        number += 1;
+        name = match number {
+            ..10 => format!("{slug}-{number}"),
+            // Counting on through thousands of equal titles would take quadratic time.
+            _ => format!("{slug}-{:.6}-{}", item.key, number - 9),
+        };
+    }
+    name
+}
+
+#[deprecated(note = "use run_opened")]
+pub fn open_run(
+    project: &Project,
+    history: &crate::model::history::History,
+    now: jiff::Timestamp,
+) -> ((), Vec<Event>) {
+    (
+        (),
+        Vec::from_iter(run_opened(
+            ScheduleContext::new(project, history, &super::Queue::default(), now),
+            Path::exists,
+        )),
+    )
+}
+
+#[deprecated(note = "use job_opened")]
+pub fn open_job(
+    project: &Project,
+    history: &crate::model::history::History,
+    repo: Option<&crate::git::Repo>,
+    item: &Arc<Item>,
+    plan: Plan,
+    now: jiff::Timestamp,
+) -> Vec<Event> {
+    let exists = |name: &str| repo.is_some_and(|repo| repo.branch_exists(name));
+    job_opened(
+        ScheduleContext::new(project, history, &super::Queue::default(), now),
+        item,
+        plan,
+        Path::exists,
+        repo.map(|_| &exists as _),
+    )
 }
