@@ -91,28 +91,7 @@ pub fn megabytes(count: u64) -> u64 {
     count.saturating_mul(1 << 20)
 }
 
-/// The worker cannot work until a person fixes this.
-pub fn worker_unavailable(cause: String) -> Verdict {
-    Verdict::Unavailable(Outage {
-        cause,
-        until: PausedUntil::UserResumes,
-    })
-}
-
-/// Trouble before the worker ran. A full disk is nobody's fault, and passes.
-impl From<Error> for Verdict {
-    fn from(error: Error) -> Self {
-        let cause = error.to_string();
-        if error.is_disk_unwritable() {
-            Self::Unavailable(Outage {
-                cause,
-                until: PausedUntil::Unknown,
-            })
-        } else {
-            Self::Failed { cause }
-        }
-    }
-}
+pub use super::verdict::worker_unavailable;
 
 impl<'a> AttemptRun<'a> {
     fn work(&mut self, summons: &WorkerRequest) -> Result<(), Verdict> {
@@ -457,7 +436,9 @@ impl<'a> AttemptRun<'a> {
         self.log.note(&doing);
         self.witness.on_activity(&doing);
         let mut command = program::command(argv, &[workspace, &self.post.root]);
-        super::kinds::withhold(&self.assignment.worker, &mut command);
+        for name in super::kinds::withheld_variables(&self.assignment.worker) {
+            command.env_remove(name);
+        }
         self.situate(command.stdin(Stdio::null()), workspace);
         let limits = ProcessLimits {
             idle_timeout: None,

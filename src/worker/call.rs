@@ -101,7 +101,7 @@ impl OutputListener for Ear<'_> {
         self.heard
             .agent
             .as_ref()
-            .is_some_and(|agent| agent.must_halt())
+            .is_some_and(|agent| agent.should_kill())
     }
 
     fn tick(&mut self) {
@@ -118,17 +118,14 @@ impl OutputListener for Ear<'_> {
 
 impl Called {
     fn conclude(&mut self, produced: bool) -> Option<Conclusion> {
-        let exit = kinds::CallEnd {
+        let end = kinds::CallEnd {
             status: self.exit.code(),
             stderr_tail: &self.heard.err.text(),
-            produced,
+            produced_files: produced,
+            now: Timestamp::now(),
+            zone: &TimeZone::system(),
         };
-        Some(
-            self.heard
-                .agent
-                .as_mut()?
-                .conclude(&exit, Timestamp::now(), &TimeZone::system()),
-        )
+        Some(self.heard.agent.as_ref()?.conclude(&end))
     }
 }
 
@@ -157,11 +154,7 @@ impl AttemptRun<'_> {
     ) -> Result<Called, Verdict> {
         let post = self.post;
         let worker = &self.assignment.worker;
-        let scratch = post.scratch.path();
-        if !scratch.exists() {
-            // A cleaner of temporary files has taken it.
-            crate::fs::lock::private_folder(scratch)?;
-        }
+        post.scratch.recreate_if_deleted()?;
         if let Some(files) = &summons.requirements.files {
             let list: String = files.names.iter().flat_map(|name| [name, "\n"]).collect();
             self.variables = vec![("FBATCH_FILES", self.scratch_file("files", &list)?)];
@@ -174,53 +167,29 @@ impl AttemptRun<'_> {
         let protected = roots
             .iter()
             .flat_map(|root| summons.read_only_paths.iter().map(|path| root.join(path)));
-        // A relative program is the project's own copy, which the worker cannot have changed on its branch.
-        let mut anchored = worker.clone();
-        anchored
-            .command
-            .iter_mut()
-            .take(1)
-            .for_each(|name| *name = program::resolve(name, &[&post.root]));
-        let started = kinds::start(&CallRequest {
-            worker: &anchored,
+        let launch = kinds::launch(&CallRequest {
+            worker,
             prompt: input,
-            slash_command: summons.is_slash_command && resume.is_none(),
+            is_slash_command: summons.is_slash_command && resume.is_none(),
+            scripts: &summons.scripts,
+            project_root: &post.root,
             workspace,
-            out: &self.out,
-            scratch,
-            protected: &protected.collect::<Vec<_>>(),
+            output_dir: &self.out,
+            scratch: &post.scratch,
+            read_only_paths: &protected.collect::<Vec<_>>(),
             resume,
             budget_usd: self.assignment.cap_usd,
             extra_schema: summons.requirements.schema.as_ref(),
             lists_files: summons.requirements.files.is_some(),
-        });
-        let started = started.map_err(|error| {
-            if error.is_disk_unwritable() {
-                error.into()
-            } else {
-                worker_unavailable(error.to_string())
-            }
         })?;
-        let (mut command, stdin, agent) = match started {
-            Some((launch, agent)) => (
-                launch.command,
-                self.scratch_file("input", &launch.stdin)?,
-                Some(agent),
-            ),
-            None => (
-                self.plain_command(&kinds::program(&anchored), summons)?,
-                self.scratch_file("input", input)?,
-                None,
-            ),
+        let mut command = launch.process;
+        let stdin = self.scratch_file("input", &launch.stdin)?;
+        let agent = match launch.protocol {
+            kinds::Protocol::Events(reader) => Some(reader),
+            kinds::Protocol::ExitStatus => None,
         };
         let result = self.result_path();
-        let _ = fs::remove_file(&result).or_else(|error| {
-            if result.is_dir() {
-                fs::remove_dir_all(&result)
-            } else {
-                Err(error)
-            }
-        });
+        post.scratch.remove("result.json");
         self.situate(
             command
                 .stdin(File::open(&stdin).context("read", &stdin)?)
@@ -255,47 +224,17 @@ impl AttemptRun<'_> {
         Ok(Called { exit, heard })
     }
 
-    fn plain_command(&self, argv: &[String], summons: &WorkerRequest) -> Result<Command, Verdict> {
-        let mut command = program::command(argv, &[]);
-        if self.assignment.worker.kind == Kind::Shell {
-            if summons.scripts.is_empty() {
-                let cause = "it has no fenced `sh` block for the shell worker to run; add one, or name another worker";
-                return Err(Verdict::Fatal {
-                    cause: cause.to_owned(),
-                });
-            }
-            command.arg(self.scratch_file("entry.sh", &protocol::script(&summons.scripts))?);
-        }
-        Ok(command)
-    }
-
     /// A file that was written just before the worker started.
     pub fn input_path(&self) -> PathBuf {
-        self.post.scratch.path().join("input")
+        self.post.scratch.file("input")
     }
 
     pub fn scratch_file(&self, name: &str, content: &str) -> Result<PathBuf> {
-        let path = self.post.scratch.path().join(name);
-        // Written over, since ext4 is slow to make a new file, and flushes one that was emptied.
-        if !fs::symlink_metadata(&path)
-            .is_ok_and(|old| old.is_file() && !old.permissions().readonly())
-        {
-            let _ = fs::remove_file(&path);
-        }
-        let mut file = File::options()
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(&path)
-            .context("write", &path)?;
-        file.write_all(content.as_bytes())
-            .and_then(|()| file.set_len(content.len() as u64))
-            .context("write", &path)?;
-        Ok(path)
+        self.post.scratch.write(name, content)
     }
 
     fn result_path(&self) -> PathBuf {
-        self.post.scratch.path().join("result.json")
+        self.post.scratch.file("result.json")
     }
 
     /// Fills in the verdict, report and cost, and returns what becomes `output.md`.

@@ -66,7 +66,9 @@ impl<'a> CommandProbe<'a> {
             return Err("interrupted".to_owned());
         }
         let mut command = program::command(argv, &[folder, &self.project.root]);
-        kinds::withhold(worker, &mut command);
+        for name in kinds::withheld_variables(worker) {
+            command.env_remove(name);
+        }
         command
             .stdin(Stdio::null())
             .current_dir(folder)

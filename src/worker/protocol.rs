@@ -15,13 +15,6 @@ use crate::process::child::ProcessExit;
 /// `EX_TEMPFAIL`.
 const UNAVAILABLE: i32 = 75;
 
-/// One script from an entry's blocks. They share variables and a folder, and a failed one ends it.
-pub fn script(blocks: &[String]) -> String {
-    // `-e` alone lets a block that ends in `a && b` fail unnoticed.
-    let gate = "\nfbatch_status=$?; [ \"$fbatch_status\" = 0 ] || exit \"$fbatch_status\"\n";
-    format!("set -e; {}", blocks.join(gate))
-}
-
 /// The worker's report; an empty one if it wrote none. An error is the reason why it cannot be used.
 pub fn read_report(path: &Path) -> Result<Report, String> {
     match fs::metadata(path) {

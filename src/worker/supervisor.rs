@@ -36,7 +36,7 @@ pub struct SupervisorContext {
     pub signals: StopSignals,
     pub secrets: Secrets,
     /// Outside the project, where a worker's `git clean` cannot reach it.
-    pub scratch: tempfile::TempDir,
+    pub(super) scratch: super::scratch::ScratchDir,
 }
 
 pub fn main() -> ExitCode {
@@ -97,16 +97,8 @@ impl SupervisorContext {
     pub fn for_current_dir() -> Result<Self> {
         let root = std::env::current_dir().context("find", Path::new("."))?;
         let state = root.join(STATE_DIR);
-        let temporary = std::env::temp_dir();
-        let mut folder = tempfile::Builder::new();
-        folder
-            .prefix("fbatch-")
-            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
         Ok(Self {
-            scratch: folder
-                .tempdir_in(&temporary)
-                .or_else(|_| folder.tempdir_in(&state))
-                .context("write to", &temporary)?,
+            scratch: super::scratch::ScratchDir::new(&state)?,
             signals: StopSignals::install().context("watch for signals in", &root)?,
             identity: ProcessId::own(),
             secrets: Secrets::from_environment(),

@@ -1,203 +1,249 @@
-//! Adapters for the workers that speak in events. Each builds a command and judges its output; none starts a
-//! process or reads the clock. Success needs a good final event: an exit status of 0 proves nothing.
+//! The kinds of worker: how each is started, what pays for it, and how its output is judged.
+//!
+//! Each kind is one file or directory that implements [`WorkerKind`], and [`implementation`] is the
+//! only place that maps a [`Kind`] to it. What the pure layers need to know about a kind is in
+//! `Kind::capabilities`.
+//!
+//! A kind describes a process and judges what it printed. It neither starts the process nor reads
+//! the clock, so it can be tested on recorded output.
 
-mod billing;
-mod chat;
 mod claude;
 mod codex;
-mod fault;
+mod command;
 mod openai;
-mod reply;
-mod reset;
+mod shared;
+mod shell;
 #[cfg(test)]
 mod tests;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use serde_json::Value;
 
-pub use self::billing::describe_billing;
-pub use self::chat::{chat_main, http_client, readiness};
-use crate::base::error::Result;
-use crate::base::text;
+pub use self::openai::{CHAT_VERB, ServerError, chat_main, http_client};
+pub(super) use self::shared::events::{CallEnd, Conclusion, EventReader};
+use super::scratch::ScratchDir;
 use crate::model::config::Worker;
-use crate::model::stored::{Cost, Kind, Outage, Report, Session, Verdict};
+use crate::model::stored::{Kind, Session, Verdict};
+use crate::process::program;
 
-/// The hidden verb that runs [`chat_main`].
-pub const CHAT_VERB: &str = "__chat";
+fn implementation(kind: Kind) -> &'static dyn WorkerKind {
+    match kind {
+        Kind::Command => &command::CommandKind,
+        Kind::Shell => &shell::ShellKind,
+        Kind::Claude => &claude::ClaudeKind,
+        Kind::Codex => &codex::CodexKind,
+        Kind::Openai => &openai::OpenaiKind,
+    }
+}
 
-/// What one attempt asks of an agent.
-pub struct CallRequest<'a> {
+/// Everything that is particular to one kind of worker.
+trait WorkerKind {
+    /// Describes the process for one call. An error is the attempt's verdict.
+    fn launch(&self, request: &CallRequest) -> Result<Launch, Verdict>;
+
+    /// Says in a few words what `worker` runs.
+    fn describe(&self, worker: &Worker) -> String;
+
+    /// Says what must exist on this machine for `worker` to run.
+    fn prerequisite(&self, worker: &Worker) -> Prerequisite;
+
+    /// Says what pays for `worker`, if fbatch can know.
+    fn billing(&self, _worker: &Worker, _is_set: IsSet) -> Option<BillingInfo> {
+        None
+    }
+
+    /// Lists the environment variables that `worker` must not inherit, whether set or not.
+    fn withheld_variables(&self, _worker: &Worker, _is_set: IsSet) -> Vec<&'static str> {
+        Vec::new()
+    }
+
+    /// Names the program whose presence on `PATH` lets `fbatch init` configure this kind.
+    fn detected_program(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Says where, relative to the project root, this kind would look for fbatch's skill.
+    fn skill_file(&self) -> Option<&'static str> {
+        None
+    }
+}
+
+/// Says whether an environment variable has a value. The value itself stays unknown.
+type IsSet = fn(&str) -> bool;
+
+fn is_set_in_environment(name: &str) -> bool {
+    std::env::var_os(name).is_some_and(|value| !value.is_empty())
+}
+
+/// What one call asks of a worker.
+pub(super) struct CallRequest<'a> {
     pub worker: &'a Worker,
+    /// A command's standard input, or a model's prompt.
     pub prompt: &'a str,
     /// The prompt is a recipe's own `/command`. Otherwise `/` and `@path` in it stay text.
-    pub slash_command: bool,
+    pub is_slash_command: bool,
+    /// The item's fenced `sh` blocks.
+    pub scripts: &'a [String],
+    pub project_root: &'a Path,
+    /// The directory that the worker runs in.
     pub workspace: &'a Path,
     /// `FBATCH_OUT`, which may lie outside the workspace.
-    pub out: &'a Path,
-    /// A private folder for settings files.
-    pub scratch: &'a Path,
-    /// Absolute files and folders that the agent is denied writes to.
-    pub protected: &'a [PathBuf],
+    pub output_dir: &'a Path,
+    pub scratch: &'a ScratchDir,
+    /// Absolute files and directories that an agent should not write to.
+    pub read_only_paths: &'a [PathBuf],
     pub resume: Option<&'a Session>,
     pub budget_usd: Option<f64>,
-    /// A recipe's JSON schema. Its properties come back in [`Report::extra`].
+    /// A recipe's JSON schema. Its properties come back in `Report::extra`.
     pub extra_schema: Option<&'a Value>,
     /// With `each`: ask for `processed`, `changes` and `errors` too.
     pub lists_files: bool,
 }
 
-pub struct Launch {
-    /// The program, its arguments and changes to the environment.
-    pub command: Command,
-    pub stdin: String,
-}
-
-/// Follows one process's standard output.
-pub trait EventReader {
-    fn read_line(&mut self, line: &str);
-    /// Hears the start of a line that is too long to read.
-    fn skip_line(&mut self, _opening: &str) {}
-    /// As soon as it is known, and with the final totals after the last event.
-    fn session(&self) -> Option<Session>;
-    /// Such as `Edit src/x.rs`.
-    fn activity(&self) -> Option<&str>;
-    /// Whether the final event has come. An agent that takes up work again is no longer finished.
-    fn is_finished(&self) -> bool;
-    /// Whether it is at work on money that its worker may not spend. Its session can be resumed later.
-    fn must_halt(&self) -> bool {
-        false
-    }
-    fn version(&self) -> Option<String> {
-        None
-    }
-    /// Used by this attempt so far.
-    fn tokens(&self) -> Option<u64>;
-    fn conclude(&mut self, exit: &CallEnd, now: Timestamp, zone: &TimeZone) -> Conclusion;
-}
-
-pub struct CallEnd<'a> {
-    /// `None` if it was killed.
-    pub status: Option<i32>,
-    pub stderr_tail: &'a str,
-    /// fbatch saw changed files or artifacts.
-    pub produced: bool,
-}
-
-#[derive(Debug)]
-pub struct Conclusion {
-    pub verdict: Verdict,
-    /// Becomes `output.md`.
-    pub answer: String,
-    pub report: Report,
-    pub cost: Cost,
-    pub pause: Option<Outage>,
-    /// The session cannot be resumed, and nothing was spent: start afresh.
-    pub session_lost: bool,
-}
-
-/// The command for one attempt and the reader of its output. `None` for the kinds that have no events.
-pub fn start(call: &CallRequest) -> Result<Option<(Launch, Box<dyn EventReader>)>> {
-    Ok(Some(match call.worker.kind {
-        Kind::Command | Kind::Shell => return Ok(None),
-        Kind::Claude => (claude::launch(call)?, Box::new(claude::Claude::new(call))),
-        Kind::Codex => (codex::launch(call), Box::new(codex::Codex::new(call))),
-        Kind::Openai => (openai::launch(call)?, Box::new(openai::Endpoint::default())),
-    }))
-}
-
-/// The worker's `command`, else its kind's default. Empty for `openai`, which needs no program.
-pub fn program(worker: &Worker) -> Vec<String> {
-    match worker.kind {
-        Kind::Openai => Vec::new(),
-        _ if !worker.command.is_empty() => worker.command.clone(),
-        Kind::Claude | Kind::Codex => vec![worker.kind.name().to_owned()],
-        Kind::Shell => vec!["sh".to_owned()],
-        Kind::Command => Vec::new(),
-    }
-}
-
-/// Variables by which an agent would take itself for a part of the session that started fbatch.
-const NESTED: &[&str] = &[
-    "CLAUDECODE",
-    "CLAUDE_CODE_CHILD_SESSION",
-    "CLAUDE_CODE_ENTRYPOINT",
-    "CLAUDE_CODE_SESSION_ID",
-    "CLAUDE_CODE_SSE_PORT",
-    "CODEX_SESSION_ID",
-    "CODEX_THREAD_ID",
-];
-
-/// An agent's program, without the variables that it must not inherit.
-fn command(worker: &Worker) -> Command {
-    let mut words = program(worker).into_iter();
-    let mut command = Command::new(words.next().unwrap_or_default());
-    command.args(words);
-    withhold(worker, &mut command);
-    command
-}
-
-/// Keeps from `command` what an agent must not inherit. A `check` runs code that the agent wrote, so it gets no more.
-pub fn withhold(worker: &Worker, command: &mut Command) {
-    if worker.kind.is_agent() {
-        for name in NESTED
-            .iter()
-            .copied()
-            .chain(billing::withheld(worker, billing::is_set))
-        {
-            command.env_remove(name);
-        }
-    }
-}
-
 impl CallRequest<'_> {
-    /// The protected paths, but for a folder that holds the work itself, since a denial outranks any permission.
-    fn denied(&self) -> impl Iterator<Item = &PathBuf> {
-        self.protected
+    /// Returns the read-only paths that can be enforced. A directory that holds the work itself is
+    /// left out, since a denial outranks any permission.
+    fn denied_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.read_only_paths
             .iter()
-            .filter(|path| !self.workspace.starts_with(path) && !self.out.starts_with(path))
+            .filter(|path| !self.workspace.starts_with(path) && !self.output_dir.starts_with(path))
+    }
+
+    /// Starts the description of a process that runs `argv`, without the withheld variables.
+    ///
+    /// A relative program is the project's own copy, which the worker cannot have changed on its
+    /// branch.
+    fn process(&self, argv: &[String]) -> Command {
+        let mut process = program::command(argv, &[self.project_root]);
+        for name in withheld_variables(self.worker) {
+            process.env_remove(name);
+        }
+        process
     }
 }
 
-/// The text of a field; empty if it is absent or something else.
-fn string(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
+/// How to start one call, and how to read its output.
+pub(super) struct Launch {
+    /// The program, its arguments, and changes to its environment.
+    pub process: Command,
+    pub stdin: String,
+    pub protocol: Protocol,
 }
 
-/// The elements of a field; none if it is absent or something else.
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
+/// How a worker says what it did.
+pub(super) enum Protocol {
+    /// Standard output is the answer. The exit status and the result file give the verdict.
+    ExitStatus,
+    /// Standard output is a stream of events, one on each line, which the reader judges.
+    Events(Box<dyn EventReader>),
 }
 
-/// The sum of those of the named counts that are present.
-fn sum(usage: &Value, names: &[&str]) -> Option<u64> {
-    names
-        .iter()
-        .filter_map(|name| usage[name].as_u64())
-        .reduce(u64::saturating_add)
+/// What must exist on this machine for a worker to run.
+pub enum Prerequisite {
+    /// A program.
+    Program {
+        argv: Vec<String>,
+        /// The version that `scripts/real-agents` pins, if the program answers `--version`. An
+        /// older one may lack a flag that fbatch passes.
+        tested_version: Option<&'static str>,
+    },
+    /// A server, with what could be found out about it without sending a request.
+    Server(Result<String, ServerError>),
 }
 
-/// One short line for `status`, with a path given from the workspace.
-fn activity(verb: &str, object: &str, workspace: &Path) -> String {
-    let object = Path::new(object)
-        .strip_prefix(workspace)
-        .ok()
-        .and_then(Path::to_str)
-        .unwrap_or(object);
-    text::truncate(
-        &text::one_line(&format!("{verb} {}", text::truncate(object, 200))),
-        80,
-    )
+/// What pays for a worker, and what limits its spending.
+pub struct BillingInfo {
+    /// One line on what pays. It names any inherited key that is withheld.
+    pub payer: String,
+    pub limit: SpendingLimit,
 }
 
-/// What this process added to a running total. A total below the last one has been counted from zero again.
-fn added<T: PartialOrd + std::ops::Sub<Output = T>>(total: T, before: T) -> T {
-    if total >= before {
-        total - before
+/// What limits the spending of a worker that has no `budget_tokens`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SpendingLimit {
+    /// Its work is not billed.
+    NotNeeded,
+    /// It reports its cost, so the budget in dollars applies.
+    Dollars,
+    /// A subscription may go on into paid overage, which no budget counts.
+    UnlimitedOverage,
+    /// It may report no cost, so only `budget_tokens` could limit it.
+    TokensOnly,
+}
+
+/// Describes the process for one call. An error is the attempt's verdict.
+pub(super) fn launch(request: &CallRequest) -> Result<Launch, Verdict> {
+    implementation(request.worker.kind).launch(request)
+}
+
+/// Lists the environment variables that `worker` must not inherit. Its `setup` and `check` run code
+/// that it wrote, so they must not either.
+pub(super) fn withheld_variables(worker: &Worker) -> Vec<&'static str> {
+    implementation(worker.kind).withheld_variables(worker, is_set_in_environment)
+}
+
+/// Says in a few words what `worker` runs.
+pub fn describe(worker: &Worker) -> String {
+    implementation(worker.kind).describe(worker)
+}
+
+/// Says what must exist on this machine for `worker` to run. A server on loopback is probed.
+pub fn prerequisite(worker: &Worker) -> Prerequisite {
+    implementation(worker.kind).prerequisite(worker)
+}
+
+/// Says what pays for `worker`, if fbatch can know.
+pub fn billing(worker: &Worker) -> Option<BillingInfo> {
+    implementation(worker.kind).billing(worker, is_set_in_environment)
+}
+
+/// Lists the kinds of agent that are installed. None is started.
+pub fn agents_on_path() -> Vec<Kind> {
+    Kind::ALL
+        .into_iter()
+        .filter(|kind| {
+            let name = implementation(*kind).detected_program();
+            name.is_some_and(|name| program::find(name, &[]).is_some())
+        })
+        .collect()
+}
+
+/// Lists where agents look for fbatch's skill, relative to the project root.
+pub fn skill_files() -> Vec<&'static str> {
+    Kind::ALL
+        .into_iter()
+        .filter_map(|kind| implementation(kind).skill_file())
+        .collect()
+}
+
+/// Returns the worker's `command`, or else the program `default`.
+fn command_or(worker: &Worker, default: &str) -> Vec<String> {
+    if worker.command.is_empty() {
+        vec![default.to_owned()]
     } else {
-        total
+        worker.command.clone()
     }
+}
+
+#[deprecated(note = "use kinds::prerequisite")]
+pub fn program(worker: &Worker) -> Vec<String> {
+    match prerequisite(worker) {
+        Prerequisite::Program { argv, .. } => argv,
+        Prerequisite::Server(_) => Vec::new(),
+    }
+}
+
+#[deprecated(note = "use kinds::prerequisite")]
+pub fn readiness(worker: &Worker) -> Result<String, String> {
+    match prerequisite(worker) {
+        Prerequisite::Program { .. } => Ok(String::new()),
+        Prerequisite::Server(state) => state.map_err(|error| error.to_string()),
+    }
+}
+
+#[deprecated(note = "use kinds::billing or kinds::describe")]
+pub fn describe_billing(worker: &Worker) -> String {
+    billing(worker).map(|info| info.payer).unwrap_or_default()
 }

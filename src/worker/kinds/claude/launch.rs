@@ -1,14 +1,21 @@
-//! The command line for Claude Code. Its defaults edit, build and test unasked, and bypass no permission.
+//! The command line, settings and input for Claude Code.
+//!
+//! By default it may edit, build and test without asking, and no permission is bypassed.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::process::Command;
 
 use serde_json::json;
 
-use crate::base::error::{IoContext, Result};
-use crate::worker::kinds::{CallRequest, Launch, command, reply};
+use super::{BUDGET_FLAG, PROGRAM};
+use crate::base::error::Result;
+use crate::base::text;
+use crate::model::config::Worker;
+use crate::worker::kinds::shared::instructions;
+use crate::worker::kinds::{CallRequest, command_or};
 
-/// Commands that build and test. Claude Code itself allows reading and, in `acceptEdits`, simple file commands.
-/// A tool that can also publish is listed by its subcommands.
+/// Commands that build and test. Claude Code itself allows reading and, in `acceptEdits`, simple
+/// file commands. A tool that can also publish is listed by its subcommands.
 const BUILD_COMMANDS: &[(&str, &[&str])] = &[
     (
         "cargo",
@@ -35,120 +42,124 @@ const BUILD_COMMANDS: &[(&str, &[&str])] = &[
     ("git", &["mv", "rm"]),
     ("chmod", &["+x"]),
 ];
+
+/// Programs that are allowed with any arguments.
 const BUILD_PROGRAMS: &[&str] = &[
     "cmake", "ctest", "just", "make", "mypy", "ninja", "node", "pytest", "python", "python3",
     "ruff", "tox",
 ];
 
-pub(in crate::worker::kinds) fn launch(call: &CallRequest) -> Result<Launch> {
-    let worker = call.worker;
-    // A file, since a rule in an argument is split at commas and spaces.
-    let settings = call.scratch.join("claude-settings.json");
-    let permissions = json!({"permissions": {"allow": allowed(call), "deny": denied(call)}});
-    std::fs::write(&settings, permissions.to_string()).context("write", &settings)?;
+/// Claude Code refuses a budget of zero as a bad flag.
+const MIN_BUDGET_USD: f64 = 0.0001;
 
-    let mut command = command(worker);
-    command.args([
-        "-p",
-        "--input-format",
-        "stream-json",
-        "--output-format",
-        "stream-json",
-        "--verbose",
-    ]);
-    command.args([
-        "--permission-mode",
-        worker.permissions.as_deref().unwrap_or("acceptEdits"),
-    ]);
-    command.args(["--permission-prompts", "none"]);
-    command
-        .arg("--add-dir")
-        .arg(call.out)
-        .arg("--settings")
-        .arg(settings);
+/// Describes the process, and writes the settings file that it names.
+pub(super) fn process(request: &CallRequest) -> Result<Command> {
+    let worker = request.worker;
+
+    // The rules go in a file, since one in an argument is split at commas and spaces.
+    let permissions = json!({"allow": allow_rules(worker), "deny": deny_rules(request)});
+    let settings = json!({"permissions": permissions}).to_string();
+    let settings_file = request.scratch.write("claude-settings.json", &settings)?;
+
+    let permission_mode = worker.permissions.as_deref().unwrap_or("acceptEdits");
+    let mut process = request.process(&command_or(worker, PROGRAM));
+    process.args(["-p", "--input-format", "stream-json"]);
+    process.args(["--output-format", "stream-json", "--verbose"]);
+    process.args(["--permission-mode", permission_mode]);
+    process.args(["--permission-prompts", "none"]);
+    process.arg("--add-dir").arg(request.output_dir);
+    process.arg("--settings").arg(settings_file);
     if let Some(model) = &worker.model {
-        command.args(["--model", model]);
+        process.args(["--model", model]);
     }
-    if let Some(budget) = call.budget_usd {
-        // It refuses a budget of zero as a bad flag.
-        command.args([super::CAP_FLAG, &format!("{:.4}", budget.max(0.0001))]);
+    if let Some(budget) = request.budget_usd {
+        process.args([BUDGET_FLAG, &format!("{:.4}", budget.max(MIN_BUDGET_USD))]);
     }
-    if let Some(session) = call.resume {
-        command.args(["--resume", &session.id]);
+    if let Some(session) = request.resume {
+        process.args(["--resume", &session.id]);
     }
-    let content = if call.slash_command {
-        // Whatever follows a command would become its arguments.
-        command.args(["--append-system-prompt", &reply::instructions(call)]);
-        call.prompt.trim().to_owned()
-    } else {
-        reply::prompt(call)
-    };
-    command.args(&worker.args);
+    if request.is_slash_command {
+        // In the prompt, whatever follows a command would become its arguments.
+        process.args([
+            "--append-system-prompt",
+            &instructions::how_to_report(request),
+        ]);
+    }
+    process.args(&worker.args);
 
-    command.env("CLAUDE_CODE_STARTUP_FAILURE_RESULTS", "1");
+    process.env("CLAUDE_CODE_STARTUP_FAILURE_RESULTS", "1");
     // Work in the background would be cut off after the final event.
-    command.env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
-    // It would sleep through a limit while holding a slot.
-    command.env_remove("CLAUDE_CODE_RETRY_WATCHDOG");
+    process.env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
+    // With this set, it would sleep through a limit while holding a slot.
+    process.env_remove("CLAUDE_CODE_RETRY_WATCHDOG");
+
+    Ok(process)
+}
+
+/// Returns the prompt as one line of `stream-json`.
+pub(super) fn stdin(request: &CallRequest) -> String {
+    let content = if request.is_slash_command {
+        request.prompt.trim().to_owned()
+    } else {
+        instructions::full_prompt(request)
+    };
 
     let message = json!({
         "type": "user",
         "message": {"role": "user", "content": content},
         "parent_tool_use_id": null,
         // Turns off the expansion of `/command` and `@path`.
-        "client_composed": !call.slash_command,
+        "client_composed": !request.is_slash_command,
     });
-    Ok(Launch {
-        command,
-        stdin: format!("{message}\n"),
-    })
+    format!("{message}\n")
 }
 
-fn allowed(call: &CallRequest) -> Vec<String> {
-    if let Some(tools) = &call.worker.allowed_tools {
+fn allow_rules(worker: &Worker) -> Vec<String> {
+    if let Some(tools) = &worker.allowed_tools {
         return tools.clone();
     }
-    let subcommands = BUILD_COMMANDS
-        .iter()
-        .flat_map(|(tool, verbs)| verbs.iter().map(move |v| format!("{tool} {v}")));
-    let check = Some(crate::base::text::display_command(&call.worker.check))
-        .filter(|check| !check.is_empty());
-    let commands = subcommands
-        .chain(BUILD_PROGRAMS.iter().map(|&program| program.to_owned()))
-        .chain(check);
-    let others = ["Bash(./*)", "Skill", "WebFetch", "WebSearch"].map(str::to_owned);
-    commands
-        .map(|command| format!("Bash({command} *)"))
-        .chain(others)
-        .collect()
+
+    let mut rules = Vec::new();
+    for (tool, subcommands) in BUILD_COMMANDS {
+        for subcommand in *subcommands {
+            rules.push(format!("Bash({tool} {subcommand} *)"));
+        }
+    }
+    for program in BUILD_PROGRAMS {
+        rules.push(format!("Bash({program} *)"));
+    }
+    if !worker.check.is_empty() {
+        rules.push(format!("Bash({} *)", text::display_command(&worker.check)));
+    }
+    rules.extend(["Bash(./*)", "Skill", "WebFetch", "WebSearch"].map(str::to_owned));
+    rules
 }
 
-/// An `Edit` rule covers every tool that writes, and the shell's redirections and file commands.
-fn denied(call: &CallRequest) -> Vec<String> {
-    let spellings = |path: &PathBuf| {
-        [
-            Some(path.clone()),
-            path.canonicalize().ok().filter(|real| real != path),
-        ]
-    };
-    let patterns = call
-        .denied()
-        .flat_map(spellings)
-        .flatten()
-        .map(|path| pattern(&path));
-    patterns
-        .flat_map(|pattern| [format!("Edit({pattern})"), format!("Edit({pattern}/**)")])
-        .collect()
+fn deny_rules(request: &CallRequest) -> Vec<String> {
+    let mut rules = Vec::new();
+    for path in request.denied_paths() {
+        rules.extend(edit_rules(path));
+
+        // A path that cannot be resolved, such as one that does not exist, has no second name.
+        if let Ok(resolved) = path.canonicalize()
+            && resolved != *path
+        {
+            rules.extend(edit_rules(&resolved));
+        }
+    }
+    rules
 }
 
-/// Rules are gitignore patterns, in which two slashes mean the root.
-fn pattern(path: &Path) -> String {
+/// Returns the rules for `path` and for everything below it. An `Edit` rule covers every tool that
+/// writes, and the shell's redirections and file commands.
+fn edit_rules(path: &Path) -> [String; 2] {
+    // Rules are gitignore patterns, in which two slashes mean the root.
     let mut pattern = String::from("/");
-    for c in path.to_string_lossy().trim_end_matches('/').chars() {
-        if "*?[]\\()".contains(c) {
+    for character in path.to_string_lossy().trim_end_matches('/').chars() {
+        if "*?[]\\()".contains(character) {
             pattern.push('\\');
         }
-        pattern.push(c);
+        pattern.push(character);
     }
-    pattern
+    [format!("Edit({pattern})"), format!("Edit({pattern}/**)")]
 }

@@ -30,13 +30,13 @@ fn only_a_whole_answer_is_a_success() {
     );
     let cut = answered(json!("Half an ans"), "length");
     assert_eq!(
-        (class(&cut.verdict).as_str(), cut.answer.as_str()),
-        ("hopeless", "Half an ans\n")
+        (classify(&cut.verdict).as_str(), cut.answer.as_str()),
+        ("fatal", "Half an ans\n")
     );
-    assert_eq!(class(&answered(Value::Null, "stop").verdict), "failed");
+    assert_eq!(classify(&answered(Value::Null, "stop").verdict), "failed");
     assert_eq!(
-        class(&answered(json!("So"), "content_filter").verdict),
-        "hopeless"
+        classify(&answered(json!("So"), "content_filter").verdict),
+        "fatal"
     );
 }
 
@@ -47,40 +47,40 @@ fn errors_are_classified() {
             400,
             None,
             json!({"code": 400, "type": "exceed_context_size_error"}),
-            "hopeless",
+            "fatal",
         ),
-        (400, None, json!({"message": "model is required"}), "person"),
+        (400, None, json!({"message": "model is required"}), "user"),
         (400, None, json!({"message": "no"}), "failed"),
-        (401, None, json!({"type": "authentication_error"}), "person"),
-        (404, None, json!("model 'foo' not found"), "person"),
-        (308, None, Value::Null, "person"),
-        (429, None, json!({"code": "insufficient_quota"}), "person"),
-        (429, None, Value::Null, "sometime"),
+        (401, None, json!({"type": "authentication_error"}), "user"),
+        (404, None, json!("model 'foo' not found"), "user"),
+        (308, None, Value::Null, "user"),
+        (429, None, json!({"code": "insufficient_quota"}), "user"),
+        (429, None, Value::Null, "later"),
         (429, Some("30"), Value::Null, "2026-08-01T10:00:30Z"),
-        (429, Some("-1"), Value::Null, "sometime"),
+        (429, Some("-1"), Value::Null, "later"),
         (
             503,
             Some("Sat, 01 Aug 2026 10:05:00 GMT"),
             json!({"message": "Loading model"}),
             "2026-08-01T10:05:00Z",
         ),
-        (500, None, Value::Null, "sometime"),
+        (500, None, Value::Null, "later"),
         (
             200,
             None,
             json!({"code": 502, "message": "upstream"}),
-            "sometime",
+            "later",
         ),
     ];
-    for (status, retry_after, error, wanted) in errors {
+    for (status, retry_after, error, expected) in errors {
         assert_eq!(
-            class(&judge(status, retry_after, json!({"error": error})).verdict),
-            wanted,
+            classify(&judge(status, retry_after, json!({"error": error})).verdict),
+            expected,
             "{status} {error}"
         );
     }
     assert_eq!(
-        class(&judge(200, None, "<html>A web page</html>").verdict),
-        "person"
+        classify(&judge(200, None, "<html>A web page</html>").verdict),
+        "user"
     );
 }

@@ -12,9 +12,9 @@ fn the_report_is_taken_out_and_the_answer_is_kept_whole() {
     let answer = "    indented\n\n```json\n{\"summary\": \"data\"}\n```";
     let report = json!({"finished": true, "summary": "Use ```", "lessons": ["a"], "cost_usd": 99, "score": 3,
         "processed": ["x.rs"], "changes": [{"file": "x.rs", "change": "c"}]});
-    let conclusion = judge(&(reported(answer, report) + "\nA last word."));
+    let conclusion = judge(&(with_report(answer, report) + "\nA last word."));
     assert_eq!(conclusion.answer, format!("{answer}\n\nA last word.\n"));
-    let wanted = Report {
+    let expected = Report {
         summary: "Use ```".to_owned(),
         lessons: vec!["a".to_owned()],
         processed: vec!["x.rs".to_owned()],
@@ -27,7 +27,7 @@ fn the_report_is_taken_out_and_the_answer_is_kept_whole() {
     };
     assert_eq!(
         (conclusion.verdict, conclusion.report),
-        (Verdict::Succeeded, wanted)
+        (Verdict::Succeeded, expected)
     );
 }
 
@@ -45,16 +45,16 @@ fn a_plain_answer_counts_and_an_empty_one_does_not() {
         );
         assert_eq!(conclusion.answer, text);
     }
-    assert_eq!(class(&judge(" \n").verdict), "failed");
+    assert_eq!(classify(&judge(" \n").verdict), "failed");
 }
 
 #[test]
 fn an_answer_before_a_separate_report_is_not_lost() {
-    let said = json!({"type": "assistant", "message": {"content": [{"type": "text", "text": "The long answer."}]}});
-    let report = reported("", json!({"summary": "Short."}));
+    let agent_message = json!({"type": "assistant", "message": {"content": [{"type": "text", "text": "The long answer."}]}});
+    let report = with_report("", json!({"summary": "Short."}));
     assert_eq!(
         TestCall::of(Kind::Claude)
-            .judge(&[said, result(&report, json!({}))])
+            .judge(&[agent_message, result(&report, json!({}))])
             .answer,
         "The long answer.\n"
     );
@@ -82,7 +82,7 @@ fn structured_output_and_a_json_block_serve_too() {
 
 #[test]
 fn unfinished_work_is_not_done() {
-    let conclusion = judge(&reported(
+    let conclusion = judge(&with_report(
         "Sorry.",
         json!({"finished": false, "summary": "No database."}),
     ));
@@ -93,9 +93,9 @@ fn unfinished_work_is_not_done() {
 }
 
 #[test]
-fn a_question_survives_slips_and_is_never_dropped() {
-    let slips = json!({"summary": null, "lessons": "one", "questions": [{"question": "Port?", "options": [80]}, {"question": ""}]});
-    let report = judge(&reported("", slips)).report;
+fn a_question_survives_mistakes_and_is_never_dropped() {
+    let sloppy = json!({"summary": null, "lessons": "one", "questions": [{"question": "Port?", "options": [80]}, {"question": ""}]});
+    let report = judge(&with_report("", sloppy)).report;
     assert_eq!(report.lessons, ["one"]);
     assert_eq!(
         report.questions,
@@ -106,26 +106,34 @@ fn a_question_survives_slips_and_is_never_dropped() {
         }]
     );
     assert_eq!(
-        class(
+        classify(
             &judge("Hm.\n```fbatch-report\n{\"questions\": [{\"question\": \"Port?\",}]}\n```")
                 .verdict
         ),
         "failed"
     );
     assert_eq!(
-        class(&judge(&reported("Hm.", json!({"questions": [{"ask": "Port?"}]}))).verdict),
+        classify(
+            &judge(&with_report(
+                "Hm.",
+                json!({"questions": [{"ask": "Port?"}]})
+            ))
+            .verdict
+        ),
         "failed"
     );
 }
 
 #[test]
 fn the_prompt_asks_for_what_the_call_needs() {
-    let mut trial = TestCall::of(Kind::Codex);
-    let plain = trial.start().0.stdin;
+    let mut call = TestCall::of(Kind::Codex);
+    let plain = call.launch().stdin;
     assert!(plain.starts_with("Fix the map\n\n## How to report"));
     assert!(!plain.contains("processed"));
-    (trial.lists_files, trial.extra_schema) = (true, Some(json!({"properties": {"score": {}}})));
-    let full = trial.start().0.stdin;
+
+    call.lists_files = true;
+    call.extra_schema = Some(json!({"properties": {"score": {}}}));
+    let full = call.launch().stdin;
     assert!(full.contains("\"processed\""));
     assert!(full.contains("\"score\""));
 }

@@ -1,4 +1,4 @@
-//! Every known wording, with what it must mean when no structured field helps.
+//! Every known error message, with what it must mean when no structured field helps.
 
 use super::*;
 
@@ -22,7 +22,7 @@ const CLAUDE: &[(&str, &str)] = &[
     ),
     (
         "You've hit your limit · resets 4pm (Asia/Kuala_Lumpur)",
-        "sometime",
+        "later",
     ),
     (
         "You've hit your limit · resets 7pm (Asia/Kuala_Lumpur)",
@@ -34,7 +34,7 @@ const CLAUDE: &[(&str, &str)] = &[
     ),
     (
         "You've hit your limit · resets Apr 23 at 4pm (America/Recife)",
-        "sometime",
+        "later",
     ),
     (
         "You've hit your weekly limit · resets Aug 3, 7am (Europe/Zurich)",
@@ -57,7 +57,7 @@ const CLAUDE: &[(&str, &str)] = &[
         "Claude AI usage limit reached|1785582000",
         "2026-08-01T11:00:00Z",
     ),
-    ("Claude AI usage limit reached|1762952400", "sometime"),
+    ("Claude AI usage limit reached|1762952400", "later"),
     (
         "Claude usage limit reached. Your limit will reset at 3pm (UTC).",
         "2026-08-01T15:01:00Z",
@@ -66,89 +66,86 @@ const CLAUDE: &[(&str, &str)] = &[
         "spend limit reached (daily; resets 2026-08-09 00:00 UTC)",
         "2026-08-09T00:01:00Z",
     ),
-    ("Credit balance is too low", "person"),
-    ("API Error: Usage credits required for 1M context", "person"),
+    ("Credit balance is too low", "user"),
+    ("API Error: Usage credits required for 1M context", "user"),
     (
         "You've hit your individual spend limit · run /usage-credits to raise it",
-        "person",
+        "user",
     ),
-    ("You've hit your monthly spend limit", "person"),
-    ("You're out of usage credits", "person"),
-    ("You're out of extra usage", "person"),
+    ("You've hit your monthly spend limit", "user"),
+    ("You're out of usage credits", "user"),
+    ("You're out of extra usage", "user"),
     (
         "You're out of extra usage · resets 3pm",
         "2026-08-01T13:01:00Z",
     ),
-    ("Your org is out of usage · add funds to continue", "person"),
-    ("Your org is out of usage · contact your admin", "person"),
-    ("Your seat type doesn't include usage", "person"),
-    ("Your seat type doesn't include usage credits", "person"),
-    ("Your seat type doesn't include extra usage", "person"),
+    ("Your org is out of usage · add funds to continue", "user"),
+    ("Your org is out of usage · contact your admin", "user"),
+    ("Your seat type doesn't include usage", "user"),
+    ("Your seat type doesn't include usage credits", "user"),
+    ("Your seat type doesn't include extra usage", "user"),
     (
         "Your usage allocation has been disabled by your admin",
-        "person",
+        "user",
     ),
-    ("Your group's usage limit is set to $0", "person"),
-    ("Fable 5 requires usage credits", "person"),
-    ("This service is disabled for your org", "person"),
+    ("Your group's usage limit is set to $0", "user"),
+    ("Fable 5 requires usage credits", "user"),
+    ("This service is disabled for your org", "user"),
     (
         "API Error: Server is temporarily limiting requests (not your usage limit)",
-        "sometime",
+        "later",
     ),
-    ("API Error: Request rejected (429)", "sometime"),
-    ("API Error: Repeated 529 Overloaded errors", "sometime"),
-    ("API Error: 500 Internal server error", "sometime"),
-    ("Request timed out", "sometime"),
-    ("Unable to connect to API", "sometime"),
-    ("Connection refused", "sometime"),
-    ("Can't reach the API server", "sometime"),
-    ("No internet route", "sometime"),
-    ("Connection dropped (ECONNRESET)", "sometime"),
+    ("API Error: Request rejected (429)", "later"),
+    ("API Error: Repeated 529 Overloaded errors", "later"),
+    ("API Error: 500 Internal server error", "later"),
+    ("Request timed out", "later"),
+    ("Unable to connect to API", "later"),
+    ("Connection refused", "later"),
+    ("Can't reach the API server", "later"),
+    ("No internet route", "later"),
+    ("Connection dropped (ECONNRESET)", "later"),
     (
         "API Error: Stream ended. The response above may be incomplete.",
-        "sometime",
+        "later",
     ),
     (
         "This request would exceed your account's rate limit. Please try again later.",
-        "sometime",
+        "later",
     ),
     (
         r#"{"type":"error","error":{"type":"rate_limit_error"}}"#,
-        "sometime",
+        "later",
     ),
-    ("Not logged in · Please run /login", "person"),
-    ("Invalid API key · Fix external API key", "person"),
-    ("Invalid auth token", "person"),
-    ("OAuth token revoked", "person"),
-    ("OAuth token has expired", "person"),
-    ("Login expired", "person"),
-    (
-        "API Error: 401 Invalid authentication credentials",
-        "person",
-    ),
+    ("Not logged in · Please run /login", "user"),
+    ("Invalid API key · Fix external API key", "user"),
+    ("Invalid auth token", "user"),
+    ("OAuth token revoked", "user"),
+    ("OAuth token has expired", "user"),
+    ("Login expired", "user"),
+    ("API Error: 401 Invalid authentication credentials", "user"),
     (
         "Failed to authenticate: OAuth session expired and could not be refreshed",
-        "person",
+        "user",
     ),
-    ("Could not resolve authentication method", "person"),
-    ("Your apiKeyHelper script is failing", "person"),
-    ("This organization has been disabled", "person"),
+    ("Could not resolve authentication method", "user"),
+    ("Your apiKeyHelper script is failing", "user"),
+    ("This organization has been disabled", "user"),
     (
         "Your ANTHROPIC_API_KEY belongs to a disabled organization",
-        "person",
+        "user",
     ),
     (
         "Your organization has disabled API key authentication",
-        "person",
+        "user",
     ),
     (
         "Your organization has disabled Claude subscription access",
-        "person",
+        "user",
     ),
-    ("There's an issue with the selected model", "person"),
-    ("Prompt is too long", "hopeless"),
-    ("Request too large", "hopeless"),
-    ("Opus can't help with this", "hopeless"),
+    ("There's an issue with the selected model", "user"),
+    ("Prompt is too long", "fatal"),
+    ("Request too large", "fatal"),
+    ("Opus can't help with this", "fatal"),
     ("Something that nobody has seen, about 429 files", "failed"),
 ];
 
@@ -175,53 +172,53 @@ const CODEX: &[(&str, &str)] = &[
     ),
     (
         "You've hit your usage limit for Spark. Switch to another model now, or try again later.",
-        "sometime",
+        "later",
     ),
-    ("You've hit your usage limit. Try again later.", "sometime"),
+    ("You've hit your usage limit. Try again later.", "later"),
     (
         "Quota exceeded. Check your plan and billing details.",
-        "person",
+        "user",
     ),
-    ("Your workspace is out of credits.", "person"),
-    ("You hit your spend cap", "person"),
+    ("Your workspace is out of credits.", "user"),
+    ("You hit your spend cap", "user"),
     (
         "To use Codex with your ChatGPT plan, upgrade to Plus",
-        "person",
+        "user",
     ),
     (
         "Selected model is at capacity. Please try a different model.",
-        "sometime",
+        "later",
     ),
-    ("We're currently experiencing high demand", "sometime"),
+    ("We're currently experiencing high demand", "later"),
     (
         "stream disconnected before completion: error sending request",
-        "sometime",
+        "later",
     ),
     (
         "exceeded retry limit, last status: 429 Too Many Requests",
-        "sometime",
+        "later",
     ),
-    ("request timed out", "sometime"),
+    ("request timed out", "later"),
     (
         "rate limit exceeded: Please try again in 20s.",
         "2026-08-01T10:00:20Z",
     ),
-    ("unexpected status 503 Service Unavailable", "sometime"),
-    ("unexpected status 401 Unauthorized: bad key", "person"),
+    ("unexpected status 503 Service Unavailable", "later"),
+    ("unexpected status 401 Unauthorized: bad key", "user"),
     (
         "exceeded retry limit, last status: 401 Unauthorized",
-        "person",
+        "user",
     ),
-    ("Missing environment variable: `NAME`.", "person"),
-    ("Your access token could not be refreshed", "person"),
-    ("The model `foo` does not exist", "person"),
+    ("Missing environment variable: `NAME`.", "user"),
+    ("Your access token could not be refreshed", "user"),
+    ("The model `foo` does not exist", "user"),
     (
         r#"{"detail": "The 'foo' model is not supported when using Codex with a ChatGPT account."}"#,
-        "person",
+        "user",
     ),
     (
         "Codex ran out of room in the model's context window.",
-        "hopeless",
+        "fatal",
     ),
     ("Something that nobody has seen", "failed"),
 ];
@@ -249,35 +246,43 @@ const AT_START: &[(Kind, &str)] = &[
 
 #[test]
 fn claude_errors_are_classified() {
-    let trial = TestCall::of(Kind::Claude);
-    for (wording, wanted) in CLAUDE {
-        let as_result = result(wording, json!({"is_error": true}));
+    let call = TestCall::of(Kind::Claude);
+    for (message, expected) in CLAUDE {
+        let as_result = result(message, json!({"is_error": true}));
         let as_error =
-            json!({"type": "result", "subtype": "error_during_execution", "errors": [wording]});
+            json!({"type": "result", "subtype": "error_during_execution", "errors": [message]});
         for event in [as_result, as_error] {
-            assert_eq!(class(&trial.judge(&[event]).verdict), *wanted, "{wording}");
+            assert_eq!(
+                classify(&call.judge(&[event]).verdict),
+                *expected,
+                "{message}"
+            );
         }
     }
 }
 
 #[test]
 fn codex_errors_are_classified() {
-    let trial = TestCall::of(Kind::Codex);
-    for (wording, wanted) in CODEX {
-        let event = json!({"type": "turn.failed", "error": {"message": wording}});
-        assert_eq!(class(&trial.judge(&[event]).verdict), *wanted, "{wording}");
+    let call = TestCall::of(Kind::Codex);
+    for (message, expected) in CODEX {
+        let event = json!({"type": "turn.failed", "error": {"message": message}});
+        assert_eq!(
+            classify(&call.judge(&[event]).verdict),
+            *expected,
+            "{message}"
+        );
     }
 }
 
 #[test]
-fn a_program_that_will_not_start_needs_a_person() {
+fn a_program_that_will_not_start_needs_the_user() {
     for (kind, stderr) in AT_START {
-        let trial = TestCall {
+        let call = TestCall {
             status: Some(1),
             stderr: (*stderr).to_owned(),
             ..TestCall::of(*kind)
         };
-        let Verdict::Unavailable(outage) = trial.judge(&[""]).verdict else {
+        let Verdict::Unavailable(outage) = call.judge(&[""]).verdict else {
             panic!("{stderr}")
         };
         assert_eq!(outage.until, PausedUntil::UserResumes);
@@ -293,24 +298,26 @@ fn a_program_that_will_not_start_needs_a_person() {
 fn an_answer_that_quotes_any_of_them_is_a_success() {
     let mut claude = TestCall::of(Kind::Claude);
     let mut codex = TestCall::of(Kind::Codex);
-    for wording in CLAUDE
+    for message in CLAUDE
         .iter()
         .chain(CODEX)
-        .map(|(wording, _)| wording)
+        .map(|(message, _)| message)
         .chain(NOTICES)
     {
-        (claude.stderr, codex.stderr) = ((*wording).to_owned(), (*wording).to_owned());
-        let said =
-            json!({"type": "item.completed", "item": {"type": "agent_message", "text": wording}});
+        claude.stderr = message.to_string();
+        codex.stderr = message.to_string();
+
+        let agent_message =
+            json!({"type": "item.completed", "item": {"type": "agent_message", "text": message}});
         let conclusions = [
-            claude.judge(&[result(wording, json!({}))]),
-            codex.judge(&[said, json!({"type": "turn.completed"})]),
+            claude.judge(&[result(message, json!({}))]),
+            codex.judge(&[agent_message, json!({"type": "turn.completed"})]),
         ];
         for conclusion in conclusions {
             assert_eq!(
                 (conclusion.verdict, conclusion.pause),
                 (Verdict::Succeeded, None),
-                "{wording}"
+                "{message}"
             );
         }
     }
@@ -318,16 +325,16 @@ fn an_answer_that_quotes_any_of_them_is_a_success() {
 
 #[test]
 fn an_unknown_command_that_exits_0_fails() {
-    for wording in [
+    for message in [
         "Unknown command: /assess",
         "Unknown skill: assess",
         "Unknown slash command: assess",
     ] {
-        let conclusion = TestCall::of(Kind::Claude).judge(&[result(wording, json!({}))]);
+        let conclusion = TestCall::of(Kind::Claude).judge(&[result(message, json!({}))]);
         assert_eq!(
             conclusion.verdict,
             Verdict::Fatal {
-                cause: wording.to_owned()
+                cause: message.to_owned()
             }
         );
     }

@@ -1,0 +1,149 @@
+//! Tracks what a Claude Code call has used, and whether it is billed when it should not be.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::result::{ResultEvent, USAGE_COUNTS};
+use crate::model::stored::{Cost, Outage, PausedUntil, Session};
+use crate::worker::kinds::CallRequest;
+use crate::worker::kinds::shared::events::added_since;
+use crate::worker::kinds::shared::json::{string, sum};
+use crate::worker::kinds::shared::reset;
+
+/// From this version on, a resumed session's totals include its earlier processes.
+const TOTALS_CARRY_OVER_SINCE: [u32; 3] = [2, 1, 277];
+
+/// The values of `apiKeySource` that mean a bill.
+const METERED_KEY_SOURCES: [&str; 3] = ["ANTHROPIC_API_KEY", "apiKeyHelper", "/login managed key"];
+
+#[derive(Default)]
+pub(super) struct Spending {
+    /// The worker is configured to be billed.
+    is_metered: bool,
+    allow_overage: bool,
+    /// The totals that this process counts on from.
+    earlier: Session,
+    /// Where the API key came from, if one pays.
+    key_source: Option<String>,
+    /// The latest `rate_limit_info` that showed paid overage.
+    overage: Option<Value>,
+    /// The id of the last message, which comes again with each of its blocks.
+    last_message_id: String,
+    /// A lower bound, until the result gives the count.
+    streamed_tokens: Option<u64>,
+}
+
+impl Spending {
+    pub fn new(request: &CallRequest) -> Self {
+        Self {
+            is_metered: request.worker.is_metered(),
+            allow_overage: request.worker.allow_overage,
+            earlier: request.resume.cloned().unwrap_or_default(),
+            ..Self::default()
+        }
+    }
+
+    pub fn read_init(&mut self, event: &Value) {
+        let version: Vec<u32> = string(&event["claude_code_version"])
+            .split('.')
+            .map_while(|part| part.parse().ok())
+            .collect();
+        if version.len() == 3 && version[..] < TOTALS_CARRY_OVER_SINCE[..] {
+            self.earlier = Session::default();
+        }
+
+        let source = string(&event["apiKeySource"]);
+        self.key_source = METERED_KEY_SOURCES
+            .contains(&source)
+            .then(|| source.to_owned());
+    }
+
+    pub fn read_message(&mut self, message: &Value) {
+        if message["id"] == self.last_message_id.as_str() {
+            return;
+        }
+        string(&message["id"]).clone_into(&mut self.last_message_id);
+
+        if let Some(tokens) = sum(&message["usage"], &USAGE_COUNTS) {
+            self.streamed_tokens = Some(self.streamed_tokens.unwrap_or(0).saturating_add(tokens));
+        }
+    }
+
+    pub fn read_rate_limit(&mut self, info: &Value) {
+        if info["isUsingOverage"] == true {
+            self.overage = Some(info.clone());
+        }
+    }
+
+    /// Returns the session `id` with its running totals.
+    pub fn session(&self, id: String, result: &ResultEvent) -> Session {
+        let total_tokens = result.session_tokens().unwrap_or_else(|| {
+            let added = self.tokens(result).unwrap_or(0);
+            self.earlier.total_tokens.saturating_add(added)
+        });
+        Session {
+            id,
+            total_usd: result.session_usd().unwrap_or(self.earlier.total_usd),
+            total_tokens,
+        }
+    }
+
+    /// Returns what this process used. If it `failed_midway`, a reported cost of zero is unknown.
+    pub fn cost(&self, result: &ResultEvent, failed_midway: bool) -> Cost {
+        let usd = match result.session_usd() {
+            Some(total) => Some(added_since(self.earlier.total_usd, total)),
+            None if result.has_cost() && !failed_midway => Some(0.0),
+            None => None,
+        };
+        Cost {
+            // The subtraction leaves noise in the last digits.
+            usd: usd.map(|usd| (usd * 1e9).round() / 1e9),
+            estimate: !self.is_metered && self.key_source.is_none(),
+            tokens: self.tokens(result),
+        }
+    }
+
+    fn tokens(&self, result: &ResultEvent) -> Option<u64> {
+        match result.session_tokens() {
+            Some(total) => Some(added_since(self.earlier.total_tokens, total)),
+            None => result.main_loop_tokens().max(self.streamed_tokens),
+        }
+    }
+
+    /// Whether a worker that should use only its subscription is running up a bill.
+    pub fn is_unexpectedly_billed(&self) -> bool {
+        let is_forbidden_overage = self.overage.is_some() && !self.allow_overage;
+        !self.is_metered && (self.key_source.is_some() || is_forbidden_overage)
+    }
+
+    /// Returns the pause that keeps such a worker from running up more.
+    pub fn pause(&self, now: Timestamp) -> Option<Outage> {
+        if !self.is_unexpectedly_billed() {
+            return None;
+        }
+
+        if let Some(source) = &self.key_source {
+            return Some(Outage {
+                cause: format!(
+                    "claude pays with an API key from its own settings ({source}); \
+                     remove it, or set billing = \"api\""
+                ),
+                until: PausedUntil::UserResumes,
+            });
+        }
+
+        let until = match self.overage.as_ref()?["resetsAt"].as_f64() {
+            Some(seconds) => {
+                reset::from_unix_time(seconds, now).map_or(PausedUntil::Unknown, PausedUntil::Time)
+            }
+            // Trying again would be paid for.
+            None => PausedUntil::UserResumes,
+        };
+        Some(Outage {
+            cause: "the subscription has begun to use paid overage; \
+                    allow_overage = true lets it go on"
+                .to_owned(),
+            until,
+        })
+    }
+}

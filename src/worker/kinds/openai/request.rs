@@ -1,0 +1,267 @@
+//! The child process of an `openai` worker. It reads one request from standard input, sends it, and
+//! prints one event.
+//!
+//! The key goes from the environment into a header, and nowhere else.
+
+use std::io::{self, Write};
+use std::net::TcpStream;
+use std::process::ExitCode;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use ureq::http::{HeaderValue, Uri};
+
+use crate::base::limits;
+use crate::model::config::Worker;
+
+/// The hidden command that runs [`chat_main`].
+pub const CHAT_VERB: &str = "__chat";
+
+/// Escaping a body again for the event may double it.
+const MAX_BODY_BYTES: u64 = limits::MAX_EVENT_BYTES as u64 / 4;
+
+/// A shorter key is a local server's placeholder, and may be an ordinary word in an answer.
+const MIN_REAL_KEY_LENGTH: usize = 16;
+
+const SERVER_ADVICE: &str = "start the server, or fix the worker's `url`";
+
+/// What the child reads.
+#[derive(Serialize, Deserialize)]
+pub(super) struct ChatRequest {
+    /// The base address.
+    pub url: String,
+    pub api_key_env: Option<String>,
+    pub body: Map<String, Value>,
+}
+
+/// What the child prints.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum ChatEvent {
+    Response(ChatResponse),
+    /// No response came.
+    Unreachable {
+        message: String,
+        /// Trying again cannot help until the user acts.
+        #[serde(rename = "lasting")]
+        needs_user: bool,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct ChatResponse {
+    pub status: u16,
+    pub retry_after: Option<String>,
+    pub body: String,
+}
+
+/// Why an `openai` worker cannot get a response from its server.
+#[derive(Debug, thiserror::Error)]
+pub enum ServerError {
+    #[error("the request is not valid: {0}")]
+    InvalidRequest(serde_json::Error),
+    #[error("{0} is not set; put the key in it before starting fbatch")]
+    MissingKey(String),
+    #[error("{0} holds characters that no key has")]
+    InvalidKey(String),
+    #[error("the worker's `url` is not an address like http://localhost:11434/v1")]
+    InvalidUrl,
+    #[error("nothing listens at {0}; {SERVER_ADVICE}")]
+    NotListening(String),
+    #[error("no answer from {address} ({source}); {SERVER_ADVICE}")]
+    Unusable {
+        address: String,
+        source: ureq::Error,
+    },
+    /// The only case that may pass by itself.
+    #[error("no answer from {address} ({source})")]
+    Transient {
+        address: String,
+        source: ureq::Error,
+    },
+}
+
+/// Runs the hidden `__chat` command.
+pub fn chat_main() -> ExitCode {
+    let request = serde_json::from_reader(io::stdin().lock()).map_err(ServerError::InvalidRequest);
+    let event = match request.and_then(send) {
+        Ok(response) => ChatEvent::Response(response),
+        Err(error) => ChatEvent::Unreachable {
+            message: error.to_string(),
+            needs_user: !matches!(error, ServerError::Transient { .. }),
+        },
+    };
+
+    match print_event(&event) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(_) => ExitCode::FAILURE,
+    }
+}
+
+fn print_event(event: &ChatEvent) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", serde_json::to_string(event)?)
+}
+
+/// Checks what can be checked without a request: that the key is set and, if the server is on this
+/// machine, that it listens. Returns what was found.
+pub(super) fn probe_server(worker: &Worker) -> Result<String, ServerError> {
+    if let Some(variable) = &worker.api_key_env {
+        read_key(variable)?;
+    }
+
+    let uri = completions_uri(worker.url.as_deref().ok_or(ServerError::InvalidUrl)?)?;
+    let host = uri.host().unwrap_or_default();
+    if !is_local(host) {
+        return Ok(format!("{host} was not contacted"));
+    }
+
+    let default_port = if uri.scheme_str() == Some("https") {
+        443
+    } else {
+        80
+    };
+    let address = format!("{host}:{}", uri.port_u16().unwrap_or(default_port));
+    match TcpStream::connect(&address) {
+        Ok(_) => Ok(format!("a server listens at {address}")),
+        Err(_) => Err(ServerError::NotListening(address)),
+    }
+}
+
+fn send(mut request: ChatRequest) -> Result<ChatResponse, ServerError> {
+    let key = request.api_key_env.as_deref().map(read_key).transpose()?;
+    let uri = completions_uri(&request.url)?;
+    let post = |body: &Map<String, Value>| {
+        post(&uri, key.as_deref(), body).map_err(|error| no_answer(&uri, error))
+    };
+
+    let mut response = post(&request.body)?;
+
+    // OpenAI's own newer models know the limit only by another name, which other servers ignore.
+    if response.status == 400
+        && response.body.contains("max_completion_tokens")
+        && let Some(limit) = request.body.remove("max_tokens")
+    {
+        request
+            .body
+            .insert("max_completion_tokens".to_owned(), limit);
+        response = post(&request.body)?;
+    }
+
+    // Some servers quote the key.
+    if let Some(key) = &key
+        && (response.status != 200 || key.len() >= MIN_REAL_KEY_LENGTH)
+    {
+        response.body = response.body.replace(key, "[key]");
+    }
+    Ok(response)
+}
+
+fn read_key(variable: &str) -> Result<String, ServerError> {
+    let value = std::env::var(variable).unwrap_or_default();
+    let key = value.trim();
+
+    if key.is_empty() {
+        return Err(ServerError::MissingKey(variable.to_owned()));
+    }
+    if HeaderValue::from_str(key).is_err() {
+        return Err(ServerError::InvalidKey(variable.to_owned()));
+    }
+    Ok(key.to_owned())
+}
+
+/// Returns the address of the chat endpoint under `base`, which may already name it.
+fn completions_uri(base: &str) -> Result<Uri, ServerError> {
+    let (path, query) = base.split_at(base.find('?').unwrap_or(base.len()));
+    let path = path
+        .trim_end_matches('/')
+        .trim_end_matches("/chat/completions");
+
+    match format!("{path}/chat/completions{query}").parse::<Uri>() {
+        Ok(uri) if matches!(uri.scheme_str(), Some("http" | "https")) => Ok(uri),
+        _ => Err(ServerError::InvalidUrl),
+    }
+}
+
+fn post(
+    uri: &Uri,
+    key: Option<&str>,
+    body: &Map<String, Value>,
+) -> Result<ChatResponse, ureq::Error> {
+    let client = http_client(uri.host().unwrap_or_default());
+    let mut request = client.post(uri).header("Content-Type", "application/json");
+    if let Some(key) = key {
+        request = request.header("Authorization", format!("Bearer {key}"));
+    }
+
+    let mut response = request.send(Value::from(body.clone()).to_string())?;
+    let body = response
+        .body_mut()
+        .with_config()
+        .limit(MAX_BODY_BYTES)
+        .read_to_vec()?;
+    let retry_after = response.headers().get("Retry-After");
+
+    Ok(ChatResponse {
+        status: response.status().as_u16(),
+        retry_after: retry_after
+            .and_then(|value| value.to_str().ok())
+            .map(str::to_owned),
+        body: String::from_utf8_lossy(&body).into_owned(),
+    })
+}
+
+fn no_answer(uri: &Uri, source: ureq::Error) -> ServerError {
+    let host = uri.host().unwrap_or_default();
+    let address = match uri.port() {
+        Some(port) => format!("{host}:{port}"),
+        None => host.to_owned(),
+    };
+
+    let is_transient = match &source {
+        // These two mean that nothing listens there, or that its certificate is not trusted.
+        ureq::Error::Io(error) => !matches!(
+            error.kind(),
+            io::ErrorKind::ConnectionRefused | io::ErrorKind::InvalidData
+        ),
+        ureq::Error::Timeout(_) | ureq::Error::HostNotFound | ureq::Error::ConnectionFailed => true,
+        _ => false,
+    };
+    if is_transient {
+        ServerError::Transient { address, source }
+    } else {
+        ServerError::Unusable { address, source }
+    }
+}
+
+pub fn http_client(host: &str) -> ureq::Agent {
+    #[allow(
+        deprecated,
+        reason = "ring builds with only a C compiler; it lacks post-quantum key exchange"
+    )]
+    let crypto = std::sync::Arc::new(rustls::crypto::ring::default_provider());
+    let config = ureq::Agent::config_builder()
+        .tls_config(
+            ureq::tls::TlsConfig::builder()
+                .unversioned_rustls_crypto_provider(crypto)
+                .build(),
+        )
+        .http_status_as_error(false)
+        // A redirect would send the item to an address that nobody configured.
+        .max_redirects(0)
+        .timeout_connect(Some(std::time::Duration::from_secs(30)));
+    if is_local(host) {
+        config.proxy(None)
+    } else {
+        config
+    }
+    .build()
+    .new_agent()
+}
+
+fn is_local(host: &str) -> bool {
+    host == "localhost"
+        || host
+            .trim_matches(['[', ']'])
+            .parse()
+            .is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+}

@@ -1,0 +1,92 @@
+//! The interface for reading a worker that prints events.
+//!
+//! Success needs a good final event. An exit status of 0 proves nothing.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::base::text;
+use crate::model::stored::{Cost, Outage, Report, Session, Verdict};
+
+/// Follows the events of one process, and judges them when it has ended.
+pub trait EventReader {
+    /// Takes one line of standard output. A line that is not an event is ignored.
+    fn read_line(&mut self, line: &str);
+
+    /// Takes the start of a line that is too long to read.
+    fn skip_line(&mut self, _start: &str) {}
+
+    /// Returns the session as soon as it is known. After the last event it has the final totals.
+    fn session(&self) -> Option<Session> {
+        None
+    }
+
+    /// Returns what the worker is doing, such as `Edit src/x.rs`.
+    fn activity(&self) -> Option<&str> {
+        None
+    }
+
+    /// Whether the final event has come. An agent that takes up work again is not finished.
+    fn is_finished(&self) -> bool;
+
+    /// Whether it is spending money that its worker may not spend. Its session can be resumed.
+    fn should_kill(&self) -> bool {
+        false
+    }
+
+    /// Returns the version of the worker's program, if its events give it.
+    fn version(&self) -> Option<String> {
+        None
+    }
+
+    /// Judges the call from its events and from how its process ended.
+    fn conclude(&self, end: &CallEnd) -> Conclusion;
+}
+
+/// What fbatch itself knows about a call that has ended.
+pub struct CallEnd<'a> {
+    /// The exit status, or `None` if the process was killed.
+    pub status: Option<i32>,
+    pub stderr_tail: &'a str,
+    /// fbatch saw changed files or artifacts.
+    pub produced_files: bool,
+    pub now: Timestamp,
+    /// The zone of any time that a message gives without one.
+    pub zone: &'a TimeZone,
+}
+
+/// What a call's events amount to.
+#[derive(Debug)]
+pub struct Conclusion {
+    pub verdict: Verdict,
+    /// Becomes `output.md`.
+    pub answer: String,
+    pub report: Report,
+    pub cost: Cost,
+    /// A pause that the worker needs, whatever the verdict.
+    pub pause: Option<Outage>,
+    /// The session cannot be resumed and nothing was spent, so a new one should be started.
+    pub session_lost: bool,
+}
+
+/// Formats an activity as one short line. A path is shown relative to the workspace.
+pub fn format_activity(verb: &str, object: &str, workspace: &Path) -> String {
+    let object = match Path::new(object).strip_prefix(workspace) {
+        Ok(relative) => relative.to_str().unwrap_or(object),
+        Err(_) => object,
+    };
+    let line = text::one_line(&format!("{verb} {}", text::truncate(object, 200)));
+    text::truncate(&line, 80)
+}
+
+/// Returns what this process added to a session's running total. A total that is below the earlier
+/// one has been counted from zero again.
+pub fn added_since<T: PartialOrd + std::ops::Sub<Output = T>>(earlier: T, total: T) -> T {
+    if total >= earlier {
+        total - earlier
+    } else {
+        total
+    }
+}

@@ -1,0 +1,9 @@
+//! What several kinds of worker have in common.
+
+pub mod agent;
+pub mod errors;
+pub mod events;
+pub mod instructions;
+pub mod json;
+pub mod reply;
+pub mod reset;
