@@ -1,4 +1,6 @@
-//! Something wrong or doubtful in a person's file. It concerns that one place; the rest goes on.
+//! Errors and warnings about the user's files, each with a location and a suggested fix.
+//!
+//! A diagnostic concerns one place in one file. Unlike an error, it does not end the command.
 
 use std::fmt;
 
@@ -8,6 +10,32 @@ use serde::{Deserialize, Serialize};
 
 use super::text;
 
+const MAX_SOURCE_LINE_CHARS: usize = 200;
+
+/// What is wrong and how to fix it, from code that does not know the location.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}; {help}")]
+pub struct ErrorWithHelp {
+    pub message: String,
+    pub help: String,
+}
+
+impl ErrorWithHelp {
+    pub fn new(message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self {
+            message: message.into(),
+            help: help.into(),
+        }
+    }
+
+    /// Adds the location.
+    pub fn at(self, path: &str, line: usize) -> Diagnostic {
+        Diagnostic::error(path, line, self.message, self.help)
+    }
+}
+
+// Doc comments on the next two types appear in the published JSON schemas.
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
@@ -15,7 +43,9 @@ pub enum Severity {
     Warning,
 }
 
+/// An error or warning about one line of a file.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Problem")]
 pub struct Diagnostic {
     /// Relative to the project root.
     pub path: String,
@@ -36,14 +66,12 @@ impl Diagnostic {
         message: impl Into<String>,
         help: impl Into<String>,
     ) -> Self {
-        let message = message.into();
-        let help = help.into();
         Self {
             path: path.to_owned(),
             line,
             severity: Severity::Error,
-            message,
-            help,
+            message: message.into(),
+            help: help.into(),
             source_line: None,
         }
     }
@@ -60,19 +88,20 @@ impl Diagnostic {
         }
     }
 
-    /// Shows `line` as the offending text.
+    /// Attaches `line` as the offending text.
     #[must_use]
     pub fn with_source_line(self, line: &str) -> Self {
+        let line = text::strip_control(line.trim_end());
         Self {
-            source_line: Some(text::truncate(&text::strip_control(line.trim_end()), 200)),
+            source_line: Some(text::truncate(&line, MAX_SOURCE_LINE_CHARS)),
             ..self
         }
     }
 
-    /// Shows this problem's line of `file`, the whole text. Takes time in proportion to the file.
+    /// Attaches the offending line from the file's whole text, which it scans from the start.
     #[must_use]
-    pub fn with_source(self, file: &str) -> Self {
-        match file.lines().nth(self.line.saturating_sub(1)) {
+    pub fn with_source(self, source: &str) -> Self {
+        match source.lines().nth(self.line.saturating_sub(1)) {
             Some(line) => self.with_source_line(line),
             None => self,
         }
@@ -82,34 +111,29 @@ impl Diagnostic {
         self.severity == Severity::Error
     }
 
-    /// The problem as a compiler would print it.
+    /// Renders the diagnostic as a compiler would print it.
     pub fn render(&self, colour: bool) -> String {
-        let level = if self.is_error() {
-            Level::ERROR
-        } else {
-            Level::WARNING
-        };
         let message = text::strip_control(&self.message);
         let help = text::strip_control(&self.help);
         let path = text::one_line(&self.path);
-        let title = level.primary_title(message.as_str());
-        let group = match self
-            .source_line
-            .as_deref()
-            .filter(|line| !line.trim().is_empty())
-        {
-            Some(line) => {
-                let span =
-                    AnnotationKind::Primary.span(line.len() - line.trim_start().len()..line.len());
-                title.element(
-                    Snippet::source(line)
-                        .line_start(self.line)
-                        .path(path.as_str())
-                        .annotation(span),
-                )
-            }
-            None => title.element(Origin::path(path.as_str()).line(self.line)),
+        let level = match self.severity {
+            Severity::Error => Level::ERROR,
+            Severity::Warning => Level::WARNING,
         };
+
+        let title = level.primary_title(message.as_str());
+        let group = match self.source_line.as_deref() {
+            Some(line) if !line.trim().is_empty() => {
+                let indent = line.len() - line.trim_start().len();
+                let snippet = Snippet::source(line)
+                    .line_start(self.line)
+                    .path(path.as_str())
+                    .annotation(AnnotationKind::Primary.span(indent..line.len()));
+                title.element(snippet)
+            }
+            _ => title.element(Origin::path(path.as_str()).line(self.line)),
+        };
+
         let renderer = if colour {
             Renderer::styled()
         } else {
@@ -128,3 +152,5 @@ impl fmt::Display for Diagnostic {
         )
     }
 }
+
+impl std::error::Error for Diagnostic {}

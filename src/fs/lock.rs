@@ -1,131 +1,167 @@
-//! File locks in the state folder. The system frees a lock when its holder dies, so none is ever stale.
+//! Advisory file locks. The system releases a lock when its holder dies, so none is ever stale.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::borrow::Borrow;
+use std::fs::{self, File, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
-use fs2::FileExt;
+use super::{dir, state_dir};
+use crate::base::error::{IfFound, IoContext, LogErr, Result};
+use crate::base::poll;
 
-use crate::base::error::{Error, IoContext, Result};
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-/// Repeats `step` while it fails because the deletion of a folder, still under way, takes what it has just made.
-pub fn retry_if_deleted<T>(mut step: impl FnMut() -> Result<T>) -> Result<T> {
-    use io::ErrorKind::{AlreadyExists, NotFound};
-    for _ in 0..100 {
-        match step() {
-            // A folder that is made and deleted in one instant gives the second.
-            Err(Error::Io { source, .. }) if matches!(source.kind(), NotFound | AlreadyExists) => {
-                std::thread::sleep(Duration::from_millis(10));
+/// A lock on an open file, held until the guard is dropped.
+///
+/// The guard owns the file, or borrows or shares it if the file must outlive the lock.
+#[derive(Debug)]
+#[must_use = "the lock is released when the guard is dropped"]
+pub struct FileLock<F: Borrow<File> = File>(F);
+
+impl FileLock {
+    /// Waits for the exclusive lock on the file `name` in the state directory.
+    pub fn wait(state_dir: &Path, name: &str) -> Result<Self> {
+        Self::wait_at(&state_dir.join(name), || {
+            state_dir::open_file(state_dir, name)
+        })
+    }
+
+    /// Like [`Self::wait`], but returns `None` if the lock is still held after `timeout`.
+    pub fn wait_timeout(state_dir: &Path, name: &str, timeout: Duration) -> Result<Option<Self>> {
+        poll::try_until_some(timeout, POLL_INTERVAL, || Self::try_take(state_dir, name))
+    }
+
+    /// Like [`Self::wait`], but returns `None` at once if the lock is held.
+    pub fn try_take(state_dir: &Path, name: &str) -> Result<Option<Self>> {
+        let file = state_dir::open_file(state_dir, name)?;
+        Self::try_exclusive(file).context("lock", &state_dir.join(name))
+    }
+
+    /// Waits for the exclusive lock on `path`, and opens it again if it was deleted meanwhile.
+    pub fn wait_at(path: &Path, open: impl Fn() -> Result<File>) -> Result<Self> {
+        loop {
+            let lock = Self::exclusive(open()?).context("lock", path)?;
+            if is_linked(lock.file(), path) {
+                return Ok(lock);
             }
-            done => return done,
         }
     }
-    step()
 }
 
-/// Makes the state folder, private and ignored by git, if it is missing. A worker may delete it at any time.
-pub fn prepare_state(state: &Path) -> Result<()> {
-    let ignore = state.join(".gitignore");
-    if fs::metadata(&ignore).is_ok_and(|file| file.len() > 0) {
-        return Ok(());
+impl<F: Borrow<File>> FileLock<F> {
+    /// Waits for the exclusive lock on `file`. A signal does not end the wait.
+    pub fn exclusive(file: F) -> io::Result<Self> {
+        loop {
+            match file.borrow().lock() {
+                Ok(()) => return Ok(Self(file)),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
     }
-    private_folder(state)?;
-    fs::set_permissions(state, std::os::unix::fs::PermissionsExt::from_mode(0o700))
-        .context("protect", state)?;
-    fs::write(&ignore, "*\n").context("write", &ignore)
-}
 
-/// Makes a folder that only its owner can enter. Missing parents get the usual mode.
-pub fn private_folder(path: &Path) -> Result<()> {
-    if let Some(parent) = path.parent() {
-        fs::create_dir_all(parent).context("create", parent)?;
+    /// Takes the exclusive lock on `file`, or returns `None` if any lock on it is held.
+    pub fn try_exclusive(file: F) -> io::Result<Option<Self>> {
+        Self::try_with(file, File::try_lock)
     }
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(path)
-        .context("create", path)
+
+    /// Takes a shared lock on `file`, or returns `None` if the exclusive lock is held.
+    pub fn try_shared(file: F) -> io::Result<Option<Self>> {
+        Self::try_with(file, File::try_lock_shared)
+    }
+
+    fn try_with(
+        file: F,
+        try_lock: fn(&File) -> Result<(), TryLockError>,
+    ) -> io::Result<Option<Self>> {
+        match try_lock(file.borrow()) {
+            Ok(()) => Ok(Some(Self(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    /// The locked file.
+    pub fn file(&self) -> &File {
+        self.0.borrow()
+    }
 }
 
-/// Opens or creates `relative` in the state folder, making whatever folders are missing.
-pub fn open_in_state(state: &Path, relative: &Path) -> Result<File> {
-    let path = state.join(relative);
-    let open = || {
-        OpenOptions::new()
-            .read(true)
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(&path)
-    };
-    match open() {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => retry_if_deleted(|| {
-            prepare_state(state)?;
-            private_folder(path.parent().unwrap_or(state))?;
-            open().context("open", &path)
-        }),
-        opened => opened.context("open", &path),
+impl<F: Borrow<File>> Drop for FileLock<F> {
+    fn drop(&mut self) {
+        // Closing is not enough: a child that is between fork and exec shares the lock.
+        self.file().unlock().log_debug();
     }
 }
 
 /// Whether `path` still names the open `file`.
 pub fn is_linked(file: &File, path: &Path) -> bool {
-    matches!((file.metadata(), fs::metadata(path)), (Ok(a), Ok(b)) if (a.dev(), a.ino()) == (b.dev(), b.ino()))
-}
-
-/// Waits for an exclusive lock, through any signal.
-pub fn lock(file: &File) -> io::Result<()> {
-    loop {
-        match file.lock_exclusive() {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            done => return done,
-        }
+    match (file.metadata(), fs::metadata(path)) {
+        (Ok(open), Ok(named)) => (open.dev(), open.ino()) == (named.dev(), named.ino()),
+        _ => false,
     }
 }
 
-/// Whether some process holds the lock at `path`; `None` if there is no such file.
+/// Whether some process holds the exclusive lock on `path`, or `None` if it cannot be opened.
 pub fn is_held(path: &Path) -> Option<bool> {
-    let file = File::open(path).ok()?;
-    let held = FileExt::try_lock_shared(&file).is_err();
-    let _ = FileExt::unlock(&file);
-    Some(held)
+    let file = File::open(path)
+        .context("open", path)
+        .if_found()
+        .log_debug()??;
+    // If the check itself fails, "held" is the safe answer: it takes nothing from a live process.
+    Some(!matches!(FileLock::try_shared(file), Ok(Some(_))))
 }
 
-/// An exclusive lock, held until it is dropped.
-#[derive(Debug)]
-pub struct FileLock(File);
-
-impl FileLock {
-    pub fn wait(state: &Path, name: &str) -> Result<Self> {
-        loop {
-            let file = open_in_state(state, Path::new(name))?;
-            lock(&file).context("lock", &state.join(name))?;
-            if is_linked(&file, &state.join(name)) {
-                return Ok(Self(file));
-            }
-        }
-    }
-
-    /// `None` if another holds it.
-    pub fn try_take(state: &Path, name: &str) -> Result<Option<Self>> {
-        let file = open_in_state(state, Path::new(name))?;
-        match file.try_lock_exclusive() {
-            Ok(()) => Ok(Some(Self(file))),
-            Err(error) if error.kind() == fs2::lock_contended_error().kind() => Ok(None),
-            Err(error) => Err(error).context("lock", &state.join(name)),
-        }
-    }
-
-    pub fn file(&self) -> &File {
-        &self.0
-    }
+#[deprecated(note = "use fs::state_dir::retry_if_deleted")]
+pub fn retry_if_deleted<T>(step: impl FnMut() -> Result<T>) -> Result<T> {
+    state_dir::retry_if_deleted(step)
 }
 
-impl Drop for FileLock {
-    fn drop(&mut self) {
-        // Closing is not enough: a child that is between fork and exec shares the lock.
-        let _ = FileExt::unlock(&self.0);
+#[deprecated(note = "use fs::state_dir::prepare")]
+pub fn prepare_state(state: &Path) -> Result<()> {
+    state_dir::prepare(state)
+}
+
+#[deprecated(note = "use fs::dir::create_private")]
+pub fn private_folder(path: &Path) -> Result<()> {
+    dir::create_private(path)
+}
+
+#[deprecated(note = "use fs::state_dir::open_file")]
+pub fn open_in_state(state: &Path, relative: &Path) -> Result<File> {
+    state_dir::open_file(state, relative)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_excludes_others_until_its_guard_is_dropped() {
+        let root = tempfile::tempdir().unwrap();
+        let state_dir = root.path().join("state");
+        let path = state_dir.join("a.lock");
+        assert_eq!(is_held(&path), None);
+
+        let lock = FileLock::wait(&state_dir, "a.lock").unwrap();
+        assert_eq!(is_held(&path), Some(true));
+        assert!(FileLock::try_take(&state_dir, "a.lock").unwrap().is_none());
+
+        drop(lock);
+        assert_eq!(is_held(&path), Some(false));
+        assert!(FileLock::try_take(&state_dir, "a.lock").unwrap().is_some());
+    }
+
+    #[test]
+    fn shared_locks_exclude_only_the_exclusive_lock() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let open = || File::open(file.path()).unwrap();
+
+        let _first = FileLock::try_shared(open()).unwrap().unwrap();
+
+        assert!(FileLock::try_shared(open()).unwrap().is_some());
+        assert!(FileLock::try_exclusive(open()).unwrap().is_none());
     }
 }

@@ -1,65 +1,73 @@
-//! Writes a file that only fbatch edits and that it can make again, so that no reader sees half of it.
+//! Replaces files that only fbatch edits and that it can generate again.
+//!
+//! The writes are atomic, so no reader sees half a file, but they are not synced.
 
-use std::fs;
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::fs::{self, File};
+use std::io::{self, BufWriter};
+use std::path::{Path, PathBuf};
 
-use super::lock;
-use crate::base::error::{IoContext, Result};
+use super::atomic::AtomicWrite;
+use super::{dir, state_dir};
+use crate::base::error::{IfFound, IoContext, Result};
 
-/// Where unfinished files wait, out of sight of `git status`.
+/// The directory in the state directory that keeps unfinished files out of `git status`.
 pub const TEMP_DIR: &str = "tmp";
 
 /// Replaces `path`, unless it holds `bytes` already. Returns whether it changed.
-pub fn write(state: &Path, path: &Path, bytes: &[u8]) -> Result<bool> {
-    let same_length = fs::symlink_metadata(path)
-        .is_ok_and(|old| old.is_file() && old.len() == bytes.len() as u64);
-    if same_length && fs::read(path).is_ok_and(|old| old == bytes) {
+pub fn write(state_dir: &Path, path: &Path, bytes: &[u8]) -> Result<bool> {
+    if has_content(path, bytes) {
         return Ok(false);
     }
-    let scratch = state.join(TEMP_DIR);
-    let folder = path.parent().unwrap_or(path);
-    let put = || match through(&scratch, path, bytes) {
-        Err(error) if error.kind() == io::ErrorKind::CrossesDevices => through(folder, path, bytes),
-        done => done,
-    };
-    match put() {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => lock::retry_if_deleted(|| {
-            lock::prepare_state(state)?;
-            lock::private_folder(&scratch)?;
-            fs::create_dir_all(folder).context("create", folder)?;
-            put().context("write", path)
-        })?,
-        done => done.context("write", path)?,
+
+    // The directories nearly always exist, so they are checked only after a failure.
+    if write_once(state_dir, path, bytes).if_found()?.is_none() {
+        state_dir::retry_if_deleted(|| {
+            prepare_temp_dir(state_dir)?;
+            let parent = dir::parent(path);
+            fs::create_dir_all(parent).context("create", parent)?;
+            write_once(state_dir, path, bytes)
+        })?;
     }
     Ok(true)
 }
 
-fn through(scratch: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut file = tempfile::Builder::new()
-        .permissions(PermissionsExt::from_mode(0o666))
-        .tempfile_in(scratch)?;
-    file.write_all(bytes)?;
-    file.persist(path)?;
+/// Replaces a file in the state directory that is too large to build in memory first.
+pub fn stream(
+    state_dir: &Path,
+    path: &Path,
+    fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+) -> Result<()> {
+    let temp_dir = prepare_temp_dir(state_dir)?;
+    AtomicWrite::new(path)
+        .temp_dir(&temp_dir)
+        .private()
+        .write_with(fill)
+        .context("write", path)?;
     Ok(())
 }
 
-/// Replaces a file in the state folder that is too large to make in memory first.
-pub fn stream(
-    state: &Path,
-    path: &Path,
-    fill: impl FnOnce(&mut io::BufWriter<&fs::File>) -> io::Result<()>,
-) -> Result<()> {
-    let scratch = state.join(TEMP_DIR);
-    lock::prepare_state(state)?;
-    lock::private_folder(&scratch)?;
-    let write = || {
-        let file = tempfile::NamedTempFile::new_in(&scratch)?;
-        let mut writer = io::BufWriter::new(file.as_file());
-        fill(&mut writer)?;
-        writer.into_inner()?;
-        io::Result::Ok(file.persist(path)?)
+/// Creates [`TEMP_DIR`] if it is missing, and returns its path.
+pub fn prepare_temp_dir(state_dir: &Path) -> Result<PathBuf> {
+    let temp_dir = state_dir.join(TEMP_DIR);
+    state_dir::prepare(state_dir)?;
+    dir::create_private(&temp_dir)?;
+    Ok(temp_dir)
+}
+
+/// A file that cannot be read counts as different, and so is replaced.
+fn has_content(path: &Path, bytes: &[u8]) -> bool {
+    let same_length = fs::symlink_metadata(path)
+        .is_ok_and(|old| old.is_file() && old.len() == bytes.len() as u64);
+    same_length && fs::read(path).is_ok_and(|old| old == bytes)
+}
+
+fn write_once(state_dir: &Path, path: &Path, bytes: &[u8]) -> Result<()> {
+    let temp_dir = state_dir.join(TEMP_DIR);
+    let result = match AtomicWrite::new(path).temp_dir(&temp_dir).write(bytes) {
+        Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
+            AtomicWrite::new(path).write(bytes)
+        }
+        result => result,
     };
-    write().map(drop).context("write", path)
+    result.context("write", path)
 }

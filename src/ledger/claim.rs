@@ -1,110 +1,174 @@
-//! Claims. An attempt is alive for as long as its supervisor holds the lock on the task's claim file.
+//! Claims: an attempt is alive for as long as its supervisor holds the lock on the task's claim file.
 //!
-//! Claims are taken and given up only under the ledger's lock, together with the events that say so. That is what
-//! makes it safe to delete the files.
+//! A claim is taken and released under the ledger's lock, together with the event that records it.
+//! That is what makes it safe to delete claim files, so those functions ask for the guard.
 
 use std::fs;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use crate::base::error::Result;
+use super::LockedLedger;
+use super::file::LockedLedgerFile;
+use crate::base::error::{IfFound, IoContext, LogErr, Result};
+use crate::fs::dir;
 use crate::fs::lock::{self, FileLock};
 use crate::model::history::{Attempt, History};
 use crate::model::stored::{Key, TaskId};
 use crate::sys::files;
 
-pub struct Claim {
+const CLAIMS_DIR: &str = "claims";
+/// The directory in the state directory for claims on attempts that run on the cluster.
+pub const REMOTE_CLAIMS_DIR: &str = "cluster/tickets";
+/// Bounds the number of spare files that dead processes leave behind.
+const MAX_SPARE_FILES: u32 = 256;
+
+/// The right to run one task. If it is dropped without [`release`], the attempt counts as lost.
+pub struct Claim(ActivityFile);
+
+impl Claim {
+    /// Shows what the worker is doing to whoever calls [`activity`].
+    pub fn set_activity(&self, activity: &str) {
+        self.0.set(activity);
+    }
+
+    #[deprecated(note = "use claim::try_take, or ActivityFile::try_open for a remote attempt")]
+    pub fn try_take(state: &Path, key: &Key, task: &str) -> Result<Option<Self>> {
+        Ok(ActivityFile::try_open(state, key, task)?.map(Self))
+    }
+
+    #[deprecated(note = "use claim::release, or ActivityFile::close")]
+    pub fn release(self) {
+        self.0.close();
+    }
+}
+
+/// A task's locked claim file, whose first line says what the worker is doing.
+///
+/// The cluster opens it directly: for a remote attempt it shows the activity and proves nothing.
+pub struct ActivityFile {
     lock: FileLock,
     path: PathBuf,
 }
 
-fn name(key: &Key, task: &str) -> String {
-    format!("claims/{key}.{task}")
-}
+impl ActivityFile {
+    /// Opens and locks the file, or returns `None` if another process holds it.
+    pub fn try_open(state_dir: &Path, key: &Key, task: &str) -> Result<Option<Self>> {
+        let name = claim_name(key, task);
+        let path = state_dir.join(&name);
+        // If there is no spare file to reuse, taking the lock creates one.
+        files::rename_no_replace(&path.with_file_name(spare_name()), &path);
 
-/// The folder for attempts that are with the cluster, in the state folder.
-pub const REMOTE_CLAIMS_DIR: &str = "cluster/tickets";
-
-/// The file that stands for a claim while the task is with the cluster. It needs no living process.
-pub fn remote_claim_name(key: &Key, task: &str) -> String {
-    format!("{REMOTE_CLAIMS_DIR}/{key}.{task}")
-}
-
-/// For a runner with no cluster: gives up the tickets that nobody holds, whose attempts then count as lost.
-pub fn remove_unheld_remote_claims(state: &Path) {
-    let tickets = fs::read_dir(state.join(REMOTE_CLAIMS_DIR))
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|file| file.path());
-    tickets
-        .filter(|path| lock::is_held(path) == Some(false))
-        .for_each(|path| _ = fs::remove_file(path));
-}
-
-impl Claim {
-    /// `None` if another process holds it.
-    pub fn try_take(state: &Path, key: &Key, task: &str) -> Result<Option<Self>> {
-        let name = name(key, task);
-        files::rename_no_replace(&state.join("claims").join(spare()), &state.join(&name));
-        Ok(FileLock::try_take(state, &name)?.map(|lock| Self {
-            lock,
-            path: state.join(name),
-        }))
+        let lock = FileLock::try_take(state_dir, &name)?;
+        Ok(lock.map(|lock| Self { lock, path }))
     }
 
-    /// Says what the worker is doing, for whoever looks.
-    pub fn set_activity(&self, activity: &str) {
+    pub fn set(&self, activity: &str) {
         let line = format!("{activity}\n");
-        let _ = self.lock.file().write_all_at(line.as_bytes(), 0);
+        self.lock
+            .file()
+            .write_all_at(line.as_bytes(), 0)
+            .context("write", &self.path)
+            .log_debug();
     }
 
-    pub fn release(self) {
-        if self
+    /// Empties the file and keeps it as this process's spare, or else removes it.
+    pub fn close(self) {
+        let spare = self.path.with_file_name(spare_name());
+        let recycled = self
             .lock
             .file()
             .set_len(0)
-            .and_then(|()| fs::rename(&self.path, self.path.with_file_name(spare())))
-            .is_err()
-        {
-            let _ = fs::remove_file(&self.path);
+            .and_then(|()| fs::rename(&self.path, spare));
+        if recycled.is_err() {
+            // A leftover file is harmless, since only its lock means anything.
+            dir::remove_file(&self.path).log_debug();
         }
     }
 }
 
-/// Where a released file waits for this process's next claim. Making and deleting a file costs ext4 far more.
-fn spare() -> String {
-    format!("spare-{}", std::process::id() % 256)
+/// Takes the claim on a task, or returns `None` if another process holds it.
+pub fn try_take(ledger: &LockedLedgerFile<'_>, key: &Key, task: &str) -> Result<Option<Claim>> {
+    Ok(ActivityFile::try_open(ledger.state_dir(), key, task)?.map(Claim))
 }
 
-/// What the worker on this task last showed.
-pub fn activity(state: &Path, key: &Key, task: &str) -> Option<String> {
-    let bytes = fs::read(state.join(name(key, task))).ok()?;
+/// Releases a claim once the end of its attempt has been appended.
+pub fn release(_ledger: &LockedLedgerFile<'_>, claim: Claim) {
+    claim.0.close();
+}
+
+/// Removes the claim file of a task whose supervisor is gone.
+pub fn remove_abandoned(ledger: &LockedLedger<'_>, key: &Key, task: &str) {
+    dir::remove_file(&ledger.state_dir().join(claim_name(key, task))).log_debug();
+}
+
+#[deprecated(note = "use claim::remove_abandoned")]
+pub fn discard(state: &Path, key: &Key, task: &str) {
+    let _ = fs::remove_file(state.join(claim_name(key, task)));
+}
+
+/// What the worker on this task was last doing.
+pub fn activity(state_dir: &Path, key: &Key, task: &str) -> Option<String> {
+    let path = state_dir.join(claim_name(key, task));
+    let bytes = fs::read(&path)
+        .context("read", &path)
+        .if_found()
+        .log_debug()??;
     String::from_utf8_lossy(&bytes)
         .lines()
         .next()
         .map(str::to_owned)
 }
 
-pub fn is_alive(state: &Path, key: &Key, task: &str, attempt: &Attempt) -> bool {
+/// Whether an attempt that has no recorded end is still running.
+pub fn is_alive(state_dir: &Path, key: &Key, task: &str, attempt: &Attempt) -> bool {
     if attempt.start.remote.is_some() {
-        return state.join(remote_claim_name(key, task)).exists();
+        return state_dir.join(remote_claim_name(key, task)).exists();
     }
-    // With the file deleted, only the process itself can tell.
-    lock::is_held(&state.join(name(key, task)))
-        .unwrap_or_else(|| attempt.start.supervisor.is_alive())
+
+    match lock::is_held(&state_dir.join(claim_name(key, task))) {
+        Some(is_held) => is_held,
+        // A worker may have deleted the file, which leaves only the process itself to check.
+        None => attempt.start.supervisor.is_alive(),
+    }
 }
 
 /// The tasks that `history` shows as running and whose supervisor is gone.
-pub fn abandoned(state: &Path, history: &History) -> Vec<(Key, TaskId)> {
-    let gone = history
+pub fn abandoned(state_dir: &Path, history: &History) -> Vec<(Key, TaskId)> {
+    history
         .running()
-        .filter(|(job, task, attempt)| !is_alive(state, &job.item.key, task, attempt));
-    gone.map(|(job, task, _)| (job.item.key.clone(), task.clone()))
+        .filter(|(job, task, attempt)| !is_alive(state_dir, &job.item.key, task, attempt))
+        .map(|(job, task, _)| (job.item.key.clone(), task.clone()))
         .collect()
 }
 
-/// Removes the file of an abandoned claim.
-pub fn discard(state: &Path, key: &Key, task: &str) {
-    let _ = fs::remove_file(state.join(name(key, task)));
+/// The file that claims a task while it is on the cluster, relative to the state directory.
+///
+/// It counts for as long as it exists, since a remote attempt outlives every local process.
+pub fn remote_claim_name(key: &Key, task: &str) -> String {
+    format!("{REMOTE_CLAIMS_DIR}/{key}.{task}")
+}
+
+/// Removes the remote claims that no runner holds, so that their attempts count as lost.
+///
+/// A runner calls this if it has no cluster through which to follow them.
+pub fn remove_unheld_remote_claims(state_dir: &Path) {
+    let Some(entries) = dir::list(&state_dir.join(REMOTE_CLAIMS_DIR)).log_err() else {
+        return;
+    };
+    for entry in entries {
+        let path = entry.path();
+        if lock::is_held(&path) == Some(false) {
+            dir::remove_file(&path).log_err();
+        }
+    }
+}
+
+fn claim_name(key: &Key, task: &str) -> String {
+    format!("{CLAIMS_DIR}/{key}.{task}")
+}
+
+/// Where a released file waits for this process's next claim. On ext4, renaming a file costs far
+/// less than creating and deleting one.
+fn spare_name() -> String {
+    format!("spare-{}", std::process::id() % MAX_SPARE_FILES)
 }

@@ -1,417 +1,317 @@
-//! The ledger together with the history that it adds up to.
+//! The ledger: an append-only log of events, and the [`History`] that they add up to.
 //!
-//! Every decision that two processes could both take is made inside [`Ledger::transact`], on a history that is
-//! current. An index saves reading old records again; it is only a cache, and any doubt discards it.
+//! Any decision that two processes could both take is made under the ledger's lock, on a history
+//! that is up to date: see [`LockedLedger`].
+//!
+//! A program that meets a record from a newer fbatch cannot know the true history. It can then
+//! neither open nor lock a [`Ledger`], and so decides and writes nothing more. Two things still
+//! work: [`Ledger::read_only`] warns and shows the rest, and a supervisor in mid-attempt appends
+//! its result to the [`LedgerFile`].
 
 pub mod claim;
+mod error;
 pub mod file;
+pub mod format;
+mod import;
+mod index;
+mod project_lock;
 pub mod runner_lock;
 
-use std::path::{Path, PathBuf};
+use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
-use self::file::LedgerFile;
-use crate::base::error::Result;
-use crate::fs::replace;
+use self::file::{LedgerFile, LockedLedgerFile};
+use self::format::Line;
+use crate::base::error::{LogErr, Result};
 use crate::model::history::{History, Job};
 use crate::model::project::Project;
 use crate::model::stored::{Event, Key, Record, Verdict};
-use crate::publish::archive_file;
 
-const INDEX: &str = "index.json";
-/// Raise this whenever [`History`] or the way events fold into it changes.
-const INDEX_FORMAT: u32 = 9;
-/// Unindexed bytes that make a new index worth its writing.
-const INDEX_AFTER: u64 = 128 * 1024;
+/// How far the ledger must grow before a new index is worth writing.
+const MIN_UNINDEXED_BYTES: u64 = 128 * 1024;
 
-#[derive(Serialize, Deserialize)]
-struct Index<H> {
-    format: u32,
-    ledger: String,
-    history: H,
-}
-
+/// The ledger's file, open for writing, and the history as this process last read it.
 pub struct Ledger {
-    journal: LedgerFile,
-    state: PathBuf,
-    history: History,
-    indexed: u64,
-    /// The journal's edition that `history` was read from, and when.
-    edition: u32,
-    read_at: Timestamp,
-    /// Records read since they were last taken, if anybody wants them.
-    news: Option<Vec<Record>>,
+    file: LedgerFile,
+    replay: Replay,
 }
 
 impl Ledger {
+    /// Opens or creates the project's ledger, and reads it to the end.
     pub fn open(project: &Project) -> Result<Self> {
-        Self::open_with(project, |journal| {
-            let history = load(journal, &project.state_dir());
-            (history.position, history)
-        })
+        let file = open_file(project)?;
+        let history = index::load(&file);
+        let indexed_position = history.position;
+        Self::resume(file, history, indexed_position)
     }
 
-    /// The ledger again, for another thread, without reading what this one has read.
+    /// Opens the ledger again for another thread, without reading what this one has read.
     pub fn reopen(&self, project: &Project) -> Result<Self> {
-        Self::open_with(project, |journal| {
-            match journal.is_same_file(&self.journal) {
-                true => (self.indexed, self.history.clone()),
-                false => Default::default(),
-            }
-        })
+        let file = open_file(project)?;
+        if file.is_same_file(&self.file) {
+            Self::resume(file, self.history().clone(), self.replay.indexed_position)
+        } else {
+            Self::resume(file, History::default(), 0)
+        }
     }
 
-    /// `known` gives the position of the index, and a history from which to read on.
-    fn open_with(
-        project: &Project,
-        known: impl FnOnce(&LedgerFile) -> (u64, History),
-    ) -> Result<Self> {
-        let state = project.state_dir();
-        let journal = LedgerFile::open_or_create(&state, || imports(project))?;
-        let ((indexed, history), edition, read_at) =
-            (known(&journal), journal.generation(), Timestamp::now());
-        let mut ledger = Self {
-            journal,
-            state,
+    fn resume(file: LedgerFile, history: History, indexed_position: u64) -> Result<Self> {
+        let replay = Replay {
             history,
-            indexed,
-            edition,
-            read_at,
-            news: None,
+            indexed_position,
+            generation: file.generation(),
+            read_at: Timestamp::now(),
+            new_records: None,
         };
+        let mut ledger = Self { file, replay };
         ledger.catch_up()?;
         Ok(ledger)
     }
 
-    /// The history as it stands, for a command that writes nothing. Attempts whose supervisor is gone show as lost.
+    /// Reads the history for a command that writes nothing.
+    ///
+    /// An attempt whose supervisor is gone is shown as lost, although no record says so yet.
     pub fn read_only(project: &Project) -> Result<History> {
-        let state = project.state_dir();
-        let now = Timestamp::now();
-        let Some(journal) = LedgerFile::open_read_only(&state)? else {
-            return Ok(supposing(History::default(), imports(project), now));
+        let state_dir = project.state_dir();
+        let Some(file) = LedgerFile::open_read_only(&state_dir)? else {
+            return Ok(with_events(
+                History::default(),
+                import::first_events(project)?,
+            ));
         };
-        let mut history = load(&journal, &state);
-        fold(&journal, &mut history, drop)?;
-        let gone = claim::abandoned(&state, &history);
-        if gone.is_empty() {
+
+        let mut history = index::load(&file);
+        apply_known_records(&file, &mut history)?;
+        let suspects = claim::abandoned(&state_dir, &history);
+        if suspects.is_empty() {
             return Ok(history);
         }
-        // Those that ended properly a moment ago are in the ledger by now.
-        fold(&journal, &mut history, drop)?;
-        let still = claim::abandoned(&state, &history)
+
+        // An attempt that ended properly a moment ago has its record in the ledger by this point.
+        apply_known_records(&file, &mut history)?;
+        let losses = claim::abandoned(&state_dir, &history)
             .into_iter()
-            .filter(|task| gone.contains(task));
-        let lost = still.map(|(key, task)| Event::Ended {
-            key,
-            task,
-            result: Box::new(Verdict::Lost.into()),
-        });
-        Ok(supposing(history, lost.collect(), now))
+            .filter(|task| suspects.contains(task))
+            .map(|(key, task)| Event::Ended {
+                key,
+                task,
+                result: Box::new(Verdict::Lost.into()),
+            })
+            .collect();
+        Ok(with_events(history, losses))
     }
 
-    /// An item's newest job, read again from the ledger if the history no longer holds it whole.
-    pub fn load_job(state: &Path, history: &History, key: &Key) -> Result<Option<Job>> {
+    /// Returns an item's newest job, and replays it from the ledger if `history` has only a summary.
+    pub fn load_job(state_dir: &Path, history: &History, key: &Key) -> Result<Option<Job>> {
         if let Some(job) = history.job(key) {
             return Ok(Some(job.clone()));
         }
-        let (Some(past), Some(journal)) = (
-            history.old_job(key).filter(|past| past.offset > 0),
-            LedgerFile::open_read_only(state)?,
-        ) else {
+        // An imported job has no records, and so no offset.
+        let Some(summary) = history.old_job(key).filter(|summary| summary.offset > 0) else {
             return Ok(None);
         };
-        let mut alone = History::default();
-        journal.for_each_line(past.offset, |line, end| {
-            let mentioned = str::from_utf8(line).is_ok_and(|line| line.contains(key.as_str()));
-            if let Some(mut record) = mentioned
-                .then(|| serde_json::from_slice::<Record>(line).ok())
-                .flatten()
-            {
-                if let Event::Decided {
-                    job_number: round, ..
-                }
-                | Event::Dismissed {
-                    job_number: round, ..
-                } = &mut record.event
+        let Some(file) = LedgerFile::open_read_only(state_dir)? else {
+            return Ok(None);
+        };
+
+        let mut replayed = History::default();
+        file.for_each_line(summary.offset, |line, end| {
+            let mentions_key = str::from_utf8(line).is_ok_and(|line| line.contains(key.as_str()));
+            if mentions_key && let Line::Record(mut record) = Line::parse(line) {
+                // In the replay the job is the item's first, and earlier jobs do not exist.
+                if let Event::Decided { job_number, .. } | Event::Dismissed { job_number, .. } =
+                    &mut record.event
                 {
-                    *round = u32::from(*round == past.number);
+                    *job_number = u32::from(*job_number == summary.number);
                 }
-                alone.apply(&record, end);
+                replayed.apply(&record, end);
             }
         })?;
-        Ok(alone.job(key).map(|job| Job {
-            number: past.number,
+
+        Ok(replayed.job(key).map(|job| Job {
+            number: summary.number,
             ..job.clone()
         }))
     }
 
+    /// The history as it was last read. Another process may have appended since.
     pub fn history(&self) -> &History {
-        &self.history
+        &self.replay.history
     }
 
-    /// See [`History::share`].
+    /// Shares finished jobs with another thread's history. See [`History::share`].
     pub fn share_jobs(&mut self, jobs: Vec<Arc<Job>>) {
-        self.history.share(jobs);
+        self.replay.history.share(jobs);
     }
 
-    /// The records that have arrived since the last call. The first call starts the collecting.
+    /// Takes the records that have been read since the last call. The first call starts collecting.
     pub fn take_new_records(&mut self) -> Vec<Record> {
-        self.news.replace(Vec::new()).unwrap_or_default()
+        self.replay
+            .new_records
+            .replace(Vec::new())
+            .unwrap_or_default()
     }
 
-    /// What [`Self::take_news`] would give.
+    /// The records that [`Self::take_new_records`] would return.
     pub fn new_records(&self) -> &[Record] {
-        self.news.as_deref().unwrap_or_default()
+        self.replay.new_records.as_deref().unwrap_or_default()
     }
 
     pub fn has_new_records(&self) -> bool {
         !self.new_records().is_empty()
     }
 
+    /// Reads what other processes have appended. If there is nothing, this costs one `stat`.
     pub fn catch_up(&mut self) -> Result<()> {
-        if self.journal.generation() == self.edition
-            && self.journal.current_len() == Some(self.history.position)
-        {
-            return Ok(());
+        let is_up_to_date = self.file.generation() == self.replay.generation
+            && self.file.current_len() == Some(self.history().position);
+        if !is_up_to_date {
+            drop(self.lock()?);
         }
-        self.transact(|_| Ok(Vec::new()))
+        Ok(())
     }
 
-    /// Appends the events that `decide` makes of the current history, with no other writer in between.
-    /// They survive the end of any process at once, and a power cut after [`Self::sync`].
+    /// Waits for the ledger's lock, and brings the history up to date.
+    pub fn lock(&mut self) -> Result<LockedLedger<'_>> {
+        let file = self.file.acquire()?;
+        self.replay.catch_up(&file)?;
+        Ok(LockedLedger {
+            file,
+            replay: &mut self.replay,
+        })
+    }
+
+    /// Takes the lock, and appends the events that `decide` derives from the current history.
     pub fn transact(&mut self, decide: impl FnOnce(&History) -> Result<Vec<Event>>) -> Result<()> {
-        self.journal.lock()?;
-        let done = (|| {
-            if self.journal.generation() != self.edition
-                || self.journal.len()? < self.history.position
-            {
-                self.read_again()?;
-            }
-            self.read_on()?;
-            let events = decide(&self.history)?;
-            if events.is_empty() {
-                Ok(())
-            } else {
-                self.journal.append(&events).and_then(|()| self.read_on())
-            }
-        })();
-        self.read_at = Timestamp::now();
-        self.journal.unlock();
-        done
+        let mut locked = self.lock()?;
+        let events = decide(locked.history())?;
+        locked.append(&events)
     }
 
-    /// Appends events that hold whatever the history is, durably.
+    /// Appends and syncs events that are true whatever the history is.
     pub fn record(&mut self, events: Vec<Event>) -> Result<()> {
-        self.transact(|_| Ok(events))?;
+        self.lock()?.append(&events)?;
         self.sync()
     }
 
+    /// Makes all that any process has appended survive a power cut.
     pub fn sync(&self) -> Result<()> {
-        self.journal.sync()
+        self.file.sync()
     }
 
-    /// Starts over, since records have moved.
-    fn read_again(&mut self) -> Result<()> {
-        let _ = std::fs::remove_file(self.state.join(INDEX));
-        (self.history, self.indexed, self.edition) =
-            (History::default(), 0, self.journal.generation());
-        let known = self.read_at;
-        fold(&self.journal, &mut self.history, |record| {
-            self.news
-                .iter_mut()
-                .filter(|_| record.at > known)
-                .for_each(|news| news.push(record.clone()));
-        })
-    }
-
-    fn read_on(&mut self) -> Result<()> {
-        fold(&self.journal, &mut self.history, |record| {
-            self.news
-                .iter_mut()
-                .for_each(|news| news.push(record.clone()))
-        })
-    }
-
-    /// Writes a new index if enough has happened since the last.
+    /// Writes a new index if the ledger has grown enough since the last one.
     pub fn update_index(&mut self) -> Result<()> {
-        if self.history.position < self.indexed + INDEX_AFTER {
-            return Ok(());
+        let position = self.history().position;
+        if position >= self.replay.indexed_position + MIN_UNINDEXED_BYTES {
+            index::save(&self.file, self.history())?;
+            self.replay.indexed_position = position;
         }
-        // An index must never be ahead of the ledger on the disk.
-        self.sync()?;
-        let path = self.state.join(INDEX);
-        let index = Index {
-            format: INDEX_FORMAT,
-            ledger: self.journal.header().to_owned(),
-            history: &self.history,
-        };
-        replace::stream(&self.state, &path, |file| {
-            Ok(serde_json::to_writer(file, &index)?)
-        })?;
-        self.indexed = self.history.position;
         Ok(())
     }
 }
 
-fn imports(project: &Project) -> Vec<Event> {
-    let filed = archive_file::archived_items(&project.path(&project.completed_file()));
-    let ids = filed
-        .iter()
-        .filter_map(|(key, id)| Some((key.clone(), id.clone()?)))
-        .collect();
-    let keys: Vec<_> = filed.into_iter().map(|(key, _)| key).collect();
-    if keys.is_empty() {
-        Vec::new()
-    } else {
-        vec![Event::Imported { keys, ids }]
+/// The ledger while this process holds its lock. Dropping the guard releases the lock.
+///
+/// Its history is current, and no other process can append. Every supervisor and command waits for
+/// this lock, so hold it briefly.
+#[must_use = "the lock is released when the guard is dropped"]
+pub struct LockedLedger<'a> {
+    file: LockedLedgerFile<'a>,
+    replay: &'a mut Replay,
+}
+
+impl LockedLedger<'_> {
+    pub fn history(&self) -> &History {
+        &self.replay.history
+    }
+
+    /// The directory that holds the ledger.
+    pub fn state_dir(&self) -> &Path {
+        self.file.state_dir()
+    }
+
+    /// Appends all of `events` or none of them, and applies them to the history.
+    ///
+    /// They survive the end of any process at once, and a power cut after [`Ledger::sync`].
+    pub fn append(&mut self, events: &[Event]) -> Result<()> {
+        if events.is_empty() {
+            return Ok(());
+        }
+        self.file.append(events)?;
+        self.replay.catch_up(&self.file)
     }
 }
 
-/// `history` as if `events` had been recorded.
-fn supposing(mut history: History, events: Vec<Event>, at: Timestamp) -> History {
+/// A history, and how far it has followed the ledger's file.
+struct Replay {
+    history: History,
+    /// The position up to which the index covers the ledger.
+    indexed_position: u64,
+    /// The [`LedgerFile::generation`] that `history` was read from.
+    generation: u32,
+    /// When `history` was last known to be complete.
+    read_at: Timestamp,
+    /// The records read since they were last taken, or `None` if nobody collects them.
+    new_records: Option<Vec<Record>>,
+}
+
+impl Replay {
+    /// Applies the records that the history lacks, from the start if records have moved.
+    fn catch_up(&mut self, file: &LockedLedgerFile<'_>) -> Result<()> {
+        let length = file.len()?;
+        let starts_over = file.generation() != self.generation || length < self.history.position;
+        if starts_over {
+            index::remove(file).log_err();
+            self.history = History::default();
+            self.indexed_position = 0;
+            self.generation = file.generation();
+        }
+
+        if length > self.history.position {
+            self.history.position =
+                file.for_each_record(self.history.position, |record, span| {
+                    apply(&mut self.history, &record, span);
+                    // After starting over, only its time shows whether a record has been seen before.
+                    let is_new = !starts_over || record.at > self.read_at;
+                    if is_new && let Some(new_records) = &mut self.new_records {
+                        new_records.push(record);
+                    }
+                })?;
+        }
+
+        self.read_at = Timestamp::now();
+        Ok(())
+    }
+}
+
+fn open_file(project: &Project) -> Result<LedgerFile> {
+    LedgerFile::open_or_create(&project.state_dir(), || import::first_events(project))
+}
+
+/// Applies the record that fills `span` of the file. Skipped lines may lie before it.
+fn apply(history: &mut History, record: &Record, span: Range<u64>) {
+    history.position = span.start;
+    history.apply(record, span.end);
+}
+
+fn apply_known_records(file: &LedgerFile, history: &mut History) -> Result<()> {
+    history.position = file.for_each_known_record(history.position, |record, span| {
+        apply(history, &record, span);
+    })?;
+    Ok(())
+}
+
+/// Returns `history` as it would be if `events` had just been recorded.
+fn with_events(mut history: History, events: Vec<Event>) -> History {
+    let at = Timestamp::now();
     for event in events {
         history.apply(&Record { at, event }, history.position);
     }
     history
 }
 
-fn load(journal: &LedgerFile, state: &Path) -> History {
-    let index = std::fs::read(state.join(INDEX))
-        .ok()
-        .and_then(|bytes| serde_json::from_slice(&bytes).ok());
-    let fits = |index: &Index<History>| {
-        index.format == INDEX_FORMAT
-            && index.ledger == journal.header()
-            && journal
-                .len()
-                .is_ok_and(|length| index.history.position <= length)
-    };
-    index
-        .filter(fits)
-        .map(|index| index.history)
-        .unwrap_or_default()
-}
-
-fn fold(journal: &LedgerFile, history: &mut History, mut seen: impl FnMut(Record)) -> Result<()> {
-    if journal.len()? > history.position {
-        history.position = journal.for_each_record(history.position, |record, span| {
-            history.position = span.start;
-            history.apply(&record, span.end);
-            seen(record);
-        })?;
-    }
-    Ok(())
-}
-
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::stored::Outcome;
-    use crate::model::stored::{Item, Origin, State};
-
-    fn project() -> (tempfile::TempDir, Project) {
-        let folder = tempfile::tempdir().unwrap();
-        let project = Project::at(folder.path().canonicalize().unwrap()).unwrap();
-        (folder, project)
-    }
-
-    fn finish(ledger: &mut Ledger, title: &str) -> Key {
-        let (key, [section, text, body, source]) = (Key::of_design(title, ""), Default::default());
-        let title = title.to_owned();
-        let options = Default::default();
-        let origin = Origin::Entry;
-        let item = Arc::new(Item {
-            key: key.clone(),
-            title,
-            section,
-            text,
-            body,
-            options,
-            source,
-            line: 1,
-            origin,
-        });
-        let queued = Event::Queued {
-            item,
-            note: String::new(),
-            lessons: Vec::new(),
-            done: Default::default(),
-        };
-        let finished = Event::Finished {
-            key: key.clone(),
-            outcome: Outcome::new(State::Failed, "cold"),
-        };
-        ledger.record(vec![queued, finished]).unwrap();
-        key
-    }
-
-    fn titles(ledger: &Ledger) -> Vec<&str> {
-        ledger
-            .history()
-            .jobs()
-            .map(|job| job.item.title.as_str())
-            .collect()
-    }
-
-    fn is_shared(one: &Ledger, other: &Ledger, key: &Key) -> bool {
-        std::ptr::eq(
-            one.history().job(key).unwrap(),
-            other.history().job(key).unwrap(),
-        )
-    }
-
-    #[test]
-    fn only_an_equal_job_is_shared_and_a_change_reaches_one_history_alone() {
-        let (_folder, project) = project();
-        let [mut ahead, mut behind] = [(); 2].map(|()| Ledger::open(&project).unwrap());
-        let [same, changed] = ["same", "changed"].map(|title| finish(&mut ahead, title));
-        behind.catch_up().unwrap();
-        let dismiss = |key: &Key| {
-            vec![Event::Dismissed {
-                key: key.clone(),
-                job_number: 1,
-            }]
-        };
-        ahead.record(dismiss(&changed)).unwrap();
-        finish(&mut ahead, "later");
-        behind.share_jobs(ahead.history().finished());
-        assert!(is_shared(&ahead, &behind, &same));
-        assert!(!is_shared(&ahead, &behind, &changed));
-        assert_eq!(titles(&behind), ["same", "changed"]);
-
-        ahead.record(dismiss(&same)).unwrap();
-        assert!(ahead.history().job(&same).unwrap().dismissed);
-        assert!(behind.history().jobs().all(|job| !job.dismissed));
-        behind.catch_up().unwrap();
-        assert!(ahead.history().jobs().eq(behind.history().jobs()));
-    }
-
-    #[test]
-    fn a_twin_reads_on_from_what_is_known_unless_the_ledger_is_another() {
-        let (_folder, project) = project();
-        let mut first = Ledger::open(&project).unwrap();
-        let known = finish(&mut first, "known");
-        finish(&mut Ledger::open(&project).unwrap(), "unread");
-        let twin = first.reopen(&project).unwrap();
-        assert!(is_shared(&first, &twin, &known));
-        assert_eq!(
-            (titles(&first), titles(&twin)),
-            (vec!["known"], vec!["known", "unread"])
-        );
-
-        let (_other_folder, other) = self::project();
-        finish(
-            &mut Ledger::open(&other).unwrap(),
-            "a stranger, and a longer one",
-        );
-        let path = |project: &Project| project.state_dir().join(super::file::FILE_NAME);
-        std::fs::rename(path(&other), path(&project)).unwrap();
-        assert_eq!(
-            titles(&first.reopen(&project).unwrap()),
-            ["a stranger, and a longer one"]
-        );
-    }
-}
+mod tests;

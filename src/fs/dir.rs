@@ -1,0 +1,77 @@
+//! Listing and creating directories, and removing their entries.
+
+use std::fs::{self, DirBuilder, DirEntry};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use crate::base::error::{IfFound, IoContext, Result};
+
+/// Lists the entries of `dir`, in no particular order. A missing directory has none.
+pub fn list(dir: &Path) -> Result<Vec<DirEntry>> {
+    let entries = fs::read_dir(dir).and_then(Iterator::collect::<io::Result<_>>);
+    Ok(entries.if_found().context("list", dir)?.unwrap_or_default())
+}
+
+/// Creates a directory that only its owner can enter. Missing parents get the usual permissions.
+pub fn create_private(dir: &Path) -> Result<()> {
+    if let Some(parent) = dir.parent() {
+        fs::create_dir_all(parent).context("create", parent)?;
+    }
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(dir)
+        .context("create", dir)
+}
+
+/// Removes a file. It is no error if the file is already gone.
+pub fn remove_file(path: &Path) -> Result<()> {
+    fs::remove_file(path).if_found().context("remove", path)?;
+    Ok(())
+}
+
+/// The directory that holds `path`. The root is its own parent.
+pub fn parent(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+/// Whether `path`, which need not exist, is in the canonical `root` once links are followed.
+///
+/// A path that cannot be resolved counts as outside.
+pub fn resolves_inside(root: &Path, path: &Path) -> bool {
+    let Some(existing) = path
+        .ancestors()
+        .find(|path| path.symlink_metadata().is_ok())
+    else {
+        return false;
+    };
+    existing
+        .canonicalize()
+        .is_ok_and(|real| real.starts_with(root))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_missing_directory_lists_as_empty() {
+        let root = tempfile::tempdir().unwrap();
+        fs::write(root.path().join("file"), "").unwrap();
+
+        assert_eq!(list(root.path()).unwrap().len(), 1);
+        assert!(list(&root.path().join("missing")).unwrap().is_empty());
+        assert!(list(&root.path().join("file")).is_err());
+    }
+
+    #[test]
+    fn a_link_can_lead_outside() {
+        let temp = tempfile::tempdir().unwrap();
+        let root = temp.path().canonicalize().unwrap();
+        std::os::unix::fs::symlink("..", root.join("link")).unwrap();
+
+        assert!(resolves_inside(&root, &root.join("not/yet")));
+        assert!(!resolves_inside(&root, &root.join("link/not/yet")));
+    }
+}
