@@ -1,36 +1,35 @@
 //! Finds the program that a configured command names.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-/// A name is looked for on `PATH`; a relative path in each of `folders` in turn.
-pub fn find(name: &str, folders: &[&Path]) -> Option<PathBuf> {
-    let runnable = |path: &PathBuf| {
-        path.metadata()
-            .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    };
-    if name.contains('/') {
-        return folders
-            .iter()
-            .map(|folder| folder.join(name))
-            .find(runnable);
+/// Finds an executable file: a bare name on `PATH`, and a path in each of `dirs` in turn.
+pub fn find(name: &str, dirs: &[&Path]) -> Option<PathBuf> {
+    if !is_path(name) {
+        return which::which(name).ok();
     }
-    std::env::split_paths(&std::env::var_os("PATH")?)
-        .map(|folder| folder.join(name))
-        .find(runnable)
+    dirs.iter()
+        .find_map(|dir| which::which(dir.join(name)).ok())
 }
 
-/// `name`, made absolute if it is a path to a program in one of `folders`.
-pub fn resolve(name: &str, folders: &[&Path]) -> String {
-    let found = name.contains('/').then(|| find(name, folders)).flatten();
-    found
-        .and_then(|path| path.into_os_string().into_string().ok())
-        .unwrap_or_else(|| name.to_owned())
+/// Makes `name` absolute if it is a path to a program in one of `dirs`, and otherwise keeps it.
+pub fn resolve(name: &str, dirs: &[&Path]) -> String {
+    if is_path(name)
+        && let Some(path) = find(name, dirs)
+        && let Some(path) = path.to_str()
+    {
+        return path.to_owned();
+    }
+    name.to_owned()
 }
 
-pub fn command(argv: &[String], folders: &[&Path]) -> Command {
-    let mut command = Command::new(resolve(argv.first().map_or("", String::as_str), folders));
+fn is_path(name: &str) -> bool {
+    name.contains('/')
+}
+
+#[deprecated(note = "use ProcessSpec::from_argv")]
+pub fn command(argv: &[String], dirs: &[&Path]) -> std::process::Command {
+    let mut command =
+        std::process::Command::new(resolve(argv.first().map_or("", String::as_str), dirs));
     command.args(argv.iter().skip(1));
     command
 }
