@@ -1,104 +1,164 @@
-//! Reads the outputs and diffs that the web page shows. However large the night was, the page stays bounded.
+//! Reads the outputs and diffs that the web page shows. The page stays bounded, however large the
+//! run was.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
+use std::path::Path;
 
+use crate::base::error::{IfFound, IoContext, LogErr, Result};
 use crate::base::secrets::Secrets;
 use crate::base::text;
 use crate::git::Repo;
 use crate::model::history::Job;
+use crate::model::layout::OUTPUT;
 use crate::model::project::Project;
-use crate::model::stored::Kind;
+use crate::model::stored::Branch;
 use crate::report::View;
-use crate::report::html::{AttachedOutput, Attachment};
+use crate::report::html::{AttachedDiff, AttachedOutput, Attachment, Attachments};
 
-/// For one output or one diff.
-const PART_BYTES: usize = 256 << 10;
-const PAGE_BYTES: usize = 8 << 20;
-const MOST: usize = 300;
+/// The limit for one output or one diff.
+const MAX_PART_BYTES: usize = 256 << 10;
+const MAX_TOTAL_BYTES: usize = 8 << 20;
+const MAX_ATTACHMENTS: usize = 300;
+const MAX_TITLE_CHARS: usize = 160;
 
-/// The work of all that waits for a decision, and then of the run. Also how many items found no room.
-pub fn read_attachments(view: &View) -> (Vec<Attachment>, usize) {
-    let project = view.context.project;
-    let repo = Repo::discover(&project.root, &project.config.git);
-    let secrets = Secrets::from_environment();
-    let waits = |job: &&Job| !job.undecided_branches().is_empty();
-    let of_run = view
+/// Reads the work of the jobs that wait for a decision, and then that of the run's other jobs.
+pub fn read(view: &View) -> Attachments {
+    let reader = AttachmentReader::new(view.context.project);
+    let undecided = view
+        .context
+        .history
+        .jobs()
+        .filter(|job| has_undecided_branches(job));
+    let others = view
         .rows
         .iter()
         .filter_map(|row| row.job)
-        .filter(|job| job.setup.is_some() && !waits(job));
-    let mut jobs = view.context.history.jobs().filter(waits).chain(of_run);
-    let mut exhibits = Vec::new();
-    let mut bytes = 0;
-    while exhibits.len() < MOST
-        && bytes < PAGE_BYTES
-        && let Some(job) = jobs.next()
-    {
-        let diffs = job.branches().into_iter().map(|branch| {
-            let patch = match &repo {
-                Ok(Some(repo)) => repo
-                    .diff(branch, PART_BYTES)
-                    .unwrap_or_else(|error| error.to_string()),
-                Ok(None) => "the project is no longer in a git repository".to_owned(),
-                Err(error) => error.to_string(),
-            };
-            (branch.name.clone(), secrets.mask(&patch))
-        });
-        let output = output(project, job);
-        let diffs = diffs.collect::<Vec<_>>();
-        if output.is_some() || !diffs.is_empty() {
-            bytes += output
-                .iter()
-                .map(|output| &output.text)
-                .chain(diffs.iter().map(|(_, patch)| patch))
-                .map(String::len)
-                .sum::<usize>();
-            exhibits.push(Attachment {
-                title: text::truncate(&text::one_line(&job.item.title), 160),
-                output,
-                diffs,
-            });
+        .filter(|job| job.setup.is_some() && !has_undecided_branches(job));
+
+    let mut attachments = Attachments::default();
+    let mut total_bytes = 0;
+    for job in undecided.chain(others) {
+        if attachments.items.len() >= MAX_ATTACHMENTS || total_bytes >= MAX_TOTAL_BYTES {
+            attachments.omitted += 1;
+        } else if let Some(attachment) = reader.read(job) {
+            total_bytes += size_in_bytes(&attachment);
+            attachments.items.push(attachment);
         }
     }
-    (exhibits, jobs.count())
+    attachments
 }
 
-fn output(project: &Project, job: &Job) -> Option<AttachedOutput> {
-    let name = job
-        .outcome()
-        .and_then(|outcome| outcome.page.as_deref())
-        .unwrap_or("output.md");
-    let path = format!("{}/{name}", job.setup.as_ref()?.folder);
-    // The worker could write in that folder, so the name may be a link or a pipe.
-    let folder = project
-        .path(&job.setup.as_ref()?.folder)
-        .canonicalize()
-        .ok()?;
-    let real = project
-        .path(&path)
-        .canonicalize()
-        .ok()
-        .filter(|real| real.starts_with(&folder) && real.is_file())?;
+#[deprecated(note = "use attachments::read")]
+pub fn read_attachments(view: &View) -> (Attachments, usize) {
+    (read(view), 0)
+}
+
+fn has_undecided_branches(job: &Job) -> bool {
+    !job.undecided_branches().is_empty()
+}
+
+fn size_in_bytes(attachment: &Attachment) -> usize {
+    let output = attachment
+        .output
+        .as_ref()
+        .map_or(0, |output| output.text.len());
+    let diffs: usize = attachment.diffs.iter().map(|diff| diff.patch.len()).sum();
+    output + diffs
+}
+
+struct AttachmentReader<'a> {
+    project: &'a Project,
+    /// An error is kept, and shown in place of each diff.
+    repo: Result<Option<Repo>>,
+    secrets: Secrets,
+}
+
+impl<'a> AttachmentReader<'a> {
+    fn new(project: &'a Project) -> Self {
+        Self {
+            project,
+            repo: Repo::discover(&project.root, &project.config.git),
+            secrets: Secrets::from_environment(),
+        }
+    }
+
+    /// Reads a job's work, or returns `None` if it has nothing to show.
+    fn read(&self, job: &Job) -> Option<Attachment> {
+        let output = self.read_output(job);
+        let diffs: Vec<_> = job
+            .branches()
+            .into_iter()
+            .map(|branch| self.read_diff(branch))
+            .collect();
+        if output.is_none() && diffs.is_empty() {
+            return None;
+        }
+
+        let title = text::truncate(&text::one_line(&job.item.title), MAX_TITLE_CHARS);
+        Some(Attachment {
+            title,
+            output,
+            diffs,
+        })
+    }
+
+    fn read_diff(&self, branch: &Branch) -> AttachedDiff {
+        let patch = match &self.repo {
+            Ok(Some(repo)) => repo
+                .diff(branch, MAX_PART_BYTES)
+                .unwrap_or_else(|error| error.to_string()),
+            Ok(None) => "the project is no longer in a git repository".to_owned(),
+            Err(error) => error.to_string(),
+        };
+        AttachedDiff {
+            branch: branch.name.clone(),
+            patch: self.secrets.mask(&patch),
+        }
+    }
+
+    fn read_output(&self, job: &Job) -> Option<AttachedOutput> {
+        let job_dir = &job.setup.as_ref()?.folder;
+        let name = job
+            .outcome()
+            .and_then(|outcome| outcome.page.as_deref())
+            .unwrap_or(OUTPUT);
+        let path = format!("{job_dir}/{name}");
+
+        let file = self.project.path(&path);
+        let bytes = match read_start(&self.project.path(job_dir), &file).if_found() {
+            Ok(bytes) => bytes?,
+            Err(error) => Err(error).context("read", &file).log_err()?,
+        };
+        let mut text = String::from_utf8_lossy(&bytes).into_owned();
+        if bytes.len() == MAX_PART_BYTES {
+            text += &format!("\n\n[the rest is in {path}]\n");
+        }
+        if text.trim().is_empty() {
+            return None;
+        }
+
+        let is_script_output = name == OUTPUT
+            && job
+                .attempts()
+                .any(|attempt| attempt.start.kind.capabilities().runs_item_text());
+        Some(AttachedOutput {
+            path,
+            text,
+            is_markdown: name.ends_with(".md") && !is_script_output,
+        })
+    }
+}
+
+/// Reads the start of `file`. It reads nothing unless that is a regular file inside `job_dir`,
+/// because the worker may have left a link or a pipe there.
+fn read_start(job_dir: &Path, file: &Path) -> io::Result<Vec<u8>> {
+    let resolved = file.canonicalize()?;
     let mut bytes = Vec::new();
-    File::open(real)
-        .ok()?
-        .take(PART_BYTES as u64)
-        .read_to_end(&mut bytes)
-        .ok()?;
-    let cut = if bytes.len() == PART_BYTES {
-        format!("\n\n[the rest is in {path}]\n")
-    } else {
-        String::new()
-    };
-    let text = String::from_utf8_lossy(&bytes).into_owned() + &cut;
-    let from_script = name == "output.md"
-        && job
-            .attempts()
-            .any(|attempt| attempt.start.kind == Kind::Shell);
-    (!text.trim().is_empty()).then(|| AttachedOutput {
-        is_markdown: name.ends_with(".md") && !from_script,
-        path,
-        text,
-    })
+    if resolved.starts_with(job_dir.canonicalize()?) && resolved.is_file() {
+        File::open(resolved)?
+            .take(MAX_PART_BYTES as u64)
+            .read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
 }

@@ -1,430 +1,232 @@
-//! The summary's boxes. A box's id names one decision at one moment, so a tick that is saved again does nothing.
+//! The checkboxes that the summary offers, and what ticking each one does.
+//!
+//! A checkbox's id names one decision at one moment, so a tick that is saved again does nothing.
+//! Ids are stored in the user's summary, so the way that they are made must not change.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
-use super::page::without_comments;
-use super::{lessons, view};
+use super::lessons::{self, Lesson};
+use super::markdown::break_comments;
+use super::shared_questions;
+pub use super::ticks::{Ticks, read_ticks}; // MOVED
 use crate::base::text;
 use crate::model::history::{History, Job, Pause};
 use crate::model::stored::{Branch, Key, Question};
 
-const MARKER: &str = "<!-- fbatch:box ";
-const OTHER: &str = "Other:";
+/// Starts the comment that holds a checkbox's id.
+pub(super) const MARKER_START: &str = "<!-- fbatch:box ";
 
+const OTHER_LABEL: &str = "Other:";
+const MAX_OPTION_CHARS: usize = 300;
+
+/// One action that the user can ask for by ticking a line of the summary.
 #[derive(Clone, Debug)]
 pub struct Checkbox {
     pub id: String,
-    /// Markdown, the same for as long as the id stands.
+    /// Markdown that stays the same for as long as the id does.
     pub label: String,
-    /// Boxes of one group rule each other out.
+    /// Checkboxes of one group rule each other out.
     pub group: String,
     pub action: CheckboxAction,
 }
 
+/// What a tick asks fbatch to do.
 #[derive(Clone, Debug, PartialEq)]
 pub enum CheckboxAction {
-    /// `option` is `None` for "Other".
+    /// Answer the question with this id. `option` is `None` for "Other".
     Answer {
         question: String,
         option: Option<String>,
     },
+    /// Merge or drop a branch.
     Decide {
         key: Key,
         job_number: u32,
         branch: Branch,
         accept: bool,
     },
+    /// Queue a finished item again.
     Retry(Key),
-    Dismiss {
-        key: Key,
-        job_number: u32,
-    },
+    /// Take a finished job out of "Needs you".
+    Dismiss { key: Key, job_number: u32 },
+    /// Copy the lesson with this id to the rules.
     Promote(String),
+    /// Resume the worker with this name.
     Resume(String),
 }
 
-pub fn marker(id: &str) -> String {
-    format!("{MARKER}{id} -->")
-}
-
-fn offer(group: &str, choice: &str, label: &str, action: CheckboxAction) -> Checkbox {
-    Checkbox {
-        id: format!("{group}.{choice}"),
-        label: without_comments(label),
-        group: group.to_owned(),
-        action,
-    }
-}
-
-pub fn answers(question: &Question, history: &History) -> Vec<Checkbox> {
-    let id = question.id();
-    let group = format!("{id}.{}", history.answered.get(&id).unwrap_or(&0));
-    let answer = |option: Option<&String>| CheckboxAction::Answer {
-        question: id.clone(),
-        option: option.cloned(),
-    };
-    let mut offers: Vec<Checkbox> = Vec::new();
-    for option in &question.options {
-        let choice = text::digest(&[&text::one_line(option).to_lowercase()]);
-        let new = offer(
-            &group,
-            &choice[..6],
-            &text::escape_markdown_keeping_code(&text::truncate(option, 300)),
-            answer(Some(option)),
-        );
-        if offers.iter().all(|known| known.id != new.id) {
-            offers.push(new);
+impl Checkbox {
+    fn new(group: &str, choice: &str, label: &str, action: CheckboxAction) -> Self {
+        Self {
+            id: format!("{group}.{choice}"),
+            label: break_comments(label),
+            group: group.to_owned(),
+            action,
         }
     }
-    offers.push(offer(&group, "other", OTHER, answer(None)));
-    offers
 }
 
-pub fn verdicts(job: &Job, branch: &Branch) -> [Checkbox; 2] {
-    let tries = job.decisions.get(&branch.name).map_or(0, Vec::len);
-    let group = format!(
-        "{:.8}.{tries}",
-        text::digest(&[job.item.key.as_str(), &branch.name, &branch.tip])
-    );
-    let decide = |accept| CheckboxAction::Decide {
+/// The comment that ties a line of the summary to the checkbox `id`.
+pub(super) fn marker(id: &str) -> String {
+    format!("{MARKER_START}{id} -->")
+}
+
+/// The label of a checkbox that takes typed text, for which the id alone determines the label.
+pub(super) fn label_from_id(id: &str) -> Option<String> {
+    match id.split('.').collect::<Vec<_>>()[..] {
+        [key, _, "retry"] => Some(retry_label(&Key::parse(key)?)),
+        [.., "other"] => Some(OTHER_LABEL.to_owned()),
+        _ => None,
+    }
+}
+
+pub(super) fn times_answered(question: &Question, history: &History) -> u32 {
+    history.answered.get(&question.id()).copied().unwrap_or(0)
+}
+
+pub(super) fn answer_group(question: &Question, times_answered: u32) -> String {
+    format!("{}.{times_answered}", question.id())
+}
+
+/// A checkbox for each distinct option of a question, and one for "Other".
+pub fn answers(question: &Question, times_answered: u32) -> Vec<Checkbox> {
+    let group = answer_group(question, times_answered);
+    let action = |option| CheckboxAction::Answer {
+        question: question.id(),
+        option,
+    };
+
+    let mut checkboxes: Vec<Checkbox> = Vec::new();
+    for option in &question.options {
+        let choice = text::digest(&[&text::one_line(option).to_lowercase()]);
+        let label = text::escape_markdown_keeping_code(&text::truncate(option, MAX_OPTION_CHARS));
+        let checkbox = Checkbox::new(&group, &choice[..6], &label, action(Some(option.clone())));
+        if checkboxes.iter().all(|other| other.id != checkbox.id) {
+            checkboxes.push(checkbox);
+        }
+    }
+
+    checkboxes.push(Checkbox::new(&group, "other", OTHER_LABEL, action(None)));
+    checkboxes
+}
+
+/// The checkboxes that merge and drop one of a job's branches.
+pub fn accept_or_reject(job: &Job, branch: &Branch) -> [Checkbox; 2] {
+    let digest = text::digest(&[job.item.key.as_str(), &branch.name, &branch.tip]);
+    let earlier_decisions = job.decisions.get(&branch.name).map_or(0, Vec::len);
+    let group = format!("{digest:.8}.{earlier_decisions}");
+
+    let name = text::code_span(&branch.name);
+    let target = match &branch.target {
+        Some(target) => text::code_span(target),
+        None => "the current branch".to_owned(),
+    };
+    let accept_label = format!("Accept: merge {name} into {target}");
+    let reject_label = format!("Reject: drop {name}");
+
+    let action = |accept| CheckboxAction::Decide {
         key: job.item.key.clone(),
         job_number: job.number,
         branch: branch.clone(),
         accept,
     };
-    let name = text::code_span(&branch.name);
-    let target = branch
-        .target
-        .as_deref()
-        .map_or_else(|| "the current branch".to_owned(), text::code_span);
     [
-        offer(
-            &group,
-            "accept",
-            &format!("Accept: merge {name} into {target}"),
-            decide(true),
-        ),
-        offer(
-            &group,
-            "reject",
-            &format!("Reject: drop {name}"),
-            decide(false),
-        ),
+        Checkbox::new(&group, "accept", &accept_label, action(true)),
+        Checkbox::new(&group, "reject", &reject_label, action(false)),
     ]
 }
 
-pub fn retry(key: &Key, round: u32) -> Checkbox {
-    let label = format!("Retry (or `fbatch retry {key}`). Note:");
-    offer(
-        &format!("{key}.{round}"),
+/// The checkbox that queues an item again after its job `job_number`.
+pub fn retry(key: &Key, job_number: u32) -> Checkbox {
+    let group = format!("{key}.{job_number}");
+    Checkbox::new(
+        &group,
         "retry",
-        &label,
+        &retry_label(key),
         CheckboxAction::Retry(key.clone()),
     )
 }
 
+fn retry_label(key: &Key) -> String {
+    format!("Retry (or `fbatch retry {key}`). Note:")
+}
+
+/// The checkbox that takes a job out of "Needs you".
 pub fn dismiss(job: &Job) -> Checkbox {
-    let key = job.item.key.clone();
-    let round = job.number;
-    offer(
-        &format!("{key}.{round}"),
-        "dismiss",
-        "Dismiss",
-        CheckboxAction::Dismiss {
-            key,
-            job_number: round,
-        },
-    )
+    let group = format!("{}.{}", job.item.key, job.number);
+    let action = CheckboxAction::Dismiss {
+        key: job.item.key.clone(),
+        job_number: job.number,
+    };
+    Checkbox::new(&group, "dismiss", "Dismiss", action)
 }
 
-pub fn promote(lesson: &lessons::Lesson) -> Checkbox {
-    offer(
-        &lesson.id,
-        "promote",
-        "Promote to the rules",
-        CheckboxAction::Promote(lesson.id.clone()),
-    )
+/// The checkbox that makes a lesson a rule.
+pub fn promote(lesson: &Lesson) -> Checkbox {
+    let action = CheckboxAction::Promote(lesson.id.clone());
+    Checkbox::new(&lesson.id, "promote", "Promote to the rules", action)
 }
 
+/// The checkbox that ends a worker's pause.
 pub fn resume(worker: &str, pause: &Pause) -> Checkbox {
-    let group = text::digest(&[worker, &pause.since.to_string()]);
-    offer(
-        &group[..8],
-        "resume",
-        "Resume: it is fixed",
-        CheckboxAction::Resume(worker.to_owned()),
-    )
+    let digest = text::digest(&[worker, &pause.since.to_string()]);
+    let action = CheckboxAction::Resume(worker.to_owned());
+    Checkbox::new(&digest[..8], "resume", "Resume: it is fixed", action)
 }
 
-/// A box as the person left it.
-#[derive(Debug, PartialEq)]
-pub struct ParsedCheckbox<'a> {
-    pub id: &'a str,
-    pub ticked: bool,
-    /// What stands in the box, if that is neither a tick, a blank nor a dash.
-    odd: Option<&'a str>,
-    /// The box's line, and any lines typed directly under it.
-    pub lines: Vec<&'a str>,
-    /// Its words without the box and the marker.
-    words: String,
-}
-
-pub enum Piece<'a> {
-    Mark(ParsedCheckbox<'a>),
-    Line(&'a str),
-}
-
-/// Splits a page into boxes and other lines.
-pub fn pieces(page: &str) -> Vec<Piece<'_>> {
-    let mut pieces = Vec::new();
-    for line in page.trim_start_matches('\u{feff}').lines() {
-        match (ParsedCheckbox::parse(line), pieces.last_mut()) {
-            (Some(mark), _) => pieces.push(Piece::Mark(mark)),
-            (None, Some(Piece::Mark(mark)))
-                if !line.trim().is_empty() && !line.starts_with(['#', '<']) =>
-            {
-                mark.lines.push(line);
-                mark.words = format!("{} {line}", mark.words);
-            }
-            (None, _) => pieces.push(Piece::Line(line)),
-        }
-    }
-    pieces
-}
-
-impl<'a> ParsedCheckbox<'a> {
-    fn parse(line: &'a str) -> Option<Self> {
-        let (before, rest) = line.split_once(MARKER)?;
-        let (id, after) = rest.split_once("-->")?;
-        let item = before
-            .trim_start()
-            .strip_prefix(['-', '*', '+'])?
-            .trim_start();
-        let (state, label) = item.strip_prefix('[')?.split_once(']')?;
-        // An emoji keyboard adds a variation selector, and a Cyrillic or a full-width one has its own x.
-        let state = state.trim().trim_end_matches('\u{fe0f}');
-        let ticked = state
-            .parse()
-            .is_ok_and(|sign: char| "xX✓✔✅☑хХｘＸ".contains(sign));
-        let odd = Some(state).filter(|state| !ticked && !matches!(*state, "" | "-"));
-        Some(Self {
-            id: id.trim(),
-            ticked,
-            odd,
-            lines: vec![line],
-            words: format!("{label} {after}"),
-        })
-    }
-
-    /// What the person added to `label`, before it, in it or after it.
-    pub fn typed(&self, label: &str) -> String {
-        // Text typed right against the label's last word is the person's too.
-        if let Some(rest) = self.words.trim_start().strip_prefix(label) {
-            return without_stamp(&text::one_line(rest));
-        }
-        let [words, label] =
-            [self.words.as_str(), label].map(|text| text.split_whitespace().collect::<Vec<_>>());
-        let changes = similar::capture_diff_slices(similar::Algorithm::Myers, &label, &words);
-        let added = changes
-            .iter()
-            .filter(|change| change.tag() != similar::DiffTag::Equal);
-        without_stamp(
-            &added
-                .flat_map(|change| &words[change.new_range()])
-                .copied()
-                .collect::<Vec<_>>()
-                .join(" "),
-        )
-    }
-
-    /// Its words between the box and the marker.
-    pub fn before_marker(&self) -> &'a str {
-        let before = self.lines[0]
-            .split_once(MARKER)
-            .map_or("", |(before, _)| before);
-        before.split_once(']').map_or("", |(_, words)| words.trim())
-    }
-
-    /// The label, where the id alone tells it.
-    pub fn fixed_label(&self) -> Option<String> {
-        match self.id.split('.').collect::<Vec<_>>()[..] {
-            [key, _, "retry"] => Some(retry(&Key::parse(key)?, 0).label),
-            [.., "other"] => Some(OTHER.to_owned()),
-            _ => None,
-        }
-    }
-}
-
-/// Obsidian's Tasks plug-in adds `✅ 2026-12-25` to a line that is ticked.
-fn without_stamp(typed: &str) -> String {
-    let stamped = typed
-        .rsplit_once('✅')
-        .filter(|(_, date)| date.trim().parse::<jiff::civil::Date>().is_ok());
-    stamped.map_or(typed, |(words, _)| words).trim().to_owned()
-}
-
-/// The boxes that can still be carried out, shown on the page or not.
-pub struct OpenCheckboxes<'a> {
+/// The checkboxes whose actions can still be carried out, whether the summary shows them or not.
+pub(super) struct OpenCheckboxes<'a> {
     history: &'a History,
+    /// All but those for a retry, which [`Self::get`] works out from the id.
     by_id: HashMap<String, Checkbox>,
 }
 
 impl<'a> OpenCheckboxes<'a> {
     pub fn new(history: &'a History) -> Self {
-        let mut all: Vec<_> = view::open_questions(history)
-            .iter()
-            .flat_map(|(asked, _)| answers(asked, history))
-            .collect();
-        for job in history.jobs() {
-            all.extend(
-                job.undecided_branches()
-                    .into_iter()
-                    .flat_map(|branch| verdicts(job, branch)),
-            );
-            all.extend(job.attention().map(|_| dismiss(job)));
-        }
-        let lessons = lessons::of_jobs(history.jobs());
-        all.extend(
-            lessons
-                .iter()
-                .filter(|lesson| !history.promoted.contains(&lesson.id))
-                .map(promote),
-        );
-        all.extend(
-            history
-                .workers
-                .iter()
-                .filter_map(|(name, worker)| Some(resume(name, worker.pause.as_ref()?))),
-        );
-        Self {
-            history,
-            by_id: all
-                .into_iter()
-                .map(|offer| (offer.id.clone(), offer))
-                .collect(),
-        }
-    }
-
-    pub fn get(&self, id: &str) -> Option<Checkbox> {
-        let finished = || {
-            let key = Key::parse(id.split('.').next()?)?;
-            self.history
-                .can_retry(&key)
-                .then(|| retry(&key, self.history.job_count(&key)))
-                .filter(|offer| offer.id == id)
-        };
-        self.by_id.get(id).cloned().or_else(finished)
-    }
-}
-
-/// What the ticks on a page ask for.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Ticks {
-    /// Each with the text typed beside it.
-    pub actions: Vec<(CheckboxAction, String)>,
-    /// Ticks that cannot be carried out as they stand. Markdown.
-    pub warnings: Vec<String>,
-}
-
-pub fn read_ticks(page: &str, history: &History) -> Ticks {
-    let offers = std::cell::LazyCell::new(|| OpenCheckboxes::new(history));
-    let (mut groups, mut order) = (
-        BTreeMap::<usize, Vec<(Checkbox, String)>>::new(),
-        HashMap::new(),
-    );
-    let mut ticks = Ticks::default();
-    for piece in pieces(page) {
-        let Piece::Mark(
-            mark @ (ParsedCheckbox { ticked: true, .. } | ParsedCheckbox { odd: Some(_), .. }),
-        ) = piece
-        else {
-            continue;
-        };
-        let Some(offer) = offers.get(mark.id) else {
-            continue;
-        };
-        if let Some(odd) = mark.odd {
-            let odd = without_comments(&text::code_span(&text::truncate(odd, 40)));
-            ticks.warnings.push(format!(
-                "The box of “{}” holds {odd}. Nothing was done; only `x` ticks it.",
-                offer.label
+        let mut all = Vec::new();
+        for shared in shared_questions(history) {
+            all.extend(answers(
+                shared.question,
+                times_answered(shared.question, history),
             ));
-            continue;
         }
-        let next = order.len();
-        let group = groups
-            .entry(*order.entry(offer.group.clone()).or_insert(next))
-            .or_default();
-        if group.iter().all(|(known, _)| known.id != offer.id) {
-            let typed = mark.typed(&offer.label);
-            group.push((offer, typed));
-        }
-    }
-    for group in groups.into_values() {
-        match &group[..] {
-            [
-                (
-                    Checkbox {
-                        action: CheckboxAction::Answer { option: None, .. },
-                        ..
-                    },
-                    typed,
-                ),
-            ] if typed.is_empty() => {
-                ticks.warnings.push(
-                    "“Other” is ticked with no answer. Type the answer on that line.".to_owned(),
-                );
+
+        for job in history.jobs() {
+            for branch in job.undecided_branches() {
+                all.extend(accept_or_reject(job, branch));
             }
-            [(offer, typed)] => ticks.actions.push((offer.action.clone(), typed.clone())),
-            several => {
-                let labels = several
-                    .iter()
-                    .map(|(offer, _)| format!("“{}”", offer.label))
-                    .collect::<Vec<_>>();
-                let labels = labels.join(" and ");
-                ticks.warnings.push(format!(
-                    "More than one box is ticked: {labels}. Nothing was done; leave one."
-                ));
+            if job.attention().is_some() {
+                all.push(dismiss(job));
             }
         }
+
+        for lesson in lessons::of_jobs(history.jobs()) {
+            if !history.promoted.contains(&lesson.id) {
+                all.push(promote(&lesson));
+            }
+        }
+
+        for (worker, state) in &history.workers {
+            if let Some(pause) = &state.pause {
+                all.push(resume(worker, pause));
+            }
+        }
+
+        let by_id = all
+            .into_iter()
+            .map(|checkbox| (checkbox.id.clone(), checkbox))
+            .collect();
+        Self { history, by_id }
     }
-    // A retry may start at once, and what it does depends on the decisions about earlier work.
-    ticks
-        .actions
-        .sort_by_key(|(action, _)| matches!(action, CheckboxAction::Retry(_)));
-    ticks
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    /// The checkbox with this id, unless it is stale or unknown.
+    pub fn get(&self, id: &str) -> Option<Checkbox> {
+        if let Some(checkbox) = self.by_id.get(id) {
+            return Some(checkbox.clone());
+        }
 
-    #[test]
-    fn typed_text_is_found_wherever_it_is_put() {
-        let typed = |page: &str| match &pieces(page)[0] {
-            Piece::Mark(mark) => (mark.ticked, mark.typed("Retry it. Note:")),
-            Piece::Line(line) => panic!("{line} is no box"),
-        };
-        let wanted = (true, "use v2".to_owned());
-        assert_eq!(
-            typed("- [x] Retry it. Note: <!-- fbatch:box a --> use v2"),
-            wanted
-        );
-        assert_eq!(
-            typed("* [X] Retry it. Note:use v2 <!-- fbatch:box a -->\r\n"),
-            wanted
-        );
-        assert_eq!(
-            typed("- [x ] Retry use v2 it. Note: <!-- fbatch:box a --> ✅ 2026-12-25"),
-            wanted
-        );
-        assert_eq!(
-            typed("- [x] Retry it. Note: <!-- fbatch:box a -->\n  use\n  v2\n\nother"),
-            wanted
-        );
-        assert_eq!(
-            typed("- [ ] Retry it. Note: <!-- fbatch:box a -->"),
-            (false, String::new())
-        );
+        let key = Key::parse(id.split('.').next()?)?;
+        let checkbox = retry(&key, self.history.job_count(&key));
+        (checkbox.id == id && self.history.can_retry(&key)).then_some(checkbox)
     }
 }

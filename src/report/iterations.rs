@@ -1,80 +1,113 @@
-//! An item's iterations, as `show --json` and `events --json` tell of them. Programs rely on these fields.
+//! The state of each iteration of a job, from which its JSON and its `REPORT.md` are made.
 
 use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::Serialize;
 
-use super::describe::Spend;
-use crate::model::history::Job;
-use crate::model::stored::{Artifact, State};
-use crate::recipe::{iterations, steps};
+use super::Spend;
+use crate::model::history::{Job, TaskState};
+use crate::model::stored::{FailureKind, State};
+use crate::recipe::steps::{self, StepSequence};
+use crate::recipe::{JobProgress, Plan};
 
-#[derive(Debug, Serialize, JsonSchema)]
-pub struct IterationDetail {
+/// One iteration of a job, and how far it has come.
+pub struct IterationState<'a> {
     /// Counted from 1.
-    pub iteration: u32,
-    /// One that a cancellation cut short has failed.
+    pub number: u32,
+    pub steps: StepSequence<'a>,
     pub state: State,
-    /// Why it did not complete, or what it waits for.
-    pub reason: Option<String>,
-    /// The worker's own account of completed work.
-    pub result: Option<String>,
-    #[schemars(with = "Option<String>")]
-    pub started_at: Option<Timestamp>,
-    #[schemars(with = "Option<String>")]
-    pub ended_at: Option<Timestamp>,
-    pub elapsed_s: f64,
-    pub cost_usd: Option<f64>,
-    pub artifacts: Vec<Artifact>,
+    /// Why it did not complete, what is doubtful about it, or what it waits for. May be empty.
+    pub message: String,
 }
 
-/// Empty until work on the job begins. `artifacts` are all of the job's, from the project root.
-pub fn of(job: &Job, artifacts: &[Artifact]) -> Vec<IterationDetail> {
-    let Some(place) = &job.setup else {
+/// Lists a job's iterations. There are none without the option, or before work on the job begins.
+pub fn of_job(job: &Job) -> Vec<IterationState<'_>> {
+    let Some(setup) = &job.setup else {
         return Vec::new();
     };
-    let detail = |(iteration, lane): (u32, steps::StepSequence)| {
-        let (state, reason) = iterations::iteration_state(job, &lane);
-        let folder = format!("{}/{}/", place.folder, steps::iteration_dir(iteration));
-        let ends = lane
-            .attempts
-            .iter()
-            .filter_map(|attempt| Some(attempt.end.as_ref()?.at));
-        IterationDetail {
-            iteration,
-            state,
-            reason: Some(reason).filter(|reason| state != State::Completed && !reason.is_empty()),
-            result: lane
-                .outcome()
-                .filter(|_| state == State::Completed)
-                .map(|outcome| outcome.summary.clone()),
-            started_at: lane.attempts.iter().map(|attempt| attempt.started).min(),
-            ended_at: ends.max().filter(|_| state.is_final()),
-            elapsed_s: lane.elapsed().as_secs_f64(),
-            cost_usd: Spend::of(lane.attempts.iter().copied()).usd(),
-            artifacts: artifacts
-                .iter()
-                .filter(|artifact| artifact.path.starts_with(&folder))
-                .cloned()
-                .collect(),
-        }
-    };
-    (1..)
-        .zip(iterations::sequences(job, &place.plan))
-        .map(detail)
+    (1..=setup.plan.iterations.unwrap_or(0))
+        .map(|number| IterationState::new(job, &setup.plan, number))
         .collect()
 }
 
-/// The iteration that a task belongs to, and where that iteration stands.
-pub fn of_task(job: &Job, task: &str) -> Option<(u32, State)> {
+/// The iteration that a task belongs to, if it belongs to one.
+pub fn of_task<'a>(job: &'a Job, task: &str) -> Option<IterationState<'a>> {
     let plan = &job.setup.as_ref()?.plan;
-    let is_its = |rest: &str| rest.is_empty() || rest.starts_with('-');
-    let iteration = (1..=plan.iterations?).find(|n| {
-        task.strip_prefix(&steps::iteration_dir(*n))
-            .is_some_and(is_its)
+    let number = (1..=plan.iterations?).find(|number| {
+        // A task's id is its iteration's directory, perhaps with a step after a dash.
+        task.strip_prefix(&steps::iteration_dir(*number))
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
     })?;
-    Some((
-        iteration,
-        iterations::iteration_state(job, &steps::walk(job, plan, iteration)).0,
-    ))
+    Some(IterationState::new(job, plan, number))
+}
+
+impl<'a> IterationState<'a> {
+    fn new(job: &'a Job, plan: &'a Plan, number: u32) -> Self {
+        let steps = steps::walk(job, plan, number);
+        let (state, message) = state_and_message(job, &steps.progress);
+        Self {
+            number,
+            steps,
+            state,
+            message,
+        }
+    }
+
+    /// Its directory, from the job's directory.
+    pub fn dir(&self) -> String {
+        steps::iteration_dir(self.number)
+    }
+
+    /// Its state as the reports name it, which is `timeout` for that kind of failure.
+    pub fn status(&self) -> String {
+        if self.timed_out() {
+            "timeout".to_owned()
+        } else {
+            self.state.to_string()
+        }
+    }
+
+    /// Whether the failure that its message reports was a timeout.
+    fn timed_out(&self) -> bool {
+        let results = self
+            .steps
+            .attempts
+            .iter()
+            .filter_map(|attempt| attempt.result());
+        results
+            .filter(|result| result.verdict.failure() == Some(&self.message))
+            .any(|result| result.verdict.failure_kind() == Some(FailureKind::TimedOut))
+    }
+
+    /// When an attempt of it last started or ended.
+    pub fn last_activity(&self) -> Option<Timestamp> {
+        let attempts = self.steps.attempts.iter();
+        attempts
+            .map(|attempt| attempt.end.as_ref().map_or(attempt.started, |end| end.at))
+            .max()
+    }
+
+    pub fn spend(&self) -> Spend {
+        Spend::of(self.steps.attempts.iter().copied())
+    }
+}
+
+fn state_and_message(job: &Job, progress: &JobProgress) -> (State, String) {
+    let tasks = match progress {
+        JobProgress::Pending(tasks) => tasks,
+        JobProgress::Done(outcome) => {
+            let message = outcome.attention.as_ref().unwrap_or(&outcome.cause);
+            return (outcome.state, message.clone());
+        }
+    };
+
+    let has_task = |state| tasks.iter().any(|task| job.task_state(&task.id) == state);
+    if let Some(outcome) = job.outcome() {
+        // The job ended before this iteration did.
+        (State::Failed, outcome.cause.clone())
+    } else if has_task(TaskState::Running) {
+        (State::Running, String::new())
+    } else if has_task(TaskState::AwaitingAnswer) {
+        (State::Waiting, "waits for your answer".to_owned())
+    } else {
+        (State::Queued, String::new())
+    }
 }

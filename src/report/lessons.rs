@@ -1,219 +1,224 @@
-//! Lessons: what workers report, and what fbatch saw itself. The same words are one lesson.
+//! Lessons: what workers say that they learned, and what fbatch concludes from failed attempts.
 
 use std::collections::{HashMap, HashSet};
 
-use super::page::{self, Page};
-use super::view::View;
+use super::{View, describe};
 use crate::base::text;
 use crate::model::history::{Attempt, Job};
-use crate::model::stored::{State, Verdict};
+use crate::model::stored::{FailureKind, State, Verdict};
 
+const MAX_LESSON_CHARS: usize = 1000;
+const MAX_FIX_CHARS: usize = 500;
+
+/// Something learned from one or more jobs, which the user can promote to a rule.
 pub struct Lesson<'a> {
+    /// The same for texts that differ only in case, spaces and punctuation.
     pub id: String,
-    /// One line: what Promote copies.
+    /// One line, which "Promote" copies to the rules.
     pub text: String,
-    /// From a worker, not from fbatch.
-    pub reported: bool,
+    pub origin: LessonOrigin,
+    /// What led to the lesson.
     pub trigger: String,
+    /// What helped, or is likely to.
     pub fix: String,
+    /// One job for each item that it came from.
     pub jobs: Vec<&'a Job>,
 }
 
+/// Where a lesson comes from. fbatch itself observed all but the first kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LessonOrigin {
+    /// A worker reported it, and nobody has checked it.
+    Worker,
+    /// A task failed, and a later attempt at it passed.
+    PassedAfterFailure,
+    /// A task failed, and its job failed with it.
+    NeverPassed,
+    /// A built-in step sent work back to the worker.
+    Repair,
+}
+
 impl Lesson<'_> {
-    fn new(words: String, reported: bool, trigger: String, fix: String) -> Self {
-        let alike: String = words
+    fn new(origin: LessonOrigin, text: String, trigger: String, fix: String) -> Self {
+        let normalized: String = text
             .to_lowercase()
             .chars()
             .filter(|c| !c.is_ascii_punctuation() && *c != ' ')
             .collect();
         Self {
-            id: text::digest(&[&alike])[..8].to_owned(),
-            text: words,
-            reported,
+            id: text::digest(&[&normalized])[..8].to_owned(),
+            text,
+            origin,
             trigger,
-            fix: fix,
+            fix,
             jobs: Vec::new(),
         }
     }
 
-    /// The items that it came from. Markdown.
-    pub fn sources(&self) -> String {
-        text::list_up_to(self.jobs.iter().map(|job| page::title(&job.item)), 5)
+    pub fn is_from_worker(&self) -> bool {
+        self.origin == LessonOrigin::Worker
     }
 }
 
-pub fn of_jobs<'a>(jobs: impl Iterator<Item = &'a Job>) -> Vec<Lesson<'a>> {
-    let mut lessons = Vec::<Lesson>::new();
-    let mut places = HashMap::new();
-    // An item that was retried has several jobs, and is named once.
-    let mut credited = HashSet::new();
-    for job in jobs {
-        let tasks = job.tasks.values().map(|task| task.attempts.as_slice());
-        let found = tasks.flat_map(|attempts| {
-            reported(attempts)
-                .into_iter()
-                .chain(observed(job, attempts))
-        });
-        for lesson in found.chain(repairs(job)) {
-            let place = *places.entry(lesson.id.clone()).or_insert(lessons.len());
-            lessons.extend((place == lessons.len()).then_some(lesson));
-            if credited.insert((place, &job.item.key)) {
-                lessons[place].jobs.push(job);
-            }
-        }
-    }
-    lessons
-}
-
-fn failure(attempt: &Attempt) -> Option<&str> {
-    attempt.result()?.verdict.failure()
-}
-
-fn reported<'a>(attempts: &[Attempt]) -> Vec<Lesson<'a>> {
-    let mut found = Vec::new();
-    for (number, attempt) in attempts.iter().enumerate() {
-        for lesson in attempt
-            .result()
-            .iter()
-            .flat_map(|ending| &ending.report.lessons)
-        {
-            let trigger = match attempts[..=number].iter().rev().find_map(failure) {
-                Some(cause) => format!("an attempt failed: {cause}"),
-                None => "the worker met it while doing the item; no attempt had failed".to_owned(),
-            };
-            let words = text::truncate(&text::one_line(lesson), 1000);
-            found.push(Lesson::new(words.clone(), true, trigger, words));
-        }
-    }
-    found
-}
-
-fn observed<'a>(job: &Job, attempts: &[Attempt]) -> Option<Lesson<'a>> {
-    let failures: Vec<_> = attempts.iter().filter_map(failure).collect();
-    let cause = text::one_line(failures.last()?);
-    let last = attempts.last()?.result()?;
-    let alike = failures.iter().all(|failure| *failure == failures[0]);
-    let failed_check = |attempt: &Attempt| {
-        attempt
-            .result()
-            .and_then(|e| e.check.as_ref())
-            .is_some_and(|c| !c.passed())
-    };
-    let (then, fix) = match last.verdict {
-        Verdict::Succeeded if attempts.iter().any(failed_check) => (
-            "then passed",
-            "the check's output went back to the worker, which repaired the work",
-        ),
-        Verdict::Succeeded => (
-            "then passed",
-            "a later attempt passed; look for a cause that comes and goes",
-        ),
-        _ if job
-            .outcome()
-            .is_none_or(|outcome| outcome.state != State::Failed) =>
-        {
-            return None;
-        }
-        _ if cause.starts_with("timed out") => (
-            "and never passed",
-            "split the item, or give it a longer `timeout`",
-        ),
-        _ if failures.len() > 1 && alike => (
-            "and never passed",
-            "more attempts will not help; fix the cause first",
-        ),
-        _ => (
-            "and never passed",
-            "none is known; read its log, fix the cause, then retry",
-        ),
-    };
-    let times = match failures.len() {
-        1 => "once".to_owned(),
-        2 => "twice".to_owned(),
-        many => format!("{many} times"),
-    };
-    let words = format!(
-        "Failed {times}{} with “{cause}”, {then}",
-        if alike { "" } else { ", last" }
-    );
-    Some(Lesson::new(words, false, cause, fix.to_owned()))
-}
-
-/// One for each time that a chore sent work back.
-fn repairs<'a>(job: &Job) -> impl Iterator<Item = Lesson<'a>> {
-    job.attempts().filter_map(|attempt| {
-        let end = attempt.end.as_ref()?;
-        let objection = attempt.result()?.finding.as_ref()?.objection.as_ref()?;
-        let next = super::describe::worker_calls(job)
-            .into_iter()
-            .find(|call| call.started >= end.at)
-            .and_then(Attempt::result);
-        let fix =
-            match next.map(|ending| text::truncate(&text::one_line(&ending.report.summary), 500)) {
-                None => "none yet; the folder of each round has its try".to_owned(),
-                Some(words) if words.is_empty() => "the error went back to the worker".to_owned(),
-                Some(words) => format!("the error went back to the worker, which says: {words}"),
-            };
-        Some(Lesson::new(
-            format!("Needed a repair, as {objection}"),
-            false,
-            objection.clone(),
-            fix,
-        ))
-    })
-}
-
-/// The lessons of the jobs that worked in the view's run.
+/// Collects the lessons of the jobs that had an attempt in the view's run.
 pub fn of_run<'a>(view: &View<'a>) -> Vec<Lesson<'a>> {
     let mut jobs: Vec<_> = view.attempts().map(|(job, _)| job).collect();
     jobs.dedup_by_key(|job| job.offset);
     of_jobs(jobs.into_iter())
 }
 
-/// A run's `lessons.md`.
-pub fn render(view: &View, lessons: &[Lesson]) -> String {
-    let mut page = Page::new(view.context.project, String::new(), false);
-    page.block(&format!(
-        "# Lessons of run {}",
-        view.run.map_or("", |run| &run.id)
-    ));
-    if lessons.is_empty() {
-        page.block("No worker reported a lesson, and fbatch saw none.");
+/// Collects the lessons of `jobs`, and merges those with the same id.
+pub fn of_jobs<'a>(jobs: impl Iterator<Item = &'a Job>) -> Vec<Lesson<'a>> {
+    let mut lessons = Vec::new();
+    let mut index_by_id = HashMap::new();
+    // An item that was retried has several jobs, and is named once.
+    let mut credited = HashSet::new();
+
+    for job in jobs {
+        for lesson in of_job(job) {
+            let index = *index_by_id
+                .entry(lesson.id.clone())
+                .or_insert(lessons.len());
+            if index == lessons.len() {
+                lessons.push(lesson);
+            }
+            if credited.insert((index, &job.item.key)) {
+                lessons[index].jobs.push(job);
+            }
+        }
     }
-    for lesson in lessons {
-        // A reported lesson is its own fix, so the heading does not repeat it.
-        let heading = if lesson.reported {
-            format!("From {}", lesson.sources())
-        } else {
-            text::escape_markdown_keeping_code(&lesson.text)
+    lessons
+}
+
+fn of_job(job: &Job) -> Vec<Lesson<'_>> {
+    let mut lessons = Vec::new();
+    for task in job.tasks.values() {
+        lessons.extend(reported_by_worker(&task.attempts));
+        lessons.extend(from_failures(job, &task.attempts));
+    }
+    lessons.extend(
+        job.attempts()
+            .filter_map(|attempt| from_repair(job, attempt)),
+    );
+    lessons
+}
+
+fn failure_cause(attempt: &Attempt) -> Option<&str> {
+    attempt.result()?.verdict.failure()
+}
+
+fn reported_by_worker<'a>(attempts: &[Attempt]) -> Vec<Lesson<'a>> {
+    let mut lessons = Vec::new();
+    let mut last_failure = None;
+
+    for attempt in attempts {
+        let Some(result) = attempt.result() else {
+            continue;
         };
-        page.block(&format!("## {heading}"));
-        page.line(&format!(
-            "- **{}:** {}",
-            if lesson.jobs.len() == 1 {
-                "Item"
-            } else {
-                "Items"
-            },
-            lesson.sources()
-        ));
-        page.line(&format!(
-            "- **Trigger:** {}",
-            text::escape_markdown_keeping_code(&lesson.trigger)
-        ));
-        page.line(&format!(
-            "- **Fix:** {}",
-            text::escape_markdown_keeping_code(&lesson.fix)
-        ));
-        let source = if lesson.reported {
-            "reported by the worker, and not checked"
+        last_failure = result.verdict.failure().or(last_failure);
+
+        for reported in &result.report.lessons {
+            let trigger = match last_failure {
+                Some(cause) => format!("an attempt failed: {cause}"),
+                None => "the worker met it while doing the item; no attempt had failed".to_owned(),
+            };
+            let text = text::truncate(&text::one_line(reported), MAX_LESSON_CHARS);
+            lessons.push(Lesson::new(
+                LessonOrigin::Worker,
+                text.clone(),
+                trigger,
+                text,
+            ));
+        }
+    }
+    lessons
+}
+
+/// The lesson in one task's failed attempts, once the task has passed or its job has failed.
+fn from_failures<'a>(job: &Job, attempts: &[Attempt]) -> Option<Lesson<'a>> {
+    let causes: Vec<_> = attempts.iter().filter_map(failure_cause).collect();
+    let last_cause = text::one_line(causes.last()?);
+    let same_cause = causes.iter().all(|cause| *cause == causes[0]);
+
+    let times = match causes.len() {
+        1 => "once".to_owned(),
+        2 => "twice".to_owned(),
+        count => format!("{count} times"),
+    };
+    let which = if same_cause { "" } else { ", last" };
+    let failed = format!("Failed {times}{which} with “{last_cause}”");
+
+    if attempts.last()?.result()?.verdict == Verdict::Succeeded {
+        let fix = if attempts.iter().any(failed_its_check) {
+            "the check's output went back to the worker, which repaired the work"
         } else {
-            "seen by fbatch"
+            "a later attempt passed; look for a cause that comes and goes"
         };
-        page.line(&format!(
-            "- **Source:** {source}; `fbatch promote {}` makes it a rule",
-            lesson.id
+        let text = format!("{failed}, then passed");
+        return Some(Lesson::new(
+            LessonOrigin::PassedAfterFailure,
+            text,
+            last_cause,
+            fix.to_owned(),
         ));
     }
-    page.finish()
+
+    if job.outcome()?.state != State::Failed {
+        return None;
+    }
+    let last_kind = attempts
+        .iter()
+        .rev()
+        .find_map(|attempt| attempt.result()?.verdict.failure_kind());
+    let fix = if last_kind == Some(FailureKind::TimedOut) {
+        "split the item, or give it a longer `timeout`"
+    } else if causes.len() > 1 && same_cause {
+        "more attempts will not help; fix the cause first"
+    } else {
+        "none is known; read its log, fix the cause, then retry"
+    };
+    let text = format!("{failed}, and never passed");
+    Some(Lesson::new(
+        LessonOrigin::NeverPassed,
+        text,
+        last_cause,
+        fix.to_owned(),
+    ))
+}
+
+fn failed_its_check(attempt: &Attempt) -> bool {
+    attempt
+        .result()
+        .and_then(|result| result.check.as_ref())
+        .is_some_and(|check| !check.passed())
+}
+
+/// The lesson in `attempt`, if it is a built-in step that sent work back.
+fn from_repair<'a>(job: &Job, attempt: &Attempt) -> Option<Lesson<'a>> {
+    let end = attempt.end.as_ref()?;
+    let objection = end.result.finding.as_ref()?.objection.as_ref()?;
+
+    let reply = describe::worker_calls(job)
+        .into_iter()
+        .find(|call| call.started >= end.at)
+        .and_then(Attempt::result)
+        .map(|result| text::truncate(&text::one_line(&result.report.summary), MAX_FIX_CHARS));
+    let fix = match reply.as_deref() {
+        None => "none yet; the folder of each round has its try".to_owned(),
+        Some("") => "the error went back to the worker".to_owned(),
+        Some(reply) => format!("the error went back to the worker, which says: {reply}"),
+    };
+
+    let text = format!("Needed a repair, as {objection}");
+    Some(Lesson::new(
+        LessonOrigin::Repair,
+        text,
+        objection.clone(),
+        fix,
+    ))
+}
+
+#[deprecated(note = "use markdown::lessons(&summary)")]
+pub fn render(view: &View, _: &[Lesson]) -> String {
+    super::markdown::lessons(&super::summary::Summary::new(view, Default::default()))
 }

@@ -1,189 +1,282 @@
-//! Carries what the person did to the summary over to its next version: ticks, text beside boxes, and other lines.
+//! Carries the user's edits over to the next version of the summary: ticks, text typed beside
+//! checkboxes, and added lines.
 //!
-//! A line is the person's if fbatch never wrote it. The page's last line is a seal over fbatch's own lines, which
-//! tells at once when there are no others.
+//! A line is the user's if fbatch never wrote it. To know that, fbatch stores a fingerprint of
+//! each line that it writes; the functions here take that set as `written`. The page's last line
+//! is a checksum of fbatch's own lines, which shows at once when nothing was added.
+//!
+//! Fingerprints and checksums are stored, so the way that they are made must not change.
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 
-use super::checkboxes::{self, OpenCheckboxes, ParsedCheckbox, Piece};
+use super::checkboxes::{self, OpenCheckboxes};
+use super::ticks::{PagePart, ParsedCheckbox, parse_page};
 use crate::base::text;
 use crate::model::history::History;
 
-const NOTES: &str = "## Your notes";
-/// In bytes.
-const LONGEST_LABEL: usize = 2000;
-const SEAL: &str = "<!-- fbatch:page ";
+const NOTES_HEADING: &str = "## Your notes";
+const CHECKSUM_START: &str = "<!-- fbatch:page ";
+const COMMENT_END: &str = "-->";
+const MAX_LABEL_BYTES: usize = 2000;
 
-/// Stands for a line, whatever an editor's formatter does to its punctuation. 0 for a line without words.
-fn fingerprint(line: &str) -> u64 {
-    // FNV-1a, since these are stored and the standard hasher may change.
-    let step = |hash: Option<u64>, c| {
-        Some((hash.unwrap_or(0xcbf2_9ce4_8422_2325) ^ u64::from(c)).wrapping_mul(0x100_0000_01b3))
-    };
-    let words = line
-        .chars()
-        .filter(|c| c.is_alphanumeric() || !c.is_ascii())
-        .fold(None, step);
-    // `???` says something, and no formatter writes it.
-    words
-        .or_else(|| line.chars().filter(|c| "?!+".contains(*c)).fold(None, step))
-        .unwrap_or(0)
-}
-
-/// As [`fingerprint`], but a typed `yes` or `Failed` does not pass for a quotation or a heading with those words.
-fn remembered(line: &str) -> u64 {
-    let kind = line
-        .trim_start_matches(['\u{feff}', ' '])
-        .chars()
-        .next()
-        .filter(|c| matches!(c, '>' | '#'));
-    fingerprint(line) ^ kind.map_or(0, u64::from)
-}
-
-/// A page in its parts.
-#[derive(Default)]
-struct Parts<'a> {
-    marks: Vec<ParsedCheckbox<'a>>,
-    body: Vec<&'a str>,
-    notes: Vec<&'a str>,
-    seal: Option<&'a str>,
-}
-
-impl<'a> Parts<'a> {
-    fn of(page: &'a str) -> Self {
-        let mut parts = Self::default();
-        let mut in_notes = false;
-        for piece in checkboxes::pieces(page) {
-            match piece {
-                Piece::Mark(mark) => parts.marks.push(mark),
-                Piece::Line(line) if line.trim_end() == NOTES => in_notes = true,
-                Piece::Line(line) if line.starts_with(SEAL) && line.contains("-->") => {
-                    let (seal, typed) = line.split_at(line.find("-->").map_or(0, |at| at + 3));
-                    parts
-                        .notes
-                        .extend(Some(typed.trim()).filter(|typed| !typed.is_empty()));
-                    (parts.seal, in_notes) = (Some(seal), false);
-                }
-                Piece::Line(line) if in_notes => parts.notes.push(line),
-                Piece::Line(line) => parts.body.push(line),
-            }
-        }
-        parts
-    }
-
-    fn true_seal(&self) -> String {
-        let prints = self
-            .body
-            .iter()
-            .map(|line| fingerprint(line))
-            .filter(|print| *print != 0);
-        format!(
-            "{SEAL}{} -->",
-            text::digest(&[&format!("{:x?}", prints.collect::<Vec<_>>())])
-        )
-    }
-
-    fn is_intact(&self) -> bool {
-        self.seal == Some(&self.true_seal())
-    }
-
-    fn is_known(&self, written: &HashSet<u64>) -> bool {
-        self.seal
-            .is_none_or(|seal| written.contains(&fingerprint(seal)))
-    }
-}
-
-/// The lines to remember as fbatch's own before `fresh` is written.
+/// The fingerprints to store before `fresh`, a newly rendered summary, is written.
 pub fn fingerprints(fresh: &str) -> Vec<u64> {
-    fresh
-        .lines()
-        .map(remembered)
-        .chain([fingerprint(&Parts::of(fresh).true_seal())])
-        .collect()
+    let mut fingerprints: Vec<_> = fresh.lines().map(line_fingerprint).collect();
+    fingerprints.push(text_fingerprint(
+        &SavedPage::parse(fresh).expected_checksum(),
+    ));
+    fingerprints
 }
 
-/// Whether `old` has been edited and comes from elsewhere, so that the person's lines cannot be told from fbatch's.
+/// Whether `old` was written elsewhere and then edited, so that the user's lines cannot be told
+/// from fbatch's.
 pub fn has_unknown_edits(old: &str, written: &HashSet<u64>) -> bool {
-    let parts = Parts::of(old);
-    let unknown = |mark: &ParsedCheckbox| {
-        typed_on(mark, written).is_some() && (mark.ticked || mark.fixed_label().is_some())
-    };
-    !parts.is_known(written) && (!parts.is_intact() || parts.marks.iter().any(unknown))
+    let page = SavedPage::parse(old);
+    if page.was_written_here(written) {
+        return false;
+    }
+
+    // Without fingerprints most labels look like typed text, so they count only when ticked.
+    page.has_edited_lines()
+        || page.checkboxes.iter().any(|checkbox| {
+            let may_hold_text =
+                checkbox.is_ticked() || checkboxes::label_from_id(checkbox.id).is_some();
+            may_hold_text && typed_beside(checkbox, written).is_some()
+        })
 }
 
-/// `fresh`, with all that the person did to `old`.
+/// Returns `fresh` with the edits that the user made to `old`, and with a checksum.
 pub fn merge(old: &str, fresh: &str, written: &HashSet<u64>, history: &History) -> String {
-    let parts = Parts::of(old);
-    let mut notes = parts.notes.join("\n").trim_matches('\n').to_owned();
-    let mut note =
-        |line: &str| notes += &format!("{}{line}", if notes.is_empty() { "" } else { "\n" });
-    let known = parts.is_known(written);
-    if known && !parts.is_intact() {
-        let mut item = None;
-        for line in parts.body.iter().filter(|line| fingerprint(line) != 0) {
-            if !written.contains(&remembered(line)) {
-                // Moved away from its item, "this is wrong" would say nothing.
-                item.take()
-                    .into_iter()
-                    .for_each(|title| note(&format!("Under “{title}”:")));
-                note(line);
-            } else if line.starts_with('#') {
-                item = line.strip_prefix("### ").map(str::trim_end);
-            }
+    let old = SavedPage::parse(old);
+    let was_written_here = old.was_written_here(written);
+
+    let mut notes = Notes::new(&old.notes);
+    if was_written_here && old.has_edited_lines() {
+        notes.add_user_lines(&old.body, written);
+    }
+
+    let mut edited = old.checkbox_lines_by_id();
+    let mut page = with_checkbox_lines(fresh, &mut edited);
+
+    // What is left in `edited` are the checkboxes that `fresh` does not have.
+    let open = LazyCell::new(|| OpenCheckboxes::new(history));
+    let mut pending_ticks = Vec::new();
+    for checkbox in old
+        .checkboxes
+        .iter()
+        .filter(|checkbox| edited.contains_key(checkbox.id))
+    {
+        if checkbox.is_ticked() && open.get(checkbox.id).is_some() {
+            pending_ticks.extend_from_slice(&checkbox.lines);
+        } else if was_written_here
+            && let Some(typed) = typed_beside(checkbox, written)
+            && !fresh.contains(&text::escape_markdown_keeping_code(&typed))
+        {
+            notes.add(&typed);
         }
     }
-    let mut marks: HashMap<&str, Vec<&str>> = HashMap::new();
-    // A git conflict has each box on both of its sides.
-    let mut seen = HashSet::new();
-    for mark in parts.marks.iter().filter(|mark| seen.insert(&mark.lines)) {
-        marks.entry(mark.id).or_default().extend(&mark.lines);
+
+    let mut kept = vec![notes.text, pending_ticks.join("\n")];
+    kept.retain(|block| !block.trim().is_empty());
+    if !kept.is_empty() {
+        page += &format!("\n{NOTES_HEADING}\n\n{}\n", kept.join("\n\n"));
     }
+
+    page + "\n" + &SavedPage::parse(fresh).expected_checksum() + "\n"
+}
+
+/// Returns `fresh` with each checkbox as the user left it, and takes those out of `edited`.
+fn with_checkbox_lines(fresh: &str, edited: &mut HashMap<&str, Vec<&str>>) -> String {
     let mut page = String::with_capacity(fresh.len());
-    for piece in checkboxes::pieces(fresh) {
-        match piece {
-            Piece::Mark(mark) => page += &marks.remove(mark.id).unwrap_or(mark.lines).join("\n"),
-            Piece::Line(line) => page += line,
+    for part in parse_page(fresh) {
+        match part {
+            PagePart::Checkbox(checkbox) => {
+                page += &edited
+                    .remove(checkbox.id)
+                    .unwrap_or(checkbox.lines)
+                    .join("\n");
+            }
+            PagePart::Line(line) => page += line,
         }
         page.push('\n');
     }
-    let offers = std::cell::LazyCell::new(|| OpenCheckboxes::new(history));
-    let mut waiting = Vec::<&str>::new();
-    for mark in parts
-        .marks
-        .iter()
-        .filter(|mark| marks.contains_key(mark.id))
-    {
-        if mark.ticked && offers.get(mark.id).is_some() {
-            // Its part of the page is gone, but the tick has yet to be carried out.
-            waiting.extend(&mark.lines);
-        } else if let Some(typed) = typed_on(mark, written)
-            .filter(|typed| known && !fresh.contains(&text::escape_markdown_keeping_code(typed)))
-        {
-            note(&typed);
-        }
-    }
-    let kept = [notes, waiting.join("\n")]
-        .into_iter()
-        .filter(|part| !part.trim().is_empty())
-        .collect::<Vec<_>>();
-    if !kept.is_empty() {
-        page += &format!("\n{NOTES}\n\n{}\n", kept.join("\n\n"));
-    }
-    page + "\n" + &Parts::of(fresh).true_seal() + "\n"
+    page
 }
 
-/// What the person typed at a box that is no longer offered.
-fn typed_on(mark: &ParsedCheckbox, written: &HashSet<u64>) -> Option<String> {
-    let label = mark.fixed_label().unwrap_or_else(|| {
-        // Its label is the longest start of its words that fbatch once wrote with this marker.
-        let words = mark.before_marker();
-        let marker = checkboxes::marker(mark.id);
-        let mut ends = (0..=words.len().min(LONGEST_LABEL))
-            .rev()
-            .filter(|end| words.is_char_boundary(*end));
-        let end =
-            ends.find(|end| written.contains(&fingerprint(&format!("{}{marker}", &words[..*end]))));
-        words[..end.unwrap_or(0)].trim_end().to_owned()
-    });
-    Some(mark.typed(&label)).filter(|typed| !typed.is_empty())
+/// The text of the "Your notes" section.
+struct Notes {
+    text: String,
+}
+
+impl Notes {
+    fn new(lines: &[&str]) -> Self {
+        Self {
+            text: lines.join("\n").trim_matches('\n').to_owned(),
+        }
+    }
+
+    fn add(&mut self, line: &str) {
+        if !self.text.is_empty() {
+            self.text.push('\n');
+        }
+        self.text.push_str(line);
+    }
+
+    /// Adds the lines of `body` that fbatch did not write.
+    fn add_user_lines(&mut self, body: &[&str], written: &HashSet<u64>) {
+        let mut item_title = None;
+        for line in body.iter().filter(|line| text_fingerprint(line) != NO_TEXT) {
+            if !written.contains(&line_fingerprint(line)) {
+                // Moved away from its item, "this is wrong" would say nothing.
+                if let Some(title) = item_title.take() {
+                    self.add(&format!("Under “{title}”:"));
+                }
+                self.add(line);
+            } else if line.starts_with('#') {
+                item_title = line.strip_prefix("### ").map(str::trim_end);
+            }
+        }
+    }
+}
+
+/// A summary's lines, sorted by their role.
+#[derive(Default)]
+struct SavedPage<'a> {
+    checkboxes: Vec<ParsedCheckbox<'a>>,
+    body: Vec<&'a str>,
+    notes: Vec<&'a str>,
+    /// The comment that holds the checksum.
+    checksum: Option<&'a str>,
+}
+
+impl<'a> SavedPage<'a> {
+    fn parse(text: &'a str) -> Self {
+        let mut page = Self::default();
+        let mut in_notes = false;
+
+        for part in parse_page(text) {
+            let line = match part {
+                PagePart::Line(line) => line,
+                PagePart::Checkbox(checkbox) => {
+                    page.checkboxes.push(checkbox);
+                    continue;
+                }
+            };
+
+            if line.trim_end() == NOTES_HEADING {
+                in_notes = true;
+            } else if let Some((checksum, typed)) = split_checksum(line) {
+                page.checksum = Some(checksum);
+                in_notes = false;
+                if !typed.is_empty() {
+                    page.notes.push(typed);
+                }
+            } else if in_notes {
+                page.notes.push(line);
+            } else {
+                page.body.push(line);
+            }
+        }
+        page
+    }
+
+    /// The checksum comment for the body as it is.
+    fn expected_checksum(&self) -> String {
+        let fingerprints: Vec<_> = self
+            .body
+            .iter()
+            .map(|line| text_fingerprint(line))
+            .filter(|fingerprint| *fingerprint != NO_TEXT)
+            .collect();
+        let digest = text::digest(&[&format!("{fingerprints:x?}")]);
+        format!("{CHECKSUM_START}{digest} {COMMENT_END}")
+    }
+
+    fn has_edited_lines(&self) -> bool {
+        self.checksum != Some(&self.expected_checksum())
+    }
+
+    /// Whether `written` covers this page. It does not in a fresh clone, for example.
+    fn was_written_here(&self, written: &HashSet<u64>) -> bool {
+        self.checksum
+            .is_none_or(|checksum| written.contains(&text_fingerprint(checksum)))
+    }
+
+    fn checkbox_lines_by_id(&self) -> HashMap<&'a str, Vec<&'a str>> {
+        let mut by_id: HashMap<_, Vec<_>> = HashMap::new();
+        // A git conflict has each checkbox on both of its sides.
+        let mut seen = HashSet::new();
+        for checkbox in &self.checkboxes {
+            if seen.insert(&checkbox.lines) {
+                by_id
+                    .entry(checkbox.id)
+                    .or_default()
+                    .extend(&checkbox.lines);
+            }
+        }
+        by_id
+    }
+}
+
+/// Splits the checksum's line into the comment and whatever the user typed after it.
+fn split_checksum(line: &str) -> Option<(&str, &str)> {
+    if !line.starts_with(CHECKSUM_START) {
+        return None;
+    }
+    let (checksum, typed) = line.split_at(line.find(COMMENT_END)? + COMMENT_END.len());
+    Some((checksum, typed.trim()))
+}
+
+/// What the user typed beside a checkbox, worked out without the help of the ledger.
+fn typed_beside(checkbox: &ParsedCheckbox, written: &HashSet<u64>) -> Option<String> {
+    let typed = match checkboxes::label_from_id(checkbox.id) {
+        Some(label) => checkbox.typed_text(&label),
+        None => checkbox.typed_text(written_label(checkbox, written)),
+    };
+    (!typed.is_empty()).then_some(typed)
+}
+
+/// The longest start of a checkbox's text that fbatch once wrote with its marker.
+fn written_label<'a>(checkbox: &ParsedCheckbox<'a>, written: &HashSet<u64>) -> &'a str {
+    let text = checkbox.text_before_marker;
+    let marker = checkboxes::marker(checkbox.id);
+
+    (0..=text.len().min(MAX_LABEL_BYTES))
+        .rev()
+        .filter_map(|end| text.get(..end))
+        .find(|label| written.contains(&text_fingerprint(&format!("{label}{marker}"))))
+        .map_or("", str::trim_end)
+}
+
+/// The fingerprint of a line that says nothing.
+const NO_TEXT: u64 = 0;
+
+/// A hash of a line that ignores what an editor's formatter does to its punctuation.
+fn text_fingerprint(line: &str) -> u64 {
+    let letters = line
+        .chars()
+        .filter(|c| c.is_alphanumeric() || !c.is_ascii());
+    // `???` says something, and no formatter writes it.
+    let signs = line.chars().filter(|c| matches!(c, '?' | '!' | '+'));
+    fnv1a(letters).or_else(|| fnv1a(signs)).unwrap_or(NO_TEXT)
+}
+
+/// As [`text_fingerprint`], but a typed `yes` or `Failed` does not pass for a quotation or a
+/// heading with the same text.
+fn line_fingerprint(line: &str) -> u64 {
+    match line.trim_start_matches(['\u{feff}', ' ']).chars().next() {
+        Some(mark @ ('>' | '#')) => text_fingerprint(line) ^ u64::from(mark),
+        _ => text_fingerprint(line),
+    }
+}
+
+/// FNV-1a over characters, or `None` if there are none. The standard hasher may change.
+fn fnv1a(chars: impl Iterator<Item = char>) -> Option<u64> {
+    const OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
+    const PRIME: u64 = 0x100_0000_01b3;
+
+    chars.fold(None, |hash, c| {
+        Some((hash.unwrap_or(OFFSET_BASIS) ^ u64::from(c)).wrapping_mul(PRIME))
+    })
 }

@@ -1,14 +1,15 @@
-//! All about one item: `show --json` and `metadata.json`. Programs rely on these fields: add, and never change.
+//! Everything about one item, for `show --json`, `wait --json` and `metadata.json`; and the open
+//! questions, for `answer --list --json`.
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::describe::{self, Spend};
 use super::iterations::{self, IterationDetail};
 use crate::model::history::{Attempt, History, Job};
 use crate::model::project::Project;
 use crate::model::stored::{Artifact, Branch, Decision, Item, Outcome, Question, State};
+use crate::report::{SharedQuestion, Spend, describe, shared_questions};
 
 /// One item. Paths are from the project root.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -61,6 +62,7 @@ pub struct Waited {
 }
 
 impl Shown {
+    /// Adds the project root to an item.
     pub fn new(item: Detail, project: &Project) -> Self {
         Self {
             item,
@@ -124,7 +126,7 @@ pub struct CheckDetail {
 }
 
 impl Detail {
-    /// `reason` is why it is not running, if it has no outcome.
+    /// Describes an item. `reason` says why it is not running, and is used if it has no outcome.
     pub fn new(
         item: &Item,
         job: Option<&Job>,
@@ -132,34 +134,31 @@ impl Detail {
         outcome: Option<&Outcome>,
         reason: Option<String>,
     ) -> Self {
-        let place = job.and_then(|job| job.setup.as_ref());
-        let in_folder = |name: &str| place.map(|place| format!("{}/{name}", place.folder));
-        let mut attempts = Vec::new();
-        for (id, task) in job.iter().flat_map(|job| &job.tasks) {
-            attempts.extend(
-                task.attempts
-                    .iter()
-                    .map(|attempt| AttemptDetail::new(id, attempt)),
-            );
+        let mut detail = Self::of_item(item, state);
+        if let Some(job) = job {
+            detail.add_job(job);
         }
-        attempts.sort_by_key(|attempt| attempt.started_at);
-        let branch = |job: &Job, branch: &Branch| BranchDetail {
-            branch: branch.clone(),
-            decision: match job.decision(branch) {
-                Some(Decision::Merged { .. }) => Some(BranchFate::Merged),
-                Some(Decision::Rejected { .. }) => Some(BranchFate::Rejected),
-                Some(Decision::Stopped { .. }) | None => None,
-            },
-        };
-        let artifacts = job.map(Job::artifacts).unwrap_or_default().into_iter();
-        let artifacts: Vec<_> = artifacts
-            .filter_map(|one| {
-                Some(Artifact {
-                    path: in_folder(&one.path)?,
-                    ..one
-                })
-            })
-            .collect();
+        match outcome {
+            Some(outcome) => detail.add_outcome(outcome),
+            None => detail.reason = reason,
+        }
+        detail.reason.take_if(|reason| reason.is_empty());
+        detail
+    }
+
+    /// Describes a job's item, or returns `None` if the job has not finished.
+    pub fn of_finished_job(job: &Job) -> Option<Self> {
+        let outcome = job.outcome()?;
+        Some(Self::new(
+            &job.item,
+            Some(job),
+            outcome.state,
+            Some(outcome),
+            None,
+        ))
+    }
+
+    fn of_item(item: &Item, state: State) -> Self {
         Self {
             id: item.id().to_owned(),
             title: item.title.clone(),
@@ -167,48 +166,79 @@ impl Detail {
             body: item.body.clone(),
             source: item.source.clone(),
             state,
-            reason: outcome
-                .map(|outcome| outcome.cause.clone())
-                .or(reason)
-                .filter(|words| !words.is_empty()),
-            result: outcome
-                .filter(|_| state == State::Completed)
-                .map(|outcome| outcome.summary.clone()),
-            facts: outcome
-                .map(|outcome| outcome.facts.clone())
-                .unwrap_or_default(),
-            attention: outcome.and_then(|outcome| outcome.attention.clone()),
-            run_id: place.map(|place| place.run.clone()),
-            folder: place.map(|place| place.folder.clone()),
-            report: outcome.and_then(|outcome| in_folder(outcome.page.as_deref()?)),
-            iterations: job
-                .map(|job| iterations::of(job, &artifacts))
-                .unwrap_or_default(),
-            artifacts,
-            branches: job
-                .iter()
-                .flat_map(|job| job.branches().into_iter().map(|one| branch(job, one)))
-                .collect(),
-            questions: job
-                .iter()
-                .flat_map(|job| job.open_questions())
-                .map(OpenQuestion::new)
-                .collect(),
-            cost_usd: job.and_then(|job| Spend::of(job.attempts()).usd()),
-            elapsed_s: job.map_or(0.0, |job| job.elapsed().as_secs_f64()),
-            attempts,
+            reason: None,
+            result: None,
+            facts: Vec::new(),
+            attention: None,
+            run_id: None,
+            folder: None,
+            report: None,
+            artifacts: Vec::new(),
+            branches: Vec::new(),
+            questions: Vec::new(),
+            iterations: Vec::new(),
+            cost_usd: None,
+            elapsed_s: 0.0,
+            attempts: Vec::new(),
         }
     }
 
-    /// `None` if the job has not finished.
-    pub fn of_finished_job(job: &Job) -> Option<Self> {
-        job.outcome()
-            .map(|outcome| Self::new(&job.item, Some(job), outcome.state, Some(outcome), None))
+    fn add_job(&mut self, job: &Job) {
+        if let Some(setup) = &job.setup {
+            self.run_id = Some(setup.run.clone());
+            self.folder = Some(setup.folder.clone());
+            self.artifacts = job.artifacts();
+            for artifact in &mut self.artifacts {
+                artifact.path = format!("{}/{}", setup.folder, artifact.path);
+            }
+        }
+
+        for (task_id, task) in &job.tasks {
+            for attempt in &task.attempts {
+                self.attempts.push(AttemptDetail::new(task_id, attempt));
+            }
+        }
+        self.attempts.sort_by_key(|attempt| attempt.started_at);
+
+        for branch in job.branches() {
+            self.branches.push(BranchDetail::new(job, branch));
+        }
+        self.questions = job.open_questions().map(OpenQuestion::new).collect();
+        self.iterations = iterations::details(job, &self.artifacts);
+        self.cost_usd = Spend::of(job.attempts()).usd();
+        self.elapsed_s = job.elapsed().as_secs_f64();
+    }
+
+    fn add_outcome(&mut self, outcome: &Outcome) {
+        self.reason = Some(outcome.cause.clone());
+        self.facts.clone_from(&outcome.facts);
+        self.attention.clone_from(&outcome.attention);
+
+        if self.state == State::Completed {
+            self.result = Some(outcome.summary.clone());
+        }
+        if let (Some(dir), Some(page)) = (&self.folder, &outcome.page) {
+            self.report = Some(format!("{dir}/{page}"));
+        }
+    }
+}
+
+impl BranchDetail {
+    fn new(job: &Job, branch: &Branch) -> Self {
+        let decision = match job.decision(branch) {
+            Some(Decision::Merged { .. }) => Some(BranchFate::Merged),
+            Some(Decision::Rejected { .. }) => Some(BranchFate::Rejected),
+            Some(Decision::Stopped { .. }) | None => None,
+        };
+        Self {
+            branch: branch.clone(),
+            decision,
+        }
     }
 }
 
 impl OpenQuestion {
-    pub fn new(question: &Question) -> Self {
+    fn new(question: &Question) -> Self {
         Self {
             id: question.id(),
             question: question.clone(),
@@ -218,23 +248,24 @@ impl OpenQuestion {
 
 impl AttemptDetail {
     fn new(task: &str, attempt: &Attempt) -> Self {
-        let ending = attempt.result();
-        let cost = ending.map(|ending| ending.cost).unwrap_or_default();
-        let check = ending.and_then(|ending| ending.check.as_ref());
+        let result = attempt.result();
+        let cost = result.map(|result| result.cost).unwrap_or_default();
+        let check = result.and_then(|result| result.check.as_ref());
+
         Self {
             task: task.to_owned(),
             worker: attempt.start.worker.clone(),
             started_at: attempt.started,
             ended_at: attempt.end.as_ref().map(|end| end.at),
             outcome: describe::attempt_end(attempt),
-            elapsed_s: ending.map_or(0.0, |ending| ending.elapsed_ms as f64 / 1000.0),
-            cpu_s: ending.map_or(0.0, |ending| ending.cpu_ms as f64 / 1000.0),
-            peak_memory_kib: ending.map_or(0, |ending| ending.peak_memory_kib),
+            elapsed_s: result.map_or(0.0, |result| result.elapsed_ms as f64 / 1000.0),
+            cpu_s: result.map_or(0.0, |result| result.cpu_ms as f64 / 1000.0),
+            peak_memory_kib: result.map_or(0, |result| result.peak_memory_kib),
             cost_usd: cost.usd,
             cost_is_estimate: cost.estimate,
             tokens: cost.tokens,
-            agent_version: attempt.result().and_then(|ending| ending.version.clone()),
             session_id: attempt.session.as_ref().map(|session| session.id.clone()),
+            agent_version: result.and_then(|result| result.version.clone()),
             check: check.map(|check| CheckDetail {
                 command: check.command.clone(),
                 exit_status: check.exit_status,
@@ -267,24 +298,29 @@ pub struct Asker {
 }
 
 impl Questions {
+    /// Lists the questions that are open in `history`.
     pub fn of(history: &History) -> Self {
-        let asked = |(question, mut askers): super::view::Asked| {
-            askers.dedup_by_key(|(job, _)| job.offset);
-            let items = askers.iter().map(|(job, _)| Asker {
-                id: job.item.id().to_owned(),
-                title: job.item.title.clone(),
-            });
-            AskedQuestion {
-                id: question.id(),
-                question: question.clone(),
-                items: items.collect(),
-            }
-        };
+        let shared = shared_questions(history);
         Self {
-            questions: super::open_questions(history)
-                .into_iter()
-                .map(asked)
-                .collect(),
+            questions: shared.into_iter().map(AskedQuestion::new).collect(),
+        }
+    }
+}
+
+impl AskedQuestion {
+    fn new(shared: SharedQuestion) -> Self {
+        let mut askers = shared.askers;
+        // Several tasks of one job may ask the same question.
+        askers.dedup_by_key(|(job, _)| job.offset);
+
+        let items = askers.iter().map(|(job, _)| Asker {
+            id: job.item.id().to_owned(),
+            title: job.item.title.clone(),
+        });
+        Self {
+            id: shared.question.id(),
+            question: shared.question.clone(),
+            items: items.collect(),
         }
     }
 }

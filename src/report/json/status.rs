@@ -1,15 +1,13 @@
-//! `STATUS.json`, `status --json` and `list --json`. Programs rely on these fields: add, and never change.
+//! The state of the queue, for a run's `STATUS.json`, `status --json` and `list --json`.
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::cost_and_time;
-use super::describe::Spend;
-use super::view::{RowStatus, View};
 use crate::base::diagnostic::Diagnostic;
 use crate::model::stored::State;
 use crate::project::each_files::Matched;
+use crate::report::{Row, RowStatus, Spend, View};
 use crate::schedule::WaitReason;
 
 /// The newest run, and all that is queued.
@@ -29,7 +27,8 @@ pub struct Status<'a> {
     pub estimated_usd: f64,
     /// Attempts by an agent whose cost is unknown, and so is not in `cost_usd`.
     pub attempts_of_unknown_cost: usize,
-    /// Seconds until the work that can run is done. Null if none is going on, or nothing has completed to judge by.
+    /// Seconds until the work that can run is done. Null if none is going on, or nothing has
+    /// completed to judge by.
     pub eta_s: Option<u64>,
     pub progress: Progress,
     pub items: Vec<StatusItem<'a>>,
@@ -75,71 +74,76 @@ pub struct StatusItem<'a> {
 }
 
 impl Progress {
+    /// Counts items by their states.
     pub fn of(states: impl IntoIterator<Item = State>) -> Self {
         let mut progress = Self::default();
         for state in states {
-            *match state {
-                State::Completed => &mut progress.completed,
-                State::Failed | State::Cancelled => &mut progress.failed,
-                State::Running => &mut progress.running,
-                State::Waiting | State::Blocked => &mut progress.waiting,
-                State::Queued => &mut progress.queued,
+            match state {
+                State::Completed => progress.completed += 1,
+                State::Failed | State::Cancelled => progress.failed += 1,
+                State::Running => progress.running += 1,
+                State::Waiting | State::Blocked => progress.waiting += 1,
+                State::Queued => progress.queued += 1,
                 State::Skipped => continue,
-            } += 1;
+            }
             progress.total += 1;
         }
         progress
     }
 
-    /// Of work that has begun and is not going on.
+    /// The status of work that has begun and is not going on.
     pub fn final_run_status(&self) -> RunStatus {
-        match self.total {
-            all if self.completed == all => RunStatus::Completed,
-            all if self.failed == all => RunStatus::Failed,
-            _ => RunStatus::Partial,
+        if self.completed == self.total {
+            RunStatus::Completed
+        } else if self.failed == self.total {
+            RunStatus::Failed
+        } else {
+            RunStatus::Partial
         }
     }
 }
 
 impl<'a> Status<'a> {
     pub fn of(view: &View<'a>) -> Self {
-        // Text that is still being typed is no item yet.
-        let rows = || view.rows.iter().filter(|row| !row.is_being_edited());
-        let progress = Progress::of(rows().map(|row| row.state));
-        let busy = view.is_busy();
-        let spend = cost_and_time::spend(view);
-        let items = rows().map(|row| StatusItem {
-            id: row.item.id(),
-            title: &row.item.title,
-            state: row.state,
-            attempts: row.job.map_or(0, |job| {
-                job.attempts()
-                    .filter(|attempt| !attempt.start.builtin_step)
-                    .count()
-            }),
-            cost_usd: row.job.and_then(|job| Spend::of(job.attempts()).usd()),
-            machines: row.job.map(|job| job.machines()).unwrap_or_default(),
-        });
+        let progress = view.progress();
+        let spend = view.spend();
+        let is_busy = view.is_busy();
+
+        let status = if is_busy {
+            RunStatus::Running
+        } else if view.run.is_none() {
+            RunStatus::Idle
+        } else {
+            progress.final_run_status()
+        };
+
         Self {
             run_id: view.run.map(|run| run.id.as_str()),
-            status: match view.run {
-                _ if busy => RunStatus::Running,
-                None => RunStatus::Idle,
-                Some(_) => progress.final_run_status(),
-            },
+            status,
             started_at: view.run.map(|run| run.started),
-            completed_at: view.run.filter(|_| !busy).map(|run| run.last_work),
+            completed_at: view.run.filter(|_| !is_busy).map(|run| run.last_work),
             cost_usd: spend.usd().unwrap_or(0.0),
-            estimated_usd: Spend {
-                billed: None,
-                ..spend
-            }
-            .usd()
-            .unwrap_or(0.0),
+            estimated_usd: spend.estimated_usd(),
             attempts_of_unknown_cost: spend.attempts_of_unknown_cost,
             eta_s: view.eta().map(|eta| eta.as_secs_f64().ceil() as u64),
             progress,
-            items: items.collect(),
+            items: view.settled_rows().map(StatusItem::new).collect(),
+        }
+    }
+}
+
+impl<'a> StatusItem<'a> {
+    fn new(row: &Row<'a>) -> Self {
+        let attempts = || row.job.into_iter().flat_map(|job| job.attempts());
+        Self {
+            id: row.item.id(),
+            title: &row.item.title,
+            state: row.state,
+            attempts: attempts()
+                .filter(|attempt| !attempt.start.builtin_step)
+                .count(),
+            cost_usd: Spend::of(attempts()).usd(),
+            machines: row.job.map(|job| job.machines()).unwrap_or_default(),
         }
     }
 }
@@ -173,48 +177,49 @@ pub struct ListedItem<'a> {
 
 impl<'a> Listing<'a> {
     pub fn of(view: &View<'a>) -> Self {
-        let in_source = |place: &RowStatus| {
-            !matches!(
-                place,
-                RowStatus::Finished(_) | RowStatus::Invalid | RowStatus::Missing
-            )
-        };
-        let plan = |row: &super::view::Row<'a>| {
-            let opened = row
-                .job
-                .and_then(|job| job.setup.as_ref())
-                .map(|place| &place.plan);
-            opened.or_else(|| view.context.queue.plans.get(&row.item.key))
-        };
-        let items = view
-            .rows
-            .iter()
-            .filter(|row| in_source(&row.status))
-            .map(|row| ListedItem {
-                id: row.item.id(),
-                title: &row.item.title,
-                body: &row.item.body,
-                source: &row.item.source,
-                line: row.item.line,
-                state: row.state,
-                priority: row.item.options.priority,
-                worker: view.context.project.worker_of(row.item),
-                recipe: plan(row)
-                    .and_then(|plan| plan.recipe.as_ref())
-                    .map(|recipe| recipe.name.as_str()),
-                each: plan(row).and_then(|plan| plan.each.as_deref()),
-                reason: if matches!(
-                    row.status,
-                    RowStatus::Ready | RowStatus::Waiting(WaitReason::NoWorker)
-                ) {
-                    None
-                } else {
-                    view.reason(row)
-                },
-            });
+        let items = view.rows.iter().filter(|row| is_listed(row));
         Self {
-            items: items.collect(),
+            items: items.map(|row| ListedItem::new(view, row)).collect(),
             problems: &view.context.queue.diagnostics,
+        }
+    }
+}
+
+/// Whether the row's item is in its source, and valid.
+fn is_listed(row: &Row) -> bool {
+    !matches!(
+        row.status,
+        RowStatus::Finished(_) | RowStatus::Invalid | RowStatus::Missing
+    )
+}
+
+impl<'a> ListedItem<'a> {
+    fn new(view: &View<'a>, row: &Row<'a>) -> Self {
+        let item = row.item;
+        // A job keeps the plan that it began with.
+        let plan = match row.job.and_then(|job| job.setup.as_ref()) {
+            Some(setup) => Some(&setup.plan),
+            None => view.context.queue.plans.get(&item.key),
+        };
+        let reason = match row.status {
+            RowStatus::Ready | RowStatus::Waiting(WaitReason::NoWorker) => None,
+            _ => view.reason(row),
+        };
+
+        Self {
+            id: item.id(),
+            title: &item.title,
+            body: &item.body,
+            source: &item.source,
+            line: item.line,
+            state: row.state,
+            priority: item.options.priority,
+            worker: view.context.project.worker_of(item),
+            recipe: plan
+                .and_then(|plan| plan.recipe.as_ref())
+                .map(|recipe| recipe.name.as_str()),
+            each: plan.and_then(|plan| plan.each.as_deref()),
+            reason,
         }
     }
 }

@@ -1,0 +1,9 @@
+//! The JSON that fbatch publishes. Programs rely on these fields: add to them, and never change
+//! them.
+//!
+//! The schemas in `docs/schemas/` are generated from these types, with their names and comments.
+
+pub mod detail;
+pub mod events;
+pub mod iterations;
+pub mod status;

@@ -1,0 +1,19 @@
+//! Renders reports as markdown.
+//!
+//! Quotations and fenced blocks hold a worker's text. Everything else is what fbatch saw itself.
+
+mod archive;
+mod cost_and_time;
+mod job_report;
+mod lessons;
+mod needs;
+mod results;
+mod summary;
+mod writer;
+
+pub use self::archive::{ArchiveEntry, archive_entry};
+pub use self::job_report::{IterationOutput, Synthesis, files_report, iterations_report};
+pub use self::lessons::lessons;
+pub use self::summary::{Edition, strip_markers, summary};
+pub(super) use self::summary::{SectionKind, SummaryPage};
+pub(super) use self::writer::break_comments;

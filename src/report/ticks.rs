@@ -1,0 +1,275 @@
+//! Reads the checkboxes of a summary that the user has edited, and turns ticks into actions.
+
+use std::cell::LazyCell;
+use std::collections::HashMap;
+
+use super::checkboxes::{Checkbox, CheckboxAction, MARKER_START, OpenCheckboxes};
+use super::markdown::break_comments;
+use crate::base::text;
+use crate::model::history::History;
+
+/// What counts as a tick. Cyrillic and full-width keyboards have an x of their own.
+const TICK_CHARS: &str = "xX✓✔✅☑хХｘＸ";
+
+/// What the ticks in a summary ask for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Ticks {
+    /// Each action with the text that the user typed beside its checkbox.
+    pub actions: Vec<(CheckboxAction, String)>,
+    /// Why some ticks cannot be carried out, as markdown.
+    pub warnings: Vec<String>,
+}
+
+/// A ticked checkbox, and the text that the user typed beside it.
+struct Tick {
+    checkbox: Checkbox,
+    typed: String,
+}
+
+/// Finds the ticks in `page` that have not been carried out yet.
+pub fn read_ticks(page: &str, history: &History) -> Ticks {
+    // Listing the open checkboxes reads every job, and most pages have no tick.
+    let open = LazyCell::new(|| OpenCheckboxes::new(history));
+    let mut ticks = Ticks::default();
+    let mut found = Vec::new();
+
+    for part in parse_page(page) {
+        if let PagePart::Checkbox(parsed) = part
+            && parsed.state != CheckboxState::Empty
+            && let Some(checkbox) = open.get(parsed.id)
+        {
+            if let CheckboxState::Unclear(content) = parsed.state {
+                ticks.warnings.push(unclear_box_warning(&checkbox, content));
+            } else {
+                let typed = parsed.typed_text(&checkbox.label);
+                found.push(Tick { checkbox, typed });
+            }
+        }
+    }
+
+    for group in by_group(found) {
+        ticks.add_group(&group);
+    }
+
+    // A retry may start at once, and what it does depends on the decisions about earlier work.
+    ticks
+        .actions
+        .sort_by_key(|(action, _)| matches!(action, CheckboxAction::Retry(_)));
+    ticks
+}
+
+impl Ticks {
+    /// Adds the action that one group's ticks ask for, or a warning if that is unclear.
+    fn add_group(&mut self, group: &[Tick]) {
+        let [Tick { checkbox, typed }] = group else {
+            let labels: Vec<_> = group
+                .iter()
+                .map(|tick| format!("“{}”", tick.checkbox.label))
+                .collect();
+            let labels = labels.join(" and ");
+            self.warnings.push(format!(
+                "More than one box is ticked: {labels}. Nothing was done; leave one."
+            ));
+            return;
+        };
+
+        let is_other = matches!(checkbox.action, CheckboxAction::Answer { option: None, .. });
+        if is_other && typed.is_empty() {
+            let warning = "“Other” is ticked with no answer. Type the answer on that line.";
+            self.warnings.push(warning.to_owned());
+        } else {
+            self.actions.push((checkbox.action.clone(), typed.clone()));
+        }
+    }
+}
+
+/// Groups ticks in the order of the page. A checkbox that appears twice counts once.
+fn by_group(ticks: Vec<Tick>) -> Vec<Vec<Tick>> {
+    let mut groups: Vec<Vec<Tick>> = Vec::new();
+    let mut index_by_group = HashMap::new();
+
+    for tick in ticks {
+        let index = *index_by_group
+            .entry(tick.checkbox.group.clone())
+            .or_insert(groups.len());
+        if index == groups.len() {
+            groups.push(Vec::new());
+        }
+
+        let group = &mut groups[index];
+        if group
+            .iter()
+            .all(|other| other.checkbox.id != tick.checkbox.id)
+        {
+            group.push(tick);
+        }
+    }
+    groups
+}
+
+fn unclear_box_warning(checkbox: &Checkbox, content: &str) -> String {
+    let label = &checkbox.label;
+    let content = break_comments(&text::code_span(&text::truncate(content, 40)));
+    format!("The box of “{label}” holds {content}. Nothing was done; only `x` ticks it.")
+}
+
+/// A checkbox of a saved summary, or one of its other lines.
+pub(super) enum PagePart<'a> {
+    Checkbox(ParsedCheckbox<'a>),
+    Line(&'a str),
+}
+
+/// Splits a summary into checkboxes and other lines.
+pub(super) fn parse_page(page: &str) -> Vec<PagePart<'_>> {
+    let mut parts = Vec::new();
+    for line in page.trim_start_matches('\u{feff}').lines() {
+        if let Some(checkbox) = ParsedCheckbox::parse(line) {
+            parts.push(PagePart::Checkbox(checkbox));
+        } else if let Some(PagePart::Checkbox(checkbox)) = parts.last_mut()
+            && !line.trim().is_empty()
+            && !line.starts_with(['#', '<'])
+        {
+            checkbox.continue_with(line);
+        } else {
+            parts.push(PagePart::Line(line));
+        }
+    }
+    parts
+}
+
+/// What is between a checkbox's brackets.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum CheckboxState<'a> {
+    /// Nothing, or a dash.
+    Empty,
+    Ticked,
+    Unclear(&'a str),
+}
+
+impl<'a> CheckboxState<'a> {
+    fn parse(content: &'a str) -> Self {
+        // An emoji keyboard adds a variation selector.
+        let content = content.trim().trim_end_matches('\u{fe0f}');
+        match content.parse::<char>() {
+            Ok(c) if TICK_CHARS.contains(c) => Self::Ticked,
+            _ if matches!(content, "" | "-") => Self::Empty,
+            _ => Self::Unclear(content),
+        }
+    }
+}
+
+/// A checkbox as the user left it.
+#[derive(Debug)]
+pub(super) struct ParsedCheckbox<'a> {
+    pub id: &'a str,
+    /// The checkbox's line, and any lines typed directly under it.
+    pub lines: Vec<&'a str>,
+    /// The text between the brackets and the marker: the label, and what was typed into it.
+    pub text_before_marker: &'a str,
+    state: CheckboxState<'a>,
+    /// All of its lines as one, without the brackets and the marker.
+    text: String,
+}
+
+impl<'a> ParsedCheckbox<'a> {
+    fn parse(line: &'a str) -> Option<Self> {
+        let (before_marker, rest) = line.split_once(MARKER_START)?;
+        let (id, after_marker) = rest.split_once("-->")?;
+        let after_bullet = before_marker.trim_start().strip_prefix(['-', '*', '+'])?;
+        let (content, label) = after_bullet
+            .trim_start()
+            .strip_prefix('[')?
+            .split_once(']')?;
+
+        Some(Self {
+            id: id.trim(),
+            lines: vec![line],
+            text_before_marker: label.trim(),
+            state: CheckboxState::parse(content),
+            text: format!("{label} {after_marker}"),
+        })
+    }
+
+    fn continue_with(&mut self, line: &'a str) {
+        self.lines.push(line);
+        self.text.push(' ');
+        self.text.push_str(line);
+    }
+
+    pub fn is_ticked(&self) -> bool {
+        self.state == CheckboxState::Ticked
+    }
+
+    /// What the user added to `label`, whether before it, inside it or after it.
+    pub fn typed_text(&self, label: &str) -> String {
+        // A comparison by words would miss text typed right against the label's last word.
+        let typed = match self.text.trim_start().strip_prefix(label) {
+            Some(rest) => text::one_line(rest),
+            None => added_words(label, &self.text),
+        };
+        strip_done_date(&typed).trim().to_owned()
+    }
+}
+
+/// The words of `edited` that are not in `original`.
+fn added_words(original: &str, edited: &str) -> String {
+    let original: Vec<_> = original.split_whitespace().collect();
+    let edited: Vec<_> = edited.split_whitespace().collect();
+
+    let mut added = Vec::new();
+    for change in similar::capture_diff_slices(similar::Algorithm::Myers, &original, &edited) {
+        if change.tag() != similar::DiffTag::Equal {
+            added.extend_from_slice(&edited[change.new_range()]);
+        }
+    }
+    added.join(" ")
+}
+
+/// Removes the `✅ 2026-12-25` that Obsidian's Tasks plug-in adds to a line that is ticked.
+fn strip_done_date(typed: &str) -> &str {
+    match typed.rsplit_once('✅') {
+        Some((before, date)) if date.trim().parse::<jiff::civil::Date>().is_ok() => before,
+        _ => typed,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn first_checkbox(page: &str) -> ParsedCheckbox<'_> {
+        match parse_page(page).remove(0) {
+            PagePart::Checkbox(checkbox) => checkbox,
+            PagePart::Line(line) => panic!("{line} is not a checkbox"),
+        }
+    }
+
+    #[test]
+    fn typed_text_is_found_wherever_it_is_put() {
+        let pages = [
+            "- [x] Retry it. Note: <!-- fbatch:box a --> use v2",
+            "* [X] Retry it. Note:use v2 <!-- fbatch:box a -->\r\n",
+            "- [x ] Retry use v2 it. Note: <!-- fbatch:box a --> ✅ 2026-12-25",
+            "- [x] Retry it. Note: <!-- fbatch:box a -->\n  use\n  v2\n\nother",
+        ];
+        for page in pages {
+            let checkbox = first_checkbox(page);
+            assert!(checkbox.is_ticked(), "{page}");
+            assert_eq!(checkbox.typed_text("Retry it. Note:"), "use v2", "{page}");
+        }
+    }
+
+    #[test]
+    fn an_untouched_checkbox_has_no_tick_and_no_text() {
+        let checkbox = first_checkbox("- [ ] Retry it. Note: <!-- fbatch:box a -->");
+        assert!(!checkbox.is_ticked());
+        assert_eq!(checkbox.typed_text("Retry it. Note:"), "");
+    }
+
+    #[test]
+    fn only_a_tick_a_dash_or_nothing_is_clear() {
+        assert_eq!(CheckboxState::parse("✔\u{fe0f}"), CheckboxState::Ticked);
+        assert_eq!(CheckboxState::parse(" - "), CheckboxState::Empty);
+        assert_eq!(CheckboxState::parse("xx"), CheckboxState::Unclear("xx"));
+    }
+}
