@@ -1,4 +1,7 @@
-//! The data that every other layer works on, and the history that the ledger adds up to.
+//! The data that every other layer works on. Nothing here touches a file or reads the clock.
+//!
+//! [`stored`] has the types that are written to the ledger, and [`history`] has the state that its
+//! events add up to.
 
 pub mod assignment;
 pub mod capabilities;

@@ -1,56 +1,58 @@
-//! One go at an item: a job has tasks, and a task has attempts. A job's state depends on the ledger alone.
+//! A job: the work on an item from being queued to being archived. A retry is another job.
+//!
+//! A job has tasks, and a task has attempts. Its state depends on the ledger alone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::base::time;
+use super::task::{Attempt, TaskHistory, TaskState};
 use crate::model::stored::{
-    Artifact, AttemptResult, Branch, Item, Kind, Question, Session, Verdict, is_default,
+    Artifact, AttemptResult, Branch, Decision, Item, JobSetup, Outcome, Question, StopCause,
+    TaskId, Verdict, is_default,
 };
-use crate::model::stored::{AttemptStart, Decision, JobSetup, Outcome, StopCause, TaskId};
 
-const MAX_RETRY_DELAY: Duration = Duration::from_secs(3600);
-
+/// All that the ledger says about one job.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub item: Arc<Item>,
     /// Counts this item's jobs from 1.
-    #[serde(rename = "round")]
     pub number: u32,
     /// Where its first event starts in the ledger.
     pub offset: u64,
     pub created: Timestamp,
     /// Queued by `add` or a retry.
-    #[serde(rename = "asked")]
     pub explicitly_queued: bool,
+    /// The user's note on the retry that queued it.
     pub note: String,
+    /// The lessons of the item's earlier job.
     pub inherited_lessons: Vec<String>,
     /// With `each`: the files that earlier jobs have done.
     #[serde(default, skip_serializing_if = "is_default")]
     pub inherited_files: Vec<String>,
     /// Set when work on it begins.
-    #[serde(rename = "place")]
     pub setup: Option<JobSetup>,
     pub tasks: BTreeMap<TaskId, TaskHistory>,
+    /// Set once it has been asked to stop.
     pub stopping: Option<StopCause>,
-    #[serde(rename = "finish")]
     pub end: Option<JobEnd>,
-    #[serde(rename = "filing")]
     pub archive_state: ArchiveState,
     /// The ledger's position when fbatch last put it into its source or took it out.
     pub moved_at: u64,
+    /// Its results are in a git commit, or never will be.
     pub committed: bool,
-    #[serde(rename = "returned")]
+    /// Its entry came back into the inbox after it was archived.
     pub reappeared: bool,
+    /// It is no longer listed under "Needs you".
     pub dismissed: bool,
     /// By branch name, oldest first.
     pub decisions: BTreeMap<String, Vec<Decision>>,
 }
 
+/// When and how a job ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobEnd {
     pub at: Timestamp,
@@ -62,156 +64,30 @@ pub struct JobEnd {
 /// How far a finished job has got on its way from the source to the archive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ArchiveState {
-    #[serde(rename = "Due")]
     Pending,
     /// Perhaps archived already.
-    #[serde(rename = "Begun")]
     Started,
     /// Archived, but back in the source.
-    #[serde(rename = "Returned")]
     Reappeared,
     Done,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct TaskHistory {
-    pub attempts: Vec<Attempt>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Attempt {
-    pub started: Timestamp,
-    pub start: AttemptStart,
-    pub session: Option<Session>,
-    pub end: Option<AttemptEnd>,
-    /// Answers to its questions, by [`Question::id`].
-    pub answers: BTreeMap<String, String>,
-    /// Its failure turned out to be the worker's.
-    #[serde(rename = "excused")]
-    pub not_counted: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct AttemptEnd {
-    pub at: Timestamp,
-    pub run: String,
-    #[serde(rename = "ending")]
-    pub result: Box<AttemptResult>,
-}
-
-#[derive(Debug, PartialEq)]
-pub enum TaskState<'a> {
-    /// It needs an attempt, from this time on.
-    Due(Option<Timestamp>),
-    Running,
-    AwaitingAnswer,
-    Done(&'a AttemptResult),
-    Failed {
-        cause: String,
-        last: &'a AttemptResult,
-    },
-}
-
-impl Attempt {
-    pub fn result(&self) -> Option<&AttemptResult> {
-        self.end.as_ref().map(|end| &*end.result)
-    }
-
-    /// Whether it used up one of the task's attempts.
-    pub fn counts_as_failure(&self) -> bool {
-        !self.not_counted
-            && self
-                .result()
-                .is_some_and(|ending| ending.verdict.failure().is_some())
-    }
-
-    pub fn open_questions(&self) -> impl Iterator<Item = &Question> {
-        let asked = self
-            .result()
-            .filter(|ending| ending.verdict == Verdict::Succeeded);
-        asked
-            .into_iter()
-            .flat_map(|ending| &ending.report.questions)
-            .filter(|q| !self.answers.contains_key(&q.id()))
-    }
-
-    /// The dollars that count toward a budget. If the true figure is unknown but money flowed, all that was set aside.
-    pub fn charged_usd(&self) -> f64 {
-        let Some(ending) = self.result() else {
-            return 0.0;
-        };
-        let reserved = self.start.reserved_usd.unwrap_or(0.0);
-        match ending.cost.usd {
-            _ if ending.cost.estimate => 0.0,
-            Some(usd) if ending.verdict == Verdict::OverBudget => usd.max(reserved),
-            Some(usd) => usd,
-            None if matches!(ending.verdict, Verdict::Lost | Verdict::OverBudget) => reserved,
-            None if ending.cost.tokens.is_some_and(|tokens| tokens > 0) => reserved,
-            None => 0.0,
-        }
-    }
-}
-
-impl TaskHistory {
-    pub fn failures(&self) -> u32 {
-        self.attempts
-            .iter()
-            .filter(|attempt| attempt.counts_as_failure())
-            .count() as u32
-    }
-
-    pub fn lost_attempts(&self) -> u32 {
-        self.attempts
-            .iter()
-            .filter_map(Attempt::result)
-            .filter(|ending| ending.verdict == Verdict::Lost)
-            .count() as u32
-    }
-
-    fn state(&self, place: &JobSetup) -> TaskState<'_> {
-        let Some(last) = self.attempts.last() else {
-            return TaskState::Due(None);
-        };
-        let Some(AttemptEnd {
-            at, result: ending, ..
-        }) = &last.end
-        else {
-            return TaskState::Running;
-        };
-        let failed = |cause: String| TaskState::Failed {
-            cause,
-            last: ending,
-        };
-        match &ending.verdict {
-            Verdict::Succeeded if ending.report.questions.is_empty() => TaskState::Done(ending),
-            Verdict::Succeeded if last.open_questions().next().is_some() => TaskState::AwaitingAnswer,
-            _ if last.not_counted => TaskState::Due(None),
-            Verdict::Fatal { cause } => failed(cause.clone()),
-            Verdict::Failed { cause } if self.failures() >= place.attempts => failed(cause.clone()),
-            Verdict::Failed { .. } => {
-                let delay = place.retry_delay.0.saturating_mul(1 << (self.failures() - 1).min(20));
-                TaskState::Due(Some(time::saturating_add(*at, delay.min(MAX_RETRY_DELAY.max(place.retry_delay.0)))))
-            }
-            // A script that got half-way may not be safe to run twice.
-            Verdict::Lost if last.start.kind == Kind::Shell => {
-                failed("it was interrupted, as by a power cut, and shell commands are not repeated unasked".to_owned())
-            }
-            Verdict::Lost => match self.lost_attempts() {
-                losses if losses < place.max_lost_attempts() => TaskState::Due(None),
-                losses => failed(format!("it was interrupted {losses} times, and may be taking the machine down")),
-            },
-            Verdict::Succeeded | Verdict::Unavailable(_) | Verdict::Stopped | Verdict::OverBudget => {
-                TaskState::Due(None)
-            }
+impl ArchiveState {
+    pub(super) fn can_become(self, next: Self) -> bool {
+        match next {
+            Self::Pending => false,
+            Self::Started => self == Self::Pending,
+            Self::Done => self != Self::Done,
+            Self::Reappeared => self == Self::Done,
         }
     }
 }
 
 impl Job {
-    pub(super) fn new(item: Arc<Item>, round: u32, offset: u64, created: Timestamp) -> Self {
+    pub(super) fn new(item: Arc<Item>, number: u32, offset: u64, created: Timestamp) -> Self {
         Self {
             item,
-            number: round,
+            number,
             offset,
             created,
             explicitly_queued: false,
@@ -231,21 +107,25 @@ impl Job {
         }
     }
 
+    /// How it ended, once it has.
     pub fn outcome(&self) -> Option<&Outcome> {
-        self.end.as_ref().map(|finish| &finish.outcome)
+        self.end.as_ref().map(|end| &end.outcome)
     }
 
+    /// What the named task needs next.
     pub fn task_state(&self, task: &str) -> TaskState<'_> {
         match (self.tasks.get(task), &self.setup) {
-            (Some(task), Some(place)) => task.state(place),
+            (Some(task), Some(setup)) => task.state(setup),
             _ => TaskState::Due(None),
         }
     }
 
+    /// The attempts of all its tasks.
     pub fn attempts(&self) -> impl Iterator<Item = &Attempt> {
         self.tasks.values().flat_map(|task| &task.attempts)
     }
 
+    /// The results of the attempts that have ended.
     pub fn results(&self) -> impl Iterator<Item = &AttemptResult> {
         self.attempts().filter_map(Attempt::result)
     }
@@ -257,6 +137,7 @@ impl Job {
             .filter_map(|(id, task)| Some((id, task.attempts.last()?)))
     }
 
+    /// The attempts that have not ended.
     pub fn running(&self) -> impl Iterator<Item = (&TaskId, &Attempt)> {
         self.last_attempts()
             .filter(|(_, attempt)| attempt.end.is_none())
@@ -269,7 +150,7 @@ impl Job {
             .filter_map(|(_, attempt)| attempt.start.remote.as_ref());
         remotes
             .map(|remote| remote.machine.as_str())
-            .collect::<std::collections::BTreeSet<_>>()
+            .collect::<BTreeSet<_>>()
             .into_iter()
             .collect()
     }
@@ -278,33 +159,36 @@ impl Job {
         self.running().next().is_some()
     }
 
+    /// The questions that it is waiting on.
     pub fn open_questions(&self) -> impl Iterator<Item = &Question> {
         self.last_attempts()
             .filter(|_| self.end.is_none())
             .flat_map(|(_, attempt)| attempt.open_questions())
     }
 
-    /// Time that its attempts took, awake.
+    /// The time that its attempts took, not counting time that the machine slept.
     pub fn elapsed(&self) -> Duration {
-        Duration::from_millis(self.results().map(|ending| ending.elapsed_ms).sum())
+        Duration::from_millis(self.results().map(|result| result.elapsed_ms).sum())
     }
 
     /// Each branch that holds its work, as the newest attempt on it left it.
     pub fn branches(&self) -> Vec<&Branch> {
         let mut ended: Vec<_> = self
             .attempts()
-            .filter_map(|a| Some((a.start.worktree.as_ref()?, a.end.as_ref()?)))
+            .filter_map(|attempt| Some((attempt.start.worktree.as_ref()?, attempt.end.as_ref()?)))
             .collect();
         ended.sort_by_key(|(_, end)| end.at);
+
         let mut newest = BTreeMap::new();
         for (name, end) in ended {
-            // Only a success is sure to have looked, so only a success can say that nothing is left.
+            // A failed attempt may not have examined its branch, so it cannot prove it empty.
             if end.result.branch.is_some() || end.result.verdict == Verdict::Succeeded {
                 newest.insert(name, end.result.branch.as_ref());
             }
         }
-        for gone in self.results().flat_map(|ending| &ending.combined_branches) {
-            newest.remove(gone);
+
+        for combined in self.results().flat_map(|result| &result.combined_branches) {
+            newest.remove(combined);
         }
         newest.into_values().flatten().collect()
     }
@@ -316,37 +200,47 @@ impl Job {
                 .iter()
                 .rev()
                 .filter_map(Attempt::result)
-                .find(|e| !e.artifacts.is_empty())
+                .find(|result| !result.artifacts.is_empty())
         });
+
         let by_path: BTreeMap<_, _> = newest
-            .flat_map(|ending| &ending.artifacts)
-            .map(|a| ((!a.oversized, &a.path), a))
+            .flat_map(|result| &result.artifacts)
+            .map(|artifact| ((!artifact.oversized, &artifact.path), artifact))
             .collect();
         by_path.into_values().cloned().collect()
     }
 
+    /// The newest decision about `branch`.
     pub fn decision(&self, branch: &Branch) -> Option<&Decision> {
         self.decisions.get(&branch.name)?.last()
     }
 
     /// The branches of a finished job that nobody has accepted or rejected.
     pub fn undecided_branches(&self) -> Vec<&Branch> {
-        let mut branches = if self.end.is_some() {
-            self.branches()
-        } else {
-            Vec::new()
-        };
+        if self.end.is_none() {
+            return Vec::new();
+        }
+
+        let mut branches = self.branches();
         branches.retain(|branch| {
             matches!(self.decision(branch), None | Some(Decision::Stopped { .. }))
         });
         branches
     }
 
-    /// Why it asks for the person's eye.
+    /// Why it needs the user's attention, unless they have dismissed it.
     pub fn attention(&self) -> Option<&str> {
         self.outcome()?
             .attention
             .as_deref()
             .filter(|_| !self.dismissed)
+    }
+
+    /// Whether it is archived and committed, and leaves the user nothing to decide.
+    pub(super) fn is_closed(&self) -> bool {
+        self.committed
+            && self.archive_state == ArchiveState::Done
+            && self.attention().is_none()
+            && self.undecided_branches().is_empty()
     }
 }

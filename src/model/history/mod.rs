@@ -1,11 +1,19 @@
-//! What the ledger's events add up to. Pure: the same events always give the same history.
+//! The state that the ledger's events add up to. The same events always give the same history.
 //!
-//! Jobs of the open run and the one before are held whole, as is any job that is not done with. Of older ones only
-//! a [`Past`] line is kept, so that a year of nights costs little.
+//! Jobs of the current run and the one before are kept in full, as is any job that is not closed.
+//! Older ones are reduced to a [`JobSummary`], so that a year of runs costs little.
+//!
+//! These types are serialized only into the ledger's index, which is a cache. Raise the index's
+//! format when you change them, or how events are folded.
 
 mod apply;
+mod commits;
 mod job;
-mod past;
+mod old_jobs;
+mod run;
+mod task;
+#[cfg(test)]
+mod tests;
 mod workers;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -14,88 +22,55 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use self::job::{ArchiveState, Attempt, Job, TaskState};
-pub use self::past::JobSummary;
+use self::commits::CommitState;
+pub use self::job::{ArchiveState, Job};
+pub use self::old_jobs::JobSummary;
+use self::old_jobs::OldJobs;
+pub use self::run::Run;
+pub use self::task::{Attempt, TaskState};
 pub use self::workers::{Pause, WorkerState};
-use super::stored::{FileEdit, Key, State, TaskId};
+use super::stored::{Key, State, TaskId};
 
+/// Everything that is known about a project from its ledger.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct History {
     /// How much of the ledger this covers, in bytes.
     pub position: u64,
+    /// The newest run.
     pub run: Option<Run>,
+    /// The run before it.
     pub previous: Option<Run>,
     pub workers: BTreeMap<String, WorkerState>,
-    /// A person has paused the whole queue.
+    /// The user has paused the whole queue.
     pub paused: bool,
+    /// The ids of the lessons that were copied to the rules.
     pub promoted: BTreeSet<String>,
     /// How often each question has been answered.
     pub answered: BTreeMap<String, u32>,
     pub commits: CommitState,
-    /// The files that a sweep may have taken and that are not yet fixed, each with the position of the report.
-    #[serde(rename = "swept")]
+    /// Files that a cleanup such as `git clean` may have taken and that are not rebuilt yet, each
+    /// with the ledger position at which that was reported.
     pub deleted_files: BTreeMap<String, u64>,
-    /// By [`Job::offset`]. A job may be [shared](Self::share) with another history, so it is copied on a change.
+    /// By [`Job::offset`]. A job may be [shared](Self::share) with another history, so it is copied
+    /// on a change.
     jobs: BTreeMap<u64, Arc<Job>>,
+    /// The offset of each item's newest job.
     newest: HashMap<Key, u64>,
     /// Opened and not finished.
     active: BTreeSet<u64>,
     /// Those of `active` with an attempt that has not ended.
     running: BTreeSet<u64>,
-    /// Finished and not filed.
-    #[serde(rename = "unfiled")]
+    /// Finished and not archived.
     unarchived: BTreeSet<u64>,
-    /// The branch names that `jobs` have set aside.
+    /// The branch names that `jobs` have reserved.
     branches: HashSet<String>,
-    #[serde(rename = "past")]
-    old_jobs: past::OldJobs,
-    /// The round of each item that was retried under another key.
+    old_jobs: OldJobs,
+    /// The job count of each item that was retried under another key.
     moved: HashMap<Key, u32>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Run {
-    pub id: String,
-    pub started: Timestamp,
-    /// Work that starts later belongs to the next run.
-    pub ends: Timestamp,
-    /// When work last started or ended.
-    pub last_work: Timestamp,
-    pub closed: bool,
-    /// What counts toward the budget.
-    pub charged_usd: f64,
-    /// By worker.
-    pub tokens: BTreeMap<String, u64>,
-    /// The names of its item folders.
-    pub folders: HashSet<String>,
-    #[serde(rename = "waits")]
-    pub pauses: Vec<WorkerPause>,
-    pub notices: Vec<(Timestamp, String)>,
-    #[serde(rename = "receipts")]
-    pub action_log: Vec<(Timestamp, String)>,
-}
-
-/// A time during which a worker was paused.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct WorkerPause {
-    pub worker: String,
-    pub pause: Pause,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct CommitState {
-    /// The position of the newest event that deserves a commit, if it has had none.
-    #[serde(rename = "owed")]
-    pub pending: Option<u64>,
-    /// Why the last try made no commit.
-    #[serde(rename = "problem")]
-    pub error: Option<String>,
-    /// The person's files that await a commit, each with the position at which it was filed.
-    pub edits: Vec<(u64, FileEdit)>,
-}
-
 impl History {
-    /// The newest job of an item, if it is held whole.
+    /// The newest job of an item, if it is kept in full.
     pub fn job(&self, key: &Key) -> Option<&Job> {
         self.job_at(*self.newest.get(key)?)
     }
@@ -109,7 +84,7 @@ impl History {
         self.job(key).filter(|job| job.end.is_none())
     }
 
-    /// Oldest first.
+    /// The jobs that are kept in full, oldest first.
     pub fn jobs(&self) -> impl DoubleEndedIterator<Item = &Job> {
         self.jobs.values().map(Arc::as_ref)
     }
@@ -123,13 +98,13 @@ impl History {
             .collect()
     }
 
-    /// Takes each of `jobs` in place of an equal one of its own, which saves memory and changes nothing else.
+    /// Takes each of `jobs` in place of an equal one of its own. This saves memory and changes
+    /// nothing else.
     pub fn share(&mut self, jobs: Vec<Arc<Job>>) {
         for job in jobs {
-            if let Some(own) = self
-                .jobs
-                .get_mut(&job.offset)
-                .filter(|own| !Arc::ptr_eq(own, &job) && **own == job)
+            if let Some(own) = self.jobs.get_mut(&job.offset)
+                && !Arc::ptr_eq(own, &job)
+                && *own == job
             {
                 *own = job;
             }
@@ -148,6 +123,7 @@ impl History {
             .filter_map(|offset| self.jobs.get(offset))
     }
 
+    /// The attempts that have started and not ended.
     pub fn running(&self) -> impl Iterator<Item = (&Job, &TaskId, &Attempt)> {
         let jobs = self
             .running
@@ -159,18 +135,22 @@ impl History {
         })
     }
 
+    /// Whether a job that is kept in full has reserved this branch name.
     pub fn reserves_branch(&self, name: &str) -> bool {
         self.branches.contains(name)
     }
 
+    /// Whether `job` is its item's newest.
     pub fn is_newest(&self, job: &Job) -> bool {
         self.newest.get(&job.item.key) == Some(&job.offset)
     }
 
+    /// The summary of an item's newest job, if that is no longer kept in full.
     pub fn old_job(&self, key: &Key) -> Option<JobSummary> {
         self.old_jobs.get(key)
     }
 
+    /// Every item that has an [old job](Self::old_job).
     pub fn old_jobs(&self) -> impl Iterator<Item = (&Key, &JobSummary)> {
         self.old_jobs.iter()
     }
@@ -179,7 +159,7 @@ impl History {
     pub fn job_count(&self, key: &Key) -> u32 {
         self.job(key)
             .map(|job| job.number)
-            .or(self.old_job(key).map(|past| past.number))
+            .or(self.old_job(key).map(|old| old.number))
             .unwrap_or(0)
     }
 
@@ -187,7 +167,7 @@ impl History {
     pub fn final_state(&self, key: &Key) -> Option<State> {
         match self.job(key) {
             Some(job) => job.outcome().map(|outcome| outcome.state),
-            None => self.old_job(key).map(|past| past.state),
+            None => self.old_job(key).map(|old| old.state),
         }
     }
 
@@ -201,6 +181,7 @@ impl History {
         self.run.as_ref().filter(|run| now < run.ends)
     }
 
+    /// The pause that holds for `worker` at `now`, if any.
     pub fn pause_of(&self, worker: &str, now: Timestamp) -> Option<&Pause> {
         self.workers.get(worker)?.pause_at(now)
     }

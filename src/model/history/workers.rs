@@ -1,4 +1,5 @@
-//! What the ledger says about a worker: whether it is paused, and whether it keeps failing the same way.
+//! What the ledger says about a worker: whether it is paused, and whether it keeps failing in the
+//! same way.
 
 use std::time::Duration;
 
@@ -8,32 +9,31 @@ use serde::{Deserialize, Serialize};
 use crate::base::time;
 use crate::model::stored::{Key, Outage, PausedUntil, TaskId};
 
-/// A short pause can be over before it is recorded. An end that is further past than this is wrong.
-const LATE: Duration = Duration::from_secs(5);
+/// A short pause can be over before it is recorded. An end further in the past is wrong.
+const MAX_RECORDING_DELAY: Duration = Duration::from_secs(5);
 const FIRST_BACK_OFF: Duration = Duration::from_secs(60);
-const LONGEST_BACK_OFF: Duration = Duration::from_secs(30 * 60);
+const MAX_BACK_OFF: Duration = Duration::from_secs(30 * 60);
 
+/// The state of one configured worker.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct WorkerState {
     pub pause: Option<Pause>,
-    /// Its pause holds on every machine, since it is the person's wish or follows from failures.
-    #[serde(default)]
-    #[serde(rename = "halted")]
+    /// Its pause holds on every machine, since the user asked for it or it follows from failures.
     pub paused_everywhere: bool,
     /// Back-offs since it last worked.
     pub back_offs: u32,
-    #[serde(rename = "streak")]
     pub consecutive_failures: ConsecutiveFailures,
-    /// It has reported a bill, so the budget binds it.
-    #[serde(rename = "charges")]
+    /// It has reported a cost, so the budget applies to it.
     pub has_charged: bool,
 }
 
+/// A time during which a worker gets no work. Cluster machines send this to each other, so its
+/// serialized form is frozen.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pause {
     pub since: Timestamp,
     pub cause: String,
-    /// `None`: until a person resumes it.
+    /// `None`: until the user resumes it.
     pub until: Option<Timestamp>,
 }
 
@@ -45,30 +45,35 @@ pub struct ConsecutiveFailures {
 }
 
 impl WorkerState {
+    /// The pause that holds at `now`, if any.
     pub fn pause_at(&self, now: Timestamp) -> Option<&Pause> {
         self.pause
             .as_ref()
             .filter(|pause| pause.until.is_none_or(|until| now < until))
     }
 
-    /// Pauses it for `outage`. Returns the pause if it is news.
+    /// Pauses it for `outage`. Returns the pause, unless one that is as long already holds.
     pub fn pause_for(&mut self, outage: &Outage, now: Timestamp) -> Option<Pause> {
-        let held = self.pause_at(now).map(|pause| pause.until);
+        let current = self.pause_at(now).map(|pause| pause.until);
         let until = match outage.until {
             PausedUntil::UserResumes => None,
-            PausedUntil::Time(until) if time::saturating_add(until, LATE) > now => Some(until),
-            // Attempts that ran side by side met one outage, not several.
-            _ if held.is_some() => return None,
+            PausedUntil::Time(until) if time::saturating_add(until, MAX_RECORDING_DELAY) > now => {
+                Some(until)
+            }
+            // Attempts that ran at the same time met one outage, not several.
+            _ if current.is_some() => return None,
             _ => {
                 self.back_offs += 1;
                 let wait = FIRST_BACK_OFF.saturating_mul(1 << (self.back_offs - 1).min(10));
-                Some(time::saturating_add(now, wait.min(LONGEST_BACK_OFF)))
+                Some(time::saturating_add(now, wait.min(MAX_BACK_OFF)))
             }
         };
+
         let end = |until: Option<Timestamp>| until.unwrap_or(Timestamp::MAX);
-        if held.is_some_and(|held| end(held) >= end(until)) {
+        if current.is_some_and(|current| end(current) >= end(until)) {
             return None;
         }
+
         self.pause = Some(Pause {
             since: now,
             cause: outage.cause.clone(),
@@ -76,9 +81,15 @@ impl WorkerState {
         });
         self.pause.clone()
     }
+
+    pub(super) fn record_success(&mut self) {
+        self.back_offs = 0;
+        self.consecutive_failures = ConsecutiveFailures::default();
+    }
 }
 
 impl ConsecutiveFailures {
+    /// Adds a failure. A different cause starts the count again.
     pub(super) fn extend(&mut self, cause: &str, key: &Key, task: &TaskId) {
         if !normalize_cause(&self.cause).eq(normalize_cause(cause)) {
             *self = Self {
@@ -92,23 +103,25 @@ impl ConsecutiveFailures {
     }
 }
 
-/// A cause's words, but for the ids and timestamps that differ each time the same thing goes wrong.
+/// Splits a cause into words, without those that differ each time the same thing goes wrong.
 fn normalize_cause(cause: &str) -> impl Iterator<Item = &str> {
-    let is_stamp =
-        |word: &str| word.len() >= 12 && word.bytes().filter(u8::is_ascii_digit).count() >= 4;
     cause
         .split([' ', '"', ','])
-        .filter(move |word| !is_stamp(word))
+        .filter(|word| !is_id_or_timestamp(word))
+}
+
+fn is_id_or_timestamp(word: &str) -> bool {
+    word.len() >= 12 && word.bytes().filter(u8::is_ascii_digit).count() >= 4
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn outage(ends: PausedUntil) -> Outage {
+    fn outage(until: PausedUntil) -> Outage {
         Outage {
             cause: "down".to_owned(),
-            until: ends,
+            until,
         }
     }
 

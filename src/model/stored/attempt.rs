@@ -1,14 +1,13 @@
-//! How one attempt ended. What a worker claims ([`Report`]) is kept apart from what fbatch saw (the rest).
-
-use std::collections::BTreeMap;
+//! The result of an attempt. What the worker claims is in its [`Report`]; the rest is what fbatch
+//! saw for itself.
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::FileEdit;
-use crate::base::text;
+use super::{FileEdit, Report, is_default};
 
+/// All that is recorded when an attempt ends.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AttemptResult {
     pub verdict: Verdict,
@@ -20,8 +19,7 @@ pub struct AttemptResult {
     #[serde(default, skip_serializing_if = "is_default")]
     pub excerpt: String,
     /// It left its `output.md` empty.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[serde(rename = "blank")]
+    #[serde(rename = "blank", default, skip_serializing_if = "is_default")]
     pub output_is_empty: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub check: Option<Check>,
@@ -30,7 +28,8 @@ pub struct AttemptResult {
     /// Files in the task's folder, other than fbatch's own, by their paths from the job's folder.
     #[serde(default, skip_serializing_if = "is_default")]
     pub artifacts: Vec<Artifact>,
-    /// A pause that the worker needs although this attempt counts, as when it has begun to use paid overage.
+    /// A pause that the worker needs although this attempt counts, as when it has begun to use paid
+    /// overage.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pause: Option<Outage>,
     /// The agent's version, if its events give it.
@@ -39,16 +38,15 @@ pub struct AttemptResult {
     /// With `each`: the files that it changed in place, as it left them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub edits: Vec<FileEdit>,
-    /// Files that it changed, and that already held work of the person's.
+    /// Files that it changed, and that already held uncommitted work of the user.
     #[serde(default, skip_serializing_if = "is_default")]
     pub left_out: Vec<String>,
     /// Branches that have gone into `branch`.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[serde(rename = "gathered")]
+    #[serde(rename = "gathered", default, skip_serializing_if = "is_default")]
     pub combined_branches: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub finding: Option<Box<Finding>>,
-    /// Time awake, in milliseconds.
+    /// Not counting time that the machine slept.
     #[serde(default)]
     pub elapsed_ms: u64,
     #[serde(default)]
@@ -84,31 +82,21 @@ impl From<Verdict> for AttemptResult {
 impl AttemptResult {
     /// Whether the worker says that `file` is done, and no check says otherwise.
     pub fn has_processed(&self, file: &str) -> bool {
-        let Report {
-            processed, errors, ..
-        } = &self.report;
-        let claimed = processed.iter().any(|done| done == file)
-            && errors.iter().all(|error| error.file != file);
+        let claimed = self.report.processed.iter().any(|done| done == file)
+            && !self.report.has_error_for(file);
         claimed && self.check.as_ref().is_none_or(Check::passed)
     }
 
     /// The edits that may be committed: none that a failure may have left half made.
     pub fn committable_edits(&self) -> impl Iterator<Item = &FileEdit> {
-        let has_error = |edit: &FileEdit| {
-            self.report
-                .errors
-                .iter()
-                .any(|error| error.file == edit.path)
-        };
-        let is_whole =
-            move |edit: &FileEdit| self.verdict == Verdict::Succeeded && !has_error(edit);
-        self.edits
-            .iter()
-            .filter(move |edit| is_whole(edit) || self.has_processed(&edit.path))
+        let succeeded = self.verdict == Verdict::Succeeded;
+        self.edits.iter().filter(move |edit| {
+            (succeeded && !self.report.has_error_for(&edit.path)) || self.has_processed(&edit.path)
+        })
     }
 }
 
-/// What a chore of fbatch's found when it examined a worker's work.
+/// What a built-in step found when it examined a worker's work.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Finding {
@@ -117,7 +105,7 @@ pub struct Finding {
     /// The work's own conclusion.
     #[serde(rename = "words")]
     pub conclusion: String,
-    /// The page that tells of sound work, in its lane's folder.
+    /// The page that describes valid work, in its iteration's folder.
     pub page: Option<String>,
     pub facts: Vec<String>,
     pub attention: Option<String>,
@@ -132,6 +120,7 @@ pub struct JournalNote {
     pub direction: Option<String>,
 }
 
+/// How an attempt ended, and whose fault that is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
@@ -139,14 +128,15 @@ pub enum Verdict {
     Succeeded,
     /// Counts against `attempts`.
     Failed { cause: String },
-    /// Fails the task at once: another attempt would pay for the same work again, or could only end the same way.
+    /// Fails the task at once: another attempt would pay for the same work again, or could only end
+    /// the same way.
     #[serde(rename = "hopeless")]
     Fatal { cause: String },
     /// The worker's fault, not the item's. Pauses the worker and does not count.
     Unavailable(Outage),
     /// Stopped on request. Does not count.
     Stopped,
-    /// Stopped by the money that was left for it. Does not count.
+    /// Stopped because it used up its share of the budget. Does not count.
     OverBudget,
     /// Its supervisor died, as in a power cut.
     Lost,
@@ -188,6 +178,7 @@ impl Verdict {
         self.failure().map(FailureKind::of_first_release)
     }
 
+    /// A failure of no particular kind.
     pub fn failed(cause: impl Into<String>) -> Self {
         Self::Failed {
             cause: cause.into(),
@@ -211,6 +202,7 @@ pub struct Outage {
     pub until: PausedUntil,
 }
 
+/// When an outage ends.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PausedUntil {
@@ -219,80 +211,9 @@ pub enum PausedUntil {
     /// By itself, at a time nobody gave: fbatch backs off.
     #[serde(rename = "sometime")]
     Unknown,
-    /// Only when a person acts: a lost login, no credit, a missing program.
+    /// Only when the user acts: a lost login, no credit, a missing program.
     #[serde(rename = "by_person")]
     UserResumes,
-}
-
-/// What a worker may write to `FBATCH_RESULT`. Every field is optional.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Report {
-    /// A few lines for the morning's summary.
-    #[serde(skip_serializing_if = "is_default")]
-    pub summary: String,
-    /// What a later attempt should know.
-    #[serde(skip_serializing_if = "is_default")]
-    pub lessons: Vec<String>,
-    /// What this attempt cost.
-    #[serde(skip_serializing_if = "is_default")]
-    pub cost_usd: Option<f64>,
-    /// With exit status 75: how long to pause the worker.
-    #[serde(skip_serializing_if = "is_default")]
-    pub retry_after_s: Option<f64>,
-    /// What the person must decide before the item can go on.
-    #[serde(skip_serializing_if = "is_default")]
-    pub questions: Vec<Question>,
-    /// With `each`: the files that are done.
-    #[serde(skip_serializing_if = "is_default")]
-    pub processed: Vec<String>,
-    /// With `each`: what was changed.
-    #[serde(skip_serializing_if = "is_default")]
-    pub changes: Vec<Change>,
-    /// With `each`: the files that could not be done.
-    #[serde(skip_serializing_if = "is_default")]
-    pub errors: Vec<FileError>,
-    /// Further fields, which a recipe may ask for.
-    #[serde(flatten)]
-    pub extra: BTreeMap<String, serde_json::Value>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Question {
-    pub question: String,
-    pub options: Vec<String>,
-    /// With `each`: the file it is about.
-    #[serde(skip_serializing_if = "is_default")]
-    pub file: String,
-}
-
-impl Question {
-    /// The same for the same words and options, whichever item or file asks.
-    pub fn id(&self) -> String {
-        let mut parts: Vec<String> = self
-            .options
-            .iter()
-            .map(|option| text::one_line(option).to_lowercase())
-            .collect();
-        parts.sort();
-        parts.push(text::one_line(&self.question).to_lowercase());
-        text::digest(&parts.iter().map(String::as_str).collect::<Vec<_>>())[..8].to_owned()
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Change {
-    pub file: String,
-    pub change: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct FileError {
-    pub file: String,
-    pub error: String,
 }
 
 /// What one attempt used. `None` is unknown, which is not zero.
@@ -308,7 +229,8 @@ pub struct Cost {
     pub tokens: Option<u64>,
 }
 
-/// An agent's conversation, with the running totals it last reported, since a resumed one counts on from them.
+/// An agent's conversation, with the running totals that it last reported. A resumed session counts
+/// on from them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Session {
@@ -348,6 +270,7 @@ pub struct Branch {
     pub deletions: usize,
 }
 
+/// A file that an attempt left in its folder.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Artifact {
     /// Relative to the folder that holds it.
@@ -356,8 +279,4 @@ pub struct Artifact {
     /// Over `max_artifact_mb`, so kept on disk and out of git.
     #[serde(default, skip_serializing_if = "is_default")]
     pub oversized: bool,
-}
-
-pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

@@ -1,4 +1,4 @@
-//! The lines of the ledger. They are stored for good: add variants and defaulted fields, and change nothing else.
+//! The records of the ledger.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,13 +11,14 @@ use super::{
     StopCause, TaskId, Verdict, is_default,
 };
 
+/// One line of the ledger.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub at: Timestamp,
     pub event: Event,
 }
 
-/// An event with a `key` concerns the newest job of that item.
+/// Something that happened. An event with a `key` concerns the newest job of that item.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
@@ -28,13 +29,12 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         ids: BTreeMap<Key, String>,
     },
-    RunOpened {
-        run: String,
-        ends: Timestamp,
-    },
+    /// A new run begins, with a new budget.
+    RunOpened { run: String, ends: Timestamp },
     /// The pages of the run before the open one have had their last rewrite.
     RunClosed,
-    /// Asked for by `add` or a retry, so it need not settle and may have completed before.
+    /// The item was queued by `add` or a retry, so it need not settle and may have completed
+    /// before.
     Queued {
         item: Arc<Item>,
         #[serde(default, skip_serializing_if = "is_default")]
@@ -46,44 +46,45 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         done: Vec<String>,
     },
+    /// Work on a job begins.
     Opened {
         item: Arc<Item>,
         #[serde(rename = "place")]
         setup: JobSetup,
     },
+    /// An attempt begins. Its supervisor holds the task's claim.
     Started {
         key: Key,
         task: TaskId,
         start: AttemptStart,
     },
+    /// The running attempt's agent has named its session.
     Session {
         key: Key,
         task: TaskId,
         session: Session,
     },
+    /// An attempt is over.
     Ended {
         key: Key,
         task: TaskId,
         #[serde(rename = "ending")]
         result: Box<AttemptResult>,
     },
-    Stopping {
-        key: Key,
-        cause: StopCause,
-    },
-    Finished {
-        key: Key,
-        outcome: Outcome,
-    },
-    /// These are about to be archived, so a second try must first look for them in the archive.
-    /// `edits` are about to be made, and a second try could no longer tell that they may be committed.
+    /// The job must start no more attempts, and end those that run.
+    Stopping { key: Key, cause: StopCause },
+    /// The job is over, and waits to be archived.
+    Finished { key: Key, outcome: Outcome },
+    /// These are about to be archived, so a second try must first search the archive for them.
+    /// `edits` are about to be made, and a second try could not tell that they may be committed.
     #[serde(rename = "filing")]
     Archiving {
         keys: Vec<Key>,
         #[serde(default, skip_serializing_if = "is_default")]
         edits: Vec<FileEdit>,
     },
-    /// Archived, and gone from their source. `edits` are the person's files that may be committed with them.
+    /// These are archived, and gone from their source. `edits` are the user's files that may be
+    /// committed with them.
     #[serde(rename = "filed")]
     Archived {
         keys: Vec<Key>,
@@ -92,32 +93,22 @@ pub enum Event {
     },
     /// A completed entry is back in the inbox and must be taken out again.
     #[serde(rename = "returned")]
-    Reappeared {
-        key: Key,
-    },
-    /// A deleted file is back as it was at the position `since`, and so may hold entries that were filed later.
-    Restored {
-        path: String,
-        since: u64,
-    },
-    /// An attempt saw a sweep, and these files are not the ones it began with. An archive may have lost entries.
+    Reappeared { key: Key },
+    /// A deleted file is back as it was at the position `since`, so it may hold entries that were
+    /// archived later.
+    Restored { path: String, since: u64 },
+    /// An attempt saw a cleanup such as `git clean`, and these files are not the ones that it began
+    /// with. An archive may have lost entries.
     #[serde(rename = "swept")]
-    FilesDeleted {
-        paths: Vec<String>,
-    },
-    /// The archives have what the sweeps up to the position `through` took.
+    FilesDeleted { paths: Vec<String> },
+    /// The archives have again what the cleanups up to the position `through` deleted.
     #[serde(rename = "mended")]
-    ArchivesRebuilt {
-        through: u64,
-    },
+    ArchivesRebuilt { through: u64 },
     /// A retry has put the item's text in another section, where it is another item.
-    Moved {
-        key: Key,
-    },
-    Answered {
-        question: String,
-        answer: String,
-    },
+    Moved { key: Key },
+    /// The user answered the question with this id.
+    Answered { question: String, answer: String },
+    /// A branch was accepted or rejected.
     Decided {
         key: Key,
         #[serde(rename = "round")]
@@ -125,68 +116,52 @@ pub enum Event {
         branch: String,
         decision: Decision,
     },
+    /// The user took a job off "Needs you".
     Dismissed {
         key: Key,
         #[serde(rename = "round")]
         job_number: u32,
     },
-    Promoted {
-        lesson: String,
-    },
-    /// The failures in a worker's streak were the worker's fault.
+    /// The lesson with this id was copied to the rules.
+    Promoted { lesson: String },
+    /// A worker's consecutive failures were its own fault, so it is paused and they do not count.
     #[serde(rename = "tripped")]
-    CircuitOpened {
-        worker: String,
-        outage: Outage,
-    },
-    /// By a person: one worker, or the whole queue.
-    Paused {
-        worker: Option<String>,
-    },
-    /// Ends pauses: those of one worker or of all, and with `timed` also those that would end by themselves.
-    Resumed {
-        worker: Option<String>,
-        timed: bool,
-    },
-    /// Runners take up the configuration as it is now.
+    CircuitOpened { worker: String, outage: Outage },
+    /// The user paused one worker, or the whole queue.
+    Paused { worker: Option<String> },
+    /// Ends the pauses of one worker or of all, and with `timed` also those that would end by
+    /// themselves.
+    Resumed { worker: Option<String>, timed: bool },
+    /// Runners must read the configuration again.
     Reload,
     /// Runners start nothing more and exit; with `now` they stop their attempts.
-    Stop {
-        now: bool,
-    },
-    /// Something for the summary's account of the night.
-    Notice {
-        text: String,
-    },
-    /// What came of something that the person asked for.
+    Stop { now: bool },
+    /// A line for the summary about the run itself, such as a restart.
+    Notice { text: String },
+    /// The result of a command or a tick, for the summary.
     #[serde(rename = "receipt")]
-    ActionLog {
-        text: String,
-    },
+    ActionLog { text: String },
     /// All that the ledger held up to `through` is committed, or never will be.
-    Committed {
-        through: u64,
-    },
+    Committed { through: u64 },
     /// Why results are not committed.
-    Uncommitted {
-        reason: String,
-    },
+    Uncommitted { reason: String },
 }
 
 /// A file that is committed only while it still has this content.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileEdit {
     pub path: String,
-    /// Its [`crate::fs::fingerprint`].
+    /// The fingerprint of its content.
     pub digest: String,
 }
 
 impl Event {
-    /// Whether it can change the hold or the outcome only of its own [item](Self::keys), and of those that come after it.
+    /// Whether it can change the readiness or the outcome only of its own [item](Self::keys), and
+    /// of those that come after it.
     pub fn affects_only_its_item(&self) -> bool {
         match self {
-            Self::Ended { result: ending, .. } => {
-                ending.pause.is_none() && !matches!(ending.verdict, Verdict::Unavailable(_))
+            Self::Ended { result, .. } => {
+                result.pause.is_none() && !matches!(result.verdict, Verdict::Unavailable(_))
             }
             Self::Opened { .. }
             | Self::Started { .. }

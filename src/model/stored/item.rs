@@ -1,4 +1,4 @@
-//! A piece of work as a person wrote it. An item never changes: other text is another item.
+//! An item: a piece of work as the user wrote it. It never changes; other text is another item.
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,29 +10,19 @@ use unicode_normalization::UnicodeNormalization;
 use crate::base::text;
 use crate::base::time::Period;
 
-/// An item's identity, made from its text. Stored in the ledger, so the recipe for it must never change.
+/// An item's identity: a hash of its text. It is stored, so how it is computed must never change.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Key(Arc<str>);
 
 impl Key {
-    /// `text` is [`Item::text`]. Editors trim line ends and recompose accents unasked, so neither counts.
+    /// The key of an inbox entry. `text` is [`Item::text`].
     pub fn of_entry(section: &str, title: &str, text: &str) -> Self {
-        let [section, title, text] = [section, title, text].map(|part| {
-            let trimmed = part
-                .split('\n')
-                .map(str::trim_end)
-                .collect::<Vec<_>>()
-                .join("\n");
-            if trimmed.is_ascii() {
-                trimmed
-            } else {
-                trimmed.nfc().collect()
-            }
-        });
+        let [section, title, text] = [section, title, text].map(normalize);
         Self(text::digest(&["entry", &section, &title, &text]).into())
     }
 
-    /// `action` is the value of `next_action` as compact JSON with sorted keys.
+    /// The key of a design. `action` is the value of `next_action` as compact JSON with sorted
+    /// keys.
     pub fn of_design(path: &str, action: &str) -> Self {
         Self(text::digest(&["design", path, action]).into())
     }
@@ -48,12 +38,24 @@ impl Key {
     }
 }
 
+/// Removes the differences that editors make unasked: trailing spaces, and how accents are composed.
+fn normalize(text: &str) -> String {
+    let lines: Vec<_> = text.split('\n').map(str::trim_end).collect();
+    let trimmed = lines.join("\n");
+    if trimmed.is_ascii() {
+        trimmed
+    } else {
+        trimmed.nfc().collect()
+    }
+}
+
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
     }
 }
 
+/// An inbox entry, or a design with a `next_action`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Item {
     pub key: Key,
@@ -62,8 +64,9 @@ pub struct Item {
     /// The nearest section heading above an entry. Empty if there is none, and for a design.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub section: String,
-    /// All that stands under an entry's title, options included: dedented, with `\n` line endings, and without
-    /// markers, archive lines, outer blank lines or a closing `---`. For a design, its instruction.
+    /// All that is under an entry's title, options included: dedented, with `\n` line endings, and
+    /// without markers, archive lines, outer blank lines or a closing `---`. For a design, its
+    /// instruction.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub text: String,
     /// What the worker gets: `text` without the options. For a design, its instruction.
@@ -78,6 +81,7 @@ pub struct Item {
     pub origin: Origin,
 }
 
+/// The kind of source that an item came from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
@@ -97,6 +101,7 @@ impl Item {
         self.options.id.as_deref().unwrap_or(self.key.as_str())
     }
 
+    /// The title in a form that is safe in the names of files and branches.
     pub fn slug(&self) -> String {
         text::slug(&self.title)
     }
@@ -111,6 +116,7 @@ impl Item {
     }
 }
 
+/// The options that an item sets for itself. `docs/inbox.md` describes them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ItemOptions {
@@ -152,7 +158,7 @@ impl ItemOptions {
     }
 }
 
-/// Where an item stands.
+/// The state of an item.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
@@ -167,6 +173,7 @@ pub enum State {
 }
 
 impl State {
+    /// Whether the item has ended.
     pub fn is_final(self) -> bool {
         matches!(
             self,

@@ -39,6 +39,7 @@ impl JobSetup {
     }
 }
 
+/// Why a job is being stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StopCause {
@@ -47,15 +48,15 @@ pub enum StopCause {
     Withdrawn,
 }
 
+/// How a job ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
     pub state: State,
-    /// In fbatch's words: why it did not complete.
+    /// Why it did not complete, as fbatch puts it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cause: String,
-    /// In the worker's words: the result, or the last output of a failure.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[serde(rename = "words")]
+    /// The worker's own text: its result, or the last output of a failure.
+    #[serde(rename = "words", default, skip_serializing_if = "is_default")]
     pub summary: String,
     /// What fbatch itself counted or worked out, each in a few words.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -66,7 +67,7 @@ pub struct Outcome {
     /// Why it stays under "Needs you" until it is retried or dismissed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub attention: Option<String>,
-    /// Its text is already gone from the source, or it never was work: nothing is archived.
+    /// Nothing is archived, because its text is already gone from the source or never was work.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unarchived: bool,
 }
@@ -85,6 +86,7 @@ impl Outcome {
     }
 }
 
+/// What came of accepting or rejecting a branch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
@@ -101,13 +103,13 @@ pub enum Decision {
     },
 }
 
+/// What is recorded when an attempt begins.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AttemptStart {
     pub worker: String,
     pub kind: Kind,
     /// fbatch's own work, such as a merge, rather than a call of the worker.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[serde(rename = "chore")]
+    #[serde(rename = "chore", default, skip_serializing_if = "is_default")]
     pub builtin_step: bool,
     /// The supervisor, which holds the claim.
     #[serde(rename = "holder")]
@@ -122,18 +124,19 @@ pub struct AttemptStart {
     /// The branch of its worktree.
     #[serde(default, skip_serializing_if = "is_default")]
     pub worktree: Option<String>,
-    /// Set if another machine does it. No process here is then its holder.
+    /// Set if another machine runs it. `supervisor` then names no process.
     #[serde(default, skip_serializing_if = "is_default")]
     pub remote: Option<RemoteExecution>,
 }
 
+/// Where in the cluster an attempt runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RemoteExecution {
     pub machine: String,
     /// Names the job on the server.
     #[serde(rename = "ticket")]
     pub claim_id: String,
-    /// Names this machine's go at it.
+    /// Names this machine's execution of that job.
     #[serde(rename = "take")]
     pub execution_id: String,
 }
@@ -143,7 +146,6 @@ pub struct RemoteExecution {
 pub struct ProcessId {
     pub pid: u32,
     /// The boot and the moment at which it started.
-    #[serde(default)]
-    #[serde(rename = "birth")]
+    #[serde(rename = "birth", default)]
     pub start_time: String,
 }

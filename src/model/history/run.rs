@@ -1,0 +1,85 @@
+//! A run: one day's work, with one budget and one summary.
+
+use std::collections::{BTreeMap, HashSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Pause;
+
+/// The totals and notable events of one run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub id: String,
+    pub started: Timestamp,
+    /// Work that starts later belongs to the next run.
+    pub ends: Timestamp,
+    /// When work last started or ended.
+    pub last_work: Timestamp,
+    /// Its pages have been written for the last time.
+    pub closed: bool,
+    /// What counts toward the budget.
+    pub charged_usd: f64,
+    /// Tokens used, by worker.
+    pub tokens: BTreeMap<String, u64>,
+    /// The names of its jobs' folders.
+    pub folders: HashSet<String>,
+    pub pauses: Vec<WorkerPause>,
+    /// What happened along the way, such as a restart.
+    pub notices: Vec<(Timestamp, String)>,
+    /// The results of the user's commands and ticks.
+    pub action_log: Vec<(Timestamp, String)>,
+}
+
+/// A time during which a worker was paused.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorkerPause {
+    pub worker: String,
+    pub pause: Pause,
+}
+
+impl Run {
+    pub(super) fn new(id: &str, started: Timestamp, ends: Timestamp) -> Self {
+        Self {
+            id: id.to_owned(),
+            started,
+            ends,
+            last_work: started,
+            closed: false,
+            charged_usd: 0.0,
+            tokens: BTreeMap::new(),
+            folders: HashSet::new(),
+            pauses: Vec::new(),
+            notices: Vec::new(),
+            action_log: Vec::new(),
+        }
+    }
+
+    pub(super) fn charge(&mut self, worker: &str, usd: f64, tokens: Option<u64>) {
+        self.charged_usd += usd;
+        if let Some(tokens) = tokens {
+            let used = self.tokens.entry(worker.to_owned()).or_default();
+            *used = used.saturating_add(tokens);
+        }
+    }
+
+    /// Lists a pause, in place of any shorter one of the same worker that it overlaps.
+    pub(super) fn add_pause(&mut self, worker: &str, pause: Pause) {
+        self.pauses.retain(|other| {
+            other.worker != worker || other.pause.until.is_some_and(|until| until <= pause.since)
+        });
+        self.pauses.push(WorkerPause {
+            worker: worker.to_owned(),
+            pause,
+        });
+    }
+
+    /// Ends a listed pause at `at`, unless it had ended by then.
+    pub(super) fn end_pause(&mut self, worker: &str, pause: &Pause, at: Timestamp) {
+        for listed in &mut self.pauses {
+            if listed.worker == worker && listed.pause == *pause {
+                listed.pause.until = Some(pause.until.map_or(at, |until| until.min(at)));
+            }
+        }
+    }
+}
