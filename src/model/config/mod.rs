@@ -1,21 +1,25 @@
-//! `fbatch.toml`. Commands come only from here and from the command line, never from an item.
+//! The types of `fbatch.toml`, and their validation. `project::config_file` reads the file.
+//!
+//! Commands come only from here and from the command line, never from an item.
 
-pub mod check;
-pub mod cluster;
+mod cluster;
 mod notify;
+mod validate;
 mod worker;
 
 use std::collections::BTreeMap;
 
+use globset::{Glob, GlobBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::check::glob;
 pub use self::cluster::Cluster;
 pub use self::notify::{Channel, Notify, Trigger};
+pub use self::validate::validate;
 pub use self::worker::{Billing, Merge, Worker, Workspace};
 use crate::base::time::{Hours, Period, TimeOfDay};
 
+/// The configuration's name. The folder that holds it is the project root.
 pub const FILE_NAME: &str = "fbatch.toml";
 
 /// The settings of an fbatch project.
@@ -34,7 +38,7 @@ pub struct Config {
     pub attempts: Option<u32>,
     /// The wait before the second attempt. It doubles with each further one.
     pub retry_delay: Period,
-    /// How long new text must stand unchanged before it starts.
+    /// How long new text must stay unchanged before it starts.
     pub settle: Period,
     /// The time between TERM and KILL.
     pub kill_grace: Period,
@@ -56,7 +60,7 @@ pub struct Config {
     pub inbox: String,
     /// Globs for design files.
     pub designs: Vec<String>,
-    /// Look for changes this often instead of relying on the system's file events.
+    /// Check for changes this often instead of relying on the system's file events.
     pub poll: Option<Period>,
     pub workers: BTreeMap<String, Worker>,
     pub notify: BTreeMap<String, Notify>,
@@ -111,12 +115,10 @@ impl Default for Config {
 impl Config {
     /// The worker for items that name none.
     pub fn default_worker(&self) -> Option<&str> {
-        let only = self
-            .workers
-            .keys()
-            .next()
-            .filter(|_| self.workers.len() == 1);
-        self.worker.as_ref().or(only).map(String::as_str)
+        if self.worker.is_none() && self.workers.len() == 1 {
+            return self.workers.keys().next().map(String::as_str);
+        }
+        self.worker.as_deref()
     }
 }
 
@@ -186,4 +188,17 @@ impl Default for Disk {
             keep: Period::seconds(30 * 86_400),
         }
     }
+}
+
+/// Parses a glob as the configuration means it: `*` stays within one folder.
+pub fn glob(pattern: &str) -> Result<Glob, globset::Error> {
+    GlobBuilder::new(pattern).literal_separator(true).build()
+}
+
+/// Whether `text` is made of ASCII letters, digits and the given `punctuation`, and is not empty.
+fn is_word(text: &str, punctuation: &str) -> bool {
+    !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
 }

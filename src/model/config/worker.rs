@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::time::Period;
 use crate::model::stored::Kind;
 
-/// Something that does items.
+/// A program or a model that works on items.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Worker {
@@ -50,29 +50,34 @@ pub struct Worker {
 }
 
 impl Worker {
+    /// The `workspace` setting, or its default for this kind.
     pub fn workspace(&self) -> Workspace {
-        self.workspace.unwrap_or(if self.kind.is_agent() {
-            Workspace::Worktree
-        } else {
-            Workspace::InPlace
-        })
+        self.workspace
+            .unwrap_or(if self.kind.capabilities().is_agent {
+                Workspace::Worktree
+            } else {
+                Workspace::InPlace
+            })
     }
 
+    /// The `exit_grace` setting, or its default.
     pub fn exit_grace(&self) -> Period {
         self.exit_grace.unwrap_or(Period::seconds(30))
     }
 
+    /// The `idle_timeout` setting, or its default for this kind.
     pub fn idle_timeout(&self) -> Option<Period> {
-        self.idle_timeout
-            .or(self.kind.is_agent().then_some(Period::seconds(20 * 60)))
+        self.idle_timeout.or(self
+            .kind
+            .capabilities()
+            .is_agent
+            .then_some(Period::seconds(20 * 60)))
     }
 
     /// Whether the dollars that it reports are a bill.
     pub fn is_metered(&self) -> bool {
-        match self.kind {
-            Kind::Claude | Kind::Codex => self.billing == Billing::Api,
-            Kind::Command | Kind::Shell | Kind::Openai => true,
-        }
+        // An agent may run on a subscription, and then reports only what the work would have cost.
+        !self.kind.capabilities().is_agent || self.billing == Billing::Api
     }
 }
 
@@ -88,7 +93,7 @@ pub enum Workspace {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Merge {
-    /// The person accepts or rejects each branch.
+    /// The user accepts or rejects each branch.
     #[default]
     Manual,
     /// Merged once `check` passes on the merged result.

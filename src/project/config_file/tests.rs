@@ -4,16 +4,17 @@ use std::fs;
 
 use proptest::prelude::*;
 
+use super::{find_root, load, parse};
 use crate::model::config::*;
 
 const MANUAL: &str = include_str!("../../../docs/configuration.md");
 
 fn assert_refused(cases: &[(&str, usize, &str)]) {
-    for (text, line, words) in cases {
-        let problem = Config::parse(text).unwrap_err();
-        assert!(problem.line == *line, "{text:?}: {problem}");
-        assert!(problem.to_string().contains(words), "{text:?}: {problem}");
-        assert!(problem.source_line.is_some(), "{text:?}");
+    for (text, line, expected) in cases {
+        let error = parse(text).unwrap_err();
+        assert_eq!(error.line, *line, "{text:?}: {error}");
+        assert!(error.to_string().contains(expected), "{text:?}: {error}");
+        assert!(error.source_line.is_some(), "{text:?}");
     }
 }
 
@@ -148,7 +149,7 @@ fn settings_that_cannot_work() {
 fn a_project_is_found_from_below_however_its_file_was_saved() {
     let root = tempfile::tempdir().unwrap();
     let below = root.path().join("a/b");
-    assert_eq!(Config::load(root.path()).unwrap(), Config::default());
+    assert_eq!(load(root.path()).unwrap(), Config::default());
     let text = "\u{feff}# “fine”\u{a0}here\r\nconcurrency = 7\r\n";
     for bytes in [
         text.as_bytes().to_vec(),
@@ -156,7 +157,7 @@ fn a_project_is_found_from_below_however_its_file_was_saved() {
     ] {
         fs::write(root.path().join(FILE_NAME), bytes).unwrap();
         assert_eq!(
-            Config::load(&super::find_root(&below)).unwrap(),
+            load(&find_root(&below)).unwrap(),
             Config {
                 concurrency: 7,
                 ..Config::default()
@@ -166,7 +167,7 @@ fn a_project_is_found_from_below_however_its_file_was_saved() {
 }
 
 #[test]
-fn the_manual_has_every_key_and_sound_examples() {
+fn the_manual_has_every_key_and_valid_examples() {
     let tables = [
         serde_json::to_value(Config::default()),
         serde_json::to_value(Worker::default()),
@@ -182,7 +183,7 @@ fn the_manual_has_every_key_and_sound_examples() {
         }
     }
     for example in MANUAL.split("```toml\n").skip(1) {
-        Config::parse(example.split_once("```").unwrap().0).unwrap();
+        parse(example.split_once("```").unwrap().0).unwrap();
     }
 }
 
@@ -190,10 +191,10 @@ proptest! {
     #![proptest_config(crate::seeded(512))]
 
     #[test]
-    fn any_refusal_is_on_a_line_of_the_file(text in "(\\[workers.a\\]|kind|git|designs| = |[\"'\\[\\]{}#.,1é“\r\n\u{a0}]){1,12}") {
-        if let Err(problem) = Config::parse(&text) {
-prop_assert!((1..=text.lines().count()).contains(&problem.line));
-prop_assert!(!problem.help.is_empty());
+    fn any_error_is_on_a_line_of_the_file(text in "(\\[workers.a\\]|kind|git|designs| = |[\"'\\[\\]{}#.,1é“\r\n\u{a0}]){1,12}") {
+        if let Err(error) = parse(&text) {
+            prop_assert!((1..=text.lines().count()).contains(&error.line));
+            prop_assert!(!error.help.is_empty());
         }
     }
 }
