@@ -1,32 +1,60 @@
-//! Runs one attempt and says how it ended.
+//! Runs workers.
+//!
+//! - [`supervisor`] is the process that holds a task's claim and records its attempt in the ledger.
+//! - [`attempt`] runs one attempt, stage by stage, and returns its result.
+//! - [`kinds`] has everything that is particular to one kind of worker.
+//! - [`probe`] runs a worker's commands outside any attempt, for `fbatch doctor`.
 
-mod artifact_globs;
 mod attempt;
-mod call;
-mod edits;
+mod child_spec;
 pub mod kinds;
-pub mod merge;
-mod notebook;
 mod output_dir;
 pub mod probe;
-mod protocol;
-mod restore;
 mod scratch;
 pub mod supervisor;
 mod verdict;
 
+pub use self::attempt::merge;
 #[cfg(feature = "cluster")]
 pub use self::attempt::{AttemptObserver, run_attempt};
 pub use self::output_dir::sanitize_output_dir;
 use crate::base::text;
+use crate::model::assignment::{Assignment, TaskAction, WorkDir};
 use crate::model::config::{Worker, Workspace};
+use crate::model::stored::{AttemptStart, ProcessId};
 
-/// Names an attempt in the environment of all its processes, so that they can be found if its supervisor dies.
+/// The environment variable that marks all of an attempt's processes, so that they can be found if
+/// its supervisor dies.
 pub const CLAIM_VARIABLE: &str = "FBATCH_CLAIM";
 
-/// The value of [`MARK`].
-pub fn claim_marker(holder: &crate::model::stored::ProcessId) -> String {
+/// Returns the value of [`CLAIM_VARIABLE`] for the attempts of the supervisor `holder`.
+pub fn claim_marker(holder: &ProcessId) -> String {
     format!("{}/{}", holder.start_time, holder.pid)
+}
+
+/// Returns what the ledger records when the supervisor `holder` starts on `assignment`.
+pub fn attempt_start(assignment: &Assignment, holder: ProcessId) -> AttemptStart {
+    AttemptStart {
+        worker: assignment.worker_name.clone(),
+        kind: assignment.worker.kind,
+        builtin_step: !matches!(assignment.action, TaskAction::CallWorker(_)),
+        supervisor: holder,
+        runner: assignment.runner_pid,
+        log: assignment.log_file.clone(),
+        reserved_usd: assignment.cap_usd,
+        worktree: match &assignment.work_dir {
+            WorkDir::Worktree { branch, .. } => Some(branch.clone()),
+            WorkDir::ProjectRoot | WorkDir::OutputDir => None,
+        },
+        remote: None,
+    }
+}
+
+impl Assignment {
+    #[deprecated(note = "use worker::attempt_start")]
+    pub fn to_start(&self, holder: ProcessId) -> AttemptStart {
+        attempt_start(self, holder)
+    }
 }
 
 /// Describes a worker in one line: what it runs, where, and what checks its work.

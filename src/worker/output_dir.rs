@@ -1,221 +1,273 @@
-//! Makes a task's folder fit to commit: no link that leads out, no secret, and all of it on the disk.
+//! A task's directory of results.
+//!
+//! It is made safe to commit: no symbolic link leads out of it, it holds no secret, and all of it
+//! is on the disk.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Read};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 
-use crate::base::error::{IoContext, Result};
+use walkdir::{DirEntry, WalkDir};
+
+use crate::base::error::{self, IfFound, IoContext, LogErr, Result};
 use crate::base::secrets::Secrets;
-use crate::fs::lock;
-use crate::model::layout::{METADATA, OUTPUT};
+use crate::fs::atomic::{AtomicWrite, Durability};
+use crate::fs::{dir, state_dir};
+use crate::model::layout::{METADATA, OUTPUT, RUNS_DIR};
 use crate::model::stored::Artifact;
 use crate::process::capture::OutputSpool;
+use crate::sys::files;
 
-/// More are kept and committed, but not listed in the ledger.
-const LISTED: usize = 200;
+/// Any further artifacts are kept and committed, but not listed in the ledger.
+const MAX_LISTED_ARTIFACTS: usize = 200;
 
+/// A directory into which results are written, with any secrets masked.
 pub struct OutputDir<'a> {
-    pub path: &'a Path,
-    pub secrets: &'a Secrets,
-    pub max_bytes: u64,
+    path: PathBuf,
+    secrets: &'a Secrets,
+    /// A larger file is kept out of git, so it is not searched for secrets.
+    max_file_bytes: u64,
 }
 
-/// Does for a folder what its dead supervisor could not: masks its secrets and removes its links.
-pub fn sanitize_output_dir(path: &Path, max_bytes: u64) {
-    let folder = OutputDir {
-        path,
-        secrets: &Secrets::from_environment(),
-        max_bytes,
-    };
-    let walk = walkdir::WalkDir::new(path)
-        .follow_root_links(false)
-        .min_depth(1)
-        .into_iter();
-    walk.filter_entry(|entry| entry.file_name() != ".git")
-        .flatten()
-        .for_each(|entry| drop(folder.admit(&entry, path)));
+/// Masks the secrets and removes the symbolic links in a directory whose supervisor died before it
+/// could.
+pub fn sanitize_output_dir(path: &Path, max_file_bytes: u64) {
+    let secrets = Secrets::from_environment();
+    let output_dir = OutputDir::new(path.to_owned(), &secrets, max_file_bytes);
+
+    for entry in entries(WalkDir::new(path).follow_root_links(false)) {
+        // The usual error says that a link was removed, which is the purpose.
+        output_dir
+            .sanitize_entry(&entry, path)
+            .context("keep", entry.path())
+            .log_debug();
+    }
 }
 
-impl OutputDir<'_> {
-    /// Makes the folder, in a run folder that is private. A link in its place is removed.
-    pub fn prepare(&self) -> Result<()> {
-        lock::retry_if_deleted(|| self.make())
+impl<'a> OutputDir<'a> {
+    pub fn new(path: PathBuf, secrets: &'a Secrets, max_file_bytes: u64) -> Self {
+        Self {
+            path,
+            secrets,
+            max_file_bytes,
+        }
     }
 
-    fn make(&self) -> Result<()> {
-        match fs::symlink_metadata(self.path) {
-            Ok(found) if found.is_dir() => return Ok(()),
-            Ok(_) => fs::remove_file(self.path).context("replace", self.path)?,
-            Err(_) if fs::create_dir(self.path).is_ok() => return Ok(()),
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Creates the directory, inside a run's directory that is private. A file or symbolic link in
+    /// its place is removed.
+    pub fn create(&self) -> Result<()> {
+        state_dir::retry_if_deleted(|| self.try_create())
+    }
+
+    fn try_create(&self) -> Result<()> {
+        match fs::symlink_metadata(&self.path) {
+            Ok(metadata) if metadata.is_dir() => return Ok(()),
+            Ok(_) => fs::remove_file(&self.path).context("replace", &self.path)?,
+            // Usually the parent exists. If not, the slower way below reports any error.
+            Err(_) if fs::create_dir(&self.path).is_ok() => return Ok(()),
             Err(_) => {}
         }
-        let is_run = |folder: &&Path| {
-            folder
-                .parent()
-                .and_then(Path::file_name)
-                .is_some_and(|name| name == "runs")
-        };
-        self.path
-            .ancestors()
-            .skip(1)
-            .find(is_run)
-            .map(lock::private_folder)
-            .transpose()?;
-        fs::create_dir_all(self.path).context("create", self.path)
+
+        let mut ancestors = self.path.ancestors().skip(1);
+        if let Some(run_dir) = ancestors.find(|path| dir::parent(path).ends_with(RUNS_DIR)) {
+            dir::create_private(run_dir)?;
+        }
+        fs::create_dir_all(&self.path).context("create", &self.path)
     }
 
-    /// Removes an earlier attempt's answer, which its log still has.
-    pub fn clear_output(&self) {
-        let _ = fs::remove_file(self.path.join(OUTPUT));
+    /// Removes an earlier attempt's answer, which that attempt's log still has.
+    pub fn remove_old_answer(&self) {
+        dir::remove_file(&self.path.join(OUTPUT)).log_err();
     }
 
     pub fn has_files(&self) -> bool {
-        fs::read_dir(self.path).is_ok_and(|mut entries| entries.next().is_some())
+        fs::read_dir(&self.path).is_ok_and(|mut entries| entries.next().is_some())
     }
 
-    /// Writes `output.md` and lists the artifacts. Safe to repeat. `note` hears of what was removed.
-    pub fn collect(
+    /// Whether `output.md` exists and is empty.
+    pub fn answer_is_empty(&self) -> bool {
+        self.path
+            .join(OUTPUT)
+            .metadata()
+            .is_ok_and(|metadata| metadata.len() == 0)
+    }
+
+    /// Writes a masked copy of `content` as `name`, durably. A symbolic link on the way there is
+    /// removed, never followed.
+    pub fn write(&self, name: &str, content: impl Read) -> io::Result<Artifact> {
+        let path = self.path.join(name);
+        let parents: Vec<&Path> = path
+            .ancestors()
+            .skip(1)
+            .take_while(|parent| parent.starts_with(&self.path))
+            .collect();
+
+        for parent in parents.iter().rev() {
+            if parent.is_symlink() {
+                fs::remove_file(parent)?;
+            }
+            fs::create_dir_all(parent)?;
+        }
+
+        let bytes = self.write_masked(AtomicWrite::new(&path), content)?;
+        for parent in parents {
+            files::sync_dir(parent)?;
+        }
+        Ok(self.artifact(name, bytes))
+    }
+
+    /// Sanitizes what the worker left, writes `answer` as `output.md`, and lists the artifacts,
+    /// oversized ones first. What had to be left out is added to `notes`. It is safe to repeat.
+    pub fn finish(
         &self,
         answer: &mut OutputSpool,
         workspace: &Path,
-        note: &mut dyn FnMut(&str),
+        notes: &mut Vec<String>,
     ) -> Result<Vec<Artifact>> {
-        self.make()?;
-        let output = self.path.join(OUTPUT);
-        // A worker's file of one of fbatch's names is kept under another.
-        for (name, other) in [
-            (METADATA, "metadata.worker.json"),
-            (OUTPUT, "output.worker.md"),
-        ] {
-            if name != OUTPUT || !answer.is_empty() {
-                let _ = fs::rename(self.path.join(name), self.path.join(other));
+        self.try_create()?;
+        self.rename_worker_file(METADATA, "metadata.worker.json");
+        if !answer.is_empty() {
+            self.rename_worker_file(OUTPUT, "output.worker.md");
+        }
+
+        let mut artifacts = self.sanitize(workspace, notes)?;
+
+        if !artifacts.iter().any(|artifact| artifact.path == OUTPUT) {
+            let output = self.path.join(OUTPUT);
+            if answer.is_empty() {
+                File::create(&output).context("write", &output)?;
+            } else {
+                let bytes = answer
+                    .reader()
+                    .and_then(|answer| self.write_masked(AtomicWrite::new(&output), answer))
+                    .context("write", &output)?;
+                artifacts.push(self.artifact(OUTPUT, bytes));
             }
         }
-        let mut artifacts = Vec::new();
-        let mut has_output = false;
-        let walk = walkdir::WalkDir::new(self.path)
-            .min_depth(1)
-            .sort_by_file_name()
-            .into_iter();
-        for entry in walk
-            .filter_entry(|entry| entry.file_name() != ".git")
-            .flatten()
-        {
-            let path = entry.path();
-            let name = path
-                .strip_prefix(self.path)
-                .unwrap_or(path)
-                .to_string_lossy()
-                .into_owned();
-            match self.admit(&entry, workspace) {
-                Ok(Some(bytes)) if path == output && bytes <= self.max_bytes => has_output = true,
-                Ok(Some(bytes)) => {
-                    has_output |= path == output;
-                    artifacts.push(Artifact {
-                        path: name,
-                        bytes,
-                        oversized: bytes > self.max_bytes,
-                    });
-                }
-                Ok(None) => {}
-                Err(error) if crate::base::error::is_disk_unwritable(&error) => {
-                    return Err(error).context("collect", path);
-                }
-                Err(error) => note(&format!("left out the artifact {name}: {error}")),
-            }
+
+        // An empty answer alone is not worth a sync.
+        if !artifacts.is_empty() {
+            files::sync_dir(&self.path).context("sync", &self.path)?;
         }
-        if !has_output && answer.is_empty() {
-            File::create(&output).context("write", &output)?;
-        } else if !has_output {
-            let bytes = answer
-                .reader()
-                .and_then(|answer| self.put(answer, &output, 0o666))
-                .context("write", &output)?;
-            artifacts.extend((bytes > self.max_bytes).then(|| Artifact {
-                path: OUTPUT.to_owned(),
-                bytes,
-                oversized: true,
-            }));
-        }
-        if has_output || !answer.is_empty() || !artifacts.is_empty() {
-            File::open(self.path)
-                .and_then(|folder| folder.sync_all())
-                .context("sync", self.path)?;
-        }
+
+        artifacts.retain(|artifact| artifact.path != OUTPUT || artifact.oversized);
         artifacts.sort_by_key(|artifact| !artifact.oversized);
-        artifacts.truncate(LISTED);
+        artifacts.truncate(MAX_LISTED_ARTIFACTS);
         Ok(artifacts)
     }
 
-    /// Writes a masked copy of `content` as `name`. A link on the way there is removed, never followed.
-    pub fn add(&self, name: &str, content: impl Read) -> io::Result<Artifact> {
+    /// Moves a worker's file out of the way of one of fbatch's own names.
+    fn rename_worker_file(&self, name: &str, new_name: &str) {
         let path = self.path.join(name);
-        let folders: Vec<_> = path
-            .ancestors()
-            .skip(1)
-            .take_while(|folder| folder.starts_with(self.path))
-            .collect();
-        for folder in folders.iter().rev() {
-            if folder.is_symlink() {
-                fs::remove_file(folder)?;
+        fs::rename(&path, self.path.join(new_name))
+            .if_found()
+            .context("rename", &path)
+            .log_err();
+    }
+
+    /// Sanitizes every entry, and returns the files that stay.
+    fn sanitize(&self, workspace: &Path, notes: &mut Vec<String>) -> Result<Vec<Artifact>> {
+        let mut artifacts = Vec::new();
+
+        for entry in entries(WalkDir::new(&self.path).sort_by_file_name()) {
+            let path = entry.path();
+            let name = path
+                .strip_prefix(&self.path)
+                .unwrap_or(path)
+                .to_string_lossy();
+
+            match self.sanitize_entry(&entry, workspace) {
+                Ok(Some(bytes)) => artifacts.push(self.artifact(&name, bytes)),
+                Ok(None) => {}
+                Err(error) if error::is_disk_unwritable(&error) => {
+                    return Err(error).context("collect", path);
+                }
+                Err(error) => notes.push(format!("left out the artifact {name}: {error}")),
             }
-            fs::create_dir_all(folder)?;
         }
-        let bytes = self.put(content, &path, 0o666)?;
-        folders
-            .into_iter()
-            .try_for_each(|folder| File::open(folder)?.sync_all())?;
-        Ok(Artifact {
+        Ok(artifacts)
+    }
+
+    /// Makes one entry safe to commit, and syncs it. Returns its size, unless it is a directory.
+    fn sanitize_entry(&self, entry: &DirEntry, workspace: &Path) -> io::Result<Option<u64>> {
+        let path = entry.path();
+
+        if entry.file_type().is_dir() {
+            files::sync_dir(path)?;
+            Ok(None)
+        } else if entry.file_type().is_file() {
+            self.mask_file(path).map(Some)
+        } else if entry.path_is_symlink()
+            && let Some(target) = self.resolve_link(path, workspace)
+        {
+            // A link becomes a copy, since a worktree is removed later.
+            self.write_masked(AtomicWrite::new(path), File::open(target)?)
+                .map(Some)
+        } else {
+            fs::remove_file(path)?;
+            Err(io::Error::other("it is no file inside the workspace"))
+        }
+    }
+
+    /// Returns the file that `link` leads to, if that is in this directory or in the workspace.
+    fn resolve_link(&self, link: &Path, workspace: &Path) -> Option<PathBuf> {
+        // A link that cannot be resolved leads to no file.
+        let target = link.canonicalize().ok()?;
+        let is_inside = [&self.path, workspace]
+            .iter()
+            .any(|dir| dir.canonicalize().is_ok_and(|dir| target.starts_with(dir)));
+
+        (is_inside && target.is_file()).then_some(target)
+    }
+
+    /// Masks the secrets in a regular file, and syncs it. Returns its size.
+    fn mask_file(&self, path: &Path) -> io::Result<u64> {
+        let metadata = fs::metadata(path)?;
+
+        if metadata.len() <= self.max_file_bytes && self.secrets.appear_in(|| File::open(path))? {
+            let target = AtomicWrite::new(path).permissions(metadata.permissions());
+            return self.write_masked(target, File::open(path)?);
+        }
+
+        File::open(path)?.sync_data()?;
+        Ok(metadata.len())
+    }
+
+    /// Writes a masked copy of `content`, and returns its size.
+    fn write_masked(&self, target: AtomicWrite, content: impl Read) -> io::Result<u64> {
+        let file = target
+            .temp_dir(&self.path)
+            .durability(Durability::Content)
+            .write_with(|writer| self.secrets.copy_masked(content, writer))?;
+        Ok(file.metadata()?.len())
+    }
+
+    fn artifact(&self, name: &str, bytes: u64) -> Artifact {
+        Artifact {
             path: name.to_owned(),
             bytes,
-            oversized: bytes > self.max_bytes,
-        })
+            oversized: bytes > self.max_file_bytes,
+        }
     }
+}
 
-    /// Returns the size of a file that stays.
-    fn admit(&self, entry: &walkdir::DirEntry, workspace: &Path) -> io::Result<Option<u64>> {
-        let path = entry.path();
-        if entry.file_type().is_dir() {
-            return File::open(path)?.sync_all().map(|()| None);
-        }
-        if !entry.file_type().is_file() {
-            let inside = |target: &Path, folder: &Path| {
-                folder
-                    .canonicalize()
-                    .is_ok_and(|real| target.starts_with(real))
-            };
-            let target = path
-                .canonicalize()
-                .ok()
-                .filter(|target| entry.path_is_symlink() && target.is_file());
-            // A copy, since a worktree will be gone by the morning.
-            return match target
-                .filter(|target| inside(target, self.path) || inside(target, workspace))
-            {
-                Some(target) => self.put(File::open(target)?, path, 0o666).map(Some),
-                None => fs::remove_file(path)
-                    .and(Err(io::Error::other("it is no file inside the workspace"))),
-            };
-        }
-        let found = fs::metadata(path)?;
-        if found.len() <= self.max_bytes && self.secrets.appear_in(|| File::open(path))? {
-            return self
-                .put(File::open(path)?, path, found.permissions().mode())
-                .map(Some);
-        }
-        File::open(path)?.sync_data()?;
-        Ok(Some(found.len()))
-    }
+/// Lists everything below the root of `walk`, but for git's own directories.
+fn entries(walk: WalkDir) -> impl Iterator<Item = DirEntry> {
+    walk.min_depth(1)
+        .into_iter()
+        .filter_entry(|entry| entry.file_name() != ".git")
+        .filter_map(readable_entry)
+}
 
-    /// Puts a masked copy of `content` at `path`, and never writes through a link.
-    fn put(&self, content: impl Read, path: &Path, mode: u32) -> io::Result<u64> {
-        let file = tempfile::Builder::new()
-            .permissions(PermissionsExt::from_mode(mode))
-            .tempfile_in(self.path)?;
-        let mut writer = BufWriter::new(file.as_file());
-        self.secrets.copy_masked(content, &mut writer)?;
-        writer.into_inner()?.sync_data()?;
-        Ok(file.persist(path)?.metadata()?.len())
-    }
+/// Skips an entry that cannot be read, with a warning unless it has only been deleted.
+pub fn readable_entry(entry: walkdir::Result<DirEntry>) -> Option<DirEntry> {
+    entry
+        .map_err(io::Error::from)
+        .if_found()
+        .log_err()
+        .flatten()
 }

@@ -1,95 +1,95 @@
-//! Runs a configured command outside any attempt, yet as an attempt would: timed, and leaving no process behind.
+//! Runs a configured command outside any attempt, but as an attempt would: with a timeout, and
+//! leaving no process behind.
 
 use std::path::Path;
-use std::process::Stdio;
 
-use super::kinds;
+use tempfile::TempDir;
+
+use super::child_spec::ChildSpec;
 use crate::base::error::{IoContext, Result};
 use crate::base::secrets::Secrets;
 use crate::base::time::Period;
 use crate::model::config::Worker;
 use crate::model::project::Project;
 use crate::process::capture::{self, TailBuffer};
-use crate::process::child::{self, OutputListener, OutputStream, ProcessLimits, StopSignals};
-use crate::process::program;
-use crate::sys::process;
+use crate::process::{self, ProcessExit, ProcessLimits, RunError, Scope};
+use crate::sys;
+use crate::sys::signal::StopSignals;
 
-/// While one exists, Ctrl-C ends the command that runs and not this process, which can then tidy up.
+const TAIL_BYTES: usize = 4096;
+const TAIL_LINES: usize = 8;
+
+/// Tries commands for `fbatch doctor`.
+///
+/// While one exists, Ctrl-C ends the running command and not this process, which can then clean up.
 pub struct CommandProbe<'a> {
     project: &'a Project,
     signals: StopSignals,
     secrets: Secrets,
-    /// Stands in for an item's folder.
-    out: tempfile::TempDir,
+    /// Stands in for a task's directory.
+    output_dir: TempDir,
 }
 
-struct Ear(TailBuffer);
-
-impl OutputListener for Ear {
-    fn on_output(&mut self, _: OutputStream, bytes: &[u8]) {
-        self.0.push(bytes);
-    }
-
-    fn is_finished(&self) -> bool {
-        false
-    }
-
-    fn tick(&mut self) {}
+/// Why a command did not succeed.
+#[derive(Debug, thiserror::Error)]
+pub enum ProbeError {
+    #[error("interrupted")]
+    Interrupted,
+    #[error("it cannot start: {0}")]
+    CannotStart(#[from] RunError),
+    #[error("{}", format!("{}\n{last_lines}", exit.describe()).trim_end())]
+    Failed {
+        exit: ProcessExit,
+        last_lines: String,
+    },
 }
 
 impl<'a> CommandProbe<'a> {
     pub fn new(project: &'a Project) -> Result<Self> {
-        process::adopt_orphans();
-        let signals = StopSignals::install().context("watch for signals in", &project.root)?;
-        let out = tempfile::tempdir().context("write to", &std::env::temp_dir())?;
+        sys::process::adopt_orphans();
+
         Ok(Self {
             project,
-            signals,
+            signals: StopSignals::install().context("watch for signals in", &project.root)?,
             secrets: Secrets::from_environment(),
-            out,
+            output_dir: tempfile::tempdir().context("write to", &std::env::temp_dir())?,
         })
     }
 
+    /// Returns the temporary directory that commands know as `FBATCH_OUT`.
     pub fn out_dir(&self) -> &Path {
-        self.out.path()
+        self.output_dir.path()
     }
 
-    /// Runs `argv` with the environment of `worker`. Returns its last lines, after how it ended if it failed.
+    /// Runs `argv` in `dir` with the environment of `worker`, and returns its last lines.
     pub fn run(
         &self,
         argv: &[String],
         worker: &Worker,
-        folder: &Path,
+        dir: &Path,
         timeout: Period,
-    ) -> Result<String, String> {
+    ) -> Result<String, ProbeError> {
         if self.signals.stop_requested() {
-            return Err("interrupted".to_owned());
+            return Err(ProbeError::Interrupted);
         }
-        let mut command = program::command(argv, &[folder, &self.project.root]);
-        for name in kinds::withheld_variables(worker) {
-            command.env_remove(name);
-        }
-        command
-            .stdin(Stdio::null())
-            .current_dir(folder)
-            .env("PWD", folder)
-            .env("FBATCH_OUT", self.out_dir());
-        let kill_grace = self.project.config.kill_grace;
-        let limits = ProcessLimits {
-            timeout,
-            idle_timeout: None,
-            exit_grace: kill_grace,
-            kill_grace,
-            interrupt_first: false,
+
+        let spec = ChildSpec {
+            worker,
+            project_root: &self.project.root,
+            working_dir: dir,
+            output_dir: self.out_dir(),
         };
-        let mut ear = Ear(TailBuffer::new(4096));
-        let exit = child::run(command, limits, &self.signals, &mut ear)
-            .map_err(|error| format!("it cannot start: {error}"))?;
-        let said = capture::last_lines(&self.secrets.mask(&ear.0.text()), 8);
-        if exit.code() == Some(0) {
-            Ok(said)
+        let mut process = spec.command(argv);
+        process.limits(ProcessLimits::new(timeout, self.project.config.kill_grace));
+
+        let mut tail = TailBuffer::new(TAIL_BYTES);
+        let exit = process::run(&process, Scope::Descendants(&self.signals), &mut tail)?;
+        let last_lines = capture::last_lines(&self.secrets.mask(&tail.text()), TAIL_LINES);
+
+        if exit.is_success() {
+            Ok(last_lines)
         } else {
-            Err(format!("{}\n{said}", exit.describe()).trim_end().to_owned())
+            Err(ProbeError::Failed { exit, last_lines })
         }
     }
 }

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use crate::base::error::{IoContext, Result};
-use crate::fs::lock;
+use crate::base::error::{IfFound, IoContext, LogErr, Result};
+use crate::fs::dir;
+use crate::sys::permissions;
 
 /// A temporary directory that is reused for every attempt, and removed when it is dropped.
 pub struct ScratchDir(TempDir);
@@ -18,7 +19,7 @@ impl ScratchDir {
     pub fn new(fallback: &Path) -> Result<Self> {
         let mut builder = tempfile::Builder::new();
         builder.prefix("fbatch-");
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        builder.permissions(permissions::private_dir());
 
         let system_dir = std::env::temp_dir();
         builder
@@ -38,7 +39,7 @@ impl ScratchDir {
         if self.0.path().exists() {
             return Ok(());
         }
-        lock::private_folder(self.0.path())
+        dir::create_private(self.0.path())
     }
 
     /// Writes the file `name`, and returns its path.
@@ -51,14 +52,11 @@ impl ScratchDir {
     /// Removes whatever an earlier worker left under `name`.
     pub fn remove(&self, name: &str) {
         let path = self.file(name);
-        let removed = match fs::remove_file(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        let removed = match fs::remove_file(&path).if_found() {
             Err(_) if path.is_dir() => fs::remove_dir_all(&path),
-            other => other,
+            other => other.map(drop),
         };
-        if let Err(error) = removed {
-            tracing::warn!("cannot remove {}: {error}", path.display());
-        }
+        removed.context("remove", &path).log_err();
     }
 }
 

@@ -17,16 +17,16 @@ mod shell;
 mod tests;
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use serde_json::Value;
 
-pub use self::openai::{CHAT_VERB, ServerError, chat_main, http_client};
+pub use self::openai::{CHAT_VERB, ServerError, chat_main};
 pub(super) use self::shared::events::{CallEnd, Conclusion, EventReader};
+pub(super) use self::shared::exit_status::judge_exit_status;
 use super::scratch::ScratchDir;
 use crate::model::config::Worker;
 use crate::model::stored::{Kind, Session, Verdict};
-use crate::process::program;
+use crate::process::{ProcessSpec, program};
 
 fn implementation(kind: Kind) -> &'static dyn WorkerKind {
     match kind {
@@ -111,23 +111,17 @@ impl CallRequest<'_> {
             .filter(|path| !self.workspace.starts_with(path) && !self.output_dir.starts_with(path))
     }
 
-    /// Starts the description of a process that runs `argv`, without the withheld variables.
-    ///
-    /// A relative program is the project's own copy, which the worker cannot have changed on its
-    /// branch.
-    fn process(&self, argv: &[String]) -> Command {
-        let mut process = program::command(argv, &[self.project_root]);
-        for name in withheld_variables(self.worker) {
-            process.env_remove(name);
-        }
-        process
+    /// Starts the description of a process that runs `argv`. A relative program is the project's
+    /// own copy, which the worker cannot have changed on its branch.
+    fn process(&self, argv: &[String]) -> ProcessSpec {
+        ProcessSpec::from_argv(argv, &[self.project_root])
     }
 }
 
 /// How to start one call, and how to read its output.
 pub(super) struct Launch {
     /// The program, its arguments, and changes to its environment.
-    pub process: Command,
+    pub process: ProcessSpec,
     pub stdin: String,
     pub protocol: Protocol,
 }
@@ -178,8 +172,7 @@ pub(super) fn launch(request: &CallRequest) -> Result<Launch, Verdict> {
     implementation(request.worker.kind).launch(request)
 }
 
-/// Lists the environment variables that `worker` must not inherit. Its `setup` and `check` run code
-/// that it wrote, so they must not either.
+/// Lists the environment variables that `worker` must not inherit.
 pub(super) fn withheld_variables(worker: &Worker) -> Vec<&'static str> {
     implementation(worker.kind).withheld_variables(worker, is_set_in_environment)
 }
@@ -246,4 +239,9 @@ pub fn readiness(worker: &Worker) -> Result<String, String> {
 #[deprecated(note = "use kinds::billing or kinds::describe")]
 pub fn describe_billing(worker: &Worker) -> String {
     billing(worker).map(|info| info.payer).unwrap_or_default()
+}
+
+#[deprecated(note = "use http::client")]
+pub fn http_client(host: &str) -> ureq::Agent {
+    crate::http::client(&format!("http://{host}").parse().unwrap_or_default())
 }

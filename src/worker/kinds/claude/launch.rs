@@ -3,7 +3,6 @@
 //! By default it may edit, build and test without asking, and no permission is bypassed.
 
 use std::path::Path;
-use std::process::Command;
 
 use serde_json::json;
 
@@ -11,6 +10,7 @@ use super::{BUDGET_FLAG, PROGRAM};
 use crate::base::error::Result;
 use crate::base::text;
 use crate::model::config::Worker;
+use crate::process::ProcessSpec;
 use crate::worker::kinds::shared::instructions;
 use crate::worker::kinds::{CallRequest, command_or};
 
@@ -53,7 +53,7 @@ const BUILD_PROGRAMS: &[&str] = &[
 const MIN_BUDGET_USD: f64 = 0.0001;
 
 /// Describes the process, and writes the settings file that it names.
-pub(super) fn process(request: &CallRequest) -> Result<Command> {
+pub(super) fn process(request: &CallRequest) -> Result<ProcessSpec> {
     let worker = request.worker;
 
     // The rules go in a file, since one in an argument is split at commas and spaces.

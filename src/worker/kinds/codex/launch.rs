@@ -1,13 +1,13 @@
 //! The command line for Codex, and its sandbox.
 
 use std::path::Path;
-use std::process::Command;
 
 use super::PROGRAM;
+use crate::process::ProcessSpec;
 use crate::worker::kinds::{CallRequest, command_or};
 
 /// Describes the process, which reads its prompt from standard input.
-pub(super) fn process(request: &CallRequest) -> Command {
+pub(super) fn process(request: &CallRequest) -> ProcessSpec {
     let worker = request.worker;
 
     let mut process = request.process(&command_or(worker, PROGRAM));
@@ -26,7 +26,7 @@ pub(super) fn process(request: &CallRequest) -> Command {
     process
 }
 
-fn add_sandbox_args(process: &mut Command, request: &CallRequest) {
+fn add_sandbox_args(process: &mut ProcessSpec, request: &CallRequest) {
     let sandbox = request
         .worker
         .permissions

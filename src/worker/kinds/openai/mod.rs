@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use self::reader::OpenaiReader;
 use self::request::ChatRequest;
-pub use self::request::{CHAT_VERB, ServerError, chat_main, http_client};
+pub use self::request::{CHAT_VERB, ServerError, chat_main};
 use super::shared::{agent, instructions};
 use super::{
     BillingInfo, CallRequest, IsSet, Launch, Prerequisite, Protocol, SpendingLimit, WorkerKind,
@@ -19,6 +19,7 @@ use super::{
 use crate::base::error::IoContext;
 use crate::model::config::Worker;
 use crate::model::stored::Verdict;
+use crate::process::ProcessSpec;
 use crate::worker::verdict;
 
 /// A limit is always sent, since a local model that loops would otherwise write until the timeout.
@@ -39,7 +40,7 @@ impl WorkerKind for OpenaiKind {
             body: request_body(request),
         };
 
-        let process = crate::sys::process::own_command(CHAT_VERB)
+        let process = ProcessSpec::fbatch(CHAT_VERB)
             .context("find", Path::new("fbatch"))
             .map_err(verdict::cannot_launch)?;
 

@@ -12,6 +12,7 @@ use serde_json::{Map, Value};
 use ureq::http::{HeaderValue, Uri};
 
 use crate::base::limits;
+use crate::http;
 use crate::model::config::Worker;
 
 /// The hidden command that runs [`chat_main`].
@@ -111,7 +112,7 @@ pub(super) fn probe_server(worker: &Worker) -> Result<String, ServerError> {
 
     let uri = completions_uri(worker.url.as_deref().ok_or(ServerError::InvalidUrl)?)?;
     let host = uri.host().unwrap_or_default();
-    if !is_local(host) {
+    if !http::is_loopback(host) {
         return Ok(format!("{host} was not contacted"));
     }
 
@@ -176,10 +177,7 @@ fn completions_uri(base: &str) -> Result<Uri, ServerError> {
         .trim_end_matches('/')
         .trim_end_matches("/chat/completions");
 
-    match format!("{path}/chat/completions{query}").parse::<Uri>() {
-        Ok(uri) if matches!(uri.scheme_str(), Some("http" | "https")) => Ok(uri),
-        _ => Err(ServerError::InvalidUrl),
-    }
+    http::parse_url(&format!("{path}/chat/completions{query}")).ok_or(ServerError::InvalidUrl)
 }
 
 fn post(
@@ -187,7 +185,7 @@ fn post(
     key: Option<&str>,
     body: &Map<String, Value>,
 ) -> Result<ChatResponse, ureq::Error> {
-    let client = http_client(uri.host().unwrap_or_default());
+    let client = http::client(uri);
     let mut request = client.post(uri).header("Content-Type", "application/json");
     if let Some(key) = key {
         request = request.header("Authorization", format!("Bearer {key}"));
@@ -199,13 +197,10 @@ fn post(
         .with_config()
         .limit(MAX_BODY_BYTES)
         .read_to_vec()?;
-    let retry_after = response.headers().get("Retry-After");
 
     Ok(ChatResponse {
         status: response.status().as_u16(),
-        retry_after: retry_after
-            .and_then(|value| value.to_str().ok())
-            .map(str::to_owned),
+        retry_after: http::retry_after(&response).map(str::to_owned),
         body: String::from_utf8_lossy(&body).into_owned(),
     })
 }
@@ -231,37 +226,4 @@ fn no_answer(uri: &Uri, source: ureq::Error) -> ServerError {
     } else {
         ServerError::Unusable { address, source }
     }
-}
-
-pub fn http_client(host: &str) -> ureq::Agent {
-    #[allow(
-        deprecated,
-        reason = "ring builds with only a C compiler; it lacks post-quantum key exchange"
-    )]
-    let crypto = std::sync::Arc::new(rustls::crypto::ring::default_provider());
-    let config = ureq::Agent::config_builder()
-        .tls_config(
-            ureq::tls::TlsConfig::builder()
-                .unversioned_rustls_crypto_provider(crypto)
-                .build(),
-        )
-        .http_status_as_error(false)
-        // A redirect would send the item to an address that nobody configured.
-        .max_redirects(0)
-        .timeout_connect(Some(std::time::Duration::from_secs(30)));
-    if is_local(host) {
-        config.proxy(None)
-    } else {
-        config
-    }
-    .build()
-    .new_agent()
-}
-
-fn is_local(host: &str) -> bool {
-    host == "localhost"
-        || host
-            .trim_matches(['[', ']'])
-            .parse()
-            .is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
 }

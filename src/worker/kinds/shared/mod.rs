@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod errors;
 pub mod events;
+pub mod exit_status;
 pub mod instructions;
 pub mod json;
 pub mod reply;

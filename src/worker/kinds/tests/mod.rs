@@ -16,6 +16,7 @@ use serde_json::json;
 use super::shared::json::{list, string};
 use super::*;
 use crate::model::stored::{Cost, Outage, PausedUntil, Report};
+use crate::worker::child_spec::ChildSpec;
 
 /// A Saturday, 12:00 in the local zone.
 const NOW: &str = "2026-08-01T10:00:00Z";
@@ -108,7 +109,14 @@ impl TestCall {
     }
 
     fn removed_variables(&self) -> Vec<String> {
-        let process = self.launch().process;
+        let spec = ChildSpec {
+            worker: &self.worker,
+            project_root: Path::new("/project"),
+            working_dir: Path::new("/project"),
+            output_dir: Path::new("/project/out"),
+        };
+        let process = spec.complete(self.launch().process);
+
         let removed = process.get_envs().filter(|(_, value)| value.is_none());
         removed
             .map(|(name, _)| name.to_str().unwrap().to_owned())

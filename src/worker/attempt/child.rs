@@ -1,0 +1,173 @@
+//! Runs an attempt's child processes, with its variables and within its limits.
+
+use std::path::{Path, PathBuf};
+
+use super::context::AttemptContext;
+use super::progress::Progress;
+use crate::base::text;
+use crate::process::capture::TailBuffer;
+use crate::process::{
+    self, KillReason, OutputListener, OutputStream, ProcessExit, ProcessLimits, ProcessSpec,
+    RunError, Scope,
+};
+use crate::worker::child_spec::ChildSpec;
+use crate::worker::{CLAIM_VARIABLE, claim_marker};
+
+/// How much of the end of a command's output is kept in memory.
+const TAIL_BYTES: usize = 16 * 1024;
+
+/// Where a child runs, and the files that its environment names.
+#[derive(Clone)]
+pub struct ChildEnv<'a> {
+    dir: &'a Path,
+    files_list: Option<PathBuf>,
+    result_file: Option<PathBuf>,
+}
+
+impl<'a> ChildEnv<'a> {
+    pub fn in_dir(dir: &'a Path) -> Self {
+        Self {
+            dir,
+            files_list: None,
+            result_file: None,
+        }
+    }
+
+    /// Sets `FBATCH_FILES`.
+    pub fn with_files_list(self, path: PathBuf) -> Self {
+        Self {
+            files_list: Some(path),
+            ..self
+        }
+    }
+
+    /// Sets `FBATCH_RESULT`.
+    pub fn with_result_file(self, path: PathBuf) -> Self {
+        Self {
+            result_file: Some(path),
+            ..self
+        }
+    }
+
+    pub fn dir(&self) -> &'a Path {
+        self.dir
+    }
+}
+
+/// A command that has ended, other than the worker itself.
+pub struct CommandRun {
+    pub exit: ProcessExit,
+    /// The end of both of its streams, with any secrets masked.
+    pub output: String,
+}
+
+impl CommandRun {
+    pub fn succeeded(&self) -> bool {
+        self.exit.is_success()
+    }
+
+    /// Whether it was killed because the attempt was asked to stop.
+    pub fn was_stopped(&self) -> bool {
+        self.exit.kill_reason == Some(KillReason::StopSignal)
+    }
+}
+
+/// Runs the worker's own process, as its kind has described it.
+pub fn run_worker(
+    context: &AttemptContext,
+    process: ProcessSpec,
+    env: &ChildEnv,
+    listener: &mut dyn OutputListener,
+) -> Result<ProcessExit, RunError> {
+    let assignment = context.assignment;
+    let worker = &assignment.worker;
+
+    let mut process = child_spec(context, env).complete(process);
+    process.limits(ProcessLimits {
+        timeout: assignment.timeout,
+        idle_timeout: worker.idle_timeout(),
+        exit_grace: worker.exit_grace(),
+        kill_grace: assignment.kill_grace,
+        interrupt_first: worker.kind.capabilities().is_agent,
+    });
+    run(context, process, env, listener)
+}
+
+/// Runs a setup, a check or a tool, and writes its output to the attempt's log.
+pub fn run_command(
+    context: &AttemptContext,
+    progress: &mut Progress,
+    argv: &[String],
+    env: &ChildEnv,
+) -> Result<CommandRun, RunError> {
+    let activity = format!("running {}", text::display_command(argv));
+    progress.log.note(&activity);
+    progress.observer.on_activity(&activity);
+
+    let assignment = context.assignment;
+    let mut process = child_spec(context, env).command(argv);
+    process.limits(ProcessLimits::new(
+        assignment.timeout,
+        assignment.kill_grace,
+    ));
+
+    let mut listener = CommandListener {
+        progress,
+        tail: TailBuffer::new(TAIL_BYTES),
+    };
+    let exit = run(context, process, env, &mut listener)?;
+    let output = context.supervisor.secrets.mask(&listener.tail.text());
+
+    progress.add_usage(&exit);
+    Ok(CommandRun { exit, output })
+}
+
+fn child_spec<'a>(context: &'a AttemptContext, env: &'a ChildEnv) -> ChildSpec<'a> {
+    ChildSpec {
+        worker: &context.assignment.worker,
+        project_root: context.project_root(),
+        working_dir: env.dir,
+        output_dir: context.output_dir.path(),
+    }
+}
+
+/// Adds the attempt's variables, and runs `process` until it and all its descendants are gone.
+fn run(
+    context: &AttemptContext,
+    mut process: ProcessSpec,
+    env: &ChildEnv,
+    listener: &mut dyn OutputListener,
+) -> Result<ProcessExit, RunError> {
+    let supervisor = context.supervisor;
+
+    match &env.files_list {
+        Some(path) => process.env("FBATCH_FILES", path),
+        // It may be inherited, if a worker has started this fbatch.
+        None => process.env_remove("FBATCH_FILES"),
+    };
+    if let Some(path) = &env.result_file {
+        process.env("FBATCH_RESULT", path);
+    }
+    for (name, value) in &context.assignment.env {
+        process.env(name, value);
+    }
+    process.env(CLAIM_VARIABLE, claim_marker(&supervisor.identity));
+
+    process::run(&process, Scope::Descendants(&supervisor.signals), listener)
+}
+
+struct CommandListener<'a, 'p> {
+    progress: &'a mut Progress<'p>,
+    tail: TailBuffer,
+}
+
+impl OutputListener for CommandListener<'_, '_> {
+    fn on_output(&mut self, _stream: OutputStream, bytes: &[u8]) {
+        self.progress.log.write(bytes);
+        self.tail.push(bytes);
+    }
+
+    fn tick(&mut self) {
+        self.progress.observer.on_tick();
+    }
+}

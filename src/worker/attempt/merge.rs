@@ -1,0 +1,92 @@
+//! The built-in step that merges a branch without asking.
+//!
+//! The branch reaches the user's only after the worker's check has passed on the merged result.
+
+use std::path::Path;
+
+use super::child::ChildEnv;
+use super::context::AttemptContext;
+use super::progress::Progress;
+use super::verify::{self, Evidence};
+use super::workspace;
+use crate::base::error::Result;
+use crate::base::text;
+use crate::git::{CommitLock, MergeOutcome, Merger, Verification, Worktrees};
+use crate::model::stored::{Branch, Decision, Event};
+
+/// Merges `branch` if its check passes, and has the decision recorded with the attempt's end.
+/// Returns what was found on the merged result.
+pub(super) fn run(context: &AttemptContext, progress: &mut Progress, branch: &Branch) -> Evidence {
+    let mut evidence = Evidence::default();
+    let merged = merge_verified(context, branch, |dir| {
+        evidence = set_up_and_check(context, progress, dir);
+        to_verification(&evidence)
+    });
+
+    // A stop decides nothing, so the merge is tried again later.
+    if !evidence.was_stopped() {
+        let outcome = merged.unwrap_or_else(|error| MergeOutcome::Stopped(error.to_string()));
+        let decision = match to_decision(outcome) {
+            Decision::Stopped { reason } => Decision::Stopped {
+                reason: context.supervisor.secrets.mask(&reason),
+            },
+            merged => merged,
+        };
+        progress.observer.record_at_end(Event::Decided {
+            key: context.assignment.key.clone(),
+            job_number: context.assignment.job_number,
+            branch: branch.name.clone(),
+            decision,
+        });
+    }
+    evidence
+}
+
+fn merge_verified(
+    context: &AttemptContext,
+    branch: &Branch,
+    verify: impl FnMut(&Path) -> Verification,
+) -> Result<MergeOutcome> {
+    let repo = context.open_repo()?;
+    Worktrees::new(&repo).close(&context.worktree_path(&branch.name), &branch.name)?;
+
+    // Without the lock, fbatch's own commits would move the target while the check runs.
+    let lock = CommitLock::acquire(&context.supervisor.state_dir)?;
+    let message = merge_message(&context.assignment.title);
+    Ok(Merger::new(&repo, &lock).merge_verified(branch, &message, verify)?)
+}
+
+fn set_up_and_check(context: &AttemptContext, progress: &mut Progress, dir: &Path) -> Evidence {
+    if let Err(abort) = workspace::run_setup(context, progress, dir) {
+        return abort.into();
+    }
+    let check = &context.assignment.worker.check;
+    verify::run_checks(context, progress, &[check], &ChildEnv::in_dir(dir))
+}
+
+fn to_verification(evidence: &Evidence) -> Verification {
+    let Some(rejection) = &evidence.rejection else {
+        return Verification::Passed;
+    };
+    let cause = rejection
+        .verdict
+        .failure()
+        .unwrap_or("the check could not run");
+    Verification::Failed(format!("on the merged result, {cause}"))
+}
+
+/// Returns the commit message for merging the work on the item `title`.
+pub fn merge_message(title: &str) -> String {
+    format!("Merge: {}\n", text::truncate(&text::one_line(title), 65))
+}
+
+/// Converts the outcome of a merge to what the ledger records of it.
+pub fn to_decision(outcome: MergeOutcome) -> Decision {
+    match outcome {
+        MergeOutcome::Done { commit } => Decision::Merged {
+            commit: Some(commit),
+        },
+        MergeOutcome::AlreadyMerged => Decision::Merged { commit: None },
+        MergeOutcome::Stopped(reason) => Decision::Stopped { reason },
+    }
+}

@@ -1,0 +1,76 @@
+//! Runs one attempt. Whatever happens, the outcome is an [`AttemptResult`].
+//!
+//! An attempt that calls a worker goes through these stages, which [`work`] puts in order:
+//!
+//! 1. [`workspace`] makes the directory to work in, and runs the worker's `setup`.
+//! 2. [`call`] runs the worker, and judges what it says about its work.
+//! 3. [`save`] commits the work to its branch, and copies the files that a recipe asks for.
+//! 4. [`verify`] finds out what fbatch can establish for itself, such as whether the check passes.
+//! 5. [`collect`] writes `output.md` and lists the artifacts.
+//!
+//! The built-in steps are [`merge`], [`combine`] and [`notebook`]. Each stage returns what it
+//! found, and [`result`] alone turns that into the record.
+
+mod artifact_globs;
+mod call;
+mod child;
+mod collect;
+mod combine;
+mod context;
+mod edits;
+pub mod merge;
+mod notebook;
+mod progress;
+mod result;
+mod save;
+mod verify;
+mod work;
+mod workspace;
+
+use std::time::Instant;
+
+use self::context::AttemptContext;
+pub use self::progress::AttemptObserver;
+use self::progress::Progress;
+use self::result::{Abort, ActionOutput};
+use super::supervisor::SupervisorContext;
+use super::verdict;
+use crate::model::assignment::{Assignment, TaskAction};
+use crate::model::stored::AttemptResult;
+
+/// Carries out `assignment`, and returns its result with any secrets masked.
+pub fn run_attempt(
+    supervisor: &SupervisorContext,
+    assignment: &Assignment,
+    observer: &mut dyn AttemptObserver,
+) -> AttemptResult {
+    let started = Instant::now();
+    let context = AttemptContext::new(supervisor, assignment);
+    let mut progress = Progress::new(&context, observer);
+
+    let output = run_action(&context, &mut progress);
+
+    let result = result::assemble(output, progress.usage(), started.elapsed());
+    result::mask(result, &supervisor.secrets)
+}
+
+fn run_action(context: &AttemptContext, progress: &mut Progress) -> Result<ActionOutput, Abort> {
+    Ok(match &context.assignment.action {
+        TaskAction::CallWorker(request) => {
+            ActionOutput::Work(Box::new(work::run(context, progress, request)?))
+        }
+        TaskAction::Merge(branch) => ActionOutput::Merge(merge::run(context, progress, branch)),
+        TaskAction::CombineBranches(parts) => {
+            ActionOutput::Combine(combine::run(context, progress, parts)?)
+        }
+        TaskAction::InstallPackages(packages) => {
+            notebook::install_packages(context, progress, packages)?;
+            ActionOutput::Nothing
+        }
+        TaskAction::RunNotebook(request) => match notebook::run(context, progress, request)? {
+            Some(output) => ActionOutput::Notebook(Box::new(output)),
+            None => ActionOutput::Nothing,
+        },
+        TaskAction::Fail(cause) => return Err(verdict::fatal(cause).into()),
+    })
+}

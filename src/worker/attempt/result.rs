@@ -1,0 +1,269 @@
+//! Assembles an attempt's result from what its stages returned.
+
+use std::time::Duration;
+
+use super::combine::CombinedBranches;
+use super::notebook::NotebookOutput;
+use super::progress::ResourceUsage;
+use super::verify::Evidence;
+use super::work::WorkOutput;
+use crate::base::error::Error;
+use crate::base::secrets::Secrets;
+use crate::git::GitError;
+use crate::model::stored::{AttemptResult, Verdict};
+use crate::process::capture;
+use crate::worker::verdict;
+
+/// How many lines of a failed command's output are kept as the excerpt.
+pub const EXCERPT_LINES: usize = 12;
+
+/// Why a stage could not go on.
+#[derive(Debug)]
+pub struct Abort {
+    pub verdict: Verdict,
+    /// The last lines of the command that failed, if one did.
+    pub excerpt: Option<String>,
+}
+
+impl Abort {
+    /// A command failed, after it printed `output`.
+    pub fn command_failed(cause: String, output: &str) -> Self {
+        Self {
+            verdict: Verdict::failed(cause),
+            excerpt: Some(capture::last_lines(output, EXCERPT_LINES)),
+        }
+    }
+}
+
+impl From<Verdict> for Abort {
+    fn from(verdict: Verdict) -> Self {
+        Self {
+            verdict,
+            excerpt: None,
+        }
+    }
+}
+
+impl From<Error> for Abort {
+    fn from(error: Error) -> Self {
+        Verdict::from(error).into()
+    }
+}
+
+impl From<GitError> for Abort {
+    fn from(error: GitError) -> Self {
+        Error::from(error).into()
+    }
+}
+
+/// What a task's action produced.
+pub enum ActionOutput {
+    Work(Box<WorkOutput>),
+    /// What was found on the merged result. Whether the merge was made is an event of its own.
+    Merge(Evidence),
+    Combine(CombinedBranches),
+    Notebook(Box<NotebookOutput>),
+    /// The action succeeded, and there is nothing to record.
+    Nothing,
+}
+
+/// Makes the record of an attempt.
+pub fn assemble(
+    output: Result<ActionOutput, Abort>,
+    usage: ResourceUsage,
+    elapsed: Duration,
+) -> AttemptResult {
+    let result = match output {
+        Ok(ActionOutput::Work(work)) => of_work(*work),
+        Ok(ActionOutput::Merge(evidence)) => of_merge(evidence),
+        Ok(ActionOutput::Combine(combined)) => AttemptResult {
+            branch: combined.branch,
+            combined_branches: combined.parts,
+            ..Verdict::Succeeded.into()
+        },
+        Ok(ActionOutput::Notebook(notebook)) => of_notebook(*notebook),
+        Ok(ActionOutput::Nothing) => Verdict::Succeeded.into(),
+        Err(abort) => AttemptResult {
+            excerpt: abort.excerpt.unwrap_or_default(),
+            ..abort.verdict.into()
+        },
+    };
+
+    AttemptResult {
+        elapsed_ms: elapsed.as_millis() as u64,
+        cpu_ms: usage.cpu_ms,
+        peak_memory_kib: usage.peak_memory_kib,
+        ..result
+    }
+}
+
+/// Masks the secrets in a result. If that fails, only what cannot hold a secret is kept.
+pub fn mask(result: AttemptResult, secrets: &Secrets) -> AttemptResult {
+    let AttemptResult {
+        cost,
+        elapsed_ms,
+        cpu_ms,
+        peak_memory_kib,
+        ..
+    } = result;
+
+    Ok::<_, Error>(secrets.mask_value(result))
+        .unwrap_or_else(|error| AttemptResult {
+            cost,
+            elapsed_ms,
+            cpu_ms,
+            peak_memory_kib,
+            ..verdict::fatal(error.to_string()).into()
+        })
+}
+
+fn of_work(work: WorkOutput) -> AttemptResult {
+    let WorkOutput {
+        call,
+        saved,
+        evidence,
+        edits,
+        collected,
+    } = work;
+    let (rejection, check_excerpt) = evidence
+        .rejection
+        .map(|abort| (abort.verdict, abort.excerpt))
+        .unzip();
+
+    // The latest stage that went wrong decides. The worker has been paid by then, so an error of
+    // fbatch's own is fatal: it must not cause another attempt.
+    let verdict = if let Some(error) = collected.error {
+        verdict::fatal(error.to_string())
+    } else if let Some(rejection) = rejection {
+        rejection
+    } else if let Some(error) = saved.error {
+        verdict::fatal(error.to_string())
+    } else {
+        call.verdict
+    };
+
+    AttemptResult {
+        report: call.report,
+        cost: call.cost,
+        pause: call.pause,
+        version: call.version,
+        excerpt: check_excerpt.flatten().unwrap_or(call.excerpt),
+        branch: saved.branch,
+        left_out: [saved.left_out, edits.left_out].concat(),
+        check: evidence.check,
+        edits: edits.committable,
+        artifacts: collected.artifacts,
+        output_is_empty: collected.output_is_empty,
+        ..verdict.into()
+    }
+}
+
+/// A merge whose check fails still succeeds as an attempt. The branch then waits for the user.
+fn of_merge(evidence: Evidence) -> AttemptResult {
+    let verdict = if evidence.was_stopped() {
+        Verdict::Stopped
+    } else {
+        Verdict::Succeeded
+    };
+    let excerpt = evidence.rejection.and_then(|abort| abort.excerpt);
+
+    AttemptResult {
+        check: evidence.check,
+        excerpt: excerpt.unwrap_or_default(),
+        ..verdict.into()
+    }
+}
+
+fn of_notebook(notebook: NotebookOutput) -> AttemptResult {
+    let artifacts = notebook.artifacts;
+    match notebook.finding {
+        Ok(finding) => AttemptResult {
+            artifacts,
+            finding: Some(Box::new(finding)),
+            ..Verdict::Succeeded.into()
+        },
+        Err(error) => AttemptResult {
+            artifacts,
+            ..Verdict::from(error).into()
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::call::CallOutcome;
+    use super::super::save::SaveError;
+    use super::*;
+    use crate::model::stored::Cost;
+
+    fn paid_work(verdict: Verdict) -> WorkOutput {
+        WorkOutput {
+            call: CallOutcome {
+                verdict,
+                report: Default::default(),
+                cost: Cost {
+                    usd: Some(0.25),
+                    ..Cost::default()
+                },
+                pause: None,
+                version: None,
+                excerpt: "the answer".to_owned(),
+            },
+            saved: Default::default(),
+            evidence: Default::default(),
+            edits: Default::default(),
+            collected: Default::default(),
+        }
+    }
+
+    fn failed_check() -> Evidence {
+        Abort::command_failed("the check failed".to_owned(), "2 tests failed").into()
+    }
+
+    #[test]
+    fn a_failed_check_replaces_the_verdict_and_the_excerpt() {
+        let work = WorkOutput {
+            evidence: failed_check(),
+            ..paid_work(Verdict::Succeeded)
+        };
+
+        let result = of_work(work);
+
+        assert_eq!(result.verdict, Verdict::failed("the check failed"));
+        assert_eq!(result.excerpt, "2 tests failed");
+    }
+
+    #[test]
+    fn work_that_cannot_be_saved_is_not_paid_for_again() {
+        let mut work = paid_work(Verdict::failed("exit status 1"));
+        work.saved.error = Some(SaveError::Commit(Error::refused("no")));
+
+        let result = of_work(work);
+
+        assert_eq!(
+            result.verdict,
+            verdict::fatal("its work cannot be committed: no")
+        );
+        assert_eq!(result.cost.usd, Some(0.25));
+        assert_eq!(result.excerpt, "the answer");
+    }
+
+    #[test]
+    fn an_error_in_collecting_outranks_a_failed_check() {
+        let mut work = paid_work(Verdict::Succeeded);
+        work.evidence = failed_check();
+        work.collected.error = Some(Error::refused("no"));
+
+        assert_eq!(of_work(work).verdict, verdict::fatal("no"));
+    }
+
+    #[test]
+    fn only_a_stop_keeps_a_merge_from_succeeding() {
+        let rejected = of_merge(failed_check());
+        assert_eq!(rejected.verdict, Verdict::Succeeded);
+        assert_eq!(rejected.excerpt, "2 tests failed");
+
+        let stopped = of_merge(Abort::from(Verdict::Stopped).into());
+        assert_eq!(stopped.verdict, Verdict::Stopped);
+    }
+}

@@ -1,0 +1,120 @@
+//! The save stage: secures the worker's files, however its call ended.
+
+use std::fs::File;
+
+use super::artifact_globs::ArtifactScan;
+use super::context::AttemptContext;
+use super::progress::Progress;
+use super::workspace::AttemptWorkspace;
+use crate::base::error::{Error, IoContext, Result};
+use crate::base::text;
+use crate::git::Worktree;
+use crate::model::assignment::Assignment;
+use crate::model::layout::LEFT_OUT;
+use crate::model::stored::Branch;
+use crate::project::each_files::exists_without_links;
+use crate::worker::output_dir::OutputDir;
+
+/// What was saved.
+#[derive(Default)]
+pub struct Saved {
+    /// The worktree's branch, if it has any changes.
+    pub branch: Option<Branch>,
+    /// The changed files that the branch cannot take, since they hold the user's uncommitted work.
+    pub left_out: Vec<String>,
+    pub error: Option<SaveError>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SaveError {
+    #[error("its work cannot be committed: {0}")]
+    Commit(Error),
+    #[error(transparent)]
+    Copy(Error),
+}
+
+/// Commits a worktree's changes to its branch, and copies into the task's directory the artifacts
+/// that the recipe names and the files that the branch leaves out.
+pub fn run(
+    context: &AttemptContext,
+    progress: &mut Progress,
+    workspace: &AttemptWorkspace,
+    artifact_scan: &ArtifactScan,
+) -> Saved {
+    let output_dir = &context.output_dir;
+    let worktree = workspace.worktree();
+
+    let committed = match worktree {
+        Some(worktree) => {
+            let message = commit_message(context.assignment);
+            progress.retry_on_full_disk(|| Ok(worktree.commit_changes(&message)?))
+        }
+        None => Ok(None),
+    };
+    // The artifacts are worth having even if the commit failed.
+    let copied = progress.retry_on_full_disk(|| artifact_scan.copy_changed(output_dir));
+
+    let branch = match committed {
+        Ok(branch) => branch,
+        Err(error) => {
+            return Saved {
+                error: Some(SaveError::Commit(error)),
+                ..Saved::default()
+            };
+        }
+    };
+
+    let left_out = copied.and_then(|()| match worktree {
+        Some(worktree) => progress.retry_on_full_disk(|| copy_left_out(worktree, output_dir)),
+        None => Ok(Vec::new()),
+    });
+    match left_out {
+        Ok(left_out) => Saved {
+            branch,
+            left_out,
+            error: None,
+        },
+        Err(error) => Saved {
+            branch,
+            left_out: Vec::new(),
+            error: Some(SaveError::Copy(error)),
+        },
+    }
+}
+
+fn commit_message(assignment: &Assignment) -> String {
+    let subject = text::truncate(&text::one_line(&assignment.title), 72);
+    format!(
+        "{subject}\n\nMade by the fbatch worker {} for item {}.\n",
+        assignment.worker_name, assignment.key
+    )
+}
+
+/// Keeps the worker's version of each file that its branch leaves out, in a directory that git
+/// ignores. Returns their names.
+fn copy_left_out(worktree: &Worktree, output_dir: &OutputDir) -> Result<Vec<String>> {
+    let names = worktree.uncommittable_files()?;
+    if !names.is_empty() {
+        output_dir
+            .write(&format!("{LEFT_OUT}/.gitignore"), "*\n".as_bytes())
+            .context("write to", output_dir.path())?;
+    }
+
+    for name in &names {
+        let path = worktree.project_dir().join(name);
+        if !exists_without_links(worktree.project_dir(), name) || !path.is_file() {
+            continue;
+        }
+
+        // A file of that very name must not undo the rule above.
+        let name = if name == ".gitignore" {
+            "gitignore"
+        } else {
+            name
+        };
+        File::open(&path)
+            .and_then(|file| output_dir.write(&format!("{LEFT_OUT}/{name}"), file))
+            .context("copy", &path)?;
+    }
+    Ok(names)
+}

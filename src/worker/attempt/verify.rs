@@ -1,0 +1,182 @@
+//! The verify stage: finds out what fbatch can establish about a result for itself, whatever the
+//! worker claims.
+//!
+//! A new kind of evidence is a field of [`Evidence`] that [`run`] fills in, and that
+//! [`result`](super::result) copies into the record.
+
+use super::child::{self, ChildEnv};
+use super::context::AttemptContext;
+use super::progress::Progress;
+use super::result::Abort;
+use super::workspace::AttemptWorkspace;
+use crate::base::error::LogErr;
+use crate::base::text;
+use crate::model::assignment::Requirements;
+use crate::model::config::Worker;
+use crate::model::stored::{Check, FailureKind, Report, Verdict};
+use crate::process::{capture, program};
+use crate::recipe::schema;
+use crate::worker::verdict;
+
+/// How much of a failed check's output is recorded, and shown to the next attempt.
+const CHECK_OUTPUT_LINES: usize = 80;
+
+/// What fbatch itself found out about a piece of work.
+#[derive(Default)]
+pub struct Evidence {
+    /// The last check that ran to its end.
+    pub check: Option<Check>,
+    /// Why the work does not count as done.
+    pub rejection: Option<Abort>,
+}
+
+impl Evidence {
+    /// Whether a request to stop cut the verification short.
+    pub fn was_stopped(&self) -> bool {
+        self.rejection
+            .as_ref()
+            .is_some_and(|abort| abort.verdict == Verdict::Stopped)
+    }
+}
+
+impl From<Abort> for Evidence {
+    fn from(rejection: Abort) -> Self {
+        Self {
+            check: None,
+            rejection: Some(rejection),
+        }
+    }
+}
+
+/// Fails if a check's program is not installed, which is better found out before the worker is
+/// paid.
+pub fn require_check_programs(worker: &Worker, requirements: &Requirements) -> Result<(), Verdict> {
+    if let Some(name) = missing_program(&worker.check) {
+        return Err(verdict::worker_unavailable(format!(
+            "its check cannot start: `{name}` is not on PATH; fix `check` in fbatch.toml"
+        )));
+    }
+    if let Some(name) = missing_program(&requirements.check) {
+        return Err(verdict::fatal(format!(
+            "its recipe's check cannot start: `{name}` is not on PATH"
+        )));
+    }
+    Ok(())
+}
+
+/// A program that is given as a path is never missing, since the worker may yet create it.
+fn missing_program(argv: &[String]) -> Option<&String> {
+    argv.first()
+        .filter(|name| !name.contains('/') && program::find(name, &[]).is_none())
+}
+
+/// Holds finished work to its recipe's requirements, then to the worker's check, and then to the
+/// recipe's. Stops at the first that it fails.
+pub fn run(
+    context: &AttemptContext,
+    progress: &mut Progress,
+    requirements: &Requirements,
+    report: &Report,
+    workspace: &AttemptWorkspace,
+    env: &ChildEnv,
+) -> Evidence {
+    let checks = [
+        context.assignment.worker.check.as_slice(),
+        &requirements.check,
+    ];
+
+    let evidence = match require_deliverables(context, requirements, report) {
+        Ok(()) => run_checks(context, progress, &checks, env),
+        Err(abort) => abort.into(),
+    };
+
+    // What a check wrote is no part of the work, so it is counted with what the setup wrote.
+    if let Some(worktree) = workspace.worktree()
+        && checks.iter().any(|check| !check.is_empty())
+    {
+        worktree.record_setup().log_err();
+    }
+    evidence
+}
+
+/// Fails if a file or a field of the report that the recipe requires is missing.
+fn require_deliverables(
+    context: &AttemptContext,
+    requirements: &Requirements,
+    report: &Report,
+) -> Result<(), Abort> {
+    let mut unmet = Vec::new();
+    for name in &requirements.expects {
+        let path = context.output_dir.path().join(name);
+        if !path.metadata().is_ok_and(|metadata| metadata.len() > 0) {
+            unmet.push(format!("`{name}` is not in its folder"));
+        }
+    }
+    if let Some(schema) = &requirements.schema {
+        unmet.extend(schema::validation_errors(
+            schema,
+            &serde_json::json!(report),
+            "result",
+        ));
+    }
+    if unmet.is_empty() {
+        return Ok(());
+    }
+
+    let unmet = text::list_up_to(unmet.into_iter(), 8);
+    let cause = format!("it did not deliver what the recipe asks: {unmet}");
+    Err(Verdict::failed_as(FailureKind::UnmetRequirement, cause).into())
+}
+
+/// Runs the commands in turn until one fails. An empty command is skipped.
+pub fn run_checks(
+    context: &AttemptContext,
+    progress: &mut Progress,
+    commands: &[&[String]],
+    env: &ChildEnv,
+) -> Evidence {
+    let mut last_passed = None;
+
+    for command in commands.iter().filter(|command| !command.is_empty()) {
+        let mut check = Check {
+            command: command.to_vec(),
+            exit_status: None,
+            output: String::new(),
+        };
+
+        match child::run_command(context, progress, command, env) {
+            Ok(run) if run.was_stopped() => {
+                return Evidence {
+                    check: last_passed,
+                    rejection: Some(Verdict::Stopped.into()),
+                };
+            }
+            Ok(run) if run.succeeded() => {
+                check.exit_status = Some(0);
+                last_passed = Some(check);
+            }
+            Ok(run) => {
+                check.exit_status = run.exit.code();
+                check.output = capture::last_lines(&run.output, CHECK_OUTPUT_LINES);
+                return failed_check(check, &run.exit.describe());
+            }
+            Err(error) => return failed_check(check, &format!("it cannot start: {error}")),
+        }
+    }
+
+    Evidence {
+        check: last_passed,
+        rejection: None,
+    }
+}
+
+fn failed_check(check: Check, how_it_ended: &str) -> Evidence {
+    let command = text::display_command(&check.command);
+    let cause = format!("the check `{command}` failed ({how_it_ended})");
+    let cause = verdict::with_last_line(cause, &check.output);
+
+    Evidence {
+        rejection: Some(Abort::command_failed(cause, &check.output)),
+        check: Some(check),
+    }
+}

@@ -1,0 +1,115 @@
+//! The order of the stages in an attempt that calls a worker.
+
+use super::artifact_globs::ArtifactScan;
+use super::call::{self, CallOutcome};
+use super::child::ChildEnv;
+use super::collect::{self, Collected};
+use super::context::AttemptContext;
+use super::edits::{self, EditTracker, InPlaceEdits};
+use super::progress::Progress;
+use super::result::Abort;
+use super::save::{self, Saved};
+use super::verify::{self, Evidence};
+use super::workspace::AttemptWorkspace;
+use crate::model::assignment::{Requirements, WorkDir, WorkerRequest};
+use crate::model::stored::Verdict;
+
+/// What each stage returned, once the worker has run.
+pub struct WorkOutput {
+    pub call: CallOutcome,
+    pub saved: Saved,
+    pub evidence: Evidence,
+    pub edits: InPlaceEdits,
+    pub collected: Collected,
+}
+
+/// Calls the worker, and saves and verifies its work. An error means that the worker never ran.
+pub fn run(
+    context: &AttemptContext,
+    progress: &mut Progress,
+    request: &WorkerRequest,
+) -> Result<WorkOutput, Abort> {
+    let requirements = &request.requirements;
+    verify::require_check_programs(&context.assignment.worker, requirements)?;
+
+    context.output_dir.create()?;
+    context.output_dir.remove_old_answer();
+    let workspace = AttemptWorkspace::open(context, progress)?;
+    let edit_tracker = EditTracker::start(context, request);
+    let artifact_scan = ArtifactScan::start(workspace.dir(), &requirements.artifacts);
+
+    let env = worker_env(context, &workspace, requirements)?;
+    let ended_call = call::run(context, progress, request, &env)?;
+
+    // From here on the worker has been paid, so every stage runs and none returns early.
+    let saved = save::run(context, progress, &workspace, &artifact_scan);
+    let produced_files =
+        context.output_dir.has_files() || saved.branch.is_some() || agent_edited(context, request);
+    let (mut call, mut answer) = ended_call.judge(context, progress, produced_files);
+    if requirements.files.is_some() {
+        edits::normalize_paths(&mut call.report, workspace.dir());
+    }
+
+    let claims_done = call.verdict == Verdict::Succeeded && call.report.questions.is_empty();
+    let should_verify = claims_done && saved.error.is_none();
+    let evidence = if should_verify {
+        verify::run(
+            context,
+            progress,
+            requirements,
+            &call.report,
+            &workspace,
+            &env,
+        )
+    } else {
+        Evidence::default()
+    };
+
+    let edits = match edit_tracker {
+        Some(tracker) => tracker.finish(&call.report),
+        None => InPlaceEdits::default(),
+    };
+
+    let is_done = should_verify && evidence.rejection.is_none();
+    let keep_as = requirements.keep.as_deref().filter(|_| is_done);
+    let collected = collect::run(context, progress, &mut answer, workspace.dir(), keep_as);
+
+    Ok(WorkOutput {
+        call,
+        saved,
+        evidence,
+        edits,
+        collected,
+    })
+}
+
+/// Prepares the directory and the variables that the worker and its checks get.
+fn worker_env<'a>(
+    context: &AttemptContext,
+    workspace: &'a AttemptWorkspace,
+    requirements: &Requirements,
+) -> Result<ChildEnv<'a>, Abort> {
+    let scratch = &context.supervisor.scratch;
+    scratch.recreate_if_deleted()?;
+
+    let env = ChildEnv::in_dir(workspace.dir());
+    let Some(files) = &requirements.files else {
+        return Ok(env);
+    };
+    let list: String = files.names.iter().flat_map(|name| [name, "\n"]).collect();
+    Ok(env.with_files_list(scratch.write("files", &list)?))
+}
+
+/// Whether an agent that worked in place changed anything. Its events do not show what it changed
+/// through a shell.
+fn agent_edited(context: &AttemptContext, request: &WorkerRequest) -> bool {
+    let assignment = context.assignment;
+    let is_in_place = matches!(assignment.work_dir, WorkDir::ProjectRoot);
+    if !is_in_place || !assignment.worker.kind.capabilities().is_agent {
+        return false;
+    }
+
+    // This file was written just before the agent started.
+    let input_file = context.supervisor.scratch.file(call::INPUT_FILE);
+    edits::any_change_since(context.project_root(), &request.own_paths, &input_file)
+}

@@ -1,0 +1,53 @@
+//! What a supervisor keeps for all of its attempts.
+
+use std::path::{Path, PathBuf};
+
+use super::log;
+use crate::base::error::{IoContext, Result};
+use crate::base::secrets::Secrets;
+use crate::model::assignment::Assignment;
+use crate::model::layout::STATE_DIR;
+use crate::model::stored::ProcessId;
+use crate::process;
+use crate::sys::signal::StopSignals;
+use crate::worker::output_dir::OutputDir;
+use crate::worker::scratch::ScratchDir;
+
+/// The state of a supervisor's process, whether it serves a runner or a cluster's node.
+pub struct SupervisorContext {
+    pub root: PathBuf,
+    pub state_dir: PathBuf,
+    pub identity: ProcessId,
+    pub signals: StopSignals,
+    pub secrets: Secrets,
+    pub(in crate::worker) scratch: ScratchDir,
+}
+
+impl SupervisorContext {
+    /// Makes this process a supervisor of the project in the current directory. From here on it
+    /// catches stop signals, and its warnings and panics go to the supervisors' log.
+    pub fn for_current_dir() -> Result<Self> {
+        let root = std::env::current_dir().context("find", Path::new("."))?;
+        let state_dir = root.join(STATE_DIR);
+        log::install(&state_dir);
+
+        Ok(Self {
+            scratch: ScratchDir::new(&state_dir)?,
+            signals: StopSignals::install().context("watch for signals in", &root)?,
+            identity: process::own_id(),
+            secrets: Secrets::from_environment(),
+            root,
+            state_dir,
+        })
+    }
+
+    /// Opens a directory for the results of `assignment`. `path` is relative to the project root.
+    pub(in crate::worker) fn output_dir(
+        &self,
+        assignment: &Assignment,
+        path: &str,
+    ) -> OutputDir<'_> {
+        let max_file_bytes = assignment.disk.max_artifact_mb.saturating_mul(1 << 20);
+        OutputDir::new(self.root.join(path), &self.secrets, max_file_bytes)
+    }
+}
