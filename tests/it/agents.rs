@@ -1,9 +1,13 @@
-//! Agents as workers: true outcomes, limits and logins, and what they are given.
+//! Agents as workers: true outcomes, limits and logins, what they are given, and what their
+//! supervisors log.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
 
 use rustix::process::Signal;
 
 use crate::scenario::{Scenario, headings, until};
-use crate::stand_in::{agent, claude, given, has, prompt};
+use crate::stand_in::{agent, claude, configure, given, has, prompt};
 
 #[test]
 fn unfinished_work_is_not_done_whatever_the_exit_status() {
@@ -20,7 +24,9 @@ fn unfinished_work_is_not_done_whatever_the_exit_status() {
     );
     s.inbox(headings(&["Error", "Slash", "Mute", "Denied"]))
         .fbatch(&["run"], 1);
-    assert_eq!((s.completed().len(), s.failed().len()), (0, 4));
+    assert_eq!(s.completed().len(), 0);
+    assert_eq!(s.failed().len(), 4);
+
     for cause in [
         "bad tool schema",
         "Unknown command: /reveiw",
@@ -53,6 +59,7 @@ fn one_that_lingers_is_done_and_one_that_goes_silent_is_not() {
     );
     s.inbox(headings(&["Lingers"])).fbatch(&["run"], 0);
     assert_eq!(s.completed(), ["Lingers"]);
+
     let s = agent(
         "claude",
         "init; hold never",
@@ -72,6 +79,7 @@ fn the_prompt_has_the_item_its_section_the_rules_and_how_to_report() {
     s.write("ideas/rules.md", "- Be brief.\n")
         .inbox("## Maps\n\n- [ ] Fix it\n  With glue.\n")
         .fbatch(&["run"], 0);
+
     for part in [
         "Fix it",
         "With glue.",
@@ -83,6 +91,7 @@ fn the_prompt_has_the_item_its_section_the_rules_and_how_to_report() {
     ] {
         has(&prompt(&s, 0), part);
     }
+
     has(&given(&s, "args", 0), "--permission-mode acceptEdits");
     assert_eq!(s.run_file("fix-it/output.md"), "Long answer.\n");
     has(&s.summary(), "> Fixed");
@@ -103,23 +112,14 @@ fn a_limit_outlasts_a_restart_and_then_the_same_session_goes_on() {
         run.stderr().contains("seen ")
     });
     has(&run.stderr(), "worker test is paused until");
-    assert_eq!(
-        (
-            s.starts().len(),
-            s.git(&["show", "fbatch/map:half.txt"]).as_str()
-        ),
-        (1, "half\n")
-    );
+    assert_eq!(s.starts().len(), 1);
+    assert_eq!(s.git(&["show", "fbatch/map:half.txt"]), "half\n");
+
     s.fbatch(&["resume"], 0);
     assert_eq!(run.wait().status, Some(0));
     has(&given(&s, "args", 1), "--resume s1");
-    assert_eq!(
-        (
-            s.starts()[1].attempt,
-            s.git(&["show", "fbatch/map:whole.txt"]).as_str()
-        ),
-        (1, "half\n")
-    );
+    assert_eq!(s.starts()[1].attempt, 1);
+    assert_eq!(s.git(&["show", "fbatch/map:whole.txt"]), "half\n");
 }
 
 #[test]
@@ -152,45 +152,48 @@ fn a_fallback_takes_over_while_the_worker_is_paused() {
         "fallback = \"spare\"\n[workers.spare]\n'command' = [\"cat\"]",
     );
     s.inbox(headings(&["One", "Two"])).fbatch(&["run"], 0);
-    assert_eq!((s.started().len(), s.completed().len()), (1, 2));
+    assert_eq!(s.started().len(), 1);
+    assert_eq!(s.completed().len(), 2);
     has(&s.run_file("one/output.md"), "About One.");
 }
 
 #[test]
-fn a_lost_login_and_empty_credit_need_the_person() {
-    for words in [
+fn a_lost_login_and_empty_credit_need_the_user() {
+    for message in [
         "Not logged in · Please run /login",
         "Credit balance is too low",
     ] {
         let s = claude(&format!(
-            "init; if first; then failure '{words}'; exit 1; fi; result Done"
+            "init; if first; then failure '{message}'; exit 1; fi; result Done"
         ));
         s.inbox(headings(&["One", "Two"])).fbatch(&["run"], 3);
-        assert_eq!((s.starts().len(), s.failed().len()), (1, 0));
+        assert_eq!(s.starts().len(), 1);
+        assert_eq!(s.failed().len(), 0);
         has(
             s.summary()
                 .split("\n## ")
                 .find(|section| section.starts_with("Needs you"))
                 .unwrap(),
-            words,
+            message,
         );
+
         s.fbatch(&["run"], 0);
         assert_eq!(s.completed(), ["One", "Two"]);
     }
 }
 
 #[test]
-fn like_failures_pause_the_worker_and_truly_bad_items_fail_in_the_end() {
+fn similar_failures_pause_the_worker_and_truly_bad_items_fail_in_the_end() {
     let with_an_id =
         r#"failure "API Error: 400 bad tool (req_0123456789$$)" ',"api_error_status":400'"#;
+
     for script in [with_an_id, "result 'Unknown command: /review'"] {
         let s = claude(&format!("init; {script}"));
         s.inbox(headings(&["A", "B", "C", "D"])).fbatch(&["run"], 1);
-        assert_eq!(
-            (s.started().len(), s.failed()),
-            (3, vec!["A".into(), "B".into()])
-        );
+        assert_eq!(s.started().len(), 3);
+        assert_eq!(s.failed(), ["A", "B"]);
         has(&s.summary(), "3 items in a row failed in the same way");
+
         s.fbatch(&["run"], 1);
         assert_eq!(s.failed(), ["A", "B", "C", "D"]);
     }
@@ -198,23 +201,25 @@ fn like_failures_pause_the_worker_and_truly_bad_items_fail_in_the_end() {
 
 #[test]
 fn a_key_reaches_the_agent_its_setup_and_its_check_only_with_api_billing() {
-    let own = r#"setup = ["probe"]
+    let commands = r#"setup = ["probe"]
         check = ["probe"]"#;
+
     for (kind, key) in [("claude", "ANTHROPIC_API_KEY"), ("codex", "OPENAI_API_KEY")] {
-        for (billing, seen) in [("subscription", 0), ("api", 3)] {
+        for (billing, times_seen) in [("subscription", 0), ("api", 3)] {
             let mut s = agent(
                 kind,
                 "probe; result Done; turn Done 1",
                 "",
-                &format!("billing = \"{billing}\"\n{own}"),
+                &format!("billing = \"{billing}\"\n{commands}"),
             );
             s.program("probe", &format!("echo \"key=${key}\" >> \"$T/keys\""));
             s.variables.push((key.into(), "dummy-key".into()));
             s.inbox(headings(&["One"])).fbatch(&["run"], 0);
             let keys = s.read(s.trace.join("keys"));
+            assert_eq!(keys.lines().count(), 3, "{kind} {billing}");
             assert_eq!(
-                (keys.lines().count(), keys.matches("dummy-key").count()),
-                (3, seen),
+                keys.matches("dummy-key").count(),
+                times_seen,
                 "{kind} {billing}"
             );
         }
@@ -229,7 +234,8 @@ fn paid_overage_halts_the_attempt_at_once_unless_it_is_allowed() {
     let mut run = s.inbox(headings(&["One"])).spawn(&["run"]);
     until("the pause", || s.summary().contains("paid overage"));
     s.fbatch(&["resume"], 0);
-    assert_eq!((run.wait().status, s.starts()[1].attempt), (Some(0), 1));
+    assert_eq!(run.wait().status, Some(0));
+    assert_eq!(s.starts()[1].attempt, 1);
     has(&given(&s, "args", 1), "--resume s1");
 
     let s = agent("claude", script, "", "allow_overage = true");
@@ -242,7 +248,8 @@ fn paid_overage_halts_the_attempt_at_once_unless_it_is_allowed() {
 fn a_key_in_the_agents_own_settings_halts_it_at_once() {
     let s = claude(r#"init ',"apiKeySource":"apiKeyHelper"'; hold never"#);
     s.inbox(headings(&["One", "Two"])).fbatch(&["run"], 3);
-    assert_eq!((s.starts().len(), s.failed().len()), (1, 0));
+    assert_eq!(s.starts().len(), 1);
+    assert_eq!(s.failed().len(), 0);
     has(&s.summary(), "apiKeyHelper");
 }
 
@@ -254,6 +261,7 @@ fn an_agent_on_path_works_with_no_configuration_and_init_writes_it_down() {
         .fbatch(&["run", "--worker", "claude"], 0);
     assert_eq!(s.json(&["init"])["worker"], "claude");
     assert_eq!(s.read(s.trace.join("calls")), "called\n");
+
     s.inbox(headings(&["Two"])).fbatch(&["run"], 0);
     assert_eq!(s.completed(), ["One", "Two"]);
 }
@@ -280,9 +288,11 @@ fn the_machine_is_held_awake_through_work_and_limits_and_no_longer() {
     s.release("One");
     until("the pause", || s.summary().contains("paused until"));
     assert!(awake());
+
     s.fbatch(&["resume"], 0);
     until("the release", || !awake());
     assert_eq!(s.read(s.trace.join("holds")), "held\n");
+
     s.fbatch(&["add", "Two"], 0);
     until("the next hold", &awake);
     watch.signal(Signal::KILL);
@@ -291,32 +301,30 @@ fn the_machine_is_held_awake_through_work_and_limits_and_no_longer() {
 
 #[test]
 fn an_inhibitor_that_is_missing_or_refuses_costs_one_warning() {
-    for (refuses, words) in [(false, "is not on PATH"), (true, "Access denied")] {
+    for (refuses, message) in [(false, "is not on PATH"), (true, "Access denied")] {
         let s = Scenario::new();
         s.configure("hold go", "keep_awake = true", "");
-        for name in ["systemd-inhibit", "caffeinate"]
-            .into_iter()
-            .filter(|_| refuses)
-        {
-            s.program(name, "echo 'Access denied' >&2; exit 1");
+        if refuses {
+            for name in ["systemd-inhibit", "caffeinate"] {
+                s.program(name, "echo 'Access denied' >&2; exit 1");
+            }
         }
+
         let mut run = s.inbox(headings(&["One", "Two"])).spawn(&["run"]);
         until("the warning", || {
             // A refusal is seen at the next wake-up.
             s.fbatch(&["resume"], 0);
-            run.stderr().contains(words)
+            run.stderr().contains(message)
         });
         s.release("go");
         let done = run.wait();
-        assert_eq!(
-            (done.status, done.stderr.matches("may go to sleep").count()),
-            (Some(0), 1)
-        );
+        assert_eq!(done.status, Some(0));
+        assert_eq!(done.stderr.matches("may go to sleep").count(), 1);
     }
 }
 
 #[test]
-fn an_event_that_is_too_long_is_told_of_and_never_leaves_a_false_answer() {
+fn an_event_that_is_too_long_is_reported_and_never_leaves_a_false_answer() {
     let long = r#"long() { printf '%s' "$1"; head -c 17000000 /dev/zero | tr '\0' x; echo "$2"; }"#;
     let unread = "1 event over the limit of 16 MiB went unread";
     let s = claude(&format!(
@@ -324,13 +332,50 @@ fn an_event_that_is_too_long_is_told_of_and_never_leaves_a_false_answer() {
     ));
     s.inbox(headings(&["A"])).fbatch(&["run"], 0);
     assert!(s.fbatch(&["logs", "a"], 0).stdout.contains(unread));
+
     let claude = r#"init; long '{"type":"result","result":"' '"}'"#;
     let codex = r#"turn 'I will begin.' 5 | head -n 2
         long '{"type":"item.completed","item":{"id":"2","type":"agent_message","text":"' '"}}'; turn '' 5 | tail -n 1"#;
+
     for (kind, script) in [("claude", claude), ("codex", codex)] {
         let s = agent(kind, &format!("{long}; {script}"), "attempts = 2", "");
         s.inbox(headings(&["A"])).fbatch(&["run"], 1);
         has(&s.read("ideas/failed.md"), unread);
         assert_eq!(s.started().len(), 1);
     }
+}
+
+fn supervisor_logs(s: &Scenario) -> Vec<PathBuf> {
+    fs::read_dir(s.root.join(".fbatch/logs"))
+        .unwrap()
+        .map(|dir| dir.unwrap().path().join("supervisors.log"))
+        .filter(|log| log.exists())
+        .collect()
+}
+
+#[test]
+fn a_supervisor_logs_only_what_goes_wrong_and_its_log_is_pruned() {
+    let mut s = claude("init; result Done");
+    s.variables
+        .push(("MY_TOKEN".into(), "dummy-0123456789".into()));
+    s.inbox(headings(&["One"])).fbatch(&["run"], 0);
+    assert!(supervisor_logs(&s).is_empty());
+
+    // The error for this assignment quotes it.
+    let assignment = s.trace.join("assignment");
+    fs::write(&assignment, "\"dummy-0123456789\"\n").unwrap();
+    let mut supervisor = s.command(env!("CARGO_BIN_EXE_fbatch"));
+    supervisor
+        .arg("__supervise")
+        .stdin(File::open(assignment).unwrap());
+    supervisor.output().unwrap();
+
+    let log = fs::read_to_string(&supervisor_logs(&s)[0]).unwrap();
+    has(&log, "WARN cannot read an assignment");
+    has(&log, "[masked MY_TOKEN]");
+    assert!(!log.contains("dummy-0123456789"), "{log}");
+
+    configure(&s, "claude", "init; result Done", "disk.keep = \"1ms\"", "");
+    s.inbox(headings(&["Two"])).fbatch(&["run"], 0);
+    assert!(supervisor_logs(&s).is_empty());
 }

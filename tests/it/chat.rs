@@ -1,7 +1,7 @@
 //! The `openai` worker, against a scripted server on loopback.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc::{self, Receiver};
 
 use serde_json::{Value, json};
@@ -11,34 +11,53 @@ use crate::stand_in::has;
 
 const KEY: &str = "dummy-0123456789abcdef";
 
-/// Gives each request the next reply: a status with any further headers, and a body. Passes on each head and body.
-fn serve(replies: Vec<(&'static str, Value)>) -> (Scenario, Receiver<(String, Value)>) {
+struct Request {
+    /// The request line and the headers, in lower case.
+    head: String,
+    body: Value,
+}
+
+struct Response {
+    /// The status, and any further headers.
+    status: &'static str,
+    body: Value,
+}
+
+fn read_request(stream: &TcpStream) -> Request {
+    let mut reader = BufReader::new(stream);
+    let mut head = String::new();
+    while reader.read_line(&mut head).unwrap() > "\r\n".len() {}
+    let head = head.to_lowercase();
+
+    let length = head
+        .lines()
+        .find_map(|line| line.strip_prefix("content-length: "))
+        .unwrap();
+    let body = serde_json::from_reader(reader.take(length.parse().unwrap())).unwrap();
+    Request { head, body }
+}
+
+/// Makes a project with one item, whose server gives each request the next of `responses`.
+fn serve(responses: Vec<Response>) -> (Scenario, Receiver<Request>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/v1", listener.local_addr().unwrap());
     let (sender, requests) = mpsc::channel();
+
     std::thread::spawn(move || {
-        for ((status, reply), stream) in replies.into_iter().zip(listener.incoming()) {
-            let mut stream = BufReader::new(stream.unwrap());
-            let mut head = String::new();
-            while stream.read_line(&mut head).unwrap() > 2 {}
-            let head = head.to_lowercase();
-            let length = head
-                .lines()
-                .find_map(|line| line.strip_prefix("content-length: "))
-                .unwrap();
-            let _ = sender.send((
-                head.clone(),
-                serde_json::from_reader((&mut stream).take(length.parse().unwrap())).unwrap(),
-            ));
+        for (Response { status, body }, stream) in responses.into_iter().zip(listener.incoming()) {
+            let mut stream = stream.unwrap();
+            // A test that does not check the requests has dropped the receiver.
+            let _ = sender.send(read_request(&stream));
             write!(
-                stream.get_mut(),
-                "HTTP/1.1 {status}\r\nConnection: close\r\n\r\n{reply}"
+                stream,
+                "HTTP/1.1 {status}\r\nConnection: close\r\n\r\n{body}"
             )
             .unwrap();
         }
     });
+
     let mut s = Scenario::new();
-    // The name does not look like a secret's, so only the worker itself can know to hide the value.
+    // The name does not look like a secret's, so only the worker itself knows to hide the value.
     s.configure(
         "",
         "",
@@ -49,33 +68,36 @@ fn serve(replies: Vec<(&'static str, Value)>) -> (Scenario, Receiver<(String, Va
     (s, requests)
 }
 
-fn answer(text: &str, finish: &str) -> (&'static str, Value) {
+fn answer(text: &str, finish_reason: &str) -> Response {
+    let choice = json!({"message": {"content": text}, "finish_reason": finish_reason});
     let usage = json!({"prompt_tokens": 30, "completion_tokens": 12});
-    (
-        "200 OK",
-        json!({"choices": [{"message": {"content": text}, "finish_reason": finish}], "usage": usage}),
-    )
+    Response {
+        status: "200 OK",
+        body: json!({"choices": [choice], "usage": usage}),
+    }
 }
 
-fn error(status: &'static str, message: &str) -> (&'static str, Value) {
-    (status, json!({"error": {"message": message}}))
+fn error(status: &'static str, message: &str) -> Response {
+    Response {
+        status,
+        body: json!({"error": {"message": message}}),
+    }
 }
 
 #[test]
 fn the_answer_becomes_the_output_and_its_cost_is_unknown() {
     let (s, requests) = serve(vec![answer("Paris.", "stop")]);
     s.fbatch(&["run"], 0);
-    let (head, body) = requests.try_recv().unwrap();
+
+    let Request { head, body } = requests.try_recv().unwrap();
     has(&head, "post /v1/chat/completions ");
     has(&head, &format!("authorization: bearer {KEY}"));
     has(
         body["messages"][1]["content"].as_str().unwrap(),
         "About One.",
     );
-    assert_eq!(
-        (&body["model"], s.run_file("one/output.md").trim()),
-        (&json!("small"), "Paris.")
-    );
+    assert_eq!(body["model"], json!("small"));
+    assert_eq!(s.run_file("one/output.md").trim(), "Paris.");
     has(&s.summary(), "42 tokens, cost unknown");
 }
 
@@ -85,8 +107,9 @@ fn a_key_that_the_server_quotes_reaches_no_file() {
         error("401 No", &format!("bad key {KEY}")),
         answer(&format!("You sent {KEY}"), "stop"),
     ]);
-    let said = s.fbatch(&["run"], 3).stderr;
-    has(&said, "bad key [key]");
+    let stderr = s.fbatch(&["run"], 3).stderr;
+    has(&stderr, "bad key [key]");
+
     s.fbatch(&["run"], 0);
     has(&s.run_file("one/output.md"), "You sent [key]");
     assert_eq!(
@@ -125,22 +148,23 @@ fn the_limit_is_renamed_for_a_server_that_asks_for_it() {
         answer("Done", "stop"),
     ]);
     s.fbatch(&["run"], 0);
-    let (_, body) = requests.try_iter().last().unwrap();
-    assert_eq!(
-        (&body["max_tokens"], &body["max_completion_tokens"]),
-        (&Value::Null, &json!(4096))
-    );
+
+    let body = requests.try_iter().last().unwrap().body;
+    assert_eq!(body["max_tokens"], Value::Null);
+    assert_eq!(body["max_completion_tokens"], json!(4096));
 }
 
 #[test]
-fn a_redirect_or_a_missing_key_needs_the_person_and_sends_the_item_nowhere() {
+fn a_redirect_or_a_missing_key_needs_the_user_and_sends_the_item_nowhere() {
     let (mut s, requests) = serve(vec![
         error("307 Moved\r\nLocation: /elsewhere", "moved"),
         answer("Done", "stop"),
     ]);
     s.fbatch(&["run"], 3);
     has(&s.summary(), "HTTP 307");
+
     s.variables.clear();
     has(&s.fbatch(&["run"], 3).stderr, "ENTRY is not set");
-    assert_eq!((requests.try_iter().count(), s.failed().len()), (1, 0));
+    assert_eq!(requests.try_iter().count(), 1);
+    assert_eq!(s.failed().len(), 0);
 }

@@ -1,4 +1,4 @@
-//! Scripts that speak as Claude Code and Codex do.
+//! Scripts that stand in for Claude Code and Codex.
 
 use std::fs;
 
@@ -6,9 +6,12 @@ use serde_json::Value;
 
 use crate::scenario::Scenario;
 
-/// `init [FIELDS]`, `result TEXT [FIELDS]` and `failure TEXT [FIELDS]` print Claude Code's events; `FIELDS` is JSON that
-/// starts with a comma. `limit SECONDS [FIELDS]` is a usage limit, `turn TEXT TOKENS` is all of a Codex call, and `first`
-/// holds only once.
+/// Shell functions for a stand-in's script. `FIELDS` is JSON that starts with a comma.
+///
+/// - `init [FIELDS]`, `result TEXT [FIELDS]` and `failure TEXT [FIELDS]` print Claude's events.
+/// - `limit SECONDS [FIELDS]` prints a usage limit.
+/// - `turn TEXT TOKENS` prints all of a Codex call.
+/// - `first` succeeds only once.
 const EVENTS: &str = r#"printf '%s\n' "$*" > "$T/args.$$"; env > "$T/env.$$"
 init() { printf '{"type":"system","subtype":"init","session_id":"s1","claude_code_version":"2.1.358"%s}\n' "$1"; }
 result() { printf '{"type":"result","subtype":"success","is_error":false,"result":"%s","session_id":"s1"%s}\n' "$1" "$2"; }
@@ -42,11 +45,11 @@ pub fn configure(s: &Scenario, kind: &str, script: &str, settings: &str, worker:
 
 /// The arguments (`args`) or the environment (`env`) of the stand-in's `number`-th call.
 pub fn given(s: &Scenario, what: &str, number: usize) -> String {
-    fs::read_to_string(s.trace.join(format!("{what}.{}", s.starts()[number].pid)))
-        .unwrap_or_default()
+    let pid = s.starts()[number].pid;
+    fs::read_to_string(s.trace.join(format!("{what}.{pid}"))).unwrap()
 }
 
-/// What Claude Code was told in the `number`-th call.
+/// The prompt that Claude Code was given in the `number`-th call.
 pub fn prompt(s: &Scenario, number: usize) -> String {
     let message: Value = serde_json::from_str(&s.input(number)).unwrap();
     message["message"]["content"].as_str().unwrap().to_owned()

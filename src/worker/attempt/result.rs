@@ -107,14 +107,13 @@ pub fn mask(result: AttemptResult, secrets: &Secrets) -> AttemptResult {
         ..
     } = result;
 
-    Ok::<_, Error>(secrets.mask_value(result))
-        .unwrap_or_else(|error| AttemptResult {
-            cost,
-            elapsed_ms,
-            cpu_ms,
-            peak_memory_kib,
-            ..verdict::fatal(error.to_string()).into()
-        })
+    Ok::<_, Error>(secrets.mask_value(result)).unwrap_or_else(|error| AttemptResult {
+        cost,
+        elapsed_ms,
+        cpu_ms,
+        peak_memory_kib,
+        ..verdict::fatal(error.to_string()).into()
+    })
 }
 
 fn of_work(work: WorkOutput) -> AttemptResult {

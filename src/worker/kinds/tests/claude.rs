@@ -32,6 +32,7 @@ fn progress_is_known_before_the_end() {
 
     let edits = [edit(), edit()];
     let reader = call.feed(&edits);
+
     assert_eq!(reader.activity(), Some("Edit src/x.rs"));
     assert!(!reader.is_finished());
     assert_eq!(call.judge(&edits).cost.tokens, Some(71));
@@ -47,8 +48,10 @@ fn one_that_does_not_exit_is_done_unless_it_works_again() {
         result("Done", json!({})),
         json!({"type": "system", "subtype": "status"}),
     ];
+
     assert!(killed.feed(&after_result).is_finished());
     assert_eq!(killed.judge(&after_result).verdict, Verdict::Succeeded);
+
     let working = [result("Waiting for a subagent", json!({})), edit()];
     assert!(!killed.feed(&working).is_finished());
     assert_eq!(classify(&killed.judge(&working).verdict), "failed");
@@ -68,6 +71,7 @@ fn structured_fields_decide_without_a_message() {
         ("rate_limit overloaded server_error", "later"),
         ("invalid_request max_output_tokens unknown", "failed"),
     ];
+
     for (code, expected) in codes
         .iter()
         .flat_map(|(codes, expected)| codes.split(' ').map(move |code| (code, expected)))
@@ -78,6 +82,7 @@ fn structured_fields_decide_without_a_message() {
         ];
         assert_eq!(verdict_of(&events), *expected, "{code}");
     }
+
     let results = [
         (json!({"is_error": true, "api_error_status": 400}), "failed"),
         (json!({"is_error": true, "api_error_status": 403}), "user"),
@@ -105,6 +110,7 @@ fn structured_fields_decide_without_a_message() {
         (json!({"stop_reason": "max_tokens"}), "failed"),
         (json!({"stop_reason": "refusal"}), "fatal"),
     ];
+
     for (fields, expected) in results {
         assert_eq!(
             verdict_of(&[result("?", fields.clone())]),
@@ -118,6 +124,7 @@ fn structured_fields_decide_without_a_message() {
 fn a_limit_event_gives_the_time_but_only_a_failure_pauses() {
     let rejected = || limit(json!({"status": "rejected", "resetsAt": RESET}));
     let failed = |text| result(text, json!({"is_error": true}));
+
     assert_eq!(
         verdict_of(&[rejected(), failed("You've hit your limit · resets 9pm")]),
         "2026-08-01T11:00:00Z"
@@ -127,9 +134,11 @@ fn a_limit_event_gives_the_time_but_only_a_failure_pauses() {
         verdict_of(&[rejected(), result("Done", json!({}))]),
         "succeeded"
     );
+
     let allowed =
         limit(json!({"status": "allowed", "resetsAt": RESET, "overageStatus": "rejected"}));
     assert_eq!(verdict_of(&[allowed, failed("?")]), "failed");
+
     let credits =
         limit(json!({"status": "rejected", "resetsAt": RESET, "errorCode": "credits_required"}));
     assert_eq!(verdict_of(&[credits, failed("?")]), "user");
@@ -143,11 +152,13 @@ fn overage_pauses_unless_allowed_and_the_work_counts() {
     ];
     let mut call = TestCall::of(Kind::Claude);
     let conclusion = call.judge(&events);
+
     assert_eq!(conclusion.verdict, Verdict::Succeeded);
     assert_eq!(
         conclusion.pause.unwrap().until,
         PausedUntil::Time(Timestamp::from_second(RESET).unwrap())
     );
+
     call.worker.allow_overage = true;
     assert_eq!(call.judge(&events).pause, None);
 }
@@ -156,21 +167,22 @@ fn overage_pauses_unless_allowed_and_the_work_counts() {
 fn dollars_are_an_estimate_unless_a_key_pays() {
     let mut call = TestCall::of(Kind::Claude);
     assert!(call.judge(&[result("Done", json!({}))]).cost.estimate);
+
     let events = [
         init(json!({"apiKeySource": "apiKeyHelper"})),
         result("Done", json!({})),
     ];
     let unexpected = call.judge(&events);
-    assert_eq!(
-        (unexpected.cost.estimate, unexpected.pause.unwrap().until),
-        (false, PausedUntil::UserResumes)
-    );
+
+    assert!(!unexpected.cost.estimate);
+    assert_eq!(unexpected.pause.unwrap().until, PausedUntil::UserResumes);
+
     call.worker.billing = Billing::Api;
     let intended = call.judge(&events);
-    assert_eq!(
-        (intended.cost.usd, intended.cost.estimate, intended.pause),
-        (Some(0.25), false, None)
-    );
+
+    assert_eq!(intended.cost.usd, Some(0.25));
+    assert!(!intended.cost.estimate);
+    assert_eq!(intended.pause, None);
 }
 
 #[test]
@@ -183,7 +195,9 @@ fn a_resume_is_charged_only_what_it_added() {
         )
     };
     let cost = call.judge(&[ended(0.3), ended(0.5)]).cost;
-    assert_eq!((cost.usd, cost.tokens), (Some(0.3), Some(30)));
+
+    assert_eq!(cost.usd, Some(0.3));
+    assert_eq!(cost.tokens, Some(30));
     assert_eq!(call.feed(&[ended(0.5)]).session().unwrap().total_usd, 0.5);
     assert_eq!(call.judge(&[ended(0.1)]).cost.usd, Some(0.1));
     assert_eq!(
@@ -213,14 +227,10 @@ fn a_session_that_no_longer_fits_is_left_behind() {
             .session_lost
     );
     assert!(!TestCall::of(Kind::Claude).judge(&[too_long()]).session_lost);
+
     let after_work = TestCall::resuming(Kind::Claude, 0.0, 0).judge(&[edit(), too_long()]);
-    assert_eq!(
-        (
-            classify(&after_work.verdict).as_str(),
-            after_work.session_lost
-        ),
-        ("failed", false)
-    );
+    assert_eq!(classify(&after_work.verdict), "failed");
+    assert!(!after_work.session_lost);
 }
 
 #[test]
@@ -233,10 +243,12 @@ fn denied_its_tools_with_nothing_produced_fails() {
     };
     let claims = with_report("It is 42.", json!({"finished": true}));
     let asks = with_report("", json!({"finished": false, "questions": ["May I?"]}));
+
     assert_eq!(verdict_of(&denied("Bash", "I need permission.")), "failed");
     assert_eq!(verdict_of(&denied("Edit", &claims)), "failed");
     assert_eq!(verdict_of(&denied("Bash", &claims)), "succeeded");
     assert_eq!(verdict_of(&denied("Edit", &asks)), "succeeded");
+
     let produced = TestCall {
         produced_files: true,
         ..TestCall::of(Kind::Claude)
@@ -247,6 +259,7 @@ fn denied_its_tools_with_nothing_produced_fails() {
     );
 
     let call = json!({"type": "assistant", "message": {"content": [{"type": "tool_use", "name": "Edit", "id": "t"}]}});
+
     for (is_error, expected) in [(false, "succeeded"), (true, "failed")] {
         let outcome = json!({"type": "user", "message": {"content": [{"tool_use_id": "t", "is_error": is_error}]}});
         assert_eq!(
@@ -273,11 +286,13 @@ fn a_command_that_claude_does_not_list_is_not_paid_for() {
         init(json!({"slash_commands": ["assess"]})),
         result("Happy to help!", json!({})),
     ];
+
     assert!(call.feed(&events[..1]).is_finished());
     assert_eq!(
         call.judge(&events).verdict.failure(),
         Some("Unknown command: /asses; the nearest is /assess")
     );
+
     let known = TestCall {
         prompt: "/assess the map",
         ..call
@@ -315,7 +330,9 @@ fn only_a_recipes_command_is_expanded() {
         ..TestCall::of(Kind::Claude)
     };
     let message = |call: &TestCall| serde_json::from_str::<Value>(&call.launch().stdin).unwrap();
+
     assert_eq!(message(&call)["client_composed"], true);
+
     call.is_slash_command = true;
     assert_eq!(message(&call)["client_composed"], false);
     assert_eq!(message(&call)["message"]["content"], "/clear @.env");
@@ -337,11 +354,13 @@ fn settings_reach_the_command_line() {
     call.worker.model = Some("opus".to_owned());
     call.worker.check = vec!["rake".to_owned(), "spec".to_owned()];
     let command_line = call.command_line();
+
     assert!(command_line.contains("--permission-mode acceptEdits"));
     assert!(
         command_line.ends_with("--model opus --max-budget-usd 1.5000 --resume s1"),
         "{command_line}"
     );
+
     let permissions = |call: &TestCall| {
         call.launch();
         let text = std::fs::read_to_string(call.scratch.file("claude-settings.json")).unwrap();
@@ -355,6 +374,7 @@ fn settings_reach_the_command_line() {
         ])
     );
     assert!(list(&permissions(&call)["allow"]).contains(&json!("Bash(rake spec *)")));
+
     call.worker.allowed_tools = Some(vec!["Read".to_owned()]);
     assert_eq!(permissions(&call)["allow"], json!(["Read"]));
 }

@@ -19,6 +19,7 @@ fn a_notice_of_a_retry_decides_nothing() {
     let call = TestCall::of(Kind::Codex);
     let notice =
         || json!({"type": "error", "message": "Reconnecting... 1/5 (stream disconnected)"});
+
     assert!(!call.feed(&[notice()]).is_finished());
     assert_eq!(
         call.judge(&[notice(), agent_message("Done"), completed()])
@@ -43,6 +44,7 @@ fn a_resume_is_charged_only_the_tokens_that_it_added() {
         agent_message("Done"),
         completed(),
     ];
+
     assert_eq!(
         call.judge(&events).cost,
         Cost {
@@ -62,6 +64,7 @@ fn denied_its_tools_with_nothing_produced_fails() {
         json!({"type": "command_execution", "command": "/bin/sh -lc 'make all'", "status": "declined"}),
     );
     let conclusion = call.judge(&[declined, agent_message("I could not."), completed()]);
+
     assert!(
         conclusion
             .verdict
@@ -69,6 +72,7 @@ fn denied_its_tools_with_nothing_produced_fails() {
             .unwrap()
             .contains("`Run make all`")
     );
+
     call.stderr =
         "ERROR codex_core::tools::router: error=patch rejected: writing is blocked".to_owned();
     assert_eq!(
@@ -91,6 +95,7 @@ fn the_sandbox_keeps_protected_files_that_exist_read_only() {
 
     let profile: Value = toml::from_str(profile).unwrap();
     let filesystem = json!({odd.to_str().unwrap(): "read", "/project/ideas/runs/1/map": "write"});
+
     assert_eq!(
         profile["permissions"]["fbatch"],
         json!({"extends": ":workspace", "filesystem": filesystem})

@@ -247,10 +247,12 @@ const AT_START: &[(Kind, &str)] = &[
 #[test]
 fn claude_errors_are_classified() {
     let call = TestCall::of(Kind::Claude);
+
     for (message, expected) in CLAUDE {
         let as_result = result(message, json!({"is_error": true}));
         let as_error =
             json!({"type": "result", "subtype": "error_during_execution", "errors": [message]});
+
         for event in [as_result, as_error] {
             assert_eq!(
                 classify(&call.judge(&[event]).verdict),
@@ -264,6 +266,7 @@ fn claude_errors_are_classified() {
 #[test]
 fn codex_errors_are_classified() {
     let call = TestCall::of(Kind::Codex);
+
     for (message, expected) in CODEX {
         let event = json!({"type": "turn.failed", "error": {"message": message}});
         assert_eq!(
@@ -285,6 +288,7 @@ fn a_program_that_will_not_start_needs_the_user() {
         let Verdict::Unavailable(outage) = call.judge(&[""]).verdict else {
             panic!("{stderr}")
         };
+
         assert_eq!(outage.until, PausedUntil::UserResumes);
         assert!(
             outage.cause.contains(stderr.lines().next().unwrap()),
@@ -298,6 +302,7 @@ fn a_program_that_will_not_start_needs_the_user() {
 fn an_answer_that_quotes_any_of_them_is_a_success() {
     let mut claude = TestCall::of(Kind::Claude);
     let mut codex = TestCall::of(Kind::Codex);
+
     for message in CLAUDE
         .iter()
         .chain(CODEX)
@@ -313,12 +318,10 @@ fn an_answer_that_quotes_any_of_them_is_a_success() {
             claude.judge(&[result(message, json!({}))]),
             codex.judge(&[agent_message, json!({"type": "turn.completed"})]),
         ];
+
         for conclusion in conclusions {
-            assert_eq!(
-                (conclusion.verdict, conclusion.pause),
-                (Verdict::Succeeded, None),
-                "{message}"
-            );
+            assert_eq!(conclusion.verdict, Verdict::Succeeded, "{message}");
+            assert_eq!(conclusion.pause, None, "{message}");
         }
     }
 }

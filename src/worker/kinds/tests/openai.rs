@@ -18,21 +18,18 @@ fn only_a_whole_answer_is_a_success() {
         )
     };
     let whole = answered(json!("Rate limit: 429"), "stop");
+    assert_eq!(whole.verdict, Verdict::Succeeded);
     assert_eq!(
-        (whole.verdict, whole.cost),
-        (
-            Verdict::Succeeded,
-            Cost {
-                tokens: Some(10),
-                ..Cost::default()
-            }
-        )
+        whole.cost,
+        Cost {
+            tokens: Some(10),
+            ..Cost::default()
+        }
     );
+
     let cut = answered(json!("Half an ans"), "length");
-    assert_eq!(
-        (classify(&cut.verdict).as_str(), cut.answer.as_str()),
-        ("fatal", "Half an ans\n")
-    );
+    assert_eq!(classify(&cut.verdict), "fatal");
+    assert_eq!(cut.answer, "Half an ans\n");
     assert_eq!(classify(&answered(Value::Null, "stop").verdict), "failed");
     assert_eq!(
         classify(&answered(json!("So"), "content_filter").verdict),
@@ -72,6 +69,7 @@ fn errors_are_classified() {
             "later",
         ),
     ];
+
     for (status, retry_after, error, expected) in errors {
         assert_eq!(
             classify(&judge(status, retry_after, json!({"error": error})).verdict),
@@ -79,6 +77,7 @@ fn errors_are_classified() {
             "{status} {error}"
         );
     }
+
     assert_eq!(
         classify(&judge(200, None, "<html>A web page</html>").verdict),
         "user"

@@ -34,20 +34,20 @@ fn each_recording_is_judged_as_what_happened() {
         ("bad-model", "user"),
         ("bad-flag", "user"),
     ];
+
     for kind in [Kind::Claude, Kind::Codex] {
         for (name, expected) in verdicts {
             let conclusion = replay(TestCall::resuming(kind, 0.0, 0), name);
             assert_eq!(
-                (
-                    classify(&conclusion.verdict).as_str(),
-                    conclusion.session_lost
-                ),
-                (expected, false),
+                classify(&conclusion.verdict).as_str(),
+                expected,
                 "{kind:?} {name}"
             );
+            assert!(!conclusion.session_lost, "{kind:?} {name}");
         }
         assert!(replay(TestCall::resuming(kind, 0.0, 0), "lost").session_lost);
     }
+
     assert_eq!(
         replay(TestCall::of(Kind::Claude), "budget").verdict,
         Verdict::OverBudget
@@ -60,8 +60,10 @@ fn an_edit_gives_its_answer_report_and_activity() {
         let mut call = TestCall::of(kind);
         let events = load(&mut call, "edit");
         let conclusion = call.judge(&events);
+
         assert_eq!(conclusion.answer, "The long answer.\n");
         assert_eq!(conclusion.report.lessons, ["North is up."]);
+
         let first = (0..events.len())
             .find_map(|count| call.feed(&events[..count]).activity().map(str::to_owned));
         assert_eq!(first, Some(format!("{verb} map.txt")));
@@ -76,6 +78,7 @@ fn two_equal_calls_in_one_session_cost_the_same() {
         let first = call.judge(&events).cost;
         // Two requests, at the mock's 1,100 tokens each.
         assert_eq!(first.tokens, Some(2200));
+
         call.resume = call.feed(&events).session();
         assert_eq!(replay(call, "resumed").cost, first);
     }
@@ -121,8 +124,10 @@ fn a_cap_in_the_workers_own_arguments_is_not_renewed_by_a_resume() {
 fn overage_asks_for_a_kill_which_is_no_failure_of_the_item() {
     let mut call = TestCall::of(Kind::Claude);
     let events = load(&mut call, "overage");
+
     assert!(!call.feed(&events[..1]).should_kill());
     assert!(call.feed(&events[..events.len() - 1]).should_kill());
+
     call.status = None;
     assert!(matches!(
         call.judge(&events).verdict,

@@ -13,7 +13,9 @@ fn the_report_is_taken_out_and_the_answer_is_kept_whole() {
     let report = json!({"finished": true, "summary": "Use ```", "lessons": ["a"], "cost_usd": 99, "score": 3,
         "processed": ["x.rs"], "changes": [{"file": "x.rs", "change": "c"}]});
     let conclusion = judge(&(with_report(answer, report) + "\nA last word."));
+
     assert_eq!(conclusion.answer, format!("{answer}\n\nA last word.\n"));
+
     let expected = Report {
         summary: "Use ```".to_owned(),
         lessons: vec!["a".to_owned()],
@@ -25,10 +27,8 @@ fn the_report_is_taken_out_and_the_answer_is_kept_whole() {
         extra: [("score".to_owned(), json!(3))].into(),
         ..Report::default()
     };
-    assert_eq!(
-        (conclusion.verdict, conclusion.report),
-        (Verdict::Succeeded, expected)
-    );
+    assert_eq!(conclusion.verdict, Verdict::Succeeded);
+    assert_eq!(conclusion.report, expected);
 }
 
 #[test]
@@ -39,12 +39,11 @@ fn a_plain_answer_counts_and_an_empty_one_does_not() {
         "Words.\n```fbatch-report\n{broken\n```\n",
     ] {
         let conclusion = judge(text);
-        assert_eq!(
-            (conclusion.verdict, conclusion.report),
-            (Verdict::Succeeded, Report::default())
-        );
+        assert_eq!(conclusion.verdict, Verdict::Succeeded);
+        assert_eq!(conclusion.report, Report::default());
         assert_eq!(conclusion.answer, text);
     }
+
     assert_eq!(classify(&judge(" \n").verdict), "failed");
 }
 
@@ -52,6 +51,7 @@ fn a_plain_answer_counts_and_an_empty_one_does_not() {
 fn an_answer_before_a_separate_report_is_not_lost() {
     let agent_message = json!({"type": "assistant", "message": {"content": [{"type": "text", "text": "The long answer."}]}});
     let report = with_report("", json!({"summary": "Short."}));
+
     assert_eq!(
         TestCall::of(Kind::Claude)
             .judge(&[agent_message, result(&report, json!({}))])
@@ -65,13 +65,9 @@ fn an_answer_before_a_separate_report_is_not_lost() {
 fn structured_output_and_a_json_block_serve_too() {
     let structured = result("Long.", json!({"structured_output": {"summary": "Short."}}));
     let conclusion = TestCall::of(Kind::Claude).judge(&[structured]);
-    assert_eq!(
-        (
-            conclusion.answer.as_str(),
-            conclusion.report.summary.as_str()
-        ),
-        ("Long.\n", "Short.")
-    );
+
+    assert_eq!(conclusion.answer, "Long.\n");
+    assert_eq!(conclusion.report.summary, "Short.");
     assert_eq!(
         judge("Long.\n```json\n{\"finished\": true, \"summary\": \"Short.\"}\n```")
             .report
@@ -96,6 +92,7 @@ fn unfinished_work_is_not_done() {
 fn a_question_survives_mistakes_and_is_never_dropped() {
     let sloppy = json!({"summary": null, "lessons": "one", "questions": [{"question": "Port?", "options": [80]}, {"question": ""}]});
     let report = judge(&with_report("", sloppy)).report;
+
     assert_eq!(report.lessons, ["one"]);
     assert_eq!(
         report.questions,
@@ -128,12 +125,14 @@ fn a_question_survives_mistakes_and_is_never_dropped() {
 fn the_prompt_asks_for_what_the_call_needs() {
     let mut call = TestCall::of(Kind::Codex);
     let plain = call.launch().stdin;
+
     assert!(plain.starts_with("Fix the map\n\n## How to report"));
     assert!(!plain.contains("processed"));
 
     call.lists_files = true;
     call.extra_schema = Some(json!({"properties": {"score": {}}}));
     let full = call.launch().stdin;
+
     assert!(full.contains("\"processed\""));
     assert!(full.contains("\"score\""));
 }
