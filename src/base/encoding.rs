@@ -1,13 +1,23 @@
-//! Bytes to text and back. Whatever decodes, encodes to the same bytes; what would need a guess is refused by name.
+//! Decodes the user's files, and encodes edits back into the encoding that each file has.
+//!
+//! A file is read only if its text encodes back to the same bytes, so a rewrite changes nothing but
+//! the edit. UTF-8 and UTF-16 with a byte-order mark are certain. Any other encoding is a guess,
+//! which [`Encoding::warning`] names.
 
-use encoding_rs::WINDOWS_1252;
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{DecoderResult, EncoderResult, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use serde::{Deserialize, Serialize};
 
 use super::diagnostic::Diagnostic;
 
+/// The byte-order mark.
 pub const BOM: char = '\u{feff}';
-const RESAVE: &str = "save the file as UTF-8";
 
+const SAVE_AS_UTF8: &str = "save the file as UTF-8";
+/// The spare room that a codec needs in its output to make progress.
+const MAX_CHAR_BYTES: usize = 4;
+
+/// A file's character encoding. It is stored in the intents of `fs::rewrite`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Encoding {
@@ -15,8 +25,11 @@ pub enum Encoding {
     Utf16Le,
     Utf16Be,
     Windows1252,
+    /// Another legacy encoding, such as Shift_JIS.
+    Other(#[serde(with = "by_name")] &'static encoding_rs::Encoding),
 }
 
+/// A file's text and the encoding that it was read in.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Decoded {
     /// With its byte-order mark, if it has one.
@@ -24,226 +37,306 @@ pub struct Decoded {
     pub encoding: Encoding,
 }
 
-/// Why some bytes are not text, or some text has no bytes.
+/// Bytes that cannot be read as text, or text that an encoding cannot hold.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EncodingError {
     line: usize,
-    message: String,
-    help: &'static str,
+    kind: ErrorKind,
 }
 
-impl EncodingError {
-    /// A refusal at the end of `before`.
-    fn after(before: &[u8], message: impl Into<String>, help: &'static str) -> Self {
-        Self {
-            line: 1 + before.iter().filter(|byte| **byte == b'\n').count(),
-            message: message.into(),
-            help,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+enum ErrorKind {
+    #[error("the file holds binary data, or is in UTF-32, or in UTF-16 with no byte-order mark")]
+    Binary,
+    #[error("its lines end in a lone carriage return")]
+    LoneCarriageReturn,
+    #[error("the file ends in the middle of a {} character", .0.name())]
+    Truncated(Encoding),
+    #[error("the file is UTF-8, but this line holds the stray byte 0x{0:02X}")]
+    StrayByte(u8),
+    #[error("this line is not valid {}", .0.name())]
+    Malformed(Encoding),
+    #[error("the file seems to be in {}, but could not be written back unchanged", .0.name())]
+    Lossy(Encoding),
+    #[error("the new text holds a NUL character")]
+    Nul,
+    #[error("the file is in {}, which cannot hold `{}`", .0.name(), .1)]
+    Unmappable(Encoding, char),
+}
+
+impl ErrorKind {
+    /// Places the error on the line that `before` ends on.
+    fn after(self, before: impl AsRef<[u8]>) -> EncodingError {
+        let newlines = before.as_ref().iter().filter(|byte| **byte == b'\n');
+        EncodingError {
+            line: 1 + newlines.count(),
+            kind: self,
         }
     }
 
-    pub fn into_diagnostic(self, path: &str) -> Diagnostic {
-        Diagnostic::error(path, self.line, self.message, self.help)
+    fn help(self) -> &'static str {
+        match self {
+            Self::Binary => "remove that data, or save the file as UTF-8 text",
+            Self::LoneCarriageReturn => "save the file with LF or CRLF line endings",
+            Self::Truncated(_) => {
+                "if it is not still being written, retype its last character and end it with a line break"
+            }
+            Self::StrayByte(_) => "retype that character and save the file as UTF-8",
+            Self::Nul => "leave it out",
+            Self::Malformed(_) | Self::Lossy(_) | Self::Unmappable(..) => SAVE_AS_UTF8,
+        }
     }
 }
 
+impl EncodingError {
+    pub fn into_diagnostic(self, path: &str) -> Diagnostic {
+        Diagnostic::error(path, self.line, self.kind.to_string(), self.kind.help())
+    }
+}
+
+/// Decodes a whole file.
 pub fn decode(bytes: &[u8]) -> Result<Decoded, EncodingError> {
-    let decoded = characters(bytes)?;
+    let decoded = detect_and_decode(bytes)?;
+
     // Read as one line, a whole inbox would be one entry, and a design would ask for nothing.
     if !decoded.text.contains('\n') && decoded.text.trim_end().contains('\r') {
-        let help = "save the file with LF or CRLF line endings";
-        return Err(EncodingError::after(
-            b"",
-            "its lines end in a lone carriage return",
-            help,
-        ));
+        return Err(ErrorKind::LoneCarriageReturn.after(""));
     }
     Ok(decoded)
 }
 
-fn characters(bytes: &[u8]) -> Result<Decoded, EncodingError> {
-    match bytes {
-        [0xFF, 0xFE, 0, 0, ..]
-        | [0, 0, 0xFE, 0xFF, ..]
-        | [1..=255, 0, 0, 0, 1..=255, 0, 0, 0, ..]
-        | [0, 0, 0, 1..=255, 0, 0, 0, 1..=255, ..] => {
-            Err(EncodingError::after(b"", "the file is in UTF-32", RESAVE))
-        }
-        [0xFF | 0xFE] => Err(cut_short(b"", "UTF-16")),
-        [0xFF, 0xFE, ..] => utf16(bytes, Encoding::Utf16Le, u16::from_le_bytes),
-        [0xFE, 0xFF, ..] => utf16(bytes, Encoding::Utf16Be, u16::from_be_bytes),
-        [1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, ..] => Err(EncodingError::after(
-            b"",
-            "the file looks like UTF-16 with no byte-order mark",
-            RESAVE,
-        )),
-        _ if bytes.contains(&0) => Err(binary(
-            bytes.split(|byte| *byte == 0).next().unwrap_or_default(),
-        )),
-        _ => match str::from_utf8(bytes) {
-            Ok(text) => Ok(Decoded {
-                text: text.to_owned(),
-                encoding: Encoding::Utf8,
-            }),
-            Err(error) if error.error_len().is_none() => Err(cut_short(bytes, "UTF-8")),
-            Err(error) => legacy(bytes, error.valid_up_to()),
-        },
+fn detect_and_decode(bytes: &[u8]) -> Result<Decoded, EncodingError> {
+    let bom = encoding_rs::Encoding::for_bom(bytes).map(|(encoding, _)| encoding);
+    if bom == Some(UTF_16LE) {
+        return Encoding::Utf16Le.decode(bytes);
     }
-}
-
-fn binary(before: &[u8]) -> EncodingError {
-    EncodingError::after(
-        before,
-        "the file holds binary data, not text",
-        "remove that data, or save the file as UTF-8 text",
-    )
-}
-
-fn cut_short(before: &[u8], encoding: &str) -> EncodingError {
-    let help =
-        "if it is not still being written, retype its last character and end it with a line break";
-    EncodingError::after(
-        before,
-        format!("the file ends in the middle of a {encoding} character"),
-        help,
-    )
-}
-
-fn utf16(
-    bytes: &[u8],
-    encoding: Encoding,
-    unit: fn([u8; 2]) -> u16,
-) -> Result<Decoded, EncodingError> {
-    let (pairs, odd) = bytes.as_chunks::<2>();
-    let mut characters = char::decode_utf16(pairs.iter().copied().map(unit));
-    let mut text = String::with_capacity(pairs.len());
-    while let Some(character) = characters.next() {
-        match character {
-            Ok('\0') => return Err(binary(text.as_bytes())),
-            Ok(character) => text.push(character),
-            Err(_) if characters.next().is_none() => {
-                return Err(cut_short(text.as_bytes(), "UTF-16"));
-            }
-            Err(_) => {
-                return Err(EncodingError::after(
-                    text.as_bytes(),
-                    "this line is not valid UTF-16",
-                    RESAVE,
-                ));
-            }
-        }
+    if bom == Some(UTF_16BE) {
+        return Encoding::Utf16Be.decode(bytes);
     }
-    if odd.is_empty() {
-        Ok(Decoded { text, encoding })
+    // Half a byte-order mark: the file is still being written.
+    if matches!(bytes, [0xFF | 0xFE]) {
+        return Err(ErrorKind::Truncated(Encoding::Utf16Le).after(""));
+    }
+
+    let error = match str::from_utf8(bytes) {
+        Ok(text) => return Decoded::unless_binary(text.to_owned(), Encoding::Utf8),
+        Err(error) => error,
+    };
+    if let Some(index) = bytes.iter().position(|byte| is_binary(*byte)) {
+        return Err(ErrorKind::Binary.after(&bytes[..index]));
+    }
+
+    let (valid, rest) = bytes.split_at(error.valid_up_to());
+    if error.error_len().is_none() {
+        return Err(ErrorKind::Truncated(Encoding::Utf8).after(valid));
+    }
+    let encoding = if bom.is_some() {
+        Encoding::Utf8
     } else {
-        Err(cut_short(text.as_bytes(), "UTF-16"))
+        guess(bytes)
+    };
+    if encoding == Encoding::Utf8 {
+        return Err(ErrorKind::StrayByte(rest[0]).after(valid));
+    }
+
+    let decoded = encoding.decode(bytes)?;
+    if encoding.encode_part(&decoded.text).as_deref() != Ok(bytes) {
+        return Err(ErrorKind::Lossy(encoding).after(valid));
+    }
+    Ok(decoded)
+}
+
+/// Whether `byte` is a control character that text in a legacy encoding never holds.
+fn is_binary(byte: u8) -> bool {
+    matches!(byte, 0..=8 | 0x0E..=0x19 | 0x1C..=0x1F)
+}
+
+/// Guesses the encoding of bytes that are not valid UTF-8.
+///
+/// An entry's key is a hash of its text, so reading the same bytes differently would run paid work
+/// again. Two cases therefore never reach the detector: UTF-8 with a stray byte, which it would
+/// take for another encoding, and Latin text, for which its guess shifts as entries come and go.
+/// Every version of fbatch must draw these two lines in the same place.
+fn guess(bytes: &[u8]) -> Encoding {
+    let non_ascii = bytes.iter().filter(|byte| !byte.is_ascii()).count();
+    let letters = bytes
+        .iter()
+        .filter(|byte| byte.is_ascii_alphabetic())
+        .count();
+    let is_latin = non_ascii < 8 || non_ascii <= letters;
+
+    let mut valid_sequences = 0;
+    let mut invalid_sequences = 0;
+    for chunk in bytes.utf8_chunks() {
+        valid_sequences += chunk.valid().chars().filter(|c| !c.is_ascii()).count();
+        invalid_sequences += usize::from(!chunk.invalid().is_empty());
+    }
+    // Legacy text forms valid UTF-8 by chance: Latin text seldom, as in `ß“`, and others often.
+    let weight = if is_latin { 10 } else { 1 };
+    if valid_sequences * weight >= invalid_sequences {
+        return Encoding::Utf8;
+    }
+
+    let has_unassigned_byte = bytes
+        .iter()
+        .any(|byte| matches!(byte, 0x81 | 0x8D | 0x8F | 0x90 | 0x9D));
+    if is_latin && !has_unassigned_byte {
+        return Encoding::Windows1252;
+    }
+
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(bytes, true);
+    match detector.guess(None, Utf8Detection::Deny) {
+        encoding if encoding == WINDOWS_1252 => Encoding::Windows1252,
+        encoding => Encoding::Other(encoding),
     }
 }
 
-/// Any bytes can be read as Windows-1252, so that reading is taken only when nothing speaks against it.
-fn legacy(bytes: &[u8], first_bad: usize) -> Result<Decoded, EncodingError> {
-    if let Some(at) = bytes
-        .iter()
-        .position(|byte| matches!(byte, 1..=8 | 0x0E..=0x19 | 0x1C..=0x1F))
-    {
-        return Err(binary(&bytes[..at]));
+impl Decoded {
+    fn unless_binary(text: String, encoding: Encoding) -> Result<Self, EncodingError> {
+        match text.find('\0') {
+            Some(index) => Err(ErrorKind::Binary.after(&text[..index])),
+            None => Ok(Self { text, encoding }),
+        }
     }
-    let mut good = 0;
-    let mut bad = 0;
-    for chunk in bytes.utf8_chunks() {
-        good += chunk
-            .valid()
-            .chars()
-            .filter(|character| !character.is_ascii())
-            .count();
-        bad += usize::from(!chunk.invalid().is_empty());
-    }
-    let high = bytes.iter().filter(|byte| !byte.is_ascii()).count();
-    let other_script = high >= 8
-        && high
-            > bytes
-                .iter()
-                .filter(|byte| byte.is_ascii_alphabetic())
-                .count();
-    // Windows-1252 forms a valid UTF-8 sequence now and then by chance, as in `ß“`.
-    if bytes.starts_with(b"\xEF\xBB\xBF") || good * 10 >= bad && (good >= bad || !other_script) {
-        let message = format!(
-            "the file is UTF-8, but this line holds the stray byte 0x{:02X}",
-            bytes[first_bad]
-        );
-        return Err(EncodingError::after(
-            &bytes[..first_bad],
-            message,
-            "retype that character and save the file as UTF-8",
-        ));
-    }
-    if other_script
-        || bytes
-            .iter()
-            .any(|byte| matches!(byte, 0x81 | 0x8D | 0x8F | 0x90 | 0x9D))
-    {
-        return Err(EncodingError::after(
-            &bytes[..first_bad],
-            "the file is not in UTF-8, UTF-16 or Windows-1252",
-            RESAVE,
-        ));
-    }
-    Ok(Decoded {
-        text: WINDOWS_1252
-            .decode_without_bom_handling(bytes)
-            .0
-            .into_owned(),
-        encoding: Encoding::Windows1252,
-    })
 }
 
 impl Encoding {
-    /// A whole file. UTF-16 gets its byte-order mark back if the text lost it.
+    /// A warning for the file at `path`, if this encoding was a guess.
+    pub fn warning(self, path: &str) -> Option<Diagnostic> {
+        self.is_guess().then(|| {
+            let message = format!("the file is not in UTF-8, and was read as {}", self.name());
+            Diagnostic::warning(path, 1, message, SAVE_AS_UTF8)
+        })
+    }
+
+    /// Encodes a whole file. UTF-16 gets its byte-order mark back if the text lost it.
+    ///
+    /// If an edit leaves too little for a guessed encoding to be guessed again, the result is
+    /// UTF-8, so that the remaining entries keep their text and their keys.
     pub fn encode(self, text: &str) -> Result<Vec<u8>, EncodingError> {
         if matches!(self, Self::Utf16Le | Self::Utf16Be) && !text.starts_with(BOM) {
             return self.encode_part(&format!("{BOM}{text}"));
         }
-        self.encode_part(text)
+
+        let bytes = self.encode_part(text)?;
+        if self.is_guess() && !detect_and_decode(&bytes).is_ok_and(|read| read.text == text) {
+            return Self::Utf8.encode_part(text);
+        }
+        Ok(bytes)
     }
 
-    /// Text that goes after the start of a file.
+    /// Encodes text that goes after the start of a file.
     pub fn encode_part(self, text: &str) -> Result<Vec<u8>, EncodingError> {
-        if let Some(at) = text.find('\0') {
-            return Err(EncodingError::after(
-                &text.as_bytes()[..at],
-                "the new text holds a NUL character",
-                "leave it out",
-            ));
+        if let Some(index) = text.find('\0') {
+            return Err(ErrorKind::Nul.after(&text[..index]));
         }
+
         match self {
             Self::Utf8 => Ok(text.as_bytes().to_vec()),
+            // `encoding_rs` decodes UTF-16 but does not encode it.
             Self::Utf16Le => Ok(text.encode_utf16().flat_map(u16::to_le_bytes).collect()),
             Self::Utf16Be => Ok(text.encode_utf16().flat_map(u16::to_be_bytes).collect()),
-            Self::Windows1252 => {
-                let mut bytes = vec![0; text.len() + 1];
-                let (result, _, written) = WINDOWS_1252
-                    .new_encoder()
-                    .encode_from_utf8_without_replacement(text, &mut bytes, true);
-                bytes.truncate(written);
-                if let encoding_rs::EncoderResult::Unmappable(character) = result {
-                    let message =
-                        format!("the file is in Windows-1252, which cannot hold `{character}`");
-                    return Err(EncodingError::after(&bytes, message, RESAVE));
+            Self::Windows1252 | Self::Other(_) => self.encode_legacy(text),
+        }
+    }
+
+    fn encode_legacy(self, text: &str) -> Result<Vec<u8>, EncodingError> {
+        let mut encoder = self.codec().new_encoder();
+        let mut bytes = Vec::new();
+        let mut rest = text;
+        loop {
+            bytes.reserve(rest.len() + MAX_CHAR_BYTES);
+            let (result, read) =
+                encoder.encode_from_utf8_to_vec_without_replacement(rest, &mut bytes, true);
+            match result {
+                EncoderResult::InputEmpty => return Ok(bytes),
+                EncoderResult::OutputFull => rest = &rest[read..],
+                EncoderResult::Unmappable(c) => {
+                    return Err(ErrorKind::Unmappable(self, c).after(bytes));
                 }
-                Ok(bytes)
             }
         }
+    }
+
+    /// Decodes `bytes` in this encoding, and keeps any byte-order mark.
+    fn decode(self, bytes: &[u8]) -> Result<Decoded, EncodingError> {
+        let mut decoder = self.codec().new_decoder_without_bom_handling();
+        let mut text = String::new();
+        let mut rest = bytes;
+        loop {
+            text.reserve(rest.len() + MAX_CHAR_BYTES);
+            let (result, read) =
+                decoder.decode_to_string_without_replacement(rest, &mut text, false);
+            match result {
+                DecoderResult::InputEmpty => break,
+                DecoderResult::OutputFull => rest = &rest[read..],
+                DecoderResult::Malformed(..) => return Err(ErrorKind::Malformed(self).after(text)),
+            }
+        }
+
+        // Ending the stream separately distinguishes a truncated character from a wrong one.
+        text.reserve(MAX_CHAR_BYTES);
+        let (result, _) = decoder.decode_to_string_without_replacement(&[], &mut text, true);
+        if result != DecoderResult::InputEmpty {
+            return Err(ErrorKind::Truncated(self).after(text));
+        }
+        Decoded::unless_binary(text, self)
+    }
+
+    fn is_guess(self) -> bool {
+        matches!(self, Self::Windows1252 | Self::Other(_))
+    }
+
+    fn codec(self) -> &'static encoding_rs::Encoding {
+        match self {
+            Self::Utf8 => UTF_8,
+            Self::Utf16Le => UTF_16LE,
+            Self::Utf16Be => UTF_16BE,
+            Self::Windows1252 => WINDOWS_1252,
+            Self::Other(codec) => codec,
+        }
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Utf8 => "UTF-8",
+            Self::Utf16Le | Self::Utf16Be => "UTF-16",
+            Self::Windows1252 => "Windows-1252",
+            Self::Other(codec) => codec.name(),
+        }
+    }
+}
+
+/// Stores an `encoding_rs` encoding as its name.
+mod by_name {
+    use encoding_rs::Encoding;
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(encoding: &Encoding, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(encoding.name())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<&'static Encoding, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        Encoding::for_label(name.as_bytes()).ok_or_else(|| D::Error::custom("unknown encoding"))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use encoding_rs::{GBK, SHIFT_JIS, WINDOWS_1251};
     use proptest::prelude::*;
 
     use super::*;
 
+    const RUSSIAN: &str = "# Проверить данные\nНайти ошибки в отчёте\n";
+
     #[test]
-    fn reads_each_encoding() {
+    fn each_encoding_is_read_and_written_back() {
         for (bytes, text, encoding) in [
             (
                 b"\xEF\xBB\xBFa\r\n".as_slice(),
@@ -274,7 +367,56 @@ mod tests {
     }
 
     #[test]
-    fn refuses_by_name_and_line() {
+    fn other_scripts_are_detected_and_named_in_a_warning() {
+        for (text, codec) in [
+            (RUSSIAN, WINDOWS_1251),
+            ("# 地図を直す\nこれは日本語の文章です。\n", SHIFT_JIS),
+            ("# 检查数据\n请找出报告中的错误，并且修改。\n", GBK),
+        ] {
+            let (bytes, ..) = codec.encode(text);
+            let decoded = decode(&bytes).unwrap();
+            let warning = decoded.encoding.warning("pending.md").unwrap();
+
+            assert_eq!(decoded.text, text);
+            assert_eq!(decoded.encoding.encode(text).unwrap(), *bytes);
+            assert!(warning.message.contains(codec.name()), "{warning}");
+        }
+        assert_eq!(Encoding::Utf16Le.warning("pending.md"), None);
+    }
+
+    #[test]
+    fn latin_text_is_always_read_as_windows_1252() {
+        let (bytes, ..) =
+            encoding_rs::WINDOWS_1250.encode("Proszę sprawdzić dane i znaleźć błędy\n");
+        assert_eq!(decode(&bytes).unwrap().encoding, Encoding::Windows1252);
+    }
+
+    #[test]
+    fn text_too_short_to_be_detected_again_becomes_utf8() {
+        let bytes = Encoding::Other(WINDOWS_1251).encode("# Да\n").unwrap();
+        assert_eq!(bytes, "# Да\n".as_bytes());
+    }
+
+    #[test]
+    fn stored_names_are_stable() {
+        let encodings = [
+            Encoding::Utf8,
+            Encoding::Utf16Le,
+            Encoding::Utf16Be,
+            Encoding::Windows1252,
+            Encoding::Other(GBK),
+        ];
+        let json = r#"["utf8","utf16_le","utf16_be","windows1252",{"other":"GBK"}]"#;
+
+        assert_eq!(serde_json::to_string(&encodings).unwrap(), json);
+        assert_eq!(
+            serde_json::from_str::<Vec<Encoding>>(json).unwrap(),
+            encodings
+        );
+    }
+
+    #[test]
+    fn errors_give_the_cause_and_the_line() {
         for (bytes, line, cause) in [
             (b"\xFF\xFE\0\0a\0\0\0".as_slice(), 1, "UTF-32"),
             (b"a\0b\0", 1, "no byte-order mark"),
@@ -286,38 +428,55 @@ mod tests {
             (b"one\ncaf\xC3", 2, "middle of a UTF-8"),
             (b"\xFF\xFEa\0\n\0b", 2, "middle of a UTF-16"),
             (b"\xFF\xFE\x3D\xD8a\0", 1, "not valid UTF-16"),
-            (
-                b"\xCF\xF0\xE8\xE2\xE5\xF2 \xEC\xE8\xF0\n",
-                1,
-                "not in UTF-8",
-            ),
         ] {
-            let refusal = decode(bytes).unwrap_err();
-            assert!(refusal.line == line, "{bytes:?}: {refusal:?}");
-            assert!(refusal.message.contains(cause), "{bytes:?}: {refusal:?}");
+            let error = decode(bytes).unwrap_err().into_diagnostic("file");
+            assert_eq!(error.line, line, "{bytes:?}");
+            assert!(error.message.contains(cause), "{bytes:?}: {error}");
         }
-        let refusal = Encoding::Windows1252.encode("é\n→").unwrap_err();
-        assert!(refusal.line == 2);
-        assert!(refusal.message.contains('→'));
+
+        let error = Encoding::Windows1252
+            .encode("é\n→")
+            .unwrap_err()
+            .into_diagnostic("file");
+        assert_eq!(error.line, 2);
+        assert!(error.message.contains('→'), "{error}");
+    }
+
+    #[test]
+    fn a_file_that_would_not_be_written_back_unchanged_is_not_read() {
+        let (bytes, ..) = SHIFT_JIS.encode("これは日本語の文章です。\n");
+        // Shift_JIS has two codes for `≒`, and this is not the one that encoders choose.
+        let bytes = [&bytes[..], b"\x87\x90\n"].concat();
+
+        let error = decode(&bytes).unwrap_err();
+        assert_eq!(error.kind, ErrorKind::Lossy(Encoding::Other(SHIFT_JIS)));
     }
 
     proptest! {
         #![proptest_config(crate::seeded(1024))]
 
         #[test]
-        fn what_decodes_encodes_to_the_same_bytes(mark in 0..3_usize, rest in prop::collection::vec(any::<u8>(), 0..12)) {
-            let bytes = [[b"".as_slice(), b"\xFF\xFE", b"\xFE\xFF"][mark], &rest].concat();
+        fn what_decodes_encodes_to_the_same_bytes(
+            bom in prop::sample::select(vec![b"".as_slice(), b"\xFF\xFE", b"\xFE\xFF"]),
+            rest in prop::collection::vec(any::<u8>(), 0..12),
+        ) {
+            let bytes = [bom, &rest].concat();
             if let Ok(decoded) = decode(&bytes) {
                 prop_assert_eq!(decoded.encoding.encode(&decoded.text).unwrap(), bytes);
             }
         }
 
         #[test]
-        fn a_file_cut_anywhere_is_refused_or_read_as_its_start(text in "[a-z\né日😀]{1,12}", kind in 0..3_usize) {
-            let text = if kind == 0 { text } else { format!("{BOM}{text}") };
-            let bytes = [Encoding::Utf8, Encoding::Utf16Le, Encoding::Utf16Be][kind].encode(&text).unwrap();
+        fn a_truncated_file_is_rejected_or_read_as_its_start(
+            text in "[a-z\né日😀]{1,12}",
+            encoding in prop::sample::select(vec![Encoding::Utf8, Encoding::Utf16Le, Encoding::Utf16Be]),
+        ) {
+            let text = if encoding == Encoding::Utf8 { text } else { format!("{BOM}{text}") };
+            let bytes = encoding.encode(&text).unwrap();
             for end in 0..=bytes.len() {
-                prop_assert!(decode(&bytes[..end]).ok().is_none_or(|decoded| text.starts_with(&decoded.text)));
+                if let Ok(decoded) = decode(&bytes[..end]) {
+                    prop_assert!(text.starts_with(&decoded.text));
+                }
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Bounds on input, far above real use. `docs/limits.md` lists them.
+//! Limits on the size of input, far above real use. `docs/limits.md` lists them.
 
 const KIB: u64 = 1024;
 const MIB: u64 = 1024 * KIB;

@@ -28,6 +28,15 @@ pub fn is_strictly_inside(path: &str) -> bool {
     is_inside(path) && !path.starts_with("./")
 }
 
+/// Removes the empty and `.` parts of `path`. A `..` stays, so that [`is_inside`] still sees it.
+pub fn normalize(path: &str) -> String {
+    RelativePath::new(path)
+        .iter()
+        .filter(|part| *part != ".")
+        .collect::<Vec<_>>()
+        .join("/")
+}
+
 /// Joins `path` to `dir`, which may be empty.
 pub fn join(dir: &str, path: &str) -> String {
     RelativePath::new(dir).join(path).into_string()
@@ -63,6 +72,11 @@ mod tests {
         for path in ["", ".", "./", "/a", "..", "../a", "a/../b", "a\0"] {
             assert!(!is_inside(path), "{path}");
         }
+    }
+
+    #[test]
+    fn normalizing_keeps_parent_components() {
+        assert_eq!(normalize("./a//b/./../c/"), "a/b/../c");
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Durations and times of day as people write them. Nothing here reads the clock.
+//! Durations and times of day as users write them. Nothing here reads the clock.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -7,6 +7,17 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use jiff::{SpanRelativeTo, Timestamp, ToSpan};
+
+/// Text that is not a valid [`Period`], [`TimeOfDay`] or [`Hours`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ParseTimeError {
+    #[error("`{0}` is not a duration; write one like 500ms, 90s, 30m or 4h")]
+    Period(String),
+    #[error("`{0}` is not a time of day; write one like 07:00 or 22:30")]
+    TimeOfDay(String),
+    #[error("`{0}` is not a range of hours; write one like 22:00-07:00")]
+    Hours(String),
+}
 
 /// A length of time, written like `500ms`, `90s`, `30m` or `4h`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,20 +30,24 @@ impl Period {
 }
 
 impl FromStr for Period {
-    type Err = String;
+    type Err = ParseTimeError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let span = text.trim().to_lowercase().parse::<jiff::Span>().ok();
-        let signed =
-            span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
-        // `1:30` could be hours or minutes.
-        let length = signed
-            .filter(|_| !text.contains(':'))
-            .and_then(|signed| Duration::try_from(signed).ok());
-        length.map(Self).ok_or_else(|| {
-            format!("`{text}` is not a duration; write one like 500ms, 90s, 30m or 4h")
-        })
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        parse_duration(text)
+            .map(Self)
+            .ok_or_else(|| ParseTimeError::Period(text.to_owned()))
     }
+}
+
+fn parse_duration(text: &str) -> Option<Duration> {
+    // `1:30` could be hours or minutes.
+    if text.contains(':') {
+        return None;
+    }
+
+    let span: jiff::Span = text.trim().to_lowercase().parse().ok()?;
+    let signed = span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+    signed.try_into().ok()
 }
 
 impl fmt::Display for Period {
@@ -55,30 +70,31 @@ impl TimeOfDay {
     /// The first moment after `now` at which the clock shows this time.
     pub fn next_after(self, now: Timestamp, zone: &TimeZone) -> Timestamp {
         let today = zone.to_datetime(now).date();
-        let on = |days: i32| {
-            zone.to_timestamp(today.checked_add(days.days()).ok()?.to_datetime(self.0))
-                .ok()
-        };
-        (0..3)
-            .filter_map(on)
+        today
+            .series(1.day())
+            .take(3)
+            .filter_map(|date| zone.to_timestamp(date.to_datetime(self.0)).ok())
             .find(|moment| *moment > now)
             .unwrap_or(Timestamp::MAX)
     }
 }
 
 impl FromStr for TimeOfDay {
-    type Err = String;
+    type Err = ParseTimeError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let parts = text
-            .trim()
-            .split_once(':')
-            .filter(|(_, minute)| minute.len() == 2);
-        let time = parts
-            .and_then(|(h, m)| jiff::civil::Time::new(h.parse().ok()?, m.parse().ok()?, 0, 0).ok());
-        time.map(Self)
-            .ok_or_else(|| format!("`{text}` is not a time of day; write one like 07:00 or 22:30"))
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        parse_time(text)
+            .map(Self)
+            .ok_or_else(|| ParseTimeError::TimeOfDay(text.to_owned()))
     }
+}
+
+fn parse_time(text: &str) -> Option<jiff::civil::Time> {
+    let (hour, minute) = text.trim().split_once(':')?;
+    if minute.len() != 2 {
+        return None;
+    }
+    jiff::civil::Time::new(hour.parse().ok()?, minute.parse().ok()?, 0, 0).ok()
 }
 
 impl fmt::Display for TimeOfDay {
@@ -103,12 +119,12 @@ impl Hours {
 }
 
 impl FromStr for Hours {
-    type Err = String;
+    type Err = ParseTimeError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (from, to) = text.split_once(['-', '–']).ok_or_else(|| {
-            format!("`{text}` is not a range of hours; write one like 22:00-07:00")
-        })?;
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let Some((from, to)) = text.split_once(['-', '–']) else {
+            return Err(ParseTimeError::Hours(text.to_owned()));
+        };
         Ok(Self {
             from: from.parse()?,
             to: to.parse()?,
@@ -122,8 +138,8 @@ impl fmt::Display for Hours {
     }
 }
 
-/// Stores a type as the string that a person would write.
-macro_rules! written_as_text {
+/// Implements serde and the JSON schema for types that are stored as their `Display` text.
+macro_rules! serialize_as_text {
     ($($name:ident: $example:literal),*) => {$(
         impl serde::Serialize for $name {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -133,8 +149,9 @@ macro_rules! written_as_text {
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                struct Text;
-                impl serde::de::Visitor<'_> for Text {
+                struct TextVisitor;
+
+                impl serde::de::Visitor<'_> for TextVisitor {
                     type Value = $name;
 
                     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -145,7 +162,7 @@ macro_rules! written_as_text {
                         text.parse().map_err(E::custom)
                     }
                 }
-                deserializer.deserialize_str(Text)
+                deserializer.deserialize_str(TextVisitor)
             }
         }
 
@@ -160,9 +177,9 @@ macro_rules! written_as_text {
         }
     )*};
 }
-written_as_text!(Period: "90s", TimeOfDay: "07:00", Hours: "22:00-07:00");
+serialize_as_text!(Period: "90s", TimeOfDay: "07:00", Hours: "22:00-07:00");
 
-/// `moment + length`, or the end of time.
+/// Adds `length` to `moment`, and stops at [`Timestamp::MAX`].
 pub fn saturating_add(moment: Timestamp, length: Duration) -> Timestamp {
     moment.checked_add(length).unwrap_or(Timestamp::MAX)
 }
@@ -172,7 +189,7 @@ pub fn between(from: Timestamp, to: Timestamp) -> Duration {
     Duration::try_from(to.duration_since(from)).unwrap_or_default()
 }
 
-/// A length of time rounded for reading: `40ms`, `1.4s`, `12s`, `3m 05s`, `2h 10m`.
+/// Formats a duration, rounded for reading: `40ms`, `1.4s`, `12s`, `3m 05s`, `2h 10m`.
 pub fn format_duration(length: Duration) -> String {
     match length.as_secs() {
         0 => format!("{}ms", length.as_millis().max(1)),
@@ -183,12 +200,11 @@ pub fn format_duration(length: Duration) -> String {
     }
 }
 
-/// A moment on the local clock: `03:10`, with the date if it is not near `now`.
+/// Formats a moment in local time: `03:10`, with the date if it is 20 hours or more from `now`.
 pub fn format_local(moment: Timestamp, now: Timestamp, zone: &TimeZone) -> String {
-    let near = moment.duration_since(now).abs().as_hours() < 20;
-    zone.to_datetime(moment)
-        .strftime(if near { "%H:%M" } else { "%a %-d %b %H:%M" })
-        .to_string()
+    let is_near = moment.duration_since(now).abs().as_hours() < 20;
+    let format = if is_near { "%H:%M" } else { "%a %-d %b %H:%M" };
+    zone.to_datetime(moment).strftime(format).to_string()
 }
 
 #[cfg(test)]
@@ -212,6 +228,7 @@ mod tests {
         let hours: Hours = "22:00-07:00".parse().unwrap();
         let zone = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
         let at = |text: &str| text.parse::<Timestamp>().unwrap();
+
         assert_eq!(hours.next_opening(at("2026-03-28T21:00:00Z"), &zone), None);
         assert_eq!(hours.next_opening(at("2026-03-29T04:59:00Z"), &zone), None);
         assert_eq!(

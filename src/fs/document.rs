@@ -1,30 +1,68 @@
-//! Reading a person's file: bounded, never blocking, and with every failure a problem of that file alone.
+//! Reads the user's files as text.
+//!
+//! A read has a size limit and never blocks, and a failure is a diagnostic about that file alone.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
-use std::time::{SystemTime, UNIX_EPOCH};
 
+pub use super::stamp::FileStamp; // MOVED
 use crate::base::diagnostic::Diagnostic;
-use crate::base::encoding;
+use crate::base::encoding::{self, Decoded};
+use crate::base::error::{IfFound, LogErr};
+use crate::base::limits;
 use crate::sys::files;
 
-const SECOND: i128 = 1_000_000_000;
-
-/// The text of `path`, or `None` if there is no such file.
-#[allow(clippy::result_large_err, reason = "callers collect problems by value")]
-pub fn read(root: &Path, path: &str, limit: u64) -> Result<Option<String>, Diagnostic> {
-    let Some(opened) =
-        open(&root.join(path), limit).map_err(|fault| fault.into_diagnostic(path))?
-    else {
-        return Ok(None);
-    };
-    encoding::decode(&opened.bytes)
-        .map(|decoded| Some(decoded.text))
-        .map_err(|refusal| refusal.into_diagnostic(path))
+/// Reads the text of `path`, which is relative to `root`. Returns `None` if there is no such file.
+#[expect(
+    clippy::result_large_err,
+    reason = "callers collect diagnostics by value"
+)]
+pub fn read(root: &Path, path: &str, max_bytes: u64) -> Result<Option<String>, Diagnostic> {
+    Ok(read_decoded(root, path, max_bytes)?.map(|decoded| decoded.text))
 }
 
+/// Like [`read`], but also returns the encoding.
+#[expect(
+    clippy::result_large_err,
+    reason = "callers collect diagnostics by value"
+)]
+pub fn read_decoded(
+    root: &Path,
+    path: &str,
+    max_bytes: u64,
+) -> Result<Option<Decoded>, Diagnostic> {
+    let opened = open(&root.join(path), max_bytes).map_err(|error| error.into_diagnostic(path))?;
+    let Some(opened) = opened else {
+        return Ok(None);
+    };
+
+    let decoded = encoding::decode(&opened.bytes).map_err(|error| error.into_diagnostic(path))?;
+    Ok(Some(decoded))
+}
+
+/// Reads a file that a worker controls. The text is empty if the file is missing, is not text, or
+/// is behind a symbolic link, which could lead to a file that the worker may not read.
+pub fn read_untrusted(dir: &Path, name: &str) -> String {
+    if !exists_without_links(dir, name) {
+        return String::new();
+    }
+    read(dir, name, limits::MAX_INBOX_BYTES)
+        .log_debug()
+        .flatten()
+        .unwrap_or_default()
+}
+
+/// Whether `path` exists in `root` and is reached without passing through a symbolic link.
+pub fn exists_without_links(root: &Path, path: &str) -> bool {
+    match (root.canonicalize(), root.join(path).canonicalize()) {
+        (Ok(real_root), Ok(real_path)) => real_path == real_root.join(path),
+        _ => false,
+    }
+}
+
+/// A file that has been read and is still open.
 pub(super) struct OpenedFile {
     pub file: File,
     /// As it was before the bytes were read.
@@ -32,71 +70,60 @@ pub(super) struct OpenedFile {
     pub bytes: Vec<u8>,
 }
 
+#[derive(Debug, thiserror::Error)]
 pub(super) enum ReadError {
-    Io(io::Error),
-    /// It is this kind of thing instead.
+    #[error("cannot read the file: {0}")]
+    Io(#[from] io::Error),
+    #[error("this is {0}, not a file")]
     NotAFile(&'static str),
+    #[error("the file is over the limit of {}", format_size(*.0))]
     OverLimit(u64),
-}
-
-impl From<io::Error> for ReadError {
-    fn from(error: io::Error) -> Self {
-        Self::Io(error)
-    }
 }
 
 impl ReadError {
     pub fn into_diagnostic(self, path: &str) -> Diagnostic {
-        let (message, help) = match self {
-            Self::Io(error) if error.kind() == io::ErrorKind::PermissionDenied => (
-                format!("cannot read the file: {error}"),
-                "check its owner and permissions",
-            ),
-            Self::Io(error) => (
-                format!("cannot read the file: {error}"),
-                "check the path and any links in it",
-            ),
-            Self::NotAFile(kind) => (
-                format!("this is {kind}, not a file"),
-                "put a text file in its place",
-            ),
-            Self::OverLimit(limit) => (over_limit(limit), "move some of its text to another file"),
+        let help = match &self {
+            Self::Io(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                "check its owner and permissions"
+            }
+            Self::Io(_) => "check the path and any links in it",
+            Self::NotAFile(_) => "put a text file in its place",
+            Self::OverLimit(_) => "move some of its text to another file",
         };
-        Diagnostic::error(path, 1, message, help)
+        Diagnostic::error(path, 1, self.to_string(), help)
     }
 }
 
-fn over_limit(limit: u64) -> String {
+fn format_size(bytes: u64) -> String {
     const MIB: u64 = 1 << 20;
-    let size = if limit.is_multiple_of(MIB) {
-        format!("{} MiB", limit / MIB)
+
+    if bytes.is_multiple_of(MIB) {
+        format!("{} MiB", bytes / MIB)
     } else {
-        format!("{limit} bytes")
-    };
-    format!("the file is over the limit of {size}")
+        format!("{bytes} bytes")
+    }
 }
 
-pub(super) fn open(path: &Path, limit: u64) -> Result<Option<OpenedFile>, ReadError> {
-    // Look before opening: to open a FIFO or a device is already to use it.
-    let opened = fs::metadata(path)
-        .map_err(ReadError::Io)
-        .and_then(|metadata| {
-            admit(&metadata, limit)?;
-            Ok(files::open_nonblocking(path)?)
-        });
-    let file = match opened {
-        Err(ReadError::Io(error)) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        other => other?,
+/// Opens a regular file and reads its bytes. Returns `None` if there is no such file.
+pub(super) fn open(path: &Path, max_bytes: u64) -> Result<Option<OpenedFile>, ReadError> {
+    // Check before opening, since merely opening a FIFO or a device can have effects.
+    let Some(metadata) = fs::metadata(path).if_found()? else {
+        return Ok(None);
+    };
+    check_type_and_size(&metadata, max_bytes)?;
+
+    let Some(file) = files::open_nonblocking(path).if_found()? else {
+        return Ok(None);
     };
     let metadata = file.metadata()?;
-    admit(&metadata, limit)?;
+    check_type_and_size(&metadata, max_bytes)?;
+
     let mut bytes = Vec::with_capacity(usize::try_from(metadata.len()).unwrap_or(0));
-    if (&file)
-        .take(limit.saturating_add(1))
-        .read_to_end(&mut bytes)? as u64
-        > limit
-    {
-        return Err(ReadError::OverLimit(limit));
+    (&file)
+        .take(max_bytes.saturating_add(1))
+        .read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > max_bytes {
+        return Err(ReadError::OverLimit(max_bytes));
     }
     Ok(Some(OpenedFile {
         file,
@@ -105,116 +132,63 @@ pub(super) fn open(path: &Path, limit: u64) -> Result<Option<OpenedFile>, ReadEr
     }))
 }
 
-fn admit(metadata: &Metadata, limit: u64) -> Result<(), ReadError> {
-    match metadata.file_type() {
-        kind if kind.is_dir() => Err(ReadError::NotAFile("a folder")),
-        kind if kind.is_fifo() => Err(ReadError::NotAFile("a named pipe")),
-        kind if !kind.is_file() => Err(ReadError::NotAFile("a device or socket")),
-        _ if metadata.len() > limit => Err(ReadError::OverLimit(limit)),
-        _ => Ok(()),
-    }
-}
-
-/// What a file looked like from outside. An equal stamp means equal contents, unless the earlier one was racy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct FileStamp {
-    device: u64,
-    inode: u64,
-    size: u64,
-    /// Nanoseconds since the epoch.
-    modified: i128,
-    changed: i128,
-}
-
-impl FileStamp {
-    /// Follows links. `None` if there is nothing to look at.
-    pub fn of(path: &Path) -> Option<Self> {
-        fs::metadata(path).ok().as_ref().map(Self::from)
-    }
-
-    /// Whether a write at this moment could leave the stamp as it is. Ask before reading the file, and keep the answer.
-    pub fn is_racy(&self) -> bool {
-        self.is_racy_at(
-            SystemTime::now()
-                .duration_since(UNIX_EPOCH)
-                .map_or(0, |since| since.as_nanos() as i128),
-        )
-    }
-
-    fn is_racy_at(&self, now: i128) -> bool {
-        // File times follow the kernel's tick, 10 ms at most; FAT keeps two seconds and exFAT 10 ms.
-        [self.modified, self.changed].into_iter().any(|time| {
-            let grain = if time % SECOND == 0 { 2 * SECOND } else { 0 };
-            (now - time).abs() <= grain + SECOND / 40
-        })
-    }
-}
-
-impl From<&Metadata> for FileStamp {
-    fn from(metadata: &Metadata) -> Self {
-        let time =
-            |seconds: i64, nanoseconds: i64| i128::from(seconds) * SECOND + i128::from(nanoseconds);
-        Self {
-            device: metadata.dev(),
-            inode: metadata.ino(),
-            size: metadata.len(),
-            modified: time(metadata.mtime(), metadata.mtime_nsec()),
-            changed: time(metadata.ctime(), metadata.ctime_nsec()),
-        }
+fn check_type_and_size(metadata: &Metadata, max_bytes: u64) -> Result<(), ReadError> {
+    if metadata.is_dir() {
+        Err(ReadError::NotAFile("a folder"))
+    } else if metadata.file_type().is_fifo() {
+        Err(ReadError::NotAFile("a named pipe"))
+    } else if !metadata.is_file() {
+        Err(ReadError::NotAFile("a device or socket"))
+    } else if metadata.len() > max_bytes {
+        Err(ReadError::OverLimit(max_bytes))
+    } else {
+        Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::fs::symlink;
+    use std::process::Command;
+
     use super::*;
 
     #[test]
     fn only_a_file_within_the_limit_is_read() {
-        let folder = tempfile::tempdir().unwrap();
-        let root = folder.path();
+        let temp = tempfile::tempdir().unwrap();
+        let root = temp.path();
         fs::write(root.join("small"), "1234").unwrap();
         File::create(root.join("huge"))
             .unwrap()
             .set_len(1 << 32)
             .unwrap();
-        fs::create_dir(root.join("folder")).unwrap();
-        std::os::unix::fs::symlink("loop", root.join("loop")).unwrap();
-        assert!(
-            std::process::Command::new("mkfifo")
-                .arg(root.join("pipe"))
-                .status()
-                .unwrap()
-                .success()
-        );
+        fs::create_dir(root.join("dir")).unwrap();
+        symlink("loop", root.join("loop")).unwrap();
+        let mkfifo = Command::new("mkfifo").arg(root.join("pipe")).status();
+        assert!(mkfifo.unwrap().success());
 
         assert_eq!(read(root, "small", 4), Ok(Some("1234".to_owned())));
         assert_eq!(read(root, "absent/file", 4), Ok(None));
         for (path, cause) in [
             ("huge", "limit of 4 bytes"),
-            ("folder", "a folder"),
+            ("dir", "a folder"),
             ("pipe", "pipe"),
             ("loop", "cannot read"),
         ] {
-            let problem = read(root, path, 4).unwrap_err();
-            assert!(problem.path == path, "{problem}");
-            assert!(problem.message.contains(cause), "{problem}");
+            let diagnostic = read(root, path, 4).unwrap_err();
+            assert_eq!(diagnostic.path, path);
+            assert!(diagnostic.message.contains(cause), "{diagnostic}");
         }
     }
 
     #[test]
-    fn a_stamp_is_racy_within_its_clocks_grain() {
-        let stamp = |time| FileStamp {
-            device: 1,
-            inode: 1,
-            size: 1,
-            modified: 7,
-            changed: time,
-        };
-        let fine = stamp(100 * SECOND + 1);
-        let coarse = stamp(100 * SECOND);
-        assert!(fine.is_racy_at(100 * SECOND + SECOND / 100));
-        assert!(!fine.is_racy_at(101 * SECOND));
-        assert!(coarse.is_racy_at(102 * SECOND));
-        assert!(!coarse.is_racy_at(103 * SECOND));
+    fn an_untrusted_file_is_not_read_through_a_link() {
+        let temp = tempfile::tempdir().unwrap();
+        let root = temp.path();
+        fs::write(root.join("file"), "text").unwrap();
+        symlink("file", root.join("link")).unwrap();
+
+        assert_eq!(read_untrusted(root, "file"), "text");
+        assert_eq!(read_untrusted(root, "link"), "");
     }
 }

@@ -1,41 +1,69 @@
-//! Names a file's content, so that it is committed only while it is as a job left it.
+//! Hashes a file's content, so that the file is committed only while it is as a job left it.
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Read};
+use std::io::{self, Read};
 use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
-/// Stands for a file that is not there.
+use crate::base::error::{IfFound, IoContext, LogErr};
+use crate::base::text;
+
+/// The fingerprint of a file that does not exist.
 pub const ABSENT: &str = "absent";
 
-/// `None` for what is no regular file, or cannot be read.
+const FINGERPRINT_BYTES: usize = 16;
+const READ_BUFFER_BYTES: usize = 64 * 1024;
+
+/// The fingerprint of the file at `path`.
+///
+/// Returns `None`, which matches no stored fingerprint, if it is not a readable regular file.
 pub fn of_file(path: &Path) -> Option<String> {
-    match fs::symlink_metadata(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Some(ABSENT.to_owned()),
-        found => found
-            .ok()
-            .filter(|found| found.is_file() || (found.is_symlink() && path.is_file()))?,
+    try_of_file(path).context("read", path).log_debug()?
+}
+
+/// The fingerprint of a file that holds `bytes`.
+pub fn of_bytes(bytes: &[u8]) -> String {
+    finish(Sha256::new_with_prefix(bytes))
+}
+
+fn try_of_file(path: &Path) -> io::Result<Option<String>> {
+    let Some(metadata) = fs::symlink_metadata(path).if_found()? else {
+        return Ok(Some(ABSENT.to_owned()));
     };
-    let mut file = File::open(path).ok()?;
+    let is_file = metadata.is_file() || (metadata.is_symlink() && path.is_file());
+    if !is_file {
+        return Ok(None);
+    }
+
+    let mut file = File::open(path)?;
     let mut hasher = Sha256::new();
-    let mut buffer = vec![0; 64 * 1024];
+    let mut buffer = vec![0; READ_BUFFER_BYTES];
     loop {
-        match file.read(&mut buffer).ok()? {
-            0 => return Some(digits(&hasher.finalize())),
+        match file.read(&mut buffer)? {
+            0 => return Ok(Some(finish(hasher))),
             length => hasher.update(&buffer[..length]),
         }
     }
 }
 
-/// That of a file which holds `bytes`.
-pub fn of_bytes(bytes: &[u8]) -> String {
-    digits(&Sha256::digest(bytes))
+fn finish(hasher: Sha256) -> String {
+    text::hex(&hasher.finalize()[..FINGERPRINT_BYTES])
 }
 
-fn digits(hash: &[u8]) -> String {
-    hash[..16]
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_regular_or_missing_file_has_a_fingerprint() {
+        let root = tempfile::tempdir().unwrap();
+        let path = root.path().join("file");
+        assert_eq!(of_file(&path).unwrap(), ABSENT);
+        assert_eq!(of_file(root.path()), None);
+
+        fs::write(&path, "abc").unwrap();
+        assert_eq!(of_file(&path).unwrap(), "ba7816bf8f01cfea414140de5dae2223");
+        assert_eq!(of_file(&path).unwrap(), of_bytes(b"abc"));
+    }
 }

@@ -13,4 +13,5 @@ pub mod fingerprint;
 pub mod lock;
 pub mod replace;
 pub mod rewrite;
+pub mod stamp;
 pub mod state_dir;
