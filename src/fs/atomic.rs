@@ -2,14 +2,13 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use tempfile::NamedTempFile;
 
 use super::dir;
 use crate::base::error::IfFound;
-use crate::sys::files;
+use crate::sys::{files, permissions};
 
 /// How much of a write has reached the disk when it returns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +40,7 @@ impl<'a> AtomicWrite<'a> {
             path,
             temp_dir: dir::parent(path),
             temp_name: None,
-            permissions: Permissions::from_mode(0o666),
+            permissions: permissions::ordinary_file(),
             durability: Durability::None,
             overwrite: true,
         }
@@ -69,7 +68,7 @@ impl<'a> AtomicWrite<'a> {
 
     /// Lets only the owner read the file.
     pub fn private(self) -> Self {
-        self.permissions(Permissions::from_mode(0o600))
+        self.permissions(permissions::private_file())
     }
 
     /// Puts the temporary file in `temp_dir`, which must be on the target's filesystem.

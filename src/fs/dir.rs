@@ -1,11 +1,11 @@
 //! Listing and creating directories, and removing their entries.
 
-use std::fs::{self, DirBuilder, DirEntry};
+use std::fs::{self, DirEntry};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use crate::base::error::{IfFound, IoContext, Result};
+use crate::sys::permissions;
 
 /// Lists the entries of `dir`, in no particular order. A missing directory has none.
 pub fn list(dir: &Path) -> Result<Vec<DirEntry>> {
@@ -18,11 +18,7 @@ pub fn create_private(dir: &Path) -> Result<()> {
     if let Some(parent) = dir.parent() {
         fs::create_dir_all(parent).context("create", parent)?;
     }
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(dir)
-        .context("create", dir)
+    permissions::create_private_dir_all(dir).context("create", dir)
 }
 
 /// Removes a file. It is no error if the file is already gone.

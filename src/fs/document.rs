@@ -4,7 +4,6 @@
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
-use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 pub use super::stamp::FileStamp; // MOVED
@@ -13,6 +12,7 @@ use crate::base::encoding::{self, Decoded};
 use crate::base::error::{IfFound, LogErr};
 use crate::base::limits;
 use crate::sys::files;
+use crate::sys::metadata::is_named_pipe;
 
 /// Reads the text of `path`, which is relative to `root`. Returns `None` if there is no such file.
 #[expect(
@@ -135,7 +135,7 @@ pub(super) fn open(path: &Path, max_bytes: u64) -> Result<Option<OpenedFile>, Re
 fn check_type_and_size(metadata: &Metadata, max_bytes: u64) -> Result<(), ReadError> {
     if metadata.is_dir() {
         Err(ReadError::NotAFile("a folder"))
-    } else if metadata.file_type().is_fifo() {
+    } else if is_named_pipe(metadata) {
         Err(ReadError::NotAFile("a named pipe"))
     } else if !metadata.is_file() {
         Err(ReadError::NotAFile("a device or socket"))

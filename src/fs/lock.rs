@@ -1,15 +1,15 @@
 //! Advisory file locks. The system releases a lock when its holder dies, so none is ever stale.
 
 use std::borrow::Borrow;
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
 use super::{dir, state_dir};
 use crate::base::error::{IfFound, IoContext, LogErr, Result};
 use crate::base::poll;
+use crate::sys::metadata::FileId;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -98,8 +98,8 @@ impl<F: Borrow<File>> Drop for FileLock<F> {
 
 /// Whether `path` still names the open `file`.
 pub fn is_linked(file: &File, path: &Path) -> bool {
-    match (file.metadata(), fs::metadata(path)) {
-        (Ok(open), Ok(named)) => (open.dev(), open.ino()) == (named.dev(), named.ino()),
+    match (FileId::of_file(file), FileId::of_path(path)) {
+        (Ok(open), Ok(named)) => open == named,
         _ => false,
     }
 }

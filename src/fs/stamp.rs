@@ -1,10 +1,11 @@
 //! Detects changes to a file from its metadata, without reading it.
 
 use std::fs::{self, Metadata};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use jiff::Timestamp;
+
+use crate::sys::metadata::{FileId, FileTime};
 
 /// In nanoseconds.
 const SECOND: i128 = 1_000_000_000;
@@ -18,8 +19,7 @@ const COARSE_RESOLUTION: i128 = 2 * SECOND + FINE_RESOLUTION;
 /// Equal stamps mean equal contents, unless the earlier one [was racy](Self::is_racy).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FileStamp {
-    device: u64,
-    inode: u64,
+    id: FileId,
     size: u64,
     /// The `mtime` and `ctime`, in nanoseconds since the epoch.
     times: [i128; 2],
@@ -54,16 +54,11 @@ impl FileStamp {
 
 impl From<&Metadata> for FileStamp {
     fn from(metadata: &Metadata) -> Self {
-        let time =
-            |seconds: i64, nanoseconds: i64| i128::from(seconds) * SECOND + i128::from(nanoseconds);
         Self {
-            device: metadata.dev(),
-            inode: metadata.ino(),
+            id: FileId::of(metadata),
             size: metadata.len(),
-            times: [
-                time(metadata.mtime(), metadata.mtime_nsec()),
-                time(metadata.ctime(), metadata.ctime_nsec()),
-            ],
+            times: [FileTime::modified(metadata), FileTime::changed(metadata)]
+                .map(FileTime::as_nanos),
         }
     }
 }

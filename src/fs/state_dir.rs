@@ -3,15 +3,15 @@
 //! A worker may delete it at any time, with `git clean` for example, so whatever writes there
 //! creates it again on demand.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::ErrorKind;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
 use super::dir;
 use crate::base::error::{IfFound, IoContext, Result};
+use crate::sys::permissions;
 
 const MAX_RETRIES: usize = 100;
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
@@ -24,7 +24,7 @@ pub fn prepare(state_dir: &Path) -> Result<()> {
     }
 
     dir::create_private(state_dir)?;
-    fs::set_permissions(state_dir, Permissions::from_mode(0o700)).context("protect", state_dir)?;
+    fs::set_permissions(state_dir, permissions::private_dir()).context("protect", state_dir)?;
     fs::write(&gitignore, "*\n").context("write", &gitignore)
 }
 

@@ -4,7 +4,6 @@
 //! That is what makes it safe to delete claim files, so those functions ask for the guard.
 
 use std::fs;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::LockedLedger;
@@ -64,9 +63,7 @@ impl ActivityFile {
 
     pub fn set(&self, activity: &str) {
         let line = format!("{activity}\n");
-        self.lock
-            .file()
-            .write_all_at(line.as_bytes(), 0)
+        files::write_all_at(self.lock.file(), line.as_bytes(), 0)
             .context("write", &self.path)
             .log_debug();
     }

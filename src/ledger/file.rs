@@ -8,7 +8,6 @@ use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::ops::{Deref, Range};
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once};
 use std::time::Duration;
@@ -24,6 +23,7 @@ use crate::fs::atomic::{AtomicWrite, Durability};
 use crate::fs::lock::FileLock;
 use crate::fs::{dir, state_dir};
 use crate::model::stored::{Event, Record};
+use crate::sys::metadata::FileId;
 use crate::sys::{crash, files};
 
 /// The ledger's name in the state directory.
@@ -44,7 +44,7 @@ pub struct LedgerFile {
     /// Shared with the lock guard.
     file: Arc<File>,
     /// No other file can get this id while this one is open.
-    id: (u64, u64),
+    id: FileId,
     /// The first line, with its newline.
     header: String,
     generation: u32,
@@ -122,7 +122,7 @@ impl LedgerFile {
         Ok(Self {
             path,
             file: Arc::new(file),
-            id: (metadata.dev(), metadata.ino()),
+            id: FileId::of(&metadata),
             header: String::from_utf8_lossy(&header).into_owned(),
             generation: 0,
             _project_lock: None,
@@ -153,7 +153,7 @@ impl LedgerFile {
     pub fn current_len(&self) -> Option<u64> {
         // Any error sends the caller to the lock, where restoring reports it.
         let metadata = fs::metadata(&self.path).ok()?;
-        ((metadata.dev(), metadata.ino()) == self.id).then_some(metadata.len())
+        (FileId::of(&metadata) == self.id).then_some(metadata.len())
     }
 
     /// Whether the path still leads to this file.
@@ -454,7 +454,7 @@ struct PositionedReader<'a> {
 
 impl Read for PositionedReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.file.read_at(buffer, self.position)?;
+        let length = files::read_at(self.file, buffer, self.position)?;
         self.position += length as u64;
         Ok(length)
     }

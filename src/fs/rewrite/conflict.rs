@@ -1,4 +1,6 @@
-//! Conflict copies: a save that cannot be merged is kept whole, where the person will see it, over no other file.
+//! Conflict copies: a save that cannot be merged is kept whole, where the user will see it.
+//!
+//! The copy of `pending.md` is named like `pending.conflict-20260101-031500.md`.
 
 use std::fs::{self, File};
 use std::io;
@@ -8,95 +10,152 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::system;
-use crate::base::error::{IoContext, Result};
-use crate::sys::files;
+use crate::base::error::{IoContext, LogErr, Result};
+use crate::fs::atomic::{AtomicWrite, Durability};
+use crate::fs::dir;
+use crate::sys::permissions;
 
-const MARK: &str = ".conflict-";
+const INFIX: &str = ".conflict-";
+const TIME_FORMAT: &str = "%Y%m%d-%H%M%S";
+const TIME_LENGTH: usize = "20260101-031500".len();
 
-/// `ideas/pending.md` as `ideas/`, `pending` and `.md`.
-fn parts(path: &str) -> (&str, &str, &str) {
-    let (folder, name) = path.split_at(path.rfind('/').map_or(0, |at| at + 1));
-    let (stem, extension) =
-        name.split_at(name.rfind('.').filter(|at| *at > 0).unwrap_or(name.len()));
-    (folder, stem, extension)
+/// Whether `name` is the file name of a conflict copy.
+pub fn is_conflict_copy(name: &str) -> bool {
+    original_name(name).is_some()
+}
+
+/// Lists the conflict copies of `path`, oldest first, relative to the root.
+pub fn conflict_copies(root: &Path, path: &str) -> Vec<String> {
+    let parts = PathParts::of(path);
+    let name = &path[parts.dir.len()..];
+    let entries = dir::list(&root.join(parts.dir)).log_err();
+
+    let mut copies: Vec<String> = entries
+        .iter()
+        .flatten()
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .filter(|candidate| original_name(candidate).as_deref() == Some(name))
+        .map(|copy| format!("{}{copy}", parts.dir))
+        .collect();
+    copies.sort_by(|one, other| PathParts::of(one).stem.cmp(PathParts::of(other).stem));
+    copies
+}
+
+/// Keeps the file `version` as a conflict copy of `path`, and returns the copy's path.
+///
+/// If an earlier try already made such a copy, that one is returned.
+pub fn keep_copy(root: &Path, path: &str, version: &Path) -> Result<String> {
+    for copy in conflict_copies(root, path) {
+        // A copy that cannot be compared costs only a duplicate.
+        if has_same_content(&root.join(&copy), version).unwrap_or(false) {
+            return Ok(copy);
+        }
+    }
+
+    let copy =
+        write_new_copy(root, path, version).context("keep a conflict copy of", &root.join(path))?;
+    system::point("rewrite: conflict copy");
+    Ok(copy)
+}
+
+fn write_new_copy(root: &Path, path: &str, version: &Path) -> io::Result<String> {
+    let PathParts {
+        dir,
+        stem,
+        extension,
+    } = PathParts::of(path);
+    let now = TimeZone::system().to_datetime(Timestamp::now());
+    let prefix = format!("{dir}{stem}{INFIX}{}", now.strftime(TIME_FORMAT));
+    fs::create_dir_all(root.join(dir))?;
+
+    let mut copy = format!("{prefix}{extension}");
+    let mut number = 1;
+    loop {
+        match copy_no_clobber(version, &root.join(&copy)) {
+            Ok(()) => return Ok(copy),
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                number += 1;
+                copy = format!("{prefix}-{number}{extension}");
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+fn copy_no_clobber(from: &Path, to: &Path) -> io::Result<()> {
+    let mut source = File::open(from)?;
+    AtomicWrite::new(to)
+        .private()
+        .no_clobber()
+        .durability(Durability::Full)
+        .write_with(|writer| {
+            io::copy(&mut source, writer)?;
+            permissions::copy_attributes(&source, &source.metadata()?, writer.get_ref())
+        })?;
+    Ok(())
+}
+
+fn has_same_content(one: &Path, other: &Path) -> io::Result<bool> {
+    if fs::metadata(one)?.len() != fs::metadata(other)?.len() {
+        return Ok(false);
+    }
+    Ok(fs::read(one)? == fs::read(other)?)
 }
 
 /// The name of the file that `name` is a conflict copy of.
-fn original(name: &str) -> Option<String> {
-    let (stem, rest) = name.rsplit_once(MARK)?;
+fn original_name(name: &str) -> Option<String> {
+    let (stem, rest) = name.rsplit_once(INFIX)?;
     let (time, extension) = rest.split_at(rest.find('.').unwrap_or(rest.len()));
-    let is_time = time.len() >= 15
+    let is_time = time.len() >= TIME_LENGTH
         && time
             .bytes()
             .all(|byte| byte.is_ascii_digit() || byte == b'-');
     is_time.then(|| format!("{stem}{extension}"))
 }
 
-pub fn is_conflict_copy(name: &str) -> bool {
-    original(name).is_some()
+/// A path in three parts that concatenate to it: `ideas/`, `pending` and `.md`.
+struct PathParts<'a> {
+    dir: &'a str,
+    stem: &'a str,
+    extension: &'a str,
 }
 
-/// The conflict copies beside `path`, oldest first, relative to the root.
-pub fn conflict_copies(root: &Path, path: &str) -> Vec<String> {
-    let (folder, ..) = parts(path);
-    let names = fs::read_dir(root.join(folder))
-        .into_iter()
-        .flatten()
-        .flatten();
-    let mut copies: Vec<String> = names
-        .filter_map(|entry| entry.file_name().into_string().ok())
-        .filter(|name| original(name).as_deref() == Some(&path[folder.len()..]))
-        .map(|name| format!("{folder}{name}"))
-        .collect();
-    copies.sort_by(|one, other| parts(one).1.cmp(parts(other).1));
-    copies
-}
-
-/// Copies `version` to a new name beside `path`, unless an earlier try did.
-pub fn keep(root: &Path, path: &str, version: &Path) -> Result<String> {
-    let size = |path: &Path| fs::metadata(path).map(|metadata| metadata.len()).ok();
-    let same =
-        |copy: &Path| size(copy) == size(version) && fs::read(copy).ok() == fs::read(version).ok();
-    if let Some(copy) = conflict_copies(root, path)
-        .into_iter()
-        .find(|copy| same(&root.join(copy)))
-    {
-        return Ok(copy);
-    }
-    let (folder, stem, extension) = parts(path);
-    let time = TimeZone::system()
-        .to_datetime(Timestamp::now())
-        .strftime("%Y%m%d-%H%M%S")
-        .to_string();
-    let write = || -> io::Result<String> {
-        let parent = root.join(folder);
-        fs::create_dir_all(&parent)?;
-        let mut source = File::open(version)?;
-        let mut copy = tempfile::Builder::new()
-            .prefix(".fbatch-")
-            .tempfile_in(&parent)?;
-        io::copy(&mut source, &mut copy)?;
-        files::copy_attributes(&source, &source.metadata()?, copy.as_file())?;
-        copy.as_file().sync_all()?;
-        let mut number = 1;
-        loop {
-            let suffix = if number == 1 {
-                String::new()
-            } else {
-                format!("-{number}")
-            };
-            let name = format!("{folder}{stem}{MARK}{time}{suffix}{extension}");
-            match copy.persist_noclobber(root.join(&name)) {
-                Ok(_) => return files::sync_dir(&parent).map(|()| name),
-                Err(taken) if taken.error.kind() == io::ErrorKind::AlreadyExists => {
-                    copy = taken.file
-                }
-                Err(failed) => return Err(failed.error),
-            }
-            number += 1;
+impl<'a> PathParts<'a> {
+    fn of(path: &'a str) -> Self {
+        let (dir, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
+        let dot = name.rfind('.').filter(|dot| *dot > 0);
+        let (stem, extension) = name.split_at(dot.unwrap_or(name.len()));
+        Self {
+            dir,
+            stem,
+            extension,
         }
-    };
-    let name = write().context("keep a conflict copy of", &root.join(path))?;
-    system::point("rewrite: conflict copy");
-    Ok(name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_distinct_version_gets_one_copy() {
+        let temp = tempfile::tempdir().unwrap();
+        let root = temp.path();
+        let version = root.join("version");
+
+        let copies = ["one", "two", "one"].map(|text| {
+            fs::write(&version, text).unwrap();
+            keep_copy(root, "ideas/pending.md", &version).unwrap()
+        });
+
+        assert_eq!(copies[2], copies[0]);
+        assert_eq!(conflict_copies(root, "ideas/pending.md"), copies[..2]);
+        assert_eq!(fs::read_to_string(root.join(&copies[1])).unwrap(), "two");
+    }
+
+    #[test]
+    fn only_a_name_with_a_time_is_a_conflict_copy() {
+        assert!(is_conflict_copy("plan.conflict-20260101-031500-2.md"));
+        assert!(!is_conflict_copy("plan.conflict-resolution.md"));
+    }
 }

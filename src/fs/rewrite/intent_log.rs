@@ -1,274 +1,287 @@
-//! Intents on disk. Before a name can come to hold the person's words, a durable intent says whose they are.
+//! The durable record of each swap, from which any process can finish it.
 //!
-//! One swap has up to three files: `ID.intent` (a line of JSON, then the text that the swap expects to displace),
-//! `ID.new` (the edited copy; after an exchange, the displaced file) and `ID.old` (the displaced file, where there is
-//! no exchange). The last two lie beside the target, hidden, if that is on another filesystem.
+//! A swap has up to three files:
+//!
+//! - `ID.intent`: a line of JSON, then the text that the swap expects to displace.
+//! - `ID.new`: the edited copy. After an exchange it is the displaced file.
+//! - `ID.old`: the displaced file, where the filesystem has no exchange.
+//!
+//! The last two are hidden files beside the target if that is on another filesystem. The intent is
+//! durable before either of them can hold the user's text.
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{conflict, system};
 use crate::base::encoding::Encoding;
-use crate::base::error::{IoContext, Result};
-use crate::sys::files;
+use crate::base::error::{IfFound, IoContext, Result};
+use crate::fs::atomic::{AtomicWrite, Durability};
+use crate::fs::lock::FileLock;
+use crate::fs::{dir, state_dir};
+use crate::sys::metadata::FileId;
+use crate::sys::{files, permissions};
 
-/// `MICROSECONDS-KEY-PROCESS-COUNT`, so that swaps sort oldest first.
+// The extensions of a swap's files.
+const INTENT: &str = "intent";
+const UNFINISHED_INTENT: &str = "part";
+const STAGED: &str = "new";
+const BACKUP: &str = "old";
+
+/// Text whose intent is lost becomes a conflict copy of this name, in the root.
+const SALVAGE_NAME: &str = "recovered.md";
+
+/// Identifies a swap as `MICROSECONDS-KEY-PROCESS-COUNT`, so that swaps sort oldest first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SwapId(String);
-
-fn now() -> u128 {
-    SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .unwrap_or_default()
-        .as_micros()
-}
 
 impl SwapId {
     pub fn new(key: &str) -> Self {
         static COUNT: AtomicU64 = AtomicU64::new(0);
-        Self(format!(
-            "{:017}-{key}-{}-{}",
-            now(),
-            std::process::id(),
-            COUNT.fetch_add(1, Ordering::Relaxed)
-        ))
+
+        let now = Timestamp::now().as_microsecond().max(0);
+        let process = std::process::id();
+        let count = COUNT.fetch_add(1, Ordering::Relaxed);
+        Self(format!("{now:017}-{key}-{process}-{count}"))
     }
 
-    /// Names the target's lock.
+    /// The key that names the target's lock.
     pub fn key(&self) -> &str {
         self.0.split('-').nth(1).unwrap_or_default()
     }
 
-    /// A clock that was set back makes it old, rather than young for ever.
+    /// The time since the swap. If the clock was set back, it is old rather than young for ever.
     pub fn age(&self) -> Duration {
-        let made = self
+        let created = self
             .0
             .split('-')
             .next()
-            .and_then(|micros| micros.parse().ok())
-            .unwrap_or(0);
-        Duration::from_micros(now().abs_diff(made).try_into().unwrap_or(u64::MAX))
+            .and_then(|micros| micros.parse().ok());
+        Duration::from_micros(
+            Timestamp::now()
+                .as_microsecond()
+                .abs_diff(created.unwrap_or(0)),
+        )
+    }
+
+    fn from_file_name(name: &str) -> Option<Self> {
+        let (id, extension) = name.rsplit_once('.')?;
+        matches!(extension, INTENT | UNFINISHED_INTENT | STAGED | BACKUP)
+            .then(|| Self(id.to_owned()))
+    }
+
+    fn file_name(&self, extension: &str) -> String {
+        format!("{}.{extension}", self.0)
     }
 }
 
+/// The directory that holds the files of all unfinished swaps.
 #[derive(Clone, Debug)]
 pub struct IntentLog {
-    pub root: PathBuf,
-    pub folder: PathBuf,
-    /// Apart, since they stay: a look at an idle journal lists nothing.
-    locks: PathBuf,
+    root: PathBuf,
+    dir: PathBuf,
+    /// Lock files are never removed. They are kept apart, so that an idle log is quick to list.
+    locks_dir: PathBuf,
 }
 
 impl IntentLog {
-    pub fn new(root: &Path, state: &Path) -> Self {
-        let folder = state.join("rewrite");
+    pub fn new(root: &Path, state_dir: &Path) -> Self {
+        let dir = state_dir.join("rewrite");
         Self {
             root: root.to_owned(),
-            locks: folder.join("locks"),
-            folder,
+            locks_dir: dir.join("locks"),
+            dir,
         }
     }
 
-    /// Makes the folder, which a worker may delete at any time.
+    /// The project's root.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// Creates the directory durably if it is missing. A worker may delete it at any time.
     pub fn prepare(&self) -> Result<()> {
-        let ignore = self.folder.join(".gitignore");
-        if self.locks.is_dir() && fs::metadata(&ignore).is_ok_and(|metadata| metadata.len() > 0) {
+        let gitignore = self.dir.join(".gitignore");
+        if self.locks_dir.is_dir()
+            && fs::metadata(&gitignore).is_ok_and(|metadata| metadata.len() > 0)
+        {
             return Ok(());
         }
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&self.locks)
-            .context("create", &self.locks)?;
-        fs::write(&ignore, "*\n").context("write", &ignore)?;
-        let mut parents = self
-            .folder
-            .ancestors()
-            .skip(1)
-            .take(2)
-            .filter(|parent| parent.is_dir());
-        parents.try_for_each(|parent| files::sync_dir(parent).context("sync", parent))
+
+        permissions::create_private_dir_all(&self.locks_dir).context("create", &self.locks_dir)?;
+        fs::write(&gitignore, "*\n").context("write", &gitignore)?;
+        for parent in self.dir.ancestors().skip(1).take(2) {
+            if parent.is_dir() {
+                files::sync_dir(parent).context("sync", parent)?;
+            }
+        }
+        Ok(())
     }
 
-    /// Keeps other rewriters from one file until the result is dropped.
-    pub fn lock(&self, key: &str) -> Result<Lock> {
-        let path = self.locks.join(format!("{key}.lock"));
-        loop {
-            let open = || {
+    /// Waits for the lock that keeps other rewriters from the target with this key.
+    pub fn lock(&self, key: &str) -> Result<FileLock> {
+        let path = self.locks_dir.join(format!("{key}.lock"));
+        FileLock::wait_at(&path, || {
+            state_dir::retry_if_deleted(|| {
+                self.prepare()?;
                 File::options()
                     .create(true)
                     .append(true)
                     .open(&path)
                     .context("open", &path)
-            };
-            let file = crate::fs::lock::retry_if_deleted(|| self.prepare().and_then(|()| open()))?;
-            match file.lock() {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                result => result.context("lock", &path)?,
-            }
-            let held = file.metadata().context("inspect", &path)?;
-            if fs::metadata(&path).is_ok_and(|named| named.ino() == held.ino()) {
-                return Ok(Lock(file));
-            }
-        }
+            })
+        })
     }
 
+    /// Lists the swaps that have any file in the log.
     pub fn ids(&self) -> Result<BTreeSet<SwapId>> {
-        let listing = match fs::read_dir(&self.folder) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(BTreeSet::new()),
-            listing => listing.context("list", &self.folder)?,
-        };
-        let id = |entry: fs::DirEntry| {
-            let name = entry.file_name();
-            let (id, kind) = name.to_str()?.rsplit_once('.')?;
-            matches!(kind, "part" | "intent" | "new" | "old").then(|| SwapId(id.to_owned()))
-        };
-        Ok(listing.flatten().filter_map(id).collect())
+        let entries = dir::list(&self.dir)?;
+        Ok(entries
+            .iter()
+            .filter_map(|entry| SwapId::from_file_name(entry.file_name().to_str()?))
+            .collect())
     }
 
-    fn file(&self, id: &SwapId, beside: Option<&Path>, kind: &str) -> PathBuf {
-        match beside {
-            Some(folder) => self
-                .root
-                .join(folder)
-                .join(format!(".fbatch-{}.{kind}", id.0)),
-            None => self.folder.join(format!("{}.{kind}", id.0)),
-        }
-    }
-}
-
-pub struct Lock(File);
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        // Closing is not enough: a child between fork and exec holds a copy of the descriptor.
-        let _ = self.0.unlock();
-    }
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Intent {
-    /// The target, relative to the root.
-    pub path: String,
-    pub limit: u64,
-    /// The folder of the copy, if not the journal's.
-    pub beside: Option<PathBuf>,
-    /// The inode of the edited copy. While `ID.new` has it, nothing was swapped.
-    pub staged: u64,
-    pub encoding: Encoding,
-}
-
-/// One swap.
-pub struct SwapRecord {
-    journal: IntentLog,
-    id: SwapId,
-    pub intent: Intent,
-    /// The text of the displaced file, as far as it is accounted for.
-    pub base: String,
-}
-
-impl SwapRecord {
-    pub fn new(journal: &IntentLog, id: SwapId, intent: Intent, base: String) -> Self {
-        Self {
-            journal: journal.clone(),
+    /// Starts the record of a swap. Nothing is written until [`SwapRecord::save`].
+    pub fn new_record(&self, id: SwapId, intent: Intent, base: String) -> SwapRecord<'_> {
+        SwapRecord {
+            log: self,
             id,
             intent,
             base,
         }
     }
 
-    /// Reads an intent. If there is no sound one, tidies up, and shows any words that it left as a conflict copy.
-    pub fn load(
-        journal: &IntentLog,
-        id: &SwapId,
-        conflicts: &mut Vec<String>,
-    ) -> Result<Option<Self>> {
-        let path = journal.file(id, None, "intent");
-        let bytes = match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            bytes => bytes.context("read", &path)?,
-        };
-        let parsed = str::from_utf8(&bytes).ok().and_then(|text| {
-            let (header, base) = text.split_once('\n')?;
-            Some(Self::new(
-                journal,
-                id.clone(),
-                serde_json::from_str(header).ok()?,
-                base.to_owned(),
-            ))
-        });
-        if parsed.is_none() {
-            for stray in ["old", "new"].map(|kind| journal.file(id, None, kind)) {
-                if fs::metadata(&stray).is_ok_and(|metadata| metadata.len() > 0) {
-                    conflicts.push(conflict::keep(&journal.root, "recovered.md", &stray)?);
-                }
-                remove(&stray)?;
+    /// Reads the record of a swap. Returns `None` if its intent is missing or damaged.
+    pub fn load(&self, id: &SwapId) -> Result<Option<SwapRecord<'_>>> {
+        let path = self.path(id, INTENT);
+        let bytes = fs::read(&path).if_found().context("read", &path)?;
+        Ok(bytes.and_then(|bytes| self.parse(id, &bytes)))
+    }
+
+    fn parse(&self, id: &SwapId, bytes: &[u8]) -> Option<SwapRecord<'_>> {
+        let (header, base) = str::from_utf8(bytes).ok()?.split_once('\n')?;
+        let intent = serde_json::from_str(header).ok()?;
+        Some(self.new_record(id.clone(), intent, base.to_owned()))
+    }
+
+    /// Removes a swap that has no valid intent. Returns the conflict copies of any text it held.
+    pub fn salvage(&self, id: &SwapId) -> Result<Vec<String>> {
+        let mut copies = Vec::new();
+        for extension in [BACKUP, STAGED] {
+            let path = self.path(id, extension);
+            let metadata = fs::metadata(&path).if_found().context("inspect", &path)?;
+            if metadata.is_some_and(|metadata| metadata.len() > 0) {
+                copies.push(conflict::keep_copy(&self.root, SALVAGE_NAME, &path)?);
             }
-            remove(&journal.file(id, None, "part"))?;
-            remove(&path)?;
+            dir::remove_file(&path)?;
         }
-        Ok(parsed)
+
+        self.remove_intent(id)?;
+        Ok(copies)
     }
 
-    pub fn staged(&self) -> PathBuf {
-        self.journal
-            .file(&self.id, self.intent.beside.as_deref(), "new")
+    fn remove_intent(&self, id: &SwapId) -> Result<()> {
+        dir::remove_file(&self.path(id, UNFINISHED_INTENT))?;
+        dir::remove_file(&self.path(id, INTENT))
     }
 
-    pub fn backup(&self) -> PathBuf {
-        self.journal
-            .file(&self.id, self.intent.beside.as_deref(), "old")
+    fn path(&self, id: &SwapId, extension: &str) -> PathBuf {
+        self.dir.join(id.file_name(extension))
+    }
+}
+
+/// The first line of an intent file. Other versions of fbatch read it, so its names are fixed.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Intent {
+    /// The target, relative to the root.
+    pub path: String,
+    #[serde(rename = "limit")]
+    pub max_bytes: u64,
+    /// The directory of the edited copy, if that is not the log's.
+    #[serde(rename = "beside")]
+    pub staging_dir: Option<PathBuf>,
+    /// The inode of the edited copy. While `ID.new` has it, nothing has been swapped.
+    #[serde(rename = "staged")]
+    pub staged_inode: u64,
+    /// The encoding of the displaced file.
+    pub encoding: Encoding,
+}
+
+/// One swap in the log.
+pub struct SwapRecord<'a> {
+    log: &'a IntentLog,
+    id: SwapId,
+    pub intent: Intent,
+    /// The text of the displaced file, as far as it has been merged or kept as a conflict copy.
+    pub base: String,
+}
+
+impl SwapRecord<'_> {
+    /// Where the edited copy is written.
+    pub fn staged_path(&self) -> PathBuf {
+        self.staging_path(STAGED)
     }
 
-    /// Where the person's file went, if the swap took place.
-    pub fn displaced(&self) -> Option<PathBuf> {
-        let staged = self.staged();
-        match fs::symlink_metadata(&staged) {
-            Ok(metadata) => (metadata.ino() != self.intent.staged).then_some(staged),
-            Err(_) => Some(self.backup()).filter(|backup| backup.exists()),
+    /// Where the user's file is kept if the filesystem has no exchange.
+    pub fn backup_path(&self) -> PathBuf {
+        self.staging_path(BACKUP)
+    }
+
+    /// Where the user's file went, or `None` if the swap did not take place.
+    pub fn displaced_path(&self) -> Option<PathBuf> {
+        let staged = self.staged_path();
+        if let Ok(metadata) = fs::symlink_metadata(&staged) {
+            let was_exchanged = FileId::of(&metadata).inode != self.intent.staged_inode;
+            return was_exchanged.then_some(staged);
         }
+
+        let backup = self.backup_path();
+        backup.exists().then_some(backup)
     }
 
-    /// Records the intent durably, whole or not at all.
+    /// Writes the intent and the base durably, whole or not at all.
     pub fn save(&self) -> Result<()> {
-        self.journal.prepare()?;
-        let [part, path] = ["part", "intent"].map(|kind| self.journal.file(&self.id, None, kind));
-        let write = || {
-            let mut file = File::create(&part)?;
-            file.write_all((serde_json::to_string(&self.intent)? + "\n").as_bytes())?;
-            file.write_all(self.base.as_bytes())?;
-            file.sync_data()?;
-            fs::rename(&part, &path)?;
-            files::sync_dir(&self.journal.folder)
-        };
-        write()
-            .inspect_err(|_| drop(fs::remove_file(&part)))
+        self.log.prepare()?;
+
+        let path = self.log.path(&self.id, INTENT);
+        AtomicWrite::new(&path)
+            .temp_name(&self.id.file_name(UNFINISHED_INTENT))
+            .durability(Durability::Full)
+            .write_with(|writer| {
+                serde_json::to_writer(&mut *writer, &self.intent)?;
+                write!(writer, "\n{}", self.base)
+            })
             .context("write", &path)?;
         system::point("rewrite: intent");
         Ok(())
     }
 
-    /// In this order, what a crash leaves behind still reads the same.
+    /// Removes the swap's files, in an order in which a crash leaves nothing misleading.
     pub fn discard(&self) -> Result<()> {
-        remove(&self.backup())?;
-        remove(&self.staged())?;
+        dir::remove_file(&self.backup_path())?;
+        dir::remove_file(&self.staged_path())?;
         system::point("rewrite: discarded");
-        ["part", "intent"]
-            .into_iter()
-            .try_for_each(|kind| remove(&self.journal.file(&self.id, None, kind)))
+        self.log.remove_intent(&self.id)
     }
-}
 
-fn remove(path: &Path) -> Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        result => result.context("remove", path),
+    fn staging_path(&self, extension: &str) -> PathBuf {
+        match &self.intent.staging_dir {
+            Some(dir) => {
+                let name = format!(".fbatch-{}", self.id.file_name(extension));
+                self.log.root.join(dir).join(name)
+            }
+            None => self.log.path(&self.id, extension),
+        }
     }
 }

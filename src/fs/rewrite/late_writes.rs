@@ -1,256 +1,334 @@
-//! From a displaced file to the live one. An intent's base moves on only after the words are live or in a conflict copy.
+//! Merges late writes, which reached a displaced file, into the live one.
+//!
+//! "Ours" is the text that a swap put live, and "theirs" is what its displaced file holds. A
+//! record's base advances only after their text is in the live file or in a conflict copy.
 
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::error::RewriteError;
 use super::intent_log::SwapRecord;
-use super::swap::{POLL_INTERVAL, QUIET_PERIOD, Replaced, SAVE_TIMEOUT, Swap, Target};
+use super::swap::{self, POLL_INTERVAL, QUIET_PERIOD, Replaced, SAVE_TIMEOUT, Swap, Target};
 use super::{Change, IfMissing, conflict, merge, system};
 use crate::base::encoding::{self, Decoded};
-use crate::base::error::{Error, IoContext, Result};
+use crate::base::error::{IoContext, Result};
+use crate::base::poll;
 use crate::fs::document::{self, ReadError};
 use crate::sys::files::{self, Writers};
 
-/// A save whose writer may still be there is taken as whole once it has stood this long.
-const ABANDONED: Duration = Duration::from_secs(2);
-/// Swaps keep appended lines in order, but each can be raced again. After this many, lines go to the end instead.
-const ORDERLY_ROUNDS: usize = 4;
-/// What is left after this many swaps waits for the later look.
-const ROUNDS: usize = 16;
+/// A save whose writer may still be there counts as complete once it has been idle this long.
+const ABANDONED_AFTER: Duration = Duration::from_secs(2);
+/// A swap keeps appended lines in order, but can itself be raced. After this many swaps, such lines
+/// are appended to the live file instead.
+const MAX_ORDERED_SWAPS: usize = 4;
+/// Whatever remains after this many swaps waits for a later check.
+const MAX_SWAPS: usize = 16;
 
-/// The time since a file was last written.
-pub fn idle(path: &Path) -> Duration {
-    let modified = fs::metadata(path).and_then(|metadata| metadata.modified());
-    modified.map_or(Duration::MAX, |time| {
-        time.elapsed().unwrap_or_else(|ahead| ahead.duration())
-    })
-}
-
-/// What a displaced file holds beyond its base.
-enum Found {
+/// What a displaced file holds beyond its record's base.
+enum LateWrite {
     Nothing(Writers),
     /// Part of a save or of a line.
-    Unfinished,
+    Incomplete,
     Text(Decoded),
-    /// Something that cannot be merged as text.
+    /// Something that cannot be merged as text, in the file at this path.
     Unreadable(PathBuf),
 }
 
-fn inspect(entry: &SwapRecord, patience: Duration) -> Result<Found> {
-    let Some(path) = entry.displaced() else {
-        return Ok(Found::Nothing(Writers::None));
-    };
-    let deadline = Instant::now() + patience;
-    loop {
-        let late = Instant::now() >= deadline;
-        // Ask before reading: what is read once the writers have left is final.
-        let writers =
-            files::open_nonblocking(&path).map_or(Writers::Unknown, |file| system::writers(&file));
-        if late || writers != Writers::Some {
-            match compare(entry, &path, writers)? {
-                Found::Unfinished if !late => {}
-                found => return Ok(found),
-            }
-        }
-        sleep(POLL_INTERVAL);
-    }
+/// What [`LateWriteMerger::recheck`] found in a displaced file.
+pub enum Recheck {
+    /// Nothing new. Its writers show whether that may still change.
+    Unchanged(Writers),
+    Changed,
 }
 
-fn compare(entry: &SwapRecord, path: &Path, writers: Writers) -> Result<Found> {
-    let decoded = match document::open(path, entry.intent.limit) {
-        Ok(None) => return Ok(Found::Nothing(Writers::None)),
-        Ok(Some(opened)) => encoding::decode(&opened.bytes).ok(),
-        Err(ReadError::Io(error)) => return Err(error).context("read", path),
-        Err(_) => None,
-    };
-    let idle = idle(path);
-    let Some(mut theirs) = decoded else {
-        let done = writers == Writers::None || writers == Writers::Unknown && idle >= ABANDONED;
-        return Ok(if done {
-            Found::Unreadable(path.to_owned())
-        } else {
-            Found::Unfinished
-        });
-    };
-    if theirs.text == entry.base {
-        return Ok(Found::Nothing(writers));
-    }
-    // Some programs truncate, close, and open again to write, by then the live file. Emptiness is never carried.
-    if theirs.text.is_empty() {
-        let saving = writers == Writers::Unknown && idle < ABANDONED;
-        return Ok(if saving {
-            Found::Unfinished
-        } else {
-            Found::Nothing(writers)
-        });
-    }
-    let grew = theirs.text.starts_with(&entry.base);
-    let whole = match writers {
-        Writers::None => true,
-        Writers::Some => !grew && idle >= ABANDONED,
-        Writers::Unknown => {
-            idle >= if theirs.text.ends_with('\n') {
-                QUIET_PERIOD
-            } else {
-                ABANDONED
-            }
-        }
-    };
-    if !whole {
-        theirs
-            .text
-            .truncate(theirs.text.rfind('\n').map_or(0, |at| at + 1));
-        if !grew || theirs.text.len() <= entry.base.len() {
-            return Ok(Found::Unfinished);
-        }
-    }
-    Ok(Found::Text(theirs))
-}
-
+/// Merges the late writes to one target.
 pub struct LateWriteMerger<'a> {
     target: &'a Target<'a>,
-    pub conflicts: Vec<String>,
+    /// Receives the paths of new conflict copies.
+    conflicts: &'a mut Vec<String>,
 }
 
 impl<'a> LateWriteMerger<'a> {
-    pub fn new(target: &'a Target<'a>) -> Self {
-        Self {
-            target,
-            conflicts: Vec::new(),
-        }
+    pub fn new(target: &'a Target<'a>, conflicts: &'a mut Vec<String>) -> Self {
+        Self { target, conflicts }
     }
 
-    /// Follows a swap just made, and those that it leads to. `change` is what made it.
-    pub fn follow(&mut self, mut swap: Swap, mut change: Option<&mut Change<'_>>) -> Result<()> {
-        let mut first = None;
-        let mut outcome = Ok(());
-        for round in 0..ROUNDS {
-            let Swap { mut entry, ours } = swap;
-            let theirs = match inspect(&entry, SAVE_TIMEOUT)? {
-                Found::Nothing(_) | Found::Unfinished => break,
-                Found::Unreadable(path) => return self.give_up(&entry, &path).and(outcome),
-                Found::Text(theirs) => theirs,
-            };
-            if round >= ORDERLY_ROUNDS && merge::tail(&entry.base, &theirs.text).is_some() {
-                return self.append(&mut entry, theirs, false).and(outcome);
-            }
-            // A second save from the same editor repeats the first one's words; a second append only seems to.
-            let first: &String = first.get_or_insert_with(|| theirs.text.clone());
-            let combine = |base: &str, earlier: &str, later: &str| {
-                let appended = merge::tail(base, later).is_some() && !later.starts_with(first);
-                let repeats = !appended && merge::holds(base, earlier, later);
-                if repeats {
-                    Some(later.to_owned())
-                } else {
-                    merge::three_way(base, earlier, later)
+    /// Merges the writes that raced with `swap`, and then those that race with that merge.
+    ///
+    /// `change` is the edit that led to the swap. If it fails on their text, their text is put
+    /// back unedited, and its error is returned.
+    pub fn after_swap(
+        &mut self,
+        mut swap: Swap<'a>,
+        mut change: Option<&mut Change<'_>>,
+    ) -> Result<()> {
+        let mut first_save = None;
+        let mut change_result = Ok(());
+
+        for swaps in 0..MAX_SWAPS {
+            let Swap { mut record, ours } = swap;
+            let theirs = match wait_for_late_write(&record, SAVE_TIMEOUT)? {
+                LateWrite::Nothing(_) | LateWrite::Incomplete => break,
+                LateWrite::Unreadable(path) => {
+                    self.abandon(&record, &path)?;
+                    break;
                 }
+                LateWrite::Text(theirs) => theirs,
             };
-            // What would have gone live, had we read their version.
-            let goal = match change.take().map(|change| change(&theirs.text)) {
+
+            if swaps >= MAX_ORDERED_SWAPS
+                && let Some(tail) = merge::appended_text(&record.base, &theirs.text)
+            {
+                let appended = self.target.append(|_| tail);
+                self.finish_append(&mut record, theirs, appended)?;
+                break;
+            }
+
+            // `wanted` is what would have gone live if the edit had read their text.
+            let first_save: &str = first_save.get_or_insert_with(|| theirs.text.clone());
+            let wanted = match change.take().map(|change| change(&theirs.text)) {
                 Some(Ok(Some(changed))) => Some(changed),
-                Some(unchanged) => {
-                    outcome = unchanged.map(drop);
+                Some(Ok(None)) => Some(theirs.text.clone()),
+                Some(Err(error)) => {
+                    change_result = Err(error);
                     Some(theirs.text.clone())
                 }
-                None => combine(&entry.base, &ours, &theirs.text),
+                None => merge_racing_saves(first_save, &record.base, &ours, &theirs.text),
             };
-            match self.merge(&mut entry, theirs, |live| {
-                combine(&ours, goal.as_deref()?, live)
-            })? {
+
+            let merge_into =
+                |live: &str| merge_racing_saves(first_save, &ours, wanted.as_deref()?, live);
+            match self.merge_into_live(&mut record, theirs, merge_into)? {
                 Some(next) => swap = next,
                 None => break,
             }
         }
-        outcome
+        change_result
     }
 
-    /// Looks at an earlier swap. If it holds nothing new, says whether that may still change.
-    pub fn revisit(&mut self, entry: &mut SwapRecord) -> Result<Option<Writers>> {
-        match inspect(entry, Duration::ZERO)? {
-            Found::Nothing(writers) => return Ok(Some(writers)),
-            Found::Unfinished => {}
-            Found::Unreadable(path) => self.give_up(entry, &path)?,
-            Found::Text(theirs) if merge::tail(&entry.base, &theirs.text).is_some() => {
-                self.append(entry, theirs, true)?
-            }
-            Found::Text(theirs) => {
-                let base = entry.base.clone();
-                let text = theirs.text.clone();
-                let combine = |live: &str| {
-                    if merge::holds(&base, &text, live) {
-                        Some(live.to_owned())
-                    } else {
-                        merge::three_way(&base, &text, live)
-                    }
-                };
-                if let Some(swap) = self.merge(entry, theirs, combine)? {
-                    self.follow(swap, None)?;
-                }
-            }
+    /// Checks the displaced file of an earlier swap, and merges anything new in it.
+    pub fn recheck(&mut self, record: &mut SwapRecord<'_>) -> Result<Recheck> {
+        match find_late_write(record)? {
+            LateWrite::Nothing(writers) => return Ok(Recheck::Unchanged(writers)),
+            LateWrite::Incomplete => {}
+            LateWrite::Unreadable(path) => self.abandon(record, &path)?,
+            LateWrite::Text(theirs) => self.merge_again(record, theirs)?,
         }
-        Ok(None)
+        Ok(Recheck::Changed)
     }
 
-    /// With `again`, a process that crashed may have carried some of the lines already.
-    fn append(&mut self, entry: &mut SwapRecord, theirs: Decoded, again: bool) -> Result<()> {
-        let tail = &theirs.text[entry.base.len()..];
-        let lines = |live: &str| {
-            if again {
-                merge::unseen(&entry.base, tail, live)
-            } else {
-                tail
-            }
-            .to_owned()
-        };
-        let carried = match self.target.append(lines) {
-            Err(Error::Refused(_)) => false,
-            carried => carried?,
-        };
-        self.account(entry, theirs, carried)
+    /// Merges their text, some or all of which a process that crashed may have merged already.
+    fn merge_again(&mut self, record: &mut SwapRecord<'_>, theirs: Decoded) -> Result<()> {
+        if let Some(tail) = merge::appended_text(&record.base, &theirs.text) {
+            let appended = self
+                .target
+                .append(|live| merge::skip_merged_lines(&record.base, tail, live));
+            return self.finish_append(record, theirs, appended);
+        }
+
+        let base = record.base.clone();
+        let their_text = theirs.text.clone();
+        let merge_into = |live: &str| merge_unless_included(&base, &their_text, live);
+        match self.merge_into_live(record, theirs, merge_into)? {
+            Some(swap) => self.after_swap(swap, None),
+            None => Ok(()),
+        }
     }
 
-    fn merge(
+    fn finish_append(
         &mut self,
-        entry: &mut SwapRecord,
+        record: &mut SwapRecord<'_>,
         theirs: Decoded,
-        combine: impl Fn(&str) -> Option<String>,
-    ) -> Result<Option<Swap>> {
-        let encoding = Some(theirs.encoding).filter(|encoding| *encoding != entry.intent.encoding);
-        let mut change = |live: &str| {
-            combine(live)
-                .map(Some)
-                .ok_or_else(|| Error::Refused("a conflict".to_owned()))
-        };
-        let (carried, next) = match self.target.replace(IfMissing::Skip, encoding, &mut change) {
-            Ok(Replaced::Swapped(swap)) => (true, Some(*swap)),
-            Ok(Replaced::Unchanged | Replaced::Created) => (true, None),
-            Ok(Replaced::Missing) | Err(Error::Refused(_)) => (false, None),
-            Err(error) => return Err(error),
-        };
-        self.account(entry, theirs, carried)?;
-        Ok(next)
-    }
-
-    fn account(&mut self, entry: &mut SwapRecord, theirs: Decoded, carried: bool) -> Result<()> {
-        if let Some(path) = entry.displaced().filter(|_| !carried) {
-            self.conflicts.push(conflict::keep(
-                &self.target.journal.root,
-                &self.target.path,
-                &path,
-            )?);
+        appended: Result<bool, RewriteError>,
+    ) -> Result<()> {
+        match appended {
+            Ok(true) => {}
+            Err(RewriteError::Other(error)) => return Err(error),
+            Ok(false) | Err(_) => self.keep_displaced(record)?,
         }
-        (entry.base, entry.intent.encoding) = (theirs.text, theirs.encoding);
-        entry.save()
+        advance_base(record, theirs)
     }
 
-    fn give_up(&mut self, entry: &SwapRecord, displaced: &Path) -> Result<()> {
-        self.conflicts.push(conflict::keep(
-            &self.target.journal.root,
-            &self.target.path,
-            displaced,
-        )?);
-        entry.discard()
+    /// Replaces the live text with what `merge_into` makes of it, or else keeps a conflict copy.
+    /// Returns the swap that this took, if any.
+    fn merge_into_live(
+        &mut self,
+        record: &mut SwapRecord<'_>,
+        theirs: Decoded,
+        merge_into: impl Fn(&str) -> Option<String>,
+    ) -> Result<Option<Swap<'a>>> {
+        // If the user's save changed the encoding, the live file follows.
+        let new_encoding = (theirs.encoding != record.intent.encoding).then_some(theirs.encoding);
+        let replaced = self.target.replace(IfMissing::Skip, new_encoding, |live| {
+            merge_into(live)
+                .map(Some)
+                .ok_or(RewriteError::MergeConflict)
+        });
+
+        let next_swap = match replaced {
+            Ok(Replaced::Swapped(swap)) => Some(*swap),
+            Ok(Replaced::Unchanged | Replaced::Created) => None,
+            Err(RewriteError::Other(error)) => return Err(error),
+            Ok(Replaced::Missing) | Err(_) => {
+                self.keep_displaced(record)?;
+                None
+            }
+        };
+        advance_base(record, theirs)?;
+        Ok(next_swap)
     }
+
+    /// Keeps a displaced file that is not text as a conflict copy, and ends its swap.
+    fn abandon(&mut self, record: &SwapRecord<'_>, displaced: &Path) -> Result<()> {
+        self.keep_conflict_copy(displaced)?;
+        record.discard()
+    }
+
+    fn keep_displaced(&mut self, record: &SwapRecord<'_>) -> Result<()> {
+        match record.displaced_path() {
+            Some(displaced) => self.keep_conflict_copy(&displaced),
+            None => Ok(()),
+        }
+    }
+
+    fn keep_conflict_copy(&mut self, displaced: &Path) -> Result<()> {
+        let copy = conflict::keep_copy(self.target.root(), self.target.path(), displaced)?;
+        self.conflicts.push(copy);
+        Ok(())
+    }
+}
+
+/// Records that their text has been dealt with.
+fn advance_base(record: &mut SwapRecord<'_>, theirs: Decoded) -> Result<()> {
+    record.base = theirs.text;
+    record.intent.encoding = theirs.encoding;
+    record.save()
+}
+
+/// Merges two versions, of which the later may be a second save from the same editor.
+///
+/// Such a save repeats the lines of `first_save`, and they must not be doubled. A second append of
+/// equal lines only seems to repeat them, and they must be kept.
+fn merge_racing_saves(first_save: &str, base: &str, earlier: &str, later: &str) -> Option<String> {
+    let is_append = merge::appended_text(base, later).is_some() && !later.starts_with(first_save);
+    if is_append {
+        merge::three_way(base, earlier, later)
+    } else {
+        merge_unless_included(base, earlier, later)
+    }
+}
+
+fn merge_unless_included(base: &str, earlier: &str, later: &str) -> Option<String> {
+    if merge::includes_changes(base, earlier, later) {
+        Some(later.to_owned())
+    } else {
+        merge::three_way(base, earlier, later)
+    }
+}
+
+/// Like [`find_late_write`], but first gives the writers until `timeout` to finish.
+fn wait_for_late_write(record: &SwapRecord<'_>, timeout: Duration) -> Result<LateWrite> {
+    let Some(displaced) = record.displaced_path() else {
+        return Ok(LateWrite::Nothing(Writers::None));
+    };
+
+    let complete = poll::try_until_some(timeout, POLL_INTERVAL, || -> Result<_> {
+        let writers = writers_of(&displaced);
+        if writers == Writers::Some {
+            return Ok(None);
+        }
+        match read_late_write(record, &displaced, writers)? {
+            LateWrite::Incomplete => Ok(None),
+            late_write => Ok(Some(late_write)),
+        }
+    })?;
+
+    match complete {
+        Some(late_write) => Ok(late_write),
+        None => find_late_write(record),
+    }
+}
+
+/// Compares a swap's displaced file with its base.
+fn find_late_write(record: &SwapRecord<'_>) -> Result<LateWrite> {
+    match record.displaced_path() {
+        Some(displaced) => read_late_write(record, &displaced, writers_of(&displaced)),
+        None => Ok(LateWrite::Nothing(Writers::None)),
+    }
+}
+
+fn writers_of(path: &Path) -> Writers {
+    // If the file cannot be opened, reading it reports why.
+    files::open_nonblocking(path).map_or(Writers::Unknown, |file| system::writers(&file))
+}
+
+/// `writers` must be from before the read: only what is read after they have gone is final.
+fn read_late_write(
+    record: &SwapRecord<'_>,
+    displaced: &Path,
+    writers: Writers,
+) -> Result<LateWrite> {
+    let decoded = match document::open(displaced, record.intent.max_bytes) {
+        Ok(None) => return Ok(LateWrite::Nothing(Writers::None)),
+        Ok(Some(opened)) => encoding::decode(&opened.bytes).ok(),
+        Err(ReadError::Io(error)) => return Err(error).context("read", displaced),
+        Err(ReadError::NotAFile(_) | ReadError::OverLimit(_)) => None,
+    };
+    let idle_time = swap::idle_time(displaced);
+
+    if let Some(theirs) = decoded {
+        return Ok(classify_text(&record.base, theirs, writers, idle_time));
+    }
+    let is_final = match writers {
+        Writers::None => true,
+        Writers::Some => false,
+        Writers::Unknown => idle_time >= ABANDONED_AFTER,
+    };
+    Ok(if is_final {
+        LateWrite::Unreadable(displaced.to_owned())
+    } else {
+        LateWrite::Incomplete
+    })
+}
+
+/// Decides how much of their text is new and complete.
+fn classify_text(
+    base: &str,
+    mut theirs: Decoded,
+    writers: Writers,
+    idle_time: Duration,
+) -> LateWrite {
+    if theirs.text == base {
+        return LateWrite::Nothing(writers);
+    }
+
+    // Some programs truncate the file, close it, and open it again to write. By then the name leads
+    // to the live file, so an empty displaced file is never merged.
+    if theirs.text.is_empty() {
+        let may_be_saving = writers == Writers::Unknown && idle_time < ABANDONED_AFTER;
+        return if may_be_saving {
+            LateWrite::Incomplete
+        } else {
+            LateWrite::Nothing(writers)
+        };
+    }
+
+    let has_grown = theirs.text.starts_with(base);
+    let is_complete = match writers {
+        Writers::None => true,
+        Writers::Some => !has_grown && idle_time >= ABANDONED_AFTER,
+        Writers::Unknown if theirs.text.ends_with('\n') => idle_time >= QUIET_PERIOD,
+        Writers::Unknown => idle_time >= ABANDONED_AFTER,
+    };
+    if is_complete {
+        return LateWrite::Text(theirs);
+    }
+
+    // The complete lines of an append can be merged while its writer goes on.
+    let complete_length = theirs.text.rfind('\n').map_or(0, |newline| newline + 1);
+    if has_grown && complete_length > base.len() {
+        theirs.text.truncate(complete_length);
+        return LateWrite::Text(theirs);
+    }
+    LateWrite::Incomplete
 }

@@ -1,7 +1,7 @@
-//! Three-way merging by lines. A result has every line that either side added, each on a line of its own.
+//! Three-way merging by lines. The result has every line that either side added.
 //!
-//! Unlike git's merge, changes that only touch do not conflict: taking out a finished entry while the person adds
-//! the next one is the usual case.
+//! Unlike in git's merge, changes that only touch do not conflict: removing a finished entry while
+//! the user adds the next one is the usual case.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -11,179 +11,220 @@ use similar::{Algorithm, DiffTag};
 
 use crate::base::encoding::BOM;
 
-/// Past this, the comparison gets coarser, and so likelier to conflict.
-const EFFORT: Duration = Duration::from_secs(1);
+/// After this long the diff gets coarser, and so more likely to conflict.
+const DIFF_TIMEOUT: Duration = Duration::from_secs(1);
 
-fn ends_a_line(text: &str) -> bool {
-    text.ends_with('\n') || text.trim_start_matches(BOM).is_empty()
+/// Applies both sides' changes to `base`, or returns `None` if they changed the same lines.
+///
+/// Where both add lines at one place, those of `earlier` come first.
+pub fn three_way(base: &str, earlier: &str, later: &str) -> Option<String> {
+    if earlier == base {
+        return Some(later.to_owned());
+    }
+    if let Some(tail) = appended_text(base, later) {
+        return Some([earlier, separator(earlier, tail), tail].concat());
+    }
+
+    let base_lines = split_lines(base);
+    let earlier_lines = split_lines(earlier);
+    let later_lines = split_lines(later);
+    let mut hunks = diff(&base_lines, &earlier_lines);
+    hunks.extend(diff(&base_lines, &later_lines));
+    let hunks = combine_hunks(hunks)?;
+
+    let mut merged = String::new();
+    if earlier.starts_with(BOM) || later.starts_with(BOM) {
+        merged.push(BOM);
+    }
+    let mut position = 0;
+    for hunk in hunks {
+        push_lines(&mut merged, &base_lines[position..hunk.range.start]);
+        push_lines(&mut merged, hunk.lines);
+        position = hunk.range.end;
+    }
+    push_lines(&mut merged, &base_lines[position..]);
+    Some(merged)
 }
 
-fn starts_with_break(text: &str) -> bool {
-    text.starts_with('\n') || text.starts_with("\r\n")
-}
-
-/// What `grown` adds after `base`, if it leaves every line of `base` as it was.
-pub fn tail<'a>(base: &str, grown: &'a str) -> Option<&'a str> {
-    let tail = grown
-        .strip_prefix(base)
-        .filter(|tail| !tail.starts_with(BOM))?;
-    (tail.is_empty() || ends_a_line(base) || starts_with_break(tail)).then_some(tail)
+/// The text that `grown` adds after `base`, if it leaves every line of `base` as it was.
+pub fn appended_text<'a>(base: &str, grown: &'a str) -> Option<&'a str> {
+    let tail = grown.strip_prefix(base)?;
+    let extends_last_line = !separator(base, tail).is_empty();
+    (!extends_last_line && !tail.starts_with(BOM)).then_some(tail)
 }
 
 /// The line break, if one is needed, that keeps `after` off the last line of `before`.
-pub fn joint(before: &str, after: &str) -> &'static str {
-    if after.is_empty() || ends_a_line(before) || starts_with_break(after) {
+pub fn separator(before: &str, after: &str) -> &'static str {
+    if after.is_empty() || after.starts_with('\n') || after.starts_with("\r\n") {
         ""
-    } else if before.contains("\r\n") {
+    } else {
+        missing_line_break(before)
+    }
+}
+
+/// Whether `other` has all the lines that `side` added to `base`, and none that it removed.
+pub fn includes_changes(base: &str, side: &str, other: &str) -> bool {
+    let wanted = line_count_changes(base, side);
+    let found = line_count_changes(base, other);
+
+    !wanted.is_empty()
+        && wanted.iter().all(|(line, wanted)| {
+            found.get(line).is_some_and(|found| {
+                found.signum() == wanted.signum() && found.abs() >= wanted.abs()
+            })
+        })
+}
+
+/// Skips the first lines of `tail`, as far as `live` has already gained them since `base`.
+pub fn skip_merged_lines<'a>(base: &str, tail: &'a str, live: &str) -> &'a str {
+    let mut gained = line_count_changes(base, live);
+    let mut position = 0;
+    let mut merged_length = 0;
+    for line in tail.split_inclusive('\n') {
+        position += line.len();
+        let content = line_content(line);
+        if content.is_empty() {
+            continue;
+        }
+
+        match gained.get_mut(content) {
+            Some(count) if *count > 0 => *count -= 1,
+            _ => break,
+        }
+        merged_length = position;
+    }
+    &tail[merged_length..]
+}
+
+/// How many more times each non-blank line occurs in `new` than in `old`. Zeros are left out.
+fn line_count_changes<'a>(old: &'a str, new: &'a str) -> HashMap<&'a str, isize> {
+    let mut changes = HashMap::new();
+    for line in old.lines() {
+        *changes.entry(line_content(line)).or_default() -= 1;
+    }
+    for line in new.lines() {
+        *changes.entry(line_content(line)).or_default() += 1;
+    }
+
+    changes.retain(|line, change| !line.is_empty() && *change != 0);
+    changes
+}
+
+/// A line without what editors change unasked.
+fn line_content(line: &str) -> &str {
+    line.trim_start_matches(BOM).trim_end()
+}
+
+fn split_lines(text: &str) -> Vec<&str> {
+    text.trim_start_matches(BOM).split_inclusive('\n').collect()
+}
+
+/// The line break that the last line of `text` lacks, if it lacks one.
+fn missing_line_break(text: &str) -> &'static str {
+    if text.ends_with('\n') || text.trim_start_matches(BOM).is_empty() {
+        ""
+    } else if text.contains("\r\n") {
         "\r\n"
     } else {
         "\n"
     }
 }
 
-fn words(line: &str) -> &str {
-    line.trim_start_matches(BOM).trim_end()
-}
-
-/// How many more times each line with words stands in `new` than in `old`.
-fn surplus<'a>(old: &'a str, new: &'a str) -> HashMap<&'a str, isize> {
-    let mut counts = HashMap::new();
-    for (text, step) in [(old, -1), (new, 1)] {
-        for line in text.lines().map(words).filter(|line| !line.is_empty()) {
-            *counts.entry(line).or_default() += step;
-        }
+fn push_lines(text: &mut String, lines: &[&str]) {
+    for line in lines {
+        text.push_str(missing_line_break(text));
+        text.push_str(line);
     }
-    counts.retain(|_, count| *count != 0);
-    counts
 }
 
-/// Whether `other` already has all the lines that `side` added to `base`, and none that it took out.
-pub fn holds(base: &str, side: &str, other: &str) -> bool {
-    let wanted = surplus(base, side);
-    let found = surplus(base, other);
-    let met = |(line, count): (&&str, &isize)| {
-        found
-            .get(line)
-            .is_some_and(|has| has * count.signum() >= count.abs())
-    };
-    !wanted.is_empty() && wanted.iter().all(met)
-}
-
-/// `tail`, less its first lines if `live` has gained those since `base`.
-pub fn unseen<'a>(base: &str, tail: &'a str, live: &str) -> &'a str {
-    let mut gained = surplus(base, live);
-    let mut at = 0;
-    let mut seen = 0;
-    for line in tail.split_inclusive('\n') {
-        at += line.len();
-        match gained.get_mut(words(line)) {
-            Some(count) if *count > 0 => (*count, seen) = (*count - 1, at),
-            _ if words(line).is_empty() => {}
-            _ => break,
-        }
-    }
-    &tail[seen..]
-}
-
-/// `lines` in place of a range of the base's lines.
+/// One change: `lines` take the place of a range of the base's lines.
 #[derive(PartialEq)]
 struct Hunk<'a> {
     range: Range<usize>,
     lines: &'a [&'a str],
 }
 
-fn hunks<'a>(base: &[&str], side: &'a [&'a str]) -> Vec<Hunk<'a>> {
-    // A last line that only gained its line break has not changed.
-    let bare = |lines: &[&str]| {
-        lines
+impl Hunk<'_> {
+    /// Whether this does all that `other` does, to the same lines. No edit includes a removal.
+    fn includes(&self, other: &Self) -> bool {
+        if self == other {
+            return true;
+        }
+        if self.range != other.range || other.is_removal() {
+            return false;
+        }
+
+        let mut own_lines = self.lines.iter().map(|line| line_content(line));
+        other
+            .lines
             .iter()
-            .map(|line| line.trim_end_matches(['\r', '\n']).to_owned())
-            .collect::<Vec<_>>()
-    };
-    let deadline = Some(Instant::now() + EFFORT);
-    let steps = similar::capture_diff_slices_deadline(
+            .all(|line| own_lines.any(|own| own == line_content(line)))
+    }
+
+    fn is_removal(&self) -> bool {
+        self.lines.is_empty()
+    }
+}
+
+/// The hunks that turn `base` into `side`.
+fn diff<'a>(base: &[&str], side: &'a [&'a str]) -> Vec<Hunk<'a>> {
+    // A last line that only gained its line break has not changed.
+    let operations = similar::capture_diff_slices_deadline(
         Algorithm::Patience,
-        &bare(base),
-        &bare(side),
-        deadline,
+        &without_line_breaks(base),
+        &without_line_breaks(side),
+        Some(Instant::now() + DIFF_TIMEOUT),
     );
-    let (mut old, mut new, mut hunks) = (0, 0, Vec::new());
-    let equal = steps
+    let equal_ranges = operations
         .iter()
-        .filter(|step| step.tag() == DiffTag::Equal)
-        .map(|step| (step.old_range(), step.new_range()));
-    for (in_base, in_side) in equal.chain([(base.len()..base.len(), side.len()..side.len())]) {
-        if old < in_base.start || new < in_side.start {
+        .filter(|operation| operation.tag() == DiffTag::Equal)
+        .map(|operation| (operation.old_range(), operation.new_range()));
+    let end = (base.len()..base.len(), side.len()..side.len());
+
+    // A hunk is whatever lies between two equal ranges.
+    let mut hunks = Vec::new();
+    let mut base_position = 0;
+    let mut side_position = 0;
+    for (in_base, in_side) in equal_ranges.chain([end]) {
+        if base_position < in_base.start || side_position < in_side.start {
             hunks.push(Hunk {
-                range: old..in_base.start,
-                lines: &side[new..in_side.start],
+                range: base_position..in_base.start,
+                lines: &side[side_position..in_side.start],
             });
         }
-        (old, new) = (in_base.end, in_side.end);
+        base_position = in_base.end;
+        side_position = in_side.end;
     }
     hunks
 }
 
-/// Both sides' changes to `base`, or `None` if they changed the same lines. At one place, `earlier` comes first.
-pub fn three_way(base: &str, earlier: &str, later: &str) -> Option<String> {
-    if earlier == base {
-        return Some(later.to_owned());
-    }
-    if let Some(tail) = tail(base, later) {
-        return Some([earlier, joint(earlier, tail), tail].concat());
-    }
-    let mark = if [earlier, later].iter().any(|side| side.starts_with(BOM)) {
-        "\u{feff}"
-    } else {
-        ""
-    };
-    let [base, earlier, later] = [base, earlier, later].map(|text| {
-        text.trim_start_matches(BOM)
-            .split_inclusive('\n')
-            .collect::<Vec<_>>()
-    });
-    let mut all = hunks(&base, &earlier);
-    all.extend(hunks(&base, &later));
-    all.sort_by_key(|hunk| (hunk.range.start, !hunk.range.is_empty()));
+fn without_line_breaks<'a>(lines: &[&'a str]) -> Vec<&'a str> {
+    lines
+        .iter()
+        .map(|line| line.trim_end_matches(['\r', '\n']))
+        .collect()
+}
 
-    let mut merged: Vec<Hunk<'_>> = Vec::new();
-    for hunk in all {
-        match merged.last_mut() {
-            Some(last) if last.range == hunk.range && contains(last, &hunk) => {}
-            Some(last) if last.range == hunk.range && contains(&hunk, last) => *last = hunk,
+/// Puts the hunks of both sides in order, without repeats. Returns `None` if two conflict.
+fn combine_hunks(mut hunks: Vec<Hunk<'_>>) -> Option<Vec<Hunk<'_>>> {
+    // An insertion goes before a change that starts at the same line.
+    hunks.sort_by_key(|hunk| (hunk.range.start, !hunk.range.is_empty()));
+
+    let mut combined: Vec<Hunk<'_>> = Vec::new();
+    for hunk in hunks {
+        match combined.last_mut() {
+            Some(last) if last.includes(&hunk) => {}
+            Some(last) if hunk.includes(last) => *last = hunk,
             Some(last) if hunk.range.start < last.range.end => {
-                if !(last.lines.is_empty() && hunk.lines.is_empty()) {
+                if !last.is_removal() || !hunk.is_removal() {
                     return None;
                 }
                 last.range.end = last.range.end.max(hunk.range.end);
             }
-            _ => merged.push(hunk),
+            _ => combined.push(hunk),
         }
     }
-    let mut text = mark.to_owned();
-    let mut at = 0;
-    for hunk in merged.into_iter().chain([Hunk {
-        range: base.len()..base.len(),
-        lines: &[],
-    }]) {
-        for line in base[at..hunk.range.start].iter().chain(hunk.lines) {
-            text.push_str(joint(&text, "a line"));
-            text.push_str(line);
-        }
-        at = hunk.range.end;
-    }
-    Some(text)
-}
-
-/// Whether `outer` does all that `inner` does, to the same lines. An edit does not contain a removal.
-fn contains(outer: &Hunk<'_>, inner: &Hunk<'_>) -> bool {
-    let mut rest = outer.lines.iter();
-    outer == inner
-        || !inner.lines.is_empty()
-            && inner
-                .lines
-                .iter()
-                .all(|line| rest.any(|other| words(other) == words(line)))
+    Some(combined)
 }
 
 #[cfg(test)]
@@ -193,7 +234,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn merges_what_does_not_overlap() {
+    fn changes_that_do_not_overlap_are_merged() {
         for (base, earlier, later, merged) in [
             ("a\nb\n", "a\nb\nc\n", "a\n", Some("a\nc\n")),
             ("a\nb\n", "A\nb\n", "a\n", Some("A\n")),
@@ -216,36 +257,48 @@ mod tests {
     }
 
     #[test]
-    fn only_lines_gained_since_the_base_count_as_carried() {
-        assert_eq!(unseen("a\n", "b\n\nc\n", "x\nb\n"), "\nc\n");
-        assert_eq!(unseen("a\n", "a\n", "a\n"), "a\n");
+    fn only_lines_gained_since_the_base_count_as_merged() {
+        assert_eq!(skip_merged_lines("a\n", "b\n\nc\n", "x\nb\n"), "\nc\n");
+        assert_eq!(skip_merged_lines("a\n", "a\n", "a\n"), "a\n");
+    }
+
+    /// One side's version: each line of the base is removed, followed by a new one, replaced or kept.
+    fn edited(edits: &[[u8; 2]], side: usize) -> String {
+        edits
+            .iter()
+            .enumerate()
+            .map(|(number, edit)| match edit[side] {
+                0 => String::new(),
+                1 => format!("base {number}\nside {side} {number}\n"),
+                2 => format!("side {side} {number}\n"),
+                _ => format!("base {number}\n"),
+            })
+            .collect()
     }
 
     proptest! {
         #![proptest_config(crate::seeded(512))]
 
         #[test]
-        fn a_merge_has_each_surviving_line_once(edits in prop::collection::vec([0..8_u8, 0..8_u8], 0..10), cut: bool) {
-            let base: String = (0..edits.len()).map(|at| format!("base {at}\n")).collect();
-            let [mut earlier, later] = [0, 1].map(|side| -> String {
-                let line = |(at, edit): (usize, &[u8; 2])| match edit[side] {
-                    0 => String::new(),
-                    1 => format!("base {at}\nside {side} {at}\n"),
-                    2 => format!("side {side} {at}\n"),
-                    _ => format!("base {at}\n"),
-                };
-                edits.iter().enumerate().map(line).collect()
-            });
-            if cut {
+        fn a_merge_has_each_surviving_line_once(
+            edits in prop::collection::vec([0..8_u8, 0..8_u8], 0..10),
+            lacks_last_newline: bool,
+        ) {
+            let base: String = (0..edits.len()).map(|number| format!("base {number}\n")).collect();
+            let mut earlier = edited(&edits, 0);
+            let later = edited(&edits, 1);
+            if lacks_last_newline {
                 earlier.pop();
             }
+
             if let Some(merged) = three_way(&base, &earlier, &later) {
                 let added = earlier.lines().chain(later.lines()).filter(|line| line.starts_with("side"));
                 let kept = earlier.lines().filter(|line| later.lines().any(|other| other == *line));
-                let (mut wanted, mut found): (Vec<_>, Vec<_>) = (added.chain(kept).collect(), merged.lines().collect());
-                wanted.sort_unstable();
+                let mut expected: Vec<_> = added.chain(kept).collect();
+                let mut found: Vec<_> = merged.lines().collect();
+                expected.sort_unstable();
                 found.sort_unstable();
-                prop_assert_eq!(found, wanted);
+                prop_assert_eq!(found, expected);
             }
         }
     }

@@ -1,10 +1,15 @@
-//! The one way to rewrite a file that a person may be saving. No version of it is dropped unread.
+//! Edits a file that the user may be saving at the same moment, without losing what they wrote.
 //!
-//! The edited copy is exchanged with the live file (`swap`), so that whatever the person wrote meanwhile is in the
-//! displaced file. That is read once its writers have left, and any difference is carried to the live file (`carry`,
-//! `merge`). An intent on disk (`journal`) lets a later look, or another process after a crash, do the same.
+//! 1. An intent is recorded on disk (`intent_log`), so that a later check, or another process after
+//!    a crash, can finish the edit.
+//! 2. The edited copy is atomically exchanged with the live file (`swap`). Whatever the user wrote
+//!    meanwhile, or still writes through an open descriptor, is then in the *displaced* file.
+//! 3. The displaced file is read once its writers are done, and any such *late write* is merged
+//!    into the live file (`late_writes`, `merge`).
+//! 4. What cannot be merged is kept beside the file as a conflict copy (`conflict`).
 
 mod conflict;
+mod error;
 mod intent_log;
 mod late_writes;
 mod merge;
@@ -16,56 +21,201 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub use self::conflict::{conflict_copies, is_conflict_copy};
-use self::intent_log::{IntentLog, SwapId, SwapRecord};
-use self::late_writes::LateWriteMerger;
+use self::intent_log::{IntentLog, SwapId};
+use self::late_writes::{LateWriteMerger, Recheck};
 use self::swap::{Replaced, Target};
-use super::document::FileStamp;
+use super::stamp::FileStamp;
 use crate::base::error::Result;
 use crate::sys::files::Writers;
 
-/// How long a displaced file without writers is kept, for an `open` that was in flight during the exchange.
-const KEEP: Duration = Duration::from_secs(1);
-/// The same, where writers cannot be seen.
-const KEEP_BLIND: Duration = Duration::from_secs(30);
-/// The time between looks at a displaced file that may have a writer.
+/// How long a displaced file with no writer is kept, for an `open` that raced with the exchange.
+const RETENTION: Duration = Duration::from_secs(1);
+/// How long a displaced file is kept where the system cannot say whether it has writers.
+const RETENTION_IF_WRITERS_UNKNOWN: Duration = Duration::from_secs(30);
+/// The time between checks of a displaced file that may have a writer.
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 
-/// Gives the new text, or `None` to leave it. Idempotent: it may be called again, also on its own result.
+/// Computes a file's new text from its current text, or returns `None` to keep it.
+///
+/// It must be idempotent: it may be called again, even on its own result.
 type Change<'a> = dyn FnMut(&str) -> Result<Option<String>> + 'a;
 
-/// What to do if the file is not there.
+/// What an edit does if the file does not exist.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IfMissing {
     /// Treat it as empty.
     Create,
-    /// Wait a moment, since an editor may be saving, then leave it.
+    /// Wait a moment, since an editor may be saving it, and then give up.
     Skip,
 }
 
+/// What an edit did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct EditOutcome {
     pub changed: bool,
-    /// It was absent, and skipped.
+    /// The file did not exist, and was skipped.
     pub missing: bool,
-    /// A save that could not be merged was kept here, relative to the root.
+    /// The conflict copy of a save that could not be merged, relative to the root.
     pub conflict: Option<String>,
 }
 
+/// What a call of [`Rewriter::recover`] did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Recovery {
-    /// Conflict copies made by this call, relative to the root.
+    /// The conflict copies that it made, relative to the root.
     pub conflicts: Vec<String>,
-    /// When to call again, if displaced files remain.
+    /// When to call it again, if displaced files remain.
     pub next_check: Option<Duration>,
 }
 
+/// Edits the user's files in one project. Any number of threads and processes may do so at once.
 #[derive(Clone, Debug)]
 pub struct Rewriter {
-    journal: IntentLog,
-    /// Displaced files that held nothing new, so that a look before their time is up costs one `stat`.
-    quiet: Arc<Mutex<HashMap<SwapId, UnchangedFile>>>,
+    intents: IntentLog,
+    /// Displaced files that held nothing new, so that checking one again costs only a `stat`.
+    unchanged: Arc<Mutex<HashMap<SwapId, UnchangedFile>>>,
 }
 
+impl Rewriter {
+    pub fn new(root: &Path, state_dir: &Path) -> Self {
+        Self {
+            intents: IntentLog::new(root, state_dir),
+            unchanged: Arc::default(),
+        }
+    }
+
+    /// Applies `change` to the file at `path`, which is relative to the root.
+    ///
+    /// Call [`Self::recover`] some time after an edit that changed the file.
+    pub fn edit(
+        &self,
+        path: &str,
+        max_bytes: u64,
+        if_missing: IfMissing,
+        change: &mut Change<'_>,
+    ) -> Result<EditOutcome> {
+        let target = Target::new(&self.intents, path, max_bytes)?;
+        self.apply(&target, if_missing, change)
+    }
+
+    /// Like [`Self::edit`], for a file that fbatch generates.
+    ///
+    /// If the user saved it in an encoding that cannot hold the new text, it becomes UTF-8, since
+    /// an error would hold up the whole run.
+    pub fn edit_generated(
+        &self,
+        path: &str,
+        max_bytes: u64,
+        change: &mut Change<'_>,
+    ) -> Result<EditOutcome> {
+        let target = Target::new(&self.intents, path, max_bytes)?.with_utf8_fallback();
+        self.apply(&target, IfMissing::Create, change)
+    }
+
+    fn apply(
+        &self,
+        target: &Target<'_>,
+        if_missing: IfMissing,
+        change: &mut Change<'_>,
+    ) -> Result<EditOutcome> {
+        let _lock = self.intents.lock(&target.key())?;
+
+        let mut outcome = EditOutcome::default();
+        match target.replace(if_missing, None, |text| Ok(change(text)?))? {
+            Replaced::Missing => outcome.missing = true,
+            Replaced::Unchanged => {}
+            Replaced::Created => outcome.changed = true,
+            Replaced::Swapped(swap) => {
+                let mut conflicts = Vec::new();
+                LateWriteMerger::new(target, &mut conflicts).after_swap(*swap, Some(change))?;
+                outcome.changed = true;
+                outcome.conflict = conflicts.pop();
+            }
+        }
+        Ok(outcome)
+    }
+
+    /// Finishes interrupted edits, and merges what has reached the displaced files since.
+    pub fn recover(&self) -> Result<Recovery> {
+        let ids = self.intents.ids()?;
+        self.unchanged().retain(|id, _| ids.contains(id));
+
+        let mut conflicts = Vec::new();
+        let mut delays = Vec::new();
+        let mut first_error = None;
+        for id in &ids {
+            match self.check(id, &mut conflicts) {
+                Ok(delay) => delays.extend(delay),
+                // An error in one file must not keep the user's text from the others.
+                Err(error) => first_error = first_error.or(Some(error)),
+            }
+        }
+
+        match first_error {
+            Some(error) => Err(error),
+            None => Ok(Recovery {
+                conflicts,
+                next_check: delays.into_iter().min(),
+            }),
+        }
+    }
+
+    /// Checks one swap for late writes. Returns when to check again, or `None` if it is finished.
+    fn check(&self, id: &SwapId, conflicts: &mut Vec<String>) -> Result<Option<Duration>> {
+        if let Some(delay) = self.delay_if_still_unchanged(id) {
+            return Ok(Some(delay));
+        }
+
+        let _lock = self.intents.lock(id.key())?;
+        self.unchanged().remove(id);
+        let Some(mut record) = self.intents.load(id)? else {
+            conflicts.extend(self.intents.salvage(id)?);
+            return Ok(None);
+        };
+        let displaced = record.displaced_path();
+        let stamp = displaced.as_deref().and_then(FileStamp::of);
+        let (Some(displaced), Some(stamp)) = (displaced, stamp) else {
+            record.discard()?;
+            return Ok(None);
+        };
+
+        let target = Target::new(&self.intents, &record.intent.path, record.intent.max_bytes)?;
+        let writers = match LateWriteMerger::new(&target, conflicts).recheck(&mut record)? {
+            Recheck::Changed => return Ok(Some(CHECK_INTERVAL)),
+            Recheck::Unchanged(writers) => writers,
+        };
+
+        let file = UnchangedFile {
+            displaced,
+            stamp,
+            writers,
+        };
+        let delay = file.next_check(id);
+        if delay.is_none() {
+            record.discard()?;
+        } else if writers != Writers::Some {
+            self.unchanged().insert(id.clone(), file);
+        }
+        Ok(delay)
+    }
+
+    fn delay_if_still_unchanged(&self, id: &SwapId) -> Option<Duration> {
+        let unchanged = self.unchanged();
+        let file = unchanged.get(id)?;
+        if FileStamp::of(&file.displaced) != Some(file.stamp) {
+            return None;
+        }
+        file.next_check(id)
+    }
+
+    fn unchanged(&self) -> MutexGuard<'_, HashMap<SwapId, UnchangedFile>> {
+        self.unchanged
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A displaced file in which the last check found nothing new.
 #[derive(Debug)]
 struct UnchangedFile {
     displaced: PathBuf,
@@ -74,149 +224,28 @@ struct UnchangedFile {
 }
 
 impl UnchangedFile {
-    /// How long until the next look, or `None` if it has been kept long enough.
-    fn wait(&self, id: &SwapId) -> Option<Duration> {
+    /// The time until its next check, or `None` if it has been kept long enough.
+    fn next_check(&self, id: &SwapId) -> Option<Duration> {
         match self.writers {
-            Writers::None => KEEP.checked_sub(id.age()),
+            Writers::None => RETENTION.checked_sub(id.age()),
             Writers::Some => Some(CHECK_INTERVAL),
-            Writers::Unknown => (id.age().min(late_writes::idle(&self.displaced)) < KEEP_BLIND)
-                .then_some(CHECK_INTERVAL),
+            Writers::Unknown => {
+                let idle_time = id.age().min(swap::idle_time(&self.displaced));
+                (idle_time < RETENTION_IF_WRITERS_UNKNOWN).then_some(CHECK_INTERVAL)
+            }
         }
     }
 }
 
-impl Rewriter {
-    pub fn new(root: &Path, state: &Path) -> Self {
-        Self {
-            journal: IntentLog::new(root, state),
-            quiet: Arc::default(),
-        }
-    }
-
-    /// Applies `change` to the file at `path`, relative to the root. Call [`Self::recover`] some time after a change.
-    pub fn edit(
-        &self,
-        path: &str,
-        limit: u64,
-        missing: IfMissing,
-        change: &mut Change<'_>,
-    ) -> Result<EditOutcome> {
-        self.apply(&Target::new(&self.journal, path, limit)?, missing, change)
-    }
-
-    /// As [`Self::edit`], for a file that fbatch makes. It becomes UTF-8 if the encoding in which a person saved it
-    /// cannot hold the new text, since a refusal would hold up the night.
-    pub fn edit_generated(
-        &self,
-        path: &str,
-        limit: u64,
-        change: &mut Change<'_>,
-    ) -> Result<EditOutcome> {
-        let mut target = Target::new(&self.journal, path, limit)?;
-        target.may_recode = true;
-        self.apply(&target, IfMissing::Create, change)
-    }
-
-    fn apply(
-        &self,
-        target: &Target<'_>,
-        missing: IfMissing,
-        change: &mut Change<'_>,
-    ) -> Result<EditOutcome> {
-        let _lock = self.journal.lock(&target.key())?;
-        match target.replace(missing, None, change)? {
-            Replaced::Missing => Ok(EditOutcome {
-                missing: true,
-                ..EditOutcome::default()
-            }),
-            Replaced::Unchanged => Ok(EditOutcome::default()),
-            Replaced::Created => Ok(EditOutcome {
-                changed: true,
-                ..EditOutcome::default()
-            }),
-            Replaced::Swapped(swap) => {
-                let mut carrier = LateWriteMerger::new(target);
-                carrier.follow(*swap, Some(change))?;
-                Ok(EditOutcome {
-                    changed: true,
-                    missing: false,
-                    conflict: carrier.conflicts.pop(),
-                })
-            }
-        }
-    }
-
-    /// Finishes interrupted rewrites, and carries over what has reached displaced files since.
-    pub fn recover(&self) -> Result<Recovery> {
-        let ids = self.journal.ids()?;
-        self.quiet().retain(|id, _| ids.contains(id));
-        let mut recovery = Recovery::default();
-        let mut failure = None;
-        for id in &ids {
-            let unchanged =
-                |quiet: &&UnchangedFile| FileStamp::of(&quiet.displaced) == Some(quiet.stamp);
-            let known = self
-                .quiet()
-                .get(id)
-                .filter(unchanged)
-                .and_then(|quiet| quiet.wait(id));
-            match known.map_or_else(
-                || self.look(id, &mut recovery.conflicts),
-                |wait| Ok(Some(wait)),
-            ) {
-                Ok(wait) => recovery.next_check = recovery.next_check.into_iter().chain(wait).min(),
-                // One file's trouble must not keep words from the others.
-                Err(error) => failure = failure.or(Some(error)),
-            }
-        }
-        failure.map_or(Ok(recovery), Err)
-    }
-
-    fn look(&self, id: &SwapId, conflicts: &mut Vec<String>) -> Result<Option<Duration>> {
-        let _lock = self.journal.lock(id.key())?;
-        self.quiet().remove(id);
-        let Some(mut entry) = SwapRecord::load(&self.journal, id, conflicts)? else {
-            return Ok(None);
-        };
-        let displaced = entry.displaced();
-        let Some((displaced, stamp)) =
-            displaced.and_then(|path| FileStamp::of(&path).map(|stamp| (path, stamp)))
-        else {
-            return entry.discard().map(|()| None);
-        };
-        let target = Target::new(&self.journal, &entry.intent.path, entry.intent.limit)?;
-        let mut carrier = LateWriteMerger::new(&target);
-        let nothing_new = carrier.revisit(&mut entry);
-        conflicts.append(&mut carrier.conflicts);
-        let Some(writers) = nothing_new? else {
-            return Ok(Some(CHECK_INTERVAL));
-        };
-        let quiet = UnchangedFile {
-            displaced,
-            stamp,
-            writers,
-        };
-        let wait = quiet.wait(id);
-        if wait.is_none() {
-            entry.discard()?;
-        } else if writers != Writers::Some {
-            self.quiet().insert(id.clone(), quiet);
-        }
-        Ok(wait)
-    }
-
-    fn quiet(&self) -> MutexGuard<'_, HashMap<SwapId, UnchangedFile>> {
-        self.quiet.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// The calls that tests stand between, to play a writer at an exact step or a filesystem without them.
+/// The calls that tests intercept, to write at an exact step or to imitate a network filesystem.
 #[cfg(not(test))]
 mod system {
     pub use crate::sys::crash::point;
     pub use crate::sys::files::{exchange, writers};
 }
+
 #[cfg(test)]
-mod system;
+use self::tests::system;
+
 #[cfg(test)]
 mod tests;

@@ -1,351 +1,425 @@
-//! Putting new text in a file's place. The live name always holds a whole version, and the old one is kept.
+//! Swaps new text into a file's place.
+//!
+//! The live name always holds a whole version, and the version that it held before is kept.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::error::RewriteError;
 use super::intent_log::{Intent, IntentLog, SwapId, SwapRecord};
-use super::{Change, IfMissing, late_writes, merge, system};
-use crate::base::diagnostic::Diagnostic;
-use crate::base::encoding::{self, Decoded, Encoding};
-use crate::base::error::{Error, IoContext, Result};
-use crate::base::text;
-use crate::fs::document::{self, FileStamp, OpenedFile, ReadError};
+use super::{IfMissing, merge, system};
+use crate::base::encoding::{self, Decoded, Encoding, EncodingError};
+use crate::base::error::{IoContext, Result};
+use crate::base::{poll, text};
+use crate::fs::atomic::{AtomicWrite, Durability};
+use crate::fs::dir;
+use crate::fs::document::{self, OpenedFile, ReadError};
+use crate::fs::stamp::FileStamp;
 use crate::sys::files::{self, Writers};
+use crate::sys::metadata::FileId;
+use crate::sys::permissions;
 
-/// How long a save that is under way is waited for.
+/// How long to wait for a save that is in progress.
 pub const SAVE_TIMEOUT: Duration = Duration::from_millis(100);
 pub const POLL_INTERVAL: Duration = Duration::from_micros(500);
-/// Where writers cannot be seen, a file that has stood this long is taken to be whole.
+/// Where writers cannot be detected, a file that has been idle this long counts as complete.
 pub const QUIET_PERIOD: Duration = Duration::from_millis(50);
-const TRIES: usize = 20;
 
+const MAX_TRIES: usize = 20;
+const MAX_SYMLINKS: usize = 40;
+
+/// A file to rewrite. Its user must hold the [`IntentLog::lock`] for its key.
 pub struct Target<'a> {
-    pub journal: &'a IntentLog,
-    /// As the person knows it, relative to the root.
-    pub path: String,
-    /// With its links followed.
-    real: PathBuf,
-    limit: u64,
-    pub may_recode: bool,
+    intents: &'a IntentLog,
+    /// As the user knows it, relative to the root.
+    path: String,
+    /// With symbolic links followed.
+    real_path: PathBuf,
+    max_bytes: u64,
+    utf8_fallback: bool,
 }
 
-pub enum Replaced {
+/// What [`Target::replace`] did.
+pub enum Replaced<'a> {
     Missing,
     Unchanged,
     Created,
-    Swapped(Box<Swap>),
+    Swapped(Box<Swap<'a>>),
 }
 
-pub struct Swap {
-    pub entry: SwapRecord,
+/// A swap that has taken place, and whose displaced file has yet to be checked.
+pub struct Swap<'a> {
+    pub record: SwapRecord<'a>,
     /// The text that went live.
     pub ours: String,
 }
 
+/// Where the edited copy is written. It must be on the target's filesystem.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Staging {
+    InLog,
+    BesideTarget,
+}
+
+/// What a missing file means to a reader.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Absence {
+    /// It does not exist.
+    Real,
+    /// An editor may be in the middle of saving it.
+    MayBeTemporary,
+}
+
 impl<'a> Target<'a> {
-    pub fn new(journal: &'a IntentLog, path: &str, limit: u64) -> Result<Self> {
-        let named = journal.root.join(path);
+    pub fn new(intents: &'a IntentLog, path: &str, max_bytes: u64) -> Result<Self> {
+        let full_path = intents.root().join(path);
         Ok(Self {
-            journal,
+            intents,
             path: path.to_owned(),
-            real: resolve(&named, 40).context("find", &named)?,
-            limit,
-            may_recode: false,
+            real_path: resolve(&full_path, MAX_SYMLINKS).context("find", &full_path)?,
+            max_bytes,
+            utf8_fallback: false,
         })
     }
 
+    /// Lets the file become UTF-8 if its encoding cannot hold the new text.
+    pub fn with_utf8_fallback(self) -> Self {
+        Self {
+            utf8_fallback: true,
+            ..self
+        }
+    }
+
+    /// The project's root.
+    pub fn root(&self) -> &Path {
+        self.intents.root()
+    }
+
+    /// The file's path, relative to the root.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// Names the file's lock. Every link to one file has the same key.
     pub fn key(&self) -> String {
-        text::digest(&[&self.real.to_string_lossy()])
+        text::digest(&[&self.real_path.to_string_lossy()])
     }
 
-    fn folder(&self) -> &Path {
-        self.real.parent().unwrap_or(&self.real)
-    }
-
-    /// Applies `change` to the live file once. The result keeps the file's encoding, unless `encoding` is given.
+    /// Applies `change` to the live file. The file keeps its encoding, unless `encoding` is given.
     pub fn replace(
         &self,
-        missing: IfMissing,
+        if_missing: IfMissing,
         encoding: Option<Encoding>,
-        change: &mut Change<'_>,
-    ) -> Result<Replaced> {
-        let mut beside = false;
-        let mut seen = false;
-        for tried in 0..TRIES {
-            let Some((opened, live)) = self.read(seen || missing == IfMissing::Skip)? else {
-                if missing == IfMissing::Skip {
+        mut change: impl FnMut(&str) -> Result<Option<String>, RewriteError>,
+    ) -> Result<Replaced<'a>, RewriteError> {
+        let mut staging = Staging::InLog;
+        let mut absence = match if_missing {
+            IfMissing::Create => Absence::Real,
+            IfMissing::Skip => Absence::MayBeTemporary,
+        };
+
+        for tries in 0..MAX_TRIES {
+            let Some((original, live)) = self.read(absence)? else {
+                if if_missing == IfMissing::Skip {
                     return Ok(Replaced::Missing);
                 }
                 let Some(text) = change("")? else {
                     return Ok(Replaced::Unchanged);
                 };
-                if self.create(&self.encode(Encoding::Utf8, &text)?, beside)? {
+                if self.try_create(&self.encode(Encoding::Utf8, &text)?, staging)? {
                     return Ok(Replaced::Created);
                 }
-                beside = true;
+                staging = Staging::BesideTarget;
                 continue;
             };
-            seen = true;
+            absence = Absence::MayBeTemporary;
+
             let Some(ours) = change(&live.text)?.filter(|ours| *ours != live.text) else {
                 return Ok(Replaced::Unchanged);
             };
             let bytes = self.encode(encoding.unwrap_or(live.encoding), &ours)?;
-            let elsewhere = fs::metadata(&self.journal.folder)
-                .is_ok_and(|state| state.dev() != opened.metadata.dev());
-            let beside_target = (beside || elsewhere).then(|| self.relative_folder());
-            let path = self.path.clone();
-            let limit = self.limit;
-            let intent = Intent {
-                path,
-                limit,
-                beside: beside_target,
-                staged: 0,
-                encoding: live.encoding,
-            };
-            let mut entry =
-                SwapRecord::new(self.journal, SwapId::new(&self.key()), intent, live.text);
-            // Starting again is simpler than merging, but a constant writer must not keep us out.
-            let fresh = || {
-                tried > 0 || FileStamp::of(&self.real) == Some(FileStamp::from(&opened.metadata))
-            };
-            let swapped =
-                stage(&mut entry, &opened, &bytes).and_then(|()| Ok(fresh() && self.swap(&entry)?));
+            let mut record = self.new_record(&original, live, staging);
+
+            let swapped = stage(&mut record, &original, &bytes).and_then(|()| {
+                // Starting again is simpler than merging, but only once: a program that writes
+                // all the time must not block the edit.
+                if tries == 0 && self.has_changed_since(&original) {
+                    return Ok(false);
+                }
+                self.try_swap(&record)
+            });
             if let Ok(true) = swapped {
-                files::sync_dir(self.folder()).context("sync", self.folder())?;
+                files::sync_dir(self.dir()).context("sync", self.dir())?;
                 system::point("rewrite: swapped");
-                return Ok(Replaced::Swapped(Box::new(Swap { entry, ours })));
+                return Ok(Replaced::Swapped(Box::new(Swap { record, ours })));
             }
-            let tidied = entry.discard();
+
+            let discarded = record.discard();
             match swapped {
-                // An editor is mid-save, or the journal's folder was deleted.
-                Err(Error::Io { source, .. }) if source.kind() == ErrorKind::NotFound => {
-                    self.journal.prepare()?
-                }
-                // Two mounts of one filesystem.
-                Err(Error::Io { source, .. })
-                    if source.kind() == ErrorKind::CrossesDevices && !beside =>
-                {
-                    beside = true
-                }
-                other => other.and(tidied)?,
+                Ok(_) => discarded?,
+                Err(error) => match error.io_kind() {
+                    // An editor is in the middle of a save, or the log's directory was deleted.
+                    Some(ErrorKind::NotFound) => self.intents.prepare()?,
+                    // Two mounts of one filesystem have the same device number.
+                    Some(ErrorKind::CrossesDevices) if staging == Staging::InLog => {
+                        staging = Staging::BesideTarget
+                    }
+                    _ => return Err(error.into()),
+                },
             }
         }
-        Err(Error::Refused(format!(
-            "{} keeps being replaced by another program; try again when it rests",
-            self.path
-        )))
+
+        Err(RewriteError::Contended {
+            path: self.path.clone(),
+        })
     }
 
-    /// Adds what `lines` gives to the end of the live file, in one write. `false` if there is no such file.
-    pub fn append(&self, lines: impl FnOnce(&str) -> String) -> Result<bool> {
-        let Some((_, live)) = self.read(true)? else {
+    /// Appends the text that `lines` picks for the live file, in one write.
+    /// Returns `false` if there is no such file.
+    pub fn append<'l>(&self, lines: impl FnOnce(&str) -> &'l str) -> Result<bool, RewriteError> {
+        let Some((_, live)) = self.read(Absence::MayBeTemporary)? else {
             return Ok(false);
         };
         let lines = lines(&live.text);
+        let text = format!("{}{lines}", merge::separator(&live.text, lines));
         let bytes = live
             .encoding
-            .encode_part(&format!("{}{lines}", merge::joint(&live.text, &lines)));
-        let bytes = bytes.map_err(|refusal| refused(&refusal.into_diagnostic(&self.path)))?;
-        let write = |mut file: File| file.write_all(&bytes).and_then(|()| file.sync_data());
-        File::options()
-            .append(true)
-            .open(&self.real)
-            .and_then(write)
-            .context("append to", &self.real)?;
+            .encode_part(&text)
+            .map_err(|error| self.unsuitable(error))?;
+
+        append_durably(&self.real_path, &bytes).context("append to", &self.real_path)?;
         system::point("rewrite: appended");
         Ok(true)
     }
 
-    /// Reads the live file, giving a save that is visibly under way a moment to end.
-    fn read(&self, expected: bool) -> Result<Option<(OpenedFile, Decoded)>> {
-        let deadline = Instant::now() + SAVE_TIMEOUT;
-        loop {
-            let late = Instant::now() >= deadline;
-            match document::open(&self.real, self.limit) {
-                Err(ReadError::Io(error)) => return Err(error).context("read", &self.real),
-                Err(fault) => return Err(refused(&fault.into_diagnostic(&self.path))),
-                Ok(None) if late || !expected => return Ok(None),
-                Ok(None) => {}
-                Ok(Some(opened)) => {
-                    let decoded = encoding::decode(&opened.bytes);
-                    let whole = decoded
-                        .as_ref()
-                        .is_ok_and(|decoded| decoded.text.ends_with('\n'));
-                    if late || whole || !self.is_being_written(&opened) {
-                        let decoded = decoded
-                            .map_err(|refusal| refused(&refusal.into_diagnostic(&self.path)))?;
-                        return Ok(Some((opened, decoded)));
-                    }
-                }
-            }
-            sleep(POLL_INTERVAL);
+    fn dir(&self) -> &Path {
+        dir::parent(&self.real_path)
+    }
+
+    /// Reads the live file, and gives a save that is visibly in progress a moment to finish.
+    fn read(&self, absence: Absence) -> Result<Option<(OpenedFile, Decoded)>, RewriteError> {
+        let mut latest = None;
+        poll::try_until_some(SAVE_TIMEOUT, POLL_INTERVAL, || {
+            let Some(opened) = self.open()? else {
+                latest = None;
+                return Ok((absence == Absence::Real).then_some(()));
+            };
+
+            let decoded = encoding::decode(&opened.bytes);
+            let ends_in_newline = decoded.as_ref().is_ok_and(|live| live.text.ends_with('\n'));
+            let is_complete = ends_in_newline || !self.is_being_written(&opened);
+            latest = Some((opened, decoded));
+            Ok::<_, RewriteError>(is_complete.then_some(()))
+        })?;
+
+        match latest {
+            Some((opened, Ok(decoded))) => Ok(Some((opened, decoded))),
+            Some((_, Err(error))) => Err(self.unsuitable(error)),
+            None => Ok(None),
+        }
+    }
+
+    fn open(&self) -> Result<Option<OpenedFile>, RewriteError> {
+        match document::open(&self.real_path, self.max_bytes) {
+            Ok(opened) => Ok(opened),
+            Err(ReadError::Io(error)) => Ok(Err(error).context("read", &self.real_path)?),
+            Err(error) => Err(error.into_diagnostic(&self.path).into()),
         }
     }
 
     fn is_being_written(&self, opened: &OpenedFile) -> bool {
         match system::writers(&opened.file) {
             Writers::Some => true,
-            Writers::None => FileStamp::of(&self.real) != Some(FileStamp::from(&opened.metadata)),
-            Writers::Unknown => late_writes::idle(&self.real) < QUIET_PERIOD,
+            Writers::None => self.has_changed_since(opened),
+            Writers::Unknown => idle_time(&self.real_path) < QUIET_PERIOD,
         }
     }
 
-    fn encode(&self, encoding: Encoding, text: &str) -> Result<Vec<u8>> {
-        let recode = |refusal| {
-            if self.may_recode {
-                Encoding::Utf8.encode(text)
-            } else {
-                Err(refusal)
-            }
-        };
-        let bytes = encoding
-            .encode(text)
-            .or_else(recode)
-            .map_err(|refusal| refused(&refusal.into_diagnostic(&self.path)))?;
-        if bytes.len() as u64 > self.limit {
-            let mut problem = ReadError::OverLimit(self.limit).into_diagnostic(&self.path);
-            problem.message.insert_str(0, "with the new text, ");
-            return Err(refused(&problem));
+    fn has_changed_since(&self, opened: &OpenedFile) -> bool {
+        FileStamp::of(&self.real_path) != Some(FileStamp::from(&opened.metadata))
+    }
+
+    fn encode(&self, encoding: Encoding, text: &str) -> Result<Vec<u8>, RewriteError> {
+        let mut encoded = encoding.encode(text);
+        if encoded.is_err() && self.utf8_fallback {
+            encoded = Encoding::Utf8.encode(text);
+        }
+        let bytes = encoded.map_err(|error| self.unsuitable(error))?;
+
+        if bytes.len() as u64 > self.max_bytes {
+            let mut diagnostic = ReadError::OverLimit(self.max_bytes).into_diagnostic(&self.path);
+            diagnostic.message.insert_str(0, "with the new text, ");
+            return Err(diagnostic.into());
         }
         Ok(bytes)
     }
 
-    /// Relative if it can be, so that a project that is moved after a crash still recovers.
-    fn relative_folder(&self) -> PathBuf {
-        let inside = self
-            .journal
-            .root
-            .canonicalize()
-            .ok()
-            .and_then(|root| self.folder().strip_prefix(root).ok());
-        inside.unwrap_or(self.folder()).to_owned()
+    fn unsuitable(&self, error: EncodingError) -> RewriteError {
+        error.into_diagnostic(&self.path).into()
     }
 
-    /// `false` if the file was seen to change, and nothing was done.
-    fn swap(&self, entry: &SwapRecord) -> Result<bool> {
-        let staged = entry.staged();
-        let backup = entry.backup();
+    fn new_record(&self, original: &OpenedFile, live: Decoded, staging: Staging) -> SwapRecord<'a> {
+        let device = FileId::of(&original.metadata).device;
+        let log_is_elsewhere =
+            FileId::of_path(self.intents.dir()).is_ok_and(|log| log.device != device);
+        let stage_beside = staging == Staging::BesideTarget || log_is_elsewhere;
+
+        let intent = Intent {
+            path: self.path.clone(),
+            max_bytes: self.max_bytes,
+            staging_dir: stage_beside.then(|| self.dir_from_root().to_owned()),
+            staged_inode: 0,
+            encoding: live.encoding,
+        };
+        self.intents
+            .new_record(SwapId::new(&self.key()), intent, live.text)
+    }
+
+    /// The directory, relative if possible, so that a project that is moved after a crash recovers.
+    fn dir_from_root(&self) -> &Path {
+        match self.root().canonicalize() {
+            Ok(root) => self.dir().strip_prefix(root).unwrap_or(self.dir()),
+            Err(_) => self.dir(),
+        }
+    }
+
+    /// Puts the edited copy in the live file's place.
+    /// Returns `false`, with nothing swapped, if the live file was seen to change.
+    fn try_swap(&self, record: &SwapRecord<'_>) -> Result<bool> {
+        let live = &self.real_path;
+        let staged = record.staged_path();
         system::point("rewrite: about to swap");
-        if system::exchange(&staged, &self.real).context("replace", &self.real)? {
+        if system::exchange(&staged, live).context("replace", live)? {
             return Ok(true);
         }
-        // A link keeps what open writers go on to write; a copy, the last resort, only what they have written.
-        let before = FileStamp::of(&self.real);
-        let linked = match fs::hard_link(&self.real, &backup) {
-            Err(error)
-                if !matches!(
-                    error.kind(),
-                    ErrorKind::NotFound | ErrorKind::CrossesDevices
-                ) =>
-            {
-                fs::copy(&self.real, &backup).map(|_| false)
-            }
-            linked => linked.map(|()| true),
-        };
-        let linked = linked.context("back up", &self.real)?;
+
+        let backup = record.backup_path();
+        let stamp = FileStamp::of(live);
+        let kind = back_up(live, &backup).context("back up", live)?;
         system::point("rewrite: backed up");
-        let inode = |path: &Path| fs::metadata(path).map(|metadata| metadata.ino()).ok();
-        if if linked {
-            inode(&self.real) != inode(&backup)
-        } else {
-            FileStamp::of(&self.real) != before
-        } {
-            return Ok(false);
+
+        let is_backup_current = match kind {
+            Backup::HardLink => FileId::of_path(live).ok() == FileId::of_path(&backup).ok(),
+            Backup::Copy => FileStamp::of(live) == stamp,
+        };
+        if is_backup_current {
+            fs::rename(&staged, live).context("replace", live)?;
         }
-        fs::rename(&staged, &self.real)
-            .context("replace", &self.real)
-            .map(|()| true)
+        Ok(is_backup_current)
     }
 
-    /// `false` if a file appeared meanwhile, or if it must be tried again from `beside` the target.
-    fn create(&self, bytes: &[u8], beside: bool) -> Result<bool> {
-        let existing = self
-            .folder()
-            .ancestors()
-            .position(Path::is_dir)
-            .unwrap_or(0);
-        fs::create_dir_all(self.folder()).context("create", self.folder())?;
-        // One name for each target, under its lock, so that what a crash leaves is reused.
-        let folder = if beside {
-            self.folder()
-        } else {
-            &self.journal.folder
-        };
-        let name = format!(".fbatch-{}.first", self.key());
-        let _ = fs::remove_file(folder.join(&name));
-        let write = || {
-            let mut builder = tempfile::Builder::new();
-            builder
-                .prefix(&name)
-                .rand_bytes(0)
-                .permissions(Permissions::from_mode(0o666));
-            let mut file = builder.tempfile_in(folder)?;
-            file.write_all(bytes)?;
-            file.as_file().sync_all()?;
-            system::point("rewrite: about to create");
-            file.into_temp_path()
-                .persist_noclobber(&self.real)
-                .map_err(io::Error::from)
-        };
-        match write() {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(false),
-            Err(error)
-                if !beside
-                    && matches!(
-                        error.kind(),
-                        ErrorKind::CrossesDevices | ErrorKind::NotFound
-                    ) =>
-            {
-                return Ok(false);
-            }
-            written => written.context("create", &self.real)?,
+    /// Creates the file. Returns `false` if one appeared meanwhile, or if `staging` did not work.
+    fn try_create(&self, bytes: &[u8], staging: Staging) -> Result<bool> {
+        let missing_dirs = self.dir().ancestors().position(Path::is_dir).unwrap_or(0);
+        fs::create_dir_all(self.dir()).context("create", self.dir())?;
+
+        if let Err(error) = self.write_new(bytes, staging) {
+            return match error.kind() {
+                ErrorKind::AlreadyExists => Ok(false),
+                ErrorKind::CrossesDevices | ErrorKind::NotFound if staging == Staging::InLog => {
+                    Ok(false)
+                }
+                _ => Err(error).context("create", &self.real_path),
+            };
         }
-        for folder in self.folder().ancestors().take(existing + 1) {
-            files::sync_dir(folder).context("sync", folder)?;
+
+        for dir in self.dir().ancestors().take(missing_dirs + 1) {
+            files::sync_dir(dir).context("sync", dir)?;
         }
         system::point("rewrite: created");
         Ok(true)
     }
+
+    fn write_new(&self, bytes: &[u8], staging: Staging) -> io::Result<()> {
+        let temp_dir = match staging {
+            Staging::InLog => self.intents.dir(),
+            Staging::BesideTarget => self.dir(),
+        };
+        let temp_name = format!(".fbatch-{}.first", self.key());
+
+        let staged = AtomicWrite::new(&self.real_path)
+            .temp_dir(temp_dir)
+            .temp_name(&temp_name)
+            .no_clobber()
+            .durability(Durability::Content)
+            .stage(|writer| writer.write_all(bytes))?;
+        system::point("rewrite: about to create");
+        staged.commit()?;
+        Ok(())
+    }
 }
 
-/// The copy stays empty until its intent is durable, so an empty stray is never the person's.
-fn stage(entry: &mut SwapRecord, original: &OpenedFile, bytes: &[u8]) -> Result<()> {
-    let path = entry.staged();
-    let mut file = File::options()
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(&path)
-        .context("create", &path)?;
-    entry.intent.staged = file.metadata().context("inspect", &path)?.ino();
-    entry.save()?;
+/// Writes the intent and then the edited copy.
+///
+/// The copy stays empty until its intent is durable, so an empty stray file is never the user's.
+fn stage(record: &mut SwapRecord<'_>, original: &OpenedFile, bytes: &[u8]) -> Result<()> {
+    let path = record.staged_path();
+    let mut file =
+        permissions::create_new(&path, &permissions::private_file()).context("create", &path)?;
+    record.intent.staged_inode = FileId::of_file(&file).context("inspect", &path)?.inode;
+    record.save()?;
+
     file.write_all(bytes).context("write", &path)?;
-    files::copy_attributes(&original.file, &original.metadata, &file)
+    permissions::copy_attributes(&original.file, &original.metadata, &file)
         .context("set the mode of", &path)?;
     file.sync_all().context("write", &path)?;
     system::point("rewrite: staged");
     Ok(())
 }
 
-fn refused(problem: &Diagnostic) -> Error {
-    Error::Refused(problem.to_string())
+/// How the live file is kept where the filesystem has no exchange.
+enum Backup {
+    /// This also receives whatever open writers go on to write.
+    HardLink,
+    /// The last resort, which has only what they have written so far.
+    Copy,
+}
+
+fn back_up(live: &Path, backup: &Path) -> io::Result<Backup> {
+    match fs::hard_link(live, backup) {
+        Ok(()) => Ok(Backup::HardLink),
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::NotFound | ErrorKind::CrossesDevices
+            ) =>
+        {
+            Err(error)
+        }
+        Err(_) => fs::copy(live, backup).map(|_| Backup::Copy),
+    }
+}
+
+fn append_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = File::options().append(true).open(path)?;
+    file.write_all(bytes)?;
+    file.sync_data()
+}
+
+/// The time since a file was last written. A file that is gone has been idle for ever.
+pub fn idle_time(path: &Path) -> Duration {
+    match fs::metadata(path).and_then(|metadata| metadata.modified()) {
+        Ok(modified) => modified.elapsed().unwrap_or_else(|ahead| ahead.duration()),
+        Err(_) => Duration::MAX,
+    }
 }
 
 /// Like `canonicalize`, but the end of the path, or of a link in it, need not exist.
-fn resolve(path: &Path, links: usize) -> io::Result<PathBuf> {
+fn resolve(path: &Path, max_links: usize) -> io::Result<PathBuf> {
     let path = std::path::absolute(path)?;
-    match (path.canonicalize(), path.parent().zip(path.file_name())) {
-        (Err(error), Some((parent, name))) if error.kind() == ErrorKind::NotFound && links > 0 => {
-            let parent = resolve(parent, links)?;
-            match fs::read_link(parent.join(name)) {
-                Ok(link) => resolve(&parent.join(link), links - 1),
-                Err(_) => Ok(parent.join(name)),
-            }
-        }
-        (result, _) => result,
+    let error = match path.canonicalize() {
+        Err(error) if error.kind() == ErrorKind::NotFound && max_links > 0 => error,
+        result => return result,
+    };
+    let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
+        return Err(error);
+    };
+
+    let parent = resolve(parent, max_links)?;
+    match fs::read_link(parent.join(name)) {
+        Ok(link) => resolve(&parent.join(link), max_links - 1),
+        Err(_) => Ok(parent.join(name)),
     }
 }
