@@ -1,146 +1,302 @@
-//! New blobs and trees. Each reaches the disk whole or not at all, and before anything refers to it.
+//! Reads and creates trees and commits with git's plumbing commands. No ref, index or checkout
+//! changes, so no lock is needed.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use serde::{Deserialize, Serialize};
 
-use git2::{ObjectType, Odb, Oid, Repository};
+use super::error::{GitError, Result};
+use super::identity::{Identity, Role};
+use super::path::RepoPath;
+use super::repo::Repo;
+use super::subprocess::split_nul;
+use crate::base::text;
 
-use super::Name;
-use crate::base::error::Result;
-use crate::sys::crash;
+/// A file as a tree or an index holds it. Worktree records store it as `<mode> <object id>`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(super) struct FileVersion(String);
 
-/// From this many objects on, one pack is quicker than a file for each. Git draws the same line.
-const PACK_FROM: usize = 100;
-/// How much waits in memory before it is written.
-const HELD_BYTES: usize = 16 << 20;
-/// Packing takes memory for each object, however small.
-const HELD_OBJECTS: usize = 8192;
-const FOLDER: u32 = 0o040_000;
+impl FileVersion {
+    pub fn new(mode: &str, id: &str) -> Self {
+        Self(format!("{mode} {id}"))
+    }
 
-/// A file's new mode and content, or `None` to remove it.
-pub type Edit<'a> = (&'a [u8], Option<(u32, Oid)>);
+    /// As [`Self::new`], but `None` for the mode by which a diff shows that a file is absent.
+    fn unless_absent(mode: &str, id: &str) -> Option<Self> {
+        (mode != "000000").then(|| Self::new(mode, id))
+    }
 
-pub struct Objects<'a> {
-    repository: &'a Repository,
-    waiting: Vec<(ObjectType, Vec<u8>)>,
-    bytes: usize,
+    pub fn is_submodule(&self) -> bool {
+        self.0.starts_with("160000 ")
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+}
+
+/// A file that differs between two trees. `None` means that it is absent on that side.
+pub(super) struct FileChange {
+    pub path: RepoPath,
+    pub old: Option<FileVersion>,
+    pub new: Option<FileVersion>,
+}
+
+/// The size of the difference between two trees.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(super) struct DiffStat {
+    pub files: usize,
+    pub insertions: usize,
+    pub deletions: usize,
+}
+
+/// The result of merging two commits.
+pub(super) enum TreeMerge {
+    Clean { tree: String },
+    Conflicts(Vec<RepoPath>),
+}
+
+/// Whether a new commit is signed.
+#[derive(Clone, Copy)]
+pub(super) enum Signing {
+    AsConfigured,
+    /// As configured, but unsigned if signing fails. For work that must not be lost.
+    BestEffort,
+    Never,
+}
+
+/// The object database of a repository.
+pub(super) struct Objects<'a> {
+    repo: &'a Repo,
 }
 
 impl<'a> Objects<'a> {
-    pub fn new(repository: &'a Repository) -> Self {
-        Self {
-            repository,
-            waiting: Vec::new(),
-            bytes: 0,
+    pub fn new(repo: &'a Repo) -> Self {
+        Self { repo }
+    }
+
+    /// Whether `id` is a full object id, and names a commit that exists.
+    pub fn has_commit(&self, id: &str) -> Result<bool> {
+        Ok(is_object_id(id)
+            && self
+                .repo
+                .refs()
+                .read(&format!("{id}^{{commit}}"))?
+                .is_some())
+    }
+
+    /// The id of a commit's tree.
+    pub fn tree_of(&self, commit: &str) -> Result<String> {
+        self.repo
+            .git(["rev-parse", "--verify", &format!("{commit}^{{tree}}")])
+            .run_text()
+    }
+
+    /// The files that differ between two trees or commits. A renamed file counts as two.
+    pub fn changes(&self, from: &str, to: &str) -> Result<Vec<FileChange>> {
+        let stdout = self
+            .repo
+            .git([
+                "diff-tree",
+                "-r",
+                "-z",
+                "--no-renames",
+                "--ignore-submodules=none",
+            ])
+            .args([from, to, "--"])
+            .run()?;
+
+        let fields: Vec<&[u8]> = split_nul(&stdout).collect();
+        Ok(fields
+            .chunks_exact(2)
+            .filter_map(|pair| parse_change(pair[0], pair[1]))
+            .collect())
+    }
+
+    /// Counts the files and lines that differ between two trees or commits.
+    pub fn diff_stat(&self, from: &str, to: &str) -> Result<DiffStat> {
+        let command = self
+            .repo
+            .git(["diff-tree", "-r", "-M", "--numstat", from, to, "--"]);
+        Ok(parse_numstat(&command.run_text()?))
+    }
+
+    /// The difference between two trees or commits, as a patch of at most `max_bytes`.
+    pub fn patch(&self, from: &str, to: &str, max_bytes: usize) -> Result<String> {
+        let stdout = self
+            .repo
+            .git(["diff-tree", "-p", "-M", from, to, "--"])
+            .config("core.quotePath=false")
+            // The extra byte shows whether there is more.
+            .max_stdout_bytes(max_bytes.saturating_add(1))
+            .run()?;
+
+        Ok(truncate_patch(
+            String::from_utf8_lossy(&stdout).into_owned(),
+            max_bytes,
+        ))
+    }
+
+    /// Merges two commits into a new tree.
+    pub fn merge(&self, ours: &str, theirs: &str) -> Result<TreeMerge> {
+        /// The exit code for an option that git does not know.
+        const USAGE_ERROR: i32 = 129;
+
+        let output = self
+            .repo
+            .git([
+                "merge-tree",
+                "--write-tree",
+                "-z",
+                "--name-only",
+                "--no-messages",
+            ])
+            .args([ours, theirs])
+            .output()?;
+
+        let fields: Vec<&[u8]> = split_nul(&output.stdout).collect();
+        match (output.code, fields.as_slice()) {
+            (Some(0), [tree, ..]) => Ok(TreeMerge::Clean {
+                tree: String::from_utf8_lossy(tree).into_owned(),
+            }),
+            (Some(1), [_tree, paths @ ..]) => Ok(TreeMerge::Conflicts(
+                paths.iter().copied().map(RepoPath::from_bytes).collect(),
+            )),
+            (Some(USAGE_ERROR), _) => Err(GitError::TooOldToMerge),
+            _ => Err(output.into_error()),
         }
     }
 
-    pub fn add(&mut self, kind: ObjectType, data: Vec<u8>) -> Result<Oid> {
-        let id = Oid::hash_object(kind, &data)?;
-        self.bytes += data.len();
-        self.waiting.push((kind, data));
-        if self.bytes > HELD_BYTES || self.waiting.len() >= HELD_OBJECTS {
-            self.flush()?;
-        }
-        Ok(id)
-    }
-
-    /// The tree `base` with `edits`, which are sorted by name. `None` if it is empty. Only the folders on the way to
-    /// an edit are read.
-    pub fn edit_tree(&mut self, base: Option<Oid>, edits: &[Edit]) -> Result<Option<Oid>> {
-        // Git sorts a folder as if its name ended in a slash, so that is its key.
-        let mut entries: BTreeMap<Name, (u32, Oid)> = BTreeMap::new();
-        if let Some(base) = base {
-            for entry in &self.repository.find_tree(base)? {
-                let slash: &[u8] = if entry.kind() == Some(ObjectType::Tree) {
-                    b"/"
-                } else {
-                    b""
-                };
-                entries.insert(
-                    [entry.name_bytes(), slash].concat(),
-                    (entry.filemode_raw().cast_unsigned(), entry.id()),
-                );
+    /// Creates a commit that is on no branch, and returns its id.
+    pub fn create_commit(
+        &self,
+        tree: &str,
+        parents: &[&str],
+        message: &str,
+        signing: Signing,
+    ) -> Result<String> {
+        let sign_flag = match signing {
+            Signing::BestEffort => {
+                return self
+                    .create_commit(tree, parents, message, Signing::AsConfigured)
+                    .or_else(|_| self.create_commit(tree, parents, message, Signing::Never));
             }
+            Signing::AsConfigured if self.is_signing_configured()? => "-S",
+            Signing::AsConfigured | Signing::Never => "--no-gpg-sign",
+        };
+
+        let mut command = self.repo.git(["commit-tree", sign_flag, tree]);
+        for parent in parents {
+            command = command.args(["-p", parent]);
         }
-        let mut changed = false;
-        for group in edits.chunk_by(|a, b| first_part(a.0) == first_part(b.0)) {
-            let key = first_part(group[0].0);
-            let (new, rival) = if let Some(bare) = key.strip_suffix(b"/") {
-                let inner: Vec<Edit> = group
-                    .iter()
-                    .map(|&(name, edit)| (&name[key.len()..], edit))
-                    .collect();
-                let tree = self.edit_tree(entries.get(key).map(|&(_, id)| id), &inner)?;
-                (tree.map(|id| (FOLDER, id)), bare.to_vec())
-            } else {
-                (group[0].1, [key, b"/"].concat())
-            };
-            let old = match new {
-                Some(new) => {
-                    entries.remove(&rival);
-                    entries.insert(key.to_vec(), new)
-                }
-                None => entries.remove(key),
-            };
-            changed |= old != new;
+        for role in [Role::Author, Role::Committer] {
+            command = Identity::from_git(self.repo, role).apply_to(command, role);
         }
-        if entries.is_empty() || !changed {
-            return Ok(base.filter(|_| !entries.is_empty()));
-        }
-        let mut data = Vec::new();
-        for (key, (mode, id)) in &entries {
-            for part in [
-                format!("{mode:o} ").as_bytes(),
-                key.strip_suffix(b"/").unwrap_or(key),
-                b"\0",
-                id.as_bytes(),
-            ] {
-                data.extend_from_slice(part);
-            }
-        }
-        self.add(ObjectType::Tree, data).map(Some)
+        command.stdin(clean_message(message)).run_text()
     }
 
-    pub fn flush(&mut self) -> Result<()> {
-        let waiting = std::mem::take(&mut self.waiting);
-        self.bytes = 0;
-        let disk = self.repository.odb()?;
-        if waiting.len() < PACK_FROM {
-            for (kind, data) in waiting {
-                disk.write(kind, &data)?;
-            }
-        } else {
-            // A store with nothing behind it, or libgit2 would search the disk for each object before taking it.
-            let memory = Odb::new()?;
-            memory.add_new_mempack_backend(1)?;
-            self.repository.set_odb(&memory)?;
-            let packed = self.pack(
-                &memory,
-                waiting,
-                &self.repository.commondir().join("objects/pack"),
-            );
-            self.repository.set_odb(&disk)?;
-            packed?;
-            disk.refresh()?;
-        }
-        crash::point("git objects written");
-        Ok(())
-    }
-
-    fn pack(&self, memory: &Odb, objects: Vec<(ObjectType, Vec<u8>)>, folder: &Path) -> Result<()> {
-        let mut pack = self.repository.packbuilder()?;
-        for (kind, data) in objects {
-            pack.insert_object(memory.write(kind, &data)?, None)?;
-        }
-        let _ = std::fs::create_dir(folder);
-        Ok(pack.write(folder, 0)?)
+    fn is_signing_configured(&self) -> Result<bool> {
+        let value = self
+            .repo
+            .git(["config", "--type=bool", "commit.gpgSign"])
+            .query()?;
+        Ok(value.as_deref() == Some("true"))
     }
 }
 
-/// Up to and including the first slash.
-fn first_part(name: &[u8]) -> &[u8] {
-    name.split_inclusive(|&byte| byte == b'/')
-        .next()
-        .unwrap_or(name)
+/// Whether `text` is a full SHA-1 or SHA-256 object id.
+pub(super) fn is_object_id(text: &str) -> bool {
+    matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// Makes a commit message that is not empty, has no control characters, and ends in a newline.
+pub(super) fn clean_message(message: &str) -> String {
+    match text::strip_control(message).trim() {
+        "" => "fbatch\n".to_owned(),
+        message => format!("{message}\n"),
+    }
+}
+
+/// Parses `:<old mode> <new mode> <old id> <new id> <status>`.
+fn parse_change(header: &[u8], path: &[u8]) -> Option<FileChange> {
+    let header = str::from_utf8(header).ok()?.strip_prefix(':')?;
+    let fields: Vec<&str> = header.split(' ').collect();
+    let [old_mode, new_mode, old_id, new_id, _status] = fields[..] else {
+        return None;
+    };
+
+    Some(FileChange {
+        path: RepoPath::from_bytes(path),
+        old: FileVersion::unless_absent(old_mode, old_id),
+        new: FileVersion::unless_absent(new_mode, new_id),
+    })
+}
+
+/// Adds up lines of the form `<insertions> TAB <deletions> TAB <path>`.
+fn parse_numstat(numstat: &str) -> DiffStat {
+    let mut stat = DiffStat::default();
+    for line in numstat.lines() {
+        // A binary file has `-` for both counts.
+        let mut counts = line.split('\t').map(|count| count.parse().unwrap_or(0));
+        stat.files += 1;
+        stat.insertions += counts.next().unwrap_or(0);
+        stat.deletions += counts.next().unwrap_or(0);
+    }
+    stat
+}
+
+/// Cuts a patch at the end of a line, leaving room within `max_bytes` for a note that says so.
+fn truncate_patch(mut patch: String, max_bytes: usize) -> String {
+    const NOTE: &str = "[the rest is left out]\n";
+
+    if patch.len() > max_bytes {
+        let limit = patch.floor_char_boundary(max_bytes.saturating_sub(NOTE.len()));
+        let whole_lines = patch[..limit].rfind('\n').map_or(0, |newline| newline + 1);
+        patch.truncate(whole_lines);
+        patch.push_str(&NOTE[..NOTE.len().min(max_bytes)]);
+    }
+    patch
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_binary_file_counts_as_a_file_with_no_lines() {
+        let stat = parse_numstat("3\t1\ta\n-\t-\tphoto.png\n2\t0\t7");
+
+        assert_eq!(
+            stat,
+            DiffStat {
+                files: 3,
+                insertions: 5,
+                deletions: 1
+            }
+        );
+    }
+
+    #[test]
+    fn a_new_file_has_no_old_version() {
+        let change = parse_change(b":000000 160000 0000 abcd A", b"vendor").unwrap();
+
+        assert_eq!(change.path.to_string(), "vendor");
+        assert_eq!(change.old, None);
+        assert!(change.new.unwrap().is_submodule());
+    }
+
+    #[test]
+    fn a_truncated_patch_never_passes_the_limit() {
+        let patch = "+é\n".repeat(20);
+
+        for max_bytes in 0..patch.len() {
+            assert!(truncate_patch(patch.clone(), max_bytes).len() <= max_bytes);
+        }
+        assert_eq!(truncate_patch(patch.clone(), patch.len()), patch);
+    }
+
+    #[test]
+    fn a_message_is_never_empty() {
+        assert_eq!(clean_message(" \n"), "fbatch\n");
+        assert_eq!(clean_message("\nTitle\n\nBody\n\n"), "Title\n\nBody\n");
+    }
 }

@@ -1,319 +1,234 @@
-//! Where a repository is, and what state it is in. Nothing here changes the person's files, index or branches.
+//! Where a repository is, and what state it is in. Nothing here changes the user's files, index or
+//! branches.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use git2::{ErrorClass, ErrorCode, Repository, RepositoryOpenFlags};
-
-use super::subprocess::{GitCommand, variable};
-use super::{CommitOutcome, CommitRequest, Name, as_name, as_path, libgit2};
-use crate::base::error::{Error, IoContext, Result};
+use super::error::{Blocker, GitError, Result};
+use super::objects::Objects;
+use super::path::{RepoPath, canonicalize_existing};
+use super::refs::{Refs, branch_ref};
+use super::subprocess::GitCommand;
+use super::{discover, lock_files, status};
+use crate::base::error::{Error, IoContext};
 use crate::model::config;
+use crate::model::stored::Branch;
 
-/// Files in the git folder that mark an unfinished operation.
-pub(super) const OPERATIONS: [(&str, &str); 7] = [
-    ("rebase-merge", "rebase"),
-    ("rebase-apply", "rebase"),
-    ("MERGE_HEAD", "merge"),
-    ("CHERRY_PICK_HEAD", "cherry-pick"),
-    ("REVERT_HEAD", "revert"),
-    ("sequencer", "cherry-pick or revert"),
-    ("BISECT_LOG", "bisect"),
-];
-
-/// One checkout of a repository, and the project in it.
+/// One checkout of a repository, and the project in it. Its paths hold no symlinks.
 #[derive(Clone, Debug)]
 pub struct Repo {
-    /// The top of the checkout. Like the other paths, it is free of links.
-    pub(super) top: PathBuf,
-    /// The project's folder, relative to `top`.
+    /// The top of the checkout.
+    pub(super) top_dir: PathBuf,
+    /// The project's directory, relative to `top_dir`.
     pub(super) prefix: PathBuf,
     /// Holds this checkout's HEAD and index.
-    pub(super) gitdir: PathBuf,
+    pub(super) git_dir: PathBuf,
     /// Holds the objects and branches that all checkouts share.
-    pub(super) common: PathBuf,
+    pub(super) common_dir: PathBuf,
     pub(super) settings: config::Git,
 }
 
 impl Repo {
-    /// The repository that holds `root`, if any.
-    pub fn discover(root: &Path, settings: &config::Git) -> Result<Option<Self>> {
-        let real = |path: &Path| fs::canonicalize(path).context("find", path);
-        let root = real(root)?;
-        libgit2::prepare();
-        let ceilings = variable("GIT_CEILING_DIRECTORIES").unwrap_or_default();
-        let places = match Repository::open_ext(
-            &root,
-            RepositoryOpenFlags::empty(),
-            std::env::split_paths(&ceilings),
-        ) {
-            Ok(found) => found
-                .workdir()
-                .map(|top| [top, found.path(), found.commondir()].map(Path::to_owned)),
-            Err(error)
-                if error.code() == ErrorCode::NotFound
-                    && error.class() == ErrorClass::Repository =>
-            {
-                None
-            }
-            Err(error) => Some(ask_program(&root, settings, &error)?),
-        };
-        let Some([top, gitdir, common]) = places else {
+    /// Finds the repository that holds the project at `root`, if there is one, and removes any lock
+    /// files that a killed fbatch left in it.
+    pub fn discover(root: &Path, settings: &config::Git) -> Result<Option<Self>, Error> {
+        let root = fs::canonicalize(root).context("find", root)?;
+        let Some(dirs) = discover::find_dirs(&root, settings.timeout.0)? else {
             return Ok(None);
         };
-        let top = real(&top)?;
-        let Ok(prefix) = root.strip_prefix(&top).map(Path::to_owned) else {
+        let Ok(prefix) = root.strip_prefix(&dirs.top_dir) else {
             return Ok(None);
         };
+
         let repo = Self {
-            top,
-            prefix,
-            gitdir: real(&gitdir)?,
-            common: real(&common)?,
+            prefix: prefix.to_owned(),
+            top_dir: dirs.top_dir,
+            git_dir: dirs.git_dir,
+            common_dir: dirs.common_dir,
             settings: settings.clone(),
         };
-        repo.recover();
+        lock_files::remove_stale(&repo);
         Ok(Some(repo))
     }
 
-    /// `None` on a detached HEAD.
+    /// The branch that is checked out. `None` on a detached HEAD.
     pub fn current_branch(&self) -> Option<String> {
-        self.head_ref()?
-            .strip_prefix("refs/heads/")
-            .map(str::to_owned)
+        let head = self.refs().head_target()?;
+        head.strip_prefix("refs/heads/").map(str::to_owned)
     }
 
-    /// Why a commit would wait now.
-    pub fn commit_blocker(&self) -> Option<String> {
-        self.recover();
-        if let Some(operation) = self.operation() {
+    /// Whether HEAD has a commit, which it lacks in a new repository.
+    pub fn has_head(&self) -> Result<bool> {
+        Ok(self.refs().read("HEAD")?.is_some())
+    }
+
+    /// Whether there is a readable branch of this name.
+    pub fn branch_exists(&self, branch: &str) -> bool {
+        let tip = branch_ref(branch).and_then(|name| self.refs().read(&name));
+        matches!(tip, Ok(Some(_)))
+    }
+
+    /// Whether `ancestor` is `commit`, or is in its history.
+    pub fn descends_from(&self, commit: &str, ancestor: &str) -> Result<bool> {
+        if commit == ancestor {
+            return Ok(true);
+        }
+        let answer = self
+            .git(["merge-base", "--is-ancestor", ancestor, commit])
+            .query()?;
+        Ok(answer.is_some())
+    }
+
+    /// Why a commit would have to wait, if it would.
+    pub fn commit_blocker(&self) -> Option<Blocker> {
+        lock_files::remove_stale(self);
+        if let Some(operation) = status::operation_in_progress(self) {
             return Some(operation);
         }
-        match (self.current_branch(), &self.settings.branch) {
-            (None, _) => Some("HEAD is detached; check out a branch".to_owned()),
-            (Some(current), Some(wanted)) if current != *wanted => Some(format!(
-                "the checkout is on branch {current}, and `git.branch` is {wanted}"
-            )),
-            _ => self.foreign_lock(&self.gitdir.join("index")),
-        }
-    }
 
-    /// The merge, rebase or the like that is under way, in words.
-    pub(super) fn operation(&self) -> Option<String> {
-        let reftable = self.has_reftable();
-        let present = |file: &str| {
-            self.gitdir.join(file).exists()
-                || (reftable
-                    && matches!(file, "CHERRY_PICK_HEAD" | "REVERT_HEAD")
-                    && matches!(self.read_ref(file), Ok(Some(_))))
+        let Some(current) = self.current_branch() else {
+            return Some(Blocker::DetachedHead);
         };
-        let (_, operation) = OPERATIONS.iter().find(|(file, _)| present(file))?;
-        Some(format!("a {operation} is in progress; finish or abort it"))
+        if let Some(configured) = &self.settings.branch
+            && current != *configured
+        {
+            return Some(Blocker::WrongBranch {
+                current,
+                configured: configured.clone(),
+            });
+        }
+
+        lock_files::foreign_lock(&self.index_path())
     }
 
-    /// Those of `paths` that are untracked, or differ from HEAD in the index or the working tree.
-    pub fn uncommitted_among(&self, paths: &[String]) -> Result<BTreeSet<String>, super::GitError> {
-        let asked: Vec<(&String, Name)> = paths
+    /// The project's files that are untracked or differ from HEAD, except those that git ignores.
+    pub fn uncommitted(&self) -> Result<Vec<String>> {
+        let paths = status::uncommitted(self)?;
+        Ok(paths
             .iter()
-            .flat_map(|path| self.resolve(path).into_iter().map(move |name| (path, name)))
-            .collect();
-        let names: Vec<Name> = asked.iter().map(|(_, name)| name.clone()).collect();
-        if names.is_empty() {
-            return Ok(BTreeSet::new());
-        }
-        let dirty = match libgit2::dirty(self, &names) {
-            Some(dirty) => dirty,
-            None => self.dirty(&names)?,
-        };
-        let touches = |name: &Name| {
-            dirty
-                .iter()
-                .map(|found| as_path(found))
-                .any(|found| found.starts_with(as_path(name)) || as_path(name).starts_with(found))
-        };
-        Ok(asked
-            .into_iter()
-            .filter(|(_, name)| touches(name))
-            .map(|(path, _)| path.clone())
+            .filter_map(|path| self.to_project_path(path))
             .collect())
     }
 
-    /// Every file of the project that is untracked or differs from HEAD, but for what git ignores.
-    #[deprecated(note = "use Repo::uncommitted")]
-    pub fn all_modified(&self) -> Result<Vec<String>> {
-        let lines = self
-            .git([
-                "status",
-                "--porcelain",
-                "-z",
-                "--no-renames",
-                "--untracked-files=all",
-            ])
-            .fields()?;
-        let within = |line: &Name| {
-            Some(
-                as_path(line.get(3..)?)
-                    .strip_prefix(&self.prefix)
-                    .ok()?
-                    .to_str()?
-                    .to_owned(),
-            )
-        };
-        Ok(lines.iter().filter_map(within).collect())
-    }
+    /// Those of the project's `paths` that are untracked, ignored, or differ from HEAD.
+    pub fn uncommitted_among(&self, paths: &[String]) -> Result<BTreeSet<String>> {
+        let resolved: Vec<Vec<RepoPath>> = paths.iter().map(|path| self.resolve(path)).collect();
+        let uncommitted = status::uncommitted_among(self, &resolved.concat())?;
 
-    fn dirty(&self, names: &[Name]) -> Result<Vec<Name>> {
-        let status = [
-            "status",
-            "--porcelain",
-            "-z",
-            "--no-renames",
-            "--untracked-files=all",
-            "--ignored",
-            "--",
-        ];
-        let mut dirty = Vec::new();
-        for some in names.chunks(200) {
-            let specs = some.iter().map(|name| Path::new(".").join(as_path(name)));
-            let lines = self.git(status).args(specs).fields()?;
-            dirty.extend(
-                lines
-                    .iter()
-                    .filter_map(|line| line.get(3..))
-                    .map(<[u8]>::to_vec),
-            );
-        }
-        Ok(dirty)
-    }
-
-    /// The names that a path of the project stands for: itself and, if it is a link, its target. Whatever lies
-    /// outside this checkout is left out.
-    pub(super) fn resolve(&self, path: &str) -> Vec<Name> {
-        let full = self.top.join(&self.prefix).join(path);
-        let own = match (full.parent(), full.file_name()) {
-            (Some(parent), Some(last)) => real_so_far(parent).join(last),
-            _ => real_so_far(&full),
-        };
-        let target = own
-            .is_symlink()
-            .then(|| fs::canonicalize(&own).ok())
-            .flatten()
-            .filter(|target| target.is_file());
-        let ours = |path: PathBuf| {
-            let inside = path.strip_prefix(&self.top).ok()?;
-            let odd = inside
+        let mut found = BTreeSet::new();
+        for (path, repo_paths) in paths.iter().zip(&resolved) {
+            if repo_paths
                 .iter()
-                .any(|part| part == ".." || part.eq_ignore_ascii_case(".git"));
-            let mut folders = inside
-                .ancestors()
-                .skip(1)
-                .filter(|folder| !folder.as_os_str().is_empty());
-            let nested = folders.any(|folder| self.top.join(folder).join(".git").exists());
-            (!odd && !nested).then(|| as_name(inside))
-        };
-        [Some(own), target]
-            .into_iter()
-            .flatten()
-            .filter_map(ours)
-            .collect()
-    }
-
-    /// A call of the program that is pinned to this checkout, so that it cannot find the one around a damaged worktree.
-    pub(super) fn call(&self) -> GitCommand {
-        GitCommand::new(&self.top, self.settings.timeout.0)
-            .env("GIT_DIR", &self.gitdir)
-            .env("GIT_WORK_TREE", &self.top)
-    }
-
-    /// As [`Self::call`], with no hooks.
-    pub(super) fn git<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> GitCommand {
-        self.call().setting("core.hooksPath=/dev/null").args(args)
-    }
-
-    /// fbatch's own folder in the repository, or one inside it.
-    pub(super) fn own_folder(&self, name: &str) -> Result<PathBuf> {
-        let folder = self.common.join("fbatch").join(name);
-        fs::create_dir_all(&folder).context("create", &folder)?;
-        Ok(folder)
-    }
-}
-
-/// Resolves the links in as much of the path as exists.
-pub(super) fn real_so_far(path: &Path) -> PathBuf {
-    fs::canonicalize(path).unwrap_or_else(|_| match (path.parent(), path.file_name()) {
-        (Some(parent), Some(last)) => real_so_far(parent).join(last),
-        _ => path.to_owned(),
-    })
-}
-
-/// The top, git folder and common folder of a repository that libgit2 would not open.
-fn ask_program(root: &Path, settings: &config::Git, refusal: &git2::Error) -> Result<[PathBuf; 3]> {
-    let question = [
-        "rev-parse",
-        "--path-format=absolute",
-        "--show-toplevel",
-        "--git-dir",
-        "--git-common-dir",
-    ];
-    let answer = GitCommand::new(root, settings.timeout.0)
-        .args(question)
-        .run()
-        .map_err(|error| {
-            if refusal.code() == ErrorCode::Owner || error.to_string().contains("safe.directory") {
-                let top = root
-                    .ancestors()
-                    .find(|folder| folder.join(".git").exists())
-                    .unwrap_or(root);
-                let top = top.to_string_lossy().into_owned();
-                let fix = ["git", "config", "--global", "--add", "safe.directory", &top]
-                    .map(str::to_owned);
-                let fix = crate::base::text::display_command(&fix);
-                return Error::Refused(format!(
-                    "the repository at {top} belongs to another user; if you trust it, run: {fix}"
-                ));
+                .any(|repo_path| overlaps_any(repo_path, &uncommitted))
+            {
+                found.insert(path.clone());
             }
-            error
-        })?;
-    let lines: Vec<PathBuf> = answer
-        .trim_ascii_end()
-        .split(|&byte| byte == b'\n')
-        .map(|line| as_path(line).into())
-        .collect();
-    lines.try_into().map_err(|_| refusal_of(root, refusal))
-}
-
-fn refusal_of(root: &Path, refusal: &git2::Error) -> Error {
-    Error::Refused(format!(
-        "cannot open the repository around {}: {}",
-        root.display(),
-        refusal.message()
-    ))
-}
-
-/// Makes `dir` a new repository on branch `main`, with everything in it committed.
-pub fn init_demo_repo(dir: &Path) -> Result<()> {
-    libgit2::prepare();
-    let made = Repository::init_opts(
-        dir,
-        git2::RepositoryInitOptions::new()
-            .initial_head("main")
-            .external_template(false),
-    )?;
-    // A trial should not ask for the person's signing key, nor run their global hooks.
-    let mut local = made.config()?.open_level(git2::ConfigLevel::Local)?;
-    local.set_bool("commit.gpgsign", false)?;
-    local.set_str("core.hooksPath", ".git/hooks")?;
-    let missing = || Error::Refused(format!("cannot make a repository in {}", dir.display()));
-    let repo = Repo::discover(dir, &config::Git::default())?.ok_or_else(missing)?;
-    let message = "Start the project".to_owned();
-    match repo.commit(&CommitRequest {
-        paths: vec![".".to_owned()],
-        max_file_bytes: u64::MAX,
-        message,
-    }) {
-        CommitOutcome::Done { .. } | CommitOutcome::Unchanged { .. } => Ok(()),
-        CommitOutcome::Deferred(why) | CommitOutcome::Failed(why) => Err(Error::Refused(why)),
+        }
+        Ok(found)
     }
+
+    /// The branch's changes as a patch of at most `max_bytes`, ending in a note if it is truncated.
+    pub fn diff(&self, branch: &Branch, max_bytes: usize) -> Result<String> {
+        let objects = self.objects();
+        if !objects.has_commit(&branch.base)? || !objects.has_commit(&branch.tip)? {
+            return Err(GitError::CommitsGone(branch.name.clone()));
+        }
+        objects.patch(&branch.base, &branch.tip, max_bytes)
+    }
+
+    /// Where the project's directory is in another checkout, whose top is `top_dir`.
+    pub fn project_in(&self, top_dir: &Path) -> PathBuf {
+        // Collecting drops the trailing slash that an empty prefix would leave.
+        top_dir.join(&self.prefix).components().collect()
+    }
+
+    /// The paths that a path of the project stands for: itself and, if it is a symlink to a file,
+    /// that file. Whatever is not part of this checkout is left out.
+    pub(super) fn resolve(&self, project_path: &str) -> Vec<RepoPath> {
+        let joined = self.top_dir.join(&self.prefix).join(project_path);
+        let path = match (joined.parent(), joined.file_name()) {
+            (Some(parent), Some(name)) => canonicalize_existing(parent).join(name),
+            _ => canonicalize_existing(&joined),
+        };
+
+        let mut resolved = Vec::from_iter(self.to_repo_path(&path));
+        if path.is_symlink()
+            && let Ok(target) = fs::canonicalize(&path)
+            && target.is_file()
+        {
+            resolved.extend(self.to_repo_path(&target));
+        }
+        resolved
+    }
+
+    /// `None` for a path that is outside the checkout, in `.git`, or in a nested repository.
+    fn to_repo_path(&self, path: &Path) -> Option<RepoPath> {
+        let relative = path.strip_prefix(&self.top_dir).ok()?;
+        if relative
+            .iter()
+            .any(|part| part == ".." || part.eq_ignore_ascii_case(".git"))
+        {
+            return None;
+        }
+
+        let mut parents = relative
+            .ancestors()
+            .skip(1)
+            .filter(|dir| !dir.as_os_str().is_empty());
+        if parents.any(|dir| self.top_dir.join(dir).join(".git").exists()) {
+            return None;
+        }
+        Some(RepoPath::from_path(relative))
+    }
+
+    /// `path` relative to the project's directory. `None` if it is outside that.
+    pub(super) fn to_project_path(&self, path: &RepoPath) -> Option<String> {
+        let relative = path.as_path().strip_prefix(&self.prefix).ok()?;
+        Some(relative.to_string_lossy().into_owned())
+    }
+
+    /// Another checkout of the same repository.
+    pub(super) fn other_checkout(&self, top_dir: PathBuf, git_dir: PathBuf) -> Self {
+        Self {
+            top_dir,
+            git_dir,
+            ..self.clone()
+        }
+    }
+
+    pub(super) fn index_path(&self) -> PathBuf {
+        self.git_dir.join("index")
+    }
+
+    /// Where fbatch keeps its own files in the repository. It may not exist yet.
+    pub(super) fn fbatch_dir(&self) -> PathBuf {
+        self.common_dir.join("fbatch")
+    }
+
+    pub(super) fn refs(&self) -> Refs<'_> {
+        Refs::new(self)
+    }
+
+    pub(super) fn objects(&self) -> Objects<'_> {
+        Objects::new(self)
+    }
+
+    /// A `git` command that runs no hooks. It is pinned to this checkout, so that in a damaged
+    /// worktree it cannot find the checkout around it.
+    pub(super) fn git<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> GitCommand {
+        GitCommand::new(&self.top_dir, self.settings.timeout.0)
+            .env("GIT_DIR", &self.git_dir)
+            .env("GIT_WORK_TREE", &self.top_dir)
+            .without_hooks()
+            .args(args)
+    }
+}
+
+/// Whether `path` holds, or lies inside, any of `others`.
+fn overlaps_any(path: &RepoPath, others: &[RepoPath]) -> bool {
+    others
+        .iter()
+        .any(|other| other.is_within(path) || path.is_within(other))
 }

@@ -1,29 +1,30 @@
-//! Runs the `git` program. It never prompts, never outlives its timeout, and sees only the repository that we name.
+//! Runs the `git` program. It never prompts, never outlives its timeout, and sees only the
+//! repository that the caller names.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
-use std::io::{self, Read, Seek, Write};
-use std::os::unix::process::CommandExt;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::mpsc;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use super::error::{GitError, Result};
+use super::path::RepoPath;
+use crate::base::error::Error;
+use crate::base::text;
+use crate::base::time::Period;
+use crate::process::{self, OutputLimits, ProcessLimits, ProcessSpec, RunError, Scope, Stdin};
+use crate::sys;
 
-use super::Name;
-use crate::base::error::{Error, IoContext, Result};
-use crate::base::{text, time};
+/// The time between SIGTERM and SIGKILL, in which git removes its lock files.
+const KILL_GRACE: Period = Period(Duration::from_secs(2));
+/// How much of the end of git's standard error is kept.
+const MAX_STDERR_BYTES: usize = 4096;
+/// With less free space than this, a failure is put down to the disk, since git does not always say
+/// why it could not write.
+const MIN_FREE_BYTES: u64 = 256 << 10;
 
-/// Time between TERM and KILL, in which git removes its locks.
-const GRACE: Duration = Duration::from_secs(2);
-/// How much of the end of git's complaint is kept.
-const COMPLAINT_BYTES: u64 = 4096;
-/// With less room than this, a failure is put down to the disk: git does not always say why it could not write.
-const FULL_BYTES: u64 = 256 << 10;
-
-/// Set when fbatch is started from a hook or an alias. They would point git at another repository or change its output.
-const INHERITED: [&str; 19] = [
+/// Variables that are set when fbatch is started from a hook or an alias. They would point git at
+/// another repository, or change its output.
+const REMOVED_ENV: [&str; 19] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
     "GIT_IMPLICIT_WORK_TREE",
@@ -45,7 +46,8 @@ const INHERITED: [&str; 19] = [
     "GPG_TTY",
 ];
 
-const UNATTENDED: [(&str, &str); 7] = [
+/// Variables that make git fit to run unattended.
+const UNATTENDED_ENV: [(&str, &str); 7] = [
     ("GIT_TERMINAL_PROMPT", "0"),
     ("GIT_ASKPASS", "false"),
     ("SSH_ASKPASS_REQUIRE", "never"),
@@ -55,24 +57,17 @@ const UNATTENDED: [(&str, &str); 7] = [
     ("LANGUAGE", "en"),
 ];
 
-const SETTINGS: [&str; 3] = [
-    "core.fsmonitor=",
-    "core.fsync=committed",
-    "submodule.recurse=false",
-];
-const NO_MAINTENANCE: [&str; 2] = ["gc.auto=0", "maintenance.auto=false"];
-
-/// All that git sees of the environment in a test, beside `PATH`.
-const TEST_ENVIRONMENT: [(&str, &str); 3] = [
+/// All that git sees of the environment in a unit test, beside `PATH`.
+const TEST_ENV: [(&str, &str); 3] = [
     ("GIT_CONFIG_GLOBAL", "/dev/null"),
     ("GIT_CONFIG_NOSYSTEM", "1"),
     ("GIT_ATTR_NOSYSTEM", "1"),
 ];
 
-/// A variable of the environment, as the program would see it.
-pub fn variable(name: &str) -> Option<OsString> {
+/// Reads an environment variable as `git` would see it. An empty one counts as unset.
+pub(super) fn env_var(name: &str) -> Option<OsString> {
     if cfg!(test) {
-        return TEST_ENVIRONMENT
+        return TEST_ENV
             .iter()
             .find(|(key, _)| *key == name)
             .map(|(_, value)| value.into());
@@ -80,240 +75,250 @@ pub fn variable(name: &str) -> Option<OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
 }
 
-/// One call of the program.
-pub struct GitCommand {
-    command: Command,
-    verb: String,
-    input: Vec<u8>,
-    timeout: Duration,
+/// Splits output into the records that `-z` ends with a NUL byte.
+pub(super) fn split_nul(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output
+        .split(|&byte| byte == 0)
+        .filter(|record| !record.is_empty())
 }
 
-pub struct Output {
-    pub code: Option<i32>,
-    pub stdout: Vec<u8>,
-    /// The end of standard error.
-    pub complaint: String,
-    /// Where it ran.
+/// One run of `git`. Its first argument is the subcommand.
+#[must_use]
+pub(super) struct GitCommand {
+    /// The options that come before the subcommand, and the environment.
+    spec: ProcessSpec,
+    args: Vec<OsString>,
     dir: PathBuf,
+    timeout: Duration,
+    max_stdout_bytes: usize,
 }
 
 impl GitCommand {
+    /// A command that runs in `dir`, and starts no automatic maintenance.
     pub fn new(dir: &Path, timeout: Duration) -> Self {
-        NO_MAINTENANCE
-            .into_iter()
-            .fold(Self::with_maintenance(dir, timeout), Self::setting)
+        Self::with_maintenance(dir, timeout)
+            .config("gc.auto=0")
+            .config("maintenance.auto=false")
     }
 
-    /// One that follows the person's settings for git's housekeeping.
+    /// A command that follows the user's settings for automatic maintenance.
     pub fn with_maintenance(dir: &Path, timeout: Duration) -> Self {
-        let mut command = Command::new("git");
+        let mut spec = ProcessSpec::new("git");
         if cfg!(test) {
-            command
-                .env_clear()
-                .envs(TEST_ENVIRONMENT)
-                .env("PATH", std::env::var_os("PATH").unwrap_or_default());
+            let path = std::env::var_os("PATH").unwrap_or_default();
+            spec.env_clear().envs(TEST_ENV).env("PATH", path);
         }
-        for name in INHERITED {
-            command.env_remove(name);
+        for name in REMOVED_ENV {
+            spec.env_remove(name);
         }
-        command.current_dir(dir).envs(UNATTENDED);
-        let call = Self {
-            command,
-            verb: String::new(),
-            input: Vec::new(),
+        spec.envs(UNATTENDED_ENV)
+            .current_dir(dir)
+            .limits(ProcessLimits::new(Period(timeout), KILL_GRACE));
+
+        let command = Self {
+            spec,
+            args: Vec::new(),
+            dir: dir.to_owned(),
             timeout,
+            max_stdout_bytes: usize::MAX,
         };
-        SETTINGS.into_iter().fold(call, Self::setting)
+        command
+            .config("core.fsmonitor=")
+            .config("core.fsync=committed")
+            .config("submodule.recurse=false")
     }
 
-    /// Overrides a `key=value` of git's configuration. It must come before the arguments.
-    pub fn setting(mut self, setting: &str) -> Self {
-        self.command.args(["-c", setting]);
+    /// Overrides git's configuration with a `key=value`.
+    pub fn config(mut self, setting: &str) -> Self {
+        self.spec.args(["-c", setting]);
         self
     }
 
-    pub fn args<S: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = S>) -> Self {
-        for arg in args {
-            if self.verb.is_empty() {
-                self.verb = arg.as_ref().to_string_lossy().into_owned();
-            }
-            self.command.arg(arg);
-        }
+    pub fn without_hooks(self) -> Self {
+        self.config("core.hooksPath=/dev/null")
+    }
+
+    pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
+        self.args([arg])
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.args
+            .extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
         self
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.command.env(name, value);
+        self.spec.env(name, value);
         self
     }
 
-    pub fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
-        self.input = input.into();
+    pub fn stdin(mut self, input: impl Into<Vec<u8>>) -> Self {
+        self.spec.stdin(Stdin::Bytes(input.into()));
         self
     }
 
-    /// Gives names on standard input, each ended by a zero byte.
-    pub fn names<N: AsRef<[u8]>>(self, names: impl IntoIterator<Item = N>) -> Self {
-        self.input(
-            names
-                .into_iter()
-                .flat_map(|name| [name.as_ref(), b"\0"].concat())
-                .collect::<Vec<_>>(),
-        )
+    /// Passes `records` on standard input, each ended by a NUL byte.
+    pub fn stdin_records(self, records: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        let mut input = Vec::new();
+        for record in records {
+            input.extend_from_slice(record.as_ref());
+            input.push(0);
+        }
+        self.stdin(input)
     }
 
-    /// How the call ended, whatever its exit status.
-    pub fn output(self) -> Result<Output> {
-        self.output_up_to(u64::MAX)
+    /// Keeps only the start of standard output.
+    pub fn max_stdout_bytes(mut self, max_bytes: usize) -> Self {
+        self.max_stdout_bytes = max_bytes;
+        self
     }
 
-    pub fn output_up_to(mut self, most: u64) -> Result<Output> {
-        let temp = std::env::temp_dir();
-        // Files, since whatever a hook leaves running would hold a pipe open.
-        let file = || tempfile::tempfile().context("create a file in", &temp);
-        let mut stdin = file()?;
-        let mut stdout = file()?;
-        let mut stderr = file()?;
-        stdin
-            .write_all(&self.input)
-            .and_then(|()| stdin.rewind())
-            .context("write a file in", &temp)?;
-        let share = |file: &File| {
-            file.try_clone()
-                .map(Stdio::from)
-                .context("open a file in", &temp)
+    /// Runs the command, and returns its output whatever its exit code is.
+    pub fn output(mut self) -> Result<GitOutput> {
+        let subcommand = self
+            .args
+            .first()
+            .map(|arg| arg.display().to_string())
+            .unwrap_or_default();
+        let limits = OutputLimits {
+            stdout_bytes: self.max_stdout_bytes,
+            stderr_bytes: MAX_STDERR_BYTES,
         };
-        self.command
-            .stdin(stdin)
-            .stdout(share(&stdout)?)
-            .stderr(share(&stderr)?);
-        // SAFETY: `setsid` is async-signal-safe, and the closure does nothing else.
-        unsafe {
-            self.command
-                .pre_exec(|| rustix::process::setsid().map(drop).map_err(io::Error::from))
+
+        let output = match process::output(self.spec.args(&self.args), Scope::Session, limits) {
+            Ok(output) => output,
+            Err(RunError::Start(source)) => return Err(GitError::CannotRun { subcommand, source }),
+            Err(RunError::File(error)) => return Err(error.into()),
         };
-        let status = self
-            .command
-            .spawn()
-            .and_then(|child| wait(child, self.timeout))
-            .map_err(|error| {
-                Error::Refused(format!(
-                    "cannot run `git {}`: {error}; check that git is installed and on PATH",
-                    self.verb
-                ))
-            })?;
-        let skip = stderr
-            .metadata()
-            .map_or(0, |meta| meta.len().saturating_sub(COMPLAINT_BYTES));
-        let complaint =
-            read(&mut stderr, skip, COMPLAINT_BYTES).context("read a file in", &temp)?;
-        let complaint = text::strip_control(&String::from_utf8_lossy(&complaint))
+
+        let stderr = text::strip_control(&String::from_utf8_lossy(&output.stderr))
             .trim()
             .to_owned();
-        let Some(status) = status else {
-            let verb = &self.verb;
-            let limit = time::format_duration(self.timeout);
-            let said = format!(
-                "`git {verb}` timed out after {limit}; raise `git.timeout` if it needs longer\n{complaint}"
-            );
-            return Err(Error::Refused(said.trim_end().to_owned()));
-        };
-        Ok(Output {
-            code: status.code(),
-            stdout: read(&mut stdout, 0, most).context("read a file in", &temp)?,
-            complaint,
-            dir: self
-                .command
-                .get_current_dir()
-                .map(Path::to_owned)
-                .unwrap_or_default(),
+        if output.exit.timed_out() {
+            return Err(GitError::TimedOut {
+                subcommand,
+                timeout: self.timeout,
+                stderr,
+            });
+        }
+        Ok(GitOutput {
+            code: output.exit.code(),
+            stdout: output.stdout,
+            stderr,
+            subcommand,
+            dir: self.dir,
         })
     }
 
-    /// Standard output of a call that must succeed.
+    /// Runs a command that must succeed, and returns its standard output.
     pub fn run(self) -> Result<Vec<u8>> {
-        let verb = self.verb.clone();
         let output = self.output()?;
-        if output.code == Some(0) {
-            Ok(output.stdout)
-        } else {
-            Err(output.failure(&verb))
+        if !output.succeeded() {
+            return Err(output.into_error());
         }
+        Ok(output.stdout)
     }
 
-    pub fn line(self) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.run()?).trim_end().to_owned())
+    /// As [`Self::run`], for text. Whitespace at the end is removed.
+    pub fn run_text(self) -> Result<String> {
+        Ok(to_text(&self.run()?))
     }
 
-    /// The output of a question to which exit status 1 means "no".
-    pub fn answer(self) -> Result<Option<String>> {
-        let verb = self.verb.clone();
+    /// As [`Self::run`], for a command that lists paths with `-z`.
+    pub fn run_paths(self) -> Result<Vec<RepoPath>> {
+        Ok(split_nul(&self.run()?).map(RepoPath::from_bytes).collect())
+    }
+
+    /// As [`Self::run_text`], for a command whose exit code 1 means "no" or "not found".
+    pub fn query(self) -> Result<Option<String>> {
         let output = self.output()?;
         match output.code {
-            Some(0) => Ok(Some(
-                String::from_utf8_lossy(&output.stdout)
-                    .trim_end()
-                    .to_owned(),
-            )),
+            Some(0) => Ok(Some(to_text(&output.stdout))),
             Some(1) => Ok(None),
-            _ => Err(output.failure(&verb)),
+            _ => Err(output.into_error()),
         }
-    }
-
-    /// The fields of `-z` output.
-    pub fn fields(self) -> Result<Vec<Name>> {
-        Ok(fields(&self.run()?))
     }
 }
 
-impl Output {
-    pub fn failure(&self, verb: &str) -> Error {
-        let said = format!("`git {verb}` failed: {}", self.complaint);
-        let is_full = ["No space left on device", "Disk quota exceeded"]
-            .iter()
-            .any(|words| said.contains(words))
-            || fs2::available_space(&self.dir).is_ok_and(|free| free < FULL_BYTES);
-        if !is_full {
-            return Error::Refused(said);
+/// How a run of `git` ended.
+pub(super) struct GitOutput {
+    /// `None` if a signal killed it.
+    pub code: Option<i32>,
+    pub stdout: Vec<u8>,
+    /// The end of standard error.
+    pub stderr: String,
+    subcommand: String,
+    dir: PathBuf,
+}
+
+impl GitOutput {
+    pub fn succeeded(&self) -> bool {
+        self.code == Some(0)
+    }
+
+    /// The error for a run that failed. If the disk is full it is an I/O error, so that the caller
+    /// can wait for space.
+    pub fn into_error(self) -> GitError {
+        let is_disk_full = self.is_disk_full();
+        let error = GitError::CommandFailed {
+            subcommand: self.subcommand,
+            stderr: self.stderr,
+        };
+        if !is_disk_full {
+            return error;
         }
-        let source = io::Error::new(
-            io::ErrorKind::StorageFull,
-            text::truncate(&text::one_line(&said), 200),
-        );
-        Error::Io {
+
+        let message = text::truncate(&text::one_line(&error.to_string()), 200);
+        GitError::Io(Error::Io {
             action: "write in",
-            path: self.dir.clone(),
-            source,
-        }
+            path: self.dir,
+            source: io::Error::new(io::ErrorKind::StorageFull, message),
+        })
+    }
+
+    fn is_disk_full(&self) -> bool {
+        self.stderr.contains("No space left on device")
+            || self.stderr.contains("Disk quota exceeded")
+            || sys::files::available_space(&self.dir).is_ok_and(|free| free < MIN_FREE_BYTES)
     }
 }
 
-pub fn fields(output: &[u8]) -> Vec<Name> {
-    output
-        .split(|&byte| byte == 0)
-        .filter(|field| !field.is_empty())
-        .map(<[u8]>::to_vec)
-        .collect()
+fn to_text(stdout: &[u8]) -> String {
+    String::from_utf8_lossy(stdout).trim_end().to_owned()
 }
 
-fn read(file: &mut File, from: u64, most: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    file.seek(io::SeekFrom::Start(from))?;
-    file.take(most).read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// `None` if the time ran out, in which case the child's whole group has been ended.
-fn wait(mut child: Child, timeout: Duration) -> io::Result<Option<ExitStatus>> {
-    let group = Pid::from_child(&child);
-    let (sender, ended) = mpsc::channel();
-    std::thread::Builder::new().spawn(move || sender.send(child.wait()))?;
-    if let Ok(status) = ended.recv_timeout(timeout) {
-        return status.map(Some);
+    fn failure(stderr: &str) -> GitError {
+        let output = GitOutput {
+            code: Some(128),
+            stdout: Vec::new(),
+            stderr: stderr.to_owned(),
+            subcommand: "write-tree".to_owned(),
+            dir: std::env::temp_dir(),
+        };
+        output.into_error()
     }
-    for signal in [Signal::TERM, Signal::KILL] {
-        let _ = kill_process_group(group, signal);
-        let _ = ended.recv_timeout(GRACE);
+
+    #[test]
+    fn a_full_disk_is_still_recognised_in_the_general_error() {
+        let error = failure("fatal: write error: No space left on device");
+
+        assert!(error.is_disk_unwritable());
+        assert!(Error::from(error).is_disk_unwritable());
     }
-    Ok(None)
+
+    #[test]
+    fn any_other_failure_quotes_git() {
+        let error = failure("fatal: bad object");
+
+        assert!(!error.is_disk_unwritable());
+        assert_eq!(
+            Error::from(error).to_string(),
+            "`git write-tree` failed: fatal: bad object"
+        );
+    }
 }

@@ -1,50 +1,64 @@
-//! A kill at each durable step in turn. The same calls must then finish the job with no help.
-#![cfg(debug_assertions)]
+//! Kills an operation at each crash point in turn. Repeating it must then finish the job unaided.
 
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::Command;
 
 use super::TestRepo;
-use crate::git::{CommitOutcome, MergeOutcome};
+use crate::git::{CommitOutcome, MergeOutcome, Verification};
 
-/// Set in the copy of a test that is to be killed.
-const PROJECT: &str = "FBATCH_TEST_PROJECT";
+/// Holds the project's directory in the copy of a test that is to be killed.
+const PROJECT_VARIABLE: &str = "FBATCH_TEST_PROJECT";
 
-fn kill_at_each_step(
-    test: &str,
+struct CrashTest {
+    /// The name of the test function, by which a child process runs it.
+    name: &'static str,
     prepare: fn() -> TestRepo,
-    act: fn(&TestRepo),
+    operation: fn(&TestRepo),
     check: fn(&TestRepo),
-) {
-    if let Some(root) = std::env::var_os(PROJECT) {
-        return act(&TestRepo::at(root.as_ref()));
-    }
-    for step in 1.. {
-        let project = prepare();
-        let mut copy = Command::new(std::env::current_exe().unwrap());
-        copy.args(["--exact", &format!("git::tests::crashes::{test}")]);
-        let ended = copy
-            .env(PROJECT, &project.root)
-            .env("FBATCH_CRASH_AT", step.to_string())
-            .output()
-            .unwrap();
-        act(&project);
-        check(&project);
-        project.git("fsck --strict");
-        let files = ignore::WalkBuilder::new(project.root.join(".git"))
-            .standard_filters(false)
-            .build()
-            .flatten();
-        let locks: Vec<_> = files
-            .filter(|file| file.path().extension().is_some_and(|end| end == "lock"))
-            .collect();
-        assert!(locks.is_empty(), "step {step}: {locks:?}");
-        if ended.status.signal().is_none() {
-            assert!(ended.status.success(), "step {step}: {ended:?}");
-            assert!(step > 3, "step {step}: {ended:?}");
-            return;
+}
+
+impl CrashTest {
+    fn run(self) {
+        if let Some(root) = std::env::var_os(PROJECT_VARIABLE) {
+            return (self.operation)(&TestRepo::at(root.as_ref()));
+        }
+
+        for step in 1.. {
+            let project = (self.prepare)();
+            let child = Command::new(std::env::current_exe().unwrap())
+                .args(["--exact", &format!("git::tests::crashes::{}", self.name)])
+                .env(PROJECT_VARIABLE, &project.root)
+                .env("FBATCH_CRASH_AT", step.to_string())
+                .output()
+                .unwrap();
+
+            (self.operation)(&project);
+            (self.check)(&project);
+            project.git("fsck --strict");
+            let locks = lock_files(&project);
+            assert!(locks.is_empty(), "step {step}: {locks:?}");
+
+            if child.status.signal().is_none() {
+                assert!(child.status.success(), "step {step}: {child:?}");
+                assert!(step > 3, "too few crash points were reached: {child:?}");
+                return;
+            }
         }
     }
+}
+
+/// Git's lock files in the repository.
+fn lock_files(project: &TestRepo) -> Vec<PathBuf> {
+    walkdir::WalkDir::new(project.root.join(".git"))
+        .into_iter()
+        .map(|entry| entry.unwrap().into_path())
+        .filter(|path| {
+            path.extension()
+                .is_some_and(|extension| extension == "lock")
+        })
+        .filter(|path| !path.ends_with("test-state/commit.lock"))
+        .collect()
 }
 
 fn with_staged_work() -> TestRepo {
@@ -55,57 +69,65 @@ fn with_staged_work() -> TestRepo {
 
 #[test]
 fn a_commit() {
-    let act = |project: &TestRepo| {
-        let outcome = project.write("ours", "x").commit(&["ours"]);
-        assert!(
-            matches!(
-                outcome,
-                CommitOutcome::Done { .. } | CommitOutcome::Unchanged { .. }
-            ),
-            "{outcome:?}"
-        );
-    };
-    kill_at_each_step("a_commit", with_staged_work, act, |project| {
-        assert_eq!(
-            project.git("log --format=%s") + &project.status(),
-            "Finish one\nWorkM  b"
-        );
-    });
+    CrashTest {
+        name: "a_commit",
+        prepare: with_staged_work,
+        operation: |project| {
+            let outcome = project.write("ours", "x").commit(&["ours"]);
+            assert!(
+                matches!(
+                    outcome,
+                    CommitOutcome::Done { .. } | CommitOutcome::Unchanged { .. }
+                ),
+                "{outcome:?}"
+            );
+        },
+        check: |project| {
+            assert_eq!(project.git("log --format=%s"), "Finish one\nWork");
+            assert_eq!(project.status(), "M  b");
+        },
+    }
+    .run();
 }
 
 #[test]
 fn a_worktree() {
-    let act = |project: &TestRepo| _ = project.branch("one", &[("a", "theirs")]);
-    kill_at_each_step("a_worktree", with_staged_work, act, |project| {
-        assert_eq!(
-            project.git("diff --name-only main fbatch/one") + &project.status(),
-            "aM  b"
-        );
-        assert_eq!(project.git("worktree list").lines().count(), 1);
-    });
+    CrashTest {
+        name: "a_worktree",
+        prepare: with_staged_work,
+        operation: |project| {
+            project.branch("one", &[("a", "theirs")]);
+        },
+        check: |project| {
+            assert_eq!(project.git("diff --name-only main fbatch/one"), "a");
+            assert_eq!(project.status(), "M  b");
+            assert_eq!(project.worktree_count(), 1);
+        },
+    }
+    .run();
 }
 
 #[test]
 fn a_merge() {
-    let prepare = || {
-        let project = with_staged_work();
-        let branch = project.branch("one", &[("a", "theirs"), ("new", "x")]);
-        project.write(".git/branch.json", serde_json::to_vec(&branch).unwrap());
-        project
-    };
-    let act = |project: &TestRepo| {
-        let branch = serde_json::from_str(&project.read(".git/branch.json")).unwrap();
-        let outcome = project
-            .repo()
-            .merge(&branch, "Accept", Some(&mut |_| Ok(())))
-            .unwrap();
-        assert!(!matches!(outcome, MergeOutcome::Stopped(_)), "{outcome:?}");
-    };
-    kill_at_each_step("a_merge", prepare, act, |project| {
-        assert_eq!(
-            project.git("log --merges --format=%s") + &project.read("a") + &project.status(),
-            "AccepttheirsM  b"
-        );
-        assert_eq!(project.git("branch"), "* main");
-    });
+    CrashTest {
+        name: "a_merge",
+        prepare: || {
+            let project = with_staged_work();
+            let branch = project.branch("one", &[("a", "theirs"), ("new", "x")]);
+            project.write(".git/branch.json", serde_json::to_vec(&branch).unwrap());
+            project
+        },
+        operation: |project| {
+            let branch = serde_json::from_str(&project.read(".git/branch.json")).unwrap();
+            let outcome = project.merge_verified(&branch, |_| Verification::Passed);
+            assert!(!matches!(outcome, MergeOutcome::Stopped(_)), "{outcome:?}");
+        },
+        check: |project| {
+            assert_eq!(project.git("log --merges --format=%s"), "Accept");
+            assert_eq!(project.read("a"), "theirs");
+            assert_eq!(project.status(), "M  b");
+            assert_eq!(project.git("branch"), "* main");
+        },
+    }
+    .run();
 }

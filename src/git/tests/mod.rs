@@ -1,58 +1,92 @@
 //! Tests with real repositories. They read none of the machine's git configuration.
 
+/// Makes a test for each [`Format`] from a function that takes one.
+macro_rules! test_every_format {
+    ($function:ident) => {
+        mod $function {
+            use crate::git::tests::Format;
+
+            #[test]
+            fn sha1() {
+                super::$function(Format::Sha1);
+            }
+
+            #[test]
+            fn sha256() {
+                super::$function(Format::Sha256);
+            }
+
+            #[test]
+            #[ignore = "needs git 2.45 or newer"]
+            fn reftable() {
+                super::$function(Format::Reftable);
+            }
+        }
+    };
+}
+
+#[cfg(feature = "cluster")]
+mod bundles;
 mod commits;
+// A release build has no crash points.
+#[cfg(debug_assertions)]
 mod crashes;
-mod decisions;
+mod merges;
+mod repo;
 mod worktrees;
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Once;
 use std::time::Duration;
 
+use git2::ConfigLevel;
+use tempfile::TempDir;
+
 use super::subprocess::GitCommand;
-use super::{CommitOutcome, CommitRequest, Repo, Worktree, WorktreeSpec};
+use super::{
+    CommitLock, CommitOutcome, CommitRequest, Committer, GitError, MergeOutcome, Merger, Repo,
+    Verification, Worktree, WorktreeSpec, Worktrees,
+};
 use crate::model::config;
 use crate::model::stored::Branch;
 
-/// A folder in a repository, as a person would use it.
-struct TestRepo {
+/// Keeps libgit2 from reading the machine's git configuration.
+pub(super) fn isolate_libgit2() {
+    static ONCE: Once = Once::new();
+
+    ONCE.call_once(|| {
+        for level in [ConfigLevel::System, ConfigLevel::XDG, ConfigLevel::Global] {
+            // SAFETY: every use of libgit2's configuration comes after this `Once`.
+            unsafe { git2::opts::set_search_path(level, "/nonexistent").unwrap() };
+        }
+    });
+}
+
+/// A format of repository. libgit2 can only open the first.
+#[derive(Clone, Copy)]
+enum Format {
+    Sha1,
+    Sha256,
+    Reftable,
+}
+
+/// A project's directory in a repository, as a user would handle it.
+pub(super) struct TestRepo {
     root: PathBuf,
-    settings: config::Git,
-    _folder: Option<tempfile::TempDir>,
+    pub settings: config::Git,
+    _temp_dir: Option<TempDir>,
 }
 
 impl TestRepo {
-    fn at(root: &Path) -> Self {
-        Self {
-            root: root.to_owned(),
-            settings: config::Git::default(),
-            _folder: None,
-        }
+    /// A repository on branch `main`, with the files `a` and `b` committed.
+    pub fn new() -> Self {
+        Self::in_format(Format::Sha1)
     }
 
-    fn outside_git() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let root = folder.path().canonicalize().unwrap().join("project");
-        fs::create_dir(&root).unwrap();
-        Self {
-            _folder: Some(folder),
-            ..Self::at(&root)
-        }
-    }
-
-    /// No commit and no identity. `None` if this git lacks one of the options.
-    fn unborn(options: &str) -> Option<Self> {
-        let project = Self::outside_git();
-        project
-            .call(&format!("init -q -b main {options}"))
-            .run()
-            .ok()
-            .map(|_| project)
-    }
-
-    fn with(options: &str) -> Option<Self> {
-        let project = Self::unborn(options)?;
+    fn in_format(format: Format) -> Self {
+        let project = Self::unborn(format);
         project.git("config user.name Tester");
         project.git("config user.email tester@example.com");
         project
@@ -60,37 +94,62 @@ impl TestRepo {
             .write("a", "a\n")
             .write("b", "b\n")
             .commit_all();
-        Some(project)
+        project
     }
 
-    fn new() -> Self {
-        Self::with("").unwrap()
+    /// One repository that libgit2 commits to, and one whose hook makes `git` do so.
+    fn for_each_backend() -> [Self; 2] {
+        let with_hook = Self::new();
+        with_hook.hook("commit-msg", "true");
+        [Self::new(), with_hook]
     }
 
-    /// One that libgit2 commits to, and one that the program does.
-    fn both() -> [Self; 2] {
-        let hooked = Self::new();
-        hooked.hook("commit-msg", "true");
-        [Self::new(), hooked]
+    /// A repository with no commit and no identity.
+    fn unborn(format: Format) -> Self {
+        let option = match format {
+            Format::Sha1 => "",
+            Format::Sha256 => "--object-format=sha256",
+            Format::Reftable => "--ref-format=reftable",
+        };
+
+        let project = Self::outside_git();
+        project.git(&format!("init -q -b main {option}"));
+        project
     }
 
-    /// Each format of repository that this git can make.
-    fn formats() -> impl Iterator<Item = Self> {
-        ["", "--object-format=sha256", "--ref-format=reftable"]
-            .into_iter()
-            .filter_map(Self::with)
+    fn outside_git() -> Self {
+        let temp_dir = tempfile::tempdir().unwrap();
+        let root = temp_dir.path().canonicalize().unwrap().join("project");
+        fs::create_dir(&root).unwrap();
+        Self {
+            _temp_dir: Some(temp_dir),
+            ..Self::at(&root)
+        }
     }
 
-    fn call(&self, words: &str) -> GitCommand {
-        GitCommand::new(&self.root, Duration::from_secs(60)).args(words.split_whitespace())
+    /// A directory that something else owns.
+    fn at(root: &Path) -> Self {
+        Self {
+            root: root.to_owned(),
+            settings: config::Git::default(),
+            _temp_dir: None,
+        }
     }
 
-    fn git(&self, words: &str) -> String {
-        self.call(words).line().unwrap()
+    // What the user does.
+
+    fn command(&self, args: &str) -> GitCommand {
+        GitCommand::new(&self.root, Duration::from_secs(60)).args(args.split_whitespace())
     }
 
-    fn git_fails(&self, words: &str) {
-        assert!(self.call(words).run().is_err(), "{words}");
+    #[track_caller]
+    pub fn git(&self, args: &str) -> String {
+        self.command(args).run_text().unwrap()
+    }
+
+    #[track_caller]
+    fn git_fails(&self, args: &str) {
+        assert!(self.command(args).run().is_err(), "{args}");
     }
 
     fn commit_all(&self) {
@@ -98,19 +157,11 @@ impl TestRepo {
         self.git("commit -qm Work");
     }
 
-    fn write(&self, path: &str, content: impl AsRef<[u8]>) -> &Self {
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) -> &Self {
         let path = self.root.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
         self
-    }
-
-    fn read(&self, path: &str) -> String {
-        fs::read_to_string(self.root.join(path)).unwrap()
-    }
-
-    fn has(&self, path: &str) -> bool {
-        self.root.join(path).exists()
     }
 
     fn remove(&self, path: &str) {
@@ -122,53 +173,53 @@ impl TestRepo {
 
     fn script(&self, path: &str, body: &str) {
         self.write(path, format!("#!/bin/sh\n{body}\n"));
-        fs::set_permissions(self.root.join(path), fs::Permissions::from_mode(0o755)).unwrap();
-        // A child that another test is starting may hold the file open for writing, and then it cannot be run.
-        let copy = "cp -p \"$0\" \"$0.new\" && mv \"$0.new\" \"$0\"";
-        assert!(
-            std::process::Command::new("sh")
-                .args(["-c", copy])
-                .arg(self.root.join(path))
-                .status()
-                .unwrap()
-                .success()
-        );
+
+        // A child that another test is starting may hold the file open for writing, and then it
+        // cannot be run. A copy that another process makes is safe from that.
+        let copy = r#"cp "$0" "$0.new" && chmod 755 "$0.new" && mv "$0.new" "$0""#;
+        let status = Command::new("sh")
+            .args(["-c", copy])
+            .arg(self.root.join(path))
+            .status();
+        assert!(status.unwrap().success());
     }
 
-    fn hook(&self, name: &str, body: &str) {
+    pub fn hook(&self, name: &str, body: &str) {
         self.script(&format!(".git/hooks/{name}"), body);
     }
 
-    /// Turns on signing, with a stand-in for gpg.
-    fn sign(&self, works: bool) {
-        let good = "cat >/dev/null; printf '\\n[GNUPG:] SIG_CREATED \\n' >&2; echo '-----BEGIN PGP SIGNATURE-----'";
-        self.script(".git/gpg", if works { good } else { "exit 1" });
+    fn enable_signing(&self) {
+        self.sign_with(
+            "cat >/dev/null; printf '\\n[GNUPG:] SIG_CREATED \\n' >&2; \
+             echo '-----BEGIN PGP SIGNATURE-----'",
+        );
+    }
+
+    fn enable_broken_signing(&self) {
+        self.sign_with("exit 1");
+    }
+
+    fn sign_with(&self, gpg_script: &str) {
+        self.script(".git/gpg", gpg_script);
         self.git("config commit.gpgsign true");
-        self.call("config gpg.program")
-            .args([self.root.join(".git/gpg")])
+        self.command("config gpg.program")
+            .arg(self.root.join(".git/gpg"))
             .run()
             .unwrap();
     }
 
-    fn repo(&self) -> Repo {
-        Repo::discover(&self.root, &self.settings).unwrap().unwrap()
-    }
+    // What the user sees.
 
-    fn commit(&self, paths: &[&str]) -> CommitOutcome {
-        self.repo().commit(&request(paths))
-    }
-
-    /// Commits, and returns the files in that commit.
     #[track_caller]
-    fn committed(&self, paths: &[&str]) -> String {
-        let outcome = self.commit(paths);
-        assert!(
-            matches!(&outcome, CommitOutcome::Done { id, .. } if *id == self.git("rev-parse HEAD")),
-            "{outcome:?}"
-        );
-        self.files_in("HEAD")
+    fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.root.join(path)).unwrap()
     }
 
+    fn has(&self, path: &str) -> bool {
+        self.root.join(path).exists()
+    }
+
+    /// The files that a commit changed, separated by spaces.
     fn files_in(&self, commit: &str) -> String {
         self.git(&format!(
             "diff-tree -r --root --no-commit-id --name-only {commit}"
@@ -176,55 +227,113 @@ impl TestRepo {
         .replace('\n', " ")
     }
 
+    /// The lines of `git status`, separated by commas.
     fn status(&self) -> String {
         self.git("status --porcelain -uall").replace('\n', ",")
     }
 
-    fn spec(&self, name: &str) -> WorktreeSpec {
-        let path = self.root.join(".fbatch/worktrees").join(name);
-        let branch = format!("fbatch/{name}");
-        WorktreeSpec {
-            path,
-            branch,
-            after: Vec::new(),
-            inputs: Vec::new(),
-            copy: Vec::new(),
-        }
+    fn worktree_count(&self) -> usize {
+        self.git("worktree list").lines().count()
     }
 
+    // What fbatch does.
+
+    pub fn repo(&self) -> Repo {
+        Repo::discover(&self.root, &self.settings).unwrap().unwrap()
+    }
+
+    /// The lock is kept in the git directory, so that it does not show in `git status`.
+    fn commit_lock(&self) -> CommitLock {
+        CommitLock::acquire(&self.repo().git_dir.join("test-state")).unwrap()
+    }
+
+    fn commit_request(&self, request: &CommitRequest) -> CommitOutcome {
+        Committer::new(&self.repo(), &self.commit_lock()).commit(request)
+    }
+
+    fn commit(&self, paths: &[&str]) -> CommitOutcome {
+        self.commit_request(&request(paths))
+    }
+
+    /// Makes a commit that must succeed, and returns the files in it.
+    #[track_caller]
+    fn committed(&self, paths: &[&str]) -> String {
+        let outcome = self.commit(paths);
+        let CommitOutcome::Done { id, .. } = outcome else {
+            panic!("{outcome:?}");
+        };
+
+        assert_eq!(id, self.git("rev-parse HEAD"));
+        self.files_in("HEAD")
+    }
+
+    fn spec(&self, name: &str) -> WorktreeSpec {
+        WorktreeSpec::new(
+            self.root.join(".fbatch/worktrees").join(name),
+            &format!("fbatch/{name}"),
+        )
+    }
+
+    fn try_open(&self, spec: &WorktreeSpec) -> Result<Worktree, GitError> {
+        Worktrees::new(&self.repo()).open(spec)
+    }
+
+    /// Opens a worktree, and returns it with the project's directory inside it.
     fn open(&self, spec: &WorktreeSpec) -> (Worktree, Self) {
-        let worktree = self.repo().open_worktree(spec).unwrap();
-        let inside = Self::at(&worktree.dir);
+        let worktree = self.try_open(spec).unwrap();
+        let inside = Self::at(worktree.project_dir());
         (worktree, inside)
     }
 
     fn close(&self, spec: &WorktreeSpec) {
-        self.repo()
-            .close_worktree(&spec.path, &spec.branch)
+        Worktrees::new(&self.repo())
+            .close(&spec.path, &spec.branch)
             .unwrap();
     }
 
-    /// A finished item that wrote these files.
+    /// The branch of a finished item that wrote these files.
     fn branch(&self, name: &str, files: &[(&str, &str)]) -> Branch {
         let spec = self.spec(name);
         let (worktree, inside) = self.open(&spec);
         for (path, content) in files {
             inside.write(path, content);
         }
-        let branch = worktree.save("Work").unwrap().unwrap();
+
+        let branch = worktree.commit_changes("Work").unwrap().unwrap();
         self.close(&spec);
         branch
     }
+
+    fn merge(&self, branch: &Branch) -> MergeOutcome {
+        Merger::new(&self.repo(), &self.commit_lock())
+            .merge(branch, "Accept")
+            .unwrap()
+    }
+
+    fn merge_verified(
+        &self,
+        branch: &Branch,
+        verify: impl FnMut(&Path) -> Verification,
+    ) -> MergeOutcome {
+        Merger::new(&self.repo(), &self.commit_lock())
+            .merge_verified(branch, "Accept", verify)
+            .unwrap()
+    }
 }
 
-fn strings(words: &[&str]) -> Vec<String> {
-    words.iter().map(|&word| word.to_owned()).collect()
+fn strings(items: &[&str]) -> Vec<String> {
+    items.iter().map(|&item| item.to_owned()).collect()
 }
 
-fn request(paths: &[&str]) -> CommitRequest {
+pub(super) fn request(paths: &[&str]) -> CommitRequest {
     CommitRequest {
         paths: strings(paths),
         max_file_bytes: 1 << 20,
         message: "Finish one".to_owned(),
     }
+}
+
+#[track_caller]
+fn assert_contains(text: &str, expected: &str) {
+    assert!(text.contains(expected), "{expected:?} is not in {text:?}");
 }

@@ -1,0 +1,44 @@
+//! Chooses the commit that an item's branch starts from.
+
+use crate::git::error::{GitError, Result};
+use crate::git::objects::{Signing, TreeMerge};
+use crate::git::repo::Repo;
+
+/// Where a branch at `tip` left `head`, or `tip` itself if they have nothing in common.
+pub(super) fn fork_point(repo: &Repo, head: &str, tip: &str) -> Result<String> {
+    let merge_base = repo.git(["merge-base", head, tip]).query()?;
+    Ok(merge_base.unwrap_or_else(|| tip.to_owned()))
+}
+
+/// A commit that holds `head` and each of `dependencies`, merged if necessary.
+pub(super) fn with_dependencies(
+    repo: &Repo,
+    head: &str,
+    dependencies: &[String],
+) -> Result<String> {
+    let mut base = head.to_owned();
+    for dependency in dependencies {
+        if !repo.objects().has_commit(dependency)? {
+            return Err(GitError::DependencyGone(dependency.clone()));
+        }
+
+        if repo.descends_from(dependency, &base)? {
+            base.clone_from(dependency);
+        } else if !repo.descends_from(&base, dependency)? {
+            base = merge(repo, &base, dependency)?;
+        }
+    }
+    Ok(base)
+}
+
+fn merge(repo: &Repo, base: &str, dependency: &str) -> Result<String> {
+    const MESSAGE: &str = "Merge the work of an earlier item";
+
+    let objects = repo.objects();
+    match objects.merge(base, dependency)? {
+        TreeMerge::Clean { tree } => {
+            objects.create_commit(&tree, &[base, dependency], MESSAGE, Signing::BestEffort)
+        }
+        TreeMerge::Conflicts(paths) => Err(GitError::DependenciesConflict(paths)),
+    }
+}

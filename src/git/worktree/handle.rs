@@ -1,0 +1,108 @@
+//! An open worktree, as an attempt uses it.
+
+use std::path::{Path, PathBuf};
+
+use super::worker_changes::WorkerChanges;
+use super::{LockedWorktree, WorktreeRecord, commit};
+use crate::git::error::Result;
+use crate::git::merge::{MergeOutcome, merge_branch};
+use crate::git::repo::Repo;
+use crate::model::stored::Branch;
+
+/// The worktree of one item. It stays on disk until [`Worktrees::close`](super::Worktrees::close).
+#[derive(Clone, Debug)]
+pub struct Worktree {
+    /// The user's checkout.
+    repo: Repo,
+    top_dir: PathBuf,
+    branch: String,
+    #[deprecated(note = "use project_dir()")]
+    pub dir: PathBuf,
+    #[deprecated(note = "use needs_setup()")]
+    pub needs_setup: bool,
+}
+
+impl Worktree {
+    pub(super) fn new(repo: &Repo, locked: &LockedWorktree, record: &WorktreeRecord) -> Self {
+        Self {
+            repo: repo.clone(),
+            top_dir: locked.top_dir().to_owned(),
+            branch: locked.branch().to_owned(),
+            dir: repo.project_in(locked.top_dir()),
+            needs_setup: !record.is_set_up,
+        }
+    }
+
+    /// The project's directory inside the worktree.
+    pub fn project_dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// Whether the worker's `setup` command had yet to run here when the worktree was opened.
+    pub fn needs_setup(&self) -> bool {
+        self.needs_setup
+    }
+
+    /// Records that `setup` has run, so that what it wrote does not count as the worker's change.
+    pub fn record_setup(&self) -> Result<()> {
+        let locked = self.lock()?;
+        let mut record = locked.read_open_record()?;
+        let checkout = locked.checkout(&record)?;
+
+        let tree = WorkerChanges::new(&checkout, &record)
+            .snapshot()?
+            .write_tree()?;
+        for change in checkout.objects().changes("HEAD", &tree)? {
+            let path = change.path.to_string();
+            if !record.uncommitted_inputs.contains_key(&path) {
+                record.copied_in.insert(path, change.new);
+            }
+        }
+
+        record.is_set_up = true;
+        locked.write_record(&record)
+    }
+
+    /// Commits all that the worker changed. Returns `None` if the branch then holds no change.
+    pub fn commit_changes(&self, message: &str) -> Result<Option<Branch>> {
+        let locked = self.lock()?;
+        let mut record = locked.read_open_record()?;
+        if locked.has_checkout(&record) {
+            commit::commit_changes(&locked, &mut record, message)?;
+        }
+        record.describe_branch(&self.repo, &self.branch)
+    }
+
+    /// The files whose changes are left off the branch, because they cannot be separated from the
+    /// user's uncommitted edits. The paths are relative to the project.
+    pub fn uncommittable_files(&self) -> Result<Vec<String>> {
+        let locked = self.lock()?;
+        let record = locked.read_open_record()?;
+        if record.uncommitted_inputs.is_empty() || !locked.has_checkout(&record) {
+            return Ok(Vec::new());
+        }
+
+        let checkout = locked.checkout(&record)?;
+        let conflicting = WorkerChanges::new(&checkout, &record)
+            .committable_tree()?
+            .conflicting;
+        Ok(conflicting
+            .iter()
+            .filter_map(|path| self.repo.to_project_path(path))
+            .collect())
+    }
+
+    /// Merges `other` into this worktree's branch, and deletes it. No branch of the user's moves,
+    /// so this needs no commit lock.
+    pub fn merge_from(&self, other: &Branch, message: &str) -> Result<MergeOutcome> {
+        let retargeted = Branch {
+            target: Some(self.branch.clone()),
+            ..other.clone()
+        };
+        merge_branch(&self.repo, &retargeted, message, None)
+    }
+
+    fn lock(&self) -> Result<LockedWorktree<'_>> {
+        LockedWorktree::acquire(&self.repo, &self.top_dir, &self.branch)
+    }
+}

@@ -1,0 +1,178 @@
+//! Copies files from the user's checkout into a worktree: the item's inputs, and the private files
+//! that the worker's `copy` setting names.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+
+use super::worker_changes::{WorkerChanges, is_deleted};
+use super::{LockedWorktree, WorktreeRecord, WorktreeSpec};
+use crate::base::error::IoContext;
+use crate::fs::dir;
+use crate::git::error::Result;
+use crate::git::path::{RepoPath, is_behind_symlink};
+use crate::git::repo::Repo;
+use crate::git::temp_index::TempIndex;
+use crate::model::layout::STATE_DIR;
+
+/// Copies in the private files and the inputs of `spec` from `source`, and records them. An input
+/// that this item or an earlier one has changed is left as it is.
+pub(in crate::git) fn copy_inputs(
+    source: &Repo,
+    worktree: &LockedWorktree,
+    spec: &WorktreeSpec,
+    record: &mut WorktreeRecord,
+) -> Result<()> {
+    let checkout = worktree.checkout(record)?;
+
+    // They are recorded first, so that no kill can leave one there to be committed.
+    let private = untracked_matching(source, &spec.copy)?;
+    record
+        .private
+        .extend(private.iter().map(RepoPath::to_string));
+    worktree.write_record(record)?;
+    for path in &private {
+        copy_file(source, &checkout.top_dir, path)?;
+    }
+
+    if spec.inputs.is_empty() {
+        return Ok(());
+    }
+    let changed = changed_since_start(&checkout, record)?;
+    let mut copied = Vec::new();
+    for path in spec.inputs.iter().flat_map(|input| source.resolve(input)) {
+        if !changed.contains(&path) && copy_file(source, &checkout.top_dir, &path)? {
+            copied.push(path);
+        }
+    }
+
+    record_copies(&checkout, &copied, record)?;
+    worktree.write_record(record)
+}
+
+/// The files that this item, or one that it comes after, has changed.
+fn changed_since_start(checkout: &Repo, record: &WorktreeRecord) -> Result<BTreeSet<RepoPath>> {
+    let tree = WorkerChanges::new(checkout, record).tree_with_user_edits()?;
+    let changes = checkout.objects().changes(&record.start, &tree)?;
+    let mut changed: BTreeSet<RepoPath> = changes.into_iter().map(|change| change.path).collect();
+
+    // The deletion of an untracked input shows in no tree.
+    let inputs = record
+        .uncommitted_inputs
+        .keys()
+        .map(|path| RepoPath::from_bytes(path.as_str()));
+    changed.extend(inputs.filter(|path| is_deleted(checkout, path)));
+    Ok(changed)
+}
+
+/// Records the versions that were copied in, and which of them hold uncommitted edits.
+fn record_copies(checkout: &Repo, copied: &[RepoPath], record: &mut WorktreeRecord) -> Result<()> {
+    let index = TempIndex::copy_of(checkout)?;
+    index.stage(copied.iter().filter(|path| !record.is_private(path)))?;
+
+    let staged = index.list()?;
+    for path in copied {
+        let version = staged.get(path).map(|file| file.version.clone());
+        record.copied_in.insert(path.to_string(), version);
+        record.uncommitted_inputs.remove(&path.to_string());
+    }
+
+    for change in checkout
+        .objects()
+        .changes(&record.base, &index.write_tree()?)?
+    {
+        if let Some(version) = change.new
+            && copied.contains(&change.path)
+        {
+            record
+                .uncommitted_inputs
+                .insert(change.path.to_string(), version);
+        }
+    }
+    Ok(())
+}
+
+/// Copies a file's content from `source` into the worktree at `top_dir`, but never through a
+/// symlink there, which could lead out of it. Returns whether it copied anything.
+pub(super) fn copy_file(source: &Repo, top_dir: &Path, path: &RepoPath) -> Result<bool> {
+    let from = source.top_dir.join(path);
+    let to = top_dir.join(path);
+    if is_behind_symlink(&to) || !from.is_file() || is_same_valid_symlink(&from, &to) {
+        return Ok(false);
+    }
+
+    let parent = dir::parent(&to);
+    fs::create_dir_all(parent).context("create", parent)?;
+    dir::remove_file(&to)?;
+    fs::copy(&from, &to).context("copy", &from)?;
+    Ok(true)
+}
+
+fn is_same_valid_symlink(from: &Path, to: &Path) -> bool {
+    match (fs::read_link(from), fs::read_link(to)) {
+        (Ok(from_target), Ok(to_target)) => from_target == to_target && to.exists(),
+        _ => false,
+    }
+}
+
+/// The project's untracked files that match one of `globs`, or lie in a directory that does.
+pub(super) fn untracked_matching(repo: &Repo, globs: &[String]) -> Result<Vec<RepoPath>> {
+    if globs.is_empty() {
+        return Ok(Vec::new());
+    }
+
+    let mut builder = GlobSetBuilder::new();
+    let mut search_roots = Vec::new();
+    for glob in globs {
+        let glob = glob.trim_start_matches("./").trim_matches('/');
+        builder.add(GlobBuilder::new(glob).literal_separator(true).build()?);
+        search_roots.push(Path::new(".").join(&repo.prefix).join(literal_prefix(glob)));
+    }
+    let globs = builder.build()?;
+
+    let mut untracked = repo
+        .git(["ls-files", "-z", "--others", "--"])
+        .args(search_roots)
+        .run_paths()?;
+    untracked.retain(|path| {
+        path.as_path()
+            .strip_prefix(&repo.prefix)
+            .is_ok_and(|path| is_match(&globs, path))
+    });
+    Ok(untracked)
+}
+
+fn is_match(globs: &GlobSet, project_path: &Path) -> bool {
+    !project_path.starts_with(STATE_DIR)
+        && project_path
+            .ancestors()
+            .any(|ancestor| globs.is_match(ancestor))
+}
+
+/// The leading components of `glob` that hold no wildcard and stay inside the project.
+fn literal_prefix(glob: &str) -> PathBuf {
+    glob.split('/')
+        .take_while(|part| !part.contains(['*', '?', '[', '{', '\\']) && *part != "..")
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_search_starts_before_the_first_wildcard() {
+        assert_eq!(
+            literal_prefix("config/local/*.toml"),
+            Path::new("config/local")
+        );
+        assert_eq!(
+            literal_prefix("data/input.csv"),
+            Path::new("data/input.csv")
+        );
+        assert_eq!(literal_prefix(".env*"), Path::new(""));
+        assert_eq!(literal_prefix("../secret"), Path::new(""));
+    }
+}

@@ -1,0 +1,122 @@
+//! What fbatch remembers about an item's branch and worktree between attempts.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::error::{IfFound, IoContext};
+use crate::base::text;
+use crate::fs::dir;
+use crate::git::error::Result;
+use crate::git::objects::FileVersion;
+use crate::git::path::RepoPath;
+use crate::git::refs::branch_ref;
+use crate::git::repo::Repo;
+use crate::model::stored::Branch;
+
+/// The record of one branch, stored as JSON in `.git/fbatch/branches/`. Other versions of fbatch
+/// read it, so its format is frozen. Only a [`LockedWorktree`](super::LockedWorktree) writes it.
+///
+/// Files are named relative to the top of the checkout.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(in crate::git) struct WorktreeRecord {
+    /// HEAD when the branch was made.
+    pub start: String,
+    /// `start` with the work of the items that this one comes after.
+    pub base: String,
+    /// The branch that was checked out then, and that this one is to be merged into.
+    pub target: Option<String>,
+    /// Where the branch was when fbatch last committed to it.
+    pub tip: String,
+    /// The top of the worktree.
+    pub path: PathBuf,
+    /// Whether the checkout has been made in full, and its removal has not begun.
+    #[serde(rename = "whole")]
+    pub is_complete: bool,
+    /// Whether the worker's `setup` command has run in the checkout.
+    #[serde(rename = "set_up")]
+    pub is_set_up: bool,
+    /// Files as fbatch or `setup` left them. While unchanged, they are not the worker's.
+    #[serde(rename = "given")]
+    pub copied_in: BTreeMap<String, Option<FileVersion>>,
+    /// Inputs that differ from `base`, as they were copied in. That difference is the user's.
+    #[serde(rename = "lent")]
+    pub uncommitted_inputs: BTreeMap<String, FileVersion>,
+    /// Files that are never committed.
+    pub private: BTreeSet<String>,
+}
+
+impl WorktreeRecord {
+    pub fn read(repo: &Repo, branch: &str) -> Result<Option<Self>> {
+        let path = Self::file_path(repo, branch);
+        let Some(json) = fs::read(&path).if_found().context("read", &path)? else {
+            return Ok(None);
+        };
+        Ok(serde_json::from_slice(&json).context("read", &path)?)
+    }
+
+    pub(super) fn delete(repo: &Repo, branch: &str) -> Result<()> {
+        Ok(dir::remove_file(&Self::file_path(repo, branch))?)
+    }
+
+    pub(super) fn file_path(repo: &Repo, branch: &str) -> PathBuf {
+        repo.fbatch_dir()
+            .join("branches")
+            .join(format!("{}.json", text::digest(&[branch])))
+    }
+
+    pub(super) fn is_private(&self, path: &RepoPath) -> bool {
+        self.private.contains(&path.to_string())
+    }
+
+    /// Describes the work on `branch`. Returns `None` if it is gone, or the same as its base.
+    pub fn describe_branch(self, repo: &Repo, branch: &str) -> Result<Option<Branch>> {
+        let Some(tip) = repo.refs().read(&branch_ref(branch)?)? else {
+            return Ok(None);
+        };
+        let stat = repo.objects().diff_stat(&self.base, &tip)?;
+        if stat.files == 0 {
+            return Ok(None);
+        }
+
+        Ok(Some(Branch {
+            name: branch.to_owned(),
+            target: self.target,
+            base: self.base,
+            tip,
+            files: stat.files,
+            insertions: stat.insertions,
+            deletions: stat.deletions,
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_stored_format_is_unchanged() {
+        let stored = json!({
+            "start": "1111",
+            "base": "2222",
+            "target": "main",
+            "tip": "3333",
+            "path": "/project/.fbatch/worktrees/one",
+            "whole": true,
+            "set_up": true,
+            "given": {"built": "100644 4444", "removed": null},
+            "lent": {"design.md": "100644 5555"},
+            "private": [".env"],
+        });
+
+        let record: WorktreeRecord = serde_json::from_value(stored.clone()).unwrap();
+
+        assert_eq!(serde_json::to_value(&record).unwrap(), stored);
+    }
+}
