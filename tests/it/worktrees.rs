@@ -5,42 +5,39 @@ use serde_json::json;
 use crate::scenario::{Scenario, headings};
 use crate::stand_in::{self, agent, given, has, prompt};
 
-fn isolated(script: &str, settings: &str, worker: &str) -> Scenario {
+/// A project whose worker runs `script` in a worktree.
+fn in_worktree(script: &str, settings: &str, worker_settings: &str) -> Scenario {
     let s = Scenario::new();
     s.configure(
         script,
         settings,
-        &format!("\nworkspace = \"worktree\"\n{worker}"),
+        &format!("\nworkspace = \"worktree\"\n{worker_settings}"),
     );
     s
 }
 
-fn changed(s: &Scenario, branch: &str) -> Vec<String> {
-    s.git(&["diff", "--name-only", &format!("main...fbatch/{branch}")])
-        .lines()
-        .map(str::to_owned)
-        .collect()
+fn changed_files(s: &Scenario, branch: &str) -> Vec<String> {
+    let names = s.git(&["diff", "--name-only", &format!("main...fbatch/{branch}")]);
+    names.lines().map(str::to_owned).collect()
 }
 
 #[test]
-fn changes_go_to_a_branch_even_after_a_failure_and_the_checkout_stays_the_persons() {
-    let s = isolated(
-        r#"[ "$FBATCH_TITLE" = Idle ] || echo new >> README.md; [ "$FBATCH_TITLE" != Bad ]"#,
-        "",
-        "",
-    );
+fn changes_go_to_a_branch_even_after_a_failure_and_the_users_checkout_is_untouched() {
+    let script =
+        r#"[ "$FBATCH_TITLE" = Idle ] || echo new >> README.md; [ "$FBATCH_TITLE" != Bad ]"#;
+    let s = in_worktree(script, "", "");
     s.write("staged.txt", "staged\n")
         .git(&["add", "staged.txt"]);
-    s.write("README.md", "Half a thought.\n")
-        .inbox(headings(&["Good", "Bad", "Idle"]))
+    s.write("README.md", "Half a thought.\n");
+
+    s.inbox(headings(&["Good", "Bad", "Idle"]))
         .fbatch(&["run"], 1);
-    assert_eq!(
-        s.git(&["branch", "--list", "fbatch/*", "--format=%(refname:short)"]),
-        "fbatch/bad\nfbatch/good\n"
-    );
-    for branch in ["good", "bad"] {
+
+    let branches = s.git(&["branch", "--list", "fbatch/*", "--format=%(refname:short)"]);
+    assert_eq!(branches, "fbatch/bad\nfbatch/good\n");
+    for branch in branches.lines() {
         assert_eq!(
-            s.git(&["show", &format!("fbatch/{branch}:README.md")]),
+            s.git(&["show", &format!("{branch}:README.md")]),
             "A project.\nnew\n"
         );
     }
@@ -48,26 +45,27 @@ fn changes_go_to_a_branch_even_after_a_failure_and_the_checkout_stays_the_person
         s.git(&["status", "--porcelain"]),
         " M README.md\nA  staged.txt\n"
     );
-    assert_eq!(
-        (
-            s.read("README.md").as_str(),
-            s.git(&["worktree", "list"]).lines().count()
-        ),
-        ("Half a thought.\n", 1)
-    );
+    assert_eq!(s.read("README.md"), "Half a thought.\n");
+    assert_eq!(s.git(&["worktree", "list"]).lines().count(), 1);
 }
 
 #[test]
 fn inputs_copies_and_setup_are_there_but_not_on_the_branch() {
-    let own = "copy = [\".env\"]\nsetup = [\"sh\", \"-c\", \"echo built > built.txt\"]";
-    let s = isolated("cat designs/map.md .env built.txt > seen.txt", "", own);
+    let worker_settings = "copy = [\".env\"]\nsetup = [\"sh\", \"-c\", \"echo built > built.txt\"]";
+    let s = in_worktree(
+        "cat designs/map.md .env built.txt > seen.txt",
+        "",
+        worker_settings,
+    );
     s.write(
         "designs/map.md",
         "---\ntitle: Map\nnext_action: draw it\n---\nUncommitted.\n",
-    )
-    .write(".env", "port=1\n");
+    );
+    s.write(".env", "port=1\n");
+
     s.fbatch(&["run"], 0);
-    assert_eq!(changed(&s, "map"), ["seen.txt"]);
+
+    assert_eq!(changed_files(&s, "map"), ["seen.txt"]);
     has(
         &s.git(&["show", "fbatch/map:seen.txt"]),
         "Uncommitted.\nport=1\nbuilt\n",
@@ -76,41 +74,42 @@ fn inputs_copies_and_setup_are_there_but_not_on_the_branch() {
 
 #[test]
 fn a_failed_setup_calls_no_worker() {
-    let s = isolated(
+    let s = in_worktree(
         "",
         "",
         "setup = [\"sh\", \"-c\", \"echo no network; exit 7\"]",
     );
+
     s.inbox(headings(&["One"])).fbatch(&["run"], 1);
+
     assert_eq!(s.starts().len(), 0);
     has(&s.summary(), "no network");
 }
 
 #[test]
 fn an_item_starts_from_the_work_before_it_even_through_one_that_changed_nothing() {
-    let s = isolated(
+    let s = in_worktree(
         r#"[ "$FBATCH_TITLE" = Review ] || touch "$FBATCH_TITLE""#,
         "",
         "",
     );
-    s.inbox("# Ship\nafter: review, side\n\n# Review\nafter: build\n\n# Build\n\n# Side\n")
-        .fbatch(&["run"], 0);
-    assert_eq!(changed(&s, "side"), ["Side"]);
-    assert_eq!(changed(&s, "ship"), ["Build", "Ship", "Side"]);
+    s.inbox("# Ship\nafter: review, side\n\n# Review\nafter: build\n\n# Build\n\n# Side\n");
+
+    s.fbatch(&["run"], 0);
+
+    assert_eq!(changed_files(&s, "side"), ["Side"]);
+    assert_eq!(changed_files(&s, "ship"), ["Build", "Ship", "Side"]);
 }
 
 #[test]
-fn outside_git_an_agent_works_in_its_items_folder() {
+fn outside_git_an_agent_works_in_its_items_directory() {
     let s = Scenario::outside_git();
     stand_in::configure(&s, "claude", "echo drawn > map.txt; result Done", "", "");
+
     s.inbox(headings(&["Map"])).fbatch(&["run"], 0);
-    assert_eq!(
-        (
-            s.run_file("map/map.txt").as_str(),
-            s.read("map.txt").as_str()
-        ),
-        ("drawn\n", "")
-    );
+
+    assert_eq!(s.run_file("map/map.txt"), "drawn\n");
+    assert!(!s.root.join("map.txt").exists());
 }
 
 #[test]
@@ -122,50 +121,57 @@ fn a_failed_check_goes_back_to_the_same_session_and_is_recorded() {
         "verify",
         "touch litter; grep -q v2 map.txt || { echo 'needs a v2'; exit 5; }",
     );
+
     s.inbox(headings(&["Map"])).fbatch(&["run"], 0);
+
     has(&prompt(&s, 1), "needs a v2");
     has(&given(&s, "args", 1), "--resume s1");
-    assert_eq!(changed(&s, "map"), ["map.txt"]);
-    let record: serde_json::Value = serde_json::from_str(&s.run_file("map/metadata.json")).unwrap();
+    assert_eq!(changed_files(&s, "map"), ["map.txt"]);
+    has(&s.summary(), "checked by `verify`");
+
+    let metadata: serde_json::Value =
+        serde_json::from_str(&s.run_file("map/metadata.json")).unwrap();
     for (attempt, status) in [(0, 5), (1, 0)] {
         assert_eq!(
-            record["attempts"][attempt]["check"],
+            metadata["attempts"][attempt]["check"],
             json!({"command": ["verify"], "exit_status": status})
         );
     }
-    assert_eq!(
-        (
-            &record["branches"][0]["files"],
-            &record["branches"][0]["insertions"]
-        ),
-        (&json!(1), &json!(1))
-    );
-    has(&s.summary(), "checked by `verify`");
+    assert_eq!(metadata["branches"][0]["files"], 1);
+    assert_eq!(metadata["branches"][0]["insertions"], 1);
 }
 
 #[test]
 fn a_check_that_never_passes_fails_the_item_and_keeps_the_work() {
-    let s = isolated("echo try >> map.txt", "attempts = 2", "check = [\"false\"]");
+    let s = in_worktree("echo try >> map.txt", "attempts = 2", "check = [\"false\"]");
+
     s.inbox(headings(&["Map"])).fbatch(&["run"], 1);
+
     assert_eq!(s.git(&["show", "fbatch/map:map.txt"]), "try\ntry\n");
     has(&s.read("ideas/failed.md"), "the check `false` failed");
 }
 
 #[test]
-fn a_check_that_is_not_installed_is_found_out_before_the_worker_is_paid() {
-    let s = isolated("", "", "check = [\"nonesuch\"]");
+fn a_check_that_is_not_installed_is_noticed_before_the_worker_runs() {
+    let s = in_worktree("", "", "check = [\"nonesuch\"]");
+
     s.inbox(headings(&["Map"])).fbatch(&["run"], 3);
-    assert_eq!((s.starts().len(), s.failed().len()), (0, 0));
+
+    assert_eq!(s.starts().len(), 0);
+    assert_eq!(s.failed().len(), 0);
 }
 
 #[test]
 fn rejected_work_is_not_merged_with_an_item_that_came_after_it() {
-    let s = isolated(r#"touch "$FBATCH_TITLE""#, "", "");
+    let s = in_worktree(r#"touch "$FBATCH_TITLE""#, "", "");
     s.inbox("# Base\n\n# Top\nafter: base\n")
         .fbatch(&["run"], 0);
     s.fbatch(&["reject", "base"], 0);
+
+    let accept = s.fbatch(&["accept", "top"], 1);
+
     has(
-        &s.fbatch(&["accept", "top"], 1).stderr,
+        &accept.stderr,
         "it holds the work of “Base”, which was rejected",
     );
     assert!(!s.root.join("Base").exists());
@@ -174,29 +180,28 @@ fn rejected_work_is_not_merged_with_an_item_that_came_after_it() {
 
 #[test]
 fn work_that_was_merged_with_a_later_item_is_not_called_rejected() {
-    let s = isolated(r#"touch "$FBATCH_TITLE""#, "", "");
+    let s = in_worktree(r#"touch "$FBATCH_TITLE""#, "", "");
     s.inbox("# Base\n\n# Top\nafter: base\n")
         .fbatch(&["run"], 0);
-    has(
-        &s.fbatch(&["accept", "top"], 0).stdout,
-        "with the work that it came after: “Base”",
-    );
-    has(
-        &s.fbatch(&["reject", "base"], 1).stderr,
-        "already merged into `main`",
-    );
-    assert!(!s.summary().contains("- [ ] Accept"));
+
+    let accept = s.fbatch(&["accept", "top"], 0);
+    has(&accept.stdout, "with the work that it came after: “Base”");
+
+    let reject = s.fbatch(&["reject", "base"], 1);
+    has(&reject.stderr, "already merged into `main`");
+
+    let summary = s.summary();
+    has(&summary, "Base");
+    assert!(!summary.contains("- [ ] Accept"), "{summary}");
 }
 
 #[test]
 fn a_repository_that_can_have_no_branch_pauses_the_worker_and_fails_no_item() {
-    let s = isolated("", "", "");
+    let s = in_worktree("", "", "");
     s.git(&["branch", "fbatch"]);
-    has(
-        &s.inbox(headings(&["One", "Two"]))
-            .fbatch(&["run"], 3)
-            .stderr,
-        "the branch fbatch/one cannot be made",
-    );
+
+    let run = s.inbox(headings(&["One", "Two"])).fbatch(&["run"], 3);
+
+    has(&run.stderr, "the branch fbatch/one cannot be made");
     assert!(s.failed().is_empty());
 }
