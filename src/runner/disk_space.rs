@@ -1,35 +1,49 @@
-//! A runner starts only on a disk that takes its writes. `watch` waits for that; `run` leaves the work for later.
+//! Checks that the disk can take a runner's writes.
 
 use std::io::Write;
+use std::path::Path;
+use std::time::Duration;
 
-use super::POLL;
-use crate::base::error::{IoContext, Result};
-use crate::fs::lock;
+use super::POLL_INTERVAL;
+use crate::base::error::{Error, IoContext, LogErr, Result};
+use crate::base::poll;
+use crate::fs::state_dir;
 use crate::model::project::Project;
+use crate::sys;
 
-/// Call it before signals are caught, so that Ctrl-C ends the wait.
-pub fn find(project: &Project, wait: bool) -> bool {
-    let mut told = false;
-    while let Some(error) = probe(project)
+/// Enough for a new ledger and the first pages.
+const PROBE_BYTES: usize = 64 * 1024;
+const BYTES_PER_MB: u64 = 1024 * 1024;
+
+/// Tries a write, and returns the error if the disk is full or read-only.
+///
+/// Any other error is left to the step that it holds up, which can say more about it.
+pub fn write_error(project: &Project) -> Option<Error> {
+    write_probe(&project.state_dir())
         .err()
-        .filter(|error| error.is_disk_unwritable())
-    {
-        if !std::mem::replace(&mut told, true) {
-            tracing::error!("no work starts: {error}");
-        }
-        if !wait {
-            return false;
-        }
-        std::thread::sleep(POLL);
-    }
-    true
+        .filter(Error::is_disk_unwritable)
 }
 
-fn probe(project: &Project) -> Result<()> {
-    let state = project.state_dir();
-    lock::prepare_state(&state)?;
-    // Enough for a new ledger and the first pages.
-    tempfile::tempfile_in(&state)
-        .and_then(|mut file| file.write_all(&[1; 1 << 16]))
-        .context("write to", &state)
+/// Blocks until [`write_error`] finds nothing.
+pub fn wait_until_writable(project: &Project) {
+    poll::until(Duration::MAX, POLL_INTERVAL, || {
+        write_error(project).is_none()
+    });
+}
+
+fn write_probe(dir: &Path) -> Result<()> {
+    state_dir::prepare(dir)?;
+    tempfile::tempfile_in(dir)
+        .and_then(|mut file| file.write_all(&[1; PROBE_BYTES]))
+        .context("write to", dir)
+}
+
+/// Returns a message for the user if less than `disk.min_free_mb` is free.
+pub fn shortage(project: &Project) -> Option<String> {
+    // Not every file system can say, and that must not hold up work.
+    let free_mb = sys::files::available_space(&project.root).log_debug()? / BYTES_PER_MB;
+    let min_mb = project.config.disk.min_free_mb;
+
+    (free_mb < min_mb)
+        .then(|| format!("the disk has only {free_mb} MB free, and `disk.min_free_mb` is {min_mb}; free some space"))
 }

@@ -1,131 +1,184 @@
-//! The machine is held awake exactly while there is work, running or due. If it sleeps anyway, the summary says so.
+//! Keeps the machine awake while there is work, and notices if it has slept anyway.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::{Phase, Runner};
+use crate::base::clock::Clock;
 use crate::base::time;
 use crate::model::stored::Event;
-use crate::schedule::start_events;
-use crate::sys::sleep_inhibitor::WakeLock;
+use crate::schedule::{ScheduleContext, start_events};
+use crate::sys::sleep_inhibitor::{WakeLock, WakeLockError};
 
-/// Work that is over sooner starts no inhibitor, so a short item costs no process.
-const BRIEF: Duration = Duration::from_secs(1);
-/// A smaller gap between the clocks may be the wall clock being set right.
-const SLEEP: Duration = Duration::from_secs(30);
+/// Work that is over sooner than this takes no wake lock, so a short item costs no extra process.
+const INHIBIT_DELAY: Duration = Duration::from_secs(1);
+/// A smaller gap between the two clocks may be the wall clock being corrected.
+const MIN_SLEEP: Duration = Duration::from_secs(30);
 
+/// Holds a wake lock for as long as it is needed.
 #[derive(Default)]
-pub struct Vigil {
-    hold: Hold,
-    warned: bool,
-    /// Both clocks at the last wake-up.
-    woke: Option<(Timestamp, Instant)>,
+pub struct SleepInhibitor {
+    state: InhibitorState,
+    has_warned: bool,
 }
 
 #[derive(Default)]
-enum Hold {
+enum InhibitorState {
     #[default]
-    Idle,
-    Due(Instant),
+    Off,
+    /// The lock is taken at this time, if it is still needed.
+    Pending(Instant),
     Held(WakeLock),
-    /// It is tried again with the next spell of work.
-    Refused,
+    /// The system refused. It is tried again with the next stretch of work.
+    Failed,
 }
 
-/// How long the machine slept between two readings of the wall clock, between which it was `awake`.
-fn slept(from: Timestamp, to: Timestamp, awake: Duration) -> Option<Duration> {
-    Some(time::between(from, to).saturating_sub(awake)).filter(|gap| *gap > SLEEP)
-}
-
-impl Vigil {
-    /// Returns how soon it must be called again.
-    fn keep(&mut self, wanted: bool) -> Duration {
-        let now = Instant::now();
-        let hold = match std::mem::take(&mut self.hold) {
-            _ if !wanted => Ok(Hold::Idle),
-            Hold::Idle => Ok(Hold::Due(now + BRIEF)),
-            Hold::Due(at) if at <= now => WakeLock::acquire().map(Hold::Held),
-            Hold::Held(mut awake) => awake.failure().map_or(Ok(Hold::Held(awake)), Err),
-            hold => Ok(hold),
-        };
-        self.hold = hold.unwrap_or_else(|why| {
-            if !std::mem::replace(&mut self.warned, true) {
-                tracing::warn!("the machine may go to sleep, as {why}; `keep_awake = false` stops fbatch from trying");
+impl SleepInhibitor {
+    /// Keeps the machine awake from shortly after the first call until [`Self::release`].
+    ///
+    /// Returns when it must be called again, if it must.
+    pub fn hold(&mut self, now: Instant) -> Option<Instant> {
+        match &mut self.state {
+            InhibitorState::Off => self.state = InhibitorState::Pending(now + INHIBIT_DELAY),
+            InhibitorState::Pending(due) if *due <= now => match WakeLock::acquire() {
+                Ok(lock) => self.state = InhibitorState::Held(lock),
+                Err(error) => self.fail(&error),
+            },
+            InhibitorState::Held(lock) => {
+                if let Some(error) = lock.failure() {
+                    self.fail(&error);
+                }
             }
-            Hold::Refused
-        });
-        if let Hold::Due(at) = self.hold {
-            at - now
-        } else {
-            Duration::MAX
+            InhibitorState::Pending(_) | InhibitorState::Failed => {}
+        }
+
+        match self.state {
+            InhibitorState::Pending(due) => Some(due),
+            _ => None,
         }
     }
+
+    /// Lets the machine sleep.
+    pub fn release(&mut self) {
+        self.state = InhibitorState::Off;
+    }
+
+    fn fail(&mut self, error: &WakeLockError) {
+        if !self.has_warned {
+            tracing::warn!(
+                "the machine may go to sleep, as {error}; `keep_awake = false` stops fbatch from trying"
+            );
+        }
+        self.has_warned = true;
+        self.state = InhibitorState::Failed;
+    }
 }
 
-impl Runner {
-    /// Whether work is running, or will start by itself, as after a limit.
-    fn has_work(&self) -> bool {
-        let due = self.phase == Phase::Working && self.alarm.is_some();
-        due || self.pool.busy() > 0
-            || self
-                .ledger
-                .history()
-                .running()
-                .any(|(_, _, attempt)| self.owns(attempt))
+/// Detects sleep as time that passed on the wall clock and not on the monotonic one.
+pub struct SleepDetector {
+    last_wall: Timestamp,
+    last_instant: Instant,
+}
+
+impl SleepDetector {
+    pub fn new(clock: &dyn Clock) -> Self {
+        Self {
+            last_wall: clock.now(),
+            last_instant: clock.instant(),
+        }
     }
 
-    /// Takes or drops the hold before a wait. Returns how long that wait may be.
-    pub(super) fn keep_awake(&mut self) -> Duration {
-        self.vigil
-            .woke
-            .get_or_insert_with(|| (Timestamp::now(), Instant::now()));
-        self.vigil
-            .keep(self.project.config.keep_awake && self.has_work())
+    /// Returns how long the machine has slept since the last call, if it has.
+    pub fn check(&mut self, clock: &dyn Clock) -> Option<Duration> {
+        let last = std::mem::replace(self, Self::new(clock));
+        let awake = self
+            .last_instant
+            .saturating_duration_since(last.last_instant);
+        time_asleep(last.last_wall, self.last_wall, awake)
+    }
+}
+
+/// How long the machine slept between two readings of the wall clock, `awake` apart.
+fn time_asleep(from: Timestamp, to: Timestamp, awake: Duration) -> Option<Duration> {
+    let gap = time::between(from, to).saturating_sub(awake);
+    (gap > MIN_SLEEP).then_some(gap)
+}
+
+/// Returns the events that report in the summary that sleep held up work.
+pub fn sleep_events(context: ScheduleContext, asleep: Duration) -> Vec<Event> {
+    let mut events = Vec::new();
+    // Work that has not begun has no run yet to hold the notice.
+    if context.history.active().next().is_none() {
+        events.extend(start_events::run_opened(context, Path::exists));
     }
 
-    /// Records any sleep since the last wake-up that held up work.
-    pub(super) fn note_sleep(&mut self) {
-        let now = Timestamp::now();
-        let gap = self
-            .vigil
-            .woke
-            .replace((now, Instant::now()))
-            .and_then(|(wall, at)| slept(wall, now, at.elapsed()));
-        let Some(gap) = gap.filter(|_| self.has_work()) else {
-            return;
-        };
-        let project = &*self.project;
-        let text = format!(
-            "The machine woke after sleeping for {}",
-            time::format_duration(gap)
-        );
-        let _ = self.ledger.transact(|history| {
-            // Work that has not begun has no run yet in which to tell of it.
-            let unbegun = history.active().next().is_none();
-            let opening = start_events::open_run(project, history, now)
-                .1
-                .into_iter()
-                .filter(|_| unbegun);
-            Ok(opening.chain([Event::Notice { text }]).collect())
-        });
-    }
+    let text = format!(
+        "The machine woke after sleeping for {}",
+        time::format_duration(asleep)
+    );
+    events.push(Event::Notice { text });
+    events
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::clock::ManualClock;
+    use crate::schedule::fixture::{Fixture, entries};
+
+    fn asleep(wall_seconds: i64, awake_seconds: u64) -> Option<Duration> {
+        let to = Timestamp::from_second(wall_seconds).unwrap();
+        time_asleep(
+            Timestamp::UNIX_EPOCH,
+            to,
+            Duration::from_secs(awake_seconds),
+        )
+    }
 
     #[test]
     fn sleep_is_the_time_that_only_the_wall_clock_saw() {
-        let gap = |wall, awake| {
-            slept(
-                Timestamp::UNIX_EPOCH,
-                Timestamp::from_second(wall).unwrap(),
-                Duration::from_secs(awake),
-            )
-        };
-        assert_eq!(gap(3660, 60), Some(Duration::from_secs(3600)));
-        assert_eq!([gap(3600, 3600), gap(65, 60), gap(-3600, 60)], [None; 3]);
+        assert_eq!(asleep(3660, 60), Some(Duration::from_secs(3600)));
+        assert_eq!(asleep(3600, 3600), None);
+        assert_eq!(asleep(65, 60), None);
+        assert_eq!(asleep(-3600, 60), None);
+    }
+
+    #[test]
+    fn a_long_wait_is_not_sleep() {
+        let clock = ManualClock::new(Timestamp::UNIX_EPOCH);
+        let mut detector = SleepDetector::new(&clock);
+
+        clock.advance(Duration::from_secs(3600));
+        assert_eq!(detector.check(&clock), None);
+    }
+
+    #[test]
+    fn each_stretch_of_work_waits_before_it_takes_a_wake_lock() {
+        let clock = ManualClock::new(Timestamp::UNIX_EPOCH);
+        let mut inhibitor = SleepInhibitor::default();
+        let first_due = clock.instant() + INHIBIT_DELAY;
+        assert_eq!(inhibitor.hold(clock.instant()), Some(first_due));
+
+        clock.advance(INHIBIT_DELAY / 2);
+        assert_eq!(inhibitor.hold(clock.instant()), Some(first_due));
+
+        inhibitor.release();
+        assert_eq!(
+            inhibitor.hold(clock.instant()),
+            Some(clock.instant() + INHIBIT_DELAY)
+        );
+    }
+
+    #[test]
+    fn sleep_before_any_work_opens_a_run_to_report_it_in() {
+        let mut fixture = Fixture::new("", entries(&["A"]));
+        fixture.record_all(sleep_events(fixture.context(), Duration::from_secs(7200)));
+
+        let run = fixture.history.run.unwrap();
+        assert_eq!(
+            run.notices[0].1,
+            "The machine woke after sleeping for 2h 00m"
+        );
     }
 }

@@ -1,297 +1,191 @@
-//! The lines that a runner prints: what it will do, and then each item as it is seen, starts and ends.
-//! On a terminal it also keeps the live view up to date.
+//! The lines that a runner prints: its settings, and each item as it is seen, starts and ends.
+//!
+//! On a terminal, this also keeps the live view up to date.
 
 use std::collections::HashSet;
 
-use tracing::{error, info, warn};
+use jiff::Timestamp;
+use tracing::{info, warn};
 
 use super::RunOptions;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::error::Result;
 use crate::base::{text, time};
 use crate::git::Repo;
-use crate::model::config::{self, Worker, Workspace};
+use crate::model::config;
 use crate::model::history::{History, Job, TaskState};
 use crate::model::project::Project;
-use crate::model::stored::{Event, Item, Key, Kind, Record, State, Verdict};
-use crate::report::describe::{self, Spend};
-use crate::report::status::Progress;
-use crate::report::{View, cost_and_time, summary};
+use crate::model::stored::{
+    AttemptResult, AttemptStart, Event, Item, Key, Outcome, Record, State, Verdict,
+};
+use crate::report::summary::Headline;
+use crate::report::{Spend, View, describe};
 use crate::schedule::budget::dollars;
-use crate::schedule::{Readiness, ScheduleContext, WaitReason};
+use crate::schedule::{Phase, Queue, Readiness, ScheduleContext, WaitReason};
 use crate::terminal::live::{self, LiveViewGuard};
 use crate::terminal::{self, LiveView, RunningAttempt, Totals};
-use crate::worker::kinds;
+use crate::worker;
 
-/// More items than this at once are counted, not named.
-const NAMED: usize = 10;
+/// When more items than this appear or remain at once, the rest are only counted.
+const MAX_LISTED_ITEMS: usize = 10;
+const MAX_TITLE_CHARS: usize = 80;
 
+/// Logs a runner's progress, and remembers what it has said so as not to repeat it.
 pub struct ProgressLog {
-    /// `None` until the first queue.
-    known: Option<HashSet<Key>>,
-    returned: HashSet<Key>,
-    problems: HashSet<Diagnostic>,
-    _live: Option<LiveViewGuard>,
-}
-
-fn named(item: &Item) -> String {
-    format!(
-        "{} [{}]",
-        text::truncate(&text::one_line(&item.title), 80),
-        item.id()
-    )
-}
-
-/// One line about a worker.
-pub fn describe_worker(name: &str, worker: &Worker) -> String {
-    let what = match worker.kind {
-        Kind::Command => text::display_command(&worker.command),
-        Kind::Shell => "each entry's own `sh` blocks".to_owned(),
-        kind => [
-            Some(kind.name().to_owned()),
-            worker.model.clone(),
-            Some(kinds::describe_billing(worker)),
-        ]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join(", "),
-    };
-    let place = if worker.workspace() == Workspace::Worktree {
-        "in a worktree"
-    } else {
-        "in place"
-    };
-    let check = Some(&worker.check)
-        .filter(|check| !check.is_empty())
-        .map(|check| format!("; checked by `{}`", text::display_command(check)));
-    format!(
-        "worker {name}: {what}; {place}{}",
-        check.unwrap_or_default()
-    )
-}
-
-fn settings(project: &Project, options: &RunOptions) {
-    let config = &project.config;
-    for (name, worker) in &config.workers {
-        let default = config.workers.len() > 1 && config.default_worker() == Some(name);
-        info!(
-            "{}{}",
-            describe_worker(name, worker),
-            if default { " (the default)" } else { "" }
-        );
-    }
-    let limits = [
-        Some(format!("{} at once", config.concurrency)),
-        config
-            .attempts
-            .map(|attempts| text::pluralize(attempts as usize, "attempt")),
-        Some(format!("{} an attempt", config.timeout)),
-        Some(format!("{} a run", dollars(config.budget_usd))),
-        config.hours.map(|hours| format!("only during {hours}")),
-        options.until.map(|until| format!("until {until}")),
-        options
-            .watch
-            .then(|| format!("new text starts after {} unchanged", config.settle)),
-    ];
-    info!(
-        "limits: {}",
-        limits.into_iter().flatten().collect::<Vec<_>>().join(", ")
-    );
+    /// The items of the last queue. `None` before the first.
+    known_items: Option<HashSet<Key>>,
+    reappeared_items: HashSet<Key>,
+    /// Without their line numbers, so that one that has only moved is not printed again.
+    diagnostics: HashSet<Diagnostic>,
+    _live_view: Option<LiveViewGuard>,
 }
 
 impl ProgressLog {
+    /// Logs the settings and anything that will hold up work, and starts the live view.
     pub fn open(
         project: &Project,
         options: &RunOptions,
         history: &History,
         repo: &Result<Option<Repo>>,
+        now: Timestamp,
     ) -> Self {
         let config = &project.config;
         if options.watch {
-            let designs = config
-                .designs
-                .iter()
-                .map(|glob| format!(", {glob}"))
-                .collect::<String>();
+            let sources: Vec<&str> = std::iter::once(&config.inbox)
+                .chain(&config.designs)
+                .map(String::as_str)
+                .collect();
             info!(
-                "watching {}{designs} in {}",
-                config.inbox,
+                "watching {} in {}",
+                sources.join(", "),
                 project.root.display()
             );
         }
-        settings(project, options);
-        match repo {
-            Ok(None) => info!(
-                "this is not a git repository, so nothing is committed and no worktree is made"
-            ),
-            Ok(Some(repo)) => repo
-                .commit_blocker()
-                .filter(|_| config.git.commit)
-                .iter()
-                .for_each(|why| warn!("commits will wait: {why}")),
-            Err(error) => warn!("nothing can be committed: {error}"),
-        }
+        log_settings(project, options);
+        log_repo(project, repo);
+
         if history.paused {
             warn!("the queue is paused; `fbatch resume` goes on");
         }
-        config
-            .workers
-            .keys()
-            .for_each(|name| paused(name, history, project));
-        let live = LiveViewGuard::start(LiveView {
+        for name in config.workers.keys() {
+            log_pause(name, project, history, now);
+        }
+
+        let live_view = LiveViewGuard::start(LiveView {
             state_dir: project.state_dir(),
             colour: terminal::has_colour(),
             ..LiveView::default()
         });
         show_running(history);
+
         Self {
-            known: None,
-            returned: HashSet::new(),
-            problems: HashSet::new(),
-            _live: live,
+            known_items: None,
+            reappeared_items: HashSet::new(),
+            diagnostics: HashSet::new(),
+            _live_view: live_view,
         }
     }
 
-    pub fn queue(&mut self, situation: ScheduleContext) {
-        let queue = situation.queue;
-        let history = situation.history;
-        // A problem that has only moved to another line is no news.
-        let unplaced = |problem: &Diagnostic| Diagnostic {
-            line: 0,
-            ..problem.clone()
-        };
-        queue
-            .diagnostics
-            .iter()
-            .filter(|problem| !self.problems.contains(&unplaced(problem)))
-            .for_each(terminal::print_diagnostic);
-        self.problems = queue.diagnostics.iter().map(unplaced).collect();
-        let (mut new, mut returned) = (Vec::new(), HashSet::new());
-        for item in &queue.items {
+    /// Logs what is new in the queue of `context`.
+    pub fn queue(&mut self, context: ScheduleContext) {
+        self.print_new_diagnostics(context.queue);
+
+        let mut new_items = Vec::new();
+        let mut reappeared = HashSet::new();
+        for item in &context.queue.items {
             let is_new = self
-                .known
+                .known_items
                 .as_ref()
                 .is_none_or(|known| !known.contains(&item.key));
-            if !is_new && history.final_state(&item.key).is_none() {
+            if !is_new && context.history.final_state(&item.key).is_none() {
                 continue;
             }
-            match situation.readiness(item) {
+
+            match context.readiness(item) {
                 Readiness::Reappeared { this_run } => {
-                    returned.insert(item.key.clone());
-                    if !self.returned.contains(&item.key) {
-                        let fate = if this_run {
+                    if !self.reappeared_items.contains(&item.key) {
+                        let effect = if this_run {
                             "it is taken out again"
                         } else {
                             "it waits in the inbox"
                         };
                         warn!(
-                            "{} has completed before, so {fate}; `fbatch retry {}` runs it again",
-                            named(item),
+                            "{} has completed before, so {effect}; `fbatch retry {}` runs it again",
+                            label(item),
                             item.id()
                         );
                     }
+                    reappeared.insert(item.key.clone());
                 }
                 Readiness::Done => {}
-                Readiness::Waiting(hold) if is_new => new.push((item, Some(hold))),
-                _ if is_new => new.push((item, None)),
+                _ if is_new => new_items.push(item),
                 _ => {}
             }
         }
-        if new.len() > NAMED || self.known.is_none() {
-            info!("{} queued", text::pluralize(new.len(), "item"));
+
+        if new_items.len() > MAX_LISTED_ITEMS || self.known_items.is_none() {
+            info!("{} queued", text::pluralize(new_items.len(), "item"));
         }
-        let worth_telling = |hold: &WaitReason| {
-            !matches!(hold, WaitReason::WorkerPaused(..) | WaitReason::QueuePaused)
-        };
-        for (item, hold) in new.iter().take(NAMED) {
-            let why = hold
-                .as_ref()
-                .filter(|hold| worth_telling(hold))
-                .map(|hold| format!(": {}", hold.describe(situation.now, situation.project)));
-            info!("seen       {}{}", named(item), why.unwrap_or_default());
+        for item in new_items.iter().take(MAX_LISTED_ITEMS) {
+            log_seen(item, context);
         }
-        self.known = Some(queue.items.iter().map(|item| item.key.clone()).collect());
-        self.returned = returned;
+
+        self.known_items = Some(
+            context
+                .queue
+                .items
+                .iter()
+                .map(|item| item.key.clone())
+                .collect(),
+        );
+        self.reappeared_items = reappeared;
     }
 
-    pub fn record(&self, record: &Record, history: &History, project: &Project) {
+    fn print_new_diagnostics(&mut self, queue: &Queue) {
+        let mut current = HashSet::new();
+        for diagnostic in &queue.diagnostics {
+            let without_line = Diagnostic {
+                line: 0,
+                ..diagnostic.clone()
+            };
+            if !self.diagnostics.contains(&without_line) {
+                terminal::print_diagnostic(diagnostic);
+            }
+            current.insert(without_line);
+        }
+        self.diagnostics = current;
+    }
+
+    /// Logs a new record of the ledger, if the user would want to know of it.
+    pub fn record(&self, record: &Record, context: ScheduleContext) {
+        let ScheduleContext {
+            project,
+            history,
+            now,
+            ..
+        } = context;
         if matches!(record.event, Event::Started { .. } | Event::Ended { .. }) {
             show_running(history);
         }
+
         let job = record.event.keys().first().and_then(|key| history.job(key));
         match (&record.event, job) {
             (Event::Started { task, start, .. }, Some(job)) => {
-                let number = job.tasks.get(task).map_or(1, |task| {
-                    task.attempts
-                        .iter()
-                        .filter(|one| one.started < record.at && one.counts_as_failure())
-                        .count()
-                        + 1
-                });
-                let again = if number > 1 {
-                    format!(", attempt {number}")
-                } else {
-                    String::new()
-                };
-                let on = start
-                    .remote
-                    .as_ref()
-                    .map(|remote| format!(" on {}", remote.machine))
-                    .unwrap_or_default();
-                info!(
-                    "started    {}{} with {}{on}{again}",
-                    named(&job.item),
-                    part(task),
-                    start.worker
-                );
+                log_started(job, task, start, record.at)
             }
-            (
-                Event::Ended {
-                    task,
-                    result: ending,
-                    ..
-                },
-                Some(job),
-            ) => {
-                let attempt = job.tasks.get(task).and_then(|task| {
-                    task.attempts
-                        .iter()
-                        .rfind(|one| one.end.as_ref().is_some_and(|end| end.at == record.at))
-                });
-                let Some(attempt) = attempt else { return };
-                match (&ending.verdict, job.task_state(task)) {
-                    (Verdict::Unavailable(_), _) => {}
-                    (Verdict::Succeeded, _) => attempt.open_questions().for_each(|asked| {
-                        info!(
-                            "asks       {}: {}",
-                            named(&job.item),
-                            text::one_line(&asked.question)
-                        )
-                    }),
-                    (Verdict::Failed { .. } | Verdict::Fatal { .. }, TaskState::Failed { .. })
-                        if job.tasks.len() == 1 => {}
-                    _ => info!(
-                        "attempt at {}{} {}",
-                        named(&job.item),
-                        part(task),
-                        text::one_line(&describe::attempt_end(attempt))
-                    ),
-                }
-                if matches!(ending.verdict, Verdict::Unavailable(_)) || ending.pause.is_some() {
-                    paused(&attempt.start.worker, history, project);
-                }
+            (Event::Ended { task, result, .. }, Some(job)) => {
+                log_ended(job, task, result, record.at, context)
             }
-            (Event::Finished { outcome, .. }, Some(job)) => {
-                finished(job, outcome.state, &outcome.cause)
-            }
+            (Event::Finished { outcome, .. }, Some(job)) => log_finished(job, outcome),
             (
                 Event::CircuitOpened { worker, .. }
                 | Event::Paused {
                     worker: Some(worker),
                 },
                 _,
-            ) => paused(worker, history, project),
+            ) => {
+                log_pause(worker, project, history, now);
+            }
             (Event::Paused { worker: None }, _) => {
                 info!("paused: nothing new starts until `fbatch resume`")
             }
@@ -304,6 +198,7 @@ impl ProgressLog {
         }
     }
 
+    /// Logs that the settings on disk are not those in force.
     pub fn settings_changed(&self) {
         warn!(
             "{} or a recipe has changed; `fbatch resume` or a restart takes it up",
@@ -311,91 +206,231 @@ impl ProgressLog {
         );
     }
 
+    /// Logs the settings after a reload, if they differ.
     pub fn reloaded(&self, old: &Project, new: &Project, options: &RunOptions) {
         if old.config != new.config {
             info!("took up the new {}", config::FILE_NAME);
-            settings(new, options);
+            log_settings(new, options);
         }
     }
 
-    pub fn trouble(&self, trouble: Option<&str>) {
-        match trouble {
-            Some(trouble) => error!("no new work starts: {trouble}"),
-            None => info!("work goes on"),
-        }
-    }
-
-    pub fn leaving(&self, why: &str, at_once: bool, running: usize) {
+    /// Logs why the runner is exiting, and what becomes of its `running` attempts.
+    pub fn exiting(&self, reason: &str, phase: Phase, running: usize) {
         let attempts = text::pluralize(running, "running attempt");
-        match running {
-            0 => info!("{why}"),
-            _ if at_once => info!("{why}: stopping {attempts}; the work stays queued"),
-            _ => {
-                info!("{why}: waiting for {attempts}; Ctrl-C or `fbatch stop --now` does not wait")
-            }
+        if running == 0 {
+            info!("{reason}");
+        } else if phase == Phase::Stopping {
+            info!("{reason}: stopping {attempts}; the work stays queued");
+        } else {
+            info!("{reason}: waiting for {attempts}; Ctrl-C or `fbatch stop --now` does not wait");
         }
     }
 
+    /// Logs the items that are left, and the summary's headline.
     pub fn close(&self, view: &View) {
-        let left: Vec<_> = view
+        let remaining = view
             .rows
             .iter()
-            .filter(|row| !row.state.is_final() && row.state != State::Running)
-            .collect();
-        for row in left.iter().take(NAMED) {
+            .filter(|row| !row.state.is_final() && row.state != State::Running);
+        for row in remaining.take(MAX_LISTED_ITEMS) {
             info!(
                 "{:<10} {}: {}",
                 row.state,
-                named(row.item),
+                label(row.item),
                 view.reason(row).unwrap_or_default()
             );
         }
         info!(
             "{}; see {}",
-            summary::headline(view, 0),
+            Headline::new(view),
             view.context.project.summary_file()
         );
     }
 }
 
-fn show_running(history: &History) {
-    live::update(|board| {
-        let running = history
-            .running()
-            .map(|(job, task, attempt)| RunningAttempt {
-                key: job.item.key.clone(),
-                task: task.clone(),
-                title: text::truncate(&text::one_line(&job.item.title), 80) + &part(task),
-                started: attempt.started,
-                cost: Spend::of(job.attempts()).usd().map(dollars),
-            });
-        board.running = running.collect();
-        board.running.sort_by_key(|one| one.started);
-    });
+#[deprecated(note = "use worker::describe")]
+pub fn describe_worker(name: &str, worker: &config::Worker) -> String {
+    format!("worker {name}: {}", worker::describe(worker))
 }
 
-/// These need a look at every item, so they come from the publisher, at its pace.
-pub fn show_totals(view: &View) {
-    let progress = Progress::of(
-        view.rows
-            .iter()
-            .filter(|row| !row.is_being_edited())
-            .map(|row| row.state),
-    );
-    let totals = Totals {
-        done: progress.completed + progress.failed,
-        failed: progress.failed,
-        total: progress.total,
-        cost: cost_and_time::spend(view).describe(),
-        eta: view
-            .eta()
-            .map(|eta| time::saturating_add(view.context.now, eta)),
+fn log_settings(project: &Project, options: &RunOptions) {
+    let config = &project.config;
+    for (name, worker) in &config.workers {
+        let is_default = config.workers.len() > 1 && config.default_worker() == Some(name);
+        let suffix = if is_default { " (the default)" } else { "" };
+        info!("worker {name}: {}{suffix}", worker::describe(worker));
+    }
+
+    let mut limits = vec![format!("{} at once", config.concurrency)];
+    if let Some(attempts) = config.attempts {
+        limits.push(text::pluralize(attempts as usize, "attempt"));
+    }
+    limits.push(format!("{} an attempt", config.timeout));
+    limits.push(format!("{} a run", dollars(config.budget_usd)));
+    if let Some(hours) = config.hours {
+        limits.push(format!("only during {hours}"));
+    }
+    if let Some(until) = options.until {
+        limits.push(format!("until {until}"));
+    }
+    if options.watch {
+        limits.push(format!("new text starts after {} unchanged", config.settle));
+    }
+    info!("limits: {}", limits.join(", "));
+}
+
+fn log_repo(project: &Project, repo: &Result<Option<Repo>>) {
+    match repo {
+        Ok(None) => {
+            info!("this is not a git repository, so nothing is committed and no worktree is made")
+        }
+        Ok(Some(repo)) => {
+            if project.config.git.commit
+                && let Some(blocker) = repo.commit_blocker()
+            {
+                warn!("commits will wait: {blocker}");
+            }
+        }
+        Err(error) => warn!("nothing can be committed: {error}"),
+    }
+}
+
+fn log_pause(worker: &str, project: &Project, history: &History, now: Timestamp) {
+    let Some(pause) = history.pause_of(worker, now) else {
+        return;
     };
-    live::update(|board| board.totals = totals);
+    let until = match pause.until {
+        Some(until) => time::format_local(until, now, &project.zone),
+        None => "`fbatch resume`".to_owned(),
+    };
+    warn!(
+        "worker {worker} is paused until {until}: {}",
+        text::one_line(&pause.cause)
+    );
 }
 
-/// Names a task, unless it is the item's only one.
-fn part(task: &str) -> String {
+fn log_seen(item: &Item, context: ScheduleContext) {
+    match context.readiness(item) {
+        // A pause has a line of its own.
+        Readiness::Waiting(reason)
+            if !matches!(
+                reason,
+                WaitReason::WorkerPaused(..) | WaitReason::QueuePaused
+            ) =>
+        {
+            info!(
+                "seen       {}: {}",
+                label(item),
+                reason.describe(context.now, context.project)
+            );
+        }
+        _ => info!("seen       {}", label(item)),
+    }
+}
+
+fn log_started(job: &Job, task: &str, start: &AttemptStart, at: Timestamp) {
+    let mut line = format!(
+        "{}{} with {}",
+        label(&job.item),
+        task_suffix(task),
+        start.worker
+    );
+    if let Some(remote) = &start.remote {
+        line += &format!(" on {}", remote.machine);
+    }
+
+    // The history may already hold later attempts.
+    let attempts = job
+        .tasks
+        .get(task)
+        .into_iter()
+        .flat_map(|task| &task.attempts);
+    let failures = attempts
+        .filter(|attempt| attempt.started < at && attempt.counts_as_failure())
+        .count();
+    if failures > 0 {
+        line += &format!(", attempt {}", failures + 1);
+    }
+    info!("started    {line}");
+}
+
+fn log_ended(
+    job: &Job,
+    task: &str,
+    result: &AttemptResult,
+    at: Timestamp,
+    context: ScheduleContext,
+) {
+    let mut attempts = job
+        .tasks
+        .get(task)
+        .into_iter()
+        .flat_map(|task| &task.attempts);
+    let Some(attempt) =
+        attempts.rfind(|attempt| attempt.end.as_ref().is_some_and(|end| end.at == at))
+    else {
+        return;
+    };
+
+    let fails_job =
+        job.tasks.len() == 1 && matches!(job.task_state(task), TaskState::Failed { .. });
+    match result.verdict {
+        Verdict::Succeeded => {
+            for question in attempt.open_questions() {
+                info!(
+                    "asks       {}: {}",
+                    label(&job.item),
+                    text::one_line(&question.question)
+                );
+            }
+        }
+        // The line for the pause or for the job's end gives the cause.
+        Verdict::Unavailable(_) => {}
+        Verdict::Failed { .. } | Verdict::Fatal { .. } if fails_job => {}
+        _ => {
+            let end = text::one_line(&describe::attempt_end(attempt));
+            info!("attempt at {}{} {end}", label(&job.item), task_suffix(task));
+        }
+    }
+
+    if matches!(result.verdict, Verdict::Unavailable(_)) || result.pause.is_some() {
+        log_pause(
+            &attempt.start.worker,
+            context.project,
+            context.history,
+            context.now,
+        );
+    }
+}
+
+fn log_finished(job: &Job, outcome: &Outcome) {
+    let mut line = label(&job.item);
+
+    let effort = describe::effort(job).join(", ");
+    if !effort.is_empty() {
+        line += &format!(" in {effort}");
+    }
+    let facts = text::one_line(&outcome.facts.join(", "));
+    if !facts.is_empty() {
+        line += &format!(" ({facts})");
+    }
+    if !outcome.cause.is_empty() {
+        line += &format!(": {}", text::one_line(&outcome.cause));
+    }
+    info!("{:<10} {line}", outcome.state);
+}
+
+/// The item's title and id.
+fn label(item: &Item) -> String {
+    format!("{} [{}]", short_title(item), item.id())
+}
+
+fn short_title(item: &Item) -> String {
+    text::truncate(&text::one_line(&item.title), MAX_TITLE_CHARS)
+}
+
+/// Names a task, unless it is its item's only one.
+fn task_suffix(task: &str) -> String {
     if task == "main" {
         String::new()
     } else {
@@ -403,36 +438,35 @@ fn part(task: &str) -> String {
     }
 }
 
-fn finished(job: &Job, state: State, cause: &str) {
-    let effort = describe::effort(job).join(", ");
-    let effort = if effort.is_empty() {
-        effort
-    } else {
-        format!(" in {effort}")
-    };
-    let found = job
-        .outcome()
-        .map(|outcome| text::one_line(&outcome.facts.join(", ")))
-        .filter(|found| !found.is_empty());
-    let effort = effort + &found.map(|found| format!(" ({found})")).unwrap_or_default();
-    info!(
-        "{state:<10} {}{effort}{}{}",
-        named(&job.item),
-        if cause.is_empty() { "" } else { ": " },
-        text::one_line(cause)
-    );
+fn show_running(history: &History) {
+    live::update(|view| {
+        view.running = history
+            .running()
+            .map(|(job, task, attempt)| RunningAttempt {
+                key: job.item.key.clone(),
+                task: task.clone(),
+                title: short_title(&job.item) + &task_suffix(task),
+                started: attempt.started,
+                cost: Spend::of(job.attempts()).usd().map(dollars),
+            })
+            .collect();
+        view.running.sort_by_key(|attempt| attempt.started);
+    });
 }
 
-fn paused(worker: &str, history: &History, project: &Project) {
-    let now = jiff::Timestamp::now();
-    if let Some(pause) = history.pause_of(worker, now) {
-        let until = pause.until.map_or_else(
-            || "`fbatch resume`".to_owned(),
-            |until| time::format_local(until, now, &project.zone),
-        );
-        warn!(
-            "worker {worker} is paused until {until}: {}",
-            text::one_line(&pause.cause)
-        );
-    }
+/// Updates the totals in the live view.
+///
+/// They depend on every item, so the publisher thread calls this, at its own pace.
+pub fn show_totals(view: &View) {
+    let progress = view.progress();
+    let totals = Totals {
+        done: progress.completed + progress.failed,
+        failed: progress.failed,
+        total: progress.total,
+        cost: view.spend().describe(),
+        eta: view
+            .eta()
+            .map(|eta| time::saturating_add(view.context.now, eta)),
+    };
+    live::update(|live_view| live_view.totals = totals);
 }

@@ -1,195 +1,246 @@
-//! Keeps the queue in step with the files.
+//! Watches the project's files, and keeps the queue in step with them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::wake::{Waker, Wakeup};
-use crate::base::error::Result;
+use crate::base::error::{IfFound, IoContext, LogErr, Result};
 use crate::base::text;
+use crate::fs::dir;
 use crate::fs::document::FileStamp;
-use crate::ledger::file;
+use crate::ledger;
 use crate::model::config;
 use crate::model::history::History;
+use crate::model::layout::RECIPES_DIR;
 use crate::model::project::Project;
 use crate::model::stored::Event;
 use crate::project::sources::{Sources, StalePaths};
 use crate::schedule::Queue;
 use crate::watch::{WatchTargets, Watcher};
 
-const RECIPES: &str = "recipes";
-
+/// The queue, and what is needed to find out cheaply whether it is out of date.
 pub struct SourceMonitor {
-    pub queue: Arc<Queue>,
+    queue: Arc<Queue>,
     sources: Sources,
     watcher: Watcher,
+    waker: Waker,
+    /// The files to check at the next refresh, beyond those that the watcher reports.
     stale: StalePaths,
-    /// The ledger has changed what the queue's items mean, even if no file has.
-    rebuild: bool,
-    summary: Option<FileStamp>,
-    settings: String,
+    /// The queue must be built again, even if the next refresh finds no file changed.
+    needs_rebuild: bool,
+    summary_stamp: Option<FileStamp>,
+    settings_digest: String,
 }
 
-/// What one look found changed.
+/// What a refresh found changed.
 #[derive(Default)]
-pub struct Seen {
-    pub queue: bool,
+pub struct Changes {
+    /// If the queue was built again, the one that it replaces.
+    pub replaced_queue: Option<Arc<Queue>>,
     pub summary: bool,
     /// The configuration or a recipe.
     pub settings: bool,
 }
 
 impl SourceMonitor {
-    pub fn new(project: &Project, patience: Duration, wakes: Waker) -> Result<Self> {
-        let sources = Sources::new(project, patience)?;
+    /// Starts watching. Text that is there from the start must settle for at most `max_settle`.
+    pub fn new(project: &Project, max_settle: Duration, waker: Waker) -> Result<Self> {
+        let sources = Sources::new(project, max_settle)?;
         Ok(Self {
             queue: Arc::default(),
-            watcher: watch(project, &sources, wakes),
+            watcher: start_watcher(project, &sources, waker.clone()),
+            waker,
             sources,
             stale: StalePaths::everything(),
-            rebuild: true,
-            summary: None,
-            settings: settings(project),
+            needs_rebuild: true,
+            summary_stamp: None,
+            settings_digest: settings_digest(project),
         })
     }
 
-    pub fn reconfigure(&mut self, project: &Project, wakes: Waker) -> Result<()> {
+    /// The queue as of the last refresh.
+    pub fn queue(&self) -> &Arc<Queue> {
+        &self.queue
+    }
+
+    /// Switches to the files that a new configuration names.
+    pub fn reconfigure(&mut self, project: &Project) -> Result<()> {
         self.sources.reconfigure(project)?;
-        self.watcher = watch(project, &self.sources, wakes);
-        (self.stale, self.rebuild, self.settings) =
-            (StalePaths::everything(), true, settings(project));
+        self.watcher = start_watcher(project, &self.sources, self.waker.clone());
+        self.stale = StalePaths::everything();
+        self.needs_rebuild = true;
+        self.settings_digest = settings_digest(project);
         Ok(())
     }
 
-    /// Looks at every file next time, in case an event was missed.
-    pub fn patrol(&mut self) {
+    /// Makes the next refresh check every file, in case an event was missed.
+    pub fn request_full_rescan(&mut self) {
         self.watcher.refresh();
         self.stale.everything = true;
     }
 
-    /// Looks at the inbox and the queued designs next time, without waiting for their events.
-    pub fn recheck(&mut self) {
+    /// Makes the next refresh check the inbox and the queued designs, without waiting for events.
+    pub fn request_recheck(&mut self) {
         let designs = self.queue.items.iter().filter(|item| item.is_design());
         self.stale
             .paths
             .extend(designs.map(|item| item.source.clone()));
-        (self.stale.inbox, self.rebuild) = (true, true);
+        self.stale.inbox = true;
+        self.needs_rebuild = true;
     }
 
-    /// Whether `source` still holds what the queue shows. If not, the next look has the news.
-    pub fn confirm(&mut self, project: &Project, source: &str, now: Timestamp) -> bool {
+    /// Reads `source` and the inbox again, and returns whether the queue is still up to date.
+    pub fn is_unchanged(&mut self, project: &Project, source: &str, now: Timestamp) -> bool {
         let stale = StalePaths {
+            everything: false,
             inbox: true,
             paths: vec![source.to_owned()],
-            everything: false,
         };
-        self.rebuild |= self.sources.refresh(project, &stale, now);
-        !self.rebuild
+        self.needs_rebuild |= self.sources.refresh(project, &stale, now);
+        !self.needs_rebuild
     }
 
-    /// A file's event may come later than a record that followed the edit, be it fbatch's, a worker's or the person's.
-    pub fn notice(&mut self, event: &Event, history: &History) {
+    /// Marks the files that may have been edited before `event` was recorded.
+    ///
+    /// The watcher's report of an edit can arrive later than a record that followed the edit.
+    pub fn on_event(&mut self, event: &Event, history: &History) {
         self.stale.inbox = true;
-        if matches!(event, Event::Archived { .. } | Event::Queued { .. }) {
-            for key in event.keys() {
-                let design = history.job(key).filter(|job| job.item.is_design());
-                self.stale
-                    .paths
-                    .extend(design.map(|job| job.item.source.clone()));
-                self.sources.forget(key);
-            }
-            self.rebuild = true;
+        if !matches!(event, Event::Archived { .. } | Event::Queued { .. }) {
+            return;
         }
+
+        for key in event.keys() {
+            if let Some(job) = history.job(key)
+                && job.item.is_design()
+            {
+                self.stale.paths.push(job.item.source.clone());
+            }
+            self.sources.forget(key);
+        }
+        self.needs_rebuild = true;
     }
 
-    /// Every record of `history` must have been [noticed](Self::notice).
-    pub fn look(&mut self, project: &Project, history: &History, now: Timestamp) -> Seen {
-        let changes = self.watcher.take_changes();
+    /// Reads the files that may have changed, and builds the queue again if it must.
+    ///
+    /// Every event of `history` must have been passed to [`Self::on_event`].
+    pub fn refresh(&mut self, project: &Project, history: &History, now: Timestamp) -> Changes {
+        let reported = self.watcher.take_changes();
         let mut stale = std::mem::take(&mut self.stale);
-        let mut seen = Seen::default();
-        stale.everything |= changes.everything;
-        let touched = |path: &str| stale.everything || changes.files.contains(&project.path(path));
-        if touched(&project.summary_file()) {
-            let stamp = FileStamp::of(&project.path(&project.summary_file()))
-                .filter(|stamp| !stamp.is_racy());
-            seen.summary = stamp.is_none() || std::mem::replace(&mut self.summary, stamp) != stamp;
+        stale.everything |= reported.everything;
+        let is_touched =
+            |path: &str| stale.everything || reported.files.contains(&project.path(path));
+
+        let mut changes = Changes::default();
+        if is_touched(&project.summary_file()) {
+            changes.summary = self.check_summary(project);
         }
-        if touched(config::FILE_NAME)
-            || changes
+        if is_touched(config::FILE_NAME)
+            || reported
                 .in_trees
                 .iter()
-                .any(|path| path.starts_with(project.path(RECIPES)))
+                .any(|path| path.starts_with(project.path(RECIPES_DIR)))
         {
-            let settings = settings(project);
-            seen.settings = std::mem::replace(&mut self.settings, settings) != self.settings;
+            changes.settings = self.check_settings(project);
         }
-        stale.inbox |= touched(&project.config.inbox);
-        let relative =
-            |path: &PathBuf| Some(path.strip_prefix(&project.root).ok()?.to_str()?.to_owned());
-        stale
-            .paths
-            .extend(changes.in_trees.iter().filter_map(relative));
-        let changed = !stale.is_empty() && self.sources.refresh(project, &stale, now);
-        seen.queue = std::mem::take(&mut self.rebuild) || changed;
-        if seen.queue {
-            self.queue = Arc::new(self.sources.queue(project, history, history.position));
+
+        stale.inbox |= is_touched(&project.config.inbox);
+        stale.paths.extend(
+            reported
+                .in_trees
+                .iter()
+                .filter_map(|path| relative_to(&project.root, path)),
+        );
+        if !stale.is_empty() {
+            self.needs_rebuild |= self.sources.refresh(project, &stale, now);
         }
-        seen
+
+        if self.needs_rebuild {
+            self.needs_rebuild = false;
+            let queue = Arc::new(self.sources.queue(project, history, history.position));
+            changes.replaced_queue = Some(std::mem::replace(&mut self.queue, queue));
+        }
+        changes
+    }
+
+    /// Returns whether the summary may have changed since the last call.
+    fn check_summary(&mut self, project: &Project) -> bool {
+        let stamp = FileStamp::of(&project.path(&project.summary_file()));
+        let Some(stamp) = stamp.filter(|stamp| !stamp.is_racy()) else {
+            return true;
+        };
+        self.summary_stamp.replace(stamp) != Some(stamp)
+    }
+
+    /// Returns whether the configuration or a recipe has changed since the last call.
+    fn check_settings(&mut self, project: &Project) -> bool {
+        let digest = settings_digest(project);
+        let changed = digest != self.settings_digest;
+        self.settings_digest = digest;
+        changed
     }
 }
 
-fn watch(project: &Project, sources: &Sources, wakes: Waker) -> Watcher {
+fn relative_to(root: &Path, path: &Path) -> Option<String> {
+    Some(path.strip_prefix(root).ok()?.to_str()?.to_owned())
+}
+
+fn start_watcher(project: &Project, sources: &Sources, waker: Waker) -> Watcher {
     let files = [
-        &project.config.inbox,
-        &project.summary_file(),
-        config::FILE_NAME,
-    ]
-    .map(|path| project.path(path));
+        project.path(&project.config.inbox),
+        project.path(&project.summary_file()),
+        project.path(config::FILE_NAME),
+        project.state_dir().join(ledger::file::FILE_NAME),
+    ];
+    let mut trees = sources.design_dirs();
+    trees.push(project.path(RECIPES_DIR));
     let targets = WatchTargets {
         root: project.root.clone(),
-        files: files
-            .into_iter()
-            .chain([project.state_dir().join(file::FILE_NAME)])
-            .collect(),
-        trees: sources
-            .design_dirs()
-            .into_iter()
-            .chain([project.path(RECIPES)])
-            .collect(),
+        files: files.into(),
+        trees,
     };
-    let watcher = Watcher::start(targets, project.config.poll.map(|poll| poll.0), move || {
-        wakes.send(Wakeup::Changed)
-    });
-    if let Some(reason) = watcher
-        .polling_reason()
-        .filter(|_| project.config.poll.is_none())
+
+    let poll_interval = project.config.poll.map(|period| period.0);
+    let watcher = Watcher::start(targets, poll_interval, move || waker.send(Wakeup::Changed));
+    if poll_interval.is_none()
+        && let Some(reason) = watcher.polling_reason()
     {
         tracing::warn!("looking for changes by polling: {reason}");
     }
     watcher
 }
 
-/// Stands for the content of the configuration and the recipes.
-fn settings(project: &Project) -> String {
-    let recipes = std::fs::read_dir(project.path(RECIPES))
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    let mut paths: Vec<_> = recipes
-        .filter(|path| path.extension().is_some_and(|end| end == "md") && path.is_file())
-        .collect();
-    paths.sort();
+/// A digest of the configuration and the recipes, for noticing that they have changed.
+///
+/// A file that cannot be read counts as empty. Loading it is what reports the error.
+fn settings_digest(project: &Project) -> String {
+    let mut paths = recipe_files(project).log_debug().unwrap_or_default();
     paths.push(project.path(config::FILE_NAME));
-    let texts: Vec<_> = paths
+
+    let texts: Vec<String> = paths
         .iter()
         .map(|path| {
-            std::fs::read(path)
-                .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
-                .unwrap_or_default()
+            let bytes = std::fs::read(path)
+                .if_found()
+                .context("read", path)
+                .log_debug()
+                .flatten();
+            String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
         })
         .collect();
     text::digest(&texts.iter().map(String::as_str).collect::<Vec<_>>())
+}
+
+fn recipe_files(project: &Project) -> Result<Vec<PathBuf>> {
+    let mut paths: Vec<_> = dir::list(&project.path(RECIPES_DIR))?
+        .iter()
+        .map(|entry| entry.path())
+        .filter(|path| {
+            path.extension().is_some_and(|extension| extension == "md") && path.is_file()
+        })
+        .collect();
+    paths.sort();
+    Ok(paths)
 }

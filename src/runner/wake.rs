@@ -1,45 +1,61 @@
-//! Everything that can wake the runner, through one channel.
+//! The one channel through which everything wakes the runner.
 
-use std::os::fd::OwnedFd;
+use std::io;
 use std::path::Path;
+use std::process::ChildStdout;
 use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::net::unix::pipe;
-use tokio::runtime::{Builder, Runtime};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::mpsc;
 
-use crate::base::error::{IoContext, Result};
+use crate::base::error::{IoContext, LogErr, Result};
+use crate::executor::ReplyListener;
 use crate::model::assignment::SupervisorReply;
+use crate::sys;
+use crate::sys::signal::StopRequest;
 
+/// A reply is one short line.
+const REPLY_BUFFER_BYTES: usize = 256;
+
+/// A reason for the runner to take a step.
 #[derive(Debug)]
 pub enum Wakeup {
-    /// Something may have changed.
+    /// A file, the ledger or the cluster may have changed.
     Changed,
+    /// The user pressed Ctrl-C.
     Interrupt,
+    /// The runner must stop its attempts and exit.
     Terminate,
-    /// A supervisor's reply, or `None` when it has gone.
-    Supervisor(u32, Option<SupervisorReply>),
+    SupervisorReplied {
+        pid: u32,
+        reply: SupervisorReply,
+    },
+    SupervisorExited {
+        pid: u32,
+    },
 }
 
+/// Wakes the runner from any thread.
 #[derive(Clone)]
 pub struct Waker(mpsc::UnboundedSender<Wakeup>);
 
 impl Waker {
-    pub fn send(&self, wake: Wakeup) {
-        // It fails only once the runner has left.
-        let _ = self.0.send(wake);
+    pub fn send(&self, wakeup: Wakeup) {
+        // This fails only once the runner has exited.
+        let _ = self.0.send(wakeup);
     }
 }
 
-pub struct Wakes {
+/// The receiving end. It also reads signals and supervisors' replies, without a thread for each.
+pub struct WakeupChannel {
     runtime: Runtime,
-    sender: Waker,
+    waker: Waker,
     receiver: mpsc::UnboundedReceiver<Wakeup>,
 }
 
-impl Wakes {
+impl WakeupChannel {
+    /// Makes the channel. From then on, SIGINT and SIGTERM arrive through it.
     pub fn new() -> Result<Self> {
         let here = Path::new(".");
         let runtime = Builder::new_current_thread()
@@ -47,61 +63,68 @@ impl Wakes {
             .build()
             .context("start a runner in", here)?;
         let (sender, receiver) = mpsc::unbounded_channel();
-        let sender = Waker(sender);
-        for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-            let _inside = runtime.enter();
-            let mut signals = signal(kind).context("watch for signals in", here)?;
-            let sender = sender.clone();
-            runtime.spawn(async move {
-                while signals.recv().await.is_some() {
-                    sender.send(if kind == SignalKind::interrupt() {
-                        Wakeup::Interrupt
-                    } else {
-                        Wakeup::Terminate
-                    });
-                }
+        let waker = Waker(sender);
+
+        let signal_waker = waker.clone();
+        sys::signal::on_stop_request(runtime.handle(), move |request| {
+            signal_waker.send(match request {
+                StopRequest::Interrupt => Wakeup::Interrupt,
+                StopRequest::Terminate => Wakeup::Terminate,
             });
-        }
+        })
+        .context("watch for signals in", here)?;
+
         Ok(Self {
             runtime,
-            sender,
+            waker,
             receiver,
         })
     }
 
-    pub fn sender(&self) -> Waker {
-        self.sender.clone()
+    pub fn waker(&self) -> Waker {
+        self.waker.clone()
     }
 
-    /// Passes on the replies of the supervisor `pid`, and then its end.
-    pub fn listen(&self, pid: u32, replies: OwnedFd) -> std::io::Result<()> {
-        let _inside = self.runtime.enter();
-        let mut lines =
-            BufReader::with_capacity(256, pipe::Receiver::from_owned_fd(replies)?).lines();
-        let sender = self.sender();
-        self.runtime.spawn(async move {
-            while let Ok(Some(line)) = lines.next_line().await {
-                serde_json::from_str(&line)
-                    .into_iter()
-                    .for_each(|reply| sender.send(Wakeup::Supervisor(pid, Some(reply))));
-            }
-            sender.send(Wakeup::Supervisor(pid, None));
-        });
-        Ok(())
+    /// Returns a listener that sends each supervisor's replies, and then its exit, to this channel.
+    pub fn reply_listener(&self) -> ReplyListener {
+        let runtime = self.runtime.handle().clone();
+        let waker = self.waker();
+        Box::new(move |pid, replies| forward_replies(&runtime, waker.clone(), pid, replies))
     }
 
-    /// All that has come, after waiting at most `longest` for the first.
-    pub fn wait(&mut self, longest: Duration) -> Vec<Wakeup> {
-        let mut wakes = Vec::new();
+    /// Returns every wake-up that has arrived, after waiting at most `timeout` for the first.
+    pub fn wait(&mut self, timeout: Duration) -> Vec<Wakeup> {
+        let mut wakeups = Vec::new();
         self.runtime.block_on(async {
-            // Pipes and signals are read only while this task stands aside.
+            // Pipes and signals are read only while this task yields.
             tokio::task::yield_now().await;
-            if !longest.is_zero() || !self.receiver.is_empty() {
-                let _ =
-                    tokio::time::timeout(longest, self.receiver.recv_many(&mut wakes, usize::MAX))
-                        .await;
+
+            if !timeout.is_zero() || !self.receiver.is_empty() {
+                let receive = self.receiver.recv_many(&mut wakeups, usize::MAX);
+                // A timeout leaves the list empty.
+                let _ = tokio::time::timeout(timeout, receive).await;
             }
         });
-        wakes
+        wakeups
     }
+}
+
+fn forward_replies(
+    runtime: &Handle,
+    waker: Waker,
+    pid: u32,
+    replies: ChildStdout,
+) -> io::Result<()> {
+    let replies = sys::pipe::async_reader(runtime, replies)?;
+    let mut lines = BufReader::with_capacity(REPLY_BUFFER_BYTES, replies).lines();
+
+    runtime.spawn(async move {
+        while let Some(line) = lines.next_line().await.log_debug().flatten() {
+            if let Some(reply) = serde_json::from_str(&line).log_debug() {
+                waker.send(Wakeup::SupervisorReplied { pid, reply });
+            }
+        }
+        waker.send(Wakeup::SupervisorExited { pid });
+    });
+    Ok(())
 }

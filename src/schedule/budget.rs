@@ -1,103 +1,242 @@
-//! Money. What is spent plus what running attempts may still spend never passes the budget.
+//! Budgets in dollars and tokens.
+//!
+//! What is spent, plus what running attempts may still spend, never passes the budget.
 
-use jiff::Timestamp;
-
+use super::ScheduleContext;
 use crate::model::config::{Config, Worker};
-use crate::model::history::{History, Job};
-use crate::model::stored::{Item, Kind};
+use crate::model::history::{Attempt, Job};
+use crate::model::stored::Item;
 
 /// Less than this buys nothing.
 const CENT: f64 = 0.01;
 
+/// Whether the budget allows an attempt.
 #[derive(Debug, PartialEq)]
 pub enum BudgetDecision {
-    /// It may start; an agent that takes a cap gets this one.
-    Granted(Option<f64>),
-    /// What is left is promised to running attempts.
+    /// It may start. A worker that takes a limit in dollars gets `cap_usd`.
+    Granted { cap_usd: Option<f64> },
+    /// What is left is set aside for running attempts.
     Reserved,
-    /// The run's budget is spent. The text says which.
+    /// A budget of the run is spent. The text says which.
     Spent(String),
 }
 
+/// Formats an amount for the user.
 pub fn dollars(usd: f64) -> String {
     if usd > 0.0 && usd < CENT / 2.0 {
         "under $0.01".to_owned()
     } else {
+        // An empty sum is -0.0.
         format!("${:.2}", usd.abs())
     }
 }
 
-/// Whether `name` may start on `item`. `promised` is set aside for attempts that the ledger does not show yet.
+/// Decides whether the worker called `name` may start on `item`.
+///
+/// `unrecorded_usd` is set aside for attempts that the ledger does not show yet.
 pub fn decide(
-    (name, worker): (&str, &Worker),
+    context: ScheduleContext,
+    name: &str,
+    worker: &Worker,
     item: &Item,
-    config: &Config,
-    history: &History,
-    promised: f64,
-    now: Timestamp,
+    unrecorded_usd: f64,
 ) -> BudgetDecision {
-    let run = history.open_run(now);
-    let tokens = run
+    let config = &context.project.config;
+    let history = context.history;
+    let run = history.open_run(context.now);
+    let capabilities = worker.kind.capabilities();
+
+    let used_tokens = run
         .and_then(|run| run.tokens.get(name))
         .copied()
         .unwrap_or(0);
-    if let Some(budget) = worker.budget_tokens.filter(|budget| tokens >= *budget) {
+    if let Some(budget) = worker.budget_tokens
+        && used_tokens >= budget
+    {
         return BudgetDecision::Spent(format!(
             "worker {name} has used its budget of {budget} tokens for this run"
         ));
     }
+
     // A command that has never reported a cost is free.
-    let billed = worker.kind.is_agent()
-        || history
-            .workers
-            .get(name)
-            .is_some_and(|state| state.has_charged);
-    if !worker.is_metered() || !billed {
-        return BudgetDecision::Granted(None);
+    let has_charged = history
+        .workers
+        .get(name)
+        .is_some_and(|state| state.has_charged);
+    if !worker.is_metered() || !(capabilities.is_agent || has_charged) {
+        return BudgetDecision::Granted { cap_usd: None };
     }
-    let left = config.budget_usd - run.map_or(0.0, |run| run.charged_usd);
-    if left < CENT.min(config.budget_usd / 100.0).max(f64::MIN_POSITIVE) {
+
+    let unspent = config.budget_usd - run.map_or(0.0, |run| run.charged_usd);
+    if unspent < negligible_part(config.budget_usd).max(f64::MIN_POSITIVE) {
         return BudgetDecision::Spent(format!(
             "this run's budget of {} is spent",
             dollars(config.budget_usd)
         ));
     }
-    let free = left - promised - history.active().map(reserved).sum::<f64>();
-    let for_item = item_budget(item, config).map_or(f64::INFINITY, |budget| {
-        budget
-            - history
-                .unfinished(&item.key)
-                .map_or(0.0, |job| charged(job) + reserved(job))
-    });
-    // A slice for each slot keeps the slots busy, and bounds what an attempt with an unknown cost is charged.
-    let cap = free
-        .min(for_item)
-        .min((config.budget_usd / config.concurrency.max(1) as f64).max(CENT));
-    match cap {
-        ..CENT if free < left || history.unfinished(&item.key).is_some_and(Job::is_running) => {
-            BudgetDecision::Reserved
-        }
-        cap => BudgetDecision::Granted((worker.kind == Kind::Claude).then_some(cap)),
+
+    let job = history.unfinished(&item.key);
+    let free_in_run = unspent - unrecorded_usd - history.active().map(reserved_usd).sum::<f64>();
+    let used_by_item = job.map_or(0.0, |job| charged_usd(job) + reserved_usd(job));
+    let free_in_item =
+        item_budget(item, config).map_or(f64::INFINITY, |budget| budget - used_by_item);
+    let cap = free_in_run
+        .min(free_in_item)
+        .min(slot_share(config, config.concurrency));
+
+    let may_be_freed = free_in_run < unspent || job.is_some_and(Job::is_running);
+    if cap < CENT && may_be_freed {
+        return BudgetDecision::Reserved;
+    }
+    BudgetDecision::Granted {
+        cap_usd: capabilities.takes_cost_cap.then_some(cap),
     }
 }
 
-/// The job's own budget, if it is used up.
+/// The most that one attempt may spend when the run's budget is shared among `slots`.
+///
+/// Sharing keeps every slot busy, and bounds what an attempt of unknown cost is charged.
+pub fn slot_share(config: &Config, slots: usize) -> f64 {
+    (config.budget_usd / slots.max(1) as f64).max(CENT)
+}
+
+/// Returns the job's own budget, if it is used up.
 pub fn exhausted_item_budget(job: &Job, config: &Config) -> Option<f64> {
-    let spent = charged(job);
-    item_budget(&job.item, config)
-        .filter(|budget| spent > 0.0 && budget - spent < CENT.min(budget / 100.0))
+    let budget = item_budget(&job.item, config)?;
+    let spent = charged_usd(job);
+    (spent > 0.0 && budget - spent < negligible_part(budget)).then_some(budget)
+}
+
+/// A budget with less than this left counts as spent.
+fn negligible_part(budget: f64) -> f64 {
+    CENT.min(budget / 100.0)
 }
 
 fn item_budget(item: &Item, config: &Config) -> Option<f64> {
     item.options.budget_usd.or(config.item_budget_usd)
 }
 
-fn charged(job: &Job) -> f64 {
-    job.attempts().map(|attempt| attempt.charged_usd()).sum()
+fn charged_usd(job: &Job) -> f64 {
+    job.attempts().map(Attempt::charged_usd).sum()
 }
 
-fn reserved(job: &Job) -> f64 {
+fn reserved_usd(job: &Job) -> f64 {
     job.running()
         .filter_map(|(_, attempt)| attempt.start.reserved_usd)
         .sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::stored::Verdict;
+    use crate::schedule::fixture::*;
+
+    fn metered(settings: &str) -> Fixture {
+        Fixture::new(
+            &format!("{settings}\n{METERED_WORKER}"),
+            entries(&["A", "B"]),
+        )
+    }
+
+    fn decision(fixture: &Fixture, title: &str) -> BudgetDecision {
+        let worker = &fixture.project.config.workers["test"];
+        decide(fixture.context(), "test", worker, fixture.item(title), 0.0)
+    }
+
+    fn granted(cap_usd: f64) -> BudgetDecision {
+        BudgetDecision::Granted {
+            cap_usd: Some(cap_usd),
+        }
+    }
+
+    #[test]
+    fn the_cap_is_one_slots_share_of_the_budget_or_what_is_left() {
+        let mut fixture = metered("budget_usd = 10\nconcurrency = 2");
+        assert_eq!(decision(&fixture, "A"), granted(5.0));
+
+        fixture.attempt("A", paid_failure(8.0));
+        assert_eq!(decision(&fixture, "B"), granted(2.0));
+    }
+
+    #[test]
+    fn what_a_running_attempt_may_spend_is_not_given_out_again() {
+        let mut fixture = metered("budget_usd = 10\nconcurrency = 1");
+        fixture.start_with("A", fixture.local_start("test", Some(10.0)));
+        assert_eq!(decision(&fixture, "B"), BudgetDecision::Reserved);
+
+        fixture.end("A", paid_failure(4.0));
+        assert_eq!(decision(&fixture, "B"), granted(6.0));
+    }
+
+    #[test]
+    fn a_lost_attempt_counts_as_all_that_it_was_allowed() {
+        let mut fixture = metered("budget_usd = 10");
+        fixture.start_with("A", fixture.local_start("test", Some(10.0)));
+        fixture.end("A", Verdict::Lost);
+
+        let message = "this run's budget of $10.00 is spent".to_owned();
+        assert_eq!(decision(&fixture, "B"), BudgetDecision::Spent(message));
+    }
+
+    #[test]
+    fn the_next_day_has_a_new_budget() {
+        let mut fixture = metered("budget_usd = 5\nconcurrency = 1\nday_starts = \"23:00\"");
+        fixture.attempt("A", paid_failure(5.0));
+
+        fixture.now = at("22:59:59");
+        assert!(matches!(decision(&fixture, "B"), BudgetDecision::Spent(_)));
+
+        fixture.now = at("23:00:00");
+        assert_eq!(decision(&fixture, "B"), granted(5.0));
+    }
+
+    #[test]
+    fn an_items_budget_limits_only_that_item() {
+        let mut fixture = metered("budget_usd = 100\nitem_budget_usd = 2\nconcurrency = 1");
+        fixture.attempt("A", paid_failure(1.5));
+        assert_eq!(decision(&fixture, "A"), granted(0.5));
+        assert_eq!(decision(&fixture, "B"), granted(2.0));
+        assert_eq!(
+            exhausted_item_budget(fixture.job("A"), &fixture.project.config),
+            None
+        );
+
+        fixture.attempt("A", paid_failure(0.5));
+        assert_eq!(
+            exhausted_item_budget(fixture.job("A"), &fixture.project.config),
+            Some(2.0)
+        );
+    }
+
+    #[test]
+    fn a_command_is_free_until_it_reports_a_cost() {
+        let mut fixture = Fixture::new("budget_usd = 1", entries(&["A", "B"]));
+        assert_eq!(
+            decision(&fixture, "A"),
+            BudgetDecision::Granted { cap_usd: None }
+        );
+
+        fixture.attempt("A", paid_failure(1.0));
+        assert!(matches!(decision(&fixture, "B"), BudgetDecision::Spent(_)));
+    }
+
+    #[test]
+    fn tokens_have_a_budget_of_their_own() {
+        let settings = "[workers.test]\nkind = \"codex\"\nbudget_tokens = 1000";
+        let mut fixture = Fixture::new(settings, entries(&["A", "B"]));
+        let mut result = failure("it broke");
+        result.cost.tokens = Some(1000);
+        fixture.attempt("A", result);
+
+        let message = "worker test has used its budget of 1000 tokens for this run".to_owned();
+        assert_eq!(decision(&fixture, "B"), BudgetDecision::Spent(message));
+    }
+
+    #[test]
+    fn a_tiny_amount_is_not_shown_as_nothing() {
+        assert_eq!(dollars(-0.0), "$0.00");
+        assert_eq!(dollars(0.001), "under $0.01");
+        assert_eq!(dollars(1.5), "$1.50");
+    }
 }

@@ -1,13 +1,35 @@
-//! Items, history and a clock to what starts next. Pure.
+//! Decides what starts, waits or ends. Nothing here does I/O or reads a clock.
+//!
+//! - [`Queue`] is what the sources hold, in starting order.
+//! - [`ScheduleContext::readiness`] says whether one item can start, for the runner and the reports.
+//! - [`dispatch`] turns that and the free [`slots`] into the actions that the runner carries out.
+//! - [`conclude`] and [`reconcile`] say when a job is over.
 
 pub mod budget;
 pub mod conclude;
+pub mod dispatch;
+#[cfg(test)]
+pub mod fixture;
 mod names;
 mod queue;
 mod readiness;
 pub mod ready_queue;
+pub mod reconcile;
+pub mod remote;
+mod scope;
+pub mod slots;
 pub mod start_events;
+mod wait_reason;
 
-pub use self::names::{NameError, NameIndex, resolve};
-pub use self::queue::{Debounce, OptionIssue, Queue, ReviewRequest};
-pub use self::readiness::{Readiness, ScheduleContext, WaitReason};
+pub use self::names::{NameIndex, resolve};
+pub use self::queue::{Debounce, OptionIssue, Queue, ReviewRequest, SAVE_GRACE};
+pub use self::readiness::{Readiness, ScheduleContext};
+pub use self::scope::{Phase, Scope};
+pub use self::wait_reason::WaitReason;
+
+use jiff::Timestamp;
+
+/// Returns the earlier of `known`, if there is one, and `other`.
+pub fn earliest(known: Option<Timestamp>, other: Timestamp) -> Option<Timestamp> {
+    Some(known.map_or(other, |known| known.min(other)))
+}

@@ -215,3 +215,55 @@ impl<'a> JobNames<'a> {
 fn sorted_unique<'a>(keys: impl Iterator<Item = &'a Key>) -> Vec<Key> {
     keys.collect::<BTreeSet<_>>().into_iter().cloned().collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::stored::Verdict;
+    use crate::schedule::fixture::*;
+
+    fn lookup(fixture: &Fixture, name: &str) -> Result<Key, NameError> {
+        NameIndex::new(&fixture.queue.items, &fixture.history).resolve(name)
+    }
+
+    fn with_id(title: &str, id: &str) -> Item {
+        entry_with(title, |options| options.id = Some(id.to_owned()))
+    }
+
+    #[test]
+    fn an_id_wins_over_a_slug_and_a_slug_over_a_prefix() {
+        let items = vec![with_id("Tides", "maps"), with_id("Maps", "tides-two")];
+        let fixture = Fixture::new("", items);
+
+        assert_eq!(lookup(&fixture, "maps"), Ok(key("Tides")));
+        assert_eq!(lookup(&fixture, "tides"), Ok(key("Tides")));
+        assert_eq!(lookup(&fixture, "tid"), Ok(key("Maps")));
+    }
+
+    #[test]
+    fn a_queued_item_wins_over_a_finished_one() {
+        let mut fixture = Fixture::new("", vec![with_id("Old", "same")]);
+        fixture.attempt("Old", Verdict::Succeeded);
+
+        fixture.read_sources(Vec::new());
+        assert_eq!(lookup(&fixture, "same"), Ok(key("Old")));
+
+        fixture.read_sources(vec![with_id("New", "same")]);
+        assert_eq!(lookup(&fixture, "same"), Ok(key("New")));
+    }
+
+    #[test]
+    fn a_bad_name_says_what_to_use() {
+        let fixture = Fixture::new("", entries(&["Tides", "Timber"]));
+
+        let unknown = lookup(&fixture, "tidse").unwrap_err();
+        assert_eq!(
+            unknown.to_string(),
+            "no item has the id `tidse`; did you mean `tides`?"
+        );
+        assert_eq!(
+            lookup(&fixture, "ti").unwrap_err().message(),
+            "`ti` fits 2 items"
+        );
+    }
+}

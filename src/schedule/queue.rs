@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use petgraph::graphmap::DiGraphMap;
@@ -12,6 +13,9 @@ use crate::model::history::{ArchiveState, History, Job};
 use crate::model::project::Project;
 use crate::model::stored::{Item, Key, Origin, State};
 use crate::recipe::{self, OptionError, Plan};
+
+/// How long a file may be empty or missing while an editor saves it.
+pub const SAVE_GRACE: Duration = Duration::from_secs(2);
 
 /// What the inbox and the designs hold at one moment.
 #[derive(Clone, Debug, Default)]
@@ -334,4 +338,44 @@ fn cycle_error(item: &Item) -> OptionError {
         ),
         "remove one `after` from the cycle",
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::schedule::fixture::*;
+
+    fn titles(items: &[Arc<Item>]) -> Vec<&str> {
+        items.iter().map(|item| item.title.as_str()).collect()
+    }
+
+    #[test]
+    fn an_option_that_cannot_be_followed_sets_only_its_item_aside() {
+        let mut fixture = Fixture::new("", Vec::new());
+        let issues = fixture.read_sources(vec![
+            entry("Fine"),
+            entry_with("Twin", |options| options.id = Some("fine".to_owned())),
+            entry_with("Typo", |options| options.worker = Some("tset".to_owned())),
+            entry_after("Lost", "Nothing"),
+            entry_after("Hen", "Egg"),
+            entry_after("Egg", "Hen"),
+        ]);
+
+        let options: Vec<_> = issues.errors.iter().map(|issue| issue.option).collect();
+        assert_eq!(options, ["id", "worker", "after", "after", "after"]);
+        assert_eq!(titles(&fixture.queue.items), ["Fine"]);
+        assert_eq!(
+            titles(&fixture.queue.invalid),
+            ["Twin", "Typo", "Lost", "Hen", "Egg"]
+        );
+    }
+
+    #[test]
+    fn dependants_come_after_those_that_they_follow() {
+        let fixture = Fixture::new(
+            "",
+            vec![entry_after("C", "B"), entry_after("B", "A"), entry("A")],
+        );
+        assert_eq!(fixture.queue.dependants(), [key("B"), key("C")]);
+    }
 }

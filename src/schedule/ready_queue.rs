@@ -1,120 +1,157 @@
-//! The items that may yet start, in the queue's order. One that is held stands aside until something happens that
-//! could end its hold, so that a step costs no more for the thousands that wait.
+//! The items that may yet start, in the queue's order.
+//!
+//! An item that must wait is parked until something happens that could end its wait. A dispatch
+//! pass therefore costs nothing for the thousands of items that may be waiting.
 
 use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
+use super::{Queue, Scope};
 use crate::model::stored::{Event, Key};
 
-/// Items are known by their places in the queue.
+/// The candidates for a free slot, as indexes into [`Queue::items`].
 #[derive(Default)]
 pub struct ReadyQueue {
-    waiting: BTreeSet<usize>,
-    /// Each with the time at which its hold ends by itself.
-    aside: HashMap<usize, Option<Timestamp>>,
-    by_time: BTreeSet<(Timestamp, usize)>,
-    by_key: HashMap<Key, BTreeSet<usize>>,
+    ready: BTreeSet<usize>,
+    /// Each parked item, with the time at which its wait ends by itself.
+    parked: HashMap<usize, Option<Timestamp>>,
+    parked_by_time: BTreeSet<(Timestamp, usize)>,
+    /// For each key, the parked items that an event about it could unblock.
+    parked_by_key: HashMap<Key, BTreeSet<usize>>,
 }
 
 impl ReadyQueue {
-    pub fn new(places: impl Iterator<Item = usize>) -> Self {
+    /// Starts with every item of `queue` that is in `scope`.
+    pub fn new(queue: &Queue, scope: &Scope) -> Self {
+        let indexes = 0..queue.items.len();
         Self {
-            waiting: places.collect(),
+            ready: indexes
+                .filter(|&index| scope.contains(&queue.items[index].key))
+                .collect(),
             ..Self::default()
         }
     }
 
-    pub fn first_from(&self, place: usize) -> Option<usize> {
-        self.waiting.range(place..).next().copied()
+    /// The first item at or after `index` that is not parked.
+    pub fn first_from(&self, index: usize) -> Option<usize> {
+        self.ready.range(index..).next().copied()
     }
 
-    pub fn remove(&mut self, place: usize) {
-        self.waiting.remove(&place);
+    /// Drops an item that will not need a slot again.
+    pub fn remove(&mut self, index: usize) {
+        self.ready.remove(&index);
     }
 
-    /// Until that time, or news of one of `keys`.
-    pub fn set_aside<'a>(
+    /// Sets an item aside until the given time, or until an event about one of `keys`.
+    pub fn park<'a>(
         &mut self,
-        place: usize,
+        index: usize,
         until: Option<Timestamp>,
-        keys: impl Iterator<Item = &'a Key>,
+        keys: impl IntoIterator<Item = &'a Key>,
     ) {
-        self.waiting.remove(&place);
-        self.aside.insert(place, until);
-        self.by_time.extend(until.map(|until| (until, place)));
-        keys.for_each(|key| _ = self.by_key.entry(key.clone()).or_default().insert(place));
-    }
+        self.ready.remove(&index);
+        self.parked.insert(index, until);
 
-    fn call(&mut self, place: usize) {
-        if let Some(until) = self.aside.remove(&place) {
-            until
-                .into_iter()
-                .for_each(|until| _ = self.by_time.remove(&(until, place)));
-            self.waiting.insert(place);
+        if let Some(until) = until {
+            self.parked_by_time.insert((until, index));
+        }
+        for key in keys {
+            self.parked_by_key
+                .entry(key.clone())
+                .or_default()
+                .insert(index);
         }
     }
 
-    pub fn notice(&mut self, event: &Event) {
-        if event.affects_only_its_item() {
-            event.keys().iter().for_each(|key| self.call_for(key))
-        } else {
-            self.call_all()
+    /// When the first parked item is due.
+    pub fn next_due(&self) -> Option<Timestamp> {
+        self.parked_by_time.first().map(|(until, _)| *until)
+    }
+
+    /// Brings back the items that `event` could unblock.
+    pub fn on_event(&mut self, event: &Event) {
+        if !event.affects_only_its_item() {
+            self.unpark_all();
+            return;
+        }
+        for key in event.keys() {
+            self.unpark_waiting_for(key);
         }
     }
 
-    fn call_for(&mut self, key: &Key) {
-        self.by_key
-            .remove(key)
-            .into_iter()
-            .flatten()
-            .for_each(|place| self.call(place));
-    }
-
-    /// Returns when the next one is due.
-    pub fn call_due(&mut self, now: Timestamp) -> Option<Timestamp> {
-        loop {
-            match *self.by_time.first()? {
-                (until, place) if until <= now => self.call(place),
-                (until, _) => return Some(until),
-            }
+    /// Brings back the items whose time has come.
+    pub fn unpark_due(&mut self, now: Timestamp) {
+        while let Some(&(until, index)) = self.parked_by_time.first()
+            && until <= now
+        {
+            self.unpark(index);
         }
     }
 
-    pub fn call_all(&mut self) {
-        self.waiting
-            .extend(self.aside.drain().map(|(place, _)| place));
-        self.by_time.clear();
-        self.by_key.clear();
+    pub fn unpark_all(&mut self) {
+        self.ready
+            .extend(self.parked.drain().map(|(index, _)| index));
+        self.parked_by_time.clear();
+        self.parked_by_key.clear();
+    }
+
+    fn unpark_waiting_for(&mut self, key: &Key) {
+        for index in self.parked_by_key.remove(key).unwrap_or_default() {
+            self.unpark(index);
+        }
+    }
+
+    fn unpark(&mut self, index: usize) {
+        let Some(until) = self.parked.remove(&index) else {
+            return;
+        };
+        if let Some(until) = until {
+            self.parked_by_time.remove(&(until, index));
+        }
+        self.ready.insert(index);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::schedule::fixture::{Fixture, entries, key};
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
 
     #[test]
     fn an_item_comes_back_to_its_own_place_and_leaves_no_timer() {
-        let mut lineup = ReadyQueue::new(0..4);
-        let key = Key::of_design("a", "");
-        let at = |second| Timestamp::from_second(second).unwrap();
-        lineup.set_aside(0, None, [].into_iter());
-        lineup.set_aside(1, Some(at(9)), [&key].into_iter());
-        lineup.set_aside(2, Some(at(5)), [].into_iter());
-        assert_eq!(
-            (lineup.call_due(at(4)), lineup.first_from(0)),
-            (Some(at(5)), Some(3))
-        );
-        assert_eq!(
-            (lineup.call_due(at(5)), lineup.first_from(0)),
-            (Some(at(9)), Some(2))
-        );
-        lineup.call_for(&key);
-        assert_eq!(
-            (lineup.call_due(at(5)), lineup.first_from(0)),
-            (None, Some(1))
-        );
-        lineup.call_all();
-        assert_eq!(lineup.first_from(0), Some(0));
+        let fixture = Fixture::new("", entries(&["A", "B", "C", "D"]));
+        let mut ready = ReadyQueue::new(&fixture.queue, &Scope::All);
+        ready.park(0, None, []);
+        ready.park(1, Some(at(9)), [&key("A")]);
+        ready.park(2, Some(at(5)), []);
+
+        ready.unpark_due(at(4));
+        assert_eq!(ready.next_due(), Some(at(5)));
+        assert_eq!(ready.first_from(0), Some(3));
+
+        ready.unpark_due(at(5));
+        assert_eq!(ready.next_due(), Some(at(9)));
+        assert_eq!(ready.first_from(0), Some(2));
+
+        ready.unpark_waiting_for(&key("A"));
+        assert_eq!(ready.next_due(), None);
+        assert_eq!(ready.first_from(0), Some(1));
+
+        ready.unpark_all();
+        assert_eq!(ready.first_from(0), Some(0));
+    }
+
+    #[test]
+    fn items_outside_the_scope_are_left_out() {
+        let fixture = Fixture::new("", entries(&["A", "B", "C"]));
+        let ready = ReadyQueue::new(&fixture.queue, &Scope::Only([key("B")].into()));
+
+        assert_eq!(ready.first_from(0), Some(1));
+        assert_eq!(ready.first_from(2), None);
     }
 }

@@ -11,7 +11,7 @@ use super::ScheduleContext;
 use crate::base::time;
 use crate::model::config::{Config, Workspace};
 use crate::model::project::Project;
-use crate::model::stored::{Event, Item, JobSetup, Kind};
+use crate::model::stored::{Event, Item, JobSetup};
 use crate::recipe::Plan;
 
 const DEFAULT_ATTEMPTS: u32 = 3;
@@ -132,7 +132,7 @@ fn max_attempts(project: &Project, item: &Item, plan: &Plan) -> u32 {
     let worker = project
         .worker_of(item)
         .and_then(|name| config.workers.get(name));
-    if worker.is_some_and(|worker| worker.kind == Kind::Shell) {
+    if worker.is_some_and(|worker| !worker.kind.capabilities().safe_to_repeat) {
         1
     } else {
         DEFAULT_ATTEMPTS
@@ -155,21 +155,6 @@ fn unique_name(item: &Item, is_taken: impl Fn(&str) -> bool) -> String {
     name
 }
 
-#[deprecated(note = "use run_opened")]
-pub fn open_run(
-    project: &Project,
-    history: &crate::model::history::History,
-    now: jiff::Timestamp,
-) -> ((), Vec<Event>) {
-    (
-        (),
-        Vec::from_iter(run_opened(
-            ScheduleContext::new(project, history, &super::Queue::default(), now),
-            Path::exists,
-        )),
-    )
-}
-
 #[deprecated(note = "use job_opened")]
 pub fn open_job(
     project: &Project,
@@ -187,4 +172,83 @@ pub fn open_job(
         Path::exists,
         repo.map(|_| &exists as _),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::schedule::fixture::*;
+
+    fn setup_of(mut events: Vec<Event>) -> JobSetup {
+        match events.pop() {
+            Some(Event::Opened { setup, .. }) => setup,
+            other => panic!("no job was opened: {other:?}"),
+        }
+    }
+
+    #[test]
+    fn a_run_lasts_until_the_next_day_starts() {
+        let mut fixture = Fixture::new("day_starts = \"23:00\"", entries(&["A", "B"]));
+        fixture.open("A");
+
+        fixture.now = at("22:59:59");
+        assert_eq!(
+            setup_of(fixture.open_events(fixture.item("B"))).run,
+            "20260302_220000"
+        );
+
+        fixture.now = at("23:00:00");
+        assert_eq!(
+            setup_of(fixture.open_events(fixture.item("B"))).run,
+            "20260302_230000"
+        );
+    }
+
+    #[test]
+    fn a_run_does_not_take_a_directory_that_exists() {
+        let fixture = Fixture::new("day_starts = \"23:00\"", Vec::new());
+        let opened = run_opened(fixture.context(), |dir| dir.ends_with("20260302_220000"));
+
+        let run = "20260302_220001".to_owned();
+        assert_eq!(
+            opened,
+            Some(Event::RunOpened {
+                run,
+                ends: at("23:00:00")
+            })
+        );
+    }
+
+    #[test]
+    fn a_branch_name_is_free_with_all_of_its_suffixes() {
+        let settings = "[workers.test]\ncommand = [\"true\"]\nworkspace = \"worktree\"";
+        let fixture = Fixture::new(settings, entries(&["Tides"]));
+        let plan = Plan {
+            iterations: Some(2),
+            ..Plan::default()
+        };
+        let branch_exists =
+            |name: &str| name == "fbatch/tides" || name == "fbatch/tides-2-iteration-2";
+
+        let events = job_opened(
+            fixture.context(),
+            fixture.item("Tides"),
+            plan,
+            no_dir_exists,
+            Some(&branch_exists),
+        );
+        assert_eq!(setup_of(events).branch.as_deref(), Some("fbatch/tides-3"));
+    }
+
+    #[test]
+    fn a_script_gets_one_attempt_unless_the_user_asks_for_more() {
+        let items = vec![
+            entry("A"),
+            entry_with("B", |options| options.attempts = Some(4)),
+        ];
+        let fixture = Fixture::new("[workers.test]\nkind = \"shell\"", items);
+
+        assert_eq!(setup_of(fixture.open_events(fixture.item("A"))).attempts, 1);
+        assert_eq!(setup_of(fixture.open_events(fixture.item("B"))).attempts, 4);
+    }
 }

@@ -1,0 +1,289 @@
+//! Carries out the actions that `schedule::dispatch` decides on.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::executors::Executors;
+use super::peers::Peers;
+use super::project_state::ProjectState;
+use super::timers::Timers;
+use super::{POLL_INTERVAL, disk_space};
+use crate::base::clock::Clock;
+use crate::base::error::Result;
+use crate::base::time;
+use crate::executor::SubmitError;
+use crate::model::assignment::{Assignment, TaskAction};
+use crate::model::stored::{Event, Item, Outcome, State};
+use crate::project::assign;
+use crate::recipe::{self, Plan};
+use crate::schedule::dispatch::{Action, DispatchPass, TaskStart};
+use crate::schedule::ready_queue::ReadyQueue;
+use crate::schedule::slots::{Location, Slots};
+use crate::schedule::{Queue, Readiness, ScheduleContext, Scope, start_events};
+
+/// The wait after an assignment came to nothing for no reason that the ledger shows.
+const BACKOFF: Duration = Duration::from_millis(250);
+/// The wait after a supervisor could not be started, or could not record its start.
+const ERROR_BACKOFF: Duration = Duration::from_secs(5);
+
+/// How a call of [`Dispatcher::dispatch`] ended.
+pub enum DispatchEnd {
+    /// Everything that can start has started.
+    Complete,
+    /// It was put off for a moment.
+    Deferred,
+    /// Nothing can start, for this reason.
+    Blocked(String),
+}
+
+/// What to do after an action.
+enum Next {
+    Continue,
+    SkipItem,
+    End(DispatchEnd),
+}
+
+/// Fills a runner's free slots.
+pub struct Dispatcher {
+    clock: Arc<dyn Clock>,
+    scope: Scope,
+    ready: ReadyQueue,
+    /// Nothing starts before this.
+    backoff_until: Option<Instant>,
+    /// The workers that the user has been told no machine has.
+    reported_missing: BTreeSet<String>,
+}
+
+impl Dispatcher {
+    pub fn new(scope: Scope, clock: Arc<dyn Clock>) -> Self {
+        Self {
+            clock,
+            scope,
+            ready: ReadyQueue::default(),
+            backoff_until: None,
+            reported_missing: BTreeSet::new(),
+        }
+    }
+
+    pub fn set_queue(&mut self, queue: &Queue) {
+        self.ready = ReadyQueue::new(queue, &self.scope);
+    }
+
+    pub fn on_event(&mut self, event: &Event) {
+        self.ready.on_event(event);
+    }
+
+    /// Makes the next dispatch consider the waiting items too.
+    pub fn unpark_all(&mut self) {
+        self.ready.unpark_all();
+    }
+
+    /// When a dispatch that was put off can go on.
+    pub fn backoff_until(&self) -> Option<Instant> {
+        self.backoff_until
+    }
+
+    /// Starts nothing for a moment, so that a failing assignment is not repeated in a tight loop.
+    pub fn back_off(&mut self) {
+        self.backoff_until = self.backoff_until.max(Some(self.clock.instant() + BACKOFF));
+    }
+
+    /// Starts nothing for a while, after an error that is likely to last.
+    pub fn back_off_after_error(&mut self) {
+        self.backoff_until = Some(self.clock.instant() + ERROR_BACKOFF);
+    }
+
+    /// Starts all that can start, and sets `timers` for what must wait.
+    pub fn dispatch(
+        &mut self,
+        state: &mut ProjectState,
+        executors: &mut Executors,
+        peers: &Peers,
+        timers: &mut Timers,
+        now: Timestamp,
+    ) -> Result<DispatchEnd> {
+        if self
+            .backoff_until
+            .is_some_and(|until| self.clock.instant() < until)
+        {
+            return Ok(DispatchEnd::Deferred);
+        }
+        self.backoff_until = None;
+
+        // A job that this very step has finished may unblock an item ahead of the next in line.
+        for record in state.ledger().new_records() {
+            self.ready.on_event(&record.event);
+        }
+
+        let mut pass = DispatchPass::new(&mut self.ready, now);
+        let mut slots = executors.slots(state, peers);
+        let end = loop {
+            let Some(action) = pass.next_action(&mut self.ready, state.context(now), &slots) else {
+                break DispatchEnd::Complete;
+            };
+            match self.carry_out(action, state, executors, &slots, timers, now)? {
+                Next::Continue => slots = executors.slots(state, peers),
+                Next::SkipItem => pass.skip_item(),
+                Next::End(end) => break end,
+            }
+        };
+
+        if let Some(moment) = pass.wake_at() {
+            timers.wake_at(moment);
+        }
+        if let Some(remote) = &slots.remote {
+            // Nothing wakes this runner if the other one dies and leaves its task behind.
+            if remote.waits_with_peer(&self.scope) {
+                timers.wake_at(time::saturating_add(now, POLL_INTERVAL));
+            }
+            self.reported_missing
+                .retain(|worker| !remote.has_free(worker));
+            self.report_missing_workers(pass.missing_workers());
+        }
+        Ok(end)
+    }
+
+    fn carry_out(
+        &mut self,
+        action: Action,
+        state: &mut ProjectState,
+        executors: &mut Executors,
+        slots: &Slots,
+        timers: &mut Timers,
+        now: Timestamp,
+    ) -> Result<Next> {
+        if !matches!(action, Action::Recall { .. })
+            && let Some(shortage) = disk_space::shortage(state.project())
+        {
+            return Ok(Next::End(DispatchEnd::Blocked(shortage)));
+        }
+
+        match action {
+            Action::OpenJob { item, location } => open_job(state, slots, &item, location, now)?,
+            Action::OpenRun => {
+                state.transact(now, |context, _| {
+                    Vec::from_iter(start_events::run_opened(context, Path::exists))
+                })?;
+            }
+            Action::Recall { key, task } => executors.at(Location::Remote).recall(&key, &task),
+            Action::Start(start) => return self.start_task(&start, state, executors, timers, now),
+        }
+        Ok(Next::Continue)
+    }
+
+    fn start_task(
+        &mut self,
+        start: &TaskStart,
+        state: &mut ProjectState,
+        executors: &mut Executors,
+        timers: &mut Timers,
+        now: Timestamp,
+    ) -> Result<Next> {
+        let retry_at = time::saturating_add(now, BACKOFF);
+        let Some(assignment) = make_assignment(start, state, now) else {
+            // Its design cannot be read just now. The next refresh says why, or finds it again.
+            state.sources_mut().request_recheck();
+            timers.wake_at(retry_at);
+            return Ok(Next::SkipItem);
+        };
+
+        // An attempt that calls no worker, such as one that only reports an error, stays here.
+        let location = match assignment.action {
+            TaskAction::CallWorker(_) => start.location,
+            _ => Location::Local,
+        };
+        match executors
+            .at(location)
+            .submit(state.ledger_mut(), &start.task, assignment)
+        {
+            Ok(()) => Ok(Next::Continue),
+            Err(SubmitError::Stale) => {
+                timers.wake_at(retry_at);
+                Ok(Next::End(DispatchEnd::Deferred))
+            }
+            Err(error @ SubmitError::Spawn(_)) => {
+                self.back_off_after_error();
+                Ok(Next::End(DispatchEnd::Blocked(error.to_string())))
+            }
+            Err(SubmitError::Other(error)) => Err(error),
+        }
+    }
+
+    fn report_missing_workers(&mut self, workers: &BTreeSet<String>) {
+        for worker in workers {
+            if self.reported_missing.insert(worker.clone()) {
+                tracing::warn!(
+                    "waiting for a machine with the worker {worker}; start `fbatch work` in a clone"
+                );
+            }
+        }
+    }
+}
+
+fn make_assignment(start: &TaskStart, state: &ProjectState, now: Timestamp) -> Option<Assignment> {
+    let mut context = state.context(now);
+    let job = context.history.unfinished(&start.key)?;
+    let mut apart;
+    if start.workspace.is_some() {
+        apart = context.project.clone();
+        apart.config.workers.get_mut(&start.worker)?.workspace = start.workspace;
+        context.project = &apart;
+    }
+    assign::assignment(
+        context,
+        job,
+        &start.task,
+        &start.worker,
+        start.cap_usd,
+        state.repo().is_some(),
+    )
+}
+
+/// Plans `item` and opens its job. If it cannot be planned, the job fails at once.
+fn open_job(
+    state: &mut ProjectState,
+    slots: &Slots,
+    item: &Arc<Item>,
+    location: Location,
+    now: Timestamp,
+) -> Result<()> {
+    // Planning reads files, so it is done before the ledger is locked.
+    let (plan, failure) = match recipe::plan(state.project(), item) {
+        Ok(plan) => (plan, None),
+        Err(error) => (
+            Plan::default(),
+            Some(Outcome::new(State::Failed, error.to_string())),
+        ),
+    };
+
+    state.transact(now, |context, repo| {
+        if !can_open(slots.context_at(location, context), item) {
+            return Vec::new();
+        }
+
+        let plan = plan.without_done_files(context.project, context.history, item);
+        let branch_exists = repo.map(|repo| |name: &str| repo.branch_exists(name));
+        let branch_exists = branch_exists.as_ref().map(|exists| exists as _);
+        let mut events = start_events::job_opened(context, item, plan, Path::exists, branch_exists);
+        if let Some(outcome) = failure {
+            events.push(Event::Finished {
+                key: item.key.clone(),
+                outcome,
+            });
+        }
+        events
+    })
+}
+
+/// Whether the item is still ready, and no other process has opened its job.
+fn can_open(context: ScheduleContext, item: &Item) -> bool {
+    let is_opened = context
+        .history
+        .unfinished(&item.key)
+        .is_some_and(|job| job.setup.is_some());
+    !is_opened && matches!(context.readiness(item), Readiness::Ready { .. })
+}
