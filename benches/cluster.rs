@@ -6,7 +6,7 @@
 
 #[path = "../tests/it/cluster_hub.rs"]
 mod cluster_hub;
-#[path = "../tests/it/scenario.rs"]
+#[path = "../tests/it/scenario/mod.rs"]
 mod scenario;
 
 use std::fs;

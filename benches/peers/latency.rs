@@ -1,45 +1,40 @@
-//! From a save to the start of the work.
+//! The time from a save to the start of the work.
 
 use std::fs::File;
 use std::io::Read;
 use std::time::{Duration, Instant};
 
-use crate::project::{FBATCH, Project, Running, installed, median, until};
+use crate::compare::{Figure, alternate, programs};
+use crate::project::{Project, Running, installed, until};
 
 const SAVES: usize = 21;
-/// Lets each tool come to rest between saves. No multiple of pueue's 300 ms loop.
-const BETWEEN: Duration = Duration::from_millis(1370);
+/// Lets each tool become idle between saves. It is no multiple of pueue's 300 ms loop.
+const SAVE_INTERVAL: Duration = Duration::from_millis(1370);
 /// Every tool runs this, and the byte that it writes stops the clock.
-pub const SIGNAL: &str = "echo > $HOME/started";
+const WORK: &str = "echo > $HOME/started";
 
-/// A pipe that the work writes to as it starts.
-pub struct Bell(File);
-
-impl Bell {
-    pub fn new(project: &Project) -> Self {
-        project.sh("mkfifo $HOME/started");
-        Self(
-            File::options()
-                .read(true)
-                .write(true)
-                .open(project.home().join("started"))
-                .unwrap(),
-        )
-    }
-
-    /// Seconds from the start of `cause` until the work starts.
-    pub fn after<T>(&mut self, cause: impl FnOnce() -> T) -> (f64, T) {
-        let began = Instant::now();
-        let caused = cause();
-        self.0.read_exact(&mut [0]).unwrap();
-        (began.elapsed().as_secs_f64(), caused)
-    }
+/// A project whose worker writes to a pipe as it starts.
+pub struct TimedProject {
+    pub project: Project,
+    pipe: File,
 }
 
-pub fn ringing_project(settings: &str) -> (Project, Bell) {
-    let project = Project::new(settings, &format!("[\"sh\", \"-c\", \"{SIGNAL}\"]"));
-    let bell = Bell::new(&project);
-    (project, bell)
+impl TimedProject {
+    pub fn new(settings: &str) -> Self {
+        let project = Project::new(settings, &format!("[\"sh\", \"-c\", \"{WORK}\"]"));
+        project.sh("mkfifo $HOME/started");
+        let path = project.home().join("started");
+        let pipe = File::options().read(true).write(true).open(path).unwrap();
+        Self { project, pipe }
+    }
+
+    /// Calls `trigger`, and returns the milliseconds until the work started, with its result.
+    pub fn time_to_start<T>(&mut self, trigger: impl FnOnce(&Project) -> T) -> (f64, T) {
+        let began = Instant::now();
+        let result = trigger(&self.project);
+        self.pipe.read_exact(&mut [0]).unwrap();
+        (began.elapsed().as_secs_f64() * 1e3, result)
+    }
 }
 
 pub fn pueue_daemon(project: &Project) -> Running {
@@ -54,21 +49,17 @@ pub fn pueue_daemon(project: &Project) -> Running {
     daemon
 }
 
-fn measure(start: impl Fn(&Project) -> Running, save: impl Fn(&Project, usize)) -> f64 {
-    let (project, mut bell) = ringing_project("settle = \"0s\"");
-    let _tool = start(&project);
-    median((0..SAVES).map(|number| {
-        std::thread::sleep(BETWEEN);
-        bell.after(|| save(&project, number)).0
-    }))
-}
-
 pub fn save_to_start() {
-    let write = |project: &Project, number| project.queue(number..number + 1);
-    let ours = measure(|project| project.spawn(&[FBATCH, "watch"]), write);
-    println!("  save to start: {:.1} ms", ours * 1e3);
+    let mut watches: Vec<_> = programs()
+        .iter()
+        .map(|program| start(|project| project.spawn(&[program, "watch"])))
+        .collect();
+    let ours = measure(&mut watches, save_entry);
+    drop(watches);
+    println!("  save to start: {}", ours.show(1, "ms"));
+
     if installed("watchexec") {
-        let watchexec = [
+        let argv = [
             "watchexec",
             "--postpone",
             "--shell=none",
@@ -77,23 +68,32 @@ pub fn save_to_start() {
             "--",
             "sh",
             "-c",
-            SIGNAL,
+            WORK,
         ];
-        println!(
-            "  {:.2} x watchexec",
-            ours / measure(|project| project.spawn(&watchexec), write)
-        );
+        let theirs = measure(&mut [start(|project| project.spawn(&argv))], save_entry);
+        println!("  {:.2} x watchexec", ours.value() / theirs.value());
     }
     if installed("pueue") {
-        let add = |project: &Project, _| {
-            assert!(
-                project
-                    .command(&["pueue", "add", SIGNAL])
-                    .status()
-                    .unwrap()
-                    .success()
-            )
-        };
-        println!("  {:.2} x pueue", ours / measure(pueue_daemon, add));
+        let theirs = measure(&mut [start(pueue_daemon)], |project, _| {
+            project.time(&["pueue", "add", WORK]);
+        });
+        println!("  {:.2} x pueue", ours.value() / theirs.value());
     }
+}
+
+fn start(tool: impl FnOnce(&Project) -> Running) -> (Running, TimedProject) {
+    let timed = TimedProject::new("settle = \"0s\"");
+    (tool(&timed.project), timed)
+}
+
+fn save_entry(project: &Project, number: usize) {
+    project.queue(number..number + 1);
+}
+
+fn measure(tools: &mut [(Running, TimedProject)], save: impl Fn(&Project, usize)) -> Figure {
+    let [milliseconds] = alternate(SAVES, tools, |(_, timed), round| {
+        std::thread::sleep(SAVE_INTERVAL);
+        [timed.time_to_start(|project| save(project, round)).0]
+    });
+    milliseconds
 }

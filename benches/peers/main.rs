@@ -1,9 +1,11 @@
-//! fbatch against other job runners, in one run, as ratios. Linux only. `docs/speed.md` has the method.
+//! Compares fbatch with other job runners, in one run, as ratios. Linux only. `docs/speed.md` has
+//! the method.
 //!
-//! `cargo bench --bench peers -- WORD…` keeps the measures whose name holds a word. A peer that is not on `PATH` is
-//! left out.
+//! `cargo bench --bench peers -- WORD…` keeps the measures whose name holds a word. A peer that is
+//! not on `PATH` is left out. `FBATCH_BASELINE` may name another build of fbatch to compare with.
 #![allow(clippy::unwrap_used)]
 
+mod compare;
 mod footprint;
 mod latency;
 mod project;
@@ -22,6 +24,7 @@ fn main() {
         ("design", scale::one_design),
         ("year", scale::year),
     ];
+
     let words: Vec<_> = std::env::args()
         .skip(1)
         .filter(|word| !word.starts_with('-'))

@@ -5,8 +5,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-pub const FBATCH: &str = env!("CARGO_BIN_EXE_fbatch");
-
 pub struct Project {
     base: tempfile::TempDir,
     pub root: PathBuf,
@@ -26,6 +24,7 @@ impl Project {
             root: base.path().join("project"),
             base,
         };
+
         // The day starts far from now, so that no run ends by itself.
         let far = (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(12)).strftime("%H:%M");
         project.write(
@@ -33,6 +32,7 @@ impl Project {
             &format!("day_starts = \"{far}\"\n{settings}\n[workers.bench]\ncommand = {command}\n"),
         );
         project.write("ideas/pending.md", "");
+
         project.sh("git init -q -b main; git config user.name Bench; git config user.email bench@example.com");
         project.sh("git add -A; git commit -q -m Start");
         project
@@ -125,25 +125,19 @@ pub fn installed(program: &str) -> bool {
     found
 }
 
-pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    let mut values: Vec<_> = values.into_iter().collect();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
-
 pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
     let began = Instant::now();
     while !condition() {
         assert!(
             began.elapsed() < Duration::from_secs(120),
-            "waited in vain for {what}"
+            "timed out waiting for {what}"
         );
         std::thread::sleep(Duration::from_millis(10));
     }
 }
 
 /// The number after `name` in a file under `/proc`.
-pub fn figure(path: impl AsRef<Path>, name: &str) -> Option<f64> {
+pub fn proc_number(path: impl AsRef<Path>, name: &str) -> Option<f64> {
     let text = fs::read_to_string(path).ok()?;
     text.lines()
         .find_map(|line| line.strip_prefix(name))?

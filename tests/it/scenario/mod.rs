@@ -1,16 +1,20 @@
 //! A scratch project with a worker that records its calls, driven only through the command line.
 
+mod processes;
+mod spawned;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal};
 use serde_json::Value;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+pub use self::processes::send;
+pub use self::spawned::{Done, Spawned};
+
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Every worker starts with this. `$T` is a folder outside the project, `$input` is the item, and `hold NAME` waits
 /// for [`Scenario::release`].
@@ -19,6 +23,11 @@ printf '%s\n' "$input" > "$T/input.$$"
 printf '%s\t%s\t%s\n' "$FBATCH_TITLE" "$FBATCH_ATTEMPT" "$$" >> "$T/starts"
 hold() { while [ ! -e "$T/$1" ] && [ -d "$T" ]; do sleep 0.02; done; }
 "#;
+
+/// The programs that scripts may use.
+const TOOLS: &str = "sh awk basename cat chmod cmp cp cut date dd diff dirname echo env false find grep head \
+                     kill ln ls mkdir mkfifo mv printf pwd rm rmdir sed seq setsid sleep \
+                     sort tail tee test touch tr true uname wc yes";
 
 pub struct Scenario {
     base: tempfile::TempDir,
@@ -37,26 +46,12 @@ pub struct Start {
     pub pid: i32,
 }
 
-#[derive(Debug)]
-pub struct Done {
-    pub status: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-/// An fbatch that runs in the background.
-pub struct Spawned {
-    child: Child,
-    out: PathBuf,
-    err: PathBuf,
-}
-
 /// Polls until `condition` holds.
 #[track_caller]
 pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
     let began = Instant::now();
     while !condition() {
-        assert!(began.elapsed() < PATIENCE, "waited in vain for {what}");
+        assert!(began.elapsed() < TIMEOUT, "timed out waiting for {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
 }
@@ -196,9 +191,19 @@ impl Scenario {
         self
     }
 
-    /// Empty if there is no such file.
     pub fn read(&self, path: impl AsRef<Path>) -> String {
-        fs::read_to_string(self.root.join(path)).unwrap_or_default()
+        self.read_or_empty(path)
+    }
+
+    /// The text of a file that may not exist yet, for polling.
+    #[track_caller]
+    pub fn read_or_empty(&self, path: impl AsRef<Path>) -> String {
+        let path = self.root.join(path);
+        match fs::read_to_string(&path) {
+            Ok(text) => text,
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
+            Err(error) => panic!("cannot read {path:?}: {error}"),
+        }
     }
 
     pub fn inbox(&self, content: impl AsRef<[u8]>) -> &Self {
@@ -222,7 +227,7 @@ impl Scenario {
     }
 
     fn archived(&self, path: &str) -> Vec<String> {
-        let text = self.read(path);
+        let text = self.read_or_empty(path);
         let lines: Vec<_> = text
             .lines()
             .filter(|line| !line.trim().is_empty())
@@ -280,7 +285,7 @@ impl Scenario {
                 pid,
             })
         };
-        self.read(self.trace.join("starts"))
+        self.read_or_empty(self.trace.join("starts"))
             .lines()
             .filter_map(parse)
             .collect()
@@ -345,24 +350,8 @@ impl Scenario {
 
     /// In a process group of its own, as a shell would start it.
     pub fn spawn(&self, args: &[&str]) -> Spawned {
-        let [(out_file, out), (err_file, err)] = [(); 2].map(|()| {
-            tempfile::NamedTempFile::new_in(self.base.path())
-                .unwrap()
-                .keep()
-                .unwrap()
-        });
         let mut command = self.command(env!("CARGO_BIN_EXE_fbatch"));
-        Spawned {
-            child: command
-                .args(args)
-                .process_group(0)
-                .stdout(out_file)
-                .stderr(err_file)
-                .spawn()
-                .unwrap(),
-            out,
-            err,
-        }
+        Spawned::start(command.args(args), self.base.path())
     }
 
     /// Runs fbatch to its end, and checks its exit status.
@@ -389,116 +378,17 @@ impl Scenario {
 
     /// The processes that this scenario started: they alone have its `HOME`. Linux only.
     pub fn processes(&self) -> Vec<i32> {
-        let mark = format!("HOME={}", self.base().join("home").display());
-        let has_mark = |pid: &i32| {
-            fs::read(format!("/proc/{pid}/environ")).is_ok_and(|all| {
-                all.split(|byte| *byte == 0)
-                    .any(|one| one == mark.as_bytes())
-            })
-        };
-        let all = fs::read_dir("/proc").into_iter().flatten().flatten();
-        all.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-            .filter(has_mark)
-            .collect()
+        processes::with_home(&self.base().join("home"))
     }
 
-    /// Freezes them all and then kills them all, so that none can react to another's death. Their locks are free
-    /// when this returns.
+    /// Kills every process at once. Their locks are free when this returns.
     pub fn power_cut(&self) {
-        let mut dying = Vec::new();
-        until("every process to die", || {
-            let mut pids = self.processes();
-            pids.iter().for_each(|pid| send(*pid, Signal::STOP));
-            // A child shows no environment for a moment while it starts another program.
-            pids.extend(
-                pids.iter()
-                    .flat_map(|pid| children(*pid))
-                    .collect::<Vec<_>>(),
-            );
-            pids.iter().for_each(|pid| send(*pid, Signal::KILL));
-            dying.extend(pids);
-            dying.retain(|pid| holds_files(*pid));
-            dying.is_empty() && self.processes().is_empty()
-        });
+        processes::kill_all(&self.base().join("home"));
     }
-}
-
-fn threads(pid: i32) -> impl Iterator<Item = PathBuf> {
-    fs::read_dir(format!("/proc/{pid}/task"))
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|thread| thread.path())
-}
-
-fn children(pid: i32) -> Vec<i32> {
-    let lists: String = threads(pid)
-        .filter_map(|thread| fs::read_to_string(thread.join("children")).ok())
-        .collect();
-    lists
-        .split_whitespace()
-        .map(|child| child.parse().unwrap())
-        .collect()
-}
-
-/// A dying process loses its environment first, and its locks only with its last thread.
-fn holds_files(pid: i32) -> bool {
-    threads(pid).any(|thread| {
-        fs::read_to_string(thread.join("status")).is_ok_and(|status| !status.contains("(zombie)"))
-    })
-}
-
-/// The programs that scripts may use.
-const TOOLS: &str = "sh awk basename cat chmod cmp cp cut date dd diff dirname echo env false find grep head kill ln ls \
-                     mkdir mkfifo mv printf pwd rm rmdir sed seq setsid sleep sort tail tee test touch tr true uname wc yes";
-
-pub fn send(pid: i32, signal: Signal) {
-    let _ = rustix::process::kill_process(Pid::from_raw(pid).unwrap(), signal);
 }
 
 impl Drop for Scenario {
     fn drop(&mut self) {
         self.power_cut();
-    }
-}
-
-impl Spawned {
-    pub fn signal(&self, signal: Signal) {
-        send(self.child.id() as i32, signal);
-    }
-
-    /// As a terminal does.
-    pub fn signal_group(&self, signal: Signal) {
-        let _ = rustix::process::kill_process_group(Pid::from_child(&self.child), signal);
-    }
-
-    /// What it has printed to standard error so far.
-    pub fn stderr(&self) -> String {
-        String::from_utf8_lossy(&fs::read(&self.err).unwrap()).into_owned()
-    }
-
-    #[track_caller]
-    pub fn wait(&mut self) -> Done {
-        let began = Instant::now();
-        until("fbatch to exit", || {
-            self.child.try_wait().unwrap().is_some() || began.elapsed() > PATIENCE / 10 * 9
-        });
-        let status = self
-            .child
-            .try_wait()
-            .unwrap()
-            .unwrap_or_else(|| panic!("fbatch did not exit:\n{}", self.stderr()));
-        Done {
-            status: status.code(),
-            stdout: String::from_utf8_lossy(&fs::read(&self.out).unwrap()).into_owned(),
-            stderr: self.stderr(),
-        }
-    }
-}
-
-impl Drop for Spawned {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
     }
 }
