@@ -1,301 +1,287 @@
-//! Appends a job's findings to its design's journal, once: each event names the job. Earlier events keep their bytes.
+//! Appends a job's findings to its design's journal, a YAML file with a list of `events`.
+//!
+//! Each event names its job, so that a job is added only once. The file is edited as text, so that
+//! earlier events keep their bytes.
 
-use std::fmt::Write as _;
+use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use super::{AnalysisSpec, LINEAGE, NOTEBOOK_FILE, stays_inside};
+pub use super::copy_notebooks; // MOVED
+use super::{CompletedAnalysis, completed_analyses};
 use crate::base::error::{Error, Result};
 use crate::base::{limits, text};
-use crate::fs::{document, replace};
+use crate::fs::document;
 use crate::model::history::Job;
 use crate::model::project::Project;
-use crate::model::stored::{JobSetup, JournalNote};
-use crate::publish::job_pages;
-use crate::recipe::join_non_empty;
-use crate::recipe::steps::{self, StepSequence};
+use crate::model::stored::{AnalysisSpec, JournalNote};
 use crate::source::design;
 
-/// The events of one job.
+const MAX_QUESTION_CHARS: usize = 2000;
+
+/// The events that one job adds to a journal.
 pub struct JournalUpdate<'a> {
+    /// The journal, relative to the project root.
     pub path: &'a str,
-    id: &'a str,
-    /// The job's folder, which names it.
+    design_id: &'a str,
+    /// Identifies the job.
     job_dir: &'a str,
+    /// When the job ended, in RFC 3339 form.
     time: String,
     notes: Vec<JournalNote>,
 }
 
-/// The lanes that executed a notebook, each with its folder from the project root.
-fn analysed<'a>(job: &'a Job, place: &'a JobSetup) -> Vec<(String, StepSequence<'a>)> {
-    let numbers = place.plan.iterations.map_or(0..=0, |count| 1..=count);
-    let lanes = numbers.map(|one| {
-        (
-            join_non_empty(&[&place.folder, &steps::iteration_dir(one)], "/"),
-            steps::walk(job, &place.plan, one),
-        )
-    });
-    lanes
-        .filter(|(_, lane)| {
-            lane.is_completed() && steps::latest_finding(&lane.finished_steps).is_some()
-        })
-        .collect()
-}
-
-/// `None` if the job has no design, or found nothing.
+/// The events of a finished job. It is `None` if the job has no journal, or found nothing.
 pub fn journal_update<'a>(project: &Project, job: &'a Job) -> Option<JournalUpdate<'a>> {
-    let place = job.setup.as_ref()?;
-    let mut notes = Vec::<JournalNote>::new();
-    let study = place.plan.analysis.as_ref()?;
-    for (_, lane) in analysed(job, place) {
-        notes.extend(
-            steps::latest_finding(&lane.finished_steps)?
-                .notes
-                .iter()
-                .cloned(),
-        );
-        let doubts = lane
-            .finished_steps
-            .iter()
-            .filter_map(|done| done.result.report.extra.get("doubts")?.as_array())
-            .flatten();
-        for doubt in doubts
-            .filter_map(Value::as_str)
-            .filter(|doubt| !doubt.trim().is_empty())
-        {
-            let note = JournalNote {
-                kind: "question".to_owned(),
-                content: text::truncate(doubt.trim(), 2000),
-                direction: None,
-            };
-            notes.extend((!notes.contains(&note)).then_some(note));
+    let setup = job.setup.as_ref()?;
+    let spec = setup.plan.analysis.as_ref()?;
+    let path = spec.journal.as_deref()?;
+    let ended = job.end.as_ref()?.at;
+
+    let mut notes = Vec::new();
+    for analysis in completed_analyses(job, setup) {
+        notes.extend_from_slice(&analysis.finding.notes);
+        for question in reviewers_questions(&analysis) {
+            if !notes.contains(&question) {
+                notes.push(question);
+            }
         }
     }
-    let at = job.end.as_ref()?.at;
-    let time = format!("{:.0}", at.display_with_offset(project.zone.to_offset(at)));
-    let path = study.journal.as_deref()?;
-    let id = &study.id;
-    let folder = &place.folder;
-    (!notes.is_empty()).then_some(JournalUpdate {
+    if notes.is_empty() {
+        return None;
+    }
+
+    let offset = project.zone.to_offset(ended);
+    Some(JournalUpdate {
         path,
-        id,
-        job_dir: folder,
-        time,
+        design_id: &spec.id,
+        job_dir: &setup.folder,
+        time: format!("{:.0}", ended.display_with_offset(offset)),
         notes,
     })
 }
 
-/// Finds out, before anything is paid for, whether the journal will take events.
-pub fn check(project: &Project, study: &AnalysisSpec) -> Result<()> {
-    let Some(path) = &study.journal else {
+/// Checks that the journal can take events, so that an error shows before anything is paid for.
+pub(super) fn check(project: &Project, spec: &AnalysisSpec) -> Result<()> {
+    let Some(path) = &spec.journal else {
         return Ok(());
     };
-    let text = document::read(&project.root, path, limits::MAX_DESIGN_BYTES)
-        .map_err(|one| Error::Refused(one.to_string()))?;
-    let notes = vec![JournalNote::default()];
-    JournalUpdate {
+    let journal =
+        document::read(&project.root, path, limits::MAX_DESIGN_BYTES).map_err(Error::refused)?;
+
+    let trial = JournalUpdate {
         path,
-        id: &study.id,
+        design_id: &spec.id,
         job_dir: "",
         time: String::new(),
-        notes,
-    }
-    .apply(&text.unwrap_or_default())
-    .map(drop)
+        notes: vec![JournalNote::default()],
+    };
+    trial.apply(&journal.unwrap_or_default())?;
+    Ok(())
 }
 
-/// A string as YAML reads it back.
-fn quoted(words: &str) -> String {
-    let readable = |c: &char| {
-        !matches!(
-            c,
-            '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
-        )
-    };
-    json!(
-        text::strip_control(words)
-            .chars()
-            .filter(readable)
-            .collect::<String>()
-    )
-    .to_string()
+/// The entries that the steps reported in the `doubts` field of their results.
+fn reviewers_questions(analysis: &CompletedAnalysis) -> Vec<JournalNote> {
+    analysis
+        .finished_steps
+        .iter()
+        .filter_map(|step| step.result.report.extra.get("doubts")?.as_array())
+        .flatten()
+        .filter_map(Value::as_str)
+        .map(str::trim)
+        .filter(|question| !question.is_empty())
+        .map(|question| JournalNote {
+            kind: "question".to_owned(),
+            content: text::truncate(question, MAX_QUESTION_CHARS),
+            direction: None,
+        })
+        .collect()
 }
 
 impl JournalUpdate<'_> {
-    /// The journal `old` with these events, or `None` if it has them.
-    pub fn apply(&self, old: &str) -> Result<Option<String>> {
-        let events = |text: &str| -> Result<Vec<Value>> {
-            let data = design::read_data(self.path, text)
-                .map_err(|problem| Error::Refused(problem.to_string()))?;
-            Ok(data["events"].as_array().cloned().unwrap_or_default())
+    /// The text of `journal` with these events added, or `None` if it already has them.
+    pub fn apply(&self, journal: &str) -> Result<Option<String>> {
+        let empty_journal = self.empty_journal();
+        let journal = if journal.trim().is_empty() {
+            &empty_journal
+        } else {
+            journal
         };
-        let id = quoted(self.id);
-        let time = quoted(&self.time);
-        let fresh =
-            format!("metadata:\n  design_id: {id}\n  created_at: {time}\n  updated_at: {time}\n");
-        let old = if old.trim().is_empty() { &fresh } else { old };
-        let before = events(old)?;
-        if before
+
+        let old_events = self.parse_events(journal)?;
+        if old_events
             .iter()
             .any(|event| event["metadata"]["fbatch"] == self.job_dir)
         {
             return Ok(None);
         }
-        let number = |event: &Value| {
-            event["id"]
-                .as_str()?
-                .rsplit_once("-E")?
-                .1
-                .parse::<u32>()
-                .ok()
-        };
-        let last = before.iter().filter_map(number).max().unwrap_or(0);
-        let new = self.spliced(old, u64::from(last) + 1);
-        match events(&new) {
-            Ok(after)
-                if after.len() == before.len() + self.notes.len() && after.starts_with(&before) =>
-            {
-                Ok(Some(new))
-            }
-            _ => Err(Error::Refused(format!(
-                "{}: its `events` must be a list with a `-` line for each",
-                self.path
-            ))),
+
+        let last_number = old_events.iter().filter_map(event_number).max();
+        let first_number = u64::from(last_number.unwrap_or(0)) + 1;
+        let updated = self.insert_events(journal, first_number);
+
+        // The edit goes by lines, so read it back in case the YAML has another layout.
+        if let Ok(events) = self.parse_events(&updated)
+            && events.len() == old_events.len() + self.notes.len()
+            && events.starts_with(&old_events)
+        {
+            return Ok(Some(updated));
         }
+        Err(Error::refused(format!(
+            "{}: its `events` must be a list with a `-` line for each",
+            self.path
+        )))
     }
 
-    fn spliced(&self, old: &str, first: u64) -> String {
-        let newline = if old.contains("\r\n") { "\r\n" } else { "\n" };
-        let mut lines: Vec<String> = old.split_inclusive('\n').map(str::to_owned).collect();
-        lines
-            .last_mut()
-            .filter(|last| !last.ends_with('\n'))
-            .into_iter()
-            .for_each(|last| last.push_str(newline));
-        let block = |lines: &[String], key: &str| {
-            let start = lines.iter().position(|line| line.starts_with(key))?;
-            let is_next = |line: &String| !line.starts_with([' ', '-', '#', '\r', '\n']);
-            Some((
-                start,
-                lines[start + 1..]
-                    .iter()
-                    .position(is_next)
-                    .map_or(lines.len(), |length| start + 1 + length),
-            ))
+    fn empty_journal(&self) -> String {
+        let id = yaml_string(self.design_id);
+        let time = yaml_string(&self.time);
+        format!("metadata:\n  design_id: {id}\n  created_at: {time}\n  updated_at: {time}\n")
+    }
+
+    fn parse_events(&self, journal: &str) -> Result<Vec<Value>> {
+        let yaml = design::data(self.path, journal).map_err(Error::refused)?;
+        Ok(yaml["events"].as_array().cloned().unwrap_or_default())
+    }
+
+    fn insert_events(&self, journal: &str, first_number: u64) -> String {
+        let mut event_lines = Vec::new();
+        for (number, note) in (first_number..).zip(&self.notes) {
+            event_lines.extend(self.event_lines(number, note));
+        }
+
+        let mut lines = JournalLines::new(journal);
+        lines.set_updated_at(&self.time);
+        lines.append_to_events(&event_lines);
+        lines.into_text()
+    }
+
+    fn event_lines(&self, number: u64, note: &JournalNote) -> [String; 7] {
+        let id = format!("{}-E{number:02}", self.design_id);
+        let direction = match &note.direction {
+            Some(direction) => format!("direction: {direction}, "),
+            None => String::new(),
         };
-        if let Some((start, end)) = block(&lines, "metadata:")
-            && let Some(line) = lines[start..end]
-                .iter_mut()
-                .find(|line| line.starts_with("  updated_at: "))
-        {
-            let comment = line.find(" #").map_or("", |at| line[at..].trim_end());
-            *line = format!("  updated_at: {}{comment}{newline}", quoted(&self.time));
-        }
-        let (start, end) = block(&lines, "events:").unwrap_or_else(|| {
-            lines.push(format!("events:{newline}"));
-            (lines.len() - 1, lines.len())
-        });
-        lines[start] = lines[start].replacen("events: []", "events:", 1);
-        let item = lines[start + 1..end]
-            .iter()
-            .find(|line| line.trim_start().starts_with('-'));
-        let indent = " ".repeat(item.map_or(0, |line| line.len() - line.trim_start().len()));
-        let mut added = String::new();
-        for (number, note) in (first..).zip(&self.notes) {
-            let direction = note
-                .direction
-                .as_ref()
-                .map(|name| format!("direction: {name}, "))
-                .unwrap_or_default();
-            for line in [
-                format!("- id: {}", quoted(&format!("{}-E{number:02}", self.id))),
-                format!("  type: {}", note.kind),
-                format!("  content: {}", quoted(&note.content)),
-                "  evidence_refs: []".to_owned(),
-                "  parent_event_id: null".to_owned(),
-                format!("  metadata: {{{direction}fbatch: {}}}", json!(self.job_dir)),
-                format!("  created_at: {}", quoted(&self.time)),
-            ] {
-                let _ = write!(added, "{indent}{line}{newline}");
-            }
-        }
-        lines.insert(end, added);
-        lines.concat()
+
+        [
+            format!("- id: {}", yaml_string(&id)),
+            format!("  type: {}", note.kind),
+            format!("  content: {}", yaml_string(&note.content)),
+            "  evidence_refs: []".to_owned(),
+            "  parent_event_id: null".to_owned(),
+            format!("  metadata: {{{direction}fbatch: {}}}", json!(self.job_dir)),
+            format!("  created_at: {}", yaml_string(&self.time)),
+        ]
     }
 }
 
-/// Copies a finished job's notebooks to `notebook_dir`. A different file that is there already is never replaced.
-pub fn copy_notebooks(project: &Project, job: &Job) -> Result<()> {
-    let Some(place) = &job.setup else {
-        return Ok(());
-    };
-    let Some((study, pattern)) = place
-        .plan
-        .analysis
-        .as_ref()
-        .and_then(|one| Some((one, one.notebook_dir.as_ref()?)))
-    else {
-        return Ok(());
-    };
-    let own = if pattern.contains("{design_id}") {
-        pattern.clone()
-    } else {
-        format!("{pattern}/{{design_id}}")
-    };
-    let folder = own
-        .replace("{design_id}", &study.id)
-        .replace("YYYYMMDD_HHmmss", &place.run);
-    for (lane, _) in analysed(job, place)
-        .into_iter()
-        .filter(|_| stays_inside(project, &folder))
-    {
-        let notebook = job_pages::read(&project.path(&lane), NOTEBOOK_FILE);
-        for (stem, content) in [
-            ("notebook", notebook.as_str()),
-            (LINEAGE.0.trim_end_matches(".py"), LINEAGE.1),
-        ] {
-            let name = |number| {
-                if number == 1 {
-                    format!("{stem}.py")
-                } else {
-                    format!("{stem}_{number}.py")
-                }
-            };
-            let is_free = |name: &String| {
-                project.path(&folder).join(name).symlink_metadata().is_err()
-                    || job_pages::read(&project.path(&folder), name) == content
-            };
-            if let Some(name) = (1..1000).map(name).find(is_free) {
-                replace::write(
-                    &project.state_dir(),
-                    &project.path(&folder).join(name),
-                    content.as_bytes(),
-                )?;
-            }
+/// The lines of a journal, each with its line ending.
+struct JournalLines {
+    lines: Vec<String>,
+    newline: &'static str,
+}
+
+impl JournalLines {
+    fn new(text: &str) -> Self {
+        let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
+        let mut lines: Vec<String> = text.split_inclusive('\n').map(str::to_owned).collect();
+        if let Some(last) = lines.last_mut()
+            && !last.ends_with('\n')
+        {
+            last.push_str(newline);
+        }
+        Self { lines, newline }
+    }
+
+    fn into_text(self) -> String {
+        self.lines.concat()
+    }
+
+    /// Replaces the value of `metadata.updated_at`, if there is one, and keeps its comment.
+    fn set_updated_at(&mut self, time: &str) {
+        const PREFIX: &str = "  updated_at: ";
+
+        let Some(metadata) = self.block("metadata:") else {
+            return;
+        };
+        let mut lines = self.lines[metadata].iter_mut();
+        if let Some(line) = lines.find(|line| line.starts_with(PREFIX)) {
+            let comment = line.find(" #").map_or("", |start| line[start..].trim_end());
+            *line = format!("{PREFIX}{}{comment}{}", yaml_string(time), self.newline);
         }
     }
-    Ok(())
+
+    /// Adds `new_lines` at the end of `events`, indented like the items that it has.
+    fn append_to_events(&mut self, new_lines: &[String]) {
+        let events = match self.block("events:") {
+            Some(events) => events,
+            None => {
+                self.lines.push(format!("events:{}", self.newline));
+                self.lines.len() - 1..self.lines.len()
+            }
+        };
+
+        let key_line = &mut self.lines[events.start];
+        *key_line = key_line.replacen("events: []", "events:", 1);
+
+        let first_item = self.lines[events.clone()]
+            .iter()
+            .find(|line| line.trim_start().starts_with('-'));
+        let width = first_item.map_or(0, |line| line.len() - line.trim_start().len());
+        let indent = " ".repeat(width);
+
+        let added = new_lines
+            .iter()
+            .map(|line| format!("{indent}{line}{}", self.newline))
+            .collect();
+        self.lines.insert(events.end, added);
+    }
+
+    /// The lines of a top-level key: its own line, and those up to the next key.
+    fn block(&self, key: &str) -> Option<Range<usize>> {
+        let start = self.lines.iter().position(|line| line.starts_with(key))?;
+        let nested = self.lines[start + 1..]
+            .iter()
+            .take_while(|line| line.starts_with([' ', '-', '#', '\r', '\n']))
+            .count();
+        Some(start..start + 1 + nested)
+    }
+}
+
+/// The number at the end of an event's id, such as 9 in `A-H01-E09`.
+fn event_number(event: &Value) -> Option<u32> {
+    let (_, number) = event["id"].as_str()?.rsplit_once("-E")?;
+    number.parse().ok()
+}
+
+/// Quotes `value` for YAML, dropping the characters that YAML would not read back.
+fn yaml_string(value: &str) -> String {
+    const UNREADABLE: [char; 5] = ['\u{2028}', '\u{2029}', '\u{feff}', '\u{fffe}', '\u{ffff}'];
+    json!(text::strip_control(value).replace(UNREADABLE, "")).to_string()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[test]
-    fn events_are_added_once_and_earlier_ones_keep_their_bytes() {
-        let content = "a: \"b\"\n- #c".to_owned();
-        let notes = vec![JournalNote {
-            kind: "evidence".to_owned(),
-            content: content.clone(),
-            direction: Some("supports".into()),
-        }];
-        let addition = JournalUpdate {
+    const CONTENT: &str = "a: \"b\"\n- #c";
+
+    fn update() -> JournalUpdate<'static> {
+        JournalUpdate {
             path: "j.yaml",
-            id: "A-H01",
+            design_id: "A-H01",
             job_dir: "runs/1/a",
             time: "now".to_owned(),
-            notes,
-        };
+            notes: vec![JournalNote {
+                kind: "evidence".to_owned(),
+                content: CONTENT.to_owned(),
+                direction: Some("supports".to_owned()),
+            }],
+        }
+    }
+
+    #[test]
+    fn events_are_added_once_and_earlier_ones_keep_their_bytes() {
         for (old, kept, id) in [
             ("", "", "A-H01-E01"),
             ("events: [] # none yet", " # none yet", "A-H01-E01"),
@@ -310,25 +296,22 @@ mod tests {
                 "A-H01-E04",
             ),
         ] {
-            let new = addition.apply(old).unwrap().unwrap();
-            let data = design::read_data("j.yaml", &new).unwrap();
-            let event = data["events"].as_array().unwrap().last().unwrap();
+            let new = update().apply(old).unwrap().unwrap();
             assert!(new.contains(kept), "{new}");
             assert!(!new.contains("then"), "{new}");
-            assert_eq!(
-                [
-                    &event["id"],
-                    &event["content"],
-                    &event["metadata"]["direction"]
-                ],
-                [id, &content, "supports"]
-            );
-            assert_eq!(addition.apply(&new).unwrap(), None);
+
+            let event = update().parse_events(&new).unwrap().pop().unwrap();
+            assert_eq!(event["id"], id);
+            assert_eq!(event["content"], CONTENT);
+            assert_eq!(event["metadata"]["direction"], "supports");
+
+            assert_eq!(update().apply(&new).unwrap(), None);
         }
-        assert!(
-            ["events: [{id: a}]", "events: ["]
-                .iter()
-                .all(|old| addition.apply(old).is_err())
-        );
+    }
+
+    #[test]
+    fn a_journal_that_cannot_be_extended_by_lines_is_refused() {
+        assert!(update().apply("events: [{id: a}]").is_err());
+        assert!(update().apply("events: [").is_err());
     }
 }

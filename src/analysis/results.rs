@@ -4,9 +4,9 @@ use std::fmt::Write as _;
 
 use serde_json::{Value, json};
 
-use super::{Intent, NOTEBOOK_FILE, contract};
+use super::{NOTEBOOK_FILE, contract};
 use crate::base::text;
-use crate::model::stored::{Finding, JournalNote};
+use crate::model::stored::{Finding, Intent, JournalNote};
 use crate::recipe::schema::validation_errors;
 
 /// The page that tells of an executed notebook.

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::config::{Disk, Git, Worker};
-use super::stored::{Branch, FileEdit, Key, Session, TaskId};
-use crate::analysis::AnalysisSpec;
+use super::stored::{AnalysisSpec, Branch, FileEdit, Key, Session, TaskId};
+
 use crate::base::time::Period;
 
 /// All that one attempt needs, so that a supervisor reads no configuration.

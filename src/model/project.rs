@@ -1,256 +1,176 @@
-//! A project: its root, its configuration and where each file lives.
+//! A project: its root, its configuration and where each of its files lives.
 //!
-//! Paths that are stored or shown are relative to the root and use `/`.
+//! Paths that are stored or shown are relative to the root and use `/`. The `project` module loads
+//! a project from disk.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::config::{self, Config, Worker};
-use super::layout::STATE_DIR;
-use super::stored::{Item, Kind};
-use crate::base::error::{Error, IoContext, Result};
-use crate::base::text;
-use crate::fs::replace;
-use crate::ledger::runner_lock;
-use crate::recipe::registry::RecipeRegistry;
+use super::config::{self, Config};
+use super::layout::{
+    COMPLETED_FILE, FAILED_FILE, INBOX_SIBLINGS, RECIPES_DIR, RULES_FILE, RUNS_DIR, STATE_DIR,
+    SUMMARY_FILE,
+};
+use super::recipe_registry::RecipeRegistry;
+use super::stored::Item;
+pub use crate::base::paths::relative as relative_link; // MOVED
+use crate::base::{paths, text};
+pub use crate::project::Overrides; // MOVED
 
-const ACTIVE_CONFIG_FILE: &str = "settings.json";
-
+/// A directory that fbatch works in, with its settings as they were loaded.
 #[derive(Clone, Debug)]
 pub struct Project {
+    /// The canonical path of the directory.
     pub root: PathBuf,
     pub config: Config,
     pub recipes: Arc<RecipeRegistry>,
+    /// The time zone for working hours and for times that are shown.
     pub zone: TimeZone,
 }
 
-/// What the command line changes in the configuration, for one runner.
-#[derive(Clone, Debug, Default)]
-pub struct Overrides {
-    pub concurrency: Option<usize>,
-    /// The default worker: a configured name, or an agent that needs no configuration.
-    pub worker: Option<String>,
-    /// A command to use as the default worker.
-    pub command: Vec<String>,
-}
-
 impl Project {
-    /// The project that holds `start`.
-    pub fn find(start: &Path) -> Result<Self> {
-        Self::find_or(start, |_| None)
-    }
-
-    /// As [`Self::find`], for looking and steering. A live runner goes on when the configuration breaks, so these do
-    /// too, with that runner's settings.
-    pub fn find_with_active_config(start: &Path) -> Result<Self> {
-        Self::find_or(start, |state| {
-            active_config(state).filter(|_| !runner_lock::live_runners(state).is_empty())
-        })
-    }
-
-    /// As [`Self::find`], with whatever settings there are: attempts may be running with no runner alive.
-    pub fn find_with_any_config(start: &Path) -> Result<Self> {
-        Self::find_or(start, |state| {
-            Some(active_config(state).unwrap_or_default())
-        })
-    }
-
-    fn find_or(start: &Path, otherwise: impl FnOnce(&Path) -> Option<Config>) -> Result<Self> {
-        let root = crate::project::config_file::find_root(
-            &start.canonicalize().context("open the folder", start)?,
-        );
-        let config = Config::load(&root).or_else(|error| {
-            let Some(config) = otherwise(&root.join(STATE_DIR)) else {
-                return Err(error);
-            };
-            tracing::warn!("going on with the earlier settings: {error}");
-            Ok(config)
-        })?;
-        Ok(Self::with(root, config))
-    }
-
-    pub fn at(root: PathBuf) -> Result<Self> {
-        Config::load(&root).map(|config| Self::with(root, config))
-    }
-
-    fn with(root: PathBuf, config: Config) -> Self {
-        Self {
-            config,
-            recipes: Arc::new(RecipeRegistry::load(&root)),
-            root,
-            zone: TimeZone::system(),
-        }
-    }
-
-    /// Notes a runner's settings for [`Self::find_in_force`]. Without the note, a broken file is only an error.
-    pub fn save_active_config(&self) {
-        let state = self.state_dir();
-        let settings = serde_json::to_vec(&self.config).unwrap_or_default();
-        if let Err(error) = replace::write(&state, &state.join(ACTIVE_CONFIG_FILE), &settings) {
-            tracing::debug!("{error}");
-        }
-    }
-
-    /// Applies `overrides`, and refuses a project that then has no worker.
-    pub fn for_running(mut self, overrides: &Overrides) -> Result<Self> {
-        let config = &mut self.config;
-        config.concurrency = overrides.concurrency.unwrap_or(config.concurrency);
-        if !overrides.command.is_empty() {
-            let name = text::display_command(&overrides.command[..1]);
-            let name = if config.workers.contains_key(&name) {
-                format!("-- {name}")
-            } else {
-                name
-            };
-            config.workers.insert(
-                name.clone(),
-                Worker {
-                    command: overrides.command.clone(),
-                    ..Worker::default()
-                },
-            );
-            config.worker = Some(name);
-        } else if let Some(name) = &overrides.worker {
-            if let Some(kind) = [Kind::Claude, Kind::Codex]
-                .into_iter()
-                .find(|kind| kind.name() == name)
-            {
-                config.workers.entry(name.clone()).or_insert(Worker {
-                    kind,
-                    ..Worker::default()
-                });
-            }
-            if !config.workers.contains_key(name) {
-                return Err(Error::Usage(format!(
-                    "there is no worker `{name}`; {}",
-                    self.help_for_unknown_worker(name)
-                )));
-            }
-            config.worker = Some(name.clone());
-        }
-        if config.workers.is_empty() {
-            return Err(Error::Usage(
-                "no worker is configured; run `fbatch init`, pass `--worker claude` or `--worker codex`, \
-                 or give a command: `fbatch run -- ./my-script`"
-                    .to_owned(),
-            ));
-        }
-        Ok(self)
-    }
-
-    /// What to write in place of the unknown worker `name`.
-    pub fn help_for_unknown_worker(&self, name: &str) -> String {
-        let known = || self.config.workers.keys().map(String::as_str);
-        match text::closest_match(name, known()) {
-            Some(nearest) => format!("did you mean `{nearest}`?"),
-            None if self.config.workers.is_empty() => {
-                format!("add a [workers.NAME] table to {}", config::FILE_NAME)
-            }
-            None => format!(
-                "{} has: {}",
-                config::FILE_NAME,
-                known().collect::<Vec<_>>().join(", ")
-            ),
-        }
-    }
-
     /// The name of the worker that `item` is for.
     pub fn worker_of<'a>(&'a self, item: &'a Item) -> Option<&'a str> {
-        item.options
-            .worker
-            .as_deref()
-            .or(self.config.default_worker())
+        let named = item.options.worker.as_deref();
+        named.or(self.config.default_worker())
     }
 
+    /// Suggests what to write in place of the unknown worker `name`.
+    pub fn help_for_unknown_worker(&self, name: &str) -> String {
+        let known: Vec<&str> = self.config.workers.keys().map(String::as_str).collect();
+        if known.is_empty() {
+            return format!("add a [workers.NAME] table to {}", config::FILE_NAME);
+        }
+
+        match text::closest_match(name, known.iter().copied()) {
+            Some(closest) => format!("did you mean `{closest}`?"),
+            None => format!("{} has: {}", config::FILE_NAME, known.join(", ")),
+        }
+    }
+
+    /// The absolute form of a path that is relative to the root.
     pub fn path(&self, relative: &str) -> PathBuf {
         self.root.join(relative)
     }
 
+    /// The absolute path of the directory that holds the ledger.
     pub fn state_dir(&self) -> PathBuf {
         self.root.join(STATE_DIR)
     }
 
-    /// A file in the inbox's folder.
+    /// The path of `name` in the inbox's directory.
     pub fn inbox_sibling(&self, name: &str) -> String {
         match self.config.inbox.rsplit_once('/') {
-            Some((folder, _)) => format!("{folder}/{name}"),
+            Some((dir, _)) => format!("{dir}/{name}"),
             None => name.to_owned(),
         }
     }
 
     pub fn completed_file(&self) -> String {
-        self.inbox_sibling("completed.md")
+        self.inbox_sibling(COMPLETED_FILE)
     }
 
     pub fn failed_file(&self) -> String {
-        self.inbox_sibling("failed.md")
+        self.inbox_sibling(FAILED_FILE)
     }
 
     pub fn summary_file(&self) -> String {
-        self.inbox_sibling("summary.md")
+        self.inbox_sibling(SUMMARY_FILE)
     }
 
     pub fn rules_file(&self) -> String {
-        self.inbox_sibling("rules.md")
+        self.inbox_sibling(RULES_FILE)
     }
 
-    /// The files that a queue cannot do without, and that nothing could make again.
+    /// The directory that holds the directories of a run's jobs.
+    pub fn run_dir(&self, run: &str) -> String {
+        self.inbox_sibling(&format!("{RUNS_DIR}/{run}"))
+    }
+
+    /// The inbox and all that fbatch keeps beside it, as normalized paths.
+    pub fn inbox_and_siblings(&self) -> Vec<String> {
+        let siblings = INBOX_SIBLINGS.map(|name| self.inbox_sibling(name));
+        siblings
+            .iter()
+            .chain([&self.config.inbox])
+            .map(|path| paths::normalize(path))
+            .collect()
+    }
+
+    /// All files and directories that fbatch writes or takes instructions from, as normalized
+    /// paths.
+    pub fn own_paths(&self) -> Vec<String> {
+        let mut own = self.inbox_and_siblings();
+        own.extend([config::FILE_NAME, RECIPES_DIR, STATE_DIR].map(str::to_owned));
+        own
+    }
+
+    /// The files that the queue depends on and that fbatch could not generate again.
     pub fn irreplaceable_files(&self) -> Vec<String> {
-        let inbox = self.config.inbox.clone();
-        let settings = config::FILE_NAME.to_owned();
         vec![
-            inbox,
+            self.config.inbox.clone(),
             self.completed_file(),
             self.failed_file(),
             self.summary_file(),
             self.rules_file(),
-            settings,
+            config::FILE_NAME.to_owned(),
         ]
     }
 
-    pub fn run_dir(&self, run: &str) -> String {
-        self.inbox_sibling(&format!("runs/{run}"))
+    /// The files and directories that decide what fbatch runs, which an agent must not write to.
+    pub fn control_paths(&self) -> Vec<String> {
+        vec![
+            config::FILE_NAME.to_owned(),
+            RECIPES_DIR.to_owned(),
+            self.config.inbox.clone(),
+            self.summary_file(),
+            self.rules_file(),
+        ]
     }
 }
 
-fn active_config(state: &Path) -> Option<Config> {
-    serde_json::from_slice(&std::fs::read(state.join(ACTIVE_CONFIG_FILE)).ok()?).ok()
-}
-
-/// The way from the folder `from` to `path`. Both are relative to the root.
-pub fn relative_link(from: &str, path: &str) -> String {
-    let parts = |path| {
-        str::split(path, '/')
-            .filter(|part| !matches!(*part, "" | "."))
-            .collect::<Vec<_>>()
-    };
-    let from = parts(from);
-    let path = parts(path);
-    let shared = from.iter().zip(&path).take_while(|(a, b)| a == b).count();
-    std::iter::repeat_n("..", from.len() - shared)
-        .chain(path[shared..].iter().copied())
-        .collect::<Vec<_>>()
-        .join("/")
+/// Whether `path` is within one of [`Project::own_paths`], or within a `.git` directory.
+pub fn is_reserved(path: &Path, own_paths: &[String]) -> bool {
+    own_paths.iter().any(|own| path.starts_with(own))
+        || path.iter().any(|part| part.eq_ignore_ascii_case(".git"))
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
-    fn links_lead_from_the_pages_own_folder() {
-        assert_eq!(
-            super::relative_link("ideas/", "ideas/runs/1/a/output.md"),
-            "runs/1/a/output.md"
-        );
-        assert_eq!(
-            super::relative_link("ideas/runs/2", "ideas/runs/1/a"),
-            "../1/a"
-        );
-        assert_eq!(super::relative_link("", "designs/a.md"), "designs/a.md");
-        assert_eq!(
-            super::relative_link("./ideas", "designs/a.md"),
-            "../designs/a.md"
-        );
+    fn links_lead_from_the_pages_own_directory() {
+        for (from, to, link) in [
+            ("ideas/", "ideas/runs/1/a/output.md", "runs/1/a/output.md"),
+            ("ideas/runs/2", "ideas/runs/1/a", "../1/a"),
+            ("", "designs/a.md", "designs/a.md"),
+            ("./ideas", "designs/a.md", "../designs/a.md"),
+        ] {
+            assert_eq!(paths::relative(from, to), link);
+        }
+    }
+
+    #[test]
+    fn own_paths_follow_the_inbox_and_cover_the_narrower_lists() {
+        let project = Project {
+            root: PathBuf::from("/project"),
+            config: Config {
+                inbox: "./notes/todo.md".to_owned(),
+                ..Config::default()
+            },
+            recipes: Arc::default(),
+            zone: TimeZone::UTC,
+        };
+        let own = project.own_paths();
+
+        for path in [project.irreplaceable_files(), project.control_paths()].concat() {
+            assert!(own.contains(&paths::normalize(&path)), "{path}");
+        }
+        assert!(is_reserved(Path::new("notes/runs/1/a.md"), &own));
+        assert!(is_reserved(Path::new("vendor/.GIT/config"), &own));
+        assert!(!is_reserved(Path::new("notes/runs.md"), &own));
     }
 }

@@ -1,290 +1,436 @@
-//! Makes the assignment for a task's next attempt.
+//! Makes the assignment for a task's next attempt, reading the files that its prompt quotes.
 
-use super::each_files;
+use super::job_files;
+use crate::analysis;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::limits;
 use crate::base::time::Period;
-use crate::base::{limits, text};
 use crate::fs::document;
-use crate::model::assignment::{Assignment, TaskAction, WorkDir, WorkerRequest};
-use crate::model::config::{self, Worker, Workspace};
-use crate::model::history::{Attempt, History, Job};
+use crate::model::assignment::{Assignment, Requirements, TaskAction, WorkDir, WorkerRequest};
+use crate::model::config::{Worker, Workspace};
+use crate::model::history::{Attempt, Job};
 use crate::model::layout::STATE_DIR;
-use crate::model::stored::{Decision, Kind, Session, Verdict};
+use crate::model::project::Project;
+use crate::model::stored::{BuiltinStep, Decision};
 use crate::recipe::prompt::{self, AgentContext};
-use crate::recipe::prompt_builder::PromptBuilder;
-use crate::recipe::{BuiltinStep, StepTask, Task, TaskKind, join_non_empty};
+use crate::recipe::prompt_builder::{PromptBuilder, QuotedText};
+use crate::recipe::task_context::TaskContext;
+use crate::recipe::{self, StepTask, Task, TaskKind, iterations};
 use crate::schedule::ScheduleContext;
 use crate::source::inbox;
 
-/// For each process of a step that is fbatch's own, unless the item sets a `timeout`.
+/// The timeout for each process of a built-in step, unless the item sets its own.
 const BUILTIN_STEP_TIMEOUT: Period = Period::seconds(600);
 
-/// `None` if the item's design cannot be read.
+/// The attempt that a runner has decided to start.
+#[derive(Clone, Copy)]
+pub struct NextAttempt<'a> {
+    pub job: &'a Job,
+    pub task: &'a Task,
+    pub worker_name: &'a str,
+    /// The most that a call of the worker may cost.
+    pub cap_usd: Option<f64>,
+    /// Replaces the worker's configured workspace.
+    pub workspace: Option<Workspace>,
+    /// Whether the project is in a git repository.
+    pub in_git: bool,
+}
+
+/// Why an attempt cannot be assigned yet.
+#[derive(Debug, thiserror::Error)]
+pub enum AssignError {
+    /// The queue is out of date. The next scan finds the item again, or reports why it cannot.
+    #[error("the item or its worker has changed")]
+    Stale,
+    /// No model is paid to work without the user's rules, so its items wait for the file.
+    #[error("{} cannot be given to the worker: {}; {}", .0.path, .0.message, .0.help)]
+    UnreadableRules(Box<Diagnostic>),
+}
+
+#[deprecated(note = "use assign")]
 pub fn assignment(
-    situation: ScheduleContext,
+    schedule: ScheduleContext,
     job: &Job,
     task: &Task,
-    name: &str,
+    worker_name: &str,
     cap_usd: Option<f64>,
     in_git: bool,
 ) -> Option<Assignment> {
-    let project = situation.project;
-    let item = &job.item;
-    let place = job.setup.as_ref()?;
-    let whole = StepTask::default();
-    let config = &project.config;
-    let mut worker = project.config.workers.get(name)?.clone();
-    let part = if let TaskKind::Step(part) = &task.kind {
-        part
-    } else {
-        &whole
-    };
-    let brief = PromptBuilder {
-        project,
+    let workspace = None;
+    let next = NextAttempt {
         job,
-        setup: place,
-        task: part,
-        kind: worker.kind,
+        task,
+        worker_name,
+        cap_usd,
+        workspace,
+        in_git,
     };
-    if !brief.is_checked() {
+    assign(schedule, next).ok()
+}
+
+/// Makes the assignment for the attempt `next`.
+pub fn assign(schedule: ScheduleContext, next: NextAttempt) -> Result<Assignment, AssignError> {
+    let setup = next.job.setup.as_ref().ok_or(AssignError::Stale)?;
+    let whole_job = StepTask::default();
+    let step_task = match &next.task.kind {
+        TaskKind::Step(step_task) => step_task,
+        TaskKind::CombineBranches(_) | TaskKind::Merge(_) => &whole_job,
+    };
+
+    let configured = schedule.project.config.workers.get(next.worker_name);
+    let mut worker = configured.ok_or(AssignError::Stale)?.clone();
+    worker.workspace = next.workspace.or(worker.workspace);
+    if !step_task.is_checked() {
         worker.check.clear();
     }
-    let earlier = job.tasks.get(&task.id);
-    let attempts = earlier.map_or(&[][..], |task| &task.attempts);
-    let (site, duty) = match (&task.kind, part.builtin()) {
-        (TaskKind::Merge(branch), _) => (WorkDir::ProjectRoot, TaskAction::Merge(branch.clone())),
-        (TaskKind::CombineBranches(parts), _) => (
-            worktree(situation, &brief),
-            TaskAction::CombineBranches(parts.clone()),
-        ),
-        (_, Some(BuiltinStep::Environment)) => (
-            WorkDir::ProjectRoot,
-            TaskAction::InstallPackages(place.plan.analysis.as_ref()?.packages(&[])),
-        ),
-        (_, Some(BuiltinStep::Notebook)) => (
-            WorkDir::ProjectRoot,
-            TaskAction::RunNotebook(Box::new(brief.notebook_run()?)),
-        ),
-        (TaskKind::Step(_), None) => {
-            let site = match worker.workspace() {
-                Workspace::InPlace => WorkDir::ProjectRoot,
-                Workspace::Worktree if !in_git || part.is_synthesis => WorkDir::OutputDir,
-                Workspace::Worktree => worktree(situation, &brief),
-            };
-            match worker_request(situation.history, &brief, (name, &worker), attempts, &site)? {
-                Ok(summons) => (site, TaskAction::CallWorker(Box::new(summons))),
-                Err(fault) => (WorkDir::ProjectRoot, TaskAction::Fail(fault)),
+
+    let context = TaskContext {
+        job: next.job,
+        setup,
+        task: step_task,
+        worker: worker.kind.capabilities(),
+    };
+    let builder = AssignmentBuilder {
+        project: schedule.project,
+        schedule,
+        next,
+        context,
+        worker,
+        attempts: recipe::attempts_of(next.job, &next.task.id),
+    };
+    builder.build()
+}
+
+struct AssignmentBuilder<'a> {
+    project: &'a Project,
+    schedule: ScheduleContext<'a>,
+    next: NextAttempt<'a>,
+    context: TaskContext<'a>,
+    worker: Worker,
+    /// The earlier attempts at the task.
+    attempts: &'a [Attempt],
+}
+
+impl AssignmentBuilder<'_> {
+    fn build(self) -> Result<Assignment, AssignError> {
+        let job = self.next.job;
+        let config = &self.project.config;
+
+        let action = self.action()?;
+        let calls_worker = matches!(action, TaskAction::CallWorker(_));
+
+        Ok(Assignment {
+            key: job.item.key.clone(),
+            job_number: job.number,
+            task: self.next.task.id.clone(),
+            ledger_position: self.schedule.history.position,
+            runner_pid: std::process::id(),
+            title: job.item.title.clone(),
+            worker_name: self.next.worker_name.to_owned(),
+            work_dir: self.work_dir(&action),
+            action,
+            job_dir: self.context.setup.folder.clone(),
+            output_dir: self.context.output_dir(),
+            log_file: self.log_file(),
+            protected_files: self.project.irreplaceable_files(),
+            env: self.env(),
+            cap_usd: self.next.cap_usd.filter(|_| calls_worker),
+            timeout: self.timeout(),
+            kill_grace: config.kill_grace,
+            git: config.git.clone(),
+            disk: config.disk.clone(),
+            worker: self.worker,
+        })
+    }
+
+    fn action(&self) -> Result<TaskAction, AssignError> {
+        let builtin = match &self.next.task.kind {
+            TaskKind::Merge(branch) => return Ok(TaskAction::Merge(branch.clone())),
+            TaskKind::CombineBranches(branches) => {
+                return Ok(TaskAction::CombineBranches(branches.clone()));
+            }
+            TaskKind::Step(step_task) => step_task.builtin(),
+        };
+
+        match builtin {
+            None => self.call_worker(),
+            Some(BuiltinStep::Environment) => {
+                let spec = self.context.plan().analysis.as_ref();
+                let packages = spec.ok_or(AssignError::Stale)?.packages(&[]);
+                Ok(TaskAction::InstallPackages(packages))
+            }
+            Some(BuiltinStep::Notebook) => {
+                let run = self.context.notebook_run().ok_or(AssignError::Stale)?;
+                Ok(TaskAction::RunNotebook(Box::new(run)))
             }
         }
-    };
-    // The system limits a variable's length, and cannot pass a zero byte.
-    let variable = |words: &str| text::truncate(&words.replace('\0', ""), 4000);
-    let variables = [
-        ("FBATCH_ID", item.id().to_owned()),
-        ("FBATCH_TITLE", variable(&item.title)),
-        ("FBATCH_SECTION", variable(&item.section)),
-        ("FBATCH_SOURCE", item.source.clone()),
-        (
-            "FBATCH_ATTEMPT",
-            (earlier.map_or(0, |task| task.failures()) + 1).to_string(),
-        ),
-    ];
-    let usual = if part.builtin().is_some() {
-        BUILTIN_STEP_TIMEOUT
-    } else {
-        place.plan.defaults().timeout.unwrap_or(config.timeout)
-    };
-    let timeout = item.options.timeout.unwrap_or(usual);
-    Some(Assignment {
-        key: item.key.clone(),
-        job_number: job.number,
-        task: task.id.clone(),
-        ledger_position: situation.history.position,
-        runner_pid: std::process::id(),
-        title: item.title.clone(),
-        worker_name: name.to_owned(),
-        worker,
-        cap_usd: cap_usd.filter(|_| matches!(duty, TaskAction::CallWorker(_))),
-        action: duty,
-        work_dir: site,
-        job_dir: place.folder.clone(),
-        output_dir: brief.output_dir(),
-        log_file: format!(
-            "{STATE_DIR}/logs/{}/{}.{}.{}.log",
-            place.run,
-            place.name(),
-            task.id,
-            attempts.len() + 1
-        ),
-        env: variables
-            .map(|(name, value)| (name.to_owned(), value))
-            .into_iter()
-            .chain(brief.variables())
-            .collect(),
-        timeout: part
-            .time_left
-            .map_or(timeout, |left| Period(left.min(timeout.0))),
-        protected_files: project.irreplaceable_files(),
-        kill_grace: config.kill_grace,
-        git: config.git.clone(),
-        disk: config.disk.clone(),
-    })
-}
-
-fn worktree(situation: ScheduleContext, brief: &PromptBuilder) -> WorkDir {
-    let job = brief.job;
-    let earlier = situation.dependencies(&job.item).into_iter();
-    let kept = |job: &Job| {
-        let mut branches = job.branches();
-        // Iterations are alternatives, so only one that the person has accepted is built on, through their branch.
-        let rivals = job
-            .setup
-            .as_ref()
-            .is_some_and(|place| place.plan.iterations > Some(1));
-        branches.retain(|branch| {
-            !rivals && !matches!(job.decision(branch), Some(Decision::Rejected { .. }))
-        });
-        branches
-            .into_iter()
-            .map(|branch| branch.tip.clone())
-            .collect::<Vec<_>>()
-    };
-    // A job that opened before any worker used worktrees has no name set aside.
-    let unnamed = || {
-        format!(
-            "fbatch/{}-{:.6}-{}",
-            job.item.slug(),
-            job.item.key,
-            job.number
-        )
-    };
-    WorkDir::Worktree {
-        branch: join_non_empty(
-            &[
-                &brief.setup.branch.clone().unwrap_or_else(unnamed),
-                &brief.task.branch_suffix,
-            ],
-            "-",
-        ),
-        after: earlier.flat_map(kept).chain(brief.base_commits()).collect(),
-        inputs: brief.inputs(),
     }
-}
 
-/// The inner error is a fault of the recipe.
-fn worker_request(
-    history: &History,
-    brief: &PromptBuilder,
-    (name, worker): (&str, &Worker),
-    attempts: &[Attempt],
-    site: &WorkDir,
-) -> Option<Result<WorkerRequest, String>> {
-    let project = brief.project;
-    let job = brief.job;
-    let item = &brief.job.item;
-    let read = |path: &str| {
-        document::read(&project.root, path, limits::MAX_DESIGN_BYTES)
-            .ok()
-            .flatten()
-    };
-    let design = if item.is_design() {
-        Some(read(&item.source)?)
-    } else {
-        None
-    };
-    let design = design
-        .as_deref()
-        .map(|text| text.trim_start_matches('\u{feff}'));
-    let inherited = brief
-        .task
-        .split_from
-        .as_ref()
-        .and_then(|task| job.tasks.get(task));
-    let sequel = prompt::retry_context(job, inherited.map_or(&[], |task| &task.attempts), attempts);
-    let words = brief.item_text(design);
-    let mut demands = brief.requirements();
-    if let Some(files) = &mut demands.files {
-        // Another item's change that awaits its commit is not the person's either.
-        files
-            .earlier_edits
-            .extend(history.commits.edits.iter().map(|(_, edit)| edit.clone()));
-    }
-    let slash = brief.slash_prompt(&words, &sequel);
-    let task = match brief.instructions(words) {
-        Ok(task) => task,
-        Err(fault) => return Some(Err(fault)),
-    };
-    let own = if demands.files.is_some() || worker.kind.is_agent() {
-        each_files::own_paths(project)
-    } else {
-        Vec::new()
-    };
-    if matches!(worker.kind, Kind::Command | Kind::Shell) {
-        let scripts =
-            (worker.kind == Kind::Shell).then(|| inbox::shell_blocks(design.unwrap_or(&item.body)));
-        let input = task + &sequel;
-        let scripts = scripts.unwrap_or_default();
-        return Some(Ok(WorkerRequest {
-            input,
-            scripts,
-            own_paths: own,
-            requirements: demands,
-            ..WorkerRequest::default()
-        }));
-    }
-    let out = project.path(&brief.output_dir());
-    let setting = AgentContext {
-        rules: &read(&project.rules_file()).unwrap_or_default(),
-        output_dir: &out.to_string_lossy(),
-        check: if worker.check.is_empty() {
-            &demands.check
-        } else {
-            &worker.check
-        },
-        in_worktree: matches!(site, WorkDir::Worktree { .. }),
-        has_tools: worker.kind.is_agent(),
-    };
-    let mut protected = vec![
-        config::FILE_NAME.to_owned(),
-        "recipes".to_owned(),
-        project.config.inbox.clone(),
-        project.summary_file(),
-        project.rules_file(),
-    ];
-    protected.extend(
-        demands
-            .files
-            .iter()
-            .flat_map(|_| [project.completed_file(), project.failed_file()]),
-    );
-    Some(Ok(WorkerRequest {
-        is_slash_command: slash.is_some(),
-        input: slash.unwrap_or_else(|| prompt::agent_prompt(item, &task, &sequel, &setting)),
-        resume: session(name, attempts).map(|session| {
-            (
-                session.clone(),
-                prompt::resume_prompt(attempts) + &brief.files_section(),
-            )
-        }),
-        read_only_paths: protected,
-        own_paths: own,
-        requirements: demands,
-        ..WorkerRequest::default()
-    }))
-}
-
-/// The session to go on with. After a failure of its own an agent starts afresh, since the session may be the cause.
-fn session<'a>(worker: &str, attempts: &'a [Attempt]) -> Option<&'a Session> {
-    for attempt in attempts.iter().rev() {
-        let ending = attempt.result()?;
-        let own_failure = ending.verdict.failure().is_some() && ending.check.is_none();
-        match &attempt.session {
-            // A fallback that could not work either has changed nothing.
-            _ if attempt.start.worker != worker
-                && matches!(ending.verdict, Verdict::Unavailable(_)) => {}
-            _ if attempt.start.worker != worker || own_failure => return None,
-            Some(session) => return Some(session),
-            None => {}
+    fn work_dir(&self, action: &TaskAction) -> WorkDir {
+        match action {
+            TaskAction::CombineBranches(_) => self.worktree(),
+            TaskAction::CallWorker(_) if self.calls_in_worktree() => self.worktree(),
+            TaskAction::CallWorker(_) => match self.worker.workspace() {
+                Workspace::InPlace => WorkDir::ProjectRoot,
+                Workspace::Worktree => WorkDir::OutputDir,
+            },
+            _ => WorkDir::ProjectRoot,
         }
     }
-    None
+
+    fn calls_in_worktree(&self) -> bool {
+        self.worker.workspace() == Workspace::Worktree
+            && self.next.in_git
+            && !self.context.task.is_synthesis
+    }
+
+    fn worktree(&self) -> WorkDir {
+        let item = &self.next.job.item;
+
+        let mut after = Vec::new();
+        for dependency in self.schedule.dependencies(item) {
+            after.extend(commits_to_build_on(dependency));
+        }
+        after.extend(self.context.base_commits());
+
+        let mut inputs = Vec::new();
+        if item.is_design() {
+            inputs.push(item.source.clone());
+        }
+        inputs.extend(self.context.plan().command_file.clone());
+        inputs.extend(self.context.files().unwrap_or_default());
+
+        WorkDir::Worktree {
+            branch: self.context.branch(),
+            after,
+            inputs,
+        }
+    }
+
+    fn log_file(&self) -> String {
+        let setup = self.context.setup;
+        let task = &self.next.task.id;
+        let number = self.attempts.len() + 1;
+        format!(
+            "{STATE_DIR}/logs/{}/{}.{task}.{number}.log",
+            setup.run,
+            setup.name()
+        )
+    }
+
+    fn env(&self) -> Vec<(String, String)> {
+        let history = self.next.job.tasks.get(&self.next.task.id);
+        let failures = history.map_or(0, |history| history.failures());
+        let mut env = self.context.env(failures + 1);
+
+        // An agent tries its notebook with the Python that fbatch will use. A command may need its
+        // own Python.
+        let runs_notebooks = self.context.worker.is_agent || self.context.task.builtin().is_some();
+        if runs_notebooks && let Some(spec) = &self.context.plan().analysis {
+            env.extend(analysis::env_variables(spec, &self.project.root));
+        }
+
+        env.into_iter()
+            .map(|(name, value)| (name.to_owned(), value))
+            .collect()
+    }
+
+    fn timeout(&self) -> Period {
+        let task = self.context.task;
+        let default = if task.builtin().is_some() {
+            BUILTIN_STEP_TIMEOUT
+        } else {
+            let of_recipe = self.context.plan().defaults().timeout;
+            of_recipe.unwrap_or(self.project.config.timeout)
+        };
+
+        let timeout = self.next.job.item.options.timeout.unwrap_or(default);
+        match task.time_left {
+            Some(time_left) => Period(time_left.min(timeout.0)),
+            None => timeout,
+        }
+    }
+
+    /// The call of the worker, or a failure if the recipe's template cannot be rendered.
+    fn call_worker(&self) -> Result<TaskAction, AssignError> {
+        let quoted = read_quoted_text(self.project, self.context)?;
+        let prompts = PromptBuilder {
+            project: self.project,
+            context: self.context,
+            quoted: &quoted,
+        };
+        let instructions = match prompts.instructions() {
+            Ok(instructions) => instructions,
+            Err(error) => return Ok(TaskAction::Fail(error.to_string())),
+        };
+
+        let mut request = if self.context.worker.calls_model() {
+            self.model_request(&prompts, &instructions)?
+        } else {
+            self.command_request(&quoted, instructions)
+        };
+        if request.requirements.files.is_some() || self.context.worker.is_agent {
+            request.own_paths = self.project.own_paths();
+        }
+        Ok(TaskAction::CallWorker(Box::new(request)))
+    }
+
+    fn command_request(&self, quoted: &QuotedText, instructions: String) -> WorkerRequest {
+        let mut request = WorkerRequest {
+            input: instructions + &self.retry_context(),
+            requirements: self.requirements(),
+            ..WorkerRequest::default()
+        };
+        if self.context.worker.runs_item_text() {
+            let text = quoted.design.as_ref().unwrap_or(&self.next.job.item.body);
+            request.scripts = inbox::shell_blocks(text);
+        }
+        request
+    }
+
+    fn model_request(
+        &self,
+        prompts: &PromptBuilder,
+        instructions: &str,
+    ) -> Result<WorkerRequest, AssignError> {
+        let requirements = self.requirements();
+        let retry_context = self.retry_context();
+
+        let slash_prompt = prompts.slash_prompt(&retry_context);
+        let is_slash_command = slash_prompt.is_some();
+        let input = match slash_prompt {
+            Some(slash_prompt) => slash_prompt,
+            None => self.full_prompt(instructions, &retry_context, &requirements)?,
+        };
+
+        let session = prompt::session_to_resume(self.next.worker_name, self.attempts);
+        let resume = session.map(|session| {
+            let text = prompt::resume_prompt(self.attempts) + &prompts.files_section();
+            (session.clone(), text)
+        });
+
+        let mut read_only_paths = self.project.control_paths();
+        if requirements.files.is_some() {
+            read_only_paths.push(self.project.completed_file());
+            read_only_paths.push(self.project.failed_file());
+        }
+
+        Ok(WorkerRequest {
+            input,
+            is_slash_command,
+            resume,
+            read_only_paths,
+            requirements,
+            ..WorkerRequest::default()
+        })
+    }
+
+    fn full_prompt(
+        &self,
+        instructions: &str,
+        retry_context: &str,
+        requirements: &Requirements,
+    ) -> Result<String, AssignError> {
+        let rules = read_rules(self.project)?;
+        let output_dir = self.project.path(&self.context.output_dir());
+        let check = if self.worker.check.is_empty() {
+            &requirements.check
+        } else {
+            &self.worker.check
+        };
+
+        let agent = AgentContext {
+            rules: &rules,
+            output_dir: &output_dir.to_string_lossy(),
+            check,
+            in_worktree: self.calls_in_worktree(),
+            has_tools: self.context.worker.is_agent,
+        };
+        let item = &self.next.job.item;
+        Ok(prompt::agent_prompt(
+            item,
+            instructions,
+            retry_context,
+            &agent,
+        ))
+    }
+
+    fn requirements(&self) -> Requirements {
+        let mut requirements = self.context.requirements();
+        if let Some(batch) = &mut requirements.files {
+            // Another item's change that awaits its commit is not the user's work either.
+            for (_, edit) in &self.schedule.history.commits.edits {
+                batch.earlier_edits.push(edit.clone());
+            }
+        }
+        requirements
+    }
+
+    fn retry_context(&self) -> String {
+        let job = self.next.job;
+        let inherited = match &self.context.task.split_from {
+            Some(task) => recipe::attempts_of(job, task),
+            None => &[],
+        };
+        prompt::retry_context(job, inherited, self.attempts)
+    }
+}
+
+/// The tips of the branches of `dependency` that a dependent item starts from.
+fn commits_to_build_on(dependency: &Job) -> Vec<String> {
+    // Iterations are alternatives. The one that the user accepts arrives through the user's branch.
+    let setup = dependency.setup.as_ref();
+    if setup.is_some_and(|setup| setup.plan.iterations > Some(1)) {
+        return Vec::new();
+    }
+
+    dependency
+        .branches()
+        .into_iter()
+        .filter(|branch| !matches!(dependency.decision(branch), Some(Decision::Rejected { .. })))
+        .map(|branch| branch.tip.clone())
+        .collect()
+}
+
+/// The user's rules, which are empty if there is no such file.
+fn read_rules(project: &Project) -> Result<String, AssignError> {
+    let path = project.rules_file();
+    match document::read(&project.root, &path, limits::MAX_DESIGN_BYTES) {
+        Ok(rules) => Ok(rules.unwrap_or_default()),
+        Err(error) => Err(AssignError::UnreadableRules(Box::new(error))),
+    }
+}
+
+fn read_quoted_text(project: &Project, context: TaskContext) -> Result<QuotedText, AssignError> {
+    let mut quoted = QuotedText::default();
+
+    let item = &context.job.item;
+    if item.is_design() {
+        let Ok(Some(text)) = document::read(&project.root, &item.source, limits::MAX_DESIGN_BYTES)
+        else {
+            return Err(AssignError::Stale);
+        };
+        quoted.design = Some(text.trim_start_matches('\u{feff}').to_owned());
+    }
+
+    if context.task.is_synthesis {
+        let job_dir = project.path(&context.setup.folder);
+        for (number, sequence) in (1..).zip(iterations::sequences(context.job, context.plan())) {
+            if sequence.is_completed() {
+                let documents = job_files::documents(&job_dir, number, &sequence);
+                quoted.iterations.insert(number, documents);
+            }
+        }
+    } else if context.task.step.is_some() {
+        for (name, finished) in context.latest_finished_steps() {
+            let step_dir = project.path(&context.in_job_dir(&finished.dir));
+            let output = job_files::step_output(&step_dir);
+            quoted.steps.insert(name.to_owned(), output);
+        }
+        if let Some(spec) = &context.plan().analysis {
+            quoted.analysis = analysis::template_values(spec, &project.root);
+        }
+    }
+
+    Ok(quoted)
 }

@@ -1,111 +1,66 @@
-//! The files that `each` means. All are regular files inside the project, and none is one of fbatch's own.
+//! Finds the files that an item's `each` matches.
+//!
+//! All are regular files inside the project, and none is one of fbatch's own.
 
 use std::path::Path;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use globset::GlobMatcher;
 
-use crate::base::limits;
+pub use crate::base::paths::normalize; // MOVED
+use crate::base::{limits, paths};
+use crate::fs::document;
+pub use crate::fs::document::exists_without_links;
 use crate::fs::rewrite::is_conflict_copy;
 use crate::model::config;
-use crate::model::layout::STATE_DIR;
-use crate::model::project::Project;
+use crate::model::project::{Project, is_reserved};
 use crate::model::stored::Item;
-use crate::recipe::format::is_inside;
-use crate::recipe::plan::OptionError;
+pub use crate::model::stored::Matched; // MOVED
+use crate::recipe::OptionError; // MOVED
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
-#[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Matched {
-    /// The glob or folder; for `each: auto`, as it was taken from the item's words.
-    pub pattern: String,
-    /// From the project root, sorted.
-    pub files: Vec<String>,
+/// The part of a directory tree in which a glob can match.
+#[derive(Debug, PartialEq, Eq)]
+pub struct GlobScope {
+    /// The directories before the first wildcard.
+    pub dir: String,
+    /// How many levels below `dir` a match can be.
+    pub depth: usize,
 }
 
-impl Matched {
-    pub fn require_files(&self) -> Result<(), OptionError> {
-        let help = "give the path from the project's root; links, hidden and ignored files and fbatch's own never match";
-        let fault =
-            || OptionError::new("each", format!("no file matches `{}`", self.pattern), help);
-        if self.files.is_empty() {
-            Err(fault())
-        } else {
-            Ok(())
-        }
-    }
-}
+impl GlobScope {
+    /// The scope of a normalized glob.
+    pub fn of(pattern: &str) -> Self {
+        let parts: Vec<&str> = pattern.split('/').collect();
+        let dirs = &parts[..parts.len() - 1];
+        let literal = dirs
+            .iter()
+            .take_while(|dir| !dir.contains(WILDCARDS))
+            .count();
 
-/// The files and folders that are fbatch's to write, or that tell it what to run.
-pub fn own_paths(project: &Project) -> Vec<String> {
-    let beside = [
-        "completed.md",
-        "failed.md",
-        "summary.md",
-        "summary.html",
-        "rules.md",
-        "runs",
-    ];
-    let others = [
-        &project.config.inbox,
-        config::FILE_NAME,
-        crate::recipe::registry::FOLDER,
-        STATE_DIR,
-    ]
-    .map(str::to_owned);
-    beside
-        .map(|name| project.inbox_sibling(name))
-        .iter()
-        .chain(&others)
-        .map(|path| normalize(path))
-        .collect()
-}
-
-/// Whether `path` is in one of `own`, or is git's.
-pub fn is_own_path(path: &Path, own: &[String]) -> bool {
-    own.iter().any(|own| path.starts_with(own))
-        || path.iter().any(|part| part.eq_ignore_ascii_case(".git"))
-        || path
-            .file_name()
-            .and_then(|name| name.to_str())
-            .is_some_and(is_conflict_copy)
-}
-
-/// `path` without empty parts and dots.
-pub fn normalize(path: &str) -> String {
-    path.split('/')
-        .filter(|part| !matches!(*part, "" | "."))
-        .collect::<Vec<_>>()
-        .join("/")
-}
-
-/// The folders of `pattern` before its first wildcard, and how many levels below them a match can lie.
-pub fn walk_root(pattern: &str) -> (String, usize) {
-    let parts: Vec<_> = pattern.split('/').collect();
-    let literal = parts[..parts.len() - 1]
-        .iter()
-        .take_while(|part| !part.contains(WILDCARDS))
-        .count();
-    (
-        parts[..literal].join("/"),
-        if pattern.contains("**") {
+        let depth = if pattern.contains("**") {
             usize::MAX
         } else {
             parts.len() - literal
-        },
-    )
+        };
+        let dir = parts[..literal].join("/");
+        Self { dir, depth }
+    }
 }
 
-/// Whether the way from `root` to `path` is there and passes through no link.
-pub fn exists_without_links(root: &Path, path: &str) -> bool {
-    let real = root
-        .canonicalize()
-        .ok()
-        .zip(root.join(path).canonicalize().ok());
-    real.is_some_and(|(root, real)| real == root.join(path))
+#[deprecated(note = "use GlobScope::of")]
+pub fn walk_root(pattern: &str) -> (String, usize) {
+    let scope = GlobScope::of(pattern);
+    (scope.dir, scope.depth)
 }
 
+/// Whether `path` is fbatch's or git's: a reserved path, or a conflict copy that fbatch made.
+pub fn is_own_path(path: &Path, own_paths: &[String]) -> bool {
+    let name = path.file_name().and_then(|name| name.to_str());
+    is_reserved(path, own_paths) || name.is_some_and(is_conflict_copy)
+}
+
+/// The files that `each`, the option's value, matches now.
 pub fn find(
     project: &Project,
     item: &Item,
@@ -117,142 +72,247 @@ pub fn find(
     } else {
         each.to_owned()
     };
-    let root = &project.root;
-    let path = normalize(&pattern);
-    let fault =
-        |what: &str, help: &str| OptionError::new("each", format!("`{pattern}` {what}"), help);
-    let outside = || {
-        fault(
-            "leads outside the project, or through a link",
-            "name the files by their own path in it",
-        )
-    };
-    if pattern.starts_with(['/', '~']) || !(path.is_empty() || is_inside(&path)) {
-        return Err(outside());
-    }
-    // What exists is meant as it stands, though its name may hold brackets.
-    let (start, depth, glob) = match root.join(&path).exists() {
-        true => (path, usize::MAX, None),
-        false => {
-            let glob = config::glob(&path)
-                .map_err(|error| fault(&format!("is no glob: {}", error.kind()), "fix it"))?;
-            let (start, depth) = walk_root(&path);
-            (start, depth, Some(glob.compile_matcher()))
-        }
-    };
-    if root.join(&start).exists() && !exists_without_links(root, &start) {
-        return Err(outside());
-    }
-    let own = own_paths(project);
-    let top = root.clone();
-    let names_hidden = normalize(&pattern)[start.len()..]
-        .split('/')
-        .any(|part| part.starts_with('.'));
-    let mut walk = ignore::WalkBuilder::new(root.join(&start));
-    walk.max_depth(Some(depth))
-        .hidden(!names_hidden)
-        .ignore(false);
-    let foreign = own.clone();
-    walk.filter_entry(move |entry| {
-        entry
-            .path()
-            .strip_prefix(&top)
-            .is_ok_and(|path| !is_own_path(path, &foreign))
-    });
-    let found = walk
-        .build()
-        .flatten()
-        .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
-    let mut files: Vec<String> = found
-        .filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_str()?.to_owned()))
-        // The list that a worker reads has one name a line.
-        .filter(|path| !path.contains(['\n', '\r']) && !is_own_path(Path::new(path), &own))
-        .filter(|path| glob.as_ref().is_none_or(|glob| glob.is_match(path)))
-        .take(limits::MAX_EACH_FILES + 1)
-        .collect();
+
+    let search = Search::new(project, &pattern)?;
+    let mut files = search.run(project, warnings);
     if files.len() > limits::MAX_EACH_FILES {
-        return Err(fault(
-            &format!(
-                "matches more than the limit of {} files",
-                limits::MAX_EACH_FILES
-            ),
-            "split the item",
-        ));
+        let limit = limits::MAX_EACH_FILES;
+        let message = format!("`{pattern}` matches more than the limit of {limit} files");
+        return Err(OptionError::new("each", message, "split the item"));
     }
+
     files.sort();
     Ok(Matched { pattern, files })
 }
 
-/// The first folder or glob that the item's own words name.
+/// Where to look for the files of a pattern, and which to take.
+struct Search {
+    scope: GlobScope,
+    /// `None` takes every file in the scope.
+    glob: Option<GlobMatcher>,
+    includes_hidden: bool,
+}
+
+impl Search {
+    fn new(project: &Project, pattern: &str) -> Result<Self, OptionError> {
+        let path = paths::normalize(pattern);
+        let is_root_or_below = path.is_empty() || paths::is_inside(&path);
+        if pattern.starts_with(['/', '~']) || !is_root_or_below {
+            return Err(leads_outside(pattern));
+        }
+
+        // A path that exists is taken literally, even if its name has brackets.
+        let search = if project.path(&path).exists() {
+            Self::literal(path)
+        } else {
+            Self::glob(&path).map_err(|error| {
+                let message = format!("`{pattern}` is no glob: {}", error.kind());
+                OptionError::new("each", message, "fix it")
+            })?
+        };
+
+        let dir = &search.scope.dir;
+        if project.path(dir).exists() && !document::exists_without_links(&project.root, dir) {
+            return Err(leads_outside(pattern));
+        }
+        Ok(search)
+    }
+
+    fn literal(path: String) -> Self {
+        Self {
+            scope: GlobScope {
+                dir: path,
+                depth: usize::MAX,
+            },
+            glob: None,
+            includes_hidden: false,
+        }
+    }
+
+    fn glob(pattern: &str) -> Result<Self, globset::Error> {
+        let scope = GlobScope::of(pattern);
+        let below_scope = &pattern[scope.dir.len()..];
+        Ok(Self {
+            glob: Some(config::glob(pattern)?.compile_matcher()),
+            includes_hidden: below_scope.split('/').any(|part| part.starts_with('.')),
+            scope,
+        })
+    }
+
+    /// The matching files, in no particular order. It stops at one more than the limit.
+    fn run(&self, project: &Project, warnings: &mut Vec<OptionError>) -> Vec<String> {
+        let own_paths = project.own_paths();
+        let mut files = Vec::new();
+
+        for entry in self.walker(project) {
+            let entry = match entry {
+                Ok(entry) => entry,
+                Err(error) => {
+                    warnings.extend(walk_warning(&error));
+                    continue;
+                }
+            };
+
+            // The walker's filter does not see the entry that the walk starts from.
+            if let Some(path) = relative_file_path(&entry, &project.root)
+                && !is_own_path(Path::new(path), &own_paths)
+                && self.glob.as_ref().is_none_or(|glob| glob.is_match(path))
+            {
+                files.push(path.to_owned());
+            }
+            if files.len() > limits::MAX_EACH_FILES {
+                break;
+            }
+        }
+        files
+    }
+
+    /// Walks the scope, skipping what git ignores and fbatch's own directories.
+    fn walker(&self, project: &Project) -> ignore::Walk {
+        let root = project.root.clone();
+        let own_paths = project.own_paths();
+
+        ignore::WalkBuilder::new(project.path(&self.scope.dir))
+            .max_depth(Some(self.scope.depth))
+            .hidden(!self.includes_hidden)
+            .ignore(false)
+            .filter_entry(move |entry| {
+                let relative = entry.path().strip_prefix(&root);
+                relative.is_ok_and(|path| !is_own_path(path, &own_paths))
+            })
+            .build()
+    }
+}
+
+/// The path of `entry` from `root`, if it is a regular file that a worker can be told of.
+fn relative_file_path<'a>(entry: &'a ignore::DirEntry, root: &Path) -> Option<&'a str> {
+    if !entry.file_type()?.is_file() {
+        return None;
+    }
+
+    // The list that a worker reads is UTF-8, with one name a line.
+    let path = entry.path().strip_prefix(root).ok()?.to_str()?;
+    (!path.contains(['\n', '\r'])).then_some(path)
+}
+
+/// A warning for a directory that cannot be read. A missing one just has no files.
+fn walk_warning(error: &ignore::Error) -> Option<OptionError> {
+    if error.io_error()?.kind() == std::io::ErrorKind::NotFound {
+        return None;
+    }
+
+    Some(OptionError::new(
+        "each",
+        format!("`each` skips what it cannot read: {error}"),
+        "check its owner and permissions",
+    ))
+}
+
+fn leads_outside(pattern: &str) -> OptionError {
+    OptionError::new(
+        "each",
+        format!("`{pattern}` leads outside the project, or through a link"),
+        "name the files by their own path in it",
+    )
+}
+
+/// For `each: auto`: the first directory or glob that the item's text names.
 fn pattern_from_text(
     project: &Project,
     item: &Item,
     warnings: &mut Vec<OptionError>,
 ) -> Result<String, OptionError> {
-    let mut named = paths_in(&format!("{}\n{}", item.title, item.body), |path| {
-        project.path(path).is_dir()
-    });
-    named.dedup();
-    let help = "write the glob or folder in place of `auto`";
-    if let [first, second, ..] = &named[..] {
-        warnings.push(OptionError::new(
-            "each",
-            format!("`each: auto` takes `{first}`, and not `{second}`"),
-            help,
-        ));
-    }
-    let none = || {
-        OptionError::new(
-            "each",
-            "`each: auto` finds no folder (like `notes/`) or glob in the item's words",
-            help,
-        )
+    const HELP: &str = "write the glob or folder in place of `auto`";
+
+    let text = format!("{}\n{}", item.title, item.body);
+    let mut patterns = patterns_in(&text, |path| project.path(path).is_dir());
+    patterns.dedup();
+
+    let Some(&first) = patterns.first() else {
+        let message = "`each: auto` finds no folder (like `notes/`) or glob in the item's text";
+        return Err(OptionError::new("each", message, HELP));
     };
-    named.into_iter().next().ok_or_else(none)
+    if let Some(second) = patterns.get(1) {
+        let message = format!("`each: auto` takes `{first}`, and not `{second}`");
+        warnings.push(OptionError::new("each", message, HELP));
+    }
+    Ok(first.to_owned())
 }
 
-fn paths_in(words: &str, is_folder: impl Fn(&str) -> bool) -> Vec<String> {
-    let mut found = Vec::new();
-    for (place, span) in words.split(['`', '"', '“', '”']).enumerate() {
-        if place % 2 == 1 && is_inside(span) && is_folder(span) {
-            found.push(span.to_owned());
+/// The directories and globs that `text` names, in order.
+fn patterns_in(text: &str, is_dir: impl Fn(&str) -> bool) -> Vec<&str> {
+    let mut patterns = Vec::new();
+
+    for (index, span) in text.split(['`', '"', '“', '”']).enumerate() {
+        // Only a quoted name can have spaces.
+        let is_quoted = index % 2 == 1;
+        if is_quoted && paths::is_strictly_inside(span) && is_dir(span) {
+            patterns.push(span);
             continue;
         }
+
         for word in span.split_whitespace().filter(|word| !word.contains("://")) {
             let word = word
                 .trim_start_matches(['(', '\''])
                 .trim_end_matches([')', '\'', '.', ',', ';', ':', '!', '?']);
-            let glob = word.contains("*.") || (word.contains('*') && word.contains('/'));
-            let folder =
-                word.contains('/') && (word.ends_with('/') || (is_inside(word) && is_folder(word)));
-            found
-                .extend((glob || (folder && !normalize(word).is_empty())).then(|| word.to_owned()));
+            if looks_like_glob(word) || looks_like_dir(word, &is_dir) {
+                patterns.push(word);
+            }
         }
     }
-    found
+    patterns
+}
+
+/// An asterisk alone is not enough, since markdown uses it for emphasis.
+fn looks_like_glob(word: &str) -> bool {
+    word.contains("*.") || (word.contains('*') && word.contains('/'))
+}
+
+fn looks_like_dir(word: &str, is_dir: impl Fn(&str) -> bool) -> bool {
+    if !word.contains('/') || paths::normalize(word).is_empty() {
+        return false;
+    }
+    word.ends_with('/') || (paths::is_strictly_inside(word) && is_dir(word))
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    fn patterns(text: &str) -> Vec<&str> {
+        patterns_in(text, |path| ["my notes", "a/b", "notes"].contains(&path))
+    }
+
     #[test]
-    fn only_what_looks_like_a_folder_or_glob_is_taken_from_words() {
-        for (words, paths) in [
-            (
-                "Link all tasks in data/tasks/inbox/ to projects",
-                &["data/tasks/inbox/"][..],
-            ),
-            (
-                "Tidy and/or merge (docs/**/*.md), as https://example.com/a/ says.",
-                &["docs/**/*.md"],
-            ),
-            ("Move `my notes` to archive/.", &["my notes", "archive/"]),
-            ("Is **every** file in a/b sound? Yes / no", &["a/b"]),
-            ("Check the notes", &[]),
+    fn only_what_looks_like_a_directory_or_glob_is_taken_from_text() {
+        assert_eq!(
+            patterns("Link all tasks in data/tasks/inbox/ to projects"),
+            ["data/tasks/inbox/"]
+        );
+        assert_eq!(
+            patterns("Tidy and/or merge (docs/**/*.md), as https://example.com/a/ says."),
+            ["docs/**/*.md"]
+        );
+        assert_eq!(
+            patterns("Move `my notes` to archive/."),
+            ["my notes", "archive/"]
+        );
+        assert_eq!(
+            patterns("Is **every** file in a/b valid? Yes / no"),
+            ["a/b"]
+        );
+        assert!(patterns("Check the notes").is_empty());
+    }
+
+    #[test]
+    fn a_glob_is_searched_from_its_last_literal_directory() {
+        for (pattern, dir, depth) in [
+            ("*.md", "", 1),
+            ("a/b/*/c.md", "a/b", 2),
+            ("a/**/*.md", "a", usize::MAX),
         ] {
-            assert_eq!(
-                super::paths_in(words, |path| ["my notes", "a/b", "notes"].contains(&path)),
-                paths
-            );
+            let dir = dir.to_owned();
+            assert_eq!(GlobScope::of(pattern), GlobScope { dir, depth });
         }
     }
 }

@@ -1,8 +1,22 @@
-//! Loads a project from disk: its settings, recipes and queue.
+//! Loads a project from disk: its settings, its recipes and its queue.
+//!
+//! The pure layers decide from what they are given. This module does the reading for them:
+//! [`sources`] reads the queue, [`plan`] looks at the files that an item's options name, and
+//! [`assign`] reads what a prompt quotes.
 
 pub mod assign;
 pub mod config_file;
 mod designs;
 pub mod each_files;
+pub mod job_files;
+mod load;
+mod overrides;
+pub mod plan;
+mod recipe_files;
 pub mod snapshot;
 pub mod sources;
+
+pub use self::load::{
+    find, find_with_active_config, find_with_any_config, load, save_active_config,
+};
+pub use self::overrides::{Overrides, for_running};

@@ -7,10 +7,10 @@ use std::time::Duration;
 use super::{JobProgress, Plan, REPORT_FILE, StepTask, Task, TaskKind, has_ended};
 use crate::base::{text, time};
 use crate::model::history::{Attempt, Job, TaskState};
+use crate::model::stored::Matched;
 use crate::model::stored::{AttemptResult, Decision, Kind, Outcome, State, Verdict};
-use crate::project::each_files::Matched;
 
-const COMBINE_TASK: &str = "gather";
+pub(super) const COMBINE_TASK: &str = "gather";
 
 /// Where every file stands. Files are known by their place in the plan.
 #[derive(Default)]

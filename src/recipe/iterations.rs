@@ -21,7 +21,8 @@ pub fn sequences<'a>(job: &'a Job, plan: &'a Plan) -> Vec<StepSequence<'a>> {
         .collect()
 }
 
-pub fn progress(job: &Job, plan: &Plan, count: u32) -> JobProgress {
+pub fn progress(job: &Job, plan: &Plan) -> JobProgress {
+    let count = plan.iterations.unwrap_or(0);
     let mut tasks = Vec::new();
     let mut ended = Vec::new();
     for lane in sequences(job, plan) {

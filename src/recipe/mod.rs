@@ -1,8 +1,13 @@
-//! From a job to its tasks, and from their ends to its outcome. The runner knows nothing else about kinds of work.
+//! Turns a job into tasks, and the results of those tasks into the job's outcome.
 //!
-//! A job is one [`lane`] of steps, several lanes that are compared ([`iterations`]), or one step whose files are
-//! shared out ([`each`]). Where it stands follows from its [`Plan`] and the ledger alone.
+//! A job is one sequence of [`steps`], several sequences that are compared ([`iterations`]), or one
+//! step that is applied to many files ([`each`]). Its [`progress`] follows from its plan and the
+//! ledger alone, and the runner knows nothing else about kinds of work.
+//!
+//! [`format`] parses a recipe file, [`plan`] makes an item's plan, and [`prompt_builder`] makes a
+//! task's prompt. Nothing here reads a file: `project` passes in the text.
 
+pub mod builtin;
 pub mod compare;
 pub mod each;
 pub mod format;
@@ -13,124 +18,116 @@ pub mod prompt_builder;
 pub mod registry;
 pub mod schema;
 pub mod steps;
+mod task;
+pub mod task_context;
 pub mod template;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::time::Duration;
 
 pub use self::each::done_files;
-pub use self::format::{BuiltinStep, Step, is_inside};
-pub use self::plan::{OptionError, Plan, plan, preview_plan};
+pub use self::plan::OptionError;
+pub use self::task::{StepTask, Task, TaskKind};
+pub use crate::base::paths::is_strictly_inside as is_inside; // MOVED
 use crate::base::text;
 use crate::model::history::{Attempt, Job, TaskState};
 use crate::model::layout::LEFT_OUT;
-use crate::model::stored::{Branch, Outcome, State, TaskId};
+pub use crate::model::stored::Plan; // MOVED
+use crate::model::stored::{Outcome, State};
+pub use crate::project::plan::{plan, preview_plan}; // MOVED
 
-/// The page that fbatch writes for iterations and for `each`.
+/// The page that fbatch writes for a job with iterations or `each`.
 pub const REPORT_FILE: &str = "REPORT.md";
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Task {
-    pub id: TaskId,
-    pub kind: TaskKind,
-}
+/// The id of a plain job's only task, and the name of the step of a recipe that lists none.
+const MAIN_TASK: &str = "main";
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum TaskKind {
-    /// A call of the worker, or the chore that its step names.
-    Step(Box<StepTask>),
-    /// Join these branches into the job's own.
-    CombineBranches(Vec<Branch>),
-    Merge(Branch),
-}
+/// The id of the task that merges a job's first branch.
+const MERGE_TASK: &str = "merge";
 
-/// One task's share of a job.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct StepTask {
-    /// `None` if the item is its own prompt.
-    pub step: Option<Arc<Step>>,
-    /// Counted from 1; 0 without `iterations`.
-    pub iteration: u32,
-    /// Counted from 1; 0 outside a loop.
-    pub round: u32,
-    /// From the job's folder; empty for that folder itself.
-    pub dir: String,
-    /// What sets its branch apart from the job's; may be empty.
-    pub branch_suffix: String,
-    /// With `each`: its files, by their place in the plan.
-    pub files: Option<Vec<usize>>,
-    /// The task whose files it takes over, with the answers that were given.
-    pub split_from: Option<TaskId>,
-    pub time_left: Option<Duration>,
-    pub is_synthesis: bool,
-}
-
+/// How far a job, or one iteration of it, has come.
 #[derive(Debug)]
 pub enum JobProgress {
-    /// The tasks that stand between the job and its next step, whatever their state.
+    /// The tasks that must end before it can go further, whether they are due, running or waiting.
     Pending(Vec<Task>),
     Done(Outcome),
 }
 
-/// Where an opened job stands.
+/// The next tasks of `job`, or its outcome. A job that has not been opened has no tasks.
 pub fn progress(job: &Job) -> JobProgress {
     let Some(plan) = plan_of(job) else {
         return JobProgress::Pending(Vec::new());
     };
-    let mut progress = match (&plan.each, plan.iterations) {
+
+    let progress = match (&plan.each, plan.iterations) {
         (Some(matched), _) => each::progress(job, plan, matched),
-        (None, Some(count)) => iterations::progress(job, plan, count),
+        (None, Some(_)) => iterations::progress(job, plan),
         (None, None) => steps::walk(job, plan, 0).progress,
     };
-    if let JobProgress::Done(outcome) = &mut progress
-        && let names = files_left_off_branch(job)
-        && !names.is_empty()
-    {
-        let words = format!(
-            "its changes to {} build on uncommitted work of yours, so they are on no branch; take them from \
-             `{LEFT_OUT}/` in its folder, or commit yours and retry",
-            text::list_up_to(names.into_iter().map(|name| format!("`{name}`")), 5)
-        );
-        outcome.attention = Some(join_non_empty(
-            &[outcome.attention.as_deref().unwrap_or_default(), &words],
-            "; ",
-        ));
-    }
-    let whole =
-        |outcome: &Outcome| outcome.state == State::Completed && outcome.attention.is_none();
+    let JobProgress::Done(mut outcome) = progress else {
+        return progress;
+    };
+
+    warn_of_files_left_off_branch(job, &mut outcome);
+
+    let is_clean_success = outcome.state == State::Completed && outcome.attention.is_none();
     if plan.merge
+        && is_clean_success
         && job.stopping.is_none()
-        && matches!(&progress, JobProgress::Done(outcome) if whole(outcome))
+        && let Some(merge) = next_merge(job)
     {
-        for (place, branch) in job.branches().into_iter().enumerate() {
-            let id = if place == 0 {
-                "merge".to_owned()
-            } else {
-                format!("merge-{}", place + 1)
-            };
-            if !has_ended(job, &id) {
-                return JobProgress::Pending(vec![Task {
-                    id,
-                    kind: TaskKind::Merge(branch.clone()),
-                }]);
-            }
-        }
+        return JobProgress::Pending(vec![merge]);
     }
-    progress
+    JobProgress::Done(outcome)
 }
 
-/// The files whose changes are neither on a branch nor in the person's checkout.
+/// Joins those of `parts` that are not empty.
+pub fn join_non_empty(parts: &[&str], separator: &str) -> String {
+    let mut parts = parts.to_vec();
+    parts.retain(|part| !part.is_empty());
+    parts.join(separator)
+}
+
+/// The task that merges the first branch of `job` whose merge has not ended.
+fn next_merge(job: &Job) -> Option<Task> {
+    for (index, branch) in job.branches().into_iter().enumerate() {
+        let id = match index {
+            0 => MERGE_TASK.to_owned(),
+            _ => format!("{MERGE_TASK}-{}", index + 1),
+        };
+        if !has_ended(job, &id) {
+            let kind = TaskKind::Merge(branch.clone());
+            return Some(Task { id, kind });
+        }
+    }
+    None
+}
+
+fn warn_of_files_left_off_branch(job: &Job, outcome: &mut Outcome) {
+    let files = files_left_off_branch(job);
+    if files.is_empty() {
+        return;
+    }
+
+    let list = text::list_up_to(files.into_iter().map(|file| format!("`{file}`")), 5);
+    let warning = format!(
+        "its changes to {list} build on uncommitted work of yours, so they are on no branch; \
+         take them from `{LEFT_OUT}/` in its folder, or commit yours and retry"
+    );
+    let earlier = outcome.attention.as_deref().unwrap_or_default();
+    outcome.attention = Some(join_non_empty(&[earlier, &warning], "; "));
+}
+
+/// The files whose changes are neither on a branch nor in the user's checkout.
 fn files_left_off_branch(job: &Job) -> BTreeSet<&String> {
-    let endings = job
-        .attempts()
+    job.attempts()
         .filter(|attempt| attempt.start.worktree.is_some())
-        .filter_map(Attempt::result);
-    endings.flat_map(|ending| &ending.left_out).collect()
+        .filter_map(Attempt::result)
+        .flat_map(|result| &result.left_out)
+        .collect()
 }
 
 fn plan_of(job: &Job) -> Option<&Plan> {
-    job.setup.as_ref().map(|place| &place.plan)
+    job.setup.as_ref().map(|setup| &setup.plan)
 }
 
 fn has_ended(job: &Job, task: &str) -> bool {
@@ -140,40 +137,7 @@ fn has_ended(job: &Job, task: &str) -> bool {
     )
 }
 
-/// Those of `parts` that are not empty, with `between` between them.
-pub fn join_non_empty(parts: &[&str], between: &str) -> String {
-    parts
-        .iter()
-        .copied()
-        .filter(|part| !part.is_empty())
-        .collect::<Vec<_>>()
-        .join(between)
-}
-
-impl Task {
-    fn step(id: TaskId, part: StepTask) -> Self {
-        Self {
-            id,
-            kind: TaskKind::Step(Box::new(part)),
-        }
-    }
-
-    /// Whether it is fbatch's own work rather than a call of the worker.
-    pub fn is_builtin(&self) -> bool {
-        !matches!(&self.kind, TaskKind::Step(part) if part.builtin().is_none())
-    }
-}
-
-impl StepTask {
-    pub fn is_checked(&self) -> bool {
-        !self.is_synthesis
-            && self
-                .step
-                .as_ref()
-                .is_none_or(|step| step.approval.is_none())
-    }
-
-    pub fn builtin(&self) -> Option<BuiltinStep> {
-        self.step.as_ref()?.builtin
-    }
+/// The attempts at `task` so far, oldest first.
+pub fn attempts_of<'a>(job: &'a Job, task: &str) -> &'a [Attempt] {
+    job.tasks.get(task).map_or(&[], |task| &task.attempts)
 }

@@ -1,64 +1,33 @@
-//! Decides how an item is split into tasks, or why it cannot be. `list` and the runner both ask here.
+//! The rules that turn an item's options into a [`Plan`].
+//!
+//! `project::plan` adds the parts that depend on files.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
+use super::builtin::ANALYSIS_RECIPE;
 use super::each;
-use super::format::{Recipe, RecipeDefaults};
-use crate::analysis::AnalysisSpec;
-use crate::base::error::{Error, Result};
-use crate::git::Repo;
-use crate::model::config::{Merge, Worker, Workspace};
-use crate::model::history::{History, Job};
+use crate::base::diagnostic::ErrorWithHelp;
+use crate::model::config::{Merge, Worker};
+use crate::model::history::History;
 use crate::model::project::Project;
-use crate::model::stored::{Item, Kind, is_default};
-use crate::project::each_files::{self, Matched};
+use crate::model::stored::{Item, Kind, Matched, Plan, Recipe};
 
-const INSIGHT_DESIGNS: &str = ".insight/designs/";
-/// The most files that one call is given.
+/// Designs in this directory get the analysis recipe by default.
+const INSIGHT_DESIGNS_DIR: &str = ".insight/designs/";
+
+/// The value of `recipe` that turns the default off.
+const NO_RECIPE: &str = "none";
+
 const MAX_FILES_PER_CALL: usize = 10;
-const MANY_FILES: usize = 50;
 
-/// How a job is split into tasks. Fixed when it opens, so that a restart goes on in the same way.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Plan {
-    /// Merge its branch without asking, if the check passes on the merged result.
-    #[serde(skip_serializing_if = "is_default")]
-    pub merge: bool,
-    #[serde(skip_serializing_if = "is_default")]
-    pub recipe: Option<Arc<Recipe>>,
-    /// The file that defines the recipe's slash command, if the project has one.
-    #[serde(skip_serializing_if = "is_default")]
-    #[serde(rename = "command")]
-    pub command_file: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub iterations: Option<u32>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub synthesis: bool,
-    /// How many of its tasks may run at once.
-    #[serde(skip_serializing_if = "is_default")]
-    pub concurrency: Option<u32>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub each: Option<Arc<Matched>>,
-    /// How many calls share the files of `each`.
-    #[serde(skip_serializing_if = "is_default")]
-    pub parts: usize,
-    /// How many more files `each` matches, which earlier jobs have done.
-    #[serde(skip_serializing_if = "is_default")]
-    pub done_before: usize,
-    #[serde(skip_serializing_if = "is_default")]
-    #[serde(rename = "study")]
-    pub analysis: Option<Arc<AnalysisSpec>>,
-}
-
-/// What is wrong or doubtful about one of an item's options.
-#[derive(Clone, Debug)]
+/// An error or a warning about one of an item's options.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}; {help}")]
 pub struct OptionError {
     pub option: &'static str,
     pub message: String,
+    /// How to fix it.
     pub help: String,
 }
 
@@ -72,227 +41,198 @@ impl OptionError {
     }
 }
 
-impl Plan {
-    /// What the names of its iterations' and parts' branches add to the job's own.
-    pub fn branch_suffixes(&self) -> impl Iterator<Item = String> {
-        let iterations =
-            (1..=self.iterations.unwrap_or(0)).map(|number| format!("-iteration-{number}"));
-        iterations.chain((1..=self.parts).map(|number| format!("-part-{number}")))
-    }
-
-    /// The plan of a retry, which leaves out the files that are done.
-    pub fn without_done_files(mut self, project: &Project, history: &History, item: &Item) -> Self {
-        let (Some(job), Some(matched)) = (history.unfinished(&item.key), self.each.clone()) else {
-            return self;
-        };
-        // Reject may have been ticked together with Retry.
-        let earlier = |other: &&Job| other.item.key == item.key && other.number + 1 == job.number;
-        if job.inherited_files.is_empty()
-            || history.jobs().find(earlier).is_some_and(each::is_rejected)
-        {
-            return self;
-        }
-        let done: HashSet<_> = job.inherited_files.iter().collect();
-        let files: Vec<_> = matched
-            .files
-            .iter()
-            .filter(|file| !done.contains(file))
-            .cloned()
-            .collect();
-        self.done_before = matched.files.len() - files.len();
-        self.split_files(
-            project,
-            Matched {
-                pattern: matched.pattern.clone(),
-                files,
-            },
-        );
-        self
-    }
-
-    fn split_files(&mut self, project: &Project, matched: Matched) {
-        let count = matched.files.len();
-        let slots = project
-            .config
-            .concurrency
-            .min(self.concurrency.map_or(usize::MAX, |most| most as usize));
-        (self.parts, self.each) = (
-            count.div_ceil(MAX_FILES_PER_CALL).max(slots).min(count),
-            Some(Arc::new(matched)),
-        );
-    }
-
-    /// The recipe's values for options that the item leaves out.
-    pub fn defaults(&self) -> RecipeDefaults {
-        self.recipe
-            .as_ref()
-            .map(|recipe| recipe.options.clone())
-            .unwrap_or_default()
-    }
-}
-
-pub fn plan(project: &Project, item: &Item) -> Result<Plan> {
-    let refused = |OptionError { message, help, .. }| Error::Refused(format!("{message}; {help}"));
-    let plan = preview_plan(project, item, &mut Vec::new()).map_err(refused)?;
-    plan.each
-        .iter()
-        .try_for_each(|matched| matched.require_files())
-        .map_err(refused)?;
-    Ok(plan)
-}
-
-/// The plan that `item` would get now. Its `each` may have no files yet if other items come first.
-pub fn preview_plan(
+/// The plan that follows from the options of `item` and its recipe alone.
+///
+/// `worker` is `None` if the item has no valid worker, and it is then planned as for a command.
+pub fn from_options(
     project: &Project,
     item: &Item,
-    warnings: &mut Vec<OptionError>,
+    worker: Option<&Worker>,
 ) -> Result<Plan, OptionError> {
     let options = &item.options;
-    let worker = project
-        .worker_of(item)
-        .and_then(|name| project.config.workers.get(name));
-    let kind = worker.map_or(Kind::Command, |worker| worker.kind);
+    let kind = worker.map_or(Kind::default(), |worker| worker.kind);
     let mut plan = Plan {
-        recipe: recipe(project, item, kind)?,
+        recipe: choose_recipe(project, item, kind)?,
         ..Plan::default()
     };
+
     let defaults = plan.defaults();
-    plan.iterations = options
-        .iterations
-        .or(defaults.iterations.filter(|_| options.each.is_none()));
+    let default_iterations = defaults.iterations.filter(|_| options.each.is_none());
+    plan.iterations = options.iterations.or(default_iterations);
     plan.concurrency = options.concurrency.or(defaults.concurrency);
-    plan.synthesis =
-        plan.iterations.is_some() && options.synthesis.or(defaults.synthesis) == Some(true);
-    // Iterations are alternatives, and which to take is the person's choice.
-    plan.merge = worker.is_some_and(|worker| worker.merge == Merge::Auto)
-        && plan.iterations.unwrap_or(1) == 1;
-    if options.synthesis == Some(true) && (plan.iterations.is_none() || kind == Kind::Shell) {
-        let message = "a synthesis needs iterations, and a worker that reads prompts";
+
+    let can_synthesize = plan.iterations.is_some() && !kind.capabilities().runs_item_text();
+    if options.synthesis == Some(true) && !can_synthesize {
         return Err(OptionError::new(
             "synthesis",
-            message,
+            "a synthesis needs iterations, and a worker that reads prompts",
             "add `iterations: 3`, name another worker, or remove `synthesis`",
         ));
     }
-    if let Some(recipe) = plan.recipe.clone() {
-        let files = recipe.command.iter().filter(|_| kind == Kind::Claude);
-        let mut files = files.flat_map(|name| {
-            [
-                format!(".claude/commands/{name}.md"),
-                format!(".claude/skills/{name}/SKILL.md"),
-            ]
-        });
-        plan.command_file = files.find(|path| project.path(path).is_file());
-        // A command writes to the same paths each time, so in one folder nobody could tell whose files they are.
-        if plan.command_file.is_some() && worker.map(Worker::workspace) == Some(Workspace::InPlace)
-        {
-            plan.concurrency = Some(1);
-        }
-        if recipe.has_builtin_steps() {
-            plan.analysis = Some(Arc::new(AnalysisSpec::read(project, item, warnings)?));
-        }
-    }
-    if let Some(each) = &options.each {
-        allow_each(project, &plan, worker)?;
-        let matched = each_files::find(project, item, each, warnings)?;
-        if options.after.is_empty() {
-            matched.require_files()?;
-        }
-        let count = matched.files.len();
-        let pattern = matched.pattern.clone();
-        plan.split_files(project, matched);
-        if count > MANY_FILES {
-            let message = format!(
-                "`{pattern}` matches {count} files, which takes {} calls or more",
-                plan.parts
-            );
-            warnings.push(OptionError::new(
-                "each",
-                message,
-                "if that is more than you meant, narrow it",
-            ));
-        }
-    }
+    plan.synthesis = can_synthesize && options.synthesis.or(defaults.synthesis) == Some(true);
+
+    // Iterations are alternatives, and the user chooses which to merge.
+    let merges_automatically = worker.is_some_and(|worker| worker.merge == Merge::Auto);
+    plan.merge = merges_automatically && plan.iterations.unwrap_or(1) == 1;
+
     Ok(plan)
 }
 
-fn allow_each(project: &Project, plan: &Plan, worker: Option<&Worker>) -> Result<(), OptionError> {
-    let refuse = |message: &str, help: &str| Err(OptionError::new("each", message, help));
-    let in_git = || !matches!(Repo::discover(&project.root, &project.config.git), Ok(None));
-    match worker {
-        _ if plan.iterations.is_some() => refuse(
-            "`each` and `iterations` do not go together",
-            "remove one of them",
-        ),
-        Some(worker) if worker.kind == Kind::Openai => refuse(
-            "`each` needs a worker that can open files",
-            "name an agent or a command as its `worker`",
-        ),
-        Some(worker) if worker.workspace() == Workspace::Worktree && !in_git() => refuse(
-            "outside a git repository its worker cannot reach the project's files",
-            "run `git init`, or give the worker `workspace = \"in-place\"`",
-        ),
-        _ => Ok(()),
+/// Sets the files of an `each`, and decides how many calls share them: enough to fill every slot.
+pub fn split_files(plan: &mut Plan, project: &Project, matched: Matched) {
+    let job_limit = plan.concurrency.map_or(usize::MAX, |limit| limit as usize);
+    let slots = project.config.concurrency.min(job_limit);
+    let count = matched.files.len();
+
+    plan.parts = count.div_ceil(MAX_FILES_PER_CALL).max(slots).min(count);
+    plan.each = Some(Arc::new(matched));
+}
+
+/// Takes the files that earlier jobs have processed out of the plan of a retry.
+pub fn without_done_files(
+    mut plan: Plan,
+    project: &Project,
+    history: &History,
+    item: &Item,
+) -> Plan {
+    let Some(matched) = plan.each.clone() else {
+        return plan;
+    };
+    let Some(job) = history.unfinished(&item.key) else {
+        return plan;
+    };
+    if job.inherited_files.is_empty() {
+        return plan;
+    }
+
+    // The user may have ticked Reject together with Retry, which discards the earlier work.
+    let previous = history
+        .jobs()
+        .find(|other| other.item.key == item.key && other.number + 1 == job.number);
+    if previous.is_some_and(each::is_rejected) {
+        return plan;
+    }
+
+    let done: HashSet<&String> = job.inherited_files.iter().collect();
+    let mut files = matched.files.clone();
+    files.retain(|file| !done.contains(file));
+
+    plan.done_before = matched.files.len() - files.len();
+    let pattern = matched.pattern.clone();
+    split_files(&mut plan, project, Matched { pattern, files });
+    plan
+}
+
+// DEPRECATED
+impl Plan {
+    #[deprecated(note = "use recipe::plan::without_done_files")]
+    pub fn without_done_files(self, project: &Project, history: &History, item: &Item) -> Self {
+        without_done_files(self, project, history, item)
     }
 }
 
-/// The recipe that the item names; else the default for its source, where that suits the item and its worker.
-fn recipe(project: &Project, item: &Item, kind: Kind) -> Result<Option<Arc<Recipe>>, OptionError> {
-    let book = &project.recipes;
-    let instruction =
-        Some(item.body.as_str()).filter(|words| item.is_design() && book.get(words).is_some());
-    let named = item.options.recipe.as_deref().or(instruction);
-    let default = match item.is_design() {
-        true => (kind.is_agent() && item.source.starts_with(INSIGHT_DESIGNS)).then_some("analysis"),
-        false => project.config.recipe.as_deref(),
-    };
-    let Some(name) = named.or(default) else {
+/// The recipe that `item` names, or else the default recipe if that suits it and its worker.
+fn choose_recipe(
+    project: &Project,
+    item: &Item,
+    kind: Kind,
+) -> Result<Option<Arc<Recipe>>, OptionError> {
+    let named = named_recipe(project, item);
+    let Some(name) = named.or_else(|| default_recipe(project, item, kind)) else {
         return Ok(None);
     };
-    let Some(entry) = book.get(name) else {
-        let origin = if named.is_some() {
-            ""
-        } else {
-            ", which fbatch.toml makes the default"
+
+    let Some(recipe) = look_up(project, name)? else {
+        if name == NO_RECIPE {
+            return Ok(None);
+        }
+        let origin = match named {
+            Some(_) => "",
+            None => ", which fbatch.toml makes the default",
         };
         let message = format!("there is no recipe `{name}`{origin}");
-        return if name == "none" {
-            Ok(None)
-        } else {
-            Err(OptionError::new(
-                "recipe",
-                message,
-                book.help_for_unknown(name),
-            ))
-        };
+        let help = project.recipes.help_for_unknown(name);
+        return Err(OptionError::new("recipe", message, help));
     };
-    let recipe = entry.recipe().map_err(|problem| {
+
+    match check_suitable(recipe, item, kind) {
+        Ok(()) => Ok(Some(Arc::clone(recipe))),
+        Err(_) if named.is_none() => Ok(None),
+        Err(error) => {
+            let message = format!("the recipe `{name}` {}", error.message);
+            Err(OptionError::new("recipe", message, error.help))
+        }
+    }
+}
+
+/// The recipe in the item's options. A design may also give a recipe's name as its instruction.
+fn named_recipe<'a>(project: &Project, item: &'a Item) -> Option<&'a str> {
+    if let Some(name) = &item.options.recipe {
+        return Some(name);
+    }
+    if !item.is_design() {
+        return None;
+    }
+
+    let instruction = item.body.as_str();
+    let may_be_recipe = match project.recipes.listing_error() {
+        None => project.recipes.get(instruction).is_some(),
+        Some(_) => instruction.split_whitespace().count() == 1,
+    };
+    may_be_recipe.then_some(instruction)
+}
+
+fn default_recipe<'a>(project: &'a Project, item: &Item, kind: Kind) -> Option<&'a str> {
+    if !item.is_design() {
+        return project.config.recipe.as_deref();
+    }
+
+    let is_analysis = kind.capabilities().is_agent && item.source.starts_with(INSIGHT_DESIGNS_DIR);
+    is_analysis.then_some(ANALYSIS_RECIPE)
+}
+
+/// Returns `None` if there is no recipe `name`.
+fn look_up<'a>(project: &'a Project, name: &str) -> Result<Option<&'a Arc<Recipe>>, OptionError> {
+    // Even a built-in recipe is unsafe to use then, since the project may have replaced it.
+    if let Some(error) = project.recipes.listing_error()
+        && name != NO_RECIPE
+    {
+        let message = format!("the recipe `{name}` cannot be read: {}", error.message);
+        return Err(OptionError::new("recipe", message, &error.help));
+    }
+
+    let Some(file) = project.recipes.get(name) else {
+        return Ok(None);
+    };
+    file.recipe().map(Some).map_err(|error| {
         let message = format!(
             "the recipe `{name}` is broken at {}:{}: {}",
-            problem.path, problem.line, problem.message
+            error.path, error.line, error.message
         );
-        OptionError::new("recipe", message, &problem.help)
-    })?;
-    let (obstacle, help) = match kind {
-        Kind::Shell => (
+        OptionError::new("recipe", message, &error.help)
+    })
+}
+
+/// Checks that `recipe` can run for `item`. An error's message follows the recipe's name.
+fn check_suitable(recipe: &Recipe, item: &Item, kind: Kind) -> Result<(), ErrorWithHelp> {
+    let capabilities = kind.capabilities();
+    if capabilities.runs_item_text() {
+        return Err(ErrorWithHelp::new(
             "needs a worker that reads prompts",
             "name an agent or a command as its `worker`",
-        ),
-        Kind::Openai if recipe.writes_files() => (
+        ));
+    }
+    if !capabilities.edits_files && recipe.writes_files() {
+        return Err(ErrorWithHelp::new(
             "needs a worker that can write files",
             "name an agent as its `worker`",
-        ),
-        _ if item.options.each.is_some() && !recipe.is_single_call() => (
+        ));
+    }
+    if item.options.each.is_some() && !recipe.is_single_call() {
+        return Err(ErrorWithHelp::new(
             "has several steps, and `each` takes a recipe of one",
             "remove `each`, or name another recipe",
-        ),
-        _ => return Ok(Some(Arc::clone(recipe))),
-    };
-    named.map_or(Ok(None), |_| {
-        Err(OptionError::new(
-            "recipe",
-            format!("the recipe `{name}` {obstacle}"),
-            help,
-        ))
-    })
+        ));
+    }
+    Ok(())
 }

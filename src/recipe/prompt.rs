@@ -1,178 +1,221 @@
-//! The text that a worker is given.
-
-use std::fmt::Write as _;
+//! The fixed parts of what a worker is given: the item, the preamble and what a retry adds.
 
 use crate::base::text;
 use crate::model::history::{Attempt, Job};
-use crate::model::stored::{Item, Verdict};
+use crate::model::stored::{FailureKind, Item, Session, Verdict};
 
-/// Starts the cause of a failure that the next attempt is told of: a file is missing, or a result does not fit.
+/// Starts the cause of a failure to meet a recipe's requirements.
 pub const UNMET: &str = "it did not deliver what the recipe asks";
 
-/// The item as the worker protocol has it. `design` is the content of a design's file.
-pub fn item_text(item: &Item, design: Option<&str>) -> String {
-    let (head, rest) = match design {
-        Some(file) => (
-            if item.body.is_empty() {
-                &item.title
-            } else {
-                &item.body
-            },
-            file,
-        ),
-        None => (&item.title, item.body.as_str()),
-    };
-    match rest {
-        "" => format!("{head}\n"),
-        rest if rest.ends_with('\n') => format!("{head}\n\n{rest}"),
-        rest => format!("{head}\n\n{rest}\n"),
-    }
-}
+const UNATTENDED: &str = "You are doing one item from a work queue. Nobody is watching, and nobody \
+    can reply while you work.\n";
 
-/// What follows the item: the person's note, then all that this item's earlier `attempts` at the task brought.
-/// `inherited` are those of a task whose files this one took over.
-pub fn retry_context(job: &Job, inherited: &[Attempt], attempts: &[Attempt]) -> String {
-    let mut out = String::new();
-    if !job.note.is_empty() {
-        let _ = write!(
-            out,
-            "\nA note from the person who asked for this:\n{}\n",
-            job.note
-        );
-    }
-    out.extend(inherited.iter().chain(attempts).map(answers));
-    let reported = attempts
-        .iter()
-        .filter_map(Attempt::result)
-        .flat_map(|ending| &ending.report.lessons);
-    let mut lessons: Vec<&String> = Vec::new();
-    for lesson in job.inherited_lessons.iter().chain(reported) {
-        if !lessons.contains(&lesson) {
-            lessons.push(lesson);
-        }
-    }
-    if !lessons.is_empty() {
-        out += "\nLessons from earlier attempts at this item:\n";
-        out.extend(
-            lessons
-                .iter()
-                .map(|lesson| format!("- {}\n", text::one_line(lesson))),
-        );
-    }
-    let newest = attempts
-        .iter()
-        .rev()
-        .find_map(|attempt| attempt.result()?.verdict.failure());
-    out.extend(
-        newest
-            .filter(|cause| cause.starts_with(UNMET))
-            .map(|cause| format!("\nThe last attempt failed, as {cause}\n")),
-    );
-    out + &failed_check(attempts)
-}
+const IN_WORKTREE: &str = "Your working folder is a git worktree on a branch of its own. Make your \
+    changes there; they are committed for you, and the person reviews them later. Do not push or \
+    switch branches.\n";
 
-fn answers(attempt: &Attempt) -> String {
-    let questions = attempt
-        .result()
-        .into_iter()
-        .flat_map(|ending| &ending.report.questions);
-    let answered = questions.filter_map(|question| {
-        let about = if question.file.is_empty() {
-            String::new()
-        } else {
-            format!(" (about {})", question.file)
-        };
-        let answer = attempt.answers.get(&question.id())?;
-        Some(format!(
-            "\nQuestion{about}: {}\nAnswer: {answer}\n",
-            question.question
-        ))
-    });
-    answered.collect()
-}
+const INTERRUPTED: &str =
+    "You were interrupted. Look at what is already done, then finish the item.\n";
 
-/// The output of the newest check, if it failed.
-fn failed_check(attempts: &[Attempt]) -> String {
-    let newest = attempts
-        .iter()
-        .rev()
-        .find_map(|attempt| attempt.result()?.check.as_ref());
-    newest
-        .filter(|check| !check.passed())
-        .map_or_else(String::new, |check| {
-            format!(
-                "\nAfter the last attempt, the check {} failed. Fix the cause. Its output:\n{}",
-                text::code_span(&text::display_command(&check.command)),
-                text::code_block(&check.output, 0)
-            )
-        })
-}
-
-/// What an agent is told about its situation.
+/// What a model is told about its situation.
 pub struct AgentContext<'a> {
+    /// The text of the user's rules file.
     pub rules: &'a str,
+    /// The absolute path of the task's directory.
     pub output_dir: &'a str,
+    /// The command that must pass afterwards, if any.
     pub check: &'a [String],
     pub in_worktree: bool,
     /// It can use tools, unlike a plain chat model.
     pub has_tools: bool,
 }
 
-/// The whole prompt for an agent: `task`, with what it needs to work unattended.
-pub fn agent_prompt(item: &Item, task: &str, sequel: &str, setting: &AgentContext) -> String {
-    let mut out =
-        "You are doing one item from a work queue. Nobody is watching, and nobody can reply while you work.\n"
-            .to_owned();
-    if setting.has_tools {
-        if setting.in_worktree {
-            out += "Your working folder is a git worktree on a branch of its own. Make your changes there; they are \
-                    committed for you, and the person reviews them later. Do not push or switch branches.\n";
-        }
-        let _ = writeln!(
-            out,
-            "Put reports and other files that are not changes to the project in {}.",
-            setting.output_dir
-        );
-        if !setting.check.is_empty() {
-            let _ = writeln!(
-                out,
-                "The work counts as done only if `{}` passes afterwards.",
-                text::display_command(setting.check)
-            );
-        }
-    }
-    if !setting.rules.trim().is_empty() {
-        let _ = write!(
-            out,
-            "\nThe person's standing rules:\n{}",
-            text::code_block(setting.rules, 0)
-        );
-    }
-    let section = match item.section.as_str() {
-        "" => String::new(),
-        section => format!(", under the heading {}", text::code_span(section)),
+/// The item as the worker protocol has it. `design` is the content of a design's file.
+pub fn item_text(item: &Item, design: Option<&str>) -> String {
+    let heading = match design {
+        Some(_) if !item.body.is_empty() => &item.body,
+        _ => &item.title,
     };
-    let _ = write!(
-        out,
-        "\nThe item, from {}{section}:\n\n{task}{sequel}",
-        item.source
-    );
-    out
+    let body = design.unwrap_or(&item.body);
+
+    if body.is_empty() {
+        format!("{heading}\n")
+    } else if body.ends_with('\n') {
+        format!("{heading}\n\n{body}")
+    } else {
+        format!("{heading}\n\n{body}\n")
+    }
 }
 
-/// What an agent is told when its session goes on after `attempts`.
+/// The whole prompt for a model: `instructions`, with what it needs to work unattended.
+pub fn agent_prompt(
+    item: &Item,
+    instructions: &str,
+    retry_context: &str,
+    agent: &AgentContext,
+) -> String {
+    let mut prompt = UNATTENDED.to_owned();
+
+    if agent.has_tools {
+        if agent.in_worktree {
+            prompt += IN_WORKTREE;
+        }
+        prompt += &format!(
+            "Put reports and other files that are not changes to the project in {}.\n",
+            agent.output_dir
+        );
+        if !agent.check.is_empty() {
+            let check = text::display_command(agent.check);
+            prompt += &format!("The work counts as done only if `{check}` passes afterwards.\n");
+        }
+    }
+
+    if !agent.rules.trim().is_empty() {
+        prompt += "\nThe person's standing rules:\n";
+        prompt += &text::code_block(agent.rules, 0);
+    }
+
+    prompt += &format!("\nThe item, from {}", item.source);
+    if !item.section.is_empty() {
+        prompt += &format!(", under the heading {}", text::code_span(&item.section));
+    }
+    prompt + ":\n\n" + instructions + retry_context
+}
+
+/// The text that follows the item: the user's note, and what the task's earlier `attempts` brought.
+///
+/// `inherited` are the attempts at the task that this one was split from.
+pub fn retry_context(job: &Job, inherited: &[Attempt], attempts: &[Attempt]) -> String {
+    let mut context = String::new();
+    if !job.note.is_empty() {
+        context += "\nA note from the person who asked for this:\n";
+        context += &job.note;
+        context += "\n";
+    }
+
+    context += &answers_section(inherited);
+    context += &answers_section(attempts);
+    context += &lessons_section(job, attempts);
+    context += &unmet_requirement_section(attempts);
+    context + &failed_check_section(attempts)
+}
+
+/// The session of `worker` to continue after `attempts`, if any.
+///
+/// After a failure of its own an agent starts afresh, since the session may be the cause.
+pub fn session_to_resume<'a>(worker: &str, attempts: &'a [Attempt]) -> Option<&'a Session> {
+    for attempt in attempts.iter().rev() {
+        let result = attempt.result()?;
+
+        if attempt.start.worker != worker {
+            // A fallback that was unavailable too has changed nothing.
+            if matches!(result.verdict, Verdict::Unavailable(_)) {
+                continue;
+            }
+            return None;
+        }
+
+        let failed_by_itself = result.verdict.failure().is_some() && result.check.is_none();
+        if failed_by_itself {
+            return None;
+        }
+        if let Some(session) = &attempt.session {
+            return Some(session);
+        }
+    }
+    None
+}
+
+/// What an agent is told when its session continues after `attempts`.
 pub fn resume_prompt(attempts: &[Attempt]) -> String {
-    // An attempt that was cut short may never have read what it was told.
-    let heard = attempts.iter().rposition(|attempt| {
-        attempt
-            .result()
-            .is_some_and(|ending| ending.verdict == Verdict::Succeeded || ending.check.is_some())
-    });
-    let unheard = &attempts[heard.unwrap_or(0)..];
-    let news = unheard.iter().map(answers).collect::<String>() + &failed_check(unheard);
-    if news.is_empty() {
-        "You were interrupted. Look at what is already done, then finish the item.\n".to_owned()
-    } else {
-        format!("Go on with the item.\n{news}")
+    // An attempt that was cut short may never have read its prompt, so that is repeated.
+    let last_complete = attempts.iter().rposition(ran_to_completion);
+    let unread = &attempts[last_complete.unwrap_or(0)..];
+
+    let updates = answers_section(unread) + &failed_check_section(unread);
+    if updates.is_empty() {
+        return INTERRUPTED.to_owned();
+    }
+    format!("Go on with the item.\n{updates}")
+}
+
+fn ran_to_completion(attempt: &Attempt) -> bool {
+    let result = attempt.result();
+    result.is_some_and(|result| result.verdict == Verdict::Succeeded || result.check.is_some())
+}
+
+/// The questions of `attempts` that the user has answered, with the answers.
+fn answers_section(attempts: &[Attempt]) -> String {
+    let mut section = String::new();
+    for attempt in attempts {
+        let Some(result) = attempt.result() else {
+            continue;
+        };
+
+        for question in &result.report.questions {
+            let Some(answer) = attempt.answers.get(&question.id()) else {
+                continue;
+            };
+            section += "\nQuestion";
+            if !question.file.is_empty() {
+                section += &format!(" (about {})", question.file);
+            }
+            section += &format!(": {}\nAnswer: {answer}\n", question.question);
+        }
+    }
+    section
+}
+
+fn lessons_section(job: &Job, attempts: &[Attempt]) -> String {
+    let reported = attempts
+        .iter()
+        .filter_map(Attempt::result)
+        .flat_map(|result| &result.report.lessons);
+
+    let mut lessons = Vec::new();
+    for lesson in job.inherited_lessons.iter().chain(reported) {
+        if !lessons.contains(&lesson) {
+            lessons.push(lesson);
+        }
+    }
+    if lessons.is_empty() {
+        return String::new();
+    }
+
+    let mut section = "\nLessons from earlier attempts at this item:\n".to_owned();
+    for lesson in lessons {
+        section += &format!("- {}\n", text::one_line(lesson));
+    }
+    section
+}
+
+/// The cause of the newest failure, if the work lacked something that the recipe requires.
+fn unmet_requirement_section(attempts: &[Attempt]) -> String {
+    for result in attempts.iter().rev().filter_map(Attempt::result) {
+        let Some(cause) = result.verdict.failure() else {
+            continue;
+        };
+        if result.verdict.failure_kind() == Some(FailureKind::UnmetRequirement) {
+            return format!("\nThe last attempt failed, as {cause}\n");
+        }
+        break;
+    }
+    String::new()
+}
+
+/// The output of the newest check, if it failed.
+fn failed_check_section(attempts: &[Attempt]) -> String {
+    let newest = attempts
+        .iter()
+        .rev()
+        .find_map(|attempt| attempt.result()?.check.as_ref());
+
+    match newest {
+        Some(check) if !check.passed() => format!(
+            "\nAfter the last attempt, the check {} failed. Fix the cause. Its output:\n{}",
+            text::code_span(&text::display_command(&check.command)),
+            text::code_block(&check.output, 0)
+        ),
+        _ => String::new(),
     }
 }

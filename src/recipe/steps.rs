@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::format::ONLY_STEP;
-use super::{JobProgress, Plan, Step, StepTask, Task, join_non_empty};
+use super::MAIN_TASK;
+use super::{JobProgress, Plan, StepTask, Task, join_non_empty};
 use crate::base::text;
 use crate::model::history::{Attempt, Job, TaskState};
 use crate::model::layout::OUTPUT;
+use crate::model::stored::Step;
 use crate::model::stored::{AttemptResult, Finding, Outcome, State, Verdict};
 
 pub struct StepSequence<'a> {
@@ -215,7 +216,7 @@ impl<'a> Walker<'a> {
         };
         let id =
             Some(join_non_empty(&[&self.name, name, &number], "-")).filter(|id| !id.is_empty());
-        let id = id.unwrap_or_else(|| ONLY_STEP.to_owned());
+        let id = id.unwrap_or_else(|| MAIN_TASK.to_owned());
         let folder = join_non_empty(&[&self.name, &round_folder, name], "/");
         self.attempts.extend(
             self.job
