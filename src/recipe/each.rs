@@ -1,291 +1,305 @@
-//! One instruction for many files. A file is with one task at a time: first its part, then, if that leaves it undone,
-//! a task of its own, so that a bad file can cost no other.
+//! A job that applies one instruction to many files.
+//!
+//! The files are split into parts, each a task. A file that its part leaves unprocessed gets a task
+//! of its own, so that one bad file cannot fail the others. A file is in one task at a time.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{JobProgress, Plan, REPORT_FILE, StepTask, Task, TaskKind, has_ended};
+use jiff::Timestamp;
+
+use super::{
+    JobProgress, REPORT_FILE, StepTask, Task, TaskKind, attempts_of, files_left_off_branch,
+    has_ended, plan_of,
+};
 use crate::base::{text, time};
 use crate::model::history::{Attempt, Job, TaskState};
-use crate::model::stored::Matched;
-use crate::model::stored::{AttemptResult, Decision, Kind, Outcome, State, Verdict};
+use crate::model::stored::{AttemptResult, Decision, Matched, Outcome, Plan, State, Verdict};
 
+/// The id of the task that merges the parts' branches into one.
 pub(super) const COMBINE_TASK: &str = "gather";
 
-/// Where every file stands. Files are known by their place in the plan.
+/// The state of a job's files. Files are identified by their index in the plan.
 #[derive(Default)]
 pub struct FileProgress {
+    /// The tasks that have not ended, with the files that they still have.
     pub tasks: Vec<Task>,
     pub processed: BTreeSet<usize>,
-    /// Given up on, and why.
+    /// The files that were given up on, each with the reason.
     pub failed: BTreeMap<usize, String>,
 }
 
+/// Works out the state of every file from the attempts of `job`.
 pub fn file_progress(job: &Job, plan: &Plan, matched: &Matched) -> FileProgress {
-    let mut tally = FileProgress::default();
-    let names = &matched.files;
-    let parts = plan.parts;
-    let step = plan.recipe.as_ref().and_then(|recipe| recipe.steps.first());
-    let task = |id: &str, files, heir_of| {
-        let folder = id.to_owned();
-        let branch = id.to_owned();
-        let files = Some(files);
-        Task::step(
-            id.to_owned(),
-            StepTask {
-                step: step.cloned(),
-                dir: folder,
-                branch_suffix: branch,
-                files,
-                split_from: heir_of,
-                ..StepTask::default()
-            },
-        )
+    let mut replay = Replay {
+        job,
+        plan,
+        names: &matched.files,
+        progress: FileProgress::default(),
     };
-    for number in 0..parts {
-        let part = format!("part-{}", number + 1);
-        let files = names.len() * number / parts..names.len() * (number + 1) / parts;
-        let (open, dropped) = tally.follow(job, &part, files.collect(), names, false);
-        tally
-            .tasks
-            .extend(open.map(|files| task(&part, files, None)));
-        for (file, _) in dropped {
+
+    let count = matched.files.len();
+    for index in 0..plan.parts {
+        let part = format!("part-{}", index + 1);
+        let files = count * index / plan.parts..count * (index + 1) / plan.parts;
+
+        for (file, _) in replay.replay_task(&part, files.collect(), None) {
             let id = format!("file-{}", file + 1);
-            let (open, dropped) = tally.follow(job, &id, vec![file], names, true);
-            tally
-                .tasks
-                .extend(open.map(|files| task(&id, files, Some(part.clone()))));
-            tally.failed.extend(dropped);
+            let dropped = replay.replay_task(&id, vec![file], Some(&part));
+            replay.progress.failed.extend(dropped);
         }
     }
-    tally
+    replay.progress
 }
 
-impl FileProgress {
-    /// Follows a task's attempts. Returns the files of its next one, if it has one, and those that it has dropped.
-    /// Only a task that is `alone` with its file is repeated after a failure.
-    fn follow(
+/// Goes through a job's attempts to see what became of each file.
+struct Replay<'a> {
+    job: &'a Job,
+    plan: &'a Plan,
+    names: &'a [String],
+    progress: FileProgress,
+}
+
+impl Replay<'_> {
+    /// Replays the task `id`, which started with the files `open`. `split_from` is its part, if it
+    /// is the task of a single file.
+    ///
+    /// Returns the files that the task has dropped unprocessed, each with the reason.
+    fn replay_task(
         &mut self,
-        job: &Job,
-        task: &str,
+        id: &str,
         mut open: Vec<usize>,
-        names: &[String],
-        alone: bool,
-    ) -> (Option<Vec<usize>>, Vec<(usize, String)>) {
-        let attempts = job.tasks.get(task).map_or(&[][..], |task| &task.attempts);
-        let mut dropped = Vec::new();
-        for ending in attempts.iter().filter_map(Attempt::result) {
-            let succeeded = ending.verdict == Verdict::Succeeded;
-            let questions = if succeeded {
-                &ending.report.questions[..]
-            } else {
-                &[]
-            };
-            let asked = |file: &usize| {
-                questions
-                    .iter()
-                    .any(|question| question.file == names[*file])
-            };
-            let general = questions
+        split_from: Option<&str>,
+    ) -> BTreeMap<usize, String> {
+        let attempts = attempts_of(self.job, id);
+        let mut dropped = BTreeMap::new();
+
+        for result in attempts.iter().filter_map(Attempt::result) {
+            let asked_about = files_asked_about(result);
+            let has_general_question = asked_about
                 .iter()
-                .any(|question| open.iter().all(|file| names[*file] != question.file));
-            self.processed.extend(open.extract_if(.., |file| {
-                ending.has_processed(&names[*file]) && !asked(file)
-            }));
-            let given_up = !alone && ending.verdict.failure().is_some();
-            if (succeeded && !general) || given_up {
-                dropped.extend(
-                    open.extract_if(.., |file| !asked(file))
-                        .map(|file| (file, failure_reason(ending, &names[file]))),
-                );
-            }
-            if open.is_empty() && questions.is_empty() {
-                return (None, dropped);
-            }
-        }
-        let TaskState::Failed { cause, last } = job.task_state(task) else {
-            return (Some(open), dropped);
-        };
-        let reason = |file: usize| {
-            (
-                file,
-                if last.verdict == Verdict::Lost {
-                    cause.clone()
+                .any(|name| open.iter().all(|&file| self.names[file] != *name));
+
+            // Only the task of a single file is repeated after a failure.
+            let gives_up = split_from.is_none() && result.verdict.failure().is_some();
+            let is_over = result.verdict == Verdict::Succeeded && !has_general_question;
+
+            for file in std::mem::take(&mut open) {
+                let name = self.names[file].as_str();
+                if asked_about.contains(&name) {
+                    open.push(file);
+                } else if result.has_processed(name) {
+                    self.progress.processed.insert(file);
+                } else if is_over || gives_up {
+                    dropped.insert(file, failure_reason(result, name));
                 } else {
-                    failure_reason(last, &names[file])
-                },
-            )
-        };
-        // A script that got half-way may not be safe to run twice.
-        if last.verdict == Verdict::Lost
-            && attempts
-                .last()
-                .is_some_and(|last| last.start.kind == Kind::Shell)
-        {
-            self.failed.extend(open.into_iter().map(reason));
-        } else {
-            dropped.extend(open.into_iter().map(reason));
+                    open.push(file);
+                }
+            }
+
+            if open.is_empty() && asked_about.is_empty() {
+                return dropped;
+            }
         }
-        (None, dropped)
+
+        let TaskState::Failed { cause, last } = self.job.task_state(id) else {
+            self.add_task(id, open, split_from);
+            return dropped;
+        };
+
+        let last_kind = attempts.last().map(|attempt| attempt.start.kind);
+        let is_safe_to_repeat = last_kind.is_none_or(|kind| kind.capabilities().safe_to_repeat);
+        for file in open {
+            if last.verdict != Verdict::Lost {
+                dropped.insert(file, failure_reason(last, &self.names[file]));
+            } else if is_safe_to_repeat {
+                dropped.insert(file, cause.clone());
+            } else {
+                // A script that got half-way may not be safe to run twice.
+                self.progress.failed.insert(file, cause.clone());
+            }
+        }
+        dropped
+    }
+
+    fn add_task(&mut self, id: &str, files: Vec<usize>, split_from: Option<&str>) {
+        let recipe = self.plan.recipe.as_ref();
+        let task = StepTask {
+            step: recipe.and_then(|recipe| recipe.steps.first()).cloned(),
+            dir: id.to_owned(),
+            branch_suffix: id.to_owned(),
+            files: Some(files),
+            split_from: split_from.map(str::to_owned),
+            ..StepTask::default()
+        };
+        self.progress.tasks.push(Task::step(id.to_owned(), task));
     }
 }
 
-fn failure_reason(ending: &AttemptResult, name: &str) -> String {
-    let reported = ending.report.errors.iter().find(|error| error.file == name);
-    let reported = reported.map(|error| {
-        format!(
-            "the worker says: {}",
-            text::truncate(&text::one_line(&error.error), 200)
-        )
-    });
-    let failure = || ending.verdict.failure().map(str::to_owned);
-    reported
-        .or_else(failure)
-        .unwrap_or_else(|| "no worker reported it as processed".to_owned())
+/// The file that each question of a successful attempt is about. The name may be empty.
+fn files_asked_about(result: &AttemptResult) -> Vec<&str> {
+    if result.verdict != Verdict::Succeeded {
+        return Vec::new();
+    }
+    let questions = result.report.questions.iter();
+    questions.map(|question| question.file.as_str()).collect()
 }
 
-pub fn progress(job: &Job, plan: &Plan, matched: &Matched) -> JobProgress {
-    let tally = file_progress(job, plan, matched);
-    if !tally.tasks.is_empty() {
-        return JobProgress::Pending(tally.tasks);
+/// Why the attempt with `result` did not process the file `name`.
+fn failure_reason(result: &AttemptResult, name: &str) -> String {
+    if let Some(reported) = result.report.errors.iter().find(|error| error.file == name) {
+        let message = text::truncate(&text::one_line(&reported.error), 200);
+        return format!("the worker says: {message}");
     }
-    let own = job.setup.as_ref().and_then(|place| place.branch.as_ref());
-    let parts: Vec<_> = job
-        .branches()
-        .into_iter()
-        .filter(|branch| Some(&branch.name) != own)
-        .cloned()
-        .collect();
-    if parts.len() > 1 && job.stopping.is_none() && !has_ended(job, COMBINE_TASK) {
-        return JobProgress::Pending(vec![Task {
-            id: COMBINE_TASK.to_owned(),
-            kind: TaskKind::CombineBranches(parts),
-        }]);
+
+    let cause = result.verdict.failure();
+    cause.unwrap_or("no worker reported it as processed").to_owned()
+}
+
+/// The tasks of the files, then the task that combines their branches, then the job's outcome.
+pub(super) fn progress(job: &Job, plan: &Plan, matched: &Matched) -> JobProgress {
+    let files = file_progress(job, plan, matched);
+    if !files.tasks.is_empty() {
+        return JobProgress::Pending(files.tasks);
     }
-    let facts = facts(job, &tally, matched.files.len());
-    let mut outcome = Outcome {
-        page: Some(REPORT_FILE.to_owned()),
-        facts,
-        ..Outcome::new(State::Completed, "")
-    };
-    if !tally.failed.is_empty() {
-        let left = tally
+    if let Some(combine) = combine_task(job) {
+        return JobProgress::Pending(vec![combine]);
+    }
+
+    let mut outcome = Outcome::new(State::Completed, "");
+    outcome.page = Some(REPORT_FILE.to_owned());
+    outcome.facts = facts(job, &files, matched.files.len());
+
+    if !files.failed.is_empty() {
+        let failures = files
             .failed
             .iter()
-            .map(|(file, why)| format!("`{}` ({why})", matched.files[*file]));
-        let count = tally.failed.len();
-        let all = text::pluralize(matched.files.len(), "file");
-        outcome.cause = format!(
-            "{count} of {all} not processed: {}",
-            text::list_up_to(left, 10)
-        );
+            .map(|(&file, reason)| format!("`{}` ({reason})", matched.files[file]));
         outcome.state = State::Failed;
+        outcome.cause = format!(
+            "{} of {} not processed: {}",
+            files.failed.len(),
+            text::pluralize(matched.files.len(), "file"),
+            text::list_up_to(failures, 10)
+        );
     }
     JobProgress::Done(outcome)
 }
 
-/// The files that a retry of `job` need not do again. None if nothing is left, since then all is asked for anew.
+/// The task that merges the parts' branches, if there are several and it has yet to end.
+fn combine_task(job: &Job) -> Option<Task> {
+    if job.stopping.is_some() || has_ended(job, COMBINE_TASK) {
+        return None;
+    }
+
+    let job_branch = job.setup.as_ref().and_then(|setup| setup.branch.as_ref());
+    let part_branches: Vec<_> = job
+        .branches()
+        .into_iter()
+        .filter(|branch| Some(&branch.name) != job_branch)
+        .cloned()
+        .collect();
+    if part_branches.len() < 2 {
+        return None;
+    }
+
+    Some(Task {
+        id: COMBINE_TASK.to_owned(),
+        kind: TaskKind::CombineBranches(part_branches),
+    })
+}
+
+/// The files that a retry of `job` need not process again.
+///
+/// There are none if the job processed every file, since a retry then asks for all of them anew.
 pub fn done_files(job: &Job) -> Vec<String> {
-    let left_out = super::files_left_off_branch(job);
-    let mut done = job.inherited_files.clone();
-    let is_whole = left_out.is_empty()
-        && job
-            .outcome()
-            .is_some_and(|outcome| outcome.state == State::Completed);
-    if is_whole || is_rejected(job) {
+    let left_off_branch = files_left_off_branch(job);
+    let is_completed = job.outcome().is_some_and(|outcome| outcome.state == State::Completed);
+    if (is_completed && left_off_branch.is_empty()) || is_rejected(job) {
         return Vec::new();
     }
-    if let Some(
-        plan @ Plan {
-            each: Some(matched),
-            ..
-        },
-    ) = super::plan_of(job)
+
+    let mut done = job.inherited_files.clone();
+    if let Some(plan) = plan_of(job)
+        && let Some(matched) = &plan.each
     {
-        let processed = file_progress(job, plan, matched)
-            .processed
-            .into_iter()
-            .map(|file| &matched.files[file]);
-        done.extend(processed.filter(|name| !left_out.contains(name)).cloned());
+        for file in file_progress(job, plan, matched).processed {
+            let name = &matched.files[file];
+            if !left_off_branch.contains(name) {
+                done.push(name.clone());
+            }
+        }
     }
     done
 }
 
-pub fn is_rejected(job: &Job) -> bool {
+/// Whether the user has rejected any branch of `job`.
+pub(super) fn is_rejected(job: &Job) -> bool {
     job.branches()
         .into_iter()
         .any(|branch| matches!(job.decision(branch), Some(Decision::Rejected { .. })))
 }
 
-/// The files that were changed and are not committed, each with the reason.
+/// The files that were changed but are not committed, each with the reason.
 pub fn uncommitted_files(job: &Job) -> BTreeMap<&str, &'static str> {
-    let mut ends: Vec<_> = job
-        .attempts()
-        .filter_map(|attempt| attempt.end.as_ref())
-        .collect();
+    let mut ends: Vec<_> = job.attempts().filter_map(|attempt| attempt.end.as_ref()).collect();
     ends.sort_by_key(|end| end.at);
+
     let mut files = BTreeMap::new();
-    for ending in ends.into_iter().map(|end| &end.result) {
-        files.extend(
-            ending
-                .edits
-                .iter()
-                .map(|edit| (edit.path.as_str(), "its attempt did not end well")),
-        );
-        for edit in ending.committable_edits() {
+    for end in ends {
+        for edit in &end.result.edits {
+            files.insert(edit.path.as_str(), "its attempt did not end well");
+        }
+        for edit in end.result.committable_edits() {
             files.remove(edit.path.as_str());
         }
-        files.extend(
-            ending
-                .left_out
-                .iter()
-                .map(|path| (path.as_str(), "it was already modified")),
-        );
+        for path in &end.result.left_out {
+            files.insert(path.as_str(), "it was already modified");
+        }
     }
     files
 }
 
-pub fn facts(job: &Job, tally: &FileProgress, total: usize) -> Vec<String> {
-    let done = tally.processed.len();
+/// Short statements of how much of its `total` files the job has processed, and how fast.
+pub fn facts(job: &Job, progress: &FileProgress, total: usize) -> Vec<String> {
+    let processed = progress.processed.len();
+    let percent = (100 * processed).checked_div(total).unwrap_or(100);
+    let total = text::pluralize(total, "file");
+    let mut facts = vec![format!("{processed} of {total} processed ({percent}%)")];
+
+    let done_before = plan_of(job).map_or(0, |plan| plan.done_before);
+    if done_before > 0 {
+        let count = text::pluralize(done_before, "more file");
+        facts.push(format!("{count} done before the retry"));
+    }
+
     let minutes = working_time(job).as_secs_f64() / 60.0;
-    let rate = (100 * done).checked_div(total).unwrap_or(100);
-    let mut facts = vec![format!(
-        "{done} of {} processed ({rate}%)",
-        text::pluralize(total, "file")
-    )];
-    let before = super::plan_of(job).map_or(0, |plan| plan.done_before);
-    facts.extend((before > 0).then(|| {
-        format!(
-            "{} done before the retry",
-            text::pluralize(before, "more file")
-        )
-    }));
-    facts.extend((minutes > 0.0).then(|| format!("{:.1} files a minute", done as f64 / minutes)));
+    if minutes > 0.0 {
+        facts.push(format!("{:.1} files a minute", processed as f64 / minutes));
+    }
+
     let uncommitted = uncommitted_files(job);
     if !uncommitted.is_empty() {
-        let files = uncommitted
-            .iter()
-            .map(|(path, why)| format!("`{path}` ({why})"));
-        facts.push(format!(
-            "changed, and left out of the commit: {}",
-            text::list_up_to(files, 5)
-        ));
+        let files = uncommitted.iter().map(|(path, reason)| format!("`{path}` ({reason})"));
+        let list = text::list_up_to(files, 5);
+        facts.push(format!("changed, and left out of the commit: {list}"));
     }
     facts
 }
 
-/// The time during which any of its attempts ran, which leaves out waits for an answer or a limit.
+/// The time during which any attempt ran. It excludes waits for an answer or for a rate limit.
 fn working_time(job: &Job) -> Duration {
-    let mut spans: Vec<_> = job
+    let mut spans: Vec<(Timestamp, Timestamp)> = job
         .attempts()
-        .filter_map(|one| Some((one.started, one.end.as_ref()?.at)))
+        .filter_map(|attempt| Some((attempt.started, attempt.end.as_ref()?.at)))
         .collect();
     spans.sort();
+
     let mut total = Duration::ZERO;
-    let mut reached = jiff::Timestamp::MIN;
-    for (from, to) in spans {
-        total += time::between(from.max(reached), to.max(reached));
-        reached = reached.max(to);
+    let mut counted_until = Timestamp::MIN;
+    for (start, end) in spans {
+        total += time::between(start.max(counted_until), end.max(counted_until));
+        counted_until = counted_until.max(end);
     }
     total
 }
