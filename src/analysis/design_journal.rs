@@ -140,7 +140,7 @@ impl JournalUpdate<'_> {
     }
 
     fn parse_events(&self, journal: &str) -> Result<Vec<Value>> {
-        let yaml = design::data(self.path, journal).map_err(Error::refused)?;
+        let yaml = design::read_data(self.path, journal).map_err(Error::refused)?;
         Ok(yaml["events"].as_array().cloned().unwrap_or_default())
     }
 

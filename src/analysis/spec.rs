@@ -135,7 +135,7 @@ fn is_safe_id(id: &str) -> bool {
 /// The YAML of a file, or of its frontmatter. It is null if there is no such file.
 fn read_yaml(project: &Project, path: &str) -> Result<Value, OptionError> {
     match document::read(&project.root, path, limits::MAX_DESIGN_BYTES) {
-        Ok(Some(text)) => design::data(path, &text).map_err(|error| file_error(&error)),
+        Ok(Some(text)) => design::read_data(path, &text).map_err(|error| file_error(&error)),
         Ok(None) => Ok(Value::Null),
         Err(error) => Err(file_error(&error)),
     }

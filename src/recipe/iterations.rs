@@ -107,3 +107,5 @@ fn synthesis_task() -> Task {
     };
     Task::step(SYNTHESIS_TASK.to_owned(), task)
 }
+
+pub use crate::report::json::iterations::Status; // MOVED
