@@ -1,6 +1,7 @@
 //! Makes the assignment for a task's next attempt, reading the files that its prompt quotes.
 
 use super::job_files;
+use super::sources::source_of;
 use crate::analysis;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::limits;
@@ -194,7 +195,7 @@ impl AssignmentBuilder<'_> {
         after.extend(self.context.base_commits());
 
         let mut inputs = Vec::new();
-        if item.is_design() {
+        if source_of(item).item_is_whole_file() {
             inputs.push(item.source.clone());
         }
         inputs.extend(self.context.plan().command_file.clone());
@@ -405,9 +406,9 @@ fn read_quoted_text(project: &Project, context: TaskContext) -> Result<QuotedTex
     let mut quoted = QuotedText::default();
 
     let item = &context.job.item;
-    if item.is_design() {
-        let Ok(Some(text)) = document::read(&project.root, &item.source, limits::MAX_DESIGN_BYTES)
-        else {
+    let source = source_of(item);
+    if source.item_is_whole_file() {
+        let Ok(Some(text)) = document::read(&project.root, &item.source, source.max_bytes()) else {
             return Err(AssignError::Stale);
         };
         quoted.design = Some(text.trim_start_matches('\u{feff}').to_owned());

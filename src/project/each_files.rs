@@ -6,6 +6,7 @@ use std::path::Path;
 
 use globset::GlobMatcher;
 
+use super::GlobScope;
 pub use crate::base::paths::normalize; // MOVED
 use crate::base::{limits, paths};
 use crate::fs::document;
@@ -17,38 +18,7 @@ use crate::model::stored::Item;
 pub use crate::model::stored::Matched; // MOVED
 use crate::recipe::OptionError; // MOVED
 
-const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
-
-/// The part of a directory tree in which a glob can match.
-#[derive(Debug, PartialEq, Eq)]
-pub struct GlobScope {
-    /// The directories before the first wildcard.
-    pub dir: String,
-    /// How many levels below `dir` a match can be.
-    pub depth: usize,
-}
-
-impl GlobScope {
-    /// The scope of a normalized glob.
-    pub fn of(pattern: &str) -> Self {
-        let parts: Vec<&str> = pattern.split('/').collect();
-        let dirs = &parts[..parts.len() - 1];
-        let literal = dirs
-            .iter()
-            .take_while(|dir| !dir.contains(WILDCARDS))
-            .count();
-
-        let depth = if pattern.contains("**") {
-            usize::MAX
-        } else {
-            parts.len() - literal
-        };
-        let dir = parts[..literal].join("/");
-        Self { dir, depth }
-    }
-}
-
-#[deprecated(note = "use GlobScope::of")]
+#[deprecated(note = "use project::GlobScope::of")]
 pub fn walk_root(pattern: &str) -> (String, usize) {
     let scope = GlobScope::of(pattern);
     (scope.dir, scope.depth)
@@ -302,17 +272,5 @@ mod tests {
             ["a/b"]
         );
         assert!(patterns("Check the notes").is_empty());
-    }
-
-    #[test]
-    fn a_glob_is_searched_from_its_last_literal_directory() {
-        for (pattern, dir, depth) in [
-            ("*.md", "", 1),
-            ("a/b/*/c.md", "a/b", 2),
-            ("a/**/*.md", "a", usize::MAX),
-        ] {
-            let dir = dir.to_owned();
-            assert_eq!(GlobScope::of(pattern), GlobScope { dir, depth });
-        }
     }
 }

@@ -6,8 +6,8 @@
 
 pub mod assign;
 pub mod config_file;
-mod designs;
 pub mod each_files;
+mod glob_scope;
 pub mod job_files;
 mod load;
 mod overrides;
@@ -16,6 +16,7 @@ mod recipe_files;
 pub mod snapshot;
 pub mod sources;
 
+pub use self::glob_scope::GlobScope;
 pub use self::load::{
     find, find_with_active_config, find_with_any_config, load, save_active_config,
 };

@@ -24,8 +24,7 @@ const MAX_SENTENCE_CHARS: usize = 400;
 const MIN_OVERLAP: f64 = 0.6;
 
 const SENTENCE_ENDS: [&str; 4] = [". ", "? ", "! ", "。"];
-const STOP_WORDS: &str =
-    "a an and are as at be by for from has have in is it its of on or that the their this to was with";
+const STOP_WORDS: &str = "a an and are as at be by for from has have in is it its of on or that the their this to was with";
 
 /// `t` is what remains of "don't" and the like.
 const NEGATIONS: [&str; 6] = ["not", "no", "never", "cannot", "t", "without"];
@@ -146,7 +145,10 @@ impl PointIndex {
 
         let point = self.points.len();
         for term in &terms {
-            self.points_by_term.entry(term.clone()).or_default().push(point);
+            self.points_by_term
+                .entry(term.clone())
+                .or_default()
+                .push(point);
         }
         self.points.push(Point {
             text: sentence.to_owned(),
@@ -276,10 +278,16 @@ mod tests {
 
         assert_eq!(
             texts_of(comparison.shared_points()),
-            ["The moon drives the ocean tides.", "A full tidal cycle takes about 12 hours."]
+            [
+                "The moon drives the ocean tides.",
+                "A full tidal cycle takes about 12 hours."
+            ]
         );
         assert_eq!(comparison.unique_points(0).len(), 2);
-        assert_eq!(texts_of(comparison.unique_points(2)), ["Basins shape tides"]);
+        assert_eq!(
+            texts_of(comparison.unique_points(2)),
+            ["Basins shape tides"]
+        );
         assert_eq!(comparison.similarity(0, 1), 0.0);
         assert_eq!(comparison.similarity(1, 2), 2.0 / 3.0);
         assert_eq!(comparison.most_representative(), Some((1, 2)));
@@ -287,7 +295,10 @@ mod tests {
 
     #[test]
     fn text_without_spaces_is_compared_too() {
-        let texts = ["潮の満ち引きは月が起こす。地形も関係する。", "潮の満ち引きは月が起こします。"];
+        let texts = [
+            "潮の満ち引きは月が起こす。地形も関係する。",
+            "潮の満ち引きは月が起こします。",
+        ];
 
         let comparison = Comparison::new(&texts.map(sentences));
 

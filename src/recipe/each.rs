@@ -153,7 +153,9 @@ fn failure_reason(result: &AttemptResult, name: &str) -> String {
     }
 
     let cause = result.verdict.failure();
-    cause.unwrap_or("no worker reported it as processed").to_owned()
+    cause
+        .unwrap_or("no worker reported it as processed")
+        .to_owned()
 }
 
 /// The tasks of the files, then the task that combines their branches, then the job's outcome.
@@ -214,7 +216,9 @@ fn combine_task(job: &Job) -> Option<Task> {
 /// There are none if the job processed every file, since a retry then asks for all of them anew.
 pub fn done_files(job: &Job) -> Vec<String> {
     let left_off_branch = files_left_off_branch(job);
-    let is_completed = job.outcome().is_some_and(|outcome| outcome.state == State::Completed);
+    let is_completed = job
+        .outcome()
+        .is_some_and(|outcome| outcome.state == State::Completed);
     if (is_completed && left_off_branch.is_empty()) || is_rejected(job) {
         return Vec::new();
     }
@@ -242,7 +246,10 @@ pub(super) fn is_rejected(job: &Job) -> bool {
 
 /// The files that were changed but are not committed, each with the reason.
 pub fn uncommitted_files(job: &Job) -> BTreeMap<&str, &'static str> {
-    let mut ends: Vec<_> = job.attempts().filter_map(|attempt| attempt.end.as_ref()).collect();
+    let mut ends: Vec<_> = job
+        .attempts()
+        .filter_map(|attempt| attempt.end.as_ref())
+        .collect();
     ends.sort_by_key(|end| end.at);
 
     let mut files = BTreeMap::new();
@@ -280,7 +287,9 @@ pub fn facts(job: &Job, progress: &FileProgress, total: usize) -> Vec<String> {
 
     let uncommitted = uncommitted_files(job);
     if !uncommitted.is_empty() {
-        let files = uncommitted.iter().map(|(path, reason)| format!("`{path}` ({reason})"));
+        let files = uncommitted
+            .iter()
+            .map(|(path, reason)| format!("`{path}` ({reason})"));
         let list = text::list_up_to(files, 5);
         facts.push(format!("changed, and left out of the commit: {list}"));
     }

@@ -400,7 +400,10 @@ impl<'a> Walker<'a> {
 
         if let Some(finding) = latest_finding(&self.finished_steps) {
             outcome.summary.clone_from(&finding.conclusion);
-            outcome.page = finding.page.as_ref().map(|page| self.in_iteration_dir(page));
+            outcome.page = finding
+                .page
+                .as_ref()
+                .map(|page| self.in_iteration_dir(page));
             outcome.facts.clone_from(&finding.facts);
             outcome.attention.clone_from(&finding.attention);
             return outcome;
@@ -414,7 +417,10 @@ impl<'a> Walker<'a> {
             }
         }
 
-        let last_work = self.finished_steps.iter().rfind(|finished| finished.is_work());
+        let last_work = self
+            .finished_steps
+            .iter()
+            .rfind(|finished| finished.is_work());
         if let Some(finished) = last_work.or(self.finished_steps.last()) {
             outcome.summary = summary_text(finished.result).to_owned();
             outcome.page = Some(finished.answer_file());
