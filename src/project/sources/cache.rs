@@ -18,12 +18,9 @@ use crate::model::history::History;
 use crate::model::project::Project;
 use crate::model::stored::Key;
 use crate::project::plan::preview_plan;
-use crate::schedule::{Debounce, OptionIssue, Queue, ReviewRequest};
+use crate::schedule::{Debounce, OptionIssue, Queue, ReviewRequest, SAVE_GRACE};
 use crate::source::option_line;
 use crate::sys::metadata::FileTime;
-
-/// How long a file can be empty or absent during a save.
-pub const SAVE_GRACE: Duration = Duration::from_secs(2);
 
 /// From this many files on, they are read in parallel.
 const MIN_PARALLEL_FILES: usize = 256;

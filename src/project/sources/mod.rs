@@ -17,7 +17,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use self::cache::{SAVE_GRACE, Sources, StalePaths};
+pub use self::cache::{Sources, StalePaths};
 use self::designs::Designs;
 use self::inbox::Inbox;
 use crate::base::diagnostic::Diagnostic;
