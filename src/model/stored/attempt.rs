@@ -127,7 +127,12 @@ pub enum Verdict {
     /// The work is done, unless the report holds questions.
     Succeeded,
     /// Counts against `attempts`.
-    Failed { cause: String },
+    Failed {
+        cause: String,
+        /// `None` in the records of the first release. Read it with [`Verdict::failure_kind`].
+        #[serde(default, skip_serializing_if = "is_default")]
+        kind: Option<FailureKind>,
+    },
     /// Fails the task at once: another attempt would pay for the same work again, or could only end
     /// the same way.
     #[serde(rename = "hopeless")]
@@ -168,27 +173,34 @@ impl FailureKind {
 }
 
 impl Verdict {
-    /// A failure of the given kind.
-    pub fn failed_as(_kind: FailureKind, cause: impl Into<String>) -> Self {
-        Self::failed(cause)
-    }
-
-    /// The kind of failure, if the attempt failed.
-    pub fn failure_kind(&self) -> Option<FailureKind> {
-        self.failure().map(FailureKind::of_first_release)
-    }
-
     /// A failure of no particular kind.
     pub fn failed(cause: impl Into<String>) -> Self {
+        Self::failed_as(FailureKind::Other, cause)
+    }
+
+    /// A failure of the given kind.
+    pub fn failed_as(kind: FailureKind, cause: impl Into<String>) -> Self {
         Self::Failed {
             cause: cause.into(),
+            kind: Some(kind),
         }
     }
 
     /// Why the attempt failed, if it did.
     pub fn failure(&self) -> Option<&str> {
         match self {
-            Self::Failed { cause } | Self::Fatal { cause } => Some(cause),
+            Self::Failed { cause, .. } | Self::Fatal { cause } => Some(cause),
+            _ => None,
+        }
+    }
+
+    /// The kind of failure, if the attempt failed.
+    pub fn failure_kind(&self) -> Option<FailureKind> {
+        match self {
+            Self::Failed { cause, kind } => {
+                Some(kind.unwrap_or_else(|| FailureKind::of_first_release(cause)))
+            }
+            Self::Fatal { .. } => Some(FailureKind::Other),
             _ => None,
         }
     }

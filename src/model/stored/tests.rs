@@ -52,6 +52,17 @@ fn a_released_failure_gets_its_kind_from_its_cause() {
 }
 
 #[test]
+fn a_stored_kind_outranks_the_cause_and_an_unknown_one_is_still_read() {
+    let stored = serde_json::to_value(Verdict::failed("timed out, says the worker")).unwrap();
+    let newer = json!({"failed": {"cause": "no", "kind": "not_invented_yet"}});
+
+    for value in [stored, newer] {
+        let verdict: Verdict = serde_json::from_value(value).unwrap();
+        assert_eq!(verdict.failure_kind(), Some(FailureKind::Other));
+    }
+}
+
+#[test]
 fn a_key_ignores_trailing_spaces_and_how_accents_are_composed() {
     let key = Key::of_entry("", "Caf\u{e9}", "one\ntwo");
 
