@@ -107,13 +107,15 @@ pub fn mask(result: AttemptResult, secrets: &Secrets) -> AttemptResult {
         ..
     } = result;
 
-    Ok::<_, Error>(secrets.mask_value(result)).unwrap_or_else(|error| AttemptResult {
-        cost,
-        elapsed_ms,
-        cpu_ms,
-        peak_memory_kib,
-        ..verdict::fatal(error.to_string()).into()
-    })
+    secrets
+        .try_mask_value(result)
+        .unwrap_or_else(|error| AttemptResult {
+            cost,
+            elapsed_ms,
+            cpu_ms,
+            peak_memory_kib,
+            ..verdict::fatal(error.to_string()).into()
+        })
 }
 
 fn of_work(work: WorkOutput) -> AttemptResult {

@@ -17,7 +17,8 @@ fn limit(info: Value) -> Value {
 
 fn edit() -> Value {
     let input = json!({"file_path": "/project/.fbatch/worktrees/map/src/x.rs"});
-    json!({"type": "assistant", "message": {"id": "m1", "usage": {"input_tokens": 70, "output_tokens": 1},
+    json!({"type": "assistant", "message": {"id": "m1", "usage": {"input_tokens": 70,
+        "output_tokens": 1},
         "content": [{"type": "tool_use", "name": "Edit", "input": input}]}})
 }
 
@@ -258,17 +259,20 @@ fn denied_its_tools_with_nothing_produced_fails() {
         Verdict::Succeeded
     );
 
-    let call = json!({"type": "assistant", "message": {"content": [{"type": "tool_use", "name": "Edit", "id": "t"}]}});
+    let call = json!({"type": "assistant", "message": {"content": [{"type": "tool_use",
+        "name": "Edit", "id": "t"}]}});
 
     for (is_error, expected) in [(false, "succeeded"), (true, "failed")] {
-        let outcome = json!({"type": "user", "message": {"content": [{"tool_use_id": "t", "is_error": is_error}]}});
+        let outcome = json!({"type": "user", "message": {"content": [{"tool_use_id": "t",
+            "is_error": is_error}]}});
         assert_eq!(
             verdict_of(&[call.clone(), outcome, denied("Bash", "Done")[0].clone()]),
             expected
         );
     }
 
-    let unchecked = json!({"is_error": true, "permission_denials": [{"tool_name": "Bash", "auto_mode_unchecked": true}]});
+    let unchecked = json!({"is_error": true, "permission_denials": [{"tool_name": "Bash",
+        "auto_mode_unchecked": true}]});
     assert_eq!(
         verdict_of(&[result("You've hit your limit, says the log", unchecked)]),
         "failed"
@@ -308,7 +312,8 @@ fn a_local_command_says_whether_it_ran() {
         ..TestCall::of(Kind::Claude)
     };
     let verdict_of = |outcome: Value| {
-        let local = json!({"type": "assistant", "local_command_source": "", "local_command_outcome": outcome});
+        let local = json!({"type": "assistant", "local_command_source": "",
+            "local_command_outcome": outcome});
         classify(
             &call
                 .judge(&[

@@ -11,7 +11,8 @@ fn agent_message(text: &str) -> Value {
 }
 
 fn completed() -> Value {
-    json!({"type": "turn.completed", "usage": {"input_tokens": 900, "cached_input_tokens": 500, "output_tokens": 100}})
+    json!({"type": "turn.completed", "usage": {"input_tokens": 900, "cached_input_tokens": 500,
+        "output_tokens": 100}})
 }
 
 #[test]
@@ -61,7 +62,8 @@ fn a_resume_is_charged_only_the_tokens_that_it_added() {
 fn denied_its_tools_with_nothing_produced_fails() {
     let mut call = TestCall::of(Kind::Codex);
     let declined = item(
-        json!({"type": "command_execution", "command": "/bin/sh -lc 'make all'", "status": "declined"}),
+        json!({"type": "command_execution", "command": "/bin/sh -lc 'make all'",
+            "status": "declined"}),
     );
     let conclusion = call.judge(&[declined, agent_message("I could not."), completed()]);
 

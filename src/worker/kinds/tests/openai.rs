@@ -3,7 +3,8 @@
 use super::*;
 
 fn judge(status: u16, retry_after: Option<&str>, body: impl ToString) -> Conclusion {
-    let event = json!({"type": "response", "status": status, "retry_after": retry_after, "body": body.to_string()});
+    let event = json!({"type": "response", "status": status, "retry_after": retry_after,
+        "body": body.to_string()});
     TestCall::of(Kind::Openai).judge(&[event])
 }
 
@@ -14,7 +15,8 @@ fn only_a_whole_answer_is_a_success() {
         judge(
             200,
             None,
-            json!({"choices": [{"message": {"content": content}, "finish_reason": reason}], "usage": usage}),
+            json!({"choices": [{"message": {"content": content}, "finish_reason": reason}],
+                "usage": usage}),
         )
     };
     let whole = answered(json!("Rate limit: 429"), "stop");

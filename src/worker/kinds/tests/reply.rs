@@ -10,7 +10,8 @@ fn judge(text: &str) -> Conclusion {
 #[test]
 fn the_report_is_taken_out_and_the_answer_is_kept_whole() {
     let answer = "    indented\n\n```json\n{\"summary\": \"data\"}\n```";
-    let report = json!({"finished": true, "summary": "Use ```", "lessons": ["a"], "cost_usd": 99, "score": 3,
+    let report = json!({"finished": true, "summary": "Use ```", "lessons": ["a"], "cost_usd": 99,
+        "score": 3,
         "processed": ["x.rs"], "changes": [{"file": "x.rs", "change": "c"}]});
     let conclusion = judge(&(with_report(answer, report) + "\nA last word."));
 
@@ -49,7 +50,8 @@ fn a_plain_answer_counts_and_an_empty_one_does_not() {
 
 #[test]
 fn an_answer_before_a_separate_report_is_not_lost() {
-    let agent_message = json!({"type": "assistant", "message": {"content": [{"type": "text", "text": "The long answer."}]}});
+    let agent_message = json!({"type": "assistant", "message": {"content": [{"type": "text",
+        "text": "The long answer."}]}});
     let report = with_report("", json!({"summary": "Short."}));
 
     assert_eq!(
@@ -90,7 +92,8 @@ fn unfinished_work_is_not_done() {
 
 #[test]
 fn a_question_survives_mistakes_and_is_never_dropped() {
-    let sloppy = json!({"summary": null, "lessons": "one", "questions": [{"question": "Port?", "options": [80]}, {"question": ""}]});
+    let sloppy = json!({"summary": null, "lessons": "one", "questions": [{"question": "Port?",
+        "options": [80]}, {"question": ""}]});
     let report = judge(&with_report("", sloppy)).report;
 
     assert_eq!(report.lessons, ["one"]);
