@@ -1,6 +1,6 @@
 //! `fbatch add`.
 
-use std::io::Read;
+use std::io::{self, Read};
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::{Context, ExitStatus};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
-use crate::ops::{self, detach};
-use crate::source::inbox::NewEntry;
+use crate::project::{self, Overrides};
+use crate::ops::{self, Requester, detach};
 
 /// Append an entry to the inbox, and print its id
 #[derive(clap::Args)]
@@ -26,7 +26,8 @@ pub struct Args {
     options: Options,
 }
 
-#[derive(clap::Args)]
+// `ops::new_entry` finds these fields by name, and checks their values.
+#[derive(Default, Serialize, clap::Args)]
 #[command(next_help_heading = "Entry options")]
 struct Options {
     /// A name for `after` and for commands
@@ -38,7 +39,7 @@ struct Options {
     /// An item that must complete first; may be repeated
     #[arg(long, value_name = "ID")]
     after: Vec<String>,
-    /// A chore that may return with the same words
+    /// Recurring work, which may return with the same text
     #[arg(long, value_name = "yes|no", num_args = 0..=1, default_missing_value = "yes")]
     repeat: Option<String>,
     /// A worker from the configuration
@@ -80,61 +81,55 @@ pub struct Added<'a> {
     id: &'a str,
 }
 
-impl Options {
-    fn lines(&self) -> Vec<(&'static str, String)> {
-        let list = |names: &[String]| (!names.is_empty()).then(|| names.join(", "));
-        let all = [
-            ("id", self.id.clone()),
-            ("priority", self.priority.clone()),
-            ("after", list(&self.after)),
-            ("repeat", self.repeat.clone()),
-            ("worker", self.worker.clone()),
-            ("recipe", self.recipe.clone()),
-            ("timeout", self.timeout.clone()),
-            ("attempts", self.attempts.clone()),
-            ("iterations", self.iterations.clone()),
-            ("synthesis", self.synthesis.clone()),
-            ("each", self.each.clone()),
-            ("skills", list(&self.skills)),
-            ("budget_usd", self.budget_usd.clone()),
-            ("concurrency", self.concurrency.clone()),
-        ];
-        all.into_iter()
-            .filter_map(|(key, value)| Some((key, value?)))
-            .collect()
-    }
-}
-
 pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
     let project = context.active_project()?;
     if args.start {
-        project.clone().for_running(&Default::default())?;
+        // A project that cannot run is refused before anything is queued.
+        project::for_running(project.clone(), &Overrides::default())?;
     }
-    let mut body = args.body.clone().unwrap_or_default();
-    if body == "-" {
-        body.clear();
-        let read = std::io::stdin()
-            .take(limits::MAX_ENTRY_BYTES as u64 + 1)
-            .read_to_string(&mut body);
-        read.map_err(|error| {
-            Error::Usage(format!("cannot read the body from standard input: {error}"))
-        })?;
+
+    let body = match args.body.as_deref() {
+        Some("-") => read_body_from_stdin()?,
+        body => body.unwrap_or_default().to_owned(),
+    };
+    let entry = ops::new_entry(&args.title, &args.options, &body)?;
+    let added = ops::add(&project, &entry, Requester::User)?;
+    if added.was_already_queued {
+        tracing::info!("the same entry is queued already, and identical entries run once");
     }
-    let draft = NewEntry::new(&args.title, &args.options.lines(), &body).map_err(Error::Usage)?;
-    let (item, is_new) = context.steer(project.clone(), |records| ops::add(records, &draft))?;
-    if !is_new {
-        tracing::info!("the same entry is queued already, and twins run once");
-    }
+
+    let id = added.item.id();
     if args.start
-        && let Some(pid) = detach::ensure_for(&project, item.id())?
+        && let Some(pid) = detach::ensure_runner(&project, id)?
     {
-        tracing::info!(
-            "started a runner (process {pid}); it writes to {}",
-            detach::log_path()
-        );
+        let log = detach::log_path();
+        tracing::info!("started a runner (process {pid}); it writes to {log}");
     }
-    context
-        .output
-        .report(&Added { id: item.id() }, || item.id().to_owned());
+
+    context.output.report(&Added { id }, || id.to_owned());
     Ok(ExitStatus::Success)
+}
+
+fn read_body_from_stdin() -> Result<String> {
+    // One byte over the limit is enough for the entry to be refused.
+    let mut body = String::new();
+    io::stdin()
+        .take(limits::MAX_ENTRY_BYTES as u64 + 1)
+        .read_to_string(&mut body)
+        .map_err(|error| Error::Usage(format!("cannot read the body from standard input: {error}")))?;
+    Ok(body)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::options::KEYS;
+
+    #[test]
+    fn there_is_a_flag_for_every_option_of_an_entry() {
+        let fields = serde_json::json!(Options::default());
+        for key in KEYS {
+            assert!(fields.get(key).is_some(), "add `{key}` to `Options`");
+        }
+    }
 }

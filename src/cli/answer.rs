@@ -1,24 +1,25 @@
 //! `fbatch answer`.
 
-use std::io::{BufRead, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 
 use super::{Context, ExitStatus, output};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::model::project::Project;
-use crate::ops;
-use crate::project::snapshot::Snapshot;
-use crate::report::detail::{AskedQuestion, Questions};
+use crate::model::stored::Question;
+use crate::ops::{self, Answer, OpsError, Requester};
+use crate::report::json::detail::AskedQuestion;
 
-/// Questions shown together.
-const BATCH: usize = 4;
+/// How many questions are shown together at the prompt.
+const BATCH_SIZE: usize = 4;
+const MAX_ASKERS_NAMED: usize = 3;
 
 /// Answer workers' questions: at a prompt, four at a time, or by arguments
 #[derive(clap::Args)]
 pub struct Args {
     /// A question's id, or the id of an item that has one open question
     id: Option<String>,
-    /// Choose this option, by its number or its words
+    /// Choose this option, by its number or its text
     #[arg(long, requires = "id", value_name = "OPTION")]
     option: Option<String>,
     /// Answer in your own words, or add them to the option
@@ -30,107 +31,97 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
-    let snapshot = Snapshot::take(context.active_project()?)?;
-    let mut open = Questions::of(&snapshot.history);
-    if let Some(name) = &args.id {
-        open.questions = ops::questions_named(&snapshot, name)?;
-    }
-    if let (Some(name), true) = (&args.id, args.option.is_some() || args.text.is_some()) {
-        let asked = ops::one_question(open.questions, name)?;
-        let words = ops::compose_answer(
-            &asked.question,
-            args.option.as_deref(),
-            args.text.as_deref().unwrap_or_default(),
-        )?;
-        let receipt = context.steer(snapshot.project, |records| {
-            ops::answer(records, &asked.id, &words)
-        })?;
-        context.output.receipt(Some(&asked.id), &receipt);
-    } else if args.list
-        || context.output.json
-        || open.questions.is_empty()
-        || !std::io::stdin().is_terminal()
+    let project = context.active_project()?;
+
+    if let Some(name) = &args.id
+        && (args.option.is_some() || args.text.is_some())
     {
-        context
-            .output
-            .report(&open, || match open.questions.as_slice() {
-                [] => "No question is open.".to_owned(),
-                all => all
-                    .iter()
-                    .map(|asked| shown(&format!("[{}]", asked.id), asked))
-                    .collect::<Vec<_>>()
-                    .join("\n"),
-            });
-    } else {
-        converse(context, &snapshot.project, &open.questions)?;
-        if !snapshot.has_live_runner {
+        let answer = Answer { option: args.option.as_deref(), text: args.text.as_deref().unwrap_or_default() };
+        let receipt = ops::answer(&project, name, answer, Requester::User)?;
+        context.output.receipt(Some(&receipt.question_id), &receipt);
+        return Ok(ExitStatus::Success);
+    }
+
+    let open = ops::open_questions(&project, args.id.as_deref())?;
+    let can_prompt = !args.list && !context.output.json && io::stdin().is_terminal();
+    if can_prompt && !open.questions.is_empty() {
+        prompt_for_answers(&project, &open.questions)?;
+        if !ops::has_live_runner(&project) {
             tracing::info!("no runner is alive; `fbatch run` goes on with what is answered");
         }
+    } else {
+        context.output.report(&open, || format_list(&open.questions));
     }
     Ok(ExitStatus::Success)
 }
 
-fn shown(label: &str, asked: &AskedQuestion) -> String {
-    let askers = text::list_up_to(
-        asked.items.iter().map(|item| text::one_line(&item.title)),
-        3,
-    );
-    let options = asked.question.options.iter().enumerate();
-    let options: String = options
-        .map(|(place, option)| format!("    {}) {}\n", place + 1, text::one_line(option)))
-        .collect();
-    format!(
-        "{label} {}\n    asked by: {askers}\n{options}",
-        text::one_line(&asked.question.question)
-    )
+fn format_list(questions: &[AskedQuestion]) -> String {
+    if questions.is_empty() {
+        return "No question is open.".to_owned();
+    }
+
+    let blocks: Vec<_> = questions.iter().map(|asked| format_question(&format!("[{}]", asked.id), asked)).collect();
+    blocks.join("\n")
 }
 
-fn converse(context: &Context, project: &Project, questions: &[AskedQuestion]) -> Result<()> {
+fn format_question(label: &str, asked: &AskedQuestion) -> String {
+    let question = text::one_line(&asked.question.question);
+    let titles = asked.items.iter().map(|item| text::one_line(&item.title));
+    let askers = text::list_up_to(titles, MAX_ASKERS_NAMED);
+
+    let mut block = format!("{label} {question}\n    asked by: {askers}\n");
+    for (number, option) in (1..).zip(&asked.question.options) {
+        block += &format!("    {number}) {}\n", text::one_line(option));
+    }
+    block
+}
+
+/// Asks at the terminal, until the questions or the input end.
+fn prompt_for_answers(project: &Project, questions: &[AskedQuestion]) -> Result<()> {
     output::print("Type a number, a number and some words, or your own answer. Enter alone skips.");
-    let numbered: Vec<_> = questions
-        .iter()
-        .enumerate()
-        .map(|(place, asked)| (format!("Q{}", place + 1), asked))
-        .collect();
-    for batch in numbered.chunks(BATCH) {
-        output::print(
-            &batch
-                .iter()
-                .map(|(label, asked)| {
-                    format!(
-                        "\n{}",
-                        shown(&format!("{label} of {}:", questions.len()), asked)
-                    )
-                })
-                .collect::<String>(),
-        );
-        let _ = writeln!(std::io::stdout());
-        for (label, asked) in batch {
-            let _ = write!(std::io::stdout(), "{label}> ").and_then(|()| std::io::stdout().flush());
-            let Some(typed) = std::io::stdin().lock().lines().next() else {
+
+    let numbered: Vec<(usize, _)> = (1..).zip(questions).collect();
+    for batch in numbered.chunks(BATCH_SIZE) {
+        let mut blocks = String::new();
+        for (number, asked) in batch {
+            blocks.push('\n');
+            blocks += &format_question(&format!("Q{number} of {}:", questions.len()), asked);
+        }
+        output::print(&blocks);
+        output::print_raw(b"\n");
+
+        for (number, asked) in batch {
+            output::print_raw(format!("Q{number}> ").as_bytes());
+            let Some(line) = io::stdin().lines().next() else {
                 return Ok(());
             };
-            let typed = typed
-                .map_err(|error| Error::Refused(format!("cannot read the answer: {error}")))?;
-            let (first, rest) = typed.trim().split_once(' ').unwrap_or((typed.trim(), ""));
-            let chosen = first
-                .parse()
-                .is_ok_and(|number| (1..=asked.question.options.len()).contains(&number));
-            let words = match chosen {
-                true => ops::compose_answer(&asked.question, Some(first), rest)?,
-                false => typed.trim().to_owned(),
-            };
-            if !words.is_empty() {
-                match context.steer(project.clone(), |records| {
-                    ops::answer(records, &asked.id, &words)
-                }) {
-                    Ok(receipt) => output::print(&receipt),
-                    // A tick may have answered it meanwhile, which is no reason to drop the other questions.
-                    Err(Error::Refused(why)) => tracing::warn!("{why}"),
-                    Err(error) => return Err(error),
-                }
-            }
+            let line = line.map_err(|error| Error::Refused(format!("cannot read the answer: {error}")))?;
+            submit(project, asked, line.trim())?;
         }
     }
     Ok(())
+}
+
+fn submit(project: &Project, asked: &AskedQuestion, line: &str) -> Result<()> {
+    if line.is_empty() {
+        return Ok(());
+    }
+
+    let answer = parse_answer(&asked.question, line);
+    match ops::answer_question(project, asked, answer, Requester::User) {
+        Ok(receipt) => output::print(&receipt.to_string()),
+        // A tick may have answered it meanwhile, which is no reason to drop the other questions.
+        Err(error @ OpsError::QuestionNotOpen { .. }) => tracing::warn!("{error}"),
+        Err(error) => return Err(error.into()),
+    }
+    Ok(())
+}
+
+/// Reads a typed line, whose first word may be an option's number.
+fn parse_answer<'a>(question: &Question, line: &'a str) -> Answer<'a> {
+    let (first, rest) = line.split_once(' ').unwrap_or((line, ""));
+    match ops::option_by_number(question, first) {
+        Some(_) => Answer { option: Some(first), text: rest },
+        None => Answer { option: None, text: line },
+    }
 }

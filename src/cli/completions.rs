@@ -1,10 +1,8 @@
 //! `fbatch completions`.
 
-use std::io::Write;
-
 use clap::CommandFactory;
 
-use super::{Cli, ExitStatus};
+use super::{Cli, ExitStatus, output};
 
 /// Print a script that completes fbatch's commands in a shell
 #[derive(clap::Args)]
@@ -17,6 +15,7 @@ pub fn run(args: &Args) -> ExitStatus {
     // The generator panics if its reader has gone, so it writes to memory.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "fbatch", &mut script);
-    let _ = std::io::stdout().write_all(&script);
+
+    output::print_raw(&script);
     ExitStatus::Success
 }

@@ -1,26 +1,15 @@
 //! `fbatch demo`.
 
+use std::env;
 use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::{Context, ExitStatus, init, summary};
-use crate::base::error::{Error, IoContext, Result};
-use crate::model::project::Project;
+use super::{Context, ExitStatus};
+use crate::base::error::{IoContext, Result};
+use crate::ops;
 use crate::project::snapshot::Snapshot;
-use crate::report::status::Status;
-use crate::{git, runner};
-
-/// The repository's own sample, as a project.
-const FILES: [(&str, &str); 4] = [
-    ("fbatch.toml", include_str!("../../ideas/demo/fbatch.toml")),
-    ("ideas/pending.md", include_str!("../../ideas/pending.md")),
-    (
-        "designs/tide-chart.md",
-        include_str!("../../ideas/demo/tide-chart.md"),
-    ),
-    ("data/tides.csv", include_str!("../../ideas/demo/tides.csv")),
-];
+use crate::runner::{self, RunOptions};
 
 /// Set up a scratch project, and really run it with the shell worker
 #[derive(clap::Args)]
@@ -31,51 +20,39 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<ExitStatus> {
-    let temporary = || {
-        tempfile::Builder::new()
-            .prefix("fbatch-demo-")
-            .tempdir()
-            .context("create a folder in", &std::env::temp_dir())
-    };
     let root = match args.folder {
-        Some(folder) => context.directory.join(folder),
-        None => temporary()?.keep(),
+        Some(dir) => context.directory.join(dir),
+        None => create_temp_dir()?,
     };
-    if root
-        .read_dir()
-        .is_ok_and(|mut entries| entries.next().is_some())
-    {
-        return Err(Error::Usage(format!(
-            "{} is not empty; give the demo a new folder",
-            root.display()
-        )));
-    }
-    for (path, text) in FILES {
-        init::create(&root.join(path), text)?;
-    }
-    git::init_demo_repo(&root)?;
-    let project = Project::find(&root)?;
-    runner::run(project.clone(), runner::RunOptions::default())?;
+    let project = ops::create_demo(&root)?;
+    runner::run(project.clone(), RunOptions::default())?;
+
     let snapshot = Snapshot::take(project)?;
-    let view = snapshot.view();
+    let status = ops::status(&snapshot);
+    let summary = ops::summary_markdown(&snapshot)?;
     let root = snapshot.project.root.display();
-    let status = Status::of(&view);
-    context.output.report(
-        &json!({"folder": root.to_string(), "status": status}),
-        || {
-            format!(
-                "\n{}\nOne entry fails on purpose. To look around:\n\n    cd {root}\n    \
-             less ideas/summary.md ideas/completed.md ideas/failed.md\n    git log --stat\n    \
-             fbatch watch    # and tick a box in ideas/summary.md, or write into ideas/pending.md",
-                summary::markdown(&snapshot)
-            )
-        },
-    );
-    Ok(
-        if status.progress.completed > 0 && status.progress.failed == 1 {
-            ExitStatus::Success
-        } else {
-            ExitStatus::Failed
-        },
-    )
+    context.output.report(&json!({"folder": root.to_string(), "status": status}), || {
+        format!(
+            "
+{summary}
+One entry fails on purpose. To look around:
+
+    cd {root}
+    less ideas/summary.md ideas/completed.md ideas/failed.md
+    git log --stat
+    fbatch watch    # and tick a box in ideas/summary.md, or write into ideas/pending.md"
+        )
+    });
+
+    if status.progress.completed > 0 && status.progress.failed == 1 {
+        Ok(ExitStatus::Success)
+    } else {
+        Ok(ExitStatus::Failed)
+    }
+}
+
+/// Creates a directory that is kept, for the user to explore.
+fn create_temp_dir() -> Result<PathBuf> {
+    let dir = tempfile::Builder::new().prefix("fbatch-demo-").tempdir().context("create a folder in", &env::temp_dir())?;
+    Ok(dir.keep())
 }

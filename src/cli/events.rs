@@ -1,15 +1,13 @@
 //! `fbatch events`.
 
-use std::io::{self, Write};
-
 use super::{Context, ExitStatus, output};
 use crate::base::error::Result;
 use crate::base::text;
 use crate::model::project::Project;
-use crate::ops::event_feed::{EventFeed, Position};
-use crate::ops::wait::{self, Waiter};
-use crate::project::snapshot::Snapshot;
-use crate::report::events::Event;
+use crate::ops::follow::{EventFollower, Position, Progress};
+use crate::report::json::events::Event;
+
+const MAX_TITLE_CHARS: usize = 60;
 
 /// Print what has happened, one event a line
 #[derive(clap::Args)]
@@ -26,56 +24,30 @@ pub struct Args {
 
 pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
     let project = context.active_project()?;
-    let mut feed = EventFeed::new(project.state_dir(), args.after.clone());
-    let mut waiter = None;
-    if let Some(name) = &args.id {
-        let snapshot = Snapshot::take(project.clone())?;
-        let key = snapshot.resolve(name)?;
-        feed = feed.of_item(&snapshot, key.clone())?;
-        waiter = Some(Waiter::new(project.clone(), key));
-    }
-    loop {
-        // Asked before the read, so that the events that brought it to rest are printed.
-        let last = !args.follow
-            || waiter
-                .as_mut()
-                .map(Waiter::look)
-                .transpose()?
-                .flatten()
-                .is_some();
-        let mut out = io::BufWriter::new(io::stdout().lock());
-        let mut written = Ok(());
-        feed.read(|event| {
-            if written.is_ok() {
-                written = write(&mut out, &event, context.output.json, &project);
+    let mut follower = EventFollower::new(&project, args.id.as_deref(), args.after.clone())?;
+
+    output::stream(|out| {
+        let print = |event: Event| {
+            if context.output.json {
+                out.json(&event);
+            } else {
+                out.line(&format_event(&event, &project));
             }
-        })?;
-        if written.and_then(|()| out.flush()).is_err()
-            || last
-            || output::reader_leaves_within(wait::POLL)
-        {
-            return Ok(ExitStatus::Success);
+        };
+        if args.follow {
+            follower.poll(print)
+        } else {
+            follower.read(print).map(|()| Progress::Finished)
         }
-    }
+    })?;
+    Ok(ExitStatus::Success)
 }
 
-fn write(out: &mut impl Write, event: &Event, json: bool, project: &Project) -> io::Result<()> {
-    if json {
-        serde_json::to_writer(&mut *out, event)?;
-        return writeln!(out);
-    }
-    let time = project
-        .zone
-        .to_datetime(event.time)
-        .strftime("%Y-%m-%d %H:%M:%S");
-    let item = event
-        .id
-        .iter()
-        .zip(&event.title)
-        .map(|(id, title)| format!("{id} “{}” ", text::truncate(title, 60)));
-    writeln!(
-        out,
-        "{time}  {}",
-        text::one_line(&(item.collect::<String>() + &event.message))
-    )
+fn format_event(event: &Event, project: &Project) -> String {
+    let time = project.zone.to_datetime(event.time).strftime("%Y-%m-%d %H:%M:%S");
+    let message = match (&event.id, &event.title) {
+        (Some(id), Some(title)) => format!("{id} “{}” {}", text::truncate(title, MAX_TITLE_CHARS), event.message),
+        _ => event.message.clone(),
+    };
+    format!("{time}  {}", text::one_line(&message))
 }

@@ -1,67 +1,73 @@
-//! The schemas, the command reference and the man page are what the definitions say.
+//! Checks that the schemas, the command reference and the man page match the definitions.
 
-use std::fmt::Write as _;
+use std::fs;
 use std::path::Path;
 
 use clap::{Arg, Command, CommandFactory};
+use clap_mangen::Man;
+use clap_mangen::roff::{Roff, bold, roman};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 
 use super::{Cli, add, output};
-use crate::report::{detail, events, status};
+use crate::model::config::Config;
+use crate::model::stored::Report;
+use crate::report::json::{detail, events, iterations, status};
 
-const SWITCH: &str = "FBATCH_REGENERATE";
+/// With this variable set, the test writes the files instead of checking them.
+const REGENERATE: &str = "FBATCH_REGENERATE";
 
 #[test]
 fn generated_files_are_current() {
     let files = [
         ("commands.md", reference()),
         ("fbatch.1", man_page()),
-        ("schemas/add.json", written::<add::Added>()),
-        ("schemas/error.json", written::<output::Failure>()),
-        ("schemas/event.json", written::<events::Event>()),
+        ("schemas/add.json", output_schema::<add::Added>()),
+        ("schemas/error.json", output_schema::<output::Failure>()),
+        ("schemas/event.json", output_schema::<events::Event>()),
         (
             "schemas/iterations-status.json",
-            written::<crate::recipe::iterations::Status>(),
+            output_schema::<iterations::Status>(),
         ),
-        ("schemas/list.json", written::<status::Listing>()),
-        ("schemas/questions.json", written::<detail::Questions>()),
-        ("schemas/show.json", written::<detail::Shown>()),
-        ("schemas/status.json", written::<status::Status>()),
-        ("schemas/wait.json", written::<detail::Waited>()),
+        ("schemas/list.json", output_schema::<status::Listing>()),
+        ("schemas/questions.json", output_schema::<detail::Questions>()),
+        ("schemas/show.json", output_schema::<detail::Shown>()),
+        ("schemas/status.json", output_schema::<status::Status>()),
+        ("schemas/wait.json", output_schema::<detail::Waited>()),
         (
             "schemas/config.json",
-            read::<crate::model::config::Config>(),
+            input_schema::<Config>(),
         ),
         (
             "schemas/worker-result.json",
-            read::<crate::model::stored::Report>(),
+            input_schema::<Report>(),
         ),
     ];
+
     let mut stale = Vec::new();
     for (name, text) in files {
         let path = Path::new(env!("CARGO_MANIFEST_DIR"))
             .join("docs")
             .join(name);
-        if std::env::var_os(SWITCH).is_some() {
-            std::fs::write(&path, text).unwrap();
-        } else if std::fs::read_to_string(&path).ok() != Some(text) {
+        if std::env::var_os(REGENERATE).is_some() {
+            fs::write(&path, text).unwrap();
+        } else if fs::read_to_string(&path).ok() != Some(text) {
             stale.push(name);
         }
     }
     assert!(
         stale.is_empty(),
-        "out of date in docs/: {stale:?}; run `{SWITCH}=1 cargo test --lib generated`"
+        "out of date in docs/: {stale:?}; run `{REGENERATE}=1 cargo test --lib generated`"
     );
 }
 
 /// The schema of what fbatch writes.
-fn written<T: JsonSchema>() -> String {
+fn output_schema<T: JsonSchema>() -> String {
     schema::<T>(SchemaSettings::draft2020_12().for_serialize())
 }
 
 /// The schema of what fbatch reads.
-fn read<T: JsonSchema>() -> String {
+fn input_schema<T: JsonSchema>() -> String {
     schema::<T>(SchemaSettings::draft2020_12().for_deserialize())
 }
 
@@ -70,110 +76,97 @@ fn schema<T: JsonSchema>(settings: SchemaSettings) -> String {
         + "\n"
 }
 
-/// The program and then each verb, with the arguments that are its own.
-fn commands() -> Vec<(Command, Vec<Arg>)> {
+/// The program, and then each verb.
+fn commands() -> Vec<Command> {
     let mut root = Cli::command().disable_help_subcommand(true);
     root.build();
-    let own = |command: &Command| {
-        let inherited = |arg: &Arg| {
-            !command.has_subcommands() && (arg.is_global_set() || arg.get_id() == "help")
-        };
-        let shown = command
-            .get_arguments()
-            .filter(|arg| !arg.is_hide_set() && !inherited(arg));
-        (command.clone(), shown.cloned().collect())
-    };
-    std::iter::once(&root)
-        .chain(root.get_subcommands().filter(|verb| !verb.is_hide_set()))
-        .map(own)
+
+    let mut commands = vec![root.clone()];
+    commands.extend(root.get_subcommands().filter(|verb| !verb.is_hide_set()).cloned());
+    commands
+}
+
+/// The visible arguments of a command, without those that a verb inherits from the program.
+fn own_arguments(command: &Command) -> Vec<&Arg> {
+    let is_root = command.has_subcommands();
+    command
+        .get_arguments()
+        .filter(|arg| !arg.is_hide_set())
+        .filter(|arg| is_root || (!arg.is_global_set() && arg.get_id() != "help"))
         .collect()
 }
 
-fn usage(command: &mut Command) -> String {
-    command
-        .render_usage()
-        .to_string()
-        .trim_start_matches("Usage: ")
-        .to_owned()
+fn usage(command: &Command) -> String {
+    let usage = command.clone().render_usage().to_string();
+    usage.trim_start_matches("Usage: ").to_owned()
 }
 
 fn label(arg: &Arg) -> String {
-    let short = arg.get_short().filter(|_| arg.get_long().is_some());
-    short.map(|short| format!("-{short}, ")).unwrap_or_default() + &arg.to_string()
+    match (arg.get_short(), arg.get_long()) {
+        (Some(short), Some(_)) => format!("-{short}, {arg}"),
+        _ => arg.to_string(),
+    }
 }
 
 fn meaning(arg: &Arg) -> String {
-    let values: Vec<_> = arg
-        .get_possible_values()
-        .iter()
-        .map(|value| format!("`{}`", value.get_name()))
-        .collect();
-    let values = if values.is_empty() {
-        String::new()
-    } else {
-        format!(" ({})", values.join(", "))
-    };
-    arg.get_help().map(ToString::to_string).unwrap_or_default() + &values
+    let help = arg.get_help().map(ToString::to_string).unwrap_or_default();
+    let values: Vec<_> = arg.get_possible_values().iter().map(|value| format!("`{}`", value.get_name())).collect();
+
+    if values.is_empty() { help } else { format!("{help} ({})", values.join(", ")) }
 }
 
 fn about(command: &Command) -> String {
-    command
-        .get_about()
-        .map(|about| format!("{}.", about.to_string().trim_end_matches('.')))
-        .unwrap()
+    let about = command.get_about().unwrap().to_string();
+    format!("{}.", about.trim_end_matches('.'))
 }
 
 fn reference() -> String {
-    let mut page =
-        format!("# Commands\n\n<!-- Made by `{SWITCH}=1 cargo test --lib generated`. -->\n");
-    for (mut command, args) in commands() {
-        let name = command.get_name().to_owned();
-        let about = about(&command);
-        write!(
-            page,
-            "\n## `{name}`\n\n{about}\n\n```text\n{}\n```\n",
-            usage(&mut command)
-        )
-        .unwrap();
-        if !args.is_empty() {
+    let mut page = format!("# Commands\n\n<!-- Made by `{REGENERATE}=1 cargo test --lib generated`. -->\n");
+
+    for command in commands() {
+        page += &format!("\n## `{}`\n\n{}\n", command.get_name(), about(&command));
+        page += &format!("\n```text\n{}\n```\n", usage(&command));
+
+        let arguments = own_arguments(&command);
+        if !arguments.is_empty() {
             page += "\n| Argument | Meaning |\n|---|---|\n";
         }
-        for arg in &args {
-            let [label, meaning] = [label(arg), meaning(arg)].map(|cell| cell.replace('|', "\\|"));
-            writeln!(page, "| `{label}` | {meaning} |").unwrap();
+        for arg in arguments {
+            let label = label(arg).replace('|', "\\|");
+            let meaning = meaning(arg).replace('|', "\\|");
+            page += &format!("| `{label}` | {meaning} |\n");
         }
-        page.extend(command.get_after_help().map(|more| format!("\n{more}\n")));
+
+        if let Some(after_help) = command.get_after_help() {
+            page += &format!("\n{after_help}\n");
+        }
     }
     page
 }
 
 /// One page for all verbs, since `man fbatch` is what people try.
 fn man_page() -> String {
-    use clap_mangen::roff::{Roff, bold, roman};
+    let man = Man::new(Cli::command());
     let mut head = Vec::new();
-    let man = clap_mangen::Man::new(Cli::command());
-    man.render_title(&mut head)
-        .and_then(|()| man.render_name_section(&mut head))
-        .unwrap();
+    man.render_title(&mut head).unwrap();
+    man.render_name_section(&mut head).unwrap();
+
     let mut page = Roff::new();
-    for (mut command, args) in commands() {
+    for command in commands() {
         let is_root = command.has_subcommands();
         if is_root {
-            page.control("SH", ["SYNOPSIS"])
-                .text([bold(usage(&mut command))])
-                .control("SH", ["OPTIONS"]);
+            page.control("SH", ["SYNOPSIS"]).text([bold(usage(&command))]);
+            page.control("SH", ["OPTIONS"]);
         } else {
-            page.control("SS", [command.get_name()])
-                .text([bold(usage(&mut command))]);
+            page.control("SS", [command.get_name()]).text([bold(usage(&command))]);
             page.control("PP", []).text([roman(about(&command))]);
         }
-        for arg in &args {
-            page.control("TP", [])
-                .text([bold(label(arg))])
-                .text([roman(meaning(arg))]);
+
+        for arg in own_arguments(&command) {
+            page.control("TP", []).text([bold(label(arg))]).text([roman(meaning(arg))]);
         }
-        if let Some(more) = command.get_after_help() {
-            page.control("PP", []).text([roman(more.to_string())]);
+        if let Some(after_help) = command.get_after_help() {
+            page.control("PP", []).text([roman(after_help.to_string())]);
         }
         if is_root {
             page.control("SH", ["COMMANDS"]);

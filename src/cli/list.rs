@@ -4,8 +4,10 @@ use super::{Context, ExitStatus, output};
 use crate::base::error::Result;
 use crate::base::text;
 use crate::project::snapshot::Snapshot;
-use crate::report::status::{ListedItem, Listing};
-use crate::terminal;
+use crate::report::json::status::ListedItem;
+use crate::{ops, terminal};
+
+const MAX_FILES_NAMED: usize = 3;
 
 /// Show what is queued, in order, and every problem; writes nothing
 #[derive(clap::Args)]
@@ -13,46 +15,37 @@ pub struct Args {}
 
 pub fn run(context: &Context) -> Result<ExitStatus> {
     let snapshot = Snapshot::take(context.project()?)?;
-    let view = snapshot.view();
-    let listing = Listing::of(&view);
-    listing.problems.iter().for_each(terminal::print_diagnostic);
-    let row = |item: &ListedItem| {
-        let reason = item
-            .reason
-            .as_ref()
-            .map(|reason| format!(" ({reason})"))
-            .unwrap_or_default();
-        let recipe = item
-            .recipe
-            .map(|name| format!(" [{name}]"))
-            .unwrap_or_default();
-        let each = item.each.map(|each| {
-            let count = text::pluralize(each.files.len(), "file");
-            let names = text::list_up_to(each.files.iter().cloned(), 3);
-            text::one_line(&format!("[{} matches {count}: {names}]", each.pattern))
-        });
-        [
-            item.id.to_owned(),
-            item.state.to_string(),
-            format!("{}:{}", item.source, item.line),
-            text::one_line(item.title)
-                + &recipe
-                + &each.map(|each| format!(" {each}")).unwrap_or_default()
-                + &reason,
-        ]
-    };
+    let listing = ops::list(&snapshot);
+
+    for diagnostic in listing.problems {
+        terminal::print_diagnostic(diagnostic);
+    }
     context.output.report(&listing, || {
-        output::table(&listing.items.iter().map(row).collect::<Vec<_>>())
+        let rows: Vec<_> = listing.items.iter().map(format_row).collect();
+        output::table(&rows)
     });
     if listing.items.is_empty() && !context.output.json {
-        tracing::info!(
-            "nothing is queued; write an entry into {}, or use `fbatch add`",
-            snapshot.project.config.inbox
-        );
+        let inbox = &snapshot.project.config.inbox;
+        tracing::info!("nothing is queued; write an entry into {inbox}, or use `fbatch add`");
     }
-    Ok(if snapshot.queue.has_errors() {
-        ExitStatus::Failed
-    } else {
-        ExitStatus::Success
-    })
+
+    if snapshot.queue.has_errors() { Ok(ExitStatus::Failed) } else { Ok(ExitStatus::Success) }
+}
+
+fn format_row(item: &ListedItem) -> [String; 4] {
+    let mut description = text::one_line(item.title);
+    if let Some(recipe) = item.recipe {
+        description += &format!(" [{recipe}]");
+    }
+    if let Some(each) = item.each {
+        let count = text::pluralize(each.files.len(), "file");
+        let names = text::list_up_to(each.files.iter().cloned(), MAX_FILES_NAMED);
+        description.push(' ');
+        description += &text::one_line(&format!("[{} matches {count}: {names}]", each.pattern));
+    }
+    if let Some(reason) = &item.reason {
+        description += &format!(" ({reason})");
+    }
+
+    [item.id.to_owned(), item.state.to_string(), format!("{}:{}", item.source, item.line), description]
 }

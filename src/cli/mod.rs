@@ -1,6 +1,7 @@
-//! The command line: one file a verb, and no rules of its own.
+//! The command line, with one file for each verb.
 //!
-//! Results go to standard output; progress and problems go to standard error.
+//! A verb parses its arguments, calls [`crate::ops`] or the runner, and prints. Results go to
+//! standard output, and progress and problems to standard error.
 
 mod add;
 mod answer;
@@ -30,22 +31,26 @@ mod summary;
 mod wait;
 mod work;
 
-use std::path::{Path, PathBuf};
+use std::env;
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use clap::{Parser, Subcommand};
 
 use self::output::Output;
 use crate::base::error::{Error, Result};
+use crate::base::text;
+#[cfg(feature = "cluster")]
+use crate::cluster::node::remote_supervisor;
+use crate::project;
 use crate::model::project::Project;
-use crate::publish::Publisher;
+use crate::ops::Choice;
 use crate::terminal;
 use crate::worker::{kinds, supervisor};
 
 /// Write work into ideas/pending.md at night. Read ideas/summary.md in the morning.
 #[derive(Parser)]
-#[command(name = "fbatch", version, after_help = EXIT_STATUS)]
+#[command(name = "fbatch", version, after_help = EXIT_STATUS_HELP)]
 struct Cli {
     /// Work as if started in this folder
     #[arg(
@@ -62,8 +67,8 @@ struct Cli {
     verb: Verb,
 }
 
-const EXIT_STATUS: &str = "Exit status: 0 all well; 1 an item failed or a file has an error; 2 usage or configuration; \
-                           3 work is left that cannot run now.";
+const EXIT_STATUS_HELP: &str = "Exit status: 0 all well; 1 an item failed or a file has an error; \
+    2 usage or configuration; 3 work is left that cannot run now.";
 
 #[derive(Subcommand)]
 enum Verb {
@@ -108,111 +113,107 @@ enum ExitStatus {
     Failed = 1,
     Usage = 2,
     WorkRemains = 3,
-    /// Of `wait` alone; the number is the one that `timeout` uses.
+    /// Only for `wait`. The number is the one that `timeout` uses.
     TimedOut = 124,
+}
+
+impl ExitStatus {
+    fn for_error(error: &Error) -> Self {
+        match error {
+            Error::Config(_) | Error::Usage(_) => Self::Usage,
+            Error::Io { .. } | Error::Refused(_) => Self::Failed,
+        }
+    }
 }
 
 /// What every verb is given.
 struct Context {
+    /// The directory to work in, which may be anywhere inside the project.
     directory: PathBuf,
     output: Output,
 }
 
 impl Context {
+    /// Loads the project from its configuration file.
     fn project(&self) -> Result<Project> {
-        Project::find(&self.directory)
+        project::find(&self.directory)
     }
 
-    /// For a verb that looks or steers.
+    /// Like [`Self::project`], but falls back to a live runner's settings if that file is broken.
     fn active_project(&self) -> Result<Project> {
-        Project::find_with_active_config(&self.directory)
+        project::find_with_active_config(&self.directory)
     }
 
-    /// Runs `change` with the records' turn, and then brings the pages up to date.
-    fn steer<T>(
-        &self,
-        project: Project,
-        change: impl FnOnce(&mut Publisher) -> Result<T>,
-    ) -> Result<T> {
-        Publisher::open(Arc::new(project))?.steer(change)
+    /// The canonical working directory, unless it is the project's root.
+    fn subdirectory_of(&self, project: &Project) -> Option<PathBuf> {
+        // Loading the project has resolved the same path, and reported any error.
+        self.directory.canonicalize().ok().filter(|dir| *dir != project.root)
     }
 }
 
+/// Runs the command line, and returns its exit status.
 pub fn main() -> ExitCode {
-    // These two are started by fbatch itself, thousands of times a night, so they skip the parser.
-    match std::env::args_os()
-        .nth(1)
-        .as_ref()
-        .and_then(|verb| verb.to_str())
-    {
-        Some(supervisor::VERB) => return supervisor::main(),
-        #[cfg(feature = "cluster")]
-        Some(crate::cluster::node::remote_supervisor::VERB) => {
-            return crate::cluster::node::remote_supervisor::main();
-        }
-        Some(kinds::CHAT_VERB) => return kinds::chat_main(),
-        _ => {}
+    if let Some(code) = run_internal_verb() {
+        return code;
     }
-    let cli = match Cli::try_parse() {
-        Ok(cli) => cli,
-        Err(error) => return refuse(&error),
+
+    let status = match Cli::try_parse() {
+        Ok(cli) => run_and_report(cli),
+        Err(error) => report_parse_error(&error),
     };
-    terminal::install_logger(matches!(
-        cli.verb,
-        Verb::Run(_) | Verb::Watch(_) | Verb::Work(_)
-    ));
-    let output = Output { json: cli.json };
-    let exit = execute(cli).unwrap_or_else(|error| {
-        let exit = if matches!(error, Error::Config(_) | Error::Usage(_)) {
-            ExitStatus::Usage
-        } else {
-            ExitStatus::Failed
-        };
-        match &error {
-            Error::Config(problem) => terminal::print_diagnostic(problem),
-            error => tracing::error!("{error}"),
-        }
-        output.error(&error, exit);
-        exit
-    });
-    ExitCode::from(exit as u8)
+    ExitCode::from(status as u8)
 }
 
-/// Prints help, the version, or what is wrong with the arguments.
-fn refuse(error: &clap::Error) -> ExitCode {
+/// Runs a verb that only fbatch itself uses. Thousands start in a night, so they skip the parser.
+fn run_internal_verb() -> Option<ExitCode> {
+    match env::args_os().nth(1)?.to_str()? {
+        supervisor::VERB => Some(supervisor::main()),
+        #[cfg(feature = "cluster")]
+        remote_supervisor::VERB => Some(remote_supervisor::main()),
+        kinds::CHAT_VERB => Some(kinds::chat_main()),
+        _ => None,
+    }
+}
+
+/// Prints the help, the version, or what is wrong with the arguments.
+fn report_parse_error(error: &clap::Error) -> ExitStatus {
+    // If this fails, there is nowhere left to say so.
     let _ = error.print();
     if !error.use_stderr() {
-        return ExitCode::SUCCESS;
+        return ExitStatus::Success;
     }
-    let json = std::env::args_os()
-        .take_while(|word| word != "--")
-        .any(|word| word == "--json");
-    let words = error.to_string();
-    let first = words
-        .trim_start_matches("error: ")
-        .split("\n\n")
-        .next()
-        .unwrap_or_default();
-    Output { json }.error(
-        &Error::Usage(crate::base::text::one_line(first)),
-        ExitStatus::Usage,
-    );
-    ExitCode::from(ExitStatus::Usage as u8)
+
+    let json = env::args_os().take_while(|argument| argument != "--").any(|argument| argument == "--json");
+    let message = error.to_string();
+    let first_paragraph = message.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+    Output { json }.error(&Error::Usage(text::one_line(first_paragraph)));
+    ExitStatus::Usage
 }
 
-fn execute(cli: Cli) -> Result<ExitStatus> {
-    let directory = cli.directory.unwrap_or_else(|| Path::new(".").to_owned());
-    if !directory.is_dir() {
-        return Err(Error::Usage(format!(
-            "{} is not a folder; give -C one that exists",
-            directory.display()
-        )));
-    }
-    let context = &Context {
-        directory,
+fn run_and_report(cli: Cli) -> ExitStatus {
+    terminal::install_logger(matches!(cli.verb, Verb::Run(_) | Verb::Watch(_) | Verb::Work(_)));
+    let context = Context {
+        directory: cli.directory.unwrap_or_else(|| PathBuf::from(".")),
         output: Output { json: cli.json },
     };
-    match cli.verb {
+
+    run_verb(&context, cli.verb).unwrap_or_else(|error| {
+        match &error {
+            Error::Config(diagnostic) => terminal::print_diagnostic(diagnostic),
+            error => tracing::error!("{error}"),
+        }
+        context.output.error(&error);
+        ExitStatus::for_error(&error)
+    })
+}
+
+fn run_verb(context: &Context, verb: Verb) -> Result<ExitStatus> {
+    if !context.directory.is_dir() {
+        let directory = context.directory.display();
+        return Err(Error::Usage(format!("{directory} is not a folder; give -C one that exists")));
+    }
+
+    match verb {
         Verb::Init(args) => init::run(context, &args),
         Verb::Demo(args) => demo::run(context, args),
         Verb::Add(args) => add::run(context, &args),
@@ -233,8 +234,8 @@ fn execute(cli: Cli) -> Result<ExitStatus> {
         Verb::Recipes(args) => recipes::run(context, &args),
         Verb::Retry(args) => retry::run(context, &args),
         Verb::Answer(args) => answer::run(context, &args),
-        Verb::Accept(args) => decide::run(context, &args, true),
-        Verb::Reject(args) => decide::run(context, &args, false),
+        Verb::Accept(args) => decide::run(context, &args, Choice::Accept),
+        Verb::Reject(args) => decide::run(context, &args, Choice::Reject),
         Verb::Doctor(args) => doctor::run(context, args),
         Verb::Promote(args) => promote::run(context, &args),
         Verb::Mcp(_) => mcp::run(context),

@@ -1,17 +1,22 @@
-//! Standard output. A reader that has gone, as `head` does, is no error.
+//! Standard output.
+//!
+//! A write that fails is no error. It usually means that the reader has gone, as `head` does, and
+//! the command's work is done either way.
 
-use std::io::{self, Write};
-use std::time::{Duration, Instant};
+use std::fmt::Display;
+use std::io::{self, BufWriter, StdoutLock, Write};
 
-use rustix::event::{PollFd, PollFlags};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
 use super::ExitStatus;
-use crate::base::error::Error;
+use crate::base::error::{Error, Result};
 use crate::base::text;
+use crate::ops::follow::{POLL_INTERVAL, Progress};
+use crate::sys::pipe;
 
+/// Prints a command's result in the format that the user chose.
 #[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,
@@ -38,92 +43,137 @@ enum CauseKind {
     Usage,
     /// `fbatch.toml` is wrong.
     Config,
-    /// A sound request that could not be carried out.
+    /// A valid request that could not be carried out.
     Refused,
     /// A file could not be read or written.
     Io,
 }
 
 impl Output {
-    /// Prints `value` with `--json`, and otherwise the text from `words`.
-    pub fn report(self, value: &impl Serialize, words: impl FnOnce() -> String) {
+    /// Prints `value` with `--json`, and otherwise the text that `format` gives.
+    pub fn report(self, value: &impl Serialize, format: impl FnOnce() -> String) {
         if self.json {
-            let mut out = io::BufWriter::new(io::stdout().lock());
-            let _ = serde_json::to_writer(&mut out, value)
-                .map(|()| out.write_all(b"\n").and_then(|()| out.flush()));
+            print_json(value);
         } else {
-            print(&words());
+            print(&format());
         }
     }
 
-    /// Says what a command did to an item.
-    pub fn receipt(self, id: Option<&str>, message: &str) {
-        self.report(&json!({"id": id, "message": message}), || {
-            text::one_line(message)
-        });
+    /// Says what a command did, and to which item if `id` is given.
+    pub fn receipt(self, id: Option<&str>, receipt: &impl Display) {
+        let message = receipt.to_string();
+        self.report(&json!({"id": id, "message": message}), || text::one_line(&message));
     }
 
-    pub fn error(self, error: &Error, exit: ExitStatus) {
+    /// Prints an error as JSON. Without `--json` it has been logged, and nothing is printed.
+    pub fn error(self, error: &Error) {
+        if !self.json {
+            return;
+        }
+
         let kind = match error {
             Error::Usage(_) => CauseKind::Usage,
             Error::Config(_) => CauseKind::Config,
             Error::Refused(_) => CauseKind::Refused,
             Error::Io { .. } => CauseKind::Io,
         };
-        let error = Cause {
-            kind,
-            message: error.to_string(),
-            exit_status: exit as u8,
-        };
-        self.report(&Failure { error }, String::new);
+        let error = Cause { kind, message: error.to_string(), exit_status: ExitStatus::for_error(error) as u8 };
+        print_json(&Failure { error });
     }
 }
 
 /// Prints lines without their escape codes.
 pub fn print(lines: &str) {
     if !lines.is_empty() {
-        let _ = writeln!(
-            io::stdout().lock(),
-            "{}",
-            text::strip_control(lines).trim_end()
-        );
+        LineWriter::new().line(text::strip_control(lines).trim_end());
     }
 }
 
-/// Sleeps for `pause`, unless the reader goes. A follower with nothing to print would never find that out by writing.
-pub fn reader_leaves_within(pause: Duration) -> bool {
-    let stdout = io::stdout();
-    let began = Instant::now();
-    let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
-    let _ = rustix::event::poll(&mut watched, pause.try_into().ok().as_ref());
-    let gone = watched[0]
-        .revents()
-        .intersects(PollFlags::ERR | PollFlags::HUP);
-    if !gone {
-        // Some systems cannot poll some files, and return at once.
-        std::thread::sleep(pause.saturating_sub(began.elapsed()));
-    }
-    gone
+/// Prints a value as one line of JSON.
+pub fn print_json(value: &impl Serialize) {
+    LineWriter::new().json(value);
 }
 
-/// Rows with every column but the last padded to one width.
-pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter()
-            .map(|row| row[column].chars().count())
-            .max()
-            .unwrap_or(0)
+/// Prints `bytes` as they are, at once.
+pub fn print_raw(bytes: &[u8]) {
+    LineWriter::new().write(|out| {
+        out.write_all(bytes)?;
+        out.flush()
     });
-    let line = |row: &[String; N]| {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .enumerate()
-            .map(|(column, (cell, width))| match column + 1 {
-                last if last == N => cell.clone(),
-                _ => format!("{cell:width$}  "),
-            });
-        cells.collect::<String>().trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+}
+
+/// Lets `poll` print until it has finished, or until the reader goes.
+pub fn stream(mut poll: impl FnMut(&mut LineWriter) -> Result<Progress>) -> Result<()> {
+    let mut out = LineWriter::new();
+    loop {
+        let progress = poll(&mut out)?;
+        out.write(Write::flush);
+
+        // A follower with nothing to print would never learn by writing that its reader has gone.
+        if progress == Progress::Finished || out.is_closed || pipe::stdout_closes_within(POLL_INTERVAL) {
+            return Ok(());
+        }
+    }
+}
+
+/// Buffered standard output, which drops all that follows a failed write.
+pub struct LineWriter {
+    out: BufWriter<StdoutLock<'static>>,
+    is_closed: bool,
+}
+
+impl LineWriter {
+    fn new() -> Self {
+        Self { out: BufWriter::new(io::stdout().lock()), is_closed: false }
+    }
+
+    pub fn line(&mut self, line: &str) {
+        self.write(|out| writeln!(out, "{line}"));
+    }
+
+    pub fn json(&mut self, value: &impl Serialize) {
+        self.write(|out| {
+            serde_json::to_writer(&mut *out, value)?;
+            writeln!(out)
+        });
+    }
+
+    fn write(&mut self, write: impl FnOnce(&mut BufWriter<StdoutLock<'static>>) -> io::Result<()>) {
+        if !self.is_closed {
+            self.is_closed = write(&mut self.out).is_err();
+        }
+    }
+}
+
+/// Formats rows with every column but the last padded to one width.
+pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
+    let mut widths = [0; N];
+    for row in rows {
+        for (width, cell) in widths.iter_mut().zip(row).take(N - 1) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
+
+    let mut table = String::new();
+    for row in rows {
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(widths) {
+            line += &format!("{cell:width$}  ");
+        }
+        table += line.trim_end();
+        table.push('\n');
+    }
+    table
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_line_up_and_no_line_ends_in_a_space() {
+        let rows = [["é", "long cell"], ["abc", ""]].map(|row| row.map(String::from));
+
+        assert_eq!(table(&rows), "é    long cell\nabc\n");
+    }
 }

@@ -4,9 +4,7 @@ use serde_json::json;
 
 use super::{Context, ExitStatus, output};
 use crate::base::error::Result;
-use crate::ledger::Ledger;
-use crate::ops;
-use crate::report::lessons;
+use crate::ops::{self, PromotableLesson};
 
 /// Copy a lesson to the rules that every agent is given; with no id, list the lessons
 #[derive(clap::Args)]
@@ -18,28 +16,21 @@ pub struct Args {
 pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
     let project = context.active_project()?;
     if let Some(id) = &args.lesson {
-        context.output.receipt(
-            Some(id),
-            &context.steer(project, |records| ops::promote(records, id))?,
-        );
+        context.output.receipt(Some(id), &ops::promote(&project, id)?);
         return Ok(ExitStatus::Success);
     }
-    let history = Ledger::read_only(&project)?;
-    let mut lessons = lessons::of_jobs(history.jobs());
-    lessons.retain(|lesson| !history.promoted.contains(&lesson.id));
-    let listed: Vec<_> = lessons
-        .iter()
-        .map(|lesson| json!({"id": lesson.id, "lesson": lesson.text}))
-        .collect();
-    context
-        .output
-        .report(&json!({"lessons": listed}), || match lessons.as_slice() {
-            [] => "There is no lesson to promote.".to_owned(),
-            all => output::table(
-                &all.iter()
-                    .map(|lesson| [lesson.id.clone(), lesson.text.clone()])
-                    .collect::<Vec<_>>(),
-            ),
-        });
+
+    let lessons = ops::promotable_lessons(&project)?;
+    let listed: Vec<_> = lessons.iter().map(|lesson| json!({"id": lesson.id, "lesson": lesson.text})).collect();
+    context.output.report(&json!({"lessons": listed}), || format_lessons(&lessons));
     Ok(ExitStatus::Success)
+}
+
+fn format_lessons(lessons: &[PromotableLesson]) -> String {
+    if lessons.is_empty() {
+        return "There is no lesson to promote.".to_owned();
+    }
+
+    let rows: Vec<_> = lessons.iter().map(|lesson| [lesson.id.clone(), lesson.text.clone()]).collect();
+    output::table(&rows)
 }

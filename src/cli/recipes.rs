@@ -1,13 +1,12 @@
 //! `fbatch recipes`.
 
-use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Context, ExitStatus, output};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::error::{Error, Result};
 use crate::base::text;
-use crate::recipe::registry::RecipeFile;
+use crate::model::recipe_registry::RecipeFile;
 use crate::terminal;
 
 /// List the recipes, or print one
@@ -17,14 +16,14 @@ pub struct Args {
     name: Option<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize)]
 struct Listing<'a> {
-    recipes: Vec<Listed<'a>>,
+    recipes: Vec<ListedRecipe<'a>>,
     problems: Vec<&'a Diagnostic>,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct Listed<'a> {
+#[derive(Serialize)]
+struct ListedRecipe<'a> {
     name: &'a str,
     /// Its file, from the project root. Null if it is built in.
     path: Option<&'a str>,
@@ -34,57 +33,51 @@ struct Listed<'a> {
     text: &'a str,
 }
 
+impl<'a> Listing<'a> {
+    fn new(files: &[&'a RecipeFile]) -> Self {
+        Self {
+            recipes: files.iter().copied().map(ListedRecipe::new).collect(),
+            problems: files.iter().filter_map(|file| file.recipe().err()).collect(),
+        }
+    }
+}
+
+impl<'a> ListedRecipe<'a> {
+    fn new(file: &'a RecipeFile) -> Self {
+        Self {
+            name: &file.name,
+            path: file.path.as_deref(),
+            description: file.recipe().ok().map(|recipe| recipe.description.as_str()),
+            text: &file.text,
+        }
+    }
+
+    fn row(&self) -> [String; 3] {
+        [self.name, self.path.unwrap_or("built in"), self.description.unwrap_or("(broken)")].map(text::one_line)
+    }
+}
+
 pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
-    let book = context.project()?.recipes;
-    let unknown = |name: &str| {
-        Error::Usage(format!(
-            "there is no recipe `{name}`; {}",
-            book.help_for_unknown(name)
-        ))
+    let registry = context.project()?.recipes;
+    let named = match &args.name {
+        Some(name) => Some(registry.get(name).ok_or_else(|| {
+            let help = registry.help_for_unknown(name);
+            Error::Usage(format!("there is no recipe `{name}`; {help}"))
+        })?),
+        None => None,
     };
-    let entries: Vec<&RecipeFile> = match &args.name {
-        Some(name) => vec![book.get(name).ok_or_else(|| unknown(name))?],
-        None => book.files().collect(),
+    let listing = match named {
+        Some(file) => Listing::new(&[file]),
+        None => Listing::new(&registry.files().collect::<Vec<_>>()),
     };
-    let listed = entries.iter().map(|entry| Listed {
-        name: &entry.name,
-        path: entry.path.as_deref(),
-        description: entry
-            .recipe()
-            .ok()
-            .map(|recipe| recipe.description.as_str()),
-        text: &entry.text,
+
+    for diagnostic in &listing.problems {
+        terminal::print_diagnostic(diagnostic);
+    }
+    context.output.report(&listing, || match named {
+        Some(file) => file.text.clone(),
+        None => output::table(&listing.recipes.iter().map(ListedRecipe::row).collect::<Vec<_>>()),
     });
-    let problems = entries
-        .iter()
-        .filter_map(|entry| entry.recipe().err())
-        .collect();
-    let listing = Listing {
-        recipes: listed.collect(),
-        problems,
-    };
-    listing
-        .problems
-        .iter()
-        .copied()
-        .for_each(terminal::print_diagnostic);
-    let row = |one: &Listed| {
-        [
-            one.name,
-            one.path.unwrap_or("built in"),
-            one.description.unwrap_or("(broken)"),
-        ]
-        .map(text::one_line)
-    };
-    context
-        .output
-        .report(&listing, || match (&args.name, &entries[..]) {
-            (Some(_), [entry]) => entry.text.clone(),
-            _ => output::table(&listing.recipes.iter().map(row).collect::<Vec<_>>()),
-        });
-    Ok(if listing.problems.is_empty() {
-        ExitStatus::Success
-    } else {
-        ExitStatus::Failed
-    })
+
+    if listing.problems.is_empty() { Ok(ExitStatus::Success) } else { Ok(ExitStatus::Failed) }
 }

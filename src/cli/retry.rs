@@ -3,14 +3,13 @@
 use super::{Context, ExitStatus};
 use crate::base::error::Result;
 use crate::ops;
-use crate::project::snapshot::Snapshot;
 
 /// Queue a finished item again
 #[derive(clap::Args)]
 pub struct Args {
     /// An id, a unique start of one, or a slug
     id: String,
-    /// Words for the worker, after the item's own
+    /// Text for the worker, after the item's own
     #[arg(
         long,
         value_name = "TEXT",
@@ -22,11 +21,7 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
-    let snapshot = Snapshot::take(context.active_project()?)?;
-    let key = snapshot.resolve(&args.id)?;
-    let (receipt, item) = context.steer(snapshot.project, |records| {
-        ops::retry(records, &key, args.note.trim())
-    })?;
-    context.output.receipt(Some(item.id()), &receipt);
+    let receipt = ops::retry(&context.active_project()?, &args.id, &args.note)?;
+    context.output.receipt(Some(receipt.item.id()), &receipt);
     Ok(ExitStatus::Success)
 }

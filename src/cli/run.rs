@@ -1,29 +1,28 @@
 //! `fbatch run` and `fbatch watch`.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
 
 use serde_json::json;
 
-use super::{Context, ExitStatus};
+use super::{Context, ExitStatus, output};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::time::TimeOfDay;
-use crate::model::project::{Overrides, Project};
+use crate::model::project::Project;
+use crate::project::{self, Overrides};
 use crate::model::stored::Key;
-use crate::ops::detach;
+use crate::ops::{self, OpsError, detach};
 use crate::process::program;
 use crate::project::snapshot::Snapshot;
-use crate::report::status::Status;
 use crate::runner::{self, RunOptions};
-use crate::sys::process;
-use crate::terminal;
+use crate::{sys, terminal};
 
 #[derive(clap::Args)]
 pub struct RunArgs {
     /// Run only these
     #[arg(value_name = "ID")]
     ids: Vec<String>,
+    // Set by `add --start`, which must not end the user's pauses.
     #[arg(long, hide = true)]
     keep_pauses: bool,
     #[command(flatten)]
@@ -44,6 +43,7 @@ pub struct Args {
     /// Go on in the background, writing to .fbatch/runner.log
     #[arg(long)]
     detach: bool,
+    // Set for the process that `--detach` starts.
     #[arg(long, hide = true)]
     detached: bool,
     /// A command to use as the default worker
@@ -51,170 +51,103 @@ pub struct Args {
     command: Vec<String>,
 }
 
-impl Args {
-    fn prepare(&self, context: &Context) -> Result<(Project, RunOptions)> {
-        if self.jobs.is_some_and(|jobs| jobs > limits::MAX_CONCURRENCY) {
-            return Err(Error::Usage(format!(
-                "-j takes a number from 1 to the limit of {}",
-                limits::MAX_CONCURRENCY
-            )));
-        }
-        let mut command = self.command.clone();
-        let project = context.project()?;
-        // A path on the command line is from where it was typed, while workers start from the root.
-        if let Some(here) = context
-            .directory
-            .canonicalize()
-            .ok()
-            .filter(|here| *here != project.root)
-        {
-            command
-                .iter_mut()
-                .take(1)
-                .for_each(|name| *name = program::resolve(name, &[&here]));
-        }
-        let overrides = Overrides {
-            concurrency: self.jobs,
-            worker: self.worker.clone(),
-            command,
-        };
-        Ok((
-            project.for_running(&overrides)?,
-            RunOptions {
-                until: self.until,
-                overrides,
-                ..RunOptions::default()
-            },
-        ))
-    }
-
-    /// The same arguments, for the detached runner.
-    fn again(&self, ids: &[String], command: &[String]) -> Vec<OsString> {
-        let flags = [
-            self.jobs.map(|jobs| format!("--jobs={jobs}")),
-            self.worker
-                .as_ref()
-                .map(|worker| format!("--worker={worker}")),
-            self.until.map(|until| format!("--until={until}")),
-        ];
-        let command = std::iter::once("--".to_owned()).chain(command.iter().cloned());
-        flags
-            .into_iter()
-            .flatten()
-            .chain(ids.iter().cloned())
-            .chain(command)
-            .map(OsString::from)
-            .collect()
-    }
-}
-
 pub fn run(context: &Context, args: &RunArgs) -> Result<ExitStatus> {
-    let (project, options) = args.shared.prepare(context)?;
-    let only = if args.ids.is_empty() {
-        None
-    } else {
-        Some(chosen(&project, &args.ids)?)
-    };
-    launch(
-        context,
-        project,
-        &args.shared,
-        &args.ids,
-        RunOptions {
-            only,
-            resume: !args.keep_pauses,
-            ..options
-        },
-    )
+    let (project, mut options) = prepare(context, &args.shared)?;
+    options.resume = !args.keep_pauses;
+    if !args.ids.is_empty() {
+        options.only = Some(select_items(&project, &args.ids)?);
+    }
+    launch(context, &args.shared, &args.ids, project, options)
 }
 
 pub fn watch(context: &Context, args: &Args) -> Result<ExitStatus> {
-    let (project, options) = args.prepare(context)?;
-    launch(
-        context,
-        project,
-        args,
-        &[],
-        RunOptions {
-            watch: true,
-            ..options
-        },
-    )
+    let (project, mut options) = prepare(context, args)?;
+    options.watch = true;
+    launch(context, args, &[], project, options)
 }
 
-fn chosen(project: &Project, names: &[String]) -> Result<HashSet<Key>> {
-    let snapshot = Snapshot::take(project.clone())?;
-    let choose = |name: &String| {
-        let key = snapshot.resolve(name)?;
-        if snapshot.queue.invalid.iter().any(|item| item.key == key) {
-            snapshot
-                .queue
-                .diagnostics
-                .iter()
-                .for_each(terminal::print_diagnostic);
-            return Err(Error::Refused(format!(
-                "`{name}` cannot run until its error is fixed"
-            )));
-        }
-        match snapshot
-            .history
-            .final_state(&key)
-            .filter(|_| snapshot.item_in_source(&key).is_none())
-        {
-            Some(state) => Err(Error::Usage(format!(
-                "`{name}` is not queued: it is {state}; `fbatch retry {name}` queues it again"
-            ))),
-            None => Ok(key),
-        }
-    };
-    names.iter().map(choose).collect()
+/// The message for a value of `-j` that is out of range.
+pub fn jobs_range_message() -> String {
+    format!("-j takes a number from 1 to the limit of {}", limits::MAX_CONCURRENCY)
 }
 
-fn launch(
-    context: &Context,
-    project: Project,
-    args: &Args,
-    ids: &[String],
-    options: RunOptions,
-) -> Result<ExitStatus> {
+/// Loads the project, and applies the arguments that `run` and `watch` share.
+fn prepare(context: &Context, args: &Args) -> Result<(Project, RunOptions)> {
+    if args.jobs.is_some_and(|jobs| jobs > limits::MAX_CONCURRENCY) {
+        return Err(Error::Usage(jobs_range_message()));
+    }
+    let project = context.project()?;
+
+    // A path on the command line is from where it was typed, while workers start from the root.
+    let mut command = args.command.clone();
+    if let Some(program) = command.first_mut()
+        && let Some(here) = context.subdirectory_of(&project)
+    {
+        *program = program::resolve(program, &[&here]);
+    }
+
+    let overrides = Overrides { concurrency: args.jobs, worker: args.worker.clone(), command };
+    let project = project::for_running(project, &overrides)?;
+    Ok((project, RunOptions { until: args.until, overrides, ..RunOptions::default() }))
+}
+
+fn select_items(project: &Project, names: &[String]) -> Result<HashSet<Key>> {
+    let keys = ops::select_runnable(project, names);
+    if let Err(OpsError::InvalidItem { diagnostics, .. }) = &keys {
+        for diagnostic in diagnostics {
+            terminal::print_diagnostic(diagnostic);
+        }
+    }
+    Ok(keys?)
+}
+
+fn launch(context: &Context, args: &Args, ids: &[String], project: Project, options: RunOptions) -> Result<ExitStatus> {
     if args.jobs == Some(0) && project.config.cluster.is_none() {
-        let range = format!(
-            "-j takes a number from 1 to the limit of {}",
-            limits::MAX_CONCURRENCY
-        );
-        return Err(Error::Usage(format!(
-            "{range}; 0 needs a [cluster] table in fbatch.toml"
-        )));
+        let range = jobs_range_message();
+        return Err(Error::Usage(format!("{range}; 0 needs a [cluster] table in fbatch.toml")));
     }
     if args.detach {
-        let pid = detach::start(
-            &project,
-            if options.watch { "watch" } else { "run" },
-            &args.again(ids, &options.overrides.command),
-        )?;
-        let words = || {
-            format!(
-                "Running as process {pid}, writing to {}. `fbatch stop` ends it.",
-                detach::log_path()
-            )
-        };
-        context
-            .output
-            .report(&json!({"pid": pid, "log": detach::log_path()}), words);
-        return Ok(ExitStatus::Success);
+        return launch_detached(context, ids, &project, &options);
     }
     if args.detached {
-        process::detach_from_terminal();
+        sys::process::detach_from_terminal();
     }
-    let tally = runner::run(project.clone(), options)?;
+
+    let summary = runner::run(project.clone(), options)?;
     if context.output.json {
-        context
-            .output
-            .report(&Status::of(&Snapshot::take(project)?.view()), String::new);
+        output::print_json(&ops::status(&Snapshot::take(project)?));
     }
-    Ok(match (tally.failed, tally.work_remains) {
-        (true, _) => ExitStatus::Failed,
-        (false, true) => ExitStatus::WorkRemains,
-        (false, false) => ExitStatus::Success,
-    })
+
+    if summary.failed {
+        Ok(ExitStatus::Failed)
+    } else if summary.work_remains {
+        Ok(ExitStatus::WorkRemains)
+    } else {
+        Ok(ExitStatus::Success)
+    }
+}
+
+/// Starts the same command again, in the background.
+fn launch_detached(context: &Context, ids: &[String], project: &Project, options: &RunOptions) -> Result<ExitStatus> {
+    let mut arguments = Vec::new();
+    if let Some(jobs) = options.overrides.concurrency {
+        arguments.push(format!("--jobs={jobs}"));
+    }
+    if let Some(worker) = &options.overrides.worker {
+        arguments.push(format!("--worker={worker}"));
+    }
+    if let Some(until) = options.until {
+        arguments.push(format!("--until={until}"));
+    }
+    arguments.extend_from_slice(ids);
+    arguments.push("--".to_owned());
+    arguments.extend_from_slice(&options.overrides.command);
+
+    let verb = if options.watch { "watch" } else { "run" };
+    let pid = detach::start_runner(project, verb, &arguments)?;
+    let log = detach::log_path();
+    context.output.report(&json!({"pid": pid, "log": log}), || {
+        format!("Running as process {pid}, writing to {log}. `fbatch stop` ends it.")
+    });
+    Ok(ExitStatus::Success)
 }

@@ -1,13 +1,17 @@
-//! `fbatch service`. Supervisors outlive their runner, so the service manager must end or restart the runner alone.
+//! `fbatch service`.
+//!
+//! Supervisors outlive their runner, so the service manager must end or restart the runner alone.
 
-use std::path::Path;
+use std::env;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
 use super::{Context, ExitStatus};
 use crate::base::error::{Error, IoContext, Result};
-use crate::base::text;
-use crate::model::project::Overrides;
+use crate::base::{paths, text};
+use crate::model::project::Project;
+use crate::project::{self, Overrides};
 use crate::process::program;
 
 /// Print a service file that keeps `fbatch watch` running here, with the present PATH
@@ -23,89 +27,59 @@ enum Manager {
     Launchd,
 }
 
-struct Service {
-    /// Unique to the project's folder, and plain ASCII.
-    name: String,
-    program: String,
-    root: String,
+impl Manager {
+    fn native() -> Self {
+        if cfg!(target_os = "macos") { Self::Launchd } else { Self::Systemd }
+    }
+}
+
+/// A service's definition, and how to install it.
+struct ServiceFile {
     path: String,
+    content: String,
+    start_command: String,
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
-    let project = context.project()?.for_running(&Overrides::default())?;
-    let own = std::env::current_exe()
-        .and_then(|own| own.canonicalize())
-        .context("find", Path::new("fbatch"))?;
-    // A link on PATH still leads to fbatch after an upgrade; its target may not.
-    let linked = program::find("fbatch", &[]).filter(|link| link.is_absolute());
-    let own = linked
-        .filter(|link| link.canonicalize().is_ok_and(|target| target == own))
-        .unwrap_or(own);
-    let root = writable(&project.root)?;
-    let folder = text::slug(root.rsplit('/').next().unwrap_or_default())
-        .replace(|c: char| !c.is_ascii(), "");
-    let service = Service {
-        name: format!("fbatch-{folder}-{}", &text::digest(&[&root])[..6]),
-        program: writable(&own)?,
-        path: writable(Path::new(&std::env::var_os("PATH").unwrap_or_default()))?,
-        root,
+    let service = Service::new(&project::for_running(context.project()?, &Overrides::default())?)?;
+    let ServiceFile { path, content, start_command } = match args.manager.unwrap_or_else(Manager::native) {
+        Manager::Systemd => service.for_systemd(),
+        Manager::Launchd => service.for_launchd()?,
     };
-    let native = if cfg!(target_os = "macos") {
-        Manager::Launchd
-    } else {
-        Manager::Systemd
-    };
-    let name = &service.name;
-    let (content, file, start) = match args.manager.unwrap_or(native) {
-        Manager::Systemd => (
-            service.unit(),
-            format!("~/.config/systemd/user/{name}.service"),
-            format!("systemctl --user enable --now {name} && loginctl enable-linger"),
-        ),
-        Manager::Launchd => {
-            let file = format!("~/Library/LaunchAgents/{name}.plist");
-            let home = writable(&std::env::home_dir().unwrap_or_default())?;
-            (
-                service.plist(&home),
-                file.clone(),
-                format!("launchctl bootstrap gui/$(id -u) {file}"),
-            )
-        }
-    };
-    context
-        .output
-        .report(&json!({"file": file, "content": content}), || {
-            content.clone()
-        });
-    tracing::info!("save this as {file}, then run: {start}");
+
+    context.output.report(&json!({"file": path, "content": content}), || content);
+    tracing::info!("save this as {path}, then run: {start_command}");
     Ok(ExitStatus::Success)
 }
 
-fn writable(path: &Path) -> Result<String> {
-    let text = path
-        .to_str()
-        .filter(|text| text::strip_control(text) == *text && !text.contains(char::is_control));
-    let refusal =
-        || format!("a service file cannot hold {path:?}; use a name of printable UTF-8 characters");
-    text.map(str::to_owned)
-        .ok_or_else(|| Error::Refused(refusal()))
+/// What any service manager needs to know.
+struct Service {
+    /// Unique to the project's directory, and plain ASCII.
+    name: String,
+    program: String,
+    root: String,
+    search_path: String,
 }
 
 impl Service {
-    fn unit(&self) -> String {
-        let quoted = |word: &str| {
-            format!(
-                "\"{}\"",
-                word.replace('\\', "\\\\")
-                    .replace('"', "\\\"")
-                    .replace('%', "%%")
-            )
-        };
+    fn new(project: &Project) -> Result<Self> {
+        let root = printable(&project.root)?;
+        let slug = text::slug(paths::file_name(&root)).replace(|c: char| !c.is_ascii(), "");
+
+        Ok(Self {
+            name: format!("fbatch-{slug}-{:.6}", text::digest(&[&root])),
+            program: printable(&own_program()?)?,
+            search_path: printable(Path::new(&env::var_os("PATH").unwrap_or_default()))?,
+            root,
+        })
+    }
+
+    fn for_systemd(&self) -> ServiceFile {
         let name = &self.name;
-        let program = quoted(&self.program);
-        let root = quoted(&self.root);
-        let path = quoted(&format!("PATH={}", self.path));
-        format!(
+        let program = systemd_quote(&self.program);
+        let root = systemd_quote(&self.root);
+        let path = systemd_quote(&format!("PATH={}", self.search_path));
+        let content = format!(
             "[Unit]
 Description={name}
 StartLimitIntervalSec=0
@@ -116,7 +90,7 @@ ExecStart=:{program} -C {root} watch
 Environment={path}
 Restart=on-failure
 RestartSec=5
-# 1 and 3 tell of items after `fbatch stop`, and 2 of a configuration that a restart would not fix.
+# 1 and 3 are about items after `fbatch stop`, and 2 is about a configuration that a restart would not fix.
 SuccessExitStatus=1 3
 RestartPreventExitStatus=2
 # Running attempts outlive a runner that crashes, and the next one collects them.
@@ -126,17 +100,22 @@ OOMPolicy=continue
 [Install]
 WantedBy=default.target
 "
-        )
+        );
+
+        ServiceFile {
+            path: format!("~/.config/systemd/user/{name}.service"),
+            content,
+            start_command: format!("systemctl --user enable --now {name} && loginctl enable-linger"),
+        }
     }
 
-    fn plist(&self, home: &str) -> String {
-        let [name, program, root, path, home] =
-            [&*self.name, &self.program, &self.root, &self.path, home].map(|text| {
-                text.replace('&', "&amp;")
-                    .replace('<', "&lt;")
-                    .replace('>', "&gt;")
-            });
-        format!(
+    fn for_launchd(&self) -> Result<ServiceFile> {
+        let name = &self.name;
+        let program = xml_escape(&self.program);
+        let root = xml_escape(&self.root);
+        let path = xml_escape(&self.search_path);
+        let home = xml_escape(&printable(&env::home_dir().unwrap_or_default())?);
+        let content = format!(
             r#"<?xml version="1.0" encoding="UTF-8"?>
 <!DOCTYPE plist PUBLIC "-//Apple//DTD PLIST 1.0//EN" "http://www.apple.com/DTDs/PropertyList-1.0.dtd">
 <plist version="1.0">
@@ -154,6 +133,39 @@ WantedBy=default.target
 </dict>
 </plist>
 "#
-        )
+        );
+
+        let file = format!("~/Library/LaunchAgents/{name}.plist");
+        Ok(ServiceFile { start_command: format!("launchctl bootstrap gui/$(id -u) {file}"), path: file, content })
     }
+}
+
+/// The path by which a service should start fbatch.
+fn own_program() -> Result<PathBuf> {
+    let own = env::current_exe().and_then(|path| path.canonicalize()).context("find", Path::new("fbatch"))?;
+
+    // A link on PATH still leads to fbatch after an upgrade. Its target may not.
+    match program::find("fbatch", &[]) {
+        Some(link) if link.is_absolute() && link.canonicalize().is_ok_and(|target| target == own) => Ok(link),
+        _ => Ok(own),
+    }
+}
+
+/// The path as text, if a service file can hold it.
+fn printable(path: &Path) -> Result<String> {
+    match path.to_str() {
+        Some(name) if text::strip_control(name) == name && !name.contains(char::is_control) => Ok(name.to_owned()),
+        _ => Err(Error::Refused(format!(
+            "a service file cannot hold {path:?}; use a name of printable UTF-8 characters"
+        ))),
+    }
+}
+
+fn systemd_quote(value: &str) -> String {
+    let escaped = value.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%");
+    format!("\"{escaped}\"")
+}
+
+fn xml_escape(value: &str) -> String {
+    value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

@@ -5,9 +5,10 @@ use std::time::Duration;
 use super::{Context, ExitStatus, output};
 use crate::base::error::Result;
 use crate::base::{text, time};
+use crate::ops;
 use crate::project::snapshot::Snapshot;
 use crate::report::describe;
-use crate::report::detail::{AttemptDetail, BranchFate, Detail, Shown};
+use crate::report::json::detail::{AttemptDetail, BranchDetail, BranchFate, Detail};
 use crate::schedule::budget::dollars;
 
 /// Show all about one item: its state, result, files and attempts
@@ -18,115 +19,102 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
-    let snapshot = Snapshot::take(context.active_project()?)?;
-    let shown = Shown::new(
-        snapshot.detail(&snapshot.resolve(&args.id)?)?,
-        &snapshot.project,
-    );
-    context.output.report(&shown, || words(&shown.item));
+    let shown = ops::show(&Snapshot::take(context.active_project()?)?, &args.id)?;
+    context.output.report(&shown, || format_detail(&shown.item));
     Ok(ExitStatus::Success)
 }
 
-pub fn words(detail: &Detail) -> String {
-    let mut rows = Vec::new();
-    let mut row = |name: &str, value: &str| rows.push([name.to_owned(), text::one_line(value)]);
-    row("id", &detail.id);
-    row("state", &detail.state.to_string());
-    detail
-        .reason
-        .iter()
-        .for_each(|reason| row("reason", reason));
-    row("source", &detail.source);
-    detail
-        .report
-        .iter()
-        .for_each(|report| row("report", report));
-    for one in &detail.iterations {
-        let reason = one
-            .reason
-            .as_ref()
-            .map(|reason| format!(": {reason}"))
-            .unwrap_or_default();
-        row(
-            &format!("iteration {}", one.iteration),
-            &format!("{}{reason}", one.state),
-        );
-    }
-    detail
-        .artifacts
-        .iter()
-        .for_each(|artifact| row("artifact", &artifact.path));
-    for one in &detail.branches {
-        let fate = one.decision.map_or("waits for you", |fate| {
-            if matches!(fate, BranchFate::Merged) {
-                "merged"
-            } else {
-                "rejected"
-            }
-        });
-        row(
-            "branch",
-            &format!(
-                "{} ({}), {fate}",
-                one.branch.name,
-                describe::diffstat(&one.branch)
-            ),
-        );
-    }
-    detail.questions.iter().for_each(|open| {
-        row(
-            "question",
-            &format!("{} [{}]", open.question.question, open.id),
-        )
-    });
-    for (number, attempt) in detail.attempts.iter().enumerate() {
-        row(&format!("attempt {}", number + 1), &attempt_words(attempt));
-    }
-    let indented = |heading: &str, words: &str| match words.trim() {
-        "" => String::new(),
-        _ => words.lines().fold(format!("\n{heading}\n"), |all, line| {
-            format!("{all}    {line}\n")
-        }),
-    };
-    let body = indented("Text:", &detail.body);
-    let result = indented(
-        "The worker says:",
-        detail.result.as_deref().unwrap_or_default(),
-    );
-    format!(
-        "{}\n\n{}{body}{result}",
-        text::one_line(&detail.title),
-        output::table(&rows)
-    )
+/// Formats an item as its title, a table of facts, its text and its result.
+pub fn format_detail(detail: &Detail) -> String {
+    let title = text::one_line(&detail.title);
+    let facts = output::table(&fact_rows(detail));
+    let body = section("Text:", &detail.body);
+    let result = section("The worker says:", detail.result.as_deref().unwrap_or_default());
+    format!("{title}\n\n{facts}{body}{result}")
 }
 
-fn attempt_words(attempt: &AttemptDetail) -> String {
-    let seconds =
-        |seconds| time::format_duration(Duration::try_from_secs_f64(seconds).unwrap_or_default());
+fn fact_rows(detail: &Detail) -> Vec<[String; 2]> {
+    let mut rows = vec![row("id", &detail.id), row("state", &detail.state.to_string())];
+    if let Some(reason) = &detail.reason {
+        rows.push(row("reason", reason));
+    }
+    rows.push(row("source", &detail.source));
+    if let Some(report) = &detail.report {
+        rows.push(row("report", report));
+    }
+
+    for iteration in &detail.iterations {
+        let state = match &iteration.reason {
+            Some(reason) => format!("{}: {reason}", iteration.state),
+            None => iteration.state.to_string(),
+        };
+        rows.push(row(&format!("iteration {}", iteration.iteration), &state));
+    }
+    for artifact in &detail.artifacts {
+        rows.push(row("artifact", &artifact.path));
+    }
+    for branch in &detail.branches {
+        rows.push(row("branch", &format_branch(branch)));
+    }
+    for open in &detail.questions {
+        rows.push(row("question", &format!("{} [{}]", open.question.question, open.id)));
+    }
+    for (number, attempt) in (1..).zip(&detail.attempts) {
+        rows.push(row(&format!("attempt {number}"), &format_attempt(attempt)));
+    }
+    rows
+}
+
+fn row(name: &str, value: &str) -> [String; 2] {
+    [name.to_owned(), text::one_line(value)]
+}
+
+/// Indents `content` under a heading. Blank content gets no section.
+fn section(heading: &str, content: &str) -> String {
+    if content.trim().is_empty() {
+        return String::new();
+    }
+
+    let mut section = format!("\n{heading}\n");
+    for line in content.lines() {
+        section += &format!("    {line}\n");
+    }
+    section
+}
+
+fn format_branch(detail: &BranchDetail) -> String {
+    let decision = match detail.decision {
+        None => "waits for you",
+        Some(BranchFate::Merged) => "merged",
+        Some(BranchFate::Rejected) => "rejected",
+    };
+    format!("{} ({}), {decision}", detail.branch.name, describe::diffstat(&detail.branch))
+}
+
+fn format_attempt(attempt: &AttemptDetail) -> String {
     let mut facts = vec![format!("{} with {}", attempt.task, attempt.worker)];
     if attempt.ended_at.is_some() {
+        let elapsed = format_seconds(attempt.elapsed_s);
+        let cpu = format_seconds(attempt.cpu_s);
         let memory = attempt.peak_memory_kib as f64 / 1024.0;
-        facts.push(format!(
-            "{}, CPU time {}, peak memory {memory:.1} MiB",
-            seconds(attempt.elapsed_s),
-            seconds(attempt.cpu_s)
-        ));
+        facts.push(format!("{elapsed}, CPU time {cpu}, peak memory {memory:.1} MiB"));
     }
-    facts.extend(attempt.cost_usd.map(|usd| {
-        dollars(usd)
-            + if attempt.cost_is_estimate {
-                " estimated"
-            } else {
-                ""
-            }
-    }));
-    facts.extend(attempt.tokens.map(|tokens| format!("{tokens} tokens")));
-    facts.extend(
-        attempt
-            .check
-            .as_ref()
-            .filter(|check| check.exit_status == Some(0))
-            .map(|check| format!("checked by `{}`", text::display_command(&check.command))),
-    );
+    if let Some(usd) = attempt.cost_usd {
+        let suffix = if attempt.cost_is_estimate { " estimated" } else { "" };
+        facts.push(dollars(usd) + suffix);
+    }
+    if let Some(tokens) = attempt.tokens {
+        facts.push(format!("{tokens} tokens"));
+    }
+    if let Some(check) = &attempt.check
+        && check.exit_status == Some(0)
+    {
+        facts.push(format!("checked by `{}`", text::display_command(&check.command)));
+    }
+
     format!("{} ({})", attempt.outcome, facts.join("; "))
+}
+
+fn format_seconds(seconds: f64) -> String {
+    time::format_duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
 }

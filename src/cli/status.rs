@@ -1,15 +1,19 @@
 //! `fbatch status`.
 
+use std::collections::HashMap;
+
 use super::{Context, ExitStatus, output};
 use crate::base::error::Result;
 use crate::base::{text, time};
-use crate::ledger::{claim, runner_lock};
+use crate::ops::{self, LiveStatus};
 use crate::project::snapshot::Snapshot;
-use crate::report::status::Status;
-use crate::report::{Row, View, describe, summary};
+use crate::report::summary::Headline;
+use crate::report::{Row, View, describe};
 
-/// Rows of one state beyond this many are counted, not listed.
-const LISTED: usize = 20;
+/// Items of one state beyond this many are counted, not listed.
+const MAX_ROWS_PER_STATE: usize = 20;
+const MAX_TITLE_CHARS: usize = 80;
+const MAX_NOTES_CHARS: usize = 120;
 
 /// Show the newest run: what has finished, what is running and what is left
 #[derive(clap::Args)]
@@ -17,122 +21,92 @@ pub struct Args {}
 
 pub fn run(context: &Context) -> Result<ExitStatus> {
     let snapshot = Snapshot::take(context.active_project()?)?;
-    let view = snapshot.view();
-    context.output.report(&Status::of(&view), || words(&view));
+    if context.output.json {
+        output::print_json(&ops::status(&snapshot));
+    } else {
+        let view = snapshot.view();
+        let live = ops::live_status(&snapshot);
+        let overview = overview_lines(&view, &live).join("\n");
+        output::print(&format!("{overview}\n\n{}", item_table(&view, &live)));
+    }
     Ok(ExitStatus::Success)
 }
 
-fn words(view: &View) -> String {
+fn overview_lines(view: &View, live: &LiveStatus) -> Vec<String> {
     let history = view.context.history;
-    let now = view.context.now;
-    let mut lines = vec![summary::headline(view, 0)];
-    let runners = runner_lock::live_runners(&view.context.project.state_dir());
-    lines.push(match runners.as_slice() {
-        [] => "No runner is alive.".to_owned(),
-        all => format!(
-            "Runner: process {}",
-            all.iter()
-                .map(|runner| runner.pid.to_string())
-                .collect::<Vec<_>>()
-                .join(", ")
-        ),
-    });
-    #[cfg(feature = "cluster")]
-    if view.has_live_runner && view.context.project.config.cluster.is_some() {
-        lines.extend(crate::cluster::status_text(
-            &view.context.project.state_dir(),
-        ));
-    }
-    lines.extend(
-        view.eta()
-            .map(|eta| format!("About {} to go.", time::format_duration(eta))),
-    );
-    lines.extend(
-        history
-            .paused
-            .then(|| "The queue is paused; `fbatch resume` goes on.".to_owned()),
-    );
-    for (name, pause) in history
-        .workers
-        .keys()
-        .filter_map(|name| Some((name, history.pause_of(name, now)?)))
-    {
-        let until = pause.until.map_or_else(
-            || "`fbatch resume`".to_owned(),
-            |until| view.local_time(until),
-        );
-        lines.push(format!(
-            "Worker {name} is paused until {until}: {}",
-            text::one_line(&pause.cause)
-        ));
-    }
-    lines.extend(
-        history
-            .commits
-            .error
-            .as_ref()
-            .map(|reason| format!("Not committed yet: {}", text::one_line(reason))),
-    );
-    let mut counts = std::collections::HashMap::<_, usize>::new();
-    let few = |row: &&Row| {
-        *counts
-            .entry(row.state.to_string())
-            .and_modify(|count| *count += 1)
-            .or_insert(1)
-            <= LISTED
-    };
-    let rows: Vec<_> = view
-        .rows
-        .iter()
-        .filter(few)
-        .map(|row| {
-            [
-                row.item.id().to_owned(),
-                row.state.to_string(),
-                about(view, row),
-            ]
-        })
-        .collect();
-    let more = view.rows.len() - rows.len();
-    let more = if more > 0 {
-        format!("and {more} more; `--json` has them all")
+    let mut lines = vec![Headline::new(view).to_string()];
+
+    if live.runner_pids.is_empty() {
+        lines.push("No runner is alive.".to_owned());
     } else {
-        String::new()
-    };
-    format!("{}\n\n{}{more}", lines.join("\n"), output::table(&rows))
+        let pids: Vec<_> = live.runner_pids.iter().map(u32::to_string).collect();
+        lines.push(format!("Runner: process {}", pids.join(", ")));
+    }
+    lines.extend(live.cluster.clone());
+    if let Some(eta) = view.eta() {
+        lines.push(format!("About {} to go.", time::format_duration(eta)));
+    }
+
+    if history.paused {
+        lines.push("The queue is paused; `fbatch resume` goes on.".to_owned());
+    }
+    for name in history.workers.keys() {
+        if let Some(pause) = history.pause_of(name, view.context.now) {
+            let until = match pause.until {
+                Some(until) => view.local_time(until),
+                None => "`fbatch resume`".to_owned(),
+            };
+            let cause = text::one_line(&pause.cause);
+            lines.push(format!("Worker {name} is paused until {until}: {cause}"));
+        }
+    }
+
+    if let Some(error) = &history.commits.error {
+        lines.push(format!("Not committed yet: {}", text::one_line(error)));
+    }
+    lines
 }
 
-fn about(view: &View, row: &Row) -> String {
-    let mut notes = row
-        .job
-        .filter(|_| row.state.is_final())
-        .map(describe::effort)
-        .unwrap_or_default();
-    for (task, attempt) in row.job.iter().flat_map(|job| job.running()) {
-        notes.push(time::format_duration(time::between(
-            attempt.started,
-            view.context.now,
-        )));
-        notes.extend(
-            attempt
-                .start
-                .remote
-                .as_ref()
-                .map(|remote| format!("on {}", remote.machine)),
-        );
-        notes.extend(
-            claim::activity(&view.context.project.state_dir(), &row.item.key, task)
-                .filter(|doing| !doing.is_empty()),
-        );
+fn item_table(view: &View, live: &LiveStatus) -> String {
+    let mut count_by_state = HashMap::new();
+    let mut rows = Vec::new();
+    for row in &view.rows {
+        let state = row.state.to_string();
+        let count = count_by_state.entry(state.clone()).or_insert(0);
+        *count += 1;
+        if *count <= MAX_ROWS_PER_STATE {
+            rows.push([row.item.id().to_owned(), state, describe_row(view, live, row)]);
+        }
+    }
+
+    let mut table = output::table(&rows);
+    let unlisted = view.rows.len() - rows.len();
+    if unlisted > 0 {
+        table += &format!("and {unlisted} more; `--json` has them all");
+    }
+    table
+}
+
+fn describe_row(view: &View, live: &LiveStatus, row: &Row) -> String {
+    let mut notes = Vec::new();
+    if let Some(job) = row.job {
+        if row.state.is_final() {
+            notes = describe::effort(job);
+        }
+        for (task, attempt) in job.running() {
+            notes.push(time::format_duration(time::between(attempt.started, view.context.now)));
+            if let Some(remote) = &attempt.start.remote {
+                notes.push(format!("on {}", remote.machine));
+            }
+            notes.extend(live.activities.get(&(row.item.key.clone(), task.clone())).cloned());
+        }
     }
     notes.extend(view.reason(row));
-    let notes = if notes.is_empty() {
-        String::new()
-    } else {
-        format!(
-            " ({})",
-            text::truncate(&text::one_line(&notes.join("; ")), 120)
-        )
-    };
-    text::truncate(&text::one_line(&row.item.title), 80) + &notes
+
+    let title = text::truncate(&text::one_line(&row.item.title), MAX_TITLE_CHARS);
+    if notes.is_empty() {
+        return title;
+    }
+    let notes = text::truncate(&text::one_line(&notes.join("; ")), MAX_NOTES_CHARS);
+    format!("{title} ({notes})")
 }

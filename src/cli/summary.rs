@@ -2,19 +2,18 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::{env, io};
 
 use serde_json::json;
 
 use super::{Context, ExitStatus};
 use crate::base::error::{Error, Result};
-use crate::base::limits;
-use crate::fs::{document, replace};
+use crate::ops;
 use crate::project::snapshot::Snapshot;
-use crate::publish;
-use crate::report::summary::{self, SummaryContext};
-use crate::report::{checkboxes, html, lessons, timeline};
 
-/// Print the summary as it stands now
+const SYSTEM_OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+
+/// Print the current summary
 #[derive(clap::Args)]
 pub struct Args {
     /// As one self-contained web page, with the timeline, outputs and diffs
@@ -27,97 +26,38 @@ pub struct Args {
 
 pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
     let snapshot = Snapshot::take(context.active_project()?)?;
-    let project = &snapshot.project;
-    let markdown = markdown(&snapshot);
-    if !args.html && !args.open {
-        context.output.report(
-            &json!({"path": project.summary_file(), "markdown": markdown}),
-            || markdown.clone(),
-        );
-        return Ok(ExitStatus::Success);
-    }
-    let view = snapshot.view();
-    let (exhibits, left_out) = publish::read_attachments(&view);
-    let page = html::render(
-        project,
-        &markdown,
-        timeline::render(&view).as_deref(),
-        &exhibits,
-        left_out,
-    );
+    let summary_file = snapshot.project.summary_file();
+    let output = context.output;
+
     if args.open {
-        let path = project.state_dir().join("summary.html");
-        replace::write(&project.state_dir(), &path, page.as_bytes())?;
-        context
-            .output
-            .report(&json!({"path": path.to_string_lossy()}), || {
-                path.display().to_string()
-            });
-        browse(&path)?;
+        let path = ops::save_summary_html(&snapshot)?;
+        output.report(&json!({"path": path.to_string_lossy()}), || path.display().to_string());
+        open_in_browser(&path)?;
+    } else if args.html {
+        let html = ops::summary_html(&snapshot)?;
+        output.report(&json!({"path": summary_file, "html": html}), || html);
     } else {
-        context.output.report(
-            &json!({"path": project.summary_file(), "html": page}),
-            || page.clone(),
-        );
+        let markdown = ops::summary_markdown(&snapshot)?;
+        output.report(&json!({"path": summary_file, "markdown": markdown}), || markdown);
     }
     Ok(ExitStatus::Success)
 }
 
-fn browse(page: &Path) -> Result<()> {
-    let chosen = std::env::var("BROWSER")
-        .ok()
-        .and_then(|words| shlex::split(&words))
-        .unwrap_or_default();
-    let system = if cfg!(target_os = "macos") {
-        "open"
-    } else {
-        "xdg-open"
-    };
-    let program = chosen.first().map_or(system, String::as_str);
-    let why = match Command::new(program)
-        .args(chosen.iter().skip(1))
-        .arg(page)
-        .stdout(std::io::stderr())
-        .status()
-    {
+/// Shows a page with `$BROWSER`, which may have arguments, or else with the system's opener.
+///
+/// The browser may be a text one, so it keeps the terminal and is waited for without a timeout.
+fn open_in_browser(page: &Path) -> Result<()> {
+    let argv = env::var("BROWSER").ok().and_then(|command| shlex::split(&command)).unwrap_or_default();
+    let program = argv.first().map_or(SYSTEM_OPENER, String::as_str);
+
+    let status = Command::new(program).args(argv.iter().skip(1)).arg(page).stdout(io::stderr()).status();
+    let cause = match status {
         Ok(status) if status.success() => return Ok(()),
         Ok(status) => status.to_string(),
         Err(error) => error.to_string(),
     };
     Err(Error::Refused(format!(
-        "`{program}` did not show the page ({why}); set BROWSER, or open {}",
+        "`{program}` did not show the page ({cause}); set BROWSER, or open {}",
         page.display()
     )))
-}
-
-/// Made anew from the ledger, so it is true even if no runner lived to write it.
-pub fn markdown(snapshot: &Snapshot) -> String {
-    let project = &snapshot.project;
-    let view = snapshot.view();
-    let saved = document::read(
-        &project.root,
-        &project.summary_file(),
-        limits::MAX_INBOX_BYTES,
-    )
-    .ok()
-    .flatten();
-    let page = match saved {
-        // In a fresh clone, the file is all there is.
-        Some(saved) if snapshot.history.run.is_none() => saved,
-        saved => {
-            let doubts =
-                checkboxes::read_ticks(&saved.unwrap_or_default(), &snapshot.history).warnings;
-            let around = SummaryContext {
-                tick_warnings: doubts,
-                is_copy: true,
-                ..publish::summary_context(project, &snapshot.history)
-            };
-            summary::render(&view, &lessons::of_run(&view), Some(&around))
-        }
-    };
-    let lines = page.lines().map(|line| {
-        line.split_once("<!-- fbatch:")
-            .map_or(line, |(words, _)| words.trim_end())
-    });
-    lines.fold(String::new(), |all, line| all + line + "\n")
 }

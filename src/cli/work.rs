@@ -1,8 +1,9 @@
 //! `fbatch work`.
 
-use super::{Context, ExitStatus};
+use super::{Context, ExitStatus, run};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
+use crate::model::project::Project;
 
 /// Take attempts from the cluster in [cluster], in a clone of the project
 #[derive(clap::Args)]
@@ -19,36 +20,29 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<ExitStatus> {
-    if args
-        .jobs
-        .is_some_and(|jobs| !(1..=limits::MAX_CONCURRENCY).contains(&jobs))
+    if let Some(jobs) = args.jobs
+        && !(1..=limits::MAX_CONCURRENCY).contains(&jobs)
     {
-        return Err(Error::Usage(format!(
-            "-j takes a number from 1 to the limit of {}",
-            limits::MAX_CONCURRENCY
-        )));
+        return Err(Error::Usage(run::jobs_range_message()));
     }
-    work(context.project()?, args).map(|()| ExitStatus::Success)
+
+    work(context.project()?, args)?;
+    Ok(ExitStatus::Success)
 }
 
 #[cfg(feature = "cluster")]
-fn work(project: crate::model::project::Project, args: Args) -> Result<()> {
-    use crate::cluster::node;
-    let slots = args.jobs.unwrap_or(project.config.concurrency);
-    node::work(
-        project,
-        &node::NodeOptions {
-            slots,
-            name: args.name,
-            allow_shell: args.allow_shell,
-        },
-    )
+fn work(project: Project, args: Args) -> Result<()> {
+    use crate::cluster::node::{self, NodeOptions};
+
+    let options = NodeOptions {
+        slots: args.jobs.unwrap_or(project.config.concurrency),
+        name: args.name,
+        allow_shell: args.allow_shell,
+    };
+    node::work(project, &options)
 }
 
 #[cfg(not(feature = "cluster"))]
-fn work(_: crate::model::project::Project, _: Args) -> Result<()> {
-    Err(Error::Usage(
-        "`work` is not part of this build of fbatch; install one with the default features"
-            .to_owned(),
-    ))
+fn work(_: Project, _: Args) -> Result<()> {
+    Err(Error::usage("`work` is not part of this build of fbatch; install one with the default features"))
 }

@@ -1,58 +1,48 @@
-//! The cluster's server, and the machines that are at work for it.
+//! Checks the cluster's server, and which machines offer each worker.
 
-use super::{Doctor, Level, Topic};
+use super::{Finding, Topic};
 use crate::base::text;
 use crate::cluster;
+use crate::model::project::Project;
 
-impl Doctor<'_> {
-    pub(super) fn cluster(&mut self) {
-        let root = &self.snapshot.project.root;
-        let config = &self.snapshot.project.config;
-        let Some(settings) = &config.cluster else {
+const MAX_MACHINES_NAMED: usize = 8;
+
+/// Checks the cluster, if the project has one.
+pub fn check(project: &Project, report: &mut impl FnMut(Finding)) {
+    let Some(settings) = &project.config.cluster else {
+        return;
+    };
+    let machines = match cluster::list_machines(settings, &project.root) {
+        Ok(machines) => machines,
+        Err(error) => {
+            report(Topic::Cluster.error(error));
             return;
-        };
-        let machines = match cluster::list_machines(settings, root) {
-            Ok(machines) => machines,
-            Err(error) => return self.say(Topic::Cluster, Level::Error, error.to_string()),
-        };
-        self.say(
-            Topic::Cluster,
-            Level::Ok,
-            format!("the server at {} answers", settings.url),
-        );
-        for (name, worker) in &config.workers {
-            let ready = machines
-                .iter()
-                .filter(|machine| machine.offers(name, worker.kind) == Some(None));
-            let ready: Vec<_> = ready
-                .map(|one| {
-                    format!(
-                        "{} ({})",
-                        text::one_line(&one.machine),
-                        text::pluralize(one.slots, "slot")
-                    )
-                })
-                .collect();
-            let (level, words) = match ready.is_empty() {
-                false => (
-                    Level::Ok,
-                    format!("offered by {}", text::list_up_to(ready.into_iter(), 8)),
-                ),
-                true if machines
-                    .iter()
-                    .any(|machine| machine.offers(name, worker.kind).is_some()) =>
-                {
-                    (
-                        Level::Warning,
-                        "it is paused on every machine that has it".to_owned(),
-                    )
-                }
-                true => (
-                    Level::Warning,
-                    "no machine offers it; start `fbatch work` in a clone".to_owned(),
-                ),
-            };
-            self.say_of(name, Topic::Cluster, level, words);
         }
+    };
+    report(Topic::Cluster.ok(format!("the server at {} answers", settings.url)));
+
+    for (name, worker) in &project.config.workers {
+        let mut ready = Vec::new();
+        let mut is_paused_somewhere = false;
+        for machine in &machines {
+            match machine.offers(name, worker.kind) {
+                Some(None) => {
+                    let slots = text::pluralize(machine.slots, "slot");
+                    ready.push(format!("{} ({slots})", text::one_line(&machine.machine)));
+                }
+                Some(Some(_pause)) => is_paused_somewhere = true,
+                None => {}
+            }
+        }
+
+        let finding = if !ready.is_empty() {
+            let names = text::list_up_to(ready.into_iter(), MAX_MACHINES_NAMED);
+            Topic::Cluster.ok(format!("offered by {names}"))
+        } else if is_paused_somewhere {
+            Topic::Cluster.warning("it is paused on every machine that has it")
+        } else {
+            Topic::Cluster.warning("no machine offers it; start `fbatch work` in a clone")
+        };
+        report(finding.for_worker(name));
     }
 }

@@ -1,24 +1,28 @@
-//! What a client may send. There is no field for a command, and an unknown field is an error.
+//! The arguments of the tools.
+//!
+//! There is no field for a command, and an unknown field is an error. The doc comments in this file
+//! are part of the schemas, which models read.
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::base::error::{Error, Result};
-use crate::source::options;
 
-pub fn read<T: DeserializeOwned>(arguments: Value) -> Result<T> {
-    serde_json::from_value(arguments)
-        .map_err(|error| Error::Usage(format!("bad arguments: {error}")))
+/// Parses a call's arguments.
+pub fn parse<T: DeserializeOwned>(arguments: Value) -> Result<T> {
+    serde_json::from_value(arguments).map_err(|error| Error::Usage(format!("bad arguments: {error}")))
 }
 
+// `ops::new_entry` finds the entry's options among these fields by name, and checks their values.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Enqueue {
     /// One line that says what to do.
     pub title: String,
-    /// The goal, paths, limits and how to check the work. The worker sees nothing of this conversation.
+    #[doc = "The goal, paths, limits and how to check the work. \
+             The worker sees nothing of this conversation."]
     pub body: Option<String>,
     /// Start a background runner, unless one is alive. It takes all that is queued.
     #[serde(default)]
@@ -61,29 +65,7 @@ pub struct Enqueue {
 #[schemars(inline)]
 pub enum Priority {
     Number(i64),
-    Word(String),
-}
-
-impl Enqueue {
-    /// The entry's option lines.
-    pub fn options(&self) -> Vec<(&'static str, String)> {
-        let fields = json!(self);
-        let line = |key| match &fields[key] {
-            Value::Null => None,
-            Value::String(word) => Some((key, word.clone())),
-            Value::Array(names) if names.is_empty() => None,
-            Value::Array(names) => Some((
-                key,
-                names
-                    .iter()
-                    .filter_map(Value::as_str)
-                    .collect::<Vec<_>>()
-                    .join(", "),
-            )),
-            other => Some((key, other.to_string())),
-        };
-        options::KEYS.into_iter().filter_map(line).collect()
-    }
+    Name(String),
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -1,7 +1,5 @@
-//! The tools. Each is the command of the same meaning, behind [`guard`].
+//! The tools. Each parses its arguments, calls [`ops`] as a client, and shapes the result as JSON.
 
-use std::io::Read;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -11,278 +9,246 @@ use schemars::JsonSchema;
 use serde_json::{Value, json};
 
 use super::arguments::{self, Answer, Batch, Cancel, Enqueue, GetResult, GetStatus, Nothing};
-use super::fit;
-use crate::base::error::{Error, Result};
+use super::truncate;
+use crate::base::error::{LogErr, Result};
 use crate::base::text;
-use crate::ledger::runner_lock;
 use crate::model::project::Project;
-use crate::model::stored::{Item, Key, State};
-use crate::ops::{self, detach, shell_guard};
+use crate::model::stored::State;
+use crate::ops::follow::Waiter;
+use crate::ops::{self, Added, Requester, detach};
 use crate::project::snapshot::Snapshot;
-use crate::publish::Publisher;
-use crate::report::detail::{Detail, Questions, Waited};
-use crate::report::status::Status;
-use crate::source::inbox::NewEntry;
-use crate::sys::files;
+use crate::report::json::detail::{Detail, Waited};
 
-pub type Call = fn(Project, Value) -> Result<Reply>;
+/// Carries out one call. It may block.
+pub type Handler = fn(Project, Value) -> Result<Reply>;
 
+/// What a [`Handler`] gives the server.
 pub enum Reply {
     Now(Value),
-    /// The item's [`result`], once it is at rest or `patience` is over.
-    AtRest {
-        project: Box<Project>,
-        key: Key,
-        patience: Duration,
-    },
+    /// The [`item_result`], once the wait is over or `timeout` has passed.
+    AfterWait { waiter: Box<Waiter>, timeout: Duration },
 }
 
-pub fn all() -> [(Tool, Call); 7] {
-    fn tool<T: JsonSchema + 'static>(
-        name: &'static str,
-        hints: ToolAnnotations,
-        about: &'static str,
-    ) -> Tool {
-        Tool::new(name, about, JsonObject::new())
-            .with_input_schema::<T>()
-            .annotate(hints)
-    }
-    let looks = || ToolAnnotations::new().read_only(true).open_world(false);
-    let adds = || ToolAnnotations::new().read_only(false).destructive(false);
-    let about_enqueue = "Queue work for a background worker, and return its id at once. Set `start` unless the user \
-                         will start fbatch later. The same entry, queued twice, runs once.";
-    let about_batch = "Study a topic several times over with the Feynman method, and compare the notebooks. Every call \
-                       is a new batch and starts a runner. Prefer `background`, then `get_result`.";
-    let about_status =
-        "Counts, cost, ETA and each item's state, for the latest run and all that is queued.";
-    let about_result = "One item: its state, result, artifacts, branches and questions, and in `output` its report. \
-                        Paths are from `root`. If the reply was cut, `rest` is where to read on.";
-    let about_answer = "Answer a worker's question, so that its item can go on. Ask the user if the decision is theirs.";
-    let stops = ToolAnnotations::new()
-        .read_only(false)
-        .destructive(true)
-        .open_world(false);
-    [
-        (tool::<Enqueue>("enqueue", adds(), about_enqueue), enqueue),
-        (
-            tool::<Batch>("run_feynman_batch", adds(), about_batch),
+/// A tool as clients see it, and the function behind it.
+pub struct Definition {
+    pub tool: Tool,
+    pub handler: Handler,
+}
+
+/// What a tool may do, which clients use to decide whether to ask the user first.
+enum Effect {
+    ReadOnly,
+    Additive,
+    Destructive,
+}
+
+/// Every tool that the server offers.
+pub fn all() -> Vec<Definition> {
+    vec![
+        define::<Enqueue>(
+            "enqueue",
+            "Queue work for a background worker, and return its id at once. Set `start` unless the \
+             user will start fbatch later. The same entry, queued twice, runs once.",
+            Effect::Additive,
+            enqueue,
+        ),
+        define::<Batch>(
+            "run_feynman_batch",
+            "Study a topic several times over with the Feynman method, and compare the notebooks. \
+             Every call is a new batch and starts a runner. Prefer `background`, then `get_result`.",
+            Effect::Additive,
             run_feynman_batch,
         ),
-        (
-            tool::<GetStatus>("get_status", looks(), about_status),
+        define::<GetStatus>(
+            "get_status",
+            "Counts, cost, ETA and each item's state, for the latest run and all that is queued.",
+            Effect::ReadOnly,
             get_status,
         ),
-        (
-            tool::<GetResult>("get_result", looks(), about_result),
+        define::<GetResult>(
+            "get_result",
+            "One item: its state, result, artifacts, branches and questions, and in `output` its \
+             report. Paths are from `root`. If the reply was cut, `rest` is where to read on.",
+            Effect::ReadOnly,
             get_result,
         ),
-        (
-            tool::<Nothing>(
-                "list_questions",
-                looks(),
-                "The workers' open questions, each once.",
-            ),
-            list_questions,
+        define::<Nothing>("list_questions", "The workers' open questions, each once.", Effect::ReadOnly, list_questions),
+        define::<Answer>(
+            "answer",
+            "Answer a worker's question, so that its item can go on. Ask the user if the decision \
+             is theirs.",
+            Effect::Additive,
+            answer,
         ),
-        (tool::<Answer>("answer", adds(), about_answer), answer),
-        (
-            tool::<Cancel>(
-                "cancel",
-                stops,
-                "Stop a queued or running item. The user can retry it later.",
-            ),
-            cancel,
-        ),
+        define::<Cancel>("cancel", "Stop a queued or running item. The user can retry it later.", Effect::Destructive, cancel),
     ]
 }
 
-fn enqueue(project: Project, arguments: Value) -> Result<Reply> {
-    let (item, is_new) = add(&project, arguments::read(arguments)?)?;
-    Ok(Reply::Now(
-        json!({"id": item.id(), "already_queued": !is_new, "runner_alive": is_attended(&project)}),
-    ))
+fn define<Arguments: JsonSchema + 'static>(name: &'static str, description: &'static str, effect: Effect, handler: Handler) -> Definition {
+    let hints = ToolAnnotations::new();
+    let hints = match effect {
+        Effect::ReadOnly => hints.read_only(true).open_world(false),
+        Effect::Additive => hints.read_only(false).destructive(false),
+        Effect::Destructive => hints.read_only(false).destructive(true).open_world(false),
+    };
+
+    let tool = Tool::new(name, description, JsonObject::new()).with_input_schema::<Arguments>().annotate(hints);
+    Definition { tool, handler }
 }
 
-fn add(project: &Project, mut entry: Enqueue) -> Result<(Arc<Item>, bool)> {
-    entry.worker = Some(shell_guard::worker(project, entry.worker.take())?);
-    let body = entry.body.take().unwrap_or_default();
-    let draft = NewEntry::new(&entry.title, &entry.options(), &body).map_err(Error::Usage)?;
-    shell_guard::entry(project, &draft)?;
-    let added =
-        Publisher::open(Arc::new(project.clone()))?.steer(|records| ops::add(records, &draft))?;
-    if entry.start {
-        detach::ensure_for(project, added.0.id())?;
+fn enqueue(project: Project, arguments: Value) -> Result<Reply> {
+    let added = add(&project, arguments::parse(arguments)?)?;
+
+    Ok(Reply::Now(json!({
+        "id": added.item.id(),
+        "already_queued": added.was_already_queued,
+        "runner_alive": ops::has_live_runner(&project),
+    })))
+}
+
+fn add(project: &Project, mut arguments: Enqueue) -> Result<Added> {
+    arguments.worker = Some(ops::worker_for_client(project, arguments.worker.take())?);
+    let body = arguments.body.take().unwrap_or_default();
+    let entry = ops::new_entry(&arguments.title, &arguments, &body)?;
+
+    let added = ops::add(project, &entry, Requester::Client)?;
+    if arguments.start {
+        detach::ensure_runner(project, added.item.id())?;
     }
     Ok(added)
 }
 
-fn is_attended(project: &Project) -> bool {
-    !runner_lock::live_runners(&project.state_dir()).is_empty()
-}
-
 fn run_feynman_batch(project: Project, arguments: Value) -> Result<Reply> {
-    static BATCHES: AtomicU64 = AtomicU64::new(0);
-    let Batch {
-        topic,
-        iterations,
-        concurrency,
-        background,
-        worker,
-    } = arguments::read(arguments)?;
-    // Twins run once, so each batch has an id of its own.
-    let unique = format!(
-        "{} {} {}",
-        Timestamp::now(),
-        std::process::id(),
-        BATCHES.fetch_add(1, Ordering::Relaxed)
-    );
-    let id = Some(format!("feynman-{}", text::digest(&[&unique])));
-    let recipe = Some("feynman".to_owned());
-    let iterations = iterations.or(Some(1));
+    let batch: Batch = arguments::parse(arguments)?;
+    let iterations = batch.iterations.unwrap_or(1);
     let entry = Enqueue {
-        title: topic,
+        title: batch.topic,
         start: true,
-        id,
-        recipe,
-        iterations,
-        concurrency,
-        worker,
+        id: Some(new_batch_id()),
+        recipe: Some("feynman".to_owned()),
+        iterations: Some(iterations),
+        concurrency: batch.concurrency,
+        worker: batch.worker,
         ..Enqueue::default()
     };
-    let (item, _) = add(&project, entry)?;
-    Ok(if background {
-        Reply::Now(json!({"id": item.id(), "status": "started", "iterations": iterations}))
-    } else {
-        Reply::AtRest {
-            project: project.into(),
-            key: item.key.clone(),
-            patience: Duration::MAX,
-        }
-    })
+    let item = add(&project, entry)?.item;
+
+    if batch.background {
+        return Ok(Reply::Now(json!({"id": item.id(), "status": "started", "iterations": iterations})));
+    }
+    Ok(Reply::AfterWait { waiter: Box::new(Waiter::new(project, item.key.clone())), timeout: Duration::MAX })
+}
+
+/// Identical entries run once, so each batch gets an id of its own.
+fn new_batch_id() -> String {
+    static BATCHES: AtomicU64 = AtomicU64::new(0);
+
+    let number = BATCHES.fetch_add(1, Ordering::Relaxed);
+    let unique = format!("{} {} {number}", Timestamp::now(), std::process::id());
+    format!("feynman-{}", text::digest(&[&unique]))
 }
 
 fn get_status(project: Project, arguments: Value) -> Result<Reply> {
-    let (GetStatus { id }, snapshot) = (arguments::read(arguments)?, Snapshot::take(project)?);
+    let GetStatus { id } = arguments::parse(arguments)?;
+    let snapshot = Snapshot::take(project)?;
+
     let mut reply = match id {
-        Some(name) => {
-            let item = snapshot.detail(&snapshot.resolve(&name)?)?;
-            json!({
-                "id": item.id, "title": item.title, "state": item.state, "reason": item.reason,
-                "progress": progress(&item), "cost_usd": item.cost_usd, "elapsed_s": item.elapsed_s,
-            })
-        }
-        None => {
-            let view = snapshot.view();
-            let mut status = Status::of(&view);
-            // A cut takes the end of the list, so what matters most comes first.
-            status
-                .items
-                .sort_by_key(|item| (item.state == State::Completed, item.state == State::Queued));
-            json!(status)
-        }
+        Some(name) => item_status(&ops::show(&snapshot, &name)?.item),
+        None => run_status(&snapshot),
     };
     reply["runner_alive"] = snapshot.has_live_runner.into();
-    Ok(Reply::Now(fit::reply(
-        reply,
-        &snapshot.project.path(&snapshot.project.summary_file()),
-    )))
+    Ok(truncated_to_summary(&snapshot.project, reply))
 }
 
-/// Where an item stands, in a line.
-pub fn progress(item: &Detail) -> String {
-    let count = |state| {
-        item.iterations
-            .iter()
-            .filter(|iteration| iteration.state == state)
-            .count()
-    };
-    match (
-        item.iterations.len(),
-        count(State::Completed),
-        count(State::Failed),
-    ) {
-        (0, ..) => format!("{} is {}", item.id, item.state),
-        (all, done, failed) => format!(
-            "{} is {}: {done} of {all} completed, {failed} failed",
-            item.id, item.state
-        ),
-    }
-}
-
-fn get_result(project: Project, arguments: Value) -> Result<Reply> {
-    let (GetResult { id, wait_s }, snapshot) =
-        (arguments::read(arguments)?, Snapshot::take(project)?);
-    let key = snapshot.resolve(&id)?;
-    Ok(Reply::AtRest {
-        project: snapshot.project.into(),
-        key,
-        patience: Duration::from_secs(wait_s.into()),
+fn item_status(item: &Detail) -> Value {
+    json!({
+        "id": item.id,
+        "title": item.title,
+        "state": item.state,
+        "reason": item.reason,
+        "progress": progress_line(item),
+        "cost_usd": item.cost_usd,
+        "elapsed_s": item.elapsed_s,
     })
 }
 
-pub fn result(project: &Project, waited: &Waited) -> Value {
-    let item = &waited.shown.item;
-    // A worker may have left a link where its report should be.
-    let report = item
-        .report
-        .as_ref()
-        .and_then(|report| project.path(report).canonicalize().ok());
-    let report = report.filter(|report| report.starts_with(&project.root));
-    let output = report.as_ref().and_then(|report| {
-        let mut start = Vec::new();
-        files::open_nonblocking(report)
-            .and_then(|file| file.take(fit::BYTES as u64).read_to_end(&mut start))
-            .ok()?;
-        Some(String::from_utf8_lossy(&start).into_owned())
+fn run_status(snapshot: &Snapshot) -> Value {
+    let mut status = ops::status(snapshot);
+
+    // Truncation takes the end of the list, so what matters most comes first.
+    status.items.sort_by_key(|item| match item.state {
+        State::Completed => 2,
+        State::Queued => 1,
+        _ => 0,
     });
+    json!(status)
+}
+
+/// An item's state in one line.
+pub fn progress_line(item: &Detail) -> String {
+    let state = format!("{} is {}", item.id, item.state);
+    if item.iterations.is_empty() {
+        return state;
+    }
+
+    let count = |state| item.iterations.iter().filter(|iteration| iteration.state == state).count();
+    let completed = count(State::Completed);
+    let failed = count(State::Failed);
+    format!("{state}: {completed} of {} completed, {failed} failed", item.iterations.len())
+}
+
+fn get_result(project: Project, arguments: Value) -> Result<Reply> {
+    let GetResult { id, wait_s } = arguments::parse(arguments)?;
+
+    Ok(Reply::AfterWait { waiter: Box::new(Waiter::for_name(project, &id)?), timeout: Duration::from_secs(wait_s.into()) })
+}
+
+/// The reply that ends a wait: the item, with the start of its report in `output`.
+pub fn item_result(project: &Project, waited: &Waited) -> Value {
+    let item = &waited.shown.item;
+    // The rest of the result is worth having without the report.
+    let report = ops::read_report(project, item, truncate::MAX_REPLY_BYTES).log_err().flatten();
+
     let mut reply = json!(waited);
-    reply["output"] = json!(output);
-    fit::reply(
-        reply,
-        &report.unwrap_or_else(|| project.path(item.folder.as_ref().unwrap_or(&item.source))),
-    )
+    reply["output"] = json!(report.as_ref().map(|report| &report.text));
+    let rest = match report {
+        Some(report) => report.path,
+        None => project.path(item.folder.as_ref().unwrap_or(&item.source)),
+    };
+    truncate::reply(reply, &rest)
 }
 
 fn list_questions(project: Project, arguments: Value) -> Result<Reply> {
-    let (Nothing {}, snapshot) = (arguments::read(arguments)?, Snapshot::take(project)?);
-    let rest = snapshot.project.path(&snapshot.project.summary_file());
-    Ok(Reply::Now(fit::reply(
-        json!(Questions::of(&snapshot.history)),
-        &rest,
-    )))
+    let Nothing {} = arguments::parse(arguments)?;
+    let questions = ops::open_questions(&project, None)?;
+
+    Ok(truncated_to_summary(&project, json!(questions)))
 }
 
 fn answer(project: Project, arguments: Value) -> Result<Reply> {
-    let (
-        Answer {
-            id,
-            option,
-            text,
-            start,
-        },
-        snapshot,
-    ) = (arguments::read(arguments)?, Snapshot::take(project)?);
-    let project = &snapshot.project;
-    let asked = ops::one_question(ops::questions_named(&snapshot, &id)?, &id)?;
-    let words = ops::compose_answer(
-        &asked.question,
-        option.as_deref(),
-        &text.unwrap_or_default(),
-    )?;
-    let receipt = Publisher::open(Arc::new(project.clone()))?.steer(|records| {
-        shell_guard::answer(project, records.ledger.history(), &asked.id)?;
-        ops::answer(records, &asked.id, &words)
-    })?;
+    let Answer { id, option, text, start } = arguments::parse(arguments)?;
+    let answer = ops::Answer { option: option.as_deref(), text: text.as_deref().unwrap_or_default() };
+
+    let receipt = ops::answer(&project, &id, answer, Requester::Client)?;
     if start {
-        detach::ensure_for(project, &id)?;
+        detach::ensure_runner(&project, &id)?;
     }
-    Ok(Reply::Now(
-        json!({"id": asked.id, "message": fit::message(&receipt), "runner_alive": is_attended(project)}),
-    ))
+
+    Ok(Reply::Now(json!({
+        "id": receipt.question_id,
+        "message": truncate::message(&receipt.to_string()),
+        "runner_alive": ops::has_live_runner(&project),
+    })))
 }
 
 fn cancel(project: Project, arguments: Value) -> Result<Reply> {
-    let (Cancel { id }, snapshot) = (arguments::read(arguments)?, Snapshot::take(project)?);
-    let (item, state) = ops::cancel(&snapshot, &snapshot.resolve(&id)?)?;
-    Ok(Reply::Now(json!({"id": item.id(), "state": state})))
+    let Cancel { id } = arguments::parse(arguments)?;
+    let receipt = ops::cancel(&project, &id)?;
+
+    Ok(Reply::Now(json!({"id": receipt.item.id(), "state": receipt.state})))
+}
+
+/// A reply that points to the summary if it has to be cut.
+fn truncated_to_summary(project: &Project, reply: Value) -> Reply {
+    Reply::Now(truncate::reply(reply, &project.path(&project.summary_file())))
 }

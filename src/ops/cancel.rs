@@ -1,75 +1,104 @@
-//! Stops work. A supervisor is signalled only inside a transaction, where its attempt cannot have ended unseen.
+//! Cancels one item.
 
+use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{finalize, refused};
+use super::{OpsError, OpsResult, finalize, stop_attempts};
 use crate::base::error::Result;
-use crate::model::history::{Attempt, History, Job};
-use crate::model::stored::{Event, Item, Key, State, StopCause};
+use crate::base::poll;
+use crate::ledger::Ledger;
+use crate::model::project::Project;
+use crate::model::stored::{Event, Item, Key, Plan, State, StopCause};
 use crate::project::snapshot::Snapshot;
 use crate::publish::Publisher;
-use crate::recipe::Plan;
 use crate::schedule::{Readiness, ScheduleContext, start_events};
-use crate::sys::process::Signal;
 
-/// How long to wait for a stopped attempt, beyond the grace that its processes get.
-const PATIENCE: Duration = Duration::from_secs(20);
+/// How long to wait for an attempt to stop, beyond the grace that its processes get.
+const STOP_TIMEOUT: Duration = Duration::from_secs(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-/// Asks the supervisors of the chosen attempts to stop them. Call it inside a transaction.
-pub fn signal_attempts(history: &History, chosen: impl Fn(&Job, &Attempt) -> bool) {
-    let attempts = history
-        .running()
-        .filter(|(job, _, attempt)| chosen(job, attempt));
-    attempts.for_each(|(_, _, attempt)| attempt.start.supervisor.signal(Signal::TERM));
+/// The receipt for a cancellation.
+#[derive(Debug)]
+pub struct Cancelled {
+    pub item: Arc<Item>,
+    /// Not `Cancelled` if the item ended by itself first, or is still being stopped.
+    pub state: State,
+    /// The item has no error that would keep it from running again.
+    can_retry: bool,
 }
 
-/// Cancels a queued or running item, and waits a little for its attempts to stop. Returns it with its state.
-///
-/// It takes the records' turn itself, since it must not hold that while it waits.
-pub fn cancel(snapshot: &Snapshot, key: &Key) -> Result<(Arc<Item>, State)> {
-    let project = &snapshot.project;
-    let Some(item) = snapshot
-        .item_in_source(key)
-        .or(snapshot.history.unfinished(key).map(|job| &job.item))
-    else {
-        return refused(format!("{key} has finished already"));
-    };
-    let mut records = Publisher::open(Arc::new(project.clone()))?;
-    records.ledger.transact(|history| {
-        let now = Timestamp::now();
-        let job = history.unfinished(key);
-        let standing = ScheduleContext::new(project, history, &snapshot.queue, now).readiness(item);
-        if job.is_none() && matches!(standing, Readiness::Done | Readiness::Reappeared { .. }) {
-            return refused(format!("“{}” has finished already", item.title));
+impl fmt::Display for Cancelled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let title = &self.item.title;
+        match self.state {
+            State::Cancelled if self.can_retry => {
+                let id = self.item.id();
+                write!(f, "Cancelled “{title}”. `fbatch retry {id}` queues it again.")
+            }
+            State::Cancelled => write!(f, "Cancelled “{title}”."),
+            State::Running => write!(f, "“{title}” is being stopped."),
+            state => write!(f, "“{title}” was {state} before it could be stopped."),
         }
-        let opened = job.is_some_and(|job| job.setup.is_some());
-        let mut events = if opened {
-            Vec::new()
-        } else {
-            start_events::open_job(project, history, None, item, Plan::default(), now)
-        };
-        events.push(Event::Stopping {
-            key: key.clone(),
-            cause: StopCause::Cancelled,
-        });
-        signal_attempts(history, |job, _| job.item.key == *key);
-        Ok(events)
-    })?;
-    records.ledger.sync()?;
-    #[cfg(feature = "cluster")]
-    crate::cluster::stop_orphans(project, |other| other == key)?;
-    let began = Instant::now();
-    let patience = PATIENCE.saturating_add(project.config.kill_grace.0.saturating_mul(2));
-    loop {
-        finalize::record_lost_attempts(project, &mut records.ledger)?;
-        finalize::finish_jobs(project, &mut records.ledger, None)?;
-        let state = records.ledger.history().final_state(key);
-        if state.is_some() || began.elapsed() > patience {
-            return records.steer(|_| Ok((Arc::clone(item), state.unwrap_or(State::Running))));
-        }
-        std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+/// Cancels a queued or running item, and waits a little for its attempts to stop.
+pub fn cancel(project: &Project, name: &str) -> OpsResult<Cancelled> {
+    let snapshot = Snapshot::take(project.clone())?;
+    let key = snapshot.resolve(name)?;
+    let unfinished = snapshot.history.unfinished(&key).map(|job| &job.item);
+    let Some(item) = snapshot.item_in_source(&key).or(unfinished) else {
+        return Err(OpsError::AlreadyFinished { item: key.to_string() });
+    };
+
+    // The wait may be long, so the records lock is taken only after it.
+    let mut ledger = Ledger::open(project)?;
+    request_stop(&mut ledger, &snapshot, item)?;
+    ledger.sync()?;
+    #[cfg(feature = "cluster")]
+    crate::cluster::stop_orphans(project, |other| *other == key)?;
+    let state = wait_for_end(project, &mut ledger, &key)?;
+
+    Publisher::new(Arc::new(project.clone()), ledger).lock()?.publish();
+    Ok(Cancelled {
+        item: Arc::clone(item),
+        state: state.unwrap_or(State::Running),
+        can_retry: !snapshot.queue.invalid.contains(item),
+    })
+}
+
+/// Records that the item is to stop, and signals its supervisors.
+fn request_stop(ledger: &mut Ledger, snapshot: &Snapshot, item: &Arc<Item>) -> OpsResult<()> {
+    let mut ledger = ledger.lock()?;
+    let history = ledger.history();
+    let context = ScheduleContext::new(&snapshot.project, history, &snapshot.queue, Timestamp::now());
+
+    let job = history.unfinished(&item.key);
+    if job.is_none() && matches!(context.readiness(item), Readiness::Done | Readiness::Reappeared { .. }) {
+        return Err(OpsError::AlreadyFinished { item: format!("“{}”", item.title) });
+    }
+
+    // Only a job can end, so an item that has not started gets one.
+    let mut events = Vec::new();
+    if job.is_none_or(|job| job.setup.is_none()) {
+        events = start_events::job_opened(context, item, Plan::default(), Path::exists, None);
+    }
+    events.push(Event::Stopping { key: item.key.clone(), cause: StopCause::Cancelled });
+
+    stop_attempts(&ledger, |job, _| job.item.key == item.key);
+    Ok(ledger.append(&events)?)
+}
+
+/// Waits for the item's final state. No runner may be alive, so this finishes the job itself.
+fn wait_for_end(project: &Project, ledger: &mut Ledger, key: &Key) -> Result<Option<State>> {
+    let timeout = STOP_TIMEOUT.saturating_add(project.config.kill_grace.0.saturating_mul(2));
+    poll::try_until_some(timeout, POLL_INTERVAL, || {
+        finalize::record_lost_attempts(project, ledger)?;
+        finalize::finish_jobs(project, ledger, None)?;
+        Ok(ledger.history().final_state(key))
+    })
 }

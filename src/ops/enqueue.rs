@@ -1,226 +1,208 @@
-//! Puts work into its source. The text and the event that asks for it appear as one step to every runner.
+//! Queues work: adds an entry to the inbox, or puts a finished item back into its source.
+//!
+//! The source is edited while the ledger is locked, so every runner sees the text and the event
+//! that asks for it as one step.
 
+use std::fmt;
 use std::sync::Arc;
 
-use super::refused;
-use crate::base::error::{Error, Result};
-use crate::base::limits;
-use crate::fs::rewrite::{IfMissing, Rewriter};
-use crate::ledger::Ledger;
-use crate::model::history::{ArchiveState, History};
-use crate::model::project::Project;
-use crate::model::stored::{Event, Item, Key, Origin};
-use crate::project::sources::Sources;
-use crate::publish::Publisher;
-use crate::source::design::{self, Design};
-use crate::source::inbox::{self, NewEntry};
+use serde::Serialize;
+use serde_json::{Value, json};
 
-/// Appends an entry, unless its twin is queued already. Returns it, and whether it is new.
-pub fn add(records: &mut Publisher, draft: &NewEntry) -> Result<(Arc<Item>, bool)> {
-    check(records, draft)?;
-    let mut added = None;
-    enqueue(records, |project, rewriter, history| {
-        let Some((item, appended)) = append(project, rewriter, history, draft)? else {
-            return Ok(None);
-        };
-        let is_new = appended || history.final_state(&item.key).is_some();
-        added = Some((Arc::clone(&item), is_new));
-        let open = history.unfinished(&item.key).is_some();
-        Ok(Some(if open {
-            Vec::new()
-        } else {
-            vec![Event::Queued {
-                item,
-                note: String::new(),
-                lessons: Vec::new(),
-                done: Vec::new(),
-            }]
-        }))
-    })?;
-    added.ok_or_else(|| Error::Refused("the entry was not added".to_owned()))
+use super::{OpsError, OpsResult, Requester, action_log, change_and_publish, shell_guard};
+use crate::base::error::Error;
+use crate::ledger::{Ledger, LockedLedger};
+use crate::project;
+use crate::model::history::{ArchiveState, History, Job};
+use crate::model::project::Project;
+use crate::model::stored::{Event, Item, Key};
+use crate::project::snapshot::Snapshot;
+use crate::project::sources::{self, Sources};
+use crate::publish::LockedRecords;
+use crate::recipe;
+use crate::schedule::Queue;
+use crate::source::inbox::{self, NewEntry};
+use crate::source::options;
+
+/// How often to try again after archiving the item's last job.
+const MAX_TRIES: usize = 3;
+
+/// The receipt for a new entry.
+#[derive(Debug)]
+pub struct Added {
+    pub item: Arc<Item>,
+    /// The same entry was in the queue before, and will run only once.
+    pub was_already_queued: bool,
 }
 
-/// Refuses an entry that could only sit in the inbox with an error.
-fn check(records: &Publisher, draft: &NewEntry) -> Result<()> {
-    let project = &*records.project;
-    let history = records.ledger.history();
-    let (_, item) = inbox::append("", draft, &project.config).map_err(Error::Usage)?;
-    let item = Arc::new(Item {
-        source: project.config.inbox.clone(),
-        ..item
+/// The receipt for a retry.
+#[derive(Debug)]
+pub struct Retried {
+    /// The item as its source has it now. In another section of the inbox, it has another key.
+    pub item: Arc<Item>,
+    note: String,
+}
+
+impl fmt::Display for Retried {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Queued “{}” again", self.item.title)?;
+        if !self.note.is_empty() {
+            write!(f, ", with the note: {}", self.note)?;
+        }
+        Ok(())
+    }
+}
+
+/// Builds an entry from a front end's arguments.
+///
+/// The fields of `arguments` that are named in [`options::KEYS`] become its options. Their values
+/// are checked by the parser that reads the inbox, so a front end needs no rules of its own.
+pub fn new_entry(title: &str, arguments: &impl Serialize, body: &str) -> OpsResult<NewEntry> {
+    let fields = json!(arguments);
+    let options: Vec<_> =
+        options::KEYS.into_iter().filter_map(|key| Some((key, option_text(&fields[key])?))).collect();
+
+    Ok(NewEntry::new(title, &options, body).map_err(Error::usage)?)
+}
+
+/// A value as it is written in the inbox, or `None` if the option is not set.
+fn option_text(value: &Value) -> Option<String> {
+    match value {
+        Value::Null => None,
+        Value::String(text) => Some(text.clone()),
+        Value::Array(values) if values.is_empty() => None,
+        Value::Array(values) => Some(values.iter().filter_map(option_text).collect::<Vec<_>>().join(", ")),
+        other => Some(other.to_string()),
+    }
+}
+
+/// Appends an entry to the inbox, unless the same entry is queued already.
+pub fn add(project: &Project, entry: &NewEntry, requester: Requester) -> OpsResult<Added> {
+    let item = preview_item(project, entry)?;
+    shell_guard::check_entry(project, &item, requester)?;
+
+    change_and_publish(project, |records| {
+        check_options(project, records.history(), &item)?;
+        let rewriter = records.rewriter();
+
+        enqueue(records, |ledger| {
+            let history = ledger.history();
+            let must_wait = |key: &Key| awaits_archive(history, key);
+            let Some(appended) = sources::inbox::append(project, rewriter, entry, &must_wait)? else {
+                return Ok(None);
+            };
+
+            let item = appended.item;
+            let was_already_queued = !appended.changed && history.final_state(&item.key).is_none();
+            if history.unfinished(&item.key).is_none() {
+                ledger.append(&[queued_event(&item, None, "")])?;
+            }
+            Ok(Some(Added { item, was_already_queued }))
+        })
+    })
+}
+
+/// The item that `entry` would be in an empty inbox.
+fn preview_item(project: &Project, entry: &NewEntry) -> OpsResult<Arc<Item>> {
+    let (_, item) = inbox::append("", entry, &project.config).map_err(Error::usage)?;
+    Ok(Arc::new(Item { source: project.config.inbox.clone(), ..item }))
+}
+
+/// Refuses an item that could only sit in the inbox with an error.
+fn check_options(project: &Project, history: &History, item: &Arc<Item>) -> OpsResult<()> {
+    // Reading the sources is slow, and only these two options concern other items.
+    let mut items = Vec::new();
+    if item.options.id.is_some() || !item.options.after.is_empty() {
+        items = Sources::read_queue(project, history)?.all_items();
+        items.retain(|other| other.title != item.title || other.text != item.text);
+    }
+    items.push(Arc::clone(item));
+
+    let issues = Queue::default().set_items(items, project, history, |item, warnings| {
+        project::plan::preview_plan(project, item, warnings)
     });
-    let related = item.options.id.is_some() || !item.options.after.is_empty();
-    let mut items = if related {
-        Sources::read_queue(project, history)?.all_items()
-    } else {
-        Vec::new()
-    };
-    items.retain(|other| (&other.title, &other.text) != (&item.title, &item.text));
-    items.push(Arc::clone(&item));
-    let flaws = crate::schedule::Queue::default().arrange(items, project, history);
-    match flaws.into_iter().find(|flaw| flaw.item.key == item.key) {
-        Some(flaw) => Err(Error::Usage(format!("{}; {}", flaw.message, flaw.help))),
+    match issues.errors.into_iter().find(|issue| issue.item.key == item.key) {
+        Some(issue) => Err(OpsError::InvalidOption { message: issue.message, help: issue.help }),
         None => Ok(()),
     }
 }
 
-/// Queues a finished item again. Returns the receipt, and the item as it now stands in its source.
-pub fn retry(records: &mut Publisher, key: &Key, note: &str) -> Result<(String, Arc<Item>)> {
-    let job = Ledger::load_job(&records.project.state_dir(), records.ledger.history(), key)?;
-    let in_source = Sources::read_queue(&records.project, records.ledger.history())?.all_items();
-    let old = in_source
+/// Queues a finished item again. The worker gets `note` after the item's own text.
+pub fn retry(project: &Project, name: &str, note: &str) -> OpsResult<Retried> {
+    let key = Snapshot::take(project.clone())?.resolve(name)?;
+    change_and_publish(project, |records| retry_locked(records, &key, note.trim()))
+}
+
+pub(super) fn retry_locked(records: &mut LockedRecords, key: &Key, note: &str) -> OpsResult<Retried> {
+    let project = records.project();
+    let rewriter = records.rewriter();
+    let last_job = Ledger::load_job(&project.state_dir(), records.history(), key)?;
+    let old = Sources::read_queue(project, records.history())?
+        .all_items()
         .into_iter()
         .find(|item| item.key == *key)
-        .or(job.as_ref().map(|job| Arc::clone(&job.item)));
-    let Some(old) = old else {
-        return refused(format!(
-            "only the archive knows {key}; paste it from there into the inbox, then retry"
-        ));
-    };
-    let reported = job
-        .iter()
-        .flat_map(|job| job.results())
-        .flat_map(|ending| ending.report.lessons.clone());
-    let lessons: Vec<_> = job
-        .iter()
-        .flat_map(|job| job.inherited_lessons.clone())
-        .chain(reported)
-        .collect();
-    let done = job
-        .as_ref()
-        .map(crate::recipe::done_files)
-        .unwrap_or_default();
-    let with_note = if note.is_empty() {
-        String::new()
-    } else {
-        format!(", with the note: {note}")
-    };
-    let receipt = format!("Queued “{}” again{with_note}", old.title);
-    let mut queued = Arc::clone(&old);
-    enqueue(records, |project, rewriter, history| {
+        .or_else(|| last_job.as_ref().map(|job| Arc::clone(&job.item)))
+        .ok_or_else(|| OpsError::OnlyInArchive(key.clone()))?;
+
+    enqueue(records, |ledger| {
+        let history = ledger.history();
         if history.final_state(key).is_none() {
-            return refused(format!(
-                "“{}” has not finished, so there is nothing to retry",
-                old.title
-            ));
+            return Err(OpsError::NotFinished { title: old.title.clone() });
         }
-        if let Some(fault) = NewEntry::from_item(&old)
-            .validated()
-            .err()
-            .filter(|_| !old.is_design())
-        {
-            return refused(format!(
-                "“{}” must be pasted into the inbox and fixed there: {fault}",
-                old.title
-            ));
-        }
-        let item = match &old.origin {
-            _ if awaits_archive(history, key) => None,
-            Origin::Entry => append(project, rewriter, history, &NewEntry::from_item(&old))?
-                .map(|(item, _)| item),
-            Origin::Design { action, .. } => Some(restore(rewriter, &old, action)?),
+
+        let must_wait = |key: &Key| awaits_archive(history, key);
+        let Some(item) = sources::source_of(&old).restore(project, rewriter, &old, &must_wait)? else {
+            return Ok(None);
         };
-        let Some(item) = item else { return Ok(None) };
-        queued = Arc::clone(&item);
-        let mut events = vec![Event::Queued {
-            item,
-            note: note.to_owned(),
-            lessons: lessons.clone(),
-            done: done.clone(),
-        }];
-        // In another section it is another item, and the old one's box must not work twice.
-        events.extend((queued.key != *key).then(|| Event::Moved { key: key.clone() }));
-        events.push(Event::ActionLog {
-            text: receipt.clone(),
-        });
-        Ok(Some(events))
-    })?;
-    Ok((receipt, queued))
-}
 
-/// Runs `put` in a transaction. It returns `None` if the item's last job must be filed first.
-fn enqueue(
-    records: &mut Publisher,
-    mut put: impl FnMut(&Project, &Rewriter, &History) -> Result<Option<Vec<Event>>>,
-) -> Result<()> {
-    for _ in 0..3 {
-        let project = &*records.project;
-        let rewriter = &records.rewriter;
-        let mut done = false;
-        records.ledger.transact(|history| {
-            let events = put(project, rewriter, history)?;
-            done = events.is_some();
-            Ok(events.unwrap_or_default())
-        })?;
-        if done {
-            return records.ledger.sync();
+        let mut events = vec![queued_event(&item, last_job.as_ref(), note)];
+        if item.key != *key {
+            // The old item's checkbox must not work a second time.
+            events.push(Event::Moved { key: key.clone() });
         }
-        records.file()?;
-    }
-    refused(format!(
-        "its last run cannot be put away: {}",
-        records.troubles.join("; ")
-    ))
-}
-
-fn awaits_archive(history: &History, key: &Key) -> bool {
-    history.job(key).is_some_and(|job| {
-        job.end.is_some()
-            && matches!(
-                job.archive_state,
-                ArchiveState::Pending | ArchiveState::Started
-            )
+        let receipt = Retried { item, note: note.to_owned() };
+        events.push(action_log(&receipt));
+        ledger.append(&events)?;
+        Ok(Some(receipt))
     })
 }
 
-/// Returns the item, and whether the inbox changed.
-fn append(
-    project: &Project,
-    rewriter: &Rewriter,
-    history: &History,
-    draft: &NewEntry,
-) -> Result<Option<(Arc<Item>, bool)>> {
-    let config = &project.config;
-    let mut placed = None;
-    let mut change = |text: &str| {
-        let (new, item) = inbox::append(text, draft, config).map_err(Error::Refused)?;
-        placed = (!awaits_archive(history, &item.key)).then_some(item);
-        Ok(Some(new).filter(|new| placed.is_some() && new != text))
-    };
-    let edited = rewriter.edit(
-        &config.inbox,
-        limits::MAX_INBOX_BYTES,
-        IfMissing::Create,
-        &mut change,
-    )?;
-    Ok(placed.map(|item| {
-        (
-            Arc::new(Item {
-                source: config.inbox.clone(),
-                ..item
-            }),
-            edited.changed,
-        )
-    }))
+/// Calls `put` with the ledger locked, and makes what it appends durable.
+///
+/// `put` returns `None` if the item's last job must be archived first.
+fn enqueue<T>(
+    records: &mut LockedRecords,
+    mut put: impl FnMut(&mut LockedLedger) -> OpsResult<Option<T>>,
+) -> OpsResult<T> {
+    let mut source_errors = Vec::new();
+    for _ in 0..MAX_TRIES {
+        let receipt = put(&mut records.ledger().lock()?)?;
+        if let Some(receipt) = receipt {
+            records.ledger().sync()?;
+            return Ok(receipt);
+        }
+        source_errors = records.archive_finished()?;
+    }
+
+    Err(OpsError::NotArchived { reasons: source_errors.iter().map(Error::to_string).collect() })
 }
 
-fn restore(rewriter: &Rewriter, old: &Item, action: &str) -> Result<Arc<Item>> {
-    let path = &old.source;
-    let mut restored = None;
-    let mut change = |text: &str| {
-        let new = design::restore(path, text, action)
-            .map_err(|problem| Error::Refused(problem.to_string()))?;
-        restored = Some(design::read(path, new.as_deref().unwrap_or(text)).0);
-        Ok(new)
-    };
-    rewriter.edit(path, limits::MAX_DESIGN_BYTES, IfMissing::Skip, &mut change)?;
-    match restored {
-        Some(Design::Queued(item) | Design::Invalid(item)) if item.key == old.key => {
-            Ok(item.into())
-        }
-        Some(_) => refused(format!(
-            "{path} has another `next_action` now; set that to `{{}}` first, or let it run"
-        )),
-        None => refused(format!("{path} is gone; put it back, then retry")),
+/// Whether archiving has yet to remove this item's text, and would remove a new copy with it.
+fn awaits_archive(history: &History, key: &Key) -> bool {
+    history.job(key).is_some_and(|job| {
+        job.end.is_some() && matches!(job.archive_state, ArchiveState::Pending | ArchiveState::Started)
+    })
+}
+
+/// The event that asks for `item`, and hands on what its last job learned and did.
+fn queued_event(item: &Arc<Item>, last_job: Option<&Job>, note: &str) -> Event {
+    let mut lessons = Vec::new();
+    let mut done = Vec::new();
+    if let Some(job) = last_job {
+        lessons.clone_from(&job.inherited_lessons);
+        lessons.extend(job.results().flat_map(|result| result.report.lessons.clone()));
+        done = recipe::done_files(job);
     }
+
+    Event::Queued { item: Arc::clone(item), note: note.to_owned(), lessons, done }
 }

@@ -1,4 +1,4 @@
-//! Draws the conclusions from attempts that have ended, for whichever process comes by.
+//! Records what follows from attempts that have ended. Any process may do this.
 
 use std::collections::HashSet;
 
@@ -11,48 +11,42 @@ use crate::schedule::conclude;
 use crate::sys::process;
 use crate::worker;
 
-/// Records as lost the attempts whose supervisor is gone, once nothing of theirs is still running.
+/// Kills what is left of the attempts whose supervisor is gone, and records them as lost.
 pub fn record_lost_attempts(project: &Project, ledger: &mut Ledger) -> Result<()> {
-    let state = project.state_dir();
-    ledger.transact(|history| {
-        let lost = claim::abandoned(&state, history);
-        for (_, task, attempt) in history
-            .running()
-            .filter(|(job, task, _)| lost.contains(&(job.item.key.clone(), (*task).clone())))
-        {
+    let mut ledger = ledger.lock()?;
+    let lost = claim::abandoned(&project.state_dir(), ledger.history());
+
+    for (job, task, attempt) in ledger.history().running() {
+        if lost.iter().any(|(key, id)| *key == job.item.key && id == task) {
             tracing::debug!(task, "its supervisor is gone");
-            process::kill_by_env(
-                worker::CLAIM_VARIABLE,
-                &worker::claim_marker(&attempt.start.supervisor),
-            );
+            let marker = worker::claim_marker(&attempt.start.supervisor);
+            process::kill_by_env(worker::CLAIM_VARIABLE, &marker);
         }
-        lost.iter()
-            .for_each(|(key, task)| claim::discard(&state, key, task));
-        Ok(lost
-            .into_iter()
-            .map(|(key, task)| Event::Ended {
-                key,
-                task,
-                result: Box::new(Verdict::Lost.into()),
-            })
-            .collect())
-    })
+    }
+
+    let mut events = Vec::new();
+    for (key, task) in lost {
+        claim::remove_abandoned(&ledger, &key, &task);
+        events.push(Event::Ended { key, task, result: Box::new(Verdict::Lost.into()) });
+    }
+    ledger.append(&events)
 }
 
-/// Pauses workers that keep failing, and finishes the jobs that are over, among `only` if that is given.
-pub fn finish_jobs(
-    project: &Project,
-    ledger: &mut Ledger,
-    only: Option<&HashSet<Key>>,
-) -> Result<()> {
-    let due = |history: &History| {
-        // A pause can excuse a failure, so it comes first.
-        Some(conclude::circuit_breaker_events(history))
-            .filter(|trips| !trips.is_empty())
-            .unwrap_or_else(|| conclude::finished_events(history, &project.config, only))
-    };
-    while !due(ledger.history()).is_empty() {
-        ledger.transact(|history| Ok(due(history)))?;
+/// Pauses workers that keep failing, and finishes the jobs that are over.
+///
+/// With `only`, no other item's job is considered.
+pub fn finish_jobs(project: &Project, ledger: &mut Ledger, only: Option<&HashSet<Key>>) -> Result<()> {
+    while !next_events(project, ledger.history(), only).is_empty() {
+        ledger.transact(|history| Ok(next_events(project, history, only)))?;
     }
     Ok(())
+}
+
+fn next_events(project: &Project, history: &History, only: Option<&HashSet<Key>>) -> Vec<Event> {
+    // A pause can excuse a failure, so it comes first.
+    let pauses = conclude::circuit_breaker_events(history);
+    if !pauses.is_empty() {
+        return pauses;
+    }
+    conclude::finished_events(history, &project.config, only)
 }

@@ -1,65 +1,73 @@
-//! What a person can ask for, by a command, a tick or a tool. Each is carried out once, and returns its receipt.
+//! Every command and query that fbatch offers, with typed arguments and results.
 //!
-//! Those that are given [`Records`] need its turn.
+//! The command line, the MCP server and the summary's checkboxes all go through this module, and
+//! none of them writes to the ledger itself. A command takes the locks that it needs, and returns a
+//! receipt whose `Display` is a sentence for the user. A query writes nothing.
+//!
+//! An argument called `name` is an item's id, a unique start of one, or a slug.
 
 mod answer;
 mod cancel;
 mod decide;
 pub mod detach;
+mod dismiss;
 mod enqueue;
-pub mod event_feed;
+mod error;
 pub mod finalize;
-pub mod shell_guard;
-pub mod wait;
+pub mod follow;
+mod init;
+mod pause;
+mod promote;
+mod query;
+mod shell_guard;
+mod stop;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod tick;
 
-pub use self::answer::{answer, compose_answer, one_question, questions_named};
-pub use self::cancel::{cancel, signal_attempts};
-pub use self::decide::{decide, dismiss, promote};
-pub use self::enqueue::{add, retry};
-use crate::base::error::{Error, Result};
-use crate::model::stored::Event;
-use crate::publish::Publisher;
-use crate::report::checkboxes::CheckboxAction;
+pub use self::answer::{Answer, answer, answer_question, open_questions, option_by_number};
+pub use self::cancel::cancel;
+pub use self::decide::{Choice, DecisionRequest, decide, decide_branch};
+pub use self::enqueue::{Added, add, new_entry, retry};
+pub use self::error::{OpsError, OpsResult};
+pub use self::init::{InitOptions, Initialized, create_demo, init};
+pub use self::pause::{Scope, pause, resume};
+pub use self::promote::{PromotableLesson, promotable_lessons, promote};
+pub use self::query::{LiveStatus, has_live_runner, list, live_status, read_report, select_runnable, show, status};
+pub use self::shell_guard::{Requester, worker_for_client};
+pub use self::stop::{StopMode, signal_attempts, stop, stop_attempts};
+pub use self::summary::{save_summary_html, summary_html, summary_markdown};
+pub use self::tick::{TickOutcome, apply_tick};
 
-/// Carries out a ticked box. `typed` is the text beside it.
-pub fn carry_out(records: &mut Publisher, action: &CheckboxAction, typed: &str) -> Result<String> {
-    match action {
-        CheckboxAction::Answer { question, option } => {
-            answer(records, question, &answer::joined(option.as_ref(), typed))
-        }
-        CheckboxAction::Decide {
-            key,
-            job_number: round,
-            branch,
-            accept,
-        } => decide(records, key, *round, branch, *accept).map(|(receipt, _)| receipt),
-        CheckboxAction::Retry(key) => retry(records, key, typed).map(|(receipt, _)| receipt),
-        CheckboxAction::Dismiss {
-            key,
-            job_number: round,
-        } => dismiss(records, key, *round),
-        CheckboxAction::Promote(lesson) => promote(records, lesson),
-        CheckboxAction::Resume(worker) => {
-            let resumed = Event::Resumed {
-                worker: Some(worker.clone()),
-                timed: true,
-            };
-            receipt(
-                records,
-                vec![resumed],
-                format!("Resumed the worker {worker}"),
-            )
-        }
-    }
+use std::fmt::Display;
+
+use crate::model::project::Project;
+use crate::model::history::{History, Job};
+use crate::model::stored::{Event, Key};
+use crate::publish::{LockedRecords, Publisher};
+
+/// Makes a change under the records lock, and then brings the user's files up to date.
+fn change_and_publish<T>(
+    project: &Project,
+    change: impl FnOnce(&mut LockedRecords) -> OpsResult<T>,
+) -> OpsResult<T> {
+    let publisher = Publisher::open(project)?;
+    let mut records = publisher.lock()?;
+    let receipt = change(&mut records)?;
+    records.publish();
+    Ok(receipt)
 }
 
-/// Records `events` with the words that tell of them.
-fn receipt(records: &mut Publisher, mut events: Vec<Event>, text: String) -> Result<String> {
-    events.push(Event::ActionLog { text: text.clone() });
-    records.ledger.record(events)?;
-    Ok(text)
+/// The event that shows a receipt in the summary.
+fn action_log(receipt: &impl Display) -> Event {
+    Event::ActionLog { text: receipt.to_string() }
 }
 
-fn refused<T>(words: String) -> Result<T> {
-    Err(Error::Refused(words))
+/// Finds one of an item's jobs by its number.
+fn find_job<'a>(history: &'a History, key: &Key, job_number: u32) -> OpsResult<&'a Job> {
+    history
+        .jobs()
+        .find(|job| job.item.key == *key && job.number == job_number)
+        .ok_or_else(|| OpsError::NothingToDecide(key.clone()))
 }

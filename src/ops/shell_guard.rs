@@ -1,78 +1,87 @@
-//! No word from a client reaches a `shell` worker, unless `mcp.allow_shell` is set.
+//! Keeps a client's text from reaching a `shell` worker, unless `mcp.allow_shell` is set.
 
-use crate::base::error::{Error, Result};
-use crate::model::config::{self, Config};
+use super::{OpsError, OpsResult};
+use crate::model::config::Config;
 use crate::model::history::History;
 use crate::model::project::Project;
-use crate::model::stored::Kind;
-use crate::source::inbox::{self, NewEntry};
+use crate::model::stored::Item;
 
-/// The worker that a client's entry is for. It is written into the entry, so that a later change of the default, or a
-/// runner with a default of its own, cannot send the entry elsewhere.
-pub fn worker(project: &Project, named: Option<String>) -> Result<String> {
-    let unnamed = || {
-        Error::Usage(format!(
-            "there is no default worker; name one: {}",
-            project.help_for_unknown_worker("")
-        ))
-    };
-    named
-        .or(project.config.default_worker().map(str::to_owned))
-        .ok_or_else(unnamed)
+/// Who supplies the text of an entry or an answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Requester {
+    /// The user, who could run any command anyway.
+    User,
+    /// An MCP client, whose text must not be run as a script.
+    Client,
 }
 
-/// Judges the entry as a runner will read it, not as the client described it.
-pub fn entry(project: &Project, draft: &NewEntry) -> Result<()> {
-    let (_, item) = inbox::append("", draft, &project.config).map_err(Error::Usage)?;
+/// The worker to write into a client's entry: the one that it named, or else the default.
+///
+/// Naming it keeps a later change of the default, or a runner with a default of its own, from
+/// sending the entry elsewhere.
+pub fn worker_for_client(project: &Project, named: Option<String>) -> OpsResult<String> {
+    named
+        .or_else(|| project.config.default_worker().map(str::to_owned))
+        .ok_or_else(|| OpsError::NoDefaultWorker { help: project.help_for_unknown_worker("") })
+}
+
+/// Checks an entry as a runner will read it, which may differ from how the client described it.
+pub(super) fn check_entry(project: &Project, item: &Item, requester: Requester) -> OpsResult<()> {
+    if requester == Requester::User {
+        return Ok(());
+    }
+
     let name = item.options.worker.as_deref().unwrap_or_default();
     if !project.config.workers.contains_key(name) {
-        return Err(Error::Usage(format!(
-            "there is no worker `{name}`; {}",
-            project.help_for_unknown_worker(name)
-        )));
+        return Err(OpsError::UnknownWorker { name: name.to_owned(), help: project.help_for_unknown_worker(name) });
     }
-    reach(&project.config, name)
+    check_worker_and_fallbacks(&project.config, name)
 }
 
-/// An answer goes to every item that has asked the question, so all of them must be open to the client.
-pub fn answer(project: &Project, history: &History, question: &str) -> Result<()> {
-    for job in history
-        .active()
-        .filter(|job| job.open_questions().any(|open| open.id() == question))
-    {
-        // A runner may have had another default than the file's.
-        if let Some(attempt) = job
-            .attempts()
-            .find(|attempt| attempt.start.kind == Kind::Shell)
-        {
-            shell(&project.config, &attempt.start.worker)?;
+/// Checks every job that has asked the question, since the answer goes to all of them.
+pub(super) fn check_answer(project: &Project, history: &History, question_id: &str, requester: Requester) -> OpsResult<()> {
+    if requester == Requester::User {
+        return Ok(());
+    }
+
+    let config = &project.config;
+    for job in history.active() {
+        if job.open_questions().all(|question| question.id() != question_id) {
+            continue;
         }
-        let ran = job.attempts().map(|attempt| attempt.start.worker.as_str());
-        ran.chain(project.worker_of(&job.item))
-            .try_for_each(|name| reach(&project.config, name))?;
+
+        // The runner may have had other workers than the file has now.
+        for attempt in job.attempts() {
+            if attempt.start.kind.capabilities().runs_item_text() {
+                check_shell_is_allowed(config, &attempt.start.worker)?;
+            }
+            check_worker_and_fallbacks(config, &attempt.start.worker)?;
+        }
+        if let Some(name) = project.worker_of(&job.item) {
+            check_worker_and_fallbacks(config, name)?;
+        }
     }
     Ok(())
 }
 
-/// Refuses a worker that is a shell, or falls back to one.
-fn reach(config: &Config, name: &str) -> Result<()> {
-    let fallback = |(_, worker): &(_, &config::Worker)| {
-        config.workers.get_key_value(worker.fallback.as_ref()?)
-    };
-    let mut chain = std::iter::successors(config.workers.get_key_value(name), fallback)
-        .take(config.workers.len());
-    chain
-        .find(|(_, worker)| worker.kind == Kind::Shell)
-        .map_or(Ok(()), |(name, _)| shell(config, name))
+fn check_worker_and_fallbacks(config: &Config, first: &str) -> OpsResult<()> {
+    let mut next = config.workers.get_key_value(first);
+
+    // The bound ends a cycle of fallbacks.
+    for _ in 0..config.workers.len() {
+        let Some((name, worker)) = next else { break };
+        if worker.kind.capabilities().runs_item_text() {
+            return check_shell_is_allowed(config, name);
+        }
+        next = worker.fallback.as_ref().and_then(|fallback| config.workers.get_key_value(fallback));
+    }
+    Ok(())
 }
 
-fn shell(config: &Config, name: &str) -> Result<()> {
+fn check_shell_is_allowed(config: &Config, worker: &str) -> OpsResult<()> {
     if config.mcp.allow_shell {
-        return Ok(());
+        Ok(())
+    } else {
+        Err(OpsError::ShellNotAllowed { worker: worker.to_owned() })
     }
-    Err(Error::Refused(format!(
-        "this could reach the shell worker `{name}`, which is closed to MCP clients; use another worker, or ask the \
-         user, who can set `allow_shell = true` under [mcp] in {}",
-        config::FILE_NAME
-    )))
 }

@@ -1,266 +1,161 @@
-//! Commits fbatch's own files. A commit that cannot be made fails nothing: it stays owed, and the summary says why.
+//! Commits fbatch's own files.
+//!
+//! A commit that cannot be made fails nothing: it stays pending, and the summary says why. Hooks
+//! may take any time, so git runs without the records lock and without the ledger borrowed.
 
 use std::collections::BTreeSet;
 
-use super::{COMMIT_LOCK, Publisher};
+use super::{PageInputs, Publisher, commit_request};
 use crate::base::error::Result;
+use crate::base::secrets::Secrets;
 use crate::base::text;
-use crate::fs::fingerprint;
-use crate::fs::lock::FileLock;
-use crate::git::{CommitOutcome, CommitRequest};
-use crate::model::history::{ArchiveState, History, Job};
+use crate::git::{CommitLock, CommitOutcome, Committer};
+use crate::model::history::History;
 use crate::model::project::Project;
-use crate::model::stored::{Event, FileEdit, State};
-use crate::schedule::Queue;
+use crate::model::stored::Event;
 use crate::sys::crash;
 
-const NAMED_IN_BODY: usize = 50;
+const MAX_ERROR_CHARS: usize = 2000;
+const MAX_IGNORED_NAMED: usize = 6;
 
-/// How much a commit is wanted.
+/// When a commit is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Urge {
+pub enum CommitMode {
     /// If work has finished or a decision was made, and no other process is committing.
-    Owed,
-    /// A runner is leaving: changed pages are reason enough, and it waits its turn.
-    Last,
+    IfPending,
+    /// As a runner exits: changed pages are reason enough, and it waits for the commit lock.
+    Final,
 }
 
-impl Publisher {
-    /// Commits, and keeps the summary true about that. Returns whether a commit is still owed.
-    pub fn commit_with_pages(
-        &mut self,
-        queue: &Queue,
-        live: bool,
-        troubles: &[String],
-        urge: Urge,
-    ) -> Result<bool> {
-        // The page that says "not committed" gets committed too, so the page that follows it needs a second commit.
-        let told = |history: &History| {
-            (
-                history.commits.error.clone(),
-                history.run.as_ref().map_or(0, |run| run.notices.len()),
-            )
-        };
-        for again in [false, true] {
-            let before = told(self.ledger.history());
-            self.commit(urge, again)?;
-            let after = told(self.ledger.history());
-            if after == before {
-                break;
-            }
-            let _turn = self.lock()?;
-            self.write_pages(queue, live, troubles)?;
-            if after.0.is_some() {
-                break;
-            }
-        }
-        let commits = &self.ledger.history().commits;
-        Ok(commits.pending.is_some() || commits.error.is_some())
-    }
+/// Commits the results, and keeps the summary true about that. Returns whether a commit was made.
+pub fn commit_results(publisher: &Publisher, inputs: &PageInputs, mode: CommitMode) -> Result<bool> {
+    let mut made_commit = false;
 
-    /// Lets git pack what the commits have left. Call it when no attempt runs, since git locks their branches to pack them.
-    pub fn maintain(&mut self) -> Result<()> {
-        if !self.unmaintained {
-            return Ok(());
+    // A commit that ends an error still holds the page that reports it, so a second one follows.
+    for is_follow_up in [false, true] {
+        let before = ShownStatus::of(publisher.ledger().history());
+        let pages_need_commit =
+            (is_follow_up || mode == CommitMode::Final) && publisher.pages().has_uncommitted_pages();
+        if pages_need_commit || is_commit_pending(publisher.ledger().history()) {
+            made_commit |= commit_once(publisher, mode)?;
         }
-        let Some(_turn) = FileLock::try_take(&self.project.state_dir(), COMMIT_LOCK)? else {
-            return Ok(());
-        };
-        self.unmaintained = false;
-        self.repo()?.map_or(Ok(()), |repo| repo.maintain())
-    }
 
-    fn commit(&mut self, urge: Urge, again: bool) -> Result<()> {
-        let commits = &self.ledger.history().commits;
-        let for_pages = self.pages_changed && (again || urge == Urge::Last);
-        if commits.pending.is_none() && commits.error.is_none() && !for_pages {
-            return Ok(());
+        let after = ShownStatus::of(publisher.ledger().history());
+        if after == before {
+            break;
         }
-        let state = self.project.state_dir();
-        let turn = if urge == Urge::Last {
-            Some(FileLock::wait(&state, COMMIT_LOCK)?)
-        } else {
-            FileLock::try_take(&state, COMMIT_LOCK)?
-        };
-        let Some(_turn) = turn else { return Ok(()) };
-        let history = self.ledger.history();
-        let mut events = Vec::new();
-        let through = history.position;
-        let committed = match self.repo() {
-            _ if !self.project.config.git.commit => CommitOutcome::Unchanged {
-                ignored: Vec::new(),
-            },
-            Ok(Some(repo)) => repo.commit(&request(&self.project, history)),
-            Ok(None) => CommitOutcome::Unchanged {
-                ignored: Vec::new(),
-            },
-            Err(error) => CommitOutcome::Failed(error.to_string()),
-        };
-        crash::point("committed");
-        self.unmaintained |= matches!(committed, CommitOutcome::Done { .. });
-        match committed {
-            CommitOutcome::Done { ignored, .. } | CommitOutcome::Unchanged { ignored } => {
-                let notice = ignored_notice(&self.project, &ignored);
-                let told = |text: &String| {
-                    history
-                        .run
-                        .iter()
-                        .flat_map(|run| &run.notices)
-                        .any(|(_, known)| known == text)
-                };
-                events.extend(
-                    notice
-                        .filter(|text| history.run.is_some() && !told(text))
-                        .map(|text| Event::Notice { text }),
-                );
-                events.push(Event::Committed { through });
-                self.pages_changed = false;
-            }
-            CommitOutcome::Deferred(reason) | CommitOutcome::Failed(reason) => {
-                let reason = text::truncate(
-                    &crate::base::secrets::Secrets::from_environment().mask(&reason),
-                    2000,
-                );
-                // A hook's output may differ each time, and is still the same news.
-                let first_line = |reason: &str| reason.lines().next().map(str::to_owned);
-                if history.commits.error.as_deref().and_then(first_line) != first_line(&reason) {
-                    events.push(Event::Uncommitted { reason });
-                }
-            }
+        publisher.lock()?.write_pages(inputs)?;
+        if after.error.is_some() {
+            break;
         }
-        self.ledger.transact(|_| Ok(events))
     }
+    Ok(made_commit)
+}
+
+/// Whether the ledger holds results that have not been committed.
+pub fn is_commit_pending(history: &History) -> bool {
+    history.commits.pending.is_some() || history.commits.error.is_some()
+}
+
+/// Lets git pack what the commits have left. Returns false if another process is committing.
+///
+/// Git locks branches to pack them, which would get in the way of a running attempt.
+pub fn run_git_maintenance(publisher: &Publisher) -> Result<bool> {
+    let Some(lock) = CommitLock::try_acquire(&publisher.project().state_dir())? else {
+        return Ok(false);
+    };
+    if let Some(repo) = publisher.repo()? {
+        Committer::new(&repo, &lock).run_maintenance()?;
+    }
+    Ok(true)
+}
+
+/// The parts of the summary that a commit can change.
+#[derive(PartialEq)]
+struct ShownStatus {
+    error: Option<String>,
+    notices: usize,
+}
+
+impl ShownStatus {
+    fn of(history: &History) -> Self {
+        Self {
+            error: history.commits.error.clone(),
+            notices: history.run.as_ref().map_or(0, |run| run.notices.len()),
+        }
+    }
+}
+
+/// Tries to commit, and records how it went. Returns whether a commit was made.
+fn commit_once(publisher: &Publisher, mode: CommitMode) -> Result<bool> {
+    let project = publisher.project();
+    let lock = match mode {
+        CommitMode::IfPending => CommitLock::try_acquire(&project.state_dir())?,
+        CommitMode::Final => Some(CommitLock::acquire(&project.state_dir())?),
+    };
+    let Some(lock) = lock else {
+        return Ok(false);
+    };
+
+    // Archiving may go on meanwhile. What it adds after this position stays pending.
+    let through = publisher.ledger().history().position;
+    // If this commit fails, the recorded error keeps another one pending.
+    publisher.pages().mark_committed();
+    let outcome = run_commit(publisher, &lock).unwrap_or_else(|error| CommitOutcome::Failed(error.to_string()));
+    crash::point("committed");
+
+    let made_commit = matches!(outcome, CommitOutcome::Done { .. });
+    publisher.ledger().transact(|history| Ok(outcome_events(project, history, outcome, through)))?;
+    Ok(made_commit)
+}
+
+fn run_commit(publisher: &Publisher, lock: &CommitLock) -> Result<CommitOutcome> {
+    let project = publisher.project();
+    if project.config.git.commit
+        && let Some(repo) = publisher.repo()?
+    {
+        let request = commit_request::build(project, publisher.ledger().history())?;
+        return Ok(Committer::new(&repo, lock).commit(&request));
+    }
+    Ok(CommitOutcome::Unchanged { ignored: Vec::new() })
+}
+
+/// The events that record a commit of all that the ledger held up to the position `through`.
+fn outcome_events(project: &Project, history: &History, outcome: CommitOutcome, through: u64) -> Vec<Event> {
+    let mut events = Vec::new();
+    match outcome {
+        CommitOutcome::Done { ignored, .. } | CommitOutcome::Unchanged { ignored } => {
+            if let Some(run) = &history.run
+                && let Some(text) = ignored_notice(project, &ignored)
+                && run.notices.iter().all(|(_, known)| *known != text)
+            {
+                events.push(Event::Notice { text });
+            }
+            events.push(Event::Committed { through });
+        }
+        CommitOutcome::Deferred(reason) | CommitOutcome::Failed(reason) => {
+            let reason = text::truncate(&Secrets::from_environment().mask(&reason), MAX_ERROR_CHARS);
+            // A hook's output may differ each time although the error is the same.
+            let known = history.commits.error.as_deref().unwrap_or_default();
+            if known.lines().next() != reason.lines().next() {
+                events.push(Event::Uncommitted { reason });
+            }
+        }
+    }
+    events
 }
 
 fn ignored_notice(project: &Project, ignored: &[String]) -> Option<String> {
-    let runs = project.inbox_sibling("runs/");
-    let names: BTreeSet<_> = ignored
-        .iter()
-        .map(|path| {
-            if path.starts_with(&runs) {
-                runs.clone()
-            } else {
-                path.clone()
-            }
-        })
-        .collect();
-    (!names.is_empty()).then(|| {
-        format!(
-            "Not committed, because git ignores them: {}",
-            text::list_up_to(names.into_iter(), 6)
-        )
-    })
-}
+    if ignored.is_empty() {
+        return None;
+    }
 
-fn request(project: &Project, history: &History) -> CommitRequest {
-    let jobs: Vec<&Job> = history
-        .jobs()
-        .filter(|job| job.archive_state == ArchiveState::Done && !job.committed)
+    let runs_dir = project.inbox_sibling("runs/");
+    let names: BTreeSet<String> = ignored
+        .iter()
+        .map(|path| if path.starts_with(&runs_dir) { &runs_dir } else { path })
+        .cloned()
         .collect();
-    let mut paths = vec![
-        project.config.inbox.clone(),
-        project.completed_file(),
-        project.failed_file(),
-        project.summary_file(),
-        project.rules_file(),
-    ];
-    let finished_in = jobs
-        .iter()
-        .filter_map(|job| job.end.as_ref())
-        .map(|finish| &finish.run);
-    let runs: BTreeSet<_> = history
-        .run
-        .iter()
-        .chain(&history.previous)
-        .map(|run| &run.id)
-        .chain(finished_in)
-        .collect();
-    for folder in runs.into_iter().map(|run| project.run_dir(run)) {
-        // Its pages, but not the folders of items that are still at work.
-        let entries = std::fs::read_dir(project.path(&folder))
-            .into_iter()
-            .flatten()
-            .flatten();
-        let files = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
-        let names = files
-            .filter_map(|entry| entry.file_name().into_string().ok())
-            .filter(|name| !name.starts_with('.'));
-        paths.extend(names.map(|name| format!("{folder}/{name}")));
-    }
-    paths.extend(
-        jobs.iter()
-            .filter_map(|job| job.setup.as_ref())
-            .map(|place| place.folder.clone()),
-    );
-    let is_unchanged = |edit: &&FileEdit| {
-        fingerprint::of_file(&project.path(&edit.path)).as_ref() == Some(&edit.digest)
-    };
-    let edits = history
-        .commits
-        .edits
-        .iter()
-        .map(|(_, edit)| edit)
-        .filter(is_unchanged);
-    let edited: BTreeSet<_> = edits.map(|edit| edit.path.clone()).collect();
-    let message = match edited.len() {
-        count @ 1.. if jobs.is_empty() => {
-            format!(
-                "fbatch: keep the changes so far to {}\n",
-                text::pluralize(count, "file")
-            )
-        }
-        _ => message(&jobs),
-    };
-    paths.extend(edited);
-    let max_file_bytes = project.config.disk.max_artifact_mb.saturating_mul(1 << 20);
-    CommitRequest {
-        paths,
-        max_file_bytes,
-        message,
-    }
-}
-
-fn message(jobs: &[&Job]) -> String {
-    let ended: Vec<_> = jobs
-        .iter()
-        .filter_map(|job| Some((job.outcome()?.state, text::one_line(&job.item.title))))
-        .collect();
-    let line = |(state, title): &(State, String), most| {
-        format!("{state} \"{}\"", text::truncate(title, most))
-    };
-    match ended.as_slice() {
-        [] => "fbatch: update the summary\n".to_owned(),
-        [only] => format!("fbatch: {}\n", line(only, 52)),
-        several => {
-            let counts = [
-                State::Completed,
-                State::Failed,
-                State::Cancelled,
-                State::Skipped,
-            ]
-            .map(|state| {
-                (
-                    several.iter().filter(|(ended, _)| *ended == state).count(),
-                    state,
-                )
-            });
-            let counts: Vec<_> = counts
-                .iter()
-                .filter(|(n, _)| *n > 0)
-                .map(|(n, state)| format!("{n} {state}"))
-                .collect();
-            let named: String = several
-                .iter()
-                .take(NAMED_IN_BODY)
-                .map(|one| format!("- {}\n", line(one, 100)))
-                .collect();
-            let more = (several.len() > NAMED_IN_BODY)
-                .then(|| format!("- and {} more\n", several.len() - NAMED_IN_BODY));
-            format!(
-                "fbatch: {}\n\n{named}{}",
-                counts.join(", "),
-                more.unwrap_or_default()
-            )
-        }
-    }
+    let names = text::list_up_to(names.into_iter(), MAX_IGNORED_NAMED);
+    Some(format!("Not committed, because git ignores them: {names}"))
 }

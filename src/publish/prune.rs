@@ -1,73 +1,93 @@
-//! Removes what is older than `disk.keep`: logs, idle worktrees and rejected branches. No result is among them.
+//! Removes what is older than `disk.keep`: logs, idle worktrees and rejected branches.
+//!
+//! No result is ever removed.
 
 use std::collections::HashSet;
-use std::fs;
+use std::fs::{self, DirEntry};
 use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::Publisher;
-use crate::base::error::Result;
-use crate::fs::replace;
+use crate::base::error::{IoContext, LogErr, Result};
+use crate::fs::{dir, replace};
+use crate::git::{RejectedBranches, Worktrees};
 use crate::model::assignment::WorkDir;
+use crate::model::history::History;
 
-/// A file that is being written is younger than this.
-const STRANDED: Duration = Duration::from_secs(3600);
+/// A temporary file of this age was left by a crash.
+const STALE_TEMP_AGE: Duration = Duration::from_secs(3600);
 
-impl Publisher {
-    pub fn prune(&mut self) -> Result<()> {
-        let state = self.project.state_dir();
-        let keep = self.project.config.disk.keep.0;
-        for file in older(&state.join(replace::TEMP_DIR), STRANDED) {
-            let _ = fs::remove_file(file.path());
-        }
-        self.ledger.catch_up()?;
-        let history = self.ledger.history();
-        let open = history
-            .active()
-            .filter_map(|job| job.setup.as_ref())
-            .map(|place| place.run.as_str());
-        let in_use: HashSet<&str> = open
-            .chain(history.run.iter().map(|run| run.id.as_str()))
-            .collect();
-        for logs in older(&state.join("logs"), keep).filter(|logs| {
-            !logs
-                .file_name()
-                .to_str()
-                .is_some_and(|run| in_use.contains(run))
-        }) {
-            let _ = fs::remove_dir_all(logs.path());
-        }
-        let Some(repo) = self.repo()? else {
-            return Ok(());
-        };
-        // An attempt may start at any moment, and not be in the ledger yet, unless its job waits for an answer.
-        let awake = history
-            .active()
-            .filter(|job| job.is_running() || job.open_questions().next().is_none());
-        let busy: HashSet<_> = awake
-            .flat_map(|job| job.attempts())
-            .filter_map(|attempt| attempt.start.worktree.as_deref())
-            .collect();
-        for worktree in older(&state.join("worktrees"), keep) {
-            // Closing saves its work on its branch, from which a later attempt makes it again.
-            let branch = format!("fbatch/{}", worktree.file_name().to_string_lossy());
-            if !busy.contains(branch.as_str()) {
-                repo.close_worktree(&WorkDir::worktree_path(&state, &branch), &branch)?;
-            }
-        }
-        repo.prune_rejected(Timestamp::now().checked_sub(keep).unwrap_or(Timestamp::MIN))
+/// Removes the project's stale temporary files and all that has outlived `disk.keep`.
+pub fn prune(publisher: &Publisher) -> Result<()> {
+    let state_dir = publisher.project().state_dir();
+    let keep = publisher.project().config.disk.keep.0;
+
+    for file in entries_older_than(&state_dir.join(replace::TEMP_DIR), STALE_TEMP_AGE)? {
+        dir::remove_file(&file.path()).log_debug();
     }
+
+    let mut ledger = publisher.ledger();
+    ledger.catch_up()?;
+    let runs_in_use = runs_in_use(ledger.history());
+    let branches_in_use = branches_in_use(ledger.history());
+    drop(ledger);
+
+    for logs in entries_older_than(&state_dir.join("logs"), keep)? {
+        if !runs_in_use.contains(&*logs.file_name().to_string_lossy()) {
+            let path = logs.path();
+            fs::remove_dir_all(&path).context("remove", &path).log_debug();
+        }
+    }
+
+    let Some(repo) = publisher.repo()? else {
+        return Ok(());
+    };
+    for worktree in entries_older_than(&state_dir.join("worktrees"), keep)? {
+        let branch = format!("fbatch/{}", worktree.file_name().to_string_lossy());
+        if !branches_in_use.contains(&branch) {
+            // Closing commits its work to its branch, from which a later attempt recreates it.
+            Worktrees::new(&repo).close(&WorkDir::worktree_path(&state_dir, &branch), &branch)?;
+        }
+    }
+
+    let cutoff = Timestamp::now().checked_sub(keep).unwrap_or(Timestamp::MIN);
+    RejectedBranches::new(&repo).prune(cutoff)?;
+    Ok(())
 }
 
-fn older(folder: &Path, age: Duration) -> impl Iterator<Item = fs::DirEntry> {
-    let is_old = move |entry: &fs::DirEntry| {
-        Some(entry.metadata().ok()?.modified().ok()?.elapsed().ok()? > age)
-    };
-    fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(move |entry| is_old(entry) == Some(true))
+/// The latest run, and those in which an unfinished job began.
+fn runs_in_use(history: &History) -> HashSet<String> {
+    history
+        .active()
+        .filter_map(|job| job.setup.as_ref())
+        .map(|setup| &setup.run)
+        .chain(history.run.as_ref().map(|run| &run.id))
+        .cloned()
+        .collect()
+}
+
+/// The branches whose worktree an attempt may be using.
+///
+/// An attempt may start at any moment, before the ledger shows it, unless its job waits for an
+/// answer.
+fn branches_in_use(history: &History) -> HashSet<String> {
+    history
+        .active()
+        .filter(|job| job.is_running() || job.open_questions().next().is_none())
+        .flat_map(|job| job.attempts())
+        .filter_map(|attempt| attempt.start.worktree.clone())
+        .collect()
+}
+
+fn entries_older_than(parent: &Path, min_age: Duration) -> Result<Vec<DirEntry>> {
+    let mut entries = dir::list(parent)?;
+    entries.retain(|entry| age(entry).is_some_and(|age| age > min_age));
+    Ok(entries)
+}
+
+/// The time since an entry was modified. One whose age is unknown is kept.
+fn age(entry: &DirEntry) -> Option<Duration> {
+    entry.metadata().ok()?.modified().ok()?.elapsed().ok()
 }

@@ -1,0 +1,61 @@
+//! Turns a ticked checkbox of the summary into the operation that it stands for.
+
+use std::fmt;
+
+use super::answer::{Answered, record_answer};
+use super::dismiss::{Dismissed, dismiss};
+use super::enqueue::{Retried, retry_locked};
+use super::pause::{Resumed, resume_worker};
+use super::promote::{Promoted, promote_locked};
+use super::{Choice, DecisionRequest, OpsResult, find_job};
+use crate::publish::LockedRecords;
+use crate::report::checkboxes::CheckboxAction;
+
+/// What became of a tick.
+#[derive(Debug)]
+pub enum TickOutcome {
+    Done(Receipt),
+    /// Nothing is done yet. Pass this to [`super::decide_branch`] once the lock is released.
+    NeedsGit(DecisionRequest),
+}
+
+/// The receipt for any operation that is carried out under the records lock.
+#[derive(Debug)]
+pub enum Receipt {
+    Answered(Answered),
+    Retried(Retried),
+    Dismissed(Dismissed),
+    Promoted(Promoted),
+    Resumed(Resumed),
+}
+
+impl fmt::Display for Receipt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Answered(receipt) => receipt.fmt(f),
+            Self::Retried(receipt) => receipt.fmt(f),
+            Self::Dismissed(receipt) => receipt.fmt(f),
+            Self::Promoted(receipt) => receipt.fmt(f),
+            Self::Resumed(receipt) => receipt.fmt(f),
+        }
+    }
+}
+
+/// Carries out a tick that was read under this lock. `typed` is the text beside its checkbox.
+pub fn apply_tick(records: &mut LockedRecords, action: &CheckboxAction, typed: &str) -> OpsResult<TickOutcome> {
+    let receipt = match action {
+        CheckboxAction::Answer { question, option } => {
+            Receipt::Answered(record_answer(records, question, option.as_deref(), typed)?)
+        }
+        CheckboxAction::Retry(key) => Receipt::Retried(retry_locked(records, key, typed)?),
+        CheckboxAction::Dismiss { key, job_number } => Receipt::Dismissed(dismiss(records, key, *job_number)?),
+        CheckboxAction::Promote(lesson) => Receipt::Promoted(promote_locked(records, lesson)?),
+        CheckboxAction::Resume(worker) => Receipt::Resumed(resume_worker(records, worker)?),
+        CheckboxAction::Decide { key, job_number, branch, accept } => {
+            let job = find_job(records.history(), key, *job_number)?;
+            let choice = if *accept { Choice::Accept } else { Choice::Reject };
+            return Ok(TickOutcome::NeedsGit(DecisionRequest::new(job, branch, choice)));
+        }
+    };
+    Ok(TickOutcome::Done(receipt))
+}

@@ -1,0 +1,90 @@
+//! Completes a finished job's directory, before the job is archived.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use super::{Publisher, job_pages};
+use crate::analysis::design_journal;
+use crate::base::error::{IoContext, LogErr, Result};
+use crate::fs::dir;
+use crate::git::Worktrees;
+use crate::model::assignment::WorkDir;
+use crate::model::history::Job;
+use crate::model::layout::METADATA;
+use crate::model::project::Project;
+use crate::model::stored::{JobSetup, Verdict};
+use crate::report::json::detail::Detail;
+use crate::worker;
+
+/// Closes the job's worktrees, and writes its final pages and `metadata.json`.
+pub(super) fn finalize(publisher: &Publisher, job: &Job) -> Result<()> {
+    let Some(setup) = &job.setup else {
+        return Ok(());
+    };
+    let project = publisher.project();
+
+    let branches: BTreeSet<_> = job.attempts().filter_map(|attempt| attempt.start.worktree.as_ref()).collect();
+    for branch in branches {
+        if let Err(error) = close_worktree(publisher, branch) {
+            tracing::warn!("the worktree of {branch} is left in place: {error}");
+        }
+    }
+
+    fail_only_on_unwritable_disk(write_pages(project, job))?;
+
+    // A supervisor that died had no chance to sanitize what its worker wrote.
+    if job.results().any(|result| result.verdict == Verdict::Lost) {
+        let max_file_bytes = project.config.disk.max_artifact_mb.saturating_mul(1 << 20);
+        worker::sanitize_output_dir(&project.path(&setup.folder), max_file_bytes);
+    }
+
+    write_metadata(project, job, setup)
+}
+
+fn close_worktree(publisher: &Publisher, branch: &str) -> Result<()> {
+    if let Some(repo) = publisher.repo()? {
+        let path = WorkDir::worktree_path(&publisher.project().state_dir(), branch);
+        Worktrees::new(&repo).close(&path, branch)?;
+    }
+    Ok(())
+}
+
+fn write_pages(project: &Project, job: &Job) -> Result<()> {
+    job_pages::write_final(project, job)?;
+    design_journal::copy_notebooks(project, job)
+}
+
+fn write_metadata(project: &Project, job: &Job, setup: &JobSetup) -> Result<()> {
+    let job_dir = project.path(&setup.folder);
+    let path = job_dir.join(METADATA);
+    let mut json = serde_json::to_vec_pretty(&Detail::of_finished_job(job)).context("write", &path)?;
+    json.push(b'\n');
+
+    if write_new_file(&path, &json).is_ok() {
+        return Ok(());
+    }
+
+    // The directory is missing, or the name is taken. If it stays taken, the write reports that.
+    dir::create_private(&project.path(&project.run_dir(&setup.run)))?;
+    dir::remove_file(&path).log_debug();
+    let written = fs::create_dir_all(&job_dir).and_then(|()| write_new_file(&path, &json));
+    fail_only_on_unwritable_disk(written.context("write", &path))
+}
+
+/// Writes a file that must not exist yet, so that no link left by a worker is followed.
+fn write_new_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    File::create_new(path)?.write_all(bytes)
+}
+
+/// Logs any error that waiting would not fix, so that one job cannot hold up all archiving.
+fn fail_only_on_unwritable_disk(result: Result<()>) -> Result<()> {
+    match result {
+        Err(error) if !error.is_disk_unwritable() => {
+            tracing::warn!("{error}");
+            Ok(())
+        }
+        result => result,
+    }
+}

@@ -1,0 +1,104 @@
+//! The records lock, and the operations that need it.
+
+use std::sync::{Arc, MutexGuard};
+
+use super::archiver::Archiver;
+use super::{CommitMode, PageInputs, Publisher, commit_results, read_summary};
+use crate::base::error::{Error, Result};
+use crate::fs::lock::FileLock;
+use crate::fs::rewrite::Rewriter;
+use crate::ledger::{Ledger, runner_lock};
+use crate::model::history::History;
+use crate::model::project::Project;
+use crate::project::sources::Sources;
+use crate::report::ticks::{self, Ticks};
+
+const LOCK_FILE: &str = "records.lock";
+
+/// The exclusive right to change a project's archives, sources and pages.
+///
+/// The lock is taken before any other. Every command that changes something waits for it, so its
+/// holder never waits for the commit lock, a merge or a git hook.
+pub struct LockedRecords<'a> {
+    publisher: &'a Publisher,
+    ledger: MutexGuard<'a, Ledger>,
+    _lock: FileLock,
+}
+
+impl<'a> LockedRecords<'a> {
+    pub(super) fn acquire(publisher: &'a Publisher) -> Result<Self> {
+        let lock = FileLock::wait(&publisher.project().state_dir(), LOCK_FILE)?;
+        let mut ledger = publisher.ledger();
+        ledger.catch_up()?;
+
+        Ok(Self { publisher, ledger, _lock: lock })
+    }
+
+    pub fn project(&self) -> &'a Project {
+        self.publisher.project()
+    }
+
+    pub fn history(&self) -> &History {
+        self.ledger.history()
+    }
+
+    pub fn ledger(&mut self) -> &mut Ledger {
+        &mut self.ledger
+    }
+
+    /// The means to edit a file that the user may be saving.
+    pub fn rewriter(&self) -> &'a Rewriter {
+        self.publisher.rewriter()
+    }
+
+    /// Moves finished jobs from their sources to the archives.
+    ///
+    /// A source that cannot be changed holds up only its own jobs. Returns the errors of those.
+    pub fn archive_finished(&mut self) -> Result<Vec<Error>> {
+        Archiver::new(self.publisher, &mut self.ledger).archive_finished()
+    }
+
+    /// Reads the summary's ticks that have not been carried out.
+    pub fn read_ticks(&self) -> Result<Ticks> {
+        let page = read_summary(self.project())?.unwrap_or_default();
+        Ok(ticks::read_ticks(&page, self.history()))
+    }
+
+    /// Writes the summary and the pages of the run and of its active jobs.
+    pub fn write_pages(&mut self, inputs: &PageInputs) -> Result<()> {
+        let project = self.project();
+        let rewriter = self.rewriter();
+        self.publisher.pages().write(project, rewriter, &mut self.ledger, inputs)
+    }
+
+    /// Publishes what a command has changed, and releases the lock.
+    ///
+    /// The change is in the ledger whatever happens here, so a failure is only logged.
+    pub fn publish(self) {
+        if let Err(error) = self.try_publish() {
+            tracing::warn!("the summary is not up to date: {error}");
+        }
+    }
+
+    fn try_publish(mut self) -> Result<()> {
+        let publisher = self.publisher;
+        let source_errors = self.archive_finished()?;
+
+        // A live runner does the rest itself, and before the first run there is nothing to report.
+        let no_runner = runner_lock::live_runners(&self.project().state_dir()).is_empty();
+        if no_runner && self.history().run.is_some() {
+            let inputs = PageInputs {
+                queue: Arc::new(Sources::read_queue(self.project(), self.history())?),
+                has_live_runner: false,
+                errors: source_errors.iter().map(Error::to_string).collect(),
+                user_is_ticking: false,
+            };
+            self.write_pages(&inputs)?;
+            drop(self);
+            commit_results(publisher, &inputs, CommitMode::IfPending)?;
+        }
+
+        publisher.recover_rewrites()?;
+        Ok(())
+    }
+}

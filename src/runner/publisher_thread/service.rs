@@ -1,0 +1,360 @@
+//! The publisher thread's loop.
+//!
+//! It backs off in proportion to its work, so a lone item is published at once and a flood is
+//! published in batches.
+
+use std::cell::LazyCell;
+use std::mem;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::Startup;
+use super::git_thread::{GitResult, GitTask, GitThread};
+use super::mailbox::{Mailbox, PublishRequest, RequestKind};
+use super::tick_queue::{PendingDecision, TickQueue};
+use crate::base::error::{Error, Result};
+use crate::model::history::History;
+use crate::notification::{Notifier, RunStatus};
+use crate::publish::{self, CommitMode, PageInputs, Publisher};
+use crate::report::View;
+use crate::runner::progress_log;
+use crate::schedule::{Queue, ScheduleContext};
+use crate::terminal::live;
+
+/// After a piece of work, the next of its kind waits this many times as long as it took.
+const BACKOFF_FACTOR: u32 = 8;
+const MAX_PUBLISH_BACKOFF: Duration = Duration::from_secs(2);
+/// While jobs keep ending, they share commits this far apart.
+const COMMIT_INTERVAL: Duration = Duration::from_secs(5);
+/// The first wait after a failure. It doubles each time.
+const MIN_RETRY_DELAY: Duration = Duration::from_secs(1);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(60);
+const PRUNE_INTERVAL: Duration = Duration::from_secs(6 * 3600);
+/// How long git work runs alone before publishing goes on beside it. Most is done by then, and a
+/// commit has at least read its files, so it does not catch an entry halfway to the archive.
+const GIT_HEAD_START: Duration = Duration::from_millis(500);
+
+/// Answers the requests in a [`Mailbox`].
+pub struct Service {
+    publisher: Publisher,
+    mailbox: Arc<Mailbox>,
+    ticks: TickQueue,
+    git: Option<GitThread>,
+    timers: Timers,
+    /// A commit has been made since git last had the chance to pack.
+    needs_maintenance: bool,
+    /// Why some sources could not be changed in the last pass.
+    source_errors: Vec<String>,
+    logged_error: Option<String>,
+    notifier: Notifier,
+    /// What the last pages said. It is sent after their commit, which a command may then push.
+    unsent_status: Option<RunStatus>,
+}
+
+/// When each kind of work may next be done.
+struct Timers {
+    publish_after: Instant,
+    commit_after: Instant,
+    prune_after: Instant,
+    /// When to make a pass without being asked.
+    wakeup: Option<Instant>,
+    retry_delay: Duration,
+}
+
+impl Timers {
+    fn new(now: Instant) -> Self {
+        Self { publish_after: now, commit_after: now, prune_after: now, wakeup: None, retry_delay: MIN_RETRY_DELAY }
+    }
+
+    fn wake_at(&mut self, time: Instant) {
+        self.wakeup = Some(self.wakeup.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    fn wake_in(&mut self, delay: Duration) {
+        if let Some(time) = Instant::now().checked_add(delay) {
+            self.wake_at(time);
+        }
+    }
+}
+
+/// What was done under the records lock, and what is left for git.
+struct FileUpdate {
+    inputs: PageInputs,
+    decisions: Vec<PendingDecision>,
+    /// A page that cannot be written holds up neither the commit nor the notifications.
+    pages_result: Result<()>,
+}
+
+impl Service {
+    pub fn new(publisher: Publisher, mailbox: Arc<Mailbox>) -> Self {
+        Self {
+            publisher,
+            mailbox,
+            ticks: TickQueue::default(),
+            git: None,
+            timers: Timers::new(Instant::now()),
+            needs_maintenance: false,
+            source_errors: Vec::new(),
+            logged_error: None,
+            notifier: Notifier::default(),
+            unsent_status: None,
+        }
+    }
+
+    /// Does what must be done before the runner first reads the sources.
+    pub fn prepare(&mut self, startup: Startup) {
+        let result = self.try_prepare(startup);
+        self.log_new_error(result.err());
+    }
+
+    fn try_prepare(&mut self, startup: Startup) -> Result<()> {
+        // A crash may have left some of the user's text in a displaced file.
+        self.publisher.recover_rewrites()?;
+        if startup == Startup::BesidePeers {
+            return Ok(());
+        }
+
+        loop {
+            let decisions = self.ticks.apply(&mut self.publisher.lock()?, Duration::ZERO)?;
+            if decisions.is_empty() {
+                return Ok(());
+            }
+            self.run_git(GitTask::Decide(decisions), Duration::MAX)?;
+        }
+    }
+
+    /// Answers requests until the final one, and returns its result.
+    pub fn serve(&mut self) -> Result<()> {
+        loop {
+            let mut request = self.mailbox.next_request(self.timers.publish_after, self.timers.wakeup.take());
+            self.publisher.set_project(Arc::clone(&request.project));
+            self.publisher.ledger().share_jobs(mem::take(&mut request.finished_jobs));
+
+            // Git work that outlasted an earlier pass must not hold up this one by failing.
+            let timeout = if request.kind == RequestKind::Routine { Duration::ZERO } else { Duration::MAX };
+            let git_result = self.collect_git(timeout);
+            let result = self.publish(&request).and(git_result);
+            self.send_notifications();
+
+            if request.kind == RequestKind::Final {
+                result?;
+                return self.source_errors.first().map_or(Ok(()), |error| Err(Error::refused(error)));
+            }
+
+            let succeeded = result.is_ok() && self.source_errors.is_empty();
+            self.log_new_error(result.err());
+            self.plan_retry(succeeded);
+            if request.kind == RequestKind::Flush {
+                self.mailbox.answer_flush(succeeded);
+            }
+        }
+    }
+
+    pub fn into_notifier(self) -> Notifier {
+        self.notifier
+    }
+
+    /// Makes one pass: the files first, and then whatever git work is due.
+    fn publish(&mut self, request: &PublishRequest) -> Result<()> {
+        let git_timeout = if request.kind == RequestKind::Routine { GIT_HEAD_START } else { Duration::MAX };
+
+        let mut update = self.update_files(request)?;
+        while !update.decisions.is_empty() && self.git.is_none() {
+            self.run_git(GitTask::Decide(mem::take(&mut update.decisions)), git_timeout)?;
+            if self.git.is_none() {
+                update = self.update_files(request)?;
+            }
+        }
+
+        if let Some(delay) = self.publisher.recover_rewrites()? {
+            self.timers.wake_in(delay);
+        }
+        match request.kind {
+            RequestKind::Routine => self.commit_if_due(update.inputs)?,
+            RequestKind::Flush => {}
+            RequestKind::Final => self.run_git(GitTask::Commit(update.inputs, CommitMode::Final), git_timeout)?,
+        }
+        self.clean_up(request.kind, git_timeout)?;
+        update.pages_result
+    }
+
+    /// Archives, carries out ticks and writes the pages, all under the records lock.
+    fn update_files(&mut self, request: &PublishRequest) -> Result<FileUpdate> {
+        let mut records = self.publisher.lock()?;
+        let start = Instant::now();
+
+        let archive_result = records.archive_finished();
+        self.source_errors = archive_result.iter().flatten().map(Error::to_string).collect();
+
+        let mut decisions = Vec::new();
+        if request.kind != RequestKind::Final {
+            let settle = request.project.config.settle.0;
+            decisions = self.ticks.apply(&mut records, settle)?;
+            if let Some(since) = self.ticks.unsettled_since() {
+                self.timers.wake_in(settle.saturating_sub(since.elapsed()));
+            }
+        }
+
+        let mut errors = self.source_errors.clone();
+        errors.extend(self.ticks.errors());
+        errors.extend(request.blocking_error.clone());
+        errors.extend(archive_result.as_ref().err().map(Error::to_string));
+        let mut inputs = PageInputs {
+            queue: Arc::clone(&request.queue),
+            has_live_runner: request.kind != RequestKind::Final,
+            errors,
+            user_is_ticking: self.ticks.unsettled_since().is_some(),
+        };
+
+        let mut pages_result = Ok(());
+        if request.kind != RequestKind::Flush {
+            pages_result = records.write_pages(&inputs);
+            drop(records);
+            inputs.errors.extend(pages_result.as_ref().err().map(Error::to_string));
+            self.update_totals(&inputs);
+        }
+
+        self.timers.publish_after = Instant::now() + (start.elapsed() * BACKOFF_FACTOR).min(MAX_PUBLISH_BACKOFF);
+        archive_result?;
+        Ok(FileUpdate { inputs, decisions, pages_result })
+    }
+
+    /// Passes what the pages say to the live view and the notifications, if there are any.
+    fn update_totals(&mut self, inputs: &PageInputs) {
+        let project = self.publisher.project();
+        let ledger = self.publisher.ledger();
+        let history = ledger.history();
+        let context = ScheduleContext::new(project, history, &inputs.queue, Timestamp::now());
+        let view = LazyCell::new(|| View::current(context, true));
+
+        if live::is_on() {
+            progress_log::show_totals(&view);
+        }
+        if !project.config.notify.is_empty() || self.notifier.is_active() {
+            let mut context = publish::summary_context(project, history);
+            context.errors.clone_from(&inputs.errors);
+            self.unsent_status = Some(RunStatus::new(&view, &context));
+        }
+    }
+
+    fn send_notifications(&mut self) {
+        if !self.git.as_ref().is_some_and(GitThread::is_commit)
+            && let Some(status) = self.unsent_status.take()
+        {
+            self.notifier.update(self.publisher.project(), status);
+        }
+    }
+
+    fn commit_if_due(&mut self, inputs: PageInputs) -> Result<()> {
+        if !self.is_commit_pending() {
+            return Ok(());
+        }
+
+        let is_due = self.timers.commit_after <= Instant::now()
+            || is_last_commit_for_now(self.publisher.ledger().history(), &inputs.queue);
+        if is_due {
+            self.run_git(GitTask::Commit(inputs, CommitMode::IfPending), GIT_HEAD_START)?;
+        }
+
+        // The end of git work brings a pass by itself.
+        if self.git.is_none() && self.is_commit_pending() {
+            self.timers.wake_at(self.timers.commit_after);
+        }
+        Ok(())
+    }
+
+    /// Prunes, lets git pack and indexes the ledger, as far as running work allows.
+    fn clean_up(&mut self, kind: RequestKind, git_timeout: Duration) -> Result<()> {
+        let is_final = kind == RequestKind::Final;
+        if !is_final && self.has_running_attempts() {
+            return Ok(());
+        }
+
+        if self.timers.prune_after <= Instant::now() {
+            self.run_git(GitTask::Prune, git_timeout)?;
+        }
+        if self.needs_maintenance && !self.has_running_attempts() {
+            self.run_git(GitTask::Maintain, git_timeout)?;
+        }
+
+        let mut ledger = self.publisher.ledger();
+        if is_final || ledger.history().active().next().is_none() {
+            ledger.update_index()?;
+        }
+        Ok(())
+    }
+
+    /// Starts `task`, and waits up to `timeout` for it.
+    ///
+    /// If git is busy the task is dropped. The pass that follows that work finds it due again.
+    fn run_git(&mut self, task: GitTask, timeout: Duration) -> Result<()> {
+        if self.git.is_some() {
+            return Ok(());
+        }
+        self.git = Some(GitThread::spawn(task, &self.publisher, &self.mailbox)?);
+        self.collect_git(timeout)
+    }
+
+    /// Takes in the result of the git thread, if there is one and it ends within `timeout`.
+    fn collect_git(&mut self, timeout: Duration) -> Result<()> {
+        let Some(thread) = self.git.take_if(|_| self.mailbox.collect_git_done(timeout)) else {
+            return Ok(());
+        };
+
+        match thread.join() {
+            GitResult::Decided(results) => self.ticks.finish_decisions(results)?,
+            GitResult::Committed { result, duration } => {
+                self.needs_maintenance |= result?;
+                let interval = if self.has_commit_error() { self.timers.retry_delay } else { COMMIT_INTERVAL };
+                // A slow hook must not run all night.
+                self.timers.commit_after = Instant::now() + interval.max(duration * BACKOFF_FACTOR);
+            }
+            GitResult::Pruned => self.timers.prune_after = Instant::now() + PRUNE_INTERVAL,
+            GitResult::Maintained { was_skipped } => self.needs_maintenance = was_skipped,
+        }
+        Ok(())
+    }
+
+    fn plan_retry(&mut self, succeeded: bool) {
+        if !succeeded {
+            self.timers.wake_in(self.timers.retry_delay);
+        }
+        self.timers.retry_delay = if succeeded && !self.has_commit_error() {
+            MIN_RETRY_DELAY
+        } else {
+            (self.timers.retry_delay * 2).min(MAX_RETRY_DELAY)
+        };
+    }
+
+    /// Logs what went wrong in a pass, unless the same went wrong in the one before.
+    fn log_new_error(&mut self, error: Option<Error>) {
+        let message = error.map(|error| error.to_string()).or_else(|| self.source_errors.first().cloned());
+        if let Some(message) = &message
+            && self.logged_error.as_ref() != Some(message)
+        {
+            tracing::error!("{message}");
+        }
+        self.logged_error = message;
+    }
+
+    fn is_commit_pending(&self) -> bool {
+        publish::is_commit_pending(self.publisher.ledger().history())
+    }
+
+    fn has_commit_error(&self) -> bool {
+        self.publisher.ledger().history().commits.error.is_some()
+    }
+
+    fn has_running_attempts(&self) -> bool {
+        self.publisher.ledger().history().running().next().is_some()
+    }
+}
+
+/// Whether no more results are about to come, so that a commit has nothing to wait for.
+fn is_last_commit_for_now(history: &History, queue: &Queue) -> bool {
+    history.commits.error.is_none()
+        && history.active().all(|job| !job.is_running() && !job.tasks.is_empty())
+        && queue.items.iter().all(|item| history.job_count(&item.key) > 0)
+}

@@ -1,0 +1,218 @@
+//! Decides when the summary's ticks are carried out, and in which order.
+//!
+//! The page is the queue: a tick stays on it until the ledger records its effect. This module only
+//! remembers which ticks have settled, and which have failed.
+
+use std::time::{Duration, Instant};
+
+use crate::base::error::Result;
+use crate::ops::{self, DecisionRequest, OpsError, OpsResult, TickOutcome};
+use crate::publish::{LockedRecords, Publisher};
+use crate::report::checkboxes::CheckboxAction;
+use crate::report::ticks::Ticks;
+
+/// An action, and the text that the user typed beside its checkbox.
+type Tick = (CheckboxAction, String);
+
+/// A ticked Accept or Reject, to be carried out without the records lock.
+pub struct PendingDecision {
+    tick: Tick,
+    request: DecisionRequest,
+}
+
+impl PendingDecision {
+    pub fn apply(self, publisher: &Publisher) -> DecisionResult {
+        let result = ops::decide_branch(publisher, &self.request).map(|receipt| tracing::info!("{receipt}"));
+        DecisionResult { tick: self.tick, result }
+    }
+}
+
+/// What came of a [`PendingDecision`], for [`TickQueue::finish_decisions`].
+pub struct DecisionResult {
+    tick: Tick,
+    result: OpsResult<()>,
+}
+
+/// What a runner knows about the ticks on the page.
+#[derive(Default)]
+pub struct TickQueue {
+    /// The ticks that the user may still be changing, and since when they have been as they are.
+    unsettled: Option<(Ticks, Instant)>,
+    /// Ticks that have been left alone for long enough, and are ready to be carried out.
+    settled: Vec<Tick>,
+    /// Each with its error. They are tried again when they change, or after a restart.
+    failed: Vec<(Tick, String)>,
+    logged_warnings: Vec<String>,
+}
+
+impl TickQueue {
+    /// Carries out the ticks that have been unchanged for `settle`, except those that need git.
+    ///
+    /// Those are returned, on every call until they are done. Retries wait for them, since what a
+    /// retry does depends on the decisions about earlier work.
+    pub fn apply(&mut self, records: &mut LockedRecords, settle: Duration) -> Result<Vec<PendingDecision>> {
+        match records.read_ticks() {
+            Ok(ticks) => self.observe(ticks, settle, Instant::now()),
+            Err(error) => {
+                // Writing the pages may set the file aside, so this must not end the pass.
+                self.log_warnings(vec![format!("ticks cannot be read: {error}")]);
+                self.unsettled = None;
+                self.settled.clear();
+            }
+        }
+
+        let mut decisions = Vec::new();
+        for tick in self.settled.clone() {
+            let (action, typed) = &tick;
+            if matches!(action, CheckboxAction::Retry(_)) && !decisions.is_empty() {
+                continue;
+            }
+
+            match ops::apply_tick(records, action, typed) {
+                Ok(TickOutcome::NeedsGit(request)) => decisions.push(PendingDecision { tick, request }),
+                Ok(TickOutcome::Done(receipt)) => {
+                    tracing::info!("{receipt}");
+                    self.finish(tick, Ok(()))?;
+                }
+                Err(error) => self.finish(tick, Err(error))?,
+            }
+        }
+        Ok(decisions)
+    }
+
+    /// Takes note of how the decisions that [`Self::apply`] returned have ended.
+    pub fn finish_decisions(&mut self, results: Vec<DecisionResult>) -> Result<()> {
+        for DecisionResult { tick, result } in results {
+            self.finish(tick, result)?;
+        }
+        Ok(())
+    }
+
+    /// When the ticks last changed, if they have not settled since.
+    pub fn unsettled_since(&self) -> Option<Instant> {
+        self.unsettled.as_ref().map(|(_, since)| *since)
+    }
+
+    /// A line for the summary about each tick that failed.
+    pub fn errors(&self) -> impl Iterator<Item = String> {
+        self.failed.iter().map(|(_, error)| format!("A tick was not carried out: {error}"))
+    }
+
+    /// Compares the page's ticks with the known ones, and notes which have settled.
+    fn observe(&mut self, mut ticks: Ticks, settle: Duration, now: Instant) {
+        self.failed.retain(|(tick, _)| ticks.actions.contains(tick));
+        self.settled.retain(|tick| ticks.actions.contains(tick));
+        ticks.actions.retain(|tick| {
+            !self.settled.contains(tick) && self.failed.iter().all(|(failed, _)| failed != tick)
+        });
+
+        let since = match self.unsettled.take() {
+            Some((known, since)) if known == ticks => since,
+            _ => now,
+        };
+        let has_changes = !ticks.actions.is_empty() || ticks.warnings != self.logged_warnings;
+        if has_changes && now.duration_since(since) < settle {
+            self.unsettled = Some((ticks, since));
+            return;
+        }
+
+        self.log_warnings(ticks.warnings);
+        self.settled.extend(ticks.actions);
+        // A decision must be requested from the history that the page was read against, and every
+        // other tick brings the history up to date.
+        self.settled.sort_by_key(|(action, _)| match action {
+            CheckboxAction::Decide { .. } => 0,
+            CheckboxAction::Retry(_) => 2,
+            _ => 1,
+        });
+    }
+
+    /// Takes a tick off the queue. If the disk is unwritable it stays, and the error is returned.
+    fn finish(&mut self, tick: Tick, result: OpsResult<()>) -> Result<()> {
+        let error = match result {
+            // Another runner saw the same tick.
+            Ok(()) | Err(OpsError::AlreadyDecided { .. }) => None,
+            Err(OpsError::Other(error)) if error.is_disk_unwritable() => return Err(error),
+            Err(error) => Some(error),
+        };
+
+        self.settled.retain(|other| *other != tick);
+        if let Some(error) = error {
+            tracing::warn!("a tick was not carried out: {error}");
+            self.failed.push((tick, error.to_string()));
+        }
+        Ok(())
+    }
+
+    /// Logs those of `warnings` that are new.
+    fn log_warnings(&mut self, warnings: Vec<String>) {
+        for warning in &warnings {
+            if !self.logged_warnings.contains(warning) {
+                tracing::warn!("{warning}");
+            }
+        }
+        self.logged_warnings = warnings;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::stored::Key;
+
+    const SETTLE: Duration = Duration::from_secs(30);
+
+    fn promote(lesson: &str) -> Tick {
+        (CheckboxAction::Promote(lesson.to_owned()), String::new())
+    }
+
+    fn retry() -> Tick {
+        (CheckboxAction::Retry(Key::of_design("a.md", "")), String::new())
+    }
+
+    fn page(ticks: &[Tick]) -> Ticks {
+        Ticks { actions: ticks.to_vec(), warnings: Vec::new() }
+    }
+
+    #[test]
+    fn a_new_tick_makes_the_unsettled_ones_wait_again() {
+        let start = Instant::now();
+        let both = [promote("a"), promote("b")];
+        let mut queue = TickQueue::default();
+
+        queue.observe(page(&both[..1]), SETTLE, start);
+        queue.observe(page(&both), SETTLE, start + SETTLE);
+        assert_eq!(queue.settled, []);
+
+        queue.observe(page(&both), SETTLE, start + 2 * SETTLE);
+        assert_eq!(queue.settled, both);
+        assert_eq!(queue.unsettled_since(), None);
+    }
+
+    #[test]
+    fn a_retry_stays_settled_when_the_tick_before_it_is_done() {
+        let now = Instant::now();
+        let mut queue = TickQueue::default();
+        queue.observe(page(&[retry(), promote("a")]), Duration::ZERO, now);
+        assert_eq!(queue.settled, [promote("a"), retry()]);
+
+        queue.observe(page(&[retry()]), SETTLE, now);
+
+        assert_eq!(queue.settled, [retry()]);
+    }
+
+    #[test]
+    fn a_failed_tick_is_tried_again_only_after_it_is_ticked_anew() {
+        let now = Instant::now();
+        let mut queue = TickQueue::default();
+        queue.finish(retry(), Err(OpsError::NotInRepository)).unwrap();
+
+        queue.observe(page(&[retry()]), Duration::ZERO, now);
+        assert_eq!(queue.settled, []);
+        assert_eq!(queue.errors().count(), 1);
+
+        queue.observe(page(&[]), Duration::ZERO, now);
+        queue.observe(page(&[retry()]), Duration::ZERO, now);
+        assert_eq!(queue.settled, [retry()]);
+    }
+}
