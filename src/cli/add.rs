@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::{Context, ExitStatus};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
-use crate::project::{self, Overrides};
 use crate::ops::{self, Requester, detach};
+use crate::project::{self, Overrides};
 
 /// Append an entry to the inbox, and print its id
 #[derive(clap::Args)]
@@ -116,7 +116,9 @@ fn read_body_from_stdin() -> Result<String> {
     io::stdin()
         .take(limits::MAX_ENTRY_BYTES as u64 + 1)
         .read_to_string(&mut body)
-        .map_err(|error| Error::Usage(format!("cannot read the body from standard input: {error}")))?;
+        .map_err(|error| {
+            Error::Usage(format!("cannot read the body from standard input: {error}"))
+        })?;
     Ok(body)
 }
 

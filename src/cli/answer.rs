@@ -36,7 +36,10 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
     if let Some(name) = &args.id
         && (args.option.is_some() || args.text.is_some())
     {
-        let answer = Answer { option: args.option.as_deref(), text: args.text.as_deref().unwrap_or_default() };
+        let answer = Answer {
+            option: args.option.as_deref(),
+            text: args.text.as_deref().unwrap_or_default(),
+        };
         let receipt = ops::answer(&project, name, answer, Requester::User)?;
         context.output.receipt(Some(&receipt.question_id), &receipt);
         return Ok(ExitStatus::Success);
@@ -50,7 +53,9 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
             tracing::info!("no runner is alive; `fbatch run` goes on with what is answered");
         }
     } else {
-        context.output.report(&open, || format_list(&open.questions));
+        context
+            .output
+            .report(&open, || format_list(&open.questions));
     }
     Ok(ExitStatus::Success)
 }
@@ -60,7 +65,10 @@ fn format_list(questions: &[AskedQuestion]) -> String {
         return "No question is open.".to_owned();
     }
 
-    let blocks: Vec<_> = questions.iter().map(|asked| format_question(&format!("[{}]", asked.id), asked)).collect();
+    let blocks: Vec<_> = questions
+        .iter()
+        .map(|asked| format_question(&format!("[{}]", asked.id), asked))
+        .collect();
     blocks.join("\n")
 }
 
@@ -95,7 +103,8 @@ fn prompt_for_answers(project: &Project, questions: &[AskedQuestion]) -> Result<
             let Some(line) = io::stdin().lines().next() else {
                 return Ok(());
             };
-            let line = line.map_err(|error| Error::Refused(format!("cannot read the answer: {error}")))?;
+            let line =
+                line.map_err(|error| Error::Refused(format!("cannot read the answer: {error}")))?;
             submit(project, asked, line.trim())?;
         }
     }
@@ -121,7 +130,13 @@ fn submit(project: &Project, asked: &AskedQuestion, line: &str) -> Result<()> {
 fn parse_answer<'a>(question: &Question, line: &'a str) -> Answer<'a> {
     let (first, rest) = line.split_once(' ').unwrap_or((line, ""));
     match ops::option_by_number(question, first) {
-        Some(_) => Answer { option: Some(first), text: rest },
-        None => Answer { option: None, text: line },
+        Some(_) => Answer {
+            option: Some(first),
+            text: rest,
+        },
+        None => Answer {
+            option: None,
+            text: line,
+        },
     }
 }

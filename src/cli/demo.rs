@@ -31,9 +31,11 @@ pub fn run(context: &Context, args: Args) -> Result<ExitStatus> {
     let status = ops::status(&snapshot);
     let summary = ops::summary_markdown(&snapshot)?;
     let root = snapshot.project.root.display();
-    context.output.report(&json!({"folder": root.to_string(), "status": status}), || {
-        format!(
-            "
+    context.output.report(
+        &json!({"folder": root.to_string(), "status": status}),
+        || {
+            format!(
+                "
 {summary}
 One entry fails on purpose. To look around:
 
@@ -41,8 +43,9 @@ One entry fails on purpose. To look around:
     less ideas/summary.md ideas/completed.md ideas/failed.md
     git log --stat
     fbatch watch    # and tick a box in ideas/summary.md, or write into ideas/pending.md"
-        )
-    });
+            )
+        },
+    );
 
     if status.progress.completed > 0 && status.progress.failed == 1 {
         Ok(ExitStatus::Success)
@@ -53,6 +56,9 @@ One entry fails on purpose. To look around:
 
 /// Creates a directory that is kept, for the user to explore.
 fn create_temp_dir() -> Result<PathBuf> {
-    let dir = tempfile::Builder::new().prefix("fbatch-demo-").tempdir().context("create a folder in", &env::temp_dir())?;
+    let dir = tempfile::Builder::new()
+        .prefix("fbatch-demo-")
+        .tempdir()
+        .context("create a folder in", &env::temp_dir())?;
     Ok(dir.keep())
 }

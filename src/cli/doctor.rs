@@ -6,8 +6,8 @@ use super::{Context, ExitStatus, output};
 use crate::base::error::Result;
 use crate::base::text;
 use crate::doctor::{self, Finding, Level, Topic, WorkerChecks};
-use crate::project::{self, Overrides};
 use crate::project::snapshot::Snapshot;
+use crate::project::{self, Overrides};
 
 /// Look for what would spoil the night; spends nothing
 #[derive(clap::Args)]
@@ -23,9 +23,19 @@ pub struct Args {
 pub fn run(context: &Context, args: Args) -> Result<ExitStatus> {
     let mut project = context.project()?;
     if args.worker.is_some() {
-        project = project::for_running(project, &Overrides { worker: args.worker, ..Overrides::default() })?;
+        project = project::for_running(
+            project,
+            &Overrides {
+                worker: args.worker,
+                ..Overrides::default()
+            },
+        )?;
     }
-    let worker_checks = if args.no_check { WorkerChecks::Skip } else { WorkerChecks::Run };
+    let worker_checks = if args.no_check {
+        WorkerChecks::Skip
+    } else {
+        WorkerChecks::Run
+    };
 
     let mut findings = Vec::new();
     doctor::examine(&Snapshot::take(project)?, worker_checks, |finding| {
@@ -35,8 +45,11 @@ pub fn run(context: &Context, args: Args) -> Result<ExitStatus> {
         findings.push(finding);
     })?;
 
-    let errors: Vec<Topic> =
-        findings.iter().filter(|finding| finding.level == Level::Error).map(|finding| finding.topic).collect();
+    let errors: Vec<Topic> = findings
+        .iter()
+        .filter(|finding| finding.level == Level::Error)
+        .map(|finding| finding.topic)
+        .collect();
     let report = json!({"ready": errors.is_empty(), "findings": findings});
     context.output.report(&report, || match errors.len() {
         0 => "Ready.".to_owned(),
@@ -61,7 +74,11 @@ fn format_finding(finding: &Finding) -> String {
     // The columns show the same names as the JSON.
     let level = json!(finding.level);
     let topic = json!(finding.topic);
-    let mut line = format!("{:<8} {:<14} ", level.as_str().unwrap_or_default(), topic.as_str().unwrap_or_default());
+    let mut line = format!(
+        "{:<8} {:<14} ",
+        level.as_str().unwrap_or_default(),
+        topic.as_str().unwrap_or_default()
+    );
     let continuation = format!("\n{}", " ".repeat(line.len()));
 
     if let Some(worker) = &finding.worker {

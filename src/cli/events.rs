@@ -44,9 +44,16 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
 }
 
 fn format_event(event: &Event, project: &Project) -> String {
-    let time = project.zone.to_datetime(event.time).strftime("%Y-%m-%d %H:%M:%S");
+    let time = project
+        .zone
+        .to_datetime(event.time)
+        .strftime("%Y-%m-%d %H:%M:%S");
     let message = match (&event.id, &event.title) {
-        (Some(id), Some(title)) => format!("{id} “{}” {}", text::truncate(title, MAX_TITLE_CHARS), event.message),
+        (Some(id), Some(title)) => format!(
+            "{id} “{}” {}",
+            text::truncate(title, MAX_TITLE_CHARS),
+            event.message
+        ),
         _ => event.message.clone(),
     };
     format!("{time}  {}", text::one_line(&message))

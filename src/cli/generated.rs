@@ -30,18 +30,15 @@ fn generated_files_are_current() {
             output_schema::<iterations::Status>(),
         ),
         ("schemas/list.json", output_schema::<status::Listing>()),
-        ("schemas/questions.json", output_schema::<detail::Questions>()),
+        (
+            "schemas/questions.json",
+            output_schema::<detail::Questions>(),
+        ),
         ("schemas/show.json", output_schema::<detail::Shown>()),
         ("schemas/status.json", output_schema::<status::Status>()),
         ("schemas/wait.json", output_schema::<detail::Waited>()),
-        (
-            "schemas/config.json",
-            input_schema::<Config>(),
-        ),
-        (
-            "schemas/worker-result.json",
-            input_schema::<Report>(),
-        ),
+        ("schemas/config.json", input_schema::<Config>()),
+        ("schemas/worker-result.json", input_schema::<Report>()),
     ];
 
     let mut stale = Vec::new();
@@ -82,7 +79,11 @@ fn commands() -> Vec<Command> {
     root.build();
 
     let mut commands = vec![root.clone()];
-    commands.extend(root.get_subcommands().filter(|verb| !verb.is_hide_set()).cloned());
+    commands.extend(
+        root.get_subcommands()
+            .filter(|verb| !verb.is_hide_set())
+            .cloned(),
+    );
     commands
 }
 
@@ -110,9 +111,17 @@ fn label(arg: &Arg) -> String {
 
 fn meaning(arg: &Arg) -> String {
     let help = arg.get_help().map(ToString::to_string).unwrap_or_default();
-    let values: Vec<_> = arg.get_possible_values().iter().map(|value| format!("`{}`", value.get_name())).collect();
+    let values: Vec<_> = arg
+        .get_possible_values()
+        .iter()
+        .map(|value| format!("`{}`", value.get_name()))
+        .collect();
 
-    if values.is_empty() { help } else { format!("{help} ({})", values.join(", ")) }
+    if values.is_empty() {
+        help
+    } else {
+        format!("{help} ({})", values.join(", "))
+    }
 }
 
 fn about(command: &Command) -> String {
@@ -121,7 +130,8 @@ fn about(command: &Command) -> String {
 }
 
 fn reference() -> String {
-    let mut page = format!("# Commands\n\n<!-- Made by `{REGENERATE}=1 cargo test --lib generated`. -->\n");
+    let mut page =
+        format!("# Commands\n\n<!-- Made by `{REGENERATE}=1 cargo test --lib generated`. -->\n");
 
     for command in commands() {
         page += &format!("\n## `{}`\n\n{}\n", command.get_name(), about(&command));
@@ -155,15 +165,19 @@ fn man_page() -> String {
     for command in commands() {
         let is_root = command.has_subcommands();
         if is_root {
-            page.control("SH", ["SYNOPSIS"]).text([bold(usage(&command))]);
+            page.control("SH", ["SYNOPSIS"])
+                .text([bold(usage(&command))]);
             page.control("SH", ["OPTIONS"]);
         } else {
-            page.control("SS", [command.get_name()]).text([bold(usage(&command))]);
+            page.control("SS", [command.get_name()])
+                .text([bold(usage(&command))]);
             page.control("PP", []).text([roman(about(&command))]);
         }
 
         for arg in own_arguments(&command) {
-            page.control("TP", []).text([bold(label(arg))]).text([roman(meaning(arg))]);
+            page.control("TP", [])
+                .text([bold(label(arg))])
+                .text([roman(meaning(arg))]);
         }
         if let Some(after_help) = command.get_after_help() {
             page.control("PP", []).text([roman(after_help.to_string())]);

@@ -29,7 +29,11 @@ pub fn run(context: &Context) -> Result<ExitStatus> {
         tracing::info!("nothing is queued; write an entry into {inbox}, or use `fbatch add`");
     }
 
-    if snapshot.queue.has_errors() { Ok(ExitStatus::Failed) } else { Ok(ExitStatus::Success) }
+    if snapshot.queue.has_errors() {
+        Ok(ExitStatus::Failed)
+    } else {
+        Ok(ExitStatus::Success)
+    }
 }
 
 fn format_row(item: &ListedItem) -> [String; 4] {
@@ -47,5 +51,10 @@ fn format_row(item: &ListedItem) -> [String; 4] {
         description += &format!(" ({reason})");
     }
 
-    [item.id.to_owned(), item.state.to_string(), format!("{}:{}", item.source, item.line), description]
+    [
+        item.id.to_owned(),
+        item.state.to_string(),
+        format!("{}:{}", item.source, item.line),
+        description,
+    ]
 }

@@ -19,12 +19,17 @@ pub struct Args {
 
 pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
     let mut follower = LogFollower::new(context.active_project()?, &args.id)?;
-    let mut printer = Printer { json: context.output.json, current_log: None };
+    let mut printer = Printer {
+        json: context.output.json,
+        current_log: None,
+    };
     let mut log_is_remote = false;
 
     output::stream(|out| {
         for machine in follower.take_remote_machines() {
-            tracing::info!("it is running on {machine}, and that log arrives when the attempt ends");
+            tracing::info!(
+                "it is running on {machine}, and that log arrives when the attempt ends"
+            );
             log_is_remote = true;
         }
         if args.follow {

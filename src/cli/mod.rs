@@ -42,9 +42,9 @@ use crate::base::error::{Error, Result};
 use crate::base::text;
 #[cfg(feature = "cluster")]
 use crate::cluster::node::remote_supervisor;
-use crate::project;
 use crate::model::project::Project;
 use crate::ops::Choice;
+use crate::project;
 use crate::terminal;
 use crate::worker::{kinds, supervisor};
 
@@ -147,7 +147,10 @@ impl Context {
     /// The canonical working directory, unless it is the project's root.
     fn subdirectory_of(&self, project: &Project) -> Option<PathBuf> {
         // Loading the project has resolved the same path, and reported any error.
-        self.directory.canonicalize().ok().filter(|dir| *dir != project.root)
+        self.directory
+            .canonicalize()
+            .ok()
+            .filter(|dir| *dir != project.root)
     }
 }
 
@@ -183,15 +186,24 @@ fn report_parse_error(error: &clap::Error) -> ExitStatus {
         return ExitStatus::Success;
     }
 
-    let json = env::args_os().take_while(|argument| argument != "--").any(|argument| argument == "--json");
+    let json = env::args_os()
+        .take_while(|argument| argument != "--")
+        .any(|argument| argument == "--json");
     let message = error.to_string();
-    let first_paragraph = message.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+    let first_paragraph = message
+        .trim_start_matches("error: ")
+        .split("\n\n")
+        .next()
+        .unwrap_or_default();
     Output { json }.error(&Error::Usage(text::one_line(first_paragraph)));
     ExitStatus::Usage
 }
 
 fn run_and_report(cli: Cli) -> ExitStatus {
-    terminal::install_logger(matches!(cli.verb, Verb::Run(_) | Verb::Watch(_) | Verb::Work(_)));
+    terminal::install_logger(matches!(
+        cli.verb,
+        Verb::Run(_) | Verb::Watch(_) | Verb::Work(_)
+    ));
     let context = Context {
         directory: cli.directory.unwrap_or_else(|| PathBuf::from(".")),
         output: Output { json: cli.json },
@@ -210,7 +222,9 @@ fn run_and_report(cli: Cli) -> ExitStatus {
 fn run_verb(context: &Context, verb: Verb) -> Result<ExitStatus> {
     if !context.directory.is_dir() {
         let directory = context.directory.display();
-        return Err(Error::Usage(format!("{directory} is not a folder; give -C one that exists")));
+        return Err(Error::Usage(format!(
+            "{directory} is not a folder; give -C one that exists"
+        )));
     }
 
     match verb {

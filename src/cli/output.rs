@@ -62,7 +62,9 @@ impl Output {
     /// Says what a command did, and to which item if `id` is given.
     pub fn receipt(self, id: Option<&str>, receipt: &impl Display) {
         let message = receipt.to_string();
-        self.report(&json!({"id": id, "message": message}), || text::one_line(&message));
+        self.report(&json!({"id": id, "message": message}), || {
+            text::one_line(&message)
+        });
     }
 
     /// Prints an error as JSON. Without `--json` it has been logged, and nothing is printed.
@@ -77,7 +79,11 @@ impl Output {
             Error::Refused(_) => CauseKind::Refused,
             Error::Io { .. } => CauseKind::Io,
         };
-        let error = Cause { kind, message: error.to_string(), exit_status: ExitStatus::for_error(error) as u8 };
+        let error = Cause {
+            kind,
+            message: error.to_string(),
+            exit_status: ExitStatus::for_error(error) as u8,
+        };
         print_json(&Failure { error });
     }
 }
@@ -110,7 +116,10 @@ pub fn stream(mut poll: impl FnMut(&mut LineWriter) -> Result<Progress>) -> Resu
         out.write(Write::flush);
 
         // A follower with nothing to print would never learn by writing that its reader has gone.
-        if progress == Progress::Finished || out.is_closed || pipe::stdout_closes_within(POLL_INTERVAL) {
+        if progress == Progress::Finished
+            || out.is_closed
+            || pipe::stdout_closes_within(POLL_INTERVAL)
+        {
             return Ok(());
         }
     }
@@ -124,7 +133,10 @@ pub struct LineWriter {
 
 impl LineWriter {
     fn new() -> Self {
-        Self { out: BufWriter::new(io::stdout().lock()), is_closed: false }
+        Self {
+            out: BufWriter::new(io::stdout().lock()),
+            is_closed: false,
+        }
     }
 
     pub fn line(&mut self, line: &str) {

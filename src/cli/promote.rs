@@ -16,13 +16,20 @@ pub struct Args {
 pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
     let project = context.active_project()?;
     if let Some(id) = &args.lesson {
-        context.output.receipt(Some(id), &ops::promote(&project, id)?);
+        context
+            .output
+            .receipt(Some(id), &ops::promote(&project, id)?);
         return Ok(ExitStatus::Success);
     }
 
     let lessons = ops::promotable_lessons(&project)?;
-    let listed: Vec<_> = lessons.iter().map(|lesson| json!({"id": lesson.id, "lesson": lesson.text})).collect();
-    context.output.report(&json!({"lessons": listed}), || format_lessons(&lessons));
+    let listed: Vec<_> = lessons
+        .iter()
+        .map(|lesson| json!({"id": lesson.id, "lesson": lesson.text}))
+        .collect();
+    context
+        .output
+        .report(&json!({"lessons": listed}), || format_lessons(&lessons));
     Ok(ExitStatus::Success)
 }
 
@@ -31,6 +38,9 @@ fn format_lessons(lessons: &[PromotableLesson]) -> String {
         return "There is no lesson to promote.".to_owned();
     }
 
-    let rows: Vec<_> = lessons.iter().map(|lesson| [lesson.id.clone(), lesson.text.clone()]).collect();
+    let rows: Vec<_> = lessons
+        .iter()
+        .map(|lesson| [lesson.id.clone(), lesson.text.clone()])
+        .collect();
     output::table(&rows)
 }

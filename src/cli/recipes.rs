@@ -37,7 +37,10 @@ impl<'a> Listing<'a> {
     fn new(files: &[&'a RecipeFile]) -> Self {
         Self {
             recipes: files.iter().copied().map(ListedRecipe::new).collect(),
-            problems: files.iter().filter_map(|file| file.recipe().err()).collect(),
+            problems: files
+                .iter()
+                .filter_map(|file| file.recipe().err())
+                .collect(),
         }
     }
 }
@@ -53,7 +56,12 @@ impl<'a> ListedRecipe<'a> {
     }
 
     fn row(&self) -> [String; 3] {
-        [self.name, self.path.unwrap_or("built in"), self.description.unwrap_or("(broken)")].map(text::one_line)
+        [
+            self.name,
+            self.path.unwrap_or("built in"),
+            self.description.unwrap_or("(broken)"),
+        ]
+        .map(text::one_line)
     }
 }
 
@@ -76,8 +84,18 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
     }
     context.output.report(&listing, || match named {
         Some(file) => file.text.clone(),
-        None => output::table(&listing.recipes.iter().map(ListedRecipe::row).collect::<Vec<_>>()),
+        None => output::table(
+            &listing
+                .recipes
+                .iter()
+                .map(ListedRecipe::row)
+                .collect::<Vec<_>>(),
+        ),
     });
 
-    if listing.problems.is_empty() { Ok(ExitStatus::Success) } else { Ok(ExitStatus::Failed) }
+    if listing.problems.is_empty() {
+        Ok(ExitStatus::Success)
+    } else {
+        Ok(ExitStatus::Failed)
+    }
 }

@@ -9,11 +9,11 @@ use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::time::TimeOfDay;
 use crate::model::project::Project;
-use crate::project::{self, Overrides};
 use crate::model::stored::Key;
 use crate::ops::{self, OpsError, detach};
 use crate::process::program;
 use crate::project::snapshot::Snapshot;
+use crate::project::{self, Overrides};
 use crate::runner::{self, RunOptions};
 use crate::{sys, terminal};
 
@@ -68,7 +68,10 @@ pub fn watch(context: &Context, args: &Args) -> Result<ExitStatus> {
 
 /// The message for a value of `-j` that is out of range.
 pub fn jobs_range_message() -> String {
-    format!("-j takes a number from 1 to the limit of {}", limits::MAX_CONCURRENCY)
+    format!(
+        "-j takes a number from 1 to the limit of {}",
+        limits::MAX_CONCURRENCY
+    )
 }
 
 /// Loads the project, and applies the arguments that `run` and `watch` share.
@@ -86,9 +89,20 @@ fn prepare(context: &Context, args: &Args) -> Result<(Project, RunOptions)> {
         *program = program::resolve(program, &[&here]);
     }
 
-    let overrides = Overrides { concurrency: args.jobs, worker: args.worker.clone(), command };
+    let overrides = Overrides {
+        concurrency: args.jobs,
+        worker: args.worker.clone(),
+        command,
+    };
     let project = project::for_running(project, &overrides)?;
-    Ok((project, RunOptions { until: args.until, overrides, ..RunOptions::default() }))
+    Ok((
+        project,
+        RunOptions {
+            until: args.until,
+            overrides,
+            ..RunOptions::default()
+        },
+    ))
 }
 
 fn select_items(project: &Project, names: &[String]) -> Result<HashSet<Key>> {
@@ -101,10 +115,18 @@ fn select_items(project: &Project, names: &[String]) -> Result<HashSet<Key>> {
     Ok(keys?)
 }
 
-fn launch(context: &Context, args: &Args, ids: &[String], project: Project, options: RunOptions) -> Result<ExitStatus> {
+fn launch(
+    context: &Context,
+    args: &Args,
+    ids: &[String],
+    project: Project,
+    options: RunOptions,
+) -> Result<ExitStatus> {
     if args.jobs == Some(0) && project.config.cluster.is_none() {
         let range = jobs_range_message();
-        return Err(Error::Usage(format!("{range}; 0 needs a [cluster] table in fbatch.toml")));
+        return Err(Error::Usage(format!(
+            "{range}; 0 needs a [cluster] table in fbatch.toml"
+        )));
     }
     if args.detach {
         return launch_detached(context, ids, &project, &options);
@@ -128,7 +150,12 @@ fn launch(context: &Context, args: &Args, ids: &[String], project: Project, opti
 }
 
 /// Starts the same command again, in the background.
-fn launch_detached(context: &Context, ids: &[String], project: &Project, options: &RunOptions) -> Result<ExitStatus> {
+fn launch_detached(
+    context: &Context,
+    ids: &[String],
+    project: &Project,
+    options: &RunOptions,
+) -> Result<ExitStatus> {
     let mut arguments = Vec::new();
     if let Some(jobs) = options.overrides.concurrency {
         arguments.push(format!("--jobs={jobs}"));

@@ -11,8 +11,8 @@ use super::{Context, ExitStatus};
 use crate::base::error::{Error, IoContext, Result};
 use crate::base::{paths, text};
 use crate::model::project::Project;
-use crate::project::{self, Overrides};
 use crate::process::program;
+use crate::project::{self, Overrides};
 
 /// Print a service file that keeps `fbatch watch` running here, with the present PATH
 #[derive(clap::Args)]
@@ -29,7 +29,11 @@ enum Manager {
 
 impl Manager {
     fn native() -> Self {
-        if cfg!(target_os = "macos") { Self::Launchd } else { Self::Systemd }
+        if cfg!(target_os = "macos") {
+            Self::Launchd
+        } else {
+            Self::Systemd
+        }
     }
 }
 
@@ -41,13 +45,22 @@ struct ServiceFile {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
-    let service = Service::new(&project::for_running(context.project()?, &Overrides::default())?)?;
-    let ServiceFile { path, content, start_command } = match args.manager.unwrap_or_else(Manager::native) {
+    let service = Service::new(&project::for_running(
+        context.project()?,
+        &Overrides::default(),
+    )?)?;
+    let ServiceFile {
+        path,
+        content,
+        start_command,
+    } = match args.manager.unwrap_or_else(Manager::native) {
         Manager::Systemd => service.for_systemd(),
         Manager::Launchd => service.for_launchd()?,
     };
 
-    context.output.report(&json!({"file": path, "content": content}), || content);
+    context
+        .output
+        .report(&json!({"file": path, "content": content}), || content);
     tracing::info!("save this as {path}, then run: {start_command}");
     Ok(ExitStatus::Success)
 }
@@ -105,7 +118,9 @@ WantedBy=default.target
         ServiceFile {
             path: format!("~/.config/systemd/user/{name}.service"),
             content,
-            start_command: format!("systemctl --user enable --now {name} && loginctl enable-linger"),
+            start_command: format!(
+                "systemctl --user enable --now {name} && loginctl enable-linger"
+            ),
         }
     }
 
@@ -136,17 +151,27 @@ WantedBy=default.target
         );
 
         let file = format!("~/Library/LaunchAgents/{name}.plist");
-        Ok(ServiceFile { start_command: format!("launchctl bootstrap gui/$(id -u) {file}"), path: file, content })
+        Ok(ServiceFile {
+            start_command: format!("launchctl bootstrap gui/$(id -u) {file}"),
+            path: file,
+            content,
+        })
     }
 }
 
 /// The path by which a service should start fbatch.
 fn own_program() -> Result<PathBuf> {
-    let own = env::current_exe().and_then(|path| path.canonicalize()).context("find", Path::new("fbatch"))?;
+    let own = env::current_exe()
+        .and_then(|path| path.canonicalize())
+        .context("find", Path::new("fbatch"))?;
 
     // A link on PATH still leads to fbatch after an upgrade. Its target may not.
     match program::find("fbatch", &[]) {
-        Some(link) if link.is_absolute() && link.canonicalize().is_ok_and(|target| target == own) => Ok(link),
+        Some(link)
+            if link.is_absolute() && link.canonicalize().is_ok_and(|target| target == own) =>
+        {
+            Ok(link)
+        }
         _ => Ok(own),
     }
 }
@@ -154,7 +179,9 @@ fn own_program() -> Result<PathBuf> {
 /// The path as text, if a service file can hold it.
 fn printable(path: &Path) -> Result<String> {
     match path.to_str() {
-        Some(name) if text::strip_control(name) == name && !name.contains(char::is_control) => Ok(name.to_owned()),
+        Some(name) if text::strip_control(name) == name && !name.contains(char::is_control) => {
+            Ok(name.to_owned())
+        }
         _ => Err(Error::Refused(format!(
             "a service file cannot hold {path:?}; use a name of printable UTF-8 characters"
         ))),
@@ -162,10 +189,16 @@ fn printable(path: &Path) -> Result<String> {
 }
 
 fn systemd_quote(value: &str) -> String {
-    let escaped = value.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%");
+    let escaped = value
+        .replace('\\', "\\\\")
+        .replace('"', "\\\"")
+        .replace('%', "%%");
     format!("\"{escaped}\"")
 }
 
 fn xml_escape(value: &str) -> String {
-    value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    value
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
 }

@@ -29,12 +29,18 @@ pub fn format_detail(detail: &Detail) -> String {
     let title = text::one_line(&detail.title);
     let facts = output::table(&fact_rows(detail));
     let body = section("Text:", &detail.body);
-    let result = section("The worker says:", detail.result.as_deref().unwrap_or_default());
+    let result = section(
+        "The worker says:",
+        detail.result.as_deref().unwrap_or_default(),
+    );
     format!("{title}\n\n{facts}{body}{result}")
 }
 
 fn fact_rows(detail: &Detail) -> Vec<[String; 2]> {
-    let mut rows = vec![row("id", &detail.id), row("state", &detail.state.to_string())];
+    let mut rows = vec![
+        row("id", &detail.id),
+        row("state", &detail.state.to_string()),
+    ];
     if let Some(reason) = &detail.reason {
         rows.push(row("reason", reason));
     }
@@ -57,7 +63,10 @@ fn fact_rows(detail: &Detail) -> Vec<[String; 2]> {
         rows.push(row("branch", &format_branch(branch)));
     }
     for open in &detail.questions {
-        rows.push(row("question", &format!("{} [{}]", open.question.question, open.id)));
+        rows.push(row(
+            "question",
+            &format!("{} [{}]", open.question.question, open.id),
+        ));
     }
     for (number, attempt) in (1..).zip(&detail.attempts) {
         rows.push(row(&format!("attempt {number}"), &format_attempt(attempt)));
@@ -88,7 +97,11 @@ fn format_branch(detail: &BranchDetail) -> String {
         Some(BranchFate::Merged) => "merged",
         Some(BranchFate::Rejected) => "rejected",
     };
-    format!("{} ({}), {decision}", detail.branch.name, describe::diffstat(&detail.branch))
+    format!(
+        "{} ({}), {decision}",
+        detail.branch.name,
+        describe::diffstat(&detail.branch)
+    )
 }
 
 fn format_attempt(attempt: &AttemptDetail) -> String {
@@ -97,10 +110,16 @@ fn format_attempt(attempt: &AttemptDetail) -> String {
         let elapsed = format_seconds(attempt.elapsed_s);
         let cpu = format_seconds(attempt.cpu_s);
         let memory = attempt.peak_memory_kib as f64 / 1024.0;
-        facts.push(format!("{elapsed}, CPU time {cpu}, peak memory {memory:.1} MiB"));
+        facts.push(format!(
+            "{elapsed}, CPU time {cpu}, peak memory {memory:.1} MiB"
+        ));
     }
     if let Some(usd) = attempt.cost_usd {
-        let suffix = if attempt.cost_is_estimate { " estimated" } else { "" };
+        let suffix = if attempt.cost_is_estimate {
+            " estimated"
+        } else {
+            ""
+        };
         facts.push(dollars(usd) + suffix);
     }
     if let Some(tokens) = attempt.tokens {
@@ -109,7 +128,10 @@ fn format_attempt(attempt: &AttemptDetail) -> String {
     if let Some(check) = &attempt.check
         && check.exit_status == Some(0)
     {
-        facts.push(format!("checked by `{}`", text::display_command(&check.command)));
+        facts.push(format!(
+            "checked by `{}`",
+            text::display_command(&check.command)
+        ));
     }
 
     format!("{} ({})", attempt.outcome, facts.join("; "))

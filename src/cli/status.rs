@@ -75,7 +75,11 @@ fn item_table(view: &View, live: &LiveStatus) -> String {
         let count = count_by_state.entry(state.clone()).or_insert(0);
         *count += 1;
         if *count <= MAX_ROWS_PER_STATE {
-            rows.push([row.item.id().to_owned(), state, describe_row(view, live, row)]);
+            rows.push([
+                row.item.id().to_owned(),
+                state,
+                describe_row(view, live, row),
+            ]);
         }
     }
 
@@ -94,11 +98,18 @@ fn describe_row(view: &View, live: &LiveStatus, row: &Row) -> String {
             notes = describe::effort(job);
         }
         for (task, attempt) in job.running() {
-            notes.push(time::format_duration(time::between(attempt.started, view.context.now)));
+            notes.push(time::format_duration(time::between(
+                attempt.started,
+                view.context.now,
+            )));
             if let Some(remote) = &attempt.start.remote {
                 notes.push(format!("on {}", remote.machine));
             }
-            notes.extend(live.activities.get(&(row.item.key.clone(), task.clone())).cloned());
+            notes.extend(
+                live.activities
+                    .get(&(row.item.key.clone(), task.clone()))
+                    .cloned(),
+            );
         }
     }
     notes.extend(view.reason(row));

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::{Context, ExitStatus};
 use crate::base::error::Result;
-use crate::project;
 use crate::ops::{self, StopMode};
+use crate::project;
 
 /// Have every runner start nothing new, and exit when its running work has finished
 #[derive(clap::Args)]
@@ -18,7 +18,11 @@ pub struct Args {
 pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
     // Stopping must work even if the configuration is broken and no runner is alive.
     let project = project::find_with_any_config(&context.directory)?;
-    let mode = if args.now { StopMode::Now } else { StopMode::AfterRunningWork };
+    let mode = if args.now {
+        StopMode::Now
+    } else {
+        StopMode::AfterRunningWork
+    };
     let receipt = ops::stop(&project, mode)?;
 
     let report = json!({"runners": receipt.live_runners, "running": receipt.running_attempts});

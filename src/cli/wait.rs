@@ -26,7 +26,9 @@ pub struct Args {
 pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
     let timeout = args.timeout.map_or(Duration::MAX, |period| period.0);
     let waited = Waiter::for_name(context.active_project()?, &args.id)?.wait(timeout)?;
-    context.output.report(&waited, || show::format_detail(&waited.shown.item));
+    context
+        .output
+        .report(&waited, || show::format_detail(&waited.shown.item));
 
     if waited.timed_out {
         return Ok(ExitStatus::TimedOut);

@@ -44,5 +44,7 @@ fn work(project: Project, args: Args) -> Result<()> {
 
 #[cfg(not(feature = "cluster"))]
 fn work(_: Project, _: Args) -> Result<()> {
-    Err(Error::usage("`work` is not part of this build of fbatch; install one with the default features"))
+    Err(Error::usage(
+        "`work` is not part of this build of fbatch; install one with the default features",
+    ))
 }

@@ -14,7 +14,10 @@ pub struct Finding {
 
 impl Finding {
     pub(super) fn for_worker(self, name: &str) -> Self {
-        Self { worker: Some(name.to_owned()), ..self }
+        Self {
+            worker: Some(name.to_owned()),
+            ..self
+        }
     }
 }
 
@@ -49,7 +52,12 @@ impl Topic {
     }
 
     fn finding(self, level: Level, message: impl ToString) -> Finding {
-        Finding { topic: self, worker: None, level, message: message.to_string() }
+        Finding {
+            topic: self,
+            worker: None,
+            level,
+            message: message.to_string(),
+        }
     }
 }
 

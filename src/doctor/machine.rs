@@ -12,9 +12,9 @@ const LOW_SPACE_MB: u64 = 1024;
 pub fn check_disk(project: &Project) -> Finding {
     let min_free_mb = project.config.disk.min_free_mb;
     match files::available_space(&project.root).map(|bytes| bytes >> 20) {
-        Ok(free) if free < min_free_mb => {
-            Topic::Disk.error(format!("{free} MB free, and no work starts below {min_free_mb} MB; free some space"))
-        }
+        Ok(free) if free < min_free_mb => Topic::Disk.error(format!(
+            "{free} MB free, and no work starts below {min_free_mb} MB; free some space"
+        )),
         Ok(free) if free < LOW_SPACE_MB => Topic::Disk.warning(format!("only {free} MB free")),
         Ok(free) => Topic::Disk.ok(format!("{:.1} GB free", free as f64 / 1024.0)),
         Err(error) => Topic::Disk.warning(format!("the free space cannot be read: {error}")),
@@ -33,7 +33,11 @@ pub fn check_sleep(project: &Project, probe: &CommandProbe) -> Finding {
     }
 
     match probe.run(&argv, &Worker::default(), &project.root, PROBE_TIMEOUT) {
-        Ok(_) => Topic::Sleep.ok(format!("{name} can keep the machine awake; closing a lid may still suspend it")),
-        Err(error) => Topic::Sleep.warning(format!("the machine may sleep, as {name} refuses: {error}")),
+        Ok(_) => Topic::Sleep.ok(format!(
+            "{name} can keep the machine awake; closing a lid may still suspend it"
+        )),
+        Err(error) => {
+            Topic::Sleep.warning(format!("the machine may sleep, as {name} refuses: {error}"))
+        }
     }
 }

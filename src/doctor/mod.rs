@@ -30,7 +30,11 @@ pub enum WorkerChecks {
 }
 
 /// Runs every check, the slow ones last, and gives each finding to `report` as it is made.
-pub fn examine(snapshot: &Snapshot, worker_checks: WorkerChecks, mut report: impl FnMut(Finding)) -> Result<()> {
+pub fn examine(
+    snapshot: &Snapshot,
+    worker_checks: WorkerChecks,
+    mut report: impl FnMut(Finding),
+) -> Result<()> {
     let project = &snapshot.project;
     let probe = CommandProbe::new(project)?;
     let view = snapshot.view();
@@ -54,7 +58,9 @@ pub fn examine(snapshot: &Snapshot, worker_checks: WorkerChecks, mut report: imp
     report(machine::check_sleep(project, &probe));
 
     for (name, worker) in &project.config.workers {
-        if let Some(finding) = worker_check::check(project, repo.as_ref(), &probe, worker, worker_checks) {
+        if let Some(finding) =
+            worker_check::check(project, repo.as_ref(), &probe, worker, worker_checks)
+        {
             report(finding.for_worker(name));
         }
     }

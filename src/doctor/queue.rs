@@ -36,14 +36,21 @@ pub fn check_configuration(config: &Config) -> Finding {
 
 /// Counts what is queued, and reports the sources' problems and the items that cannot run.
 pub fn check_inbox(view: &View, report: &mut impl FnMut(Finding)) {
-    let unfinished: Vec<_> = view.rows.iter().filter(|row| !row.state.is_final()).collect();
+    let unfinished: Vec<_> = view
+        .rows
+        .iter()
+        .filter(|row| !row.state.is_final())
+        .collect();
     if unfinished.is_empty() {
         let inbox = &view.context.project.config.inbox;
         report(Topic::Inbox.warning(format!("nothing is queued in {inbox}")));
     } else {
         let items = text::pluralize(unfinished.len(), "item");
-        let runner =
-            if view.has_live_runner { "a runner is alive" } else { "no runner is alive, so start `fbatch watch`" };
+        let runner = if view.has_live_runner {
+            "a runner is alive"
+        } else {
+            "no runner is alive, so start `fbatch watch`"
+        };
         report(Topic::Inbox.ok(format!("{items} to do; {runner}")));
     }
 
@@ -56,7 +63,11 @@ pub fn check_inbox(view: &View, report: &mut impl FnMut(Finding)) {
     }
 
     for row in unfinished {
-        if matches!(row.status, RowStatus::Reappeared | RowStatus::Waiting(WaitReason::Question | WaitReason::Blocked(..))) {
+        if matches!(
+            row.status,
+            RowStatus::Reappeared
+                | RowStatus::Waiting(WaitReason::Question | WaitReason::Blocked(..))
+        ) {
             let title = text::truncate(&text::one_line(&row.item.title), MAX_TITLE_CHARS);
             let reason = view.reason(row).unwrap_or_default();
             report(Topic::Inbox.warning(format!("“{title}” will not run: {reason}")));
@@ -80,7 +91,9 @@ pub fn check_pauses(view: &View, report: &mut impl FnMut(Finding)) {
         };
         let cause = text::one_line(&pause.cause);
         let finding = match pause.until {
-            Some(until) => Topic::Pauses.warning(format!("paused until {}: {cause}", view.local_time(until))),
+            Some(until) => {
+                Topic::Pauses.warning(format!("paused until {}: {cause}", view.local_time(until)))
+            }
             None => Topic::Pauses.error(format!("paused until `fbatch resume`: {cause}")),
         };
         findings.push(finding.for_worker(name));
@@ -91,7 +104,10 @@ pub fn check_pauses(view: &View, report: &mut impl FnMut(Finding)) {
         _ => None,
     });
     if let Some(reason) = spent_budget {
-        findings.push(Topic::Pauses.error(format!("{reason}; raise it, or wait until {}", config.day_starts)));
+        findings.push(Topic::Pauses.error(format!(
+            "{reason}; raise it, or wait until {}",
+            config.day_starts
+        )));
     }
 
     if findings.is_empty() {

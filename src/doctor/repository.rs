@@ -15,7 +15,9 @@ pub fn check(snapshot: &Snapshot, report: &mut impl FnMut(Finding)) -> Option<Re
     let repo = match Repo::discover(&project.root, &project.config.git) {
         Ok(Some(repo)) => repo,
         Ok(None) => {
-            report(Topic::Git.warning("this is not a git repository, so nothing is committed and no worktree is made"));
+            report(Topic::Git.warning(
+                "this is not a git repository, so nothing is committed and no worktree is made",
+            ));
             return None;
         }
         Err(error) => {
@@ -26,7 +28,12 @@ pub fn check(snapshot: &Snapshot, report: &mut impl FnMut(Finding)) -> Option<Re
 
     report(check_commits(&project.config, &repo));
 
-    if project.config.workers.values().any(|worker| worker.workspace() == Workspace::Worktree) {
+    if project
+        .config
+        .workers
+        .values()
+        .any(|worker| worker.workspace() == Workspace::Worktree)
+    {
         match check_worktree_base(snapshot, &repo) {
             Ok(Some(finding)) => report(finding),
             Ok(None) => {}
@@ -51,7 +58,9 @@ fn check_commits(config: &Config, repo: &Repo) -> Finding {
 
 fn check_worktree_base(snapshot: &Snapshot, repo: &Repo) -> Result<Option<Finding>> {
     if !repo.has_head()? {
-        return Ok(Some(Topic::Git.error("a worktree needs a commit to start from; make a first commit")));
+        return Ok(Some(Topic::Git.error(
+            "a worktree needs a commit to start from; make a first commit",
+        )));
     }
 
     // fbatch reads its own files and the items' sources itself, or copies them in.
@@ -66,6 +75,11 @@ fn check_worktree_base(snapshot: &Snapshot, repo: &Repo) -> Result<Option<Findin
         return Ok(None);
     }
 
-    let names = text::list_up_to(left_out.iter().map(|path| text::one_line(path)), MAX_FILES_NAMED);
-    Ok(Some(Topic::Git.warning(format!("a worktree starts without what is uncommitted: {names}"))))
+    let names = text::list_up_to(
+        left_out.iter().map(|path| text::one_line(path)),
+        MAX_FILES_NAMED,
+    );
+    Ok(Some(Topic::Git.warning(format!(
+        "a worktree starts without what is uncommitted: {names}"
+    ))))
 }

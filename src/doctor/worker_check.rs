@@ -18,22 +18,38 @@ const LOCK_FILE: &str = "doctor.lock";
 const CHECKOUT_DIR: &str = "fbatch-doctor";
 
 /// Finds out whether the worker's `setup` and `check` pass before any change.
-pub fn check(project: &Project, repo: Option<&Repo>, probe: &CommandProbe, worker: &Worker, mode: WorkerChecks) -> Option<Finding> {
+pub fn check(
+    project: &Project,
+    repo: Option<&Repo>,
+    probe: &CommandProbe,
+    worker: &Worker,
+    mode: WorkerChecks,
+) -> Option<Finding> {
     if worker.check.is_empty() && worker.setup.is_empty() {
         let warning = "it has no `check`, so only the agent's word says that work is done";
-        return worker.kind.capabilities().is_agent.then(|| Topic::Check.warning(warning));
+        return worker
+            .kind
+            .capabilities()
+            .is_agent
+            .then(|| Topic::Check.warning(warning));
     }
     if mode == WorkerChecks::Skip {
         return Some(Topic::Check.warning("not run, as asked"));
     }
 
-    let dry_run = DryRun { project, probe, worker };
+    let dry_run = DryRun {
+        project,
+        probe,
+        worker,
+    };
     Some(match (worker.workspace(), repo) {
         (Workspace::InPlace, _) => dry_run.check(&project.root, "in the project's folder"),
         (Workspace::Worktree, None) => dry_run.check(probe.out_dir(), "in an empty folder"),
-        (Workspace::Worktree, Some(repo)) => dry_run
-            .check_in_worktree(repo)
-            .unwrap_or_else(|error| Topic::Check.error(format!("its worktree cannot be made: {error}"))),
+        (Workspace::Worktree, Some(repo)) => {
+            dry_run.check_in_worktree(repo).unwrap_or_else(|error| {
+                Topic::Check.error(format!("its worktree cannot be made: {error}"))
+            })
+        }
     })
 }
 
@@ -50,12 +66,14 @@ impl DryRun<'_> {
         let checkout = Path::new(STATE_DIR).join(CHECKOUT_DIR);
         let location = "in a new worktree";
 
-        let finding = Worktrees::new(repo).with_temp_checkout(&checkout, &self.worker.copy, |dir| {
-            match self.run("setup", &self.worker.setup, dir, location) {
+        let finding = Worktrees::new(repo).with_temp_checkout(
+            &checkout,
+            &self.worker.copy,
+            |dir| match self.run("setup", &self.worker.setup, dir, location) {
                 Ok(()) => self.check(dir, location),
                 Err(failure) => failure,
-            }
-        })?;
+            },
+        )?;
         Ok(finding)
     }
 
@@ -67,7 +85,10 @@ impl DryRun<'_> {
         }
 
         match self.run("check", argv, dir, location) {
-            Ok(()) => Topic::Check.ok(format!("`{}` passes {location}", text::display_command(argv))),
+            Ok(()) => Topic::Check.ok(format!(
+                "`{}` passes {location}",
+                text::display_command(argv)
+            )),
             Err(failure) => failure,
         }
     }
@@ -80,11 +101,14 @@ impl DryRun<'_> {
 
         let command = text::display_command(argv);
         tracing::info!("running {command}");
-        match self.probe.run(argv, self.worker, dir, self.project.config.timeout) {
+        match self
+            .probe
+            .run(argv, self.worker, dir, self.project.config.timeout)
+        {
             Ok(_) => Ok(()),
-            Err(error) => {
-                Err(Topic::Check.error(format!("{location}, before any change, the {name} `{command}` fails: {error}")))
-            }
+            Err(error) => Err(Topic::Check.error(format!(
+                "{location}, before any change, the {name} `{command}` fails: {error}"
+            ))),
         }
     }
 }

@@ -21,14 +21,19 @@ pub fn check_program(project: &Project, probe: &CommandProbe, worker: &Worker) -
 
 fn check_prerequisite(project: &Project, probe: &CommandProbe, worker: &Worker) -> Finding {
     let (mut argv, tested_version) = match kinds::prerequisite(worker) {
-        Prerequisite::Program { argv, tested_version } => (argv, tested_version),
+        Prerequisite::Program {
+            argv,
+            tested_version,
+        } => (argv, tested_version),
         Prerequisite::Server(Ok(description)) => return Topic::Worker.ok(description),
         Prerequisite::Server(Err(error)) => return Topic::Worker.error(error),
     };
 
     let name = &argv[0];
     let Some(path) = program::find(name, &[&project.root]) else {
-        return Topic::Worker.error(format!("`{name}` is not found; install it, or fix the worker's `command`"));
+        return Topic::Worker.error(format!(
+            "`{name}` is not found; install it, or fix the worker's `command`"
+        ));
     };
     let path = path.display().to_string();
     let Some(tested_version) = tested_version else {
@@ -38,7 +43,10 @@ fn check_prerequisite(project: &Project, probe: &CommandProbe, worker: &Worker) 
     argv.push("--version".to_owned());
     match probe.run(&argv, worker, &project.root, PROBE_TIMEOUT) {
         Ok(output) => check_version(&path, &output, tested_version),
-        Err(error) => Topic::Worker.error(format!("`{}` failed: {error}", text::display_command(&argv))),
+        Err(error) => Topic::Worker.error(format!(
+            "`{}` failed: {error}",
+            text::display_command(&argv)
+        )),
     }
 }
 
@@ -50,7 +58,9 @@ fn check_version(path: &str, output: &str, tested: &str) -> Finding {
     if version.is_none() {
         Topic::Worker.warning(format!("{path} gives no version"))
     } else if version < parse_version(tested) {
-        Topic::Worker.warning(format!("{path}, {line}, is older than {tested}, which fbatch was tried with"))
+        Topic::Worker.warning(format!(
+            "{path}, {line}, is older than {tested}, which fbatch was tried with"
+        ))
     } else {
         Topic::Worker.ok(format!("{path}, {line}"))
     }
@@ -59,17 +69,29 @@ fn check_version(path: &str, output: &str, tested: &str) -> Finding {
 /// The first dotted number in `line`.
 fn parse_version(line: &str) -> Option<Vec<u32>> {
     line.split_whitespace()
-        .map(|word| word.split(['.', '-']).map_while(|part| part.parse().ok()).collect::<Vec<_>>())
+        .map(|word| {
+            word.split(['.', '-'])
+                .map_while(|part| part.parse().ok())
+                .collect::<Vec<_>>()
+        })
         .find(|parts| parts.len() > 1)
 }
 
 /// Says what pays for the worker, and what is left in the open `run`. `None` if fbatch cannot know.
-pub fn check_billing(config: &Config, run: Option<&Run>, name: &str, worker: &Worker) -> Option<Finding> {
+pub fn check_billing(
+    config: &Config,
+    run: Option<&Run>,
+    name: &str,
+    worker: &Worker,
+) -> Option<Finding> {
     let billing = kinds::billing(worker)?;
     let payer = billing.payer;
 
     if let Some(budget) = worker.budget_tokens {
-        let used = run.and_then(|run| run.tokens.get(name)).copied().unwrap_or(0);
+        let used = run
+            .and_then(|run| run.tokens.get(name))
+            .copied()
+            .unwrap_or(0);
         let left = budget.saturating_sub(used);
         return Some(Topic::Billing.ok(format!("{payer}; {left} of {budget} tokens left")));
     }
@@ -81,12 +103,12 @@ pub fn check_billing(config: &Config, run: Option<&Run>, name: &str, worker: &Wo
             let left = dollars((config.budget_usd - charged).max(0.0));
             Topic::Billing.ok(format!("{payer}; {left} of the budget left"))
         }
-        SpendingLimit::UnlimitedOverage => {
-            Topic::Billing.warning(format!("{payer}; no budget bounds overage, so cap it in your account"))
-        }
-        SpendingLimit::TokensOnly => {
-            Topic::Billing.warning(format!("{payer}; if it reports no dollars, only `budget_tokens` bounds it"))
-        }
+        SpendingLimit::UnlimitedOverage => Topic::Billing.warning(format!(
+            "{payer}; no budget bounds overage, so cap it in your account"
+        )),
+        SpendingLimit::TokensOnly => Topic::Billing.warning(format!(
+            "{payer}; if it reports no dollars, only `budget_tokens` bounds it"
+        )),
     })
 }
 

@@ -12,7 +12,8 @@ use crate::base::error::{Error, Result};
 
 /// Parses a call's arguments.
 pub fn parse<T: DeserializeOwned>(arguments: Value) -> Result<T> {
-    serde_json::from_value(arguments).map_err(|error| Error::Usage(format!("bad arguments: {error}")))
+    serde_json::from_value(arguments)
+        .map_err(|error| Error::Usage(format!("bad arguments: {error}")))
 }
 
 // `ops::new_entry` finds the entry's options among these fields by name, and checks their values.

@@ -13,9 +13,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListResourcesResult,
-    ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ReadResourceRequestParams,
-    ReadResourceResponse, ReadResourceResult, Resource, ResourceContents, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListResourcesResult, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam,
+    ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, Resource,
+    ResourceContents, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -24,9 +25,9 @@ use tokio::sync::Mutex;
 
 use self::tools::{Handler, Reply};
 use crate::base::error::{Error, LogErr, Result};
-use crate::project;
 use crate::ops;
 use crate::ops::follow::{POLL_INTERVAL, Waiter};
+use crate::project;
 use crate::project::snapshot::Snapshot;
 
 const SUMMARY_URI: &str = "fbatch://summary";
@@ -43,7 +44,10 @@ const INSTRUCTIONS: &str = "fbatch runs long work in the background, and goes on
 
 /// Serves the project that holds `directory` until standard input closes.
 pub fn serve(directory: PathBuf) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().map_err(server_error)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()
+        .map_err(server_error)?;
 
     let result = runtime.block_on(async {
         match (Server { directory }).serve(rmcp::transport::stdio()).await {
@@ -54,7 +58,11 @@ pub fn serve(directory: PathBuf) -> Result<()> {
     });
 
     // After an error, a thread may still be reading standard input.
-    runtime.shutdown_timeout(if result.is_ok() { SHUTDOWN_TIMEOUT } else { Duration::ZERO });
+    runtime.shutdown_timeout(if result.is_ok() {
+        SHUTDOWN_TIMEOUT
+    } else {
+        Duration::ZERO
+    });
     result
 }
 
@@ -63,13 +71,22 @@ struct Server {
 }
 
 impl Server {
-    async fn call(&self, handler: Handler, arguments: Value, context: &RequestContext<RoleServer>) -> Result<Value> {
+    async fn call(
+        &self,
+        handler: Handler,
+        arguments: Value,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<Value> {
         let directory = self.directory.clone();
-        let reply = run_blocking(move || handler(project::find_with_active_config(&directory)?, arguments)).await?;
+        let reply =
+            run_blocking(move || handler(project::find_with_active_config(&directory)?, arguments))
+                .await?;
 
         match reply {
             Reply::Now(value) => Ok(value),
-            Reply::AfterWait { waiter, timeout } => wait_for_result(*waiter, timeout, context).await,
+            Reply::AfterWait { waiter, timeout } => {
+                wait_for_result(*waiter, timeout, context).await
+            }
         }
     }
 }
@@ -92,7 +109,10 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         Ok(ListToolsResult::with_all_items(
-            tools::all().into_iter().map(|definition| definition.tool).collect(),
+            tools::all()
+                .into_iter()
+                .map(|definition| definition.tool)
+                .collect(),
         ))
     }
 
@@ -115,9 +135,9 @@ impl ServerHandler for Server {
         let result = match self.call(definition.handler, arguments, &context).await {
             Ok(value) => CallToolResult::structured(value),
             // As a result rather than a protocol error, so that the model reads the fix.
-            Err(error) => {
-                CallToolResult::error(vec![ContentBlock::text(truncate::message(&error.to_string()))])
-            }
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(truncate::message(
+                &error.to_string(),
+            ))]),
         };
         Ok(result.into())
     }
@@ -162,7 +182,11 @@ fn read_summary(directory: &Path) -> Result<String> {
 }
 
 /// Waits for an item's result. A call that is cancelled stops waiting, but the work goes on.
-async fn wait_for_result(waiter: Waiter, timeout: Duration, context: &RequestContext<RoleServer>) -> Result<Value> {
+async fn wait_for_result(
+    waiter: Waiter,
+    timeout: Duration,
+    context: &RequestContext<RoleServer>,
+) -> Result<Value> {
     let waiter = Arc::new(Mutex::new(waiter));
     let start = Instant::now();
     let mut reports_sent = 0;
@@ -188,7 +212,10 @@ async fn wait_for_result(waiter: Waiter, timeout: Duration, context: &RequestCon
         tokio::time::sleep(POLL_INTERVAL).await;
     };
 
-    with_waiter(&waiter, move |waiter| Ok(tools::item_result(waiter.project(), &waited))).await
+    with_waiter(&waiter, move |waiter| {
+        Ok(tools::item_result(waiter.project(), &waited))
+    })
+    .await
 }
 
 /// Lends the waiter to a thread that may block.
@@ -201,8 +228,12 @@ async fn with_waiter<T: Send + 'static>(
 }
 
 /// Runs `work` on another thread, since files and locks may block and other calls must go on.
-async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(server_error)?
+async fn run_blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(server_error)?
 }
 
 fn server_error(error: impl Display) -> Error {

@@ -26,7 +26,10 @@ pub type Handler = fn(Project, Value) -> Result<Reply>;
 pub enum Reply {
     Now(Value),
     /// The [`item_result`], once the wait is over or `timeout` has passed.
-    AfterWait { waiter: Box<Waiter>, timeout: Duration },
+    AfterWait {
+        waiter: Box<Waiter>,
+        timeout: Duration,
+    },
 }
 
 /// A tool as clients see it, and the function behind it.
@@ -72,7 +75,12 @@ pub fn all() -> Vec<Definition> {
             Effect::ReadOnly,
             get_result,
         ),
-        define::<Nothing>("list_questions", "The workers' open questions, each once.", Effect::ReadOnly, list_questions),
+        define::<Nothing>(
+            "list_questions",
+            "The workers' open questions, each once.",
+            Effect::ReadOnly,
+            list_questions,
+        ),
         define::<Answer>(
             "answer",
             "Answer a worker's question, so that its item can go on. Ask the user if the decision \
@@ -80,11 +88,21 @@ pub fn all() -> Vec<Definition> {
             Effect::Additive,
             answer,
         ),
-        define::<Cancel>("cancel", "Stop a queued or running item. The user can retry it later.", Effect::Destructive, cancel),
+        define::<Cancel>(
+            "cancel",
+            "Stop a queued or running item. The user can retry it later.",
+            Effect::Destructive,
+            cancel,
+        ),
     ]
 }
 
-fn define<Arguments: JsonSchema + 'static>(name: &'static str, description: &'static str, effect: Effect, handler: Handler) -> Definition {
+fn define<Arguments: JsonSchema + 'static>(
+    name: &'static str,
+    description: &'static str,
+    effect: Effect,
+    handler: Handler,
+) -> Definition {
     let hints = ToolAnnotations::new();
     let hints = match effect {
         Effect::ReadOnly => hints.read_only(true).open_world(false),
@@ -92,7 +110,9 @@ fn define<Arguments: JsonSchema + 'static>(name: &'static str, description: &'st
         Effect::Destructive => hints.read_only(false).destructive(true).open_world(false),
     };
 
-    let tool = Tool::new(name, description, JsonObject::new()).with_input_schema::<Arguments>().annotate(hints);
+    let tool = Tool::new(name, description, JsonObject::new())
+        .with_input_schema::<Arguments>()
+        .annotate(hints);
     Definition { tool, handler }
 }
 
@@ -134,9 +154,14 @@ fn run_feynman_batch(project: Project, arguments: Value) -> Result<Reply> {
     let item = add(&project, entry)?.item;
 
     if batch.background {
-        return Ok(Reply::Now(json!({"id": item.id(), "status": "started", "iterations": iterations})));
+        return Ok(Reply::Now(
+            json!({"id": item.id(), "status": "started", "iterations": iterations}),
+        ));
     }
-    Ok(Reply::AfterWait { waiter: Box::new(Waiter::new(project, item.key.clone())), timeout: Duration::MAX })
+    Ok(Reply::AfterWait {
+        waiter: Box::new(Waiter::new(project, item.key.clone())),
+        timeout: Duration::MAX,
+    })
 }
 
 /// Identical entries run once, so each batch gets an id of its own.
@@ -191,23 +216,36 @@ pub fn progress_line(item: &Detail) -> String {
         return state;
     }
 
-    let count = |state| item.iterations.iter().filter(|iteration| iteration.state == state).count();
+    let count = |state| {
+        item.iterations
+            .iter()
+            .filter(|iteration| iteration.state == state)
+            .count()
+    };
     let completed = count(State::Completed);
     let failed = count(State::Failed);
-    format!("{state}: {completed} of {} completed, {failed} failed", item.iterations.len())
+    format!(
+        "{state}: {completed} of {} completed, {failed} failed",
+        item.iterations.len()
+    )
 }
 
 fn get_result(project: Project, arguments: Value) -> Result<Reply> {
     let GetResult { id, wait_s } = arguments::parse(arguments)?;
 
-    Ok(Reply::AfterWait { waiter: Box::new(Waiter::for_name(project, &id)?), timeout: Duration::from_secs(wait_s.into()) })
+    Ok(Reply::AfterWait {
+        waiter: Box::new(Waiter::for_name(project, &id)?),
+        timeout: Duration::from_secs(wait_s.into()),
+    })
 }
 
 /// The reply that ends a wait: the item, with the start of its report in `output`.
 pub fn item_result(project: &Project, waited: &Waited) -> Value {
     let item = &waited.shown.item;
     // The rest of the result is worth having without the report.
-    let report = ops::read_report(project, item, truncate::MAX_REPLY_BYTES).log_err().flatten();
+    let report = ops::read_report(project, item, truncate::MAX_REPLY_BYTES)
+        .log_err()
+        .flatten();
 
     let mut reply = json!(waited);
     reply["output"] = json!(report.as_ref().map(|report| &report.text));
@@ -226,8 +264,16 @@ fn list_questions(project: Project, arguments: Value) -> Result<Reply> {
 }
 
 fn answer(project: Project, arguments: Value) -> Result<Reply> {
-    let Answer { id, option, text, start } = arguments::parse(arguments)?;
-    let answer = ops::Answer { option: option.as_deref(), text: text.as_deref().unwrap_or_default() };
+    let Answer {
+        id,
+        option,
+        text,
+        start,
+    } = arguments::parse(arguments)?;
+    let answer = ops::Answer {
+        option: option.as_deref(),
+        text: text.as_deref().unwrap_or_default(),
+    };
 
     let receipt = ops::answer(&project, &id, answer, Requester::Client)?;
     if start {
@@ -245,10 +291,15 @@ fn cancel(project: Project, arguments: Value) -> Result<Reply> {
     let Cancel { id } = arguments::parse(arguments)?;
     let receipt = ops::cancel(&project, &id)?;
 
-    Ok(Reply::Now(json!({"id": receipt.item.id(), "state": receipt.state})))
+    Ok(Reply::Now(
+        json!({"id": receipt.item.id(), "state": receipt.state}),
+    ))
 }
 
 /// A reply that points to the summary if it has to be cut.
 fn truncated_to_summary(project: &Project, reply: Value) -> Reply {
-    Reply::Now(truncate::reply(reply, &project.path(&project.summary_file())))
+    Reply::Now(truncate::reply(
+        reply,
+        &project.path(&project.summary_file()),
+    ))
 }

@@ -76,7 +76,11 @@ mod tests {
     #[test]
     fn a_large_reply_of_any_shape_is_cut_to_the_limit() {
         let question = json!({"id": "q", "options": vec!["\u{1}".repeat(400); 40]});
-        let values = [json!("é".repeat(50_000)), json!(vec!["file"; 20_000]), json!(vec![question; 20])];
+        let values = [
+            json!("é".repeat(50_000)),
+            json!(vec!["file"; 20_000]),
+            json!(vec![question; 20]),
+        ];
 
         for large in values {
             let cut = reply(json!({"id": "a", "large": large}), Path::new("/rest"));

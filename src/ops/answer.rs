@@ -49,14 +49,23 @@ pub fn open_questions(project: &Project, name: Option<&str>) -> OpsResult<Questi
         open.questions.retain(|asked| asked.id == name);
     } else {
         let job = snapshot.history.job(&snapshot.resolve(name)?);
-        let ids: Vec<_> = job.iter().flat_map(|job| job.open_questions()).map(Question::id).collect();
+        let ids: Vec<_> = job
+            .iter()
+            .flat_map(|job| job.open_questions())
+            .map(Question::id)
+            .collect();
         open.questions.retain(|asked| ids.contains(&asked.id));
     }
     Ok(open)
 }
 
 /// Answers the question whose id is `name`, or the only open question of the item `name`.
-pub fn answer(project: &Project, name: &str, answer: Answer, requester: Requester) -> OpsResult<Answered> {
+pub fn answer(
+    project: &Project,
+    name: &str,
+    answer: Answer,
+    requester: Requester,
+) -> OpsResult<Answered> {
     let name = name.to_owned();
     match open_questions(project, Some(&name))?.questions.as_slice() {
         [asked] => answer_question(project, asked, answer, requester),
@@ -69,8 +78,16 @@ pub fn answer(project: &Project, name: &str, answer: Answer, requester: Requeste
 }
 
 /// Answers a question that [`open_questions`] has listed.
-pub fn answer_question(project: &Project, asked: &AskedQuestion, answer: Answer, requester: Requester) -> OpsResult<Answered> {
-    let option = answer.option.map(|given| find_option(&asked.question, given)).transpose()?;
+pub fn answer_question(
+    project: &Project,
+    asked: &AskedQuestion,
+    answer: Answer,
+    requester: Requester,
+) -> OpsResult<Answered> {
+    let option = answer
+        .option
+        .map(|given| find_option(&asked.question, given))
+        .transpose()?;
 
     change_and_publish(project, |records| {
         shell_guard::check_answer(project, records.history(), &asked.id, requester)?;
@@ -93,13 +110,26 @@ fn find_option<'a>(question: &'a Question, given: &str) -> OpsResult<&'a str> {
         .map(String::as_str)
         .find(|option| option.trim().to_lowercase() == wanted)
         .or_else(|| option_by_number(question, given))
-        .ok_or_else(|| OpsError::UnknownOption { given: given.to_owned(), options: question.options.clone() })
+        .ok_or_else(|| OpsError::UnknownOption {
+            given: given.to_owned(),
+            options: question.options.clone(),
+        })
 }
 
-pub(super) fn record_answer(records: &mut LockedRecords, question_id: &str, option: Option<&str>, text: &str) -> OpsResult<Answered> {
+pub(super) fn record_answer(
+    records: &mut LockedRecords,
+    question_id: &str,
+    option: Option<&str>,
+    text: &str,
+) -> OpsResult<Answered> {
     let open = report::shared_questions(records.history());
-    let Some(shared) = open.iter().find(|shared| shared.question.id() == question_id) else {
-        return Err(OpsError::QuestionNotOpen { id: question_id.to_owned() });
+    let Some(shared) = open
+        .iter()
+        .find(|shared| shared.question.id() == question_id)
+    else {
+        return Err(OpsError::QuestionNotOpen {
+            id: question_id.to_owned(),
+        });
     };
 
     let answer = join_answer(option, text);
@@ -107,8 +137,15 @@ pub(super) fn record_answer(records: &mut LockedRecords, question_id: &str, opti
         return Err(OpsError::EmptyAnswer);
     }
 
-    let receipt = Answered { question_id: question_id.to_owned(), question: shared.question.question.clone(), answer };
-    let event = Event::Answered { question: receipt.question_id.clone(), answer: receipt.answer.clone() };
+    let receipt = Answered {
+        question_id: question_id.to_owned(),
+        question: shared.question.question.clone(),
+        answer,
+    };
+    let event = Event::Answered {
+        question: receipt.question_id.clone(),
+        answer: receipt.answer.clone(),
+    };
     records.ledger().record(vec![event, action_log(&receipt)])?;
     Ok(receipt)
 }
@@ -126,7 +163,8 @@ mod tests {
     use super::*;
 
     fn question(options: &[&str]) -> Question {
-        serde_json::from_value(serde_json::json!({"question": "Which?", "options": options})).unwrap()
+        serde_json::from_value(serde_json::json!({"question": "Which?", "options": options}))
+            .unwrap()
     }
 
     #[test]
@@ -149,7 +187,10 @@ mod tests {
     #[test]
     fn text_follows_the_option() {
         assert_eq!(join_answer(Some("SQLite"), " "), "SQLite");
-        assert_eq!(join_answer(Some("SQLite"), " with WAL "), "SQLite: with WAL");
+        assert_eq!(
+            join_answer(Some("SQLite"), " with WAL "),
+            "SQLite: with WAL"
+        );
         assert_eq!(join_answer(None, "neither"), "neither");
     }
 }

@@ -37,7 +37,10 @@ impl fmt::Display for Cancelled {
         match self.state {
             State::Cancelled if self.can_retry => {
                 let id = self.item.id();
-                write!(f, "Cancelled “{title}”. `fbatch retry {id}` queues it again.")
+                write!(
+                    f,
+                    "Cancelled “{title}”. `fbatch retry {id}` queues it again."
+                )
             }
             State::Cancelled => write!(f, "Cancelled “{title}”."),
             State::Running => write!(f, "“{title}” is being stopped."),
@@ -52,7 +55,9 @@ pub fn cancel(project: &Project, name: &str) -> OpsResult<Cancelled> {
     let key = snapshot.resolve(name)?;
     let unfinished = snapshot.history.unfinished(&key).map(|job| &job.item);
     let Some(item) = snapshot.item_in_source(&key).or(unfinished) else {
-        return Err(OpsError::AlreadyFinished { item: key.to_string() });
+        return Err(OpsError::AlreadyFinished {
+            item: key.to_string(),
+        });
     };
 
     // The wait may be long, so the records lock is taken only after it.
@@ -63,7 +68,9 @@ pub fn cancel(project: &Project, name: &str) -> OpsResult<Cancelled> {
     crate::cluster::stop_orphans(project, |other| *other == key)?;
     let state = wait_for_end(project, &mut ledger, &key)?;
 
-    Publisher::new(Arc::new(project.clone()), ledger).lock()?.publish();
+    Publisher::new(Arc::new(project.clone()), ledger)
+        .lock()?
+        .publish();
     Ok(Cancelled {
         item: Arc::clone(item),
         state: state.unwrap_or(State::Running),
@@ -75,11 +82,23 @@ pub fn cancel(project: &Project, name: &str) -> OpsResult<Cancelled> {
 fn request_stop(ledger: &mut Ledger, snapshot: &Snapshot, item: &Arc<Item>) -> OpsResult<()> {
     let mut ledger = ledger.lock()?;
     let history = ledger.history();
-    let context = ScheduleContext::new(&snapshot.project, history, &snapshot.queue, Timestamp::now());
+    let context = ScheduleContext::new(
+        &snapshot.project,
+        history,
+        &snapshot.queue,
+        Timestamp::now(),
+    );
 
     let job = history.unfinished(&item.key);
-    if job.is_none() && matches!(context.readiness(item), Readiness::Done | Readiness::Reappeared { .. }) {
-        return Err(OpsError::AlreadyFinished { item: format!("“{}”", item.title) });
+    if job.is_none()
+        && matches!(
+            context.readiness(item),
+            Readiness::Done | Readiness::Reappeared { .. }
+        )
+    {
+        return Err(OpsError::AlreadyFinished {
+            item: format!("“{}”", item.title),
+        });
     }
 
     // Only a job can end, so an item that has not started gets one.
@@ -87,7 +106,10 @@ fn request_stop(ledger: &mut Ledger, snapshot: &Snapshot, item: &Arc<Item>) -> O
     if job.is_none_or(|job| job.setup.is_none()) {
         events = start_events::job_opened(context, item, Plan::default(), Path::exists, None);
     }
-    events.push(Event::Stopping { key: item.key.clone(), cause: StopCause::Cancelled });
+    events.push(Event::Stopping {
+        key: item.key.clone(),
+        cause: StopCause::Cancelled,
+    });
 
     stop_attempts(&ledger, |job, _| job.item.key == item.key);
     Ok(ledger.append(&events)?)

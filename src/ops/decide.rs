@@ -95,7 +95,10 @@ impl fmt::Display for Decided {
 /// Accepts or rejects the branch called `name`, or the only undecided branch of the item `name`.
 pub fn decide(project: &Project, name: &str, choice: Choice) -> OpsResult<Decided> {
     let snapshot = Snapshot::take(project.clone())?;
-    let owner = snapshot.history.jobs().rfind(|job| job.branches().iter().any(|branch| branch.name == name));
+    let owner = snapshot
+        .history
+        .jobs()
+        .rfind(|job| job.branches().iter().any(|branch| branch.name == name));
     let (key, branch_name) = match owner {
         Some(job) => (job.item.key.clone(), Some(name)),
         None => (snapshot.resolve(name)?, None),
@@ -117,7 +120,10 @@ pub fn decide(project: &Project, name: &str, choice: Choice) -> OpsResult<Decide
         [request] => decide_branch(&publisher, request)?,
         [] => return Err(OpsError::NoUndecidedBranch { name, key }),
         several => {
-            let branches = several.iter().map(|request| request.branch.name.clone()).collect();
+            let branches = several
+                .iter()
+                .map(|request| request.branch.name.clone())
+                .collect();
             return Err(OpsError::SeveralBranches { name, branches });
         }
     };
@@ -153,7 +159,8 @@ pub fn decide_branch(publisher: &Publisher, request: &DecisionRequest) -> OpsRes
     drop(ledger);
 
     included.retain(|other| {
-        contains(&repo, &request.branch.tip, &other.branch) && !contains(&repo, &target_ref(&request.branch), &other.branch)
+        contains(&repo, &request.branch.tip, &other.branch)
+            && !contains(&repo, &target_ref(&request.branch), &other.branch)
     });
     let decision = apply_choice(project, &repo, request, &included)?;
 
@@ -174,7 +181,9 @@ pub fn decide_branch(publisher: &Publisher, request: &DecisionRequest) -> OpsRes
         branch: request.branch.name.clone(),
         decision,
     };
-    publisher.ledger().record(vec![event, action_log(&receipt)])?;
+    publisher
+        .ledger()
+        .record(vec![event, action_log(&receipt)])?;
     Ok(receipt)
 }
 
@@ -182,7 +191,10 @@ fn check_is_current(history: &History, request: &DecisionRequest) -> OpsResult<(
     // A job that is gone from the history has no undecided branch.
     match find_job(history, &request.item.key, request.job_number) {
         Ok(job) if decision_count(job, &request.branch) == request.earlier_decisions => Ok(()),
-        _ => Err(OpsError::AlreadyDecided { branch: request.branch.name.clone(), key: request.item.key.clone() }),
+        _ => Err(OpsError::AlreadyDecided {
+            branch: request.branch.name.clone(),
+            key: request.item.key.clone(),
+        }),
     }
 }
 
@@ -216,7 +228,12 @@ fn possible_dependencies(history: &History, item: &Item) -> Vec<OtherWork> {
     others
 }
 
-fn apply_choice(project: &Project, repo: &Repo, request: &DecisionRequest, included: &[OtherWork]) -> OpsResult<Decision> {
+fn apply_choice(
+    project: &Project,
+    repo: &Repo,
+    request: &DecisionRequest,
+    included: &[OtherWork],
+) -> OpsResult<Decision> {
     let branch = &request.branch;
     match request.choice {
         Choice::Accept => match included.iter().find(|other| other.is_rejected) {
@@ -230,7 +247,9 @@ fn apply_choice(project: &Project, repo: &Repo, request: &DecisionRequest, inclu
             None => merge_branch(project, repo, request),
         },
         // The user has merged it by hand. The merge finds that, and deletes the branch.
-        Choice::Reject if contains(repo, &target_ref(branch), branch) => merge_branch(project, repo, request),
+        Choice::Reject if contains(repo, &target_ref(branch), branch) => {
+            merge_branch(project, repo, request)
+        }
         Choice::Reject => Ok(Decision::Rejected {
             kept_as: RejectedBranches::new(repo).reject(branch)?,
             until: time::saturating_add(Timestamp::now(), project.config.disk.keep.0),

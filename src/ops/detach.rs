@@ -34,10 +34,16 @@ pub fn start_runner(project: &Project, verb: &str, arguments: &[String]) -> Resu
     let log_path = project.path(&log_path());
     rotate_log(&log_path);
     let mut new_output = state_dir::open_file(&project.state_dir(), LOG_FILE)?;
-    new_output.seek(SeekFrom::End(0)).context("read", &log_path)?;
-    let log = OpenOptions::new().append(true).open(&log_path).context("open", &log_path)?;
+    new_output
+        .seek(SeekFrom::End(0))
+        .context("read", &log_path)?;
+    let log = OpenOptions::new()
+        .append(true)
+        .open(&log_path)
+        .context("open", &log_path)?;
 
-    let mut child = spawn(project, verb, arguments, log).context("start a runner in", &project.root)?;
+    let mut child =
+        spawn(project, verb, arguments, log).context("start a runner in", &project.root)?;
     let pid = child.id();
 
     match wait_for_start(project, &mut child).context("start a runner in", &project.root)? {
@@ -50,8 +56,14 @@ pub fn start_runner(project: &Project, verb: &str, arguments: &[String]) -> Resu
         Some(status) if matches!(status.code(), Some(0 | 1 | 3)) => Ok(pid),
         Some(_) => {
             let mut output = String::new();
-            new_output.read_to_string(&mut output).context("read", &log_path).log_err();
-            Err(Error::Usage(format!("the runner did not start: {}", output.trim())))
+            new_output
+                .read_to_string(&mut output)
+                .context("read", &log_path)
+                .log_err();
+            Err(Error::Usage(format!(
+                "the runner did not start: {}",
+                output.trim()
+            )))
         }
     }
 }
@@ -60,13 +72,19 @@ pub fn start_runner(project: &Project, verb: &str, arguments: &[String]) -> Resu
 ///
 /// `queued_id` is the item that has just been queued, for the error to name.
 pub fn ensure_runner(project: &Project, queued_id: &str) -> OpsResult<Option<u32>> {
-    start_unless_alive(project).map_err(|source| OpsError::RunnerNotStarted { id: queued_id.to_owned(), source })
+    start_unless_alive(project).map_err(|source| OpsError::RunnerNotStarted {
+        id: queued_id.to_owned(),
+        source,
+    })
 }
 
 fn start_unless_alive(project: &Project) -> Result<Option<u32>> {
     let state_dir = project.state_dir();
     let _lock = FileLock::wait(&state_dir, START_LOCK_FILE)?;
-    if runner_lock::live_runners(&state_dir).iter().any(|runner| runner.takes_work) {
+    if runner_lock::live_runners(&state_dir)
+        .iter()
+        .any(|runner| runner.takes_work)
+    {
         return Ok(None);
     }
     start_runner(project, "run", &["--keep-pauses".to_owned()]).map(Some)
@@ -74,13 +92,18 @@ fn start_unless_alive(project: &Project) -> Result<Option<u32>> {
 
 fn rotate_log(path: &Path) {
     if path.metadata().is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
-        fs::rename(path, path.with_extension("old.log")).context("rename", path).log_debug();
+        fs::rename(path, path.with_extension("old.log"))
+            .context("rename", path)
+            .log_debug();
     }
 }
 
 fn spawn(project: &Project, verb: &str, arguments: &[String], log: File) -> io::Result<Child> {
     let mut spec = ProcessSpec::fbatch(verb)?;
-    spec.arg("--detached").args(arguments).current_dir(&project.root).discard_stdout();
+    spec.arg("--detached")
+        .args(arguments)
+        .current_dir(&project.root)
+        .discard_stdout();
     Ok(process::spawn_helper(&spec, log.into())?)
 }
 
@@ -89,7 +112,10 @@ fn wait_for_start(project: &Project, child: &mut Child) -> io::Result<Option<Exi
     let state_dir = project.state_dir();
     let mut status = None;
     poll::try_until_some(START_TIMEOUT, POLL_INTERVAL, || -> io::Result<_> {
-        if runner_lock::live_runners(&state_dir).iter().any(|runner| runner.pid == child.id()) {
+        if runner_lock::live_runners(&state_dir)
+            .iter()
+            .any(|runner| runner.pid == child.id())
+        {
             return Ok(Some(()));
         }
         status = child.try_wait()?;

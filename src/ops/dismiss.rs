@@ -18,11 +18,20 @@ impl fmt::Display for Dismissed {
     }
 }
 
-pub(super) fn dismiss(records: &mut LockedRecords, key: &Key, job_number: u32) -> OpsResult<Dismissed> {
+pub(super) fn dismiss(
+    records: &mut LockedRecords,
+    key: &Key,
+    job_number: u32,
+) -> OpsResult<Dismissed> {
     let job = find_job(records.history(), key, job_number)?;
-    let receipt = Dismissed { title: job.item.title.clone() };
+    let receipt = Dismissed {
+        title: job.item.title.clone(),
+    };
 
-    let event = Event::Dismissed { key: key.clone(), job_number };
+    let event = Event::Dismissed {
+        key: key.clone(),
+        job_number,
+    };
     records.ledger().record(vec![event, action_log(&receipt)])?;
     Ok(receipt)
 }

@@ -12,10 +12,10 @@ use serde_json::{Value, json};
 use super::{OpsError, OpsResult, Requester, action_log, change_and_publish, shell_guard};
 use crate::base::error::Error;
 use crate::ledger::{Ledger, LockedLedger};
-use crate::project;
 use crate::model::history::{ArchiveState, History, Job};
 use crate::model::project::Project;
 use crate::model::stored::{Event, Item, Key};
+use crate::project;
 use crate::project::snapshot::Snapshot;
 use crate::project::sources::{self, Sources};
 use crate::publish::LockedRecords;
@@ -59,8 +59,10 @@ impl fmt::Display for Retried {
 /// are checked by the parser that reads the inbox, so a front end needs no rules of its own.
 pub fn new_entry(title: &str, arguments: &impl Serialize, body: &str) -> OpsResult<NewEntry> {
     let fields = json!(arguments);
-    let options: Vec<_> =
-        options::KEYS.into_iter().filter_map(|key| Some((key, option_text(&fields[key])?))).collect();
+    let options: Vec<_> = options::KEYS
+        .into_iter()
+        .filter_map(|key| Some((key, option_text(&fields[key])?)))
+        .collect();
 
     Ok(NewEntry::new(title, &options, body).map_err(Error::usage)?)
 }
@@ -71,7 +73,13 @@ fn option_text(value: &Value) -> Option<String> {
         Value::Null => None,
         Value::String(text) => Some(text.clone()),
         Value::Array(values) if values.is_empty() => None,
-        Value::Array(values) => Some(values.iter().filter_map(option_text).collect::<Vec<_>>().join(", ")),
+        Value::Array(values) => Some(
+            values
+                .iter()
+                .filter_map(option_text)
+                .collect::<Vec<_>>()
+                .join(", "),
+        ),
         other => Some(other.to_string()),
     }
 }
@@ -88,7 +96,8 @@ pub fn add(project: &Project, entry: &NewEntry, requester: Requester) -> OpsResu
         enqueue(records, |ledger| {
             let history = ledger.history();
             let must_wait = |key: &Key| awaits_archive(history, key);
-            let Some(appended) = sources::inbox::append(project, rewriter, entry, &must_wait)? else {
+            let Some(appended) = sources::inbox::append(project, rewriter, entry, &must_wait)?
+            else {
                 return Ok(None);
             };
 
@@ -97,7 +106,10 @@ pub fn add(project: &Project, entry: &NewEntry, requester: Requester) -> OpsResu
             if history.unfinished(&item.key).is_none() {
                 ledger.append(&[queued_event(&item, None, "")])?;
             }
-            Ok(Some(Added { item, was_already_queued }))
+            Ok(Some(Added {
+                item,
+                was_already_queued,
+            }))
         })
     })
 }
@@ -105,7 +117,10 @@ pub fn add(project: &Project, entry: &NewEntry, requester: Requester) -> OpsResu
 /// The item that `entry` would be in an empty inbox.
 fn preview_item(project: &Project, entry: &NewEntry) -> OpsResult<Arc<Item>> {
     let (_, item) = inbox::append("", entry, &project.config).map_err(Error::usage)?;
-    Ok(Arc::new(Item { source: project.config.inbox.clone(), ..item }))
+    Ok(Arc::new(Item {
+        source: project.config.inbox.clone(),
+        ..item
+    }))
 }
 
 /// Refuses an item that could only sit in the inbox with an error.
@@ -121,8 +136,15 @@ fn check_options(project: &Project, history: &History, item: &Arc<Item>) -> OpsR
     let issues = Queue::default().set_items(items, project, history, |item, warnings| {
         project::plan::preview_plan(project, item, warnings)
     });
-    match issues.errors.into_iter().find(|issue| issue.item.key == item.key) {
-        Some(issue) => Err(OpsError::InvalidOption { message: issue.message, help: issue.help }),
+    match issues
+        .errors
+        .into_iter()
+        .find(|issue| issue.item.key == item.key)
+    {
+        Some(issue) => Err(OpsError::InvalidOption {
+            message: issue.message,
+            help: issue.help,
+        }),
         None => Ok(()),
     }
 }
@@ -133,7 +155,11 @@ pub fn retry(project: &Project, name: &str, note: &str) -> OpsResult<Retried> {
     change_and_publish(project, |records| retry_locked(records, &key, note.trim()))
 }
 
-pub(super) fn retry_locked(records: &mut LockedRecords, key: &Key, note: &str) -> OpsResult<Retried> {
+pub(super) fn retry_locked(
+    records: &mut LockedRecords,
+    key: &Key,
+    note: &str,
+) -> OpsResult<Retried> {
     let project = records.project();
     let rewriter = records.rewriter();
     let last_job = Ledger::load_job(&project.state_dir(), records.history(), key)?;
@@ -147,11 +173,14 @@ pub(super) fn retry_locked(records: &mut LockedRecords, key: &Key, note: &str) -
     enqueue(records, |ledger| {
         let history = ledger.history();
         if history.final_state(key).is_none() {
-            return Err(OpsError::NotFinished { title: old.title.clone() });
+            return Err(OpsError::NotFinished {
+                title: old.title.clone(),
+            });
         }
 
         let must_wait = |key: &Key| awaits_archive(history, key);
-        let Some(item) = sources::source_of(&old).restore(project, rewriter, &old, &must_wait)? else {
+        let Some(item) = sources::source_of(&old).restore(project, rewriter, &old, &must_wait)?
+        else {
             return Ok(None);
         };
 
@@ -160,7 +189,10 @@ pub(super) fn retry_locked(records: &mut LockedRecords, key: &Key, note: &str) -
             // The old item's checkbox must not work a second time.
             events.push(Event::Moved { key: key.clone() });
         }
-        let receipt = Retried { item, note: note.to_owned() };
+        let receipt = Retried {
+            item,
+            note: note.to_owned(),
+        };
         events.push(action_log(&receipt));
         ledger.append(&events)?;
         Ok(Some(receipt))
@@ -184,13 +216,19 @@ fn enqueue<T>(
         source_errors = records.archive_finished()?;
     }
 
-    Err(OpsError::NotArchived { reasons: source_errors.iter().map(Error::to_string).collect() })
+    Err(OpsError::NotArchived {
+        reasons: source_errors.iter().map(Error::to_string).collect(),
+    })
 }
 
 /// Whether archiving has yet to remove this item's text, and would remove a new copy with it.
 fn awaits_archive(history: &History, key: &Key) -> bool {
     history.job(key).is_some_and(|job| {
-        job.end.is_some() && matches!(job.archive_state, ArchiveState::Pending | ArchiveState::Started)
+        job.end.is_some()
+            && matches!(
+                job.archive_state,
+                ArchiveState::Pending | ArchiveState::Started
+            )
     })
 }
 
@@ -200,9 +238,17 @@ fn queued_event(item: &Arc<Item>, last_job: Option<&Job>, note: &str) -> Event {
     let mut done = Vec::new();
     if let Some(job) = last_job {
         lessons.clone_from(&job.inherited_lessons);
-        lessons.extend(job.results().flat_map(|result| result.report.lessons.clone()));
+        lessons.extend(
+            job.results()
+                .flat_map(|result| result.report.lessons.clone()),
+        );
         done = recipe::done_files(job);
     }
 
-    Event::Queued { item: Arc::clone(item), note: note.to_owned(), lessons, done }
+    Event::Queued {
+        item: Arc::clone(item),
+        note: note.to_owned(),
+        lessons,
+        done,
+    }
 }

@@ -27,7 +27,10 @@ pub enum OpsError {
     #[error("{message}; {help}")]
     InvalidOption { message: String, help: String },
     #[error("`{name}` cannot run until its error is fixed")]
-    InvalidItem { name: String, diagnostics: Vec<Diagnostic> },
+    InvalidItem {
+        name: String,
+        diagnostics: Vec<Diagnostic>,
+    },
     #[error("`{name}` is not queued: it is {state}; `fbatch retry {name}` queues it again")]
     NotQueued { name: String, state: State },
     #[error("only the archive knows {0}; paste it from there into the inbox, then retry")]

@@ -17,7 +17,10 @@ pub fn record_lost_attempts(project: &Project, ledger: &mut Ledger) -> Result<()
     let lost = claim::abandoned(&project.state_dir(), ledger.history());
 
     for (job, task, attempt) in ledger.history().running() {
-        if lost.iter().any(|(key, id)| *key == job.item.key && id == task) {
+        if lost
+            .iter()
+            .any(|(key, id)| *key == job.item.key && id == task)
+        {
             tracing::debug!(task, "its supervisor is gone");
             let marker = worker::claim_marker(&attempt.start.supervisor);
             process::kill_by_env(worker::CLAIM_VARIABLE, &marker);
@@ -27,7 +30,11 @@ pub fn record_lost_attempts(project: &Project, ledger: &mut Ledger) -> Result<()
     let mut events = Vec::new();
     for (key, task) in lost {
         claim::remove_abandoned(&ledger, &key, &task);
-        events.push(Event::Ended { key, task, result: Box::new(Verdict::Lost.into()) });
+        events.push(Event::Ended {
+            key,
+            task,
+            result: Box::new(Verdict::Lost.into()),
+        });
     }
     ledger.append(&events)
 }
@@ -35,7 +42,11 @@ pub fn record_lost_attempts(project: &Project, ledger: &mut Ledger) -> Result<()
 /// Pauses workers that keep failing, and finishes the jobs that are over.
 ///
 /// With `only`, no other item's job is considered.
-pub fn finish_jobs(project: &Project, ledger: &mut Ledger, only: Option<&HashSet<Key>>) -> Result<()> {
+pub fn finish_jobs(
+    project: &Project,
+    ledger: &mut Ledger,
+    only: Option<&HashSet<Key>>,
+) -> Result<()> {
     while !next_events(project, ledger.history(), only).is_empty() {
         ledger.transact(|history| Ok(next_events(project, history, only)))?;
     }

@@ -8,10 +8,10 @@ use super::{OpsError, OpsResult};
 use crate::base::error::{IoContext, LogErr, Result};
 use crate::fs::dir;
 use crate::git::{self, Repo};
-use crate::project;
 use crate::model::config;
 use crate::model::project::Project;
 use crate::model::stored::Kind;
+use crate::project;
 use crate::worker::kinds;
 
 const INBOX: &str = "# Pending
@@ -48,7 +48,10 @@ const NO_WORKER: &str = r#"
 const DEMO_FILES: [(&str, &str); 4] = [
     ("fbatch.toml", include_str!("../../ideas/demo/fbatch.toml")),
     ("ideas/pending.md", include_str!("../../ideas/pending.md")),
-    ("designs/tide-chart.md", include_str!("../../ideas/demo/tide-chart.md")),
+    (
+        "designs/tide-chart.md",
+        include_str!("../../ideas/demo/tide-chart.md"),
+    ),
     ("data/tides.csv", include_str!("../../ideas/demo/tides.csv")),
 ];
 
@@ -72,7 +75,10 @@ pub struct Initialized {
 /// Writes a configuration for the agents on `PATH`, and an empty inbox. Overwrites nothing.
 pub fn init(project: Project, options: InitOptions) -> OpsResult<Initialized> {
     let config_text = config_text(&kinds::agents_on_path(), current_branch(&project));
-    let mut files = vec![(config::FILE_NAME, config_text.as_str()), (&project.config.inbox, INBOX)];
+    let mut files = vec![
+        (config::FILE_NAME, config_text.as_str()),
+        (&project.config.inbox, INBOX),
+    ];
     if options.skill {
         files.extend(kinds::skill_files().into_iter().map(|path| (path, SKILL)));
     }
@@ -87,7 +93,11 @@ pub fn init(project: Project, options: InitOptions) -> OpsResult<Initialized> {
         }
     }
 
-    Ok(Initialized { project: project::load(project.root)?, written, kept })
+    Ok(Initialized {
+        project: project::load(project.root)?,
+        written,
+        kept,
+    })
 }
 
 /// Creates the sample project, as a git repository, in a new or empty directory.
@@ -105,7 +115,9 @@ pub fn create_demo(root: &Path) -> OpsResult<Project> {
 
 fn current_branch(project: &Project) -> Option<String> {
     // The branch is only a suggestion, and `fbatch doctor` reports a repository that cannot be read.
-    Repo::discover(&project.root, &project.config.git).log_debug()??.current_branch()
+    Repo::discover(&project.root, &project.config.git)
+        .log_debug()??
+        .current_branch()
 }
 
 fn config_text(agents: &[Kind], branch: Option<String>) -> String {

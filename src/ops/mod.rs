@@ -34,7 +34,9 @@ pub use self::error::{OpsError, OpsResult};
 pub use self::init::{InitOptions, Initialized, create_demo, init};
 pub use self::pause::{Scope, pause, resume};
 pub use self::promote::{PromotableLesson, promotable_lessons, promote};
-pub use self::query::{LiveStatus, has_live_runner, list, live_status, read_report, select_runnable, show, status};
+pub use self::query::{
+    LiveStatus, has_live_runner, list, live_status, read_report, select_runnable, show, status,
+};
 pub use self::shell_guard::{Requester, worker_for_client};
 pub use self::stop::{StopMode, signal_attempts, stop, stop_attempts};
 pub use self::summary::{save_summary_html, summary_html, summary_markdown};
@@ -42,8 +44,8 @@ pub use self::tick::{TickOutcome, apply_tick};
 
 use std::fmt::Display;
 
-use crate::model::project::Project;
 use crate::model::history::{History, Job};
+use crate::model::project::Project;
 use crate::model::stored::{Event, Key};
 use crate::publish::{LockedRecords, Publisher};
 
@@ -61,7 +63,9 @@ fn change_and_publish<T>(
 
 /// The event that shows a receipt in the summary.
 fn action_log(receipt: &impl Display) -> Event {
-    Event::ActionLog { text: receipt.to_string() }
+    Event::ActionLog {
+        text: receipt.to_string(),
+    }
 }
 
 /// Finds one of an item's jobs by its number.

@@ -40,7 +40,11 @@ pub struct Paused(Scope);
 
 impl fmt::Display for Paused {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Paused {}. `fbatch resume`, or the next `fbatch run`, goes on.", self.0)
+        write!(
+            f,
+            "Paused {}. `fbatch resume`, or the next `fbatch run`, goes on.",
+            self.0
+        )
     }
 }
 
@@ -59,7 +63,9 @@ pub fn pause(project: &Project, scope: Scope) -> OpsResult<Paused> {
     check_worker_exists(project, &scope)?;
 
     change_and_publish(project, |records| {
-        records.ledger().record(vec![Event::Paused { worker: scope.worker() }])?;
+        records.ledger().record(vec![Event::Paused {
+            worker: scope.worker(),
+        }])?;
         Ok(Paused(scope))
     })
 }
@@ -70,7 +76,9 @@ pub fn resume(project: &Project, scope: Scope) -> OpsResult<Resumed> {
 
     change_and_publish(project, |records| {
         // The reload comes first, so that nothing starts under the old settings.
-        records.ledger().record(vec![Event::Reload, resumed_event(&scope)])?;
+        records
+            .ledger()
+            .record(vec![Event::Reload, resumed_event(&scope)])?;
         Ok(Resumed(scope))
     })
 }
@@ -78,12 +86,17 @@ pub fn resume(project: &Project, scope: Scope) -> OpsResult<Resumed> {
 /// Ends one worker's pause, and shows that in the summary. The configuration is not reloaded.
 pub(super) fn resume_worker(records: &mut LockedRecords, worker: &str) -> OpsResult<Resumed> {
     let receipt = Resumed(Scope::Worker(worker.to_owned()));
-    records.ledger().record(vec![resumed_event(&receipt.0), action_log(&receipt)])?;
+    records
+        .ledger()
+        .record(vec![resumed_event(&receipt.0), action_log(&receipt)])?;
     Ok(receipt)
 }
 
 fn resumed_event(scope: &Scope) -> Event {
-    Event::Resumed { worker: scope.worker(), timed: true }
+    Event::Resumed {
+        worker: scope.worker(),
+        timed: true,
+    }
 }
 
 /// Accepts a configured worker, and one that only the ledger knows: a runner's flags can add one.
@@ -92,7 +105,10 @@ fn check_worker_exists(project: &Project, scope: &Scope) -> OpsResult<()> {
         && !project.config.workers.contains_key(name)
         && !Ledger::read_only(project)?.workers.contains_key(name)
     {
-        return Err(OpsError::UnknownWorker { name: name.clone(), help: project.help_for_unknown_worker(name) });
+        return Err(OpsError::UnknownWorker {
+            name: name.clone(),
+            help: project.help_for_unknown_worker(name),
+        });
     }
     Ok(())
 }

@@ -40,7 +40,10 @@ pub fn promotable_lessons(project: &Project) -> OpsResult<Vec<PromotableLesson>>
     Ok(lessons::of_jobs(history.jobs())
         .into_iter()
         .filter(|lesson| !history.promoted.contains(&lesson.id))
-        .map(|lesson| PromotableLesson { id: lesson.id, text: lesson.text })
+        .map(|lesson| PromotableLesson {
+            id: lesson.id,
+            text: lesson.text,
+        })
         .collect())
 }
 
@@ -60,11 +63,18 @@ pub(super) fn promote_locked(records: &mut LockedRecords, id: &str) -> OpsResult
     let rule = format!("- {}", text::escape_markdown_keeping_code(&lesson.text));
     records
         .rewriter()
-        .edit_generated(&rules_file, limits::MAX_DESIGN_BYTES, &mut |rules| Ok(with_rule(rules, &rule)))
+        .edit_generated(&rules_file, limits::MAX_DESIGN_BYTES, &mut |rules| {
+            Ok(with_rule(rules, &rule))
+        })
         .map_err(Error::from)?;
 
-    let receipt = Promoted { rules_file, lesson: lesson.text.clone() };
-    let event = Event::Promoted { lesson: lesson.id.clone() };
+    let receipt = Promoted {
+        rules_file,
+        lesson: lesson.text.clone(),
+    };
+    let event = Event::Promoted {
+        lesson: lesson.id.clone(),
+    };
     records.ledger().record(vec![event, action_log(&receipt)])?;
     Ok(receipt)
 }
@@ -95,7 +105,10 @@ mod tests {
 
     #[test]
     fn a_rule_takes_a_line_of_its_own_with_the_files_line_ending() {
-        assert_eq!(with_rule("- A\r\n- B", "- C").unwrap(), "- A\r\n- B\r\n- C\r\n");
+        assert_eq!(
+            with_rule("- A\r\n- B", "- C").unwrap(),
+            "- A\r\n- B\r\n- C\r\n"
+        );
     }
 
     #[test]

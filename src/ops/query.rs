@@ -58,7 +58,10 @@ pub fn live_status(snapshot: &Snapshot) -> LiveStatus {
     }
 
     LiveStatus {
-        runner_pids: runner_lock::live_runners(&state_dir).iter().map(|runner| runner.pid).collect(),
+        runner_pids: runner_lock::live_runners(&state_dir)
+            .iter()
+            .map(|runner| runner.pid)
+            .collect(),
         cluster: cluster_status(snapshot),
         activities,
     }
@@ -85,12 +88,18 @@ pub fn select_runnable(project: &Project, names: &[String]) -> OpsResult<HashSet
     for name in names {
         let key = snapshot.resolve(name)?;
         if snapshot.queue.invalid.iter().any(|item| item.key == key) {
-            return Err(OpsError::InvalidItem { name: name.clone(), diagnostics: snapshot.queue.diagnostics });
+            return Err(OpsError::InvalidItem {
+                name: name.clone(),
+                diagnostics: snapshot.queue.diagnostics,
+            });
         }
         if let Some(state) = snapshot.history.final_state(&key)
             && snapshot.item_in_source(&key).is_none()
         {
-            return Err(OpsError::NotQueued { name: name.clone(), state });
+            return Err(OpsError::NotQueued {
+                name: name.clone(),
+                state,
+            });
         }
         keys.insert(key);
     }
@@ -105,7 +114,11 @@ pub struct ReportExcerpt {
 }
 
 /// Reads up to `max_bytes` of an item's report. `None` if it has none inside the project.
-pub fn read_report(project: &Project, item: &Detail, max_bytes: usize) -> Result<Option<ReportExcerpt>> {
+pub fn read_report(
+    project: &Project,
+    item: &Detail,
+    max_bytes: usize,
+) -> Result<Option<ReportExcerpt>> {
     let Some(report) = &item.report else {
         return Ok(None);
     };
@@ -119,6 +132,11 @@ pub fn read_report(project: &Project, item: &Detail, max_bytes: usize) -> Result
 
     let mut bytes = Vec::new();
     let file = files::open_nonblocking(&path).context("read", &path)?;
-    file.take(max_bytes as u64).read_to_end(&mut bytes).context("read", &path)?;
-    Ok(Some(ReportExcerpt { text: String::from_utf8_lossy(&bytes).into_owned(), path }))
+    file.take(max_bytes as u64)
+        .read_to_end(&mut bytes)
+        .context("read", &path)?;
+    Ok(Some(ReportExcerpt {
+        text: String::from_utf8_lossy(&bytes).into_owned(),
+        path,
+    }))
 }

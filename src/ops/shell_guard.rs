@@ -22,7 +22,9 @@ pub enum Requester {
 pub fn worker_for_client(project: &Project, named: Option<String>) -> OpsResult<String> {
     named
         .or_else(|| project.config.default_worker().map(str::to_owned))
-        .ok_or_else(|| OpsError::NoDefaultWorker { help: project.help_for_unknown_worker("") })
+        .ok_or_else(|| OpsError::NoDefaultWorker {
+            help: project.help_for_unknown_worker(""),
+        })
 }
 
 /// Checks an entry as a runner will read it, which may differ from how the client described it.
@@ -33,20 +35,31 @@ pub(super) fn check_entry(project: &Project, item: &Item, requester: Requester) 
 
     let name = item.options.worker.as_deref().unwrap_or_default();
     if !project.config.workers.contains_key(name) {
-        return Err(OpsError::UnknownWorker { name: name.to_owned(), help: project.help_for_unknown_worker(name) });
+        return Err(OpsError::UnknownWorker {
+            name: name.to_owned(),
+            help: project.help_for_unknown_worker(name),
+        });
     }
     check_worker_and_fallbacks(&project.config, name)
 }
 
 /// Checks every job that has asked the question, since the answer goes to all of them.
-pub(super) fn check_answer(project: &Project, history: &History, question_id: &str, requester: Requester) -> OpsResult<()> {
+pub(super) fn check_answer(
+    project: &Project,
+    history: &History,
+    question_id: &str,
+    requester: Requester,
+) -> OpsResult<()> {
     if requester == Requester::User {
         return Ok(());
     }
 
     let config = &project.config;
     for job in history.active() {
-        if job.open_questions().all(|question| question.id() != question_id) {
+        if job
+            .open_questions()
+            .all(|question| question.id() != question_id)
+        {
             continue;
         }
 
@@ -73,7 +86,10 @@ fn check_worker_and_fallbacks(config: &Config, first: &str) -> OpsResult<()> {
         if worker.kind.capabilities().runs_item_text() {
             return check_shell_is_allowed(config, name);
         }
-        next = worker.fallback.as_ref().and_then(|fallback| config.workers.get_key_value(fallback));
+        next = worker
+            .fallback
+            .as_ref()
+            .and_then(|fallback| config.workers.get_key_value(fallback));
     }
     Ok(())
 }
@@ -82,6 +98,8 @@ fn check_shell_is_allowed(config: &Config, worker: &str) -> OpsResult<()> {
     if config.mcp.allow_shell {
         Ok(())
     } else {
-        Err(OpsError::ShellNotAllowed { worker: worker.to_owned() })
+        Err(OpsError::ShellNotAllowed {
+            worker: worker.to_owned(),
+        })
     }
 }

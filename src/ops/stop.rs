@@ -38,7 +38,10 @@ impl fmt::Display for Stopped {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.running_attempts > 0 {
             let attempts = text::pluralize(self.running_attempts, "running attempt");
-            write!(f, "Nothing new starts. {attempts} will finish first; `fbatch stop --now` does not wait.")
+            write!(
+                f,
+                "Nothing new starts. {attempts} will finish first; `fbatch stop --now` does not wait."
+            )
         } else if self.live_runners > 0 {
             f.write_str("Stopping: the results are being written.")
         } else if self.was_requested {
@@ -113,7 +116,10 @@ pub fn stop_attempts(ledger: &LockedLedger, is_selected: impl Fn(&Job, &Attempt)
 }
 
 #[deprecated(note = "use ops::stop_attempts(&ledger.lock()?, ..)")]
-pub fn signal_attempts(history: &crate::model::history::History, is_selected: impl Fn(&Job, &Attempt) -> bool) {
+pub fn signal_attempts(
+    history: &crate::model::history::History,
+    is_selected: impl Fn(&Job, &Attempt) -> bool,
+) {
     for (job, _, attempt) in history.running() {
         if is_selected(job, attempt) {
             process::terminate(&attempt.start.supervisor);

@@ -21,17 +21,26 @@ pub fn summary_markdown(snapshot: &Snapshot) -> OpsResult<String> {
     }
 
     let view = snapshot.view();
-    Ok(markdown::summary(&Summary::new(&view, context(snapshot)), Edition::Printed))
+    Ok(markdown::summary(
+        &Summary::new(&view, context(snapshot)),
+        Edition::Printed,
+    ))
 }
 
 /// Renders the summary as one self-contained web page, with the timeline, outputs and diffs.
 pub fn summary_html(snapshot: &Snapshot) -> OpsResult<String> {
     if let Some(saved) = saved_summary_of_fresh_clone(snapshot)? {
-        return Ok(html::saved_summary(&snapshot.project, &markdown::strip_markers(&saved)));
+        return Ok(html::saved_summary(
+            &snapshot.project,
+            &markdown::strip_markers(&saved),
+        ));
     }
 
     let view = snapshot.view();
-    Ok(html::summary(&Summary::new(&view, context(snapshot)), &attachments::read(&view)))
+    Ok(html::summary(
+        &Summary::new(&view, context(snapshot)),
+        &attachments::read(&view),
+    ))
 }
 
 /// Writes the web page into the state directory for a browser to open, and returns its path.

@@ -9,8 +9,8 @@ use super::follow::{EventFollower, Waiter};
 use super::*;
 use crate::base::error::Error;
 use crate::ledger::Ledger;
-use crate::project;
 use crate::model::stored::State;
+use crate::project;
 use crate::project::snapshot::Snapshot;
 
 const CONFIG: &str = r#"
@@ -39,7 +39,10 @@ impl Fixture {
     fn new() -> Self {
         let dir = tempfile::tempdir().unwrap();
         fs::write(dir.path().join("fbatch.toml"), CONFIG).unwrap();
-        Self { project: project::find(dir.path()).unwrap(), _dir: dir }
+        Self {
+            project: project::find(dir.path()).unwrap(),
+            _dir: dir,
+        }
     }
 
     fn try_add(&self, options: Value, requester: Requester) -> OpsResult<Added> {
@@ -49,7 +52,8 @@ impl Fixture {
 
     /// Adds an item with the id `fence`.
     fn add(&self) -> Added {
-        self.try_add(json!({"id": "fence"}), Requester::User).unwrap()
+        self.try_add(json!({"id": "fence"}), Requester::User)
+            .unwrap()
     }
 
     fn snapshot(&self) -> Snapshot {
@@ -88,7 +92,9 @@ fn typed_and_untyped_arguments_give_the_same_entry() {
 fn an_entry_that_could_not_run_is_a_usage_error_and_is_not_added() {
     let fixture = Fixture::new();
 
-    let error = fixture.try_add(json!({"after": ["nothing"]}), Requester::User).unwrap_err();
+    let error = fixture
+        .try_add(json!({"after": ["nothing"]}), Requester::User)
+        .unwrap_err();
 
     assert!(matches!(error, OpsError::InvalidOption { .. }), "{error}");
     assert!(matches!(Error::from(error), Error::Usage(_)));
@@ -100,12 +106,18 @@ fn only_the_user_can_reach_a_shell_worker() {
     let fixture = Fixture::new();
 
     for worker in ["scripts", "flaky"] {
-        let error = fixture.try_add(json!({"worker": worker}), Requester::Client).unwrap_err();
+        let error = fixture
+            .try_add(json!({"worker": worker}), Requester::Client)
+            .unwrap_err();
         assert!(matches!(error, OpsError::ShellNotAllowed { .. }), "{error}");
     }
 
-    fixture.try_add(json!({"worker": "flaky"}), Requester::User).unwrap();
-    fixture.try_add(json!({"worker": "plain"}), Requester::Client).unwrap();
+    fixture
+        .try_add(json!({"worker": "flaky"}), Requester::User)
+        .unwrap();
+    fixture
+        .try_add(json!({"worker": "plain"}), Requester::Client)
+        .unwrap();
 }
 
 #[test]
@@ -115,12 +127,18 @@ fn an_item_can_be_retried_only_after_it_has_ended() {
     let error = retry(&fixture.project, "fence", "").unwrap_err();
     assert!(matches!(error, OpsError::NotFinished { .. }), "{error}");
 
-    assert_eq!(cancel(&fixture.project, "fence").unwrap().state, State::Cancelled);
+    assert_eq!(
+        cancel(&fixture.project, "fence").unwrap().state,
+        State::Cancelled
+    );
     let error = cancel(&fixture.project, "fence").unwrap_err();
     assert!(matches!(error, OpsError::AlreadyFinished { .. }), "{error}");
 
     let receipt = retry(&fixture.project, "fence", " in green ").unwrap();
-    assert_eq!(receipt.to_string(), "Queued “Paint the fence” again, with the note: in green");
+    assert_eq!(
+        receipt.to_string(),
+        "Queued “Paint the fence” again, with the note: in green"
+    );
     assert_eq!(fixture.state(), State::Queued);
 }
 
@@ -141,7 +159,10 @@ fn an_unknown_worker_cannot_be_paused() {
 
     let error = pause(&fixture.project, Scope::Worker("plian".to_owned())).unwrap_err();
 
-    assert_eq!(error.to_string(), "there is no worker `plian`; did you mean `plain`?");
+    assert_eq!(
+        error.to_string(),
+        "there is no worker `plian`; did you mean `plain`?"
+    );
 }
 
 #[test]
@@ -163,13 +184,20 @@ fn followers_see_a_change_at_their_next_poll() {
     let mut positions = Vec::new();
 
     assert!(waiter.poll().unwrap().is_none());
-    follower.poll(|event| positions.push(event.position)).unwrap();
+    follower
+        .poll(|event| positions.push(event.position))
+        .unwrap();
     assert_eq!(positions.len(), 1);
 
     cancel(&fixture.project, "fence").unwrap();
 
-    assert_eq!(waiter.poll().unwrap().unwrap().shown.item.state, State::Cancelled);
-    follower.poll(|event| positions.push(event.position)).unwrap();
+    assert_eq!(
+        waiter.poll().unwrap().unwrap().shown.item.state,
+        State::Cancelled
+    );
+    follower
+        .poll(|event| positions.push(event.position))
+        .unwrap();
     assert!(positions.len() > 1);
     assert!(!positions[1..].contains(&positions[0]));
 }
@@ -184,5 +212,9 @@ fn an_unreadable_summary_is_an_error_if_the_ledger_cannot_replace_it() {
 
     fixture.add();
     cancel(&fixture.project, "fence").unwrap();
-    assert!(summary_markdown(&fixture.snapshot()).unwrap().contains("Paint the fence"));
+    assert!(
+        summary_markdown(&fixture.snapshot())
+            .unwrap()
+            .contains("Paint the fence")
+    );
 }

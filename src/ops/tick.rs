@@ -42,19 +42,36 @@ impl fmt::Display for Receipt {
 }
 
 /// Carries out a tick that was read under this lock. `typed` is the text beside its checkbox.
-pub fn apply_tick(records: &mut LockedRecords, action: &CheckboxAction, typed: &str) -> OpsResult<TickOutcome> {
+pub fn apply_tick(
+    records: &mut LockedRecords,
+    action: &CheckboxAction,
+    typed: &str,
+) -> OpsResult<TickOutcome> {
     let receipt = match action {
         CheckboxAction::Answer { question, option } => {
             Receipt::Answered(record_answer(records, question, option.as_deref(), typed)?)
         }
         CheckboxAction::Retry(key) => Receipt::Retried(retry_locked(records, key, typed)?),
-        CheckboxAction::Dismiss { key, job_number } => Receipt::Dismissed(dismiss(records, key, *job_number)?),
+        CheckboxAction::Dismiss { key, job_number } => {
+            Receipt::Dismissed(dismiss(records, key, *job_number)?)
+        }
         CheckboxAction::Promote(lesson) => Receipt::Promoted(promote_locked(records, lesson)?),
         CheckboxAction::Resume(worker) => Receipt::Resumed(resume_worker(records, worker)?),
-        CheckboxAction::Decide { key, job_number, branch, accept } => {
+        CheckboxAction::Decide {
+            key,
+            job_number,
+            branch,
+            accept,
+        } => {
             let job = find_job(records.history(), key, *job_number)?;
-            let choice = if *accept { Choice::Accept } else { Choice::Reject };
-            return Ok(TickOutcome::NeedsGit(DecisionRequest::new(job, branch, choice)));
+            let choice = if *accept {
+                Choice::Accept
+            } else {
+                Choice::Reject
+            };
+            return Ok(TickOutcome::NeedsGit(DecisionRequest::new(
+                job, branch, choice,
+            )));
         }
     };
     Ok(TickOutcome::Done(receipt))

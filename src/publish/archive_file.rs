@@ -48,7 +48,11 @@ pub(super) fn append(
 
     // On a first try only the last line ending matters, and the archive may be large.
     let is_repeat = entries.iter().any(|entry| entry.may_be_written);
-    let start = if is_repeat { 0 } else { length.saturating_sub(2) };
+    let start = if is_repeat {
+        0
+    } else {
+        length.saturating_sub(2)
+    };
     let old = read_range(&mut file, start, length).context("read", &path)?;
     let new = text_to_append(&String::from_utf8_lossy(&old), entries);
 
@@ -139,7 +143,9 @@ fn contains_whole_entry(archive: &str, entry: &ArchiveEntry) -> bool {
     let Some(start) = archive.rfind(&entry.signature) else {
         return false;
     };
-    archive[start..].split_once(END_MARKER).is_some_and(|(_, rest)| rest.contains('\n'))
+    archive[start..]
+        .split_once(END_MARKER)
+        .is_some_and(|(_, rest)| rest.contains('\n'))
 }
 
 #[cfg(test)]
@@ -150,7 +156,9 @@ mod tests {
     fn entry(name: &str) -> ArchiveEntry {
         let key = Key::of_design(name, "");
         ArchiveEntry {
-            text: format!("\n# {name}\n\n**Result:** [output](runs/1/{name}/)\n{END_MARKER}{key} -->\n"),
+            text: format!(
+                "\n# {name}\n\n**Result:** [output](runs/1/{name}/)\n{END_MARKER}{key} -->\n"
+            ),
             signature: format!("(runs/1/{name}/"),
             may_be_written: true,
         }

@@ -63,7 +63,10 @@ impl<'a> Archiver<'a> {
             return Ok(());
         }
 
-        self.ledger.record(vec![Event::Archiving { keys, edits: Vec::new() }])
+        self.ledger.record(vec![Event::Archiving {
+            keys,
+            edits: Vec::new(),
+        }])
     }
 
     /// Appends `jobs` to the archives, along with this run's entries if an archive was deleted.
@@ -78,7 +81,8 @@ impl<'a> Archiver<'a> {
             let path = archive.path(project);
             let mut missing: Vec<&Job> = Vec::new();
             if history.deleted_files.contains_key(&path) {
-                missing.extend(archived_jobs(history).filter(|job| ended_in_latest_run(history, job)));
+                missing
+                    .extend(archived_jobs(history).filter(|job| ended_in_latest_run(history, job)));
             }
             missing.extend(jobs.iter().map(Arc::as_ref));
             missing.retain(|job| archive.takes_job(job));
@@ -88,13 +92,18 @@ impl<'a> Archiver<'a> {
                 .iter()
                 .filter_map(|job| markdown::archive_entry(job, project))
                 .collect();
-            archive_file::append(&project.root, &path, &entries, self.publisher.rewriter(), || {
-                archive.may_be_restored(history)
-            })?;
+            archive_file::append(
+                &project.root,
+                &path,
+                &entries,
+                self.publisher.rewriter(),
+                || archive.may_be_restored(history),
+            )?;
         }
 
         if let Some(&through) = history.deleted_files.values().max() {
-            self.ledger.record(vec![Event::ArchivesRebuilt { through }])?;
+            self.ledger
+                .record(vec![Event::ArchivesRebuilt { through }])?;
         }
         Ok(())
     }
@@ -127,7 +136,10 @@ impl<'a> Archiver<'a> {
         let repo = self.publisher.repo().ok()??;
         let uncommitted = repo.uncommitted_among(&[path.to_owned()]).ok()?;
 
-        uncommitted.is_empty().then(|| FileEdit { path: path.to_owned(), digest })
+        uncommitted.is_empty().then(|| FileEdit {
+            path: path.to_owned(),
+            digest,
+        })
     }
 }
 
@@ -136,13 +148,24 @@ impl SourceEditor for Archiver<'_> {
         self.publisher.rewriter()
     }
 
-    fn edit_tracked(&mut self, path: &str, if_missing: IfMissing, change: TextChange) -> Result<Option<FileEdit>> {
+    fn edit_tracked(
+        &mut self,
+        path: &str,
+        if_missing: IfMissing,
+        change: TextChange,
+    ) -> Result<Option<FileEdit>> {
         let edit = self.committable_edit(path, change);
         if let Some(edit) = &edit {
-            self.ledger.record(vec![Event::Archiving { keys: Vec::new(), edits: vec![edit.clone()] }])?;
+            self.ledger.record(vec![Event::Archiving {
+                keys: Vec::new(),
+                edits: vec![edit.clone()],
+            }])?;
         }
 
-        self.rewriter().edit(path, limits::MAX_DESIGN_BYTES, if_missing, &mut |text| change(text))?;
+        self.rewriter()
+            .edit(path, limits::MAX_DESIGN_BYTES, if_missing, &mut |text| {
+                change(text)
+            })?;
         Ok(edit)
     }
 }
@@ -169,7 +192,8 @@ impl Archive {
     }
 
     fn takes_job(self, job: &Job) -> bool {
-        job.outcome().is_some_and(|outcome| Self::for_state(outcome.state) == self && !outcome.unarchived)
+        job.outcome()
+            .is_some_and(|outcome| Self::for_state(outcome.state) == self && !outcome.unarchived)
     }
 
     /// Whether a running supervisor could hold a copy of this archive to put back.
@@ -178,12 +202,16 @@ impl Archive {
             return false;
         }
         archived_jobs(history).any(|job| self.takes_job(job))
-            || history.old_jobs().any(|(_, job)| Self::for_state(job.state) == self)
+            || history
+                .old_jobs()
+                .any(|(_, job)| Self::for_state(job.state) == self)
     }
 }
 
 fn archived_jobs(history: &History) -> impl Iterator<Item = &Job> {
-    history.jobs().filter(|job| job.archive_state == ArchiveState::Done)
+    history
+        .jobs()
+        .filter(|job| job.archive_state == ArchiveState::Done)
 }
 
 fn ended_in_latest_run(history: &History, job: &Job) -> bool {

@@ -28,14 +28,18 @@ pub enum CommitMode {
 }
 
 /// Commits the results, and keeps the summary true about that. Returns whether a commit was made.
-pub fn commit_results(publisher: &Publisher, inputs: &PageInputs, mode: CommitMode) -> Result<bool> {
+pub fn commit_results(
+    publisher: &Publisher,
+    inputs: &PageInputs,
+    mode: CommitMode,
+) -> Result<bool> {
     let mut made_commit = false;
 
     // A commit that ends an error still holds the page that reports it, so a second one follows.
     for is_follow_up in [false, true] {
         let before = ShownStatus::of(publisher.ledger().history());
-        let pages_need_commit =
-            (is_follow_up || mode == CommitMode::Final) && publisher.pages().has_uncommitted_pages();
+        let pages_need_commit = (is_follow_up || mode == CommitMode::Final)
+            && publisher.pages().has_uncommitted_pages();
         if pages_need_commit || is_commit_pending(publisher.ledger().history()) {
             made_commit |= commit_once(publisher, mode)?;
         }
@@ -101,11 +105,14 @@ fn commit_once(publisher: &Publisher, mode: CommitMode) -> Result<bool> {
     let through = publisher.ledger().history().position;
     // If this commit fails, the recorded error keeps another one pending.
     publisher.pages().mark_committed();
-    let outcome = run_commit(publisher, &lock).unwrap_or_else(|error| CommitOutcome::Failed(error.to_string()));
+    let outcome = run_commit(publisher, &lock)
+        .unwrap_or_else(|error| CommitOutcome::Failed(error.to_string()));
     crash::point("committed");
 
     let made_commit = matches!(outcome, CommitOutcome::Done { .. });
-    publisher.ledger().transact(|history| Ok(outcome_events(project, history, outcome, through)))?;
+    publisher
+        .ledger()
+        .transact(|history| Ok(outcome_events(project, history, outcome, through)))?;
     Ok(made_commit)
 }
 
@@ -117,11 +124,18 @@ fn run_commit(publisher: &Publisher, lock: &CommitLock) -> Result<CommitOutcome>
         let request = commit_request::build(project, publisher.ledger().history())?;
         return Ok(Committer::new(&repo, lock).commit(&request));
     }
-    Ok(CommitOutcome::Unchanged { ignored: Vec::new() })
+    Ok(CommitOutcome::Unchanged {
+        ignored: Vec::new(),
+    })
 }
 
 /// The events that record a commit of all that the ledger held up to the position `through`.
-fn outcome_events(project: &Project, history: &History, outcome: CommitOutcome, through: u64) -> Vec<Event> {
+fn outcome_events(
+    project: &Project,
+    history: &History,
+    outcome: CommitOutcome,
+    through: u64,
+) -> Vec<Event> {
     let mut events = Vec::new();
     match outcome {
         CommitOutcome::Done { ignored, .. } | CommitOutcome::Unchanged { ignored } => {
@@ -134,7 +148,8 @@ fn outcome_events(project: &Project, history: &History, outcome: CommitOutcome, 
             events.push(Event::Committed { through });
         }
         CommitOutcome::Deferred(reason) | CommitOutcome::Failed(reason) => {
-            let reason = text::truncate(&Secrets::from_environment().mask(&reason), MAX_ERROR_CHARS);
+            let reason =
+                text::truncate(&Secrets::from_environment().mask(&reason), MAX_ERROR_CHARS);
             // A hook's output may differ each time although the error is the same.
             let known = history.commits.error.as_deref().unwrap_or_default();
             if known.lines().next() != reason.lines().next() {
@@ -153,7 +168,13 @@ fn ignored_notice(project: &Project, ignored: &[String]) -> Option<String> {
     let runs_dir = project.inbox_sibling("runs/");
     let names: BTreeSet<String> = ignored
         .iter()
-        .map(|path| if path.starts_with(&runs_dir) { &runs_dir } else { path })
+        .map(|path| {
+            if path.starts_with(&runs_dir) {
+                &runs_dir
+            } else {
+                path
+            }
+        })
         .cloned()
         .collect();
     let names = text::list_up_to(names.into_iter(), MAX_IGNORED_NAMED);

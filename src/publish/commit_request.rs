@@ -16,8 +16,10 @@ const MAX_BODY_TITLE_CHARS: usize = 100;
 
 /// Describes a commit of fbatch's own files and of every archived job that has none yet.
 pub(super) fn build(project: &Project, history: &History) -> Result<CommitRequest> {
-    let jobs: Vec<&Job> =
-        history.jobs().filter(|job| job.archive_state == ArchiveState::Done && !job.committed).collect();
+    let jobs: Vec<&Job> = history
+        .jobs()
+        .filter(|job| job.archive_state == ArchiveState::Done && !job.committed)
+        .collect();
 
     let mut paths = vec![
         project.config.inbox.clone(),
@@ -27,12 +29,25 @@ pub(super) fn build(project: &Project, history: &History) -> Result<CommitReques
         project.rules_file(),
     ];
 
-    let mut runs: BTreeSet<_> = history.run.iter().chain(&history.previous).map(|run| &run.id).collect();
-    runs.extend(jobs.iter().filter_map(|job| job.end.as_ref()).map(|end| &end.run));
+    let mut runs: BTreeSet<_> = history
+        .run
+        .iter()
+        .chain(&history.previous)
+        .map(|run| &run.id)
+        .collect();
+    runs.extend(
+        jobs.iter()
+            .filter_map(|job| job.end.as_ref())
+            .map(|end| &end.run),
+    );
     for run in runs {
         paths.extend(run_pages(project, run)?);
     }
-    paths.extend(jobs.iter().filter_map(|job| job.setup.as_ref()).map(|setup| setup.folder.clone()));
+    paths.extend(
+        jobs.iter()
+            .filter_map(|job| job.setup.as_ref())
+            .map(|setup| setup.folder.clone()),
+    );
 
     let edited = files_edited_only_by_fbatch(project, history);
     let message = if jobs.is_empty() && !edited.is_empty() {
@@ -54,7 +69,8 @@ pub(super) fn build(project: &Project, history: &History) -> Result<CommitReques
 /// The files directly in a run's directory. Its subdirectories may belong to unfinished jobs.
 fn run_pages(project: &Project, run: &str) -> Result<Vec<String>> {
     let run_dir = project.run_dir(run);
-    let pages = dir::list(&project.path(&run_dir))?.into_iter()
+    let pages = dir::list(&project.path(&run_dir))?
+        .into_iter()
         .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()))
         .filter_map(|entry| entry.file_name().into_string().ok())
         .filter(|name| !name.starts_with('.'))
@@ -70,7 +86,9 @@ fn files_edited_only_by_fbatch(project: &Project, history: &History) -> BTreeSet
         .edits
         .iter()
         .map(|(_, edit)| edit)
-        .filter(|edit| fingerprint::of_file(&project.path(&edit.path)).as_ref() == Some(&edit.digest))
+        .filter(|edit| {
+            fingerprint::of_file(&project.path(&edit.path)).as_ref() == Some(&edit.digest)
+        })
         .map(|edit| edit.path.clone())
         .collect()
 }
@@ -83,7 +101,10 @@ struct EndedJob<'a> {
 
 impl<'a> EndedJob<'a> {
     fn new(job: &'a Job) -> Option<Self> {
-        Some(Self { state: job.outcome()?.state, title: &job.item.title })
+        Some(Self {
+            state: job.outcome()?.state,
+            title: &job.item.title,
+        })
     }
 
     fn describe(&self, max_title_chars: usize) -> String {
@@ -102,7 +123,12 @@ fn message(jobs: &[EndedJob]) -> String {
 
 fn count_by_state(jobs: &[EndedJob]) -> String {
     let mut counts = Vec::new();
-    for state in [State::Completed, State::Failed, State::Cancelled, State::Skipped] {
+    for state in [
+        State::Completed,
+        State::Failed,
+        State::Cancelled,
+        State::Skipped,
+    ] {
         let count = jobs.iter().filter(|job| job.state == state).count();
         if count > 0 {
             counts.push(format!("{count} {state}"));
@@ -132,19 +158,27 @@ mod tests {
 
     #[test]
     fn one_job_is_named_in_the_subject() {
-        assert_eq!(message(&[job(State::Failed, "Fix\nit")]), "fbatch: failed \"Fix it\"\n");
+        assert_eq!(
+            message(&[job(State::Failed, "Fix\nit")]),
+            "fbatch: failed \"Fix it\"\n"
+        );
     }
 
     #[test]
     fn several_jobs_are_counted_in_the_subject_and_listed_in_the_body() {
         let jobs = [job(State::Failed, "A"), job(State::Completed, "B")];
 
-        assert_eq!(message(&jobs), "fbatch: 1 completed, 1 failed\n\n- failed \"A\"\n- completed \"B\"\n");
+        assert_eq!(
+            message(&jobs),
+            "fbatch: 1 completed, 1 failed\n\n- failed \"A\"\n- completed \"B\"\n"
+        );
     }
 
     #[test]
     fn a_long_list_is_cut() {
-        let jobs: Vec<_> = (0..MAX_JOBS_IN_BODY + 3).map(|_| job(State::Completed, "A")).collect();
+        let jobs: Vec<_> = (0..MAX_JOBS_IN_BODY + 3)
+            .map(|_| job(State::Completed, "A"))
+            .collect();
 
         assert!(message(&jobs).ends_with("- completed \"A\"\n- and 3 more\n"));
     }

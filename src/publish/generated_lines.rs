@@ -59,7 +59,8 @@ impl GeneratedLines {
         }
 
         let (stored, _) = bytes.as_chunks();
-        self.fingerprints.extend(stored.iter().copied().map(u64::from_le_bytes));
+        self.fingerprints
+            .extend(stored.iter().copied().map(u64::from_le_bytes));
 
         let mut candidates = Vec::new();
         if length == 0 {
@@ -93,7 +94,9 @@ mod tests {
     const PAGE: &str = "# One completed\n\nA line\n";
 
     fn knows_page(lines: &GeneratedLines) -> bool {
-        preserve_edits::fingerprints(PAGE).iter().all(|line| lines.fingerprints().contains(line))
+        preserve_edits::fingerprints(PAGE)
+            .iter()
+            .all(|line| lines.fingerprints().contains(line))
     }
 
     #[test]

@@ -25,7 +25,10 @@ pub(super) fn finalize(publisher: &Publisher, job: &Job) -> Result<()> {
     };
     let project = publisher.project();
 
-    let branches: BTreeSet<_> = job.attempts().filter_map(|attempt| attempt.start.worktree.as_ref()).collect();
+    let branches: BTreeSet<_> = job
+        .attempts()
+        .filter_map(|attempt| attempt.start.worktree.as_ref())
+        .collect();
     for branch in branches {
         if let Err(error) = close_worktree(publisher, branch) {
             tracing::warn!("the worktree of {branch} is left in place: {error}");
@@ -59,7 +62,8 @@ fn write_pages(project: &Project, job: &Job) -> Result<()> {
 fn write_metadata(project: &Project, job: &Job, setup: &JobSetup) -> Result<()> {
     let job_dir = project.path(&setup.folder);
     let path = job_dir.join(METADATA);
-    let mut json = serde_json::to_vec_pretty(&Detail::of_finished_job(job)).context("write", &path)?;
+    let mut json =
+        serde_json::to_vec_pretty(&Detail::of_finished_job(job)).context("write", &path)?;
     json.push(b'\n');
 
     if write_new_file(&path, &json).is_ok() {

@@ -31,7 +31,11 @@ impl<'a> LockedRecords<'a> {
         let mut ledger = publisher.ledger();
         ledger.catch_up()?;
 
-        Ok(Self { publisher, ledger, _lock: lock })
+        Ok(Self {
+            publisher,
+            ledger,
+            _lock: lock,
+        })
     }
 
     pub fn project(&self) -> &'a Project {
@@ -68,7 +72,9 @@ impl<'a> LockedRecords<'a> {
     pub fn write_pages(&mut self, inputs: &PageInputs) -> Result<()> {
         let project = self.project();
         let rewriter = self.rewriter();
-        self.publisher.pages().write(project, rewriter, &mut self.ledger, inputs)
+        self.publisher
+            .pages()
+            .write(project, rewriter, &mut self.ledger, inputs)
     }
 
     /// Publishes what a command has changed, and releases the lock.

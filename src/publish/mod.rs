@@ -28,4 +28,3 @@ pub use self::page_writer::PageInputs;
 pub use self::prune::prune;
 pub use self::publisher::Publisher;
 pub use self::summary_file::{read_summary, summary_context};
-

@@ -52,7 +52,13 @@ impl PageWriter {
     }
 
     /// Brings every page up to date with the ledger.
-    pub fn write(&mut self, project: &Project, rewriter: &Rewriter, ledger: &mut Ledger, inputs: &PageInputs) -> Result<()> {
+    pub fn write(
+        &mut self,
+        project: &Project,
+        rewriter: &Rewriter,
+        ledger: &mut Ledger,
+        inputs: &PageInputs,
+    ) -> Result<()> {
         close_previous_run(project, ledger, &inputs.queue)?;
 
         let history = ledger.history();
@@ -77,7 +83,12 @@ impl PageWriter {
     }
 
     /// Rewrites `summary.md`, keeping the user's ticks and notes. Returns whether it changed.
-    fn write_summary(&mut self, rewriter: &Rewriter, summary: &mut Summary, inputs: &PageInputs) -> Result<bool> {
+    fn write_summary(
+        &mut self,
+        rewriter: &Rewriter,
+        summary: &mut Summary,
+        inputs: &PageInputs,
+    ) -> Result<bool> {
         let project = summary.view.context.project;
         let history = summary.view.context.history;
         let state_dir = project.state_dir();
@@ -90,12 +101,16 @@ impl PageWriter {
         let outcome = rewriter.edit_generated(&path, limits::MAX_INBOX_BYTES, &mut |old| {
             generated.refresh(&state_dir)?;
             if preserve_edits::has_unknown_edits(old, generated.fingerprints()) {
-                context.conflict_copies.push(summary_file::save_conflict_copy(project, old)?);
+                context
+                    .conflict_copies
+                    .push(summary_file::save_conflict_copy(project, old)?);
             }
 
             context.tick_warnings = ticks::read_ticks(old, history).warnings;
             if inputs.user_is_ticking {
-                context.tick_warnings.retain(|warning| old.contains(warning));
+                context
+                    .tick_warnings
+                    .retain(|warning| old.contains(warning));
             }
 
             summary.set_context(context.clone());
@@ -104,7 +119,9 @@ impl PageWriter {
             generated.add_page(&state_dir, &rendered)?;
 
             // An editor's own line endings are no reason to rewrite.
-            let is_unchanged = new.lines().eq(old.trim_start_matches(encoding::BOM).lines());
+            let is_unchanged = new
+                .lines()
+                .eq(old.trim_start_matches(encoding::BOM).lines());
             Ok((!is_unchanged).then_some(new))
         })?;
         Ok(outcome.changed)

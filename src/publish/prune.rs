@@ -37,7 +37,9 @@ pub fn prune(publisher: &Publisher) -> Result<()> {
     for logs in entries_older_than(&state_dir.join("logs"), keep)? {
         if !runs_in_use.contains(&*logs.file_name().to_string_lossy()) {
             let path = logs.path();
-            fs::remove_dir_all(&path).context("remove", &path).log_debug();
+            fs::remove_dir_all(&path)
+                .context("remove", &path)
+                .log_debug();
         }
     }
 

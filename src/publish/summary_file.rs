@@ -19,15 +19,27 @@ const MAX_EARLIER_RUNS: usize = 7;
 
 /// Reads the summary as it was last saved. `None` if there is no such file.
 pub fn read_summary(project: &Project) -> Result<Option<String>> {
-    document::read(&project.root, &project.summary_file(), limits::MAX_INBOX_BYTES)
-        .map_err(Error::refused)
+    document::read(
+        &project.root,
+        &project.summary_file(),
+        limits::MAX_INBOX_BYTES,
+    )
+    .map_err(Error::refused)
 }
 
 /// Gathers what the summary shows beyond the ledger and the queue.
 pub fn summary_context(project: &Project, history: &History) -> SummaryContext {
-    let mut edited_files =
-        BTreeSet::from([project.config.inbox.clone(), project.summary_file(), project.rules_file()]);
-    edited_files.extend(history.jobs().filter(|job| job.item.is_design()).map(|job| job.item.source.clone()));
+    let mut edited_files = BTreeSet::from([
+        project.config.inbox.clone(),
+        project.summary_file(),
+        project.rules_file(),
+    ]);
+    edited_files.extend(
+        history
+            .jobs()
+            .filter(|job| job.item.is_design())
+            .map(|job| job.item.source.clone()),
+    );
 
     let current_run = history.run.as_ref().map(|run| run.id.as_str());
     SummaryContext {
@@ -46,7 +58,10 @@ pub fn summary_context(project: &Project, history: &History) -> SummaryContext {
 fn earlier_runs(project: &Project, current_run: Option<&str>) -> Vec<(String, String)> {
     let runs_dir = project.path(&project.inbox_sibling(RUNS_DIR));
     // The list is only a convenience, and must not hold up the summary.
-    let mut runs: Vec<String> = dir::list(&runs_dir).log_debug().unwrap_or_default().into_iter()
+    let mut runs: Vec<String> = dir::list(&runs_dir)
+        .log_debug()
+        .unwrap_or_default()
+        .into_iter()
         .filter_map(|entry| entry.file_name().into_string().ok())
         .filter(|run| Some(run.as_str()) != current_run)
         .collect();
@@ -91,9 +106,10 @@ pub(super) fn move_aside_if_binary(project: &Project) -> bool {
     let path = project.path(&project.summary_file());
     let copy = project.path(&conflict_copy_path(project));
 
-    let is_small_file =
-        fs::metadata(&path).is_ok_and(|file| file.is_file() && file.len() <= limits::MAX_INBOX_BYTES);
-    let is_binary = is_small_file && fs::read(&path).is_ok_and(|bytes| encoding::decode(&bytes).is_err());
+    let is_small_file = fs::metadata(&path)
+        .is_ok_and(|file| file.is_file() && file.len() <= limits::MAX_INBOX_BYTES);
+    let is_binary =
+        is_small_file && fs::read(&path).is_ok_and(|bytes| encoding::decode(&bytes).is_err());
     if !is_binary || copy.exists() {
         return false;
     }
@@ -101,6 +117,9 @@ pub(super) fn move_aside_if_binary(project: &Project) -> bool {
 }
 
 fn conflict_copy_path(project: &Project) -> String {
-    let time = project.zone.to_datetime(Timestamp::now()).strftime("%Y%m%d-%H%M%S");
+    let time = project
+        .zone
+        .to_datetime(Timestamp::now())
+        .strftime("%Y%m%d-%H%M%S");
     project.inbox_sibling(&format!("summary.conflict-{time}.md"))
 }

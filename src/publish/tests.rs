@@ -9,9 +9,9 @@ use tempfile::TempDir;
 
 use super::{CommitMode, PageInputs, Publisher, commit_results, is_commit_pending};
 use crate::git::CommitLock;
-use crate::project;
 use crate::model::stored::{Event, Plan, StopCause};
 use crate::ops::finalize;
+use crate::project;
 use crate::project::sources::Sources;
 use crate::schedule::{ScheduleContext, start_events};
 
@@ -41,15 +41,27 @@ impl Fixture {
 
         let item = &queue.items[0];
         let context = ScheduleContext::new(&project, ledger.history(), &queue, Timestamp::now());
-        let mut events = start_events::job_opened(context, item, Plan::default(), Path::exists, None);
-        events.push(Event::Stopping { key: item.key.clone(), cause: StopCause::Cancelled });
+        let mut events =
+            start_events::job_opened(context, item, Plan::default(), Path::exists, None);
+        events.push(Event::Stopping {
+            key: item.key.clone(),
+            cause: StopCause::Cancelled,
+        });
         ledger.record(events).unwrap();
         finalize::finish_jobs(&project, &mut ledger, None).unwrap();
         drop(ledger);
 
-        let inputs =
-            PageInputs { queue: Arc::new(queue), has_live_runner: false, errors: Vec::new(), user_is_ticking: false };
-        Self { dir, publisher, inputs }
+        let inputs = PageInputs {
+            queue: Arc::new(queue),
+            has_live_runner: false,
+            errors: Vec::new(),
+            user_is_ticking: false,
+        };
+        Self {
+            dir,
+            publisher,
+            inputs,
+        }
     }
 
     fn read(&self, path: &str) -> String {
@@ -75,7 +87,10 @@ fn a_finished_job_moves_to_the_archive_once() {
         assert!(records.archive_finished().unwrap().is_empty());
     }
 
-    assert_eq!(fixture.read(FAILED).matches("<!-- fbatch: filed ").count(), 1);
+    assert_eq!(
+        fixture.read(FAILED).matches("<!-- fbatch: filed ").count(),
+        1
+    );
     assert!(fixture.read(FAILED).contains("Paint the fence"));
     assert!(!fixture.read(INBOX).contains("Paint the fence"));
 }
@@ -85,7 +100,12 @@ fn an_unreadable_archive_is_an_error_and_the_entry_stays_in_the_inbox() {
     let fixture = Fixture::new();
     fixture.make_unreadable(FAILED);
 
-    let error = fixture.publisher.lock().unwrap().archive_finished().unwrap_err();
+    let error = fixture
+        .publisher
+        .lock()
+        .unwrap()
+        .archive_finished()
+        .unwrap_err();
 
     assert!(error.to_string().contains(FAILED), "{error}");
     assert!(fixture.read(INBOX).contains("Paint the fence"));
@@ -120,7 +140,11 @@ fn the_summary_shows_errors_and_keeps_the_users_notes() {
     let mut fixture = Fixture::new();
     let mut records = fixture.publisher.lock().unwrap();
     records.write_pages(&fixture.inputs).unwrap();
-    fs::write(fixture.dir.path().join(SUMMARY), fixture.read(SUMMARY) + "Buy paint\n").unwrap();
+    fs::write(
+        fixture.dir.path().join(SUMMARY),
+        fixture.read(SUMMARY) + "Buy paint\n",
+    )
+    .unwrap();
 
     fixture.inputs.errors.push("the disk is full".to_owned());
     records.write_pages(&fixture.inputs).unwrap();
@@ -131,7 +155,11 @@ fn the_summary_shows_errors_and_keeps_the_users_notes() {
 
 #[test]
 fn a_commit_stays_pending_while_another_process_commits() {
-    let Fixture { publisher, inputs, dir: _dir } = Fixture::new();
+    let Fixture {
+        publisher,
+        inputs,
+        dir: _dir,
+    } = Fixture::new();
     publisher.lock().unwrap().archive_finished().unwrap();
 
     let lock = CommitLock::acquire(&publisher.project().state_dir()).unwrap();

@@ -1,4 +1,6 @@
-//! First steps, and the commands that look and steer.
+//! First steps, and the commands that query and control a queue.
+
+use std::fs;
 
 use serde_json::json;
 
@@ -10,14 +12,15 @@ fn without_a_worker_list_and_add_work_and_run_says_what_to_do() {
     assert!(s.fbatch(&["init"], 0).stdout.contains("[workers.mine]"));
     assert_eq!(s.json(&["list"]), json!({"items": [], "problems": []}));
     assert!(s.read("fbatch.toml").contains("branch = \"main\""));
+
     let body = "# not a title\n\n- [ ] nor this\n\n```\nunclosed";
     let id = s.json(&["add", "Two", "--body", body, "--priority", "high"])["id"].clone();
     let listed = s.json(&["list"])["items"].clone();
-    assert_eq!(
-        (&listed[0]["id"], &listed[0]["priority"], listed.get(1)),
-        (&id, &json!(1), None)
-    );
+    assert_eq!(listed[0]["id"], id);
+    assert_eq!(listed[0]["priority"], 1);
+    assert_eq!(listed.get(1), None);
     assert!(s.fbatch(&["run"], 2).stderr.contains("fbatch init"));
+
     s.fbatch(&["run", "--", "cat"], 0);
     assert_eq!(s.run_file("two/output.md"), format!("Two\n\n{body}\n"));
 }
@@ -27,14 +30,12 @@ fn init_overwrites_nothing() {
     let s = Scenario::new();
     let config = s.worker("").inbox("- Mine\n").read("fbatch.toml");
     assert_eq!(s.json(&["init"])["written"], json!([]));
-    assert_eq!(
-        (s.read("fbatch.toml"), s.pending()),
-        (config, "- Mine\n".into())
-    );
+    assert_eq!(s.read("fbatch.toml"), config);
+    assert_eq!(s.pending(), "- Mine\n");
 }
 
 #[test]
-fn looking_writes_nothing_and_works_from_a_subfolder() {
+fn queries_write_nothing_and_work_from_a_subdirectory() {
     let s = Scenario::new();
     s.worker("").inbox("- One\n").commit();
     assert_eq!(
@@ -111,15 +112,12 @@ fn cancel_ends_a_running_or_a_queued_item_and_retry_brings_it_back() {
     });
     s.fbatch(&["cancel", "next-up"], 0);
     s.fbatch(&["cancel", "running"], 0);
-    assert_eq!(
-        (s.failed(), &s.json(&["show", "running"])["state"]),
-        (
-            vec!["Next up".into(), "Running".into()],
-            &json!("cancelled")
-        )
-    );
+    assert_eq!(s.failed(), ["Next up", "Running"]);
+    assert_eq!(s.json(&["show", "running"])["state"], "cancelled");
+
     s.release("go");
     assert_eq!(runner.wait().status, Some(0));
+
     s.fbatch(&["cancel", "last"], 1);
     s.fbatch(&["retry", "running", "--note", "gently"], 0);
     s.fbatch(&["run"], 0);
@@ -166,7 +164,7 @@ fn the_demo_really_runs_and_commits() {
 }
 
 #[test]
-fn a_live_runner_can_be_seen_and_steered_while_the_configuration_is_broken() {
+fn a_live_runner_can_be_queried_and_controlled_while_the_configuration_is_broken() {
     let s = Scenario::new();
     s.configure("hold never", "inbox = \"work/queue.md\"", "")
         .write("work/queue.md", "- Slow\n");
@@ -175,14 +173,20 @@ fn a_live_runner_can_be_seen_and_steered_while_the_configuration_is_broken() {
     let status = s.write("fbatch.toml", "bogus").fbatch(&["status"], 0);
     assert!(status.stdout.contains("1 running"), "{status:?}");
     assert!(status.stderr.contains("fbatch.toml:1"), "{status:?}");
+
     for verb in ["list", "run", "resume"] {
         s.fbatch(&[verb], 2);
     }
     s.fbatch(&["cancel", "slow"], 0);
     assert!(s.read("work/failed.md").contains("# Slow"));
-    assert!(s.read("work/queue.md").is_empty());
+    assert_eq!(
+        fs::read_to_string(s.root.join("work/queue.md")).unwrap(),
+        ""
+    );
+
     s.fbatch(&["stop"], 0);
     assert_eq!(watch.wait().status, Some(0));
+
     s.fbatch(&["status"], 2);
 }
 
@@ -199,12 +203,13 @@ fn an_item_with_a_malformed_option_can_be_named_and_holds_up_what_follows_it() {
     s.inbox("- Build\n  timeout: soon\n  id: build\n\n  Words.\n- Ship\n  after: build\n")
         .fbatch(&["run"], 1);
     assert_eq!(s.started(), ["Old build"]);
+
     for (name, cause) in [
         ("build", "`timeout` cannot be `soon`"),
         ("map", "`attempts` cannot be `lots`"),
     ] {
         let shown = s.json(&["show", name]);
-        assert!(shown["state"] == "blocked", "{shown}");
+        assert_eq!(shown["state"], "blocked", "{shown}");
         assert!(shown["reason"].as_str().unwrap().contains(cause), "{shown}");
         assert!(s.fbatch(&["run", name], 1).stderr.contains(cause));
         s.fbatch(&["cancel", name], 0);
@@ -240,7 +245,7 @@ fn after_knows_a_completed_id_when_the_state_is_deleted() {
     s.worker("")
         .inbox("- Build\n  - priority: 1\n  - id: base\n\n  Text.\n  id: prose\n")
         .fbatch(&["run"], 0);
-    std::fs::remove_dir_all(s.root.join(".fbatch")).unwrap();
+    fs::remove_dir_all(s.root.join(".fbatch")).unwrap();
     s.fbatch(&["add", "Other", "--after", "prose"], 2);
     s.inbox("- Ship\n  after: base\n").fbatch(&["run"], 0);
     assert_eq!(s.started(), ["Build", "Ship"]);

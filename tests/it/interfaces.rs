@@ -1,7 +1,8 @@
-//! What a script relies on: `add --start`, `wait`, `show`, `events`, errors as JSON, and what installation needs.
+//! What scripts rely on: `add --start`, `wait`, `show`, `events` and errors as JSON. Also what
+//! installation needs.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Stdio};
 
 use rustix::process::Signal;
@@ -13,18 +14,20 @@ pub const ASK: &str = r#"case $input in *metric*) ;; *)
     echo '{"questions": [{"question": "Which units?", "options": ["metric", "imperial"]}]}' > "$FBATCH_RESULT";; esac"#;
 
 fn events(s: &Scenario, args: &[&str]) -> Vec<Value> {
-    parsed(&s.fbatch(&[&["events", "--json"], args].concat(), 0).stdout)
+    parse_events(&s.fbatch(&[&["events", "--json"], args].concat(), 0).stdout)
 }
 
-fn parsed(lines: &str) -> Vec<Value> {
+/// Parses the complete lines, since a follower may be halfway through one.
+fn parse_events(lines: &str) -> Vec<Value> {
     lines
         .split_inclusive('\n')
         .filter(|line| line.ends_with('\n'))
-        .map(|l| serde_json::from_str(l).unwrap())
+        .map(|line| serde_json::from_str(line).unwrap())
         .collect()
 }
 
-fn told(events: &[Value], kind: &str) -> Vec<String> {
+/// The item of each event of one type.
+fn item_ids(events: &[Value], kind: &str) -> Vec<String> {
     events
         .iter()
         .filter(|event| event["type"] == kind)
@@ -65,10 +68,9 @@ fn work_is_handed_over_and_collected() {
         .to_owned();
     until("the worker", || s.started() == ["Tides"]);
     let early = wait(&s, &[&id, "--timeout", "100ms"], 124);
-    assert_eq!(
-        (&early["state"], &early["timed_out"]),
-        (&json!("running"), &json!(true))
-    );
+    assert_eq!(early["state"], "running");
+    assert_eq!(early["timed_out"], true);
+
     let mut follower = s.spawn(&["events", "--json", "-f", &id]);
     s.release("go");
     let mut item = wait(&s, &[&id], 0);
@@ -82,16 +84,15 @@ fn work_is_handed_over_and_collected() {
         Some(json!(false))
     );
     assert_eq!(item, s.json(&["show", &id]));
-    assert_eq!(
-        (&item["state"], &item["result"]),
-        (&json!("completed"), &json!("the answer"))
-    );
+    assert_eq!(item["state"], "completed");
+    assert_eq!(item["result"], "the answer");
     assert_eq!(s.read(item["report"].as_str().unwrap()), "the answer\n");
     assert_eq!(
         s.read(item["artifacts"][0]["path"].as_str().unwrap()),
         "chart\n"
     );
-    let seen = parsed(&follower.wait().stdout);
+
+    let seen = parse_events(&follower.wait().stdout);
     let types: Vec<_> = seen.iter().map(|event| &event["type"]).collect();
     assert_eq!(
         types,
@@ -101,14 +102,13 @@ fn work_is_handed_over_and_collected() {
         seen.iter()
             .all(|event| event["id"] == *id && event["title"] == "Tides")
     );
-    assert_eq!(
-        (&seen[2]["outcome"], &seen[2]["attempt"], &seen[3]["state"]),
-        (&json!("succeeded"), &json!(1), &item["state"])
-    );
+    assert_eq!(seen[2]["outcome"], "succeeded");
+    assert_eq!(seen[2]["attempt"], 1);
+    assert_eq!(seen[3]["state"], item["state"]);
 }
 
 #[test]
-fn wait_tells_failure_and_never_hangs_on_what_needs_a_person() {
+fn wait_reports_failure_and_never_hangs_on_what_needs_the_user() {
     let s = Scenario::new();
     s.worker(&format!(
         "case $FBATCH_TITLE in Bad) exit 4;; Asks) {ASK};; esac"
@@ -134,12 +134,15 @@ fn wait_tells_failure_and_never_hangs_on_what_needs_a_person() {
         wait(&s, &["third"], 3)["reason"],
         "comes after asks: waits for your answer"
     );
+
     s.fbatch(&["pause"], 0);
     s.fbatch(&["answer", "asks", "--option", "1"], 0);
     assert_eq!(wait(&s, &["asks"], 3)["reason"], "the queue is paused");
+
     s.fbatch(&["resume"], 0);
     wait(&s, &["third"], 0);
-    assert_eq!(told(&events(&s, &[]), "answered"), ["asks"]);
+    assert_eq!(item_ids(&events(&s, &[]), "answered"), ["asks"]);
+
     s.fbatch(&["cancel", "blocked"], 0);
     assert_eq!(wait(&s, &["blocked"], 1)["state"], "cancelled");
 }
@@ -155,11 +158,12 @@ fn without_a_runner_wait_follows_running_work_and_gives_up_on_the_rest() {
     run.signal(Signal::KILL);
     run.wait();
     let second = second.wait();
-    assert!(second.status == Some(3), "{second:?}");
+    assert_eq!(second.status, Some(3), "{second:?}");
     assert!(
         second.stdout.contains("waits for `fbatch run`"),
         "{second:?}"
     );
+
     s.release("go");
     assert_eq!(first.wait().status, Some(0));
 }
@@ -170,16 +174,22 @@ fn events_resume_from_any_position_and_skip_what_they_do_not_know() {
     s.worker("true");
     assert!(events(&s, &[]).is_empty());
     assert!(!s.root.join(".fbatch").exists());
+
     run_one(&s, "one");
-    let newer = r#"{"at":"2030-01-01T00:00:00Z","event":{"of_a_newer_version":{}}}"#;
-    s.write(
-        ".fbatch/ledger.jsonl",
-        s.read(".fbatch/ledger.jsonl") + newer + "\n",
-    );
     run_one(&s, "two");
+
+    // Nothing can run once the ledger has a newer record, so it is put between the two afterwards.
+    let newer = r#"{"at":"2030-01-01T00:00:00Z","event":{"of_a_newer_version":{}}}"#;
+    let mut ledger = s.read(".fbatch/ledger.jsonl");
+    let second_queued = ledger.rfind(r#"{"queued":"#).unwrap();
+    let line_start = ledger[..second_queued].rfind('\n').unwrap() + 1;
+    ledger.insert_str(line_start, &format!("{newer}\n"));
+    s.write(".fbatch/ledger.jsonl", ledger);
+
     let all = events(&s, &[]);
-    assert_eq!(told(&all, "finished"), ["one", "two"]);
-    for (place, event) in all.iter().enumerate() {
+    assert_eq!(item_ids(&all, "finished"), ["one", "two"]);
+
+    for (index, event) in all.iter().enumerate() {
         assert!(
             event
                 .as_object()
@@ -189,7 +199,7 @@ fn events_resume_from_any_position_and_skip_what_they_do_not_know() {
         );
         assert_eq!(
             events(&s, &["--after", event["position"].as_str().unwrap()]),
-            all[place + 1..]
+            all[index + 1..]
         );
     }
     assert_eq!(events(&s, &["two"]), all[all.len() - 4..]);
@@ -218,32 +228,33 @@ fn an_iteration_has_failed_only_once_it_has_no_attempts_left() {
     );
     let item = wait(&s, &["tides"], 0);
     let states = |iteration: u32| -> Vec<Value> {
-        let own = events(&s, &["tides"])
+        let own_events = events(&s, &["tides"])
             .into_iter()
             .filter(|event| event["iteration"] == iteration);
-        own.map(|event| event["iteration_state"].clone()).collect()
+        own_events
+            .map(|event| event["iteration_state"].clone())
+            .collect()
     };
     assert_eq!(states(1), ["running", "completed"]);
     assert_eq!(states(10), ["running", "queued", "running", "failed"]);
+
     let first = &item["iterations"][0];
     let last = &item["iterations"][9];
     let draft = format!("{}/iteration-1/draft.md", item["folder"].as_str().unwrap());
     assert_eq!(first["artifacts"], json!([{"path": draft, "bytes": 6}]));
-    assert_eq!(
-        (&last["state"], &last["reason"]),
-        (&json!("failed"), &json!("exit status 1"))
-    );
+    assert_eq!(last["state"], "failed");
+    assert_eq!(last["reason"], "exit status 1");
     assert!(s.read(item["report"].as_str().unwrap()).contains("9 of 10"));
 }
 
 #[test]
-fn a_follower_tells_each_event_once_whatever_becomes_of_the_ledger() {
+fn a_follower_prints_each_event_once_whatever_becomes_of_the_ledger() {
     let s = Scenario::new();
     let ledger = ".fbatch/ledger.jsonl";
     s.worker("true");
     let mut follower = follow(&s);
     let expect = |ids: &[&str]| {
-        let finished = || told(&parsed(&s.read(s.trace.join("events"))), "finished");
+        let finished = || item_ids(&parse_events(&s.read(s.trace.join("events"))), "finished");
         until("the event", || {
             finished().last().map(String::as_str) == ids.last().copied()
         });
@@ -251,25 +262,30 @@ fn a_follower_tells_each_event_once_whatever_becomes_of_the_ledger() {
     };
     run_one(&s, "first");
     expect(&["first"]);
+
     // Put back as it was.
     s.write(".fbatch/copy", s.read(ledger));
     fs::remove_file(s.root.join(ledger)).unwrap();
     fs::rename(s.root.join(".fbatch/copy"), s.root.join(ledger)).unwrap();
     run_one(&s, "second");
     expect(&["first", "second"]);
+
     // Begun anew, and then joined by the old one.
     let old = s.read(ledger);
     fs::remove_dir_all(s.root.join(".fbatch")).unwrap();
     run_one(&s, "third");
     expect(&["first", "second", "third"]);
+
     let mut file = fs::OpenOptions::new()
         .append(true)
         .open(s.root.join(ledger))
         .unwrap();
-    std::io::Write::write_all(&mut file, old.as_bytes()).unwrap();
+    file.write_all(old.as_bytes()).unwrap();
     run_one(&s, "fourth");
     expect(&["first", "second", "third", "fourth"]);
-    follower.kill().and_then(|()| follower.wait()).unwrap();
+
+    follower.kill().unwrap();
+    follower.wait().unwrap();
 }
 
 #[test]
@@ -291,6 +307,7 @@ fn an_idle_follower_ends_with_its_reader() {
             .unwrap()
             .ends_with("queued")
     );
+
     until("the follower to end", || {
         follower.try_wait().unwrap().is_some()
     });
@@ -302,16 +319,16 @@ fn every_refusal_is_json_with_its_kind() {
     let s = Scenario::new();
     s.worker("true");
     run_one(&s, "done");
-    let refused = |args: &[&str], kind: &str, status: i32, words: &str| {
+    let refused = |args: &[&str], kind: &str, status: i32, message: &str| {
         let done = s.fbatch(&[&["--json"], args].concat(), status);
         let error = &serde_json::from_str::<Value>(&done.stdout).unwrap()["error"];
-        assert!(error["kind"] == kind, "{error}");
-        assert!(error["exit_status"] == status, "{error}");
+        assert_eq!(error["kind"], kind, "{error}");
+        assert_eq!(error["exit_status"], status, "{error}");
         assert!(
-            error["message"].as_str().unwrap().contains(words),
+            error["message"].as_str().unwrap().contains(message),
             "{done:?}"
         );
-        assert!(done.stderr.contains(words), "{done:?}");
+        assert!(done.stderr.contains(message), "{done:?}");
     };
     refused(
         &["add", "Tides", "--iterations", "0"],
@@ -344,6 +361,7 @@ fn every_refusal_is_json_with_its_kind() {
         "give the `position`",
     );
     refused(&["cancel", "done"], "refused", 1, "has finished already");
+
     s.write("fbatch.toml", "allow_shell = true\n");
     refused(&["status"], "config", 2, "move it under [mcp]");
 }
@@ -353,11 +371,13 @@ fn init_installs_the_skill_and_its_commands_exist() {
     let s = Scenario::new();
     s.worker("true").fbatch(&["init"], 0);
     assert!(!s.root.join(".claude").exists());
+
     s.write(".agents/skills/fbatch/SKILL.md", "mine")
         .fbatch(&["init", "--skill"], 0);
     let skill = s.read(".claude/skills/fbatch/SKILL.md");
     assert!(skill.starts_with("---\nname: fbatch\ndescription: "));
     assert_eq!(s.read(".agents/skills/fbatch/SKILL.md"), "mine");
+
     let help = ["add", "wait", "answer", "retry", "run"]
         .map(|verb| s.fbatch(&[verb, "--help"], 0).stdout)
         .concat();
@@ -401,12 +421,13 @@ fn a_service_restarts_the_runner_alone_and_keeps_odd_paths_whole() {
         unit.contains(&format!(" -C \"{root}/50%% \\\"R&D\\\" $HOME\" watch\n")),
         "{unit}"
     );
+
     for line in [
         "Environment=\"PATH=/my tools/100%%:/a<b\"",
         "KillMode=process",
         "Restart=on-failure",
     ] {
-        assert!(unit.lines().any(|own| own == line), "{unit}");
+        assert!(unit.lines().any(|found| found == line), "{unit}");
     }
     for part in [
         "R&amp;D",

@@ -27,22 +27,27 @@ impl Client {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null());
-        let (mut server, (sender, lines)) = (command.spawn().unwrap(), mpsc::channel());
-        let out = BufReader::new(server.stdout.take().unwrap());
+        let mut server = command.spawn().unwrap();
+
+        let stdout = BufReader::new(server.stdout.take().unwrap());
+        let (sender, lines) = mpsc::channel();
         std::thread::spawn(move || {
-            out.lines()
-                .map_while(Result::ok)
-                .try_for_each(|line| sender.send(line))
+            for line in stdout.lines().map_while(Result::ok) {
+                if sender.send(line).is_err() {
+                    break;
+                }
+            }
         });
+
         let mut client = Self {
             server,
             lines,
             sent: 0,
         };
-        let about = json!({"name": "test", "version": "1"});
-        client.ask(
+        let client_info = json!({"name": "test", "version": "1"});
+        client.request(
             "initialize",
-            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": about}),
+            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client_info}),
         );
         client.write(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
         client
@@ -57,8 +62,8 @@ impl Client {
         self.write(json!({"jsonrpc": "2.0", "id": self.sent, "method": method, "params": params}));
     }
 
-    /// Every line on standard output must be the reply that is due.
-    fn ask(&mut self, method: &str, params: Value) -> Value {
+    /// Sends a request, whose reply must be the next line on standard output.
+    fn request(&mut self, method: &str, params: Value) -> Value {
         self.send(method, params);
         let reply: Value =
             serde_json::from_str(&self.lines.recv_timeout(Duration::from_secs(60)).unwrap())
@@ -69,22 +74,22 @@ impl Client {
 
     #[track_caller]
     fn call(&mut self, tool: &str, arguments: Value) -> Value {
-        let reply = self.ask("tools/call", json!({"name": tool, "arguments": arguments}));
+        let reply = self.request("tools/call", json!({"name": tool, "arguments": arguments}));
         assert_eq!(reply["result"]["isError"], false, "{reply}");
         reply["result"]["structuredContent"].clone()
     }
 
     #[track_caller]
-    fn refused(&mut self, tool: &str, arguments: Value, words: &str) {
-        let reply = self.ask("tools/call", json!({"name": tool, "arguments": arguments}));
-        let said = reply["result"]["content"][0]["text"]
+    fn assert_refused(&mut self, tool: &str, arguments: Value, expected: &str) {
+        let reply = self.request("tools/call", json!({"name": tool, "arguments": arguments}));
+        let message = reply["result"]["content"][0]["text"]
             .as_str()
             .unwrap_or_default();
-        assert!(reply["result"]["isError"] == true, "{reply}");
-        assert!(said.contains(words), "{reply}");
+        assert_eq!(reply["result"]["isError"], true, "{reply}");
+        assert!(message.contains(expected), "{reply}");
     }
 
-    fn leave(mut self) {
+    fn disconnect(mut self) {
         drop(self.server.stdin.take());
         until("the server to exit", || {
             self.server.try_wait().unwrap().is_some()
@@ -105,6 +110,7 @@ fn work_outlives_the_server_even_in_the_middle_of_a_wait() {
     let entry = json!({"title": "Tides", "body": "At Brest", "id": "tides", "priority": 2, "after": [], "start": true});
     assert_eq!(client.call("enqueue", entry.clone())["id"], "tides");
     assert_eq!(client.call("enqueue", entry)["already_queued"], true);
+
     client.send(
         "tools/call",
         json!({"name": "get_result", "arguments": {"id": "tides", "wait_s": 3600}}),
@@ -116,19 +122,18 @@ fn work_outlives_the_server_even_in_the_middle_of_a_wait() {
         client.call("get_result", json!({"id": "tides"}))["timed_out"],
         true
     );
-    client.leave();
+
+    client.disconnect();
     s.release("go");
     let mut client = Client::new(&s);
     let result = client.call("get_result", json!({"id": "tides", "wait_s": 50}));
-    assert_eq!(
-        (&result["state"], &result["output"]),
-        (&json!("completed"), &json!("the answer\n"))
-    );
-    assert_eq!(
-        (s.input(0).as_str(), s.starts().len(), result.get("rest")),
-        ("Tides\n\nAt Brest\n", 1, None)
-    );
-    let summary = client.ask("resources/read", json!({"uri": "fbatch://summary"}));
+    assert_eq!(result["state"], "completed");
+    assert_eq!(result["output"], "the answer\n");
+    assert_eq!(s.input(0), "Tides\n\nAt Brest\n");
+    assert_eq!(s.starts().len(), 1);
+    assert_eq!(result.get("rest"), None);
+
+    let summary = client.request("resources/read", json!({"uri": "fbatch://summary"}));
     assert!(
         summary["result"]["contents"][0]["text"]
             .as_str()
@@ -148,8 +153,9 @@ fn questions_are_listed_and_answered_and_items_cancelled() {
         client.call("get_result", json!({"id": "tides", "wait_s": 50}))["state"],
         "waiting"
     );
+
     let question = client.call("list_questions", json!({}))["questions"][0]["id"].clone();
-    client.refused(
+    client.assert_refused(
         "answer",
         json!({"id": question, "option": "cubits"}),
         "none of the options",
@@ -162,6 +168,7 @@ fn questions_are_listed_and_answered_and_items_cancelled() {
         client.call("get_result", json!({"id": "tides", "wait_s": 50}))["state"],
         "completed"
     );
+
     client.call("enqueue", json!({"title": "Waves"}));
     assert_eq!(
         client.call("cancel", json!({"id": "waves"}))["state"],
@@ -174,36 +181,36 @@ fn questions_are_listed_and_answered_and_items_cancelled() {
 }
 
 #[test]
-fn bad_calls_are_told_why_and_the_server_goes_on() {
+fn bad_calls_get_a_reason_and_the_server_goes_on() {
     let s = Scenario::new();
     let mut client = Client::new(&s);
-    client.refused("enqueue", json!({"title": "Tides"}), "[workers.NAME]");
+    client.assert_refused("enqueue", json!({"title": "Tides"}), "[workers.NAME]");
     s.write("fbatch.toml", "concurency = 2\n");
-    client.refused("get_status", json!({}), "did you mean `concurrency`");
+    client.assert_refused("get_status", json!({}), "did you mean `concurrency`");
     s.worker("true");
-    client.refused(
+    client.assert_refused(
         "enqueue",
         json!({"title": "Tides", "command": ["touch", "reached"]}),
         "unknown field `command`",
     );
-    client.refused(
+    client.assert_refused(
         "enqueue",
         json!({"title": "Tides", "worker": "touch reached"}),
         "there is no worker",
     );
-    client.refused(
+    client.assert_refused(
         "enqueue",
         json!({"title": "Tides", "priority": true}),
         "`priority` must be",
     );
-    client.refused(
+    client.assert_refused(
         "run_feynman_batch",
         json!({"topic": "Tides", "iterations": 101}),
         "the limit of 100",
     );
-    client.refused("get_result", json!({"id": "nothing"}), "no item has the id");
+    client.assert_refused("get_result", json!({"id": "nothing"}), "no item has the id");
     assert_eq!(
-        client.ask("tools/call", json!({"name": "retry"}))["error"]["code"],
+        client.request("tools/call", json!({"name": "retry"}))["error"]["code"],
         -32602
     );
     assert_eq!(client.call("get_status", json!({}))["progress"]["total"], 0);
@@ -225,18 +232,19 @@ fn a_shell_worker_is_out_of_reach_until_the_configuration_allows_it() {
         json!("middle"),
         json!("test"),
     ] {
-        client.refused(
+        client.assert_refused(
             "enqueue",
             json!({"title": "Run", "body": SCRIPT, "worker": worker}),
             "shell worker `sh`",
         );
-        client.refused(
+        client.assert_refused(
             "run_feynman_batch",
             json!({"topic": "Tides", "worker": worker}),
             "shell worker `sh`",
         );
     }
     assert_eq!(s.pending(), "");
+
     append_config(&s, "[mcp]\nallow_shell = true\n");
     client.call(
         "enqueue",
@@ -252,12 +260,12 @@ fn a_clients_text_stays_text_and_stays_with_its_worker() {
         s.configure("true", "worker = \"test\"", "").inbox(inbox);
         append_config(&s, SHELL);
         let mut client = Client::new(&s);
-        client.refused(
+        client.assert_refused(
             "enqueue",
             json!({"title": "Run\nworker: sh", "body": SCRIPT}),
             "one line",
         );
-        client.refused(
+        client.assert_refused(
             "enqueue",
             json!({"title": "Run", "id": "a\nworker: sh"}),
             "one line",
@@ -272,13 +280,15 @@ fn a_clients_text_stays_text_and_stays_with_its_worker() {
         for body in &bodies {
             client.call("enqueue", json!({"title": "worker: sh", "body": body}));
         }
-        // A bare carriage return ends a line in markdown. Whether these are taken or refused, they must not run.
+
+        // A bare carriage return ends a line in markdown. Whether these are taken or refused, they
+        // must not run.
         let hidden = format!("Run\rworker: sh\r\r{}", SCRIPT.replace('\n', "\r"));
         for entry in [
             json!({"title": hidden}),
             json!({"title": "Run", "body": format!("x\r# {hidden}")}),
         ] {
-            client.ask("tools/call", json!({"name": "enqueue", "arguments": entry}));
+            client.request("tools/call", json!({"name": "enqueue", "arguments": entry}));
         }
         let listed = s.json(&["list"]);
         assert!(
@@ -334,15 +344,15 @@ fn a_client_can_neither_answer_nor_repeat_a_shell_item() {
     s.fbatch(&["run"], 1);
     let mut client = Client::new(&s);
     for id in ["asks", "same-question"] {
-        client.refused(
+        client.assert_refused(
             "answer",
             json!({"id": id, "text": "metric"}),
             "shell worker `sh`",
         );
     }
-    let twin =
+    let same_entry =
         json!({"title": "Fails", "id": "fails", "worker": "sh", "body": "```sh\nfalse\n```"});
-    client.refused("enqueue", twin, "shell worker `sh`");
+    client.assert_refused("enqueue", same_entry, "shell worker `sh`");
     assert_eq!(s.json(&["status"])["progress"]["waiting"], 2);
 }
 
@@ -355,8 +365,10 @@ fn a_large_result_is_cut_with_a_path_to_the_rest() {
     let result = client.call("get_result", json!({"id": "count", "wait_s": 50}));
     assert!(result.to_string().len() <= 32 * 1024);
     assert!(result["output"].as_str().unwrap().starts_with("1\n2\n"));
+
     let rest = result["rest"].as_str().unwrap();
     assert!(s.read(rest).ends_with("\n100000\n"));
+
     std::fs::write(s.trace.join("outside"), "not the project's").unwrap();
     std::fs::remove_file(rest)
         .and_then(|()| std::os::unix::fs::symlink(s.trace.join("outside"), rest))
@@ -381,8 +393,9 @@ fn each_batch_is_new_and_reports_its_iterations() {
         "run_feynman_batch",
         json!({"topic": "Ocean tides", "background": true}),
     );
-    assert!(first["status"] == "started");
-    assert!(first["id"] != second["id"]);
+    assert_eq!(first["status"], "started");
+    assert_ne!(first["id"], second["id"]);
+
     let batch = client.call(
         "run_feynman_batch",
         json!({"topic": "Ocean tides", "iterations": 3, "concurrency": 2}),
@@ -391,7 +404,7 @@ fn each_batch_is_new_and_reports_its_iterations() {
         .as_array()
         .unwrap()
         .iter()
-        .map(|one| &one["state"])
+        .map(|iteration| &iteration["state"])
         .collect();
     assert_eq!(states, ["completed", "failed", "completed"]);
     assert!(
@@ -399,6 +412,7 @@ fn each_batch_is_new_and_reports_its_iterations() {
         "{batch}"
     );
     assert!(batch["output"].is_string(), "{batch}");
+
     for started in [first, second] {
         let result = client.call("get_result", json!({"id": started["id"], "wait_s": 50}));
         assert_eq!(result["iterations"][0]["state"], "completed", "{result}");

@@ -34,7 +34,10 @@ impl FromStr for Position {
         // A ledger's id is a digest, of the same form as a key.
         Key::parse(ledger_id).ok_or(InvalidPosition)?;
 
-        Ok(Self { ledger_id: ledger_id.to_owned(), offset: offset.parse().map_err(|_| InvalidPosition)? })
+        Ok(Self {
+            ledger_id: ledger_id.to_owned(),
+            offset: offset.parse().map_err(|_| InvalidPosition)?,
+        })
     }
 }
 
@@ -59,7 +62,10 @@ impl EventFeed {
             only: None,
             ledger_id: String::new(),
             history: History::default(),
-            delivered: after.into_iter().map(|after| (after.ledger_id, after.offset)).collect(),
+            delivered: after
+                .into_iter()
+                .map(|after| (after.ledger_id, after.offset))
+                .collect(),
             copies: Vec::new(),
         }
     }
@@ -92,7 +98,10 @@ impl EventFeed {
         }
 
         // If an older copy was put back, what follows it is new, even at an offset seen before.
-        let delivered = self.delivered.get(&id).map_or(0, |offset| length.min(*offset));
+        let delivered = self
+            .delivered
+            .get(&id)
+            .map_or(0, |offset| length.min(*offset));
 
         let end = file.for_each_line(self.history.position, |line, end| {
             let start = end - line.len() as u64;
@@ -100,7 +109,10 @@ impl EventFeed {
                 && end > delivered
                 && !self.copies.iter().any(|copy| copy.contains(&start))
             {
-                visit(Event { position: format!("{id}-{end}"), ..event });
+                visit(Event {
+                    position: format!("{id}-{end}"),
+                    ..event
+                });
             }
         })?;
 
@@ -120,7 +132,8 @@ impl EventFeed {
             Line::Header if span.start > 0 => {
                 let copied_id = ledger_id(&String::from_utf8_lossy(line));
                 if let Some(length) = self.delivered.get(&copied_id) {
-                    self.copies.push(span.start..span.start.saturating_add(*length));
+                    self.copies
+                        .push(span.start..span.start.saturating_add(*length));
                 }
             }
             Line::Newer => file.warn_of_newer_record(span.start),

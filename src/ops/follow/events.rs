@@ -26,7 +26,11 @@ impl EventFollower {
             waiter = Some(Waiter::new(snapshot.project, key));
         }
 
-        Ok(Self { feed, monitor: LedgerMonitor::new(project), waiter })
+        Ok(Self {
+            feed,
+            monitor: LedgerMonitor::new(project),
+            waiter,
+        })
     }
 
     /// Calls `visit` with every event that has not been given yet.

@@ -83,12 +83,18 @@ impl LogFollower {
     /// Like [`Self::read`], for a caller that goes on until the follower has finished.
     pub fn poll(&mut self, visit: impl FnMut(LogLine)) -> Result<Progress> {
         if !self.is_finished()
-            && let Some(history) = self.monitor.read_if_due(|| Ledger::read_only(&self.project))?
+            && let Some(history) = self
+                .monitor
+                .read_if_due(|| Ledger::read_only(&self.project))?
         {
             self.job = history.job(&self.key).cloned();
         }
 
-        let progress = if self.is_finished() { Progress::Finished } else { Progress::Ongoing };
+        let progress = if self.is_finished() {
+            Progress::Finished
+        } else {
+            Progress::Ongoing
+        };
         self.read_logs(progress, visit)?;
         Ok(progress)
     }
@@ -98,7 +104,8 @@ impl LogFollower {
             return false;
         };
         // With no runner alive, nobody records the end of a job whose last attempt is over.
-        let has_outcome = job.setup.is_some() && conclude::outcome(job, &self.project.config).is_some();
+        let has_outcome =
+            job.setup.is_some() && conclude::outcome(job, &self.project.config).is_some();
         let awaits_answer = !job.is_running() && job.open_questions().next().is_some();
         job.end.is_some() || has_outcome || awaits_answer
     }
@@ -112,25 +119,44 @@ impl LogFollower {
             let log = &attempt.start.log;
             let path = self.project.path(log);
             let offset = self.delivered.entry(log.clone()).or_default();
-            let progress = if attempt.end.is_some() { Progress::Finished } else { progress };
+            let progress = if attempt.end.is_some() {
+                Progress::Finished
+            } else {
+                progress
+            };
 
             // A log is missing until its first line, and after it is pruned.
-            read_lines(&path, offset, progress, |text| visit(LogLine { log, text, has_other_logs }))
-                .if_found()
-                .context("read", &path)?;
+            read_lines(&path, offset, progress, |text| {
+                visit(LogLine {
+                    log,
+                    text,
+                    has_other_logs,
+                })
+            })
+            .if_found()
+            .context("read", &path)?;
         }
         Ok(())
     }
 }
 
 /// Calls `visit` with each line from `offset` on, and moves `offset` past them.
-fn read_lines(path: &Path, offset: &mut u64, progress: Progress, mut visit: impl FnMut(&str)) -> io::Result<()> {
+fn read_lines(
+    path: &Path,
+    offset: &mut u64,
+    progress: Progress,
+    mut visit: impl FnMut(&str),
+) -> io::Result<()> {
     let mut file = File::open(path)?;
     file.seek(SeekFrom::Start(*offset))?;
     let mut reader = BufReader::new(file);
 
     let mut line = Vec::new();
-    while (&mut reader).take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
+    while (&mut reader)
+        .take(MAX_LINE_BYTES)
+        .read_until(b'\n', &mut line)?
+        > 0
+    {
         // Half a line may end in half a character or half an escape code.
         let is_partial = !line.ends_with(b"\n") && (line.len() as u64) < MAX_LINE_BYTES;
         if is_partial && progress == Progress::Ongoing {
@@ -156,10 +182,16 @@ mod tests {
         let mut offset = 0;
         let mut lines = Vec::new();
 
-        read_lines(log.path(), &mut offset, Progress::Ongoing, |line| lines.push(line.to_owned())).unwrap();
+        read_lines(log.path(), &mut offset, Progress::Ongoing, |line| {
+            lines.push(line.to_owned())
+        })
+        .unwrap();
         assert_eq!(lines, ["one"]);
 
-        read_lines(log.path(), &mut offset, Progress::Finished, |line| lines.push(line.to_owned())).unwrap();
+        read_lines(log.path(), &mut offset, Progress::Finished, |line| {
+            lines.push(line.to_owned())
+        })
+        .unwrap();
         assert_eq!(lines, ["one", "tw"]);
     }
 }

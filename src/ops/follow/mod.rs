@@ -41,13 +41,19 @@ struct LedgerMonitor {
 
 impl LedgerMonitor {
     fn new(project: &Project) -> Self {
-        Self { path: project.state_dir().join(ledger::file::FILE_NAME), stamp: None, last_read: None }
+        Self {
+            path: project.state_dir().join(ledger::file::FILE_NAME),
+            stamp: None,
+            last_read: None,
+        }
     }
 
     /// Calls `read` if the ledger has changed, or has not been read for a while.
     fn read_if_due<T, E>(&mut self, read: impl FnOnce() -> Result<T, E>) -> Result<Option<T>, E> {
         let stamp = FileStamp::of(&self.path);
-        let is_fresh = self.last_read.is_some_and(|time| time.elapsed() < RECHECK_INTERVAL);
+        let is_fresh = self
+            .last_read
+            .is_some_and(|time| time.elapsed() < RECHECK_INTERVAL);
         if stamp == self.stamp && is_fresh {
             return Ok(None);
         }

@@ -75,7 +75,10 @@ impl Waiter {
 
     /// Returns the item if the wait is over.
     pub fn poll(&mut self) -> Result<Option<Waited>> {
-        let Some(snapshot) = self.monitor.read_if_due(|| Snapshot::take(self.project.clone()))? else {
+        let Some(snapshot) = self
+            .monitor
+            .read_if_due(|| Snapshot::take(self.project.clone()))?
+        else {
             return Ok(None);
         };
 
@@ -98,13 +101,19 @@ impl Waiter {
         if let WaitState::Behind(other) = &self.state {
             detail.reason = Some(format!("comes after {other}"));
         }
-        Ok(Some(Waited { shown: Shown::new(detail, &self.project), timed_out: false }))
+        Ok(Some(Waited {
+            shown: Shown::new(detail, &self.project),
+            timed_out: false,
+        }))
     }
 
     /// Returns the item as it is now, for a caller whose time is up.
     pub fn current(&self) -> Result<Waited> {
         let detail = Snapshot::take(self.project.clone())?.detail(&self.key)?;
-        Ok(Waited { timed_out: !detail.state.is_final(), shown: Shown::new(detail, &self.project) })
+        Ok(Waited {
+            timed_out: !detail.state.is_final(),
+            shown: Shown::new(detail, &self.project),
+        })
     }
 }
 
@@ -118,8 +127,14 @@ fn wait_state(view: &View, key: &Key) -> WaitState {
     };
 
     if row.state.is_final() {
-        let is_archived = row.job.is_some_and(|job| job.archive_state == ArchiveState::Done);
-        if view.has_live_runner && !is_archived { WaitState::Archiving } else { WaitState::Stopped }
+        let is_archived = row
+            .job
+            .is_some_and(|job| job.archive_state == ArchiveState::Done);
+        if view.has_live_runner && !is_archived {
+            WaitState::Archiving
+        } else {
+            WaitState::Stopped
+        }
     } else if row.state == State::Running {
         WaitState::InProgress
     } else if needs_user(&row.status) {
@@ -163,7 +178,10 @@ fn needs_user(status: &RowStatus) -> bool {
     match status {
         RowStatus::Waiting(reason @ WaitReason::WorkerPaused(..)) => reason.until().is_none(),
         RowStatus::Waiting(
-            WaitReason::Question | WaitReason::Blocked(..) | WaitReason::QueuePaused | WaitReason::BudgetSpent(_),
+            WaitReason::Question
+            | WaitReason::Blocked(..)
+            | WaitReason::QueuePaused
+            | WaitReason::BudgetSpent(_),
         )
         | RowStatus::Reappeared
         | RowStatus::Invalid => true,

@@ -39,13 +39,19 @@ pub enum GitResult {
 impl GitTask {
     fn run(self, publisher: &Publisher) -> GitResult {
         match self {
-            Self::Decide(decisions) => {
-                GitResult::Decided(decisions.into_iter().map(|decision| decision.apply(publisher)).collect())
-            }
+            Self::Decide(decisions) => GitResult::Decided(
+                decisions
+                    .into_iter()
+                    .map(|decision| decision.apply(publisher))
+                    .collect(),
+            ),
             Self::Commit(inputs, mode) => {
                 let start = Instant::now();
                 let result = publish::commit_results(publisher, &inputs, mode);
-                GitResult::Committed { result, duration: start.elapsed() }
+                GitResult::Committed {
+                    result,
+                    duration: start.elapsed(),
+                }
             }
             Self::Prune => {
                 if let Err(error) = publish::prune(publisher) {
@@ -58,7 +64,9 @@ impl GitTask {
                 if let Err(error) = &result {
                     tracing::debug!("git did no maintenance: {error}");
                 }
-                GitResult::Maintained { was_skipped: matches!(result, Ok(false)) }
+                GitResult::Maintained {
+                    was_skipped: matches!(result, Ok(false)),
+                }
             }
         }
     }
@@ -93,7 +101,9 @@ impl GitThread {
 
     /// Waits for the result. A panic on the thread goes on in the caller.
     pub fn join(self) -> GitResult {
-        self.handle.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+        self.handle
+            .join()
+            .unwrap_or_else(|payload| panic::resume_unwind(payload))
     }
 }
 

@@ -69,7 +69,10 @@ impl Mailbox {
             is_exiting: false,
             git_is_done: false,
         };
-        Self { state: Mutex::new(state), changed: Condvar::new() }
+        Self {
+            state: Mutex::new(state),
+            changed: Condvar::new(),
+        }
     }
 
     pub fn request_publish(&self) {
@@ -80,7 +83,12 @@ impl Mailbox {
         }
     }
 
-    pub fn set_queue(&self, project: Arc<Project>, queue: Arc<Queue>, finished_jobs: Vec<Arc<Job>>) {
+    pub fn set_queue(
+        &self,
+        project: Arc<Project>,
+        queue: Arc<Queue>,
+        finished_jobs: Vec<Arc<Job>>,
+    ) {
         self.update(|state| {
             state.project = project;
             state.queue = Some(queue);
@@ -107,7 +115,13 @@ impl Mailbox {
     }
 
     pub fn answer_flush(&self, succeeded: bool) {
-        self.update(|state| state.flush = if succeeded { Flush::Succeeded } else { Flush::Failed });
+        self.update(|state| {
+            state.flush = if succeeded {
+                Flush::Succeeded
+            } else {
+                Flush::Failed
+            }
+        });
     }
 
     pub fn request_exit(&self, queue: Arc<Queue>) {
@@ -134,7 +148,9 @@ impl Mailbox {
             let now = Instant::now();
             let due = match state.requested_at {
                 _ if state.queue.is_none() => None,
-                _ if state.is_exiting || state.flush == Flush::Requested || state.git_is_done => Some(now),
+                _ if state.is_exiting || state.flush == Flush::Requested || state.git_is_done => {
+                    Some(now)
+                }
                 Some(requested_at) => Some(not_before.max(requested_at + DEBOUNCE)),
                 None => wakeup,
             };
@@ -145,8 +161,16 @@ impl Mailbox {
                 return request;
             }
             state = match due {
-                Some(due) => self.changed.wait_timeout(state, due - now).unwrap_or_else(PoisonError::into_inner).0,
-                None => self.changed.wait(state).unwrap_or_else(PoisonError::into_inner),
+                Some(due) => {
+                    self.changed
+                        .wait_timeout(state, due - now)
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .0
+                }
+                None => self
+                    .changed
+                    .wait(state)
+                    .unwrap_or_else(PoisonError::into_inner),
             };
         }
     }

@@ -41,13 +41,21 @@ pub struct PublisherThread {
 
 impl PublisherThread {
     /// Starts the thread, which takes `ledger` for its own. It is idle until [`Self::set_queue`].
-    pub fn spawn(project: Arc<Project>, ledger: Ledger, waker: Waker, startup: Startup) -> Result<Self> {
+    pub fn spawn(
+        project: Arc<Project>,
+        ledger: Ledger,
+        waker: Waker,
+        startup: Startup,
+    ) -> Result<Self> {
         let mailbox = Arc::new(Mailbox::new(Arc::clone(&project)));
         let publisher = Publisher::new(Arc::clone(&project), ledger);
         let mut service = Service::new(publisher, Arc::clone(&mailbox));
         service.prepare(startup);
 
-        let exit_guard = ExitGuard { mailbox: Arc::clone(&mailbox), waker };
+        let exit_guard = ExitGuard {
+            mailbox: Arc::clone(&mailbox),
+            waker,
+        };
         let thread = thread::Builder::new()
             .name("publisher".to_owned())
             .spawn(move || {
@@ -56,7 +64,11 @@ impl PublisherThread {
             })
             .context("start a thread for", &project.root)?;
 
-        Ok(Self { mailbox, thread: Some(thread), notifier: None })
+        Ok(Self {
+            mailbox,
+            thread: Some(thread),
+            notifier: None,
+        })
     }
 
     /// Asks for the files to be brought up to date soon.
@@ -67,7 +79,12 @@ impl PublisherThread {
     /// Hands over new settings and a new queue, and asks for them to be published.
     ///
     /// `finished_jobs` are the runner's copies, so that a large run is in memory only once.
-    pub fn set_queue(&self, project: Arc<Project>, queue: Arc<Queue>, finished_jobs: Vec<Arc<Job>>) {
+    pub fn set_queue(
+        &self,
+        project: Arc<Project>,
+        queue: Arc<Queue>,
+        finished_jobs: Vec<Arc<Job>>,
+    ) {
         self.mailbox.set_queue(project, queue, finished_jobs);
         self.request_publish();
     }
@@ -92,9 +109,9 @@ impl PublisherThread {
             return Ok(());
         };
 
-        let (result, notifier) = thread
-            .join()
-            .map_err(|_| Error::refused("the summary could not be written; this is a bug in fbatch"))?;
+        let (result, notifier) = thread.join().map_err(|_| {
+            Error::refused("the summary could not be written; this is a bug in fbatch")
+        })?;
         self.notifier = Some(notifier);
         result
     }

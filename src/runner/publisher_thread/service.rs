@@ -65,7 +65,13 @@ struct Timers {
 
 impl Timers {
     fn new(now: Instant) -> Self {
-        Self { publish_after: now, commit_after: now, prune_after: now, wakeup: None, retry_delay: MIN_RETRY_DELAY }
+        Self {
+            publish_after: now,
+            commit_after: now,
+            prune_after: now,
+            wakeup: None,
+            retry_delay: MIN_RETRY_DELAY,
+        }
     }
 
     fn wake_at(&mut self, time: Instant) {
@@ -117,7 +123,9 @@ impl Service {
         }
 
         loop {
-            let decisions = self.ticks.apply(&mut self.publisher.lock()?, Duration::ZERO)?;
+            let decisions = self
+                .ticks
+                .apply(&mut self.publisher.lock()?, Duration::ZERO)?;
             if decisions.is_empty() {
                 return Ok(());
             }
@@ -128,19 +136,30 @@ impl Service {
     /// Answers requests until the final one, and returns its result.
     pub fn serve(&mut self) -> Result<()> {
         loop {
-            let mut request = self.mailbox.next_request(self.timers.publish_after, self.timers.wakeup.take());
+            let mut request = self
+                .mailbox
+                .next_request(self.timers.publish_after, self.timers.wakeup.take());
             self.publisher.set_project(Arc::clone(&request.project));
-            self.publisher.ledger().share_jobs(mem::take(&mut request.finished_jobs));
+            self.publisher
+                .ledger()
+                .share_jobs(mem::take(&mut request.finished_jobs));
 
             // Git work that outlasted an earlier pass must not hold up this one by failing.
-            let timeout = if request.kind == RequestKind::Routine { Duration::ZERO } else { Duration::MAX };
+            let timeout = if request.kind == RequestKind::Routine {
+                Duration::ZERO
+            } else {
+                Duration::MAX
+            };
             let git_result = self.collect_git(timeout);
             let result = self.publish(&request).and(git_result);
             self.send_notifications();
 
             if request.kind == RequestKind::Final {
                 result?;
-                return self.source_errors.first().map_or(Ok(()), |error| Err(Error::refused(error)));
+                return self
+                    .source_errors
+                    .first()
+                    .map_or(Ok(()), |error| Err(Error::refused(error)));
             }
 
             let succeeded = result.is_ok() && self.source_errors.is_empty();
@@ -158,11 +177,18 @@ impl Service {
 
     /// Makes one pass: the files first, and then whatever git work is due.
     fn publish(&mut self, request: &PublishRequest) -> Result<()> {
-        let git_timeout = if request.kind == RequestKind::Routine { GIT_HEAD_START } else { Duration::MAX };
+        let git_timeout = if request.kind == RequestKind::Routine {
+            GIT_HEAD_START
+        } else {
+            Duration::MAX
+        };
 
         let mut update = self.update_files(request)?;
         while !update.decisions.is_empty() && self.git.is_none() {
-            self.run_git(GitTask::Decide(mem::take(&mut update.decisions)), git_timeout)?;
+            self.run_git(
+                GitTask::Decide(mem::take(&mut update.decisions)),
+                git_timeout,
+            )?;
             if self.git.is_none() {
                 update = self.update_files(request)?;
             }
@@ -174,7 +200,10 @@ impl Service {
         match request.kind {
             RequestKind::Routine => self.commit_if_due(update.inputs)?,
             RequestKind::Flush => {}
-            RequestKind::Final => self.run_git(GitTask::Commit(update.inputs, CommitMode::Final), git_timeout)?,
+            RequestKind::Final => self.run_git(
+                GitTask::Commit(update.inputs, CommitMode::Final),
+                git_timeout,
+            )?,
         }
         self.clean_up(request.kind, git_timeout)?;
         update.pages_result
@@ -186,7 +215,11 @@ impl Service {
         let start = Instant::now();
 
         let archive_result = records.archive_finished();
-        self.source_errors = archive_result.iter().flatten().map(Error::to_string).collect();
+        self.source_errors = archive_result
+            .iter()
+            .flatten()
+            .map(Error::to_string)
+            .collect();
 
         let mut decisions = Vec::new();
         if request.kind != RequestKind::Final {
@@ -212,13 +245,20 @@ impl Service {
         if request.kind != RequestKind::Flush {
             pages_result = records.write_pages(&inputs);
             drop(records);
-            inputs.errors.extend(pages_result.as_ref().err().map(Error::to_string));
+            inputs
+                .errors
+                .extend(pages_result.as_ref().err().map(Error::to_string));
             self.update_totals(&inputs);
         }
 
-        self.timers.publish_after = Instant::now() + (start.elapsed() * BACKOFF_FACTOR).min(MAX_PUBLISH_BACKOFF);
+        self.timers.publish_after =
+            Instant::now() + (start.elapsed() * BACKOFF_FACTOR).min(MAX_PUBLISH_BACKOFF);
         archive_result?;
-        Ok(FileUpdate { inputs, decisions, pages_result })
+        Ok(FileUpdate {
+            inputs,
+            decisions,
+            pages_result,
+        })
     }
 
     /// Passes what the pages say to the live view and the notifications, if there are any.
@@ -255,7 +295,10 @@ impl Service {
         let is_due = self.timers.commit_after <= Instant::now()
             || is_last_commit_for_now(self.publisher.ledger().history(), &inputs.queue);
         if is_due {
-            self.run_git(GitTask::Commit(inputs, CommitMode::IfPending), GIT_HEAD_START)?;
+            self.run_git(
+                GitTask::Commit(inputs, CommitMode::IfPending),
+                GIT_HEAD_START,
+            )?;
         }
 
         // The end of git work brings a pass by itself.
@@ -307,7 +350,11 @@ impl Service {
             GitResult::Decided(results) => self.ticks.finish_decisions(results)?,
             GitResult::Committed { result, duration } => {
                 self.needs_maintenance |= result?;
-                let interval = if self.has_commit_error() { self.timers.retry_delay } else { COMMIT_INTERVAL };
+                let interval = if self.has_commit_error() {
+                    self.timers.retry_delay
+                } else {
+                    COMMIT_INTERVAL
+                };
                 // A slow hook must not run all night.
                 self.timers.commit_after = Instant::now() + interval.max(duration * BACKOFF_FACTOR);
             }
@@ -330,7 +377,9 @@ impl Service {
 
     /// Logs what went wrong in a pass, unless the same went wrong in the one before.
     fn log_new_error(&mut self, error: Option<Error>) {
-        let message = error.map(|error| error.to_string()).or_else(|| self.source_errors.first().cloned());
+        let message = error
+            .map(|error| error.to_string())
+            .or_else(|| self.source_errors.first().cloned());
         if let Some(message) = &message
             && self.logged_error.as_ref() != Some(message)
         {
@@ -355,6 +404,11 @@ impl Service {
 /// Whether no more results are about to come, so that a commit has nothing to wait for.
 fn is_last_commit_for_now(history: &History, queue: &Queue) -> bool {
     history.commits.error.is_none()
-        && history.active().all(|job| !job.is_running() && !job.tasks.is_empty())
-        && queue.items.iter().all(|item| history.job_count(&item.key) > 0)
+        && history
+            .active()
+            .all(|job| !job.is_running() && !job.tasks.is_empty())
+        && queue
+            .items
+            .iter()
+            .all(|item| history.job_count(&item.key) > 0)
 }

@@ -22,8 +22,12 @@ pub struct PendingDecision {
 
 impl PendingDecision {
     pub fn apply(self, publisher: &Publisher) -> DecisionResult {
-        let result = ops::decide_branch(publisher, &self.request).map(|receipt| tracing::info!("{receipt}"));
-        DecisionResult { tick: self.tick, result }
+        let result =
+            ops::decide_branch(publisher, &self.request).map(|receipt| tracing::info!("{receipt}"));
+        DecisionResult {
+            tick: self.tick,
+            result,
+        }
     }
 }
 
@@ -50,7 +54,11 @@ impl TickQueue {
     ///
     /// Those are returned, on every call until they are done. Retries wait for them, since what a
     /// retry does depends on the decisions about earlier work.
-    pub fn apply(&mut self, records: &mut LockedRecords, settle: Duration) -> Result<Vec<PendingDecision>> {
+    pub fn apply(
+        &mut self,
+        records: &mut LockedRecords,
+        settle: Duration,
+    ) -> Result<Vec<PendingDecision>> {
         match records.read_ticks() {
             Ok(ticks) => self.observe(ticks, settle, Instant::now()),
             Err(error) => {
@@ -69,7 +77,9 @@ impl TickQueue {
             }
 
             match ops::apply_tick(records, action, typed) {
-                Ok(TickOutcome::NeedsGit(request)) => decisions.push(PendingDecision { tick, request }),
+                Ok(TickOutcome::NeedsGit(request)) => {
+                    decisions.push(PendingDecision { tick, request })
+                }
                 Ok(TickOutcome::Done(receipt)) => {
                     tracing::info!("{receipt}");
                     self.finish(tick, Ok(()))?;
@@ -95,7 +105,9 @@ impl TickQueue {
 
     /// A line for the summary about each tick that failed.
     pub fn errors(&self) -> impl Iterator<Item = String> {
-        self.failed.iter().map(|(_, error)| format!("A tick was not carried out: {error}"))
+        self.failed
+            .iter()
+            .map(|(_, error)| format!("A tick was not carried out: {error}"))
     }
 
     /// Compares the page's ticks with the known ones, and notes which have settled.
@@ -167,11 +179,17 @@ mod tests {
     }
 
     fn retry() -> Tick {
-        (CheckboxAction::Retry(Key::of_design("a.md", "")), String::new())
+        (
+            CheckboxAction::Retry(Key::of_design("a.md", "")),
+            String::new(),
+        )
     }
 
     fn page(ticks: &[Tick]) -> Ticks {
-        Ticks { actions: ticks.to_vec(), warnings: Vec::new() }
+        Ticks {
+            actions: ticks.to_vec(),
+            warnings: Vec::new(),
+        }
     }
 
     #[test]
@@ -205,7 +223,9 @@ mod tests {
     fn a_failed_tick_is_tried_again_only_after_it_is_ticked_anew() {
         let now = Instant::now();
         let mut queue = TickQueue::default();
-        queue.finish(retry(), Err(OpsError::NotInRepository)).unwrap();
+        queue
+            .finish(retry(), Err(OpsError::NotInRepository))
+            .unwrap();
 
         queue.observe(page(&[retry()]), Duration::ZERO, now);
         assert_eq!(queue.settled, []);

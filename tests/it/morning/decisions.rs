@@ -1,7 +1,9 @@
 //! Accept, Reject and Retry: each is carried out once, and the page says what was done.
 
+use std::fs::{self, File};
+
 use super::{WORKTREE, assert_has, end_the_day, section};
-use crate::scenario::{Scenario, headings, until};
+use crate::scenario::{Scenario, Spawned, headings, until};
 
 /// An item has rewritten README.md and made `new.txt` on its branch.
 fn with_a_branch() -> Scenario {
@@ -15,7 +17,7 @@ fn with_a_branch() -> Scenario {
     s
 }
 
-fn merges(s: &Scenario) -> usize {
+fn merge_count(s: &Scenario) -> usize {
     s.git(&["log", "--merges", "--oneline"]).lines().count()
 }
 
@@ -38,26 +40,20 @@ fn a_branch_waits_across_runs_and_is_merged_once() {
             "not checked",
         ],
     );
+
     s.tick("Accept", "✅ 2026-12-25");
     let old_buffer = s.summary();
     s.fbatch(&["run"], 0);
     s.write("ideas/summary.md", old_buffer).fbatch(&["run"], 0);
-    assert_eq!(
-        (
-            s.read("README.md").as_str(),
-            merges(&s),
-            has_branch(&s, "fbatch/edit")
-        ),
-        ("theirs\n", 1, false)
-    );
+    assert_eq!(s.read("README.md"), "theirs\n");
+    assert_eq!(merge_count(&s), 1);
+    assert!(!has_branch(&s, "fbatch/edit"));
     assert_eq!(
         s.summary().matches("“Edit” was merged into `main`").count(),
         1
     );
-    assert_eq!(
-        (section(&s, "Needs you"), section(&s, "Your notes")),
-        Default::default()
-    );
+    assert_eq!(section(&s, "Needs you"), "");
+    assert_eq!(section(&s, "Your notes"), "");
     assert_eq!(s.git(&["status", "--porcelain"]), "");
 }
 
@@ -76,17 +72,10 @@ fn a_conflict_stops_the_merge_and_names_the_file() {
         ],
     );
     assert_has(&s.fbatch(&["accept", "edit"], 1).stderr, &["README.md"]);
-    assert_eq!(
-        (
-            s.read("README.md") + &s.read("new.txt"),
-            has_branch(&s, "fbatch/edit")
-        ),
-        ("mine\n".into(), true)
-    );
-    assert_eq!(
-        (merges(&s), s.git(&["status", "--porcelain"])),
-        (0, String::new())
-    );
+    assert_eq!(s.read("README.md") + &s.read("new.txt"), "mine\n");
+    assert!(has_branch(&s, "fbatch/edit"));
+    assert_eq!(merge_count(&s), 0);
+    assert_eq!(s.git(&["status", "--porcelain"]), "");
 }
 
 #[test]
@@ -104,11 +93,15 @@ fn a_dirty_file_stops_the_merge_and_the_old_tick_does_not_try_again() {
         s.read("README.md") + &s.read("new.txt"),
         "unsaved thoughts\n"
     );
+
     s.git(&["checkout", "README.md"]);
     s.write("ideas/summary.md", old_buffer).fbatch(&["run"], 0);
-    assert_eq!(merges(&s), 0);
+    assert_eq!(merge_count(&s), 0);
+
     s.fbatch(&["accept", "fbatch/edit"], 0);
-    assert_eq!((merges(&s), s.read("new.txt").as_str()), (1, "new\n"));
+    assert_eq!(merge_count(&s), 1);
+    assert_eq!(s.read("new.txt"), "new\n");
+
     s.fbatch(&["accept", "edit"], 1);
 }
 
@@ -119,21 +112,21 @@ fn a_rejected_branch_comes_back_by_the_command_on_the_page() {
     s.tick("Reject", "");
     s.fbatch(&["run"], 0);
     assert_has(&s.summary(), &["More than one box is ticked"]);
+
     s.write(
         "ideas/summary.md",
         s.summary().replace("[x] Accept", "[ ] Accept"),
     )
     .fbatch(&["run"], 0);
-    assert_eq!((has_branch(&s, "fbatch/edit"), merges(&s)), (false, 0));
+    assert!(!has_branch(&s, "fbatch/edit"));
+    assert_eq!(merge_count(&s), 0);
+
     let summary = s.summary();
     let (_, until) = summary.split_once("“Edit” was rejected; until ").unwrap();
     let until = jiff::civil::Date::strptime("%d %b %Y", until.split(',').next().unwrap()).unwrap();
-    assert!(
-        until
-            > jiff::tz::TimeZone::UTC
-                .to_datetime(jiff::Timestamp::now() + jiff::SignedDuration::from_hours(28 * 24))
-                .date()
-    );
+    let in_four_weeks = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(28 * 24);
+    assert!(until > jiff::tz::TimeZone::UTC.to_datetime(in_four_weeks).date());
+
     let command = summary
         .split('`')
         .find_map(|code| code.strip_prefix("git "))
@@ -145,7 +138,8 @@ fn a_rejected_branch_comes_back_by_the_command_on_the_page() {
 #[test]
 fn auto_merges_only_what_passes_its_check_on_the_merged_result() {
     let s = Scenario::new();
-    // Each branch passes alone, and Left with Right does not. Right begins before Left is merged, and ends after.
+    // Each branch passes alone, and Left with Right does not. Right begins before Left is merged,
+    // and ends after.
     let script = r#"touch "$T/$FBATCH_TITLE" "$FBATCH_TITLE"
         case $FBATCH_TITLE in
         Left) hold Right;;
@@ -158,14 +152,9 @@ fn auto_merges_only_what_passes_its_check_on_the_merged_result() {
         .fbatch(&["run"], 0);
     assert!(s.root.join("Left").exists());
     assert!(!s.root.join("Right").exists());
-    assert_eq!(
-        (
-            merges(&s),
-            has_branch(&s, "fbatch/left"),
-            has_branch(&s, "fbatch/right")
-        ),
-        (1, false, true)
-    );
+    assert_eq!(merge_count(&s), 1);
+    assert!(!has_branch(&s, "fbatch/left"));
+    assert!(has_branch(&s, "fbatch/right"));
     assert_has(
         &section(&s, "Needs you"),
         &[
@@ -190,6 +179,7 @@ fn retry_takes_its_note_and_runs_once_even_if_it_fails_again() {
     let old_buffer = s.summary();
     s.fbatch(&["run"], 1);
     assert_has(&s.input(1), &["About Brittle.", "use glue"]);
+
     s.write("ideas/summary.md", old_buffer).fbatch(&["run"], 0);
     assert_eq!(s.started().len(), 2);
     assert_has(
@@ -203,7 +193,7 @@ fn retry_takes_its_note_and_runs_once_even_if_it_fails_again() {
 }
 
 #[test]
-fn the_next_nights_page_tells_what_became_of_the_mornings_ticks() {
+fn the_next_nights_page_shows_what_became_of_the_mornings_ticks() {
     let s = Scenario::new();
     s.worker(r#"case $input in *glue*) ;; *) exit 1;; esac"#)
         .inbox(headings(&["Brittle"]))
@@ -211,10 +201,8 @@ fn the_next_nights_page_tells_what_became_of_the_mornings_ticks() {
     s.tick("Retry", "use glue");
     end_the_day(&s);
     s.fbatch(&["run"], 0);
-    assert_eq!(
-        (s.runs().len(), s.completed()),
-        (2, vec!["Brittle".to_owned()])
-    );
+    assert_eq!(s.runs().len(), 2);
+    assert_eq!(s.completed(), ["Brittle"]);
     assert_has(
         &s.summary(),
         &["Queued “Brittle” again, with the note: use glue"],
@@ -230,12 +218,11 @@ fn a_vanished_entry_needs_you_until_it_is_dismissed() {
     end_the_day(&s);
     s.inbox(headings(&["Other"])).fbatch(&["run"], 0);
     assert_has(&section(&s, "Needs you"), &["Look at: Lost", "- [ ] Retry"]);
+
     s.tick("Dismiss", "");
     s.fbatch(&["run"], 0);
-    assert_eq!(
-        (section(&s, "Needs you"), s.started()),
-        (String::new(), vec!["Other".to_owned()])
-    );
+    assert_eq!(section(&s, "Needs you"), "");
+    assert_eq!(s.started(), ["Other"]);
 }
 
 #[test]
@@ -247,4 +234,150 @@ fn a_tick_resumes_a_paused_worker() {
     until("the pause", || s.summary().contains("It holds up 1 item"));
     s.tick("Resume", "");
     until("the item", || s.completed() == ["Held"]);
+}
+
+/// Starts a runner whose automatic merge holds the commit lock, in a check that blocks until
+/// `check` is released. An item called Brittle fails the first time.
+fn block_an_automatic_merge(s: &Scenario) -> Spawned {
+    s.program(
+        "verify",
+        r#"[ -e auto.txt ] || exit 0
+        [ -e "$T/checked-alone" ] || { touch "$T/checked-alone"; exit 0; }
+        touch "$T/merging"
+        until [ -e "$T/check" ]; do sleep 0.02; done"#,
+    );
+    let script = r#"case $FBATCH_TITLE in
+        Auto) touch auto.txt;;
+        Brittle) case $input in *glue*) ;; *) exit 1;; esac;;
+        esac"#;
+    let worker = format!("{WORKTREE}\nmerge = \"auto\"\ncheck = [\"verify\"]");
+    s.configure(script, "concurrency = 2", &worker)
+        .inbox(headings(&["Brittle"]))
+        .fbatch(&["run"], 1);
+
+    let runner = s.inbox(headings(&["Auto"])).spawn(&["watch"]);
+    until("the check of the merge", || {
+        s.trace.join("merging").exists()
+    });
+    runner
+}
+
+/// Waits until an Accept is held up, and checks that commands, archiving and pages go on.
+fn assert_work_goes_on_beside_a_waiting_accept(s: &Scenario) {
+    until("the decision to begin", || {
+        File::open(s.root.join(".fbatch/decide.lock"))
+            .is_ok_and(|lock| lock.try_lock_shared().is_err())
+    });
+
+    s.fbatch(&["pause"], 0);
+    s.fbatch(&["add", "Quick"], 0);
+    s.fbatch(&["resume"], 0);
+    until("the archive", || s.completed() == ["Edit", "Quick"]);
+    until("the page", || section(s, "Completed").contains("Quick"));
+
+    assert_eq!(merge_count(s), 0);
+}
+
+#[test]
+fn a_ticked_accept_that_waits_for_a_check_holds_up_only_the_retry_saved_with_it() {
+    let s = with_a_branch();
+    let mut runners = [block_an_automatic_merge(&s), s.spawn(&["watch"])];
+    let page = s
+        .summary()
+        .replace("- [ ] Accept", "- [x] Accept")
+        .replace("- [ ] Retry", "- [x] Retry");
+    s.write("ideas/summary.md", page.replace("Note:", "Note: glue"));
+
+    assert_work_goes_on_beside_a_waiting_accept(&s);
+    assert_eq!(s.started(), ["Edit", "Brittle", "Auto", "Quick"]);
+
+    s.release("check");
+    until("the retry", || s.completed().len() == 4);
+    s.fbatch(&["stop"], 0);
+    for runner in &mut runners {
+        runner.wait();
+    }
+
+    let summary = s.summary();
+    assert_eq!(merge_count(&s), 2);
+    assert_eq!(summary.matches("“Edit” was").count(), 1, "{summary}");
+    assert_eq!(
+        summary.matches("Queued “Brittle” again").count(),
+        1,
+        "{summary}"
+    );
+
+    let ledger = s.read(".fbatch/ledger.jsonl");
+    assert!(
+        ledger.find("“Edit” was merged").unwrap() < ledger.find("Queued “Brittle” again").unwrap()
+    );
+    assert_eq!(s.git(&["status", "--porcelain"]), "");
+}
+
+#[test]
+fn an_accept_command_that_waits_for_a_check_holds_up_nothing() {
+    let s = with_a_branch();
+    let _runner = block_an_automatic_merge(&s);
+    let mut accept = s.spawn(&["accept", "edit"]);
+
+    assert_work_goes_on_beside_a_waiting_accept(&s);
+
+    s.release("check");
+    assert_has(&accept.wait().stdout, &["“Edit” was merged into `main`"]);
+    assert_eq!(merge_count(&s), 2);
+}
+
+#[test]
+fn archiving_and_pages_go_on_while_a_commit_hook_blocks() {
+    let s = Scenario::new();
+    s.worker("");
+    let hook = s.program(
+        "hook",
+        r#"touch "$T/in-hook"; until [ -e "$T/hook" ]; do sleep 0.02; done"#,
+    );
+    fs::create_dir_all(s.root.join(".git/hooks")).unwrap();
+    std::os::unix::fs::symlink(hook, s.root.join(".git/hooks/pre-commit")).unwrap();
+    let mut runner = s.inbox(headings(&["First"])).spawn(&["watch"]);
+    until("the hook", || s.trace.join("in-hook").exists());
+
+    s.fbatch(&["add", "Second"], 0);
+    until("the archive", || s.completed() == ["First", "Second"]);
+    until("the page", || s.summary().starts_with("# 2 completed"));
+
+    s.release("hook");
+    s.fbatch(&["stop"], 0);
+    assert_eq!(runner.wait().status, Some(0));
+    assert_eq!(s.git(&["status", "--porcelain"]), "");
+}
+
+#[test]
+fn run_waits_for_a_tick_made_while_it_worked() {
+    let s = with_a_branch();
+    s.configure("hold go", "", WORKTREE);
+    let commit_lock = File::create(s.root.join(".fbatch/commit.lock")).unwrap();
+    commit_lock.lock().unwrap();
+    let mut runner = s.inbox(headings(&["Slow"])).spawn(&["run"]);
+    until("the page", || s.summary().contains("1 running"));
+
+    s.tick("Accept", "");
+    s.release("go");
+    until("the archive", || s.completed() == ["Edit", "Slow"]);
+    assert_eq!(merge_count(&s), 0);
+
+    commit_lock.unlock().unwrap();
+    assert_eq!(runner.wait().status, Some(0));
+    assert_eq!(merge_count(&s), 1);
+    assert_eq!(s.git(&["status", "--porcelain"]), "");
+}
+
+#[test]
+fn a_runner_reports_a_summary_whose_ticks_it_cannot_read() {
+    let s = Scenario::new();
+    s.worker("").inbox(headings(&["One"]));
+    fs::create_dir(s.root.join("ideas/summary.md")).unwrap();
+
+    let stderr = s.fbatch(&["run"], 1).stderr;
+
+    assert_has(&stderr, &["ticks cannot be read: ideas/summary.md"]);
+    assert_eq!(s.completed(), ["One"]);
 }

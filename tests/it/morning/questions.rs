@@ -6,7 +6,8 @@ use serde_json::json;
 use super::{ASKS, agent, assert_has, end_the_day, section};
 use crate::scenario::{Scenario, headings, until};
 
-fn asking(titles: &[&str]) -> Scenario {
+/// A project in which each of these items has run, and asked its question.
+fn with_questions(titles: &[&str]) -> Scenario {
     let s = Scenario::new();
     s.worker(ASKS).inbox(headings(titles)).fbatch(&["run"], 3);
     s
@@ -14,28 +15,25 @@ fn asking(titles: &[&str]) -> Scenario {
 
 #[test]
 fn one_question_from_several_items_outlasts_restarts_and_the_day_and_one_tick_answers_all() {
-    let s = asking(&["Orders", "Plain", "Stock"]);
+    let s = with_questions(&["Orders", "Plain", "Stock"]);
     s.fbatch(&["run"], 3);
     end_the_day(&s);
     s.inbox(s.pending() + &headings(&["Plain too"]))
         .fbatch(&["run"], 3);
-    assert_eq!(
-        (
-            s.runs().len(),
-            s.started().len(),
-            s.summary().matches("Which database?").count()
-        ),
-        (2, 4, 1)
-    );
+    assert_eq!(s.runs().len(), 2);
+    assert_eq!(s.started().len(), 4);
+    assert_eq!(s.summary().matches("Which database?").count(), 1);
     assert_has(&section(&s, "Needs you"), &["Asked by: Orders; Stock"]);
     assert_has(
         &section(&s, "Earlier"),
         &["): 1 completed, 2 carried over · "],
     );
+
     s.tick("Postgres", "version 16");
     // `attempts` is 1, so these could not run again if asking had spent an attempt.
     s.fbatch(&["run"], 0);
     assert_eq!(s.completed(), ["Plain", "Plain too", "Orders", "Stock"]);
+
     for call in [4, 5] {
         assert_has(
             &s.input(call),
@@ -46,10 +44,8 @@ fn one_question_from_several_items_outlasts_restarts_and_the_day_and_one_tick_an
         &s.summary(),
         &["Answered “Which database?” with: Postgres: version 16"],
     );
-    assert_eq!(
-        (section(&s, "Needs you"), section(&s, "Your notes")),
-        Default::default()
-    );
+    assert_eq!(section(&s, "Needs you"), "");
+    assert_eq!(section(&s, "Your notes"), "");
 }
 
 #[test]
@@ -62,6 +58,7 @@ fn one_question_about_several_files_is_asked_once() {
     s.inbox(headings(&["Style"])).fbatch(&["run"], 3);
     assert_eq!(s.summary().matches("### Question").count(), 1);
     assert_has(&s.summary(), &["`a.c`", "`b.c`"]);
+
     s.tick("Other", "no");
     s.fbatch(&["run"], 0);
     assert_eq!(s.input(1).matches("Answer: no").count(), 2);
@@ -69,11 +66,11 @@ fn one_question_about_several_files_is_asked_once() {
 
 #[test]
 fn two_ticks_are_reported_and_not_guessed_at() {
-    let s = asking(&["Orders"]);
+    let s = with_questions(&["Orders"]);
     s.tick("SQLite", "");
     s.tick("Postgres", "");
-    let said = s.fbatch(&["run"], 3).stderr;
-    for text in [said, s.summary(), s.fbatch(&["summary"], 0).stdout] {
+    let stderr = s.fbatch(&["run"], 3).stderr;
+    for text in [stderr, s.summary(), s.fbatch(&["summary"], 0).stdout] {
         assert_eq!(
             text.matches("More than one box is ticked: “SQLite” and “Postgres”")
                 .count(),
@@ -81,10 +78,9 @@ fn two_ticks_are_reported_and_not_guessed_at() {
             "{text}"
         );
     }
-    assert_eq!(
-        (s.started().len(), s.summary().matches("- [x]").count()),
-        (1, 2)
-    );
+    assert_eq!(s.started().len(), 1);
+    assert_eq!(s.summary().matches("- [x]").count(), 2);
+
     s.write(
         "ideas/summary.md",
         s.summary().replace("[x] Postgres", "[ ] Postgres"),
@@ -96,7 +92,7 @@ fn two_ticks_are_reported_and_not_guessed_at() {
 
 #[test]
 fn a_box_with_another_sign_is_reported_unless_that_is_plainly_a_tick() {
-    let s = asking(&["Orders"]);
+    let s = with_questions(&["Orders"]);
     s.write(
         "ideas/summary.md",
         s.summary().replace("[ ] SQLite", "[y] SQLite"),
@@ -106,6 +102,7 @@ fn a_box_with_another_sign_is_reported_unless_that_is_plainly_a_tick() {
         &section(&s, "Needs you"),
         &["The box of “SQLite” holds `y`"],
     );
+
     s.write(
         "ideas/summary.md",
         s.summary().replace("[y] SQLite", "[✔\u{fe0f}] SQLite"),
@@ -115,18 +112,20 @@ fn a_box_with_another_sign_is_reported_unless_that_is_plainly_a_tick() {
 }
 
 #[test]
-fn other_needs_both_a_tick_and_words() {
-    let s = asking(&["Orders"]);
+fn other_needs_both_a_tick_and_text() {
+    let s = with_questions(&["Orders"]);
     let untouched = s.summary();
     s.tick("Other", "");
     s.fbatch(&["run"], 3);
     assert_has(&s.summary(), &["“Other” is ticked with no answer"]);
+
     s.write(
         "ideas/summary.md",
         untouched.replace("Other: ", "Other: flat *files* "),
     )
     .fbatch(&["run"], 3);
     assert_eq!(s.started().len(), 1);
+
     s.tick("Other: flat *files*", "");
     s.fbatch(&["run"], 0);
     assert_has(&s.input(1), &["Answer: flat *files*\n"]);
@@ -144,13 +143,14 @@ fn a_half_made_tick_is_left_alone_until_it_has_settled() {
     until("a later page", || s.summary().starts_with("# 1 completed"));
     assert!(s.summary().contains("- [x] Other"), "{}", s.summary());
     assert!(!s.summary().contains("unclear"), "{}", s.summary());
+
     watch.signal(Signal::TERM);
     watch.wait();
 }
 
 #[test]
 fn an_old_tick_does_not_answer_the_same_question_when_it_comes_again() {
-    let s = asking(&["Orders"]);
+    let s = with_questions(&["Orders"]);
     s.tick("SQLite", "");
     let old_buffer = s.summary();
     s.fbatch(&["run"], 0);
@@ -162,7 +162,7 @@ fn an_old_tick_does_not_answer_the_same_question_when_it_comes_again() {
 
 #[test]
 fn flags_answer_once() {
-    let s = asking(&["Orders"]);
+    let s = with_questions(&["Orders"]);
     assert_has(
         &s.fbatch(&["answer"], 0).stdout,
         &["Which database?", "asked by: Orders", "2) Postgres"],
@@ -171,6 +171,7 @@ fn flags_answer_once() {
         &s.fbatch(&["answer", "orders", "--option", "3"], 2).stderr,
         &["SQLite; Postgres"],
     );
+
     s.fbatch(&["answer", "orders", "--text", " "], 2);
     s.fbatch(
         &["answer", "orders", "--option", "2", "--text", "managed"],
@@ -180,6 +181,7 @@ fn flags_answer_once() {
         &s.fbatch(&["answer", "orders", "--option", "1"], 2).stderr,
         &["no open question"],
     );
+
     s.fbatch(&["run"], 0);
     assert_has(&s.input(1), &["Answer: Postgres: managed\n"]);
 }
