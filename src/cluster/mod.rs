@@ -1,38 +1,34 @@
-//! One inbox, several machines. The server only carries: whatever it loses can be made again from the files.
+//! Runs the attempts of one inbox on several machines, through a NATS server with JetStream.
 //!
-//! A runner writes a `ticket` for an attempt, and its `courier` gives each ticket an `escort`, who sends the `freight`
-//! and keeps the ledger's `account` of it. On a `machine`, each delivery is held under a `lease` while a `hand`
-//! does the attempt in a `berth` and leaves its result in the `outbox`. Both sides speak the words of `wire`, through
-//! `server`.
+//! - [`coordinator`] is the runner's side. For each remote attempt it writes a claim file and starts
+//!   a thread, which uploads the inputs and records the attempt's progress in the ledger.
+//! - [`executor`] decides which tasks to hand to the coordinator.
+//! - [`node`] is `fbatch work`. It takes a job from the server, holds it under a lease while a
+//!   supervisor runs it in a temporary workspace, and uploads the result.
+//! - [`protocol`] has the messages of both sides, and the client that carries them.
+//!
+//! A *job* on the server is one task of a job in the ledger, and an *execution* is one start of it
+//! by one machine. The server only carries: whatever it loses can be made again from the files.
 
 pub mod coordinator;
+mod error;
 pub mod executor;
 pub mod node;
 mod protocol;
 
+use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use self::coordinator::job_monitor::JobHandle;
-pub use self::coordinator::{Coordinator, list_machines, status_text, stop_orphans};
+pub use self::coordinator::{Coordinator, JobHandle, list_machines, status_text, stop_orphans};
 pub use self::protocol::messages::MachineInfo;
 
-/// Every value behind a lock here is whole between two statements, so another thread's panic does not spoil it.
+/// Locks a mutex, even a poisoned one: no value here is left half changed by a panic.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn host_name() -> String {
-    rustix::system::uname()
-        .nodename()
-        .to_string_lossy()
-        .into_owned()
-}
-
-/// A word that no other call, process or machine makes.
-fn fresh_id() -> String {
-    use std::hash::{BuildHasher, RandomState};
-    format!(
-        "{:016x}",
-        RandomState::new().hash_one((std::process::id(), jiff::Timestamp::now()))
-    )
+/// An id that no other call, process or machine makes.
+fn unique_id() -> String {
+    let hash = RandomState::new().hash_one((std::process::id(), jiff::Timestamp::now()));
+    format!("{hash:016x}")
 }

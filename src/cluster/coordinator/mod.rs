@@ -1,29 +1,36 @@
-//! A runner's tie to the cluster. No call here waits for the server, so the runner's loop never does.
+//! The runner's side of the cluster: sends attempts to other machines and records their results.
+//!
+//! All calls to the server are made on background threads, so the runner's loop never waits for
+//! it. One thread watches the server (`server_monitor`), and each remote attempt has one of its own
+//! (`job_monitor`).
 
-pub mod job_monitor;
+mod job_monitor;
 pub mod remote_claim;
-pub mod to_events;
+mod server_monitor;
+mod status;
+mod to_events;
 mod transfer;
 
-use std::collections::{HashMap, HashSet};
-use std::fs;
+use std::collections::HashMap;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use jiff::Timestamp;
-
-use self::job_monitor::{Escort, JobHandle};
+pub use self::job_monitor::JobHandle;
+use self::job_monitor::{ClaimOrigin, JobMonitor};
 use self::remote_claim::{ClaimHeader, RemoteClaim};
+use self::server_monitor::ServerMonitor;
+use self::status::ClusterStatus;
+pub use self::status::status_text;
+use super::error::ClusterError;
 use super::locked;
-use super::protocol::messages::{self, End, MachineInfo};
-use super::protocol::nats_client::{RETRY, Server};
-use super::protocol::wakeup::Bell;
-use crate::base::error::{Error, IoContext, Result};
-use crate::base::{text, time};
-use crate::fs::{lock, replace};
-use crate::ledger::{Ledger, claim};
+use super::protocol::messages::{MachineInfo, topic};
+use super::protocol::nats_client::NatsClient;
+use super::protocol::wakeup::Wakeup;
+use crate::base::error::{IoContext, LogErr, Result};
+use crate::base::poll;
+use crate::ledger::{Ledger, LockedLedger, claim};
 use crate::model::assignment::Assignment;
 use crate::model::config::Cluster;
 use crate::model::history::Job;
@@ -31,379 +38,266 @@ use crate::model::project::Project;
 use crate::model::stored::{Event, Key};
 use crate::recipe::Task;
 
-/// What `status` shows of the cluster, in the state folder.
-const BOARD: &str = "cluster/board";
-const PATROL: Duration = Duration::from_secs(5);
-/// Nothing is sent for this long after something could not be.
-const SETBACK: Duration = Duration::from_secs(3);
 /// How long `cancel` and `stop` wait for a machine, beyond the grace that its processes get.
-const PATIENCE: Duration = Duration::from_secs(20);
+const STOP_TIMEOUT: Duration = Duration::from_secs(20);
+const STOP_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-pub struct Coordinator(Arc<Office>);
-
-/// What the courier's threads share.
-pub struct Office {
-    pub project: Arc<Project>,
-    pub cluster: Cluster,
-    pub server: Server,
-    pub ledger: Mutex<Ledger>,
-    pub wake: Box<dyn Fn() + Send + Sync>,
-    /// By the ticket's name.
-    errands: Mutex<HashMap<String, Arc<JobHandle>>>,
-    outlook: Mutex<Outlook>,
-    patrol: Arc<Bell>,
-    resume: AtomicBool,
-    closed: AtomicBool,
+/// A runner's handle on the cluster.
+///
+/// Dropping it ends its threads. The remote attempts go on, for another runner to adopt.
+pub struct Coordinator {
+    shared: Arc<Shared>,
 }
 
-#[derive(Default)]
-struct Outlook {
-    machines: Arc<Vec<MachineInfo>>,
-    down: Option<String>,
-    setback: Option<(Instant, String)>,
-    board: String,
-    swept: u64,
+/// What the coordinator's threads share.
+struct Shared {
+    project: Arc<Project>,
+    settings: Cluster,
+    client: NatsClient,
+    ledger: Mutex<Ledger>,
+    wake_runner: Box<dyn Fn() + Send + Sync>,
+    /// By the name of their claim.
+    jobs: Mutex<HashMap<String, Arc<JobHandle>>>,
+    status: Mutex<ClusterStatus>,
+    /// Makes the server monitor check the server at once.
+    check_server: Arc<Wakeup>,
+    resume_requested: AtomicBool,
+    is_closed: AtomicBool,
 }
 
 impl Coordinator {
-    /// Fails if the settings are at fault. `wake` is called when something has changed.
+    /// Connects to the cluster. Fails if the settings are wrong, but not if the server is down.
+    ///
+    /// `wake_runner` is called, from any thread, when something has changed.
     pub fn start(
         project: Arc<Project>,
-        cluster: &Cluster,
-        wake: impl Fn() + Send + Sync + 'static,
+        settings: &Cluster,
+        wake_runner: impl Fn() + Send + Sync + 'static,
     ) -> Result<Self> {
-        let courier = Self::open(project, cluster, Box::new(wake))?;
-        let office = Arc::clone(&courier.0);
-        office.look();
-        let patrol = move || {
-            while !office.is_closed() {
-                office
-                    .patrol
-                    .wait(if locked(&office.outlook).down.is_some() {
-                        RETRY
-                    } else {
-                        PATROL
-                    });
-                office.look();
-            }
-        };
-        std::thread::Builder::new()
-            .spawn(patrol)
-            .context("start a thread in", &courier.0.project.root)?;
-        Ok(courier)
+        let coordinator = Self::connect(project, settings, Box::new(wake_runner))?;
+
+        let mut monitor = ServerMonitor::new(Arc::clone(&coordinator.shared));
+        monitor.check();
+        coordinator.spawn(move || monitor.run())?;
+        Ok(coordinator)
     }
 
-    fn open(
+    fn connect(
         project: Arc<Project>,
-        cluster: &Cluster,
-        wake: Box<dyn Fn() + Send + Sync>,
+        settings: &Cluster,
+        wake_runner: Box<dyn Fn() + Send + Sync>,
     ) -> Result<Self> {
-        let server = Server::reach(cluster, &project.root)?;
-        Ok(Self(Arc::new(Office {
+        let client = NatsClient::connect(settings, &project.root)?;
+        let shared = Shared {
             ledger: Mutex::new(Ledger::open(&project)?),
-            patrol: server.listen(messages::MACHINES),
-            cluster: cluster.clone(),
-            errands: Mutex::default(),
-            outlook: Mutex::default(),
-            resume: AtomicBool::new(false),
-            closed: AtomicBool::new(false),
+            check_server: client.subscribe(topic::MACHINES),
+            settings: settings.clone(),
+            jobs: Mutex::default(),
+            status: Mutex::default(),
+            resume_requested: AtomicBool::new(false),
+            is_closed: AtomicBool::new(false),
             project,
-            server,
-            wake,
-        })))
+            client,
+            wake_runner,
+        };
+        Ok(Self {
+            shared: Arc::new(shared),
+        })
     }
 
+    /// Whether the server failed its last check.
     pub fn is_down(&self) -> bool {
-        locked(&self.0.outlook).down.is_some()
+        locked(&self.shared.status).is_down()
     }
 
+    /// Whether the server is up, and no job has just failed to be sent.
     pub fn can_submit(&self) -> bool {
-        let outlook = locked(&self.0.outlook);
-        outlook.down.is_none()
-            && outlook
-                .setback
-                .as_ref()
-                .is_none_or(|(at, _)| at.elapsed() >= SETBACK)
+        locked(&self.shared.status).can_submit()
     }
 
     /// The machines that work can be sent to now.
     pub fn machines(&self) -> Arc<Vec<MachineInfo>> {
-        if self.can_submit() {
-            self.0.machines()
+        let status = locked(&self.shared.status);
+        if status.can_submit() {
+            status.machines()
         } else {
             Arc::default()
         }
     }
 
-    /// The tickets in its care, by name.
+    /// The remote attempts that this coordinator follows, by the name of their claim.
     pub fn jobs(&self) -> HashMap<String, Arc<JobHandle>> {
-        locked(&self.0.errands).clone()
+        locked(&self.shared.jobs).clone()
     }
 
-    /// Takes the attempt, unless its task has a ticket. Needs the ledger's lock.
+    /// Claims the task for the cluster, and starts to send it.
+    ///
+    /// Returns `None` if the task is claimed already, or is not one that a machine can run.
+    pub fn try_submit(
+        &self,
+        ledger: &LockedLedger<'_>,
+        job: &Job,
+        task: &Task,
+        assignment: Assignment,
+    ) -> Result<Option<ClaimHeader>> {
+        #[allow(deprecated)]
+        {
+            let _ = ledger;
+            self.submit(job, task, assignment)
+        }
+    }
+
+    #[deprecated(note = "use Coordinator::try_submit")]
     pub fn submit(
         &self,
         job: &Job,
         task: &Task,
         assignment: Assignment,
     ) -> Result<Option<ClaimHeader>> {
-        let Some(head) = ClaimHeader::new(&self.0.project.root, job, task, &assignment) else {
+        let root = &self.shared.project.root;
+        let Some(header) = ClaimHeader::new(root, job, task, &assignment) else {
             return Ok(None);
         };
-        let ticket = RemoteClaim::write(&self.0.project.state_dir(), head.clone(), assignment)?;
-        ticket
-            .map(|ticket| self.escort(ticket, true).map(|()| head))
-            .transpose()
-    }
-
-    /// Takes over the named ticket if its runner has gone.
-    pub fn adopt(&self, name: &str) -> Result<()> {
-        RemoteClaim::adopt(&self.0.project.state_dir(), name)
-            .map_or(Ok(()), |ticket| self.escort(ticket, false))
-    }
-
-    fn escort(&self, ticket: RemoteClaim, fresh: bool) -> Result<()> {
-        let office = Arc::clone(&self.0);
-        let name = claim::remote_claim_name(&ticket.head.key, &ticket.head.task);
-        let errand = Arc::new(JobHandle {
-            key: ticket.head.key.clone(),
-            submitted_at: Instant::now(),
-            bell: office.server.listen(&ticket.head.id),
-            recall: AtomicBool::new(false),
-            stop: AtomicBool::new(false),
-        });
-        let mut errands = locked(&self.0.errands);
-        let entry = (name.clone(), Arc::clone(&errand));
-        let escort = move || {
-            Escort::new(&office, &errand, ticket).run(fresh);
-            // The task may have its next ticket by now.
-            locked(&office.errands)
-                .retain(|other, its| *other != name || !Arc::ptr_eq(its, &errand));
-            (office.wake)();
+        let Some(claim) =
+            RemoteClaim::create(&self.shared.project.state_dir(), header.clone(), assignment)?
+        else {
+            return Ok(None);
         };
-        std::thread::Builder::new()
-            .spawn(escort)
-            .context("start a thread in", &self.0.project.root)?;
-        errands.extend([entry]);
+
+        self.monitor(claim, ClaimOrigin::Created)?;
+        Ok(Some(header))
+    }
+
+    /// Takes over the claim `name` if its runner has gone.
+    pub fn adopt(&self, name: &str) -> Result<()> {
+        match RemoteClaim::adopt(&self.shared.project.state_dir(), name) {
+            Some(claim) => self.monitor(claim, ClaimOrigin::Adopted),
+            None => Ok(()),
+        }
+    }
+
+    /// Asks the machines to resume their paused workers.
+    pub fn resume(&self) {
+        self.shared.resume_requested.store(true, Ordering::SeqCst);
+        self.shared.check_server.notify();
+    }
+
+    /// Starts a thread that follows the claim's attempt to its end.
+    fn monitor(&self, claim: RemoteClaim, origin: ClaimOrigin) -> Result<()> {
+        let header = claim.header();
+        let name = claim::remote_claim_name(&header.key, &header.task);
+        let wakeup = self.shared.client.subscribe(&header.id);
+        let handle = Arc::new(JobHandle::new(header.key.clone(), wakeup));
+
+        // The lock is held until the handle is listed, so that the thread cannot unlist it sooner.
+        let mut jobs = locked(&self.shared.jobs);
+        self.spawn({
+            let shared = Arc::clone(&self.shared);
+            let handle = Arc::clone(&handle);
+            move || {
+                JobMonitor::new(&shared, &handle, claim).run(origin);
+                // Not by name, since the task may have its next claim by now.
+                locked(&shared.jobs).retain(|_, other| !Arc::ptr_eq(other, &handle));
+                (shared.wake_runner)();
+            }
+        })?;
+        jobs.insert(name, handle);
         Ok(())
     }
 
-    /// Ends the pauses on the machines.
-    pub fn resume(&self) {
-        self.0.resume.store(true, SeqCst);
-        self.0.patrol.ring();
+    fn spawn(&self, work: impl FnOnce() + Send + 'static) -> Result<()> {
+        std::thread::Builder::new()
+            .spawn(work)
+            .context("start a thread in", &self.shared.project.root)?;
+        Ok(())
     }
 }
 
 impl Drop for Coordinator {
     fn drop(&mut self) {
-        self.0.closed.store(true, SeqCst);
-        self.0.patrol.ring();
-        self.jobs().values().for_each(|errand| errand.bell.ring());
+        self.shared.is_closed.store(true, Ordering::SeqCst);
+        self.shared.check_server.notify();
+        for job in self.jobs().values() {
+            job.wake_monitor();
+        }
     }
 }
 
-impl Office {
-    pub fn is_closed(&self) -> bool {
-        self.closed.load(SeqCst)
+impl Shared {
+    fn is_closed(&self) -> bool {
+        self.is_closed.load(Ordering::SeqCst)
     }
 
-    pub fn machines(&self) -> Arc<Vec<MachineInfo>> {
-        Arc::clone(&locked(&self.outlook).machines)
-    }
-
-    pub fn scratch(&self) -> Result<tempfile::TempDir> {
-        let folder = self.project.state_dir().join(replace::TEMP_DIR);
-        lock::prepare_state(&self.project.state_dir())
-            .and_then(|()| lock::private_folder(&folder))?;
-        tempfile::tempdir_in(&folder).context("write to", &folder)
-    }
-
-    pub fn set_back(&self, error: &Error) {
-        let words = error.to_string();
-        let earlier = locked(&self.outlook)
-            .setback
-            .replace((Instant::now(), words.clone()));
-        if earlier.is_none_or(|(_, said)| said != words) {
-            self.tell(format!(
-                "A job could not be sent, and will be tried again: {words}"
+    /// Holds back other jobs for a while, and reports the error unless it is the same as the last.
+    fn on_send_failure(&self, error: &ClusterError) {
+        let message = error.to_string();
+        let is_new = locked(&self.status).record_send_failure(&message);
+        if is_new {
+            self.record_notice(format!(
+                "A job could not be sent, and will be tried again: {message}"
             ));
         }
-        self.patrol.ring();
+        self.check_server.notify();
     }
 
-    /// Has the server looked at, unless it is known to be down.
-    pub fn doubt_server(&self) {
-        if locked(&self.outlook).down.is_none() {
-            self.patrol.ring();
-        }
-    }
-
-    /// For the terminal and the summary.
-    fn tell(&self, text: String) {
-        let _ = locked(&self.ledger).transact(|_| Ok(vec![Event::Notice { text }]));
-    }
-
-    fn look(&self) {
-        let notices = self.server.notices();
-        if self.is_closed() {
-            return;
-        }
-        let down = notices.as_ref().err().map(Error::to_string);
-        if down.is_none() && self.resume.swap(false, SeqCst) {
-            self.server.hint(messages::RESUME);
-        }
-        let epoch = self.server.epoch();
-        if down.is_none() && locked(&self.outlook).swept != epoch && self.sweep().is_ok() {
-            locked(&self.outlook).swept = epoch;
-        }
-        let mut outlook = locked(&self.outlook);
-        let was_down = std::mem::replace(&mut outlook.down, down.clone()).is_some();
-        outlook.machines = notices.map_or_else(|_| Arc::clone(&outlook.machines), Arc::new);
-        let board = self.board(&outlook);
-        let changed = std::mem::replace(&mut outlook.board, board.clone()) != board;
-        let resting = outlook
-            .setback
-            .as_ref()
-            .is_some_and(|(at, _)| at.elapsed() < SETBACK + PATROL * 2);
-        drop(outlook);
-        match down {
-            // Before there is a run, this reaches only the terminal.
-            Some(why) if !was_down => self.tell(format!(
-                "Waiting for the cluster, and losing nothing: {why}"
-            )),
-            None if was_down => self.tell("The cluster's server answers again".to_owned()),
-            _ => {}
-        }
-        if changed {
-            let state = self.project.state_dir();
-            let _ = lock::private_folder(&state.join("cluster"))
-                .and_then(|()| replace::write(&state, &state.join(BOARD), board.as_bytes()));
-        }
-        if changed || resting {
-            (self.wake)();
+    /// Has the server checked at once, unless it is known to be down.
+    fn on_call_failure(&self) {
+        if !locked(&self.status).is_down() {
+            self.check_server.notify();
         }
     }
 
-    fn board(&self, outlook: &Outlook) -> String {
-        if let Some(why) = &outlook.down {
-            return format!("Waiting for the cluster: {}", text::one_line(why));
-        }
-        let named = |notice: &MachineInfo| {
-            let workers: Vec<_> = notice
-                .queues
-                .values()
-                .map(|(worker, _)| worker.as_str())
-                .collect();
-            format!(
-                "Machine {}: {} for {}",
-                notice.machine,
-                text::pluralize(notice.slots, "slot"),
-                workers.join(", ")
-            )
-        };
-        let mut lines: Vec<_> = outlook.machines.iter().map(named).collect();
-        for notice in outlook.machines.iter() {
-            for (worker, pause) in notice
-                .queues
-                .values()
-                .filter_map(|(name, pause)| Some((name, pause.as_ref()?)))
-            {
-                let until = pause
-                    .until
-                    .map(|until| time::format_local(until, Timestamp::now(), &self.project.zone));
-                let until = until.unwrap_or_else(|| "`fbatch resume`".to_owned());
-                lines.push(format!(
-                    "Worker {worker} is paused on {} until {until}: {}",
-                    notice.machine, pause.cause
-                ));
-            }
-        }
-        lines.extend(
-            lines
-                .is_empty()
-                .then(|| "No machine is running `fbatch work`.".to_owned()),
-        );
-        lines.sort();
-        lines
-            .iter()
-            .map(|line| text::truncate(&text::one_line(line), 300))
-            .collect::<Vec<_>>()
-            .join("\n")
-    }
-
-    /// Removes from the server what this copy of the project sent and no longer has a ticket for.
-    fn sweep(&self) -> Result<()> {
-        // A ticket is written before its slip, so the slips are listed first.
-        let slips = self.server.tickets()?;
-        let state = self.project.state_dir();
-        let heads = remote_claim::list(&state)
-            .into_iter()
-            .filter_map(|name| remote_claim::read_header(&state, &name));
-        let (wanted, origin): (HashSet<_>, _) = (
-            heads.map(|head| head.id).collect(),
-            remote_claim::origin(&self.project.root),
-        );
-        for id in slips
-            .iter()
-            .filter(|id| id.starts_with(&origin) && !wanted.contains(*id))
-        {
-            if let Some(slip) = self
-                .server
-                .amend(id, |slip| slip.end.replace(End::Closed).is_none())?
-            {
-                self.server.erase(id, &slip)?;
-            }
-        }
-        Ok(())
+    /// Adds a notice to the ledger, for the terminal and the summary.
+    fn record_notice(&self, text: String) {
+        // The runner itself reports a ledger that cannot be written.
+        locked(&self.ledger)
+            .transact(|_| Ok(vec![Event::Notice { text }]))
+            .log_debug();
     }
 }
 
-/// The machines and their pauses, as a runner last saw them.
-pub fn status_text(state: &Path) -> Option<String> {
-    fs::read_to_string(state.join(BOARD)).ok()
+/// Asks the server which machines are running `fbatch work`.
+pub fn list_machines(settings: &Cluster, root: &Path) -> Result<Vec<MachineInfo>> {
+    Ok(NatsClient::connect(settings, root)?.machines()?)
 }
 
-/// The machines that are at work now.
-pub fn list_machines(cluster: &Cluster, root: &Path) -> Result<Vec<MachineInfo>> {
-    Server::reach(cluster, root)?.notices()
-}
+/// Stops the selected items' remote attempts that no runner follows, and waits a while for them.
+pub fn stop_orphans(project: &Project, is_selected: impl Fn(&Key) -> bool) -> Result<()> {
+    let state_dir = project.state_dir();
+    let mut orphans = Vec::new();
+    for name in remote_claim::names(&state_dir)? {
+        let header = remote_claim::read_header(&state_dir, &name);
+        if header.is_some_and(|header| is_selected(&header.key)) {
+            orphans.extend(RemoteClaim::adopt(&state_dir, &name));
+        }
+    }
 
-/// Stops the chosen items' attempts that no runner is looking after, and waits a little for them.
-pub fn stop_orphans(project: &Project, chosen: impl Fn(&Key) -> bool) -> Result<()> {
-    let state = project.state_dir();
-    let wanted = |name: &String| {
-        remote_claim::read_header(&state, name).is_some_and(|head| chosen(&head.key))
-    };
-    let orphans: Vec<_> = remote_claim::list(&state)
-        .into_iter()
-        .filter(wanted)
-        .filter_map(|name| RemoteClaim::adopt(&state, &name))
-        .collect();
-    let Some(cluster) = project
-        .config
-        .cluster
-        .as_ref()
-        .filter(|_| !orphans.is_empty())
-    else {
+    let Some(settings) = &project.config.cluster else {
         return Ok(());
     };
-    let courier = Coordinator::open(Arc::new(project.clone()), cluster, Box::new(|| ()))?;
-    if let Err(error) = courier.0.server.notices() {
+    if orphans.is_empty() {
+        return Ok(());
+    }
+
+    let coordinator = Coordinator::connect(Arc::new(project.clone()), settings, Box::new(|| ()))?;
+    if let Err(error) = coordinator.shared.client.machines() {
         tracing::warn!("the other machines cannot be told: {error}");
         return Ok(());
     }
-    orphans
-        .into_iter()
-        .try_for_each(|ticket| courier.escort(ticket, false))?;
-    courier
-        .jobs()
-        .values()
-        .for_each(|errand| errand.ask(&errand.stop));
-    let began = Instant::now();
-    let patience = PATIENCE.saturating_add(project.config.kill_grace.0.saturating_mul(2));
-    while !courier.jobs().is_empty() && began.elapsed() < patience {
-        std::thread::sleep(Duration::from_millis(20));
+
+    for claim in orphans {
+        coordinator.monitor(claim, ClaimOrigin::Adopted)?;
     }
+    for job in coordinator.jobs().values() {
+        job.stop();
+    }
+
+    // A worker may get one grace period after SIGINT, and another after SIGTERM.
+    let grace = project.config.kill_grace.0.saturating_mul(2);
+    poll::until(
+        STOP_TIMEOUT.saturating_add(grace),
+        STOP_POLL_INTERVAL,
+        || coordinator.jobs().is_empty(),
+    );
     Ok(())
 }

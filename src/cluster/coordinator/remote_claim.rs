@@ -1,209 +1,253 @@
-//! An attempt that is with the cluster. While its file exists nobody else starts the task, and the attempt is not
-//! lost, whatever process dies. The runner that holds the file's lock looks after it.
+//! The file that claims a task while it is on the cluster.
 //!
-//! The file has a JSON line each for the head, the assignment and, before anything is sent, the footing.
+//! While the file exists, nobody else starts the task and the attempt does not count as lost,
+//! whichever process dies. The runner that holds the file's lock follows the attempt.
+//!
+//! The file has three lines of JSON: the header, the assignment, and the base of the branch. The
+//! last is written just before the job is sent, so a claim without it has reached no machine.
 
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Write};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::{IoContext, Result};
-use crate::cluster::protocol::messages::Checks;
+use crate::base::error::{IfFound, IoContext, LogErr, Result};
+use crate::base::text;
+use crate::cluster::protocol::messages::CheckSelection;
+use crate::cluster::unique_id;
+use crate::fs::dir;
 use crate::fs::lock::{self, FileLock};
 use crate::git::BranchBase;
-use crate::ledger::claim;
+use crate::ledger::claim::{REMOTE_CLAIMS_DIR, remote_claim_name};
 use crate::model::assignment::Assignment;
 use crate::model::history::Job;
-use crate::model::stored::{Key, Kind, TaskId};
+use crate::model::stored::{Key, TaskId};
 use crate::recipe::{Task, TaskKind};
+use crate::sys;
 
-/// What scheduling needs to know of a ticket.
+/// The first line of a claim: what scheduling and sending need to know beyond the assignment.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ClaimHeader {
+    /// Names the job on the server.
     pub id: String,
     pub key: Key,
     pub task: TaskId,
     pub worker: String,
     pub cap_usd: Option<f64>,
-    /// How many machines may start on it before the scheduler must decide again.
-    pub most_takes: usize,
-    /// The folder within the job's that the task may need; empty for all of it.
-    pub share: String,
-    pub checks: Checks,
-    /// Its prompt gives the path of the project.
-    pub names_root: bool,
+    /// How many machines may start the job before the scheduler must decide again.
+    #[serde(rename = "most_takes")]
+    pub max_executions: usize,
+    /// The part of the job's directory that is sent with the task. Empty for all of it.
+    #[serde(rename = "share")]
+    pub sent_dir: String,
+    pub checks: CheckSelection,
+    /// Whether the prompt gives the path of the project.
+    #[serde(rename = "names_root")]
+    pub prompt_has_root: bool,
 }
 
 impl ClaimHeader {
+    /// `None` for a task that does not call a worker.
     pub fn new(root: &Path, job: &Job, task: &Task, assignment: &Assignment) -> Option<Self> {
-        let (place, TaskKind::Step(part)) = (job.setup.as_ref()?, &task.kind) else {
+        let setup = job.setup.as_ref()?;
+        let TaskKind::Step(part) = &task.kind else {
             return None;
         };
-        // A script is not repeated unasked, and only the scheduler can set more money aside.
-        let once = assignment.worker.kind == Kind::Shell || assignment.cap_usd.is_some();
-        let losses = job
-            .tasks
-            .get(&task.id)
-            .map_or(0, |task| task.lost_attempts());
-        let stands_alone = part.iteration > 0 || part.files.is_some() || part.is_synthesis;
-        let step = part
-            .step
-            .as_ref()
-            .filter(|step| !step.check.is_empty())
-            .zip(place.plan.recipe.as_ref());
+
+        // Only the scheduler can reserve more money for another attempt.
+        let can_repeat =
+            assignment.worker.kind.capabilities().safe_to_repeat && assignment.cap_usd.is_none();
+        let max_executions = if can_repeat {
+            let lost = job
+                .tasks
+                .get(&task.id)
+                .map_or(0, |task| task.lost_attempts());
+            setup.max_lost_attempts().saturating_sub(lost).max(1) as usize
+        } else {
+            1
+        };
+
+        let is_independent = part.iteration > 0 || part.files.is_some() || part.is_synthesis;
+        let sent_dir = match part.dir.split('/').next() {
+            Some(top_dir) if is_independent => top_dir.to_owned(),
+            _ => String::new(),
+        };
+
+        let step_check = match (&setup.plan.recipe, &part.step) {
+            (Some(recipe), Some(step)) if !step.check.is_empty() => {
+                Some(CheckSelection::step_name(&recipe.name, &step.name))
+            }
+            _ => None,
+        };
+
         Some(Self {
-            id: format!("{}-{}", origin(root), crate::cluster::fresh_id()),
+            id: format!("{}-{}", id_prefix(root), unique_id()),
             key: assignment.key.clone(),
             task: task.id.clone(),
             worker: assignment.worker_name.clone(),
             cap_usd: assignment.cap_usd,
-            most_takes: if once {
-                1
-            } else {
-                place.max_lost_attempts().saturating_sub(losses).max(1) as usize
-            },
-            share: part
-                .dir
-                .split('/')
-                .next()
-                .filter(|_| stands_alone)
-                .unwrap_or_default()
-                .to_owned(),
-            names_root: place.plan.analysis.is_some(),
-            checks: Checks {
+            max_executions,
+            sent_dir,
+            checks: CheckSelection {
                 worker: part.is_checked(),
-                step: step.map(|(step, recipe)| Checks::name(&recipe.name, &step.name)),
+                step: step_check,
             },
+            prompt_has_root: setup.plan.analysis.is_some(),
         })
     }
 }
 
-pub struct RemoteClaim {
-    pub head: ClaimHeader,
-    pub assignment: Assignment,
-    pub footing: Option<BranchBase>,
+/// The names of every runner's remote claims, each as [`remote_claim_name`] gives it.
+pub fn names(state_dir: &Path) -> Result<Vec<String>> {
+    let entries = dir::list(&state_dir.join(REMOTE_CLAIMS_DIR))?;
+    let names = entries
+        .iter()
+        .map(|entry| format!("{REMOTE_CLAIMS_DIR}/{}", entry.file_name().display()));
+    Ok(names.collect())
+}
+
+#[deprecated(note = "use remote_claim::names")]
+pub fn list(state_dir: &Path) -> Vec<String> {
+    names(state_dir).unwrap_or_default()
+}
+
+/// Reads the header of the claim `name`. `None` if the claim is gone, or is still being written.
+pub fn read_header(state_dir: &Path, name: &str) -> Option<ClaimHeader> {
+    let path = state_dir.join(name);
+    let line = read_first_line(&path).context("read", &path);
+    serde_json::from_str(&line.if_found().log_err()??).log_debug()
+}
+
+fn read_first_line(path: &Path) -> io::Result<String> {
+    let mut line = String::new();
+    BufReader::new(File::open(path)?).read_line(&mut line)?;
+    Ok(line)
+}
+
+/// How the id of every claim of this copy of the project starts.
+pub(super) fn id_prefix(root: &Path) -> String {
+    text::digest(&[&sys::host::name(), &root.to_string_lossy()])
+}
+
+/// A claim whose lock this process holds. Dropping it leaves the file for another runner to adopt.
+pub(super) struct RemoteClaim {
+    header: ClaimHeader,
+    assignment: Assignment,
+    branch_base: Option<BranchBase>,
     lock: FileLock,
     path: PathBuf,
 }
 
-/// The names of all tickets, each as [`claim::ticket`] gives it.
-pub fn list(state: &Path) -> Vec<String> {
-    let files = fs::read_dir(state.join(claim::REMOTE_CLAIMS_DIR))
-        .into_iter()
-        .flatten()
-        .flatten();
-    files
-        .map(|file| {
-            format!(
-                "{}/{}",
-                claim::REMOTE_CLAIMS_DIR,
-                file.file_name().to_string_lossy()
-            )
-        })
-        .collect()
-}
-
-pub fn read_header(state: &Path, name: &str) -> Option<ClaimHeader> {
-    serde_json::from_str(
-        &BufReader::new(File::open(state.join(name)).ok()?)
-            .lines()
-            .next()?
-            .ok()?,
-    )
-    .ok()
-}
-
-/// Begins the id of each ticket of this copy of the project.
-pub fn origin(root: &Path) -> String {
-    crate::base::text::digest(&[&crate::cluster::host_name(), &root.to_string_lossy()])
-}
-
 impl RemoteClaim {
-    /// `None` if the task has one. Needs the ledger's lock, under which supervisors look for tickets.
-    pub fn write(state: &Path, head: ClaimHeader, assignment: Assignment) -> Result<Option<Self>> {
-        let name = claim::remote_claim_name(&head.key, &head.task);
-        let path = state.join(&name);
-        let Some(lock) = (if path.exists() {
-            None
-        } else {
-            FileLock::try_take(state, &name)?
-        }) else {
+    /// Claims a task, or returns `None` if it is claimed already.
+    ///
+    /// It takes the ledger's lock, since that is the lock under which supervisors check for claims.
+    pub fn create(
+        state_dir: &Path,
+        header: ClaimHeader,
+        assignment: Assignment,
+    ) -> Result<Option<Self>> {
+        let name = remote_claim_name(&header.key, &header.task);
+        let path = state_dir.join(&name);
+        if path.exists() {
+            return Ok(None);
+        }
+        let Some(lock) = FileLock::try_take(state_dir, &name)? else {
             return Ok(None);
         };
-        let ticket = Self {
-            head,
+
+        let claim = Self {
+            header,
             assignment,
-            footing: None,
+            branch_base: None,
             lock,
             path,
         };
-        match ticket
-            .append(&ticket.head)
-            .and_then(|()| ticket.append(&ticket.assignment))
-        {
-            Ok(()) => Ok(Some(ticket)),
-            Err(error) => {
-                ticket.remove();
-                Err(error)
-            }
+        let written = claim
+            .append_line(&claim.header)
+            .and_then(|()| claim.append_line(&claim.assignment));
+        if let Err(error) = written {
+            claim.remove();
+            return Err(error);
         }
+        Ok(Some(claim))
     }
 
-    /// Takes over a ticket whose runner has gone. One that was never finished was never sent, and is removed.
-    pub fn adopt(state: &Path, name: &str) -> Option<Self> {
-        let lock = FileLock::try_take(state, name).ok()??;
-        let path = state.join(name);
-        let text = std::io::read_to_string(lock.file())
-            .ok()
-            .filter(|_| lock::is_linked(lock.file(), &path))?;
-        let mut lines = text.lines();
-        let mut line = || lines.next().unwrap_or_default();
-        match (
-            serde_json::from_str(line()),
-            serde_json::from_str(line()),
-            serde_json::from_str(line()),
-        ) {
-            (Ok(head), Ok(assignment), Ok(footing)) => Some(Self {
-                head,
-                assignment,
-                footing,
-                lock,
-                path,
-            }),
-            _ => fs::remove_file(path).ok().and(None),
+    /// Takes over the claim `name` if its runner has gone. An incomplete claim is removed.
+    ///
+    /// The runner calls this at intervals, so a failure only means another try.
+    pub fn adopt(state_dir: &Path, name: &str) -> Option<Self> {
+        let path = state_dir.join(name);
+        let lock = FileLock::try_take(state_dir, name).log_debug()??;
+        let content = io::read_to_string(lock.file())
+            .context("read", &path)
+            .log_debug()?;
+        if !lock::is_linked(lock.file(), &path) {
+            return None;
         }
+
+        let Some((header, assignment, branch_base)) = parse(&content) else {
+            dir::remove_file(&path).log_err();
+            return None;
+        };
+        Some(Self {
+            header,
+            assignment,
+            branch_base,
+            lock,
+            path,
+        })
     }
 
-    /// Finishes the file, and makes it survive a power cut.
-    pub fn seal(&mut self, footing: Option<BranchBase>) -> Result<()> {
-        self.footing = footing;
-        self.append(&self.footing)?;
-        let folder = self.path.parent().unwrap_or(&self.path);
-        self.lock
-            .file()
-            .sync_data()
-            .and_then(|()| File::open(folder)?.sync_all())
-            .context("sync", &self.path)
+    pub fn header(&self) -> &ClaimHeader {
+        &self.header
     }
 
-    fn append(&self, value: &impl Serialize) -> Result<()> {
-        let line = serde_json::to_string(value).context("write", &self.path)? + "\n";
-        self.lock
-            .file()
-            .write_all(line.as_bytes())
-            .context("write", &self.path)
+    pub fn assignment(&self) -> &Assignment {
+        &self.assignment
     }
 
-    /// False once somebody has deleted it, after which the attempt counts as lost.
+    /// Where the job's branch was when it was sent. `None` outside a repository.
+    pub fn branch_base(&self) -> Option<&BranchBase> {
+        self.branch_base.as_ref()
+    }
+
+    /// Writes the last line, and makes the file durable.
+    pub fn complete(&mut self, branch_base: Option<BranchBase>) -> Result<()> {
+        self.branch_base = branch_base;
+        self.append_line(&self.branch_base)?;
+
+        self.lock.file().sync_data().context("sync", &self.path)?;
+        sys::files::sync_dir(dir::parent(&self.path)).context("sync", &self.path)
+    }
+
+    /// False once somebody has deleted the file, after which the attempt counts as lost.
     pub fn exists(&self) -> bool {
         lock::is_linked(self.lock.file(), &self.path)
     }
 
+    /// Removes the file, which frees the task.
     pub fn remove(self) {
         if self.exists() {
-            let _ = fs::remove_file(&self.path);
+            dir::remove_file(&self.path).log_err();
         }
     }
+
+    fn append_line(&self, value: &impl Serialize) -> Result<()> {
+        let mut line = serde_json::to_vec(value).context("write", &self.path)?;
+        line.push(b'\n');
+        self.lock
+            .file()
+            .write_all(&line)
+            .context("write", &self.path)
+    }
+}
+
+fn parse(content: &str) -> Option<(ClaimHeader, Assignment, Option<BranchBase>)> {
+    let mut lines = content.lines();
+    let header = serde_json::from_str(lines.next()?).log_debug()?;
+    let assignment = serde_json::from_str(lines.next()?).log_debug()?;
+    let branch_base = serde_json::from_str(lines.next()?).log_debug()?;
+    Some((header, assignment, branch_base))
 }

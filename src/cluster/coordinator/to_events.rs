@@ -1,174 +1,199 @@
-//! What a slip means for the ledger: each take is an attempt. Pure, and it never yields an event twice.
+//! Turns a job's record on the server into ledger events, and never gives the same event twice.
+//!
+//! Each time that a machine starts the job counts as one attempt.
 
 use super::remote_claim::RemoteClaim;
 use crate::base::text;
-use crate::cluster::protocol::messages::{End, Receipt, Slip, Take, machine_name};
+use crate::cluster::protocol::messages::{
+    Execution, JobRecord, JobResult, RemoteEnd, sanitize_machine_name,
+};
 use crate::model::assignment::Assignment;
 use crate::model::history::{Attempt, History, Job};
 use crate::model::stored::{
     AttemptResult, AttemptStart, Event, Outage, PausedUntil, ProcessId, RemoteExecution, Verdict,
 };
+use crate::worker;
 
-fn job<'a>(history: &'a History, ticket: &RemoteClaim) -> Option<&'a Job> {
-    history
-        .unfinished(&ticket.head.key)
-        .filter(|job| job.number == ticket.assignment.job_number)
-}
+const MAX_CAUSE_CHARS: usize = 300;
 
-fn attempts<'a>(
-    history: &'a History,
-    ticket: &'a RemoteClaim,
-) -> impl Iterator<Item = (&'a Attempt, &'a RemoteExecution)> {
-    let all = job(history, ticket)
-        .and_then(|job| job.tasks.get(&ticket.head.task))
-        .into_iter();
-    all.flat_map(|task| &task.attempts)
-        .filter_map(|attempt| Some((attempt, attempt.start.remote.as_ref()?)))
-        .filter(|(_, remote)| remote.claim_id == ticket.head.id)
-}
+/// The supervisor of an attempt that no process on this machine runs.
+const NO_SUPERVISOR: ProcessId = ProcessId {
+    pid: 0,
+    start_time: String::new(),
+};
 
-/// The takes that the ledger knows of.
-pub fn takes(history: &History, ticket: &RemoteClaim) -> Vec<Take> {
-    attempts(history, ticket)
-        .map(|(_, at)| Take {
-            id: at.execution_id.clone(),
-            machine: at.machine.clone(),
+/// The claim's executions that the ledger has.
+pub fn recorded_executions(history: &History, claim: &RemoteClaim) -> Vec<Execution> {
+    attempts(history, claim)
+        .map(|(_, remote)| Execution {
+            id: remote.execution_id.clone(),
+            machine: remote.machine.clone(),
         })
         .collect()
 }
 
-/// Whether the ledger has no more use for the ticket.
-pub fn is_settled(history: &History, ticket: &RemoteClaim) -> bool {
-    job(history, ticket).is_none()
-        || attempts(history, ticket)
-            .last()
-            .is_some_and(|(last, _)| last.end.is_some())
+/// Whether the ledger has no more use for the claim: its job is over, or its last attempt is.
+pub fn is_settled(history: &History, claim: &RemoteClaim) -> bool {
+    let last = attempts(history, claim).last();
+    open_job(history, claim).is_none() || last.is_some_and(|(attempt, _)| attempt.end.is_some())
 }
 
-/// `receipt` is what came in the parcel, if the slip's end names one and it was there.
-pub fn events(
+/// The events that bring the ledger up to date with `record`.
+///
+/// `result` is the one that the record's end names, if there is one and it could be downloaded.
+pub fn new_events(
     history: &History,
-    ticket: &RemoteClaim,
-    slip: &Slip,
-    receipt: Option<Receipt>,
+    claim: &RemoteClaim,
+    record: &JobRecord,
+    result: Option<JobResult>,
 ) -> Vec<Event> {
-    if is_settled(history, ticket) {
+    if is_settled(history, claim) {
         return Vec::new();
     }
-    let known = takes(history, ticket);
-    let assignment = &ticket.assignment;
+
+    let assignment = claim.assignment();
+    let recorded = recorded_executions(history, claim);
     let mut events = Vec::new();
-    let mut open = known.last();
-    let mut begin = |take, events: &mut Vec<Event>, superseded: Verdict| {
-        events.extend(
-            open.replace(take)
-                .map(|_| ended(assignment, superseded.into())),
-        );
-        events.push(started(ticket, take));
-    };
-    slip.takes
-        .iter()
-        .filter(|take| known.iter().all(|known| known.id != take.id))
-        .for_each(|take| begin(take, &mut events, Verdict::Lost));
-    let (Some(end), Some(mut take)) = (&slip.end, slip.takes.last()) else {
+
+    // Each new execution means that the one before it was lost.
+    let mut has_open_attempt = !recorded.is_empty();
+    for execution in &record.executions {
+        if recorded.iter().any(|known| known.id == execution.id) {
+            continue;
+        }
+        if has_open_attempt {
+            events.push(ended(assignment, Verdict::Lost.into()));
+        }
+        events.push(started(claim, execution));
+        has_open_attempt = true;
+    }
+
+    let (Some(end), Some(latest)) = (&record.end, record.executions.last()) else {
         return events;
     };
-    if let End::Stored(id) = end
-        && let Some(winner) = slip
-            .takes
-            .iter()
-            .find(|earlier| earlier.id == *id && *earlier != take)
-    {
-        // A machine that was given up for lost has finished first after all.
-        begin(winner, &mut events, Verdict::Stopped);
-        take = winner;
+
+    let winner = winning_execution(record).unwrap_or(latest);
+    if winner != latest {
+        // A machine that was given up as lost has finished first after all.
+        events.push(ended(assignment, Verdict::Stopped.into()));
+        events.push(started(claim, winner));
     }
-    let (ending, session) = match (receipt, end) {
-        (Some(Receipt { ending, session }), _) => (ending, session),
-        (None, End::Declined(cause)) => (
-            Verdict::Unavailable(Outage {
-                cause: cause.clone(),
-                until: PausedUntil::Unknown,
-            })
-            .into(),
-            None,
-        ),
-        (None, _) => (
-            if slip.stop {
-                Verdict::Stopped
-            } else {
-                Verdict::Lost
-            }
-            .into(),
-            None,
-        ),
-    };
-    let key = assignment.key.clone();
-    let task = assignment.task.clone();
-    events.extend(session.map(|session| Event::Session { key, task, session }));
-    events.extend(outage(&ending).map(|Outage { cause, until: ends }| {
-        let worker = &assignment.worker_name;
-        let machine = machine_name(&take.machine);
-        let cause = text::truncate(&text::one_line(cause), 300);
-        let fix = if *ends == PausedUntil::UserResumes {
-            "; after fixing that, run `fbatch resume`"
-        } else {
-            ""
-        };
-        Event::Notice {
-            text: format!("The worker {worker} is unavailable on {machine}: {cause}{fix}"),
-        }
-    }));
-    events.push(ended(assignment, ending));
+
+    let result = result.unwrap_or_else(|| verdict_without_result(record, end).into());
+    events.extend(result_events(assignment, winner, result));
     events
 }
 
-/// The attempt of a ticket that could not be packed, and so reached no machine.
-pub fn unsent(history: &History, ticket: &RemoteClaim, verdict: Verdict) -> Vec<Event> {
-    let (assignment, Assignment { key, task, .. }) =
-        (&ticket.assignment, ticket.assignment.clone());
-    let start = AttemptStart {
-        reserved_usd: None,
-        ..assignment.to_start(ProcessId::NONE)
+/// The events of an attempt that could not be packed, and so reached no machine.
+pub fn unsent(history: &History, claim: &RemoteClaim, verdict: Verdict) -> Vec<Event> {
+    if open_job(history, claim).is_none() {
+        return Vec::new();
+    }
+
+    let assignment = claim.assignment();
+    let started = Event::Started {
+        key: assignment.key.clone(),
+        task: assignment.task.clone(),
+        start: AttemptStart {
+            reserved_usd: None,
+            ..worker::attempt_start(assignment, NO_SUPERVISOR)
+        },
     };
-    let events = [
-        Event::Started { key, task, start },
-        ended(assignment, verdict.into()),
-    ];
-    job(history, ticket).map_or_else(Vec::new, |_| events.into())
+    vec![started, ended(assignment, verdict.into())]
 }
 
-/// Why the worker must pause on the machine where this happened.
-pub fn outage(ending: &AttemptResult) -> Option<&Outage> {
-    if let Verdict::Unavailable(outage) = &ending.verdict {
-        Some(outage)
-    } else {
-        ending.pause.as_ref()
+/// The job that the claim was made for, unless it is over.
+fn open_job<'a>(history: &'a History, claim: &RemoteClaim) -> Option<&'a Job> {
+    let job = history.unfinished(&claim.header().key)?;
+    (job.number == claim.assignment().job_number).then_some(job)
+}
+
+fn attempts<'a>(
+    history: &'a History,
+    claim: &'a RemoteClaim,
+) -> impl Iterator<Item = (&'a Attempt, &'a RemoteExecution)> {
+    let header = claim.header();
+    let task = open_job(history, claim).and_then(|job| job.tasks.get(&header.task));
+
+    task.into_iter()
+        .flat_map(|task| &task.attempts)
+        .filter_map(|attempt| Some((attempt, attempt.start.remote.as_ref()?)))
+        .filter(|(_, remote)| remote.claim_id == header.id)
+}
+
+/// The execution whose result is on the server.
+fn winning_execution(record: &JobRecord) -> Option<&Execution> {
+    let Some(RemoteEnd::Stored(id)) = &record.end else {
+        return None;
+    };
+    record
+        .executions
+        .iter()
+        .find(|execution| execution.id == *id)
+}
+
+fn verdict_without_result(record: &JobRecord, end: &RemoteEnd) -> Verdict {
+    match end {
+        RemoteEnd::Declined(cause) => Verdict::Unavailable(Outage {
+            cause: cause.clone(),
+            until: PausedUntil::Unknown,
+        }),
+        _ if record.stop => Verdict::Stopped,
+        _ => Verdict::Lost,
     }
 }
 
-fn started(ticket: &RemoteClaim, take: &Take) -> Event {
+fn result_events(assignment: &Assignment, execution: &Execution, result: JobResult) -> Vec<Event> {
+    let mut events = Vec::new();
+    if let Some(session) = &result.session {
+        events.push(Event::Session {
+            key: assignment.key.clone(),
+            task: assignment.task.clone(),
+            session: session.clone(),
+        });
+    }
+    if let Some(outage) = result.outage() {
+        events.push(outage_notice(&assignment.worker_name, execution, outage));
+    }
+
+    events.push(ended(assignment, result.attempt));
+    events
+}
+
+fn outage_notice(worker: &str, execution: &Execution, outage: &Outage) -> Event {
+    let machine = sanitize_machine_name(&execution.machine);
+    let cause = text::truncate(&text::one_line(&outage.cause), MAX_CAUSE_CHARS);
+
+    let mut text = format!("The worker {worker} is unavailable on {machine}: {cause}");
+    if outage.until == PausedUntil::UserResumes {
+        text.push_str("; after fixing that, run `fbatch resume`");
+    }
+    Event::Notice { text }
+}
+
+fn started(claim: &RemoteClaim, execution: &Execution) -> Event {
+    let header = claim.header();
     let remote = RemoteExecution {
-        machine: machine_name(&take.machine),
-        claim_id: ticket.head.id.clone(),
-        execution_id: take.id.clone(),
+        machine: sanitize_machine_name(&execution.machine),
+        claim_id: header.id.clone(),
+        execution_id: execution.id.clone(),
     };
-    let start = AttemptStart {
-        remote: Some(remote),
-        runner: std::process::id(),
-        ..ticket.assignment.to_start(ProcessId::NONE)
-    };
+
     Event::Started {
-        key: ticket.head.key.clone(),
-        task: ticket.head.task.clone(),
-        start,
+        key: header.key.clone(),
+        task: header.task.clone(),
+        start: AttemptStart {
+            remote: Some(remote),
+            runner: std::process::id(),
+            ..worker::attempt_start(claim.assignment(), NO_SUPERVISOR)
+        },
     }
 }
 
-fn ended(assignment: &Assignment, ending: AttemptResult) -> Event {
+fn ended(assignment: &Assignment, result: AttemptResult) -> Event {
     Event::Ended {
         key: assignment.key.clone(),
         task: assignment.task.clone(),
-        result: Box::new(ending),
+        result: Box::new(result),
     }
 }

@@ -1,350 +1,338 @@
-//! One delivery on a machine: take it, hold it with heartbeats, store its result, and only then acknowledge it.
+//! Holds one job on this machine: takes it, renews it, stores its result, and then acknowledges it.
 //!
-//! The attempt's process runs only for as long as it is told that the lease is confirmed. So it stops by itself if
-//! the server, the network or this process fails, and it does so before JetStream gives the job to another.
+//! The supervisor runs only for as long as it is told that the lease is confirmed. So it stops by
+//! itself if the server, the network or this process fails, and it does so before the server gives
+//! the job to another machine.
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::{ChildStdin, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use async_nats::jetstream::AckKind;
-use serde::Serialize;
-use tracing::{info, warn};
-
-use super::Machine;
-use super::outbox::Address;
-use super::remote_supervisor::{self, Brief, Note, Word};
-use super::workspace::Berth;
-use crate::base::error::{Error, IoContext, Result};
-use crate::base::text;
-use crate::cluster::protocol::messages::{End, Slip, Take};
-use crate::cluster::protocol::nats_client::{Delivery, RETRY};
-use crate::cluster::protocol::wakeup::Bell;
-use crate::cluster::{fresh_id, locked};
+use super::Node;
+use super::outbox::{ExecutionOutcome, ExecutionRef};
+use super::supervisor_control::SupervisorControl;
+use super::workspace::RemoteWorkspace;
+use crate::base::error::{Error, LogErr, Result};
+use crate::cluster::error::{ClusterError, ClusterResult};
+use crate::cluster::protocol::messages::{Execution, JobRecord, RemoteEnd};
+use crate::cluster::protocol::nats_client::{Delivery, RETRY_INTERVAL};
+use crate::cluster::protocol::wakeup::Wakeup;
+use crate::cluster::unique_id;
 use crate::model::stored::{Outage, PausedUntil};
-use crate::sys::process;
-use crate::worker;
 
-struct Lease<'a> {
-    machine: &'a Machine,
-    delivery: &'a Delivery,
-    slip: Slip,
-    take: Take,
-    bell: Arc<Bell>,
-    held: Mutex<Held>,
-    over: AtomicBool,
-}
-
-struct Held {
-    /// Until when nobody else can have been given the job.
-    until: Instant,
-    stop: bool,
-    activity: String,
-    child: Option<ChildStdin>,
-}
-
-/// How the attempt's process came back.
-struct Outcome {
-    end: End,
-    /// As in [`super::outbox::Label`].
-    whole: bool,
-}
-
-pub fn attend(machine: &Machine, delivery: &Delivery) {
-    match Lease::take(machine, delivery) {
+/// Runs a delivered job to its end, unless it has ended or another machine holds it.
+pub(super) fn run_job(node: &Node, delivery: &Delivery) {
+    match Lease::acquire(node, delivery) {
         Ok(Some(lease)) => lease.hold(),
         Ok(None) => {}
-        // It will be delivered again.
-        Err(error) => warn!("a job could not be taken: {error}"),
+        // The server will deliver it again.
+        Err(error) => tracing::warn!("a job could not be taken: {error}"),
     }
 }
 
+struct Lease<'a> {
+    node: &'a Node,
+    delivery: &'a Delivery,
+    /// As it was when the lease was acquired.
+    record: JobRecord,
+    execution: Execution,
+    control: SupervisorControl,
+    /// Brings the next heartbeat forward. The coordinator notifies it when it changes the record.
+    wakeup: Arc<Wakeup>,
+    is_released: AtomicBool,
+}
+
 impl<'a> Lease<'a> {
-    fn take(machine: &'a Machine, delivery: &'a Delivery) -> Result<Option<Self>> {
-        let server = &machine.server;
-        let ticket = &delivery.ticket;
-        let bell = server.listen(ticket);
-        let first = server.slip(ticket)?;
-        let holder = first.as_ref().and_then(|(slip, _)| slip.takes.last());
-        if let Some((slip, revision)) = first
+    fn acquire(node: &'a Node, delivery: &'a Delivery) -> ClusterResult<Option<Self>> {
+        let client = &node.client;
+        let claim_id = &delivery.claim_id;
+        let wakeup = client.subscribe(claim_id);
+
+        let initial = client.record(claim_id)?;
+        let holder = initial
             .as_ref()
-            .filter(|(slip, _)| holder.is_some() && slip.end.is_none())
+            .and_then(|initial| initial.value.executions.last());
+        if let Some(initial) = &initial
+            && holder.is_some()
+            && initial.value.end.is_none()
         {
-            // After an outage of the server its holder may be alive and only a moment behind.
-            std::thread::sleep(slip.heartbeat() + RETRY * 2);
-            if server
-                .slip(ticket)?
-                .is_some_and(|(slip, now)| now != *revision && slip.end.is_none())
+            // After an outage of the server, the holder may be alive and only a moment behind.
+            std::thread::sleep(initial.value.heartbeat_interval() + RETRY_INTERVAL * 2);
+            if let Some(current) = client.record(claim_id)?
+                && current.revision != initial.revision
+                && current.value.end.is_none()
             {
                 return Ok(None);
             }
         }
-        let take = Take {
-            id: fresh_id(),
-            machine: machine.name.clone(),
+
+        let execution = Execution {
+            id: unique_id(),
+            machine: node.name.clone(),
         };
-        let asked = Instant::now();
-        server.answer(delivery, AckKind::Progress);
-        let slip = server.amend(ticket, |slip| {
-            let free = slip.end.is_none() && slip.takes.last() == holder;
-            match free {
-                true if slip.stop || slip.takes.len() >= slip.most_takes => {
-                    slip.end = Some(End::Closed)
-                }
-                true => slip.takes.push(take.clone()),
-                false => {}
-            }
-            free
-        })?;
-        server.hint(ticket);
-        if slip.as_ref().is_none_or(|slip| slip.end.is_some()) {
-            server.answer(delivery, AckKind::Ack);
-        }
-        Ok(slip.filter(|slip| slip.is_held_by(&take)).map(|slip| {
-            let held = Held {
-                until: asked + term(&slip),
-                stop: false,
-                activity: String::new(),
-                child: None,
-            };
-            Self {
-                machine,
+        let requested_at = Instant::now();
+        client.report_progress(delivery);
+        let record =
+            client.update_record(claim_id, |record| take_over(record, holder, &execution))?;
+        client.hint(claim_id);
+
+        match record {
+            Some(record) if record.is_held_by(&execution) => Ok(Some(Self {
+                node,
                 delivery,
-                slip,
-                take,
-                bell,
-                held: Mutex::new(held),
-                over: AtomicBool::new(false),
+                control: SupervisorControl::new(requested_at + usable_time(&record)),
+                record,
+                execution,
+                wakeup,
+                is_released: AtomicBool::new(false),
+            })),
+            Some(record) if record.end.is_none() => Ok(None),
+            _ => {
+                client.acknowledge(delivery);
+                Ok(None)
             }
-        }))
+        }
     }
 
+    /// Runs the job and reports its end, while another thread renews the lease.
     fn hold(&self) {
-        let Machine {
-            project,
-            repo,
-            workers,
-            ..
-        } = self.machine;
-        let berth = Berth::take(&project.state_dir(), &self.slip.berth, repo.as_ref());
+        let state_dir = self.node.project.state_dir();
+        let repo = self.node.repo.as_ref();
+        let workspace = RemoteWorkspace::create(&state_dir, &self.record.workspace_key, repo);
+        let source = ExecutionRef {
+            claim_id: self.delivery.claim_id.clone(),
+            execution: self.execution.clone(),
+            workspace: match &workspace {
+                Ok(workspace) => workspace.name().to_owned(),
+                Err(_) => String::new(),
+            },
+        };
+
         std::thread::scope(|scope| {
-            // Without heartbeats the lease runs out, and that is handled.
-            let _ = std::thread::Builder::new().spawn_scoped(scope, || {
-                while !self.over.load(SeqCst) {
-                    let pace = if self.beat().is_ok() {
-                        self.slip.heartbeat()
-                    } else {
-                        self.slip.heartbeat().min(RETRY)
-                    };
-                    self.bell.wait(pace);
-                }
-            });
-            let berth = berth
-                .as_ref()
-                .map_err(|error| Error::Refused(error.to_string()));
-            let outcome = berth.and_then(|berth| Ok((self.run(berth)?, Some(berth))));
-            let (outcome, berth) = outcome.unwrap_or_else(|error| {
-                let outage = Outage {
-                    cause: error.to_string(),
-                    until: PausedUntil::Unknown,
-                };
-                workers
-                    .get(&self.slip.lane)
-                    .iter()
-                    .for_each(|(name, _)| self.machine.learn(name, Some(&outage)));
-                (
-                    Outcome {
-                        end: End::Declined(outage.cause),
-                        whole: false,
-                    },
-                    None,
-                )
-            });
-            self.store(outcome, berth);
-            self.over.store(true, SeqCst);
-            self.bell.ring();
+            // Without heartbeats the lease runs out, which stops the attempt.
+            std::thread::Builder::new()
+                .spawn_scoped(scope, || self.renew_until_released())
+                .log_err();
+
+            let outcome = match &workspace {
+                Ok(workspace) => self
+                    .execute(workspace, &source)
+                    .unwrap_or_else(|error| self.decline(&error)),
+                Err(error) => self.decline(error),
+            };
+            self.report(&source, &outcome);
+
+            self.is_released.store(true, Ordering::SeqCst);
+            self.wakeup.notify();
         });
     }
 
-    fn beat(&self) -> Result<()> {
-        let server = &self.machine.server;
-        let asked = Instant::now();
-        let activity = locked(&self.held).activity.clone();
-        if self.machine.is_stopping() {
-            self.tell(|held| held.stop = true);
+    fn renew_until_released(&self) {
+        let heartbeat_interval = self.record.heartbeat_interval();
+
+        while !self.is_released.load(Ordering::SeqCst) {
+            let interval = match self.renew().log_debug() {
+                Some(()) => heartbeat_interval,
+                None => heartbeat_interval.min(RETRY_INTERVAL),
+            };
+            self.wakeup.wait(interval);
         }
-        server.answer(self.delivery, AckKind::Progress);
-        // The answer to this also shows that the server has had the line before it.
-        let slip = server.amend(&self.delivery.ticket, |slip| {
-            slip.activity.clone_from(&activity);
-            slip.is_held_by(&self.take)
+    }
+
+    /// Sends one heartbeat, and passes the server's answer on to the supervisor.
+    fn renew(&self) -> ClusterResult<()> {
+        let client = &self.node.client;
+        let requested_at = Instant::now();
+        let activity = self.control.activity();
+        if self.node.shutdown.stops_jobs() {
+            self.control.stop();
+        }
+
+        // This has no answer of its own, but the answer to the next call shows that it arrived.
+        client.report_progress(self.delivery);
+        let record = client.update_record(&self.delivery.claim_id, |record| {
+            record.activity.clone_from(&activity);
+            record.is_held_by(&self.execution)
         })?;
-        match slip {
-            Some(slip) if slip.is_held_by(&self.take) => {
-                self.tell(|held| {
-                    (held.until, held.stop) = (asked + term(&slip), held.stop || slip.stop)
-                });
+
+        match record {
+            Some(record) if record.stop => self.control.stop(),
+            Some(record) if record.is_held_by(&self.execution) => {
+                self.control
+                    .set_deadline(requested_at + usable_time(&record));
             }
-            Some(slip) => {
-                self.tell(|held| (held.until, held.stop) = (asked, held.stop || slip.stop))
-            }
-            // If the server has lost its data, the coordinator may yet put the slip back.
+            Some(_) => self.control.set_deadline(requested_at),
+            // If the server has lost its data, the coordinator may yet put the record back.
             None => {}
         }
         Ok(())
     }
 
-    /// Changes what is held, and passes it on to the attempt's process.
-    fn tell(&self, change: impl FnOnce(&mut Held)) {
-        let mut held = locked(&self.held);
-        change(&mut held);
-        let word = if held.stop {
-            Word::Stop
-        } else {
-            Word::GoOn(held.until.saturating_duration_since(Instant::now()))
+    /// Downloads and runs the job. An error means that this machine could not start the worker.
+    fn execute(
+        &self,
+        workspace: &RemoteWorkspace,
+        source: &ExecutionRef,
+    ) -> Result<ExecutionOutcome> {
+        let Some(worker) = self.node.workers.get(&self.record.queue) else {
+            return Err(Error::refused("this machine has no such worker"));
         };
-        held.child.iter_mut().for_each(|child| say(child, &word));
-    }
 
-    /// An error means that the worker was never started.
-    fn run(&self, berth: &Berth) -> Result<Outcome> {
-        let machine = self.machine;
-        let root = &self.machine.project.root;
-        let unknown = || Error::Refused("this machine has no such worker".to_owned());
-        let (name, worker) = machine.workers.get(&self.slip.lane).ok_or_else(unknown)?;
-        let declined = |cause: String| {
-            Ok(Outcome {
-                end: End::Declined(cause),
-                whole: false,
-            })
-        };
-        match machine
-            .server
-            .download(&self.delivery.ticket, &berth.inbound())
+        match self
+            .node
+            .client
+            .download(&source.claim_id, &workspace.request_archive())
         {
-            Ok(true) => {}
-            Ok(false) => return declined("the server has lost the job's files".to_owned()),
-            Err(Error::Refused(cause)) => return declined(cause),
-            Err(error) => return Err(error),
-        }
-        let mut command =
-            process::own_command(remote_supervisor::VERB).context("start a process in", root)?;
-        machine
-            .cluster
-            .secret_variables()
-            .for_each(|name| _ = command.env_remove(name));
-        command
-            .current_dir(root)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null());
-        let mut child = command.spawn().context("start a process in", root)?;
-        let brief = Brief::new(self.address(Some(berth)), (name, worker), &machine.project);
-        child.stdin.iter_mut().for_each(|stdin| say(stdin, &brief));
-        self.tell(|held| held.child = child.stdin.take());
-        let mut mark = None;
-        let mut title = String::new();
-        let mut outcome = Outcome {
-            end: End::Closed,
-            whole: false,
-        };
-        let mut refusal = None;
-        let lines = child
-            .stdout
-            .take()
-            .into_iter()
-            .flat_map(|notes| BufReader::new(notes).lines().map_while(Result::ok));
-        for note in lines.filter_map(|line| serde_json::from_str(&line).ok()) {
-            match note {
-                Note::Begun {
-                    mark: its,
-                    title: named,
-                } => {
-                    (mark, title) = (Some(its), text::truncate(&text::one_line(&named), 80));
-                    info!("started    {title} with {name}");
-                }
-                Note::Activity(activity) => locked(&self.held).activity = activity,
-                Note::Packed {
-                    words,
-                    whole,
-                    outage,
-                } => {
-                    info!("ended      {title}: {words}");
-                    machine.learn(name, outage.as_ref());
-                    outcome = Outcome {
-                        end: End::Stored(self.take.id.clone()),
-                        whole,
-                    };
-                }
-                Note::Refused(cause) => refusal = Some(cause),
-                Note::Lapsed => {
-                    outcome.end = End::Declined("its lease could not be confirmed".to_owned())
-                }
-            }
-        }
-        let _ = child.wait();
-        locked(&self.held).child = None;
-        let died = || "its process died before the work began".to_owned();
-        match (&outcome.end, mark) {
-            (End::Closed, Some(mark)) => process::kill_by_env(worker::CLAIM_VARIABLE, &mark),
-            (End::Closed, None) => return Err(Error::Refused(refusal.unwrap_or_else(died))),
-            _ => {}
-        }
-        Ok(outcome)
-    }
-
-    fn address(&self, berth: Option<&Berth>) -> Address {
-        let berth = berth.map(|berth| berth.name.clone()).unwrap_or_default();
-        Address {
-            ticket: self.delivery.ticket.clone(),
-            take: self.take.clone(),
-            berth,
+            Ok(true) => self.control.run(self.node, worker, source),
+            // The server's failures are no reason to pause the worker.
+            Ok(false) => Ok(ExecutionOutcome::declined(
+                "the server has lost the job's files",
+            )),
+            Err(ClusterError::Unavailable(cause)) => Ok(ExecutionOutcome::declined(cause)),
+            Err(error) => Err(error.into()),
         }
     }
 
-    /// Waits for an absent server, unless the machine is stopping. What is not stored stays in the outbox.
-    fn store(&self, outcome: Outcome, berth: Option<&Berth>) {
-        let server = &self.machine.server;
-        let state = self.machine.project.state_dir();
-        let address = self.address(berth);
-        locked(&self.held).activity = "sending its results".to_owned();
-        let end = loop {
-            match address.submit(server, &state, &outcome.end, outcome.whole) {
-                Ok(slip) => break slip.and_then(|slip| slip.end),
-                Err(error @ Error::Refused(_)) if !self.machine.is_stopping() => {
-                    locked(&self.held).activity = format!("waiting to send its results: {error}");
-                }
-                Err(error) if address.parcel(&state).exists() => {
-                    return warn!("a result is kept here, and `fbatch work` will send it: {error}");
-                }
-                Err(error) => {
-                    return warn!(
-                        "the end of a job cannot be reported, so it will run again: {error}"
-                    );
-                }
-            }
-            std::thread::sleep(RETRY);
+    /// Gives the job back, and pauses its worker here so that the next job does not fail alike.
+    fn decline(&self, error: &Error) -> ExecutionOutcome {
+        let outage = Outage {
+            cause: error.to_string(),
+            until: PausedUntil::Unknown,
         };
-        if address.parcel(&state).exists() {
-            info!("a result is kept here, in case its job is asked for again");
+        if let Some(worker) = self.node.workers.get(&self.record.queue) {
+            self.node.pause_worker(&worker.name, &outage);
+        }
+        ExecutionOutcome::declined(outage.cause)
+    }
+
+    /// Ends the job on the server. A result that the server does not take stays in the outbox.
+    fn report(&self, source: &ExecutionRef, outcome: &ExecutionOutcome) {
+        let submitted = self.submit_when_server_is_up(source, outcome);
+        let is_kept = self.node.outbox.archive(source).exists();
+
+        let end = match submitted {
+            Ok(end) => end,
+            Err(error) if is_kept => {
+                tracing::warn!("a result is kept here, and `fbatch work` will send it: {error}");
+                return;
+            }
+            Err(error) => {
+                tracing::warn!(
+                    "the end of a job cannot be reported, so it will run again: {error}"
+                );
+                return;
+            }
+        };
+
+        if is_kept {
+            tracing::info!("a result is kept here, in case its job is asked for again");
         } else if end.as_ref() != Some(&outcome.end) {
-            info!("dropped a job that was withdrawn, or has gone to another machine");
+            tracing::info!("dropped a job that was withdrawn, or has gone to another machine");
         }
-        // An acknowledgement removes the job also for a machine that has it now.
+        // A job that has not ended belongs to another machine, and must stay in its queue.
         if end.is_some() {
-            server.answer(self.delivery, AckKind::Ack);
+            self.node.client.acknowledge(self.delivery);
+        }
+    }
+
+    /// Waits for a server that is down, unless the node is stopping its jobs.
+    fn submit_when_server_is_up(
+        &self,
+        source: &ExecutionRef,
+        outcome: &ExecutionOutcome,
+    ) -> ClusterResult<Option<RemoteEnd>> {
+        let node = self.node;
+        self.control.set_activity("sending its results".to_owned());
+
+        loop {
+            match node.outbox.submit(&node.client, source, outcome) {
+                Err(ClusterError::Unavailable(cause)) if !node.shutdown.stops_jobs() => {
+                    self.control
+                        .set_activity(format!("waiting to send its results: {cause}"));
+                    std::thread::sleep(RETRY_INTERVAL);
+                }
+                result => return result,
+            }
         }
     }
 }
 
-/// The part of a lease that an attempt may use. The rest is for it to stop in.
-fn term(slip: &Slip) -> Duration {
-    slip.lease.0 / 4 * 3
+/// Makes `execution` the job's holder, or closes a job that may not be started again.
+///
+/// Does nothing, and returns `false`, if the job has ended or its holder is not `expected_holder`.
+fn take_over(
+    record: &mut JobRecord,
+    expected_holder: Option<&Execution>,
+    execution: &Execution,
+) -> bool {
+    if record.end.is_some() || record.executions.last() != expected_holder {
+        return false;
+    }
+
+    if record.stop || record.executions.len() >= record.max_executions {
+        record.end = Some(RemoteEnd::Closed);
+    } else {
+        record.executions.push(execution.clone());
+    }
+    true
 }
 
-/// If the process has died, its end is noticed elsewhere.
-fn say(child: &mut ChildStdin, words: &impl Serialize) {
-    let _ = serde_json::to_string(words).map(|line| child.write_all((line + "\n").as_bytes()));
+/// The part of a lease in which an attempt may run. The rest is for it to stop in.
+fn usable_time(record: &JobRecord) -> Duration {
+    record.lease.0 / 4 * 3
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::time::Period;
+
+    fn execution(id: &str) -> Execution {
+        Execution {
+            id: id.to_owned(),
+            machine: "machine".to_owned(),
+        }
+    }
+
+    fn record_held_by(holder: &Execution) -> JobRecord {
+        JobRecord {
+            queue: String::new(),
+            workspace_key: String::new(),
+            lease: Period(Duration::from_secs(30)),
+            max_executions: 2,
+            executions: vec![holder.clone()],
+            activity: String::new(),
+            stop: false,
+            end: None,
+        }
+    }
+
+    #[test]
+    fn only_the_first_of_two_machines_takes_over_a_job() {
+        let lost = execution("lost");
+        let mut record = record_held_by(&lost);
+
+        assert!(take_over(&mut record, Some(&lost), &execution("first")));
+        assert!(!take_over(&mut record, Some(&lost), &execution("second")));
+        assert!(record.is_held_by(&execution("first")));
+    }
+
+    #[test]
+    fn a_job_that_was_stopped_or_has_had_all_its_executions_is_closed() {
+        let lost = execution("lost");
+        let stopped = JobRecord {
+            stop: true,
+            ..record_held_by(&lost)
+        };
+        let exhausted = JobRecord {
+            max_executions: 1,
+            ..record_held_by(&lost)
+        };
+
+        for mut record in [stopped, exhausted] {
+            assert!(take_over(&mut record, Some(&lost), &execution("next")));
+            assert_eq!(record.end, Some(RemoteEnd::Closed));
+            assert_eq!(record.executions.len(), 1);
+        }
+    }
 }

@@ -1,112 +1,148 @@
-//! The folder and the branch that a machine lends to one attempt. Nothing of them is left afterwards, or at the
-//! latest after the next start of `fbatch work`.
+//! The directory and the branch in which a node runs one attempt.
+//!
+//! Both are removed when the attempt ends, or after a crash at the next start of `fbatch work`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::base::error::{IoContext, Result};
+use crate::base::error::{IoContext, LogErr, Result};
 use crate::base::text;
+use crate::fs::dir;
 use crate::fs::lock::{self, FileLock};
-use crate::git::Repo;
+use crate::git::{Repo, Worktrees};
 use crate::model::assignment::WorkDir;
 
-/// In the state folder.
-pub const BERTHS: &str = "cluster/berths";
-/// Locked by the attempt's process, which may outlive `fbatch work` while it stops.
-pub const BUSY: &str = "busy";
-pub const INBOUND: &str = "in.tar";
+/// In the state directory. It has a directory and a lock file for each workspace.
+const WORKSPACES_DIR: &str = "cluster/berths";
+/// The job's request, in its workspace.
+pub const REQUEST_ARCHIVE: &str = "in.tar";
 
-/// A folder and a branch, both removed when it is dropped.
-pub struct Berth<'a> {
-    pub name: String,
-    state: PathBuf,
+/// The directory of the workspace `name`, relative to the state directory.
+pub fn dir_name(name: &str) -> String {
+    format!("{WORKSPACES_DIR}/{name}")
+}
+
+pub fn branch_name(name: &str) -> String {
+    format!("fbatch/berth-{name}")
+}
+
+/// The file that the supervisor locks, since it may outlive `fbatch work` while it stops.
+pub fn supervisor_lock_name(name: &str) -> String {
+    format!("{}/busy", dir_name(name))
+}
+
+/// The file that the thread with the lease locks.
+fn lease_lock_name(name: &str) -> String {
+    format!("{}.lock", dir_name(name))
+}
+
+/// Whether the workspace `name` belongs to a lease of any process.
+pub fn is_leased(state_dir: &Path, name: &str) -> bool {
+    lock::is_held(&state_dir.join(lease_lock_name(name))) == Some(true)
+}
+
+/// Removes the workspaces that a dead process has left.
+pub fn remove_abandoned(state_dir: &Path, repo: Option<&Repo>) {
+    let Some(entries) = dir::list(&state_dir.join(WORKSPACES_DIR)).log_err() else {
+        return;
+    };
+
+    for entry in entries {
+        let file_name = entry.file_name();
+        if let Some(name) = file_name
+            .to_str()
+            .and_then(|name| name.strip_suffix(".lock"))
+        {
+            let workspace = RemoteWorkspace::try_lock(state_dir, name.to_owned(), repo).log_err();
+            drop(workspace);
+        }
+    }
+}
+
+/// A locked workspace, which is removed when it is dropped.
+pub struct RemoteWorkspace<'a> {
+    name: String,
+    state_dir: PathBuf,
     repo: Option<&'a Repo>,
     _lock: FileLock,
 }
 
-pub fn branch(name: &str) -> String {
-    format!("fbatch/berth-{name}")
-}
+impl<'a> RemoteWorkspace<'a> {
+    /// Creates an empty workspace. The same `key` gives the same path, unless that is in use.
+    pub fn create(state_dir: &Path, key: &str, repo: Option<&'a Repo>) -> Result<Self> {
+        // The key comes from another machine, so it is not used as a name itself.
+        let prefix = text::digest(&[key]);
 
-/// Whether a lease has the berth.
-pub fn is_taken(state: &Path, name: &str) -> bool {
-    lock::is_held(&state.join(BERTHS).join(format!("{name}.lock"))) == Some(true)
-}
-
-impl<'a> Berth<'a> {
-    pub fn take(state: &Path, wish: &str, repo: Option<&'a Repo>) -> Result<Self> {
-        let mut number = 0;
+        let mut number = 1;
         loop {
-            number += 1;
-            if let Some(berth) =
-                Self::named(state, format!("{}-{number}", text::digest(&[wish])), repo)?
+            if let Some(workspace) = Self::try_lock(state_dir, format!("{prefix}-{number}"), repo)?
             {
-                berth.clear()?;
-                return lock::private_folder(&berth.folder()).map(|()| berth);
+                workspace.clear()?;
+                dir::create_private(&workspace.dir())?;
+                return Ok(workspace);
             }
+            number += 1;
         }
     }
 
-    fn named(state: &Path, name: String, repo: Option<&'a Repo>) -> Result<Option<Self>> {
-        let file = format!("{BERTHS}/{name}.lock");
-        let lock = FileLock::try_take(state, &file)?
-            .filter(|lock| lock::is_linked(lock.file(), &state.join(&file)));
-        let idle = lock::is_held(&state.join(BERTHS).join(&name).join(BUSY)) != Some(true);
-        Ok(lock.filter(|_| idle).map(|lock| Self {
+    /// `None` if a lease or a supervisor is using the workspace.
+    fn try_lock(state_dir: &Path, name: String, repo: Option<&'a Repo>) -> Result<Option<Self>> {
+        let lock_name = lease_lock_name(&name);
+        let Some(lock) = FileLock::try_take(state_dir, &lock_name)? else {
+            return Ok(None);
+        };
+
+        let was_removed = !lock::is_linked(lock.file(), &state_dir.join(lock_name));
+        let supervisor_lock = state_dir.join(supervisor_lock_name(&name));
+        if was_removed || lock::is_held(&supervisor_lock) == Some(true) {
+            return Ok(None);
+        }
+
+        Ok(Some(Self {
             name,
-            state: state.to_owned(),
+            state_dir: state_dir.to_owned(),
             repo,
             _lock: lock,
         }))
     }
 
-    fn folder(&self) -> PathBuf {
-        self.state.join(BERTHS).join(&self.name)
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
-    pub fn inbound(&self) -> PathBuf {
-        self.folder().join(INBOUND)
+    /// Where the supervisor expects the job's request.
+    pub fn request_archive(&self) -> PathBuf {
+        self.dir().join(REQUEST_ARCHIVE)
     }
 
+    fn dir(&self) -> PathBuf {
+        self.state_dir.join(dir_name(&self.name))
+    }
+
+    /// Removes the worktree, the branch and the directory.
     fn clear(&self) -> Result<()> {
-        let branch = branch(&self.name);
-        let folder = self.folder();
-        if let Some(repo) = self
-            .repo
-            .filter(|repo| folder.exists() || repo.branch_exists(&branch))
+        let branch = branch_name(&self.name);
+        let dir = self.dir();
+
+        if let Some(repo) = self.repo
+            && (dir.exists() || repo.branch_exists(&branch))
         {
-            repo.uproot(&WorkDir::worktree_path(&self.state, &branch), &branch)?;
+            let worktree = WorkDir::worktree_path(&self.state_dir, &branch);
+            Worktrees::new(repo).discard(&worktree, &branch)?;
         }
-        if folder.exists() {
-            fs::remove_dir_all(&folder).context("remove", &folder)
-        } else {
-            Ok(())
+        if dir.exists() {
+            fs::remove_dir_all(&dir).context("remove", &dir)?;
         }
+        Ok(())
     }
 }
 
-impl Drop for Berth<'_> {
+impl Drop for RemoteWorkspace<'_> {
     fn drop(&mut self) {
-        match self.clear() {
-            Ok(()) => _ = fs::remove_file(self.folder().with_extension("lock")),
-            Err(error) => tracing::warn!("{error}"),
-        }
-    }
-}
-
-/// Clears the berths that a dead process has left.
-pub fn sweep(state: &Path, repo: Option<&Repo>) {
-    for file in fs::read_dir(state.join(BERTHS))
-        .into_iter()
-        .flatten()
-        .flatten()
-    {
-        if let Some(name) = file
-            .file_name()
-            .to_str()
-            .and_then(|name| name.strip_suffix(".lock"))
-        {
-            drop(Berth::named(state, name.to_owned(), repo));
-        }
+        // If anything is left, so is the lock file, by which the next start finds it.
+        let lock_file = self.state_dir.join(lease_lock_name(&self.name));
+        self.clear()
+            .and_then(|()| dir::remove_file(&lock_file))
+            .log_err();
     }
 }

@@ -1,222 +1,279 @@
-//! Files on their way between machines, as a tar archive. Only plain files travel, and only to places inside the
-//! folder that they are unpacked into.
+//! The tar archives in which a job's files travel between machines, each with a JSON manifest.
+//!
+//! Only regular files travel, and only to places inside the directory that they are unpacked into.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Read, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use walkdir::WalkDir;
 
-use super::messages::LETTER;
-use crate::base::error::{Error, IoContext, Result};
+use super::messages::entry::MANIFEST;
+use crate::base::error::{Error, IfFound, IoContext, LogErr, Result};
+use crate::base::paths;
+use crate::fs::dir;
+use crate::sys::files::sync_dir;
+use crate::sys::permissions;
 
-const LETTER_BYTES: u64 = 64 << 20;
+const MAX_MANIFEST_BYTES: u64 = 64 << 20;
+const MANIFEST_MODE: u32 = 0o644;
+const OWNER_EXECUTE: u32 = 0o100;
 
-/// Whether `path` names something inside the folder that it is joined to, and outside any git folder.
-pub fn is_inside(path: &Path) -> bool {
-    let plain =
-        |part| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git"));
-    !path.as_os_str().is_empty() && path.components().all(plain)
+/// Whether `path` stays inside the directory that it is joined to, and outside any `.git`.
+pub fn is_safe_path(path: &str) -> bool {
+    paths::is_strictly_inside(path) && !Path::new(path).iter().any(is_git_dir)
 }
 
-/// Packs `letter`, and each file or folder of `contents` that exists, under the name beside it.
-pub fn pack(path: &Path, letter: &impl Serialize, contents: &[(PathBuf, PathBuf)]) -> Result<()> {
-    let mut archive = tar::Builder::new(BufWriter::new(File::create(path).context("write", path)?));
-    let mut add = |name: &Path, mode: u32, size: u64, content: &mut dyn Read| {
+fn is_git_dir(name: &OsStr) -> bool {
+    name.eq_ignore_ascii_case(".git")
+}
+
+/// Writes an archive.
+pub struct ArchiveWriter<'a> {
+    path: &'a Path,
+    tar: tar::Builder<BufWriter<File>>,
+}
+
+impl<'a> ArchiveWriter<'a> {
+    /// Starts an archive at `path`, with its manifest.
+    pub fn create(path: &'a Path, manifest: &impl Serialize) -> Result<Self> {
+        let file = File::create(path).context("write", path)?;
+        let mut writer = Self {
+            path,
+            tar: tar::Builder::new(BufWriter::new(file)),
+        };
+
+        let json = serde_json::to_vec(manifest).context("write", path)?;
+        writer.append(
+            Path::new(MANIFEST),
+            MANIFEST_MODE,
+            json.len() as u64,
+            &json[..],
+        )?;
+        Ok(writer)
+    }
+
+    /// Adds the file or directory `source`, if it exists, as `name`. Links in it are left out.
+    pub fn add(&mut self, name: impl AsRef<Path>, source: &Path) -> Result<()> {
+        let walk = WalkDir::new(source).into_iter();
+
+        for entry in walk.filter_entry(|entry| !is_git_dir(entry.file_name())) {
+            // A directory that cannot be listed does not hold back the rest of the work.
+            let Some(entry) = entry.context("read", source).if_found().log_err().flatten() else {
+                continue;
+            };
+
+            let is_source_file = entry.depth() == 0 && source.is_file();
+            if (entry.file_type().is_file() || is_source_file)
+                && let Ok(relative) = entry.path().strip_prefix(source)
+            {
+                let name: PathBuf = name.as_ref().iter().chain(relative).collect();
+                self.add_file(&name, entry.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let mut file = self.tar.into_inner().context("write", self.path)?;
+        file.flush().context("write", self.path)
+    }
+
+    fn add_file(&mut self, name: &Path, source: &Path) -> Result<()> {
+        let Some(file) = File::open(source).if_found().context("read", source)? else {
+            return Ok(());
+        };
+
+        let metadata = file.metadata().context("read", source)?;
+        self.append(
+            name,
+            permissions::mode_bits(&metadata),
+            metadata.len(),
+            file,
+        )
+    }
+
+    fn append(&mut self, name: &Path, mode: u32, size: u64, content: impl Read) -> Result<()> {
         let mut header = tar::Header::new_gnu();
         header.set_size(size);
         header.set_mode(mode);
-        // The size is promised, whatever happens to the file meanwhile.
-        archive
-            .append_data(&mut header, name, content.chain(io::repeat(0)).take(size))
-            .context("write", path)
-    };
-    let letter = serde_json::to_vec(letter).context("write", path)?;
-    add(
-        Path::new(LETTER),
-        0o644,
-        letter.len() as u64,
-        &mut &letter[..],
-    )?;
-    for (name, source) in contents {
-        let walk = walkdir::WalkDir::new(source).into_iter();
-        let walk = walk
-            .filter_entry(|entry| !entry.file_name().eq_ignore_ascii_case(".git"))
-            .flatten();
-        for entry in walk
-            .filter(|entry| entry.file_type().is_file() || (entry.depth() == 0 && source.is_file()))
-        {
-            let mut file = match File::open(entry.path()) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                opened => opened.context("read", entry.path())?,
-            };
-            let found = file.metadata().context("read", entry.path())?;
-            let within = entry
-                .path()
-                .strip_prefix(source)
-                .into_iter()
-                .flat_map(Path::components);
-            let name: PathBuf = name.components().chain(within).collect();
-            add(
-                &name,
-                found.permissions().mode() & 0o777,
-                found.len(),
-                &mut file,
-            )?;
-        }
+
+        // The header promises the size, whatever happens to the file meanwhile.
+        let content = content.chain(io::repeat(0)).take(size);
+        self.tar
+            .append_data(&mut header, name, content)
+            .context("write", self.path)
     }
-    archive
-        .into_inner()
-        .and_then(|mut file| file.flush())
-        .context("write", path)
 }
 
-/// Unpacks into `folder`, which must hold no link, and returns the letter.
-pub fn unpack<T: DeserializeOwned>(path: &Path, folder: &Path) -> Result<T> {
-    let mut archive = tar::Archive::new(BufReader::new(File::open(path).context("read", path)?));
-    let mut letter = None;
+/// Unpacks the archive at `path` into `dest`, which must hold no link, and returns its manifest.
+pub fn unpack<T: DeserializeOwned>(path: &Path, dest: &Path) -> Result<T> {
+    let file = File::open(path).context("read", path)?;
+    let mut archive = tar::Archive::new(BufReader::new(file));
+    let mut manifest = None;
+
     for entry in archive.entries().context("read", path)? {
-        let mut entry = entry.context("read", path)?;
+        let entry = entry.context("read", path)?;
         let name = entry.path().context("read", path)?.into_owned();
-        if !is_inside(&name) || !entry.header().entry_type().is_file() {
+        if !is_safe_path(&name.to_string_lossy()) || !entry.header().entry_type().is_file() {
             return Err(Error::Refused(format!(
-                "{name:?} is not a plain file inside its parcel"
+                "{name:?} is not a plain file inside its archive"
             )));
         }
-        if name == Path::new(LETTER) {
-            letter = Some(serde_json::from_reader(entry.take(LETTER_BYTES)).context("read", path)?);
-            continue;
-        }
-        let target = folder.join(name);
-        let mode = if entry.header().mode().is_ok_and(|mode| mode & 0o100 != 0) {
-            0o777
+
+        if name == Path::new(MANIFEST) {
+            let json = entry.take(MAX_MANIFEST_BYTES);
+            manifest = Some(serde_json::from_reader(json).context("read", path)?);
         } else {
-            0o666
-        };
-        target
-            .parent()
-            .map(fs::create_dir_all)
-            .transpose()
-            .context("create", &target)?;
-        let file = File::options()
-            .write(true)
-            .create_new(true)
-            .mode(mode)
-            .open(&target);
-        file.and_then(|mut file| io::copy(&mut entry, &mut file))
-            .context("write", &target)?;
+            unpack_file(entry, &dest.join(name))?;
+        }
     }
-    letter.ok_or_else(|| Error::Refused(format!("the parcel has no {LETTER}")))
+
+    manifest.ok_or_else(|| Error::Refused(format!("the archive has no {MANIFEST}")))
 }
 
-/// Moves the unpacked files of `from` into the folder `to`, durably. A link or file in the way is replaced.
-pub fn deliver(from: &Path, to: &Path) -> Result<()> {
-    for entry in fs::read_dir(from).into_iter().flatten() {
-        let entry = entry.context("read", from)?;
+/// Of the mode, only whether the file is executable is kept.
+fn unpack_file(mut entry: tar::Entry<impl Read>, target: &Path) -> Result<()> {
+    let mode = entry.header().mode();
+    let permissions = if mode.is_ok_and(|mode| mode & OWNER_EXECUTE != 0) {
+        permissions::executable_file()
+    } else {
+        permissions::ordinary_file()
+    };
+
+    fs::create_dir_all(dir::parent(target)).context("create", target)?;
+    let mut file = permissions::create_new(target, &permissions).context("write", target)?;
+    io::copy(&mut entry, &mut file).context("write", target)?;
+    Ok(())
+}
+
+/// Moves the unpacked files in `from` into the directory `to`, durably.
+///
+/// Whatever is in the way is replaced, so nothing is written through a link.
+pub fn move_contents(from: &Path, to: &Path) -> Result<()> {
+    ensure_real_dir(to)?;
+
+    for entry in dir::list(from)? {
         let source = entry.path();
         let target = to.join(entry.file_name());
-        let is_folder = fs::symlink_metadata(&target).is_ok_and(|found| found.is_dir());
         if source.is_dir() {
-            if !is_folder {
-                let _ = fs::remove_file(&target);
-                fs::create_dir(&target).context("create", &target)?;
-            }
-            deliver(&source, &target)?;
-            continue;
+            move_contents(&source, &target)?;
+        } else {
+            move_file(&source, &target)?;
         }
-        if is_folder {
-            fs::remove_dir_all(&target).context("replace", &target)?;
-        }
-        if fs::rename(&source, &target).is_err() {
-            // The two may be on different disks.
-            let _ = fs::remove_file(&target);
-            fs::copy(&source, &target).context("write", &target)?;
-        }
-        File::open(&target)
-            .and_then(|file| file.sync_data())
-            .context("sync", &target)?;
     }
-    File::open(to)
-        .and_then(|folder| folder.sync_all())
-        .context("sync", to)
+    sync_dir(to).context("sync", to)
+}
+
+fn move_file(source: &Path, target: &Path) -> Result<()> {
+    if is_real_dir(target) {
+        fs::remove_dir_all(target).context("replace", target)?;
+    }
+
+    if fs::rename(source, target).is_err() {
+        // The two may be on different disks.
+        dir::remove_file(target)?;
+        fs::copy(source, target).context("write", target)?;
+    }
+
+    let file = File::open(target).context("sync", target)?;
+    file.sync_data().context("sync", target)
+}
+
+/// Creates a directory, in place of any file or link.
+fn ensure_real_dir(path: &Path) -> Result<()> {
+    if is_real_dir(path) {
+        return Ok(());
+    }
+    dir::remove_file(path)?;
+    fs::create_dir_all(path).context("create", path)
+}
+
+fn is_real_dir(path: &Path) -> bool {
+    fs::symlink_metadata(path).is_ok_and(|metadata| metadata.is_dir())
 }
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::symlink;
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    use tar::EntryType;
 
     use super::*;
 
     #[test]
-    fn files_arrive_with_their_bytes_and_links_neither_travel_nor_are_written_through() {
+    fn files_arrive_intact_and_links_are_neither_sent_nor_written_through() {
         let base = tempfile::tempdir().unwrap();
         let at = |path: &str| base.path().join(path);
-        let long = format!("deep/{}", "é".repeat(100));
-        ["from/deep", "from/.git", "to", "elsewhere"]
-            .iter()
-            .for_each(|path| fs::create_dir_all(at(path)).unwrap());
-        for name in [&long, "run.sh", ".git/config"] {
+        let long_name = format!("deep/{}", "é".repeat(100));
+        for dir in ["from/deep", "from/.git", "to", "elsewhere"] {
+            fs::create_dir_all(at(dir)).unwrap();
+        }
+        for name in [&long_name, "run.sh", ".git/config"] {
             fs::write(at("from").join(name), name).unwrap();
         }
         fs::set_permissions(at("from/run.sh"), fs::Permissions::from_mode(0o4755)).unwrap();
         symlink(at("from/run.sh"), at("from/link")).unwrap();
         symlink(at("elsewhere"), at("to/deep")).unwrap();
-        pack(
-            &at("parcel"),
-            &"words",
-            &[("folder".into(), at("from")), ("log".into(), at("none"))],
-        )
-        .unwrap();
-        assert_eq!(
-            unpack::<String>(&at("parcel"), &at("open")).unwrap(),
-            "words"
-        );
-        deliver(&at("open/folder"), &at("to")).unwrap();
-        assert_eq!(fs::read_to_string(at("to").join(&long)).unwrap(), long);
-        assert_eq!(
-            fs::metadata(at("to/run.sh")).unwrap().permissions().mode() & 0o4100,
-            0o100
-        );
-        assert_eq!(
-            ["to", "elsewhere"].map(|path| fs::read_dir(at(path)).unwrap().count()),
-            [2, 0]
-        );
+
+        let archive = at("archive");
+        let mut writer = ArchiveWriter::create(&archive, &"manifest").unwrap();
+        writer.add("folder", &at("from")).unwrap();
+        writer.add("log", &at("missing")).unwrap();
+        writer.finish().unwrap();
+        let manifest: String = unpack(&archive, &at("unpacked")).unwrap();
+        move_contents(&at("unpacked/folder"), &at("to")).unwrap();
+
+        assert_eq!(manifest, "manifest");
+        let content = fs::read_to_string(at("to").join(&long_name)).unwrap();
+        assert_eq!(content, long_name);
+        let mode = fs::metadata(at("to/run.sh")).unwrap().permissions().mode();
+        assert_eq!(mode & 0o4100, 0o100);
+        assert_eq!(fs::read_dir(at("to")).unwrap().count(), 2);
+        assert_eq!(fs::read_dir(at("elsewhere")).unwrap().count(), 0);
+    }
+
+    /// An archive of one empty entry, whose name the `tar` crate might refuse to write.
+    fn archive_with_entry(name: &str, kind: EntryType) -> Vec<u8> {
+        let mut header = tar::Header::new_old();
+        header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+        header.set_entry_type(kind);
+        header.set_size(0);
+        header.set_cksum();
+
+        let mut archive = tar::Builder::new(Vec::new());
+        archive.append(&header, io::empty()).unwrap();
+        archive.into_inner().unwrap()
     }
 
     #[test]
-    fn a_name_that_leads_out_and_all_that_is_no_plain_file_are_refused() {
-        use tar::EntryType::{Fifo, Link, Regular, Symlink};
+    fn unsafe_names_and_entries_that_are_not_regular_files_are_refused() {
         let base = tempfile::tempdir().unwrap();
+        let archive = base.path().join("archive");
         let absolute = base.path().join("out").display().to_string();
-        let names = [
-            "../out",
-            "a/../../out",
-            &absolute,
-            "a/.git/config",
-            ".GIT/config",
-        ]
-        .map(|name| (name, Regular));
-        for (name, kind) in names
-            .into_iter()
-            .chain([("a", Symlink), ("a", Link), ("a", Fifo)])
-        {
-            let mut header = tar::Header::new_old();
-            header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
-            header.set_entry_type(kind);
-            header.set_size(0);
-            header.set_cksum();
-            let parcel = base.path().join("parcel");
-            let mut archive = tar::Builder::new(Vec::new());
-            archive.append(&header, io::empty()).unwrap();
-            fs::write(&parcel, archive.into_inner().unwrap()).unwrap();
-            let refusal = unpack::<String>(&parcel, &base.path().join("open"))
-                .unwrap_err()
-                .to_string();
+        let entries = [
+            ("../out", EntryType::Regular),
+            ("a/../../out", EntryType::Regular),
+            (&absolute, EntryType::Regular),
+            ("a/.git/config", EntryType::Regular),
+            (".GIT/config", EntryType::Regular),
+            ("a", EntryType::Symlink),
+            ("a", EntryType::Link),
+            ("a", EntryType::Fifo),
+        ];
+
+        for (name, kind) in entries {
+            fs::write(&archive, archive_with_entry(name, kind)).unwrap();
+
+            let error = unpack::<String>(&archive, &base.path().join("unpacked")).unwrap_err();
+
+            let message = error.to_string();
             assert!(
-                refusal.contains("not a plain file inside"),
-                "{name}: {refusal}"
+                message.contains("not a plain file inside"),
+                "{name}: {message}"
             );
             assert_eq!(fs::read_dir(base.path()).unwrap().count(), 1, "{name}");
         }

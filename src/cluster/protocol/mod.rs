@@ -1,6 +1,8 @@
-//! What the coordinator and the machines share.
+//! What the coordinator and the nodes share: their messages, and how those travel through NATS.
 
-pub mod connection;
+mod bucket;
+mod connection;
+mod credentials;
 pub mod file_archive;
 pub mod messages;
 pub mod nats_client;

@@ -1,5 +1,8 @@
-//! All that fbatch asks of the server, as blocking calls. Each ends in bounded time, and each is safe to repeat.
+//! Everything that fbatch asks of the NATS server, as blocking calls.
+//!
+//! Each call ends in bounded time, connects first if need be, and is safe to repeat.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -7,307 +10,244 @@ use std::time::{Duration, Instant};
 use async_nats::Subject;
 use async_nats::connection::State;
 use async_nats::jetstream::AckKind;
-use async_nats::jetstream::consumer::{AckPolicy, pull};
+use async_nats::jetstream::consumer::{AckPolicy, PullConsumer, pull};
 use async_nats::jetstream::context::{ConsumerInfoError, ConsumerInfoErrorKind};
-use async_nats::jetstream::kv::{self, UpdateErrorKind};
 use async_nats::jetstream::object_store::{GetErrorKind, InfoErrorKind};
 use async_nats::jetstream::stream::LastRawMessageErrorKind;
 use base64::Engine;
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::StreamExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::runtime::{Builder, Handle};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
-use super::connection::{Failure, Link, PATIENCE};
-use super::messages::{self, MachineInfo, Slip};
-use super::wakeup::{Belfry, Bell};
-use crate::base::error::{Error, IoContext, Result};
+use super::bucket::{self, Versioned};
+pub use super::connection::MACHINE_INFO_TTL;
+use super::connection::{self, Connection, NatsResult, REQUEST_TIMEOUT};
+use super::messages::{JobRecord, MachineInfo, topic};
+use super::wakeup::{Subscriptions, Wakeup};
+use crate::base::error::{IoContext, LogErr};
+use crate::cluster::error::{ClusterError, ClusterResult};
 use crate::cluster::locked;
 use crate::model::config::Cluster;
 
-/// The wait before what has failed is tried again.
-pub const RETRY: Duration = Duration::from_millis(500);
-/// How long an empty lane is given to produce a job.
-const FETCH: Duration = Duration::from_millis(50);
+/// How long a caller waits before it repeats a call that failed.
+pub const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+/// How long an empty queue is given to produce a job.
+const FETCH_TIMEOUT: Duration = Duration::from_millis(50);
+const DOWNLOAD_CHUNK_BYTES: usize = 128 * 1024;
 
-pub struct Server {
-    cluster: Cluster,
+/// A client that any number of threads may share.
+pub struct NatsClient {
+    settings: Cluster,
     root: PathBuf,
     runtime: Handle,
-    belfry: Arc<Belfry>,
-    tie: Mutex<Tie>,
+    subscriptions: Arc<Subscriptions>,
+    state: Mutex<ConnectionState>,
     /// Dropping it ends the runtime's thread.
-    _running: oneshot::Sender<()>,
+    _shutdown: oneshot::Sender<()>,
 }
 
 #[derive(Default)]
-struct Tie {
-    link: Option<Arc<Link>>,
-    made: u64,
-    /// Many threads share one try.
-    failed: Option<(Instant, String)>,
+struct ConnectionState {
+    connection: Option<Arc<Connection>>,
+    /// How many connections have been made.
+    epoch: u64,
+    /// Lets many threads share one try at connecting.
+    last_failure: Option<ConnectFailure>,
 }
 
-/// A job that JetStream has handed to this machine.
+struct ConnectFailure {
+    at: Instant,
+    message: String,
+}
+
+/// A job that the server has handed to this machine.
 pub struct Delivery {
-    pub ticket: String,
-    reply: Subject,
+    pub claim_id: String,
+    reply_to: Subject,
 }
 
-impl Server {
-    /// Fails if the settings are at fault. A server that is down is tried again by each call.
-    pub fn reach(cluster: &Cluster, root: &Path) -> Result<Self> {
+impl NatsClient {
+    /// Fails if the settings are wrong, but not if the server is down: each call tries it again.
+    pub fn connect(settings: &Cluster, root: &Path) -> ClusterResult<Self> {
         let runtime = Builder::new_current_thread()
             .enable_all()
             .build()
             .context("start a client in", root)?;
-        let ((running, stopped), handle) = (oneshot::channel(), runtime.handle().clone());
+        let handle = runtime.handle().clone();
+        let (shutdown, on_shutdown) = oneshot::channel();
         std::thread::Builder::new()
-            .spawn(move || runtime.block_on(stopped))
+            .spawn(move || runtime.block_on(on_shutdown))
             .context("start a client in", root)?;
-        let server = Self {
-            cluster: cluster.clone(),
+
+        let client = Self {
+            settings: settings.clone(),
             root: root.to_owned(),
             runtime: handle,
-            belfry: Arc::default(),
-            tie: Mutex::default(),
-            _running: running,
+            subscriptions: Arc::default(),
+            state: Mutex::default(),
+            _shutdown: shutdown,
         };
-        match server.link() {
-            Err(error @ Error::Usage(_)) => Err(error),
-            _ => Ok(server),
+        match client.connection() {
+            Err(error @ ClusterError::Settings(_)) => Err(error),
+            _ => Ok(client),
         }
     }
 
-    fn link(&self) -> Result<Arc<Link>> {
-        let mut tie = locked(&self.tie);
-        if let Some(link) = tie
-            .link
-            .as_ref()
-            .filter(|link| link.client.connection_state() == State::Connected)
-        {
-            return Ok(Arc::clone(link));
-        }
-        tie.link = None;
-        if let Some((_, why)) = tie
-            .failed
-            .as_ref()
-            .filter(|(at, _)| at.elapsed() < RETRY / 2)
-        {
-            return Err(Error::Refused(why.clone()));
-        }
-        let opened = self.runtime.block_on(Link::open(
-            &self.cluster,
-            &self.root,
-            Arc::clone(&self.belfry),
-        ));
-        let link = Arc::new(
-            opened.inspect_err(|error| tie.failed = Some((Instant::now(), error.to_string())))?,
-        );
-        *tie = Tie {
-            link: Some(Arc::clone(&link)),
-            made: tie.made + 1,
-            failed: None,
-        };
-        Ok(link)
+    /// The runtime that the client's own thread drives.
+    pub fn runtime(&self) -> &Handle {
+        &self.runtime
     }
 
-    fn ask<T>(&self, question: impl AsyncFnOnce(&Link) -> Result<T, Failure>) -> Result<T> {
-        let link = self.link()?;
-        self.runtime.block_on(question(&link)).map_err(|error| {
-            locked(&self.tie)
-                .link
-                .take_if(|current| Arc::ptr_eq(current, &link));
-            Error::Refused(format!(
-                "a call to the server at {} failed: {error}",
-                self.cluster.url
-            ))
+    /// Counts connections. When it changes, the server may have lost everything.
+    pub fn epoch(&self) -> u64 {
+        locked(&self.state).epoch
+    }
+
+    /// A wake-up that is notified of other processes' hints on `topic`.
+    pub fn subscribe(&self, topic: &str) -> Arc<Wakeup> {
+        self.subscriptions.subscribe(topic)
+    }
+
+    /// Wakes the subscribers to `topic`. A hint that is lost only delays them.
+    pub fn hint(&self, topic: &str) {
+        let subject = connection::hint_subject(&self.settings.name, topic);
+        self.call(async |connection| Ok(connection.client.publish(subject, "".into()).await?))
+            .log_debug();
+    }
+
+    /// The ids of the claims that have a record.
+    pub fn record_ids(&self) -> ClusterResult<Vec<String>> {
+        self.call(async |connection| bucket::keys(&connection.records).await)
+    }
+
+    pub fn record(&self, claim_id: &str) -> ClusterResult<Option<Versioned<JobRecord>>> {
+        self.call(async |connection| bucket::get(&connection.records, claim_id).await)
+    }
+
+    /// Creates the claim's record, unless it has one.
+    pub fn create_record(&self, claim_id: &str, record: &JobRecord) -> ClusterResult<()> {
+        self.call(async |connection| {
+            bucket::compare_and_set(&connection.records, claim_id, record, bucket::ABSENT).await?;
+            Ok(())
         })
     }
 
-    /// Counts connections. When it changes, the server may have forgotten everything.
-    pub fn epoch(&self) -> u64 {
-        locked(&self.tie).made
-    }
-
-    /// Calls `heard` with each INT (`false`) and TERM (`true`).
-    pub fn on_signal(&self, heard: impl Fn(bool) + Clone + Send + 'static) -> Result<()> {
-        let _inside = self.runtime.enter();
-        for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-            let mut signals = signal(kind).context("watch for signals in", &self.root)?;
-            let heard = heard.clone();
-            self.runtime.spawn(async move {
-                while signals.recv().await.is_some() {
-                    heard(kind == SignalKind::terminate());
-                }
-            });
-        }
-        Ok(())
-    }
-
-    pub fn listen(&self, topic: &str) -> Arc<Bell> {
-        self.belfry.hang(topic)
-    }
-
-    pub fn hint(&self, topic: &str) {
-        let subject = format!("fbatch.{}.hints.{topic}", self.cluster.name);
-        let _ = self.ask(async |link| Ok(link.client.publish(subject, "".into()).await?));
-    }
-
-    /// A ticket's slip, with a number that changes whenever it is written.
-    pub fn slip(&self, ticket: &str) -> Result<Option<(Slip, u64)>> {
-        self.ask(async |link| read(&link.slips, ticket).await)
-    }
-
-    /// Does nothing if the ticket has a slip.
-    pub fn create(&self, ticket: &str, slip: &Slip) -> Result<()> {
-        self.ask(async |link| write(&link.slips, ticket, slip, 0).await.map(drop))
-    }
-
-    /// Writes the slip back if `change` returns true, and returns it as it then stands.
-    pub fn amend(
+    /// Changes the claim's record atomically, and returns it as it then is.
+    ///
+    /// `change` returns whether to write the record. It is called again after a lost race.
+    pub fn update_record(
         &self,
-        ticket: &str,
-        mut change: impl FnMut(&mut Slip) -> bool,
-    ) -> Result<Option<Slip>> {
-        self.ask(async |link| {
-            while let Some((mut slip, revision)) = read(&link.slips, ticket).await? {
-                if !change(&mut slip) || write(&link.slips, ticket, &slip, revision).await? {
-                    return Ok(Some(slip));
+        claim_id: &str,
+        mut change: impl FnMut(&mut JobRecord) -> bool,
+    ) -> ClusterResult<Option<JobRecord>> {
+        self.call(async |connection| {
+            let records = &connection.records;
+            while let Some(Versioned {
+                mut value,
+                revision,
+            }) = bucket::get(records, claim_id).await?
+            {
+                if !change(&mut value)
+                    || bucket::compare_and_set(records, claim_id, &value, revision).await?
+                {
+                    return Ok(Some(value));
                 }
             }
             Ok(None)
         })
     }
 
-    pub fn tickets(&self) -> Result<Vec<String>> {
-        self.ask(async |link| keys(&link.slips).await)
-    }
+    /// Puts the job in its queue, unless it is there.
+    pub fn enqueue(&self, claim_id: &str, record: &JobRecord) -> ClusterResult<()> {
+        let subject = connection::job_subject(&self.settings.name, &record.queue, claim_id);
 
-    /// Puts the ticket in its lane, unless it is there.
-    pub fn offer(&self, ticket: &str, slip: &Slip) -> Result<()> {
-        let lane = format!("fbatch.{}.jobs.{}", self.cluster.name, slip.lane);
-        let published = self.ask(async |link| {
-            if !locked(&link.consumers).contains_key(&slip.lane) {
-                // Deliveries are not limited here: not all of them are starts, and the slip counts those.
-                let config = pull::Config {
-                    durable_name: Some(slip.lane.clone()),
-                    filter_subject: format!("{lane}.*"),
-                    ack_policy: AckPolicy::Explicit,
-                    ack_wait: self.cluster.lease.0,
-                    max_ack_pending: -1,
-                    ..pull::Config::default()
-                };
-                let consumer = link.jobs.create_consumer(config).await?;
-                locked(&link.consumers).insert(slip.lane.clone(), consumer);
+        let is_new = self.call(async |connection| {
+            self.ensure_consumer(connection, &record.queue).await?;
+            if find_message(connection, &subject).await?.is_some() {
+                return Ok(false);
             }
-            let absent = self.sequence(link, ticket, slip).await?.is_none();
-            if absent {
-                link.context
-                    .publish(format!("{lane}.{ticket}"), "".into())
-                    .await?
-                    .await?;
-            }
-            Ok(absent)
+
+            let stored = connection.jetstream.publish(subject, "".into()).await?;
+            stored.await?;
+            Ok(true)
         })?;
-        if published {
-            self.hint(messages::OFFERS);
+
+        if is_new {
+            self.hint(topic::NEW_JOB);
         }
         Ok(())
     }
 
-    async fn sequence(
-        &self,
-        link: &Link,
-        ticket: &str,
-        slip: &Slip,
-    ) -> Result<Option<u64>, Failure> {
-        let subject = format!("fbatch.{}.jobs.{}.{ticket}", self.cluster.name, slip.lane);
-        match link.jobs.get_last_raw_message_by_subject(&subject).await {
-            Ok(message) => Ok(Some(message.sequence)),
-            Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
-            Err(error) => Err(error.into()),
+    /// Removes every trace of a job. The record goes last, since it leads to the rest.
+    pub fn delete_job(&self, claim_id: &str, record: &JobRecord) -> ClusterResult<()> {
+        self.delete_archive(claim_id)?;
+        for execution in &record.executions {
+            self.delete_archive(&execution.id)?;
         }
-    }
 
-    /// Removes every trace of a ticket. The slip goes last, since it leads to the rest.
-    pub fn erase(&self, ticket: &str, slip: &Slip) -> Result<()> {
-        std::iter::once(ticket)
-            .chain(slip.takes.iter().map(|take| &*take.id))
-            .try_for_each(|name| self.discard(name))?;
-        self.ask(async |link| {
-            if let Some(sequence) = self.sequence(link, ticket, slip).await? {
-                // A machine's acknowledgement may get there first.
-                let _ = link.jobs.delete_message(sequence).await;
+        let subject = connection::job_subject(&self.settings.name, &record.queue, claim_id);
+        self.call(async |connection| {
+            if let Some(sequence) = find_message(connection, &subject).await? {
+                // A machine's acknowledgement may remove it first.
+                connection.jobs.delete_message(sequence).await.log_debug();
             }
-            forget(&link.slips, ticket).await
+            bucket::purge(&connection.records, claim_id).await
         })
     }
 
-    /// One job, since a second would run out its lease while it waited.
-    pub fn fetch(&self, lane: &str) -> Result<Option<Delivery>> {
-        self.ask(async |link| {
-            let known = locked(&link.consumers).get(lane).cloned();
-            let is_missing = |error: &Failure| {
-                error.downcast_ref().is_some_and(|e: &ConsumerInfoError| {
-                    e.kind() == ConsumerInfoErrorKind::NotFound
-                })
-            };
-            let consumer = match known {
-                Some(consumer) => consumer,
-                None => match link.jobs.get_consumer(lane).await {
-                    Err(error) if is_missing(&error) => return Ok(None),
-                    found => found?,
-                },
-            };
-            locked(&link.consumers).insert(lane.to_owned(), consumer.clone());
-            let mut batch = consumer
-                .batch()
-                .max_messages(1)
-                .expires(FETCH)
-                .messages()
-                .await?;
-            let Some(job) = batch.next().await.transpose()? else {
+    /// Takes one job from a queue. A second would use up its lease while it waited.
+    pub fn fetch(&self, queue: &str) -> ClusterResult<Option<Delivery>> {
+        self.call(async |connection| {
+            let Some(consumer) = find_consumer(connection, queue).await? else {
                 return Ok(None);
             };
-            let ticket = job
-                .subject
-                .rsplit('.')
-                .next()
-                .unwrap_or_default()
-                .to_owned();
-            Ok(job.reply.clone().map(|reply| Delivery { ticket, reply }))
+
+            let request = consumer.batch().max_messages(1).expires(FETCH_TIMEOUT);
+            let Some(message) = request.messages().await?.next().await.transpose()? else {
+                return Ok(None);
+            };
+            Ok(message.reply.clone().map(|reply_to| Delivery {
+                claim_id: connection::last_token(&message.subject).to_owned(),
+                reply_to,
+            }))
         })
     }
 
-    /// An answer that gets lost costs only another delivery.
-    pub fn answer(&self, delivery: &Delivery, answer: AckKind) {
-        let _ = self.ask(async |link| {
-            Ok(link
-                .client
-                .publish(delivery.reply.clone(), answer.into())
-                .await?)
-        });
+    /// Tells the server that the job is being worked on, so that it goes to no other machine yet.
+    pub fn report_progress(&self, delivery: &Delivery) {
+        self.reply(delivery, AckKind::Progress);
     }
 
-    pub fn upload(&self, name: &str, path: &Path) -> Result<()> {
-        let mut file = tokio::fs::File::from_std(std::fs::File::open(path).context("read", path)?);
-        self.ask(async |link| Ok(link.parcels.put(name, &mut file).await.map(drop)?))
+    /// Removes the job from its queue, even if another machine has it by now.
+    pub fn acknowledge(&self, delivery: &Delivery) {
+        self.reply(delivery, AckKind::Ack);
     }
 
-    /// False if the store has no such parcel. The client checks its digest.
-    pub fn download(&self, name: &str, path: &Path) -> Result<bool> {
-        let mut file =
-            tokio::fs::File::from_std(std::fs::File::create(path).context("write", path)?);
-        let written = self.ask(async |link| {
-            let mut parcel = match link.parcels.get(name).await {
+    /// Stores the file at `path` as the archive `name`.
+    pub fn upload(&self, name: &str, path: &Path) -> ClusterResult<()> {
+        let mut file = tokio::fs::File::from_std(File::open(path).context("read", path)?);
+        self.call(async |connection| {
+            connection.archives.put(name, &mut file).await?;
+            Ok(())
+        })
+    }
+
+    /// Writes the archive `name` to `path`, and checks its digest. False if there is no such archive.
+    pub fn download(&self, name: &str, path: &Path) -> ClusterResult<bool> {
+        let mut file = tokio::fs::File::from_std(File::create(path).context("write", path)?);
+
+        // The inner result is the file's, whose failure says nothing about the connection.
+        let written = self.call(async |connection| {
+            let mut archive = match connection.archives.get(name).await {
                 Err(error) if error.kind() == GetErrorKind::NotFound => return Ok(Ok(false)),
-                found => found?,
+                result => result?,
             };
-            let mut buffer = vec![0; 128 * 1024];
+
+            let mut buffer = vec![0; DOWNLOAD_CHUNK_BYTES];
             loop {
-                let length = tokio::time::timeout(PATIENCE * 3, parcel.read(&mut buffer)).await??;
+                let read = archive.read(&mut buffer);
+                let length = tokio::time::timeout(REQUEST_TIMEOUT * 3, read).await??;
                 if length == 0 {
                     return Ok(file.flush().await.map(|()| true));
                 }
@@ -316,89 +256,147 @@ impl Server {
                 }
             }
         })?;
-        written.context("write", path)
+        Ok(written.context("write", path)?)
     }
 
-    /// The store's own `delete` would leave a marker for each parcel.
-    pub fn discard(&self, name: &str) -> Result<()> {
-        self.ask(async |link| {
-            let info = match link.parcels.info(name).await {
+    /// Removes an archive, if it exists. The library's `delete` would leave a marker for each.
+    pub fn delete_archive(&self, name: &str) -> ClusterResult<()> {
+        self.call(async |connection| {
+            let info = match connection.archives.info(name).await {
                 Err(error) if error.kind() == InfoErrorKind::NotFound => return Ok(()),
-                found => found?,
+                result => result?,
             };
-            let encoded = base64::engine::general_purpose::URL_SAFE.encode(name);
-            for subject in [format!("C.{}", info.nuid), format!("M.{encoded}")] {
-                link.chunks
-                    .purge()
-                    .filter(format!("$O.{}.{subject}", info.bucket))
-                    .await?;
+
+            let encoded_name = base64::engine::general_purpose::URL_SAFE.encode(name);
+            let chunks = format!("$O.{}.C.{}", info.bucket, info.nuid);
+            let metadata = format!("$O.{}.M.{encoded_name}", info.bucket);
+            for subject in [chunks, metadata] {
+                connection.archive_stream.purge().filter(subject).await?;
             }
             Ok(())
         })
     }
 
-    /// Puts up a machine's notice, or with `None` takes it down.
-    pub fn post(&self, id: &str, notice: Option<&MachineInfo>) -> Result<()> {
-        self.ask(async |link| match notice {
-            Some(notice) => Ok(link
-                .notices
-                .put(id, serde_json::to_vec(notice)?.into())
-                .await
-                .map(drop)?),
-            None => forget(&link.notices, id).await,
-        })
+    /// Publishes what the node `node_id` offers, for [`MACHINE_INFO_TTL`].
+    pub fn announce_machine(&self, node_id: &str, info: &MachineInfo) -> ClusterResult<()> {
+        self.call(async |connection| bucket::put(&connection.machines, node_id, info).await)
     }
 
-    pub fn notices(&self) -> Result<Vec<MachineInfo>> {
-        self.ask(async |link| {
-            let mut notices = Vec::new();
-            for key in keys(&link.notices).await? {
-                notices.extend(read(&link.notices, &key).await?.map(|(notice, _)| notice));
+    pub fn withdraw_machine(&self, node_id: &str) -> ClusterResult<()> {
+        self.call(async |connection| bucket::purge(&connection.machines, node_id).await)
+    }
+
+    /// The machines that have announced themselves.
+    pub fn machines(&self) -> ClusterResult<Vec<MachineInfo>> {
+        self.call(async |connection| bucket::values(&connection.machines).await)
+    }
+
+    /// A reply that is lost only costs another delivery.
+    fn reply(&self, delivery: &Delivery, kind: AckKind) {
+        let subject = delivery.reply_to.clone();
+        self.call(async |connection| Ok(connection.client.publish(subject, kind.into()).await?))
+            .log_debug();
+    }
+
+    async fn ensure_consumer(&self, connection: &Connection, queue: &str) -> NatsResult<()> {
+        if locked(&connection.consumers).contains_key(queue) {
+            return Ok(());
+        }
+
+        // Deliveries are not limited here: not all of them start the job, and its record counts
+        // those that do.
+        let config = pull::Config {
+            durable_name: Some(queue.to_owned()),
+            filter_subject: connection::job_subject(&self.settings.name, queue, "*"),
+            ack_policy: AckPolicy::Explicit,
+            ack_wait: self.settings.lease.0,
+            max_ack_pending: -1,
+            ..pull::Config::default()
+        };
+        let consumer = connection.jobs.create_consumer(config).await?;
+        locked(&connection.consumers).insert(queue.to_owned(), consumer);
+        Ok(())
+    }
+
+    /// Runs `request` on the current connection, and drops that connection if it fails.
+    fn call<T>(&self, request: impl AsyncFnOnce(&Connection) -> NatsResult<T>) -> ClusterResult<T> {
+        let connection = self.connection()?;
+
+        self.runtime
+            .block_on(request(&connection))
+            .map_err(|error| {
+                // Another thread may have replaced the connection already.
+                locked(&self.state)
+                    .connection
+                    .take_if(|current| Arc::ptr_eq(current, &connection));
+
+                let url = &self.settings.url;
+                ClusterError::Unavailable(format!("a call to the server at {url} failed: {error}"))
+            })
+    }
+
+    fn connection(&self) -> ClusterResult<Arc<Connection>> {
+        let mut state = locked(&self.state);
+        if let Some(connection) = &state.connection
+            && connection.client.connection_state() == State::Connected
+        {
+            return Ok(Arc::clone(connection));
+        }
+
+        state.connection = None;
+        if let Some(failure) = &state.last_failure
+            && failure.at.elapsed() < RETRY_INTERVAL / 2
+        {
+            return Err(ClusterError::Unavailable(failure.message.clone()));
+        }
+
+        let open = Connection::open(&self.settings, &self.root, Arc::clone(&self.subscriptions));
+        match self.runtime.block_on(open) {
+            Ok(connection) => {
+                state.epoch += 1;
+                state.last_failure = None;
+                Ok(Arc::clone(state.connection.insert(Arc::new(connection))))
             }
-            Ok(notices)
-        })
+            Err(error) => {
+                state.last_failure = Some(ConnectFailure {
+                    at: Instant::now(),
+                    message: error.to_string(),
+                });
+                Err(error)
+            }
+        }
     }
 }
 
-/// A value that this version cannot read counts as none.
-async fn read<T: serde::de::DeserializeOwned>(
-    bucket: &kv::Store,
-    key: &str,
-) -> Result<Option<(T, u64)>, Failure> {
-    let entry = bucket.entry(key).await?;
-    Ok(entry.and_then(|entry| Some((serde_json::from_slice(&entry.value).ok()?, entry.revision))))
-}
-
-/// False if another writer came first.
-async fn write(bucket: &kv::Store, key: &str, slip: &Slip, revision: u64) -> Result<bool, Failure> {
-    match bucket
-        .update(key, serde_json::to_vec(slip)?.into(), revision)
+/// The sequence number of the job with this subject, if it is in its queue.
+async fn find_message(connection: &Connection, subject: &str) -> NatsResult<Option<u64>> {
+    match connection
+        .jobs
+        .get_last_raw_message_by_subject(subject)
         .await
     {
-        Ok(_) => Ok(true),
-        Err(error) if error.kind() == UpdateErrorKind::WrongLastRevision => Ok(false),
+        Ok(message) => Ok(Some(message.sequence)),
+        Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
         Err(error) => Err(error.into()),
     }
 }
 
-async fn forget(bucket: &kv::Store, key: &str) -> Result<(), Failure> {
-    Ok(bucket
-        .stream
-        .purge()
-        .filter(format!("{}{key}", bucket.prefix))
-        .await
-        .map(drop)?)
+/// `None` until a coordinator has put a job in the queue.
+async fn find_consumer(connection: &Connection, queue: &str) -> NatsResult<Option<PullConsumer>> {
+    if let Some(consumer) = locked(&connection.consumers).get(queue) {
+        return Ok(Some(consumer.clone()));
+    }
+
+    let consumer: PullConsumer = match connection.jobs.get_consumer(queue).await {
+        Err(error) if is_missing_consumer(&error) => return Ok(None),
+        result => result?,
+    };
+    locked(&connection.consumers).insert(queue.to_owned(), consumer.clone());
+    Ok(Some(consumer))
 }
 
-async fn keys(bucket: &kv::Store) -> Result<Vec<String>, Failure> {
-    let mut subjects = bucket
-        .stream
-        .info_with_subjects(format!("{}>", bucket.prefix))
-        .await?;
-    let mut keys = Vec::new();
-    while let Some((subject, _)) = subjects.try_next().await? {
-        keys.extend(subject.strip_prefix(&bucket.prefix).map(str::to_owned));
-    }
-    keys.sort();
-    Ok(keys)
+fn is_missing_consumer(error: &async_nats::Error) -> bool {
+    error
+        .downcast_ref::<ConsumerInfoError>()
+        .is_some_and(|error| error.kind() == ConsumerInfoErrorKind::NotFound)
 }

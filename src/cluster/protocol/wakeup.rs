@@ -1,50 +1,81 @@
-//! Cuts a thread's wait short. A ring is only a hint, so every wait also has an end.
+//! Wakes a waiting thread early. A wake-up is only a hint, so every wait also has a timeout.
 
 use std::sync::{Arc, Condvar, Mutex, Weak};
 use std::time::Duration;
 
 use crate::cluster::locked;
 
+/// Lets one thread end another's wait. A notification before the wait is not lost.
 #[derive(Default)]
-pub struct Bell {
-    rung: Mutex<bool>,
-    ringing: Condvar,
+pub struct Wakeup {
+    is_notified: Mutex<bool>,
+    condvar: Condvar,
 }
 
-impl Bell {
-    pub fn ring(&self) {
-        *locked(&self.rung) = true;
-        self.ringing.notify_all();
+impl Wakeup {
+    pub fn notify(&self) {
+        *locked(&self.is_notified) = true;
+        self.condvar.notify_all();
     }
 
-    /// Whether it has rung since the last wait.
-    pub fn wait(&self, longest: Duration) -> bool {
+    /// Waits at most `timeout`. Returns whether there was a notification since the last wait.
+    pub fn wait(&self, timeout: Duration) -> bool {
+        let guard = locked(&self.is_notified);
         let waited = self
-            .ringing
-            .wait_timeout_while(locked(&self.rung), longest, |rung| !*rung);
-        waited.is_ok_and(|(mut rung, _)| std::mem::take(&mut *rung))
+            .condvar
+            .wait_timeout_while(guard, timeout, |is_notified| !*is_notified);
+        waited.is_ok_and(|(mut is_notified, _)| std::mem::take(&mut *is_notified))
     }
 }
 
-/// Bells, by the topic that rings them.
+/// Wake-ups by topic. A subscription ends when its [`Wakeup`] is dropped.
 #[derive(Default)]
-pub struct Belfry(Mutex<Vec<(String, Weak<Bell>)>>);
+pub struct Subscriptions(Mutex<Vec<Subscription>>);
 
-impl Belfry {
-    pub fn hang(&self, topic: &str) -> Arc<Bell> {
-        let bell = Arc::default();
-        let mut bells = locked(&self.0);
-        bells.retain(|(_, bell)| bell.strong_count() > 0);
-        bells.push((topic.to_owned(), Arc::downgrade(&bell)));
-        bell
+struct Subscription {
+    topic: String,
+    wakeup: Weak<Wakeup>,
+}
+
+impl Subscriptions {
+    pub fn subscribe(&self, topic: &str) -> Arc<Wakeup> {
+        let wakeup = Arc::default();
+
+        let mut subscriptions = locked(&self.0);
+        subscriptions.retain(|subscription| subscription.wakeup.strong_count() > 0);
+        subscriptions.push(Subscription {
+            topic: topic.to_owned(),
+            wakeup: Arc::downgrade(&wakeup),
+        });
+        wakeup
     }
 
-    pub fn ring(&self, topic: &str) {
-        let bells = locked(&self.0);
-        bells
-            .iter()
-            .filter(|(own, _)| own == topic)
-            .filter_map(|(_, bell)| bell.upgrade())
-            .for_each(|bell| bell.ring());
+    /// Wakes every subscriber to `topic`.
+    pub fn notify(&self, topic: &str) {
+        for subscription in locked(&self.0).iter() {
+            if subscription.topic == topic
+                && let Some(wakeup) = subscription.wakeup.upgrade()
+            {
+                wakeup.notify();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_notification_reaches_only_its_topic_and_is_seen_once() {
+        let subscriptions = Subscriptions::default();
+        let one = subscriptions.subscribe("one");
+        let other = subscriptions.subscribe("other");
+
+        subscriptions.notify("one");
+
+        assert!(one.wait(Duration::ZERO));
+        assert!(!one.wait(Duration::ZERO));
+        assert!(!other.wait(Duration::ZERO));
     }
 }
