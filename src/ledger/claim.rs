@@ -13,6 +13,7 @@ use crate::fs::dir;
 use crate::fs::lock::{self, FileLock};
 use crate::model::history::{Attempt, History};
 use crate::model::stored::{Key, TaskId};
+use crate::process;
 use crate::sys::files;
 
 const CLAIMS_DIR: &str = "claims";
@@ -125,7 +126,7 @@ pub fn is_alive(state_dir: &Path, key: &Key, task: &str, attempt: &Attempt) -> b
     match lock::is_held(&state_dir.join(claim_name(key, task))) {
         Some(is_held) => is_held,
         // A worker may have deleted the file, which leaves only the process itself to check.
-        None => attempt.start.supervisor.is_alive(),
+        None => process::is_alive(&attempt.start.supervisor),
     }
 }
 

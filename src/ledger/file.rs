@@ -295,28 +295,6 @@ impl LedgerFile {
         }
     }
 
-    #[deprecated(note = "use LedgerFile::acquire, which returns a guard")]
-    pub fn lock(&mut self) -> Result<()> {
-        std::mem::forget(self.acquire()?);
-        Ok(())
-    }
-
-    #[deprecated(note = "drop the guard from LedgerFile::acquire")]
-    pub fn unlock(&self) {
-        let _ = self.file.unlock();
-    }
-
-    #[deprecated(note = "use LockedLedgerFile::append")]
-    pub fn append(&mut self, events: &[Event]) -> Result<()> {
-        if !events.is_empty() {
-            self.append_lines(
-                &format::encode_events(events, Timestamp::now()).context("write", &self.path)?,
-            )?;
-            crash::point("ledger appended");
-        }
-        Ok(())
-    }
-
     fn lock_open_file(&self) -> Result<FileLock<Arc<File>>> {
         FileLock::exclusive(Arc::clone(&self.file)).context("lock", &self.path)
     }
