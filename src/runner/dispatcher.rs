@@ -17,9 +17,10 @@ use crate::base::error::Result;
 use crate::base::time;
 use crate::executor::SubmitError;
 use crate::model::assignment::{Assignment, TaskAction};
-use crate::model::stored::{Event, Item, Outcome, State};
-use crate::project::assign;
-use crate::recipe::{self, Plan};
+use crate::model::stored::{Event, Item, Outcome, Plan, State};
+use crate::project;
+use crate::project::assign::{self, AssignError, NextAttempt};
+use crate::recipe;
 use crate::schedule::dispatch::{Action, DispatchPass, TaskStart};
 use crate::schedule::ready_queue::ReadyQueue;
 use crate::schedule::slots::{Location, Slots};
@@ -184,11 +185,16 @@ impl Dispatcher {
         now: Timestamp,
     ) -> Result<Next> {
         let retry_at = time::saturating_add(now, BACKOFF);
-        let Some(assignment) = make_assignment(start, state, now) else {
-            // Its design cannot be read just now. The next refresh says why, or finds it again.
-            state.sources_mut().request_recheck();
-            timers.wake_at(retry_at);
-            return Ok(Next::SkipItem);
+        let assignment = match make_assignment(start, state, now) {
+            Ok(assignment) => assignment,
+            Err(AssignError::Stale) => {
+                state.sources_mut().request_recheck();
+                timers.wake_at(retry_at);
+                return Ok(Next::SkipItem);
+            }
+            Err(error @ AssignError::UnreadableRules(_)) => {
+                return Ok(Next::End(DispatchEnd::Blocked(error.to_string())));
+            }
         };
 
         // An attempt that calls no worker, such as one that only reports an error, stays here.
@@ -224,23 +230,23 @@ impl Dispatcher {
     }
 }
 
-fn make_assignment(start: &TaskStart, state: &ProjectState, now: Timestamp) -> Option<Assignment> {
-    let mut context = state.context(now);
-    let job = context.history.unfinished(&start.key)?;
-    let mut apart;
-    if start.workspace.is_some() {
-        apart = context.project.clone();
-        apart.config.workers.get_mut(&start.worker)?.workspace = start.workspace;
-        context.project = &apart;
-    }
-    assign::assignment(
-        context,
-        job,
-        &start.task,
-        &start.worker,
-        start.cap_usd,
-        state.repo().is_some(),
-    )
+fn make_assignment(
+    start: &TaskStart,
+    state: &ProjectState,
+    now: Timestamp,
+) -> Result<Assignment, AssignError> {
+    let next = NextAttempt {
+        job: state
+            .history()
+            .unfinished(&start.key)
+            .ok_or(AssignError::Stale)?,
+        task: &start.task,
+        worker_name: &start.worker,
+        cap_usd: start.cap_usd,
+        workspace: start.workspace,
+        in_git: state.repo().is_some(),
+    };
+    assign::assign(state.context(now), next)
 }
 
 /// Plans `item` and opens its job. If it cannot be planned, the job fails at once.
@@ -252,7 +258,7 @@ fn open_job(
     now: Timestamp,
 ) -> Result<()> {
     // Planning reads files, so it is done before the ledger is locked.
-    let (plan, failure) = match recipe::plan(state.project(), item) {
+    let (plan, failure) = match project::plan::plan(state.project(), item) {
         Ok(plan) => (plan, None),
         Err(error) => (
             Plan::default(),
@@ -265,7 +271,7 @@ fn open_job(
             return Vec::new();
         }
 
-        let plan = plan.without_done_files(context.project, context.history, item);
+        let plan = recipe::plan::without_done_files(plan, context.project, context.history, item);
         let branch_exists = repo.map(|repo| |name: &str| repo.branch_exists(name));
         let branch_exists = branch_exists.as_ref().map(|exists| exists as _);
         let mut events = start_events::job_opened(context, item, plan, Path::exists, branch_exists);

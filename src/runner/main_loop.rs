@@ -27,8 +27,8 @@ use crate::model::assignment::SupervisorReply;
 use crate::model::history::History;
 use crate::model::project::Project;
 use crate::model::stored::{Event, Record};
-use crate::ops;
 use crate::schedule::{Phase, SAVE_GRACE, Scope};
+use crate::{ops, project};
 
 /// Joins the parts of a runner, and decides when it waits and when it exits.
 pub struct Runner {
@@ -59,7 +59,7 @@ impl Runner {
 
         let peers = Peers::find(project.state_dir());
         let follows_crash = peers.remove_dead();
-        project.save_active_config();
+        project::save_active_config(&project);
         let lock = RunnerLock::acquire(&project.state_dir(), scope.is_all())?;
 
         ledger.transact(|history| {

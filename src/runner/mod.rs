@@ -27,8 +27,9 @@ use self::main_loop::Runner;
 use crate::base::clock::SystemClock;
 use crate::base::error::Result;
 use crate::base::time::TimeOfDay;
-use crate::model::project::{Overrides, Project};
+use crate::model::project::Project;
 use crate::model::stored::Key;
+use crate::project::Overrides;
 
 /// How often to check on what sends no event, such as another runner's supervisor or a full disk.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);

@@ -10,9 +10,10 @@ use crate::base::error::{LogErr, Result};
 use crate::git::Repo;
 use crate::ledger::Ledger;
 use crate::model::history::History;
-use crate::model::project::{Overrides, Project};
+use crate::model::project::Project;
 use crate::model::stored::{Event, Key};
 use crate::ops::finalize;
+use crate::project::{self, Overrides};
 use crate::schedule::{Queue, ScheduleContext};
 
 /// The facts that the runner decides from, and the ledger to which it writes its decisions.
@@ -117,14 +118,15 @@ impl ProjectState {
 
     /// Reads the configuration and the recipes again. After an error, the old ones stay in force.
     pub fn reload(&mut self, overrides: &Overrides) -> Result<()> {
-        let project = Project::at(self.project.root.clone())?.for_running(overrides)?;
+        let loaded = project::load(self.project.root.clone())?;
+        let project = project::for_running(loaded, overrides)?;
         self.sources.reconfigure(&project)?;
 
         // The publisher reports a broken repository when it next commits.
         self.repo = Repo::discover(&project.root, &project.config.git)
             .log_debug()
             .flatten();
-        project.save_active_config();
+        project::save_active_config(&project);
         self.project = Arc::new(project);
         Ok(())
     }

@@ -15,10 +15,9 @@ use crate::base::time;
 use crate::model::history::{History, Job};
 use crate::model::project::Project;
 use crate::model::stored::{
-    AttemptResult, AttemptStart, Event, Item, ItemOptions, Key, Origin, Outage, PausedUntil,
+    AttemptResult, AttemptStart, Event, Item, ItemOptions, Key, Origin, Outage, PausedUntil, Plan,
     ProcessId, Record, RemoteExecution, Verdict,
 };
-use crate::recipe::Plan;
 
 /// The worker that a fixture has if its settings name none.
 const DEFAULT_WORKER: &str = "[workers.test]\ncommand = [\"true\"]";
@@ -128,7 +127,7 @@ impl Fixture {
             format!("{settings}\n{worker}"),
         )
         .unwrap();
-        let mut project = Project::at(root.path().to_owned()).unwrap();
+        let mut project = crate::project::load(root.path().to_owned()).unwrap();
         project.zone = TimeZone::UTC;
 
         let mut fixture = Self {

@@ -11,8 +11,7 @@ use super::ScheduleContext;
 use crate::base::time;
 use crate::model::config::{Config, Workspace};
 use crate::model::project::Project;
-use crate::model::stored::{Event, Item, JobSetup};
-use crate::recipe::Plan;
+use crate::model::stored::{Event, Item, JobSetup, Plan};
 
 const DEFAULT_ATTEMPTS: u32 = 3;
 const BRANCH_PREFIX: &str = "fbatch/";

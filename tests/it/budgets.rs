@@ -1,4 +1,4 @@
-//! Money: what is spent, and what running attempts may still spend, stays within the budget.
+//! Budgets: what is spent, plus what running attempts may still spend, stays within them.
 
 use crate::scenario::{Scenario, headings, until};
 use crate::stand_in::{agent, given, has};
@@ -7,6 +7,7 @@ use crate::stand_in::{agent, given, has};
 pub const SPENDS_ALL: &str = r#"cap=$(echo "$*" | sed 's/.*--max-budget-usd \([0-9.]*\).*/\1/')
     init ',"claude_code_version":"2.0.0"'; result '' ',"subtype":"error_max_budget_usd","total_cost_usd":'"$cap""#;
 
+/// A project whose worker is a stand-in for Claude Code, billed in dollars.
 pub fn metered(script: &str, settings: &str) -> Scenario {
     agent(
         "claude",
@@ -18,17 +19,14 @@ pub fn metered(script: &str, settings: &str) -> Scenario {
 
 /// The cap that each call was given.
 pub fn caps(s: &Scenario) -> Vec<f64> {
-    let cap = |args: String| {
-        args.split_once("--max-budget-usd ")?
-            .1
-            .split_whitespace()
-            .next()?
-            .parse()
-            .ok()
-    };
     (0..s.starts().len())
-        .filter_map(|number| cap(given(s, "args", number)))
+        .filter_map(|number| parse_cap(&given(s, "args", number)))
         .collect()
+}
+
+fn parse_cap(args: &str) -> Option<f64> {
+    let (_, rest) = args.split_once("--max-budget-usd ")?;
+    rest.split_whitespace().next()?.parse().ok()
 }
 
 #[test]
@@ -40,7 +38,9 @@ fn the_cap_is_what_is_left_also_after_a_restart() {
     s.inbox(headings(&["A"])).fbatch(&["run"], 0);
     s.inbox(headings(&["B", "C", "D"])).fbatch(&["run"], 3);
     s.fbatch(&["run"], 3);
-    assert_eq!((caps(&s), s.completed().len()), (vec![10.0, 6.0, 2.0], 3));
+
+    assert_eq!(caps(&s), [10.0, 6.0, 2.0]);
+    assert_eq!(s.completed().len(), 3);
     has(&s.summary(), "The budget is spent");
 }
 
@@ -57,12 +57,14 @@ fn concurrent_attempts_of_two_runners_share_one_budget() {
             .iter()
             .all(|runner| runner.stderr().contains("seen "))
     });
-    until("the budget to be promised", || caps(&s).len() >= 3);
+    until("the budget to be set aside", || caps(&s).len() >= 3);
+
     s.release("go");
-    runners
-        .iter_mut()
-        .for_each(|runner| assert_eq!(runner.wait().status, Some(3)));
-    assert_eq!((caps(&s), s.failed().len()), (vec![3.0; 3], 0));
+    for runner in &mut runners {
+        assert_eq!(runner.wait().status, Some(3));
+    }
+    assert_eq!(caps(&s), [3.0; 3]);
+    assert_eq!(s.failed().len(), 0);
 }
 
 #[test]
@@ -75,10 +77,9 @@ fn an_items_budget_holds_across_restarts_and_costs_only_that_item() {
     s.inbox("# Dear\nbudget_usd: 2\n\n# Cheap\n")
         .fbatch(&["run"], 3);
     s.fbatch(&["run"], 1);
-    assert_eq!(
-        (caps(&s), s.completed()),
-        (vec![2.0, 0.5, 5.0], vec!["Cheap".into()])
-    );
+
+    assert_eq!(caps(&s), [2.0, 0.5, 5.0]);
+    assert_eq!(s.completed(), ["Cheap"]);
     has(&s.read("ideas/failed.md"), "its budget of $2.00 is spent");
 }
 
@@ -88,6 +89,7 @@ fn an_attempt_of_unknown_cost_counts_as_all_that_it_was_allowed() {
     let s = metered("init; hold never", "budget_usd = 10");
     let _killed = s.inbox(headings(&["A"])).spawn(&["run"]);
     until("the attempt", || caps(&s).len() == 1);
+
     s.power_cut();
     s.fbatch(&["run"], 3);
     assert_eq!(caps(&s), [10.0]);
@@ -104,7 +106,9 @@ fn a_subscriptions_estimate_uses_no_budget() {
         "",
     );
     s.inbox(headings(&["A", "B"])).fbatch(&["run"], 0);
-    assert_eq!((caps(&s).len(), s.completed().len()), (0, 2));
+
+    assert_eq!(caps(&s).len(), 0);
+    assert_eq!(s.completed().len(), 2);
     has(&s.summary(), "$8.00 estimated");
 }
 
@@ -113,6 +117,7 @@ fn tokens_bound_a_worker_that_reports_no_dollars() {
     let s = agent("codex", "turn Done 600", "", "budget_tokens = 1000");
     s.inbox(headings(&["A", "B", "C"])).fbatch(&["run"], 3);
     s.fbatch(&["run"], 3);
+
     assert_eq!(s.started(), ["A", "B"]);
     has(&s.summary(), "1200 tokens, cost unknown");
     has(&s.summary(), "budget of 1000 tokens");
@@ -128,5 +133,7 @@ fn a_fallback_is_no_way_around_the_budget() {
         worker,
     );
     s.inbox(headings(&["A"])).fbatch(&["run"], 3);
-    assert_eq!((caps(&s), s.completed().len()), (vec![2.0], 0));
+
+    assert_eq!(caps(&s), [2.0]);
+    assert_eq!(s.completed().len(), 0);
 }

@@ -1,7 +1,11 @@
-//! What depends on the time of day. A preloaded library lets a test put the wall clock forward, as sleep does.
+//! Behaviour that depends on the time of day, end to end.
+//!
+//! A preloaded library lets a test put the wall clock forward, as sleep does. The rules themselves
+//! have unit tests in `src/schedule`.
 #![cfg(all(target_os = "linux", target_env = "gnu"))]
 
 use std::fs;
+use std::io::Write;
 use std::process::Command;
 
 use crate::budgets::{SPENDS_ALL, caps, metered};
@@ -22,28 +26,33 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
     return failed;
 }"#;
 
+/// Makes the scenario's commands use a clock that [`set_ahead`] can move.
 fn with_clock(mut s: Scenario) -> Scenario {
-    let [source, library, ahead] = ["clock.c", "clock.so", "ahead"].map(|name| s.trace.join(name));
+    let source = s.trace.join("clock.c");
+    let library = s.trace.join("clock.so");
     fs::write(&source, LIBRARY).unwrap();
-    assert!(
-        Command::new("cc")
-            .args(["-shared", "-fPIC", "-o"])
-            .args([&library, &source])
-            .status()
-            .unwrap()
-            .success()
-    );
-    s.variables.extend(
-        [("LD_PRELOAD", library), ("AHEAD", ahead)]
-            .map(|(k, v)| (k.into(), v.display().to_string())),
-    );
+
+    let mut compiler = Command::new("cc");
+    compiler
+        .args(["-shared", "-fPIC", "-o"])
+        .args([&library, &source]);
+
+    assert!(compiler.status().unwrap().success());
+
+    for (name, path) in [("LD_PRELOAD", library), ("AHEAD", s.trace.join("ahead"))] {
+        s.variables.push((name.into(), path.display().to_string()));
+    }
     s
 }
 
 /// Sets the clock `hours` ahead of the true time, and wakes any runner.
 fn set_ahead(s: &Scenario, hours: usize) {
     fs::write(s.trace.join("ahead"), vec![0; hours]).unwrap();
-    s.inbox(s.pending() + "\n");
+
+    // Rewriting the inbox would show the runner an empty queue for as long as this thread stalls.
+    let inbox = s.root.join("ideas/pending.md");
+    let mut inbox = fs::File::options().append(true).open(inbox).unwrap();
+    inbox.write_all(b"\n").unwrap();
 }
 
 /// The time of day, `hours` from the true time.
@@ -62,15 +71,14 @@ fn work_waits_for_the_hours_and_the_summary_tells_of_sleep() {
         "",
     );
     let mut run = s.inbox(headings(&["One"])).spawn(&["run"]);
-    until("the hold", || {
+    until("the wait", || {
         s.summary().contains("outside the working hours")
     });
     assert_eq!(s.starts().len(), 0);
+
     set_ahead(&s, 3);
-    assert_eq!(
-        (run.wait().status, s.completed()),
-        (Some(0), vec!["One".into()])
-    );
+    assert_eq!(run.wait().status, Some(0));
+    assert_eq!(s.completed(), ["One"]);
     has(&s.summary(), "The machine woke after sleeping for ");
 }
 
@@ -82,15 +90,16 @@ fn until_lets_running_work_finish_and_starts_no_more() {
         .inbox(headings(&["One", "Two"]))
         .spawn(&["watch", "--until", &in_hours(2)]);
     until("the first item", || s.starts().len() == 1);
+
     set_ahead(&s, 3);
     until("the time to come", || {
         watch.stderr().contains("--until has come")
     });
+
     s.release("go");
-    assert_eq!(
-        (watch.wait().status, s.started(), s.completed().len()),
-        (Some(3), vec!["One".into()], 1)
-    );
+    assert_eq!(watch.wait().status, Some(3));
+    assert_eq!(s.started(), ["One"]);
+    assert_eq!(s.completed().len(), 1);
 }
 
 #[test]
@@ -100,8 +109,10 @@ fn a_limit_ends_by_itself_at_the_reset() {
     ));
     let mut run = s.inbox(headings(&["One"])).spawn(&["run"]);
     until("the pause", || s.summary().contains("paused until"));
+
     set_ahead(&s, 2);
-    assert_eq!((run.wait().status, s.starts().len()), (Some(0), 2));
+    assert_eq!(run.wait().status, Some(0));
+    assert_eq!(s.starts().len(), 2);
 }
 
 #[test]
@@ -113,5 +124,7 @@ fn work_that_is_carried_over_gets_the_new_days_budget_and_no_more() {
     s.inbox(headings(&["Endless"])).fbatch(&["run"], 3);
     set_ahead(&s, 13);
     s.fbatch(&["run"], 3);
-    assert_eq!((caps(&s), s.runs().len()), (vec![5.0, 5.0], 2));
+
+    assert_eq!(caps(&s), [5.0, 5.0]);
+    assert_eq!(s.runs().len(), 2);
 }

@@ -12,11 +12,11 @@ fn a_night_ends_in_archives_a_summary_and_a_commit() {
     );
     s.inbox(headings(&["Good idea", "Bad idea"]))
         .fbatch(&["run"], 1);
+
     assert_eq!(s.input(0), "Good idea\n\nAbout Good idea.\n");
-    assert_eq!(
-        (s.completed(), s.failed(), s.pending().trim()),
-        (vec!["Good idea".into()], vec!["Bad idea".into()], "")
-    );
+    assert_eq!(s.completed(), ["Good idea"]);
+    assert_eq!(s.failed(), ["Bad idea"]);
+    assert_eq!(s.pending().trim(), "");
     assert!(
         s.read("ideas/failed.md")
             .contains("**Error:** exit status 4: the kiln is cold")
@@ -27,12 +27,11 @@ fn a_night_ends_in_archives_a_summary_and_a_commit() {
     assert_eq!(s.run_file("good-idea/output.md"), "the answer\n");
     assert!(s.git(&["ls-files"]).contains("good-idea/chart.txt"));
     assert_eq!(s.git(&["status", "--porcelain"]), "");
+
     let head = s.git(&["rev-parse", "HEAD"]);
     s.fbatch(&["run"], 0);
-    assert_eq!(
-        (s.started(), s.git(&["rev-parse", "HEAD"])),
-        (vec!["Good idea".into(), "Bad idea".into()], head)
-    );
+    assert_eq!(s.started(), ["Good idea", "Bad idea"]);
+    assert_eq!(s.git(&["rev-parse", "HEAD"]), head);
 }
 
 #[test]
@@ -41,6 +40,7 @@ fn the_worker_gets_the_item_and_its_variables() {
     s.worker(r#"echo "$FBATCH_ID|$FBATCH_SECTION|$FBATCH_SOURCE|$FBATCH_ATTEMPT|$FBATCH_ITERATION|$(pwd)""#);
     s.inbox("## Maps\n\n- [ ] Add tides\n  - id: tides\n  - priority: 2\n\n  Use metres.\n")
         .fbatch(&["run"], 0);
+
     assert_eq!(s.input(0), "Add tides\n\nUse metres.\n");
     assert_eq!(
         s.run_file("add-tides/output.md"),
@@ -55,6 +55,7 @@ fn only_the_finished_entry_leaves_the_inbox() {
     s.worker("")
         .inbox(format!("{kept}* [ ] new\r\n    + detail\r\n* [x] older"))
         .fbatch(&["run"], 0);
+
     assert_eq!(s.pending(), format!("{kept}* [x] older"));
 }
 
@@ -66,7 +67,9 @@ fn priority_and_after_set_the_order_and_a_failure_blocks_all_that_follows() {
          # Doomed\nid: doomed\n\n# Build\nid: build\npriority: 2\n",
     );
     s.fbatch(&["run"], 1);
+
     assert_eq!(s.started(), ["Build", "Deploy", "Doomed"]);
+
     let listed = s.json(&["list"]);
     assert_eq!(
         [&listed["items"][0]["state"], &listed["items"][1]["state"]],
@@ -76,6 +79,7 @@ fn priority_and_after_set_the_order_and_a_failure_blocks_all_that_follows() {
         s.summary()
             .contains("**Announce**: blocked: it comes after doomed, which failed")
     );
+
     s.fbatch(&["run"], 3);
     s.worker("").fbatch(&["retry", "doomed"], 0);
     s.fbatch(&["run"], 0);
@@ -83,16 +87,17 @@ fn priority_and_after_set_the_order_and_a_failure_blocks_all_that_follows() {
 }
 
 #[test]
-fn a_held_item_keeps_its_place_before_those_that_were_ready_all_along() {
+fn a_waiting_item_keeps_its_place_before_those_that_were_ready_all_along() {
     let s = Scenario::new();
     s.worker("")
         .inbox("- C\n  after: b\n- B\n  id: b\n  after: a\n- A\n  id: a\n- D\n- E\n")
         .fbatch(&["run"], 0);
+
     assert_eq!(s.started(), ["A", "B", "C", "D", "E"]);
 }
 
 #[test]
-fn a_pause_that_comes_to_need_a_person_is_no_longer_waited_out() {
+fn a_pause_that_comes_to_need_the_user_is_no_longer_waited_out() {
     let s = Scenario::new();
     let script =
         r#"hold "$FBATCH_TITLE"; echo '{"retry_after_s": 3600}' > "$FBATCH_RESULT"; exit 75"#;
@@ -102,11 +107,10 @@ fn a_pause_that_comes_to_need_a_person_is_no_longer_waited_out() {
         .spawn(&["run"]);
     s.release("One");
     until("the pause", || s.summary().contains("paused until"));
+
     s.fbatch(&["pause"], 0);
-    assert_eq!(
-        (run.wait().status, s.started()),
-        (Some(3), vec!["One".into()])
-    );
+    assert_eq!(run.wait().status, Some(3));
+    assert_eq!(s.started(), ["One"]);
 }
 
 #[test]
@@ -117,13 +121,13 @@ fn a_bad_entry_names_its_line_and_stays_while_the_rest_runs() {
         .worker("")
         .inbox(format!("{bad}# Fine\n"))
         .fbatch(&["run"], 1);
-    assert_eq!(
-        (s.started(), s.pending().trim()),
-        (vec!["Fine".into()], bad.trim())
-    );
+
+    assert_eq!(s.started(), ["Fine"]);
+    assert_eq!(s.pending().trim(), bad.trim());
     assert!(done.stderr.contains("--> ideas/pending.md:2:1"));
     assert!(done.stderr.contains("2 | worker: tset"));
     assert!(done.stderr.contains("help: did you mean `test`?"));
+
     let problems = s.json(&["list"])["problems"].as_array().unwrap().clone();
     assert_eq!(
         problems
@@ -143,24 +147,26 @@ fn concurrency_is_reached_and_kept_and_status_is_live() {
     let mut runner = s.spawn(&["run"]);
     s.release("A");
     let status = || {
-        serde_json::from_str::<serde_json::Value>(&s.run_file("STATUS.json")).unwrap_or_default()
+        let text = s
+            .runs()
+            .last()
+            .map(|run| s.read_or_empty(run.join("STATUS.json")));
+        serde_json::from_str::<serde_json::Value>(&text.unwrap_or_default()).unwrap_or_default()
     };
     let wanted = serde_json::json!({"completed": 1, "failed": 0, "running": 3, "waiting": 0, "queued": 2, "total": 6});
     until("STATUS.json to show three running", || {
         status()["progress"] == wanted && s.starts().len() == 4
     });
-    assert_eq!(
-        (&status()["status"], status()["eta_s"].is_u64()),
-        (&"running".into(), true)
-    );
-    ["B", "C", "D", "E", "F"]
-        .into_iter()
-        .for_each(|title| s.release(title));
-    assert_eq!((runner.wait().status, s.completed().len()), (Some(0), 6));
-    assert_eq!(
-        (&status()["status"], status()["eta_s"].is_null()),
-        (&"completed".into(), true)
-    );
+    assert_eq!(status()["status"], "running");
+    assert!(status()["eta_s"].is_u64());
+
+    for title in ["B", "C", "D", "E", "F"] {
+        s.release(title);
+    }
+    assert_eq!(runner.wait().status, Some(0));
+    assert_eq!(s.completed().len(), 6);
+    assert_eq!(status()["status"], "completed");
+    assert!(status()["eta_s"].is_null());
 }
 
 #[test]
@@ -182,6 +188,7 @@ fn retries_wait_longer_each_time_and_become_a_lesson() {
             .unwrap()
             .duration_since(at(number - 1, "ended_at").unwrap())
     };
+
     assert!(pause(1).as_millis() >= 100, "{shown}");
     assert!(pause(2).as_millis() >= 200, "{shown}");
     assert!(
@@ -196,6 +203,7 @@ fn an_entry_overrides_timeout_and_attempts() {
     s.configure("hold never", "attempts = 5", "")
         .inbox("# Slow\ntimeout: 200ms\nattempts: 2\n")
         .fbatch(&["run"], 1);
+
     assert_eq!(s.json(&["status"])["items"][0]["attempts"], 2);
     assert!(
         s.read("ideas/failed.md")
@@ -228,6 +236,7 @@ fn designs_run_and_only_next_action_changes() {
         "designs/edited.md",
         "---\nnext_action: go\n---\nMy own words.\n",
     );
+
     assert!(s.fbatch(&["run"], 1).stderr.contains("designs/broken.md"));
     assert_eq!(s.completed(), ["雨", "Cache", "edited"]);
     assert_eq!(s.input(1), format!("write the migration\n\n{markdown}"));
@@ -246,9 +255,11 @@ fn designs_run_and_only_next_action_changes() {
     assert!(s.summary().contains("- [Harbour](../designs/look.md)"));
     assert!(s.summary().contains("its status is supported"));
     assert_eq!(s.git(&["status", "--porcelain"]), " M designs/edited.md\n");
+
     s.write("designs/cache.md", markdown).fbatch(&["run"], 1);
     s.fbatch(&["retry", "cache"], 0);
     assert_eq!(s.read("designs/cache.md"), markdown);
+
     s.fbatch(&["run"], 1);
     assert_eq!(s.started()[3..], ["Cache", "Cache"]);
 }
@@ -263,21 +274,17 @@ fn runners_share_a_project_and_each_item_runs_once() {
             .map(|title| format!("- {title}\n"))
             .collect::<String>(),
     );
-    let runners: Vec<_> = (0..4).map(|_| s.spawn(&["run"])).collect();
-    runners
-        .into_iter()
-        .for_each(|mut runner| assert_eq!(runner.wait().status, Some(0)));
+    let mut runners: Vec<_> = (0..4).map(|_| s.spawn(&["run"])).collect();
+    for runner in &mut runners {
+        assert_eq!(runner.wait().status, Some(0));
+    }
     for mut seen in [s.started(), s.completed()] {
         seen.sort();
         assert_eq!(seen, titles);
     }
-    assert_eq!(
-        (
-            s.pending().trim(),
-            s.git(&["status", "--porcelain"]).as_str()
-        ),
-        ("", "")
-    );
+
+    assert_eq!(s.pending().trim(), "");
+    assert_eq!(s.git(&["status", "--porcelain"]), "");
 }
 
 #[test]
@@ -288,10 +295,9 @@ fn the_shell_worker_runs_the_entrys_blocks_as_one_script() {
          # Stops\n\n```sh\nfalse && true\n```\n\n```sh\ntouch reached\n```\n\n# Empty\n",
     );
     s.fbatch(&["run"], 1);
-    assert_eq!(
-        (s.run_file("both/output.md"), s.failed()),
-        ("tide\n".into(), vec!["Stops".into(), "Empty".into()])
-    );
+
+    assert_eq!(s.run_file("both/output.md"), "tide\n");
+    assert_eq!(s.failed(), ["Stops", "Empty"]);
     assert!(!s.root.join("reached").exists());
     assert!(s.read("ideas/failed.md").contains("no fenced `sh` block"));
 }
@@ -305,10 +311,9 @@ fn a_bad_result_file_fails_that_item_once() {
         "",
     );
     s.inbox(headings(&["Garbled", "Fine"])).fbatch(&["run"], 1);
-    assert_eq!(
-        (s.started(), s.completed()),
-        (vec!["Garbled".into(), "Fine".into()], vec!["Fine".into()])
-    );
+
+    assert_eq!(s.started(), ["Garbled", "Fine"]);
+    assert_eq!(s.completed(), ["Fine"]);
     assert!(
         s.read("ideas/failed.md").contains("at line 2"),
         "{}",
@@ -317,7 +322,7 @@ fn a_bad_result_file_fails_that_item_once() {
 }
 
 #[test]
-fn the_persons_own_work_is_not_committed() {
+fn the_users_own_work_is_not_committed() {
     let s = Scenario::new();
     s.worker("echo more >> README.md")
         .write("staged.txt", "staged\n")
@@ -325,6 +330,7 @@ fn the_persons_own_work_is_not_committed() {
     s.write("ideas/scratch.txt", "untracked\n")
         .inbox(headings(&["One"]))
         .fbatch(&["run"], 0);
+
     assert_eq!(
         s.git(&["status", "--porcelain"]),
         " M README.md\nA  staged.txt\n?? ideas/scratch.txt\n"
@@ -342,17 +348,13 @@ fn outside_git_all_works_but_commits() {
         .worker("")
         .inbox(headings(&["One", "Two"]))
         .fbatch(&["run"], 0);
-    assert_eq!(
-        (
-            s.completed().len(),
-            done.stderr.matches("not a git repository").count()
-        ),
-        (2, 1)
-    );
+
+    assert_eq!(s.completed().len(), 2);
+    assert_eq!(done.stderr.matches("not a git repository").count(), 1);
 }
 
 #[test]
-fn like_titles_get_folders_of_their_own() {
+fn equal_titles_get_directories_of_their_own() {
     let s = Scenario::new();
     s.worker("").inbox(
         (0..12)
@@ -360,8 +362,9 @@ fn like_titles_get_folders_of_their_own() {
             .collect::<String>(),
     );
     s.fbatch(&["run"], 0);
-    let folders = std::fs::read_dir(&s.runs()[0])
+    let dirs = std::fs::read_dir(&s.runs()[0])
         .unwrap()
         .filter(|entry| entry.as_ref().unwrap().path().is_dir());
-    assert_eq!(folders.count(), 12);
+
+    assert_eq!(dirs.count(), 12);
 }

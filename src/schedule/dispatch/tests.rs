@@ -47,6 +47,13 @@ impl Simulation {
         }
     }
 
+    /// A runner as with `-j 0`.
+    fn without_local_slots(settings: &str, items: Vec<Item>) -> Self {
+        let mut runner = Self::new(settings, items);
+        runner.fixture.project.config.concurrency = 0;
+        runner
+    }
+
     /// Describes the other machines, with the tasks that wait for them.
     fn connect(&mut self, machines: &[Machine], waiting: Vec<WaitingTask>) {
         let context = self.fixture.context();
@@ -272,9 +279,11 @@ fn text_that_is_settling_is_parked_until_it_has_settled() {
     let mut runner = Simulation::new("concurrency = 2", entries(&["A", "B"]));
     runner.fixture.settle_at("A", at("22:00:10"));
     assert_eq!(runner.dispatch().actions, ["B"]);
-    assert_eq!(runner.ready.first_from(0), Some(1));
 
     // A later pass does not look at it, and still knows when it is due.
+
+    runner.dispatch();
+    assert_eq!(runner.ready.first_from(0), Some(1));
     assert_eq!(runner.dispatch().pass.wake_at(), Some(at("22:00:10")));
 
     runner.fixture.advance(10);
@@ -425,8 +434,8 @@ fn the_budget_is_shared_among_the_slots_of_all_machines() {
 
 #[test]
 fn no_task_waits_behind_a_remote_attempt_that_has_no_cap() {
-    let settings = "concurrency = 0\n[workers.test]\nkind = \"codex\"\nbudget_tokens = 1000";
-    let mut runner = Simulation::new(settings, entries(&["A", "B", "C"]));
+    let settings = "[workers.test]\nkind = \"codex\"\nbudget_tokens = 1000";
+    let mut runner = Simulation::without_local_slots(settings, entries(&["A", "B", "C"]));
     runner
         .fixture
         .start_with("A", runner.fixture.remote_start());
@@ -509,7 +518,7 @@ fn a_job_that_began_on_another_machine_goes_on_in_a_worktree() {
 
 #[test]
 fn without_local_slots_the_runner_waits_for_a_machine() {
-    let mut runner = Simulation::new("concurrency = 0", entries(&["A"]));
+    let mut runner = Simulation::without_local_slots("", entries(&["A"]));
     runner.connect(&[], Vec::new());
 
     let dispatched = runner.dispatch();
@@ -526,7 +535,7 @@ fn without_local_slots_the_runner_waits_for_a_machine() {
 
 #[test]
 fn a_worker_that_is_paused_on_every_machine_is_waited_for() {
-    let mut runner = Simulation::new("concurrency = 0", entries(&["A"]));
+    let mut runner = Simulation::without_local_slots("", entries(&["A"]));
     runner.connect(
         &[
             paused_machine(at("23:30:00")),
@@ -545,7 +554,7 @@ fn a_worker_that_is_paused_on_every_machine_is_waited_for() {
 
 #[test]
 fn a_waiting_task_is_recalled_when_it_may_no_longer_start() {
-    let mut runner = Simulation::new("concurrency = 0", entries(&["A"]));
+    let mut runner = Simulation::without_local_slots("", entries(&["A"]));
     let task = waiting(
         "A",
         RecallState::Possible {
@@ -563,7 +572,7 @@ fn a_waiting_task_is_recalled_when_it_may_no_longer_start() {
 
 #[test]
 fn a_started_task_is_stopped_only_with_its_job_or_its_runner() {
-    let mut runner = Simulation::new("concurrency = 0", entries(&["A"]));
+    let mut runner = Simulation::without_local_slots("", entries(&["A"]));
     runner
         .fixture
         .start_with("A", runner.fixture.remote_start());
