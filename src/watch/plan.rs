@@ -1,144 +1,208 @@
-//! Which folders to watch, and what a name in them means. Only folders are watched: a save replaces a file.
+//! Works out which directories to watch, and which target a path in an event belongs to.
+//!
+//! Only directories are watched, since an editor may save by replacing a file. What cannot be read
+//! is left out of the plan: the scan that reads the targets is the one to report that.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use super::WatchTargets;
+use crate::base::error::LogErr;
+use crate::fs::dir;
+use crate::model::layout::STATE_DIR;
+use crate::sys::metadata::FileId;
 
-const LINKS: usize = 40;
+/// How many links one path may pass, as on Linux.
+const MAX_LINKS: usize = 40;
 
-/// Every key is a real path, with no link before its last name, as events have it.
+/// The directories to watch for some targets, as the disk was at one moment.
+///
+/// Every key is a *real* path, with no link before its last name, which is how events spell it. A
+/// *given* path is spelled as the targets are.
 #[derive(Debug, Default, PartialEq)]
-pub struct Plan {
-    /// The folders to watch, with their device and inode.
-    pub folders: HashMap<PathBuf, (u64, u64)>,
-    /// Folders, links and missing names on the way to a target. If one comes or goes, the plan is out of date.
-    pub steps: HashSet<PathBuf>,
-    /// The single files, with the names that they were given by.
-    pub files: HashMap<PathBuf, Vec<PathBuf>>,
-    /// Each folder in a tree, with its path under the tree as given.
-    pub trees: HashMap<PathBuf, PathBuf>,
-    /// Files that a link in a tree leads to, with that link.
-    pub linked: HashMap<PathBuf, PathBuf>,
+pub struct WatchPlan {
+    dirs: HashMap<PathBuf, FileId>,
+    /// The directories, links and missing names on the way to a target.
+    waypoints: HashSet<PathBuf>,
+    /// The single files, each with its given paths.
+    files: HashMap<PathBuf, Vec<PathBuf>>,
+    /// The directories in the trees, each with its given path.
+    tree_dirs: HashMap<PathBuf, PathBuf>,
+    /// The files that links in the trees lead to, each with the given path of its link.
+    linked_files: HashMap<PathBuf, PathBuf>,
 }
 
-/// Whether a name in a tree is state, which changes all the time and is nobody's design.
-pub fn is_private(path: &Path) -> bool {
-    path.file_name()
-        .is_some_and(|name| name == ".git" || name == ".fbatch")
+/// A directory in a tree that is yet to be listed.
+struct TreeDir {
+    real: PathBuf,
+    given: PathBuf,
 }
 
-impl Plan {
+impl WatchPlan {
     pub fn new(targets: &WatchTargets) -> Self {
+        // The root itself may be missing for the moment.
+        let root = targets.root.canonicalize();
+        let root = root.or_else(|_| std::path::absolute(&targets.root)).unwrap_or_default();
+        let in_real_root = |path: &Path| root.join(path.strip_prefix(&targets.root).unwrap_or(path));
+
         let mut plan = Self::default();
-        let root = targets
-            .root
-            .canonicalize()
-            .or_else(|_| std::path::absolute(&targets.root))
-            .unwrap_or_default();
-        let rooted = |path: &Path| root.join(path.strip_prefix(&targets.root).unwrap_or(path));
         for file in &targets.files {
-            if let Some(real) = plan.trace(&root, &rooted(file)) {
+            if let Some(real) = plan.resolve(&root, &in_real_root(file)) {
                 plan.files.entry(real).or_default().push(file.clone());
             }
         }
         for tree in &targets.trees {
-            if let Some(real) = plan.trace(&root, &rooted(tree)) {
-                plan.steps.insert(real.clone());
-                plan.walk(&root, real, tree.clone());
+            if let Some(real) = plan.resolve(&root, &in_real_root(tree)) {
+                plan.waypoints.insert(real.clone());
+                let given = tree.clone();
+                plan.add_tree(&root, TreeDir { real, given });
             }
         }
         plan
     }
 
-    fn watch(&mut self, folder: &Path) {
-        if let Some(metadata) = fs::metadata(folder).ok().filter(fs::Metadata::is_dir) {
-            self.folders
-                .insert(folder.to_owned(), (metadata.dev(), metadata.ino()));
+    /// The directories to watch.
+    pub fn dirs(&self) -> &HashMap<PathBuf, FileId> {
+        &self.dirs
+    }
+
+    /// Whether the plan is out of date once `path` has come or gone.
+    pub fn depends_on(&self, path: &Path) -> bool {
+        self.dirs.contains_key(path) || self.waypoints.contains(path)
+    }
+
+    /// The given paths of the single files that `path` is.
+    pub fn names_as_file(&self, path: &Path) -> &[PathBuf] {
+        self.files.get(path).map_or(&[], Vec::as_slice)
+    }
+
+    /// The given paths that `path` has in the trees.
+    pub fn names_in_trees(&self, path: &Path) -> Vec<PathBuf> {
+        let mut names = Vec::new();
+        if let (Some(parent), Some(name)) = (path.parent(), path.file_name())
+            && let Some(given_parent) = self.tree_dirs.get(parent)
+            && !is_ignored(path)
+        {
+            names.push(given_parent.join(name));
+        }
+
+        names.extend(self.linked_files.get(path).cloned());
+        names
+    }
+
+    fn add_dir(&mut self, dir: &Path) {
+        if let Ok(metadata) = fs::metadata(dir)
+            && metadata.is_dir()
+        {
+            self.dirs.insert(dir.to_owned(), FileId::of(&metadata));
         }
     }
 
-    /// Follows `path` name by name, watching where it could be diverted. Gives its real path, if its folder exists.
-    fn trace(&mut self, root: &Path, path: &Path) -> Option<PathBuf> {
+    /// Follows `path` name by name, and watches each directory in which it could be diverted.
+    ///
+    /// Returns the real path, if its directory exists.
+    fn resolve(&mut self, root: &Path, path: &Path) -> Option<PathBuf> {
         let mut real = PathBuf::new();
-        let mut rest = path.to_owned();
-        let mut links = 0;
+        let mut remaining = path.to_owned();
+        let mut links_followed = 0;
+
         loop {
-            let mut parts = rest.components();
-            let Some(part) = parts.next() else {
+            let mut components = remaining.components();
+            let Some(component) = components.next() else {
                 return Some(real);
             };
-            let mut after = parts.as_path().to_owned();
-            match part {
+            let mut rest = components.as_path().to_owned();
+
+            match component {
                 Component::CurDir => {}
-                Component::ParentDir => drop(real.pop()),
-                Component::RootDir | Component::Prefix(_) => real.push(part),
+                Component::ParentDir => {
+                    real.pop();
+                }
+                Component::RootDir | Component::Prefix(_) => real.push(component),
                 Component::Normal(name) => {
                     let next = real.join(name);
-                    let link = fs::read_link(&next).ok();
-                    let last = after.as_os_str().is_empty();
-                    let passable = link.is_none() && next.is_dir();
-                    // Folders above the project are busy with other things, and its own watch tells if it moves.
-                    if next != root && (last || real.starts_with(root)) || !passable {
-                        self.watch(&real);
+                    let link_target = fs::read_link(&next).ok();
+                    let is_real_dir = link_target.is_none() && next.is_dir();
+                    let is_last = rest.as_os_str().is_empty();
+
+                    // Directories above the project are busy with other things, and the project's
+                    // own watch shows when it moves.
+                    let is_relevant = next != root && (is_last || real.starts_with(root));
+                    if is_relevant || !is_real_dir {
+                        self.add_dir(&real);
                     }
-                    if link.is_some() || !last {
-                        self.steps.insert(next.clone());
+                    if link_target.is_some() || !is_last {
+                        self.waypoints.insert(next.clone());
                     }
-                    match link {
-                        Some(link) if links < LINKS => {
-                            (after, links) = (link.join(after).components().collect(), links + 1)
+
+                    match link_target {
+                        Some(target) if links_followed < MAX_LINKS => {
+                            rest = target.join(rest).components().collect();
+                            links_followed += 1;
                         }
-                        None if passable || last => real = next,
+                        None if is_real_dir || is_last => real = next,
                         _ => return None,
                     }
                 }
             }
-            rest = after;
+            remaining = rest;
         }
     }
 
-    fn walk(&mut self, root: &Path, real: PathBuf, given: PathBuf) {
-        let mut folders = vec![(real, given)];
-        let mut linked_folders = Vec::new();
-        // Links come last, so that a folder is known by its own name if it has one.
-        while let Some((real, given)) = folders.pop().or_else(|| linked_folders.pop()) {
-            if self.trees.contains_key(&real) {
+    fn add_tree(&mut self, root: &Path, top: TreeDir) {
+        let mut subdirs = vec![top];
+        let mut linked_dirs = Vec::new();
+
+        // Links come last, so that a directory is known by its own name if it has one.
+        while let Some(current) = subdirs.pop().or_else(|| linked_dirs.pop()) {
+            if self.tree_dirs.contains_key(&current.real) || !current.real.is_dir() {
                 continue;
             }
-            let Ok(entries) = fs::read_dir(&real) else {
+            let Some(entries) = dir::list(&current.real).log_debug() else {
                 continue;
             };
-            self.watch(&real);
-            for entry in entries.flatten() {
-                let Some(kind) = entry
-                    .file_type()
-                    .ok()
-                    .filter(|kind| kind.is_dir() || kind.is_symlink())
-                else {
+            self.add_dir(&current.real);
+
+            for entry in entries {
+                let Ok(file_type) = entry.file_type() else {
                     continue;
                 };
-                let path = entry.path();
-                let name = given.join(entry.file_name());
-                if is_private(&path) {
+                if file_type.is_file() || is_ignored(&entry.path()) {
                     continue;
                 }
-                if kind.is_dir() {
-                    folders.push((path, name));
-                } else if path
-                    .canonicalize()
-                    .is_ok_and(|target| target.starts_with(root) && !real.starts_with(target))
-                {
-                    match self.trace(root, &path) {
-                        Some(target) if target.is_dir() => linked_folders.push((target, name)),
-                        Some(target) => drop(self.linked.insert(target, name)),
-                        None => {}
-                    }
+
+                let real = entry.path();
+                let given = current.given.join(entry.file_name());
+                if file_type.is_dir() {
+                    subdirs.push(TreeDir { real, given });
+                } else if file_type.is_symlink() {
+                    linked_dirs.extend(self.add_link(root, &real, given));
                 }
             }
-            self.trees.insert(real, given);
+            self.tree_dirs.insert(current.real, current.given);
         }
     }
+
+    /// Follows a link in a tree, unless it leads out of the project or back up the tree.
+    ///
+    /// Returns its target if that is a directory, which is then to be listed.
+    fn add_link(&mut self, root: &Path, link: &Path, given: PathBuf) -> Option<TreeDir> {
+        let target = link.canonicalize().ok()?;
+        if !target.starts_with(root) || dir::parent(link).starts_with(target) {
+            return None;
+        }
+
+        let real = self.resolve(root, link)?;
+        if real.is_dir() {
+            return Some(TreeDir { real, given });
+        }
+        self.linked_files.insert(real, given);
+        None
+    }
+}
+
+/// Whether a path in a tree is git's or fbatch's state, which changes all the time.
+fn is_ignored(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name == ".git" || name == STATE_DIR)
 }
