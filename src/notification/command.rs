@@ -1,78 +1,75 @@
-//! Runs a notification's command. It talks through files, so it can block nothing, and it ends at its `timeout`.
+//! Delivers a notification by running a command, with the JSON on its standard input.
 
-use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
-use std::process::{Command, ExitStatus, Stdio};
-use std::time::{Duration, Instant};
-
-use rustix::process::{Pid, Signal, kill_process_group};
+use std::process::ExitStatus;
+use std::time::Duration;
 
 use crate::base::secrets::Secrets;
 use crate::base::text;
+use crate::base::time::Period;
 use crate::model::config::Notify;
-use crate::sys::kill_on_exit;
+use crate::process::{self, OutputLimits, ProcessLimits, ProcessSpec, RunError, Scope, Stdin};
 
-/// How much of the end of its standard error is read for a last line.
-const TAIL: u64 = 16 << 10;
+/// Only the last line of standard error is used.
+const OUTPUT_LIMITS: OutputLimits = OutputLimits {
+    stdout_bytes: 0,
+    stderr_bytes: 16 << 10,
+};
+const MAX_ERROR_CHARS: usize = 200;
 
-/// An error says why it failed.
-pub fn run(root: &Path, table: &Notify, json: &str, secrets: &Secrets) -> Result<(), String> {
-    let program = table.command.first().map_or("", String::as_str);
-    let why = match wait_for(root, program, table, json) {
-        Ok((Some(status), _)) if status.success() => return Ok(()),
-        Ok((Some(status), said)) => match secrets.mask(&said).trim_end().lines().next_back() {
-            Some(line) => format!(
-                "ended with {status}: {}",
-                text::truncate(&text::one_line(line), 200)
-            ),
-            None => format!("ended with {status}"),
-        },
-        Ok((None, _)) => format!("was stopped at its `timeout` of {}", table.timeout),
-        Err(error) => format!("cannot be started: {error}"),
-    };
-    Err(format!("`{program}` {why}"))
+/// Why a notification's command failed.
+#[derive(Debug, thiserror::Error)]
+#[error("`{program}` {cause}")]
+pub struct CommandError {
+    program: String,
+    cause: CommandFailure,
 }
 
-/// How it ended, unless it ran out of time, and the end of its standard error.
-fn wait_for(
-    root: &Path,
-    program: &str,
-    table: &Notify,
-    json: &str,
-) -> io::Result<(Option<ExitStatus>, String)> {
-    let mut input = tempfile::tempfile()?;
-    let mut errors = tempfile::tempfile()?;
-    writeln!(input, "{json}")?;
-    input.rewind()?;
-    let mut command = Command::new(if program.contains('/') {
-        root.join(program)
-    } else {
-        program.into()
-    });
-    command.args(table.command.iter().skip(1)).current_dir(root);
-    let (mut child, _tether) = kill_on_exit::spawn(
-        command
-            .stdin(input)
-            .stdout(Stdio::null())
-            .stderr(errors.try_clone()?),
-    )?;
-    let began = Instant::now();
-    let status = loop {
-        match child.try_wait()? {
-            None if began.elapsed() < table.timeout.0 => {
-                std::thread::sleep(Duration::from_millis(20))
-            }
-            status => break status,
-        }
-    };
-    if status.is_none() {
-        let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
-        child.kill().and_then(|()| child.wait())?;
+#[derive(Debug, thiserror::Error)]
+enum CommandFailure {
+    #[error("cannot be started: {0}")]
+    Start(#[from] RunError),
+    #[error("was stopped at its `timeout` of {0}")]
+    Timeout(Period),
+    #[error("ended with {0}")]
+    Exit(ExitStatus),
+    #[error("ended with {0}: {1}")]
+    ExitWithMessage(ExitStatus, String),
+}
+
+/// Runs the table's command in the project's root, for at most the table's `timeout`.
+pub fn run(root: &Path, table: &Notify, json: &str) -> Result<(), CommandError> {
+    let mut spec = ProcessSpec::from_argv(&table.command, &[root]);
+    spec.current_dir(root)
+        .stdin(Stdin::Bytes(format!("{json}\n").into_bytes()))
+        .discard_stdout()
+        .limits(ProcessLimits::new(table.timeout, Period(Duration::ZERO)));
+
+    run_to_success(&spec, table.timeout).map_err(|cause| CommandError {
+        program: table.command.first().cloned().unwrap_or_default(),
+        cause,
+    })
+}
+
+fn run_to_success(spec: &ProcessSpec, timeout: Period) -> Result<(), CommandFailure> {
+    let output = process::output(spec, Scope::Group, OUTPUT_LIMITS)?;
+    if output.exit.is_success() {
+        return Ok(());
     }
-    let mut said = Vec::new();
-    errors.seek(SeekFrom::Start(
-        errors.metadata()?.len().saturating_sub(TAIL),
-    ))?;
-    errors.take(TAIL).read_to_end(&mut said)?;
-    Ok((status, String::from_utf8_lossy(&said).into_owned()))
+
+    match output.exit.status {
+        Some(status) if !output.exit.timed_out() => Err(match last_line(&output.stderr) {
+            Some(line) => CommandFailure::ExitWithMessage(status, line),
+            None => CommandFailure::Exit(status),
+        }),
+        _ => Err(CommandFailure::Timeout(timeout)),
+    }
+}
+
+fn last_line(stderr: &[u8]) -> Option<String> {
+    let stderr = String::from_utf8_lossy(stderr);
+    let masked = Secrets::from_environment().mask(&stderr);
+
+    let line = masked.trim_end().lines().next_back()?;
+    Some(text::truncate(&text::one_line(line), MAX_ERROR_CHARS))
 }

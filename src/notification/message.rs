@@ -1,84 +1,48 @@
-//! What a notification says. No text in it can mention anybody, hold a secret, or pass a service's size limit.
+//! The text and JSON of a notification.
+//!
+//! No text in it can mention anybody in a chat, hold a secret, or pass a service's size limit.
 
-use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::sent_state::Told;
+use super::run_status::{MAX_LISTED, RunStatus};
+use super::sent_state::SentState;
 use crate::base::secrets::Secrets;
 use crate::base::text;
 use crate::model::config::Channel;
 use crate::model::project::Project;
-use crate::model::stored::State;
-use crate::report::needs::{self, Need};
-use crate::report::status::Progress;
-use crate::report::summary::{self, SummaryContext};
-use crate::report::{View, cost_and_time};
+use crate::report::json::status::Progress;
 
-/// The most needs, and the most failures, that are named.
-const NAMED: usize = 20;
-const LINE: usize = 200;
-const SLACK_LIMIT: usize = 3900;
-const DISCORD_LIMIT: usize = 2000;
+const MAX_LINE_CHARS: usize = 200;
+/// These two are in UTF-16 code units, which is how the stricter service counts.
+const MAX_SLACK_LENGTH: usize = 3900;
+const MAX_DISCORD_LENGTH: usize = 2000;
 /// Discord's flag for "no link previews".
 const SUPPRESS_EMBEDS: u32 = 4;
 
-/// How things stand.
-#[derive(Default)]
-pub struct RunStatus {
-    pub(super) run: Option<String>,
-    /// When the run's work began, and when it last started or ended.
-    pub(super) worked: Option<(Timestamp, Timestamp)>,
-    pub(super) drained: bool,
-    pub(super) headline: String,
-    pub(super) progress: Progress,
-    pub(super) cost_usd: f64,
-    pub(super) needs: Vec<Need>,
-    pub(super) failures: Vec<String>,
-}
-
-impl RunStatus {
-    /// `view` must be live: work that only waits for a runner is not drained.
-    pub fn new(view: &View, around: &SummaryContext) -> Self {
-        let needs = needs::list(view, around);
-        let history = view.context.history;
-        let failures = view
-            .in_state(State::Failed)
-            .filter_map(|row| Some(format!("{}: {}", row.item.title, row.outcome()?.cause)));
-        let uncollected = view
-            .rows
-            .iter()
-            .any(|row| row.state.is_final() && history.unfinished(&row.item.key).is_some());
-        Self {
-            run: view.run.map(|run| run.id.clone()),
-            worked: view.run.map(|run| (run.started, run.last_work)),
-            drained: !view.is_busy() && !uncollected,
-            headline: summary::headline(view, needs.len()),
-            progress: Progress::of(
-                view.rows
-                    .iter()
-                    .filter(|row| !row.is_being_edited())
-                    .map(|row| row.state),
-            ),
-            cost_usd: cost_and_time::spend(view).usd().unwrap_or(0.0),
-            failures: failures.take(NAMED).collect(),
-            needs,
-        }
-    }
-}
-
+/// Why a notification is sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Occasion {
+pub enum Reason {
     Drained,
     NeedsYou,
     Morning,
 }
 
-/// What a command and a plain webhook get. Programs rely on these fields: add, and never change.
+impl Reason {
+    fn describe(self) -> &'static str {
+        match self {
+            Self::Drained => "nothing more can run",
+            Self::NeedsYou => "something needs you",
+            Self::Morning => "this morning",
+        }
+    }
+}
+
+/// What a command or a plain webhook gets. Programs rely on its fields, so only add to them.
 #[derive(Serialize)]
 pub struct Message {
-    event: Occasion,
+    event: Reason,
     project: String,
     run_id: Option<String>,
     headline: String,
@@ -88,111 +52,147 @@ pub struct Message {
     failures: Vec<String>,
     summary: String,
     run_folder: Option<String>,
-    /// All of it, for a person to read.
+    /// All of it, for the user to read.
     text: String,
 }
 
 impl Message {
-    pub fn new(project: &Project, tidings: &RunStatus, event: Occasion, told: &Told) -> Self {
+    /// Needs that `sent` has not listed before come first.
+    pub fn new(project: &Project, status: &RunStatus, reason: Reason, sent: &SentState) -> Self {
         let secrets = Secrets::from_environment();
-        let safe =
-            |words: &str| disarmed(&text::truncate(&text::one_line(&secrets.mask(words)), LINE));
-        let mut needs: Vec<_> = tidings.needs.iter().collect();
-        needs.sort_by_key(|need| told.knows(&need.id));
-        let needs_you: Vec<_> = needs
-            .iter()
-            .take(NAMED)
-            .map(|need| safe(&need.text))
-            .collect();
-        let failures: Vec<_> = tidings
-            .failures
-            .iter()
-            .map(|failure| safe(failure))
-            .collect();
-        let name = safe(
-            &project
-                .root
-                .file_name()
-                .unwrap_or_default()
-                .to_string_lossy(),
-        );
-        let occasion = match event {
-            Occasion::Drained => "nothing more can run",
-            Occasion::NeedsYou => "something needs you",
-            Occasion::Morning => "this morning",
-        };
-        let mut lines = vec![
-            format!("fbatch in {name}: {occasion}"),
-            tidings.headline.clone(),
-        ];
-        lines.extend(needs_you.iter().map(|need| format!("• {need}")));
-        lines.extend(
-            failures
+        let project_name = project.root.file_name().unwrap_or_default();
+
+        let mut needs: Vec<_> = status.needs.iter().collect();
+        needs.sort_by_key(|need| sent.has_listed(&need.id));
+        needs.truncate(MAX_LISTED);
+
+        let mut message = Self {
+            event: reason,
+            project: safe_line(&project_name.to_string_lossy(), &secrets),
+            run_id: status.run.as_ref().map(|run| run.id.clone()),
+            headline: status.headline.clone(),
+            progress: status.progress,
+            cost_usd: status.cost_usd,
+            needs_you: needs
                 .iter()
-                .filter(|_| event != Occasion::NeedsYou)
-                .map(|failure| format!("• Failed: {failure}")),
-        );
-        lines.push(format!("See {}", safe(&project.summary_file())));
-        Self {
-            event,
-            project: name,
-            run_id: tidings.run.clone(),
-            headline: tidings.headline.clone(),
-            progress: tidings.progress,
-            cost_usd: tidings.cost_usd,
-            needs_you,
-            failures,
+                .map(|need| safe_line(&need.text, &secrets))
+                .collect(),
+            failures: status
+                .failures
+                .iter()
+                .map(|failure| safe_line(failure, &secrets))
+                .collect(),
             summary: project.summary_file(),
-            run_folder: tidings.run.as_ref().map(|run| project.run_dir(run)),
-            text: lines.join("\n"),
-        }
+            run_folder: status.run.as_ref().map(|run| project.run_dir(&run.id)),
+            text: String::new(),
+        };
+        message.text = message.render_text(&secrets);
+        message
     }
 
+    /// The JSON to send, in the form that the channel expects.
     pub fn body(&self, channel: Channel) -> Value {
         match channel {
             Channel::Command | Channel::Webhook => json!(self),
-            Channel::Slack => {
-                let escaped = self
-                    .text
-                    .replace('&', "&amp;")
-                    .replace('<', "&lt;")
-                    .replace('>', "&gt;");
-                json!({"text": within(&escaped, SLACK_LIMIT), "mrkdwn": false, "unfurl_links": false, "unfurl_media": false})
-            }
-            Channel::Discord => {
-                let escape = |c| {
-                    "\\*_~`|[]"
-                        .contains(c)
-                        .then_some('\\')
-                        .into_iter()
-                        .chain([c])
-                };
-                let content = within(
-                    &self.text.chars().flat_map(escape).collect::<String>(),
-                    DISCORD_LIMIT,
-                );
-                json!({"content": content, "allowed_mentions": {"parse": []}, "flags": SUPPRESS_EMBEDS})
+            Channel::Slack => json!({
+                "text": drop_lines_to_fit(&escape_for_slack(&self.text), MAX_SLACK_LENGTH),
+                "mrkdwn": false,
+                "unfurl_links": false,
+                "unfurl_media": false,
+            }),
+            Channel::Discord => json!({
+                "content": drop_lines_to_fit(&escape_for_discord(&self.text), MAX_DISCORD_LENGTH),
+                "allowed_mentions": {"parse": []},
+                "flags": SUPPRESS_EMBEDS,
+            }),
+        }
+    }
+
+    fn render_text(&self, secrets: &Secrets) -> String {
+        let mut lines = vec![
+            format!("fbatch in {}: {}", self.project, self.event.describe()),
+            self.headline.clone(),
+        ];
+
+        for need in &self.needs_you {
+            lines.push(format!("• {need}"));
+        }
+        if self.event != Reason::NeedsYou {
+            for failure in &self.failures {
+                lines.push(format!("• Failed: {failure}"));
             }
         }
+
+        lines.push(format!("See {}", safe_line(&self.summary, secrets)));
+        lines.join("\n")
     }
 }
 
-/// Breaks `@name` and `<!channel>` with a space of no width, since a plain webhook or a command may feed a chat too.
-fn disarmed(words: &str) -> String {
-    words.replace('@', "@\u{200b}").replace("<!", "<\u{200b}!")
+/// One short line without secrets or mentions.
+fn safe_line(text: &str, secrets: &Secrets) -> String {
+    let line = text::one_line(&secrets.mask(text));
+    escape_mentions(&text::truncate(&line, MAX_LINE_CHARS))
 }
 
-/// Drops whole lines from before the last, so that no escape is cut in two. It counts as the strictest service does.
-fn within(text: &str, limit: usize) -> String {
+/// Breaks `@name` and `<!channel>` with a zero-width space. Any channel may end in a chat.
+fn escape_mentions(text: &str) -> String {
+    text.replace('@', "@\u{200b}").replace("<!", "<\u{200b}!")
+}
+
+fn escape_for_slack(text: &str) -> String {
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+}
+
+fn escape_for_discord(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if "\\*_~`|[]".contains(c) {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+    }
+    escaped
+}
+
+/// Shortens `text` by dropping whole lines from before its last, so that no escape is cut in two.
+fn drop_lines_to_fit(text: &str, max_length: usize) -> String {
     const GAP: &str = "…\n";
-    let length = |text: &str| text.encode_utf16().count();
-    let Some((head, last)) = text.rsplit_once('\n').filter(|_| length(text) > limit) else {
+
+    if utf16_length(text) <= max_length {
+        return text.to_owned();
+    }
+    let Some((head, last_line)) = text.rsplit_once('\n') else {
         return text.to_owned();
     };
-    let mut used = length(GAP) + length(last);
-    let fitting = head.lines().take_while(|line| {
-        used += length(line) + 1;
-        used <= limit
-    });
-    fitting.map(|line| format!("{line}\n")).collect::<String>() + GAP + last
+
+    let mut kept = String::new();
+    let mut length = utf16_length(GAP) + utf16_length(last_line);
+    for line in head.lines() {
+        length += utf16_length(line) + 1;
+        if length > max_length {
+            break;
+        }
+        kept.push_str(line);
+        kept.push('\n');
+    }
+    format!("{kept}{GAP}{last_line}")
+}
+
+fn utf16_length(text: &str) -> usize {
+    text.encode_utf16().count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_text_loses_whole_lines_and_keeps_its_last() {
+        let text = "first\nsecond\nthird\nlast";
+
+        assert_eq!(drop_lines_to_fit(text, text.len()), text);
+        assert_eq!(drop_lines_to_fit(text, 18), "first\n…\nlast");
+    }
 }

@@ -43,8 +43,11 @@ impl WatchPlan {
     pub fn new(targets: &WatchTargets) -> Self {
         // The root itself may be missing for the moment.
         let root = targets.root.canonicalize();
-        let root = root.or_else(|_| std::path::absolute(&targets.root)).unwrap_or_default();
-        let in_real_root = |path: &Path| root.join(path.strip_prefix(&targets.root).unwrap_or(path));
+        let root = root
+            .or_else(|_| std::path::absolute(&targets.root))
+            .unwrap_or_default();
+        let in_real_root =
+            |path: &Path| root.join(path.strip_prefix(&targets.root).unwrap_or(path));
 
         let mut plan = Self::default();
         for file in &targets.files {
@@ -204,5 +207,6 @@ impl WatchPlan {
 
 /// Whether a path in a tree is git's or fbatch's state, which changes all the time.
 fn is_ignored(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name == ".git" || name == STATE_DIR)
+    path.file_name()
+        .is_some_and(|name| name == ".git" || name == STATE_DIR)
 }

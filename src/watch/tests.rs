@@ -216,7 +216,12 @@ fn reads_and_unrelated_writes_wake_nobody() {
 
     fs::read(project.path(INBOX)).unwrap();
     fs::read(project.path("designs/a.md")).unwrap();
-    for file in ["ideas/completed.md", "ideas/runs/1/output.md", "src/a.rs", "designs/.git/index"] {
+    for file in [
+        "ideas/completed.md",
+        "ideas/runs/1/output.md",
+        "src/a.rs",
+        "designs/.git/index",
+    ] {
         write(&project.path(file));
     }
     project.watcher.refresh();
