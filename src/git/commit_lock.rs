@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::GitError;
+use super::error::Result;
 use crate::fs::lock::FileLock;
 
 const FILE_NAME: &str = "commit.lock";
@@ -18,13 +18,13 @@ pub struct CommitLock {
 
 impl CommitLock {
     /// Takes the lock in the project's state directory, waiting for any other holder.
-    pub fn acquire(state_dir: &Path) -> Result<Self, GitError> {
+    pub fn acquire(state_dir: &Path) -> Result<Self> {
         let file = FileLock::wait(state_dir, FILE_NAME)?;
         Ok(Self { _file: file })
     }
 
     /// Takes the lock, or returns `None` if it is held.
-    pub fn try_acquire(state_dir: &Path) -> Result<Option<Self>, GitError> {
+    pub fn try_acquire(state_dir: &Path) -> Result<Option<Self>> {
         let file = FileLock::try_take(state_dir, FILE_NAME)?;
         Ok(file.map(|file| Self { _file: file }))
     }

@@ -16,10 +16,8 @@ pub struct Worktree {
     repo: Repo,
     top_dir: PathBuf,
     branch: String,
-    #[deprecated(note = "use project_dir()")]
-    pub dir: PathBuf,
-    #[deprecated(note = "use needs_setup()")]
-    pub needs_setup: bool,
+    project_dir: PathBuf,
+    needs_setup: bool,
 }
 
 impl Worktree {
@@ -28,14 +26,14 @@ impl Worktree {
             repo: repo.clone(),
             top_dir: locked.top_dir().to_owned(),
             branch: locked.branch().to_owned(),
-            dir: repo.project_in(locked.top_dir()),
+            project_dir: repo.project_in(locked.top_dir()),
             needs_setup: !record.is_set_up,
         }
     }
 
     /// The project's directory inside the worktree.
     pub fn project_dir(&self) -> &Path {
-        &self.dir
+        &self.project_dir
     }
 
     /// Whether the worker's `setup` command had yet to run here when the worktree was opened.
