@@ -17,7 +17,6 @@ mod bundles;
 mod commit;
 mod commit_lock;
 mod demo;
-mod deprecated;
 mod discover;
 mod error;
 mod identity;
