@@ -119,11 +119,6 @@ impl Secrets {
         serde_json::from_value(tree).map_err(|_| MaskError)
     }
 
-    #[deprecated(note = "use try_mask_value")]
-    pub fn mask_value<T: Serialize + DeserializeOwned>(&self, value: T) -> T {
-        self.try_mask_value(value).expect("cannot mask")
-    }
-
     /// Whether a file holds any secret. It is opened only if there are secrets to search for.
     pub fn appear_in(&self, open: impl FnOnce() -> io::Result<File>) -> io::Result<bool> {
         let Some(matcher) = &self.matcher else {

@@ -6,7 +6,7 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use super::{dir, state_dir};
+use super::state_dir;
 use crate::base::error::{IfFound, IoContext, LogErr, Result};
 use crate::base::poll;
 use crate::sys::metadata::FileId;
@@ -112,26 +112,6 @@ pub fn is_held(path: &Path) -> Option<bool> {
         .log_debug()??;
     // If the check itself fails, "held" is the safe answer: it takes nothing from a live process.
     Some(!matches!(FileLock::try_shared(file), Ok(Some(_))))
-}
-
-#[deprecated(note = "use fs::state_dir::retry_if_deleted")]
-pub fn retry_if_deleted<T>(step: impl FnMut() -> Result<T>) -> Result<T> {
-    state_dir::retry_if_deleted(step)
-}
-
-#[deprecated(note = "use fs::state_dir::prepare")]
-pub fn prepare_state(state: &Path) -> Result<()> {
-    state_dir::prepare(state)
-}
-
-#[deprecated(note = "use fs::dir::create_private")]
-pub fn private_folder(path: &Path) -> Result<()> {
-    dir::create_private(path)
-}
-
-#[deprecated(note = "use fs::state_dir::open_file")]
-pub fn open_in_state(state: &Path, relative: &Path) -> Result<File> {
-    state_dir::open_file(state, relative)
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Claims: an attempt is alive for as long as its supervisor holds the lock on the task's claim file.
+//! Claims: an attempt is alive for as long as its supervisor holds the lock on its claim file.
 //!
 //! A claim is taken and released under the ledger's lock, together with the event that records it.
 //! That is what makes it safe to delete claim files, so those functions ask for the guard.
@@ -29,16 +29,6 @@ impl Claim {
     /// Shows what the worker is doing to whoever calls [`activity`].
     pub fn set_activity(&self, activity: &str) {
         self.0.set(activity);
-    }
-
-    #[deprecated(note = "use claim::try_take, or ActivityFile::try_open for a remote attempt")]
-    pub fn try_take(state: &Path, key: &Key, task: &str) -> Result<Option<Self>> {
-        Ok(ActivityFile::try_open(state, key, task)?.map(Self))
-    }
-
-    #[deprecated(note = "use claim::release, or ActivityFile::close")]
-    pub fn release(self) {
-        self.0.close();
     }
 }
 
@@ -97,11 +87,6 @@ pub fn release(_ledger: &LockedLedgerFile<'_>, claim: Claim) {
 /// Removes the claim file of a task whose supervisor is gone.
 pub fn remove_abandoned(ledger: &LockedLedger<'_>, key: &Key, task: &str) {
     dir::remove_file(&ledger.state_dir().join(claim_name(key, task))).log_debug();
-}
-
-#[deprecated(note = "use claim::remove_abandoned")]
-pub fn discard(state: &Path, key: &Key, task: &str) {
-    let _ = fs::remove_file(state.join(claim_name(key, task)));
 }
 
 /// What the worker on this task was last doing.

@@ -3,9 +3,7 @@
 //! A line counts once its newline is written. If a worker deletes the file, whoever has it open
 //! restores it on taking the lock.
 
-use std::collections::HashSet;
 use std::fs::{self, File};
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
@@ -14,6 +12,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::difference::Difference;
 use super::error::FormatError;
 use super::format::{self, Header, Line};
 use super::project_lock;
@@ -385,42 +384,6 @@ impl Deref for LockedLedgerFile<'_> {
 
     fn deref(&self) -> &LedgerFile {
         self.file
-    }
-}
-
-/// How a deleted ledger differs from the one that has taken its place.
-struct Difference {
-    /// The lines that only the deleted ledger has.
-    missing_lines: Vec<u8>,
-    /// Whether any line of the deleted ledger is at another position once those are appended.
-    moves_records: bool,
-}
-
-impl Difference {
-    fn between(deleted: &LedgerFile, current: &LedgerFile) -> Result<Self> {
-        let hasher = RandomState::new();
-        let mut lines = HashSet::new();
-        let mut lines_with_position = HashSet::new();
-        let current_length = current.for_each_line(0, |line, end| {
-            lines.insert(hasher.hash_one(line));
-            lines_with_position.insert(hasher.hash_one((line, end)));
-        })?;
-
-        let mut missing_lines = Vec::new();
-        let mut moves_records = false;
-        deleted.for_each_line(0, |line, end| {
-            if lines.contains(&hasher.hash_one(line)) {
-                moves_records |= !lines_with_position.contains(&hasher.hash_one((line, end)));
-            } else {
-                missing_lines.extend_from_slice(line);
-                moves_records |= current_length + missing_lines.len() as u64 != end;
-            }
-        })?;
-
-        Ok(Self {
-            missing_lines,
-            moves_records,
-        })
     }
 }
 

@@ -9,6 +9,7 @@
 //! its result to the [`LedgerFile`].
 
 pub mod claim;
+mod difference;
 mod error;
 pub mod file;
 pub mod format;
@@ -216,7 +217,7 @@ impl Ledger {
 /// The ledger while this process holds its lock. Dropping the guard releases the lock.
 ///
 /// Its history is current, and no other process can append. Every supervisor and command waits for
-/// this lock, so hold it briefly.
+/// this lock, so hold it briefly, and take any other lock before it.
 #[must_use = "the lock is released when the guard is dropped"]
 pub struct LockedLedger<'a> {
     file: LockedLedgerFile<'a>,

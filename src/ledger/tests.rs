@@ -11,7 +11,7 @@ use crate::model::stored::{Item, Origin, Outcome, State};
 
 fn new_project() -> (TempDir, Project) {
     let root = tempfile::tempdir().unwrap();
-    let project = Project::at(root.path().canonicalize().unwrap()).unwrap();
+    let project = crate::project::load(root.path().canonicalize().unwrap()).unwrap();
     (root, project)
 }
 

@@ -1,4 +1,4 @@
-//! Kills, power cuts and deleted state: each entry ends in one archive, and no finished work reruns.
+//! Kills, power cuts and deleted state: each entry is archived once, and no finished work reruns.
 
 use std::fs::{self, File};
 
