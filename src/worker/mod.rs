@@ -50,13 +50,6 @@ pub fn attempt_start(assignment: &Assignment, holder: ProcessId) -> AttemptStart
     }
 }
 
-impl Assignment {
-    #[deprecated(note = "use worker::attempt_start")]
-    pub fn to_start(&self, holder: ProcessId) -> AttemptStart {
-        attempt_start(self, holder)
-    }
-}
-
 /// Describes a worker in one line: what it runs, where, and what checks its work.
 pub fn describe(worker: &Worker) -> String {
     let workspace = match worker.workspace() {

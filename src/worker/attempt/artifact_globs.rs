@@ -9,10 +9,13 @@ use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::base::error::{IoContext, LogErr, Result};
-use crate::fs::document::FileStamp;
+use crate::base::paths::normalize;
+use crate::fs::document::exists_without_links;
+use crate::fs::stamp::FileStamp;
 use crate::model::config;
 use crate::model::layout::STATE_DIR;
-use crate::project::each_files::{exists_without_links, is_own_path, normalize, walk_root};
+use crate::project::GlobScope;
+use crate::project::each_files::is_own_path;
 use crate::worker::output_dir::{OutputDir, readable_entry};
 
 /// The files that the globs matched before the call.
@@ -96,8 +99,8 @@ fn numbered(name: &str, index: usize) -> String {
 fn find_matches(workspace: &Path, glob: &str) -> Vec<PathBuf> {
     let wants_dirs = glob.ends_with('/');
     let glob = normalize(glob);
-    let (start, max_depth) = walk_root(&glob);
-    if !exists_without_links(workspace, &start) {
+    let scope = GlobScope::of(&glob);
+    if !exists_without_links(workspace, &scope.dir) {
         return Vec::new();
     }
     let Some(matcher) = config::glob(&glob)
@@ -108,9 +111,9 @@ fn find_matches(workspace: &Path, glob: &str) -> Vec<PathBuf> {
     };
 
     let own_paths = [STATE_DIR.to_owned()];
-    WalkDir::new(workspace.join(start))
+    WalkDir::new(workspace.join(scope.dir))
         .min_depth(1)
-        .max_depth(max_depth)
+        .max_depth(scope.depth)
         .sort_by_file_name()
         .into_iter()
         .filter_entry(|entry| !is_own_path(relative_path(entry, workspace), &own_paths))

@@ -9,12 +9,13 @@ use std::path::Path;
 use super::context::AttemptContext;
 use crate::base::error::LogErr;
 use crate::base::paths;
+use crate::fs::document::exists_without_links;
 use crate::fs::fingerprint::{self, ABSENT};
 use crate::git::Repo;
 use crate::model::assignment::{FileBatch, WorkDir, WorkerRequest};
 use crate::model::layout::SUMMARY_FILE;
 use crate::model::stored::{FileEdit, Report};
-use crate::project::each_files::{exists_without_links, is_own_path, normalize};
+use crate::project::each_files::is_own_path;
 use crate::sys::metadata::FileTime;
 
 /// The files that one call of an `each` changed in place.
@@ -149,7 +150,7 @@ pub fn normalize_paths(report: &mut Report, workspace: &Path) {
             .strip_prefix(workspace)
             .unwrap_or(Path::new(path));
         if relative.is_relative() {
-            *path = normalize(&relative.to_string_lossy());
+            *path = paths::normalize(&relative.to_string_lossy());
         }
     }
 }

@@ -8,11 +8,11 @@ use super::progress::Progress;
 use super::workspace::AttemptWorkspace;
 use crate::base::error::{Error, IoContext, Result};
 use crate::base::text;
+use crate::fs::document::exists_without_links;
 use crate::git::Worktree;
 use crate::model::assignment::Assignment;
 use crate::model::layout::LEFT_OUT;
 use crate::model::stored::Branch;
-use crate::project::each_files::exists_without_links;
 use crate::worker::output_dir::OutputDir;
 
 /// What was saved.

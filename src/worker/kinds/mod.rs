@@ -220,27 +220,6 @@ fn command_or(worker: &Worker, default: &str) -> Vec<String> {
     }
 }
 
-#[deprecated(note = "use kinds::prerequisite")]
-pub fn program(worker: &Worker) -> Vec<String> {
-    match prerequisite(worker) {
-        Prerequisite::Program { argv, .. } => argv,
-        Prerequisite::Server(_) => Vec::new(),
-    }
-}
-
-#[deprecated(note = "use kinds::prerequisite")]
-pub fn readiness(worker: &Worker) -> Result<String, String> {
-    match prerequisite(worker) {
-        Prerequisite::Program { .. } => Ok(String::new()),
-        Prerequisite::Server(state) => state.map_err(|error| error.to_string()),
-    }
-}
-
-#[deprecated(note = "use kinds::billing or kinds::describe")]
-pub fn describe_billing(worker: &Worker) -> String {
-    billing(worker).map(|info| info.payer).unwrap_or_default()
-}
-
 #[deprecated(note = "use http::client")]
 pub fn http_client(host: &str) -> ureq::Agent {
     crate::http::client(&format!("http://{host}").parse().unwrap_or_default())

@@ -15,15 +15,14 @@ use super::child::{self, ChildEnv, CommandRun};
 use super::context::AttemptContext;
 use super::progress::Progress;
 use super::result::Abort;
-use crate::analysis::{self, AnalysisSpec, LINEAGE, NOTEBOOK_FILE, contract, results};
-use crate::base::error::{IoContext, LogErr, Result};
-use crate::base::{limits, text};
-use crate::fs::document;
+use crate::analysis::{self, LINEAGE_FILE, LINEAGE_SOURCE, NOTEBOOK_FILE, contract, results};
+use crate::base::error::{IoContext, Result};
+use crate::base::text;
+use crate::fs::document::read_untrusted;
 use crate::model::assignment::NotebookRun;
 use crate::model::layout::OUTPUT;
-use crate::model::stored::{Artifact, Finding, Verdict};
+use crate::model::stored::{AnalysisSpec, Artifact, Finding, Verdict};
 use crate::process::capture;
-use crate::project::each_files::exists_without_links;
 
 /// Where marimo exports a notebook's session, relative to the notebook's directory.
 const SESSION_FILE: &str = "__marimo__/session/notebook.py.json";
@@ -60,13 +59,13 @@ pub fn run(
     let source = request
         .search_dirs
         .iter()
-        .map(|dir| read_text(&root.join(dir), NOTEBOOK_FILE))
+        .map(|dir| read_untrusted(&root.join(dir), NOTEBOOK_FILE))
         .find(|source| !source.is_empty())
         .unwrap_or_default();
     context.output_dir.create()?;
 
     let is_published = request.has_valid_notebook
-        && read_text(&root.join(&request.target_dir), NOTEBOOK_FILE)
+        && read_untrusted(&root.join(&request.target_dir), NOTEBOOK_FILE)
             == context.supervisor.secrets.mask(&source);
     let validation = if !is_published {
         validate(context, progress, &source, &request.spec)?
@@ -177,7 +176,7 @@ fn publish(
     let session = session.to_string();
     let files = [
         (SESSION_FILE, session.as_str()),
-        LINEAGE,
+        (LINEAGE_FILE, LINEAGE_SOURCE),
         (results::RESULTS_FILE, &page),
         (NOTEBOOK_FILE, source),
     ];
@@ -233,18 +232,7 @@ fn run_tool(
     }
 }
 
-/// Reads a file that a worker or its notebook wrote. One that is missing, unreadable or behind a
-/// symbolic link reads as empty, and so fails validation.
-fn read_text(dir: &Path, name: &str) -> String {
-    if !exists_without_links(dir, name) {
-        return String::new();
-    }
-    document::read(dir, name, limits::MAX_INBOX_BYTES)
-        .log_err()
-        .flatten()
-        .unwrap_or_default()
-}
-
+/// Reads a file that the notebook wrote. One that is not JSON reads as null, and fails validation.
 fn read_json(dir: &Path, name: &str) -> Value {
-    serde_json::from_str(&read_text(dir, name)).unwrap_or(Value::Null)
+    serde_json::from_str(&read_untrusted(dir, name)).unwrap_or(Value::Null)
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use super::run_tool;
-use crate::analysis::{self, LINEAGE};
+use crate::analysis::{self, LINEAGE_FILE, LINEAGE_SOURCE};
 use crate::base::error::{IfFound, IoContext, LogErr};
 use crate::fs::lock::FileLock;
 use crate::fs::replace;
@@ -41,8 +41,7 @@ pub fn install_packages(
     };
 
     // The lineage module is written last, so an environment without it is half made.
-    let (module_name, module_source) = LINEAGE;
-    let module = dir.join("fbatch").join(module_name);
+    let module = dir.join("fbatch").join(LINEAGE_FILE);
     if !module.exists() || !Path::new(env.python).exists() {
         fs::remove_dir_all(&dir)
             .if_found()
@@ -50,7 +49,7 @@ pub fn install_packages(
             .log_err();
         env.create(progress)?;
     }
-    replace::write(state_dir, &module, module_source.as_bytes())?;
+    replace::write(state_dir, &module, LINEAGE_SOURCE.as_bytes())?;
 
     let missing = env.find_missing(progress, packages)?;
     if !missing.is_empty() {
