@@ -1,345 +1,208 @@
-//! Design files, as `docs/designs.md` describes them. A design is queued only if its `next_action` can be reset
-//! afterwards, so that none runs for ever.
+//! Design files, as `docs/designs.md` describes them: YAML or frontmatter whose `next_action` asks
+//! for work.
+//!
+//! A design is queued only if its `next_action` can be reset afterwards, so that none runs for ever.
 
+mod fast_path;
 mod file;
-mod plain;
-mod splice;
+mod flow_style;
+mod next_action;
 #[cfg(test)]
 mod tests;
+mod value_span;
 mod yaml;
 
 use serde_json::{Map, Value};
 
+use self::fast_path::SimpleDesign;
 use self::file::DesignFile;
-use self::plain::Plain;
-use self::splice::ValueSpan;
-use super::options::{self, OptionsBuilder};
+use self::next_action::NextAction;
+pub(super) use self::next_action::option_line;
 use crate::base::diagnostic::Diagnostic;
-use crate::model::stored::{Item, ItemOptions, Key, Origin};
+use crate::model::stored::{Item, Key, Origin};
 
 const NEXT_ACTION: &str = "next_action";
+const STATUS: &str = "status";
+const TITLE: &str = "title";
+
+/// The values of `status` with which a design's question is settled.
 const CLOSED_STATUSES: [&str; 3] = ["supported", "rejected", "inconclusive"];
 
+/// What a design file asks for.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Design {
     Idle,
     Queued(Box<Item>),
-    /// It would be queued but for a malformed option, and has only the others.
+    /// It would be queued but for a malformed option, which is left out.
     Invalid(Box<Item>),
-    Review {
-        title: String,
-        line: usize,
-    },
+    /// It asks for a human review.
+    Review { title: String, line: usize },
 }
 
+/// Reads the design at `path`, whose content is `text`.
+///
 /// A design with any other error than a malformed option is idle.
 pub fn read(path: &str, text: &str) -> (Design, Vec<Diagnostic>) {
-    let mut problems = Vec::new();
-    let design = if text.contains(NEXT_ACTION) {
-        look(path, text, &mut problems)
-    } else {
-        Ok(Design::Idle)
-    };
-    (
-        design
-            .map_err(|error| problems.push(error))
-            .unwrap_or(Design::Idle),
-        problems,
-    )
-}
-
-/// `text` with `{}` for its `next_action`, or `None` if that is no longer the one that `key` names.
-pub fn reset(path: &str, text: &str, key: &Key) -> Result<Option<String>, Diagnostic> {
-    let file = DesignFile::split(path, text)?.parse()?;
-    let same = file
-        .data
-        .get(NEXT_ACTION)
-        .is_some_and(|action| Key::of_design(path, &compact(action)) == *key);
-    same.then(|| file.with_value(NEXT_ACTION, &Map::new().into()))
-        .transpose()
-}
-
-/// `text` with `action`, from [`Origin::Design`], for its `next_action`, or `None` if that is not idle.
-pub fn restore(path: &str, text: &str, action: &str) -> Result<Option<String>, Diagnostic> {
-    let file = DesignFile::split(path, text)?.parse()?;
-    let refuse = |message: &str| {
-        file.lines.error(
-            path,
-            file.line_of(NEXT_ACTION),
-            message,
-            "set `next_action` by hand",
-        )
-    };
-    match NextAction::of(file.data.get(NEXT_ACTION).unwrap_or(&Value::Null)) {
-        NextAction::Nothing => {
-            let action = serde_json::from_str(action)
-                .map_err(|_| refuse("the earlier `next_action` is not on record"))?;
-            file.with_value(NEXT_ACTION, &action).map(Some)
+    let mut diagnostics = Vec::new();
+    match try_read(path, text, &mut diagnostics) {
+        Ok(design) => (design, diagnostics),
+        Err(error) => {
+            diagnostics.push(error);
+            (Design::Idle, diagnostics)
         }
-        NextAction::Notes | NextAction::Unknown(_) => Err(refuse(
-            "`next_action` holds words that a retry would overwrite",
-        )),
-        NextAction::Review | NextAction::Run(_) => Ok(None),
     }
 }
 
 /// The keys and values of a YAML file, or of a markdown file's frontmatter.
 pub fn read_data(path: &str, text: &str) -> Result<Value, Diagnostic> {
-    Ok(DesignFile::split(path, text)?.parse()?.data.into())
+    Ok(DesignFile::parse(path, text)?.data.into())
 }
 
-/// `text` with `to` for its `status`, or `None` if that is not `from`.
-pub fn advance_status(
-    path: &str,
-    text: &str,
-    from: &str,
-    to: &str,
-) -> Result<Option<String>, Diagnostic> {
-    let file = DesignFile::split(path, text)?.parse()?;
-    file.data
-        .get("status")
-        .is_some_and(|status| status == from)
-        .then(|| file.with_value("status", &to.into()))
-        .transpose()
-}
-
-/// How many lines below the `next_action` that `text` starts with the option `key` stands.
-pub(super) fn option_line(text: &str, key: &str) -> Option<usize> {
-    let indent = |line: &str| line.len() - line.trim_start().len();
-    let outer = indent(text.lines().next()?);
-    let inside = |(at, line): &(usize, &str)| {
-        *at == 0 || indent(line) > outer || line.is_empty() || line.starts_with('#')
+/// Returns `text` with `{}` for its `next_action`, or `None` if that is not the one that `key`
+/// names.
+pub fn reset(path: &str, text: &str, key: &Key) -> Result<Option<String>, Diagnostic> {
+    let file = DesignFile::parse(path, text)?;
+    let Some(action) = file.data.get(NEXT_ACTION) else {
+        return Ok(None);
     };
-    let sets = |part: &str| {
-        options::split_key_value(part)
-            .is_some_and(|(name, _)| name.trim_matches(['"', '\'']).eq_ignore_ascii_case(key))
-    };
-    text.lines()
-        .enumerate()
-        .take_while(inside)
-        .find(|(_, line)| line.split(['{', ',']).any(sets))
-        .map(|(at, _)| at)
+    if Key::of_design(path, &canonical_json(action)) != *key {
+        return Ok(None);
+    }
+    with_action_reset(&file).map(Some)
 }
 
-/// What a value of `next_action` asks for.
-enum NextAction<'a> {
-    Nothing,
-    /// A mapping with no `type`: the person's own plans.
-    Notes,
-    Review,
-    /// With this instruction.
-    Run(&'a str),
-    Unknown(String),
-}
+/// Returns `text` with an earlier `next_action`, or `None` if it asks for work or a review already.
+///
+/// `action` is the JSON in [`Origin::Design`].
+pub fn restore(path: &str, text: &str, action: &str) -> Result<Option<String>, Diagnostic> {
+    let file = DesignFile::parse(path, text)?;
+    let error = |message| file.error(file.line_of(NEXT_ACTION), message, "set `next_action` by hand");
 
-impl<'a> NextAction<'a> {
-    fn of(action: &'a Value) -> Self {
-        match action {
-            Value::Null => Self::Nothing,
-            Value::Array(items) if items.is_empty() => Self::Nothing,
-            Value::Object(map) if map.is_empty() => Self::Nothing,
-            Value::String(text) => match text.trim().to_lowercase().as_str() {
-                "" | "none" | "done" => Self::Nothing,
-                "human_review" => Self::Review,
-                "batch_execute" => Self::Run(""),
-                _ => Self::Run(text.trim()),
-            },
-            Value::Object(map) => match map.get("type").and_then(scalar).as_deref() {
-                None => Self::Notes,
-                Some("human_review") => Self::Review,
-                Some("batch_execute") => Self::Run(
-                    map.get("instruction")
-                        .and_then(Value::as_str)
-                        .unwrap_or("")
-                        .trim(),
-                ),
-                Some(other) => Self::Unknown(format!(
-                    "`{}` is no type of `next_action`",
-                    crate::base::text::truncate(other, 60)
-                )),
-            },
-            _ => Self::Unknown("`next_action` is neither text nor a mapping".into()),
+    match NextAction::parse(file.data.get(NEXT_ACTION).unwrap_or(&Value::Null)) {
+        NextAction::Nothing => {
+            let action =
+                serde_json::from_str(action).map_err(|_| error("the earlier `next_action` is not on record"))?;
+            file.with_value(NEXT_ACTION, &action).map(Some)
         }
+        NextAction::Notes | NextAction::Unknown(_) => Err(error("`next_action` holds text that a retry would overwrite")),
+        NextAction::Review | NextAction::Run { .. } => Ok(None),
     }
 }
 
-fn look(path: &str, text: &str, problems: &mut Vec<Diagnostic>) -> Result<Design, Diagnostic> {
-    let file = DesignFile::split(path, text)?;
-    if !file.yaml().contains(NEXT_ACTION) {
-        let first = file.lines.skip_blanks(0);
-        if first > 0
-            && file
-                .lines
-                .all
-                .get(first)
-                .is_some_and(|line| line.trim_end() == "---")
-        {
-            let message = "this is not read as frontmatter, because it is not the first line";
-            problems.push(file.lines.warning(
-                path,
-                first,
-                message,
-                "delete the blank lines above it",
-            ));
-        }
+/// Returns `text` with `to` for its `status`, or `None` if that is not `from`.
+pub fn advance_status(path: &str, text: &str, from: &str, to: &str) -> Result<Option<String>, Diagnostic> {
+    let file = DesignFile::parse(path, text)?;
+    if file.data.get(STATUS).is_none_or(|status| status != from) {
+        return Ok(None);
+    }
+    file.with_value(STATUS, &to.into()).map(Some)
+}
+
+fn try_read(path: &str, text: &str, diagnostics: &mut Vec<Diagnostic>) -> Result<Design, Diagnostic> {
+    if !text.contains(NEXT_ACTION) {
         return Ok(Design::Idle);
     }
-    let file = match plain::read(file.yaml()) {
-        Some(Plain::Idle) => return Ok(Design::Idle),
-        Some(Plain::Queued(data, line)) => file.vouched_for(data, line),
-        None => file.parse()?,
-    };
-    decide(&file, problems)
+
+    let mut file = DesignFile::find_yaml(path, text)?;
+    if !file.yaml().contains(NEXT_ACTION) {
+        diagnostics.extend(misplaced_frontmatter_warning(&file));
+        return Ok(Design::Idle);
+    }
+
+    match fast_path::read(file.yaml()) {
+        Some(SimpleDesign::Idle) => return Ok(Design::Idle),
+        Some(SimpleDesign::Active { data, action_line }) => file.set_fast_path_data(data, action_line),
+        None => file.parse_yaml()?,
+    }
+    interpret(&file, diagnostics)
 }
 
-fn decide(file: &DesignFile<'_>, problems: &mut Vec<Diagnostic>) -> Result<Design, Diagnostic> {
-    let path = file.path;
+fn misplaced_frontmatter_warning(file: &DesignFile) -> Option<Diagnostic> {
+    let first_text = file.lines.skip_blanks(0);
+    if first_text == 0 || file.lines.get(first_text).trim_end() != "---" {
+        return None;
+    }
+
+    let message = "this is not read as frontmatter, because it is not the first line";
+    Some(file.warning(first_text, message, "delete the blank lines above it"))
+}
+
+/// Works out what a parsed file asks for.
+fn interpret(file: &DesignFile, diagnostics: &mut Vec<Diagnostic>) -> Result<Design, Diagnostic> {
     let Some(action) = file.data.get(NEXT_ACTION) else {
         return Ok(Design::Idle);
     };
-    match NextAction::of(action) {
+
+    match NextAction::parse(action) {
         NextAction::Nothing | NextAction::Notes => Ok(Design::Idle),
-        NextAction::Review => Ok(Design::Review {
-            title: file.title(),
-            line: file.line_of(NEXT_ACTION) + 1,
-        }),
-        NextAction::Run(instruction) => {
-            let item = Box::new(queued(file, action, instruction, problems)?);
-            Ok(if problems.iter().any(Diagnostic::is_error) {
-                Design::Invalid(item)
-            } else {
-                Design::Queued(item)
-            })
+        NextAction::Review => Ok(Design::Review { title: file.title(), line: file.line_of(NEXT_ACTION) + 1 }),
+        NextAction::Run { instruction } => {
+            let item = Box::new(to_item(file, action, instruction, diagnostics)?);
+            if diagnostics.iter().any(Diagnostic::is_error) { Ok(Design::Invalid(item)) } else { Ok(Design::Queued(item)) }
         }
-        NextAction::Unknown(what) => {
+        NextAction::Unknown(unknown) => {
+            let message = format!("{unknown}, so nothing runs");
             let help = "write an instruction, `{type: batch_execute}` or `{type: human_review}`";
-            problems.push(file.lines.warning(
-                path,
-                file.line_of(NEXT_ACTION),
-                format!("{what}, so nothing runs"),
-                help,
-            ));
+            diagnostics.push(file.warning(file.line_of(NEXT_ACTION), message, help));
             Ok(Design::Idle)
         }
     }
 }
 
-fn queued(
-    file: &DesignFile<'_>,
+fn to_item(
+    file: &DesignFile,
     action: &Value,
     instruction: &str,
-    problems: &mut Vec<Diagnostic>,
+    diagnostics: &mut Vec<Diagnostic>,
 ) -> Result<Item, Diagnostic> {
-    let path = file.path;
     let line = file.line_of(NEXT_ACTION);
-    let options = action
-        .as_object()
-        .map(|map| read_options(file, line, map, problems));
-    if file.plain_line.is_none() {
-        file.with_value(NEXT_ACTION, &Map::new().into())?;
+    let options = next_action::read_options(file, action, line, diagnostics);
+
+    // The fast path accepts only a `next_action` that passes both of these checks.
+    if !file.is_from_fast_path() {
+        with_action_reset(file)?;
+        if is_cut_short_by_comment(file) {
+            let message = "YAML takes ` #` for a comment, so the instruction ends there";
+            diagnostics.push(file.warning(line, message, "put the whole instruction in quotes"));
+        }
     }
-    if file.plain_line.is_none()
-        && file
-            .locate(NEXT_ACTION)
-            .is_some_and(|site| is_cut_short(file.yaml(), &site))
-    {
-        let message = "YAML takes ` #` for a comment, so the instruction ends there";
-        problems.push(file.lines.warning(
-            path,
-            line,
-            message,
-            "put the whole instruction in quotes",
-        ));
-    }
-    let status = file
-        .data
-        .get("status")
-        .and_then(Value::as_str)
-        .map(str::to_lowercase);
-    let action = compact(action);
+
+    let status = file.data.get(STATUS).and_then(Value::as_str);
+    let closed = status.map(str::to_lowercase).filter(|status| CLOSED_STATUSES.contains(&status.as_str()));
+    let action = canonical_json(action);
+
     Ok(Item {
-        key: Key::of_design(path, &action),
+        key: Key::of_design(file.path, &action),
         title: file.title(),
         section: String::new(),
         text: instruction.to_owned(),
         body: instruction.to_owned(),
-        options: options.unwrap_or_default(),
-        source: path.to_owned(),
+        options,
+        source: file.path.to_owned(),
         line: line + 1,
-        origin: Origin::Design {
-            action,
-            closed: status.filter(|status| CLOSED_STATUSES.contains(&status.as_str())),
-        },
+        origin: Origin::Design { action, closed },
     })
 }
 
-/// Whether text without quotes runs into something like `#12`, which is seldom meant as a comment.
-fn is_cut_short(yaml: &str, site: &ValueSpan) -> bool {
-    let comment = yaml[site.value.end..]
-        .trim_start_matches([' ', '\t'])
-        .strip_prefix('#');
-    let plain = !yaml[..site.value.end].ends_with(['"', '\'', '}']);
-    plain && comment.is_some_and(|comment| comment.starts_with(char::is_alphanumeric))
+fn with_action_reset(file: &DesignFile) -> Result<String, Diagnostic> {
+    file.with_value(NEXT_ACTION, &Map::new().into())
 }
 
-fn read_options(
-    file: &DesignFile<'_>,
-    line: usize,
-    map: &Map<String, Value>,
-    problems: &mut Vec<Diagnostic>,
-) -> ItemOptions {
-    let line_of =
-        |key: &str| line + option_line(file.lines.slice(line..file.lines.len()), key).unwrap_or(0);
-    let mut builder = OptionsBuilder::default();
-    for (name, value) in map.iter().filter(|(_, value)| !value.is_null()) {
-        let words = value
-            .as_array()
-            .and_then(|items| items.iter().map(scalar).collect::<Option<Vec<_>>>());
-        let refuse = |message: String, help: String| {
-            file.lines.error(file.path, line_of(name), message, help)
-        };
-        match (options::known_key(name), scalar(value)) {
-            (Some("after" | "skills"), _) if words.as_ref().is_some_and(Vec::is_empty) => {}
-            (Some(key), text) => {
-                let text = text.or(words
-                    .filter(|_| matches!(key, "after" | "skills"))
-                    .map(|words| words.join(", ")));
-                problems.extend(match text {
-                    Some(text) => builder
-                        .set(key, &text)
-                        .err()
-                        .map(|refusal| refuse(refusal.message, refusal.help)),
-                    None => Some(refuse(
-                        format!("`{key}` takes one value"),
-                        "write only one".into(),
-                    )),
-                });
-            }
-            (None, _) if name == "instruction" && !value.is_string() => {
-                problems.push(refuse(
-                    "`instruction` is not text".into(),
-                    "put it in quotes".into(),
-                ));
-            }
-            (None, _) => problems.extend(options::suggest_key(name).map(|key| {
-                let message = format!("`{name}` is no option, and has no effect");
-                file.lines
-                    .warning(file.path, line_of(name), message, format!("write `{key}`"))
-            })),
-        }
-    }
-    builder.options
+/// Whether an unquoted `next_action` runs into something like `#12`, which is seldom meant as a
+/// comment.
+fn is_cut_short_by_comment(file: &DesignFile) -> bool {
+    let Some(span) = file.locate(NEXT_ACTION) else {
+        return false;
+    };
+
+    let (before, after) = file.yaml().split_at(span.value.end);
+    let is_unquoted = !before.ends_with(['"', '\'', '}']);
+    let comment = after.trim_start_matches([' ', '\t']).strip_prefix('#');
+    is_unquoted && comment.is_some_and(|comment| comment.starts_with(char::is_alphanumeric))
 }
 
-fn scalar(value: &Value) -> Option<String> {
-    match value {
-        Value::String(text) => Some(text.clone()),
-        Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
-        _ => None,
-    }
-}
-
-fn compact(action: &Value) -> String {
+/// `action` as JSON with sorted keys. An item's key is made from this, so it must not change.
+fn canonical_json(action: &Value) -> String {
     let mut action = action.clone();
     action.sort_all_objects();
     action.to_string()

@@ -1,4 +1,4 @@
-//! The rules for designs as tables, and their laws on generated files.
+//! The rules for designs as tables, and their invariants on generated files.
 
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -13,7 +13,7 @@ fn item(path: &str, text: &str) -> Item {
     }
 }
 
-/// Ways to write a request, each with what stands there after a reset.
+/// Ways to write a `next_action`, each with what a reset leaves of it.
 const ACTIONS: &[(&str, &str)] = &[
     ("next_action: write it", "next_action: {}"),
     (
@@ -51,7 +51,7 @@ const ACTIONS: &[(&str, &str)] = &[
 ];
 
 #[test]
-fn values_say_what_happens() {
+fn an_empty_value_or_notes_leave_a_design_idle() {
     for idle in [
         "",
         "null",
@@ -69,6 +69,10 @@ fn values_say_what_happens() {
             "{idle}"
         );
     }
+}
+
+#[test]
+fn only_the_frontmatter_of_a_markdown_file_counts() {
     for text in [
         "[broken",
         "---\ntitle: a\n---\nnext_action: prose\n",
@@ -76,6 +80,10 @@ fn values_say_what_happens() {
     ] {
         assert_eq!(read("a.md", text), (Design::Idle, vec![]), "{text}");
     }
+}
+
+#[test]
+fn a_review_is_asked_for_by_text_or_by_type() {
     for review in ["human_review", "{type: human_review}"] {
         let expected = Design::Review {
             title: "T".into(),
@@ -86,6 +94,10 @@ fn values_say_what_happens() {
             (expected, vec![])
         );
     }
+}
+
+#[test]
+fn a_mapping_gives_the_options_and_the_key() {
     let text = "\u{feff}---\r\nstatus: rejected\r\nnext_action:\r\n  type: batch_execute\r\n  Priority: low\r\n  after: [a, 1]\r\n...\r\n";
     let found = item("d/plan.md", text);
     assert_eq!(
@@ -96,6 +108,7 @@ fn values_say_what_happens() {
         (found.options.priority, option_line(text, &found, "after")),
         (Some(3), 6)
     );
+
     let action = r#"{"Priority":"low","after":["a",1],"type":"batch_execute"}"#.to_owned();
     assert_eq!(found.key, Key::of_design("d/plan.md", &action));
     assert_eq!(
@@ -105,6 +118,10 @@ fn values_say_what_happens() {
             closed: Some("rejected".into())
         }
     );
+}
+
+#[test]
+fn the_first_heading_is_the_default_title() {
     let found = item(
         "a.md",
         "---\nnext_action: {type: batch_execute, instruction: go}\n---\n```\n# no\n```\n## The `map`\n",
@@ -115,8 +132,56 @@ fn values_say_what_happens() {
     );
 }
 
+/// Reads a design that has exactly one diagnostic, whose text holds `expected`.
+#[track_caller]
+fn read_with_diagnostic(path: &str, text: &str, expected: &str) -> (Design, Diagnostic) {
+    let (design, mut diagnostics) = read(path, text);
+    assert_eq!(diagnostics.len(), 1, "{diagnostics:?}");
+
+    let diagnostic = diagnostics.remove(0);
+    assert!(diagnostic.to_string().contains(expected), "{diagnostic}");
+    (design, diagnostic)
+}
+
+#[track_caller]
+fn assert_error(path: &str, text: &str, expected: &str) {
+    let (design, diagnostic) = read_with_diagnostic(path, text, expected);
+    assert!(diagnostic.is_error(), "{diagnostic}");
+    assert!(matches!(design, Design::Idle | Design::Invalid(_)));
+}
+
+#[track_caller]
+fn assert_warning(path: &str, text: &str, expected: &str) {
+    let (_, diagnostic) = read_with_diagnostic(path, text, expected);
+    assert!(!diagnostic.is_error(), "{diagnostic}");
+}
+
 #[test]
-fn each_problem_names_its_line() {
+fn each_error_names_its_line() {
+    assert_error("a.md", "---\na: 1\nnext_action: fix: the thing\n---\n", "a.md:3: the YAML cannot be read");
+    assert_error("a.md", "---\nnext_action: go\n", ":1: the frontmatter is not closed");
+    assert_error("a.md", "---\nnext_action: go\n---\n<<<<<<< a\n", ":4: git conflict");
+    assert_error("a.yaml", "next_action: {}\na: b: c\n", ":2: the YAML");
+    assert_error("a.yaml", "next_action: {}\nnext_action: go\n", "twice");
+    assert_error("a.yaml", "next_action:\n\ttype: batch_execute\n", "no tab");
+    assert_error("a.yaml", "next_action:\u{a0}go\n", ":1: a non-breaking space");
+    assert_error("a.yaml", "next_action:\n\u{a0}\u{a0}type: batch_execute\n", ":2: a non-breaking space");
+    assert_error("a.yaml", "a: 1\nnext_action：go\n", ":2: a full-width colon");
+    assert_error("a.yaml", "next_action:\n  type: batch_execute\n  attempts: 0\n", ":3: `attempts` cannot be `0`");
+    assert_error("a.yaml", "next_action: &a go\nb: *a\n", "cannot be changed on its own");
+}
+
+#[test]
+fn each_warning_names_its_line() {
+    assert_warning("a.md", "\n---\nnext_action: go\n---\n", ":2: this is not read as frontmatter");
+    assert_warning("a.yaml", "next_action: fix #12 now\n", "for a comment");
+    assert_warning("a.yaml", "next_action: {type: batch}\n", "`batch` is no type");
+    assert_warning("a.yaml", "next_action: true\n", "neither text nor a mapping");
+    assert_warning("a.yaml", "next_action:\n  type: batch_execute\n  priorty: 1\n", ":3: `priorty`");
+}
+
+#[test]
+fn yaml_beyond_a_limit_is_refused() {
     let bomb: String = (1..30)
         .map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1))
         .collect();
@@ -125,131 +190,26 @@ fn each_problem_names_its_line() {
         "x".repeat(100_000),
         "*a, ".repeat(1000)
     );
-    let cases: &[(&str, &str, bool, &str)] = &[
-        (
-            "a.md",
-            "---\na: 1\nnext_action: fix: the thing\n---\n",
-            true,
-            "a.md:3: the YAML cannot be read",
-        ),
-        (
-            "a.md",
-            "---\nnext_action: go\n",
-            true,
-            ":1: the frontmatter is not closed",
-        ),
-        (
-            "a.md",
-            "\n---\nnext_action: go\n---\n",
-            false,
-            ":2: this is not read as frontmatter",
-        ),
-        (
-            "a.md",
-            "---\nnext_action: go\n---\n<<<<<<< a\n",
-            true,
-            ":4: git conflict",
-        ),
-        ("a.yaml", "next_action: {}\na: b: c\n", true, ":2: the YAML"),
-        (
-            "a.yaml",
-            "next_action: {}\nnext_action: go\n",
-            true,
-            "twice",
-        ),
-        (
-            "a.yaml",
-            "next_action:\n\ttype: batch_execute\n",
-            true,
-            "no tab",
-        ),
-        (
-            "a.yaml",
-            "next_action:\u{a0}go\n",
-            true,
-            ":1: a non-breaking space",
-        ),
-        (
-            "a.yaml",
-            "next_action:\n\u{a0}\u{a0}type: batch_execute\n",
-            true,
-            ":2: a non-breaking space",
-        ),
-        (
-            "a.yaml",
-            "a: 1\nnext_action：go\n",
-            true,
-            ":2: a full-width colon",
-        ),
-        (
-            "a.yaml",
-            "next_action: fix #12 now\n",
-            false,
-            "for a comment",
-        ),
-        (
-            "a.yaml",
-            "next_action: {type: batch}\n",
-            false,
-            "`batch` is no type",
-        ),
-        (
-            "a.yaml",
-            "next_action: true\n",
-            false,
-            "neither text nor a mapping",
-        ),
-        (
-            "a.yaml",
-            "next_action:\n  type: batch_execute\n  attempts: 0\n",
-            true,
-            ":3: `attempts` cannot be `0`",
-        ),
-        (
-            "a.yaml",
-            "next_action:\n  type: batch_execute\n  priorty: 1\n",
-            false,
-            ":3: `priorty`",
-        ),
-        (
-            "a.yaml",
-            "next_action: &a go\nb: *a\n",
-            true,
-            "cannot be changed on its own",
-        ),
-        (
-            "a.yaml",
-            &format!("a0: &a0 x\n{bomb}next_action: go\n"),
-            true,
-            "limit",
-        ),
-        ("a.yaml", &wide, true, "limit"),
-        (
-            "a.yaml",
-            &format!("next_action: {}", "[".repeat(200_000)),
-            true,
-            "limit",
-        ),
-        (
-            "a.yaml",
-            &format!("next_action:\n{}a", "- ".repeat(10_000)),
-            true,
-            "limit",
-        ),
-    ];
-    for (path, text, is_error, words) in cases {
-        let (design, problems) = read(path, text);
-        let [problem] = &problems[..] else {
-            panic!("{words}: {problems:?}")
-        };
-        assert!(problem.to_string().contains(words), "{words}: {problem}");
-        assert!(problem.is_error() == *is_error, "{words}: {problem}");
-        assert!(!is_error || matches!(design, Design::Idle | Design::Invalid(_)));
-    }
+
+    assert_error("a.yaml", &format!("a0: &a0 x\n{bomb}next_action: go\n"), "limit");
+    assert_error("a.yaml", &wide, "limit");
+    assert_error("a.yaml", &format!("next_action: {}", "[".repeat(200_000)), "limit");
+    assert_error("a.yaml", &format!("next_action:\n{}a", "- ".repeat(10_000)), "limit");
 }
 
 #[test]
-fn a_changed_value_is_the_persons() {
+fn only_an_error_about_size_advises_to_make_the_file_smaller() {
+    let help = |text: &str| read("a.yaml", text).1.remove(0).help;
+
+    let deep = format!("next_action:\n{}a", "- ".repeat(100));
+    assert_eq!(help(&deep), "make it smaller");
+
+    let duplicate_key = "limit: 1\nlimit: 2\nnext_action: go\n";
+    assert!(help(duplicate_key).starts_with("fix it here"));
+}
+
+#[test]
+fn a_value_that_the_user_changed_is_left_alone() {
     let key = item("a.yaml", "next_action: one\n").key;
     assert_eq!(reset("a.yaml", "next_action: two\n", &key), Ok(None));
     assert_eq!(
@@ -291,29 +251,56 @@ fn only_the_expected_status_advances() {
 }
 
 #[test]
-fn the_usual_design_is_not_parsed() {
-    let text = "id: T-H01\ntitle: 気温 and sales\nmetrics:\n- target: a\n  tier: 1\nmethodology:\n  method: 'OLS: plain'\n\
-        tags: [a, b]\nnext_action: null\ncreated_at: '2026-01-01T00:00:00+09:00'\n";
-    assert!(matches!(plain::read(text), Some(Plain::Idle)));
+fn the_usual_design_takes_the_fast_path() {
+    let text = "\
+id: T-H01
+title: 気温 and sales
+metrics:
+- target: a
+  tier: 1
+methodology:
+  method: 'OLS: plain'
+tags: [a, b]
+next_action: null
+created_at: '2026-01-01T00:00:00+09:00'
+";
+    assert!(matches!(fast_path::read(text), Some(SimpleDesign::Idle)));
     assert!(matches!(
-        plain::read(&text.replace("null", "write it")),
-        Some(Plain::Queued(_, 8))
+        fast_path::read(&text.replace("null", "write it")),
+        Some(SimpleDesign::Active { action_line: 8, .. })
     ));
 }
 
-#[rustfmt::skip]
+/// What may come above or below `next_action`.
 const NEIGHBOURS: &[&str] = &[
     "", "\n", "# note\n", "\n# note\n\n", "KEY:   'é'  # note\n", "KEY: [a,  b]\n", "KEY:\n- a\n-   b\n", "KEY:\n",
     "KEY:\n  next_action: inner\n", "KEY: |\n  next_action: text\n\n", "KEY: \"a\n  next_action: b\"\n",
 ];
 
-#[rustfmt::skip]
-const SCRAPS: &[&str] = &[
+/// Lines, valid and not, from which to make YAML for the fast path.
+const YAML_LINES: &[&str] = &[
     "a:", "b:", "a: x", "b: x: y", "c: 'x", "c: [x, y]", "c: [x # y]", "- x", "- a: x", "- a:", "-", "x", "# x", "",
     "next_action:", "next_action: {}", "type: batch_execute", "next_action: go on", "next_action: 'go'",
     "next_action: {type: batch_execute}", "next_action: True", "next_action: fix #1", "next_action: inf", "title: Null",
     "title: \"a b\"", "title: 1.0", "title:", "status: Supported", "next_action: a, [b]", "next_action: \"\"",
 ];
+
+/// A path, and the text before and after the YAML in such a file.
+const FILE_FORMS: &[(&str, &str, &str)] = &[
+    ("a.yaml", "", ""),
+    ("a.yaml", "---\n", "...\n"),
+    ("a.md", "---\n", "---\n\nnext_action: x"),
+];
+
+fn any_short_yaml() -> impl Strategy<Value = String> {
+    let indents = select(&[0, 0, 1, 2, 2, 4][..]);
+    let line = (indents, select(YAML_LINES)).prop_map(|(indent, line)| format!("{:indent$}{line}\n", ""));
+    prop::collection::vec(line, 1..5).prop_map(|lines| lines.concat())
+}
+
+fn read_with_parser(path: &str, text: &str) -> Result<Design, Diagnostic> {
+    interpret(&DesignFile::parse(path, text)?, &mut Vec::new())
+}
 
 proptest! {
     #![proptest_config(crate::seeded(250))]
@@ -321,16 +308,20 @@ proptest! {
     #[test]
     fn a_reset_changes_nothing_else(
         (action, idle) in select(ACTIONS),
-        (above, below) in (select(NEIGHBOURS), select(NEIGHBOURS)),
-        (path, start, end) in select(&[("a.yaml", "", ""), ("a.yaml", "---\n", "...\n"), ("a.md", "---\n", "---\n\nnext_action: x")][..]),
+        above in select(NEIGHBOURS),
+        below in select(NEIGHBOURS),
+        (path, start, end) in select(FILE_FORMS),
         ending in select(&["\n", "\r\n"][..]),
         bom in select(&["", "\u{feff}"][..]),
     ) {
-let above = above.replace("KEY", "a");
-let below = below.replace("KEY", "b");
-        let file = |action| [bom, start, &above, action, "\n", &below, end].concat().replace('\n', ending);
-        let text = file(action);
-        prop_assert_eq!(reset(path, &text, &item(path, &text).key), Ok(Some(file(idle))));
+        let above = above.replace("KEY", "a");
+        let below = below.replace("KEY", "b");
+        let file_with = |action| {
+            [bom, start, &above, action, "\n", &below, end].concat().replace('\n', ending)
+        };
+
+        let text = file_with(action);
+        prop_assert_eq!(reset(path, &text, &item(path, &text).key), Ok(Some(file_with(idle))));
         invariants::check_reset(path, &text);
     }
 }
@@ -339,11 +330,10 @@ proptest! {
     #![proptest_config(crate::seeded(10_000))]
 
     #[test]
-    fn the_quick_reading_agrees_with_the_parser(lines in prop::collection::vec((select(&[0, 0, 1, 2, 2, 4][..]), select(SCRAPS)), 1..5)) {
-        let text: String = lines.iter().map(|(indent, line)| format!("{:indent$}{line}\n", "")).collect();
-        if plain::read(&text).is_some() {
-            let parsed = DesignFile::split("a.yaml", &text).and_then(DesignFile::parse).and_then(|file| decide(&file, &mut Vec::new()));
-            prop_assert_eq!(Ok(read("a.yaml", &text).0), parsed, "{:?}", text);
+    fn the_fast_path_agrees_with_the_parser(text in any_short_yaml()) {
+        if fast_path::read(&text).is_some() {
+            let (design, _) = read("a.yaml", &text);
+            prop_assert_eq!(Ok(design), read_with_parser("a.yaml", &text), "{:?}", text);
         }
     }
 }

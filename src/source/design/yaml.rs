@@ -1,129 +1,190 @@
-//! YAML to a value, within the limits: nodes, bytes and depth are counted while aliases expand, not afterwards.
+//! Parses YAML into a JSON value, within limits on its size and its depth.
+//!
+//! Nodes, bytes and depth are counted while aliases expand, so a small file cannot fill the memory.
 
 use std::cell::Cell;
 use std::fmt;
 
 use gray_matter::engine::Engine;
 use gray_matter::{Matter, Pod};
-use serde::de::{
-    self, Deserialize, DeserializeSeed, EnumAccess, MapAccess, SeqAccess, VariantAccess,
-};
+use serde::de::{self, Deserialize, DeserializeSeed, EnumAccess, MapAccess, SeqAccess, VariantAccess};
 use serde_json::{Map, Value};
 use yaml_edit::SyntaxKind;
 
-use crate::base::limits;
+use crate::base::limits::{MAX_DESIGN_BYTES, MAX_NESTING, MAX_YAML_NODES};
 
+const MAX_EXPANDED_BYTES: usize = 2 * MAX_DESIGN_BYTES as usize;
+/// Far above the limit on nesting, since brackets in block text are counted too.
+const MAX_OPEN_BRACKETS: usize = 16 * MAX_NESTING;
+
+/// Why some YAML cannot be read.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct YamlError {
-    /// Counted from 0.
+    pub kind: YamlErrorKind,
+    /// Counted from 0, within the YAML.
     pub line: usize,
     pub message: String,
 }
 
-pub fn parse(yaml: &str) -> Result<Value, YamlError> {
-    if has_runaway_brackets(yaml) {
-        return Err(YamlError {
-            line: 0,
-            message: too_deep(),
-        });
-    }
-    let spent = Cell::new((0, 0));
-    BoundedSeed {
-        depth: 0,
-        spent: &spent,
-    }
-    .deserialize(serde_yaml::Deserializer::from_str(yaml))
-    .map_err(|error| {
-        // The parser counts lines from the start of the YAML, which need not be the start of the file.
-        let message = error.to_string();
-        let message = match message.split(" at line ").next().unwrap_or(&message) {
-            "repetition limit exceeded" => {
-                "its aliases expand beyond the limit of 100 times its size".to_owned()
-            }
-            other => other.to_owned(),
-        };
-        YamlError {
-            line: error.location().map_or(0, |at| at.line().saturating_sub(1)),
-            message,
-        }
-    })
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum YamlErrorKind {
+    Malformed,
+    /// It is too large or too deep, perhaps only once its aliases are expanded.
+    TooLarge,
 }
 
-/// `yaml` is the text between the two delimiters.
+/// Parses a YAML document.
+pub fn parse(yaml: &str) -> Result<Value, YamlError> {
+    if has_runaway_brackets(yaml) {
+        return Err(YamlError { kind: YamlErrorKind::TooLarge, line: 0, message: LimitError::TooDeep.to_string() });
+    }
+
+    let usage = Usage::default();
+    let seed = BoundedSeed { depth: 0, usage: &usage };
+    seed.deserialize(serde_yaml::Deserializer::from_str(yaml)).map_err(|error| convert_error(&error, &usage))
+}
+
+fn convert_error(error: &serde_yaml::Error, usage: &Usage) -> YamlError {
+    // The parser counts lines from the start of the YAML, which need not be the start of the file.
+    let with_position = error.to_string();
+    let message = with_position.split(" at line ").next().unwrap_or(&with_position);
+
+    // The parser's own limits can be recognised only by its messages.
+    let (kind, message) = match message {
+        "repetition limit exceeded" => {
+            (YamlErrorKind::TooLarge, "its aliases expand beyond the limit of 100 times its size")
+        }
+        "recursion limit exceeded" => (YamlErrorKind::TooLarge, message),
+        _ if usage.is_over_limit.get() => (YamlErrorKind::TooLarge, message),
+        _ => (YamlErrorKind::Malformed, message),
+    };
+
+    YamlError { kind, line: error.location().map_or(0, |at| at.line().saturating_sub(1)), message: message.to_owned() }
+}
+
+/// Parses the text between the two delimiters of a markdown file's frontmatter.
 pub fn parse_frontmatter(yaml: &str) -> Result<Value, YamlError> {
-    // gray_matter knows no BOM and no `...`, and it trims: the comments keep the first and last values whole.
-    match Matter::<Yaml>::new().parse::<Value>(&format!("---\n#\n{yaml}#\n---\n")) {
+    // gray_matter knows no byte-order mark and no `...`, so it gets delimiters of its own. It also
+    // trims the text, so comments keep the first and the last value whole.
+    let frontmatter = format!("---\n#\n{yaml}#\n---\n");
+    match Matter::<BoundedYaml>::new().parse::<Value>(&frontmatter) {
         Ok(parsed) => Ok(parsed.data.unwrap_or_default()),
         // Its errors have no line.
         Err(_) => parse(yaml),
     }
 }
 
-struct Yaml;
+/// The keys and values of a document. An empty document has none.
+pub fn into_mapping(document: Value) -> Result<Map<String, Value>, YamlError> {
+    match document {
+        Value::Object(mapping) => Ok(mapping),
+        Value::Null => Ok(Map::new()),
+        _ => Err(YamlError {
+            kind: YamlErrorKind::Malformed,
+            line: 0,
+            message: "it is not a mapping of keys to values".to_owned(),
+        }),
+    }
+}
 
-impl Engine for Yaml {
+/// A string, a number or a boolean as text.
+pub fn scalar_text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
+
+/// Lets gray_matter use [`parse`].
+struct BoundedYaml;
+
+impl Engine for BoundedYaml {
     fn parse(content: &str) -> gray_matter::Result<Pod> {
-        let value = parse(content)
-            .map_err(|fault| gray_matter::Error::deserialize_error(&fault.message))?;
+        let value = parse(content).map_err(|error| gray_matter::Error::deserialize_error(&error.message))?;
         <Pod as Deserialize>::deserialize(value).map_err(de::Error::custom)
     }
 }
 
-fn too_deep() -> String {
-    format!(
-        "it is nested beyond the limit of {} levels",
-        limits::MAX_NESTING
-    )
-}
-
-/// The parser takes time in proportion to the square of the depth of brackets, and does so before any is counted.
+/// Whether brackets nest so deeply that the parser must not see them. It takes time in proportion
+/// to the square of their depth, before any limit can be checked.
 fn has_runaway_brackets(yaml: &str) -> bool {
-    // Far above the limit, since brackets in block text are counted too.
-    const MOST: usize = 16 * limits::MAX_NESTING;
-    let mut depth = 0_usize;
-    yaml.matches(['[', '{']).nth(MOST).is_some()
-        && yaml_edit::lex(yaml).iter().any(|(kind, _)| {
-            match kind {
-                SyntaxKind::LEFT_BRACKET | SyntaxKind::LEFT_BRACE => depth += 1,
-                SyntaxKind::RIGHT_BRACKET | SyntaxKind::RIGHT_BRACE => {
-                    depth = depth.saturating_sub(1)
-                }
-                _ => {}
-            }
-            depth > MOST
-        })
+    if yaml.matches(['[', '{']).nth(MAX_OPEN_BRACKETS).is_none() {
+        return false;
+    }
+
+    let mut depth: usize = 0;
+    for (kind, _) in yaml_edit::lex(yaml) {
+        match kind {
+            SyntaxKind::LEFT_BRACKET | SyntaxKind::LEFT_BRACE => depth += 1,
+            SyntaxKind::RIGHT_BRACKET | SyntaxKind::RIGHT_BRACE => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        if depth > MAX_OPEN_BRACKETS {
+            return true;
+        }
+    }
+    false
 }
 
-#[derive(Clone, Copy)]
-struct BoundedSeed<'a> {
-    depth: usize,
-    /// Nodes, and bytes of text.
-    spent: &'a Cell<(usize, usize)>,
+#[derive(Debug, thiserror::Error)]
+enum LimitError {
+    #[error("it is nested beyond the limit of {MAX_NESTING} levels")]
+    TooDeep,
+    #[error(
+        "with aliases expanded it is beyond the limit of {MAX_YAML_NODES} nodes or \
+         {MAX_EXPANDED_BYTES} bytes"
+    )]
+    TooLarge,
 }
 
-impl BoundedSeed<'_> {
-    fn spend<E: de::Error>(self, nodes: usize, bytes: usize) -> Result<(), E> {
-        const BYTES: usize = 2 * limits::MAX_DESIGN_BYTES as usize;
-        let nodes = self.spent.get().0 + nodes;
-        let bytes = self.spent.get().1 + bytes;
-        self.spent.set((nodes, bytes));
-        if nodes > limits::MAX_YAML_NODES || bytes > BYTES {
-            let most = limits::MAX_YAML_NODES;
-            return Err(E::custom(format!(
-                "with aliases expanded it is beyond the limit of {most} nodes or {BYTES} bytes"
-            )));
+/// How large a document has grown so far.
+#[derive(Default)]
+struct Usage {
+    nodes: Cell<usize>,
+    text_bytes: Cell<usize>,
+    /// Kept here because serde passes on only the message of an error.
+    is_over_limit: Cell<bool>,
+}
+
+impl Usage {
+    fn add_node<E: de::Error>(&self) -> Result<(), E> {
+        self.nodes.set(self.nodes.get() + 1);
+        if self.nodes.get() > MAX_YAML_NODES {
+            return Err(self.refuse(LimitError::TooLarge));
         }
         Ok(())
     }
 
-    fn inside<E: de::Error>(self) -> Result<Self, E> {
-        if self.depth >= limits::MAX_NESTING {
-            Err(E::custom(too_deep()))
-        } else {
-            Ok(Self {
-                depth: self.depth + 1,
-                ..self
-            })
+    fn add_text<E: de::Error>(&self, text: &str) -> Result<(), E> {
+        self.text_bytes.set(self.text_bytes.get() + text.len());
+        if self.text_bytes.get() > MAX_EXPANDED_BYTES {
+            return Err(self.refuse(LimitError::TooLarge));
         }
+        Ok(())
+    }
+
+    fn refuse<E: de::Error>(&self, error: LimitError) -> E {
+        self.is_over_limit.set(true);
+        E::custom(error)
+    }
+}
+
+/// Deserializes one node, and counts it against the limits.
+#[derive(Clone, Copy)]
+struct BoundedSeed<'a> {
+    depth: usize,
+    usage: &'a Usage,
+}
+
+impl BoundedSeed<'_> {
+    /// The seed for the nodes inside this one.
+    fn child<E: de::Error>(self) -> Result<Self, E> {
+        if self.depth >= MAX_NESTING {
+            return Err(self.usage.refuse(LimitError::TooDeep));
+        }
+        Ok(Self { depth: self.depth + 1, ..self })
     }
 }
 
@@ -131,11 +192,12 @@ impl<'de> DeserializeSeed<'de> for BoundedSeed<'_> {
     type Value = Value;
 
     fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
-        self.spend(1, 0)?;
+        self.usage.add_node()?;
         deserializer.deserialize_any(self)
     }
 }
 
+/// Numbers that are not finite, or do not fit an `i64`, become text.
 impl<'de> de::Visitor<'de> for BoundedSeed<'_> {
     type Value = Value;
 
@@ -168,45 +230,51 @@ impl<'de> de::Visitor<'de> for BoundedSeed<'_> {
     }
 
     fn visit_u128<E>(self, value: u128) -> Result<Value, E> {
-        Ok(i64::try_from(value).map_or_else(|_| value.to_string().into(), Value::from))
+        match i64::try_from(value) {
+            Ok(small) => Ok(small.into()),
+            Err(_) => Ok(value.to_string().into()),
+        }
     }
 
     fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
-        Ok(if value.is_finite() {
-            value.into()
-        } else {
-            value.to_string().into()
-        })
+        if value.is_finite() { Ok(value.into()) } else { Ok(value.to_string().into()) }
     }
 
     fn visit_str<E: de::Error>(self, value: &str) -> Result<Value, E> {
-        self.spend(0, value.len()).map(|()| value.into())
+        self.usage.add_text(value)?;
+        Ok(value.into())
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
-        let inside = self.inside()?;
-        std::iter::from_fn(|| access.next_element_seed(inside).transpose()).collect()
+        let child = self.child()?;
+        let mut items = Vec::new();
+        while let Some(item) = access.next_element_seed(child)? {
+            items.push(item);
+        }
+        Ok(items.into())
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
-        let inside = self.inside()?;
-        let mut map = Map::new();
-        while let Some(key) = access.next_key_seed(inside)? {
-            let key = key.as_str().map_or_else(|| key.to_string(), String::from);
-            self.spend(0, key.len())?;
-            if map.contains_key(&key) {
+        let child = self.child()?;
+        let mut mapping = Map::new();
+
+        while let Some(key) = access.next_key_seed(child)? {
+            let key = match key {
+                Value::String(text) => text,
+                other => other.to_string(),
+            };
+            self.usage.add_text(&key)?;
+            if mapping.contains_key(&key) {
                 return Err(de::Error::custom(format!("the key `{key}` is there twice")));
             }
-            map.insert(key, access.next_value_seed(inside)?);
+            mapping.insert(key, access.next_value_seed(child)?);
         }
-        Ok(map.into())
+        Ok(mapping.into())
     }
 
-    /// A tag such as `!date` means nothing here.
+    /// Ignores a tag such as `!date`.
     fn visit_enum<A: EnumAccess<'de>>(self, access: A) -> Result<Value, A::Error> {
-        access
-            .variant::<de::IgnoredAny>()?
-            .1
-            .newtype_variant_seed(self)
+        let (de::IgnoredAny, tagged) = access.variant()?;
+        tagged.newtype_variant_seed(self)
     }
 }

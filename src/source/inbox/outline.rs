@@ -1,405 +1,478 @@
-//! Which headings are sections and which blocks are entries. Every heading rule of `docs/inbox.md` is in
-//! [`Walk::role`] or, where it needs the whole file, in [`Walk::settle`].
+//! Decides which headings of an inbox are sections and which blocks are entries.
+//!
+//! The heading rules of `docs/inbox.md` are in [`OutlineBuilder::role_by_rules`] and the functions
+//! that it calls. Those that need the whole file are in [`OutlineBuilder::finish`].
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use super::blocks::{Block, BlockKind, Document};
-use super::content;
+use super::blocks::{Block, BlockKind};
+use super::document::Document;
+use super::markers;
 use super::title::{self, Title, TitleState};
 use crate::model::config::{Config, Style};
-use crate::source::{lines, options};
+use crate::source::lines::{ConflictMarker, is_blank};
+use crate::source::options;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Entry,
-    Section,
+/// The level of a list item, which is below every heading.
+pub const LIST_ITEM_LEVEL: usize = 7;
+
+/// The index of the section that is the whole file.
+pub const ROOT_SECTION: usize = 0;
+
+/// The sections and entries of an inbox.
+#[derive(Default)]
+pub struct Outline {
+    pub sections: Vec<Section>,
+    /// In file order.
+    pub entries: Vec<Entry>,
+    /// The indices of the blocks that are neither skipped nor part of an entry.
+    pub loose_blocks: Vec<usize>,
+    /// Each with its line.
+    pub ambiguities: Vec<(usize, Ambiguity)>,
+    /// The line and the role of each heading that the rules were applied to.
+    pub roles: Vec<(usize, Role)>,
+    /// Those of `roles` that were forced against the rules, and so need a marker.
+    pub needs_marker: Vec<(usize, Role)>,
 }
 
-/// A reading that the person may not have meant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ambiguity {
-    BulletsAsText,
-    BulletsAsEntries,
-    LoneEntryWithList,
-    NameOverProse,
-    NoTitle,
-    CustomBox,
-    PartlyStruck,
-}
-
+/// A heading that groups entries, or the file itself.
 pub struct Section {
     pub title: String,
-    /// 0 for the file itself, which is the first section.
+    /// 0 for the file itself.
     pub level: usize,
+    /// The index of the section that holds this one.
     pub parent: usize,
     /// From its heading to the next of its level or higher.
     pub lines: Range<usize>,
-    pub skipped: bool,
-    pub holds_list: bool,
+    /// Nothing in it runs.
+    pub is_skipped: bool,
+    /// It has a list item, directly or in a subsection.
+    pub has_list: bool,
 }
 
-/// The level of a list item: below every heading.
-pub const LIST_ITEM_LEVEL: usize = 7;
-
+/// A heading or a list item that is one piece of work, with all that is under it.
 pub struct Entry {
     pub title: String,
+    /// The index of its section.
     pub section: usize,
+    /// The level of its heading, or [`LIST_ITEM_LEVEL`].
     pub level: usize,
     pub blocks: Range<usize>,
     /// Without trailing blank lines.
     pub lines: Range<usize>,
 }
 
-#[derive(Default)]
-pub struct Outline {
-    pub sections: Vec<Section>,
-    /// In file order.
-    pub entries: Vec<Entry>,
-    /// The blocks that are neither skipped nor part of an entry.
-    pub loose_blocks: Vec<usize>,
-    pub ambiguities: Vec<(usize, Ambiguity)>,
-    /// The line and role of each heading that the rules were asked about.
-    pub roles: Vec<(usize, Role)>,
-    /// Those that need a marker to have the role that they were given.
-    pub needs_marker: Vec<(usize, Role)>,
+impl Entry {
+    pub fn is_list_item(&self) -> bool {
+        self.level == LIST_ITEM_LEVEL
+    }
+}
+
+/// What a heading is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Entry,
+    Section,
+}
+
+/// A reading that the user may not have meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ambiguity {
+    /// A heading directly above bullets is read as one entry.
+    BulletsAsText,
+    /// A heading directly above bullets is read as a section.
+    BulletsAsEntries,
+    /// The only level-1 heading has text and then a list, and is read as one entry.
+    LoneEntryWithList,
+    /// A heading that names a list has only prose under it, which does not run.
+    ListNameOverProse,
+    NoTitle,
+    CustomCheckbox,
+    PartlyStruck,
 }
 
 impl Outline {
-    /// `given` may dictate the role of the heading on a line.
-    pub fn new(
-        document: &Document<'_>,
-        config: &Config,
-        given: &dyn Fn(usize) -> Option<Role>,
-    ) -> Self {
-        let lines = 0..document.lines.len();
-        let file = Section {
-            title: String::new(),
-            level: 0,
-            parent: 0,
-            lines,
-            skipped: false,
-            holds_list: false,
-        };
-        let mut walk = OutlineBuilder {
-            document,
-            given,
-            style: config.style,
-            skipped: config
-                .skip_sections
-                .iter()
-                .map(|name| comparable(name))
-                .collect(),
-            several: document
-                .blocks
-                .iter()
-                .filter(|block| block.kind == BlockKind::Heading(1))
-                .nth(1)
-                .is_some(),
-            open: 0,
-            empty: Vec::new(),
-            outline: Self {
-                sections: vec![file],
-                ..Self::default()
-            },
-        };
-        let mut at = 0;
-        while let Some(block) = document.blocks.get(at) {
-            at = match block.kind {
-                BlockKind::Heading(level) => walk.heading(at, level),
-                _ => walk.block(at),
-            };
+    /// Outlines a document. `forced_roles` overrides the rules for the headings on some lines.
+    pub fn new(document: &Document<'_>, config: &Config, forced_roles: &HashMap<usize, Role>) -> Self {
+        let mut builder = OutlineBuilder::new(document, config, forced_roles);
+        let mut index = 0;
+        while let Some(block) = document.blocks.get(index) {
+            if let BlockKind::Heading(level) = block.kind {
+                index = builder.add_heading(index, level);
+            } else {
+                builder.add_block(index);
+                index += 1;
+            }
         }
-        walk.settle()
+        builder.finish()
     }
 }
 
-/// A section's name as `skip_sections` compares it. One made only of emoji is taken as it stands.
-fn comparable(name: &str) -> String {
-    Some(title::slug(name))
-        .filter(|words| !words.is_empty())
-        .unwrap_or_else(|| name.trim().to_owned())
-}
-
+/// Builds an [`Outline`] from a document's blocks, in order.
 struct OutlineBuilder<'a> {
     document: &'a Document<'a>,
-    given: &'a dyn Fn(usize) -> Option<Role>,
+    forced_roles: &'a HashMap<usize, Role>,
     style: Style,
-    skipped: Vec<String>,
-    /// Whether there are several level-1 headings.
-    several: bool,
-    /// The innermost section so far.
-    open: usize,
-    /// Headings with nothing under them, which wait for their siblings to be known.
-    empty: Vec<Entry>,
+    /// The comparable names of the sections to skip.
+    skipped_names: HashSet<String>,
+    has_several_top_headings: bool,
+    /// The index of the innermost section so far.
+    current_section: usize,
+    /// Headings with nothing under them, whose roles depend on their siblings.
+    empty_headings: Vec<Entry>,
     outline: Outline,
 }
 
-impl OutlineBuilder<'_> {
-    /// Takes the heading that is block `at`, and returns the next block to look at.
-    fn heading(&mut self, at: usize, level: usize) -> usize {
-        let blocks = &self.document.blocks;
-        let line = blocks[at].lines.start;
-        while self.outline.sections[self.open].level >= level {
-            self.open = self.outline.sections[self.open].parent;
-        }
-        let ends =
-            |block: &Block| matches!(block.kind, BlockKind::Heading(other) if other <= level);
-        let end = (at + 1..blocks.len())
-            .find(|next| ends(&blocks[*next]))
-            .unwrap_or(blocks.len());
-        let end_line = blocks
-            .get(end)
-            .map_or(self.document.lines.len(), |block| block.lines.start);
-        let title = Title::of_heading(self.document.lines.all[line]);
-        let lines = line..self.document.lines.trim_blanks(end_line);
-        let entry = Entry {
-            title: title.text.to_string(),
-            section: self.open,
-            level,
-            blocks: at..end,
-            lines,
+impl<'a> OutlineBuilder<'a> {
+    fn new(document: &'a Document<'a>, config: &Config, forced_roles: &'a HashMap<usize, Role>) -> Self {
+        let root = Section {
+            title: String::new(),
+            level: 0,
+            parent: ROOT_SECTION,
+            lines: 0..document.lines.len(),
+            is_skipped: false,
+            has_list: false,
         };
-        if self.outline.sections[self.open].skipped || !self.is_live(&title, &entry.lines) {
-            self.open = self.add_section(entry, true);
-            return at + 1;
+        let top_headings = document.blocks.iter().filter(|block| block.kind == BlockKind::Heading(1));
+
+        Self {
+            document,
+            forced_roles,
+            style: config.style,
+            skipped_names: config.skip_sections.iter().map(|name| comparable_name(name)).collect(),
+            has_several_top_headings: top_headings.count() > 1,
+            current_section: ROOT_SECTION,
+            empty_headings: Vec::new(),
+            outline: Outline { sections: vec![root], ..Outline::default() },
         }
-        let name = comparable(&title.text);
-        let skipped = self.skipped.contains(&name);
-        match self
-            .role(&entry, skipped || title::names_a_list(&name))
-            .map(|role| self.decide(line, role))
-        {
-            Some(Role::Section) => {
-                self.open = self.add_section(entry, skipped);
-                return at + 1;
-            }
-            Some(Role::Entry) => self.outline.entries.push(entry),
-            None => self.empty.push(entry),
-        }
-        end
     }
 
-    fn block(&mut self, at: usize) -> usize {
-        let block = &self.document.blocks[at];
-        let mut section = self.open;
-        while block.kind == BlockKind::ListItem && !self.outline.sections[section].holds_list {
-            self.outline.sections[section].holds_list = true;
-            section = self.outline.sections[section].parent;
+    /// Adds the heading that is block `index`, and returns the index of the next block to add.
+    fn add_heading(&mut self, index: usize, level: usize) -> usize {
+        while self.outline.sections[self.current_section].level >= level {
+            self.current_section = self.outline.sections[self.current_section].parent;
         }
-        if self.outline.sections[self.open].skipped {
-            return at + 1;
-        }
-        let title = (block.kind == BlockKind::ListItem)
-            .then(|| Title::of_list_item(self.document.first_line(block)));
-        match title.filter(|title| self.is_live(title, &block.lines)) {
-            Some(title) => {
-                let title = title.text.into_owned();
-                let lines = block.lines.clone();
-                self.outline.entries.push(Entry {
-                    title,
-                    section: self.open,
-                    level: LIST_ITEM_LEVEL,
-                    blocks: at..at + 1,
-                    lines,
-                });
-            }
-            None => self.outline.loose_blocks.push(at),
-        }
-        at + 1
-    }
 
-    fn is_live(&mut self, title: &Title<'_>, lines: &Range<usize>) -> bool {
-        let (live, doubt) = match title.state {
-            TitleState::Closed => (false, None),
-            TitleState::Custom => (false, Some(Ambiguity::CustomBox)),
-            _ if title.text.is_empty() => (false, (lines.len() > 1).then_some(Ambiguity::NoTitle)),
-            TitleState::PartlyStruck => (true, Some(Ambiguity::PartlyStruck)),
-            TitleState::Open => (true, None),
-        };
-        self.outline
-            .ambiguities
-            .extend(doubt.map(|doubt| (lines.start, doubt)));
-        live
-    }
-
-    /// `None` if it depends on the heading's siblings.
-    fn role(&mut self, heading: &Entry, names_a_list: bool) -> Option<Role> {
         let document = self.document;
-        let under = &document.blocks[heading.blocks.start + 1..heading.blocks.end];
-        let directly = under.first().filter(|block| block.kind != BlockKind::Code);
-        match directly.map(|block| document.first_line(block)) {
-            Some(line) if content::is_marker(line, "section") => return Some(Role::Section),
-            Some(line) if content::is_marker(line, "entry") || content::is_processed_line(line) => {
-                return Some(Role::Entry);
-            }
-            _ if self.style == Style::Headings && heading.level == 1 => return Some(Role::Entry),
-            _ if self.style != Style::Auto => return Some(Role::Section),
-            _ if names_a_list => {
-                let has =
-                    |wanted: fn(&BlockKind) -> bool| under.iter().any(|block| wanted(&block.kind));
-                if heading.level == 1
-                    && has(|kind| *kind == BlockKind::Prose)
-                    && !has(|kind| matches!(kind, BlockKind::ListItem | BlockKind::Heading(_)))
-                {
-                    self.outline
-                        .ambiguities
-                        .push((heading.lines.start, Ambiguity::NameOverProse));
-                }
-                return Some(Role::Section);
-            }
-            _ => {}
+        let line = document.block_start(index);
+        let end = heading_end(&document.blocks, index, level);
+        let title = Title::of_heading(document.lines.all[line]);
+        let heading = Entry {
+            title: title.text.to_string(),
+            section: self.current_section,
+            level,
+            blocks: index..end,
+            lines: line..document.lines.trim_blanks(document.block_start(end)),
+        };
+
+        if self.is_skipping() || !self.may_run(&title, &heading.lines) {
+            self.enter_section(Section { is_skipped: true, ..self.section_of(heading) });
+            return index + 1;
         }
-        let first = under
-            .iter()
-            .find(|block| !matches!(block.kind, BlockKind::Comment | BlockKind::Rule));
-        let item = first
-            .filter(|block| block.kind == BlockKind::ListItem)
-            .map(|block| document.first_line(block));
-        // `- priority: 1` belongs to the heading; it is no work of its own.
-        let item = item
-            .filter(|line| options::parse_line(line).is_none_or(|(_, value)| value.contains(' ')));
-        if item.is_some_and(|line| Title::of_list_item(line).has_checkbox) {
+
+        let name = comparable_name(&title.text);
+        let is_skipped = self.skipped_names.contains(&name);
+        let Some(role) = self.role_by_rules(&heading, &name) else {
+            self.empty_headings.push(heading);
+            return end;
+        };
+
+        match self.assign_role(line, role) {
+            Role::Section => {
+                self.enter_section(Section { is_skipped, ..self.section_of(heading) });
+                index + 1
+            }
+            Role::Entry => {
+                self.outline.entries.push(heading);
+                end
+            }
+        }
+    }
+
+    /// Adds a block that is not a heading, and is directly in the current section.
+    fn add_block(&mut self, index: usize) {
+        let block = &self.document.blocks[index];
+        if block.kind == BlockKind::ListItem {
+            self.mark_has_list();
+        }
+        if self.is_skipping() {
+            return;
+        }
+
+        if block.kind == BlockKind::ListItem {
+            let title = Title::of_list_item(self.document.first_line(block));
+            if self.may_run(&title, &block.lines) {
+                self.outline.entries.push(Entry {
+                    title: title.text.into_owned(),
+                    section: self.current_section,
+                    level: LIST_ITEM_LEVEL,
+                    blocks: index..index + 1,
+                    lines: block.lines.clone(),
+                });
+                return;
+            }
+        }
+        self.outline.loose_blocks.push(index);
+    }
+
+    /// Notes a list in the current section and in those that hold it.
+    fn mark_has_list(&mut self) {
+        let sections = &mut self.outline.sections;
+        let mut index = self.current_section;
+        while !sections[index].has_list {
+            sections[index].has_list = true;
+            index = sections[index].parent;
+        }
+    }
+
+    fn is_skipping(&self) -> bool {
+        self.outline.sections[self.current_section].is_skipped
+    }
+
+    /// Whether a title lets its `lines` run. Notes an ambiguity if that is not plain to see.
+    fn may_run(&mut self, title: &Title<'_>, lines: &Range<usize>) -> bool {
+        match title.state {
+            TitleState::Closed => false,
+            TitleState::Custom => {
+                self.note(lines.start, Ambiguity::CustomCheckbox);
+                false
+            }
+            _ if title.text.is_empty() => {
+                if lines.len() > 1 {
+                    self.note(lines.start, Ambiguity::NoTitle);
+                }
+                false
+            }
+            TitleState::PartlyStruck => {
+                self.note(lines.start, Ambiguity::PartlyStruck);
+                true
+            }
+            TitleState::Open => true,
+        }
+    }
+
+    fn note(&mut self, line: usize, ambiguity: Ambiguity) {
+        self.outline.ambiguities.push((line, ambiguity));
+    }
+
+    /// The role of a heading whose comparable name is `name`, or `None` if that depends on its
+    /// siblings.
+    fn role_by_rules(&mut self, heading: &Entry, name: &str) -> Option<Role> {
+        let below = &self.document.blocks[heading.blocks.start + 1..heading.blocks.end];
+        if let Some(role) = self.role_by_marker(below) {
+            return Some(role);
+        }
+
+        match self.style {
+            Style::Headings if heading.level == 1 => return Some(Role::Entry),
+            Style::Headings | Style::List => return Some(Role::Section),
+            Style::Auto => {}
+        }
+
+        if self.skipped_names.contains(name) || title::names_a_list(name) {
+            if heading.level == 1 && is_only_prose(below) {
+                self.note(heading.lines.start, Ambiguity::ListNameOverProse);
+            }
             return Some(Role::Section);
         }
-        let top = heading.level == 1;
-        let (role, doubt) = match first {
-            _ if top && self.several => (Role::Entry, item.map(|_| Ambiguity::BulletsAsText)),
-            _ if item.is_some() => (Role::Section, top.then_some(Ambiguity::BulletsAsEntries)),
-            Some(Block {
-                kind: BlockKind::Heading(_),
-                ..
-            }) => (Role::Section, None),
-            Some(_) => {
-                let is_list = |b: &Block| {
-                    b.kind == BlockKind::ListItem
-                        && options::parse_line(document.first_line(b)).is_none()
-                };
-                (
-                    Role::Entry,
-                    (top && under.iter().any(is_list)).then_some(Ambiguity::LoneEntryWithList),
-                )
-            }
-            None => return None,
-        };
-        self.outline
-            .ambiguities
-            .extend(doubt.map(|doubt| (heading.lines.start, doubt)));
-        Some(role)
+        self.role_by_content(heading, below)
     }
 
-    fn decide(&mut self, line: usize, by_rule: Role) -> Role {
-        let role = (self.given)(line).unwrap_or(by_rule);
+    /// The role that the line under a heading gives it.
+    fn role_by_marker(&self, below: &[Block]) -> Option<Role> {
+        let block = below.first().filter(|block| block.kind != BlockKind::Code)?;
+        let line = self.document.first_line(block);
+
+        if markers::is_marker(line, "section") {
+            Some(Role::Section)
+        } else if markers::is_marker(line, "entry") || markers::is_processed_line(line) {
+            Some(Role::Entry)
+        } else {
+            None
+        }
+    }
+
+    /// Guesses a heading's role from the blocks below it.
+    fn role_by_content(&mut self, heading: &Entry, below: &[Block]) -> Option<Role> {
+        let line = heading.lines.start;
+        let is_top = heading.level == 1;
+        let first = below.iter().find(|block| !matches!(block.kind, BlockKind::Comment | BlockKind::Rule));
+        let first_bullet = first.and_then(|block| self.bullet_title(block));
+
+        if first_bullet.as_ref().is_some_and(|title| title.has_checkbox) {
+            return Some(Role::Section);
+        }
+        if is_top && self.has_several_top_headings {
+            if first_bullet.is_some() {
+                self.note(line, Ambiguity::BulletsAsText);
+            }
+            return Some(Role::Entry);
+        }
+        if first_bullet.is_some() {
+            if is_top {
+                self.note(line, Ambiguity::BulletsAsEntries);
+            }
+            return Some(Role::Section);
+        }
+        if matches!(first?.kind, BlockKind::Heading(_)) {
+            return Some(Role::Section);
+        }
+
+        if is_top && below.iter().any(|block| self.is_bullet_without_option(block)) {
+            self.note(line, Ambiguity::LoneEntryWithList);
+        }
+        Some(Role::Entry)
+    }
+
+    /// The title of a block that could be an entry. `- priority: 1` belongs to its heading instead.
+    fn bullet_title(&self, block: &Block) -> Option<Title<'a>> {
+        if block.kind != BlockKind::ListItem {
+            return None;
+        }
+        let line = self.document.first_line(block);
+        let is_option = options::parse_line(line).is_some_and(|(_, value)| !value.contains(' '));
+        (!is_option).then(|| Title::of_list_item(line))
+    }
+
+    fn is_bullet_without_option(&self, block: &Block) -> bool {
+        block.kind == BlockKind::ListItem && options::parse_line(self.document.first_line(block)).is_none()
+    }
+
+    /// Records and returns the role of the heading on `line`. A forced role beats the rules.
+    fn assign_role(&mut self, line: usize, by_rules: Role) -> Role {
+        let role = self.forced_roles.get(&line).copied().unwrap_or(by_rules);
         self.outline.roles.push((line, role));
-        if role != by_rule {
+        if role != by_rules {
             self.outline.needs_marker.push((line, role));
         }
         role
     }
 
-    fn add_section(&mut self, heading: Entry, skipped: bool) -> usize {
-        let Entry {
-            title,
-            level,
-            section: parent,
-            ..
-        } = heading;
-        let next = self.document.blocks.get(heading.blocks.end);
-        let lines =
-            heading.lines.start..next.map_or(self.document.lines.len(), |block| block.lines.start);
-        self.outline.sections.push(Section {
-            title,
-            level,
-            parent,
-            lines,
-            skipped,
-            holds_list: false,
-        });
-        self.outline.sections.len() - 1
+    fn section_of(&self, heading: Entry) -> Section {
+        Section {
+            title: heading.title,
+            level: heading.level,
+            parent: heading.section,
+            lines: heading.lines.start..self.document.block_start(heading.blocks.end),
+            is_skipped: false,
+            has_list: false,
+        }
     }
 
-    fn settle(mut self) -> Outline {
-        let with_lists = self
-            .outline
-            .sections
-            .iter()
-            .filter(|section| section.holds_list);
-        let boards: HashSet<_> = with_lists
-            .map(|section| (section.parent, section.level))
-            .collect();
-        for heading in std::mem::take(&mut self.empty) {
-            let by_rule = if boards.contains(&(heading.section, heading.level)) {
-                Role::Section
-            } else {
-                Role::Entry
-            };
-            match self.decide(heading.lines.start, by_rule) {
-                Role::Section => drop(self.add_section(heading, false)),
-                Role::Entry => self.outline.entries.push(heading),
-            }
-        }
+    fn enter_section(&mut self, section: Section) {
+        self.current_section = self.outline.sections.len();
+        self.outline.sections.push(section);
+    }
+
+    /// Applies the rules that need the whole file.
+    fn finish(mut self) -> Outline {
+        self.add_empty_headings();
+        self.drop_harmless_list_names();
+
         let mut outline = self.outline;
-        // Only beside level-1 entries does such a heading look like one. First in the file, it is the file's title.
-        let first = outline.roles.first().map(|(line, _)| *line);
-        let is_title = |line: usize| {
-            Some(line) == first
-                && outline
-                    .sections
-                    .iter()
-                    .any(|one| one.lines.start == line && one.level == 1 && !one.skipped)
-        };
-        let among_entries = outline.entries.iter().any(|entry| entry.level == 1);
-        outline.ambiguities.retain(|(line, doubt)| {
-            *doubt != Ambiguity::NameOverProse || among_entries && !is_title(*line)
-        });
         outline.entries.sort_by_key(|entry| entry.lines.start);
         outline.needs_marker.sort_by_key(|(line, _)| *line);
         for entry in &mut outline.entries {
-            stop_before_conflict(self.document, entry);
+            adjust_end_at_conflict(self.document, entry);
         }
         outline
     }
+
+    /// An empty heading is a section if a sibling has a list, as on a board with an empty column.
+    fn add_empty_headings(&mut self) {
+        let with_list = self.outline.sections.iter().filter(|section| section.has_list);
+        let boards: HashSet<_> = with_list.map(|section| (section.parent, section.level)).collect();
+
+        for heading in std::mem::take(&mut self.empty_headings) {
+            let is_on_board = boards.contains(&(heading.section, heading.level));
+            let role = if is_on_board { Role::Section } else { Role::Entry };
+            match self.assign_role(heading.lines.start, role) {
+                Role::Section => self.outline.sections.push(self.section_of(heading)),
+                Role::Entry => self.outline.entries.push(heading),
+            }
+        }
+    }
+
+    /// A list's name above prose looks like an entry only beside level-1 entries, and not where it
+    /// is the file's title.
+    fn drop_harmless_list_names(&mut self) {
+        let title_line = self.file_title_line();
+        let has_top_entries = self.outline.entries.iter().any(|entry| entry.level == 1);
+
+        self.outline.ambiguities.retain(|(line, ambiguity)| {
+            *ambiguity != Ambiguity::ListNameOverProse || (has_top_entries && Some(*line) != title_line)
+        });
+    }
+
+    /// The line of the first heading, if that is a level-1 section that is not skipped.
+    fn file_title_line(&self) -> Option<usize> {
+        let (line, _) = *self.outline.roles.first()?;
+        let mut sections = self.outline.sections.iter();
+        sections.any(|section| section.lines.start == line && section.level == 1 && !section.is_skipped).then_some(line)
+    }
 }
 
-/// Gives `entry` a conflict that starts at its end only if one side of the conflict would continue it.
-fn stop_before_conflict(document: &Document<'_>, entry: &mut Entry) {
-    let all = &document.lines.all;
-    let next = document
-        .conflicts
-        .partition_point(|conflict| conflict.start < entry.lines.start);
+/// A section's name as `skip_sections` compares it. One made only of emoji is taken as it is.
+fn comparable_name(name: &str) -> String {
+    let slug = title::slug(name);
+    if slug.is_empty() { name.trim().to_owned() } else { slug }
+}
+
+/// The index of the first block that is not under the heading at `index`.
+fn heading_end(blocks: &[Block], index: usize, level: usize) -> usize {
+    (index + 1..blocks.len())
+        .find(|next| matches!(blocks[*next].kind, BlockKind::Heading(other) if other <= level))
+        .unwrap_or(blocks.len())
+}
+
+fn is_only_prose(blocks: &[Block]) -> bool {
+    let has_prose = blocks.iter().any(|block| block.kind == BlockKind::Prose);
+    let has_entries = blocks.iter().any(|block| matches!(block.kind, BlockKind::ListItem | BlockKind::Heading(_)));
+    has_prose && !has_entries
+}
+
+/// Makes a git conflict at the end of `entry` part of it if, and only if, one side of the conflict
+/// would continue it.
+fn adjust_end_at_conflict(document: &Document<'_>, entry: &mut Entry) {
+    let next = document.conflicts.partition_point(|conflict| conflict.start < entry.lines.start);
     let Some(conflict) = document.conflicts.get(next) else {
         return;
     };
     if conflict.start > document.lines.skip_blanks(entry.lines.end) {
         return;
     }
-    let starts_anew = |line: &str| match title::heading(line) {
-        Some((level, _)) => level <= entry.level,
-        None => {
-            entry.level == LIST_ITEM_LEVEL
-                && title::bullet(line).is_some()
-                && !line.starts_with(char::is_whitespace)
-        }
-    };
-    let mut at_side = false;
-    let mut continues = false;
-    for (at, line) in all
-        .iter()
-        .enumerate()
-        .skip(conflict.start)
-        .filter(|(_, line)| !lines::is_blank(line))
-    {
-        match lines::conflict_marker(line).filter(|_| at < conflict.end) {
-            Some(marker) => at_side |= marker != b'>',
-            None => continues |= std::mem::take(&mut at_side) && !starts_anew(line),
-        }
-        if at >= conflict.end {
-            break;
-        }
-    }
-    if continues {
+
+    if conflict_continues_entry(document, conflict, entry) {
         entry.lines.end = entry.lines.end.max(conflict.start + 1);
     } else if entry.lines.end == conflict.start + 1 {
         entry.lines.end = document.lines.trim_blanks(conflict.start);
     }
+}
+
+/// Whether the first line of some side of `conflict` belongs to `entry`. For an empty last side,
+/// that is the first line after the conflict.
+fn conflict_continues_entry(document: &Document<'_>, conflict: &Range<usize>, entry: &Entry) -> bool {
+    let lines = &document.lines;
+    let mut at_side_start = false;
+
+    for line in lines.all[conflict.clone()].iter().filter(|line| !is_blank(line)) {
+        match ConflictMarker::parse(line) {
+            Some(ConflictMarker::Start | ConflictMarker::Separator) => at_side_start = true,
+            Some(ConflictMarker::End) => {}
+            None if at_side_start && !starts_next_entry(line, entry) => return true,
+            None => at_side_start = false,
+        }
+    }
+
+    let after = lines.all.get(lines.skip_blanks(conflict.end));
+    at_side_start && after.is_some_and(|line| !starts_next_entry(line, entry))
+}
+
+fn starts_next_entry(line: &str, entry: &Entry) -> bool {
+    if let Some((level, _)) = title::split_heading(line) {
+        return level <= entry.level;
+    }
+    let is_at_margin = !line.starts_with(char::is_whitespace);
+    entry.is_list_item() && is_at_margin && title::split_bullet(line).is_some()
 }

@@ -3,7 +3,7 @@
 use super::*;
 
 fn without(text: &str, title: &str) -> String {
-    let keys = reading(text)
+    let keys = parse(text)
         .items
         .into_iter()
         .filter(|item| item.title.starts_with(title))
@@ -42,6 +42,7 @@ fn removing_changes_no_more_than_it_must() {
         ("- X\n---\n---\n- a\n---\n", "<!-- -->\n---\n- a\n---\n"),
         ("- X\n\n```\n- X\n", "```\n- X\n"),
     ];
+
     for (text, expected) in cases {
         assert_eq!(without(text, "X"), expected, "{text:?}");
     }
@@ -64,7 +65,7 @@ fn a_drained_list_takes_appended_lines() {
 }
 
 #[test]
-fn thousands_go_at_once() {
+fn thousands_of_entries_are_removed_at_once() {
     let lines = |step| {
         (0..5000)
             .step_by(step)
@@ -124,12 +125,13 @@ fn adding_follows_the_file() {
             "# N\n\n<!-- fbatch: verbatim -->\n  ```\n  priority: high\n  ```\n",
         ),
     ];
+
     for (text, section, body, expected) in cases {
-        let draft = NewEntry {
+        let entry = NewEntry {
             section: section.into(),
             ..NewEntry::new("N", &[], body).unwrap()
         };
-        let (new, item) = append(text, &draft, &Config::default()).unwrap();
+        let (new, item) = append(text, &entry, &Config::default()).unwrap();
         assert_eq!(
             (new.as_str(), item.body.as_str()),
             (expected, body),
@@ -139,27 +141,14 @@ fn adding_follows_the_file() {
 }
 
 #[test]
-fn a_bad_draft_is_refused() {
-    assert!(
-        NewEntry::new("a\nb", &[], "")
-            .unwrap_err()
-            .contains("one line")
-    );
-    assert!(
-        NewEntry::new("a", &[("priority", "soon".into())], "")
-            .unwrap_err()
-            .contains("`soon`")
-    );
-    assert!(
-        NewEntry::new("a", &[("worker", "w\nid: x".into())], "")
-            .unwrap_err()
-            .contains("one line")
-    );
-    assert!(
-        NewEntry::new("a", &[], &"x".repeat(limits::MAX_ENTRY_BYTES))
-            .unwrap_err()
-            .contains("limit")
-    );
+fn a_bad_entry_is_refused() {
+    let refusal = |title, options: &[_], body| NewEntry::new(title, options, body).unwrap_err().to_string();
+    let large = "x".repeat(limits::MAX_ENTRY_BYTES);
+
+    assert!(refusal("a\nb", &[], "").contains("one line"));
+    assert!(refusal("a", &[("priority", "soon".into())], "").contains("`soon`"));
+    assert!(refusal("a", &[("worker", "w\nid: x".into())], "").contains("one line"));
+    assert!(refusal("a", &[], &large).contains("limit"));
 }
 
 #[test]
@@ -168,24 +157,17 @@ fn a_retried_entry_keeps_its_key() {
         "# Pending\n\n## Map\n\n- X\n  - id: x\n\n  text\n\n## Tides\n\n- a\n",
         "# X\nid: x\ntext\n\n# A\n",
     ] {
-        let item = reading(text).items.remove(0);
-        assert_eq!(
-            append(
-                &without(text, "X"),
-                &NewEntry::from_item(&item),
-                &Config::default()
-            )
-            .unwrap()
-            .1
-            .key,
-            item.key
-        );
+        let item = parse(text).items.remove(0);
+        let entry = NewEntry::from_item(&item);
+
+        let (_, retried) = append(&without(text, "X"), &entry, &Config::default()).unwrap();
+        assert_eq!(retried.key, item.key);
     }
 }
 
 #[test]
 fn an_archive_wraps_only_what_could_mislead() {
-    let archived = |text: &str| archive_text(&reading(text).items[0]);
+    let archived = |text: &str| archive_text(&parse(text).items[0]);
     assert_eq!(
         archived("# A\nid: a\n\nx\n\n## Risks\n"),
         "id: a\n\nx\n\n## Risks"
@@ -194,5 +176,5 @@ fn an_archive_wraps_only_what_could_mislead() {
         archived("- A\n  id: a\n  # x\n"),
         "id: a\n<!-- fbatch: verbatim -->\n  ```\n  # x\n  ```"
     );
-    assert_eq!(archive_title(&reading("- a #").items[0]), "# a \\#");
+    assert_eq!(archive_title(&parse("- a #").items[0]), "# a \\#");
 }

@@ -1,4 +1,4 @@
-//! The inbox's rules as tables, and its laws on generated files.
+//! The inbox's rules as tables, and its invariants on generated files.
 
 mod editing;
 mod reading;
@@ -7,22 +7,23 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::*;
+use crate::base::limits;
 use crate::model::config::Style;
 use crate::source::invariants;
 
-fn reading(text: &str) -> ParsedInbox {
+fn parse(text: &str) -> ParsedInbox {
     read("pending.md", text, &Config::default())
 }
 
 fn titles(text: &str) -> Vec<String> {
-    reading(text)
+    parse(text)
         .items
         .into_iter()
         .map(|item| item.title)
         .collect()
 }
 
-#[rustfmt::skip]
+/// The lines from which files are generated. Repeats make a line more likely.
 const LINES: &[&str] = &[
     "", "", "", "", "", "", "  ", "# A", "# B", "# Pending", "# Done", "## C", "## D", "## Backlog", "## Someday", "### E",
     "#", "# ~~F~~", "- a", "- b", "- [ ] c", "* [ ] d", "- [x] e", "1. f", "2. g", "10) h", " - i", "  - j", "   k",
@@ -33,8 +34,10 @@ const LINES: &[&str] = &[
     "priorty: 1", "attempts: many", "<<<<<<< ours", "=======", ">>>>>>> theirs", "[ref]: url",
 ];
 
-fn file(most: usize) -> impl Strategy<Value = String> {
-    let lines = prop::collection::vec(select(LINES), 0..most);
+const TRICKY_TITLE: &str = r"(~~|\[x\]|\[ \]|<!--|-->|```|Done|[-#\\ a\[>]){1,5}";
+
+fn any_file(max_lines: usize) -> impl Strategy<Value = String> {
+    let lines = prop::collection::vec(select(LINES), 0..max_lines);
     (
         lines,
         select(&["\n", "\n", "\r\n"][..]),
@@ -46,7 +49,7 @@ fn file(most: usize) -> impl Strategy<Value = String> {
         })
 }
 
-fn config() -> impl Strategy<Value = Config> {
+fn any_config() -> impl Strategy<Value = Config> {
     let styles = &[
         Style::Auto,
         Style::Auto,
@@ -64,26 +67,41 @@ proptest! {
     #![proptest_config(crate::seeded(600))]
 
     #[test]
-    fn removing_entries_leaves_the_rest(text in file(14), choices: u8, config in config()) {
+    fn removing_entries_leaves_the_rest(
+        text in any_file(14),
+        choices: u8,
+        config in any_config(),
+    ) {
         invariants::check_remove(&text, choices, &config);
     }
 
     #[test]
-    fn any_body_can_be_added_to_any_file(text in file(10), body in file(5), config in config()) {
+    fn any_body_can_be_added_to_any_file(
+        text in any_file(10),
+        body in any_file(5),
+        config in any_config(),
+    ) {
         invariants::check_append(&text, "New", &body, &config);
     }
 
     #[test]
-    fn any_title_reads_back(text in select(&["", "- a\n", "1. [ ] a\n"][..]), title in r"(~~|\[x\]|\[ \]|<!--|-->|```|Done|[-#\\ a\[>]){1,5}") {
+    fn any_title_reads_back(
+        text in select(&["", "- a\n", "1. [ ] a\n"][..]),
+        title in TRICKY_TITLE,
+    ) {
         invariants::check_append(text, &title, "", &Config::default());
     }
 
     #[test]
-    fn any_entry_can_be_archived_and_queued_again(text in file(10), config in config()) {
+    fn any_entry_can_be_archived_and_queued_again(text in any_file(10), config in any_config()) {
         for item in read("", &text, &config).items {
             invariants::check_archive(&item, &config);
+
             let (_, again) = append("", &NewEntry::from_item(&item), &config).unwrap();
-            prop_assert_eq!((again.title, again.text, again.body, again.options), (item.title, item.text, item.body, item.options));
+            prop_assert_eq!(again.title, item.title);
+            prop_assert_eq!(again.text, item.text);
+            prop_assert_eq!(again.body, item.body);
+            prop_assert_eq!(again.options, item.options);
         }
     }
 }

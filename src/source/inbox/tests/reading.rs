@@ -6,7 +6,7 @@ use crate::model::stored::ItemOptions;
 use crate::source::option_line;
 
 #[test]
-fn plain_files_read_without_a_word() {
+fn plain_files_read_without_a_warning() {
     let cases: &[(&str, &[&str])] = &[
         ("", &[]),
         ("# Pending\n\n<!-- Write here. -->\n", &[]),
@@ -58,9 +58,10 @@ fn plain_files_read_without_a_word() {
             &["a", "地図", "b"],
         ),
     ];
+
     for (text, expected) in cases {
         assert_eq!(titles(text), *expected, "{text:?}");
-        assert_eq!(reading(text).problems, [], "{text:?}");
+        assert_eq!(parse(text).problems, [], "{text:?}");
     }
 }
 
@@ -88,8 +89,8 @@ fn a_style_replaces_the_guesses() {
 }
 
 #[test]
-fn each_doubt_names_its_line() {
-    // The text, what runs, how many entries are held, and the one problem.
+fn each_diagnostic_names_its_line() {
+    // The text, what runs, how many entries cannot, and the one diagnostic's line and message.
     let cases: &[(&str, &[&str], usize, usize, &str)] = &[
         ("# Harbour\n\n- a\n", &["a"], 0, 1, "read as a section"),
         (
@@ -203,38 +204,55 @@ fn each_doubt_names_its_line() {
         ("- a\n  priority: soon\n- b\n", &["b"], 1, 2, "`soon`"),
         ("# A\nid: a\nID: b\n", &[], 1, 3, "twice"),
     ];
-    for (text, expected, held, line, words) in cases {
-        let found = reading(text);
-        assert_eq!(
-            (titles(text), found.unreadable.len() + found.invalid.len()),
-            (expected.iter().map(|t| t.to_string()).collect(), *held),
-            "{text:?}"
-        );
-        let [problem] = &found.problems[..] else {
+
+    for (text, expected, not_running, line, message) in cases {
+        let found = parse(text);
+        assert_eq!(titles(text), *expected, "{text:?}");
+        assert_eq!(found.unreadable.len() + found.invalid.len(), *not_running, "{text:?}");
+
+        let [diagnostic] = &found.problems[..] else {
             panic!("{text:?}: {:#?}", found.problems)
         };
-        assert!(problem.line == *line, "{text:?}: {problem}");
-        assert!(problem.message.contains(words), "{text:?}: {problem}");
+        assert_eq!(diagnostic.line, *line, "{text:?}: {diagnostic}");
+        assert!(diagnostic.message.contains(message), "{text:?}: {diagnostic}");
         assert_eq!(
-            problem.is_error(),
-            ["conflict", "`soon`", "twice"].contains(words),
-            "{problem}"
+            diagnostic.is_error(),
+            ["conflict", "`soon`", "twice"].contains(message),
+            "{diagnostic}"
         );
     }
 }
 
 #[test]
-fn an_unclosed_fence_holds_the_keys_below_it() {
-    let key = reading("# B\n").items.remove(0).key;
-    assert!(reading("# A\n```\n# B\n").unreadable.contains(&key));
+fn entries_below_an_unclosed_fence_keep_their_keys() {
+    let key = parse("# B\n").items.remove(0).key;
+    assert!(parse("# A\n```\n# B\n").unreadable.contains(&key));
 }
 
 #[test]
 fn every_option_is_read() {
-    let text = "- a\n  <!-- fbatch: entry -->\n\n  - ID: a-1.x\n  - Priority: High\n  after: b, c d\n  repeat: yes\n  worker: w\n  \
-        recipe: r\n  timeout: 90s\n  attempts: 2\n  iterations: 3\n  synthesis: no\n  each: `src/*.rs`\n  skills: [s, t]\n  budget_usd: $1.5\n  \
-        concurrency: 4\n  note: kept\n  id: text\n";
-    let item = reading(text).items.remove(0);
+    let text = "\
+- a
+  <!-- fbatch: entry -->
+
+  - ID: a-1.x
+  - Priority: High
+  after: b, c d
+  repeat: yes
+  worker: w
+  recipe: r
+  timeout: 90s
+  attempts: 2
+  iterations: 3
+  synthesis: no
+  each: `src/*.rs`
+  skills: [s, t]
+  budget_usd: $1.5
+  concurrency: 4
+  note: kept
+  id: text
+";
+    let item = parse(text).items.remove(0);
     let names = |names: &str| names.split(' ').map(String::from).collect();
     let expected = ItemOptions {
         id: Some("a-1.x".into()),
@@ -260,25 +278,26 @@ fn every_option_is_read() {
         ["id", "worker", "note"].map(|key| option_line(text, &item, key)),
         [4, 8, 1]
     );
+
     let far = "- [x] done\n".repeat(100) + text;
-    assert_eq!(option_line(&far, &reading(&far).items[0], "worker"), 108);
+    assert_eq!(option_line(&far, &parse(&far).items[0], "worker"), 108);
 }
 
 #[test]
-fn a_bad_value_holds_its_entry() {
-    let bad = "id: a b|id: ..|priority: 1.5|after:|repeat: often|worker:|timeout: 0s|timeout: 5|attempts: 0|iterations: 101|\
-        each: /etc|each: ../x|budget_usd: NaN|budget_usd: -1|concurrency: 0";
-    for option in bad.split('|') {
-        let found = reading(&format!("# A\n{option}\n"));
+fn a_bad_value_makes_its_entry_invalid() {
+    let bad_options = ["id: a b", "id: ..", "priority: 1.5", "after:", "repeat: often", "worker:", "timeout: 0s", "timeout: 5", "attempts: 0", "iterations: 101", "each: /etc", "each: ../x", "budget_usd: NaN", "budget_usd: -1", "concurrency: 0"];
+
+    for option in bad_options {
+        let found = parse(&format!("# A\n{option}\n"));
         assert!(found.items.is_empty(), "{option}");
-        assert!(found.invalid.len() == 1, "{option}");
+        assert_eq!(found.invalid.len(), 1, "{option}");
         assert!(found.problems[0].is_error(), "{option}");
     }
 }
 
 #[test]
-fn identity_is_the_words_and_their_section() {
-    let key = |text: &str| reading(text).items.remove(0).key;
+fn a_key_is_made_of_the_title_the_text_and_the_section() {
+    let key = |text: &str| parse(text).items.remove(0).key;
     let same = [
         "# A\r\n<!-- fbatch: entry -->\r\n\r\nx\r\n  y\r\n\r\n---\r\n\r\n",
         "- [ ] A\n\tx\n\t  y",
@@ -286,9 +305,11 @@ fn identity_is_the_words_and_their_section() {
         "\n# A\n\n*Processed: 2025-08-01 10:00:00*\n\nx\n  y\n\n**Error:** Analyst failed\nbadly\n",
         "# A\n\n*Processed: 2025-08-01 10:00:00*\n\nx\n  y\n\n**Result:** [output](a)\n\n<!-- fbatch: filed 0123456789ab -->\n",
     ];
+
     for text in same {
         assert_eq!(key(text), Key::of_entry("", "A", "x\n  y"), "{text:?}");
     }
+
     // What editors change by themselves on saving.
     assert_eq!(
         key("# Cafe\u{301} \n\nx  \n \ny\t\n"),
@@ -302,6 +323,7 @@ fn identity_is_the_words_and_their_section() {
         key("# A\n\n**Error:** mine\n"),
         Key::of_entry("", "A", "**Error:** mine")
     );
+
     let noted = "# A\n*Processed: 2025-08-01 10:00:00*\nx\n**Error:** no\n<!-- fbatch: filed 0123456789ab -->\nnote\n";
     assert_eq!(key(noted), Key::of_entry("", "A", "x\nnote"));
 }
@@ -316,7 +338,7 @@ fn limits_are_named() {
         (large, 1),
         ("- a\n".repeat(limits::MAX_ENTRIES + 1), 0),
     ] {
-        let found = reading(&text);
+        let found = parse(&text);
         assert_eq!((found.items.len(), found.problems.len()), (running, 1));
         assert!(found.problems[0].is_error());
         assert!(found.problems[0].message.contains("limit"));

@@ -1,0 +1,131 @@
+//! Turns an inbox's entries into items.
+
+use std::collections::HashMap;
+
+use super::entry_text::EntryText;
+use super::outline::Entry;
+use super::{Inbox, ParsedInbox, warnings};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::limits::{MAX_ENTRIES, MAX_ENTRY_BYTES};
+use crate::model::config::Config;
+use crate::model::stored::{Item, Key, Origin};
+use crate::source::options::{self, OptionsBuilder};
+
+/// Reads the items of the inbox at `path`, whose content is `text`.
+pub fn read(path: &str, text: &str, config: &Config) -> ParsedInbox {
+    let inbox = Inbox::parse(text, config);
+    let lines = &inbox.document.lines;
+    let entries = &inbox.outline.entries;
+    let mut parsed = ParsedInbox::default();
+
+    if let Some(first_over_limit) = entries.get(MAX_ENTRIES) {
+        let message = format!("the inbox has more entries than the limit of {MAX_ENTRIES}, so none will run");
+        let line = first_over_limit.lines.start;
+        parsed.problems = vec![lines.error(path, line, message, "move some to another file")];
+        parsed.unreadable = entries.iter().map(|entry| inbox.key(entry)).collect();
+        return parsed;
+    }
+
+    parsed.problems = warnings::of_file(&inbox, path);
+    let mut line_by_key = HashMap::with_capacity(entries.len());
+    for entry in entries {
+        match read_entry(&inbox, entry, path, &mut parsed.problems) {
+            ParsedEntry::Valid(item) => {
+                let first_line = *line_by_key.entry(item.key.clone()).or_insert(item.line);
+                if first_line == item.line {
+                    parsed.items.push(item);
+                } else {
+                    let warning = warnings::duplicate(lines, path, entry.lines.start, first_line);
+                    parsed.problems.push(warning);
+                }
+            }
+            ParsedEntry::Invalid(item) => parsed.invalid.push(item),
+            ParsedEntry::Unreadable(key) => parsed.unreadable.push(key),
+        }
+    }
+
+    // A key is listed once, in the best state that any of its entries has.
+    let mut is_new = |key: &Key| line_by_key.insert(key.clone(), 0).is_none();
+    parsed.invalid.retain(|item| is_new(&item.key));
+    parsed.unreadable.retain(is_new);
+
+    parsed.problems.sort_by_key(|diagnostic| diagnostic.line);
+    parsed
+}
+
+/// What one entry turned out to be.
+pub(super) enum ParsedEntry {
+    Valid(Item),
+    /// It has a malformed option.
+    Invalid(Item),
+    /// It is too large, or its extent or its meaning is unclear.
+    Unreadable(Key),
+}
+
+/// Reads one entry, and adds its errors and warnings to `diagnostics`.
+pub(super) fn read_entry(inbox: &Inbox, entry: &Entry, path: &str, diagnostics: &mut Vec<Diagnostic>) -> ParsedEntry {
+    let lines = &inbox.document.lines;
+    let (raw_text, mut line) = inbox.entry_text(entry);
+    let parts = EntryText::split(&raw_text);
+
+    let mut builder = OptionsBuilder::default();
+    let mut has_valid_options = true;
+    for (key, value) in parts.options.lines().map_while(options::parse_line) {
+        if let Err(error) = builder.set(key, value) {
+            diagnostics.push(lines.error(path, line, error.message, error.help));
+            has_valid_options = false;
+        }
+        line += 1;
+    }
+
+    let text = parts.canonical();
+    let obstacles = obstacles(inbox, entry, &text, path);
+    let is_readable = obstacles.is_empty() && !inbox.has_unclear_end(entry);
+    diagnostics.extend(obstacles);
+
+    let below_options = line..entry.lines.end;
+    diagnostics.extend(warnings::misspelt_option(lines, path, below_options.clone()));
+    diagnostics.extend(warnings::stray_option(lines, path, below_options));
+
+    let key = inbox.key_with_text(entry, &text);
+    if !is_readable {
+        return ParsedEntry::Unreadable(key);
+    }
+
+    let item = Item {
+        key,
+        title: entry.title.clone(),
+        section: inbox.section_title(entry).to_owned(),
+        text,
+        body: parts.body.into_owned(),
+        options: builder.build(),
+        source: path.to_owned(),
+        line: entry.lines.start + 1,
+        origin: Origin::Entry,
+    };
+    if has_valid_options { ParsedEntry::Valid(item) } else { ParsedEntry::Invalid(item) }
+}
+
+/// What keeps an entry from running, other than its options.
+fn obstacles(inbox: &Inbox, entry: &Entry, text: &str, path: &str) -> Vec<Diagnostic> {
+    let lines = &inbox.document.lines;
+    let mut obstacles = Vec::new();
+
+    if entry.title.len() + text.len() > MAX_ENTRY_BYTES {
+        let message = format!("this entry is larger than the limit of {MAX_ENTRY_BYTES} bytes");
+        let help = "put the text in a file, and name that";
+        obstacles.push(lines.error(path, entry.lines.start, message, help));
+    }
+
+    if inbox.archive_marker(entry).is_some_and(|marker| marker.content_key.is_none()) {
+        let message = "this is a design's entry from an archive, and would run without the design";
+        let help = "delete it, and set `next_action` again";
+        obstacles.push(lines.error(path, entry.lines.start, message, help));
+    }
+
+    let blocks = &inbox.document.blocks[entry.blocks.clone()];
+    if let Some(defect) = blocks.iter().find_map(|block| block.defect) {
+        obstacles.push(warnings::defect(lines, path, defect));
+    }
+    obstacles
+}
