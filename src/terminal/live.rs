@@ -1,143 +1,152 @@
-//! The live view under the log, on a terminal only. All that goes to standard error passes here, so nothing tears it.
+//! Keeps the live view on the screen, below the log. It is shown only on a terminal.
 //!
-//! The cursor rests on a blank line above the view. Erasing is then "from here down", which stays right after a
-//! resize or an echoed `^C`. While nothing runs there is no view, and its thread sleeps without a timer.
+//! All that goes to standard error passes through here, so nothing tears the view. While nothing
+//! runs there is no view, and its thread sleeps without a timer.
+//!
+//! The cursor rests on a blank line above the view, so erasing is "from here down". That stays
+//! right after a resize or an echoed `^C`. `indicatif` is not used because it draws all rows as one
+//! wrapped line and erases by counting them, which goes wrong in those two cases.
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
 use std::time::Duration;
 
-use super::board::LiveView;
+use jiff::Timestamp;
 
-const TICK: Duration = Duration::from_millis(250);
-const ERASE: &str = "\r\x1b[J";
+use super::LiveView;
+use crate::sys::terminal::{self, TerminalSize};
 
-struct Screen {
-    /// `None` while the view is off.
-    board: Option<LiveView>,
-    /// What draws the view that is on the screen. Empty if there is none.
-    drawn: String,
-}
+const REDRAW_INTERVAL: Duration = Duration::from_millis(250);
+const DEFAULT_SIZE: TerminalSize = TerminalSize { columns: 80, rows: 24 };
 
-static SCREEN: Mutex<Screen> = Mutex::new(Screen {
-    board: None,
-    drawn: String::new(),
-});
-static WOKEN: Condvar = Condvar::new();
+const ERASE_DOWN: &str = "\r\x1b[J";
+const WRAPPING_OFF: &str = "\x1b[?7l";
+const WRAPPING_ON: &str = "\x1b[?7h";
 
-fn screen() -> MutexGuard<'static, Screen> {
-    SCREEN.lock().unwrap_or_else(PoisonError::into_inner)
-}
+static SCREEN: Mutex<Screen> = Mutex::new(Screen { view: None, frame: String::new() });
 
-/// Keeps the view on until it is dropped.
+/// Notified when work starts after an idle time, and when the view is turned off.
+static WAKE_UP: Condvar = Condvar::new();
+
+/// Keeps the live view on until it is dropped.
 pub struct LiveViewGuard(());
 
 impl LiveViewGuard {
-    /// `None` unless standard error is a terminal that can move its cursor.
-    pub fn start(board: LiveView) -> Option<Self> {
-        let capable =
-            std::env::var_os("TERM").is_some_and(|term| !term.is_empty() && term != "dumb");
-        if !capable || !io::stderr().is_terminal() {
+    /// Turns the view on, if standard error is a terminal that can move its cursor.
+    pub fn start(view: LiveView) -> Option<Self> {
+        let can_move_cursor = std::env::var_os("TERM").is_some_and(|term| !term.is_empty() && term != "dumb");
+        if !can_move_cursor || !io::stderr().is_terminal() {
             return None;
         }
-        screen().board = Some(board);
-        let live = Self(());
-        std::thread::Builder::new()
-            .name("live".to_owned())
-            .spawn(tick)
-            .ok()
-            .map(|_| live)
+
+        lock_screen().view = Some(view);
+        let guard = Self(());
+        match thread::Builder::new().name("live".to_owned()).spawn(redraw_until_off) {
+            Ok(_) => Some(guard),
+            Err(error) => {
+                tracing::debug!("there is no live view: {error}");
+                None
+            }
+        }
     }
 }
 
 impl Drop for LiveViewGuard {
     fn drop(&mut self) {
-        let mut screen = screen();
-        screen.board = None;
-        screen.paint("", String::new());
-        WOKEN.notify_all();
+        let mut screen = lock_screen();
+        screen.view = None;
+        screen.draw("", String::new());
+        WAKE_UP.notify_all();
     }
 }
 
+/// Whether the live view is on.
 pub fn is_on() -> bool {
-    screen().board.is_some()
+    lock_screen().view.is_some()
 }
 
-/// Changes what the view shows, if it is on. The next tick draws it.
+/// Changes what the view shows, if it is on. The change appears with the next redraw.
 pub fn update(change: impl FnOnce(&mut LiveView)) {
-    let mut screen = screen();
-    let Some(board) = &mut screen.board else {
-        return;
-    };
-    let was_idle = board.running.is_empty();
-    change(board);
-    if was_idle && !board.running.is_empty() {
-        WOKEN.notify_all();
+    let mut screen = lock_screen();
+    let was_busy = screen.is_busy();
+    if let Some(view) = &mut screen.view {
+        change(view);
+    }
+
+    if !was_busy && screen.is_busy() {
+        WAKE_UP.notify_all();
     }
 }
 
-/// Writes whole lines above the view.
+/// Writes whole lines to standard error, above the view.
 pub fn print(lines: &str) {
-    let mut screen = screen();
-    let busy = screen
-        .board
-        .as_ref()
-        .is_some_and(|board| !board.running.is_empty());
-    let view = if busy {
-        screen.drawn.clone()
-    } else {
-        String::new()
-    };
-    screen.paint(lines, view);
+    let mut screen = lock_screen();
+    let frame = if screen.is_busy() { screen.frame.clone() } else { String::new() };
+    screen.draw(lines, frame);
+}
+
+struct Screen {
+    /// `None` while the view is off.
+    view: Option<LiveView>,
+    /// The output that drew the view as it is on the screen. Empty if it is not there.
+    frame: String,
 }
 
 impl Screen {
-    fn paint(&mut self, lines: &str, mut view: String) {
+    fn is_busy(&self) -> bool {
+        self.view.as_ref().is_some_and(|view| !view.running.is_empty())
+    }
+
+    /// Erases the old frame, and writes `log_lines` and the new frame, all in one write.
+    fn draw(&mut self, log_lines: &str, mut frame: String) {
         // A job in the background must not erase what its shell has written since.
-        let in_use = !view.is_empty() || !self.drawn.is_empty();
-        if in_use && !is_in_front() {
-            (view, self.drawn) = Default::default();
+        let has_frame = !frame.is_empty() || !self.frame.is_empty();
+        if has_frame && !terminal::is_foreground() {
+            frame.clear();
+            self.frame.clear();
         }
-        if !lines.is_empty() || view != self.drawn {
-            let erase = if self.drawn.is_empty() { "" } else { ERASE };
-            let _ = io::stderr().write_all(format!("{erase}{lines}{view}").as_bytes());
-            self.drawn = view;
+        if log_lines.is_empty() && frame == self.frame {
+            return;
         }
+
+        let erase = if self.frame.is_empty() { "" } else { ERASE_DOWN };
+        // If standard error is broken, there is nowhere to report it.
+        let _ = io::stderr().write_all([erase, log_lines, &frame].concat().as_bytes());
+        self.frame = frame;
     }
 }
 
-fn is_in_front() -> bool {
-    rustix::termios::tcgetpgrp(io::stderr())
-        .ok()
-        .is_none_or(|group| group == rustix::process::getpgrp())
+fn lock_screen() -> MutexGuard<'static, Screen> {
+    SCREEN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn tick() {
-    let mut screen = screen();
-    while let Some(board) = &screen.board {
-        let size = rustix::termios::tcgetwinsize(io::stderr())
-            .ok()
-            .filter(|size| size.ws_col > 0 && size.ws_row > 0);
-        let (columns, rows) =
-            size.map_or((80, 24), |size| (size.ws_col.into(), size.ws_row.into()));
-        let lines = board.lines(columns, rows, jiff::Timestamp::now());
-        let idle = board.running.is_empty();
-        // Wrapping is off meanwhile, since a terminal may measure an emoji differently.
-        let view = (!lines.is_empty()).then(|| {
-            format!(
-                "\x1b[?7l\n{}\x1b[?7h\x1b[{}A\r",
-                lines.join("\n"),
-                lines.len()
-            )
-        });
-        screen.paint("", view.unwrap_or_default());
-        if idle {
-            screen = WOKEN.wait(screen).unwrap_or_else(PoisonError::into_inner);
-        } else {
+fn redraw_until_off() {
+    let mut screen = lock_screen();
+    while let Some(view) = &screen.view {
+        let frame = render_frame(view);
+        screen.draw("", frame);
+
+        if screen.is_busy() {
             // No wake-up may shorten this, or a flood of short items would set the pace.
             drop(screen);
-            std::thread::sleep(TICK);
-            screen = self::screen();
+            thread::sleep(REDRAW_INTERVAL);
+            screen = lock_screen();
+        } else {
+            screen = WAKE_UP.wait(screen).unwrap_or_else(PoisonError::into_inner);
         }
     }
+}
+
+/// The output that draws `view` below the cursor, and puts the cursor back.
+fn render_frame(view: &LiveView) -> String {
+    let size = terminal::size().unwrap_or(DEFAULT_SIZE);
+    let lines = view.lines(size.columns.into(), size.rows.into(), Timestamp::now());
+    if lines.is_empty() {
+        return String::new();
+    }
+
+    // Wrapping is off meanwhile, since a terminal may measure an emoji differently.
+    let cursor_up = format!("\x1b[{}A\r", lines.len());
+    format!("{WRAPPING_OFF}\n{}{WRAPPING_ON}{cursor_up}", lines.join("\n"))
 }
