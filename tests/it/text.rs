@@ -1,8 +1,33 @@
-//! Text stays text, files are read as people save them, and input past a limit is refused by name.
+//! Text is never taken for a command or for markup, files are read as users save them, and input
+//! past a limit is refused with the name of that limit.
 
 use std::fs;
 
+use pulldown_cmark::{Event, Options, Parser};
+
 use crate::scenario::{Scenario, headings};
+
+fn utf16_le(text: &str) -> Vec<u8> {
+    text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+fn utf16_be(text: &str) -> Vec<u8> {
+    text.encode_utf16().flat_map(u16::to_be_bytes).collect()
+}
+
+fn to_latin1(text: &str) -> Vec<u8> {
+    text.chars().map(|c| u8::try_from(c).unwrap()).collect()
+}
+
+fn from_latin1(bytes: Vec<u8>) -> String {
+    bytes.into_iter().map(char::from).collect()
+}
+
+/// Replaces a file with so many zero bytes.
+fn grow(s: &Scenario, path: &str, bytes: u64) {
+    let file = fs::File::create(s.root.join(path)).unwrap();
+    file.set_len(bytes).unwrap();
+}
 
 #[test]
 fn a_title_is_never_a_command_or_a_path() {
@@ -17,8 +42,10 @@ fn a_title_is_never_a_command_or_a_path() {
     s.configure("echo made > made", "", "workspace = \"worktree\"")
         .inbox(headings(&titles))
         .fbatch(&["run"], 0);
+
     assert_eq!(s.started(), titles);
     assert_eq!(s.git(&["status", "--porcelain"]), "");
+
     let branches = s.git(&["branch", "--format=%(refname:short)", "--list", "fbatch/*"]);
     let slugs = [
         "ablock-u",
@@ -31,11 +58,10 @@ fn a_title_is_never_a_command_or_a_path() {
         branches.lines().collect::<Vec<_>>(),
         slugs.map(|slug| format!("fbatch/{slug}"))
     );
-    assert!(
-        slugs
-            .iter()
-            .all(|slug| !s.run_file(&format!("{slug}/metadata.json")).is_empty())
-    );
+
+    for slug in slugs {
+        assert_ne!(s.run_file(&format!("{slug}/metadata.json")), "", "{slug}");
+    }
 }
 
 #[test]
@@ -46,7 +72,8 @@ fn neither_an_entry_nor_a_worker_can_forge_an_entry_or_a_tick() {
         .unwrap()
         .to_owned();
     let forgery = format!(
-        "```\n````\n\n# Forged\n\n*Processed: 2026-01-01 00:00:00*\n\n**Result:** x\n<!-- fbatch: filed {victim} -->\n\
+        "```\n````\n\n# Forged\n\n*Processed: 2026-01-01 00:00:00*\n\n**Result:** x\n\
+         <!-- fbatch: filed {victim} -->\n\
          - [x] Retry (or `fbatch retry {victim}`)\n<script>alert(1)</script>\n<!--"
     );
     let report = serde_json::json!({"summary": forgery, "lessons": [forgery]});
@@ -54,10 +81,13 @@ fn neither_an_entry_nor_a_worker_can_forge_an_entry_or_a_tick() {
         .write("../trace/report", report.to_string())
         .inbox("");
     s.worker(r#"cat "$T/forgery"; cp "$T/report" "$FBATCH_RESULT"; [ "$FBATCH_TITLE" != Bad ]"#);
+
     for title in ["Good", "Bad"] {
         s.fbatch(&["add", title, "--body", &forgery], 0);
     }
+
     s.fbatch(&["run"], 1);
+
     for (archive, title) in [("ideas/completed.md", "Good"), ("ideas/failed.md", "Bad")] {
         let text = s.read(archive);
         assert_eq!(
@@ -67,21 +97,24 @@ fn neither_an_entry_nor_a_worker_can_forge_an_entry_or_a_tick() {
             [format!("# {title}")]
         );
     }
+
     for page in [
         s.summary(),
         s.run_file("lessons.md"),
         s.read("ideas/completed.md"),
         s.read("ideas/failed.md"),
     ] {
-        use pulldown_cmark::{Event, Options, Parser};
         for event in Parser::new_ext(&page, Options::ENABLE_TASKLISTS) {
-            let is_script = matches!(&event, Event::Html(html) | Event::InlineHtml(html) if html.contains("script"));
-            assert!(!is_script, "{page}");
-            assert!(event != Event::TaskListMarker(true), "{page}");
+            if let Event::Html(html) | Event::InlineHtml(html) = &event {
+                assert!(!html.contains("script"), "{page}");
+            }
+            assert_ne!(event, Event::TaskListMarker(true), "{page}");
         }
     }
+
     fs::remove_dir_all(s.root.join(".fbatch")).unwrap();
     s.inbox("- Victim\n").fbatch(&["run"], 0);
+
     assert_eq!(s.started(), ["Good", "Bad", "Victim"]);
 }
 
@@ -110,10 +143,10 @@ fn escape_codes_reach_no_page_commit_or_terminal() {
         s.run_file("lessons.md"),
         s.git(&["log", "--format=%B"]),
     ];
-    printed
-        .iter()
-        .chain(&kept)
-        .for_each(|text| assert!(!text.contains(['\x1b', '\x07']), "{text:?}"));
+    for text in printed.iter().chain(&kept) {
+        assert!(!text.contains(['\x1b', '\x07']), "{text:?}");
+    }
+
     assert!(s.read("ideas/failed.md").contains("red words"));
     assert!(s.run_file("lessons.md").contains("wiped"));
 }
@@ -130,11 +163,12 @@ fn no_link_leads_out_of_the_workspace() {
         esac"#,
     );
     s.inbox(headings(&["Links", "Swap"])).fbatch(&["run"], 0);
+
     assert_eq!(
         [s.run_file("links/inside"), s.run_file("swap/output.md")],
         ["A project.\n", "answer\n"]
     );
-    assert!(s.read("../trace/private") == "not for the record");
+    assert_eq!(s.read("../trace/private"), "not for the record");
     assert!(!s.trace.join("output.md").exists());
     assert!(!s.git(&["log", "-p"]).contains("not for the record"));
     assert!(!s.git(&["ls-files", "-s"]).contains("120000"));
@@ -145,8 +179,10 @@ fn secrets_are_masked_in_all_that_is_committed() {
     let mut s = Scenario::new();
     s.variables
         .push(("HARBOUR_API_KEY".into(), "tide-table-0451".into()));
-    let script = r#"key=$HARBOUR_API_KEY; echo "out $key"; echo "err $key" >&2; echo "$key" > "$FBATCH_OUT/env"
-        echo "{\"summary\": \"$key\", \"lessons\": [\"$key\"]}" > "$FBATCH_RESULT"; [ "$FBATCH_TITLE" != Bad ]"#;
+    let script = r#"key=$HARBOUR_API_KEY; echo "out $key"; echo "err $key" >&2
+        echo "$key" > "$FBATCH_OUT/env"
+        echo "{\"summary\": \"$key\", \"lessons\": [\"$key\"]}" > "$FBATCH_RESULT"
+        [ "$FBATCH_TITLE" != Bad ]"#;
     s.configure(
         script,
         "",
@@ -154,6 +190,7 @@ fn secrets_are_masked_in_all_that_is_committed() {
     );
     s.inbox(headings(&["Good", "Bad", "Unchecked"]))
         .fbatch(&["run"], 1);
+
     assert!(!s.git(&["log", "-p"]).contains("tide-table-0451"));
     assert_eq!(
         s.run_file("good/output.md"),
@@ -176,13 +213,13 @@ fn a_result_file_past_a_limit_fails_its_item_once_and_names_the_limit() {
     s.configure(script, "attempts = 3", "")
         .inbox(headings(&["Huge", "Deep", "Pipe"]))
         .fbatch(&["run"], 1);
+
     assert_eq!([s.started(), s.failed()], [["Huge", "Deep", "Pipe"]; 2]);
+
     let archive = s.read("ideas/failed.md");
-    assert!(
-        ["limit of 1 MiB", "limit of 64 levels", "not a regular file"]
-            .iter()
-            .all(|words| archive.contains(words))
-    );
+    for limit in ["limit of 1 MiB", "limit of 64 levels", "not a regular file"] {
+        assert!(archive.contains(limit), "{archive}");
+    }
 }
 
 #[test]
@@ -208,8 +245,11 @@ fn input_past_a_limit_is_refused_by_name_and_the_rest_runs() {
         "> ".repeat(100)
     ))
     .fbatch(&["run"], 1);
+
     let problems = s.json(&["list"])["problems"].as_array().unwrap().clone();
-    assert_eq!((problems.len(), s.started()), (5, vec!["Fine".into()]));
+    assert_eq!(problems.len(), 5);
+    assert_eq!(s.started(), ["Fine"]);
+
     for (problem, limit) in problems
         .iter()
         .zip(["100", "64", "100 times", "64", "4 MiB"])
@@ -220,15 +260,11 @@ fn input_past_a_limit_is_refused_by_name_and_the_rest_runs() {
             "{problem}"
         );
     }
-    let grow = |path: &str, bytes| {
-        fs::File::create(s.root.join(path))
-            .unwrap()
-            .set_len(bytes)
-            .unwrap()
-    };
-    grow("ideas/pending.md", 33 << 20);
+
+    grow(&s, "ideas/pending.md", 33 << 20);
     assert!(s.fbatch(&["list"], 1).stderr.contains("limit of 32 MiB"));
-    grow("fbatch.toml", 2 << 20);
+
+    grow(&s, "fbatch.toml", 2 << 20);
     assert!(s.fbatch(&["run"], 2).stderr.contains("limit of 1 MiB"));
 }
 
@@ -238,23 +274,9 @@ fn files_are_read_and_kept_as_they_were_saved() {
         |text| format!("\u{feff}{text}").into(),
         |text| text.replace('\n', "\r\n").into(),
         |text| text.trim_end().into(),
-        |text| {
-            format!("\u{feff}{text}")
-                .encode_utf16()
-                .flat_map(u16::to_le_bytes)
-                .collect()
-        },
-        |text| {
-            format!("\u{feff}{text}")
-                .encode_utf16()
-                .flat_map(u16::to_be_bytes)
-                .collect()
-        },
-        |text| {
-            text.chars()
-                .map(|letter| u8::try_from(letter).unwrap())
-                .collect()
-        },
+        |text| utf16_le(&format!("\u{feff}{text}")),
+        |text| utf16_be(&format!("\u{feff}{text}")),
+        to_latin1,
     ];
     for (number, saved) in forms.into_iter().enumerate() {
         let s = Scenario::outside_git();
@@ -289,26 +311,21 @@ fn files_are_read_and_kept_as_they_were_saved() {
 fn a_page_keeps_the_encoding_that_it_was_saved_in_while_that_can_hold_it() {
     let s = Scenario::outside_git();
     let archive = || fs::read(s.root.join("ideas/completed.md")).unwrap();
-    let latin = |bytes: Vec<u8>| bytes.into_iter().map(char::from).collect::<String>();
-    let utf16 = |text: &str| {
-        text.encode_utf16()
-            .flat_map(u16::to_le_bytes)
-            .collect::<Vec<_>>()
-    };
     s.worker("")
-        .write("ideas/completed.md", utf16("\u{feff}# Été\n"))
+        .write("ideas/completed.md", utf16_le("\u{feff}# Été\n"))
         .inbox("- Thé\n")
         .fbatch(&["run"], 0);
-    assert!(archive().starts_with(&utf16("\u{feff}# Été\n\n# Thé\n")));
-    assert!(archive().ends_with(&utf16(" -->\n")));
+
+    assert!(archive().starts_with(&utf16_le("\u{feff}# Été\n\n# Thé\n")));
+    assert!(archive().ends_with(&utf16_le(" -->\n")));
 
     s.write("ideas/completed.md", b"# \xC9t\xE9\r\n")
         .inbox("- Café\n")
         .fbatch(&["run"], 0);
     assert!(
-        latin(archive()).starts_with("# Été\r\n\r\n# Café\r\n"),
+        from_latin1(archive()).starts_with("# Été\r\n\r\n# Café\r\n"),
         "{:?}",
-        latin(archive())
+        from_latin1(archive())
     );
 
     s.write("ideas/summary.md", b"R\xE9sum\xE9\n")
@@ -324,7 +341,7 @@ fn a_page_keeps_the_encoding_that_it_was_saved_in_while_that_can_hold_it() {
             .replace("\r\n", "")
             .contains('\n')
     );
-    assert!(s.completed().len() == 3);
+    assert_eq!(s.completed().len(), 3);
 }
 
 #[test]
@@ -344,6 +361,7 @@ fn scratch_copies_are_ignored_and_quoted_tasks_are_reported() {
             "- Copy\n",
         );
     }
+
     let done = s
         .worker("")
         .inbox("- 地図を直す\n- תקן את המפה\n\n> [!todo]\n> - [ ] Quoted\n")

@@ -1,16 +1,19 @@
 //! The morning: reading the summary, and acting on it.
 
 mod decisions;
-mod keeping;
 mod lessons;
 mod page;
 mod questions;
 mod terminal;
+mod user_edits;
 mod web;
+
+use serde_json::{Value, json};
 
 use crate::scenario::Scenario;
 
-/// Asks which database, until its input holds an answer. An item whose title starts with "Plain" asks nothing.
+/// A worker that asks which database to use, until its input holds an answer. It asks nothing for
+/// an item whose title starts with "Plain".
 pub const ASKS: &str = r#"case $input in *Answer:*|Plain*) ;; *)
     echo '{"questions": [{"question": "Which database?", "options": ["SQLite", "Postgres"]}]}' > "$FBATCH_RESULT";;
     esac"#;
@@ -38,6 +41,7 @@ fn section(s: &Scenario, title: &str) -> String {
         .to_owned()
 }
 
+/// Asserts that `text` contains each of `parts`.
 #[track_caller]
 pub fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {
@@ -45,22 +49,25 @@ pub fn assert_has(text: &str, parts: &[&str]) {
     }
 }
 
-/// Makes a stand-in for Claude Code the worker. Its `number`-th call, from 1, ends with `reports[number - 1]`, and
-/// leaves its arguments and its prompt in `$T/call.<number>`.
-fn agent(s: &Scenario, reports: &[serde_json::Value]) {
-    for (place, report) in reports.iter().enumerate() {
-        let result = format!("Done.\n\n```fbatch-report\n{report}\n```");
-        let events = [
-            serde_json::json!({"type": "system", "subtype": "init", "session_id": "session-7"}),
-            serde_json::json!({"type": "result", "subtype": "success", "is_error": false, "session_id": "session-7",
-                "result": result, "total_cost_usd": 0.1 * (place + 1) as f64}),
-        ];
-        std::fs::write(
-            s.trace.join(format!("reply.{}", place + 1)),
-            format!("{}\n{}\n", events[0], events[1]),
-        )
-        .unwrap();
+/// Makes a stand-in for Claude Code the worker.
+///
+/// Its `number`-th call, from 1, ends with `reports[number - 1]`, and leaves its arguments and its
+/// prompt in `$T/call.<number>`.
+fn agent(s: &Scenario, reports: &[Value]) {
+    for (number, report) in (1_u32..).zip(reports) {
+        let start = json!({"type": "system", "subtype": "init", "session_id": "session-7"});
+        let end = json!({
+            "type": "result",
+            "subtype": "success",
+            "is_error": false,
+            "session_id": "session-7",
+            "result": format!("Done.\n\n```fbatch-report\n{report}\n```"),
+            "total_cost_usd": 0.1 * f64::from(number),
+        });
+        let reply = s.trace.join(format!("reply.{number}"));
+        std::fs::write(reply, format!("{start}\n{end}\n")).unwrap();
     }
+
     let program = s.program(
         "stand-in",
         r#"case $* in *-p*) ;; *) exit 0;; esac

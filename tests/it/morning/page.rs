@@ -9,8 +9,8 @@ use super::{ASKS, WORKTREE, assert_has, end_the_day, section};
 use crate::scenario::{Scenario, headings, until};
 
 /// The summary without what differs from run to run.
-fn steady(s: &Scenario) -> String {
-    let changing = [
+fn redacted_summary(s: &Scenario) -> String {
+    let redactions = [
         (r"\d{8}_\d{6}", "RUN"),
         (r"The run of [^.]*", "The run of DATE"),
         (r"\b\d\d:\d\d\b", "HH:MM"),
@@ -18,39 +18,40 @@ fn steady(s: &Scenario) -> String {
         (r" ?<!-- fbatch:.*-->", ""),
         (r"\b[0-9a-f]{12}\b", "ID"),
     ];
-    changing.iter().fold(s.summary(), |page, (pattern, name)| {
-        Regex::new(pattern)
-            .unwrap()
-            .replace_all(&page, *name)
-            .into()
-    })
+
+    let mut summary = s.summary();
+    for (pattern, replacement) in redactions {
+        let pattern = Regex::new(pattern).unwrap();
+        summary = pattern.replace_all(&summary, replacement).into_owned();
+    }
+    summary
 }
 
-/// Returns how many there are.
+/// Asserts that every link of a page leads to a file, and returns how many there are.
 #[track_caller]
 fn assert_links_work(page: &Path) -> usize {
     let text = std::fs::read_to_string(page).unwrap();
+    let mut count = 0;
+
+    for event in Parser::new(&text) {
+        if let Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) = event
+            && &*dest_url != "#failed"
+        {
+            let path = page.with_file_name(percent_decode(&dest_url));
+            assert!(path.exists(), "{page:?} has a dead link to {path:?}");
+            count += 1;
+        }
+    }
+    count
+}
+
+/// Decodes the `%20` escapes of ASCII characters.
+fn percent_decode(url: &str) -> String {
     let escape = Regex::new("%([0-9A-F]{2})").unwrap();
-    let targets = Parser::new(&text).filter_map(|event| match event {
-        Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => Some(dest_url),
-        _ => None,
-    });
-    let character = |found: &regex_lite::Captures| {
+    let decoded = escape.replace_all(url, |found: &regex_lite::Captures| {
         char::from(u8::from_str_radix(&found[1], 16).unwrap()).to_string()
-    };
-    let paths = targets
-        .filter(|target| *target != "#failed".into())
-        .map(|target| page.with_file_name(&*escape.replace_all(&target, character)));
-    paths
-        .inspect(|path| {
-            assert!(
-                path.exists(),
-                "{} has a dead link to {}",
-                page.display(),
-                path.display()
-            )
-        })
-        .count()
+    });
+    decoded.into_owned()
 }
 
 #[test]
@@ -58,7 +59,8 @@ fn a_good_night() {
     let s = Scenario::new();
     let script = r#"case $FBATCH_TITLE in
         Fix*) echo fixed >> README.md; echo done
-            echo '{"summary": "The map is fixed.", "cost_usd": 0.4, "lessons": ["North is up."]}' > "$FBATCH_RESULT";;
+            echo '{"summary": "The map is fixed.", "cost_usd": 0.4, "lessons": ["North is up."]}' \
+                > "$FBATCH_RESULT";;
         Draw*) echo 'Three charts, by month.'; echo 1 > "$FBATCH_OUT/chart (1) #2.txt";;
         Flaky*) [ "$FBATCH_ATTEMPT" = 2 ] || { echo 'connection reset' >&2; exit 1; };;
         esac"#;
@@ -73,7 +75,8 @@ fn a_good_night() {
         "Flaky download",
     ]))
     .fbatch(&["run"], 0);
-    insta::assert_snapshot!(steady(&s));
+
+    insta::assert_snapshot!(redacted_summary(&s));
     assert!(assert_links_work(&s.root.join("ideas/summary.md")) >= 5);
     assert!(assert_links_work(&s.runs()[0].join("summary.md")) >= 5);
     assert_has(&s.git(&["ls-files"]), &["timeline.svg"]);
@@ -104,25 +107,26 @@ fn a_bad_night() {
         &format!("check = [{:?}]", check.file_name().unwrap()),
     );
     s.inbox(
-        "- [ ] Crash early\n  id: crash\n- [ ] Follow up\n  after: crash\n- [ ] Unsound fix\n- [ ] Storage\n\
-         - [ ] Misspelt\n  timeout: soon\n- [ ] Costly survey\n- [ ] Too late\n",
+        "- [ ] Crash early\n  id: crash\n- [ ] Follow up\n  after: crash\n- [ ] Unsound fix\n\
+         - [ ] Storage\n- [ ] Misspelt\n  timeout: soon\n- [ ] Costly survey\n- [ ] Too late\n",
     );
     s.fbatch(&["run"], 1);
-    insta::assert_snapshot!(steady(&s));
+
+    insta::assert_snapshot!(redacted_summary(&s));
     assert_links_work(&s.root.join("ideas/summary.md"));
+
     let head = s.git(&["rev-parse", "HEAD"]);
     s.fbatch(&["run"], 1);
-    assert_eq!(
-        (s.git(&["rev-parse", "HEAD"]), s.git(&["diff", "HEAD"])),
-        (head, String::new())
-    );
+    assert_eq!(s.git(&["rev-parse", "HEAD"]), head);
+    assert_eq!(s.git(&["diff", "HEAD"]), "");
 }
 
 #[test]
 fn an_empty_night() {
     let s = Scenario::new();
     s.worker("").inbox("").fbatch(&["run"], 0);
-    insta::assert_snapshot!(steady(&s));
+
+    insta::assert_snapshot!(redacted_summary(&s));
     assert_eq!(assert_links_work(&s.root.join("ideas/summary.md")), 1);
     assert_has(
         &s.fbatch(&["summary", "--html"], 0).stdout,
@@ -144,6 +148,7 @@ fn two_hundred_items_take_two_lines_each_and_the_failure_is_not_buried() {
             .collect::<String>(),
     )
     .fbatch(&["run"], 1);
+
     let summary = s.summary();
     assert!(
         summary.starts_with("# 199 completed, 1 failed"),
@@ -162,11 +167,13 @@ fn two_hundred_items_take_two_lines_each_and_the_failure_is_not_buried() {
 fn earlier_links_to_the_last_seven_runs() {
     let s = Scenario::new();
     s.worker("echo done");
+
     for night in 0..9 {
         s.inbox(format!("- [ ] Night {night}\n"))
             .fbatch(&["run"], 0);
         end_the_day(&s);
     }
+
     let earlier = section(&s, "Earlier");
     let runs = s.runs();
     let lines: Vec<_> = earlier
@@ -174,6 +181,7 @@ fn earlier_links_to_the_last_seven_runs() {
         .filter(|line| line.starts_with("- ["))
         .collect();
     assert_eq!(lines.len(), 7);
+
     for (line, run) in lines.iter().zip(runs.iter().rev().skip(1)) {
         assert_has(
             line,
@@ -181,6 +189,7 @@ fn earlier_links_to_the_last_seven_runs() {
         );
         assert_links_work(&run.join("summary.md"));
     }
+
     assert_links_work(&s.root.join("ideas/summary.md"));
 }
 
@@ -198,18 +207,21 @@ fn waits_and_restarts_are_listed_and_drawn() {
     until("the pause", || first.stderr().contains("is paused until"));
     s.fbatch(&["resume"], 0);
     until("the second attempt", || {
-        s.started().len() == 2 && s.run_file("timeline.svg").contains("> running<")
+        s.started().len() == 2
+            && s.read_or_empty(s.runs()[0].join("timeline.svg"))
+                .contains("> running<")
     });
     s.power_cut();
     s.release("go");
     s.fbatch(&["run"], 0);
-    let told = [
+
+    let events = [
         "Worker test was paused until",
         "over the limit",
         "fbatch was restarted",
         "power cut, and was repeated",
     ];
-    assert_has(&section(&s, "Cost and time"), &told);
+    assert_has(&section(&s, "Cost and time"), &events);
     assert_has(
         &s.run_file("timeline.svg"),
         &[
@@ -228,6 +240,7 @@ fn the_delay_before_another_attempt_is_drawn_as_a_wait() {
     s.configure("exit 1", "attempts = 2\nretry_delay = \"1s\"", "")
         .inbox(headings(&["Kiln"]))
         .fbatch(&["run"], 1);
+
     assert_has(
         &s.run_file("timeline.svg"),
         &[
@@ -240,8 +253,6 @@ fn the_delay_before_another_attempt_is_drawn_as_a_wait() {
 
 #[test]
 fn the_example_in_the_manual_has_no_dead_link() {
-    assert!(
-        assert_links_work(&Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/example/summary.md"))
-            > 3
-    );
+    let example = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/example/summary.md");
+    assert!(assert_links_work(&example) > 3);
 }

@@ -5,6 +5,7 @@ use std::io::{Read, Write};
 use std::process::Child;
 use std::sync::{Arc, Mutex};
 
+use rustix::fs::{Mode, OFlags};
 use rustix::process::Signal;
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, Winsize};
@@ -22,50 +23,53 @@ struct Terminal {
     screen: Arc<Mutex<vt100::Parser>>,
 }
 
+/// Opens a pseudo-terminal, and returns the test's end and the program's end.
+fn open_pty() -> (File, File) {
+    let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+    pty::grantpt(&master).unwrap();
+    pty::unlockpt(&master).unwrap();
+
+    let name = pty::ptsname(&master, Vec::new()).unwrap();
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let device = rustix::fs::open(name, flags, Mode::empty()).unwrap();
+    let size = Winsize {
+        ws_row: ROWS,
+        ws_col: COLUMNS,
+        ws_xpixel: 0,
+        ws_ypixel: 0,
+    };
+    termios::tcsetwinsize(&device, size).unwrap();
+
+    (master.into(), device.into())
+}
+
+/// Feeds what the program prints to the emulated screen, until the program exits.
+fn copy_to_screen(mut output: File, screen: &Mutex<vt100::Parser>) {
+    let mut bytes = [0; 4096];
+    while let Ok(count @ 1..) = output.read(&mut bytes) {
+        screen.lock().unwrap().process(&bytes[..count]);
+    }
+}
+
 impl Terminal {
     fn start(s: &Scenario, args: &[&str]) -> Self {
-        let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
-        pty::grantpt(&master)
-            .and_then(|()| pty::unlockpt(&master))
-            .unwrap();
-        let name = pty::ptsname(&master, Vec::new())
-            .unwrap()
-            .into_string()
-            .unwrap();
-        let flags =
-            rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
-        let line = File::from(rustix::fs::open(name, flags, rustix::fs::Mode::empty()).unwrap());
-        termios::tcsetwinsize(
-            &line,
-            Winsize {
-                ws_row: ROWS,
-                ws_col: COLUMNS,
-                ws_xpixel: 0,
-                ws_ypixel: 0,
-            },
-        )
-        .unwrap();
-        let [stdin, stdout, stderr] = [(); 3].map(|()| line.try_clone().unwrap());
-        let mut command = s.command(env!("CARGO_BIN_EXE_fbatch"));
-        let child = command
+        let (keyboard, device) = open_pty();
+        let child = s
+            .command(env!("CARGO_BIN_EXE_fbatch"))
             .args(args)
             .env("TERM", "xterm")
-            .stdin(stdin)
-            .stdout(stdout)
-            .stderr(stderr)
+            .stdin(device.try_clone().unwrap())
+            .stdout(device.try_clone().unwrap())
+            .stderr(device)
             .spawn()
             .unwrap();
+
         let parser = vt100::Parser::new(ROWS.try_into().unwrap(), COLUMNS.try_into().unwrap(), 0);
-        let keyboard = File::from(master);
         let screen = Arc::new(Mutex::new(parser));
-        let mut display = keyboard.try_clone().unwrap();
-        let shared = Arc::clone(&screen);
-        std::thread::spawn(move || {
-            let mut bytes = [0; 4096];
-            while let Ok(count @ 1..) = display.read(&mut bytes) {
-                shared.lock().unwrap().process(&bytes[..count]);
-            }
-        });
+        let output = keyboard.try_clone().unwrap();
+        let shared_screen = Arc::clone(&screen);
+        std::thread::spawn(move || copy_to_screen(output, &shared_screen));
+
         Self {
             child,
             keyboard,
@@ -97,6 +101,7 @@ impl Terminal {
 
 impl Drop for Terminal {
     fn drop(&mut self) {
+        // It may have exited already.
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
@@ -117,6 +122,7 @@ fn the_live_view_stays_below_the_log_and_goes_when_nothing_runs() {
         "$0.25 · 2 running",
     ]);
     s.inbox(s.pending() + "# Misspelt\ntimeout: soon\n");
+
     // The log above the view has times of day, which may end in the same digits.
     until("the clock to move", || {
         let screen = terminal.showing(&["cannot be `soon`", "1/3 done"]);
@@ -127,45 +133,56 @@ fn the_live_view_stays_below_the_log_and_goes_when_nothing_runs() {
     });
     let screen = terminal.showing(&["1/3 done"]);
     let (log, view) = screen.trim_end().rsplit_once("\n\n").unwrap();
-    assert_eq!(
-        (
-            view.lines().count(),
-            log.contains("chapter 2"),
-            log.contains("completed  Quick")
-        ),
-        (3, false, true),
-        "{screen}"
-    );
+    assert_eq!(view.lines().count(), 3, "{screen}");
+    assert!(!log.contains("chapter 2"), "{screen}");
+    assert!(log.contains("completed  Quick"), "{screen}");
     assert!(terminal.has_colour());
+
     s.release("go");
     until("the view to go", || {
         !terminal
             .showing(&["completed  Slow one", "completed  Slow two"])
             .contains("running")
     });
-    // Where the system tells: the view's thread sleeps without a timer, which is a futex wait and not a nanosleep.
-    if let Ok(tasks) = std::fs::read_dir(format!("/proc/{}/task", terminal.child.id())) {
-        let live = tasks
-            .map(|task| task.unwrap().path())
-            .find(|task| s.read(task.join("comm")) == "live\n")
-            .unwrap();
-        let switches = || {
-            s.read(live.join("status"))
-                .lines()
-                .find(|line| line.starts_with("voluntary"))
-                .unwrap()
-                .to_owned()
-        };
-        let mut last = (switches(), std::time::Instant::now());
-        until("the view's thread to stay asleep", || {
-            if switches() != last.0 {
-                last = (switches(), std::time::Instant::now());
-            }
-            last.1.elapsed().as_secs() >= 1
-        });
-    }
+
     send(terminal.child.id() as i32, Signal::TERM);
     terminal.showing(&["3 completed"]);
+}
+
+/// Only Linux shows how often a thread has gone to sleep.
+#[test]
+#[cfg(target_os = "linux")]
+fn the_live_view_does_not_wake_up_while_nothing_runs() {
+    use std::time::{Duration, Instant};
+
+    let s = Scenario::new();
+    s.worker("hold go").inbox(headings(&["Map"]));
+    let terminal = Terminal::start(&s, &["watch"]);
+    terminal.showing(&["1 running"]);
+    s.release("go");
+    terminal.showing(&["completed  Map"]);
+
+    let live_thread = std::fs::read_dir(format!("/proc/{}/task", terminal.child.id()))
+        .unwrap()
+        .map(|thread| thread.unwrap().path())
+        // Another thread may exit while this one is searched for.
+        .find(|thread| std::fs::read(thread.join("comm")).is_ok_and(|name| name == b"live\n"))
+        .unwrap();
+
+    let mut last_count = String::new();
+    let mut unchanged_since = Instant::now();
+    until("the view's thread to stay asleep", || {
+        let status = s.read(live_thread.join("status"));
+        let count = status
+            .lines()
+            .find(|line| line.starts_with("voluntary_ctxt_switches"))
+            .unwrap();
+        if count != last_count {
+            last_count = count.to_owned();
+            unchanged_since = Instant::now();
+        }
+        unchanged_since.elapsed() >= Duration::from_secs(1)
+    });
 }
 
 #[test]
@@ -180,11 +197,13 @@ fn no_color_keeps_the_view_and_a_file_gets_plain_lines() {
     let log = run.wait().stderr;
     assert!(!log.contains(['\x1b', '\r']), "{log}");
     assert!(!log.contains(" done"), "{log}");
+
     s.variables.push(("NO_COLOR".into(), "1".into()));
     s.inbox(headings(&["Second"]));
     let terminal = Terminal::start(&s, &["run"]);
     terminal.showing(&["1/2 done"]);
     assert!(!terminal.has_colour());
+
     s.release("Second");
     assert!(!terminal.showing(&["2 completed"]).contains(" done"));
 }
@@ -194,17 +213,20 @@ fn answer_asks_four_at_a_time() {
     let s = Scenario::new();
     s.worker(
         r#"case $input in *Answer:*) ;; *)
-        echo "{\"questions\": [{\"question\": \"Colour of $FBATCH_TITLE?\", \"options\": [\"red\", \"blue\"]}]}" > "$FBATCH_RESULT";;
+        printf '{"questions": [{"question": "Colour of %s?", "options": ["red", "blue"]}]}' \
+            "$FBATCH_TITLE" > "$FBATCH_RESULT";;
         esac"#,
     );
     s.inbox(headings(&["A", "B", "C", "D", "E"]))
         .fbatch(&["run"], 3);
+
     let mut terminal = Terminal::start(&s, &["answer"]);
     assert!(
         !terminal
             .showing(&["Q4 of 5: Colour of D?", "Q1>"])
             .contains("Colour of E")
     );
+
     // Answered elsewhere meanwhile, which must not end the prompt.
     s.fbatch(&["answer", "d", "--text", "grey"], 0);
     terminal
@@ -213,6 +235,7 @@ fn answer_asks_four_at_a_time() {
         .unwrap();
     terminal.showing(&["Q5 of 5", "with: 7 stripes"]);
     s.fbatch(&["run"], 3);
+
     let answers: String = (5..9).map(|call| s.input(call)).collect();
     assert_has(
         &answers,

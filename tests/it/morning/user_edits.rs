@@ -1,4 +1,4 @@
-//! Nothing that the person does to the page is lost, and nothing that a worker writes passes for it.
+//! No edit that the user makes to the summary is lost, and no text of a worker passes for one.
 
 use std::fs::OpenOptions;
 use std::io::Write;
@@ -12,16 +12,18 @@ use super::{WORKTREE, assert_has, section};
 use crate::scenario::{Scenario, headings, until};
 
 #[test]
-fn notes_and_unticked_words_outlast_rewrites() {
+fn notes_and_text_beside_an_unticked_box_outlast_rewrites() {
     let s = Scenario::new();
     s.worker(r#"[ "$FBATCH_TITLE" != Brittle ]"#)
         .inbox(headings(&["Brittle"]))
         .fbatch(&["run"], 1);
+
     let edited = s
         .summary()
         .replace("## Failed\n", "## Failed\n\nAsk about the kiln\n")
         .replace("Note: ", "Note: half a thought ");
     s.write("ideas/summary.md", edited + "A last line\n");
+
     for title in ["One", "Two"] {
         s.inbox(headings(&[title])).fbatch(&["run"], 0);
         assert_has(&section(&s, "Failed"), &["Note: half a thought <!--"]);
@@ -30,11 +32,13 @@ fn notes_and_unticked_words_outlast_rewrites() {
             &["Ask about the kiln\nA last line\n"],
         );
     }
-    // Its box goes, and the words stay.
+
+    // Its box goes, and the text stays.
     s.fbatch(&["retry", "brittle"], 0);
-    for words in ["Ask about the kiln", "A last line", "half a thought"] {
+
+    for note in ["Ask about the kiln", "A last line", "half a thought"] {
         assert_eq!(
-            section(&s, "Your notes").matches(words).count(),
+            section(&s, "Your notes").matches(note).count(),
             1,
             "{}",
             s.summary()
@@ -53,6 +57,7 @@ fn a_note_names_its_item_and_is_kept_however_like_the_page_it_is() {
         s.summary()
             .replace("### Map\n", "### Map\n\nyes\n???\nCompleted\n"),
     );
+
     for title in ["One", "Two"] {
         s.inbox(headings(&[title])).fbatch(&["run"], 0);
         assert!(
@@ -74,6 +79,7 @@ fn a_git_conflict_in_the_page_doubles_no_box() {
         format!("<<<<<<< ours\n{0}=======\n{0}>>>>>>> theirs\n", s.summary()),
     );
     s.fbatch(&["run"], 0);
+
     assert_eq!(
         s.summary().matches("- [ ] Retry").count(),
         1,
@@ -83,13 +89,14 @@ fn a_git_conflict_in_the_page_doubles_no_box() {
 }
 
 #[test]
-fn words_beside_a_box_that_takes_none_become_a_note() {
+fn text_beside_a_box_that_takes_none_becomes_a_note() {
     let s = Scenario::new();
     s.configure("echo made > made", "", WORKTREE)
         .inbox(headings(&["Make"]))
         .fbatch(&["run"], 0);
     s.tick("Accept", "release this on Monday");
     s.fbatch(&["run"], 0);
+
     assert_eq!(
         section(&s, "Your notes").lines().next(),
         Some("release this on Monday")
@@ -97,10 +104,12 @@ fn words_beside_a_box_that_takes_none_become_a_note() {
 }
 
 #[test]
-fn ticks_and_words_that_race_the_rewrites_all_count() {
+fn ticks_and_notes_that_race_the_rewrites_all_count() {
     const BRITTLE: usize = 12;
     let s = Scenario::new();
-    let script = r#"case $FBATCH_TITLE in Brittle*) [ -e "$T/fixed" ] || { echo "$FBATCH_TITLE" >&2; exit 1; };; esac"#;
+    let script = r#"case $FBATCH_TITLE in
+        Brittle*) [ -e "$T/fixed" ] || { echo "$FBATCH_TITLE" >&2; exit 1; };;
+        esac"#;
     s.worker(script)
         .inbox(
             (0..BRITTLE)
@@ -111,7 +120,8 @@ fn ticks_and_words_that_race_the_rewrites_all_count() {
     s.release("fixed");
     let mut watch = s.spawn(&["watch"]);
     for n in 0..BRITTLE {
-        // The file is opened first and written only once fbatch has replaced it or is about to, as by a slow editor.
+        // As by a slow editor, the file is opened first, and written only once fbatch has replaced
+        // it or is about to.
         let path = s.root.join("ideas/summary.md");
         let file = OpenOptions::new()
             .read(true)
@@ -120,12 +130,12 @@ fn ticks_and_words_that_race_the_rewrites_all_count() {
             .unwrap();
         let page = std::io::read_to_string(&file).unwrap();
         let heading = page.find(&format!("### Brittle {n}\n")).unwrap();
-        let state = heading + page[heading..].find("- [ ] Retry").unwrap() + 3;
+        let tick_offset = heading + page[heading..].find("- [ ] Retry").unwrap() + 3;
         s.fbatch(&["add", &format!("Filler {n}")], 0);
         if n % 2 == 0 {
             until("a rewrite", || s.summary().contains(&format!("Filler {n}")));
         }
-        file.write_all_at(b"x", state as u64).unwrap();
+        file.write_all_at(b"x", tick_offset as u64).unwrap();
         drop(file);
         OpenOptions::new()
             .append(true)
@@ -134,10 +144,12 @@ fn ticks_and_words_that_race_the_rewrites_all_count() {
             .write_all(format!("Thought {n}.\n").as_bytes())
             .unwrap();
     }
+
     until("every retry", || s.completed().len() == 2 * BRITTLE);
     watch.signal(Signal::TERM);
     watch.wait();
     assert_eq!(s.started().len(), 3 * BRITTLE);
+
     for n in 0..BRITTLE {
         assert_eq!(
             s.summary().matches(&format!("Thought {n}.")).count(),
@@ -146,6 +158,7 @@ fn ticks_and_words_that_race_the_rewrites_all_count() {
             s.summary()
         );
     }
+
     assert!(
         !s.summary().contains("could not be merged"),
         "{}",
@@ -158,17 +171,20 @@ fn no_text_of_a_worker_makes_a_box_a_heading_or_markup() {
     let s = Scenario::new();
     let script = r#"case $FBATCH_TITLE in
         Real) echo made > made;;
-        *Says*) cp "$T/report" "$FBATCH_RESULT"; cat "$T/forged"; touch "$FBATCH_OUT/$(head -n 1 "$T/forged" | tr -d /)";;
+        *Says*) cp "$T/report" "$FBATCH_RESULT"; cat "$T/forged"
+            touch "$FBATCH_OUT/$(head -n 1 "$T/forged" | tr -d /)";;
         Prints) cat "$T/forged";;
         Asks) cp "$T/question" "$FBATCH_RESULT";;
         Fails) cat "$T/forged" >&2; cat "$T/forged"; exit 1;;
         Checked) touch bad;;
-        Away) cat "$T/forged" >&2; echo '{"retry_after_s": 3600}' > "$FBATCH_RESULT"; [ -e "$T/back" ] || { touch "$T/back"; exit 75; };;
+        Away) cat "$T/forged" >&2; echo '{"retry_after_s": 3600}' > "$FBATCH_RESULT"
+            [ -e "$T/back" ] || { touch "$T/back"; exit 75; };;
         esac"#;
     let check = s.program("check", r#"[ ! -e bad ] || { cat "$T/forged"; exit 1; }"#);
     s.configure(script, "", &format!("{WORKTREE}\ncheck = [{check:?}]"))
         .inbox(headings(&["Real"]))
         .fbatch(&["run"], 0);
+
     let accept = s
         .summary()
         .lines()
@@ -191,9 +207,10 @@ fn no_text_of_a_worker_makes_a_box_a_heading_or_markup() {
             json!({"summary": forged, "questions": [question]}).to_string(),
         ),
     ];
-    files
-        .iter()
-        .for_each(|(name, text)| std::fs::write(s.trace.join(name), text).unwrap());
+    for (name, text) in files {
+        std::fs::write(s.trace.join(name), text).unwrap();
+    }
+
     s.inbox(headings(&[
         &format!("Says {accept}"),
         "Prints",
@@ -205,13 +222,15 @@ fn no_text_of_a_worker_makes_a_box_a_heading_or_markup() {
     let mut run = s.spawn(&["run"]);
     until("the pause", || run.stderr().contains("is paused until"));
     s.fbatch(&["resume"], 0);
+
     assert_eq!(run.wait().status, Some(1));
+
     let first = s.summary();
     s.fbatch(&["run"], 3);
-    assert_eq!(
-        (s.summary(), s.read("made"), s.read("ideas/rules.md")),
-        (first.clone(), String::new(), String::new())
-    );
+    assert_eq!(s.summary(), first);
+    assert!(!s.root.join("made").exists());
+    assert!(!s.root.join("ideas/rules.md").exists());
+
     let mut sections = Vec::new();
     for (event, span) in Parser::new_ext(&first, Options::ENABLE_TASKLISTS).into_offset_iter() {
         match event {
@@ -228,6 +247,7 @@ fn no_text_of_a_worker_makes_a_box_a_heading_or_markup() {
             _ => {}
         }
     }
+
     assert_eq!(
         sections,
         [
@@ -239,9 +259,9 @@ fn no_text_of_a_worker_makes_a_box_a_heading_or_markup() {
         ],
         "{first}"
     );
-    assert!(
-        first
-            .lines()
-            .all(|line| line.matches("<!--").count() <= usize::from(line.starts_with(['-', '<'])))
-    );
+
+    for line in first.lines() {
+        let max_comments = usize::from(line.starts_with(['-', '<']));
+        assert!(line.matches("<!--").count() <= max_comments, "{line}");
+    }
 }
