@@ -5,18 +5,15 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::Value;
 
 use crate::base::error::{IoContext, Result};
-use crate::base::limits;
 use crate::fs::{dir, document, replace};
 use crate::model::history::{Job, TaskState};
 use crate::model::layout::{METADATA, OUTPUT};
 use crate::model::project::Project;
 use crate::model::stored::JobSetup;
-use crate::project::each_files::exists_without_links;
+use crate::project::job_files;
 use crate::recipe::iterations::SYNTHESIS_TASK;
-use crate::recipe::steps::{self, StepSequence};
 use crate::recipe::{REPORT_FILE, compare};
 use crate::report::iterations::{self, IterationState};
 use crate::report::json;
@@ -80,7 +77,7 @@ fn write_iteration_pages(project: &Project, job: &Job, setup: &JobSetup) -> Resu
 /// Lists an iteration's files, from its own directory.
 fn list_files(job_dir: &Path, iteration: &IterationState) -> Vec<String> {
     let prefix = format!("{}/", iteration.dir());
-    files(job_dir, iteration.number)
+    job_files::iteration_files(job_dir, iteration.number)
         .iter()
         .filter_map(|path| path.strip_prefix(&prefix))
         .map(str::to_owned)
@@ -92,7 +89,7 @@ fn read_sentences(job_dir: &Path, iteration: &IterationState) -> Vec<String> {
     if !iteration.steps.is_completed() {
         return Vec::new();
     }
-    documents(job_dir, iteration.number, &iteration.steps)
+    job_files::documents(job_dir, iteration.number, &iteration.steps)
         .iter()
         .flat_map(|document| compare::sentences(document))
         .collect()
@@ -103,7 +100,7 @@ fn read_synthesis(job_dir: &Path, job: &Job) -> Option<Synthesis> {
         return None;
     }
     let path = format!("{SYNTHESIS_TASK}/{OUTPUT}");
-    let text = read(job_dir, &path);
+    let text = document::read_untrusted(job_dir, &path);
     Some(Synthesis { path, text })
 }
 
@@ -132,63 +129,3 @@ fn write_page(project: &Project, setup: &JobSetup, name: &str, content: &str) ->
     Ok(())
 }
 
-// MOVED
-/// The text of a file in `folder`; empty if it is absent, no text, or behind a link.
-pub fn read(folder: &Path, name: &str) -> String {
-    let text = exists_without_links(folder, name)
-        .then(|| document::read(folder, name, limits::MAX_INBOX_BYTES).ok()?);
-    text.flatten().unwrap_or_default()
-}
-
-/// The files of an iteration, from the job's folder.
-fn files(folder: &Path, iteration: u32) -> Vec<String> {
-    let own = folder.join(steps::iteration_dir(iteration));
-    let walk = walkdir::WalkDir::new(&own)
-        .follow_root_links(false)
-        .sort_by_file_name()
-        .into_iter()
-        .flatten();
-    let walk = walk.filter(|entry| entry.file_type().is_file());
-    let walk = walk.filter(|entry| {
-        [OUTPUT, METADATA]
-            .iter()
-            .all(|name| entry.path() != own.join(name))
-    });
-    walk.filter_map(|entry| Some(entry.path().strip_prefix(folder).ok()?.to_str()?.to_owned()))
-        .collect()
-}
-
-/// What an iteration wrote for reading, as markdown: its documents, or else its answer. Drafts are left out.
-pub fn documents(folder: &Path, iteration: u32, lane: &StepSequence) -> Vec<String> {
-    let is_final =
-        |name: &String| !name.contains("/round-") && !name.ends_with(&format!("/{OUTPUT}"));
-    let markdown = |name: String| match name.rsplit_once('.')?.1 {
-        "md" | "markdown" => Some(read(folder, &name)),
-        "ipynb" => markdown_cells(&read(folder, &name)),
-        _ => None,
-    };
-    let found: Vec<_> = files(folder, iteration)
-        .into_iter()
-        .filter(is_final)
-        .filter_map(markdown)
-        .take(50)
-        .collect();
-    let page = lane
-        .outcome()
-        .and_then(|outcome| outcome.page.as_ref())
-        .filter(|_| found.is_empty());
-    page.map_or(found, |page| vec![read(folder, page)])
-}
-
-fn markdown_cells(notebook: &str) -> Option<String> {
-    let notebook: Value = serde_json::from_str(notebook).ok()?;
-    let source = |cell: &Value| match &cell["source"] {
-        Value::Array(lines) => lines.iter().filter_map(Value::as_str).collect(),
-        whole => whole.as_str().unwrap_or_default().to_owned(),
-    };
-    let cells = notebook["cells"]
-        .as_array()?
-        .iter()
-        .filter(|cell| cell["cell_type"] == "markdown");
-    Some(cells.map(source).collect::<Vec<String>>().join("\n\n"))
-}

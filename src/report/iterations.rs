@@ -4,9 +4,9 @@ use jiff::Timestamp;
 
 use super::Spend;
 use crate::model::history::{Job, TaskState};
-use crate::model::stored::{FailureKind, State};
+use crate::model::stored::{FailureKind, Plan, State};
 use crate::recipe::steps::{self, StepSequence};
-use crate::recipe::{JobProgress, Plan};
+use crate::recipe::JobProgress;
 
 /// One iteration of a job, and how far it has come.
 pub struct IterationState<'a> {

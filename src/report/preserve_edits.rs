@@ -280,3 +280,57 @@ fn fnv1a(chars: impl Iterator<Item = char>) -> Option<u64> {
         Some((hash.unwrap_or(OFFSET_BASIS) ^ u64::from(c)).wrapping_mul(PRIME))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A page in the first release's wording, without its checksum.
+    const RELEASED_PAGE: &str = "\
+# 1 failed
+
+- pending.md:3, error: It is wrong. Mend: write it again
+
+- [ ] Resume: it is mended <!-- fbatch:box 0a1b2c3d.resume -->
+";
+    const RELEASED_CHECKSUM: &str = "<!-- fbatch:page 994a16302996 -->";
+    const RELEASED_FINGERPRINTS: [u64; 6] = [0x9997bda078128552, 0, 0x7b6c4905b9cd76e4, 0, 0x7440e1836b86772, 0xfae2ea7bf234960f];
+
+    const FRESH_PAGE: &str = "# 1 failed\n\n- pending.md:3, error: It is wrong. Fix: write it again\n";
+
+    fn saved_page() -> String {
+        format!("{RELEASED_PAGE}\n{RELEASED_CHECKSUM}\n")
+    }
+
+    /// The notes that a rewrite of `old` keeps.
+    fn notes_after_rewrite(old: &str, written: &HashSet<u64>) -> String {
+        let merged = merge(old, FRESH_PAGE, written, &History::default());
+        assert!(merged.starts_with(FRESH_PAGE), "{merged}");
+        SavedPage::parse(&merged).notes.concat()
+    }
+
+    #[test]
+    fn fingerprints_and_checksums_are_those_of_the_first_release() {
+        assert_eq!(fingerprints(RELEASED_PAGE), RELEASED_FINGERPRINTS);
+        assert_eq!(SavedPage::parse(RELEASED_PAGE).expected_checksum(), RELEASED_CHECKSUM);
+    }
+
+    #[test]
+    fn lines_in_an_older_wording_are_not_taken_for_the_users() {
+        let written = HashSet::from(RELEASED_FINGERPRINTS);
+        let edited = saved_page().replace("[ ]", "[x]").replace("failed\n", "failed\n\nAsk Sam\n");
+
+        assert!(!has_unknown_edits(&edited, &written));
+        assert_eq!(notes_after_rewrite(&edited, &written), "Ask Sam");
+    }
+
+    #[test]
+    fn a_page_from_elsewhere_is_set_aside_only_if_it_was_edited() {
+        let written = HashSet::new();
+        assert!(!has_unknown_edits(&saved_page(), &written));
+        assert_eq!(notes_after_rewrite(&saved_page(), &written), "");
+
+        let edited = format!("Ask Sam\n{}", saved_page());
+        assert!(has_unknown_edits(&edited, &written));
+    }
+}

@@ -12,8 +12,8 @@ pub use self::attachments::{AttachedDiff, AttachedOutput, Attachment, Attachment
 use super::markdown::{Edition, SectionKind, SummaryPage};
 use super::summary::Summary;
 use super::timeline;
-use crate::base::text;
-use crate::model::project::{self, Project};
+use crate::base::{paths, text};
+use crate::model::project::Project;
 
 const STYLE: &str = include_str!("page.css");
 const CONTENT_SECURITY_POLICY: &str =
@@ -114,7 +114,7 @@ impl Links {
         let mut anchors = HashMap::new();
         for (index, attachment) in attachments.items.iter().enumerate() {
             if let Some(output) = &attachment.output {
-                let link = text::link_target(&project::relative_link(&dir, &output.path));
+                let link = text::link_target(&paths::relative(&dir, &output.path));
                 anchors.insert(link, attachments::anchor(index));
             }
         }

@@ -5,8 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::base::diagnostic::Diagnostic;
-use crate::model::stored::State;
-use crate::project::each_files::Matched;
+use crate::model::stored::{Matched, State};
 use crate::report::{Row, RowStatus, Spend, View};
 use crate::schedule::WaitReason;
 

@@ -1,10 +1,10 @@
 //! A finished job's entry in `completed.md` or `failed.md`.
 
 use super::writer::{self, break_comments, escape, excerpt};
-use crate::base::text;
+use crate::base::{paths, text};
 use crate::model::history::{ArchiveState, Job};
 use crate::model::layout::METADATA;
-use crate::model::project::{self, Project};
+use crate::model::project::Project;
 use crate::model::stored::{Outcome, State};
 use crate::report::summary::ItemResult;
 use crate::source::inbox;
@@ -65,7 +65,7 @@ pub fn archive_entry(job: &Job, project: &Project) -> Option<ArchiveEntry> {
 fn link(project: &Project, label: &str, path: &str) -> String {
     writer::link(
         label,
-        &project::relative_link(&project.inbox_sibling(""), path),
+        &paths::relative(&project.inbox_sibling(""), path),
     )
 }
 

@@ -6,10 +6,9 @@ use std::time::Duration;
 use super::writer::{Writer, escape, link};
 use crate::base::{text, time};
 use crate::model::history::Job;
-use crate::model::stored::JobSetup;
-use crate::project::each_files::Matched;
+use crate::model::stored::{JobSetup, Matched, Plan};
 use crate::recipe::compare::{self, Comparison, Point};
-use crate::recipe::{Plan, each};
+use crate::recipe::each;
 use crate::report::iterations::IterationState;
 use crate::schedule::budget::dollars;
 

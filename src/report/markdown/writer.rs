@@ -2,8 +2,7 @@
 //!
 //! Only [`Writer::checkboxes`] can write a checkbox's marker, so no other text can forge one.
 
-use crate::base::text;
-use crate::model::project;
+use crate::base::{paths, text};
 use crate::model::stored::Item;
 use crate::report::checkboxes::{self, Checkbox};
 
@@ -135,7 +134,7 @@ impl Writer {
 
     /// Returns a link from this page to `path`, which is from the project root.
     pub fn link(&self, label: &str, path: &str) -> String {
-        link(label, &project::relative_link(&self.dir, path))
+        link(label, &paths::relative(&self.dir, path))
     }
 }
 

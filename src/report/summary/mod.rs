@@ -6,6 +6,8 @@
 mod cost_and_time;
 mod headline;
 mod needs;
+#[cfg(test)]
+mod tests;
 
 use jiff::Timestamp;
 
@@ -199,4 +201,3 @@ pub fn render(view: &View, _: &[Lesson], context: Option<&SummaryContext>) -> St
     )
 }
 
-pub use super::describe::run_name; // MOVED
