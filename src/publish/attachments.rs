@@ -49,11 +49,6 @@ pub fn read(view: &View) -> Attachments {
     attachments
 }
 
-#[deprecated(note = "use attachments::read")]
-pub fn read_attachments(view: &View) -> (Attachments, usize) {
-    (read(view), 0)
-}
-
 fn has_undecided_branches(job: &Job) -> bool {
     !job.undecided_branches().is_empty()
 }

@@ -128,4 +128,3 @@ fn write_page(project: &Project, setup: &JobSetup, name: &str, content: &str) ->
     replace::write(&project.state_dir(), &path, content.as_bytes())?;
     Ok(())
 }
-

@@ -8,7 +8,6 @@ use std::collections::HashMap;
 use super::lessons::{self, Lesson};
 use super::markdown::break_comments;
 use super::shared_questions;
-pub use super::ticks::{Ticks, read_ticks}; // MOVED
 use crate::base::text;
 use crate::model::history::{History, Job, Pause};
 use crate::model::stored::{Branch, Key, Question};

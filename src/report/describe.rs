@@ -1,6 +1,6 @@
 //! Plain-text phrases about runs, jobs, attempts and branches, shared by the pages and the log.
 
-pub use super::Spend; // MOVED
+use super::Spend;
 use crate::base::{text, time};
 use crate::model::history::{Attempt, Job};
 use crate::model::project::Project;

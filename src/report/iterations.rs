@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use super::Spend;
 use crate::model::history::{Job, TaskState};
 use crate::model::stored::{FailureKind, Plan, State};
-use crate::recipe::steps::{self, StepSequence};
 use crate::recipe::JobProgress;
+use crate::recipe::steps::{self, StepSequence};
 
 /// One iteration of a job, and how far it has come.
 pub struct IterationState<'a> {

@@ -217,8 +217,3 @@ fn from_repair<'a>(job: &Job, attempt: &Attempt) -> Option<Lesson<'a>> {
         fix,
     ))
 }
-
-#[deprecated(note = "use markdown::lessons(&summary)")]
-pub fn render(view: &View, _: &[Lesson]) -> String {
-    super::markdown::lessons(&super::summary::Summary::new(view, Default::default()))
-}

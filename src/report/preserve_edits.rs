@@ -294,9 +294,17 @@ mod tests {
 - [ ] Resume: it is mended <!-- fbatch:box 0a1b2c3d.resume -->
 ";
     const RELEASED_CHECKSUM: &str = "<!-- fbatch:page 994a16302996 -->";
-    const RELEASED_FINGERPRINTS: [u64; 6] = [0x9997bda078128552, 0, 0x7b6c4905b9cd76e4, 0, 0x7440e1836b86772, 0xfae2ea7bf234960f];
+    const RELEASED_FINGERPRINTS: [u64; 6] = [
+        0x9997bda078128552,
+        0,
+        0x7b6c4905b9cd76e4,
+        0,
+        0x7440e1836b86772,
+        0xfae2ea7bf234960f,
+    ];
 
-    const FRESH_PAGE: &str = "# 1 failed\n\n- pending.md:3, error: It is wrong. Fix: write it again\n";
+    const FRESH_PAGE: &str =
+        "# 1 failed\n\n- pending.md:3, error: It is wrong. Fix: write it again\n";
 
     fn saved_page() -> String {
         format!("{RELEASED_PAGE}\n{RELEASED_CHECKSUM}\n")
@@ -312,13 +320,18 @@ mod tests {
     #[test]
     fn fingerprints_and_checksums_are_those_of_the_first_release() {
         assert_eq!(fingerprints(RELEASED_PAGE), RELEASED_FINGERPRINTS);
-        assert_eq!(SavedPage::parse(RELEASED_PAGE).expected_checksum(), RELEASED_CHECKSUM);
+        assert_eq!(
+            SavedPage::parse(RELEASED_PAGE).expected_checksum(),
+            RELEASED_CHECKSUM
+        );
     }
 
     #[test]
     fn lines_in_an_older_wording_are_not_taken_for_the_users() {
         let written = HashSet::from(RELEASED_FINGERPRINTS);
-        let edited = saved_page().replace("[ ]", "[x]").replace("failed\n", "failed\n\nAsk Sam\n");
+        let edited = saved_page()
+            .replace("[ ]", "[x]")
+            .replace("failed\n", "failed\n\nAsk Sam\n");
 
         assert!(!has_unknown_edits(&edited, &written));
         assert_eq!(notes_after_rewrite(&edited, &written), "Ask Sam");

@@ -11,7 +11,11 @@ use crate::model::config::Config;
 use crate::model::stored::{Item, Origin};
 
 /// The lines that an edit may add to keep the rest of the file reading as it did.
-const MARKERS: [&str; 3] = ["<!-- fbatch: entry -->", "<!-- fbatch: section -->", "<!-- -->"];
+const MARKERS: [&str; 3] = [
+    "<!-- fbatch: entry -->",
+    "<!-- fbatch: section -->",
+    "<!-- -->",
+];
 
 /// Runs every inbox check on a fuzzer's input.
 ///
@@ -31,7 +35,10 @@ pub fn inbox(data: &[u8]) {
     let body = parts.next().unwrap_or("");
 
     let styles = [Style::Auto, Style::Auto, Style::Headings, Style::List];
-    let config = Config { style: styles[usize::from(choices >> 6)], ..Config::default() };
+    let config = Config {
+        style: styles[usize::from(choices >> 6)],
+        ..Config::default()
+    };
 
     check_remove(text, *choices, &config);
     check_append(text, title, body, &config);
@@ -70,8 +77,16 @@ pub fn check_remove(text: &str, choices: u8, config: &Config) {
     after.unreadable.retain(|key| !keys.contains(key));
 
     let change = format!("{text:?} became {new:?}");
-    assert_eq!(without_line_numbers(after.items), without_line_numbers(kept), "{change}");
-    assert_eq!(without_line_numbers(after.invalid), without_line_numbers(before.invalid), "{change}");
+    assert_eq!(
+        without_line_numbers(after.items),
+        without_line_numbers(kept),
+        "{change}"
+    );
+    assert_eq!(
+        without_line_numbers(after.invalid),
+        without_line_numbers(before.invalid),
+        "{change}"
+    );
     assert_eq!(after.unreadable, before.unreadable, "{change}");
     assert!(is_subsequence(&new, text), "{change}");
     assert_eq!(new.starts_with('\u{feff}'), text.starts_with('\u{feff}'));
@@ -89,14 +104,21 @@ fn check_no_line_is_lost(old: &str, new: &str, removed: &[Item]) {
             continue;
         }
 
-        let is_markup = line.starts_with("<!--") || line.starts_with("```") || line.bytes().all(|byte| byte == b'-');
+        let is_markup = line.starts_with("<!--")
+            || line.starts_with("```")
+            || line.bytes().all(|byte| byte == b'-');
         let is_in_item = removed.iter().any(|item| has_line(item, line));
-        assert!(is_markup || has_archive_lines || is_in_item, "{line:?} is lost from {old:?}");
+        assert!(
+            is_markup || has_archive_lines || is_in_item,
+            "{line:?} is lost from {old:?}"
+        );
     }
 }
 
 fn has_line(item: &Item, line: &str) -> bool {
-    let is_title_line = line.replace('\\', "").contains(&item.title.replace('\\', ""));
+    let is_title_line = line
+        .replace('\\', "")
+        .contains(&item.title.replace('\\', ""));
     is_title_line || item.text.contains(line)
 }
 
@@ -105,12 +127,15 @@ pub fn check_append(text: &str, title: &str, body: &str, config: &Config) {
     let priority = (body.len() % 2 == 1).then_some(2);
     let option = priority.map(|priority| ("priority", priority.to_string()));
     let Ok(entry) = NewEntry::new(title, option.as_slice(), body) else {
-        assert!(is_blank(title) || title.contains('\n'), "{title:?} with {body:?} is refused");
+        assert!(
+            is_blank(title) || title.contains('\n'),
+            "{title:?} with {body:?} is refused"
+        );
         return;
     };
 
-    let (new, item) =
-        inbox::append(text, &entry, config).unwrap_or_else(|error| panic!("{entry:?} in {text:?}: {error}"));
+    let (new, item) = inbox::append(text, &entry, config)
+        .unwrap_or_else(|error| panic!("{entry:?} in {text:?}: {error}"));
     assert_eq!(item.title, title.trim(), "{new:?}");
     assert_eq!(item.body, without_outer_blank_lines(body), "{new:?}");
     assert_eq!(item.options.priority, priority, "{new:?}");
@@ -120,7 +145,11 @@ pub fn check_append(text: &str, title: &str, body: &str, config: &Config) {
     assert!(after.contains(&item), "{item:?} is not in {new:?}");
     before.retain(|other| other.key != item.key);
     after.retain(|other| other.key != item.key);
-    assert_eq!(without_line_numbers(after), without_line_numbers(before), "{text:?} became {new:?}");
+    assert_eq!(
+        without_line_numbers(after),
+        without_line_numbers(before),
+        "{text:?} became {new:?}"
+    );
     assert!(is_subsequence(text, &new), "{text:?} became {new:?}");
 
     let added_again = inbox::append(&new, &NewEntry::from_item(&item), config);
@@ -157,7 +186,10 @@ pub fn check_reset(path: &str, text: &str) {
     let Design::Queued(item) = found else {
         if path.ends_with(".yaml") && text.contains("next_action") && diagnostics.is_empty() {
             let parsed = design::read_data(path, text);
-            assert!(parsed.is_ok(), "{text:?} is broken but passes for idle: {parsed:?}");
+            assert!(
+                parsed.is_ok(),
+                "{text:?} is broken but passes for idle: {parsed:?}"
+            );
         }
         return;
     };
@@ -165,7 +197,11 @@ pub fn check_reset(path: &str, text: &str) {
     let Ok(Some(idle)) = design::reset(path, text, &item.key) else {
         panic!("{text:?} is queued but not reset");
     };
-    assert_eq!(design::read(path, &idle), (Design::Idle, Vec::new()), "{text:?} became {idle:?}");
+    assert_eq!(
+        design::read(path, &idle),
+        (Design::Idle, Vec::new()),
+        "{text:?} became {idle:?}"
+    );
     assert_eq!(design::reset(path, &idle, &item.key), Ok(None));
     assert_eq!(lines_above(&idle, &item), lines_above(text, &item));
 
@@ -175,7 +211,11 @@ pub fn check_reset(path: &str, text: &str) {
     let Ok(Some(restored)) = design::restore(path, &idle, action) else {
         panic!("{idle:?} does not take {action}");
     };
-    assert_eq!(design::read(path, &restored).0, Design::Queued(item.clone()), "{text:?} became {restored:?}");
+    assert_eq!(
+        design::read(path, &restored).0,
+        Design::Queued(item.clone()),
+        "{text:?} became {restored:?}"
+    );
 }
 
 fn lines_above(text: &str, item: &Item) -> String {
@@ -183,11 +223,17 @@ fn lines_above(text: &str, item: &Item) -> String {
 }
 
 fn without_line_numbers(items: Vec<Item>) -> Vec<Item> {
-    items.into_iter().map(|item| Item { line: 0, ..item }).collect()
+    items
+        .into_iter()
+        .map(|item| Item { line: 0, ..item })
+        .collect()
 }
 
 fn without_outer_blank_lines(text: &str) -> String {
-    let lines: Vec<_> = text.split('\n').map(|line| line.trim_end_matches('\r')).collect();
+    let lines: Vec<_> = text
+        .split('\n')
+        .map(|line| line.trim_end_matches('\r'))
+        .collect();
     let first = lines.iter().position(|line| !is_blank(line));
     let last = lines.iter().rposition(|line| !is_blank(line));
 
@@ -203,7 +249,11 @@ fn is_subsequence(part: &str, whole: &str) -> bool {
     strip_bom(part)
         .split_inclusive('\n')
         .filter(|line| !MARKERS.contains(&line.trim_end()))
-        .all(|line| whole.any(|other| line == other || gained_ending(line, other) || gained_ending(other, line)))
+        .all(|line| {
+            whole.any(|other| {
+                line == other || gained_ending(line, other) || gained_ending(other, line)
+            })
+        })
 }
 
 /// Whether `old` was a last line without an ending, and `new` is that line with one.

@@ -57,12 +57,17 @@ impl<'a> Lines<'a> {
 
     /// Moves `end` back over the blank lines before it.
     pub fn trim_blanks(&self, end: usize) -> usize {
-        let blanks = self.all[..end].iter().rev().take_while(|line| is_blank(line));
+        let blanks = self.all[..end]
+            .iter()
+            .rev()
+            .take_while(|line| is_blank(line));
         end - blanks.count()
     }
 
     pub fn opens_frontmatter(&self) -> bool {
-        self.all.first().is_some_and(|line| line.trim_end() == "---")
+        self.all
+            .first()
+            .is_some_and(|line| line.trim_end() == "---")
     }
 
     /// The line that closes the frontmatter, if there is one.
@@ -82,7 +87,9 @@ impl<'a> Lines<'a> {
         for (index, line) in self.all.iter().enumerate() {
             match ConflictMarker::parse(line) {
                 Some(ConflictMarker::Start) => start = start.or(Some(index)),
-                Some(ConflictMarker::End) => conflicts.push(start.take().unwrap_or(index)..index + 1),
+                Some(ConflictMarker::End) => {
+                    conflicts.push(start.take().unwrap_or(index)..index + 1)
+                }
                 Some(ConflictMarker::Separator) | None => {}
             }
         }
@@ -94,12 +101,24 @@ impl<'a> Lines<'a> {
     }
 
     /// An error that shows `line` of the file at `path`.
-    pub fn error(&self, path: &str, line: usize, message: impl Into<String>, help: impl Into<String>) -> Diagnostic {
+    pub fn error(
+        &self,
+        path: &str,
+        line: usize,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Diagnostic {
         Diagnostic::error(path, line + 1, message, help).with_source_line(self.get(line))
     }
 
     /// A warning that shows `line` of the file at `path`.
-    pub fn warning(&self, path: &str, line: usize, message: impl Into<String>, help: impl Into<String>) -> Diagnostic {
+    pub fn warning(
+        &self,
+        path: &str,
+        line: usize,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Diagnostic {
         Diagnostic::warning(path, line + 1, message, help).with_source_line(self.get(line))
     }
 

@@ -33,7 +33,8 @@ const MAX_QUOTED_VALUE_CHARS: usize = 60;
 
 /// The option that `key` names, in any case.
 pub fn known_key(key: &str) -> Option<&'static str> {
-    KEYS.into_iter().find(|known| known.eq_ignore_ascii_case(key))
+    KEYS.into_iter()
+        .find(|known| known.eq_ignore_ascii_case(key))
 }
 
 /// The option that an unknown `key` is probably a misspelling of.
@@ -42,11 +43,14 @@ pub fn suggest_key(key: &str) -> Option<&'static str> {
         return None;
     }
 
-    let key = key.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
+    let key = key
+        .trim_matches(|c: char| !c.is_alphanumeric())
+        .to_lowercase();
     if key == "budget" {
         return Some("budget_usd");
     }
-    KEYS.into_iter().find(|known| is_misspelling_of(&key, known))
+    KEYS.into_iter()
+        .find(|known| is_misspelling_of(&key, known))
 }
 
 fn is_misspelling_of(key: &str, known: &str) -> bool {
@@ -61,7 +65,9 @@ fn is_misspelling_of(key: &str, known: &str) -> bool {
 /// Splits a `key: value` line, which may be indented or a bullet.
 pub fn split_key_value(line: &str) -> Option<(&str, &str)> {
     let line = line.trim_start();
-    let after_bullet = line.strip_prefix(['-', '*', '+']).filter(|rest| rest.starts_with(char::is_whitespace));
+    let after_bullet = line
+        .strip_prefix(['-', '*', '+'])
+        .filter(|rest| rest.starts_with(char::is_whitespace));
     let (key, value) = after_bullet.unwrap_or(line).split_once([':', '：'])?;
     Some((key.trim(), value.trim()))
 }
@@ -121,7 +127,9 @@ impl OptionsBuilder {
             "each" => options.each = Some(parse_file_pattern(value)?),
             "skills" => options.skills = parse_names(value).ok_or(Expected::SkillNames)?,
             "budget_usd" => options.budget_usd = Some(parse_dollars(value)?),
-            "concurrency" => options.concurrency = Some(parse_count(value, limits::MAX_CONCURRENCY as u32)?),
+            "concurrency" => {
+                options.concurrency = Some(parse_count(value, limits::MAX_CONCURRENCY as u32)?)
+            }
             _ => unreachable!("`{key}` is not in KEYS"),
         }
         Ok(())
@@ -156,7 +164,9 @@ enum Expected {
 /// Removes one pair of quotes or backticks around a value.
 fn unquote(value: &str) -> &str {
     for quote in ['"', '\'', '`'] {
-        if let Some(inside) = value.strip_prefix(quote).and_then(|rest| rest.strip_suffix(quote))
+        if let Some(inside) = value
+            .strip_prefix(quote)
+            .and_then(|rest| rest.strip_suffix(quote))
             && !inside.contains(quote)
         {
             return inside;
@@ -166,7 +176,9 @@ fn unquote(value: &str) -> &str {
 }
 
 fn parse_id(value: &str) -> Result<String, Expected> {
-    let is_one_word = value.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
+    let is_one_word = value
+        .chars()
+        .all(|c| c.is_alphanumeric() || "-_.".contains(c));
     if !is_one_word || !value.contains(char::is_alphanumeric) {
         return Err(Expected::Id);
     }
@@ -199,7 +211,9 @@ fn parse_name(value: &str) -> Result<String, Expected> {
 
 /// Parses one or more names with commas or spaces between them, perhaps in brackets.
 fn parse_names(value: &str) -> Option<Vec<String>> {
-    let in_brackets = value.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+    let in_brackets = value
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'));
     let names: Vec<_> = in_brackets
         .unwrap_or(value)
         .split(|c: char| c == ',' || c.is_whitespace())
@@ -226,7 +240,10 @@ fn parse_count(value: &str, max: u32) -> Result<u32, Expected> {
 
 /// Accepts a path or a glob inside the project, or `.` for the whole project.
 fn parse_file_pattern(value: &str) -> Result<String, Expected> {
-    let is_root = !value.is_empty() && Path::new(value).components().all(|part| part == Component::CurDir);
+    let is_root = !value.is_empty()
+        && Path::new(value)
+            .components()
+            .all(|part| part == Component::CurDir);
     if !is_root && !paths::is_inside(value) {
         return Err(Expected::FilePattern);
     }

@@ -18,13 +18,19 @@ use super::LiveView;
 use crate::sys::terminal::{self, TerminalSize};
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(250);
-const DEFAULT_SIZE: TerminalSize = TerminalSize { columns: 80, rows: 24 };
+const DEFAULT_SIZE: TerminalSize = TerminalSize {
+    columns: 80,
+    rows: 24,
+};
 
 const ERASE_DOWN: &str = "\r\x1b[J";
 const WRAPPING_OFF: &str = "\x1b[?7l";
 const WRAPPING_ON: &str = "\x1b[?7h";
 
-static SCREEN: Mutex<Screen> = Mutex::new(Screen { view: None, frame: String::new() });
+static SCREEN: Mutex<Screen> = Mutex::new(Screen {
+    view: None,
+    frame: String::new(),
+});
 
 /// Notified when work starts after an idle time, and when the view is turned off.
 static WAKE_UP: Condvar = Condvar::new();
@@ -35,14 +41,18 @@ pub struct LiveViewGuard(());
 impl LiveViewGuard {
     /// Turns the view on, if standard error is a terminal that can move its cursor.
     pub fn start(view: LiveView) -> Option<Self> {
-        let can_move_cursor = std::env::var_os("TERM").is_some_and(|term| !term.is_empty() && term != "dumb");
+        let can_move_cursor =
+            std::env::var_os("TERM").is_some_and(|term| !term.is_empty() && term != "dumb");
         if !can_move_cursor || !io::stderr().is_terminal() {
             return None;
         }
 
         lock_screen().view = Some(view);
         let guard = Self(());
-        match thread::Builder::new().name("live".to_owned()).spawn(redraw_until_off) {
+        match thread::Builder::new()
+            .name("live".to_owned())
+            .spawn(redraw_until_off)
+        {
             Ok(_) => Some(guard),
             Err(error) => {
                 tracing::debug!("there is no live view: {error}");
@@ -82,7 +92,11 @@ pub fn update(change: impl FnOnce(&mut LiveView)) {
 /// Writes whole lines to standard error, above the view.
 pub fn print(lines: &str) {
     let mut screen = lock_screen();
-    let frame = if screen.is_busy() { screen.frame.clone() } else { String::new() };
+    let frame = if screen.is_busy() {
+        screen.frame.clone()
+    } else {
+        String::new()
+    };
     screen.draw(lines, frame);
 }
 
@@ -95,7 +109,9 @@ struct Screen {
 
 impl Screen {
     fn is_busy(&self) -> bool {
-        self.view.as_ref().is_some_and(|view| !view.running.is_empty())
+        self.view
+            .as_ref()
+            .is_some_and(|view| !view.running.is_empty())
     }
 
     /// Erases the old frame, and writes `log_lines` and the new frame, all in one write.
@@ -110,7 +126,11 @@ impl Screen {
             return;
         }
 
-        let erase = if self.frame.is_empty() { "" } else { ERASE_DOWN };
+        let erase = if self.frame.is_empty() {
+            ""
+        } else {
+            ERASE_DOWN
+        };
         // If standard error is broken, there is nowhere to report it.
         let _ = io::stderr().write_all([erase, log_lines, &frame].concat().as_bytes());
         self.frame = frame;
@@ -148,5 +168,8 @@ fn render_frame(view: &LiveView) -> String {
 
     // Wrapping is off meanwhile, since a terminal may measure an emoji differently.
     let cursor_up = format!("\x1b[{}A\r", lines.len());
-    format!("{WRAPPING_OFF}\n{}{WRAPPING_ON}{cursor_up}", lines.join("\n"))
+    format!(
+        "{WRAPPING_OFF}\n{}{WRAPPING_ON}{cursor_up}",
+        lines.join("\n")
+    )
 }

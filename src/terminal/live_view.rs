@@ -72,16 +72,28 @@ impl LiveView {
         // The last column stays free so that no line wraps, and half of the rows for the log.
         let columns = columns.saturating_sub(1);
         let attempt_rows = rows / 2 - 1;
-        let shown_count =
-            if self.running.len() <= attempt_rows { self.running.len() } else { attempt_rows.saturating_sub(1) };
+        let shown_count = if self.running.len() <= attempt_rows {
+            self.running.len()
+        } else {
+            attempt_rows.saturating_sub(1)
+        };
         let (shown, hidden) = self.running.split_at(shown_count);
 
         let widths = Widths::measure(shown, columns, now);
-        let mut lines: Vec<_> = shown.iter().map(|attempt| self.attempt_line(attempt, &widths, now)).collect();
+        let mut lines: Vec<_> = shown
+            .iter()
+            .map(|attempt| self.attempt_line(attempt, &widths, now))
+            .collect();
         if !shown.is_empty() && !hidden.is_empty() {
-            lines.push(text::truncate_width(&format!("and {} more", hidden.len()), columns));
+            lines.push(text::truncate_width(
+                &format!("and {} more", hidden.len()),
+                columns,
+            ));
         }
-        lines.push(styled(&self.totals_line(columns, now), self.style(TOTALS_STYLE)));
+        lines.push(styled(
+            &self.totals_line(columns, now),
+            self.style(TOTALS_STYLE),
+        ));
         lines
     }
 
@@ -96,7 +108,11 @@ impl LiveView {
         if details.is_empty() || room < MIN_DETAIL_COLUMNS {
             return text::truncate_width(start.trim_end(), widths.line);
         }
-        start + &styled(&text::truncate_width(&details, room), self.style(ACTIVITY_STYLE))
+        start
+            + &styled(
+                &text::truncate_width(&details, room),
+                self.style(ACTIVITY_STYLE),
+            )
     }
 
     /// An attempt's cost and its latest activity, where they are known.
@@ -112,7 +128,13 @@ impl LiveView {
     }
 
     fn totals_line(&self, columns: usize, now: Timestamp) -> String {
-        let Totals { done, failed, total, cost, eta } = &self.totals;
+        let Totals {
+            done,
+            failed,
+            total,
+            cost,
+            eta,
+        } = &self.totals;
 
         // The totals lag behind the attempts, and at least one item is still running.
         let mut parts = vec![format!("{done}/{} done", (done + 1).max(*total))];
@@ -137,11 +159,17 @@ impl LiveView {
 
 impl Widths {
     fn measure(attempts: &[RunningAttempt], columns: usize, now: Timestamp) -> Self {
-        let elapsed = attempts.iter().map(|attempt| format_elapsed(attempt.started, now).len());
+        let elapsed = attempts
+            .iter()
+            .map(|attempt| format_elapsed(attempt.started, now).len());
         let titles = attempts.iter().map(|attempt| attempt.title.width());
         let max_title = MIN_TITLE_COLUMNS.max(columns * 2 / 5);
 
-        Self { elapsed: elapsed.max().unwrap_or(0), title: titles.max().unwrap_or(0).min(max_title), line: columns }
+        Self {
+            elapsed: elapsed.max().unwrap_or(0),
+            title: titles.max().unwrap_or(0).min(max_title),
+            line: columns,
+        }
     }
 }
 
@@ -187,7 +215,13 @@ mod tests {
     fn busy_view() -> LiveView {
         LiveView {
             running: ["Map", &"地図".repeat(40), "Chart"].map(running).into(),
-            totals: Totals { done: 2, failed: 1, total: 9, cost: Some("$1.50".to_owned()), eta: Some(at(4000)) },
+            totals: Totals {
+                done: 2,
+                failed: 1,
+                total: 9,
+                cost: Some("$1.50".to_owned()),
+                eta: Some(at(4000)),
+            },
             ..LiveView::default()
         }
     }
@@ -196,7 +230,11 @@ mod tests {
     fn attempts_without_room_are_counted() {
         assert_eq!(
             busy_view().lines(80, 6, at(75)),
-            ["1:15  Map  $0.20", "and 2 more", "2/9 done · 1 failed · ETA 1h 05m · $1.50 · 3 running"]
+            [
+                "1:15  Map  $0.20",
+                "and 2 more",
+                "2/9 done · 1 failed · ETA 1h 05m · $1.50 · 3 running"
+            ]
         );
     }
 
@@ -207,7 +245,10 @@ mod tests {
             for rows in 1..10 {
                 let lines = view.lines(columns, rows, at(75));
                 assert!(lines.len() < rows, "{columns}x{rows}: {lines:?}");
-                assert!(lines.iter().all(|line| line.width() < columns), "{columns}x{rows}: {lines:?}");
+                assert!(
+                    lines.iter().all(|line| line.width() < columns),
+                    "{columns}x{rows}: {lines:?}"
+                );
             }
         }
     }

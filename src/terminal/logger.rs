@@ -23,7 +23,10 @@ const FAINT_STYLE: Style = Style::new().dimmed();
 ///
 /// With `show_time`, each message starts with the time of day.
 pub fn install_logger(show_time: bool) {
-    let format = LogFormat { zone: show_time.then(TimeZone::system), colour: has_colour() };
+    let format = LogFormat {
+        zone: show_time.then(TimeZone::system),
+        colour: has_colour(),
+    };
     let subscriber = tracing_subscriber::fmt()
         .log_internal_errors(false)
         .with_max_level(level_from_env().unwrap_or(LevelFilter::INFO))
@@ -38,7 +41,11 @@ pub fn install_logger(show_time: bool) {
 fn level_from_env() -> Option<LevelFilter> {
     let name = std::env::var("FBATCH_LOG").ok()?;
     // An empty name would parse as `error`.
-    if name.is_empty() { None } else { name.parse().ok() }
+    if name.is_empty() {
+        None
+    } else {
+        name.parse().ok()
+    }
 }
 
 /// A writer that prints above the live view. It gets each event's lines in one write.
@@ -74,7 +81,12 @@ where
     S: Subscriber + for<'a> LookupSpan<'a>,
     N: for<'a> FormatFields<'a> + 'static,
 {
-    fn format_event(&self, _: &FmtContext<'_, S, N>, mut out: Writer<'_>, event: &Event<'_>) -> fmt::Result {
+    fn format_event(
+        &self,
+        _: &FmtContext<'_, S, N>,
+        mut out: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
         // The NATS client logs every connection, and at the finer levels its credentials.
         if event.metadata().target().starts_with("async_nats") {
             return Ok(());

@@ -133,24 +133,3 @@ impl Links {
         }
     }
 }
-
-#[deprecated(note = "use html::summary or html::saved_summary")]
-pub fn render(
-    project: &Project,
-    markdown: &str,
-    timeline: Option<&str>,
-    attachments: &Attachments,
-    _: usize,
-) -> String {
-    let is_picture = |line: &&str| timeline.is_some() && line.starts_with("![Timeline");
-    let markdown: String = markdown
-        .split_inclusive('\n')
-        .filter(|line| !is_picture(line))
-        .collect();
-    render_page(
-        project,
-        &SummaryPage::parse(&markdown),
-        timeline,
-        attachments,
-    )
-}

@@ -63,10 +63,7 @@ pub fn archive_entry(job: &Job, project: &Project) -> Option<ArchiveEntry> {
 
 /// A link from an archive to `path`, which is from the project root.
 fn link(project: &Project, label: &str, path: &str) -> String {
-    writer::link(
-        label,
-        &paths::relative(&project.inbox_sibling(""), path),
-    )
+    writer::link(label, &paths::relative(&project.inbox_sibling(""), path))
 }
 
 fn result_text(outcome: &Outcome, links: String) -> String {

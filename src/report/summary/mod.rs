@@ -32,8 +32,6 @@ pub struct SummaryContext {
     pub errors: Vec<String>,
     /// Why some ticks could not be carried out, as markdown.
     pub tick_warnings: Vec<String>,
-    #[deprecated(note = "use Edition::Printed")]
-    pub is_copy: bool,
 }
 
 /// What happened in one run, and what waits for the user.
@@ -186,18 +184,3 @@ fn can_retry(history: &History, job: &Job) -> bool {
 pub fn headline(view: &View, needs: usize) -> String {
     Headline::new(view).with_needs(needs).to_string()
 }
-
-#[deprecated(note = "use markdown::summary(&Summary::new(view, context), edition)")]
-pub fn render(view: &View, _: &[Lesson], context: Option<&SummaryContext>) -> String {
-    use super::markdown::{self, Edition};
-    let edition = match context {
-        None => Edition::RunRecord,
-        Some(context) if context.is_copy => Edition::Printed,
-        Some(_) => Edition::Editable,
-    };
-    markdown::summary(
-        &Summary::new(view, context.cloned().unwrap_or_default()),
-        edition,
-    )
-}
-

@@ -17,7 +17,10 @@ fn items_are_sorted_by_state_and_counted_in_the_headline() {
     let view = View::current(fixture.context(), true);
     let summary = Summary::new(&view, SummaryContext::default());
 
-    assert_eq!(summary.headline.counts.to_string(), "1 completed, 1 failed, 1 running, 1 not started");
+    assert_eq!(
+        summary.headline.counts.to_string(),
+        "1 completed, 1 failed, 1 running, 1 not started"
+    );
     assert_eq!(summary.completed[0].job.item.title, "Map");
     assert_eq!(summary.failed[0].outcome.cause, "cold");
     assert_eq!(summary.running[0].item.title, "Tides");
@@ -39,10 +42,16 @@ fn a_paused_worker_is_a_need_with_an_action_in_all_but_the_runs_own_copy() {
         panic!("the pause should be the only need");
     };
     assert_eq!(*waiting_items, 2);
-    assert_eq!(need.checkboxes()[0].action, CheckboxAction::Resume("test".to_owned()));
+    assert_eq!(
+        need.checkboxes()[0].action,
+        CheckboxAction::Resume("test".to_owned())
+    );
 
     let editable = markdown::summary(&summary, Edition::Editable);
-    assert!(editable.contains("- [ ] Resume: it is fixed <!-- fbatch:box "), "{editable}");
+    assert!(
+        editable.contains("- [ ] Resume: it is fixed <!-- fbatch:box "),
+        "{editable}"
+    );
     let printed = markdown::summary(&summary, Edition::Printed);
     assert!(printed.contains("- [ ] Resume: it is fixed\n"), "{printed}");
     let run_record = markdown::summary(&summary, Edition::RunRecord);
@@ -54,11 +63,17 @@ fn a_paused_worker_is_a_need_with_an_action_in_all_but_the_runs_own_copy() {
 fn a_new_context_replaces_the_needs_that_came_from_the_old() {
     let fixture = Fixture::new("", Vec::new());
     let view = View::current(fixture.context(), false);
-    let context = SummaryContext { errors: vec!["the disk is full".to_owned()], ..SummaryContext::default() };
+    let context = SummaryContext {
+        errors: vec!["the disk is full".to_owned()],
+        ..SummaryContext::default()
+    };
 
     let mut summary = Summary::new(&view, context);
     assert_eq!(summary.headline.needs, 1);
-    assert_eq!(summary.needs[0].text(), "fbatch is held up: the disk is full");
+    assert_eq!(
+        summary.needs[0].text(),
+        "fbatch is held up: the disk is full"
+    );
 
     summary.set_context(SummaryContext::default());
     assert_eq!(summary.headline.needs, 0);
@@ -74,6 +89,12 @@ fn a_lessons_origin_does_not_depend_on_its_wording() {
     fixture.attempt("Kiln", failure("then passed"));
 
     let view = View::current(fixture.context(), false);
-    let origins: Vec<_> = lessons::of_run(&view).iter().map(|lesson| lesson.origin).collect();
-    assert_eq!(origins, [LessonOrigin::PassedAfterFailure, LessonOrigin::NeverPassed]);
+    let origins: Vec<_> = lessons::of_run(&view)
+        .iter()
+        .map(|lesson| lesson.origin)
+        .collect();
+    assert_eq!(
+        origins,
+        [LessonOrigin::PassedAfterFailure, LessonOrigin::NeverPassed]
+    );
 }

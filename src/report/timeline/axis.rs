@@ -13,7 +13,9 @@ const MAX_TICKS: i64 = 8;
 const MINUTE_MS: i64 = 60_000;
 
 /// The steps between ticks for a run of under two minutes.
-const STEPS_MS: [i64; 14] = [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000, 20_000];
+const STEPS_MS: [i64; 14] = [
+    1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000, 20_000,
+];
 /// The steps between ticks for a longer run.
 const STEPS_MINUTES: [i64; 12] = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440];
 
@@ -32,7 +34,11 @@ pub struct AxisTick {
 
 impl<'a> TimeAxis<'a> {
     pub fn new(start: Timestamp, end: Timestamp, zone: &'a TimeZone) -> Self {
-        Self { start, length_ms: (end.as_millisecond() - start.as_millisecond()).max(1), zone }
+        Self {
+            start,
+            length_ms: (end.as_millisecond() - start.as_millisecond()).max(1),
+            zone,
+        }
     }
 
     /// The columns that a span of time covers, which are always enough to be seen.
@@ -43,7 +49,11 @@ impl<'a> TimeAxis<'a> {
 
     /// Round times of day, or for a run of under two minutes, the time since it began.
     pub fn ticks(&self) -> Vec<AxisTick> {
-        if self.length_ms < 2 * MINUTE_MS { self.elapsed_ticks() } else { self.time_of_day_ticks() }
+        if self.length_ms < 2 * MINUTE_MS {
+            self.elapsed_ticks()
+        } else {
+            self.time_of_day_ticks()
+        }
     }
 
     fn elapsed_ticks(&self) -> Vec<AxisTick> {
@@ -51,8 +61,15 @@ impl<'a> TimeAxis<'a> {
 
         let mut ticks = Vec::new();
         for offset in (0..=self.length_ms).step_by(step as usize) {
-            let label = if step < 100 { format!("{offset}ms") } else { format!("{}s", offset as f64 / 1000.0) };
-            ticks.push(AxisTick { column: self.column_after(offset), label });
+            let label = if step < 100 {
+                format!("{offset}ms")
+            } else {
+                format!("{}s", offset as f64 / 1000.0)
+            };
+            ticks.push(AxisTick {
+                column: self.column_after(offset),
+                label,
+            });
         }
         ticks
     }
@@ -77,7 +94,11 @@ impl<'a> TimeAxis<'a> {
 
     /// The smallest of `steps_ms` that does not give too many ticks.
     fn choose_step(&self, steps_ms: &[i64]) -> i64 {
-        steps_ms.iter().copied().find(|step| self.length_ms / step < MAX_TICKS).unwrap_or(self.length_ms)
+        steps_ms
+            .iter()
+            .copied()
+            .find(|step| self.length_ms / step < MAX_TICKS)
+            .unwrap_or(self.length_ms)
     }
 
     fn column_at(&self, time: Timestamp) -> usize {

@@ -41,7 +41,11 @@ pub fn render(view: &View) -> Option<String> {
         waits.extend(wait_before(job, attempt));
     }
 
-    let pause_names: Vec<_> = run.pauses.iter().map(|paused| format!("{} paused", paused.worker)).collect();
+    let pause_names: Vec<_> = run
+        .pauses
+        .iter()
+        .map(|paused| format!("{} paused", paused.worker))
+        .collect();
     for (paused, name) in run.pauses.iter().zip(&pause_names) {
         waits.push(Bar {
             start: paused.pause.since,
@@ -86,7 +90,9 @@ impl BarKind {
             Verdict::Succeeded if result.report.questions.is_empty() => Self::Succeeded,
             Verdict::Succeeded => Self::Asked,
             Verdict::Failed { .. } | Verdict::Fatal { .. } => Self::Failed,
-            Verdict::Unavailable(_) | Verdict::Stopped | Verdict::OverBudget | Verdict::Lost => Self::Stopped,
+            Verdict::Unavailable(_) | Verdict::Stopped | Verdict::OverBudget | Verdict::Lost => {
+                Self::Stopped
+            }
         }
     }
 
@@ -144,7 +150,12 @@ fn wait_before<'a>(job: &'a Job, attempt: &Attempt) -> Option<Bar<'a>> {
     if was_paused || time::between(previous_end.at, attempt.started).as_secs() == 0 {
         return None;
     }
-    Some(Bar { start: previous_end.at, end: attempt.started, kind: BarKind::Waited, name: &job.item.title })
+    Some(Bar {
+        start: previous_end.at,
+        end: attempt.started,
+        kind: BarKind::Waited,
+        name: &job.item.title,
+    })
 }
 
 /// Gives each bar the first track that is free when it starts.
@@ -167,7 +178,11 @@ fn into_tracks(mut bars: Vec<Bar<'_>>) -> Vec<Track<'_>> {
             tracks.push(Track::new());
         }
 
-        let until = if bar.kind == BarKind::Running { Timestamp::MAX } else { bar.end };
+        let until = if bar.kind == BarKind::Running {
+            Timestamp::MAX
+        } else {
+            bar.end
+        };
         busy_until.push(Reverse((until, track)));
         tracks[track].push(bar);
     }
@@ -186,7 +201,12 @@ mod tests {
     }
 
     fn bar(start: i64, end: i64, kind: BarKind) -> Bar<'static> {
-        Bar { start: at(start), end: at(end), kind, name: "<b>\u{ffff}&" }
+        Bar {
+            start: at(start),
+            end: at(end),
+            kind,
+            name: "<b>\u{ffff}&",
+        }
     }
 
     fn draw(bars: Vec<Bar>) -> String {
@@ -204,8 +224,18 @@ mod tests {
             bar(6, 7, BarKind::Succeeded),
         ]);
 
-        let kinds: Vec<Vec<_>> = tracks.iter().map(|track| track.iter().map(|bar| bar.kind).collect()).collect();
-        assert_eq!(kinds, [vec![BarKind::Failed, BarKind::Asked], vec![BarKind::Running], vec![BarKind::Succeeded]]);
+        let kinds: Vec<Vec<_>> = tracks
+            .iter()
+            .map(|track| track.iter().map(|bar| bar.kind).collect())
+            .collect();
+        assert_eq!(
+            kinds,
+            [
+                vec![BarKind::Failed, BarKind::Asked],
+                vec![BarKind::Running],
+                vec![BarKind::Succeeded]
+            ]
+        );
     }
 
     #[test]
@@ -221,7 +251,9 @@ mod tests {
     #[test]
     fn ten_thousand_attempts_make_a_small_picture_that_shows_the_one_failure() {
         for slots in [1, 4, 1000] {
-            let mut bars: Vec<_> = (0..10_000).map(|n| bar(n / slots, n / slots + 1, BarKind::Succeeded)).collect();
+            let mut bars: Vec<_> = (0..10_000)
+                .map(|n| bar(n / slots, n / slots + 1, BarKind::Succeeded))
+                .collect();
             bars[5000].kind = BarKind::Failed;
 
             let svg = draw(bars);

@@ -81,7 +81,10 @@ fn plot_rows<'a>(slots: &'a [Track<'a>], waits: &'a [Track<'a>]) -> Vec<PlotRow<
 
     let waits_per_row = waits.len().div_ceil(MAX_WAIT_ROWS).max(1);
     for tracks in waits.chunks(waits_per_row) {
-        rows.push(PlotRow { label: "waits".to_owned(), tracks });
+        rows.push(PlotRow {
+            label: "waits".to_owned(),
+            tracks,
+        });
     }
     rows
 }
@@ -109,7 +112,12 @@ fn grid_line(tick: &AxisTick, bottom: usize) -> String {
 }
 
 fn draw_row(row: &PlotRow, axis: &TimeAxis, y: usize) -> String {
-    let mut svg = format!("<text x=\"{}\" y=\"{}\" text-anchor=\"end\">{}</text>\n", LEFT_MARGIN - 8, y + 15, row.label);
+    let mut svg = format!(
+        "<text x=\"{}\" y=\"{}\" text-anchor=\"end\">{}</text>\n",
+        LEFT_MARGIN - 8,
+        y + 15,
+        row.label
+    );
 
     // Bars that are too narrow for a name, or that share the row, are merged column by column.
     let mut merged = [None; COLUMNS];
@@ -176,7 +184,11 @@ fn merged_bars(columns: &[Option<BarKind>], y: usize) -> String {
 fn legend(kinds: &BTreeSet<BarKind>, bottom: usize) -> String {
     let mut svg = format!("<text y=\"{}\">", bottom + 22);
     for kind in kinds {
-        svg += &format!("<tspan dx=\"14\" fill=\"{}\">■</tspan> {}", kind.colour(), kind.label());
+        svg += &format!(
+            "<tspan dx=\"14\" fill=\"{}\">■</tspan> {}",
+            kind.colour(),
+            kind.label()
+        );
     }
     svg + "</text>\n"
 }

@@ -51,7 +51,10 @@ pub fn read(yaml: &str) -> Option<SimpleDesign> {
     if let Some(status) = scanner.status {
         data.insert(STATUS.to_owned(), as_text(status)?.into());
     }
-    Some(SimpleDesign::Active { data, action_line: scanner.action_line })
+    Some(SimpleDesign::Active {
+        data,
+        action_line: scanner.action_line,
+    })
 }
 
 /// Checks YAML line by line, and notes the raw top-level values that a design needs.
@@ -88,8 +91,15 @@ enum CollectionKind {
 
 impl<'a> Scanner<'a> {
     fn new() -> Self {
-        let root = Collection { kind: CollectionKind::Mapping, column: 0, keys: Vec::new() };
-        Self { open: vec![root], ..Self::default() }
+        let root = Collection {
+            kind: CollectionKind::Mapping,
+            column: 0,
+            keys: Vec::new(),
+        };
+        Self {
+            open: vec![root],
+            ..Self::default()
+        }
     }
 
     fn scan_line(&mut self, index: usize, line: &'a str) -> Option<()> {
@@ -129,8 +139,9 @@ impl<'a> Scanner<'a> {
             Some((key, value)) => (key, value.trim_matches(' ')),
             None => (pair.strip_suffix(':')?, ""),
         };
-        let is_accepted_value =
-            value.is_empty() || is_simple_value(value) || (key == NEXT_ACTION && value == BATCH_EXECUTE);
+        let is_accepted_value = value.is_empty()
+            || is_simple_value(value)
+            || (key == NEXT_ACTION && value == BATCH_EXECUTE);
         if !is_simple_key(key) || !is_accepted_value || (self.in_action && column > 0) {
             return None;
         }
@@ -160,26 +171,34 @@ impl<'a> Scanner<'a> {
     fn enter(&mut self, kind: CollectionKind, column: usize) -> Option<&mut Collection<'a>> {
         // A list may be in the same column as its key.
         let parent_column = self.open.last()?.column;
-        let is_nested = column > parent_column || (column == parent_column && kind == CollectionKind::List);
+        let is_nested =
+            column > parent_column || (column == parent_column && kind == CollectionKind::List);
 
         if self.awaits_value && is_nested {
             if self.open.len() >= MAX_DEPTH {
                 return None;
             }
-            self.open.push(Collection { kind, column, keys: Vec::new() });
+            self.open.push(Collection {
+                kind,
+                column,
+                keys: Vec::new(),
+            });
         }
 
         while self.open.last()?.is_closed_by(kind, column) {
             self.open.pop();
         }
-        self.open.last_mut().filter(|innermost| innermost.column == column && innermost.kind == kind)
+        self.open
+            .last_mut()
+            .filter(|innermost| innermost.column == column && innermost.kind == kind)
     }
 }
 
 impl Collection<'_> {
     /// Whether an entry of a collection of `kind`, at `column`, ends this one.
     fn is_closed_by(&self, kind: CollectionKind, column: usize) -> bool {
-        let is_key_after_list = self.kind == CollectionKind::List && kind == CollectionKind::Mapping;
+        let is_key_after_list =
+            self.kind == CollectionKind::List && kind == CollectionKind::Mapping;
         column < self.column || (column == self.column && is_key_after_list)
     }
 }
@@ -190,7 +209,9 @@ fn as_text(value: &str) -> Option<&str> {
         return Some(text);
     }
 
-    let is_keyword = ["true", "false", "null"].iter().any(|keyword| value.eq_ignore_ascii_case(keyword));
+    let is_keyword = ["true", "false", "null"]
+        .iter()
+        .any(|keyword| value.eq_ignore_ascii_case(keyword));
     (value.starts_with(char::is_alphabetic) && !value.contains('#') && !is_keyword).then_some(value)
 }
 
@@ -200,14 +221,17 @@ fn has_only_ordinary_chars(line: &str) -> bool {
 }
 
 fn is_ordinary_char(c: char) -> bool {
-    let is_special = c.is_control() || c.is_whitespace() || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let is_special =
+        c.is_control() || c.is_whitespace() || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}');
     c == ' ' || !is_special
 }
 
 fn is_simple_key(key: &str) -> bool {
     key.len() <= MAX_KEY_BYTES
         && key.starts_with(char::is_alphabetic)
-        && key.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'))
+        && key
+            .bytes()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'))
 }
 
 /// Whether `value` is complete on its line, and certainly valid.
@@ -221,7 +245,9 @@ fn is_simple_value(value: &str) -> bool {
     } else if let Some(text) = between(value, '"', '"') {
         !text.contains(['"', '\\'])
     } else if let Some(items) = between(value, '[', ']') {
-        items.split(',').all(|item| is_simple_flow_item(item.trim_start()))
+        items
+            .split(',')
+            .all(|item| is_simple_flow_item(item.trim_start()))
     } else {
         false
     }

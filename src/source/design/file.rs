@@ -56,17 +56,33 @@ impl<'a> DesignFile<'a> {
             0..0
         };
 
-        Ok(Self { path, lines, data: Map::new(), yaml_lines, fast_path_action_line: None, action_span: OnceCell::new() })
+        Ok(Self {
+            path,
+            lines,
+            data: Map::new(),
+            yaml_lines,
+            fast_path_action_line: None,
+            action_span: OnceCell::new(),
+        })
     }
 
     /// Fills in `data` with the YAML parser.
     pub fn parse_yaml(&mut self) -> Result<(), Diagnostic> {
-        let parsed = if is_yaml_file(self.path) { yaml::parse(self.yaml()) } else { yaml::parse_frontmatter(self.yaml()) };
-        self.data = parsed.and_then(yaml::into_mapping).map_err(|error| self.explain(&error))?;
+        let parsed = if is_yaml_file(self.path) {
+            yaml::parse(self.yaml())
+        } else {
+            yaml::parse_frontmatter(self.yaml())
+        };
+        self.data = parsed
+            .and_then(yaml::into_mapping)
+            .map_err(|error| self.explain(&error))?;
 
         // With a lookalike character, YAML is often still valid but says something else.
         let action = self.data.get(NEXT_ACTION).and_then(Value::as_object);
-        let mut keys = self.data.keys().chain(action.into_iter().flat_map(Map::keys));
+        let mut keys = self
+            .data
+            .keys()
+            .chain(action.into_iter().flat_map(Map::keys));
         if keys.any(|key| find_lookalike(key).is_some())
             && let Some(error) = self.lookalike_error()
         {
@@ -108,7 +124,8 @@ impl<'a> DesignFile<'a> {
     fn first_heading(&self) -> String {
         let body_start = self.lines.len().min(self.yaml_lines.end + 1);
         let body = self.lines.slice(body_start..self.lines.len());
-        let from_heading = Parser::new(body).skip_while(|event| !matches!(event, Event::Start(Tag::Heading { .. })));
+        let from_heading = Parser::new(body)
+            .skip_while(|event| !matches!(event, Event::Start(Tag::Heading { .. })));
 
         let mut heading = String::new();
         for event in from_heading {
@@ -125,7 +142,9 @@ impl<'a> DesignFile<'a> {
     /// Finds a top-level key and its value in the YAML.
     pub fn locate(&self, key: &str) -> Option<ValueSpan> {
         if key == NEXT_ACTION {
-            self.action_span.get_or_init(|| ValueSpan::find(self.yaml(), key)).clone()
+            self.action_span
+                .get_or_init(|| ValueSpan::find(self.yaml(), key))
+                .clone()
         } else {
             ValueSpan::find(self.yaml(), key)
         }
@@ -166,7 +185,8 @@ impl<'a> DesignFile<'a> {
         }
 
         let message = format!("`{key}` cannot be changed on its own");
-        let help = format!("write `{key}` on one line of the YAML, with no anchor that another key uses");
+        let help =
+            format!("write `{key}` on one line of the YAML, with no anchor that another key uses");
         Err(self.error(self.line_of(key), message, help))
     }
 
@@ -174,7 +194,11 @@ impl<'a> DesignFile<'a> {
     fn yaml_with_line(&self, line: &str) -> String {
         let yaml = self.yaml();
         let ending = self.lines.ending();
-        if yaml.is_empty() || yaml.ends_with('\n') { [yaml, line, ending].concat() } else { [yaml, ending, line].concat() }
+        if yaml.is_empty() || yaml.ends_with('\n') {
+            [yaml, line, ending].concat()
+        } else {
+            [yaml, ending, line].concat()
+        }
     }
 
     /// The whole text with other YAML.
@@ -184,11 +208,21 @@ impl<'a> DesignFile<'a> {
         [above, yaml, below].concat()
     }
 
-    pub fn error(&self, line: usize, message: impl Into<String>, help: impl Into<String>) -> Diagnostic {
+    pub fn error(
+        &self,
+        line: usize,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Diagnostic {
         self.lines.error(self.path, line, message, help)
     }
 
-    pub fn warning(&self, line: usize, message: impl Into<String>, help: impl Into<String>) -> Diagnostic {
+    pub fn warning(
+        &self,
+        line: usize,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Diagnostic {
         self.lines.warning(self.path, line, message, help)
     }
 
@@ -196,7 +230,11 @@ impl<'a> DesignFile<'a> {
     fn explain(&self, error: &YamlError) -> Diagnostic {
         let last_line = self.yaml_lines.end.saturating_sub(1);
         let line = last_line.min(self.yaml_lines.start + error.line);
-        let is_indented_by_tab = self.lines.get(line).trim_start_matches(' ').starts_with('\t');
+        let is_indented_by_tab = self
+            .lines
+            .get(line)
+            .trim_start_matches(' ')
+            .starts_with('\t');
 
         let help = if error.kind == YamlErrorKind::TooLarge {
             "make it smaller"
@@ -231,7 +269,9 @@ fn is_yaml_file(path: &str) -> bool {
 /// Names a character that `line` has where YAML needs an ordinary space or colon.
 fn find_lookalike(line: &str) -> Option<&'static str> {
     let line = line.trim_start_matches([' ', '-']);
-    let space = line.split(':').find_map(|part| lines::space_lookalike(part.chars().next()?));
+    let space = line
+        .split(':')
+        .find_map(|part| lines::space_lookalike(part.chars().next()?));
     let has_wide_colon = line.starts_with("next_action：") || line.starts_with("type：");
     space.or(has_wide_colon.then_some("a full-width colon"))
 }

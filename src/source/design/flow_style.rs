@@ -24,7 +24,9 @@ pub fn write(value: &Value, quoting: Quoting) -> String {
 
             let entries: Vec<_> = entries
                 .into_iter()
-                .map(|(key, value)| format!("{}: {}", write_string(key, quoting), write(value, quoting)))
+                .map(|(key, value)| {
+                    format!("{}: {}", write_string(key, quoting), write(value, quoting))
+                })
                 .collect();
             format!("{{{}}}", entries.join(", "))
         }
@@ -33,7 +35,10 @@ pub fn write(value: &Value, quoting: Quoting) -> String {
 }
 
 fn write_string(text: &str, quoting: Quoting) -> String {
-    let is_simple = !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || " _-./".contains(c));
+    let is_simple = !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_alphanumeric() || " _-./".contains(c));
     if is_simple && quoting == Quoting::WhereNeeded {
         return text.to_owned();
     }
@@ -51,5 +56,9 @@ fn write_string(text: &str, quoting: Quoting) -> String {
 
 /// JSON leaves these as they are, while YAML refuses them or takes them for line breaks.
 fn needs_yaml_escape(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+    c.is_control()
+        || matches!(
+            c,
+            '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
+        )
 }

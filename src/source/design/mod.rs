@@ -36,7 +36,10 @@ pub enum Design {
     /// It would be queued but for a malformed option, which is left out.
     Invalid(Box<Item>),
     /// It asks for a human review.
-    Review { title: String, line: usize },
+    Review {
+        title: String,
+        line: usize,
+    },
 }
 
 /// Reads the design at `path`, whose content is `text`.
@@ -76,21 +79,34 @@ pub fn reset(path: &str, text: &str, key: &Key) -> Result<Option<String>, Diagno
 /// `action` is the JSON in [`Origin::Design`].
 pub fn restore(path: &str, text: &str, action: &str) -> Result<Option<String>, Diagnostic> {
     let file = DesignFile::parse(path, text)?;
-    let error = |message| file.error(file.line_of(NEXT_ACTION), message, "set `next_action` by hand");
+    let error = |message| {
+        file.error(
+            file.line_of(NEXT_ACTION),
+            message,
+            "set `next_action` by hand",
+        )
+    };
 
     match NextAction::parse(file.data.get(NEXT_ACTION).unwrap_or(&Value::Null)) {
         NextAction::Nothing => {
-            let action =
-                serde_json::from_str(action).map_err(|_| error("the earlier `next_action` is not on record"))?;
+            let action = serde_json::from_str(action)
+                .map_err(|_| error("the earlier `next_action` is not on record"))?;
             file.with_value(NEXT_ACTION, &action).map(Some)
         }
-        NextAction::Notes | NextAction::Unknown(_) => Err(error("`next_action` holds text that a retry would overwrite")),
+        NextAction::Notes | NextAction::Unknown(_) => Err(error(
+            "`next_action` holds text that a retry would overwrite",
+        )),
         NextAction::Review | NextAction::Run { .. } => Ok(None),
     }
 }
 
 /// Returns `text` with `to` for its `status`, or `None` if that is not `from`.
-pub fn advance_status(path: &str, text: &str, from: &str, to: &str) -> Result<Option<String>, Diagnostic> {
+pub fn advance_status(
+    path: &str,
+    text: &str,
+    from: &str,
+    to: &str,
+) -> Result<Option<String>, Diagnostic> {
     let file = DesignFile::parse(path, text)?;
     if file.data.get(STATUS).is_none_or(|status| status != from) {
         return Ok(None);
@@ -98,7 +114,11 @@ pub fn advance_status(path: &str, text: &str, from: &str, to: &str) -> Result<Op
     file.with_value(STATUS, &to.into()).map(Some)
 }
 
-fn try_read(path: &str, text: &str, diagnostics: &mut Vec<Diagnostic>) -> Result<Design, Diagnostic> {
+fn try_read(
+    path: &str,
+    text: &str,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Result<Design, Diagnostic> {
     if !text.contains(NEXT_ACTION) {
         return Ok(Design::Idle);
     }
@@ -111,7 +131,9 @@ fn try_read(path: &str, text: &str, diagnostics: &mut Vec<Diagnostic>) -> Result
 
     match fast_path::read(file.yaml()) {
         Some(SimpleDesign::Idle) => return Ok(Design::Idle),
-        Some(SimpleDesign::Active { data, action_line }) => file.set_fast_path_data(data, action_line),
+        Some(SimpleDesign::Active { data, action_line }) => {
+            file.set_fast_path_data(data, action_line)
+        }
         None => file.parse_yaml()?,
     }
     interpret(&file, diagnostics)
@@ -135,10 +157,17 @@ fn interpret(file: &DesignFile, diagnostics: &mut Vec<Diagnostic>) -> Result<Des
 
     match NextAction::parse(action) {
         NextAction::Nothing | NextAction::Notes => Ok(Design::Idle),
-        NextAction::Review => Ok(Design::Review { title: file.title(), line: file.line_of(NEXT_ACTION) + 1 }),
+        NextAction::Review => Ok(Design::Review {
+            title: file.title(),
+            line: file.line_of(NEXT_ACTION) + 1,
+        }),
         NextAction::Run { instruction } => {
             let item = Box::new(to_item(file, action, instruction, diagnostics)?);
-            if diagnostics.iter().any(Diagnostic::is_error) { Ok(Design::Invalid(item)) } else { Ok(Design::Queued(item)) }
+            if diagnostics.iter().any(Diagnostic::is_error) {
+                Ok(Design::Invalid(item))
+            } else {
+                Ok(Design::Queued(item))
+            }
         }
         NextAction::Unknown(unknown) => {
             let message = format!("{unknown}, so nothing runs");
@@ -168,7 +197,9 @@ fn to_item(
     }
 
     let status = file.data.get(STATUS).and_then(Value::as_str);
-    let closed = status.map(str::to_lowercase).filter(|status| CLOSED_STATUSES.contains(&status.as_str()));
+    let closed = status
+        .map(str::to_lowercase)
+        .filter(|status| CLOSED_STATUSES.contains(&status.as_str()));
     let action = canonical_json(action);
 
     Ok(Item {

@@ -19,7 +19,9 @@ pub enum NextAction<'a> {
     Notes,
     Review,
     /// The instruction may be empty.
-    Run { instruction: &'a str },
+    Run {
+        instruction: &'a str,
+    },
     Unknown(UnknownAction),
 }
 
@@ -59,9 +61,14 @@ impl<'a> NextAction<'a> {
             Some("human_review") => Self::Review,
             Some("batch_execute") => {
                 let instruction = mapping.get("instruction").and_then(Value::as_str);
-                Self::Run { instruction: instruction.unwrap_or("").trim() }
+                Self::Run {
+                    instruction: instruction.unwrap_or("").trim(),
+                }
             }
-            Some(other) => Self::Unknown(UnknownAction::Type(text::truncate(other, MAX_QUOTED_TYPE_CHARS))),
+            Some(other) => Self::Unknown(UnknownAction::Type(text::truncate(
+                other,
+                MAX_QUOTED_TYPE_CHARS,
+            ))),
         }
     }
 }
@@ -96,7 +103,11 @@ pub fn read_options(
     builder.build()
 }
 
-fn set_option(builder: &mut OptionsBuilder, key: &'static str, value: &Value) -> Result<(), ErrorWithHelp> {
+fn set_option(
+    builder: &mut OptionsBuilder,
+    key: &'static str,
+    value: &Value,
+) -> Result<(), ErrorWithHelp> {
     let takes_list = matches!(key, "after" | "skills");
     let text = match value {
         Value::Array(items) if takes_list && items.is_empty() => return Ok(()),
@@ -109,7 +120,10 @@ fn set_option(builder: &mut OptionsBuilder, key: &'static str, value: &Value) ->
 
     match text {
         Some(text) => builder.set(key, &text),
-        None => Err(ErrorWithHelp::new(format!("`{key}` takes one value"), "write only one")),
+        None => Err(ErrorWithHelp::new(
+            format!("`{key}` takes one value"),
+            "write only one",
+        )),
     }
 }
 
@@ -118,8 +132,10 @@ pub fn option_line(text: &str, key: &str) -> Option<usize> {
     let action_indent = indentation(text.lines().next()?).len();
 
     for (index, line) in text.lines().enumerate() {
-        let is_in_action =
-            index == 0 || indentation(line).len() > action_indent || line.is_empty() || line.starts_with('#');
+        let is_in_action = index == 0
+            || indentation(line).len() > action_indent
+            || line.is_empty()
+            || line.starts_with('#');
         if !is_in_action {
             return None;
         }
@@ -131,5 +147,6 @@ pub fn option_line(text: &str, key: &str) -> Option<usize> {
 }
 
 fn sets_key(text: &str, key: &str) -> bool {
-    options::split_key_value(text).is_some_and(|(name, _)| name.trim_matches(['"', '\'']).eq_ignore_ascii_case(key))
+    options::split_key_value(text)
+        .is_some_and(|(name, _)| name.trim_matches(['"', '\'']).eq_ignore_ascii_case(key))
 }

@@ -158,26 +158,74 @@ fn assert_warning(path: &str, text: &str, expected: &str) {
 
 #[test]
 fn each_error_names_its_line() {
-    assert_error("a.md", "---\na: 1\nnext_action: fix: the thing\n---\n", "a.md:3: the YAML cannot be read");
-    assert_error("a.md", "---\nnext_action: go\n", ":1: the frontmatter is not closed");
-    assert_error("a.md", "---\nnext_action: go\n---\n<<<<<<< a\n", ":4: git conflict");
+    assert_error(
+        "a.md",
+        "---\na: 1\nnext_action: fix: the thing\n---\n",
+        "a.md:3: the YAML cannot be read",
+    );
+    assert_error(
+        "a.md",
+        "---\nnext_action: go\n",
+        ":1: the frontmatter is not closed",
+    );
+    assert_error(
+        "a.md",
+        "---\nnext_action: go\n---\n<<<<<<< a\n",
+        ":4: git conflict",
+    );
     assert_error("a.yaml", "next_action: {}\na: b: c\n", ":2: the YAML");
     assert_error("a.yaml", "next_action: {}\nnext_action: go\n", "twice");
     assert_error("a.yaml", "next_action:\n\ttype: batch_execute\n", "no tab");
-    assert_error("a.yaml", "next_action:\u{a0}go\n", ":1: a non-breaking space");
-    assert_error("a.yaml", "next_action:\n\u{a0}\u{a0}type: batch_execute\n", ":2: a non-breaking space");
-    assert_error("a.yaml", "a: 1\nnext_action：go\n", ":2: a full-width colon");
-    assert_error("a.yaml", "next_action:\n  type: batch_execute\n  attempts: 0\n", ":3: `attempts` cannot be `0`");
-    assert_error("a.yaml", "next_action: &a go\nb: *a\n", "cannot be changed on its own");
+    assert_error(
+        "a.yaml",
+        "next_action:\u{a0}go\n",
+        ":1: a non-breaking space",
+    );
+    assert_error(
+        "a.yaml",
+        "next_action:\n\u{a0}\u{a0}type: batch_execute\n",
+        ":2: a non-breaking space",
+    );
+    assert_error(
+        "a.yaml",
+        "a: 1\nnext_action：go\n",
+        ":2: a full-width colon",
+    );
+    assert_error(
+        "a.yaml",
+        "next_action:\n  type: batch_execute\n  attempts: 0\n",
+        ":3: `attempts` cannot be `0`",
+    );
+    assert_error(
+        "a.yaml",
+        "next_action: &a go\nb: *a\n",
+        "cannot be changed on its own",
+    );
 }
 
 #[test]
 fn each_warning_names_its_line() {
-    assert_warning("a.md", "\n---\nnext_action: go\n---\n", ":2: this is not read as frontmatter");
+    assert_warning(
+        "a.md",
+        "\n---\nnext_action: go\n---\n",
+        ":2: this is not read as frontmatter",
+    );
     assert_warning("a.yaml", "next_action: fix #12 now\n", "for a comment");
-    assert_warning("a.yaml", "next_action: {type: batch}\n", "`batch` is no type");
-    assert_warning("a.yaml", "next_action: true\n", "neither text nor a mapping");
-    assert_warning("a.yaml", "next_action:\n  type: batch_execute\n  priorty: 1\n", ":3: `priorty`");
+    assert_warning(
+        "a.yaml",
+        "next_action: {type: batch}\n",
+        "`batch` is no type",
+    );
+    assert_warning(
+        "a.yaml",
+        "next_action: true\n",
+        "neither text nor a mapping",
+    );
+    assert_warning(
+        "a.yaml",
+        "next_action:\n  type: batch_execute\n  priorty: 1\n",
+        ":3: `priorty`",
+    );
 }
 
 #[test]
@@ -191,10 +239,22 @@ fn yaml_beyond_a_limit_is_refused() {
         "*a, ".repeat(1000)
     );
 
-    assert_error("a.yaml", &format!("a0: &a0 x\n{bomb}next_action: go\n"), "limit");
+    assert_error(
+        "a.yaml",
+        &format!("a0: &a0 x\n{bomb}next_action: go\n"),
+        "limit",
+    );
     assert_error("a.yaml", &wide, "limit");
-    assert_error("a.yaml", &format!("next_action: {}", "[".repeat(200_000)), "limit");
-    assert_error("a.yaml", &format!("next_action:\n{}a", "- ".repeat(10_000)), "limit");
+    assert_error(
+        "a.yaml",
+        &format!("next_action: {}", "[".repeat(200_000)),
+        "limit",
+    );
+    assert_error(
+        "a.yaml",
+        &format!("next_action:\n{}a", "- ".repeat(10_000)),
+        "limit",
+    );
 }
 
 #[test]
@@ -273,16 +333,51 @@ created_at: '2026-01-01T00:00:00+09:00'
 
 /// What may come above or below `next_action`.
 const NEIGHBOURS: &[&str] = &[
-    "", "\n", "# note\n", "\n# note\n\n", "KEY:   'é'  # note\n", "KEY: [a,  b]\n", "KEY:\n- a\n-   b\n", "KEY:\n",
-    "KEY:\n  next_action: inner\n", "KEY: |\n  next_action: text\n\n", "KEY: \"a\n  next_action: b\"\n",
+    "",
+    "\n",
+    "# note\n",
+    "\n# note\n\n",
+    "KEY:   'é'  # note\n",
+    "KEY: [a,  b]\n",
+    "KEY:\n- a\n-   b\n",
+    "KEY:\n",
+    "KEY:\n  next_action: inner\n",
+    "KEY: |\n  next_action: text\n\n",
+    "KEY: \"a\n  next_action: b\"\n",
 ];
 
 /// Lines, valid and not, from which to make YAML for the fast path.
 const YAML_LINES: &[&str] = &[
-    "a:", "b:", "a: x", "b: x: y", "c: 'x", "c: [x, y]", "c: [x # y]", "- x", "- a: x", "- a:", "-", "x", "# x", "",
-    "next_action:", "next_action: {}", "type: batch_execute", "next_action: go on", "next_action: 'go'",
-    "next_action: {type: batch_execute}", "next_action: True", "next_action: fix #1", "next_action: inf", "title: Null",
-    "title: \"a b\"", "title: 1.0", "title:", "status: Supported", "next_action: a, [b]", "next_action: \"\"",
+    "a:",
+    "b:",
+    "a: x",
+    "b: x: y",
+    "c: 'x",
+    "c: [x, y]",
+    "c: [x # y]",
+    "- x",
+    "- a: x",
+    "- a:",
+    "-",
+    "x",
+    "# x",
+    "",
+    "next_action:",
+    "next_action: {}",
+    "type: batch_execute",
+    "next_action: go on",
+    "next_action: 'go'",
+    "next_action: {type: batch_execute}",
+    "next_action: True",
+    "next_action: fix #1",
+    "next_action: inf",
+    "title: Null",
+    "title: \"a b\"",
+    "title: 1.0",
+    "title:",
+    "status: Supported",
+    "next_action: a, [b]",
+    "next_action: \"\"",
 ];
 
 /// A path, and the text before and after the YAML in such a file.
@@ -294,7 +389,8 @@ const FILE_FORMS: &[(&str, &str, &str)] = &[
 
 fn any_short_yaml() -> impl Strategy<Value = String> {
     let indents = select(&[0, 0, 1, 2, 2, 4][..]);
-    let line = (indents, select(YAML_LINES)).prop_map(|(indent, line)| format!("{:indent$}{line}\n", ""));
+    let line =
+        (indents, select(YAML_LINES)).prop_map(|(indent, line)| format!("{:indent$}{line}\n", ""));
     prop::collection::vec(line, 1..5).prop_map(|lines| lines.concat())
 }
 

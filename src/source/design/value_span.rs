@@ -26,19 +26,25 @@ impl ValueSpan {
         let entry = mapping.entries().find(|entry| entry.key_matches(key))?;
         let key_node = entry.key_node()?;
         let key_bytes = key_node.byte_range();
-        let entry_node = key_node.as_node()?.ancestors().find(|node| node.kind() == SyntaxKind::MAPPING_ENTRY)?;
+        let entry_node = key_node
+            .as_node()?
+            .ancestors()
+            .find(|node| node.kind() == SyntaxKind::MAPPING_ENTRY)?;
 
         let mut tokens = entry_node
             .descendants_with_tokens()
             .filter_map(|element| element.into_token())
             .map(|token| (token.kind(), Range::<usize>::from(token.text_range())));
-        let (_, colon) =
-            tokens.find(|(kind, bytes)| *kind == SyntaxKind::COLON && bytes.start >= key_bytes.end as usize)?;
+        let (_, colon) = tokens.find(|(kind, bytes)| {
+            *kind == SyntaxKind::COLON && bytes.start >= key_bytes.end as usize
+        })?;
 
         let mut value: Option<Range<usize>> = None;
         let mut comments = Vec::new();
         for (kind, bytes) in tokens {
-            let text = yaml.get(bytes.clone())?.trim_end_matches([' ', '\t', '\r', '\n']);
+            let text = yaml
+                .get(bytes.clone())?
+                .trim_end_matches([' ', '\t', '\r', '\n']);
             let bytes = bytes.start..bytes.start + text.len();
             match kind {
                 _ if text.is_empty() => {}
@@ -51,7 +57,12 @@ impl ValueSpan {
 
         let value = value.unwrap_or(colon.end..colon.end);
         comments.retain(|comment| comment.start < value.end);
-        Some(Self { key_start: key_bytes.start as usize, value, colon_end: colon.end, comments })
+        Some(Self {
+            key_start: key_bytes.start as usize,
+            value,
+            colon_end: colon.end,
+            comments,
+        })
     }
 
     /// Returns `yaml` with `value`, which is one line, in place of the old. Every comment stays.

@@ -7,7 +7,9 @@ use std::fmt;
 
 use gray_matter::engine::Engine;
 use gray_matter::{Matter, Pod};
-use serde::de::{self, Deserialize, DeserializeSeed, EnumAccess, MapAccess, SeqAccess, VariantAccess};
+use serde::de::{
+    self, Deserialize, DeserializeSeed, EnumAccess, MapAccess, SeqAccess, VariantAccess,
+};
 use serde_json::{Map, Value};
 use yaml_edit::SyntaxKind;
 
@@ -37,30 +39,46 @@ pub enum YamlErrorKind {
 /// Parses a YAML document.
 pub fn parse(yaml: &str) -> Result<Value, YamlError> {
     if has_runaway_brackets(yaml) {
-        return Err(YamlError { kind: YamlErrorKind::TooLarge, line: 0, message: LimitError::TooDeep.to_string() });
+        return Err(YamlError {
+            kind: YamlErrorKind::TooLarge,
+            line: 0,
+            message: LimitError::TooDeep.to_string(),
+        });
     }
 
     let usage = Usage::default();
-    let seed = BoundedSeed { depth: 0, usage: &usage };
-    seed.deserialize(serde_yaml::Deserializer::from_str(yaml)).map_err(|error| convert_error(&error, &usage))
+    let seed = BoundedSeed {
+        depth: 0,
+        usage: &usage,
+    };
+    seed.deserialize(serde_yaml::Deserializer::from_str(yaml))
+        .map_err(|error| convert_error(&error, &usage))
 }
 
 fn convert_error(error: &serde_yaml::Error, usage: &Usage) -> YamlError {
     // The parser counts lines from the start of the YAML, which need not be the start of the file.
     let with_position = error.to_string();
-    let message = with_position.split(" at line ").next().unwrap_or(&with_position);
+    let message = with_position
+        .split(" at line ")
+        .next()
+        .unwrap_or(&with_position);
 
     // The parser's own limits can be recognised only by its messages.
     let (kind, message) = match message {
-        "repetition limit exceeded" => {
-            (YamlErrorKind::TooLarge, "its aliases expand beyond the limit of 100 times its size")
-        }
+        "repetition limit exceeded" => (
+            YamlErrorKind::TooLarge,
+            "its aliases expand beyond the limit of 100 times its size",
+        ),
         "recursion limit exceeded" => (YamlErrorKind::TooLarge, message),
         _ if usage.is_over_limit.get() => (YamlErrorKind::TooLarge, message),
         _ => (YamlErrorKind::Malformed, message),
     };
 
-    YamlError { kind, line: error.location().map_or(0, |at| at.line().saturating_sub(1)), message: message.to_owned() }
+    YamlError {
+        kind,
+        line: error.location().map_or(0, |at| at.line().saturating_sub(1)),
+        message: message.to_owned(),
+    }
 }
 
 /// Parses the text between the two delimiters of a markdown file's frontmatter.
@@ -102,7 +120,8 @@ struct BoundedYaml;
 
 impl Engine for BoundedYaml {
     fn parse(content: &str) -> gray_matter::Result<Pod> {
-        let value = parse(content).map_err(|error| gray_matter::Error::deserialize_error(&error.message))?;
+        let value = parse(content)
+            .map_err(|error| gray_matter::Error::deserialize_error(&error.message))?;
         <Pod as Deserialize>::deserialize(value).map_err(de::Error::custom)
     }
 }
@@ -184,7 +203,10 @@ impl BoundedSeed<'_> {
         if self.depth >= MAX_NESTING {
             return Err(self.usage.refuse(LimitError::TooDeep));
         }
-        Ok(Self { depth: self.depth + 1, ..self })
+        Ok(Self {
+            depth: self.depth + 1,
+            ..self
+        })
     }
 }
 
@@ -237,7 +259,11 @@ impl<'de> de::Visitor<'de> for BoundedSeed<'_> {
     }
 
     fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
-        if value.is_finite() { Ok(value.into()) } else { Ok(value.to_string().into()) }
+        if value.is_finite() {
+            Ok(value.into())
+        } else {
+            Ok(value.to_string().into())
+        }
     }
 
     fn visit_str<E: de::Error>(self, value: &str) -> Result<Value, E> {

@@ -26,7 +26,12 @@ pub fn append(text: &str, entry: &NewEntry, config: &Config) -> Result<(String, 
         return Err(EntryError::InboxFull);
     }
 
-    let appender = Appender { identities: inbox.identities(), inbox: &inbox, entry: &entry, config };
+    let appender = Appender {
+        identities: inbox.identities(),
+        inbox: &inbox,
+        entry: &entry,
+        config,
+    };
     for point in insertion_point::candidates(&inbox, &entry.section, config.style) {
         let section = &inbox.outline.sections[point.section];
         let key = Key::of_entry(&section.title, &entry.title, &entry.text);
@@ -129,7 +134,11 @@ impl Appender<'_> {
     fn read_back(&self, text: String, key: &Key) -> Option<Added> {
         let edited = Inbox::parse(&text, self.config);
         let mut identities = edited.identities();
-        let index = identities.iter().zip(&self.identities).take_while(|(new, old)| new == old).count();
+        let index = identities
+            .iter()
+            .zip(&self.identities)
+            .take_while(|(new, old)| new == old)
+            .count();
 
         if identities.get(index)?.key != *key {
             return None;
@@ -144,14 +153,24 @@ impl Appender<'_> {
         let ParsedEntry::Valid(item) = read_entry(&edited, entry, "", &mut diagnostics) else {
             return None;
         };
-        let has_warning = diagnostics.iter().any(|diagnostic| entry.lines.contains(&(diagnostic.line - 1)));
-        Some(Added { text, item, has_warning })
+        let has_warning = diagnostics
+            .iter()
+            .any(|diagnostic| entry.lines.contains(&(diagnostic.line - 1)));
+        Some(Added {
+            text,
+            item,
+            has_warning,
+        })
     }
 }
 
 /// Writes an entry in the style of `point`, with an optional marker under its title.
 fn render_entry(point: &InsertionPoint, title: &str, marker: Option<&str>, text: &str) -> String {
-    let title = if point.is_heading() { title::escape_for_heading(title) } else { title::escape_for_list_item(title) };
+    let title = if point.is_heading() {
+        title::escape_for_heading(title)
+    } else {
+        title::escape_for_list_item(title)
+    };
 
     let mut below_title = String::new();
     if let Some(marker) = marker {

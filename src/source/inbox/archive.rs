@@ -16,19 +16,30 @@ pub fn archive_title(item: &Item) -> String {
 pub fn archive_text(item: &Item) -> String {
     let parts = if item.is_design() {
         // An instruction has no options in it, whatever its first line looks like.
-        EntryText { options: "", body: trim_lines(&item.text).into() }
+        EntryText {
+            options: "",
+            body: trim_lines(&item.text).into(),
+        }
     } else {
         EntryText::split(&item.text)
     };
 
     let text = parts.canonical();
-    if text.is_empty() || is_safe_unwrapped(&text) { text } else { parts.verbatim() }
+    if text.is_empty() || is_safe_unwrapped(&text) {
+        text
+    } else {
+        parts.verbatim()
+    }
 }
 
 /// The line that ends an item's entry.
 pub fn archive_marker(item: &Item) -> String {
     let content_key = (!item.is_design()).then(|| Key::of_entry("", &item.title, &item.text));
-    ArchiveMarker { key: item.key.clone(), content_key }.to_line()
+    ArchiveMarker {
+        key: item.key.clone(),
+        content_key,
+    }
+    .to_line()
 }
 
 fn is_safe_unwrapped(text: &str) -> bool {
@@ -45,7 +56,8 @@ fn looks_like_archive_structure(line: &str) -> bool {
 
 /// Whether an archived entry with `text` reads as that text, and leaves the next entry alone.
 fn reads_back(text: &str) -> bool {
-    let archive = format!("# A\n\n*Processed: 2000-01-01 00:00:00*\n\n{text}\n\n**Error:** B\n\n# C\n");
+    let archive =
+        format!("# A\n\n*Processed: 2000-01-01 00:00:00*\n\n{text}\n\n**Error:** B\n\n# C\n");
     let parsed = read("", &archive, &Config::default());
     let items = [parsed.invalid, parsed.items].concat();
     matches!(&items[..], [item, _] if item.text == text)

@@ -56,13 +56,24 @@ pub struct ParsedBlocks {
 /// Parses lines as markdown.
 pub fn parse(lines: &[Cow<'_, str>]) -> ParsedBlocks {
     let source = JoinedLines::new(lines);
-    let mut collector = BlockCollector { source: &source, blocks: Vec::new(), depth: 0, nesting: 0, code_end: None };
+    let mut collector = BlockCollector {
+        source: &source,
+        blocks: Vec::new(),
+        depth: 0,
+        nesting: 0,
+        code_end: None,
+    };
 
     for (event, bytes) in Parser::new(&source.text).into_offset_iter() {
         match event {
             Event::Start(Tag::List(_)) | Event::End(TagEnd::List(_)) => {}
-            Event::Start(_) | Event::Rule if collector.depth == 0 && source.is_in_sentinel(bytes.start) => {
-                return ParsedBlocks { blocks: collector.blocks, unclosed: None };
+            Event::Start(_) | Event::Rule
+                if collector.depth == 0 && source.is_in_sentinel(bytes.start) =>
+            {
+                return ParsedBlocks {
+                    blocks: collector.blocks,
+                    unclosed: None,
+                };
             }
             Event::Start(tag) => collector.on_start(&tag, bytes),
             Event::End(tag) => collector.on_end(tag, bytes),
@@ -73,7 +84,10 @@ pub fn parse(lines: &[Cow<'_, str>]) -> ParsedBlocks {
     }
 
     let unclosed = collector.blocks.last().map(|block| block.lines.start);
-    ParsedBlocks { blocks: collector.blocks, unclosed }
+    ParsedBlocks {
+        blocks: collector.blocks,
+        unclosed,
+    }
 }
 
 /// The backticks or tildes with which `line` opens a fence.
@@ -106,7 +120,11 @@ impl<'a> JoinedLines<'a> {
 
         offsets.push(text.len());
         text += SENTINEL;
-        Self { lines, text, offsets }
+        Self {
+            lines,
+            text,
+            offsets,
+        }
     }
 
     fn is_in_sentinel(&self, offset: usize) -> bool {
@@ -143,7 +161,11 @@ impl BlockCollector<'_> {
         if self.depth == 0 {
             let lines = self.source.lines_at(&bytes);
             let kind = block_kind(tag, &self.source.lines[lines.start], lines.len());
-            self.blocks.push(Block { kind, lines, defect: None });
+            self.blocks.push(Block {
+                kind,
+                lines,
+                defect: None,
+            });
         }
         self.depth += 1;
 
@@ -175,7 +197,10 @@ impl BlockCollector<'_> {
             return;
         };
         let closing_fence = self.source.text.get(code_end..bytes.end).unwrap_or("");
-        let is_in_list_item = self.blocks.last().is_some_and(|block| block.kind == BlockKind::ListItem);
+        let is_in_list_item = self
+            .blocks
+            .last()
+            .is_some_and(|block| block.kind == BlockKind::ListItem);
         if is_in_list_item && is_blank(closing_fence) {
             let line = self.source.line_at(bytes.start);
             self.add_defect(Defect::OpenFence { line });
@@ -184,7 +209,11 @@ impl BlockCollector<'_> {
 
     fn on_rule(&mut self, bytes: Range<usize>) {
         if self.depth == 0 {
-            self.blocks.push(Block { kind: BlockKind::Rule, lines: self.source.lines_at(&bytes), defect: None });
+            self.blocks.push(Block {
+                kind: BlockKind::Rule,
+                lines: self.source.lines_at(&bytes),
+                defect: None,
+            });
         }
     }
 

@@ -33,7 +33,11 @@ impl<'a> Document<'a> {
         let body_start = lines.frontmatter_end().map_or(0, |end| end + 1);
         let conflicts = lines.conflicts();
 
-        let mut normalized: Vec<_> = lines.all.iter().map(|line| normalize_spaces(line)).collect();
+        let mut normalized: Vec<_> = lines
+            .all
+            .iter()
+            .map(|line| normalize_spaces(line))
+            .collect();
         normalized[..body_start].fill("".into());
         for line in conflicts.iter().flat_map(Range::clone) {
             if ConflictMarker::parse(lines.all[line]).is_some() {
@@ -66,7 +70,9 @@ impl<'a> Document<'a> {
 
     /// The line on which the block at `index` starts, or the number of lines if there is none.
     pub fn block_start(&self, index: usize) -> usize {
-        self.blocks.get(index).map_or(self.lines.len(), |block| block.lines.start)
+        self.blocks
+            .get(index)
+            .map_or(self.lines.len(), |block| block.lines.start)
     }
 
     pub fn has_unclosed_block_before(&self, line: usize) -> bool {
@@ -125,7 +131,11 @@ fn convert_obsidian_comments(lines: &mut [Cow<'_, str>]) -> Option<usize> {
     None
 }
 
-fn find_below(lines: &[Cow<'_, str>], index: usize, is_match: impl Fn(&str) -> bool) -> Option<usize> {
+fn find_below(
+    lines: &[Cow<'_, str>],
+    index: usize,
+    is_match: impl Fn(&str) -> bool,
+) -> Option<usize> {
     (index + 1..lines.len()).find(|below| is_match(&lines[*below]))
 }
 

@@ -32,7 +32,10 @@ impl<'a> EntryText<'a> {
         }
 
         let (options, rest) = text.split_at(body_start);
-        Self { options, body: unwrap_verbatim(rest).map_or(Cow::Borrowed(rest), Cow::Owned) }
+        Self {
+            options,
+            body: unwrap_verbatim(rest).map_or(Cow::Borrowed(rest), Cow::Owned),
+        }
     }
 
     /// The one text that splits into these parts.
@@ -42,7 +45,11 @@ impl<'a> EntryText<'a> {
         }
 
         let plain = format!("{}{}", self.options, self.body);
-        if EntryText::split(&plain).body == self.body { plain } else { self.verbatim() }
+        if EntryText::split(&plain).body == self.body {
+            plain
+        } else {
+            self.verbatim()
+        }
     }
 
     /// The text with its body where no rule reaches it: in a fence, and off the margin.
@@ -51,7 +58,12 @@ impl<'a> EntryText<'a> {
             return self.canonical();
         }
 
-        let longest_backticks = self.body.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+        let longest_backticks = self
+            .body
+            .split(|c| c != '`')
+            .map(str::len)
+            .max()
+            .unwrap_or(0);
         let fence = "`".repeat(MIN_FENCE_LENGTH.max(longest_backticks + 1));
         let block = indent(&format!("{fence}\n{}\n{fence}", self.body), 2);
         format!("{}{}\n{block}", self.options, markers::VERBATIM)
@@ -67,15 +79,25 @@ fn unwrap_verbatim(text: &str) -> Option<String> {
 
     let opener = lines.find(|line| !is_blank(line))?;
     let margin = indentation(opener);
-    let fence_length = opener.trim_start().bytes().take_while(|byte| *byte == b'`').count();
+    let fence_length = opener
+        .trim_start()
+        .bytes()
+        .take_while(|byte| *byte == b'`')
+        .count();
     if fence_length < MIN_FENCE_LENGTH {
         return None;
     }
 
     let lines: Vec<_> = lines.collect();
-    let closer = lines.iter().position(|line| closes_fence(line, fence_length))?;
-    let inside = lines[..closer].iter().map(|line| line.strip_prefix(margin).unwrap_or(line));
-    Some(join_trimmed(inside.chain(lines[closer + 1..].iter().copied())))
+    let closer = lines
+        .iter()
+        .position(|line| closes_fence(line, fence_length))?;
+    let inside = lines[..closer]
+        .iter()
+        .map(|line| line.strip_prefix(margin).unwrap_or(line));
+    Some(join_trimmed(
+        inside.chain(lines[closer + 1..].iter().copied()),
+    ))
 }
 
 fn closes_fence(line: &str, fence_length: usize) -> bool {
@@ -88,8 +110,13 @@ fn closes_fence(line: &str, fence_length: usize) -> bool {
 /// Markers, an archive's own lines, outer blank lines and a closing `---` are not part of the text.
 pub fn extract(lines: &[impl AsRef<str>]) -> (String, usize) {
     let mut lines: Vec<&str> = lines.iter().map(AsRef::as_ref).collect();
-    let preamble = lines.iter().take_while(|line| markers::is_preamble(line)).count();
-    let has_processed_line = lines[..preamble].iter().any(|line| markers::is_processed_line(line));
+    let preamble = lines
+        .iter()
+        .take_while(|line| markers::is_preamble(line))
+        .count();
+    let has_processed_line = lines[..preamble]
+        .iter()
+        .any(|line| markers::is_processed_line(line));
     lines.drain(..preamble);
 
     pop_filler(&mut lines);
@@ -97,8 +124,13 @@ pub fn extract(lines: &[impl AsRef<str>]) -> (String, usize) {
     pop_filler(&mut lines);
 
     // Outside an archived entry, `**Error:**` is the user's own text.
-    match lines.iter().rposition(|line| ArchiveMarker::parse(line).is_some()) {
-        Some(marker) if has_processed_line || marker + 1 == lines.len() => remove_outcome_up_to(&mut lines, marker),
+    match lines
+        .iter()
+        .rposition(|line| ArchiveMarker::parse(line).is_some())
+    {
+        Some(marker) if has_processed_line || marker + 1 == lines.len() => {
+            remove_outcome_up_to(&mut lines, marker)
+        }
         _ if has_processed_line => remove_final_outcome(&mut lines),
         _ => {}
     }
@@ -107,24 +139,34 @@ pub fn extract(lines: &[impl AsRef<str>]) -> (String, usize) {
 
 /// Removes blank lines and separators from the end.
 fn pop_filler(lines: &mut Vec<&str>) {
-    while lines.last().is_some_and(|line| is_blank(line) || line.trim_end() == markers::SEPARATOR) {
+    while lines
+        .last()
+        .is_some_and(|line| is_blank(line) || line.trim_end() == markers::SEPARATOR)
+    {
         lines.pop();
     }
 }
 
 /// Removes the archive marker at index `marker`, and the outcome that it ends.
 fn remove_outcome_up_to(lines: &mut Vec<&str>, marker: usize) {
-    let outcome = lines[..marker].iter().rposition(|line| markers::is_outcome_line(line));
+    let outcome = lines[..marker]
+        .iter()
+        .rposition(|line| markers::is_outcome_line(line));
     lines.drain(outcome.unwrap_or(marker)..=marker);
 }
 
 /// Removes an outcome that no marker ends, if nothing follows its paragraph but indented output.
 fn remove_final_outcome(lines: &mut Vec<&str>) {
-    let Some(outcome) = lines.iter().rposition(|line| markers::is_outcome_line(line)) else {
+    let Some(outcome) = lines
+        .iter()
+        .rposition(|line| markers::is_outcome_line(line))
+    else {
         return;
     };
 
-    let mut after_paragraph = lines[outcome + 1..].iter().skip_while(|line| !is_blank(line));
+    let mut after_paragraph = lines[outcome + 1..]
+        .iter()
+        .skip_while(|line| !is_blank(line));
     if after_paragraph.all(|line| is_blank(line) || line.starts_with(' ')) {
         lines.truncate(outcome);
     }
@@ -136,8 +178,11 @@ pub fn trim_lines(text: &str) -> String {
 }
 
 fn join_trimmed<'a>(lines: impl IntoIterator<Item = &'a str>) -> String {
-    let mut lines: Vec<_> =
-        lines.into_iter().skip_while(|line| is_blank(line)).map(|line| line.trim_end_matches('\r')).collect();
+    let mut lines: Vec<_> = lines
+        .into_iter()
+        .skip_while(|line| is_blank(line))
+        .map(|line| line.trim_end_matches('\r'))
+        .collect();
     while lines.last().is_some_and(|line| is_blank(line)) {
         lines.pop();
     }
@@ -162,11 +207,18 @@ pub fn dedent<'a>(lines: &[&'a str]) -> Vec<Cow<'a, str>> {
     let common_width = lines
         .iter()
         .filter(|line| !is_blank(line))
-        .map(|line| line.chars().take_while(|c| is_indent_char(*c)).fold(0, next_column))
+        .map(|line| {
+            line.chars()
+                .take_while(|c| is_indent_char(*c))
+                .fold(0, next_column)
+        })
         .filter(|width| *width > 0)
         .min()
         .unwrap_or(0);
-    lines.iter().map(|line| strip_columns(line, common_width)).collect()
+    lines
+        .iter()
+        .map(|line| strip_columns(line, common_width))
+        .collect()
 }
 
 /// Removes up to `width` columns of indentation. What is left of a tab becomes spaces.
@@ -181,7 +233,11 @@ fn strip_columns(line: &str, width: usize) -> Cow<'_, str> {
         rest = &rest[c.len_utf8()..];
     }
 
-    if column > width { Cow::Owned(" ".repeat(column - width) + rest) } else { Cow::Borrowed(rest) }
+    if column > width {
+        Cow::Owned(" ".repeat(column - width) + rest)
+    } else {
+        Cow::Borrowed(rest)
+    }
 }
 
 fn is_indent_char(c: char) -> bool {
@@ -189,5 +245,9 @@ fn is_indent_char(c: char) -> bool {
 }
 
 fn next_column(column: usize, c: char) -> usize {
-    if c == '\t' { (column + 1).next_multiple_of(TAB_WIDTH) } else { column + 1 }
+    if c == '\t' {
+        (column + 1).next_multiple_of(TAB_WIDTH)
+    } else {
+        column + 1
+    }
 }

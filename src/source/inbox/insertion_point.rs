@@ -32,7 +32,12 @@ pub enum Spacing {
 
 impl InsertionPoint {
     fn task(section: usize, line: usize, spacing: Spacing) -> Self {
-        Self { section, line, prefix: TASK_PREFIX.to_owned(), spacing }
+        Self {
+            section,
+            line,
+            prefix: TASK_PREFIX.to_owned(),
+            spacing,
+        }
     }
 
     pub fn is_heading(&self) -> bool {
@@ -66,7 +71,11 @@ pub(super) fn candidates(inbox: &Inbox, section_title: &str, style: Style) -> Ve
     // The top of a section is above any unclosed fence or conflict in it.
     if section != ROOT_SECTION {
         let below_heading = inbox.outline.sections[section].lines.start + 1;
-        points.push(InsertionPoint::task(section, below_heading, Spacing::Separated));
+        points.push(InsertionPoint::task(
+            section,
+            below_heading,
+            Spacing::Separated,
+        ));
         points.extend(as_heading(inbox, ROOT_SECTION));
     }
     let top = inbox.document.body_start;
@@ -83,12 +92,19 @@ fn clear_entries_from_end<'a>(inbox: &'a Inbox) -> impl Iterator<Item = &'a Entr
 /// The section with the wanted title, or else the one in use, or else the first that could be.
 fn choose_section(inbox: &Inbox, wanted_title: &str, style: Style) -> usize {
     let sections = &inbox.outline.sections;
-    let usable: Vec<_> = (1..sections.len()).filter(|index| !sections[*index].is_skipped).collect();
+    let usable: Vec<_> = (1..sections.len())
+        .filter(|index| !sections[*index].is_skipped)
+        .collect();
 
-    if let Some(entry) = clear_entries_from_end(inbox).find(|entry| inbox.section_title(entry) == wanted_title) {
+    if let Some(entry) =
+        clear_entries_from_end(inbox).find(|entry| inbox.section_title(entry) == wanted_title)
+    {
         return entry.section;
     }
-    if let Some(index) = usable.iter().find(|index| sections[**index].title == wanted_title) {
+    if let Some(index) = usable
+        .iter()
+        .find(|index| sections[**index].title == wanted_title)
+    {
         return *index;
     }
     if let Some(entry) = clear_entries_from_end(inbox).next() {
@@ -98,8 +114,15 @@ fn choose_section(inbox: &Inbox, wanted_title: &str, style: Style) -> usize {
         return ROOT_SECTION;
     }
 
-    let first_leaf = usable.iter().find(|index| sections.get(**index + 1).is_none_or(|next| next.parent != **index));
-    first_leaf.or(usable.first()).copied().unwrap_or(ROOT_SECTION)
+    let first_leaf = usable.iter().find(|index| {
+        sections
+            .get(**index + 1)
+            .is_none_or(|next| next.parent != **index)
+    });
+    first_leaf
+        .or(usable.first())
+        .copied()
+        .unwrap_or(ROOT_SECTION)
 }
 
 /// Whether the last entry in `section`, or else in the file, is a list item.
@@ -130,29 +153,42 @@ fn as_list_item(inbox: &Inbox, section: usize) -> Option<InsertionPoint> {
         .take_while(|block| !matches!(block.kind, BlockKind::Heading(_)))
         .collect();
 
-    let Some(index) = blocks.iter().rposition(|block| block.kind == BlockKind::ListItem) else {
+    let Some(index) = blocks
+        .iter()
+        .rposition(|block| block.kind == BlockKind::ListItem)
+    else {
         // A board keeps its settings in a last comment, which must stay last.
-        let last_text = blocks.iter().rfind(|block| !document.first_line(block).starts_with("%%"));
+        let last_text = blocks
+            .iter()
+            .rfind(|block| !document.first_line(block).starts_with("%%"));
         let line = last_text.map_or(first_line, |block| block.lines.end);
         return Some(InsertionPoint::task(section, line, Spacing::BlankLines));
     };
 
     let last_item = blocks[index];
-    let is_loose_list = blocks[..index]
-        .last()
-        .is_some_and(|above| above.kind == BlockKind::ListItem && above.lines.end < last_item.lines.start);
+    let is_loose_list = blocks[..index].last().is_some_and(|above| {
+        above.kind == BlockKind::ListItem && above.lines.end < last_item.lines.start
+    });
     Some(InsertionPoint {
         section,
         line: last_item.lines.end,
         prefix: next_item_prefix(document.first_line(last_item))?,
-        spacing: if is_loose_list { Spacing::BlankLines } else { Spacing::Tight },
+        spacing: if is_loose_list {
+            Spacing::BlankLines
+        } else {
+            Spacing::Tight
+        },
     })
 }
 
 /// The margin, bullet or number, and checkbox of the list item that would follow `item_line`.
 fn next_item_prefix(item_line: &str) -> Option<String> {
     let margin = &item_line[..item_line.len() - item_line.trim_start_matches(' ').len()];
-    let checkbox = if Title::of_list_item(item_line).has_checkbox { "[ ] " } else { "" };
+    let checkbox = if Title::of_list_item(item_line).has_checkbox {
+        "[ ] "
+    } else {
+        ""
+    };
 
     let (bullet, _) = title::split_bullet(item_line)?;
     let (number, sign) = bullet.split_at(bullet.len() - 1);
@@ -167,8 +203,16 @@ fn next_item_prefix(item_line: &str) -> Option<String> {
 fn as_heading(inbox: &Inbox, section: usize) -> Option<InsertionPoint> {
     let Inbox { document, outline } = inbox;
     let parent = &outline.sections[section];
-    let headings: Vec<_> = outline.entries.iter().filter(|entry| entry.section == section && !entry.is_list_item()).collect();
-    let subsections = outline.sections.iter().skip(1).filter(|other| other.parent == section);
+    let headings: Vec<_> = outline
+        .entries
+        .iter()
+        .filter(|entry| entry.section == section && !entry.is_list_item())
+        .collect();
+    let subsections = outline
+        .sections
+        .iter()
+        .skip(1)
+        .filter(|other| other.parent == section);
 
     let level = headings
         .iter()
@@ -180,7 +224,9 @@ fn as_heading(inbox: &Inbox, section: usize) -> Option<InsertionPoint> {
         return None;
     }
 
-    let unclosed = headings.iter().find(|entry| document.has_unclosed_block_before(entry.lines.end));
+    let unclosed = headings
+        .iter()
+        .find(|entry| document.has_unclosed_block_before(entry.lines.end));
     let end = unclosed.map_or(parent.lines.end, |entry| entry.lines.start);
     Some(InsertionPoint {
         section,

@@ -19,7 +19,8 @@ pub fn read(path: &str, text: &str, config: &Config) -> ParsedInbox {
     let mut parsed = ParsedInbox::default();
 
     if let Some(first_over_limit) = entries.get(MAX_ENTRIES) {
-        let message = format!("the inbox has more entries than the limit of {MAX_ENTRIES}, so none will run");
+        let message =
+            format!("the inbox has more entries than the limit of {MAX_ENTRIES}, so none will run");
         let line = first_over_limit.lines.start;
         parsed.problems = vec![lines.error(path, line, message, "move some to another file")];
         parsed.unreadable = entries.iter().map(|entry| inbox.key(entry)).collect();
@@ -63,7 +64,12 @@ pub(super) enum ParsedEntry {
 }
 
 /// Reads one entry, and adds its errors and warnings to `diagnostics`.
-pub(super) fn read_entry(inbox: &Inbox, entry: &Entry, path: &str, diagnostics: &mut Vec<Diagnostic>) -> ParsedEntry {
+pub(super) fn read_entry(
+    inbox: &Inbox,
+    entry: &Entry,
+    path: &str,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> ParsedEntry {
     let lines = &inbox.document.lines;
     let (raw_text, mut line) = inbox.entry_text(entry);
     let parts = EntryText::split(&raw_text);
@@ -84,7 +90,11 @@ pub(super) fn read_entry(inbox: &Inbox, entry: &Entry, path: &str, diagnostics: 
     diagnostics.extend(obstacles);
 
     let below_options = line..entry.lines.end;
-    diagnostics.extend(warnings::misspelt_option(lines, path, below_options.clone()));
+    diagnostics.extend(warnings::misspelt_option(
+        lines,
+        path,
+        below_options.clone(),
+    ));
     diagnostics.extend(warnings::stray_option(lines, path, below_options));
 
     let key = inbox.key_with_text(entry, &text);
@@ -103,7 +113,11 @@ pub(super) fn read_entry(inbox: &Inbox, entry: &Entry, path: &str, diagnostics: 
         line: entry.lines.start + 1,
         origin: Origin::Entry,
     };
-    if has_valid_options { ParsedEntry::Valid(item) } else { ParsedEntry::Invalid(item) }
+    if has_valid_options {
+        ParsedEntry::Valid(item)
+    } else {
+        ParsedEntry::Invalid(item)
+    }
 }
 
 /// What keeps an entry from running, other than its options.
@@ -117,7 +131,10 @@ fn obstacles(inbox: &Inbox, entry: &Entry, text: &str, path: &str) -> Vec<Diagno
         obstacles.push(lines.error(path, entry.lines.start, message, help));
     }
 
-    if inbox.archive_marker(entry).is_some_and(|marker| marker.content_key.is_none()) {
+    if inbox
+        .archive_marker(entry)
+        .is_some_and(|marker| marker.content_key.is_none())
+    {
         let message = "this is a design's entry from an archive, and would run without the design";
         let help = "delete it, and set `next_action` again";
         obstacles.push(lines.error(path, entry.lines.start, message, help));

@@ -16,7 +16,10 @@ pub const SEPARATOR: &str = "<!-- -->";
 pub fn parse(line: &str) -> Option<&str> {
     let comment = line.trim().strip_prefix("<!--")?.strip_suffix("-->")?;
     let (owner, content) = comment.split_once(':')?;
-    owner.trim().eq_ignore_ascii_case("fbatch").then_some(content.trim())
+    owner
+        .trim()
+        .eq_ignore_ascii_case("fbatch")
+        .then_some(content.trim())
 }
 
 /// Whether `line` is the marker with this name.
@@ -30,7 +33,9 @@ pub fn is_unknown_marker(line: &str) -> bool {
         return false;
     };
     let name = content.split_once(' ').map_or(content, |(name, _)| name);
-    !["entry", "section", "verbatim", "filed"].iter().any(|known| known.eq_ignore_ascii_case(name))
+    !["entry", "section", "verbatim", "filed"]
+        .iter()
+        .any(|known| known.eq_ignore_ascii_case(name))
 }
 
 /// The marker that ends an entry in an archive.
@@ -54,7 +59,10 @@ impl ArchiveMarker {
             "design" => None,
             content_key => Some(Key::parse(content_key)?),
         };
-        Some(Self { key: Key::parse(key)?, content_key })
+        Some(Self {
+            key: Key::parse(key)?,
+            content_key,
+        })
     }
 
     /// The marker as a line, with its ending.
@@ -79,7 +87,10 @@ pub fn is_processed_line(line: &str) -> bool {
 }
 
 fn looks_like_time(text: &str) -> bool {
-    text.len() == "2026-01-02 03:04:05".len() && text.bytes().all(|byte| byte.is_ascii_digit() || b"-: ".contains(&byte))
+    text.len() == "2026-01-02 03:04:05".len()
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_digit() || b"-: ".contains(&byte))
 }
 
 /// Whether `line` starts the outcome of an archived entry.

@@ -117,7 +117,9 @@ impl<'a> Inbox<'a> {
     /// title or its text is changed.
     fn key_with_text(&self, entry: &Entry, text: &str) -> Key {
         match self.archive_marker(entry) {
-            Some(marker) if marker.content_key == Some(Key::of_entry("", &entry.title, text)) => marker.key,
+            Some(marker) if marker.content_key == Some(Key::of_entry("", &entry.title, text)) => {
+                marker.key
+            }
             _ => self.key_in_section(entry, text),
         }
     }
@@ -133,7 +135,10 @@ impl<'a> Inbox<'a> {
 
     fn archive_marker(&self, entry: &Entry) -> Option<ArchiveMarker> {
         let lines = &self.document.lines.all[entry.lines.clone()];
-        lines.iter().rev().find_map(|line| ArchiveMarker::parse(line))
+        lines
+            .iter()
+            .rev()
+            .find_map(|line| ArchiveMarker::parse(line))
     }
 
     /// Whether a git conflict or an unclosed fence makes it uncertain where an entry ends, so that
@@ -141,7 +146,9 @@ impl<'a> Inbox<'a> {
     fn has_unclear_end(&self, entry: &Entry) -> bool {
         let conflicts = &self.document.conflicts;
         let next = conflicts.partition_point(|conflict| conflict.end <= entry.lines.start);
-        let touches_conflict = conflicts.get(next).is_some_and(|conflict| conflict.start < entry.lines.end);
+        let touches_conflict = conflicts
+            .get(next)
+            .is_some_and(|conflict| conflict.start < entry.lines.end);
 
         touches_conflict || self.document.has_unclosed_block_before(entry.lines.end)
     }
@@ -149,7 +156,12 @@ impl<'a> Inbox<'a> {
     /// The identity of each entry, in file order.
     fn identities(&self) -> Vec<EntryIdentity> {
         let entries = self.outline.entries.iter();
-        entries.map(|entry| EntryIdentity { key: self.key(entry), has_unclear_end: self.has_unclear_end(entry) }).collect()
+        entries
+            .map(|entry| EntryIdentity {
+                key: self.key(entry),
+                has_unclear_end: self.has_unclear_end(entry),
+            })
+            .collect()
     }
 }
 

@@ -51,14 +51,25 @@ impl NewEntry {
             option_lines.push('\n');
         }
 
-        let text = EntryText { options: &option_lines, body: trim_lines(body).into() };
-        let entry = Self { title: title.to_owned(), section: String::new(), text: text.canonical() };
+        let text = EntryText {
+            options: &option_lines,
+            body: trim_lines(body).into(),
+        };
+        let entry = Self {
+            title: title.to_owned(),
+            section: String::new(),
+            text: text.canonical(),
+        };
         entry.validated()
     }
 
     /// The entry that queues `item` again.
     pub fn from_item(item: &Item) -> Self {
-        Self { title: item.title.clone(), section: item.section.clone(), text: item.text.clone() }
+        Self {
+            title: item.title.clone(),
+            section: item.section.clone(),
+            text: item.text.clone(),
+        }
     }
 
     /// Returns the entry as it would be read back, or the reason why it could not run.
@@ -79,13 +90,19 @@ impl NewEntry {
         if title.len() + text.len() > MAX_ENTRY_BYTES {
             return Err(EntryError::TooLarge);
         }
-        Ok(Self { title: title.to_owned(), section: self.section.clone(), text })
+        Ok(Self {
+            title: title.to_owned(),
+            section: self.section.clone(),
+            text,
+        })
     }
 }
 
 fn option_line(key: &str, value: &str) -> Result<String, EntryError> {
     let Some(key) = options::known_key(key) else {
-        return Err(EntryError::UnknownOption { key: key.to_owned() });
+        return Err(EntryError::UnknownOption {
+            key: key.to_owned(),
+        });
     };
     if value.contains(['\n', '\r']) {
         return Err(EntryError::MultilineValue { key });

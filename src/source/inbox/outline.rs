@@ -94,7 +94,11 @@ pub enum Ambiguity {
 
 impl Outline {
     /// Outlines a document. `forced_roles` overrides the rules for the headings on some lines.
-    pub fn new(document: &Document<'_>, config: &Config, forced_roles: &HashMap<usize, Role>) -> Self {
+    pub fn new(
+        document: &Document<'_>,
+        config: &Config,
+        forced_roles: &HashMap<usize, Role>,
+    ) -> Self {
         let mut builder = OutlineBuilder::new(document, config, forced_roles);
         let mut index = 0;
         while let Some(block) = document.blocks.get(index) {
@@ -125,7 +129,11 @@ struct OutlineBuilder<'a> {
 }
 
 impl<'a> OutlineBuilder<'a> {
-    fn new(document: &'a Document<'a>, config: &Config, forced_roles: &'a HashMap<usize, Role>) -> Self {
+    fn new(
+        document: &'a Document<'a>,
+        config: &Config,
+        forced_roles: &'a HashMap<usize, Role>,
+    ) -> Self {
         let root = Section {
             title: String::new(),
             level: 0,
@@ -134,17 +142,27 @@ impl<'a> OutlineBuilder<'a> {
             is_skipped: false,
             has_list: false,
         };
-        let top_headings = document.blocks.iter().filter(|block| block.kind == BlockKind::Heading(1));
+        let top_headings = document
+            .blocks
+            .iter()
+            .filter(|block| block.kind == BlockKind::Heading(1));
 
         Self {
             document,
             forced_roles,
             style: config.style,
-            skipped_names: config.skip_sections.iter().map(|name| comparable_name(name)).collect(),
+            skipped_names: config
+                .skip_sections
+                .iter()
+                .map(|name| comparable_name(name))
+                .collect(),
             has_several_top_headings: top_headings.count() > 1,
             current_section: ROOT_SECTION,
             empty_headings: Vec::new(),
-            outline: Outline { sections: vec![root], ..Outline::default() },
+            outline: Outline {
+                sections: vec![root],
+                ..Outline::default()
+            },
         }
     }
 
@@ -167,7 +185,10 @@ impl<'a> OutlineBuilder<'a> {
         };
 
         if self.is_skipping() || !self.may_run(&title, &heading.lines) {
-            self.enter_section(Section { is_skipped: true, ..self.section_of(heading) });
+            self.enter_section(Section {
+                is_skipped: true,
+                ..self.section_of(heading)
+            });
             return index + 1;
         }
 
@@ -180,7 +201,10 @@ impl<'a> OutlineBuilder<'a> {
 
         match self.assign_role(line, role) {
             Role::Section => {
-                self.enter_section(Section { is_skipped, ..self.section_of(heading) });
+                self.enter_section(Section {
+                    is_skipped,
+                    ..self.section_of(heading)
+                });
                 index + 1
             }
             Role::Entry => {
@@ -281,7 +305,9 @@ impl<'a> OutlineBuilder<'a> {
 
     /// The role that the line under a heading gives it.
     fn role_by_marker(&self, below: &[Block]) -> Option<Role> {
-        let block = below.first().filter(|block| block.kind != BlockKind::Code)?;
+        let block = below
+            .first()
+            .filter(|block| block.kind != BlockKind::Code)?;
         let line = self.document.first_line(block);
 
         if markers::is_marker(line, "section") {
@@ -297,10 +323,15 @@ impl<'a> OutlineBuilder<'a> {
     fn role_by_content(&mut self, heading: &Entry, below: &[Block]) -> Option<Role> {
         let line = heading.lines.start;
         let is_top = heading.level == 1;
-        let first = below.iter().find(|block| !matches!(block.kind, BlockKind::Comment | BlockKind::Rule));
+        let first = below
+            .iter()
+            .find(|block| !matches!(block.kind, BlockKind::Comment | BlockKind::Rule));
         let first_bullet = first.and_then(|block| self.bullet_title(block));
 
-        if first_bullet.as_ref().is_some_and(|title| title.has_checkbox) {
+        if first_bullet
+            .as_ref()
+            .is_some_and(|title| title.has_checkbox)
+        {
             return Some(Role::Section);
         }
         if is_top && self.has_several_top_headings {
@@ -319,7 +350,11 @@ impl<'a> OutlineBuilder<'a> {
             return Some(Role::Section);
         }
 
-        if is_top && below.iter().any(|block| self.is_bullet_without_option(block)) {
+        if is_top
+            && below
+                .iter()
+                .any(|block| self.is_bullet_without_option(block))
+        {
             self.note(line, Ambiguity::LoneEntryWithList);
         }
         Some(Role::Entry)
@@ -336,7 +371,8 @@ impl<'a> OutlineBuilder<'a> {
     }
 
     fn is_bullet_without_option(&self, block: &Block) -> bool {
-        block.kind == BlockKind::ListItem && options::parse_line(self.document.first_line(block)).is_none()
+        block.kind == BlockKind::ListItem
+            && options::parse_line(self.document.first_line(block)).is_none()
     }
 
     /// Records and returns the role of the heading on `line`. A forced role beats the rules.
@@ -381,12 +417,22 @@ impl<'a> OutlineBuilder<'a> {
 
     /// An empty heading is a section if a sibling has a list, as on a board with an empty column.
     fn add_empty_headings(&mut self) {
-        let with_list = self.outline.sections.iter().filter(|section| section.has_list);
-        let boards: HashSet<_> = with_list.map(|section| (section.parent, section.level)).collect();
+        let with_list = self
+            .outline
+            .sections
+            .iter()
+            .filter(|section| section.has_list);
+        let boards: HashSet<_> = with_list
+            .map(|section| (section.parent, section.level))
+            .collect();
 
         for heading in std::mem::take(&mut self.empty_headings) {
             let is_on_board = boards.contains(&(heading.section, heading.level));
-            let role = if is_on_board { Role::Section } else { Role::Entry };
+            let role = if is_on_board {
+                Role::Section
+            } else {
+                Role::Entry
+            };
             match self.assign_role(heading.lines.start, role) {
                 Role::Section => self.outline.sections.push(self.section_of(heading)),
                 Role::Entry => self.outline.entries.push(heading),
@@ -401,7 +447,8 @@ impl<'a> OutlineBuilder<'a> {
         let has_top_entries = self.outline.entries.iter().any(|entry| entry.level == 1);
 
         self.outline.ambiguities.retain(|(line, ambiguity)| {
-            *ambiguity != Ambiguity::ListNameOverProse || (has_top_entries && Some(*line) != title_line)
+            *ambiguity != Ambiguity::ListNameOverProse
+                || (has_top_entries && Some(*line) != title_line)
         });
     }
 
@@ -409,14 +456,20 @@ impl<'a> OutlineBuilder<'a> {
     fn file_title_line(&self) -> Option<usize> {
         let (line, _) = *self.outline.roles.first()?;
         let mut sections = self.outline.sections.iter();
-        sections.any(|section| section.lines.start == line && section.level == 1 && !section.is_skipped).then_some(line)
+        sections
+            .any(|section| section.lines.start == line && section.level == 1 && !section.is_skipped)
+            .then_some(line)
     }
 }
 
 /// A section's name as `skip_sections` compares it. One made only of emoji is taken as it is.
 fn comparable_name(name: &str) -> String {
     let slug = title::slug(name);
-    if slug.is_empty() { name.trim().to_owned() } else { slug }
+    if slug.is_empty() {
+        name.trim().to_owned()
+    } else {
+        slug
+    }
 }
 
 /// The index of the first block that is not under the heading at `index`.
@@ -428,14 +481,18 @@ fn heading_end(blocks: &[Block], index: usize, level: usize) -> usize {
 
 fn is_only_prose(blocks: &[Block]) -> bool {
     let has_prose = blocks.iter().any(|block| block.kind == BlockKind::Prose);
-    let has_entries = blocks.iter().any(|block| matches!(block.kind, BlockKind::ListItem | BlockKind::Heading(_)));
+    let has_entries = blocks
+        .iter()
+        .any(|block| matches!(block.kind, BlockKind::ListItem | BlockKind::Heading(_)));
     has_prose && !has_entries
 }
 
 /// Makes a git conflict at the end of `entry` part of it if, and only if, one side of the conflict
 /// would continue it.
 fn adjust_end_at_conflict(document: &Document<'_>, entry: &mut Entry) {
-    let next = document.conflicts.partition_point(|conflict| conflict.start < entry.lines.start);
+    let next = document
+        .conflicts
+        .partition_point(|conflict| conflict.start < entry.lines.start);
     let Some(conflict) = document.conflicts.get(next) else {
         return;
     };
@@ -452,11 +509,18 @@ fn adjust_end_at_conflict(document: &Document<'_>, entry: &mut Entry) {
 
 /// Whether the first line of some side of `conflict` belongs to `entry`. For an empty last side,
 /// that is the first line after the conflict.
-fn conflict_continues_entry(document: &Document<'_>, conflict: &Range<usize>, entry: &Entry) -> bool {
+fn conflict_continues_entry(
+    document: &Document<'_>,
+    conflict: &Range<usize>,
+    entry: &Entry,
+) -> bool {
     let lines = &document.lines;
     let mut at_side_start = false;
 
-    for line in lines.all[conflict.clone()].iter().filter(|line| !is_blank(line)) {
+    for line in lines.all[conflict.clone()]
+        .iter()
+        .filter(|line| !is_blank(line))
+    {
         match ConflictMarker::parse(line) {
             Some(ConflictMarker::Start | ConflictMarker::Separator) => at_side_start = true,
             Some(ConflictMarker::End) => {}

@@ -56,7 +56,10 @@ enum Separators {
 /// Adds a cut for `entry`, or extends the last one if only blank lines are between them.
 fn add_cut(cuts: &mut Vec<Cut>, entry: &Entry, document: &Document) {
     let lines = &document.lines;
-    let mut cut = Cut { first_block: entry.blocks.start, lines: entry.lines.clone() };
+    let mut cut = Cut {
+        first_block: entry.blocks.start,
+        lines: entry.lines.clone(),
+    };
     if let Some(last) = cuts.pop_if(|last| lines.skip_blanks(last.lines.end) == entry.lines.start) {
         cut.first_block = last.first_block;
         cut.lines.start = last.lines.start;
@@ -89,7 +92,9 @@ fn apply_cuts(inbox: &Inbox, cuts: &[Cut], separators: Separators, config: &Conf
     copy.keep(resume..lines.len());
 
     let roles = inbox.outline.roles.iter();
-    let roles: HashMap<_, _> = roles.filter_map(|(line, role)| Some((copy.new_lines[*line]?, *role))).collect();
+    let roles: HashMap<_, _> = roles
+        .filter_map(|(line, role)| Some((copy.new_lines[*line]?, *role)))
+        .collect();
     keep_roles(&copy.text, &roles, config)
 }
 
@@ -97,10 +102,15 @@ fn apply_cuts(inbox: &Inbox, cuts: &[Cut], separators: Separators, config: &Conf
 /// separates its neighbours.
 fn resume_line(lines: &Lines, cut: &Cut) -> usize {
     let next = lines.skip_blanks(cut.lines.end);
-    let has_text_above = cut.lines.start > 0 && lines.trim_blanks(cut.lines.start) == cut.lines.start;
+    let has_text_above =
+        cut.lines.start > 0 && lines.trim_blanks(cut.lines.start) == cut.lines.start;
     let has_text_below = next < lines.len();
 
-    if has_text_above && has_text_below { cut.lines.end } else { next }
+    if has_text_above && has_text_below {
+        cut.lines.end
+    } else {
+        next
+    }
 }
 
 /// A copy of some of a text's lines, which knows where each of them ended up.
@@ -115,7 +125,12 @@ struct PartialCopy<'a> {
 impl<'a> PartialCopy<'a> {
     fn new(original: &'a Lines<'a>) -> Self {
         let byte_order_mark = &original.text[..original.offset(0)];
-        Self { original, text: byte_order_mark.to_owned(), line_count: 0, new_lines: vec![None; original.len()] }
+        Self {
+            original,
+            text: byte_order_mark.to_owned(),
+            line_count: 0,
+            new_lines: vec![None; original.len()],
+        }
     }
 
     fn keep(&mut self, lines: Range<usize>) {
@@ -145,7 +160,9 @@ fn needs_separator(document: &Document, cut: &Cut, resume: usize) -> bool {
     let Some(before) = document.blocks[..cut.first_block].last() else {
         return false;
     };
-    let after_index = document.blocks.partition_point(|block| block.lines.start < resume);
+    let after_index = document
+        .blocks
+        .partition_point(|block| block.lines.start < resume);
     let after = document.blocks.get(after_index);
 
     let lines = &document.normalized;
@@ -162,5 +179,8 @@ fn needs_separator(document: &Document, cut: &Cut, resume: usize) -> bool {
 
 /// A block's kind, and its lines counted from the line `origin`.
 fn shape(block: &Block, origin: usize) -> (BlockKind, Range<usize>) {
-    (block.kind, block.lines.start - origin..block.lines.end - origin)
+    (
+        block.kind,
+        block.lines.start - origin..block.lines.end - origin,
+    )
 }

@@ -4,13 +4,42 @@ use std::borrow::Cow;
 
 /// Words that only name a list, in the form of a [`slug`].
 const LIST_WORDS: [&str; 12] = [
-    "pending", "inbox", "ideas", "tasks", "todo", "todos", "to-do", "to-dos", "backlog", "queue", "in-progress", "doing",
+    "pending",
+    "inbox",
+    "ideas",
+    "tasks",
+    "todo",
+    "todos",
+    "to-do",
+    "to-dos",
+    "backlog",
+    "queue",
+    "in-progress",
+    "doing",
 ];
 
 /// Words that may come beside [`LIST_WORDS`] in the name of a list.
 const FILLER_WORDS: [&str; 20] = [
-    "my", "our", "the", "and", "for", "up", "new", "open", "current", "batch", "fbatch", "overnight", "nightly",
-    "idea", "task", "job", "jobs", "work", "items", "list",
+    "my",
+    "our",
+    "the",
+    "and",
+    "for",
+    "up",
+    "new",
+    "open",
+    "current",
+    "batch",
+    "fbatch",
+    "overnight",
+    "nightly",
+    "idea",
+    "task",
+    "job",
+    "jobs",
+    "work",
+    "items",
+    "list",
 ];
 
 /// Markdown takes no longer number for the number of a list item.
@@ -71,7 +100,11 @@ impl<'a> Title<'a> {
             Some(escaped) if starts_with_markup(escaped) => escaped,
             _ => text,
         };
-        Self { text: text.into(), state, has_checkbox: checkbox.is_some() }
+        Self {
+            text: text.into(),
+            state,
+            has_checkbox: checkbox.is_some(),
+        }
     }
 }
 
@@ -119,7 +152,10 @@ fn is_custom_sign(text: &str) -> bool {
 
 /// The state that a title has by being struck through or commented out.
 fn state_of_text(text: &str) -> TitleState {
-    match text.strip_prefix("~~").and_then(|rest| rest.rsplit_once("~~")) {
+    match text
+        .strip_prefix("~~")
+        .and_then(|rest| rest.rsplit_once("~~"))
+    {
         Some((_, after)) if after.contains(char::is_alphanumeric) => TitleState::PartlyStruck,
         Some(_) => TitleState::Closed,
         None if text.starts_with("<!--") && text.ends_with("-->") => TitleState::Closed,
@@ -132,12 +168,16 @@ fn starts_with_space_or_is_empty(text: &str) -> bool {
 }
 
 fn starts_with_markup(text: &str) -> bool {
-    text.trim_start_matches('\\').starts_with(['~', '[', '［', '<'])
+    text.trim_start_matches('\\')
+        .starts_with(['~', '[', '［', '<'])
 }
 
 /// Where a last word of `#` signs starts, with any backslashes before them.
 fn closing_hashes(text: &str) -> Option<usize> {
-    let before = text.strip_suffix('#')?.trim_end_matches('#').trim_end_matches('\\');
+    let before = text
+        .strip_suffix('#')?
+        .trim_end_matches('#')
+        .trim_end_matches('\\');
     let is_whole_word = before.is_empty() || before.ends_with(char::is_whitespace);
     is_whole_word.then_some(before.len())
 }
@@ -163,7 +203,10 @@ pub fn escape_for_heading(title: &str) -> String {
 
 /// The words of a heading in lower case, without emoji or punctuation, joined by `-`.
 pub fn slug(heading: &str) -> String {
-    let words: Vec<_> = heading.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let words: Vec<_> = heading
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect();
     words.join("-").to_lowercase()
 }
 
@@ -187,8 +230,10 @@ pub fn names_a_list(slug: &str) -> bool {
 
 /// What follows the first word of `slug`, if that is one of `words`.
 fn strip_first_word<'a>(slug: &'a str, words: &[&str]) -> Option<&'a str> {
-    words.iter().find_map(|word| match slug.strip_prefix(word)? {
-        "" => Some(""),
-        rest => rest.strip_prefix('-'),
-    })
+    words
+        .iter()
+        .find_map(|word| match slug.strip_prefix(word)? {
+            "" => Some(""),
+            rest => rest.strip_prefix('-'),
+        })
 }

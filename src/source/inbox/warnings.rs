@@ -16,7 +16,11 @@ use crate::source::options::{self, OptionsBuilder};
 
 /// The diagnostics about a file's structure, and about what lies between its entries.
 pub(super) fn of_file(inbox: &Inbox, path: &str) -> Vec<Diagnostic> {
-    let mut checker = FileChecker { inbox, path, diagnostics: Vec::new() };
+    let mut checker = FileChecker {
+        inbox,
+        path,
+        diagnostics: Vec::new(),
+    };
     checker.check_conflicts();
     checker.check_ambiguities();
     checker.check_unclosed_block();
@@ -46,24 +50,33 @@ struct FileChecker<'a> {
 impl<'a> FileChecker<'a> {
     fn warn(&mut self, line: usize, message: impl Into<String>, help: impl Into<String>) {
         let lines = &self.inbox.document.lines;
-        self.diagnostics.push(lines.warning(self.path, line, message, help));
+        self.diagnostics
+            .push(lines.warning(self.path, line, message, help));
     }
 
     fn loose_blocks(&self) -> impl Iterator<Item = &'a Block> + use<'a> {
         let Inbox { document, outline } = self.inbox;
-        outline.loose_blocks.iter().map(|index| &document.blocks[*index])
+        outline
+            .loose_blocks
+            .iter()
+            .map(|index| &document.blocks[*index])
     }
 
     fn check_conflicts(&mut self) {
         let document = &self.inbox.document;
         for conflict in &document.conflicts {
-            self.diagnostics.push(document.lines.conflict_error(self.path, conflict.start));
+            self.diagnostics
+                .push(document.lines.conflict_error(self.path, conflict.start));
         }
     }
 
     fn check_ambiguities(&mut self) {
         for (line, ambiguity) in &self.inbox.outline.ambiguities {
-            self.warn(*line, ambiguity_message(*ambiguity), ambiguity_help(*ambiguity));
+            self.warn(
+                *line,
+                ambiguity_message(*ambiguity),
+                ambiguity_help(*ambiguity),
+            );
         }
     }
 
@@ -83,9 +96,12 @@ impl<'a> FileChecker<'a> {
     fn check_frontmatter(&mut self) {
         let document = &self.inbox.document;
         let frontmatter = &document.lines.all[..document.body_start];
-        let has_yaml = frontmatter.iter().any(|line| line.contains(':') && !looks_like_entry(line));
+        let has_yaml = frontmatter
+            .iter()
+            .any(|line| line.contains(':') && !looks_like_entry(line));
 
-        if !has_yaml && let Some(line) = frontmatter.iter().position(|line| looks_like_entry(line)) {
+        if !has_yaml && let Some(line) = frontmatter.iter().position(|line| looks_like_entry(line))
+        {
             let message = "this is read as frontmatter, and will not run";
             self.warn(line, message, "delete the `---` on the first line");
         }
@@ -117,21 +133,28 @@ impl<'a> FileChecker<'a> {
         let is_loose = position == Position::Loose;
 
         match block.kind {
-            BlockKind::Html if title::split_heading(text).is_some() || (is_loose && looks_like_entry(text)) => {
+            BlockKind::Html
+                if title::split_heading(text).is_some() || (is_loose && looks_like_entry(text)) =>
+            {
                 let message = "this is read as part of the HTML above it, not as an entry";
                 self.warn(line, message, "put a blank line above it");
             }
-            BlockKind::Quote if is_loose && is_open_task(text.trim_start_matches(['>', ' ', '\t'])) => {
+            BlockKind::Quote
+                if is_loose && is_open_task(text.trim_start_matches(['>', ' ', '\t'])) =>
+            {
                 let message = "a task in a quote or callout does not run";
                 self.warn(line, message, "move it out of the quote");
             }
             BlockKind::Code if !is_first && reopens_fence(opener, text) => {
-                let message = "a fence opens inside the one above, which may be unclosed and hide entries";
+                let message =
+                    "a fence opens inside the one above, which may be unclosed and hide entries";
                 let help = "close the fence above, or make it longer than this one";
                 self.warn(line, message, help);
             }
             BlockKind::Code
-                if is_loose && blocks::opening_fence(opener.trim_start()).is_none() && is_open_task(text) =>
+                if is_loose
+                    && blocks::opening_fence(opener.trim_start()).is_none()
+                    && is_open_task(text) =>
             {
                 let message = "this task is indented so far that it is read as code";
                 self.warn(line, message, "move it to the margin");
@@ -159,12 +182,16 @@ impl<'a> FileChecker<'a> {
 
     fn check_list_after_archived_entry(&mut self, entry: &Entry) {
         let document = &self.inbox.document;
-        let mut from_marker = document.blocks[entry.blocks.clone()].iter().skip_while(|block| {
-            block.kind != BlockKind::Comment || ArchiveMarker::parse(document.first_line(block)).is_none()
-        });
+        let mut from_marker = document.blocks[entry.blocks.clone()]
+            .iter()
+            .skip_while(|block| {
+                block.kind != BlockKind::Comment
+                    || ArchiveMarker::parse(document.first_line(block)).is_none()
+            });
 
         if let Some(item) = from_marker.find(|block| block.kind == BlockKind::ListItem) {
-            let message = "this list is read as new text of the archived entry above it, which so runs again";
+            let message =
+                "this list is read as new text of the archived entry above it, which so runs again";
             self.warn(item.lines.start, message, "move that entry below the list");
         }
     }
@@ -172,7 +199,8 @@ impl<'a> FileChecker<'a> {
     fn check_nesting_outside_entries(&mut self) {
         for block in self.loose_blocks() {
             if let Some(too_deep @ Defect::TooDeep { .. }) = block.defect {
-                self.diagnostics.push(defect(&self.inbox.document.lines, self.path, too_deep));
+                self.diagnostics
+                    .push(defect(&self.inbox.document.lines, self.path, too_deep));
             }
         }
     }
@@ -183,7 +211,10 @@ impl<'a> FileChecker<'a> {
             return;
         }
 
-        if let Some(prose) = self.loose_blocks().find(|block| block.kind == BlockKind::Prose) {
+        if let Some(prose) = self
+            .loose_blocks()
+            .find(|block| block.kind == BlockKind::Prose)
+        {
             let message = "this is read as a note: the file has no entries";
             self.warn(prose.lines.start, message, "start work with `- ` or `# `");
         }
@@ -192,10 +223,18 @@ impl<'a> FileChecker<'a> {
 
 fn ambiguity_message(ambiguity: Ambiguity) -> &'static str {
     match ambiguity {
-        Ambiguity::BulletsAsText => "this heading is read as one entry, with the bullets as its text",
-        Ambiguity::BulletsAsEntries => "this heading is read as a section, with each bullet an entry",
-        Ambiguity::LoneEntryWithList => "this heading is read as one entry, with the list as its text",
-        Ambiguity::ListNameOverProse => "this heading names a list, so it is read as a section and its text does not run",
+        Ambiguity::BulletsAsText => {
+            "this heading is read as one entry, with the bullets as its text"
+        }
+        Ambiguity::BulletsAsEntries => {
+            "this heading is read as a section, with each bullet an entry"
+        }
+        Ambiguity::LoneEntryWithList => {
+            "this heading is read as one entry, with the list as its text"
+        }
+        Ambiguity::ListNameOverProse => {
+            "this heading names a list, so it is read as a section and its text does not run"
+        }
         Ambiguity::NoTitle => "this has no title, so it does not run",
         Ambiguity::CustomCheckbox => "this box is neither open nor ticked, so it does not run",
         Ambiguity::PartlyStruck => "only part of this title is struck through, so it runs",
@@ -206,7 +245,9 @@ fn ambiguity_help(ambiguity: Ambiguity) -> String {
     match ambiguity {
         Ambiguity::BulletsAsText => marker_help("to run each bullet"),
         Ambiguity::LoneEntryWithList => marker_help("to run each item"),
-        Ambiguity::BulletsAsEntries | Ambiguity::ListNameOverProse => marker_help("to keep this reading"),
+        Ambiguity::BulletsAsEntries | Ambiguity::ListNameOverProse => {
+            marker_help("to keep this reading")
+        }
         Ambiguity::NoTitle => "write one on this line".to_owned(),
         Ambiguity::CustomCheckbox => "write `[ ]` to run it, or `[-]`".to_owned(),
         Ambiguity::PartlyStruck => "strike all of it to keep it from running".to_owned(),
@@ -214,14 +255,19 @@ fn ambiguity_help(ambiguity: Ambiguity) -> String {
 }
 
 fn marker_help(effect_of_section: &str) -> String {
-    format!("put `{}` under it for one entry, or `{}` {effect_of_section}", markers::ENTRY, markers::SECTION)
+    format!(
+        "put `{}` under it for one entry, or `{}` {effect_of_section}",
+        markers::ENTRY,
+        markers::SECTION
+    )
 }
 
 /// The diagnostic for a defect in a block.
 pub(super) fn defect(lines: &Lines, path: &str, defect: Defect) -> Diagnostic {
     match defect {
         Defect::TooDeep { line } => {
-            let message = format!("lists and quotes are nested beyond the limit of {MAX_NESTING} levels");
+            let message =
+                format!("lists and quotes are nested beyond the limit of {MAX_NESTING} levels");
             lines.error(path, line, message, "flatten them, or put them in a fence")
         }
         Defect::OpenFence { line } => {
@@ -234,11 +280,20 @@ pub(super) fn defect(lines: &Lines, path: &str, defect: Defect) -> Diagnostic {
 /// The warning for an entry on `line` that repeats an earlier one. `original` counts from 1.
 pub(super) fn duplicate(lines: &Lines, path: &str, line: usize, original: usize) -> Diagnostic {
     let message = format!("this is the same as the entry on line {original}, so the two run once");
-    lines.warning(path, line, message, "reword it, or set `iterations` on the first")
+    lines.warning(
+        path,
+        line,
+        message,
+        "reword it, or set `iterations` on the first",
+    )
 }
 
 /// A warning if the first of the lines below an entry's options is nearly an option.
-pub(super) fn misspelt_option(lines: &Lines, path: &str, mut below_options: Range<usize>) -> Option<Diagnostic> {
+pub(super) fn misspelt_option(
+    lines: &Lines,
+    path: &str,
+    mut below_options: Range<usize>,
+) -> Option<Diagnostic> {
     let line = below_options.next()?;
     let (key, _) = options::split_key_value(lines.all[line])?;
     if options::known_key(key).is_some() {
@@ -252,7 +307,11 @@ pub(super) fn misspelt_option(lines: &Lines, path: &str, mut below_options: Rang
 
 /// A warning for the first of the lines below an entry's options that would be a valid option if
 /// it were among them.
-pub(super) fn stray_option(lines: &Lines, path: &str, below_options: Range<usize>) -> Option<Diagnostic> {
+pub(super) fn stray_option(
+    lines: &Lines,
+    path: &str,
+    below_options: Range<usize>,
+) -> Option<Diagnostic> {
     let mut open_fence = None;
     for line in below_options {
         let text = lines.all[line].trim();
@@ -285,7 +344,9 @@ fn looks_like_option(line: &str) -> bool {
 fn looks_like_entry(line: &str) -> bool {
     let after_heading = title::split_heading(line).map(|(_, rest)| rest);
     let after_bullet = title::split_bullet(line).map(|(_, rest)| rest);
-    after_heading.or(after_bullet).is_some_and(|rest| !rest.is_empty())
+    after_heading
+        .or(after_bullet)
+        .is_some_and(|rest| !rest.is_empty())
 }
 
 /// Whether `line` is a list item with a checkbox, and is not closed.
@@ -319,7 +380,10 @@ fn false_bullet(line: &str) -> Option<&'static str> {
         '０'..='９' if line.contains(['．', '.']) => Some("a full-width number"),
         '•' | '・' | '–' | '—' | '−' | '☐' => Some("a typographic bullet"),
         '[' | '［' if Title::of_list_item(line).has_checkbox => Some("a box with no bullet"),
-        '-' | '*' if title::split_bullet(line).is_none() && Title::of_list_item(&line[1..]).has_checkbox => {
+        '-' | '*'
+            if title::split_bullet(line).is_none()
+                && Title::of_list_item(&line[1..]).has_checkbox =>
+        {
             Some("a bullet with no space after it")
         }
         _ => None,

@@ -142,7 +142,8 @@ fn adding_follows_the_file() {
 
 #[test]
 fn a_bad_entry_is_refused() {
-    let refusal = |title, options: &[_], body| NewEntry::new(title, options, body).unwrap_err().to_string();
+    let refusal =
+        |title, options: &[_], body| NewEntry::new(title, options, body).unwrap_err().to_string();
     let large = "x".repeat(limits::MAX_ENTRY_BYTES);
 
     assert!(refusal("a\nb", &[], "").contains("one line"));

@@ -208,13 +208,20 @@ fn each_diagnostic_names_its_line() {
     for (text, expected, not_running, line, message) in cases {
         let found = parse(text);
         assert_eq!(titles(text), *expected, "{text:?}");
-        assert_eq!(found.unreadable.len() + found.invalid.len(), *not_running, "{text:?}");
+        assert_eq!(
+            found.unreadable.len() + found.invalid.len(),
+            *not_running,
+            "{text:?}"
+        );
 
         let [diagnostic] = &found.problems[..] else {
             panic!("{text:?}: {:#?}", found.problems)
         };
         assert_eq!(diagnostic.line, *line, "{text:?}: {diagnostic}");
-        assert!(diagnostic.message.contains(message), "{text:?}: {diagnostic}");
+        assert!(
+            diagnostic.message.contains(message),
+            "{text:?}: {diagnostic}"
+        );
         assert_eq!(
             diagnostic.is_error(),
             ["conflict", "`soon`", "twice"].contains(message),
@@ -285,7 +292,23 @@ fn every_option_is_read() {
 
 #[test]
 fn a_bad_value_makes_its_entry_invalid() {
-    let bad_options = ["id: a b", "id: ..", "priority: 1.5", "after:", "repeat: often", "worker:", "timeout: 0s", "timeout: 5", "attempts: 0", "iterations: 101", "each: /etc", "each: ../x", "budget_usd: NaN", "budget_usd: -1", "concurrency: 0"];
+    let bad_options = [
+        "id: a b",
+        "id: ..",
+        "priority: 1.5",
+        "after:",
+        "repeat: often",
+        "worker:",
+        "timeout: 0s",
+        "timeout: 5",
+        "attempts: 0",
+        "iterations: 101",
+        "each: /etc",
+        "each: ../x",
+        "budget_usd: NaN",
+        "budget_usd: -1",
+        "concurrency: 0",
+    ];
 
     for option in bad_options {
         let found = parse(&format!("# A\n{option}\n"));
