@@ -1,38 +1,47 @@
-//! The eight cells of a notebook: checked in its source before it runs, and in marimo's session file afterwards.
+//! The eight cells that a notebook must have.
+//!
+//! They are checked in its source before it runs, and in marimo's session file afterwards.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use regex_lite::Regex;
 use serde_json::Value;
 
 use crate::base::text;
 
-/// Each cell's name, and the names that its code must use.
-pub const CELLS: [(&str, &[&str]); 8] = [
-    (
-        "imports",
-        &[
-            "pd",
-            "plt",
-            "np",
-            "LineageSession",
-            "export_lineage_as_mermaid",
-            "tracked_pipe",
-        ],
-    ),
-    ("meta", &["mo"]),
-    ("data_load", &["raw_df", "session", "mo"]),
-    ("data_prep", &["raw_df", "df_clean", "mo"]),
-    ("analysis", &["df_clean", "results", "mo"]),
-    ("viz", &["plt"]),
-    ("verdict", &["results", "verdict", "mo"]),
-    ("lineage", &["session", "export_lineage_as_mermaid", "mo"]),
-];
-/// The cells that must show markdown.
-pub const MARKDOWN_CELLS: [usize; 4] = [2, 3, 4, 6];
-const END: &str = "\nif __name__";
+/// What the contract requires of one cell.
+pub struct CellRule {
+    pub name: &'static str,
+    /// The identifiers that its code must use.
+    uses: &'static [&'static str],
+}
 
-/// The session file holds what cells show and not what they compute, so a ninth cell writes that to a file.
+/// The cells, in order.
+pub const CELLS: [CellRule; 8] = [
+    CellRule { name: "imports", uses: &["pd", "plt", "np", "LineageSession", "export_lineage_as_mermaid", "tracked_pipe"] },
+    CellRule { name: "meta", uses: &["mo"] },
+    CellRule { name: "data_load", uses: &["raw_df", "session", "mo"] },
+    CellRule { name: "data_prep", uses: &["raw_df", "df_clean", "mo"] },
+    CellRule { name: "analysis", uses: &["df_clean", "results", "mo"] },
+    CellRule { name: "viz", uses: &["plt"] },
+    CellRule { name: "verdict", uses: &["results", "verdict", "mo"] },
+    CellRule { name: "lineage", uses: &["session", "export_lineage_as_mermaid", "mo"] },
+];
+
+pub(super) const DATA_LOAD_CELL: usize = 2;
+pub(super) const DATA_PREP_CELL: usize = 3;
+pub(super) const ANALYSIS_CELL: usize = 4;
+const VERDICT_CELL: usize = 6;
+
+/// The indexes of the cells that must show markdown.
+pub(super) const MARKDOWN_CELLS: [usize; 4] =
+    [DATA_LOAD_CELL, DATA_PREP_CELL, ANALYSIS_CELL, VERDICT_CELL];
+
+const MAX_TRACEBACK_CHARS: usize = 4000;
+
+/// A ninth cell that writes `results` and `verdict` to a file. The session file has only what
+/// cells show, and not what they compute.
 const RESULT_CELL: &str = r#"
 
 @app.cell
@@ -51,169 +60,196 @@ def _(results, verdict):
 
 "#;
 
-/// Each way in which `source` breaks the contract.
+/// A message for each way in which a notebook's `source` breaks the contract.
 pub fn violations(source: &str) -> Vec<String> {
-    let cells: Vec<_> = source[..source.rfind(END).unwrap_or(source.len())]
-        .split("\n@app.cell")
-        .skip(1)
-        .collect();
+    let (before_main, _) = split_at_main(source);
+    let cells: Vec<&str> = before_main.split("\n@app.cell").skip(1).collect();
     if cells.len() != CELLS.len() {
-        return vec![format!(
-            "it has {}, and must have 8",
-            text::pluralize(cells.len(), "cell")
-        )];
+        let count = text::pluralize(cells.len(), "cell");
+        return vec![format!("it has {count}, and must have {}", CELLS.len())];
     }
-    let mut found = Vec::new();
-    for (number, (cell, (name, needed))) in cells.into_iter().zip(CELLS).enumerate() {
-        let Some((_, body)) = cell
-            .split_once("\ndef _(")
-            .and_then(|(_, rest)| rest.split_once("):"))
-        else {
-            found.push(format!("cell {number} ({name}) must start with `def _(`"));
+
+    let mut violations = Vec::new();
+    for (index, (cell, rule)) in cells.into_iter().zip(&CELLS).enumerate() {
+        let label = cell_label(index);
+        let Some(body) = function_body(cell) else {
+            violations.push(format!("{label} must start with `def _(`"));
             continue;
         };
-        let code = body
-            .lines()
-            .filter(|line| !line.starts_with("    return") && !line.trim_start().starts_with('#'));
-        let words: BTreeSet<_> = code
-            .flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_'))
-            .collect();
-        let missing: Vec<_> = needed
+
+        let identifiers = identifiers_in(body);
+        let missing: Vec<String> = rule
+            .uses
             .iter()
-            .filter(|word| !words.contains(**word))
-            .map(|word| format!("`{word}`"))
+            .filter(|&name| !identifiers.contains(name))
+            .map(|name| format!("`{name}`"))
             .collect();
-        found.extend(
-            (!missing.is_empty())
-                .then(|| format!("cell {number} ({name}) must use {}", missing.join(", "))),
-        );
+        if !missing.is_empty() {
+            violations.push(format!("{label} must use {}", missing.join(", ")));
+        }
     }
-    found
+    violations
 }
 
 /// The top-level modules that `source` imports.
 pub fn imports(source: &str) -> Vec<String> {
-    let modules = |line: &str| match line.trim_start().split_once(' ') {
-        Some(("import", rest)) => rest.to_owned(),
-        Some(("from", rest)) => rest.split(' ').next().unwrap_or_default().to_owned(),
-        _ => String::new(),
-    };
-    let first_word = |part: &str| {
-        part.trim()
-            .split([' ', '.'])
-            .next()
-            .filter(|word| !word.is_empty())
-            .map(str::to_owned)
-    };
-    source
-        .lines()
-        .flat_map(|line| {
-            modules(line)
-                .split(',')
-                .filter_map(first_word)
-                .collect::<Vec<_>>()
-        })
-        .collect()
+    let mut modules = Vec::new();
+    for line in source.lines() {
+        let list = match line.trim_start().split_once(' ') {
+            Some(("import", list)) => list,
+            Some(("from", rest)) => rest.split(' ').next().unwrap_or_default(),
+            _ => continue,
+        };
+
+        for import in list.split(',') {
+            let module = import.trim().split([' ', '.']).next().unwrap_or_default();
+            if !module.is_empty() {
+                modules.push(module.to_owned());
+            }
+        }
+    }
+    modules
 }
 
-/// `source` with the cell that writes `results` and `verdict` to `FBATCH_RESULT`.
+/// `source` with an added cell that writes `results` and `verdict` to `$FBATCH_RESULT`.
 pub fn with_result_cell(source: &str) -> String {
-    let (cells, end) = source.split_at(source.rfind(END).unwrap_or(source.len()));
-    [cells, RESULT_CELL, end].concat()
+    let (before_main, main) = split_at_main(source);
+    [before_main, RESULT_CELL, main].concat()
 }
 
-fn outputs(session: &Value, cell: usize) -> impl Iterator<Item = &Value> {
-    session["cells"][cell]["outputs"]
-        .as_array()
-        .into_iter()
-        .flatten()
+/// The markdown that a cell showed in `session`, as plain text.
+pub(super) fn cell_markdown(session: &Value, cell: usize) -> String {
+    let shown: Vec<&str> = cell_list(session, cell, "outputs")
+        .filter_map(|output| output["data"]["text/markdown"].as_str())
+        .collect();
+    html_to_text(&shown.join("\n"))
 }
 
-/// The markdown that a cell showed, as plain text.
-pub fn cell_markdown(session: &Value, cell: usize) -> String {
-    let shown =
-        outputs(session, cell).filter_map(|output| output["data"]["text/markdown"].as_str());
-    without_html(&shown.collect::<Vec<_>>().join("\n"))
-}
-
-/// What went wrong in a session, the causes before what followed from them.
+/// What went wrong in `session`: the errors that cells raised, or else the cells that showed nothing.
 pub fn session_errors(session: &Value) -> Vec<String> {
     let mut causes = Vec::new();
     let mut effects = Vec::new();
+
+    // The cell after the last is `RESULT_CELL`.
     for cell in 0..=CELLS.len() {
-        let place = CELLS
-            .get(cell)
-            .map_or("reading `results` and `verdict`".into(), |(name, _)| {
-                format!("cell {cell} ({name})")
-            });
-        for error in outputs(session, cell).filter(|output| output["type"] == "error") {
-            let [name, value] =
-                ["ename", "evalue"].map(|field| error[field].as_str().unwrap_or_default());
-            let console = session["cells"][cell]["console"]
-                .as_array()
-                .into_iter()
-                .flatten();
-            let trace: String = console
-                .filter(|line| line["name"] == "stderr")
-                .filter_map(|line| line["text"].as_str())
-                .collect();
-            let told = format!(
-                "{place}: {name}: {}\n{}",
-                text::one_line(value),
-                text::truncate(&without_html(&trace), 4000)
-            );
-            let list = if name.to_lowercase().starts_with("ancestor") {
-                &mut effects
+        for output in cell_list(session, cell, "outputs") {
+            if output["type"] != "error" {
+                continue;
+            }
+
+            // marimo reports an error in every cell whose ancestor has failed.
+            let name = output["ename"].as_str().unwrap_or_default();
+            let message = describe_error(session, cell, name, output);
+            if name.to_lowercase().starts_with("ancestor") {
+                effects.push(message);
             } else {
-                &mut causes
-            };
-            list.push(told.trim_end().to_owned());
+                causes.push(message);
+            }
         }
     }
-    if !causes.is_empty() || !effects.is_empty() {
-        return if causes.is_empty() { effects } else { causes };
+
+    if !causes.is_empty() {
+        return causes;
     }
-    let silent = MARKDOWN_CELLS
+    if !effects.is_empty() {
+        return effects;
+    }
+    MARKDOWN_CELLS
         .into_iter()
-        .filter(|cell| cell_markdown(session, *cell).is_empty());
-    silent
-        .map(|cell| {
-            format!(
-                "cell {cell} ({}) shows no markdown; end it with `mo.md(...)`",
-                CELLS[cell].0
-            )
-        })
+        .filter(|&cell| cell_markdown(session, cell).is_empty())
+        .map(|cell| format!("{} shows no markdown; end it with `mo.md(...)`", cell_label(cell)))
         .collect()
 }
 
-fn without_html(html: &str) -> String {
-    let replace = |text: &str, pattern: &str, with: &str| {
-        Regex::new(pattern).map_or_else(
-            |_| text.to_owned(),
-            |pattern| pattern.replace_all(text, with).into_owned(),
-        )
-    };
-    let text = replace(
-        &replace(html, r"</t[dh]>\s*", " | "),
-        r"</(p|li|h\d|tr)>|<br */?>",
-        "\n",
-    );
-    let entities = [
-        ("&lt;", "<"),
-        ("&gt;", ">"),
-        ("&quot;", "\""),
-        ("&#x27;", "'"),
-        ("&#39;", "'"),
-        ("&amp;", "&"),
-    ];
-    let text = entities
-        .iter()
-        .fold(replace(&text, "<[^>]*>", ""), |text, (entity, plain)| {
-            text.replace(entity, plain)
-        });
-    text.lines()
-        .map(str::trim_end)
-        .filter(|line| !line.is_empty())
-        .collect::<Vec<_>>()
-        .join("\n")
+/// Splits a notebook into its cells and its closing `if __name__ == "__main__"`, which may be empty.
+fn split_at_main(source: &str) -> (&str, &str) {
+    source.split_at(source.rfind("\nif __name__").unwrap_or(source.len()))
+}
+
+fn function_body(cell: &str) -> Option<&str> {
+    let (_, after_name) = cell.split_once("\ndef _(")?;
+    let (_, body) = after_name.split_once("):")?;
+    Some(body)
+}
+
+/// The words in a cell's body, outside comment lines and the `return` that marimo generates.
+fn identifiers_in(body: &str) -> BTreeSet<&str> {
+    body.lines()
+        .filter(|line| !line.starts_with("    return") && !line.trim_start().starts_with('#'))
+        .flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_'))
+        .collect()
+}
+
+fn cell_label(index: usize) -> String {
+    match CELLS.get(index) {
+        Some(rule) => format!("cell {index} ({})", rule.name),
+        None => "reading `results` and `verdict`".to_owned(),
+    }
+}
+
+/// The elements of one of a cell's lists in `session`.
+fn cell_list<'a>(session: &'a Value, cell: usize, key: &str) -> std::slice::Iter<'a, Value> {
+    let list = session["cells"][cell][key].as_array();
+    list.map_or(&[][..], Vec::as_slice).iter()
+}
+
+fn describe_error(session: &Value, cell: usize, name: &str, output: &Value) -> String {
+    let message = text::one_line(output["evalue"].as_str().unwrap_or_default());
+    let stderr: String = cell_list(session, cell, "console")
+        .filter(|entry| entry["name"] == "stderr")
+        .filter_map(|entry| entry["text"].as_str())
+        .collect();
+    let traceback = text::truncate(&html_to_text(&stderr), MAX_TRACEBACK_CHARS);
+
+    let description = format!("{}: {name}: {message}\n{traceback}", cell_label(cell));
+    description.trim_end().to_owned()
+}
+
+/// Strips the HTML that marimo renders, keeping line breaks and the borders of table cells.
+fn html_to_text(html: &str) -> String {
+    static TAG_REPLACEMENTS: LazyLock<[(Regex, &str); 3]> = LazyLock::new(|| {
+        [(r"</t[dh]>\s*", " | "), (r"</(p|li|h\d|tr)>|<br */?>", "\n"), ("<[^>]*>", "")]
+            .map(|(pattern, with)| (Regex::new(pattern).expect("the pattern is valid"), with))
+    });
+    // `&amp;` is last, so that what it produces is not decoded again.
+    const ENTITIES: [(&str, &str); 6] =
+        [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&#x27;", "'"), ("&#39;", "'"), ("&amp;", "&")];
+
+    let mut text = html.to_owned();
+    for (tag, replacement) in TAG_REPLACEMENTS.iter() {
+        text = tag.replace_all(&text, *replacement).into_owned();
+    }
+    for (entity, character) in ENTITIES {
+        text = text.replace(entity, character);
+    }
+
+    let lines: Vec<&str> = text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
+    lines.join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn imports_are_reduced_to_top_level_modules() {
+        let source = "    import a.b as c, d\nfrom e.f import g, h\nfrom . import i\nx = 1";
+
+        assert_eq!(imports(source), ["a", "d", "e"]);
+    }
+
+    #[test]
+    fn an_error_hides_those_that_follow_from_it() {
+        let session = json!({"cells": [
+            {"outputs": [{"type": "error", "ename": "Ancestor raised", "evalue": ""}]},
+            {
+                "outputs": [{"type": "error", "ename": "KeyError", "evalue": "x"}],
+                "console": [{"name": "stderr", "text": "<p>a &amp;lt; b</p>"}],
+            },
+        ]});
+
+        assert_eq!(session_errors(&session), ["cell 1 (meta): KeyError: x\na &lt; b"]);
+    }
 }

@@ -1,7 +1,9 @@
-//! What a runner asks of a supervisor, and the reply. One JSON line each way. Both ends are the same program.
+//! What a runner asks of a supervisor, and the supervisor's reply: one JSON line each way.
+//!
+//! Remote claims and cluster messages hold these types too, so their serialized names are frozen.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -14,10 +16,11 @@ use crate::base::time::Period;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Assignment {
     pub key: Key,
+    /// Which of the item's jobs this is.
     #[serde(rename = "round")]
     pub job_number: u32,
     pub task: TaskId,
-    /// The ledger's position when the runner decided on this. Later records may make it void.
+    /// The ledger's position when the runner decided on this. Later records may make it stale.
     #[serde(rename = "seen")]
     pub ledger_position: u64,
     #[serde(rename = "runner")]
@@ -29,56 +32,59 @@ pub struct Assignment {
     pub action: TaskAction,
     #[serde(rename = "site")]
     pub work_dir: WorkDir,
-    /// The job's folder, from the project root. Artifacts are named from there.
+    /// The job's directory, relative to the project root. Artifacts are named relative to it.
     #[serde(rename = "folder")]
     pub job_dir: String,
-    /// The task's folder, from the project root: `folder`, or one within it.
+    /// The task's directory, relative to the project root: `job_dir`, or one within it.
     #[serde(rename = "out")]
     pub output_dir: String,
-    /// From the project root.
+    /// Relative to the project root.
     #[serde(rename = "log")]
     pub log_file: String,
-    /// The files to put back if the worker sweeps them away, from the project root.
+    /// The files to restore if the worker deletes them, relative to the project root.
     #[serde(rename = "keepsakes")]
     pub protected_files: Vec<String>,
     #[serde(rename = "variables")]
     pub env: Vec<(String, String)>,
+    /// The most that a call of the worker may cost.
     pub cap_usd: Option<f64>,
     pub timeout: Period,
+    /// How long a process gets to exit before it is killed.
     pub kill_grace: Period,
     pub git: Git,
     pub disk: Disk,
 }
 
+/// What the supervisor does in an attempt.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum TaskAction {
     #[serde(rename = "Call")]
     CallWorker(Box<WorkerRequest>),
     /// Merge this branch if the worker's check passes on the result.
     Merge(Branch),
-    /// Join these branches into that of the site.
+    /// Merge these branches into that of the worktree.
     #[serde(rename = "Gather")]
     CombineBranches(Vec<Branch>),
-    /// Make the environment for notebooks, with these packages.
+    /// Create the environment for notebooks, with these packages.
     #[serde(rename = "Provide")]
     InstallPackages(Vec<String>),
     #[serde(rename = "Execute")]
     RunNotebook(Box<NotebookRun>),
-    /// The worker cannot be told what to do, for this reason.
+    /// Fail with this cause, because no prompt can be made for the worker.
     #[serde(rename = "Refuse")]
     Fail(String),
 }
 
-/// A notebook to check and execute. Folders are from the project root.
+/// A notebook to check and execute. Directories are relative to the project root.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NotebookRun {
-    /// Where to look for it, newest first.
+    /// The directories that may have the notebook, newest first.
     #[serde(rename = "folders")]
     pub search_dirs: Vec<String>,
-    /// Where it goes if it is sound.
+    /// Where the notebook is copied if it is valid.
     #[serde(rename = "lane")]
     pub target_dir: String,
-    /// The one in `lane` has been found sound.
+    /// `target_dir` already has a valid notebook.
     #[serde(rename = "accepted")]
     pub has_valid_notebook: bool,
     /// The last call says that it fixed something.
@@ -88,64 +94,65 @@ pub struct NotebookRun {
     pub spec: AnalysisSpec,
 }
 
-/// What the worker is told.
+/// The input and the limits of one call of the worker.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct WorkerRequest {
     /// Standard input, or an agent's prompt.
     pub input: String,
-    /// For the shell worker.
+    /// The item's `sh` blocks, for the shell worker.
     pub scripts: Vec<String>,
-    /// A session to go on with, and what to say in it in place of `input`.
+    /// A session to resume, and the prompt to send in it in place of `input`.
     pub resume: Option<(Session, String)>,
-    /// What an agent may not write to, from the root of its workspace and of the project.
+    /// What an agent may not write to, both in its workspace and in the project.
     #[serde(rename = "protected")]
     pub read_only_paths: Vec<String>,
     /// `input` is a recipe's own `/command`.
     #[serde(rename = "slash_command")]
     pub is_slash_command: bool,
-    /// fbatch's own files and folders, whose changes are never the worker's work.
+    /// fbatch's own files and directories, whose changes are never the worker's work.
     #[serde(rename = "own")]
     pub own_paths: Vec<String>,
     #[serde(rename = "demands")]
     pub requirements: Requirements,
 }
 
-/// What a recipe or `each` asks of a call. A plain item asks nothing.
+/// What a recipe or `each` requires of a call. A plain item requires nothing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Requirements {
     pub files: Option<FileBatch>,
-    /// What its result must fit.
+    /// The JSON Schema that the call's result must satisfy.
     pub schema: Option<serde_json::Value>,
-    /// Run after the worker's own check.
+    /// A command to run after the worker's own check.
     pub check: Vec<String>,
-    /// Globs in the workspace, each with its name in the task's folder.
+    /// Globs in the workspace, each with its name in the task's directory.
     pub artifacts: BTreeMap<String, String>,
-    /// Files that must be in the task's folder afterwards.
+    /// Files that must be in the task's directory afterwards.
     pub expects: Vec<String>,
-    /// Where a copy of its answer goes, from the project root.
+    /// Where a copy of the answer goes, relative to the project root.
     pub keep: Option<String>,
 }
 
-/// One call's share of an `each`.
+/// The files of an `each` that one call processes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FileBatch {
     pub names: Vec<String>,
-    /// What the job's earlier calls left in place.
+    /// The uncommitted changes that are a worker's, and so must not be taken for the user's.
     #[serde(rename = "edited")]
     pub earlier_edits: Vec<FileEdit>,
 }
 
-/// Where the worker works.
+/// The working directory of an attempt.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum WorkDir {
     #[serde(rename = "Root")]
     ProjectRoot,
-    /// The task's folder, where there is no repository to make a worktree of.
+    /// The task's directory, for an isolated worker that gets no worktree.
     #[serde(rename = "Out")]
     OutputDir,
+    /// A git worktree on its own branch.
     Worktree {
         branch: String,
-        /// The tips of the items that it comes after.
+        /// The commits that it builds on, such as the tips of the item's dependencies.
         after: Vec<String>,
         /// Project files that it needs as they are, committed or not.
         inputs: Vec<String>,
@@ -153,22 +160,23 @@ pub enum WorkDir {
 }
 
 impl WorkDir {
-    /// The folder for the worktree of `branch`.
-    pub fn worktree_path(state: &std::path::Path, branch: &str) -> PathBuf {
-        state
+    /// The directory for the worktree of `branch`.
+    pub fn worktree_path(state_dir: &Path, branch: &str) -> PathBuf {
+        state_dir
             .join("worktrees")
             .join(branch.rsplit('/').next().unwrap_or(branch))
     }
 }
 
+/// What became of an assignment.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum SupervisorReply {
-    /// The ledger says how.
+    /// The attempt has ended, and the ledger has its result.
     Ended,
-    /// Another process got there first, or the reasons for it no longer hold. Nothing was started.
+    /// Nothing was started: another process has the task, or it is no longer due.
     #[serde(rename = "Void")]
     Stale,
-    /// The start could not be recorded. Nothing was started.
+    /// Nothing was started, because the start could not be recorded.
     #[serde(rename = "Refused")]
     NotStarted(String),
     /// The work is over, and its result waits for the disk. Another reply follows.

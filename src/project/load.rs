@@ -18,7 +18,7 @@ const ACTIVE_CONFIG_FILE: &str = "settings.json";
 
 /// Loads the project whose canonical root is `root`.
 pub fn load(root: PathBuf) -> Result<Project> {
-    let config = Config::load(&root)?;
+    let config = config_file::load(&root)?;
     Ok(with_config(root, config))
 }
 
@@ -82,7 +82,7 @@ fn find_with_fallback(
     fallback: impl FnOnce(&Path) -> Option<Config>,
 ) -> Result<Project> {
     let root = find_root(start)?;
-    let error = match Config::load(&root) {
+    let error = match config_file::load(&root) {
         Ok(config) => return Ok(with_config(root, config)),
         Err(error) => error,
     };

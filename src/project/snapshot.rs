@@ -1,4 +1,4 @@
-//! A project as it stands, for whoever only looks. Taking one writes nothing.
+//! A read-only picture of a project at one moment, for commands that only report.
 
 use std::sync::Arc;
 
@@ -11,81 +11,81 @@ use crate::model::history::{History, Job};
 use crate::model::project::Project;
 use crate::model::stored::{Item, Key};
 use crate::report::View;
-use crate::report::detail::Detail;
-use crate::schedule::{self, Queue, ScheduleContext};
+use crate::report::json::detail::Detail;
+use crate::schedule::{NameIndex, Queue, ScheduleContext};
 
+/// A project with its history and its queue.
 pub struct Snapshot {
     pub project: Project,
     pub history: History,
     pub queue: Queue,
-    /// A runner is alive.
     pub has_live_runner: bool,
 }
 
 impl Snapshot {
+    /// Reads the ledger and the sources. It writes nothing.
     pub fn take(project: Project) -> Result<Self> {
         let history = Ledger::read_only(&project)?;
         let queue = Sources::read_queue(&project, &history)?;
+        let has_live_runner = !runner_lock::live_runners(&project.state_dir()).is_empty();
+
         Ok(Self {
-            has_live_runner: !runner_lock::live_runners(&project.state_dir()).is_empty(),
             project,
             history,
             queue,
+            has_live_runner,
         })
     }
 
+    /// The state of every item at the current time, for reports.
     pub fn view(&self) -> View<'_> {
-        View::current(
-            ScheduleContext::new(&self.project, &self.history, &self.queue, Timestamp::now()),
-            self.has_live_runner,
-        )
+        let now = Timestamp::now();
+        let context = ScheduleContext::new(&self.project, &self.history, &self.queue, now);
+        View::current(context, self.has_live_runner)
     }
 
-    /// The item that an id, a unique start of one, or a slug means.
+    /// The item that `name` refers to: an id, a unique prefix of one, or a slug.
     pub fn resolve(&self, name: &str) -> Result<Key> {
-        let found = schedule::resolve(name, &self.queue.all_items(), &self.history);
-        found.map_err(|(message, help)| Error::Usage(format!("{message}; {help}")))
+        let items = self.queue.all_items();
+        NameIndex::new(&items, &self.history)
+            .resolve(name)
+            .map_err(Error::usage)
     }
 
-    /// The item as its source has it now.
+    /// The item as its source has it, whether or not it can run.
     pub fn item_in_source(&self, key: &Key) -> Option<&Arc<Item>> {
-        self.queue
-            .items
-            .iter()
-            .chain(&self.queue.invalid)
-            .find(|item| item.key == *key)
+        let mut items = self.queue.items.iter().chain(&self.queue.invalid);
+        items.find(|item| item.key == *key)
     }
 
-    /// An item's newest job, however old.
+    /// An item's newest job, read from the ledger if the history has only its summary.
     pub fn job(&self, key: &Key) -> Result<Option<Job>> {
         Ledger::load_job(&self.project.state_dir(), &self.history, key)
     }
 
+    /// All that is known of an item, whether it is queued, running or finished.
     pub fn detail(&self, key: &Key) -> Result<Detail> {
         let view = self.view();
         if let Some(row) = view.rows.iter().rfind(|row| row.item.key == *key) {
-            return Ok(Detail::new(
-                row.item,
-                row.job,
-                row.state,
-                row.outcome(),
-                view.reason(row),
-            ));
+            let reason = view.reason(row);
+            return Ok(Detail::new(row.item, row.job, row.state, row.outcome(), reason));
         }
-        let unknown = || {
-            Error::Refused(match self.history.final_state(key) {
-                Some(_) => format!(
-                    "{key} has completed, and only {} tells of it",
-                    self.project.completed_file()
-                ),
-                None => format!(
-                    "{key} was edited or deleted before it started; `fbatch list` shows what is queued"
-                ),
-            })
+
+        if let Some(job) = self.job(key)?
+            && let Some(detail) = Detail::of_finished_job(&job)
+        {
+            return Ok(detail);
+        }
+
+        let message = match self.history.final_state(key) {
+            Some(_) => {
+                let archive = self.project.completed_file();
+                format!("{key} has completed, and only {archive} has a record of it")
+            }
+            None => format!(
+                "{key} was edited or deleted before it started; `fbatch list` shows what is queued"
+            ),
         };
-        self.job(key)?
-            .as_ref()
-            .and_then(Detail::of_finished_job)
-            .ok_or_else(unknown)
+        Err(Error::refused(message))
     }
 }

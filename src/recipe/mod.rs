@@ -27,7 +27,6 @@ use std::collections::BTreeSet;
 pub use self::each::done_files;
 pub use self::plan::OptionError;
 pub use self::task::{StepTask, Task, TaskKind};
-pub use crate::base::paths::is_strictly_inside as is_inside; // MOVED
 use crate::base::text;
 use crate::model::history::{Attempt, Job, TaskState};
 use crate::model::layout::LEFT_OUT;

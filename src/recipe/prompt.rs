@@ -4,9 +4,6 @@ use crate::base::text;
 use crate::model::history::{Attempt, Job};
 use crate::model::stored::{FailureKind, Item, Session, Verdict};
 
-/// Starts the cause of a failure to meet a recipe's requirements.
-pub const UNMET: &str = "it did not deliver what the recipe asks";
-
 const UNATTENDED: &str = "You are doing one item from a work queue. Nobody is watching, and nobody \
     can reply while you work.\n";
 
