@@ -1,4 +1,4 @@
-//! The `analysis` recipe: with stand-ins for Python and marimo, and, in the ignored tests, with the real ones.
+//! The `analysis` recipe, with stand-ins for Python and marimo. The ignored tests use real ones.
 
 use std::fs;
 use std::path::PathBuf;
@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 use crate::scenario::Scenario;
 use crate::stand_in::{self, has, prompt};
 
-const SOUND: &str = include_str!("../../fixtures/analysis/notebook.py");
+const VALID: &str = include_str!("../../fixtures/analysis/notebook.py");
 const DESIGN: &str = ".insight/designs/ICE-H01_hypothesis.yaml";
 const JOURNAL: &str = ".insight/designs/ICE-H01_journal.yaml";
 const HEAD: &str =
     "id: ICE-H01\ntitle: Ice\nstatus: in_review # mine\nanalysis_intent: confirmatory\n";
 
-/// Hands in `$T/STEP-ROUND.py`, or else `$T/STEP.py`, if there is one.
+/// Submits `$T/STEP-ROUND.py`, or else `$T/STEP.py`, if there is one.
 const AGENT: &str = r#"init; issues=
 for file in "$T/$FBATCH_STEP.py" "$T/$FBATCH_STEP-$FBATCH_ROUND.py"; do
     [ ! -e "$file" ] || { cp "$file" "$FBATCH_OUT/notebook.py"; issues='\"A fault.\"'; }
@@ -29,7 +29,8 @@ const PYTHON: &str = r#"case "$2 $3" in
 *) shift 3; for name; do grep -qx "$name" "$T/installed" 2>/dev/null || echo "missing $name"; done;;
 esac"#;
 
-/// Always exits 0. A notebook that names `degrees` fails, and one that says `# then: SED` has its values edited.
+/// Always exits 0. A notebook that names `degrees` fails, and one that says `# then: SED` has its
+/// values edited.
 const MARIMO: &str = r#"[ "$1 $2 $3" = 'export session --force-overwrite' ] || exit 2
 for notebook; do :; done; folder=$(dirname "$notebook")/__marimo__/session; mkdir -p "$folder"
 cell='{"outputs": [{"type": "data", "data": {"text/markdown": "<p>8 &lt; 9</p>"}}]}'; fourth=$cell
@@ -64,8 +65,10 @@ fn with_stand_ins() -> Scenario {
 fn with_marimo() -> Scenario {
     let s = project();
     let real = std::env::var_os("FBATCH_TEST_MARIMO").expect("FBATCH_TEST_MARIMO is set");
+
     s.fbatch(&["pause"], 0);
     s.fbatch(&["resume"], 0);
+
     s.write(".fbatch/analysis-env/fbatch/fbatch_lineage.py", "");
     for name in ["bin", "lib", "pyvenv.cfg"] {
         let target = PathBuf::from(&real).canonicalize().unwrap().join(name);
@@ -74,12 +77,13 @@ fn with_marimo() -> Scenario {
     s
 }
 
-fn hands_in(s: &Scenario, when: &str, notebook: &str) {
+/// Makes the agent submit `notebook` in the step or step and round that `when` names.
+fn agent_writes(s: &Scenario, when: &str, notebook: &str) {
     fs::write(s.trace.join(format!("{when}.py")), notebook).unwrap();
 }
 
 fn broken() -> String {
-    SOUND.replace("[\"celsius\"].corr", "[\"degrees\"].corr")
+    VALID.replace("[\"celsius\"].corr", "[\"degrees\"].corr")
 }
 
 fn events(s: &Scenario) -> Vec<Value> {
@@ -87,13 +91,13 @@ fn events(s: &Scenario) -> Vec<Value> {
     journal["events"].as_array().cloned().unwrap_or_default()
 }
 
-fn is_sound(s: &Scenario) {
-    hands_in(s, "write", SOUND);
+fn check_valid_notebook(s: &Scenario) {
+    agent_writes(s, "write", VALID);
+
     s.fbatch(&["run"], 0);
-    assert_eq!(
-        (s.starts().len(), s.run_file("ice/notebook.py").as_str()),
-        (2, SOUND)
-    );
+
+    assert_eq!(s.starts().len(), 2);
+    assert_eq!(s.run_file("ice/notebook.py"), VALID);
     assert_eq!(
         s.read(DESIGN),
         format!(
@@ -101,6 +105,7 @@ fn is_sound(s: &Scenario) {
             HEAD.replace("in_review", "analyzing")
         )
     );
+
     let events = events(s);
     let kinds: Vec<_> = events
         .iter()
@@ -115,6 +120,7 @@ fn is_sound(s: &Scenario) {
         ["ICE-H01-E03", "supports"]
     );
     assert_eq!(events.last().unwrap()["content"], "Is one week enough?");
+
     let session: Value =
         serde_json::from_str(&s.run_file("ice/__marimo__/session/notebook.py.json")).unwrap();
     assert_eq!(session["cells"].as_array().unwrap().len(), 8);
@@ -125,10 +131,12 @@ fn is_sound(s: &Scenario) {
     assert_eq!(s.git(&["status", "--porcelain"]), "");
 }
 
-fn is_repaired(s: &Scenario) {
-    hands_in(s, "write", SOUND);
-    hands_in(s, "write-1", &broken());
+fn check_repaired_notebook(s: &Scenario) {
+    agent_writes(s, "write", VALID);
+    agent_writes(s, "write-1", &broken());
+
     s.fbatch(&["run"], 0);
+
     for part in [
         "This is repair 1 of 3.",
         "cell 4 (analysis): ",
@@ -145,47 +153,49 @@ fn is_repaired(s: &Scenario) {
         &s.run_file("lessons.md"),
         "which says: Named the column rightly.",
     );
-    assert_eq!(
-        (s.starts().len(), s.run_file("ice/notebook.py").as_str()),
-        (3, SOUND)
-    );
+    assert_eq!(s.starts().len(), 3);
+    assert_eq!(s.run_file("ice/notebook.py"), VALID);
 }
 
-fn stays_broken(s: &Scenario) {
-    hands_in(s, "write", &broken());
+fn check_unrepaired_notebook(s: &Scenario) {
+    agent_writes(s, "write", &broken());
+
     s.fbatch(&["run"], 1);
+
     has(&prompt(s, 3), "This is repair 3 of 3.");
     has(
         &s.summary(),
         "**Why:** after 4 rounds, the notebook is unsound: cell 4",
     );
-    assert_eq!(
-        (s.starts().len(), s.read(DESIGN)),
-        (4, format!("{HEAD}next_action: {{}}\n"))
-    );
-    assert_eq!(s.read(JOURNAL) + &s.run_file("ice/notebook.py"), "");
+    assert_eq!(s.starts().len(), 4);
+    assert_eq!(s.read(DESIGN), format!("{HEAD}next_action: {{}}\n"));
+    assert!(!s.root.join(JOURNAL).exists());
+
+    let job_dir = s.runs()[0].join("ice");
+    assert!(job_dir.is_dir());
+    assert!(!job_dir.join("notebook.py").exists());
 }
 
 #[test]
-fn a_sound_notebook_ends_in_the_journal() {
-    is_sound(&with_stand_ins());
+fn a_valid_notebook_ends_in_the_journal() {
+    check_valid_notebook(&with_stand_ins());
 }
 
 #[test]
 fn a_broken_notebook_is_repaired_though_marimo_exits_0() {
-    is_repaired(&with_stand_ins());
+    check_repaired_notebook(&with_stand_ins());
 }
 
 #[test]
 fn three_repairs_are_all_that_a_notebook_gets() {
-    stays_broken(&with_stand_ins());
+    check_unrepaired_notebook(&with_stand_ins());
 }
 
 #[test]
 #[ignore = "needs marimo; .ci/run installs it"]
-fn real_marimo_runs_a_sound_notebook() {
+fn real_marimo_runs_a_valid_notebook() {
     let s = with_marimo();
-    is_sound(&s);
+    check_valid_notebook(&s);
     let contents: Vec<_> = events(&s)
         .into_iter()
         .map(|event| event["content"].clone())
@@ -204,37 +214,39 @@ fn real_marimo_runs_a_sound_notebook() {
 #[test]
 #[ignore = "needs marimo; .ci/run installs it"]
 fn real_marimo_shows_an_error_that_is_repaired() {
-    is_repaired(&with_marimo());
+    check_repaired_notebook(&with_marimo());
 }
 
 #[test]
 #[ignore = "needs marimo; .ci/run installs it"]
 fn real_marimo_refuses_a_notebook_that_stays_broken() {
-    stays_broken(&with_marimo());
+    check_unrepaired_notebook(&with_marimo());
 }
 
 #[test]
 fn cells_and_results_are_held_to_the_contract_and_a_contradiction_needs_you() {
     let s = with_stand_ins();
-    hands_in(&s, "write-1", &SOUND.replacen("@app.cell", "", 1));
-    hands_in(
+    agent_writes(&s, "write-1", &VALID.replacen("@app.cell", "", 1));
+    agent_writes(
         &s,
         "write-2",
-        &SOUND
+        &VALID
             .replace("df_clean = ", "tidy = ")
             .replace("len(df_clean)", "len(tidy)"),
     );
-    hands_in(
+    agent_writes(
         &s,
         "write-3",
-        &format!("{SOUND}# then: s/positive/upward/\n"),
+        &format!("{VALID}# then: s/positive/upward/\n"),
     );
-    hands_in(
+    agent_writes(
         &s,
         "write-4",
-        &format!("{SOUND}# then: s/supported/rejected/\n"),
+        &format!("{VALID}# then: s/supported/rejected/\n"),
     );
+
     s.fbatch(&["run"], 0);
+
     has(&prompt(&s, 1), "it has 7 cells, and must have 8");
     has(&prompt(&s, 2), "cell 3 (data_prep) must use `df_clean`");
     has(&prompt(&s, 3), "`results.observed_direction` is \"upward\"");
@@ -251,39 +263,40 @@ fn cells_and_results_are_held_to_the_contract_and_a_contradiction_needs_you() {
 }
 
 #[test]
-fn a_reviews_mend_is_executed_and_one_that_breaks_is_not_taken() {
-    let (s, fixed) = (
-        with_stand_ins(),
-        format!("{SOUND}# then: s/high/ambiguous/\n"),
-    );
-    hands_in(&s, "write", SOUND);
-    hands_in(&s, "review", &fixed);
+fn a_reviews_fix_is_executed_and_one_that_breaks_is_not_taken() {
+    let s = with_stand_ins();
+    let fixed = format!("{VALID}# then: s/high/ambiguous/\n");
+    agent_writes(&s, "write", VALID);
+    agent_writes(&s, "review", &fixed);
+
     s.fbatch(&["run"], 0);
+
     has(&s.summary(), "**Why:** the results are ambiguous");
-    assert!(s.run_file("ice/notebook.py") == fixed);
+    assert_eq!(s.run_file("ice/notebook.py"), fixed);
+    has(&s.read(JOURNAL), "type: evidence");
     assert!(!s.read(JOURNAL).contains("direction"));
 
     let s = with_stand_ins();
-    hands_in(&s, "write", SOUND);
-    hands_in(&s, "review", &broken());
+    agent_writes(&s, "write", VALID);
+    agent_writes(&s, "review", &broken());
+
     s.fbatch(&["run"], 0);
+
     has(
         &s.summary(),
         "**Why:** after 2 rounds, the notebook is unsound",
     );
-    assert_eq!(
-        (s.starts().len(), s.run_file("ice/notebook.py").as_str()),
-        (3, SOUND)
-    );
+    assert_eq!(s.starts().len(), 3);
+    assert_eq!(s.run_file("ice/notebook.py"), VALID);
 }
 
 #[test]
 fn only_allowed_packages_are_installed_and_settings_are_followed() {
     let s = with_stand_ins();
-    hands_in(
+    agent_writes(
         &s,
         "write",
-        &SOUND.replace(
+        &VALID.replace(
             "    import numpy",
             "    import yaml, requests\n    import numpy",
         ),
@@ -326,7 +339,7 @@ fn only_allowed_packages_are_installed_and_settings_are_followed() {
 #[test]
 fn bad_settings_are_found_before_anything_is_paid_for() {
     let allowlist = ".insight/rules/package_allowlist.yaml";
-    for (path, content, words) in [
+    for (path, content, message) in [
         (
             ".insight/config.yaml",
             "batch: {notebook_dir: ../out}",
@@ -351,10 +364,11 @@ fn bad_settings_are_found_before_anything_is_paid_for() {
     ] {
         let s = with_stand_ins();
         std::os::unix::fs::symlink(&s.trace, s.root.join("link")).unwrap();
-        has(&s.write(path, content).fbatch(&["run"], 1).stderr, words);
+        has(&s.write(path, content).fbatch(&["run"], 1).stderr, message);
         assert!(s.starts().is_empty());
         assert!(s.read(DESIGN).contains("batch_execute"));
     }
+
     let s = project();
     has(&s.fbatch(&["run"], 1).stderr, "needs `python3` or `uv`");
     assert!(s.starts().is_empty());
@@ -363,16 +377,17 @@ fn bad_settings_are_found_before_anything_is_paid_for() {
 #[test]
 fn a_command_runs_it_only_when_asked_and_a_crash_adds_no_event_twice() {
     let mut s = with_stand_ins();
-    hands_in(&s, "write", SOUND);
+    agent_writes(&s, "write", VALID);
     stand_in::configure(&s, "command", AGENT, "", "");
     assert_eq!(s.json(&["list"])["items"][0]["recipe"], Value::Null);
+
     let earlier = "events:\n  - id: ICE-H01-E07  # mine\n    type: hypothesize\n";
     s.write(
         DESIGN,
         format!("{HEAD}next_action: {{type: batch_execute, recipe: analysis}}\n"),
     )
     .write(JOURNAL, earlier);
-    // A journal that breaks meanwhile holds up the filing, so that all of it is left for the crashes.
+    // A journal that breaks meanwhile holds up archiving, so all of it is left for the crashes.
     stand_in::configure(
         &s,
         "command",
@@ -381,12 +396,16 @@ fn a_command_runs_it_only_when_asked_and_a_crash_adds_no_event_twice() {
         "",
     );
     has(&s.fbatch(&["run"], 1).stderr, "ICE-H01_journal.yaml");
+
     s.write(JOURNAL, earlier);
+
     let crashes = (1..).take_while(|point: &u32| {
         s.variables = vec![("FBATCH_CRASH_AT".to_owned(), point.to_string())];
         s.spawn(&["run"]).wait().status.is_none()
     });
+
     assert!(crashes.count() > 2 || !cfg!(debug_assertions));
+
     let ids: Vec<_> = events(&s)
         .into_iter()
         .map(|event| event["id"].clone())
@@ -397,5 +416,5 @@ fn a_command_runs_it_only_when_asked_and_a_crash_adds_no_event_twice() {
     );
     assert!(s.read(JOURNAL).starts_with(earlier));
     assert!(s.read(DESIGN).contains("analyzing"));
-    assert!(s.starts().len() == 2);
+    assert_eq!(s.starts().len(), 2);
 }

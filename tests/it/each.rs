@@ -15,18 +15,20 @@ const ALL: &str = r#"while read -r file; do edit; done < "$FBATCH_FILES"; report
 /// A project with the committed files `t/a`, `t/b` and so on, and an entry for them.
 fn project(names: &str, script: &str, settings: &str, worker: &str) -> Scenario {
     let s = Scenario::new();
-    names
-        .split(' ')
-        .fold(&s, |s, name| s.write(&format!("t/{name}"), ""))
-        .commit();
+    for name in names.split(' ') {
+        s.write(&format!("t/{name}"), "");
+    }
+    s.commit();
+
     s.configure(&format!("{TOOLS}{script}"), settings, worker)
         .inbox("# Link\neach: t/*\n");
     s
 }
 
+/// The files of each call of the worker, sorted.
 fn lists(s: &Scenario) -> Vec<String> {
     let mut lists: Vec<_> = s
-        .read(s.trace.join("lists"))
+        .read_or_empty(s.trace.join("lists"))
         .lines()
         .map(|list| list.trim().to_owned())
         .collect();
@@ -34,6 +36,7 @@ fn lists(s: &Scenario) -> Vec<String> {
     lists
 }
 
+/// The content of `t/NAME` at `HEAD`.
 fn committed(s: &Scenario, name: &str) -> String {
     s.git(&["show", &format!("HEAD:t/{name}")])
 }
@@ -43,8 +46,10 @@ fn files_are_shared_among_all_slots_in_small_parts() {
     let names: Vec<_> = (10..61).map(|number| number.to_string()).collect();
     let s = project(&names.join(" "), ALL, "concurrency = 2", "");
     has(&s.fbatch(&["list"], 0).stderr, "matches 51 files");
+
     let log = s.fbatch(&["run"], 0).stderr;
-    assert!(lists(&s).len() == 6, "{:?}", lists(&s));
+
+    assert_eq!(lists(&s).len(), 6, "{:?}", lists(&s));
     assert!(
         lists(&s).iter().all(|list| list.split(' ').count() <= 10),
         "{:?}",
@@ -56,9 +61,10 @@ fn files_are_shared_among_all_slots_in_small_parts() {
             .all(|name| s.read(format!("t/{name}")) == "edited\n")
     );
     assert_eq!(s.git(&["status", "--porcelain"]), "");
-    for told in [log, s.summary()] {
-        has(&told, "51 of 51 files processed (100%)");
-        has(&told, "files a minute");
+
+    for output in [log, s.summary()] {
+        has(&output, "51 of 51 files processed (100%)");
+        has(&output, "files a minute");
     }
 }
 
@@ -68,7 +74,9 @@ fn a_bad_file_costs_only_itself_and_is_listed() {
         t/a) echo half >> t/a; exit 1;; t/e) errors=', "errors": [{"file": "t/e", "error": "no <title>"}]';; t/f) ;; *) edit;;
         esac; done < "$FBATCH_FILES"; report "$errors""#;
     let s = project("a b c d e f", script, "concurrency = 2", "");
+
     s.fbatch(&["run"], 1);
+
     assert_eq!(
         lists(&s),
         [
@@ -107,15 +115,20 @@ fn one_answer_reruns_only_the_files_that_asked_and_progress_is_committed_meanwhi
         *) asks="$asks${asks:+,}{\"question\": \"Which project?\", \"options\": [\"Alpha\", \"Beta\"], \"file\": \"$file\"}";;
         esac; done < "$FBATCH_FILES"; report ", \"questions\": [$asks]""#;
     let s = project("a b c d", script, "concurrency = 2", "");
+
     s.fbatch(&["run"], 3);
+
     assert_eq!(
         ["a", "b", "c"].map(|name| committed(&s, name)),
         ["edited\n", "", "edited\n"]
     );
     assert_eq!(s.summary().matches("### Question").count(), 1);
-    // The person's edit while the question waits is theirs.
+
+    // The user's edit while the question waits is theirs.
     s.write("t/d", "mine\n").tick("Beta", "");
+
     s.fbatch(&["run"], 0);
+
     assert_eq!(lists(&s), ["t/a t/b", "t/b", "t/c t/d", "t/d"]);
     assert_eq!(
         ["a", "b", "d"].map(|name| committed(&s, name)),
@@ -125,7 +138,7 @@ fn one_answer_reruns_only_the_files_that_asked_and_progress_is_committed_meanwhi
 }
 
 #[test]
-fn new_moved_and_binary_files_are_committed_and_the_persons_are_not() {
+fn new_moved_and_binary_files_are_committed_and_the_users_are_not() {
     let script = r#"printf '\377\000' > t/a; mv t/b moved; echo x | tee -a t/c t/staged t/untracked README.md >> notes
         echo '# x' >> fbatch.toml; echo x > unnamed; changes=
         for name in moved README.md notes fbatch.toml ../outside; do changes="$changes${changes:+,}{\"file\": \"$name\"}"; done
@@ -136,7 +149,9 @@ fn new_moved_and_binary_files_are_committed_and_the_persons_are_not() {
         .write("t/untracked", "mine\n")
         .write("README.md", "mine\n");
     s.git(&["add", "t/staged"]);
+
     s.fbatch(&["run"], 0);
+
     let status = " M README.md\n M fbatch.toml\n M t/c\nMM t/staged\n?? t/untracked\n?? unnamed\n";
     assert_eq!(s.git(&["status", "--porcelain"]), status);
     assert_eq!(
@@ -161,12 +176,14 @@ fn list_shows_what_matches_and_what_cannot() {
         &s.fbatch(&["list"], 1).stdout,
         "[t/ matches 2 files: t/a; t/b]",
     );
+
     let listing = s.json(&["list"]);
     assert_eq!(
         listing["items"][1]["each"]["files"],
         json!(["README.md", "t/a", "t/b"])
     );
-    let faults = [
+
+    let expected = [
         (8, "no file"),
         (11, "outside"),
         (14, "outside"),
@@ -174,16 +191,22 @@ fn list_shows_what_matches_and_what_cannot() {
         (20, "no file"),
         (23, "together"),
     ];
-    assert_eq!(listing["problems"].as_array().unwrap().len(), faults.len());
-    for (problem, (line, words)) in listing["problems"].as_array().unwrap().iter().zip(faults) {
-        assert!(problem["line"] == line, "{problem}");
+    assert_eq!(
+        listing["problems"].as_array().unwrap().len(),
+        expected.len()
+    );
+
+    for (problem, (line, message)) in listing["problems"].as_array().unwrap().iter().zip(expected) {
+        assert_eq!(problem["line"], line, "{problem}");
         assert!(
-            problem["message"].as_str().unwrap().contains(words),
+            problem["message"].as_str().unwrap().contains(message),
             "{problem}"
         );
     }
+
     s.fbatch(&["run"], 1);
-    assert!(s.completed().len() == 2);
+
+    assert_eq!(s.completed().len(), 2);
     assert!(s.pending().contains("# None"));
 }
 
@@ -195,6 +218,7 @@ fn files_may_come_from_an_earlier_item_and_be_moved_by_the_work() {
     s.worker(script)
         .inbox("# Make\nid: make\n\n# Move\nafter: make\neach: new/\n")
         .fbatch(&["run"], 0);
+
     assert_eq!(s.completed(), ["Make", "Move"]);
 }
 
@@ -206,13 +230,19 @@ fn a_power_cut_repeats_only_the_part_that_was_running() {
         "concurrency = 2",
         "",
     );
+
     let _runner = s.spawn(&["run"]);
+
     until("the first part's commit", || {
         s.starts().len() == 2 && lists(&s).len() == 2 && !committed(&s, "a").is_empty()
     });
+
     s.power_cut();
+
     s.release("go");
+
     s.fbatch(&["run"], 0);
+
     assert_eq!(lists(&s), ["t/a", "t/b", "t/b"]);
 }
 
@@ -224,17 +254,19 @@ fn parts_in_worktrees_end_on_one_branch() {
         "concurrency = 3",
         "\nworkspace = \"worktree\"",
     );
+
     s.fbatch(&["run"], 0);
+
     assert_eq!(
         s.git(&["branch", "--format=%(refname:short)"]),
         "fbatch/link\nmain\n"
     );
-    assert_eq!(
-        (s.summary().matches("- [ ] Accept").count(), s.read("t/a")),
-        (1, String::new())
-    );
+    assert_eq!(s.summary().matches("- [ ] Accept").count(), 1);
+    assert_eq!(s.read("t/a"), "");
     has(&s.summary(), "3 files, +3");
+
     s.fbatch(&["accept", "link"], 0);
+
     assert_eq!(
         ["a", "b", "c"].map(|name| committed(&s, name)),
         ["edited\n"; 3]
@@ -248,6 +280,7 @@ fn an_agent_is_told_its_files_and_skills() {
     s.write("t/a", "").commit();
     s.inbox("# Link\neach: t\nskills: tasks, links\n")
         .fbatch(&["run"], 0);
+
     for part in [
         "these skills: `tasks`, `links`",
         "```data (your files)\nt/a\n```",
@@ -259,58 +292,63 @@ fn an_agent_is_told_its_files_and_skills() {
 }
 
 #[test]
-fn one_items_uncommitted_changes_are_not_taken_for_the_persons() {
+fn one_items_uncommitted_changes_are_not_taken_for_the_users() {
     let s = project("a", ALL, "", "");
     s.inbox("# First\neach: t/*\n\n# Second\neach: t/*\nafter: first\n")
         .fbatch(&["run"], 0);
-    assert_eq!(
-        (
-            committed(&s, "a").as_str(),
-            s.git(&["status", "--porcelain"]).as_str()
-        ),
-        ("edited\nedited\n", "")
-    );
+
+    assert_eq!(committed(&s, "a"), "edited\nedited\n");
+    assert_eq!(s.git(&["status", "--porcelain"]), "");
 }
 
 /// `t/b` and `t/c` fail until their names are released.
-const SOME: &str = r#"while read -r file; do case $file in t/a) edit;; *) [ -e "$T/${file#t/}" ] && edit;; esac
+const ONLY_RELEASED: &str = r#"while read -r file; do case $file in t/a) edit;; *) [ -e "$T/${file#t/}" ] && edit;; esac
     done < "$FBATCH_FILES"; report"#;
 
 #[test]
 fn a_retry_does_only_the_files_that_are_left() {
-    let s = project("a b c", SOME, "", "");
+    let s = project("a b c", ONLY_RELEASED, "", "");
+
     s.fbatch(&["run"], 1);
     for (name, status) in [("b", 1), ("c", 0)] {
         s.release(name);
         s.tick("Retry", "");
         s.fbatch(&["run"], status);
     }
+
     assert_eq!(
         ["a", "b", "c"].map(|name| committed(&s, name)),
         ["edited\n"; 3]
     );
     has(&s.summary(), "2 more files done before the retry");
+
     // Once it has completed, a retry asks for all of it anew.
     s.fbatch(&["retry", "link"], 0);
     s.fbatch(&["run"], 0);
+
     assert_eq!(committed(&s, "a"), "edited\nedited\n");
 }
 
 #[test]
 fn a_retry_with_no_file_left_calls_no_worker() {
-    let s = project("a b", SOME, "", "");
+    let s = project("a b", ONLY_RELEASED, "", "");
+
     s.fbatch(&["run"], 1);
+
     let calls = s.started().len();
     s.git(&["rm", "-q", "t/b"]);
+
     s.fbatch(&["retry", "link"], 0);
     s.fbatch(&["run"], 0);
-    assert_eq!((s.completed().len(), s.started().len()), (1, calls));
+
+    assert_eq!(s.completed().len(), 1);
+    assert_eq!(s.started().len(), calls);
 }
 
 #[test]
 fn a_retry_does_again_what_was_rejected() {
     for rejected in [false, true] {
-        let s = project("a b", SOME, "", "\nworkspace = \"worktree\"");
+        let s = project("a b", ONLY_RELEASED, "", "\nworkspace = \"worktree\"");
         s.fbatch(&["run"], 1);
         s.release("b");
         s.tick("Retry", "");
@@ -328,8 +366,10 @@ fn a_retry_does_again_what_was_rejected() {
 
 #[test]
 fn a_reject_is_carried_out_before_a_retry_that_is_saved_with_it() {
-    let s = project("a b", SOME, "", "\nworkspace = \"worktree\"");
+    let s = project("a b", ONLY_RELEASED, "", "\nworkspace = \"worktree\"");
+
     s.fbatch(&["run"], 1);
+
     s.release("b");
     s.tick("Retry", "");
     s.tick("Reject", "");
@@ -342,15 +382,17 @@ fn a_reject_is_carried_out_before_a_retry_that_is_saved_with_it() {
         "ideas/summary.md",
         format!("{retry}\n\n{}", summary.replace(retry, "")),
     );
-    let told = s.fbatch(&["run"], 0).stderr;
+
+    let log = s.fbatch(&["run"], 0).stderr;
+
     assert!(
-        told.find("was rejected").unwrap() < told.find("Queued “").unwrap(),
-        "{told}"
+        log.find("was rejected").unwrap() < log.find("Queued “").unwrap(),
+        "{log}"
     );
 }
 
 #[test]
-fn no_commit_holds_the_persons_uncommitted_work_when_parts_use_worktrees() {
+fn no_commit_holds_the_users_uncommitted_work_when_parts_use_worktrees() {
     let s = project(
         "a apart",
         ALL,
@@ -362,6 +404,7 @@ fn no_commit_holds_the_persons_uncommitted_work_when_parts_use_worktrees() {
     s.write("t/apart", "private\n1\n2\n3\n")
         .write("t/new", "private\n")
         .fbatch(&["run"], 0);
+
     assert!(!s.git(&["log", "-p", "--all"]).contains("private"));
     assert_eq!(s.git(&["show", "fbatch/link:t/apart"]), "1\n2\n3\nedited\n");
     assert_eq!(
@@ -373,10 +416,13 @@ fn no_commit_holds_the_persons_uncommitted_work_when_parts_use_worktrees() {
         "its changes to `t/new` build on uncommitted work",
     );
     assert_eq!(s.git(&["status", "--porcelain"]), " M t/apart\n?? t/new\n");
+
     s.commit();
     s.tick("Accept", "");
     s.tick("Retry", "");
+
     s.fbatch(&["run"], 0);
+
     assert_eq!(committed(&s, "apart"), "private\n1\n2\n3\nedited\n");
     assert_eq!(lists(&s), ["t/a", "t/apart t/new", "t/new"]);
 }

@@ -5,8 +5,12 @@ use serde_json::{Value, json};
 use crate::scenario::{Scenario, until};
 use crate::stand_in::{self, has, prompt};
 
+/// The item's `STATUS.json`, or null while there is none.
 fn status(s: &Scenario) -> Value {
-    serde_json::from_str(&s.run_file("tides/STATUS.json")).unwrap_or_default()
+    let Some(run) = s.runs().pop() else {
+        return Value::Null;
+    };
+    serde_json::from_str(&s.read_or_empty(run.join("tides/STATUS.json"))).unwrap_or_default()
 }
 
 #[test]
@@ -27,14 +31,17 @@ fn iterations_are_compared_and_a_partial_result_says_so() {
         "partial: 3 of 4 iterations completed",
     );
     assert_eq!(s.starts().len(), 5, "only the failed iteration is repeated");
+
     let status = status(&s);
     let report = s.run_file("tides/REPORT.md");
     assert_eq!(
         [&status["status"], &status["iterations_status"][2]["status"]],
         ["partial", "failed"]
     );
+
     let counts = json!({"completed": 3, "failed": 1, "running": 0, "waiting": 0, "queued": 0, "total": 4, "percent": 100});
     assert_eq!(status["progress"], counts);
+
     for part in [
         "- The moon drives the tides. (3 of 3)",
         "### Iteration 2\n\n- Basins shape them.\n\n",
@@ -68,22 +75,26 @@ fn the_status_is_live_and_a_power_cut_repeats_only_what_was_running() {
         "",
     );
     s.inbox("# Tides\niterations: 4\nconcurrency: 1\n");
+
     let _runner = s.spawn(&["run"]);
+
     let counts = json!({"completed": 1, "failed": 0, "running": 1, "waiting": 0, "queued": 2, "total": 4, "percent": 25});
     until("true counters", || {
         status(&s)["progress"] == counts && s.starts().len() == 2
     });
     let live = status(&s);
-    assert!(live["status"] == "running", "{live}");
+    assert_eq!(live["status"], "running", "{live}");
     assert!(live["eta_s"].is_u64(), "{live}");
     assert!(live["completed_at"].is_null(), "{live}");
+
     s.power_cut();
+
     s.release("go");
+
     s.fbatch(&["run"], 0);
-    assert_eq!(
-        (s.starts().len(), &status(&s)["status"]),
-        (5, &json!("completed"))
-    );
+
+    assert_eq!(s.starts().len(), 5);
+    assert_eq!(status(&s)["status"], "completed");
 }
 
 #[test]
@@ -91,20 +102,20 @@ fn each_iteration_has_its_own_timeout_and_all_failing_fails_the_item() {
     let s = Scenario::new();
     s.worker("[ $FBATCH_ITERATION = 1 ] || exit 1; hold never")
         .inbox("# Tides\niterations: 6\ntimeout: 2s\n");
+
     s.fbatch(&["run"], 1);
+
     let status = status(&s);
     assert_eq!(
         [&status["status"], &status["iterations_status"][0]["status"]],
         ["failed", "timeout"]
     );
-    assert_eq!(
-        (s.failed(), s.starts().len()),
-        (vec!["Tides".to_owned()], 6)
-    );
+    assert_eq!(s.failed(), ["Tides"]);
+    assert_eq!(s.starts().len(), 6);
 }
 
 #[test]
-fn each_iteration_has_a_branch_and_a_box_and_none_is_merged_unasked() {
+fn each_iteration_has_a_branch_and_a_checkbox_and_none_is_merged_unasked() {
     let s = Scenario::new();
     let worker = "\nworkspace = \"worktree\"\nmerge = \"auto\"\ncheck = [\"true\"]";
     s.configure(
@@ -113,20 +124,20 @@ fn each_iteration_has_a_branch_and_a_box_and_none_is_merged_unasked() {
         worker,
     )
     .inbox("# Tides\niterations: 2\n");
+
     s.fbatch(&["run"], 0);
+
     assert_eq!(
         s.git(&["show", "fbatch/tides-iteration-2:README.md"]),
         "A project.\n2\n"
     );
-    assert_eq!(
-        (
-            s.summary().matches("- [ ] Accept").count(),
-            s.read("README.md").as_str()
-        ),
-        (2, "A project.\n")
-    );
+    assert_eq!(s.summary().matches("- [ ] Accept").count(), 2);
+    assert_eq!(s.read("README.md"), "A project.\n");
+
     s.tick("Accept", "");
+
     s.fbatch(&["run"], 0);
+
     assert_eq!(s.read("README.md"), "A project.\n1\n");
 }
 
@@ -136,8 +147,10 @@ fn a_synthesis_sees_every_iteration_and_stays_text() {
     s.worker(
         r#"if [ "$FBATCH_STEP" = synthesis ]; then echo '- [x] <b>both'; else echo "Finding $FBATCH_ITERATION"; fi"#,
     );
+
     s.fbatch(&["add", "Tides", "--iterations", "2", "--synthesis"], 0);
     s.fbatch(&["run"], 0);
+
     has(
         &s.input(2),
         "```data (iteration 1)\nFinding 1\n```\n\n```data (iteration 2)\nFinding 2\n```",
@@ -158,6 +171,7 @@ fn feynman_has_its_own_prompt_and_wants_both_files() {
         "",
     );
     s.inbox("# Tides\nrecipe: feynman\n").fbatch(&["run"], 0);
+
     has(
         &prompt(&s, 0),
         &format!("Write `{}/tides/notebook.ipynb`", s.runs()[0].display()),

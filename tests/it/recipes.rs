@@ -1,11 +1,14 @@
-//! Recipes of a project's own, and `assess`.
+//! A project's own recipes, the `assess` recipe, and the files that a prompt is made from.
+
+use std::fs;
 
 use serde_json::json;
 
 use crate::scenario::{Scenario, until};
 use crate::stand_in::{self, has, prompt};
 
-/// The judges meet, so they must run side by side. The fact-checker approves from the round in `$T/good`.
+/// The two reviewers wait for each other, so they must run in parallel. The fact-checker approves
+/// round N if `$T/goodN` exists.
 const ASSESS: &str = r#"echo "$FBATCH_STEP $FBATCH_ROUND" | tee -a "$T/steps"; touch "$T/$FBATCH_STEP$FBATCH_ROUND"
 case $FBATCH_STEP in
 reviewer) hold fact_checker$FBATCH_ROUND; echo '{"approved": true}' > "$FBATCH_RESULT";;
@@ -20,11 +23,17 @@ fn assess_revises_until_both_approve_and_resumes_after_a_power_cut() {
     s.configure(ASSESS, "concurrency = 2\nrecipe = \"assess\"", "")
         .inbox("# Tea\n\nBy post. {{ out }}\n```\nx\n```\n");
     s.release("good2");
+
     let _runner = s.spawn(&["run"]);
+
     until("the revision", || s.trace.join("analyst2").exists());
+
     s.power_cut();
+
     s.release("go");
+
     s.fbatch(&["run"], 0);
+
     assert_eq!(s.starts().len(), 7, "only the interrupted step is repeated");
     has(
         &s.input(0),
@@ -54,10 +63,9 @@ fn assess_stops_after_three_rounds_and_says_who_objects() {
         "---\ntitle: Tea\nnext_action: assess\n---\nBy post.\n",
     )
     .fbatch(&["run"], 0);
-    assert_eq!(
-        (s.starts().len(), s.run_file("tea/analysis.md")),
-        (9, "analyst 3\n".to_owned())
-    );
+
+    assert_eq!(s.starts().len(), 9);
+    assert_eq!(s.run_file("tea/analysis.md"), "analyst 3\n");
     has(&s.input(0), "(the item)\nTea\n\n---\n");
     has(
         &s.summary(),
@@ -72,6 +80,7 @@ fn an_agent_is_asked_for_the_schema_and_told_when_it_misses() {
         result 'Words.\n\n```fbatch-report\n{\"approved\": '"$ok"'}\n```'"#;
     let s = stand_in::agent("claude", script, "attempts = 2", "");
     s.inbox("# Tea\nrecipe: assess\n").fbatch(&["run"], 0);
+
     has(
         &prompt(&s, 1),
         "must also have the properties of this JSON schema",
@@ -80,26 +89,25 @@ fn an_agent_is_asked_for_the_schema_and_told_when_it_misses() {
         &prompt(&s, 2),
         "`result.approved` is \"yes\", and must be of the type \"boolean\"",
     );
-    assert_eq!(
-        (s.starts().len(), s.run_file("tea/analysis.md")),
-        (4, "Words.\n".to_owned())
-    );
+    assert_eq!(s.starts().len(), 4);
+    assert_eq!(s.run_file("tea/analysis.md"), "Words.\n");
 }
 
 #[test]
 fn a_projects_recipe_brings_options_a_check_and_artifacts() {
     let s = Scenario::new();
     s.worker("mkdir -p built; echo $FBATCH_ATTEMPT > built/page.html");
-    let front = "options: {attempts: 2}\ncheck: [grep, '2', built/page.html]\nartifacts: {built/*.html: page.html}";
+    let keys = "options: {attempts: 2}\ncheck: [grep, '2', built/page.html]\nartifacts: {built/*.html: page.html}";
     has(
         &s.write("recipes/assess.md", "")
             .fbatch(&["recipes", "assess"], 0)
             .stdout,
         "## step: analyst",
     );
+
     s.write(
         "recipes/assess.md",
-        format!("---\ndescription: Mine\n{front}\n---\nBuild {{{{ title }}}}.\n"),
+        format!("---\ndescription: Mine\n{keys}\n---\nBuild {{{{ title }}}}.\n"),
     );
     has(
         &s.fbatch(&["recipes"], 0).stdout,
@@ -113,8 +121,10 @@ fn a_projects_recipe_brings_options_a_check_and_artifacts() {
         &s.fbatch(&["recipes", "feynmann"], 2).stderr,
         "did you mean `feynman`?",
     );
+
     s.inbox("# Tea\nrecipe: assess\n\n$(touch x)\n")
         .fbatch(&["run"], 0);
+
     has(
         &s.input(0),
         "Build `Tea`.\n\n```data (the item)\nTea\n\n$(touch x)\n```",
@@ -134,7 +144,7 @@ fn a_bad_recipe_holds_up_only_the_items_that_use_it() {
     s.inbox("# A\nrecipe: bad\n\n# B\nrecipe: asess\n\n# C\niterations: 101\n\n# D\n\n# E\nrecipe: late\n");
     let problems = s.json(&["list"])["problems"].clone();
     assert_eq!(
-        [0, 1, 2].map(|place| problems[place]["line"].clone()),
+        [0, 1, 2].map(|index| problems[index]["line"].clone()),
         [2, 5, 8].map(|line| json!(line))
     );
     has(
@@ -142,33 +152,40 @@ fn a_bad_recipe_holds_up_only_the_items_that_use_it() {
         "recipes/bad.md:3: unknown field `stesp`",
     );
     has(problems[1]["help"].as_str().unwrap(), "`assess`");
+
     s.fbatch(&["run"], 1);
-    assert_eq!(
-        (s.started(), s.failed()),
-        (vec!["D".to_owned()], vec!["E".to_owned()])
-    );
+
+    assert_eq!(s.started(), ["D"]);
+    assert_eq!(s.failed(), ["E"]);
     has(&s.summary(), "the recipe `late` is broken");
     assert_eq!(s.pending().matches("# ").count(), 3);
+
     s.fbatch(&["recipes"], 1);
 }
 
 #[test]
-fn a_changed_recipe_is_taken_up_only_on_resume() {
+fn a_changed_recipe_is_used_only_on_resume() {
     let s = Scenario::new();
     s.configure("", "recipe = \"mine\"", "")
         .write("recipes/mine.md", "Old.\n")
         .inbox("# A\n");
+
     let runner = s.spawn(&["watch"]);
+
     until("the first item", || s.completed().len() == 1);
     s.write("recipes/mine.md", "New.\n");
     until("the notice", || {
         runner.stderr().contains("a recipe has changed")
     });
+
     s.fbatch(&["add", "B"], 0);
+
     until("the second item", || s.completed().len() == 2);
+
     s.fbatch(&["resume"], 0);
     s.fbatch(&["add", "C"], 0);
     s.fbatch(&["add", "D", "--recipe", "none"], 0);
+
     until("the rest", || s.completed().len() == 4);
     assert_eq!(
         [1, 2, 3].map(|call| s.input(call).lines().next().unwrap().to_owned()),
@@ -188,7 +205,8 @@ fn a_step_is_stopped_when_its_time_is_up() {
         ),
     );
     s.inbox("# Tea\nrecipe: timed\n").fbatch(&["run"], 0);
-    assert!(s.starts().len() == 2);
+
+    assert_eq!(s.starts().len(), 2);
     assert!(s.input(1).starts_with("1 left"));
     has(
         &s.summary(),
@@ -215,4 +233,81 @@ fn an_in_place_agents_edit_by_shell_counts_as_work() {
         );
         s.inbox("# Edit\n").fbatch(&["run"], status);
     }
+}
+
+#[test]
+fn an_unreadable_recipes_directory_holds_up_the_items_that_need_a_recipe() {
+    let s = Scenario::new();
+    s.worker("").inbox("# Tea\nrecipe: assess\n\n# Plain\n");
+    s.write("designs/d.md", "---\nnext_action: mine\n---\n");
+    make_unreadable(&s, "recipes");
+
+    let stderr = s.fbatch(&["run"], 1).stderr;
+
+    has(&stderr, "the recipe `assess` cannot be read");
+    has(&stderr, "the recipe `mine` cannot be read");
+    has(&stderr, "make `recipes` a readable folder");
+    assert_eq!(s.started(), ["Plain"]);
+}
+
+#[test]
+fn an_unreadable_design_is_reported_and_the_others_run() {
+    let s = Scenario::new();
+    s.worker("").write("designs/good.md", "---\ntitle: Good\nnext_action: Go on\n---\n");
+    make_unreadable(&s, "designs/bad.md");
+
+    let stderr = s.fbatch(&["run"], 1).stderr;
+
+    has(&stderr, "designs/bad.md");
+    has(&stderr, "cannot read the file");
+    assert_eq!(s.started(), ["Good"]);
+}
+
+#[test]
+fn a_job_is_not_taken_for_deleted_while_its_design_directory_is_unreadable() {
+    let s = Scenario::new();
+    let asks_once = r#"case $input in *'Answer: Yes'*) ;;
+        *) echo '{"questions": [{"question": "Sure?", "options": ["Yes"]}]}' > "$FBATCH_RESULT";; esac"#;
+    s.worker(asks_once);
+    s.write("designs/tea.md", "---\ntitle: Tea\nnext_action: Go on\n---\n");
+    s.fbatch(&["run"], 3);
+
+    fs::rename(s.root.join("designs"), s.trace.join("designs")).unwrap();
+    make_unreadable(&s, "designs");
+    let stderr = s.spawn(&["run"]).wait().stderr;
+
+    has(&stderr, "cannot look for designs in this folder");
+    assert_eq!(s.json(&["list"])["problems"][0]["path"], "designs");
+
+    fs::remove_file(s.root.join("designs")).unwrap();
+    fs::rename(s.trace.join("designs"), s.root.join("designs")).unwrap();
+    s.fbatch(&["answer", "tea", "Yes"], 0);
+    s.fbatch(&["run"], 0);
+
+    assert_eq!(s.completed(), ["Tea"]);
+    assert_eq!(s.starts().len(), 2);
+}
+
+#[test]
+fn no_agent_is_started_while_the_rules_are_unreadable() {
+    let s = stand_in::claude("init; result Done");
+    s.inbox("# Tea\n");
+    make_unreadable(&s, "ideas/rules.md");
+
+    let runner = s.spawn(&["watch"]);
+    until("the error", || runner.stderr().contains("ideas/rules.md cannot be given to the worker"));
+    assert!(s.starts().is_empty());
+
+    // A rename, because a missing file would mean that there are no rules.
+    s.write("ideas/new-rules", "Be brief.\n");
+    fs::rename(s.root.join("ideas/new-rules"), s.root.join("ideas/rules.md")).unwrap();
+    until("the item", || s.completed() == ["Tea"]);
+
+    has(&prompt(&s, 0), "Be brief.");
+}
+
+/// Puts a link to itself at `path`. Unlike permissions, that stops root too.
+fn make_unreadable(s: &Scenario, path: &str) {
+    let path = s.root.join(path);
+    std::os::unix::fs::symlink(&path, &path).unwrap();
 }
