@@ -19,14 +19,45 @@ pub struct CellRule {
 
 /// The cells, in order.
 pub const CELLS: [CellRule; 8] = [
-    CellRule { name: "imports", uses: &["pd", "plt", "np", "LineageSession", "export_lineage_as_mermaid", "tracked_pipe"] },
-    CellRule { name: "meta", uses: &["mo"] },
-    CellRule { name: "data_load", uses: &["raw_df", "session", "mo"] },
-    CellRule { name: "data_prep", uses: &["raw_df", "df_clean", "mo"] },
-    CellRule { name: "analysis", uses: &["df_clean", "results", "mo"] },
-    CellRule { name: "viz", uses: &["plt"] },
-    CellRule { name: "verdict", uses: &["results", "verdict", "mo"] },
-    CellRule { name: "lineage", uses: &["session", "export_lineage_as_mermaid", "mo"] },
+    CellRule {
+        name: "imports",
+        uses: &[
+            "pd",
+            "plt",
+            "np",
+            "LineageSession",
+            "export_lineage_as_mermaid",
+            "tracked_pipe",
+        ],
+    },
+    CellRule {
+        name: "meta",
+        uses: &["mo"],
+    },
+    CellRule {
+        name: "data_load",
+        uses: &["raw_df", "session", "mo"],
+    },
+    CellRule {
+        name: "data_prep",
+        uses: &["raw_df", "df_clean", "mo"],
+    },
+    CellRule {
+        name: "analysis",
+        uses: &["df_clean", "results", "mo"],
+    },
+    CellRule {
+        name: "viz",
+        uses: &["plt"],
+    },
+    CellRule {
+        name: "verdict",
+        uses: &["results", "verdict", "mo"],
+    },
+    CellRule {
+        name: "lineage",
+        uses: &["session", "export_lineage_as_mermaid", "mo"],
+    },
 ];
 
 pub(super) const DATA_LOAD_CELL: usize = 2;
@@ -157,7 +188,12 @@ pub fn session_errors(session: &Value) -> Vec<String> {
     MARKDOWN_CELLS
         .into_iter()
         .filter(|&cell| cell_markdown(session, cell).is_empty())
-        .map(|cell| format!("{} shows no markdown; end it with `mo.md(...)`", cell_label(cell)))
+        .map(|cell| {
+            format!(
+                "{} shows no markdown; end it with `mo.md(...)`",
+                cell_label(cell)
+            )
+        })
         .collect()
 }
 
@@ -208,12 +244,22 @@ fn describe_error(session: &Value, cell: usize, name: &str, output: &Value) -> S
 /// Strips the HTML that marimo renders, keeping line breaks and the borders of table cells.
 fn html_to_text(html: &str) -> String {
     static TAG_REPLACEMENTS: LazyLock<[(Regex, &str); 3]> = LazyLock::new(|| {
-        [(r"</t[dh]>\s*", " | "), (r"</(p|li|h\d|tr)>|<br */?>", "\n"), ("<[^>]*>", "")]
-            .map(|(pattern, with)| (Regex::new(pattern).expect("the pattern is valid"), with))
+        [
+            (r"</t[dh]>\s*", " | "),
+            (r"</(p|li|h\d|tr)>|<br */?>", "\n"),
+            ("<[^>]*>", ""),
+        ]
+        .map(|(pattern, with)| (Regex::new(pattern).expect("the pattern is valid"), with))
     });
     // `&amp;` is last, so that what it produces is not decoded again.
-    const ENTITIES: [(&str, &str); 6] =
-        [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&#x27;", "'"), ("&#39;", "'"), ("&amp;", "&")];
+    const ENTITIES: [(&str, &str); 6] = [
+        ("&lt;", "<"),
+        ("&gt;", ">"),
+        ("&quot;", "\""),
+        ("&#x27;", "'"),
+        ("&#39;", "'"),
+        ("&amp;", "&"),
+    ];
 
     let mut text = html.to_owned();
     for (tag, replacement) in TAG_REPLACEMENTS.iter() {
@@ -223,7 +269,11 @@ fn html_to_text(html: &str) -> String {
         text = text.replace(entity, character);
     }
 
-    let lines: Vec<&str> = text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
+    let lines: Vec<&str> = text
+        .lines()
+        .map(str::trim_end)
+        .filter(|line| !line.is_empty())
+        .collect();
     lines.join("\n")
 }
 
@@ -250,6 +300,9 @@ mod tests {
             },
         ]});
 
-        assert_eq!(session_errors(&session), ["cell 1 (meta): KeyError: x\na &lt; b"]);
+        assert_eq!(
+            session_errors(&session),
+            ["cell 1 (meta): KeyError: x\na &lt; b"]
+        );
     }
 }

@@ -110,7 +110,11 @@ fn verdict_schema() -> Value {
 /// A message for each way in which the `results` and `verdict` in `values` violate their schemas.
 pub fn validate(intent: Intent, values: &Value) -> Vec<String> {
     let mut errors = validation_errors(&schema(intent), &values["results"], "results");
-    errors.extend(validation_errors(&verdict_schema(), &values["verdict"], "verdict"));
+    errors.extend(validation_errors(
+        &verdict_schema(),
+        &values["verdict"],
+        "verdict",
+    ));
     errors
 }
 
@@ -120,7 +124,10 @@ pub fn finding(title: &str, intent: Intent, values: &Value, session: &Value) -> 
     let facts = vec![
         format!("intent: {}", intent.name()),
         format!("verdict: {}", direction.name()),
-        format!("confidence: {}", string(&values["results"]["confidence_level"])),
+        format!(
+            "confidence: {}",
+            string(&values["results"]["confidence_level"])
+        ),
     ];
     let page = results_page(title, &facts, values, session);
 
@@ -223,7 +230,13 @@ mod tests {
             (Confirmatory, "supported", "positive", "low", Supports),
             (Confirmatory, "rejected", "none", "high", Contradicts),
             (Confirmatory, "inconclusive", "positive", "high", Ambiguous),
-            (Confirmatory, "supported", "positive", "ambiguous", Ambiguous),
+            (
+                Confirmatory,
+                "supported",
+                "positive",
+                "ambiguous",
+                Ambiguous,
+            ),
             (Exploratory, "negative", "negative", "low", Supports),
             (Exploratory, "none", "none", "high", Supports),
             (Exploratory, "positive", "negative", "medium", Contradicts),
@@ -241,8 +254,15 @@ mod tests {
                 "decision_reason": "",
             });
 
-            assert_eq!(validation_errors(&schema(intent), &results, "results"), [""; 0]);
-            assert_eq!(Direction::of(intent, &results), expected, "{intent:?} {results}");
+            assert_eq!(
+                validation_errors(&schema(intent), &results, "results"),
+                [""; 0]
+            );
+            assert_eq!(
+                Direction::of(intent, &results),
+                expected,
+                "{intent:?} {results}"
+            );
         }
     }
 }

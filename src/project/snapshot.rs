@@ -68,7 +68,13 @@ impl Snapshot {
         let view = self.view();
         if let Some(row) = view.rows.iter().rfind(|row| row.item.key == *key) {
             let reason = view.reason(row);
-            return Ok(Detail::new(row.item, row.job, row.state, row.outcome(), reason));
+            return Ok(Detail::new(
+                row.item,
+                row.job,
+                row.state,
+                row.outcome(),
+                reason,
+            ));
         }
 
         if let Some(job) = self.job(key)?

@@ -21,6 +21,8 @@ pub mod steps;
 mod task;
 pub mod task_context;
 pub mod template;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 

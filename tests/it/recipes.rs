@@ -253,7 +253,10 @@ fn an_unreadable_recipes_directory_holds_up_the_items_that_need_a_recipe() {
 #[test]
 fn an_unreadable_design_is_reported_and_the_others_run() {
     let s = Scenario::new();
-    s.worker("").write("designs/good.md", "---\ntitle: Good\nnext_action: Go on\n---\n");
+    s.worker("").write(
+        "designs/good.md",
+        "---\ntitle: Good\nnext_action: Go on\n---\n",
+    );
     make_unreadable(&s, "designs/bad.md");
 
     let stderr = s.fbatch(&["run"], 1).stderr;
@@ -269,7 +272,10 @@ fn a_job_is_not_taken_for_deleted_while_its_design_directory_is_unreadable() {
     let asks_once = r#"case $input in *'Answer: Yes'*) ;;
         *) echo '{"questions": [{"question": "Sure?", "options": ["Yes"]}]}' > "$FBATCH_RESULT";; esac"#;
     s.worker(asks_once);
-    s.write("designs/tea.md", "---\ntitle: Tea\nnext_action: Go on\n---\n");
+    s.write(
+        "designs/tea.md",
+        "---\ntitle: Tea\nnext_action: Go on\n---\n",
+    );
     s.fbatch(&["run"], 3);
 
     fs::rename(s.root.join("designs"), s.trace.join("designs")).unwrap();
@@ -281,7 +287,7 @@ fn a_job_is_not_taken_for_deleted_while_its_design_directory_is_unreadable() {
 
     fs::remove_file(s.root.join("designs")).unwrap();
     fs::rename(s.trace.join("designs"), s.root.join("designs")).unwrap();
-    s.fbatch(&["answer", "tea", "Yes"], 0);
+    s.fbatch(&["answer", "tea", "--option", "Yes"], 0);
     s.fbatch(&["run"], 0);
 
     assert_eq!(s.completed(), ["Tea"]);
@@ -295,12 +301,20 @@ fn no_agent_is_started_while_the_rules_are_unreadable() {
     make_unreadable(&s, "ideas/rules.md");
 
     let runner = s.spawn(&["watch"]);
-    until("the error", || runner.stderr().contains("ideas/rules.md cannot be given to the worker"));
+    until("the error", || {
+        runner
+            .stderr()
+            .contains("ideas/rules.md cannot be given to the worker")
+    });
     assert!(s.starts().is_empty());
 
     // A rename, because a missing file would mean that there are no rules.
     s.write("ideas/new-rules", "Be brief.\n");
-    fs::rename(s.root.join("ideas/new-rules"), s.root.join("ideas/rules.md")).unwrap();
+    fs::rename(
+        s.root.join("ideas/new-rules"),
+        s.root.join("ideas/rules.md"),
+    )
+    .unwrap();
     until("the item", || s.completed() == ["Tea"]);
 
     has(&prompt(&s, 0), "Be brief.");
