@@ -6,7 +6,6 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use super::coordinator::remote_claim::{self, ClaimHeader};
@@ -109,7 +108,7 @@ impl ClusterExecutor {
 
 impl Executor for ClusterExecutor {
     fn refresh(&mut self, context: ScheduleContext, phase: Phase) -> Result<()> {
-        let claims = remote_claim::list(&self.state_dir);
+        let claims = remote_claim::names(&self.state_dir)?;
         self.adopt_orphans(&claims)?;
         let own = self.coordinator.jobs();
         if self.coordinator.is_down() {
@@ -152,8 +151,8 @@ impl Executor for ClusterExecutor {
                 .review(context, phase, &job.key, waiting.get(name))
             {
                 Review::Keep => {}
-                Review::Recall => job.ask(&job.recall),
-                Review::Stop => job.ask(&job.stop),
+                Review::Recall => job.recall(),
+                Review::Stop => job.stop(),
             }
         }
         Ok(())
@@ -180,7 +179,7 @@ impl Executor for ClusterExecutor {
             .ok_or(SubmitError::Stale)?;
         let header = self
             .coordinator
-            .submit(job, task, assignment)?
+            .try_submit(&ledger, job, task, assignment)?
             .ok_or(SubmitError::Stale)?;
 
         let recall = RecallState::Possible {
@@ -193,7 +192,7 @@ impl Executor for ClusterExecutor {
     fn recall(&mut self, key: &Key, task: &str) {
         let name = claim::remote_claim_name(key, task);
         if let Some(job) = self.coordinator.jobs().get(&name) {
-            job.ask(&job.recall);
+            job.recall();
         }
         self.recalled.insert(name);
         self.slots.mark_recalled(key, task);
@@ -201,7 +200,7 @@ impl Executor for ClusterExecutor {
 
     fn stop_all(&mut self) {
         for job in self.coordinator.jobs().values() {
-            job.ask(&job.stop);
+            job.stop();
         }
     }
 
@@ -212,7 +211,7 @@ impl Executor for ClusterExecutor {
         }
         let own = self.coordinator.jobs();
         own.values()
-            .any(|job| scope.contains(&job.key) || job.stop.load(SeqCst))
+            .any(|job| scope.contains(&job.key) || job.is_stopping())
     }
 
     fn on_event(&mut self, event: &Event) {
@@ -236,8 +235,8 @@ fn waiting_task(header: ClaimHeader, recall: RecallState) -> WaitingTask {
 
 fn describe_machine(info: &MachineInfo, config: &Config) -> Machine {
     let workers = config.workers.iter().filter_map(|(name, worker)| {
-        let pause = info.offers(name, worker.kind)?;
-        Some((name.clone(), pause.cloned()))
+        let offered = info.worker(name, worker.kind)?;
+        Some((name.clone(), offered.pause.clone()))
     });
     Machine {
         slots: info.slots,

@@ -43,7 +43,11 @@ pub fn shortage(project: &Project) -> Option<String> {
     // Not every file system can say, and that must not hold up work.
     let free_mb = sys::files::available_space(&project.root).log_debug()? / BYTES_PER_MB;
     let min_mb = project.config.disk.min_free_mb;
+    if free_mb >= min_mb {
+        return None;
+    }
 
-    (free_mb < min_mb)
-        .then(|| format!("the disk has only {free_mb} MB free, and `disk.min_free_mb` is {min_mb}; free some space"))
+    Some(format!(
+        "the disk has only {free_mb} MB free, and `disk.min_free_mb` is {min_mb}; free some space"
+    ))
 }

@@ -90,22 +90,23 @@ impl Executors {
 /// Starts the executor for other machines, if the project has any.
 ///
 /// A build without the `cluster` feature refuses a configuration that names a cluster.
+#[cfg_attr(not(feature = "cluster"), expect(unused_variables))]
 fn start_remote(
     project: &Arc<Project>,
     wakeups: &WakeupChannel,
     clock: &Arc<dyn Clock>,
 ) -> Result<Option<Box<dyn Executor>>> {
-    match (&project.config.cluster, wakeups.waker(), Arc::clone(clock)) {
-        #[cfg(feature = "cluster")]
-        (Some(cluster), waker, clock) => {
-            let wake = move || waker.send(super::wake::Wakeup::Changed);
-            let executor =
-                crate::cluster::executor::ClusterExecutor::start(project, cluster, clock, wake)?;
-            Ok(Some(Box::new(executor)))
-        }
-        _ => {
-            claim::remove_unheld_remote_claims(&project.state_dir());
-            Ok(None)
-        }
+    #[cfg(feature = "cluster")]
+    if let Some(cluster) = &project.config.cluster {
+        use super::wake::Wakeup;
+        use crate::cluster::executor::ClusterExecutor;
+
+        let waker = wakeups.waker();
+        let wake = move || waker.send(Wakeup::Changed);
+        let executor = ClusterExecutor::start(project, cluster, Arc::clone(clock), wake)?;
+        return Ok(Some(Box::new(executor)));
     }
+
+    claim::remove_unheld_remote_claims(&project.state_dir());
+    Ok(None)
 }

@@ -67,7 +67,8 @@ impl SleepInhibitor {
     fn fail(&mut self, error: &WakeLockError) {
         if !self.has_warned {
             tracing::warn!(
-                "the machine may go to sleep, as {error}; `keep_awake = false` stops fbatch from trying"
+                "the machine may go to sleep, as {error}; \
+                 `keep_awake = false` stops fbatch from trying"
             );
         }
         self.has_warned = true;

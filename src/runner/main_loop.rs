@@ -10,24 +10,23 @@ use super::executors::Executors;
 use super::keep_awake::{self, SleepDetector, SleepInhibitor};
 use super::peers::Peers;
 use super::progress_log::ProgressLog;
-use super::project_state::{self, ProjectState};
+use super::project_state::ProjectState;
 use super::publisher_thread::{PublisherThread, Startup};
 use super::reconciler::{self, Reconciler};
 use super::reporter::Reporter;
 use super::source_monitor::SourceMonitor;
 use super::timers::Timers;
 use super::wake::{Wakeup, WakeupChannel};
-use super::{POLL_INTERVAL, RunOptions, RunSummary};
+use super::{POLL_INTERVAL, RunOptions, RunSummary, startup};
 use crate::base::clock::Clock;
 use crate::base::error::{LogErr, Result};
 use crate::git::Repo;
 use crate::ledger::Ledger;
 use crate::ledger::runner_lock::RunnerLock;
 use crate::model::assignment::SupervisorReply;
-use crate::model::history::History;
 use crate::model::project::Project;
 use crate::model::stored::{Event, Record};
-use crate::schedule::{Phase, SAVE_GRACE, Scope};
+use crate::schedule::{Phase, Scope};
 use crate::{ops, project};
 
 /// Joins the parts of a runner, and decides when it waits and when it exits.
@@ -63,16 +62,9 @@ impl Runner {
         let lock = RunnerLock::acquire(&project.state_dir(), scope.is_all())?;
 
         ledger.transact(|history| {
-            let mut events = Vec::new();
-            if options.resume && waits_for_user(history) {
-                events.push(Event::Resumed {
-                    worker: None,
-                    timed: false,
-                });
-            }
+            let mut events = Vec::from_iter(startup::resume_event(history, &options));
             if follows_crash {
-                let text = "fbatch was restarted after a runner had died";
-                events.extend(project_state::notice(history, text, clock.now()));
+                events.extend(startup::restart_notice(history, clock.now()));
             }
             Ok(events)
         })?;
@@ -84,7 +76,7 @@ impl Runner {
         let executors = Executors::start(&project, &wakeups, &clock)?;
         let sources = SourceMonitor::new(
             &project,
-            max_first_settle(&options, &peers),
+            startup::max_first_settle(&options, &peers),
             wakeups.waker(),
         )?;
         let startup = if peers.is_empty() {
@@ -347,7 +339,7 @@ impl Runner {
             }
             self.peers.refresh();
             let ledger = self.state.ledger_mut().lock()?;
-            ops::signal_attempts(ledger.history(), |_, attempt| self.peers.is_orphan(attempt));
+            ops::stop_attempts(&ledger, |_, attempt| self.peers.is_orphan(attempt));
         }
         Ok(())
     }
@@ -497,28 +489,6 @@ impl Runner {
                 .log()
                 .record(&record, self.state.context(self.clock.now()));
         }
-    }
-}
-
-/// Whether the queue or a worker is paused until the user resumes it.
-fn waits_for_user(history: &History) -> bool {
-    let mut pauses = history
-        .workers
-        .values()
-        .filter_map(|worker| worker.pause.as_ref());
-    history.paused || pauses.any(|pause| pause.until.is_none())
-}
-
-/// The longest that text which is there when the runner starts must settle.
-fn max_first_settle(options: &RunOptions, peers: &Peers) -> Duration {
-    if !peers.is_empty() {
-        // Another runner has been waiting for this text to settle.
-        Duration::MAX
-    } else if options.watch {
-        // An editor may be saving at this very moment.
-        SAVE_GRACE
-    } else {
-        Duration::ZERO
     }
 }
 

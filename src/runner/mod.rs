@@ -10,12 +10,13 @@ mod executors;
 mod keep_awake;
 mod main_loop;
 mod peers;
-pub mod progress_log;
+mod progress_log;
 mod project_state;
 mod publisher_thread;
 mod reconciler;
 mod reporter;
 mod source_monitor;
+mod startup;
 mod timers;
 mod wake;
 

@@ -42,7 +42,7 @@ impl Peers {
         attempt.start.runner != self.own_pid && self.is_ours(attempt)
     }
 
-    /// Whether this runner must wait for the attempt and stop it: it is its own, or a dead runner's.
+    /// Whether the attempt is this runner's to wait for and stop: its own, or a dead runner's.
     pub fn is_ours(&self, attempt: &Attempt) -> bool {
         !self.live_pids.contains(&attempt.start.runner)
     }

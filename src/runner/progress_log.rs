@@ -248,11 +248,6 @@ impl ProgressLog {
     }
 }
 
-#[deprecated(note = "use worker::describe")]
-pub fn describe_worker(name: &str, worker: &config::Worker) -> String {
-    format!("worker {name}: {}", worker::describe(worker))
-}
-
 fn log_settings(project: &Project, options: &RunOptions) {
     let config = &project.config;
     for (name, worker) in &config.workers {

@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -176,13 +177,16 @@ impl Reconciler {
 
 /// Ends a job whose text has gone, and stops its attempts.
 fn withdraw(state: &mut ProjectState, withdrawal: &Withdrawal, now: Timestamp) -> Result<()> {
-    state.transact(now, |context, _| {
-        let events = withdrawal.events(context, Path::exists);
-        if let [Event::Stopping { key, .. }] = events.as_slice() {
-            ops::signal_attempts(context.history, |job, _| job.item.key == *key);
-        }
-        events
-    })
+    let project = Arc::clone(state.project());
+    let queue = Arc::clone(state.queue());
+    let mut ledger = state.ledger_mut().lock()?;
+
+    let context = ScheduleContext::new(&project, ledger.history(), &queue, now);
+    let events = withdrawal.events(context, Path::exists);
+    if let [Event::Stopping { key, .. }] = events.as_slice() {
+        ops::stop_attempts(&ledger, |job, _| job.item.key == *key);
+    }
+    ledger.append(&events)
 }
 
 /// Says in the summary if runners have died beside this one.

@@ -10,7 +10,7 @@ use super::wake::{Waker, Wakeup};
 use crate::base::error::{IfFound, IoContext, LogErr, Result};
 use crate::base::text;
 use crate::fs::dir;
-use crate::fs::document::FileStamp;
+use crate::fs::stamp::FileStamp;
 use crate::ledger;
 use crate::model::config;
 use crate::model::history::History;

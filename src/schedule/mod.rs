@@ -1,7 +1,7 @@
 //! Decides what starts, waits or ends. Nothing here does I/O or reads a clock.
 //!
 //! - [`Queue`] is what the sources hold, in starting order.
-//! - [`ScheduleContext::readiness`] says whether one item can start, for the runner and the reports.
+//! - [`ScheduleContext::readiness`] says whether one item can start, for runner and reports.
 //! - [`dispatch`] turns that and the free [`slots`] into the actions that the runner carries out.
 //! - [`conclude`] and [`reconcile`] say when a job is over.
 

@@ -25,7 +25,6 @@ pub struct Queue {
     /// The items that cannot run, because an option is malformed or cannot be followed.
     pub invalid: Vec<Arc<Item>>,
     pub diagnostics: Vec<Diagnostic>,
-    pub warnings: Vec<OptionIssue>,
     /// The plan that each unopened item with a recipe or `each` would get now.
     pub plans: HashMap<Key, Plan>,
     pub reviews: Vec<ReviewRequest>,
@@ -85,20 +84,6 @@ impl OptionIssue {
 }
 
 impl Queue {
-    #[deprecated(note = "use set_items")]
-    pub fn arrange(
-        &mut self,
-        items: Vec<Arc<Item>>,
-        project: &Project,
-        history: &History,
-    ) -> Vec<OptionIssue> {
-        let issues = self.set_items(items, project, history, |item, warnings| {
-            recipe::preview_plan(project, item, warnings)
-        });
-        self.warnings = issues.warnings;
-        issues.errors
-    }
-
     /// Checks `items`, which are in file order, and sorts them into [`Self::items`] and
     /// [`Self::invalid`].
     ///

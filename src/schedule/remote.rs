@@ -212,7 +212,7 @@ pub enum Review {
     Stop,
 }
 
-/// The slots of the machines on which `worker` is not paused, or `None` if there is no such machine.
+/// The slots of the machines on which `worker` is not paused, or `None` if there is none.
 fn unpaused_slots(machines: &[Machine], worker: &str) -> Option<usize> {
     machines
         .iter()

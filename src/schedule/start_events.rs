@@ -154,25 +154,6 @@ fn unique_name(item: &Item, is_taken: impl Fn(&str) -> bool) -> String {
     name
 }
 
-#[deprecated(note = "use job_opened")]
-pub fn open_job(
-    project: &Project,
-    history: &crate::model::history::History,
-    repo: Option<&crate::git::Repo>,
-    item: &Arc<Item>,
-    plan: Plan,
-    now: jiff::Timestamp,
-) -> Vec<Event> {
-    let exists = |name: &str| repo.is_some_and(|repo| repo.branch_exists(name));
-    job_opened(
-        ScheduleContext::new(project, history, &super::Queue::default(), now),
-        item,
-        plan,
-        Path::exists,
-        repo.map(|_| &exists as _),
-    )
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,8 +3,8 @@
 //! An interleaving is one runner's life: it starts, the user acts at chosen points of its ledger,
 //! and it exits or is killed. Five in a row share a project, which is then drained and checked.
 //!
-//! `FBATCH_INTERLEAVINGS` sets how many run, and `FBATCH_FIRST_SEED` the first project's seed. A seed
-//! fixes the project's [`Setup`] and the actions. The machine's timing adds its own variety.
+//! `FBATCH_INTERLEAVINGS` sets how many run, and `FBATCH_FIRST_SEED` the first project's seed.
+//! A seed fixes the project's [`Setup`] and the actions. The machine's timing adds its own variety.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

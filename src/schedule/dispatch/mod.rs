@@ -1,8 +1,8 @@
 //! Decides what a runner starts next.
 //!
-//! A [`DispatchPass`] offers the free slots to the items in the queue's order, first the local slots
-//! and then the remote ones. It yields one [`Action`] at a time, because carrying one out changes
-//! the history and the slots that the next depends on.
+//! A [`DispatchPass`] offers the free slots to the items in the queue's order, first the local
+//! slots and then the remote ones. It yields one [`Action`] at a time, because carrying one out
+//! changes the history and the slots that the next depends on.
 //!
 //! An action promises nothing. When runners share a project, a supervisor's claim decides who runs
 //! a task.
