@@ -219,8 +219,3 @@ fn command_or(worker: &Worker, default: &str) -> Vec<String> {
         worker.command.clone()
     }
 }
-
-#[deprecated(note = "use http::client")]
-pub fn http_client(host: &str) -> ureq::Agent {
-    crate::http::client(&format!("http://{host}").parse().unwrap_or_default())
-}
