@@ -103,7 +103,7 @@ ExecStart=:{program} -C {root} watch
 Environment={path}
 Restart=on-failure
 RestartSec=5
-# 1 and 3 are about items after `fbatch stop`, and 2 is about a configuration that a restart would not fix.
+# After `fbatch stop`, 1 and 3 describe the items. 2 is a bad configuration, which no restart fixes.
 SuccessExitStatus=1 3
 RestartPreventExitStatus=2
 # Running attempts outlive a runner that crashes, and the next one collects them.

@@ -58,7 +58,8 @@ pub fn all() -> Vec<Definition> {
         define::<Batch>(
             "run_feynman_batch",
             "Study a topic several times over with the Feynman method, and compare the notebooks. \
-             Every call is a new batch and starts a runner. Prefer `background`, then `get_result`.",
+             Every call is a new batch and starts a runner. Prefer `background`, then \
+             `get_result`.",
             Effect::Additive,
             run_feynman_batch,
         ),

@@ -114,7 +114,7 @@ pub fn create_demo(root: &Path) -> OpsResult<Project> {
 }
 
 fn current_branch(project: &Project) -> Option<String> {
-    // The branch is only a suggestion, and `fbatch doctor` reports a repository that cannot be read.
+    // The branch is only a suggestion, and `fbatch doctor` reports an unreadable repository.
     Repo::discover(&project.root, &project.config.git)
         .log_debug()??
         .current_branch()

@@ -40,7 +40,8 @@ impl fmt::Display for Stopped {
             let attempts = text::pluralize(self.running_attempts, "running attempt");
             write!(
                 f,
-                "Nothing new starts. {attempts} will finish first; `fbatch stop --now` does not wait."
+                "Nothing new starts. {attempts} will finish first; \
+                 `fbatch stop --now` does not wait."
             )
         } else if self.live_runners > 0 {
             f.write_str("Stopping: the results are being written.")

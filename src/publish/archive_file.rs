@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::base::error::{IfFound, IoContext, Result};
 use crate::base::{encoding, poll};
 use crate::fs::rewrite::Rewriter;
-pub use crate::report::markdown::ArchiveEntry; // MOVED
+use crate::report::markdown::ArchiveEntry;
 use crate::sys::{crash, files};
 
 /// Starts the last line of every entry.

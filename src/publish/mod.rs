@@ -6,7 +6,7 @@
 //! Every step works out what is left to do and is safe to repeat, so any process can take over
 //! after a crash.
 
-pub mod archive_file;
+mod archive_file;
 mod archiver;
 pub mod attachments;
 mod commit;

@@ -1,4 +1,6 @@
-//! `fbatch mcp`, spoken to line by line. The official client tries it in `sdk/python/tests/test_mcp.py`.
+//! `fbatch mcp`, spoken to line by line.
+//!
+//! The official client tries it in `sdk/python/tests/test_mcp.py`.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Stdio};

@@ -15,7 +15,7 @@ pub struct EventFollower {
 }
 
 impl EventFollower {
-    /// Follows the events after `after`: all of them, or those of the newest job of the item `name`.
+    /// Follows the events after `after`. With `name`, only those of that item's newest job.
     pub fn new(project: &Project, name: Option<&str>, after: Option<Position>) -> Result<Self> {
         let mut feed = EventFeed::new(project.state_dir(), after);
         let mut waiter = None;

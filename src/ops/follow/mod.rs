@@ -15,7 +15,7 @@ pub use self::event_feed::Position;
 pub use self::events::EventFollower;
 pub use self::logs::{LogFollower, LogLine};
 pub use self::waiter::Waiter;
-use crate::fs::document::FileStamp;
+use crate::fs::stamp::FileStamp;
 use crate::ledger;
 use crate::model::project::Project;
 

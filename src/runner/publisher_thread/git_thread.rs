@@ -1,7 +1,7 @@
 //! Runs one piece of git work at a time, beside the publisher thread.
 //!
 //! The thread exists only while it has work, and shares the publisher's ledger. So an idle runner
-//! pays for it with neither memory nor wake-ups.
+//! has no further thread to wake, and no further copy of the history.
 
 use std::panic;
 use std::sync::Arc;

@@ -14,7 +14,7 @@ use super::Startup;
 use super::git_thread::{GitResult, GitTask, GitThread};
 use super::mailbox::{Mailbox, PublishRequest, RequestKind};
 use super::tick_queue::{PendingDecision, TickQueue};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, LogErr, Result};
 use crate::model::history::History;
 use crate::notification::{Notifier, RunStatus};
 use crate::publish::{self, CommitMode, PageInputs, Publisher};
@@ -144,13 +144,10 @@ impl Service {
                 .ledger()
                 .share_jobs(mem::take(&mut request.finished_jobs));
 
-            // Git work that outlasted an earlier pass must not hold up this one by failing.
-            let timeout = if request.kind == RequestKind::Routine {
-                Duration::ZERO
-            } else {
-                Duration::MAX
-            };
-            let git_result = self.collect_git(timeout);
+            // If git work from an earlier pass has failed, this pass is made all the same.
+            let git_result = self
+                .collect_git(Duration::ZERO)
+                .and_then(|()| self.finish_git_if_awaited(&request));
             let result = self.publish(&request).and(git_result);
             self.send_notifications();
 
@@ -187,8 +184,9 @@ impl Service {
         while !update.decisions.is_empty() && self.git.is_none() {
             self.run_git(
                 GitTask::Decide(mem::take(&mut update.decisions)),
-                git_timeout,
+                GIT_HEAD_START,
             )?;
+            self.finish_git_if_awaited(request)?;
             if self.git.is_none() {
                 update = self.update_files(request)?;
             }
@@ -241,8 +239,9 @@ impl Service {
             user_is_ticking: self.ticks.unsettled_since().is_some(),
         };
 
+        // A flush leaves the pages to the pass after it, unless git is holding it up.
         let mut pages_result = Ok(());
-        if request.kind != RequestKind::Flush {
+        if request.kind != RequestKind::Flush || self.git.is_some() {
             pages_result = records.write_pages(&inputs);
             drop(records);
             inputs
@@ -338,6 +337,17 @@ impl Service {
         }
         self.git = Some(GitThread::spawn(task, &self.publisher, &self.mailbox)?);
         self.collect_git(timeout)
+    }
+
+    /// Waits for the git thread, if the runner is waiting for `request`.
+    fn finish_git_if_awaited(&mut self, request: &PublishRequest) -> Result<()> {
+        if request.kind == RequestKind::Routine || self.git.is_none() {
+            return Ok(());
+        }
+
+        // The wait may be long, so the files come first. The update after it reports any error.
+        self.update_files(request).log_debug();
+        self.collect_git(Duration::MAX)
     }
 
     /// Takes in the result of the git thread, if there is one and it ends within `timeout`.
