@@ -141,7 +141,7 @@ def both_a_plain_429_pauses(p: Project) -> None:
     p.record("429")
 
 
-def both_a_401_needs_a_person_and_a_lost_session_starts_afresh(p: Project) -> None:
+def both_a_401_needs_the_user_and_a_lost_session_starts_afresh(p: Project) -> None:
     p.prepare(ITEM)
     p.model.script(shell(p, "touch half.txt"), BAD_KEY)
     p.fbatch("run", status=3)

@@ -15,7 +15,7 @@ export class ConfigError extends FbatchError {
   override name = "ConfigError";
 }
 
-/** A sound request that could not be carried out, such as cancelling what has finished. */
+/** A valid request that could not be carried out, such as cancelling what has finished. */
 export class RefusedError extends FbatchError {
   override name = "RefusedError";
 }
@@ -25,11 +25,11 @@ export class NotInstalledError extends FbatchError {
   override name = "NotInstalledError";
 }
 
-/** A batch cannot go on until a person acts. It is still queued, under `item.id`. */
+/** A batch cannot go on until the user acts. It is still queued, under `item.id`. */
 export class StalledError extends FbatchError {
   override name = "StalledError";
 
   constructor(readonly item: Waited) {
-    super(`${item.id} is ${item.state}: ${item.reason ?? "it needs a person"}`);
+    super(`${item.id} is ${item.state}: ${item.reason ?? "it needs the user"}`);
   }
 }

@@ -90,7 +90,7 @@ export class FeynmanBatchExecutor extends EventEmitter<{ progress: [ProgressEven
     super();
   }
 
-  /** Resolves even if iterations fail. Throws `StalledError` if the batch needs a person. */
+  /** Resolves even if iterations fail. Throws `StalledError` if the batch needs the user. */
   async execute(): Promise<BatchResult> {
     const { cwd, binary, env, outputDir, onProgress, signal, maxRetries, iterations = 1, ...entry } = this.options;
     for (const [option, key] of Object.entries(WORKER_KEYS)) {
@@ -106,8 +106,8 @@ export class FeynmanBatchExecutor extends EventEmitter<{ progress: [ProgressEven
     const attempts = maxRetries === 0 ? 1 : maxRetries;
     await client.enqueue(this.topic, { ...entry, id: runId, recipe: "feynman", iterations, attempts, start: true });
 
-    const told = new Map<number, ProgressEvent["type"]>();
-    const count = (type: string) => [...told.values()].filter((last) => last === type).length;
+    const reported = new Map<number, ProgressEvent["type"]>();
+    const count = (type: string) => [...reported.values()].filter((last) => last === type).length;
     const counts = () => ({ completed: count("iteration-complete"), failed: count("iteration-failed") });
     const tell = (type: ProgressEvent["type"], message: string, iteration?: number) => {
       const event = { type, runId, iteration, total: iterations, ...counts(), message };
@@ -116,8 +116,8 @@ export class FeynmanBatchExecutor extends EventEmitter<{ progress: [ProgressEven
     };
     const advance = (iteration: number, state: State) => {
       const type = EVENT_TYPES[state];
-      if (type === undefined || told.get(iteration) === type) return;
-      told.set(iteration, type);
+      if (type === undefined || reported.get(iteration) === type) return;
+      reported.set(iteration, type);
       tell(type, `Iteration ${iteration} of ${iterations}: ${state}`, iteration);
     };
 

@@ -16,7 +16,7 @@ class ConfigError(FbatchError):
 
 
 class RefusedError(FbatchError):
-    """A sound request that could not be carried out, such as cancelling what has finished."""
+    """A valid request that could not be carried out, such as cancelling what has finished."""
 
 
 class NotInstalledError(FbatchError):
@@ -24,11 +24,11 @@ class NotInstalledError(FbatchError):
 
 
 class StalledError(FbatchError):
-    """A batch cannot go on until a person acts. It is still queued, under `item["id"]`."""
+    """A batch cannot go on until the user acts. It is still queued, under `item["id"]`."""
 
     def __init__(self, item: Waited) -> None:
         super().__init__(item)
         self.item = item
 
     def __str__(self) -> str:
-        return f"{self.item['id']} is {self.item['state']}: {self.item['reason'] or 'it needs a person'}"
+        return f"{self.item['id']} is {self.item['state']}: {self.item['reason'] or 'it needs the user'}"

@@ -95,10 +95,10 @@ class _Tally:
     run_id: str
     total: int
     listener: Callable[[ProgressEvent], object] | None
-    told: dict[int, EventType] = field(default_factory=dict)
+    reported: dict[int, EventType] = field(default_factory=dict)
 
     def counts(self) -> tuple[int, int]:
-        last = list(self.told.values())
+        last = list(self.reported.values())
         return last.count("iteration-complete"), last.count("iteration-failed")
 
     def tell(self, type: EventType, message: str, iteration: int | None = None) -> None:
@@ -106,15 +106,15 @@ class _Tally:
             self.listener(ProgressEvent(type, self.run_id, iteration, self.total, *self.counts(), message))
 
     def advance(self, iteration: int, state: State) -> None:
-        if (type := _EVENT_TYPES.get(state)) and self.told.get(iteration) != type:
-            self.told[iteration] = type
+        if (type := _EVENT_TYPES.get(state)) and self.reported.get(iteration) != type:
+            self.reported[iteration] = type
             self.tell(type, f"Iteration {iteration} of {self.total}: {state}", iteration)
 
 
 async def run_feynman_batch(topic: str, iterations: int = 1, options: BatchOptions | None = None) -> BatchResult:
     """Studies `topic` several times over and compares the results. Every call is a new batch.
 
-    Returns even if iterations fail, and raises `StalledError` if the batch needs a person. Cancelling the call, as
+    Returns even if iterations fail, and raises `StalledError` if the batch needs the user. Cancelling the call, as
     Ctrl-C does, cancels the batch; iterations that have completed keep their files.
     """
     entry: dict[str, Any] = dict(options or {})
