@@ -5,7 +5,6 @@
 //! a process that runs beside this one. The [`Scope`] says which processes belong to a run.
 
 pub mod capture;
-pub mod child; // MOVED
 mod exit;
 mod group;
 mod id;

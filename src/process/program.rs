@@ -25,11 +25,3 @@ pub fn resolve(name: &str, dirs: &[&Path]) -> String {
 fn is_path(name: &str) -> bool {
     name.contains('/')
 }
-
-#[deprecated(note = "use ProcessSpec::from_argv")]
-pub fn command(argv: &[String], dirs: &[&Path]) -> std::process::Command {
-    let mut command =
-        std::process::Command::new(resolve(argv.first().map_or("", String::as_str), dirs));
-    command.args(argv.iter().skip(1));
-    command
-}

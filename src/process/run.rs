@@ -66,9 +66,7 @@ pub fn run(
     listener: &mut dyn OutputListener,
 ) -> Result<ProcessExit, RunError> {
     let processes: &mut dyn Processes = match scope {
-        Scope::Descendants(signals) => {
-            &mut ProcessTree::spawn(spec.to_command()?, signals).map_err(RunError::Start)?
-        }
+        Scope::Descendants(signals) => &mut ProcessTree::spawn(spec, signals)?,
         Scope::Group => &mut ProcessGroup::spawn(spec)?,
         Scope::Session => &mut ProcessGroup::spawn_session(spec)?,
     };
@@ -114,7 +112,7 @@ pub(super) trait Processes {
     fn finish(&mut self, listener: &mut dyn OutputListener) -> Result<()>;
 }
 
-pub(super) fn supervise(
+fn supervise(
     processes: &mut dyn Processes,
     limits: ProcessLimits,
     listener: &mut dyn OutputListener,

@@ -1,11 +1,11 @@
 //! A child together with every other descendant of this process, for `Scope::Descendants`.
 
 use std::io::{self, Read};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use super::run::Processes;
-use super::{OutputListener, OutputStream, ProcessExit};
+use super::{OutputListener, OutputStream, ProcessExit, ProcessSpec, RunError};
 use crate::base::error::Result;
 use crate::sys::kill_on_exit::{self, KillOnParentExit};
 use crate::sys::pipe::NonBlockingReader;
@@ -26,8 +26,10 @@ pub(super) struct ProcessTree<'a> {
 }
 
 impl<'a> ProcessTree<'a> {
-    pub fn spawn(mut command: Command, signals: &'a StopSignals) -> io::Result<Self> {
-        let (mut child, kill_on_exit) = kill_on_exit::spawn(command.stderr(Stdio::piped()))?;
+    pub fn spawn(spec: &ProcessSpec, signals: &'a StopSignals) -> Result<Self, RunError> {
+        let mut command = spec.to_command()?;
+        command.stderr(Stdio::piped());
+        let (mut child, kill_on_exit) = kill_on_exit::spawn(&mut command).map_err(RunError::Start)?;
 
         let mut pipes = Vec::new();
         if let Some(stdout) = child.stdout.take() {

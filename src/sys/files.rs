@@ -10,7 +10,6 @@ use std::path::Path;
 use rustix::fs::{Mode, OFlags};
 
 use super::os;
-pub use super::permissions::copy_attributes; // MOVED
 
 /// Whether any process has a file open for writing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,11 +24,6 @@ pub enum Writers {
 pub fn open_nonblocking(path: &Path) -> io::Result<File> {
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
-}
-
-/// Fills `buffer` from `offset` on, without moving the file's cursor.
-pub fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-    file.read_exact_at(buffer, offset)
 }
 
 /// Reads from `offset` on, without moving the file's cursor. Returns how many bytes it read.

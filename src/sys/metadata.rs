@@ -32,11 +32,6 @@ impl FileId {
     }
 }
 
-/// Whether two paths name one file, following links. Both files are opened for reading.
-pub fn is_same_file(one: &Path, other: &Path) -> io::Result<bool> {
-    same_file::is_same_file(one, other)
-}
-
 /// One of a file's times, since the Unix epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FileTime {

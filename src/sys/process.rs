@@ -12,7 +12,7 @@ use std::time::Duration;
 use rustix::process::Pid;
 
 use super::os;
-pub use super::signal::Signal; // MOVED
+use super::signal::Signal;
 
 /// How often [`kill_by_env`] scans before it gives up, since some processes cannot be killed.
 const MAX_KILL_SCANS: usize = 200;
@@ -28,13 +28,6 @@ pub fn start_time(pid: u32) -> Option<String> {
 /// The path of this very program, even if its file has since been replaced by another version.
 pub fn own_program() -> io::Result<PathBuf> {
     os::own_program()
-}
-
-#[deprecated(note = "use process::ProcessSpec::fbatch")]
-pub fn own_command(verb: &str) -> io::Result<Command> {
-    let mut command = Command::new(own_program()?);
-    command.arg0("fbatch").arg(verb);
-    Ok(command)
 }
 
 /// Sets the name that the command's process sees as its own, and that `ps` shows.

@@ -23,9 +23,6 @@ pub enum Signal {
 }
 
 impl Signal {
-    #[deprecated(note = "use Signal::Terminate")]
-    pub const TERM: Self = Self::Terminate;
-
     pub(super) fn raw(self) -> rustix::process::Signal {
         match self {
             Self::Interrupt => rustix::process::Signal::INT,
