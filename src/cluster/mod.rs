@@ -1,7 +1,7 @@
 //! Runs the attempts of one inbox on several machines, through a NATS server with JetStream.
 //!
-//! - [`coordinator`] is the runner's side. For each remote attempt it writes a claim file and starts
-//!   a thread, which uploads the inputs and records the attempt's progress in the ledger.
+//! - [`coordinator`] is the runner's side. For each remote attempt it writes a claim file and
+//!   starts a thread, which uploads the inputs and records the attempt's progress in the ledger.
 //! - [`executor`] decides which tasks to hand to the coordinator.
 //! - [`node`] is `fbatch work`. It takes a job from the server, holds it under a lease while a
 //!   supervisor runs it in a temporary workspace, and uploads the result.

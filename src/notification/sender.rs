@@ -190,7 +190,7 @@ impl Sender {
         }
     }
 
-    /// How long until a need that was never sent has lasted for `settle`. `None` without such a need.
+    /// How long until a need that was never sent has lasted for `settle`, if there is one.
     ///
     /// The wait keeps out a need that comes and goes while the user types.
     fn time_until_settled(

@@ -31,7 +31,7 @@ pub enum Scope<'a> {
     /// Only for a process that has no other children meanwhile, such as a supervisor.
     Descendants(&'a StopSignals),
     /// The child's process group, which is stopped if it passes a limit or this process dies. What
-    /// the child leaves running when it exits is left alone. Output reaches the listener at the end.
+    /// the child leaves running when it exits is left alone. The listener gets the output last.
     ///
     /// Any thread may use it, whatever other children this process has.
     Group,

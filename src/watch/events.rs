@@ -116,7 +116,7 @@ impl PendingChanges {
         is_relevant
     }
 
-    /// Records a change to `path` under each name that it has as a target. Returns whether it has any.
+    /// Records a change to `path` under each of its given paths. Returns whether it has any.
     fn record_change(&mut self, path: &Path) -> bool {
         let file_names = self.plan.names_as_file(path);
         let tree_names = self.plan.names_in_trees(path);

@@ -4,19 +4,18 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use crate::cluster_hub::{Hub, installed};
+use crate::cluster_hub::{Hub, LONG_LEASE, RUN_REMOTELY, installed};
 use crate::scenario::{Scenario, headings, until};
 
-const RUN: &[&str] = &["run", "-j", "0"];
 const SECRET: &str = "open-sesame-1234";
 
-/// Both ends refuse to start, in these words.
+/// Asserts that both a runner and a machine refuse to start, with this message.
 #[track_caller]
-fn assert_refused(s: &Scenario, words: &str) {
-    for verb in [RUN, &["work"]] {
-        let said = s.fbatch(verb, 2).stderr;
-        assert!(said.contains(words), "{said}");
-        assert!(!said.contains(SECRET), "{said}");
+fn assert_refused(s: &Scenario, message: &str) {
+    for args in [RUN_REMOTELY, &["work"]] {
+        let stderr = s.fbatch(args, 2).stderr;
+        assert!(stderr.contains(message), "{stderr}");
+        assert!(!stderr.contains(SECRET), "{stderr}");
     }
 }
 
@@ -33,7 +32,8 @@ fn a_machine_runs_only_its_own_commands_and_no_script_without_consent() {
         "fbatch.toml",
         s.read("fbatch.toml") + "[workers.sh]\nkind = \"shell\"\n",
     );
-    let hub = Hub::with_lease(&s, "2m");
+    let hub = Hub::with_lease(&s, LONG_LEASE);
+
     let own = s
         .read("fbatch.toml")
         .replace("bin/worker", "bin/own")
@@ -43,7 +43,7 @@ fn a_machine_runs_only_its_own_commands_and_no_script_without_consent() {
     let _one = hub.machine("one", &[]);
     let mut runner = s
         .inbox("# Script\nworker: sh\n\n```sh\necho ran\n```\n\n# Plain\n\nText.\n")
-        .spawn(RUN);
+        .spawn(RUN_REMOTELY);
     until("the plain entry", || s.completed() == ["Plain"]);
     assert_eq!(s.run_file("plain/output.md"), "the machine\n");
     assert!(
@@ -53,11 +53,10 @@ fn a_machine_runs_only_its_own_commands_and_no_script_without_consent() {
         "{}",
         runner.stderr()
     );
+
     let _two = hub.machine("two", &["--allow-shell"]);
-    assert_eq!(
-        (runner.wait().status, s.run_file("script/output.md")),
-        (Some(0), "ran\n".to_owned())
-    );
+    assert_eq!(runner.wait().status, Some(0));
+    assert_eq!(s.run_file("script/output.md"), "ran\n");
     assert!(runner.stderr().contains("with sh on two"));
 }
 
@@ -79,7 +78,8 @@ fn wrong_credentials_are_refused_and_right_ones_reach_no_log_and_no_worker() {
         .map(String::from)
         .into();
     hub.start();
-    for (lines, words) in [
+
+    for (lines, message) in [
         ("", "refused the credentials"),
         (
             "user = \"night\"\npassword_env = \"WRONG\"",
@@ -93,15 +93,15 @@ fn wrong_credentials_are_refused_and_right_ones_reach_no_log_and_no_worker() {
         ("credentials_file = \"~/token\"", "neither a .creds file"),
     ] {
         hub.configure(lines);
-        assert_refused(&s, words);
+        assert_refused(&s, message);
     }
     hub.configure("user = \"night\"\npassword_env = \"RIGHT\"");
     let mut machine = hub.machine("one", &[]);
-    let said = s.inbox(headings(&["There"])).fbatch(RUN, 0).stderr;
+    let mut stderr = s.inbox(headings(&["There"])).fbatch(RUN_REMOTELY, 0).stderr;
     machine.signal(Signal::TERM);
-    let said =
-        said + &machine.wait().stderr + &s.inbox(headings(&["Here"])).fbatch(&["run"], 0).stderr;
-    assert!(!said.contains(SECRET));
+    stderr += &machine.wait().stderr;
+    stderr += &s.inbox(headings(&["Here"])).fbatch(&["run"], 0).stderr;
+    assert!(!stderr.contains(SECRET));
     assert_eq!(
         ["there", "here"].map(|item| s.run_file(&format!("{item}/output.md"))),
         ["[]\n"; 2]
@@ -111,9 +111,26 @@ fn wrong_credentials_are_refused_and_right_ones_reach_no_log_and_no_worker() {
     hub.flags = ["--auth", SECRET].map(String::from).into();
     hub.start();
     assert_refused(&s, "refused the credentials");
+
     hub.configure("token_file = \"~/token\"");
     let _machine = hub.machine("two", &[]);
-    s.inbox(headings(&["By token"])).fbatch(RUN, 0);
+    s.inbox(headings(&["By token"])).fbatch(RUN_REMOTELY, 0);
+}
+
+/// Writes `NAME.pem` and `NAME.key` in the scenario's home.
+fn issue_certificate(s: &Scenario, name: &str, more_args: &str) {
+    let args = format!(
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} \
+         -keyout {name}.key -out {name}.pem {more_args}"
+    );
+    let output = s
+        .command(installed("openssl"))
+        .current_dir(s.base().join("home"))
+        .args(args.split_whitespace())
+        .output()
+        .unwrap();
+
+    assert!(output.status.success(), "{output:?}");
 }
 
 #[test]
@@ -123,39 +140,21 @@ fn tls_is_verified_in_both_directions_and_never_dropped() {
     s.worker("");
     let mut hub = Hub::new(&s);
     let home = s.base().join("home");
-    let issue = |name: &str, more: &str| {
-        let line = format!(
-            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -keyout {name}.key -out {name}.pem {more}"
-        );
-        let made = s
-            .command(installed("openssl"))
-            .current_dir(&home)
-            .args(line.split_whitespace())
-            .output()
-            .unwrap();
-        assert!(
-            made.status.success(),
-            "{}",
-            String::from_utf8_lossy(&made.stderr)
-        );
-    };
+
     let signed = format!(
         "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:{}",
         hub.host
     );
-    [
-        ("ca", ""),
-        ("other", ""),
-        ("server", &signed),
-        ("client", &signed),
-    ]
-    .into_iter()
-    .for_each(|(a, b)| issue(a, b));
+    issue_certificate(&s, "ca", "");
+    issue_certificate(&s, "other", "");
+    issue_certificate(&s, "server", &signed);
+    issue_certificate(&s, "client", &signed);
     let client = "cert_file = \"~/client.pem\"\nkey_file = \"~/client.key\"";
 
     hub.start();
     hub.configure("ca_file = \"~/ca.pem\"");
     assert_refused(&s, "TLS with the server");
+
     hub.kill();
 
     let files = [
@@ -170,10 +169,12 @@ fn tls_is_verified_in_both_directions_and_never_dropped() {
     hub.flags.push("--tlsverify".to_owned());
     hub.start();
     assert_refused(&s, "TLS with the server");
+
     hub.configure(&format!("ca_file = \"~/other.pem\"\n{client}"));
     assert_refused(&s, "TLS with the server");
+
     hub.configure(&format!("ca_file = \"~/ca.pem\"\n{client}"));
     let _machine = hub.machine("one", &[]);
-    s.inbox(headings(&["A"])).fbatch(RUN, 0);
+    s.inbox(headings(&["A"])).fbatch(RUN_REMOTELY, 0);
     assert_eq!(s.completed(), ["A"]);
 }

@@ -1,37 +1,38 @@
-//! Three machines, and something breaks while each has a job. Every entry is archived once all the same.
+//! Something in the cluster breaks while jobs run, and every entry is still archived exactly once.
 
 use rustix::process::Signal;
 
-use crate::cluster_hub::{HERE, Hub, is_alive, states};
-use crate::scenario::{Scenario, Spawned, headings, send, until};
+use crate::cluster_hub::{Hub, LONG_LEASE, RECORD_MACHINE, RUN_REMOTELY, Stream, is_alive, states};
+use crate::scenario::{Scenario, Spawned, Start, headings, send, until};
 
 const TITLES: [&str; 7] = ["A", "B", "C", "D", "E", "F", "G"];
 const MACHINES: [&str; 3] = ["one", "two", "three"];
-/// For tests in which no lease may run out, however loaded the machine.
-const LONG: &str = "2m";
-const SHORT: &str = "4s";
 
-struct Night<'a> {
+const SHORT_LEASE: &str = "4s";
+
+struct BusyCluster<'a> {
     hub: Hub<'a>,
     machines: [Spawned; 3],
     runner: Spawned,
 }
 
-/// Returns when each machine is in the middle of a job, and three more jobs wait on the server.
-fn night<'a>(s: &'a Scenario, lease: &str) -> Night<'a> {
+/// Returns when each machine is in the middle of a job, and three more wait on the server.
+fn busy_cluster<'a>(s: &'a Scenario, lease: &str) -> BusyCluster<'a> {
     s.configure(
-        &format!("{HERE}hold go; echo \"$FBATCH_TITLE\""),
+        &format!("{RECORD_MACHINE}hold go; echo \"$FBATCH_TITLE\""),
         "attempts = 5",
         "",
     );
     let hub = Hub::with_lease(s, lease);
     let machines = MACHINES.map(|name| hub.machine(name, &[]));
-    let runner = s.inbox(headings(&TITLES)).spawn(&["run", "-j", "0"]);
+    let runner = s.inbox(headings(&TITLES)).spawn(RUN_REMOTELY);
     until("three jobs to run", || {
-        hub.places().len() >= 3 && states(s).iter().filter(|state| *state == "running").count() == 3
+        hub.calls().len() >= 3 && running_count(s) == 3
     });
-    until("three more to be published", || hub.stored("_jobs") == 6);
-    Night {
+    until("three more to be published", || {
+        hub.stored(Stream::Jobs) == 6
+    });
+    BusyCluster {
         hub,
         machines,
         runner,
@@ -44,10 +45,9 @@ fn assert_all_done_once(s: &Scenario, runner: &mut Spawned) {
     assert_eq!(done.status, Some(0), "{}", done.stderr);
     let mut archived = s.completed();
     archived.sort();
-    assert_eq!(
-        (archived, s.failed(), s.pending().trim()),
-        (TITLES.map(String::from).into(), Vec::new(), "")
-    );
+    assert_eq!(archived, TITLES);
+    assert!(s.failed().is_empty());
+    assert_eq!(s.pending().trim(), "");
     for title in TITLES {
         assert_eq!(
             s.run_file(&format!("{}/output.md", title.to_lowercase())),
@@ -56,41 +56,38 @@ fn assert_all_done_once(s: &Scenario, runner: &mut Spawned) {
     }
 }
 
-/// The title and the process of the first job on a machine.
-fn job_on(s: &Scenario, hub: &Hub, machine: &str) -> (String, i32) {
-    let (_, title) = hub
-        .places()
-        .into_iter()
-        .find(|(place, _)| place == machine)
-        .unwrap();
-    (
-        title.clone(),
-        s.starts()
-            .iter()
-            .find(|start| start.title == title)
-            .unwrap()
-            .pid,
-    )
+fn running_count(s: &Scenario) -> usize {
+    states(s).iter().filter(|state| *state == "running").count()
+}
+
+/// The start of the first job on a machine.
+fn first_start_on(s: &Scenario, hub: &Hub, machine: &str) -> Start {
+    let calls = hub.calls();
+    let call = calls.iter().find(|call| call.machine == machine).unwrap();
+
+    let mut starts = s.starts().into_iter();
+    starts.find(|start| start.title == call.title).unwrap()
 }
 
 #[test]
 #[ignore = "needs nats-server"]
 fn a_killed_machines_job_ends_there_and_is_done_elsewhere() {
     let s = Scenario::new();
-    let Night {
+    let BusyCluster {
         hub,
         machines,
         mut runner,
-    } = night(&s, SHORT);
-    let (title, pid) = job_on(&s, &hub, "one");
+    } = busy_cluster(&s, SHORT_LEASE);
+    let Start { title, pid, .. } = first_start_on(&s, &hub, "one");
     machines[0].signal(Signal::KILL);
     until("its worker to end", || !is_alive(pid));
+
     s.release("go");
     assert_all_done_once(&s, &mut runner);
     assert!(
-        hub.places()
+        hub.calls()
             .iter()
-            .any(|(machine, its)| *its == title && machine != "one")
+            .any(|call| call.title == title && call.machine != "one")
     );
     assert!(s.summary().contains("interruption"), "{}", s.summary());
 
@@ -99,6 +96,7 @@ fn a_killed_machines_job_ends_there_and_is_done_elsewhere() {
         s.git(&["-C", &clone, "worktree", "list"]).lines().count(),
         2
     );
+
     let _again = hub.spawn_machine("one", &[]);
     until("what it left to be cleared", || {
         s.git(&["-C", &clone, "branch"]) == "* main\n"
@@ -111,54 +109,52 @@ fn a_killed_machines_job_ends_there_and_is_done_elsewhere() {
 
 #[test]
 #[ignore = "needs nats-server"]
-fn a_frozen_machines_job_stops_by_itself_and_its_late_word_changes_nothing() {
+fn a_frozen_machines_job_stops_by_itself_and_its_late_report_changes_nothing() {
     let s = Scenario::new();
-    let Night {
+    let BusyCluster {
         hub,
         machines,
         mut runner,
-    } = night(&s, SHORT);
-    let (_, pid) = job_on(&s, &hub, "one");
+    } = busy_cluster(&s, SHORT_LEASE);
+    let pid = first_start_on(&s, &hub, "one").pid;
     machines[0].signal(Signal::STOP);
     until("its worker to be stopped", || !is_alive(pid));
+
     s.release("go");
     assert_all_done_once(&s, &mut runner);
+
     let archive = s.read("ideas/completed.md");
     machines[0].signal(Signal::CONT);
     until("it to drop the job", || {
         machines[0].stderr().contains("dropped a job")
     });
-    s.fbatch(&["run", "-j", "0"], 0);
+
+    s.fbatch(RUN_REMOTELY, 0);
     assert_eq!(s.read("ideas/completed.md"), archive);
-    until("the server to be empty", || {
-        hub.stored("_slips") + hub.stored("_parcels") + hub.stored("_jobs") == 0
-    });
+    until("the server to be empty", || hub.is_empty());
 }
 
 #[test]
 #[ignore = "needs nats-server"]
 fn results_made_while_the_coordinator_was_dead_are_collected_once_by_two_new_ones() {
     let s = Scenario::new();
-    let Night {
+    let BusyCluster {
         hub,
         mut runner,
         machines: _machines,
-    } = night(&s, LONG);
+    } = busy_cluster(&s, LONG_LEASE);
     runner.signal(Signal::KILL);
     runner.wait();
-    assert_eq!(
-        states(&s)
-            .iter()
-            .filter(|state| *state == "running")
-            .count(),
-        3
-    );
+    assert_eq!(running_count(&s), 3);
+
     s.release("go");
     until("the machines to finish what was published", || {
-        hub.stored("_jobs") == 0
+        hub.stored(Stream::Jobs) == 0
     });
-    assert_eq!((s.started().len(), s.completed().len()), (6, 0));
-    let mut runners = [(); 2].map(|()| s.spawn(&["run", "-j", "0"]));
+    assert_eq!(s.started().len(), 6);
+    assert!(s.completed().is_empty());
+
+    let mut runners = [(); 2].map(|()| s.spawn(RUN_REMOTELY));
     assert_eq!(runners[0].wait().status, Some(0));
     assert_all_done_once(&s, &mut runners[1]);
     assert_eq!(s.started().len(), TITLES.len());
@@ -168,11 +164,11 @@ fn results_made_while_the_coordinator_was_dead_are_collected_once_by_two_new_one
 #[ignore = "needs nats-server"]
 fn a_server_that_restarts_is_waited_for_and_nothing_runs_twice() {
     let s = Scenario::new();
-    let Night {
+    let BusyCluster {
         mut hub,
         mut runner,
         machines,
-    } = night(&s, LONG);
+    } = busy_cluster(&s, LONG_LEASE);
     hub.kill();
     until("the runner to say so", || {
         runner.stderr().contains("Waiting for the cluster")
@@ -182,12 +178,14 @@ fn a_server_that_restarts_is_waited_for_and_nothing_runs_twice() {
             .stdout
             .contains("Waiting for the cluster")
     );
+
     s.release("go");
     until("the jobs to end meanwhile", || {
         machines
             .iter()
             .all(|machine| machine.stderr().contains("succeeded"))
     });
+
     hub.start();
     assert_all_done_once(&s, &mut runner);
     assert_eq!(s.started().len(), TITLES.len());
@@ -202,15 +200,16 @@ fn a_server_that_restarts_is_waited_for_and_nothing_runs_twice() {
 #[ignore = "needs nats-server"]
 fn an_outage_longer_than_the_lease_stops_the_jobs_and_they_run_again() {
     let s = Scenario::new();
-    let Night {
+    let BusyCluster {
         mut hub,
         mut runner,
         machines: _machines,
-    } = night(&s, SHORT);
+    } = busy_cluster(&s, SHORT_LEASE);
     hub.kill();
     until("every worker to be stopped", || {
         s.starts().iter().all(|start| !is_alive(start.pid))
     });
+
     s.release("go");
     hub.start();
     assert_all_done_once(&s, &mut runner);
@@ -220,16 +219,17 @@ fn an_outage_longer_than_the_lease_stops_the_jobs_and_they_run_again() {
 #[ignore = "needs nats-server"]
 fn a_server_that_has_lost_its_data_is_given_the_work_again_and_nothing_runs_twice() {
     let s = Scenario::new();
-    let Night {
+    let BusyCluster {
         mut hub,
         mut runner,
         machines: _machines,
-    } = night(&s, LONG);
+    } = busy_cluster(&s, LONG_LEASE);
     hub.wipe();
     hub.start();
     until("the work to be published again", || {
-        hub.stored("_slips") == 6 && hub.stored("_jobs") == 3
+        hub.stored(Stream::Records) == 6 && hub.stored(Stream::Jobs) == 3
     });
+
     s.release("go");
     assert_all_done_once(&s, &mut runner);
     assert_eq!(s.started().len(), TITLES.len());
@@ -239,47 +239,49 @@ fn a_server_that_has_lost_its_data_is_given_the_work_again_and_nothing_runs_twic
 #[ignore = "needs nats-server"]
 fn a_wipe_that_takes_stored_results_with_it_has_them_made_again() {
     let s = Scenario::new();
-    let Night {
+    let BusyCluster {
         mut hub,
         mut runner,
         machines: _machines,
-    } = night(&s, SHORT);
+    } = busy_cluster(&s, SHORT_LEASE);
     runner.signal(Signal::KILL);
     runner.wait();
     s.release("go");
     until("the machines to finish what was published", || {
-        hub.stored("_jobs") == 0
+        hub.stored(Stream::Jobs) == 0
     });
+
     hub.wipe();
     hub.start();
-    assert_all_done_once(&s, &mut s.spawn(&["run", "-j", "0"]));
+    assert_all_done_once(&s, &mut s.spawn(RUN_REMOTELY));
 }
 
 #[test]
 #[ignore = "needs nats-server"]
 fn jetstream_hands_a_job_on_with_no_coordinator_until_its_deliveries_are_used_up() {
     let s = Scenario::new();
-    s.worker(&format!("{HERE}hold go"));
-    let hub = Hub::with_lease(&s, SHORT);
+    s.worker(&format!("{RECORD_MACHINE}hold go"));
+    let hub = Hub::with_lease(&s, SHORT_LEASE);
     let names = ["one", "two", "three", "four"];
     let machines = names.map(|name| hub.machine(name, &[]));
-    let runner = s.inbox(headings(&["Poison"])).spawn(&["run", "-j", "0"]);
-    until("it to start", || !hub.places().is_empty());
+
+    let runner = s.inbox(headings(&["Poison"])).spawn(RUN_REMOTELY);
+    until("it to start", || !hub.calls().is_empty());
+
     runner.signal(Signal::KILL);
     until("the job to be given up", || {
-        let hit = |name: &str| hub.places().iter().any(|(machine, _)| machine == name);
-        names
-            .iter()
-            .zip(&machines)
-            .filter(|(name, _)| hit(name))
-            .for_each(|(_, machine)| machine.signal(Signal::KILL));
-        hub.stored("_jobs") == 0
+        let calls = hub.calls();
+        for (name, machine) in names.iter().zip(&machines) {
+            if calls.iter().any(|call| call.machine == *name) {
+                machine.signal(Signal::KILL);
+            }
+        }
+        hub.stored(Stream::Jobs) == 0
     });
-    s.fbatch(&["run", "-j", "0"], 1);
-    assert_eq!(
-        (s.failed(), hub.places().len() <= 3),
-        (vec!["Poison".to_owned()], true)
-    );
+
+    s.fbatch(RUN_REMOTELY, 1);
+    assert_eq!(s.failed(), ["Poison"]);
+    assert!(hub.calls().len() <= 3);
     assert!(
         s.summary().contains("interrupted 3 times"),
         "{}",
@@ -291,29 +293,31 @@ fn jetstream_hands_a_job_on_with_no_coordinator_until_its_deliveries_are_used_up
 #[ignore = "needs nats-server"]
 fn the_first_stored_result_wins_even_from_a_machine_that_was_given_up() {
     let s = Scenario::new();
-    s.worker(&format!("{HERE}hold $here; echo $here"));
+    s.worker(&format!("{RECORD_MACHINE}hold $here; echo $here"));
     let hub = Hub::with_lease(&s, "12s");
     let slow = hub.machine("slow", &[]);
+
     let mut runner = s.inbox(headings(&["Race"])).spawn(&["watch", "-j", "0"]);
     until("it to run", || {
-        hub.places().len() == 1 && states(&s) == ["running"]
+        hub.calls().len() == 1 && states(&s) == ["running"]
     });
+
     // With no coordinator, only JetStream can hand the job on.
     runner.signal(Signal::KILL);
     runner.wait();
     slow.signal(Signal::STOP);
     s.release("slow");
     let _second = hub.machine("second", &[]);
-    until("the other machine to begin", || hub.places().len() == 2);
+    until("the other machine to begin", || hub.calls().len() == 2);
+
     slow.signal(Signal::CONT);
     until("the other machine to be stopped", || {
         !is_alive(s.starts()[1].pid)
     });
-    s.fbatch(&["run", "-j", "0"], 0);
-    assert_eq!(
-        (s.completed().len(), s.run_file("race/output.md")),
-        (1, "slow\n".to_owned())
-    );
+
+    s.fbatch(RUN_REMOTELY, 0);
+    assert_eq!(s.completed().len(), 1);
+    assert_eq!(s.run_file("race/output.md"), "slow\n");
     assert!(s.summary().contains("on slow"), "{}", s.summary());
 }
 
@@ -322,15 +326,17 @@ fn the_first_stored_result_wins_even_from_a_machine_that_was_given_up() {
 fn a_lost_shell_job_is_not_repeated_and_no_other_machine_is_needed_to_notice() {
     let s = Scenario::new();
     s.configure("", "", "kind = \"shell\"");
-    let hub = Hub::with_lease(&s, SHORT);
+    let hub = Hub::with_lease(&s, SHORT_LEASE);
     let machine = hub.machine("one", &["--allow-shell"]);
     let pid = s.trace.join("pid");
+
     s.inbox(format!(
         "# Script\n\n```sh\necho $$ >> {}\nsleep 600\n```\n",
         pid.display()
     ));
-    let mut runner = s.spawn(&["run", "-j", "0"]);
-    until("it to start", || s.read(&pid).ends_with('\n'));
+    let mut runner = s.spawn(RUN_REMOTELY);
+    until("it to start", || s.read_or_empty(&pid).ends_with('\n'));
+
     machine.signal(Signal::KILL);
     assert_eq!(runner.wait().status, Some(1));
     assert!(
@@ -343,50 +349,58 @@ fn a_lost_shell_job_is_not_repeated_and_no_other_machine_is_needed_to_notice() {
     });
 }
 
+/// Runs a new item with a runner that crashes at `point`, and then with one that does not.
+///
+/// Returns what the first runner printed, or `None` if it never got to that point.
+#[cfg(debug_assertions)]
+fn crash_and_recover(s: &Scenario, point: &str) -> Option<String> {
+    let number = s.completed().len() + 1;
+    s.inbox(headings(&[&format!("Step {number}")]));
+
+    let first = s
+        .command(env!("CARGO_BIN_EXE_fbatch"))
+        .args(RUN_REMOTELY)
+        .env("FBATCH_CRASH_AT", point)
+        .output()
+        .unwrap();
+    s.fbatch(RUN_REMOTELY, 0);
+
+    assert_eq!(s.completed().len(), number);
+    assert_eq!(s.started().len(), number);
+    assert_eq!(
+        s.git(&["show", &format!("fbatch/step-{number}:made.txt")]),
+        "new\n"
+    );
+
+    (!first.status.success()).then(|| String::from_utf8_lossy(&first.stderr).into_owned())
+}
+
 #[test]
 #[cfg(debug_assertions)]
 #[ignore = "needs nats-server"]
 fn a_coordinator_that_crashes_at_any_step_neither_loses_nor_repeats_the_work() {
     let s = Scenario::new();
     s.worker("echo new > made.txt");
-    let hub = Hub::with_lease(&s, LONG);
+    let hub = Hub::with_lease(&s, LONG_LEASE);
     let _machine = hub.machine("one", &[]);
-    let mut steps = 0;
-    let mut crash_at = |point: &str| {
-        steps += 1;
-        s.inbox(headings(&[&format!("Step {steps}")]));
-        let mut crashing = s.command(env!("CARGO_BIN_EXE_fbatch"));
-        let crashed = crashing
-            .args(["run", "-j", "0"])
-            .env("FBATCH_CRASH_AT", point)
-            .output()
-            .unwrap();
-        s.fbatch(&["run", "-j", "0"], 0);
-        assert_eq!((s.completed().len(), s.started().len()), (steps, steps));
-        assert_eq!(
-            s.git(&["show", &format!("fbatch/step-{steps}:made.txt")]),
-            "new\n"
-        );
-        (
-            crashed.status.success(),
-            String::from_utf8_lossy(&crashed.stderr).into_owned(),
-        )
-    };
+
     // Threads pass their points in any order, so counting alone may step over these.
     for point in ["ticket sealed", "slip created", "remote attempt recorded"] {
-        assert!(crash_at(point).1.contains(&format!("crash point: {point}")));
+        let stderr = crash_and_recover(&s, point).expect("the runner crashes");
+        assert!(stderr.contains(&format!("crash point: {point}")));
         until("the server to be empty", || {
-            hub.stored("_slips") + hub.stored("_parcels") == 0
+            hub.stored(Stream::Records) + hub.stored(Stream::Archives) == 0
         });
     }
+
     for number in 1.. {
-        let (survived, said) = crash_at(&number.to_string());
-        if survived || said.contains("crash point: taken out of the source") {
+        let stderr = crash_and_recover(&s, &number.to_string());
+        if stderr.is_none_or(|stderr| stderr.contains("crash point: taken out of the source")) {
             break;
         }
     }
     // Another thread's crash can cut an upload short, and those nameless pieces are left to expire.
-    until("the slips to go", || hub.stored("_slips") == 0);
+    until("the records to go", || hub.stored(Stream::Records) == 0);
 }
 
 #[test]
@@ -394,28 +408,31 @@ fn a_coordinator_that_crashes_at_any_step_neither_loses_nor_repeats_the_work() {
 fn when_an_attempts_own_process_is_killed_nothing_of_it_is_left() {
     let s = Scenario::new();
     s.worker("[ -e $T/again ] && exit; touch $T/again; sleep 600 & echo $PPID $! > $T/pids; wait");
-    let hub = Hub::with_lease(&s, LONG);
+    let hub = Hub::with_lease(&s, LONG_LEASE);
     let _machine = hub.machine("one", &[]);
-    let mut runner = s.inbox(headings(&["A"])).spawn(&["run", "-j", "0"]);
+
+    let mut runner = s.inbox(headings(&["A"])).spawn(RUN_REMOTELY);
     until("it to start", || {
-        s.read(s.trace.join("pids")).ends_with('\n')
+        s.read_or_empty(s.trace.join("pids")).ends_with('\n')
     });
+
     let pids: Vec<i32> = s
         .read(s.trace.join("pids"))
         .split_whitespace()
         .map(|pid| pid.parse().unwrap())
         .collect();
     send(pids[0], Signal::KILL);
-    assert_eq!((runner.wait().status, s.started().len()), (Some(0), 2));
+    assert_eq!(runner.wait().status, Some(0));
+    assert_eq!(s.started().len(), 2);
     assert!(!is_alive(pids[1]));
 }
 
-/// Returns when the only machine has finished the only job while the server was down, and has then been stopped.
-fn strand<'a>(s: &'a Scenario, lease: &str, signal: Signal) -> (Hub<'a>, Spawned) {
+/// Has the only machine finish the only job while the server is down, and then get `signal`.
+fn leave_result_in_outbox<'a>(s: &'a Scenario, lease: &str, signal: Signal) -> (Hub<'a>, Spawned) {
     s.worker("hold go; echo new > made.txt; echo paid");
     let mut hub = Hub::with_lease(s, lease);
     let mut machine = hub.machine("one", &[]);
-    let runner = s.inbox(headings(&["Dear"])).spawn(&["run", "-j", "0"]);
+    let runner = s.inbox(headings(&["Dear"])).spawn(RUN_REMOTELY);
     until("it to run", || {
         s.started().len() == 1 && states(s) == ["running"]
     });
@@ -431,12 +448,8 @@ fn strand<'a>(s: &'a Scenario, lease: &str, signal: Signal) -> (Hub<'a>, Spawned
 fn assert_paid_once(s: &Scenario, hub: &Hub, runner: &mut Spawned) {
     let _again = hub.spawn_machine("one", &[]);
     let done = runner.wait();
-    assert_eq!(
-        (done.status, s.started().len()),
-        (Some(0), 1),
-        "{}",
-        done.stderr
-    );
+    assert_eq!(done.status, Some(0), "{}", done.stderr);
+    assert_eq!(s.started().len(), 1, "{}", done.stderr);
     assert_eq!(s.run_file("dear/output.md"), "paid\n");
     assert_eq!(
         s.git(&["diff", "--name-only", "main...fbatch/dear"]),
@@ -453,7 +466,7 @@ fn assert_paid_once(s: &Scenario, hub: &Hub, runner: &mut Spawned) {
 fn a_result_outlives_a_machine_that_is_stopped_or_killed_while_the_server_is_down() {
     for signal in [Signal::TERM, Signal::KILL] {
         let s = Scenario::new();
-        let (mut hub, mut runner) = strand(&s, LONG, signal);
+        let (mut hub, mut runner) = leave_result_in_outbox(&s, LONG_LEASE, signal);
         hub.start();
         assert_paid_once(&s, &hub, &mut runner);
     }
@@ -461,18 +474,18 @@ fn a_result_outlives_a_machine_that_is_stopped_or_killed_while_the_server_is_dow
 
 #[test]
 #[ignore = "needs nats-server"]
-fn a_result_whose_ticket_is_gone_answers_the_next_one_for_the_same_work() {
+fn a_result_whose_claim_is_gone_answers_the_next_request_for_the_same_work() {
     let s = Scenario::new();
-    let (mut hub, mut runner) = strand(&s, LONG, Signal::TERM);
+    let (mut hub, mut runner) = leave_result_in_outbox(&s, LONG_LEASE, Signal::TERM);
     runner.signal(Signal::KILL);
     runner.wait();
-    // Without its ticket the attempt counts as lost, as it would after two leases.
+    // Without its claim the attempt counts as lost, as it would after two leases.
     std::fs::remove_dir_all(s.root.join(".fbatch/cluster/tickets")).unwrap();
     s.write("later.txt", "HEAD has moved on\n")
         .git(&["add", "later.txt"]);
     s.git(&["commit", "-qm", "Later"]);
     hub.wipe();
     hub.start();
-    assert_paid_once(&s, &hub, &mut s.spawn(&["run", "-j", "0"]));
+    assert_paid_once(&s, &hub, &mut s.spawn(RUN_REMOTELY));
     assert!(s.summary().contains("interruption"), "{}", s.summary());
 }

@@ -159,7 +159,7 @@ impl<'a> JobMonitor<'a> {
         }
     }
 
-    /// Follows the job and then removes its claim. If the coordinator closes first, the claim stays.
+    /// Follows the job and then removes its claim, unless the coordinator closes first.
     pub fn run(mut self, origin: ClaimOrigin) {
         let state = match origin {
             ClaimOrigin::Adopted => ClaimState::Active,

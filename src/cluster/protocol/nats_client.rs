@@ -233,7 +233,7 @@ impl NatsClient {
         })
     }
 
-    /// Writes the archive `name` to `path`, and checks its digest. False if there is no such archive.
+    /// Writes the archive `name` to `path`, and checks its digest. False if there is none.
     pub fn download(&self, name: &str, path: &Path) -> ClusterResult<bool> {
         let mut file = tokio::fs::File::from_std(File::create(path).context("write", path)?);
 
