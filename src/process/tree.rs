@@ -29,7 +29,8 @@ impl<'a> ProcessTree<'a> {
     pub fn spawn(spec: &ProcessSpec, signals: &'a StopSignals) -> Result<Self, RunError> {
         let mut command = spec.to_command()?;
         command.stderr(Stdio::piped());
-        let (mut child, kill_on_exit) = kill_on_exit::spawn(&mut command).map_err(RunError::Start)?;
+        let (mut child, kill_on_exit) =
+            kill_on_exit::spawn(&mut command).map_err(RunError::Start)?;
 
         let mut pipes = Vec::new();
         if let Some(stdout) = child.stdout.take() {

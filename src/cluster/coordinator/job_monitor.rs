@@ -31,8 +31,8 @@ pub struct JobHandle {
     pub key: Key,
     pub submitted_at: Instant,
     wakeup: Arc<Wakeup>,
-    pub recall: AtomicBool,
-    pub stop: AtomicBool,
+    recall: AtomicBool,
+    stop: AtomicBool,
 }
 
 impl JobHandle {
@@ -66,11 +66,6 @@ impl JobHandle {
 
     pub(super) fn wake_monitor(&self) {
         self.wakeup.notify();
-    }
-
-    #[deprecated(note = "use JobHandle::recall or JobHandle::stop")]
-    pub fn ask(&self, flag: &AtomicBool) {
-        self.request(flag);
     }
 
     fn request(&self, flag: &AtomicBool) {

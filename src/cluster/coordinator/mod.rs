@@ -140,27 +140,11 @@ impl Coordinator {
         task: &Task,
         assignment: Assignment,
     ) -> Result<Option<ClaimHeader>> {
-        #[allow(deprecated)]
-        {
-            let _ = ledger;
-            self.submit(job, task, assignment)
-        }
-    }
-
-    #[deprecated(note = "use Coordinator::try_submit")]
-    pub fn submit(
-        &self,
-        job: &Job,
-        task: &Task,
-        assignment: Assignment,
-    ) -> Result<Option<ClaimHeader>> {
         let root = &self.shared.project.root;
         let Some(header) = ClaimHeader::new(root, job, task, &assignment) else {
             return Ok(None);
         };
-        let Some(claim) =
-            RemoteClaim::create(&self.shared.project.state_dir(), header.clone(), assignment)?
-        else {
+        let Some(claim) = RemoteClaim::create(ledger, header.clone(), assignment)? else {
             return Ok(None);
         };
 

@@ -19,6 +19,7 @@ use crate::cluster::unique_id;
 use crate::fs::dir;
 use crate::fs::lock::{self, FileLock};
 use crate::git::BranchBase;
+use crate::ledger::LockedLedger;
 use crate::ledger::claim::{REMOTE_CLAIMS_DIR, remote_claim_name};
 use crate::model::assignment::Assignment;
 use crate::model::history::Job;
@@ -107,11 +108,6 @@ pub fn names(state_dir: &Path) -> Result<Vec<String>> {
     Ok(names.collect())
 }
 
-#[deprecated(note = "use remote_claim::names")]
-pub fn list(state_dir: &Path) -> Vec<String> {
-    names(state_dir).unwrap_or_default()
-}
-
 /// Reads the header of the claim `name`. `None` if the claim is gone, or is still being written.
 pub fn read_header(state_dir: &Path, name: &str) -> Option<ClaimHeader> {
     let path = state_dir.join(name);
@@ -142,12 +138,13 @@ pub(super) struct RemoteClaim {
 impl RemoteClaim {
     /// Claims a task, or returns `None` if it is claimed already.
     ///
-    /// It takes the ledger's lock, since that is the lock under which supervisors check for claims.
+    /// The ledger must be locked, since supervisors check for claims under that lock.
     pub fn create(
-        state_dir: &Path,
+        ledger: &LockedLedger<'_>,
         header: ClaimHeader,
         assignment: Assignment,
     ) -> Result<Option<Self>> {
+        let state_dir = ledger.state_dir();
         let name = remote_claim_name(&header.key, &header.task);
         let path = state_dir.join(&name);
         if path.exists() {
