@@ -156,7 +156,7 @@ pub(super) fn cell_markdown(session: &Value, cell: usize) -> String {
     html_to_text(&shown.join("\n"))
 }
 
-/// What went wrong in `session`: the errors that cells raised, or else the cells that showed nothing.
+/// What went wrong in `session`: the errors that cells raised, or else the cells with no output.
 pub fn session_errors(session: &Value) -> Vec<String> {
     let mut causes = Vec::new();
     let mut effects = Vec::new();
@@ -197,7 +197,7 @@ pub fn session_errors(session: &Value) -> Vec<String> {
         .collect()
 }
 
-/// Splits a notebook into its cells and its closing `if __name__ == "__main__"`, which may be empty.
+/// Splits a notebook into its cells and its closing `if __name__` block, which may be empty.
 fn split_at_main(source: &str) -> (&str, &str) {
     source.split_at(source.rfind("\nif __name__").unwrap_or(source.len()))
 }

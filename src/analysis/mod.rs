@@ -17,16 +17,12 @@ pub use self::environment::{
 pub use self::notebook_copies::copy_notebooks;
 pub use self::spec::read_spec;
 use crate::model::history::Job;
-pub use crate::model::stored::AnalysisSpec; // MOVED
 use crate::model::stored::{Finding, JobSetup};
 use crate::recipe::join_non_empty;
 use crate::recipe::steps::{self, FinishedStep};
 
 /// The name of the notebook in a step's directory.
 pub const NOTEBOOK_FILE: &str = "notebook.py";
-
-#[deprecated(note = "use LINEAGE_FILE and LINEAGE_SOURCE")]
-pub const LINEAGE: (&str, &str) = (LINEAGE_FILE, LINEAGE_SOURCE);
 
 /// A job, or one iteration of it, that has completed with an executed notebook.
 struct CompletedAnalysis<'a> {

@@ -15,9 +15,7 @@ use super::layout::{
 };
 use super::recipe_registry::RecipeRegistry;
 use super::stored::Item;
-pub use crate::base::paths::relative as relative_link; // MOVED
 use crate::base::{paths, text};
-pub use crate::project::Overrides; // MOVED
 
 /// A directory that fbatch works in, with its settings as they were loaded.
 #[derive(Clone, Debug)]

@@ -48,27 +48,6 @@ pub enum AssignError {
     UnreadableRules(Box<Diagnostic>),
 }
 
-#[deprecated(note = "use assign")]
-pub fn assignment(
-    schedule: ScheduleContext,
-    job: &Job,
-    task: &Task,
-    worker_name: &str,
-    cap_usd: Option<f64>,
-    in_git: bool,
-) -> Option<Assignment> {
-    let workspace = None;
-    let next = NextAttempt {
-        job,
-        task,
-        worker_name,
-        cap_usd,
-        workspace,
-        in_git,
-    };
-    assign(schedule, next).ok()
-}
-
 /// Makes the assignment for the attempt `next`.
 pub fn assign(schedule: ScheduleContext, next: NextAttempt) -> Result<Assignment, AssignError> {
     let setup = next.job.setup.as_ref().ok_or(AssignError::Stale)?;

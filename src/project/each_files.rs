@@ -7,22 +7,13 @@ use std::path::Path;
 use globset::GlobMatcher;
 
 use super::GlobScope;
-pub use crate::base::paths::normalize; // MOVED
 use crate::base::{limits, paths};
 use crate::fs::document;
-pub use crate::fs::document::exists_without_links;
 use crate::fs::rewrite::is_conflict_copy;
 use crate::model::config;
 use crate::model::project::{Project, is_reserved};
-use crate::model::stored::Item;
-pub use crate::model::stored::Matched; // MOVED
-use crate::recipe::OptionError; // MOVED
-
-#[deprecated(note = "use project::GlobScope::of")]
-pub fn walk_root(pattern: &str) -> (String, usize) {
-    let scope = GlobScope::of(pattern);
-    (scope.dir, scope.depth)
-}
+use crate::model::stored::{Item, Matched};
+use crate::recipe::OptionError;
 
 /// Whether `path` is fbatch's or git's: a reserved path, or a conflict copy that fbatch made.
 pub fn is_own_path(path: &Path, own_paths: &[String]) -> bool {

@@ -102,31 +102,3 @@ fn with_config(root: PathBuf, config: Config) -> Project {
         config,
     }
 }
-
-// DEPRECATED
-impl Project {
-    #[deprecated(note = "use project::find")]
-    pub fn find(start: &Path) -> Result<Self> {
-        find(start)
-    }
-    #[deprecated(note = "use project::find_with_active_config")]
-    pub fn find_with_active_config(start: &Path) -> Result<Self> {
-        find_with_active_config(start)
-    }
-    #[deprecated(note = "use project::find_with_any_config")]
-    pub fn find_with_any_config(start: &Path) -> Result<Self> {
-        find_with_any_config(start)
-    }
-    #[deprecated(note = "use project::load")]
-    pub fn at(root: PathBuf) -> Result<Self> {
-        load(root)
-    }
-    #[deprecated(note = "use project::save_active_config")]
-    pub fn save_active_config(&self) {
-        save_active_config(self)
-    }
-    #[deprecated(note = "use project::for_running")]
-    pub fn for_running(self, overrides: &super::Overrides) -> Result<Self> {
-        super::for_running(self, overrides)
-    }
-}

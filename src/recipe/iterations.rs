@@ -107,5 +107,3 @@ fn synthesis_task() -> Task {
     };
     Task::step(SYNTHESIS_TASK.to_owned(), task)
 }
-
-pub use crate::report::json::iterations::Status; // MOVED

@@ -15,7 +15,6 @@ pub mod iterations;
 pub mod plan;
 pub mod prompt;
 pub mod prompt_builder;
-pub mod registry;
 pub mod schema;
 pub mod steps;
 mod task;
@@ -34,7 +33,6 @@ use crate::model::history::{Attempt, Job, TaskState};
 use crate::model::layout::LEFT_OUT;
 pub use crate::model::stored::Plan; // MOVED
 use crate::model::stored::{Outcome, State};
-pub use crate::project::plan::{plan, preview_plan}; // MOVED
 
 /// The page that fbatch writes for a job with iterations or `each`.
 pub const REPORT_FILE: &str = "REPORT.md";

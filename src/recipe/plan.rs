@@ -123,14 +123,6 @@ pub fn without_done_files(
     plan
 }
 
-// DEPRECATED
-impl Plan {
-    #[deprecated(note = "use recipe::plan::without_done_files")]
-    pub fn without_done_files(self, project: &Project, history: &History, item: &Item) -> Self {
-        without_done_files(self, project, history, item)
-    }
-}
-
 /// The recipe that `item` names, or else the default recipe if that suits it and its worker.
 fn choose_recipe(
     project: &Project,

@@ -53,7 +53,7 @@ pub trait Source: Sync {
     /// Parses the `text` of the file at `path`.
     fn read(&self, project: &Project, path: &str, text: &str) -> FileContents;
 
-    /// Takes the items of those of the finished `jobs` that are from this source out of their files.
+    /// Takes the finished `jobs` out of their files, ignoring those from other sources.
     ///
     /// It is safe to repeat after a crash. A file that cannot be edited holds up only its own jobs.
     fn remove(

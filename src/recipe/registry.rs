@@ -1,1 +1,0 @@
-pub use crate::model::recipe_registry::RecipeFile; // MOVED
