@@ -14,7 +14,7 @@ pub struct IterationState<'a> {
     pub number: u32,
     pub steps: StepSequence<'a>,
     pub state: State,
-    /// Why it did not complete, what is doubtful about it, or what it waits for. May be empty.
+    /// Why it did not complete, a warning about it, or what it waits for. May be empty.
     pub message: String,
 }
 

@@ -27,10 +27,6 @@ pub mod ticks;
 pub mod timeline;
 mod view;
 
-pub use self::json::{detail, status}; // MOVED
 pub use self::questions::{SharedQuestion, shared_questions};
 pub use self::spend::Spend;
 pub use self::view::{Row, RowStatus, View};
-
-mod deprecated;
-pub use self::deprecated::*;

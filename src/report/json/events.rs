@@ -75,7 +75,7 @@ pub enum AttemptOutcome {
 }
 
 impl Event {
-    /// Applies `record`, which ends at the ledger offset `end`, to `history`, and returns its event.
+    /// Applies `record`, which ends at ledger offset `end`, to `history`, and returns its event.
     ///
     /// With `only`, an event about anything but that item is left out. The caller sets `position`.
     pub fn fold(

@@ -39,7 +39,7 @@ impl Writer {
         }
     }
 
-    /// A writer for a page in which fbatch never looks for markers, so that comments can stay whole.
+    /// A writer for a page in which fbatch never looks for markers, so comments can stay whole.
     pub fn keeping_comments() -> Self {
         Self {
             keeps_comments: true,

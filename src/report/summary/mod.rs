@@ -179,8 +179,3 @@ fn can_retry(history: &History, job: &Job) -> bool {
     );
     history.is_newest(job) && history.can_retry(&job.item.key) && !is_closed_design
 }
-
-#[deprecated(note = "use Headline::new(view).with_needs(n)")]
-pub fn headline(view: &View, needs: usize) -> String {
-    Headline::new(view).with_needs(needs).to_string()
-}

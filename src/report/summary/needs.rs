@@ -59,7 +59,7 @@ pub struct Review<'a> {
 /// The main reason why a finished job needs the user.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReviewReason<'a> {
-    /// Something about it is doubtful, as when only a part completed.
+    /// It ended with a warning, as when only a part completed.
     Attention(&'a str),
     /// It completed, and has branches to accept or reject.
     Branches,

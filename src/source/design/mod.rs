@@ -1,7 +1,7 @@
 //! Design files, as `docs/designs.md` describes them: YAML or frontmatter whose `next_action` asks
 //! for work.
 //!
-//! A design is queued only if its `next_action` can be reset afterwards, so that none runs for ever.
+//! A design is queued only if its `next_action` can be reset afterwards, so none runs for ever.
 
 mod fast_path;
 mod file;

@@ -6,115 +6,17 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use super::blocks::{Block, BlockKind};
-use super::document::Document;
-use super::markers;
-use super::title::{self, Title, TitleState};
+use super::conflicts::adjust_end_at_conflict;
+use super::{Ambiguity, Entry, LIST_ITEM_LEVEL, Outline, ROOT_SECTION, Role, Section};
 use crate::model::config::{Config, Style};
-use crate::source::lines::{ConflictMarker, is_blank};
+use crate::source::inbox::blocks::{Block, BlockKind};
+use crate::source::inbox::document::Document;
+use crate::source::inbox::markers;
+use crate::source::inbox::title::{self, Title, TitleState};
 use crate::source::options;
 
-/// The level of a list item, which is below every heading.
-pub const LIST_ITEM_LEVEL: usize = 7;
-
-/// The index of the section that is the whole file.
-pub const ROOT_SECTION: usize = 0;
-
-/// The sections and entries of an inbox.
-#[derive(Default)]
-pub struct Outline {
-    pub sections: Vec<Section>,
-    /// In file order.
-    pub entries: Vec<Entry>,
-    /// The indices of the blocks that are neither skipped nor part of an entry.
-    pub loose_blocks: Vec<usize>,
-    /// Each with its line.
-    pub ambiguities: Vec<(usize, Ambiguity)>,
-    /// The line and the role of each heading that the rules were applied to.
-    pub roles: Vec<(usize, Role)>,
-    /// Those of `roles` that were forced against the rules, and so need a marker.
-    pub needs_marker: Vec<(usize, Role)>,
-}
-
-/// A heading that groups entries, or the file itself.
-pub struct Section {
-    pub title: String,
-    /// 0 for the file itself.
-    pub level: usize,
-    /// The index of the section that holds this one.
-    pub parent: usize,
-    /// From its heading to the next of its level or higher.
-    pub lines: Range<usize>,
-    /// Nothing in it runs.
-    pub is_skipped: bool,
-    /// It has a list item, directly or in a subsection.
-    pub has_list: bool,
-}
-
-/// A heading or a list item that is one piece of work, with all that is under it.
-pub struct Entry {
-    pub title: String,
-    /// The index of its section.
-    pub section: usize,
-    /// The level of its heading, or [`LIST_ITEM_LEVEL`].
-    pub level: usize,
-    pub blocks: Range<usize>,
-    /// Without trailing blank lines.
-    pub lines: Range<usize>,
-}
-
-impl Entry {
-    pub fn is_list_item(&self) -> bool {
-        self.level == LIST_ITEM_LEVEL
-    }
-}
-
-/// What a heading is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Entry,
-    Section,
-}
-
-/// A reading that the user may not have meant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ambiguity {
-    /// A heading directly above bullets is read as one entry.
-    BulletsAsText,
-    /// A heading directly above bullets is read as a section.
-    BulletsAsEntries,
-    /// The only level-1 heading has text and then a list, and is read as one entry.
-    LoneEntryWithList,
-    /// A heading that names a list has only prose under it, which does not run.
-    ListNameOverProse,
-    NoTitle,
-    CustomCheckbox,
-    PartlyStruck,
-}
-
-impl Outline {
-    /// Outlines a document. `forced_roles` overrides the rules for the headings on some lines.
-    pub fn new(
-        document: &Document<'_>,
-        config: &Config,
-        forced_roles: &HashMap<usize, Role>,
-    ) -> Self {
-        let mut builder = OutlineBuilder::new(document, config, forced_roles);
-        let mut index = 0;
-        while let Some(block) = document.blocks.get(index) {
-            if let BlockKind::Heading(level) = block.kind {
-                index = builder.add_heading(index, level);
-            } else {
-                builder.add_block(index);
-                index += 1;
-            }
-        }
-        builder.finish()
-    }
-}
-
 /// Builds an [`Outline`] from a document's blocks, in order.
-struct OutlineBuilder<'a> {
+pub struct OutlineBuilder<'a> {
     document: &'a Document<'a>,
     forced_roles: &'a HashMap<usize, Role>,
     style: Style,
@@ -129,7 +31,7 @@ struct OutlineBuilder<'a> {
 }
 
 impl<'a> OutlineBuilder<'a> {
-    fn new(
+    pub fn new(
         document: &'a Document<'a>,
         config: &Config,
         forced_roles: &'a HashMap<usize, Role>,
@@ -167,7 +69,7 @@ impl<'a> OutlineBuilder<'a> {
     }
 
     /// Adds the heading that is block `index`, and returns the index of the next block to add.
-    fn add_heading(&mut self, index: usize, level: usize) -> usize {
+    pub fn add_heading(&mut self, index: usize, level: usize) -> usize {
         while self.outline.sections[self.current_section].level >= level {
             self.current_section = self.outline.sections[self.current_section].parent;
         }
@@ -215,7 +117,7 @@ impl<'a> OutlineBuilder<'a> {
     }
 
     /// Adds a block that is not a heading, and is directly in the current section.
-    fn add_block(&mut self, index: usize) {
+    pub fn add_block(&mut self, index: usize) {
         let block = &self.document.blocks[index];
         if block.kind == BlockKind::ListItem {
             self.mark_has_list();
@@ -402,7 +304,7 @@ impl<'a> OutlineBuilder<'a> {
     }
 
     /// Applies the rules that need the whole file.
-    fn finish(mut self) -> Outline {
+    pub fn finish(mut self) -> Outline {
         self.add_empty_headings();
         self.drop_harmless_list_names();
 
@@ -485,58 +387,4 @@ fn is_only_prose(blocks: &[Block]) -> bool {
         .iter()
         .any(|block| matches!(block.kind, BlockKind::ListItem | BlockKind::Heading(_)));
     has_prose && !has_entries
-}
-
-/// Makes a git conflict at the end of `entry` part of it if, and only if, one side of the conflict
-/// would continue it.
-fn adjust_end_at_conflict(document: &Document<'_>, entry: &mut Entry) {
-    let next = document
-        .conflicts
-        .partition_point(|conflict| conflict.start < entry.lines.start);
-    let Some(conflict) = document.conflicts.get(next) else {
-        return;
-    };
-    if conflict.start > document.lines.skip_blanks(entry.lines.end) {
-        return;
-    }
-
-    if conflict_continues_entry(document, conflict, entry) {
-        entry.lines.end = entry.lines.end.max(conflict.start + 1);
-    } else if entry.lines.end == conflict.start + 1 {
-        entry.lines.end = document.lines.trim_blanks(conflict.start);
-    }
-}
-
-/// Whether the first line of some side of `conflict` belongs to `entry`. For an empty last side,
-/// that is the first line after the conflict.
-fn conflict_continues_entry(
-    document: &Document<'_>,
-    conflict: &Range<usize>,
-    entry: &Entry,
-) -> bool {
-    let lines = &document.lines;
-    let mut at_side_start = false;
-
-    for line in lines.all[conflict.clone()]
-        .iter()
-        .filter(|line| !is_blank(line))
-    {
-        match ConflictMarker::parse(line) {
-            Some(ConflictMarker::Start | ConflictMarker::Separator) => at_side_start = true,
-            Some(ConflictMarker::End) => {}
-            None if at_side_start && !starts_next_entry(line, entry) => return true,
-            None => at_side_start = false,
-        }
-    }
-
-    let after = lines.all.get(lines.skip_blanks(conflict.end));
-    at_side_start && after.is_some_and(|line| !starts_next_entry(line, entry))
-}
-
-fn starts_next_entry(line: &str, entry: &Entry) -> bool {
-    if let Some((level, _)) = title::split_heading(line) {
-        return level <= entry.level;
-    }
-    let is_at_margin = !line.starts_with(char::is_whitespace);
-    entry.is_list_item() && is_at_margin && title::split_bullet(line).is_some()
 }
