@@ -6,7 +6,6 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
 use std::path::Path;
 
-pub use super::stamp::FileStamp; // MOVED
 use crate::base::diagnostic::Diagnostic;
 use crate::base::encoding::{self, Decoded};
 use crate::base::error::{IfFound, LogErr};
@@ -15,19 +14,11 @@ use crate::sys::files;
 use crate::sys::metadata::is_named_pipe;
 
 /// Reads the text of `path`, which is relative to `root`. Returns `None` if there is no such file.
-#[expect(
-    clippy::result_large_err,
-    reason = "callers collect diagnostics by value"
-)]
 pub fn read(root: &Path, path: &str, max_bytes: u64) -> Result<Option<String>, Diagnostic> {
     Ok(read_decoded(root, path, max_bytes)?.map(|decoded| decoded.text))
 }
 
 /// Like [`read`], but also returns the encoding.
-#[expect(
-    clippy::result_large_err,
-    reason = "callers collect diagnostics by value"
-)]
 pub fn read_decoded(
     root: &Path,
     path: &str,
