@@ -28,11 +28,6 @@ impl Kind {
         Self::Openai,
     ];
 
-    #[deprecated(note = "use capabilities().is_agent")]
-    pub fn is_agent(self) -> bool {
-        self.capabilities().is_agent
-    }
-
     /// Its name in `fbatch.toml` and in the ledger.
     pub fn name(self) -> &'static str {
         match self {

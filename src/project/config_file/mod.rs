@@ -71,13 +71,6 @@ pub fn parse(text: &str) -> Result<Config, Box<Diagnostic>> {
     Ok(config)
 }
 
-impl Config {
-    #[deprecated(note = "use project::config_file::load")]
-    pub fn load(root: &Path) -> Result<Self> {
-        load(root)
-    }
-}
-
 fn offset_of(error: &toml::de::Error) -> usize {
     error.span().map_or(0, |span| span.start)
 }
