@@ -21,7 +21,7 @@ pub mod slots;
 pub mod start_events;
 mod wait_reason;
 
-pub use self::names::{NameIndex, resolve};
+pub use self::names::NameIndex;
 pub use self::queue::{Debounce, OptionIssue, Queue, ReviewRequest, SAVE_GRACE};
 pub use self::readiness::{Readiness, ScheduleContext};
 pub use self::scope::{Phase, Scope};

@@ -76,17 +76,6 @@ struct JobRef<'a> {
     key: &'a Key,
 }
 
-#[deprecated(note = "use NameIndex::new(items, history).resolve(name)")]
-pub fn resolve(
-    name: &str,
-    items: &[Arc<Item>],
-    history: &History,
-) -> Result<Key, (String, String)> {
-    NameIndex::new(items, history)
-        .resolve(name)
-        .map_err(|error| (error.message(), error.help()))
-}
-
 impl<'a> NameIndex<'a> {
     pub fn new(items: &'a [Arc<Item>], history: &'a History) -> Self {
         // Reversed, so that the first of two items with one id keeps it.

@@ -12,7 +12,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::model::history::{ArchiveState, History, Job};
 use crate::model::project::Project;
 use crate::model::stored::{Item, Key, Origin, Plan, State};
-use crate::recipe::{self, OptionError};
+use crate::recipe::OptionError;
 
 /// How long a file may be empty or missing while an editor saves it.
 pub const SAVE_GRACE: Duration = Duration::from_secs(2);
