@@ -25,13 +25,14 @@ pub fn check(project: &Project, report: &mut impl FnMut(Finding)) {
         let mut ready = Vec::new();
         let mut is_paused_somewhere = false;
         for machine in &machines {
-            match machine.offers(name, worker.kind) {
-                Some(None) => {
-                    let slots = text::pluralize(machine.slots, "slot");
-                    ready.push(format!("{} ({slots})", text::one_line(&machine.machine)));
-                }
-                Some(Some(_pause)) => is_paused_somewhere = true,
-                None => {}
+            let Some(offered) = machine.worker(name, worker.kind) else {
+                continue;
+            };
+            if offered.pause.is_some() {
+                is_paused_somewhere = true;
+            } else {
+                let slots = text::pluralize(machine.slots, "slot");
+                ready.push(format!("{} ({slots})", text::one_line(&machine.machine)));
             }
         }
 

@@ -38,7 +38,7 @@ pub use self::query::{
     LiveStatus, has_live_runner, list, live_status, read_report, select_runnable, show, status,
 };
 pub use self::shell_guard::{Requester, worker_for_client};
-pub use self::stop::{StopMode, signal_attempts, stop, stop_attempts};
+pub use self::stop::{StopMode, stop, stop_attempts};
 pub use self::summary::{save_summary_html, summary_html, summary_markdown};
 pub use self::tick::{TickOutcome, apply_tick};
 

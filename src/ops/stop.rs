@@ -115,15 +115,3 @@ pub fn stop_attempts(ledger: &LockedLedger, is_selected: impl Fn(&Job, &Attempt)
         }
     }
 }
-
-#[deprecated(note = "use ops::stop_attempts(&ledger.lock()?, ..)")]
-pub fn signal_attempts(
-    history: &crate::model::history::History,
-    is_selected: impl Fn(&Job, &Attempt) -> bool,
-) {
-    for (job, _, attempt) in history.running() {
-        if is_selected(job, attempt) {
-            process::terminate(&attempt.start.supervisor);
-        }
-    }
-}

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::{Publisher, job_pages};
-use crate::analysis::design_journal;
+use crate::analysis;
 use crate::base::error::{IoContext, LogErr, Result};
 use crate::fs::dir;
 use crate::git::Worktrees;
@@ -56,7 +56,7 @@ fn close_worktree(publisher: &Publisher, branch: &str) -> Result<()> {
 
 fn write_pages(project: &Project, job: &Job) -> Result<()> {
     job_pages::write_final(project, job)?;
-    design_journal::copy_notebooks(project, job)
+    analysis::copy_notebooks(project, job)
 }
 
 fn write_metadata(project: &Project, job: &Job, setup: &JobSetup) -> Result<()> {
