@@ -3,9 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, State, is_default};
+use super::{Kind, Plan, State, is_default};
 use crate::base::time::Period;
-use crate::recipe::Plan;
 
 /// Names a task within its job. Safe as part of a file name.
 pub type TaskId = String;
