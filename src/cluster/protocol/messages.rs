@@ -167,11 +167,6 @@ impl MachineInfo {
     pub fn worker(&self, name: &str, kind: Kind) -> Option<&OfferedWorker> {
         self.queues.get(&queue_name(name, kind))
     }
-
-    #[deprecated(note = "use MachineInfo::worker(..) and its .pause")]
-    pub fn offers(&self, worker: &str, kind: Kind) -> Option<Option<&Pause>> {
-        Some(self.worker(worker, kind)?.pause.as_ref())
-    }
 }
 
 /// A worker that a machine has. It is serialized as a pair.
