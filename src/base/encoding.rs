@@ -13,6 +13,10 @@ use super::diagnostic::Diagnostic;
 /// The byte-order mark.
 pub const BOM: char = '\u{feff}';
 
+/// Tells the detector to prefer Windows-1252. Otherwise its guess for a few accented letters shifts
+/// as entries come and go, and the entries' keys would shift with it.
+const WESTERN_DOMAIN: &[u8] = b"fr";
+
 const SAVE_AS_UTF8: &str = "save the file as UTF-8";
 /// The spare room that a codec needs in its output to make progress.
 const MAX_CHAR_BYTES: usize = 4;
@@ -130,12 +134,8 @@ fn detect_and_decode(bytes: &[u8]) -> Result<Decoded, EncodingError> {
     if error.error_len().is_none() {
         return Err(ErrorKind::Truncated(Encoding::Utf8).after(valid));
     }
-    let encoding = if bom.is_some() {
-        Encoding::Utf8
-    } else {
-        guess(bytes)
-    };
-    if encoding == Encoding::Utf8 {
+    let encoding = guess(bytes);
+    if bom.is_some() || is_damaged_utf8(bytes, encoding) {
         return Err(ErrorKind::StrayByte(rest[0]).after(valid));
     }
 
@@ -152,44 +152,33 @@ fn is_binary(byte: u8) -> bool {
 }
 
 /// Guesses the encoding of bytes that are not valid UTF-8.
-///
-/// An entry's key is a hash of its text, so reading the same bytes differently would run paid work
-/// again. Two cases therefore never reach the detector: UTF-8 with a stray byte, which it would
-/// take for another encoding, and Latin text, for which its guess shifts as entries come and go.
-/// Every version of fbatch must draw these two lines in the same place.
 fn guess(bytes: &[u8]) -> Encoding {
-    let non_ascii = bytes.iter().filter(|byte| !byte.is_ascii()).count();
-    let letters = bytes
-        .iter()
-        .filter(|byte| byte.is_ascii_alphabetic())
-        .count();
-    let is_latin = non_ascii < 8 || non_ascii <= letters;
-
-    let mut valid_sequences = 0;
-    let mut invalid_sequences = 0;
-    for chunk in bytes.utf8_chunks() {
-        valid_sequences += chunk.valid().chars().filter(|c| !c.is_ascii()).count();
-        invalid_sequences += usize::from(!chunk.invalid().is_empty());
-    }
-    // Legacy text forms valid UTF-8 by chance: Latin text seldom, as in `ß“`, and others often.
-    let weight = if is_latin { 10 } else { 1 };
-    if valid_sequences * weight >= invalid_sequences {
-        return Encoding::Utf8;
-    }
-
-    let has_unassigned_byte = bytes
-        .iter()
-        .any(|byte| matches!(byte, 0x81 | 0x8D | 0x8F | 0x90 | 0x9D));
-    if is_latin && !has_unassigned_byte {
-        return Encoding::Windows1252;
-    }
-
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(bytes, true);
-    match detector.guess(None, Utf8Detection::Deny) {
+
+    match detector.guess(Some(WESTERN_DOMAIN), Utf8Detection::Deny) {
         encoding if encoding == WINDOWS_1252 => Encoding::Windows1252,
         encoding => Encoding::Other(encoding),
     }
+}
+
+/// Whether `bytes` are more likely UTF-8 with stray bytes than text in `guess`. Reading such a file
+/// in another encoding would change the keys of its entries, and run paid work again.
+fn is_damaged_utf8(bytes: &[u8], guess: Encoding) -> bool {
+    let mut valid = 0;
+    let mut invalid = 0;
+    for chunk in bytes.utf8_chunks() {
+        valid += chunk.valid().chars().filter(|c| !c.is_ascii()).count();
+        invalid += usize::from(!chunk.invalid().is_empty());
+    }
+
+    // Western text seldom forms valid UTF-8 by chance, as in `ß“`. Other scripts often do.
+    let weight = if guess == Encoding::Windows1252 {
+        10
+    } else {
+        1
+    };
+    valid * weight >= invalid
 }
 
 impl Decoded {
@@ -331,7 +320,7 @@ mod by_name {
 
 #[cfg(test)]
 mod tests {
-    use encoding_rs::{GBK, SHIFT_JIS, WINDOWS_1251};
+    use encoding_rs::{GBK, SHIFT_JIS, WINDOWS_1250, WINDOWS_1251};
     use proptest::prelude::*;
 
     use super::*;
@@ -373,6 +362,7 @@ mod tests {
     fn other_scripts_are_detected_and_named_in_a_warning() {
         for (text, codec) in [
             (RUSSIAN, WINDOWS_1251),
+            ("# Příliš žluťoučký kůň úpěl\n", WINDOWS_1250),
             ("# 地図を直す\nこれは日本語の文章です。\n", SHIFT_JIS),
             ("# 检查数据\n请找出报告中的错误，并且修改。\n", GBK),
         ] {
@@ -388,10 +378,25 @@ mod tests {
     }
 
     #[test]
-    fn latin_text_is_always_read_as_windows_1252() {
-        let (bytes, ..) =
-            encoding_rs::WINDOWS_1250.encode("Proszę sprawdzić dane i znaleźć błędy\n");
-        assert_eq!(decode(&bytes).unwrap().encoding, Encoding::Windows1252);
+    fn western_text_reads_the_same_whatever_entry_is_beside_it() {
+        let titles = [
+            "Café",
+            "naïve",
+            "œuvre",
+            "“quoted”…",
+            "£5",
+            "½ cup",
+            "Þórður",
+            "Škoda",
+            "Größe",
+        ];
+        for first in titles {
+            for second in titles {
+                let text = format!("- {first}\n- {second}\n");
+                let (bytes, ..) = WINDOWS_1252.encode(&text);
+                assert_eq!(decode(&bytes).unwrap().text, text);
+            }
+        }
     }
 
     #[test]

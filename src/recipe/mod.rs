@@ -31,7 +31,7 @@ pub use self::task::{StepTask, Task, TaskKind};
 use crate::base::text;
 use crate::model::history::{Attempt, Job, TaskState};
 use crate::model::layout::LEFT_OUT;
-pub use crate::model::stored::Plan; // MOVED
+use crate::model::stored::Plan;
 use crate::model::stored::{Outcome, State};
 
 /// The page that fbatch writes for a job with iterations or `each`.

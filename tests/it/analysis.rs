@@ -147,7 +147,7 @@ fn check_repaired_notebook(s: &Scenario) {
     }
     has(
         &s.run_file("lessons.md"),
-        "## Needed a repair, as the notebook is unsound: cell 4",
+        "## Needed a repair, as the notebook is invalid: cell 4",
     );
     has(
         &s.run_file("lessons.md"),
@@ -165,7 +165,7 @@ fn check_unrepaired_notebook(s: &Scenario) {
     has(&prompt(s, 3), "This is repair 3 of 3.");
     has(
         &s.summary(),
-        "**Why:** after 4 rounds, the notebook is unsound: cell 4",
+        "**Why:** after 4 rounds, the notebook is invalid: cell 4",
     );
     assert_eq!(s.starts().len(), 4);
     assert_eq!(s.read(DESIGN), format!("{HEAD}next_action: {{}}\n"));
@@ -284,7 +284,7 @@ fn a_reviews_fix_is_executed_and_one_that_breaks_is_not_taken() {
 
     has(
         &s.summary(),
-        "**Why:** after 2 rounds, the notebook is unsound",
+        "**Why:** after 2 rounds, the notebook is invalid",
     );
     assert_eq!(s.starts().len(), 3);
     assert_eq!(s.run_file("ice/notebook.py"), VALID);

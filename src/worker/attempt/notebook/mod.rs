@@ -197,13 +197,13 @@ fn write_objection(context: &AttemptContext, errors: &[String]) -> Result<Findin
     let all_errors = text::code_block(&errors.join("\n\n"), 0);
     write_answer(
         context,
-        &format!("The notebook is unsound.\n\n{all_errors}"),
+        &format!("The notebook is invalid.\n\n{all_errors}"),
     )?;
 
     let first_line = errors.first().and_then(|error| error.lines().next());
     let first_line = text::truncate(first_line.unwrap_or_default(), 300);
     Ok(Finding {
-        objection: Some(format!("the notebook is unsound: {first_line}")),
+        objection: Some(format!("the notebook is invalid: {first_line}")),
         ..Finding::default()
     })
 }
