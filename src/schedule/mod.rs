@@ -8,8 +8,6 @@
 pub mod budget;
 pub mod conclude;
 pub mod dispatch;
-#[cfg(test)]
-pub mod fixture;
 mod names;
 mod queue;
 mod readiness;
@@ -19,12 +17,16 @@ pub mod remote;
 mod scope;
 pub mod slots;
 pub mod start_events;
+#[cfg(test)]
+mod tests;
 mod wait_reason;
 
 pub use self::names::NameIndex;
 pub use self::queue::{Debounce, OptionIssue, Queue, ReviewRequest, SAVE_GRACE};
 pub use self::readiness::{Readiness, ScheduleContext};
 pub use self::scope::{Phase, Scope};
+#[cfg(test)]
+pub use self::tests::fixture;
 pub use self::wait_reason::WaitReason;
 
 use jiff::Timestamp;

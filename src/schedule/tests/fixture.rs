@@ -9,8 +9,6 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::queue::OptionIssues;
-use super::{Debounce, Queue, Readiness, ScheduleContext, conclude, start_events};
 use crate::base::time;
 use crate::model::history::{History, Job};
 use crate::model::project::Project;
@@ -18,6 +16,8 @@ use crate::model::stored::{
     AttemptResult, AttemptStart, Event, Item, ItemOptions, Key, Origin, Outage, PausedUntil, Plan,
     ProcessId, Record, RemoteExecution, Verdict,
 };
+use crate::schedule::queue::OptionIssues;
+use crate::schedule::{Debounce, Queue, Readiness, ScheduleContext, conclude, start_events};
 
 /// The worker that a fixture has if its settings name none.
 const DEFAULT_WORKER: &str = "[workers.test]\ncommand = [\"true\"]";

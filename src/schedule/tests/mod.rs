@@ -1,0 +1,3 @@
+//! What the unit tests of the schedule and the runner share.
+
+pub mod fixture;
