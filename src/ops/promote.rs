@@ -3,7 +3,6 @@
 use std::fmt;
 
 use super::{OpsError, OpsResult, action_log, change_and_publish};
-use crate::base::error::Error;
 use crate::base::{encoding, limits, text};
 use crate::ledger::Ledger;
 use crate::model::project::Project;
@@ -65,8 +64,7 @@ pub(super) fn promote_locked(records: &mut LockedRecords, id: &str) -> OpsResult
         .rewriter()
         .edit_generated(&rules_file, limits::MAX_DESIGN_BYTES, &mut |rules| {
             Ok(with_rule(rules, &rule))
-        })
-        .map_err(Error::from)?;
+        })?;
 
     let receipt = Promoted {
         rules_file,
