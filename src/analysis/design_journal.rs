@@ -7,7 +7,6 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-pub use super::copy_notebooks; // MOVED
 use super::{CompletedAnalysis, completed_analyses};
 use crate::base::error::{Error, Result};
 use crate::base::{limits, text};

@@ -51,7 +51,6 @@ const IO_AND_CLOCKS: &[&str] = &[
     "std::time::SystemTime",
     "git2",
     "ignore",
-    "notify",
     "tempfile",
     "tokio",
     "ureq",

@@ -353,7 +353,7 @@ impl AttemptObserver for RemoteObserver<'_> {
         }
         activity.clone_into(&mut self.activity);
 
-        let line = text::one_line(&self.context.secrets.mask(activity));
+        let line = text::one_line(activity);
         report(&StatusMessage::Activity(text::truncate(
             &line,
             MAX_ACTIVITY_CHARS,

@@ -102,7 +102,7 @@ pub fn run_command(
 ) -> Result<CommandRun, RunError> {
     let activity = format!("running {}", text::display_command(argv));
     progress.log.note(&activity);
-    progress.observer.on_activity(&activity);
+    progress.set_activity(&activity);
 
     let assignment = context.assignment;
     let mut process = child_spec(context, env).command(argv);

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::context::AttemptContext;
 use crate::base::error::{Error, Result};
+use crate::base::secrets::Secrets;
 use crate::fs::state_dir;
 use crate::model::stored::{Event, Session};
 use crate::process::ProcessExit;
@@ -42,6 +43,7 @@ pub struct Progress<'a> {
     pub log: AttemptLog,
     pub observer: &'a mut dyn AttemptObserver,
     signals: &'a StopSignals,
+    secrets: &'a Secrets,
     usage: ResourceUsage,
 }
 
@@ -53,8 +55,14 @@ impl<'a> Progress<'a> {
             log: AttemptLog::new(&supervisor.state_dir, log_file, context.max_log_bytes()),
             observer,
             signals: &supervisor.signals,
+            secrets: &supervisor.secrets,
             usage: ResourceUsage::default(),
         }
+    }
+
+    /// Reports what is being done, with secrets masked. An empty line clears it.
+    pub fn set_activity(&mut self, activity: &str) {
+        self.observer.on_activity(&self.secrets.mask(activity));
     }
 
     pub fn usage(&self) -> ResourceUsage {
@@ -72,7 +80,7 @@ impl<'a> Progress<'a> {
         loop {
             match state_dir::retry_if_deleted(&mut step) {
                 Err(error) if error.is_disk_unwritable() && !self.signals.stop_requested() => {
-                    self.observer.on_activity("waiting for room on the disk");
+                    self.set_activity("waiting for room on the disk");
                     self.observer.on_disk_full(&error);
                     std::thread::sleep(FULL_DISK_RETRY_INTERVAL);
                 }

@@ -63,7 +63,7 @@ fn open_worktree(
     progress: &mut Progress,
     spec: &WorktreeSpec,
 ) -> Result<Worktree, Abort> {
-    progress.observer.on_activity("making its worktree");
+    progress.set_activity("making its worktree");
 
     let repo = context.open_repo()?;
     let branch = &spec.branch;
@@ -83,7 +83,7 @@ fn open_worktree(
         worktree.record_setup()?;
     }
 
-    progress.observer.on_activity("");
+    progress.set_activity("");
     Ok(worktree)
 }
 

@@ -191,8 +191,14 @@ impl Scenario {
         self
     }
 
+    /// The text of a file that must exist, so that a test of what it lacks cannot pass by accident.
+    #[track_caller]
     pub fn read(&self, path: impl AsRef<Path>) -> String {
-        self.read_or_empty(path)
+        let path = self.root.join(path);
+        match fs::read_to_string(&path) {
+            Ok(text) => text,
+            Err(error) => panic!("cannot read {path:?}: {error}"),
+        }
     }
 
     /// The text of a file that may not exist yet, for polling.
@@ -210,10 +216,17 @@ impl Scenario {
         self.write("ideas/pending.md", content)
     }
 
+    #[track_caller]
     pub fn pending(&self) -> String {
         self.read("ideas/pending.md")
     }
 
+    /// The summary, which is empty until fbatch has first written it. For polling.
+    pub fn summary_or_empty(&self) -> String {
+        self.read_or_empty("ideas/summary.md")
+    }
+
+    #[track_caller]
     pub fn summary(&self) -> String {
         self.read("ideas/summary.md")
     }
@@ -252,12 +265,18 @@ impl Scenario {
         runs
     }
 
-    /// A file in the newest run's folder.
+    /// A file that must exist in the newest run's folder.
+    #[track_caller]
     pub fn run_file(&self, path: &str) -> String {
-        self.runs()
-            .last()
-            .map(|run| self.read(run.join(path)))
-            .unwrap_or_default()
+        self.read(self.runs().last().expect("there is a run").join(path))
+    }
+
+    /// A file in the newest run's folder that may not exist yet, for polling.
+    pub fn run_file_or_empty(&self, path: &str) -> String {
+        match self.runs().last() {
+            Some(run) => self.read_or_empty(run.join(path)),
+            None => String::new(),
+        }
     }
 
     /// Ticks the summary's first open box whose label starts with `label`, and types `typed` at the end of its line.

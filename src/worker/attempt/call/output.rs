@@ -148,7 +148,7 @@ impl OutputListener for WorkerListener<'_, '_> {
                     self.progress.observer.on_session(session);
                 }
                 if let Some(activity) = events.reader.activity() {
-                    self.progress.observer.on_activity(activity);
+                    self.progress.set_activity(activity);
                 }
             }
         }
@@ -171,9 +171,7 @@ impl OutputListener for WorkerListener<'_, '_> {
             if latest.is_empty() {
                 latest = answer.tail.text();
             }
-            self.progress
-                .observer
-                .on_activity(&capture::last_lines(&latest, 1));
+            self.progress.set_activity(&capture::last_lines(&latest, 1));
         }
     }
 }
