@@ -90,10 +90,7 @@ impl Secrets {
     }
 
     /// Masks every string inside `value`. On failure the value is dropped, never returned unmasked.
-    pub fn try_mask_value<T: Serialize + DeserializeOwned>(
-        &self,
-        value: T,
-    ) -> Result<T, MaskError> {
+    pub fn mask_value<T: Serialize + DeserializeOwned>(&self, value: T) -> Result<T, MaskError> {
         let Some(matcher) = &self.matcher else {
             return Ok(value);
         };
@@ -203,8 +200,8 @@ mod tests {
         }
         let secrets = secrets(&[("PASSWORD", "Succeeded")]);
 
-        let texts = secrets.try_mask_value(vec!["it Succeeded".to_owned()]);
+        let texts = secrets.mask_value(vec!["it Succeeded".to_owned()]);
         assert_eq!(texts.unwrap(), ["it [masked PASSWORD]"]);
-        assert_eq!(secrets.try_mask_value(Status::Succeeded), Err(MaskError));
+        assert_eq!(secrets.mask_value(Status::Succeeded), Err(MaskError));
     }
 }

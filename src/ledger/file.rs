@@ -276,7 +276,7 @@ impl LedgerFile {
     }
 
     /// Waits for the ledger's lock. If the file has been deleted, this restores it first.
-    pub fn acquire(&mut self) -> Result<LockedLedgerFile<'_>> {
+    pub fn lock(&mut self) -> Result<LockedLedgerFile<'_>> {
         loop {
             let locked = self.lock_open_file()?;
             if self.is_current() {
@@ -431,7 +431,7 @@ mod tests {
         let event = Event::Notice {
             text: text.to_owned(),
         };
-        file.acquire().unwrap().append(&[event]).unwrap();
+        file.lock().unwrap().append(&[event]).unwrap();
     }
 
     fn notices(file: &LedgerFile) -> String {

@@ -177,7 +177,7 @@ impl Ledger {
 
     /// Waits for the ledger's lock, and brings the history up to date.
     pub fn lock(&mut self) -> Result<LockedLedger<'_>> {
-        let file = self.file.acquire()?;
+        let file = self.file.lock()?;
         self.replay.catch_up(&file)?;
         Ok(LockedLedger {
             file,

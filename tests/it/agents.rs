@@ -105,7 +105,9 @@ fn a_limit_outlasts_a_restart_and_then_the_same_session_goes_on() {
         cp half.txt whole.txt; result Done"#,
     );
     let _killed = s.inbox(headings(&["Map"])).spawn(&["run"]);
-    until("the pause", || s.summary().contains("paused until"));
+    until("the pause", || {
+        s.summary_or_empty().contains("paused until")
+    });
     s.power_cut();
     let mut run = s.spawn(&["run"]);
     until("the restart to see the pause", || {
@@ -232,7 +234,9 @@ fn paid_overage_halts_the_attempt_at_once_unless_it_is_allowed() {
         r#"init; if first; then limit 3600 ',"isUsingOverage":true'; hold go; fi; result Done"#;
     let s = claude(script);
     let mut run = s.inbox(headings(&["One"])).spawn(&["run"]);
-    until("the pause", || s.summary().contains("paid overage"));
+    until("the pause", || {
+        s.summary_or_empty().contains("paid overage")
+    });
     s.fbatch(&["resume"], 0);
     assert_eq!(run.wait().status, Some(0));
     assert_eq!(s.starts()[1].attempt, 1);
@@ -286,7 +290,9 @@ fn the_machine_is_held_awake_through_work_and_limits_and_no_longer() {
     let watch = s.inbox(headings(&["One"])).spawn(&["watch"]);
     until("the hold", &awake);
     s.release("One");
-    until("the pause", || s.summary().contains("paused until"));
+    until("the pause", || {
+        s.summary_or_empty().contains("paused until")
+    });
     assert!(awake());
 
     s.fbatch(&["resume"], 0);

@@ -136,7 +136,9 @@ fn a_429_is_waited_out_and_costs_no_attempt() {
         answer("Done", "stop"),
     ]);
     let mut run = s.spawn(&["run"]);
-    until("the pause", || s.summary().contains("paused until"));
+    until("the pause", || {
+        s.summary_or_empty().contains("paused until")
+    });
     s.fbatch(&["resume"], 0);
     assert_eq!(run.wait().status, Some(0));
 }

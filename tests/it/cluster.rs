@@ -228,7 +228,7 @@ fn a_usage_limit_pauses_the_worker_on_that_machine_only() {
             && status.contains("Worker test is paused on limited until")
     });
     until("the summary to say so", || {
-        s.summary().contains("unavailable on limited")
+        s.summary_or_empty().contains("unavailable on limited")
     });
 
     s.release("fresh");

@@ -345,7 +345,7 @@ fn a_lost_shell_job_is_not_repeated_and_no_other_machine_is_needed_to_notice() {
         s.summary()
     );
     until("the script to end", || {
-        !is_alive(s.read(&pid).trim().parse().unwrap())
+        !is_alive(s.read_or_empty(&pid).trim().parse().unwrap())
     });
 }
 

@@ -127,7 +127,9 @@ impl<'a> Hub<'a> {
         self.server = Some(server.unwrap());
 
         until("the server to be ready", || {
-            self.scenario.read(&log).contains("Server is ready")
+            self.scenario
+                .read_or_empty(&log)
+                .contains("Server is ready")
         });
     }
 

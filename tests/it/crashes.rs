@@ -87,7 +87,9 @@ fn a_runner_that_outlives_another_says_so_once() {
 
     first.signal(Signal::KILL);
     first.wait();
-    until("the notice", || s.summary().contains("A runner died"));
+    until("the notice", || {
+        s.summary_or_empty().contains("A runner died")
+    });
     s.release("go");
     assert_eq!(second.wait().status, Some(0));
 
@@ -353,7 +355,7 @@ fn an_entry_archived_just_after_a_deletion_does_not_replace_the_archive() {
     lock.lock().unwrap();
     s.release("quick");
     until("the quick one to end", || {
-        s.read(LEDGER).matches(r#""finished""#).count() == 2
+        s.read_or_empty(LEDGER).matches(r#""finished""#).count() == 2
     });
     s.release("delete");
     until("the deletion", || s.trace.join("deleted").exists());

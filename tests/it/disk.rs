@@ -191,7 +191,7 @@ fn a_read_only_disk_is_reported_and_waited_out() {
         disk.mount(&["--bind", s.root.join("ideas").to_str().unwrap()], "ideas");
         let watch = s.spawn(&["watch"]);
         until("a start", || s.starts().len() == 1);
-        until("the summary", || s.summary().contains("running"));
+        until("the summary", || s.summary_or_empty().contains("running"));
         disk.mount(&["-o", "remount,bind,ro"], "ideas");
         s.release("go");
         until("the message", || {

@@ -110,7 +110,7 @@ fn watch_makes_a_waiting_commit_by_itself() {
 
         let _watch = s.spawn(&["watch"]);
         until("the reason", || {
-            s.completed().len() == 1 && s.summary().contains(blocker.reason)
+            s.completed().len() == 1 && s.summary_or_empty().contains(blocker.reason)
         });
 
         sh(&s, blocker.fix);

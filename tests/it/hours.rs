@@ -72,7 +72,7 @@ fn work_waits_for_the_hours_and_the_summary_tells_of_sleep() {
     );
     let mut run = s.inbox(headings(&["One"])).spawn(&["run"]);
     until("the wait", || {
-        s.summary().contains("outside the working hours")
+        s.summary_or_empty().contains("outside the working hours")
     });
     assert_eq!(s.starts().len(), 0);
 
@@ -108,7 +108,9 @@ fn a_limit_ends_by_itself_at_the_reset() {
         "init; if first; then limit 3600; failure Limit; else result Done; fi",
     ));
     let mut run = s.inbox(headings(&["One"])).spawn(&["run"]);
-    until("the pause", || s.summary().contains("paused until"));
+    until("the pause", || {
+        s.summary_or_empty().contains("paused until")
+    });
 
     set_ahead(&s, 2);
     assert_eq!(run.wait().status, Some(0));

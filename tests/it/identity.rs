@@ -50,7 +50,10 @@ fn an_old_buffer_in_the_same_run_is_taken_out_again() {
     assert!(watch.stderr().contains("has completed before"));
     assert!(watch.stderr().contains("fbatch retry"));
     until("the boxes", || {
-        s.summary().matches("- [ ] Retry (or `fbatch retry").count() == 2
+        s.summary_or_empty()
+            .matches("- [ ] Retry (or `fbatch retry")
+            .count()
+            == 2
     });
     s.tick("Retry", "");
     until("the retry", || {

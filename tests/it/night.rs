@@ -106,7 +106,9 @@ fn a_pause_that_comes_to_need_the_user_is_no_longer_waited_out() {
         .inbox(headings(&["One", "Two"]))
         .spawn(&["run"]);
     s.release("One");
-    until("the pause", || s.summary().contains("paused until"));
+    until("the pause", || {
+        s.summary_or_empty().contains("paused until")
+    });
 
     s.fbatch(&["pause"], 0);
     assert_eq!(run.wait().status, Some(3));

@@ -421,7 +421,7 @@ fn a_hanging_notification_holds_up_no_work_no_page_and_no_other_notification() {
 
     s.fbatch(&["add", "Two"], 0);
     until("the next page and notification", || {
-        s.summary().starts_with("# 2 completed") && messages(&s).len() == 2
+        s.summary_or_empty().starts_with("# 2 completed") && messages(&s).len() == 2
     });
 }
 
@@ -438,7 +438,7 @@ fn a_runner_that_waits_for_its_last_notification_leaves_the_page_to_others() {
 
     let mut run = s.spawn(&["run"]);
     until("the runner to be done", || {
-        s.summary().contains("Retry")
+        s.summary_or_empty().contains("Retry")
             && s.root.join(".fbatch/runners").read_dir().unwrap().count() == 0
     });
 

@@ -26,7 +26,9 @@ fn watch_runs_what_is_written_and_what_is_ticked() {
     });
 
     s.release("go");
-    until("its Retry box", || s.summary().contains("- [ ] Retry"));
+    until("its Retry box", || {
+        s.summary_or_empty().contains("- [ ] Retry")
+    });
 
     s.release("fixed");
     s.tick("Retry", "use glue");
@@ -176,7 +178,8 @@ fn a_pause_outlasts_a_restart_until_resume() {
     s.worker("").inbox("- One\n").fbatch(&["pause"], 0);
     let _watch = watch(&s);
     until("the reason", || {
-        s.summary().contains("**One**: the queue is paused")
+        s.summary_or_empty()
+            .contains("**One**: the queue is paused")
     });
     assert!(s.starts().is_empty());
 
@@ -236,7 +239,7 @@ fn one_edited_design_is_the_only_file_read_again() {
     let before = watch.stderr().len();
     s.write("designs/7.md", "---\nnext_action: go\n---\n");
     until("the design to be reset", || {
-        s.completed() == ["7"] && s.read("designs/7.md").contains("{}")
+        s.completed() == ["7"] && s.read_or_empty("designs/7.md").contains("{}")
     });
 
     let log = watch.stderr()[before..].to_owned();

@@ -134,7 +134,6 @@ fn run_attempt(
     lease: &LeaseWatch,
 ) -> JobResult {
     let mut observer = RemoteObserver {
-        context,
         session: None,
         activity: String::new(),
     };
@@ -336,13 +335,12 @@ impl ResultPacker<'_> {
 }
 
 /// Keeps the attempt's session for its result, and reports its activity to `fbatch work`.
-struct RemoteObserver<'a> {
-    context: &'a SupervisorContext,
+struct RemoteObserver {
     session: Option<Session>,
     activity: String,
 }
 
-impl AttemptObserver for RemoteObserver<'_> {
+impl AttemptObserver for RemoteObserver {
     fn on_session(&mut self, session: Session) {
         self.session = Some(session);
     }

@@ -108,7 +108,7 @@ pub fn mask(result: AttemptResult, secrets: &Secrets) -> AttemptResult {
     } = result;
 
     secrets
-        .try_mask_value(result)
+        .mask_value(result)
         .unwrap_or_else(|error| AttemptResult {
             cost,
             elapsed_ms,

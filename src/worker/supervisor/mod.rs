@@ -55,7 +55,7 @@ fn serve() -> Result<()> {
 
     // If the ledger was deleted since the last end, this process may hold the only record of that
     // end. Taking the lock restores the file.
-    let served = run_assignments(&context, &mut ledger).and_then(|()| ledger.acquire().map(drop));
+    let served = run_assignments(&context, &mut ledger).and_then(|()| ledger.lock().map(drop));
     let synced = ledger.sync();
     served.and(synced)
 }

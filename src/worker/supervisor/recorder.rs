@@ -50,7 +50,7 @@ impl<'a> LedgerRecorder<'a> {
         }
 
         // Taking the lock restores a deleted ledger. After an error, the next tick tries again.
-        let Some(mut ledger) = self.ledger.acquire().log_err() else {
+        let Some(mut ledger) = self.ledger.lock().log_err() else {
             return;
         };
         let restored = self.protected_files.restore(&ledger);
@@ -75,7 +75,7 @@ impl<'a> LedgerRecorder<'a> {
         });
 
         loop {
-            let appended = self.ledger.acquire().and_then(|mut ledger| {
+            let appended = self.ledger.lock().and_then(|mut ledger| {
                 ledger.append(&events)?;
                 Ok(ledger)
             });
@@ -95,7 +95,7 @@ impl<'a> LedgerRecorder<'a> {
 
     fn record_session(&mut self, session: Session) -> Result<()> {
         self.ledger
-            .acquire()?
+            .lock()?
             .append(&[session_event(self.assignment, session)])?;
         self.ledger.sync()
     }

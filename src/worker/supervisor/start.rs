@@ -15,7 +15,7 @@ pub fn claim_and_record(
     ledger: &mut LedgerFile,
     assignment: &Assignment,
 ) -> Result<Option<Claim>> {
-    let claim = try_start(context, ledger.acquire()?, assignment);
+    let claim = try_start(context, ledger.lock()?, assignment);
     ledger.sync()?;
     claim
 }

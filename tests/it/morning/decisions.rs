@@ -231,7 +231,9 @@ fn a_tick_resumes_a_paused_worker() {
     s.worker("").fbatch(&["pause", "test"], 0);
     s.inbox(headings(&["Held"]));
     let _watch = s.spawn(&["watch"]);
-    until("the pause", || s.summary().contains("It holds up 1 item"));
+    until("the pause", || {
+        s.summary_or_empty().contains("It holds up 1 item")
+    });
     s.tick("Resume", "");
     until("the item", || s.completed() == ["Held"]);
 }
@@ -342,7 +344,9 @@ fn archiving_and_pages_go_on_while_a_commit_hook_blocks() {
 
     s.fbatch(&["add", "Second"], 0);
     until("the archive", || s.completed() == ["First", "Second"]);
-    until("the page", || s.summary().starts_with("# 2 completed"));
+    until("the page", || {
+        s.summary_or_empty().starts_with("# 2 completed")
+    });
 
     s.release("hook");
     s.fbatch(&["stop"], 0);
@@ -357,7 +361,7 @@ fn run_waits_for_a_tick_made_while_it_worked() {
     let commit_lock = File::create(s.root.join(".fbatch/commit.lock")).unwrap();
     commit_lock.lock().unwrap();
     let mut runner = s.inbox(headings(&["Slow"])).spawn(&["run"]);
-    until("the page", || s.summary().contains("1 running"));
+    until("the page", || s.summary_or_empty().contains("1 running"));
 
     s.tick("Accept", "");
     s.release("go");

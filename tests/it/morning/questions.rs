@@ -137,10 +137,14 @@ fn a_half_made_tick_is_left_alone_until_it_has_settled() {
     s.configure(ASKS, "settle = \"1h\"", "");
     s.fbatch(&["add", "Orders"], 0);
     let mut watch = s.spawn(&["watch"]);
-    until("the question", || s.summary().contains("- [ ] Other"));
+    until("the question", || {
+        s.summary_or_empty().contains("- [ ] Other")
+    });
     s.tick("Other", "");
     s.fbatch(&["add", "Plain"], 0);
-    until("a later page", || s.summary().starts_with("# 1 completed"));
+    until("a later page", || {
+        s.summary_or_empty().starts_with("# 1 completed")
+    });
     assert!(s.summary().contains("- [x] Other"), "{}", s.summary());
     assert!(!s.summary().contains("unclear"), "{}", s.summary());
 

@@ -172,7 +172,7 @@ fn the_live_view_does_not_wake_up_while_nothing_runs() {
     let mut last_count = String::new();
     let mut unchanged_since = Instant::now();
     until("the view's thread to stay asleep", || {
-        let status = s.read(live_thread.join("status"));
+        let status = s.read_or_empty(live_thread.join("status"));
         let count = status
             .lines()
             .find(|line| line.starts_with("voluntary_ctxt_switches"))

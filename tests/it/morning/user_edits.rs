@@ -133,7 +133,9 @@ fn ticks_and_notes_that_race_the_rewrites_all_count() {
         let tick_offset = heading + page[heading..].find("- [ ] Retry").unwrap() + 3;
         s.fbatch(&["add", &format!("Filler {n}")], 0);
         if n % 2 == 0 {
-            until("a rewrite", || s.summary().contains(&format!("Filler {n}")));
+            until("a rewrite", || {
+                s.summary_or_empty().contains(&format!("Filler {n}"))
+            });
         }
         file.write_all_at(b"x", tick_offset as u64).unwrap();
         drop(file);
