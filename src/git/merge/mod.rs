@@ -56,7 +56,7 @@ impl<'a> Merger<'a> {
         Self { repo, _lock: lock }
     }
 
-    /// Merges `branch` into its target, and deletes it.
+    /// Merges `branch` into its target, and deletes it. A failure to delete it is only a warning.
     pub fn merge(&self, branch: &Branch, message: &str) -> Result<MergeOutcome> {
         merge_branch(self.repo, branch, message, None)
     }
@@ -136,11 +136,13 @@ impl Merge<'_> {
         } else {
             self.merge_commits(&target_tip, &tip)?
         };
-        if matches!(
+        let is_merged = matches!(
             outcome,
             Some(MergeOutcome::Done { .. } | MergeOutcome::AlreadyMerged)
-        ) {
-            self.delete_merged_branch(&tip)?;
+        );
+        // The work is on the target by now, so a branch that stays must not fail the merge.
+        if is_merged && let Err(error) = self.delete_merged_branch(&tip) {
+            tracing::warn!("{name} is merged into {target}, but could not be deleted: {error}");
         }
         Ok(outcome)
     }

@@ -1,9 +1,12 @@
 //! Merging and rejecting branches.
 
+use std::fs;
+
 use jiff::Timestamp;
 
 use super::{Format, TestRepo, assert_contains};
-use crate::git::{GitError, MergeOutcome, RejectedBranches, Verification};
+use crate::fs::dir;
+use crate::git::{GitError, MergeOutcome, RejectedBranches, Verification, Worktrees};
 
 #[track_caller]
 fn stop_reason(outcome: MergeOutcome) -> String {
@@ -112,6 +115,27 @@ fn a_locked_index_stops_a_merge() {
 }
 
 #[test]
+fn a_merge_succeeds_even_if_its_branch_cannot_be_deleted() {
+    const BRANCH_LOCK: &str = ".git/refs/heads/fbatch/one.lock";
+
+    let project = TestRepo::new();
+    let branch = project.branch("one", &[("a", "theirs")]);
+    project.write(BRANCH_LOCK, "");
+
+    let outcome = project.merge(&branch);
+
+    let commit = project.git("rev-parse main");
+    assert_eq!(outcome, MergeOutcome::Done { commit });
+    assert_eq!(project.read("a"), "theirs");
+    assert_eq!(project.merge(&branch), MergeOutcome::AlreadyMerged);
+    assert!(project.repo().branch_exists("fbatch/one"));
+
+    project.remove(BRANCH_LOCK);
+    assert_eq!(project.merge(&branch), MergeOutcome::AlreadyMerged);
+    assert!(!project.repo().branch_exists("fbatch/one"));
+}
+
+#[test]
 fn the_target_need_not_be_checked_out_here() {
     let project = TestRepo::new();
     let first = project.branch("x", &[("x", "x")]);
@@ -213,6 +237,23 @@ fn a_rejected_branch_is_kept_until_pruned(format: Format) {
         project.git("for-each-ref --format=%(refname)"),
         "refs/heads/main"
     );
+}
+
+#[test]
+fn a_branch_is_deleted_even_if_its_record_cannot_be() {
+    let project = TestRepo::new();
+    let repo = project.repo();
+    let branch = project.branch("one", &[("a", "theirs")]);
+    // Unlike a lack of permission, a directory in its place also stops root.
+    let record = dir::list(&repo.fbatch_dir().join("branches")).unwrap()[0].path();
+    fs::remove_file(&record).unwrap();
+    fs::create_dir(&record).unwrap();
+
+    Worktrees::new(&repo)
+        .delete_branch(&branch.name, Some(&branch.tip))
+        .unwrap();
+
+    assert!(!repo.branch_exists("fbatch/one"));
 }
 
 #[test]

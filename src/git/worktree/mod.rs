@@ -115,7 +115,8 @@ impl<'a> Worktrees<'a> {
     pub fn discard(&self, path: &Path, branch: &str) -> Result<()> {
         Registry::new(self.repo).remove(&resolve_top_dir(self.repo, path))?;
         self.repo.refs().force(&branch_ref(branch)?, None)?;
-        WorktreeRecord::delete(self.repo, branch)
+        WorktreeRecord::delete(self.repo, branch);
+        Ok(())
     }
 
     /// Checks out HEAD at `path` with the files that match `copy`, as a new worktree would have it
@@ -182,7 +183,8 @@ impl<'a> Worktrees<'a> {
                 message: "branch: Deleted",
             })?;
         }
-        WorktreeRecord::delete(self.repo, branch)
+        WorktreeRecord::delete(self.repo, branch);
+        Ok(())
     }
 
     /// The record for a new branch, or for one at `tip` that has lost its record.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::{IfFound, IoContext};
+use crate::base::error::{IfFound, IoContext, LogErr};
 use crate::base::text;
 use crate::fs::dir;
 use crate::git::error::Result;
@@ -58,8 +58,10 @@ impl WorktreeRecord {
         Ok(serde_json::from_slice(&json).context("read", &path)?)
     }
 
-    pub(super) fn delete(repo: &Repo, branch: &str) -> Result<()> {
-        Ok(dir::remove_file(&Self::file_path(repo, branch))?)
+    /// Deletes the record of a branch that is gone. A failure is only a warning, since the next
+    /// branch of that name replaces the record.
+    pub(super) fn delete(repo: &Repo, branch: &str) {
+        dir::remove_file(&Self::file_path(repo, branch)).log_err();
     }
 
     pub(super) fn file_path(repo: &Repo, branch: &str) -> PathBuf {
