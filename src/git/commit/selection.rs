@@ -7,7 +7,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::CommitRequest;
-use crate::base::error::IoContext;
+use crate::base::error::{IfFound, IoContext, LogErr};
 use crate::git::error::Result;
 use crate::git::path::{RepoPath, metadata_if_exists};
 use crate::git::repo::Repo;
@@ -174,11 +174,12 @@ impl<'a> Selection<'a> {
                     pending.push(path);
                     continue;
                 }
-                let metadata = match entry.metadata() {
-                    Err(error) if error.kind() == ErrorKind::NotFound => continue,
-                    result => result.context("read", &full_path)?,
-                };
-                if self.is_committable(&metadata) {
+
+                // One file that cannot be inspected must not keep the others from being committed.
+                let metadata = entry.metadata().if_found().context("read", &entry.path());
+                if let Some(metadata) = metadata.log_err().flatten()
+                    && self.is_committable(&metadata)
+                {
                     self.files
                         .insert(RepoPath::from_path(&path), Some(metadata));
                 }
