@@ -9,7 +9,7 @@ pub enum RewriteError {
     /// The file is not text that fbatch can read, or it cannot hold the new text.
     #[error(transparent)]
     Unsuitable(Box<Diagnostic>),
-    #[error("{path} keeps being replaced by another program; try again when it rests")]
+    #[error("{path} keeps being replaced by another program; try again when it has stopped")]
     Contended { path: String },
     #[error("two saves changed the same lines")]
     MergeConflict,
