@@ -158,8 +158,19 @@ fn guess(bytes: &[u8]) -> Encoding {
 
     match detector.guess(Some(WESTERN_DOMAIN), Utf8Detection::Deny) {
         encoding if encoding == WINDOWS_1252 => Encoding::Windows1252,
+        // A sign and the letter after it, as in `µm`, can pass for one Chinese character.
+        encoding if !encoding.is_single_byte() && !has_double_byte_run(bytes) => {
+            Encoding::Windows1252
+        }
         encoding => Encoding::Other(encoding),
     }
+}
+
+/// Whether `bytes` could hold two double-byte characters in a row.
+fn has_double_byte_run(bytes: &[u8]) -> bool {
+    bytes
+        .windows(3)
+        .any(|window| !window[0].is_ascii() && !window[2].is_ascii())
 }
 
 /// Whether `bytes` are more likely UTF-8 with stray bytes than text in `guess`. Reading such a file
@@ -173,12 +184,21 @@ fn is_damaged_utf8(bytes: &[u8], guess: Encoding) -> bool {
     }
 
     // Western text seldom forms valid UTF-8 by chance, as in `ß“`. Other scripts often do.
-    let weight = if guess == Encoding::Windows1252 {
-        10
-    } else {
-        1
+    let is_other_script = match guess {
+        Encoding::Other(codec) => !codec.is_single_byte() || is_mostly_non_ascii(bytes),
+        _ => false,
     };
+    let weight = if is_other_script { 1 } else { 10 };
     valid * weight >= invalid
+}
+
+/// Whether the non-ASCII bytes outnumber the ASCII letters, and are more than a few signs.
+fn is_mostly_non_ascii(bytes: &[u8]) -> bool {
+    const MIN_BYTES: usize = 8;
+
+    let non_ascii = bytes.iter().filter(|byte| !byte.is_ascii()).count();
+    let letters = bytes.iter().filter(|byte| byte.is_ascii_alphabetic());
+    non_ascii >= MIN_BYTES && non_ascii > letters.count()
 }
 
 impl Decoded {
@@ -389,6 +409,7 @@ mod tests {
             "Þórður",
             "Škoda",
             "Größe",
+            "10 µm",
         ];
         for first in titles {
             for second in titles {
@@ -433,6 +454,8 @@ mod tests {
             (b"\x89PNG\x01\x02", 1, "binary"),
             (b"caf\xC3\xA9\n\nna\xEFve\n", 3, "stray byte 0xEF"),
             (b"\xEF\xBB\xBFna\xEFve\n", 1, "stray byte"),
+            // The detector takes this for Cyrillic.
+            (b"# m\xC2\xB2\n# \xBC \xD7 \xBE\n", 2, "stray byte 0xBC"),
             (b"one\ncaf\xC3", 2, "middle of a UTF-8"),
             (b"\xFF\xFEa\0\n\0b", 2, "middle of a UTF-16"),
             (b"\xFF\xFE\x3D\xD8a\0", 1, "not valid UTF-16"),
