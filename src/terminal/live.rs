@@ -143,16 +143,21 @@ fn lock_screen() -> MutexGuard<'static, Screen> {
 
 fn redraw_until_off() {
     let mut screen = lock_screen();
-    while let Some(view) = &screen.view {
-        let frame = render_frame(view);
-        screen.draw("", frame);
+    while let Some(view) = screen.view.clone() {
+        // Rendering reads files and may log, and logging takes the lock.
+        drop(screen);
+        let frame = render_frame(&view);
+        screen = lock_screen();
 
         if screen.is_busy() {
+            screen.draw("", frame);
+
             // No wake-up may shorten this, or a flood of short items would set the pace.
             drop(screen);
             thread::sleep(REDRAW_INTERVAL);
             screen = lock_screen();
-        } else {
+        } else if screen.view.is_some() {
+            screen.draw("", String::new());
             screen = WAKE_UP.wait(screen).unwrap_or_else(PoisonError::into_inner);
         }
     }

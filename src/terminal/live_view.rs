@@ -24,7 +24,7 @@ const MIN_TITLE_COLUMNS: usize = 24;
 const MIN_DETAIL_COLUMNS: usize = 6;
 
 /// What the live view shows.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct LiveView {
     /// The directory of the claims, in which attempts report their activity.
     pub state_dir: PathBuf,
@@ -34,6 +34,7 @@ pub struct LiveView {
 }
 
 /// One line of the live view.
+#[derive(Clone)]
 pub struct RunningAttempt {
     pub key: Key,
     pub task: String,
@@ -44,7 +45,7 @@ pub struct RunningAttempt {
 }
 
 /// The last line of the live view.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Totals {
     /// Items that have ended, whether they completed or failed.
     pub done: usize,
