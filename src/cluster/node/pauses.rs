@@ -9,6 +9,7 @@ use std::sync::Mutex;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
 
 use crate::base::error::{IfFound, IoContext, LogErr, Result};
 use crate::base::{text, time};
@@ -85,7 +86,12 @@ impl WorkerPauses {
 
     fn save(&self, states: &WorkerStates) -> Result<()> {
         let path = self.state_dir.join(PAUSES_FILE);
-        let json = serde_json::to_vec(states).context("write", &path)?;
+        let saved: BTreeMap<_, _> = states
+            .iter()
+            .map(|(name, state)| (name, SavedWorker::from(state)))
+            .collect();
+
+        let json = serde_json::to_vec(&saved).context("write", &path)?;
         replace::write(&self.state_dir, &path, &json)?;
         Ok(())
     }
@@ -93,5 +99,84 @@ impl WorkerPauses {
 
 fn read(path: &Path) -> Result<WorkerStates> {
     let json = std::fs::read(path).context("read", path)?;
-    serde_json::from_slice(&json).context("read", path)
+    let saved: BTreeMap<String, SavedWorker> =
+        serde_json::from_slice(&json).context("read", path)?;
+
+    Ok(saved
+        .into_iter()
+        .map(|(name, worker)| (name, worker.into()))
+        .collect())
+}
+
+/// One worker in [`PAUSES_FILE`]. Other versions of fbatch read it, so its names must not change.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct SavedWorker {
+    pause: Option<Pause>,
+    back_offs: u32,
+    // A node uses none of the rest, but earlier versions write it and expect it.
+    halted: bool,
+    streak: SavedStreak,
+    charges: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct SavedStreak {
+    cause: String,
+    tasks: Vec<(String, String)>,
+}
+
+impl From<&WorkerState> for SavedWorker {
+    fn from(state: &WorkerState) -> Self {
+        Self {
+            pause: state.pause.clone(),
+            back_offs: state.back_offs,
+            ..Self::default()
+        }
+    }
+}
+
+impl From<SavedWorker> for WorkerState {
+    fn from(saved: SavedWorker) -> Self {
+        Self {
+            pause: saved.pause,
+            back_offs: saved.back_offs,
+            ..Self::default()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn the_released_format_is_read_and_written() {
+        let root = tempfile::tempdir().unwrap();
+        let state_dir = root.path().join(".fbatch");
+        let path = state_dir.join(PAUSES_FILE);
+        let released = json!({"agent": {
+            "pause": {
+                "since": "2026-01-01T00:00:00Z",
+                "cause": "usage limit",
+                "until": "9000-01-01T00:00:00Z",
+            },
+            "halted": false,
+            "back_offs": 3,
+            "streak": {"cause": "", "tasks": []},
+            "charges": false,
+        }});
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, released.to_string()).unwrap();
+
+        let pauses = WorkerPauses::load(&state_dir);
+        assert_eq!(pauses.get("agent").unwrap().cause, "usage limit");
+
+        std::fs::remove_file(&path).unwrap();
+        pauses.save(&locked(&pauses.states)).unwrap();
+        let written: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+        assert_eq!(written, released);
+    }
 }
