@@ -209,7 +209,7 @@ impl<'a> OutputDir<'a> {
                 .map(Some)
         } else {
             fs::remove_file(path)?;
-            Err(io::Error::other("it is no file inside the workspace"))
+            Err(io::Error::other("it is not a file inside the workspace"))
         }
     }
 
