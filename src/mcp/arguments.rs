@@ -34,7 +34,7 @@ pub struct Enqueue {
     pub priority: Option<Priority>,
     /// The ids of items that must complete first.
     pub after: Option<Vec<String>>,
-    /// A chore that may return with the same words.
+    /// Recurring work, which may return with the same text.
     pub repeat: Option<bool>,
     /// The name of a worker in fbatch.toml.
     pub worker: Option<String>,
@@ -89,7 +89,7 @@ pub struct Batch {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GetStatus {
-    /// Tell of this item alone.
+    /// Describe only this item.
     pub id: Option<String>,
 }
 
@@ -98,7 +98,7 @@ pub struct GetStatus {
 pub struct GetResult {
     /// The item's id.
     pub id: String,
-    /// Wait up to this many seconds for it to end or to need a person.
+    /// Wait up to this many seconds for it to end or to need the user.
     #[serde(default)]
     pub wait_s: u32,
 }
@@ -113,7 +113,7 @@ pub struct Nothing {}
 pub struct Answer {
     /// A question's id, or the id of an item that has one open question.
     pub id: String,
-    /// One of the question's options, by its words or its number from 1.
+    /// One of the question's options, by its text or its number from 1.
     pub option: Option<String>,
     /// An answer in your own words, or words to add to the option.
     pub text: Option<String>,

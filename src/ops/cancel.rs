@@ -8,13 +8,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{OpsError, OpsResult, finalize, stop_attempts};
-use crate::base::error::Result;
+use crate::base::error::{LogErr, Result};
 use crate::base::poll;
 use crate::ledger::Ledger;
 use crate::model::project::Project;
 use crate::model::stored::{Event, Item, Key, Plan, State, StopCause};
 use crate::project::snapshot::Snapshot;
-use crate::publish::Publisher;
+use crate::publish::{self, Publisher};
 use crate::schedule::{Readiness, ScheduleContext, start_events};
 
 /// How long to wait for an attempt to stop, beyond the grace that its processes get.
@@ -68,9 +68,10 @@ pub fn cancel(project: &Project, name: &str) -> OpsResult<Cancelled> {
     crate::cluster::stop_orphans(project, |other| *other == key)?;
     let state = wait_for_end(project, &mut ledger, &key)?;
 
-    Publisher::new(Arc::new(project.clone()), ledger)
-        .lock()?
-        .publish();
+    let publisher = Publisher::new(Arc::new(project.clone()), ledger);
+    // The item is cancelled all the same, and whoever archives it tries again.
+    publish::close_finished_worktrees(&publisher).log_err();
+    publisher.lock()?.publish();
     Ok(Cancelled {
         item: Arc::clone(item),
         state: state.unwrap_or(State::Running),

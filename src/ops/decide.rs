@@ -18,7 +18,7 @@ use crate::model::history::{History, Job};
 use crate::model::project::Project;
 use crate::model::stored::{Branch, Decision, Event, Item, Key};
 use crate::project::snapshot::Snapshot;
-use crate::publish::Publisher;
+use crate::publish::{self, Publisher};
 use crate::report::describe;
 use crate::worker::merge;
 
@@ -105,9 +105,10 @@ pub fn decide(project: &Project, name: &str, choice: Choice) -> OpsResult<Decide
     };
 
     let publisher = Publisher::open(project)?;
+    publish::close_finished_worktrees(&publisher)?;
     let mut records = publisher.lock()?;
-    // Archiving closes the job's worktrees, which must not overlap with the merge. If it fails,
-    // the publishing below fails too, and reports it.
+    // The job is archived as it ended, before the decision. If that fails, the publishing below
+    // fails too, and reports it.
     records.archive_finished().log_debug();
     let mut requests = possible_requests(records.history(), &key, choice);
     drop(records);

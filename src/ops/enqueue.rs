@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{OpsError, OpsResult, Requester, action_log, change_and_publish, shell_guard};
+use super::{OpsError, OpsResult, Requester, action_log, shell_guard};
 use crate::base::error::Error;
 use crate::ledger::{Ledger, LockedLedger};
 use crate::model::history::{ArchiveState, History, Job};
@@ -18,7 +18,7 @@ use crate::model::stored::{Event, Item, Key};
 use crate::project;
 use crate::project::snapshot::Snapshot;
 use crate::project::sources::{self, Sources};
-use crate::publish::LockedRecords;
+use crate::publish::{self, LockedRecords, Publisher};
 use crate::recipe;
 use crate::schedule::Queue;
 use crate::source::inbox::{self, NewEntry};
@@ -89,7 +89,7 @@ pub fn add(project: &Project, entry: &NewEntry, requester: Requester) -> OpsResu
     let item = preview_item(project, entry)?;
     shell_guard::check_entry(project, &item, requester)?;
 
-    change_and_publish(project, |records| {
+    enqueue_and_publish(project, |records| {
         check_options(project, records.history(), &item)?;
         let rewriter = records.rewriter();
 
@@ -152,7 +152,7 @@ fn check_options(project: &Project, history: &History, item: &Arc<Item>) -> OpsR
 /// Queues a finished item again. The worker gets `note` after the item's own text.
 pub fn retry(project: &Project, name: &str, note: &str) -> OpsResult<Retried> {
     let key = Snapshot::take(project.clone())?.resolve(name)?;
-    change_and_publish(project, |records| retry_locked(records, &key, note.trim()))
+    enqueue_and_publish(project, |records| retry_locked(records, &key, note.trim()))
 }
 
 pub(super) fn retry_locked(
@@ -199,6 +199,29 @@ pub(super) fn retry_locked(
     })
 }
 
+/// Calls `change` under the records lock, and publishes.
+///
+/// If the item's last job has a worktree to close, that is done without the lock, between two calls.
+fn enqueue_and_publish<T>(
+    project: &Project,
+    change: impl Fn(&mut LockedRecords) -> OpsResult<T>,
+) -> OpsResult<T> {
+    let publisher = Publisher::open(project)?;
+    for _ in 0..MAX_TRIES {
+        let mut records = publisher.lock()?;
+        match change(&mut records) {
+            Ok(receipt) => {
+                records.publish();
+                return Ok(receipt);
+            }
+            Err(OpsError::WorktreeNotClosed) => drop(records),
+            Err(error) => return Err(error),
+        }
+        publish::close_finished_worktrees(&publisher)?;
+    }
+    Err(OpsError::WorktreeNotClosed)
+}
+
 /// Calls `put` with the ledger locked, and makes what it appends durable.
 ///
 /// `put` returns `None` if the item's last job must be archived first.
@@ -216,6 +239,9 @@ fn enqueue<T>(
         source_errors = records.archive_finished()?;
     }
 
+    if records.has_worktrees_to_close() {
+        return Err(OpsError::WorktreeNotClosed);
+    }
     Err(OpsError::NotArchived {
         reasons: source_errors.iter().map(Error::to_string).collect(),
     })

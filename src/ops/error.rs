@@ -39,6 +39,9 @@ pub enum OpsError {
     NotFinished { title: String },
     #[error("its last run cannot be archived: {}", reasons.join("; "))]
     NotArchived { reasons: Vec<String> },
+    /// The operation can succeed once worktrees have been closed, without the records lock.
+    #[error("the worktree of its last run is still being closed; try again")]
+    WorktreeNotClosed,
     /// `item` is a key, or a title in quotes.
     #[error("{item} has finished already")]
     AlreadyFinished { item: String },
@@ -107,6 +110,7 @@ impl From<OpsError> for Error {
             | OpsError::OnlyInArchive(_)
             | OpsError::NotFinished { .. }
             | OpsError::NotArchived { .. }
+            | OpsError::WorktreeNotClosed
             | OpsError::AlreadyFinished { .. }
             | OpsError::QuestionNotOpen { .. }
             | OpsError::NoUndecidedBranch { .. }

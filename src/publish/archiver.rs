@@ -33,10 +33,13 @@ impl<'a> Archiver<'a> {
         Self { publisher, ledger }
     }
 
-    /// Archives every finished job. Returns the errors of the sources that could not be changed.
+    /// Archives every finished job whose worktrees are closed.
+    ///
+    /// Returns the errors of the sources that could not be changed.
     pub fn archive_finished(mut self) -> Result<Vec<Error>> {
         let history = self.ledger.history();
         let mut jobs: Vec<Arc<Job>> = history.awaiting_archive().cloned().collect();
+        jobs.retain(|job| self.publisher.closed_worktrees().covers(job));
         if jobs.is_empty() && history.deleted_files.is_empty() {
             return Ok(Vec::new());
         }
@@ -45,7 +48,7 @@ impl<'a> Archiver<'a> {
         self.record_start(&jobs)?;
         for job in &jobs {
             if job.archive_state != ArchiveState::Reappeared {
-                job_dir::finalize(self.publisher, job)?;
+                job_dir::finalize(self.publisher.project(), job)?;
             }
         }
         self.append_to_archives(&jobs)?;

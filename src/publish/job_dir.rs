@@ -1,16 +1,13 @@
 //! Completes a finished job's directory, before the job is archived.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
-use super::{Publisher, job_pages};
+use super::job_pages;
 use crate::analysis;
 use crate::base::error::{IoContext, LogErr, Result};
 use crate::fs::dir;
-use crate::git::Worktrees;
-use crate::model::assignment::WorkDir;
 use crate::model::history::Job;
 use crate::model::layout::METADATA;
 use crate::model::project::Project;
@@ -18,22 +15,11 @@ use crate::model::stored::{JobSetup, Verdict};
 use crate::report::json::detail::Detail;
 use crate::worker;
 
-/// Closes the job's worktrees, and writes its final pages and `metadata.json`.
-pub(super) fn finalize(publisher: &Publisher, job: &Job) -> Result<()> {
+/// Writes the job's final pages and `metadata.json`.
+pub(super) fn finalize(project: &Project, job: &Job) -> Result<()> {
     let Some(setup) = &job.setup else {
         return Ok(());
     };
-    let project = publisher.project();
-
-    let branches: BTreeSet<_> = job
-        .attempts()
-        .filter_map(|attempt| attempt.start.worktree.as_ref())
-        .collect();
-    for branch in branches {
-        if let Err(error) = close_worktree(publisher, branch) {
-            tracing::warn!("the worktree of {branch} is left in place: {error}");
-        }
-    }
 
     fail_only_on_unwritable_disk(write_pages(project, job))?;
 
@@ -44,14 +30,6 @@ pub(super) fn finalize(publisher: &Publisher, job: &Job) -> Result<()> {
     }
 
     write_metadata(project, job, setup)
-}
-
-fn close_worktree(publisher: &Publisher, branch: &str) -> Result<()> {
-    if let Some(repo) = publisher.repo()? {
-        let path = WorkDir::worktree_path(&publisher.project().state_dir(), branch);
-        Worktrees::new(&repo).close(&path, branch)?;
-    }
-    Ok(())
 }
 
 fn write_pages(project: &Project, job: &Job) -> Result<()> {

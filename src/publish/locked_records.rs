@@ -3,7 +3,7 @@
 use std::sync::{Arc, MutexGuard};
 
 use super::archiver::Archiver;
-use super::{CommitMode, PageInputs, Publisher, commit_results, read_summary};
+use super::{CommitMode, PageInputs, Publisher, close_finished_worktrees, commit_results, read_summary};
 use crate::base::error::{Error, Result};
 use crate::fs::lock::FileLock;
 use crate::fs::rewrite::Rewriter;
@@ -58,8 +58,15 @@ impl<'a> LockedRecords<'a> {
     /// Moves finished jobs from their sources to the archives.
     ///
     /// A source that cannot be changed holds up only its own jobs. Returns the errors of those.
+    /// A job with a worktree is left until [`close_finished_worktrees`] has seen it.
     pub fn archive_finished(&mut self) -> Result<Vec<Error>> {
         Archiver::new(self.publisher, &mut self.ledger).archive_finished()
+    }
+
+    /// Whether a job cannot be archived until [`close_finished_worktrees`] is called.
+    pub fn has_worktrees_to_close(&self) -> bool {
+        let closed = self.publisher.closed_worktrees();
+        self.history().awaiting_archive().any(|job| !closed.covers(job))
     }
 
     /// Reads the summary's ticks that have not been carried out.
@@ -88,10 +95,17 @@ impl<'a> LockedRecords<'a> {
 
     fn try_publish(mut self) -> Result<()> {
         let publisher = self.publisher;
-        let source_errors = self.archive_finished()?;
 
-        // A live runner does the rest itself, and before the first run there is nothing to report.
+        // A live runner closes worktrees, writes the pages and commits by itself.
         let no_runner = runner_lock::live_runners(&self.project().state_dir()).is_empty();
+        if no_runner && self.has_worktrees_to_close() {
+            drop(self);
+            close_finished_worktrees(publisher)?;
+            self = publisher.lock()?;
+        }
+
+        let source_errors = self.archive_finished()?;
+        // Before the first run there is nothing to report.
         if no_runner && self.history().run.is_some() {
             let inputs = PageInputs {
                 queue: Arc::new(Sources::read_queue(self.project(), self.history())?),

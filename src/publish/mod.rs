@@ -1,7 +1,7 @@
 //! Brings the user's files up to date with the ledger: archives, sources, pages and commits.
 //!
 //! [`Publisher`] is the way in. Files are changed only through [`LockedRecords`], which holds the
-//! records lock. Commits and pruning may be slow, so they run without it.
+//! records lock. Commits, pruning and closing worktrees may be slow, so they run without it.
 //!
 //! Every step works out what is left to do and is safe to repeat, so any process can take over
 //! after a crash.
@@ -21,6 +21,7 @@ mod publisher;
 mod summary_file;
 #[cfg(test)]
 mod tests;
+mod worktrees;
 
 pub use self::commit::{CommitMode, commit_results, is_commit_pending, run_git_maintenance};
 pub use self::locked_records::LockedRecords;
@@ -28,3 +29,4 @@ pub use self::page_writer::PageInputs;
 pub use self::prune::prune;
 pub use self::publisher::Publisher;
 pub use self::summary_file::{read_summary, summary_context};
+pub use self::worktrees::close_finished_worktrees;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::LockedRecords;
 use super::page_writer::PageWriter;
+use super::worktrees::ClosedWorktrees;
 use crate::base::error::Result;
 use crate::fs::rewrite::Rewriter;
 use crate::git::Repo;
@@ -19,6 +20,7 @@ pub struct Publisher {
     project: Arc<Project>,
     ledger: Arc<Mutex<Ledger>>,
     pages: Arc<Mutex<PageWriter>>,
+    closed_worktrees: Arc<Mutex<ClosedWorktrees>>,
     rewriter: Rewriter,
 }
 
@@ -33,6 +35,7 @@ impl Publisher {
         Self {
             ledger: Arc::new(Mutex::new(ledger)),
             pages: Arc::default(),
+            closed_worktrees: Arc::default(),
             rewriter: Rewriter::new(&project.root, &project.state_dir()),
             project,
         }
@@ -77,6 +80,10 @@ impl Publisher {
 
     pub(super) fn pages(&self) -> MutexGuard<'_, PageWriter> {
         self.pages.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn closed_worktrees(&self) -> MutexGuard<'_, ClosedWorktrees> {
+        self.closed_worktrees.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn rewriter(&self) -> &Rewriter {

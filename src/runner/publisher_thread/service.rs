@@ -122,6 +122,8 @@ impl Service {
             return Ok(());
         }
 
+        // A ticked Retry needs its job archived.
+        publish::close_finished_worktrees(&self.publisher)?;
         loop {
             let decisions = self
                 .ticks
@@ -207,12 +209,24 @@ impl Service {
         update.pages_result
     }
 
-    /// Archives, carries out ticks and writes the pages, all under the records lock.
+    /// Closes worktrees. Then archives, carries out ticks and writes the pages, under the records
+    /// lock.
     fn update_files(&mut self, request: &PublishRequest) -> Result<FileUpdate> {
-        let mut records = self.publisher.lock()?;
+        let (mut records, close_result) = loop {
+            let close_result = publish::close_finished_worktrees(&self.publisher);
+            let records = self.publisher.lock()?;
+
+            // A job that has ended meanwhile is left for the pass that its record brings. The last
+            // one is not, since this pass then commits and announces the end of the work.
+            let missed_last_job =
+                records.has_worktrees_to_close() && records.history().running().next().is_none();
+            if close_result.is_err() || !missed_last_job {
+                break (records, close_result);
+            }
+        };
         let start = Instant::now();
 
-        let archive_result = records.archive_finished();
+        let archive_result = close_result.and_then(|()| records.archive_finished());
         self.source_errors = archive_result
             .iter()
             .flatten()
@@ -359,7 +373,6 @@ impl Service {
         match thread.join() {
             GitResult::Decided(results) => self.ticks.finish_decisions(results)?,
             GitResult::Committed { result, duration } => {
-                self.needs_maintenance |= result?;
                 let interval = if self.has_commit_error() {
                     self.timers.retry_delay
                 } else {
@@ -367,6 +380,7 @@ impl Service {
                 };
                 // A slow hook must not run all night.
                 self.timers.commit_after = Instant::now() + interval.max(duration * BACKOFF_FACTOR);
+                self.needs_maintenance |= result?;
             }
             GitResult::Pruned => self.timers.prune_after = Instant::now() + PRUNE_INTERVAL,
             GitResult::Maintained { was_skipped } => self.needs_maintenance = was_skipped,

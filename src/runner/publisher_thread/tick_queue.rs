@@ -139,11 +139,15 @@ impl TickQueue {
         });
     }
 
-    /// Takes a tick off the queue. If the disk is unwritable it stays, and the error is returned.
+    /// Takes a tick off the queue, unless a later pass may succeed with it.
+    ///
+    /// Only an unwritable disk is returned as an error.
     fn finish(&mut self, tick: Tick, result: OpsResult<()>) -> Result<()> {
         let error = match result {
             // Another runner saw the same tick.
             Ok(()) | Err(OpsError::AlreadyDecided { .. }) => None,
+            // The next pass closes the worktree.
+            Err(OpsError::WorktreeNotClosed) => return Ok(()),
             Err(OpsError::Other(error)) if error.is_disk_unwritable() => return Err(error),
             Err(error) => Some(error),
         };
@@ -217,6 +221,17 @@ mod tests {
         queue.observe(page(&[retry()]), SETTLE, now);
 
         assert_eq!(queue.settled, [retry()]);
+    }
+
+    #[test]
+    fn a_retry_stays_settled_until_its_worktree_is_closed() {
+        let mut queue = TickQueue::default();
+        queue.observe(page(&[retry()]), Duration::ZERO, Instant::now());
+
+        queue.finish(retry(), Err(OpsError::WorktreeNotClosed)).unwrap();
+
+        assert_eq!(queue.settled, [retry()]);
+        assert_eq!(queue.errors().count(), 0);
     }
 
     #[test]

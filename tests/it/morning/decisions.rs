@@ -329,6 +329,49 @@ fn an_accept_command_that_waits_for_a_check_holds_up_nothing() {
     assert_eq!(merge_count(&s), 2);
 }
 
+/// Takes every lock under which a worktree is opened or closed.
+fn lock_worktrees(s: &Scenario) -> Vec<File> {
+    let mut locks = Vec::new();
+    for digit in 0..16 {
+        let lock = File::create(s.root.join(format!(".git/fbatch/turns/{digit:x}"))).unwrap();
+        lock.lock().unwrap();
+        locks.push(lock);
+    }
+    locks
+}
+
+#[test]
+fn a_worktree_that_is_slow_to_close_holds_up_its_archiving_but_no_other_command() {
+    let s = Scenario::new();
+    s.configure(r#"touch "$T/working"; hold go"#, "", WORKTREE);
+    let mut first = s.inbox(headings(&["Slow"])).spawn(&["run"]);
+    until("the worker", || s.trace.join("working").exists());
+    s.fbatch(&["stop", "--now"], 0);
+    first.wait();
+    s.fbatch(&["pause"], 0);
+    let worktree = s.root.join(".fbatch/worktrees/slow");
+    assert!(worktree.exists());
+
+    let locks = lock_worktrees(&s);
+    let _runner = s.spawn(&["watch"]);
+    until("the runner", || {
+        fs::read_dir(s.root.join(".fbatch/runners")).is_ok_and(|mut dir| dir.next().is_some())
+    });
+    let mut cancel = s.spawn(&["cancel", "slow"]);
+    until("the end of the job", || {
+        s.json(&["show", "slow"])["state"] == "cancelled"
+    });
+
+    s.fbatch(&["add", "Second"], 0);
+    s.fbatch(&["pause"], 0);
+    assert!(s.failed().is_empty());
+
+    drop(locks);
+    assert_eq!(cancel.wait().status, Some(0));
+    assert_eq!(s.failed(), ["Slow"]);
+    assert!(!worktree.exists());
+}
+
 #[test]
 fn archiving_and_pages_go_on_while_a_commit_hook_blocks() {
     let s = Scenario::new();
