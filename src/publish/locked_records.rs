@@ -3,7 +3,9 @@
 use std::sync::{Arc, MutexGuard};
 
 use super::archiver::Archiver;
-use super::{CommitMode, PageInputs, Publisher, close_finished_worktrees, commit_results, read_summary};
+use super::{
+    CommitMode, PageInputs, Publisher, close_finished_worktrees, commit_results, read_summary,
+};
 use crate::base::error::{Error, Result};
 use crate::fs::lock::FileLock;
 use crate::fs::rewrite::Rewriter;
@@ -66,7 +68,9 @@ impl<'a> LockedRecords<'a> {
     /// Whether a job cannot be archived until [`close_finished_worktrees`] is called.
     pub fn has_worktrees_to_close(&self) -> bool {
         let closed = self.publisher.closed_worktrees();
-        self.history().awaiting_archive().any(|job| !closed.covers(job))
+        self.history()
+            .awaiting_archive()
+            .any(|job| !closed.covers(job))
     }
 
     /// Reads the summary's ticks that have not been carried out.

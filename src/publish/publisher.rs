@@ -83,7 +83,9 @@ impl Publisher {
     }
 
     pub(super) fn closed_worktrees(&self) -> MutexGuard<'_, ClosedWorktrees> {
-        self.closed_worktrees.lock().unwrap_or_else(PoisonError::into_inner)
+        self.closed_worktrees
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn rewriter(&self) -> &Rewriter {

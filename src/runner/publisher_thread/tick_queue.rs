@@ -228,7 +228,9 @@ mod tests {
         let mut queue = TickQueue::default();
         queue.observe(page(&[retry()]), Duration::ZERO, Instant::now());
 
-        queue.finish(retry(), Err(OpsError::WorktreeNotClosed)).unwrap();
+        queue
+            .finish(retry(), Err(OpsError::WorktreeNotClosed))
+            .unwrap();
 
         assert_eq!(queue.settled, [retry()]);
         assert_eq!(queue.errors().count(), 0);

@@ -72,7 +72,8 @@ fn a_conflict_stops_the_merge_and_names_the_file() {
         ],
     );
     assert_has(&s.fbatch(&["accept", "edit"], 1).stderr, &["README.md"]);
-    assert_eq!(s.read("README.md") + &s.read("new.txt"), "mine\n");
+    assert_eq!(s.read("README.md"), "mine\n");
+    assert!(!s.root.join("new.txt").exists());
     assert!(has_branch(&s, "fbatch/edit"));
     assert_eq!(merge_count(&s), 0);
     assert_eq!(s.git(&["status", "--porcelain"]), "");
@@ -89,10 +90,8 @@ fn a_dirty_file_stops_the_merge_and_the_old_tick_does_not_try_again() {
         &section(&s, "Needs you"),
         &["uncommitted changes are in the way, in README.md"],
     );
-    assert_eq!(
-        s.read("README.md") + &s.read("new.txt"),
-        "unsaved thoughts\n"
-    );
+    assert_eq!(s.read("README.md"), "unsaved thoughts\n");
+    assert!(!s.root.join("new.txt").exists());
 
     s.git(&["checkout", "README.md"]);
     s.write("ideas/summary.md", old_buffer).fbatch(&["run"], 0);
