@@ -46,6 +46,9 @@ pub fn examine(
     let run = snapshot.history.open_run(Timestamp::now());
     for (name, worker) in &project.config.workers {
         report(workers::check_program(project, &probe, worker).for_worker(name));
+        if let Some(finding) = workers::check_rules(project, worker) {
+            report(finding.for_worker(name));
+        }
         if let Some(finding) = workers::check_billing(&project.config, run, name, worker) {
             report(finding.for_worker(name));
         }

@@ -8,15 +8,26 @@ use crate::model::config::{Config, Worker};
 use crate::model::history::Run;
 use crate::model::project::Project;
 use crate::process::program;
+use crate::project::assign;
 use crate::schedule::budget::dollars;
+use crate::worker;
 use crate::worker::kinds::{self, Prerequisite, SpendingLimit};
 use crate::worker::probe::CommandProbe;
 
 /// Checks that what the worker runs or calls is there, and describes the worker.
 pub fn check_program(project: &Project, probe: &CommandProbe, worker: &Worker) -> Finding {
     let mut finding = check_prerequisite(project, probe, worker);
-    finding.message += &format!("\n{}", kinds::describe(worker));
+    finding.message += &format!("\n{}", worker::describe(worker));
     finding
+}
+
+/// Checks that the user's rules can be read, if the worker is one that is given them.
+pub fn check_rules(project: &Project, worker: &Worker) -> Option<Finding> {
+    if !worker.kind.capabilities().calls_model() {
+        return None;
+    }
+    let error = assign::read_rules(project).err()?;
+    Some(Topic::Worker.error(error))
 }
 
 fn check_prerequisite(project: &Project, probe: &CommandProbe, worker: &Worker) -> Finding {

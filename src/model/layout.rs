@@ -1,10 +1,15 @@
-//! The names of fbatch's own files and folders. `Project` joins them into paths.
+//! The names of fbatch's own files, folders and branches.
+//!
+//! `Project` joins the first two into paths.
 
 /// The ledger, locks, logs and worktrees. In the project root, and ignored by git.
 pub const STATE_DIR: &str = ".fbatch";
 
 /// The project's own recipes. In the project root.
 pub const RECIPES_DIR: &str = "recipes";
+
+/// What the name of every branch that fbatch makes begins with.
+pub const BRANCH_PREFIX: &str = "fbatch/";
 
 /// The archive of completed items.
 pub const COMPLETED_FILE: &str = "completed.md";

@@ -43,7 +43,7 @@ pub enum AssignError {
     /// The queue is out of date. The next scan finds the item again, or reports why it cannot.
     #[error("the item or its worker has changed")]
     Stale,
-    /// No model is paid to work without the user's rules, so its items wait for the file.
+    /// No model is paid to work without the user's rules, so the worker is paused.
     #[error("{} cannot be given to the worker: {}; {}", .0.path, .0.message, .0.help)]
     UnreadableRules(Box<Diagnostic>),
 }
@@ -373,7 +373,7 @@ fn commits_to_build_on(dependency: &Job) -> Vec<String> {
 }
 
 /// The user's rules, which are empty if there is no such file.
-fn read_rules(project: &Project) -> Result<String, AssignError> {
+pub fn read_rules(project: &Project) -> Result<String, AssignError> {
     let path = project.rules_file();
     match document::read(&project.root, &path, limits::MAX_DESIGN_BYTES) {
         Ok(rules) => Ok(rules.unwrap_or_default()),

@@ -11,6 +11,7 @@ use crate::base::text;
 use crate::model::assignment::{FileBatch, NotebookRun, Requirements};
 use crate::model::capabilities::Capabilities;
 use crate::model::history::Job;
+use crate::model::layout::BRANCH_PREFIX;
 use crate::model::stored::{JobSetup, Plan};
 
 /// The system limits the length of an environment variable.
@@ -71,7 +72,12 @@ impl<'a> TaskContext<'a> {
             // No name is reserved for a job that opened before any worker used worktrees.
             None => {
                 let item = &self.job.item;
-                format!("fbatch/{}-{:.6}-{}", item.slug(), item.key, self.job.number)
+                format!(
+                    "{BRANCH_PREFIX}{}-{:.6}-{}",
+                    item.slug(),
+                    item.key,
+                    self.job.number
+                )
             }
         };
         join_non_empty(&[&job_branch, &self.task.branch_suffix], "-")

@@ -17,7 +17,7 @@ use crate::base::error::Result;
 use crate::base::time;
 use crate::executor::SubmitError;
 use crate::model::assignment::{Assignment, TaskAction};
-use crate::model::stored::{Event, Item, Outcome, Plan, State};
+use crate::model::stored::{Event, Item, Outage, Outcome, PausedUntil, Plan, State};
 use crate::project;
 use crate::project::assign::{self, AssignError, NextAttempt};
 use crate::recipe;
@@ -193,7 +193,8 @@ impl Dispatcher {
                 return Ok(Next::SkipItem);
             }
             Err(error @ AssignError::UnreadableRules(_)) => {
-                return Ok(Next::End(DispatchEnd::Blocked(error.to_string())));
+                pause_worker(state, &start.worker, error.to_string(), now)?;
+                return Ok(Next::SkipItem);
             }
         };
 
@@ -292,4 +293,21 @@ fn can_open(context: ScheduleContext, item: &Item) -> bool {
         .unfinished(&item.key)
         .is_some_and(|job| job.setup.is_some());
     !is_opened && matches!(context.readiness(item), Readiness::Ready { .. })
+}
+
+/// Pauses a worker that cannot be given any item until the user acts. Other workers go on.
+fn pause_worker(
+    state: &mut ProjectState,
+    worker: &str,
+    cause: String,
+    now: Timestamp,
+) -> Result<()> {
+    let event = Event::CircuitOpened {
+        worker: worker.to_owned(),
+        outage: Outage {
+            cause,
+            until: PausedUntil::UserResumes,
+        },
+    };
+    state.transact(now, |_, _| vec![event])
 }

@@ -10,11 +10,11 @@ use std::time::Duration;
 use super::ScheduleContext;
 use crate::base::time;
 use crate::model::config::{Config, Workspace};
+use crate::model::layout::BRANCH_PREFIX;
 use crate::model::project::Project;
 use crate::model::stored::{Event, Item, JobSetup, Plan};
 
 const DEFAULT_ATTEMPTS: u32 = 3;
-const BRANCH_PREFIX: &str = "fbatch/";
 
 /// Returns the event that opens a run, or `None` if one is open.
 pub fn run_opened(context: ScheduleContext, dir_exists: impl Fn(&Path) -> bool) -> Option<Event> {

@@ -30,6 +30,17 @@ fn assert_nothing_is_left(s: &Scenario) {
 }
 
 #[test]
+fn a_worker_is_described_with_its_workspace_and_its_check() {
+    let s = Scenario::new();
+    s.configure("", "", "workspace = \"worktree\"\ncheck = [\"true\"]");
+
+    has(
+        &findings(&s, "worker"),
+        "; in a worktree; checked by `true`",
+    );
+}
+
+#[test]
 fn an_agent_is_asked_only_for_its_version_and_a_withheld_key_is_named() {
     let mut s = Scenario::new();
     s.program(

@@ -80,7 +80,7 @@ fn is_committed(s: &Scenario) -> bool {
     status.is_empty()
         && files.contains("completed")
         && files.contains("summary")
-        && !s.summary().contains("not committed")
+        && !s.summary_or_empty().contains("not committed")
 }
 
 #[test]

@@ -254,7 +254,12 @@ fn a_follower_prints_each_event_once_whatever_becomes_of_the_ledger() {
     s.worker("true");
     let mut follower = follow(&s);
     let expect = |ids: &[&str]| {
-        let finished = || item_ids(&parse_events(&s.read(s.trace.join("events"))), "finished");
+        let finished = || {
+            item_ids(
+                &parse_events(&s.read_or_empty(s.trace.join("events"))),
+                "finished",
+            )
+        };
         until("the event", || {
             finished().last().map(String::as_str) == ids.last().copied()
         });

@@ -245,7 +245,7 @@ fn a_shell_worker_is_out_of_reach_until_the_configuration_allows_it() {
             "shell worker `sh`",
         );
     }
-    assert_eq!(s.pending(), "");
+    assert!(!s.root.join("ideas/pending.md").exists());
 
     append_config(&s, "[mcp]\nallow_shell = true\n");
     client.call(

@@ -123,7 +123,7 @@ fn add_command(s: &Scenario, name: &str, script: &str, keys: &str) {
 const RECORD: &str = r#"cat >> "$T/messages""#;
 
 fn messages(s: &Scenario) -> Vec<Value> {
-    s.read(s.trace.join("messages"))
+    s.read_or_empty(s.trace.join("messages"))
         .lines()
         .filter_map(|line| serde_json::from_str(line).ok())
         .collect()

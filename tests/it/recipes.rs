@@ -295,29 +295,30 @@ fn a_job_is_not_taken_for_deleted_while_its_design_directory_is_unreadable() {
 }
 
 #[test]
-fn no_agent_is_started_while_the_rules_are_unreadable() {
-    let s = stand_in::claude("init; result Done");
-    s.inbox("# Tea\n");
+fn unreadable_rules_pause_an_agent_and_no_other_worker() {
+    let plain = "[workers.plain]\ncommand = [\"true\"]";
+    let s = stand_in::agent("claude", "init; result Done", "worker = \"test\"", plain);
+    s.inbox("# Tea\n\n# Cups\nworker: plain\n");
     make_unreadable(&s, "ideas/rules.md");
+    let cause = "ideas/rules.md cannot be given to the worker";
 
-    let runner = s.spawn(&["watch"]);
-    until("the error", || {
-        runner
-            .stderr()
-            .contains("ideas/rules.md cannot be given to the worker")
-    });
+    s.fbatch(&["run"], 3);
+
     assert!(s.starts().is_empty());
+    assert_eq!(s.completed(), ["Cups"]);
+    has(&s.summary(), cause);
+    has(&s.json(&["doctor"]).to_string(), cause);
+    has(
+        &s.json(&["show", "tea"]).to_string(),
+        "worker test is paused",
+    );
 
-    // A rename, because a missing file would mean that there are no rules.
-    s.write("ideas/new-rules", "Be brief.\n");
-    fs::rename(
-        s.root.join("ideas/new-rules"),
-        s.root.join("ideas/rules.md"),
-    )
-    .unwrap();
-    until("the item", || s.completed() == ["Tea"]);
+    fs::remove_file(s.root.join("ideas/rules.md")).unwrap();
+    s.write("ideas/rules.md", "Be brief.\n");
+    s.fbatch(&["run"], 0);
 
-    has(&prompt(&s, 0), "Be brief.");
+    assert_eq!(s.completed(), ["Cups", "Tea"]);
+    has(&prompt(&s, s.starts().len() - 1), "Be brief.");
 }
 
 /// Puts a link to itself at `path`. Unlike permissions, that stops root too.

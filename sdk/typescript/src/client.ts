@@ -22,7 +22,7 @@ export interface EnqueueOptions {
   priority?: number | "high" | "medium" | "low";
   /** The ids of items that must complete first. */
   after?: string[];
-  /** A chore that may return with the same words. */
+  /** A recurring item that may return with the same text. */
   repeat?: boolean;
   /** The name of a worker in fbatch.toml. */
   worker?: string;

@@ -11,6 +11,7 @@ use crate::fs::dir;
 use crate::fs::lock::{self, FileLock};
 use crate::git::{Repo, Worktrees};
 use crate::model::assignment::WorkDir;
+use crate::model::layout::BRANCH_PREFIX;
 
 /// In the state directory. It has a directory and a lock file for each workspace.
 const WORKSPACES_DIR: &str = "cluster/berths";
@@ -23,7 +24,7 @@ pub fn dir_name(name: &str) -> String {
 }
 
 pub fn branch_name(name: &str) -> String {
-    format!("fbatch/berth-{name}")
+    format!("{BRANCH_PREFIX}berth-{name}")
 }
 
 /// The file that the supervisor locks, since it may outlive `fbatch work` while it stops.

@@ -124,7 +124,8 @@ pub enum Event {
     },
     /// The lesson with this id was copied to the rules.
     Promoted { lesson: String },
-    /// A worker's consecutive failures were its own fault, so it is paused and they do not count.
+    /// A worker cannot work on any machine, as when several items in a row fail alike. It is
+    /// paused, and those failures do not count.
     #[serde(rename = "tripped")]
     CircuitOpened { worker: String, outage: Outage },
     /// The user paused one worker, or the whole queue.

@@ -107,17 +107,6 @@ impl BarKind {
         }
     }
 
-    fn colour(self) -> &'static str {
-        match self {
-            Self::Succeeded => "#1f6fd0",
-            Self::Running => "#1a7f4b",
-            Self::Stopped => "#6e7781",
-            Self::Waited => "#9a6700",
-            Self::Asked => "#8a4fd3",
-            Self::Failed => "#d1242f",
-        }
-    }
-
     /// What comes before a bar's name, for those who cannot tell the colours apart.
     fn sign(self) -> &'static str {
         match self {

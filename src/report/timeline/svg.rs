@@ -42,6 +42,17 @@ const STYLE: &str = "\
     .tl .name{fill:#fff}\
     @media(max-width:520px){.tl{font-size:18px}.tl .name{display:none}}";
 
+fn colour(kind: BarKind) -> &'static str {
+    match kind {
+        BarKind::Succeeded => "#1f6fd0",
+        BarKind::Running => "#1a7f4b",
+        BarKind::Stopped => "#6e7781",
+        BarKind::Waited => "#9a6700",
+        BarKind::Asked => "#8a4fd3",
+        BarKind::Failed => "#d1242f",
+    }
+}
+
 /// One row of the picture.
 struct PlotRow<'a> {
     label: String,
@@ -137,7 +148,7 @@ fn draw_row(row: &PlotRow, axis: &TimeAxis, y: usize) -> String {
 fn named_bar(bar: &Bar, columns: Range<usize>, y: usize) -> String {
     let x = LEFT_MARGIN + columns.start;
     let width = columns.len() - 1;
-    let colour = bar.kind.colour();
+    let colour = colour(bar.kind);
     let name = text::truncate(&text::one_line(bar.name), MAX_NAME_CHARS);
 
     let mut tooltip = format!("{}: {}", escape(&name), bar.kind.label());
@@ -173,7 +184,7 @@ fn merged_bars(columns: &[Option<BarKind>], y: usize) -> String {
     for stretch in columns.chunk_by(|a, b| a == b) {
         let width = stretch.len();
         if let Some(kind) = stretch[0] {
-            let colour = kind.colour();
+            let colour = colour(kind);
             svg += &format!("<path d=\"M{x} {y}h{width}v{BAR_HEIGHT}H{x}\" fill=\"{colour}\"/>\n");
         }
         x += width;
@@ -186,7 +197,7 @@ fn legend(kinds: &BTreeSet<BarKind>, bottom: usize) -> String {
     for kind in kinds {
         svg += &format!(
             "<tspan dx=\"14\" fill=\"{}\">■</tspan> {}",
-            kind.colour(),
+            colour(*kind),
             kind.label()
         );
     }

@@ -178,7 +178,7 @@ pub(super) fn withheld_variables(worker: &Worker) -> Vec<&'static str> {
 }
 
 /// Says in a few words what `worker` runs.
-pub fn describe(worker: &Worker) -> String {
+pub(super) fn describe(worker: &Worker) -> String {
     implementation(worker.kind).describe(worker)
 }
 

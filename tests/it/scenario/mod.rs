@@ -271,14 +271,6 @@ impl Scenario {
         self.read(self.runs().last().expect("there is a run").join(path))
     }
 
-    /// A file in the newest run's folder that may not exist yet, for polling.
-    pub fn run_file_or_empty(&self, path: &str) -> String {
-        match self.runs().last() {
-            Some(run) => self.read_or_empty(run.join(path)),
-            None => String::new(),
-        }
-    }
-
     /// Ticks the summary's first open box whose label starts with `label`, and types `typed` at the end of its line.
     #[track_caller]
     pub fn tick(&self, label: &str, typed: &str) {
