@@ -183,22 +183,13 @@ fn is_damaged_utf8(bytes: &[u8], guess: Encoding) -> bool {
         invalid += usize::from(!chunk.invalid().is_empty());
     }
 
-    // Western text seldom forms valid UTF-8 by chance, as in `ß“`. Other scripts often do.
-    let is_other_script = match guess {
-        Encoding::Other(codec) => !codec.is_single_byte() || is_mostly_non_ascii(bytes),
-        _ => false,
+    // Single-byte text seldom forms valid UTF-8 by chance, as in `ß“`. Double-byte text often does.
+    let weight = if guess.codec().is_single_byte() {
+        10
+    } else {
+        1
     };
-    let weight = if is_other_script { 1 } else { 10 };
     valid * weight >= invalid
-}
-
-/// Whether the non-ASCII bytes outnumber the ASCII letters, and are more than a few signs.
-fn is_mostly_non_ascii(bytes: &[u8]) -> bool {
-    const MIN_BYTES: usize = 8;
-
-    let non_ascii = bytes.iter().filter(|byte| !byte.is_ascii()).count();
-    let letters = bytes.iter().filter(|byte| byte.is_ascii_alphabetic());
-    non_ascii >= MIN_BYTES && non_ascii > letters.count()
 }
 
 impl Decoded {

@@ -20,7 +20,8 @@ pub const FAILED_FILE: &str = "failed.md";
 /// The page that the user reads in the morning.
 pub const SUMMARY_FILE: &str = "summary.md";
 
-/// The summary as a web page.
+/// The summary as a web page. fbatch writes it into [`STATE_DIR`], and the user may save one beside
+/// the inbox.
 pub const SUMMARY_HTML_FILE: &str = "summary.html";
 
 /// The user's standing instructions to every agent.
@@ -29,7 +30,7 @@ pub const RULES_FILE: &str = "rules.md";
 /// Holds a folder for each run, which holds a folder for each job.
 pub const RUNS_DIR: &str = "runs";
 
-/// All that fbatch keeps in the inbox's folder.
+/// fbatch's own names in the inbox's folder.
 pub const INBOX_SIBLINGS: [&str; 6] = [
     COMPLETED_FILE,
     FAILED_FILE,

@@ -385,7 +385,11 @@ fn a_coordinator_that_crashes_at_any_step_neither_loses_nor_repeats_the_work() {
     let _machine = hub.machine("one", &[]);
 
     // Threads pass their points in any order, so counting alone may step over these.
-    for point in ["ticket sealed", "slip created", "remote attempt recorded"] {
+    for point in [
+        "remote claim written",
+        "job record created",
+        "remote attempt recorded",
+    ] {
         let stderr = crash_and_recover(&s, point).expect("the runner crashes");
         assert!(stderr.contains(&format!("crash point: {point}")));
         until("the server to be empty", || {

@@ -296,8 +296,8 @@ fn a_job_is_not_taken_for_deleted_while_its_design_directory_is_unreadable() {
 
 #[test]
 fn unreadable_rules_pause_an_agent_and_no_other_worker() {
-    let plain = "[workers.plain]\ncommand = [\"true\"]";
-    let s = stand_in::agent("claude", "init; result Done", "worker = \"test\"", plain);
+    let settings = "worker = 'test'\nworkers.plain = {command = ['true']}";
+    let s = stand_in::agent("claude", "init; result Done", settings, "");
     s.inbox("# Tea\n\n# Cups\nworker: plain\n");
     make_unreadable(&s, "ideas/rules.md");
     let cause = "ideas/rules.md cannot be given to the worker";

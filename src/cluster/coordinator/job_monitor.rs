@@ -199,7 +199,7 @@ impl<'a> JobMonitor<'a> {
             return Ok(ClaimState::Finished);
         }
 
-        crash::point("ticket sealed");
+        crash::point("remote claim written");
         let id = &self.claim.header().id;
         shared.client.upload(id, &archive)?;
         if let Err(error) = shared
@@ -209,7 +209,7 @@ impl<'a> JobMonitor<'a> {
             // A call that fails may still have been carried out, so the job must be followed.
             shared.on_send_failure(&error);
         }
-        crash::point("slip created");
+        crash::point("job record created");
         Ok(ClaimState::Active)
     }
 

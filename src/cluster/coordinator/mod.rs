@@ -154,7 +154,7 @@ impl Coordinator {
 
     /// Takes over the claim `name` if its runner has gone.
     pub fn adopt(&self, name: &str) -> Result<()> {
-        match RemoteClaim::adopt(&self.shared.project.state_dir(), name) {
+        match RemoteClaim::adopt(&self.shared.project.state_dir(), name)? {
             Some(claim) => self.monitor(claim, ClaimOrigin::Adopted),
             None => Ok(()),
         }
@@ -252,7 +252,7 @@ pub fn stop_orphans(project: &Project, is_selected: impl Fn(&Key) -> bool) -> Re
     for name in remote_claim::names(&state_dir)? {
         let header = remote_claim::read_header(&state_dir, &name);
         if header.is_some_and(|header| is_selected(&header.key)) {
-            orphans.extend(RemoteClaim::adopt(&state_dir, &name));
+            orphans.extend(RemoteClaim::adopt(&state_dir, &name)?);
         }
     }
 

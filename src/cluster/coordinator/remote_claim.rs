@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::{IfFound, IoContext, LogErr, Result};
+use crate::base::error::{Error, IfFound, IoContext, LogErr, Result};
 use crate::base::text;
 use crate::cluster::protocol::messages::CheckSelection;
 use crate::cluster::unique_id;
@@ -173,28 +173,30 @@ impl RemoteClaim {
 
     /// Takes over the claim `name` if its runner has gone. An incomplete claim is removed.
     ///
-    /// The runner calls this at intervals, so a failure only means another try.
-    pub fn adopt(state_dir: &Path, name: &str) -> Option<Self> {
+    /// Fails if a newer fbatch wrote the claim, since removing it would run its attempt again.
+    pub fn adopt(state_dir: &Path, name: &str) -> Result<Option<Self>> {
         let path = state_dir.join(name);
-        let lock = FileLock::try_take(state_dir, name).log_debug()??;
-        let content = io::read_to_string(lock.file())
-            .context("read", &path)
-            .log_debug()?;
-        if !lock::is_linked(lock.file(), &path) {
-            return None;
-        }
-
-        let Some((header, assignment, branch_base)) = parse(&content) else {
-            dir::remove_file(&path).log_err();
-            return None;
+        let Some((lock, content)) = lock_and_read(state_dir, name) else {
+            return Ok(None);
         };
-        Some(Self {
-            header,
-            assignment,
-            branch_base,
-            lock,
-            path,
-        })
+
+        match parse(&content) {
+            Some((header, assignment, branch_base)) => Ok(Some(Self {
+                header,
+                assignment,
+                branch_base,
+                lock,
+                path,
+            })),
+            None if is_complete(&content) => Err(Error::usage(format!(
+                "{}: a newer fbatch wrote this claim, and this one cannot read it; upgrade fbatch",
+                path.display()
+            ))),
+            None => {
+                dir::remove_file(&path).log_err();
+                Ok(None)
+            }
+        }
     }
 
     pub fn header(&self) -> &ClaimHeader {
@@ -241,10 +243,52 @@ impl RemoteClaim {
     }
 }
 
+/// Locks a claim that nobody holds, and reads it. The runner tries again at intervals, so a failure
+/// is only logged.
+fn lock_and_read(state_dir: &Path, name: &str) -> Option<(FileLock, String)> {
+    let path = state_dir.join(name);
+    let lock = FileLock::try_take(state_dir, name).log_debug()??;
+    let content = io::read_to_string(lock.file())
+        .context("read", &path)
+        .log_debug()?;
+
+    lock::is_linked(lock.file(), &path).then_some((lock, content))
+}
+
+/// Whether `content` has all three lines of a claim, whatever they hold.
+fn is_complete(content: &str) -> bool {
+    let is_json = |line| serde_json::from_str::<serde::de::IgnoredAny>(line).is_ok();
+    content.ends_with('\n') && content.lines().count() >= 3 && content.lines().all(is_json)
+}
+
 fn parse(content: &str) -> Option<(ClaimHeader, Assignment, Option<BranchBase>)> {
     let mut lines = content.lines();
     let header = serde_json::from_str(lines.next()?).log_debug()?;
     let assignment = serde_json::from_str(lines.next()?).log_debug()?;
     let branch_base = serde_json::from_str(lines.next()?).log_debug()?;
     Some((header, assignment, branch_base))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_half_written_claim_is_removed_and_a_newer_one_is_kept() {
+        let state_dir = tempfile::tempdir().unwrap();
+        let path = state_dir.path().join("claim");
+
+        std::fs::write(&path, "{}\n{}\n").unwrap();
+        assert!(
+            RemoteClaim::adopt(state_dir.path(), "claim")
+                .unwrap()
+                .is_none()
+        );
+        assert!(!path.exists());
+
+        std::fs::write(&path, "{}\n{\"kind\":\"acp\"}\nnull\n").unwrap();
+        let error = RemoteClaim::adopt(state_dir.path(), "claim").err().unwrap();
+        assert!(error.to_string().ends_with("upgrade fbatch"), "{error}");
+        assert!(path.exists());
+    }
 }

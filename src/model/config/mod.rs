@@ -179,6 +179,13 @@ pub struct Disk {
     pub keep: Period,
 }
 
+impl Disk {
+    /// `max_artifact_mb` in bytes.
+    pub fn max_artifact_bytes(&self) -> u64 {
+        self.max_artifact_mb.saturating_mul(1 << 20)
+    }
+}
+
 impl Default for Disk {
     fn default() -> Self {
         Self {

@@ -248,7 +248,7 @@ mod tests {
             let svg = draw(bars);
             assert!(svg.len() < 5000, "{} bytes", svg.len());
             // Once as a bar, and once in the legend.
-            assert_eq!(svg.matches(BarKind::Failed.colour()).count(), 2);
+            assert_eq!(svg.matches(super::svg::colour(BarKind::Failed)).count(), 2);
         }
     }
 }

@@ -42,7 +42,7 @@ const STYLE: &str = "\
     .tl .name{fill:#fff}\
     @media(max-width:520px){.tl{font-size:18px}.tl .name{display:none}}";
 
-fn colour(kind: BarKind) -> &'static str {
+pub(super) fn colour(kind: BarKind) -> &'static str {
     match kind {
         BarKind::Succeeded => "#1f6fd0",
         BarKind::Running => "#1a7f4b",

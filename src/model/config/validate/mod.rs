@@ -79,7 +79,9 @@ fn validate_inbox(path: &str) -> Result {
         return invalid(&["inbox"], "names a folder", help);
     }
 
-    let is_own_file = name == FILE_NAME || layout::INBOX_SIBLINGS.contains(&name);
+    // fbatch itself never writes the web page beside the inbox.
+    let is_sibling = layout::INBOX_SIBLINGS.contains(&name) && name != layout::SUMMARY_HTML_FILE;
+    let is_own_file = is_sibling || name == FILE_NAME;
     let is_private = path
         .split('/')
         .any(|part| part == ".git" || part == layout::STATE_DIR);
