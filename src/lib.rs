@@ -1,6 +1,7 @@
 //! A queue processor with a markdown inbox.
 //!
-//! The stable interfaces are the command line, its JSON and the files. `docs/architecture.md` maps the inside.
+//! The stable interfaces are the command line, its JSON and the files. `docs/architecture.md` maps
+//! the inside.
 
 mod analysis;
 mod base;

@@ -17,7 +17,7 @@ pub use self::environment::{
 pub use self::notebook_copies::copy_notebooks;
 pub use self::spec::read_spec;
 use crate::model::history::Job;
-use crate::model::stored::{Finding, JobSetup};
+use crate::model::stored::{JobSetup, StepFinding};
 use crate::recipe::join_non_empty;
 use crate::recipe::steps::{self, FinishedStep};
 
@@ -28,7 +28,7 @@ pub const NOTEBOOK_FILE: &str = "notebook.py";
 struct CompletedAnalysis<'a> {
     /// The directory that holds the notebook, relative to the project root.
     dir: String,
-    finding: &'a Finding,
+    finding: &'a StepFinding,
     finished_steps: Vec<FinishedStep<'a>>,
 }
 

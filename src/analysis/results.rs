@@ -7,7 +7,7 @@ use super::contract::{
     ANALYSIS_CELL, CELLS, DATA_LOAD_CELL, DATA_PREP_CELL, MARKDOWN_CELLS, cell_markdown,
 };
 use crate::base::text;
-use crate::model::stored::{Finding, Intent, JournalNote};
+use crate::model::stored::{Intent, JournalNote, StepFinding};
 use crate::recipe::schema::validation_errors;
 
 /// The page that presents an executed notebook.
@@ -119,7 +119,12 @@ pub fn validate(intent: Intent, values: &Value) -> Vec<String> {
 }
 
 /// What a valid notebook found, and the text of its [`RESULTS_FILE`].
-pub fn finding(title: &str, intent: Intent, values: &Value, session: &Value) -> (Finding, String) {
+pub fn finding(
+    title: &str,
+    intent: Intent,
+    values: &Value,
+    session: &Value,
+) -> (StepFinding, String) {
     let direction = Direction::of(intent, &values["results"]);
     let facts = vec![
         format!("intent: {}", intent.name()),
@@ -131,7 +136,7 @@ pub fn finding(title: &str, intent: Intent, values: &Value, session: &Value) -> 
     ];
     let page = results_page(title, &facts, values, session);
 
-    let finding = Finding {
+    let finding = StepFinding {
         objection: None,
         conclusion: shorten(string(&values["verdict"]["conclusion"])),
         page: Some(RESULTS_FILE.to_owned()),

@@ -4,7 +4,7 @@ use super::{Context, ExitStatus, output};
 use crate::base::error::Result;
 use crate::base::text;
 use crate::model::project::Project;
-use crate::ops::follow::{EventFollower, Position, Progress};
+use crate::ops::follow::{EventFollower, FeedPosition, FollowState};
 use crate::report::json::events::Event;
 
 const MAX_TITLE_CHARS: usize = 60;
@@ -19,7 +19,7 @@ pub struct Args {
     follow: bool,
     /// Begin after the event that has this position
     #[arg(long, value_name = "POSITION")]
-    after: Option<Position>,
+    after: Option<FeedPosition>,
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
@@ -37,7 +37,7 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
         if args.follow {
             follower.poll(print)
         } else {
-            follower.read(print).map(|()| Progress::Finished)
+            follower.read(print).map(|()| FollowState::Finished)
         }
     })?;
     Ok(ExitStatus::Success)

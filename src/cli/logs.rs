@@ -5,7 +5,7 @@ use serde_json::json;
 use super::output::{self, LineWriter};
 use super::{Context, ExitStatus};
 use crate::base::error::Result;
-use crate::ops::follow::{LogFollower, LogLine, Progress};
+use crate::ops::follow::{FollowState, LogFollower, LogLine};
 
 /// Print what an item's attempts wrote
 #[derive(clap::Args)]
@@ -36,7 +36,7 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
             follower.poll(|line| printer.print(out, &line))
         } else {
             follower.read(|line| printer.print(out, &line))?;
-            Ok(Progress::Finished)
+            Ok(FollowState::Finished)
         }
     })?;
 

@@ -3,11 +3,11 @@
 //! A verb parses its arguments, calls [`crate::ops`] or the runner, and prints. Results go to
 //! standard output, and progress and problems to standard error.
 
+mod accept_reject;
 mod add;
 mod answer;
 mod cancel;
 mod completions;
-mod decide;
 mod demo;
 mod doctor;
 mod events;
@@ -96,9 +96,9 @@ enum Verb {
     Retry(retry::Args),
     Answer(answer::Args),
     /// Merge an item's branch
-    Accept(decide::Args),
+    Accept(accept_reject::Args),
     /// Drop an item's branch; it can be brought back for `disk.keep`
-    Reject(decide::Args),
+    Reject(accept_reject::Args),
     Promote(promote::Args),
     Doctor(doctor::Args),
     Recipes(recipes::Args),
@@ -248,8 +248,8 @@ fn run_verb(context: &Context, verb: Verb) -> Result<ExitStatus> {
         Verb::Recipes(args) => recipes::run(context, &args),
         Verb::Retry(args) => retry::run(context, &args),
         Verb::Answer(args) => answer::run(context, &args),
-        Verb::Accept(args) => decide::run(context, &args, Choice::Accept),
-        Verb::Reject(args) => decide::run(context, &args, Choice::Reject),
+        Verb::Accept(args) => accept_reject::run(context, &args, Choice::Accept),
+        Verb::Reject(args) => accept_reject::run(context, &args, Choice::Reject),
         Verb::Doctor(args) => doctor::run(context, args),
         Verb::Promote(args) => promote::run(context, &args),
         Verb::Mcp(_) => mcp::run(context),

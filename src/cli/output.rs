@@ -13,7 +13,7 @@ use serde_json::json;
 use super::ExitStatus;
 use crate::base::error::{Error, Result};
 use crate::base::text;
-use crate::ops::follow::{POLL_INTERVAL, Progress};
+use crate::ops::follow::{FollowState, POLL_INTERVAL};
 use crate::sys::pipe;
 
 /// Prints a command's result in the format that the user chose.
@@ -109,14 +109,14 @@ pub fn print_raw(bytes: &[u8]) {
 }
 
 /// Lets `poll` print until it has finished, or until the reader goes.
-pub fn stream(mut poll: impl FnMut(&mut LineWriter) -> Result<Progress>) -> Result<()> {
+pub fn stream(mut poll: impl FnMut(&mut LineWriter) -> Result<FollowState>) -> Result<()> {
     let mut out = LineWriter::new();
     loop {
         let progress = poll(&mut out)?;
         out.write(Write::flush);
 
         // A follower with nothing to print would never learn by writing that its reader has gone.
-        if progress == Progress::Finished
+        if progress == FollowState::Finished
             || out.is_closed
             || pipe::stdout_closes_within(POLL_INTERVAL)
         {

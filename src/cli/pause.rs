@@ -2,7 +2,7 @@
 
 use super::{Context, ExitStatus};
 use crate::base::error::Result;
-use crate::ops::{self, Scope};
+use crate::ops::{self, PauseTarget};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -11,8 +11,8 @@ pub struct Args {
 }
 
 impl Args {
-    fn scope(self) -> Scope {
-        self.worker.map_or(Scope::Queue, Scope::Worker)
+    fn scope(self) -> PauseTarget {
+        self.worker.map_or(PauseTarget::Queue, PauseTarget::Worker)
     }
 }
 

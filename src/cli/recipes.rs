@@ -17,7 +17,7 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Listing<'a> {
+struct RecipeListing<'a> {
     recipes: Vec<ListedRecipe<'a>>,
     problems: Vec<&'a Diagnostic>,
 }
@@ -33,7 +33,7 @@ struct ListedRecipe<'a> {
     text: &'a str,
 }
 
-impl<'a> Listing<'a> {
+impl<'a> RecipeListing<'a> {
     fn new(files: &[&'a RecipeFile]) -> Self {
         Self {
             recipes: files.iter().copied().map(ListedRecipe::new).collect(),
@@ -75,8 +75,8 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
         None => None,
     };
     let listing = match named {
-        Some(file) => Listing::new(&[file]),
-        None => Listing::new(&registry.files().collect::<Vec<_>>()),
+        Some(file) => RecipeListing::new(&[file]),
+        None => RecipeListing::new(&registry.files().collect::<Vec<_>>()),
     };
 
     for diagnostic in &listing.problems {

@@ -45,7 +45,7 @@ struct ServiceFile {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
-    let service = Service::new(&project::for_running(
+    let service = ServiceSpec::new(&project::for_running(
         context.project()?,
         &Overrides::default(),
     )?)?;
@@ -66,7 +66,7 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
 }
 
 /// What any service manager needs to know.
-struct Service {
+struct ServiceSpec {
     /// Unique to the project's directory, and plain ASCII.
     name: String,
     program: String,
@@ -74,7 +74,7 @@ struct Service {
     search_path: String,
 }
 
-impl Service {
+impl ServiceSpec {
     fn new(project: &Project) -> Result<Self> {
         let root = printable(&project.root)?;
         let slug = text::slug(paths::file_name(&root)).replace(|c: char| !c.is_ascii(), "");

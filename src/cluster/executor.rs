@@ -19,7 +19,7 @@ use crate::model::config::{Cluster, Config};
 use crate::model::project::Project;
 use crate::model::stored::{Event, Key};
 use crate::recipe::Task;
-use crate::schedule::remote::{Machine, RecallState, RemoteSlots, Review, WaitingTask};
+use crate::schedule::remote::{Machine, RecallState, RemoteSlots, SubmittedAction, WaitingTask};
 use crate::schedule::slots::{InFlight, Slots};
 use crate::schedule::{Phase, ScheduleContext, Scope};
 
@@ -150,9 +150,9 @@ impl Executor for ClusterExecutor {
                 .slots
                 .review(context, phase, &job.key, waiting.get(name))
             {
-                Review::Keep => {}
-                Review::Recall => job.recall(),
-                Review::Stop => job.stop(),
+                SubmittedAction::Keep => {}
+                SubmittedAction::Recall => job.recall(),
+                SubmittedAction::Stop => job.stop(),
             }
         }
         Ok(())

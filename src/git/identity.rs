@@ -7,12 +7,12 @@ use super::subprocess::{GitCommand, env_var};
 
 /// The part that someone has in a commit.
 #[derive(Clone, Copy)]
-pub(super) enum Role {
+pub(super) enum CommitRole {
     Author,
     Committer,
 }
 
-impl Role {
+impl CommitRole {
     fn config_section(self) -> &'static str {
         match self {
             Self::Author => "author",
@@ -43,7 +43,7 @@ impl Identity {
     }
 
     /// Asks `git` for the user's identity, without letting it guess one from the host name.
-    pub fn from_git(repo: &Repo, role: Role) -> Self {
+    pub fn from_git(repo: &Repo, role: CommitRole) -> Self {
         let command = repo
             .git(["var", &role.variable("ident")])
             .config("user.useConfigOnly=true");
@@ -56,7 +56,7 @@ impl Identity {
     }
 
     /// Reads the user's identity from where git would, without running it.
-    pub fn from_config(config: &Config, role: Role) -> Self {
+    pub fn from_config(config: &Config, role: CommitRole) -> Self {
         match (
             read_field(config, role, "name"),
             read_field(config, role, "email"),
@@ -67,7 +67,7 @@ impl Identity {
     }
 
     /// Makes `command` use this identity for `role`.
-    pub fn apply_to(&self, command: GitCommand, role: Role) -> GitCommand {
+    pub fn apply_to(&self, command: GitCommand, role: CommitRole) -> GitCommand {
         command
             .env(&role.variable("name"), &self.name)
             .env(&role.variable("email"), &self.email)
@@ -84,7 +84,7 @@ impl Identity {
     }
 }
 
-fn read_field(config: &Config, role: Role, field: &str) -> Option<String> {
+fn read_field(config: &Config, role: CommitRole, field: &str) -> Option<String> {
     let value = env_var(&role.variable(field))
         .and_then(|value| value.into_string().ok())
         .or_else(|| {

@@ -41,7 +41,7 @@ pub use self::commit::{CommitOutcome, CommitRequest, Committer};
 pub use self::commit_lock::CommitLock;
 pub use self::demo::init_demo_repo;
 pub use self::error::GitError;
-pub use self::merge::{MergeOutcome, Merger, Verification};
+pub use self::merge::{MergeCheck, MergeOutcome, Merger};
 pub use self::rejected::RejectedBranches;
 pub use self::repo::Repo;
 pub use self::worktree::{Worktree, WorktreeSpec, Worktrees};

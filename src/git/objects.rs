@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::error::{GitError, Result};
-use super::identity::{Identity, Role};
+use super::identity::{CommitRole, Identity};
 use super::path::RepoPath;
 use super::repo::Repo;
 use super::subprocess::split_nul;
@@ -188,7 +188,7 @@ impl<'a> Objects<'a> {
         for parent in parents {
             command = command.args(["-p", parent]);
         }
-        for role in [Role::Author, Role::Committer] {
+        for role in [CommitRole::Author, CommitRole::Committer] {
             command = Identity::from_git(self.repo, role).apply_to(command, role);
         }
         command.stdin(clean_message(message)).run_text()

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 use super::error::{GitError, Result};
-use super::identity::{Identity, Role};
+use super::identity::{CommitRole, Identity};
 use super::lock_files::{self, LockFiles};
 use super::objects::is_object_id;
 use super::repo::Repo;
@@ -200,7 +200,10 @@ impl<'a> Refs<'a> {
             .args(action)
             .arg(update.old.unwrap_or(""));
 
-        update.committer.apply_to(command, Role::Committer).run()?;
+        update
+            .committer
+            .apply_to(command, CommitRole::Committer)
+            .run()?;
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::fs;
 use jiff::Timestamp;
 
 use super::error::{GitError, Result};
-use super::identity::{Identity, Role};
+use super::identity::{CommitRole, Identity};
 use super::refs::{RefUpdate, branch_ref};
 use super::repo::Repo;
 use super::worktree::{Registry, Worktrees};
@@ -58,7 +58,7 @@ impl<'a> RejectedBranches<'a> {
                 name: &rejected.ref_name,
                 old: Some(&rejected.tip),
                 new: None,
-                committer: &Identity::from_git(self.repo, Role::Committer),
+                committer: &Identity::from_git(self.repo, CommitRole::Committer),
                 message: "prune",
             })?;
             self.remove_empty_dirs_above(&rejected.ref_name);
@@ -93,7 +93,7 @@ impl<'a> RejectedBranches<'a> {
             name: &ref_name,
             old: None,
             new: Some(tip),
-            committer: &Identity::from_git(self.repo, Role::Committer),
+            committer: &Identity::from_git(self.repo, CommitRole::Committer),
             message: "reject",
         })?;
         Ok(ref_name)

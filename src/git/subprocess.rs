@@ -11,7 +11,9 @@ use super::path::RepoPath;
 use crate::base::error::Error;
 use crate::base::text;
 use crate::base::time::Period;
-use crate::process::{self, OutputLimits, ProcessLimits, ProcessSpec, RunError, Scope, Stdin};
+use crate::process::{
+    self, OutputLimits, ProcessLimits, ProcessScope, ProcessSpec, RunError, Stdin,
+};
 use crate::sys;
 
 /// The time between SIGTERM and SIGKILL, in which git removes its lock files.
@@ -186,11 +188,14 @@ impl GitCommand {
             stderr_bytes: MAX_STDERR_BYTES,
         };
 
-        let output = match process::output(self.spec.args(&self.args), Scope::Session, limits) {
-            Ok(output) => output,
-            Err(RunError::Start(source)) => return Err(GitError::CannotRun { subcommand, source }),
-            Err(RunError::File(error)) => return Err(error.into()),
-        };
+        let output =
+            match process::output(self.spec.args(&self.args), ProcessScope::Session, limits) {
+                Ok(output) => output,
+                Err(RunError::Start(source)) => {
+                    return Err(GitError::CannotRun { subcommand, source });
+                }
+                Err(RunError::File(error)) => return Err(error.into()),
+            };
 
         let stderr = text::strip_control(&String::from_utf8_lossy(&output.stderr))
             .trim()

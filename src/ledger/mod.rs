@@ -105,7 +105,8 @@ impl Ledger {
         Ok(with_events(history, losses))
     }
 
-    /// Returns an item's newest job, and replays it from the ledger if `history` has only a summary.
+    /// Returns an item's newest job, and replays it from the ledger if `history` has only a
+    /// summary.
     pub fn load_job(state_dir: &Path, history: &History, key: &Key) -> Result<Option<Job>> {
         if let Some(job) = history.job(key) {
             return Ok(Some(job.clone()));
@@ -275,7 +276,8 @@ impl Replay {
             self.history.position =
                 file.for_each_record(self.history.position, |record, span| {
                     apply(&mut self.history, &record, span);
-                    // After starting over, only its time shows whether a record has been seen before.
+                    // After starting over, only its time shows whether a record has been seen
+                    // before.
                     let is_new = !starts_over || record.at > self.read_at;
                     if is_new && let Some(new_records) = &mut self.new_records {
                         new_records.push(record);

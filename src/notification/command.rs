@@ -8,7 +8,9 @@ use crate::base::secrets::Secrets;
 use crate::base::text;
 use crate::base::time::Period;
 use crate::model::config::Notify;
-use crate::process::{self, OutputLimits, ProcessLimits, ProcessSpec, RunError, Scope, Stdin};
+use crate::process::{
+    self, OutputLimits, ProcessLimits, ProcessScope, ProcessSpec, RunError, Stdin,
+};
 
 /// Only the last line of standard error is used.
 const OUTPUT_LIMITS: OutputLimits = OutputLimits {
@@ -52,7 +54,7 @@ pub fn run(root: &Path, table: &Notify, json: &str) -> Result<(), CommandError> 
 }
 
 fn run_to_success(spec: &ProcessSpec, timeout: Period) -> Result<(), CommandFailure> {
-    let output = process::output(spec, Scope::Group, OUTPUT_LIMITS)?;
+    let output = process::output(spec, ProcessScope::Group, OUTPUT_LIMITS)?;
     if output.exit.is_success() {
         return Ok(());
     }

@@ -5,7 +5,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::run_status::{MAX_LISTED, RunStatus};
+use super::queue_status::{MAX_LISTED, QueueStatus};
 use super::sent_state::SentState;
 use crate::base::secrets::Secrets;
 use crate::base::text;
@@ -58,7 +58,7 @@ pub struct Message {
 
 impl Message {
     /// Needs that `sent` has not listed before come first.
-    pub fn new(project: &Project, status: &RunStatus, reason: Reason, sent: &SentState) -> Self {
+    pub fn new(project: &Project, status: &QueueStatus, reason: Reason, sent: &SentState) -> Self {
         let secrets = Secrets::from_environment();
         let project_name = project.root.file_name().unwrap_or_default();
 

@@ -6,7 +6,7 @@
 
 mod command;
 mod message;
-mod run_status;
+mod queue_status;
 mod sender;
 mod sent_state;
 mod webhook;
@@ -16,7 +16,7 @@ use std::io;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
-pub use self::run_status::RunStatus;
+pub use self::queue_status::QueueStatus;
 use self::sender::{Sender, Update};
 use crate::model::config::Notify;
 use crate::model::project::Project;
@@ -37,7 +37,7 @@ struct SenderThread {
 
 impl Notifier {
     /// Gives every table's thread the latest status. Returns at once.
-    pub fn update(&mut self, project: &Arc<Project>, status: RunStatus) {
+    pub fn update(&mut self, project: &Arc<Project>, status: QueueStatus) {
         for (name, table) in &project.config.notify {
             if !self.senders.contains_key(name) {
                 self.add_sender(name, table);

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::RunStatus;
+use super::QueueStatus;
 use super::command::{self, CommandError};
 use super::message::Message;
 use super::sent_state::{NewNeeds, SentState};
@@ -32,12 +32,12 @@ const UNTIL_NEXT_UPDATE: Duration = Duration::MAX;
 #[derive(Clone)]
 pub struct Update {
     pub project: Arc<Project>,
-    pub status: Arc<RunStatus>,
+    pub status: Arc<QueueStatus>,
 }
 
 /// Whether a check for due notifications will be followed by another.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Check {
+enum CheckMode {
     Regular,
     /// The runner is exiting, so nothing can be put off.
     Last,
@@ -89,7 +89,7 @@ impl Sender {
 
         loop {
             update = updates.try_iter().last().unwrap_or(update);
-            let wait = self.check(&update, Check::Regular);
+            let wait = self.check(&update, CheckMode::Regular);
 
             match updates.recv_timeout(wait) {
                 Ok(newer) => update = newer,
@@ -97,11 +97,11 @@ impl Sender {
                 Err(RecvTimeoutError::Disconnected) => break,
             }
         }
-        self.check(&update, Check::Last);
+        self.check(&update, CheckMode::Last);
     }
 
     /// Sends what is due. Returns how soon something may become due without an update.
-    fn check(&mut self, update: &Update, check: Check) -> Duration {
+    fn check(&mut self, update: &Update, check: CheckMode) -> Duration {
         let Some(table) = update.project.config.notify.get(&self.table_name) else {
             return UNTIL_NEXT_UPDATE;
         };
@@ -124,11 +124,11 @@ impl Sender {
         })
     }
 
-    fn send_due(&mut self, update: &Update, table: &Notify, check: Check) -> Result<Duration> {
+    fn send_due(&mut self, update: &Update, table: &Notify, check: CheckMode) -> Result<Duration> {
         let Update { project, status } = update;
         let (lock_timeout, settle) = match check {
-            Check::Regular => (Duration::ZERO, project.config.settle.0),
-            Check::Last => (table.timeout.0, Duration::ZERO),
+            CheckMode::Regular => (Duration::ZERO, project.config.settle.0),
+            CheckMode::Last => (table.timeout.0, Duration::ZERO),
         };
 
         let Some(file) = SentStateFile::lock(project, &self.table_name, lock_timeout)? else {
@@ -182,7 +182,7 @@ impl Sender {
         retry_after
     }
 
-    fn track_needs(&mut self, status: &RunStatus, now: Instant) {
+    fn track_needs(&mut self, status: &QueueStatus, now: Instant) {
         let previous = std::mem::take(&mut self.needs_since);
         for need in &status.needs {
             let since = previous.get(&need.id).copied().unwrap_or(now);

@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::RunStatus;
+use super::QueueStatus;
 use super::message::Reason;
 use crate::model::config::{Notify, Trigger};
 
@@ -54,7 +54,7 @@ impl SentState {
     pub fn next_due(
         &self,
         table: &Notify,
-        status: &RunStatus,
+        status: &QueueStatus,
         new_needs: NewNeeds,
         now: Timestamp,
         zone: &TimeZone,
@@ -88,7 +88,7 @@ impl SentState {
 }
 
 /// When the work ended, if the queue is drained and the table asks to hear of that.
-fn drained_at(table: &Notify, status: &RunStatus) -> Option<Timestamp> {
+fn drained_at(table: &Notify, status: &QueueStatus) -> Option<Timestamp> {
     if !status.is_drained || !table.on.contains(&Trigger::Drained) {
         return None;
     }
@@ -98,7 +98,7 @@ fn drained_at(table: &Notify, status: &RunStatus) -> Option<Timestamp> {
 /// The table's morning time, if it has recently passed and there is something to report.
 fn reportable_morning(
     table: &Notify,
-    status: &RunStatus,
+    status: &QueueStatus,
     now: Timestamp,
     zone: &TimeZone,
 ) -> Option<Timestamp> {
@@ -116,28 +116,28 @@ fn reportable_morning(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::notification::run_status::{NeedInfo, RunInfo};
+    use crate::notification::queue_status::{NeedInfo, RunInfo};
 
     fn at(day_and_time: &str) -> Timestamp {
         format!("2026-12-{day_and_time}:00Z").parse().unwrap()
     }
 
-    fn drained_overnight() -> RunStatus {
-        RunStatus {
+    fn drained_overnight() -> QueueStatus {
+        QueueStatus {
             run: Some(RunInfo {
                 id: "run".to_owned(),
                 started_at: at("24T22:00"),
                 last_work_at: at("25T03:00"),
             }),
             is_drained: true,
-            ..RunStatus::default()
+            ..QueueStatus::default()
         }
     }
 
     fn due_at(
         sent: &SentState,
         table: &Notify,
-        status: &RunStatus,
+        status: &QueueStatus,
         now: &str,
     ) -> Option<DueNotification> {
         sent.next_due(

@@ -201,7 +201,8 @@ pub(super) fn retry_locked(
 
 /// Calls `change` under the records lock, and publishes.
 ///
-/// If the item's last job has a worktree to close, that is done without the lock, between two calls.
+/// If the item's last job has a worktree to close, that is done without the lock, between two
+/// calls.
 fn enqueue_and_publish<T>(
     project: &Project,
     change: impl Fn(&mut LockedRecords) -> OpsResult<T>,

@@ -6,9 +6,9 @@
 //!
 //! An argument called `name` is an item's id, a unique start of one, or a slug.
 
+mod accept_reject;
 mod answer;
 mod cancel;
-mod decide;
 pub mod detach;
 mod dismiss;
 mod enqueue;
@@ -26,13 +26,13 @@ mod summary;
 mod tests;
 mod tick;
 
+pub use self::accept_reject::{Choice, DecisionRequest, decide, decide_branch};
 pub use self::answer::{Answer, answer, answer_question, open_questions, option_by_number};
 pub use self::cancel::cancel;
-pub use self::decide::{Choice, DecisionRequest, decide, decide_branch};
 pub use self::enqueue::{Added, add, new_entry, retry};
 pub use self::error::{OpsError, OpsResult};
 pub use self::init::{InitOptions, Initialized, create_demo, init};
-pub use self::pause::{Scope, pause, resume};
+pub use self::pause::{PauseTarget, pause, resume};
 pub use self::promote::{PromotableLesson, promotable_lessons, promote};
 pub use self::query::{
     LiveStatus, has_live_runner, list, live_status, read_report, select_runnable, show, status,

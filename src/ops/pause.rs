@@ -10,12 +10,12 @@ use crate::publish::LockedRecords;
 
 /// What is paused or resumed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Scope {
+pub enum PauseTarget {
     Queue,
     Worker(String),
 }
 
-impl Scope {
+impl PauseTarget {
     /// The form that events store.
     fn worker(&self) -> Option<String> {
         match self {
@@ -25,7 +25,7 @@ impl Scope {
     }
 }
 
-impl fmt::Display for Scope {
+impl fmt::Display for PauseTarget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Queue => f.write_str("the queue"),
@@ -36,7 +36,7 @@ impl fmt::Display for Scope {
 
 /// The receipt for a pause.
 #[derive(Debug)]
-pub struct Paused(Scope);
+pub struct Paused(PauseTarget);
 
 impl fmt::Display for Paused {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -50,7 +50,7 @@ impl fmt::Display for Paused {
 
 /// The receipt for the end of a pause. It is a clause, with no full stop.
 #[derive(Debug)]
-pub struct Resumed(Scope);
+pub struct Resumed(PauseTarget);
 
 impl fmt::Display for Resumed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -59,7 +59,7 @@ impl fmt::Display for Resumed {
 }
 
 /// Keeps new work from starting. Running work goes on.
-pub fn pause(project: &Project, scope: Scope) -> OpsResult<Paused> {
+pub fn pause(project: &Project, scope: PauseTarget) -> OpsResult<Paused> {
     check_worker_exists(project, &scope)?;
 
     change_and_publish(project, |records| {
@@ -71,7 +71,7 @@ pub fn pause(project: &Project, scope: Scope) -> OpsResult<Paused> {
 }
 
 /// Has runners reload the configuration, and ends the pauses in `scope`.
-pub fn resume(project: &Project, scope: Scope) -> OpsResult<Resumed> {
+pub fn resume(project: &Project, scope: PauseTarget) -> OpsResult<Resumed> {
     check_worker_exists(project, &scope)?;
 
     change_and_publish(project, |records| {
@@ -85,14 +85,14 @@ pub fn resume(project: &Project, scope: Scope) -> OpsResult<Resumed> {
 
 /// Ends one worker's pause, and shows that in the summary. The configuration is not reloaded.
 pub(super) fn resume_worker(records: &mut LockedRecords, worker: &str) -> OpsResult<Resumed> {
-    let receipt = Resumed(Scope::Worker(worker.to_owned()));
+    let receipt = Resumed(PauseTarget::Worker(worker.to_owned()));
     records
         .ledger()
         .record(vec![resumed_event(&receipt.0), action_log(&receipt)])?;
     Ok(receipt)
 }
 
-fn resumed_event(scope: &Scope) -> Event {
+fn resumed_event(scope: &PauseTarget) -> Event {
     Event::Resumed {
         worker: scope.worker(),
         timed: true,
@@ -100,8 +100,8 @@ fn resumed_event(scope: &Scope) -> Event {
 }
 
 /// Accepts a configured worker, and one that only the ledger knows: a runner's flags can add one.
-fn check_worker_exists(project: &Project, scope: &Scope) -> OpsResult<()> {
-    if let Scope::Worker(name) = scope
+fn check_worker_exists(project: &Project, scope: &PauseTarget) -> OpsResult<()> {
+    if let PauseTarget::Worker(name) = scope
         && !project.config.workers.contains_key(name)
         && !Ledger::read_only(project)?.workers.contains_key(name)
     {

@@ -146,10 +146,10 @@ fn an_item_can_be_retried_only_after_it_has_ended() {
 fn a_pause_lasts_until_it_is_resumed() {
     let Fixture { project, _dir } = Fixture::new();
 
-    pause(&project, Scope::Queue).unwrap();
+    pause(&project, PauseTarget::Queue).unwrap();
     assert!(Ledger::read_only(&project).unwrap().paused);
 
-    resume(&project, Scope::Queue).unwrap();
+    resume(&project, PauseTarget::Queue).unwrap();
     assert!(!Ledger::read_only(&project).unwrap().paused);
 }
 
@@ -157,7 +157,7 @@ fn a_pause_lasts_until_it_is_resumed() {
 fn an_unknown_worker_cannot_be_paused() {
     let fixture = Fixture::new();
 
-    let error = pause(&fixture.project, Scope::Worker("plian".to_owned())).unwrap_err();
+    let error = pause(&fixture.project, PauseTarget::Worker("plian".to_owned())).unwrap_err();
 
     assert_eq!(
         error.to_string(),

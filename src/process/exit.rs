@@ -27,7 +27,7 @@ pub struct ProcessExit {
     /// `None` if it ended by itself.
     pub kill_reason: Option<KillReason>,
     /// Of the process and its descendants. Like the memory, this is measured only for
-    /// [`Scope::Descendants`](super::Scope::Descendants).
+    /// [`ProcessScope::Descendants`](super::ProcessScope::Descendants).
     pub cpu_ms: u64,
     pub peak_memory_kib: u64,
 }

@@ -1,4 +1,4 @@
-//! A child and its process group, for `Scope::Group` and `Scope::Session`.
+//! A child and its process group, for `ProcessScope::Group` and `ProcessScope::Session`.
 //!
 //! Other threads may have children too, so only this child is reaped. Its output goes to files:
 //! a process that it leaves running, as a git hook may, would hold a pipe open, and would get

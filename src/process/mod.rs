@@ -2,7 +2,7 @@
 //!
 //! A [`ProcessSpec`] says what to run. [`run`] runs it to its end within its limits and passes its
 //! output to a listener; [`output`] does the same and returns the output. [`spawn_helper`] starts
-//! a process that runs beside this one. The [`Scope`] says which processes belong to a run.
+//! a process that runs beside this one. The [`ProcessScope`] says which processes belong to a run.
 
 pub mod capture;
 mod exit;
@@ -19,5 +19,5 @@ mod tree;
 pub use self::exit::{KillReason, ProcessExit};
 pub use self::id::{is_alive, own_id, terminate};
 pub use self::output::{OutputLimits, OutputListener, OutputStream, ProcessOutput};
-pub use self::run::{RunError, Scope, output, run, spawn_helper};
+pub use self::run::{ProcessScope, RunError, output, run, spawn_helper};
 pub use self::spec::{ProcessLimits, ProcessSpec, Stdin};

@@ -24,7 +24,7 @@ const KILL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Which processes belong to a run, and so are stopped with it.
 #[derive(Clone, Copy)]
-pub enum Scope<'a> {
+pub enum ProcessScope<'a> {
     /// Every descendant of this process. None is left when the run ends or this process dies, and
     /// a request to stop this process ends the run. Output reaches the listener as it is printed.
     ///
@@ -62,13 +62,13 @@ impl From<RunError> for io::Error {
 /// Runs a process until it exits or passes a limit, and gives its output to `listener`.
 pub fn run(
     spec: &ProcessSpec,
-    scope: Scope,
+    scope: ProcessScope,
     listener: &mut dyn OutputListener,
 ) -> Result<ProcessExit, RunError> {
     let processes: &mut dyn Processes = match scope {
-        Scope::Descendants(signals) => &mut ProcessTree::spawn(spec, signals)?,
-        Scope::Group => &mut ProcessGroup::spawn(spec)?,
-        Scope::Session => &mut ProcessGroup::spawn_session(spec)?,
+        ProcessScope::Descendants(signals) => &mut ProcessTree::spawn(spec, signals)?,
+        ProcessScope::Group => &mut ProcessGroup::spawn(spec)?,
+        ProcessScope::Session => &mut ProcessGroup::spawn_session(spec)?,
     };
     Ok(supervise(processes, spec.get_limits(), listener)?)
 }
@@ -76,7 +76,7 @@ pub fn run(
 /// Runs a process as [`run`] does, and returns its output.
 pub fn output(
     spec: &ProcessSpec,
-    scope: Scope,
+    scope: ProcessScope,
     limits: OutputLimits,
 ) -> Result<ProcessOutput, RunError> {
     let mut collector = OutputCollector::new(limits);
@@ -93,7 +93,7 @@ pub fn spawn_helper(spec: &ProcessSpec, stderr: Stdio) -> Result<Child, RunError
     command.stderr(stderr).spawn().map_err(RunError::Start)
 }
 
-/// A started child, with the other processes in its [`Scope`].
+/// A started child, with the other processes in its [`ProcessScope`].
 pub(super) trait Processes {
     fn child_pid(&self) -> u32;
 

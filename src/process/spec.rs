@@ -49,7 +49,8 @@ pub enum Stdin {
 #[derive(Clone, Copy, Debug)]
 pub struct ProcessLimits {
     pub timeout: Period,
-    /// How long it may print nothing. Only for [`Scope::Descendants`](super::Scope::Descendants).
+    /// How long it may print nothing. Only for
+    /// [`ProcessScope::Descendants`](super::ProcessScope::Descendants).
     pub idle_timeout: Option<Period>,
     /// How long it may take to exit once its listener has seen its result.
     pub exit_grace: Period,

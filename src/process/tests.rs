@@ -1,5 +1,5 @@
-//! Tests with real processes. `Scope::Descendants` would reap the children of other tests, so it
-//! is covered by `tests/it/processes.rs`.
+//! Tests with real processes. `ProcessScope::Descendants` would reap the children of other tests,
+//! so it is covered by `tests/it/processes.rs`.
 
 use std::fs;
 use std::io::{self, Write};
@@ -11,7 +11,7 @@ use crate::base::time::Period;
 use crate::model::stored::ProcessId;
 use crate::sys;
 
-const SCOPES: [Scope; 2] = [Scope::Group, Scope::Session];
+const SCOPES: [ProcessScope; 2] = [ProcessScope::Group, ProcessScope::Session];
 const SMALL_OUTPUT: OutputLimits = OutputLimits {
     stdout_bytes: 16,
     stderr_bytes: 16,
@@ -66,7 +66,7 @@ fn output_keeps_the_start_of_stdout_and_the_end_of_stderr() {
         stderr_bytes: 3,
     };
 
-    let output = output(&spec, Scope::Group, limits).unwrap();
+    let output = output(&spec, ProcessScope::Group, limits).unwrap();
 
     assert_eq!(output.stdout, b"12");
     assert_eq!(output.stderr, b"456");
@@ -102,7 +102,7 @@ fn what_a_finished_process_leaves_running_is_neither_waited_for_nor_killed() {
 
 #[test]
 fn a_fatal_signal_is_named() {
-    let output = output(&shell("kill -KILL $$"), Scope::Group, SMALL_OUTPUT).unwrap();
+    let output = output(&shell("kill -KILL $$"), ProcessScope::Group, SMALL_OUTPUT).unwrap();
 
     assert_eq!(output.exit.describe(), "killed by SIGKILL");
 }
@@ -112,12 +112,16 @@ fn a_missing_program_is_told_apart_from_a_missing_input() {
     let dir = tempfile::tempdir().unwrap();
     let missing = dir.path().join("missing");
 
-    let result = output(&ProcessSpec::new(&missing), Scope::Group, SMALL_OUTPUT);
+    let result = output(
+        &ProcessSpec::new(&missing),
+        ProcessScope::Group,
+        SMALL_OUTPUT,
+    );
     assert!(matches!(result, Err(RunError::Start(_))), "{result:?}");
 
     let mut spec = shell("true");
     spec.stdin(Stdin::File(missing));
-    let result = output(&spec, Scope::Group, SMALL_OUTPUT);
+    let result = output(&spec, ProcessScope::Group, SMALL_OUTPUT);
     assert!(matches!(result, Err(RunError::File(_))), "{result:?}");
 }
 

@@ -1,4 +1,4 @@
-//! A child together with every other descendant of this process, for `Scope::Descendants`.
+//! A child together with every other descendant of this process, for `ProcessScope::Descendants`.
 
 use std::io::{self, Read};
 use std::process::Stdio;

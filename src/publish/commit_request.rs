@@ -61,7 +61,7 @@ pub(super) fn build(project: &Project, history: &History) -> Result<CommitReques
 
     Ok(CommitRequest {
         paths,
-        max_file_bytes: project.config.disk.max_artifact_mb.saturating_mul(1 << 20),
+        max_file_bytes: project.config.disk.max_artifact_bytes(),
         message,
     })
 }

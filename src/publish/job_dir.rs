@@ -25,7 +25,7 @@ pub(super) fn finalize(project: &Project, job: &Job) -> Result<()> {
 
     // A supervisor that died had no chance to sanitize what its worker wrote.
     if job.results().any(|result| result.verdict == Verdict::Lost) {
-        let max_file_bytes = project.config.disk.max_artifact_mb.saturating_mul(1 << 20);
+        let max_file_bytes = project.config.disk.max_artifact_bytes();
         worker::sanitize_output_dir(&project.path(&setup.folder), max_file_bytes);
     }
 

@@ -31,7 +31,7 @@ pub struct FileProgress {
 
 /// Works out the state of every file from the attempts of `job`.
 pub fn file_progress(job: &Job, plan: &Plan, matched: &Matched) -> FileProgress {
-    let mut replay = Replay {
+    let mut replay = FileReplay {
         job,
         plan,
         names: &matched.files,
@@ -53,14 +53,14 @@ pub fn file_progress(job: &Job, plan: &Plan, matched: &Matched) -> FileProgress 
 }
 
 /// Goes through a job's attempts to see what became of each file.
-struct Replay<'a> {
+struct FileReplay<'a> {
     job: &'a Job,
     plan: &'a Plan,
     names: &'a [String],
     progress: FileProgress,
 }
 
-impl Replay<'_> {
+impl FileReplay<'_> {
     /// Replays the task `id`, which started with the files `open`. `split_from` is its part, if it
     /// is the task of a single file.
     ///

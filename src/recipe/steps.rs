@@ -10,7 +10,7 @@ use super::{JobProgress, MAIN_TASK, StepTask, Task, attempts_of, join_non_empty}
 use crate::base::text;
 use crate::model::history::{Attempt, Job, TaskState};
 use crate::model::layout::OUTPUT;
-use crate::model::stored::{AttemptResult, Finding, Outcome, Plan, State, Step, Verdict};
+use crate::model::stored::{AttemptResult, Outcome, Plan, State, Step, StepFinding, Verdict};
 
 /// One pass through a job's steps: the whole job, or one iteration of it.
 pub struct StepSequence<'a> {
@@ -106,7 +106,7 @@ pub fn iteration_dir(iteration: u32) -> String {
 }
 
 /// The finding of the newest built-in step that produced a page of results.
-pub fn latest_finding<'a>(finished_steps: &[FinishedStep<'a>]) -> Option<&'a Finding> {
+pub fn latest_finding<'a>(finished_steps: &[FinishedStep<'a>]) -> Option<&'a StepFinding> {
     finished_steps
         .iter()
         .rev()

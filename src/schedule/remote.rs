@@ -178,15 +178,15 @@ impl RemoteSlots {
         phase: Phase,
         key: &Key,
         waiting: Option<&WaitingTask>,
-    ) -> Review {
+    ) -> SubmittedAction {
         let Some(job) = context.history.unfinished(key) else {
-            return Review::Stop;
+            return SubmittedAction::Stop;
         };
         if job.stopping.is_some() || phase == Phase::Stopping {
-            return Review::Stop;
+            return SubmittedAction::Stop;
         }
         let Some(waiting) = waiting else {
-            return Review::Keep;
+            return SubmittedAction::Keep;
         };
 
         let may_start = match context.with_pauses(&self.pauses).readiness(&job.item) {
@@ -195,16 +195,16 @@ impl RemoteSlots {
             _ => false,
         };
         if may_start && phase == Phase::Working && context.queue.present.contains_key(key) {
-            Review::Keep
+            SubmittedAction::Keep
         } else {
-            Review::Recall
+            SubmittedAction::Recall
         }
     }
 }
 
 /// What becomes of a submitted task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Review {
+pub enum SubmittedAction {
     Keep,
     /// Take it back, unless a machine has started it.
     Recall,

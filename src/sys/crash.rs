@@ -14,19 +14,19 @@ use super::signal::Signal;
 
 /// What a process is, as `FBATCH_CRASH_AT` names it.
 #[derive(Clone, Copy)]
-pub enum Role {
+pub enum ProcessRole {
     /// Any process that is not a supervisor.
     Runner,
     Supervisor,
 }
 
-static ROLE: OnceLock<Role> = OnceLock::new();
+static ROLE: OnceLock<ProcessRole> = OnceLock::new();
 
 /// The name or number of the point at which this process is to crash.
 static TARGET: LazyLock<Option<String>> = LazyLock::new(|| {
-    let prefix = match ROLE.get().unwrap_or(&Role::Runner) {
-        Role::Runner => "runner:",
-        Role::Supervisor => "supervisor:",
+    let prefix = match ROLE.get().unwrap_or(&ProcessRole::Runner) {
+        ProcessRole::Runner => "runner:",
+        ProcessRole::Supervisor => "supervisor:",
     };
     let target = std::env::var("FBATCH_CRASH_AT").ok()?;
     Some(target.trim_start_matches(prefix).to_owned())
@@ -35,7 +35,7 @@ static TARGET: LazyLock<Option<String>> = LazyLock::new(|| {
 static POINTS_PASSED: AtomicU64 = AtomicU64::new(0);
 
 /// Sets the role of this process, which is otherwise a runner. Call it before the first [`point`].
-pub fn set_role(role: Role) {
+pub fn set_role(role: ProcessRole) {
     ROLE.get_or_init(|| role);
 }
 

@@ -103,7 +103,7 @@ where
             _ => self.write_label(&mut out, "debug:", FAINT_STYLE)?,
         }
 
-        let mut message = Message::default();
+        let mut message = EventText::default();
         event.record(&mut message);
         let message = text::strip_control(&message.0);
         writeln!(out, "{}", message.trim_end().replace('\n', "\n    "))
@@ -112,9 +112,9 @@ where
 
 /// An event's message, followed by its other fields.
 #[derive(Default)]
-struct Message(String);
+struct EventText(String);
 
-impl Visit for Message {
+impl Visit for EventText {
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
         self.0 += &match field.name() {
             "message" => format!("{value:?}"),

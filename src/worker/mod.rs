@@ -14,6 +14,8 @@ mod scratch;
 pub mod supervisor;
 mod verdict;
 
+use std::time::Duration;
+
 pub use self::attempt::merge;
 #[cfg(feature = "cluster")]
 pub use self::attempt::{AttemptObserver, run_attempt};
@@ -26,6 +28,9 @@ use crate::model::stored::{AttemptStart, ProcessId};
 /// The environment variable that marks all of an attempt's processes, so that they can be found if
 /// its supervisor dies.
 pub const CLAIM_VARIABLE: &str = "FBATCH_CLAIM";
+
+/// How often to try again to write a paid result while the disk is full.
+pub const FULL_DISK_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Returns the value of [`CLAIM_VARIABLE`] for the attempts of the supervisor `holder`.
 pub fn claim_marker(holder: &ProcessId) -> String {

@@ -12,7 +12,7 @@ use crate::base::time::Period;
 use crate::model::config::Worker;
 use crate::model::project::Project;
 use crate::process::capture::{self, TailBuffer};
-use crate::process::{self, ProcessExit, ProcessLimits, RunError, Scope};
+use crate::process::{self, ProcessExit, ProcessLimits, ProcessScope, RunError};
 use crate::sys;
 use crate::sys::signal::StopSignals;
 
@@ -83,7 +83,11 @@ impl<'a> CommandProbe<'a> {
         process.limits(ProcessLimits::new(timeout, self.project.config.kill_grace));
 
         let mut tail = TailBuffer::new(TAIL_BYTES);
-        let exit = process::run(&process, Scope::Descendants(&self.signals), &mut tail)?;
+        let exit = process::run(
+            &process,
+            ProcessScope::Descendants(&self.signals),
+            &mut tail,
+        )?;
         let last_lines = capture::last_lines(&self.secrets.mask(&tail.text()), TAIL_LINES);
 
         if exit.is_success() {

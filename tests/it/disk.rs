@@ -187,7 +187,8 @@ fn a_read_only_disk_is_reported_and_waited_out() {
         assert_eq!(s.starts().len(), 0);
         disk.mount(&["-o", "remount,rw"], "");
 
-        // A disk with files open for writing cannot be remounted, so only `ideas` becomes read-only.
+        // A disk with files open for writing cannot be remounted, so only `ideas` becomes
+        // read-only.
         disk.mount(&["--bind", s.root.join("ideas").to_str().unwrap()], "ideas");
         let watch = s.spawn(&["watch"]);
         until("a start", || s.starts().len() == 1);

@@ -16,7 +16,7 @@ use crate::cluster::error::ClusterResult;
 use crate::cluster::locked;
 use crate::cluster::protocol::messages::{self, Execution, JobRecord, JobResult, RemoteEnd};
 use crate::cluster::protocol::nats_client::RETRY_INTERVAL;
-use crate::cluster::protocol::wakeup::Wakeup;
+use crate::cluster::protocol::wakeup::WakeSignal;
 use crate::fs::replace;
 use crate::ledger::claim::ActivityFile;
 use crate::model::stored::{Key, Verdict};
@@ -30,13 +30,13 @@ const ARCHIVE_FILE: &str = "archive.tar";
 pub struct JobHandle {
     pub key: Key,
     pub submitted_at: Instant,
-    wakeup: Arc<Wakeup>,
+    wakeup: Arc<WakeSignal>,
     recall: AtomicBool,
     stop: AtomicBool,
 }
 
 impl JobHandle {
-    pub(super) fn new(key: Key, wakeup: Arc<Wakeup>) -> Self {
+    pub(super) fn new(key: Key, wakeup: Arc<WakeSignal>) -> Self {
         Self {
             key,
             submitted_at: Instant::now(),
@@ -101,7 +101,7 @@ struct LastChange {
 
 /// What the coordinator wants of a job that has not ended.
 #[derive(Clone, Copy, Default)]
-struct Intent {
+struct DesiredState {
     /// The ledger has no more use for the job.
     is_settled: bool,
     stop: bool,
@@ -110,7 +110,7 @@ struct Intent {
     silent_execution: Option<usize>,
 }
 
-impl Intent {
+impl DesiredState {
     /// Closes the record, or asks its machine to stop. Returns whether the record has changed.
     fn apply(self, record: &mut JobRecord) -> bool {
         let is_withdrawn = record.executions.is_empty() && (self.stop || self.recall);
@@ -300,13 +300,13 @@ impl<'a> JobMonitor<'a> {
         }
     }
 
-    fn intent(&self, record: &JobRecord, is_settled: bool) -> Intent {
+    fn intent(&self, record: &JobRecord, is_settled: bool) -> DesiredState {
         // By then the server has offered the job again and no machine was free, so it may as well
         // go back to the scheduler.
         let is_silent =
             !record.executions.is_empty() && self.last_change.at.elapsed() > record.lease.0 * 2;
 
-        Intent {
+        DesiredState {
             is_settled,
             stop: self.handle.is_stopping(),
             recall: self.handle.is_recalled(),
@@ -404,9 +404,9 @@ mod tests {
 
     #[test]
     fn a_recall_closes_only_a_job_that_no_machine_has_started() {
-        let recall = Intent {
+        let recall = DesiredState {
             recall: true,
-            ..Intent::default()
+            ..DesiredState::default()
         };
         let mut waiting = record_with_executions(0);
 
@@ -417,9 +417,9 @@ mod tests {
 
     #[test]
     fn a_running_job_is_asked_to_stop_once_and_stays_open_for_its_result() {
-        let stop = Intent {
+        let stop = DesiredState {
             stop: true,
-            ..Intent::default()
+            ..DesiredState::default()
         };
         let mut running = record_with_executions(1);
 
@@ -431,9 +431,9 @@ mod tests {
 
     #[test]
     fn a_silent_job_is_closed_unless_it_has_ended_or_another_machine_has_it() {
-        let give_up = Intent {
+        let give_up = DesiredState {
             silent_execution: Some(1),
-            ..Intent::default()
+            ..DesiredState::default()
         };
         let mut ended = JobRecord {
             end: Some(RemoteEnd::Stored("id".to_owned())),

@@ -27,7 +27,7 @@ use super::error::ClusterError;
 use super::locked;
 use super::protocol::messages::{MachineInfo, topic};
 use super::protocol::nats_client::NatsClient;
-use super::protocol::wakeup::Wakeup;
+use super::protocol::wakeup::WakeSignal;
 use crate::base::error::{IoContext, LogErr, Result};
 use crate::base::poll;
 use crate::ledger::{Ledger, LockedLedger, claim};
@@ -60,7 +60,7 @@ struct Shared {
     jobs: Mutex<HashMap<String, Arc<JobHandle>>>,
     status: Mutex<ClusterStatus>,
     /// Makes the server monitor check the server at once.
-    check_server: Arc<Wakeup>,
+    check_server: Arc<WakeSignal>,
     resume_requested: AtomicBool,
     is_closed: AtomicBool,
 }

@@ -182,7 +182,7 @@ fn sanitize(result: &mut AttemptResult, assignment: &Assignment) {
     result.cost.usd.take_if(|usd| *usd < 0.0);
 
     // The limit that decides what is committed is this machine's.
-    let max_bytes = assignment.disk.max_artifact_mb.saturating_mul(1 << 20);
+    let max_bytes = assignment.disk.max_artifact_bytes();
     result
         .artifacts
         .retain(|artifact| file_archive::is_safe_path(&artifact.path));

@@ -16,7 +16,7 @@ use crate::base::error::{Error, LogErr, Result};
 use crate::cluster::error::{ClusterError, ClusterResult};
 use crate::cluster::protocol::messages::{Execution, JobRecord, RemoteEnd};
 use crate::cluster::protocol::nats_client::{Delivery, RETRY_INTERVAL};
-use crate::cluster::protocol::wakeup::Wakeup;
+use crate::cluster::protocol::wakeup::WakeSignal;
 use crate::cluster::unique_id;
 use crate::model::stored::{Outage, PausedUntil};
 
@@ -38,7 +38,7 @@ struct Lease<'a> {
     execution: Execution,
     control: SupervisorControl,
     /// Brings the next heartbeat forward. The coordinator notifies it when it changes the record.
-    wakeup: Arc<Wakeup>,
+    wakeup: Arc<WakeSignal>,
     is_released: AtomicBool,
 }
 

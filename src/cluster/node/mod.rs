@@ -23,7 +23,7 @@ use self::outbox::Outbox;
 use self::pauses::WorkerPauses;
 use super::protocol::messages::{self, topic};
 use super::protocol::nats_client::NatsClient;
-use super::protocol::wakeup::Wakeup;
+use super::protocol::wakeup::WakeSignal;
 use crate::base::error::{Error, IoContext, Result};
 use crate::base::text;
 use crate::fs::state_dir;
@@ -63,7 +63,7 @@ struct Node {
     outbox: Outbox,
     shutdown: Arc<Shutdown>,
     /// Wakes the fetch loop.
-    wakeup: Arc<Wakeup>,
+    wakeup: Arc<WakeSignal>,
 }
 
 struct NamedWorker {

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use walkdir::WalkDir;
 
@@ -30,6 +30,7 @@ use crate::model::stored::{Event, Session, Verdict};
 use crate::report::describe;
 use crate::sys::process;
 use crate::sys::signal::Signal;
+use crate::worker::FULL_DISK_RETRY_INTERVAL;
 use crate::worker::supervisor::SupervisorContext;
 use crate::worker::{self, AttemptObserver};
 
@@ -37,7 +38,6 @@ use crate::worker::{self, AttemptObserver};
 pub const VERB: &str = "__hand";
 
 const MAX_ACTIVITY_CHARS: usize = 200;
-const FULL_DISK_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// The modification time that marks a file as received from the coordinator and not changed since.
 const RECEIVED_TIME: SystemTime = SystemTime::UNIX_EPOCH;
 

@@ -24,7 +24,7 @@ use super::bucket::{self, Versioned};
 pub use super::connection::MACHINE_INFO_TTL;
 use super::connection::{self, Connection, NatsResult, REQUEST_TIMEOUT};
 use super::messages::{JobRecord, MachineInfo, topic};
-use super::wakeup::{Subscriptions, Wakeup};
+use super::wakeup::{Subscriptions, WakeSignal};
 use crate::base::error::{IoContext, LogErr};
 use crate::cluster::error::{ClusterError, ClusterResult};
 use crate::cluster::locked;
@@ -105,7 +105,7 @@ impl NatsClient {
     }
 
     /// A wake-up that is notified of other processes' hints on `topic`.
-    pub fn subscribe(&self, topic: &str) -> Arc<Wakeup> {
+    pub fn subscribe(&self, topic: &str) -> Arc<WakeSignal> {
         self.subscriptions.subscribe(topic)
     }
 

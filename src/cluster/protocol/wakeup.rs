@@ -7,12 +7,12 @@ use crate::cluster::locked;
 
 /// Lets one thread end another's wait. A notification before the wait is not lost.
 #[derive(Default)]
-pub struct Wakeup {
+pub struct WakeSignal {
     is_notified: Mutex<bool>,
     condvar: Condvar,
 }
 
-impl Wakeup {
+impl WakeSignal {
     pub fn notify(&self) {
         *locked(&self.is_notified) = true;
         self.condvar.notify_all();
@@ -28,17 +28,17 @@ impl Wakeup {
     }
 }
 
-/// Wake-ups by topic. A subscription ends when its [`Wakeup`] is dropped.
+/// Wake-ups by topic. A subscription ends when its [`WakeSignal`] is dropped.
 #[derive(Default)]
 pub struct Subscriptions(Mutex<Vec<Subscription>>);
 
 struct Subscription {
     topic: String,
-    wakeup: Weak<Wakeup>,
+    wakeup: Weak<WakeSignal>,
 }
 
 impl Subscriptions {
-    pub fn subscribe(&self, topic: &str) -> Arc<Wakeup> {
+    pub fn subscribe(&self, topic: &str) -> Arc<WakeSignal> {
         let wakeup = Arc::default();
 
         let mut subscriptions = locked(&self.0);

@@ -153,7 +153,7 @@ impl IntentLog {
     }
 
     /// Starts the record of a swap. Nothing is written until [`SwapRecord::save`].
-    pub fn new_record(&self, id: SwapId, intent: Intent, base: String) -> SwapRecord<'_> {
+    pub fn new_record(&self, id: SwapId, intent: RewriteIntent, base: String) -> SwapRecord<'_> {
         SwapRecord {
             log: self,
             id,
@@ -203,7 +203,7 @@ impl IntentLog {
 
 /// The first line of an intent file. Other versions of fbatch read it, so its names are fixed.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Intent {
+pub struct RewriteIntent {
     /// The target, relative to the root.
     pub path: String,
     #[serde(rename = "limit")]
@@ -222,7 +222,7 @@ pub struct Intent {
 pub struct SwapRecord<'a> {
     log: &'a IntentLog,
     id: SwapId,
-    pub intent: Intent,
+    pub intent: RewriteIntent,
     /// The text of the displaced file, as far as it has been merged or kept as a conflict copy.
     pub base: String,
 }

@@ -262,7 +262,8 @@ mod tests {
         assert_eq!(skip_merged_lines("a\n", "a\n", "a\n"), "a\n");
     }
 
-    /// One side's version: each line of the base is removed, followed by a new one, replaced or kept.
+    /// One side's version: each line of the base is removed, followed by a new one, replaced or
+    /// kept.
     fn edited(edits: &[[u8; 2]], side: usize) -> String {
         edits
             .iter()

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::error::RewriteError;
-use super::intent_log::{Intent, IntentLog, SwapId, SwapRecord};
+use super::intent_log::{IntentLog, RewriteIntent, SwapId, SwapRecord};
 use super::{IfMissing, merge, system};
 use crate::base::encoding::{self, Decoded, Encoding, EncodingError};
 use crate::base::error::{IoContext, Result};
@@ -266,7 +266,7 @@ impl<'a> Target<'a> {
             FileId::of_path(self.intents.dir()).is_ok_and(|log| log.device != device);
         let stage_beside = staging == Staging::BesideTarget || log_is_elsewhere;
 
-        let intent = Intent {
+        let intent = RewriteIntent {
             path: self.path.clone(),
             max_bytes: self.max_bytes,
             staging_dir: stage_beside.then(|| self.dir_from_root().to_owned()),

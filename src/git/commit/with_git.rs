@@ -12,7 +12,7 @@ use super::selection::{Selection, TrackedFile};
 use super::{CommitRequest, PreparedCommit};
 use crate::base::error::IoContext;
 use crate::git::error::Result;
-use crate::git::identity::{Identity, Role};
+use crate::git::identity::{CommitRole, Identity};
 use crate::git::objects::{Signing, clean_message};
 use crate::git::path::RepoPath;
 use crate::git::repo::Repo;
@@ -49,7 +49,7 @@ pub(super) fn prepare<'a>(
     Ok(PreparedCommit {
         id,
         ignored,
-        committer: Identity::from_git(repo, Role::Committer),
+        committer: Identity::from_git(repo, CommitRole::Committer),
         // From a fresh copy, since hooks are slow and editors rewrite the index often.
         index: copy_index_with(repo, edits)?,
         runs_hooks: true,

@@ -8,7 +8,7 @@ use git2::{Index, IndexEntry, IndexEntryExtendedFlag, Oid, Signature};
 use super::selection::{Selection, TrackedFile};
 use super::{CommitRequest, PreparedCommit, hooks};
 use crate::git::error::Result;
-use crate::git::identity::{Identity, Role};
+use crate::git::identity::{CommitRole, Identity};
 use crate::git::libgit2::{IgnoreRules, NativeRepo, ObjectWriter, Stager, TreeEdit, file_mode};
 use crate::git::objects::clean_message;
 use crate::git::path::RepoPath;
@@ -65,7 +65,7 @@ pub(super) fn prepare<'a>(
     let tree = objects.edit_root_tree(parent.as_ref().map(git2::Commit::tree_id), &edits)?;
     objects.flush()?;
 
-    let committer = Identity::from_config(native.config(), Role::Committer);
+    let committer = Identity::from_config(native.config(), CommitRole::Committer);
     let id = tree
         .map(|tree| create_commit(&native, tree, parent.as_ref(), &committer, &request.message))
         .transpose()?;
@@ -157,7 +157,7 @@ fn create_commit(
     message: &str,
 ) -> Result<String> {
     let repository = native.repository();
-    let author = Identity::from_config(native.config(), Role::Author);
+    let author = Identity::from_config(native.config(), CommitRole::Author);
 
     let id = repository.commit(
         None,

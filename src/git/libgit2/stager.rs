@@ -35,11 +35,11 @@ pub(in crate::git) struct Stager<'a> {
     index_mtime: SystemTime,
     /// Whether the filesystem's executable bits mean anything.
     trusts_file_mode: bool,
-    new_entries: Vec<NewEntry>,
+    new_entries: Vec<NewIndexEntry>,
     has_removed: bool,
 }
 
-struct NewEntry {
+struct NewIndexEntry {
     entry: IndexEntry,
     /// Whether the file was so new when it was read that another write might not change its time.
     is_racy: bool,
@@ -86,7 +86,7 @@ impl<'a> Stager<'a> {
         };
 
         let tree_entry = TreeEntry { mode, id };
-        self.new_entries.push(NewEntry {
+        self.new_entries.push(NewIndexEntry {
             entry: index_entry(path, metadata, tree_entry),
             is_racy,
         });
@@ -118,7 +118,7 @@ impl<'a> Stager<'a> {
         }
 
         let has_conflicts = self.index.has_conflicts();
-        for NewEntry { mut entry, is_racy } in std::mem::take(&mut self.new_entries) {
+        for NewIndexEntry { mut entry, is_racy } in std::mem::take(&mut self.new_entries) {
             if !self.stat_matches_disk(&entry) || (is_racy && !self.content_matches_disk(&entry)) {
                 entry.file_size = 0;
             }

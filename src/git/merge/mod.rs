@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use self::fast_forward::try_fast_forward;
 use super::commit_lock::CommitLock;
 use super::error::{GitError, Result};
-use super::identity::{Identity, Role};
+use super::identity::{CommitRole, Identity};
 use super::objects::{Signing, TreeMerge};
 use super::path::list_paths;
 use super::refs::{RefUpdate, branch_ref};
@@ -36,14 +36,14 @@ pub enum MergeOutcome {
 
 /// The result of checking the merged project.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Verification {
+pub enum MergeCheck {
     Passed,
     /// Stops the merge with this message.
     Failed(String),
 }
 
 /// Checks the merged project in the given directory.
-type Verifier<'a> = &'a mut dyn FnMut(&Path) -> Verification;
+type Verifier<'a> = &'a mut dyn FnMut(&Path) -> MergeCheck;
 
 /// Merges into the user's branches, for as long as the commit lock is held.
 pub struct Merger<'a> {
@@ -67,7 +67,7 @@ impl<'a> Merger<'a> {
         &self,
         branch: &Branch,
         message: &str,
-        mut verify: impl FnMut(&Path) -> Verification,
+        mut verify: impl FnMut(&Path) -> MergeCheck,
     ) -> Result<MergeOutcome> {
         merge_branch(self.repo, branch, message, Some(&mut verify))
     }
@@ -86,7 +86,7 @@ pub(super) fn merge_branch<'a>(
         return Ok(MergeOutcome::Stopped(reason));
     };
 
-    let mut merge = Merge {
+    let mut merge = MergeOperation {
         repo,
         branch,
         target,
@@ -105,7 +105,7 @@ pub(super) fn merge_branch<'a>(
 }
 
 /// One merge. Its steps return `None` if the target has moved, so that it must start again.
-struct Merge<'a> {
+struct MergeOperation<'a> {
     repo: &'a Repo,
     branch: &'a Branch,
     target: &'a str,
@@ -114,7 +114,7 @@ struct Merge<'a> {
     verify: Option<Verifier<'a>>,
 }
 
-impl Merge<'_> {
+impl MergeOperation<'_> {
     fn try_once(&mut self) -> Result<Option<MergeOutcome>> {
         let name = &self.branch.name;
         let target = self.target;
@@ -169,14 +169,14 @@ impl Merge<'_> {
         };
 
         match self.verify_commit(&commit)? {
-            Verification::Passed => self.move_target(target_tip, commit),
-            Verification::Failed(reason) => stopped(reason),
+            MergeCheck::Passed => self.move_target(target_tip, commit),
+            MergeCheck::Failed(reason) => stopped(reason),
         }
     }
 
-    fn verify_commit(&mut self, commit: &str) -> Result<Verification> {
+    fn verify_commit(&mut self, commit: &str) -> Result<MergeCheck> {
         let Some(verify) = &mut self.verify else {
-            return Ok(Verification::Passed);
+            return Ok(MergeCheck::Passed);
         };
         let path = verification_dir(&self.branch.name);
         Worktrees::new(self.repo).with_temp_checkout_of(commit, &path, &[], verify)
@@ -187,7 +187,7 @@ impl Merge<'_> {
             name: &self.target_ref,
             old: Some(target_tip),
             new: Some(&commit),
-            committer: &Identity::from_git(self.repo, Role::Committer),
+            committer: &Identity::from_git(self.repo, CommitRole::Committer),
             message: &format!("merge {}", self.branch.name),
         };
         let changes = self.repo.objects().changes(target_tip, &commit)?;

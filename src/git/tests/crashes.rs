@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use super::TestRepo;
-use crate::git::{CommitOutcome, MergeOutcome, Verification};
+use crate::git::{CommitOutcome, MergeCheck, MergeOutcome};
 
 /// Holds the project's directory in the copy of a test that is to be killed.
 const PROJECT_VARIABLE: &str = "FBATCH_TEST_PROJECT";
@@ -119,7 +119,7 @@ fn a_merge() {
         },
         operation: |project| {
             let branch = serde_json::from_str(&project.read(".git/branch.json")).unwrap();
-            let outcome = project.merge_verified(&branch, |_| Verification::Passed);
+            let outcome = project.merge_verified(&branch, |_| MergeCheck::Passed);
             assert!(!matches!(outcome, MergeOutcome::Stopped(_)), "{outcome:?}");
         },
         check: |project| {

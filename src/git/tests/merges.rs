@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{Format, TestRepo, assert_contains};
 use crate::fs::dir;
-use crate::git::{GitError, MergeOutcome, RejectedBranches, Verification, Worktrees};
+use crate::git::{GitError, MergeCheck, MergeOutcome, RejectedBranches, Worktrees};
 
 #[track_caller]
 fn stop_reason(outcome: MergeOutcome) -> String {
@@ -161,8 +161,7 @@ fn the_merged_result_is_what_is_verified() {
     let project = TestRepo::new();
     let branch = project.branch("one", &[("a", "theirs")]);
 
-    let outcome =
-        project.merge_verified(&branch, |_| Verification::Failed("tests fail".to_owned()));
+    let outcome = project.merge_verified(&branch, |_| MergeCheck::Failed("tests fail".to_owned()));
     assert_eq!(stop_reason(outcome), "tests fail");
     assert_eq!(project.read("a"), "a\n");
 
@@ -174,7 +173,7 @@ fn the_merged_result_is_what_is_verified() {
         }
         let merged = TestRepo::at(dir);
         seen.push([merged.read("a"), merged.read("b")]);
-        Verification::Passed
+        MergeCheck::Passed
     });
 
     assert!(matches!(outcome, MergeOutcome::Done { .. }), "{outcome:?}");

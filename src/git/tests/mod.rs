@@ -46,8 +46,8 @@ use tempfile::TempDir;
 
 use super::subprocess::GitCommand;
 use super::{
-    CommitLock, CommitOutcome, CommitRequest, Committer, GitError, MergeOutcome, Merger, Repo,
-    Verification, Worktree, WorktreeSpec, Worktrees,
+    CommitLock, CommitOutcome, CommitRequest, Committer, GitError, MergeCheck, MergeOutcome,
+    Merger, Repo, Worktree, WorktreeSpec, Worktrees,
 };
 use crate::model::config;
 use crate::model::stored::Branch;
@@ -313,7 +313,7 @@ impl TestRepo {
     fn merge_verified(
         &self,
         branch: &Branch,
-        verify: impl FnMut(&Path) -> Verification,
+        verify: impl FnMut(&Path) -> MergeCheck,
     ) -> MergeOutcome {
         Merger::new(&self.repo(), &self.commit_lock())
             .merge_verified(branch, "Accept", verify)

@@ -7,7 +7,7 @@ use super::{LockedWorktree, WorktreeRecord};
 use crate::base::error::{IoContext, LogErr};
 use crate::fs::dir;
 use crate::git::error::Result;
-use crate::git::identity::{Identity, Role};
+use crate::git::identity::{CommitRole, Identity};
 use crate::git::lock_files::LockFiles;
 use crate::git::objects::{Signing, TreeMerge};
 use crate::git::path::RepoPath;
@@ -39,7 +39,7 @@ pub(super) fn commit_changes(
             name: &ref_name,
             old: old_tip.as_deref(),
             new: Some(&new_tip),
-            committer: &Identity::from_git(&checkout, Role::Committer),
+            committer: &Identity::from_git(&checkout, CommitRole::Committer),
             message: &format!("commit: {message}"),
         })?;
     }

@@ -22,7 +22,7 @@ pub(super) use self::lock::LockedWorktree;
 pub(super) use self::record::WorktreeRecord;
 pub(super) use self::registry::Registry;
 use super::error::{GitError, Result};
-use super::identity::{Identity, Role};
+use super::identity::{CommitRole, Identity};
 use super::lock_files;
 use super::path::canonicalize_existing;
 use super::refs::{RefUpdate, branch_ref};
@@ -179,7 +179,7 @@ impl<'a> Worktrees<'a> {
                 name: &branch_ref(branch)?,
                 old: tip,
                 new: None,
-                committer: &Identity::from_git(self.repo, Role::Committer),
+                committer: &Identity::from_git(self.repo, CommitRole::Committer),
                 message: "branch: Deleted",
             })?;
         }
@@ -243,7 +243,7 @@ impl<'a> Worktrees<'a> {
                 name: &branch_ref(worktree.branch())?,
                 old: None,
                 new: Some(&record.base),
-                committer: &Identity::from_git(self.repo, Role::Committer),
+                committer: &Identity::from_git(self.repo, CommitRole::Committer),
                 message: "branch: Created",
             })?;
         }

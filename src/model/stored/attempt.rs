@@ -45,7 +45,7 @@ pub struct AttemptResult {
     #[serde(rename = "gathered", default, skip_serializing_if = "is_default")]
     pub combined_branches: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub finding: Option<Box<Finding>>,
+    pub finding: Option<Box<StepFinding>>,
     /// Not counting time that the machine slept.
     #[serde(default)]
     pub elapsed_ms: u64,
@@ -99,7 +99,7 @@ impl AttemptResult {
 /// What a built-in step found when it examined a worker's work.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Finding {
+pub struct StepFinding {
     /// Why the work must go back to the worker.
     pub objection: Option<String>,
     /// The work's own conclusion.

@@ -38,7 +38,8 @@ impl Key {
     }
 }
 
-/// Removes the differences that editors make unasked: trailing spaces, and how accents are composed.
+/// Removes the differences that editors make unasked: trailing spaces, and how accents are
+/// composed.
 fn normalize(text: &str) -> String {
     let lines: Vec<_> = text.split('\n').map(str::trim_end).collect();
     let trimmed = lines.join("\n");

@@ -68,7 +68,7 @@ impl Plan {
 // comments are part of a published schema.
 #[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Matched {
-    /// The glob or folder; for `each: auto`, as it was taken from the item's words.
+    /// The glob or folder; for `each: auto`, as it was taken from the item's text.
     pub pattern: String,
     /// From the project root, sorted.
     pub files: Vec<String>,

@@ -17,7 +17,7 @@ use crate::report::json::events::Event;
 
 /// The end of a record in one ledger, written as `LEDGER-OFFSET`.
 #[derive(Clone, Debug)]
-pub struct Position {
+pub struct FeedPosition {
     ledger_id: String,
     offset: u64,
 }
@@ -26,7 +26,7 @@ pub struct Position {
 #[error("give the `position` of an event that `fbatch events --json` printed")]
 pub struct InvalidPosition;
 
-impl FromStr for Position {
+impl FromStr for FeedPosition {
     type Err = InvalidPosition;
 
     fn from_str(text: &str) -> Result<Self, InvalidPosition> {
@@ -56,7 +56,7 @@ pub(super) struct EventFeed {
 
 impl EventFeed {
     /// A feed of every event after `after`.
-    pub fn new(state_dir: PathBuf, after: Option<Position>) -> Self {
+    pub fn new(state_dir: PathBuf, after: Option<FeedPosition>) -> Self {
         Self {
             state_dir,
             only: None,

@@ -1,7 +1,7 @@
 //! Follows the events of a project or of one item.
 
-use super::event_feed::{EventFeed, Position};
-use super::{LedgerMonitor, Progress, Waiter};
+use super::event_feed::{EventFeed, FeedPosition};
+use super::{FollowState, LedgerMonitor, Waiter};
 use crate::base::error::Result;
 use crate::model::project::Project;
 use crate::project::snapshot::Snapshot;
@@ -16,7 +16,7 @@ pub struct EventFollower {
 
 impl EventFollower {
     /// Follows the events after `after`. With `name`, only those of that item's newest job.
-    pub fn new(project: &Project, name: Option<&str>, after: Option<Position>) -> Result<Self> {
+    pub fn new(project: &Project, name: Option<&str>, after: Option<FeedPosition>) -> Result<Self> {
         let mut feed = EventFeed::new(project.state_dir(), after);
         let mut waiter = None;
         if let Some(name) = name {
@@ -39,16 +39,16 @@ impl EventFollower {
     }
 
     /// Like [`Self::read`], for a caller that goes on until the follower has finished.
-    pub fn poll(&mut self, visit: impl FnMut(Event)) -> Result<Progress> {
+    pub fn poll(&mut self, visit: impl FnMut(Event)) -> Result<FollowState> {
         // Checked before the read, so that the events that ended the wait are among those given.
         if let Some(waiter) = &mut self.waiter
             && waiter.poll()?.is_some()
         {
             self.feed.read(visit)?;
-            return Ok(Progress::Finished);
+            return Ok(FollowState::Finished);
         }
 
         self.monitor.read_if_due(|| self.feed.read(visit))?;
-        Ok(Progress::Ongoing)
+        Ok(FollowState::Ongoing)
     }
 }

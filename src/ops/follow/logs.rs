@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use super::{LedgerMonitor, Progress};
+use super::{FollowState, LedgerMonitor};
 use crate::base::error::{IfFound, IoContext, Result};
 use crate::base::text;
 use crate::ledger::Ledger;
@@ -77,11 +77,11 @@ impl LogFollower {
 
     /// Calls `visit` with all that has not been given yet, even an unfinished line.
     pub fn read(&mut self, visit: impl FnMut(LogLine)) -> Result<()> {
-        self.read_logs(Progress::Finished, visit)
+        self.read_logs(FollowState::Finished, visit)
     }
 
     /// Like [`Self::read`], for a caller that goes on until the follower has finished.
-    pub fn poll(&mut self, visit: impl FnMut(LogLine)) -> Result<Progress> {
+    pub fn poll(&mut self, visit: impl FnMut(LogLine)) -> Result<FollowState> {
         if !self.is_finished()
             && let Some(history) = self
                 .monitor
@@ -91,9 +91,9 @@ impl LogFollower {
         }
 
         let progress = if self.is_finished() {
-            Progress::Finished
+            FollowState::Finished
         } else {
-            Progress::Ongoing
+            FollowState::Ongoing
         };
         self.read_logs(progress, visit)?;
         Ok(progress)
@@ -110,7 +110,7 @@ impl LogFollower {
         job.end.is_some() || has_outcome || awaits_answer
     }
 
-    fn read_logs(&mut self, progress: Progress, mut visit: impl FnMut(LogLine)) -> Result<()> {
+    fn read_logs(&mut self, progress: FollowState, mut visit: impl FnMut(LogLine)) -> Result<()> {
         let mut attempts: Vec<_> = self.job.iter().flat_map(Job::attempts).collect();
         attempts.sort_by_key(|attempt| attempt.started);
         let has_other_logs = attempts.len() > 1;
@@ -120,7 +120,7 @@ impl LogFollower {
             let path = self.project.path(log);
             let offset = self.delivered.entry(log.clone()).or_default();
             let progress = if attempt.end.is_some() {
-                Progress::Finished
+                FollowState::Finished
             } else {
                 progress
             };
@@ -144,7 +144,7 @@ impl LogFollower {
 fn read_lines(
     path: &Path,
     offset: &mut u64,
-    progress: Progress,
+    progress: FollowState,
     mut visit: impl FnMut(&str),
 ) -> io::Result<()> {
     let mut file = File::open(path)?;
@@ -159,7 +159,7 @@ fn read_lines(
     {
         // Half a line may end in half a character or half an escape code.
         let is_partial = !line.ends_with(b"\n") && (line.len() as u64) < MAX_LINE_BYTES;
-        if is_partial && progress == Progress::Ongoing {
+        if is_partial && progress == FollowState::Ongoing {
             break;
         }
 
@@ -182,13 +182,13 @@ mod tests {
         let mut offset = 0;
         let mut lines = Vec::new();
 
-        read_lines(log.path(), &mut offset, Progress::Ongoing, |line| {
+        read_lines(log.path(), &mut offset, FollowState::Ongoing, |line| {
             lines.push(line.to_owned())
         })
         .unwrap();
         assert_eq!(lines, ["one"]);
 
-        read_lines(log.path(), &mut offset, Progress::Finished, |line| {
+        read_lines(log.path(), &mut offset, FollowState::Finished, |line| {
             lines.push(line.to_owned())
         })
         .unwrap();

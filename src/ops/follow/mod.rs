@@ -11,7 +11,7 @@ mod waiter;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-pub use self::event_feed::Position;
+pub use self::event_feed::FeedPosition;
 pub use self::events::EventFollower;
 pub use self::logs::{LogFollower, LogLine};
 pub use self::waiter::Waiter;
@@ -26,7 +26,7 @@ const RECHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Whether a follower has more to give.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Progress {
+pub enum FollowState {
     Ongoing,
     Finished,
 }

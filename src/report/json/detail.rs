@@ -57,7 +57,7 @@ pub struct Shown {
 pub struct Waited {
     #[serde(flatten)]
     pub shown: Shown,
-    /// The time ran out before the item ended or was found to need a person.
+    /// The time ran out before the item ended or was found to need the user.
     pub timed_out: bool,
 }
 

@@ -146,7 +146,7 @@ impl SectionKind {
 }
 
 /// One section's markdown, without its heading.
-pub struct Section {
+pub struct SummarySection {
     pub kind: SectionKind,
     pub body: String,
 }
@@ -158,7 +158,7 @@ pub struct SummaryPage {
     /// The headline as a heading, and all else that comes before the first section.
     pub opening: String,
     /// The sections that have something to show.
-    pub sections: Vec<Section>,
+    pub sections: Vec<SummarySection>,
 }
 
 impl SummaryPage {
@@ -170,7 +170,7 @@ impl SummaryPage {
             kind.write(&mut out, summary, edition);
             let body = out.take();
             if !body.is_empty() || (kind == SectionKind::CostAndTime && has_timeline(summary)) {
-                sections.push(Section { kind, body });
+                sections.push(SummarySection { kind, body });
             }
         }
 
@@ -203,7 +203,7 @@ impl SummaryPage {
 
         for line in saved.split_inclusive('\n') {
             if let Some(kind) = SectionKind::from_heading(line) {
-                page.sections.push(Section {
+                page.sections.push(SummarySection {
                     kind,
                     body: String::new(),
                 });

@@ -32,11 +32,11 @@ pub enum RequestKind {
 
 /// Collects requests, so that any number of them is answered by one pass.
 pub struct Mailbox {
-    state: Mutex<State>,
+    state: Mutex<MailboxState>,
     changed: Condvar,
 }
 
-struct State {
+struct MailboxState {
     project: Arc<Project>,
     /// `None` until the runner has read the sources.
     queue: Option<Arc<Queue>>,
@@ -59,7 +59,7 @@ enum Flush {
 
 impl Mailbox {
     pub fn new(project: Arc<Project>) -> Self {
-        let state = State {
+        let state = MailboxState {
             project,
             queue: None,
             finished_jobs: Vec::new(),
@@ -189,17 +189,17 @@ impl Mailbox {
         mem::take(&mut state.git_is_done)
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, MailboxState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn update(&self, change: impl FnOnce(&mut State)) {
+    fn update(&self, change: impl FnOnce(&mut MailboxState)) {
         change(&mut self.state());
         self.changed.notify_all();
     }
 }
 
-impl State {
+impl MailboxState {
     fn take_request(&mut self) -> Option<PublishRequest> {
         let queue = self.queue.clone()?;
         let kind = if self.is_exiting {

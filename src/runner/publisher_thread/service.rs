@@ -16,7 +16,7 @@ use super::mailbox::{Mailbox, PublishRequest, RequestKind};
 use super::tick_queue::{PendingDecision, TickQueue};
 use crate::base::error::{Error, LogErr, Result};
 use crate::model::history::History;
-use crate::notification::{Notifier, RunStatus};
+use crate::notification::{Notifier, QueueStatus};
 use crate::publish::{self, CommitMode, PageInputs, Publisher};
 use crate::report::View;
 use crate::runner::progress_log;
@@ -42,7 +42,7 @@ pub struct Service {
     mailbox: Arc<Mailbox>,
     ticks: TickQueue,
     git: Option<GitThread>,
-    timers: Timers,
+    timers: PublishTimers,
     /// A commit has been made since git last had the chance to pack.
     needs_maintenance: bool,
     /// Why some sources could not be changed in the last pass.
@@ -50,11 +50,11 @@ pub struct Service {
     logged_error: Option<String>,
     notifier: Notifier,
     /// What the last pages said. It is sent after their commit, which a command may then push.
-    unsent_status: Option<RunStatus>,
+    unsent_status: Option<QueueStatus>,
 }
 
 /// When each kind of work may next be done.
-struct Timers {
+struct PublishTimers {
     publish_after: Instant,
     commit_after: Instant,
     prune_after: Instant,
@@ -63,7 +63,7 @@ struct Timers {
     retry_delay: Duration,
 }
 
-impl Timers {
+impl PublishTimers {
     fn new(now: Instant) -> Self {
         Self {
             publish_after: now,
@@ -100,7 +100,7 @@ impl Service {
             mailbox,
             ticks: TickQueue::default(),
             git: None,
-            timers: Timers::new(Instant::now()),
+            timers: PublishTimers::new(Instant::now()),
             needs_maintenance: false,
             source_errors: Vec::new(),
             logged_error: None,
@@ -288,7 +288,7 @@ impl Service {
         if !project.config.notify.is_empty() || self.notifier.is_active() {
             let mut context = publish::summary_context(project, history);
             context.errors.clone_from(&inputs.errors);
-            self.unsent_status = Some(RunStatus::new(&view, &context));
+            self.unsent_status = Some(QueueStatus::new(&view, &context));
         }
     }
 

@@ -20,7 +20,7 @@ const REMOTE_HEAD_START: Duration = Duration::from_millis(500);
 
 /// What becomes of an item that is offered a slot.
 #[derive(Debug, PartialEq)]
-pub enum Decision<'a> {
+pub enum SlotDecision<'a> {
     Act(Action),
     /// Offer it a slot again in the next pass, and make a pass at `until`.
     Skip {
@@ -38,7 +38,7 @@ pub enum Decision<'a> {
     Remove,
 }
 
-const SKIP: Decision = Decision::Skip { until: None };
+const SKIP: SlotDecision = SlotDecision::Skip { until: None };
 
 /// Decides what `item` does with a free slot at `location`.
 pub fn decide<'a>(
@@ -46,7 +46,7 @@ pub fn decide<'a>(
     slots: &'a Slots,
     item: &'a Arc<Item>,
     location: Location,
-) -> Decision<'a> {
+) -> SlotDecision<'a> {
     let offer = Offer {
         context,
         slots,
@@ -59,9 +59,9 @@ pub fn decide<'a>(
     }
 
     match offer.recall() {
-        Some(Recall::Now(action)) => Decision::Act(action),
+        Some(Recall::Now(action)) => SlotDecision::Act(action),
         Some(Recall::After(head_start_ends)) => match offer.start_or_wait() {
-            Decision::Skip { until } => Decision::Skip {
+            SlotDecision::Skip { until } => SlotDecision::Skip {
                 until: earliest(until, head_start_ends),
             },
             decision => decision,
@@ -122,7 +122,7 @@ impl<'a> Offer<'a> {
         })
     }
 
-    fn start_or_wait(&self) -> Decision<'a> {
+    fn start_or_wait(&self) -> SlotDecision<'a> {
         let history = self.context.history;
         let context = self
             .slots
@@ -135,16 +135,16 @@ impl<'a> Offer<'a> {
                 cap_usd,
                 tasks,
             } => self.start(worker, cap_usd, tasks),
-            Readiness::Waiting(reason) if self.is_transient(&reason) => Decision::Skip {
+            Readiness::Waiting(reason) if self.is_transient(&reason) => SlotDecision::Skip {
                 until: reason.until(),
             },
-            Readiness::Waiting(reason) => Decision::Park {
+            Readiness::Waiting(reason) => SlotDecision::Park {
                 until: reason.until(),
             },
             Readiness::Done | Readiness::Reappeared { .. }
                 if history.final_state(&self.item.key).is_some() =>
             {
-                Decision::Remove
+                SlotDecision::Remove
             }
             _ => SKIP,
         }
@@ -163,13 +163,13 @@ impl<'a> Offer<'a> {
     }
 
     /// Takes the next step for an item that is ready.
-    fn start(&self, worker: &'a str, cap_usd: Option<f64>, due: Vec<Task>) -> Decision<'a> {
+    fn start(&self, worker: &'a str, cap_usd: Option<f64>, due: Vec<Task>) -> SlotDecision<'a> {
         let Some(job) = self.job.filter(|job| job.setup.is_some()) else {
             if !self.can_call_worker() {
                 return SKIP;
             }
             return self.refuse_remote_slot(worker).unwrap_or_else(|| {
-                Decision::Act(Action::OpenJob {
+                SlotDecision::Act(Action::OpenJob {
                     item: Arc::clone(self.item),
                     location: self.location,
                 })
@@ -186,12 +186,12 @@ impl<'a> Offer<'a> {
             return SKIP;
         }
         if self.context.history.open_run(self.context.now).is_none() {
-            return Decision::Act(Action::OpenRun);
+            return SlotDecision::Act(Action::OpenRun);
         }
 
         let config = &self.context.project.config;
         let share = budget::slot_share(config, self.slots.total(config));
-        Decision::Act(Action::Start(TaskStart {
+        SlotDecision::Act(Action::Start(TaskStart {
             key: self.item.key.clone(),
             task,
             location: self.location,
@@ -217,7 +217,7 @@ impl<'a> Offer<'a> {
     }
 
     /// If the slot is remote and the item cannot have it, returns what it does instead.
-    fn refuse_remote_slot(&self, worker: &'a str) -> Option<Decision<'a>> {
+    fn refuse_remote_slot(&self, worker: &'a str) -> Option<SlotDecision<'a>> {
         let remote = self
             .slots
             .remote
@@ -230,7 +230,7 @@ impl<'a> Offer<'a> {
             return Some(if has_local_slots {
                 SKIP
             } else {
-                Decision::AwaitMachine { missing_worker }
+                SlotDecision::AwaitMachine { missing_worker }
             });
         }
 

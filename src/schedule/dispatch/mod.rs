@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use self::decide::{Decision, decide};
+use self::decide::{SlotDecision, decide};
 use super::ready_queue::ReadyQueue;
 use super::slots::{Location, Slots};
 use super::{ScheduleContext, earliest};
@@ -116,9 +116,9 @@ impl DispatchPass {
             let item = &context.queue.items[index];
 
             match decide(context, slots, item, location) {
-                Decision::Act(action) => return Some(action),
-                Decision::Skip { until } => self.wake_by(until),
-                Decision::AwaitMachine { missing_worker } => {
+                SlotDecision::Act(action) => return Some(action),
+                SlotDecision::Skip { until } => self.wake_by(until),
+                SlotDecision::AwaitMachine { missing_worker } => {
                     self.wake_by(Some(time::saturating_add(
                         context.now,
                         MACHINE_POLL_INTERVAL,
@@ -126,12 +126,12 @@ impl DispatchPass {
                     self.missing_workers
                         .extend(missing_worker.map(str::to_owned));
                 }
-                Decision::Park { until } => {
+                SlotDecision::Park { until } => {
                     self.wake_by(until);
                     let earlier = context.queue.after(&item.key).iter().map(|(_, key)| key);
                     ready.park(index, until, earlier.chain([&item.key]));
                 }
-                Decision::Remove => ready.remove(index),
+                SlotDecision::Remove => ready.remove(index),
             }
             self.skip_item();
         }

@@ -4,7 +4,7 @@ use super::*;
 use crate::model::history::Pause;
 use crate::model::stored::{AttemptResult, Event, PausedUntil, StopCause, Verdict};
 use crate::schedule::fixture::*;
-use crate::schedule::remote::{Machine, RecallState, RemoteSlots, Review, WaitingTask};
+use crate::schedule::remote::{Machine, RecallState, RemoteSlots, SubmittedAction, WaitingTask};
 use crate::schedule::slots::InFlight;
 use crate::schedule::{Phase, Scope, conclude, start_events};
 
@@ -174,7 +174,7 @@ impl Simulation {
         self.fixture.history.job(key).unwrap().item.title.clone()
     }
 
-    fn review(&self, phase: Phase, waiting: Option<&WaitingTask>) -> Review {
+    fn review(&self, phase: Phase, waiting: Option<&WaitingTask>) -> SubmittedAction {
         let remote = self.slots.remote.as_ref().unwrap();
         remote.review(self.fixture.context(), phase, &key("A"), waiting)
     }
@@ -563,11 +563,20 @@ fn a_waiting_task_is_recalled_when_it_may_no_longer_start() {
     );
     runner.fixture.open("A");
     runner.connect(&[machine(1)], vec![task.clone()]);
-    assert_eq!(runner.review(Phase::Working, Some(&task)), Review::Keep);
-    assert_eq!(runner.review(Phase::Draining, Some(&task)), Review::Recall);
+    assert_eq!(
+        runner.review(Phase::Working, Some(&task)),
+        SubmittedAction::Keep
+    );
+    assert_eq!(
+        runner.review(Phase::Draining, Some(&task)),
+        SubmittedAction::Recall
+    );
 
     runner.record([Event::Paused { worker: None }]);
-    assert_eq!(runner.review(Phase::Working, Some(&task)), Review::Recall);
+    assert_eq!(
+        runner.review(Phase::Working, Some(&task)),
+        SubmittedAction::Recall
+    );
 }
 
 #[test]
@@ -577,12 +586,12 @@ fn a_started_task_is_stopped_only_with_its_job_or_its_runner() {
         .fixture
         .start_with("A", runner.fixture.remote_start());
     runner.connect(&[machine(1)], Vec::new());
-    assert_eq!(runner.review(Phase::Draining, None), Review::Keep);
-    assert_eq!(runner.review(Phase::Stopping, None), Review::Stop);
+    assert_eq!(runner.review(Phase::Draining, None), SubmittedAction::Keep);
+    assert_eq!(runner.review(Phase::Stopping, None), SubmittedAction::Stop);
 
     runner.record([Event::Stopping {
         key: key("A"),
         cause: StopCause::Cancelled,
     }]);
-    assert_eq!(runner.review(Phase::Working, None), Review::Stop);
+    assert_eq!(runner.review(Phase::Working, None), SubmittedAction::Stop);
 }

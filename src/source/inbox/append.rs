@@ -8,8 +8,10 @@ use std::collections::HashMap;
 use super::entry_text::{self, EntryText};
 use super::insertion_point::{self, InsertionPoint, Spacing};
 use super::items::{ParsedEntry, read_entry};
-use super::outline::Role;
-use super::{EntryError, EntryIdentity, Inbox, NewEntry, keep_roles, markers, title, warnings};
+use super::outline::HeadingRole;
+use super::{
+    EntryError, EntryIdentity, NewEntry, OutlinedInbox, keep_roles, markers, title, warnings,
+};
 use crate::base::limits::MAX_ENTRIES;
 use crate::model::config::Config;
 use crate::model::stored::{Item, Key};
@@ -21,7 +23,7 @@ use crate::source::options;
 /// If the entry is there already, `text` comes back unchanged.
 pub fn append(text: &str, entry: &NewEntry, config: &Config) -> Result<(String, Item), EntryError> {
     let entry = entry.validated()?;
-    let inbox = Inbox::parse(text, config);
+    let inbox = OutlinedInbox::parse(text, config);
     if inbox.outline.entries.len() >= MAX_ENTRIES {
         return Err(EntryError::InboxFull);
     }
@@ -48,7 +50,7 @@ pub fn append(text: &str, entry: &NewEntry, config: &Config) -> Result<(String, 
 
 /// Tries to add one entry to one inbox.
 struct Appender<'a> {
-    inbox: &'a Inbox<'a>,
+    inbox: &'a OutlinedInbox<'a>,
     /// Those of the entries that the inbox has already.
     identities: Vec<EntryIdentity>,
     entry: &'a NewEntry,
@@ -56,7 +58,7 @@ struct Appender<'a> {
 }
 
 /// An inbox in which the new entry reads back as it should.
-struct Added {
+struct Candidate {
     text: String,
     item: Item,
     has_warning: bool,
@@ -79,7 +81,7 @@ impl Appender<'_> {
 
     /// Adds the entry at `point` in the plainest form that reads back without a warning, or else
     /// in the plainest that reads back at all.
-    fn try_at(&self, point: &InsertionPoint, key: &Key) -> Option<Added> {
+    fn try_at(&self, point: &InsertionPoint, key: &Key) -> Option<Candidate> {
         let verbatim = EntryText::split(&self.entry.text).verbatim();
         let mut with_warning = None;
 
@@ -120,7 +122,7 @@ impl Appender<'_> {
             let shift = if line < point.line { 0 } else { line_count };
             roles.insert(line + shift, role);
         }
-        roles.insert(title_line, Role::Entry);
+        roles.insert(title_line, HeadingRole::Entry);
 
         let (above, below) = lines.text.split_at(lines.offset(point.line));
         if point.line > 0 && !above.ends_with('\n') {
@@ -131,8 +133,8 @@ impl Appender<'_> {
     }
 
     /// Accepts `text` if its only difference from the inbox is a valid entry with `key`.
-    fn read_back(&self, text: String, key: &Key) -> Option<Added> {
-        let edited = Inbox::parse(&text, self.config);
+    fn read_back(&self, text: String, key: &Key) -> Option<Candidate> {
+        let edited = OutlinedInbox::parse(&text, self.config);
         let mut identities = edited.identities();
         let index = identities
             .iter()
@@ -156,7 +158,7 @@ impl Appender<'_> {
         let has_warning = diagnostics
             .iter()
             .any(|diagnostic| entry.lines.contains(&(diagnostic.line - 1)));
-        Some(Added {
+        Some(Candidate {
             text,
             item,
             has_warning,

@@ -1,7 +1,7 @@
 //! Chooses where a new entry goes, and whether it is a heading or a list item, so that it follows
 //! the style of the file.
 
-use super::Inbox;
+use super::OutlinedInbox;
 use super::blocks::{Block, BlockKind};
 use super::outline::{Entry, LIST_ITEM_LEVEL, ROOT_SECTION};
 use super::title::{self, Title};
@@ -54,7 +54,11 @@ impl InsertionPoint {
 }
 
 /// Lists the points at which to try a new entry for the section `section_title`, the best first.
-pub(super) fn candidates(inbox: &Inbox, section_title: &str, style: Style) -> Vec<InsertionPoint> {
+pub(super) fn candidates(
+    inbox: &OutlinedInbox,
+    section_title: &str,
+    style: Style,
+) -> Vec<InsertionPoint> {
     let section = choose_section(inbox, section_title, style);
     let list_item = as_list_item(inbox, section);
     let heading = as_heading(inbox, section);
@@ -84,13 +88,13 @@ pub(super) fn candidates(inbox: &Inbox, section_title: &str, style: Style) -> Ve
 }
 
 /// The entries whose extent is clear, from the last to the first.
-fn clear_entries_from_end<'a>(inbox: &'a Inbox) -> impl Iterator<Item = &'a Entry> {
+fn clear_entries_from_end<'a>(inbox: &'a OutlinedInbox) -> impl Iterator<Item = &'a Entry> {
     let entries = inbox.outline.entries.iter().rev();
     entries.filter(|entry| !inbox.has_unclear_end(entry))
 }
 
 /// The section with the wanted title, or else the one in use, or else the first that could be.
-fn choose_section(inbox: &Inbox, wanted_title: &str, style: Style) -> usize {
+fn choose_section(inbox: &OutlinedInbox, wanted_title: &str, style: Style) -> usize {
     let sections = &inbox.outline.sections;
     let usable: Vec<_> = (1..sections.len())
         .filter(|index| !sections[*index].is_skipped)
@@ -126,7 +130,7 @@ fn choose_section(inbox: &Inbox, wanted_title: &str, style: Style) -> usize {
 }
 
 /// Whether the last entry in `section`, or else in the file, is a list item.
-fn prefers_list_item(inbox: &Inbox, section: usize, style: Style) -> bool {
+fn prefers_list_item(inbox: &OutlinedInbox, section: usize, style: Style) -> bool {
     let last_entry = clear_entries_from_end(inbox)
         .find(|entry| entry.section == section)
         .or_else(|| clear_entries_from_end(inbox).next());
@@ -140,7 +144,7 @@ fn prefers_list_item(inbox: &Inbox, section: usize, style: Style) -> bool {
 
 /// The point after the last list item that is directly in `section`, or else after the section's
 /// own text.
-fn as_list_item(inbox: &Inbox, section: usize) -> Option<InsertionPoint> {
+fn as_list_item(inbox: &OutlinedInbox, section: usize) -> Option<InsertionPoint> {
     let document = &inbox.document;
     let first_line = match section {
         ROOT_SECTION => document.body_start,
@@ -200,8 +204,8 @@ fn next_item_prefix(item_line: &str) -> Option<String> {
 }
 
 /// The point at the end of `section`, or above the entry in which something is left unclosed.
-fn as_heading(inbox: &Inbox, section: usize) -> Option<InsertionPoint> {
-    let Inbox { document, outline } = inbox;
+fn as_heading(inbox: &OutlinedInbox, section: usize) -> Option<InsertionPoint> {
+    let OutlinedInbox { document, outline } = inbox;
     let parent = &outline.sections[section];
     let headings: Vec<_> = outline
         .entries

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::entry_text::EntryText;
 use super::outline::Entry;
-use super::{Inbox, ParsedInbox, warnings};
+use super::{OutlinedInbox, ParsedInbox, warnings};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::limits::{MAX_ENTRIES, MAX_ENTRY_BYTES};
 use crate::model::config::Config;
@@ -13,7 +13,7 @@ use crate::source::options::{self, OptionsBuilder};
 
 /// Reads the items of the inbox at `path`, whose content is `text`.
 pub fn read(path: &str, text: &str, config: &Config) -> ParsedInbox {
-    let inbox = Inbox::parse(text, config);
+    let inbox = OutlinedInbox::parse(text, config);
     let lines = &inbox.document.lines;
     let entries = &inbox.outline.entries;
     let mut parsed = ParsedInbox::default();
@@ -65,7 +65,7 @@ pub(super) enum ParsedEntry {
 
 /// Reads one entry, and adds its errors and warnings to `diagnostics`.
 pub(super) fn read_entry(
-    inbox: &Inbox,
+    inbox: &OutlinedInbox,
     entry: &Entry,
     path: &str,
     diagnostics: &mut Vec<Diagnostic>,
@@ -121,7 +121,7 @@ pub(super) fn read_entry(
 }
 
 /// What keeps an entry from running, other than its options.
-fn obstacles(inbox: &Inbox, entry: &Entry, text: &str, path: &str) -> Vec<Diagnostic> {
+fn obstacles(inbox: &OutlinedInbox, entry: &Entry, text: &str, path: &str) -> Vec<Diagnostic> {
     let lines = &inbox.document.lines;
     let mut obstacles = Vec::new();
 

@@ -31,7 +31,7 @@ use self::entry_text::EntryText;
 pub use self::items::read;
 pub use self::markers::ArchiveMarker;
 pub use self::new_entry::{EntryError, NewEntry};
-use self::outline::{Entry, Outline, Role};
+use self::outline::{Entry, HeadingRole, Outline};
 pub use self::remove::remove;
 pub use super::ParsedInbox;
 use super::options;
@@ -74,7 +74,7 @@ pub(super) fn option_line(text: &str, key: &str) -> Option<usize> {
 }
 
 /// An inbox's blocks, and the sections and entries that they form.
-struct Inbox<'a> {
+struct OutlinedInbox<'a> {
     document: Document<'a>,
     outline: Outline,
 }
@@ -86,7 +86,7 @@ struct EntryIdentity {
     has_unclear_end: bool,
 }
 
-impl<'a> Inbox<'a> {
+impl<'a> OutlinedInbox<'a> {
     fn parse(text: &'a str, config: &Config) -> Self {
         let document = Document::parse(text);
         let outline = Outline::new(&document, config, &HashMap::new());
@@ -168,7 +168,7 @@ impl<'a> Inbox<'a> {
 /// Adds a marker under each heading of an edited `text` that would otherwise lose its role.
 ///
 /// `roles` has the role that the heading on each line must have.
-fn keep_roles(text: &str, roles: &HashMap<usize, Role>, config: &Config) -> String {
+fn keep_roles(text: &str, roles: &HashMap<usize, HeadingRole>, config: &Config) -> String {
     let document = Document::parse(text);
     let ending = document.lines.ending();
     let mut marked = String::with_capacity(text.len());
@@ -183,8 +183,8 @@ fn keep_roles(text: &str, roles: &HashMap<usize, Role>, config: &Config) -> Stri
             marked += ending;
         }
         marked += match role {
-            Role::Entry => markers::ENTRY,
-            Role::Section => markers::SECTION,
+            HeadingRole::Entry => markers::ENTRY,
+            HeadingRole::Section => markers::SECTION,
         };
         marked += ending;
     }

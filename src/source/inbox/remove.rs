@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::blocks::{self, Block, BlockKind};
 use super::document::Document;
 use super::outline::Entry;
-use super::{Inbox, keep_roles, markers};
+use super::{OutlinedInbox, keep_roles, markers};
 use crate::model::config::Config;
 use crate::model::stored::Key;
 use crate::source::lines::Lines;
@@ -15,7 +15,7 @@ use crate::source::lines::Lines;
 ///
 /// An entry that a git conflict or an unclosed fence touches stays.
 pub fn remove(text: &str, keys: &HashSet<Key>, config: &Config) -> String {
-    let inbox = Inbox::parse(text, config);
+    let inbox = OutlinedInbox::parse(text, config);
     let mut cuts = Vec::new();
     let mut kept = Vec::new();
 
@@ -32,7 +32,7 @@ pub fn remove(text: &str, keys: &HashSet<Key>, config: &Config) -> String {
 
     for separators in [Separators::WhereNeeded, Separators::Everywhere] {
         let edited = apply_cuts(&inbox, &cuts, separators, config);
-        if Inbox::parse(&edited, config).identities() == kept {
+        if OutlinedInbox::parse(&edited, config).identities() == kept {
             return edited;
         }
     }
@@ -76,7 +76,12 @@ fn add_cut(cuts: &mut Vec<Cut>, entry: &Entry, document: &Document) {
 }
 
 /// Returns the inbox's text without the cuts, and with every heading's role kept.
-fn apply_cuts(inbox: &Inbox, cuts: &[Cut], separators: Separators, config: &Config) -> String {
+fn apply_cuts(
+    inbox: &OutlinedInbox,
+    cuts: &[Cut],
+    separators: Separators,
+    config: &Config,
+) -> String {
     let lines = &inbox.document.lines;
     let mut copy = PartialCopy::new(lines);
     let mut resume = 0;

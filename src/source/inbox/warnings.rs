@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::Inbox;
+use super::OutlinedInbox;
 use super::blocks::{self, Block, BlockKind, Defect};
 use super::markers::{self, ArchiveMarker};
 use super::outline::{Ambiguity, Entry};
@@ -15,7 +15,7 @@ use crate::source::lines::Lines;
 use crate::source::options::{self, OptionsBuilder};
 
 /// The diagnostics about a file's structure, and about what lies between its entries.
-pub(super) fn of_file(inbox: &Inbox, path: &str) -> Vec<Diagnostic> {
+pub(super) fn of_file(inbox: &OutlinedInbox, path: &str) -> Vec<Diagnostic> {
     let mut checker = FileChecker {
         inbox,
         path,
@@ -36,13 +36,13 @@ pub(super) fn of_file(inbox: &Inbox, path: &str) -> Vec<Diagnostic> {
 
 /// Whether a block is part of an entry.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Position {
+enum Placement {
     InEntry,
     Loose,
 }
 
 struct FileChecker<'a> {
-    inbox: &'a Inbox<'a>,
+    inbox: &'a OutlinedInbox<'a>,
     path: &'a str,
     diagnostics: Vec<Diagnostic>,
 }
@@ -55,7 +55,7 @@ impl<'a> FileChecker<'a> {
     }
 
     fn loose_blocks(&self) -> impl Iterator<Item = &'a Block> + use<'a> {
-        let Inbox { document, outline } = self.inbox;
+        let OutlinedInbox { document, outline } = self.inbox;
         outline
             .loose_blocks
             .iter()
@@ -111,26 +111,26 @@ impl<'a> FileChecker<'a> {
         let inbox = self.inbox;
         for entry in &inbox.outline.entries {
             for block in &inbox.document.blocks[entry.blocks.clone()] {
-                self.check_block(block, Position::InEntry);
+                self.check_block(block, Placement::InEntry);
             }
         }
         for block in self.loose_blocks() {
-            self.check_block(block, Position::Loose);
+            self.check_block(block, Placement::Loose);
         }
     }
 
-    fn check_block(&mut self, block: &Block, position: Position) {
+    fn check_block(&mut self, block: &Block, position: Placement) {
         for line in block.lines.clone() {
             self.check_line(block, line, position);
         }
     }
 
-    fn check_line(&mut self, block: &Block, line: usize, position: Position) {
+    fn check_line(&mut self, block: &Block, line: usize, position: Placement) {
         let document = &self.inbox.document;
         let text = document.lines.all[line];
         let opener = document.first_line(block);
         let is_first = line == block.lines.start;
-        let is_loose = position == Position::Loose;
+        let is_loose = position == Placement::Loose;
 
         match block.kind {
             BlockKind::Html

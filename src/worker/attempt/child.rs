@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::context::AttemptContext;
-use super::progress::Progress;
+use super::progress::AttemptProgress;
 use crate::base::text;
 use crate::process::capture::TailBuffer;
 use crate::process::{
-    self, KillReason, OutputListener, OutputStream, ProcessExit, ProcessLimits, ProcessSpec,
-    RunError, Scope,
+    self, KillReason, OutputListener, OutputStream, ProcessExit, ProcessLimits, ProcessScope,
+    ProcessSpec, RunError,
 };
 use crate::worker::child_spec::ChildSpec;
 use crate::worker::{CLAIM_VARIABLE, claim_marker};
@@ -96,7 +96,7 @@ pub fn run_worker(
 /// Runs a setup, a check or a tool, and writes its output to the attempt's log.
 pub fn run_command(
     context: &AttemptContext,
-    progress: &mut Progress,
+    progress: &mut AttemptProgress,
     argv: &[String],
     env: &ChildEnv,
 ) -> Result<CommandRun, RunError> {
@@ -153,11 +153,15 @@ fn run(
     }
     process.env(CLAIM_VARIABLE, claim_marker(&supervisor.identity));
 
-    process::run(&process, Scope::Descendants(&supervisor.signals), listener)
+    process::run(
+        &process,
+        ProcessScope::Descendants(&supervisor.signals),
+        listener,
+    )
 }
 
 struct CommandListener<'a, 'p> {
-    progress: &'a mut Progress<'p>,
+    progress: &'a mut AttemptProgress<'p>,
     tail: TailBuffer,
 }
 

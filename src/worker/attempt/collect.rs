@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::Path;
 
 use super::context::AttemptContext;
-use super::progress::Progress;
+use super::progress::AttemptProgress;
 use crate::base::error::{Error, IoContext, Result};
 use crate::model::layout::OUTPUT;
 use crate::model::stored::Artifact;
@@ -24,7 +24,7 @@ pub struct Collected {
 /// project root.
 pub fn run(
     context: &AttemptContext,
-    progress: &mut Progress,
+    progress: &mut AttemptProgress,
     answer: &mut OutputSpool,
     workspace: &Path,
     keep_as: Option<&str>,

@@ -2,7 +2,7 @@
 
 use super::context::AttemptContext;
 use super::merge::merge_message;
-use super::progress::Progress;
+use super::progress::AttemptProgress;
 use super::result::Abort;
 use crate::git::{MergeOutcome, WorktreeSpec, Worktrees};
 use crate::model::assignment::WorkDir;
@@ -18,7 +18,7 @@ pub struct CombinedBranches {
 /// Merges `parts` into the assignment's own branch. A part that conflicts stays a separate branch.
 pub fn run(
     context: &AttemptContext,
-    progress: &mut Progress,
+    progress: &mut AttemptProgress,
     parts: &[Branch],
 ) -> Result<CombinedBranches, Abort> {
     let WorkDir::Worktree { branch, after, .. } = &context.assignment.work_dir else {

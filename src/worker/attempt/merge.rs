@@ -6,25 +6,29 @@ use std::path::Path;
 
 use super::child::ChildEnv;
 use super::context::AttemptContext;
-use super::progress::Progress;
-use super::verify::{self, Evidence};
+use super::progress::AttemptProgress;
+use super::verify::{self, Verification};
 use super::workspace;
 use crate::base::error::Result;
 use crate::base::text;
-use crate::git::{CommitLock, MergeOutcome, Merger, Verification, Worktrees};
+use crate::git::{CommitLock, MergeCheck, MergeOutcome, Merger, Worktrees};
 use crate::model::stored::{Branch, Decision, Event};
 
 /// Merges `branch` if its check passes, and has the decision recorded with the attempt's end.
 /// Returns what was found on the merged result.
-pub(super) fn run(context: &AttemptContext, progress: &mut Progress, branch: &Branch) -> Evidence {
-    let mut evidence = Evidence::default();
+pub(super) fn run(
+    context: &AttemptContext,
+    progress: &mut AttemptProgress,
+    branch: &Branch,
+) -> Verification {
+    let mut verification = Verification::default();
     let merged = merge_verified(context, branch, |dir| {
-        evidence = set_up_and_check(context, progress, dir);
-        to_verification(&evidence)
+        verification = set_up_and_check(context, progress, dir);
+        to_verification(&verification)
     });
 
     // A stop decides nothing, so the merge is tried again later.
-    if !evidence.was_stopped() {
+    if !verification.was_stopped() {
         let outcome = merged.unwrap_or_else(|error| MergeOutcome::Stopped(error.to_string()));
         let decision = match to_decision(outcome) {
             Decision::Stopped { reason } => Decision::Stopped {
@@ -39,13 +43,13 @@ pub(super) fn run(context: &AttemptContext, progress: &mut Progress, branch: &Br
             decision,
         });
     }
-    evidence
+    verification
 }
 
 fn merge_verified(
     context: &AttemptContext,
     branch: &Branch,
-    verify: impl FnMut(&Path) -> Verification,
+    verify: impl FnMut(&Path) -> MergeCheck,
 ) -> Result<MergeOutcome> {
     let repo = context.open_repo()?;
     Worktrees::new(&repo).close(&context.worktree_path(&branch.name), &branch.name)?;
@@ -56,7 +60,11 @@ fn merge_verified(
     Ok(Merger::new(&repo, &lock).merge_verified(branch, &message, verify)?)
 }
 
-fn set_up_and_check(context: &AttemptContext, progress: &mut Progress, dir: &Path) -> Evidence {
+fn set_up_and_check(
+    context: &AttemptContext,
+    progress: &mut AttemptProgress,
+    dir: &Path,
+) -> Verification {
     if let Err(abort) = workspace::run_setup(context, progress, dir) {
         return abort.into();
     }
@@ -64,15 +72,15 @@ fn set_up_and_check(context: &AttemptContext, progress: &mut Progress, dir: &Pat
     verify::run_checks(context, progress, &[check], &ChildEnv::in_dir(dir))
 }
 
-fn to_verification(evidence: &Evidence) -> Verification {
-    let Some(rejection) = &evidence.rejection else {
-        return Verification::Passed;
+fn to_verification(verification: &Verification) -> MergeCheck {
+    let Some(rejection) = &verification.rejection else {
+        return MergeCheck::Passed;
     };
     let cause = rejection
         .verdict
         .failure()
         .unwrap_or("the check could not run");
-    Verification::Failed(format!("on the merged result, {cause}"))
+    MergeCheck::Failed(format!("on the merged result, {cause}"))
 }
 
 /// Returns the commit message for merging the work on the item `title`.

@@ -31,7 +31,7 @@ use std::time::Instant;
 
 use self::context::AttemptContext;
 pub use self::progress::AttemptObserver;
-use self::progress::Progress;
+use self::progress::AttemptProgress;
 use self::result::{Abort, ActionOutput};
 use super::supervisor::SupervisorContext;
 use super::verdict;
@@ -46,7 +46,7 @@ pub fn run_attempt(
 ) -> AttemptResult {
     let started = Instant::now();
     let context = AttemptContext::new(supervisor, assignment);
-    let mut progress = Progress::new(&context, observer);
+    let mut progress = AttemptProgress::new(&context, observer);
 
     let output = run_action(&context, &mut progress);
 
@@ -54,7 +54,10 @@ pub fn run_attempt(
     result::mask(result, &supervisor.secrets)
 }
 
-fn run_action(context: &AttemptContext, progress: &mut Progress) -> Result<ActionOutput, Abort> {
+fn run_action(
+    context: &AttemptContext,
+    progress: &mut AttemptProgress,
+) -> Result<ActionOutput, Abort> {
     Ok(match &context.assignment.action {
         TaskAction::CallWorker(request) => {
             ActionOutput::Work(Box::new(work::run(context, progress, request)?))

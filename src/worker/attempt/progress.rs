@@ -1,7 +1,5 @@
 //! Where an attempt reports while it runs.
 
-use std::time::Duration;
-
 use super::context::AttemptContext;
 use crate::base::error::{Error, Result};
 use crate::base::secrets::Secrets;
@@ -10,8 +8,7 @@ use crate::model::stored::{Event, Session};
 use crate::process::ProcessExit;
 use crate::process::capture::AttemptLog;
 use crate::sys::signal::StopSignals;
-
-const FULL_DISK_RETRY_INTERVAL: Duration = Duration::from_secs(1);
+use crate::worker::FULL_DISK_RETRY_INTERVAL;
 
 /// Receives what must be known before an attempt is over.
 pub trait AttemptObserver {
@@ -39,7 +36,7 @@ pub struct ResourceUsage {
 }
 
 /// An attempt's log and observer, and its running total of resources.
-pub struct Progress<'a> {
+pub struct AttemptProgress<'a> {
     pub log: AttemptLog,
     pub observer: &'a mut dyn AttemptObserver,
     signals: &'a StopSignals,
@@ -47,7 +44,7 @@ pub struct Progress<'a> {
     usage: ResourceUsage,
 }
 
-impl<'a> Progress<'a> {
+impl<'a> AttemptProgress<'a> {
     pub fn new(context: &AttemptContext<'a>, observer: &'a mut dyn AttemptObserver) -> Self {
         let supervisor = context.supervisor;
         let log_file = supervisor.root.join(&context.assignment.log_file);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::combine::CombinedBranches;
 use super::notebook::NotebookOutput;
 use super::progress::ResourceUsage;
-use super::verify::Evidence;
+use super::verify::Verification;
 use super::work::WorkOutput;
 use crate::base::error::Error;
 use crate::base::secrets::Secrets;
@@ -60,7 +60,7 @@ impl From<GitError> for Abort {
 pub enum ActionOutput {
     Work(Box<WorkOutput>),
     /// What was found on the merged result. Whether the merge was made is an event of its own.
-    Merge(Evidence),
+    Merge(Verification),
     Combine(CombinedBranches),
     Notebook(Box<NotebookOutput>),
     /// The action succeeded, and there is nothing to record.
@@ -75,7 +75,7 @@ pub fn assemble(
 ) -> AttemptResult {
     let result = match output {
         Ok(ActionOutput::Work(work)) => of_work(*work),
-        Ok(ActionOutput::Merge(evidence)) => of_merge(evidence),
+        Ok(ActionOutput::Merge(verification)) => of_merge(verification),
         Ok(ActionOutput::Combine(combined)) => AttemptResult {
             branch: combined.branch,
             combined_branches: combined.parts,
@@ -122,11 +122,11 @@ fn of_work(work: WorkOutput) -> AttemptResult {
     let WorkOutput {
         call,
         saved,
-        evidence,
+        verification,
         edits,
         collected,
     } = work;
-    let (rejection, check_excerpt) = evidence
+    let (rejection, check_excerpt) = verification
         .rejection
         .map(|abort| (abort.verdict, abort.excerpt))
         .unzip();
@@ -151,7 +151,7 @@ fn of_work(work: WorkOutput) -> AttemptResult {
         excerpt: check_excerpt.flatten().unwrap_or(call.excerpt),
         branch: saved.branch,
         left_out: [saved.left_out, edits.left_out].concat(),
-        check: evidence.check,
+        check: verification.check,
         edits: edits.committable,
         artifacts: collected.artifacts,
         output_is_empty: collected.output_is_empty,
@@ -160,16 +160,16 @@ fn of_work(work: WorkOutput) -> AttemptResult {
 }
 
 /// A merge whose check fails still succeeds as an attempt. The branch then waits for the user.
-fn of_merge(evidence: Evidence) -> AttemptResult {
-    let verdict = if evidence.was_stopped() {
+fn of_merge(verification: Verification) -> AttemptResult {
+    let verdict = if verification.was_stopped() {
         Verdict::Stopped
     } else {
         Verdict::Succeeded
     };
-    let excerpt = evidence.rejection.and_then(|abort| abort.excerpt);
+    let excerpt = verification.rejection.and_then(|abort| abort.excerpt);
 
     AttemptResult {
-        check: evidence.check,
+        check: verification.check,
         excerpt: excerpt.unwrap_or_default(),
         ..verdict.into()
     }
@@ -211,20 +211,20 @@ mod tests {
                 excerpt: "the answer".to_owned(),
             },
             saved: Default::default(),
-            evidence: Default::default(),
+            verification: Default::default(),
             edits: Default::default(),
             collected: Default::default(),
         }
     }
 
-    fn failed_check() -> Evidence {
+    fn failed_check() -> Verification {
         Abort::command_failed("the check failed".to_owned(), "2 tests failed").into()
     }
 
     #[test]
     fn a_failed_check_replaces_the_verdict_and_the_excerpt() {
         let work = WorkOutput {
-            evidence: failed_check(),
+            verification: failed_check(),
             ..paid_work(Verdict::Succeeded)
         };
 
@@ -252,7 +252,7 @@ mod tests {
     #[test]
     fn an_error_in_collecting_outranks_a_failed_check() {
         let mut work = paid_work(Verdict::Succeeded);
-        work.evidence = failed_check();
+        work.verification = failed_check();
         work.collected.error = Some(Error::refused("no"));
 
         assert_eq!(of_work(work).verdict, verdict::fatal("no"));

@@ -4,7 +4,7 @@ use std::fs::File;
 
 use super::artifact_globs::ArtifactScan;
 use super::context::AttemptContext;
-use super::progress::Progress;
+use super::progress::AttemptProgress;
 use super::workspace::AttemptWorkspace;
 use crate::base::error::{Error, IoContext, Result};
 use crate::base::text;
@@ -37,7 +37,7 @@ pub enum SaveError {
 /// that the recipe names and the files that the branch leaves out.
 pub fn run(
     context: &AttemptContext,
-    progress: &mut Progress,
+    progress: &mut AttemptProgress,
     workspace: &AttemptWorkspace,
     artifact_scan: &ArtifactScan,
 ) -> Saved {

@@ -1,12 +1,12 @@
 //! The verify stage: finds out what fbatch can establish about a result for itself, whatever the
 //! worker claims.
 //!
-//! A new kind of evidence is a field of [`Evidence`] that [`run`] fills in, and that
+//! A new kind of evidence is a field of [`Verification`] that [`run`] fills in, and that
 //! [`result`](super::result) copies into the record.
 
 use super::child::{self, ChildEnv};
 use super::context::AttemptContext;
-use super::progress::Progress;
+use super::progress::AttemptProgress;
 use super::result::Abort;
 use super::workspace::AttemptWorkspace;
 use crate::base::error::LogErr;
@@ -23,14 +23,14 @@ const CHECK_OUTPUT_LINES: usize = 80;
 
 /// What fbatch itself found out about a piece of work.
 #[derive(Default)]
-pub struct Evidence {
+pub struct Verification {
     /// The last check that ran to its end.
     pub check: Option<Check>,
     /// Why the work does not count as done.
     pub rejection: Option<Abort>,
 }
 
-impl Evidence {
+impl Verification {
     /// Whether a request to stop cut the verification short.
     pub fn was_stopped(&self) -> bool {
         self.rejection
@@ -39,7 +39,7 @@ impl Evidence {
     }
 }
 
-impl From<Abort> for Evidence {
+impl From<Abort> for Verification {
     fn from(rejection: Abort) -> Self {
         Self {
             check: None,
@@ -74,18 +74,18 @@ fn missing_program(argv: &[String]) -> Option<&String> {
 /// recipe's. Stops at the first that it fails.
 pub fn run(
     context: &AttemptContext,
-    progress: &mut Progress,
+    progress: &mut AttemptProgress,
     requirements: &Requirements,
     report: &Report,
     workspace: &AttemptWorkspace,
     env: &ChildEnv,
-) -> Evidence {
+) -> Verification {
     let checks = [
         context.assignment.worker.check.as_slice(),
         &requirements.check,
     ];
 
-    let evidence = match require_deliverables(context, requirements, report) {
+    let verification = match require_deliverables(context, requirements, report) {
         Ok(()) => run_checks(context, progress, &checks, env),
         Err(abort) => abort.into(),
     };
@@ -96,7 +96,7 @@ pub fn run(
     {
         worktree.record_setup().log_err();
     }
-    evidence
+    verification
 }
 
 /// Fails if a file or a field of the report that the recipe requires is missing.
@@ -131,10 +131,10 @@ fn require_deliverables(
 /// Runs the commands in turn until one fails. An empty command is skipped.
 pub fn run_checks(
     context: &AttemptContext,
-    progress: &mut Progress,
+    progress: &mut AttemptProgress,
     commands: &[&[String]],
     env: &ChildEnv,
-) -> Evidence {
+) -> Verification {
     let mut last_passed = None;
 
     for command in commands.iter().filter(|command| !command.is_empty()) {
@@ -146,7 +146,7 @@ pub fn run_checks(
 
         match child::run_command(context, progress, command, env) {
             Ok(run) if run.was_stopped() => {
-                return Evidence {
+                return Verification {
                     check: last_passed,
                     rejection: Some(Verdict::Stopped.into()),
                 };
@@ -164,18 +164,18 @@ pub fn run_checks(
         }
     }
 
-    Evidence {
+    Verification {
         check: last_passed,
         rejection: None,
     }
 }
 
-fn failed_check(check: Check, how_it_ended: &str) -> Evidence {
+fn failed_check(check: Check, how_it_ended: &str) -> Verification {
     let command = text::display_command(&check.command);
     let cause = format!("the check `{command}` failed ({how_it_ended})");
     let cause = verdict::with_last_line(cause, &check.output);
 
-    Evidence {
+    Verification {
         rejection: Some(Abort::command_failed(cause, &check.output)),
         check: Some(check),
     }

@@ -6,10 +6,10 @@ use super::child::ChildEnv;
 use super::collect::{self, Collected};
 use super::context::AttemptContext;
 use super::edits::{self, EditTracker, InPlaceEdits};
-use super::progress::Progress;
+use super::progress::AttemptProgress;
 use super::result::Abort;
 use super::save::{self, Saved};
-use super::verify::{self, Evidence};
+use super::verify::{self, Verification};
 use super::workspace::AttemptWorkspace;
 use crate::model::assignment::{Requirements, WorkDir, WorkerRequest};
 use crate::model::stored::Verdict;
@@ -18,7 +18,7 @@ use crate::model::stored::Verdict;
 pub struct WorkOutput {
     pub call: CallOutcome,
     pub saved: Saved,
-    pub evidence: Evidence,
+    pub verification: Verification,
     pub edits: InPlaceEdits,
     pub collected: Collected,
 }
@@ -26,7 +26,7 @@ pub struct WorkOutput {
 /// Calls the worker, and saves and verifies its work. An error means that the worker never ran.
 pub fn run(
     context: &AttemptContext,
-    progress: &mut Progress,
+    progress: &mut AttemptProgress,
     request: &WorkerRequest,
 ) -> Result<WorkOutput, Abort> {
     let requirements = &request.requirements;
@@ -52,7 +52,7 @@ pub fn run(
 
     let claims_done = call.verdict == Verdict::Succeeded && call.report.questions.is_empty();
     let should_verify = claims_done && saved.error.is_none();
-    let evidence = if should_verify {
+    let verification = if should_verify {
         verify::run(
             context,
             progress,
@@ -62,7 +62,7 @@ pub fn run(
             &env,
         )
     } else {
-        Evidence::default()
+        Verification::default()
     };
 
     let edits = match edit_tracker {
@@ -70,14 +70,14 @@ pub fn run(
         None => InPlaceEdits::default(),
     };
 
-    let is_done = should_verify && evidence.rejection.is_none();
+    let is_done = should_verify && verification.rejection.is_none();
     let keep_as = requirements.keep.as_deref().filter(|_| is_done);
     let collected = collect::run(context, progress, &mut answer, workspace.dir(), keep_as);
 
     Ok(WorkOutput {
         call,
         saved,
-        evidence,
+        verification,
         edits,
         collected,
     })

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::child::{self, ChildEnv};
 use super::context::AttemptContext;
-use super::progress::Progress;
+use super::progress::AttemptProgress;
 use super::result::Abort;
 use crate::base::text;
 use crate::git::{Worktree, WorktreeSpec, Worktrees};
@@ -21,7 +21,7 @@ pub enum AttemptWorkspace {
 
 impl AttemptWorkspace {
     /// Opens the assignment's workspace. A new worktree is set up first.
-    pub fn open(context: &AttemptContext, progress: &mut Progress) -> Result<Self, Abort> {
+    pub fn open(context: &AttemptContext, progress: &mut AttemptProgress) -> Result<Self, Abort> {
         match &context.assignment.work_dir {
             WorkDir::ProjectRoot => Ok(Self::Dir(context.project_root().to_owned())),
             WorkDir::OutputDir => Ok(Self::Dir(context.output_dir.path().to_owned())),
@@ -60,7 +60,7 @@ impl AttemptWorkspace {
 
 fn open_worktree(
     context: &AttemptContext,
-    progress: &mut Progress,
+    progress: &mut AttemptProgress,
     spec: &WorktreeSpec,
 ) -> Result<Worktree, Abort> {
     progress.set_activity("making its worktree");
@@ -90,7 +90,7 @@ fn open_worktree(
 /// Runs the worker's `setup` in `dir`, if it has one.
 pub fn run_setup(
     context: &AttemptContext,
-    progress: &mut Progress,
+    progress: &mut AttemptProgress,
     dir: &Path,
 ) -> Result<(), Abort> {
     let setup = &context.assignment.worker.setup;

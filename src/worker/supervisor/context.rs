@@ -47,7 +47,7 @@ impl SupervisorContext {
         assignment: &Assignment,
         path: &str,
     ) -> OutputDir<'_> {
-        let max_file_bytes = assignment.disk.max_artifact_mb.saturating_mul(1 << 20);
+        let max_file_bytes = assignment.disk.max_artifact_bytes();
         OutputDir::new(self.root.join(path), &self.secrets, max_file_bytes)
     }
 }

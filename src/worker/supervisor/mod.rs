@@ -31,7 +31,7 @@ const SYNC_DELAY: Duration = Duration::from_millis(5);
 
 /// Runs the hidden `__supervise` command.
 pub fn main() -> ExitCode {
-    crash::set_role(crash::Role::Supervisor);
+    crash::set_role(crash::ProcessRole::Supervisor);
     process::detach_from_terminal();
     process::adopt_orphans();
 

@@ -1,7 +1,5 @@
 //! Records a running attempt in the ledger, up to its end.
 
-use std::time::Duration;
-
 use super::restore::ProtectedFiles;
 use super::send_reply;
 use crate::base::error::{Error, LogErr, Result};
@@ -9,9 +7,8 @@ use crate::ledger::claim::{self, Claim};
 use crate::ledger::file::LedgerFile;
 use crate::model::assignment::{Assignment, SupervisorReply};
 use crate::model::stored::{AttemptResult, Event, Session};
+use crate::worker::FULL_DISK_RETRY_INTERVAL;
 use crate::worker::attempt::AttemptObserver;
-
-const FULL_DISK_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The observer of a local attempt. It holds the claim until the end is in the ledger.
 pub struct LedgerRecorder<'a> {

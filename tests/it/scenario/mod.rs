@@ -16,8 +16,8 @@ pub use self::spawned::{Done, Spawned};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Every worker starts with this. `$T` is a folder outside the project, `$input` is the item, and `hold NAME` waits
-/// for [`Scenario::release`].
+/// Every worker starts with this. `$T` is a folder outside the project, `$input` is the item, and
+/// `hold NAME` waits for [`Scenario::release`].
 const WORKER_HEAD: &str = r#"input=$(cat)
 printf '%s\n' "$input" > "$T/input.$$"
 printf '%s\t%s\t%s\n' "$FBATCH_TITLE" "$FBATCH_ATTEMPT" "$$" >> "$T/starts"
@@ -84,7 +84,8 @@ impl Scenario {
         for folder in ["project/ideas", "trace", "home", "tmp", "bin"] {
             fs::create_dir_all(real.join(folder)).unwrap();
         }
-        // PATH is the test's own, so that no agent on this machine can be found. Git may live anywhere.
+        // PATH is the test's own, so that no agent on this machine can be found. Git may live
+        // anywhere.
         let git = std::env::split_paths(&std::env::var_os("PATH").unwrap())
             .map(|folder| folder.join("git"))
             .find(|git| git.is_file());
@@ -120,7 +121,8 @@ impl Scenario {
     }
 
     /// As [`Self::worker`], with TOML lines for the top of the file and for the worker's table.
-    /// Unless they say otherwise, one item runs at a time, once, and at once, and no run rolls over.
+    /// Unless they say otherwise, one item runs at a time, once, and at once, and no run rolls
+    /// over.
     pub fn configure(&self, script: &str, settings: &str, worker: &str) -> &Self {
         let program = self.program("worker", &format!("{WORKER_HEAD}{script}"));
         let far = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(12);
@@ -173,7 +175,8 @@ impl Scenario {
         .unwrap();
         fs::set_permissions(&source, fs::Permissions::from_mode(0o755)).unwrap();
         let _ = fs::remove_file(&path);
-        // A file that this process has written may still be open in another test's child, and would be "busy".
+        // A file that this process has written may still be open in another test's child, and would
+        // be "busy".
         assert!(
             Command::new("cp")
                 .args([&source, &path])
@@ -271,7 +274,8 @@ impl Scenario {
         self.read(self.runs().last().expect("there is a run").join(path))
     }
 
-    /// Ticks the summary's first open box whose label starts with `label`, and types `typed` at the end of its line.
+    /// Ticks the summary's first open box whose label starts with `label`, and types `typed` at the
+    /// end of its line.
     #[track_caller]
     pub fn tick(&self, label: &str, typed: &str) {
         let summary = self.summary();

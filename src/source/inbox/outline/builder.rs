@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::conflicts::adjust_end_at_conflict;
-use super::{Ambiguity, Entry, LIST_ITEM_LEVEL, Outline, ROOT_SECTION, Role, Section};
+use super::{Ambiguity, Entry, HeadingRole, LIST_ITEM_LEVEL, Outline, ROOT_SECTION, Section};
 use crate::model::config::{Config, Style};
 use crate::source::inbox::blocks::{Block, BlockKind};
 use crate::source::inbox::document::Document;
@@ -18,7 +18,7 @@ use crate::source::options;
 /// Builds an [`Outline`] from a document's blocks, in order.
 pub struct OutlineBuilder<'a> {
     document: &'a Document<'a>,
-    forced_roles: &'a HashMap<usize, Role>,
+    forced_roles: &'a HashMap<usize, HeadingRole>,
     style: Style,
     /// The comparable names of the sections to skip.
     skipped_names: HashSet<String>,
@@ -34,7 +34,7 @@ impl<'a> OutlineBuilder<'a> {
     pub fn new(
         document: &'a Document<'a>,
         config: &Config,
-        forced_roles: &'a HashMap<usize, Role>,
+        forced_roles: &'a HashMap<usize, HeadingRole>,
     ) -> Self {
         let root = Section {
             title: String::new(),
@@ -102,14 +102,14 @@ impl<'a> OutlineBuilder<'a> {
         };
 
         match self.assign_role(line, role) {
-            Role::Section => {
+            HeadingRole::Section => {
                 self.enter_section(Section {
                     is_skipped,
                     ..self.section_of(heading)
                 });
                 index + 1
             }
-            Role::Entry => {
+            HeadingRole::Entry => {
                 self.outline.entries.push(heading);
                 end
             }
@@ -184,15 +184,15 @@ impl<'a> OutlineBuilder<'a> {
 
     /// The role of a heading whose comparable name is `name`, or `None` if that depends on its
     /// siblings.
-    fn role_by_rules(&mut self, heading: &Entry, name: &str) -> Option<Role> {
+    fn role_by_rules(&mut self, heading: &Entry, name: &str) -> Option<HeadingRole> {
         let below = &self.document.blocks[heading.blocks.start + 1..heading.blocks.end];
         if let Some(role) = self.role_by_marker(below) {
             return Some(role);
         }
 
         match self.style {
-            Style::Headings if heading.level == 1 => return Some(Role::Entry),
-            Style::Headings | Style::List => return Some(Role::Section),
+            Style::Headings if heading.level == 1 => return Some(HeadingRole::Entry),
+            Style::Headings | Style::List => return Some(HeadingRole::Section),
             Style::Auto => {}
         }
 
@@ -200,29 +200,29 @@ impl<'a> OutlineBuilder<'a> {
             if heading.level == 1 && is_only_prose(below) {
                 self.note(heading.lines.start, Ambiguity::ListNameOverProse);
             }
-            return Some(Role::Section);
+            return Some(HeadingRole::Section);
         }
         self.role_by_content(heading, below)
     }
 
     /// The role that the line under a heading gives it.
-    fn role_by_marker(&self, below: &[Block]) -> Option<Role> {
+    fn role_by_marker(&self, below: &[Block]) -> Option<HeadingRole> {
         let block = below
             .first()
             .filter(|block| block.kind != BlockKind::Code)?;
         let line = self.document.first_line(block);
 
         if markers::is_marker(line, "section") {
-            Some(Role::Section)
+            Some(HeadingRole::Section)
         } else if markers::is_marker(line, "entry") || markers::is_processed_line(line) {
-            Some(Role::Entry)
+            Some(HeadingRole::Entry)
         } else {
             None
         }
     }
 
     /// Guesses a heading's role from the blocks below it.
-    fn role_by_content(&mut self, heading: &Entry, below: &[Block]) -> Option<Role> {
+    fn role_by_content(&mut self, heading: &Entry, below: &[Block]) -> Option<HeadingRole> {
         let line = heading.lines.start;
         let is_top = heading.level == 1;
         let first = below
@@ -234,22 +234,22 @@ impl<'a> OutlineBuilder<'a> {
             .as_ref()
             .is_some_and(|title| title.has_checkbox)
         {
-            return Some(Role::Section);
+            return Some(HeadingRole::Section);
         }
         if is_top && self.has_several_top_headings {
             if first_bullet.is_some() {
                 self.note(line, Ambiguity::BulletsAsText);
             }
-            return Some(Role::Entry);
+            return Some(HeadingRole::Entry);
         }
         if first_bullet.is_some() {
             if is_top {
                 self.note(line, Ambiguity::BulletsAsEntries);
             }
-            return Some(Role::Section);
+            return Some(HeadingRole::Section);
         }
         if matches!(first?.kind, BlockKind::Heading(_)) {
-            return Some(Role::Section);
+            return Some(HeadingRole::Section);
         }
 
         if is_top
@@ -259,7 +259,7 @@ impl<'a> OutlineBuilder<'a> {
         {
             self.note(line, Ambiguity::LoneEntryWithList);
         }
-        Some(Role::Entry)
+        Some(HeadingRole::Entry)
     }
 
     /// The title of a block that could be an entry. `- priority: 1` belongs to its heading instead.
@@ -278,7 +278,7 @@ impl<'a> OutlineBuilder<'a> {
     }
 
     /// Records and returns the role of the heading on `line`. A forced role beats the rules.
-    fn assign_role(&mut self, line: usize, by_rules: Role) -> Role {
+    fn assign_role(&mut self, line: usize, by_rules: HeadingRole) -> HeadingRole {
         let role = self.forced_roles.get(&line).copied().unwrap_or(by_rules);
         self.outline.roles.push((line, role));
         if role != by_rules {
@@ -331,13 +331,13 @@ impl<'a> OutlineBuilder<'a> {
         for heading in std::mem::take(&mut self.empty_headings) {
             let is_on_board = boards.contains(&(heading.section, heading.level));
             let role = if is_on_board {
-                Role::Section
+                HeadingRole::Section
             } else {
-                Role::Entry
+                HeadingRole::Entry
             };
             match self.assign_role(heading.lines.start, role) {
-                Role::Section => self.outline.sections.push(self.section_of(heading)),
-                Role::Entry => self.outline.entries.push(heading),
+                HeadingRole::Section => self.outline.sections.push(self.section_of(heading)),
+                HeadingRole::Entry => self.outline.entries.push(heading),
             }
         }
     }

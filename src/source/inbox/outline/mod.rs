@@ -28,9 +28,9 @@ pub struct Outline {
     /// Each with its line.
     pub ambiguities: Vec<(usize, Ambiguity)>,
     /// The line and the role of each heading that the rules were applied to.
-    pub roles: Vec<(usize, Role)>,
+    pub roles: Vec<(usize, HeadingRole)>,
     /// Those of `roles` that were forced against the rules, and so need a marker.
-    pub needs_marker: Vec<(usize, Role)>,
+    pub needs_marker: Vec<(usize, HeadingRole)>,
 }
 
 /// A heading that groups entries, or the file itself.
@@ -68,7 +68,7 @@ impl Entry {
 
 /// What a heading is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum HeadingRole {
     Entry,
     Section,
 }
@@ -94,7 +94,7 @@ impl Outline {
     pub fn new(
         document: &Document<'_>,
         config: &Config,
-        forced_roles: &HashMap<usize, Role>,
+        forced_roles: &HashMap<usize, HeadingRole>,
     ) -> Self {
         let mut builder = OutlineBuilder::new(document, config, forced_roles);
         let mut index = 0;

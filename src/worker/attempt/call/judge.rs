@@ -16,7 +16,7 @@ use crate::model::stored::{Cost, FailureKind, Outage, Report, Verdict};
 use crate::process::capture::{self, OutputSpool, TailBuffer};
 use crate::process::{KillReason, ProcessExit};
 use crate::worker::attempt::context::AttemptContext;
-use crate::worker::attempt::progress::Progress;
+use crate::worker::attempt::progress::AttemptProgress;
 use crate::worker::attempt::result::EXCERPT_LINES;
 use crate::worker::kinds::{self, CallEnd, Conclusion};
 use crate::worker::verdict;
@@ -59,7 +59,7 @@ impl EndedCall {
     pub fn judge(
         self,
         context: &AttemptContext,
-        progress: &mut Progress,
+        progress: &mut AttemptProgress,
         produced_files: bool,
     ) -> (CallOutcome, OutputSpool) {
         let Self { exit, output } = self;
@@ -124,7 +124,7 @@ fn last_output(output: &CapturedOutput, secrets: &Secrets) -> String {
 /// Judges a worker that prints no events, by its exit status and its result file.
 fn judge_plain(
     context: &AttemptContext,
-    progress: &mut Progress,
+    progress: &mut AttemptProgress,
     exit: &ProcessExit,
     answer: &PlainAnswer,
     last_output: &str,
@@ -161,7 +161,7 @@ fn judge_plain(
 /// question, so it is neither called done nor paid for again.
 fn reject_result_file(
     context: &AttemptContext,
-    progress: &mut Progress,
+    progress: &mut AttemptProgress,
     error: &ResultFileError,
 ) -> Verdict {
     progress.log.note("its result file cannot be read");
@@ -188,7 +188,7 @@ fn reject_result_file(
 /// Completes what a kind concluded from its events, and reports the session's final totals.
 fn judge_events(
     context: &AttemptContext,
-    progress: &mut Progress,
+    progress: &mut AttemptProgress,
     events: &EventStream,
     conclusion: Conclusion,
 ) -> (CallOutcome, OutputSpool) {

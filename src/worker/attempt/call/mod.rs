@@ -10,7 +10,7 @@ pub use self::judge::{CallOutcome, EndedCall};
 use self::output::{CapturedOutput, WorkerListener};
 use super::child::{self, ChildEnv};
 use super::context::AttemptContext;
-use super::progress::Progress;
+use super::progress::AttemptProgress;
 use crate::model::assignment::WorkerRequest;
 use crate::model::stored::Verdict;
 use crate::process::{RunError, Stdin};
@@ -25,7 +25,7 @@ const RESULT_FILE: &str = "result.json";
 /// Runs the worker to its end. If the session that it should resume is gone, it starts a new one.
 pub fn run(
     context: &AttemptContext,
-    progress: &mut Progress,
+    progress: &mut AttemptProgress,
     request: &WorkerRequest,
     env: &ChildEnv,
 ) -> Result<EndedCall, Verdict> {
@@ -77,7 +77,7 @@ fn read_only_paths(request: &WorkerRequest, workspace: &Path, project_root: &Pat
 
 fn run_once(
     context: &AttemptContext,
-    progress: &mut Progress,
+    progress: &mut AttemptProgress,
     request: &CallRequest,
     env: &ChildEnv,
 ) -> Result<EndedCall, Verdict> {

@@ -4,7 +4,7 @@ use crate::base::limits::MAX_EVENT_BYTES;
 use crate::process::capture::{self, OutputSpool, TailBuffer};
 use crate::process::{OutputListener, OutputStream};
 use crate::worker::attempt::context::AttemptContext;
-use crate::worker::attempt::progress::Progress;
+use crate::worker::attempt::progress::AttemptProgress;
 use crate::worker::kinds::{EventReader, Protocol};
 
 const TAIL_BYTES: usize = 8 * 1024;
@@ -121,7 +121,7 @@ impl EventStream {
 /// Passes a running worker's output to the log, the observer and a [`CapturedOutput`].
 pub struct WorkerListener<'a, 'p> {
     pub output: &'a mut CapturedOutput,
-    pub progress: &'a mut Progress<'p>,
+    pub progress: &'a mut AttemptProgress<'p>,
 }
 
 impl WorkerListener<'_, '_> {

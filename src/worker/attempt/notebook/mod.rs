@@ -13,7 +13,7 @@ use serde_json::Value;
 pub use self::python_env::install_packages;
 use super::child::{self, ChildEnv, CommandRun};
 use super::context::AttemptContext;
-use super::progress::Progress;
+use super::progress::AttemptProgress;
 use super::result::Abort;
 use crate::analysis::{self, LINEAGE_FILE, LINEAGE_SOURCE, NOTEBOOK_FILE, contract, results};
 use crate::base::error::{IoContext, Result};
@@ -21,7 +21,7 @@ use crate::base::text;
 use crate::fs::document::read_untrusted;
 use crate::model::assignment::NotebookRun;
 use crate::model::layout::OUTPUT;
-use crate::model::stored::{AnalysisSpec, Artifact, Finding, Verdict};
+use crate::model::stored::{AnalysisSpec, Artifact, StepFinding, Verdict};
 use crate::process::capture;
 
 /// Where marimo exports a notebook's session, relative to the notebook's directory.
@@ -34,16 +34,16 @@ pub struct NotebookOutput {
     /// What was published, even if an error came later.
     pub artifacts: Vec<Artifact>,
     /// What was found, or why it could not be written down.
-    pub finding: Result<Finding>,
+    pub finding: Result<StepFinding>,
 }
 
 enum Validation {
-    Valid(Execution),
+    Valid(ExecutedNotebook),
     Invalid(Vec<String>),
 }
 
 /// What a notebook left when it ran.
-struct Execution {
+struct ExecutedNotebook {
     values: Value,
     session: Value,
 }
@@ -52,7 +52,7 @@ struct Execution {
 /// that very notebook is already published.
 pub fn run(
     context: &AttemptContext,
-    progress: &mut Progress,
+    progress: &mut AttemptProgress,
     request: &NotebookRun,
 ) -> Result<Option<NotebookOutput>, Abort> {
     let root = context.project_root();
@@ -89,7 +89,7 @@ pub fn run(
 
 fn validate(
     context: &AttemptContext,
-    progress: &mut Progress,
+    progress: &mut AttemptProgress,
     source: &str,
     spec: &AnalysisSpec,
 ) -> Result<Validation, Abort> {
@@ -130,13 +130,13 @@ fn validate(
     if let Some(cells) = session["cells"].as_array_mut() {
         cells.truncate(contract::CELLS.len());
     }
-    Ok(Validation::Valid(Execution { values, session }))
+    Ok(Validation::Valid(ExecutedNotebook { values, session }))
 }
 
 /// Runs a copy of the notebook in `dir`, where it leaves its session and its values.
 fn run_marimo(
     context: &AttemptContext,
-    progress: &mut Progress,
+    progress: &mut AttemptProgress,
     source: &str,
     dir: &Path,
 ) -> Result<CommandRun, Abort> {
@@ -165,10 +165,10 @@ fn publish(
     context: &AttemptContext,
     request: &NotebookRun,
     source: &str,
-    execution: &Execution,
+    execution: &ExecutedNotebook,
     artifacts: &mut Vec<Artifact>,
-) -> Result<Finding> {
-    let Execution { values, session } = execution;
+) -> Result<StepFinding> {
+    let ExecutedNotebook { values, session } = execution;
     let title = &context.assignment.title;
     let (finding, page) = results::finding(title, request.spec.intent, values, session);
 
@@ -193,7 +193,7 @@ fn publish(
     Ok(finding)
 }
 
-fn write_objection(context: &AttemptContext, errors: &[String]) -> Result<Finding> {
+fn write_objection(context: &AttemptContext, errors: &[String]) -> Result<StepFinding> {
     let all_errors = text::code_block(&errors.join("\n\n"), 0);
     write_answer(
         context,
@@ -202,9 +202,9 @@ fn write_objection(context: &AttemptContext, errors: &[String]) -> Result<Findin
 
     let first_line = errors.first().and_then(|error| error.lines().next());
     let first_line = text::truncate(first_line.unwrap_or_default(), 300);
-    Ok(Finding {
+    Ok(StepFinding {
         objection: Some(format!("the notebook is invalid: {first_line}")),
-        ..Finding::default()
+        ..StepFinding::default()
     })
 }
 
@@ -219,7 +219,7 @@ fn write_answer(context: &AttemptContext, page: &str) -> Result<()> {
 /// Runs one of the Python tools. It is an error if the tool cannot start, or is stopped.
 fn run_tool(
     context: &AttemptContext,
-    progress: &mut Progress,
+    progress: &mut AttemptProgress,
     argv: &[&str],
     env: &ChildEnv,
 ) -> Result<CommandRun, Abort> {

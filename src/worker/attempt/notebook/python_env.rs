@@ -11,7 +11,7 @@ use crate::fs::replace;
 use crate::process::program;
 use crate::worker::attempt::child::ChildEnv;
 use crate::worker::attempt::context::AttemptContext;
-use crate::worker::attempt::progress::Progress;
+use crate::worker::attempt::progress::AttemptProgress;
 use crate::worker::attempt::result::Abort;
 use crate::worker::verdict;
 
@@ -25,7 +25,7 @@ for name in sys.argv[1:]:
 /// Creates the environment if there is none, and installs those of `packages` that it lacks.
 pub fn install_packages(
     context: &AttemptContext,
-    progress: &mut Progress,
+    progress: &mut AttemptProgress,
     packages: &[String],
 ) -> Result<(), Abort> {
     let state_dir = &context.supervisor.state_dir;
@@ -67,7 +67,7 @@ struct PythonEnv<'a> {
 }
 
 impl PythonEnv<'_> {
-    fn create(&self, progress: &mut Progress) -> Result<(), Abort> {
+    fn create(&self, progress: &mut AttemptProgress) -> Result<(), Abort> {
         let argv = if self.has_uv {
             vec!["uv", "venv", "--seed", self.dir]
         } else if program::find("python3", &[]).is_some() {
@@ -83,7 +83,7 @@ impl PythonEnv<'_> {
 
     fn find_missing<'p>(
         &self,
-        progress: &mut Progress,
+        progress: &mut AttemptProgress,
         packages: &'p [String],
     ) -> Result<Vec<&'p str>, Abort> {
         let packages = packages.iter().map(String::as_str);
@@ -104,7 +104,7 @@ impl PythonEnv<'_> {
             .collect())
     }
 
-    fn install(&self, progress: &mut Progress, packages: &[&str]) -> Result<(), Abort> {
+    fn install(&self, progress: &mut AttemptProgress, packages: &[&str]) -> Result<(), Abort> {
         let command = if self.has_uv {
             ["uv", "pip", "install", "--python", self.python]
         } else {
@@ -118,7 +118,12 @@ impl PythonEnv<'_> {
 
     /// Runs `argv` away from the project's files, and returns its output. If it fails, the cause
     /// starts with `failure`.
-    fn run(&self, progress: &mut Progress, argv: &[&str], failure: &str) -> Result<String, Abort> {
+    fn run(
+        &self,
+        progress: &mut AttemptProgress,
+        argv: &[&str],
+        failure: &str,
+    ) -> Result<String, Abort> {
         let env = ChildEnv::in_dir(&self.context.supervisor.state_dir);
         let run = run_tool(self.context, progress, argv, &env)?;
 

@@ -12,7 +12,7 @@ pub(super) const MAX_LISTED: usize = 20;
 
 /// The state of the queue at one moment. It owns its data, so that other threads can use it.
 #[derive(Default)]
-pub struct RunStatus {
+pub struct QueueStatus {
     /// `None` before the first run.
     pub(super) run: Option<RunInfo>,
     /// Whether nothing more can run.
@@ -39,7 +39,7 @@ pub(super) struct NeedInfo {
     pub text: String,
 }
 
-impl RunStatus {
+impl QueueStatus {
     /// `view` must be that of a live runner: work that only waits for a runner is not drained.
     pub fn new(view: &View, context: &SummaryContext) -> Self {
         let needs: Vec<_> = summary::needs_of(view, context)
