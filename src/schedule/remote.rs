@@ -5,7 +5,7 @@
 //! start on this machine.
 
 #![cfg_attr(
-    not(feature = "cluster"),
+    not(any(feature = "cluster", test)),
     expect(
         dead_code,
         reason = "only the cluster executor describes other machines"
