@@ -31,6 +31,7 @@ use crate::base::time::TimeOfDay;
 use crate::model::project::Project;
 use crate::model::stored::Key;
 use crate::project::Overrides;
+use crate::sys;
 
 /// How often to check on what sends no event, such as another runner's supervisor or a full disk.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -60,6 +61,9 @@ pub struct RunSummary {
 
 /// Works through the project's queue until nothing more can start, or until it is told to stop.
 pub fn run(project: Project, options: RunOptions) -> Result<RunSummary> {
+    // Pages and commits each need much memory for a moment, on different threads.
+    sys::memory::use_one_heap();
+
     if let Some(error) = disk_space::write_error(&project) {
         tracing::error!("no work starts: {error}");
         if !options.watch {

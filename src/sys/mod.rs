@@ -10,6 +10,7 @@ pub mod files;
 #[cfg(feature = "cluster")]
 pub mod host;
 pub mod kill_on_exit;
+pub mod memory;
 pub mod metadata;
 pub mod permissions;
 pub mod pipe;
