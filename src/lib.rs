@@ -9,6 +9,7 @@ mod cli;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod doctor;
+mod evidence;
 mod executor;
 mod fs;
 mod git;

@@ -12,6 +12,8 @@
 //! prepared as new objects and a temporary index, then published under lock files that are marked
 //! as fbatch's. So a failure changes nothing, and the next call cleans up after a kill.
 
+pub mod added_content;
+pub mod branch_diff;
 #[cfg(feature = "cluster")]
 mod bundles;
 mod commit;
@@ -33,6 +35,7 @@ mod subprocess;
 mod temp_index;
 #[cfg(test)]
 mod tests;
+pub mod user_state;
 mod worktree;
 
 #[cfg(feature = "cluster")]

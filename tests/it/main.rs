@@ -3,8 +3,11 @@
 
 mod agents;
 mod analysis;
+mod branch_contents;
 mod budgets;
 mod chat;
+mod check_target;
+mod checkouts;
 #[cfg(feature = "cluster")]
 mod cluster;
 #[cfg(feature = "cluster")]
@@ -21,23 +24,29 @@ mod crashes;
 mod disk;
 mod doctor;
 mod each;
+mod evidence;
+mod failures;
 mod git;
 mod hours;
 mod identity;
 mod interfaces;
 mod iterations;
+mod kept_work;
 mod mcp;
 #[cfg(target_os = "linux")]
 mod model;
 mod morning;
 mod night;
 mod notifications;
+mod outside;
 #[cfg(target_os = "linux")]
 mod processes;
+mod real_repositories;
 mod recipes;
 mod scenario;
 mod stand_in;
 mod state;
+mod test_evidence;
 mod text;
 mod watch;
 mod worktrees;

@@ -1,10 +1,11 @@
 //! What each layer may refer to.
 
 /// The top-level modules, lowest first. Each may import only from those before it.
-pub const MODULES: [&str; 26] = [
+pub const MODULES: [&str; 27] = [
     "base",
     "sys",
     "model",
+    "evidence",
     "source",
     "recipe",
     "schedule",
@@ -31,7 +32,9 @@ pub const MODULES: [&str; 26] = [
 ];
 
 /// The modules whose results depend on their arguments alone.
-const PURE_MODULES: [&str; 5] = ["model", "source", "recipe", "schedule", "report"];
+const PURE_MODULES: [&str; 6] = [
+    "model", "evidence", "source", "recipe", "schedule", "report",
+];
 
 /// What reaches the disk, the network, other processes, the environment or a clock.
 const IO_AND_CLOCKS: &[&str] = &[

@@ -9,8 +9,10 @@ mod commit;
 mod handle;
 mod inputs;
 mod lock;
+mod prepare;
 mod record;
 mod registry;
+mod rescue;
 mod worker_changes;
 
 use std::fs;

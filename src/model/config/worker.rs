@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::time::Period;
-use crate::model::stored::Kind;
+use crate::model::stored::{Kind, is_default};
 
 /// A program or a model that works on items.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -21,6 +21,13 @@ pub struct Worker {
     pub setup: Vec<String>,
     /// Globs for untracked files to copy into a new worktree, such as `.env`.
     pub copy: Vec<String>,
+    /// Globs for ignored folders that stay in a worktree from one item to the next, such as
+    /// `node_modules`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cache: Vec<String>,
+    /// Globs for the project's test files, in place of the usual conventions.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tests: Vec<String>,
     pub merge: Merge,
     /// The worker that takes over while this one is paused.
     pub fallback: Option<String>,

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{FileEdit, Report, is_default};
+use super::{Evidence, FileEdit, Report, is_default};
 
 /// All that is recorded when an attempt ends.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +23,9 @@ pub struct AttemptResult {
     pub output_is_empty: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub check: Option<Check>,
+    /// What else fbatch established about the work.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub evidence: Vec<Evidence>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub branch: Option<Branch>,
     /// Files in the task's folder, other than fbatch's own, by their paths from the job's folder.
@@ -64,6 +67,7 @@ impl From<Verdict> for AttemptResult {
             excerpt: String::new(),
             output_is_empty: false,
             check: None,
+            evidence: Vec::new(),
             branch: None,
             artifacts: Vec::new(),
             pause: None,

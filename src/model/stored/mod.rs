@@ -8,6 +8,7 @@
 
 mod attempt;
 mod event;
+mod evidence;
 mod item;
 mod job;
 mod kind;
@@ -19,6 +20,7 @@ mod tests;
 
 pub use self::attempt::*;
 pub use self::event::*;
+pub use self::evidence::*;
 pub use self::item::*;
 pub use self::job::*;
 pub use self::kind::*;

@@ -13,16 +13,20 @@
 
 mod artifact_globs;
 mod call;
+mod check_target;
 mod child;
 mod collect;
 mod combine;
+mod contents;
 mod context;
 mod edits;
 pub mod merge;
 mod notebook;
+mod outside;
 mod progress;
 mod result;
 mod save;
+mod test_runs;
 mod verify;
 mod work;
 mod workspace;

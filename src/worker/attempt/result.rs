@@ -152,6 +152,7 @@ fn of_work(work: WorkOutput) -> AttemptResult {
         branch: saved.branch,
         left_out: [saved.left_out, edits.left_out].concat(),
         check: verification.check,
+        evidence: [verification.evidence, saved.evidence].concat(),
         edits: edits.committable,
         artifacts: collected.artifacts,
         output_is_empty: collected.output_is_empty,

@@ -12,7 +12,7 @@ use crate::fs::document::exists_without_links;
 use crate::git::Worktree;
 use crate::model::assignment::Assignment;
 use crate::model::layout::LEFT_OUT;
-use crate::model::stored::Branch;
+use crate::model::stored::{Branch, Evidence};
 use crate::worker::output_dir::OutputDir;
 
 /// What was saved.
@@ -22,6 +22,7 @@ pub struct Saved {
     pub branch: Option<Branch>,
     /// The changed files that the branch cannot take, since they hold the user's uncommitted work.
     pub left_out: Vec<String>,
+    pub evidence: Vec<Evidence>,
     pub error: Option<SaveError>,
 }
 
@@ -72,12 +73,12 @@ pub fn run(
         Ok(left_out) => Saved {
             branch,
             left_out,
-            error: None,
+            ..Saved::default()
         },
         Err(error) => Saved {
             branch,
-            left_out: Vec::new(),
             error: Some(SaveError::Copy(error)),
+            ..Saved::default()
         },
     }
 }

@@ -13,7 +13,7 @@ use crate::base::error::LogErr;
 use crate::base::text;
 use crate::model::assignment::Requirements;
 use crate::model::config::Worker;
-use crate::model::stored::{Check, FailureKind, Report, Verdict};
+use crate::model::stored::{Check, Evidence, FailureKind, Report, Verdict};
 use crate::process::{capture, program};
 use crate::recipe::schema;
 use crate::worker::verdict;
@@ -26,6 +26,7 @@ const CHECK_OUTPUT_LINES: usize = 80;
 pub struct Verification {
     /// The last check that ran to its end.
     pub check: Option<Check>,
+    pub evidence: Vec<Evidence>,
     /// Why the work does not count as done.
     pub rejection: Option<Abort>,
 }
@@ -42,8 +43,8 @@ impl Verification {
 impl From<Abort> for Verification {
     fn from(rejection: Abort) -> Self {
         Self {
-            check: None,
             rejection: Some(rejection),
+            ..Self::default()
         }
     }
 }
@@ -149,6 +150,7 @@ pub fn run_checks(
                 return Verification {
                     check: last_passed,
                     rejection: Some(Verdict::Stopped.into()),
+                    ..Verification::default()
                 };
             }
             Ok(run) if run.succeeded() => {
@@ -166,7 +168,7 @@ pub fn run_checks(
 
     Verification {
         check: last_passed,
-        rejection: None,
+        ..Verification::default()
     }
 }
 
@@ -178,5 +180,6 @@ fn failed_check(check: Check, how_it_ended: &str) -> Verification {
     Verification {
         rejection: Some(Abort::command_failed(cause, &check.output)),
         check: Some(check),
+        ..Verification::default()
     }
 }

@@ -22,6 +22,8 @@ pub fn validate(name: &str, worker: &Worker, config: &Config, is_set: &IsSet<'_>
     model_settings(name, worker)?;
     above_zero(&key(name, "idle_timeout"), worker.idle_timeout)?;
     valid_globs(&key(name, "copy"), &worker.copy)?;
+    valid_globs(&key(name, "cache"), &worker.cache)?;
+    valid_globs(&key(name, "tests"), &worker.tests)?;
     automatic_merge(name, worker)?;
     fallback_chain(name, worker, config)
 }

@@ -1,0 +1,9 @@
+//! The rules that turn what fbatch saw of an attempt into evidence.
+//!
+//! `worker::attempt` gathers the facts, and passes them here as text.
+
+pub mod agent;
+pub mod check_definition;
+pub mod contents;
+pub mod failure;
+pub mod testing;
