@@ -30,6 +30,8 @@ use super::path::canonicalize_existing;
 use super::refs::{RefUpdate, branch_ref};
 use super::repo::Repo;
 use crate::base::error::IoContext;
+use crate::model::config::Worker;
+use crate::model::layout::STATE_DIR;
 use crate::model::stored::Branch;
 
 /// Where a worktree goes, and what it starts with.
@@ -135,6 +137,20 @@ impl<'a> Worktrees<'a> {
             .read("HEAD")?
             .ok_or(GitError::NoFirstCommit)?;
         self.with_temp_checkout_of(&head, path, copy, visit)
+    }
+
+    /// Lends a clean checkout of `commit`, on no branch, with the files that `worker` has copied
+    /// in. `visit` gets the project's directory there. Whatever it leaves there is thrown away.
+    pub fn with_checkout<T>(
+        &self,
+        commit: &str,
+        worker: &Worker,
+        visit: impl FnOnce(&Path) -> T,
+    ) -> Result<T> {
+        let path = Path::new(STATE_DIR)
+            .join("worktrees")
+            .join(format!("checking-{}", std::process::id()));
+        self.with_temp_checkout_of(commit, &path, &worker.copy, visit)
     }
 
     /// As [`Self::with_temp_checkout`], for any commit.

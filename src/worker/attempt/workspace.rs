@@ -87,6 +87,22 @@ fn open_worktree(
     Ok(worktree)
 }
 
+/// Lends a clean checkout of `commit`, prepared as the worker's own worktree is: with its `copy`,
+/// its `cache` and its `setup`. `visit` gets the project's directory there, and whatever it leaves
+/// there is thrown away. An error means that `visit` never ran.
+pub fn with_checkout<T>(
+    context: &AttemptContext,
+    progress: &mut AttemptProgress,
+    commit: &str,
+    visit: impl FnOnce(&mut AttemptProgress, &Path) -> T,
+) -> Result<T, Abort> {
+    let repo = context.open_repo()?;
+    Worktrees::new(&repo).with_checkout(commit, &context.assignment.worker, |dir| {
+        run_setup(context, progress, dir)?;
+        Ok(visit(progress, dir))
+    })?
+}
+
 /// Runs the worker's `setup` in `dir`, if it has one.
 pub fn run_setup(
     context: &AttemptContext,
