@@ -1,5 +1,6 @@
 //! Runs an attempt's child processes, with its variables and within its limits.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::context::AttemptContext;
@@ -22,6 +23,9 @@ pub struct ChildEnv<'a> {
     dir: &'a Path,
     files_list: Option<PathBuf>,
     result_file: Option<PathBuf>,
+    /// Replaces the task's directory as `FBATCH_OUT`.
+    output_dir: Option<PathBuf>,
+    variables: Vec<(OsString, OsString)>,
 }
 
 impl<'a> ChildEnv<'a> {
@@ -30,6 +34,8 @@ impl<'a> ChildEnv<'a> {
             dir,
             files_list: None,
             result_file: None,
+            output_dir: None,
+            variables: Vec::new(),
         }
     }
 
@@ -47,6 +53,20 @@ impl<'a> ChildEnv<'a> {
             result_file: Some(path),
             ..self
         }
+    }
+
+    /// Sets `FBATCH_OUT`, for a run whose files are not the task's artifacts.
+    pub fn with_output_dir(self, path: PathBuf) -> Self {
+        Self {
+            output_dir: Some(path),
+            ..self
+        }
+    }
+
+    /// Sets any other variable.
+    pub fn with_variable(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.variables.push((name.into(), value.into()));
+        self
     }
 
     pub fn dir(&self) -> &'a Path {
@@ -127,7 +147,10 @@ fn child_spec<'a>(context: &'a AttemptContext, env: &'a ChildEnv) -> ChildSpec<'
         worker: &context.assignment.worker,
         project_root: context.project_root(),
         working_dir: env.dir,
-        output_dir: context.output_dir.path(),
+        output_dir: env
+            .output_dir
+            .as_deref()
+            .unwrap_or(context.output_dir.path()),
     }
 }
 
@@ -149,6 +172,9 @@ fn run(
         process.env("FBATCH_RESULT", path);
     }
     for (name, value) in &context.assignment.env {
+        process.env(name, value);
+    }
+    for (name, value) in &env.variables {
         process.env(name, value);
     }
     process.env(CLAIM_VARIABLE, claim_marker(&supervisor.identity));
