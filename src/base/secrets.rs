@@ -49,7 +49,8 @@ impl Secrets {
         Self::from_variables(variables)
     }
 
-    fn from_variables(variables: impl Iterator<Item = (String, String)>) -> Self {
+    /// Collects the secrets among variables, which are given by name and value.
+    pub fn from_variables(variables: impl Iterator<Item = (String, String)>) -> Self {
         let mut patterns = Vec::new();
         let mut masks = Vec::new();
         for (name, value) in variables {
@@ -87,6 +88,21 @@ impl Secrets {
             Some(matcher) => matcher.replace_all(text, &self.masks),
             None => text.to_owned(),
         }
+    }
+
+    /// Masks the start of a longer text, and leaves out its end, which may be half of a secret.
+    pub fn mask_start(&self, text: &str) -> String {
+        let mut masked = self.mask(text);
+        let end = masked.len().saturating_sub(self.longest_bytes());
+        masked.truncate(masked.floor_char_boundary(end));
+        masked
+    }
+
+    /// The length of the longest secret.
+    pub fn longest_bytes(&self) -> usize {
+        self.matcher
+            .as_ref()
+            .map_or(0, AhoCorasick::max_pattern_len)
     }
 
     /// Masks every string inside `value`. On failure the value is dropped, never returned unmasked.
