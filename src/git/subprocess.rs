@@ -24,9 +24,9 @@ const MAX_STDERR_BYTES: usize = 4096;
 /// why it could not write.
 const MIN_FREE_BYTES: u64 = 256 << 10;
 
-/// Variables that are set when fbatch is started from a hook or an alias. They would point git at
-/// another repository, or change its output.
-const REMOVED_ENV: [&str; 19] = [
+/// Variables that are set when fbatch is started from a hook or an alias. They tie git to one
+/// repository, one command or one commit, so no process of fbatch's may inherit them.
+pub const CALLER_VARIABLES: &[&str] = &[
     "GIT_DIR",
     "GIT_WORK_TREE",
     "GIT_IMPLICIT_WORK_TREE",
@@ -37,15 +37,19 @@ const REMOVED_ENV: [&str; 19] = [
     "GIT_QUARANTINE_PATH",
     "GIT_NAMESPACE",
     "GIT_PREFIX",
+    "GIT_INTERNAL_SUPER_PREFIX",
     "GIT_CONFIG",
     "GIT_GRAFT_FILE",
     "GIT_SHALLOW_FILE",
+    "GIT_REPLACE_REF_BASE",
+    "GIT_ATTR_SOURCE",
+    "GIT_LITERAL_PATHSPECS",
     "GIT_GLOB_PATHSPECS",
     "GIT_NOGLOB_PATHSPECS",
     "GIT_ICASE_PATHSPECS",
+    "GIT_REFLOG_ACTION",
     "GIT_AUTHOR_DATE",
     "GIT_COMMITTER_DATE",
-    "GPG_TTY",
 ];
 
 /// Variables that make git fit to run unattended.
@@ -110,10 +114,11 @@ impl GitCommand {
             let path = std::env::var_os("PATH").unwrap_or_default();
             spec.env_clear().envs(TEST_ENV).env("PATH", path);
         }
-        for name in REMOVED_ENV {
+        for name in CALLER_VARIABLES {
             spec.env_remove(name);
         }
-        spec.envs(UNATTENDED_ENV)
+        spec.env_remove("GPG_TTY")
+            .envs(UNATTENDED_ENV)
             .current_dir(dir)
             .limits(ProcessLimits::new(Period(timeout), KILL_GRACE));
 
