@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::context::AttemptContext;
 use super::progress::AttemptProgress;
 use crate::base::text;
+use crate::evidence::failure::{Failure, FailureScanner};
 use crate::process::capture::TailBuffer;
 use crate::process::{
     self, KillReason, OutputListener, OutputStream, ProcessExit, ProcessLimits, ProcessScope,
@@ -79,6 +80,8 @@ pub struct CommandRun {
     pub exit: ProcessExit,
     /// The end of both of its streams, with any secrets masked.
     pub output: String,
+    /// The lines that show why it failed, if it did.
+    pub failure: Failure,
 }
 
 impl CommandRun {
@@ -134,12 +137,18 @@ pub fn run_command(
     let mut listener = CommandListener {
         progress,
         tail: TailBuffer::new(TAIL_BYTES),
+        scanner: FailureScanner::new(&context.supervisor.secrets),
     };
     let exit = run(context, process, env, &mut listener)?;
     let output = context.supervisor.secrets.mask(&listener.tail.text());
+    let failure = listener.scanner.finish();
 
     progress.add_usage(&exit);
-    Ok(CommandRun { exit, output })
+    Ok(CommandRun {
+        exit,
+        output,
+        failure,
+    })
 }
 
 fn child_spec<'a>(context: &'a AttemptContext, env: &'a ChildEnv) -> ChildSpec<'a> {
@@ -189,12 +198,17 @@ fn run(
 struct CommandListener<'a, 'p> {
     progress: &'a mut AttemptProgress<'p>,
     tail: TailBuffer,
+    scanner: FailureScanner<'a>,
 }
 
 impl OutputListener for CommandListener<'_, '_> {
-    fn on_output(&mut self, _stream: OutputStream, bytes: &[u8]) {
+    fn on_output(&mut self, stream: OutputStream, bytes: &[u8]) {
         self.progress.log.write(bytes);
         self.tail.push(bytes);
+        match stream {
+            OutputStream::Stdout => self.scanner.push_stdout(bytes),
+            OutputStream::Stderr => self.scanner.push_stderr(bytes),
+        }
     }
 
     fn tick(&mut self) {
