@@ -94,6 +94,11 @@ pub fn available_space(path: &Path) -> io::Result<u64> {
     fs2::available_space(path)
 }
 
+/// Creates a symbolic link at `link` that leads to `target`.
+pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(target, link)
+}
+
 /// The bytes of a path, which need not be UTF-8.
 pub fn path_to_bytes(path: &Path) -> &[u8] {
     path.as_os_str().as_bytes()
