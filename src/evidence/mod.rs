@@ -4,6 +4,7 @@
 
 pub mod agent;
 pub mod check_definition;
+pub mod check_target;
 pub mod contents;
 pub mod failure;
 pub mod testing;

@@ -27,6 +27,7 @@ mod lock_files;
 mod merge;
 mod objects;
 mod path;
+pub mod queries;
 mod refs;
 mod rejected;
 mod repo;

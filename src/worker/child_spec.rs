@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
+use super::environment::{self, Checkouts};
 use super::kinds;
+use crate::base::error::Result;
+use crate::git::queries::CALLER_VARIABLES;
 use crate::model::config::Worker;
 use crate::process::ProcessSpec;
 
@@ -18,11 +21,38 @@ pub struct ChildSpec<'a> {
 impl ChildSpec<'_> {
     /// Describes a configured command. A relative program is looked for in the working directory,
     /// and then in the project.
-    pub fn command(&self, argv: &[String]) -> ProcessSpec {
-        self.complete(ProcessSpec::from_argv(
-            argv,
-            &[self.working_dir, self.project_root],
-        ))
+    pub fn command(&self, argv: &[String]) -> Result<ProcessSpec> {
+        let dirs = [self.working_dir, self.project_root];
+        let Some(checkouts) = self.checkouts() else {
+            return Ok(self.complete(ProcessSpec::from_argv(argv, &dirs)));
+        };
+
+        // A setup names the user's checkout to copy from it, and installs packages itself.
+        let process = if argv == self.worker.setup {
+            ProcessSpec::from_argv(argv, &dirs)
+        } else {
+            environment::link_packages(&checkouts)?;
+            ProcessSpec::from_argv(&checkouts.redirect_check(argv)?, &[])
+        };
+
+        let mut process = self.complete(process);
+        environment::redirect(&checkouts, &mut process)?;
+        Ok(process)
+    }
+
+    /// Completes the worker's own process, as its kind has described it.
+    pub fn worker_process(&self, process: ProcessSpec) -> Result<ProcessSpec> {
+        let mut process = self.complete(process);
+        if let Some(checkouts) = self.checkouts() {
+            environment::link_packages(&checkouts)?;
+            environment::redirect(&checkouts, &mut process)?;
+        }
+        Ok(process)
+    }
+
+    /// Returns `None` unless the process runs in a worktree.
+    pub fn checkouts(&self) -> Option<Checkouts> {
+        Checkouts::find(self.project_root, self.working_dir)
     }
 
     /// Gives `process` its directories, and takes away what the worker must not inherit. A check
@@ -30,6 +60,11 @@ impl ChildSpec<'_> {
     pub fn complete(&self, mut process: ProcessSpec) -> ProcessSpec {
         for name in kinds::withheld_variables(self.worker) {
             process.env_remove(name);
+        }
+        for name in CALLER_VARIABLES {
+            if std::env::var_os(name).is_some() {
+                process.env_remove(name);
+            }
         }
 
         process.current_dir(self.working_dir);

@@ -2,11 +2,13 @@
 //!
 //! - [`supervisor`] is the process that holds a task's claim and records its attempt in the ledger.
 //! - [`attempt`] runs one attempt, stage by stage, and returns its result.
+//! - [`environment`] leads the processes in a worktree to the branch's code.
 //! - [`kinds`] has everything that is particular to one kind of worker.
 //! - [`probe`] runs a worker's commands outside any attempt, for `fbatch doctor`.
 
 mod attempt;
 mod child_spec;
+mod environment;
 pub mod kinds;
 mod output_dir;
 pub mod probe;

@@ -6,11 +6,15 @@ use std::path::Path;
 use tempfile::TempDir;
 
 use super::child_spec::ChildSpec;
+use super::environment::Checkouts;
+use super::environment::leaks::{self, Tested};
+use super::supervisor::Slot;
 use crate::base::error::{IoContext, Result};
 use crate::base::secrets::Secrets;
 use crate::base::time::Period;
 use crate::model::config::Worker;
 use crate::model::project::Project;
+use crate::model::stored::Evidence;
 use crate::process::capture::{self, TailBuffer};
 use crate::process::{self, ProcessExit, ProcessLimits, ProcessScope, RunError};
 use crate::sys;
@@ -26,6 +30,7 @@ pub struct CommandProbe<'a> {
     project: &'a Project,
     signals: StopSignals,
     secrets: Secrets,
+    slot: Slot,
     /// Stands in for a task's directory.
     output_dir: TempDir,
 }
@@ -52,6 +57,7 @@ impl<'a> CommandProbe<'a> {
             project,
             signals: StopSignals::install().context("watch for signals in", &project.root)?,
             secrets: Secrets::from_environment(),
+            slot: Slot::new(&project.state_dir()),
             output_dir: tempfile::tempdir().context("write to", &std::env::temp_dir())?,
         })
     }
@@ -59,6 +65,14 @@ impl<'a> CommandProbe<'a> {
     /// Returns the temporary directory that commands know as `FBATCH_OUT`.
     pub fn out_dir(&self) -> &Path {
         self.output_dir.path()
+    }
+
+    /// Warns of what would keep the check `argv`, which has run in `dir`, from testing a branch.
+    pub fn check_target(&self, argv: &[String], dir: &Path) -> Vec<Evidence> {
+        match Checkouts::find(&self.project.root, dir) {
+            Some(checkouts) => leaks::find(&checkouts, &[argv], Tested::AnyChange),
+            None => Vec::new(),
+        }
     }
 
     /// Runs `argv` in `dir` with the environment of `worker`, and returns its last lines.
@@ -79,7 +93,9 @@ impl<'a> CommandProbe<'a> {
             working_dir: dir,
             output_dir: self.out_dir(),
         };
-        let mut process = spec.command(argv);
+        let mut process = spec.command(argv).map_err(RunError::File)?;
+        let slot = self.slot.number().map_err(RunError::File)?;
+        process.env(Slot::VARIABLE, slot.to_string());
         process.limits(ProcessLimits::new(timeout, self.project.config.kill_grace));
 
         let mut tail = TailBuffer::new(TAIL_BYTES);

@@ -1,1 +1,17 @@
-//! check_target
+//! Finds out whether the checks in a worktree tested its code, or that of the user's checkout.
+
+use std::path::Path;
+
+use super::context::AttemptContext;
+use crate::model::stored::Evidence;
+use crate::worker::environment::Checkouts;
+use crate::worker::environment::leaks::{self, Tested};
+
+/// Warns of each reason to doubt the `checks` that have passed in `dir`. Even with no check, it
+/// warns if an install there has changed the user's Python environment.
+pub fn run(context: &AttemptContext, dir: &Path, checks: &[&[String]]) -> Vec<Evidence> {
+    match Checkouts::find(context.project_root(), dir) {
+        Some(checkouts) => leaks::find(&checkouts, checks, Tested::Branch),
+        None => Vec::new(),
+    }
+}

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::context::AttemptContext;
 use super::progress::AttemptProgress;
+use crate::base::error::LogErr;
 use crate::base::text;
 use crate::evidence::failure::{Failure, FailureScanner};
 use crate::process::capture::TailBuffer;
@@ -13,7 +14,8 @@ use crate::process::{
     ProcessSpec, RunError,
 };
 use crate::worker::child_spec::ChildSpec;
-use crate::worker::{CLAIM_VARIABLE, claim_marker};
+use crate::worker::supervisor::Slot;
+use crate::worker::{CLAIM_VARIABLE, claim_marker, environment};
 
 /// How much of the end of a command's output is kept in memory.
 const TAIL_BYTES: usize = 16 * 1024;
@@ -105,7 +107,8 @@ pub fn run_worker(
     let assignment = context.assignment;
     let worker = &assignment.worker;
 
-    let mut process = child_spec(context, env).complete(process);
+    let spec = child_spec(context, env);
+    let mut process = spec.worker_process(process)?;
     process.limits(ProcessLimits {
         timeout: assignment.timeout,
         idle_timeout: worker.idle_timeout(),
@@ -113,7 +116,12 @@ pub fn run_worker(
         kill_grace: assignment.kill_grace,
         interrupt_first: worker.kind.capabilities().is_agent,
     });
-    run(context, process, env, listener)
+    let exit = run(context, process, env, listener);
+
+    if let Some(checkouts) = spec.checkouts() {
+        environment::clear_import_log(&checkouts).log_err();
+    }
+    exit
 }
 
 /// Runs a setup, a check or a tool, and writes its output to the attempt's log.
@@ -128,7 +136,7 @@ pub fn run_command(
     progress.set_activity(&activity);
 
     let assignment = context.assignment;
-    let mut process = child_spec(context, env).command(argv);
+    let mut process = child_spec(context, env).command(argv)?;
     process.limits(ProcessLimits::new(
         assignment.timeout,
         assignment.kill_grace,
@@ -186,6 +194,7 @@ fn run(
     for (name, value) in &env.variables {
         process.env(name, value);
     }
+    process.env(Slot::VARIABLE, supervisor.slot.number()?.to_string());
     process.env(CLAIM_VARIABLE, claim_marker(&supervisor.identity));
 
     process::run(

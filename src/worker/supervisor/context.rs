@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::log;
+use super::{Slot, log};
 use crate::base::error::{IoContext, Result};
 use crate::base::secrets::Secrets;
 use crate::model::assignment::Assignment;
@@ -21,6 +21,7 @@ pub struct SupervisorContext {
     pub signals: StopSignals,
     pub secrets: Secrets,
     pub(in crate::worker) scratch: ScratchDir,
+    pub(in crate::worker) slot: Slot,
 }
 
 impl SupervisorContext {
@@ -33,6 +34,7 @@ impl SupervisorContext {
 
         Ok(Self {
             scratch: ScratchDir::new(&state_dir)?,
+            slot: Slot::new(&state_dir),
             signals: StopSignals::install().context("watch for signals in", &root)?,
             identity: process::own_id(),
             secrets: Secrets::from_environment(),

@@ -8,6 +8,7 @@ mod context;
 mod log;
 mod recorder;
 mod restore;
+mod slot;
 mod start;
 
 use std::io::{self, BufRead, Write};
@@ -17,6 +18,7 @@ use std::time::Duration;
 pub use self::context::SupervisorContext;
 use self::recorder::LedgerRecorder;
 use self::restore::ProtectedFiles;
+pub use self::slot::Slot;
 use super::attempt::run_attempt;
 use crate::base::error::{LogErr, Result};
 use crate::ledger::file::LedgerFile;

@@ -1,0 +1,187 @@
+//! Finds the Python installs whose imports could not be redirected, and those that were harmed.
+
+use std::collections::BTreeSet;
+use std::env;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::Search;
+use super::scripts::CheckText;
+use super::site_packages::SitePackages;
+use crate::base::error::{IfFound, IoContext, Result};
+use crate::evidence::check_target::commands::{self, PythonBypass};
+use crate::evidence::check_target::{Leak, paths};
+use crate::fs::dir;
+use crate::worker::environment::checkouts::resolve_links;
+use crate::worker::environment::{Checkouts, python};
+
+/// Finds the user's environments in which the worktree has been installed.
+pub(super) fn repointed_installs(checkouts: &Checkouts) -> Result<Vec<Leak>> {
+    let named = ["VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT"];
+    let mut prefixes: Vec<PathBuf> = named.iter().filter_map(env::var_os).map(PathBuf::from).collect();
+    prefixes.extend([".venv", "venv"].map(|name| checkouts.project_root.join(name)));
+    for program in ["python3", "pip"].iter().flat_map(which::which) {
+        prefixes.extend(prefixes_of(&program)?);
+    }
+
+    let mut leaks = Vec::new();
+    for site in SitePackages::in_prefixes(prefixes)? {
+        let is_in_worktree = |path: &PathBuf| path.starts_with(&checkouts.worktree_top);
+        if !is_in_worktree(&site.prefix) && site.editable_sources(checkouts)?.iter().any(is_in_worktree) {
+            leaks.push(Leak::RepointedInstall { environment: site.prefix });
+        }
+    }
+    Ok(leaks)
+}
+
+pub(super) fn find(search: &Search, text: &CheckText) -> Result<Vec<Leak>> {
+    let checkouts = search.checkouts;
+    let mut leaks = logged_imports(search)?;
+
+    let words = text.all().flat_map(commands::words);
+    let programs: BTreeSet<&str> = words.filter(|word| commands::is_python_program(word)).collect();
+    let mut prefixes = Vec::new();
+    for program in programs.iter().filter_map(|word| text.locate(checkouts, word)) {
+        prefixes.extend(prefixes_of(&program)?);
+    }
+
+    let bypasses: Vec<PythonBypass> = text.all().flat_map(commands::python_bypasses).collect();
+    if !bypasses.is_empty() && programs.is_empty() {
+        // A script may start Python through a variable.
+        prefixes.extend(env::var_os("VIRTUAL_ENV").map(PathBuf::from));
+    }
+
+    // Python then searches the working directory before its installed packages.
+    let starts_here = text.all().flat_map(commands::words).any(|word| word == "-m" || word == "-c");
+
+    for site in SitePackages::in_prefixes(prefixes)? {
+        leaks.extend(stale_copy(checkouts, &site, starts_here)?);
+        for bypass in &bypasses {
+            leaks.extend(editable_install(search, &site, bypass, starts_here)?);
+        }
+    }
+    Ok(leaks)
+}
+
+/// The directories in whose `lib` the Python that `program` starts may have its packages.
+fn prefixes_of(program: &Path) -> Result<Vec<PathBuf>> {
+    let bin_dir = dir::parent(program);
+    let prefix = dir::parent(bin_dir);
+    if prefix.join("pyvenv.cfg").exists() {
+        return Ok(vec![prefix.to_owned()]);
+    }
+
+    let mut prefixes = vec![prefix.to_owned(), prefix.join("local")];
+    let user_base = env::var_os("PYTHONUSERBASE").map(PathBuf::from);
+    prefixes.extend(user_base.or_else(|| Some(env::home_dir()?.join(".local"))));
+
+    // pyenv picks one of its versions only when the program starts.
+    if bin_dir.ends_with("shims") {
+        let versions = dir::list(&prefix.join("versions"))?;
+        prefixes.extend(versions.iter().map(fs::DirEntry::path));
+    }
+    Ok(prefixes)
+}
+
+/// Judges what the import hook had to load from the user's checkout.
+fn logged_imports(search: &Search) -> Result<Vec<Leak>> {
+    let path = python::import_log(search.checkouts);
+    let Some(log) = fs::read(&path).if_found().context("read", &path)? else {
+        return Ok(Vec::new());
+    };
+    dir::remove_file(&path)?;
+
+    let mut leaks = Vec::new();
+    for line in String::from_utf8_lossy(&log).lines() {
+        match line.split_once(' ') {
+            Some(("built", file)) if search.any_differs(paths::is_native_source)? => {
+                leaks.push(Leak::BuiltExtension(file.into()));
+            }
+            Some(("uncommitted", file)) => leaks.push(Leak::UncommittedModule(file.into())),
+            _ => {}
+        }
+    }
+    Ok(leaks)
+}
+
+/// Finds an editable install of the user's checkout that Python uses because of `bypass`.
+fn editable_install(
+    search: &Search,
+    site: &SitePackages,
+    bypass: &PythonBypass,
+    starts_here: bool,
+) -> Result<Option<Leak>> {
+    let checkouts = search.checkouts;
+
+    let mut first_dirs: Vec<&str> = bypass.search_dirs.iter().map(String::as_str).collect();
+    let omits_working_dir = bypass.option.starts_with('-') && bypass.option.contains('I');
+    if starts_here && !omits_working_dir {
+        first_dirs.push(".");
+    }
+    let first_dirs: Vec<PathBuf> = first_dirs
+        .iter()
+        .map(|dir| resolve_links(&checkouts.working_dir.join(dir)))
+        .collect();
+
+    for source in site.editable_sources(checkouts)? {
+        let Some(relative) = checkouts.user_path(&source) else {
+            continue;
+        };
+
+        // An install names a package, a module, or a directory to search for them.
+        let own = checkouts.in_worktree(&relative);
+        let is_importable = source.is_file() || source.join("__init__.py").exists();
+        let search_dir = if is_importable { dir::parent(&own) } else { &own };
+
+        let is_leak = if first_dirs.iter().any(|dir| dir == search_dir) {
+            // Only a module that the branch has deleted is then found in the checkout.
+            search.tested == super::Tested::Branch
+                && search.any_differs(|file| {
+                    let is_module = file.extension().is_some_and(|extension| extension == "py");
+                    is_module && file.starts_with(&relative) && !checkouts.in_worktree(file).exists()
+                })?
+        } else {
+            search.matters(&relative)?
+        };
+        if is_leak {
+            return Ok(Some(Leak::EditableInstall {
+                option: bypass.option.clone(),
+                source: relative,
+            }));
+        }
+    }
+    Ok(None)
+}
+
+/// Finds a module that was installed as a copy, and that the branch has changed or deleted since.
+fn stale_copy(checkouts: &Checkouts, site: &SitePackages, starts_here: bool) -> Result<Option<Leak>> {
+    for install in site.copied_installs()? {
+        let project = match checkouts.user_path(&install.source) {
+            Some(relative) => relative,
+            None => match install.source.strip_prefix(&checkouts.worktree_top) {
+                Ok(relative) => relative.to_owned(),
+                Err(_) => continue,
+            },
+        };
+
+        let mut source_dirs = vec![project.join("src"), project.join("lib")];
+        if !starts_here || checkouts.in_worktree(&project) != checkouts.working_dir {
+            source_dirs.push(project);
+        }
+
+        for module in &install.modules {
+            for file in source_dirs.iter().map(|dir| dir.join(module)) {
+                let own = checkouts.in_worktree(&file);
+                let is_stale = match fs::read(&own).if_found().context("read", &own)? {
+                    Some(own) => fs::read(site.dir.join(module)).is_ok_and(|copy| copy != own),
+                    None => checkouts.user_top.join(&file).exists() && checkouts.is_project_code(&file)?,
+                };
+                if is_stale {
+                    let environment = site.prefix.clone();
+                    return Ok(Some(Leak::InstalledCopy { environment, file }));
+                }
+            }
+        }
+    }
+    Ok(None)
+}

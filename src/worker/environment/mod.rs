@@ -1,0 +1,26 @@
+//! Makes the processes in a worktree use the branch's code, and not that of the user's checkout.
+//!
+//! [`redirect`] prevents what it can, each time that a process starts. After a check, [`leaks`]
+//! looks for what it could not prevent.
+
+mod cargo;
+mod checkouts;
+mod go;
+pub mod leaks;
+mod node;
+mod python;
+mod variables;
+
+pub use self::checkouts::Checkouts;
+pub use self::node::link_packages;
+pub use self::python::clear_import_log;
+use crate::base::error::Result;
+use crate::process::ProcessSpec;
+
+/// Gives `process` the variables that lead its tools to the worktree.
+pub fn redirect(checkouts: &Checkouts, process: &mut ProcessSpec) -> Result<()> {
+    variables::redirect(checkouts, process)?;
+    python::redirect(checkouts, process)?;
+    cargo::redirect(checkouts, process)?;
+    go::redirect(checkouts, process)
+}

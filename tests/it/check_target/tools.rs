@@ -1,0 +1,54 @@
+//! Node's and Cargo's ways out of a worktree.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use super::{assert_tests_the_branch, provide, set};
+use crate::scenario::Scenario;
+
+#[test]
+#[ignore = "needs Node.js"]
+fn a_workspace_package_comes_from_the_branch_and_others_from_the_parent_folder() {
+    let s = Scenario::new();
+    provide(&s, "node");
+    s.write(".gitignore", "node_modules/\n")
+        .write("packages/tide/index.js", "exports.level = 1\n")
+        .write("node_modules/other/index.js", "")
+        .commit();
+    fs::create_dir(s.root.join("node_modules/@sea")).unwrap();
+    symlink("../../packages/tide", s.root.join("node_modules/@sea/tide")).unwrap();
+
+    assert_tests_the_branch(
+        &s,
+        "echo 'exports.level = 2' > packages/tide/index.js",
+        "echo '(' > packages/tide/index.js",
+        r#"check = ["node", "-e", "require('other'); require('@sea/tide')"]"#,
+    );
+
+    let changed = s.git(&["diff", "--name-only", "main...fbatch/good"]);
+    assert_eq!(changed, "packages/tide/index.js\n");
+}
+
+#[test]
+fn a_shared_cargo_directory_gives_way_to_one_that_is_not_committed() {
+    for is_configured in [false, true] {
+        let mut s = Scenario::new();
+        s.write("Cargo.toml", "").commit();
+        if is_configured {
+            s.write("../home/.cargo/config.toml", "build.target-dir = \"shared\"\n");
+        } else {
+            let shared = s.base().join("shared");
+            set(&mut s, "CARGO_TARGET_DIR", shared.display());
+        }
+
+        assert_tests_the_branch(
+            &s,
+            r#"touch new.rs "$CARGO_TARGET_DIR/built""#,
+            "touch other.rs",
+            r#"check = ["test", "-f", "target/built"]"#,
+        );
+
+        let changed = s.git(&["diff", "--name-only", "main...fbatch/good"]);
+        assert_eq!(changed, "new.rs\n");
+    }
+}
