@@ -2,8 +2,20 @@
 
 /// What a script uses to find the directory that it is in.
 const OWN_LOCATION: &[&str] = &[
-    "dirname", "${0%", "BASH_SOURCE", "realpath", "readlink", "__file__", "__dir__", "__FILE__",
-    "import.meta", "FindBin", "require('.", "require(\".", "require_relative", "from '.",
+    "dirname",
+    "${0%",
+    "BASH_SOURCE",
+    "realpath",
+    "readlink",
+    "__file__",
+    "__dir__",
+    "__FILE__",
+    "import.meta",
+    "FindBin",
+    "require('.",
+    "require(\".",
+    "require_relative",
+    "from '.",
     "from \".",
 ];
 
@@ -47,7 +59,11 @@ pub fn words(script: &str) -> impl Iterator<Item = &str> {
 /// Removes the lines of a script that are comments.
 pub fn without_comments(script: &str) -> String {
     let is_code = |line: &&str| !line.trim_start().starts_with('#');
-    script.lines().filter(is_code).collect::<Vec<_>>().join("\n")
+    script
+        .lines()
+        .filter(is_code)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// Whether a script seems to use the files beside it, wherever it is started.
@@ -75,12 +91,16 @@ fn files_of_tools(script: &str, table: &[(&[&str], &'static str)]) -> Vec<&'stat
 
 /// Whether `word` starts Python, directly or as one of its test runners.
 pub fn is_python_program(word: &str) -> bool {
-    let name = program_name(word).trim_end_matches(|last: char| last.is_ascii_digit() || last == '.');
+    let name =
+        program_name(word).trim_end_matches(|last: char| last.is_ascii_digit() || last == '.');
     ["python", "pypy", "pytest", "py.test", "coverage", "nose"].contains(&name)
 }
 
 fn program_name(word: &str) -> &str {
-    word.rsplit('/').next().unwrap_or(word).trim_start_matches('@')
+    word.rsplit('/')
+        .next()
+        .unwrap_or(word)
+        .trim_start_matches('@')
 }
 
 /// Finds where `script` starts Python without the inherited `PYTHONPATH`.
@@ -122,7 +142,8 @@ fn isolating_option(program: &str, arguments: &[&str]) -> Option<String> {
     while let Some(option) = arguments.next() {
         let letters = option.strip_prefix('-')?;
         // Each of these letters takes a value, and `c` and `m` also end Python's own options.
-        let (flags, valued) = letters.split_at(letters.find(['c', 'm', 'W', 'X']).unwrap_or(letters.len()));
+        let (flags, valued) =
+            letters.split_at(letters.find(['c', 'm', 'W', 'X']).unwrap_or(letters.len()));
         if flags.contains(['I', 'E']) {
             return Some((*option).to_owned());
         }
@@ -140,7 +161,8 @@ fn isolating_option(program: &str, arguments: &[&str]) -> Option<String> {
 fn relative_dir(dir: &str) -> String {
     let current = ["$PWD", "${PWD}", "$(PWD)", "$(pwd)", "$(CURDIR)"];
     let rest = current.iter().find_map(|name| dir.strip_prefix(name));
-    rest.map_or(dir, |rest| rest.trim_start_matches('/')).to_owned()
+    rest.map_or(dir, |rest| rest.trim_start_matches('/'))
+        .to_owned()
 }
 
 /// The absolute directory in which `script` tells Cargo to build, if it does.
@@ -153,7 +175,9 @@ pub fn cargo_target_dir(script: &str) -> Option<&str> {
             ("--target-dir" | "CARGO_TARGET_DIR", dir) => dir,
             _ => return None,
         };
-        let is_absolute = ["/", "~/", "$HOME/"].iter().any(|start| dir.starts_with(start));
+        let is_absolute = ["/", "~/", "$HOME/"]
+            .iter()
+            .any(|start| dir.starts_with(start));
         let is_fixed = !dir.trim_start_matches("$HOME").contains('$');
         (is_absolute && is_fixed).then_some(dir)
     })
@@ -187,9 +211,15 @@ mod tests {
     #[test]
     fn only_a_fixed_absolute_build_directory_is_shared() {
         assert_eq!(cargo_target_dir("cargo test --target-dir /t"), Some("/t"));
-        assert_eq!(cargo_target_dir("CARGO_TARGET_DIR=~/t cargo test"), Some("~/t"));
+        assert_eq!(
+            cargo_target_dir("CARGO_TARGET_DIR=~/t cargo test"),
+            Some("~/t")
+        );
         assert_eq!(cargo_target_dir("cargo test --target-dir=t"), None);
-        assert_eq!(cargo_target_dir("CARGO_TARGET_DIR=/t$FBATCH_SLOT cargo"), None);
+        assert_eq!(
+            cargo_target_dir("CARGO_TARGET_DIR=/t$FBATCH_SLOT cargo"),
+            None
+        );
     }
 
     #[test]

@@ -5,14 +5,34 @@ use std::path::Path;
 
 /// The usual directories for other people's packages.
 const DEPENDENCY_DIRS: &[&str] = &[
-    ".bundle", ".direnv", ".nox", ".pixi", ".tox", ".venv", ".yarn", "dist-packages", "local",
-    "node_modules", "site-packages", "vendor", "venv",
+    ".bundle",
+    ".direnv",
+    ".nox",
+    ".pixi",
+    ".tox",
+    ".venv",
+    ".yarn",
+    "dist-packages",
+    "local",
+    "node_modules",
+    "site-packages",
+    "vendor",
+    "venv",
 ];
 
 /// The usual directories for what a project builds from its own sources.
 const BUILD_DIRS: &[&str] = &[
-    ".build", "_build", "blib", "build", "builddir", "dist", "dist-newstyle", "obj", "out",
-    "target", "zig-out",
+    ".build",
+    "_build",
+    "blib",
+    "build",
+    "builddir",
+    "dist",
+    "dist-newstyle",
+    "obj",
+    "out",
+    "target",
+    "zig-out",
 ];
 
 /// The sources of a compiled Python extension.
@@ -22,14 +42,28 @@ const NATIVE_EXTENSIONS: &[&str] = &[
 
 /// Variables that belong to the user's session or to an agent's login, wherever they point.
 const SESSION_VARIABLES: &[&str] = &[
-    "_", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "HOME", "OLDPWD", "PWD", "SHELL", "TMPDIR",
+    "_",
+    "CLAUDE_CONFIG_DIR",
+    "CODEX_HOME",
+    "HOME",
+    "OLDPWD",
+    "PWD",
+    "SHELL",
+    "TMPDIR",
 ];
 const SESSION_PREFIXES: &[&str] = &["DIRENV_", "FBATCH_", "GIT_", "SSH_", "XDG_"];
 
 /// The search paths from which a program loads code.
 pub const LIBRARY_VARIABLES: &[&str] = &[
-    "CLASSPATH", "DYLD_LIBRARY_PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "NODE_PATH", "PERL5LIB",
-    "PERLLIB", "PYTHONPATH", "RUBYLIB",
+    "CLASSPATH",
+    "DYLD_LIBRARY_PATH",
+    "LD_LIBRARY_PATH",
+    "LIBRARY_PATH",
+    "NODE_PATH",
+    "PERL5LIB",
+    "PERLLIB",
+    "PYTHONPATH",
+    "RUBYLIB",
 ];
 
 pub fn is_dependency(path: &Path) -> bool {
@@ -46,12 +80,14 @@ pub fn is_native_source(path: &Path) -> bool {
 }
 
 fn has_part(path: &Path, names: &[&str]) -> bool {
-    path.iter().any(|part| names.iter().any(|name| part == *name))
+    path.iter()
+        .any(|part| names.iter().any(|name| part == *name))
 }
 
 /// Whether the variable `name` must reach a worker as it is.
 pub fn is_session_variable(name: &str) -> bool {
-    SESSION_VARIABLES.contains(&name) || SESSION_PREFIXES.iter().any(|start| name.starts_with(start))
+    SESSION_VARIABLES.contains(&name)
+        || SESSION_PREFIXES.iter().any(|start| name.starts_with(start))
 }
 
 /// Whether the variable `name` lists directories that are tried in turn.
@@ -72,8 +108,14 @@ pub fn find_absolute(text: &str, known_dir: &str) -> Vec<Range<usize>> {
             continue;
         }
 
-        let known = if rest.starts_with(known_dir) { known_dir.len() } else { 0 };
-        let length = rest[known..].find(is_separator).unwrap_or(rest.len() - known);
+        let known = if rest.starts_with(known_dir) {
+            known_dir.len()
+        } else {
+            0
+        };
+        let length = rest[known..]
+            .find(is_separator)
+            .unwrap_or(rest.len() - known);
         found.push(start..start + known + length);
     }
     found

@@ -16,7 +16,10 @@ use crate::process::ProcessSpec;
 /// Each key of Cargo's `[build]` table that names a directory, with the variables that override
 /// it, strongest first.
 const SETTINGS: [(&str, &[&str]); 2] = [
-    ("target-dir", &["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"]),
+    (
+        "target-dir",
+        &["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"],
+    ),
     ("build-dir", &["CARGO_BUILD_BUILD_DIR"]),
 ];
 
@@ -56,7 +59,10 @@ fn configured_dir(checkouts: &Checkouts, key: &str) -> Option<PathBuf> {
     let cargo_home = env::var_os("CARGO_HOME")
         .map(PathBuf::from)
         .or_else(|| Some(env::home_dir()?.join(".cargo")));
-    let dirs = checkouts.working_dir.ancestors().map(|dir| dir.join(".cargo"));
+    let dirs = checkouts
+        .working_dir
+        .ancestors()
+        .map(|dir| dir.join(".cargo"));
 
     dirs.chain(cargo_home).find_map(|dir| {
         // Cargo itself reports a file that cannot be read.
@@ -70,6 +76,11 @@ fn configured_dir(checkouts: &Checkouts, key: &str) -> Option<PathBuf> {
 fn has_manifest(checkouts: &Checkouts) -> bool {
     let below = WalkDir::new(&checkouts.working_dir).max_depth(MANIFEST_DEPTH);
 
-    checkouts.own_dirs().any(|dir| dir.join("Cargo.toml").exists())
-        || below.into_iter().flatten().any(|entry| entry.file_name() == "Cargo.toml")
+    checkouts
+        .own_dirs()
+        .any(|dir| dir.join("Cargo.toml").exists())
+        || below
+            .into_iter()
+            .flatten()
+            .any(|entry| entry.file_name() == "Cargo.toml")
 }

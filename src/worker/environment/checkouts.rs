@@ -59,13 +59,19 @@ impl Checkouts {
         // A link in the checkout, such as a virtualenv's `python`, counts for where it is.
         let is_direct = path.starts_with(&self.user_top)
             && !path.components().any(|part| part == Component::ParentDir);
-        let path = if is_direct { path.to_owned() } else { resolve_links(path) };
+        let path = if is_direct {
+            path.to_owned()
+        } else {
+            resolve_links(path)
+        };
         if path.starts_with(&self.worktree_top) {
             return None;
         }
 
         let relative = path.strip_prefix(&self.user_top).ok()?;
-        let is_internal = relative.iter().any(|part| part == STATE_DIR || part == ".git");
+        let is_internal = relative
+            .iter()
+            .any(|part| part == STATE_DIR || part == ".git");
         (!is_internal).then(|| relative.to_owned())
     }
 
@@ -174,7 +180,9 @@ impl Checkouts {
         state_dir::retry_if_deleted(|| {
             state_dir::prepare(&self.project_root.join(STATE_DIR))?;
             dir::create_private(dir::parent(path))?;
-            AtomicWrite::new(path).write(content.as_bytes()).context("write", path)
+            AtomicWrite::new(path)
+                .write(content.as_bytes())
+                .context("write", path)
         })
     }
 }

@@ -16,10 +16,16 @@ pub(super) fn redirect(checkouts: &Checkouts, process: &mut ProcessSpec) -> Resu
     let Some(original) = workspace_file(checkouts) else {
         return Ok(());
     };
-    if checkouts.redirect_path(&original)?.is_some_and(|own| own.exists()) {
+    if checkouts
+        .redirect_path(&original)?
+        .is_some_and(|own| own.exists())
+    {
         return Ok(());
     }
-    let Some(text) = fs::read_to_string(&original).if_found().context("read", &original)? else {
+    let Some(text) = fs::read_to_string(&original)
+        .if_found()
+        .context("read", &original)?
+    else {
         return Ok(());
     };
 
@@ -47,7 +53,10 @@ fn workspace_file(checkouts: &Checkouts) -> Option<PathBuf> {
         return None;
     }
 
-    let mut candidates = checkouts.project_root.ancestors().map(|dir| dir.join("go.work"));
+    let mut candidates = checkouts
+        .project_root
+        .ancestors()
+        .map(|dir| dir.join("go.work"));
     candidates.find(|path| path.is_file())
 }
 
@@ -57,14 +66,21 @@ fn map_paths(text: &str, map: impl Fn(&Path) -> PathBuf) -> String {
 
     for line in text.lines() {
         let code = line.split("//").next().unwrap_or(line).trim_end();
-        let (start, last) = match code.strip_suffix('"').and_then(|code| code.rsplit_once('"')) {
+        let (start, last) = match code
+            .strip_suffix('"')
+            .and_then(|code| code.rsplit_once('"'))
+        {
             Some(parts) => parts,
             None => code.rsplit_once(char::is_whitespace).unwrap_or(("", code)),
         };
 
         let is_used = matches!(start.trim(), "" | "use") && !matches!(last, "" | "(" | ")");
         if is_used || last.starts_with(['.', '/']) {
-            mapped += &format!("{} \"{}\"\n", start.trim_end(), map(Path::new(last)).display());
+            mapped += &format!(
+                "{} \"{}\"\n",
+                start.trim_end(),
+                map(Path::new(last)).display()
+            );
         } else {
             mapped += &format!("{code}\n");
         }

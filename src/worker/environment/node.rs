@@ -66,7 +66,9 @@ pub(super) fn linked_packages(checkouts: &Checkouts) -> Result<Vec<LinkedPackage
                 continue;
             };
 
-            let is_hidden = search_dirs[..index].iter().any(|nearer| nearer.join(&name).exists());
+            let is_hidden = search_dirs[..index]
+                .iter()
+                .any(|nearer| nearer.join(&name).exists());
             if !is_hidden && checkouts.is_project_code(&source)? {
                 packages.push(LinkedPackage { name, link, source });
             }

@@ -61,7 +61,11 @@ fn add_to_path(s: &mut Scenario, dir: &str) {
 /// Lets the scenario use a program of this machine.
 fn provide(s: &Scenario, program: impl Into<PathBuf>) {
     let program = which::which(program.into()).expect("the program is installed");
-    symlink(&program, s.base().join("bin").join(program.file_name().unwrap())).unwrap();
+    symlink(
+        &program,
+        s.base().join("bin").join(program.file_name().unwrap()),
+    )
+    .unwrap();
 }
 
 fn script(s: &Scenario, path: &str, code: &str) {
@@ -75,8 +79,13 @@ const MAKE_HIGH: &str = "echo high > lib/level.txt";
 /// A project whose `bin/verify` tests the checkout that it is in.
 fn project() -> Scenario {
     let s = Scenario::new();
-    s.write("lib/level.txt", "low\n").write(".gitignore", "private/\n");
-    script(&s, "bin/verify", r#"cd "$(dirname "$0")/.." && grep -q low lib/level.txt"#);
+    s.write("lib/level.txt", "low\n")
+        .write(".gitignore", "private/\n");
+    script(
+        &s,
+        "bin/verify",
+        r#"cd "$(dirname "$0")/.." && grep -q low lib/level.txt"#,
+    );
     s.commit();
     s
 }
@@ -86,9 +95,18 @@ fn an_inherited_variable_leads_to_the_worktree_even_through_a_link() {
     let mut s = project();
     let alias = s.base().join("alias");
     symlink(&s.root, &alias).unwrap();
-    set(&mut s, "LEVELS", format!("-q low {}/lib/level.txt", alias.display()));
+    set(
+        &mut s,
+        "LEVELS",
+        format!("-q low {}/lib/level.txt", alias.display()),
+    );
 
-    assert_tests_the_branch(&s, KEEP_LOW, MAKE_HIGH, r#"check = ["sh", "-c", "grep $LEVELS"]"#);
+    assert_tests_the_branch(
+        &s,
+        KEEP_LOW,
+        MAKE_HIGH,
+        r#"check = ["sh", "-c", "grep $LEVELS"]"#,
+    );
 }
 
 #[test]
@@ -100,7 +118,12 @@ fn a_program_that_the_branch_deleted_is_not_taken_from_the_checkout() {
         let check = format!(r#"check = ["sh", "-c", "{program}"]"#);
         assert_tests_the_branch(&s, KEEP_LOW, "rm bin/verify", &check);
     }
-    assert_tests_the_branch(&project(), KEEP_LOW, "rm bin/verify", r#"check = ["bin/verify"]"#);
+    assert_tests_the_branch(
+        &project(),
+        KEEP_LOW,
+        "rm bin/verify",
+        r#"check = ["bin/verify"]"#,
+    );
 }
 
 #[test]
@@ -122,7 +145,11 @@ fn a_private_script_is_doubted_only_if_it_uses_its_own_location() {
     assert_tests_the_branch(&s, KEEP_LOW, MAKE_HIGH, r#"check = ["private/verify"]"#);
 
     let s = project();
-    script(&s, "private/verify", r#"cd "$(dirname "$0")/.." && bin/verify"#);
+    script(
+        &s,
+        "private/verify",
+        r#"cd "$(dirname "$0")/.." && bin/verify"#,
+    );
     run_both(&s, KEEP_LOW, MAKE_HIGH, r#"check = ["private/verify"]"#, 0);
     assert!(warnings(&s, "bad").contains("runs `private/verify` from your checkout"));
 }
@@ -138,9 +165,18 @@ fn a_link_or_a_script_that_leads_to_a_changed_file_is_named() {
     assert_warns(&s, MAKE_HIGH, &settings, "the link `linked` leads to `lib`");
 
     let s = project();
-    script(&s, "fixed.sh", &format!("grep low {}/lib/level.txt", s.root.display()));
+    script(
+        &s,
+        "fixed.sh",
+        &format!("grep low {}/lib/level.txt", s.root.display()),
+    );
     s.commit();
-    assert_warns(&s, MAKE_HIGH, r#"check = ["./fixed.sh"]"#, "`fixed.sh` names `lib/level.txt`");
+    assert_warns(
+        &s,
+        MAKE_HIGH,
+        r#"check = ["./fixed.sh"]"#,
+        "`fixed.sh` names `lib/level.txt`",
+    );
 }
 
 #[test]
@@ -170,7 +206,9 @@ fn attempts_that_run_at_once_have_their_own_slots_even_after_their_runner_is_kil
     let slot = |title: &str| s.read_or_empty(s.trace.join(title));
 
     let mut first = s.inbox(headings(&["A", "B"])).spawn(&["run"]);
-    until("two starts", || !slot("A").is_empty() && !slot("B").is_empty());
+    until("two starts", || {
+        !slot("A").is_empty() && !slot("B").is_empty()
+    });
     first.signal(Signal::KILL);
     first.wait();
     let mut second = s.inbox(headings(&["A", "B", "C"])).spawn(&["run"]);

@@ -27,11 +27,23 @@ fn project(installed: &[(&str, &str)]) -> Scenario {
         .commit();
 
     let mut venv = s.command("/usr/bin/python3");
-    assert!(venv.args(["-m", "venv", "--without-pip", ".venv"]).status().unwrap().success());
-    let version = fs::read_dir(s.root.join(".venv/lib")).unwrap().next().unwrap().unwrap();
+    assert!(
+        venv.args(["-m", "venv", "--without-pip", ".venv"])
+            .status()
+            .unwrap()
+            .success()
+    );
+    let version = fs::read_dir(s.root.join(".venv/lib"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap();
     for (name, content) in installed {
         let path = version.path().join("site-packages").join(name);
-        s.write(path.to_str().unwrap(), content.replace("ROOT", s.root.to_str().unwrap()));
+        s.write(
+            path.to_str().unwrap(),
+            content.replace("ROOT", s.root.to_str().unwrap()),
+        );
     }
 
     add_to_path(&mut s, ".venv/bin");
@@ -45,7 +57,10 @@ fn with_path_install() -> Scenario {
 #[test]
 #[ignore = "needs Python"]
 fn an_editable_install_imports_the_branch() {
-    let finder = [("tide.pth", "import __editable___tide\n"), ("__editable___tide.py", FINDER)];
+    let finder = [
+        ("tide.pth", "import __editable___tide\n"),
+        ("__editable___tide.py", FINDER),
+    ];
 
     for bad in [BAD, "rm src/tide/level.py", "rm -r src/tide"] {
         assert_tests_the_branch(&with_path_install(), GOOD, bad, CHECK);
@@ -67,11 +82,21 @@ fn a_virtualenv_may_be_named_by_path_and_keeps_its_generated_modules() {
 #[ignore = "needs Python"]
 fn a_check_that_hides_the_redirection_is_doubted_unless_it_finds_the_branch_itself() {
     let isolated = r#"check = ["python3", "-I", "-c", "import tide.level"]"#;
-    assert_warns(&with_path_install(), BAD, isolated, "with `-I`, Python can import `src`");
+    assert_warns(
+        &with_path_install(),
+        BAD,
+        isolated,
+        "with `-I`, Python can import `src`",
+    );
 
     let own_path = r#"check = ["sh", "-c", "PYTHONPATH=src python3 -c 'import tide.level'"]"#;
     assert_tests_the_branch(&with_path_install(), GOOD, BAD, own_path);
-    assert_warns(&with_path_install(), "rm -r src/tide", own_path, "`PYTHONPATH=src`");
+    assert_warns(
+        &with_path_install(),
+        "rm -r src/tide",
+        own_path,
+        "`PYTHONPATH=src`",
+    );
 }
 
 #[test]
@@ -80,8 +105,14 @@ fn an_installed_copy_is_doubted_once_the_branch_differs() {
     let s = project(&[
         ("tide/__init__.py", ""),
         ("tide/level.py", "LEVEL = 1\n"),
-        ("tide-1.dist-info/RECORD", "tide/__init__.py,,\ntide/level.py,,\n"),
-        ("tide-1.dist-info/direct_url.json", r#"{"url": "file://ROOT", "dir_info": {}}"#),
+        (
+            "tide-1.dist-info/RECORD",
+            "tide/__init__.py,,\ntide/level.py,,\n",
+        ),
+        (
+            "tide-1.dist-info/direct_url.json",
+            r#"{"url": "file://ROOT", "dir_info": {}}"#,
+        ),
     ]);
 
     assert_warns(&s, BAD, CHECK, "another version of `src/tide/level.py`");

@@ -35,7 +35,10 @@ fn a_shared_cargo_directory_gives_way_to_one_that_is_not_committed() {
         let mut s = Scenario::new();
         s.write("Cargo.toml", "").commit();
         if is_configured {
-            s.write("../home/.cargo/config.toml", "build.target-dir = \"shared\"\n");
+            s.write(
+                "../home/.cargo/config.toml",
+                "build.target-dir = \"shared\"\n",
+            );
         } else {
             let shared = s.base().join("shared");
             set(&mut s, "CARGO_TARGET_DIR", shared.display());

@@ -19,8 +19,14 @@ pub(super) fn find(search: &Search) -> Result<Vec<Leak>> {
 
     // What fbatch cannot list, the check cannot either.
     let entries = WalkDir::new(top).min_depth(1).into_iter();
-    let entries = entries.filter_entry(|entry| is_searched(top, entry)).flatten();
-    links.extend(entries.filter(DirEntry::path_is_symlink).map(DirEntry::into_path));
+    let entries = entries
+        .filter_entry(|entry| is_searched(top, entry))
+        .flatten();
+    links.extend(
+        entries
+            .filter(DirEntry::path_is_symlink)
+            .map(DirEntry::into_path),
+    );
 
     for link in links {
         if let Some(target) = checkouts.user_path(&resolve_links(&link))
@@ -42,5 +48,6 @@ fn is_searched(top: &Path, entry: &DirEntry) -> bool {
     let name = entry.file_name().to_string_lossy();
     let path = entry.path().strip_prefix(top).unwrap_or(entry.path());
     let holds_packages = name == MODULES_DIR || name.starts_with('@');
-    holds_packages || !(name == ".git" || paths::is_dependency(path) || paths::is_build_output(path))
+    holds_packages
+        || !(name == ".git" || paths::is_dependency(path) || paths::is_build_output(path))
 }

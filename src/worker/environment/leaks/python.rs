@@ -18,7 +18,11 @@ use crate::worker::environment::{Checkouts, python};
 /// Finds the user's environments in which the worktree has been installed.
 pub(super) fn repointed_installs(checkouts: &Checkouts) -> Result<Vec<Leak>> {
     let named = ["VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT"];
-    let mut prefixes: Vec<PathBuf> = named.iter().filter_map(env::var_os).map(PathBuf::from).collect();
+    let mut prefixes: Vec<PathBuf> = named
+        .iter()
+        .filter_map(env::var_os)
+        .map(PathBuf::from)
+        .collect();
     prefixes.extend([".venv", "venv"].map(|name| checkouts.project_root.join(name)));
     for program in ["python3", "pip"].iter().flat_map(which::which) {
         prefixes.extend(prefixes_of(&program)?);
@@ -27,8 +31,12 @@ pub(super) fn repointed_installs(checkouts: &Checkouts) -> Result<Vec<Leak>> {
     let mut leaks = Vec::new();
     for site in SitePackages::in_prefixes(prefixes)? {
         let is_in_worktree = |path: &PathBuf| path.starts_with(&checkouts.worktree_top);
-        if !is_in_worktree(&site.prefix) && site.editable_sources(checkouts)?.iter().any(is_in_worktree) {
-            leaks.push(Leak::RepointedInstall { environment: site.prefix });
+        if !is_in_worktree(&site.prefix)
+            && site.editable_sources(checkouts)?.iter().any(is_in_worktree)
+        {
+            leaks.push(Leak::RepointedInstall {
+                environment: site.prefix,
+            });
         }
     }
     Ok(leaks)
@@ -39,9 +47,14 @@ pub(super) fn find(search: &Search, text: &CheckText) -> Result<Vec<Leak>> {
     let mut leaks = logged_imports(search)?;
 
     let words = text.all().flat_map(commands::words);
-    let programs: BTreeSet<&str> = words.filter(|word| commands::is_python_program(word)).collect();
+    let programs: BTreeSet<&str> = words
+        .filter(|word| commands::is_python_program(word))
+        .collect();
     let mut prefixes = Vec::new();
-    for program in programs.iter().filter_map(|word| text.locate(checkouts, word)) {
+    for program in programs
+        .iter()
+        .filter_map(|word| text.locate(checkouts, word))
+    {
         prefixes.extend(prefixes_of(&program)?);
     }
 
@@ -52,7 +65,10 @@ pub(super) fn find(search: &Search, text: &CheckText) -> Result<Vec<Leak>> {
     }
 
     // Python then searches the working directory before its installed packages.
-    let starts_here = text.all().flat_map(commands::words).any(|word| word == "-m" || word == "-c");
+    let starts_here = text
+        .all()
+        .flat_map(commands::words)
+        .any(|word| word == "-m" || word == "-c");
 
     for site in SitePackages::in_prefixes(prefixes)? {
         leaks.extend(stale_copy(checkouts, &site, starts_here)?);
@@ -131,14 +147,20 @@ fn editable_install(
         // An install names a package, a module, or a directory to search for them.
         let own = checkouts.in_worktree(&relative);
         let is_importable = source.is_file() || source.join("__init__.py").exists();
-        let search_dir = if is_importable { dir::parent(&own) } else { &own };
+        let search_dir = if is_importable {
+            dir::parent(&own)
+        } else {
+            &own
+        };
 
         let is_leak = if first_dirs.iter().any(|dir| dir == search_dir) {
             // Only a module that the branch has deleted is then found in the checkout.
             search.tested == super::Tested::Branch
                 && search.any_differs(|file| {
                     let is_module = file.extension().is_some_and(|extension| extension == "py");
-                    is_module && file.starts_with(&relative) && !checkouts.in_worktree(file).exists()
+                    is_module
+                        && file.starts_with(&relative)
+                        && !checkouts.in_worktree(file).exists()
                 })?
         } else {
             search.matters(&relative)?
@@ -154,7 +176,11 @@ fn editable_install(
 }
 
 /// Finds a module that was installed as a copy, and that the branch has changed or deleted since.
-fn stale_copy(checkouts: &Checkouts, site: &SitePackages, starts_here: bool) -> Result<Option<Leak>> {
+fn stale_copy(
+    checkouts: &Checkouts,
+    site: &SitePackages,
+    starts_here: bool,
+) -> Result<Option<Leak>> {
     for install in site.copied_installs()? {
         let project = match checkouts.user_path(&install.source) {
             Some(relative) => relative,
@@ -174,7 +200,10 @@ fn stale_copy(checkouts: &Checkouts, site: &SitePackages, starts_here: bool) -> 
                 let own = checkouts.in_worktree(&file);
                 let is_stale = match fs::read(&own).if_found().context("read", &own)? {
                     Some(own) => fs::read(site.dir.join(module)).is_ok_and(|copy| copy != own),
-                    None => checkouts.user_top.join(&file).exists() && checkouts.is_project_code(&file)?,
+                    None => {
+                        checkouts.user_top.join(&file).exists()
+                            && checkouts.is_project_code(&file)?
+                    }
                 };
                 if is_stale {
                     let environment = site.prefix.clone();

@@ -80,7 +80,10 @@ impl CheckText {
 
     /// The text of the commands and the scripts.
     pub fn all(&self) -> impl Iterator<Item = &str> {
-        let scripts = self.scripts.iter().filter_map(|script| script.code.as_deref());
+        let scripts = self
+            .scripts
+            .iter()
+            .filter_map(|script| script.code.as_deref());
         self.commands.iter().map(String::as_str).chain(scripts)
     }
 }
@@ -118,7 +121,10 @@ pub(super) fn find(search: &Search, text: &CheckText) -> Result<Vec<Leak>> {
         }
     }
 
-    let build_dirs = text.all().filter_map(commands::cargo_target_dir).map(PathBuf::from);
+    let build_dirs = text
+        .all()
+        .filter_map(commands::cargo_target_dir)
+        .map(PathBuf::from);
     let shared = build_dirs.filter(|dir| !dir.starts_with(&checkouts.worktree_top));
     leaks.extend(shared.map(Leak::SharedBuildDir));
     Ok(leaks)
@@ -140,7 +146,9 @@ fn named_path(search: &Search, name: &str, code: &str) -> Result<Option<Leak>> {
     let ranges = checkouts.path_ranges(code).into_iter();
     let absolute = ranges.map(|range| PathBuf::from(&code[range]));
     let from_home = commands::words(code).filter_map(|word| {
-        let rest = ["~/", "$HOME/", "${HOME}/"].iter().find_map(|home| word.strip_prefix(home))?;
+        let rest = ["~/", "$HOME/", "${HOME}/"]
+            .iter()
+            .find_map(|home| word.strip_prefix(home))?;
         Some(std::env::home_dir()?.join(rest))
     });
     let upwards = commands::words(code)
@@ -164,7 +172,11 @@ fn parent_files(checkouts: &Checkouts, command: &str) -> Vec<Leak> {
     commands::files_searched_upwards(command)
         .into_iter()
         .filter(|name| !checkouts.own_dirs().any(|dir| dir.join(name).exists()))
-        .filter(|name| checkouts.enclosing_dirs().any(|dir| dir.join(name).exists()))
+        .filter(|name| {
+            checkouts
+                .enclosing_dirs()
+                .any(|dir| dir.join(name).exists())
+        })
         .map(|name| Leak::ParentFile(name.into()))
         .collect()
 }

@@ -54,7 +54,8 @@ impl SitePackages {
         for entry in dir::list(&self.dir)? {
             let name = entry.file_name();
             let name = name.to_string_lossy();
-            let is_finder = name.starts_with('_') && name.contains("editable") && name.ends_with(".py");
+            let is_finder =
+                name.starts_with('_') && name.contains("editable") && name.ends_with(".py");
 
             if is_finder || name.ends_with(".pth") || name.ends_with(".egg-link") {
                 for line in read_text(&entry.path())?.lines() {
@@ -73,7 +74,10 @@ impl SitePackages {
 
         for entry in dir::list(&self.dir)? {
             let info_dir = entry.path();
-            if info_dir.extension().is_none_or(|extension| extension != "dist-info") {
+            if info_dir
+                .extension()
+                .is_none_or(|extension| extension != "dist-info")
+            {
                 continue;
             }
             let Some(source) = copied_from(&read_text(&info_dir.join("direct_url.json"))?) else {
