@@ -7,4 +7,5 @@ pub mod check_definition;
 pub mod check_target;
 pub mod contents;
 pub mod failure;
+pub mod kept;
 pub mod testing;

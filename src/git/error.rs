@@ -87,6 +87,10 @@ pub enum GitError {
     WorktreeNotRegistered(PathBuf),
     #[error("the worktree of {0} has been closed")]
     WorktreeClosed(String),
+    #[error("its worktree {} was deleted or emptied while it worked", .0.display())]
+    WorktreeVanished(PathBuf),
+    #[error("some of the work in {} could not be kept: {cause}", top_dir.display())]
+    WorkNotKept { top_dir: PathBuf, cause: String },
     #[error("{0}; fix the worker's `copy` setting")]
     InvalidCopyGlob(#[from] globset::Error),
     #[error("it is mixed with your uncommitted work in {}; commit that first", list_paths(.0))]

@@ -286,7 +286,11 @@ fn a_deleted_worktree_is_made_again() {
     let branch = worktree.commit_changes("Work").unwrap();
 
     project.remove(".fbatch");
-    assert_eq!(worktree.commit_changes("Gone").unwrap(), branch);
+    assert!(branch.is_some());
+    assert!(matches!(
+        worktree.commit_changes("Gone"),
+        Err(super::GitError::WorktreeVanished(_))
+    ));
 
     let (worktree, inside) = project.open(&project.spec("one"));
     assert!(worktree.needs_setup());

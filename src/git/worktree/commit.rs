@@ -2,11 +2,13 @@
 
 use std::fs;
 
-use super::worker_changes::WorkerChanges;
+use super::rescue::{FileScan, Rescue};
+use super::worker_changes::{CommittableTree, WorkerChanges};
 use super::{LockedWorktree, WorktreeRecord};
 use crate::base::error::{IoContext, LogErr};
+use crate::evidence::kept::KeptPlace;
 use crate::fs::dir;
-use crate::git::error::Result;
+use crate::git::error::{GitError, Result};
 use crate::git::identity::{CommitRole, Identity};
 use crate::git::lock_files::LockFiles;
 use crate::git::objects::{Signing, TreeMerge};
@@ -15,25 +17,77 @@ use crate::git::refs::{RefUpdate, branch_ref};
 use crate::git::repo::Repo;
 use crate::git::status::{self, OPERATION_MARKERS};
 use crate::git::temp_index::TempIndex;
+use crate::sys::metadata::FileId;
 
-/// Commits the worktree as it is, and leaves it on its branch with no operation in progress. No
-/// hook runs.
+/// Saves the worktree, and fails unless it can then be removed with no loss.
 pub(super) fn commit_changes(
     worktree: &LockedWorktree,
     record: &mut WorktreeRecord,
     message: &str,
 ) -> Result<()> {
+    let named_before = record.keeping.found.clone();
+    save(worktree, record, message)?;
+
+    let keeping = &record.keeping;
+    if let Some(cause) = &keeping.found.failure {
+        return Err(GitError::WorkNotKept {
+            top_dir: worktree.top_dir().to_owned(),
+            cause: cause.clone(),
+        });
+    }
+
+    // No attempt is left to report this.
+    if keeping.found != named_before
+        && let Some(dir) = &keeping.dir
+    {
+        for evidence in keeping.found.evidence(&KeptPlace::Here(dir.display().to_string())) {
+            tracing::warn!("{}: {}", worktree.branch(), evidence.message);
+        }
+    }
+    Ok(())
+}
+
+/// What a worktree held when it was saved.
+#[derive(PartialEq)]
+pub(super) enum FoundFiles {
+    Present,
+    /// Every file was gone. That is no change to commit, so they were checked out again.
+    Emptied,
+}
+
+/// Commits the worktree as it is, and leaves it on its branch with no operation in progress. No
+/// hook runs. What the branch cannot hold is kept elsewhere, and listed in the record.
+pub(super) fn save(
+    worktree: &LockedWorktree,
+    record: &mut WorktreeRecord,
+    message: &str,
+) -> Result<FoundFiles> {
     let checkout = worktree.checkout(record)?;
     let ref_name = branch_ref(worktree.branch())?;
+    let found_files = restore_if_emptied(&checkout, record)?;
+    if found_files == FoundFiles::Emptied {
+        worktree.write_record(record)?;
+    }
+
+    let scan = FileScan::start(&checkout)?;
+    let mut rescue = Rescue::new(worktree.repo(), &checkout, worktree.branch(), record)?;
+    rescue.save_submodules(&scan, &record.base, message)?;
+
+    let status = scan.status()?;
+    WorkerChanges::new(&checkout, record).stage(&scan, &status)?;
+    let mut on_disk = WorkerChanges::new(&checkout, record).committable_tree_of(&scan.index)?;
+
+    let unencrypted = rescue.inspect_changes(&record.base, &on_disk.id)?;
+    if !unencrypted.is_empty() {
+        record.private.extend(unencrypted);
+        on_disk = WorkerChanges::new(&checkout, record).committable_tree()?;
+    }
+    rescue.keep_files(&status, &record.private)?;
 
     // The worker may have deleted the branch.
     let old_tip = checkout.refs().read(&ref_name)?;
-    let new_tip = create_commits(
-        &checkout,
-        record,
-        old_tip.as_ref().unwrap_or(&record.tip),
-        message,
-    )?;
+    let branch_tip = old_tip.as_ref().unwrap_or(&record.tip);
+    let (new_tip, tree) = create_commits(&checkout, record, &on_disk, branch_tip, message)?;
     if old_tip.as_ref() != Some(&new_tip) {
         checkout.refs().update(&RefUpdate {
             name: &ref_name,
@@ -44,8 +98,12 @@ pub(super) fn commit_changes(
         })?;
     }
 
-    record.tip = new_tip;
-    worktree.write_record(record)?;
+    let keeping = rescue.finish()?;
+    if record.tip != new_tip || record.keeping != keeping {
+        record.tip = new_tip;
+        record.keeping = keeping;
+        worktree.write_record(record)?;
+    }
 
     if !checkout.refs().is_head_target(&ref_name) {
         checkout.git(["symbolic-ref", "HEAD", &ref_name]).run()?;
@@ -53,24 +111,45 @@ pub(super) fn commit_changes(
     if status::operation_in_progress(&checkout).is_some() {
         quit_operation(&checkout)?;
     }
-    reset_index(&checkout, &record.tip)
+    publish_index(&checkout, &scan.index, &tree)?;
+    Ok(found_files)
+}
+
+/// Checks the files out again if not one is left, which is an accident and never a change.
+fn restore_if_emptied(checkout: &Repo, record: &mut WorktreeRecord) -> Result<FoundFiles> {
+    let entries = dir::list(&checkout.top_dir)?;
+    if entries.iter().any(|entry| entry.file_name() != ".git") {
+        return Ok(FoundFiles::Present);
+    }
+    if checkout.git(["ls-tree", &record.tip]).run()?.is_empty() {
+        return Ok(FoundFiles::Present);
+    }
+
+    checkout
+        .git(["read-tree", "--reset", "-u", &record.tip])
+        .run()?;
+    record.is_set_up = false;
+    record.copied_in.clear();
+    record.uncommitted_inputs.clear();
+    record.keeping.await_setup();
+    Ok(FoundFiles::Emptied)
 }
 
 /// Creates the commits that bring the worker's changes to a branch at `branch_tip`, and returns the
-/// last of them.
+/// last of them with its tree.
 fn create_commits(
     checkout: &Repo,
     record: &WorktreeRecord,
+    on_disk: &CommittableTree,
     branch_tip: &str,
     message: &str,
-) -> Result<String> {
+) -> Result<(String, String)> {
     let objects = checkout.objects();
     let changes = WorkerChanges::new(checkout, record);
     let head = checkout
         .refs()
         .read("HEAD")?
         .unwrap_or_else(|| branch_tip.to_owned());
-    let on_disk = changes.committable_tree()?;
 
     let mut tree = on_disk.id.clone();
     let mut tip = head.clone();
@@ -98,7 +177,7 @@ fn create_commits(
     if tree != on_disk.id {
         update_files(checkout, &on_disk.id, &tree)?;
     }
-    Ok(tip)
+    Ok((tip, tree))
 }
 
 /// Whether a commit that the worker made on one of `tips` touches a private file or the user's
@@ -109,17 +188,27 @@ fn has_committed_user_files(
     tips: [&str; 2],
     conflicting: &[RepoPath],
 ) -> Result<bool> {
-    if record.private.is_empty() && record.uncommitted_inputs.is_empty() {
+    let has_user_files = !record.private.is_empty() || !record.uncommitted_inputs.is_empty();
+    if !has_user_files || tips == [record.tip.as_str(); 2] {
         return Ok(false);
+    }
+
+    // The paths may be too many for a command line.
+    let mut input = b"--\n".to_vec();
+    let recorded = record.private.iter().chain(record.uncommitted_inputs.keys());
+    let paths = recorded
+        .map(String::as_bytes)
+        .chain(conflicting.iter().map(RepoPath::as_bytes));
+    for path in paths {
+        input.extend_from_slice(path);
+        input.push(b'\n');
     }
 
     let commit = checkout
         .git(["rev-list", "-1", "--full-history"])
         .args(tips)
-        .args([&format!("^{}", record.tip), "--"])
-        .args(&record.private)
-        .args(record.uncommitted_inputs.keys())
-        .args(conflicting.iter().map(RepoPath::as_path))
+        .args([&format!("^{}", record.tip), "--stdin"])
+        .stdin(input)
         .run_text()?;
     Ok(!commit.is_empty())
 }
@@ -149,9 +238,16 @@ fn quit_operation(checkout: &Repo) -> Result<()> {
     Ok(())
 }
 
-fn reset_index(checkout: &Repo, commit: &str) -> Result<()> {
-    let index = TempIndex::of_tree(checkout, commit)?;
-    index.refresh()?;
+/// Makes `index` the checkout's index, with the entries of `tree`. It keeps the times of the files,
+/// so that no later save need read them.
+fn publish_index(checkout: &Repo, index: &TempIndex, tree: &str) -> Result<()> {
+    if index.write_tree()? != tree {
+        index.reset_to(Some(tree))?;
+        index.refresh()?;
+    }
+    if FileId::of_path(index.path()).ok() == FileId::of_path(&checkout.index_path()).ok() {
+        return Ok(());
+    }
 
     let mut locks = LockFiles::acquire(checkout)?;
     locks.lock(&checkout.index_path())?;

@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use super::commit::FoundFiles;
 use super::worker_changes::WorkerChanges;
 use super::{LockedWorktree, WorktreeRecord, commit};
-use crate::git::error::Result;
+use crate::evidence::kept::KeptWork;
+use crate::git::error::{GitError, Result};
 use crate::git::merge::{MergeOutcome, merge_branch};
 use crate::git::repo::Repo;
 use crate::model::stored::Branch;
@@ -57,18 +59,30 @@ impl Worktree {
             }
         }
 
-        record.is_set_up = true;
-        locked.write_record(&record)
+        finish_setup(&locked, &mut record)
+    }
+
+    /// Records that the worker has no `setup`.
+    pub fn skip_setup(&self) -> Result<()> {
+        let locked = self.lock()?;
+        finish_setup(&locked, &mut locked.read_open_record()?)
     }
 
     /// Commits all that the worker changed. Returns `None` if the branch then holds no change.
     pub fn commit_changes(&self, message: &str) -> Result<Option<Branch>> {
         let locked = self.lock()?;
         let mut record = locked.read_open_record()?;
-        if locked.has_checkout(&record) {
-            commit::commit_changes(&locked, &mut record, message)?;
+        if !locked.has_checkout(&record)
+            || commit::save(&locked, &mut record, message)? == FoundFiles::Emptied
+        {
+            return Err(GitError::WorktreeVanished(self.top_dir.clone()));
         }
         record.describe_branch(&self.repo, &self.branch)
+    }
+
+    /// The work that the branch cannot hold, from every save so far.
+    pub fn kept_work(&self) -> Result<KeptWork> {
+        Ok(self.lock()?.read_open_record()?.keeping.found)
     }
 
     /// The files whose changes are left off the branch, because they cannot be separated from the
@@ -103,4 +117,10 @@ impl Worktree {
     fn lock(&self) -> Result<LockedWorktree<'_>> {
         LockedWorktree::acquire(&self.repo, &self.top_dir, &self.branch)
     }
+}
+
+fn finish_setup(locked: &LockedWorktree, record: &mut WorktreeRecord) -> Result<()> {
+    record.is_set_up = true;
+    record.keeping.start_work(locked.top_dir())?;
+    locked.write_record(record)
 }

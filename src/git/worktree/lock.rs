@@ -47,6 +47,11 @@ impl<'a> LockedWorktree<'a> {
         })
     }
 
+    /// The user's checkout.
+    pub fn repo(&self) -> &Repo {
+        self.repo
+    }
+
     pub fn branch(&self) -> &str {
         self.branch
     }

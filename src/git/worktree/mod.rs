@@ -13,6 +13,7 @@ mod prepare;
 mod record;
 mod registry;
 mod rescue;
+mod submodule;
 mod worker_changes;
 
 use std::fs;
@@ -280,9 +281,7 @@ impl<'a> Worktrees<'a> {
         copy: &[String],
     ) -> Result<PathBuf> {
         Registry::new(self.repo).add(top_dir, commit)?;
-        for path in inputs::untracked_matching(self.repo, copy)? {
-            inputs::copy_file(self.repo, top_dir, &path)?;
-        }
+        inputs::copy_private(self.repo, top_dir, copy)?;
 
         let project_dir = self.repo.project_in(top_dir);
         fs::create_dir_all(&project_dir).context("create", &project_dir)?;

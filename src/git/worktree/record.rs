@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::rescue::Keeping;
 use crate::base::error::{IfFound, IoContext, LogErr};
 use crate::base::text;
 use crate::fs::dir;
@@ -45,8 +46,11 @@ pub(in crate::git) struct WorktreeRecord {
     /// Inputs that differ from `base`, as they were copied in. That difference is the user's.
     #[serde(rename = "lent")]
     pub uncommitted_inputs: BTreeMap<String, FileVersion>,
-    /// Files that are never committed.
+    /// Files and directories that are never committed.
     pub private: BTreeSet<String>,
+    /// What is known of the work that the branch cannot hold.
+    #[serde(skip_serializing_if = "Keeping::is_unused")]
+    pub keeping: Keeping,
 }
 
 impl WorktreeRecord {
@@ -71,7 +75,9 @@ impl WorktreeRecord {
     }
 
     pub(super) fn is_private(&self, path: &RepoPath) -> bool {
-        self.private.contains(&path.to_string())
+        path.as_path()
+            .ancestors()
+            .any(|ancestor| self.private.contains(&*ancestor.to_string_lossy()))
     }
 
     /// Describes the work on `branch`. Returns `None` if it is gone, or the same as its base.

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::WorktreeRecord;
+use super::rescue::{FileScan, FileStatus};
 use crate::base::error::LogErr;
 use crate::git::error::{GitError, Result};
 use crate::git::objects::{FileChange, Signing, TreeMerge};
@@ -50,35 +51,37 @@ impl<'a> WorkerChanges<'a> {
 
     /// An index of the files as they are on disk. Private files are not even read.
     pub fn snapshot(&self) -> Result<TempIndex<'a>> {
-        let index = TempIndex::copy_of(self.checkout)?;
-        let changed = index
-            .git([
-                "ls-files",
-                "-z",
-                "--modified",
-                "--others",
-                "--exclude-standard",
-            ])
-            .run_paths()?;
+        let scan = FileScan::start(self.checkout)?;
+        self.stage(&scan, &scan.status()?)?;
+        Ok(scan.index)
+    }
 
+    /// Brings the changes in `status` into the index of `scan`.
+    pub fn stage(&self, scan: &FileScan, status: &FileStatus) -> Result<()> {
         let mut removals = IndexEdits::new();
         let mut to_stage = BTreeSet::new();
-        for path in changed {
-            let full_path = self.checkout.top_dir.join(&path);
-            if path.as_bytes().ends_with(b"/") {
-                // A repository that the worker made or cloned. Its history is removed along with
-                // the worktree, so take its files.
-                to_stage.extend(self.files_in_nested_repo(&full_path));
-            } else if self.record.is_private(&path) || is_behind_symlink(&full_path) {
-                removals.insert(path, None);
+        for path in status.changed.iter().chain(&status.untracked) {
+            if self.record.is_private(path) || is_behind_symlink(&self.checkout.top_dir.join(path))
+            {
+                removals.insert(path.clone(), None);
             } else {
-                to_stage.insert(path);
+                to_stage.insert(path.clone());
             }
         }
 
-        index.apply(&removals)?;
-        index.stage(&to_stage)?;
-        Ok(index)
+        // A branch cannot hold a repository that the worker made or cloned, so it takes the files.
+        for path in &status.repositories {
+            if !self.record.is_private(path) {
+                let files = self.files_in_nested_repo(&self.checkout.top_dir.join(path));
+                to_stage.extend(files.into_iter().filter(|file| !self.record.is_private(file)));
+            }
+        }
+
+        scan.index.apply(&removals)?;
+        if !to_stage.is_empty() {
+            scan.index.stage(&to_stage)?;
+        }
+        Ok(())
     }
 
     fn files_in_nested_repo(&self, dir: &Path) -> Vec<RepoPath> {
@@ -119,6 +122,9 @@ impl<'a> WorkerChanges<'a> {
             }
         }
 
+        if reverts.is_empty() {
+            return Ok(tree);
+        }
         index.apply(&reverts)?;
         index.write_tree()
     }

@@ -1,6 +1,7 @@
 //! The save stage: secures the worker's files, however its call ended.
 
 use std::fs::File;
+use std::path::Path;
 
 use super::artifact_globs::ArtifactScan;
 use super::context::AttemptContext;
@@ -8,11 +9,12 @@ use super::progress::AttemptProgress;
 use super::workspace::AttemptWorkspace;
 use crate::base::error::{Error, IoContext, Result};
 use crate::base::text;
+use crate::evidence::kept::KeptPlace;
 use crate::fs::document::exists_without_links;
 use crate::git::Worktree;
 use crate::model::assignment::Assignment;
-use crate::model::layout::LEFT_OUT;
-use crate::model::stored::{Branch, Evidence};
+use crate::model::layout::{LEFT_OUT, STATE_DIR};
+use crate::model::stored::{Branch, Evidence, EvidenceKind};
 use crate::worker::output_dir::OutputDir;
 
 /// What was saved.
@@ -69,17 +71,40 @@ pub fn run(
         Some(worktree) => progress.retry_on_full_disk(|| copy_left_out(worktree, output_dir)),
         None => Ok(Vec::new()),
     });
+    let evidence = worktree.map_or_else(Vec::new, |worktree| kept_evidence(context, worktree));
     match left_out {
         Ok(left_out) => Saved {
             branch,
             left_out,
-            ..Saved::default()
+            evidence,
+            error: None,
         },
         Err(error) => Saved {
             branch,
+            evidence,
             error: Some(SaveError::Copy(error)),
             ..Saved::default()
         },
+    }
+}
+
+/// Says where the work is that the branch cannot hold.
+fn kept_evidence(context: &AttemptContext, worktree: &Worktree) -> Vec<Evidence> {
+    // A cluster's machine has the task's directory among its state, until it is sent back.
+    let output_dir = &context.assignment.output_dir;
+    let place = if Path::new(output_dir).starts_with(STATE_DIR) {
+        KeptPlace::OtherMachine
+    } else {
+        KeptPlace::Here(format!("{output_dir}/{LEFT_OUT}"))
+    };
+
+    match worktree.kept_work() {
+        Ok(kept) => kept.evidence(&place),
+        Err(error) => {
+            let cause = text::one_line(&error.to_string());
+            let message = format!("what was kept in `{LEFT_OUT}/` cannot be listed: {cause}");
+            vec![Evidence::warning(EvidenceKind::Kept, message)]
+        }
     }
 }
 

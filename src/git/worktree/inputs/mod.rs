@@ -1,21 +1,23 @@
 //! Copies files from the user's checkout into a worktree: the item's inputs, and the private files
-//! that the worker's `copy` setting names.
+//! that the worker's `copy` setting names or that set up an agent.
+
+mod globs;
+mod private;
+mod relocate;
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-
+pub(super) use self::globs::ProjectGlobs;
 use super::worker_changes::{WorkerChanges, is_deleted};
-use super::{LockedWorktree, WorktreeRecord, WorktreeSpec};
+use super::{LockedWorktree, WorktreeRecord, WorktreeSpec, rescue};
 use crate::base::error::IoContext;
 use crate::fs::dir;
 use crate::git::error::Result;
 use crate::git::path::{RepoPath, is_behind_symlink};
 use crate::git::repo::Repo;
 use crate::git::temp_index::TempIndex;
-use crate::model::layout::STATE_DIR;
 
 /// Copies in the private files and the inputs of `spec` from `source`, and records them. An input
 /// that this item or an earlier one has changed is left as it is.
@@ -27,15 +29,22 @@ pub(in crate::git) fn copy_inputs(
 ) -> Result<()> {
     let checkout = worktree.checkout(record)?;
 
+    if record.is_set_up {
+        // The last attempt may have been killed before its changes to the copies were kept.
+        rescue::keep_private_files(source, &checkout, worktree.branch(), record)?;
+    } else {
+        record.keeping.await_setup();
+    }
+
+    let mut private = private::matching(source, &spec.copy)?;
+    private.extend(private::agent_settings(source, &checkout.top_dir)?);
+
     // They are recorded first, so that no kill can leave one there to be committed.
-    let private = untracked_matching(source, &spec.copy)?;
     record
         .private
         .extend(private.iter().map(RepoPath::to_string));
     worktree.write_record(record)?;
-    for path in &private {
-        copy_file(source, &checkout.top_dir, path)?;
-    }
+    relocate::copy_all(source, &checkout.top_dir, &private)?;
 
     if spec.inputs.is_empty() {
         return Ok(());
@@ -50,6 +59,13 @@ pub(in crate::git) fn copy_inputs(
 
     record_copies(&checkout, &copied, record)?;
     worktree.write_record(record)
+}
+
+/// Copies the private files from `source` into a checkout from which nothing is committed.
+pub(super) fn copy_private(source: &Repo, top_dir: &Path, copy: &[String]) -> Result<()> {
+    let mut private = private::matching(source, copy)?;
+    private.extend(private::agent_settings(source, top_dir)?);
+    relocate::copy_all(source, top_dir, &private)
 }
 
 /// The files that this item, or one that it comes after, has changed.
@@ -96,7 +112,7 @@ fn record_copies(checkout: &Repo, copied: &[RepoPath], record: &mut WorktreeReco
 
 /// Copies a file's content from `source` into the worktree at `top_dir`, but never through a
 /// symlink there, which could lead out of it. Returns whether it copied anything.
-pub(super) fn copy_file(source: &Repo, top_dir: &Path, path: &RepoPath) -> Result<bool> {
+fn copy_file(source: &Repo, top_dir: &Path, path: &RepoPath) -> Result<bool> {
     let from = source.top_dir.join(path);
     let to = top_dir.join(path);
     if is_behind_symlink(&to) || !from.is_file() || is_same_valid_symlink(&from, &to) {
@@ -114,65 +130,5 @@ fn is_same_valid_symlink(from: &Path, to: &Path) -> bool {
     match (fs::read_link(from), fs::read_link(to)) {
         (Ok(from_target), Ok(to_target)) => from_target == to_target && to.exists(),
         _ => false,
-    }
-}
-
-/// The project's untracked files that match one of `globs`, or lie in a directory that does.
-pub(super) fn untracked_matching(repo: &Repo, globs: &[String]) -> Result<Vec<RepoPath>> {
-    if globs.is_empty() {
-        return Ok(Vec::new());
-    }
-
-    let mut builder = GlobSetBuilder::new();
-    let mut search_roots = Vec::new();
-    for glob in globs {
-        let glob = glob.trim_start_matches("./").trim_matches('/');
-        builder.add(GlobBuilder::new(glob).literal_separator(true).build()?);
-        search_roots.push(Path::new(".").join(&repo.prefix).join(literal_prefix(glob)));
-    }
-    let globs = builder.build()?;
-
-    let mut untracked = repo
-        .git(["ls-files", "-z", "--others", "--"])
-        .args(search_roots)
-        .run_paths()?;
-    untracked.retain(|path| {
-        path.as_path()
-            .strip_prefix(&repo.prefix)
-            .is_ok_and(|path| is_match(&globs, path))
-    });
-    Ok(untracked)
-}
-
-fn is_match(globs: &GlobSet, project_path: &Path) -> bool {
-    !project_path.starts_with(STATE_DIR)
-        && project_path
-            .ancestors()
-            .any(|ancestor| globs.is_match(ancestor))
-}
-
-/// The leading components of `glob` that hold no wildcard and stay inside the project.
-fn literal_prefix(glob: &str) -> PathBuf {
-    glob.split('/')
-        .take_while(|part| !part.contains(['*', '?', '[', '{', '\\']) && *part != "..")
-        .collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_search_starts_before_the_first_wildcard() {
-        assert_eq!(
-            literal_prefix("config/local/*.toml"),
-            Path::new("config/local")
-        );
-        assert_eq!(
-            literal_prefix("data/input.csv"),
-            Path::new("data/input.csv")
-        );
-        assert_eq!(literal_prefix(".env*"), Path::new(""));
-        assert_eq!(literal_prefix("../secret"), Path::new(""));
     }
 }

@@ -1,0 +1,188 @@
+//! Tells a worker's own files from what its tools wrote, by the conventions of those tools. What
+//! matches none is work.
+
+use std::path::{Path, PathBuf};
+
+/// How much of a file's start [`of_file`] needs.
+pub const START_BYTES: usize = 4;
+
+/// Directories that only a tool writes to, wherever they are.
+const TOOL_DIRS: &str = "\
+    .angular .astro .benchmarks .build .bundle .cache .ccls-cache .dart_tool .deps .direnv \
+    .docusaurus .eggs .elixir_ls .expo .gradle .hypothesis .ipynb_checkpoints .kotlin .libs \
+    .mypy_cache .next .nox .npm .nuxt .nx .nyc_output .output .parcel-cache .phpunit.cache .pixi \
+    .pnpm-store .pytest_cache .pytype .rollup.cache .ruff_cache .sass-cache .stack-work .svelte-kit \
+    .swc .terraform .tox .tshy .tshy-build .turbo .venv .vite .vitest .wireit .yarn .zig-cache \
+    CMakeFiles DerivedData Pods __pycache__ __pypackages__ autom4te.cache bower_components \
+    dist-newstyle elm-stuff htmlcov lcov-report node_modules playwright-report site-packages \
+    storybook-static zig-cache zig-out";
+const TOOL_DIR_EXTENSIONS: &str = "dist-info dSYM egg-info";
+
+/// Files by which a tool marks a directory as its own.
+const TOOL_DIR_MARKERS: &str = "\
+    CACHEDIR.TAG CMakeCache.txt build.ninja conda-meta pyvenv.cfg .rustc_info.json";
+
+/// Directories that hold build output if git ignores them.
+const BUILD_DIRS: &str = "_build _site build coverage dist target test-results";
+
+/// Directories that hold build output if a file beside them has this name or extension.
+const BUILD_DIRS_BESIDE: [(&str, &str); 7] = [
+    ("bin obj", "csproj fsproj vbproj"),
+    ("cjs es esm lib out types umd", "tsconfig.json"),
+    ("deps", "mix.exs"),
+    ("out", "foundry.toml build.gradle build.gradle.kts"),
+    ("public resources", "hugo.toml gatsby-config.js"),
+    ("site", "mkdocs.yml"),
+    ("vendor", "composer.json go.mod Gemfile"),
+];
+
+const COMPILED_EXTENSIONS: &str = "\
+    a beam class dll dylib elc gcda gch gcno hi ko la lo o pch pdb profdata profraw pyc pyd pyo \
+    rlib rmeta so tsbuildinfo";
+
+const TOOL_FILES: &str = "\
+    .DS_Store .coverage .dirstamp .eslintcache .phpunit.result.cache .rspec_status .stylelintcache \
+    .testmondata CMakeCache.txt Cargo.lock Gemfile.lock Thumbs.db _version.py cmake_install.cmake \
+    compile_commands.json composer.lock config.log config.status cover.out coverage.json \
+    coverage.lcov coverage.out coverage.txt coverage.xml junit.xml lcov.info next-env.d.ts \
+    nosetests.xml package-lock.json pnpm-lock.yaml poetry.lock uv.lock yarn.lock";
+
+/// How programs begin: ELF, then Mach-O for one processor and for several.
+const PROGRAM_STARTS: [&[u8]; 3] = [b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
+
+const BY_PRODUCT_DIRS: &str = ".tmp log logs temp tmp";
+const BY_PRODUCT_EXTENSIONS: &str = "\
+    aux bak cache d db db-shm db-wal exe fdb_latexmk fls lock log map orig pid prof sqlite sqlite3 \
+    swp tmp toc trs";
+
+/// Who most likely wrote a file that git ignores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileOrigin {
+    /// A build or a test run makes it again, so it is not kept.
+    BuildOutput,
+    /// Probably left by a tool. It is kept, with no warning.
+    ByProduct,
+    Work,
+}
+
+/// Whether `dir` is a tool's own, or lies in one that is so by its name. `holds` says whether it has
+/// an entry of some name.
+pub fn is_tool_dir(dir: &Path, holds: impl Fn(&str) -> bool) -> bool {
+    dir.ancestors()
+        .any(|dir| has_name(dir, TOOL_DIRS) || has_extension(dir, TOOL_DIR_EXTENSIONS))
+        || TOOL_DIR_MARKERS.split_whitespace().any(holds)
+}
+
+/// Whether the ignored directory `dir` holds build output. `beside` lists its parent.
+pub fn is_build_dir(dir: &Path, beside: impl Fn() -> Vec<PathBuf>) -> bool {
+    let has_beside = |names| {
+        let is_listed = |path: &PathBuf| has_name(path, names) || has_extension(path, names);
+        beside().iter().any(is_listed)
+    };
+
+    has_name(dir, BUILD_DIRS)
+        || BUILD_DIRS_BESIDE
+            .iter()
+            .any(|(dirs, names)| has_name(dir, dirs) && has_beside(names))
+}
+
+/// Whether a file is prose, which a worker may have written even into a build directory.
+pub fn is_document(path: &Path) -> bool {
+    let name = path.file_stem().unwrap_or_default().to_string_lossy();
+    has_extension(path, "md") && !is_listed(&name, "CHANGELOG LICENSE README")
+}
+
+pub fn is_compiled(path: &Path) -> bool {
+    has_extension(path, COMPILED_EXTENSIONS)
+}
+
+/// Tells what the file `path` is, given its first bytes.
+pub fn of_file(path: &Path, start: &[u8], is_in_build_dir: bool) -> FileOrigin {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let mut parents = path.ancestors().skip(1);
+
+    if is_compiled(path)
+        || has_name(path, TOOL_FILES)
+        || name.starts_with(".coverage.")
+        || PROGRAM_STARTS.contains(&start)
+        || parents.clone().any(|dir| is_tool_dir(dir, |_| false))
+        || (is_in_build_dir && !is_document(path))
+    {
+        FileOrigin::BuildOutput
+    } else if is_document(path) {
+        FileOrigin::Work
+    } else if has_extension(path, BY_PRODUCT_EXTENSIONS)
+        || name.ends_with(".d.ts")
+        || parents.any(|dir| has_name(dir, BY_PRODUCT_DIRS))
+    {
+        FileOrigin::ByProduct
+    } else {
+        FileOrigin::Work
+    }
+}
+
+fn has_name(path: &Path, names: &str) -> bool {
+    path.file_name()
+        .is_some_and(|name| is_listed(&name.to_string_lossy(), names))
+}
+
+fn has_extension(path: &Path, extensions: &str) -> bool {
+    path.extension()
+        .is_some_and(|extension| is_listed(&extension.to_string_lossy(), extensions))
+}
+
+fn is_listed(word: &str, list: &str) -> bool {
+    list.split_whitespace().any(|listed| listed == word)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn origin(path: &str) -> FileOrigin {
+        of_file(Path::new(path), b"text", false)
+    }
+
+    #[test]
+    fn what_matches_no_convention_is_work() {
+        for path in ["plans/map.md", ".env", "data/rows.csv", "tmp/notes.md"] {
+            assert_eq!(origin(path), FileOrigin::Work, "{path}");
+        }
+    }
+
+    #[test]
+    fn what_a_build_makes_again_is_not_kept() {
+        for path in ["src/a.o", "a/__pycache__/b", ".coverage.host.1", "a.egg-info/PKG-INFO"] {
+            assert_eq!(origin(path), FileOrigin::BuildOutput, "{path}");
+        }
+        assert_eq!(
+            of_file(Path::new("server"), b"\x7fELF", false),
+            FileOrigin::BuildOutput
+        );
+    }
+
+    #[test]
+    fn logs_and_scratch_files_are_kept_quietly() {
+        for path in ["debug.log", "tmp/upload.png", "test.sqlite3"] {
+            assert_eq!(origin(path), FileOrigin::ByProduct, "{path}");
+        }
+    }
+
+    #[test]
+    fn only_prose_is_work_in_a_build_directory() {
+        let in_build_dir = |path| of_file(Path::new(path), b"text", true);
+
+        assert_eq!(in_build_dir("dist/findings.md"), FileOrigin::Work);
+        assert_eq!(in_build_dir("dist/README.md"), FileOrigin::BuildOutput);
+        assert_eq!(in_build_dir("dist/index.js"), FileOrigin::BuildOutput);
+    }
+
+    #[test]
+    fn a_common_name_is_a_build_directory_only_beside_its_tool() {
+        let out = Path::new("out");
+
+        assert!(is_build_dir(out, || vec!["tsconfig.json".into()]));
+        assert!(!is_build_dir(out, || vec!["report.py".into()]));
+        assert!(is_tool_dir(out, |name| name == "CACHEDIR.TAG"));
+    }
+}
