@@ -13,7 +13,7 @@ use crate::base::error::{self, IfFound, IoContext, LogErr, Result};
 use crate::base::secrets::Secrets;
 use crate::fs::atomic::{AtomicWrite, Durability};
 use crate::fs::{dir, state_dir};
-use crate::model::layout::{METADATA, OUTPUT, RUNS_DIR};
+use crate::model::layout::{LEFT_OUT, METADATA, OUTPUT, RUNS_DIR};
 use crate::model::stored::Artifact;
 use crate::process::capture::OutputSpool;
 use crate::sys::files;
@@ -255,12 +255,19 @@ impl<'a> OutputDir<'a> {
     }
 }
 
-/// Lists everything below the root of `walk`, but for git's own directories.
+/// Lists everything below the root of `walk`, but for git's own directories and the kept files.
 fn entries(walk: WalkDir) -> impl Iterator<Item = DirEntry> {
     walk.min_depth(1)
         .into_iter()
-        .filter_entry(|entry| entry.file_name() != ".git")
+        .filter_entry(|entry| entry.file_name() != ".git" && !holds_kept_files(entry))
         .filter_map(readable_entry)
+}
+
+/// Kept files are never committed, so they stay exactly as the worker wrote them.
+fn holds_kept_files(entry: &DirEntry) -> bool {
+    entry.file_name() == LEFT_OUT
+        && entry.file_type().is_dir()
+        && fs::read(entry.path().join(".gitignore")).is_ok_and(|rules| rules == b"*\n")
 }
 
 /// Skips an entry that cannot be read, with a warning unless it has only been deleted.
