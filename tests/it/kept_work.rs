@@ -1,1 +1,126 @@
-//! kept_work
+//! Nothing that a worker made goes with its worktree.
+
+use crate::scenario::{Scenario, headings};
+use crate::stand_in::has;
+
+/// Runs the item "One" in a worktree, and expects `status`.
+pub fn run_one(s: &Scenario, script: &str, worker_settings: &str, status: i32) {
+    let script = format!("set -e\n{script}");
+    let worker_settings = format!("\nworkspace = \"worktree\"\n{worker_settings}");
+    s.configure(&script, "", &worker_settings);
+    s.inbox(headings(&["One"])).fbatch(&["run"], status);
+}
+
+/// The item's evidence about kept work, as lines of `<level> <kind>: <message>`.
+pub fn kept_evidence(s: &Scenario) -> String {
+    let shown = s.json(&["show", "one"]);
+    let mut lines = String::new();
+    for entry in shown["evidence"].as_array().into_iter().flatten() {
+        let [level, kind, message] = ["level", "kind", "message"].map(|key| &entry[key]);
+        if kind == "kept" || kind == "submodule" {
+            lines += &format!("{level} {kind}: {message}\n").replace('"', "");
+        }
+    }
+    lines
+}
+
+pub fn branch_files(s: &Scenario) -> String {
+    s.git(&["diff", "--name-only", "main...fbatch/one"])
+}
+
+fn ignoring(rules: &str) -> Scenario {
+    let s = Scenario::new();
+    s.write(".gitignore", rules).commit();
+    s
+}
+
+#[test]
+fn ignored_files_and_changed_copies_are_kept_even_after_a_failure() {
+    let s = ignoring("plans/\n.env*\n");
+    s.write(".env", "port=1\n").write(".env.same", "same\n");
+
+    let script = "mkdir plans; echo map > plans/map.md; ln -s map.md plans/link
+        echo port=2 > .env; touch .env.same; exit 1";
+    run_one(&s, script, "copy = [\".env*\"]", 1);
+
+    assert_eq!(s.run_file("one/left-out/plans/map.md"), "map\n");
+    assert!(s.runs()[0].join("one/left-out/plans/link").is_symlink());
+    assert_eq!(s.run_file("one/left-out/.env"), "port=2\n");
+    assert_eq!(s.read(".env"), "port=1\n");
+    has(&kept_evidence(&s), "/one/left-out/`: `.env`; `plans/`\n");
+    assert_eq!(s.git(&["log", "--all", "--oneline", "-Sport=2", "--", "ideas"]), "");
+}
+
+#[test]
+fn build_output_caches_and_what_setup_and_check_wrote_are_not_kept() {
+    let s = ignoring("target/\nnode_modules/\n*.o\n*.txt\nenv/\nstore/\n");
+
+    let script = "mkdir -p target/debug node_modules/a env store
+        touch target/debug/x node_modules/a/index.js main.o env/pyvenv.cfg env/x store/x main.c";
+    let settings = r#"setup = ["touch", "setup.txt"]
+check = ["touch", "check.txt"]
+cache = ["store"]"#;
+    run_one(&s, script, settings, 0);
+
+    assert_eq!(kept_evidence(&s), "");
+    assert!(!s.runs()[0].join("one/left-out").exists());
+}
+
+#[test]
+fn files_that_the_worker_hid_from_git_are_not_lost() {
+    let s = Scenario::new();
+    s.write("a", "old\n").write("b", "old\n").commit();
+
+    let script = r#"git update-index --assume-unchanged a; git update-index --skip-worktree b
+        echo new | tee a b c
+        echo c >> "$(git rev-parse --git-path info/exclude)""#;
+    run_one(&s, script, "", 0);
+
+    assert_eq!(branch_files(&s), "a\nb\n");
+    assert_eq!(s.run_file("one/left-out/c"), "new\n");
+}
+
+#[test]
+fn a_nested_repository_keeps_its_history_even_if_the_worker_added_it() {
+    let s = Scenario::new();
+
+    let script = "git init -q tool; echo x > tool/main.c; git -C tool add .
+        git -C tool -c user.name=W -c user.email=w@example.com commit -qm Begin
+        git add tool; git commit -qm Tool";
+    run_one(&s, script, "", 0);
+
+    assert_eq!(branch_files(&s), "tool/main.c\n");
+    let kept = s.runs()[0].join("one/left-out/tool.git");
+    let log = s.git(&["--git-dir", kept.to_str().unwrap(), "log", "--format=%s"]);
+    assert_eq!(log, "Begin\n");
+    has(&kept_evidence(&s), "`tool.git`");
+}
+
+#[test]
+fn a_stash_and_a_side_branch_stay() {
+    let s = Scenario::new();
+
+    let script = "echo idea >> README.md; git stash -q
+        git checkout -qb side; git commit -q --allow-empty -m Side; git checkout -q -";
+    run_one(&s, script, "", 0);
+
+    has(&s.git(&["stash", "show", "-p"]), "+idea");
+    assert_eq!(s.git(&["log", "-1", "--format=%s", "side"]), "Side\n");
+}
+
+#[test]
+fn a_worktree_that_vanished_is_no_success_and_deletes_nothing() {
+    for script in [
+        r#"rm -rf "$PWD""#,
+        r#"rm -rf "$PWD"; mkdir "$PWD""#,
+        "find . -mindepth 1 ! -name .git -delete",
+    ] {
+        let s = Scenario::new();
+
+        run_one(&s, script, "", 1);
+
+        has(&s.summary(), "was deleted or emptied");
+        let deletions = ["log", "--all", "--oneline", "--diff-filter=D"];
+        assert_eq!(s.git(&deletions), "", "{script}");
+    }
+}
