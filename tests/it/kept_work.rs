@@ -48,7 +48,10 @@ fn ignored_files_and_changed_copies_are_kept_even_after_a_failure() {
     assert_eq!(s.run_file("one/left-out/.env"), "port=2\n");
     assert_eq!(s.read(".env"), "port=1\n");
     has(&kept_evidence(&s), "/one/left-out/`: `.env`; `plans/`\n");
-    assert_eq!(s.git(&["log", "--all", "--oneline", "-Sport=2", "--", "ideas"]), "");
+    assert_eq!(
+        s.git(&["log", "--all", "--oneline", "-Sport=2", "--", "ideas"]),
+        ""
+    );
 }
 
 #[test]

@@ -65,7 +65,10 @@ fn work_in_nested_submodules_reaches_the_users_checkout() {
         echo spring > deep/tide; echo new > deep/new";
     run_one(&s, script, "", 0);
 
-    has(&kept_evidence(&s), "submodule `vendor/lib/deep` exists only");
+    has(
+        &kept_evidence(&s),
+        "submodule `vendor/lib/deep` exists only",
+    );
     assert_eq!(s.run_file("one/left-out/vendor/lib/data.csv"), "rows\n");
     assert_eq!(s.read("vendor/lib/tide"), "low\n");
 
@@ -99,7 +102,10 @@ fn a_file_in_an_uninitialised_submodule_is_kept() {
     run_one(&s, "echo high > vendor/lib/tide", "", 0);
 
     assert_eq!(s.run_file("one/left-out/vendor/lib/tide"), "high\n");
-    has(&kept_evidence(&s), "warning submodule: the submodule `vendor/lib` is not checked out");
+    has(
+        &kept_evidence(&s),
+        "warning submodule: the submodule `vendor/lib` is not checked out",
+    );
 }
 
 #[test]
@@ -108,7 +114,12 @@ fn a_sparse_checkout_stays_sparse_and_deletes_nothing() {
     s.write("in/a", "a\n").write("far/b", "b\n").commit();
     s.git(&["sparse-checkout", "set", "in", "ideas"]);
 
-    run_one(&s, "test ! -e far; mkdir new; echo x | tee in/a new/c", "", 0);
+    run_one(
+        &s,
+        "test ! -e far; mkdir new; echo x | tee in/a new/c",
+        "",
+        0,
+    );
 
     assert_eq!(branch_files(&s), "in/a\nnew/c\n");
 }
@@ -148,13 +159,17 @@ fn an_agents_settings_are_there_and_never_committed() {
         .write(".codex/auth.json", "{}")
         .write("CLAUDE.local.md", "Mine.");
 
-    let script = "cat .claude/settings.local.json .claude/skills/*/* .codex/config.toml CLAUDE.local.md
+    let script =
+        "cat .claude/settings.local.json .claude/skills/*/* .codex/config.toml CLAUDE.local.md
         test ! -e .claude/worktrees; test ! -e .codex/auth.json
         touch .claude/skills/new.md; git add -A; git commit -qm All";
     run_one(&s, script, "", 0);
 
     assert_eq!(branch_files(&s), ".claude/skills/new.md\n");
-    assert_eq!(s.git(&["log", "--all", "--oneline", "--", "CLAUDE.local.md"]), "");
+    assert_eq!(
+        s.git(&["log", "--all", "--oneline", "--", "CLAUDE.local.md"]),
+        ""
+    );
     assert_eq!(kept_evidence(&s), "");
 }
 
@@ -171,10 +186,18 @@ fn with_git_crypt() -> Scenario {
 fn git_crypt_encrypts_the_workers_files() {
     let s = with_git_crypt();
 
-    run_one(&s, "cp old.private new.private; grep hello new.private", "", 0);
+    run_one(
+        &s,
+        "cp old.private new.private; grep hello new.private",
+        "",
+        0,
+    );
 
     assert_eq!(branch_files(&s), "new.private\n");
-    has(&s.git(&["cat-file", "blob", "fbatch/one:new.private"]), "GITCRYPT");
+    has(
+        &s.git(&["cat-file", "blob", "fbatch/one:new.private"]),
+        "GITCRYPT",
+    );
     s.fbatch(&["accept", "one"], 0);
     assert_eq!(s.read("new.private"), "hello\n");
 }
@@ -185,11 +208,15 @@ fn git_crypt_commits_no_plain_text_while_it_is_locked() {
     let s = with_git_crypt();
     sh(&s, "git-crypt lock");
 
-    let script = "echo plain | tee new.private > old.private; touch a; git add .; git commit -qm All";
+    let script =
+        "echo plain | tee new.private > old.private; touch a; git add .; git commit -qm All";
     run_one(&s, script, "", 0);
 
     assert_eq!(branch_files(&s), "a\n");
-    assert_eq!(s.git(&["log", "--all", "--oneline", "--", "new.private"]), "");
+    assert_eq!(
+        s.git(&["log", "--all", "--oneline", "--", "new.private"]),
+        ""
+    );
     assert_eq!(s.run_file("one/left-out/old.private"), "plain\n");
     has(&kept_evidence(&s), "git-crypt is locked");
 }
@@ -206,7 +233,12 @@ fn lfs_files_are_as_the_user_has_them_and_new_ones_can_be_accepted() {
         echo near > near.bin; git add .; git commit -qm Near",
     );
 
-    run_one(&s, "grep oid far.bin; grep -x near near.bin; echo new > new.bin", "", 0);
+    run_one(
+        &s,
+        "grep oid far.bin; grep -x near near.bin; echo new > new.bin",
+        "",
+        0,
+    );
 
     assert_eq!(branch_files(&s), "new.bin\n");
     has(&s.git(&["show", "fbatch/one:new.bin"]), "oid sha256:");

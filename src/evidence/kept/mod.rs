@@ -104,7 +104,10 @@ impl KeptWork {
 
         let is_told_elsewhere =
             |root: &String| self.submodules.contains_key(root) || self.unencrypted.contains(root);
-        let files = self.files.iter().filter(|(root, _)| !is_told_elsewhere(root));
+        let files = self
+            .files
+            .iter()
+            .filter(|(root, _)| !is_told_elsewhere(root));
         let files: Vec<&String> = files.map(|(_, shown)| shown).collect();
         if !files.is_empty() {
             let files = list(files);
@@ -188,7 +191,10 @@ fn kept_warning(message: String) -> Evidence {
 }
 
 fn list<'a>(names: impl IntoIterator<Item = &'a String, IntoIter: ExactSizeIterator>) -> String {
-    text::list_up_to(names.into_iter().map(|name| text::code_span(name)), MAX_LISTED)
+    text::list_up_to(
+        names.into_iter().map(|name| text::code_span(name)),
+        MAX_LISTED,
+    )
 }
 
 #[cfg(test)]
@@ -209,7 +215,11 @@ mod tests {
         let evidence = kept.evidence(&here());
 
         assert_eq!(evidence.len(), 1);
-        assert!(evidence[0].message.ends_with("`runs/one/left-out/`: `a/1`; `b/`"));
+        assert!(
+            evidence[0]
+                .message
+                .ends_with("`runs/one/left-out/`: `a/1`; `b/`")
+        );
     }
 
     #[test]
@@ -220,7 +230,11 @@ mod tests {
         };
 
         assert_eq!(kept.evidence(&here()), []);
-        assert!(kept.evidence(&KeptPlace::OtherMachine)[0].message.contains("`map.png`"));
+        assert!(
+            kept.evidence(&KeptPlace::OtherMachine)[0]
+                .message
+                .contains("`map.png`")
+        );
     }
 
     #[test]

@@ -152,7 +152,12 @@ mod tests {
 
     #[test]
     fn what_a_build_makes_again_is_not_kept() {
-        for path in ["src/a.o", "a/__pycache__/b", ".coverage.host.1", "a.egg-info/PKG-INFO"] {
+        for path in [
+            "src/a.o",
+            "a/__pycache__/b",
+            ".coverage.host.1",
+            "a.egg-info/PKG-INFO",
+        ] {
             assert_eq!(origin(path), FileOrigin::BuildOutput, "{path}");
         }
         assert_eq!(

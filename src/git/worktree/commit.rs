@@ -40,7 +40,10 @@ pub(super) fn commit_changes(
     if keeping.found != named_before
         && let Some(dir) = &keeping.dir
     {
-        for evidence in keeping.found.evidence(&KeptPlace::Here(dir.display().to_string())) {
+        for evidence in keeping
+            .found
+            .evidence(&KeptPlace::Here(dir.display().to_string()))
+        {
             tracing::warn!("{}: {}", worktree.branch(), evidence.message);
         }
     }
@@ -195,7 +198,10 @@ fn has_committed_user_files(
 
     // The paths may be too many for a command line.
     let mut input = b"--\n".to_vec();
-    let recorded = record.private.iter().chain(record.uncommitted_inputs.keys());
+    let recorded = record
+        .private
+        .iter()
+        .chain(record.uncommitted_inputs.keys());
     let paths = recorded
         .map(String::as_bytes)
         .chain(conflicting.iter().map(RepoPath::as_bytes));

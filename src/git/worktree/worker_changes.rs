@@ -73,7 +73,11 @@ impl<'a> WorkerChanges<'a> {
         for path in &status.repositories {
             if !self.record.is_private(path) {
                 let files = self.files_in_nested_repo(&self.checkout.top_dir.join(path));
-                to_stage.extend(files.into_iter().filter(|file| !self.record.is_private(file)));
+                to_stage.extend(
+                    files
+                        .into_iter()
+                        .filter(|file| !self.record.is_private(file)),
+                );
             }
         }
 

@@ -107,7 +107,9 @@ impl Rescue<'_> {
         if metadata.is_symlink() {
             // A link that was copied in has been made to lead to the same place in the worktree.
             let target = |link: &Path, top_dir: &Path| {
-                let target = fs::canonicalize(link).or_else(|_| fs::read_link(link)).ok()?;
+                let target = fs::canonicalize(link)
+                    .or_else(|_| fs::read_link(link))
+                    .ok()?;
                 Some(target.strip_prefix(top_dir).unwrap_or(&target).to_owned())
             };
             return target(&ours, &self.checkout.top_dir) == target(&theirs, &self.users.top_dir);
@@ -181,7 +183,9 @@ impl Rescue<'_> {
 
         // The worker can write here too, and an earlier save may have kept a link or a file.
         let parents = place.ancestors().skip(1);
-        let parents: Vec<_> = parents.take_while(|dir| dir.starts_with(&self.dir)).collect();
+        let parents: Vec<_> = parents
+            .take_while(|dir| dir.starts_with(&self.dir))
+            .collect();
         for parent in parents.into_iter().rev() {
             if metadata_if_exists(parent)?.is_some_and(|metadata| !metadata.is_dir()) {
                 dir::remove_file(parent)?;

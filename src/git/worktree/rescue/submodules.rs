@@ -154,7 +154,10 @@ impl Rescue<'_> {
             let file = dir.join(path);
             let is_generated = self.caches.covers(&file)
                 || origin::is_compiled(&file)
-                || file.ancestors().skip(1).any(|dir| self.is_generated_dir(dir));
+                || file
+                    .ancestors()
+                    .skip(1)
+                    .any(|dir| self.is_generated_dir(dir));
             if !is_generated {
                 candidates.push(path.clone());
             }
@@ -184,7 +187,12 @@ impl Rescue<'_> {
         self.keep_tree(&path)?;
 
         let name = self.kept_name(&path);
-        if self.keeping.found.files.contains_key(&*name.to_string_lossy()) {
+        if self
+            .keeping
+            .found
+            .files
+            .contains_key(&*name.to_string_lossy())
+        {
             self.note_submodule(&path, SubmoduleWork::NotCheckedOut);
         }
         Ok(())
