@@ -1,6 +1,8 @@
 //! Reads and creates trees and commits with git's plumbing commands. No ref, index or checkout
 //! changes, so no lock is needed.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::error::{GitError, Result};
@@ -23,6 +25,15 @@ impl FileVersion {
     /// As [`Self::new`], but `None` for the mode by which a diff shows that a file is absent.
     fn unless_absent(mode: &str, id: &str) -> Option<Self> {
         (mode != "000000").then(|| Self::new(mode, id))
+    }
+
+    pub fn id(&self) -> &str {
+        self.0.split_once(' ').map_or("", |(_, id)| id)
+    }
+
+    /// A version with the same mode and other content.
+    pub fn with_id(&self, id: &str) -> Self {
+        Self::new(self.0.split_once(' ').map_or("", |(mode, _)| mode), id)
     }
 
     pub fn is_submodule(&self) -> bool {
@@ -110,6 +121,44 @@ impl<'a> Objects<'a> {
             .chunks_exact(2)
             .filter_map(|pair| parse_change(pair[0], pair[1]))
             .collect())
+    }
+
+    /// Reads those of the objects `ids` that are UTF-8 files of at most `max_bytes`.
+    pub fn read_texts(&self, ids: &[&str], max_bytes: usize) -> Result<BTreeMap<String, String>> {
+        let headers = self.repo.git(["cat-file", "--batch-check"]).stdin(ids.join("\n")).run_text()?;
+        let small: Vec<&str> = headers
+            .lines()
+            .filter_map(parse_blob_header)
+            .filter(|(_, size)| *size <= max_bytes)
+            .map(|(id, _)| id)
+            .collect();
+        let stdout = self.repo.git(["cat-file", "--batch"]).stdin(small.join("\n")).run()?;
+
+        let mut texts = BTreeMap::new();
+        let mut rest = stdout.as_slice();
+        while let Some((id, content, after)) = split_blob(rest) {
+            if let Ok(text) = str::from_utf8(content) {
+                texts.insert(id.to_owned(), text.to_owned());
+            }
+            rest = after;
+        }
+        Ok(texts)
+    }
+
+    /// Reads the file `<commit>:<path>`, following links. `None` if it is absent or too large.
+    pub fn read_text(&self, name: &str, max_bytes: usize) -> Result<Option<String>> {
+        let stdout = self
+            .repo
+            .git(["cat-file", "--batch", "--follow-symlinks"])
+            .stdin(format!("{name}\n"))
+            .max_stdout_bytes(max_bytes)
+            .run()?;
+        Ok(split_blob(&stdout).map(|(_, content, _)| String::from_utf8_lossy(content).into_owned()))
+    }
+
+    /// Stores `text` as it is, and returns its id.
+    pub fn write_blob(&self, text: &str) -> Result<String> {
+        self.repo.git(["hash-object", "-w", "--stdin"]).stdin(text).run_text()
     }
 
     /// Counts the files and lines that differ between two trees or commits.
@@ -229,6 +278,20 @@ fn parse_change(header: &[u8], path: &[u8]) -> Option<FileChange> {
         old: FileVersion::unless_absent(old_mode, old_id),
         new: FileVersion::unless_absent(new_mode, new_id),
     })
+}
+
+/// Parses `<id> blob <size>`.
+fn parse_blob_header(header: &str) -> Option<(&str, usize)> {
+    let (id, size) = header.split_once(" blob ")?;
+    Some((id, size.parse().ok()?))
+}
+
+/// Splits the output of `cat-file --batch` into its first file's id and content, and the rest.
+fn split_blob(output: &[u8]) -> Option<(&str, &[u8], &[u8])> {
+    let newline = output.iter().position(|&byte| byte == b'\n')?;
+    let (id, size) = parse_blob_header(str::from_utf8(&output[..newline]).ok()?)?;
+    let (content, rest) = output[newline + 1..].split_at_checked(size)?;
+    Some((id, content, rest.get(1..)?))
 }
 
 /// Adds up lines of the form `<insertions> TAB <deletions> TAB <path>`.

@@ -1,0 +1,59 @@
+//! What a branch does to the project's tests, and what that says about its result.
+//!
+//! [`TestPaths`] says which files are tests. [`TestChanges`] compares their old and new versions,
+//! and describes the two mixed trees on which the check is run again. [`findings`] turns all that
+//! into evidence.
+
+mod changes;
+mod compare;
+mod edit;
+pub mod findings;
+mod outline;
+mod overlay;
+mod paths;
+mod rust;
+mod skips;
+mod syntax;
+mod test_file;
+#[cfg(test)]
+mod tests;
+
+use regex_lite::Regex;
+
+pub use self::changes::TestChanges;
+pub use self::overlay::Overlay;
+pub use self::paths::{Role, TestPaths, is_fixture, is_in_new_package};
+use crate::base::text;
+
+/// A file that differs between a branch and its base. `None` means that it is absent there.
+#[derive(Clone, Debug)]
+pub struct ChangedFile {
+    /// Relative to the project. It starts with `../` for a file elsewhere in the repository.
+    pub path: String,
+    pub old: Option<String>,
+    pub new: Option<String>,
+}
+
+/// The last part of a path.
+pub(super) fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// The last part of a path, up to its first dot.
+pub(super) fn file_stem(path: &str) -> &str {
+    let name = file_name(path);
+    name.split('.').next().unwrap_or(name)
+}
+
+/// Lists the first few of `paths` for a message.
+pub(super) fn list_paths<'a>(paths: impl IntoIterator<Item = &'a str>) -> String {
+    let spans: Vec<String> = paths.into_iter().map(text::code_span).collect();
+    text::list_up_to(spans.into_iter(), MAX_LISTED)
+}
+
+/// How many names a message lists.
+const MAX_LISTED: usize = 4;
+
+pub(super) fn compile(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is a valid constant")
+}
