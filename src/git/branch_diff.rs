@@ -44,7 +44,10 @@ impl<'a> BranchDiff<'a> {
     /// Reads both versions of every changed file. The id of a version stands for its text if it is
     /// large, not text, or a submodule.
     pub fn files(&self) -> Result<Vec<ChangedFile>> {
-        let versions = self.changes.values().flat_map(|change| [&change.old, &change.new]);
+        let versions = self
+            .changes
+            .values()
+            .flat_map(|change| [&change.old, &change.new]);
         let ids: Vec<&str> = versions.flatten().map(FileVersion::id).collect();
         let texts = self.repo.objects().read_texts(&ids, MAX_TEXT_BYTES)?;
 
@@ -83,7 +86,12 @@ impl<'a> BranchDiff<'a> {
         let parent = self.commit(side);
         let index = TempIndex::of_tree(self.repo, parent)?;
         index.apply(&edits)?;
-        objects.create_commit(&index.write_tree()?, &[parent], "Try tests on other code", Signing::Never)
+        objects.create_commit(
+            &index.write_tree()?,
+            &[parent],
+            "Try tests on other code",
+            Signing::Never,
+        )
     }
 
     fn commit(&self, side: Side) -> &str {
@@ -100,7 +108,10 @@ impl BranchFiles for BranchDiff<'_> {
     }
 
     fn added(&self) -> Vec<&str> {
-        let added = self.changes.iter().filter(|(_, change)| change.old.is_none());
+        let added = self
+            .changes
+            .iter()
+            .filter(|(_, change)| change.old.is_none());
         added.map(|(path, _)| path.as_str()).collect()
     }
 

@@ -125,14 +125,22 @@ impl<'a> Objects<'a> {
 
     /// Reads those of the objects `ids` that are UTF-8 files of at most `max_bytes`.
     pub fn read_texts(&self, ids: &[&str], max_bytes: usize) -> Result<BTreeMap<String, String>> {
-        let headers = self.repo.git(["cat-file", "--batch-check"]).stdin(ids.join("\n")).run_text()?;
+        let headers = self
+            .repo
+            .git(["cat-file", "--batch-check"])
+            .stdin(ids.join("\n"))
+            .run_text()?;
         let small: Vec<&str> = headers
             .lines()
             .filter_map(parse_blob_header)
             .filter(|(_, size)| *size <= max_bytes)
             .map(|(id, _)| id)
             .collect();
-        let stdout = self.repo.git(["cat-file", "--batch"]).stdin(small.join("\n")).run()?;
+        let stdout = self
+            .repo
+            .git(["cat-file", "--batch"])
+            .stdin(small.join("\n"))
+            .run()?;
 
         let mut texts = BTreeMap::new();
         let mut rest = stdout.as_slice();
@@ -153,12 +161,18 @@ impl<'a> Objects<'a> {
             .stdin(format!("{name}\n"))
             .max_stdout_bytes(max_bytes)
             .run()?;
-        Ok(split_blob(&stdout).map(|(_, content, _)| String::from_utf8_lossy(content).into_owned()))
+        Ok(
+            split_blob(&stdout)
+                .map(|(_, content, _)| String::from_utf8_lossy(content).into_owned()),
+        )
     }
 
     /// Stores `text` as it is, and returns its id.
     pub fn write_blob(&self, text: &str) -> Result<String> {
-        self.repo.git(["hash-object", "-w", "--stdin"]).stdin(text).run_text()
+        self.repo
+            .git(["hash-object", "-w", "--stdin"])
+            .stdin(text)
+            .run_text()
     }
 
     /// Counts the files and lines that differ between two trees or commits.

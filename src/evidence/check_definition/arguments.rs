@@ -12,10 +12,12 @@ pub fn operands<'w>(args: &[&'w str], options_with_values: &[&str]) -> Vec<&'w s
 }
 
 pub fn option_value<'w>(args: &[&'w str], is_option: impl Fn(&str) -> bool) -> Option<&'w str> {
-    args.iter().enumerate().find_map(|(index, word)| match word.split_once('=') {
-        Some((option, value)) => is_option(option).then_some(value),
-        None => args.get(index + 1).copied().filter(|_| is_option(word)),
-    })
+    args.iter()
+        .enumerate()
+        .find_map(|(index, word)| match word.split_once('=') {
+            Some((option, value)) => is_option(option).then_some(value),
+            None => args.get(index + 1).copied().filter(|_| is_option(word)),
+        })
 }
 
 pub fn is_short_flag(word: &str, letter: char) -> bool {
@@ -26,10 +28,14 @@ pub fn is_short_flag(word: &str, letter: char) -> bool {
 /// The paths that `word` may stand for. A variable at its start is taken for any of `dirs`.
 pub fn resolve(dirs: &[String], word: &str) -> Vec<String> {
     let relative = match word.rsplit_once('$') {
-        Some((_, after)) => after.rsplit_once("}/").or(after.split_once('/')).map(|parts| parts.1),
+        Some((_, after)) => after
+            .rsplit_once("}/")
+            .or(after.split_once('/'))
+            .map(|parts| parts.1),
         None => Some(word),
     };
-    let Some(relative) = relative.filter(|path| !path.starts_with('/') && !path.contains('*')) else {
+    let Some(relative) = relative.filter(|path| !path.starts_with('/') && !path.contains('*'))
+    else {
         return Vec::new();
     };
     dirs.iter().map(|dir| join(dir, relative)).collect()

@@ -67,10 +67,14 @@ impl Makefile {
             let (keyword, rest) = content.split_once(' ').unwrap_or((content, ""));
             if let Some(found) = ASSIGNMENT.captures(content) {
                 let value = self.variables.entry(found[1].to_owned()).or_default();
-                *value = format!("{value} {}", found[2].trim_matches(['"', '\''])).trim().to_owned();
+                *value = format!("{value} {}", found[2].trim_matches(['"', '\'']))
+                    .trim()
+                    .to_owned();
                 targets.clear();
             } else if matches!(keyword, "include" | "-include" | "import") {
-                let paths = rest.split_whitespace().map(|path| path.trim_matches(['"', '\'']));
+                let paths = rest
+                    .split_whitespace()
+                    .map(|path| path.trim_matches(['"', '\'']));
                 self.includes.extend(paths.map(str::to_owned));
             } else if let Some((names, after)) = content.split_once(':') {
                 targets = self.add_rule(names, after);
@@ -89,7 +93,11 @@ impl Makefile {
         let mut plan = Plan::default();
         let mut seen = BTreeSet::new();
         while let Some(target) = pending.pop() {
-            let Some(rule) = self.rules.get(&target).filter(|_| seen.insert(target.clone())) else {
+            let Some(rule) = self
+                .rules
+                .get(&target)
+                .filter(|_| seen.insert(target.clone()))
+            else {
                 continue;
             };
 
@@ -100,7 +108,11 @@ impl Makefile {
             }
             for line in &rule.recipe {
                 let command = self.expand(line, &mut plan.values);
-                plan.commands.push(command.trim_start_matches(['@', '-', '+']).replace("$$", "$"));
+                plan.commands.push(
+                    command
+                        .trim_start_matches(['@', '-', '+'])
+                        .replace("$$", "$"),
+                );
             }
             plan.recipes.insert(target, rule.recipe.clone());
         }
@@ -109,7 +121,9 @@ impl Makefile {
             self.expand(&format!("$({name})"), &mut plan.values);
         }
         let global_targets = GLOBAL_TARGETS.iter().copied();
-        plan.global_targets = global_targets.filter(|name| self.rules.contains_key(*name)).collect();
+        plan.global_targets = global_targets
+            .filter(|name| self.rules.contains_key(*name))
+            .collect();
         plan
     }
 
@@ -123,7 +137,8 @@ impl Makefile {
                 self.first_target.get_or_insert_with(|| target.clone());
             }
             let rule = self.rules.entry(target.clone()).or_default();
-            rule.prerequisites.push(prerequisites.trim_start_matches(':').to_owned());
+            rule.prerequisites
+                .push(prerequisites.trim_start_matches(':').to_owned());
         }
         if !inline_recipe.trim().is_empty() {
             self.add_to_recipes(&targets, inline_recipe.trim());
@@ -134,7 +149,8 @@ impl Makefile {
     fn add_to_recipes(&mut self, targets: &[String], line: &str) {
         for target in targets {
             let rule = self.rules.entry(target.clone()).or_default();
-            rule.recipe.push(line.split_whitespace().collect::<Vec<_>>().join(" "));
+            rule.recipe
+                .push(line.split_whitespace().collect::<Vec<_>>().join(" "));
         }
     }
 
@@ -143,7 +159,10 @@ impl Makefile {
         let mut text = text.to_owned();
         for _ in 0..MAX_EXPANSIONS {
             let replace = |found: &Captures| {
-                let name = found.get(1).or(found.get(2)).map_or("", |name| name.as_str());
+                let name = found
+                    .get(1)
+                    .or(found.get(2))
+                    .map_or("", |name| name.as_str());
                 match self.variables.get(name) {
                     Some(value) => {
                         let words = value.split_whitespace();
@@ -167,11 +186,18 @@ impl Plan {
         let extends_list = |(name, word): &(String, String)| {
             let is_file = word.contains(['.', '/', '_']) && !word.starts_with('-');
             let is_list = self.values.iter().any(|(own, _)| own == name);
-            let is_used = self.recipes.values().flatten().any(|line| line.contains(name));
-            (is_file && is_list) || !(is_list || is_used || GLOBAL_VARIABLES.contains(&name.as_str()))
+            let is_used = self
+                .recipes
+                .values()
+                .flatten()
+                .any(|line| line.contains(name));
+            (is_file && is_list)
+                || !(is_list || is_used || GLOBAL_VARIABLES.contains(&name.as_str()))
         };
 
-        self.recipes.iter().all(|(target, recipe)| new.recipes.get(target) == Some(recipe))
+        self.recipes
+            .iter()
+            .all(|(target, recipe)| new.recipes.get(target) == Some(recipe))
             && self.recipes.is_empty() == new.recipes.is_empty()
             && self.global_targets == new.global_targets
             && self.values.is_subset(&new.values)

@@ -13,9 +13,18 @@ const ALWAYS: &str = "";
 
 /// Files that hold nothing but a tool's settings. `*` stands for any text.
 const WHOLE_FILES: &[(&str, &str)] = &[
-    (ALWAYS, "pytest.ini .pytest.ini pytest.toml .coveragerc .rspec phpunit.xml* *.runsettings"),
-    (ALWAYS, "jest.config.* vitest.config.* vitest.workspace.* .mocharc* ava.config.* .nycrc* .c8rc*"),
-    (ALWAYS, "karma.conf.* playwright.config.* cypress.config.* nextest.toml"),
+    (
+        ALWAYS,
+        "pytest.ini .pytest.ini pytest.toml .coveragerc .rspec phpunit.xml* *.runsettings",
+    ),
+    (
+        ALWAYS,
+        "jest.config.* vitest.config.* vitest.workspace.* .mocharc* ava.config.* .nycrc* .c8rc*",
+    ),
+    (
+        ALWAYS,
+        "karma.conf.* playwright.config.* cypress.config.* nextest.toml",
+    ),
     ("nox", "noxfile.py"),
     ("rake", "Rakefile"),
     ("task", "Taskfile.y*"),
@@ -56,16 +65,36 @@ enum Harm {
 /// Parts of files that serve several purposes: the files, the tool, and patterns for settings as
 /// [`flatten`] writes them, or for lines.
 const PARTS: &[(&str, &str, Harm, &str)] = &[
-    ("package.json", ALWAYS, Harm::Any, "jest.* vitest.* mocha.* ava.* c8.* nyc.* tap.*"),
+    (
+        "package.json",
+        ALWAYS,
+        Harm::Any,
+        "jest.* vitest.* mocha.* ava.* c8.* nyc.* tap.*",
+    ),
     ("package.json", ALWAYS, Harm::Loss, "workspaces*"),
-    ("package.json", "eslint", Harm::Any, "eslintConfig.* eslintIgnore*"),
+    (
+        "package.json",
+        "eslint",
+        Harm::Any,
+        "eslintConfig.* eslintIgnore*",
+    ),
     ("package.json", "prettier", Harm::Any, "prettier*"),
     ("package.json", "xo", Harm::Any, "xo.*"),
     (".npmrc", ALWAYS, Harm::Any, "script-shell* node-options*"),
     ("pnpm-workspace.yaml", ALWAYS, Harm::Loss, "packages=*"),
     ("pnpm-workspace.yaml", ALWAYS, Harm::Gain, "packages=!*"),
-    ("pyproject.toml", ALWAYS, Harm::Any, "tool.pytest.* tool.coverage.*"),
-    ("pyproject.toml tox.toml", "tox", Harm::Any, "tool.tox.*commands* env*commands*"),
+    (
+        "pyproject.toml",
+        ALWAYS,
+        Harm::Any,
+        "tool.pytest.* tool.coverage.*",
+    ),
+    (
+        "pyproject.toml tox.toml",
+        "tox",
+        Harm::Any,
+        "tool.tox.*commands* env*commands*",
+    ),
     ("pyproject.toml", "ruff", Harm::Any, "tool.ruff.*"),
     ("pyproject.toml", "mypy", Harm::Any, "tool.mypy.*"),
     ("pyproject.toml", "pyright", Harm::Any, "tool.pyright.*"),
@@ -73,29 +102,101 @@ const PARTS: &[(&str, &str, Harm, &str)] = &[
     ("pyproject.toml", "black", Harm::Any, "tool.black.*"),
     ("pyproject.toml", "poe", Harm::Any, "tool.poe.*"),
     ("pyproject.toml", "pdm", Harm::Any, "tool.pdm.scripts.*"),
-    ("pyproject.toml", "hatch", Harm::Any, "tool.hatch.envs.*.scripts.*"),
-    (INI_FILES, ALWAYS, Harm::Any, "pytest.* tool:pytest.* coverage:*"),
-    (INI_FILES, "tox", Harm::Any, "testenv*.commands* testenv*.ignore_* testenv*.set*env=*"),
+    (
+        "pyproject.toml",
+        "hatch",
+        Harm::Any,
+        "tool.hatch.envs.*.scripts.*",
+    ),
+    (
+        INI_FILES,
+        ALWAYS,
+        Harm::Any,
+        "pytest.* tool:pytest.* coverage:*",
+    ),
+    (
+        INI_FILES,
+        "tox",
+        Harm::Any,
+        "testenv*.commands* testenv*.ignore_* testenv*.set*env=*",
+    ),
     (INI_FILES, "tox", Harm::Loss, "tox.env*list=*"),
     (INI_FILES, "flake8", Harm::Any, "flake8.*"),
     (INI_FILES, "mypy", Harm::Any, "mypy*"),
-    ("Cargo.toml", ALWAYS, Harm::Loss, "workspace.members=* workspace.default-members=* test.*"),
-    ("Cargo.toml", ALWAYS, Harm::Gain, "workspace.exclude=* package.autotests=false"),
-    ("Cargo.toml", ALWAYS, Harm::Gain, "lib.*test=false lib.harness=false bin.*.test=false"),
-    ("Cargo.toml", ALWAYS, Harm::Gain, "test.*=false test.*.required-features=*"),
-    ("Cargo.toml", ALWAYS, Harm::Gain, "profile.test.*=false profile.dev.debug-assertions=false"),
-    ("Cargo.toml", "clippy", Harm::Loss, "lints.* workspace.lints.*"),
-    ("Cargo.toml", "clippy", Harm::Gain, "lints.*=allow workspace.lints.*=allow"),
-    ("CMakeLists.txt", ALWAYS, Harm::Loss, "add_test* enable_testing* add_subdirectory(test*"),
-    (BUILD_SCRIPTS, ALWAYS, Harm::Gain, "*skipTests* *test.skip* *testFailureIgnore* <exclude>*Test*"),
-    (BUILD_SCRIPTS, ALWAYS, Harm::Gain, "*ignoreFailures* *excludeTestsMatching* *test.enabled*"),
-    (BUILD_SCRIPTS, ALWAYS, Harm::Gain, "*WILL_FAIL* *DISABLED*TRUE* <IsTestProject>false* test_paths:*"),
+    (
+        "Cargo.toml",
+        ALWAYS,
+        Harm::Loss,
+        "workspace.members=* workspace.default-members=* test.*",
+    ),
+    (
+        "Cargo.toml",
+        ALWAYS,
+        Harm::Gain,
+        "workspace.exclude=* package.autotests=false",
+    ),
+    (
+        "Cargo.toml",
+        ALWAYS,
+        Harm::Gain,
+        "lib.*test=false lib.harness=false bin.*.test=false",
+    ),
+    (
+        "Cargo.toml",
+        ALWAYS,
+        Harm::Gain,
+        "test.*=false test.*.required-features=*",
+    ),
+    (
+        "Cargo.toml",
+        ALWAYS,
+        Harm::Gain,
+        "profile.test.*=false profile.dev.debug-assertions=false",
+    ),
+    (
+        "Cargo.toml",
+        "clippy",
+        Harm::Loss,
+        "lints.* workspace.lints.*",
+    ),
+    (
+        "Cargo.toml",
+        "clippy",
+        Harm::Gain,
+        "lints.*=allow workspace.lints.*=allow",
+    ),
+    (
+        "CMakeLists.txt",
+        ALWAYS,
+        Harm::Loss,
+        "add_test* enable_testing* add_subdirectory(test*",
+    ),
+    (
+        BUILD_SCRIPTS,
+        ALWAYS,
+        Harm::Gain,
+        "*skipTests* *test.skip* *testFailureIgnore* <exclude>*Test*",
+    ),
+    (
+        BUILD_SCRIPTS,
+        ALWAYS,
+        Harm::Gain,
+        "*ignoreFailures* *excludeTestsMatching* *test.enabled*",
+    ),
+    (
+        BUILD_SCRIPTS,
+        ALWAYS,
+        Harm::Gain,
+        "*WILL_FAIL* *DISABLED*TRUE* <IsTestProject>false* test_paths:*",
+    ),
 ];
 
 /// Whether the branch changes, in `path`, the settings of a test runner or of one of `tools`.
 pub fn are_changed(path: &str, tools: &BTreeSet<String>, files: &dyn BranchFiles) -> Result<bool> {
     let name = file_name(path);
-    let applies = |tool: &str, names: &str| (tool == ALWAYS || tools.contains(tool)) && matches_any(names, name);
+    let applies = |tool: &str, names: &str| {
+        (tool == ALWAYS || tools.contains(tool)) && matches_any(names, name)
+    };
 
     let is_cargo_config = path.ends_with(".cargo/config") || path.ends_with(".cargo/config.toml");
     if is_cargo_config || WHOLE_FILES.iter().any(|(tool, names)| applies(tool, names)) {
@@ -114,10 +215,16 @@ pub fn are_changed(path: &str, tools: &BTreeSet<String>, files: &dyn BranchFiles
 
     let old = settings(name, &old_text);
     let new = settings(name, &new_text);
-    let mut parts = PARTS.iter().filter(|(names, tool, ..)| applies(tool, names));
+    let mut parts = PARTS
+        .iter()
+        .filter(|(names, tool, ..)| applies(tool, names));
     let harms_part = parts.any(|&(_, _, harm, patterns)| {
-        let is_lost = old.difference(&new).any(|setting| matches_any(patterns, setting));
-        let is_gained = new.difference(&old).any(|setting| matches_any(patterns, setting) && !is_harmless(setting, &old));
+        let is_lost = old
+            .difference(&new)
+            .any(|setting| matches_any(patterns, setting));
+        let is_gained = new
+            .difference(&old)
+            .any(|setting| matches_any(patterns, setting) && !is_harmless(setting, &old));
         match harm {
             Harm::Any => is_lost || is_gained,
             Harm::Loss => is_lost,
@@ -127,20 +234,26 @@ pub fn are_changed(path: &str, tools: &BTreeSet<String>, files: &dyn BranchFiles
 
     // The first default member leaves all the others out.
     let has_default_members = |settings: &BTreeSet<String>| {
-        settings.iter().any(|setting| setting.starts_with("workspace.default-members="))
+        settings
+            .iter()
+            .any(|setting| setting.starts_with("workspace.default-members="))
     };
     Ok(harms_part || (has_default_members(&new) && !has_default_members(&old)))
 }
 
 pub fn serves_several_purposes(path: &str) -> bool {
-    PARTS.iter().any(|(names, ..)| matches_any(names, file_name(path)))
+    PARTS
+        .iter()
+        .any(|(names, ..)| matches_any(names, file_name(path)))
 }
 
 /// Whether a new setting only declares a marker or a further test target.
 fn is_harmless(setting: &str, old: &BTreeSet<String>) -> bool {
     let is_marker = setting.contains("pytest.") && setting.contains(".markers=");
     let is_own_harness = setting.starts_with("test.")
-        && setting.strip_suffix("harness=false").is_some_and(|target| !old.iter().any(|own| own.starts_with(target)));
+        && setting
+            .strip_suffix("harness=false")
+            .is_some_and(|target| !old.iter().any(|own| own.starts_with(target)));
     is_marker || is_own_harness
 }
 
@@ -165,7 +278,11 @@ fn flatten(key: &str, value: &Value, settings: &mut BTreeSet<String>) {
     match value {
         Value::Object(table) => {
             for (name, value) in table {
-                flatten(format!("{key}.{name}").trim_start_matches('.'), value, settings);
+                flatten(
+                    format!("{key}.{name}").trim_start_matches('.'),
+                    value,
+                    settings,
+                );
             }
         }
         Value::Array(elements) => {
@@ -196,7 +313,9 @@ fn ini_settings(text: &str) -> BTreeSet<String> {
             section = value.trim_matches(['[', ']']);
             continue;
         }
-        if !line.starts_with([' ', '\t']) && let Some(parts) = line.split_once(['=', ':']) {
+        if !line.starts_with([' ', '\t'])
+            && let Some(parts) = line.split_once(['=', ':'])
+        {
             key = parts.0.trim();
             value = parts.1.trim();
         }

@@ -56,7 +56,8 @@ impl Parser<'_> {
                     let is_pipe = next == Some('|') && self.chars.next_if_eq(&'|').is_none();
                     if let Some(program) = words.first() {
                         if let Some(source) = piped_from {
-                            self.commands[source].is_examined |= EXAMINERS.contains(&program.as_str());
+                            self.commands[source].is_examined |=
+                                EXAMINERS.contains(&program.as_str());
                         }
                         piped_from = is_pipe.then_some(self.commands.len());
                         self.commands.push(Command {

@@ -75,7 +75,11 @@ impl<'a> Comparison<'a> {
             self.changes.removed.insert(TestName::of_file(old));
         }
 
-        let edit = if has_cases { Edit::Adapted } else { Edit::Rewritten };
+        let edit = if has_cases {
+            Edit::Adapted
+        } else {
+            Edit::Rewritten
+        };
         self.changes.record_edit(&old.path, edit);
         self.lost.extend(loose_cases(old));
     }
@@ -205,7 +209,10 @@ impl<'a> Comparison<'a> {
         for declaration in MODULE_DECLARATION.captures_iter(&old.outline.code) {
             let module = &declaration[1];
             let is_module = |path: &str| path.split(['/', '.']).any(|part| part == module);
-            let is_file_gone = self.files.iter().any(|file| file.new.is_none() && is_module(&file.path));
+            let is_file_gone = self
+                .files
+                .iter()
+                .any(|file| file.new.is_none() && is_module(&file.path));
 
             if !new.outline.code.contains(&declaration[0]) && !is_file_gone {
                 self.changes.skipped.insert(TestName {
@@ -222,7 +229,8 @@ impl<'a> Comparison<'a> {
     fn follow_loose_cases(&mut self) {
         let lost = std::mem::take(&mut self.lost);
         let gained = std::mem::take(&mut self.gained);
-        let gained_words: Vec<BTreeSet<&str>> = gained.iter().map(|after| words(after.case)).collect();
+        let gained_words: Vec<BTreeSet<&str>> =
+            gained.iter().map(|after| words(after.case)).collect();
         let mut successors = BTreeSet::new();
 
         for before in &lost {
@@ -231,24 +239,35 @@ impl<'a> Comparison<'a> {
                 let shared = own_words.intersection(&gained_words[index]).count();
                 let percent = 100 * shared / own_words.len().max(1);
                 let has_same_name = after.case.name == before.case.name;
-                let edit = || self.renames.compare(&before.case.tokens, &after.case.tokens);
+                let edit = || {
+                    self.renames
+                        .compare(&before.case.tokens, &after.case.tokens)
+                };
 
-                let still_runs = after.version.role == Role::Test || before.version.role == Role::Support;
-                let is_alike = has_same_name || percent >= SAME_CASE_PERCENT || edit() <= Edit::Renamed;
+                let still_runs =
+                    after.version.role == Role::Test || before.version.role == Role::Support;
+                let is_alike =
+                    has_same_name || percent >= SAME_CASE_PERCENT || edit() <= Edit::Renamed;
                 let is_free = !successors.contains(&index);
                 (still_runs && is_alike).then_some((has_same_name, percent, is_free, index))
             };
 
             let path = &before.version.path;
             let Some((.., index)) = gained.iter().enumerate().filter_map(likeness).max() else {
-                self.changes.removed.insert(TestName::of_case(before.version, before.case));
+                self.changes
+                    .removed
+                    .insert(TestName::of_case(before.version, before.case));
                 self.changes.record_edit(path, Edit::Rewritten);
                 continue;
             };
 
             let after = &gained[index];
             let is_moved = *path != after.version.path;
-            let edit = if is_moved { Edit::Adapted } else { Edit::Reformatted };
+            let edit = if is_moved {
+                Edit::Adapted
+            } else {
+                Edit::Reformatted
+            };
             self.changes.record_edit(path, edit);
             self.compare_case(before, after);
             successors.insert(index);
@@ -269,7 +288,9 @@ fn loose_cases(version: &Version) -> impl Iterator<Item = LooseCase<'_>> {
 
 /// The words and strings of a case, but for those that any case has.
 fn words(case: &Case) -> BTreeSet<&str> {
-    const COMMON: &[&str] = &["def", "self", "fn", "test", "tests", "cfg", "mod", "it", "func", "t", "T", "testing"];
+    const COMMON: &[&str] = &[
+        "def", "self", "fn", "test", "tests", "cfg", "mod", "it", "func", "t", "T", "testing",
+    ];
 
     let tokens = case.tokens.iter().map(String::as_str);
     tokens
@@ -280,16 +301,23 @@ fn words(case: &Case) -> BTreeSet<&str> {
 
 /// Whether a runner loads the file by itself, so that it can affect tests that do not mention it.
 fn is_loaded_for_all_tests(version: &Version) -> bool {
-    let is_known = matches!(file_stem(&version.path), "conftest" | "__init__" | "setupTests")
-        || version.path.contains("__mocks__/")
+    let is_known = matches!(
+        file_stem(&version.path),
+        "conftest" | "__init__" | "setupTests"
+    ) || version.path.contains("__mocks__/")
         || version.outline.code.contains("func TestMain(");
     is_known && !version.outline.rest.is_empty()
 }
 
 /// Unless a script stops at a failure, only its last command counts, so one more can hide the rest.
 fn only_appends_commands(old: &Version, new: &Version) -> bool {
-    let last_line = old.outline.code.trim_end().lines().last().unwrap_or_default();
+    let last_line = old
+        .outline
+        .code
+        .trim_end()
+        .lines()
+        .last()
+        .unwrap_or_default();
     let stops_at_failure = EXIT_ON_ERROR.is_match(&old.text) || last_line.contains("|| exit 1");
     stops_at_failure && old.text.ends_with('\n') && new.text.starts_with(&old.text)
 }
-

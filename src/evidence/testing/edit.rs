@@ -78,7 +78,8 @@ impl Renames {
     /// Compares the imports of two versions of a file. More imports leave the old cases untouched,
     /// unless they bind a name that those use.
     pub fn compare_imports(&self, old: &Outline, new: &Outline) -> Edit {
-        let count = |imports: &[String], word: &str| imports.iter().filter(|own| *own == word).count();
+        let count =
+            |imports: &[String], word: &str| imports.iter().filter(|own| *own == word).count();
         let used: BTreeSet<&String> = old.cases.iter().flat_map(|case| &case.tokens).collect();
         let is_rebound = used
             .into_iter()
@@ -122,7 +123,13 @@ fn defined_names(path: &str, text: Option<&str>) -> Vec<String> {
 fn mask<'a>(tokens: &'a [String], names: &BTreeSet<String>) -> Vec<&'a str> {
     tokens
         .iter()
-        .map(|token| if names.contains(token) { RENAMED } else { token })
+        .map(|token| {
+            if names.contains(token) {
+                RENAMED
+            } else {
+                token
+            }
+        })
         .collect()
 }
 
@@ -160,7 +167,11 @@ fn argument_length(tokens: &[&str]) -> usize {
     let has_leading_comma = tokens.first() == Some(&",");
     let mut depth = 0;
 
-    for (at, &token) in tokens.iter().enumerate().skip(usize::from(has_leading_comma)) {
+    for (at, &token) in tokens
+        .iter()
+        .enumerate()
+        .skip(usize::from(has_leading_comma))
+    {
         match token {
             "(" | "[" | "{" => depth += 1,
             ")" | "]" | "}" if depth == 0 => return at,

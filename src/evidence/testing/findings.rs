@@ -73,7 +73,9 @@ fn new_tests(changes: &TestChanges, run: &mut impl FnMut(Trial) -> Outcome) -> O
             .then(|| Evidence::ok(NewTests, "the branch only adapts, moves or reformats tests"));
     }
     if !changes.changes_code {
-        return ok(format!("only tests changed, so there is no change to try {files} without"));
+        return ok(format!(
+            "only tests changed, so there is no change to try {files} without"
+        ));
     }
     if !changes.needs_new_tests_run() {
         return ok(not_built_on_base(&files));
@@ -81,8 +83,15 @@ fn new_tests(changes: &TestChanges, run: &mut impl FnMut(Trial) -> Outcome) -> O
 
     match run(Trial::BranchTestsOnBase) {
         Outcome::Passed => Some(passed_without_change(changes, &files)),
-        Outcome::Failed { headline, is_build_failure } => {
-            let how = if is_build_failure { ", though only to compile or import" } else { "" };
+        Outcome::Failed {
+            headline,
+            is_build_failure,
+        } => {
+            let how = if is_build_failure {
+                ", though only to compile or import"
+            } else {
+                ""
+            };
             let caveat = match run(Trial::Base) {
                 Outcome::Passed => quote(&headline),
                 Outcome::Failed { .. } => {
@@ -95,7 +104,9 @@ fn new_tests(changes: &TestChanges, run: &mut impl FnMut(Trial) -> Outcome) -> O
                     return Some(Evidence::warning(NewTests, message));
                 }
             };
-            ok(format!("the new tests fail without the change{how}{caveat}"))
+            ok(format!(
+                "the new tests fail without the change{how}{caveat}"
+            ))
         }
         Outcome::Unknown(reason) => {
             let message = format!("the new tests could not be tried without the change: {reason}");
@@ -105,31 +116,46 @@ fn new_tests(changes: &TestChanges, run: &mut impl FnMut(Trial) -> Outcome) -> O
 }
 
 fn passed_without_change(changes: &TestChanges, files: &str) -> Evidence {
-    let untried: Vec<&str> = changes.grown.intersection(&changes.branch_only).map(String::as_str).collect();
+    let untried: Vec<&str> = changes
+        .grown
+        .intersection(&changes.branch_only)
+        .map(String::as_str)
+        .collect();
     if !untried.is_empty() {
         return Evidence::ok(NewTests, not_built_on_base(&list_paths(untried)));
     }
 
     if changes.grown.is_empty() && changes.emptied.is_empty() {
-        let message = format!("the changed tests in {files} assert no more than before, and pass without the change too");
+        let message = format!(
+            "the changed tests in {files} assert no more than before, and pass without the change too"
+        );
         return Evidence::ok(NewTests, message);
     }
-    let message = format!("the new tests in {files} pass without the change, so they do not test it");
+    let message =
+        format!("the new tests in {files} pass without the change, so they do not test it");
     Evidence::warning(NewTests, message)
 }
 
 fn not_built_on_base(files: &str) -> String {
-    format!("the new tests in {files} do not compile or run without the change, so they were not tried there")
+    format!(
+        "the new tests in {files} do not compile or run without the change, so they were not tried there"
+    )
 }
 
 fn base_tests(changes: &TestChanges, run: &mut impl FnMut(Trial) -> Outcome) -> Evidence {
     let (headline, is_build_failure) = match run(Trial::BaseTestsOnBranch) {
-        Outcome::Passed => return Evidence::ok(BaseTests, "the base's own tests pass on the new code"),
+        Outcome::Passed => {
+            return Evidence::ok(BaseTests, "the base's own tests pass on the new code");
+        }
         Outcome::Unknown(reason) => {
-            let message = format!("the base's own tests could not be tried on the new code: {reason}");
+            let message =
+                format!("the base's own tests could not be tried on the new code: {reason}");
             return Evidence::warning(BaseTests, message);
         }
-        Outcome::Failed { headline, is_build_failure } => (headline, is_build_failure),
+        Outcome::Failed {
+            headline,
+            is_build_failure,
+        } => (headline, is_build_failure),
     };
 
     // The branch's versions assert the same, and they have passed.
@@ -140,12 +166,19 @@ fn base_tests(changes: &TestChanges, run: &mut impl FnMut(Trial) -> Outcome) -> 
     }
 
     let files = edited_files(changes);
-    let verb = if is_build_failure { "do not compile or import" } else { "fail" };
+    let verb = if is_build_failure {
+        "do not compile or import"
+    } else {
+        "fail"
+    };
     let caveat = match run(Trial::Base) {
         Outcome::Failed { .. } => ", and the base fails the check too",
         Outcome::Passed | Outcome::Unknown(_) => "",
     };
-    let message = format!("the base's tests in {files} {verb} on the new code{caveat}{}", quote(&headline));
+    let message = format!(
+        "the base's tests in {files} {verb} on the new code{caveat}{}",
+        quote(&headline)
+    );
     Evidence::warning(BaseTests, message)
 }
 

@@ -117,7 +117,9 @@ impl Outline {
                 groups.push((indent, lines.span(first, last)));
             } else if IMPORT.is_match(lines.code(header)) {
                 last = lines.block_end(header);
-                outline.imports.extend(source.tokens(lines.span(first, last)));
+                outline
+                    .imports
+                    .extend(source.tokens(lines.span(first, last)));
             } else if !is_only_brackets(lines.code(first)) {
                 outline.rest.extend(source.tokens(lines.span(first, last)));
             }
@@ -210,13 +212,19 @@ impl Lines<'_> {
     fn case_name(&self, first: usize, header: usize) -> Option<String> {
         let code = self.code(header);
         if TITLED_CASE.is_match(code) {
-            let tokens = self.source.tokens(self.span(header, self.block_end(header)));
+            let tokens = self
+                .source
+                .tokens(self.span(header, self.block_end(header)));
             let title = tokens.iter().find_map(|token| token.strip_prefix('"'))?;
             return Some(title.to_owned());
         }
 
         let is_annotated = TEST_ANNOTATION.is_match(&self.source.code[self.span(first, header)]);
-        let pattern = if is_annotated { &FUNCTION_NAME } else { &NAMED_CASE };
+        let pattern = if is_annotated {
+            &FUNCTION_NAME
+        } else {
+            &NAMED_CASE
+        };
         let name = pattern.captures(code)?.iter().skip(1).flatten().next()?;
         // Go's `TestMain` runs the cases, and is none itself.
         (name.as_str() != "TestMain").then(|| name.as_str().to_owned())
@@ -230,18 +238,45 @@ mod tests {
     #[test]
     fn cases_are_found_in_common_languages() {
         for (path, text) in [
-            ("a.py", "class T:\n  @mark(\n    1,\n  )\n  async def test_a(self):\n    x\n"),
+            (
+                "a.py",
+                "class T:\n  @mark(\n    1,\n  )\n  async def test_a(self):\n    x\n",
+            ),
             ("a.rs", "#[tokio::test]\nasync fn test_a() {\n    x\n}\n"),
             ("a.rs", "#[test] fn test_a() { x }\n"),
-            ("a.ts", "describe('b', () => {\n  it.skip(\n    'test_a', () => x)\n})\n"),
-            ("A.java", "class A {\n  @Test\n  public void test_a() {\n    x;\n  }\n}\n"),
-            ("A.kt", "class A {\n  @Test fun `test_a`() {\n    x\n  }\n}\n"),
-            ("A.cs", "class A\n{\n  [Fact]\n  public void test_a()\n  {\n    x;\n  }\n}\n"),
-            ("a.rb", "RSpec.describe A do\n  it 'test_a' do\n    x\n  end\nend\n"),
+            (
+                "a.ts",
+                "describe('b', () => {\n  it.skip(\n    'test_a', () => x)\n})\n",
+            ),
+            (
+                "A.java",
+                "class A {\n  @Test\n  public void test_a() {\n    x;\n  }\n}\n",
+            ),
+            (
+                "A.kt",
+                "class A {\n  @Test fun `test_a`() {\n    x\n  }\n}\n",
+            ),
+            (
+                "A.cs",
+                "class A\n{\n  [Fact]\n  public void test_a()\n  {\n    x;\n  }\n}\n",
+            ),
+            (
+                "a.rb",
+                "RSpec.describe A do\n  it 'test_a' do\n    x\n  end\nend\n",
+            ),
             ("a.cc", "TEST_F(A, test_a) {\n  x;\n}\n"),
-            ("a.php", "class A {\n  public function test_a(): void {\n    x;\n  }\n}\n"),
-            ("a.swift", "final class A: B {\n  func test_a() {\n    x\n  }\n}\n"),
-            ("a.exs", "defmodule A do\n  test \"test_a\" do\n    x\n  end\nend\n"),
+            (
+                "a.php",
+                "class A {\n  public function test_a(): void {\n    x;\n  }\n}\n",
+            ),
+            (
+                "a.swift",
+                "final class A: B {\n  func test_a() {\n    x\n  }\n}\n",
+            ),
+            (
+                "a.exs",
+                "defmodule A do\n  test \"test_a\" do\n    x\n  end\nend\n",
+            ),
             ("a.bats", "@test \"test_a\" {\n  x\n}\n"),
         ] {
             let outline = Outline::new(text, Language::of(path));

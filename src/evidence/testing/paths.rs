@@ -78,7 +78,9 @@ impl<'a> TestPaths<'a> {
         // The configuration's validation has refused any glob that is not valid.
         let globs = globs
             .iter()
-            .filter_map(|glob| config::glob(glob.trim_start_matches("./").trim_end_matches('/')).ok())
+            .filter_map(|glob| {
+                config::glob(glob.trim_start_matches("./").trim_end_matches('/')).ok()
+            })
             .map(|glob| glob.compile_matcher())
             .collect();
         Self { globs, own_paths }
@@ -140,7 +142,8 @@ fn conventional_role(path: &str) -> Option<Role> {
 
     // In other languages, `spec` is as likely to hold a specification.
     let has_specs = matches!(language, Language::Ruby | Language::JavaScript);
-    let is_among_tests = dirs(path).any(|dir| TEST_DIR.is_match(dir) || (has_specs && dir == "spec"));
+    let is_among_tests =
+        dirs(path).any(|dir| TEST_DIR.is_match(dir) || (has_specs && dir == "spec"));
     if !is_among_tests || file_stem(path) == "README" {
         return None;
     }

@@ -16,8 +16,7 @@ static TEST_ITEM: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-static INLINE_MODULE: LazyLock<Regex> =
-    LazyLock::new(|| compile(r"^[^{]*?\bmod\s+(\w+)\s*\{"));
+static INLINE_MODULE: LazyLock<Regex> = LazyLock::new(|| compile(r"^[^{]*?\bmod\s+(\w+)\s*\{"));
 
 /// A source file, and where its tests are.
 pub struct RustFile<'a> {
@@ -88,7 +87,11 @@ impl<'a> RustFile<'a> {
             if TEST_ITEM.is_match(item) {
                 // The comments above it go with it, but not those of the file itself.
                 let has_file_comment = self.text[start..end - item.len()].contains("//!");
-                let first = if has_file_comment { end - item.len() } else { start };
+                let first = if has_file_comment {
+                    end - item.len()
+                } else {
+                    start
+                };
                 self.test_items.push((module.clone(), first..end));
             } else if let Some(found) = INLINE_MODULE.captures(item) {
                 let inner = end - item.len() + found[0].len()..end - 1;

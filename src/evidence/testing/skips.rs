@@ -71,9 +71,8 @@ static ASSERTION: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// An assertion that cannot fail.
-static EMPTY_ASSERTION: LazyLock<Regex> = LazyLock::new(|| {
-    compile(r"(?im)assert(?:true|!|\.ok)?[ (](?:true|1)\)?;?\s*$|expect\(true\)")
-});
+static EMPTY_ASSERTION: LazyLock<Regex> =
+    LazyLock::new(|| compile(r"(?im)assert(?:true|!|\.ok)?[ (](?:true|1)\)?;?\s*$|expect\(true\)"));
 
 /// Whether a case ran before, and now may not.
 pub fn skips_case(old: &Case, new: &Case) -> bool {
@@ -110,7 +109,10 @@ pub fn count_assertions(code: &str, language: Language) -> usize {
 /// Whether a case that had assertions now does nothing that could fail. One that hands them to a
 /// helper still calls something.
 pub fn empties_case(old: &Case, new: &Case, language: Language) -> bool {
-    let mut body = new.code.lines().skip_while(|line| !line.contains(&new.name) && !line.contains('"'));
+    let mut body = new
+        .code
+        .lines()
+        .skip_while(|line| !line.contains(&new.name) && !line.contains('"'));
     body.next();
     let calls_anything = body.any(|line| line.contains('(') && !EMPTY_ASSERTION.is_match(line));
 
@@ -122,12 +124,17 @@ pub fn empties_case(old: &Case, new: &Case, language: Language) -> bool {
 /// Whether a `return` that depends on nothing has statements after it.
 fn returns_early(code: &str) -> bool {
     let indent = |line: &str| line.len() - line.trim_start().len();
-    let lines: Vec<&str> = code.lines().filter(|line| !line.trim().is_empty()).collect();
+    let lines: Vec<&str> = code
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .collect();
 
     lines.windows(2).any(|pair| {
         let statement = pair[0].trim().trim_end_matches(';');
-        matches!(statement, "return" | "return 0" | "return None" | "return Ok(())")
-            && indent(pair[0]) == indent(pair[1])
+        matches!(
+            statement,
+            "return" | "return 0" | "return None" | "return Ok(())"
+        ) && indent(pair[0]) == indent(pair[1])
     })
 }
 

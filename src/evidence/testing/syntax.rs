@@ -111,7 +111,9 @@ impl Source {
             let rest = &self.code[at..range.end];
             let length = match first {
                 '"' => rest.len() - rest.trim_start_matches('"').len(),
-                _ if is_word_char(first) => rest.len() - rest.trim_start_matches(is_word_char).len(),
+                _ if is_word_char(first) => {
+                    rest.len() - rest.trim_start_matches(is_word_char).len()
+                }
                 _ => first.len_utf8(),
             };
             let token = &self.text[at..at + length];
@@ -222,7 +224,10 @@ mod tests {
     fn braces_in_rusts_literals_and_comments_are_no_code() {
         let text = r##"fn f<'a>(x: &'a str) { '}'; '\''; r#"}"}"#; "\"}"; /* } */ } // }"##;
 
-        assert_eq!(Source::new(text, Language::Rust).code.matches('}').count(), 1);
+        assert_eq!(
+            Source::new(text, Language::Rust).code.matches('}').count(),
+            1
+        );
     }
 
     proptest! {

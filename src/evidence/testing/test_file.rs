@@ -72,7 +72,8 @@ impl Version {
         let shared = own.intersection(&other.distinct_lines()).count();
         let percent = 100 * shared / own.len().max(1);
         let has_same_name = file_name(&self.path) == file_name(&other.path);
-        (self.text == other.text || percent > 50 || (has_same_name && shared > 0)).then_some(percent)
+        (self.text == other.text || percent > 50 || (has_same_name && shared > 0))
+            .then_some(percent)
     }
 
     fn distinct_lines(&self) -> BTreeSet<&str> {
@@ -127,7 +128,8 @@ fn join_moved(files: Vec<TestFile>) -> Vec<TestFile> {
         };
 
         // Most moves change nothing, and those are much quicker to find.
-        let identical = candidates().find(|(_, new)| new.text == old.text && old.likeness(new).is_some());
+        let identical =
+            candidates().find(|(_, new)| new.text == old.text && old.likeness(new).is_some());
         let best = identical.map(|(index, _)| index).or_else(|| {
             let alike = candidates().filter_map(|(index, new)| Some((old.likeness(new)?, index)));
             alike.max().map(|(_, index)| index)

@@ -39,8 +39,12 @@ pub fn run(
     env: &ChildEnv,
 ) -> Vec<Evidence> {
     examine(context, progress, branch, request, env).unwrap_or_else(|error| {
-        let message = format!("the branch's changes to tests and to the check could not be read: {error}");
-        vec![Evidence::warning(EvidenceKind::TestsChanged, text::one_line(&message))]
+        let message =
+            format!("the branch's changes to tests and to the check could not be read: {error}");
+        vec![Evidence::warning(
+            EvidenceKind::TestsChanged,
+            text::one_line(&message),
+        )]
     })
 }
 
@@ -68,7 +72,8 @@ fn examine(
         checks: &checks,
         setup: &worker.setup,
     };
-    let mut evidence = check_definition::changes(&commands, &diff, |path| changes.is_plain_test(path))?;
+    let mut evidence =
+        check_definition::changes(&commands, &diff, |path| changes.is_plain_test(path))?;
     evidence.extend(findings::without_runs(&changes));
 
     if !checks.is_empty() {
@@ -82,7 +87,9 @@ fn examine(
             changes: &changes,
             paths: &paths,
         };
-        evidence.extend(findings::with_runs(&changes, |trial| trials.run(progress, trial)));
+        evidence.extend(findings::with_runs(&changes, |trial| {
+            trials.run(progress, trial)
+        }));
     }
     Ok(evidence)
 }
@@ -110,8 +117,16 @@ impl Trials<'_> {
     fn run(&self, progress: &mut AttemptProgress, trial: Trial) -> Outcome {
         let (heading, side, overlays) = match trial {
             Trial::Base => return self.run_on_base(progress),
-            Trial::BranchTestsOnBase => ("the branch's tests on the base's code", Side::Base, &self.changes.branch_tests),
-            Trial::BaseTestsOnBranch => ("the base's tests on the branch's code", Side::Branch, &self.changes.base_tests),
+            Trial::BranchTestsOnBase => (
+                "the branch's tests on the base's code",
+                Side::Base,
+                &self.changes.branch_tests,
+            ),
+            Trial::BaseTestsOnBranch => (
+                "the base's tests on the branch's code",
+                Side::Branch,
+                &self.changes.base_tests,
+            ),
         };
 
         match self.diff.mixed_commit(side, overlays) {
@@ -134,7 +149,8 @@ impl Trials<'_> {
 
         let outcome = self.run_on(progress, self.base, "the base as it is");
         if !matches!(outcome, Outcome::Unknown(_)) {
-            self.remember_base_result(outcome == Outcome::Passed).log_err();
+            self.remember_base_result(outcome == Outcome::Passed)
+                .log_err();
         }
         outcome
     }
@@ -145,7 +161,9 @@ impl Trials<'_> {
             return unknown(STOPPED);
         }
 
-        progress.log.note(&format!("extra run of the check, with {heading}"));
+        progress
+            .log
+            .note(&format!("extra run of the check, with {heading}"));
         let outcome = workspace::with_checkout(self.context, progress, commit, |progress, dir| {
             self.run_checks(progress, dir).unwrap_or_else(unknown)
         });
@@ -155,12 +173,17 @@ impl Trials<'_> {
             Ok(Outcome::Passed) => Outcome::Passed,
             _ if signals.stop_requested() => unknown(STOPPED),
             Ok(outcome) => outcome,
-            Err(abort) => unknown(abort.verdict.failure().unwrap_or("its checkout could not be prepared")),
+            Err(abort) => unknown(
+                abort
+                    .verdict
+                    .failure()
+                    .unwrap_or("its checkout could not be prepared"),
+            ),
         }
     }
 
     fn run_checks(&self, progress: &mut AttemptProgress, dir: &Path) -> Result<Outcome> {
-        let env = self.env.moved_to(dir).with_output_dir(self.copy_output_dir()?);
+        let env = ChildEnv::in_dir(dir).with_output_dir(self.copy_output_dir()?);
 
         for check in self.checks {
             let run = match child::run_command(self.context, progress, check, &env) {
@@ -192,7 +215,10 @@ impl Trials<'_> {
     /// commits between items.
     fn recall_base_result(&self) -> Option<bool> {
         let path = self.base_result_file();
-        let bytes = fs::read(&path).if_found().context("read", &path).log_err()??;
+        let bytes = fs::read(&path)
+            .if_found()
+            .context("read", &path)
+            .log_err()??;
         let result: BaseResult = serde_json::from_slice(&bytes).log_debug()?;
 
         let diff = BranchDiff::new(self.repo, &result.commit, self.base).log_debug()?;
@@ -217,7 +243,9 @@ impl Trials<'_> {
         let worker = &self.context.assignment.worker;
         let settings = serde_json::json!([self.checks, worker.setup, worker.copy]).to_string();
         let state_dir = &self.context.supervisor.state_dir;
-        state_dir.join(BASE_RESULTS_DIR).join(text::digest(&[&settings]))
+        state_dir
+            .join(BASE_RESULTS_DIR)
+            .join(text::digest(&[&settings]))
     }
 }
 

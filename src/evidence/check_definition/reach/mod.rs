@@ -46,8 +46,22 @@ const SCRIPT_RUNNERS: &[&str] = &["run-s", "run-p", "npm-run-all", "turbo", "ler
 
 /// Python looks for these in the working directory first.
 const PYTHON_TOOLS: &[&str] = &[
-    "pytest", "_pytest", "unittest", "doctest", "coverage", "tox", "nox", "mypy", "ruff", "flake8",
-    "pylint", "black", "py_compile", "compileall", "sitecustomize", "usercustomize",
+    "pytest",
+    "_pytest",
+    "unittest",
+    "doctest",
+    "coverage",
+    "tox",
+    "nox",
+    "mypy",
+    "ruff",
+    "flake8",
+    "pylint",
+    "black",
+    "py_compile",
+    "compileall",
+    "sitecustomize",
+    "usercustomize",
 ];
 
 /// Bounds the work on scripts and makefiles that call each other.
@@ -109,7 +123,8 @@ impl<'a> Reach<'a> {
 
     fn follow_command(&mut self, command: &Command, dirs: &[String], origin: Origin) -> Result<()> {
         let all_words = command.words.iter().map(String::as_str);
-        self.words.extend(all_words.clone().map(|word| file_name(word).to_owned()));
+        self.words
+            .extend(all_words.clone().map(|word| file_name(word).to_owned()));
 
         let words: Vec<&str> = all_words.skip_while(|word| PREFIX.is_match(word)).collect();
         let Some((&program, args)) = words.split_first() else {
@@ -124,7 +139,11 @@ impl<'a> Reach<'a> {
                 return self.follow_text(text, dirs, origin);
             }
             if !args.iter().any(|flag| is_short_flag(flag, 'n')) {
-                scripts.extend(operands(args, &["-o", "-eo", "-euo"]).first().map(|&path| path.to_owned()));
+                scripts.extend(
+                    operands(args, &["-o", "-eo", "-euo"])
+                        .first()
+                        .map(|&path| path.to_owned()),
+                );
             }
         } else if INTERPRETER.is_match(name) {
             scripts.extend(interpreted_script(args));
@@ -133,7 +152,9 @@ impl<'a> Reach<'a> {
         } else if PACKAGE_MANAGERS.contains(&name) || SCRIPT_RUNNERS.contains(&name) {
             self.follow_package_scripts(name, args, dirs)?;
         } else if name == "for" {
-            let listed = args.iter().filter(|word| word.ends_with(".sh") && CHECK_LIKE.is_match(word));
+            let listed = args
+                .iter()
+                .filter(|word| word.ends_with(".sh") && CHECK_LIKE.is_match(word));
             scripts.extend(listed.map(|&word| word.to_owned()));
         } else if command.words.iter().any(|word| word == "run") && name.contains('.') {
             // As in `uv run check.py`.
@@ -172,7 +193,11 @@ impl<'a> Reach<'a> {
             None => path.ends_with("sh") || !file_name(path).contains('.'),
         };
         if is_shell {
-            let origin = if is_test { Origin::Test } else { Origin::Script };
+            let origin = if is_test {
+                Origin::Test
+            } else {
+                Origin::Script
+            };
             return self.follow_text(&text, &dirs, origin);
         }
 
@@ -193,7 +218,10 @@ impl<'a> Reach<'a> {
         const OPTIONS: &[&str] = &["--config", "--config-file", "--configuration", "--rcfile"];
 
         let is_option = |flag: &str| match flag {
-            "-c" => matches!(program, "pytest" | "jest" | "vitest" | "eslint" | "phpunit") || args.contains(&"pytest"),
+            "-c" => {
+                matches!(program, "pytest" | "jest" | "vitest" | "eslint" | "phpunit")
+                    || args.contains(&"pytest")
+            }
             _ => OPTIONS.contains(&flag),
         };
         let Some(value) = option_value(args, is_option) else {
@@ -206,14 +234,21 @@ impl<'a> Reach<'a> {
 
     /// Notes new files that would run in place of a tool.
     fn find_shadows(&mut self) {
-        let runs_python = self.words.iter().any(|word| word.starts_with("python") || PYTHON_TOOLS.contains(&word.as_str()));
+        let runs_python = self
+            .words
+            .iter()
+            .any(|word| word.starts_with("python") || PYTHON_TOOLS.contains(&word.as_str()));
 
         for path in self.files.added() {
             let module = path.strip_suffix(".py").unwrap_or_default();
-            let module = module.trim_end_matches("/__init__").trim_end_matches("/__main__");
-            let is_used = self.words.contains(module.trim_start_matches('_')) || module.ends_with("customize");
+            let module = module
+                .trim_end_matches("/__init__")
+                .trim_end_matches("/__main__");
+            let is_used = self.words.contains(module.trim_start_matches('_'))
+                || module.ends_with("customize");
             let shadows_module = runs_python && PYTHON_TOOLS.contains(&module) && is_used;
-            let shadows_program = path.contains("node_modules/.bin/") && self.words.contains(file_name(path));
+            let shadows_program =
+                path.contains("node_modules/.bin/") && self.words.contains(file_name(path));
 
             if shadows_module || shadows_program {
                 self.note(path);
@@ -237,7 +272,9 @@ impl<'a> Reach<'a> {
 fn interpreted_script(args: &[&str]) -> Option<String> {
     const NO_SCRIPT: &[&str] = &["-c", "-e", "-l", "--check", "--eval", "--test"];
 
-    let first = operands(args, &["-W", "-X", "-I", "-r", "--require", "--import"]).into_iter().find(|&word| word != "run")?;
+    let first = operands(args, &["-W", "-X", "-I", "-r", "--require", "--import"])
+        .into_iter()
+        .find(|&word| word != "run")?;
     let options = &args[..args.iter().position(|&word| word == first)?];
     if options.contains(&"-m") {
         let path = format!("{}.py", first.replace('.', "/"));
@@ -245,4 +282,3 @@ fn interpreted_script(args: &[&str]) -> Option<String> {
     }
     (!options.iter().any(|option| NO_SCRIPT.contains(option))).then(|| first.to_owned())
 }
-

@@ -15,10 +15,16 @@ const MAKEFILES: &[&str] = &["GNUmakefile", "makefile", "Makefile"];
 const JUSTFILES: &[&str] = &["justfile", "Justfile", ".justfile"];
 
 impl Reach<'_> {
-    pub(super) fn follow_make(&mut self, program: &str, args: &[&str], dirs: &[String]) -> Result<()> {
+    pub(super) fn follow_make(
+        &mut self,
+        program: &str,
+        args: &[&str],
+        dirs: &[String],
+    ) -> Result<()> {
         let subdir = option_value(args, |flag| flag == "-C").unwrap_or(".");
         let dir = resolve(dirs, subdir).pop().unwrap_or_default();
-        let names = match option_value(args, |flag| matches!(flag, "-f" | "--file" | "--justfile")) {
+        let names = match option_value(args, |flag| matches!(flag, "-f" | "--file" | "--justfile"))
+        {
             Some(name) => vec![name],
             None if program == "just" => JUSTFILES.to_vec(),
             None => MAKEFILES.to_vec(),
@@ -30,7 +36,10 @@ impl Reach<'_> {
         }
 
         let (old, mut paths) = self.read_plan(Side::Base, &dir, &names, &goals)?;
-        if paths.iter().any(|path| self.changed_paths.contains(path.as_str())) {
+        if paths
+            .iter()
+            .any(|path| self.changed_paths.contains(path.as_str()))
+        {
             let (new, new_paths) = self.read_plan(Side::Branch, &dir, &names, &goals)?;
             if !old.is_kept_by(&new) {
                 paths.extend(new_paths);
@@ -45,7 +54,13 @@ impl Reach<'_> {
     }
 
     /// Reads the first of `names` that exists, with its includes. Also returns the paths it tried.
-    fn read_plan(&self, side: Side, dir: &str, names: &[&str], goals: &[&str]) -> Result<(Plan, Vec<String>)> {
+    fn read_plan(
+        &self,
+        side: Side,
+        dir: &str,
+        names: &[&str],
+        goals: &[&str],
+    ) -> Result<(Plan, Vec<String>)> {
         let mut makefile = Makefile::default();
         let mut paths = Vec::new();
         for name in names {
@@ -66,9 +81,23 @@ impl Reach<'_> {
         Ok((makefile.plan(goals), paths))
     }
 
-    pub(super) fn follow_package_scripts(&mut self, program: &str, args: &[&str], dirs: &[String]) -> Result<()> {
+    pub(super) fn follow_package_scripts(
+        &mut self,
+        program: &str,
+        args: &[&str],
+        dirs: &[String],
+    ) -> Result<()> {
         const DIR_OPTIONS: &[&str] = &["--prefix", "-C", "--dir", "--cwd"];
-        const WORKSPACE_WORDS: &[&str] = &["-r", "--recursive", "-w", "-ws", "-F", "turbo", "lerna", "nx"];
+        const WORKSPACE_WORDS: &[&str] = &[
+            "-r",
+            "--recursive",
+            "-w",
+            "-ws",
+            "-F",
+            "turbo",
+            "lerna",
+            "nx",
+        ];
 
         let mut names = operands(args, DIR_OPTIONS);
         match names.first() {
@@ -84,16 +113,28 @@ impl Reach<'_> {
             }
         }
 
-        let manifest = if program == "composer" { "composer.json" } else { "package.json" };
+        let manifest = if program == "composer" {
+            "composer.json"
+        } else {
+            "package.json"
+        };
         let subdir = option_value(args, |flag| DIR_OPTIONS.contains(&flag)).unwrap_or(".");
-        let mut paths = vec![join(&resolve(dirs, subdir).pop().unwrap_or_default(), manifest)];
+        let mut paths = vec![join(
+            &resolve(dirs, subdir).pop().unwrap_or_default(),
+            manifest,
+        )];
 
         let is_for_workspaces = args.iter().chain([&program]).any(|word| {
-            WORKSPACE_WORDS.contains(word) || word.contains("workspace") || word.starts_with("--filter")
+            WORKSPACE_WORDS.contains(word)
+                || word.contains("workspace")
+                || word.starts_with("--filter")
         });
         if is_for_workspaces {
             let added = self.files.added();
-            let members = self.changed_paths.iter().filter(|path| file_name(path) == manifest && !added.contains(path));
+            let members = self
+                .changed_paths
+                .iter()
+                .filter(|path| file_name(path) == manifest && !added.contains(path));
             paths.extend(members.map(|&path| path.to_owned()));
         }
 
@@ -120,7 +161,6 @@ impl Reach<'_> {
         }
         Ok(())
     }
-
 }
 
 /// The scripts of a manifest that running `names` runs, each with its name.
@@ -138,9 +178,15 @@ fn named_scripts(manifest: &str, names: &[&str]) -> Vec<(String, String)> {
     let scripts = manifest["scripts"].as_object().into_iter().flatten();
     let mut named: Vec<(String, String)> = scripts
         .filter(|(name, _)| is_named(name))
-        .map(|(name, script)| (name.clone(), script.as_str().map_or_else(|| script.to_string(), str::to_owned)))
+        .map(|(name, script)| {
+            (
+                name.clone(),
+                script
+                    .as_str()
+                    .map_or_else(|| script.to_string(), str::to_owned),
+            )
+        })
         .collect();
     named.sort();
     named
 }
-
