@@ -62,6 +62,14 @@ fn fact_rows(detail: &Detail) -> Vec<[String; 2]> {
     for branch in &detail.branches {
         rows.push(row("branch", &format_branch(branch)));
     }
+    for evidence in &detail.evidence {
+        let name = if evidence.is_warning() {
+            "warning"
+        } else {
+            "evidence"
+        };
+        rows.push(row(name, &evidence.message));
+    }
     for open in &detail.questions {
         rows.push(row(
             "question",
@@ -129,7 +137,7 @@ fn format_attempt(attempt: &AttemptDetail) -> String {
         && check.exit_status == Some(0)
     {
         facts.push(format!(
-            "checked by `{}`",
+            "passed `{}`",
             text::display_command(&check.command)
         ));
     }

@@ -1,1 +1,90 @@
-//! agent
+//! Evidence about how a worker's call went: what it changed, reported and was refused.
+
+use crate::base::text;
+use crate::model::stored::{Evidence, EvidenceKind};
+
+/// An agent that is refused more than this is looping, and the rest adds nothing.
+const MAX_REFUSALS_NAMED: usize = 20;
+
+/// The worker left the project as it was. That is a warning unless it made files of its own.
+pub fn no_change(has_artifacts: bool) -> Evidence {
+    if has_artifacts {
+        Evidence::ok(EvidenceKind::NoChange, "no change to the project")
+    } else {
+        Evidence::warning(
+            EvidenceKind::NoChange,
+            "it changed nothing, so its answer is all that it made",
+        )
+    }
+}
+
+/// The agent ended without the report that it was asked for.
+pub fn no_report() -> Evidence {
+    Evidence::warning(
+        EvidenceKind::NoReport,
+        "the agent gave no report, so it never said that it had finished",
+    )
+}
+
+/// Names each distinct action that the agent was refused.
+pub fn refusals(actions: &[String]) -> Vec<Evidence> {
+    let mut distinct: Vec<&String> = Vec::new();
+    for action in actions {
+        if !distinct.contains(&action) {
+            distinct.push(action);
+        }
+    }
+
+    let omitted = distinct.len().saturating_sub(MAX_REFUSALS_NAMED);
+    let mut refused: Vec<String> = distinct
+        .into_iter()
+        .take(MAX_REFUSALS_NAMED)
+        .map(|action| text::code_span(action))
+        .collect();
+    if omitted > 0 {
+        refused.push(format!("{omitted} more, which its log has"));
+    }
+
+    refused
+        .into_iter()
+        .map(|what| {
+            Evidence::warning(
+                EvidenceKind::Refused,
+                format!("the agent was refused {what}"),
+            )
+        })
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_refused_action_is_named_once() {
+        let actions = ["Bash gh pr list", "WebFetch x", "Bash gh pr list"].map(str::to_owned);
+
+        let messages: Vec<_> = refusals(&actions)
+            .into_iter()
+            .map(|evidence| evidence.message)
+            .collect();
+
+        assert_eq!(
+            messages,
+            [
+                "the agent was refused `Bash gh pr list`",
+                "the agent was refused `WebFetch x`"
+            ]
+        );
+    }
+
+    #[test]
+    fn a_long_list_of_refusals_says_how_many_are_left_out() {
+        let actions: Vec<_> = (0..25).map(|number| format!("Bash {number}")).collect();
+
+        let evidence = refusals(&actions);
+
+        assert_eq!(evidence.len(), MAX_REFUSALS_NAMED + 1);
+        assert!(evidence[MAX_REFUSALS_NAMED].message.contains("5 more"));
+    }
+}

@@ -8,4 +8,7 @@ pub mod check_target;
 pub mod contents;
 pub mod failure;
 pub mod kept;
+pub mod git_trace;
+pub mod job;
+pub mod outside;
 pub mod testing;

@@ -1,1 +1,98 @@
-//! user_state
+//! The state of the user's checkout and refs, read before and after an attempt to compare them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::time::SystemTime;
+
+use super::error::Result;
+use super::lock_files::LockFiles;
+use super::path::RepoPath;
+use super::repo::Repo;
+use super::status;
+use crate::base::paths;
+use crate::evidence::outside::RefState;
+
+const STASH: &str = "refs/stash";
+
+/// A file's size and time of modification. `None` if there is no such file.
+type Stamp = Option<(u64, SystemTime)>;
+
+/// The uncommitted files of the user's checkout at one moment.
+pub struct UncommittedFiles {
+    stamps: BTreeMap<RepoPath, Stamp>,
+}
+
+impl UncommittedFiles {
+    pub fn read(repo: &Repo) -> Result<Self> {
+        // A merge of fbatch's writes the files before the index, under this lock.
+        let _lock = LockFiles::acquire(repo)?;
+
+        let mut stamps = BTreeMap::new();
+        for path in status::uncommitted(repo)? {
+            let stamp = stamp(repo, &path);
+            stamps.insert(path, stamp);
+        }
+        Ok(Self { stamps })
+    }
+
+    /// The files that have been written, deleted or reverted since, by their paths from the
+    /// project. A file that was only committed is not among them.
+    pub fn changed_since(&self, repo: &Repo) -> Result<Vec<String>> {
+        let now = Self::read(repo)?;
+
+        let mut changed = BTreeSet::new();
+        for (path, old) in &self.stamps {
+            if stamp(repo, path) != *old {
+                changed.insert(path);
+            }
+        }
+        changed.extend(
+            now.stamps
+                .keys()
+                .filter(|path| !self.stamps.contains_key(path)),
+        );
+
+        let project = repo.prefix.to_string_lossy();
+        Ok(changed
+            .into_iter()
+            .map(|path| paths::relative(&project, &path.to_string()))
+            .collect())
+    }
+}
+
+fn stamp(repo: &Repo, path: &RepoPath) -> Stamp {
+    let metadata = repo.top_dir.join(path).symlink_metadata().ok()?;
+    Some((metadata.len(), metadata.modified().ok()?))
+}
+
+/// Reads the repository's branches, tags and stash.
+pub fn read_refs(repo: &Repo) -> Result<RefState> {
+    let listing = repo
+        .git(["for-each-ref", "--format=%(refname) %(objectname)"])
+        .args(["refs/heads", "refs/tags", STASH])
+        .run_text()?;
+    let mut refs: BTreeMap<String, String> = listing
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+        .map(|(name, object)| (name.to_owned(), object.to_owned()))
+        .collect();
+
+    let mut stash = BTreeSet::new();
+    if refs.remove(STASH).is_some() {
+        let entries = repo.git(["rev-list", "--walk-reflogs", STASH]).run_text()?;
+        stash.extend(entries.lines().map(str::to_owned));
+    }
+
+    Ok(RefState {
+        refs,
+        checked_out: repo.refs().head_target(),
+        stash,
+    })
+}
+
+/// The top of the user's checkout, and that of the worktree whose project is at `project_dir`.
+pub fn top_dirs<'a>(repo: &'a Repo, project_dir: &'a Path) -> (&'a Path, &'a Path) {
+    let depth = repo.prefix.components().count();
+    let worktree = project_dir.ancestors().nth(depth).unwrap_or(project_dir);
+    (&repo.top_dir, worktree)
+}

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::config::{Disk, Git, Worker};
-use super::stored::{AnalysisSpec, Branch, FileEdit, Key, Session, TaskId};
+use super::stored::{AnalysisSpec, Branch, Evidence, FileEdit, Key, Session, TaskId, is_default};
 
 use crate::base::time::Period;
 
@@ -112,6 +112,12 @@ pub struct WorkerRequest {
     /// fbatch's own files and directories, whose changes are never the worker's work.
     #[serde(rename = "own")]
     pub own_paths: Vec<String>,
+    /// Globs for the inbox, the designs and fbatch's records, which change while any item runs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub queue_globs: Vec<String>,
+    /// Warnings about the work that the item starts from.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inherited_warnings: Vec<Evidence>,
     #[serde(rename = "demands")]
     pub requirements: Requirements,
 }

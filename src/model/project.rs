@@ -105,6 +105,16 @@ impl Project {
         own
     }
 
+    /// Globs for what changes in the course of using the queue: the sources and fbatch's records.
+    pub fn queue_globs(&self) -> Vec<String> {
+        let mut paths = self.inbox_and_siblings();
+        paths.push(STATE_DIR.to_owned());
+
+        let mut globs = self.config.designs.clone();
+        globs.extend(paths.iter().map(|path| globset::escape(path)));
+        globs
+    }
+
     /// The files that the queue depends on and that fbatch could not generate again.
     pub fn irreplaceable_files(&self) -> Vec<String> {
         vec![

@@ -6,13 +6,14 @@ use crate::analysis;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::limits;
 use crate::base::time::Period;
+use crate::evidence;
 use crate::fs::document;
 use crate::model::assignment::{Assignment, Requirements, TaskAction, WorkDir, WorkerRequest};
 use crate::model::config::{Worker, Workspace};
 use crate::model::history::{Attempt, Job};
 use crate::model::layout::STATE_DIR;
 use crate::model::project::Project;
-use crate::model::stored::{BuiltinStep, Decision};
+use crate::model::stored::{BuiltinStep, Decision, Evidence};
 use crate::recipe::prompt::{self, AgentContext};
 use crate::recipe::prompt_builder::{PromptBuilder, QuotedText};
 use crate::recipe::task_context::TaskContext;
@@ -249,10 +250,24 @@ impl AssignmentBuilder<'_> {
         } else {
             self.command_request(&quoted, instructions)
         };
-        if request.requirements.files.is_some() || self.context.worker.is_agent {
+        let in_worktree = self.calls_in_worktree();
+        if in_worktree || request.requirements.files.is_some() || self.context.worker.is_agent {
             request.own_paths = self.project.own_paths();
         }
+        if in_worktree {
+            request.queue_globs = self.project.queue_globs();
+            request.inherited_warnings = self.inherited_warnings();
+        }
         Ok(TaskAction::CallWorker(Box::new(request)))
+    }
+
+    fn inherited_warnings(&self) -> Vec<Evidence> {
+        let dependencies = self.schedule.dependencies(&self.next.job.item);
+        dependencies
+            .into_iter()
+            .filter(|dependency| !commits_to_build_on(dependency).is_empty())
+            .filter_map(evidence::job::builds_on)
+            .collect()
     }
 
     fn command_request(&self, quoted: &QuotedText, instructions: String) -> WorkerRequest {

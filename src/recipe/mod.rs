@@ -29,6 +29,7 @@ pub use self::each::done_files;
 pub use self::plan::OptionError;
 pub use self::task::{StepTask, Task, TaskKind};
 use crate::base::text;
+use crate::evidence;
 use crate::model::history::{Attempt, Job, TaskState};
 use crate::model::layout::LEFT_OUT;
 use crate::model::stored::Plan;
@@ -72,6 +73,7 @@ pub fn progress(job: &Job) -> JobProgress {
     if plan.merge
         && is_clean_success
         && job.stopping.is_none()
+        && !evidence::job::holds_merge(job)
         && let Some(merge) = next_merge(job)
     {
         return JobProgress::Pending(vec![merge]);

@@ -13,7 +13,6 @@
 
 pub mod checkboxes;
 pub mod describe;
-pub mod evidence;
 pub mod html;
 pub mod iterations;
 pub mod json;

@@ -11,6 +11,7 @@ use super::RunOptions;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::error::Result;
 use crate::base::{text, time};
+use crate::evidence;
 use crate::git::Repo;
 use crate::model::config;
 use crate::model::history::{History, Job, TaskState};
@@ -413,6 +414,14 @@ fn log_finished(job: &Job, outcome: &Outcome) {
         line += &format!(": {}", text::one_line(&outcome.cause));
     }
     info!("{:<10} {line}", outcome.state);
+
+    for warning in evidence::job::warnings(job) {
+        warn!(
+            "{}: {}",
+            short_title(&job.item),
+            text::one_line(&warning.message)
+        );
+    }
 }
 
 /// The item's title and id.

@@ -15,7 +15,7 @@ pub struct AttemptResult {
     pub report: Report,
     #[serde(default, skip_serializing_if = "is_default")]
     pub cost: Cost,
-    /// The first lines of the answer after a success; the last lines of output otherwise.
+    /// The first lines of the answer after a success; the failing lines otherwise.
     #[serde(default, skip_serializing_if = "is_default")]
     pub excerpt: String,
     /// It left its `output.md` empty.
@@ -261,7 +261,7 @@ pub struct Check {
     pub command: Vec<String>,
     /// `None` if a signal or a timeout ended it.
     pub exit_status: Option<i32>,
-    /// The end of its output, if it failed.
+    /// The lines of its output that show why, if it failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub output: String,
 }

@@ -71,7 +71,7 @@ pub enum EvidenceKind {
     ConflictMarkers,
     /// The branch holds a very large file.
     LargeFile,
-    /// The agent changed nothing.
+    /// The worker changed nothing.
     NoChange,
     /// The agent gave no report.
     NoReport,
@@ -83,6 +83,8 @@ pub enum EvidenceKind {
     Kept,
     /// The worker changed a submodule.
     Submodule,
+    /// The branch starts from another item's, which has a warning and is not merged.
+    BuildsOn,
     /// A kind from a later release.
     #[serde(other)]
     Other,

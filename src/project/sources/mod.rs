@@ -20,6 +20,7 @@ use std::sync::Arc;
 pub use self::cache::{Sources, StalePaths};
 use self::designs::Designs;
 use self::inbox::Inbox;
+pub use self::scratch_names::is_scratch;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::error::{Error, Result};
 use crate::fs::rewrite::{IfMissing, Rewriter};

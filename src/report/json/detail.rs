@@ -6,9 +6,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::iterations::{self, IterationDetail};
+use crate::evidence;
 use crate::model::history::{Attempt, History, Job};
 use crate::model::project::Project;
-use crate::model::stored::{Artifact, Branch, Decision, Item, Outcome, Question, State};
+use crate::model::stored::{Artifact, Branch, Decision, Evidence, Item, Outcome, Question, State};
 use crate::report::{SharedQuestion, Spend, describe, shared_questions};
 
 /// One item. Paths are from the project root.
@@ -26,6 +27,8 @@ pub struct Detail {
     pub result: Option<String>,
     /// What fbatch itself counted or worked out, such as how many iterations completed.
     pub facts: Vec<String>,
+    /// What fbatch itself established about the result, whatever the worker says.
+    pub evidence: Vec<Evidence>,
     /// Why a finished item needs a look, as when only a part of it completed.
     pub attention: Option<String>,
     pub run_id: Option<String>,
@@ -169,6 +172,7 @@ impl Detail {
             reason: None,
             result: None,
             facts: Vec::new(),
+            evidence: Vec::new(),
             attention: None,
             run_id: None,
             folder: None,
@@ -203,6 +207,7 @@ impl Detail {
         for branch in job.branches() {
             self.branches.push(BranchDetail::new(job, branch));
         }
+        self.evidence = evidence::job::of_job(job);
         self.questions = job.open_questions().map(OpenQuestion::new).collect();
         self.iterations = iterations::details(job, &self.artifacts);
         self.cost_usd = Spend::of(job.attempts()).usd();

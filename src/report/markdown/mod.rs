@@ -4,6 +4,7 @@
 
 mod archive;
 mod cost_and_time;
+mod evidence;
 mod job_report;
 mod lessons;
 mod needs;

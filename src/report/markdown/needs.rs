@@ -2,6 +2,7 @@
 
 use std::mem::discriminant;
 
+use super::evidence;
 use super::results::{MAX_QUOTED_LINES, facts_line};
 use super::writer::{Writer, escape, title};
 use crate::base::diagnostic::Diagnostic;
@@ -153,6 +154,13 @@ fn write_review(out: &mut Writer, review: &Review, project: &Project) {
         out.quote(&outcome.summary, MAX_QUOTED_LINES);
     }
     out.block(&facts_line(out, &review.result, project));
+    out.block(&evidence::warning_lines(&review.result).join("\n"));
+    if review.result.is_merge_held() && job.decisions.is_empty() {
+        out.block(
+            "**Not merged:** a branch with such a warning is never merged automatically, so it \
+             waits for you.",
+        );
+    }
 
     write_undecided_branches(out, job);
     if !review.came_back {

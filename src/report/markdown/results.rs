@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use super::Edition;
+use super::evidence;
 use super::writer::{Writer, escape, excerpt, title};
 use crate::base::text;
 use crate::model::history::{Attempt, Job};
 use crate::model::layout::{OUTPUT, SUMMARY_FILE};
 use crate::model::project::Project;
 use crate::model::stored::{Artifact, Branch, Decision, State};
-use crate::report::evidence::Evidence;
 use crate::report::summary::{ItemResult, RunningItem, Summary};
 use crate::report::{Row, View, describe};
 
@@ -48,12 +48,22 @@ pub fn write_completed(out: &mut Writer, summary: &Summary, edition: Edition) {
             &result.outcome.summary
         };
 
+        let warnings = if is_quoted_under_needs {
+            Vec::new()
+        } else {
+            evidence::warning_lines(result)
+        };
+
         if summary.completed.len() <= MAX_DETAILED_RESULTS {
             out.heading(&title);
             out.quote(account, MAX_QUOTED_LINES);
             out.block(&facts);
+            out.block(&warnings.join("\n"));
         } else {
             out.bullet(&format!("**{title}** · {facts}"));
+            for warning in warnings {
+                out.line(&format!("  {warning}"));
+            }
             if !account.trim().is_empty() {
                 out.line(&format!("  > {}", excerpt(account, MAX_EXCERPT_CHARS)));
             }
@@ -80,6 +90,9 @@ pub fn write_failed(out: &mut Writer, summary: &Summary, edition: Edition) {
                 "{facts} · {attempts} · `fbatch logs {}`",
                 job.item.key
             ));
+        }
+        if edition == Edition::RunRecord || !result.awaits_review() {
+            out.block(&evidence::warning_lines(result).join("\n"));
         }
         write_retry(out, summary, job);
     }
@@ -193,13 +206,7 @@ pub fn facts_line(out: &Writer, result: &ItemResult, project: &Project) -> Strin
     }
     parts.extend(describe::effort(job));
 
-    if outcome.cause.is_empty() {
-        let evidence = result.evidence();
-        if evidence.is_empty() {
-            parts.push("not checked".to_owned());
-        }
-        parts.extend(evidence.iter().map(Evidence::to_markdown));
-    }
+    parts.extend(evidence::phrases(result));
     parts.join(" · ")
 }
 

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::base::time;
+use crate::evidence;
 use crate::model::stored::State;
 use crate::report::{Row, RowStatus, Spend, View};
 
@@ -22,6 +23,8 @@ pub struct Headline {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ItemCounts {
     pub completed: usize,
+    /// Those of `completed` whose evidence has a warning.
+    pub with_warnings: usize,
     pub failed: usize,
     pub cancelled: usize,
     pub running: usize,
@@ -57,7 +60,13 @@ impl Headline {
 impl ItemCounts {
     fn add(&mut self, row: &Row) {
         match row.state {
-            State::Completed => self.completed += 1,
+            State::Completed => {
+                self.completed += 1;
+                let has_warnings = row
+                    .job
+                    .is_some_and(|job| !evidence::job::warnings(job).is_empty());
+                self.with_warnings += usize::from(has_warnings);
+            }
             State::Failed => self.failed += 1,
             State::Cancelled => self.cancelled += 1,
             State::Running => self.running += 1,
@@ -89,8 +98,12 @@ impl fmt::Display for Headline {
 
 impl fmt::Display for ItemCounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let completed = match self.with_warnings {
+            0 => "completed".to_owned(),
+            count => format!("completed ({count} with a warning)"),
+        };
         let labelled = [
-            (self.completed, "completed"),
+            (self.completed, completed.as_str()),
             (self.failed, "failed"),
             (self.cancelled, "cancelled"),
             (self.running, "running"),

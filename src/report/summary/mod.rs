@@ -15,11 +15,11 @@ pub use self::cost_and_time::CostAndTime;
 pub use self::headline::Headline;
 pub use self::needs::{Need, Review, ReviewReason, needs_of};
 use super::checkboxes::{self, Checkbox};
-use super::evidence::{self, Evidence};
 use super::lessons::{self, Lesson};
 use super::{Row, View};
+use crate::evidence;
 use crate::model::history::{Attempt, History, Job};
-use crate::model::stored::{Item, Origin, Outcome, State};
+use crate::model::stored::{Evidence, Item, Origin, Outcome, State};
 
 /// What a summary reports that is in neither the ledger nor the queue.
 #[derive(Clone, Debug, Default)]
@@ -153,8 +153,20 @@ impl<'a> ItemResult<'a> {
     }
 
     /// What fbatch itself established about this result.
-    pub fn evidence(&self) -> Vec<Evidence<'a>> {
-        evidence::of_job(self.job)
+    pub fn evidence(&self) -> Vec<Evidence> {
+        evidence::job::of_job(self.job)
+    }
+
+    /// Whether `merge = "auto"` has left the job's branches unmerged because of a warning.
+    pub fn is_merge_held(&self) -> bool {
+        let merges_automatically = self
+            .job
+            .setup
+            .as_ref()
+            .is_some_and(|setup| setup.plan.merge);
+        merges_automatically
+            && self.outcome.cause.is_empty()
+            && evidence::job::holds_merge(self.job)
     }
 
     /// Whether the user has yet to look at this result or to decide on its branches.

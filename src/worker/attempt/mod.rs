@@ -6,7 +6,8 @@
 //! 2. [`call`] runs the worker, and judges what it says about its work.
 //! 3. [`save`] commits the work to its branch, and copies the files that a recipe asks for.
 //! 4. [`verify`] finds out what fbatch can establish for itself, such as whether the check passes.
-//! 5. [`collect`] writes `output.md` and lists the artifacts.
+//! 5. [`observe`] gathers the evidence that needs no check, such as a secret in the branch.
+//! 6. [`collect`] writes `output.md` and lists the artifacts.
 //!
 //! The built-in steps are [`merge`], [`combine`] and [`notebook`]. Each stage returns what it
 //! found, and [`result`] alone turns that into the record.
@@ -22,6 +23,7 @@ mod context;
 mod edits;
 pub mod merge;
 mod notebook;
+mod observe;
 mod outside;
 mod progress;
 mod result;

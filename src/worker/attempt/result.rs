@@ -9,6 +9,7 @@ use super::verify::Verification;
 use super::work::WorkOutput;
 use crate::base::error::Error;
 use crate::base::secrets::Secrets;
+use crate::evidence::failure::Failure;
 use crate::git::GitError;
 use crate::model::stored::{AttemptResult, Verdict};
 use crate::process::capture;
@@ -26,6 +27,14 @@ pub struct Abort {
 }
 
 impl Abort {
+    /// A command failed. `what_failed` names it, and `failure` is what its output shows.
+    pub fn from_failure(what_failed: String, failure: &Failure) -> Self {
+        Self {
+            verdict: Verdict::failed(failure.cause(what_failed)),
+            excerpt: Some(failure.excerpt.clone()),
+        }
+    }
+
     /// A command failed, after it printed `output`.
     pub fn command_failed(cause: String, output: &str) -> Self {
         Self {
@@ -123,6 +132,7 @@ fn of_work(work: WorkOutput) -> AttemptResult {
         call,
         saved,
         verification,
+        observed,
         edits,
         collected,
     } = work;
@@ -152,7 +162,7 @@ fn of_work(work: WorkOutput) -> AttemptResult {
         branch: saved.branch,
         left_out: [saved.left_out, edits.left_out].concat(),
         check: verification.check,
-        evidence: [verification.evidence, saved.evidence].concat(),
+        evidence: [verification.evidence, observed, saved.evidence].concat(),
         edits: edits.committable,
         artifacts: collected.artifacts,
         output_is_empty: collected.output_is_empty,
@@ -203,6 +213,8 @@ mod tests {
             call: CallOutcome {
                 verdict,
                 report: Default::default(),
+                has_report: false,
+                refused: Vec::new(),
                 cost: Cost {
                     usd: Some(0.25),
                     ..Cost::default()
@@ -213,6 +225,7 @@ mod tests {
             },
             saved: Default::default(),
             verification: Default::default(),
+            observed: Vec::new(),
             edits: Default::default(),
             collected: Default::default(),
         }

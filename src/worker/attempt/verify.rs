@@ -1,9 +1,7 @@
 //! The verify stage: finds out what fbatch can establish about a result for itself, whatever the
 //! worker claims.
-//!
-//! A new kind of evidence is a field of [`Verification`] that [`run`] fills in, and that
-//! [`result`](super::result) copies into the record.
 
+use super::check_target;
 use super::child::{self, ChildEnv};
 use super::context::AttemptContext;
 use super::progress::AttemptProgress;
@@ -11,15 +9,13 @@ use super::result::Abort;
 use super::workspace::AttemptWorkspace;
 use crate::base::error::LogErr;
 use crate::base::text;
-use crate::model::assignment::Requirements;
+use crate::evidence::failure::Failure;
+use crate::model::assignment::{Requirements, WorkerRequest};
 use crate::model::config::Worker;
-use crate::model::stored::{Check, Evidence, FailureKind, Report, Verdict};
-use crate::process::{capture, program};
+use crate::model::stored::{Branch, Check, Evidence, FailureKind, Report, Verdict};
+use crate::process::program;
 use crate::recipe::schema;
 use crate::worker::verdict;
-
-/// How much of a failed check's output is recorded, and shown to the next attempt.
-const CHECK_OUTPUT_LINES: usize = 80;
 
 /// What fbatch itself found out about a piece of work.
 #[derive(Default)]
@@ -76,17 +72,19 @@ fn missing_program(argv: &[String]) -> Option<&String> {
 pub fn run(
     context: &AttemptContext,
     progress: &mut AttemptProgress,
-    requirements: &Requirements,
+    request: &WorkerRequest,
     report: &Report,
     workspace: &AttemptWorkspace,
+    branch: Option<&Branch>,
     env: &ChildEnv,
 ) -> Verification {
+    let requirements = &request.requirements;
     let checks = [
         context.assignment.worker.check.as_slice(),
         &requirements.check,
     ];
 
-    let verification = match require_deliverables(context, requirements, report) {
+    let mut verification = match require_deliverables(context, requirements, report) {
         Ok(()) => run_checks(context, progress, &checks, env),
         Err(abort) => abort.into(),
     };
@@ -97,6 +95,8 @@ pub fn run(
     {
         worktree.record_setup().log_err();
     }
+
+    verification.evidence = check_target::run(context, workspace.dir(), &checks);
     verification
 }
 
@@ -159,10 +159,13 @@ pub fn run_checks(
             }
             Ok(run) => {
                 check.exit_status = run.exit.code();
-                check.output = capture::last_lines(&run.output, CHECK_OUTPUT_LINES);
-                return failed_check(check, &run.exit.describe());
+                check.output = run.failure.detail.clone();
+                return failed_check(check, &run.exit.describe(), &run.failure);
             }
-            Err(error) => return failed_check(check, &format!("it cannot start: {error}")),
+            Err(error) => {
+                let how_it_ended = format!("it cannot start: {error}");
+                return failed_check(check, &how_it_ended, &Failure::default());
+            }
         }
     }
 
@@ -172,13 +175,12 @@ pub fn run_checks(
     }
 }
 
-fn failed_check(check: Check, how_it_ended: &str) -> Verification {
+fn failed_check(check: Check, how_it_ended: &str, failure: &Failure) -> Verification {
     let command = text::display_command(&check.command);
     let cause = format!("the check `{command}` failed ({how_it_ended})");
-    let cause = verdict::with_last_line(cause, &check.output);
 
     Verification {
-        rejection: Some(Abort::command_failed(cause, &check.output)),
+        rejection: Some(Abort::from_failure(cause, failure)),
         check: Some(check),
         ..Verification::default()
     }

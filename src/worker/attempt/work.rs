@@ -6,19 +6,22 @@ use super::child::ChildEnv;
 use super::collect::{self, Collected};
 use super::context::AttemptContext;
 use super::edits::{self, EditTracker, InPlaceEdits};
+use super::observe::{EndedWork, Observation};
 use super::progress::AttemptProgress;
 use super::result::Abort;
 use super::save::{self, Saved};
 use super::verify::{self, Verification};
 use super::workspace::AttemptWorkspace;
 use crate::model::assignment::{Requirements, WorkDir, WorkerRequest};
-use crate::model::stored::Verdict;
+use crate::model::stored::{Evidence, Verdict};
 
 /// What each stage returned, once the worker has run.
 pub struct WorkOutput {
     pub call: CallOutcome,
     pub saved: Saved,
     pub verification: Verification,
+    /// The evidence that holds however the attempt ends.
+    pub observed: Vec<Evidence>,
     pub edits: InPlaceEdits,
     pub collected: Collected,
 }
@@ -39,12 +42,13 @@ pub fn run(
     let artifact_scan = ArtifactScan::start(workspace.dir(), &requirements.artifacts);
 
     let env = worker_env(context, &workspace, requirements)?;
-    let ended_call = call::run(context, progress, request, &env)?;
+    let observation = Observation::start(context);
+    let ended_call = call::run(context, progress, request, &observation.call_env(&env))?;
 
     // From here on the worker has been paid, so every stage runs and none returns early.
     let saved = save::run(context, progress, &workspace, &artifact_scan);
-    let produced_files =
-        context.output_dir.has_files() || saved.branch.is_some() || agent_edited(context, request);
+    let has_changes = has_saved_changes(&saved) || agent_edited(context, request);
+    let produced_files = has_changes || context.output_dir.has_files();
     let (mut call, mut answer) = ended_call.judge(context, progress, produced_files);
     if requirements.files.is_some() {
         edits::normalize_paths(&mut call.report, workspace.dir());
@@ -56,14 +60,27 @@ pub fn run(
         verify::run(
             context,
             progress,
-            requirements,
+            request,
             &call.report,
             &workspace,
+            saved.branch.as_ref(),
             &env,
         )
     } else {
         Verification::default()
     };
+
+    let observed = observation.finish(
+        context,
+        &EndedWork {
+            request,
+            workspace: &workspace,
+            call: &call,
+            branch: saved.branch.as_ref(),
+            has_changes,
+            claims_done,
+        },
+    );
 
     let edits = match edit_tracker {
         Some(tracker) => tracker.finish(&call.report),
@@ -78,6 +95,7 @@ pub fn run(
         call,
         saved,
         verification,
+        observed,
         edits,
         collected,
     })
@@ -98,6 +116,11 @@ fn worker_env<'a>(
     };
     let list: String = files.names.iter().flat_map(|name| [name, "\n"]).collect();
     Ok(env.with_files_list(scratch.write("files", &list)?))
+}
+
+/// Whether the worker changed its worktree, even if only in ways that a branch cannot hold.
+fn has_saved_changes(saved: &Saved) -> bool {
+    saved.branch.is_some() || !saved.left_out.is_empty() || !saved.evidence.is_empty()
 }
 
 /// Whether an agent that worked in place changed anything. Its events do not show what it changed

@@ -25,6 +25,10 @@ use crate::worker::verdict;
 pub struct CallOutcome {
     pub verdict: Verdict,
     pub report: Report,
+    /// Whether the worker gave a report at all.
+    pub has_report: bool,
+    /// The actions that an agent's permissions refused.
+    pub refused: Vec<String>,
     pub cost: Cost,
     pub pause: Option<Outage>,
     /// The version of the worker's program, if it gives one.
@@ -150,6 +154,8 @@ fn judge_plain(
             usd: report.cost_usd,
             ..Cost::default()
         },
+        has_report: report != Report::default(),
+        refused: Vec::new(),
         report,
         pause: None,
         version: None,
@@ -206,6 +212,12 @@ fn judge_events(
 
     let outcome = CallOutcome {
         verdict: conclusion.verdict,
+        has_report: conclusion.has_report || report != Report::default(),
+        refused: conclusion
+            .denials
+            .into_iter()
+            .map(|denial| denial.action)
+            .collect(),
         report,
         cost: conclusion.cost,
         pause: conclusion.pause,

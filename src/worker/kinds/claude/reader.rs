@@ -13,7 +13,9 @@ use crate::base::text;
 use crate::model::stored::{Session, Verdict};
 use crate::worker::kinds::CallRequest;
 use crate::worker::kinds::shared::errors::{self, AgentError, ErrorClass, to_cause};
-use crate::worker::kinds::shared::events::{CallEnd, Conclusion, EventReader, format_activity};
+use crate::worker::kinds::shared::events::{
+    CallEnd, Conclusion, EventReader, format_action, format_activity, to_activity,
+};
 use crate::worker::kinds::shared::json::{list, string};
 use crate::worker::kinds::shared::reply::{Denial, LastMessages, ModelReply};
 use crate::worker::kinds::shared::reset;
@@ -151,7 +153,7 @@ impl ClaudeReader {
 
     fn read_tool_use(&mut self, block: &Value) {
         let tool = string(&block["name"]);
-        self.activity = Some(self.describe_tool_use(tool, &block["input"]));
+        self.activity = Some(to_activity(&self.describe_tool_use(tool, &block["input"])));
         if EDIT_TOOLS.contains(&tool) {
             self.edit_call_ids.insert(string(&block["id"]).to_owned());
         }
@@ -174,7 +176,7 @@ impl ClaudeReader {
 
     fn describe_tool_use(&self, tool: &str, input: &Value) -> String {
         let subject = TOOL_SUBJECTS.iter().find_map(|key| input[key].as_str());
-        format_activity(tool, subject.unwrap_or_default(), &self.workspace)
+        format_action(tool, subject.unwrap_or_default(), &self.workspace)
     }
 
     fn result_is_error(&self) -> bool {
@@ -407,6 +409,8 @@ impl EventReader for ClaudeReader {
             verdict,
             answer: reply.answer,
             report: reply.report,
+            has_report: reply.has_report,
+            denials: self.denials(),
             cost: self.spending.cost(&self.result, failed_midway),
             pause,
         }

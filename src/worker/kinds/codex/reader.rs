@@ -11,7 +11,7 @@ use crate::model::stored::{Cost, Session, Verdict};
 use crate::worker::kinds::CallRequest;
 use crate::worker::kinds::shared::errors::{self, AgentError, ErrorClass};
 use crate::worker::kinds::shared::events::{
-    CallEnd, Conclusion, EventReader, added_since, format_activity,
+    CallEnd, Conclusion, EventReader, added_since, format_action, format_activity, to_activity,
 };
 use crate::worker::kinds::shared::json::{string, sum};
 use crate::worker::kinds::shared::reply::{Denial, LastMessages, ModelReply};
@@ -71,7 +71,7 @@ impl CodexReader {
             "web_search" => ("Search", &item["query"]),
             _ => return,
         };
-        let action = format_activity(verb, &unwrap_shell(string(subject)), &self.workspace);
+        let action = format_action(verb, &unwrap_shell(string(subject)), &self.workspace);
 
         let is_edit = item_type == "file_change";
         match string(&item["status"]) {
@@ -83,7 +83,7 @@ impl CodexReader {
             }),
             _ => {}
         }
-        self.activity = Some(action);
+        self.activity = Some(to_activity(&action));
     }
 
     fn read_completed_item(&mut self, item: &Value) {
@@ -98,7 +98,10 @@ impl CodexReader {
         if self.missed_last_message {
             return verdict::fatal("its answer cannot be read");
         }
+        reply.verdict(&self.denials(end), end.produced_files || self.has_edited)
+    }
 
+    fn denials(&self, end: &CallEnd) -> Vec<Denial> {
         let mut denials = self.denials.clone();
         // A patch that the sandbox refuses leaves no event, only this line in the log.
         if end.stderr_tail.contains("error=patch rejected") {
@@ -107,7 +110,7 @@ impl CodexReader {
                 is_edit: true,
             });
         }
-        reply.verdict(&denials, end.produced_files || self.has_edited)
+        denials
     }
 
     /// Interprets an error's message. `body` is the same text as JSON, if it is an API's own error,
@@ -213,6 +216,8 @@ impl EventReader for CodexReader {
             verdict,
             answer: reply.answer,
             report: reply.report,
+            has_report: reply.has_report,
+            denials: self.denials(end),
             cost: Cost {
                 tokens,
                 ..Cost::default()

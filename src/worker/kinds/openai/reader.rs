@@ -161,6 +161,8 @@ impl EventReader for OpenaiReader {
             verdict,
             answer: reply.answer,
             report: reply.report,
+            has_report: reply.has_report,
+            denials: Vec::new(),
             cost,
             pause: None,
             session_lost: false,

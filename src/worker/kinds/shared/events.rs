@@ -7,6 +7,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::reply::Denial;
 use crate::base::text;
 use crate::model::stored::{Cost, Outage, Report, Session, Verdict};
 
@@ -64,6 +65,10 @@ pub struct Conclusion {
     /// Becomes `output.md`.
     pub answer: String,
     pub report: Report,
+    /// The model ended with a report, even an empty one.
+    pub has_report: bool,
+    /// What its permissions kept it from doing.
+    pub denials: Vec<Denial>,
     pub cost: Cost,
     /// A pause that the worker needs, whatever the verdict.
     pub pause: Option<Outage>,
@@ -71,14 +76,23 @@ pub struct Conclusion {
     pub session_lost: bool,
 }
 
-/// Formats an activity as one short line. A path is shown relative to the workspace.
+/// As [`format_action`], but short enough for a line of the live view.
 pub fn format_activity(verb: &str, object: &str, workspace: &Path) -> String {
+    to_activity(&format_action(verb, object, workspace))
+}
+
+/// Shortens an action to fit a line of the live view.
+pub fn to_activity(action: &str) -> String {
+    text::truncate(action, 80)
+}
+
+/// Formats what an agent does as one line. A path is shown relative to the workspace.
+pub fn format_action(verb: &str, object: &str, workspace: &Path) -> String {
     let object = match Path::new(object).strip_prefix(workspace) {
         Ok(relative) => relative.to_str().unwrap_or(object),
         Err(_) => object,
     };
-    let line = text::one_line(&format!("{verb} {}", text::truncate(object, 200)));
-    text::truncate(&line, 80)
+    text::one_line(&format!("{verb} {}", text::truncate(object, 200)))
 }
 
 /// Returns what this process added to a session's running total. A total that is below the earlier

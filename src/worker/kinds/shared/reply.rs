@@ -127,7 +127,7 @@ fn find_report_fence(message: &str) -> Option<Fence> {
 }
 
 /// A tool call that the agent's permissions refused.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Denial {
     /// Such as `Run make all`.
     pub action: String,
@@ -139,6 +139,8 @@ pub struct Denial {
 pub struct ModelReply {
     pub answer: String,
     pub report: Report,
+    /// The message held a report that could be read.
+    pub has_report: bool,
     /// Whether the model says that the work is done.
     claims_finished: Option<bool>,
     has_unreadable_question: bool,
@@ -169,6 +171,7 @@ impl ModelReply {
         Self {
             answer: String::new(),
             report,
+            has_report: true,
             claims_finished,
             has_unreadable_question: questions.iter().any(is_unreadable_question),
         }

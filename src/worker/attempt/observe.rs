@@ -1,0 +1,83 @@
+//! The observe stage: gathers the evidence that needs no check, and so holds for work that failed
+//! too.
+
+use super::call::CallOutcome;
+use super::child::ChildEnv;
+use super::context::AttemptContext;
+use super::outside::OutsideTracker;
+use super::workspace::AttemptWorkspace;
+use crate::base::error::Result;
+use crate::evidence::agent;
+use crate::model::assignment::{WorkDir, WorkerRequest};
+use crate::model::stored::{Branch, Evidence, EvidenceKind};
+
+/// What the earlier stages know about a call that has ended.
+pub struct EndedWork<'a> {
+    pub request: &'a WorkerRequest,
+    pub workspace: &'a AttemptWorkspace,
+    pub call: &'a CallOutcome,
+    pub branch: Option<&'a Branch>,
+    /// Whether fbatch saw the worker change the project.
+    pub has_changes: bool,
+    pub claims_done: bool,
+}
+
+/// What was noted just before the worker started.
+pub struct Observation {
+    outside: Result<Option<OutsideTracker>>,
+}
+
+impl Observation {
+    pub fn start(context: &AttemptContext) -> Self {
+        Self {
+            outside: OutsideTracker::start(context),
+        }
+    }
+
+    /// The environment for the worker itself.
+    pub fn call_env<'a>(&self, env: &ChildEnv<'a>) -> ChildEnv<'a> {
+        match &self.outside {
+            Ok(Some(tracker)) => tracker.trace(env.clone()),
+            _ => env.clone(),
+        }
+    }
+
+    pub fn finish(self, context: &AttemptContext, work: &EndedWork) -> Vec<Evidence> {
+        let mut evidence = work.request.inherited_warnings.clone();
+        evidence.extend(self.outside_effects(work));
+        evidence.extend(about_call(context, work));
+        evidence
+    }
+
+    fn outside_effects(self, work: &EndedWork) -> Vec<Evidence> {
+        let found = self.outside.and_then(|tracker| match tracker {
+            Some(tracker) => tracker.finish(work.request, work.workspace.dir()),
+            None => Ok(Vec::new()),
+        });
+
+        found.unwrap_or_else(|error| {
+            let message = format!("fbatch cannot tell what it did outside its worktree: {error}");
+            vec![Evidence::warning(EvidenceKind::Outside, message)]
+        })
+    }
+}
+
+fn about_call(context: &AttemptContext, work: &EndedWork) -> Vec<Evidence> {
+    let capabilities = context.assignment.worker.kind.capabilities();
+    let mut evidence = agent::refusals(&work.call.refused);
+
+    if capabilities.is_agent && work.claims_done && !work.call.has_report {
+        evidence.push(agent::no_report());
+    }
+
+    // Looking for a plain command's changes in place would slow down every quick item.
+    let sees_changes = match context.assignment.work_dir {
+        WorkDir::Worktree { .. } => capabilities.edits_files,
+        WorkDir::ProjectRoot => capabilities.is_agent,
+        WorkDir::OutputDir => false,
+    };
+    if sees_changes && !work.has_changes {
+        evidence.push(agent::no_change(context.output_dir.has_files()));
+    }
+    evidence
+}
