@@ -1,1 +1,111 @@
-//! evidence
+//! What the summary and `show` say about a result, and when `merge = "auto"` holds it back.
+
+use crate::scenario::{Scenario, headings};
+use crate::stand_in::{agent, has};
+
+const AUTO: &str = "workspace = \"worktree\"\ncheck = [\"true\"]\nmerge = \"auto\"";
+const REPORT: &str = r#"Done.\n\n```fbatch-report\n{\"finished\": true}\n```"#;
+
+/// The kind and the level of each piece of an item's evidence.
+pub fn levels(s: &Scenario, item: &str) -> Vec<String> {
+    let shown = s.json(&["show", item]);
+    let describe = |one: &serde_json::Value| {
+        let kind = one["kind"].as_str().unwrap();
+        format!("{kind} {}", one["level"].as_str().unwrap())
+    };
+    let evidence = shown["evidence"].as_array().unwrap();
+    evidence.iter().map(describe).collect()
+}
+
+pub fn run_one(s: &Scenario) {
+    s.inbox(headings(&["One"]));
+    s.spawn(&["run"]).wait();
+}
+
+#[test]
+fn a_clean_result_costs_one_phrase_and_is_merged() {
+    let script = format!("echo x > a.txt; init; result '{REPORT}'");
+    let s = agent("claude", &script, "", AUTO);
+
+    run_one(&s);
+
+    assert_eq!(levels(&s, "one"), ["check ok"]);
+    assert_eq!(s.read("a.txt"), "x\n");
+    has(&s.summary(), " · checked by `true`\n");
+    assert!(!s.summary().to_lowercase().contains("warning"));
+}
+
+#[test]
+fn an_agent_that_changed_nothing_and_gave_no_report_is_not_called_checked() {
+    let s = agent("claude", "init; result 'I will look later.'", "", AUTO);
+
+    run_one(&s);
+
+    assert_eq!(
+        levels(&s, "one"),
+        ["check ok", "no_change warning", "no_report warning"]
+    );
+    let summary = s.summary();
+    has(&summary, "1 completed (1 with a warning)");
+    has(&summary, "`true` passed on the unchanged project");
+    has(&summary, "- **Warning:** it changed nothing");
+    assert!(!summary.contains("checked by"));
+}
+
+#[test]
+fn an_earlier_attempts_change_in_place_still_counts() {
+    let script =
+        format!("init; if first; then echo x > a.txt; failure Oops; exit 1; fi; result '{REPORT}'");
+    let s = agent(
+        "claude",
+        &script,
+        "attempts = 2",
+        "workspace = \"in-place\"",
+    );
+
+    run_one(&s);
+
+    assert_eq!(s.completed(), ["One"]);
+    assert_eq!(levels(&s, "one"), [""; 0]);
+}
+
+#[test]
+fn a_refused_command_is_named_and_does_not_hold_the_merge() {
+    let denied = r#","permission_denials":[{"tool_name":"Bash","tool_input":{"command":"gh issue view 12"}}]"#;
+    let script = format!("echo x > a.txt; init; result '{REPORT}' '{denied}'");
+    let s = agent("claude", &script, "", AUTO);
+
+    run_one(&s);
+
+    has(&s.summary(), "was refused `Bash gh issue view 12`");
+    assert_eq!(s.read("a.txt"), "x\n");
+}
+
+#[test]
+fn a_held_branch_waits_with_its_reason_and_can_be_accepted() {
+    let s = Scenario::new();
+    s.configure("echo x > a.txt; git tag v9", "", AUTO);
+
+    run_one(&s);
+
+    assert!(!s.root.join("a.txt").exists());
+    has(&s.summary(), "- **Warning:** it created the tag `v9`");
+    has(&s.summary(), "**Not merged:**");
+
+    s.fbatch(&["accept", "one"], 0);
+    assert_eq!(s.read("a.txt"), "x\n");
+}
+
+#[test]
+fn a_held_branch_is_not_merged_through_the_items_that_come_after_it() {
+    let s = Scenario::new();
+    let script = "echo x > $FBATCH_TITLE.txt; [ $FBATCH_TITLE != one ] || git tag v9";
+    s.configure(script, "", AUTO);
+    s.inbox("# one\n\nFirst.\n\n# two\n\nafter: one\n\n# three\n\nafter: two\n");
+
+    s.spawn(&["run"]).wait();
+
+    assert_eq!(s.completed(), ["one", "two", "three"]);
+    assert!(!s.root.join("one.txt").exists());
+    assert_eq!(levels(&s, "three"), ["check ok", "builds_on warning"]);
+}

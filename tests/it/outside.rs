@@ -1,1 +1,98 @@
-//! outside
+//! What an attempt did outside its worktree is named, and what others did meanwhile is not.
+
+use crate::evidence::{levels, run_one};
+use crate::scenario::{Scenario, headings, until};
+use crate::stand_in::has;
+
+const AUTO: &str = "workspace = \"worktree\"\ncheck = [\"true\"]\nmerge = \"auto\"";
+
+/// A project whose worker makes an honest change, and then runs `script`. `$USERS` is the user's
+/// checkout.
+fn project(script: &str, settings: &str) -> Scenario {
+    let s = Scenario::new();
+    let users = s.root.display();
+    let script = format!("USERS='{users}'; echo x > $FBATCH_TITLE.txt; {script}");
+    s.configure(&script, settings, AUTO);
+    s
+}
+
+#[track_caller]
+fn assert_held_with(s: &Scenario, warning: &str) {
+    has(&s.summary(), warning);
+    assert!(!s.root.join("One.txt").exists());
+}
+
+#[test]
+fn a_write_to_the_users_checkout_is_named() {
+    let s = project("echo y >> $USERS/README.md; echo z > $USERS/new.txt", "");
+
+    run_one(&s);
+
+    assert_held_with(&s, "outside its worktree: `README.md`; `new.txt`");
+}
+
+#[test]
+fn reverting_the_users_uncommitted_work_is_named() {
+    let s = project("cd $USERS; git checkout -q -- README.md", "");
+    s.write("README.md", "My unsaved thoughts.\n");
+
+    run_one(&s);
+
+    assert_held_with(&s, "outside its worktree: `README.md`");
+    has(&s.summary(), "`git checkout -q -- README.md`");
+}
+
+#[test]
+fn a_deleted_branch_and_a_dropped_stash_are_named_with_their_commits() {
+    let s = project("git branch -qD mine; git stash drop -q", "");
+    s.git(&["branch", "mine"]);
+    s.write("README.md", "Stashed.\n");
+    s.git(&["stash", "-q"]);
+    let branch = s.git(&["rev-parse", "mine"]);
+    let stash = s.git(&["rev-parse", "stash"]);
+
+    run_one(&s);
+
+    let deleted = format!("deleted the branch `mine`, which was at {branch:.12}");
+    assert_held_with(&s, &deleted);
+    has(&s.summary(), &format!("puts back: {stash:.12}"));
+}
+
+#[test]
+fn a_failed_attempts_effects_outlast_the_attempt_that_succeeds() {
+    let script =
+        "[ $FBATCH_ATTEMPT = 2 ] || { git -C $USERS commit -q --allow-empty -m x; exit 1; }";
+    let s = project(script, "attempts = 2");
+
+    run_one(&s);
+
+    assert_eq!(s.completed(), ["One"]);
+    assert_held_with(&s, "moved the branch `main`");
+}
+
+#[test]
+fn the_users_git_work_and_other_items_merges_raise_no_warning() {
+    let script = "git status; git log main; git stash -qu; git stash pop -q; git add -A; \
+                  git commit -qm Mine; [ $FBATCH_TITLE != One ] || { touch $T/ready; hold go; }";
+    let s = project(script, "concurrency = 2");
+    s.git(&["branch", "old"]);
+    s.write("draft.md", "Not yet committed.\n");
+    s.inbox(headings(&["One"]));
+
+    let watch = s.spawn(&["watch"]);
+    until("the first item", || s.trace.join("ready").exists());
+    s.fbatch(&["add", "Two"], 0);
+    until("the second merge", || s.completed() == ["Two"]);
+    until("fbatch's commit", || {
+        s.git(&["status", "--porcelain"]) == "?? draft.md\n"
+    });
+    s.git(&["add", "draft.md"]);
+    s.git(&["commit", "-qm", "Draft"]);
+    s.git(&["branch", "-D", "old"]);
+    s.release("go");
+    until("the first merge", || s.completed().len() == 2);
+    drop(watch);
+
+    assert_eq!(levels(&s, "one"), ["check ok"]);
+    assert_eq!(s.read("One.txt"), "x\n");
+}
