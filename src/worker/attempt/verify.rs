@@ -6,6 +6,7 @@ use super::child::{self, ChildEnv};
 use super::context::AttemptContext;
 use super::progress::AttemptProgress;
 use super::result::Abort;
+use super::test_runs;
 use super::workspace::AttemptWorkspace;
 use crate::base::error::LogErr;
 use crate::base::text;
@@ -68,7 +69,7 @@ fn missing_program(argv: &[String]) -> Option<&String> {
 }
 
 /// Holds finished work to its recipe's requirements, then to the worker's check, and then to the
-/// recipe's. Stops at the first that it fails.
+/// recipe's. Stops at the first that it fails. Work that passes has its tests examined.
 pub fn run(
     context: &AttemptContext,
     progress: &mut AttemptProgress,
@@ -97,6 +98,12 @@ pub fn run(
     }
 
     verification.evidence = check_target::run(context, workspace.dir(), &checks);
+    if let Some(branch) = branch
+        && verification.rejection.is_none()
+    {
+        let about_tests = test_runs::run(context, progress, branch, request, env);
+        verification.evidence.extend(about_tests);
+    }
     verification
 }
 

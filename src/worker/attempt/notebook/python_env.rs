@@ -131,6 +131,6 @@ impl PythonEnv<'_> {
             return Ok(run.output);
         }
         let cause = format!("{failure} ({})", run.exit.describe());
-        Err(Abort::command_failed(cause, &run.output))
+        Err(Abort::from_failure(cause, &run.failure))
     }
 }
