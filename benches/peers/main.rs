@@ -11,9 +11,10 @@ mod latency;
 mod project;
 mod scale;
 mod throughput;
+mod worktrees;
 
 fn main() {
-    let measures: [(&str, fn()); 9] = [
+    let measures: [(&str, fn()); 10] = [
         ("drain", throughput::drain),
         ("fsyncs", throughput::fsyncs),
         ("tenfold", throughput::tenfold),
@@ -23,6 +24,7 @@ fn main() {
         ("list", scale::list),
         ("design", scale::one_design),
         ("year", scale::year),
+        ("worktrees", worktrees::large_repository),
     ];
 
     let words: Vec<_> = std::env::args()

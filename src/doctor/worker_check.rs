@@ -1,21 +1,15 @@
 //! Runs a worker's `setup` and `check` where an attempt would, but without the worker.
 
 use std::path::Path;
+use std::time::Duration;
 
 use super::{Finding, Topic, WorkerChecks};
 use crate::base::error::Result;
 use crate::base::text;
-use crate::fs::lock::FileLock;
 use crate::git::{Repo, Worktrees};
 use crate::model::config::{Worker, Workspace};
-use crate::model::layout::STATE_DIR;
 use crate::model::project::Project;
 use crate::worker::probe::CommandProbe;
-
-/// Held while the checkout at [`CHECKOUT_DIR`] is in use.
-const LOCK_FILE: &str = "doctor.lock";
-/// In the state directory.
-const CHECKOUT_DIR: &str = "fbatch-doctor";
 
 /// Finds out whether the worker's `setup` and `check` pass before any change.
 pub fn check(
@@ -62,18 +56,16 @@ struct DryRun<'a> {
 
 impl DryRun<'_> {
     fn check_in_worktree(&self, repo: &Repo) -> Result<Finding> {
-        let _lock = FileLock::wait(&self.project.state_dir(), LOCK_FILE)?;
-        let checkout = Path::new(STATE_DIR).join(CHECKOUT_DIR);
         let location = "in a new worktree";
+        let worktrees = Worktrees::new(repo);
 
-        let finding = Worktrees::new(repo).with_temp_checkout(
-            &checkout,
-            &self.worker.copy,
-            |dir| match self.run("setup", &self.worker.setup, dir, location) {
+        let finding = worktrees.with_checkout("HEAD", self.worker, |dir| {
+            match self.run("setup", &self.worker.setup, dir, location) {
                 Ok(()) => self.check(dir, location),
                 Err(failure) => failure,
-            },
-        )?;
+            }
+        })?;
+        worktrees.remove_idle(Duration::ZERO)?;
         Ok(finding)
     }
 
@@ -84,12 +76,17 @@ impl DryRun<'_> {
             return Topic::Check.warning("its setup passes, but it has no `check`");
         }
 
-        match self.run("check", argv, dir, location) {
-            Ok(()) => Topic::Check.ok(format!(
-                "`{}` passes {location}",
-                text::display_command(argv)
-            )),
-            Err(failure) => failure,
+        if let Err(failure) = self.run("check", argv, dir, location) {
+            return failure;
+        }
+
+        let passes = format!("`{}` passes {location}", text::display_command(argv));
+        let evidence = self.probe.check_target(argv, dir);
+        let doubts: Vec<&str> = evidence.iter().map(|entry| &*entry.message).collect();
+        if doubts.is_empty() {
+            Topic::Check.ok(passes)
+        } else {
+            Topic::Check.warning(format!("{passes}, but {}", doubts.join("; ")))
         }
     }
 

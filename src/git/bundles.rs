@@ -6,7 +6,7 @@
 //! [`Bundles::create_remote_worktree`].
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -126,12 +126,14 @@ impl<'a> Bundles<'a> {
     /// Where the branch of `spec` is, or would start. Any worktree that an earlier attempt left is
     /// closed first.
     pub fn export_branch(&self, spec: &WorktreeSpec) -> Result<BranchBase> {
-        Worktrees::new(self.repo).close(&spec.path, &spec.branch)?;
+        let worktrees = Worktrees::new(self.repo);
+        worktrees.close(&spec.branch)?;
 
+        let worktree = LockedWorktree::find(self.repo, &spec.branch)?;
         let tip = self.repo.refs().read(&branch_ref(&spec.branch)?)?;
-        let record = match WorktreeRecord::read(self.repo, &spec.branch)? {
+        let record = match worktree.read_record()? {
             Some(record) if tip.is_some() => record,
-            _ => Worktrees::new(self.repo).new_record(spec, tip.as_deref())?,
+            _ => worktrees.new_record(&worktree, &spec.after, tip.as_deref())?,
         };
         Ok(BranchBase {
             start: record.start,
@@ -167,22 +169,26 @@ impl<'a> Bundles<'a> {
 
     /// Sets up the branch of `spec` as the coordinator has it. If there are inputs, it also opens
     /// the worktree and copies them in from `inputs_dir`, which is laid out like the checkout.
+    ///
+    /// Returns the project's directory in the worktree. The same branch always gets the same one.
     pub fn create_remote_worktree(
         &self,
         spec: &WorktreeSpec,
         base: &BranchBase,
         inputs_dir: &Path,
-    ) -> Result<()> {
+    ) -> Result<PathBuf> {
         check_commit_id(&base.start)?;
         check_commit_id(&base.base)?;
-        self.set_branch(&spec.path, &spec.branch, base, &base.tip)?;
+        let top_dir = Worktrees::new(self.repo).fixed_path(&spec.branch)?;
+        let project_dir = self.repo.project_in(&top_dir);
+        self.set_branch(Some(&top_dir), &spec.branch, base, &base.tip)?;
         // Another job may be moving this ref, and either commit will do.
         self.repo
             .refs()
             .force(RECEIVED_REF, Some(&base.start))
             .log_debug();
         if spec.inputs.is_empty() {
-            return Ok(());
+            return Ok(project_dir);
         }
 
         Worktrees::new(self.repo).open(&WorktreeSpec {
@@ -193,16 +199,16 @@ impl<'a> Bundles<'a> {
         let source = self
             .repo
             .other_checkout(canonicalize_existing(inputs_dir), self.repo.git_dir.clone());
-        let worktree = LockedWorktree::acquire(self.repo, &spec.path, &spec.branch)?;
+        let worktree = LockedWorktree::acquire(self.repo, &top_dir, &spec.branch)?;
         let mut record = worktree.read_open_record()?;
-        copy_inputs(&source, &worktree, spec, &mut record)
+        copy_inputs(&source, &worktree, spec, &mut record)?;
+        Ok(project_dir)
     }
 
     /// Moves `branch` to `tip`, which another clone has built on `base`. Returns `None`, and
     /// deletes the branch, if it holds no change. It is safe to repeat.
     pub fn import_branch(
         &self,
-        path: &Path,
         branch: &str,
         base: &BranchBase,
         tip: &str,
@@ -218,7 +224,7 @@ impl<'a> Bundles<'a> {
             });
         }
 
-        let record = self.set_branch(path, branch, base, tip)?;
+        let record = self.set_branch(None, branch, base, tip)?;
         let imported = record.describe_branch(self.repo, branch)?;
         if imported.is_none() {
             Worktrees::new(self.repo).delete_branch(branch, Some(tip))?;
@@ -229,18 +235,19 @@ impl<'a> Bundles<'a> {
     /// Puts `branch` at `tip`, with a new record that has no checkout.
     fn set_branch(
         &self,
-        path: &Path,
+        fixed_path: Option<&Path>,
         branch: &str,
         base: &BranchBase,
         tip: &str,
     ) -> Result<WorktreeRecord> {
-        let worktree = LockedWorktree::acquire(self.repo, path, branch)?;
+        let worktree = LockedWorktree::find(self.repo, branch)?;
         let record = WorktreeRecord {
             start: base.start.clone(),
             base: base.base.clone(),
             target: base.target.clone(),
             tip: tip.to_owned(),
-            path: worktree.top_dir().to_owned(),
+            path: fixed_path.unwrap_or(worktree.top_dir()).to_owned(),
+            is_path_fixed: fixed_path.is_some(),
             ..WorktreeRecord::default()
         };
 

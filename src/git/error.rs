@@ -83,6 +83,10 @@ pub enum GitError {
     DependenciesConflict(Vec<RepoPath>),
     #[error("{} holds the project, so it cannot be a worktree", .0.display())]
     WorktreeHoldsProject(PathBuf),
+    #[error("{0}; set `git.worktrees` to a folder that you can write to")]
+    UnusablePlace(Error),
+    #[error("`git.worktrees` starts with `~`, but there is no home folder; set HOME")]
+    NoHomeDir,
     #[error("git did not register the worktree {}; see `git worktree list`", .0.display())]
     WorktreeNotRegistered(PathBuf),
     #[error("the worktree of {0} has been closed")]
@@ -91,7 +95,7 @@ pub enum GitError {
     WorktreeVanished(PathBuf),
     #[error("some of the work in {} could not be kept: {cause}", top_dir.display())]
     WorkNotKept { top_dir: PathBuf, cause: String },
-    #[error("{0}; fix the worker's `copy` setting")]
+    #[error("{0}; fix the worker's `copy` or `cache` setting")]
     InvalidCopyGlob(#[from] globset::Error),
     #[error("it is mixed with your uncommitted work in {}; commit that first", list_paths(.0))]
     MixedWithUserEdits(Vec<RepoPath>),
@@ -117,6 +121,15 @@ pub enum GitError {
 }
 
 impl GitError {
+    /// The error for a place that cannot hold worktrees. A full disk stays what it is.
+    pub(super) fn unusable_place(error: Error) -> Self {
+        if error.is_disk_unwritable() {
+            Self::Io(error)
+        } else {
+            Self::UnusablePlace(error)
+        }
+    }
+
     /// Whether the disk is full or read-only, so that waiting may help.
     pub fn is_disk_unwritable(&self) -> bool {
         matches!(self, Self::Io(error) if error.is_disk_unwritable())

@@ -97,16 +97,26 @@ impl Drop for LockFiles {
 /// Waits for the advisory lock on the file `name` in fbatch's directory in the repository.
 pub(super) fn advisory_lock(repo: &Repo, name: &str) -> Result<FileLock> {
     let path = repo.fbatch_dir().join(name);
-    let parent = dir::parent(&path);
+    Ok(FileLock::exclusive(open_lock_file(&path)?).context("lock", &path)?)
+}
+
+/// As [`advisory_lock`], but returns `None` at once if the lock is held.
+pub(super) fn try_advisory_lock(repo: &Repo, name: &str) -> Result<Option<FileLock>> {
+    let path = repo.fbatch_dir().join(name);
+    Ok(FileLock::try_exclusive(open_lock_file(&path)?).context("lock", &path)?)
+}
+
+fn open_lock_file(path: &Path) -> Result<File> {
+    let parent = dir::parent(path);
     fs::create_dir_all(parent).context("create", parent)?;
 
     let file = File::options()
         .read(true)
         .append(true)
         .create(true)
-        .open(&path)
-        .context("open", &path)?;
-    Ok(FileLock::exclusive(file).context("lock", &path)?)
+        .open(path)
+        .context("open", path)?;
+    Ok(file)
 }
 
 /// Removes the lock files of a killed fbatch, without waiting for a live one.

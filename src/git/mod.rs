@@ -48,4 +48,4 @@ pub use self::error::GitError;
 pub use self::merge::{MergeCheck, MergeOutcome, Merger};
 pub use self::rejected::RejectedBranches;
 pub use self::repo::Repo;
-pub use self::worktree::{Worktree, WorktreeSpec, Worktrees};
+pub use self::worktree::{BorrowedCheckout, CheckoutSpec, Worktree, WorktreeSpec, Worktrees};

@@ -228,7 +228,7 @@ fn remove_if_stale(temp_dir: &Path) -> io::Result<()> {
 }
 
 /// The copy needs the same time, by which git decides which entries it can trust.
-fn copy_with_mtime(mut from: &File, metadata: &Metadata, to: &Path) -> io::Result<()> {
+pub(super) fn copy_with_mtime(mut from: &File, metadata: &Metadata, to: &Path) -> io::Result<()> {
     let mut copy = File::create(to)?;
     io::copy(&mut from, &mut copy)?;
     copy.set_modified(metadata.modified()?)

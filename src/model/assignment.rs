@@ -3,7 +3,6 @@
 //! Remote claims and cluster messages hold these types too, so their serialized names are frozen.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -162,16 +161,10 @@ pub enum WorkDir {
         after: Vec<String>,
         /// Project files that it needs as they are, committed or not.
         inputs: Vec<String>,
+        /// The branches of finished jobs, whose checkouts it may take over.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        finished: Vec<String>,
     },
-}
-
-impl WorkDir {
-    /// The directory for the worktree of `branch`.
-    pub fn worktree_path(state_dir: &Path, branch: &str) -> PathBuf {
-        state_dir
-            .join("worktrees")
-            .join(branch.rsplit('/').next().unwrap_or(branch))
-    }
 }
 
 /// What became of an assignment.

@@ -35,7 +35,13 @@ budget_usd = 25    # metered spending for one run
 # hours = "22:00-07:00"
 "#;
 
-const CHECK_HINT: &str = r#"# check = ["cargo", "test"]    # must pass before an item counts as done
+const CHECK_HINT: &str = r#"# check = ["npm", "test"]       # must pass before an item counts as done
+# setup = ["npm", "install"]    # runs in each item's worktree, before the agent
+# cache = ["node_modules"]      # ignored folders that stay from one item to the next
+"#;
+
+/// Not a cache folder, which cleaners empty, and the same text for every user of the project.
+const WORKTREES: &str = r#"worktrees = "~/.local/share/fbatch/worktrees"    # out of the way of your editor and tests
 "#;
 
 const NO_WORKER: &str = r#"
@@ -135,9 +141,10 @@ fn config_text(agents: &[Kind], branch: Option<String>) -> String {
         text += NO_WORKER;
     }
 
+    text += &format!("\n[git]\n{WORKTREES}");
     if let Some(branch) = branch {
         let branch = toml::Value::String(branch);
-        text += &format!("\n[git]\nbranch = {branch}    # on any other branch, commits wait\n");
+        text += &format!("branch = {branch}    # on any other branch, commits wait\n");
     }
     text
 }

@@ -181,10 +181,15 @@ impl AssignmentBuilder<'_> {
         inputs.extend(self.context.plan().command_file.clone());
         inputs.extend(self.context.files().unwrap_or_default());
 
+        let finished = self.schedule.history.awaiting_archive();
         WorkDir::Worktree {
             branch: self.context.branch(),
             after,
             inputs,
+            finished: finished
+                .flat_map(|job| job.branches_to_close())
+                .cloned()
+                .collect(),
         }
     }
 

@@ -29,4 +29,4 @@ pub use self::page_writer::PageInputs;
 pub use self::prune::prune;
 pub use self::publisher::Publisher;
 pub use self::summary_file::{read_summary, summary_context};
-pub use self::worktrees::close_finished_worktrees;
+pub use self::worktrees::{close_finished_worktrees, remove_idle_checkouts};

@@ -13,9 +13,7 @@ use super::Publisher;
 use crate::base::error::{IoContext, LogErr, Result};
 use crate::fs::{dir, replace};
 use crate::git::{RejectedBranches, Worktrees};
-use crate::model::assignment::WorkDir;
 use crate::model::history::History;
-use crate::model::layout::BRANCH_PREFIX;
 
 /// A temporary file of this age was left by a crash.
 const STALE_TEMP_AGE: Duration = Duration::from_secs(3600);
@@ -47,11 +45,11 @@ pub fn prune(publisher: &Publisher) -> Result<()> {
     let Some(repo) = publisher.repo()? else {
         return Ok(());
     };
-    for worktree in entries_older_than(&state_dir.join("worktrees"), keep)? {
-        let branch = format!("{BRANCH_PREFIX}{}", worktree.file_name().to_string_lossy());
+    let worktrees = Worktrees::new(&repo);
+    for branch in worktrees.prune(keep)? {
         if !branches_in_use.contains(&branch) {
             // Closing commits its work to its branch, from which a later attempt recreates it.
-            Worktrees::new(&repo).close(&WorkDir::worktree_path(&state_dir, &branch), &branch)?;
+            worktrees.close(&branch)?;
         }
     }
 

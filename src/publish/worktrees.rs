@@ -4,12 +4,13 @@
 //! may close the same worktree: it has a lock of its own, and no later job takes its branch's name.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use super::Publisher;
-use crate::base::error::Result;
+use crate::base::error::{LogErr, Result};
 use crate::git::Worktrees;
-use crate::model::assignment::WorkDir;
-use crate::model::history::{ArchiveState, History, Job};
+use crate::ledger::runner_lock;
+use crate::model::history::{History, Job};
 
 /// The branches whose worktree this process has closed, or has failed to close.
 #[derive(Default)]
@@ -18,7 +19,8 @@ pub(super) struct ClosedWorktrees(HashSet<String>);
 impl ClosedWorktrees {
     /// Whether `job` has no worktree left to close, and so may be archived.
     pub fn covers(&self, job: &Job) -> bool {
-        worktree_branches(job).all(|branch| self.0.contains(branch))
+        job.branches_to_close()
+            .all(|branch| self.0.contains(branch))
     }
 }
 
@@ -48,28 +50,33 @@ pub fn close_finished_worktrees(publisher: &Publisher) -> Result<()> {
         }
         publisher.closed_worktrees().0.insert(branch);
     }
+
+    // A runner keeps them for its next items, and removes them itself.
+    if runner_lock::live_runners(&publisher.project().state_dir()).is_empty() {
+        remove_idle_checkouts(publisher, Duration::ZERO);
+    }
     Ok(())
 }
 
 fn branches_awaiting_archive(history: &History) -> HashSet<String> {
     history
         .awaiting_archive()
-        .flat_map(|job| worktree_branches(job))
+        .flat_map(|job| job.branches_to_close())
         .cloned()
         .collect()
 }
 
-/// The branches of the job's worktrees. A job that has reappeared had them closed the first time.
-fn worktree_branches(job: &Job) -> impl Iterator<Item = &String> {
-    job.attempts()
-        .filter(|_| job.archive_state != ArchiveState::Reappeared)
-        .filter_map(|attempt| attempt.start.worktree.as_ref())
+/// Removes the checkouts that hold no cache, once they have been idle for `min_idle`. Returns how
+/// long it is until the next one is due.
+pub fn remove_idle_checkouts(publisher: &Publisher, min_idle: Duration) -> Option<Duration> {
+    // The runner has reported a repository that cannot be opened.
+    let repo = publisher.repo().log_debug()??;
+    Worktrees::new(&repo).remove_idle(min_idle).log_err()?
 }
 
 fn close(publisher: &Publisher, branch: &str) -> Result<()> {
     if let Some(repo) = publisher.repo()? {
-        let path = WorkDir::worktree_path(&publisher.project().state_dir(), branch);
-        Worktrees::new(&repo).close(&path, branch)?;
+        Worktrees::new(&repo).close(branch)?;
     }
     Ok(())
 }

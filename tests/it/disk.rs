@@ -243,7 +243,7 @@ fn old_logs_and_idle_worktrees_are_pruned_and_their_work_is_kept() {
     end_the_day(&s);
     s.inbox(headings(&["Asker"])).fbatch(&["run"], 3);
     assert_eq!(count("logs"), 2);
-    assert_eq!(count("worktrees"), 1);
+    assert!(s.root.join(".fbatch/worktrees/checkout-1").is_dir());
 
     s.configure(script, "disk.keep = \"1ms\"", worker)
         .fbatch(&["run"], 3);

@@ -80,9 +80,10 @@ fn a_failed_setup_calls_no_worker() {
         "setup = [\"sh\", \"-c\", \"echo no network; exit 7\"]",
     );
 
-    s.inbox(headings(&["One"])).fbatch(&["run"], 1);
+    s.inbox(headings(&["One"])).spawn(&["run"]).wait();
 
     assert_eq!(s.starts().len(), 0);
+    assert!(s.failed().is_empty());
     has(&s.summary(), "no network");
 }
 

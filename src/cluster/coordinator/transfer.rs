@@ -73,10 +73,9 @@ fn export_branch(
         .map(|machine| machine.known_commits.as_slice());
     let common_commit = bundles.common_ancestor(clones);
 
-    let path = WorkDir::worktree_path(&project.state_dir(), branch);
     let base = bundles.export_branch(&WorktreeSpec {
         after: after.clone(),
-        ..WorktreeSpec::new(path, branch)
+        ..WorktreeSpec::new(branch)
     })?;
     bundles.create(&base.tip, common_commit.as_deref(), bundle)?;
     Ok(Some(base))
@@ -225,8 +224,7 @@ fn import_branch(
     bundles.unpack(&reported.tip, &unpacked.join(entry::BUNDLE))?;
 
     let base = bundles.with_base(base, &reported.base);
-    let path = WorkDir::worktree_path(&project.state_dir(), branch);
-    Ok(bundles.import_branch(&path, branch, &base, &reported.tip)?)
+    Ok(bundles.import_branch(branch, &base, &reported.tip)?)
 }
 
 fn open_repo(project: &Project) -> Result<Repo> {

@@ -170,6 +170,7 @@ impl JobWorktree {
             branch: self.branch.clone(),
             after: Vec::new(),
             inputs: Vec::new(),
+            finished: Vec::new(),
         }
     }
 }
@@ -201,14 +202,11 @@ fn create_worktree(
     }
 
     let branch = workspace::branch_name(&settings.source.workspace);
-    let path = WorkDir::worktree_path(&state_dir, &branch);
-    // Collecting the components drops a trailing slash.
-    let project_dir = repo.project_in(&path).components().collect();
     let spec = WorktreeSpec {
         inputs: inputs.to_vec(),
-        ..WorktreeSpec::new(path, &branch)
+        ..WorktreeSpec::new(&branch)
     };
-    bundles.create_remote_worktree(&spec, base, &input_checkout)?;
+    let project_dir = bundles.create_remote_worktree(&spec, base, &input_checkout)?;
 
     Ok(JobWorktree {
         repo,

@@ -4,13 +4,13 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::base::error::{IoContext, LogErr, Result};
 use crate::base::text;
 use crate::fs::dir;
 use crate::fs::lock::{self, FileLock};
 use crate::git::{Repo, Worktrees};
-use crate::model::assignment::WorkDir;
 use crate::model::layout::BRANCH_PREFIX;
 
 /// In the state directory. It has a directory and a lock file for each workspace.
@@ -128,8 +128,10 @@ impl<'a> RemoteWorkspace<'a> {
         if let Some(repo) = self.repo
             && (dir.exists() || repo.branch_exists(&branch))
         {
-            let worktree = WorkDir::worktree_path(&self.state_dir, &branch);
-            Worktrees::new(repo).discard(&worktree, &branch)?;
+            let worktrees = Worktrees::new(repo);
+            worktrees.discard(&branch)?;
+            // The attempt may have borrowed one for its checks.
+            worktrees.remove_idle(Duration::ZERO)?;
         }
         if dir.exists() {
             fs::remove_dir_all(&dir).context("remove", &dir)?;

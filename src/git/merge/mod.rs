@@ -5,8 +5,6 @@
 
 mod fast_forward;
 
-use std::path::{Path, PathBuf};
-
 use self::fast_forward::try_fast_forward;
 use super::commit_lock::CommitLock;
 use super::error::{GitError, Result};
@@ -16,8 +14,6 @@ use super::path::list_paths;
 use super::refs::{RefUpdate, branch_ref};
 use super::repo::Repo;
 use super::worktree::{Registry, Worktrees};
-use crate::base::text;
-use crate::model::layout::STATE_DIR;
 use crate::model::stored::Branch;
 
 /// How often to start a merge, when other processes keep moving its target.
@@ -42,8 +38,8 @@ pub enum MergeCheck {
     Failed(String),
 }
 
-/// Checks the merged project in the given directory.
-type Verifier<'a> = &'a mut dyn FnMut(&Path) -> MergeCheck;
+/// Checks the merge commit with the given id.
+type Verifier<'a> = &'a mut dyn FnMut(&str) -> MergeCheck;
 
 /// Merges into the user's branches, for as long as the commit lock is held.
 pub struct Merger<'a> {
@@ -61,13 +57,13 @@ impl<'a> Merger<'a> {
         merge_branch(self.repo, branch, message, None)
     }
 
-    /// As [`Self::merge`], but only if `verify` passes in a temporary checkout of the result. It is
-    /// called again if the target moves meanwhile.
+    /// As [`Self::merge`], but only if `verify` passes on the merge commit. It is called again
+    /// if the target moves meanwhile.
     pub fn merge_verified(
         &self,
         branch: &Branch,
         message: &str,
-        mut verify: impl FnMut(&Path) -> MergeCheck,
+        mut verify: impl FnMut(&str) -> MergeCheck,
     ) -> Result<MergeOutcome> {
         merge_branch(self.repo, branch, message, Some(&mut verify))
     }
@@ -168,18 +164,17 @@ impl MergeOperation<'_> {
             Err(error) => return stopped(error.to_string()),
         };
 
-        match self.verify_commit(&commit)? {
+        match self.verify_commit(&commit) {
             MergeCheck::Passed => self.move_target(target_tip, commit),
             MergeCheck::Failed(reason) => stopped(reason),
         }
     }
 
-    fn verify_commit(&mut self, commit: &str) -> Result<MergeCheck> {
-        let Some(verify) = &mut self.verify else {
-            return Ok(MergeCheck::Passed);
-        };
-        let path = verification_dir(&self.branch.name);
-        Worktrees::new(self.repo).with_temp_checkout_of(commit, &path, &[], verify)
+    fn verify_commit(&mut self, commit: &str) -> MergeCheck {
+        match &mut self.verify {
+            Some(verify) => verify(commit),
+            None => MergeCheck::Passed,
+        }
     }
 
     fn move_target(&self, target_tip: &str, commit: String) -> Result<Option<MergeOutcome>> {
@@ -219,12 +214,4 @@ impl MergeOperation<'_> {
 
 fn stopped(reason: String) -> Result<Option<MergeOutcome>> {
     Ok(Some(MergeOutcome::Stopped(reason)))
-}
-
-/// Where a merge of `branch` is checked out to be verified, relative to the project. It is the same
-/// each time, so that a repeat removes what a kill left there.
-fn verification_dir(branch: &str) -> PathBuf {
-    Path::new(STATE_DIR)
-        .join("worktrees")
-        .join(format!("merging-{}", text::digest(&[branch])))
 }

@@ -41,14 +41,14 @@ fn work_that_is_done_in_another_clone_comes_back_as_a_branch() {
     let inbound = coordinator.root.join("../inbound");
     remote.create(&tip, Some(&base.tip), &inbound).unwrap();
     Worktrees::new(&machine_repo)
-        .discard(&remote_spec.path, &remote_spec.branch)
+        .discard(&remote_spec.branch)
         .unwrap();
     assert_eq!(machine.git("branch"), "* main");
 
     local.unpack(&tip, &inbound).unwrap();
     for _repeat in 0..2 {
         let branch = local
-            .import_branch(&spec.path, &spec.branch, &base, &tip)
+            .import_branch(&spec.branch, &base, &tip)
             .unwrap()
             .unwrap();
         assert_eq!(branch.tip, tip);

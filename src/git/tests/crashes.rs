@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use super::TestRepo;
-use crate::git::{CommitOutcome, MergeCheck, MergeOutcome};
+use crate::git::{CommitOutcome, MergeCheck, MergeOutcome, Worktrees};
 
 /// Holds the project's directory in the copy of a test that is to be killed.
 const PROJECT_VARIABLE: &str = "FBATCH_TEST_PROJECT";
@@ -101,6 +101,30 @@ fn a_worktree() {
         check: |project| {
             assert_eq!(project.git("diff --name-only main fbatch/one"), "a");
             assert_eq!(project.status(), "M  b");
+            assert_eq!(project.worktree_count(), 1);
+        },
+    }
+    .run();
+}
+
+#[test]
+fn a_reused_worktree() {
+    CrashTest {
+        name: "a_reused_worktree",
+        prepare: || {
+            let project = with_staged_work();
+            let (_, inside) = project.open(&project.spec("first"));
+            inside.write("a", "first").write("left", "x");
+            project
+        },
+        operation: |project| {
+            let repo = project.repo();
+            Worktrees::new(&repo).close("fbatch/first").unwrap();
+            project.branch("one", &[("new", "x")]);
+        },
+        check: |project| {
+            assert_eq!(project.git("diff --name-only main fbatch/first"), "a\nleft");
+            assert_eq!(project.git("diff --name-only main fbatch/one"), "new");
             assert_eq!(project.worktree_count(), 1);
         },
     }

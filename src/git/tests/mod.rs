@@ -33,6 +33,7 @@ mod commits;
 mod crashes;
 mod merges;
 mod repo;
+mod reuse;
 mod worktrees;
 
 use std::fs;
@@ -268,10 +269,7 @@ impl TestRepo {
     }
 
     fn spec(&self, name: &str) -> WorktreeSpec {
-        WorktreeSpec::new(
-            self.root.join(".fbatch/worktrees").join(name),
-            &format!("fbatch/{name}"),
-        )
+        WorktreeSpec::new(&format!("fbatch/{name}"))
     }
 
     fn try_open(&self, spec: &WorktreeSpec) -> Result<Worktree, GitError> {
@@ -286,9 +284,10 @@ impl TestRepo {
     }
 
     fn close(&self, spec: &WorktreeSpec) {
-        Worktrees::new(&self.repo())
-            .close(&spec.path, &spec.branch)
-            .unwrap();
+        let repo = self.repo();
+        let worktrees = Worktrees::new(&repo);
+        worktrees.close(&spec.branch).unwrap();
+        worktrees.remove_idle(Duration::ZERO).unwrap();
     }
 
     /// The branch of a finished item that wrote these files.
@@ -313,11 +312,21 @@ impl TestRepo {
     fn merge_verified(
         &self,
         branch: &Branch,
-        verify: impl FnMut(&Path) -> MergeCheck,
+        mut verify: impl FnMut(&Path) -> MergeCheck,
     ) -> MergeOutcome {
-        Merger::new(&self.repo(), &self.commit_lock())
-            .merge_verified(branch, "Accept", verify)
-            .unwrap()
+        let repo = self.repo();
+        let worktrees = Worktrees::new(&repo);
+        let worker = config::Worker::default();
+
+        let outcome = Merger::new(&repo, &self.commit_lock())
+            .merge_verified(branch, "Accept", |commit| {
+                worktrees
+                    .with_checkout(commit, &worker, &mut verify)
+                    .unwrap()
+            })
+            .unwrap();
+        worktrees.remove_idle(Duration::ZERO).unwrap();
+        outcome
     }
 }
 

@@ -36,7 +36,7 @@ fn work_is_kept_across_attempts_and_off_the_users_checkout(format: Format) {
 
     project.close(&spec);
     project.close(&spec);
-    assert!(!spec.path.exists());
+    assert!(!inside.root.exists());
 
     let (worktree, _) = project.open(&spec);
     assert_eq!(worktree.commit_changes("Again").unwrap(), Some(branch));
@@ -257,7 +257,8 @@ fn work_survives_failing_hooks_and_signing() {
 #[test]
 fn work_survives_an_unfinished_git_command() {
     assert_work_survives(|project, _| {
-        let lock = fs::File::create(project.root.join(".git/worktrees/one/index.lock")).unwrap();
+        let lock =
+            fs::File::create(project.root.join(".git/worktrees/checkout-1/index.lock")).unwrap();
         lock.set_modified(UNIX_EPOCH).unwrap();
     });
     assert_work_survives(|project, inside| {

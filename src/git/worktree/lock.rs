@@ -4,8 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Registry, WorktreeRecord, resolve_top_dir};
-use crate::base::error::IoContext;
+use super::pool::Pool;
+use super::{Registry, WorktreeRecord, place};
+use crate::base::error::{IoContext, LogErr};
 use crate::base::{poll, text};
 use crate::fs::atomic::{AtomicWrite, Durability};
 use crate::fs::dir;
@@ -34,17 +35,38 @@ impl<'a> LockedWorktree<'a> {
     ///
     /// Branches share 16 lock files, since one for each could never be deleted safely. So a thread
     /// must never hold two of these locks.
-    pub fn acquire(repo: &'a Repo, path: &Path, branch: &'a str) -> Result<Self> {
-        let top_dir = resolve_top_dir(repo, path);
+    pub fn acquire(repo: &'a Repo, top_dir: &Path, branch: &'a str) -> Result<Self> {
         let lock_name = format!("turns/{:.1}", text::digest(&[branch]));
         let lock = lock_files::advisory_lock(repo, &lock_name)?;
 
         Ok(Self {
             repo,
             branch,
-            top_dir,
+            top_dir: top_dir.to_owned(),
             _lock: lock,
         })
+    }
+
+    /// As [`Self::acquire`], for wherever the branch's worktree is, or last was.
+    pub fn find(repo: &'a Repo, branch: &'a str) -> Result<Self> {
+        let named_after_branch = place::default_dir(repo).join(place::name_for(branch));
+        let mut worktree = Self::acquire(repo, &named_after_branch, branch)?;
+
+        let pool = Pool::new(repo);
+        pool.follow_project()?;
+        let top_dir = match worktree.read_record()? {
+            Some(record) => Some(place::locate(repo, &record.path)),
+            None => pool.find_held_by(branch)?,
+        };
+        if let Some(top_dir) = top_dir {
+            worktree.top_dir = top_dir;
+        }
+        Ok(worktree)
+    }
+
+    /// Goes on with the checkout at `top_dir`.
+    pub fn switch_to(&mut self, top_dir: &Path) {
+        top_dir.clone_into(&mut self.top_dir);
     }
 
     /// The user's checkout.
@@ -88,7 +110,41 @@ impl<'a> LockedWorktree<'a> {
 
     /// Whether there is a complete checkout, which may hold work.
     pub fn has_checkout(&self, record: &WorktreeRecord) -> bool {
-        record.is_complete && self.top_dir.is_dir()
+        record.is_complete && self.is_own() && self.is_intact(record)
+    }
+
+    /// Whether something else is where the complete checkout was, such as an empty folder.
+    pub fn is_replaced(&self, record: &WorktreeRecord) -> bool {
+        record.is_complete
+            && self.top_dir.symlink_metadata().is_ok()
+            && self.is_own()
+            && !self.is_intact(record)
+    }
+
+    /// Whether the directory is this branch's. It may have gone to another item, or be that of the
+    /// project that this one was copied from.
+    pub fn is_own(&self) -> bool {
+        Pool::new(self.repo).belongs_to(&self.top_dir, self.branch)
+    }
+
+    /// Whether the directory still has its link to the repository, or any of the branch's files.
+    fn is_intact(&self, record: &WorktreeRecord) -> bool {
+        if self.top_dir.is_symlink() || !self.top_dir.is_dir() {
+            return false;
+        }
+        if self.top_dir.join(".git").is_file() {
+            return true;
+        }
+
+        let names = self
+            .repo
+            .git(["ls-tree", "-z", "--name-only", &record.tip])
+            .run_paths();
+        names.log_debug().is_none_or(|names| {
+            names
+                .iter()
+                .any(|name| self.top_dir.join(name).symlink_metadata().is_ok())
+        })
     }
 
     /// The worktree as a repository of its own, after repairing what a worker may have broken.

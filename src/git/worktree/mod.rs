@@ -3,62 +3,55 @@
 //! The work outlives the worktree: it is on the branch, and a [`WorktreeRecord`] in the repository
 //! holds the rest. The record also says whether the checkout is complete, so that one that is half
 //! made or half removed is never taken for work.
+//!
+//! The checkout outlives the worktree too: it goes back to the project's pool, and is cleaned for
+//! the next item or check.
 
 mod base;
 mod commit;
+mod fill;
 mod handle;
 mod inputs;
+mod label;
+mod lend;
 mod lock;
+mod place;
+mod pool;
 mod prepare;
 mod record;
 mod registry;
 mod rescue;
+mod spec;
 mod submodule;
+mod sweep;
+mod tidy;
 mod worker_changes;
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
 pub use self::handle::Worktree;
 pub(super) use self::inputs::copy_inputs;
+use self::label::Label;
+pub use self::lend::BorrowedCheckout;
 pub(super) use self::lock::LockedWorktree;
+use self::pool::Pool;
 pub(super) use self::record::WorktreeRecord;
 pub(super) use self::registry::Registry;
+pub use self::spec::{CheckoutSpec, WorktreeSpec};
 use super::error::{GitError, Result};
 use super::identity::{CommitRole, Identity};
 use super::lock_files;
-use super::path::canonicalize_existing;
 use super::refs::{RefUpdate, branch_ref};
 use super::repo::Repo;
 use crate::base::error::IoContext;
-use crate::model::config::Worker;
-use crate::model::layout::STATE_DIR;
 use crate::model::stored::Branch;
 
-/// Where a worktree goes, and what it starts with.
-#[derive(Clone, Debug)]
-pub struct WorktreeSpec {
-    pub path: PathBuf,
-    pub branch: String,
-    /// Commits to start from, beside HEAD: the work of the items that this one comes after.
-    pub after: Vec<String>,
-    /// Files of the project that are copied in, whether they are committed or not.
-    pub inputs: Vec<String>,
-    /// Globs of untracked files that are copied in and never committed.
-    pub copy: Vec<String>,
-}
-
-impl WorktreeSpec {
-    /// A worktree that starts from HEAD, with nothing copied in.
-    pub fn new(path: PathBuf, branch: &str) -> Self {
-        Self {
-            path,
-            branch: branch.to_owned(),
-            after: Vec::new(),
-            inputs: Vec::new(),
-            copy: Vec::new(),
-        }
-    }
+/// What was found of a worktree that could not be made ready for its worker.
+pub struct Abandoned {
+    /// Whether it held nothing but the user's own commit: no work of this item or an earlier one.
+    pub was_untouched: bool,
+    /// Whether it held a cache from an earlier item, so that a new start may go differently.
+    pub had_old_cache: bool,
 }
 
 /// Opens and closes fbatch's worktrees in a repository.
@@ -75,16 +68,20 @@ impl<'a> Worktrees<'a> {
     /// branch.
     pub fn open(&self, spec: &WorktreeSpec) -> Result<Worktree> {
         let ref_name = branch_ref(&spec.branch)?;
-        let worktree = LockedWorktree::acquire(self.repo, &spec.path, &spec.branch)?;
+        let mut worktree = LockedWorktree::find(self.repo, &spec.branch)?;
         let tip = self.repo.refs().read(&ref_name)?;
 
         let mut record = match worktree.read_record()? {
             Some(record) if tip.is_some() || worktree.has_checkout(&record) => record,
-            _ => self.new_record(spec, tip.as_deref())?,
+            _ => self.new_record(&worktree, &spec.after, tip.as_deref())?,
         };
         if !worktree.has_checkout(&record) {
-            record = self.create_checkout(&worktree, record, tip.as_deref())?;
+            record = self.create_checkout(&mut worktree, record, tip.as_deref(), spec)?;
         }
+        if spec.keep_dir.is_some() {
+            record.keeping.dir.clone_from(&spec.keep_dir);
+        }
+        record.keeping.caches.clone_from(&spec.checkout.cache);
         copy_inputs(self.repo, &worktree, spec, &mut record)?;
 
         let project_dir = self.repo.project_in(worktree.top_dir());
@@ -92,86 +89,79 @@ impl<'a> Worktrees<'a> {
         Ok(Worktree::new(self.repo, &worktree, &record))
     }
 
-    /// Commits any uncommitted work, removes the worktree, and deletes the branch if it holds no
+    /// Commits any uncommitted work, gives up the checkout, and deletes the branch if it holds no
     /// change. It does nothing if fbatch has no record of the branch.
-    pub fn close(&self, path: &Path, branch: &str) -> Result<()> {
-        let ref_name = branch_ref(branch)?;
-        let worktree = LockedWorktree::acquire(self.repo, path, branch)?;
+    pub fn close(&self, branch: &str) -> Result<()> {
+        branch_ref(branch)?;
+        let worktree = LockedWorktree::find(self.repo, branch)?;
         let Some(mut record) = worktree.read_record()? else {
             return Ok(());
         };
+
         if worktree.has_checkout(&record) {
             commit::commit_changes(&worktree, &mut record, "Save unfinished work")?;
         }
+        self.give_up_checkout(&worktree, &mut record)?;
+        self.delete_if_unchanged(branch, &record)
+    }
 
-        record.is_complete = false;
-        worktree.write_record(&record)?;
-        Registry::new(self.repo).remove(worktree.top_dir())?;
-
-        let objects = self.repo.objects();
-        match self.repo.refs().read(&ref_name)? {
-            Some(tip) if objects.tree_of(&tip)? != objects.tree_of(&record.base)? => Ok(()),
-            tip => self.delete_branch(branch, tip.as_deref()),
+    /// Closes the worktrees of those `branches` that hold a reusable checkout.
+    pub fn close_to_reuse(&self, branches: &[String]) -> Result<()> {
+        for (_, label) in Pool::new(self.repo).list()? {
+            if let Some(branch) = label.branch.filter(|branch| branches.contains(branch)) {
+                self.close(&branch)?;
+            }
         }
+        Ok(())
+    }
+
+    /// Closes a worktree that could not be made ready, and throws away what is in it, with its
+    /// cache. The next attempt so starts afresh, and from the new HEAD if the branch held nothing.
+    /// A worktree in which a worker may have run stays as it is.
+    pub fn abandon(&self, branch: &str) -> Result<Abandoned> {
+        let worktree = LockedWorktree::find(self.repo, branch)?;
+        let tip = self.repo.refs().read(&branch_ref(branch)?)?;
+        let mut abandoned = Abandoned {
+            was_untouched: tip.is_none(),
+            had_old_cache: false,
+        };
+        let Some(mut record) = worktree.read_record()? else {
+            return Ok(abandoned);
+        };
+        if record.is_set_up && worktree.has_checkout(&record) {
+            return Ok(abandoned);
+        }
+
+        if worktree.is_own()
+            && let Some(mut label) = Label::read(worktree.top_dir())?
+        {
+            abandoned.had_old_cache = label.has_old_cache;
+            label.cache_key = None;
+            label.write(worktree.top_dir())?;
+        }
+        abandoned.was_untouched = tip.is_none_or(|tip| tip == record.start);
+
+        self.give_up_checkout(&worktree, &mut record)?;
+        self.delete_if_unchanged(branch, &record)?;
+        Ok(abandoned)
     }
 
     /// Removes a worktree and its branch, with all the work in them.
     #[cfg(feature = "cluster")]
-    pub fn discard(&self, path: &Path, branch: &str) -> Result<()> {
-        Registry::new(self.repo).remove(&resolve_top_dir(self.repo, path))?;
+    pub fn discard(&self, branch: &str) -> Result<()> {
+        let worktree = LockedWorktree::find(self.repo, branch)?;
+        if worktree.is_own() {
+            fill::remove(self.repo, worktree.top_dir())?;
+        }
         self.repo.refs().force(&branch_ref(branch)?, None)?;
         WorktreeRecord::delete(self.repo, branch);
         Ok(())
     }
 
-    /// Checks out HEAD at `path` with the files that match `copy`, as a new worktree would have it
-    /// but with no branch. It calls `visit` on the project's directory there, then removes it.
-    pub fn with_temp_checkout<T>(
-        &self,
-        path: &Path,
-        copy: &[String],
-        visit: impl FnOnce(&Path) -> T,
-    ) -> Result<T> {
-        let head = self
-            .repo
-            .refs()
-            .read("HEAD")?
-            .ok_or(GitError::NoFirstCommit)?;
-        self.with_temp_checkout_of(&head, path, copy, visit)
-    }
-
-    /// Lends a clean checkout of `commit`, on no branch, with the files that `worker` has copied
-    /// in. `visit` gets the project's directory there. Whatever it leaves there is thrown away.
-    pub fn with_checkout<T>(
-        &self,
-        commit: &str,
-        worker: &Worker,
-        visit: impl FnOnce(&Path) -> T,
-    ) -> Result<T> {
-        let path = Path::new(STATE_DIR)
-            .join("worktrees")
-            .join(format!("checking-{}", std::process::id()));
-        self.with_temp_checkout_of(commit, &path, &worker.copy, visit)
-    }
-
-    /// As [`Self::with_temp_checkout`], for any commit.
-    pub(super) fn with_temp_checkout_of<T>(
-        &self,
-        commit: &str,
-        path: &Path,
-        copy: &[String],
-        visit: impl FnOnce(&Path) -> T,
-    ) -> Result<T> {
-        let registry = Registry::new(self.repo);
-        let top_dir = resolve_top_dir(self.repo, path);
-
-        // A kill may have left one.
-        registry.remove(&top_dir)?;
-        let result = self
-            .create_temp_checkout(commit, &top_dir, copy)
-            .map(|dir| visit(&dir));
-        registry.remove(&top_dir)?;
-        result
+    /// Where the checkout of `branch` goes if it is to be at the same path each time.
+    #[cfg(feature = "cluster")]
+    pub(super) fn fixed_path(&self, branch: &str) -> Result<std::path::PathBuf> {
+        Ok(place::create(self.repo)?.join(place::name_for(branch)))
     }
 
     /// Closes any worktree that an item's branch still has, and returns the branch's tip. Returns
@@ -184,8 +174,11 @@ impl<'a> Worktrees<'a> {
             if record.base != branch.base {
                 return Ok(None);
             }
-            if record.is_complete || Registry::new(self.repo).contains(&record.path)? {
-                self.close(&record.path, &branch.name)?;
+            let top_dir = place::locate(self.repo, &record.path);
+            let has_leftovers = Registry::new(self.repo).contains(&top_dir)?
+                && Pool::new(self.repo).belongs_to(&top_dir, &branch.name);
+            if record.is_complete || has_leftovers {
+                self.close(&branch.name)?;
             }
         }
         self.repo.refs().read(&ref_name)
@@ -209,7 +202,8 @@ impl<'a> Worktrees<'a> {
     /// The record for a new branch, or for one at `tip` that has lost its record.
     pub(super) fn new_record(
         &self,
-        spec: &WorktreeSpec,
+        worktree: &LockedWorktree,
+        after: &[String],
         tip: Option<&str>,
     ) -> Result<WorktreeRecord> {
         let head = self
@@ -219,7 +213,7 @@ impl<'a> Worktrees<'a> {
             .ok_or(GitError::NoFirstCommit)?;
         let mut record = WorktreeRecord {
             target: self.repo.current_branch(),
-            path: resolve_top_dir(self.repo, &spec.path),
+            path: worktree.top_dir().to_owned(),
             ..WorktreeRecord::default()
         };
 
@@ -229,8 +223,9 @@ impl<'a> Worktrees<'a> {
             record.tip = tip.to_owned();
             // A checkout that is being made or removed always has a record, so this may hold work.
             record.is_complete = Registry::new(self.repo).contains(&record.path)?;
+            record.is_set_up = record.is_complete;
         } else {
-            record.base = base::with_dependencies(self.repo, &head, &spec.after)?;
+            record.base = base::with_dependencies(self.repo, &head, after)?;
             record.tip = record.base.clone();
             record.start = head;
         }
@@ -240,56 +235,101 @@ impl<'a> Worktrees<'a> {
     /// Checks out the branch afresh, creating it if it has no `tip`. Returns the new record.
     fn create_checkout(
         &self,
-        worktree: &LockedWorktree,
-        old_record: WorktreeRecord,
+        worktree: &mut LockedWorktree,
+        mut old_record: WorktreeRecord,
         tip: Option<&str>,
+        spec: &WorktreeSpec,
     ) -> Result<WorktreeRecord> {
+        let ref_name = branch_ref(&spec.branch)?;
+        self.give_up_checkout(worktree, &mut old_record)?;
+        if let Some(checkout) = Registry::new(self.repo).find_checkout_on(&ref_name)? {
+            return Err(GitError::BranchCheckedOut {
+                branch: spec.branch.clone(),
+                checkout: checkout.top_dir,
+            });
+        }
+
         let mut record = WorktreeRecord {
             tip: tip.unwrap_or(&old_record.base).to_owned(),
             start: old_record.start,
             base: old_record.base,
             target: old_record.target,
-            path: worktree.top_dir().to_owned(),
+            is_path_fixed: old_record.is_path_fixed,
             ..WorktreeRecord::default()
         };
-        worktree.write_record(&record)?;
+        self.take_checkout(worktree, &mut record, &spec.checkout)?;
 
-        let registry = Registry::new(self.repo);
-        registry.remove(worktree.top_dir())?;
         worktree.remove_stale_branch_lock()?;
         if tip.is_none() {
             self.repo.refs().update(&RefUpdate {
-                name: &branch_ref(worktree.branch())?,
+                name: &ref_name,
                 old: None,
                 new: Some(&record.base),
                 committer: &Identity::from_git(self.repo, CommitRole::Committer),
                 message: "branch: Created",
             })?;
         }
-        registry.add(worktree.top_dir(), worktree.branch())?;
+        worktree
+            .checkout(&record)?
+            .git(["symbolic-ref", "HEAD", &ref_name])
+            .run()?;
 
         record.is_complete = true;
         worktree.write_record(&record)?;
         Ok(record)
     }
 
-    /// Returns the project's directory in the new checkout.
-    fn create_temp_checkout(
+    /// Gets the branch a clean checkout of its tip, on a detached HEAD, and records where that is.
+    fn take_checkout(
         &self,
-        commit: &str,
-        top_dir: &Path,
-        copy: &[String],
-    ) -> Result<PathBuf> {
-        Registry::new(self.repo).add(top_dir, commit)?;
-        inputs::copy_private(self.repo, top_dir, copy)?;
+        worktree: &mut LockedWorktree,
+        record: &mut WorktreeRecord,
+        spec: &CheckoutSpec,
+    ) -> Result<()> {
+        if record.is_path_fixed {
+            record.path = worktree.top_dir().to_owned();
+            worktree.write_record(record)?;
+            fill::run(self.repo, &record.path, &record.tip, fill::Reuse::default())?;
+            return Ok(());
+        }
 
-        let project_dir = self.repo.project_in(top_dir);
-        fs::create_dir_all(&project_dir).context("create", &project_dir)?;
-        Ok(project_dir)
+        let pool = Pool::new(self.repo);
+        let mut checkout = pool.take(&record.tip, spec, Some(worktree.top_dir()))?;
+        worktree.switch_to(&checkout.top_dir);
+
+        // The record comes first, so that a checkout that is held can always be given back.
+        record.path.clone_from(&checkout.top_dir);
+        worktree.write_record(record)?;
+        checkout.label.branch = Some(worktree.branch().to_owned());
+        checkout.label.write(&checkout.top_dir)
     }
-}
 
-/// The top of the worktree at `path`, which may be relative to the project, as git would record it.
-fn resolve_top_dir(repo: &Repo, path: &Path) -> PathBuf {
-    canonicalize_existing(&repo.top_dir.join(&repo.prefix).join(path))
+    /// Returns the branch's checkout to the pool, if it has one. Nothing in it is saved.
+    fn give_up_checkout(
+        &self,
+        worktree: &LockedWorktree,
+        record: &mut WorktreeRecord,
+    ) -> Result<()> {
+        let top_dir = worktree.top_dir();
+        if worktree.is_replaced(record) {
+            pool::set_aside(top_dir, worktree.branch())?;
+        }
+
+        if record.is_complete {
+            record.is_complete = false;
+            worktree.write_record(record)?;
+        }
+        if worktree.is_own() {
+            Pool::new(self.repo).give_back(top_dir, &record.tip)?;
+        }
+        Ok(())
+    }
+
+    fn delete_if_unchanged(&self, branch: &str, record: &WorktreeRecord) -> Result<()> {
+        let objects = self.repo.objects();
+        match self.repo.refs().read(&branch_ref(branch)?)? {
+            Some(tip) if objects.tree_of(&tip)? != objects.tree_of(&record.base)? => Ok(()),
+            tip => self.delete_branch(branch, tip.as_deref()),
+        }
+    }
 }

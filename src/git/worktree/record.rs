@@ -15,7 +15,7 @@ use crate::git::objects::FileVersion;
 use crate::git::path::RepoPath;
 use crate::git::refs::branch_ref;
 use crate::git::repo::Repo;
-use crate::model::stored::Branch;
+use crate::model::stored::{Branch, is_default};
 
 /// The record of one branch, stored as JSON in `.git/fbatch/branches/`. Other versions of fbatch
 /// read it, so its format is frozen. Only a [`LockedWorktree`](super::LockedWorktree) writes it.
@@ -34,6 +34,9 @@ pub(in crate::git) struct WorktreeRecord {
     pub tip: String,
     /// The top of the worktree.
     pub path: PathBuf,
+    /// Whether the checkout must be at `path`, and so is not one of the reusable ones.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_path_fixed: bool,
     /// Whether the checkout has been made in full, and its removal has not begun.
     #[serde(rename = "whole")]
     pub is_complete: bool,

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::base::error::{IoContext, LogErr};
+use crate::fs::atomic::{AtomicWrite, Durability};
 use crate::fs::dir;
 use crate::fs::lock::FileLock;
 use crate::git::error::{GitError, Result};
@@ -25,13 +26,34 @@ impl<'a> Registry<'a> {
         Self { repo }
     }
 
-    /// Checks out a branch, or a commit by its id, in a new directory.
-    pub fn add(&self, top_dir: &Path, revision: &str) -> Result<()> {
-        let checkout = self.register(top_dir, revision)?;
-        crash::point("git worktree registered");
+    /// Gives the directory `top_dir` a new entry with no index, on a detached HEAD at `commit`.
+    /// `placeholder` is a path that nothing else uses.
+    pub fn register_anew(&self, top_dir: &Path, placeholder: &Path, commit: &str) -> Result<Repo> {
+        self.unregister(top_dir)?;
+        force_remove_dir(placeholder)?;
+        self.unregister(placeholder)?;
 
-        checkout.git(["read-tree", "--reset", "-u", "HEAD"]).run()?;
-        Ok(())
+        let registered = self.register(placeholder, commit)?;
+        let checkout = self.redirect(&registered, top_dir)?;
+        force_remove_dir(placeholder)?;
+        Ok(checkout)
+    }
+
+    /// Links the entry of `checkout` with the directory `top_dir` instead, in both directions.
+    pub fn redirect(&self, checkout: &Repo, top_dir: &Path) -> Result<Repo> {
+        let git_dir = &checkout.git_dir;
+        let moved = self
+            .repo
+            .other_checkout(top_dir.to_owned(), git_dir.clone());
+        write_link(&moved)?;
+
+        let _lock = self.lock()?;
+        let link = [path_to_bytes(&top_dir.join(".git")), b"\n"].concat();
+        AtomicWrite::new(&git_dir.join("gitdir"))
+            .durability(Durability::None)
+            .write(&link)
+            .context("write in", git_dir)?;
+        Ok(moved)
     }
 
     /// Removes one of fbatch's worktrees, in whatever state it is. `git worktree prune` would also
@@ -42,7 +64,11 @@ impl<'a> Registry<'a> {
         }
         force_remove_dir(top_dir)?;
         crash::point("git worktree removed");
+        self.unregister(top_dir)
+    }
 
+    /// Removes the entry of the worktree at `top_dir`, and leaves its files alone.
+    pub fn unregister(&self, top_dir: &Path) -> Result<()> {
         let _lock = self.lock()?;
         if let Some(checkout) = self.find(top_dir)? {
             force_remove_dir(&checkout.git_dir)?;
@@ -60,16 +86,10 @@ impl<'a> Registry<'a> {
     /// Restores the links between the worktree at `top_dir` and the repository, and returns its
     /// checkout. If git has lost track of it, its HEAD is set to `commit`.
     pub fn repair(&self, top_dir: &Path, commit: &str) -> Result<Repo> {
-        let checkout = match self.find(top_dir)? {
-            Some(checkout) => checkout,
-            None => self.register_existing(top_dir, commit)?,
+        let Some(checkout) = self.find(top_dir)? else {
+            return self.register_existing(top_dir, commit);
         };
-
-        let dot_git = top_dir.join(".git");
-        let link = [b"gitdir: ", path_to_bytes(&checkout.git_dir), b"\n"].concat();
-        if !dot_git.is_dir() && !fs::read(&dot_git).is_ok_and(|content| content == link) {
-            fs::write(&dot_git, link).context("write", &dot_git)?;
-        }
+        write_link(&checkout)?;
         Ok(checkout)
     }
 
@@ -97,14 +117,14 @@ impl<'a> Registry<'a> {
         )
     }
 
-    fn find(&self, top_dir: &Path) -> Result<Option<Repo>> {
+    pub fn find(&self, top_dir: &Path) -> Result<Option<Repo>> {
         Ok(self
             .list()?
             .into_iter()
             .find(|checkout| checkout.top_dir == top_dir))
     }
 
-    fn list(&self) -> Result<Vec<Repo>> {
+    pub fn list(&self) -> Result<Vec<Repo>> {
         let mut checkouts = Vec::new();
         for entry in dir::list(&self.repo.common_dir.join("worktrees"))? {
             let git_dir = entry.path();
@@ -139,11 +159,7 @@ impl<'a> Registry<'a> {
             .join(top_dir.file_name().unwrap_or_default());
         let placeholder = self.register(&empty_dir, commit)?;
         placeholder.git(["read-tree", "HEAD"]).run()?;
-
-        let git_dir = placeholder.git_dir;
-        let link = [path_to_bytes(&top_dir.join(".git")), b"\n"].concat();
-        fs::write(git_dir.join("gitdir"), link).context("write in", &git_dir)?;
-        Ok(self.repo.other_checkout(top_dir.to_owned(), git_dir))
+        self.redirect(&placeholder, top_dir)
     }
 
     /// Where a `git worktree add` for `top_dir` left its entry, if it was killed before it had
@@ -162,6 +178,25 @@ impl<'a> Registry<'a> {
     fn lock(&self) -> Result<FileLock> {
         lock_files::advisory_lock(self.repo, "registry")
     }
+}
+
+/// The git directory that the `.git` file in `top_dir` names. It need not exist.
+pub(super) fn linked_git_dir(top_dir: &Path) -> Option<PathBuf> {
+    let link = fs::read(top_dir.join(".git")).ok()?;
+    let git_dir = link.strip_prefix(b"gitdir: ")?.trim_ascii_end();
+    Some(canonicalize_existing(
+        &top_dir.join(path_from_bytes(git_dir)),
+    ))
+}
+
+/// Makes the checkout's `.git` file name its git directory. A repository in its place stays.
+fn write_link(checkout: &Repo) -> Result<()> {
+    let dot_git = checkout.top_dir.join(".git");
+    let link = [b"gitdir: ", path_to_bytes(&checkout.git_dir), b"\n"].concat();
+    if !dot_git.is_dir() && !fs::read(&dot_git).is_ok_and(|content| content == link) {
+        fs::write(&dot_git, link).context("write", &dot_git)?;
+    }
+    Ok(())
 }
 
 /// The top of the worktree that an entry names. Like git, it passes over an unreadable entry.
@@ -183,8 +218,11 @@ fn is_on_branch(checkout: &Repo, ref_name: &str) -> bool {
             })
 }
 
-/// Removes a directory if it exists, even if a tool has left read-only directories in it.
-fn force_remove_dir(root: &Path) -> Result<()> {
+/// Removes whatever is at `root`, even if a tool has left read-only directories in it.
+pub(super) fn force_remove_dir(root: &Path) -> Result<()> {
+    if root.symlink_metadata().is_ok_and(|entry| !entry.is_dir()) {
+        return Ok(dir::remove_file(root)?);
+    }
     if fs::remove_dir_all(root).is_ok() || !root.exists() {
         return Ok(());
     }

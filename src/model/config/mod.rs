@@ -152,6 +152,10 @@ pub struct Git {
     pub hooks: bool,
     /// For one call of the `git` program.
     pub timeout: Period,
+    /// The folder for worktrees, in which each project gets one of its own. It may start with `~/`.
+    /// Without it they are in `.fbatch/worktrees`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worktrees: Option<String>,
 }
 
 impl Default for Git {
@@ -161,6 +165,7 @@ impl Default for Git {
             branch: None,
             hooks: true,
             timeout: Period::seconds(300),
+            worktrees: None,
         }
     }
 }

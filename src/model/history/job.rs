@@ -125,6 +125,13 @@ impl Job {
         self.tasks.values().flat_map(|task| &task.attempts)
     }
 
+    /// The branches of its worktrees. A job that has reappeared had them closed the first time.
+    pub fn branches_to_close(&self) -> impl Iterator<Item = &String> {
+        self.attempts()
+            .filter(|_| self.archive_state != ArchiveState::Reappeared)
+            .filter_map(|attempt| attempt.start.worktree.as_ref())
+    }
+
     /// The results of the attempts that have ended.
     pub fn results(&self) -> impl Iterator<Item = &AttemptResult> {
         self.attempts().filter_map(Attempt::result)

@@ -32,6 +32,8 @@ const COMMIT_INTERVAL: Duration = Duration::from_secs(5);
 const MIN_RETRY_DELAY: Duration = Duration::from_secs(1);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(60);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(6 * 3600);
+/// How long a checkout with no cache waits for another item, while nothing runs.
+const IDLE_CHECKOUT_LIFETIME: Duration = Duration::from_secs(10);
 /// How long git work runs alone before publishing goes on beside it. Most is done by then, and a
 /// commit has at least read its files, so it does not catch an entry halfway to the archive.
 const GIT_HEAD_START: Duration = Duration::from_millis(500);
@@ -331,6 +333,7 @@ impl Service {
         if self.timers.prune_after <= Instant::now() {
             self.run_git(GitTask::Prune, git_timeout)?;
         }
+        self.remove_idle_checkouts(is_final);
         if self.needs_maintenance && !self.has_running_attempts() {
             self.run_git(GitTask::Maintain, git_timeout)?;
         }
@@ -340,6 +343,17 @@ impl Service {
             ledger.update_index()?;
         }
         Ok(())
+    }
+
+    fn remove_idle_checkouts(&mut self, is_final: bool) {
+        let min_idle = if is_final {
+            Duration::ZERO
+        } else {
+            IDLE_CHECKOUT_LIFETIME
+        };
+        if let Some(delay) = publish::remove_idle_checkouts(&self.publisher, min_idle) {
+            self.timers.wake_in(delay);
+        }
     }
 
     /// Starts `task`, and waits up to `timeout` for it.

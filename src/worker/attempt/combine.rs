@@ -29,14 +29,14 @@ pub fn run(
     let worktrees = Worktrees::new(&repo);
     let worktree = worktrees.open(&WorktreeSpec {
         after: after.clone(),
-        ..WorktreeSpec::new(context.worktree_path(branch), branch)
+        ..WorktreeSpec::new(branch)
     })?;
 
     let message = merge_message(&context.assignment.title);
     let mut merged_parts = Vec::new();
     for part in parts {
         let outcome = worktrees
-            .close(&context.worktree_path(&part.name), &part.name)
+            .close(&part.name)
             .and_then(|()| worktree.merge_from(part, &message));
 
         match outcome {

@@ -1,10 +1,10 @@
 //! What every stage of an attempt may read.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::base::error::{Error, Result};
 use crate::git::Repo;
-use crate::model::assignment::{Assignment, WorkDir};
+use crate::model::assignment::Assignment;
 use crate::model::stored::Artifact;
 use crate::worker::output_dir::OutputDir;
 use crate::worker::supervisor::SupervisorContext;
@@ -53,9 +53,5 @@ impl<'a> AttemptContext<'a> {
     pub fn open_repo(&self) -> Result<Repo> {
         Repo::discover(self.project_root(), &self.assignment.git)?
             .ok_or_else(|| Error::refused("the project is no longer in a git repository"))
-    }
-
-    pub fn worktree_path(&self, branch: &str) -> PathBuf {
-        WorkDir::worktree_path(&self.supervisor.state_dir, branch)
     }
 }

@@ -2,8 +2,6 @@
 //!
 //! The branch reaches the user's only after the worker's check has passed on the merged result.
 
-use std::path::Path;
-
 use super::child::ChildEnv;
 use super::context::AttemptContext;
 use super::progress::AttemptProgress;
@@ -22,8 +20,8 @@ pub(super) fn run(
     branch: &Branch,
 ) -> Verification {
     let mut verification = Verification::default();
-    let merged = merge_verified(context, branch, |dir| {
-        verification = set_up_and_check(context, progress, dir);
+    let merged = merge_verified(context, branch, |commit| {
+        verification = check_commit(context, progress, commit);
         to_verification(&verification)
     });
 
@@ -49,10 +47,10 @@ pub(super) fn run(
 fn merge_verified(
     context: &AttemptContext,
     branch: &Branch,
-    verify: impl FnMut(&Path) -> MergeCheck,
+    verify: impl FnMut(&str) -> MergeCheck,
 ) -> Result<MergeOutcome> {
     let repo = context.open_repo()?;
-    Worktrees::new(&repo).close(&context.worktree_path(&branch.name), &branch.name)?;
+    Worktrees::new(&repo).close(&branch.name)?;
 
     // Without the lock, fbatch's own commits would move the target while the check runs.
     let lock = CommitLock::acquire(&context.supervisor.state_dir)?;
@@ -60,16 +58,16 @@ fn merge_verified(
     Ok(Merger::new(&repo, &lock).merge_verified(branch, &message, verify)?)
 }
 
-fn set_up_and_check(
+fn check_commit(
     context: &AttemptContext,
     progress: &mut AttemptProgress,
-    dir: &Path,
+    commit: &str,
 ) -> Verification {
-    if let Err(abort) = workspace::run_setup(context, progress, dir) {
-        return abort.into();
-    }
     let check = &context.assignment.worker.check;
-    verify::run_checks(context, progress, &[check], &ChildEnv::in_dir(dir))
+    workspace::with_checkout(context, progress, commit, |progress, dir| {
+        verify::run_checks(context, progress, &[check], &ChildEnv::in_dir(dir))
+    })
+    .unwrap_or_else(Verification::from)
 }
 
 fn to_verification(verification: &Verification) -> MergeCheck {

@@ -6,11 +6,16 @@ use super::child::{self, ChildEnv};
 use super::context::AttemptContext;
 use super::progress::AttemptProgress;
 use super::result::Abort;
+use crate::base::error::LogErr;
 use crate::base::text;
-use crate::git::{Worktree, WorktreeSpec, Worktrees};
+use crate::git::{BorrowedCheckout, CheckoutSpec, GitError, Worktree, WorktreeSpec, Worktrees};
 use crate::model::assignment::WorkDir;
+use crate::model::layout::LEFT_OUT;
 use crate::model::stored::Verdict;
 use crate::worker::verdict;
+
+/// An earlier item may have left a cache that `setup` cannot work with.
+const WITHOUT_CACHE: &str = "starting again without the cache";
 
 /// Where a worker runs.
 pub enum AttemptWorkspace {
@@ -29,16 +34,19 @@ impl AttemptWorkspace {
                 branch,
                 after,
                 inputs,
+                finished,
             } => {
+                let worker = &context.assignment.worker;
                 let spec = WorktreeSpec {
                     after: after.clone(),
                     inputs: inputs.clone(),
-                    copy: context.assignment.worker.copy.clone(),
-                    ..WorktreeSpec::new(context.worktree_path(branch), branch)
+                    copy: worker.copy.clone(),
+                    checkout: CheckoutSpec::of(worker),
+                    keep_dir: Some(context.output_dir.path().join(LEFT_OUT)),
+                    ..WorktreeSpec::new(branch)
                 };
-                Ok(Self::Worktree(Box::new(open_worktree(
-                    context, progress, &spec,
-                )?)))
+                let worktree = open_worktree(context, progress, &spec, finished)?;
+                Ok(Self::Worktree(Box::new(worktree)))
             }
         }
     }
@@ -58,33 +66,102 @@ impl AttemptWorkspace {
     }
 }
 
+/// Opens the worktree and sets it up. A fault that any other item would meet too pauses the worker.
 fn open_worktree(
     context: &AttemptContext,
     progress: &mut AttemptProgress,
     spec: &WorktreeSpec,
+    finished: &[String],
 ) -> Result<Worktree, Abort> {
     progress.set_activity("making its worktree");
-
     let repo = context.open_repo()?;
-    let branch = &spec.branch;
-    let worktree = match Worktrees::new(&repo).open(spec) {
-        Ok(worktree) => worktree,
-        Err(error) if error.is_disk_unwritable() => return Err(error.into()),
-        // Nothing of the item's is involved yet, so the next item would meet the same error.
-        Err(error) if spec.after.is_empty() && !repo.branch_exists(branch) => {
-            let cause = format!("the branch {branch} cannot be made: {error}");
-            return Err(verdict::worker_unavailable(cause).into());
-        }
-        Err(error) => return Err(error.into()),
-    };
+    let worktrees = Worktrees::new(&repo);
 
-    if worktree.needs_setup() {
+    // The publisher is about to close them too, and reports one that cannot be closed.
+    worktrees.close_to_reuse(finished).log_debug();
+
+    let mut may_start_again = true;
+    loop {
+        let abort = match try_open(context, progress, &worktrees, spec) {
+            Ok(worktree) => {
+                progress.set_activity("");
+                return Ok(worktree);
+            }
+            Err(abort) if abort.verdict == Verdict::Stopped => return Err(abort),
+            Err(abort) => abort,
+        };
+
+        let Some(abandoned) = worktrees.abandon(&spec.branch).log_debug() else {
+            return Err(blame(context, progress, abort));
+        };
+        if abandoned.had_old_cache && may_start_again {
+            progress.log.note(WITHOUT_CACHE);
+            may_start_again = false;
+        } else if abandoned.was_untouched && spec.after.is_empty() && spec.inputs.is_empty() {
+            return Err(pause_worker(abort));
+        } else {
+            return Err(blame(context, progress, abort));
+        }
+    }
+}
+
+fn try_open(
+    context: &AttemptContext,
+    progress: &mut AttemptProgress,
+    worktrees: &Worktrees,
+    spec: &WorktreeSpec,
+) -> Result<Worktree, Abort> {
+    let worktree = worktrees
+        .open(spec)
+        .map_err(|error| cannot_open(&spec.branch, error))?;
+    if !worktree.needs_setup() {
+        return Ok(worktree);
+    }
+
+    if context.assignment.worker.setup.is_empty() {
+        worktree.skip_setup()?;
+    } else {
         run_setup(context, progress, worktree.project_dir())?;
         worktree.record_setup()?;
     }
-
-    progress.set_activity("");
     Ok(worktree)
+}
+
+fn cannot_open(branch: &str, error: GitError) -> Abort {
+    let is_about_dependencies = matches!(
+        error,
+        GitError::DependenciesConflict(_) | GitError::DependencyGone(_)
+    );
+    if is_about_dependencies || error.is_disk_unwritable() {
+        return error.into();
+    }
+    Verdict::failed(format!("the branch {branch} cannot be made: {error}")).into()
+}
+
+/// Decides whose fault `abort` is, by preparing a checkout of HEAD, which has nothing of the item's.
+fn blame(context: &AttemptContext, progress: &mut AttemptProgress, abort: Abort) -> Abort {
+    if !matches!(abort.verdict, Verdict::Failed { .. }) {
+        return abort;
+    }
+
+    progress
+        .log
+        .note("trying the same without this item's work");
+    match with_checkout(context, progress, "HEAD", |_, _| ()) {
+        Ok(()) => abort,
+        Err(on_head) => pause_worker(on_head),
+    }
+}
+
+/// Turns a failure into a pause of the worker, which costs the item no attempt.
+fn pause_worker(abort: Abort) -> Abort {
+    match abort.verdict {
+        Verdict::Failed { cause, .. } => Abort {
+            verdict: verdict::worker_unavailable(cause),
+            ..abort
+        },
+        _ => abort,
+    }
 }
 
 /// Lends a clean checkout of `commit`, prepared as the worker's own worktree is: with its `copy`,
@@ -97,14 +174,34 @@ pub fn with_checkout<T>(
     visit: impl FnOnce(&mut AttemptProgress, &Path) -> T,
 ) -> Result<T, Abort> {
     let repo = context.open_repo()?;
-    Worktrees::new(&repo).with_checkout(commit, &context.assignment.worker, |dir| {
-        run_setup(context, progress, dir)?;
-        Ok(visit(progress, dir))
-    })?
+    let checkout = borrow_and_set_up(context, progress, &Worktrees::new(&repo), commit)?;
+    Ok(visit(progress, checkout.project_dir()))
+}
+
+fn borrow_and_set_up(
+    context: &AttemptContext,
+    progress: &mut AttemptProgress,
+    worktrees: &Worktrees,
+    commit: &str,
+) -> Result<BorrowedCheckout, Abort> {
+    let mut may_start_again = true;
+    loop {
+        let checkout = worktrees.borrow(commit, &context.assignment.worker)?;
+        let Err(abort) = run_setup(context, progress, checkout.project_dir()) else {
+            return Ok(checkout);
+        };
+
+        let had_old_cache = checkout.abandon()?;
+        if abort.verdict == Verdict::Stopped || !had_old_cache || !may_start_again {
+            return Err(abort);
+        }
+        progress.log.note(WITHOUT_CACHE);
+        may_start_again = false;
+    }
 }
 
 /// Runs the worker's `setup` in `dir`, if it has one.
-pub fn run_setup(
+fn run_setup(
     context: &AttemptContext,
     progress: &mut AttemptProgress,
     dir: &Path,
@@ -126,6 +223,9 @@ pub fn run_setup(
         Err(Verdict::Stopped.into())
     } else {
         let cause = format!("the setup `{command}` failed: {}", run.exit.describe());
-        Err(Abort::command_failed(cause, &run.output))
+        Err(Abort {
+            verdict: Verdict::failed(run.failure.cause(cause)),
+            excerpt: Some(run.failure.excerpt),
+        })
     }
 }

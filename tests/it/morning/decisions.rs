@@ -348,7 +348,7 @@ fn a_worktree_that_is_slow_to_close_holds_up_its_archiving_but_no_other_command(
     s.fbatch(&["stop", "--now"], 0);
     first.wait();
     s.fbatch(&["pause"], 0);
-    let worktree = s.root.join(".fbatch/worktrees/slow");
+    let worktree = s.root.join(".fbatch/worktrees/checkout-1");
     assert!(worktree.exists());
 
     let locks = lock_worktrees(&s);

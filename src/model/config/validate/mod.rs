@@ -27,6 +27,7 @@ pub fn validate(config: &Config, is_set: &IsSet<'_>) -> Result {
     validate_numbers(config)?;
     not_blank(&["recipe"], config.recipe.as_deref())?;
     not_blank(&["git", "branch"], config.git.branch.as_deref())?;
+    validate_worktrees(config.git.worktrees.as_deref())?;
     validate_inbox(&config.inbox)?;
     valid_globs(&["designs"], &config.designs)?;
     known_worker(&["worker"], config.worker.as_deref(), config)?;
@@ -66,6 +67,19 @@ fn validate_numbers(config: &Config) -> Result {
             "must be above zero",
             "write 1 or more",
         );
+    }
+    Ok(())
+}
+
+fn validate_worktrees(path: Option<&str>) -> Result {
+    let key = &["git", "worktrees"];
+    not_blank(key, path)?;
+
+    let first = path.and_then(|path| path.split('/').next());
+    let names_user = first.is_some_and(|first| first.starts_with('~') && first != "~");
+    if names_user || path.is_some_and(|path| path.contains('$')) {
+        let help = "write a plain path, or one that starts with \"~/\"";
+        return invalid(key, "is not expanded by a shell", help);
     }
     Ok(())
 }

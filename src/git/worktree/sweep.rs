@@ -1,0 +1,152 @@
+//! Removes from a checkout all that its last user added or touched, except the caches.
+//!
+//! `git clean` would miss some of it: modes, a `.git` in a tracked folder, and what is in submodules.
+
+use std::collections::HashSet;
+use std::fs::{self, Metadata, Permissions};
+use std::path::{Path, PathBuf};
+
+use super::inputs::ProjectGlobs;
+use super::registry::force_remove_dir;
+use crate::base::error::IoContext;
+use crate::fs::dir;
+use crate::git::error::Result;
+use crate::git::repo::Repo;
+use crate::git::temp_index::create_temp_dir;
+use crate::sys::files::path_to_bytes;
+use crate::sys::metadata::FileTime;
+
+/// What fbatch last wrote into a checkout.
+pub(super) struct Baseline {
+    /// Relative to the top of the checkout.
+    pub files: HashSet<Vec<u8>>,
+    /// None of them was written after this time.
+    pub written: FileTime,
+    /// Whether they are of another tree than the one that is wanted now.
+    pub is_outdated: bool,
+}
+
+/// What a sweep has left.
+#[derive(Default)]
+pub(super) struct Swept {
+    /// How many of the baseline's files.
+    pub files_kept: usize,
+    pub has_cache: bool,
+}
+
+pub(super) struct Sweep<'a> {
+    top_dir: &'a Path,
+    cache: ProjectGlobs,
+    /// Those that a new directory gets.
+    dir_permissions: Permissions,
+}
+
+impl<'a> Sweep<'a> {
+    /// `cache` has globs, relative to the project.
+    pub fn new(repo: &'a Repo, top_dir: &'a Path, cache: &[String]) -> Result<Self> {
+        let new_dir = create_temp_dir(repo)?;
+        let metadata = fs::metadata(new_dir.path()).context("read", new_dir.path())?;
+        Ok(Self {
+            top_dir,
+            cache: ProjectGlobs::new(&repo.prefix, cache)?,
+            dir_permissions: metadata.permissions(),
+        })
+    }
+
+    /// Removes the checkout's `.git`, whatever it has become.
+    pub fn remove_git_link(&self) -> Result<()> {
+        fs::set_permissions(self.top_dir, self.dir_permissions.clone())
+            .context("write in", self.top_dir)?;
+        force_remove_dir(&self.top_dir.join(".git"))
+    }
+
+    /// Leaves only `.git`, the caches, and the files of `baseline` that nothing has touched.
+    pub fn run(&self, baseline: Option<&Baseline>) -> Result<Swept> {
+        let mut swept = Swept::default();
+        let mut dirs = vec![PathBuf::new()];
+        let mut visited = 0;
+
+        while let Some(parent) = dirs.get(visited).cloned() {
+            visited += 1;
+            for entry in dir::list(&self.top_dir.join(&parent))? {
+                let path = parent.join(entry.file_name());
+                let metadata = entry.metadata().context("read", self.top_dir)?;
+
+                match self.decide(&path, &metadata, baseline) {
+                    Action::KeepLink => {}
+                    Action::KeepFile => swept.files_kept += 1,
+                    Action::KeepCache => swept.has_cache = true,
+                    Action::Remove => force_remove_dir(&entry.path())?,
+                    Action::Enter => {
+                        self.reset_permissions(&path, &metadata)?;
+                        dirs.push(path);
+                    }
+                }
+            }
+        }
+
+        // Children come before their parents, and only an empty directory can be removed.
+        for path in dirs.iter().skip(1).rev() {
+            remove_if_empty(&self.top_dir.join(path))?;
+        }
+        Ok(swept)
+    }
+
+    fn decide(&self, path: &Path, metadata: &Metadata, baseline: Option<&Baseline>) -> Action {
+        if path.as_os_str() == ".git" {
+            return Action::KeepLink;
+        }
+
+        // Any change to a file moves this time, even one to its mode, and nothing sets it back.
+        if let Some(baseline) = baseline
+            && !metadata.is_dir()
+            && baseline.files.contains(path_to_bytes(path))
+        {
+            let is_untouched = FileTime::changed(metadata) <= baseline.written;
+            return if is_untouched {
+                Action::KeepFile
+            } else {
+                Action::Remove
+            };
+        }
+
+        match (metadata.is_dir(), self.cache.covers(path)) {
+            (true, true) if !holds_files_of(baseline, path) => Action::KeepCache,
+            // A submodule, or a repository that the last user made.
+            (true, _) if self.top_dir.join(path).join(".git").exists() => Action::Remove,
+            (true, _) => Action::Enter,
+            // A link in place of a cache could lead anywhere.
+            (false, true) if metadata.is_file() => Action::KeepCache,
+            (false, _) => Action::Remove,
+        }
+    }
+
+    fn reset_permissions(&self, path: &Path, metadata: &Metadata) -> Result<()> {
+        if metadata.permissions() != self.dir_permissions {
+            let path = self.top_dir.join(path);
+            fs::set_permissions(&path, self.dir_permissions.clone()).context("write in", &path)?;
+        }
+        Ok(())
+    }
+}
+
+/// What becomes of one entry of a directory.
+enum Action {
+    KeepLink,
+    KeepFile,
+    KeepCache,
+    Remove,
+    Enter,
+}
+
+fn holds_files_of(baseline: Option<&Baseline>, dir: &Path) -> bool {
+    let prefix = [path_to_bytes(dir), b"/"].concat();
+    baseline.is_some_and(|baseline| baseline.files.iter().any(|file| file.starts_with(&prefix)))
+}
+
+fn remove_if_empty(path: &Path) -> Result<()> {
+    match fs::remove_dir(path) {
+        Err(error) if error.kind() == std::io::ErrorKind::DirectoryNotEmpty => Ok(()),
+        result => Ok(result.context("remove", path)?),
+    }
+}
