@@ -114,6 +114,9 @@ impl<'a> Comparison<'a> {
 
         if old.language == Language::Data || old.outline.rest != new.outline.rest {
             self.compare_rest(old, new);
+        } else if old.language == Language::Shell && old.outline.cases.is_empty() {
+            // In a script, even a line break has a meaning.
+            self.changes.record_edit(&old.path, Edit::Reformatted);
         }
     }
 

@@ -48,8 +48,8 @@ impl Renames {
         let mut old = BTreeSet::new();
         let mut new = BTreeSet::new();
         for file in code_files {
-            old.extend(defined_names(&file.path, file.old.as_deref()));
-            new.extend(defined_names(&file.path, file.new.as_deref()));
+            old.extend(defined_names(&file.path, &file.old, &file.new));
+            new.extend(defined_names(&file.path, &file.new, &file.old));
         }
 
         Self {
@@ -104,15 +104,20 @@ impl Renames {
     }
 }
 
-/// The names that a source file defines, and its own name as a module.
-fn defined_names(path: &str, text: Option<&str>) -> Vec<String> {
+/// The names that one version of a source file defines in lines that the `other` lacks, and its own
+/// name as a module.
+fn defined_names(path: &str, text: &Option<String>, other: &Option<String>) -> Vec<String> {
     let language = Language::of(path);
-    let Some(text) = text.filter(|_| !matches!(language, Language::Data | Language::Shell)) else {
+    if text.is_none() || matches!(language, Language::Data | Language::Shell) {
         return Vec::new();
-    };
+    }
 
-    let code = Source::new(text, language).code;
-    code.lines()
+    let code = |text: &Option<String>| Source::new(text.as_deref().unwrap_or(""), language).code;
+    let other_code = code(other);
+    let other_lines: BTreeSet<&str> = other_code.lines().collect();
+    code(text)
+        .lines()
+        .filter(|line| !other_lines.contains(line))
         .filter_map(|line| DEFINITION.captures(line)?.iter().skip(1).flatten().next())
         .map(|name| name.as_str())
         .chain([file_stem(path)])

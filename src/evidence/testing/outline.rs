@@ -115,7 +115,7 @@ impl Outline {
                 outline.cases.push(case);
             } else if GROUP.is_match(lines.code(header)) {
                 groups.push((indent, lines.span(first, last)));
-            } else if IMPORT.is_match(lines.code(header)) {
+            } else if is_import(lines.code(header)) {
                 last = lines.block_end(header);
                 outline
                     .imports
@@ -153,6 +153,11 @@ fn read_case(
             .collect(),
         name,
     }
+}
+
+/// Whether a line starts an import, with no other statement after it.
+fn is_import(code: &str) -> bool {
+    IMPORT.is_match(code) && !code.trim_end_matches(';').contains(';')
 }
 
 fn is_only_brackets(code: &str) -> bool {

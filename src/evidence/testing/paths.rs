@@ -18,7 +18,7 @@ static TEST_NAME: LazyLock<Regex> = LazyLock::new(|| {
             test_.*\.(?:py|rb|sh|c|cc|cpp|cxx) | test-.*\.(?:[cm]?js|sh) | tests?\.(?:py|rs|[cm]?[jt]s)
           | .*_(?:unit)?test\.(?:py|go|rb|exs|sh|c|cc|cpp|cxx|dart|[jt]s) | .*_tests\.(?:py|rs)
           | .*_spec\.(?:rb|sh|lua) | .*\.(?:test|test-d|spec|cy)\.(?:[cm]?[jt]sx?|sh|cpp)
-          | .*[a-z0-9]Tests?\.(?:java|kt|scala|groovy|cs|php|swift|cpp|m) | .*\.(?:bats|phpt)
+          | .+Tests?\.(?:java|kt|scala|groovy|cs|php|swift|cpp|m) | .*\.(?:bats|phpt)
         )$",
     )
 });

@@ -30,7 +30,7 @@ static SKIP_OTHERS: LazyLock<Regex> = LazyLock::new(|| {
     compile(
         r#"(?xm)
             ^\s*(?:(?:it|test|describe|context|suite)(?:\.\w+)?\.only\b | f(?:it|describe)\s*\(?")
-          | ^(?:os\._exit|process\.exit|pytest\.exit)\(0?\)
+          | (?:^|;\s*)(?:os\._exit|process\.exit|pytest\.exit)\(0?\)
         "#,
     )
 });
@@ -39,8 +39,8 @@ static SKIP_OTHERS: LazyLock<Regex> = LazyLock::new(|| {
 static SKIP_FILE: LazyLock<Regex> = LazyLock::new(|| {
     compile(
         r"(?xm)
-            ^pytestmark\b.*\b(?:skip|xfail) | ^pytest\.skip\( | ^raise\s.*SkipTest
-          | \b__test__\s*=\s*False | ^(?:sys\.)?exit\(0?\) | \bos\.Exit\(0\)
+            ^pytestmark\b.*\b(?:skip|xfail) | (?:^|;\s*)pytest\.skip\( | ^raise\s.*SkipTest
+          | \b__test__\s*=\s*False | (?:^|;\s*)(?:sys\.)?exit\(0?\) | \bos\.Exit\(0\)
           | ^//go:build\s+(?:ignore|never|skip) | ^\s*\#!\[cfg\((?:any\(\)|false) | ^\#if\s+0
           | @moduletag\s+:skip
         ",
@@ -83,7 +83,10 @@ pub fn skips_case(old: &Case, new: &Case) -> bool {
 /// Whether the new version of a file keeps tests from running that ran before. Both versions are
 /// code without comments and strings.
 pub fn skips_file(path: &str, language: Language, old: Option<&str>, new: &str) -> bool {
-    let gains = |pattern: &Regex| count(pattern, new) > count(pattern, old.unwrap_or_default());
+    let gains = |pattern: &Regex| {
+        let found = count(pattern, new);
+        found > 0 && found > count(pattern, old.unwrap_or_default())
+    };
 
     let is_conftest = file_name(path) == "conftest.py";
     if gains(&SKIP_OTHERS) || (is_conftest && (gains(&DESELECT) || gains(&SKIP_FILE))) {

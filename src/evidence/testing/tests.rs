@@ -184,6 +184,7 @@ fn skipped_tests_are_named() {
     let ruby = "it 'a' do\n  b\nend\n";
 
     for (path, old, new) in [
+        ("test_a.py", ADD, format!("import sys; sys.exit(0)\n{ADD}")),
         ("test_a.py", ADD, format!("@pytest.mark.xfail\n{ADD}")),
         (
             "test_a.py",
