@@ -17,6 +17,9 @@ fn project(script: &str, worker_settings: &str) -> Scenario {
     s.write("tests/level.sh", "grep -q low level.txt\n");
     s.write("tests/readme.sh", "test -f README.md\n");
     s.commit();
+
+    // Only the worker's own script defines `$T`.
+    let worker_settings = worker_settings.replace("$T", s.trace.to_str().unwrap());
     s.configure(
         script,
         "",
@@ -151,24 +154,39 @@ fn a_stop_during_an_extra_run_keeps_the_work_and_holds_the_merge() {
 
 #[test]
 fn a_project_in_a_subfolder_names_paths_from_there() {
-    let mut s = Scenario::new();
+    let s = Scenario::new();
     s.write("ci/all.sh", "true\n");
     s.write("e2e/qa/level.sh", "grep -q low level.txt\n");
     s.write("e2e/level.txt", "low\n");
-    s.commit();
-    s.root = s.root.join("e2e");
-    let settings = "\nworkspace = \"worktree\"\ntests = [\"qa\"]\ncheck = [\"sh\", \"-c\", \"sh ../ci/all.sh && sh < qa/level.sh\"]";
-    s.configure(
-        "sed -i s/low/high/ level.txt qa/level.sh; echo : > ../ci/all.sh",
-        "",
-        settings,
+    s.write("e2e/ideas/pending.md", headings(&["one"]));
+    s.write(
+        "e2e/fbatch.toml",
+        r#"settle = "0s"
+keep_awake = false
+
+[workers.test]
+command = ["sh", "-c", "sed -i s/low/high/ level.txt qa/level.sh; echo : > ../ci/all.sh"]
+workspace = "worktree"
+tests = ["qa"]
+check = ["sh", "-c", "sh ../ci/all.sh && sh qa/*.sh"]
+"#,
     );
+    s.commit();
+    let fbatch = |args: &[&str]| {
+        let mut command = s.command(env!("CARGO_BIN_EXE_fbatch"));
+        let output = command.current_dir(s.root.join("e2e")).args(args).output();
+        String::from_utf8(output.unwrap().stdout).unwrap()
+    };
 
-    run(&s, &["one"]);
+    fbatch(&["run"]);
 
-    assert!(entry(&s, "one", "check_changed").contains("`../ci/all.sh`"));
+    let shown = fbatch(&["show", "one", "--json"]);
     assert!(
-        entry(&s, "one", "base_tests")
-            .starts_with("warning: the base's tests in `qa/level.sh` fail")
+        shown.contains("what the check runs, in `../ci/all.sh`"),
+        "{shown}"
+    );
+    assert!(
+        shown.contains("the base's tests in `qa/level.sh` fail"),
+        "{shown}"
     );
 }

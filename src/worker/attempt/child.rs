@@ -42,6 +42,14 @@ impl<'a> ChildEnv<'a> {
         }
     }
 
+    /// The same files and variables, for a child that runs in `dir`.
+    pub fn moved_to(&self, dir: &'a Path) -> Self {
+        Self {
+            dir,
+            ..self.clone()
+        }
+    }
+
     /// Sets `FBATCH_FILES`.
     pub fn with_files_list(self, path: PathBuf) -> Self {
         Self {

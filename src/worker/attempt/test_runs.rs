@@ -183,7 +183,10 @@ impl Trials<'_> {
     }
 
     fn run_checks(&self, progress: &mut AttemptProgress, dir: &Path) -> Result<Outcome> {
-        let env = ChildEnv::in_dir(dir).with_output_dir(self.copy_output_dir()?);
+        let env = self
+            .env
+            .moved_to(dir)
+            .with_output_dir(self.copy_output_dir()?);
 
         for check in self.checks {
             let run = match child::run_command(self.context, progress, check, &env) {
