@@ -102,6 +102,9 @@ pub struct WorkerRequest {
     pub scripts: Vec<String>,
     /// A session to resume, and the prompt to send in it in place of `input`.
     pub resume: Option<(Session, String)>,
+    /// The log of the attempt whose check failed last, relative to the project root.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_log: Option<String>,
     /// What an agent may not write to, both in its workspace and in the project.
     #[serde(rename = "protected")]
     pub read_only_paths: Vec<String>,

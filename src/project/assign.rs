@@ -255,6 +255,11 @@ impl AssignmentBuilder<'_> {
         } else {
             self.command_request(&quoted, instructions)
         };
+        // A chat model has no tool to read a file with.
+        if self.context.worker.is_agent || !self.context.worker.calls_model() {
+            request.failed_log = prompt::failed_check_log(self.attempts).map(str::to_owned);
+        }
+
         let in_worktree = self.calls_in_worktree();
         if in_worktree || request.requirements.files.is_some() || self.context.worker.is_agent {
             request.own_paths = self.project.own_paths();

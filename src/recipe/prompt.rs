@@ -1,8 +1,10 @@
 //! The fixed parts of what a worker is given: the item, the preamble and what a retry adds.
 
+use std::path::Path;
+
 use crate::base::text;
 use crate::model::history::{Attempt, Job};
-use crate::model::stored::{FailureKind, Item, Session, Verdict};
+use crate::model::stored::{Check, FailureKind, Item, Session, Verdict};
 
 const UNATTENDED: &str = "You are doing one item from a work queue. Nobody is watching, and nobody \
     can reply while you work.\n";
@@ -200,19 +202,37 @@ fn unmet_requirement_section(attempts: &[Attempt]) -> String {
     String::new()
 }
 
-/// The output of the newest check, if it failed.
-fn failed_check_section(attempts: &[Attempt]) -> String {
-    let newest = attempts
+/// The newest check and its attempt, if it failed.
+fn failed_check(attempts: &[Attempt]) -> Option<(&Attempt, &Check)> {
+    attempts
         .iter()
         .rev()
-        .find_map(|attempt| attempt.result()?.check.as_ref());
+        .find_map(|attempt| Some((attempt, attempt.result()?.check.as_ref()?)))
+        .filter(|(_, check)| !check.passed())
+}
 
-    match newest {
-        Some(check) if !check.passed() => format!(
-            "\nAfter the last attempt, the check {} failed. Fix the cause. Its output:\n{}",
-            text::code_span(&text::display_command(&check.command)),
-            text::code_block(&check.output, 0)
-        ),
-        _ => String::new(),
-    }
+/// The failing lines of the newest check, if it failed.
+fn failed_check_section(attempts: &[Attempt]) -> String {
+    let Some((_, check)) = failed_check(attempts) else {
+        return String::new();
+    };
+    format!(
+        "\nAfter the last attempt, the check {} failed. Fix the cause. Its output:\n{}",
+        text::code_span(&text::display_command(&check.command)),
+        text::code_block(&check.output, 0)
+    )
+}
+
+/// The log that holds the output of the newest check, if that failed. It is relative to the
+/// project root.
+pub fn failed_check_log(attempts: &[Attempt]) -> Option<&str> {
+    failed_check(attempts).map(|(attempt, _)| attempt.start.log.as_str())
+}
+
+/// Tells a worker where the [`failed_check_log`] is on its machine.
+pub fn failed_log_note(log: &Path) -> String {
+    format!(
+        "\nThe whole output of the failed check is at the end of {}\n",
+        log.display()
+    )
 }

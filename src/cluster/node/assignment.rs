@@ -66,6 +66,8 @@ pub fn prepare(
         Ok(step_check) => {
             let mut worker_request = request.worker_request;
             worker_request.requirements.check = step_check;
+            // The logs of earlier attempts are on the coordinator.
+            worker_request.failed_log = None;
             if let Some(path) = &mut worker_request.requirements.keep {
                 *path = format!("{job_dir}/{path}");
             }

@@ -1,5 +1,7 @@
 //! Splits a stream into lines of plain text, each of a bounded length.
 
+use std::mem;
+
 use crate::base::secrets::Secrets;
 use crate::base::text;
 
@@ -11,6 +13,10 @@ const MAX_SHOWN_CHARS: usize = 300;
 #[derive(Clone)]
 pub struct Line {
     pub text: String,
+    /// Its place among the lines of both streams, once the scanner has taken it.
+    pub number: u64,
+    /// A terminal would have drawn the next line over it, as with a progress bar.
+    pub is_overwritten: bool,
     was_cut: bool,
 }
 
@@ -31,6 +37,7 @@ pub struct LineSplitter {
     bytes: Vec<u8>,
     max_bytes: usize,
     was_cut: bool,
+    is_after_return: bool,
 }
 
 impl LineSplitter {
@@ -39,33 +46,47 @@ impl LineSplitter {
             bytes: Vec::new(),
             max_bytes: MAX_LINE_BYTES + secrets.longest_bytes(),
             was_cut: false,
+            is_after_return: false,
         }
     }
 
-    /// Passes on each line that `bytes` ends.
-    pub fn push(&mut self, bytes: &[u8], mut on_line: impl FnMut(Line)) {
-        for part in bytes.split_inclusive(|byte| *byte == b'\n') {
-            let room = self.max_bytes - self.bytes.len();
-            self.bytes.extend_from_slice(&part[..part.len().min(room)]);
-            self.was_cut |= part.len() > room;
+    /// Returns the lines that `bytes` ends.
+    pub fn push(&mut self, bytes: &[u8]) -> Vec<Line> {
+        let mut lines = Vec::new();
 
-            if part.ends_with(b"\n")
-                && let Some(line) = self.take_line()
-            {
-                on_line(line);
+        for part in bytes.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')) {
+            let content = match part {
+                [content @ .., b'\n' | b'\r'] => content,
+                _ => part,
+            };
+            if self.is_after_return && !content.is_empty() {
+                lines.extend(self.take_line(true));
+            }
+
+            let room = self.max_bytes - self.bytes.len();
+            self.bytes
+                .extend_from_slice(&content[..content.len().min(room)]);
+            self.was_cut |= content.len() > room;
+
+            self.is_after_return = part.last() == Some(&b'\r');
+            if part.last() == Some(&b'\n') {
+                lines.extend(self.take_line(false));
             }
         }
+        lines
     }
 
-    fn take_line(&mut self) -> Option<Line> {
-        let text = text::strip_control(&String::from_utf8_lossy(&self.bytes));
-        let line = Line {
-            text: text.trim_end().to_owned(),
-            was_cut: self.was_cut,
-        };
-
+    fn take_line(&mut self, is_overwritten: bool) -> Option<Line> {
+        let mut text = text::strip_control(&String::from_utf8_lossy(&self.bytes));
+        text.truncate(text.trim_end().len());
         self.bytes.clear();
-        self.was_cut = false;
+
+        let line = Line {
+            text,
+            number: 0,
+            is_overwritten,
+            was_cut: mem::take(&mut self.was_cut),
+        };
         (!line.text.is_empty()).then_some(line)
     }
 }

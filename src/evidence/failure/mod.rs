@@ -1,10 +1,22 @@
 //! Finds the lines that say why a command failed, while its output streams by.
+//!
+//! Output is split into [`lines`], and each is searched for known [`signs`]. A line that reports a
+//! failure starts a [`passage`], and [`findings`] chooses what to show of those.
 
+mod findings;
 mod lines;
+mod passage;
+mod signs;
+#[cfg(test)]
+mod tests;
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 
+use self::findings::Findings;
 use self::lines::{Line, LineSplitter};
+use self::passage::Passage;
+use self::signs::Sign;
 use crate::base::secrets::Secrets;
 use crate::base::text;
 
@@ -40,52 +52,162 @@ impl Failure {
 /// Reads a command's output in bounded memory, however much there is.
 pub struct FailureScanner<'a> {
     secrets: &'a Secrets,
-    stdout: LineSplitter,
-    stderr: LineSplitter,
-    tail: VecDeque<Line>,
+    stdout: Stream,
+    stderr: Stream,
+    findings: Findings,
+    line_count: u64,
 }
 
 impl<'a> FailureScanner<'a> {
     pub fn new(secrets: &'a Secrets) -> Self {
         Self {
             secrets,
-            stdout: LineSplitter::new(secrets),
-            stderr: LineSplitter::new(secrets),
-            tail: VecDeque::new(),
+            stdout: Stream::new(secrets, false),
+            stderr: Stream::new(secrets, true),
+            findings: Findings::default(),
+            line_count: 0,
         }
     }
 
     pub fn push_stdout(&mut self, bytes: &[u8]) {
-        self.stdout.push(bytes, |line| keep(&mut self.tail, line));
+        self.stdout
+            .push(bytes, &mut self.findings, &mut self.line_count);
     }
 
     pub fn push_stderr(&mut self, bytes: &[u8]) {
-        self.stderr.push(bytes, |line| keep(&mut self.tail, line));
+        self.stderr
+            .push(bytes, &mut self.findings, &mut self.line_count);
     }
 
     /// Describes the failure. If no line was recognised, the last lines stand for it.
     pub fn finish(mut self) -> Failure {
-        self.push_stdout(b"\n");
-        self.push_stderr(b"\n");
+        self.end_streams();
+        self.describe()
+    }
 
-        let lines: Vec<_> = self
-            .tail
+    /// As [`Self::finish`], for a program whose standard output is its answer: its last lines are
+    /// those of standard error, if there are any.
+    pub fn finish_preferring_stderr(mut self) -> Failure {
+        self.end_streams();
+        if !self.stderr.recent.is_empty() {
+            self.stdout.recent.clear();
+        }
+        self.describe()
+    }
+
+    fn end_streams(&mut self) {
+        for stream in [&mut self.stdout, &mut self.stderr] {
+            stream.push(b"\n", &mut self.findings, &mut self.line_count);
+            stream.end_passage(&mut self.findings);
+        }
+    }
+
+    fn describe(&self) -> Failure {
+        let mut tail: Vec<_> = self
+            .stdout
+            .recent
+            .iter()
+            .chain(&self.stderr.recent)
+            .collect();
+        tail.sort_by_key(|line| Reverse(line.number));
+
+        let mut headline = self.findings.headline();
+        if headline.is_empty() {
+            headline.extend(tail.first());
+        }
+        let headline: Vec<_> = headline
             .iter()
             .map(|line| line.display(self.secrets))
             .collect();
-        let last = lines.last().map_or("", String::as_str);
+        let headline = text::one_line(&signs::without_run_details(&headline.join(" ")));
+
         Failure {
-            headline: text::truncate(&text::one_line(last), MAX_HEADLINE_CHARS),
-            excerpt: lines[lines.len().saturating_sub(EXCERPT_LINES)..].join("\n"),
-            detail: lines.join("\n"),
-            is_build_failure: false,
+            headline: text::truncate(&headline, MAX_HEADLINE_CHARS),
+            excerpt: self.show(&tail, EXCERPT_LINES),
+            detail: self.show(&tail, DETAIL_LINES),
+            is_build_failure: self.findings.sole_build_error().is_some(),
         }
+    }
+
+    fn show(&self, tail: &[&Line], max_lines: usize) -> String {
+        let rows = self.findings.select(tail, max_lines).rows();
+        let rows: Vec<_> = rows
+            .into_iter()
+            .map(|row| row.map_or("…".to_owned(), |line| line.display(self.secrets)))
+            .collect();
+        rows.join("\n")
     }
 }
 
-fn keep(tail: &mut VecDeque<Line>, line: Line) {
-    if tail.len() == DETAIL_LINES {
-        tail.pop_front();
+/// One of the two streams. Each has its own passage, so that the other cannot break into it.
+struct Stream {
+    splitter: LineSplitter,
+    is_stderr: bool,
+    /// Its last lines. There is one more than is ever shown, to tell whether those are all.
+    recent: VecDeque<Line>,
+    passage: Option<Passage>,
+    is_in_expected_failure: bool,
+}
+
+impl Stream {
+    fn new(secrets: &Secrets, is_stderr: bool) -> Self {
+        Self {
+            splitter: LineSplitter::new(secrets),
+            is_stderr,
+            recent: VecDeque::new(),
+            passage: None,
+            is_in_expected_failure: false,
+        }
     }
-    tail.push_back(line);
+
+    fn push(&mut self, bytes: &[u8], findings: &mut Findings, line_count: &mut u64) {
+        for mut line in self.splitter.push(bytes) {
+            let sign = signs::recognise(&line.text);
+            let is_progress = line.is_overwritten && !sign.is_some_and(passage::starts_passage);
+            if is_progress || sign == Some(Sign::Noise) {
+                continue;
+            }
+
+            *line_count += 1;
+            line.number = *line_count;
+            self.read(sign, &line, findings);
+
+            if self.recent.len() > DETAIL_LINES {
+                self.recent.pop_front();
+            }
+            self.recent.push_back(line);
+        }
+    }
+
+    fn read(&mut self, sign: Option<Sign>, line: &Line, findings: &mut Findings) {
+        // The error of an expected failure is indented below it.
+        let is_detail = line.text.starts_with(' ') && sign.is_none_or(passage::is_error);
+        if self.is_in_expected_failure && is_detail {
+            return;
+        }
+        self.is_in_expected_failure = sign == Some(Sign::ExpectedFailure);
+
+        if let Some(passage) = &mut self.passage
+            && passage.continues_with(sign, line)
+        {
+            passage.push(sign, line, &self.recent);
+            return;
+        }
+        self.end_passage(findings);
+
+        match sign {
+            Some(Sign::FailedTotals) => findings.failed_totals = Some(line.clone()),
+            Some(Sign::PassedTotals) => findings.note_pass(),
+            Some(sign) if passage::starts_passage(sign) => {
+                self.passage = Some(Passage::new(sign, line, &self.recent, self.is_stderr));
+            }
+            _ => {}
+        }
+    }
+
+    fn end_passage(&mut self, findings: &mut Findings) {
+        if let Some(passage) = self.passage.take() {
+            findings.add(passage);
+        }
+    }
 }

@@ -94,6 +94,8 @@ pub(super) struct CallRequest<'a> {
     pub scratch: &'a ScratchDir,
     /// Absolute files and directories that an agent should not write to.
     pub read_only_paths: &'a [PathBuf],
+    /// A file outside the workspace that the prompt tells an agent to read.
+    pub readable_file: Option<&'a Path>,
     pub resume: Option<&'a Session>,
     pub budget_usd: Option<f64>,
     /// A recipe's JSON schema. Its properties come back in `Report::extra`.

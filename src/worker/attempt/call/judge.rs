@@ -10,14 +10,13 @@ use super::output::{CapturedOutput, EventStream, PlainAnswer, Stdout};
 use super::result_file::{self, ResultFileError};
 use crate::base::error::{IoContext, LogErr};
 use crate::base::limits::MAX_EVENT_BYTES;
-use crate::base::secrets::Secrets;
 use crate::base::text;
+use crate::evidence::failure::Failure;
 use crate::model::stored::{Cost, FailureKind, Outage, Report, Verdict};
 use crate::process::capture::{self, OutputSpool, TailBuffer};
 use crate::process::{KillReason, ProcessExit};
 use crate::worker::attempt::context::AttemptContext;
 use crate::worker::attempt::progress::AttemptProgress;
-use crate::worker::attempt::result::EXCERPT_LINES;
 use crate::worker::kinds::{self, CallEnd, Conclusion};
 use crate::worker::verdict;
 
@@ -33,18 +32,18 @@ pub struct CallOutcome {
     pub pause: Option<Outage>,
     /// The version of the worker's program, if it gives one.
     pub version: Option<String>,
-    /// The first lines of the answer after a success, and otherwise the last lines of output.
+    /// The first lines of the answer after a success, and otherwise the failing lines.
     pub excerpt: String,
 }
 
 /// A worker's process that has ended, and what it printed.
-pub struct EndedCall {
+pub struct EndedCall<'a> {
     exit: ProcessExit,
-    output: CapturedOutput,
+    output: CapturedOutput<'a>,
 }
 
-impl EndedCall {
-    pub(super) fn new(exit: ProcessExit, output: CapturedOutput) -> Self {
+impl<'a> EndedCall<'a> {
+    pub(super) fn new(exit: ProcessExit, output: CapturedOutput<'a>) -> Self {
         Self { exit, output }
     }
 
@@ -67,11 +66,11 @@ impl EndedCall {
         produced_files: bool,
     ) -> (CallOutcome, OutputSpool) {
         let Self { exit, output } = self;
-        let last_output = last_output(&output, &context.supervisor.secrets);
+        let failure = output.scanner.finish_preferring_stderr();
 
         let (mut outcome, answer, skipped_events) = match output.stdout {
             Stdout::Answer(answer) => {
-                let outcome = judge_plain(context, progress, &exit, &answer, &last_output);
+                let outcome = judge_plain(context, progress, &exit, &answer, &failure);
                 (outcome, answer.content, 0)
             }
             Stdout::Events(events) => {
@@ -92,8 +91,8 @@ impl EndedCall {
             outcome.verdict = account_for_unread_events(outcome.verdict, &exit, &note);
         }
 
-        if outcome.verdict != Verdict::Succeeded && !last_output.is_empty() {
-            outcome.excerpt = last_output;
+        if outcome.verdict != Verdict::Succeeded && !failure.excerpt.is_empty() {
+            outcome.excerpt = failure.excerpt;
         }
         (outcome, answer)
     }
@@ -114,24 +113,13 @@ fn conclude(
     })
 }
 
-/// Returns the last lines of standard error, or else of a plain answer.
-fn last_output(output: &CapturedOutput, secrets: &Secrets) -> String {
-    let stderr = capture::last_lines(&secrets.mask(&output.stderr_tail.text()), EXCERPT_LINES);
-    match &output.stdout {
-        Stdout::Answer(answer) if stderr.is_empty() => {
-            capture::last_lines(&secrets.mask(&answer.tail.text()), EXCERPT_LINES)
-        }
-        _ => stderr,
-    }
-}
-
 /// Judges a worker that prints no events, by its exit status and its result file.
 fn judge_plain(
     context: &AttemptContext,
     progress: &mut AttemptProgress,
     exit: &ProcessExit,
     answer: &PlainAnswer,
-    last_output: &str,
+    failure: &Failure,
 ) -> CallOutcome {
     let supervisor = context.supervisor;
     let (report, file_error) = match result_file::read(&supervisor.scratch.file(RESULT_FILE)) {
@@ -139,7 +127,7 @@ fn judge_plain(
         Err(error) => (Report::default(), Some(error)),
     };
 
-    let verdict = kinds::judge_exit_status(exit, &report, last_output, Timestamp::now());
+    let verdict = kinds::judge_exit_status(exit, &report, failure, Timestamp::now());
     let verdict = match file_error {
         Some(error) if verdict == Verdict::Succeeded => {
             reject_result_file(context, progress, &error)

@@ -14,6 +14,7 @@ use super::progress::AttemptProgress;
 use crate::model::assignment::WorkerRequest;
 use crate::model::stored::Verdict;
 use crate::process::{RunError, Stdin};
+use crate::recipe::prompt;
 use crate::worker::kinds::{self, CallRequest};
 use crate::worker::verdict;
 
@@ -23,15 +24,26 @@ pub const INPUT_FILE: &str = "input";
 const RESULT_FILE: &str = "result.json";
 
 /// Runs the worker to its end. If the session that it should resume is gone, it starts a new one.
-pub fn run(
-    context: &AttemptContext,
+pub fn run<'a>(
+    context: &AttemptContext<'a>,
     progress: &mut AttemptProgress,
     request: &WorkerRequest,
     env: &ChildEnv,
-) -> Result<EndedCall, Verdict> {
+) -> Result<EndedCall<'a>, Verdict> {
+    // The log may have been pruned since.
+    let failed_log = request
+        .failed_log
+        .as_ref()
+        .map(|log| context.project_root().join(log))
+        .filter(|log| log.is_file());
+    let log_note = failed_log
+        .as_deref()
+        .map(prompt::failed_log_note)
+        .unwrap_or_default();
+
     let fresh = CallRequest {
         worker: &context.assignment.worker,
-        prompt: &request.input,
+        prompt: &format!("{}{log_note}", request.input),
         is_slash_command: request.is_slash_command,
         scripts: &request.scripts,
         project_root: context.project_root(),
@@ -39,6 +51,7 @@ pub fn run(
         output_dir: context.output_dir.path(),
         scratch: &context.supervisor.scratch,
         read_only_paths: &read_only_paths(request, env.dir(), context.project_root()),
+        readable_file: failed_log.as_deref(),
         resume: None,
         budget_usd: context.assignment.cap_usd,
         extra_schema: request.requirements.schema.as_ref(),
@@ -47,7 +60,7 @@ pub fn run(
 
     if let Some((session, follow_up)) = &request.resume {
         let resumed = CallRequest {
-            prompt: follow_up,
+            prompt: &format!("{follow_up}{log_note}"),
             is_slash_command: false,
             resume: Some(session),
             ..fresh
@@ -75,12 +88,12 @@ fn read_only_paths(request: &WorkerRequest, workspace: &Path, project_root: &Pat
         .collect()
 }
 
-fn run_once(
-    context: &AttemptContext,
+fn run_once<'a>(
+    context: &AttemptContext<'a>,
     progress: &mut AttemptProgress,
     request: &CallRequest,
     env: &ChildEnv,
-) -> Result<EndedCall, Verdict> {
+) -> Result<EndedCall<'a>, Verdict> {
     let scratch = &context.supervisor.scratch;
     let launch = kinds::launch(request)?;
     let input_file = scratch.write(INPUT_FILE, &launch.stdin)?;

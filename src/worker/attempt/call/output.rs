@@ -1,6 +1,7 @@
 //! Captures a worker's output as it comes, in bounded memory.
 
 use crate::base::limits::MAX_EVENT_BYTES;
+use crate::evidence::failure::FailureScanner;
 use crate::process::capture::{self, OutputSpool, TailBuffer};
 use crate::process::{OutputListener, OutputStream};
 use crate::worker::attempt::context::AttemptContext;
@@ -13,9 +14,11 @@ const HEAD_BYTES: usize = 4 * 1024;
 const EVENT_START_BYTES: usize = 200;
 
 /// What is kept of a worker's output, apart from the log.
-pub struct CapturedOutput {
+pub struct CapturedOutput<'a> {
     pub stdout: Stdout,
     pub stderr_tail: TailBuffer,
+    /// Reads standard error, and standard output unless that holds events.
+    pub scanner: FailureScanner<'a>,
 }
 
 /// A worker's standard output, read as its kind's [`Protocol`] says.
@@ -24,8 +27,8 @@ pub enum Stdout {
     Events(EventStream),
 }
 
-impl CapturedOutput {
-    pub fn new(context: &AttemptContext, protocol: Protocol) -> Self {
+impl<'a> CapturedOutput<'a> {
+    pub fn new(context: &AttemptContext<'a>, protocol: Protocol) -> Self {
         let stdout = match protocol {
             Protocol::ExitStatus => Stdout::Answer(PlainAnswer {
                 content: OutputSpool::new(&context.supervisor.state_dir, context.max_log_bytes()),
@@ -37,6 +40,7 @@ impl CapturedOutput {
         Self {
             stdout,
             stderr_tail: TailBuffer::new(TAIL_BYTES),
+            scanner: FailureScanner::new(&context.supervisor.secrets),
         }
     }
 
@@ -119,12 +123,12 @@ impl EventStream {
 }
 
 /// Passes a running worker's output to the log, the observer and a [`CapturedOutput`].
-pub struct WorkerListener<'a, 'p> {
-    pub output: &'a mut CapturedOutput,
+pub struct WorkerListener<'a, 'c, 'p> {
+    pub output: &'a mut CapturedOutput<'c>,
     pub progress: &'a mut AttemptProgress<'p>,
 }
 
-impl WorkerListener<'_, '_> {
+impl WorkerListener<'_, '_, '_> {
     /// Reads a last event that lacks its newline.
     pub fn finish(mut self) {
         if let Stdout::Events(events) = &self.output.stdout
@@ -135,13 +139,19 @@ impl WorkerListener<'_, '_> {
     }
 }
 
-impl OutputListener for WorkerListener<'_, '_> {
+impl OutputListener for WorkerListener<'_, '_, '_> {
     fn on_output(&mut self, stream: OutputStream, bytes: &[u8]) {
         self.progress.log.write(bytes);
 
         match (stream, &mut self.output.stdout) {
-            (OutputStream::Stderr, _) => self.output.stderr_tail.push(bytes),
-            (OutputStream::Stdout, Stdout::Answer(answer)) => answer.push(bytes),
+            (OutputStream::Stderr, _) => {
+                self.output.stderr_tail.push(bytes);
+                self.output.scanner.push_stderr(bytes);
+            }
+            (OutputStream::Stdout, Stdout::Answer(answer)) => {
+                answer.push(bytes);
+                self.output.scanner.push_stdout(bytes);
+            }
             (OutputStream::Stdout, Stdout::Events(events)) => {
                 events.push(bytes);
                 if let Some(session) = events.reader.session() {

@@ -22,7 +22,6 @@ use crate::fs::document::read_untrusted;
 use crate::model::assignment::NotebookRun;
 use crate::model::layout::OUTPUT;
 use crate::model::stored::{AnalysisSpec, Artifact, StepFinding, Verdict};
-use crate::process::capture;
 
 /// Where marimo exports a notebook's session, relative to the notebook's directory.
 const SESSION_FILE: &str = "__marimo__/session/notebook.py.json";
@@ -113,7 +112,7 @@ fn validate(
     let values = read_json(dir.path(), VALUES_FILE);
 
     if run.exit.kill_reason.is_some() || !session["cells"].is_array() {
-        let output = capture::last_lines(&run.output, 40);
+        let output = &run.failure.detail;
         let error = format!("marimo left no session ({})\n{output}", run.exit.describe());
         return Ok(Validation::Invalid(vec![error]));
     }

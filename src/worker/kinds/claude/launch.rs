@@ -57,7 +57,13 @@ pub(super) fn process(request: &CallRequest) -> Result<ProcessSpec> {
     let worker = request.worker;
 
     // The rules go in a file, since one in an argument is split at commas and spaces.
-    let permissions = json!({"allow": allow_rules(worker), "deny": deny_rules(request)});
+    let mut allowed = allow_rules(worker);
+    allowed.extend(
+        request
+            .readable_file
+            .map(|path| format!("Read({})", path_pattern(path))),
+    );
+    let permissions = json!({"allow": allowed, "deny": deny_rules(request)});
     let settings = json!({"permissions": permissions}).to_string();
     let settings_file = request.scratch.write("claude-settings.json", &settings)?;
 
@@ -153,7 +159,12 @@ fn deny_rules(request: &CallRequest) -> Vec<String> {
 /// Returns the rules for `path` and for everything below it. An `Edit` rule covers every tool that
 /// writes, and the shell's redirections and file commands.
 fn edit_rules(path: &Path) -> [String; 2] {
-    // Rules are gitignore patterns, in which two slashes mean the root.
+    let pattern = path_pattern(path);
+    [format!("Edit({pattern})"), format!("Edit({pattern}/**)")]
+}
+
+/// Rules are gitignore patterns, in which two slashes mean the root.
+fn path_pattern(path: &Path) -> String {
     let mut pattern = String::from("/");
     for character in path.to_string_lossy().trim_end_matches('/').chars() {
         if "*?[]\\()".contains(character) {
@@ -161,5 +172,5 @@ fn edit_rules(path: &Path) -> [String; 2] {
         }
         pattern.push(character);
     }
-    [format!("Edit({pattern})"), format!("Edit({pattern}/**)")]
+    pattern
 }

@@ -5,18 +5,18 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::base::time;
+use crate::evidence::failure::Failure;
 use crate::model::stored::{Outage, PausedUntil, Report, Verdict};
 use crate::process::ProcessExit;
-use crate::worker::verdict::with_last_line;
 
 /// The status by which a worker says that it is unavailable, as in `sysexits.h`.
 const EX_TEMPFAIL: i32 = 75;
 
-/// Judges a call. `last_output` is the end of its standard error, or else of its standard output.
+/// Judges a call. `failure` is what its output says, in case it failed.
 pub fn judge_exit_status(
     exit: &ProcessExit,
     report: &Report,
-    last_output: &str,
+    failure: &Failure,
     now: Timestamp,
 ) -> Verdict {
     match exit.code() {
@@ -24,11 +24,11 @@ pub fn judge_exit_status(
         Some(EX_TEMPFAIL) => {
             let cause = format!("it is unavailable (exit status {EX_TEMPFAIL})");
             Verdict::Unavailable(Outage {
-                cause: with_last_line(cause, last_output),
+                cause: failure.cause(cause),
                 until: pause_end(report, now),
             })
         }
-        _ => Verdict::failed(with_last_line(exit.describe(), last_output)),
+        _ => Verdict::failed(failure.cause(exit.describe())),
     }
 }
 

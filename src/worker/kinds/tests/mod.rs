@@ -79,6 +79,7 @@ impl TestCall {
 
     fn launch(&self) -> Launch {
         let request = CallRequest {
+            readable_file: None,
             worker: &self.worker,
             prompt: self.prompt,
             is_slash_command: self.is_slash_command,
