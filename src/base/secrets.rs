@@ -38,6 +38,8 @@ pub struct Secrets {
     /// `None` if there are no secrets.
     matcher: Option<AhoCorasick>,
     masks: Vec<String>,
+    /// Each secret, after the name of its variable.
+    values: Vec<(String, String)>,
 }
 
 impl Secrets {
@@ -51,7 +53,7 @@ impl Secrets {
 
     /// Collects the secrets among variables, which are given by name and value.
     pub fn from_variables(variables: impl Iterator<Item = (String, String)>) -> Self {
-        let mut patterns = Vec::new();
+        let mut values = Vec::new();
         let mut masks = Vec::new();
         for (name, value) in variables {
             let Some(secret) = secret_part(&name, &value) else {
@@ -60,26 +62,35 @@ impl Secrets {
             // Each line is a pattern of its own, since output may be truncated or indented.
             for line in secret.lines().map(str::trim) {
                 if line.len() >= MIN_SECRET_BYTES {
-                    patterns.push(line.to_owned());
+                    values.push((name.clone(), line.to_owned()));
                     masks.push(format!("[masked {name}]"));
                 }
             }
         }
-        if patterns.is_empty() {
+        if values.is_empty() {
             return Self {
                 matcher: None,
                 masks,
+                values,
             };
         }
 
         let matcher = AhoCorasick::builder()
             .kind(Some(AhoCorasickKind::ContiguousNFA))
-            .build(patterns)
+            .build(values.iter().map(|(_, value)| value))
             .expect("an environment is far smaller than the matcher's limits");
         Self {
             matcher: Some(matcher),
             masks,
+            values,
         }
+    }
+
+    /// Each secret, after the name of its variable. One of several lines comes line by line.
+    pub fn values(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.values
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     /// Replaces each secret in `text` with `[masked NAME]`.
