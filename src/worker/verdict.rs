@@ -1,7 +1,6 @@
 //! Makes the verdicts with which a stage ends an attempt early.
 
 use crate::base::error::Error;
-use crate::base::text;
 use crate::model::stored::{Outage, PausedUntil, Verdict};
 
 /// The task fails at once: another attempt would end the same way, or pay for the same work again.
@@ -40,13 +39,5 @@ impl From<Error> for Verdict {
         } else {
             Self::failed(cause)
         }
-    }
-}
-
-/// Appends the last line of a command's `output` to `cause`, if there is one.
-pub fn with_last_line(cause: String, output: &str) -> String {
-    match output.lines().next_back() {
-        Some(line) => format!("{cause}: {}", text::truncate(&text::one_line(line), 200)),
-        None => cause,
     }
 }

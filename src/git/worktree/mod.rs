@@ -30,7 +30,7 @@ mod worker_changes;
 use std::fs;
 
 pub use self::handle::Worktree;
-pub(super) use self::inputs::copy_inputs;
+pub(super) use self::inputs::{copy_inputs, untracked_matching};
 use self::label::Label;
 pub use self::lend::BorrowedCheckout;
 pub(super) use self::lock::LockedWorktree;

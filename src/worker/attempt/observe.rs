@@ -3,6 +3,7 @@
 
 use super::call::CallOutcome;
 use super::child::ChildEnv;
+use super::contents;
 use super::context::AttemptContext;
 use super::outside::OutsideTracker;
 use super::workspace::AttemptWorkspace;
@@ -46,6 +47,9 @@ impl Observation {
         let mut evidence = work.request.inherited_warnings.clone();
         evidence.extend(self.outside_effects(work));
         evidence.extend(about_call(context, work));
+        if let Some(branch) = work.branch {
+            evidence.extend(contents::inspect(context, branch));
+        }
         evidence
     }
 

@@ -12,17 +12,13 @@ use crate::base::secrets::Secrets;
 use crate::evidence::failure::Failure;
 use crate::git::GitError;
 use crate::model::stored::{AttemptResult, Verdict};
-use crate::process::capture;
 use crate::worker::verdict;
-
-/// How many lines of a failed command's output are kept as the excerpt.
-pub const EXCERPT_LINES: usize = 12;
 
 /// Why a stage could not go on.
 #[derive(Debug)]
 pub struct Abort {
     pub verdict: Verdict,
-    /// The last lines of the command that failed, if one did.
+    /// The failing lines of the command that failed, if one did.
     pub excerpt: Option<String>,
 }
 
@@ -32,14 +28,6 @@ impl Abort {
         Self {
             verdict: Verdict::failed(failure.cause(what_failed)),
             excerpt: Some(failure.excerpt.clone()),
-        }
-    }
-
-    /// A command failed, after it printed `output`.
-    pub fn command_failed(cause: String, output: &str) -> Self {
-        Self {
-            verdict: Verdict::failed(cause),
-            excerpt: Some(capture::last_lines(output, EXCERPT_LINES)),
         }
     }
 }
@@ -232,7 +220,11 @@ mod tests {
     }
 
     fn failed_check() -> Verification {
-        Abort::command_failed("the check failed".to_owned(), "2 tests failed").into()
+        let failure = Failure {
+            excerpt: "2 tests failed".to_owned(),
+            ..Failure::default()
+        };
+        Abort::from_failure("the check failed".to_owned(), &failure).into()
     }
 
     #[test]

@@ -10,6 +10,7 @@ use std::fs;
 use std::path::Path;
 
 pub(super) use self::globs::ProjectGlobs;
+pub(in crate::git) use self::private::untracked_matching;
 use super::worker_changes::{WorkerChanges, is_deleted};
 use super::{LockedWorktree, WorktreeRecord, WorktreeSpec, rescue};
 use crate::base::error::IoContext;
@@ -36,7 +37,7 @@ pub(in crate::git) fn copy_inputs(
         record.keeping.await_setup();
     }
 
-    let mut private = private::matching(source, &spec.copy)?;
+    let mut private = untracked_matching(source, &spec.copy)?;
     private.extend(private::agent_settings(source, &checkout.top_dir)?);
 
     // They are recorded first, so that no kill can leave one there to be committed.
@@ -63,7 +64,7 @@ pub(in crate::git) fn copy_inputs(
 
 /// Copies the private files from `source` into a checkout from which nothing is committed.
 pub(super) fn copy_private(source: &Repo, top_dir: &Path, copy: &[String]) -> Result<()> {
-    let mut private = private::matching(source, copy)?;
+    let mut private = untracked_matching(source, copy)?;
     private.extend(private::agent_settings(source, top_dir)?);
     relocate::copy_all(source, top_dir, &private)
 }

@@ -46,7 +46,7 @@ const AGENT_STATE: [&str; 17] = [
 
 /// The project's untracked paths that match one of `globs`, or lie in a directory that does. An
 /// ignored directory or a nested repository counts as one path.
-pub(super) fn matching(repo: &Repo, globs: &[String]) -> Result<Vec<RepoPath>> {
+pub(in crate::git) fn untracked_matching(repo: &Repo, globs: &[String]) -> Result<Vec<RepoPath>> {
     if globs.is_empty() {
         return Ok(Vec::new());
     }
