@@ -50,6 +50,7 @@ def test_the_schemas_of_input_tell_good_from_bad(project, schema):
         (_types.Attempt, "wait", "AttemptDetail"),
         (_types.Branch, "wait", "BranchDetail"),
         (_types.Check, "wait", "CheckDetail"),
+        (_types.Evidence, "wait", "Evidence"),
         (_types.Iteration, "wait", "IterationDetail"),
         (_types.Question, "wait", "OpenQuestion"),
         (_types.Status, "status", None),

@@ -54,6 +54,14 @@ class Check(TypedDict):
     exit_status: int | None
 
 
+class Evidence(TypedDict):
+    """A fact that fbatch established itself. A newer program may add kinds."""
+
+    kind: str
+    level: Literal["ok", "warning"]
+    message: str
+
+
 class Attempt(TypedDict):
     task: str
     worker: str
@@ -94,6 +102,7 @@ class Item(TypedDict):
     state: State
     reason: str | None
     result: str | None
+    evidence: list[Evidence]
     run_id: str | None
     root: str
     folder: str | None
