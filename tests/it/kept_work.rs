@@ -70,6 +70,18 @@ cache = ["store"]"#;
 }
 
 #[test]
+fn a_directory_counts_as_build_output_only_if_all_in_it_is_ignored() {
+    let s = ignoring("*.key\ndist/*\n");
+    s.write("build/release.sh", "true\n").commit();
+
+    let script = "mkdir dist env env/lib; echo '*' > env/.gitignore
+        touch env/pyvenv.cfg env/lib/a.py dist/index.js build/signing.key";
+    run_one(&s, script, "", 0);
+
+    has(&kept_evidence(&s), "left-out/`: `build/signing.key`\n");
+}
+
+#[test]
 fn files_that_the_worker_hid_from_git_are_not_lost() {
     let s = Scenario::new();
     s.write("a", "old\n").write("b", "old\n").commit();

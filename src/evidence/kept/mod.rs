@@ -103,7 +103,9 @@ impl KeptWork {
         let mut evidence = Vec::new();
 
         let is_told_elsewhere =
-            |root: &String| self.submodules.contains_key(root) || self.unencrypted.contains(root);
+            |root: &String| {
+ self.unencrypted.contains(root) || self.submodules.iter().any(|(path, work)| {
+ *work == SubmoduleWork::NotCheckedOut && Path::new(root).starts_with(path) }) };
         let files = self
             .files
             .iter()

@@ -37,8 +37,8 @@ pub(in crate::git) fn copy_inputs(
         record.keeping.await_setup();
     }
 
-    let mut private = untracked_matching(source, &spec.copy)?;
-    private.extend(private::agent_settings(source, &checkout.top_dir)?);
+    let is_copy = |path: &RepoPath| record.is_private(path);
+    let private = private_paths(source, &checkout.top_dir, &spec.copy, is_copy)?;
 
     // They are recorded first, so that no kill can leave one there to be committed.
     record
@@ -64,9 +64,24 @@ pub(in crate::git) fn copy_inputs(
 
 /// Copies the private files from `source` into a checkout from which nothing is committed.
 pub(super) fn copy_private(source: &Repo, top_dir: &Path, copy: &[String]) -> Result<()> {
-    let mut private = untracked_matching(source, copy)?;
-    private.extend(private::agent_settings(source, top_dir)?);
+    let private = private_paths(source, top_dir, copy, |_| false)?;
     relocate::copy_all(source, top_dir, &private)
+}
+
+/// What `copy` names, and the settings of agents. `is_copy` says whether a file in the worktree at
+/// `top_dir` was copied in earlier.
+fn private_paths(
+    source: &Repo,
+    top_dir: &Path,
+    copy: &[String],
+    is_copy: impl Fn(&RepoPath) -> bool,
+) -> Result<Vec<RepoPath>> {
+    // The branch may have its own version of a setting.
+    let mut paths = private::agent_settings(source)?;
+    paths.retain(|path| is_copy(path) || top_dir.join(path).symlink_metadata().is_err());
+
+    paths.extend(untracked_matching(source, copy)?);
+    Ok(paths)
 }
 
 /// The files that this item, or one that it comes after, has changed.

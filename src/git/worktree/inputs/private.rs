@@ -1,7 +1,7 @@
 //! Finds the private files in the user's checkout: those that a worktree gets, and never commits.
 
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::ProjectGlobs;
 use crate::fs::dir;
@@ -68,9 +68,8 @@ pub(in crate::git) fn untracked_matching(repo: &Repo, globs: &[String]) -> Resul
     Ok(found)
 }
 
-/// The untracked settings of agents, in the project and the directories above it, that the worktree
-/// at `top_dir` does not have as tracked files.
-pub(super) fn agent_settings(repo: &Repo, top_dir: &Path) -> Result<Vec<RepoPath>> {
+/// The untracked settings of agents, in the project and the directories above it.
+pub(super) fn agent_settings(repo: &Repo) -> Result<Vec<RepoPath>> {
     let candidates = agent_paths(repo)?;
     if candidates.is_empty() {
         return Ok(Vec::new());
@@ -87,8 +86,7 @@ pub(super) fn agent_settings(repo: &Repo, top_dir: &Path) -> Result<Vec<RepoPath
         }
     }
 
-    // The branch may have a version of its own. An earlier attempt's copy stays too.
-    found.retain(|path| top_dir.join(path).symlink_metadata().is_err());
+    
     Ok(found)
 }
 

@@ -1,30 +1,30 @@
-//! Copies the worker's files out of a worktree, into a directory that git ignores.
+//! Chooses the files to keep, among those that git does not track.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::io::Read;
+use std::path::Path;
 
 use walkdir::WalkDir;
 
 use super::Rescue;
-use crate::base::error::IoContext;
+use crate::base::error::{IoContext, LogErr};
 use crate::evidence::kept::origin::{self, FileOrigin};
 use crate::fs::dir;
 use crate::git::error::Result;
 use crate::git::path::{is_behind_symlink, metadata_if_exists};
 use crate::model::layout::STATE_DIR;
-use crate::sys::files;
 
-/// A larger file is linked, which takes neither time nor space, and is not compared.
-const MAX_COPIED_BYTES: u64 = 16 << 20;
+/// A larger file is kept even if the user has the same.
+const MAX_COMPARED_BYTES: u64 = 16 << 20;
 
 impl Rescue<'_> {
     /// Keeps the files at or below `root` that the worker wrote, unless they are build output.
     pub(super) fn keep_tree(&mut self, root: &Path) -> Result<()> {
         let top_dir = &self.checkout.top_dir;
-        if is_behind_symlink(&top_dir.join(root)) {
+        if is_behind_symlink(&top_dir.join(root)) || self.is_in_self_ignoring_tool_dir(root) {
             return Ok(());
         }
+        let is_build_output = self.is_in_build_dir(root)?;
 
         let mut pending = vec![root.to_owned()];
         while let Some(path) = pending.pop() {
@@ -38,14 +38,17 @@ impl Rescue<'_> {
             } else if self.caches.covers(&path) || path.ends_with(STATE_DIR) {
                 continue;
             } else if !metadata.is_dir() {
-                self.keep_file(root, &path, &metadata)?;
+                if self.holds_work(&path, &metadata) {
+                    let start = read_start(&full_path, origin::START_BYTES)?;
+                    let origin = origin::of_file(&path, &start, is_build_output);
+                    self.keep_file(root, &path, &metadata, origin)?;
+                }
             } else if !self.is_generated_dir(&path) {
                 let entries = dir::list(&full_path)?;
                 let inside = entries.iter().map(|entry| path.join(entry.file_name()));
 
                 // In a build directory, a worker's own files are only looked for at the top.
-                let is_build_dir = self.is_in_build_dir(root, &path);
-                pending.extend(inside.filter(|path| !is_build_dir || origin::is_document(path)));
+                pending.extend(inside.filter(|path| !is_build_output || origin::is_document(path)));
             }
         }
         Ok(())
@@ -54,40 +57,61 @@ impl Rescue<'_> {
     /// Whether a tool made the directory `path`, or one around it, for itself.
     pub(super) fn is_generated_dir(&self, path: &Path) -> bool {
         let full_path = self.checkout.top_dir.join(path);
-        origin::is_tool_dir(path, |name| full_path.join(name).exists())
+        !self.checkout.prefix.starts_with(path)
+            && origin::is_tool_dir(path, |name| full_path.join(name).exists())
     }
 
-    /// Whether `path` lies in a build directory. Such names are common, so they count only where the
-    /// ignored `root` begins.
-    fn is_in_build_dir(&self, root: &Path, path: &Path) -> bool {
-        let candidates = root.ancestors().take(2);
-        candidates.filter(|dir| path.starts_with(dir)).any(|dir| {
-            let full_path = self.checkout.top_dir.join(dir);
-            let beside = || {
-                let entries = dir::list(dir::parent(&full_path)).unwrap_or_default();
-                entries.iter().map(|entry| entry.path()).collect()
-            };
-            full_path.is_dir() && origin::is_build_dir(dir, beside)
+    /// Git lists the entries of a directory that ignores itself, as a virtualenv does, one by one.
+    fn is_in_self_ignoring_tool_dir(&self, root: &Path) -> bool {
+        root.parent().is_some_and(|parent| {
+            let rules = self.checkout.top_dir.join(parent).join(".gitignore");
+            rules.exists() && self.is_generated_dir(parent)
         })
     }
 
-    /// Tells what the file `path`, at or below `root`, is.
-    fn origin_of(&self, root: &Path, path: &Path) -> Result<FileOrigin> {
-        let start = read_start(&self.checkout.top_dir.join(path), origin::START_BYTES)?;
-        Ok(origin::of_file(
-            path,
-            &start,
-            self.is_in_build_dir(root, path),
-        ))
-    }
-
-    fn keep_file(&mut self, root: &Path, path: &Path, metadata: &Metadata) -> Result<()> {
-        let is_storable = metadata.is_file() || metadata.is_symlink();
-        if !is_storable || !self.keeping.is_new(metadata) || self.user_has_same(path, metadata) {
-            return Ok(());
+    /// Whether the ignored `root` is a build directory, or lies directly in one. Their names are
+    /// common, so they count nowhere else, and only if git ignores whatever is written there.
+    fn is_in_build_dir(&mut self, root: &Path) -> Result<bool> {
+        if self.is_named_as_build_dir(root) {
+            return Ok(true);
         }
 
-        let origin = self.origin_of(root, path)?;
+        let parent = root.parent().unwrap_or(root);
+        if let Some(&is_known) = self.build_dirs.get(parent) {
+            return Ok(is_known);
+        }
+        let is_build_dir = self.is_named_as_build_dir(parent) && self.ignores_all_in(parent)?;
+        self.build_dirs.insert(parent.to_owned(), is_build_dir);
+        Ok(is_build_dir)
+    }
+
+    fn is_named_as_build_dir(&self, path: &Path) -> bool {
+        let full_path = self.checkout.top_dir.join(path);
+        let beside = || {
+            let entries = dir::list(dir::parent(&full_path)).log_debug();
+            let entries = entries.unwrap_or_default();
+            entries.iter().map(|entry| entry.path()).collect()
+        };
+        full_path.is_dir() && origin::is_build_dir(path, beside)
+    }
+
+    fn ignores_all_in(&self, dir: &Path) -> Result<bool> {
+        let answer = self
+            .checkout
+            .git(["check-ignore", "--quiet", "--no-index", "--"])
+            .arg(Path::new(".").join(dir).join("any-name"))
+            .env("GIT_LITERAL_PATHSPECS", "0")
+            .query()?;
+        Ok(answer.is_some())
+    }
+
+    fn holds_work(&self, path: &Path, metadata: &Metadata) -> bool {
+        (metadata.is_file() || metadata.is_symlink())
+            && self.keeping.is_new(metadata)
+            && !self.user_has_same(path, metadata)
+    }
+
+    fn keep_file(&mut self, root: &Path, path: &Path, metadata: &Metadata, origin: FileOrigin) -> Result<()> {
         if origin == FileOrigin::BuildOutput {
             return Ok(());
         }
@@ -116,7 +140,7 @@ impl Rescue<'_> {
         }
 
         let is_comparable = |other: Metadata| other.is_file() && other.len() == metadata.len();
-        metadata.len() <= MAX_COPIED_BYTES
+        metadata.len() <= MAX_COMPARED_BYTES
             && theirs.metadata().is_ok_and(is_comparable)
             && matches!((fs::read(ours), fs::read(theirs)), (Ok(ours), Ok(theirs)) if ours == theirs)
     }
@@ -156,82 +180,6 @@ impl Rescue<'_> {
             }
         }
         Ok(false)
-    }
-
-    /// A path's name among the kept files, which is relative to the project if it lies in it.
-    pub(super) fn kept_name(&self, path: &Path) -> PathBuf {
-        match path.strip_prefix(&self.checkout.prefix) {
-            // A file of that very name must not undo the rule that keeps the others out of git.
-            Ok(name) if name == ".gitignore" => PathBuf::from("gitignore"),
-            Ok(name) => name.to_owned(),
-            Err(_) => Path::new("repository-root").join(path),
-        }
-    }
-
-    /// The name of something that is kept for the directory `path`.
-    pub(super) fn kept_name_with(&self, path: &Path, extension: &str) -> PathBuf {
-        let mut name: PathBuf = self.kept_name(path).components().collect();
-        if name.as_os_str().is_empty() {
-            name.push("project");
-        }
-        name.with_added_extension(extension)
-    }
-
-    /// Creates the directory of kept files, and returns the place of `name` in it.
-    pub(super) fn prepare_place(&mut self, name: &Path) -> Result<PathBuf> {
-        let place = self.dir.join(name);
-
-        // The worker can write here too, and an earlier save may have kept a link or a file.
-        let parents = place.ancestors().skip(1);
-        let parents: Vec<_> = parents
-            .take_while(|dir| dir.starts_with(&self.dir))
-            .collect();
-        for parent in parents.into_iter().rev() {
-            if metadata_if_exists(parent)?.is_some_and(|metadata| !metadata.is_dir()) {
-                dir::remove_file(parent)?;
-            }
-        }
-
-        if !self.has_kept_any {
-            dir::create_private(&self.dir)?;
-            let rule = self.dir.join(".gitignore");
-            dir::remove_file(&rule)?;
-            fs::write(&rule, "*\n").context("write", &rule)?;
-            self.has_kept_any = true;
-        }
-
-        let parent = dir::parent(&place);
-        fs::create_dir_all(parent).context("create", parent)?;
-        Ok(place)
-    }
-
-    /// Copies a file, a link or an empty directory to `name`, durably.
-    fn copy_out(&mut self, path: &Path, name: &Path, metadata: &Metadata) -> Result<()> {
-        let from = self.checkout.top_dir.join(path);
-        let to = self.prepare_place(name)?;
-
-        match metadata_if_exists(&to)? {
-            Some(old) if old.is_dir() && metadata.is_dir() => return Ok(()),
-            Some(old) if old.is_dir() => fs::remove_dir_all(&to).context("remove", &to)?,
-            Some(_) => dir::remove_file(&to)?,
-            None => {}
-        }
-        Ok(copy_entry(&from, &to, metadata).context("keep", &from)?)
-    }
-}
-
-fn copy_entry(from: &Path, to: &Path, metadata: &Metadata) -> io::Result<()> {
-    if metadata.is_dir() {
-        fs::create_dir(to)
-    } else if metadata.is_symlink() {
-        files::symlink(&fs::read_link(from)?, to)
-    } else if metadata.is_file() {
-        if metadata.len() <= MAX_COPIED_BYTES || fs::hard_link(from, to).is_err() {
-            fs::copy(from, to)?;
-        }
-        File::open(to)?.sync_data()
-    } else {
-        Ok(())
     }
 }
 

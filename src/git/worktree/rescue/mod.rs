@@ -6,10 +6,11 @@
 
 mod files;
 mod keeping;
+mod left_out;
 mod scan;
 mod submodules;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -50,6 +51,8 @@ pub(super) struct Rescue<'a> {
     caches: ProjectGlobs,
     dir: PathBuf,
     has_kept_any: bool,
+    /// Whether each directory that was asked about holds build output.
+    build_dirs: HashMap<PathBuf, bool>,
 }
 
 impl<'a> Rescue<'a> {
@@ -76,6 +79,7 @@ impl<'a> Rescue<'a> {
             keeping,
             dir,
             has_kept_any: false,
+build_dirs: HashMap::new(),
         })
     }
 

@@ -184,15 +184,13 @@ impl Rescue<'_> {
     /// Keeps the files in the directory of a submodule that is not checked out, where git sees none.
     fn keep_stray_files(&mut self, full_path: &Path) -> Result<()> {
         let path = self.path_in_worktree(full_path);
-        self.keep_tree(&path)?;
+        for entry in dir::list(full_path)? {
+            self.keep_tree(&path.join(entry.file_name()))?;
+        }
 
         let name = self.kept_name(&path);
-        if self
-            .keeping
-            .found
-            .files
-            .contains_key(&*name.to_string_lossy())
-        {
+        let mut kept = self.keeping.found.files.keys();
+        if kept.any(|file| Path::new(file).starts_with(&name)) {
             self.note_submodule(&path, SubmoduleWork::NotCheckedOut);
         }
         Ok(())
