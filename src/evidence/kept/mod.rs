@@ -102,10 +102,12 @@ impl KeptWork {
         let dir = place.describe("");
         let mut evidence = Vec::new();
 
-        let is_told_elsewhere =
-            |root: &String| {
- self.unencrypted.contains(root) || self.submodules.iter().any(|(path, work)| {
- *work == SubmoduleWork::NotCheckedOut && Path::new(root).starts_with(path) }) };
+        let is_told_elsewhere = |root: &String| {
+            self.unencrypted.contains(root)
+                || self.submodules.iter().any(|(path, work)| {
+                    *work == SubmoduleWork::NotCheckedOut && Path::new(root).starts_with(path)
+                })
+        };
         let files = self
             .files
             .iter()

@@ -56,11 +56,13 @@ pub fn run(
     };
     // The artifacts are worth having even if the commit failed.
     let copied = progress.retry_on_full_disk(|| artifact_scan.copy_changed(output_dir));
+    let evidence = worktree.map_or_else(Vec::new, |worktree| kept_evidence(context, worktree));
 
     let branch = match committed {
         Ok(branch) => branch,
         Err(error) => {
             return Saved {
+                evidence,
                 error: Some(SaveError::Commit(error)),
                 ..Saved::default()
             };
@@ -71,7 +73,6 @@ pub fn run(
         Some(worktree) => progress.retry_on_full_disk(|| copy_left_out(worktree, output_dir)),
         None => Ok(Vec::new()),
     });
-    let evidence = worktree.map_or_else(Vec::new, |worktree| kept_evidence(context, worktree));
     match left_out {
         Ok(left_out) => Saved {
             branch,

@@ -86,7 +86,6 @@ pub(super) fn agent_settings(repo: &Repo) -> Result<Vec<RepoPath>> {
         }
     }
 
-    
     Ok(found)
 }
 

@@ -111,7 +111,13 @@ impl Rescue<'_> {
             && !self.user_has_same(path, metadata)
     }
 
-    fn keep_file(&mut self, root: &Path, path: &Path, metadata: &Metadata, origin: FileOrigin) -> Result<()> {
+    fn keep_file(
+        &mut self,
+        root: &Path,
+        path: &Path,
+        metadata: &Metadata,
+        origin: FileOrigin,
+    ) -> Result<()> {
         if origin == FileOrigin::BuildOutput {
             return Ok(());
         }

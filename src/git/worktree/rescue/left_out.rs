@@ -93,4 +93,3 @@ fn copy_entry(from: &Path, to: &Path, metadata: &Metadata) -> io::Result<()> {
         Ok(())
     }
 }
-

@@ -79,7 +79,7 @@ impl<'a> Rescue<'a> {
             keeping,
             dir,
             has_kept_any: false,
-build_dirs: HashMap::new(),
+            build_dirs: HashMap::new(),
         })
     }
 
