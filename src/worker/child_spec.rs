@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::environment::{self, Checkouts};
 use super::kinds;
-use crate::base::error::Result;
+use crate::base::error::{LogErr, Result};
 use crate::git::queries::CALLER_VARIABLES;
 use crate::model::config::Worker;
 use crate::process::ProcessSpec;
@@ -31,7 +31,7 @@ impl ChildSpec<'_> {
         let process = if argv == self.worker.setup {
             ProcessSpec::from_argv(argv, &dirs)
         } else {
-            environment::link_packages(&checkouts)?;
+            environment::link_packages(&checkouts).log_err();
             ProcessSpec::from_argv(&checkouts.redirect_check(argv)?, &[])
         };
 
@@ -44,10 +44,19 @@ impl ChildSpec<'_> {
     pub fn worker_process(&self, process: ProcessSpec) -> Result<ProcessSpec> {
         let mut process = self.complete(process);
         if let Some(checkouts) = self.checkouts() {
-            environment::link_packages(&checkouts)?;
+            environment::link_packages(&checkouts).log_err();
             environment::redirect(&checkouts, &mut process)?;
         }
         Ok(process)
+    }
+
+    /// Repairs what a process that has ended may have done to the user's Python environment.
+    ///
+    /// An error here or in linking packages costs no work: the search for leaks names what is left.
+    pub fn clean_up(&self) {
+        if let Some(checkouts) = self.checkouts() {
+            environment::restore_installs(&checkouts).log_err();
+        }
     }
 
     /// Returns `None` unless the process runs in a worktree.

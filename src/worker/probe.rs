@@ -104,6 +104,7 @@ impl<'a> CommandProbe<'a> {
             ProcessScope::Descendants(&self.signals),
             &mut tail,
         )?;
+        spec.clean_up();
         let last_lines = capture::last_lines(&self.secrets.mask(&tail.text()), TAIL_LINES);
 
         if exit.is_success() {

@@ -47,7 +47,7 @@ impl Leak {
     fn message(&self) -> String {
         match self {
             Self::RepointedInstall { environment } => format!(
-                "your Python environment {} now points at a worktree, so install your project \
+                "your Python environment {} now holds the project from a worktree, so install it \
                  there again, and let `setup` make a virtualenv of its own",
                 span(environment)
             ),

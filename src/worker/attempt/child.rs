@@ -205,11 +205,13 @@ fn run(
     process.env(Slot::VARIABLE, supervisor.slot.number()?.to_string());
     process.env(CLAIM_VARIABLE, claim_marker(&supervisor.identity));
 
-    process::run(
+    let exit = process::run(
         &process,
         ProcessScope::Descendants(&supervisor.signals),
         listener,
-    )
+    );
+    child_spec(context, env).clean_up();
+    exit
 }
 
 struct CommandListener<'a, 'p> {

@@ -6,12 +6,15 @@
 mod cargo;
 mod checkouts;
 mod go;
+mod installs;
 pub mod leaks;
 mod node;
 mod python;
+mod site_packages;
 mod variables;
 
 pub use self::checkouts::Checkouts;
+pub use self::installs::restore_installs;
 pub use self::node::link_packages;
 pub use self::python::clear_import_log;
 use crate::base::error::Result;

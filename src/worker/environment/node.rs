@@ -44,10 +44,13 @@ pub fn link_packages(checkouts: &Checkouts) -> Result<()> {
             continue;
         }
 
+        // A relative link stays right if the directory is moved to another worktree.
+        let depth = parent.iter().count() - checkouts.worktree_top.iter().count();
+        let target = Path::new(&"../".repeat(depth)).join(&package.source);
+
         fs::create_dir_all(parent).context("create", parent)?;
         dir::remove_file(&link)?;
-        sys::files::symlink(&checkouts.in_worktree(&package.source), &link)
-            .context("create", &link)?;
+        sys::files::symlink(&target, &link).context("create", &link)?;
     }
     Ok(())
 }

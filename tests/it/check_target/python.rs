@@ -120,12 +120,27 @@ fn an_installed_copy_is_doubted_once_the_branch_differs() {
 
 #[test]
 #[ignore = "needs Python"]
-fn a_setup_that_repoints_the_users_install_is_named() {
-    let s = with_path_install();
-    let pth = format!("{}/.venv/lib/*/site-packages/tide.pth", s.root.display());
-    s.program("install", &format!("echo $PWD/src | tee {pth}"));
+fn an_install_that_a_setup_repoints_is_restored_or_else_named() {
+    for source in ["src", "only-in-the-worktree"] {
+        let s = with_path_install();
+        let pth = format!("{}/.venv/lib/*/site-packages/tide.pth", s.root.display());
+        s.program("install", &format!("echo $PWD/{source} | tee {pth}"));
+        let settings = "setup = [\"install\"]\ncheck = [\"true\"]";
 
-    run_both(&s, GOOD, BAD, &format!("setup = [\"install\"]\n{CHECK}"), 1);
+        run_both(&s, GOOD, BAD, settings, 0);
 
-    assert!(warnings(&s, "good").contains("now points at a worktree"));
+        let mut python = s.command(s.root.join(".venv/bin/python"));
+        let found = python
+            .args(["-c", "import tide; print(tide.__file__)"])
+            .output()
+            .unwrap();
+        let is_restored = found
+            .stdout
+            .starts_with(s.root.join("src").to_str().unwrap().as_bytes());
+        assert_eq!(is_restored, source == "src");
+        assert_eq!(
+            warnings(&s, "good").contains("from a worktree"),
+            !is_restored
+        );
+    }
 }

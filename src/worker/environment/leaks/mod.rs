@@ -3,7 +3,6 @@
 mod links;
 mod python;
 mod scripts;
-mod site_packages;
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};

@@ -3,40 +3,36 @@
 use std::collections::BTreeSet;
 use std::env;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::Search;
 use super::scripts::CheckText;
-use super::site_packages::SitePackages;
+use super::{Search, Tested};
 use crate::base::error::{IfFound, IoContext, Result};
 use crate::evidence::check_target::commands::{self, PythonBypass};
 use crate::evidence::check_target::{Leak, paths};
 use crate::fs::dir;
 use crate::worker::environment::checkouts::resolve_links;
-use crate::worker::environment::{Checkouts, python};
+use crate::worker::environment::site_packages::{SitePackages, prefixes_of};
+use crate::worker::environment::{Checkouts, installs, python};
 
-/// Finds the user's environments in which the worktree has been installed.
+/// Finds the user's environments in which the worktree is still installed.
 pub(super) fn repointed_installs(checkouts: &Checkouts) -> Result<Vec<Leak>> {
-    let named = ["VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT"];
-    let mut prefixes: Vec<PathBuf> = named
-        .iter()
-        .filter_map(env::var_os)
-        .map(PathBuf::from)
-        .collect();
-    prefixes.extend([".venv", "venv"].map(|name| checkouts.project_root.join(name)));
-    for program in ["python3", "pip"].iter().flat_map(which::which) {
-        prefixes.extend(prefixes_of(&program)?);
-    }
-
     let mut leaks = Vec::new();
-    for site in SitePackages::in_prefixes(prefixes)? {
-        let is_in_worktree = |path: &PathBuf| path.starts_with(&checkouts.worktree_top);
-        if !is_in_worktree(&site.prefix)
-            && site.editable_sources(checkouts)?.iter().any(is_in_worktree)
+
+    for site in installs::user_sites(checkouts)? {
+        let mut sources = site.editable_sources(checkouts)?;
+        sources.extend(
+            site.copied_installs()?
+                .into_iter()
+                .map(|install| install.source),
+        );
+
+        if sources
+            .iter()
+            .any(|source| source.starts_with(&checkouts.worktree_top))
         {
-            leaks.push(Leak::RepointedInstall {
-                environment: site.prefix,
-            });
+            let environment = site.prefix;
+            leaks.push(Leak::RepointedInstall { environment });
         }
     }
     Ok(leaks)
@@ -77,26 +73,6 @@ pub(super) fn find(search: &Search, text: &CheckText) -> Result<Vec<Leak>> {
         }
     }
     Ok(leaks)
-}
-
-/// The directories in whose `lib` the Python that `program` starts may have its packages.
-fn prefixes_of(program: &Path) -> Result<Vec<PathBuf>> {
-    let bin_dir = dir::parent(program);
-    let prefix = dir::parent(bin_dir);
-    if prefix.join("pyvenv.cfg").exists() {
-        return Ok(vec![prefix.to_owned()]);
-    }
-
-    let mut prefixes = vec![prefix.to_owned(), prefix.join("local")];
-    let user_base = env::var_os("PYTHONUSERBASE").map(PathBuf::from);
-    prefixes.extend(user_base.or_else(|| Some(env::home_dir()?.join(".local"))));
-
-    // pyenv picks one of its versions only when the program starts.
-    if bin_dir.ends_with("shims") {
-        let versions = dir::list(&prefix.join("versions"))?;
-        prefixes.extend(versions.iter().map(fs::DirEntry::path));
-    }
-    Ok(prefixes)
 }
 
 /// Judges what the import hook had to load from the user's checkout.
@@ -155,7 +131,7 @@ fn editable_install(
 
         let is_leak = if first_dirs.iter().any(|dir| dir == search_dir) {
             // Only a module that the branch has deleted is then found in the checkout.
-            search.tested == super::Tested::Branch
+            search.tested == Tested::Branch
                 && search.any_differs(|file| {
                     let is_module = file.extension().is_some_and(|extension| extension == "py");
                     is_module

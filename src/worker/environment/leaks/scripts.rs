@@ -10,7 +10,6 @@ use crate::base::error::{IoContext, Result};
 use crate::base::text;
 use crate::evidence::check_target::{Leak, commands};
 use crate::process::program;
-use crate::worker::environment::checkouts::resolve_links;
 use crate::worker::environment::{Checkouts, variables};
 
 /// How much of a script is read.
@@ -104,6 +103,7 @@ pub(super) fn find(search: &Search, text: &CheckText) -> Result<Vec<Leak>> {
 
     for command in &text.commands {
         leaks.extend(named_path(search, &text::truncate(command, 60), command)?);
+        leaks.extend(relative_path(search, command)?);
         leaks.extend(parent_files(checkouts, command));
     }
 
@@ -134,7 +134,8 @@ pub(super) fn find(search: &Search, text: &CheckText) -> Result<Vec<Leak>> {
 fn runs_code_beside_it(search: &Search, script: &Script, path: &Path) -> Result<bool> {
     let is_suspect = match &script.code {
         Some(code) => commands::uses_own_location(code),
-        None => which::which(&script.path).is_ok(),
+        // Version managers and installers keep other people's tools in hidden directories.
+        None => which::which(&script.path).is_ok() && !path.to_string_lossy().starts_with('.'),
     };
     Ok(is_suspect || search.matters(path)?)
 }
@@ -151,16 +152,29 @@ fn named_path(search: &Search, name: &str, code: &str) -> Result<Option<Leak>> {
             .find_map(|home| word.strip_prefix(home))?;
         Some(std::env::home_dir()?.join(rest))
     });
-    let upwards = commands::words(code)
-        .filter(|word| word.starts_with("../"))
-        .map(|word| resolve_links(&checkouts.working_dir.join(word)));
 
-    for named in absolute.chain(from_home).chain(upwards) {
+    for named in absolute.chain(from_home) {
         if let Some(path) = checkouts.user_path(&named)
             && named.exists()
             && search.matters(&path)?
         {
             let named_in = name.to_owned();
+            return Ok(Some(Leak::NamedPath { named_in, path }));
+        }
+    }
+    Ok(None)
+}
+
+/// Finds a word of `command` that climbs out of the worktree to the user's version of the project.
+/// Scripts are not searched, since they change their directory.
+fn relative_path(search: &Search, command: &str) -> Result<Option<Leak>> {
+    let checkouts = search.checkouts;
+
+    for word in commands::words(command).filter(|word| word.starts_with("../")) {
+        if let Some(path) = checkouts.user_path(&checkouts.working_dir.join(word))
+            && search.matters(&path)?
+        {
+            let named_in = word.to_owned();
             return Ok(Some(Leak::NamedPath { named_in, path }));
         }
     }

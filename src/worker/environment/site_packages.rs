@@ -1,15 +1,19 @@
 //! Reads where the packages of a Python environment were installed from.
 
 use std::collections::BTreeSet;
+use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::Checkouts;
+use super::checkouts::resolve_links;
 use crate::base::error::{IfFound, IoContext, Result};
 use crate::fs::dir;
-use crate::worker::environment::Checkouts;
-use crate::worker::environment::checkouts::resolve_links;
+
+/// In a package's `.dist-info`. It says where the package was installed from.
+const ORIGIN_FILE: &str = "direct_url.json";
 
 /// A directory of installed packages.
 pub(super) struct SitePackages {
@@ -52,12 +56,7 @@ impl SitePackages {
         let mut sources = Vec::new();
 
         for entry in dir::list(&self.dir)? {
-            let name = entry.file_name();
-            let name = name.to_string_lossy();
-            let is_finder =
-                name.starts_with('_') && name.contains("editable") && name.ends_with(".py");
-
-            if is_finder || name.ends_with(".pth") || name.ends_with(".egg-link") {
+            if is_editable_pointer(&entry) {
                 for line in read_text(&entry.path())?.lines() {
                     let ranges = checkouts.path_ranges(line).into_iter();
                     sources.extend(ranges.map(|range| resolve_links(Path::new(&line[range]))));
@@ -67,6 +66,21 @@ impl SitePackages {
             }
         }
         Ok(sources)
+    }
+
+    /// The text files in which editable installs say where their sources are.
+    pub fn editable_files(&self) -> Result<Vec<PathBuf>> {
+        let mut files = Vec::new();
+
+        for entry in dir::list(&self.dir)? {
+            let origin = entry.path().join(ORIGIN_FILE);
+            if is_editable_pointer(&entry) {
+                files.push(entry.path());
+            } else if origin.is_file() && copied_from(&read_text(&origin)?).is_none() {
+                files.push(origin);
+            }
+        }
+        Ok(files)
     }
 
     pub fn copied_installs(&self) -> Result<Vec<CopiedInstall>> {
@@ -80,7 +94,7 @@ impl SitePackages {
             {
                 continue;
             }
-            let Some(source) = copied_from(&read_text(&info_dir.join("direct_url.json"))?) else {
+            let Some(source) = copied_from(&read_text(&info_dir.join(ORIGIN_FILE))?) else {
                 continue;
             };
 
@@ -96,6 +110,26 @@ impl SitePackages {
     }
 }
 
+/// The directories in whose `lib` the Python that `program` starts may have its packages.
+pub(super) fn prefixes_of(program: &Path) -> Result<Vec<PathBuf>> {
+    let bin_dir = dir::parent(program);
+    let prefix = dir::parent(bin_dir);
+    if prefix.join("pyvenv.cfg").exists() {
+        return Ok(vec![prefix.to_owned()]);
+    }
+
+    let mut prefixes = vec![prefix.to_owned(), prefix.join("local")];
+    let user_base = env::var_os("PYTHONUSERBASE").map(PathBuf::from);
+    prefixes.extend(user_base.or_else(|| Some(env::home_dir()?.join(".local"))));
+
+    // pyenv picks one of its versions only when the program starts.
+    if bin_dir.ends_with("shims") {
+        let versions = dir::list(&prefix.join("versions"))?;
+        prefixes.extend(versions.iter().map(fs::DirEntry::path));
+    }
+    Ok(prefixes)
+}
+
 /// The directory that a `direct_url.json` names, unless the install is editable.
 fn copied_from(direct_url: &str) -> Option<PathBuf> {
     let origin: Value = serde_json::from_str(direct_url).ok()?;
@@ -107,8 +141,15 @@ fn copied_from(direct_url: &str) -> Option<PathBuf> {
     Some(resolve_links(Path::new(&path.replace("%20", " "))))
 }
 
+fn is_editable_pointer(entry: &fs::DirEntry) -> bool {
+    let name = entry.file_name();
+    let name = name.to_string_lossy();
+    let is_finder = name.contains("editable") && name.starts_with('_') && name.ends_with(".py");
+    is_finder || name.ends_with(".pth") || name.ends_with(".egg-link")
+}
+
 /// A missing file reads as empty.
-fn read_text(path: &Path) -> Result<String> {
+pub(super) fn read_text(path: &Path) -> Result<String> {
     let bytes = fs::read(path).if_found().context("read", path)?;
     Ok(String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned())
 }
