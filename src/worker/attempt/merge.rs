@@ -2,6 +2,7 @@
 //!
 //! The branch reaches the user's only after the worker's check has passed on the merged result.
 
+use super::check_target;
 use super::child::ChildEnv;
 use super::context::AttemptContext;
 use super::progress::AttemptProgress;
@@ -65,19 +66,27 @@ fn check_commit(
 ) -> Verification {
     let check = &context.assignment.worker.check;
     workspace::with_checkout(context, progress, commit, |progress, dir| {
-        verify::run_checks(context, progress, &[check], &ChildEnv::in_dir(dir))
+        let mut verification =
+            verify::run_checks(context, progress, &[check], &ChildEnv::in_dir(dir));
+        verification.evidence = check_target::run(context, dir, &[check]);
+        verification
     })
     .unwrap_or_else(Verification::from)
 }
 
 fn to_verification(verification: &Verification) -> MergeCheck {
-    let Some(rejection) = &verification.rejection else {
-        return MergeCheck::Passed;
+    let doubt = verification
+        .evidence
+        .iter()
+        .find(|entry| entry.holds_merge());
+    let cause = match (&verification.rejection, doubt) {
+        (Some(rejection), _) => rejection
+            .verdict
+            .failure()
+            .unwrap_or("the check could not run"),
+        (None, Some(doubt)) => &doubt.message,
+        (None, None) => return MergeCheck::Passed,
     };
-    let cause = rejection
-        .verdict
-        .failure()
-        .unwrap_or("the check could not run");
     MergeCheck::Failed(format!("on the merged result, {cause}"))
 }
 

@@ -368,7 +368,7 @@ fn a_worktree_that_is_slow_to_close_holds_up_its_archiving_but_no_other_command(
     drop(locks);
     assert_eq!(cancel.wait().status, Some(0));
     assert_eq!(s.failed(), ["Slow"]);
-    assert!(!worktree.exists());
+    until("the removal of the idle checkout", || !worktree.exists());
 }
 
 #[test]
