@@ -1,10 +1,12 @@
 //! Evidence about how a worker's call went: what it changed, reported and was refused.
 
+use crate::base::secrets::Secrets;
 use crate::base::text;
 use crate::model::stored::{Evidence, EvidenceKind};
 
 /// An agent that is refused more than this is looping, and the rest adds nothing.
 const MAX_REFUSALS_NAMED: usize = 20;
+const MAX_ACTION_CHARS: usize = 200;
 
 /// The worker left the project as it was. That is a warning unless it made files of its own.
 pub fn no_change(has_artifacts: bool) -> Evidence {
@@ -27,7 +29,7 @@ pub fn no_report() -> Evidence {
 }
 
 /// Names each distinct action that the agent was refused.
-pub fn refusals(actions: &[String]) -> Vec<Evidence> {
+pub fn refusals(actions: &[String], secrets: &Secrets) -> Vec<Evidence> {
     let mut distinct: Vec<&String> = Vec::new();
     for action in actions {
         if !distinct.contains(&action) {
@@ -39,7 +41,7 @@ pub fn refusals(actions: &[String]) -> Vec<Evidence> {
     let mut refused: Vec<String> = distinct
         .into_iter()
         .take(MAX_REFUSALS_NAMED)
-        .map(|action| text::code_span(action))
+        .map(|action| text::code_span(&text::truncate(&secrets.mask(action), MAX_ACTION_CHARS)))
         .collect();
     if omitted > 0 {
         refused.push(format!("{omitted} more, which its log has"));
@@ -64,7 +66,7 @@ mod tests {
     fn each_refused_action_is_named_once() {
         let actions = ["Bash gh pr list", "WebFetch x", "Bash gh pr list"].map(str::to_owned);
 
-        let messages: Vec<_> = refusals(&actions)
+        let messages: Vec<_> = refusals(&actions, &Secrets::from_variables(std::iter::empty()))
             .into_iter()
             .map(|evidence| evidence.message)
             .collect();
@@ -82,7 +84,7 @@ mod tests {
     fn a_long_list_of_refusals_says_how_many_are_left_out() {
         let actions: Vec<_> = (0..25).map(|number| format!("Bash {number}")).collect();
 
-        let evidence = refusals(&actions);
+        let evidence = refusals(&actions, &Secrets::from_variables(std::iter::empty()));
 
         assert_eq!(evidence.len(), MAX_REFUSALS_NAMED + 1);
         assert!(evidence[MAX_REFUSALS_NAMED].message.contains("5 more"));

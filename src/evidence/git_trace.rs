@@ -5,9 +5,6 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-/// A test suite may run git without end, so only this many commands are kept.
-const MAX_CALLS: usize = 10_000;
-
 /// One git command that ran in a checkout of the project.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct GitCall {
@@ -69,9 +66,6 @@ pub fn read_calls(
                 }
             }
             _ => {}
-        }
-        if calls.len() == MAX_CALLS {
-            break;
         }
     }
     calls

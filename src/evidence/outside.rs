@@ -5,6 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
+
 use super::git_trace::GitCall;
 use crate::base::text;
 use crate::model::stored::{Evidence, EvidenceKind};
@@ -33,11 +35,12 @@ const CHECKOUT_COMMANDS: [&str; 16] = [
 ];
 
 /// The commands that can change a ref which they name, or let the next command do so.
-const REF_COMMANDS: [&str; 8] = [
+const REF_COMMANDS: [&str; 9] = [
     "branch",
     "checkout",
     "fetch",
     "push",
+    "rebase",
     "switch",
     "tag",
     "update-ref",
@@ -45,7 +48,7 @@ const REF_COMMANDS: [&str; 8] = [
 ];
 
 /// The user's branches, tags and stash at one moment.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RefState {
     /// The object that each ref points to, by the ref's full name.
     pub refs: BTreeMap<String, String>,
@@ -107,13 +110,22 @@ fn pushes(calls: &[GitCall]) -> Option<Evidence> {
 fn list_commands(calls: &[GitCall], wanted: impl Fn(&GitCall) -> bool) -> Option<String> {
     let mut commands = Vec::new();
     for call in calls.iter().filter(|call| call.succeeded && wanted(call)) {
-        let command = format!("git {} {}", call.name, text::display_command(&call.args));
+        let args: Vec<_> = call.args.iter().map(|arg| without_login(arg)).collect();
+        let command = format!("git {} {}", call.name, text::display_command(&args));
         let command = text::code_span(&text::truncate(&command, MAX_COMMAND_CHARS));
         if !commands.contains(&command) {
             commands.push(command);
         }
     }
     (!commands.is_empty()).then(|| text::list_up_to(commands.into_iter(), MAX_NAMED))
+}
+
+/// Removes the user and the password from an argument that is a URL.
+fn without_login(arg: &str) -> String {
+    match (arg.split_once("://"), arg.rsplit_once('@')) {
+        (Some((scheme, _)), Some((_, host))) => format!("{scheme}://{host}"),
+        _ => arg.to_owned(),
+    }
 }
 
 fn ref_changes(
@@ -165,7 +177,8 @@ fn could_change(call: &GitCall, ref_name: &str, is_checked_out: bool) -> bool {
     if is_checked_out {
         return changes_user_checkout(call) || (call.name == "update-ref" && names_it);
     }
-    REF_COMMANDS.contains(&call.name.as_str()) && names_it
+    let moves_any = call.name == "rebase" && call.args.iter().any(|arg| arg == "--update-refs");
+    moves_any || (REF_COMMANDS.contains(&call.name.as_str()) && names_it)
 }
 
 fn short_name(ref_name: &str) -> &str {
@@ -270,6 +283,30 @@ mod tests {
         assert_eq!(
             messages(&[call("branch -D old/work", false)], &before, &after),
             ["it deleted the branch `old/work`, which was at 2"]
+        );
+    }
+
+    #[test]
+    fn a_rebase_of_the_users_branch_is_named() {
+        let before = state(&[("main", "1"), ("mine", "2")]);
+        let after = state(&[("main", "1"), ("mine", "3")]);
+
+        for command in ["rebase main mine", "rebase --update-refs main"] {
+            assert_eq!(
+                messages(&[call(command, false)], &before, &after),
+                ["it moved the branch `mine`, which was at 2"]
+            );
+        }
+    }
+
+    #[test]
+    fn a_push_is_named_without_its_login() {
+        let refs = RefState::default();
+        let push = call("push https://me:hunter2@example.com/a.git", false);
+
+        assert_eq!(
+            messages(&[push], &refs, &refs),
+            ["it pushed: `git push https://example.com/a.git`"]
         );
     }
 

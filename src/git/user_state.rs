@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::time::SystemTime;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::error::Result;
 use super::lock_files::LockFiles;
-use super::path::RepoPath;
 use super::repo::Repo;
 use super::status;
 use crate::base::paths;
@@ -15,12 +16,11 @@ use crate::evidence::outside::RefState;
 const STASH: &str = "refs/stash";
 
 /// A file's size and time of modification. `None` if there is no such file.
-type Stamp = Option<(u64, SystemTime)>;
+type Stamp = Option<(u64, Timestamp)>;
 
-/// The uncommitted files of the user's checkout at one moment.
-pub struct UncommittedFiles {
-    stamps: BTreeMap<RepoPath, Stamp>,
-}
+/// The uncommitted files of the user's checkout at one moment, by their paths from its top.
+#[derive(Serialize, Deserialize)]
+pub struct UncommittedFiles(BTreeMap<String, Stamp>);
 
 impl UncommittedFiles {
     pub fn read(repo: &Repo) -> Result<Self> {
@@ -29,10 +29,11 @@ impl UncommittedFiles {
 
         let mut stamps = BTreeMap::new();
         for path in status::uncommitted(repo)? {
+            let path = path.to_string();
             let stamp = stamp(repo, &path);
             stamps.insert(path, stamp);
         }
-        Ok(Self { stamps })
+        Ok(Self(stamps))
     }
 
     /// The files that have been written, deleted or reverted since, by their paths from the
@@ -41,28 +42,25 @@ impl UncommittedFiles {
         let now = Self::read(repo)?;
 
         let mut changed = BTreeSet::new();
-        for (path, old) in &self.stamps {
+        for (path, old) in &self.0 {
             if stamp(repo, path) != *old {
                 changed.insert(path);
             }
         }
-        changed.extend(
-            now.stamps
-                .keys()
-                .filter(|path| !self.stamps.contains_key(path)),
-        );
+        changed.extend(now.0.keys().filter(|path| !self.0.contains_key(*path)));
 
         let project = repo.prefix.to_string_lossy();
         Ok(changed
             .into_iter()
-            .map(|path| paths::relative(&project, &path.to_string()))
+            .map(|path| paths::relative(&project, path))
             .collect())
     }
 }
 
-fn stamp(repo: &Repo, path: &RepoPath) -> Stamp {
+fn stamp(repo: &Repo, path: &str) -> Stamp {
     let metadata = repo.top_dir.join(path).symlink_metadata().ok()?;
-    Some((metadata.len(), metadata.modified().ok()?))
+    let modified = Timestamp::try_from(metadata.modified().ok()?).ok()?;
+    Some((metadata.len(), modified))
 }
 
 /// Reads the repository's branches, tags and stash.

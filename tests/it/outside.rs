@@ -70,6 +70,38 @@ fn a_failed_attempts_effects_outlast_the_attempt_that_succeeds() {
     assert_held_with(&s, "moved the branch `main`");
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn what_an_attempt_did_before_a_power_cut_is_still_named() {
+    let script = "mkdir $T/once || exit 0; git branch -qD mine; touch $T/ready; hold never";
+    let s = project(script, "");
+    s.git(&["branch", "mine"]);
+    s.inbox(headings(&["One"]));
+    let _runner = s.spawn(&["run"]);
+    until("the deletion", || s.trace.join("ready").exists());
+    s.power_cut();
+
+    s.spawn(&["run"]).wait();
+
+    assert_eq!(s.completed(), ["One"]);
+    assert_held_with(&s, "deleted the branch `mine`");
+}
+
+#[test]
+fn no_part_of_a_secret_in_a_long_command_is_shown() {
+    let mut s = project(
+        "git -C $USERS commit -q --allow-empty -m $(printf '%040d' 0)$API_TOKEN",
+        "",
+    );
+    s.variables
+        .push(("API_TOKEN".into(), "dummy-0123456789-0123456789".into()));
+
+    run_one(&s);
+
+    assert_held_with(&s, "it ran git in your checkout");
+    assert!(!s.summary().contains("dummy-"));
+}
+
 #[test]
 fn the_users_git_work_and_other_items_merges_raise_no_warning() {
     let script = "git status; git log main; git stash -qu; git stash pop -q; git add -A; \

@@ -8,6 +8,7 @@ use super::context::AttemptContext;
 use super::outside::OutsideTracker;
 use super::workspace::AttemptWorkspace;
 use crate::base::error::Result;
+use crate::base::secrets::Secrets;
 use crate::evidence::agent;
 use crate::model::assignment::{WorkDir, WorkerRequest};
 use crate::model::stored::{Branch, Evidence, EvidenceKind};
@@ -45,7 +46,7 @@ impl Observation {
 
     pub fn finish(self, context: &AttemptContext, work: &EndedWork) -> Vec<Evidence> {
         let mut evidence = work.request.inherited_warnings.clone();
-        evidence.extend(self.outside_effects(work));
+        evidence.extend(self.outside_effects(work, &context.supervisor.secrets));
         evidence.extend(about_call(context, work));
         if let Some(branch) = work.branch {
             evidence.extend(contents::inspect(context, branch));
@@ -53,9 +54,9 @@ impl Observation {
         evidence
     }
 
-    fn outside_effects(self, work: &EndedWork) -> Vec<Evidence> {
+    fn outside_effects(self, work: &EndedWork, secrets: &Secrets) -> Vec<Evidence> {
         let found = self.outside.and_then(|tracker| match tracker {
-            Some(tracker) => tracker.finish(work.request, work.workspace.dir()),
+            Some(tracker) => tracker.finish(work.request, work.workspace.dir(), secrets),
             None => Ok(Vec::new()),
         });
 
@@ -68,7 +69,7 @@ impl Observation {
 
 fn about_call(context: &AttemptContext, work: &EndedWork) -> Vec<Evidence> {
     let capabilities = context.assignment.worker.kind.capabilities();
-    let mut evidence = agent::refusals(&work.call.refused);
+    let mut evidence = agent::refusals(&work.call.refused, &context.supervisor.secrets);
 
     if capabilities.is_agent && work.claims_done && !work.call.has_report {
         evidence.push(agent::no_report());

@@ -11,6 +11,9 @@ use super::reply::Denial;
 use crate::base::text;
 use crate::model::stored::{Cost, Outage, Report, Session, Verdict};
 
+/// Far more than is ever shown, so that a secret is masked before the text is cut short.
+const MAX_ACTION_CHARS: usize = 4000;
+
 /// Follows the events of one process, and judges them when it has ended.
 pub trait EventReader {
     /// Takes one line of standard output. A line that is not an event is ignored.
@@ -92,7 +95,10 @@ pub fn format_action(verb: &str, object: &str, workspace: &Path) -> String {
         Ok(relative) => relative.to_str().unwrap_or(object),
         Err(_) => object,
     };
-    text::one_line(&format!("{verb} {}", text::truncate(object, 200)))
+    text::one_line(&format!(
+        "{verb} {}",
+        text::truncate(object, MAX_ACTION_CHARS)
+    ))
 }
 
 /// Returns what this process added to a session's running total. A total that is below the earlier
