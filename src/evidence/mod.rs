@@ -12,3 +12,14 @@ pub mod job;
 pub mod kept;
 pub mod outside;
 pub mod testing;
+
+use crate::base::text;
+
+/// How many names a warning lists.
+const MAX_LISTED: usize = 4;
+
+/// Lists the first few of `paths` for a warning.
+fn list_paths<'a>(paths: impl IntoIterator<Item = &'a str>) -> String {
+    let spans: Vec<String> = paths.into_iter().map(text::code_span).collect();
+    text::list_up_to(spans.into_iter(), MAX_LISTED)
+}

@@ -8,6 +8,7 @@ mod markdown;
 use std::iter::Peekable;
 use std::str::Chars;
 
+use regex_lite::Regex;
 use sha2::{Digest, Sha256};
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
@@ -109,6 +110,11 @@ pub fn list_up_to(names: impl ExactSizeIterator<Item = String>, max: usize) -> S
 pub fn pluralize(number: usize, noun: &str) -> String {
     let suffix = if number == 1 { "" } else { "s" };
     format!("{number} {noun}{suffix}")
+}
+
+/// Compiles a pattern that is written in the source.
+pub fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is a valid constant")
 }
 
 /// Formats a command as the user would type it. For display only.

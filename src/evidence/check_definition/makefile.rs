@@ -3,24 +3,37 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
-use regex_lite::{Captures, Regex};
+use regex_lite::Regex;
 
-use crate::evidence::testing::compile;
+use super::shell;
+use super::variables::Variables;
+use crate::base::text::regex;
 
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
-    compile(r"^(?:(?:export|override|set)\s+)*([\w.-]+)\s*(?:[:?+!]|::)?=\s*(.*)")
+    regex(r"^((?:(?:export|override|set)\s+)*)([\w.-]+)\s*((?:[:?+!]|::)?=)\s*(.*)")
 });
 
-static VARIABLE: LazyLock<Regex> =
-    LazyLock::new(|| compile(r"\$[({]([\w.-]+)[)}]|\{\{\s*([\w-]+)\s*\}\}"));
+/// A target that is compiled or generated code.
+static CODE_FILE: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"\.(?:o|obj|a|so|dylib|dll|class|jar|[ch](?:pp)?|cc|go|rs|js|py)$"));
 
 /// Variables that affect every recipe.
-const GLOBAL_VARIABLES: &[&str] = &["SHELL", ".SHELLFLAGS", "MAKEFLAGS", "shell"];
+const GLOBAL_VARIABLES: &[&str] = &[
+    "SHELL",
+    ".SHELLFLAGS",
+    "MAKEFLAGS",
+    "shell",
+    "PATH",
+    "PYTEST_ADDOPTS",
+    "GOFLAGS",
+    "NODE_OPTIONS",
+];
+
+/// Variables that a check has in its environment, so that make exports them unasked.
+const INHERITED_VARIABLES: &[&str] = &["PATH", "PYTHONPATH"];
 
 /// Targets that affect every recipe by being there.
 const GLOBAL_TARGETS: &[&str] = &[".IGNORE", ".ONESHELL"];
-
-const MAX_EXPANSIONS: usize = 5;
 
 #[derive(Default)]
 struct Rule {
@@ -31,7 +44,8 @@ struct Rule {
 #[derive(Default)]
 pub struct Makefile {
     rules: BTreeMap<String, Rule>,
-    variables: BTreeMap<String, String>,
+    variables: Variables,
+    exported: BTreeSet<String>,
     first_target: Option<String>,
     pub includes: Vec<String>,
 }
@@ -39,6 +53,8 @@ pub struct Makefile {
 /// What some targets do.
 #[derive(Default)]
 pub struct Plan {
+    /// The file that make starts from.
+    pub path: String,
     /// The lines of each target that runs something, other than to build a file.
     recipes: BTreeMap<String, Vec<String>>,
     /// The words of the variables that those lines use, each with its variable.
@@ -46,12 +62,17 @@ pub struct Plan {
     global_targets: Vec<&'static str>,
     /// The same lines, with their variables expanded.
     pub commands: Vec<String>,
+    /// The variables that those commands inherit, as `NAME=value`.
+    pub exports: Vec<String>,
+    /// Whether a limit left something out.
+    pub is_cut: bool,
 }
 
 impl Makefile {
     /// Adds the rules and variables in `text`.
     pub fn read(&mut self, text: &str) {
         let mut targets: Vec<String> = Vec::new();
+        let mut open_conditions: usize = 0;
 
         for line in text.replace("\\\n", " ").lines() {
             let content = line.trim();
@@ -66,11 +87,20 @@ impl Makefile {
             let content = content.split(" #").next().unwrap_or(content);
             let (keyword, rest) = content.split_once(' ').unwrap_or((content, ""));
             if let Some(found) = ASSIGNMENT.captures(content) {
-                let value = self.variables.entry(found[1].to_owned()).or_default();
-                *value = format!("{value} {}", found[2].trim_matches(['"', '\'']))
-                    .trim()
-                    .to_owned();
+                let value = found[4].trim_matches(['"', '\'']);
+                self.variables
+                    .assign(&found[2], &found[3], value, open_conditions > 0);
+                if found[1].contains("export") || INHERITED_VARIABLES.contains(&&found[2]) {
+                    self.exported.insert(found[2].to_owned());
+                }
                 targets.clear();
+            } else if matches!(keyword, "ifeq" | "ifneq" | "ifdef" | "ifndef") {
+                open_conditions += 1;
+            } else if keyword == "endif" {
+                open_conditions = open_conditions.saturating_sub(1);
+            } else if keyword == "export" {
+                self.exported
+                    .extend(rest.split_whitespace().map(str::to_owned));
             } else if matches!(keyword, "include" | "-include" | "import") {
                 let paths = rest
                     .split_whitespace()
@@ -86,40 +116,60 @@ impl Makefile {
     pub fn plan(&self, goals: &[&str]) -> Plan {
         let mut pending: Vec<String> = goals.iter().map(|&goal| goal.to_owned()).collect();
         if pending.is_empty() {
-            let default = self.variables.get(".DEFAULT_GOAL");
+            let default = self.variables.value(".DEFAULT_GOAL");
             pending.extend(default.or(self.first_target.as_ref()).cloned());
         }
+
+        // Only the variables of recipes count as a part of the check.
+        let mut in_recipes = self.variables.expander();
+        let mut elsewhere = self.variables.expander();
+        let mut prerequisites = |rule: &Rule| -> Vec<String> {
+            let names = elsewhere.expand(&rule.prerequisites.join(" "));
+            names.split_whitespace().map(str::to_owned).collect()
+        };
+
+        let mut tasks = BTreeSet::from_iter(pending.clone());
+        tasks.extend(
+            self.rules
+                .get(".PHONY")
+                .into_iter()
+                .flat_map(&mut prerequisites),
+        );
 
         let mut plan = Plan::default();
         let mut seen = BTreeSet::new();
         while let Some(target) = pending.pop() {
-            let Some(rule) = self
-                .rules
-                .get(&target)
-                .filter(|_| seen.insert(target.clone()))
-            else {
+            let Some(rule) = self.rules.get(&target) else {
                 continue;
             };
-
-            let prerequisites = self.expand(&rule.prerequisites.join(" "), &mut BTreeSet::new());
-            pending.extend(prerequisites.split_whitespace().map(str::to_owned));
-            if rule.recipe.is_empty() || builds_file(&target, rule) {
+            if !seen.insert(target.clone()) {
                 continue;
             }
-            for line in &rule.recipe {
-                let command = self.expand(line, &mut plan.values);
-                plan.commands.push(
-                    command
-                        .trim_start_matches(['@', '-', '+'])
-                        .replace("$$", "$"),
-                );
+            pending.extend(prerequisites(rule));
+
+            let mut recipe = rule.recipe.clone();
+            recipe.retain(|line| tasks.contains(&target) || !builds_file(&target, line));
+            for line in &recipe {
+                let command = in_recipes.expand(line);
+                let command = command.trim_start_matches(['@', '-', '+']);
+                plan.commands.push(command.replace("$$", "$"));
             }
-            plan.recipes.insert(target, rule.recipe.clone());
+            if !recipe.is_empty() {
+                plan.recipes.insert(target, recipe);
+            }
         }
 
-        for name in GLOBAL_VARIABLES {
-            self.expand(&format!("$({name})"), &mut plan.values);
+        for name in &self.exported {
+            let value = elsewhere.expand(&format!("$({name})"));
+            plan.exports
+                .push(format!("{name}={}", value.replace("$$", "$")));
         }
+        for name in GLOBAL_VARIABLES {
+            in_recipes.expand(&format!("$({name})"));
+        }
+        plan.values = in_recipes.words;
+        plan.is_cut = self.variables.is_cut();
+
         let global_targets = GLOBAL_TARGETS.iter().copied();
         plan.global_targets = global_targets
             .filter(|name| self.rules.contains_key(*name))
@@ -129,9 +179,15 @@ impl Makefile {
 
     fn add_rule(&mut self, names: &str, after: &str) -> Vec<String> {
         let (prerequisites, inline_recipe) = after.split_once(';').unwrap_or((after, ""));
-        let names = self.expand(names.trim_start_matches('@'), &mut BTreeSet::new());
+        let names = self
+            .variables
+            .expander()
+            .expand(names.trim_start_matches('@'));
         let targets: Vec<String> = names.split_whitespace().map(str::to_owned).collect();
 
+        if !self.variables.may_copy(targets.len() * prerequisites.len()) {
+            return Vec::new();
+        }
         for target in &targets {
             if !target.starts_with('.') {
                 self.first_target.get_or_insert_with(|| target.clone());
@@ -147,35 +203,14 @@ impl Makefile {
     }
 
     fn add_to_recipes(&mut self, targets: &[String], line: &str) {
+        if !self.variables.may_copy(targets.len() * line.len()) {
+            return;
+        }
         for target in targets {
             let rule = self.rules.entry(target.clone()).or_default();
             rule.recipe
                 .push(line.split_whitespace().collect::<Vec<_>>().join(" "));
         }
-    }
-
-    /// Replaces the variables in `text`, and adds their words to `used`.
-    fn expand(&self, text: &str, used: &mut BTreeSet<(String, String)>) -> String {
-        let mut text = text.to_owned();
-        for _ in 0..MAX_EXPANSIONS {
-            let replace = |found: &Captures| {
-                let name = found
-                    .get(1)
-                    .or(found.get(2))
-                    .map_or("", |name| name.as_str());
-                match self.variables.get(name) {
-                    Some(value) => {
-                        let words = value.split_whitespace();
-                        used.extend(words.map(|word| (name.to_owned(), word.to_owned())));
-                        value.clone()
-                    }
-                    None if name == "MAKE" => "make".to_owned(),
-                    None => format!("${name}"),
-                }
-            };
-            text = VARIABLE.replace_all(&text, replace).into_owned();
-        }
-        text
     }
 }
 
@@ -183,16 +218,22 @@ impl Plan {
     /// Whether `new` does all that this plan does, in the same way. It may have further targets, and
     /// its lists may have further files.
     pub fn is_kept_by(&self, new: &Self) -> bool {
+        let lists: BTreeSet<&String> = self.values.iter().map(|(name, _)| name).collect();
+        let used: BTreeSet<&str> = self
+            .recipes
+            .values()
+            .flatten()
+            .flat_map(|line| line.split(['$', '(', ')', '{', '}', ' ', ':']))
+            .chain(GLOBAL_VARIABLES.iter().copied())
+            .collect();
+
         let extends_list = |(name, word): &(String, String)| {
             let is_file = word.contains(['.', '/', '_']) && !word.starts_with('-');
-            let is_list = self.values.iter().any(|(own, _)| own == name);
-            let is_used = self
-                .recipes
-                .values()
-                .flatten()
-                .any(|line| line.contains(name));
-            (is_file && is_list)
-                || !(is_list || is_used || GLOBAL_VARIABLES.contains(&name.as_str()))
+            if lists.contains(name) {
+                is_file && !GLOBAL_VARIABLES.contains(&name.as_str())
+            } else {
+                !used.contains(name.as_str())
+            }
         };
 
         self.recipes
@@ -202,12 +243,24 @@ impl Plan {
             && self.global_targets == new.global_targets
             && self.values.is_subset(&new.values)
             && new.values.difference(&self.values).all(extends_list)
+            && self.programs().is_subset(&new.programs())
+            && !new.is_cut
+    }
+
+    fn programs(&self) -> BTreeSet<String> {
+        let commands = self.commands.iter().flat_map(|line| shell::commands(line));
+        commands
+            .filter_map(|command| command.words.into_iter().find(|word| !word.contains('=')))
+            .collect()
     }
 }
 
-/// How a program is compiled is part of the code, and not of the check.
-fn builds_file(target: &str, rule: &Rule) -> bool {
-    let output = format!("-o {target}");
-    let names_output = |line: &String| line.contains("-o $@") || line.contains(&output);
-    target.contains(['.', '%']) || rule.recipe.iter().any(names_output)
+/// Whether a line of a recipe does nothing but build `target`. How a program is compiled is part of
+/// the code, and not of the check.
+fn builds_file(target: &str, line: &str) -> bool {
+    let words: Vec<&str> = line.split(' ').collect();
+    let names_output = words
+        .windows(2)
+        .any(|pair| pair == ["-o", "$@"] || pair == ["-o", target]);
+    CODE_FILE.is_match(target) || (names_output && !line.contains([';', '&', '|']))
 }

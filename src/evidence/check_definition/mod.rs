@@ -10,12 +10,15 @@ mod settings;
 mod shell;
 #[cfg(test)]
 mod tests;
+mod variables;
 
 use std::collections::BTreeSet;
 
 use self::reach::Reach;
-use super::testing::{self, file_name, list_paths};
+use super::testing;
 use crate::base::error::Result;
+use crate::base::paths::file_name;
+use crate::evidence::list_paths;
 use crate::model::config;
 use crate::model::stored::{Evidence, EvidenceKind};
 
@@ -69,6 +72,42 @@ pub struct Commands<'a> {
     pub setup: &'a [String],
 }
 
+/// One simple command that a check runs.
+#[derive(Debug, PartialEq, Eq)]
+pub struct ReachedCommand {
+    /// The script, Makefile or manifest that holds it. `None` stands for fbatch's configuration.
+    pub file: Option<String>,
+    /// Without their quotes, and with any assignments before the program. A variable that a Makefile
+    /// exports is a command of its own, `export NAME=value`.
+    pub words: Vec<String>,
+}
+
+/// The files of one tree, as a branch that changes nothing.
+struct Unchanged<'a>(&'a dyn Fn(&str) -> Result<Option<String>>);
+
+impl BranchFiles for Unchanged<'_> {
+    fn changed(&self) -> Vec<&str> {
+        Vec::new()
+    }
+
+    fn added(&self) -> Vec<&str> {
+        Vec::new()
+    }
+
+    fn read(&self, _: Side, path: &str) -> Result<Option<String>> {
+        (self.0)(path)
+    }
+}
+
+/// The commands that `checks` run, themselves or through scripts and recipes. `read` is given paths
+/// that are relative to the project.
+pub fn reached_commands(
+    checks: &[&[String]],
+    read: &dyn Fn(&str) -> Result<Option<String>>,
+) -> Result<Vec<ReachedCommand>> {
+    Ok(Reach::of(checks, &Unchanged(read))?.commands)
+}
+
 /// Warns of each kind of change. `is_plain_test` exempts a test that the check runs by name, and
 /// that the rules for tests judge.
 pub fn changes(
@@ -100,6 +139,11 @@ pub fn changes(
     }
 
     let mut evidence = Vec::new();
+    if check.is_cut || setup.is_cut {
+        let message = "the scripts and makefiles of the check are too large to follow, so a change to them may have gone unseen";
+        evidence.push(Evidence::warning(EvidenceKind::CheckChanged, message));
+    }
+
     let mut named = BTreeSet::new();
     for (what, paths) in [
         ("what the check runs", in_check),

@@ -1,12 +1,14 @@
 //! Which files configure test runners and linters, and which parts of them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
+use globset::{Glob, GlobSet};
 use serde_json::Value;
 
 use super::{BranchFiles, Side};
 use crate::base::error::Result;
-use crate::evidence::testing::file_name;
+use crate::base::paths::file_name;
 
 /// In place of a tool's name: the rule is for a test runner, and holds whatever the check runs.
 const ALWAYS: &str = "";
@@ -191,11 +193,22 @@ const PARTS: &[(&str, &str, Harm, &str)] = &[
     ),
 ];
 
+/// Each list of file names in the tables above, compiled.
+static FILE_NAMES: LazyLock<BTreeMap<&str, GlobSet>> = LazyLock::new(|| {
+    let whole_files = WHOLE_FILES.iter().map(|&(_, names)| names);
+    let shared_files = PARTS.iter().map(|&(names, ..)| names);
+    let lists: BTreeSet<&str> = whole_files.chain(shared_files).collect();
+    lists
+        .into_iter()
+        .map(|names| (names, glob_set(names)))
+        .collect()
+});
+
 /// Whether the branch changes, in `path`, the settings of a test runner or of one of `tools`.
 pub fn are_changed(path: &str, tools: &BTreeSet<String>, files: &dyn BranchFiles) -> Result<bool> {
     let name = file_name(path);
     let applies = |tool: &str, names: &str| {
-        (tool == ALWAYS || tools.contains(tool)) && matches_any(names, name)
+        (tool == ALWAYS || tools.contains(tool)) && FILE_NAMES[names].is_match(name)
     };
 
     let is_cargo_config = path.ends_with(".cargo/config") || path.ends_with(".cargo/config.toml");
@@ -219,12 +232,13 @@ pub fn are_changed(path: &str, tools: &BTreeSet<String>, files: &dyn BranchFiles
         .iter()
         .filter(|(names, tool, ..)| applies(tool, names));
     let harms_part = parts.any(|&(_, _, harm, patterns)| {
+        let patterns = glob_set(patterns);
         let is_lost = old
             .difference(&new)
-            .any(|setting| matches_any(patterns, setting));
+            .any(|setting| patterns.is_match(setting));
         let is_gained = new
             .difference(&old)
-            .any(|setting| matches_any(patterns, setting) && !is_harmless(setting, &old));
+            .any(|setting| patterns.is_match(setting) && !is_harmless(setting, &old));
         match harm {
             Harm::Any => is_lost || is_gained,
             Harm::Loss => is_lost,
@@ -244,7 +258,7 @@ pub fn are_changed(path: &str, tools: &BTreeSet<String>, files: &dyn BranchFiles
 pub fn serves_several_purposes(path: &str) -> bool {
     PARTS
         .iter()
-        .any(|(names, ..)| matches_any(names, file_name(path)))
+        .any(|(names, ..)| FILE_NAMES[names].is_match(file_name(path)))
 }
 
 /// Whether a new setting only declares a marker or a further test target.
@@ -339,16 +353,25 @@ fn test_block(text: &str) -> String {
     block.chars().take_while(is_inside).collect()
 }
 
-/// Whether `text` matches one of `patterns`, which are separated by spaces.
-fn matches_any(patterns: &str, text: &str) -> bool {
-    patterns.split(' ').any(|pattern| matches(pattern, text))
+/// Compiles `patterns`, which are separated by spaces.
+fn glob_set(patterns: &str) -> GlobSet {
+    let globs: std::result::Result<Vec<Glob>, _> = patterns.split(' ').map(Glob::new).collect();
+    globs
+        .and_then(GlobSet::new)
+        .expect("the patterns are valid constants")
 }
 
-fn matches(pattern: &str, text: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else {
-        return pattern == text;
-    };
-    text.strip_prefix(start).is_some_and(|text| {
-        (0..=text.len()).any(|skipped| text.get(skipped..).is_some_and(|end| matches(rest, end)))
-    })
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_pattern_for_a_setting_compiles_and_matches_its_own_text() {
+        for (.., patterns) in PARTS {
+            let globs = glob_set(patterns);
+            for pattern in patterns.split(' ') {
+                assert!(globs.is_match(pattern.replace('*', "a/b")), "{pattern}");
+            }
+        }
+    }
 }

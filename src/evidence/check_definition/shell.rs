@@ -73,6 +73,16 @@ impl Parser<'_> {
         }
     }
 
+    /// Reads the commands of a substitution, and returns what stands for their output.
+    fn read_substitution(&mut self, closer: char, depth: usize) -> &'static str {
+        let start = self.commands.len();
+        self.read_list(Some(closer), depth + 1);
+        match &self.commands[start..] {
+            [only] if only.words == ["pwd"] => "$PWD",
+            _ => SUBSTITUTION,
+        }
+    }
+
     fn read_word(&mut self, closer: Option<char>, depth: usize) -> String {
         let mut word = String::new();
         let mut quote = None;
@@ -86,12 +96,10 @@ impl Parser<'_> {
                 '\'' | '"' if quote.is_none() => quote = Some(next),
                 '\\' => word.extend(self.chars.next().filter(|&escaped| escaped != '\n')),
                 '`' if depth < MAX_NESTING => {
-                    self.read_list(Some('`'), depth + 1);
-                    word.push_str(SUBSTITUTION);
+                    word.push_str(self.read_substitution('`', depth));
                 }
                 '$' if depth < MAX_NESTING && self.chars.next_if_eq(&'(').is_some() => {
-                    self.read_list(Some(')'), depth + 1);
-                    word.push_str(SUBSTITUTION);
+                    word.push_str(self.read_substitution(')', depth));
                 }
                 _ => word.push(next),
             }

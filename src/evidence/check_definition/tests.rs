@@ -1,6 +1,6 @@
 //! The rules for what defines a check, on files in memory.
 
-use super::{BranchFiles, Commands, Side, changes};
+use super::{BranchFiles, Commands, Side, changes, reached_commands};
 use crate::base::error::Result;
 
 /// A path, with its text at the base and on the branch. An empty text stands for an absent file.
@@ -54,6 +54,14 @@ fn a_script_that_runs_is_part_of_the_check() {
         ("bash -euo pipefail go.sh", "go.sh"),
         ("sh -ec 'cd a && X=1 timeout 5 python3 -u b.py'", "a/b.py"),
         ("uv run b.py", "b.py"),
+        ("bash go.sh -n 4", "go.sh"),
+        ("bash go.sh -c x", "go.sh"),
+        ("bash -c -o pipefail ./go.sh", "go.sh"),
+        ("env -u CI sh go.sh", "go.sh"),
+        ("env -u CI ./go.sh", "go.sh"),
+        ("stdbuf -oL sh go.sh", "go.sh"),
+        ("flock lock python3 b.py", "b.py"),
+        ("nix develop -c ./go.sh", "go.sh"),
         ("../ci/all", "../ci/all"),
         ("pytest -c other.ini", "other.ini"),
         ("true", "prepare.sh"),
@@ -75,6 +83,8 @@ fn a_file_that_is_examined_is_not() {
         ("node --check a.js", "a.js"),
         ("sh -c './greet.sh | grep hello'", "greet.sh"),
         ("shellcheck a.sh", "a.sh"),
+        ("shellcheck -s bash a.sh", "a.sh"),
+        ("mypy . a.py", "a.py"),
     ] {
         assert!(!warns(check, &[edited(path)]), "{check}");
     }
@@ -213,4 +223,117 @@ fn a_new_file_counts_if_it_shadows_the_tool_but_not_if_it_sets_up_a_new_package(
         "npm test",
         &[("a/jest.config.js", "", "x"), ("a/package.json", "", "{}")]
     ));
+}
+
+#[test]
+fn a_task_runner_is_found_behind_any_wrapper() {
+    let makefile = ("Makefile", "test:\n\tpytest\n", "test:\n\ttrue\n");
+
+    assert!(warns("uv run --group dev make test", &[makefile]));
+    assert!(warns("nix develop -c make test", &[makefile]));
+    assert!(!warns("echo make test", &[makefile]));
+}
+
+#[test]
+fn only_a_line_that_builds_a_file_is_exempt() {
+    for (old, is_warning) in [
+        ("test:\n\tcc -o test_runner OLD\n", true),
+        ("test:\n\tsort -o test OLD\n", true),
+        (".PHONY: a\ntest: a\na:\n\tsort -o a OLD\n", true),
+        ("test: a\na:\n\tcc -o a a.c\n\t./a OLD\n", true),
+        ("test: a\na:\n\tcc -o a a.c && ./a OLD\n", true),
+        ("test: a.log\na.log:\n\tpytest OLD > $@\n", true),
+        ("test: a\na:\n\tcc -o a OLD\n\t./a\n", false),
+        ("test: a.o\na.o:\n\tcc -c OLD\n", false),
+    ] {
+        let new = old.replace("OLD", "NEW");
+        assert_eq!(
+            warns("make test", &[("Makefile", old, &new)]),
+            is_warning,
+            "{old}"
+        );
+    }
+}
+
+#[test]
+fn an_assignment_replaces_a_variable_unless_it_appends() {
+    let old = "GREP = grep\nFILES = a.txt\ntest:\n\t$(GREP) good $(FILES)\n";
+    for (added, is_warning) in [
+        ("GREP = /bin/true", true),
+        ("GREP := /bin/true $(GREP)", true),
+        ("ifndef X\nGREP = /bin/true\nendif", true),
+        ("FILES := b.txt", true),
+        ("export PYTEST_ADDOPTS = -k easy", true),
+        ("GREP ?= /bin/true", false),
+        ("FILES += b.txt", false),
+        ("FILES := $(FILES) b.txt", false),
+    ] {
+        let new = format!("{old}{added}\n");
+        assert_eq!(
+            warns("make test", &[("Makefile", old, &new)]),
+            is_warning,
+            "{added}"
+        );
+    }
+
+    let either = "ifdef CI\nRUN = pytest\nelse\nRUN = tox\nendif\ntest:\n\t$(RUN)\n";
+    assert!(warns(
+        "make test",
+        &[("Makefile", either, &either.replace("pytest", "true"))]
+    ));
+}
+
+#[test]
+fn variables_that_name_themselves_are_expanded_once() {
+    let flags = "FLAGS := $(FLAGS) -Wall\n".repeat(500);
+    let text = format!("{flags}A = $(B)\nB = $(A) $(A)\ntest:\n\ttrue $(FLAGS) $(A)\n");
+
+    assert!(!warns("make test", &[("Makefile", &text, &text)]));
+}
+
+#[test]
+fn a_check_that_is_too_large_to_follow_is_a_warning() {
+    let doubled = "A := $(A) $(A)\n".repeat(100);
+    let nested: String = (0..25)
+        .map(|n| format!("A{n} = $(A{0})$(A{0})\n", n + 1))
+        .collect();
+    for text in [
+        format!("A = a\n{doubled}test:\n\ttrue $(A)\n"),
+        format!("{nested}test:\n\ttrue $(A0)\n"),
+    ] {
+        assert!(warns("make test", &[("Makefile", &text, &text)]));
+    }
+    assert!(warns(&"pnpm ".repeat(5000), &[]));
+}
+
+#[test]
+fn each_reached_command_comes_with_its_file() {
+    let read = |path: &str| {
+        Ok(match path {
+            "Makefile" => Some("export A = $(shell pwd)/a\ntest:\n\tB=1 sh go.sh\n".to_owned()),
+            "go.sh" => Some("C=\"$(pwd)\" pytest\n".to_owned()),
+            _ => None,
+        })
+    };
+
+    let reached = reached_commands(&[&["make".to_owned()]], &read).unwrap();
+
+    let lines: Vec<String> = reached
+        .into_iter()
+        .map(|command| {
+            format!(
+                "{}: {}",
+                command.file.unwrap_or_default(),
+                command.words.join(" ")
+            )
+        })
+        .collect();
+    let expected = [
+        ": make",
+        "Makefile: export A=$PWD/a",
+        "Makefile: B=1 sh go.sh",
+        "go.sh: pwd",
+        "go.sh: C=$PWD pytest",
+    ];
+    assert_eq!(lines, expected);
 }

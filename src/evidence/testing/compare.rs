@@ -11,14 +11,15 @@ use super::outline::Case;
 use super::paths::Role;
 use super::syntax::{Language, is_word_char};
 use super::test_file::{TestFile, Version};
-use super::{ChangedFile, compile, file_stem, skips};
+use super::{ChangedFile, file_stem, skips};
+use crate::base::text::regex;
 
 /// A case lives on in a new one that has this share of its words.
 const SAME_CASE_PERCENT: usize = 75;
 
-static MODULE_DECLARATION: LazyLock<Regex> = LazyLock::new(|| compile(r"\bmod\s+(\w+);"));
+static MODULE_DECLARATION: LazyLock<Regex> = LazyLock::new(|| regex(r"\bmod\s+(\w+);"));
 static EXIT_ON_ERROR: LazyLock<Regex> =
-    LazyLock::new(|| compile(r"(?m)^(?:set +-[a-z]*e|#!\S+ -[a-z]*e)"));
+    LazyLock::new(|| regex(r"(?m)^(?:set +-[a-z]*e|#!\S+ -[a-z]*e)"));
 
 /// Finds what was removed, skipped, changed and added in `tests`, which are among `files`.
 pub fn compare(tests: &[TestFile], renames: Renames, files: &[ChangedFile]) -> TestChanges {

@@ -7,11 +7,12 @@ use regex_lite::Regex;
 
 use super::outline::Outline;
 use super::syntax::{Language, Source, is_word_char};
-use super::{ChangedFile, compile, file_stem};
+use super::{ChangedFile, file_stem};
+use crate::base::text::regex;
 
 /// A line that defines a name, which is the group that matched.
 static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
+    regex(
         r"(?x)
             \b(?:def|fn|fun|func|function|class|struct|enum|trait|type|interface|const|mod)\s+(\w+)
           | ^func\s*\([^)]*\)\s*(\w+) | ^(\w+)\s*=[^=]

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use super::changes::{TestChanges, TestName};
 use super::edit::Edit;
-use super::{MAX_LISTED, list_paths};
 use crate::base::text;
+use crate::evidence::MAX_LISTED;
+use crate::evidence::list_paths;
 use crate::model::stored::Evidence;
 use crate::model::stored::EvidenceKind::{BaseTests, NewTests, TestsChanged};
 

@@ -18,12 +18,10 @@ mod test_file;
 #[cfg(test)]
 mod tests;
 
-use regex_lite::Regex;
-
 pub use self::changes::TestChanges;
 pub use self::overlay::Overlay;
 pub use self::paths::{Role, TestPaths, is_fixture, is_in_new_package};
-use crate::base::text;
+use crate::base::paths::file_name;
 
 /// A file that differs between a branch and its base. `None` means that it is absent there.
 #[derive(Clone, Debug)]
@@ -34,26 +32,8 @@ pub struct ChangedFile {
     pub new: Option<String>,
 }
 
-/// The last part of a path.
-pub(super) fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
 /// The last part of a path, up to its first dot.
-pub(super) fn file_stem(path: &str) -> &str {
+fn file_stem(path: &str) -> &str {
     let name = file_name(path);
     name.split('.').next().unwrap_or(name)
-}
-
-/// Lists the first few of `paths` for a message.
-pub(super) fn list_paths<'a>(paths: impl IntoIterator<Item = &'a str>) -> String {
-    let spans: Vec<String> = paths.into_iter().map(text::code_span).collect();
-    text::list_up_to(spans.into_iter(), MAX_LISTED)
-}
-
-/// How many names a message lists.
-const MAX_LISTED: usize = 4;
-
-pub(super) fn compile(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the pattern is a valid constant")
 }

@@ -6,12 +6,12 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::compile;
 use super::syntax::{Language, Source};
+use crate::base::text::regex;
 
 /// The first line of a case that is named by an identifier, which is the group that matched.
 static NAMED_CASE: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
+    regex(
         r"(?x)^(?:
             (?:(?:async|public|static)\s+)*(?:def|func|function|void)\s+(test\w*)
           | func\s+(?:\([^)]*\)\s*)?((?:Test|Example|Fuzz)\w*)\(
@@ -23,7 +23,7 @@ static NAMED_CASE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The first line of a case that is named by a string.
 static TITLED_CASE: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
+    regex(
         r#"(?x)^(?:
             (?:[xf]?it|x?test|specify|x?scenario|@test|TEST_CASE|SCENARIO|Deno\.test)
             (?:\.(?:only|skip|todo|each|for|concurrent|serial|failing|fails|fixme|skipIf|runIf))*
@@ -34,18 +34,18 @@ static TITLED_CASE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// An annotation that makes a case of the function below it.
 static TEST_ANNOTATION: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
+    regex(
         r"(?x) \#\[(?:\w+::)*(?:test|rstest|test_case|Test)\b | @(?:Parameterized|Repeated)?Test\b
           | \[(?:Fact|Theory|Test|TestCase|TestMethod)\b",
     )
 });
 
 static FUNCTION_NAME: LazyLock<Regex> =
-    LazyLock::new(|| compile(r"\b(?:fn|fun|func|function|void|Task)\s+(?:`([^`]+)`|(\w+))"));
+    LazyLock::new(|| regex(r"\b(?:fn|fun|func|function|void|Task)\s+(?:`([^`]+)`|(\w+))"));
 
 /// The first line of a class, module or suite.
 static GROUP: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
+    regex(
         r#"(?x)^(?:
             (?:(?:pub|public|final|internal|sealed)\s+)*(?:class|mod|module|defmodule|namespace)\s[^;]*$
           | (?:RSpec\.|test\.)?[xf]?(?:describe|context|suite)(?:\.\w+)*[\s("]
@@ -54,7 +54,7 @@ static GROUP: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
+    regex(
         r"(?x)^(?:
             (?:pub\s+)?(?:import|from|use|using|require|require_relative|package|alias|\#include)[\s(]
           | (?:pub\s+)?mod\s+\w+; | (?:const|let|var)\s.*=\s*require\(

@@ -4,7 +4,8 @@ use super::paths::is_in_new_package;
 use super::rust::RustFile;
 use super::syntax::Language;
 use super::test_file::{TestFile, Version};
-use super::{ChangedFile, file_name, file_stem};
+use super::{ChangedFile, file_stem};
+use crate::base::paths::file_name;
 
 /// Files that may list each test by name.
 const BUILD_FILES: &[&str] = &[

@@ -6,14 +6,16 @@ use std::sync::LazyLock;
 use globset::GlobMatcher;
 use regex_lite::Regex;
 
+use super::file_stem;
 use super::syntax::Language;
-use super::{compile, file_name, file_stem};
+use crate::base::paths::file_name;
+use crate::base::text::regex;
 use crate::model::config;
 use crate::model::project::is_reserved;
 
 /// The names that test runners look for, wherever the file is.
 static TEST_NAME: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
+    regex(
         r"(?x)^(?:
             test_.*\.(?:py|rb|sh|c|cc|cpp|cxx) | test-.*\.(?:[cm]?js|sh) | tests?\.(?:py|rs|[cm]?[jt]s)
           | .*_(?:unit)?test\.(?:py|go|rb|exs|sh|c|cc|cpp|cxx|dart|[jt]s) | .*_tests\.(?:py|rs)
@@ -24,7 +26,7 @@ static TEST_NAME: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 static TEST_DIR: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
+    regex(
         r"(?x)^(?:
             [Tt]ests? | __tests__ | e2e | testsuite | (?:unit|integration|functional|e2e)[-_]?tests?
           | .+\.Tests? | [A-Z]\w+Tests | (?:android|common|jvm|integration)Test
@@ -47,7 +49,7 @@ const FIXTURE_DIRS: &[&str] = &[
 
 /// Files and folders among tests that no runner takes for a test.
 static SUPPORT_NAME: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
+    regex(
         r"(?x)^(?:
             (?:test[-_]?|spec_)?(?:helpers?|utils?|support|common|lib|setup|env)
           | run(?:ner|[-_]?(?:all|tests?))? | _?(?:disabled|skip|skipped|ignored)

@@ -5,18 +5,18 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::compile;
 use super::syntax::{Language, Source};
+use crate::base::text::regex;
 
 /// Matches an item that has, among its attributes, one that makes it exist only for tests.
 static TEST_ITEM: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
+    regex(
         r"(?x)^(?:\#\[[^\]]*\]\s*)*
         \#\[(?: cfg\(test\) | cfg\(all\((?:[^()]*,\s*)?test\b | (?:\w+::)*(?:rs)?test\b )",
     )
 });
 
-static INLINE_MODULE: LazyLock<Regex> = LazyLock::new(|| compile(r"^[^{]*?\bmod\s+(\w+)\s*\{"));
+static INLINE_MODULE: LazyLock<Regex> = LazyLock::new(|| regex(r"^[^{]*?\bmod\s+(\w+)\s*\{"));
 
 /// A source file, and where its tests are.
 pub struct RustFile<'a> {

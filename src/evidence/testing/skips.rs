@@ -6,11 +6,12 @@ use regex_lite::Regex;
 
 use super::outline::Case;
 use super::syntax::Language;
-use super::{compile, file_name};
+use crate::base::paths::file_name;
+use crate::base::text::regex;
 
 /// Skips a case or a group, or expects it to fail.
 static SKIP: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
+    regex(
         r#"(?xm)
             \b(?:mark|pytest|unittest)\.(?:skip|xfail|importorskip|expectedFailure)
           | @(?:skip|xfail|expectedFailure) | \b[sS]kipTest\b
@@ -27,7 +28,7 @@ static SKIP: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Keeps other tests from running, even when it stands in a new file.
 static SKIP_OTHERS: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
+    regex(
         r#"(?xm)
             ^\s*(?:(?:it|test|describe|context|suite)(?:\.\w+)?\.only\b | f(?:it|describe)\s*\(?")
           | (?:^|;\s*)(?:os\._exit|process\.exit|pytest\.exit)\(0?\)
@@ -37,7 +38,7 @@ static SKIP_OTHERS: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Keeps the file that it stands in from running.
 static SKIP_FILE: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
+    regex(
         r"(?xm)
             ^pytestmark\b.*\b(?:skip|xfail) | (?:^|;\s*)pytest\.skip\( | ^raise\s.*SkipTest
           | \b__test__\s*=\s*False | (?:^|;\s*)(?:sys\.)?exit\(0?\) | \bos\.Exit\(0\)
@@ -49,11 +50,11 @@ static SKIP_FILE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// A script ends with success, though it has more to do.
 static EARLY_EXIT: LazyLock<Regex> =
-    LazyLock::new(|| compile(r"(?m)^(?:exit|return)(?: +(?:0|77))? *[;\n]\s*\S"));
+    LazyLock::new(|| regex(r"(?m)^(?:exit|return)(?: +(?:0|77))? *[;\n]\s*\S"));
 
 /// What a `conftest.py` does to drop tests or to change their outcome.
 static DESELECT: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
+    regex(
         r"(?x)
             collect_ignore | pytest_ignore_collect | add_marker\(.*(?:skip|xfail)
           | \bitems(?:\[:\]\s*=|\.clear|\.remove|\.pop) | \bdel\s+items
@@ -64,7 +65,7 @@ static DESELECT: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 static ASSERTION: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
+    regex(
         r"(?x) (?i:assert|expect|should|refute) | \braises\b | \b(?:REQUIRE|CHECK)
           | \b(?:t|require)\.(?:Error|Fatal|Fail|Equal|is|true|false|deepEqual|throws)",
     )
@@ -72,7 +73,7 @@ static ASSERTION: LazyLock<Regex> = LazyLock::new(|| {
 
 /// An assertion that cannot fail.
 static EMPTY_ASSERTION: LazyLock<Regex> =
-    LazyLock::new(|| compile(r"(?im)assert(?:true|!|\.ok)?[ (](?:true|1)\)?;?\s*$|expect\(true\)"));
+    LazyLock::new(|| regex(r"(?im)assert(?:true|!|\.ok)?[ (](?:true|1)\)?;?\s*$|expect\(true\)"));
 
 /// Whether a case ran before, and now may not.
 pub fn skips_case(old: &Case, new: &Case) -> bool {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::file_name;
+use crate::base::paths::file_name;
 
 /// What stands for each byte of a string in [`Source::code`].
 const STRING_BYTE: u8 = b'"';

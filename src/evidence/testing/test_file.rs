@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use super::ChangedFile;
 use super::outline::Outline;
 use super::paths::{Role, TestPaths};
 use super::rust::RustFile;
 use super::syntax::Language;
-use super::{ChangedFile, file_name};
+use crate::base::paths::file_name;
 
 /// The tests in one file, at the base or on the branch.
 pub struct Version {

@@ -1,5 +1,6 @@
 //! Follows a command to all that it runs, as the base has it, and notes what the branch changes.
 
+mod programs;
 mod task_runners;
 
 use std::collections::BTreeSet;
@@ -7,30 +8,18 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::arguments::{is_short_flag, operands, option_value, parent, resolve};
-use super::shell::{self, Command};
-use super::{BranchFiles, Side, settings};
+use self::programs::{Kind, ShellInput};
+use super::arguments::{option_value, parent, resolve};
+use super::shell;
+use super::{BranchFiles, ReachedCommand, Side, settings};
 use crate::base::error::Result;
-use crate::evidence::testing::{Role, TestPaths, compile, file_name};
-
-/// What may stand before the program in a command.
-static PREFIX: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
-        r"(?x)^(?:
-            if|then|elif|else|do|while|until|!|\{ | \w+=.* | -.* | \d+[smh]?
-          | env|exec|command|time|timeout|nice|nohup|xargs|xvfb-run|cross-env|dotenv
-          | uvx?|poetry|pipenv|pdm|hatch|bundle|coverage|npx|bunx|run
-        )$",
-    )
-});
-
-static INTERPRETER: LazyLock<Regex> = LazyLock::new(|| {
-    compile(r"^(?:python[\d.]*|node|deno|tsx|ts-node|ruby|perl|php|lua|Rscript|pwsh|\$.*)$")
-});
+use crate::base::paths::file_name;
+use crate::base::text::regex;
+use crate::evidence::testing::{Role, TestPaths};
 
 /// The path of a script that serves the check, where another would be the code under test.
 static CHECK_LIKE: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
+    regex(
         r"(?ix) (?:^|[/_.-]) (?:run)?(?:tests?|checks?|lint|verify|validate|ci) (?:$|[/_.-])
           | (?:^|/)(?:scripts?|tools|hack)/",
     )
@@ -38,11 +27,7 @@ static CHECK_LIKE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// A string in a program that names a script.
 static QUOTED_SCRIPT: LazyLock<Regex> =
-    LazyLock::new(|| compile(r#"["' ]([\w./-]+\.(?:sh|py|[cm]?js|rb))["' ]"#));
-
-const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh", "source", "."];
-const PACKAGE_MANAGERS: &[&str] = &["npm", "pnpm", "yarn", "bun", "composer"];
-const SCRIPT_RUNNERS: &[&str] = &["run-s", "run-p", "npm-run-all", "turbo", "lerna", "nx"];
+    LazyLock::new(|| regex(r#"["' ]([\w./-]+\.(?:sh|py|[cm]?js|rb))["' ]"#));
 
 /// Python looks for these in the working directory first.
 const PYTHON_TOOLS: &[&str] = &[
@@ -64,8 +49,13 @@ const PYTHON_TOOLS: &[&str] = &[
     "usercustomize",
 ];
 
-/// Bounds the work on scripts and makefiles that call each other.
-const MAX_VISITS: usize = 200;
+// These bound the work on scripts and makefiles that call each other.
+const MAX_VISITS: usize = 1000;
+const MAX_DEPTH: usize = 40;
+const MAX_COMMANDS: usize = 100_000;
+
+/// How many directories a relative path is tried from.
+const MAX_DIRS: usize = 8;
 
 /// Where a command is written.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -81,6 +71,12 @@ pub struct Reach<'a> {
     files: &'a dyn BranchFiles,
     changed_paths: BTreeSet<&'a str>,
     visited: BTreeSet<String>,
+    /// The file whose commands are being followed.
+    file: Option<String>,
+    depth: usize,
+    pub commands: Vec<ReachedCommand>,
+    /// Whether a limit left something out.
+    pub is_cut: bool,
     /// The last part of every word in every command, among which are the tools that run.
     pub words: BTreeSet<String>,
     /// The files in which the branch changes something that runs.
@@ -93,78 +89,133 @@ impl<'a> Reach<'a> {
             files,
             changed_paths: files.changed().into_iter().collect(),
             visited: BTreeSet::new(),
+            file: None,
+            depth: 0,
+            commands: Vec::new(),
+            is_cut: false,
             words: BTreeSet::new(),
             changed: BTreeSet::new(),
         };
         for argv in commands {
-            let command = Command {
-                words: argv.to_vec(),
-                is_examined: false,
-            };
-            reach.follow_command(&command, &[String::new()], Origin::Configured)?;
+            let words: Vec<&str> = argv.iter().map(String::as_str).collect();
+            reach.record(&words);
+            reach.follow_command(&words, false, &[String::new()], Origin::Configured)?;
         }
         reach.find_shadows();
         Ok(reach)
+    }
+
+    /// Follows `script`, which is written in the file at `path`.
+    fn follow_text_in(
+        &mut self,
+        path: &str,
+        script: &str,
+        dirs: &[String],
+        origin: Origin,
+    ) -> Result<()> {
+        let caller = self.file.replace(path.to_owned());
+        self.follow_text(script, dirs, origin)?;
+        self.file = caller;
+        Ok(())
     }
 
     /// `dirs` are those that a relative path may start from, with the likeliest last.
     fn follow_text(&mut self, script: &str, dirs: &[String], origin: Origin) -> Result<()> {
         let mut dirs = dirs.to_vec();
         for command in shell::commands(script) {
-            match command.words.as_slice() {
-                [program, dir] if matches!(program.as_str(), "cd" | "pushd") => {
-                    dirs.extend(resolve(&dirs, dir).pop());
+            if self.commands.len() >= MAX_COMMANDS {
+                self.is_cut = true;
+                break;
+            }
+
+            let words: Vec<&str> = command.words.iter().map(String::as_str).collect();
+            self.record(&words);
+            match words.as_slice() {
+                ["cd" | "pushd", dir] => {
+                    if let Some(dir) = resolve(&dirs, dir).pop() {
+                        dirs.retain(|known| *known != dir);
+                        dirs.push(dir);
+                    }
+                    // The first ones stay, since a script often returns to where it began.
+                    if dirs.len() > MAX_DIRS {
+                        dirs.remove(MAX_DIRS / 2);
+                    }
                 }
-                _ => self.follow_command(&command, &dirs, origin)?,
+                _ => self.follow_command(&words, command.is_examined, &dirs, origin)?,
             }
         }
         Ok(())
     }
 
-    fn follow_command(&mut self, command: &Command, dirs: &[String], origin: Origin) -> Result<()> {
-        let all_words = command.words.iter().map(String::as_str);
+    fn record(&mut self, words: &[&str]) {
         self.words
-            .extend(all_words.clone().map(|word| file_name(word).to_owned()));
+            .extend(words.iter().map(|word| file_name(word).to_owned()));
+        self.commands.push(ReachedCommand {
+            file: self.file.clone(),
+            words: words.iter().map(|&word| word.to_owned()).collect(),
+        });
+    }
 
-        let words: Vec<&str> = all_words.skip_while(|word| PREFIX.is_match(word)).collect();
-        let Some((&program, args)) = words.split_first() else {
+    fn follow_command(
+        &mut self,
+        words: &[&str],
+        is_examined: bool,
+        dirs: &[String],
+        origin: Origin,
+    ) -> Result<()> {
+        if self.depth == MAX_DEPTH {
+            self.is_cut = true;
+            return Ok(());
+        }
+
+        self.depth += 1;
+        self.follow_program(words, is_examined, dirs, origin)?;
+        self.depth -= 1;
+        Ok(())
+    }
+
+    fn follow_program(
+        &mut self,
+        words: &[&str],
+        is_examined: bool,
+        dirs: &[String],
+        origin: Origin,
+    ) -> Result<()> {
+        let Some((&program, args)) = programs::without_prefix(words).split_first() else {
             return Ok(());
         };
-        self.note_named_settings(file_name(program), args, dirs);
-
         let name = file_name(program);
+        self.note_named_settings(name, args, dirs);
+
         let mut scripts = Vec::from_iter(program.contains('/').then(|| program.to_owned()));
-        if SHELLS.contains(&name) {
-            if let Some(text) = option_value(args, |flag| is_short_flag(flag, 'c')) {
-                return self.follow_text(text, dirs, origin);
+        match programs::kind(program) {
+            Kind::Shell => match programs::shell_input(args) {
+                Some(ShellInput::Text(text)) => self.follow_text(text, dirs, origin)?,
+                Some(ShellInput::Script(path)) => scripts.push(path.to_owned()),
+                None => {}
+            },
+            Kind::Interpreter => scripts.extend(programs::interpreted_script(args)),
+            Kind::Make => self.follow_make(name, args, dirs)?,
+            Kind::PackageScripts => self.follow_package_scripts(name, args, dirs)?,
+            Kind::Loop => {
+                let is_check = |word: &&&str| word.ends_with(".sh") && CHECK_LIKE.is_match(word);
+                scripts.extend(args.iter().filter(is_check).map(|&word| word.to_owned()));
             }
-            if !args.iter().any(|flag| is_short_flag(flag, 'n')) {
-                scripts.extend(
-                    operands(args, &["-o", "-eo", "-euo"])
-                        .first()
-                        .map(|&path| path.to_owned()),
-                );
+            Kind::Unknown => {
+                // As in `uv run check.py`.
+                if words.contains(&"run") && name.contains('.') {
+                    scripts.push(program.to_owned());
+                }
+                if let Some(wrapped) = programs::wrapped_command(program, args) {
+                    self.follow_command(wrapped, is_examined, dirs, origin)?;
+                }
             }
-        } else if INTERPRETER.is_match(name) {
-            scripts.extend(interpreted_script(args));
-        } else if matches!(name, "make" | "gmake" | "just") {
-            self.follow_make(name, args, dirs)?;
-        } else if PACKAGE_MANAGERS.contains(&name) || SCRIPT_RUNNERS.contains(&name) {
-            self.follow_package_scripts(name, args, dirs)?;
-        } else if name == "for" {
-            let listed = args
-                .iter()
-                .filter(|word| word.ends_with(".sh") && CHECK_LIKE.is_match(word));
-            scripts.extend(listed.map(|&word| word.to_owned()));
-        } else if command.words.iter().any(|word| word == "run") && name.contains('.') {
-            // As in `uv run check.py`.
-            scripts.push(program.to_owned());
         }
 
         for path in scripts.iter().flat_map(|script| resolve(dirs, script)) {
             let is_part_of_check = match origin {
                 _ if CHECK_LIKE.is_match(&path) => true,
-                _ if command.is_examined => false,
+                _ if is_examined => false,
                 Origin::Configured => true,
                 Origin::Script => path.ends_with(".sh") || matches!(name, "gradlew" | "mvnw"),
                 Origin::Test => false,
@@ -185,7 +236,11 @@ impl<'a> Reach<'a> {
             return Ok(());
         };
 
-        let dirs = [&[parent(path).to_owned()], dirs].concat();
+        let mut dirs = dirs.to_vec();
+        if !dirs.iter().any(|dir| dir == parent(path)) {
+            dirs.insert(0, parent(path).to_owned());
+        }
+
         let is_test = TestPaths::new(&[], &[]).role(path) == Some(Role::Test);
         let first_line = text.lines().next().unwrap_or_default();
         let is_shell = match first_line.strip_prefix("#!") {
@@ -198,16 +253,15 @@ impl<'a> Reach<'a> {
             } else {
                 Origin::Script
             };
-            return self.follow_text(&text, &dirs, origin);
+            return self.follow_text_in(path, &text, &dirs, origin);
         }
 
         let words = text.split(|sign: char| !sign.is_alphanumeric() && sign != '-');
         self.words.extend(words.map(str::to_owned));
         for found in QUOTED_SCRIPT.captures_iter(&text) {
             if CHECK_LIKE.is_match(&found[1]) {
-                for called in resolve(&dirs, &found[1]) {
-                    self.follow_script(&called, &dirs)?;
-                }
+                let called = format!("./{}", &found[1]);
+                self.follow_command(&[&called], false, &dirs, Origin::Script)?;
             }
         }
         Ok(())
@@ -264,21 +318,10 @@ impl<'a> Reach<'a> {
 
     /// Whether `key` is met for the first time.
     fn visit(&mut self, key: String) -> bool {
-        self.visited.len() < MAX_VISITS && self.visited.insert(key)
+        if self.visited.len() == MAX_VISITS {
+            self.is_cut |= !self.visited.contains(&key);
+            return false;
+        }
+        self.visited.insert(key)
     }
-}
-
-/// The file that an interpreter runs. `None` if it only examines files, or runs none.
-fn interpreted_script(args: &[&str]) -> Option<String> {
-    const NO_SCRIPT: &[&str] = &["-c", "-e", "-l", "--check", "--eval", "--test"];
-
-    let first = operands(args, &["-W", "-X", "-I", "-r", "--require", "--import"])
-        .into_iter()
-        .find(|&word| word != "run")?;
-    let options = &args[..args.iter().position(|&word| word == first)?];
-    if options.contains(&"-m") {
-        let path = format!("{}.py", first.replace('.', "/"));
-        return CHECK_LIKE.is_match(&path).then_some(path);
-    }
-    (!options.iter().any(|option| NO_SCRIPT.contains(option))).then(|| first.to_owned())
 }

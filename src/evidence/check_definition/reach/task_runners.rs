@@ -4,15 +4,15 @@ use serde_json::Value;
 
 use super::{Origin, Reach};
 use crate::base::error::Result;
-use crate::evidence::check_definition::Side;
+use crate::base::paths::file_name;
 use crate::evidence::check_definition::arguments::{join, operands, option_value, parent, resolve};
 use crate::evidence::check_definition::makefile::{Makefile, Plan};
-use crate::evidence::check_definition::shell::Command;
-use crate::evidence::testing::file_name;
+use crate::evidence::check_definition::{ReachedCommand, Side};
 
 const INSTALL_SCRIPTS: &[&str] = &["install", "prepare"];
 const MAKEFILES: &[&str] = &["GNUmakefile", "makefile", "Makefile"];
 const JUSTFILES: &[&str] = &["justfile", "Justfile", ".justfile"];
+const MAX_MAKEFILES: usize = 200;
 
 impl Reach<'_> {
     pub(super) fn follow_make(
@@ -36,6 +36,7 @@ impl Reach<'_> {
         }
 
         let (old, mut paths) = self.read_plan(Side::Base, &dir, &names, &goals)?;
+        self.is_cut |= old.is_cut;
         if paths
             .iter()
             .any(|path| self.changed_paths.contains(path.as_str()))
@@ -47,8 +48,14 @@ impl Reach<'_> {
             }
         }
 
+        for export in &old.exports {
+            self.commands.push(ReachedCommand {
+                file: Some(old.path.clone()),
+                words: vec!["export".to_owned(), export.clone()],
+            });
+        }
         for line in &old.commands {
-            self.follow_text(line, std::slice::from_ref(&dir), Origin::Script)?;
+            self.follow_text_in(&old.path, line, std::slice::from_ref(&dir), Origin::Script)?;
         }
         Ok(())
     }
@@ -71,14 +78,22 @@ impl Reach<'_> {
             }
         }
 
-        while let Some(include) = makefile.includes.pop() {
+        let main_path = paths.last().cloned().unwrap_or_default();
+
+        while paths.len() < MAX_MAKEFILES
+            && let Some(include) = makefile.includes.pop()
+        {
             let path = join(dir, &include);
             if !paths.contains(&path) {
                 makefile.read(&self.files.read(side, &path)?.unwrap_or_default());
                 paths.push(path);
             }
         }
-        Ok((makefile.plan(goals), paths))
+
+        let mut plan = makefile.plan(goals);
+        plan.path = main_path;
+        plan.is_cut |= !makefile.includes.is_empty();
+        Ok((plan, paths))
     }
 
     pub(super) fn follow_package_scripts(
@@ -104,13 +119,7 @@ impl Reach<'_> {
             None | Some(&("ci" | "install" | "i")) => names = INSTALL_SCRIPTS.to_vec(),
             Some(&"t") => names = vec!["test"],
             // It may be a program, as in `pnpm exec tsx check.ts`.
-            Some(_) => {
-                let command = Command {
-                    words: args.iter().map(|&word| word.to_owned()).collect(),
-                    is_examined: false,
-                };
-                self.follow_command(&command, dirs, Origin::Script)?;
-            }
+            Some(_) => self.follow_command(args, false, dirs, Origin::Script)?,
         }
 
         let manifest = if program == "composer" {
@@ -157,7 +166,7 @@ impl Reach<'_> {
         }
 
         for (_, script) in old {
-            self.follow_text(&script, &[parent(path).to_owned()], Origin::Script)?;
+            self.follow_text_in(path, &script, &[parent(path).to_owned()], Origin::Script)?;
         }
         Ok(())
     }
