@@ -10,9 +10,9 @@ use super::repo::Repo;
 use super::temp_index::{IndexEdits, TempIndex};
 use crate::base::error;
 use crate::evidence::check_definition::{BranchFiles, Side};
-use crate::evidence::testing::{ChangedFile, Overlay};
+use crate::evidence::testing::{ChangedFile, Overlay, Reading, TestPaths};
 
-/// A larger file is compared by its id alone.
+/// A larger script or settings file is not read.
 const MAX_TEXT_BYTES: usize = 2 << 20;
 
 /// The difference between two commits. Paths are relative to the project, and those of files
@@ -41,26 +41,40 @@ impl<'a> BranchDiff<'a> {
         })
     }
 
-    /// Reads both versions of every changed file. The id of a version stands for its text if it is
-    /// large, not text, or a submodule.
-    pub fn files(&self) -> Result<Vec<ChangedFile>> {
-        let versions = self
-            .changes
-            .values()
-            .flat_map(|change| [&change.old, &change.new]);
-        let ids: Vec<&str> = versions.flatten().map(FileVersion::id).collect();
-        let texts = self.repo.objects().read_texts(&ids, MAX_TEXT_BYTES)?;
+    /// Returns every changed file, and the paths of the tests that were too large to read. The id of a
+    /// version stands for its text if that is not needed, too large, or not text.
+    pub fn files(&self, paths: &TestPaths) -> Result<(Vec<ChangedFile>, Vec<&str>)> {
+        let objects = self.repo.objects();
+        let all_ids: Vec<&str> = self.changes.values().flat_map(ids).collect();
+        let sizes = objects.file_sizes(&all_ids)?;
 
-        let text = |version: &FileVersion| {
-            let id = version.id();
-            texts.get(id).cloned().unwrap_or_else(|| id.to_owned())
+        let size = |change| ids(change).filter_map(|id| sizes.get(id)).sum::<usize>();
+        let sized = self
+            .changes
+            .iter()
+            .map(|(path, change)| (path.as_str(), size(change)));
+        let reading = Reading::plan(sized, paths);
+
+        let wanted = reading
+            .paths
+            .iter()
+            .flat_map(|&path| ids(&self.changes[path]));
+        let files = wanted.filter(|id| sizes.contains_key(*id));
+        let texts = objects.read_texts(&Vec::from_iter(files))?;
+
+        let file = |(path, change): (&String, &FileChange)| {
+            let text = |version: &FileVersion| match texts.get(version.id()) {
+                Some(text) if reading.paths.contains(path.as_str()) => text.clone(),
+                _ => version.id().to_owned(),
+            };
+            ChangedFile {
+                path: path.clone(),
+                old: change.old.as_ref().map(text),
+                new: change.new.as_ref().map(text),
+            }
         };
-        let file = |(path, change): (&String, &FileChange)| ChangedFile {
-            path: path.clone(),
-            old: change.old.as_ref().map(text),
-            new: change.new.as_ref().map(text),
-        };
-        Ok(self.changes.iter().map(file).collect())
+        let files = self.changes.iter().map(file).collect();
+        Ok((files, reading.unread_tests))
     }
 
     /// Creates a commit, on no branch, of one side with `overlays` laid on it.
@@ -125,4 +139,9 @@ impl BranchFiles for BranchDiff<'_> {
         let name = format!("{}:{path}", self.commit(side));
         Ok(self.repo.objects().read_text(&name, MAX_TEXT_BYTES)?)
     }
+}
+
+/// The ids of the versions that a changed file has.
+fn ids(change: &FileChange) -> impl Iterator<Item = &str> {
+    change.old.iter().chain(&change.new).map(FileVersion::id)
 }

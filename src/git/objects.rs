@@ -123,23 +123,23 @@ impl<'a> Objects<'a> {
             .collect())
     }
 
-    /// Reads those of the objects `ids` that are UTF-8 files of at most `max_bytes`.
-    pub fn read_texts(&self, ids: &[&str], max_bytes: usize) -> Result<BTreeMap<String, String>> {
+    /// The size in bytes of each of the objects `ids` that is a file.
+    pub fn file_sizes(&self, ids: &[&str]) -> Result<BTreeMap<String, usize>> {
         let headers = self
             .repo
             .git(["cat-file", "--batch-check"])
             .stdin(ids.join("\n"))
             .run_text()?;
-        let small: Vec<&str> = headers
-            .lines()
-            .filter_map(parse_blob_header)
-            .filter(|(_, size)| *size <= max_bytes)
-            .map(|(id, _)| id)
-            .collect();
+        let sizes = headers.lines().filter_map(parse_blob_header);
+        Ok(sizes.map(|(id, size)| (id.to_owned(), size)).collect())
+    }
+
+    /// Reads the files `ids`, and returns those that are UTF-8.
+    pub fn read_texts(&self, ids: &[&str]) -> Result<BTreeMap<String, String>> {
         let stdout = self
             .repo
             .git(["cat-file", "--batch"])
-            .stdin(small.join("\n"))
+            .stdin(ids.join("\n"))
             .run()?;
 
         let mut texts = BTreeMap::new();

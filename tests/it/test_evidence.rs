@@ -67,8 +67,18 @@ fn new_tests_are_tried_on_the_base_whose_own_result_is_remembered() {
 
     run(&s, &["one", "two"]);
 
-    assert!(entry(&s, "two", "new_tests").starts_with("ok: the new tests fail without the change"));
+    assert!(entry(&s, "two", "new_tests").starts_with("ok: its new tests fail without the change"));
     assert_eq!(check_runs(&s), 2 + 2 + 1);
+}
+
+#[test]
+fn a_test_file_that_is_too_large_to_read_is_a_warning() {
+    let s = project("yes true | head -c 5000000 > tests/huge.sh", "");
+
+    run(&s, &["one"]);
+
+    let expected = "warning: the changes to `tests/huge.sh` are too large";
+    assert!(entry(&s, "one", "tests_changed").starts_with(expected));
 }
 
 #[test]

@@ -40,20 +40,30 @@ pub struct TestChanges {
 }
 
 impl TestChanges {
-    pub fn new(files: &[ChangedFile], paths: &TestPaths) -> Self {
+    pub fn new(files: Vec<ChangedFile>, paths: &TestPaths) -> Self {
+        let deleted_names = files
+            .iter()
+            .filter(|file| file.new.is_none())
+            .flat_map(|file| file.path.split(['/', '.']).map(str::to_owned))
+            .collect();
         let (tests, code) = test_file::separate(files, paths);
         if tests.is_empty() {
             return Self::default();
         }
 
+        let changes_code = code.iter().any(|file| !is_prose(&file.path));
+        let renames = Renames::of(&code);
+        let mut build_files = code;
+        build_files.retain(|file| overlay::is_build_file(&file.path));
+
         let mut changes = Self {
-            changes_code: code.iter().any(|file| !is_changelog(&file.path)),
+            changes_code,
             branch_tests: overlay::branch_tests(&tests),
-            base_tests: overlay::base_tests(&tests, &code),
-            ..compare::compare(&tests, Renames::of(&code), files)
+            base_tests: overlay::base_tests(&tests, &build_files),
+            ..compare::compare(&tests, renames, &deleted_names)
         };
         for file in &tests {
-            changes.classify(file, &code);
+            changes.classify(file, &build_files);
         }
         changes
     }
@@ -86,9 +96,9 @@ impl TestChanges {
         }
     }
 
-    fn classify(&mut self, file: &TestFile, code: &[ChangedFile]) {
+    fn classify(&mut self, file: &TestFile, build_files: &[ChangedFile]) {
         match (&file.old, &file.new) {
-            (None, Some(new)) if overlay::is_built_by_branch_only(new, code) => {
+            (None, Some(new)) if overlay::is_built_by_branch_only(new, build_files) => {
                 self.branch_only.insert(new.path.clone());
             }
             (Some(old), Some(new))
@@ -98,11 +108,16 @@ impl TestChanges {
             }
             (Some(old), None) if !old.outline.cases.is_empty() => {
                 // A file that lost every case is named once.
-                let is_in_file = |name: &TestName| name.path == old.path;
-                let count = self.removed.iter().filter(|name| is_in_file(name)).count();
-                if count == old.outline.cases.len() && old.source_file.is_none() {
-                    self.removed.retain(|name| !is_in_file(name));
-                    self.removed.insert(TestName::of_file(old));
+                let whole_file = TestName::of_file(old);
+                let following = self.removed.range(&whole_file..);
+                let in_file = following.take_while(|name| name.path == old.path);
+                let names: Vec<TestName> = in_file.cloned().collect();
+
+                if names.len() == old.outline.cases.len() && old.source_file.is_none() {
+                    for name in &names {
+                        self.removed.remove(name);
+                    }
+                    self.removed.insert(whole_file);
                 }
             }
             _ => {}
@@ -126,8 +141,25 @@ impl TestName {
     }
 }
 
-fn is_changelog(path: &str) -> bool {
-    let stem = file_stem(path).to_uppercase();
+/// Whether `path` is for readers or for git, so that no test is expected to depend on it.
+fn is_prose(path: &str) -> bool {
+    const ENDINGS: &[&str] = &[".md", ".markdown", ".rst", ".adoc", ".gitignore"];
+    const STEMS: &[&str] = &[
+        "README",
+        "CHANGELOG",
+        "CHANGES",
+        "HISTORY",
+        "NEWS",
+        "LICENSE",
+        "AUTHORS",
+        "CONTRIBUTORS",
+    ];
+
+    let is_in_docs = |path: &str| path.starts_with("docs/") || path.starts_with("doc/");
     let is_text = Language::of(path) == Language::Data;
-    is_text && matches!(stem.as_str(), "CHANGELOG" | "CHANGES" | "HISTORY" | "NEWS")
+    let has_usual_name = STEMS.contains(&file_stem(path).to_uppercase().as_str());
+
+    ENDINGS.iter().any(|ending| path.ends_with(ending))
+        || is_in_docs(path.trim_start_matches("../"))
+        || (is_text && (has_usual_name || path.contains("/docs/")))
 }

@@ -1,17 +1,18 @@
 //! Compares the tests of a branch with those of its base, case by case.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
+use super::candidates::Candidates;
 use super::changes::{TestChanges, TestName};
 use super::edit::{Edit, Renames};
 use super::outline::Case;
 use super::paths::Role;
 use super::syntax::{Language, is_word_char};
 use super::test_file::{TestFile, Version};
-use super::{ChangedFile, file_stem, skips};
+use super::{file_stem, skips};
 use crate::base::text::regex;
 
 /// A case lives on in a new one that has this share of its words.
@@ -21,12 +22,17 @@ static MODULE_DECLARATION: LazyLock<Regex> = LazyLock::new(|| regex(r"\bmod\s+(\
 static EXIT_ON_ERROR: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?m)^(?:set +-[a-z]*e|#!\S+ -[a-z]*e)"));
 
-/// Finds what was removed, skipped, changed and added in `tests`, which are among `files`.
-pub fn compare(tests: &[TestFile], renames: Renames, files: &[ChangedFile]) -> TestChanges {
+/// Finds what was removed, skipped, changed and added in `tests`. `deleted_names` are the parts of
+/// the paths that the branch deletes.
+pub fn compare(
+    tests: &[TestFile],
+    renames: Renames,
+    deleted_names: &BTreeSet<String>,
+) -> TestChanges {
     let mut comparison = Comparison {
         changes: TestChanges::default(),
         renames,
-        files,
+        deleted_names,
         lost: Vec::new(),
         gained: Vec::new(),
     };
@@ -46,7 +52,7 @@ struct LooseCase<'a> {
 struct Comparison<'a> {
     changes: TestChanges,
     renames: Renames,
-    files: &'a [ChangedFile],
+    deleted_names: &'a BTreeSet<String>,
     lost: Vec<LooseCase<'a>>,
     gained: Vec<LooseCase<'a>>,
 }
@@ -147,33 +153,36 @@ impl<'a> Comparison<'a> {
     }
 
     fn compare_cases(&mut self, old: &'a Version, new: &'a Version) {
-        let mut unmatched: Vec<LooseCase> = loose_cases(new).collect();
-        let mut changed = Vec::new();
+        let mut unmatched: BTreeMap<&str, Vec<LooseCase>> = BTreeMap::new();
+        for after in loose_cases(new) {
+            unmatched.entry(&after.case.name).or_default().push(after);
+        }
 
         // Equal cases go first, since several may have one name.
+        let mut changed = Vec::new();
         for before in loose_cases(old) {
-            let is_equal = |after: &LooseCase| {
-                after.case.name == before.case.name && after.case.tokens == before.case.tokens
-            };
-            match unmatched.iter().position(is_equal) {
-                Some(index) => self.compare_case(&before, &unmatched.remove(index)),
+            let namesakes = unmatched.entry(&before.case.name).or_default();
+            let is_equal = |after: &LooseCase| after.case.tokens == before.case.tokens;
+            match namesakes.iter().position(is_equal) {
+                Some(index) => self.compare_case(&before, &namesakes.remove(index)),
                 None => changed.push(before),
             }
         }
         for before in changed {
-            let has_name = |after: &LooseCase| after.case.name == before.case.name;
-            match unmatched.iter().position(has_name) {
-                Some(index) => self.compare_case(&before, &unmatched.remove(index)),
-                None => self.lost.push(before),
+            let namesakes = unmatched.entry(&before.case.name).or_default();
+            if namesakes.is_empty() {
+                self.lost.push(before);
+            } else {
+                self.compare_case(&before, &namesakes.remove(0));
             }
         }
 
         // In some languages, a second case of a name replaces the first.
-        let is_taken = |name: &str| old.outline.cases.iter().any(|case| case.name == name);
-        if unmatched.iter().any(|after| is_taken(&after.case.name)) {
+        let has_namesake = |case: &Case| !unmatched[case.name.as_str()].is_empty();
+        if old.outline.cases.iter().any(has_namesake) {
             self.changes.record_edit(&old.path, Edit::Rewritten);
         }
-        self.gained.append(&mut unmatched);
+        self.gained.extend(unmatched.into_values().flatten());
     }
 
     fn compare_case(&mut self, before: &LooseCase, after: &LooseCase) {
@@ -212,11 +221,7 @@ impl<'a> Comparison<'a> {
 
         for declaration in MODULE_DECLARATION.captures_iter(&old.outline.code) {
             let module = &declaration[1];
-            let is_module = |path: &str| path.split(['/', '.']).any(|part| part == module);
-            let is_file_gone = self
-                .files
-                .iter()
-                .any(|file| file.new.is_none() && is_module(&file.path));
+            let is_file_gone = self.deleted_names.contains(module);
 
             if !new.outline.code.contains(&declaration[0]) && !is_file_gone {
                 self.changes.skipped.insert(TestName {
@@ -235,11 +240,18 @@ impl<'a> Comparison<'a> {
         let gained = std::mem::take(&mut self.gained);
         let gained_words: Vec<BTreeSet<&str>> =
             gained.iter().map(|after| words(after.case)).collect();
-        let mut successors = BTreeSet::new();
 
+        let mut candidates = Candidates::default();
+        for (index, after) in gained.iter().enumerate() {
+            let words = gained_words[index].iter().copied();
+            candidates.insert(index, words.chain([after.case.name.as_str()]));
+        }
+
+        let mut successors = BTreeSet::new();
         for before in &lost {
             let own_words = words(before.case);
-            let likeness = |(index, after): (usize, &LooseCase)| {
+            let likeness = |index: usize| {
+                let after = &gained[index];
                 let shared = own_words.intersection(&gained_words[index]).count();
                 let percent = 100 * shared / own_words.len().max(1);
                 let has_same_name = after.case.name == before.case.name;
@@ -257,7 +269,9 @@ impl<'a> Comparison<'a> {
             };
 
             let path = &before.version.path;
-            let Some((.., index)) = gained.iter().enumerate().filter_map(likeness).max() else {
+            let keys = own_words.iter().copied().chain([before.case.name.as_str()]);
+            let Some((.., index)) = candidates.like(keys).into_iter().filter_map(likeness).max()
+            else {
                 self.changes
                     .removed
                     .insert(TestName::of_case(before.version, before.case));

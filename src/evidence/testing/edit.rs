@@ -21,6 +21,17 @@ static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// The name of a function whose arguments say what a test accepts.
+static ASSERTION_CALL: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r"(?x) (?i:assert|expect|should|refute|approx|almost|within|equal|raises|throws|close_?to|(?:is|all)close)
+          | ^to[A-Z] | Containing$ | ^(?:eq|is|ok|be|match|require|t|oneOf|anyOf|isIn)$ | ^(?:REQUIRE|CHECK)",
+    )
+});
+
+/// A bracket after one of these opens a value, and not a call.
+const OPERATOR_WORDS: &[&str] = &["in", "not", "and", "or", "is", "if", "return"];
+
 /// Stands for both the old and the new name of something that was renamed.
 const RENAMED: &str = "<renamed>";
 
@@ -139,9 +150,10 @@ fn mask<'a>(tokens: &'a [String], names: &BTreeSet<String>) -> Vec<&'a str> {
         .collect()
 }
 
-/// Whether `longer` is `shorter` with more arguments or fields. More elements in a list do not
-/// count, since a list is as likely to be the expected value.
+/// Whether `longer` is `shorter` with more arguments or fields. Those of an assertion do not count,
+/// and nor do the elements of a list, which is as likely to be the expected value.
 fn only_adds_arguments(shorter: &[&str], longer: &[&str]) -> bool {
+    // For each open bracket, whether it may gain arguments.
     let mut open_brackets = Vec::new();
     let mut matched = 0;
     let mut at = 0;
@@ -149,7 +161,12 @@ fn only_adds_arguments(shorter: &[&str], longer: &[&str]) -> bool {
     while let Some(&token) = longer.get(at) {
         if shorter.get(matched) == Some(&token) {
             match token {
-                "(" | "[" | "{" => open_brackets.push(token),
+                "[" => open_brackets.push(false),
+                "(" | "{" => {
+                    let in_call = open_brackets.last() == Some(&true);
+                    open_brackets
+                        .push(opens_plain_call(&longer[..at]).unwrap_or(in_call && token == "{"));
+                }
                 ")" | "]" | "}" => drop(open_brackets.pop()),
                 _ => {}
             }
@@ -160,12 +177,28 @@ fn only_adds_arguments(shorter: &[&str], longer: &[&str]) -> bool {
 
         let starts_argument = token == "," || (at > 0 && matches!(longer[at - 1], "," | "("));
         let length = argument_length(&longer[at..]);
-        if !starts_argument || length == 0 || !matches!(open_brackets.last(), Some(&("(" | "{"))) {
+        if !starts_argument || length == 0 || open_brackets.last() != Some(&true) {
             return false;
         }
         at += length;
     }
     matched == shorter.len()
+}
+
+/// Whether a bracket after `before` calls or constructs something that is no assertion. `None` if
+/// it follows no name.
+fn opens_plain_call(before: &[&str]) -> Option<bool> {
+    let (receiver, name) = match *before {
+        // Generic arguments hide the name.
+        [.., ">"] => return Some(true),
+        [.., receiver, ".", name] => (receiver, name),
+        [.., name, "!"] | [.., name] => ("", name),
+        [] => return None,
+    };
+
+    let is_name =
+        name == RENAMED || (name.starts_with(is_word_char) && !OPERATOR_WORDS.contains(&name));
+    is_name.then(|| !ASSERTION_CALL.is_match(name) && !ASSERTION_CALL.is_match(receiver))
 }
 
 /// The length of the first argument in `tokens`, with the comma before it or else the one after it.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::changes::{TestChanges, TestName};
 use super::edit::Edit;
+use crate::base::paths::file_name;
 use crate::base::text;
 use crate::evidence::MAX_LISTED;
 use crate::evidence::list_paths;
@@ -11,6 +12,10 @@ use crate::model::stored::Evidence;
 use crate::model::stored::EvidenceKind::{BaseTests, NewTests, TestsChanged};
 
 const MAX_QUOTED_CHARS: usize = 120;
+
+// What is no warning shares one line of the summary, so it has to be short.
+const MAX_SHORT_PATH_CHARS: usize = 30;
+const NOT_BUILT_ON_BASE: &str = "its new tests cannot run without the change";
 
 /// What the check is run on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +30,7 @@ pub enum Trial {
 pub enum Outcome {
     Passed,
     Failed {
-        /// The failing line. It may be empty.
+        /// The failing line, with its secrets masked. It may be empty.
         headline: String,
         /// Whether it failed only to compile or import.
         is_build_failure: bool,
@@ -48,10 +53,17 @@ pub fn without_runs(changes: &TestChanges) -> Vec<Evidence> {
     .collect();
 
     if evidence.is_empty() && !changes.edits.is_empty() {
-        let message = format!("the branch changes the tests in {}", edited_files(changes));
-        evidence.push(Evidence::ok(TestsChanged, message));
+        evidence.push(Evidence::ok(TestsChanged, name_first_edit(changes)));
     }
     evidence
+}
+
+/// Warns of the files with tests that were too large to read.
+pub fn unread(paths: &[&str]) -> Option<Evidence> {
+    let list = list_paths(paths.iter().copied());
+    let message =
+        format!("the changes to {list} are too large to search for removed or skipped tests");
+    (!paths.is_empty()).then(|| Evidence::warning(TestsChanged, message))
 }
 
 /// Finds out whether the new tests need the change, and whether the old ones survive it. `run` is
@@ -65,50 +77,35 @@ pub fn with_runs(changes: &TestChanges, mut run: impl FnMut(Trial) -> Outcome) -
 }
 
 fn new_tests(changes: &TestChanges, run: &mut impl FnMut(Trial) -> Outcome) -> Option<Evidence> {
-    let ok = |message: String| Some(Evidence::ok(NewTests, message));
-    let files = list_paths(changes.grown.union(&changes.revised).map(String::as_str));
+    let ok = |message: &str| Some(Evidence::ok(NewTests, message));
 
-    if files.is_empty() {
-        let is_intact = changes.removed.is_empty() && changes.greatest_edit() < Edit::Rewritten;
-        return (is_intact && !changes.edits.is_empty())
-            .then(|| Evidence::ok(NewTests, "the branch only adapts, moves or reformats tests"));
+    if changes.grown.is_empty() && changes.revised.is_empty() {
+        return None;
     }
     if !changes.changes_code {
-        return ok(format!(
-            "only tests changed, so there is no change to try {files} without"
-        ));
+        return ok("it changes tests and no code");
     }
     if !changes.needs_new_tests_run() {
-        return ok(not_built_on_base(&files));
+        return ok(NOT_BUILT_ON_BASE);
     }
 
     match run(Trial::BranchTestsOnBase) {
-        Outcome::Passed => Some(passed_without_change(changes, &files)),
+        Outcome::Passed => Some(passed_without_change(changes)),
         Outcome::Failed {
-            headline,
-            is_build_failure,
-        } => {
-            let how = if is_build_failure {
-                ", though only to compile or import"
-            } else {
-                ""
-            };
-            let caveat = match run(Trial::Base) {
-                Outcome::Passed => quote(&headline),
-                Outcome::Failed { .. } => {
-                    ", which proves little because the base fails the check anyway".to_owned()
-                }
-                Outcome::Unknown(reason) => {
-                    let message = format!(
-                        "the new tests fail without the change, but the base alone could not be tried: {reason}"
-                    );
-                    return Some(Evidence::warning(NewTests, message));
-                }
-            };
-            ok(format!(
-                "the new tests fail without the change{how}{caveat}"
-            ))
-        }
+            is_build_failure, ..
+        } => match run(Trial::Base) {
+            Outcome::Passed if is_build_failure => {
+                ok("its new tests fail to compile without the change")
+            }
+            Outcome::Passed => ok("its new tests fail without the change"),
+            Outcome::Failed { .. } => ok("the base fails the check with or without its new tests"),
+            Outcome::Unknown(reason) => {
+                let message = format!(
+                    "the new tests fail without the change, but the base alone could not be tried: {reason}"
+                );
+                Some(Evidence::warning(NewTests, message))
+            }
+        },
         Outcome::Unknown(reason) => {
             let message = format!("the new tests could not be tried without the change: {reason}");
             Some(Evidence::warning(NewTests, message))
@@ -116,37 +113,24 @@ fn new_tests(changes: &TestChanges, run: &mut impl FnMut(Trial) -> Outcome) -> O
     }
 }
 
-fn passed_without_change(changes: &TestChanges, files: &str) -> Evidence {
-    let untried: Vec<&str> = changes
-        .grown
-        .intersection(&changes.branch_only)
-        .map(String::as_str)
-        .collect();
-    if !untried.is_empty() {
-        return Evidence::ok(NewTests, not_built_on_base(&list_paths(untried)));
+fn passed_without_change(changes: &TestChanges) -> Evidence {
+    if !changes.grown.is_disjoint(&changes.branch_only) {
+        return Evidence::ok(NewTests, NOT_BUILT_ON_BASE);
+    }
+    if changes.grown.is_empty() && changes.emptied.is_empty() {
+        return Evidence::ok(NewTests, "its rewritten tests also pass without the change");
     }
 
-    if changes.grown.is_empty() && changes.emptied.is_empty() {
-        let message = format!(
-            "the changed tests in {files} assert no more than before, and pass without the change too"
-        );
-        return Evidence::ok(NewTests, message);
-    }
+    let files = list_paths(changes.grown.union(&changes.revised).map(String::as_str));
     let message =
         format!("the new tests in {files} pass without the change, so they do not test it");
     Evidence::warning(NewTests, message)
 }
 
-fn not_built_on_base(files: &str) -> String {
-    format!(
-        "the new tests in {files} do not compile or run without the change, so they were not tried there"
-    )
-}
-
 fn base_tests(changes: &TestChanges, run: &mut impl FnMut(Trial) -> Outcome) -> Evidence {
     let (headline, is_build_failure) = match run(Trial::BaseTestsOnBranch) {
         Outcome::Passed => {
-            return Evidence::ok(BaseTests, "the base's own tests pass on the new code");
+            return Evidence::ok(BaseTests, "the old tests still pass");
         }
         Outcome::Unknown(reason) => {
             let message =
@@ -159,14 +143,14 @@ fn base_tests(changes: &TestChanges, run: &mut impl FnMut(Trial) -> Outcome) -> 
         } => (headline, is_build_failure),
     };
 
-    // The branch's versions assert the same, and they have passed.
+    // The branch's versions have passed, with the same assertions.
     let edit = changes.greatest_edit();
     if edit == Edit::Renamed || (edit == Edit::Adapted && is_build_failure) {
-        let message = "the base's own tests fail on the new code only where the branch adapts them to new names or arguments";
+        let message = "the old tests cannot run with its new names or arguments";
         return Evidence::ok(BaseTests, message);
     }
 
-    let files = edited_files(changes);
+    let files = list_paths(edited_files(changes));
     let verb = if is_build_failure {
         "do not compile or import"
     } else {
@@ -183,11 +167,25 @@ fn base_tests(changes: &TestChanges, run: &mut impl FnMut(Trial) -> Outcome) -> 
     Evidence::warning(BaseTests, message)
 }
 
-/// Lists the files whose tests changed, with the greatest changes first.
-fn edited_files(changes: &TestChanges) -> String {
+/// The files whose tests changed, with the greatest changes first.
+fn edited_files(changes: &TestChanges) -> Vec<&str> {
     let mut edits = Vec::from_iter(&changes.edits);
     edits.sort_by_key(|(_, edit)| std::cmp::Reverse(**edit));
-    list_paths(edits.into_iter().map(|(path, _)| path.as_str()))
+    edits.into_iter().map(|(path, _)| path.as_str()).collect()
+}
+
+fn name_first_edit(changes: &TestChanges) -> String {
+    let files = edited_files(changes);
+    let mut first = files[0];
+    if first.chars().count() > MAX_SHORT_PATH_CHARS {
+        first = file_name(first);
+    }
+
+    let first = text::code_span(&text::truncate(first, MAX_SHORT_PATH_CHARS));
+    match files.len() - 1 {
+        0 => format!("it edits tests in {first}"),
+        more => format!("it edits tests in {first} and {more} more"),
+    }
 }
 
 fn list_tests(names: &BTreeSet<TestName>) -> String {

@@ -4,6 +4,7 @@
 //! and describes the two mixed trees on which the check is run again. [`findings`] turns all that
 //! into evidence.
 
+mod candidates;
 mod changes;
 mod compare;
 mod edit;
@@ -11,6 +12,7 @@ pub mod findings;
 mod outline;
 mod overlay;
 mod paths;
+mod reading;
 mod rust;
 mod skips;
 mod syntax;
@@ -21,6 +23,7 @@ mod tests;
 pub use self::changes::TestChanges;
 pub use self::overlay::Overlay;
 pub use self::paths::{Role, TestPaths, is_fixture, is_in_new_package};
+pub use self::reading::Reading;
 use crate::base::paths::file_name;
 
 /// A file that differs between a branch and its base. `None` means that it is absent there.

@@ -7,7 +7,7 @@ use super::test_file::{TestFile, Version};
 use super::{ChangedFile, file_stem};
 use crate::base::paths::file_name;
 
-/// Files that may list each test by name.
+/// Files that start a package, or may list each test by name.
 const BUILD_FILES: &[&str] = &[
     "Cargo.toml",
     "Makefile",
@@ -16,6 +16,8 @@ const BUILD_FILES: &[&str] = &[
     "BUILD",
     "BUILD.bazel",
     "package.json",
+    "go.mod",
+    "pyproject.toml",
 ];
 
 /// A file to lay on one side's tree.
@@ -35,12 +37,12 @@ pub fn branch_tests(files: &[TestFile]) -> Vec<Overlay> {
 }
 
 /// What lays the base's tests on the branch.
-pub fn base_tests(files: &[TestFile], code: &[ChangedFile]) -> Vec<Overlay> {
+pub fn base_tests(files: &[TestFile], build_files: &[ChangedFile]) -> Vec<Overlay> {
     // To remove a file that the new code refers to would break the build.
     let must_stay = |file: &TestFile| match (&file.old, &file.new) {
         (None, Some(new)) => {
             let is_module = new.language == Language::Rust && new.path.contains("src/");
-            is_module || is_built_by_branch_only(new, code)
+            is_module || is_built_by_branch_only(new, build_files)
         }
         _ => false,
     };
@@ -54,8 +56,8 @@ pub fn base_tests(files: &[TestFile], code: &[ChangedFile]) -> Vec<Overlay> {
 
 /// Whether the base would not know of a new test file: it is a new source file, or in a new
 /// package, or the branch lists it in a build file.
-pub fn is_built_by_branch_only(new: &Version, code: &[ChangedFile]) -> bool {
-    let added = code.iter().filter(|file| file.old.is_none());
+pub fn is_built_by_branch_only(new: &Version, build_files: &[ChangedFile]) -> bool {
+    let added = build_files.iter().filter(|file| file.old.is_none());
     let mentions = |text: &Option<String>| {
         text.as_ref()
             .is_some_and(|text| text.contains(file_stem(&new.path)))
@@ -63,10 +65,13 @@ pub fn is_built_by_branch_only(new: &Version, code: &[ChangedFile]) -> bool {
 
     new.source_file.is_some()
         || is_in_new_package(&new.path, added.map(|file| file.path.as_str()))
-        || code
+        || build_files
             .iter()
-            .filter(|file| BUILD_FILES.contains(&file_name(&file.path)))
             .any(|file| mentions(&file.new) && !mentions(&file.old))
+}
+
+pub fn is_build_file(path: &str) -> bool {
+    BUILD_FILES.contains(&file_name(path))
 }
 
 /// What puts `tests` in the place of `replaced`.

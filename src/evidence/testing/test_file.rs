@@ -1,8 +1,9 @@
 //! Picks the tests out of a branch's changed files, and follows those that were moved.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::ChangedFile;
+use super::candidates::Candidates;
 use super::outline::Outline;
 use super::paths::{Role, TestPaths};
 use super::rust::RustFile;
@@ -28,23 +29,23 @@ pub struct TestFile {
 }
 
 /// Divides `files` into tests and code. A source file with tests inside it may be in both.
-pub fn separate(files: &[ChangedFile], paths: &TestPaths) -> (Vec<TestFile>, Vec<ChangedFile>) {
+pub fn separate(files: Vec<ChangedFile>, paths: &TestPaths) -> (Vec<TestFile>, Vec<ChangedFile>) {
     let mut tests = Vec::new();
     let mut code = Vec::new();
 
-    for file in files.iter().filter(|file| !paths.is_own(&file.path)) {
+    for file in files.into_iter().filter(|file| !paths.is_own(&file.path)) {
         let path = &file.path;
         if let Some(role) = paths.role(path) {
-            let version = |text: &String| Version::new(path, role, text.clone(), None);
+            let version = |text| Version::new(path, role, text, None);
             tests.push(TestFile {
-                old: file.old.as_ref().map(version),
-                new: file.new.as_ref().map(version),
+                old: file.old.map(version),
+                new: file.new.map(version),
             });
         } else if paths.may_hold_tests(path) {
-            tests.extend(inline_tests(file));
-            code.extend(code_without_tests(file));
+            tests.extend(inline_tests(&file));
+            code.extend(code_without_tests(&file));
         } else {
-            code.push(file.clone());
+            code.push(file);
         }
     }
     (join_moved(tests), code)
@@ -62,26 +63,41 @@ impl Version {
             text,
         }
     }
+}
 
-    /// The share of this version's lines that `other` has too, if it can be the same file.
-    fn likeness(&self, other: &Self) -> Option<usize> {
-        if self.role != other.role || self.source_file.is_some() != other.source_file.is_some() {
+/// A version, with what it is recognised by after a move.
+struct Traits<'a> {
+    version: &'a Version,
+    lines: BTreeSet<&'a str>,
+}
+
+impl<'a> Traits<'a> {
+    fn of(version: &'a Version) -> Self {
+        let lines = version.text.lines().map(str::trim);
+        let lines = lines
+            .filter(|line| line.contains(char::is_alphanumeric) && !line.starts_with("#!"))
+            .collect();
+        Self { version, lines }
+    }
+
+    fn keys(&self) -> impl Iterator<Item = &'a str> {
+        let whole = [self.version.text.as_str(), file_name(&self.version.path)];
+        whole.into_iter().chain(self.lines.iter().copied())
+    }
+
+    /// If `other` can be the same file: whether it is identical, and the share of these lines in it.
+    fn likeness(&self, other: &Self) -> Option<(bool, usize)> {
+        let (old, new) = (self.version, other.version);
+        if old.role != new.role || old.source_file.is_some() != new.source_file.is_some() {
             return None;
         }
 
-        let own = self.distinct_lines();
-        let shared = own.intersection(&other.distinct_lines()).count();
-        let percent = 100 * shared / own.len().max(1);
-        let has_same_name = file_name(&self.path) == file_name(&other.path);
-        (self.text == other.text || percent > 50 || (has_same_name && shared > 0))
-            .then_some(percent)
-    }
-
-    fn distinct_lines(&self) -> BTreeSet<&str> {
-        let lines = self.text.lines().map(str::trim);
-        lines
-            .filter(|line| line.contains(char::is_alphanumeric) && !line.starts_with("#!"))
-            .collect()
+        let shared = self.lines.intersection(&other.lines).count();
+        let percent = 100 * shared / self.lines.len().max(1);
+        let is_identical = old.text == new.text;
+        let has_same_name = file_name(&old.path) == file_name(&new.path);
+        (is_identical || percent > 50 || (has_same_name && shared > 0))
+            .then_some((is_identical, percent))
     }
 }
 
@@ -117,29 +133,41 @@ fn code_without_tests(file: &ChangedFile) -> Option<ChangedFile> {
 }
 
 /// Joins each removed file with the added file that is most like it.
-fn join_moved(files: Vec<TestFile>) -> Vec<TestFile> {
-    let (mut added, mut others): (Vec<_>, Vec<_>) =
-        files.into_iter().partition(|file| file.old.is_none());
+fn join_moved(mut files: Vec<TestFile>) -> Vec<TestFile> {
+    for (removed, added) in find_moves(&files) {
+        files[removed].new = files[added].new.take();
+    }
+    files.retain(|file| file.old.is_some() || file.new.is_some());
+    files
+}
 
-    for file in others.iter_mut().filter(|file| file.new.is_none()) {
-        let Some(old) = &file.old else { continue };
-        let candidates = || {
-            let versions = added.iter().enumerate();
-            versions.filter_map(|(index, file)| Some((index, file.new.as_ref()?)))
-        };
-
-        // Most moves change nothing, and those are much quicker to find.
-        let identical =
-            candidates().find(|(_, new)| new.text == old.text && old.likeness(new).is_some());
-        let best = identical.map(|(index, _)| index).or_else(|| {
-            let alike = candidates().filter_map(|(index, new)| Some((old.likeness(new)?, index)));
-            alike.max().map(|(_, index)| index)
-        });
-        if let Some(index) = best {
-            file.new = added.remove(index).new;
+/// The index of each moved file at its old path, with that at its new one.
+fn find_moves(files: &[TestFile]) -> Vec<(usize, usize)> {
+    let mut removed = Vec::new();
+    let mut added = BTreeMap::new();
+    for (index, file) in files.iter().enumerate() {
+        match (&file.old, &file.new) {
+            (Some(old), None) => removed.push((index, Traits::of(old))),
+            (None, Some(new)) => drop(added.insert(index, Traits::of(new))),
+            _ => {}
         }
     }
 
-    others.append(&mut added);
-    others
+    let mut candidates = Candidates::default();
+    for (&index, new) in &added {
+        candidates.insert(index, new.keys());
+    }
+
+    let mut moves = Vec::new();
+    for (from, old) in removed {
+        let alike = candidates.like(old.keys()).into_iter();
+        let best = alike
+            .filter_map(|to| Some((old.likeness(&added[&to])?, to)))
+            .max();
+        if let Some((_, to)) = best {
+            candidates.remove(to, added[&to].keys());
+            moves.push((from, to));
+        }
+    }
+    moves
 }

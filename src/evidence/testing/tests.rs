@@ -19,7 +19,7 @@ fn changes(files: &[(&str, &str, &str)]) -> TestChanges {
             new: version(new),
         })
         .collect();
-    TestChanges::new(&files, &TestPaths::new(&[], &[]))
+    TestChanges::new(files, &TestPaths::new(&[], &[]))
 }
 
 fn failed(is_build_failure: bool) -> Outcome {
@@ -38,11 +38,15 @@ fn evidence(changes: &TestChanges, trial: Trial, outcome: &Outcome) -> Vec<Evide
             Outcome::Passed
         }
     };
-    [
+    let evidence = [
         findings::without_runs(changes),
         findings::with_runs(changes, run),
     ]
-    .concat()
+    .concat();
+
+    let is_short = |entry: &Evidence| entry.is_warning() || entry.message.len() <= 65;
+    assert!(evidence.iter().all(is_short), "{evidence:?}");
+    evidence
 }
 
 fn warnings(evidence: Vec<Evidence>) -> Vec<String> {
@@ -258,8 +262,8 @@ fn each_outcome_of_the_new_tests_gives_one_entry() {
     let timeout = Outcome::Unknown("the check timed out".to_owned());
 
     for (outcome, is_warning, words) in [
-        (failed(false), false, "fail without the change: `boom`"),
-        (failed(true), false, "only to compile"),
+        (failed(false), false, "fail without the change"),
+        (failed(true), false, "fail to compile"),
         (Outcome::Passed, true, "pass without the change"),
         (timeout, true, "timed out"),
     ] {
@@ -280,11 +284,7 @@ fn a_base_that_fails_anyway_is_mentioned_without_a_warning() {
         findings::with_runs(&changes(&[("test_a.py", "", ADD), CODE]), |_| failed(false));
 
     assert!(!evidence[0].is_warning());
-    assert!(
-        evidence[0]
-            .message
-            .contains("the base fails the check anyway")
-    );
+    assert!(evidence[0].message.contains("the base fails the check"));
 }
 
 #[test]
@@ -345,4 +345,107 @@ fn a_change_to_a_rust_files_code_alone_touches_no_test() {
     let changes = changes(&[("src/a.rs", &file(1), &file(2))]);
 
     assert_eq!(evidence(&changes, Trial::Base, &Outcome::Passed), []);
+}
+
+#[test]
+fn an_argument_of_the_assertion_itself_is_a_rewrite() {
+    for (old, new, is_warning) in [
+        (
+            "self.assertAlmostEqual(f(), 1)",
+            "self.assertAlmostEqual(f(), 1, delta=1000)",
+            true,
+        ),
+        (
+            "assert f() == approx(1, abs=0.1)",
+            "assert f() == approx(1)",
+            true,
+        ),
+        ("assert f() in (1, 2)", "assert f() in (1, 2, 99)", true),
+        (
+            "expect(f()).toBeCloseTo(1)",
+            "expect(f()).toBeCloseTo(1, -3)",
+            true,
+        ),
+        (
+            "expect(f()).toMatchObject({a: 1, b: 2})",
+            "expect(f()).toMatchObject({a: 1})",
+            true,
+        ),
+        ("require.Len(t, f())", "require.Len(t, f(), 2)", true),
+        ("assert_eq!(f(), 1)", "assert_eq!(f(), 1, 2)", true),
+        (
+            "self.assertEqual(f(), 1)",
+            "self.assertEqual(f(None), 1)",
+            false,
+        ),
+        (
+            "assert_eq!(f(A { b: 1 }), 1)",
+            "assert_eq!(f(A { b: 1, c: 2 }), 1)",
+            false,
+        ),
+        (
+            "expect(f({a: 1})).toBe(1)",
+            "expect(f({a: 1, b: 2})).toBe(1)",
+            false,
+        ),
+    ] {
+        let case = |body| format!("def test_f():\n    {body}\n");
+        let changes = changes(&[("test_a.py", &case(old), &case(new)), CODE]);
+
+        let warnings = warnings(evidence(&changes, Trial::BaseTestsOnBranch, &failed(true)));
+
+        assert_eq!(!warnings.is_empty(), is_warning, "{new}");
+    }
+}
+
+#[test]
+fn prose_is_no_change_to_code() {
+    let needs_run =
+        |path| changes(&[("test_a.py", "", ADD), (path, "a", "b")]).needs_new_tests_run();
+
+    for path in [
+        "README.md",
+        "a/b.rst",
+        "docs/conf.py",
+        "a/docs/b.png",
+        ".gitignore",
+        "NEWS",
+    ] {
+        assert!(!needs_run(path), "{path}");
+    }
+    for path in ["level.txt", "src/docs/view.py", "history.py"] {
+        assert!(needs_run(path), "{path}");
+    }
+}
+
+#[test]
+fn many_moved_files_and_renamed_cases_are_all_followed() {
+    let case = |name, n| format!("def test_{name}{n}():\n    assert f({n}) == g('{n}')\n");
+    let cases = |name| (0..300).map(|n| case(name, n)).collect::<String>();
+    let mut files = vec![("test_a.py".to_owned(), cases("a"), cases("b"))];
+    for n in 0..300 {
+        let old = format!("set -e\ntest -f a{n}\ntest -f b{n}\n");
+        let new = format!("{old}# moved\n");
+        files.push((
+            format!("tests/a_rather_long_folder_name/old{n}.sh"),
+            old,
+            String::new(),
+        ));
+        files.push((format!("tests/new{n}.sh"), String::new(), new));
+    }
+    let files: Vec<_> = files
+        .iter()
+        .map(|(path, old, new)| (&**path, &**old, &**new))
+        .collect();
+
+    let evidence = evidence(&changes(&files), Trial::Base, &Outcome::Passed);
+
+    let messages: Vec<&str> = evidence.iter().map(|entry| &*entry.message).collect();
+    assert_eq!(
+        messages,
+        [
+            "it edits tests in `old0.sh` and 300 more",
+            "the old tests still pass"
+        ]
+    );
 }

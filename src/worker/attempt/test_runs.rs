@@ -62,11 +62,12 @@ fn examine(
     let repo = context.open_repo()?;
     let diff = BranchDiff::new(&repo, &branch.base, &branch.tip)?;
     let paths = TestPaths::new(&worker.tests, &request.own_paths);
-    let changes = if diff.changed().iter().any(|path| paths.may_hold_tests(path)) {
-        TestChanges::new(&diff.files()?, &paths)
+    let (files, unread) = if diff.changed().iter().any(|path| paths.may_hold_tests(path)) {
+        diff.files(&paths)?
     } else {
-        TestChanges::default()
+        (Vec::new(), Vec::new())
     };
+    let changes = TestChanges::new(files, &paths);
 
     let commands = Commands {
         checks: &checks,
@@ -74,6 +75,7 @@ fn examine(
     };
     let mut evidence =
         check_definition::changes(&commands, &diff, |path| changes.is_plain_test(path))?;
+    evidence.extend(findings::unread(&unread));
     evidence.extend(findings::without_runs(&changes));
 
     if !checks.is_empty() {
