@@ -3,6 +3,7 @@
 //! `worker::attempt` gathers the facts, and passes them here as text.
 
 pub mod agent;
+pub mod check_changes;
 pub mod check_definition;
 pub mod check_target;
 pub mod contents;

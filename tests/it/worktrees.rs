@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::scenario::{Scenario, headings};
+use crate::scenario::{Scenario, headings, until};
 use crate::stand_in::{self, agent, given, has, prompt};
 
 /// A project whose worker runs `script` in a worktree.
@@ -150,6 +150,124 @@ fn a_check_that_never_passes_fails_the_item_and_keeps_the_work() {
 
     assert_eq!(s.git(&["show", "fbatch/map:map.txt"]), "try\ntry\n");
     has(&s.read("ideas/failed.md"), "the check `false` failed");
+}
+
+const OWN_CHANGES: &str = "the check passed with its own changes";
+
+#[test]
+fn what_a_failed_check_wrote_is_the_workers_once_it_writes_the_same() {
+    let script = "echo 2 > schema; [ $FBATCH_ATTEMPT = 1 ] || { echo 2 > gen; echo 2 > snap; }";
+    let s = in_worktree(script, "attempts = 2", "check = [\"verify\"]");
+    s.program(
+        "verify",
+        "[ -e snap ]; found=$?; echo 2 > gen; echo 2 > snap; exit $found",
+    );
+    s.write("gen", "1\n").commit();
+
+    s.inbox(headings(&["Map"])).fbatch(&["run"], 0);
+
+    assert_eq!(changed_files(&s, "map"), ["gen", "schema", "snap"]);
+    assert!(!s.summary().contains(OWN_CHANGES));
+}
+
+#[test]
+fn what_setup_wrote_is_the_workers_once_it_commits_it() {
+    let setup = "setup = [\"sh\", \"-c\", \"echo new > lock; touch litter\"]";
+    let s = in_worktree("git commit -qam Update", "", setup);
+    s.write("lock", "old\n").commit();
+
+    s.inbox(headings(&["Map"])).fbatch(&["run"], 0);
+
+    assert_eq!(changed_files(&s, "map"), ["lock"]);
+}
+
+#[test]
+fn a_worker_can_go_back_to_the_version_that_setup_wrote() {
+    let setup = "setup = [\"sh\", \"-c\", \"echo 2 > lock\"]";
+    let script = "echo $FBATCH_ATTEMPT > lock; echo Done; [ $FBATCH_ATTEMPT = 2 ]";
+    let s = in_worktree(script, "attempts = 2", setup);
+
+    s.inbox(headings(&["Map"])).fbatch(&["run"], 0);
+
+    assert_eq!(s.git(&["show", "fbatch/map:lock"]), "2\n");
+}
+
+#[test]
+fn a_check_that_mends_the_work_gets_a_warning_and_no_automatic_merge() {
+    let s = in_worktree(
+        "echo bad > app",
+        "",
+        "check = [\"verify\"]\nmerge = \"auto\"",
+    );
+    s.program("verify", "echo good > app; echo new > uv.lock");
+    s.write("uv.lock", "old\n").commit();
+
+    s.inbox(headings(&["Map"])).spawn(&["run"]).wait();
+
+    has(&s.summary(), "which the branch lacks: `app`");
+    assert!(!s.summary().contains("uv.lock"));
+    assert_eq!(s.git(&["show", "fbatch/map:app"]), "bad\n");
+    assert!(!s.root.join("app").exists());
+}
+
+#[test]
+fn a_checks_commits_and_ignore_rules_are_undone() {
+    let s = in_worktree("touch work", "", "check = [\"verify\"]");
+    s.program(
+        "verify",
+        "touch report; git add report; git commit -qm Report; git checkout -q --detach
+         mkdir out; echo junk > out/.gitignore; touch out/junk",
+    );
+
+    s.inbox(headings(&["Map"])).fbatch(&["run"], 0);
+
+    assert_eq!(changed_files(&s, "map"), ["work"]);
+    assert!(!s.summary().contains(OWN_CHANGES));
+}
+
+#[test]
+fn what_a_check_does_in_a_submodule_is_undone() {
+    let s = in_worktree("touch work", "", "check = [\"rm\", \"lib/README.md\"]");
+    let source = s.root.to_str().unwrap();
+    s.git(&[
+        "-c",
+        "protocol.file.allow=always",
+        "submodule",
+        "add",
+        "-q",
+        source,
+        "lib",
+    ]);
+    s.commit();
+
+    s.inbox(headings(&["Map"])).fbatch(&["run"], 0);
+
+    assert_eq!(changed_files(&s, "map"), ["work"]);
+    has(&s.summary(), "`lib/README.md`");
+}
+
+#[test]
+fn a_check_that_a_power_cut_ended_leaves_nothing_on_the_branch() {
+    for is_cancelled in [false, true] {
+        let s = in_worktree("touch work", "attempts = 2", "check = [\"verify\"]");
+        s.program(
+            "verify",
+            r#"[ -e "$T/checking" ] && exit
+               touch junk; echo junk > README.md; touch "$T/checking"; sleep 600"#,
+        );
+        let mut runner = s.inbox(headings(&["Map"])).spawn(&["run"]);
+        until("the check", || s.trace.join("checking").exists());
+        s.power_cut();
+        runner.wait();
+
+        if is_cancelled {
+            s.fbatch(&["cancel", "map"], 0);
+        }
+        s.spawn(&["run"]).wait();
+
+        assert_eq!(changed_files(&s, "map"), ["work"]);
+        assert_eq!(s.git(&["worktree", "list"]).lines().count(), 1);
+    }
 }
 
 #[test]

@@ -38,6 +38,15 @@ pub enum MergeCheck {
     Failed(String),
 }
 
+/// Which state of a branch may be merged.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Tip {
+    /// Whatever it holds now, since the user asks for it.
+    Current,
+    /// Only the files of [`Branch::tip`], which the evidence is about.
+    Recorded,
+}
+
 /// Checks the merge commit with the given id.
 type Verifier<'a> = &'a mut dyn FnMut(&str) -> MergeCheck;
 
@@ -54,18 +63,18 @@ impl<'a> Merger<'a> {
 
     /// Merges `branch` into its target, and deletes it. A failure to delete it is only a warning.
     pub fn merge(&self, branch: &Branch, message: &str) -> Result<MergeOutcome> {
-        merge_branch(self.repo, branch, message, None)
+        merge_branch(self.repo, branch, message, Tip::Current, None)
     }
 
-    /// As [`Self::merge`], but only if `verify` passes on the merge commit. It is called again
-    /// if the target moves meanwhile.
+    /// As [`Self::merge`], but only if the branch has not changed since it was recorded, and
+    /// `verify` passes on the merge commit. It is called again if the target moves meanwhile.
     pub fn merge_verified(
         &self,
         branch: &Branch,
         message: &str,
         mut verify: impl FnMut(&str) -> MergeCheck,
     ) -> Result<MergeOutcome> {
-        merge_branch(self.repo, branch, message, Some(&mut verify))
+        merge_branch(self.repo, branch, message, Tip::Recorded, Some(&mut verify))
     }
 }
 
@@ -74,6 +83,7 @@ pub(super) fn merge_branch<'a>(
     repo: &'a Repo,
     branch: &'a Branch,
     message: &'a str,
+    allowed_tip: Tip,
     verify: Option<Verifier<'a>>,
 ) -> Result<MergeOutcome> {
     let Some(target) = &branch.target else {
@@ -88,6 +98,7 @@ pub(super) fn merge_branch<'a>(
         target,
         target_ref: branch_ref(target)?,
         message,
+        allowed_tip,
         verify,
     };
     for _ in 0..MAX_TRIES {
@@ -107,6 +118,7 @@ struct MergeOperation<'a> {
     target: &'a str,
     target_ref: String,
     message: &'a str,
+    allowed_tip: Tip,
     verify: Option<Verifier<'a>>,
 }
 
@@ -129,6 +141,10 @@ impl MergeOperation<'_> {
 
         let outcome = if self.repo.descends_from(&target_tip, &tip)? {
             Some(MergeOutcome::AlreadyMerged)
+        } else if self.allowed_tip == Tip::Recorded && self.has_changed(&tip)? {
+            return stopped(format!(
+                "{name} has changed since its work was examined; look at it, then accept it"
+            ));
         } else {
             self.merge_commits(&target_tip, &tip)?
         };
@@ -141,6 +157,17 @@ impl MergeOperation<'_> {
             tracing::warn!("{name} is merged into {target}, but could not be deleted: {error}");
         }
         Ok(outcome)
+    }
+
+    /// Whether the files at `tip` are other than those that were recorded.
+    fn has_changed(&self, tip: &str) -> Result<bool> {
+        let recorded = &self.branch.tip;
+        if tip == recorded {
+            return Ok(false);
+        }
+
+        let objects = self.repo.objects();
+        Ok(!objects.has_commit(recorded)? || !objects.changes(recorded, tip)?.is_empty())
     }
 
     fn merge_commits(&mut self, target_tip: &str, tip: &str) -> Result<Option<MergeOutcome>> {

@@ -182,6 +182,21 @@ fn the_merged_result_is_what_is_verified() {
 }
 
 #[test]
+fn only_the_user_merges_a_branch_that_has_changed_since_it_was_recorded() {
+    let project = TestRepo::new();
+    let branch = project.branch("one", &[("a", "examined")]);
+    let (_, inside) = project.open(&project.spec("one"));
+    inside.write("a", "later");
+
+    let outcome = project.merge_verified(&branch, |_| MergeCheck::Passed);
+    assert!(stop_reason(outcome).contains("has changed since"));
+    assert_eq!(project.read("a"), "a\n");
+
+    assert!(matches!(project.merge(&branch), MergeOutcome::Done { .. }));
+    assert_eq!(project.read("a"), "later");
+}
+
+#[test]
 fn a_repeated_merge_spares_a_later_item_of_the_same_name() {
     let project = TestRepo::new();
     let branch = project.branch("one", &[("a", "theirs")]);

@@ -89,7 +89,8 @@ fn inputs_copies_and_setup_are_not_the_workers_change() {
     inside
         .write("work", "x")
         .write(".env", "KEY=2")
-        .commit_all();
+        .git("add work .env design.md new.md");
+    inside.git("commit -qm Mine");
     let branch = worktree.commit_changes("Work").unwrap().unwrap();
     assert_eq!(top.git("diff --name-only main fbatch/one"), "sub/work");
     assert_eq!(top.git("log --all --full-history -- sub/.env"), "");
@@ -162,7 +163,10 @@ fn the_branch_gets_the_workers_change_to_an_input_and_never_the_users() {
             assert_eq!(inside.read("new"), "mine\nworked\n");
             assert_eq!(inside.read("apart"), long_file("mine", "worked"));
         }
-        worktree.record_setup().unwrap();
+        worktree.begin_check().unwrap();
+        inside.write("apart", "the check's");
+        assert_eq!(worktree.undo_check().unwrap(), ["apart"]);
+        assert_eq!(inside.read("apart"), long_file("mine", "worked"));
         project.close(&spec);
 
         assert_eq!(

@@ -5,15 +5,15 @@
 //! been written. A file that stays keeps its time, so a build tool's cache stays valid, and every
 //! other file is newer than anything in that cache.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use super::clean::{Baseline, Cleaner};
 use super::prepare;
 use super::registry::{Registry, force_remove_dir};
-use super::sweep::{Baseline, Sweep};
 use crate::base::error::{IfFound, IoContext, LogErr};
 use crate::base::text;
 use crate::fs::dir;
@@ -84,30 +84,30 @@ fn refill(repo: &Repo, top_dir: &Path, commit: &str, reuse: Reuse) -> Result<boo
             .find(top_dir)?
             .is_some_and(|old| prepare::can_reuse(repo, &old));
 
-    let sweep = Sweep::new(repo, top_dir, reuse.cache)?;
-    sweep.remove_git_link()?;
+    let cleaner = Cleaner::new(repo, top_dir, reuse.cache)?;
+    cleaner.remove_git_link()?;
     let checkout = register(repo, top_dir, commit)?;
 
     let mut baseline = None;
     if has_same_settings {
         baseline = restore_baseline(&checkout)?;
     }
-    let swept = sweep.run(baseline.as_ref())?;
-    crash::point("git checkout swept");
+    let remains = cleaner.run(baseline.as_ref())?;
+    crash::point("git checkout cleaned");
 
     let writes_files = baseline
-        .is_none_or(|baseline| baseline.is_outdated || swept.files_kept < baseline.files.len());
-    if swept.has_cache && writes_files {
+        .is_none_or(|baseline| baseline.is_outdated || remains.files_kept < baseline.files.len());
+    if remains.has_cache && writes_files {
         wait_for_next_second(started);
     }
     write_files(&checkout)?;
 
-    if swept.has_cache {
+    if remains.has_cache {
         // A cache that git does not ignore would be committed as the next item's work.
         checkout.git(["clean", "-ffdq"]).run()?;
     }
     finish(repo, &checkout)?;
-    Ok(swept.has_cache)
+    Ok(remains.has_cache)
 }
 
 /// Gives the directory a new git directory, which has no index yet.
@@ -148,7 +148,7 @@ fn restore_baseline(checkout: &Repo) -> Result<Option<Baseline>> {
 }
 
 /// The index's entries, without submodules and what a sparse checkout leaves out.
-fn checked_out_files(checkout: &Repo) -> Result<HashSet<Vec<u8>>> {
+fn checked_out_files(checkout: &Repo) -> Result<BTreeSet<Vec<u8>>> {
     let entries = checkout
         .git(["ls-files", "-z", "-t", "--stage"])
         .run_paths()?;

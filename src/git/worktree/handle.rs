@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::commit::FoundFiles;
 use super::worker_changes::WorkerChanges;
-use super::{LockedWorktree, WorktreeRecord, commit};
+use super::{LockedWorktree, WorktreeRecord, check, commit, copies};
 use crate::evidence::kept::KeptWork;
 use crate::git::error::{GitError, Result};
-use crate::git::merge::{MergeOutcome, merge_branch};
+use crate::git::merge::{MergeOutcome, Tip, merge_branch};
 use crate::git::repo::Repo;
 use crate::model::stored::Branch;
 
@@ -72,12 +72,41 @@ impl Worktree {
     pub fn commit_changes(&self, message: &str) -> Result<Option<Branch>> {
         let locked = self.lock()?;
         let mut record = locked.read_open_record()?;
-        if !locked.has_checkout(&record)
-            || commit::save(&locked, &mut record, message)? == FoundFiles::Emptied
-        {
-            return Err(GitError::WorktreeVanished(self.top_dir.clone()));
+        let vanished = || GitError::WorktreeVanished(self.top_dir.clone());
+        if !locked.has_checkout(&record) {
+            return Err(vanished());
         }
+
+        let old_tip = record.tip.clone();
+        copies::release_committed(&locked, &mut record)?;
+        if commit::save(&locked, &mut record, message)? == FoundFiles::Emptied {
+            return Err(vanished());
+        }
+
+        let new_tip = record.tip.clone();
+        copies::release_changed(&locked, &mut record, &old_tip, &new_tip)?;
         record.describe_branch(&self.repo, &self.branch)
+    }
+
+    /// Records that a check starts. The worker's changes must have been committed, since all that
+    /// happens from here until [`Self::undo_check`] is thrown away.
+    pub fn begin_check(&self) -> Result<()> {
+        let locked = self.lock()?;
+        check::begin(&locked, &mut locked.read_open_record()?)
+    }
+
+    /// Puts the branch and the files back as they were before the check. Returns the tracked files
+    /// that it had changed, relative to the project if they are in it.
+    pub fn undo_check(&self) -> Result<Vec<String>> {
+        let locked = self.lock()?;
+        let changed = check::undo(&locked, &mut locked.read_open_record()?)?;
+        Ok(changed
+            .iter()
+            .map(|path| {
+                let in_project = self.repo.to_project_path(path);
+                in_project.unwrap_or_else(|| path.to_string())
+            })
+            .collect())
     }
 
     /// The work that the branch cannot hold, from every save so far.
@@ -104,14 +133,14 @@ impl Worktree {
             .collect())
     }
 
-    /// Merges `other` into this worktree's branch, and deletes it. No branch of the user's moves,
-    /// so this needs no commit lock.
+    /// Merges `other` into this worktree's branch, and deletes it, unless it has changed since it
+    /// was recorded. No branch of the user's moves, so this needs no commit lock.
     pub fn merge_from(&self, other: &Branch, message: &str) -> Result<MergeOutcome> {
         let retargeted = Branch {
             target: Some(self.branch.clone()),
             ..other.clone()
         };
-        merge_branch(&self.repo, &retargeted, message, None)
+        merge_branch(&self.repo, &retargeted, message, Tip::Recorded, None)
     }
 
     fn lock(&self) -> Result<LockedWorktree<'_>> {

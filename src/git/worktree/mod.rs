@@ -8,7 +8,10 @@
 //! the next item or check.
 
 mod base;
+mod check;
+mod clean;
 mod commit;
+mod copies;
 mod fill;
 mod handle;
 mod inputs;
@@ -20,11 +23,10 @@ mod pool;
 mod prepare;
 mod record;
 mod registry;
+mod remove_idle;
 mod rescue;
 mod spec;
 mod submodule;
-mod sweep;
-mod tidy;
 mod worker_changes;
 
 use std::fs;
@@ -69,9 +71,13 @@ impl<'a> Worktrees<'a> {
     pub fn open(&self, spec: &WorktreeSpec) -> Result<Worktree> {
         let ref_name = branch_ref(&spec.branch)?;
         let mut worktree = LockedWorktree::find(self.repo, &spec.branch)?;
-        let tip = self.repo.refs().read(&ref_name)?;
+        let mut old_record = worktree.read_record()?;
+        if let Some(record) = &mut old_record {
+            check::undo(&worktree, record)?;
+        }
 
-        let mut record = match worktree.read_record()? {
+        let tip = self.repo.refs().read(&ref_name)?;
+        let mut record = match old_record {
             Some(record) if tip.is_some() || worktree.has_checkout(&record) => record,
             _ => self.new_record(&worktree, &spec.after, tip.as_deref())?,
         };
@@ -98,7 +104,9 @@ impl<'a> Worktrees<'a> {
             return Ok(());
         };
 
+        check::undo(&worktree, &mut record)?;
         if worktree.has_checkout(&record) {
+            copies::release_committed(&worktree, &mut record)?;
             commit::commit_changes(&worktree, &mut record, "Save unfinished work")?;
         }
         self.give_up_checkout(&worktree, &mut record)?;
@@ -328,7 +336,7 @@ impl<'a> Worktrees<'a> {
     fn delete_if_unchanged(&self, branch: &str, record: &WorktreeRecord) -> Result<()> {
         let objects = self.repo.objects();
         match self.repo.refs().read(&branch_ref(branch)?)? {
-            Some(tip) if objects.tree_of(&tip)? != objects.tree_of(&record.base)? => Ok(()),
+            Some(tip) if !objects.changes(&record.base, &tip)?.is_empty() => Ok(()),
             tip => self.delete_branch(branch, tip.as_deref()),
         }
     }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::check::BeforeCheck;
 use super::rescue::Keeping;
 use crate::base::error::{IfFound, IoContext, LogErr};
 use crate::base::text;
@@ -54,6 +55,9 @@ pub(in crate::git) struct WorktreeRecord {
     /// What is known of the work that the branch cannot hold.
     #[serde(skip_serializing_if = "Keeping::is_unused")]
     pub keeping: Keeping,
+    /// Present from the start of a check until what it did has been undone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before_check: Option<BeforeCheck>,
 }
 
 impl WorktreeRecord {

@@ -8,12 +8,13 @@ use super::progress::AttemptProgress;
 use super::result::Abort;
 use super::test_runs;
 use super::workspace::AttemptWorkspace;
-use crate::base::error::LogErr;
 use crate::base::text;
+use crate::evidence::check_changes;
 use crate::evidence::failure::Failure;
+use crate::git::{GitError, Worktree};
 use crate::model::assignment::{Requirements, WorkerRequest};
 use crate::model::config::Worker;
-use crate::model::stored::{Branch, Check, Evidence, FailureKind, Report, Verdict};
+use crate::model::stored::{Branch, Check, Evidence, EvidenceKind, FailureKind, Report, Verdict};
 use crate::process::program;
 use crate::recipe::schema;
 use crate::worker::verdict;
@@ -85,19 +86,24 @@ pub fn run(
         &requirements.check,
     ];
 
-    let mut verification = match require_deliverables(context, requirements, report) {
-        Ok(()) => run_checks(context, progress, &checks, env),
-        Err(abort) => abort.into(),
+    let unmet = require_deliverables(context, requirements, report).err();
+    let has_check = unmet.is_none() && checks.iter().any(|check| !check.is_empty());
+    let worktree = workspace.worktree().filter(|_| has_check);
+    let begun = worktree.map(|worktree| worktree.begin_check().map(|()| worktree));
+
+    let mut verification = match unmet {
+        None => run_checks(context, progress, &checks, env),
+        Some(abort) => abort.into(),
     };
-
-    // What a check wrote is no part of the work, so it is counted with what the setup wrote.
-    if let Some(worktree) = workspace.worktree()
-        && checks.iter().any(|check| !check.is_empty())
-    {
-        worktree.record_setup().log_err();
-    }
-
     verification.evidence = check_target::run(context, workspace.dir(), &checks);
+
+    if let Some(begun) = begun {
+        let has_passed = verification.rejection.is_none();
+        let changed = begun.and_then(Worktree::undo_check);
+        verification
+            .evidence
+            .extend(doubt_about_changes(changed, has_passed));
+    }
     if let Some(branch) = branch
         && verification.rejection.is_none()
     {
@@ -105,6 +111,22 @@ pub fn run(
         verification.evidence.extend(about_tests);
     }
     verification
+}
+
+/// What the user must know about the tracked files that the checks have `changed`.
+fn doubt_about_changes(
+    changed: Result<Vec<String>, GitError>,
+    has_passed: bool,
+) -> Option<Evidence> {
+    match changed {
+        Ok(paths) if has_passed => check_changes::warning(&paths),
+        Ok(_) => None,
+        Err(error) => {
+            let cause = text::one_line(&error.to_string());
+            let message = format!("what the check wrote could not be undone: {cause}");
+            Some(Evidence::warning(EvidenceKind::CheckTarget, message))
+        }
+    }
 }
 
 /// Fails if a file or a field of the report that the recipe requires is missing.

@@ -14,9 +14,6 @@ use crate::model::layout::LEFT_OUT;
 use crate::model::stored::Verdict;
 use crate::worker::verdict;
 
-/// An earlier item may have left a cache that `setup` cannot work with.
-const WITHOUT_CACHE: &str = "starting again without the cache";
-
 /// Where a worker runs.
 pub enum AttemptWorkspace {
     /// The project root, or the task's own directory.
@@ -80,29 +77,64 @@ fn open_worktree(
     // The publisher is about to close them too, and reports one that cannot be closed.
     worktrees.close_to_reuse(finished).log_debug();
 
-    let mut may_start_again = true;
-    loop {
-        let abort = match try_open(context, progress, &worktrees, spec) {
-            Ok(worktree) => {
-                progress.set_activity("");
-                return Ok(worktree);
+    let mut is_like_any_item = false;
+    let opened = retry_without_cache(progress, |progress| {
+        try_open(context, progress, &worktrees, spec).map_err(|abort| {
+            if abort.verdict == Verdict::Stopped {
+                return abort.into();
             }
-            Err(abort) if abort.verdict == Verdict::Stopped => return Err(abort),
-            Err(abort) => abort,
-        };
 
-        let Some(abandoned) = worktrees.abandon(&spec.branch).log_debug() else {
-            return Err(blame(context, progress, abort));
-        };
-        if abandoned.had_old_cache && may_start_again {
-            progress.log.note(WITHOUT_CACHE);
-            may_start_again = false;
-        } else if abandoned.was_untouched && spec.after.is_empty() && spec.inputs.is_empty() {
-            return Err(pause_worker(abort));
-        } else {
-            return Err(blame(context, progress, abort));
+            let abandoned = worktrees.abandon(&spec.branch).log_debug();
+            is_like_any_item = abandoned.as_ref().is_some_and(|found| found.was_untouched)
+                && spec.after.is_empty()
+                && spec.inputs.is_empty();
+            NotPrepared {
+                abort,
+                had_old_cache: abandoned.is_some_and(|found| found.had_old_cache),
+            }
+        })
+    });
+
+    match opened {
+        Ok(worktree) => {
+            progress.set_activity("");
+            Ok(worktree)
+        }
+        Err(abort) if is_like_any_item => Err(pause_worker(abort)),
+        Err(abort) => Err(blame(context, progress, abort)),
+    }
+}
+
+/// Why a checkout could not be made ready.
+struct NotPrepared {
+    abort: Abort,
+    /// Whether it held an earlier item's cache, which has now been thrown away.
+    had_old_cache: bool,
+}
+
+impl From<Abort> for NotPrepared {
+    fn from(abort: Abort) -> Self {
+        Self {
+            abort,
+            had_old_cache: false,
         }
     }
+}
+
+/// Calls `prepare`, and once more if it failed with an earlier item's cache, since that may be one
+/// that `setup` cannot work with.
+fn retry_without_cache<T>(
+    progress: &mut AttemptProgress,
+    mut prepare: impl FnMut(&mut AttemptProgress) -> Result<T, NotPrepared>,
+) -> Result<T, Abort> {
+    let prepared = match prepare(progress) {
+        Err(failure) if failure.had_old_cache && failure.abort.verdict != Verdict::Stopped => {
+            progress.log.note("starting again without the cache");
+            prepare(progress)
+        }
+        first => first,
+    };
+    prepared.map_err(|failure| failure.abort)
 }
 
 fn try_open(
@@ -174,7 +206,10 @@ pub fn with_checkout<T>(
     visit: impl FnOnce(&mut AttemptProgress, &Path) -> T,
 ) -> Result<T, Abort> {
     let repo = context.open_repo()?;
-    let checkout = borrow_and_set_up(context, progress, &Worktrees::new(&repo), commit)?;
+    let worktrees = Worktrees::new(&repo);
+    let checkout = retry_without_cache(progress, |progress| {
+        borrow_and_set_up(context, progress, &worktrees, commit)
+    })?;
     Ok(visit(progress, checkout.project_dir()))
 }
 
@@ -183,20 +218,17 @@ fn borrow_and_set_up(
     progress: &mut AttemptProgress,
     worktrees: &Worktrees,
     commit: &str,
-) -> Result<BorrowedCheckout, Abort> {
-    let mut may_start_again = true;
-    loop {
-        let checkout = worktrees.borrow(commit, &context.assignment.worker)?;
-        let Err(abort) = run_setup(context, progress, checkout.project_dir()) else {
-            return Ok(checkout);
-        };
+) -> Result<BorrowedCheckout, NotPrepared> {
+    let checkout = worktrees
+        .borrow(commit, &context.assignment.worker)
+        .map_err(Abort::from)?;
 
-        let had_old_cache = checkout.abandon()?;
-        if abort.verdict == Verdict::Stopped || !had_old_cache || !may_start_again {
-            return Err(abort);
-        }
-        progress.log.note(WITHOUT_CACHE);
-        may_start_again = false;
+    match run_setup(context, progress, checkout.project_dir()) {
+        Ok(()) => Ok(checkout),
+        Err(abort) => Err(NotPrepared {
+            abort,
+            had_old_cache: checkout.abandon().map_err(Abort::from)?,
+        }),
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! `git clean` would miss some of it: modes, a `.git` in a tracked folder, and what is in submodules.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::fs::{self, Metadata, Permissions};
 use std::path::{Path, PathBuf};
 
@@ -19,29 +19,29 @@ use crate::sys::metadata::FileTime;
 /// What fbatch last wrote into a checkout.
 pub(super) struct Baseline {
     /// Relative to the top of the checkout.
-    pub files: HashSet<Vec<u8>>,
+    pub files: BTreeSet<Vec<u8>>,
     /// None of them was written after this time.
     pub written: FileTime,
     /// Whether they are of another tree than the one that is wanted now.
     pub is_outdated: bool,
 }
 
-/// What a sweep has left.
+/// What is left after the cleaning.
 #[derive(Default)]
-pub(super) struct Swept {
+pub(super) struct Remains {
     /// How many of the baseline's files.
     pub files_kept: usize,
     pub has_cache: bool,
 }
 
-pub(super) struct Sweep<'a> {
+pub(super) struct Cleaner<'a> {
     top_dir: &'a Path,
     cache: ProjectGlobs,
     /// Those that a new directory gets.
     dir_permissions: Permissions,
 }
 
-impl<'a> Sweep<'a> {
+impl<'a> Cleaner<'a> {
     /// `cache` has globs, relative to the project.
     pub fn new(repo: &'a Repo, top_dir: &'a Path, cache: &[String]) -> Result<Self> {
         let new_dir = create_temp_dir(repo)?;
@@ -61,8 +61,8 @@ impl<'a> Sweep<'a> {
     }
 
     /// Leaves only `.git`, the caches, and the files of `baseline` that nothing has touched.
-    pub fn run(&self, baseline: Option<&Baseline>) -> Result<Swept> {
-        let mut swept = Swept::default();
+    pub fn run(&self, baseline: Option<&Baseline>) -> Result<Remains> {
+        let mut remains = Remains::default();
         let mut dirs = vec![PathBuf::new()];
         let mut visited = 0;
 
@@ -74,8 +74,8 @@ impl<'a> Sweep<'a> {
 
                 match self.decide(&path, &metadata, baseline) {
                     Action::KeepLink => {}
-                    Action::KeepFile => swept.files_kept += 1,
-                    Action::KeepCache => swept.has_cache = true,
+                    Action::KeepFile => remains.files_kept += 1,
+                    Action::KeepCache => remains.has_cache = true,
                     Action::Remove => force_remove_dir(&entry.path())?,
                     Action::Enter => {
                         self.reset_permissions(&path, &metadata)?;
@@ -89,7 +89,7 @@ impl<'a> Sweep<'a> {
         for path in dirs.iter().skip(1).rev() {
             remove_if_empty(&self.top_dir.join(path))?;
         }
-        Ok(swept)
+        Ok(remains)
     }
 
     fn decide(&self, path: &Path, metadata: &Metadata, baseline: Option<&Baseline>) -> Action {
@@ -141,12 +141,34 @@ enum Action {
 
 fn holds_files_of(baseline: Option<&Baseline>, dir: &Path) -> bool {
     let prefix = [path_to_bytes(dir), b"/"].concat();
-    baseline.is_some_and(|baseline| baseline.files.iter().any(|file| file.starts_with(&prefix)))
+    let next_file = baseline.and_then(|baseline| baseline.files.range(prefix.clone()..).next());
+    next_file.is_some_and(|file| file.starts_with(&prefix))
 }
 
 fn remove_if_empty(path: &Path) -> Result<()> {
     match fs::remove_dir(path) {
         Err(error) if error.kind() == std::io::ErrorKind::DirectoryNotEmpty => Ok(()),
         result => Ok(result.context("remove", path)?),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_directory_holds_only_the_files_below_it() {
+        let baseline = Baseline {
+            files: ["a-b/x", "a/b/x", "ab", "c.txt"].map(Vec::from).into(),
+            written: FileTime {
+                seconds: 0,
+                nanoseconds: 0,
+            },
+            is_outdated: false,
+        };
+        let holds = |dir| holds_files_of(Some(&baseline), Path::new(dir));
+
+        assert!(holds("a") && holds("a/b"));
+        assert!(!holds("ab") && !holds("c") && !holds("z"));
     }
 }
