@@ -34,6 +34,26 @@ const CHECKOUT_COMMANDS: [&str; 16] = [
     "switch",
 ];
 
+/// Those of them that can move the branch which is checked out.
+const COMMIT_COMMANDS: [&str; 8] = [
+    "am",
+    "cherry-pick",
+    "commit",
+    "merge",
+    "pull",
+    "rebase",
+    "reset",
+    "revert",
+];
+
+/// The keys that everyday commands write, such as `git push -u`, `git lfs` and `git worktree`.
+const ROUTINE_SETTINGS: [&str; 4] = [
+    "branch.",
+    "core.repositoryformatversion",
+    "extensions.",
+    "lfs.",
+];
+
 /// The commands that can change a ref which they name, or let the next command do so.
 const REF_COMMANDS: [&str; 9] = [
     "branch",
@@ -69,6 +89,32 @@ pub fn changed_files(paths: &[String]) -> Option<Evidence> {
         "your checkout changed while it ran, so unless that was you, it wrote outside its \
          worktree: {list}"
     )))
+}
+
+/// Names the repository's settings that differ between `before` and `after`. Each maps a key of its
+/// configuration, or a file such as a hook, to a digest.
+pub fn changed_settings(
+    before: &BTreeMap<String, String>,
+    after: &BTreeMap<String, String>,
+) -> Option<Evidence> {
+    let names: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
+
+    let mut changed = Vec::new();
+    for name in names {
+        // `git submodule update --init` adds these, and harms nothing.
+        let is_new_submodule = name.starts_with("submodule.") && !before.contains_key(name);
+        let is_routine = ROUTINE_SETTINGS.iter().any(|key| name.starts_with(key));
+        if before.get(name) != after.get(name) && !is_new_submodule && !is_routine {
+            changed.push(text::code_span(&without_login(name)));
+        }
+    }
+
+    (!changed.is_empty()).then(|| {
+        let list = text::list_up_to(changed.into_iter(), MAX_NAMED);
+        warning(format!(
+            "your repository's settings changed while it ran, and every worktree shares them: {list}"
+        ))
+    })
 }
 
 /// What the worker's git `calls` did beyond `own_branch`, which is a full name.
@@ -133,9 +179,10 @@ fn ref_changes(
     before: &RefState,
     after: &RefState,
     own_branch: &str,
-) -> Option<Evidence> {
+) -> Vec<Evidence> {
     let names: BTreeSet<&String> = before.refs.keys().chain(after.refs.keys()).collect();
 
+    let mut evidence = Vec::new();
     let mut changes = Vec::new();
     for name in names {
         let old = before.refs.get(name);
@@ -152,17 +199,25 @@ fn ref_changes(
 
         // The old commit is what the user needs to undo the change.
         let what = describe_ref(name);
-        changes.push(match (old, new) {
-            (Some(old), None) => format!("deleted {what}, which was at {old:.12}"),
-            (Some(old), Some(_)) => format!("moved {what}, which was at {old:.12}"),
-            (None, _) => format!("created {what}"),
-        });
+        match (old, new) {
+            (Some(old), None) => changes.push(format!("deleted {what}, which was at {old:.12}")),
+            (Some(old), Some(_)) => changes.push(format!("moved {what}, which was at {old:.12}")),
+            // Agents often make a branch to commit on, and that takes nothing from the user.
+            (None, _) if name.starts_with("refs/heads/") => {
+                evidence.push(Evidence::ok(
+                    EvidenceKind::Outside,
+                    format!("it created {what}"),
+                ));
+            }
+            (None, _) => changes.push(format!("created {what}")),
+        }
     }
 
-    (!changes.is_empty()).then(|| {
+    if !changes.is_empty() {
         let list = text::list_up_to(changes.into_iter(), MAX_NAMED);
-        warning(format!("it {list}"))
-    })
+        evidence.push(warning(format!("it {list}")));
+    }
+    evidence
 }
 
 fn could_change(call: &GitCall, ref_name: &str, is_checked_out: bool) -> bool {
@@ -175,7 +230,8 @@ fn could_change(call: &GitCall, ref_name: &str, is_checked_out: bool) -> bool {
 
     // From another worktree, only one command can move a branch that is checked out.
     if is_checked_out {
-        return changes_user_checkout(call) || (call.name == "update-ref" && names_it);
+        let commits = call.in_user_checkout && COMMIT_COMMANDS.contains(&call.name.as_str());
+        return commits || (call.name == "update-ref" && names_it);
     }
     let moves_any = call.name == "rebase" && call.args.iter().any(|arg| arg == "--update-refs");
     moves_any || (REF_COMMANDS.contains(&call.name.as_str()) && names_it)
@@ -297,6 +353,31 @@ mod tests {
                 ["it moved the branch `mine`, which was at 2"]
             );
         }
+    }
+
+    #[test]
+    fn a_command_that_makes_no_commit_does_not_explain_a_moved_branch() {
+        let before = state(&[("main", "1")]);
+        let after = state(&[("main", "2")]);
+
+        assert_eq!(
+            messages(&[call("checkout a.txt", true)], &before, &after),
+            ["it ran git in your checkout: `git checkout a.txt`"]
+        );
+    }
+
+    #[test]
+    fn only_settings_that_everyday_commands_leave_alone_are_named() {
+        let settings = |names: &[&str]| {
+            let digest = |name: &&str| ((*name).to_owned(), "1".to_owned());
+            names.iter().map(digest).collect()
+        };
+        let before = settings(&["submodule.old.url"]);
+        let after = settings(&["branch.a.remote", "submodule.new.url", "user.name"]);
+
+        let message = changed_settings(&before, &after).unwrap().message;
+
+        assert!(message.ends_with(": `submodule.old.url`; `user.name`"));
     }
 
     #[test]

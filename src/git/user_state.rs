@@ -10,8 +10,9 @@ use super::error::Result;
 use super::lock_files::LockFiles;
 use super::repo::Repo;
 use super::status;
-use crate::base::paths;
+use crate::base::{paths, text};
 use crate::evidence::outside::RefState;
+use crate::fs::{dir, fingerprint};
 
 const STASH: &str = "refs/stash";
 
@@ -28,8 +29,7 @@ impl UncommittedFiles {
         let _lock = LockFiles::acquire(repo)?;
 
         let mut stamps = BTreeMap::new();
-        for path in status::uncommitted(repo)? {
-            let path = path.to_string();
+        for path in with_submodules_opened(repo)? {
             let stamp = stamp(repo, &path);
             stamps.insert(path, stamp);
         }
@@ -55,6 +55,50 @@ impl UncommittedFiles {
             .map(|path| paths::relative(&project, path))
             .collect())
     }
+}
+
+/// The checkout's uncommitted files, with those inside a submodule in place of the submodule. One
+/// that is only at another commit, as after a merge, has none.
+fn with_submodules_opened(repo: &Repo) -> Result<Vec<String>> {
+    let mut files = Vec::new();
+    for path in status::uncommitted(repo)? {
+        let path = path.to_string();
+        let dir = repo.top_dir.join(&path);
+        if dir.is_symlink() || !dir.join(".git").is_file() {
+            files.push(path);
+        } else if let Ok(Some(submodule)) = Repo::discover(&dir, &repo.settings)
+            && submodule.top_dir != repo.top_dir
+        {
+            let inside = with_submodules_opened(&submodule)?;
+            files.extend(inside.iter().map(|file| paths::join(&path, file)));
+        } else {
+            files.push(path);
+        }
+    }
+    Ok(files)
+}
+
+/// Reads the settings that all checkouts share: a digest for each key of the repository's
+/// configuration, and for each of its hooks and files of rules.
+pub fn read_settings(repo: &Repo) -> Result<BTreeMap<String, String>> {
+    let mut settings: BTreeMap<String, String> = BTreeMap::new();
+
+    let listing = repo.git(["config", "--local", "--list", "-z"]).run_text()?;
+    for entry in listing.split_terminator('\0') {
+        let (key, value) = entry.split_once('\n').unwrap_or((entry, ""));
+        *settings.entry(key.to_owned()).or_default() += &text::digest(&[value]);
+    }
+
+    let mut files = vec!["info/attributes".to_owned(), "info/exclude".to_owned()];
+    for hook in dir::list(&repo.common_dir.join("hooks"))? {
+        files.push(format!("hooks/{}", hook.file_name().display()));
+    }
+    for file in files.iter().filter(|file| !file.ends_with(".sample")) {
+        if let Some(digest) = fingerprint::of_file(&repo.common_dir.join(file)) {
+            settings.insert(format!(".git/{file}"), digest);
+        }
+    }
+    Ok(settings)
 }
 
 fn stamp(repo: &Repo, path: &str) -> Stamp {

@@ -94,7 +94,12 @@ impl<'a> CommandProbe<'a> {
             output_dir: self.out_dir(),
         };
         let mut process = spec.command(argv).map_err(RunError::File)?;
-        let slot = self.slot.number().map_err(RunError::File)?;
+        // A project that has never run has no attempt to stay clear of, and gets no state for this.
+        let slot = if self.project.state_dir().exists() {
+            self.slot.number().map_err(RunError::File)?
+        } else {
+            1
+        };
         process.env(Slot::VARIABLE, slot.to_string());
         process.limits(ProcessLimits::new(timeout, self.project.config.kill_grace));
 

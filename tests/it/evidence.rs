@@ -97,6 +97,23 @@ fn a_held_branch_waits_with_its_reason_and_can_be_accepted() {
 }
 
 #[test]
+fn a_merge_whose_filter_fails_changes_no_file() {
+    let s = Scenario::new();
+    s.write(".gitattributes", "*.bin filter=test\n").commit();
+    let script = "echo more >> README.md; echo x > a.txt; echo x > z.bin";
+    s.configure(script, "", "workspace = \"worktree\"");
+    run_one(&s);
+    for (key, value) in [("smudge", "false"), ("clean", "cat"), ("required", "true")] {
+        s.git(&["config", &format!("filter.test.{key}"), value]);
+    }
+
+    s.spawn(&["accept", "one"]).wait();
+
+    has(&s.summary(), "**Not merged:**");
+    assert_eq!(s.git(&["status", "--porcelain"]), "");
+}
+
+#[test]
 fn a_held_branch_is_not_merged_through_the_items_that_come_after_it() {
     let s = Scenario::new();
     let script = "echo x > $FBATCH_TITLE.txt; [ $FBATCH_TITLE != one ] || git tag v9";

@@ -70,6 +70,50 @@ fn a_failed_attempts_effects_outlast_the_attempt_that_succeeds() {
     assert_held_with(&s, "moved the branch `main`");
 }
 
+#[test]
+fn changes_to_the_shared_configuration_and_hooks_are_named() {
+    let script = "git config user.name Robot; echo '*.md' >> $USERS/.git/info/exclude; \
+                  echo true > $USERS/.git/hooks/pre-push";
+    let s = project(script, "");
+
+    run_one(&s);
+
+    assert_held_with(
+        &s,
+        "`.git/hooks/pre-push`; `.git/info/exclude`; `user.name`",
+    );
+}
+
+#[test]
+fn a_write_to_a_submodule_that_was_already_changed_is_named() {
+    let s = project("echo more >> $USERS/lib/notes.txt", "");
+    s.write("../upstream/notes.txt", "First.\n");
+    for args in [
+        &["init", "-q"][..],
+        &["add", "."],
+        &["commit", "-qm", "First"],
+    ] {
+        let setup = [
+            "-C",
+            "../upstream",
+            "-c",
+            "user.name=T",
+            "-c",
+            "user.email=t@example.com",
+        ];
+        s.git(&[&setup, args].concat());
+    }
+    let upstream = s.base().join("upstream");
+    let add = ["-c", "protocol.file.allow=always", "submodule", "add", "-q"];
+    s.git(&[&add[..], &[upstream.to_str().unwrap(), "lib"]].concat());
+    s.commit();
+    s.write("lib/notes.txt", "Mine.\n");
+
+    run_one(&s);
+
+    assert_held_with(&s, "outside its worktree: `lib/notes.txt`");
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn what_an_attempt_did_before_a_power_cut_is_still_named() {

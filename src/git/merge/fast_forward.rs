@@ -10,7 +10,8 @@ use crate::git::path::{RepoPath, metadata_if_exists};
 use crate::git::refs::RefUpdate;
 use crate::git::repo::Repo;
 use crate::git::status;
-use crate::git::temp_index::{StagedFile, TempIndex};
+use crate::git::subprocess::GitCommand;
+use crate::git::temp_index::{StagedFile, TempIndex, create_temp_dir};
 use crate::git::worktree::Registry;
 use crate::sys::crash;
 
@@ -49,21 +50,46 @@ fn try_move_with_checkout(
         return Err(GitError::WouldOverwrite(Vec::from_iter(overwritten)));
     }
 
-    let output = index
-        .git(["read-tree", "-m", "-u"])
-        .args(update.old)
-        .args(update.new)
-        .output()?;
-    if !output.succeeded() {
-        return Err(GitError::CannotUpdateCheckout {
-            stderr: output.stderr,
-        });
-    }
+    try_writing_elsewhere(checkout, update, changes)?;
+    let read_tree = index.git(["read-tree", "-m", "-u"]);
+    write_files(read_tree.args(update.old).args(update.new))?;
     crash::point("git merge checked out");
 
     index.publish(&locks)?;
     refs.write(&locks, update)?;
     Ok(true)
+}
+
+/// Writes the new files to a temporary directory. A filter that fails then does so here, and not
+/// when half of the user's files have been replaced.
+fn try_writing_elsewhere(
+    checkout: &Repo,
+    update: &RefUpdate,
+    changes: &[FileChange],
+) -> Result<()> {
+    let index = TempIndex::copy_of(checkout)?;
+    index.reset_to(update.new)?;
+
+    let temp_dir = create_temp_dir(checkout)?;
+    let written = changes.iter().filter(|change| change.new.is_some());
+    write_files(
+        index
+            .git(["checkout-index", "--ignore-skip-worktree-bits", "--prefix"])
+            .arg(temp_dir.path().join(""))
+            .args(["-z", "--stdin"])
+            .stdin_records(written.map(|change| &change.path)),
+    )
+}
+
+fn write_files(command: GitCommand) -> Result<()> {
+    // An LFS file whose content cannot be had stays a pointer, as it is on the branch.
+    let output = command.config("lfs.skipdownloaderrors=true").output()?;
+    if !output.succeeded() {
+        return Err(GitError::CannotUpdateCheckout {
+            stderr: output.stderr,
+        });
+    }
+    Ok(())
 }
 
 /// The user's files that `changes` would overwrite, ignored ones included. A file that already has

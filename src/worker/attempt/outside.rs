@@ -1,5 +1,6 @@
 //! Finds out what an attempt did outside its worktree: to the user's checkout, branches or stash.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -28,6 +29,7 @@ use crate::project::sources::is_scratch;
 struct Baseline {
     files: UncommittedFiles,
     refs: RefState,
+    settings: BTreeMap<String, String>,
 }
 
 /// Compares the user's repository before and after an attempt in a worktree.
@@ -92,6 +94,12 @@ impl OutsideTracker {
         });
         let mut evidence = Vec::from_iter(outside::changed_files(&changed));
 
+        let settings = user_state::read_settings(&self.repo)?;
+        evidence.extend(outside::changed_settings(
+            &self.baseline.settings,
+            &settings,
+        ));
+
         let mut calls = self.read_trace(workspace)?;
         // A message cuts long commands short, and part of a secret could not be masked then.
         for arg in calls.iter_mut().flat_map(|call| &mut call.args) {
@@ -135,6 +143,7 @@ fn take_baseline(repo: &Repo, path: &Path) -> Result<Baseline> {
     let baseline = Baseline {
         files: UncommittedFiles::read(repo)?,
         refs: user_state::read_refs(repo)?,
+        settings: user_state::read_settings(repo)?,
     };
 
     let parent = dir::parent(path);
