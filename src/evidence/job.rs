@@ -15,6 +15,7 @@ pub fn of_job(job: &Job) -> Vec<Evidence> {
     for results in results_by_branch(job).values() {
         found.extend(about_branch(results));
     }
+    found.extend(failed_merge_check(job));
     found.extend(no_change(job));
     found.extend(of_kind(last_calls(job), EvidenceKind::NoReport).cloned());
     for result in job.results() {
@@ -202,6 +203,20 @@ fn describe_check(command: &str, passed: usize, total: usize, found: &[Evidence]
     } else {
         Evidence::ok(kind, format!("checked by {command}"))
     }
+}
+
+/// A merge is the only built-in step that runs a check.
+fn failed_merge_check(job: &Job) -> Option<Evidence> {
+    job.last_attempts()
+        .filter(|(_, attempt)| !is_call(attempt))
+        .filter_map(|(_, attempt)| attempt.result()?.check.as_ref())
+        .any(|check| !check.passed())
+        .then(|| {
+            Evidence::warning(
+                EvidenceKind::MergedCheck,
+                "the check failed on the merged result",
+            )
+        })
 }
 
 fn notebook_execution(job: &Job) -> Option<Evidence> {

@@ -41,6 +41,11 @@ impl<'a> BranchDiff<'a> {
         })
     }
 
+    /// The paths of the files that differ.
+    pub fn paths(&self) -> impl Iterator<Item = &String> {
+        self.changes.keys()
+    }
+
     /// Returns every changed file, and the paths of the tests that were too large to read. The id of a
     /// version stands for its text if that is not needed, too large, or not text.
     pub fn files(&self, paths: &TestPaths) -> Result<(Vec<ChangedFile>, Vec<&str>)> {

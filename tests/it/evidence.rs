@@ -97,6 +97,52 @@ fn a_held_branch_waits_with_its_reason_and_can_be_accepted() {
 }
 
 #[test]
+fn a_check_that_passed_on_what_setup_built_from_the_base_is_not_called_checked() {
+    let s = Scenario::new();
+    s.write(".gitignore", "dist/\n").write("app.txt", "good\n");
+    s.commit();
+    let worker = r#"workspace = "worktree"
+setup = ["sh", "-c", "mkdir dist; cp app.txt dist/"]
+check = ["grep", "-q", "good", "dist/app.txt"]"#;
+    s.configure("echo $FBATCH_TITLE > app.txt", "", worker);
+    s.inbox(headings(&["bad", "still-good"]));
+
+    s.spawn(&["run"]).wait();
+
+    assert_eq!(levels(&s, "bad"), ["check warning", "check_target warning"]);
+    assert_eq!(levels(&s, "still-good"), ["check ok"]);
+}
+
+#[test]
+fn a_check_that_needs_an_ignored_file_of_the_workers_is_not_called_checked() {
+    let s = Scenario::new();
+    s.write(".gitignore", "helpers/\n").commit();
+    let worker = "workspace = \"worktree\"\ncheck = [\"test\", \"-f\", \"helpers/a.py\"]";
+    s.configure(
+        "mkdir helpers; echo x | tee helpers/a.py > b.py",
+        "",
+        worker,
+    );
+
+    run_one(&s);
+
+    has(&s.summary(), "not checked");
+    has(&s.summary(), "fails in a clean checkout of the branch");
+}
+
+#[test]
+fn a_changed_file_is_newer_than_what_was_built_before_it() {
+    let s = Scenario::new();
+    let script = "echo x > a.txt; touch -t 202001010000 a.txt";
+    let worker = "workspace = \"worktree\"\ncheck = [\"test\", \"a.txt\", \"-nt\", \"README.md\"]";
+    s.configure(script, "", worker);
+
+    run_one(&s);
+
+    assert_eq!(s.completed(), ["One"]);
+}
+
+#[test]
 fn a_merge_whose_filter_fails_changes_no_file() {
     let s = Scenario::new();
     s.write(".gitattributes", "*.bin filter=test\n").commit();

@@ -37,15 +37,12 @@ fn is_markup(before: &str, c: char, after: &str) -> bool {
     }
 }
 
-/// Like [`escape_markdown`], but text between single backticks becomes a code span.
+/// Like [`escape_markdown`], but code spans stay code spans.
 pub fn escape_markdown_keeping_code(text: &str) -> String {
     let text = one_line(text);
-    let parts: Vec<_> = text.split('`').collect();
-    let is_paired = parts.len() % 2 == 1;
-    let mut inner_parts = parts.iter().skip(1).rev().skip(1);
-    if !is_paired || inner_parts.any(|part| part.trim().is_empty()) {
+    let Some(parts) = split_at_code_spans(&text) else {
         return escape_markdown(&text);
-    }
+    };
 
     let mut escaped = String::with_capacity(text.len());
     for (index, part) in parts.into_iter().enumerate() {
@@ -64,6 +61,26 @@ pub fn escape_markdown_keeping_code(text: &str) -> String {
         }
     }
     escaped
+}
+
+/// Splits `text` into parts that are in turn plain text and code. Returns `None` if a span is blank,
+/// is not closed, or touches the next one.
+fn split_at_code_spans(text: &str) -> Option<Vec<&str>> {
+    let mut parts = Vec::new();
+    let mut rest = text;
+    while let Some(start) = rest.find('`') {
+        let inside = rest[start..].trim_start_matches('`');
+        let fence = &rest[start..rest.len() - inside.len()];
+        let (code, after) = inside.split_once(fence)?;
+        if code.trim().is_empty() || after.starts_with('`') {
+            return None;
+        }
+
+        parts.extend([&rest[..start], code]);
+        rest = after;
+    }
+    parts.push(rest);
+    Some(parts)
 }
 
 /// Wraps `text` in a code span that it cannot close.
@@ -124,6 +141,13 @@ mod tests {
             r"run `a*b` \*now\*"
         );
         assert_eq!(escape_markdown_keeping_code("run `a*b"), r"run \`a\*b");
+    }
+
+    #[test]
+    fn a_code_span_that_holds_backticks_stays_one() {
+        let message = format!("it fails: {}", code_span("no method `a` in `b`"));
+
+        assert_eq!(escape_markdown_keeping_code(&message), message);
     }
 
     proptest! {

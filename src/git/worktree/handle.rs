@@ -109,6 +109,18 @@ impl Worktree {
             .collect())
     }
 
+    /// The worktree's ignored files, and its directories that are ignored as a whole.
+    pub fn ignored_paths(&self) -> Result<Vec<PathBuf>> {
+        let locked = self.lock()?;
+        let checkout = locked.checkout(&locked.read_open_record()?)?;
+
+        let ignored = checkout
+            .git(["ls-files", "-z", "--others", "--ignored"])
+            .args(["--exclude-standard", "--directory"])
+            .run_paths()?;
+        Ok(ignored.iter().map(|path| self.top_dir.join(path)).collect())
+    }
+
     /// The work that the branch cannot hold, from every save so far.
     pub fn kept_work(&self) -> Result<KeptWork> {
         Ok(self.lock()?.read_open_record()?.keeping.found)

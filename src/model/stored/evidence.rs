@@ -59,6 +59,8 @@ pub enum EvidenceKind {
     CheckTarget,
     /// The branch changes what defines the check: its script, its configuration or CI.
     CheckChanged,
+    /// The check failed on the branch merged with its target.
+    MergedCheck,
     /// Whether the branch's new or changed tests fail without the rest of its change.
     NewTests,
     /// Whether the base's own tests pass on the new code.

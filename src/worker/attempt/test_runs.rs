@@ -2,14 +2,14 @@
 //! mix the branch with its base.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::child::{self, ChildEnv};
+use super::child::ChildEnv;
 use super::context::AttemptContext;
+use super::extra_runs::{ExtraRuns, unknown};
 use super::progress::AttemptProgress;
-use super::workspace;
 use crate::base::error::{IfFound, IoContext, LogErr, Result};
 use crate::base::text;
 use crate::evidence::check_definition::{self, BranchFiles, Commands, Side};
@@ -23,11 +23,6 @@ use crate::model::stored::{Branch, Evidence, EvidenceKind};
 
 /// In the state directory: for each check, how it last ended on a base.
 const BASE_RESULTS_DIR: &str = "base-checks";
-
-/// In the scratch directory: the `FBATCH_OUT` of an extra run.
-const TRIAL_OUTPUT_DIR: &str = "trial-out";
-
-const STOPPED: &str = "fbatch was stopped";
 
 /// Returns the evidence on the tests and the check of a branch whose check has passed. What an error
 /// or a stop leaves unknown is a warning, so the work is kept and is not merged unasked.
@@ -81,8 +76,11 @@ fn examine(
     if !checks.is_empty() {
         let trials = Trials {
             context,
-            env,
-            checks: &checks,
+            runs: ExtraRuns {
+                context,
+                env,
+                checks: &checks,
+            },
             repo: &repo,
             base: &branch.base,
             diff: &diff,
@@ -106,8 +104,7 @@ struct BaseResult {
 /// Runs the checks on other trees than the branch's own.
 struct Trials<'a> {
     context: &'a AttemptContext<'a>,
-    env: &'a ChildEnv<'a>,
-    checks: &'a [&'a [String]],
+    runs: ExtraRuns<'a>,
     repo: &'a Repo,
     base: &'a str,
     diff: &'a BranchDiff<'a>,
@@ -132,7 +129,7 @@ impl Trials<'_> {
         };
 
         match self.diff.mixed_commit(side, overlays) {
-            Ok(commit) => self.run_on(progress, &commit, heading),
+            Ok(commit) => self.runs.run_on(progress, &commit, heading),
             Err(error) => unknown(error),
         }
     }
@@ -149,71 +146,12 @@ impl Trials<'_> {
             None => {}
         }
 
-        let outcome = self.run_on(progress, self.base, "the base as it is");
+        let outcome = self.runs.run_on(progress, self.base, "the base as it is");
         if !matches!(outcome, Outcome::Unknown(_)) {
             self.remember_base_result(outcome == Outcome::Passed)
                 .log_err();
         }
         outcome
-    }
-
-    fn run_on(&self, progress: &mut AttemptProgress, commit: &str, heading: &str) -> Outcome {
-        let signals = &self.context.supervisor.signals;
-        if signals.stop_requested() {
-            return unknown(STOPPED);
-        }
-
-        progress
-            .log
-            .note(&format!("extra run of the check, with {heading}"));
-        let outcome = workspace::with_checkout(self.context, progress, commit, |progress, dir| {
-            self.run_checks(progress, dir).unwrap_or_else(unknown)
-        });
-        progress.log.note("end of the extra run");
-
-        match outcome {
-            Ok(Outcome::Passed) => Outcome::Passed,
-            _ if signals.stop_requested() => unknown(STOPPED),
-            Ok(outcome) => outcome,
-            Err(abort) => unknown(
-                abort
-                    .verdict
-                    .failure()
-                    .unwrap_or("its checkout could not be prepared"),
-            ),
-        }
-    }
-
-    fn run_checks(&self, progress: &mut AttemptProgress, dir: &Path) -> Result<Outcome> {
-        let env = self
-            .env
-            .moved_to(dir)
-            .with_output_dir(self.copy_output_dir()?);
-
-        for check in self.checks {
-            let run = match child::run_command(self.context, progress, check, &env) {
-                Ok(run) if run.succeeded() => continue,
-                Ok(run) => run,
-                Err(error) => return Ok(unknown(format!("the check cannot start: {error}"))),
-            };
-            if run.exit.kill_reason.is_some() {
-                return Ok(unknown(format!("the check {}", run.exit.describe())));
-            }
-            return Ok(Outcome::Failed {
-                headline: run.failure.headline,
-                is_build_failure: run.failure.is_build_failure,
-            });
-        }
-        Ok(Outcome::Passed)
-    }
-
-    /// A check may read what the worker left in `FBATCH_OUT`, but an extra run must not change it.
-    fn copy_output_dir(&self) -> Result<PathBuf> {
-        let scratch = &self.context.supervisor.scratch;
-        scratch.remove(TRIAL_OUTPUT_DIR);
-        let copy = scratch.file(TRIAL_OUTPUT_DIR);
-        copy_files(self.context.output_dir.path(), &copy)?;
-        Ok(copy)
     }
 
     /// The result for a base that differs from this one at most in fbatch's own files, which it
@@ -246,31 +184,10 @@ impl Trials<'_> {
 
     fn base_result_file(&self) -> PathBuf {
         let worker = &self.context.assignment.worker;
-        let settings = serde_json::json!([self.checks, worker.setup, worker.copy]).to_string();
+        let settings = serde_json::json!([self.runs.checks, worker.setup, worker.copy]).to_string();
         let state_dir = &self.context.supervisor.state_dir;
         state_dir
             .join(BASE_RESULTS_DIR)
             .join(text::digest(&[&settings]))
     }
-}
-
-/// Copies the folders and plain files under `from`.
-fn copy_files(from: &Path, to: &Path) -> Result<()> {
-    dir::create_private(to)?;
-    for entry in dir::list(from)? {
-        let source = entry.path();
-        let target = to.join(entry.file_name());
-        let kind = entry.file_type().context("read", &source)?;
-
-        if kind.is_dir() {
-            copy_files(&source, &target)?;
-        } else if kind.is_file() {
-            fs::copy(&source, &target).context("copy", &source)?;
-        }
-    }
-    Ok(())
-}
-
-fn unknown(reason: impl ToString) -> Outcome {
-    Outcome::Unknown(text::one_line(&reason.to_string()))
 }

@@ -6,6 +6,7 @@ use super::child::{self, ChildEnv};
 use super::context::AttemptContext;
 use super::progress::AttemptProgress;
 use super::result::Abort;
+use super::stale_output::{self, Leftovers};
 use super::test_runs;
 use super::workspace::AttemptWorkspace;
 use crate::base::text;
@@ -91,6 +92,10 @@ pub fn run(
     let worktree = workspace.worktree().filter(|_| has_check);
     let begun = worktree.map(|worktree| worktree.begin_check().map(|()| worktree));
 
+    let leftovers = worktree
+        .zip(branch)
+        .map(|(worktree, branch)| stale_output::before_check(context, worktree, branch));
+
     let mut verification = match unmet {
         None => run_checks(context, progress, &checks, env),
         Some(abort) => abort.into(),
@@ -107,6 +112,10 @@ pub fn run(
     if let Some(branch) = branch
         && verification.rejection.is_none()
     {
+        if leftovers == Some(Leftovers::MayAffectCheck) {
+            let doubt = stale_output::check_without(context, progress, branch, &checks, env);
+            verification.evidence.extend(doubt);
+        }
         let about_tests = test_runs::run(context, progress, branch, request, env);
         verification.evidence.extend(about_tests);
     }
