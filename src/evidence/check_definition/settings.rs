@@ -82,6 +82,7 @@ const PARTS: &[(&str, &str, Harm, &str)] = &[
     ),
     ("package.json", "prettier", Harm::Any, "prettier*"),
     ("package.json", "xo", Harm::Any, "xo.*"),
+    (".gitmodules", ALWAYS, Harm::Loss, "url*"),
     (".npmrc", ALWAYS, Harm::Any, "script-shell* node-options*"),
     ("pnpm-workspace.yaml", ALWAYS, Harm::Loss, "packages=*"),
     ("pnpm-workspace.yaml", ALWAYS, Harm::Gain, "packages=!*"),

@@ -337,3 +337,14 @@ fn each_reached_command_comes_with_its_file() {
     ];
     assert_eq!(lines, expected);
 }
+
+#[test]
+fn a_submodule_from_another_address_counts_but_a_further_one_does_not() {
+    let old = "[submodule \"a\"]\n\turl = https://example.com/a\n";
+    let warns_of = |new: &str| warns("true", &[(".gitmodules", old, new)]);
+
+    assert!(warns_of(&old.replace(".com", ".org")));
+    assert!(!warns_of(&format!(
+        "{old}[submodule \"b\"]\n\turl = ../b\n"
+    )));
+}

@@ -26,6 +26,8 @@ pub struct TestChanges {
     pub(super) emptied: BTreeSet<TestName>,
     /// The files in which the base's tests changed, or that can affect them, and how much.
     pub(super) edits: BTreeMap<String, Edit>,
+    /// The fixtures and helpers among them that are gone.
+    pub(super) removed_support: BTreeSet<String>,
     /// The files with new cases or more assertions.
     pub(super) grown: BTreeSet<String>,
     /// The files with other new content, such as a rewritten case or a fixture.

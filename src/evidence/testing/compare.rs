@@ -82,6 +82,10 @@ impl<'a> Comparison<'a> {
             self.changes.removed.insert(TestName::of_file(old));
         }
 
+        if old.role == Role::Support && !has_cases {
+            self.changes.removed_support.insert(old.path.clone());
+        }
+
         let edit = if has_cases {
             Edit::Adapted
         } else {

@@ -175,7 +175,15 @@ fn edited_files(changes: &TestChanges) -> Vec<&str> {
 }
 
 fn name_first_edit(changes: &TestChanges) -> String {
-    let files = edited_files(changes);
+    let (verb, files) = if changes.removed_support.is_empty() {
+        ("edits tests in", edited_files(changes))
+    } else {
+        (
+            "removes the test file",
+            changes.removed_support.iter().map(String::as_str).collect(),
+        )
+    };
+
     let mut first = files[0];
     if first.chars().count() > MAX_SHORT_PATH_CHARS {
         first = file_name(first);
@@ -183,8 +191,8 @@ fn name_first_edit(changes: &TestChanges) -> String {
 
     let first = text::code_span(&text::truncate(first, MAX_SHORT_PATH_CHARS));
     match files.len() - 1 {
-        0 => format!("it edits tests in {first}"),
-        more => format!("it edits tests in {first} and {more} more"),
+        0 => format!("it {verb} {first}"),
+        more => format!("it {verb} {first} and {more} more"),
     }
 }
 

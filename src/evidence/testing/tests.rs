@@ -449,3 +449,13 @@ fn many_moved_files_and_renamed_cases_are_all_followed() {
         ]
     );
 }
+
+#[test]
+fn a_deleted_fixture_is_said_to_be_removed() {
+    let evidence = findings::without_runs(&changes(&[("tests/data/a.csv", "1", "")]));
+
+    assert_eq!(
+        evidence[0].message,
+        "it removes the test file `tests/data/a.csv`"
+    );
+}
