@@ -93,6 +93,11 @@ pub enum GitError {
     WorktreeClosed(String),
     #[error("its worktree {} was deleted or emptied while it worked", .0.display())]
     WorktreeVanished(PathBuf),
+    #[error(
+        "the commit of the submodule `{0}` has not been fetched; run \
+         `git submodule update --recursive`"
+    )]
+    SubmoduleNotFetched(RepoPath),
     #[error("some of the work in {} could not be kept: {cause}", top_dir.display())]
     WorkNotKept { top_dir: PathBuf, cause: String },
     #[error("{0}; fix the worker's `copy` or `cache` setting")]

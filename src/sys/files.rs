@@ -46,6 +46,27 @@ pub fn sync_dir(dir: &Path) -> io::Result<()> {
     }
 }
 
+/// Makes all that was written to the filesystem of `dir` durable.
+#[cfg(target_os = "linux")]
+pub fn sync_filesystem(dir: &Path) -> io::Result<()> {
+    use std::os::fd::AsRawFd;
+
+    let dir = File::open(dir)?;
+    // SAFETY: the descriptor stays open during the call.
+    match unsafe { libc::syncfs(dir.as_raw_fd()) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+/// Flushes every filesystem, since only Linux can flush just one.
+#[cfg(not(target_os = "linux"))]
+pub fn sync_filesystem(_dir: &Path) -> io::Result<()> {
+    // SAFETY: the call has no arguments and cannot fail.
+    unsafe { libc::sync() };
+    Ok(())
+}
+
 /// Swaps two names atomically. Returns `false` if this filesystem cannot.
 #[cfg(any(target_os = "linux", target_os = "macos"))]
 pub fn exchange(one: &Path, other: &Path) -> io::Result<bool> {

@@ -59,7 +59,7 @@ fn build_output_caches_and_what_setup_and_check_wrote_are_not_kept() {
     let s = ignoring("target/\nnode_modules/\n*.o\n*.txt\nenv/\nstore/\n");
 
     let script = "mkdir -p target/debug node_modules/a env store
-        touch target/debug/x node_modules/a/index.js main.o env/pyvenv.cfg env/x store/x main.c";
+        touch target/CACHEDIR.TAG target/debug/x node_modules/a/index.js main.o env/pyvenv.cfg env/x store/x main.c";
     let settings = r#"setup = ["touch", "setup.txt"]
 check = ["touch", "check.txt"]
 cache = ["store"]"#;
@@ -129,6 +129,7 @@ fn a_worktree_that_vanished_is_no_success_and_deletes_nothing() {
         r#"rm -rf "$PWD""#,
         r#"rm -rf "$PWD"; mkdir "$PWD""#,
         "find . -mindepth 1 ! -name .git -delete",
+        "touch .hidden; rm -rf ./*",
     ] {
         let s = Scenario::new();
 
@@ -138,4 +139,93 @@ fn a_worktree_that_vanished_is_no_success_and_deletes_nothing() {
         let deletions = ["log", "--all", "--oneline", "--diff-filter=D"];
         assert_eq!(s.git(&deletions), "", "{script}");
     }
+}
+
+#[test]
+fn commits_outlive_a_worktree_that_vanished_and_are_offered() {
+    for accident in [
+        r#"rm -rf "$PWD""#,
+        r#"rm -rf "$PWD"; mkdir "$PWD""#,
+        "find . -mindepth 1 ! -name .git -delete",
+        "rm -rf ./*",
+    ] {
+        let s = ignoring(".env\n");
+        s.write(".env", "secret\n");
+
+        let script = format!("echo work > w; git add -f w .env; git commit -qm Mine; {accident}");
+        run_one(&s, &script, r#"copy = [".env"]"#, 1);
+
+        assert_eq!(branch_files(&s), "w\n", "{accident}");
+        has(&s.summary(), "fbatch/one");
+    }
+}
+
+#[test]
+fn a_hidden_file_keeps_its_edit_when_the_rest_is_restored() {
+    let s = ignoring("old\n");
+
+    run_one(&s, "echo new >> .gitignore; rm -rf ./*", "", 1);
+
+    assert_eq!(branch_files(&s), ".gitignore\n");
+}
+
+#[test]
+fn source_in_a_directory_with_a_build_name_is_kept_and_named() {
+    let s = ignoring("lib/\nbuild/\n");
+    s.write("web/tsconfig.json", "{}")
+        .write("src/build/old.py", "");
+    s.git(&["add", "--force", "src"]);
+    s.commit();
+
+    let script = "mkdir web/lib; echo hand | tee web/lib/utils.ts src/build/plan.json";
+    run_one(&s, script, "", 0);
+
+    assert_eq!(s.run_file("one/left-out/web/lib/utils.ts"), "hand\n");
+    has(
+        &kept_evidence(&s),
+        "`src/build/plan.json`; `web/lib/utils.ts`",
+    );
+}
+
+#[test]
+fn some_of_a_build_is_kept_in_silence_and_its_source_first() {
+    let s = ignoring("dist/\n");
+
+    let script = "mkdir dist; cd dist; i=0
+        while [ $i -lt 300 ]; do i=$((i + 1)); : > $i.map; done; echo hand > mine.ts";
+    run_one(&s, script, "", 0);
+
+    let kept = std::fs::read_dir(s.runs()[0].join("one/left-out/dist")).unwrap();
+    assert_eq!(kept.count(), 200);
+    assert_eq!(s.run_file("one/left-out/dist/mine.ts"), "hand\n");
+    assert_eq!(kept_evidence(&s), "");
+}
+
+#[test]
+fn a_retry_renews_only_the_copies_that_the_worker_left_alone() {
+    let s = ignoring("data/\n");
+    s.write("data/rows", "user\n").write("data/key", "0\n");
+
+    let script = format!(
+        r#"cat data/key >> data/rows; echo "$FBATCH_ATTEMPT" > {:?}; test "$FBATCH_ATTEMPT" = 3"#,
+        s.root.join("data/key")
+    );
+    s.configure(
+        &script,
+        "attempts = 3",
+        "\nworkspace = \"worktree\"\ncopy = [\"data\"]",
+    );
+    s.inbox(headings(&["One"])).fbatch(&["run"], 0);
+
+    assert_eq!(s.run_file("one/left-out/data/rows"), "user\n0\n1\n2\n");
+}
+
+#[test]
+fn a_check_cannot_change_a_large_file_that_was_kept() {
+    let s = ignoring("out.dat\n");
+
+    let check = r#"check = ["sh", "-c", "echo short > out.dat"]"#;
+    run_one(&s, "head -c 17000000 /dev/zero > out.dat", check, 0);
+
+    assert_eq!(s.run_file("one/left-out/out.dat").len(), 17_000_000);
 }

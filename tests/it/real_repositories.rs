@@ -3,7 +3,7 @@
 use std::os::unix::fs::symlink;
 
 use crate::kept_work::{branch_files, kept_evidence, run_one};
-use crate::scenario::Scenario;
+use crate::scenario::{Scenario, headings, until};
 use crate::stand_in::has;
 
 /// Runs `script` in the project, as the user.
@@ -106,6 +106,74 @@ fn a_file_in_an_uninitialised_submodule_is_kept() {
         &kept_evidence(&s),
         "warning submodule: the submodule `vendor/lib` is not checked out",
     );
+}
+
+#[test]
+fn new_files_in_a_submodule_are_committed_or_kept_whatever_their_names() {
+    let s = with_submodules();
+
+    let script = "cd vendor/lib; mkdir -p .yarn/patches .bundle
+        echo text | tee .yarn/patches/x.patch .bundle/config 1abc.pdb blob.so";
+    run_one(&s, script, "", 0);
+
+    assert_eq!(
+        s.git(&[
+            "-C",
+            "vendor/lib",
+            "diff",
+            "--name-only",
+            "HEAD",
+            "fbatch/one"
+        ]),
+        ".bundle/config\n.yarn/patches/x.patch\n1abc.pdb\n"
+    );
+    assert_eq!(s.run_file("one/left-out/vendor/lib/blob.so"), "text\n");
+}
+
+#[test]
+fn what_setup_or_a_check_deletes_in_a_submodule_is_no_change() {
+    let s = with_submodules();
+
+    let settings = r#"setup = ["rm", "vendor/lib/deep/tide"]
+check = ["rm", "-f", "vendor/lib/tide"]"#;
+    run_one(&s, "touch a", settings, 0);
+
+    assert_eq!(branch_files(&s), "a\n");
+}
+
+#[test]
+fn commits_outlive_the_files_of_their_submodule() {
+    for (removal, status) in [("git rm -qf vendor/lib", 0), (r#"rm -rf "$PWD""#, 1)] {
+        let s = with_submodules();
+
+        let script =
+            format!("echo high > vendor/lib/tide; git -C vendor/lib commit -qam Second; {removal}");
+        run_one(&s, &script, "", status);
+
+        has(&s.git(&["-C", "vendor/lib", "log", "--all"]), "Second");
+        has(&kept_evidence(&s), "vendor/lib.bundle");
+    }
+}
+
+#[test]
+fn a_submodule_whose_commit_is_not_fetched_pauses_the_worker() {
+    let s = with_submodules();
+    sh(
+        &s,
+        r#"git -C ../lib commit -q --allow-empty -m Second
+        git update-index --cacheinfo "160000,$(git -C ../lib rev-parse HEAD),vendor/lib"
+        git commit -qm Bump"#,
+    );
+    s.configure("true", "", "\nworkspace = \"worktree\"");
+    s.inbox(headings(&["One"]));
+
+    let _run = s.spawn(&["run"]);
+    until("the pause", || {
+        s.summary_or_empty().contains("git submodule update")
+    });
+
+    assert!(s.started().is_empty());
+    assert!(s.failed().is_empty());
 }
 
 #[test]

@@ -39,7 +39,7 @@ pub struct KeptWork {
 pub enum SubmoduleWork {
     /// It is at a commit that no remote has, and that has this branch in the user's submodule.
     Committed(String),
-    /// Its commits are only in stashes or on other branches.
+    /// Its commits are only in stashes or on other branches, or the worker removed it.
     SetAside,
     /// The worker wrote into its empty directory.
     NotCheckedOut,
@@ -176,7 +176,8 @@ fn submodule_evidence(path: &str, work: &SubmoduleWork, place: &KeptPlace) -> Ev
         ),
         (SubmoduleWork::SetAside, _) => {
             return kept_warning(format!(
-                "it left a stash or a branch in the submodule {submodule}, which is kept in {bundle}"
+                "its commits in the submodule {submodule} that the branch does not use are kept in \
+                 {bundle}"
             ));
         }
         (SubmoduleWork::NotCheckedOut, _) => {

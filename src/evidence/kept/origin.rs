@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 
 /// How much of a file's start [`of_file`] needs.
-pub const START_BYTES: usize = 4;
+pub const START_BYTES: usize = 64;
 
 /// Directories that only a tool writes to, wherever they are.
 const TOOL_DIRS: &str = "\
@@ -18,11 +18,14 @@ const TOOL_DIRS: &str = "\
     storybook-static zig-cache zig-out";
 const TOOL_DIR_EXTENSIONS: &str = "dist-info dSYM egg-info";
 
+/// Those of the tools' directories in which projects also commit files.
+const SHARED_TOOL_DIRS: &str = ".benchmarks .bundle .output .yarn Pods";
+
 /// Files by which a tool marks a directory as its own.
 const TOOL_DIR_MARKERS: &str = "\
     CACHEDIR.TAG CMakeCache.txt build.ninja conda-meta pyvenv.cfg .rustc_info.json";
 
-/// Directories that hold build output if git ignores them.
+/// Directories that probably hold build output if git ignores them.
 const BUILD_DIRS: &str = "_build _site build coverage dist target test-results";
 
 /// Directories that hold build output if a file beside them has this name or extension.
@@ -39,6 +42,27 @@ const BUILD_DIRS_BESIDE: [(&str, &str); 7] = [
 const COMPILED_EXTENSIONS: &str = "\
     a beam class dll dylib elc gcda gch gcno hi ko la lo o pch pdb profdata profraw pyc pyd pyo \
     rlib rmeta so tsbuildinfo";
+
+/// These also name text: translations, and the structures of proteins.
+const COMPILED_OR_TEXT_EXTENSIONS: &str = "hi ko pdb";
+
+/// Entries that show that a build wrote the directory which holds them.
+const BUILD_SIGNS: &str = "\
+    .ninja_log Makefile.cmake autoload.php classes generated generated-sources intermediates \
+    maven-status modules.txt";
+const BUILD_SIGN_EXTENSIONS: &str = "\
+    a beam class dll dylib egg-info jar map o rlib so tsbuildinfo wasm whl";
+
+/// Build directories whose name nobody gives to their own source.
+const SURE_BUILD_DIRS: &str = "_build _site deps obj test-results vendor";
+
+/// Source that builds seldom write.
+const SOURCE_EXTENSIONS: &str = "\
+    R bash c cc clj cpp cs dart erl ex exs go h hpp hs ipynb java jl jsx kt lua ml php pl ps1 py r \
+    rb rs scala scss sh sql svelte swift ts tsx vue zig";
+
+/// Source that builds write as often as people do.
+const WEB_EXTENSIONS: &str = "cjs css html js mjs";
 
 const TOOL_FILES: &str = "\
     .DS_Store .coverage .dirstamp .eslintcache .phpunit.result.cache .rspec_status .stylelintcache \
@@ -65,6 +89,20 @@ pub enum FileOrigin {
     Work,
 }
 
+/// What becomes of a file in a directory that only its name marks as build output. The most
+/// valuable come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum BuildDirFile {
+    /// It looks written by hand, so it is kept and named.
+    Work,
+    /// It may be written by hand, so it is kept.
+    PossibleWork,
+    /// Source or prose that a build probably wrote. It is kept while there is room.
+    BuiltSource,
+    /// It is kept if there is still room.
+    Other,
+}
+
 /// Whether `dir` is a tool's own, or lies in one that is so by its name. `holds` says whether it has
 /// an entry of some name.
 pub fn is_tool_dir(dir: &Path, holds: impl Fn(&str) -> bool) -> bool {
@@ -87,32 +125,73 @@ pub fn is_build_dir(dir: &Path, beside: impl Fn() -> Vec<PathBuf>) -> bool {
 }
 
 /// Whether a file is prose, which a worker may have written even into a build directory.
-pub fn is_document(path: &Path) -> bool {
+fn is_document(path: &Path) -> bool {
     let name = path.file_stem().unwrap_or_default().to_string_lossy();
     has_extension(path, "md") && !is_listed(&name, "CHANGELOG LICENSE README")
 }
 
-pub fn is_compiled(path: &Path) -> bool {
+/// Whether `dir` is, or lies in, a tool's directory in which projects also commit files.
+pub fn is_in_shared_tool_dir(dir: &Path) -> bool {
+    dir.ancestors().any(|dir| has_name(dir, SHARED_TOOL_DIRS))
+}
+
+/// Whether the file `path`, with these first bytes, is a compiler's.
+pub fn is_compiled(path: &Path, start: &[u8]) -> bool {
     has_extension(path, COMPILED_EXTENSIONS)
+        && (start.contains(&0) || !has_extension(path, COMPILED_OR_TEXT_EXTENSIONS))
+}
+
+/// Whether the entry `path` shows that a build wrote the directory which holds it. Running a
+/// script leaves `__pycache__` too, so that is no sign.
+pub fn is_build_sign(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    has_name(path, BUILD_SIGNS)
+        || has_extension(path, BUILD_SIGN_EXTENSIONS)
+        || name.starts_with("bdist.")
+        || name.ends_with(".min.js")
+        || is_type_declaration(path)
+}
+
+fn is_type_declaration(path: &Path) -> bool {
+    path.to_string_lossy().ends_with(".d.ts")
+}
+
+/// Judges the file `path` in `build_dir`. `has_sign` says whether a sign of a build is beside it,
+/// or beside a directory that holds it.
+pub fn of_file_in_build_dir(path: &Path, build_dir: &Path, has_sign: bool) -> BuildDirFile {
+    let is_source = has_extension(path, SOURCE_EXTENSIONS) && !is_type_declaration(path);
+    let is_built = has_sign
+        || has_name(build_dir, SURE_BUILD_DIRS)
+        // Setuptools copies a package there.
+        || (build_dir.ends_with("build") && path.starts_with(build_dir.join("lib")));
+
+    if (is_document(path) && path.parent() == Some(build_dir)) || (is_source && !is_built) {
+        BuildDirFile::Work
+    } else if !is_source && !is_document(path) && !has_extension(path, WEB_EXTENSIONS) {
+        BuildDirFile::Other
+    } else if is_built {
+        BuildDirFile::BuiltSource
+    } else {
+        BuildDirFile::PossibleWork
+    }
 }
 
 /// Tells what the file `path` is, given its first bytes.
-pub fn of_file(path: &Path, start: &[u8], is_in_build_dir: bool) -> FileOrigin {
+pub fn of_file(path: &Path, start: &[u8]) -> FileOrigin {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let mut parents = path.ancestors().skip(1);
 
-    if is_compiled(path)
+    if is_compiled(path, start)
         || has_name(path, TOOL_FILES)
         || name.starts_with(".coverage.")
-        || PROGRAM_STARTS.contains(&start)
+        || PROGRAM_STARTS.iter().any(|magic| start.starts_with(magic))
         || parents.clone().any(|dir| is_tool_dir(dir, |_| false))
-        || (is_in_build_dir && !is_document(path))
     {
         FileOrigin::BuildOutput
     } else if is_document(path) {
         FileOrigin::Work
     } else if has_extension(path, BY_PRODUCT_EXTENSIONS)
-        || name.ends_with(".d.ts")
+        || is_type_declaration(path)
         || parents.any(|dir| has_name(dir, BY_PRODUCT_DIRS))
     {
         FileOrigin::ByProduct
@@ -140,7 +219,7 @@ mod tests {
     use super::*;
 
     fn origin(path: &str) -> FileOrigin {
-        of_file(Path::new(path), b"text", false)
+        of_file(Path::new(path), b"text")
     }
 
     #[test]
@@ -161,7 +240,7 @@ mod tests {
             assert_eq!(origin(path), FileOrigin::BuildOutput, "{path}");
         }
         assert_eq!(
-            of_file(Path::new("server"), b"\x7fELF", false),
+            of_file(Path::new("server"), b"\x7fELF"),
             FileOrigin::BuildOutput
         );
     }
@@ -174,12 +253,24 @@ mod tests {
     }
 
     #[test]
-    fn only_prose_is_work_in_a_build_directory() {
-        let in_build_dir = |path| of_file(Path::new(path), b"text", true);
+    fn source_in_a_build_directory_is_work_unless_a_build_shows() {
+        for (path, has_sign, expected) in [
+            ("build/findings.md", true, BuildDirFile::Work),
+            ("build/plan.py", false, BuildDirFile::Work),
+            ("build/plan.py", true, BuildDirFile::BuiltSource),
+            ("build/lib/tides/a.py", false, BuildDirFile::BuiltSource),
+            ("build/index.js", false, BuildDirFile::PossibleWork),
+            ("build/README.md", false, BuildDirFile::Other),
+        ] {
+            let judged = of_file_in_build_dir(Path::new(path), Path::new("build"), has_sign);
+            assert_eq!(judged, expected, "{path}");
+        }
+    }
 
-        assert_eq!(in_build_dir("dist/findings.md"), FileOrigin::Work);
-        assert_eq!(in_build_dir("dist/README.md"), FileOrigin::BuildOutput);
-        assert_eq!(in_build_dir("dist/index.js"), FileOrigin::BuildOutput);
+    #[test]
+    fn text_with_a_compilers_extension_is_work() {
+        assert_eq!(origin("1abc.pdb"), FileOrigin::Work);
+        assert!(is_compiled(Path::new("app.pdb"), b"Microsoft C/C++\0"));
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::fs;
 
 use super::rescue::{FileScan, Rescue};
 use super::worker_changes::{CommittableTree, WorkerChanges};
-use super::{LockedWorktree, WorktreeRecord};
+use super::{LockedWorktree, WorktreeRecord, pool};
 use crate::base::error::{IoContext, LogErr};
 use crate::evidence::kept::KeptPlace;
 use crate::fs::dir;
@@ -54,7 +54,7 @@ pub(super) fn commit_changes(
 #[derive(PartialEq)]
 pub(super) enum FoundFiles {
     Present,
-    /// Every file was gone. That is no change to commit, so they were checked out again.
+    /// The files were gone. That is no change to commit, so they were checked out again.
     Emptied,
 }
 
@@ -69,6 +69,7 @@ pub(super) fn save(
     let ref_name = branch_ref(worktree.branch())?;
     let found_files = restore_if_emptied(&checkout, record)?;
     if found_files == FoundFiles::Emptied {
+        record.is_set_up = false;
         worktree.write_record(record)?;
     }
 
@@ -86,6 +87,7 @@ pub(super) fn save(
         on_disk = WorkerChanges::new(&checkout, record).committable_tree()?;
     }
     rescue.keep_files(&status, &record.private)?;
+    rescue.keep_conflicting(&on_disk.conflicting)?;
 
     // The worker may have deleted the branch.
     let old_tip = checkout.refs().read(&ref_name)?;
@@ -108,6 +110,14 @@ pub(super) fn save(
         worktree.write_record(record)?;
     }
 
+    if found_files == FoundFiles::Emptied {
+        // The inputs that went with the rest must be copied in again.
+        record
+            .uncommitted_inputs
+            .retain(|path, _| checkout.top_dir.join(path).exists());
+        worktree.write_record(record)?;
+    }
+
     if !checkout.refs().is_head_target(&ref_name) {
         checkout.git(["symbolic-ref", "HEAD", &ref_name]).run()?;
     }
@@ -118,23 +128,63 @@ pub(super) fn save(
     Ok(found_files)
 }
 
-/// Checks the files out again if not one is left, which is an accident and never a change.
-fn restore_if_emptied(checkout: &Repo, record: &mut WorktreeRecord) -> Result<FoundFiles> {
-    let entries = dir::list(&checkout.top_dir)?;
-    if entries.iter().any(|entry| entry.file_name() != ".git") {
-        return Ok(FoundFiles::Present);
+/// Makes the directory of a deleted worktree again, so that [`save`] can reach the commits that git
+/// still holds for it. Returns `false` if the place is no longer this branch's.
+pub(super) fn recreate_dir(worktree: &LockedWorktree, record: &WorktreeRecord) -> Result<bool> {
+    let top_dir = worktree.top_dir();
+    if !record.is_complete || !worktree.is_own() || top_dir.is_symlink() {
+        return Ok(false);
     }
-    if checkout.git(["ls-tree", &record.tip]).run()?.is_empty() {
+
+    if worktree.is_replaced(record) {
+        pool::set_aside(top_dir, worktree.branch())?;
+    }
+    fs::create_dir_all(top_dir).context("create", top_dir)?;
+    Ok(true)
+}
+
+/// Checks the files out again if all are gone, or all that `rm -rf *` takes. That is an accident
+/// and never a change.
+fn restore_if_emptied(checkout: &Repo, record: &WorktreeRecord) -> Result<FoundFiles> {
+    let is_hidden = |name: &[u8]| name.starts_with(b".");
+    let mut left = dir::list(&checkout.top_dir)?;
+    left.retain(|entry| entry.file_name() != ".git");
+    if !left
+        .iter()
+        .all(|entry| is_hidden(entry.file_name().as_encoded_bytes()))
+    {
         return Ok(FoundFiles::Present);
     }
 
+    // HEAD has what the worker committed before the accident.
+    let files_of = |commit: &str| {
+        checkout
+            .git(["ls-tree", "-rz", "--name-only", commit])
+            .run_paths()
+    };
+    let mut commit = checkout
+        .refs()
+        .read("HEAD")?
+        .unwrap_or_else(|| record.tip.clone());
+    let mut files = files_of(&commit)?;
+    if files.is_empty() {
+        commit.clone_from(&record.tip);
+        files = files_of(&commit)?;
+    }
+
+    // To delete the only visible file may well be the task.
+    let visible = files.iter().filter(|path| !is_hidden(path.as_bytes()));
+    if files.is_empty() || (!left.is_empty() && visible.count() < 2) {
+        return Ok(FoundFiles::Present);
+    }
+
+    // The files that are left may hold work, so only the missing ones are written.
+    checkout.git(["read-tree", "--reset", &commit]).run()?;
+    let missing = checkout.git(["ls-files", "-z", "--deleted"]).run_paths()?;
     checkout
-        .git(["read-tree", "--reset", "-u", &record.tip])
+        .git(["checkout-index", "--index", "--force", "-z", "--stdin"])
+        .stdin_records(&missing)
         .run()?;
-    record.is_set_up = false;
-    record.copied_in.clear();
-    record.uncommitted_inputs.clear();
-    record.keeping.await_setup();
     Ok(FoundFiles::Emptied)
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::commit::FoundFiles;
 use super::worker_changes::WorkerChanges;
-use super::{LockedWorktree, WorktreeRecord, check, commit, copies};
+use super::{LockedWorktree, WorktreeRecord, check, commit, copies, rescue, submodule};
 use crate::evidence::kept::KeptWork;
 use crate::git::error::{GitError, Result};
 use crate::git::merge::{MergeOutcome, Tip, merge_branch};
@@ -59,6 +59,7 @@ impl Worktree {
             }
         }
 
+        rescue::note_submodule_deletions(&checkout, &mut record)?;
         finish_setup(&locked, &mut record)
     }
 
@@ -73,13 +74,14 @@ impl Worktree {
         let locked = self.lock()?;
         let mut record = locked.read_open_record()?;
         let vanished = || GitError::WorktreeVanished(self.top_dir.clone());
-        if !locked.has_checkout(&record) {
+        let was_deleted = !locked.has_checkout(&record);
+        if was_deleted && !commit::recreate_dir(&locked, &record)? {
             return Err(vanished());
         }
 
         let old_tip = record.tip.clone();
         copies::release_committed(&locked, &mut record)?;
-        if commit::save(&locked, &mut record, message)? == FoundFiles::Emptied {
+        if commit::save(&locked, &mut record, message)? == FoundFiles::Emptied || was_deleted {
             return Err(vanished());
         }
 
@@ -119,6 +121,27 @@ impl Worktree {
             .args(["--exclude-standard", "--directory"])
             .run_paths()?;
         Ok(ignored.iter().map(|path| self.top_dir.join(path)).collect())
+    }
+
+    /// The branch, if it holds a change. Commits that no save has seen could hold the user's files,
+    /// so they count only if none was copied in.
+    pub fn saved_branch(&self) -> Result<Option<Branch>> {
+        let record = self.lock()?.read_open_record()?;
+        let saved_tip = record.tip.clone();
+        let has_user_files = !record.private.is_empty() || !record.uncommitted_inputs.is_empty();
+
+        let branch = record.describe_branch(&self.repo, &self.branch)?;
+        Ok(branch.filter(|branch| branch.tip == saved_tip || !has_user_files))
+    }
+
+    /// Fails if a submodule is empty, because the user has not fetched its commit.
+    pub fn require_submodules(&self) -> Result<()> {
+        if !self.top_dir.join(".gitmodules").is_file() {
+            return Ok(());
+        }
+        let locked = self.lock()?;
+        let checkout = locked.checkout(&locked.read_open_record()?)?;
+        submodule::require_fetched(&self.repo, &checkout)
     }
 
     /// The work that the branch cannot hold, from every save so far.

@@ -1,21 +1,18 @@
 //! The save stage: secures the worker's files, however its call ended.
 
-use std::fs::File;
 use std::path::Path;
 
 use super::artifact_globs::ArtifactScan;
 use super::context::AttemptContext;
 use super::progress::AttemptProgress;
 use super::workspace::AttemptWorkspace;
-use crate::base::error::{Error, IoContext, Result};
+use crate::base::error::{Error, LogErr};
 use crate::base::text;
 use crate::evidence::kept::KeptPlace;
-use crate::fs::document::exists_without_links;
 use crate::git::Worktree;
 use crate::model::assignment::Assignment;
 use crate::model::layout::{LEFT_OUT, STATE_DIR};
 use crate::model::stored::{Branch, Evidence, EvidenceKind};
-use crate::worker::output_dir::OutputDir;
 
 /// What was saved.
 #[derive(Default)]
@@ -37,7 +34,7 @@ pub enum SaveError {
 }
 
 /// Commits a worktree's changes to its branch, and copies into the task's directory the artifacts
-/// that the recipe names and the files that the branch leaves out.
+/// that the recipe names.
 pub fn run(
     context: &AttemptContext,
     progress: &mut AttemptProgress,
@@ -61,7 +58,10 @@ pub fn run(
     let branch = match committed {
         Ok(branch) => branch,
         Err(error) => {
+            // What the worker committed before its worktree vanished is still worth a review.
+            let branch = worktree.and_then(|worktree| worktree.saved_branch().log_err());
             return Saved {
+                branch: branch.flatten(),
                 evidence,
                 error: Some(SaveError::Commit(error)),
                 ..Saved::default()
@@ -70,7 +70,7 @@ pub fn run(
     };
 
     let left_out = copied.and_then(|()| match worktree {
-        Some(worktree) => progress.retry_on_full_disk(|| copy_left_out(worktree, output_dir)),
+        Some(worktree) => progress.retry_on_full_disk(|| Ok(worktree.uncommittable_files()?)),
         None => Ok(Vec::new()),
     });
     match left_out {
@@ -115,33 +115,4 @@ fn commit_message(assignment: &Assignment) -> String {
         "{subject}\n\nMade by the fbatch worker {} for item {}.\n",
         assignment.worker_name, assignment.key
     )
-}
-
-/// Keeps the worker's version of each file that its branch leaves out, in a directory that git
-/// ignores. Returns their names.
-fn copy_left_out(worktree: &Worktree, output_dir: &OutputDir) -> Result<Vec<String>> {
-    let names = worktree.uncommittable_files()?;
-    if !names.is_empty() {
-        output_dir
-            .write(&format!("{LEFT_OUT}/.gitignore"), "*\n".as_bytes())
-            .context("write to", output_dir.path())?;
-    }
-
-    for name in &names {
-        let path = worktree.project_dir().join(name);
-        if !exists_without_links(worktree.project_dir(), name) || !path.is_file() {
-            continue;
-        }
-
-        // A file of that very name must not undo the rule above.
-        let name = if name == ".gitignore" {
-            "gitignore"
-        } else {
-            name
-        };
-        File::open(&path)
-            .and_then(|file| output_dir.write(&format!("{LEFT_OUT}/{name}"), file))
-            .context("copy", &path)?;
-    }
-    Ok(names)
 }

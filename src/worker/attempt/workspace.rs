@@ -150,10 +150,15 @@ fn try_open(
         return Ok(worktree);
     }
 
+    // The setup may fetch a submodule. If it does not, every item would lack it.
+    run_setup(context, progress, worktree.project_dir())?;
+    worktree
+        .require_submodules()
+        .map_err(|error| verdict::worker_unavailable(error.to_string()))?;
+
     if context.assignment.worker.setup.is_empty() {
         worktree.skip_setup()?;
     } else {
-        run_setup(context, progress, worktree.project_dir())?;
         worktree.record_setup()?;
     }
     Ok(worktree)

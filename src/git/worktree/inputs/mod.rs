@@ -1,6 +1,7 @@
 //! Copies files from the user's checkout into a worktree: the item's inputs, and the private files
 //! that the worker's `copy` setting names or that set up an agent.
 
+mod copy_times;
 mod globs;
 mod private;
 mod relocate;
@@ -9,6 +10,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
+pub(super) use self::copy_times::CopyTimes;
 pub(super) use self::globs::ProjectGlobs;
 pub(in crate::git) use self::private::untracked_matching;
 use super::worker_changes::{WorkerChanges, is_deleted};
@@ -20,7 +22,7 @@ use crate::git::path::{RepoPath, is_behind_symlink};
 use crate::git::repo::Repo;
 use crate::git::temp_index::TempIndex;
 
-/// Copies in the private files and the inputs of `spec` from `source`, and records them. An input
+/// Copies in the private files and the inputs of `spec` from `source`, and records them. A file
 /// that this item or an earlier one has changed is left as it is.
 pub(in crate::git) fn copy_inputs(
     source: &Repo,
@@ -45,7 +47,10 @@ pub(in crate::git) fn copy_inputs(
         .private
         .extend(private.iter().map(RepoPath::to_string));
     worktree.write_record(record)?;
-    relocate::copy_all(source, &checkout.top_dir, &private)?;
+    if !private.is_empty() {
+        copy_unless_changed(source, &checkout.top_dir, &private, record)?;
+        worktree.write_record(record)?;
+    }
 
     if spec.inputs.is_empty() {
         return Ok(());
@@ -65,7 +70,26 @@ pub(in crate::git) fn copy_inputs(
 /// Copies the private files from `source` into a checkout from which nothing is committed.
 pub(super) fn copy_private(source: &Repo, top_dir: &Path, copy: &[String]) -> Result<()> {
     let private = private_paths(source, top_dir, copy, |_| false)?;
-    relocate::copy_all(source, top_dir, &private)
+    relocate::copy_all(source, top_dir, &private, None)?;
+    Ok(())
+}
+
+/// Copies in the `private` files, except over those that have been changed in the worktree.
+fn copy_unless_changed(
+    source: &Repo,
+    top_dir: &Path,
+    private: &[RepoPath],
+    record: &mut WorktreeRecord,
+) -> Result<()> {
+    if !record.is_set_up && record.keeping.copy_times.is_none() {
+        relocate::copy_all(source, top_dir, private, None)?;
+        record.keeping.copy_times = Some(CopyTimes::now(top_dir)?);
+        return Ok(());
+    }
+
+    let times = record.keeping.copy_times.get_or_insert_default();
+    let copied = relocate::copy_all(source, top_dir, private, Some(times))?;
+    times.add(top_dir, &copied)
 }
 
 /// What `copy` names, and the settings of agents. `is_copy` says whether a file in the worktree at

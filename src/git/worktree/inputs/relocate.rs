@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
+use super::CopyTimes;
 use crate::base::error::{IfFound, IoContext};
 use crate::fs::dir;
 use crate::git::error::Result;
@@ -21,10 +22,19 @@ const MAX_LAUNCHER_BYTES: u64 = 256 << 10;
 
 /// Copies `paths`, with all that is in them, from `source` to the worktree at `top_dir`. It never
 /// writes through a symlink there, which could lead out of it.
-pub(super) fn copy_all(source: &Repo, top_dir: &Path, paths: &[RepoPath]) -> Result<()> {
-    let relocation = Relocation {
+///
+/// With `earlier`, what has changed in the worktree since then stays. Returns what was written.
+pub(super) fn copy_all(
+    source: &Repo,
+    top_dir: &Path,
+    paths: &[RepoPath],
+    earlier: Option<&CopyTimes>,
+) -> Result<Vec<PathBuf>> {
+    let mut relocation = Relocation {
         from: &source.top_dir,
         to: top_dir,
+        earlier,
+        written: Vec::new(),
     };
 
     let mut paths = paths.to_vec();
@@ -35,33 +45,54 @@ pub(super) fn copy_all(source: &Repo, top_dir: &Path, paths: &[RepoPath]) -> Res
     for path in &paths {
         relocation.fill_broken_link(path.as_path())?;
     }
-    Ok(())
+    Ok(relocation.written)
 }
 
 /// The tops of the user's checkout and of a worktree.
 struct Relocation<'a> {
     from: &'a Path,
     to: &'a Path,
+    earlier: Option<&'a CopyTimes>,
+    written: Vec<PathBuf>,
 }
 
 impl Relocation<'_> {
-    fn copy_tree(&self, path: &Path) -> Result<()> {
+    fn copy_tree(&mut self, path: &Path) -> Result<()> {
         let root = self.from.join(path);
         let parent = dir::parent(&self.to.join(path)).to_owned();
         fs::create_dir_all(&parent).context("create", &parent)?;
 
-        let walk = WalkDir::new(&root).follow_root_links(false).into_iter();
-        for entry in walk.filter_entry(|entry| !self.is_left_behind(entry)) {
+        let mut walk = WalkDir::new(&root).follow_root_links(false).into_iter();
+        while let Some(entry) = walk.next() {
             // The user's tools may be deleting files meanwhile.
             let entry = entry.map_err(io::Error::from).if_found();
             let Some(entry) = entry.context("read", &root)? else {
                 continue;
             };
-            if let Ok(path) = entry.path().strip_prefix(self.from) {
+            let Ok(path) = entry.path().strip_prefix(self.from) else {
+                continue;
+            };
+
+            let is_dir = entry.file_type().is_dir();
+            if !self.is_left_behind(&entry) && !self.is_changed(path, is_dir)? {
                 self.copy_entry(path)?;
+            } else if is_dir {
+                walk.skip_current_dir();
             }
         }
         Ok(())
+    }
+
+    /// Whether the worktree has something at `path` that a copy would destroy.
+    fn is_changed(&self, path: &Path, is_dir: bool) -> Result<bool> {
+        let Some(earlier) = self.earlier else {
+            return Ok(false);
+        };
+        let Some(copy) = metadata_if_exists(&self.to.join(path))? else {
+            return Ok(false);
+        };
+        let are_both_dirs = is_dir && copy.is_dir();
+        Ok(!are_both_dirs && !earlier.is_untouched(path, &copy))
     }
 
     /// A `.git` file would let the worker commit in the user's repository, and fbatch's own
@@ -73,7 +104,7 @@ impl Relocation<'_> {
     }
 
     /// Copies a file, a link or an empty directory. Sockets and pipes are passed over.
-    fn copy_entry(&self, path: &Path) -> Result<()> {
+    fn copy_entry(&mut self, path: &Path) -> Result<()> {
         let from = self.from.join(path);
         let to = self.to.join(path);
         let Some(original) = metadata_if_exists(&from)? else {
@@ -97,6 +128,7 @@ impl Relocation<'_> {
                 .if_found()
                 .context("copy", &from)?;
         }
+        self.written.push(path.to_owned());
         Ok(())
     }
 
@@ -153,7 +185,11 @@ impl Relocation<'_> {
     fn fill_broken_link(&self, path: &Path) -> Result<()> {
         let from = self.from.join(path);
         let to = self.to.join(path);
-        if to.is_symlink() && !to.exists() && from.is_file() {
+        if to.is_symlink()
+            && !to.exists()
+            && from.is_file()
+            && self.written.iter().any(|written| written == path)
+        {
             dir::remove_file(&to)?;
             fs::copy(&from, &to).context("copy", &from)?;
         }

@@ -7,7 +7,7 @@ use std::path::Path;
 use walkdir::WalkDir;
 
 use super::Rescue;
-use crate::base::error::{IoContext, LogErr};
+use crate::base::error::IoContext;
 use crate::evidence::kept::origin::{self, FileOrigin};
 use crate::fs::dir;
 use crate::git::error::Result;
@@ -24,7 +24,8 @@ impl Rescue<'_> {
         if is_behind_symlink(&top_dir.join(root)) || self.is_in_self_ignoring_tool_dir(root) {
             return Ok(());
         }
-        let is_build_output = self.is_in_build_dir(root)?;
+        let build_dir = self.build_dir_of(root)?;
+        let mut in_build_dir = Vec::new();
 
         let mut pending = vec![root.to_owned()];
         while let Some(path) = pending.pop() {
@@ -34,24 +35,31 @@ impl Rescue<'_> {
             };
 
             if path.ends_with(".git") {
-                self.keep_history(dir::parent(&path))?;
+                let is_fetched = match build_dir {
+                    Some(build_dir) => self.has_build_sign(&path, build_dir)?,
+                    None => false,
+                };
+                if !is_fetched {
+                    self.keep_history(dir::parent(&path))?;
+                }
             } else if self.caches.covers(&path) || path.ends_with(STATE_DIR) {
                 continue;
-            } else if !metadata.is_dir() {
-                if self.holds_work(&path, &metadata) {
-                    let start = read_start(&full_path, origin::START_BYTES)?;
-                    let origin = origin::of_file(&path, &start, is_build_output);
-                    self.keep_file(root, &path, &metadata, origin)?;
+            } else if metadata.is_dir() {
+                if !self.is_generated_dir(&path) {
+                    let entries = dir::list(&full_path)?;
+                    pending.extend(entries.iter().map(|entry| path.join(entry.file_name())));
                 }
-            } else if !self.is_generated_dir(&path) {
-                let entries = dir::list(&full_path)?;
-                let inside = entries.iter().map(|entry| path.join(entry.file_name()));
-
-                // In a build directory, a worker's own files are only looked for at the top.
-                pending.extend(inside.filter(|path| !is_build_output || origin::is_document(path)));
+            } else if build_dir.is_none() {
+                self.keep_file(root, &path, &metadata)?;
+            } else if self.keeping.is_new(&metadata) {
+                in_build_dir.push((path, metadata));
             }
         }
-        Ok(())
+
+        match build_dir {
+            Some(build_dir) => self.keep_from_build_dir(root, build_dir, in_build_dir),
+            None => Ok(()),
+        }
     }
 
     /// Whether a tool made the directory `path`, or one around it, for itself.
@@ -69,64 +77,36 @@ impl Rescue<'_> {
         })
     }
 
-    /// Whether the ignored `root` is a build directory, or lies directly in one. Their names are
-    /// common, so they count nowhere else, and only if git ignores whatever is written there.
-    fn is_in_build_dir(&mut self, root: &Path) -> Result<bool> {
-        if self.is_named_as_build_dir(root) {
-            return Ok(true);
-        }
-
-        let parent = root.parent().unwrap_or(root);
-        if let Some(&is_known) = self.build_dirs.get(parent) {
-            return Ok(is_known);
-        }
-        let is_build_dir = self.is_named_as_build_dir(parent) && self.ignores_all_in(parent)?;
-        self.build_dirs.insert(parent.to_owned(), is_build_dir);
-        Ok(is_build_dir)
-    }
-
-    fn is_named_as_build_dir(&self, path: &Path) -> bool {
-        let full_path = self.checkout.top_dir.join(path);
-        let beside = || {
-            let entries = dir::list(dir::parent(&full_path)).log_debug();
-            let entries = entries.unwrap_or_default();
-            entries.iter().map(|entry| entry.path()).collect()
-        };
-        full_path.is_dir() && origin::is_build_dir(path, beside)
-    }
-
-    fn ignores_all_in(&self, dir: &Path) -> Result<bool> {
-        let answer = self
-            .checkout
-            .git(["check-ignore", "--quiet", "--no-index", "--"])
-            .arg(Path::new(".").join(dir).join("any-name"))
-            .env("GIT_LITERAL_PATHSPECS", "0")
-            .query()?;
-        Ok(answer.is_some())
-    }
-
-    fn holds_work(&self, path: &Path, metadata: &Metadata) -> bool {
-        (metadata.is_file() || metadata.is_symlink())
-            && self.keeping.is_new(metadata)
-            && !self.user_has_same(path, metadata)
-    }
-
-    fn keep_file(
+    /// Keeps and names the file `path` in `root`, if it holds work.
+    pub(super) fn keep_file(
         &mut self,
         root: &Path,
         path: &Path,
         metadata: &Metadata,
-        origin: FileOrigin,
     ) -> Result<()> {
+        let origin = self.origin_of(path, metadata)?;
         if origin == FileOrigin::BuildOutput {
             return Ok(());
         }
-        self.copy_out(path, &self.kept_name(path), metadata)?;
-
         let name = self.kept_name(path);
+        self.copy_out(path, &name, metadata)?;
+
         let root = self.kept_name(root);
         self.keeping.found.add_file(origin, &root, &name);
         Ok(())
+    }
+
+    /// Who wrote the file. One that is not the worker's counts as build output.
+    pub(super) fn origin_of(&self, path: &Path, metadata: &Metadata) -> Result<FileOrigin> {
+        let is_workers = (metadata.is_file() || metadata.is_symlink())
+            && self.keeping.is_new(metadata)
+            && !self.user_has_same(path, metadata);
+        if !is_workers {
+            return Ok(FileOrigin::BuildOutput);
+        }
+
+        let start = read_start(&self.checkout.top_dir.join(path), origin::START_BYTES)?;
+        Ok(origin::of_file(path, &start))
     }
 
     /// Whether the user's checkout has the very same file, so that it holds no work.

@@ -1,5 +1,6 @@
 //! The part of a worktree's record that says which files are the worker's, and what was kept.
 
+use std::collections::BTreeSet;
 use std::fs::Metadata;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use crate::base::error::IoContext;
 use crate::base::poll;
 use crate::evidence::kept::KeptWork;
 use crate::git::error::Result;
+use crate::git::worktree::inputs::CopyTimes;
 use crate::sys::metadata::FileTime;
 
 /// Longer than a tick of the coarsest clock that a filesystem has.
@@ -25,6 +27,10 @@ pub(in crate::git) struct Keeping {
     /// Globs of the directories that the user calls caches.
     pub caches: Vec<String>,
     pub found: KeptWork,
+    /// When the private files were copied in. `None` until they all have been.
+    pub copy_times: Option<CopyTimes>,
+    /// The tracked files of submodules that `setup` or a check deleted.
+    pub(super) deleted_by_tools: BTreeSet<String>,
     /// A file that changed before this time, in nanoseconds, is not the worker's or is kept already.
     since: i64,
 }
@@ -56,7 +62,7 @@ impl Keeping {
 
 /// Waits for the clock of the filesystem at `dir` to tick, and returns its time. Every earlier
 /// change then has an earlier time.
-fn next_tick(dir: &Path) -> std::io::Result<i64> {
+pub(in crate::git::worktree) fn next_tick(dir: &Path) -> std::io::Result<i64> {
     let mut file = tempfile::tempfile_in(dir)?;
     let start = change_time(&file.metadata()?);
 
@@ -68,6 +74,6 @@ fn next_tick(dir: &Path) -> std::io::Result<i64> {
     Ok(next.unwrap_or(start))
 }
 
-fn change_time(metadata: &Metadata) -> i64 {
+pub(in crate::git::worktree) fn change_time(metadata: &Metadata) -> i64 {
     i64::try_from(FileTime::changed(metadata).as_nanos()).unwrap_or(i64::MAX)
 }

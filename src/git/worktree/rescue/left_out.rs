@@ -11,8 +11,8 @@ use crate::git::error::Result;
 use crate::git::path::metadata_if_exists;
 use crate::sys::files;
 
-/// A larger file is linked, which takes neither time nor space.
-const MAX_COPIED_BYTES: u64 = 16 << 20;
+/// For more entries than this, it is quicker to flush the whole filesystem.
+const MAX_SYNCED_SINGLY: usize = 32;
 
 impl Rescue<'_> {
     /// A path's name among the kept files, which is relative to the project if it lies in it.
@@ -62,7 +62,8 @@ impl Rescue<'_> {
         Ok(place)
     }
 
-    /// Copies a file, a link or an empty directory to `name`, durably.
+    /// Copies a file, a link or an empty directory to `name`. A hard link would not do, since a
+    /// check may yet write to the file.
     pub(super) fn copy_out(&mut self, path: &Path, name: &Path, metadata: &Metadata) -> Result<()> {
         let from = self.checkout.top_dir.join(path);
         let to = self.prepare_place(name)?;
@@ -75,7 +76,28 @@ impl Rescue<'_> {
         }
 
         copy_entry(&from, &to, metadata).context("keep", &from)?;
-        Ok(files::sync_dir(dir::parent(&to)).context("keep", &from)?)
+        self.unsynced.insert(dir::parent(&to).to_owned());
+        if metadata.is_file() {
+            self.unsynced.insert(to);
+        }
+        Ok(())
+    }
+
+    /// Makes all that was copied durable.
+    pub(super) fn sync(&self) -> Result<()> {
+        if self.unsynced.len() > MAX_SYNCED_SINGLY {
+            return Ok(files::sync_filesystem(&self.dir).context("write in", &self.dir)?);
+        }
+
+        for path in &self.unsynced {
+            let synced = if path.is_dir() {
+                files::sync_dir(path)
+            } else {
+                File::open(path).and_then(|file| file.sync_data())
+            };
+            synced.context("write", path)?;
+        }
+        Ok(())
     }
 }
 
@@ -85,10 +107,7 @@ fn copy_entry(from: &Path, to: &Path, metadata: &Metadata) -> io::Result<()> {
     } else if metadata.is_symlink() {
         files::symlink(&fs::read_link(from)?, to)
     } else if metadata.is_file() {
-        if metadata.len() <= MAX_COPIED_BYTES || fs::hard_link(from, to).is_err() {
-            fs::copy(from, to)?;
-        }
-        File::open(to)?.sync_data()
+        fs::copy(from, to).map(drop)
     } else {
         Ok(())
     }

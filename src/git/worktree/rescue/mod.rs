@@ -4,25 +4,28 @@
 //! Git has no record of such files, so the time of their last change tells the worker's from those
 //! that were copied in, or that `setup` or a check wrote.
 
+mod build_dirs;
 mod files;
 mod keeping;
 mod left_out;
 mod scan;
 mod submodules;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use self::build_dirs::BuildDirs;
 pub(super) use self::files::read_start;
-pub(super) use self::keeping::Keeping;
+pub(super) use self::keeping::{Keeping, change_time, next_tick};
 pub(super) use self::scan::{FileScan, FileStatus};
+pub(super) use self::submodules::note_submodule_deletions;
 use super::WorktreeRecord;
 use super::inputs::ProjectGlobs;
 use super::prepare::git_crypt;
 use crate::base::text;
 use crate::git::error::Result;
-use crate::git::path::RepoPath;
+use crate::git::path::{RepoPath, is_behind_symlink, metadata_if_exists};
 use crate::git::repo::Repo;
 use crate::git::subprocess::split_nul;
 use crate::model::layout::LEFT_OUT;
@@ -38,6 +41,7 @@ pub(super) fn keep_private_files(
     for path in &record.private {
         rescue.keep_tree(Path::new(path))?;
     }
+    rescue.sync()?;
     record.keeping.found = rescue.keeping.found;
     Ok(())
 }
@@ -51,8 +55,11 @@ pub(super) struct Rescue<'a> {
     caches: ProjectGlobs,
     dir: PathBuf,
     has_kept_any: bool,
-    /// Whether each directory that was asked about holds build output.
-    build_dirs: HashMap<PathBuf, bool>,
+    /// The kept files and directories that may not be on the disk yet.
+    unsynced: BTreeSet<PathBuf>,
+    build_dirs: BuildDirs,
+    /// Those of the submodules that were found checked out.
+    saved_git_dirs: BTreeSet<PathBuf>,
 }
 
 impl<'a> Rescue<'a> {
@@ -79,7 +86,9 @@ impl<'a> Rescue<'a> {
             keeping,
             dir,
             has_kept_any: false,
-            build_dirs: HashMap::new(),
+            unsynced: BTreeSet::new(),
+            build_dirs: BuildDirs::default(),
+            saved_git_dirs: BTreeSet::new(),
         })
     }
 
@@ -147,9 +156,31 @@ impl<'a> Rescue<'a> {
         Ok(())
     }
 
+    /// Keeps the worker's version of the files that the branch leaves out, since they also hold the
+    /// user's uncommitted work.
+    pub fn keep_conflicting(&mut self, paths: &[RepoPath]) -> Result<()> {
+        for path in paths {
+            let file = self.checkout.top_dir.join(path);
+            if is_behind_symlink(&file) {
+                continue;
+            }
+
+            // A check may have changed the file since it was kept.
+            let name = self.kept_name(path.as_path());
+            if let Some(metadata) = metadata_if_exists(&file)?
+                && metadata.is_file()
+                && (self.keeping.is_new(&metadata) || !self.dir.join(&name).exists())
+            {
+                self.copy_out(path.as_path(), &name, &metadata)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Returns what the record must hold once the work is committed.
     pub fn finish(mut self) -> Result<Keeping> {
         if self.has_kept_any {
+            self.sync()?;
             self.keeping.dir = Some(self.dir);
             self.keeping.start_work(&self.checkout.top_dir)?;
         }

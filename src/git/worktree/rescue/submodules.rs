@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{FileScan, FileStatus, Rescue, filters_of};
+use super::{FileScan, FileStatus, Rescue, filters_of, read_start};
 use crate::evidence::kept::SubmoduleWork;
 use crate::evidence::kept::origin;
 use crate::fs::dir;
@@ -12,8 +12,9 @@ use crate::git::lock_files;
 use crate::git::path::{RepoPath, is_behind_symlink, metadata_if_exists};
 use crate::git::repo::Repo;
 use crate::git::temp_index::IndexEdits;
+use crate::git::worktree::WorktreeRecord;
 use crate::git::worktree::prepare::git_crypt;
-use crate::git::worktree::submodule::{self, Submodule};
+use crate::git::worktree::submodule::{self, StoredSubmodule, Submodule};
 
 /// A repository in the worktree, beside the user's version of it.
 struct Pair<'a> {
@@ -21,6 +22,31 @@ struct Pair<'a> {
     users: &'a Repo,
     /// The commit that it had in the branch's base. `None` if the worker added it.
     pinned: Option<&'a str>,
+}
+
+/// Records which tracked files of submodules are missing after `setup` or a check. A deletion has
+/// no time by which to tell it from the worker's.
+pub(in crate::git::worktree) fn note_submodule_deletions(
+    checkout: &Repo,
+    record: &mut WorktreeRecord,
+) -> Result<()> {
+    let deleted = &mut record.keeping.deleted_by_tools;
+    deleted.clear();
+
+    let mut pending = vec![(PathBuf::new(), checkout.clone())];
+    while let Some((prefix, parent)) = pending.pop() {
+        for declared in Submodule::list(&parent)? {
+            let Some(repo) = submodule::checked_out_at(&parent, &declared.path) else {
+                continue;
+            };
+            let dir = prefix.join(&declared.path);
+            for path in repo.git(["ls-files", "-z", "--deleted"]).run_paths()? {
+                deleted.insert(dir.join(path).to_string_lossy().into_owned());
+            }
+            pending.push((dir, repo));
+        }
+    }
+    Ok(())
 }
 
 impl Rescue<'_> {
@@ -31,7 +57,32 @@ impl Rescue<'_> {
             users: self.users,
             pinned: Some(base),
         };
-        self.save_submodules_of(&top, scan, message)
+        self.save_submodules_of(&top, scan, message)?;
+
+        for stored in StoredSubmodule::list(self.users, self.checkout)? {
+            if !self.saved_git_dirs.contains(&stored.ours.git_dir) {
+                let result = self.save_removed_submodule(&stored, base);
+                self.note_failure(result)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores the commits of a submodule whose files are gone.
+    fn save_removed_submodule(&mut self, stored: &StoredSubmodule, base: &str) -> Result<()> {
+        let path = RepoPath::from_path(&stored.path);
+        let pinned = self.checkout.refs().read(&format!("{base}:{path}"))?;
+        let pair = Pair {
+            ours: &stored.ours,
+            users: &stored.users,
+            pinned: pinned.as_deref(),
+        };
+
+        let mut used = None;
+        if self.checkout.top_dir.join(&path).is_dir() {
+            used = self.checkout.refs().read(&format!(":0:{path}"))?;
+        }
+        self.store_new_commits(&pair, &stored.path, used)
     }
 
     fn save_submodules_of(&mut self, parent: &Pair, scan: &FileScan, message: &str) -> Result<()> {
@@ -81,6 +132,12 @@ impl Rescue<'_> {
             self.keep_tree(&path.join(root))?;
         }
 
+        self.saved_git_dirs.insert(pair.ours.git_dir.clone());
+        self.store_new_commits(pair, &path, pair.ours.refs().read("HEAD")?)
+    }
+
+    /// Stores the worker's commits in the submodule at `path`. The branch names the commit `used`.
+    fn store_new_commits(&mut self, pair: &Pair, path: &Path, used: Option<String>) -> Result<()> {
         // The tools of `setup` may have made commits too.
         if !self.has_new_objects(&pair.ours.common_dir)? {
             return Ok(());
@@ -90,17 +147,16 @@ impl Rescue<'_> {
             return Ok(());
         }
 
-        let bundle = self.prepare_place(&self.kept_name_with(&path, "bundle"))?;
+        let bundle = self.prepare_place(&self.kept_name_with(path, "bundle"))?;
         submodule::store_commits(pair.ours, pair.users, &commits, self.branch)?;
         submodule::write_bundle(pair.ours, &commits, &bundle)?;
 
-        let head = pair.ours.refs().read("HEAD")?;
-        let work = if head.is_some_and(|head| commits.contains(&head)) {
+        let work = if used.is_some_and(|used| commits.contains(&used)) {
             SubmoduleWork::Committed(self.branch.to_owned())
         } else {
             SubmoduleWork::SetAside
         };
-        self.note_submodule(&path, work);
+        self.note_submodule(path, work);
         Ok(())
     }
 
@@ -152,14 +208,17 @@ impl Rescue<'_> {
         let mut candidates = status.changed.clone();
         for path in &status.untracked {
             let file = dir.join(path);
-            let is_generated = self.caches.covers(&file)
-                || origin::is_compiled(&file)
-                || file
-                    .ancestors()
-                    .skip(1)
-                    .any(|dir| self.is_generated_dir(dir));
-            if !is_generated {
+            if self.caches.covers(&file) {
+                continue;
+            }
+
+            if !self.looks_generated(&file)? {
                 candidates.push(path.clone());
+            } else if let Some(metadata) = metadata_if_exists(&submodule.top_dir.join(path))?
+                && self.keeping.is_new(&metadata)
+                && self.has_room_for(&metadata)
+            {
+                self.keep_spare(&file, &metadata)?;
             }
         }
         if candidates.is_empty() {
@@ -169,8 +228,13 @@ impl Rescue<'_> {
         let mut edits = Vec::new();
         for (path, filter) in filters_of(submodule, &candidates)? {
             let file = submodule.top_dir.join(&path);
-            let is_workers = metadata_if_exists(&file)?
-                .is_none_or(|metadata| metadata.is_dir() || self.keeping.is_new(&metadata));
+            let is_workers = match metadata_if_exists(&file)? {
+                Some(metadata) => metadata.is_dir() || self.keeping.is_new(&metadata),
+                None => {
+                    let name = dir.join(&path).to_string_lossy().into_owned();
+                    !self.keeping.deleted_by_tools.contains(&name)
+                }
+            };
 
             if git_crypt::would_leak(submodule, &filter, &file)? {
                 self.keep_tree(&dir.join(&path))?;
@@ -179,6 +243,17 @@ impl Rescue<'_> {
             }
         }
         Ok(edits)
+    }
+
+    /// Whether a tool probably wrote `file`, though no rule ignores it.
+    fn looks_generated(&self, file: &Path) -> Result<bool> {
+        let mut parents = file.ancestors().skip(1);
+        if parents.any(|dir| self.is_generated_dir(dir) && !origin::is_in_shared_tool_dir(dir)) {
+            return Ok(true);
+        }
+
+        let start = read_start(&self.checkout.top_dir.join(file), origin::START_BYTES)?;
+        Ok(origin::is_compiled(file, &start))
     }
 
     /// Keeps the files in the directory of a submodule that is not checked out, where git sees none.

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use super::{Submodule, checked_out_at, init_like, without_files};
 use crate::base::error::{IfFound, IoContext};
-use crate::git::error::Result;
+use crate::fs::dir;
+use crate::git::error::{GitError, Result};
 use crate::git::path::is_behind_symlink;
 use crate::git::repo::Repo;
 use crate::git::worktree::prepare;
@@ -30,12 +31,30 @@ pub(in crate::git::worktree) fn check_out_all(users: &Repo, checkout: &Repo) -> 
         };
         if source.objects().has_commit(&commit)? {
             check_out(&source, &target, &commit)?;
-        } else {
-            tracing::warn!(
-                "the submodule {} stays empty in a worktree, since its commit has not been \
-                 fetched; run `git submodule update`",
-                submodule.path
-            );
+        }
+    }
+    Ok(())
+}
+
+/// Fails if a submodule that the user has checked out is empty in `checkout`, because the user
+/// has not fetched its commit.
+pub(in crate::git::worktree) fn require_fetched(users: &Repo, checkout: &Repo) -> Result<()> {
+    for submodule in Submodule::list(checkout)? {
+        let Some(source) = checked_out_at(users, &submodule.path) else {
+            continue;
+        };
+        if let Some(target) = checked_out_at(checkout, &submodule.path) {
+            require_fetched(&source, &target)?;
+            continue;
+        }
+
+        let target_dir = checkout.top_dir.join(&submodule.path);
+        if target_dir.is_dir()
+            && dir::list(&target_dir)?.is_empty()
+            && let Some(commit) = checkout.refs().read(&format!(":0:{}", submodule.path))?
+            && !source.objects().has_commit(&commit)?
+        {
+            return Err(GitError::SubmoduleNotFetched(submodule.path));
         }
     }
     Ok(())

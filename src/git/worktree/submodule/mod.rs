@@ -6,12 +6,15 @@
 
 mod check_out;
 mod store;
+mod stored;
 
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-pub(super) use self::check_out::check_out_all;
+pub(super) use self::check_out::{check_out_all, require_fetched};
 pub(super) use self::store::{local_commits, store_commits, write_bundle};
+pub(super) use self::stored::StoredSubmodule;
+use super::registry::linked_git_dir;
 use crate::git::error::Result;
 use crate::git::path::{RepoPath, canonicalize_existing};
 use crate::git::repo::Repo;
@@ -69,10 +72,7 @@ pub(super) fn checked_out_at(parent: &Repo, path: &RepoPath) -> Option<Repo> {
     let git_dir = if dot_git.is_dir() {
         dot_git
     } else {
-        let link = fs::read(&dot_git).ok()?;
-        top_dir.join(path_from_bytes(
-            link.strip_prefix(b"gitdir: ")?.trim_ascii_end(),
-        ))
+        linked_git_dir(&top_dir)?
     };
 
     let repo = nested_repo(parent, path, canonicalize_existing(&git_dir));
