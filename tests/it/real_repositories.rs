@@ -177,6 +177,23 @@ fn a_submodule_whose_commit_is_not_fetched_pauses_the_worker() {
 }
 
 #[test]
+fn a_submodule_whose_paths_name_a_moved_project_is_linked_again() {
+    let s = with_submodules();
+
+    let script = r#"cd vendor/lib; echo high > tide
+        for dir in deep .; do
+            echo /gone/objects > "$(git -C $dir rev-parse --absolute-git-dir)/objects/info/alternates"
+            echo 'gitdir: /gone' > $dir/.git
+        done"#;
+    run_one(&s, script, "", 0);
+
+    assert_eq!(
+        s.git(&["-C", "vendor/lib", "show", "fbatch/one:tide"]),
+        "high\n"
+    );
+}
+
+#[test]
 fn a_sparse_checkout_stays_sparse_and_deletes_nothing() {
     let s = Scenario::new();
     s.write("in/a", "a\n").write("far/b", "b\n").commit();
@@ -202,12 +219,13 @@ fn copied_links_stay_links_and_never_lead_back() {
         r#"mkdir -p modules/tool modules/empty .venv/bin; git init -q modules/clone
         echo far > ../far; echo true > modules/tool/main; chmod +x modules/tool/main
         ln -s tool/main modules/run; ln -s "$PWD/src" modules/src; ln -s ../../far modules/far
+        ln -s "$PWD/../far" modules/dots
         touch .venv/pyvenv.cfg; echo "$PWD/.venv" > .venv/bin/activate
         echo port=1 > .env.dev; ln -s .env.dev .env"#,
     );
 
     let script = r#"test -L modules/run; test -x modules/run; test -d modules/empty
-        test -d modules/clone/.git/refs; grep far modules/far; grep port .env
+        test -d modules/clone/.git/refs; grep far modules/far; grep far modules/dots; grep port .env
         grep -x "$PWD/.venv" .venv/bin/activate; echo new > modules/src/a"#;
     run_one(&s, script, r#"copy = ["modules", ".venv", ".env"]"#, 0);
 
@@ -239,6 +257,24 @@ fn an_agents_settings_are_there_and_never_committed() {
         ""
     );
     assert_eq!(kept_evidence(&s), "");
+}
+
+#[test]
+fn a_file_that_was_encrypted_is_never_committed_as_plain_text() {
+    let s = Scenario::new();
+    s.write(".gitattributes", "*.private filter=git-crypt\n");
+    s.write("old.private", b"\0GITCRYPT\0\xff\xfe").commit();
+
+    let script = ": > .gitattributes; echo plain > old.private; git commit -qam All";
+    run_one(&s, script, "", 0);
+
+    assert_eq!(branch_files(&s), ".gitattributes\n");
+    assert_eq!(
+        s.git(&["log", "--oneline", "main..fbatch/one", "--", "old.private"]),
+        ""
+    );
+    assert_eq!(s.run_file("one/left-out/old.private"), "plain\n");
+    has(&s.summary(), "turned git-crypt off");
 }
 
 fn with_git_crypt() -> Scenario {

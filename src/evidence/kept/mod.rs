@@ -27,6 +27,8 @@ pub struct KeptWork {
     pub submodules: BTreeMap<String, SubmoduleWork>,
     /// Files that git-crypt should encrypt, in a repository that is locked.
     pub unencrypted: BTreeSet<String>,
+    /// Files that were encrypted, and that the worker's change would leave in plain text.
+    pub decrypted: BTreeSet<String>,
     /// Files of the branch whose content is in the LFS store.
     pub lfs_files: BTreeSet<String>,
     /// Why something could not be kept.
@@ -104,6 +106,8 @@ impl KeptWork {
 
         let is_told_elsewhere = |root: &String| {
             self.unencrypted.contains(root)
+                || self.decrypted.contains(root)
+                || lies_in_another(root, &self.files)
                 || self.submodules.iter().any(|(path, work)| {
                     *work == SubmoduleWork::NotCheckedOut && Path::new(root).starts_with(path)
                 })
@@ -126,6 +130,15 @@ impl KeptWork {
                 "git-crypt is locked, so files that it would encrypt are off the branch and kept \
                  in {dir}: {files}"
             )));
+        }
+
+        if !self.decrypted.is_empty() {
+            let files = list(&self.decrypted);
+            let message = format!(
+                "it turned git-crypt off for {files}, so the plain text is off the branch and any \
+                 edit to it is kept in {dir}"
+            );
+            evidence.push(Evidence::warning(EvidenceKind::Secret, message));
         }
 
         if !self.repositories.is_empty() {
@@ -191,6 +204,12 @@ fn submodule_evidence(path: &str, work: &SubmoduleWork, place: &KeptPlace) -> Ev
     Evidence::warning(EvidenceKind::Submodule, message)
 }
 
+/// Whether a directory around `root` is listed too, and so already names its files.
+fn lies_in_another(root: &str, roots: &BTreeMap<String, String>) -> bool {
+    let mut parents = Path::new(root).ancestors().skip(1);
+    parents.any(|parent| roots.contains_key(&*parent.to_string_lossy()))
+}
+
 fn kept_warning(message: String) -> Evidence {
     Evidence::warning(EvidenceKind::Kept, message)
 }
@@ -225,6 +244,16 @@ mod tests {
                 .message
                 .ends_with("`runs/one/left-out/`: `a/1`; `b/`")
         );
+    }
+
+    #[test]
+    fn a_directory_in_a_named_one_is_not_named_again() {
+        let mut kept = KeptWork::default();
+        for (root, file) in [("a", "a/b/1"), ("a", "a/b/2"), ("a/b", "a/b/1")] {
+            kept.add_file(FileOrigin::Work, Path::new(root), Path::new(file));
+        }
+
+        assert!(kept.evidence(&here())[0].message.ends_with("`: `a/`"));
     }
 
     #[test]

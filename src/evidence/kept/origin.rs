@@ -61,6 +61,9 @@ const SOURCE_EXTENSIONS: &str = "\
     R bash c cc clj cpp cs dart erl ex exs go h hpp hs ipynb java jl jsx kt lua ml php pl ps1 py r \
     rb rs scala scss sh sql svelte swift ts tsx vue zig";
 
+/// Tables of results, which builds seldom write either.
+const DATA_EXTENSIONS: &str = "csv jsonl parquet tsv xlsx";
+
 /// Source that builds write as often as people do.
 const WEB_EXTENSIONS: &str = "cjs css html js mjs";
 
@@ -159,7 +162,8 @@ fn is_type_declaration(path: &Path) -> bool {
 /// Judges the file `path` in `build_dir`. `has_sign` says whether a sign of a build is beside it,
 /// or beside a directory that holds it.
 pub fn of_file_in_build_dir(path: &Path, build_dir: &Path, has_sign: bool) -> BuildDirFile {
-    let is_source = has_extension(path, SOURCE_EXTENSIONS) && !is_type_declaration(path);
+    let is_source = has_extension(path, DATA_EXTENSIONS)
+        || (has_extension(path, SOURCE_EXTENSIONS) && !is_type_declaration(path));
     let is_built = has_sign
         || has_name(build_dir, SURE_BUILD_DIRS)
         // Setuptools copies a package there.
@@ -257,6 +261,7 @@ mod tests {
         for (path, has_sign, expected) in [
             ("build/findings.md", true, BuildDirFile::Work),
             ("build/plan.py", false, BuildDirFile::Work),
+            ("build/results.csv", false, BuildDirFile::Work),
             ("build/plan.py", true, BuildDirFile::BuiltSource),
             ("build/lib/tides/a.py", false, BuildDirFile::BuiltSource),
             ("build/index.js", false, BuildDirFile::PossibleWork),

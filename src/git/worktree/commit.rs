@@ -4,7 +4,7 @@ use std::fs;
 
 use super::rescue::{FileScan, Rescue};
 use super::worker_changes::{CommittableTree, WorkerChanges};
-use super::{LockedWorktree, WorktreeRecord, pool};
+use super::{LockedWorktree, WorktreeRecord, pool, submodule};
 use crate::base::error::{IoContext, LogErr};
 use crate::evidence::kept::KeptPlace;
 use crate::fs::dir;
@@ -66,6 +66,8 @@ pub(super) fn save(
     message: &str,
 ) -> Result<FoundFiles> {
     let checkout = worktree.checkout(record)?;
+    submodule::relink_all(worktree.repo(), &checkout)?;
+
     let ref_name = branch_ref(worktree.branch())?;
     let found_files = restore_if_emptied(&checkout, record)?;
     if found_files == FoundFiles::Emptied {

@@ -14,7 +14,7 @@ pub(super) use self::copy_times::CopyTimes;
 pub(super) use self::globs::ProjectGlobs;
 pub(in crate::git) use self::private::untracked_matching;
 use super::worker_changes::{WorkerChanges, is_deleted};
-use super::{LockedWorktree, WorktreeRecord, WorktreeSpec, rescue};
+use super::{LockedWorktree, WorktreeRecord, WorktreeSpec, rescue, submodule};
 use crate::base::error::IoContext;
 use crate::fs::dir;
 use crate::git::error::Result;
@@ -31,6 +31,7 @@ pub(in crate::git) fn copy_inputs(
     record: &mut WorktreeRecord,
 ) -> Result<()> {
     let checkout = worktree.checkout(record)?;
+    submodule::relink_all(worktree.repo(), &checkout)?;
 
     if record.is_set_up {
         // The last attempt may have been killed before its changes to the copies were kept.

@@ -160,7 +160,8 @@ impl Relocation<'_> {
 
         let inside = [&resolved, &target]
             .into_iter()
-            .find_map(|path| path.strip_prefix(self.from).ok());
+            .filter_map(|path| path.strip_prefix(self.from).ok())
+            .find(|path| !path.components().any(|part| part == Component::ParentDir));
         match inside {
             Some(path) => self.to.join(path),
             None if target.is_absolute() => target,

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::base::error::{IoContext, LogErr};
 use crate::fs::dir;
 use crate::git::error::Result;
+use crate::git::objects::{FileChange, FileVersion};
 use crate::git::repo::Repo;
 use crate::git::worktree::rescue::read_start;
 
@@ -48,7 +49,49 @@ pub(in crate::git::worktree) fn would_leak(
     }
 
     let start = read_start(file, HEADER.len())?;
-    Ok(!start.is_empty() && start != HEADER)
+    Ok(is_plain_text(&start))
+}
+
+/// The files that are encrypted in `base` and plain text in `tree`, as when their attribute is gone.
+pub(in crate::git::worktree) fn decrypted_between(
+    checkout: &Repo,
+    base: &str,
+    tree: &str,
+    changes: &[FileChange],
+) -> Result<Vec<String>> {
+    let has_new_attributes = changes
+        .iter()
+        .any(|change| change.path.as_path().ends_with(".gitattributes"));
+    if !has_new_attributes && !keys_dir(checkout).exists() {
+        return Ok(Vec::new());
+    }
+
+    // One search finds the few files that are worth reading.
+    let suspects = checkout
+        .git(["diff-tree", "-r", "-z", "--name-only", "--no-renames"])
+        .args(["--no-textconv", "--text", "-SGITCRYPT", base, tree, "--"])
+        .run_paths()?;
+    let read = |version: &FileVersion| checkout.git(["cat-file", "blob", version.id()]).run();
+
+    let mut decrypted = Vec::new();
+    for change in changes
+        .iter()
+        .filter(|change| suspects.contains(&change.path))
+    {
+        if let (Some(old), Some(new)) = (&change.old, &change.new)
+            && !old.is_submodule()
+            && !new.is_submodule()
+            && read(old)?.starts_with(HEADER)
+            && is_plain_text(&read(new)?)
+        {
+            decrypted.push(change.path.to_string());
+        }
+    }
+    Ok(decrypted)
+}
+
+fn is_plain_text(start: &[u8]) -> bool {
+    !start.is_empty() && !start.starts_with(HEADER)
 }
 
 fn keys_dir(checkout: &Repo) -> PathBuf {

@@ -29,7 +29,7 @@ pub(in crate::git) struct Keeping {
     pub found: KeptWork,
     /// When the private files were copied in. `None` until they all have been.
     pub copy_times: Option<CopyTimes>,
-    /// The tracked files of submodules that `setup` or a check deleted.
+    /// The tracked files of submodules that `setup` deleted.
     pub(super) deleted_by_tools: BTreeSet<String>,
     /// A file that changed before this time, in nanoseconds, is not the worker's or is kept already.
     since: i64,

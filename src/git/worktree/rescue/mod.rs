@@ -95,8 +95,11 @@ impl<'a> Rescue<'a> {
     /// Looks at how `tree` differs from `base`, and keeps the history of any repository around a
     /// changed file. Returns the files that must stay off the branch, since they are not encrypted.
     pub fn inspect_changes(&mut self, base: &str, tree: &str) -> Result<Vec<String>> {
+        let changes = self.checkout.objects().changes(base, tree)?;
+        let decrypted = git_crypt::decrypted_between(self.checkout, base, tree, &changes)?;
+
         let mut written = Vec::new();
-        for change in self.checkout.objects().changes(base, tree)? {
+        for change in changes {
             if change.new.is_some_and(|version| !version.is_submodule()) {
                 written.push(change.path);
             }
@@ -117,11 +120,18 @@ impl<'a> Rescue<'a> {
                 attributes.is_ok_and(|text| String::from_utf8_lossy(&text).contains("filter="));
         }
 
-        if has_filters {
-            self.inspect_filters(&written)
+        let mut unencrypted = if has_filters {
+            self.inspect_filters(&written)?
         } else {
-            Ok(Vec::new())
+            Vec::new()
+        };
+        for path in decrypted {
+            if !unencrypted.contains(&path) {
+                self.keeping.found.decrypted.insert(path.clone());
+                unencrypted.push(path);
+            }
         }
+        Ok(unencrypted)
     }
 
     fn inspect_filters(&mut self, paths: &[RepoPath]) -> Result<Vec<String>> {

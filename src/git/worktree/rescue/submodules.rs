@@ -24,8 +24,8 @@ struct Pair<'a> {
     pinned: Option<&'a str>,
 }
 
-/// Records which tracked files of submodules are missing after `setup` or a check. A deletion has
-/// no time by which to tell it from the worker's.
+/// Records which tracked files of submodules are missing after `setup`. A deletion has no
+/// time by which to tell it from the worker's.
 pub(in crate::git::worktree) fn note_submodule_deletions(
     checkout: &Repo,
     record: &mut WorktreeRecord,

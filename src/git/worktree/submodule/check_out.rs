@@ -3,13 +3,14 @@
 use std::fs;
 use std::path::Path;
 
-use super::{Submodule, checked_out_at, init_like, without_files};
+use super::{Submodule, checked_out_at, has_repository, init_like, without_files};
 use crate::base::error::{IfFound, IoContext};
 use crate::fs::dir;
 use crate::git::error::{GitError, Result};
 use crate::git::path::is_behind_symlink;
 use crate::git::repo::Repo;
 use crate::git::worktree::prepare;
+use crate::git::worktree::registry::linked_git_dir;
 use crate::sys::files::path_to_bytes;
 
 /// Checks out the submodules of `checkout`, and theirs, at the commits that its index names.
@@ -56,6 +57,27 @@ pub(in crate::git::worktree) fn require_fetched(users: &Repo, checkout: &Repo) -
         {
             return Err(GitError::SubmoduleNotFetched(submodule.path));
         }
+    }
+    Ok(())
+}
+
+/// Links the submodules of `checkout` with their repositories again, after the project was moved.
+pub(in crate::git::worktree) fn relink_all(users: &Repo, checkout: &Repo) -> Result<()> {
+    for submodule in Submodule::list(checkout)? {
+        let target = submodule.repo_in(checkout);
+        let dot_git = target.top_dir.join(".git");
+        let is_broken = linked_git_dir(&target.top_dir).is_some_and(|git_dir| !git_dir.exists());
+        if !is_broken || !has_repository(&target) || is_behind_symlink(&dot_git) {
+            continue;
+        }
+
+        // The link comes last, so that a kill leaves all of this to be done again.
+        if let Some(source) = checked_out_at(users, &submodule.path) {
+            borrow_objects(&source, &target)?;
+            share_config(&source, &target)?;
+            relink_all(&source, &target)?;
+        }
+        write_line(&dot_git, "gitdir: ", &target.git_dir)?;
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ mod stored;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-pub(super) use self::check_out::{check_out_all, require_fetched};
+pub(super) use self::check_out::{check_out_all, relink_all, require_fetched};
 pub(super) use self::store::{local_commits, store_commits, write_bundle};
 pub(super) use self::stored::StoredSubmodule;
 use super::registry::linked_git_dir;
