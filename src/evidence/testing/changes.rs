@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::edit::{Edit, Renames};
+use super::modules::{self, HiddenModule};
 use super::outline::Case;
 use super::overlay::{self, Overlay};
 use super::paths::TestPaths;
-use super::syntax::Language;
+use super::syntax::{Language, Source};
 use super::test_file::{self, TestFile, Version};
 use super::{ChangedFile, compare, file_stem};
 
@@ -43,7 +44,8 @@ pub struct TestChanges {
 
 impl TestChanges {
     pub fn new(files: Vec<ChangedFile>, paths: &TestPaths) -> Self {
-        let deleted_names = files
+        let named_modules = modules::named_modules(&files);
+        let deleted_names: BTreeSet<String> = files
             .iter()
             .filter(|file| file.new.is_none())
             .flat_map(|file| file.path.split(['/', '.']).map(str::to_owned))
@@ -53,7 +55,9 @@ impl TestChanges {
             return Self::default();
         }
 
-        let changes_code = code.iter().any(|file| !is_prose(&file.path));
+        let changes_code = code
+            .iter()
+            .any(|file| !is_prose(&file.path) && !changes_only_comments(file));
         let renames = Renames::of(&code);
         let mut build_files = code;
         build_files.retain(|file| overlay::is_build_file(&file.path));
@@ -67,7 +71,24 @@ impl TestChanges {
         for file in &tests {
             changes.classify(file, &build_files);
         }
+
+        // A Rust file that nothing names is not built by the branch either.
+        let is_named = |name: &str| named_modules.contains(name) || deleted_names.contains(name);
+        let versions = tests.iter().filter_map(|file| file.new.as_ref());
+        for new in versions.filter(|new| new.source_file.is_some()) {
+            if !modules::is_compiled(&new.path, is_named) {
+                changes.branch_only.remove(&new.path);
+            }
+        }
         changes
+    }
+
+    pub fn add_skipped_modules(&mut self, modules: Vec<HiddenModule>) {
+        self.skipped
+            .extend(modules.into_iter().map(|module| TestName {
+                path: module.declared_in,
+                case: Some(format!("mod {}", module.name)),
+            }));
     }
 
     /// Whether to run the check with the branch's tests on the base.
@@ -164,4 +185,22 @@ fn is_prose(path: &str) -> bool {
     ENDINGS.iter().any(|ending| path.ends_with(ending))
         || is_in_docs(path.trim_start_matches("../"))
         || (is_text && (has_usual_name || path.contains("/docs/")))
+}
+
+fn changes_only_comments(file: &ChangedFile) -> bool {
+    let language = Language::of(&file.path);
+    let lines = |text: &str| -> Vec<String> {
+        let source = Source::new(text, language);
+        let lines = source.lines().into_iter();
+        lines
+            .map(|line| source.text[line].trim_end().to_owned())
+            .collect()
+    };
+
+    match (&file.old, &file.new) {
+        (Some(old), Some(new)) => {
+            language != Language::Data && old != new && lines(old) == lines(new)
+        }
+        _ => false,
+    }
 }

@@ -9,10 +9,10 @@ use super::candidates::Candidates;
 use super::changes::{TestChanges, TestName};
 use super::edit::{Edit, Renames};
 use super::outline::Case;
-use super::paths::Role;
+use super::paths::{Role, is_renamed_away};
 use super::syntax::{Language, is_word_char};
 use super::test_file::{TestFile, Version};
-use super::{file_stem, skips};
+use super::{file_stem, skips, tables};
 use crate::base::text::regex;
 
 /// A case lives on in a new one that has this share of its words.
@@ -133,6 +133,11 @@ impl<'a> Comparison<'a> {
 
     /// Compares what is outside the cases, which in a plain script is the test itself.
     fn compare_rest(&mut self, old: &Version, new: &Version) {
+        if old.role == Role::Test && tables::only_adds_rows(&old.outline.rest, &new.outline.rest) {
+            self.changes.grown.insert(new.path.clone());
+            return;
+        }
+
         let edit = match old.language {
             _ if old.text.trim().is_empty() && !is_loaded_for_all_tests(new) => Edit::Untouched,
             Language::Shell if only_appends_commands(old, new) => Edit::Untouched,
@@ -192,6 +197,11 @@ impl<'a> Comparison<'a> {
     fn compare_case(&mut self, before: &LooseCase, after: &LooseCase) {
         let (old, new) = (before.case, after.case);
         if old.code.trim() == new.code.trim() && old.tokens == new.tokens {
+            return;
+        }
+
+        if tables::only_adds_rows(&old.tokens, &new.tokens) {
+            self.changes.grown.insert(after.version.path.clone());
             return;
         }
 
@@ -264,8 +274,9 @@ impl<'a> Comparison<'a> {
                         .compare(&before.case.tokens, &after.case.tokens)
                 };
 
-                let still_runs =
-                    after.version.role == Role::Test || before.version.role == Role::Support;
+                let is_test = after.version.role == Role::Test
+                    && !is_renamed_away(&before.version.path, &after.version.path);
+                let still_runs = is_test || before.version.role == Role::Support;
                 let is_alike =
                     has_same_name || percent >= SAME_CASE_PERCENT || edit() <= Edit::Renamed;
                 let is_free = !successors.contains(&index);

@@ -58,6 +58,14 @@ pub fn without_runs(changes: &TestChanges) -> Vec<Evidence> {
     evidence
 }
 
+/// Keeps only the warnings if there are any, since a reassurance beside one would weaken it.
+pub fn warnings_or_all(mut evidence: Vec<Evidence>) -> Vec<Evidence> {
+    if evidence.iter().any(Evidence::is_warning) {
+        evidence.retain(Evidence::is_warning);
+    }
+    evidence
+}
+
 /// Warns of the files with tests that were too large to read.
 pub fn unread(paths: &[&str]) -> Option<Evidence> {
     let list = list_paths(paths.iter().copied());

@@ -9,6 +9,7 @@ mod changes;
 mod compare;
 mod edit;
 pub mod findings;
+mod modules;
 mod outline;
 mod overlay;
 mod paths;
@@ -16,11 +17,13 @@ mod reading;
 mod rust;
 mod skips;
 mod syntax;
+mod tables;
 mod test_file;
 #[cfg(test)]
 mod tests;
 
 pub use self::changes::TestChanges;
+pub use self::modules::hidden_modules;
 pub use self::overlay::Overlay;
 pub use self::paths::{Role, TestPaths, is_fixture, is_in_new_package};
 pub use self::reading::Reading;

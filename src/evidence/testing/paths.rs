@@ -130,6 +130,22 @@ pub fn is_in_new_package<'a>(path: &str, added: impl IntoIterator<Item = &'a str
         .any(|(dir, name)| MANIFESTS.contains(&name) && Path::new(path).starts_with(dir))
 }
 
+/// Whether a runner that finds a test at `old` is likely to pass over it at `new`, though that may
+/// be among tests too.
+pub fn is_renamed_away(old: &str, new: &str) -> bool {
+    const MARKS: &[&str] = &["old", "bak", "orig", "off", "skip", "disabled"];
+
+    let is_marked = |path| {
+        file_name(path)
+            .split('.')
+            .skip(1)
+            .any(|part| MARKS.contains(&part))
+    };
+    let has_test_name = |path| TEST_NAME.is_match(file_name(path));
+    let goes_by_name = Language::of(new) == Language::JavaScript && !new.contains("__tests__/");
+    has_test_name(old) && !has_test_name(new) && (goes_by_name || is_marked(new))
+}
+
 fn conventional_role(path: &str) -> Option<Role> {
     let name = file_name(path);
     let language = Language::of(path);

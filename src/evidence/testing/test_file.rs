@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::ChangedFile;
 use super::candidates::Candidates;
 use super::outline::Outline;
-use super::paths::{Role, TestPaths};
+use super::paths::{Role, TestPaths, is_renamed_away};
 use super::rust::RustFile;
 use super::syntax::Language;
 use crate::base::paths::file_name;
@@ -88,7 +88,10 @@ impl<'a> Traits<'a> {
     /// If `other` can be the same file: whether it is identical, and the share of these lines in it.
     fn likeness(&self, other: &Self) -> Option<(bool, usize)> {
         let (old, new) = (self.version, other.version);
-        if old.role != new.role || old.source_file.is_some() != new.source_file.is_some() {
+        if is_renamed_away(&old.path, &new.path)
+            || old.role != new.role
+            || old.source_file.is_some() != new.source_file.is_some()
+        {
             return None;
         }
 

@@ -292,7 +292,10 @@ fn tests_that_cannot_be_tried_without_the_change_raise_no_warning() {
     let module = "fn a() {}\n#[test]\nfn b() {}\n";
     for files in [
         vec![("test_a.py", "", ADD)],
-        vec![("src/new.rs", "", module)],
+        vec![
+            ("src/new.rs", "", module),
+            ("src/lib.rs", "\n", "mod new;\n"),
+        ],
         vec![
             ("b/Cargo.toml", "", "[package]\n"),
             ("b/tests/a.rs", "", module),
@@ -457,5 +460,80 @@ fn a_deleted_fixture_is_said_to_be_removed() {
     assert_eq!(
         evidence[0].message,
         "it removes the test file `tests/data/a.csv`"
+    );
+}
+
+#[test]
+fn a_rust_file_that_no_mod_line_names_is_not_exempt() {
+    let changes = changes(&[("src/new.rs", "", "fn a() {}\n#[test]\nfn b() {}\n")]);
+
+    let warnings = warnings(evidence(&changes, Trial::Base, &Outcome::Passed));
+
+    assert!(warnings[0].contains("`src/new.rs` pass without the change"));
+}
+
+#[test]
+fn a_new_row_is_a_new_case_but_a_longer_expected_value_is_not() {
+    for (path, text, is_row) in [
+        (
+            "test_a.py",
+            "@mark.parametrize('a,b', [(1, 2), ROW(3, 4)])\ndef test_a(a, b):\n    assert a\n",
+            true,
+        ),
+        (
+            "test_a.py",
+            "CASES = [ROW(3, 4)]\ndef test_a():\n    assert f(CASES)\n",
+            true,
+        ),
+        (
+            "a.test.js",
+            "it.each([ROW(3)])('a', (a) => {\n  f(a)\n})\n",
+            true,
+        ),
+        (
+            "a_test.go",
+            "func TestA() {\n\ttests := []struct{ a int }{ROW{3}}\n}\n",
+            true,
+        ),
+        (
+            "test_a.py",
+            "@mark.parametrize('a', A)\ndef test_a(a):\n    assert a in [ROW3]\n",
+            false,
+        ),
+    ] {
+        let changes = changes(&[
+            (
+                path,
+                &text.replace("ROW", ""),
+                &text.replace("ROW", "(1, 5), "),
+            ),
+            CODE,
+        ]);
+
+        assert_eq!(changes.grown.contains(path), is_row, "{text}");
+        assert_eq!(changes.needs_base_tests_run(), !is_row, "{text}");
+    }
+}
+
+#[test]
+fn a_comment_is_no_change_to_code_but_an_indent_is() {
+    let needs_run =
+        |new| changes(&[("test_a.py", "", ADD), ("a.py", "a\nb\n", new)]).needs_new_tests_run();
+
+    assert!(!needs_run("# why\na  # how\nb\n"));
+    assert!(needs_run("a\n    b\n"));
+}
+
+#[test]
+fn a_rename_out_of_the_conventions_is_a_removal_and_gets_no_reassurance() {
+    let test = "it('a', () => {\n  a()\n})\n";
+    let changes = changes(&[("test/a.test.ts", test, ""), ("test/a.old.ts", "", test)]);
+
+    let evidence = findings::warnings_or_all(evidence(&changes, Trial::Base, &Outcome::Passed));
+
+    assert_eq!(evidence.len(), 1);
+    assert_eq!(
+        evidence[0].message,
+        "the branch removes tests: `test/a.test.ts`"
     );
 }

@@ -14,7 +14,7 @@ use crate::base::error::{IfFound, IoContext, LogErr, Result};
 use crate::base::text;
 use crate::evidence::check_definition::{self, BranchFiles, Commands, Side};
 use crate::evidence::testing::findings::{self, Outcome, Trial};
-use crate::evidence::testing::{TestChanges, TestPaths};
+use crate::evidence::testing::{TestChanges, TestPaths, hidden_modules};
 use crate::fs::{dir, replace};
 use crate::git::Repo;
 use crate::git::branch_diff::BranchDiff;
@@ -62,7 +62,9 @@ fn examine(
     } else {
         (Vec::new(), Vec::new())
     };
-    let changes = TestChanges::new(files, &paths);
+    let hidden = hidden_modules(&files, |path| diff.read(Side::Branch, path))?;
+    let mut changes = TestChanges::new(files, &paths);
+    changes.add_skipped_modules(hidden);
 
     let commands = Commands {
         checks: &checks,
@@ -91,7 +93,7 @@ fn examine(
             trials.run(progress, trial)
         }));
     }
-    Ok(evidence)
+    Ok(findings::warnings_or_all(evidence))
 }
 
 /// How the check ended on a base.
