@@ -45,6 +45,22 @@ fn items_take_turns_in_one_checkout_which_goes_when_the_run_ends() {
 }
 
 #[test]
+fn the_next_item_gets_back_what_the_last_one_changed_or_deleted() {
+    let s = Scenario::new();
+    s.write("edited", "old\n").write("dir/deleted", "old\n");
+    s.commit();
+    let script = r#"cat edited dir/deleted > "$T/seen.$FBATCH_TITLE"
+git status --porcelain >> "$T/seen.$FBATCH_TITLE"
+echo new > edited; rm -r dir; touch added"#;
+    configure(&s, script, "", "");
+
+    s.inbox(headings(&["A", "B", "C"])).fbatch(&["run"], 0);
+
+    assert_eq!(s.read(s.trace.join("seen.B")), "old\nold\n");
+    assert_eq!(s.read(s.trace.join("seen.C")), "old\nold\n");
+}
+
+#[test]
 fn a_cache_stays_for_the_next_run_until_it_is_pruned() {
     let s = Scenario::new();
     s.write(".gitignore", "deps/\n").commit();

@@ -2,6 +2,7 @@
 //!
 //! `git clean` would miss some of it: modes, a `.git` in a tracked folder, and what is in submodules.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::fs::{self, Metadata, Permissions};
 use std::path::{Path, PathBuf};
@@ -29,8 +30,10 @@ pub(super) struct Baseline {
 /// What is left after the cleaning.
 #[derive(Default)]
 pub(super) struct Remains {
-    /// How many of the baseline's files.
-    pub files_kept: usize,
+    /// The baseline's files that are gone.
+    pub missing: BTreeSet<Vec<u8>>,
+    /// Whether a file stays whose time cannot prove that it is untouched.
+    pub has_doubtful_file: bool,
     pub has_cache: bool,
 }
 
@@ -62,7 +65,10 @@ impl<'a> Cleaner<'a> {
 
     /// Leaves only `.git`, the caches, and the files of `baseline` that nothing has touched.
     pub fn run(&self, baseline: Option<&Baseline>) -> Result<Remains> {
-        let mut remains = Remains::default();
+        let mut remains = Remains {
+            missing: baseline.map_or_else(BTreeSet::new, |baseline| baseline.files.clone()),
+            ..Remains::default()
+        };
         let mut dirs = vec![PathBuf::new()];
         let mut visited = 0;
 
@@ -74,7 +80,10 @@ impl<'a> Cleaner<'a> {
 
                 match self.decide(&path, &metadata, baseline) {
                     Action::KeepLink => {}
-                    Action::KeepFile => remains.files_kept += 1,
+                    Action::KeepFile { is_doubtful } => {
+                        remains.missing.remove(path_to_bytes(&path));
+                        remains.has_doubtful_file |= is_doubtful;
+                    }
                     Action::KeepCache => remains.has_cache = true,
                     Action::Remove => force_remove_dir(&entry.path())?,
                     Action::Enter => {
@@ -102,11 +111,10 @@ impl<'a> Cleaner<'a> {
             && !metadata.is_dir()
             && baseline.files.contains(path_to_bytes(path))
         {
-            let is_untouched = FileTime::changed(metadata) <= baseline.written;
-            return if is_untouched {
-                Action::KeepFile
-            } else {
-                Action::Remove
+            return match FileTime::changed(metadata).cmp(&baseline.written) {
+                Ordering::Less => Action::KeepFile { is_doubtful: false },
+                Ordering::Equal => Action::KeepFile { is_doubtful: true },
+                Ordering::Greater => Action::Remove,
             };
         }
 
@@ -133,7 +141,7 @@ impl<'a> Cleaner<'a> {
 /// What becomes of one entry of a directory.
 enum Action {
     KeepLink,
-    KeepFile,
+    KeepFile { is_doubtful: bool },
     KeepCache,
     Remove,
     Enter,

@@ -24,6 +24,9 @@ use crate::git::temp_index::copy_with_mtime;
 use crate::sys::crash;
 use crate::sys::metadata::FileTime;
 
+/// Half of a split index would be lost with the git directory.
+const NO_SPLIT_INDEX: &str = "core.splitIndex=false";
+
 /// What may stay of a directory's contents.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Reuse<'a> {
@@ -95,12 +98,21 @@ fn refill(repo: &Repo, top_dir: &Path, commit: &str, reuse: Reuse) -> Result<boo
     let remains = cleaner.run(baseline.as_ref())?;
     crash::point("git checkout cleaned");
 
-    let writes_files = baseline
-        .is_none_or(|baseline| baseline.is_outdated || remains.files_kept < baseline.files.len());
+    let writes_files =
+        !remains.missing.is_empty() || baseline.as_ref().is_none_or(|old| old.is_outdated);
     if remains.has_cache && writes_files {
         wait_for_next_second(started);
     }
-    write_files(&checkout)?;
+
+    // Git refuses the short way if, say, a cache is where a new file goes.
+    let can_trust_files = baseline.is_some() && !remains.has_doubtful_file;
+    if !can_trust_files
+        || write_differences(&checkout, &remains.missing)
+            .log_debug()
+            .is_none()
+    {
+        write_files(&checkout)?;
+    }
 
     if remains.has_cache {
         // A cache that git does not ignore would be committed as the next item's work.
@@ -147,7 +159,7 @@ fn restore_baseline(checkout: &Repo) -> Result<Option<Baseline>> {
     }))
 }
 
-/// The index's entries, without submodules and what a sparse checkout leaves out.
+/// The index's entries, without what a sparse checkout leaves out.
 fn checked_out_files(checkout: &Repo) -> Result<BTreeSet<Vec<u8>>> {
     let entries = checkout
         .git(["ls-files", "-z", "-t", "--stage"])
@@ -159,15 +171,31 @@ fn checked_out_files(checkout: &Repo) -> Result<BTreeSet<Vec<u8>>> {
 fn checked_out_path(entry: &RepoPath) -> Option<Vec<u8>> {
     let fields = entry.as_bytes().strip_prefix(b"H ")?;
     let tab = fields.iter().position(|&byte| byte == b'\t')?;
-    (!fields.starts_with(b"160000")).then(|| fields[tab + 1..].to_vec())
+    Some(fields[tab + 1..].to_vec())
 }
 
 /// Writes the files of HEAD that are missing or different.
 fn write_files(checkout: &Repo) -> Result<()> {
-    // Half of a split index would be lost with the git directory.
+    read_head(checkout, "--reset")
+}
+
+/// As [`write_files`], if all the index's files but the `missing` are known to be untouched. Git
+/// then need not look at each of them a second time.
+fn write_differences(checkout: &Repo, missing: &BTreeSet<Vec<u8>>) -> Result<()> {
+    if !missing.is_empty() {
+        checkout
+            .git(["update-index", "--force-remove", "-z", "--stdin"])
+            .config(NO_SPLIT_INDEX)
+            .stdin_records(missing)
+            .run()?;
+    }
+    read_head(checkout, "-m")
+}
+
+fn read_head(checkout: &Repo, mode: &str) -> Result<()> {
     let read_tree = checkout
-        .git(["read-tree", "--reset", "-u", "HEAD"])
-        .config("core.splitIndex=false");
+        .git(["read-tree", mode, "-u", "HEAD"])
+        .config(NO_SPLIT_INDEX);
     prepare::without_downloads(read_tree).run()?;
     crash::point("git checkout written");
     Ok(())
