@@ -5,7 +5,7 @@ use crate::model::config::Worker;
 use crate::model::project::Project;
 use crate::process::program;
 use crate::sys::{files, sleep_inhibitor};
-use crate::worker::probe::CommandProbe;
+use crate::worker::probe::{CommandProbe, Purpose};
 
 const LOW_SPACE_MB: u64 = 1024;
 
@@ -32,7 +32,13 @@ pub fn check_sleep(project: &Project, probe: &CommandProbe) -> Finding {
         return Topic::Sleep.warning(format!("the machine may sleep, as {name} is not on PATH"));
     }
 
-    match probe.run(&argv, &Worker::default(), &project.root, PROBE_TIMEOUT) {
+    match probe.run(
+        &argv,
+        Purpose::Check,
+        &Worker::default(),
+        &project.root,
+        PROBE_TIMEOUT,
+    ) {
         Ok(_) => Topic::Sleep.ok(format!(
             "{name} can keep the machine awake; closing a lid may still suspend it"
         )),

@@ -9,7 +9,7 @@ use crate::base::text;
 use crate::git::{Repo, Worktrees};
 use crate::model::config::{Worker, Workspace};
 use crate::model::project::Project;
-use crate::worker::probe::CommandProbe;
+use crate::worker::probe::{CommandProbe, Purpose};
 
 /// Finds out whether the worker's `setup` and `check` pass before any change.
 pub fn check(
@@ -60,7 +60,7 @@ impl DryRun<'_> {
         let worktrees = Worktrees::new(repo);
 
         let finding = worktrees.with_checkout("HEAD", self.worker, |dir| {
-            match self.run("setup", &self.worker.setup, dir, location) {
+            match self.run(Purpose::Setup, dir, location) {
                 Ok(()) => self.check(dir, location),
                 Err(failure) => failure,
             }
@@ -76,7 +76,7 @@ impl DryRun<'_> {
             return Topic::Check.warning("its setup passes, but it has no `check`");
         }
 
-        if let Err(failure) = self.run("check", argv, dir, location) {
+        if let Err(failure) = self.run(Purpose::Check, dir, location) {
             return failure;
         }
 
@@ -90,8 +90,12 @@ impl DryRun<'_> {
         }
     }
 
-    /// Runs the command of the setting `name`, if it has one.
-    fn run(&self, name: &str, argv: &[String], dir: &Path, location: &str) -> Result<(), Finding> {
+    /// Runs the command of the worker's setting for `purpose`, if it has one.
+    fn run(&self, purpose: Purpose, dir: &Path, location: &str) -> Result<(), Finding> {
+        let (name, argv) = match purpose {
+            Purpose::Setup => ("setup", &self.worker.setup),
+            Purpose::Check => ("check", &self.worker.check),
+        };
         if argv.is_empty() {
             return Ok(());
         }
@@ -100,7 +104,7 @@ impl DryRun<'_> {
         tracing::info!("running {command}");
         match self
             .probe
-            .run(argv, self.worker, dir, self.project.config.timeout)
+            .run(argv, purpose, self.worker, dir, self.project.config.timeout)
         {
             Ok(_) => Ok(()),
             Err(error) => Err(Topic::Check.error(format!(

@@ -12,7 +12,7 @@ use crate::project::assign;
 use crate::schedule::budget::dollars;
 use crate::worker;
 use crate::worker::kinds::{self, Prerequisite, SpendingLimit};
-use crate::worker::probe::CommandProbe;
+use crate::worker::probe::{CommandProbe, Purpose};
 
 /// Checks that what the worker runs or calls is there, and describes the worker.
 pub fn check_program(project: &Project, probe: &CommandProbe, worker: &Worker) -> Finding {
@@ -52,7 +52,7 @@ fn check_prerequisite(project: &Project, probe: &CommandProbe, worker: &Worker) 
     };
 
     argv.push("--version".to_owned());
-    match probe.run(&argv, worker, &project.root, PROBE_TIMEOUT) {
+    match probe.run(&argv, Purpose::Check, worker, &project.root, PROBE_TIMEOUT) {
         Ok(output) => check_version(&path, &output, tested_version),
         Err(error) => Topic::Worker.error(format!(
             "`{}` failed: {error}",

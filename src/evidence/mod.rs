@@ -7,6 +7,7 @@ pub mod check_changes;
 pub mod check_definition;
 pub mod check_target;
 pub mod contents;
+mod directories;
 pub mod failure;
 pub mod git_trace;
 pub mod job;

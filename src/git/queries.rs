@@ -34,8 +34,14 @@ pub fn differing_files(top_dir: &Path, other_top_dir: &Path) -> Result<Vec<PathB
     let commit = GitCommand::new(other_top_dir, TIMEOUT)
         .args(["rev-parse", "--verify", "HEAD"])
         .run_text()?;
-    let paths = GitCommand::new(top_dir, TIMEOUT)
-        .args(["diff-index", "-z", "--name-only", &commit, "--"])
+    let staged = GitCommand::new(top_dir, TIMEOUT)
+        .args(["diff-index", "--cached", "-z", "--name-only", &commit, "--"])
         .run_paths()?;
-    Ok(paths.iter().map(|path| path.as_path().to_owned()).collect())
+    // This compares the content of a file whose time has changed, and writes no index.
+    let edited = GitCommand::new(top_dir, TIMEOUT)
+        .args(["ls-files", "--modified", "-z"])
+        .run_paths()?;
+
+    let paths = staged.iter().chain(&edited);
+    Ok(paths.map(|path| path.as_path().to_owned()).collect())
 }

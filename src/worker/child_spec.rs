@@ -9,6 +9,16 @@ use crate::git::queries::CALLER_VARIABLES;
 use crate::model::config::Worker;
 use crate::process::ProcessSpec;
 
+/// Why a configured command runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// It prepares a worktree. It may name the user's checkout to copy from it, and installs
+    /// packages itself.
+    Setup,
+    /// It uses the code in its working directory, as a check or a tool does.
+    Check,
+}
+
 /// The worker that a process runs for, and the directories that it runs with.
 pub struct ChildSpec<'a> {
     pub worker: &'a Worker,
@@ -21,14 +31,13 @@ pub struct ChildSpec<'a> {
 impl ChildSpec<'_> {
     /// Describes a configured command. A relative program is looked for in the working directory,
     /// and then in the project.
-    pub fn command(&self, argv: &[String]) -> Result<ProcessSpec> {
+    pub fn command(&self, argv: &[String], purpose: Purpose) -> Result<ProcessSpec> {
         let dirs = [self.working_dir, self.project_root];
         let Some(checkouts) = self.checkouts() else {
             return Ok(self.complete(ProcessSpec::from_argv(argv, &dirs)));
         };
 
-        // A setup names the user's checkout to copy from it, and installs packages itself.
-        let process = if argv == self.worker.setup {
+        let process = if purpose == Purpose::Setup {
             ProcessSpec::from_argv(argv, &dirs)
         } else {
             environment::link_packages(&checkouts).log_err();

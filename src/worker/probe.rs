@@ -6,6 +6,7 @@ use std::path::Path;
 use tempfile::TempDir;
 
 use super::child_spec::ChildSpec;
+pub use super::child_spec::Purpose;
 use super::environment::Checkouts;
 use super::environment::leaks::{self, Tested};
 use super::supervisor::Slot;
@@ -79,6 +80,7 @@ impl<'a> CommandProbe<'a> {
     pub fn run(
         &self,
         argv: &[String],
+        purpose: Purpose,
         worker: &Worker,
         dir: &Path,
         timeout: Period,
@@ -93,7 +95,7 @@ impl<'a> CommandProbe<'a> {
             working_dir: dir,
             output_dir: self.out_dir(),
         };
-        let mut process = spec.command(argv).map_err(RunError::File)?;
+        let mut process = spec.command(argv, purpose).map_err(RunError::File)?;
         // A project that has never run has no attempt to stay clear of, and gets no state for this.
         let slot = if self.project.state_dir().exists() {
             self.slot.number().map_err(RunError::File)?

@@ -1,9 +1,10 @@
 //! The ways in which a check in a worktree can test the user's checkout, and how to tell of each.
 //!
-//! [`paths`] finds paths in text, and [`commands`] reads commands and scripts.
+//! [`paths`] finds paths in text, and [`commands`] and [`python`] judge the commands of a check.
 
 pub mod commands;
 pub mod paths;
+pub mod python;
 
 use std::path::{Path, PathBuf};
 

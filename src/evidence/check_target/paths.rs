@@ -3,35 +3,29 @@
 use std::ops::Range;
 use std::path::Path;
 
-/// The usual directories for other people's packages.
-const DEPENDENCY_DIRS: &[&str] = &[
+use crate::evidence::directories::{BUILD_DIRS, PACKAGE_DIRS};
+
+/// Less usual directories for other people's packages.
+const OTHER_PACKAGE_DIRS: &[&str] = &[
     ".bundle",
     ".direnv",
     ".nox",
     ".pixi",
     ".tox",
-    ".venv",
     ".yarn",
     "dist-packages",
     "local",
-    "node_modules",
     "site-packages",
-    "vendor",
-    "venv",
 ];
 
-/// The usual directories for what a project builds from its own sources.
-const BUILD_DIRS: &[&str] = &[
+/// Less usual directories for what a project builds from its own sources.
+const OTHER_BUILD_DIRS: &[&str] = &[
     ".build",
-    "_build",
     "blib",
-    "build",
     "builddir",
-    "dist",
     "dist-newstyle",
     "obj",
     "out",
-    "target",
     "zig-out",
 ];
 
@@ -66,12 +60,18 @@ pub const LIBRARY_VARIABLES: &[&str] = &[
     "RUBYLIB",
 ];
 
-pub fn is_dependency(path: &Path) -> bool {
-    has_part(path, DEPENDENCY_DIRS)
+/// The innermost directory of `path` that is named like one for other people's packages.
+pub fn package_dir(path: &Path) -> Option<&Path> {
+    innermost(path, [PACKAGE_DIRS, OTHER_PACKAGE_DIRS])
+}
+
+/// The innermost directory of `path` that is named like one for build output.
+pub fn build_dir(path: &Path) -> Option<&Path> {
+    innermost(path, [BUILD_DIRS, OTHER_BUILD_DIRS])
 }
 
 pub fn is_build_output(path: &Path) -> bool {
-    has_part(path, BUILD_DIRS) && !is_dependency(path)
+    build_dir(path).is_some()
 }
 
 pub fn is_native_source(path: &Path) -> bool {
@@ -79,9 +79,9 @@ pub fn is_native_source(path: &Path) -> bool {
         .is_some_and(|extension| NATIVE_EXTENSIONS.iter().any(|known| extension == *known))
 }
 
-fn has_part(path: &Path, names: &[&str]) -> bool {
-    path.iter()
-        .any(|part| names.iter().any(|name| part == *name))
+fn innermost<'a>(path: &'a Path, lists: [&[&str]; 2]) -> Option<&'a Path> {
+    path.ancestors()
+        .find(|dir| lists.into_iter().flatten().any(|name| dir.ends_with(name)))
 }
 
 /// Whether the variable `name` must reach a worker as it is.
@@ -121,6 +121,14 @@ pub fn find_absolute(text: &str, known_dir: &str) -> Vec<Range<usize>> {
     found
 }
 
+/// Finds the paths that start at the home directory, and returns them from there.
+pub fn find_in_home(text: &str) -> impl Iterator<Item = &str> {
+    ["~/", "$HOME/", "${HOME}/"]
+        .into_iter()
+        .flat_map(move |home| text.split(home).skip(1))
+        .filter_map(|rest| rest.split(is_separator).next())
+}
+
 fn can_precede_path(before: &str) -> bool {
     // After `scheme:/` comes a host. After more slashes comes a file.
     let is_file_url = before.ends_with("://") || before.ends_with(":///");
@@ -155,9 +163,11 @@ mod tests {
     }
 
     #[test]
-    fn a_dependency_is_no_build_output() {
+    fn a_directory_is_known_by_its_whole_name() {
+        let installed = Path::new("packages/local/node_modules");
+
+        assert_eq!(package_dir(&installed.join("tool")), Some(installed));
         assert!(is_build_output(Path::new("target/debug")));
-        assert!(!is_build_output(Path::new("node_modules/tool/dist")));
         assert!(!is_build_output(Path::new("src/builder")));
     }
 }

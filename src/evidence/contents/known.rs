@@ -6,6 +6,7 @@ use regex_lite::Regex;
 
 use crate::base::secrets::Secrets;
 use crate::base::text;
+use crate::evidence::directories::PACKAGE_DIRS;
 
 /// A variable whose name ends so says something about a secret, and is none itself.
 const PUBLIC_NAME_ENDINGS: [&str; 22] = [
@@ -109,10 +110,7 @@ pub fn from_settings(path: &str, content: &str) -> Vec<KnownSecret> {
 
 /// Whether a copied file or directory may hold the user's settings, unlike installed packages.
 pub fn may_hold_settings(name: &str) -> bool {
-    !matches!(
-        name,
-        "node_modules" | ".venv" | "venv" | "vendor" | "target"
-    )
+    !PACKAGE_DIRS.contains(&name) && name != "target"
 }
 
 pub(super) fn file_name(path: &str) -> &str {

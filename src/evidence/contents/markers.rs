@@ -20,14 +20,15 @@ pub fn first_added(path: &str, content: &str, original: &str) -> Option<usize> {
 /// The lines that open or close a conflict. `=======` says nothing, since it underlines headings.
 fn find<'a>(path: &str, content: &'a str) -> Vec<(usize, &'a str)> {
     let path = path.to_lowercase();
-    let is_about_conflicts =
-        path.contains("conflict") || content.to_lowercase().contains("conflict");
-    let is_test = ["test", "fixture", "snap"]
-        .iter()
-        .any(|word| path.contains(word));
-    if is_about_conflicts && is_test {
+    if path.contains("conflict") {
         return Vec::new();
     }
+
+    // A real conflict can lie in a code block too.
+    let is_markdown = [".md", ".mdx", ".markdown"]
+        .iter()
+        .any(|end| path.ends_with(end));
+    let has_examples = is_markdown && content.to_lowercase().contains("conflict");
 
     let mut markers = Vec::new();
     let mut is_in_code_block = false;
@@ -36,7 +37,7 @@ fn find<'a>(path: &str, content: &'a str) -> Vec<(usize, &'a str)> {
             is_in_code_block = !is_in_code_block;
         }
 
-        let is_example = is_in_code_block && is_about_conflicts;
+        let is_example = is_in_code_block && has_examples;
         if is_marker(line) && !is_example {
             markers.push((index + 1, line));
         }

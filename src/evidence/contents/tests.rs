@@ -151,6 +151,15 @@ fn conflict_markers_count_even_if_half_of_them_are_gone() {
 }
 
 #[test]
+fn a_mention_of_conflicts_excuses_no_marker_in_code() {
+    let sql = "on conflict do nothing\n```\n<<<<<<< HEAD\n";
+
+    for path in ["latest.sql", "tests/upsert.py", "snapshot.rs"] {
+        assert!(added(path, sql).ends_with("line 3"), "{path}");
+    }
+}
+
+#[test]
 fn underlines_quotes_and_examples_are_no_conflict() {
     let conflict = "<<<<<<< HEAD\nb\n=======\nc\n>>>>>>> main\n";
 

@@ -126,13 +126,7 @@ const RULES: &[(Sign, &str, &str)] = &[
     (FailedTotals, " failed", r"(?:Tests|Test Suites|Test Files):? +\d+ failed"),
     (PassedTotals, " passed", r"Tests:? +(?:\d+ \w+, )*\d+ passed"),
     (TestOutput, " failing", r"\d+ failing$"),
-    // Other runners: RSpec, Gradle, Maven, .NET, GoogleTest, CTest and plain scripts.
-    (FailedTest, "rspec ", r"rspec \./\S+ # "),
-    (FailedTest, " FAILED", r"\S+ > .* FAILED$"),
-    (FailedTest, "<<< ", r"\[ERROR\] .*<<< (?:FAILURE|ERROR)!$"),
-    (FailedTest, "Failed ", r"Failed \S+ \[.*s\]$"),
-    (FailedTest, "[  FAILED  ]", r"\[  FAILED  \] \D"),
-    (FailedTest, "***Failed", r"\d+/\d+ Test "),
+    // Plain scripts.
     (TestOutput, "FAIL", r"\[?FAIL(?:ED)?\]?:? +[^\d\s]"),
     // Compilers and linkers.
     (CompileError, "error TS", r"(?:.*[:-] )?error TS\d+"),

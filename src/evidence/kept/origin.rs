@@ -3,6 +3,8 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::evidence::directories::BUILD_DIRS;
+
 /// How much of a file's start [`of_file`] needs.
 pub const START_BYTES: usize = 64;
 
@@ -25,8 +27,8 @@ const SHARED_TOOL_DIRS: &str = ".benchmarks .bundle .output .yarn Pods";
 const TOOL_DIR_MARKERS: &str = "\
     CACHEDIR.TAG CMakeCache.txt build.ninja conda-meta pyvenv.cfg .rustc_info.json";
 
-/// Directories that probably hold build output if git ignores them.
-const BUILD_DIRS: &str = "_build _site build coverage dist target test-results";
+/// Like [`BUILD_DIRS`], these probably hold build output if git ignores them.
+const REPORT_DIRS: &str = "_site coverage test-results";
 
 /// Directories that hold build output if a file beside them has this name or extension.
 const BUILD_DIRS_BESIDE: [(&str, &str); 7] = [
@@ -121,7 +123,8 @@ pub fn is_build_dir(dir: &Path, beside: impl Fn() -> Vec<PathBuf>) -> bool {
         beside().iter().any(is_listed)
     };
 
-    has_name(dir, BUILD_DIRS)
+    BUILD_DIRS.iter().any(|name| dir.ends_with(name))
+        || has_name(dir, REPORT_DIRS)
         || BUILD_DIRS_BESIDE
             .iter()
             .any(|(dirs, names)| has_name(dir, dirs) && has_beside(names))

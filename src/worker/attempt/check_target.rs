@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use super::context::AttemptContext;
+use crate::base::error::Result;
 use crate::model::stored::Evidence;
-use crate::worker::environment::Checkouts;
 use crate::worker::environment::leaks::{self, Tested};
+use crate::worker::environment::{self, Checkouts};
 
 /// Warns of each reason to doubt the `checks` that have passed in `dir`. Even with no check, it
 /// warns if an install there has changed the user's Python environment.
@@ -13,5 +14,17 @@ pub fn run(context: &AttemptContext, dir: &Path, checks: &[&[String]]) -> Vec<Ev
     match Checkouts::find(context.project_root(), dir) {
         Some(checkouts) => leaks::find(&checkouts, checks, Tested::Branch),
         None => Vec::new(),
+    }
+}
+
+/// Returns `checks` in the words that name the branch's files which they run in `dir`.
+pub fn as_run(
+    context: &AttemptContext,
+    dir: &Path,
+    checks: &[&[String]],
+) -> Result<Vec<Vec<String>>> {
+    match Checkouts::find(context.project_root(), dir) {
+        Some(checkouts) => environment::as_run(&checkouts, checks),
+        None => Ok(checks.iter().map(|check| check.to_vec()).collect()),
     }
 }

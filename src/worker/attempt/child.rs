@@ -13,7 +13,7 @@ use crate::process::{
     self, KillReason, OutputListener, OutputStream, ProcessExit, ProcessLimits, ProcessScope,
     ProcessSpec, RunError,
 };
-use crate::worker::child_spec::ChildSpec;
+use crate::worker::child_spec::{ChildSpec, Purpose};
 use crate::worker::supervisor::Slot;
 use crate::worker::{CLAIM_VARIABLE, claim_marker, environment};
 
@@ -132,8 +132,28 @@ pub fn run_worker(
     exit
 }
 
-/// Runs a setup, a check or a tool, and writes its output to the attempt's log.
+/// Runs a check or a tool, and writes its output to the attempt's log.
 pub fn run_command(
+    context: &AttemptContext,
+    progress: &mut AttemptProgress,
+    argv: &[String],
+    env: &ChildEnv,
+) -> Result<CommandRun, RunError> {
+    run_for(Purpose::Check, context, progress, argv, env)
+}
+
+/// Runs a setup, and writes its output to the attempt's log.
+pub fn run_setup(
+    context: &AttemptContext,
+    progress: &mut AttemptProgress,
+    argv: &[String],
+    env: &ChildEnv,
+) -> Result<CommandRun, RunError> {
+    run_for(Purpose::Setup, context, progress, argv, env)
+}
+
+fn run_for(
+    purpose: Purpose,
     context: &AttemptContext,
     progress: &mut AttemptProgress,
     argv: &[String],
@@ -144,7 +164,7 @@ pub fn run_command(
     progress.set_activity(&activity);
 
     let assignment = context.assignment;
-    let mut process = child_spec(context, env).command(argv)?;
+    let mut process = child_spec(context, env).command(argv, purpose)?;
     process.limits(ProcessLimits::new(
         assignment.timeout,
         assignment.kill_grace,

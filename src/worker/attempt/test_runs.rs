@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::check_target;
 use super::child::ChildEnv;
 use super::context::AttemptContext;
 use super::extra_runs::{ExtraRuns, unknown};
@@ -66,8 +67,10 @@ fn examine(
     let mut changes = TestChanges::new(files, &paths);
     changes.add_skipped_modules(hidden);
 
+    let as_run = check_target::as_run(context, env.dir(), &checks)?;
+    let as_run: Vec<&[String]> = as_run.iter().map(Vec::as_slice).collect();
     let commands = Commands {
-        checks: &checks,
+        checks: &as_run,
         setup: &worker.setup,
     };
     let mut evidence =

@@ -250,7 +250,7 @@ fn run_setup(
 
     let command = text::display_command(setup);
     let run =
-        child::run_command(context, progress, setup, &ChildEnv::in_dir(dir)).map_err(|error| {
+        child::run_setup(context, progress, setup, &ChildEnv::in_dir(dir)).map_err(|error| {
             verdict::worker_unavailable(format!("its setup `{command}` cannot start: {error}"))
         })?;
 

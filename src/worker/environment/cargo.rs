@@ -11,6 +11,7 @@ use walkdir::WalkDir;
 
 use super::Checkouts;
 use crate::base::error::{IoContext, Result};
+use crate::git::queries;
 use crate::process::ProcessSpec;
 
 /// Each key of Cargo's `[build]` table that names a directory, with the variables that override
@@ -22,6 +23,12 @@ const SETTINGS: [(&str, &[&str]); 2] = [
     ),
     ("build-dir", &["CARGO_BUILD_BUILD_DIR"]),
 ];
+
+/// The build directory of a worktree whose `target` may hold the project's own files.
+const PRIVATE_DIR: &str = ".fbatch-target";
+
+/// Marks a directory as holding nothing worth keeping. Cargo marks only one that it creates.
+const CACHE_TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
 
 /// How far below the project's directory a manifest is looked for.
 const MANIFEST_DEPTH: usize = 3;
@@ -36,16 +43,29 @@ pub(super) fn redirect(checkouts: &Checkouts, process: &mut ProcessSpec) -> Resu
             continue;
         }
 
-        // With a shared directory, the user had no reason to have git ignore this one.
-        let own = checkouts.working_dir.join("target");
-        let gitignore = own.join(".gitignore");
-        if !gitignore.exists() {
-            fs::create_dir_all(&own).context("create", &own)?;
-            fs::write(&gitignore, "*\n").context("write", &gitignore)?;
-        }
-        process.env(variables[0], own);
+        process.env(variables[0], own_dir(checkouts)?);
     }
     Ok(())
+}
+
+/// Returns the worktree's `target` if git ignores all of it, and otherwise makes [`PRIVATE_DIR`].
+fn own_dir(checkouts: &Checkouts) -> Result<PathBuf> {
+    let usual = checkouts.working_dir.join("target");
+    let top = &checkouts.worktree_top;
+    if !usual.is_symlink()
+        && queries::is_ignored(top, &usual.join("CACHEDIR.TAG"))?
+        && !queries::is_committed(&checkouts.working_dir, Path::new("target"))?
+    {
+        return Ok(usual);
+    }
+
+    let private = checkouts.working_dir.join(PRIVATE_DIR);
+    fs::create_dir_all(&private).context("create", &private)?;
+    for (name, content) in [(".gitignore", "*\n"), ("CACHEDIR.TAG", CACHE_TAG)] {
+        let path = private.join(name);
+        fs::write(&path, content).context("write", &path)?;
+    }
+    Ok(private)
 }
 
 fn is_shared(checkouts: &Checkouts, dir: &Path) -> bool {

@@ -1,5 +1,7 @@
 //! A worktree beside the user's checkout, and which path in one stands for which in the other.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
@@ -24,6 +26,8 @@ pub struct Checkouts {
     pub(super) project_root: PathBuf,
     /// The project's directory in the worktree.
     pub(super) working_dir: PathBuf,
+    /// Git's answers so far to whether the user has committed a path.
+    committed: RefCell<BTreeMap<PathBuf, bool>>,
 }
 
 impl Checkouts {
@@ -47,6 +51,7 @@ impl Checkouts {
             worktree_top: worktree_top.to_owned(),
             project_root,
             working_dir,
+            committed: RefCell::default(),
         })
     }
 
@@ -82,24 +87,52 @@ impl Checkouts {
     }
 
     /// Whether the user's `relative` holds installed packages, which any checkout may use.
-    pub(super) fn is_dependency(&self, relative: &Path) -> bool {
+    pub(super) fn is_dependency(&self, relative: &Path) -> Result<bool> {
         let is_environment = |dir: &Path| {
             let dir = self.user_top.join(dir);
             dir.join("pyvenv.cfg").exists() || dir.join("conda-meta").exists()
         };
-        paths::is_dependency(relative) || relative.ancestors().any(is_environment)
+        if relative.ancestors().any(is_environment) || self.is_in_installed_dir(relative)? {
+            return Ok(true);
+        }
+        if paths::package_dir(relative).is_none() {
+            return Ok(false);
+        }
+
+        // A directory such as `vendor` can hold both the project's code and installed packages.
+        let source = paths::build_dir(relative).map_or(relative, dir::parent);
+        Ok(!self.is_committed(source)?)
+    }
+
+    /// Whether `relative` lies in a directory for packages of which nothing is committed.
+    pub(super) fn is_in_installed_dir(&self, relative: &Path) -> Result<bool> {
+        match paths::package_dir(relative) {
+            Some(dir) => Ok(!self.is_committed(dir)?),
+            None => Ok(false),
+        }
+    }
+
+    fn is_committed(&self, relative: &Path) -> Result<bool> {
+        let mut answers = self.committed.borrow_mut();
+        if let Some(&answer) = answers.get(relative) {
+            return Ok(answer);
+        }
+
+        let answer = queries::is_committed(&self.user_top, relative)?;
+        answers.insert(relative.to_owned(), answer);
+        Ok(answer)
     }
 
     /// Whether `relative` is the project's source or is built from it, so that the user's version
     /// must not stand in for the branch's.
     pub(super) fn is_project_code(&self, relative: &Path) -> Result<bool> {
-        if self.is_dependency(relative) {
+        if self.is_dependency(relative)? {
             return Ok(false);
         }
         if relative.as_os_str().is_empty() || paths::is_build_output(relative) {
             return Ok(true);
         }
-        Ok(queries::is_committed(&self.user_top, relative)?)
+        self.is_committed(relative)
     }
 
     /// The path to use in place of `path`, unless that is one which the worktree has to share.

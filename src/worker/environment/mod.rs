@@ -4,6 +4,7 @@
 //! looks for what it could not prevent.
 
 mod cargo;
+mod check_commands;
 mod checkouts;
 mod go;
 mod installs;
@@ -13,6 +14,7 @@ mod python;
 mod site_packages;
 mod variables;
 
+pub use self::check_commands::as_run;
 pub use self::checkouts::Checkouts;
 pub use self::installs::restore_installs;
 pub use self::node::link_packages;

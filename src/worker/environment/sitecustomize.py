@@ -86,22 +86,24 @@ class WorktreeFinder:
                 self.is_install_redirected = True
 
     def find_spec(self, name, path=None, target=None):
-        spec = self.ask_other_finders(name, path, target)
-        if spec is None and path:
-            spec = PathFinder.find_spec(name, self.counterparts(path))
-        if spec is None or not spec.has_location:
-            return spec
-
-        relative = self.relative_path(spec.origin)
-        return self.redirect(spec, relative) if relative else spec
-
-    def ask_other_finders(self, name, path, target):
         later = sys.meta_path[sys.meta_path.index(self) + 1 :] if self in sys.meta_path else []
         for finder in later:
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
-            if spec is not None:
-                return spec
-        return None
+            if spec is None:
+                continue
+
+            corrected = self.correct(spec)
+            if corrected is not None:
+                return corrected
+            hide_module(finder, spec.origin)
+
+        spec = PathFinder.find_spec(name, self.counterparts(path)) if path else None
+        return spec and self.correct(spec)
+
+    def correct(self, spec):
+        """Returns the module to use for `spec`, or None if the branch has deleted it."""
+        relative = spec.has_location and self.relative_path(spec.origin)
+        return self.redirect(spec, relative) if relative else spec
 
     def counterparts(self, package_dirs):
         """Returns a package's directories in the opposite checkout.
@@ -140,13 +142,25 @@ class WorktreeFinder:
             return own_spec
 
         if git_succeeds("cat-file", "-e", "HEAD:" + relative):
-            raise ModuleNotFoundError("No module named " + repr(spec.name), name=spec.name)
+            # Nothing is left of it, or a namespace package.
+            return own_spec
 
         if relative.endswith(".so"):
             log_import("built", relative)
         elif not is_beside_script(spec.origin) and not git_succeeds("check-ignore", "--", relative):
             log_import("uncommitted", relative)
         return spec
+
+
+def hide_module(finder, origin):
+    """Keeps `finder`, which Python asks after this file's, from finding the module at `origin`."""
+    find_any = finder.find_spec
+
+    def find_spec(*arguments, **options):
+        spec = find_any(*arguments, **options)
+        return None if spec is not None and spec.origin == origin else spec
+
+    finder.find_spec = find_spec
 
 
 def script_path():

@@ -180,6 +180,78 @@ fn a_link_or_a_script_that_leads_to_a_changed_file_is_named() {
 }
 
 #[test]
+fn a_redirected_script_that_the_branch_rewrites_is_named() {
+    for check in [
+        r#"["ROOT/bin/verify"]"#,
+        r#"["verify"]"#,
+        r#"["sh", "-c", "true && verify"]"#,
+        r#"["sh", "-c", "sh ROOT/bin/verify"]"#,
+    ] {
+        let mut s = project();
+        add_to_path(&mut s, "bin");
+        let check = format!("check = {check}").replace("ROOT", s.root.to_str().unwrap());
+
+        run_both(&s, KEEP_LOW, "echo '#!/bin/sh' > bin/verify", &check, 0);
+
+        let is_named = |item| {
+            s.json(&["show", item])
+                .to_string()
+                .contains("check_changed")
+        };
+        assert!(is_named("bad"), "{check}");
+        assert!(!is_named("good"), "{check}");
+    }
+}
+
+#[test]
+fn committed_code_is_no_dependency_whatever_its_folder_is_called() {
+    let s = project();
+    s.write("vendor/level.txt", "low\n");
+    script(
+        &s,
+        "fixed.sh",
+        &format!("grep low {}/vendor/level.txt", s.root.display()),
+    );
+    s.commit();
+
+    let bad = "echo high > vendor/level.txt";
+    assert_warns(
+        &s,
+        bad,
+        r#"check = ["./fixed.sh"]"#,
+        "names `vendor/level.txt`",
+    );
+}
+
+#[test]
+fn a_file_whose_time_alone_has_changed_does_not_differ() {
+    let s = project();
+    let file = format!("{}/lib/level.txt", s.root.display());
+    script(&s, "fixed.sh", &format!("touch -t 200101010000 {file}"));
+    s.commit();
+
+    assert_warns(
+        &s,
+        MAKE_HIGH,
+        r#"check = ["./fixed.sh"]"#,
+        "names `lib/level.txt`",
+    );
+}
+
+#[test]
+fn a_check_is_redirected_even_if_the_setup_has_the_same_words() {
+    let s = project();
+    let command = format!(r#"["grep", "low", "{}/lib/level.txt"]"#, s.root.display());
+
+    assert_tests_the_branch(
+        &s,
+        KEEP_LOW,
+        MAKE_HIGH,
+        &format!("setup = {command}\ncheck = {command}"),
+    );
+}
+
+#[test]
 fn the_variables_of_a_git_hook_reach_no_worker_setup_or_check() {
     let test = r#"[ -z "$GIT_DIR$GIT_INDEX_FILE" ] && [ "$GIT_SSH_COMMAND" = mine ]"#;
     for workspace in ["", "workspace = \"worktree\"\nsetup = [\"env-test\"]"] {

@@ -144,3 +144,38 @@ fn an_install_that_a_setup_repoints_is_restored_or_else_named() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn a_deleted_module_is_absent_as_it_would_be_in_a_new_clone() {
+    let finder = [
+        ("tide.pth", "import __editable___tide\n"),
+        ("__editable___tide.py", FINDER),
+    ];
+
+    for (good, code) in [
+        ("rm src/tide/level.py", "assert not find_spec('tide.level')"),
+        ("rm -r src/tide", "assert not find_spec('tide')"),
+        (
+            "rm src/tide/__init__.py",
+            "import tide.level; assert not tide.__file__",
+        ),
+    ] {
+        let check =
+            format!(r#"check = ["python3", "-c", "from importlib.util import find_spec; {code}"]"#);
+        assert_tests_the_branch(&with_path_install(), good, GOOD, &check);
+        assert_tests_the_branch(&project(&finder), good, GOOD, &check);
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_project_may_have_a_colon_in_its_path() {
+    let mut s = project(&[("tide.pth", "ROOT:2/src\n")]);
+    let moved = format!("{}:2", s.root.display());
+    fs::rename(&s.root, &moved).unwrap();
+    s.root = moved.into();
+    let check = r#"check = [".venv/bin/python", "-c", "import tide.level"]"#;
+
+    assert_tests_the_branch(&s, GOOD, BAD, check);
+}

@@ -65,7 +65,7 @@ impl Search<'_> {
             for dir in variables::search_path(checkouts, variable)? {
                 if let Some(path) = checkouts.user_path(&dir)
                     && dir.exists()
-                    && !checkouts.is_dependency(&path)
+                    && !checkouts.is_dependency(&path)?
                     && !checkouts.in_worktree(&path).exists()
                 {
                     let variable = (*variable).to_owned();

@@ -1,14 +1,13 @@
 //! Finds the Python installs whose imports could not be redirected, and those that were harmed.
 
-use std::collections::BTreeSet;
 use std::env;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::scripts::CheckText;
 use super::{Search, Tested};
 use crate::base::error::{IfFound, IoContext, Result};
-use crate::evidence::check_target::commands::{self, PythonBypass};
+use crate::evidence::check_target::python::{PythonBypass, PythonRun, runs};
 use crate::evidence::check_target::{Leak, paths};
 use crate::fs::dir;
 use crate::worker::environment::checkouts::resolve_links;
@@ -42,37 +41,51 @@ pub(super) fn find(search: &Search, text: &CheckText) -> Result<Vec<Leak>> {
     let checkouts = search.checkouts;
     let mut leaks = logged_imports(search)?;
 
-    let words = text.all().flat_map(commands::words);
-    let programs: BTreeSet<&str> = words
-        .filter(|word| commands::is_python_program(word))
-        .collect();
-    let mut prefixes = Vec::new();
-    for program in programs
-        .iter()
-        .filter_map(|word| text.locate(checkouts, word))
-    {
-        prefixes.extend(prefixes_of(&program)?);
+    let runs = runs(&text.commands);
+    if !runs.is_empty() && python::hook_dir(checkouts).is_none() {
+        let cause = "`PYTHONPATH` cannot name a folder with `:` in its path, so move the project";
+        leaks.push(Leak::Unknown(cause.to_owned()));
     }
 
-    let bypasses: Vec<PythonBypass> = text.all().flat_map(commands::python_bypasses).collect();
-    if !bypasses.is_empty() && programs.is_empty() {
-        // A script may start Python through a variable.
-        prefixes.extend(env::var_os("VIRTUAL_ENV").map(PathBuf::from));
-    }
+    for run in &runs {
+        let start_dir = run.start_dir.as_ref();
+        let start_dir = start_dir.map(|dir| resolve_links(&checkouts.working_dir.join(dir)));
 
-    // Python then searches the working directory before its installed packages.
-    let starts_here = text
-        .all()
-        .flat_map(commands::words)
-        .any(|word| word == "-m" || word == "-c");
-
-    for site in SitePackages::in_prefixes(prefixes)? {
-        leaks.extend(stale_copy(checkouts, &site, starts_here)?);
-        for bypass in &bypasses {
-            leaks.extend(editable_install(search, &site, bypass, starts_here)?);
+        for site in SitePackages::in_prefixes(prefixes(checkouts, text, run)?)? {
+            leaks.extend(stale_copy(checkouts, &site, start_dir.as_deref())?);
+            for bypass in &run.bypasses {
+                leaks.extend(editable_install(
+                    search,
+                    &site,
+                    bypass,
+                    start_dir.as_deref(),
+                )?);
+            }
         }
     }
     Ok(leaks)
+}
+
+/// The environments whose packages `run` may use.
+fn prefixes(checkouts: &Checkouts, text: &CheckText, run: &PythonRun) -> Result<Vec<PathBuf>> {
+    let locate = |word: &str| text.locate(checkouts, word);
+    if let Some(program) = run.program.as_deref().and_then(locate) {
+        return prefixes_of(&program);
+    }
+
+    // A variable or another tool names the program, so it is probably the usual one.
+    let own = checkouts.working_dir.join(".venv");
+    let is_from_variable = run.program.as_ref().is_some_and(|word| word.contains('$'));
+    if own.is_dir() && !is_from_variable {
+        return Ok(vec![own]);
+    }
+
+    let active = ["VIRTUAL_ENV", "CONDA_PREFIX"].iter().find_map(env::var_os);
+    match (active, locate("python3")) {
+        (Some(prefix), _) => Ok(vec![prefix.into()]),
+        (None, Some(program)) => prefixes_of(&program),
+        (None, None) => Ok(Vec::new()),
+    }
 }
 
 /// Judges what the import hook had to load from the user's checkout.
@@ -101,18 +114,15 @@ fn editable_install(
     search: &Search,
     site: &SitePackages,
     bypass: &PythonBypass,
-    starts_here: bool,
+    start_dir: Option<&Path>,
 ) -> Result<Option<Leak>> {
     let checkouts = search.checkouts;
 
-    let mut first_dirs: Vec<&str> = bypass.search_dirs.iter().map(String::as_str).collect();
-    let omits_working_dir = bypass.option.starts_with('-') && bypass.option.contains('I');
-    if starts_here && !omits_working_dir {
-        first_dirs.push(".");
-    }
-    let first_dirs: Vec<PathBuf> = first_dirs
+    let first_dirs: Vec<PathBuf> = bypass
+        .search_dirs
         .iter()
         .map(|dir| resolve_links(&checkouts.working_dir.join(dir)))
+        .chain(start_dir.map(Path::to_owned))
         .collect();
 
     for source in site.editable_sources(checkouts)? {
@@ -155,7 +165,7 @@ fn editable_install(
 fn stale_copy(
     checkouts: &Checkouts,
     site: &SitePackages,
-    starts_here: bool,
+    start_dir: Option<&Path>,
 ) -> Result<Option<Leak>> {
     for install in site.copied_installs()? {
         let project = match checkouts.user_path(&install.source) {
@@ -166,10 +176,9 @@ fn stale_copy(
             },
         };
 
-        let mut source_dirs = vec![project.join("src"), project.join("lib")];
-        if !starts_here || checkouts.in_worktree(&project) != checkouts.working_dir {
-            source_dirs.push(project);
-        }
+        // The copy is not used for what Python finds in the directory that it starts in.
+        let mut source_dirs = vec![project.join("src"), project.join("lib"), project];
+        source_dirs.retain(|dir| Some(checkouts.in_worktree(dir).as_path()) != start_dir);
 
         for module in &install.modules {
             for file in source_dirs.iter().map(|dir| dir.join(module)) {

@@ -1,23 +1,18 @@
 //! Finds where a check's command, or a script that it names, reaches for the user's checkout.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::Search;
-use crate::base::error::{IoContext, Result};
+use crate::base::error::Result;
 use crate::base::text;
-use crate::evidence::check_target::{Leak, commands};
-use crate::process::program;
-use crate::worker::environment::{Checkouts, variables};
+use crate::evidence::check_definition::ReachedCommand;
+use crate::evidence::check_target::{Leak, commands, paths};
+use crate::worker::environment::{Checkouts, check_commands};
 
-/// How much of a script is read.
-const MAX_SCRIPT_BYTES: u64 = 256 << 10;
-
-/// The checks' commands as they were run, and the project's files that those name.
+/// The commands that the checks reach, and the project's files that the checks name.
 pub(super) struct CheckText {
-    commands: Vec<String>,
+    pub commands: Vec<ReachedCommand>,
     scripts: Vec<Script>,
     /// `PATH`, as the checks had it.
     program_dirs: Vec<PathBuf>,
@@ -25,41 +20,56 @@ pub(super) struct CheckText {
 
 struct Script {
     path: PathBuf,
+    /// From the project, as in [`ReachedCommand::file`].
+    name: String,
     /// Without its comments. `None` for a compiled program.
     code: Option<String>,
 }
 
 impl CheckText {
     pub fn read(checkouts: &Checkouts, checks: &[&[String]]) -> Result<Self> {
+        let checks = check_commands::as_run(checkouts, checks)?;
         let mut text = Self {
-            commands: Vec::new(),
+            commands: check_commands::reached(checkouts, &checks)?,
             scripts: Vec::new(),
-            program_dirs: variables::search_path(checkouts, "PATH")?,
+            program_dirs: check_commands::program_dirs(checkouts)?,
         };
 
-        let mut files = BTreeSet::new();
-        for check in checks {
-            let argv = checkouts.redirect_check(check)?;
-            let command = argv.join(" ");
-
-            let words = commands::words(&command).chain(commands::implied_scripts(&command));
-            for word in words.chain(argv.iter().map(String::as_str)) {
-                files.extend(text.locate(checkouts, word));
-            }
-            text.commands.push(command);
-        }
-
+        let words = text.configured().flatten();
+        let files: BTreeSet<PathBuf> = words
+            .filter_map(|word| text.locate(checkouts, word))
+            .collect();
         for path in files {
-            let is_project_file = match checkouts.user_path(&path) {
-                Some(relative) => !checkouts.is_dependency(&relative),
-                None => path.starts_with(&checkouts.worktree_top),
-            };
-            if is_project_file {
-                let code = read_code(&path)?;
-                text.scripts.push(Script { path, code });
-            }
+            text.add_script(checkouts, path)?;
         }
         Ok(text)
+    }
+
+    fn add_script(&mut self, checkouts: &Checkouts, path: PathBuf) -> Result<()> {
+        let user_path = checkouts.user_path(&path);
+        let own_path = path.strip_prefix(&checkouts.worktree_top).ok();
+        let Some(relative) = user_path.as_deref().or(own_path) else {
+            return Ok(());
+        };
+        if checkouts.is_dependency(relative)? {
+            return Ok(());
+        }
+
+        let name = check_commands::from_project(checkouts, relative);
+        if user_path.is_some() {
+            // It is named by an absolute path, which has not been followed.
+            let reached = check_commands::reached(checkouts, &[vec![name.clone()]])?;
+            self.commands
+                .extend(reached.into_iter().filter(|command| command.file.is_some()));
+        }
+
+        let code = check_commands::read_script(&path)?;
+        self.scripts.push(Script {
+            name: name.trim_start_matches("./").to_owned(),
+            code: code.as_deref().map(commands::without_comments),
+            path,
+        });
+        Ok(())
     }
 
     /// The file that `word` names, in the working directory or on `PATH`.
@@ -68,65 +78,64 @@ impl CheckText {
         if local.is_file() {
             return Some(local);
         }
-        if word.contains('/') {
-            return None;
-        }
-
-        let dirs: Vec<&Path> = self.program_dirs.iter().map(PathBuf::as_path).collect();
-        let found = program::find(&format!("./{word}"), &dirs)?;
-        Some(found.iter().collect())
+        check_commands::find_program(&self.program_dirs, word)
     }
 
-    /// The text of the commands and the scripts.
-    pub fn all(&self) -> impl Iterator<Item = &str> {
-        let scripts = self
-            .scripts
+    /// The words of the commands that are written in the checks themselves.
+    fn configured(&self) -> impl Iterator<Item = &[String]> {
+        let commands = self
+            .commands
             .iter()
-            .filter_map(|script| script.code.as_deref());
-        self.commands.iter().map(String::as_str).chain(scripts)
+            .filter(|command| command.file.is_none());
+        commands.map(|command| command.words.as_slice())
     }
-}
 
-fn read_code(path: &Path) -> Result<Option<String>> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_SCRIPT_BYTES).read_to_end(&mut bytes))
-        .context("read", path)?;
-
-    let is_text = !bytes.contains(&0);
-    Ok(is_text.then(|| commands::without_comments(&String::from_utf8_lossy(&bytes))))
+    /// Whether the commands in `script` are known, so that the rest of its text does not count.
+    fn has_commands_of(&self, script: &Script) -> bool {
+        let mut files = self
+            .commands
+            .iter()
+            .filter_map(|command| command.file.as_ref());
+        files.any(|file| *file == script.name)
+    }
 }
 
 pub(super) fn find(search: &Search, text: &CheckText) -> Result<Vec<Leak>> {
     let checkouts = search.checkouts;
     let mut leaks = Vec::new();
 
+    for words in text.configured() {
+        leaks.extend(relative_path(search, words)?);
+        leaks.extend(parent_files(checkouts, words));
+    }
+
     for command in &text.commands {
-        leaks.extend(named_path(search, &text::truncate(command, 60), command)?);
-        leaks.extend(relative_path(search, command)?);
-        leaks.extend(parent_files(checkouts, command));
+        let name = match &command.file {
+            Some(file) => file.clone(),
+            None => text::truncate(&command.words.join(" "), 60).to_string(),
+        };
+        for word in &command.words {
+            leaks.extend(named_path(search, &name, word)?);
+        }
+
+        let build_dir = commands::cargo_target_dir(&command.words).map(PathBuf::from);
+        let shared = build_dir.filter(|dir| !dir.starts_with(&checkouts.worktree_top));
+        leaks.extend(shared.map(Leak::SharedBuildDir));
     }
 
     for script in &text.scripts {
-        let user_path = checkouts.user_path(&script.path);
-        if let Some(path) = &user_path
-            && runs_code_beside_it(search, script, path)?
+        if let Some(path) = checkouts.user_path(&script.path)
+            && runs_code_beside_it(search, script, &path)?
         {
-            leaks.push(Leak::Program(path.clone()));
+            leaks.push(Leak::Program(path));
         }
 
-        if let Some(code) = &script.code {
-            let name = script.path.file_name().unwrap_or_default();
-            leaks.extend(named_path(search, &name.to_string_lossy(), code)?);
+        if let Some(code) = &script.code
+            && !text.has_commands_of(script)
+        {
+            leaks.extend(named_path(search, &script.name, code)?);
         }
     }
-
-    let build_dirs = text
-        .all()
-        .filter_map(commands::cargo_target_dir)
-        .map(PathBuf::from);
-    let shared = build_dirs.filter(|dir| !dir.starts_with(&checkouts.worktree_top));
-    leaks.extend(shared.map(Leak::SharedBuildDir));
     Ok(leaks)
 }
 
@@ -146,12 +155,8 @@ fn named_path(search: &Search, name: &str, code: &str) -> Result<Option<Leak>> {
 
     let ranges = checkouts.path_ranges(code).into_iter();
     let absolute = ranges.map(|range| PathBuf::from(&code[range]));
-    let from_home = commands::words(code).filter_map(|word| {
-        let rest = ["~/", "$HOME/", "${HOME}/"]
-            .iter()
-            .find_map(|home| word.strip_prefix(home))?;
-        Some(std::env::home_dir()?.join(rest))
-    });
+    let from_home =
+        paths::find_in_home(code).filter_map(|rest| Some(std::env::home_dir()?.join(rest)));
 
     for named in absolute.chain(from_home) {
         if let Some(path) = checkouts.user_path(&named)
@@ -165,12 +170,12 @@ fn named_path(search: &Search, name: &str, code: &str) -> Result<Option<Leak>> {
     Ok(None)
 }
 
-/// Finds a word of `command` that climbs out of the worktree to the user's version of the project.
+/// Finds a word of a command that climbs out of the worktree to the user's version of the project.
 /// Scripts are not searched, since they change their directory.
-fn relative_path(search: &Search, command: &str) -> Result<Option<Leak>> {
+fn relative_path(search: &Search, words: &[String]) -> Result<Option<Leak>> {
     let checkouts = search.checkouts;
 
-    for word in commands::words(command).filter(|word| word.starts_with("../")) {
+    for word in words.iter().filter(|word| word.starts_with("../")) {
         if let Some(path) = checkouts.user_path(&checkouts.working_dir.join(word))
             && search.matters(&path)?
         {
@@ -181,9 +186,9 @@ fn relative_path(search: &Search, command: &str) -> Result<Option<Leak>> {
     Ok(None)
 }
 
-/// Finds the files that the tools in `command` miss in the worktree, and then find above it.
-fn parent_files(checkouts: &Checkouts, command: &str) -> Vec<Leak> {
-    commands::files_searched_upwards(command)
+/// Finds the files that the tools of a command miss in the worktree, and then find above it.
+fn parent_files(checkouts: &Checkouts, words: &[String]) -> Vec<Leak> {
+    commands::files_searched_upwards(words)
         .into_iter()
         .filter(|name| !checkouts.own_dirs().any(|dir| dir.join(name).exists()))
         .filter(|name| {
