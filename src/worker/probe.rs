@@ -13,11 +13,14 @@ use super::supervisor::Slot;
 use crate::base::error::{IoContext, Result};
 use crate::base::secrets::Secrets;
 use crate::base::time::Period;
+use crate::evidence::failure::FailureScanner;
 use crate::model::config::Worker;
 use crate::model::project::Project;
 use crate::model::stored::Evidence;
 use crate::process::capture::{self, TailBuffer};
-use crate::process::{self, ProcessExit, ProcessLimits, ProcessScope, RunError};
+use crate::process::{
+    self, OutputListener, OutputStream, ProcessExit, ProcessLimits, ProcessScope, RunError,
+};
 use crate::sys;
 use crate::sys::signal::StopSignals;
 
@@ -43,11 +46,8 @@ pub enum ProbeError {
     Interrupted,
     #[error("it cannot start: {0}")]
     CannotStart(#[from] RunError),
-    #[error("{}", format!("{}\n{last_lines}", exit.describe()).trim_end())]
-    Failed {
-        exit: ProcessExit,
-        last_lines: String,
-    },
+    #[error("{}", format!("{}\n{excerpt}", exit.describe()).trim_end())]
+    Failed { exit: ProcessExit, excerpt: String },
 }
 
 impl<'a> CommandProbe<'a> {
@@ -105,19 +105,39 @@ impl<'a> CommandProbe<'a> {
         process.env(Slot::VARIABLE, slot.to_string());
         process.limits(ProcessLimits::new(timeout, self.project.config.kill_grace));
 
-        let mut tail = TailBuffer::new(TAIL_BYTES);
+        let mut output = ProbeOutput {
+            tail: TailBuffer::new(TAIL_BYTES),
+            scanner: FailureScanner::new(&self.secrets),
+        };
         let exit = process::run(
             &process,
             ProcessScope::Descendants(&self.signals),
-            &mut tail,
+            &mut output,
         )?;
         spec.clean_up();
-        let last_lines = capture::last_lines(&self.secrets.mask(&tail.text()), TAIL_LINES);
 
-        if exit.is_success() {
-            Ok(last_lines)
-        } else {
-            Err(ProbeError::Failed { exit, last_lines })
+        if !exit.is_success() {
+            let excerpt = output.scanner.finish().excerpt;
+            return Err(ProbeError::Failed { exit, excerpt });
+        }
+        Ok(capture::last_lines(
+            &self.secrets.mask(&output.tail.text()),
+            TAIL_LINES,
+        ))
+    }
+}
+
+struct ProbeOutput<'a> {
+    tail: TailBuffer,
+    scanner: FailureScanner<'a>,
+}
+
+impl OutputListener for ProbeOutput<'_> {
+    fn on_output(&mut self, stream: OutputStream, bytes: &[u8]) {
+        self.tail.push(bytes);
+        match stream {
+            OutputStream::Stdout => self.scanner.push_stdout(bytes),
+            OutputStream::Stderr => self.scanner.push_stderr(bytes),
         }
     }
 }

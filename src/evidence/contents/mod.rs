@@ -1,6 +1,7 @@
 //! What a branch should not add: secrets, conflict markers and very large files.
 
 mod known;
+mod literals;
 mod markers;
 mod secrets;
 #[cfg(test)]

@@ -7,6 +7,7 @@ use aho_corasick::AhoCorasick;
 use regex_lite::Regex;
 
 use super::known::{self, KnownSecret};
+use super::literals;
 
 /// How many of a file's secrets are kept. One is enough to hold the branch.
 const MAX_SUSPECTS: usize = 100;
@@ -38,6 +39,7 @@ const TOKENS: &[(&str, &[&str], &str)] = &[
     ("a Shopify token", &["shpat_", "shpss_"], r"[a-f0-9]{32}"),
     ("a DigitalOcean token", &["dop_v1_"], r"[a-f0-9]{64}"),
     ("an npm token", &["npm_"], r"[A-Za-z0-9]{36}\b"),
+    ("a crates.io token", &["cio"], r"[A-Za-z0-9]{32}\b"),
     ("a PyPI token", &["pypi-AgE"], r"[\w-]{50,}"),
     ("an age key", &["AGE-SECRET-KEY-1"], r"[A-Z0-9]{58}"),
 ];
@@ -123,6 +125,11 @@ impl SecretFinder {
         }
 
         suspects.extend(env_file_settings(path, content, original));
+        for literal in literals::find_added(path, content, old).take(MAX_SUSPECTS) {
+            if suspects.iter().all(|suspect| suspect.line != literal.line) {
+                suspects.push(literal);
+            }
+        }
         suspects.sort_by_key(|suspect| suspect.line);
         suspects
     }

@@ -82,6 +82,20 @@ fn examples_placeholders_and_hashes_are_no_secrets() {
 }
 
 #[test]
+fn a_random_literal_with_a_secrets_name_counts_outside_tests() {
+    let setting = format!("SECRET_KEY = '{RANDOM}#(k2'\n");
+
+    assert!(added("shop/settings.py", &setting).ends_with("line 1"));
+    assert!(added("a.sh", &format!("login cio{}", &RANDOM[..32])).contains("crates.io"));
+    assert_eq!(added("tests/test_login.py", &setting), "");
+    assert_eq!(changed("a.py", Some(&setting), &format!("\n{setting}")), "");
+    assert_eq!(
+        added("a.py", "TOKEN = 'name_of_the_header_for_oauth2_requests'"),
+        ""
+    );
+}
+
+#[test]
 fn only_what_a_file_did_not_have_counts() {
     let old = format!("ghp_{RANDOM}\n<<<<<<< HEAD\n");
 

@@ -76,13 +76,22 @@ impl Findings {
 
     /// The failure to compile or to import, unless a test failed in some other way.
     pub fn sole_build_error(&self) -> Option<&Line> {
+        self.failed_build()?.build_error.as_ref()
+    }
+
+    /// The line that says where the [`Self::sole_build_error`] is.
+    pub fn build_error_location(&self) -> Option<&Line> {
+        self.failed_build()?.location.as_ref()
+    }
+
+    fn failed_build(&self) -> Option<&Passage> {
         if self.has_test_that_ran {
             return None;
         }
         let passages = self.compile_errors.iter().chain(&self.tests_with_details);
         passages
             .chain(self.final_error())
-            .find_map(|passage| passage.build_error.as_ref())
+            .find(|passage| passage.build_error.is_some())
     }
 
     /// The error that most likely ended the command.
@@ -95,7 +104,7 @@ impl Findings {
     pub fn headline(&self) -> Vec<&Line> {
         let named_test = self.named_test.as_ref().map(|(_, line)| line);
         if let Some(line) = self.sole_build_error().or(named_test) {
-            return vec![line];
+            return self.mocha_test_name(line).unwrap_or_else(|| vec![line]);
         }
 
         let Some(error) = self.final_error().or(self.wrapper_error.as_ref()) else {
@@ -106,6 +115,18 @@ impl Findings {
             .first()
             .filter(|_| error.title.text.ends_with(':'));
         [&error.title].into_iter().chain(rest).collect()
+    }
+
+    /// Below its count of failures, Mocha names the first test on one line for each of its suites.
+    fn mocha_test_name(&self, title: &Line) -> Option<Vec<&Line>> {
+        let is_count = |test: &&Passage| {
+            test.title.number == title.number
+                && test.sign == Sign::TestOutput
+                && title.text.ends_with(" failing")
+        };
+        let body = &self.tests_with_details.iter().find(is_count)?.body;
+        let last = body.iter().position(|line| line.text.ends_with(':'))?;
+        Some(body[..=last].iter().collect())
     }
 
     /// Chooses lines that fill at most `max_lines`. `tail` holds the last lines, newest first.

@@ -120,6 +120,13 @@ impl<'a> FailureScanner<'a> {
             .map(|line| line.display(self.secrets))
             .collect();
         let headline = text::one_line(&signs::without_run_details(&headline.join(" ")));
+        let mut headline = headline.trim_end_matches(':').to_owned();
+
+        if let Some(line) = self.findings.build_error_location()
+            && let Some(location) = signs::source_location(&line.display(self.secrets))
+        {
+            headline = format!("{headline} ({location})");
+        }
 
         Failure {
             headline: text::truncate(&headline, MAX_HEADLINE_CHARS),
@@ -165,6 +172,12 @@ impl Stream {
             let sign = signs::recognise(&line.text);
             let is_progress = line.is_overwritten && !sign.is_some_and(passage::starts_passage);
             if is_progress || sign == Some(Sign::Noise) {
+                continue;
+            }
+
+            if sign == Some(Sign::PassedTest) {
+                self.is_in_expected_failure = false;
+                self.end_passage(findings);
                 continue;
             }
 

@@ -23,6 +23,8 @@ pub struct Passage {
     before: Vec<Line>,
     /// The last failure to compile or to import that it reports.
     pub build_error: Option<Line>,
+    /// The line that says where `build_error` is, if that does not say so itself.
+    pub location: Option<Line>,
     /// A later line has said that all tests passed, so a test may have printed it on purpose.
     pub is_before_pass: bool,
     pub is_on_stderr: bool,
@@ -51,6 +53,7 @@ impl Passage {
             error: Vec::new(),
             before,
             build_error: is_build_error(sign).then(|| title.clone()),
+            location: syntax_error_location(title, recent),
             is_before_pass: false,
             is_on_stderr,
             is_indirect: false,
@@ -102,10 +105,15 @@ impl Passage {
             self.before.clear();
         }
 
+        if is_about_source && self.sign == Sign::CompileError {
+            self.location = Some(line.clone());
+        }
+
         self.lines_read += 1;
         self.is_indirect |= sign == Some(Sign::IndirectFailure);
         if sign.is_some_and(is_build_error) {
             self.build_error = Some(line.clone());
+            self.location = syntax_error_location(line, recent);
         }
         if self.body.len() < MAX_KEPT_LINES {
             self.body.push(line.clone());
@@ -167,6 +175,17 @@ pub fn is_error(sign: Sign) -> bool {
 
 fn is_build_error(sign: Sign) -> bool {
     matches!(sign, Sign::CompileError | Sign::ImportError)
+}
+
+/// Python names the file of a syntax error a few lines above it.
+fn syntax_error_location(error: &Line, recent: &VecDeque<Line>) -> Option<Line> {
+    let kinds = ["SyntaxError", "IndentationError", "TabError"];
+    if !kinds.iter().any(|kind| error.text.contains(kind)) {
+        return None;
+    }
+
+    let mut above = recent.iter().rev().take(4);
+    above.find(|line| line.text.contains("File \"")).cloned()
 }
 
 fn lines_before(recent: &VecDeque<Line>) -> Vec<Line> {

@@ -36,7 +36,9 @@ pub enum Sign {
     FailedTotals,
     /// The totals of a run in which nothing failed.
     PassedTotals,
-    /// It starts something other than a failure, such as a passing test or a warning.
+    /// It names a test that passed or was skipped, and is never shown.
+    PassedTest,
+    /// It starts something other than a failure, such as a warning.
     Boundary,
     /// It tells the reader nothing.
     Noise,
@@ -73,7 +75,7 @@ const RULES: &[(Sign, &str, &str)] = &[
     (FailedParallelTest, "FAILED", r"(?:test .* \.\.\.|\S+ ---) FAILED$"),
     (FailedParallelTest, "s] ", r"(?:FAIL|TIMEOUT|SIG[A-Z]+|ABORT) \[ *[\d.]+s\] "),
     (TestOutput, " stdout ----", r"---- .* stdout ----$"),
-    (Boundary, " ... ", r".* \.\.\. (?:ok$|ignored|skipped|expected failure)"),
+    (PassedTest, " ... ", r".* \.\.\. (?:ok$|ignored|skipped|expected failure)"),
     (Boundary, "PASS", r"PASS(?:ED)?\b"),
     (Boundary, "failures:", r"failures:$"),
     (FailedTotals, "test result: ", r"test result: FAILED"),
@@ -94,7 +96,7 @@ const RULES: &[(Sign, &str, &str)] = &[
     (FailedTest, "ERROR ", r"ERROR \S+\.py(?:::| - |$)"),
     (TestOutput, "FAILED", r"\S+::.* FAILED(?: +\[ *\d+%\])?$"),
     (TestOutput, "_ ", r"_+ (?:ERROR (?:collecting|at) .*|\S*[Tt]est.*) _+$"),
-    (Boundary, "::", r"\S+::.* (?:PASSED|XFAIL|XPASS|SKIPPED)\b"),
+    (PassedTest, "::", r"\S+::.* (?:PASSED|XFAIL|XPASS|SKIPPED)\b"),
     (FailedTotals, " in ", r"=* ?(?:\d+ \w+, )*\d+ (?:failed|errors?)\b.* in [\d.]+s"),
     (PassedTotals, " passed", r"=* ?\d+ passed.* in [\d.]+s"),
     (Boundary, "===", r"===+(?: |$)"),
@@ -107,7 +109,7 @@ const RULES: &[(Sign, &str, &str)] = &[
     (Boundary, "Ran ", r"Ran \d+ tests? in "),
     // Go.
     (FailedTest, "--- FAIL", r"--- FAIL: "),
-    (Boundary, "--- ", r"--- (?:PASS|SKIP): "),
+    (PassedTest, "--- ", r"--- (?:PASS|SKIP): "),
     (CompileError, " failed]", r"FAIL\s.*\[(?:build|setup) failed\]"),
     (FailedTotals, "FAIL\t", r"FAIL\t"),
     (CompileError, ".go:", r"(?:vet: )?\S+\.go:\d+:\d+: "),
@@ -120,8 +122,8 @@ const RULES: &[(Sign, &str, &str)] = &[
     (WrapperError, "FAIL ", r"FAIL +\S+\.[cm]?[jt]sx?\b"),
     (TestOutput, "✕ ", r"✕ "),
     (TestOutput, "× ", r"× .* \d+ms$"),
-    (Boundary, "✓", r"✓"),
-    (Boundary, "✔", r"✔"),
+    (PassedTest, "✓", r"✓"),
+    (PassedTest, "✔", r"✔"),
     (Boundary, "⎯⎯", r"⎯⎯"),
     (FailedTotals, " failed", r"(?:Tests|Test Suites|Test Files):? +\d+ failed"),
     (PassedTotals, " passed", r"Tests:? +(?:\d+ \w+, )*\d+ passed"),
@@ -130,7 +132,7 @@ const RULES: &[(Sign, &str, &str)] = &[
     (TestOutput, "FAIL", r"\[?FAIL(?:ED)?\]?:? +[^\d\s]"),
     // Compilers and linkers.
     (CompileError, "error TS", r"(?:.*[:-] )?error TS\d+"),
-    (CompileError, "error", r"\S+(?::\d+(?::\d+)?|\(\d+,\d+\)): (?:fatal )?error\b"),
+    (CompileError, "error", r"\S+(?::\d+(?::\d+)?|\(\d+,\d+\)): (?:fatal )?error[: \[]"),
     (CompileError, "undefined reference", r".*: undefined reference to "),
     (Boundary, "warning", r"(?:\S+:\d+: )?warning[:\[]"),
     // Interpreters. pytest puts `E` before an exception, and TAP `#`.
@@ -204,6 +206,21 @@ pub fn recognise(line: &str) -> Option<Sign> {
         let prefix = PREFIX.find(line)?;
         first_match(line[prefix.end()..].trim_start())
     })
+}
+
+/// The file and line that rustc or Python names in `line`. A whole path is cut to its end, since
+/// its start differs between checkouts.
+pub fn source_location(line: &str) -> Option<String> {
+    static LOCATION: LazyLock<Regex> =
+        LazyLock::new(|| compile(r#"(?:--> |File ")(.+?)(?::|", line )(\d+)"#));
+
+    let found = LOCATION.captures(line)?;
+    let path = &found[1];
+    let start = match path.rmatch_indices('/').nth(1) {
+        Some((slash, _)) if path.starts_with('/') => slash + 1,
+        _ => 0,
+    };
+    Some(format!("{}:{}", &path[start..], &found[2]))
 }
 
 /// Removes what differs between two runs of one failure: times, progress and thread ids.

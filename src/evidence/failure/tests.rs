@@ -29,7 +29,7 @@ const OTHER_FAILURES: &[Case] = &[
     (recorded!("jest"), "● cart › adds prices", "Received: 6"),
     (recorded!("npm-test"), "● cart › adds prices", "Received: 6"),
     (recorded!("vitest"), "FAIL v/shop.test.js > cart > adds prices", "expected 6 to be 5"),
-    (recorded!("mocha"), "2 failing", "6 !== 5"),
+    (recorded!("mocha"), "1) cart adds prices", "6 !== 5"),
     (recorded!("node-test-tap"), "not ok 2 - adds prices", "6 !== 5"),
     (recorded!("node-test-spec"), "✖ adds prices", "6 !== 5"),
     (recorded!("pnpm-recursive"), "packages/cart test: not ok 2 - adds prices", "6 !== 5"),
@@ -42,12 +42,12 @@ const OTHER_FAILURES: &[Case] = &[
 
 #[rustfmt::skip]
 const BUILD_FAILURES: &[Case] = &[
-    (recorded!("cargo-build"), "error[E0308]: mismatched types", "src/lib.rs:11:23"),
-    (recorded!("cargo-clippy"), "error: unused variable: `unused`", "src/lib.rs:1:43"),
+    (recorded!("cargo-build"), "error[E0308]: mismatched types (src/lib.rs:11)", "src/lib.rs:11:23"),
+    (recorded!("cargo-clippy"), "error: unused variable: `unused` (src/lib.rs:1)", "src/lib.rs:1:43"),
     (recorded!("pytest-import"), "E ImportError: cannot import name 'tax' from 'shop' (/shop/shop.py)", "from shop import tax"),
     (recorded!("pytest-late-import"), "E ImportError: cannot import name 'tax' from 'shop' (/shop/shop.py)", "from shop import tax"),
     (recorded!("unittest-import"), "ImportError: cannot import name 'tax' from 'shop' (/shop/shop.py)", "ERROR: test_shop"),
-    (recorded!("python-syntax"), "SyntaxError: '(' was never closed", "bad.py"),
+    (recorded!("python-syntax"), "SyntaxError: '(' was never closed (shop/bad.py:1)", "bad.py"),
     (recorded!("go-build"), "./shop_test.go:3:30: undefined: Tax", "[build failed]"),
     (recorded!("jest-import"), "Cannot find module './tax' from 'j/import.test.js'", "failed to run"),
     (recorded!("vitest-import"), "Error: Cannot find module './tax' imported from '/shop/v/import.test.js'", "v/import.test.js:1:1"),
@@ -217,4 +217,31 @@ fn a_huge_line_is_cut() {
 
     assert_eq!(failure.headline.chars().count(), MAX_HEADLINE_CHARS);
     assert!(failure.detail.len() < 1000);
+}
+
+#[test]
+fn tests_that_passed_are_not_shown() {
+    let failure = scan("test a ... ok\ntest b ... FAILED\ntest c ... ok\n");
+
+    assert_eq!(failure.detail, "test b ... FAILED");
+}
+
+#[test]
+fn pytest_names_the_file_of_a_syntax_error() {
+    let failure = scan(
+        "___ ERROR collecting tests/test_a.py ___\nE     File \"/w/shop/a.py\", line 3\n\
+         E       def (\nE           ^\nE   SyntaxError: invalid syntax\n",
+    );
+
+    assert_eq!(
+        failure.headline,
+        "E SyntaxError: invalid syntax (shop/a.py:3)"
+    );
+}
+
+#[test]
+fn an_exception_that_is_called_error_is_no_compile_error() {
+    let failure = scan("gettext.py:353: error\nFAILED tests/a.py::test_b - struct.error\n");
+
+    assert_eq!(failure.headline, "FAILED tests/a.py::test_b - struct.error");
 }
