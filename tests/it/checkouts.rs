@@ -212,3 +212,28 @@ fn a_worktree_that_was_replaced_is_no_success_and_its_files_stay() {
     let kept = left.next().unwrap().unwrap().path();
     assert_eq!(s.read(kept.join("new")), "mine\n");
 }
+
+#[test]
+fn a_large_checkout_is_out_of_sight_between_runs_and_serves_the_next_one_clean() {
+    let s = Scenario::new();
+    for number in 0..1500 {
+        s.write(&format!("src/{number:0>150}"), "x\n");
+    }
+    s.write(".gitignore", "*.o\n").commit();
+    let script = "ls -i README.md >> $T/inodes; ls > $T/$FBATCH_TITLE; \
+                  echo x > $FBATCH_TITLE.txt; echo x > a.o";
+    s.configure(script, "", "workspace = \"worktree\"");
+
+    s.inbox("- [ ] One\n").spawn(&["run"]).wait();
+    assert!(!s.root.join(".fbatch/worktrees/checkout-1").exists());
+    assert_eq!(s.git(&["worktree", "list"]).lines().count(), 1);
+    let mut kept = walkdir::WalkDir::new(s.root.join(".git/fbatch")).into_iter();
+    assert!(kept.any(|entry| entry.unwrap().file_name() == "README.md"));
+
+    s.inbox("- [ ] Two\n").spawn(&["run"]).wait();
+    assert_eq!(s.completed(), ["One", "Two"]);
+    let inodes = s.read(s.trace.join("inodes"));
+    assert_eq!(inodes.lines().next(), inodes.lines().nth(1));
+    let seen = s.read(s.trace.join("Two"));
+    assert_eq!(seen, "README.md\nfbatch.toml\nideas\nsrc\n");
+}

@@ -7,6 +7,8 @@ use std::collections::BTreeSet;
 use std::fs::{self, Metadata, Permissions};
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
+
 use super::inputs::ProjectGlobs;
 use super::registry::force_remove_dir;
 use crate::base::error::IoContext;
@@ -72,22 +74,23 @@ impl<'a> Cleaner<'a> {
         let mut dirs = vec![PathBuf::new()];
         let mut visited = 0;
 
-        while let Some(parent) = dirs.get(visited).cloned() {
-            visited += 1;
-            for entry in dir::list(&self.top_dir.join(&parent))? {
-                let path = parent.join(entry.file_name());
-                let metadata = entry.metadata().context("read", self.top_dir)?;
+        // Looking at each file takes most of the time, so the directories of a level share it out.
+        while visited < dirs.len() {
+            let level = dirs[visited..].par_iter();
+            let listed: Result<Vec<_>> = level.map(|dir| self.list(dir, baseline)).collect();
+            visited = dirs.len();
 
-                match self.decide(&path, &metadata, baseline) {
+            for (path, action) in listed?.into_iter().flatten() {
+                match action {
                     Action::KeepLink => {}
                     Action::KeepFile { is_doubtful } => {
                         remains.missing.remove(path_to_bytes(&path));
                         remains.has_doubtful_file |= is_doubtful;
                     }
                     Action::KeepCache => remains.has_cache = true,
-                    Action::Remove => force_remove_dir(&entry.path())?,
+                    Action::Remove => force_remove_dir(&self.top_dir.join(path))?,
                     Action::Enter => {
-                        self.reset_permissions(&path, &metadata)?;
+                        self.reset_permissions(&path)?;
                         dirs.push(path);
                     }
                 }
@@ -99,6 +102,18 @@ impl<'a> Cleaner<'a> {
             remove_if_empty(&self.top_dir.join(path))?;
         }
         Ok(remains)
+    }
+
+    /// Decides what becomes of each entry of the directory `parent`.
+    fn list(&self, parent: &Path, baseline: Option<&Baseline>) -> Result<Vec<(PathBuf, Action)>> {
+        let mut entries = Vec::new();
+        for entry in dir::list(&self.top_dir.join(parent))? {
+            let path = parent.join(entry.file_name());
+            let metadata = entry.metadata().context("read", self.top_dir)?;
+            let action = self.decide(&path, &metadata, baseline);
+            entries.push((path, action));
+        }
+        Ok(entries)
     }
 
     fn decide(&self, path: &Path, metadata: &Metadata, baseline: Option<&Baseline>) -> Action {
@@ -129,9 +144,10 @@ impl<'a> Cleaner<'a> {
         }
     }
 
-    fn reset_permissions(&self, path: &Path, metadata: &Metadata) -> Result<()> {
+    fn reset_permissions(&self, path: &Path) -> Result<()> {
+        let path = self.top_dir.join(path);
+        let metadata = fs::metadata(&path).context("read", &path)?;
         if metadata.permissions() != self.dir_permissions {
-            let path = self.top_dir.join(path);
             fs::set_permissions(&path, self.dir_permissions.clone()).context("write in", &path)?;
         }
         Ok(())

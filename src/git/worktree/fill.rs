@@ -12,8 +12,8 @@ use std::thread;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::clean::{Baseline, Cleaner};
-use super::prepare;
 use super::registry::{Registry, force_remove_dir};
+use super::{park, prepare};
 use crate::base::error::{IfFound, IoContext, LogErr};
 use crate::base::text;
 use crate::fs::dir;
@@ -23,6 +23,9 @@ use crate::git::repo::Repo;
 use crate::git::temp_index::copy_with_mtime;
 use crate::sys::crash;
 use crate::sys::metadata::FileTime;
+
+/// In fbatch's directory in the repository, it holds a folder for each checkout.
+pub(super) const PRIVATE_DIRS: &str = "checkouts";
 
 /// Half of a split index would be lost with the git directory.
 const NO_SPLIT_INDEX: &str = "core.splitIndex=false";
@@ -39,7 +42,8 @@ pub(super) struct Reuse<'a> {
 /// Checks out `commit` at `top_dir`, on a detached HEAD. A checkout that cannot be cleaned is
 /// replaced. Returns whether a cache has stayed.
 pub(super) fn run(repo: &Repo, top_dir: &Path, commit: &str, reuse: Reuse) -> Result<bool> {
-    if top_dir.symlink_metadata().is_ok_and(|entry| entry.is_dir())
+    let has_files = top_dir.symlink_metadata().is_ok_and(|entry| entry.is_dir());
+    if (has_files || park::is_parked(repo, top_dir))
         && let Some(has_cache) = refill(repo, top_dir, commit, reuse).log_debug()
     {
         return Ok(has_cache);
@@ -77,22 +81,27 @@ pub(super) fn settings_key(repo: &Repo) -> Result<String> {
 
 /// The name, in fbatch's directory in the repository, of the folder for a checkout's baseline.
 pub(super) fn private_name(top_dir: &Path) -> String {
-    format!("checkouts/{}", text::digest(&[&top_dir.to_string_lossy()]))
+    format!(
+        "{PRIVATE_DIRS}/{}",
+        text::digest(&[&top_dir.to_string_lossy()])
+    )
 }
 
 fn refill(repo: &Repo, top_dir: &Path, commit: &str, reuse: Reuse) -> Result<bool> {
     let started = SystemTime::now();
-    let has_same_settings = reuse.files
-        && Registry::new(repo)
-            .find(top_dir)?
-            .is_some_and(|old| prepare::can_reuse(repo, &old));
+    let has_same_settings = if park::is_parked(repo, top_dir) {
+        park::restore(repo, top_dir)?
+    } else {
+        let old = Registry::new(repo).find(top_dir)?;
+        old.is_some_and(|old| prepare::can_reuse(repo, &old))
+    };
 
     let cleaner = Cleaner::new(repo, top_dir, reuse.cache)?;
     cleaner.remove_git_link()?;
     let checkout = register(repo, top_dir, commit)?;
 
     let mut baseline = None;
-    if has_same_settings {
+    if reuse.files && has_same_settings {
         baseline = restore_baseline(&checkout)?;
     }
     let remains = cleaner.run(baseline.as_ref())?;
@@ -195,6 +204,8 @@ fn write_differences(checkout: &Repo, missing: &BTreeSet<Vec<u8>>) -> Result<()>
 fn read_head(checkout: &Repo, mode: &str) -> Result<()> {
     let read_tree = checkout
         .git(["read-tree", mode, "-u", "HEAD"])
+        // Zero means one for each processor.
+        .config("checkout.workers=0")
         .config(NO_SPLIT_INDEX);
     prepare::without_downloads(read_tree).run()?;
     crash::point("git checkout written");
@@ -230,7 +241,7 @@ fn wait_for_next_second(since: SystemTime) {
     }
 }
 
-fn private_dir(repo: &Repo, top_dir: &Path) -> PathBuf {
+pub(super) fn private_dir(repo: &Repo, top_dir: &Path) -> PathBuf {
     repo.fbatch_dir().join(private_name(top_dir))
 }
 

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
+
 use super::commit::FoundFiles;
 use super::worker_changes::WorkerChanges;
 use super::{LockedWorktree, WorktreeRecord, check, commit, copies, rescue, submodule};
@@ -109,6 +111,19 @@ impl Worktree {
                 in_project.unwrap_or_else(|| path.to_string())
             })
             .collect())
+    }
+
+    /// Records that the attempt's work is done, and that no process of it is left. If all of it is
+    /// saved, closing the worktree at once need not save it again.
+    pub fn record_done(&self) -> Result<()> {
+        let locked = self.lock()?;
+        let mut record = locked.read_open_record()?;
+        if record.keeping.found.failure.is_some() || record.before_check.is_some() {
+            return Ok(());
+        }
+
+        record.done_at = Some(Timestamp::now());
+        locked.write_record(&record)
     }
 
     /// The worktree's ignored files, and its directories that are ignored as a whole.

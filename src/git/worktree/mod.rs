@@ -18,6 +18,7 @@ mod inputs;
 mod label;
 mod lend;
 mod lock;
+mod park;
 mod place;
 mod pool;
 mod prepare;
@@ -84,6 +85,9 @@ impl<'a> Worktrees<'a> {
         if !worktree.has_checkout(&record) {
             record = self.create_checkout(&mut worktree, record, tip.as_deref(), spec)?;
         }
+        if record.done_at.take().is_some() {
+            worktree.write_record(&record)?;
+        }
         if spec.keep_dir.is_some() {
             record.keeping.dir.clone_from(&spec.keep_dir);
         }
@@ -105,7 +109,8 @@ impl<'a> Worktrees<'a> {
         };
 
         check::undo(&worktree, &mut record)?;
-        if worktree.has_checkout(&record) {
+        // Saving looks at every file, which is much of an item's time in a large repository.
+        if worktree.has_checkout(&record) && !record.was_just_saved() {
             copies::release_committed(&worktree, &mut record)?;
             commit::commit_changes(&worktree, &mut record, "Save unfinished work")?;
         }

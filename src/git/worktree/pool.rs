@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use super::label::Label;
 use super::registry::{self, Registry};
-use super::{CheckoutSpec, fill, place};
+use super::{CheckoutSpec, fill, park, place};
 use crate::base::error::{IoContext, LogErr};
 use crate::fs::dir;
 use crate::fs::lock::FileLock;
@@ -164,6 +164,24 @@ impl<'a> Pool<'a> {
             self.remove(&checkout.top_dir)?;
         }
         Ok(())
+    }
+
+    /// Takes a checkout out of the user's sight, unless it has been taken meanwhile: it is parked if
+    /// it is worth keeping, and otherwise removed.
+    pub fn put_away_if_idle(&self, top_dir: &Path) -> Result<()> {
+        let Some(_checkout) = self.try_lock_idle(top_dir)? else {
+            return Ok(());
+        };
+
+        // Parking fails if the repository is on another filesystem.
+        let is_parked = self.is_in_current_place(top_dir)
+            && (park::is_parked(self.repo, top_dir)
+                || park::park(self.repo, top_dir).log_debug() == Some(true));
+        if is_parked {
+            return Ok(());
+        }
+        Label::new(self.repo).write(top_dir)?;
+        self.remove(top_dir)
     }
 
     pub fn is_in_current_place(&self, top_dir: &Path) -> bool {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::PathBuf;
 
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::check::BeforeCheck;
@@ -17,6 +18,8 @@ use crate::git::path::RepoPath;
 use crate::git::refs::branch_ref;
 use crate::git::repo::Repo;
 use crate::model::stored::{Branch, is_default};
+
+const JUST_SAVED: SignedDuration = SignedDuration::from_secs(2);
 
 /// The record of one branch, stored as JSON in `.git/fbatch/branches/`. Other versions of fbatch
 /// read it, so its format is frozen. Only a [`LockedWorktree`](super::LockedWorktree) writes it.
@@ -55,6 +58,9 @@ pub(in crate::git) struct WorktreeRecord {
     /// What is known of the work that the branch cannot hold.
     #[serde(skip_serializing_if = "Keeping::is_unused")]
     pub keeping: Keeping,
+    /// When an attempt ended with its work done and saved. `None` once the worktree is opened again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub done_at: Option<Timestamp>,
     /// Present from the start of a check until what it did has been undone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub before_check: Option<BeforeCheck>,
@@ -73,6 +79,12 @@ impl WorktreeRecord {
     /// branch of that name replaces the record.
     pub(super) fn delete(repo: &Repo, branch: &str) {
         dir::remove_file(&Self::file_path(repo, branch)).log_err();
+    }
+
+    /// Whether the work was saved so recently that nobody can have added to it by hand.
+    pub(super) fn was_just_saved(&self) -> bool {
+        self.done_at
+            .is_some_and(|done_at| Timestamp::now().duration_since(done_at).abs() < JUST_SAVED)
     }
 
     pub(super) fn file_path(repo: &Repo, branch: &str) -> PathBuf {

@@ -1,17 +1,19 @@
 //! Removes the checkouts that are no longer worth their space.
 
+use std::path::Path;
 use std::time::Duration;
 
 use super::label::Label;
 use super::pool::{self, Pool};
-use super::{Worktrees, place};
+use super::registry::force_remove_dir;
+use super::{Worktrees, fill, park, place};
 use crate::fs::dir;
 use crate::git::error::Result;
 use crate::model::layout::BRANCH_PREFIX;
 
 impl Worktrees<'_> {
-    /// Removes the checkouts that hold no cache, once they have been idle for `min_idle`. Returns
-    /// how long it is until the next one is due.
+    /// Parks or removes the checkouts that hold no cache, once they have been idle for `min_idle`.
+    /// Returns how long it is until the next one is due.
     pub fn remove_idle(&self, min_idle: Duration) -> Result<Option<Duration>> {
         let pool = Pool::new(self.repo);
         let mut waits = Vec::new();
@@ -22,7 +24,7 @@ impl Worktrees<'_> {
                 continue;
             }
             match min_idle.saturating_sub(Label::age(&top_dir)) {
-                Duration::ZERO => pool.remove_if_idle(&top_dir)?,
+                Duration::ZERO => pool.put_away_if_idle(&top_dir)?,
                 wait => waits.push(wait),
             }
         }
@@ -36,7 +38,18 @@ impl Worktrees<'_> {
         pool.follow_project()?;
         let mut branches = Vec::new();
 
-        for (top_dir, label) in pool.list()? {
+        // No label leads to what was parked before the project was moved or copied.
+        let checkouts = pool.list()?;
+        for parked in park::list(self.repo)? {
+            let is_ours = checkouts
+                .iter()
+                .any(|(top_dir, _)| fill::private_dir(self.repo, top_dir) == parked);
+            if !is_ours && is_older_than(&parked, keep) {
+                force_remove_dir(&parked)?;
+            }
+        }
+
+        for (top_dir, label) in checkouts {
             match label.branch {
                 _ if Label::age(&top_dir) <= keep => {}
                 Some(branch) => branches.push(branch),
@@ -46,18 +59,22 @@ impl Worktrees<'_> {
 
         // Earlier releases named each worktree after its branch.
         for entry in dir::list(&place::default_dir(self.repo))? {
-            let is_old = entry.metadata().is_ok_and(|metadata| {
-                let age = metadata
-                    .modified()
-                    .ok()
-                    .and_then(|time| time.elapsed().ok());
-                metadata.is_dir() && age.is_some_and(|age| age > keep)
-            });
-            if is_old && !pool::has_pool_name(&entry.path()) {
+            if is_older_than(&entry.path(), keep) && !pool::has_pool_name(&entry.path()) {
                 let name = entry.file_name();
                 branches.push(format!("{BRANCH_PREFIX}{}", name.to_string_lossy()));
             }
         }
         Ok(branches)
     }
+}
+
+/// Whether `path` is a directory that has not changed for `age`.
+fn is_older_than(path: &Path, age: Duration) -> bool {
+    path.symlink_metadata().is_ok_and(|metadata| {
+        let elapsed = metadata
+            .modified()
+            .ok()
+            .and_then(|time| time.elapsed().ok());
+        metadata.is_dir() && elapsed.is_some_and(|elapsed| elapsed > age)
+    })
 }

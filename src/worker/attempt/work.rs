@@ -12,6 +12,7 @@ use super::result::Abort;
 use super::save::{self, Saved};
 use super::verify::{self, Verification};
 use super::workspace::AttemptWorkspace;
+use crate::base::error::LogErr;
 use crate::model::assignment::{Requirements, WorkDir, WorkerRequest};
 use crate::model::stored::{Evidence, Verdict};
 
@@ -90,6 +91,11 @@ pub fn run(
     let is_done = should_verify && verification.rejection.is_none();
     let keep_as = requirements.keep.as_deref().filter(|_| is_done);
     let collected = collect::run(context, progress, &mut answer, workspace.dir(), keep_as);
+
+    if is_done && let Some(worktree) = workspace.worktree() {
+        // Without this, the work is only saved once more.
+        worktree.record_done().log_debug();
+    }
 
     Ok(WorkOutput {
         call,

@@ -23,6 +23,11 @@ pub(super) fn can_reuse(repo: &Repo, checkout: &Repo) -> bool {
         && git_crypt::key_names(repo) == git_crypt::key_names(checkout)
 }
 
+/// Whether git-crypt is unlocked in `checkout`.
+pub(super) fn is_decrypted(checkout: &Repo) -> bool {
+    !git_crypt::key_names(checkout).is_empty()
+}
+
 fn sparse_settings(checkout: &Repo) -> Vec<String> {
     let config = fs::read_to_string(checkout.git_dir.join("config.worktree")).unwrap_or_default();
     config
