@@ -85,6 +85,15 @@ impl<'a> Refs<'a> {
 
     /// The object id that a ref or another revision names, if any.
     pub fn read(&self, name: &str) -> Result<Option<String>> {
+        // HEAD is read several times for each item, and starting git takes milliseconds.
+        if name == "HEAD"
+            && !self.is_reftable()
+            && let Some(target) = self
+                .head_target()
+                .filter(|target| target.starts_with("refs/heads/"))
+        {
+            return self.read(&target);
+        }
         if !name.starts_with("refs/") || self.is_reftable() {
             return self.rev_parse(name);
         }

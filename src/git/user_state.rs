@@ -36,11 +36,9 @@ impl UncommittedFiles {
         Ok(Self(stamps))
     }
 
-    /// The files that have been written, deleted or reverted since, by their paths from the
+    /// The files that have been written, deleted or reverted by `now`, by their paths from the
     /// project. A file that was only committed is not among them.
-    pub fn changed_since(&self, repo: &Repo) -> Result<Vec<String>> {
-        let now = Self::read(repo)?;
-
+    pub fn changes_to(&self, now: &Self, repo: &Repo) -> Vec<String> {
         let mut changed = BTreeSet::new();
         for (path, old) in &self.0 {
             if stamp(repo, path) != *old {
@@ -50,10 +48,10 @@ impl UncommittedFiles {
         changed.extend(now.0.keys().filter(|path| !self.0.contains_key(*path)));
 
         let project = repo.prefix.to_string_lossy();
-        Ok(changed
+        changed
             .into_iter()
             .map(|path| paths::relative(&project, path))
-            .collect())
+            .collect()
     }
 }
 

@@ -9,7 +9,7 @@ use crate::base::error::{IoContext, LogErr};
 use crate::evidence::kept::KeptPlace;
 use crate::fs::dir;
 use crate::git::error::{GitError, Result};
-use crate::git::identity::{CommitRole, Identity};
+use crate::git::identity::Identity;
 use crate::git::lock_files::LockFiles;
 use crate::git::objects::{Signing, TreeMerge};
 use crate::git::path::RepoPath;
@@ -100,7 +100,7 @@ pub(super) fn save(
             name: &ref_name,
             old: old_tip.as_deref(),
             new: Some(&new_tip),
-            committer: &Identity::from_git(&checkout, CommitRole::Committer),
+            committer: &Identity::fallback(),
             message: &format!("commit: {message}"),
         })?;
     }

@@ -42,7 +42,7 @@ pub(super) use self::record::WorktreeRecord;
 pub(super) use self::registry::Registry;
 pub use self::spec::{CheckoutSpec, WorktreeSpec};
 use super::error::{GitError, Result};
-use super::identity::{CommitRole, Identity};
+use super::identity::Identity;
 use super::lock_files;
 use super::refs::{RefUpdate, branch_ref};
 use super::repo::Repo;
@@ -204,7 +204,7 @@ impl<'a> Worktrees<'a> {
                 name: &branch_ref(branch)?,
                 old: tip,
                 new: None,
-                committer: &Identity::from_git(self.repo, CommitRole::Committer),
+                committer: &Identity::fallback(),
                 message: "branch: Deleted",
             })?;
         }
@@ -278,7 +278,7 @@ impl<'a> Worktrees<'a> {
                 name: &ref_name,
                 old: None,
                 new: Some(&record.base),
-                committer: &Identity::from_git(self.repo, CommitRole::Committer),
+                committer: &Identity::fallback(),
                 message: "branch: Created",
             })?;
         }

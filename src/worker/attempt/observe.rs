@@ -5,7 +5,7 @@ use super::call::CallOutcome;
 use super::child::ChildEnv;
 use super::contents;
 use super::context::AttemptContext;
-use super::outside::OutsideTracker;
+use super::outside::{OutsideTracker, UserState};
 use super::workspace::AttemptWorkspace;
 use crate::base::error::Result;
 use crate::base::secrets::Secrets;
@@ -30,9 +30,9 @@ pub struct Observation {
 }
 
 impl Observation {
-    pub fn start(context: &AttemptContext) -> Self {
+    pub fn start(context: &AttemptContext, user_state: Option<UserState>) -> Self {
         Self {
-            outside: OutsideTracker::start(context),
+            outside: OutsideTracker::start(context, user_state),
         }
     }
 
@@ -44,9 +44,14 @@ impl Observation {
         }
     }
 
-    pub fn finish(self, context: &AttemptContext, work: &EndedWork) -> Vec<Evidence> {
+    pub fn finish(
+        self,
+        context: &AttemptContext,
+        work: &EndedWork,
+        user_state: Option<UserState>,
+    ) -> Vec<Evidence> {
         let mut evidence = work.request.inherited_warnings.clone();
-        evidence.extend(self.outside_effects(work, &context.supervisor.secrets));
+        evidence.extend(self.outside_effects(work, &context.supervisor.secrets, user_state));
         evidence.extend(about_call(context, work));
         if let Some(branch) = work.branch {
             evidence.extend(contents::inspect(context, branch));
@@ -54,9 +59,16 @@ impl Observation {
         evidence
     }
 
-    fn outside_effects(self, work: &EndedWork, secrets: &Secrets) -> Vec<Evidence> {
+    fn outside_effects(
+        self,
+        work: &EndedWork,
+        secrets: &Secrets,
+        user_state: Option<UserState>,
+    ) -> Vec<Evidence> {
         let found = self.outside.and_then(|tracker| match tracker {
-            Some(tracker) => tracker.finish(work.request, work.workspace.dir(), secrets),
+            Some(tracker) => {
+                tracker.finish(work.request, work.workspace.dir(), secrets, user_state)
+            }
             None => Ok(Vec::new()),
         });
 

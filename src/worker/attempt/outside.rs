@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use globset::GlobSet;
 use serde::{Deserialize, Serialize};
@@ -24,12 +25,48 @@ use crate::model::config;
 use crate::model::stored::Evidence;
 use crate::project::sources::is_scratch;
 
-/// The user's repository as it was just before a worker started.
+/// The user's repository at one moment.
 #[derive(Serialize, Deserialize)]
-struct Baseline {
+pub struct UserState {
     files: UncommittedFiles,
     refs: RefState,
     settings: BTreeMap<String, String>,
+}
+
+impl UserState {
+    fn read(repo: &Repo) -> Result<Self> {
+        Ok(Self {
+            files: UncommittedFiles::read(repo)?,
+            refs: user_state::read_refs(repo)?,
+            settings: user_state::read_settings(repo)?,
+        })
+    }
+}
+
+/// Calls `stage`, and reads the user's repository meanwhile, since both look at every file. There is
+/// no state if the attempt has no worktree, or if it cannot be read; the tracker then reads it.
+///
+/// It reads nothing if `runs_command`: a setup or a check may itself change the repository, and
+/// every other child process is killed when it ends.
+pub fn read_during<T>(
+    context: &AttemptContext,
+    runs_command: bool,
+    stage: impl FnOnce() -> T,
+) -> (T, Option<UserState>) {
+    if runs_command || !matches!(context.assignment.work_dir, WorkDir::Worktree { .. }) {
+        return (stage(), None);
+    }
+    let Some(repo) = context.open_repo().log_debug() else {
+        return (stage(), None);
+    };
+
+    thread::scope(|scope| {
+        let reader =
+            thread::Builder::new().spawn_scoped(scope, || UserState::read(&repo).log_debug());
+        let output = stage();
+        let state = reader.ok().and_then(|reader| reader.join().ok()?);
+        (output, state)
+    })
 }
 
 /// Compares the user's repository before and after an attempt in a worktree.
@@ -38,7 +75,7 @@ struct Baseline {
 /// attempt also reports what the lost one did.
 pub struct OutsideTracker {
     repo: Repo,
-    baseline: Baseline,
+    baseline: UserState,
     baseline_file: PathBuf,
     /// Git lists there the commands that the worker runs.
     trace_file: PathBuf,
@@ -46,8 +83,8 @@ pub struct OutsideTracker {
 }
 
 impl OutsideTracker {
-    /// Starts to track, if the attempt has a worktree.
-    pub fn start(context: &AttemptContext) -> Result<Option<Self>> {
+    /// Starts to track, if the attempt has a worktree. `state` has just been read, if it is given.
+    pub fn start(context: &AttemptContext, state: Option<UserState>) -> Result<Option<Self>> {
         let assignment = context.assignment;
         let WorkDir::Worktree { branch, .. } = &assignment.work_dir else {
             return Ok(None);
@@ -62,7 +99,11 @@ impl OutsideTracker {
         let repo = context.open_repo()?;
         let baseline = match read_baseline(&baseline_file)? {
             Some(of_lost_attempt) => of_lost_attempt,
-            None => take_baseline(&repo, &baseline_file)?,
+            None => {
+                let state = state.map_or_else(|| UserState::read(&repo), Ok)?;
+                write_baseline(&state, &baseline_file)?;
+                state
+            }
         };
         Ok(Some(Self {
             repo,
@@ -85,35 +126,31 @@ impl OutsideTracker {
         request: &WorkerRequest,
         workspace: &Path,
         secrets: &Secrets,
+        state: Option<UserState>,
     ) -> Result<Vec<Evidence>> {
+        let before = &self.baseline;
+        let after = state.map_or_else(|| UserState::read(&self.repo), Ok)?;
+
         let queue = queue_files(request);
-        let mut changed = self.baseline.files.changed_since(&self.repo)?;
+        let mut changed = before.files.changes_to(&after.files, &self.repo);
         changed.retain(|path| {
             let is_in_queue = Path::new(path).ancestors().any(|dir| queue.is_match(dir));
             !is_in_queue && !is_scratch(paths::file_name(path))
         });
         let mut evidence = Vec::from_iter(outside::changed_files(&changed));
-
-        let settings = user_state::read_settings(&self.repo)?;
-        evidence.extend(outside::changed_settings(
-            &self.baseline.settings,
-            &settings,
-        ));
+        evidence.extend(outside::changed_settings(&before.settings, &after.settings));
 
         let mut calls = self.read_trace(workspace)?;
         // A message cuts long commands short, and part of a secret could not be masked then.
         for arg in calls.iter_mut().flat_map(|call| &mut call.args) {
             *arg = secrets.mask(arg);
         }
-        if !calls.is_empty() {
-            let refs = user_state::read_refs(&self.repo)?;
-            evidence.extend(outside::git_effects(
-                &calls,
-                &self.baseline.refs,
-                &refs,
-                &self.own_branch,
-            ));
-        }
+        evidence.extend(outside::git_effects(
+            &calls,
+            &before.refs,
+            &after.refs,
+            &self.own_branch,
+        ));
 
         dir::remove_file(&self.baseline_file).log_err();
         dir::remove_file(&self.trace_file).log_err();
@@ -132,25 +169,19 @@ impl OutsideTracker {
     }
 }
 
-fn read_baseline(path: &Path) -> Result<Option<Baseline>> {
+fn read_baseline(path: &Path) -> Result<Option<UserState>> {
     let Some(json) = fs::read(path).if_found().context("read", path)? else {
         return Ok(None);
     };
     serde_json::from_slice(&json).context("read", path)
 }
 
-fn take_baseline(repo: &Repo, path: &Path) -> Result<Baseline> {
-    let baseline = Baseline {
-        files: UncommittedFiles::read(repo)?,
-        refs: user_state::read_refs(repo)?,
-        settings: user_state::read_settings(repo)?,
-    };
-
+fn write_baseline(baseline: &UserState, path: &Path) -> Result<()> {
     let parent = dir::parent(path);
     fs::create_dir_all(parent).context("create", parent)?;
-    let json = serde_json::to_vec(&baseline).context("write", path)?;
+    let json = serde_json::to_vec(baseline).context("write", path)?;
     AtomicWrite::new(path).write(&json).context("write", path)?;
-    Ok(baseline)
+    Ok(())
 }
 
 /// The files that fbatch and the user change all night, in the course of using the queue.

@@ -7,6 +7,7 @@ use super::collect::{self, Collected};
 use super::context::AttemptContext;
 use super::edits::{self, EditTracker, InPlaceEdits};
 use super::observe::{EndedWork, Observation};
+use super::outside;
 use super::progress::AttemptProgress;
 use super::result::Abort;
 use super::save::{self, Saved};
@@ -34,20 +35,27 @@ pub fn run(
     request: &WorkerRequest,
 ) -> Result<WorkOutput, Abort> {
     let requirements = &request.requirements;
-    verify::require_check_programs(&context.assignment.worker, requirements)?;
+    let worker = &context.assignment.worker;
+    verify::require_check_programs(worker, requirements)?;
 
     context.output_dir.create()?;
     context.output_dir.remove_old_answer();
-    let workspace = AttemptWorkspace::open(context, progress)?;
+    let (workspace, state_before) = outside::read_during(context, !worker.setup.is_empty(), || {
+        AttemptWorkspace::open(context, progress)
+    });
+    let workspace = workspace?;
     let edit_tracker = EditTracker::start(context, request);
     let artifact_scan = ArtifactScan::start(workspace.dir(), &requirements.artifacts);
 
     let env = worker_env(context, &workspace, requirements)?;
-    let observation = Observation::start(context);
+    let observation = Observation::start(context, state_before);
     let ended_call = call::run(context, progress, request, &observation.call_env(&env))?;
 
     // From here on the worker has been paid, so every stage runs and none returns early.
-    let saved = save::run(context, progress, &workspace, &artifact_scan);
+    let has_check = !worker.check.is_empty() || !requirements.check.is_empty();
+    let (saved, state_after) = outside::read_during(context, has_check, || {
+        save::run(context, progress, &workspace, &artifact_scan)
+    });
     let has_changes = has_saved_changes(&saved) || agent_edited(context, request);
     let produced_files = has_changes || context.output_dir.has_files();
     let (mut call, mut answer) = ended_call.judge(context, progress, produced_files);
@@ -81,6 +89,7 @@ pub fn run(
             has_changes,
             claims_done,
         },
+        state_after,
     );
 
     let edits = match edit_tracker {
