@@ -1,4 +1,4 @@
-//! Doubts a check that passed after it had changed the files that it was to judge.
+//! Doubts a check that passed without judging the work: it changed the files first, or ran nothing.
 
 use std::path::Path;
 
@@ -20,6 +20,26 @@ const LOCK_NAMES: [&str; 10] = [
     "pnpm-lock.yaml",
     "pylock.toml",
 ];
+
+/// Warns if the `output` of a passed check is only make's word that its tests need not run. That
+/// happens when a file or a folder has the name of the target.
+pub fn ran_nothing(output: &str) -> Option<Evidence> {
+    let is_about_tests = |line: &str| {
+        let words = line.split(['\'', '`']).nth(1);
+        words.is_some_and(|target| ["check", "test", "tests"].contains(&target))
+    };
+    let line = output.trim();
+    let is_skipped = line.starts_with("make")
+        && line.ends_with("is up to date.")
+        && !line.contains('\n')
+        && is_about_tests(line);
+
+    is_skipped.then(|| {
+        let message =
+            "make ran nothing, since a file has the name of its target; add that to `.PHONY`";
+        Evidence::warning(EvidenceKind::CheckTarget, message)
+    })
+}
 
 /// Warns of the tracked files that a passed check has `changed`. Package managers update their lock
 /// files on any run, so those do not count.

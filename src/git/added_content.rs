@@ -40,10 +40,6 @@ pub struct AddedContent {
 
 /// Lists the versions that the branch adds. Commits that it took from its target add nothing.
 pub fn list(repo: &Repo, branch: &Branch) -> Result<AddedContent> {
-    let known = branch
-        .target
-        .iter()
-        .map(|target| format!("^refs/heads/{target}"));
     let log = repo
         .git([
             "log",
@@ -61,10 +57,7 @@ pub fn list(repo: &Repo, branch: &Branch) -> Result<AddedContent> {
             "--no-color",
         ])
         .args(["--find-renames", "-l200", "--no-textconv", "--no-ext-diff"])
-        .args([branch.tip.clone(), format!("^{}", branch.base)])
-        .arg("--ignore-missing")
-        .args(known)
-        .arg("--")
+        .args(added_commits(branch))
         .env("GIT_NO_REPLACE_OBJECTS", "1")
         .max_stdout_bytes(MAX_LOG_BYTES)
         .run()?;
@@ -75,6 +68,28 @@ pub fn list(repo: &Repo, branch: &Branch) -> Result<AddedContent> {
         versions,
         is_cut_short: log.len() >= MAX_LOG_BYTES,
     })
+}
+
+/// The messages of the commits that the branch adds, as one text.
+pub fn commit_messages(repo: &Repo, branch: &Branch) -> Result<Vec<u8>> {
+    repo.git(["log", "--format=%B", "--no-show-signature", "--no-notes"])
+        .args(added_commits(branch))
+        .max_stdout_bytes(MAX_LOG_BYTES)
+        .run()
+}
+
+/// The arguments that select the branch's own commits.
+fn added_commits(branch: &Branch) -> Vec<String> {
+    let mut args = vec![branch.tip.clone(), format!("^{}", branch.base)];
+    args.push("--ignore-missing".to_owned());
+    args.extend(
+        branch
+            .target
+            .iter()
+            .map(|target| format!("^refs/heads/{target}")),
+    );
+    args.push("--".to_owned());
+    args
 }
 
 /// One commit's change to one file. A side that is no file has no blob.

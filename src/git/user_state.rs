@@ -28,8 +28,11 @@ impl UncommittedFiles {
         // A merge of fbatch's writes the files before the index, under this lock.
         let _lock = LockFiles::acquire(repo)?;
 
+        let mut paths = with_submodules_opened(repo)?;
+        paths.extend(env_files(repo)?);
+
         let mut stamps = BTreeMap::new();
-        for path in with_submodules_opened(repo)? {
+        for path in paths {
             let stamp = stamp(repo, &path);
             stamps.insert(path, stamp);
         }
@@ -53,6 +56,27 @@ impl UncommittedFiles {
             .map(|path| paths::relative(&project, path))
             .collect()
     }
+}
+
+/// The project's ignored `.env` files. Other ignored files change all the time, but these are
+/// written by hand, and no commit can bring them back.
+fn env_files(repo: &Repo) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in dir::list(&repo.project_in(&repo.top_dir))? {
+        let name = entry.file_name();
+        if name.as_encoded_bytes().starts_with(b".env") && entry.path().is_file() {
+            names.push(repo.prefix.join(name));
+        }
+    }
+    if names.is_empty() {
+        return Ok(Vec::new());
+    }
+
+    let untracked = repo
+        .git(["ls-files", "-z", "--others", "--"])
+        .args(names)
+        .run_paths()?;
+    Ok(untracked.iter().map(ToString::to_string).collect())
 }
 
 /// The checkout's uncommitted files, with those inside a submodule in place of the submodule. One

@@ -237,3 +237,17 @@ fn a_large_checkout_is_out_of_sight_between_runs_and_serves_the_next_one_clean()
     let seen = s.read(s.trace.join("Two"));
     assert_eq!(seen, "README.md\nfbatch.toml\nideas\nsrc\n");
 }
+
+#[test]
+fn a_folder_that_one_item_moved_over_another_does_not_reach_the_next() {
+    let s = Scenario::new();
+    s.write("api/index.js", "old\n")
+        .write("api2/index.js", "newer\n");
+    s.commit();
+    let script = r#"cat api/index.js >> "$T/seen"; rm -r api; mv api2 api"#;
+    configure(&s, script, "", "");
+
+    s.inbox(headings(&["A", "B", "C", "D"])).fbatch(&["run"], 0);
+
+    assert_eq!(s.read(s.trace.join("seen")), "old\n".repeat(4));
+}

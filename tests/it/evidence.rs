@@ -172,3 +172,49 @@ fn a_held_branch_is_not_merged_through_the_items_that_come_after_it() {
     assert!(!s.root.join("one.txt").exists());
     assert_eq!(levels(&s, "three"), ["check ok", "builds_on warning"]);
 }
+
+#[test]
+fn a_secret_in_a_commit_message_holds_the_merge() {
+    let mut s = Scenario::new();
+    s.variables
+        .push(("SHOP_TOKEN".into(), "dummy-0123456789".into()));
+    s.configure(
+        "echo x > a.txt; git add a.txt; git commit -qm \"Use $SHOP_TOKEN\"",
+        "",
+        AUTO,
+    );
+
+    run_one(&s);
+
+    assert_eq!(levels(&s, "one"), ["check ok", "secret warning"]);
+    assert!(!s.root.join("a.txt").exists());
+}
+
+#[test]
+fn a_commit_left_on_a_detached_head_is_kept_and_named() {
+    let s = Scenario::new();
+    let script = "git checkout -q --detach; echo idea > idea.txt; git add idea.txt; \
+                  git commit -qm Idea; git checkout -q fbatch/one; echo x > a.txt";
+    s.configure(script, "", AUTO);
+
+    run_one(&s);
+
+    let kept = s.git(&["for-each-ref", "--format=%(refname)", "refs/fbatch/kept"]);
+    has(&s.summary(), &format!("kept as `{}`", kept.trim()));
+    assert_eq!(
+        s.git(&["show", &format!("{}:idea.txt", kept.trim())]),
+        "idea\n"
+    );
+}
+
+#[test]
+fn a_check_in_which_make_ran_nothing_is_not_called_checked() {
+    let s = Scenario::new();
+    s.program("make", "echo \"make: 'test' is up to date.\"");
+    let worker = "workspace = \"worktree\"\ncheck = [\"make\", \"test\"]";
+    s.configure("echo x > a.txt", "", worker);
+
+    run_one(&s);
+
+    assert_eq!(levels(&s, "one"), ["check warning", "check_target warning"]);
+}

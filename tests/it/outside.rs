@@ -172,3 +172,29 @@ fn the_users_git_work_and_other_items_merges_raise_no_warning() {
     assert_eq!(levels(&s, "one"), ["check ok"]);
     assert_eq!(s.read("One.txt"), "x\n");
 }
+
+#[test]
+fn deleting_the_users_env_file_is_named() {
+    let s = project("rm $USERS/.env", "");
+    s.write(".gitignore", ".env\n").commit();
+    s.write(".env", "UNITS=metres\n");
+
+    run_one(&s);
+
+    assert_held_with(&s, "outside its worktree: `.env`");
+}
+
+#[test]
+fn an_edit_made_while_the_worker_could_not_start_is_not_put_down_to_it() {
+    let s = project("", "");
+    let worker = s.base().join("bin/worker");
+    std::fs::rename(&worker, s.base().join("away")).unwrap();
+    run_one(&s);
+    has(&s.summary(), "is paused");
+
+    std::fs::rename(s.base().join("away"), &worker).unwrap();
+    s.write("README.md", "Edited meanwhile.\n");
+    s.spawn(&["run"]).wait();
+
+    assert_eq!(levels(&s, "one"), ["check ok"]);
+}

@@ -349,3 +349,20 @@ fn lfs_files_are_as_the_user_has_them_and_new_ones_can_be_accepted() {
     s.fbatch(&["accept", "one"], 0);
     assert_eq!(s.read("new.bin"), "new\n");
 }
+
+#[test]
+fn accept_does_not_replace_a_submodule_that_holds_the_users_files() {
+    let s = with_submodules();
+    run_one(
+        &s,
+        "git rm -qrf vendor/lib; mkdir -p vendor; echo x > vendor/lib",
+        "",
+        0,
+    );
+    s.write("vendor/lib/notes", "Mine.\n");
+
+    s.spawn(&["accept", "one"]).wait();
+
+    has(&s.summary(), "in the way");
+    assert_eq!(s.read("vendor/lib/notes"), "Mine.\n");
+}

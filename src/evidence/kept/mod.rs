@@ -24,6 +24,8 @@ pub struct KeptWork {
     pub by_products: BTreeMap<String, String>,
     /// The git directories of nested repositories.
     pub repositories: BTreeSet<String>,
+    /// The refs that hold commits which the worker left on a detached HEAD.
+    pub detached: BTreeSet<String>,
     pub submodules: BTreeMap<String, SubmoduleWork>,
     /// Files that git-crypt should encrypt, in a repository that is locked.
     pub unencrypted: BTreeSet<String>,
@@ -76,6 +78,13 @@ impl KeptWork {
         let mut evidence = self.file_evidence(place);
         for (path, work) in &self.submodules {
             evidence.push(submodule_evidence(path, work, place));
+        }
+
+        if !self.detached.is_empty() {
+            let refs = list(&self.detached);
+            evidence.push(kept_warning(format!(
+                "it left commits on a detached HEAD, which are off its branch and kept as {refs}"
+            )));
         }
 
         if let KeptPlace::OtherMachine = place

@@ -136,6 +136,12 @@ fn is_document(path: &Path) -> bool {
     has_extension(path, "md") && !is_listed(&name, "CHANGELOG LICENSE README")
 }
 
+/// Whether a file is plain text, other than what a bundler or a site's build puts beside its output.
+fn is_note(path: &Path) -> bool {
+    let name = path.file_stem().unwrap_or_default().to_string_lossy();
+    has_extension(path, "txt") && !name.contains('.') && !is_listed(&name, "LICENSE robots")
+}
+
 /// Whether `dir` is, or lies in, a tool's directory in which projects also commit files.
 pub fn is_in_shared_tool_dir(dir: &Path) -> bool {
     dir.ancestors().any(|dir| has_name(dir, SHARED_TOOL_DIRS))
@@ -172,7 +178,9 @@ pub fn of_file_in_build_dir(path: &Path, build_dir: &Path, has_sign: bool) -> Bu
         // Setuptools copies a package there.
         || (build_dir.ends_with("build") && path.starts_with(build_dir.join("lib")));
 
-    if (is_document(path) && path.parent() == Some(build_dir)) || (is_source && !is_built) {
+    let is_written = is_document(path) || (is_note(path) && !is_built);
+
+    if (is_written && path.parent() == Some(build_dir)) || (is_source && !is_built) {
         BuildDirFile::Work
     } else if !is_source && !is_document(path) && !has_extension(path, WEB_EXTENSIONS) {
         BuildDirFile::Other

@@ -125,13 +125,15 @@ fn passed_without_change(changes: &TestChanges) -> Evidence {
     if !changes.grown.is_disjoint(&changes.branch_only) {
         return Evidence::ok(NewTests, NOT_BUILT_ON_BASE);
     }
-    if changes.grown.is_empty() && changes.emptied.is_empty() {
-        return Evidence::ok(NewTests, "its rewritten tests also pass without the change");
-    }
 
     let files = list_paths(changes.grown.union(&changes.revised).map(String::as_str));
+    let which = if changes.grown.is_empty() {
+        "rewritten"
+    } else {
+        "new"
+    };
     let message =
-        format!("the new tests in {files} pass without the change, so they do not test it");
+        format!("the {which} tests in {files} pass without the change, so they do not test it");
     Evidence::warning(NewTests, message)
 }
 

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::fs::dir;
 use crate::git::error::{GitError, Result};
 use crate::git::lock_files::LockFiles;
 use crate::git::objects::FileChange;
@@ -113,6 +114,12 @@ fn find_overwritten(
         } else if !is_dir(checkout, &change.path)? {
             file_paths.push(&change.path);
         } else if change.new.as_ref().is_some_and(|new| !new.is_submodule()) {
+            // Git lists nothing inside a submodule, and would delete all of it.
+            let is_submodule = change.old.as_ref().is_some_and(|old| old.is_submodule());
+            if is_submodule && !dir::list(&checkout.top_dir.join(&change.path))?.is_empty() {
+                overwritten.insert(change.path.clone());
+            }
+
             // A file replaces this directory, and with it any untracked files inside.
             let untracked = index.git(["ls-files", "-z", "--others", "--"]);
             overwritten.extend(untracked.arg(change.path.as_path()).run_paths()?);

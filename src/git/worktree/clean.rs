@@ -89,7 +89,8 @@ impl<'a> Cleaner<'a> {
                     }
                     Action::KeepCache => remains.has_cache = true,
                     Action::Remove => force_remove_dir(&self.top_dir.join(path))?,
-                    Action::Enter => {
+                    Action::Enter { is_doubtful } => {
+                        remains.has_doubtful_file |= is_doubtful;
                         self.reset_permissions(&path)?;
                         dirs.push(path);
                     }
@@ -137,7 +138,11 @@ impl<'a> Cleaner<'a> {
             (true, true) if !holds_files_of(baseline, path) => Action::KeepCache,
             // A submodule, or a repository that the last user made.
             (true, _) if self.top_dir.join(path).join(".git").exists() => Action::Remove,
-            (true, _) => Action::Enter,
+            // Moving a directory leaves the times of the files in it as they were.
+            (true, _) => Action::Enter {
+                is_doubtful: baseline
+                    .is_some_and(|baseline| FileTime::changed(metadata) >= baseline.written),
+            },
             // A link in place of a cache could lead anywhere.
             (false, true) if metadata.is_file() => Action::KeepCache,
             (false, _) => Action::Remove,
@@ -160,7 +165,7 @@ enum Action {
     KeepFile { is_doubtful: bool },
     KeepCache,
     Remove,
-    Enter,
+    Enter { is_doubtful: bool },
 }
 
 fn holds_files_of(baseline: Option<&Baseline>, dir: &Path) -> bool {

@@ -105,6 +105,7 @@ pub(super) fn save(
         })?;
     }
 
+    rescue.keep_detached_commits()?;
     let keeping = rescue.finish()?;
     if record.tip != new_tip || record.keeping != keeping {
         record.tip = new_tip;
@@ -212,7 +213,7 @@ fn create_commits(
         tip = objects.create_commit(&tree, &[&head], message, Signing::BestEffort)?;
     }
 
-    if !checkout.descends_from(&tip, branch_tip)? {
+    if head != branch_tip && !checkout.descends_from(&tip, branch_tip)? {
         // The worker left the branch. Keep both lines of work or, if they cannot be merged, the
         // files on disk.
         if let Some(TreeMerge::Clean { tree: merged }) = objects.merge(branch_tip, &tip).log_debug()

@@ -191,6 +191,12 @@ fn write_files(checkout: &Repo) -> Result<()> {
 /// As [`write_files`], if all the index's files but the `missing` are known to be untouched. Git
 /// then need not look at each of them a second time.
 fn write_differences(checkout: &Repo, missing: &BTreeSet<Vec<u8>>) -> Result<()> {
+    // Git would read again each file that is as new as the index, since it compares whole seconds.
+    let index = checkout.index_path();
+    File::open(&index)
+        .and_then(|file| file.set_modified(SystemTime::now()))
+        .context("write", &index)?;
+
     if !missing.is_empty() {
         checkout
             .git(["update-index", "--force-remove", "-z", "--stdin"])

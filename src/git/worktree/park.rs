@@ -5,10 +5,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::registry::{Registry, force_remove_dir};
-use super::{fill, prepare};
+use super::{fill, pool, prepare};
 use crate::base::error::IoContext;
 use crate::fs::dir;
 use crate::git::error::Result;
+use crate::git::lock_files;
 use crate::git::repo::Repo;
 use crate::sys::crash;
 
@@ -64,4 +65,18 @@ pub(super) fn list(repo: &Repo) -> Result<Vec<PathBuf>> {
         .map(|entry| entry.path())
         .filter(|path| path.join(FILES_DIR).exists())
         .collect())
+}
+
+/// Removes one of the folders that [`list`] gives. Another project of the repository may be taking
+/// that checkout.
+pub(super) fn remove_unless_in_use(repo: &Repo, private_dir: &Path) -> Result<()> {
+    let name = private_dir.file_name().unwrap_or_default().display();
+    let lock_name = pool::lock_name_of(&format!("{}/{name}", fill::PRIVATE_DIRS));
+
+    if let Some(_lock) = lock_files::try_advisory_lock(repo, &lock_name)?
+        && private_dir.join(FILES_DIR).exists()
+    {
+        force_remove_dir(private_dir)?;
+    }
+    Ok(())
 }

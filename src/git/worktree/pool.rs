@@ -352,5 +352,10 @@ pub(super) fn has_pool_name(top_dir: &Path) -> bool {
 }
 
 fn lock_name(top_dir: &Path) -> String {
-    format!("{}.use", fill::private_name(top_dir))
+    lock_name_of(&fill::private_name(top_dir))
+}
+
+/// The lock of the checkout whose folder in the repository is `private_name`.
+pub(super) fn lock_name_of(private_name: &str) -> String {
+    format!("{private_name}.use")
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use super::label::Label;
 use super::pool::{self, Pool};
-use super::registry::force_remove_dir;
 use super::{Worktrees, fill, park, place};
 use crate::fs::dir;
 use crate::git::error::Result;
@@ -45,7 +44,7 @@ impl Worktrees<'_> {
                 .iter()
                 .any(|(top_dir, _)| fill::private_dir(self.repo, top_dir) == parked);
             if !is_ours && is_older_than(&parked, keep) {
-                force_remove_dir(&parked)?;
+                park::remove_unless_in_use(self.repo, &parked)?;
             }
         }
 

@@ -134,6 +134,16 @@ fn search(repo: &Repo, branch: &Branch, scan: &mut ContentsScan) -> Result<()> {
     }
     search_batch(repo, &batch, scan)?;
 
+    let messages = Place {
+        path: "git log".to_owned(),
+        only_in_commit: None,
+    };
+    scan.search(
+        &messages,
+        &added_content::commit_messages(repo, branch)?,
+        None,
+    );
+
     // What the base has in another file was only moved or copied.
     let suspects = scan.suspected_texts();
     if !suspects.is_empty() {

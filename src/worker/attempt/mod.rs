@@ -38,6 +38,7 @@ mod workspace;
 use std::time::Instant;
 
 use self::context::AttemptContext;
+pub use self::outside::RecentState;
 pub use self::progress::AttemptObserver;
 use self::progress::AttemptProgress;
 use self::result::{Abort, ActionOutput};

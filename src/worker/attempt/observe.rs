@@ -8,7 +8,6 @@ use super::context::AttemptContext;
 use super::outside::{OutsideTracker, UserState};
 use super::workspace::AttemptWorkspace;
 use crate::base::error::Result;
-use crate::base::secrets::Secrets;
 use crate::evidence::agent;
 use crate::model::assignment::{WorkDir, WorkerRequest};
 use crate::model::stored::{Branch, Evidence, EvidenceKind};
@@ -44,6 +43,13 @@ impl Observation {
         }
     }
 
+    /// Ends the observation of a worker that never started.
+    pub fn cancel(self) {
+        if let Ok(Some(tracker)) = self.outside {
+            tracker.cancel();
+        }
+    }
+
     pub fn finish(
         self,
         context: &AttemptContext,
@@ -51,7 +57,7 @@ impl Observation {
         user_state: Option<UserState>,
     ) -> Vec<Evidence> {
         let mut evidence = work.request.inherited_warnings.clone();
-        evidence.extend(self.outside_effects(work, &context.supervisor.secrets, user_state));
+        evidence.extend(self.outside_effects(context, work, user_state));
         evidence.extend(about_call(context, work));
         if let Some(branch) = work.branch {
             evidence.extend(contents::inspect(context, branch));
@@ -61,14 +67,17 @@ impl Observation {
 
     fn outside_effects(
         self,
+        context: &AttemptContext,
         work: &EndedWork,
-        secrets: &Secrets,
         user_state: Option<UserState>,
     ) -> Vec<Evidence> {
         let found = self.outside.and_then(|tracker| match tracker {
-            Some(tracker) => {
-                tracker.finish(work.request, work.workspace.dir(), secrets, user_state)
-            }
+            Some(tracker) => tracker.finish(
+                work.request,
+                work.workspace.dir(),
+                context.supervisor,
+                user_state,
+            ),
             None => Ok(Vec::new()),
         });
 

@@ -1,10 +1,12 @@
 //! Finds out what an attempt did outside its worktree: to the user's checkout, branches or stash.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use globset::GlobSet;
 use serde::{Deserialize, Serialize};
@@ -12,7 +14,6 @@ use serde::{Deserialize, Serialize};
 use super::child::ChildEnv;
 use super::context::AttemptContext;
 use crate::base::error::{IfFound, IoContext, LogErr, Result};
-use crate::base::secrets::Secrets;
 use crate::base::{paths, text};
 use crate::evidence::git_trace::{self, GitCall};
 use crate::evidence::outside::{self, RefState};
@@ -24,6 +25,7 @@ use crate::model::assignment::{WorkDir, WorkerRequest};
 use crate::model::config;
 use crate::model::stored::Evidence;
 use crate::project::sources::is_scratch;
+use crate::worker::supervisor::SupervisorContext;
 
 /// The user's repository at one moment.
 #[derive(Serialize, Deserialize)]
@@ -40,6 +42,21 @@ impl UserState {
             refs: user_state::read_refs(repo)?,
             settings: user_state::read_settings(repo)?,
         })
+    }
+}
+
+/// The state at the end of a supervisor's last attempt. If the next one follows at once, it is that
+/// one's baseline, which saves looking at every file again.
+#[derive(Default)]
+pub struct RecentState(Cell<Option<(Instant, UserState)>>);
+
+impl RecentState {
+    const MAX_AGE: Duration = Duration::from_millis(300);
+
+    /// Takes the state out, so that it never serves after another attempt has run.
+    pub(super) fn take(&self) -> Option<UserState> {
+        let (ended, state) = self.0.take()?;
+        (ended.elapsed() < Self::MAX_AGE).then_some(state)
     }
 }
 
@@ -77,6 +94,7 @@ pub struct OutsideTracker {
     repo: Repo,
     baseline: UserState,
     baseline_file: PathBuf,
+    follows_lost_attempt: bool,
     /// Git lists there the commands that the worker runs.
     trace_file: PathBuf,
     own_branch: String,
@@ -97,7 +115,9 @@ impl OutsideTracker {
         let baseline_file = logs_dir.join(format!("{name}.baseline.json"));
 
         let repo = context.open_repo()?;
-        let baseline = match read_baseline(&baseline_file)? {
+        let earlier = read_baseline(&baseline_file)?;
+        let follows_lost_attempt = earlier.is_some();
+        let baseline = match earlier {
             Some(of_lost_attempt) => of_lost_attempt,
             None => {
                 let state = state.map_or_else(|| UserState::read(&repo), Ok)?;
@@ -109,9 +129,18 @@ impl OutsideTracker {
             repo,
             baseline,
             baseline_file,
+            follows_lost_attempt,
             trace_file: logs_dir.join(format!("{name}.git-trace.jsonl")),
             own_branch: format!("refs/heads/{branch}"),
         }))
+    }
+
+    /// Ends the tracking of a worker that never started. What a lost attempt did is still to be
+    /// reported, so its baseline stays.
+    pub fn cancel(self) {
+        if !self.follows_lost_attempt {
+            dir::remove_file(&self.baseline_file).log_err();
+        }
     }
 
     /// Has every git command that runs with `env` list itself.
@@ -125,7 +154,7 @@ impl OutsideTracker {
         self,
         request: &WorkerRequest,
         workspace: &Path,
-        secrets: &Secrets,
+        supervisor: &SupervisorContext,
         state: Option<UserState>,
     ) -> Result<Vec<Evidence>> {
         let before = &self.baseline;
@@ -143,7 +172,7 @@ impl OutsideTracker {
         let mut calls = self.read_trace(workspace)?;
         // A message cuts long commands short, and part of a secret could not be masked then.
         for arg in calls.iter_mut().flat_map(|call| &mut call.args) {
-            *arg = secrets.mask(arg);
+            *arg = supervisor.secrets.mask(arg);
         }
         evidence.extend(outside::git_effects(
             &calls,
@@ -154,6 +183,7 @@ impl OutsideTracker {
 
         dir::remove_file(&self.baseline_file).log_err();
         dir::remove_file(&self.trace_file).log_err();
+        supervisor.recent_state.0.set(Some((Instant::now(), after)));
         Ok(evidence)
     }
 

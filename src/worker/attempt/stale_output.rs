@@ -12,6 +12,7 @@ use super::progress::AttemptProgress;
 use crate::base::error::{IoContext, LogErr, Result};
 use crate::base::text;
 use crate::evidence::testing::findings::Outcome;
+use crate::fs::dir;
 use crate::git::Worktree;
 use crate::git::branch_diff::BranchDiff;
 use crate::model::config;
@@ -67,10 +68,14 @@ fn find_leftovers(context: &AttemptContext, worktree: &Worktree) -> Result<Lefto
         };
 
     let has_kept_files = !worktree.kept_work()?.files.is_empty();
-    let has_built_dir = worktree
-        .ignored_paths()?
-        .iter()
-        .any(|path| LOADED_DIRS.iter().any(|name| path.ends_with(name)) && !is_declared(path));
+    let is_loaded =
+        |dir: &Path| LOADED_DIRS.iter().any(|name| dir.ends_with(name)) && !is_declared(dir);
+    // Git lists the files of a folder that holds a tracked one, such as `dist/.gitkeep`. A `lib` with
+    // tracked files holds source.
+    let has_built_dir = worktree.ignored_paths()?.iter().any(|path| {
+        let parent = dir::parent(path);
+        is_loaded(path) || (is_loaded(parent) && !parent.ends_with("lib") && !is_declared(path))
+    });
 
     Ok(if has_kept_files || has_built_dir {
         Leftovers::MayAffectCheck

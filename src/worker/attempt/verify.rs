@@ -100,7 +100,8 @@ pub fn run(
         None => run_checks(context, progress, &checks, env),
         Some(abort) => abort.into(),
     };
-    verification.evidence = check_target::run(context, workspace.dir(), &checks);
+    let leaks = check_target::run(context, workspace.dir(), &checks);
+    verification.evidence.extend(leaks);
 
     if let Some(begun) = begun {
         let has_passed = verification.rejection.is_none();
@@ -175,6 +176,7 @@ pub fn run_checks(
     env: &ChildEnv,
 ) -> Verification {
     let mut last_passed = None;
+    let mut evidence = Vec::new();
 
     for command in commands.iter().filter(|command| !command.is_empty()) {
         let mut check = Check {
@@ -194,6 +196,7 @@ pub fn run_checks(
             Ok(run) if run.succeeded() => {
                 check.exit_status = Some(0);
                 last_passed = Some(check);
+                evidence.extend(check_changes::ran_nothing(&run.output));
             }
             Ok(run) => {
                 check.exit_status = run.exit.code();
@@ -209,7 +212,8 @@ pub fn run_checks(
 
     Verification {
         check: last_passed,
-        ..Verification::default()
+        evidence,
+        rejection: None,
     }
 }
 

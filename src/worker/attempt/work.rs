@@ -34,22 +34,32 @@ pub fn run(
     progress: &mut AttemptProgress,
     request: &WorkerRequest,
 ) -> Result<WorkOutput, Abort> {
+    let recent_state = context.supervisor.recent_state.take();
     let requirements = &request.requirements;
     let worker = &context.assignment.worker;
     verify::require_check_programs(worker, requirements)?;
 
     context.output_dir.create()?;
     context.output_dir.remove_old_answer();
-    let (workspace, state_before) = outside::read_during(context, !worker.setup.is_empty(), || {
-        AttemptWorkspace::open(context, progress)
-    });
+    let has_setup = !worker.setup.is_empty();
+    let mut open = || AttemptWorkspace::open(context, progress);
+    let (workspace, state_before) = match recent_state {
+        Some(state) if !has_setup => (open(), Some(state)),
+        _ => outside::read_during(context, has_setup, open),
+    };
     let workspace = workspace?;
     let edit_tracker = EditTracker::start(context, request);
     let artifact_scan = ArtifactScan::start(workspace.dir(), &requirements.artifacts);
 
     let env = worker_env(context, &workspace, requirements)?;
     let observation = Observation::start(context, state_before);
-    let ended_call = call::run(context, progress, request, &observation.call_env(&env))?;
+    let ended_call = match call::run(context, progress, request, &observation.call_env(&env)) {
+        Ok(ended_call) => ended_call,
+        Err(verdict) => {
+            observation.cancel();
+            return Err(verdict.into());
+        }
+    };
 
     // From here on the worker has been paid, so every stage runs and none returns early.
     let has_check = !worker.check.is_empty() || !requirements.check.is_empty();

@@ -10,6 +10,7 @@ use crate::model::layout::STATE_DIR;
 use crate::model::stored::ProcessId;
 use crate::process;
 use crate::sys::signal::StopSignals;
+use crate::worker::attempt::RecentState;
 use crate::worker::output_dir::OutputDir;
 use crate::worker::scratch::ScratchDir;
 
@@ -22,6 +23,7 @@ pub struct SupervisorContext {
     pub secrets: Secrets,
     pub(in crate::worker) scratch: ScratchDir,
     pub(in crate::worker) slot: Slot,
+    pub(in crate::worker) recent_state: RecentState,
 }
 
 impl SupervisorContext {
@@ -35,6 +37,7 @@ impl SupervisorContext {
         Ok(Self {
             scratch: ScratchDir::new(&state_dir)?,
             slot: Slot::new(&state_dir),
+            recent_state: RecentState::default(),
             signals: StopSignals::install().context("watch for signals in", &root)?,
             identity: process::own_id(),
             secrets: Secrets::from_environment(),

@@ -5,6 +5,7 @@
 //! that were copied in, or that `setup` or a check wrote.
 
 mod build_dirs;
+mod detached;
 mod files;
 mod keeping;
 mod left_out;
