@@ -309,6 +309,15 @@ fn tests_that_cannot_be_tried_without_the_change_raise_no_warning() {
 }
 
 #[test]
+fn a_rewritten_test_must_fail_without_the_change() {
+    let changes = changes(&[("test_a.py", ADD, &ADD.replace("1, 2", "2, 1")), CODE]);
+    let found = |outcome| warnings(evidence(&changes, Trial::BranchTestsOnBase, &outcome));
+
+    assert_eq!(found(failed(false)).len(), 0);
+    assert_eq!(found(Outcome::Passed).len(), 1);
+}
+
+#[test]
 fn old_tests_may_fail_only_where_they_were_adapted_to_the_code() {
     let renamed = ("calc.py", "def add(): 1\n", "def plus(): 1\n");
     let warns = |new: &str, code, outcome| {
@@ -322,7 +331,6 @@ fn old_tests_may_fail_only_where_they_were_adapted_to_the_code() {
         CODE,
         failed(true)
     ));
-    assert!(!warns(&ADD.replace("1, 2", "2, 1"), CODE, Outcome::Passed));
 
     assert!(warns(
         &ADD.replace("1, 2", "1, 2, None"),
