@@ -290,6 +290,8 @@ impl GitOutput {
     fn is_disk_full(&self) -> bool {
         self.stderr.contains("No space left on device")
             || self.stderr.contains("Disk quota exceeded")
+            // A checkout gives no reason, and frees the space by deleting the file that it began.
+            || self.stderr.contains("unable to write file")
             || sys::files::available_space(&self.dir).is_ok_and(|free| free < MIN_FREE_BYTES)
     }
 }
@@ -315,10 +317,15 @@ mod tests {
 
     #[test]
     fn a_full_disk_is_still_recognised_in_the_general_error() {
-        let error = failure("fatal: write error: No space left on device");
+        for stderr in [
+            "fatal: write error: No space left on device",
+            "error: unable to write file 'large'",
+        ] {
+            let error = failure(stderr);
 
-        assert!(error.is_disk_unwritable());
-        assert!(Error::from(error).is_disk_unwritable());
+            assert!(error.is_disk_unwritable());
+            assert!(Error::from(error).is_disk_unwritable());
+        }
     }
 
     #[test]
