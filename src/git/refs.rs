@@ -139,8 +139,7 @@ impl<'a> Refs<'a> {
         Ok(true)
     }
 
-    /// Sets or deletes one of the cluster's refs, whatever its value is.
-    #[cfg(feature = "cluster")]
+    /// Sets or deletes one of fbatch's own refs, whatever its value is.
     pub fn force(&self, name: &str, new: Option<&str>) -> Result<()> {
         let old = self.read(name)?;
         if old.as_deref() == new {
