@@ -304,10 +304,7 @@ fn pause_worker(
 ) -> Result<()> {
     let event = Event::CircuitOpened {
         worker: worker.to_owned(),
-        outage: Outage {
-            cause,
-            until: PausedUntil::UserResumes,
-        },
+        outage: Outage::new(cause, PausedUntil::UserResumes),
     };
     state.transact(now, |_, _| vec![event])
 }

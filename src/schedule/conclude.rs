@@ -47,12 +47,14 @@ fn repeated_failure(history: &History, worker: &WorkerState) -> Option<Outage> {
     };
 
     let count = failures.tasks.len();
-    (count >= limit).then(|| Outage {
-        cause: format!(
-            "{count} items in a row failed in the same way: {}",
-            failures.cause
-        ),
-        until: PausedUntil::UserResumes,
+    (count >= limit).then(|| {
+        Outage::new(
+            format!(
+                "{count} items in a row failed in the same way: {}",
+                failures.cause
+            ),
+            PausedUntil::UserResumes,
+        )
     })
 }
 

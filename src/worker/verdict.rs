@@ -12,10 +12,7 @@ pub fn fatal(cause: impl Into<String>) -> Verdict {
 
 /// The worker cannot work until the user fixes `cause`. The item is not to blame.
 pub fn worker_unavailable(cause: String) -> Verdict {
-    Verdict::Unavailable(Outage {
-        cause,
-        until: PausedUntil::UserResumes,
-    })
+    Verdict::Unavailable(Outage::new(cause, PausedUntil::UserResumes))
 }
 
 /// The worker cannot be started because of `error`, which any other item would meet too.
@@ -32,10 +29,7 @@ impl From<Error> for Verdict {
     fn from(error: Error) -> Self {
         let cause = error.to_string();
         if error.is_disk_unwritable() {
-            Self::Unavailable(Outage {
-                cause,
-                until: PausedUntil::Unknown,
-            })
+            Self::Unavailable(Outage::new(cause, PausedUntil::Unknown))
         } else {
             Self::failed(cause)
         }

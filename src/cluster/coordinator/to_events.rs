@@ -134,10 +134,9 @@ fn winning_execution(record: &JobRecord) -> Option<&Execution> {
 
 fn verdict_without_result(record: &JobRecord, end: &RemoteEnd) -> Verdict {
     match end {
-        RemoteEnd::Declined(cause) => Verdict::Unavailable(Outage {
-            cause: cause.clone(),
-            until: PausedUntil::Unknown,
-        }),
+        RemoteEnd::Declined(cause) => {
+            Verdict::Unavailable(Outage::new(cause.clone(), PausedUntil::Unknown))
+        }
         _ if record.stop => Verdict::Stopped,
         _ => Verdict::Lost,
     }

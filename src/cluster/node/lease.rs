@@ -195,10 +195,7 @@ impl<'a> Lease<'a> {
 
     /// Gives the job back, and pauses its worker here so that the next job does not fail alike.
     fn decline(&self, error: &Error) -> ExecutionOutcome {
-        let outage = Outage {
-            cause: error.to_string(),
-            until: PausedUntil::Unknown,
-        };
+        let outage = Outage::new(error.to_string(), PausedUntil::Unknown);
         if let Some(worker) = self.node.workers.get(&self.record.queue) {
             self.node.pause_worker(&worker.name, &outage);
         }

@@ -11,8 +11,8 @@ use super::job::JobEnd;
 use super::task::AttemptEnd;
 use super::{ArchiveState, Attempt, History, Job, JobSummary, Run};
 use crate::model::stored::{
-    AttemptResult, AttemptStart, Event, Item, JobSetup, Key, Outage, Outcome, PausedUntil, Record,
-    State, TaskId, Verdict,
+    AttemptResult, AttemptStart, Event, Item, JobSetup, Key, Outage, Outcome, Record, State,
+    TaskId, Verdict,
 };
 
 impl History {
@@ -122,10 +122,7 @@ impl History {
             Event::Paused {
                 worker: Some(worker),
             } => {
-                let outage = Outage {
-                    cause: "you paused it".to_owned(),
-                    until: PausedUntil::UserResumes,
-                };
+                let outage = Outage::until_resumed("you paused it");
                 self.pause_worker_everywhere(worker, &outage, at);
             }
             Event::Resumed { worker, timed } => self.resume(worker.as_deref(), *timed, at),

@@ -22,10 +22,7 @@ fn key(title: &str) -> Key {
 }
 
 fn outage() -> Outage {
-    Outage {
-        cause: "down".to_owned(),
-        until: PausedUntil::UserResumes,
-    }
+    Outage::new("down", PausedUntil::UserResumes)
 }
 
 impl Fold {

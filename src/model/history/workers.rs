@@ -119,10 +119,7 @@ mod tests {
     use super::*;
 
     fn outage(until: PausedUntil) -> Outage {
-        Outage {
-            cause: "down".to_owned(),
-            until,
-        }
+        Outage::new("down", until)
     }
 
     #[test]

@@ -1,11 +1,14 @@
 //! The result of an attempt. What the worker claims is in its [`Report`]; the rest is what fbatch
 //! saw for itself.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Evidence, FileEdit, Report, is_default};
+use crate::base::time;
 
 /// All that is recorded when an attempt ends.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -216,6 +219,31 @@ pub struct Outage {
     pub cause: String,
     #[serde(rename = "ends")]
     pub until: PausedUntil,
+    /// With [`PausedUntil::UserResumes`]: the worker is tried again now and then, in case the cause
+    /// has passed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub probed: bool,
+}
+
+impl Outage {
+    /// An outage after which it does no harm to try the worker again.
+    pub fn new(cause: impl Into<String>, until: PausedUntil) -> Self {
+        Self {
+            cause: cause.into(),
+            until,
+            probed: until == PausedUntil::UserResumes,
+        }
+    }
+
+    /// An outage that only the user may end, since another try would go against their wishes, as
+    /// by spending money that their settings forbid.
+    pub fn until_resumed(cause: impl Into<String>) -> Self {
+        Self {
+            cause: cause.into(),
+            until: PausedUntil::UserResumes,
+            probed: false,
+        }
+    }
 }
 
 /// When an outage ends.
@@ -227,9 +255,21 @@ pub enum PausedUntil {
     /// By itself, at a time nobody gave: fbatch backs off.
     #[serde(rename = "sometime")]
     Unknown,
-    /// Only when the user acts: a lost login, no credit, a missing program.
+    /// Probably only when the user acts: a lost login, no credit, a missing program. `run` does not
+    /// wait for it.
     #[serde(rename = "by_person")]
     UserResumes,
+}
+
+impl PausedUntil {
+    /// The end of a limit that renews every `window`, and so cannot last longer than that.
+    #[must_use]
+    pub fn within(self, window: Duration, now: Timestamp) -> Self {
+        match self {
+            Self::Time(until) => Self::Time(until.min(time::saturating_add(now, window))),
+            other => other,
+        }
+    }
 }
 
 /// What one attempt used. `None` is unknown, which is not zero.

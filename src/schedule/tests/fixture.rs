@@ -103,7 +103,7 @@ pub fn paid_failure(usd: f64) -> AttemptResult {
 /// The result of an attempt whose worker is out of service.
 pub fn outage(until: PausedUntil) -> AttemptResult {
     let cause = "it is down".to_owned();
-    AttemptResult::from(Verdict::Unavailable(Outage { cause, until }))
+    AttemptResult::from(Verdict::Unavailable(Outage::new(cause, until)))
 }
 
 pub struct Fixture {

@@ -123,27 +123,21 @@ impl Spending {
         }
 
         if let Some(source) = &self.key_source {
-            return Some(Outage {
-                cause: format!(
-                    "claude pays with an API key from its own settings ({source}); \
+            return Some(Outage::until_resumed(format!(
+                "claude pays with an API key from its own settings ({source}); \
                      remove it, or set billing = \"api\""
-                ),
-                until: PausedUntil::UserResumes,
-            });
+            )));
         }
 
-        let until = match self.overage.as_ref()?["resetsAt"].as_f64() {
-            Some(seconds) => {
-                reset::from_unix_time(seconds, now).map_or(PausedUntil::Unknown, PausedUntil::Time)
-            }
-            // Trying again would be paid for.
-            None => PausedUntil::UserResumes,
-        };
-        Some(Outage {
-            cause: "the subscription has begun to use paid overage; \
-                    allow_overage = true lets it go on"
-                .to_owned(),
-            until,
-        })
+        let cause = "the subscription has begun to use paid overage; \
+                     allow_overage = true lets it go on";
+        let resets_at = self.overage.as_ref()?["resetsAt"].as_f64();
+        Some(
+            match resets_at.and_then(|seconds| reset::from_unix_time(seconds, now)) {
+                Some(end) => Outage::new(cause, PausedUntil::Time(end)),
+                // Trying again would be paid for.
+                None => Outage::until_resumed(cause),
+            },
+        )
     }
 }

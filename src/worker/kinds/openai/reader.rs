@@ -138,14 +138,14 @@ impl EventReader for OpenaiReader {
             Some(ChatEvent::Unreachable {
                 message,
                 needs_user,
-            }) => Verdict::Unavailable(Outage {
-                cause: to_cause(message),
-                until: if *needs_user {
+            }) => Verdict::Unavailable(Outage::new(
+                to_cause(message),
+                if *needs_user {
                     PausedUntil::UserResumes
                 } else {
                     PausedUntil::Unknown
                 },
-            }),
+            )),
             None => errors::judge_without_final_event("the request", None, end),
         };
 

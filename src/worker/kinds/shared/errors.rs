@@ -197,7 +197,7 @@ impl AgentError<'_> {
             Some(ErrorClass::TooLarge | ErrorClass::Declined) => return verdict::fatal(cause),
             None => return Verdict::failed(cause),
         };
-        Verdict::Unavailable(Outage { cause, until })
+        Verdict::Unavailable(Outage::new(cause, until))
     }
 
     fn reset_time(&self, end: &CallEnd) -> Option<PausedUntil> {

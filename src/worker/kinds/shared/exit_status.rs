@@ -23,10 +23,7 @@ pub fn judge_exit_status(
         Some(0) => Verdict::Succeeded,
         Some(EX_TEMPFAIL) => {
             let cause = format!("it is unavailable (exit status {EX_TEMPFAIL})");
-            Verdict::Unavailable(Outage {
-                cause: failure.cause(cause),
-                until: pause_end(report, now),
-            })
+            Verdict::Unavailable(Outage::new(failure.cause(cause), pause_end(report, now)))
         }
         _ => Verdict::failed(failure.cause(exit.describe())),
     }
