@@ -4,13 +4,13 @@
 //! message.
 
 use std::fmt;
-use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
-use ureq::http::{Response, Uri};
-use ureq::{Body, Timeout};
+use reqwest::Url;
+use reqwest::blocking::Response;
+use reqwest::header::CONTENT_TYPE;
 
-use crate::http;
+use crate::http::{self, TlsError};
 use crate::model::config::{Channel, Notify};
 
 const MAX_TRIES: usize = 3;
@@ -30,8 +30,8 @@ pub enum WebhookError {
     InvalidAddress(String),
     #[error("the service cannot be reached")]
     Unreachable,
-    #[error("no secure connection could be made; is its certificate valid?")]
-    Tls,
+    #[error("the service cannot be used: {0}")]
+    Tls(TlsError),
     #[error("the service did not answer within `timeout`")]
     Timeout,
     #[error("the connection broke before the service answered")]
@@ -57,40 +57,30 @@ impl WebhookError {
         }
     }
 
-    fn from_transport(error: &ureq::Error) -> Self {
-        match error {
-            ureq::Error::HostNotFound
-            | ureq::Error::ConnectionFailed
-            | ureq::Error::Timeout(Timeout::Resolve | Timeout::Connect) => Self::Unreachable,
-            ureq::Error::Timeout(_) => Self::Timeout,
-            ureq::Error::Io(error) => match error.kind() {
-                ErrorKind::ConnectionRefused
-                | ErrorKind::HostUnreachable
-                | ErrorKind::NetworkDown
-                | ErrorKind::NetworkUnreachable => Self::Unreachable,
-                // The standard library has no kind for a failed look-up, which is what a machine
-                // without a network gets.
-                _ if error.to_string().contains("failed to lookup address") => Self::Unreachable,
-                ErrorKind::InvalidData => Self::Tls,
-                _ => Self::Disconnected,
-            },
-            _ => Self::Disconnected,
+    fn from_transport(error: &reqwest::Error) -> Self {
+        match TlsError::of(error) {
+            Some(error) => Self::Tls(error),
+            None if error.is_connect() => Self::Unreachable,
+            None if error.is_timeout() => Self::Timeout,
+            None => Self::Disconnected,
         }
     }
 
-    fn from_response(mut response: Response<Body>, address: &Uri) -> Self {
+    fn from_response(response: Response, address: &Url) -> Self {
+        let status = response.status().as_u16();
+        let header = http::retry_after(&response);
         // The body only adds detail to the status.
-        let reader = response.body_mut().with_config().limit(MAX_REPLY_BYTES);
-        let body = reader.read_to_string().unwrap_or_default();
+        let body = http::read_body(response, MAX_REPLY_BYTES).unwrap_or_default();
+        let body = String::from_utf8_lossy(&body);
 
         let reply = ErrorReply {
-            status: response.status().as_u16(),
+            status,
             code: error_code(&body, address),
         };
         match reply.status {
             429 | 503 => Self::Busy {
                 reply,
-                retry_after: requested_wait(&response, &body).unwrap_or(RETRY_INTERVAL),
+                retry_after: requested_wait(header.as_deref(), &body).unwrap_or(RETRY_INTERVAL),
             },
             500.. => Self::ServerError(reply),
             _ => Self::Rejected(reply),
@@ -115,7 +105,7 @@ impl fmt::Display for ErrorReply {
 }
 
 /// Reads a webhook's address from the environment.
-pub fn address(variable: &str) -> Result<Uri, WebhookError> {
+pub fn address(variable: &str) -> Result<Url, WebhookError> {
     match std::env::var(variable).unwrap_or_default().trim() {
         "" => Err(WebhookError::VariableNotSet(variable.to_owned())),
         value => {
@@ -147,27 +137,27 @@ pub fn send(variable: &str, table: &Notify, body: &str) -> Result<(), WebhookErr
 }
 
 fn post(
-    address: &Uri,
+    address: &Url,
     channel: Channel,
     body: &str,
     timeout: Duration,
 ) -> Result<(), WebhookError> {
-    let mut request = http::client(address).post(address);
-    let has_wait = address.query().is_some_and(|query| query.contains("wait="));
-    if channel == Channel::Discord && !has_wait {
+    let mut url = address.clone();
+    if channel == Channel::Discord && !url.query_pairs().any(|(name, _)| name == "wait") {
         // Otherwise Discord reports no error for a message that it failed to save.
-        request = request.query("wait", "true");
+        url.query_pairs_mut().append_pair("wait", "true");
     }
 
-    // Resolving and connecting time out first, since only then is it sure that nothing arrived.
-    let response = request
-        .config()
-        .timeout_resolve(Some(timeout / 3))
-        .timeout_connect(Some(timeout / 3))
-        .timeout_global(Some(timeout))
-        .build()
-        .header("Content-Type", "application/json")
-        .send(body)
+    // Connecting times out first, since only then is it sure that nothing arrived.
+    let response = http::client(address, timeout / 2)
+        .and_then(|client| {
+            client
+                .post(url)
+                .timeout(timeout)
+                .header(CONTENT_TYPE, "application/json")
+                .body(body.to_owned())
+                .send()
+        })
         .map_err(|error| WebhookError::from_transport(&error))?;
 
     if !response.status().is_success() {
@@ -177,24 +167,24 @@ fn post(
 }
 
 /// The wait that a reply asks for, in its JSON as Discord does or else in its header.
-fn requested_wait(response: &Response<Body>, body: &str) -> Option<Duration> {
+fn requested_wait(header: Option<&str>, body: &str) -> Option<Duration> {
     let json = serde_json::from_str::<serde_json::Value>(body).ok();
     let seconds = match json.and_then(|json| json["retry_after"].as_f64()) {
         Some(seconds) => seconds,
-        None => http::retry_after(response)?.trim().parse().ok()?,
+        None => header?.trim().parse().ok()?,
     };
     Duration::try_from_secs_f64(seconds).ok()
 }
 
 /// The body, if it is a bare code like `channel_not_found`. Anything else may quote the address.
-fn error_code(body: &str, address: &Uri) -> Option<String> {
+fn error_code(body: &str, address: &Url) -> Option<String> {
     let code = body.trim();
     let is_code = (1..=MAX_ERROR_CODE_BYTES).contains(&code.len())
         && code
             .bytes()
             .all(|byte| byte.is_ascii_lowercase() || byte == b'_');
 
-    (is_code && !address.to_string().contains(code)).then(|| code.to_owned())
+    (is_code && !address.as_str().contains(code)).then(|| code.to_owned())
 }
 
 #[cfg(test)]
@@ -203,7 +193,7 @@ mod tests {
 
     #[test]
     fn only_a_bare_code_that_is_no_part_of_the_address_is_shown() {
-        let address = Uri::from_static("https://example.com/hooks/secret_token");
+        let address = Url::parse("https://example.com/hooks/secret_token").unwrap();
 
         assert_eq!(
             error_code("no_channel\n", &address).as_deref(),

@@ -56,7 +56,7 @@ const IO_AND_CLOCKS: &[&str] = &[
     "ignore",
     "tempfile",
     "tokio",
-    "ureq",
+    "reqwest",
     "walkdir",
     "which",
     "eprint!",

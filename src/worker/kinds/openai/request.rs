@@ -3,16 +3,20 @@
 //!
 //! The key goes from the environment into a header, and nowhere else.
 
+use std::error::Error;
 use std::io::{self, Write};
 use std::net::TcpStream;
 use std::process::ExitCode;
+use std::time::Duration;
 
+use reqwest::Url;
+use reqwest::blocking::Response;
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use ureq::http::{HeaderValue, Uri};
 
 use crate::base::limits;
-use crate::http;
+use crate::http::{self, TlsError};
 use crate::model::config::Worker;
 
 /// The hidden command that runs [`chat_main`].
@@ -23,6 +27,8 @@ const MAX_BODY_BYTES: u64 = limits::MAX_EVENT_BYTES as u64 / 4;
 
 /// A shorter key is a local server's placeholder, and may be an ordinary word in an answer.
 const MIN_REAL_KEY_LENGTH: usize = 16;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 const SERVER_ADVICE: &str = "start the server, or fix the worker's `url`";
 
@@ -69,17 +75,13 @@ pub enum ServerError {
     InvalidUrl,
     #[error("nothing listens at {0}; {SERVER_ADVICE}")]
     NotListening(String),
-    #[error("no answer from {address} ({source}); {SERVER_ADVICE}")]
-    Unusable {
-        address: String,
-        source: ureq::Error,
-    },
+    #[error("{address} cannot be used: {source}")]
+    Tls { address: String, source: TlsError },
+    #[error("the answer is over {MAX_BODY_BYTES} bytes; check the worker's `url` and `max_tokens`")]
+    TooLong,
     /// The only case that may pass by itself.
-    #[error("no answer from {address} ({source})")]
-    Transient {
-        address: String,
-        source: ureq::Error,
-    },
+    #[error("no answer from {address} ({reason})")]
+    Transient { address: String, reason: String },
 }
 
 /// Runs the hidden `__chat` command.
@@ -110,18 +112,13 @@ pub(super) fn probe_server(worker: &Worker) -> Result<String, ServerError> {
         read_key(variable)?;
     }
 
-    let uri = completions_uri(worker.url.as_deref().ok_or(ServerError::InvalidUrl)?)?;
-    let host = uri.host().unwrap_or_default();
+    let url = completions_url(worker.url.as_deref().ok_or(ServerError::InvalidUrl)?)?;
+    let host = url.host_str().unwrap_or_default();
     if !http::is_loopback(host) {
         return Ok(format!("{host} was not contacted"));
     }
 
-    let default_port = if uri.scheme_str() == Some("https") {
-        443
-    } else {
-        80
-    };
-    let address = format!("{host}:{}", uri.port_u16().unwrap_or(default_port));
+    let address = host_and_port(&url);
     match TcpStream::connect(&address) {
         Ok(_) => Ok(format!("a server listens at {address}")),
         Err(_) => Err(ServerError::NotListening(address)),
@@ -130,10 +127,8 @@ pub(super) fn probe_server(worker: &Worker) -> Result<String, ServerError> {
 
 fn send(mut request: ChatRequest) -> Result<ChatResponse, ServerError> {
     let key = request.api_key_env.as_deref().map(read_key).transpose()?;
-    let uri = completions_uri(&request.url)?;
-    let post = |body: &Map<String, Value>| {
-        post(&uri, key.as_deref(), body).map_err(|error| no_answer(&uri, error))
-    };
+    let url = completions_url(&request.url)?;
+    let post = |body: &Map<String, Value>| post(&url, key.as_deref(), body);
 
     let mut response = post(&request.body)?;
 
@@ -171,7 +166,7 @@ fn read_key(variable: &str) -> Result<String, ServerError> {
 }
 
 /// Returns the address of the chat endpoint under `base`, which may already name it.
-fn completions_uri(base: &str) -> Result<Uri, ServerError> {
+fn completions_url(base: &str) -> Result<Url, ServerError> {
     let (path, query) = base.split_at(base.find('?').unwrap_or(base.len()));
     let path = path
         .trim_end_matches('/')
@@ -181,49 +176,68 @@ fn completions_uri(base: &str) -> Result<Uri, ServerError> {
 }
 
 fn post(
-    uri: &Uri,
+    url: &Url,
     key: Option<&str>,
     body: &Map<String, Value>,
-) -> Result<ChatResponse, ureq::Error> {
-    let client = http::client(uri);
-    let mut request = client.post(uri).header("Content-Type", "application/json");
-    if let Some(key) = key {
-        request = request.header("Authorization", format!("Bearer {key}"));
+) -> Result<ChatResponse, ServerError> {
+    let response = send_request(url, key, body).map_err(|error| no_answer(url, &error))?;
+    let status = response.status().as_u16();
+    let retry_after = http::retry_after(&response);
+
+    let body =
+        http::read_body(response, MAX_BODY_BYTES + 1).map_err(|error| transient(url, &error))?;
+    if body.len() as u64 > MAX_BODY_BYTES {
+        return Err(ServerError::TooLong);
     }
 
-    let mut response = request.send(Value::from(body.clone()).to_string())?;
-    let body = response
-        .body_mut()
-        .with_config()
-        .limit(MAX_BODY_BYTES)
-        .read_to_vec()?;
-
     Ok(ChatResponse {
-        status: response.status().as_u16(),
-        retry_after: http::retry_after(&response).map(str::to_owned),
+        status,
+        retry_after,
         body: String::from_utf8_lossy(&body).into_owned(),
     })
 }
 
-fn no_answer(uri: &Uri, source: ureq::Error) -> ServerError {
-    let host = uri.host().unwrap_or_default();
-    let address = match uri.port() {
-        Some(port) => format!("{host}:{port}"),
-        None => host.to_owned(),
-    };
-
-    let is_transient = match &source {
-        // These two mean that nothing listens there, or that its certificate is not trusted.
-        ureq::Error::Io(error) => !matches!(
-            error.kind(),
-            io::ErrorKind::ConnectionRefused | io::ErrorKind::InvalidData
-        ),
-        ureq::Error::Timeout(_) | ureq::Error::HostNotFound | ureq::Error::ConnectionFailed => true,
-        _ => false,
-    };
-    if is_transient {
-        ServerError::Transient { address, source }
-    } else {
-        ServerError::Unusable { address, source }
+fn send_request(
+    url: &Url,
+    key: Option<&str>,
+    body: &Map<String, Value>,
+) -> reqwest::Result<Response> {
+    let mut request = http::client(url, CONNECT_TIMEOUT)?
+        .post(url.clone())
+        .header(CONTENT_TYPE, "application/json")
+        .body(Value::from(body.clone()).to_string());
+    if let Some(key) = key {
+        request = request.bearer_auth(key);
     }
+    request.send()
+}
+
+fn no_answer(url: &Url, error: &reqwest::Error) -> ServerError {
+    if let Some(source) = TlsError::of(error) {
+        let address = host_and_port(url);
+        return ServerError::Tls { address, source };
+    }
+
+    // For another machine, the refusal may be a proxy's, or that of a server that is restarting.
+    let is_local = url.host_str().is_some_and(http::is_loopback);
+    let is_refused = http::root_cause(error)
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == io::ErrorKind::ConnectionRefused);
+    if is_local && is_refused {
+        return ServerError::NotListening(host_and_port(url));
+    }
+    transient(url, error)
+}
+
+fn transient(url: &Url, error: &(dyn Error + 'static)) -> ServerError {
+    ServerError::Transient {
+        address: host_and_port(url),
+        reason: http::root_cause(error).to_string(),
+    }
+}
+
+fn host_and_port(url: &Url) -> String {
+    let host = url.host_str().unwrap_or_default();
+    let port = url.port_or_known_default().unwrap_or_default();
+    format!("{host}:{port}")
 }
