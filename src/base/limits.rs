@@ -8,6 +8,10 @@ pub const MAX_DESIGN_BYTES: u64 = 4 * MIB;
 pub const MAX_CONFIG_BYTES: u64 = MIB;
 pub const MAX_ENTRY_BYTES: usize = MIB as usize;
 pub const MAX_ENTRIES: usize = 100_000;
+/// Lines of the inbox, the summary or a design.
+pub const MAX_LINES: usize = 1_000_000;
+/// Characters of such a file that markdown may give a meaning, such as `*`, `[` and `>`.
+pub const MAX_MARKS: usize = 2_000_000;
 /// Levels of lists and quotes in markdown, and of collections in YAML and in a result.
 pub const MAX_NESTING: usize = 64;
 /// Nodes in a YAML document once its aliases are expanded.

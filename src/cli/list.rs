@@ -24,7 +24,7 @@ pub fn run(context: &Context) -> Result<ExitStatus> {
         let rows: Vec<_> = listing.items.iter().map(format_row).collect();
         output::table(&rows)
     });
-    if listing.items.is_empty() && !context.output.json {
+    if listing.items.is_empty() && !snapshot.queue.has_errors() && !context.output.json {
         let inbox = &snapshot.project.config.inbox;
         tracing::info!("nothing is queued; write an entry into {inbox}, or use `fbatch add`");
     }

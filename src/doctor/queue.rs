@@ -42,8 +42,11 @@ pub fn check_inbox(view: &View, report: &mut impl FnMut(Finding)) {
         .filter(|row| !row.state.is_final())
         .collect();
     if unfinished.is_empty() {
-        let inbox = &view.context.project.config.inbox;
-        report(Topic::Inbox.warning(format!("nothing is queued in {inbox}")));
+        // An error may hide what is queued.
+        if !view.context.queue.has_errors() {
+            let inbox = &view.context.project.config.inbox;
+            report(Topic::Inbox.warning(format!("nothing is queued in {inbox}")));
+        }
     } else {
         let items = text::pluralize(unfinished.len(), "item");
         let runner = if view.has_live_runner {

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::generated_lines::GeneratedLines;
 use super::{job_pages, summary_file};
-use crate::base::error::{IoContext, LogErr, Result};
+use crate::base::error::{Error, IoContext, LogErr, Result};
 use crate::base::{encoding, limits};
 use crate::fs::rewrite::Rewriter;
 use crate::fs::{dir, replace};
@@ -21,6 +21,7 @@ use crate::report::markdown::{self, Edition};
 use crate::report::summary::{Summary, SummaryContext};
 use crate::report::{View, preserve_edits, ticks, timeline};
 use crate::schedule::{Queue, ScheduleContext};
+use crate::source::size_guard;
 use crate::sys::crash;
 
 /// What the pages show that is not in the ledger.
@@ -99,6 +100,7 @@ impl PageWriter {
 
         let path = project.summary_file();
         let outcome = rewriter.edit_generated(&path, limits::MAX_INBOX_BYTES, &mut |old| {
+            size_guard::check(&path, old).map_err(Error::refused)?;
             generated.refresh(&state_dir)?;
             if preserve_edits::has_unknown_edits(old, generated.fingerprints()) {
                 context

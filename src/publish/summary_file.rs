@@ -14,17 +14,17 @@ use crate::model::history::History;
 use crate::model::layout::{RUNS_DIR, SUMMARY_FILE};
 use crate::model::project::Project;
 use crate::report::summary::SummaryContext;
+use crate::source::size_guard;
 
 const MAX_EARLIER_RUNS: usize = 7;
 
 /// Reads the summary as it was last saved. `None` if there is no such file.
 pub fn read_summary(project: &Project) -> Result<Option<String>> {
-    document::read(
-        &project.root,
-        &project.summary_file(),
-        limits::MAX_INBOX_BYTES,
-    )
-    .map_err(Error::refused)
+    let path = project.summary_file();
+    let page =
+        document::read(&project.root, &path, limits::MAX_INBOX_BYTES).map_err(Error::refused)?;
+    size_guard::check(&path, page.as_deref().unwrap_or_default()).map_err(Error::refused)?;
+    Ok(page)
 }
 
 /// Gathers what the summary shows beyond the ledger and the queue.

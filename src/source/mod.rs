@@ -9,6 +9,7 @@ pub mod inbox;
 pub mod invariants;
 mod lines;
 pub mod options;
+pub mod size_guard;
 
 use crate::base::diagnostic::Diagnostic;
 use crate::model::stored::{Item, Key};

@@ -9,6 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rayon::prelude::*;
 
+use super::abridge::abridge;
 use super::cached_file::CachedFile;
 use super::{ALL, FileFinder, Source};
 use crate::base::diagnostic::{Diagnostic, Severity};
@@ -196,6 +197,7 @@ impl Sources {
         }
 
         queue.sort_diagnostics(project);
+        queue.diagnostics = abridge(&queue.diagnostics);
         queue
     }
 

@@ -9,6 +9,7 @@ use crate::fs::stamp::FileStamp;
 use crate::model::project::Project;
 use crate::model::stored::Key;
 use crate::schedule::Debounce;
+use crate::source::size_guard;
 
 /// The text of a file and what it holds. The default value stands for a missing file.
 #[derive(Default)]
@@ -78,6 +79,9 @@ impl CachedFile {
         text: String,
         encoding_warning: Option<Diagnostic>,
     ) -> Self {
+        if let Err(diagnostic) = size_guard::check(path, &text) {
+            return Self::unreadable(diagnostic);
+        }
         let contents = source.read(project, path, &text);
 
         let items = contents.items.iter().chain(&contents.invalid);

@@ -12,6 +12,7 @@ use crate::model::history::Job;
 use crate::model::project::Project;
 use crate::model::stored::{Item, Key, Origin};
 use crate::source::inbox::{self as markdown, NewEntry};
+use crate::source::size_guard;
 
 pub(super) struct Inbox;
 
@@ -114,6 +115,7 @@ pub fn append(
     // The rewriter calls this again if the user saves meanwhile, and the last call counts.
     let mut appended_item = None;
     let mut change = |text: &str| {
+        size_guard::check(&config.inbox, text).map_err(Error::refused)?;
         let (new_text, item) = markdown::append(text, entry, config).map_err(Error::refused)?;
         if must_wait(&item.key) {
             appended_item = None;
@@ -142,6 +144,7 @@ pub fn append(
 fn remove_entries(project: &Project, rewriter: &Rewriter, keys: &HashSet<Key>) -> Result<()> {
     let config = &project.config;
     let mut change = |text: &str| {
+        size_guard::check(&config.inbox, text).map_err(Error::refused)?;
         let new_text = markdown::remove(text, keys, config);
         Ok((new_text != text).then_some(new_text))
     };

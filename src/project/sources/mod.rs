@@ -6,6 +6,7 @@
 //! To add a source, implement [`Source`] in a new file here, give its items an [`Origin`], and list
 //! it in [`ALL`] and [`source_of`].
 
+mod abridge;
 mod cache;
 mod cached_file;
 mod design_finder;
