@@ -48,3 +48,24 @@ pub const OUTPUT: &str = "output.md";
 
 /// Holds the changed files that a task's branch cannot take, in the task's folder.
 pub const LEFT_OUT: &str = "left-out";
+
+/// The name that a full `archive`, such as [`COMPLETED_FILE`], is given as the run `run` begins.
+pub fn rolled_archive_name(archive: &str, run: &str) -> String {
+    format!("{}-{run}.md", archive.trim_end_matches(".md"))
+}
+
+/// Whether `name` is a [`rolled_archive_name`] of `archive`.
+pub fn is_rolled_archive(archive: &str, name: &str) -> bool {
+    let is_number = |text: &str, digits: usize| {
+        text.len() == digits && text.bytes().all(|byte| byte.is_ascii_digit())
+    };
+
+    name.strip_prefix(archive.trim_end_matches(".md"))
+        .and_then(|rest| rest.strip_prefix('-')?.strip_suffix(".md")?.split_once('_'))
+        .is_some_and(|(date, time)| is_number(date, 8) && is_number(time, 6))
+}
+
+/// Whether `name` is a [`rolled_archive_name`] of either archive.
+pub fn is_any_rolled_archive(name: &str) -> bool {
+    is_rolled_archive(COMPLETED_FILE, name) || is_rolled_archive(FAILED_FILE, name)
+}

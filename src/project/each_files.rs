@@ -11,14 +11,17 @@ use crate::base::{limits, paths};
 use crate::fs::document;
 use crate::fs::rewrite::is_conflict_copy;
 use crate::model::config;
+use crate::model::layout::is_any_rolled_archive;
 use crate::model::project::{Project, is_reserved};
 use crate::model::stored::{Item, Matched};
 use crate::recipe::OptionError;
 
-/// Whether `path` is fbatch's or git's: a reserved path, or a conflict copy that fbatch made.
+/// Whether `path` is fbatch's or git's: a reserved path, a full archive, or a conflict copy that
+/// fbatch made.
 pub fn is_own_path(path: &Path, own_paths: &[String]) -> bool {
     let name = path.file_name().and_then(|name| name.to_str());
-    is_reserved(path, own_paths) || name.is_some_and(is_conflict_copy)
+    is_reserved(path, own_paths)
+        || name.is_some_and(|name| is_conflict_copy(name) || is_any_rolled_archive(name))
 }
 
 /// The files that `each`, the option's value, matches now.

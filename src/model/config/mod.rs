@@ -180,6 +180,8 @@ pub struct Disk {
     pub max_log_mb: u64,
     /// A larger artifact stays on disk, uncommitted.
     pub max_artifact_mb: u64,
+    /// A larger `completed.md` or `failed.md` is renamed when the next run adds to it. 0 never does.
+    pub max_archive_mb: u64,
     /// How long logs, idle worktrees and rejected branches are kept.
     pub keep: Period,
 }
@@ -197,6 +199,7 @@ impl Default for Disk {
             min_free_mb: 100,
             max_log_mb: 64,
             max_artifact_mb: 5,
+            max_archive_mb: 1,
             keep: Period::seconds(30 * 86_400),
         }
     }
