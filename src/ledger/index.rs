@@ -27,6 +27,24 @@ struct Index<H> {
     history: H,
 }
 
+/// How much an index holds.
+#[derive(Clone, Copy, Default)]
+pub struct IndexExtent {
+    /// The position up to which it covers the ledger.
+    pub position: u64,
+    /// How many jobs it has in full.
+    pub jobs: usize,
+}
+
+impl IndexExtent {
+    pub fn of(history: &History) -> Self {
+        Self {
+            position: history.position,
+            jobs: history.jobs().count(),
+        }
+    }
+}
+
 /// Loads the indexed history of `ledger`, or an empty history if there is no valid index.
 pub fn load(ledger: &LedgerFile) -> History {
     match read(ledger).if_found().log_debug() {

@@ -26,6 +26,7 @@ use jiff::Timestamp;
 
 use self::file::{LedgerFile, LockedLedgerFile};
 use self::format::Line;
+use self::index::IndexExtent;
 use crate::base::error::{LogErr, Result};
 use crate::model::history::{History, Job};
 use crate::model::project::Project;
@@ -33,6 +34,8 @@ use crate::model::stored::{Event, Key, Record, Verdict};
 
 /// How far the ledger must grow before a new index is worth writing.
 const MIN_UNINDEXED_BYTES: u64 = 128 * 1024;
+/// How many jobs fewer a new index must hold in full to be worth writing.
+const MIN_SUMMARIZED_JOBS: usize = 100;
 
 /// The ledger's file, open for writing, and the history as this process last read it.
 pub struct Ledger {
@@ -45,24 +48,24 @@ impl Ledger {
     pub fn open(project: &Project) -> Result<Self> {
         let file = open_file(project)?;
         let history = index::load(&file);
-        let indexed_position = history.position;
-        Self::resume(file, history, indexed_position)
+        let indexed = IndexExtent::of(&history);
+        Self::resume(file, history, indexed)
     }
 
     /// Opens the ledger again for another thread, without reading what this one has read.
     pub fn reopen(&self, project: &Project) -> Result<Self> {
         let file = open_file(project)?;
         if file.is_same_file(&self.file) {
-            Self::resume(file, self.history().clone(), self.replay.indexed_position)
+            Self::resume(file, self.history().clone(), self.replay.indexed)
         } else {
-            Self::resume(file, History::default(), 0)
+            Self::resume(file, History::default(), IndexExtent::default())
         }
     }
 
-    fn resume(file: LedgerFile, history: History, indexed_position: u64) -> Result<Self> {
+    fn resume(file: LedgerFile, history: History, indexed: IndexExtent) -> Result<Self> {
         let replay = Replay {
             history,
-            indexed_position,
+            indexed,
             generation: file.generation(),
             read_at: Timestamp::now(),
             new_records: None,
@@ -204,12 +207,16 @@ impl Ledger {
         self.file.sync()
     }
 
-    /// Writes a new index if the ledger has grown enough since the last one.
+    /// Writes a new index if the ledger has grown enough since the last one, or if many of that
+    /// one's jobs have been reduced to summaries.
     pub fn update_index(&mut self) -> Result<()> {
-        let position = self.history().position;
-        if position >= self.replay.indexed_position + MIN_UNINDEXED_BYTES {
+        let current = IndexExtent::of(self.history());
+        let indexed = self.replay.indexed;
+        if current.position >= indexed.position + MIN_UNINDEXED_BYTES
+            || indexed.jobs >= current.jobs + MIN_SUMMARIZED_JOBS
+        {
             index::save(&self.file, self.history())?;
-            self.replay.indexed_position = position;
+            self.replay.indexed = current;
         }
         Ok(())
     }
@@ -250,8 +257,7 @@ impl LockedLedger<'_> {
 /// A history, and how far it has followed the ledger's file.
 struct Replay {
     history: History,
-    /// The position up to which the index covers the ledger.
-    indexed_position: u64,
+    indexed: IndexExtent,
     /// The [`LedgerFile::generation`] that `history` was read from.
     generation: u32,
     /// When `history` was last known to be complete.
@@ -268,7 +274,7 @@ impl Replay {
         if starts_over {
             index::remove(file).log_err();
             self.history = History::default();
-            self.indexed_position = 0;
+            self.indexed = IndexExtent::default();
             self.generation = file.generation();
         }
 

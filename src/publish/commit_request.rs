@@ -32,7 +32,7 @@ pub(super) fn build(project: &Project, history: &History) -> Result<CommitReques
     let mut runs: BTreeSet<_> = history
         .run
         .iter()
-        .chain(&history.previous)
+        .chain(history.previous.iter().filter(|run| !run.is_committed()))
         .map(|run| &run.id)
         .collect();
     runs.extend(

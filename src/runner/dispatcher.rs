@@ -57,6 +57,8 @@ pub struct Dispatcher {
     backoff_until: Option<Instant>,
     /// The workers that the user has been told no machine has.
     reported_missing: BTreeSet<String>,
+    /// Whether a job has been opened since the runner started or its queue was last empty.
+    is_mid_batch: bool,
 }
 
 impl Dispatcher {
@@ -67,11 +69,13 @@ impl Dispatcher {
             ready: ReadyQueue::default(),
             backoff_until: None,
             reported_missing: BTreeSet::new(),
+            is_mid_batch: false,
         }
     }
 
     pub fn set_queue(&mut self, queue: &Queue) {
         self.ready = ReadyQueue::new(queue, &self.scope);
+        self.is_mid_batch &= !queue.items.is_empty();
     }
 
     pub fn on_event(&mut self, event: &Event) {
@@ -164,7 +168,16 @@ impl Dispatcher {
         }
 
         match action {
-            Action::OpenJob { item, location } => open_job(state, slots, &item, location, now)?,
+            Action::OpenJob { item, location } => {
+                // A batch stays in one run, however large, so that one summary reports it.
+                if !self.is_mid_batch {
+                    state.transact(now, |context, _| {
+                        Vec::from_iter(start_events::full_run_continued(context, Path::exists))
+                    })?;
+                }
+                self.is_mid_batch = true;
+                open_job(state, slots, &item, location, now)?;
+            }
             Action::OpenRun => {
                 state.transact(now, |context, _| {
                     Vec::from_iter(start_events::run_opened(context, Path::exists))

@@ -29,6 +29,22 @@ pub fn run_opened(context: ScheduleContext, dir_exists: impl Fn(&Path) -> bool) 
     })
 }
 
+/// Returns the event that opens another run for the rest of the day, if the open one is full and
+/// none of its jobs is under way. The two runs share a budget.
+pub fn full_run_continued(
+    context: ScheduleContext,
+    dir_exists: impl Fn(&Path) -> bool,
+) -> Option<Event> {
+    let history = context.history;
+    let run = history.open_run(context.now)?;
+    let is_busy = history.running().next().is_some() || history.awaiting_archive().next().is_some();
+
+    (run.is_full() && !is_busy).then(|| Event::RunOpened {
+        run: new_run_id(context, dir_exists),
+        ends: run.ends,
+    })
+}
+
 /// Returns the events that open a job for `item`, and a run first if none is open.
 ///
 /// The job gets a directory and its limits. It also gets a branch name if it may need one, unless

@@ -28,11 +28,7 @@ impl History {
         match &record.event {
             Event::Imported { keys, ids } => self.import(keys, ids),
             Event::RunOpened { run, ends } => self.start_run(Run::new(run, at, *ends)),
-            Event::RunClosed => {
-                if let Some(run) = &mut self.previous {
-                    run.closed = true;
-                }
-            }
+            Event::RunClosed => self.close_previous_run(),
 
             Event::Queued {
                 item,
@@ -154,7 +150,7 @@ impl History {
         self.job_mut(key)?.tasks.get_mut(task)?.attempts.last_mut()
     }
 
-    fn run_id(&self) -> String {
+    pub(super) fn run_id(&self) -> String {
         self.run
             .as_ref()
             .map(|run| run.id.clone())
@@ -199,39 +195,6 @@ impl History {
             };
             self.old_jobs.insert(key.clone(), summary);
         }
-    }
-
-    /// Makes `run` the current one, and reduces the closed jobs of all but the run before it to
-    /// their summaries.
-    fn start_run(&mut self, run: Run) {
-        let previous_id = self.run_id();
-        self.previous = self.run.replace(run);
-
-        self.jobs.retain(|offset, job| {
-            let Some(end) = &job.end else { return true };
-            if end.run == previous_id || !job.is_closed() {
-                return true;
-            }
-
-            let key = &job.item.key;
-            if self.newest.get(key) == Some(offset) {
-                self.newest.remove(key);
-                let summary = JobSummary {
-                    state: end.outcome.state,
-                    number: job.number,
-                    offset: *offset,
-                    id: job.item.options.id.as_deref().map(Box::from),
-                    slug: job.item.slug().into(),
-                };
-                self.old_jobs.insert(key.clone(), summary);
-            }
-            false
-        });
-
-        self.branches = self
-            .jobs()
-            .filter_map(|job| job.setup.as_ref()?.branch.clone())
-            .collect();
     }
 
     /// The item's unfinished job, or else a new one that starts at `offset`.
@@ -484,6 +447,7 @@ impl History {
                 Arc::make_mut(job).committed = true;
             }
         }
+        self.mark_previous_run_committed(through);
     }
 }
 

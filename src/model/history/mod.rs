@@ -1,7 +1,7 @@
 //! The state that the ledger's events add up to. The same events always give the same history.
 //!
-//! Jobs of the current run and the one before are kept in full, as is any job that is not closed.
-//! Older ones are reduced to a [`JobSummary`], so that a year of runs costs little.
+//! Jobs of the current run and the latest of the run before are kept in full, as is any job that is
+//! not closed. Older ones are reduced to a [`JobSummary`], so that years of runs cost little.
 //!
 //! These types are serialized only into the ledger's index, which is a cache. Raise the index's
 //! format when you change them, or how events are folded.
@@ -11,6 +11,7 @@ mod commits;
 mod job;
 mod old_jobs;
 mod run;
+mod run_change;
 mod task;
 #[cfg(test)]
 mod tests;

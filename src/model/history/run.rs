@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Pause;
 
+const FULL_RUN_JOBS: usize = 2000;
+
 /// The totals and notable events of one run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
@@ -18,6 +20,8 @@ pub struct Run {
     pub last_work: Timestamp,
     /// Its pages have been written for the last time.
     pub closed: bool,
+    /// The ledger's position when it was closed, until its last pages are committed.
+    pub uncommitted_since: Option<u64>,
     /// What counts toward the budget.
     pub charged_usd: f64,
     /// Tokens used, by worker.
@@ -46,12 +50,32 @@ impl Run {
             ends,
             last_work: started,
             closed: false,
+            uncommitted_since: None,
             charged_usd: 0.0,
             tokens: BTreeMap::new(),
             folders: HashSet::new(),
             pauses: Vec::new(),
             notices: Vec::new(),
             action_log: Vec::new(),
+        }
+    }
+
+    /// Whether it has so many jobs that later work should go into a run of its own. Each item
+    /// rewrites its run's pages and git tree, which grow with the run.
+    pub fn is_full(&self) -> bool {
+        self.folders.len() >= FULL_RUN_JOBS
+    }
+
+    /// Whether its pages are committed, and will not change again.
+    pub fn is_committed(&self) -> bool {
+        self.closed && self.uncommitted_since.is_none()
+    }
+
+    /// Takes over what `earlier` has spent, if that run was full before its day was over.
+    pub(super) fn continue_budget(&mut self, earlier: &Self) {
+        if earlier.is_full() && self.ends == earlier.ends {
+            self.charged_usd = earlier.charged_usd;
+            self.tokens.clone_from(&earlier.tokens);
         }
     }
 

@@ -29,7 +29,7 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         ids: BTreeMap<Key, String>,
     },
-    /// A new run begins, with a new budget.
+    /// A new run begins. It has a new budget, unless it continues the day of a full run.
     RunOpened { run: String, ends: Timestamp },
     /// The pages of the run before the open one have had their last rewrite.
     RunClosed,
