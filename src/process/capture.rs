@@ -6,6 +6,7 @@ use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use crate::base::error::{IoContext, LogErr, Result};
+use crate::base::secrets::{GAP_NOTE_END, GAP_NOTE_START};
 use crate::base::text;
 use crate::fs::state_dir;
 
@@ -40,14 +41,17 @@ impl TailBuffer {
         self.dropped_bytes += excess as u64;
     }
 
-    /// The bytes as text. A first word that was cut is left out, since half a secret is not masked.
+    /// The bytes as text. An ellipsis replaces a first word that was cut, which also lets the rest of
+    /// a secret be masked.
     pub fn text(&self) -> String {
         let was_cut = self.dropped_bytes > 0;
         let bytes = self.bytes.iter().copied();
         let bytes: Vec<u8> = bytes
             .skip_while(|byte| was_cut && !byte.is_ascii_whitespace())
             .collect();
-        String::from_utf8_lossy(&bytes).into_owned()
+
+        let ellipsis = if was_cut { "…" } else { "" };
+        format!("{ellipsis}{}", String::from_utf8_lossy(&bytes))
     }
 
     pub(super) fn into_bytes(self) -> Vec<u8> {
@@ -112,8 +116,7 @@ impl SizeLimit {
         let dropped = self.overflow.dropped_bytes;
         let mut bytes = Vec::new();
         if dropped > 0 {
-            let note =
-                format!("\n[fbatch left out {dropped} bytes here: the limit is disk.max_log_mb]\n");
+            let note = format!("{GAP_NOTE_START}{dropped}{GAP_NOTE_END}");
             bytes.extend(note.bytes());
         }
 
@@ -268,7 +271,7 @@ mod tests {
         assert_eq!(tail.text(), "secret one");
 
         tail.push(b" two");
-        assert_eq!(tail.text(), " one two");
+        assert_eq!(tail.text(), "… one two");
     }
 
     #[test]

@@ -125,8 +125,9 @@ impl<'a> AttachmentReader<'a> {
             Ok(bytes) => bytes?,
             Err(error) => Err(error).context("read", &file).log_err()?,
         };
-        let mut text = String::from_utf8_lossy(&bytes).into_owned();
+        let mut text = self.secrets.mask(&String::from_utf8_lossy(&bytes));
         if bytes.len() == MAX_PART_BYTES {
+            text = self.secrets.mask_start(&text);
             text += &format!("\n\n[the rest is in {path}]\n");
         }
         if text.trim().is_empty() {

@@ -8,7 +8,7 @@ use super::job_pages;
 use crate::analysis;
 use crate::base::error::{IoContext, LogErr, Result};
 use crate::fs::dir;
-use crate::model::history::Job;
+use crate::model::history::{Attempt, Job};
 use crate::model::layout::METADATA;
 use crate::model::project::Project;
 use crate::model::stored::{JobSetup, Verdict};
@@ -23,13 +23,22 @@ pub(super) fn finalize(project: &Project, job: &Job) -> Result<()> {
 
     fail_only_on_unwritable_disk(write_pages(project, job))?;
 
-    // A supervisor that died had no chance to sanitize what its worker wrote.
-    if job.results().any(|result| result.verdict == Verdict::Lost) {
+    if job.attempts().any(may_have_left_unmasked_files) {
         let max_file_bytes = project.config.disk.max_artifact_bytes();
-        worker::sanitize_output_dir(&project.path(&setup.folder), max_file_bytes);
+        let folder = project.path(&setup.folder);
+        fail_only_on_unwritable_disk(worker::sanitize_output_dir(&folder, max_file_bytes))?;
     }
 
     write_metadata(project, job, setup)
+}
+
+/// Only a worker's call that succeeds is sure to have reached the stage that masks its files. A
+/// failed `setup`, a check of a merge and a supervisor that dies may all leave some.
+fn may_have_left_unmasked_files(attempt: &Attempt) -> bool {
+    attempt.start.builtin_step
+        || attempt
+            .result()
+            .is_none_or(|result| result.verdict != Verdict::Succeeded)
 }
 
 fn write_pages(project: &Project, job: &Job) -> Result<()> {

@@ -21,6 +21,8 @@ use std::time::Duration;
 pub use self::attempt::merge;
 #[cfg(feature = "cluster")]
 pub use self::attempt::{AttemptObserver, run_attempt};
+#[cfg(feature = "cluster")]
+pub use self::output_dir::OutputDir;
 pub use self::output_dir::sanitize_output_dir;
 use crate::base::text;
 use crate::model::assignment::{Assignment, TaskAction, WorkDir};

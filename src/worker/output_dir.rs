@@ -29,19 +29,16 @@ pub struct OutputDir<'a> {
     max_file_bytes: u64,
 }
 
-/// Masks the secrets and removes the symbolic links in a directory whose supervisor died before it
-/// could.
-pub fn sanitize_output_dir(path: &Path, max_file_bytes: u64) {
+/// Masks the secrets and removes the symbolic links in a directory that its attempt may not have
+/// finished.
+pub fn sanitize_output_dir(path: &Path, max_file_bytes: u64) -> Result<()> {
+    if path.is_symlink() {
+        return Ok(());
+    }
+
     let secrets = Secrets::from_environment();
     let output_dir = OutputDir::new(path.to_owned(), &secrets, max_file_bytes);
-
-    for entry in entries(WalkDir::new(path).follow_root_links(false)) {
-        // The usual error says that a link was removed, which is the purpose.
-        output_dir
-            .sanitize_entry(&entry, path)
-            .context("keep", entry.path())
-            .log_debug();
-    }
+    output_dir.sanitize(path, &mut Vec::new()).map(drop)
 }
 
 impl<'a> OutputDir<'a> {
@@ -172,6 +169,7 @@ impl<'a> OutputDir<'a> {
     /// Sanitizes every entry, and returns the files that stay.
     fn sanitize(&self, workspace: &Path, notes: &mut Vec<String>) -> Result<Vec<Artifact>> {
         let mut artifacts = Vec::new();
+        let mut unmasked = Vec::new();
 
         for entry in entries(WalkDir::new(&self.path).sort_by_file_name()) {
             let path = entry.path();
@@ -186,10 +184,42 @@ impl<'a> OutputDir<'a> {
                 Err(error) if error::is_disk_unwritable(&error) => {
                     return Err(error).context("collect", path);
                 }
-                Err(error) => notes.push(format!("left out the artifact {name}: {error}")),
+                Err(error) => {
+                    if !entry.file_type().is_dir() && path.exists() {
+                        unmasked.push(name.to_string());
+                    }
+                    notes.push(format!("left out the artifact {name}: {error}"));
+                }
             }
         }
+
+        self.keep_out_of_git(&unmasked)?;
         Ok(artifacts)
+    }
+
+    /// Has git ignore files that could not be masked. What cannot be rewritten often cannot be moved
+    /// either, as in a directory that a container has made.
+    fn keep_out_of_git(&self, names: &[String]) -> Result<()> {
+        if names.is_empty() {
+            return Ok(());
+        }
+
+        let path = self.path.join(".gitignore");
+        let earlier = fs::read(&path).if_found().context("read", &path)?;
+        let mut rules = String::from_utf8_lossy(&earlier.unwrap_or_default()).into_owned();
+        for name in names {
+            // A wildcard stands for each character that might mean something in a rule.
+            let is_plain =
+                |character: char| character.is_ascii_alphanumeric() || "/._-".contains(character);
+            let rule = format!("/{}", name.replace(|character| !is_plain(character), "*"));
+            if !rules.lines().any(|line| line == rule) {
+                rules += &format!("\n# fbatch could not mask the secrets in this file.\n{rule}\n");
+            }
+        }
+
+        self.write_masked(AtomicWrite::new(&path), rules.as_bytes())
+            .context("write", &path)?;
+        Ok(())
     }
 
     /// Makes one entry safe to commit, and syncs it. Returns its size, unless it is a directory.
@@ -225,7 +255,7 @@ impl<'a> OutputDir<'a> {
     }
 
     /// Masks the secrets in a regular file, and syncs it. Returns its size.
-    fn mask_file(&self, path: &Path) -> io::Result<u64> {
+    pub fn mask_file(&self, path: &Path) -> io::Result<u64> {
         let metadata = fs::metadata(path)?;
 
         if metadata.len() <= self.max_file_bytes && self.secrets.appear_in(|| File::open(path))? {
@@ -242,7 +272,7 @@ impl<'a> OutputDir<'a> {
         let file = target
             .temp_dir(&self.path)
             .durability(Durability::Content)
-            .write_with(|writer| self.secrets.copy_masked(content, writer))?;
+            .write_with(|writer| self.secrets.copy_masked(content, writer).map(drop))?;
         Ok(file.metadata()?.len())
     }
 

@@ -18,7 +18,7 @@ use super::assignment::{self, PreparedJob};
 use super::outbox::{Outbox, RESULT_ARCHIVE, ResultMetadata};
 use super::supervisor_messages::{self, LeaseMessage, NodeSettings, StatusMessage};
 use super::workspace::{self, REQUEST_ARCHIVE};
-use crate::base::error::{IoContext, LogErr, Result};
+use crate::base::error::{IfFound, IoContext, LogErr, Result};
 use crate::base::text;
 use crate::cluster::protocol::file_archive::{self, ArchiveWriter};
 use crate::cluster::protocol::messages::{JobRequest, JobResult, entry};
@@ -32,7 +32,7 @@ use crate::sys::process;
 use crate::sys::signal::Signal;
 use crate::worker::FULL_DISK_RETRY_INTERVAL;
 use crate::worker::supervisor::SupervisorContext;
-use crate::worker::{self, AttemptObserver};
+use crate::worker::{self, AttemptObserver, OutputDir};
 
 /// The hidden verb that starts this process. An older `fbatch work` may use it, so it must stay.
 pub const VERB: &str = "__hand";
@@ -322,11 +322,21 @@ impl ResultPacker<'_> {
         self.save_entries(result, &[entry::BUNDLE, entry::JOB_DIR, entry::LOG])
     }
 
+    /// Masks this machine's secrets in the log, and returns whether it may be sent.
+    fn mask_log(&self, log: &Path) -> bool {
+        let dir = OutputDir::new(self.workspace_dir.clone(), &self.context.secrets, u64::MAX);
+        let masked = dir.mask_file(log).if_found().context("mask", log);
+        masked.log_err().is_some()
+    }
+
     fn save_entries(&self, result: &JobResult, names: &[&str]) -> Result<()> {
         let archive = self.staging_dir.join(RESULT_ARCHIVE);
         let mut writer = ArchiveWriter::create(&archive, result)?;
         for name in names {
-            writer.add(name, &self.workspace_dir.join(name))?;
+            let path = self.workspace_dir.join(name);
+            if *name != entry::LOG || self.mask_log(&path) {
+                writer.add(name, &path)?;
+            }
         }
         writer.finish()?;
 

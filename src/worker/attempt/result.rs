@@ -95,7 +95,9 @@ pub fn assemble(
 }
 
 /// Masks the secrets in a result. If that fails, only what cannot hold a secret is kept.
-pub fn mask(result: AttemptResult, secrets: &Secrets) -> AttemptResult {
+pub fn mask(mut result: AttemptResult, secrets: &Secrets) -> AttemptResult {
+    result.report.extra = secrets.mask_object(result.report.extra);
+
     let AttemptResult {
         cost,
         elapsed_ms,

@@ -135,7 +135,6 @@ fn judge_plain(
         _ => verdict,
     };
 
-    let head = String::from_utf8_lossy(&answer.head);
     CallOutcome {
         verdict,
         cost: Cost {
@@ -147,7 +146,7 @@ fn judge_plain(
         report,
         pause: None,
         version: None,
-        excerpt: capture::first_lines(&supervisor.secrets.mask(&head)),
+        excerpt: capture::first_lines(&answer.masked_head(&supervisor.secrets)),
     }
 }
 

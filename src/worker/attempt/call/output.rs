@@ -1,6 +1,7 @@
 //! Captures a worker's output as it comes, in bounded memory.
 
 use crate::base::limits::MAX_EVENT_BYTES;
+use crate::base::secrets::Secrets;
 use crate::evidence::failure::FailureScanner;
 use crate::process::capture::{self, OutputSpool, TailBuffer};
 use crate::process::{OutputListener, OutputStream};
@@ -55,11 +56,21 @@ impl<'a> CapturedOutput<'a> {
 /// Standard output that is itself the answer.
 pub struct PlainAnswer {
     pub content: OutputSpool,
-    pub head: Vec<u8>,
+    head: Vec<u8>,
     pub tail: TailBuffer,
 }
 
 impl PlainAnswer {
+    /// Returns the start of the answer, with any secrets masked.
+    pub fn masked_head(&self, secrets: &Secrets) -> String {
+        let head = String::from_utf8_lossy(&self.head);
+        if self.head.len() == HEAD_BYTES {
+            secrets.mask_start(&head)
+        } else {
+            secrets.mask(&head)
+        }
+    }
+
     fn push(&mut self, bytes: &[u8]) {
         self.head
             .extend(bytes.iter().take(HEAD_BYTES - self.head.len()));

@@ -15,7 +15,7 @@ use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::base::limits;
+use crate::base::{limits, secrets};
 use crate::http::{self, TlsError};
 use crate::model::config::Worker;
 
@@ -147,7 +147,9 @@ fn send(mut request: ChatRequest) -> Result<ChatResponse, ServerError> {
     if let Some(key) = &key
         && (response.status != 200 || key.len() >= MIN_REAL_KEY_LENGTH)
     {
-        response.body = response.body.replace(key, "[key]");
+        for spelling in secrets::spellings(key) {
+            response.body = response.body.replace(&spelling, "[key]");
+        }
     }
     Ok(response)
 }
