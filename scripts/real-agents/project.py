@@ -12,9 +12,11 @@ from pathlib import Path
 from model import Json, Model
 
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures/agents"
-# Keeps each call's output and exit status, changes neither, and passes on fbatch's interrupt.
+# Keeps each call's output and exit status, changes neither, and passes on fbatch's interrupt. It also puts the mock in
+# the place of Anthropic's own address, which fbatch would withhold along with a key.
 RECORDER = """#!{python}
-import pathlib, signal, subprocess, sys
+import os, pathlib, signal, subprocess, sys
+os.environ.setdefault("ANTHROPIC_BASE_URL", {url!r})
 calls = pathlib.Path({calls!r})
 call = calls / str(len(list(calls.glob("*.jsonl"))))
 with open(f"{{call}}.stderr", "wb") as stderr, open(f"{{call}}.jsonl", "wb", buffering=0) as events:
@@ -67,7 +69,6 @@ class Project:
             "HOME": str(self.home),
             "TMPDIR": str(self.base / "tmp"),
             "TZ": "UTC",
-            "ANTHROPIC_BASE_URL": self.model.url,
             "ANTHROPIC_API_KEY": "dummy-key",
             "CODEX_API_KEY": "dummy-key",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
@@ -79,7 +80,8 @@ class Project:
         (self.home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
         self.recorder = self.base / "recorder"
         program = str(scratch / "npm/node_modules/.bin" / kind)
-        self.recorder.write_text(RECORDER.format(python=sys.executable, calls=str(self.calls), program=program))
+        recorder = RECORDER.format(python=sys.executable, calls=str(self.calls), program=program, url=self.model.url)
+        self.recorder.write_text(recorder)
         self.recorder.chmod(0o755)
         self.git("init", "-q", "-b", "main")
 

@@ -98,29 +98,27 @@ pub fn check_billing(
     let billing = kinds::billing(worker)?;
     let payer = billing.payer;
 
-    if let Some(budget) = worker.budget_tokens {
-        let used = run
-            .and_then(|run| run.tokens.get(name))
-            .copied()
-            .unwrap_or(0);
-        let left = budget.saturating_sub(used);
-        return Some(Topic::Billing.ok(format!("{payer}; {left} of {budget} tokens left")));
-    }
-
-    Some(match billing.limit {
-        SpendingLimit::NotNeeded => Topic::Billing.ok(payer),
-        SpendingLimit::Dollars => {
+    let mut finding = match (worker.budget_tokens, billing.limit) {
+        (Some(budget), _) => {
+            let used = run.and_then(|run| run.tokens.get(name)).copied();
+            let left = budget.saturating_sub(used.unwrap_or(0));
+            Topic::Billing.ok(format!("{payer}; {left} of {budget} tokens left"))
+        }
+        (None, SpendingLimit::None) => Topic::Billing.ok(payer),
+        (None, SpendingLimit::Dollars) => {
             let charged = run.map_or(0.0, |run| run.charged_usd);
             let left = dollars((config.budget_usd - charged).max(0.0));
             Topic::Billing.ok(format!("{payer}; {left} of the budget left"))
         }
-        SpendingLimit::UnlimitedOverage => Topic::Billing.warning(format!(
-            "{payer}; no budget bounds overage, so cap it in your account"
-        )),
-        SpendingLimit::TokensOnly => Topic::Billing.warning(format!(
+        (None, SpendingLimit::TokensOnly) => Topic::Billing.warning(format!(
             "{payer}; if it reports no dollars, only `budget_tokens` bounds it"
         )),
-    })
+    };
+
+    if let Some(reason) = billing.unknown {
+        finding.message += &format!("\nfbatch cannot know who pays: {reason}");
+    }
+    Some(finding)
 }
 
 #[cfg(test)]

@@ -13,6 +13,8 @@ pub struct Spend {
     pub billed: Option<f64>,
     /// What subscription work would have cost.
     pub estimated: Option<f64>,
+    /// Some of the estimate is for work that showed no sign of a subscription.
+    pub has_unknown_payer: bool,
     pub tokens: u64,
     /// Attempts by an agent that reported no dollars.
     pub attempts_of_unknown_cost: usize,
@@ -36,7 +38,10 @@ impl Spend {
 
         self.tokens = self.tokens.saturating_add(result.cost.tokens.unwrap_or(0));
         match result.cost.usd {
-            Some(usd) if result.cost.estimate => *self.estimated.get_or_insert(0.0) += usd,
+            Some(usd) if result.cost.estimate => {
+                *self.estimated.get_or_insert(0.0) += usd;
+                self.has_unknown_payer |= usd > 0.0 && !result.cost.on_plan;
+            }
             Some(usd) => *self.billed.get_or_insert(0.0) += usd,
             None if may_have_cost_money(attempt, result) => self.attempts_of_unknown_cost += 1,
             None => {}

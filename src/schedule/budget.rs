@@ -58,12 +58,7 @@ pub fn decide(
         ));
     }
 
-    // A command that has never reported a cost is free.
-    let has_charged = history
-        .workers
-        .get(name)
-        .is_some_and(|state| state.has_charged);
-    if !worker.is_metered() || !(capabilities.is_agent || has_charged) {
+    if !may_be_billed(context, name, worker) {
         return BudgetDecision::Granted { cap_usd: None };
     }
 
@@ -91,6 +86,23 @@ pub fn decide(
     BudgetDecision::Granted {
         cap_usd: capabilities.takes_cost_cap.then_some(cap),
     }
+}
+
+/// Whether the budget in dollars applies to the worker's next attempt.
+fn may_be_billed(context: ScheduleContext, name: &str, worker: &Worker) -> bool {
+    let history = context.history;
+
+    if !worker.kind.capabilities().is_agent {
+        // A command or a server that has never reported a cost is taken to be free.
+        let state = history.workers.get(name);
+        return state.is_some_and(|state| state.has_charged);
+    }
+
+    // What billed a subscription's worker earlier in the run may do so again.
+    let was_billed = history
+        .open_run(context.now)
+        .is_some_and(|run| run.charged_workers.contains(name));
+    worker.is_metered() || worker.allow_overage || was_billed
 }
 
 /// The most that one attempt may spend when the run's budget is shared among `slots`.
@@ -177,6 +189,23 @@ mod tests {
 
         let message = "this run's budget of $10.00 is spent".to_owned();
         assert_eq!(decision(&fixture, "B"), BudgetDecision::Spent(message));
+    }
+
+    #[test]
+    fn a_subscription_is_under_the_budget_if_it_allows_overage_or_was_billed() {
+        let settings = "budget_usd = 10\nconcurrency = 1\n[workers.test]\nkind = \"claude\"";
+        let with_overage = format!("{settings}\nallow_overage = true");
+        let fixture = Fixture::new(&with_overage, entries(&["A"]));
+        assert_eq!(decision(&fixture, "A"), granted(10.0));
+
+        let mut fixture = Fixture::new(settings, entries(&["A", "B"]));
+        assert_eq!(
+            decision(&fixture, "A"),
+            BudgetDecision::Granted { cap_usd: None }
+        );
+
+        fixture.attempt("A", paid_failure(4.0));
+        assert_eq!(decision(&fixture, "B"), granted(6.0));
     }
 
     #[test]

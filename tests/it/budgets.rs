@@ -110,6 +110,7 @@ fn a_subscriptions_estimate_uses_no_budget() {
     assert_eq!(caps(&s).len(), 0);
     assert_eq!(s.completed().len(), 2);
     has(&s.summary(), "$8.00 estimated");
+    has(&s.summary(), "cannot know who pays");
 }
 
 #[test]
@@ -136,4 +137,28 @@ fn a_fallback_is_no_way_around_the_budget() {
 
     assert_eq!(caps(&s), [2.0]);
     assert_eq!(s.completed().len(), 0);
+}
+
+#[test]
+fn allowed_overage_counts_toward_the_budget() {
+    let script = r#"init; echo '{"type":"rate_limit_event","rate_limit_info":{"overageInUse":true}}'
+        result Done ',"total_cost_usd":4'"#;
+    let s = agent("claude", script, "budget_usd = 6", "allow_overage = true");
+    s.inbox(headings(&["A", "B", "C"])).fbatch(&["run"], 3);
+
+    assert_eq!(caps(&s), [6.0, 2.0]);
+    has(&s.summary(), "$8.00 of the $6.00 budget is spent");
+}
+
+#[test]
+fn a_cloud_provider_counts_toward_the_budget_and_pauses_a_subscription() {
+    let script =
+        r#"init; result Done ',"total_cost_usd":4,"modelUsage":{"m":{"provider":"vertex"}}'"#;
+    let s = agent("claude", script, "budget_usd = 1", "");
+    s.inbox(headings(&["A", "B"])).fbatch(&["run"], 3);
+    has(&s.summary(), "a cloud provider");
+
+    s.fbatch(&["run"], 3);
+    assert_eq!(s.started(), ["A"]);
+    has(&s.summary(), "$4.00 of the $1.00 budget is spent");
 }

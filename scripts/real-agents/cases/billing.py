@@ -3,8 +3,20 @@
 import json
 import time
 
+from model import Json, Model
 from project import Project, until
 from steps import DONE, ITEM, session, shell
+
+
+def subscribe(p: Project, worker: Json | None = None, **settings: object) -> None:
+    p.env["CLAUDE_CODE_OAUTH_TOKEN"] = "dummy-login"
+    inbox = f"{ITEM}\n# Key\n\nMend the key.\n"
+    p.prepare(inbox, {"billing": "subscription", **(worker or {})}, concurrency=1, **settings)
+
+
+def write_settings(p: Project, settings: Json) -> None:
+    (p.home / ".claude").mkdir()
+    (p.home / ".claude/settings.json").write_text(json.dumps(settings))
 
 
 def both_a_failed_check_resumes_and_is_charged_once(p: Project) -> None:
@@ -57,10 +69,68 @@ def claude_overage_halts_it_and_then_it_resumes(p: Project) -> None:
 
 
 def claude_a_key_in_its_settings_halts_it(p: Project) -> None:
-    (p.home / ".claude").mkdir()
-    (p.home / ".claude/settings.json").write_text(json.dumps({"apiKeyHelper": "echo dummy-key"}))
+    write_settings(p, {"apiKeyHelper": "echo dummy-key"})
     p.prepare(ITEM, {"billing": "subscription"})
     p.model.script(*[shell(p, "python3 -c 'import time; time.sleep(1)'")] * 20)
     p.fbatch("run", status=3)
     assert len(p.model.requests) <= 1
     assert "apiKeyHelper" in p.read("ideas/summary.md")
+
+
+def claude_a_cloud_provider_in_its_settings_is_a_bill(p: Project) -> None:
+    foundry = {"ANTHROPIC_FOUNDRY_API_KEY": "dummy-cloud-key", "ANTHROPIC_FOUNDRY_BASE_URL": p.model.url}
+    write_settings(p, {"env": {"CLAUDE_CODE_USE_FOUNDRY": "1", **foundry}})
+    subscribe(p)
+    p.model.script(DONE, DONE)
+    p.fbatch("run", status=3)
+    assert p.model.keys == ["dummy-cloud-key"]
+    assert "a cloud provider" in p.read("ideas/summary.md")
+    assert "budget is spent" in p.read("ideas/summary.md")
+    p.record("foundry")
+
+
+def claude_a_bearer_token_in_its_settings_leaves_the_payer_unknown(p: Project) -> None:
+    write_settings(p, {"env": {"ANTHROPIC_AUTH_TOKEN": "dummy-bearer"}})
+    subscribe(p)
+    p.model.script(DONE, DONE)
+    p.fbatch("run")
+    assert set(p.model.keys) == {"Bearer dummy-bearer"}
+    assert "cannot know who pays" in p.read("ideas/summary.md")
+    assert "cannot know who pays" in p.fbatch("doctor")
+    p.record("bearer")
+
+
+def claude_a_gateway_never_gets_the_login(p: Project) -> None:
+    gateway = Model()
+    p.env["ANTHROPIC_BASE_URL"] = gateway.url
+    subscribe(p)
+    p.model.script(DONE, DONE)
+    p.fbatch("run")
+    gateway.shutdown()
+    assert (gateway.keys, set(p.model.keys)) == ([], {"Bearer dummy-login"})
+    assert "what a subscription" in p.read("ideas/summary.md")
+    p.record("plan")
+
+
+def use_credits_within_the_plan(p: Project) -> None:
+    reset = str(int(time.time()) + 3600)
+    quota = {"status": "allowed", "reset": reset, "overage-status": "allowed", "overage-in-use": "true"}
+    p.model.headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in quota.items()}
+    p.model.script(*[shell(p, "python3 -c 'import time; time.sleep(1)'")] * 20)
+
+
+def claude_overage_within_the_plan_halts_it(p: Project) -> None:
+    subscribe(p)
+    use_credits_within_the_plan(p)
+    p.start_run()
+    until(lambda: "paid overage" in p.read("ideas/summary.md"), "the pause")
+    assert len(p.model.requests) <= 2
+    p.record("overage-in-use")
+
+
+def claude_overage_that_is_allowed_stops_at_the_budget(p: Project) -> None:
+    subscribe(p, {"allow_overage": True}, budget_usd=0.01)
+    use_credits_within_the_plan(p)
+    p.fbatch("run", status=3)
+    assert len(p.model.requests) <= 5
+    assert "budget is spent" in p.read("ideas/summary.md")

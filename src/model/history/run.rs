@@ -24,6 +24,9 @@ pub struct Run {
     pub uncommitted_since: Option<u64>,
     /// What counts toward the budget.
     pub charged_usd: f64,
+    /// The workers that have added to `charged_usd`.
+    #[serde(default)]
+    pub charged_workers: HashSet<String>,
     /// Tokens used, by worker.
     pub tokens: BTreeMap<String, u64>,
     /// The names of its jobs' folders.
@@ -52,6 +55,7 @@ impl Run {
             closed: false,
             uncommitted_since: None,
             charged_usd: 0.0,
+            charged_workers: HashSet::new(),
             tokens: BTreeMap::new(),
             folders: HashSet::new(),
             pauses: Vec::new(),
@@ -81,6 +85,9 @@ impl Run {
 
     pub(super) fn charge(&mut self, worker: &str, usd: f64, tokens: Option<u64>) {
         self.charged_usd += usd;
+        if usd > 0.0 {
+            self.charged_workers.insert(worker.to_owned());
+        }
         if let Some(tokens) = tokens {
             let used = self.tokens.entry(worker.to_owned()).or_default();
             *used = used.saturating_add(tokens);

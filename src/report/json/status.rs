@@ -22,7 +22,7 @@ pub struct Status<'a> {
     pub completed_at: Option<Timestamp>,
     /// All reported cost, estimates included.
     pub cost_usd: f64,
-    /// The part of `cost_usd` that is a subscription's estimate, and no bill.
+    /// The part of `cost_usd` that is taken for a subscription's estimate, and uses no budget.
     pub estimated_usd: f64,
     /// Attempts by an agent whose cost is unknown, and so is not in `cost_usd`.
     pub attempts_of_unknown_cost: usize,

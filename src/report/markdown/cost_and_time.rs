@@ -58,10 +58,19 @@ fn write_budget(out: &mut Writer, usage: &CostAndTime, spend: &Spend) {
         out.block(&text);
     }
 
-    if spend.estimated.is_some() {
+    if spend.has_unknown_payer {
         out.block(
-            "An estimate is what a subscription's work would have cost. It is no bill, and uses no \
-             budget.",
+            "fbatch cannot know who pays for the estimated work, and counts none of it toward the \
+             budget. If a token or a gateway pays, set `billing = \"api\"` for that worker.",
+        );
+    } else if spend.estimated.is_some() {
+        out.block("An estimate is what a subscription's work would have cost. It uses no budget.");
+    }
+
+    if spend.attempts_of_unknown_cost > 0 {
+        out.block(
+            "Where the cost is unknown, fbatch cannot know who pays or how much. `budget_tokens` \
+             bounds a worker that reports no dollars.",
         );
     }
 }

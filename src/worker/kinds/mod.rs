@@ -154,17 +154,17 @@ pub struct BillingInfo {
     /// One line on what pays. It names any inherited key that is withheld.
     pub payer: String,
     pub limit: SpendingLimit,
+    /// Why fbatch cannot be sure of the payer, if it cannot.
+    pub unknown: Option<&'static str>,
 }
 
 /// What limits the spending of a worker that has no `budget_tokens`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SpendingLimit {
-    /// Its work is not billed.
-    NotNeeded,
+    /// Nothing, as its settings say that its work is not billed.
+    None,
     /// It reports its cost, so the budget in dollars applies.
     Dollars,
-    /// A subscription may go on into paid overage, which no budget counts.
-    UnlimitedOverage,
     /// It may report no cost, so only `budget_tokens` could limit it.
     TokensOnly,
 }

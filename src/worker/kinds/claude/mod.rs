@@ -6,7 +6,7 @@ mod result;
 mod spending;
 
 use self::reader::ClaudeReader;
-use super::shared::agent;
+use super::shared::agent::{self, Payment};
 use super::{
     BillingInfo, CallRequest, IsSet, Launch, Prerequisite, Protocol, SpendingLimit, WorkerKind,
     command_or,
@@ -19,6 +19,16 @@ const PROGRAM: &str = "claude";
 const TESTED_VERSION: &str = "2.1.358";
 const BUDGET_FLAG: &str = "--max-budget-usd";
 
+const PAYMENT: Payment = Payment {
+    program: PROGRAM,
+    keys: METERED_VARIABLES,
+    address: &[
+        "ANTHROPIC_BASE_URL",
+        "ANTHROPIC_UNIX_SOCKET",
+        "ANTHROPIC_CUSTOM_HEADERS",
+    ],
+};
+
 /// The variables that make Claude Code use a metered API in place of its login.
 const METERED_VARIABLES: &[&str] = &[
     "ANTHROPIC_API_KEY",
@@ -28,6 +38,7 @@ const METERED_VARIABLES: &[&str] = &[
     "ANTHROPIC_IDENTITY_TOKEN_FILE",
     "ANTHROPIC_PROFILE",
     "CLAUDE_CODE_API_KEY_FILE_DESCRIPTOR",
+    "CLAUDE_CODE_GATEWAY_TOKEN_FILE_DESCRIPTOR",
     "CLAUDE_CODE_USE_ANTHROPIC_AWS",
     "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD",
     "CLAUDE_CODE_USE_BEDROCK",
@@ -61,27 +72,32 @@ impl WorkerKind for ClaudeKind {
     }
 
     fn billing(&self, worker: &Worker, is_set: IsSet) -> Option<BillingInfo> {
+        let mut payer = PAYMENT.describe_payer(worker, is_set);
         if worker.billing == Billing::Api {
             return Some(BillingInfo {
-                payer: agent::api_payer(PROGRAM, METERED_VARIABLES, is_set),
+                payer,
                 limit: SpendingLimit::Dollars,
+                unknown: None,
             });
         }
 
-        let (login, limit) = if worker.allow_overage {
-            (
-                "claude's own login, then paid overage",
-                SpendingLimit::UnlimitedOverage,
-            )
-        } else {
-            ("claude's own login", SpendingLimit::NotNeeded)
-        };
-        let payer = agent::subscription_payer(login, &metered_and_gateway(is_set), is_set);
-        Some(BillingInfo { payer, limit })
+        let mut limit = SpendingLimit::None;
+        if worker.allow_overage {
+            payer += "; paid overage is allowed";
+            limit = SpendingLimit::Dollars;
+        }
+        Some(BillingInfo {
+            payer,
+            limit,
+            unknown: Some(
+                "a bearer token or a gateway in claude's own settings would go uncounted, \
+                 so set billing = \"api\" if you use one",
+            ),
+        })
     }
 
     fn withheld_variables(&self, worker: &Worker, is_set: IsSet) -> Vec<&'static str> {
-        agent::withheld_variables(worker, &metered_and_gateway(is_set))
+        PAYMENT.withheld_variables(worker, is_set)
     }
 
     fn detected_program(&self) -> Option<&'static str> {
@@ -91,14 +107,4 @@ impl WorkerKind for ClaudeKind {
     fn skill_file(&self) -> Option<&'static str> {
         Some(".claude/skills/fbatch/SKILL.md")
     }
-}
-
-/// Lists the variables to withhold from a subscription. A gateway's address goes with its token, or
-/// the gateway would be sent the subscription's login instead.
-fn metered_and_gateway(is_set: IsSet) -> Vec<&'static str> {
-    let mut names = METERED_VARIABLES.to_vec();
-    if is_set("ANTHROPIC_AUTH_TOKEN") {
-        names.push("ANTHROPIC_BASE_URL");
-    }
-    names
 }

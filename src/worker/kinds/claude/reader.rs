@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::result::ResultEvent;
-use super::spending::Spending;
+use super::spending::{self, Spending};
 use super::{BUDGET_FLAG, PROGRAM};
 use crate::base::text;
 use crate::model::stored::{Session, Verdict};
@@ -167,6 +167,7 @@ impl ClaudeReader {
     }
 
     fn read_result(&mut self, event: Value) {
+        self.spending.read_result(&event);
         self.result = ResultEvent::new(event);
         self.has_final_result = true;
         if !self.result_is_error() {
@@ -191,7 +192,7 @@ impl ClaudeReader {
     /// Whether the plan's limit blocks requests. With overage in use the plan's window is
     /// `rejected` too, yet requests go through.
     fn is_rate_limited(&self) -> bool {
-        self.rate_limit["status"] == "rejected" && self.rate_limit["isUsingOverage"] != true
+        self.rate_limit["status"] == "rejected" && !spending::is_overage(&self.rate_limit)
     }
 
     fn needs_credits(&self) -> bool {

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::result::{ResultEvent, USAGE_COUNTS};
+use crate::base::text;
 use crate::model::stored::{Cost, Outage, PausedUntil, Session};
 use crate::worker::kinds::CallRequest;
 use crate::worker::kinds::shared::events::added_since;
@@ -16,6 +17,15 @@ const TOTALS_CARRY_OVER_SINCE: [u32; 3] = [2, 1, 277];
 /// The values of `apiKeySource` that mean a bill.
 const METERED_KEY_SOURCES: [&str; 3] = ["ANTHROPIC_API_KEY", "apiKeyHelper", "/login managed key"];
 
+/// The `provider` of a model that no cloud's account pays for.
+const OWN_PROVIDER: &str = "firstParty";
+
+/// Whether a `rate_limit_info` says that requests are paid for beyond the plan. Either field may
+/// say so alone.
+pub(super) fn is_overage(info: &Value) -> bool {
+    info["isUsingOverage"] == true || info["overageInUse"] == true
+}
+
 #[derive(Default)]
 pub(super) struct Spending {
     /// The worker is configured to be billed.
@@ -25,6 +35,10 @@ pub(super) struct Spending {
     earlier: Session,
     /// Where the API key came from, if one pays.
     key_source: Option<String>,
+    /// The cloud provider that served a model, if one did.
+    provider: Option<String>,
+    /// The plan's limits were reported, which happens only under a subscription's login.
+    has_plan: bool,
     /// The latest `rate_limit_info` that showed paid overage.
     overage: Option<Value>,
     /// The id of the last message, which comes again with each of its blocks.
@@ -70,9 +84,19 @@ impl Spending {
     }
 
     pub fn read_rate_limit(&mut self, info: &Value) {
-        if info["isUsingOverage"] == true {
+        self.has_plan = true;
+        if is_overage(info) {
             self.overage = Some(info.clone());
         }
+    }
+
+    /// Only the result names a cloud provider, so the call that finds one out has run to its end.
+    pub fn read_result(&mut self, event: &Value) {
+        let models = event["modelUsage"].as_object().into_iter().flatten();
+        self.provider = models
+            .filter_map(|(_, usage)| usage["provider"].as_str())
+            .find(|provider| *provider != OWN_PROVIDER)
+            .map(|provider| text::truncate(&text::one_line(provider), 40));
     }
 
     /// Returns the session `id` with its running totals.
@@ -95,10 +119,13 @@ impl Spending {
             None if result.has_cost() && !failed_midway => Some(0.0),
             None => None,
         };
+        // Claude Code does not say which requests were overage, so all of the call counts.
+        let is_billed = self.is_metered || self.other_payer().is_some() || self.overage.is_some();
         Cost {
             // The subtraction leaves noise in the last digits.
             usd: usd.map(|usd| (usd * 1e9).round() / 1e9),
-            estimate: !self.is_metered && self.key_source.is_none(),
+            estimate: !is_billed,
+            on_plan: self.has_plan && !is_billed,
             tokens: self.tokens(result),
         }
     }
@@ -110,10 +137,19 @@ impl Spending {
         }
     }
 
+    /// Describes what pays in place of a subscription, if the events show anything.
+    fn other_payer(&self) -> Option<String> {
+        match (&self.key_source, &self.provider) {
+            (Some(source), _) => Some(format!("an API key from its own settings ({source})")),
+            (None, Some(name)) => Some(format!("a cloud provider from its own settings ({name})")),
+            (None, None) => None,
+        }
+    }
+
     /// Whether a worker that should use only its subscription is running up a bill.
     pub fn is_unexpectedly_billed(&self) -> bool {
         let is_forbidden_overage = self.overage.is_some() && !self.allow_overage;
-        !self.is_metered && (self.key_source.is_some() || is_forbidden_overage)
+        !self.is_metered && (self.other_payer().is_some() || is_forbidden_overage)
     }
 
     /// Returns the pause that keeps such a worker from running up more.
@@ -122,10 +158,9 @@ impl Spending {
             return None;
         }
 
-        if let Some(source) = &self.key_source {
+        if let Some(payer) = self.other_payer() {
             return Some(Outage::until_resumed(format!(
-                "claude pays with an API key from its own settings ({source}); \
-                     remove it, or set billing = \"api\""
+                "claude pays with {payer}; remove it, or set billing = \"api\""
             )));
         }
 

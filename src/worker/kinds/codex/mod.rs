@@ -4,7 +4,8 @@ mod launch;
 mod reader;
 
 use self::reader::CodexReader;
-use super::shared::{agent, instructions};
+use super::shared::agent::{self, Payment};
+use super::shared::instructions;
 use super::{
     BillingInfo, CallRequest, IsSet, Launch, Prerequisite, Protocol, SpendingLimit, WorkerKind,
     command_or,
@@ -15,12 +16,15 @@ use crate::model::stored::Verdict;
 const PROGRAM: &str = "codex";
 const TESTED_VERSION: &str = "0.177.3";
 
-/// The variables that make Codex use a metered API in place of its login.
-const METERED_VARIABLES: &[&str] = &[
-    "CODEX_API_KEY",
-    "OPENAI_API_KEY",
-    "OPENAI_IDENTITY_TOKEN_FILE",
-];
+const PAYMENT: Payment = Payment {
+    program: PROGRAM,
+    keys: &[
+        "CODEX_API_KEY",
+        "OPENAI_API_KEY",
+        "OPENAI_IDENTITY_TOKEN_FILE",
+    ],
+    address: &["OPENAI_BASE_URL"],
+};
 
 pub(super) struct CodexKind;
 
@@ -45,20 +49,25 @@ impl WorkerKind for CodexKind {
     }
 
     fn billing(&self, worker: &Worker, is_set: IsSet) -> Option<BillingInfo> {
-        Some(match worker.billing {
-            Billing::Api => BillingInfo {
-                payer: agent::api_payer(PROGRAM, METERED_VARIABLES, is_set),
-                limit: SpendingLimit::TokensOnly,
-            },
-            Billing::Subscription => BillingInfo {
-                payer: agent::subscription_payer("codex's own login", METERED_VARIABLES, is_set),
-                limit: SpendingLimit::NotNeeded,
-            },
+        let (limit, unknown) = match worker.billing {
+            Billing::Api => (SpendingLimit::TokensOnly, None),
+            Billing::Subscription => (
+                SpendingLimit::None,
+                Some(
+                    "codex does not say whether its login is a plan or a key, \
+                     and only `budget_tokens` bounds it",
+                ),
+            ),
+        };
+        Some(BillingInfo {
+            payer: PAYMENT.describe_payer(worker, is_set),
+            limit,
+            unknown,
         })
     }
 
-    fn withheld_variables(&self, worker: &Worker, _is_set: IsSet) -> Vec<&'static str> {
-        agent::withheld_variables(worker, METERED_VARIABLES)
+    fn withheld_variables(&self, worker: &Worker, is_set: IsSet) -> Vec<&'static str> {
+        PAYMENT.withheld_variables(worker, is_set)
     }
 
     fn detected_program(&self) -> Option<&'static str> {

@@ -2,6 +2,7 @@
 //!
 //! A child process makes the request, so that it is timed and stopped like any other call.
 
+mod cost;
 mod reader;
 mod request;
 
@@ -63,7 +64,8 @@ impl WorkerKind for OpenaiKind {
         let Some(variable) = &worker.api_key_env else {
             return Some(BillingInfo {
                 payer: "no key is sent".to_owned(),
-                limit: SpendingLimit::NotNeeded,
+                limit: SpendingLimit::None,
+                unknown: Some("a server that gives no cost is bounded only by `budget_tokens`"),
             });
         };
 
@@ -74,6 +76,7 @@ impl WorkerKind for OpenaiKind {
         Some(BillingInfo {
             payer,
             limit: SpendingLimit::TokensOnly,
+            unknown: None,
         })
     }
 }

@@ -7,10 +7,10 @@ use serde_json::Value;
 
 use super::request::{ChatEvent, ChatResponse};
 use crate::base::time;
-use crate::model::stored::{Cost, Outage, PausedUntil, Verdict};
+use crate::model::stored::{Outage, PausedUntil, Verdict};
 use crate::worker::kinds::shared::errors::{self, AgentError, ErrorClass, to_cause};
 use crate::worker::kinds::shared::events::{CallEnd, Conclusion, EventReader};
-use crate::worker::kinds::shared::json::{list, string, sum};
+use crate::worker::kinds::shared::json::{list, string};
 use crate::worker::kinds::shared::reply::{LastMessages, ModelReply};
 use crate::worker::kinds::shared::reset;
 use crate::worker::verdict;
@@ -149,21 +149,13 @@ impl EventReader for OpenaiReader {
             None => errors::judge_without_final_event("the request", None, end),
         };
 
-        let usage = &self.body["usage"];
-        let cost = Cost {
-            // Only gateways give a price.
-            usd: usage["cost"].as_f64().filter(|usd| *usd >= 0.0),
-            estimate: false,
-            tokens: sum(usage, &["prompt_tokens", "completion_tokens"]),
-        };
-
         Conclusion {
             verdict,
             answer: reply.answer,
             report: reply.report,
             has_report: reply.has_report,
             denials: Vec::new(),
-            cost,
+            cost: super::cost::of(&self.body["usage"]),
             pause: None,
             session_lost: false,
         }

@@ -18,29 +18,54 @@ const PARENT_SESSION_VARIABLES: &[&str] = &[
     "CODEX_THREAD_ID",
 ];
 
-/// Lists what an agent must not inherit. `metered` are the variables that would make it bill.
-pub fn withheld_variables(worker: &Worker, metered: &[&'static str]) -> Vec<&'static str> {
-    match worker.billing {
-        Billing::Api => PARENT_SESSION_VARIABLES.to_vec(),
-        Billing::Subscription => [PARENT_SESSION_VARIABLES, metered].concat(),
-    }
+/// The variables that decide what pays for an agent.
+pub struct Payment {
+    pub program: &'static str,
+    /// Those that make it use a metered API in place of its login.
+    pub keys: &'static [&'static str],
+    /// Those that send its requests to a gateway, or that are meant for one.
+    pub address: &'static [&'static str],
 }
 
-/// Says what pays for an agent with `billing = "api"`.
-pub fn api_payer(program: &str, metered: &[&str], is_set: IsSet) -> String {
-    match list_those_set(metered, is_set) {
-        Some(keys) => format!("metered, through {keys}"),
-        None => {
-            format!("metered, but no key is in the environment, so {program} uses its own login")
+impl Payment {
+    /// Lists what the agent must not inherit.
+    pub fn withheld_variables(&self, worker: &Worker, is_set: IsSet) -> Vec<&'static str> {
+        [PARENT_SESSION_VARIABLES, &self.withheld(worker, is_set)].concat()
+    }
+
+    /// Says what pays, and names the variables that are set and withheld.
+    pub fn describe_payer(&self, worker: &Worker, is_set: IsSet) -> String {
+        let program = self.program;
+        let keys = list_those_set(self.keys, is_set);
+        let address = list_those_set(self.address, is_set);
+        let withheld = list_those_set(&self.withheld(worker, is_set), is_set);
+
+        match (worker.billing, keys, withheld, address) {
+            (Billing::Api, Some(keys), ..) => format!("metered, through {keys}"),
+            (Billing::Api, None, ..) => {
+                format!(
+                    "metered, but no key is in the environment, so {program} uses its own login"
+                )
+            }
+            (Billing::Subscription, _, Some(withheld), _) => {
+                format!("{program}'s own login; {withheld} withheld, as billing is not \"api\"")
+            }
+            (Billing::Subscription, _, None, Some(address)) => {
+                format!("{program}'s own login or a gateway, as {address} is set")
+            }
+            (Billing::Subscription, _, None, None) => format!("{program}'s own login"),
         }
     }
-}
 
-/// Says that `login` pays for an agent, and which of the `withheld` variables are set.
-pub fn subscription_payer(login: &str, withheld: &[&str], is_set: IsSet) -> String {
-    match list_those_set(withheld, is_set) {
-        Some(keys) => format!("{login}; {keys} withheld, as billing is not \"api\""),
-        None => login.to_owned(),
+    /// An address goes with any key, or that address would be sent the login in the key's place.
+    fn withheld(&self, worker: &Worker, is_set: IsSet) -> Vec<&'static str> {
+        match worker.billing {
+            Billing::Api => Vec::new(),
+            Billing::Subscription if self.keys.iter().copied().any(is_set) => {
+                [self.keys, self.address].concat()
+            }
+            Billing::Subscription => self.keys.to_vec(),
+        }
     }
 }
 

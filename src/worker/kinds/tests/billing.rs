@@ -36,19 +36,35 @@ fn the_payer_names_the_key_that_is_withheld_or_used() {
         billing_of(&metered, only_key).payer,
         "metered, through ANTHROPIC_API_KEY"
     );
-    assert_eq!(
-        withheld(&metered, only_key),
-        shared::agent::withheld_variables(&subscriber, &[])
-    );
+    assert!(!withheld(&metered, only_key).contains(&"ANTHROPIC_API_KEY"));
 }
 
 #[test]
-fn a_gateway_is_withheld_only_with_its_token() {
-    let worker = worker(Kind::Claude, Billing::Subscription);
+fn an_address_is_withheld_with_any_key_and_only_then() {
+    let cases: [(Kind, &str, IsSet); 5] = [
+        (Kind::Claude, "ANTHROPIC_BASE_URL", |name| {
+            name == "ANTHROPIC_API_KEY"
+        }),
+        (Kind::Claude, "ANTHROPIC_BASE_URL", |name| {
+            name == "ANTHROPIC_AUTH_TOKEN"
+        }),
+        (Kind::Claude, "ANTHROPIC_UNIX_SOCKET", |name| {
+            name == "ANTHROPIC_PROFILE"
+        }),
+        (Kind::Codex, "OPENAI_BASE_URL", |name| {
+            name == "OPENAI_API_KEY"
+        }),
+        (Kind::Codex, "OPENAI_BASE_URL", |name| {
+            name == "CODEX_API_KEY"
+        }),
+    ];
 
-    assert!(withheld(&worker, |_| true).contains(&"ANTHROPIC_BASE_URL"));
-    let without_token = withheld(&worker, |name| name != "ANTHROPIC_AUTH_TOKEN");
-    assert!(!without_token.contains(&"ANTHROPIC_BASE_URL"));
+    for (kind, address, has_key) in cases {
+        let subscriber = worker(kind, Billing::Subscription);
+        assert!(withheld(&subscriber, has_key).contains(&address));
+        assert!(!withheld(&subscriber, |_| false).contains(&address));
+        assert!(!withheld(&worker(kind, Billing::Api), has_key).contains(&address));
+    }
 }
 
 #[test]
@@ -83,18 +99,41 @@ fn only_a_worker_that_reports_its_cost_is_limited_in_dollars() {
         (worker(Kind::Claude, Billing::Api), SpendingLimit::Dollars),
         (
             worker(Kind::Claude, Billing::Subscription),
-            SpendingLimit::NotNeeded,
+            SpendingLimit::None,
         ),
-        (with_overage, SpendingLimit::UnlimitedOverage),
+        (with_overage, SpendingLimit::Dollars),
         (worker(Kind::Codex, Billing::Api), SpendingLimit::TokensOnly),
         (
             worker(Kind::Codex, Billing::Subscription),
-            SpendingLimit::NotNeeded,
+            SpendingLimit::None,
         ),
         (with_key, SpendingLimit::TokensOnly),
-        (keyless, SpendingLimit::NotNeeded),
+        (keyless, SpendingLimit::None),
     ];
     for (worker, expected) in cases {
         assert_eq!(billing_of(&worker, |_| false).limit, expected, "{worker:?}");
+    }
+}
+
+#[test]
+fn each_recorded_payer_is_counted_as_what_it_is() {
+    // Whether the cost is an estimate, whether a plan was seen to pay, and the reason for a pause.
+    let cases = [
+        ("plan", true, true, None),
+        ("bearer", true, false, None),
+        ("foundry", false, false, Some("a cloud provider")),
+        ("overage", false, false, Some("paid overage")),
+        ("overage-in-use", false, false, Some("paid overage")),
+    ];
+
+    for (name, estimate, on_plan, reason) in cases {
+        let Conclusion { cost, pause, .. } = recorded::replay(TestCall::of(Kind::Claude), name);
+
+        assert!(cost.usd > Some(0.0), "{name}");
+        assert_eq!((cost.estimate, cost.on_plan), (estimate, on_plan), "{name}");
+        match (pause, reason) {
+            (Some(pause), Some(reason)) => assert!(pause.cause.contains(reason), "{name}"),
+            (pause, reason) => assert_eq!((pause, reason), (None, None), "{name}"),
+        }
     }
 }

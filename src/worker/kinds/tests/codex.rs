@@ -49,9 +49,8 @@ fn a_resume_is_charged_only_the_tokens_that_it_added() {
     assert_eq!(
         call.judge(&events).cost,
         Cost {
-            usd: None,
-            estimate: false,
-            tokens: Some(200)
+            tokens: Some(200),
+            ..Cost::default()
         }
     );
     assert_eq!(call.feed(&events).session().unwrap().total_tokens, 500);

@@ -18,7 +18,7 @@ fn load(call: &mut TestCall, name: &str) -> Vec<String> {
     read("jsonl").lines().map(str::to_owned).collect()
 }
 
-fn replay(mut call: TestCall, name: &str) -> Conclusion {
+pub(super) fn replay(mut call: TestCall, name: &str) -> Conclusion {
     let events = load(&mut call, name);
     call.judge(&events)
 }
