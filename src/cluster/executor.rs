@@ -39,6 +39,9 @@ pub struct ClusterExecutor {
     /// The names of the claims that are being recalled for a local slot.
     recalled: HashSet<String>,
     last_adoption: Option<Instant>,
+    stop_timeout: Duration,
+    /// When every attempt was asked to stop.
+    stopped_at: Option<Instant>,
 }
 
 impl ClusterExecutor {
@@ -56,6 +59,8 @@ impl ClusterExecutor {
             slots: RemoteSlots::default(),
             recalled: HashSet::new(),
             last_adoption: None,
+            stop_timeout: super::coordinator::stop_timeout(project),
+            stopped_at: None,
         })
     }
 
@@ -199,6 +204,7 @@ impl Executor for ClusterExecutor {
     }
 
     fn stop_all(&mut self) {
+        self.stopped_at = Some(self.clock.instant());
         for job in self.coordinator.jobs().values() {
             job.stop();
         }
@@ -209,6 +215,16 @@ impl Executor for ClusterExecutor {
         if phase != Phase::Working && self.coordinator.is_down() {
             return false;
         }
+
+        // Nor for a machine that cannot send its result. The next runner adopts that claim.
+        let now = self.clock.instant();
+        if self
+            .stopped_at
+            .is_some_and(|at| now.saturating_duration_since(at) > self.stop_timeout)
+        {
+            return false;
+        }
+
         let own = self.coordinator.jobs();
         own.values()
             .any(|job| scope.contains(&job.key) || job.is_stopping())

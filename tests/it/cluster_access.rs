@@ -4,7 +4,7 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use crate::cluster_hub::{Hub, LONG_LEASE, RUN_REMOTELY, installed};
+use crate::cluster_hub::{Hub, LONG_LEASE, RUN_REMOTELY};
 use crate::scenario::{Scenario, headings, until};
 
 const SECRET: &str = "open-sesame-1234";
@@ -117,22 +117,6 @@ fn wrong_credentials_are_refused_and_right_ones_reach_no_log_and_no_worker() {
     s.inbox(headings(&["By token"])).fbatch(RUN_REMOTELY, 0);
 }
 
-/// Writes `NAME.pem` and `NAME.key` in the scenario's home.
-fn issue_certificate(s: &Scenario, name: &str, more_args: &str) {
-    let args = format!(
-        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} \
-         -keyout {name}.key -out {name}.pem {more_args}"
-    );
-    let output = s
-        .command(installed("openssl"))
-        .current_dir(s.base().join("home"))
-        .args(args.split_whitespace())
-        .output()
-        .unwrap();
-
-    assert!(output.status.success(), "{output:?}");
-}
-
 #[test]
 #[ignore = "needs nats-server and openssl"]
 fn tls_is_verified_in_both_directions_and_never_dropped() {
@@ -145,10 +129,10 @@ fn tls_is_verified_in_both_directions_and_never_dropped() {
         "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:{}",
         hub.host
     );
-    issue_certificate(&s, "ca", "");
-    issue_certificate(&s, "other", "");
-    issue_certificate(&s, "server", &signed);
-    issue_certificate(&s, "client", &signed);
+    s.issue_certificate("ca", "");
+    s.issue_certificate("other", "");
+    s.issue_certificate("server", &signed);
+    s.issue_certificate("client", &signed);
     let client = "cert_file = \"~/client.pem\"\nkey_file = \"~/client.key\"";
 
     hub.start();
@@ -177,4 +161,23 @@ fn tls_is_verified_in_both_directions_and_never_dropped() {
     let _machine = hub.machine("one", &[]);
     s.inbox(headings(&["A"])).fbatch(RUN_REMOTELY, 0);
     assert_eq!(s.completed(), ["A"]);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_server_with_small_messages_and_required_stream_sizes_carries_a_large_result() {
+    let s = Scenario::new();
+    s.worker("head -c 500000 /dev/zero > \"$FBATCH_OUT/large\"");
+    let mut hub = Hub::new(&s);
+    hub.use_server_config(
+        "max_payload: 64KB
+        accounts { A { jetstream { max_file: 64MB, max_bytes_required: true }, users: [{user: a}] } }
+        no_auth_user: a",
+    );
+    hub.configure("");
+    hub.start();
+
+    let _machine = hub.machine("one", &[]);
+    s.inbox(headings(&["A"])).fbatch(RUN_REMOTELY, 0);
+    assert_eq!(s.run_file("a/large").len(), 500_000);
 }

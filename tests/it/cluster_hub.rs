@@ -110,6 +110,13 @@ impl<'a> Hub<'a> {
         }
     }
 
+    /// Gives the server a configuration file for its next start.
+    pub fn use_server_config(&mut self, text: &str) {
+        let file = self.scenario.base().join("nats.conf");
+        fs::write(&file, text).unwrap();
+        self.flags = vec!["-c".to_owned(), file.display().to_string()];
+    }
+
     pub fn start(&mut self) {
         let log = self.scenario.base().join("nats.log");
         let server = self

@@ -231,6 +231,10 @@ impl<'a> JobMonitor<'a> {
                     RETRY_INTERVAL
                 }
             };
+            if self.handle.is_stopping() {
+                // A runner that is exiting waits only so long.
+                (self.shared.wake_runner)();
+            }
             self.handle.wakeup.wait(interval);
         }
     }

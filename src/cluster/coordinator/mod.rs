@@ -245,6 +245,13 @@ pub fn list_machines(settings: &Cluster, root: &Path) -> Result<Vec<MachineInfo>
     Ok(NatsClient::connect(settings, root)?.machines()?)
 }
 
+/// How long other machines are given to stop their attempts and send what those have left.
+pub fn stop_timeout(project: &Project) -> Duration {
+    // A worker may get one grace period after SIGINT, and another after SIGTERM.
+    let grace = project.config.kill_grace.0.saturating_mul(2);
+    STOP_TIMEOUT.saturating_add(grace)
+}
+
 /// Stops the selected items' remote attempts that no runner follows, and waits a while for them.
 pub fn stop_orphans(project: &Project, is_selected: impl Fn(&Key) -> bool) -> Result<()> {
     let state_dir = project.state_dir();
@@ -276,12 +283,8 @@ pub fn stop_orphans(project: &Project, is_selected: impl Fn(&Key) -> bool) -> Re
         job.stop();
     }
 
-    // A worker may get one grace period after SIGINT, and another after SIGTERM.
-    let grace = project.config.kill_grace.0.saturating_mul(2);
-    poll::until(
-        STOP_TIMEOUT.saturating_add(grace),
-        STOP_POLL_INTERVAL,
-        || coordinator.jobs().is_empty(),
-    );
+    poll::until(stop_timeout(project), STOP_POLL_INTERVAL, || {
+        coordinator.jobs().is_empty()
+    });
     Ok(())
 }

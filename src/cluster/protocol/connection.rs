@@ -12,20 +12,19 @@ use std::time::Duration;
 
 use async_nats::jetstream::consumer::PullConsumer;
 use async_nats::jetstream::object_store::ObjectStore;
-use async_nats::jetstream::stream::{self, DiscardPolicy, RetentionPolicy, Stream};
+use async_nats::jetstream::stream::Stream;
 use async_nats::jetstream::{self, kv};
 use async_nats::{Client, ConnectError, ConnectErrorKind, ConnectOptions, Subscriber};
 use futures_util::StreamExt;
 
 use super::credentials;
+use super::streams::{JOB_TTL, Streams};
 use super::wakeup::Subscriptions;
 use crate::cluster::error::{ClusterError, ClusterResult};
 use crate::model::config::Cluster;
 
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// How long the server keeps a job or a result that nobody collects.
-const JOB_TTL: Duration = Duration::from_secs(30 * 86_400);
 /// How long the server keeps a machine's announcement unless it is renewed.
 pub const MACHINE_INFO_TTL: Duration = Duration::from_secs(60);
 
@@ -58,7 +57,7 @@ impl Connection {
         subscriptions: Arc<Subscriptions>,
     ) -> ClusterResult<Self> {
         let url = &settings.url;
-        let options = ConnectOptions::new()
+        let mut options = ConnectOptions::new()
             .name("fbatch")
             // Servers that this one advertises have not passed the check that `url` has.
             .ignore_discovered_servers()
@@ -66,16 +65,20 @@ impl Connection {
             .max_reconnects(1)
             .require_tls(settings.requires_tls())
             .connection_timeout(CONNECT_TIMEOUT);
+        if settings.tls_first {
+            options = options.tls_first();
+        }
 
         let client = credentials::apply(options, settings, root)?
             .connect(url)
             .await
-            .map_err(|error| explain_connect_error(url, &error))?;
+            .map_err(|error| explain_connect_error(settings, &error))?;
 
         let connection = Self::ensure_streams(client, &settings.name, subscriptions).await;
         connection.map_err(|error| {
             ClusterError::Unavailable(format!(
-                "the server at {url} cannot keep streams: {error}; is JetStream on (`-js`)?"
+                "the server at {url} cannot keep streams: {error}; is JetStream on (`-js`), and has the \
+                 account room?"
             ))
         })
     }
@@ -93,11 +96,13 @@ impl Connection {
         let record_bucket = format!("fbatch_{cluster}_slips");
         let machine_bucket = format!("fbatch_{cluster}_machines");
 
-        let jobs = ensure_stream(&jetstream, job_stream_config(cluster)).await?;
-        let archive_stream =
-            ensure_stream(&jetstream, object_store_config(&archive_bucket)).await?;
-        let records = ensure_bucket(&jetstream, &record_bucket, JOB_TTL).await?;
-        let machines = ensure_bucket(&jetstream, &machine_bucket, MACHINE_INFO_TTL).await?;
+        let streams = Streams::new(&jetstream).await;
+        let jobs = streams.ensure_job_queue(cluster).await?;
+        let archive_stream = streams.ensure_object_store(&archive_bucket).await?;
+        let records = streams.ensure_bucket(&record_bucket, JOB_TTL).await?;
+        let machines = streams
+            .ensure_bucket(&machine_bucket, MACHINE_INFO_TTL)
+            .await?;
         let archives = jetstream.get_object_store(archive_bucket).await?;
 
         let hints = client.subscribe(hint_subject(cluster, "*")).await?;
@@ -142,60 +147,8 @@ async fn forward_hints(mut hints: Subscriber, subscriptions: Arc<Subscriptions>)
     }
 }
 
-fn job_stream_config(cluster: &str) -> stream::Config {
-    stream::Config {
-        name: format!("fbatch_{cluster}_jobs"),
-        subjects: vec![format!("fbatch.{cluster}.jobs.>")],
-        retention: RetentionPolicy::WorkQueue,
-        max_age: JOB_TTL,
-        ..stream::Config::default()
-    }
-}
-
-fn object_store_config(bucket: &str) -> stream::Config {
-    stream::Config {
-        name: format!("OBJ_{bucket}"),
-        subjects: vec![format!("$O.{bucket}.C.>"), format!("$O.{bucket}.M.>")],
-        max_age: JOB_TTL,
-        discard: DiscardPolicy::New,
-        allow_rollup: true,
-        ..stream::Config::default()
-    }
-}
-
-/// Creates a stream. One that exists is left as it is, so its owner may give it replicas or limits.
-async fn ensure_stream(
-    jetstream: &jetstream::Context,
-    config: stream::Config,
-) -> NatsResult<Stream> {
-    match jetstream.get_or_create_stream(config.clone()).await {
-        Ok(stream) => Ok(stream),
-        // Another process may have been creating it.
-        Err(_) => Ok(jetstream.get_or_create_stream(config).await?),
-    }
-}
-
-/// Creates a key-value bucket. The library's own call for that needs a server newer than 2.9.
-async fn ensure_bucket(
-    jetstream: &jetstream::Context,
-    bucket: &str,
-    max_age: Duration,
-) -> NatsResult<kv::Store> {
-    let config = stream::Config {
-        name: format!("KV_{bucket}"),
-        subjects: vec![format!("$KV.{bucket}.>")],
-        max_messages_per_subject: 1,
-        max_age,
-        discard: DiscardPolicy::New,
-        allow_rollup: true,
-        ..stream::Config::default()
-    };
-
-    ensure_stream(jetstream, config).await?;
-    Ok(jetstream.get_key_value(bucket).await?)
-}
-
-fn explain_connect_error(url: &str, error: &ConnectError) -> ClusterError {
+fn explain_connect_error(settings: &Cluster, error: &ConnectError) -> ClusterError {
+    let url = &settings.url;
     match error.kind() {
         ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => {
             ClusterError::Settings(format!(
@@ -207,6 +160,13 @@ fn explain_connect_error(url: &str, error: &ConnectError) -> ClusterError {
             "TLS with the server at {url} failed: {error}; check `url` and the certificates in \
              [cluster]"
         )),
+        // Each side then waits for the other to speak first.
+        ConnectErrorKind::TimedOut if settings.requires_tls() && !settings.tls_first => {
+            ClusterError::Unavailable(format!(
+                "the server at {url} does not answer: {error}; if it has `handshake_first`, set \
+                 `tls_first = true` in [cluster]"
+            ))
+        }
         _ => ClusterError::Unavailable(format!("the server at {url} does not answer: {error}")),
     }
 }

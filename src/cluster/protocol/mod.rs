@@ -6,4 +6,5 @@ mod credentials;
 pub mod file_archive;
 pub mod messages;
 pub mod nats_client;
+mod streams;
 pub mod wakeup;

@@ -12,7 +12,7 @@ use async_nats::connection::State;
 use async_nats::jetstream::AckKind;
 use async_nats::jetstream::consumer::{AckPolicy, PullConsumer, pull};
 use async_nats::jetstream::context::{ConsumerInfoError, ConsumerInfoErrorKind};
-use async_nats::jetstream::object_store::{GetErrorKind, InfoErrorKind};
+use async_nats::jetstream::object_store::{GetErrorKind, InfoErrorKind, ObjectMetadata};
 use async_nats::jetstream::stream::LastRawMessageErrorKind;
 use base64::Engine;
 use futures_util::StreamExt;
@@ -34,7 +34,7 @@ use crate::model::config::Cluster;
 pub const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 /// How long an empty queue is given to produce a job.
 const FETCH_TIMEOUT: Duration = Duration::from_millis(50);
-const DOWNLOAD_CHUNK_BYTES: usize = 128 * 1024;
+const CHUNK_BYTES: usize = 128 * 1024;
 
 /// A client that any number of threads may share.
 pub struct NatsClient {
@@ -228,7 +228,13 @@ impl NatsClient {
     pub fn upload(&self, name: &str, path: &Path) -> ClusterResult<()> {
         let mut file = tokio::fs::File::from_std(File::open(path).context("read", path)?);
         self.call(async |connection| {
-            connection.archives.put(name, &mut file).await?;
+            // The server refuses a message that is over its `max_payload`.
+            let chunk_bytes = CHUNK_BYTES.min(connection.client.max_payload() / 2);
+            let metadata = ObjectMetadata {
+                chunk_size: Some(chunk_bytes),
+                ..name.into()
+            };
+            connection.archives.put(metadata, &mut file).await?;
             Ok(())
         })
     }
@@ -244,7 +250,7 @@ impl NatsClient {
                 result => result?,
             };
 
-            let mut buffer = vec![0; DOWNLOAD_CHUNK_BYTES];
+            let mut buffer = vec![0; CHUNK_BYTES];
             loop {
                 let read = archive.read(&mut buffer);
                 let length = tokio::time::timeout(REQUEST_TIMEOUT * 3, read).await??;

@@ -36,6 +36,8 @@ pub struct Cluster {
     pub cert_file: Option<String>,
     /// The key of `cert_file`.
     pub key_file: Option<String>,
+    /// Start with the TLS handshake, for a server that has `handshake_first`.
+    pub tls_first: bool,
     /// Do without credentials or TLS although the server is on another machine.
     pub insecure: bool,
 }
@@ -55,6 +57,7 @@ impl Default for Cluster {
             ca_file: None,
             cert_file: None,
             key_file: None,
+            tls_first: false,
             insecure: false,
         }
     }
@@ -63,7 +66,10 @@ impl Default for Cluster {
 impl Cluster {
     /// Whether the connection must be encrypted.
     pub fn requires_tls(&self) -> bool {
-        self.url.starts_with("tls://") || self.ca_file.is_some() || self.cert_file.is_some()
+        self.url.starts_with("tls://")
+            || self.tls_first
+            || self.ca_file.is_some()
+            || self.cert_file.is_some()
     }
 
     /// The variables that no worker may inherit.

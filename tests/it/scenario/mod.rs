@@ -1,5 +1,6 @@
 //! A scratch project with a worker that records its calls, driven only through the command line.
 
+mod certificates;
 mod processes;
 mod spawned;
 
