@@ -4,6 +4,7 @@
 //! runner, which outlives the server.
 
 mod arguments;
+mod batches;
 mod tools;
 mod truncate;
 
@@ -50,11 +51,17 @@ pub fn serve(directory: PathBuf) -> Result<()> {
         .map_err(server_error)?;
 
     let result = runtime.block_on(async {
-        match (Server { directory }).serve(rmcp::transport::stdio()).await {
+        let (transport, output) = batches::stdio();
+        let served = match (Server { directory }).serve(transport).await {
             Ok(service) => service.waiting().await.map(drop).map_err(server_error),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(server_error(error)),
-        }
+        };
+
+        // The last responses may still be on their way, to a client that may have gone.
+        let passed_on = tokio::time::timeout(SHUTDOWN_TIMEOUT, output).await;
+        passed_on.log_debug();
+        served
     });
 
     // After an error, a thread may still be reading standard input.

@@ -87,8 +87,12 @@ where
         mut out: Writer<'_>,
         event: &Event<'_>,
     ) -> fmt::Result {
-        // The NATS client logs every connection, and at the finer levels its credentials.
-        if event.metadata().target().starts_with("async_nats") {
+        // Libraries log every connection and request, and at the finer levels what those hold.
+        if !event
+            .metadata()
+            .target()
+            .starts_with(env!("CARGO_CRATE_NAME"))
+        {
             return Ok(());
         }
 

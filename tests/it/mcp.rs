@@ -420,3 +420,23 @@ fn each_batch_is_new_and_reports_its_iterations() {
         assert_eq!(result["iterations"][0]["state"], "completed", "{result}");
     }
 }
+
+#[test]
+fn a_batch_gets_one_array_of_responses() {
+    let s = Scenario::new();
+    s.worker("");
+    let mut client = Client::new(&s);
+
+    client.write(json!([
+        {"jsonrpc": "2.0", "id": "a", "method": "ping"},
+        {"jsonrpc": "2.0", "method": "notifications/roots/list_changed"},
+        {"jsonrpc": "2.0", "id": "b", "method": "tools/call", "params": {"name": "get_status"}},
+    ]));
+    let line = client.lines.recv_timeout(Duration::from_secs(60)).unwrap();
+    let responses: Vec<Value> = serde_json::from_str(&line).unwrap();
+
+    let mut ids: Vec<_> = responses.iter().map(|one| one["id"].as_str()).collect();
+    ids.sort();
+    assert_eq!(ids, [Some("a"), Some("b")]);
+    client.disconnect();
+}
