@@ -26,24 +26,29 @@ pub fn check_sleep(project: &Project, probe: &CommandProbe) -> Finding {
         return Topic::Sleep.ok("keep_awake is off, so the machine may sleep");
     }
 
-    let argv = sleep_inhibitor::inhibitor_argv();
-    let name = &argv[0];
+    let name = sleep_inhibitor::PROGRAM;
     if program::find(name, &[]).is_none() {
         return Topic::Sleep.warning(format!("the machine may sleep, as {name} is not on PATH"));
     }
 
-    match probe.run(
-        &argv,
-        Purpose::Check,
-        &Worker::default(),
-        &project.root,
-        PROBE_TIMEOUT,
-    ) {
-        Ok(_) => Topic::Sleep.ok(format!(
-            "{name} can keep the machine awake; closing a lid may still suspend it"
-        )),
-        Err(error) => {
-            Topic::Sleep.warning(format!("the machine may sleep, as {name} refuses: {error}"))
+    let worker = Worker::default();
+    let mut refusal = String::new();
+    for (rank, argv) in sleep_inhibitor::inhibitor_commands().enumerate() {
+        match probe.run(&argv, Purpose::Check, &worker, &project.root, PROBE_TIMEOUT) {
+            Ok(_) if rank == 0 => {
+                return Topic::Sleep.ok(format!(
+                    "{name} can keep the machine awake; closing a lid may still suspend it"
+                ));
+            }
+            Ok(_) => {
+                return Topic::Sleep.ok(format!(
+                    "{name} may only keep the machine from idling; a desktop may still suspend it"
+                ));
+            }
+            Err(error) => refusal = error.to_string(),
         }
     }
+    Topic::Sleep.warning(format!(
+        "the machine may sleep, as {name} refuses: {refusal}"
+    ))
 }

@@ -13,6 +13,8 @@ use crate::sys::sleep_inhibitor::{WakeLock, WakeLockError};
 
 /// Work that is over sooner than this takes no wake lock, so a short item costs no extra process.
 const INHIBIT_DELAY: Duration = Duration::from_secs(1);
+/// How long the system is given to refuse a wake lock.
+const REFUSAL_DELAY: Duration = Duration::from_secs(3);
 /// A smaller gap between the two clocks may be the wall clock being corrected.
 const MIN_SLEEP: Duration = Duration::from_secs(30);
 
@@ -29,7 +31,11 @@ enum InhibitorState {
     Off,
     /// The lock is taken at this time, if it is still needed.
     Pending(Instant),
-    Held(WakeLock),
+    Held {
+        lock: WakeLock,
+        /// When to see whether the system has refused it.
+        check_at: Instant,
+    },
     /// The system refused. It is tried again with the next stretch of work.
     Failed,
 }
@@ -41,13 +47,11 @@ impl SleepInhibitor {
     pub fn hold(&mut self, now: Instant) -> Option<Instant> {
         match &mut self.state {
             InhibitorState::Off => self.state = InhibitorState::Pending(now + INHIBIT_DELAY),
-            InhibitorState::Pending(due) if *due <= now => match WakeLock::acquire() {
-                Ok(lock) => self.state = InhibitorState::Held(lock),
-                Err(error) => self.fail(&error),
-            },
-            InhibitorState::Held(lock) => {
+            InhibitorState::Pending(due) if *due <= now => self.take(WakeLock::acquire(), now),
+            InhibitorState::Held { lock, .. } => {
                 if let Some(error) = lock.failure() {
-                    self.fail(&error);
+                    let next = lock.fall_back().unwrap_or(Err(error));
+                    self.take(next, now);
                 }
             }
             InhibitorState::Pending(_) | InhibitorState::Failed => {}
@@ -55,6 +59,7 @@ impl SleepInhibitor {
 
         match self.state {
             InhibitorState::Pending(due) => Some(due),
+            InhibitorState::Held { check_at, .. } if now < check_at => Some(check_at),
             _ => None,
         }
     }
@@ -62,6 +67,16 @@ impl SleepInhibitor {
     /// Lets the machine sleep.
     pub fn release(&mut self) {
         self.state = InhibitorState::Off;
+    }
+
+    fn take(&mut self, lock: Result<WakeLock, WakeLockError>, now: Instant) {
+        match lock {
+            Ok(lock) => {
+                let check_at = now + REFUSAL_DELAY;
+                self.state = InhibitorState::Held { lock, check_at };
+            }
+            Err(error) => self.fail(&error),
+        }
     }
 
     fn fail(&mut self, error: &WakeLockError) {

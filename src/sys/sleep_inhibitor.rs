@@ -7,17 +7,26 @@ use std::process::{Child, Command, Stdio};
 use super::pipe::NonBlockingReader;
 use crate::base::text;
 
-/// A program that keeps the machine awake for as long as the command after it runs.
+/// Commands that keep the machine awake for as long as the command after them runs, best first.
 #[cfg(target_os = "macos")]
-const INHIBITOR: &[&str] = &["caffeinate", "-i"];
+const INHIBITORS: &[&[&str]] = &[&["caffeinate", "-i"]];
+/// Polkit lets only a local session block sleep, but also lets SSH or a service block idleness.
 #[cfg(not(target_os = "macos"))]
-const INHIBITOR: &[&str] = &[
-    "systemd-inhibit",
-    "--what=idle:sleep",
-    "--who=fbatch",
-    "--why=The queue has work",
+const INHIBITORS: &[&[&str]] = &[
+    &[
+        "systemd-inhibit",
+        "--what=idle:sleep",
+        "--who=fbatch",
+        "--why=The queue has work",
+    ],
+    &[
+        "systemd-inhibit",
+        "--what=idle",
+        "--who=fbatch",
+        "--why=The queue has work",
+    ],
 ];
-const PROGRAM: &str = INHIBITOR[0];
+pub const PROGRAM: &str = INHIBITORS[0][0];
 
 /// Why the machine cannot be kept awake.
 #[derive(Debug, thiserror::Error)]
@@ -31,23 +40,38 @@ pub enum WakeLockError {
     Exited(String),
 }
 
-/// The command that keeps the machine awake.
+/// The commands that keep the machine awake, best first.
 ///
-/// It wraps `cat`, which exits when its input closes, so it cannot outlive this process.
-pub fn inhibitor_argv() -> Vec<String> {
-    let argv = INHIBITOR.iter().chain(&["cat"]);
-    argv.map(|&argument| argument.to_owned()).collect()
+/// Each wraps `cat`, which exits when its input closes, so it cannot outlive this process.
+pub fn inhibitor_commands() -> impl Iterator<Item = Vec<String>> {
+    INHIBITORS.iter().map(|inhibitor| {
+        let argv = inhibitor.iter().chain(&["cat"]);
+        argv.map(|&argument| argument.to_owned()).collect()
+    })
 }
 
 /// Keeps the machine awake until it is dropped.
 pub struct WakeLock {
     inhibitor: Child,
+    /// The place of its command in [`INHIBITORS`].
+    rank: usize,
 }
 
 impl WakeLock {
     pub fn acquire() -> Result<Self, WakeLockError> {
+        Self::start(0)
+    }
+
+    /// Takes the next best lock, in place of this one that has failed. `None` if there is none.
+    pub fn fall_back(&self) -> Option<Result<Self, WakeLockError>> {
+        let rank = self.rank + 1;
+        (rank < INHIBITORS.len()).then(|| Self::start(rank))
+    }
+
+    fn start(rank: usize) -> Result<Self, WakeLockError> {
         let spawned = Command::new(PROGRAM)
-            .args(&inhibitor_argv()[1..])
+            .args(&INHIBITORS[rank][1..])
+            .arg("cat")
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::piped())
@@ -56,7 +80,7 @@ impl WakeLock {
             .spawn();
 
         match spawned {
-            Ok(inhibitor) => Ok(Self { inhibitor }),
+            Ok(inhibitor) => Ok(Self { inhibitor, rank }),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 Err(WakeLockError::NotInstalled)
             }

@@ -306,6 +306,22 @@ fn the_machine_is_held_awake_through_work_and_limits_and_no_longer() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn where_sleep_may_not_be_blocked_idleness_is() {
+    let s = Scenario::new();
+    s.configure("hold go", "keep_awake = true", "");
+    s.program(
+        "systemd-inhibit",
+        r#"[ "$1" = --what=idle ] || exit 1; touch "$T/awake"; cat"#,
+    );
+
+    let mut run = s.inbox(headings(&["One"])).spawn(&["run"]);
+    until("the hold", || s.trace.join("awake").exists());
+    s.release("go");
+    assert!(!run.wait().stderr.contains("may go to sleep"));
+}
+
+#[test]
 fn an_inhibitor_that_is_missing_or_refuses_costs_one_warning() {
     for (refuses, message) in [(false, "is not on PATH"), (true, "Access denied")] {
         let s = Scenario::new();
