@@ -154,7 +154,10 @@ fn run_marimo(
         &*notebook,
     ];
 
-    let env = ChildEnv::in_dir(context.project_root()).with_result_file(dir.join(VALUES_FILE));
+    let env = ChildEnv::in_dir(context.project_root())
+        .with_result_file(dir.join(VALUES_FILE))
+        // With a prefix, marimo would write the session under that, and not beside the notebook.
+        .with_variable("PYTHONPYCACHEPREFIX", "");
     run_tool(context, progress, &argv, &env)
 }
 
