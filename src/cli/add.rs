@@ -8,7 +8,8 @@ use serde::Serialize;
 use super::{Context, ExitStatus};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
-use crate::ops::{self, Requester, detach};
+use crate::model::project::Project;
+use crate::ops::{self, OpsError, Requester, detach, sandbox};
 use crate::project::{self, Overrides};
 
 /// Append an entry to the inbox, and print its id
@@ -99,15 +100,29 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitStatus> {
     }
 
     let id = added.item.id();
-    if args.start
-        && let Some(pid) = detach::ensure_runner(&project, id)?
-    {
-        let log = detach::log_path();
-        tracing::info!("started a runner (process {pid}); it writes to {log}");
+    if args.start && !detach::has_runner(&project) {
+        start_runner(&project, id)?;
     }
 
     context.output.report(&Added { id }, || id.to_owned());
     Ok(ExitStatus::Success)
+}
+
+fn start_runner(project: &Project, queued_id: &str) -> Result<()> {
+    let warning = sandbox::check_runner_can_outlive_command().map_err(|source| {
+        let id = queued_id.to_owned();
+        OpsError::RunnerNotStarted { id, source }
+    })?;
+    let Some(pid) = detach::ensure_runner(project, queued_id)? else {
+        return Ok(());
+    };
+
+    let log = detach::log_path();
+    match warning {
+        Some(warning) => tracing::warn!("{warning}"),
+        None => tracing::info!("started a runner (process {pid}); it writes to {log}"),
+    }
+    Ok(())
 }
 
 fn read_body_from_stdin() -> Result<String> {

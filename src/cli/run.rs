@@ -170,6 +170,10 @@ fn launch_detached(
     arguments.push("--".to_owned());
     arguments.extend_from_slice(&options.overrides.command);
 
+    if let Some(warning) = crate::ops::sandbox::check_runner_can_outlive_command()? {
+        tracing::warn!("{warning}");
+    }
+
     let verb = if options.watch { "watch" } else { "run" };
     let pid = detach::start_runner(project, verb, &arguments)?;
     let log = detach::log_path();

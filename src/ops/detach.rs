@@ -78,13 +78,16 @@ pub fn ensure_runner(project: &Project, queued_id: &str) -> OpsResult<Option<u32
     })
 }
 
-fn start_unless_alive(project: &Project) -> Result<Option<u32>> {
-    let state_dir = project.state_dir();
-    let _lock = FileLock::wait(&state_dir, START_LOCK_FILE)?;
-    if runner_lock::live_runners(&state_dir)
+/// Whether a runner is alive that takes new work.
+pub fn has_runner(project: &Project) -> bool {
+    runner_lock::live_runners(&project.state_dir())
         .iter()
         .any(|runner| runner.takes_work)
-    {
+}
+
+fn start_unless_alive(project: &Project) -> Result<Option<u32>> {
+    let _lock = FileLock::wait(&project.state_dir(), START_LOCK_FILE)?;
+    if has_runner(project) {
         return Ok(None);
     }
     start_runner(project, "run", &["--keep-pauses".to_owned()]).map(Some)

@@ -19,6 +19,7 @@ mod init;
 mod pause;
 mod promote;
 mod query;
+pub mod sandbox;
 mod shell_guard;
 mod stop;
 mod summary;

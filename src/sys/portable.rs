@@ -9,7 +9,7 @@ use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 
 use super::files::Writers;
-use super::process::{EnvScan, signal_target};
+use super::process::{EnvScan, PidNamespace, signal_target};
 
 pub const RSS_UNITS_PER_KIB: u64 = if cfg!(target_os = "macos") { 1024 } else { 1 };
 
@@ -20,6 +20,10 @@ pub fn own_program() -> io::Result<PathBuf> {
 pub fn set_process_name() {}
 
 pub fn adopt_orphans() {}
+
+pub fn pid_namespace() -> Option<PidNamespace> {
+    None
+}
 
 pub fn kill_group_on_hangup(_pipe: BorrowedFd, _group: Option<u32>) {}
 

@@ -30,6 +30,20 @@ pub fn own_program() -> io::Result<PathBuf> {
     os::own_program()
 }
 
+/// A PID namespace other than the machine's own, as in a sandbox or a container.
+pub struct PidNamespace {
+    pub own_pid: u32,
+    /// Empty if it cannot be seen.
+    pub first_process_name: String,
+    /// How long before this process the first one started, if that can be seen.
+    pub age: Option<Duration>,
+}
+
+/// The namespace that this process runs in, unless that is the machine's own.
+pub fn pid_namespace() -> Option<PidNamespace> {
+    os::pid_namespace()
+}
+
 /// Sets the name that the command's process sees as its own, and that `ps` shows.
 pub fn set_arg0(command: &mut Command, name: &OsStr) {
     command.arg0(name);

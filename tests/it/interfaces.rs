@@ -442,3 +442,22 @@ fn a_service_restarts_the_runner_alone_and_keeps_odd_paths_whole() {
         assert!(plist.contains(part), "{plist}");
     }
 }
+
+#[test]
+#[ignore = "needs unshare -rp"]
+fn a_sandbox_that_ends_with_the_command_gets_no_runner_and_keeps_the_entry() {
+    let s = Scenario::new();
+    s.worker("");
+
+    let added = s
+        .command("/usr/bin/unshare")
+        .args(["-rpf", "--mount-proc", env!("CARGO_BIN_EXE_fbatch")])
+        .args(["add", "--start", "One"])
+        .output()
+        .unwrap();
+
+    let stderr = String::from_utf8_lossy(&added.stderr);
+    assert_eq!(added.status.code(), Some(1), "{stderr}");
+    assert!(stderr.contains("no runner was started"), "{stderr}");
+    assert!(s.pending().contains("One"));
+}

@@ -1,12 +1,14 @@
 //! The Linux versions of the calls that differ between systems. See `portable` for the others.
 
 mod files;
+mod namespace;
 mod process;
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 pub use self::files::{remote_filesystem, writers};
+pub use self::namespace::pid_namespace;
 pub use self::process::{
     RSS_UNITS_PER_KIB, adopt_orphans, descendants_outside_group, find_by_env, kill_group_on_hangup,
     own_program, set_process_name, start_time,

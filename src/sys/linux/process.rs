@@ -51,6 +51,11 @@ pub fn kill_group_on_hangup(pipe: BorrowedFd, group: Option<u32>) {
     }
 }
 
+/// The clock tick since the boot at which the process started.
+pub(super) fn start_ticks(pid: u32) -> Option<u64> {
+    ProcStat::read(pid)?.field(ProcStat::START_TIME)
+}
+
 /// The start of the boot's id, and the clock tick since that boot at which the process started.
 pub fn start_time(pid: u32) -> Option<String> {
     let stat = ProcStat::read(pid)?;
