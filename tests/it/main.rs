@@ -32,10 +32,12 @@ mod identity;
 mod interfaces;
 mod iterations;
 mod kept_work;
+mod masking;
 mod mcp;
 #[cfg(target_os = "linux")]
 mod model;
 mod morning;
+mod network;
 mod night;
 mod notifications;
 mod outside;
