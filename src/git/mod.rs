@@ -26,6 +26,7 @@ mod libgit2;
 mod lock_files;
 mod merge;
 mod objects;
+mod packs;
 mod path;
 pub mod queries;
 mod refs;

@@ -15,11 +15,13 @@ use super::commit_lock::CommitLock;
 use super::error::{Blocker, GitError, Result};
 use super::identity::Identity;
 use super::lock_files::LockFiles;
+use super::packs;
 use super::refs::RefUpdate;
 use super::repo::Repo;
 use super::status;
 use super::subprocess::GitCommand;
 use super::temp_index::TempIndex;
+use crate::base::error::LogErr;
 
 /// How often to start a commit, when other processes keep moving HEAD or writing the index.
 const MAX_TRIES: usize = 5;
@@ -64,7 +66,16 @@ impl<'a> Committer<'a> {
 
     /// Commits the requested paths as they are on disk.
     pub fn commit(&self, request: &CommitRequest) -> CommitOutcome {
-        match commit_paths(self.repo, request) {
+        let mut result = commit_paths(self.repo, request);
+        let has_failed = matches!(
+            result,
+            Err(GitError::Libgit2(_) | GitError::CommandFailed { .. })
+        );
+        if has_failed && packs::restore_indexes(self.repo).log_debug() == Some(true) {
+            result = commit_paths(self.repo, request);
+        }
+
+        match result {
             Ok(outcome) => outcome,
             Err(GitError::Blocked(blocker)) => CommitOutcome::Deferred(blocker.to_string()),
             Err(error) => CommitOutcome::Failed(error.to_string()),

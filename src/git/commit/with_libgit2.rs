@@ -7,9 +7,12 @@ use git2::{Index, IndexEntry, IndexEntryExtendedFlag, Oid, Signature};
 
 use super::selection::{Selection, TrackedFile};
 use super::{CommitRequest, PreparedCommit, hooks};
+use crate::base::error::{IoContext, LogErr};
 use crate::git::error::Result;
 use crate::git::identity::{CommitRole, Identity};
-use crate::git::libgit2::{IgnoreRules, NativeRepo, ObjectWriter, Stager, TreeEdit, file_mode};
+use crate::git::libgit2::{
+    IgnoreRules, NativeRepo, ObjectWriter, PartialIndex, Stager, TreeEdit, file_mode,
+};
 use crate::git::objects::clean_message;
 use crate::git::path::RepoPath;
 use crate::git::repo::Repo;
@@ -37,10 +40,25 @@ pub(super) fn prepare<'a>(
     }
 
     let temp_index = TempIndex::copy_of(repo)?;
+    let paths: Vec<RepoPath> = request
+        .paths
+        .iter()
+        .flat_map(|path| repo.resolve(path))
+        .collect();
+    let partial = PartialIndex::extract(&temp_index, &paths).log_debug();
+    let index_path = partial
+        .as_ref()
+        .map_or(temp_index.path(), PartialIndex::path);
     // It fails on an index with an extension that it does not know.
-    let Ok(index) = Index::open(temp_index.path()) else {
+    let Ok(index) = Index::open(index_path) else {
         return Ok(None);
     };
+    if partial.is_some() {
+        // Otherwise libgit2 loads the user's whole index to look for attributes files.
+        native
+            .repository()
+            .set_index(&mut Index::open(index_path)?)?;
+    }
 
     let is_sparse = native.is_enabled("core.sparseCheckout");
     let mut selection = Selection::new(repo, request, |prefix| {
@@ -69,7 +87,11 @@ pub(super) fn prepare<'a>(
     let id = tree
         .map(|tree| create_commit(&native, tree, parent.as_ref(), &committer, &request.message))
         .transpose()?;
-    stager.write_index()?;
+    if stager.write_index()?
+        && let Some(partial) = partial
+    {
+        partial.merge().context("write", temp_index.path())?;
+    }
 
     Ok(Some(PreparedCommit {
         id,

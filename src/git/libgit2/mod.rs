@@ -7,6 +7,7 @@
 mod attributes;
 mod ignore_rules;
 mod object_writer;
+mod partial_index;
 mod stager;
 
 use std::fs;
@@ -17,6 +18,7 @@ use git2::{Config, ConfigLevel, Index, Repository, StatusOptions};
 use self::attributes::Attributes;
 pub(super) use self::ignore_rules::IgnoreRules;
 pub(super) use self::object_writer::{ObjectWriter, TreeEdit};
+pub(super) use self::partial_index::PartialIndex;
 pub(super) use self::stager::Stager;
 use super::path::RepoPath;
 use super::repo::Repo;

@@ -10,10 +10,13 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use git2::{ConfigLevel, ObjectType, Odb, Oid, Repository};
+use tempfile::TempDir;
 
 use super::{NativeRepo, file_mode};
 use crate::base::error::IoContext;
 use crate::git::error::Result;
+use crate::git::packs;
+use crate::git::repo::Repo;
 use crate::sys::crash;
 
 /// Makes libgit2 sync objects before it names them, and spend no time searching for deltas.
@@ -49,6 +52,7 @@ struct PendingObject {
 
 /// Collects new objects in memory. They are all on disk once [`Self::flush`] has returned.
 pub(in crate::git) struct ObjectWriter<'a> {
+    repo: &'a Repo,
     repository: &'a Repository,
     pending: Vec<PendingObject>,
     pending_bytes: usize,
@@ -70,6 +74,7 @@ impl<'a> ObjectWriter<'a> {
             .add_file(&overrides, ConfigLevel::App, true)?;
 
         Ok(Self {
+            repo: native.repo,
             repository: &native.repository,
             pending: Vec::new(),
             pending_bytes: 0,
@@ -132,9 +137,12 @@ impl<'a> ObjectWriter<'a> {
             pack.insert_object(id, None)?;
         }
 
-        let pack_dir = self.repository.commondir().join("objects/pack");
-        fs::create_dir_all(&pack_dir).context("create", &pack_dir)?;
-        Ok(pack.write(&pack_dir, 0)?)
+        // Git passes over a directory of this name, and removes it if a crash leaves it behind.
+        let objects_dir = packs::objects_dir(self.repo);
+        let dir = TempDir::with_prefix_in("tmp_objdir-fbatch-", &objects_dir)
+            .context("create a folder in", &objects_dir)?;
+        pack.write(dir.path(), 0)?;
+        packs::install(self.repo, dir.path(), pack.name()?.unwrap_or_default())
     }
 
     /// Returns `base` with `edits` applied, or `None` if that is empty. Only the subtrees on the

@@ -98,10 +98,10 @@ impl<'a> Stager<'a> {
         Ok(self.index.remove_path(path.as_path())?)
     }
 
-    /// Writes the index, if it has changed.
-    pub fn write_index(mut self) -> Result<()> {
+    /// Writes the index, if it has changed. Returns whether it had.
+    pub fn write_index(mut self) -> Result<bool> {
         if self.new_entries.is_empty() && !self.has_removed {
-            return Ok(());
+            return Ok(false);
         }
 
         // The index's new time would make git trust every older entry.
@@ -127,7 +127,8 @@ impl<'a> Stager<'a> {
             }
             self.index.add(&entry)?;
         }
-        Ok(self.index.write()?)
+        self.index.write()?;
+        Ok(true)
     }
 
     fn mode_for(&self, metadata: &Metadata, old: Option<&IndexEntry>) -> u32 {

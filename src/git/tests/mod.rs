@@ -31,6 +31,7 @@ mod commits;
 // A release build has no crash points.
 #[cfg(debug_assertions)]
 mod crashes;
+mod large;
 mod merges;
 mod repo;
 mod reuse;
