@@ -207,6 +207,12 @@ pub fn format_local(moment: Timestamp, now: Timestamp, zone: &TimeZone) -> Strin
     zone.to_datetime(moment).strftime(format).to_string()
 }
 
+/// Whether `recorded`, a time at which something happened, is too far after `now` for a small
+/// correction of the clock to explain. What follows from it must then not hold.
+pub fn is_from_wrong_clock(recorded: Timestamp, now: Timestamp) -> bool {
+    between(now, recorded) > Duration::from_secs(24 * 3600)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

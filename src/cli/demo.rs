@@ -24,8 +24,8 @@ pub fn run(context: &Context, args: Args) -> Result<ExitStatus> {
         Some(dir) => context.directory.join(dir),
         None => create_temp_dir()?,
     };
-    let project = ops::create_demo(&root)?;
-    runner::run(project.clone(), RunOptions::default())?;
+    let mut project = ops::create_demo(&root)?;
+    runner::run(&mut project, RunOptions::default())?;
 
     let snapshot = Snapshot::take(project)?;
     let status = ops::status(&snapshot);

@@ -42,6 +42,7 @@ use crate::base::error::{Error, Result};
 use crate::base::text;
 #[cfg(feature = "cluster")]
 use crate::cluster::node::remote_supervisor;
+use crate::fs::lock;
 use crate::model::project::Project;
 use crate::ops::Choice;
 use crate::project;
@@ -200,10 +201,12 @@ fn report_parse_error(error: &clap::Error) -> ExitStatus {
 }
 
 fn run_and_report(cli: Cli) -> ExitStatus {
-    terminal::install_logger(matches!(
-        cli.verb,
-        Verb::Run(_) | Verb::Watch(_) | Verb::Work(_)
-    ));
+    let is_runner = matches!(cli.verb, Verb::Run(_) | Verb::Watch(_) | Verb::Work(_));
+    terminal::install_logger(is_runner);
+    if !is_runner {
+        lock::report_long_waits();
+    }
+
     let context = Context {
         directory: cli.directory.unwrap_or_else(|| PathBuf::from(".")),
         output: Output { json: cli.json },

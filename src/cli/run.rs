@@ -119,7 +119,7 @@ fn launch(
     context: &Context,
     args: &Args,
     ids: &[String],
-    project: Project,
+    mut project: Project,
     options: RunOptions,
 ) -> Result<ExitStatus> {
     if args.jobs == Some(0) && project.config.cluster.is_none() {
@@ -135,7 +135,7 @@ fn launch(
         sys::process::detach_from_terminal();
     }
 
-    let summary = runner::run(project.clone(), options)?;
+    let summary = runner::run(&mut project, options)?;
     if context.output.json {
         output::print_json(&ops::status(&Snapshot::take(project)?));
     }

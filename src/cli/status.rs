@@ -26,7 +26,11 @@ pub fn run(context: &Context) -> Result<ExitStatus> {
     } else {
         let view = snapshot.view();
         let live = ops::live_status(&snapshot);
-        let overview = overview_lines(&view, &live).join("\n");
+        let mut overview = overview_lines(&view, &live);
+        if let Some(reason) = &snapshot.checkout_hold {
+            overview.push(format!("Nothing runs or is written while {reason}."));
+        }
+        let overview = overview.join("\n");
         output::print(&format!("{overview}\n\n{}", item_table(&view, &live)));
     }
     Ok(ExitStatus::Success)

@@ -7,6 +7,7 @@ use std::path::Path;
 use tempfile::NamedTempFile;
 
 use super::dir;
+use super::project_dir;
 use crate::base::error::IfFound;
 use crate::sys::{files, permissions};
 
@@ -105,6 +106,7 @@ impl<'a> AtomicWrite<'a> {
         self,
         fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
     ) -> io::Result<StagedWrite<'a>> {
+        project_dir::check(self.path)?;
         let temp = self.create_temp()?;
 
         let mut writer = BufWriter::new(temp.as_file());

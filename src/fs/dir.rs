@@ -4,6 +4,7 @@ use std::fs::{self, DirEntry};
 use std::io;
 use std::path::Path;
 
+use super::project_dir;
 use crate::base::error::{IfFound, IoContext, Result};
 use crate::sys::permissions;
 
@@ -13,10 +14,16 @@ pub fn list(dir: &Path) -> Result<Vec<DirEntry>> {
     Ok(entries.if_found().context("list", dir)?.unwrap_or_default())
 }
 
+/// Creates a directory and its missing parents, but never where the project used to be.
+pub fn create_all(dir: impl AsRef<Path>) -> io::Result<()> {
+    project_dir::check(dir.as_ref())?;
+    fs::create_dir_all(dir)
+}
+
 /// Creates a directory that only its owner can enter. Missing parents get the usual permissions.
 pub fn create_private(dir: &Path) -> Result<()> {
     if let Some(parent) = dir.parent() {
-        fs::create_dir_all(parent).context("create", parent)?;
+        create_all(parent).context("create", parent)?;
     }
     permissions::create_private_dir_all(dir).context("create", dir)
 }

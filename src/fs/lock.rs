@@ -4,21 +4,32 @@ use std::borrow::Borrow;
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 use std::time::Duration;
 
+use super::lock_holders::Holder;
 use super::state_dir;
 use crate::base::error::{IfFound, IoContext, LogErr, Result};
 use crate::base::poll;
 use crate::sys::metadata::FileId;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
+const LONG_WAIT: Duration = Duration::from_secs(2);
+
+static REPORTS_LONG_WAITS: AtomicBool = AtomicBool::new(false);
 
 /// A lock on an open file, held until the guard is dropped.
 ///
 /// The guard owns the file, or borrows or shares it if the file must outlive the lock.
 #[derive(Debug)]
 #[must_use = "the lock is released when the guard is dropped"]
-pub struct FileLock<F: Borrow<File> = File>(F);
+pub struct FileLock<F: Borrow<File> = File> {
+    file: F,
+    /// Set for a lock that processes wait for.
+    holder: Option<Holder>,
+}
 
 impl FileLock {
     /// Waits for the exclusive lock on the file `name` in the state directory.
@@ -53,9 +64,14 @@ impl FileLock {
 impl<F: Borrow<File>> FileLock<F> {
     /// Waits for the exclusive lock on `file`. A signal does not end the wait.
     pub fn exclusive(file: F) -> io::Result<Self> {
+        let holder = Some(Holder::new());
+        let must_report =
+            REPORTS_LONG_WAITS.load(Ordering::Relaxed) && file.borrow().try_lock().is_err();
+        let _report = must_report.then(report_unless_dropped);
+
         loop {
             match file.borrow().lock() {
-                Ok(()) => return Ok(Self(file)),
+                Ok(()) => return Ok(Self { file, holder }),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),
             }
@@ -77,15 +93,21 @@ impl<F: Borrow<File>> FileLock<F> {
         try_lock: fn(&File) -> Result<(), TryLockError>,
     ) -> io::Result<Option<Self>> {
         match try_lock(file.borrow()) {
-            Ok(()) => Ok(Some(Self(file))),
+            Ok(()) => Ok(Some(Self { file, holder: None })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
     }
 
+    /// Marks a lock that is held for the life of the process, and so does not put off Ctrl-Z.
+    pub fn held_for_life(mut self) -> Self {
+        self.holder = None;
+        self
+    }
+
     /// The locked file.
     pub fn file(&self) -> &File {
-        self.0.borrow()
+        self.file.borrow()
     }
 }
 
@@ -94,6 +116,26 @@ impl<F: Borrow<File>> Drop for FileLock<F> {
         // Closing is not enough: a child that is between fork and exec shares the lock.
         self.file().unlock().log_debug();
     }
+}
+
+/// Makes this process say so whenever it waits long for a lock, as a command at a prompt should.
+pub fn report_long_waits() {
+    REPORTS_LONG_WAITS.store(true, Ordering::Relaxed);
+}
+
+/// Warns of a long wait, unless the result is dropped first.
+fn report_unless_dropped() -> mpsc::Sender<()> {
+    let (waiting, wait_ended) = mpsc::channel();
+    let report = move || {
+        if wait_ended.recv_timeout(LONG_WAIT) == Err(RecvTimeoutError::Timeout) {
+            tracing::warn!(
+                "waiting for another fbatch process to release a lock; \
+                 if a runner is suspended, `fg` or `kill -CONT` lets it go on"
+            );
+        }
+    };
+    thread::Builder::new().spawn(report).log_debug();
+    waiting
 }
 
 /// Whether `path` still names the open `file`.

@@ -11,6 +11,8 @@ pub mod dir;
 pub mod document;
 pub mod fingerprint;
 pub mod lock;
+pub mod lock_holders;
+pub mod project_dir;
 pub mod replace;
 pub mod rewrite;
 pub mod stamp;

@@ -24,7 +24,7 @@ pub fn write(state_dir: &Path, path: &Path, bytes: &[u8]) -> Result<bool> {
         state_dir::retry_if_deleted(|| {
             prepare_temp_dir(state_dir)?;
             let parent = dir::parent(path);
-            fs::create_dir_all(parent).context("create", parent)?;
+            dir::create_all(parent).context("create", parent)?;
             write_once(state_dir, path, bytes)
         })?;
     }

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
-use super::dir;
+use super::{dir, project_dir};
 use crate::base::error::{IfFound, IoContext, Result};
 use crate::sys::permissions;
 
@@ -18,11 +18,13 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Creates the state directory, private and ignored by git, if it is missing.
 pub fn prepare(state_dir: &Path) -> Result<()> {
+    project_dir::check(state_dir).context("write in", state_dir)?;
     let gitignore = state_dir.join(".gitignore");
     if fs::metadata(&gitignore).is_ok_and(|metadata| metadata.len() > 0) {
         return Ok(());
     }
 
+    project_dir::wait_for_deletion();
     dir::create_private(state_dir)?;
     fs::set_permissions(state_dir, permissions::private_dir()).context("protect", state_dir)?;
     fs::write(&gitignore, "*\n").context("write", &gitignore)
@@ -31,6 +33,7 @@ pub fn prepare(state_dir: &Path) -> Result<()> {
 /// Opens or creates `relative` in the state directory, and creates any missing directories.
 pub fn open_file(state_dir: &Path, relative: impl AsRef<Path>) -> Result<File> {
     let path = state_dir.join(relative);
+    project_dir::check(&path).context("open", &path)?;
     let mut options = File::options();
     options.read(true).write(true).create(true).truncate(false);
 

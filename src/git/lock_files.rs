@@ -108,7 +108,7 @@ pub(super) fn try_advisory_lock(repo: &Repo, name: &str) -> Result<Option<FileLo
 
 fn open_lock_file(path: &Path) -> Result<File> {
     let parent = dir::parent(path);
-    fs::create_dir_all(parent).context("create", parent)?;
+    dir::create_all(parent).context("create", parent)?;
 
     let file = File::options()
         .read(true)
@@ -154,7 +154,7 @@ pub(super) fn lock_path(target: &Path) -> PathBuf {
 /// Creates a marked lock file, in place of any stale one. Returns `None` if it is another's.
 fn try_create(lock_path: &Path, mark_path: &Path) -> Result<Option<()>> {
     loop {
-        fs::create_dir_all(dir::parent(lock_path)).context("create the folder of", lock_path)?;
+        dir::create_all(dir::parent(lock_path)).context("create the folder of", lock_path)?;
 
         // Some filesystems have no hard links.
         match fs::hard_link(mark_path, lock_path).or_else(|_| create_marked(lock_path)) {

@@ -16,6 +16,7 @@ pub mod added_content;
 pub mod branch_diff;
 #[cfg(feature = "cluster")]
 mod bundles;
+mod checkout_state;
 mod commit;
 mod commit_lock;
 mod demo;
@@ -42,6 +43,7 @@ mod worktree;
 
 #[cfg(feature = "cluster")]
 pub use self::bundles::{BranchBase, Bundles};
+pub use self::checkout_state::{Commits, checkout_hold};
 pub use self::commit::{CommitOutcome, CommitRequest, Committer};
 pub use self::commit_lock::CommitLock;
 pub use self::demo::init_demo_repo;

@@ -289,7 +289,7 @@ fn reflog_line(update: &RefUpdate, new: &str) -> String {
 }
 
 fn append(path: &Path, line: &str) -> io::Result<()> {
-    fs::create_dir_all(dir::parent(path))?;
+    dir::create_all(dir::parent(path))?;
     File::options()
         .append(true)
         .create(true)

@@ -13,6 +13,7 @@ use super::refs::{Refs, branch_ref};
 use super::subprocess::GitCommand;
 use super::{discover, lock_files, status};
 use crate::base::error::{Error, IoContext};
+use crate::fs::project_dir;
 use crate::model::config;
 use crate::model::stored::Branch;
 
@@ -34,6 +35,7 @@ impl Repo {
     /// Finds the repository that holds the project at `root`, if there is one, and removes any lock
     /// files that a killed fbatch left in it.
     pub fn discover(root: &Path, settings: &config::Git) -> Result<Option<Self>, Error> {
+        project_dir::check(root).context("find", root)?;
         let root = fs::canonicalize(root).context("find", root)?;
         let Some(dirs) = discover::find_dirs(&root, settings.timeout.0)? else {
             return Ok(None);
@@ -84,22 +86,12 @@ impl Repo {
     /// Why a commit would have to wait, if it would.
     pub fn commit_blocker(&self) -> Option<Blocker> {
         lock_files::remove_stale(self);
-        if let Some(operation) = status::operation_in_progress(self) {
-            return Some(operation);
+        if let Some(hold) = self.hold() {
+            return Some(hold);
         }
-
-        let Some(current) = self.current_branch() else {
+        if self.current_branch().is_none() {
             return Some(Blocker::DetachedHead);
-        };
-        if let Some(configured) = &self.settings.branch
-            && current != *configured
-        {
-            return Some(Blocker::WrongBranch {
-                current,
-                configured: configured.clone(),
-            });
         }
-
         lock_files::foreign_lock(&self.index_path())
     }
 

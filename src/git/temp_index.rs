@@ -207,7 +207,7 @@ impl<'a> TempIndex<'a> {
 /// Creates a temporary directory on the repository's filesystem, and removes any stale ones.
 pub(super) fn create_temp_dir(repo: &Repo) -> Result<TempDir> {
     let parent = repo.fbatch_dir().join("tmp");
-    fs::create_dir_all(&parent).context("create", &parent)?;
+    dir::create_all(&parent).context("create", &parent)?;
 
     for entry in dir::list(&parent)? {
         let path = entry.path();

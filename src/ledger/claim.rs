@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use super::LockedLedger;
 use super::file::LockedLedgerFile;
 use crate::base::error::{IfFound, IoContext, LogErr, Result};
-use crate::fs::dir;
 use crate::fs::lock::{self, FileLock};
+use crate::fs::{dir, project_dir};
 use crate::model::history::{Attempt, History};
 use crate::model::stored::{Key, TaskId};
 use crate::process;
@@ -61,6 +61,11 @@ impl ActivityFile {
 
     /// Empties the file and keeps it as this process's spare, or else removes it.
     pub fn close(self) {
+        // After a move, the path may lead into another project.
+        if !lock::is_linked(self.lock.file(), &self.path) {
+            return;
+        }
+
         let spare = self.path.with_file_name(spare_name());
         let recycled = self
             .lock
@@ -111,8 +116,15 @@ pub fn is_alive(state_dir: &Path, key: &Key, task: &str, attempt: &Attempt) -> b
     match lock::is_held(&state_dir.join(claim_name(key, task))) {
         Some(is_held) => is_held,
         // A worker may have deleted the file, which leaves only the process itself to check.
-        None => process::is_alive(&attempt.start.supervisor),
+        None => {
+            !is_from_original(state_dir, attempt) && process::is_alive(&attempt.start.supervisor)
+        }
     }
+}
+
+/// Whether the attempt was started in another folder, of which this project is a copy.
+pub fn is_from_original(state_dir: &Path, attempt: &Attempt) -> bool {
+    project_dir::is_copy(dir::parent(state_dir), attempt.start.project_dir_id)
 }
 
 /// The tasks that `history` shows as running and whose supervisor is gone.

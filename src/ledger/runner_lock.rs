@@ -5,8 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::base::error::{IfFound, IoContext, LogErr, Result};
-use crate::fs::dir;
 use crate::fs::lock::{self, FileLock};
+use crate::fs::{dir, project_dir};
 
 const RUNNERS_DIR: &str = "runners";
 
@@ -36,7 +36,7 @@ impl RunnerLock {
     pub fn acquire(state_dir: &Path, takes_work: bool) -> Result<Self> {
         let mut runner_lock = Self {
             state_dir: state_dir.to_owned(),
-            lock: FileLock::wait(state_dir, &own_name())?,
+            lock: FileLock::wait(state_dir, &own_name())?.held_for_life(),
             takes_work,
         };
         runner_lock.set_takes_work(takes_work)?;
@@ -62,7 +62,7 @@ impl RunnerLock {
         if lock::is_linked(self.lock.file(), &self.path()) {
             return Ok(());
         }
-        self.lock = FileLock::wait(&self.state_dir, &own_name())?;
+        self.lock = FileLock::wait(&self.state_dir, &own_name())?.held_for_life();
         self.set_takes_work(self.takes_work)
     }
 
@@ -74,7 +74,7 @@ impl RunnerLock {
 impl Drop for RunnerLock {
     fn drop(&mut self) {
         // If the file stays, the next runner reports a crash, which is all the harm it does.
-        dir::remove_file(&self.path()).log_debug();
+        dir::remove_file(&project_dir::relocate(&self.path())).log_debug();
     }
 }
 

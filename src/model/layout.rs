@@ -5,6 +5,9 @@
 /// The ledger, locks, logs and worktrees. In the project root, and ignored by git.
 pub const STATE_DIR: &str = ".fbatch";
 
+/// Holds a folder of logs for each run. In [`STATE_DIR`].
+pub const LOGS_DIR: &str = "logs";
+
 /// The project's own recipes. In the project root.
 pub const RECIPES_DIR: &str = "recipes";
 

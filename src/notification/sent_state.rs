@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::QueueStatus;
 use super::message::Reason;
+use crate::base::time;
 use crate::model::config::{Notify, Trigger};
 
 /// A morning's notification is still sent this long after its time, in case the machine slept.
@@ -59,14 +60,15 @@ impl SentState {
         now: Timestamp,
         zone: &TimeZone,
     ) -> Option<DueNotification> {
-        let drained = drained_at(table, status);
+        let is_real = |moment: &Timestamp| !time::is_from_wrong_clock(*moment, now);
+        let drained = drained_at(table, status).filter(is_real);
         let morning = reportable_morning(table, status, now, zone);
 
         let mut state_after = self.clone();
-        let reason = if drained > self.drained {
+        let reason = if drained > self.drained.filter(is_real) {
             state_after.drained = drained;
             Reason::Drained
-        } else if morning > self.morning {
+        } else if morning > self.morning.filter(is_real) {
             state_after.morning = morning;
             Reason::Morning
         } else if new_needs == NewNeeds::Settled && table.on.contains(&Trigger::NeedsYou) {
@@ -77,7 +79,7 @@ impl SentState {
 
         // Every notification lists all needs, so none of them calls for another.
         let needs = &mut state_after.needs;
-        needs.retain(|_, listed_at| now.duration_since(*listed_at) < NEED_MEMORY);
+        needs.retain(|_, listed_at| now.duration_since(*listed_at).abs() < NEED_MEMORY);
         needs.extend(status.needs.iter().map(|need| (need.id.clone(), now)));
 
         Some(DueNotification {
@@ -104,12 +106,16 @@ fn reportable_morning(
 ) -> Option<Timestamp> {
     let morning = table.at?.next_after(now - MAX_MORNING_DELAY, zone);
     let run = status.run.as_ref();
-    if morning > now || run.is_some_and(|run| run.started_at > morning) {
+    if morning > now
+        || run.is_some_and(|run| {
+            run.started_at > morning && !time::is_from_wrong_clock(run.started_at, now)
+        })
+    {
         return None;
     }
 
     let has_recent_work =
-        run.is_some_and(|run| morning.duration_since(run.last_work_at) < MAX_WORK_AGE);
+        run.is_some_and(|run| morning.duration_since(run.last_work_at).abs() < MAX_WORK_AGE);
     (has_recent_work || !status.needs.is_empty()).then_some(morning)
 }
 

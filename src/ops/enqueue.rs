@@ -210,6 +210,7 @@ fn enqueue_and_publish<T>(
     let publisher = Publisher::open(project)?;
     for _ in 0..MAX_TRIES {
         let mut records = publisher.lock()?;
+        records.require_checkout()?;
         match change(&mut records) {
             Ok(receipt) => {
                 records.publish();

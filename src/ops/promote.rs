@@ -48,7 +48,10 @@ pub fn promotable_lessons(project: &Project) -> OpsResult<Vec<PromotableLesson>>
 
 /// Copies a lesson to the rules. `id` may be a unique start of its id.
 pub fn promote(project: &Project, id: &str) -> OpsResult<Promoted> {
-    change_and_publish(project, |records| promote_locked(records, id))
+    change_and_publish(project, |records| {
+        records.require_checkout()?;
+        promote_locked(records, id)
+    })
 }
 
 pub(super) fn promote_locked(records: &mut LockedRecords, id: &str) -> OpsResult<Promoted> {

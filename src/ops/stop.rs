@@ -109,8 +109,11 @@ fn wait_for_exit(project: &Project, ledger: &mut Ledger, mode: StopMode) -> Resu
 ///
 /// Without the ledger's lock, an attempt could end unseen and its supervisor go on to another.
 pub fn stop_attempts(ledger: &LockedLedger, is_selected: impl Fn(&Job, &Attempt) -> bool) {
-    for (job, _, attempt) in ledger.history().running() {
-        if is_selected(job, attempt) {
+    for (job, task, attempt) in ledger.history().running() {
+        // In a copy of the project, the supervisor is alive and yet holds no claim.
+        if is_selected(job, attempt)
+            && claim::is_alive(ledger.state_dir(), &job.item.key, task, attempt)
+        {
             process::terminate(&attempt.start.supervisor);
         }
     }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use crate::base::error::{IoContext, LogErr, Result};
 use crate::base::secrets::{GAP_NOTE_END, GAP_NOTE_START};
 use crate::base::text;
-use crate::fs::state_dir;
+use crate::fs::{project_dir, state_dir};
 
 /// How much is kept of the end of a stream that passes its limit.
 const OVERFLOW_TAIL_BYTES: usize = 256 * 1024;
@@ -173,9 +173,11 @@ impl AttemptLog {
     fn try_append(&mut self, bytes: &[u8]) -> Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
-            None => self
-                .file
-                .insert(state_dir::open_file(&self.state_dir, &self.path)?),
+            None => {
+                let state_dir = project_dir::relocate(&self.state_dir);
+                let path = project_dir::relocate(&self.path);
+                self.file.insert(state_dir::open_file(&state_dir, path)?)
+            }
         };
         file.write_all(bytes).context("write", &self.path)
     }
@@ -229,6 +231,7 @@ impl OutputSpool {
         let file = match &mut self.file {
             Some(file) => file,
             None => {
+                let dir = &project_dir::relocate(dir);
                 state_dir::prepare(dir)?;
                 let file = tempfile::tempfile_in(dir).context("write to", dir)?;
                 self.file.insert(file)

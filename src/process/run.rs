@@ -14,13 +14,16 @@ use super::{
 use crate::base::error::{Error, Result};
 use crate::base::time::Period;
 use crate::sys::process::send_signal;
-use crate::sys::signal::{Signal, StopSignals};
+use crate::sys::signal::{Signal, StopSignals, is_from_stop_signal};
 
 const TICK_INTERVAL: Duration = Duration::from_secs(1);
 /// How often to check for processes that were told to stop. Only a child's exit raises SIGCHLD.
 const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// A process that SIGKILL does not end in this time is stuck in the kernel, or is another user's.
 const KILL_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// When a whole machine shuts down, a child may get its signal this long before this process does.
+const STOP_REQUEST_LAG: Duration = Duration::from_secs(2);
 
 /// Which processes belong to a run, and so are stopped with it.
 #[derive(Clone, Copy)]
@@ -99,6 +102,9 @@ pub(super) trait Processes {
 
     /// Whether this process has been asked to stop, and must pass that on.
     fn stop_requested(&self) -> bool;
+
+    /// Waits at most `timeout` for such a request, if this process takes any.
+    fn wait_for_stop_request(&self, _timeout: Duration) {}
 
     /// Waits at most `timeout` for something to happen. Returns whether there was any output.
     fn wait(&mut self, timeout: Duration, listener: &mut dyn OutputListener) -> bool;
@@ -239,7 +245,9 @@ impl ProcessMonitor<'_> {
     fn finish(mut self) -> Result<ProcessExit> {
         self.processes.finish(self.listener)?;
 
-        // When a whole machine shuts down, the child may get its signal before this process does.
+        if self.exit.kill_reason.is_none() && self.exit.status.is_some_and(is_from_stop_signal) {
+            self.processes.wait_for_stop_request(STOP_REQUEST_LAG);
+        }
         if self.processes.stop_requested() && !self.exit.is_success() {
             self.exit.kill_reason.get_or_insert(KillReason::StopSignal);
         }

@@ -7,11 +7,13 @@ use std::time::Duration;
 use super::run::Processes;
 use super::{OutputListener, OutputStream, ProcessExit, ProcessSpec, RunError};
 use crate::base::error::Result;
+use crate::base::poll;
 use crate::sys::kill_on_exit::{self, KillOnParentExit};
 use crate::sys::pipe::NonBlockingReader;
 use crate::sys::process::{self, Reaped};
 use crate::sys::signal::{Signal, StopSignals};
 
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const READ_BYTES: usize = 32 * 1024;
 /// Bounds the reads after the last process has exited, in case a writer has escaped.
 const MAX_FINAL_READS: usize = 1024;
@@ -75,6 +77,10 @@ impl Processes for ProcessTree<'_> {
 
     fn stop_requested(&self) -> bool {
         self.signals.stop_requested()
+    }
+
+    fn wait_for_stop_request(&self, timeout: Duration) {
+        poll::until(timeout, POLL_INTERVAL, || self.stop_requested());
     }
 
     fn wait(&mut self, timeout: Duration, listener: &mut dyn OutputListener) -> bool {

@@ -13,6 +13,7 @@ mod load;
 mod overrides;
 pub mod plan;
 mod recipe_files;
+pub mod rewound;
 pub mod snapshot;
 pub mod sources;
 

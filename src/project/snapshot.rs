@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::rewound::RewoundItems;
 use super::sources::Sources;
+use crate::base::diagnostic::Diagnostic;
 use crate::base::error::{Error, Result};
+use crate::git;
 use crate::ledger::{Ledger, runner_lock};
 use crate::model::history::{History, Job};
 use crate::model::project::Project;
@@ -20,13 +23,26 @@ pub struct Snapshot {
     pub history: History,
     pub queue: Queue,
     pub has_live_runner: bool,
+    /// Why nothing may run or be written in the checkout now.
+    pub checkout_hold: Option<String>,
 }
 
 impl Snapshot {
     /// Reads the ledger and the sources. It writes nothing.
     pub fn take(project: Project) -> Result<Self> {
         let history = Ledger::read_only(&project)?;
-        let queue = Sources::read_queue(&project, &history)?;
+        let mut queue = Sources::read_queue(&project, &history)?;
+        RewoundItems::default().hold_back(&mut queue, &project, &history);
+
+        let checkout_hold = git::checkout_hold(&project.root, &project.config.git);
+        if let Some(reason) = &checkout_hold {
+            queue.diagnostics.push(Diagnostic::warning(
+                &project.config.inbox,
+                1,
+                format!("nothing runs or is written while {reason}"),
+                "results wait in the ledger, and work goes on once that is over",
+            ));
+        }
         let has_live_runner = !runner_lock::live_runners(&project.state_dir()).is_empty();
 
         Ok(Self {
@@ -34,6 +50,7 @@ impl Snapshot {
             history,
             queue,
             has_live_runner,
+            checkout_hold,
         })
     }
 

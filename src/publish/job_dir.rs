@@ -1,6 +1,6 @@
 //! Completes a finished job's directory, before the job is archived.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -60,7 +60,7 @@ fn write_metadata(project: &Project, job: &Job, setup: &JobSetup) -> Result<()> 
     // The directory is missing, or the name is taken. If it stays taken, the write reports that.
     dir::create_private(&project.path(&project.run_dir(&setup.run)))?;
     dir::remove_file(&path).log_debug();
-    let written = fs::create_dir_all(&job_dir).and_then(|()| write_new_file(&path, &json));
+    let written = dir::create_all(&job_dir).and_then(|()| write_new_file(&path, &json));
     fail_only_on_unwritable_disk(written.context("write", &path))
 }
 

@@ -9,9 +9,11 @@ use super::{
 use crate::base::error::{Error, Result};
 use crate::fs::lock::FileLock;
 use crate::fs::rewrite::Rewriter;
+use crate::git;
 use crate::ledger::{Ledger, runner_lock};
 use crate::model::history::History;
 use crate::model::project::Project;
+use crate::project::rewound::RewoundItems;
 use crate::project::sources::Sources;
 use crate::report::ticks::{self, Ticks};
 
@@ -21,21 +23,27 @@ const LOCK_FILE: &str = "records.lock";
 ///
 /// The lock is taken before any other. Every command that changes something waits for it, so its
 /// holder never waits for the commit lock, a merge or a git hook.
+///
+/// While the checkout is on [hold](git::checkout_hold), nothing is archived and no page is written.
 pub struct LockedRecords<'a> {
     publisher: &'a Publisher,
     ledger: MutexGuard<'a, Ledger>,
+    checkout_hold: Option<String>,
     _lock: FileLock,
 }
 
 impl<'a> LockedRecords<'a> {
     pub(super) fn acquire(publisher: &'a Publisher) -> Result<Self> {
-        let lock = FileLock::wait(&publisher.project().state_dir(), LOCK_FILE)?;
+        let project = publisher.project();
+        let lock = FileLock::wait(&project.state_dir(), LOCK_FILE)?;
+        let checkout_hold = git::checkout_hold(&project.root, &project.config.git);
         let mut ledger = publisher.ledger();
         ledger.catch_up()?;
 
         Ok(Self {
             publisher,
             ledger,
+            checkout_hold,
             _lock: lock,
         })
     }
@@ -52,6 +60,21 @@ impl<'a> LockedRecords<'a> {
         &mut self.ledger
     }
 
+    /// Whether the user's files must be left alone for now.
+    pub fn is_on_hold(&self) -> bool {
+        self.checkout_hold.is_some()
+    }
+
+    /// Fails while the checkout is on hold, for a command that cannot put off its edit.
+    pub fn require_checkout(&self) -> Result<()> {
+        match &self.checkout_hold {
+            Some(reason) => Err(Error::refused(format!(
+                "nothing is written in the checkout while {reason}"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// The means to edit a file that the user may be saving.
     pub fn rewriter(&self) -> &'a Rewriter {
         self.publisher.rewriter()
@@ -62,6 +85,9 @@ impl<'a> LockedRecords<'a> {
     /// A source that cannot be changed holds up only its own jobs. Returns the errors of those.
     /// A job with a worktree is left until [`close_finished_worktrees`] has seen it.
     pub fn archive_finished(&mut self) -> Result<Vec<Error>> {
+        if self.is_on_hold() {
+            return Ok(Vec::new());
+        }
         Archiver::new(self.publisher, &mut self.ledger).archive_finished()
     }
 
@@ -75,12 +101,18 @@ impl<'a> LockedRecords<'a> {
 
     /// Reads the summary's ticks that have not been carried out.
     pub fn read_ticks(&self) -> Result<Ticks> {
-        let page = read_summary(self.project())?.unwrap_or_default();
+        // Another branch's summary may hold ticks that are long out of date.
+        let page = read_summary(self.project())?.filter(|_| !self.is_on_hold());
+        let page = page.unwrap_or_default();
         Ok(ticks::read_ticks(&page, self.history()))
     }
 
     /// Writes the summary and the pages of the run and of its active jobs.
     pub fn write_pages(&mut self, inputs: &PageInputs) -> Result<()> {
+        if self.is_on_hold() {
+            return Ok(());
+        }
+
         let project = self.project();
         let rewriter = self.rewriter();
         self.publisher
@@ -99,6 +131,9 @@ impl<'a> LockedRecords<'a> {
 
     fn try_publish(mut self) -> Result<()> {
         let publisher = self.publisher;
+        if self.is_on_hold() {
+            return Ok(());
+        }
 
         // A live runner closes worktrees, writes the pages and commits by itself.
         let no_runner = runner_lock::live_runners(&self.project().state_dir()).is_empty();
@@ -111,8 +146,10 @@ impl<'a> LockedRecords<'a> {
         let source_errors = self.archive_finished()?;
         // Before the first run there is nothing to report.
         if no_runner && self.history().run.is_some() {
+            let mut queue = Sources::read_queue(self.project(), self.history())?;
+            RewoundItems::default().hold_back(&mut queue, self.project(), self.history());
             let inputs = PageInputs {
-                queue: Arc::new(Sources::read_queue(self.project(), self.history())?),
+                queue: Arc::new(queue),
                 has_live_runner: false,
                 errors: source_errors.iter().map(Error::to_string).collect(),
                 user_is_ticking: false,

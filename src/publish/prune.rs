@@ -21,7 +21,6 @@ const STALE_TEMP_AGE: Duration = Duration::from_secs(3600);
 /// Removes the project's stale temporary files and all that has outlived `disk.keep`.
 pub fn prune(publisher: &Publisher) -> Result<()> {
     let state_dir = publisher.project().state_dir();
-    let keep = publisher.project().config.disk.keep.0;
 
     for file in entries_older_than(&state_dir.join(replace::TEMP_DIR), STALE_TEMP_AGE)? {
         dir::remove_file(&file.path()).log_debug();
@@ -31,6 +30,9 @@ pub fn prune(publisher: &Publisher) -> Result<()> {
     ledger.catch_up()?;
     let runs_in_use = runs_in_use(ledger.history());
     let branches_in_use = branches_in_use(ledger.history());
+    let unconfirmed = ledger.history().unconfirmed_time(Timestamp::now());
+    let keep = publisher.project().config.disk.keep.0;
+    let keep = keep.saturating_add(unconfirmed);
     drop(ledger);
 
     for logs in entries_older_than(&state_dir.join("logs"), keep)? {

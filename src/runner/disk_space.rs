@@ -5,9 +5,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::POLL_INTERVAL;
-use crate::base::error::{Error, IoContext, LogErr, Result};
+use crate::base::error::{Error, IfFound, IoContext, LogErr, Result};
 use crate::base::poll;
 use crate::fs::state_dir;
+use crate::model::layout::LOGS_DIR;
 use crate::model::project::Project;
 use crate::sys;
 
@@ -50,4 +51,19 @@ pub fn shortage(project: &Project) -> Option<String> {
     Some(format!(
         "the disk has only {free_mb} MB free, and `disk.min_free_mb` is {min_mb}; free some space"
     ))
+}
+
+/// Returns an error if an attempt could not create its folder or its log, as after a run under
+/// `sudo`. `run` is the open run, if there is one.
+pub fn unwritable_folder(project: &Project, run: Option<&str>) -> Option<Error> {
+    let run = run.unwrap_or_default();
+    let logs_dir = project.state_dir().join(LOGS_DIR).join(run);
+
+    [project.path(&project.run_dir(run)), logs_dir]
+        .iter()
+        .find_map(|dir| {
+            let existing = dir.ancestors().find(|dir| dir.symlink_metadata().is_ok())?;
+            let checked = sys::files::check_writable(existing).if_found();
+            checked.context("write in", existing).err()
+        })
 }

@@ -162,9 +162,9 @@ impl Dispatcher {
         now: Timestamp,
     ) -> Result<Next> {
         if !matches!(action, Action::Recall { .. })
-            && let Some(shortage) = disk_space::shortage(state.project())
+            && let Some(problem) = disk_problem(state, now)
         {
-            return Ok(Next::End(DispatchEnd::Blocked(shortage)));
+            return Ok(Next::End(DispatchEnd::Blocked(problem)));
         }
 
         match action {
@@ -242,6 +242,13 @@ impl Dispatcher {
             }
         }
     }
+}
+
+/// Why the disk could not take the files of any attempt, if it could not.
+fn disk_problem(state: &ProjectState, now: Timestamp) -> Option<String> {
+    let run = state.history().open_run(now).map(|run| run.id.as_str());
+    disk_space::shortage(state.project())
+        .or_else(|| Some(disk_space::unwritable_folder(state.project(), run)?.to_string()))
 }
 
 fn make_assignment(

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::checkout_hold::{self, CheckoutHold};
 use super::dispatcher::{DispatchEnd, Dispatcher};
 use super::executors::Executors;
 use super::keep_awake::{self, SleepDetector, SleepInhibitor};
@@ -14,12 +15,13 @@ use super::project_state::ProjectState;
 use super::publisher_thread::{PublisherThread, Startup};
 use super::reconciler::{self, Reconciler};
 use super::reporter::Reporter;
-use super::source_monitor::SourceMonitor;
+use super::source_monitor::{Changes, SourceMonitor};
 use super::timers::Timers;
 use super::wake::{Wakeup, WakeupChannel};
-use super::{POLL_INTERVAL, RunOptions, RunSummary, startup};
+use super::{Exit, POLL_INTERVAL, RunOptions, RunSummary, startup};
 use crate::base::clock::Clock;
 use crate::base::error::{LogErr, Result};
+use crate::fs::{lock_holders, project_dir};
 use crate::git::Repo;
 use crate::ledger::Ledger;
 use crate::ledger::runner_lock::RunnerLock;
@@ -27,7 +29,10 @@ use crate::model::assignment::SupervisorReply;
 use crate::model::project::Project;
 use crate::model::stored::{Event, Record};
 use crate::schedule::{Phase, Scope};
-use crate::{ops, project};
+use crate::{ops, project, sys};
+
+/// The longest that Ctrl-Z waits for a lock to be released, as it may during a slow git hook.
+const MAX_SUSPEND_DELAY: Duration = Duration::from_secs(5);
 
 /// Joins the parts of a runner, and decides when it waits and when it exits.
 pub struct Runner {
@@ -36,6 +41,9 @@ pub struct Runner {
     scope: Scope,
     phase: Phase,
     state: ProjectState,
+    hold: CheckoutHold,
+    /// The clock was set back, so the times that this runner has worked out are wrong.
+    must_restart: bool,
     peers: Peers,
     executors: Executors,
     reconciler: Reconciler,
@@ -96,6 +104,8 @@ impl Runner {
 
         Ok(Self {
             phase: Phase::Working,
+            hold: CheckoutHold::default(),
+            must_restart: false,
             // The log has reported a repository that cannot be opened.
             state: ProjectState::new(project, repo.unwrap_or(None), ledger, sources),
             reconciler: Reconciler::new(scope.clone(), &peers),
@@ -112,17 +122,32 @@ impl Runner {
         })
     }
 
-    /// Works until there is nothing left to wait for, and then shuts down.
-    pub fn run(mut self) -> Result<RunSummary> {
+    /// Works from `phase` on until there is nothing left to wait for, and then shuts down.
+    pub fn run(mut self, phase: Phase) -> Exit {
         // It outlives the loop, so that the machine stays awake for the last commit.
         let mut inhibitor = SleepInhibitor::default();
-        let worked = self.work(&mut inhibitor);
-        self.shut_down(worked)
+        let worked = self
+            .enter(phase, "asked to stop")
+            .and_then(|()| self.work(&mut inhibitor));
+
+        Exit {
+            project: Project::clone(self.state.project()),
+            phase: self.phase,
+            any_item_failed: self.reporter.any_item_failed(),
+            must_restart: self.must_restart,
+            result: self.shut_down(worked),
+        }
     }
 
     fn work(&mut self, inhibitor: &mut SleepInhibitor) -> Result<()> {
         let mut sleep_detector = SleepDetector::new(&*self.clock);
-        loop {
+        while !project_dir::has_left() {
+            if self.timers.was_clock_set_back(&*self.clock) {
+                tracing::warn!("the clock was set back, so the runner starts again");
+                self.must_restart = true;
+                break;
+            }
+
             match self.step() {
                 Err(error) if error.is_disk_unwritable() => {
                     self.reporter.set_blocked(error.to_string())
@@ -153,6 +178,7 @@ impl Runner {
                 self.request_full_rescan();
             }
         }
+        Ok(())
     }
 
     /// Reads what has changed, records what follows from it, and starts what can start.
@@ -171,20 +197,13 @@ impl Runner {
             self.enter(Phase::Draining, "the time given with --until has come")?;
         }
 
-        let changes = self.state.refresh_sources(now);
+        let changes = self.refresh_sources(now);
         let queue_changed = changes.replaced_queue.is_some();
-        if let Some(previous) = changes.replaced_queue {
-            let context = self.state.context(now);
-            self.dispatcher.set_queue(context.queue);
-            self.reporter.log().queue(context);
-            self.reconciler.set_queue(context, &previous);
-        }
-        if changes.settings {
-            self.reporter.log().settings_changed();
-        }
 
         self.reconcile(now)?;
-        if self.phase == Phase::Working {
+        if let Some(reason) = self.hold.reason() {
+            self.reporter.set_blocked(reason.to_owned());
+        } else if self.phase == Phase::Working {
             self.dispatch(now)?;
         }
 
@@ -196,6 +215,39 @@ impl Runner {
         Ok(())
     }
 
+    /// Reads the sources, unless the checkout is on hold and they may be another branch's.
+    fn refresh_sources(&mut self, now: Timestamp) -> Changes {
+        let was_on_hold = self.hold.reason().is_some();
+        self.hold.refresh(self.state.repo(), self.clock.instant());
+        if self.hold.reason().is_some() {
+            return Changes::default();
+        }
+        if was_on_hold {
+            self.reporter.clear_blocked();
+            self.state.sources_mut().request_recheck();
+            self.request_full_rescan();
+        }
+
+        let changes = self.state.refresh_sources(now);
+        if let Some(previous) = &changes.replaced_queue {
+            if let Some(repo) = self.state.repo() {
+                if checkout_hold::has_new_text(self.state.context(now), previous) {
+                    repo.wait_for_command();
+                }
+                self.hold.refresh(Some(repo), self.clock.instant());
+            }
+
+            let context = self.state.context(now);
+            self.dispatcher.set_queue(context.queue);
+            self.reporter.log().queue(context);
+            self.reconciler.set_queue(context, previous);
+        }
+        if changes.settings {
+            self.reporter.log().settings_changed();
+        }
+        changes
+    }
+
     fn reconcile(&mut self, now: Timestamp) -> Result<()> {
         let instant = self.clock.instant();
         self.reconciler.probe_claims(
@@ -205,8 +257,11 @@ impl Runner {
             now,
             instant,
         )?;
-        self.reconciler
-            .reconcile(&mut self.state, &mut self.timers, now)?;
+        self.reconciler.finish_jobs(&mut self.state)?;
+        if self.hold.reason().is_none() {
+            self.reconciler
+                .follow_sources(&mut self.state, &mut self.timers, now)?;
+        }
 
         for executor in self.executors.iter_mut() {
             executor.refresh(self.state.context(now), self.phase)?;
@@ -258,6 +313,7 @@ impl Runner {
             }
             Wakeup::Interrupt => self.enter(Phase::Stopping, "interrupted again")?,
             Wakeup::Terminate => self.enter(Phase::Stopping, "terminated")?,
+            Wakeup::Suspend => lock_holders::when_none(MAX_SUSPEND_DELAY, sys::signal::suspend),
             Wakeup::SupervisorReplied { pid, reply } => self.on_supervisor_reply(pid, reply),
             Wakeup::SupervisorExited { pid } => {
                 let assigned_at = self.executors.local_mut().reap(pid);
@@ -414,8 +470,9 @@ impl Runner {
 
     fn expects_new_work(&self) -> bool {
         let is_waiting = self.timers.has_wakeup() || self.dispatcher.backoff_until().is_some();
-        self.phase == Phase::Working
-            && (self.options.watch || (is_waiting && !self.reporter.is_blocked()))
+        let may_go_on = (is_waiting && !self.reporter.is_blocked())
+            || self.hold.may_end_soon(self.clock.instant());
+        self.phase == Phase::Working && (self.options.watch || may_go_on)
     }
 
     /// Whether the ledger shows a running attempt that this runner must see to its end.
@@ -469,7 +526,12 @@ impl Runner {
         self.log_last_records();
         worked?;
 
+        if self.must_restart || project_dir::has_left() {
+            return Ok(RunSummary::default());
+        }
+
         let mut summary = self.reporter.close(self.state.context(self.clock.now()));
+        summary.work_remains |= self.hold.reason().is_some();
         match published {
             Err(error) if error.is_disk_unwritable() => {
                 tracing::error!("{error}");

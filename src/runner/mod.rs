@@ -4,6 +4,7 @@
 //! [`main_loop`] reads what has changed, asks `schedule` what follows, and carries that out. A
 //! runner can therefore be killed at any point, and several can share a project.
 
+mod checkout_hold;
 mod disk_space;
 mod dispatcher;
 mod executors;
@@ -21,16 +22,19 @@ mod timers;
 mod wake;
 
 use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use self::main_loop::Runner;
 use crate::base::clock::SystemClock;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::time::TimeOfDay;
+use crate::fs::project_dir;
 use crate::model::project::Project;
 use crate::model::stored::Key;
 use crate::project::Overrides;
+use crate::schedule::Phase;
 use crate::sys;
 
 /// How often to check on what sends no event, such as another runner's supervisor or a full disk.
@@ -59,12 +63,24 @@ pub struct RunSummary {
     pub work_remains: bool,
 }
 
+/// How one [`Runner`] ended, and what the next needs to go on from there.
+struct Exit {
+    result: Result<RunSummary>,
+    /// With the settings that were last in force.
+    project: Project,
+    phase: Phase,
+    any_item_failed: bool,
+    must_restart: bool,
+}
+
 /// Works through the project's queue until nothing more can start, or until it is told to stop.
-pub fn run(project: Project, options: RunOptions) -> Result<RunSummary> {
+///
+/// If the project's folder is moved meanwhile, the work goes on there, and `project` follows.
+pub fn run(project: &mut Project, mut options: RunOptions) -> Result<RunSummary> {
     // Pages and commits each need much memory for a moment, on different threads.
     sys::memory::use_one_heap();
 
-    if let Some(error) = disk_space::write_error(&project) {
+    if let Some(error) = disk_space::write_error(project) {
         tracing::error!("no work starts: {error}");
         if !options.watch {
             return Ok(RunSummary {
@@ -73,8 +89,42 @@ pub fn run(project: Project, options: RunOptions) -> Result<RunSummary> {
             });
         }
         // Signals are not caught yet, so Ctrl-C ends this wait.
-        disk_space::wait_until_writable(&project);
+        disk_space::wait_until_writable(project);
     }
 
-    Runner::start(project, options, Arc::new(SystemClock))?.run()
+    let mut phase = Phase::Working;
+    let mut any_item_failed = false;
+    loop {
+        project_dir::pin(&project.root)?;
+        let runner = Runner::start(project.clone(), options.clone(), Arc::new(SystemClock))?;
+        let exit = runner.run(phase);
+        *project = exit.project;
+        phase = exit.phase;
+        any_item_failed |= exit.any_item_failed;
+
+        if project_dir::has_left() {
+            project.root = follow_move(&project.root)?;
+        } else if !exit.must_restart {
+            let mut summary = exit.result?;
+            summary.failed |= any_item_failed;
+            return Ok(summary);
+        }
+        options.resume = false;
+    }
+}
+
+/// Returns where the project's folder has gone. Running attempts follow by themselves.
+fn follow_move(old_root: &Path) -> Result<PathBuf> {
+    let Some(root) = project_dir::follow() else {
+        return Err(Error::refused(format!(
+            "{} has been deleted, or moved to another disk; start fbatch where the project is now",
+            old_root.display()
+        )));
+    };
+
+    tracing::warn!(
+        "the project has moved to {}; work goes on there",
+        root.display()
+    );
+    Ok(root)
 }

@@ -56,7 +56,7 @@ impl Reconciler {
         }
     }
 
-    /// Makes the next [`Self::reconcile`] check every unfinished job.
+    /// Makes the next [`Self::finish_jobs`] check every unfinished job.
     pub fn mark_all_dirty(&mut self) {
         self.dirty_keys = None;
     }
@@ -99,18 +99,22 @@ impl Reconciler {
         Ok(())
     }
 
-    /// Finishes the jobs that are over, and deals with text that has gone or come back.
-    pub fn reconcile(
+    /// Finishes the jobs that are over.
+    pub fn finish_jobs(&mut self, state: &mut ProjectState) -> Result<()> {
+        // If this fails, every key stays dirty.
+        let dirty_keys = self.dirty_keys.take();
+        state.finish_jobs(dirty_keys.as_ref())?;
+        self.dirty_keys = Some(HashSet::new());
+        Ok(())
+    }
+
+    /// Deals with text that has gone or come back.
+    pub fn follow_sources(
         &mut self,
         state: &mut ProjectState,
         timers: &mut Timers,
         now: Timestamp,
     ) -> Result<()> {
-        // If this fails, every key stays dirty.
-        let dirty_keys = self.dirty_keys.take();
-        state.finish_jobs(dirty_keys.as_ref())?;
-        self.dirty_keys = Some(HashSet::new());
-
         self.withdraw_missing(state, timers, now)?;
         self.finish_closed_or_reappeared(state, timers, now)?;
 

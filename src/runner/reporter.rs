@@ -57,6 +57,10 @@ impl Reporter {
         );
     }
 
+    pub fn any_item_failed(&self) -> bool {
+        self.any_item_failed
+    }
+
     pub fn is_blocked(&self) -> bool {
         self.is_blocked
     }

@@ -17,6 +17,7 @@ use crate::model::history::History;
 use crate::model::layout::RECIPES_DIR;
 use crate::model::project::Project;
 use crate::model::stored::Event;
+use crate::project::rewound::RewoundItems;
 use crate::project::sources::{Sources, StalePaths};
 use crate::schedule::Queue;
 use crate::watch::{WatchTargets, Watcher};
@@ -25,6 +26,7 @@ use crate::watch::{WatchTargets, Watcher};
 pub struct SourceMonitor {
     queue: Arc<Queue>,
     sources: Sources,
+    rewound: RewoundItems,
     watcher: Watcher,
     waker: Waker,
     /// The files to check at the next refresh, beyond those that the watcher reports.
@@ -54,6 +56,7 @@ impl SourceMonitor {
             watcher: start_watcher(project, &sources, waker.clone()),
             waker,
             sources,
+            rewound: RewoundItems::default(),
             stale: StalePaths::everything(),
             needs_rebuild: true,
             summary_stamp: None,
@@ -159,7 +162,9 @@ impl SourceMonitor {
 
         if self.needs_rebuild {
             self.needs_rebuild = false;
-            let queue = Arc::new(self.sources.queue(project, history, history.position));
+            let mut queue = self.sources.queue(project, history, history.position);
+            self.rewound.hold_back(&mut queue, project, history);
+            let queue = Arc::new(queue);
             changes.replaced_queue = Some(std::mem::replace(&mut self.queue, queue));
         }
         changes

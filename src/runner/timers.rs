@@ -13,6 +13,9 @@ use crate::schedule::{Phase, earliest};
 /// bounds how late a timer is after the machine has slept.
 const RESCAN_INTERVAL: Duration = Duration::from_secs(60);
 
+/// A correction of the clock that is smaller than this only makes a timer a little late.
+const MAX_CLOCK_CORRECTION: Duration = Duration::from_secs(5 * 60);
+
 /// The runner's own timers.
 pub struct Timers {
     /// When some waiting work may become ready by itself. Each step works it out anew.
@@ -20,6 +23,8 @@ pub struct Timers {
     /// The time given with `--until`.
     deadline: Option<Timestamp>,
     last_rescan: Instant,
+    /// The latest time that the clock has shown.
+    latest: Timestamp,
 }
 
 impl Timers {
@@ -28,7 +33,15 @@ impl Timers {
             next_wakeup: None,
             deadline,
             last_rescan: clock.instant(),
+            latest: clock.now(),
         }
+    }
+
+    /// Whether the clock now shows a much earlier time than it once did.
+    pub fn was_clock_set_back(&mut self, clock: &dyn Clock) -> bool {
+        let now = clock.now();
+        self.latest = self.latest.max(now);
+        time::between(now, self.latest) > MAX_CLOCK_CORRECTION
     }
 
     /// Asks for a step at `moment` at the latest, on behalf of work that is waiting.
@@ -132,6 +145,16 @@ mod tests {
             timers.timeout(&fixture.history, Phase::Working, clock.now()),
             seconds(3)
         );
+    }
+
+    #[test]
+    fn only_a_long_step_back_counts_as_a_clock_that_was_set_back() {
+        let clock_at = |time| ManualClock::new(at(time));
+        let mut timers = Timers::new(None, &clock_at("21:00:00"));
+
+        assert!(!timers.was_clock_set_back(&clock_at("22:00:00")));
+        assert!(!timers.was_clock_set_back(&clock_at("21:59:00")));
+        assert!(timers.was_clock_set_back(&clock_at("21:30:00")));
     }
 
     #[test]

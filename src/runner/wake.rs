@@ -27,6 +27,8 @@ pub enum Wakeup {
     Interrupt,
     /// The runner must stop its attempts and exit.
     Terminate,
+    /// The user pressed Ctrl-Z.
+    Suspend,
     SupervisorReplied {
         pid: u32,
         reply: SupervisorReply,
@@ -55,7 +57,7 @@ pub struct WakeupChannel {
 }
 
 impl WakeupChannel {
-    /// Makes the channel. From then on, SIGINT and SIGTERM arrive through it.
+    /// Makes the channel. From then on, SIGINT, SIGTERM and SIGTSTP arrive through it.
     pub fn new() -> Result<Self> {
         let here = Path::new(".");
         let runtime = Builder::new_current_thread()
@@ -70,6 +72,7 @@ impl WakeupChannel {
             signal_waker.send(match request {
                 StopRequest::Interrupt => Wakeup::Interrupt,
                 StopRequest::Terminate => Wakeup::Terminate,
+                StopRequest::Suspend => Wakeup::Suspend,
             });
         })
         .context("watch for signals in", here)?;

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
 
@@ -128,4 +128,18 @@ pub fn path_to_bytes(path: &Path) -> &[u8] {
 /// The path that has these bytes.
 pub fn path_from_bytes(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
+}
+
+/// The path that leads to an open file now, if the system says. A deleted file's leads nowhere.
+pub fn path_of(file: &File) -> Option<PathBuf> {
+    os::path_of(file)
+}
+
+/// Fails unless this user may create files in the directory `dir`.
+pub fn check_writable(dir: &Path) -> io::Result<()> {
+    use rustix::fs::Access;
+
+    // The dot makes this fail for anything but a directory.
+    let access = Access::WRITE_OK | Access::EXEC_OK;
+    Ok(rustix::fs::access(dir.join("."), access)?)
 }

@@ -66,3 +66,14 @@ pub fn remote_filesystem(path: &Path) -> Option<&'static str> {
 pub fn remote_filesystem(_path: &Path) -> Option<&'static str> {
     None
 }
+
+#[cfg(target_os = "macos")]
+pub fn path_of(file: &File) -> Option<PathBuf> {
+    let path = rustix::fs::getpath(file).ok()?;
+    Some(super::files::path_from_bytes(path.as_bytes()).to_owned())
+}
+
+#[cfg(not(target_os = "macos"))]
+pub fn path_of(_file: &File) -> Option<PathBuf> {
+    None
+}

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGTSTP};
 use tokio::signal::unix::SignalKind;
 
 use super::pipe::{self, NonBlockingReader};
@@ -42,6 +42,12 @@ pub fn fatal_signal_name(status: ExitStatus) -> Option<String> {
     })
 }
 
+/// Whether a process died of SIGTERM or SIGHUP, or exited as a shell does after one of them.
+pub fn is_from_stop_signal(status: ExitStatus) -> bool {
+    let signal = status.signal().or(status.code().map(|code| code - 128));
+    matches!(signal, Some(SIGTERM | SIGHUP))
+}
+
 /// How this process was asked to stop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StopRequest {
@@ -49,6 +55,14 @@ pub enum StopRequest {
     Interrupt,
     /// SIGTERM.
     Terminate,
+    /// SIGTSTP, as from Ctrl-Z. The handler must call [`suspend`] for it to take effect.
+    Suspend,
+}
+
+/// Stops this process until it gets SIGCONT.
+pub fn suspend() {
+    // This fails only for a signal that the system does not know.
+    let _ = signal_hook::low_level::emulate_default_handler(SIGTSTP);
 }
 
 /// Calls `handler` on `runtime` for each request to stop, which then does not end this process.
@@ -60,6 +74,7 @@ pub fn on_stop_request(
     let requests = [
         (SignalKind::interrupt(), StopRequest::Interrupt),
         (SignalKind::terminate(), StopRequest::Terminate),
+        (SignalKind::from_raw(SIGTSTP), StopRequest::Suspend),
     ];
 
     for (kind, request) in requests {

@@ -56,6 +56,7 @@ pub fn attempt_start(assignment: &Assignment, holder: ProcessId) -> AttemptStart
             WorkDir::ProjectRoot | WorkDir::OutputDir => None,
         },
         remote: None,
+        project_dir_id: None,
     }
 }
 

@@ -22,6 +22,7 @@ use crate::sys::files;
 const MAX_LISTED_ARTIFACTS: usize = 200;
 
 /// A directory into which results are written, with any secrets masked.
+#[derive(Clone)]
 pub struct OutputDir<'a> {
     path: PathBuf,
     secrets: &'a Secrets,
@@ -73,7 +74,7 @@ impl<'a> OutputDir<'a> {
         if let Some(run_dir) = ancestors.find(|path| dir::parent(path).ends_with(RUNS_DIR)) {
             dir::create_private(run_dir)?;
         }
-        fs::create_dir_all(&self.path).context("create", &self.path)
+        dir::create_all(&self.path).context("create", &self.path)
     }
 
     /// Removes an earlier attempt's answer, which that attempt's log still has.
@@ -107,7 +108,7 @@ impl<'a> OutputDir<'a> {
             if parent.is_symlink() {
                 fs::remove_file(parent)?;
             }
-            fs::create_dir_all(parent)?;
+            dir::create_all(parent)?;
         }
 
         let bytes = self.write_masked(AtomicWrite::new(&path), content)?;

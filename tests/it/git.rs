@@ -26,8 +26,20 @@ const DETACHED_HEAD: Blocker = Blocker {
     cause: "git checkout -q --detach",
     fix: "git checkout -q main",
 };
-const BLOCKERS: [Blocker; 6] = [
+const BLOCKERS: [Blocker; 3] = [
     LOCKED_INDEX,
+    DETACHED_HEAD,
+    Blocker {
+        reason: "the linter says no",
+        cause: "mkdir -p .git/hooks; cd .git/hooks; \
+                printf '#!/bin/sh\\necho the linter says no; exit 1' > pre-commit; \
+                chmod +x pre-commit",
+        fix: "rm .git/hooks/pre-commit",
+    },
+];
+
+/// With `git.branch` set, these keep all work from starting too.
+const HOLDS: [Blocker; 4] = [
     DETACHED_HEAD,
     Blocker {
         reason: "on branch side",
@@ -45,13 +57,6 @@ const BLOCKERS: [Blocker; 6] = [
         cause: "git rebase --exec false HEAD~1; true",
         fix: "git rebase --continue",
     },
-    Blocker {
-        reason: "the linter says no",
-        cause: "mkdir -p .git/hooks; cd .git/hooks; \
-                printf '#!/bin/sh\\necho the linter says no; exit 1' > pre-commit; \
-                chmod +x pre-commit",
-        fix: "rm .git/hooks/pre-commit",
-    },
 ];
 
 #[track_caller]
@@ -67,7 +72,7 @@ fn sh(s: &Scenario, script: &str) {
 /// A project with one item, whose commit will be blocked.
 fn blocked_by(blocker: &Blocker) -> Scenario {
     let s = Scenario::new();
-    s.configure("", "git.branch = \"main\"", "");
+    s.worker("");
     sh(&s, blocker.cause);
     s.inbox(headings(&["One"]));
     s
@@ -100,6 +105,25 @@ fn a_commit_waits_and_the_next_run_makes_it() {
         s.fbatch(&["run"], 0);
         assert!(is_committed(&s), "{reason}");
         assert_eq!(s.starts().len(), 1, "{reason}");
+    }
+}
+
+#[test]
+fn nothing_runs_or_is_written_while_the_checkout_is_on_hold() {
+    for hold in HOLDS {
+        let s = Scenario::new();
+        s.configure("", "git.branch = \"main\"", "");
+        s.inbox(headings(&["One"])).commit();
+        sh(&s, hold.cause);
+
+        has(&s.fbatch(&["run"], 3).stderr, hold.reason);
+        has(&s.fbatch(&["status"], 0).stdout, hold.reason);
+        assert_eq!(s.git(&["status", "--porcelain"]), "", "{}", hold.reason);
+        assert!(s.starts().is_empty(), "{}", hold.reason);
+
+        sh(&s, hold.fix);
+        s.fbatch(&["run"], 0);
+        assert!(is_committed(&s), "{}", hold.reason);
     }
 }
 

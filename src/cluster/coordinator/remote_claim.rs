@@ -16,7 +16,7 @@ use crate::base::error::{Error, IfFound, IoContext, LogErr, Result};
 use crate::base::text;
 use crate::cluster::protocol::messages::CheckSelection;
 use crate::cluster::unique_id;
-use crate::fs::dir;
+use crate::fs::{project_dir, dir};
 use crate::fs::lock::{self, FileLock};
 use crate::git::BranchBase;
 use crate::ledger::LockedLedger;
@@ -46,6 +46,9 @@ pub struct ClaimHeader {
     /// Whether the prompt gives the path of the project.
     #[serde(rename = "names_root")]
     pub prompt_has_root: bool,
+    /// Tells the project's folder from a copy of it, which must leave the job alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project_dir_id: Option<u64>,
 }
 
 impl ClaimHeader {
@@ -95,6 +98,7 @@ impl ClaimHeader {
                 step: step_check,
             },
             prompt_has_root: setup.plan.analysis.is_some(),
+            project_dir_id: project_dir::id(root),
         })
     }
 }
@@ -123,7 +127,9 @@ fn read_first_line(path: &Path) -> io::Result<String> {
 
 /// How the id of every claim of this copy of the project starts.
 pub(super) fn id_prefix(root: &Path) -> String {
-    text::digest(&[&sys::host::name(), &root.to_string_lossy()])
+    // After a move, another project may have the same path.
+    let dir_id = project_dir::id(root).unwrap_or_default().to_string();
+    text::digest(&[&sys::host::name(), &root.to_string_lossy(), &dir_id])
 }
 
 /// A claim whose lock this process holds. Dropping it leaves the file for another runner to adopt.
@@ -181,6 +187,10 @@ impl RemoteClaim {
         };
 
         match parse(&content) {
+            Some((header, ..)) if project_dir::is_copy(dir::parent(state_dir), header.project_dir_id) => {
+                dir::remove_file(&path)?;
+                Ok(None)
+            }
             Some((header, assignment, branch_base)) => Ok(Some(Self {
                 header,
                 assignment,

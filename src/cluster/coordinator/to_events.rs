@@ -184,6 +184,7 @@ fn started(claim: &RemoteClaim, execution: &Execution) -> Event {
         start: AttemptStart {
             remote: Some(remote),
             runner: std::process::id(),
+            project_dir_id: header.project_dir_id,
             ..worker::attempt_start(claim.assignment(), NO_SUPERVISOR)
         },
     }

@@ -185,6 +185,7 @@ impl Shutdown {
         let step = match request {
             StopRequest::Interrupt => Self::DRAIN,
             StopRequest::Terminate => Self::STOP,
+            StopRequest::Suspend => return sys::signal::suspend(),
         };
         self.level.fetch_add(step, Ordering::SeqCst);
     }

@@ -14,6 +14,7 @@ use tempfile::TempDir;
 
 use super::{NativeRepo, file_mode};
 use crate::base::error::IoContext;
+use crate::fs::dir;
 use crate::git::error::Result;
 use crate::git::packs;
 use crate::git::repo::Repo;
@@ -65,7 +66,7 @@ impl<'a> ObjectWriter<'a> {
         let dir = native.repo.fbatch_dir();
         let overrides = dir.join("config");
         if !fs::read(&overrides).is_ok_and(|content| content == CONFIG_OVERRIDES.as_bytes()) {
-            fs::create_dir_all(&dir).context("create", &dir)?;
+            dir::create_all(&dir).context("create", &dir)?;
             fs::write(&overrides, CONFIG_OVERRIDES).context("write", &overrides)?;
         }
         native

@@ -142,7 +142,7 @@ pub(super) fn recreate_dir(worktree: &LockedWorktree, record: &WorktreeRecord) -
     if worktree.is_replaced(record) {
         pool::set_aside(top_dir, worktree.branch())?;
     }
-    fs::create_dir_all(top_dir).context("create", top_dir)?;
+    dir::create_all(top_dir).context("create", top_dir)?;
     Ok(true)
 }
 

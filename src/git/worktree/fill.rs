@@ -50,7 +50,7 @@ pub(super) fn run(repo: &Repo, top_dir: &Path, commit: &str, reuse: Reuse) -> Re
     }
 
     remove(repo, top_dir)?;
-    fs::create_dir_all(top_dir).context("create", top_dir)?;
+    dir::create_all(top_dir).context("create", top_dir)?;
     let checkout = register(repo, top_dir, commit)?;
     write_files(&checkout)?;
     finish(repo, &checkout)?;

@@ -1,11 +1,11 @@
 //! Lends a checkout of any commit, on no branch, for a check.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::pool::{LockedCheckout, Pool};
 use super::{CheckoutSpec, Worktrees, inputs};
 use crate::base::error::IoContext;
+use crate::fs::dir;
 use crate::git::error::{GitError, Result};
 use crate::model::config::Worker;
 
@@ -43,7 +43,7 @@ impl Worktrees<'_> {
         inputs::copy_private(self.repo, &locked.top_dir, &worker.copy)?;
 
         let project_dir = self.repo.project_in(&locked.top_dir);
-        fs::create_dir_all(&project_dir).context("create", &project_dir)?;
+        dir::create_all(&project_dir).context("create", &project_dir)?;
         Ok(BorrowedCheckout {
             locked,
             project_dir,

@@ -95,7 +95,7 @@ impl<'a> LockedWorktree<'a> {
     pub fn write_record(&self, record: &WorktreeRecord) -> Result<()> {
         let path = WorktreeRecord::file_path(self.repo, self.branch);
         let parent = dir::parent(&path);
-        fs::create_dir_all(parent).context("create", parent)?;
+        dir::create_all(parent).context("create", parent)?;
 
         let json = serde_json::to_vec(record).context("write", &path)?;
         AtomicWrite::new(&path)

@@ -30,8 +30,6 @@ mod spec;
 mod submodule;
 mod worker_changes;
 
-use std::fs;
-
 pub use self::handle::Worktree;
 pub(super) use self::inputs::{copy_inputs, untracked_matching};
 use self::label::Label;
@@ -47,6 +45,7 @@ use super::lock_files;
 use super::refs::{RefUpdate, branch_ref};
 use super::repo::Repo;
 use crate::base::error::IoContext;
+use crate::fs::dir;
 use crate::model::stored::Branch;
 
 /// What was found of a worktree that could not be made ready for its worker.
@@ -95,7 +94,7 @@ impl<'a> Worktrees<'a> {
         copy_inputs(self.repo, &worktree, spec, &mut record)?;
 
         let project_dir = self.repo.project_in(worktree.top_dir());
-        fs::create_dir_all(&project_dir).context("create", &project_dir)?;
+        dir::create_all(&project_dir).context("create", &project_dir)?;
         Ok(Worktree::new(self.repo, &worktree, &record))
     }
 

@@ -19,6 +19,7 @@ mod workers;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -31,6 +32,10 @@ pub use self::run::Run;
 pub use self::task::{Attempt, TaskState};
 pub use self::workers::{Pause, WorkerState};
 use super::stored::{Key, State, TaskId};
+use crate::base::time;
+
+/// The time from one run to the end of the next, over a weekend.
+const MAX_USUAL_GAP: Duration = Duration::from_secs(4 * 24 * 3600);
 
 /// Everything that is known about a project from its ledger.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -179,7 +184,19 @@ impl History {
 
     /// The run that work starting at `now` would join.
     pub fn open_run(&self, now: Timestamp) -> Option<&Run> {
-        self.run.as_ref().filter(|run| now < run.ends)
+        self.run.as_ref().filter(|run| run.is_open_at(now))
+    }
+
+    /// How much of the time up to `now` may be the error of a clock that is ahead, and so must not
+    /// count toward the age of anything that is to be deleted.
+    ///
+    /// A long gap between runs is believed only once two runs have begun after it.
+    pub fn unconfirmed_time(&self, now: Timestamp) -> Duration {
+        let runs = self.run.iter().chain(&self.previous);
+        runs.map(|run| time::between(run.started, now))
+            .max()
+            .filter(|gap| *gap > MAX_USUAL_GAP)
+            .unwrap_or_default()
     }
 
     /// The pause that holds for `worker` at `now`, if any.

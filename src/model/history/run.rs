@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Pause;
+use crate::base::time;
 
 const FULL_RUN_JOBS: usize = 2000;
 
@@ -81,6 +82,11 @@ impl Run {
             self.charged_usd = earlier.charged_usd;
             self.tokens.clone_from(&earlier.tokens);
         }
+    }
+
+    /// Whether work that starts at `now` belongs to it.
+    pub(super) fn is_open_at(&self, now: Timestamp) -> bool {
+        now < self.ends && !time::is_from_wrong_clock(self.started, now)
     }
 
     pub(super) fn charge(&mut self, worker: &str, usd: f64, tokens: Option<u64>) {

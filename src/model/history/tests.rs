@@ -85,6 +85,7 @@ impl Fold {
             reserved_usd: Some(2.0),
             worktree: None,
             remote: None,
+            project_dir_id: None,
         };
         self.apply(Event::Started {
             key: key(title),

@@ -126,6 +126,9 @@ pub struct AttemptStart {
     /// Set if another machine runs it. `supervisor` then names no process.
     #[serde(default, skip_serializing_if = "is_default")]
     pub remote: Option<RemoteExecution>,
+    /// Tells the project's folder from a copy that is made of it while this runs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub project_dir_id: Option<u64>,
 }
 
 /// Where in the cluster an attempt runs.

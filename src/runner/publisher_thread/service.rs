@@ -15,11 +15,13 @@ use super::git_thread::{GitResult, GitTask, GitThread};
 use super::mailbox::{Mailbox, PublishRequest, RequestKind};
 use super::tick_queue::{PendingDecision, TickQueue};
 use crate::base::error::{Error, LogErr, Result};
+use crate::fs::project_dir;
+use crate::git;
 use crate::model::history::History;
 use crate::notification::{Notifier, QueueStatus};
 use crate::publish::{self, CommitMode, PageInputs, Publisher};
 use crate::report::View;
-use crate::runner::progress_log;
+use crate::runner::{POLL_INTERVAL, progress_log};
 use crate::schedule::{Queue, ScheduleContext};
 use crate::terminal::live;
 
@@ -118,6 +120,10 @@ impl Service {
     }
 
     fn try_prepare(&mut self, startup: Startup) -> Result<()> {
+        if self.is_on_hold() {
+            return Ok(());
+        }
+
         // A crash may have left some of the user's text in a displaced file.
         self.publisher.recover_rewrites()?;
         if startup == Startup::BesidePeers {
@@ -178,6 +184,11 @@ impl Service {
 
     /// Makes one pass: the files first, and then whatever git work is due.
     fn publish(&mut self, request: &PublishRequest) -> Result<()> {
+        if self.is_on_hold() {
+            self.timers.wake_in(POLL_INTERVAL);
+            return Ok(());
+        }
+
         let git_timeout = if request.kind == RequestKind::Routine {
             GIT_HEAD_START
         } else {
@@ -227,6 +238,9 @@ impl Service {
             }
         };
         let start = Instant::now();
+        if records.is_on_hold() {
+            self.timers.wake_in(POLL_INTERVAL);
+        }
 
         let archive_result = close_result.and_then(|()| records.archive_finished());
         self.source_errors = archive_result
@@ -424,6 +438,12 @@ impl Service {
             tracing::error!("{message}");
         }
         self.logged_error = message;
+    }
+
+    /// Whether the files must be left alone. A runner whose project has moved starts again there.
+    fn is_on_hold(&self) -> bool {
+        let project = self.publisher.project();
+        project_dir::has_left() || git::checkout_hold(&project.root, &project.config.git).is_some()
     }
 
     fn is_commit_pending(&self) -> bool {

@@ -242,6 +242,7 @@ impl Fixture {
             reserved_usd: cap_usd,
             worktree: None,
             remote: None,
+            project_dir_id: None,
         }
     }
 

@@ -2,13 +2,17 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
-use std::path::Path;
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::{Path, PathBuf};
 
 use rustix::fs::StatFs;
 
 use super::{Fcntl, fcntl_set};
 use crate::sys::files::Writers;
+
+pub fn path_of(file: &File) -> Option<PathBuf> {
+    std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()
+}
 
 /// Asks for a read lease, which Linux refuses while the file has a writer.
 pub fn writers(file: &File) -> Writers {

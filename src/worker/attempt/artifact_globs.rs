@@ -20,14 +20,14 @@ use crate::worker::output_dir::{OutputDir, readable_entry};
 
 /// The files that the globs matched before the call.
 pub struct ArtifactScan<'a> {
-    workspace: &'a Path,
+    workspace: PathBuf,
     /// Each glob, with the name that its match gets in the task's directory.
     globs: &'a BTreeMap<String, String>,
     stamps: HashMap<PathBuf, Option<FileStamp>>,
 }
 
 impl<'a> ArtifactScan<'a> {
-    pub fn start(workspace: &'a Path, globs: &'a BTreeMap<String, String>) -> Self {
+    pub fn start(workspace: &Path, globs: &'a BTreeMap<String, String>) -> Self {
         let mut stamps = HashMap::new();
         for matched in globs.keys().flat_map(|glob| find_matches(workspace, glob)) {
             for file in files_under(&matched) {
@@ -36,16 +36,25 @@ impl<'a> ArtifactScan<'a> {
             }
         }
         Self {
-            workspace,
+            workspace: workspace.to_owned(),
             globs,
             stamps,
         }
     }
 
+    /// Goes on in `workspace`, to which the files have been moved.
+    pub fn move_to(&mut self, workspace: &Path) {
+        for (file, stamp) in std::mem::take(&mut self.stamps) {
+            let inside = file.strip_prefix(&self.workspace).unwrap_or(&file);
+            self.stamps.insert(workspace.join(inside), stamp);
+        }
+        self.workspace = workspace.to_owned();
+    }
+
     /// Copies each match that has changed. Further matches of one glob get a number.
     pub fn copy_changed(&self, output_dir: &OutputDir) -> Result<()> {
         for (glob, name) in self.globs {
-            let changed = find_matches(self.workspace, glob)
+            let changed = find_matches(&self.workspace, glob)
                 .into_iter()
                 .filter(|matched| self.has_changed(matched, output_dir));
 

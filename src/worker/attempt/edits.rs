@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::context::AttemptContext;
 use crate::base::error::LogErr;
@@ -29,7 +29,7 @@ pub struct InPlaceEdits {
 
 /// The state of the project just before a call of an `each`.
 pub struct EditTracker<'a> {
-    root: &'a Path,
+    root: PathBuf,
     repo: Repo,
     files: &'a FileBatch,
     own_paths: &'a [String],
@@ -42,7 +42,7 @@ pub struct EditTracker<'a> {
 
 impl<'a> EditTracker<'a> {
     /// Starts to track, if the call edits a batch of files in place and in a git repository.
-    pub fn start(context: &'a AttemptContext, request: &'a WorkerRequest) -> Option<Self> {
+    pub fn start(context: &AttemptContext, request: &'a WorkerRequest) -> Option<Self> {
         let files = request.requirements.files.as_ref()?;
         if !matches!(context.assignment.work_dir, WorkDir::ProjectRoot) {
             return None;
@@ -64,12 +64,21 @@ impl<'a> EditTracker<'a> {
             .collect();
 
         Some(Self {
-            root,
+            root: root.to_owned(),
             repo,
             files,
             own_paths: &request.own_paths,
             digests,
             user_paths,
+        })
+    }
+
+    /// Goes on in the project's new place.
+    pub fn moved_to(self, context: &AttemptContext) -> Option<Self> {
+        Some(Self {
+            root: context.project_root().to_owned(),
+            repo: context.open_repo().log_err()?,
+            ..self
         })
     }
 
@@ -81,7 +90,7 @@ impl<'a> EditTracker<'a> {
             let Some(digest) = fingerprint::of_file(&self.root.join(&path)) else {
                 continue;
             };
-            if digest != ABSENT && !exists_without_links(self.root, &path) {
+            if digest != ABSENT && !exists_without_links(&self.root, &path) {
                 continue;
             }
 

@@ -54,7 +54,7 @@ fn merge_verified(
     Worktrees::new(&repo).close(&branch.name)?;
 
     // Without the lock, fbatch's own commits would move the target while the check runs.
-    let lock = CommitLock::acquire(&context.supervisor.state_dir)?;
+    let lock = CommitLock::acquire(context.state_dir())?;
     let message = merge_message(&context.assignment.title);
     Ok(Merger::new(&repo, &lock).merge_verified(branch, &message, verify)?)
 }

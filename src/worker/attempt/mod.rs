@@ -29,6 +29,7 @@ mod outside;
 mod progress;
 mod result;
 mod save;
+mod site;
 mod stale_output;
 mod test_runs;
 mod verify;
@@ -44,8 +45,9 @@ use self::progress::AttemptProgress;
 use self::result::{Abort, ActionOutput};
 use super::supervisor::SupervisorContext;
 use super::verdict;
+use crate::fs::project_dir;
 use crate::model::assignment::{Assignment, TaskAction};
-use crate::model::stored::AttemptResult;
+use crate::model::stored::{AttemptResult, Verdict};
 
 /// Carries out `assignment`, and returns its result with any secrets masked.
 pub fn run_attempt(
@@ -57,7 +59,11 @@ pub fn run_attempt(
     let context = AttemptContext::new(supervisor, assignment);
     let mut progress = AttemptProgress::new(&context, observer);
 
-    let output = run_action(&context, &mut progress);
+    let output = match run_action(&context, &mut progress) {
+        // No worker has been paid, and the move may be all that went wrong.
+        Err(_) if project_dir::has_left() => Err(Verdict::Stopped.into()),
+        output => output,
+    };
 
     let result = result::assemble(output, progress.usage(), started.elapsed());
     result::mask(result, &supervisor.secrets)

@@ -7,7 +7,7 @@ use super::contents;
 use super::context::AttemptContext;
 use super::outside::{OutsideTracker, UserState};
 use super::workspace::AttemptWorkspace;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::evidence::agent;
 use crate::model::assignment::{WorkDir, WorkerRequest};
 use crate::model::stored::{Branch, Evidence, EvidenceKind};
@@ -40,6 +40,13 @@ impl Observation {
         match &self.outside {
             Ok(Some(tracker)) => tracker.trace(env.clone()),
             _ => env.clone(),
+        }
+    }
+
+    /// Gives up on comparing the user's repository, whose paths a move has changed.
+    pub fn note_move(&mut self) {
+        if let Ok(Some(_)) = self.outside {
+            self.outside = Err(Error::refused("the project was moved meanwhile"));
         }
     }
 

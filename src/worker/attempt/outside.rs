@@ -208,7 +208,7 @@ fn read_baseline(path: &Path) -> Result<Option<UserState>> {
 
 fn write_baseline(baseline: &UserState, path: &Path) -> Result<()> {
     let parent = dir::parent(path);
-    fs::create_dir_all(parent).context("create", parent)?;
+    dir::create_all(parent).context("create", parent)?;
     let json = serde_json::to_vec(baseline).context("write", path)?;
     AtomicWrite::new(path).write(&json).context("write", path)?;
     Ok(())

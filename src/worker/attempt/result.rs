@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::combine::CombinedBranches;
 use super::notebook::NotebookOutput;
 use super::progress::ResourceUsage;
+use super::save::SaveError;
 use super::verify::Verification;
 use super::work::WorkOutput;
 use crate::base::error::Error;
@@ -131,9 +132,19 @@ fn of_work(work: WorkOutput) -> AttemptResult {
         .map(|abort| (abort.verdict, abort.excerpt))
         .unzip();
 
+    // Only a stop ends the wait for room. The work stays where it is, for the next attempt.
+    let was_stopped_on_full_disk = saved
+        .error
+        .iter()
+        .map(SaveError::cause)
+        .chain(&collected.error)
+        .any(Error::is_disk_unwritable);
+
     // The latest stage that went wrong decides. The worker has been paid by then, so an error of
     // fbatch's own is fatal: it must not cause another attempt.
-    let verdict = if let Some(error) = collected.error {
+    let verdict = if was_stopped_on_full_disk {
+        Verdict::Stopped
+    } else if let Some(error) = collected.error {
         verdict::fatal(error.to_string())
     } else if let Some(rejection) = rejection {
         rejection
@@ -194,7 +205,6 @@ fn of_notebook(notebook: NotebookOutput) -> AttemptResult {
 #[cfg(test)]
 mod tests {
     use super::super::call::CallOutcome;
-    use super::super::save::SaveError;
     use super::*;
     use crate::model::stored::Cost;
 
@@ -255,6 +265,21 @@ mod tests {
         );
         assert_eq!(result.cost.usd, Some(0.25));
         assert_eq!(result.excerpt, "the answer");
+    }
+
+    #[test]
+    fn a_stop_on_a_full_disk_leaves_the_item_queued() {
+        let mut work = paid_work(Verdict::Succeeded);
+        work.saved.error = Some(SaveError::Commit(Error::Io {
+            action: "write",
+            path: "index".into(),
+            source: std::io::ErrorKind::StorageFull.into(),
+        }));
+
+        let result = of_work(work);
+
+        assert_eq!(result.verdict, Verdict::Stopped);
+        assert_eq!(result.cost.usd, Some(0.25));
     }
 
     #[test]

@@ -33,6 +33,14 @@ pub enum SaveError {
     Copy(Error),
 }
 
+impl SaveError {
+    pub fn cause(&self) -> &Error {
+        match self {
+            Self::Commit(cause) | Self::Copy(cause) => cause,
+        }
+    }
+}
+
 /// Commits a worktree's changes to its branch, and copies into the task's directory the artifacts
 /// that the recipe names.
 pub fn run(

@@ -183,14 +183,14 @@ impl Trials<'_> {
         dir::create_private(dir::parent(&path))?;
 
         let json = serde_json::json!(result).to_string();
-        replace::write(&self.context.supervisor.state_dir, &path, json.as_bytes())?;
+        replace::write(self.context.state_dir(), &path, json.as_bytes())?;
         Ok(())
     }
 
     fn base_result_file(&self) -> PathBuf {
         let worker = &self.context.assignment.worker;
         let settings = serde_json::json!([self.runs.checks, worker.setup, worker.copy]).to_string();
-        let state_dir = &self.context.supervisor.state_dir;
+        let state_dir = self.context.state_dir();
         state_dir
             .join(BASE_RESULTS_DIR)
             .join(text::digest(&[&settings]))

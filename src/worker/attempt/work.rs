@@ -1,5 +1,7 @@
 //! The order of the stages in an attempt that calls a worker.
 
+use std::path::{Path, PathBuf};
+
 use super::artifact_globs::ArtifactScan;
 use super::call::{self, CallOutcome};
 use super::child::ChildEnv;
@@ -11,6 +13,7 @@ use super::outside;
 use super::progress::AttemptProgress;
 use super::result::Abort;
 use super::save::{self, Saved};
+use super::site::Site;
 use super::verify::{self, Verification};
 use super::workspace::AttemptWorkspace;
 use crate::base::error::LogErr;
@@ -48,52 +51,79 @@ pub fn run(
         _ => outside::read_during(context, has_setup, open),
     };
     let workspace = workspace?;
-    let edit_tracker = EditTracker::start(context, request);
-    let artifact_scan = ArtifactScan::start(workspace.dir(), &requirements.artifacts);
+    let files_list = write_files_list(context, requirements)?;
+    let mut site = Site {
+        edit_tracker: EditTracker::start(context, request),
+        artifact_scan: ArtifactScan::start(workspace.dir(), &requirements.artifacts),
+        observation: Observation::start(context, state_before),
+        context: context.clone(),
+        workspace,
+    };
 
-    let env = worker_env(context, &workspace, requirements)?;
-    let observation = Observation::start(context, state_before);
-    let ended_call = match call::run(context, progress, request, &observation.call_env(&env)) {
+    let env = worker_env(&site.workspace, files_list.as_deref());
+    let env = site.observation.call_env(&env);
+    let ended_call = match call::run(context, progress, request, &env) {
         Ok(ended_call) => ended_call,
         Err(verdict) => {
-            observation.cancel();
+            site.observation.cancel();
             return Err(verdict.into());
         }
     };
 
     // From here on the worker has been paid, so every stage runs and none returns early.
     let has_check = !worker.check.is_empty() || !requirements.check.is_empty();
-    let (saved, state_after) = outside::read_during(context, has_check, || {
-        save::run(context, progress, &workspace, &artifact_scan)
+    let (saved, state_after) = site.run_stage(progress, |site, progress| {
+        outside::read_during(&site.context, has_check, || {
+            save::run(
+                &site.context,
+                progress,
+                &site.workspace,
+                &site.artifact_scan,
+            )
+        })
     });
-    let has_changes = has_saved_changes(&saved) || agent_edited(context, request);
-    let produced_files = has_changes || context.output_dir.has_files();
-    let (mut call, mut answer) = ended_call.judge(context, progress, produced_files);
+    let has_changes = has_saved_changes(&saved) || agent_edited(&site.context, request);
+    let produced_files = has_changes || site.context.output_dir.has_files();
+    let (mut call, mut answer) = ended_call.judge(&site.context, progress, produced_files);
     if requirements.files.is_some() {
-        edits::normalize_paths(&mut call.report, workspace.dir());
+        edits::normalize_paths(&mut call.report, site.workspace.dir());
     }
 
     let claims_done = call.verdict == Verdict::Succeeded && call.report.questions.is_empty();
     let should_verify = claims_done && saved.error.is_none();
     let verification = if should_verify {
-        verify::run(
-            context,
-            progress,
-            request,
-            &call.report,
-            &workspace,
-            saved.branch.as_ref(),
-            &env,
-        )
+        site.run_stage(progress, |site, progress| {
+            verify::run(
+                &site.context,
+                progress,
+                request,
+                &call.report,
+                &site.workspace,
+                saved.branch.as_ref(),
+                &worker_env(&site.workspace, files_list.as_deref()),
+            )
+        })
     } else {
         Verification::default()
     };
 
-    let observed = observation.finish(
-        context,
+    let is_done = should_verify && verification.rejection.is_none();
+    let keep_as = requirements.keep.as_deref().filter(|_| is_done);
+    let collected = site.run_stage(progress, |site, progress| {
+        collect::run(
+            &site.context,
+            progress,
+            &mut answer,
+            site.workspace.dir(),
+            keep_as,
+        )
+    });
+
+    let observed = site.observation.finish(
+        &site.context,
         &EndedWork {
             request,
-            workspace: &workspace,
+            workspace: &site.workspace,
             call: &call,
             branch: saved.branch.as_ref(),
             has_changes,
@@ -102,16 +132,12 @@ pub fn run(
         state_after,
     );
 
-    let edits = match edit_tracker {
+    let edits = match site.edit_tracker {
         Some(tracker) => tracker.finish(&call.report),
         None => InPlaceEdits::default(),
     };
 
-    let is_done = should_verify && verification.rejection.is_none();
-    let keep_as = requirements.keep.as_deref().filter(|_| is_done);
-    let collected = collect::run(context, progress, &mut answer, workspace.dir(), keep_as);
-
-    if is_done && let Some(worktree) = workspace.worktree() {
+    if is_done && let Some(worktree) = site.workspace.worktree() {
         // Without this, the work is only saved once more.
         worktree.record_done().log_debug();
     }
@@ -126,21 +152,28 @@ pub fn run(
     })
 }
 
-/// Prepares the directory and the variables that the worker and its checks get.
-fn worker_env<'a>(
+/// Prepares the scratch directory, and writes the list of an `each`'s files there.
+fn write_files_list(
     context: &AttemptContext,
-    workspace: &'a AttemptWorkspace,
     requirements: &Requirements,
-) -> Result<ChildEnv<'a>, Abort> {
+) -> Result<Option<PathBuf>, Abort> {
     let scratch = &context.supervisor.scratch;
     scratch.recreate_if_deleted()?;
 
-    let env = ChildEnv::in_dir(workspace.dir());
     let Some(files) = &requirements.files else {
-        return Ok(env);
+        return Ok(None);
     };
     let list: String = files.names.iter().flat_map(|name| [name, "\n"]).collect();
-    Ok(env.with_files_list(scratch.write("files", &list)?))
+    Ok(Some(scratch.write("files", &list)?))
+}
+
+/// The directory and the variables that the worker and its checks get.
+fn worker_env<'a>(workspace: &'a AttemptWorkspace, files_list: Option<&Path>) -> ChildEnv<'a> {
+    let env = ChildEnv::in_dir(workspace.dir());
+    match files_list {
+        Some(path) => env.with_files_list(path.to_owned()),
+        None => env,
+    }
 }
 
 /// Whether the worker changed its worktree, even if only in ways that a branch cannot hold.

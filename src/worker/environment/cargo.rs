@@ -11,6 +11,7 @@ use walkdir::WalkDir;
 
 use super::Checkouts;
 use crate::base::error::{IoContext, Result};
+use crate::fs::dir;
 use crate::git::queries;
 use crate::process::ProcessSpec;
 
@@ -60,7 +61,7 @@ fn own_dir(checkouts: &Checkouts) -> Result<PathBuf> {
     }
 
     let private = checkouts.working_dir.join(PRIVATE_DIR);
-    fs::create_dir_all(&private).context("create", &private)?;
+    dir::create_all(&private).context("create", &private)?;
     for (name, content) in [(".gitignore", "*\n"), ("CACHEDIR.TAG", CACHE_TAG)] {
         let path = private.join(name);
         fs::write(&path, content).context("write", &path)?;

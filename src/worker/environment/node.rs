@@ -48,7 +48,7 @@ pub fn link_packages(checkouts: &Checkouts) -> Result<()> {
         let depth = parent.iter().count() - checkouts.worktree_top.iter().count();
         let target = Path::new(&"../".repeat(depth)).join(&package.source);
 
-        fs::create_dir_all(parent).context("create", parent)?;
+        dir::create_all(parent).context("create", parent)?;
         dir::remove_file(&link)?;
         sys::files::symlink(&target, &link).context("create", &link)?;
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Slot, log};
 use crate::base::error::{IoContext, Result};
 use crate::base::secrets::Secrets;
+use crate::fs::project_dir;
 use crate::model::assignment::Assignment;
 use crate::model::layout::STATE_DIR;
 use crate::model::stored::ProcessId;
@@ -16,6 +17,7 @@ use crate::worker::scratch::ScratchDir;
 
 /// The state of a supervisor's process, whether it serves a runner or a cluster's node.
 pub struct SupervisorContext {
+    /// Where the project was when this process started. It takes no assignment after a move.
     pub root: PathBuf,
     pub state_dir: PathBuf,
     pub identity: ProcessId,
@@ -32,6 +34,7 @@ impl SupervisorContext {
     pub fn for_current_dir() -> Result<Self> {
         let root = std::env::current_dir().context("find", Path::new("."))?;
         let state_dir = root.join(STATE_DIR);
+        project_dir::pin(&root)?;
         log::install(&state_dir);
 
         Ok(Self {
@@ -46,13 +49,18 @@ impl SupervisorContext {
         })
     }
 
-    /// Opens a directory for the results of `assignment`. `path` is relative to the project root.
+    /// Whether the project has been moved or deleted since this process started.
+    pub(super) fn has_lost_project(&self) -> bool {
+        project_dir::has_left() || project_dir::relocate(&self.root) != self.root
+    }
+
+    /// Opens the directory at `path` for the results of `assignment`.
     pub(in crate::worker) fn output_dir(
         &self,
         assignment: &Assignment,
-        path: &str,
+        path: PathBuf,
     ) -> OutputDir<'_> {
         let max_file_bytes = assignment.disk.max_artifact_bytes();
-        OutputDir::new(self.root.join(path), &self.secrets, max_file_bytes)
+        OutputDir::new(path, &self.secrets, max_file_bytes)
     }
 }

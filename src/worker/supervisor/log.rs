@@ -20,7 +20,7 @@ use tracing::{Event, Level, Metadata, Subscriber, span};
 use crate::base::error::{IoContext, Result};
 use crate::base::secrets::Secrets;
 use crate::base::text;
-use crate::fs::{dir, state_dir};
+use crate::fs::{dir, project_dir, state_dir};
 
 const FILE_NAME: &str = "supervisors.log";
 
@@ -83,13 +83,14 @@ impl SupervisorLog {
 
     /// Appends one entry. The file is opened each time, since a worker may have deleted it.
     fn append(&self, level: Level, message: &str, now: Timestamp) -> Result<()> {
-        // A log is no reason to bring back a project that has been deleted or moved.
-        if !dir::parent(&self.state_dir).exists() {
+        // A log is no reason to bring back a project that has been deleted.
+        let state_dir = project_dir::relocate(&self.state_dir);
+        if !dir::parent(&state_dir).exists() {
             return Ok(());
         }
 
-        let path = self.path(now);
-        state_dir::prepare(&self.state_dir)?;
+        let path = project_dir::relocate(&self.path(now));
+        state_dir::prepare(&state_dir)?;
         dir::create_private(dir::parent(&path))?;
         let mut file = File::options()
             .append(true)

@@ -57,7 +57,12 @@ fn serve() -> Result<()> {
 
     // If the ledger was deleted since the last end, this process may hold the only record of that
     // end. Taking the lock restores the file.
-    let served = run_assignments(&context, &mut ledger).and_then(|()| ledger.lock().map(drop));
+    let served = run_assignments(&context, &mut ledger).and_then(|()| {
+        if !context.has_lost_project() {
+            drop(ledger.lock()?);
+        }
+        Ok(())
+    });
     let synced = ledger.sync();
     served.and(synced)
 }
@@ -67,7 +72,7 @@ fn run_assignments(context: &SupervisorContext, ledger: &mut LedgerFile) -> Resu
         let Some(assignment) = parse_assignment(line) else {
             break;
         };
-        if context.signals.stop_requested() {
+        if context.signals.stop_requested() || context.has_lost_project() {
             break;
         }
 
@@ -104,11 +109,11 @@ fn run_assignment(
     crash::point("attempt started");
 
     // The directory must exist for its deletion to be noticed. If this fails, the attempt says why.
-    let output_dir = context.output_dir(assignment, &assignment.output_dir);
+    let output_dir = context.output_dir(assignment, context.root.join(&assignment.output_dir));
     output_dir.create().log_debug();
-    let protected_files = ProtectedFiles::open(&context.root, assignment, output_dir.path());
+    let protected_files = ProtectedFiles::open(&context.root, assignment);
 
-    let mut recorder = LedgerRecorder::new(ledger, claim, assignment, protected_files);
+    let mut recorder = LedgerRecorder::new(context, ledger, claim, assignment, protected_files);
     let result = run_attempt(context, assignment, &mut recorder);
     recorder.restore_deleted_files();
     crash::point("attempt over");

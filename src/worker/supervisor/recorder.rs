@@ -1,17 +1,20 @@
 //! Records a running attempt in the ledger, up to its end.
 
 use super::restore::ProtectedFiles;
-use super::send_reply;
-use crate::base::error::{Error, LogErr, Result};
+use super::{SupervisorContext, send_reply};
+use crate::base::error::{Error, IfFound, LogErr, Result};
+use crate::fs::{dir, project_dir};
 use crate::ledger::claim::{self, Claim};
 use crate::ledger::file::LedgerFile;
 use crate::model::assignment::{Assignment, SupervisorReply};
 use crate::model::stored::{AttemptResult, Event, Session};
+use crate::process;
 use crate::worker::FULL_DISK_RETRY_INTERVAL;
 use crate::worker::attempt::AttemptObserver;
 
 /// The observer of a local attempt. It holds the claim until the end is in the ledger.
 pub struct LedgerRecorder<'a> {
+    context: &'a SupervisorContext,
     ledger: &'a mut LedgerFile,
     claim: Claim,
     assignment: &'a Assignment,
@@ -24,12 +27,14 @@ pub struct LedgerRecorder<'a> {
 
 impl<'a> LedgerRecorder<'a> {
     pub fn new(
+        context: &'a SupervisorContext,
         ledger: &'a mut LedgerFile,
         claim: Claim,
         assignment: &'a Assignment,
         protected_files: ProtectedFiles<'a>,
     ) -> Self {
         Self {
+            context,
             ledger,
             claim,
             assignment,
@@ -40,8 +45,21 @@ impl<'a> LedgerRecorder<'a> {
         }
     }
 
+    /// Turns to the ledger and the files in the project's new place, if it has been moved.
+    fn follow_project(&mut self) {
+        let state_dir = project_dir::relocate(&self.context.state_dir);
+        if state_dir != self.ledger.state_dir()
+            && let Some(ledger) = LedgerFile::open_if_exists(&state_dir).log_err().flatten()
+        {
+            *self.ledger = ledger;
+            self.protected_files
+                .move_to(dir::parent(&state_dir).to_owned());
+        }
+    }
+
     /// Restores the ledger and the user's files, if the worker has deleted them.
     pub fn restore_deleted_files(&mut self) {
+        self.follow_project();
         if self.ledger.is_current() && !self.protected_files.were_deleted() {
             return;
         }
@@ -60,9 +78,9 @@ impl<'a> LedgerRecorder<'a> {
     ///
     /// The result exists nowhere else, so a full disk is waited out.
     pub fn record_end(mut self, result: AttemptResult) -> Result<()> {
-        let mut events = self.pending_events;
+        let mut events = std::mem::take(&mut self.pending_events);
         events.extend(self.protected_files.deletion_event());
-        if let Some(session) = self.session {
+        if let Some(session) = self.session.take() {
             events.push(session_event(self.assignment, session));
         }
         events.push(Event::Ended {
@@ -72,6 +90,7 @@ impl<'a> LedgerRecorder<'a> {
         });
 
         loop {
+            self.follow_project();
             let appended = self.ledger.lock().and_then(|mut ledger| {
                 ledger.append(&events)?;
                 Ok(ledger)
@@ -91,6 +110,7 @@ impl<'a> LedgerRecorder<'a> {
     }
 
     fn record_session(&mut self, session: Session) -> Result<()> {
+        self.follow_project();
         self.ledger
             .lock()?
             .append(&[session_event(self.assignment, session)])?;
@@ -120,6 +140,11 @@ impl AttemptObserver for LedgerRecorder<'_> {
     }
 
     fn on_tick(&mut self) {
+        // The working directory is the project. Nobody could collect a deleted project's result.
+        if matches!(std::env::current_dir().if_found(), Ok(None)) {
+            process::terminate(&self.context.identity);
+            return;
+        }
         self.restore_deleted_files();
 
         // An earlier position than the true one is safe: at worst, more is archived again.

@@ -5,12 +5,13 @@
 
 use std::fs::{self, File};
 use std::io::{self, Seek};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use crate::base::error::{IfFound, IoContext, LogErr};
 use crate::fs::atomic::{AtomicWrite, Durability};
 use crate::fs::{dir, lock};
+use crate::git;
 use crate::ledger::file::LockedLedgerFile;
 use crate::model::assignment::Assignment;
 use crate::model::stored::Event;
@@ -18,9 +19,9 @@ use crate::sys::files;
 
 /// The files that an assignment protects, such as the inbox.
 pub struct ProtectedFiles<'a> {
-    root: &'a Path,
+    root: PathBuf,
     files: Vec<ProtectedFile<'a>>,
-    output_dir: &'a Path,
+    assignment: &'a Assignment,
     /// `None` if another worker's `git clean` deleted the directory before it could be opened.
     output_dir_handle: Option<File>,
 }
@@ -41,8 +42,8 @@ struct OpenVersion {
 
 impl<'a> ProtectedFiles<'a> {
     /// Opens those of the assignment's files that exist.
-    pub fn open(root: &'a Path, assignment: &'a Assignment, output_dir: &'a Path) -> Self {
-        let output_dir_handle = File::open(output_dir).log_debug();
+    pub fn open(root: &Path, assignment: &'a Assignment) -> Self {
+        let output_dir_handle = File::open(root.join(&assignment.output_dir)).log_debug();
 
         let mut files = Vec::new();
         for name in &assignment.protected_files {
@@ -56,11 +57,16 @@ impl<'a> ProtectedFiles<'a> {
         }
 
         Self {
-            root,
+            root: root.to_owned(),
             files,
-            output_dir,
+            assignment,
             output_dir_handle,
         }
+    }
+
+    /// Goes on with the project at `root`, to which it has been moved.
+    pub fn move_to(&mut self, root: PathBuf) {
+        self.root = root;
     }
 
     /// Opens the files again, since the user's editor may have replaced them.
@@ -75,7 +81,7 @@ impl<'a> ProtectedFiles<'a> {
     /// Whether a cleanup has deleted the output directory, and so perhaps the files.
     pub fn were_deleted(&self) -> bool {
         match &self.output_dir_handle {
-            Some(handle) => !lock::is_linked(handle, self.output_dir),
+            Some(handle) => !lock::is_linked(handle, &self.root.join(&self.assignment.output_dir)),
             None => true,
         }
     }
@@ -105,7 +111,8 @@ impl<'a> ProtectedFiles<'a> {
 
     /// Restores what a cleanup has deleted, and returns the events to append under the same lock.
     pub fn restore(&self, _ledger: &LockedLedgerFile) -> Vec<Event> {
-        if !self.were_deleted() {
+        // On another branch, a file that was put back would keep the user from switching back.
+        if !self.were_deleted() || git::checkout_hold(&self.root, &self.assignment.git).is_some() {
             return Vec::new();
         }
 
@@ -147,7 +154,7 @@ impl OpenVersion {
 
 /// Writes the content of a deleted file to `path`, unless something else gets there first.
 fn write_copy(mut deleted: &File, path: &Path) -> io::Result<()> {
-    fs::create_dir_all(dir::parent(path))?;
+    dir::create_all(dir::parent(path))?;
     deleted.rewind()?;
 
     AtomicWrite::new(path)

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::error::Result;
 use crate::fs::lock::{self, FileLock};
+use crate::fs::project_dir;
 
 /// The lowest number that no other process held when it was first asked for. A lock file keeps it
 /// for this process, so it needs no runner, and is free again once the process ends.
@@ -25,18 +26,19 @@ impl Slot {
 
     /// Returns the number, from 1. If its lock file was deleted, the same one is tried first.
     pub fn number(&self) -> Result<usize> {
+        let state_dir = project_dir::relocate(&self.state_dir);
         let mut held = self.held.borrow_mut();
         let mut number = 1;
 
         if let Some((previous, lock)) = &*held {
-            if lock::is_linked(lock.file(), &self.state_dir.join(lock_name(*previous))) {
+            if lock::is_linked(lock.file(), &state_dir.join(lock_name(*previous))) {
                 return Ok(*previous);
             }
             number = *previous;
         }
 
         loop {
-            if let Some(lock) = FileLock::try_take(&self.state_dir, &lock_name(number))? {
+            if let Some(lock) = FileLock::try_take(&state_dir, &lock_name(number))? {
                 *held = Some((number, lock));
                 return Ok(number);
             }

@@ -2,10 +2,11 @@
 
 use super::SupervisorContext;
 use crate::base::error::Result;
+use crate::fs::project_dir;
 use crate::ledger::claim::{self, Claim};
 use crate::ledger::file::{LedgerFile, LockedLedgerFile};
 use crate::model::assignment::Assignment;
-use crate::model::stored::{Event, Verdict};
+use crate::model::stored::{AttemptStart, Event, Verdict};
 use crate::worker::attempt_start;
 
 /// Takes the claim and durably records the start. Returns `None` if the assignment is stale, or if
@@ -37,7 +38,10 @@ fn try_start(
     ledger.append(&[Event::Started {
         key: key.clone(),
         task: task.clone(),
-        start: attempt_start(assignment, context.identity.clone()),
+        start: AttemptStart {
+            project_dir_id: project_dir::id(&context.root),
+            ..attempt_start(assignment, context.identity.clone())
+        },
     }])?;
     Ok(Some(claim))
 }

@@ -161,7 +161,7 @@ fn copy_file(source: &Repo, top_dir: &Path, path: &RepoPath) -> Result<bool> {
     }
 
     let parent = dir::parent(&to);
-    fs::create_dir_all(parent).context("create", parent)?;
+    dir::create_all(parent).context("create", parent)?;
     dir::remove_file(&to)?;
     fs::copy(&from, &to).context("copy", &from)?;
     Ok(true)

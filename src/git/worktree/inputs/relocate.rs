@@ -60,7 +60,7 @@ impl Relocation<'_> {
     fn copy_tree(&mut self, path: &Path) -> Result<()> {
         let root = self.from.join(path);
         let parent = dir::parent(&self.to.join(path)).to_owned();
-        fs::create_dir_all(&parent).context("create", &parent)?;
+        dir::create_all(&parent).context("create", &parent)?;
 
         let mut walk = WalkDir::new(&root).follow_root_links(false).into_iter();
         while let Some(entry) = walk.next() {

@@ -58,7 +58,7 @@ impl Rescue<'_> {
         }
 
         let parent = dir::parent(&place);
-        fs::create_dir_all(parent).context("create", parent)?;
+        dir::create_all(parent).context("create", parent)?;
         Ok(place)
     }
 

@@ -102,7 +102,7 @@ fn borrow_objects(source: &Repo, target: &Repo) -> Result<()> {
     write_line(&alternates, "", &source.common_dir.join("objects"))?;
 
     let info_dir = target.git_dir.join("info");
-    fs::create_dir_all(&info_dir).context("create", &info_dir)?;
+    dir::create_all(&info_dir).context("create", &info_dir)?;
     for name in ["shallow", "info/exclude", "info/sparse-checkout"] {
         let file = source.common_dir.join(name);
         fs::copy(&file, target.git_dir.join(name))

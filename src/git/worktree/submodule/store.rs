@@ -2,7 +2,6 @@
 //! objects and refs of fbatch's own are added there.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::Path;
 
 use super::{has_repository, init_like, without_files};
@@ -101,7 +100,7 @@ pub(in crate::git::worktree) fn write_bundle(
     }
 
     let parent = dir::parent(file);
-    fs::create_dir_all(parent).context("create", parent)?;
+    dir::create_all(parent).context("create", parent)?;
     submodule
         .git(["bundle", "create", "--quiet"])
         .arg(file)

@@ -213,7 +213,7 @@ fn judge_events(
     };
     (
         outcome,
-        OutputSpool::from_text(&supervisor.state_dir, conclusion.answer),
+        OutputSpool::from_text(context.state_dir(), conclusion.answer),
     )
 }
 

@@ -32,7 +32,7 @@ impl<'a> CapturedOutput<'a> {
     pub fn new(context: &AttemptContext<'a>, protocol: Protocol) -> Self {
         let stdout = match protocol {
             Protocol::ExitStatus => Stdout::Answer(PlainAnswer {
-                content: OutputSpool::new(&context.supervisor.state_dir, context.max_log_bytes()),
+                content: OutputSpool::new(context.state_dir(), context.max_log_bytes()),
                 head: Vec::new(),
                 tail: TailBuffer::new(TAIL_BYTES),
             }),

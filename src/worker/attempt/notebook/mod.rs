@@ -105,7 +105,7 @@ fn validate(
     )?;
 
     // It runs in a directory of its own, so that no earlier session can pass for this one.
-    let state_dir = &context.supervisor.state_dir;
+    let state_dir = context.state_dir();
     let dir = tempfile::tempdir_in(state_dir).context("write to", state_dir)?;
     let run = run_marimo(context, progress, &source, dir.path())?;
     let mut session = read_json(dir.path(), SESSION_FILE);

@@ -28,7 +28,7 @@ pub fn install_packages(
     progress: &mut AttemptProgress,
     packages: &[String],
 ) -> Result<(), Abort> {
-    let state_dir = &context.supervisor.state_dir;
+    let state_dir = context.state_dir();
     let _lock = FileLock::wait(state_dir, LOCK_FILE)?;
 
     let dir = analysis::environment_dir(context.project_root());
@@ -124,7 +124,7 @@ impl PythonEnv<'_> {
         argv: &[&str],
         failure: &str,
     ) -> Result<String, Abort> {
-        let env = ChildEnv::in_dir(&self.context.supervisor.state_dir);
+        let env = ChildEnv::in_dir(self.context.state_dir());
         let run = run_tool(self.context, progress, argv, &env)?;
 
         if run.succeeded() {

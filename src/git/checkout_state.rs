@@ -1,0 +1,102 @@
+//! What the user is doing with their checkout, as far as the queue must make way for it.
+
+use std::path::Path;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::error::{Blocker, Result};
+use super::path::RepoPath;
+use super::repo::Repo;
+use super::{lock_files, status};
+use crate::base::error::LogErr;
+use crate::base::poll;
+use crate::model::config;
+
+/// A lock on the index that is older than this is not that of a quick command.
+const MAX_COMMAND_TIME: Duration = Duration::from_secs(2);
+/// Git moves HEAD within this time of writing the index.
+const HEAD_LAG: Duration = Duration::from_millis(150);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+/// Which commits to search.
+#[derive(Clone, Copy)]
+pub enum Commits {
+    /// Those of HEAD's history from this time on.
+    InHeadSince(Timestamp),
+    /// Those that only another branch, the stash or a reflog has.
+    OutsideHead,
+}
+
+impl Repo {
+    /// Why nothing may run or be written in the checkout now: an operation such as a rebase is in
+    /// progress, or it is off `git.branch`.
+    pub fn hold(&self) -> Option<Blocker> {
+        if let Some(operation) = status::operation_in_progress(self) {
+            return Some(operation);
+        }
+
+        let configured = self.settings.branch.as_ref()?;
+        match self.current_branch() {
+            None => Some(Blocker::DetachedHead),
+            Some(current) if current == *configured => None,
+            Some(current) => Some(Blocker::WrongBranch {
+                current,
+                configured: configured.clone(),
+            }),
+        }
+    }
+
+    /// Waits briefly for a git command that is changing the checkout. Git writes the files first and
+    /// HEAD last, so until it ends they may be those of another branch.
+    pub fn wait_for_command(&self) {
+        let index = self.index_path();
+        let index_lock = lock_files::lock_path(&index);
+        let head_lock = lock_files::lock_path(&self.git_dir.join("HEAD"));
+
+        poll::until(MAX_COMMAND_TIME, POLL_INTERVAL, || {
+            !is_younger(&index_lock, MAX_COMMAND_TIME)
+                && !is_younger(&index, HEAD_LAG)
+                && !is_younger(&head_lock, MAX_COMMAND_TIME)
+        });
+    }
+
+    /// The text that HEAD has for the project's file `path`.
+    pub fn committed_text(&self, path: &str, max_bytes: usize) -> Result<Option<String>> {
+        match self.resolve(path).pop() {
+            Some(path) => self.objects().read_text(&format!("HEAD:{path}"), max_bytes),
+            None => Ok(None),
+        }
+    }
+
+    /// The patches, without context, that `commits` made to the project's files `paths`.
+    pub fn patches(&self, commits: Commits, paths: &[String]) -> Result<String> {
+        let paths: Vec<_> = paths.iter().flat_map(|path| self.resolve(path)).collect();
+        if paths.is_empty() || !self.has_head()? {
+            return Ok(String::new());
+        }
+
+        let log = self.git(["log", "--format=", "--unified=0", "-m", "--root"]);
+        let log = match commits {
+            Commits::InHeadSince(since) => log
+                .arg(format!("--max-age={}", since.as_second()))
+                .arg("HEAD"),
+            Commits::OutsideHead => log.args(["--all", "--reflog", "--not", "HEAD"]),
+        };
+        log.args(["--no-color", "--no-ext-diff", "--no-show-signature", "--"])
+            .args(paths.iter().map(RepoPath::as_path))
+            .run_text()
+    }
+}
+
+fn is_younger(path: &Path, age: Duration) -> bool {
+    let modified = path.metadata().and_then(|file| file.modified());
+    modified.is_ok_and(|time| time.elapsed().is_ok_and(|elapsed| elapsed < age))
+}
+
+/// Why the checkout that holds the project at `root` is on [hold](Repo::hold), if it is.
+pub fn checkout_hold(root: &Path, settings: &config::Git) -> Option<String> {
+    // Whoever commits next reports a repository that cannot be opened.
+    let repo = Repo::discover(root, settings).log_debug()??;
+    repo.hold().map(|hold| hold.to_string())
+}
