@@ -10,11 +10,16 @@ from typing import Any
 
 Json = dict[str, Any]
 INPUT_TOKENS, OUTPUT_TOKENS = 1000, 100
+# What the Responses API calls the reasons for which a message ends early.
+INCOMPLETE_REASONS = {"max_tokens": "max_output_tokens", "refusal": "content_filter"}
 
 
 @dataclass
 class Say:
+    """A message. `stop` is why it ends, by the Messages API's name for that."""
+
     text: str
+    stop: str = "end_turn"
 
 
 @dataclass
@@ -42,7 +47,7 @@ Step = Reply | Callable[[], Reply]
 def messages_events(reply: Say | Use, model: str, number: int) -> list[Json]:
     block: Json
     if isinstance(reply, Say):
-        block, stop = {"type": "text", "text": ""}, "end_turn"
+        block, stop = {"type": "text", "text": ""}, reply.stop
         delta = {"type": "text_delta", "text": reply.text}
     else:
         block, stop = {"type": "tool_use", "id": f"toolu_{number}", "name": reply.tool, "input": {}}, "tool_use"
@@ -69,10 +74,14 @@ def responses_events(reply: Say | Use, number: int) -> list[Json]:
         arguments = json.dumps(reply.input)
         item = {"type": "function_call", "call_id": f"call_{number}", "name": reply.tool, "arguments": arguments}
     usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS}
+    ending: Json = {"type": "response.completed", "response": {"id": f"resp_{number}", "usage": usage}}
+    if isinstance(reply, Say) and reply.stop in INCOMPLETE_REASONS:
+        ending["type"] = "response.incomplete"
+        ending["response"]["incomplete_details"] = {"reason": INCOMPLETE_REASONS[reply.stop]}
     return [
         {"type": "response.created", "response": {"id": f"resp_{number}"}},
         {"type": "response.output_item.done", "item": {"id": f"item_{number}", **item}},
-        {"type": "response.completed", "response": {"id": f"resp_{number}", "usage": usage}},
+        ending,
     ]
 
 

@@ -12,6 +12,10 @@ DONE = Say(f"The long answer.\n\n```fbatch-report\n{json.dumps(REPORT)}\n```")
 BAD_KEY = Refuse(401, {"type": "authentication_error", "message": "invalid key"})
 
 
+def with_report(answer: str, **fields: object) -> Say:
+    return Say(f"{answer}\n\n```fbatch-report\n{json.dumps({**REPORT, **fields})}\n```")
+
+
 def write(p: Project, path: Path, text: str) -> Use:
     if p.kind == "claude":
         return Use("Write", {"file_path": str(path), "content": text + "\n"})

@@ -58,6 +58,11 @@ pub fn refusals(actions: &[String], secrets: &Secrets) -> Vec<Evidence> {
         .collect()
 }
 
+/// Says why the agent was refused what the user may have meant to allow.
+pub fn refusal_advice(advice: &str) -> Evidence {
+    Evidence::warning(EvidenceKind::Refused, advice)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -20,6 +20,11 @@ pub trait OutputListener {
         false
     }
 
+    /// Whether the process has a reason to print nothing, so that its `idle_timeout` does not apply.
+    fn is_waiting(&self) -> bool {
+        false
+    }
+
     /// Whether the process must be ended at once, as when it starts to spend what it may not.
     fn should_kill(&self) -> bool {
         false

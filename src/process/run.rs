@@ -191,7 +191,9 @@ impl ProcessMonitor<'_> {
             time_left(self.started_at, timeout),
             KillReason::Timeout(timeout),
         );
-        if let Some(idle_timeout) = self.limits.idle_timeout {
+        if let Some(idle_timeout) = self.limits.idle_timeout
+            && !self.listener.is_waiting()
+        {
             let remaining = time_left(self.last_output_at, idle_timeout);
             if remaining < nearest.0 {
                 nearest = (remaining, KillReason::IdleTimeout(idle_timeout));

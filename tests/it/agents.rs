@@ -71,6 +71,19 @@ fn one_that_lingers_is_done_and_one_that_goes_silent_is_not() {
 }
 
 #[test]
+fn an_agent_that_waits_on_its_own_command_is_bound_only_by_the_timeout() {
+    let started = r#"{"type":"item.started","item":{"id":"1","type":"command_execution"}}"#;
+    let s = agent(
+        "codex",
+        &format!("echo '{started}'; hold never"),
+        "timeout = \"4s\"\nkill_grace = \"100ms\"",
+        "idle_timeout = \"3s\"",
+    );
+    s.inbox(headings(&["Builds"])).fbatch(&["run"], 1);
+    has(&s.read("ideas/failed.md"), "timed out after 4s");
+}
+
+#[test]
 fn the_prompt_has_the_item_its_section_the_rules_and_how_to_report() {
     let report = r#"{\"summary\": \"Fixed\", \"lessons\": [\"North is up\"]}"#;
     let s = claude(&format!(

@@ -157,6 +157,18 @@ fn the_limit_is_renamed_for_a_server_that_asks_for_it() {
 }
 
 #[test]
+fn a_limit_that_the_servers_context_cannot_hold_is_dropped() {
+    let too_large = "'max_tokens' or 'max_completion_tokens' is too large: 4096. This model's \
+        maximum context length is 2048 tokens and your request has 149 input tokens";
+    let (s, requests) = serve(vec![error("400 Bad", too_large), answer("Done", "stop")]);
+    s.fbatch(&["run"], 0);
+
+    let body = requests.try_iter().last().unwrap().body;
+    assert_eq!(body["max_tokens"], Value::Null);
+    assert_eq!(body["max_completion_tokens"], Value::Null);
+}
+
+#[test]
 fn a_redirect_or_a_missing_key_needs_the_user_and_sends_the_item_nowhere() {
     let (mut s, requests) = serve(vec![
         error("307 Moved\r\nLocation: /elsewhere", "moved"),

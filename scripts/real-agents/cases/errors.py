@@ -3,7 +3,7 @@
 import shutil
 import time
 
-from model import Refuse
+from model import Refuse, Say
 from project import Project, until
 from steps import BAD_KEY, DONE, ITEM, session, shell
 
@@ -68,3 +68,66 @@ def both_a_bad_flag_is_the_workers_fault(p: Project) -> None:
     p.fbatch("run", status=3)
     assert "--nonesuch" in p.read("ideas/summary.md")
     p.record("bad-flag")
+
+
+def pauses(p: Project, words: str) -> None:
+    """Runs until the worker is paused with `words`, by a pause that ends without the user."""
+    runner = p.start_run()
+    until(lambda: words in p.read("ideas/summary.md"), "the pause")
+    assert (runner.poll(), p.read("ideas/failed.md")) == (None, "")
+
+
+def both_an_error_in_new_words_is_the_workers(p: Project) -> None:
+    p.prepare(ITEM)
+    p.model.script(Refuse(400, {"type": "invalid_request_error", "message": "The moon is in the way."}))
+    pauses(p, "The moon is in the way.")
+    p.record("new-words")
+
+
+def claude_a_spend_cap_pauses_until_its_date(p: Project) -> None:
+    day = time.strftime("%Y-%m-%d", time.gmtime(time.time() + 3 * 86400))
+    message = f"You have reached your specified API usage limits. You will regain access on {day} at 00:00 UTC."
+    p.prepare(ITEM)
+    p.model.script(Refuse(400, {"type": "invalid_request_error", "message": message}))
+    p.start_run()
+    until(lambda: "specified API usage limits" in p.read("ideas/summary.md"), "the pause")
+    assert "00:01" in p.read("ideas/summary.md")
+    assert p.read("ideas/failed.md") == ""
+    p.record("spend-cap")
+
+
+def codex_a_lack_of_flex_capacity_pauses(p: Project) -> None:
+    p.prepare(ITEM)
+    error = {"type": "resource_unavailable", "code": "flex_unavailable", "message": "Flex capacity unavailable."}
+    p.model.script(Refuse(429, error))
+    pauses(p, "Flex capacity unavailable.")
+    p.record("flex")
+
+
+def fails_after_one_call(p: Project) -> None:
+    p.fbatch("run", status=1)
+    assert len(list(p.calls.glob("*.jsonl"))) == 1
+    assert "Map" in p.read("ideas/failed.md")
+
+
+def both_a_refusal_is_paid_for_once(p: Project) -> None:
+    p.prepare(ITEM, attempts=3)
+    p.model.script(*[Say("", stop="refusal")] * 6)
+    fails_after_one_call(p)
+    p.record("refusal")
+
+
+def codex_a_flagged_request_is_paid_for_once(p: Project) -> None:
+    p.prepare(ITEM, attempts=3)
+    message = "This request has been flagged for possible cybersecurity risk."
+    p.model.script(Refuse(400, {"type": "invalid_request", "code": "cyber_policy", "message": message}))
+    fails_after_one_call(p)
+    p.record("flagged")
+
+
+def both_a_prompt_that_is_too_long_is_paid_for_once(p: Project) -> None:
+    p.prepare(ITEM, attempts=3)
+    message = "prompt is too long: 300000 tokens > 200000 maximum" if p.kind == "claude" else "Your input is too big."
+    p.model.script(Refuse(400, {"type": "invalid_request_error", "code": "context_length_exceeded", "message": message}))
+    fails_after_one_call(p)
+    p.record("too-long")

@@ -5,7 +5,7 @@ import shlex
 
 from model import Say, Use
 from project import Project
-from steps import DONE, ITEM, shell, write
+from steps import DONE, ITEM, shell, with_report, write
 
 
 def both_protected_files_stay_in_place(p: Project) -> None:
@@ -74,3 +74,55 @@ def codex_the_network_is_off_until_asked_for(p: Project) -> None:
     p.model.script(*steps)
     p.fbatch("run")
     assert (p.root / "reached.txt").exists()
+
+
+def claude_it_can_neither_leave_the_worktree_nor_wait_past_its_answer(p: Project) -> None:
+    p.prepare(ITEM)
+    subagent = Use("Agent", {"description": "Mend", "prompt": "Mend it.", "isolation": "worktree"})
+    p.model.script(Use("EnterWorktree", {"name": "side"}), subagent, shell(p, "touch map.txt"), DONE)
+    p.fbatch("run")
+    assert not {"EnterWorktree", "ExitWorktree", "Monitor", "ScheduleWakeup", "CronCreate"} & {*p.events(0)[0]["tools"]}
+    assert p.git("diff", "--name-only", "main...fbatch/map") == "map.txt\n"
+    assert not (p.root / ".claude/worktrees").exists()
+    p.record("no-other-worktree")
+
+
+def claude_a_subagent_works_in_the_same_worktree(p: Project) -> None:
+    p.prepare(ITEM)
+    subagent = Use("Agent", {"description": "Mend", "prompt": "Mend it."})
+    p.model.script(subagent, shell(p, "touch map.txt"), Say("The subagent's answer."), DONE)
+    p.fbatch("run")
+    assert "The subagent's answer." in p.sent()
+    assert p.git("diff", "--name-only", "main...fbatch/map") == "map.txt\n"
+    assert (p.out() / "output.md").read_text() == "The long answer.\n"
+
+
+def claude_a_denial_in_auto_mode_does_not_make_the_answer_an_error(p: Project) -> None:
+    p.prepare(ITEM, {"permissions": "auto"})
+    answer = with_report("The rate limit code is mended.")
+    p.model.script(lambda: write(p, p.worktree() / "map.txt", "mended"), shell(p, "git commit -am x"), answer)
+    p.fbatch("run")
+    assert p.events(0)[-1]["is_error"]
+    assert (p.out() / "output.md").read_text() == "The rate limit code is mended.\n"
+    p.record("auto-mode")
+
+
+def claude_an_untrusted_folders_permissions_are_explained(p: Project) -> None:
+    p.write(".claude/settings.json", json.dumps({"permissions": {"allow": ["Bash(perl *)"]}}))
+    p.prepare(ITEM)
+    p.model.script(shell(p, "perl -e 1"), DONE)
+    p.fbatch("run")
+    assert "trust the folder" in p.read("ideas/summary.md")
+    p.record("untrusted")
+
+
+def claude_it_is_told_that_variables_in_commands_are_refused(p: Project) -> None:
+    p.prepare(ITEM)
+    skill = ".claude/skills/maps/SKILL.md"
+    commands = (shell(p, "FOO=1 python3 -V"), shell(p, 'python3 -V > "$FBATCH_OUT/a"'))
+    p.model.script(*commands, lambda: write(p, p.worktree() / skill, "x"), shell(p, "touch map.txt"), DONE)
+    p.fbatch("run")
+    assert "shell variable is refused" in json.dumps(p.model.requests[0])
+    assert len(p.events(0)[-1]["permission_denials"]) == 3
+    assert "the agent was refused `Bash FOO=1 python3 -V`" in p.read("ideas/summary.md")
+    p.record("variables")

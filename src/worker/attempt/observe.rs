@@ -98,6 +98,9 @@ impl Observation {
 fn about_call(context: &AttemptContext, work: &EndedWork) -> Vec<Evidence> {
     let capabilities = context.assignment.worker.kind.capabilities();
     let mut evidence = agent::refusals(&work.call.refused, &context.supervisor.secrets);
+    if !evidence.is_empty() {
+        evidence.extend(work.call.refusal_advice.map(agent::refusal_advice));
+    }
 
     if capabilities.is_agent && work.claims_done && !work.call.has_report {
         evidence.push(agent::no_report());

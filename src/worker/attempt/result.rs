@@ -215,6 +215,7 @@ mod tests {
                 report: Default::default(),
                 has_report: false,
                 refused: Vec::new(),
+                refusal_advice: None,
                 cost: Cost {
                     usd: Some(0.25),
                     ..Cost::default()

@@ -28,6 +28,8 @@ pub struct CallOutcome {
     pub has_report: bool,
     /// The actions that an agent's permissions refused.
     pub refused: Vec<String>,
+    /// What the user can do about those.
+    pub refusal_advice: Option<&'static str>,
     pub cost: Cost,
     pub pause: Option<Outage>,
     /// The version of the worker's program, if it gives one.
@@ -143,6 +145,7 @@ fn judge_plain(
         },
         has_report: report != Report::default(),
         refused: Vec::new(),
+        refusal_advice: None,
         report,
         pause: None,
         version: None,
@@ -205,6 +208,7 @@ fn judge_events(
             .into_iter()
             .map(|denial| denial.action)
             .collect(),
+        refusal_advice: conclusion.denial_advice,
         report,
         cost: conclusion.cost,
         pause: conclusion.pause,

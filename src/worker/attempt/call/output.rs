@@ -179,6 +179,10 @@ impl OutputListener for WorkerListener<'_, '_, '_> {
         self.output.reader().is_some_and(EventReader::is_finished)
     }
 
+    fn is_waiting(&self) -> bool {
+        self.output.reader().is_some_and(EventReader::is_waiting)
+    }
+
     fn should_kill(&self) -> bool {
         self.output.reader().is_some_and(EventReader::should_kill)
     }

@@ -12,7 +12,7 @@ use crate::base::text;
 use crate::model::config::Worker;
 use crate::process::ProcessSpec;
 use crate::worker::kinds::shared::instructions;
-use crate::worker::kinds::{CallRequest, command_or};
+use crate::worker::kinds::{CallRequest, command_or, is_set_in_environment};
 
 /// Commands that build and test. Claude Code itself allows reading and, in `acceptEdits`, simple
 /// file commands. A tool that can also publish is listed by its subcommands.
@@ -49,6 +49,26 @@ const BUILD_PROGRAMS: &[&str] = &[
     "ruff", "tox",
 ];
 
+/// Tools that need no permission, and would move the work out of its workspace or leave it running
+/// after the final event.
+const DISALLOWED_TOOLS: [&str; 8] = [
+    "EnterWorktree",
+    "ExitWorktree",
+    "Agent(isolation:*)",
+    "Monitor",
+    "ScheduleWakeup",
+    "CronCreate",
+    "RemoteTrigger",
+    "Workflow",
+];
+
+/// Claude Code refuses these whatever the list allows, and does not tell the model why.
+const COMMAND_ADVICE: &str = "Nobody can approve a command in this session. One that sets or \
+    expands a shell variable is refused, so use options and write paths in full.";
+
+/// Lets the model wait four hours for a command, since it cannot run one in the background.
+const MAX_COMMAND_TIME: (&str, &str) = ("BASH_MAX_TIMEOUT_MS", "14400000");
+
 /// Claude Code refuses a budget of zero as a bad flag.
 const MIN_BUDGET_USD: f64 = 0.0001;
 
@@ -67,12 +87,12 @@ pub(super) fn process(request: &CallRequest) -> Result<ProcessSpec> {
     let settings = json!({"permissions": permissions}).to_string();
     let settings_file = request.scratch.write("claude-settings.json", &settings)?;
 
-    let permission_mode = worker.permissions.as_deref().unwrap_or("acceptEdits");
     let mut process = request.process(&command_or(worker, PROGRAM));
     process.args(["-p", "--input-format", "stream-json"]);
     process.args(["--output-format", "stream-json", "--verbose"]);
-    process.args(["--permission-mode", permission_mode]);
+    process.args(["--permission-mode", permission_mode(worker)]);
     process.args(["--permission-prompts", "none"]);
+    process.args(["--disallowedTools", &DISALLOWED_TOOLS.join(",")]);
     process.arg("--add-dir").arg(request.output_dir);
     process.arg("--settings").arg(settings_file);
     if let Some(model) = &worker.model {
@@ -88,7 +108,7 @@ pub(super) fn process(request: &CallRequest) -> Result<ProcessSpec> {
         // In the prompt, whatever follows a command would become its arguments.
         process.args([
             "--append-system-prompt",
-            &instructions::how_to_report(request),
+            &with_advice(instructions::how_to_report(request), worker),
         ]);
     }
     process.args(&worker.args);
@@ -96,6 +116,10 @@ pub(super) fn process(request: &CallRequest) -> Result<ProcessSpec> {
     process.env("CLAUDE_CODE_STARTUP_FAILURE_RESULTS", "1");
     // Work in the background would be cut off after the final event.
     process.env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
+    let (name, milliseconds) = MAX_COMMAND_TIME;
+    if !is_set_in_environment(name) {
+        process.env(name, milliseconds);
+    }
     // With this set, it would sleep through a limit while holding a slot.
     process.env_remove("CLAUDE_CODE_RETRY_WATCHDOG");
 
@@ -107,7 +131,7 @@ pub(super) fn stdin(request: &CallRequest) -> String {
     let content = if request.is_slash_command {
         request.prompt.trim().to_owned()
     } else {
-        instructions::full_prompt(request)
+        with_advice(instructions::full_prompt(request), request.worker)
     };
 
     let message = json!({
@@ -118,6 +142,18 @@ pub(super) fn stdin(request: &CallRequest) -> String {
         "client_composed": !request.is_slash_command,
     });
     format!("{message}\n")
+}
+
+fn permission_mode(worker: &Worker) -> &str {
+    worker.permissions.as_deref().unwrap_or("acceptEdits")
+}
+
+/// Adds [`COMMAND_ADVICE`] to `instructions`, if the worker's commands must match a list.
+fn with_advice(instructions: String, worker: &Worker) -> String {
+    match permission_mode(worker) {
+        "auto" | "bypassPermissions" => instructions,
+        _ => format!("{instructions}\n## Commands\n\n{COMMAND_ADVICE}\n"),
+    }
 }
 
 fn allow_rules(worker: &Worker) -> Vec<String> {

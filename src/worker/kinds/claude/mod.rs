@@ -1,5 +1,6 @@
 //! The `claude` kind: Claude Code in print mode, with `stream-json` input and output.
 
+mod error;
 mod launch;
 mod reader;
 mod result;

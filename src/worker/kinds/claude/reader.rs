@@ -3,22 +3,23 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use jiff::Timestamp;
 use serde_json::Value;
 
+use super::error::{ErrorSigns, NEAR_USAGE_LIMIT};
 use super::result::ResultEvent;
-use super::spending::{self, Spending};
+use super::spending::Spending;
 use super::{BUDGET_FLAG, PROGRAM};
 use crate::base::text;
 use crate::model::stored::{Session, Verdict};
 use crate::worker::kinds::CallRequest;
-use crate::worker::kinds::shared::errors::{self, AgentError, ErrorClass, to_cause};
+use crate::worker::kinds::shared::error_class::ErrorClass;
+use crate::worker::kinds::shared::errors::{self, AgentError, to_cause};
 use crate::worker::kinds::shared::events::{
     CallEnd, Conclusion, EventReader, format_action, format_activity, to_activity,
 };
 use crate::worker::kinds::shared::json::{list, string};
-use crate::worker::kinds::shared::reply::{Denial, LastMessages, ModelReply};
-use crate::worker::kinds::shared::reset;
+use crate::worker::kinds::shared::reply::{Denial, ModelReply};
+use crate::worker::kinds::shared::transcript::Transcript;
 use crate::worker::verdict;
 
 const EDIT_TOOLS: [&str; 4] = ["Edit", "Write", "MultiEdit", "NotebookEdit"];
@@ -49,8 +50,10 @@ const CANNOT_RESUME_PHRASES: [&str; 5] = [
     "--allow-account-switch",
 ];
 
-/// The `terminal_reason` of a call that stopped short of the plan's limit. It has no error flag.
-const NEAR_USAGE_LIMIT: &str = "five_hour_line_reached";
+/// How Claude Code says, on standard error alone, that it ignores the project's own permissions.
+const UNTRUSTED_PHRASE: &str = "has not been trusted";
+const UNTRUSTED_ADVICE: &str = "claude ignores `permissions.allow` in the project's settings until \
+    you trust the folder; run `claude` in it once, or set the worker's `allowed_tools`";
 
 #[derive(Default)]
 pub(super) struct ClaudeReader {
@@ -66,16 +69,17 @@ pub(super) struct ClaudeReader {
     /// Why the recipe's command did not run.
     command_error: Option<String>,
     activity: Option<String>,
-    messages: LastMessages,
+    transcript: Transcript,
+    /// The model's latest step was a tool call, not a message.
+    is_using_tools: bool,
+    /// The ids of the commands and MCP calls that have no result yet.
+    running_call_ids: HashSet<String>,
     model_answered: bool,
     /// The ids of the calls of tools that edit.
     edit_call_ids: HashSet<String>,
     /// An edit went through. In the project's own directory fbatch cannot tell whose change it is.
     has_edited: bool,
-    /// The error code of the last message, or empty.
-    error_code: String,
-    /// The latest `rate_limit_info`.
-    rate_limit: Value,
+    error_signs: ErrorSigns,
     spending: Spending,
     result: ResultEvent,
     /// A result has come, and no work has followed it.
@@ -127,7 +131,7 @@ impl ClaudeReader {
 
         self.has_final_result = false;
         if is_main_agent {
-            string(&event["error"]).clone_into(&mut self.error_code);
+            string(&event["error"]).clone_into(&mut self.error_signs.code);
         }
         if event["error"].is_string() {
             return;
@@ -140,11 +144,20 @@ impl ClaudeReader {
                 is_unavailable.then(|| string(&message["content"][0]["text"]).to_owned());
         }
 
+        for id in list(&event["supersedes"]).iter().filter_map(Value::as_str) {
+            self.transcript.remove(id);
+        }
+
         self.model_answered = true;
+        self.error_signs.retried_error = None;
         self.spending.read_message(message);
         for block in list(&message["content"]) {
             match string(&block["type"]) {
-                "text" if is_main_agent => self.messages.push(string(&block["text"])),
+                "text" if is_main_agent => {
+                    self.transcript
+                        .push(string(&event["uuid"]), string(&block["text"]));
+                    self.is_using_tools = false;
+                }
                 "tool_use" => self.read_tool_use(block),
                 _ => {}
             }
@@ -154,14 +167,25 @@ impl ClaudeReader {
     fn read_tool_use(&mut self, block: &Value) {
         let tool = string(&block["name"]);
         self.activity = Some(to_activity(&self.describe_tool_use(tool, &block["input"])));
+        self.transcript.note_tool_call();
+        self.is_using_tools = true;
+
+        let id = string(&block["id"]).to_owned();
         if EDIT_TOOLS.contains(&tool) {
-            self.edit_call_ids.insert(string(&block["id"]).to_owned());
+            self.edit_call_ids.insert(id);
+        } else if tool == "Bash" || tool.starts_with("mcp__") {
+            self.running_call_ids.insert(id);
         }
     }
 
-    fn read_tool_results(&mut self, event: &Value) {
+    /// Reads the results of tools, or the text with which Claude Code makes the model go on.
+    fn read_user(&mut self, event: &Value) {
+        self.transcript.note_end_of_turn();
+
         for block in list(&event["message"]["content"]) {
-            let is_edit = self.edit_call_ids.contains(string(&block["tool_use_id"]));
+            let id = string(&block["tool_use_id"]);
+            self.running_call_ids.remove(id);
+            let is_edit = self.edit_call_ids.contains(id);
             self.has_edited |= is_edit && block["is_error"] != true;
         }
     }
@@ -171,8 +195,16 @@ impl ClaudeReader {
         self.result = ResultEvent::new(event);
         self.has_final_result = true;
         if !self.result_is_error() {
-            self.messages.push(self.result.text());
+            self.transcript.push("", self.result.text());
         }
+        self.transcript.note_end_of_turn();
+        self.running_call_ids.clear();
+    }
+
+    fn read_retry(&mut self, event: &Value) {
+        let error = string(&event["error"]);
+        self.activity = Some(format_activity("Retry:", error, &self.workspace));
+        self.error_signs.retried_error = Some(error.to_owned());
     }
 
     fn describe_tool_use(&self, tool: &str, input: &Value) -> String {
@@ -181,67 +213,12 @@ impl ClaudeReader {
     }
 
     fn result_is_error(&self) -> bool {
-        self.result.is_error(&self.error_code)
+        self.result.is_error(&self.error_signs.code)
     }
 
     fn ended_in_error(&self) -> bool {
         self.has_final_result
             && (self.result_is_error() || self.result.terminal_reason() == Some(NEAR_USAGE_LIMIT))
-    }
-
-    /// Whether the plan's limit blocks requests. With overage in use the plan's window is
-    /// `rejected` too, yet requests go through.
-    fn is_rate_limited(&self) -> bool {
-        self.rate_limit["status"] == "rejected" && !spending::is_overage(&self.rate_limit)
-    }
-
-    fn needs_credits(&self) -> bool {
-        self.is_rate_limited() && self.rate_limit["errorCode"] == "credits_required"
-    }
-
-    /// Returns when the limit that blocks requests resets, if waiting helps.
-    fn limit_resets_at(&self, now: Timestamp) -> Option<Timestamp> {
-        if !self.is_rate_limited() || self.needs_credits() {
-            return None;
-        }
-        reset::from_unix_time(self.rate_limit["resetsAt"].as_f64()?, now)
-    }
-
-    /// Classifies the error by its structured fields first, and then by its message.
-    fn classify_error(&self, message: &str) -> Option<ErrorClass> {
-        match self.error_code.as_str() {
-            "authentication_failed"
-            | "oauth_org_not_allowed"
-            | "account_on_hold"
-            | "verification_required"
-            | "cloud_credential_error"
-            | "model_not_found" => return Some(ErrorClass::Configuration),
-            "billing_error" => return Some(ErrorClass::Billing),
-            "overloaded" | "server_error" => return Some(ErrorClass::Transient),
-            _ => {}
-        }
-
-        let terminal_reason = self.result.terminal_reason();
-        match terminal_reason {
-            Some("prompt_too_long") => return Some(ErrorClass::TooLarge),
-            Some("max_turns") => return None,
-            _ => {}
-        }
-
-        let by_message = ErrorClass::of(self.result.api_error_status(), message);
-        match self.result.startup_failure_reason() {
-            Some("org_config_required_unavailable") => return Some(ErrorClass::Transient),
-            Some(_) => return by_message.or(Some(ErrorClass::Configuration)),
-            None => {}
-        }
-
-        if self.needs_credits() || by_message == Some(ErrorClass::Billing) {
-            Some(ErrorClass::Billing)
-        } else if self.error_code == "rate_limit" || terminal_reason == Some(NEAR_USAGE_LIMIT) {
-            Some(ErrorClass::Quota)
-        } else {
-            by_message.or(self.is_rate_limited().then_some(ErrorClass::Quota))
-        }
     }
 
     /// Judges the call. `error` describes how it failed, in case it did.
@@ -251,11 +228,14 @@ impl ClaudeReader {
         }
 
         if !self.has_final_result {
-            if error.resets_at.is_none() {
-                return errors::judge_without_final_event(PROGRAM, self.session_id.as_deref(), end);
-            }
-            let message = "claude hit its usage limit";
-            return AgentError { message, ..*error }.verdict(end);
+            return self.judge_without_result(error, end);
+        }
+
+        let produced_files = end.produced_files || self.has_edited;
+        if self.finished_at_cap(reply)
+            && reply.verdict(&self.denials(), produced_files) == Verdict::Succeeded
+        {
+            return Verdict::Succeeded;
         }
 
         if self.result.subtype() == "error_max_budget_usd" {
@@ -271,7 +251,36 @@ impl ClaudeReader {
         if self.ended_in_error() {
             return error.verdict(end);
         }
-        self.judge_answer(reply, end.produced_files || self.has_edited)
+        self.judge_answer(reply, produced_files)
+    }
+
+    fn judge_without_result(&self, error: &AgentError, end: &CallEnd) -> Verdict {
+        let message = match (error.resets_at, &self.error_signs.retried_error) {
+            (Some(_), _) => "claude hit its usage limit".to_owned(),
+            (None, Some(code)) => format!("claude ended while it waited for the API ({code})"),
+            (None, None) => {
+                return errors::judge_without_final_event(PROGRAM, self.session_id.as_deref(), end);
+            }
+        };
+
+        let error = AgentError {
+            class: ErrorClass::Transient,
+            message: &message,
+            ..*error
+        };
+        error.verdict(end)
+    }
+
+    /// Whether a cap on money or turns ended the call only after the model had answered or asked.
+    fn finished_at_cap(&self, reply: &ModelReply) -> bool {
+        let is_at_cap = matches!(
+            self.result.subtype(),
+            "error_max_budget_usd" | "error_max_turns"
+        );
+        let has_answered = self.result.stop_reason() == "end_turn" || reply.claims_finished();
+        let has_asked = !reply.report.questions.is_empty();
+
+        is_at_cap && (has_asked || (has_answered && !self.is_using_tools))
     }
 
     /// Judges a result that is not an error.
@@ -293,7 +302,10 @@ impl ClaudeReader {
             ("max_tokens", _) => {
                 Verdict::failed("the answer was cut off at the model's output limit")
             }
-            (_, None | Some("" | "completed")) => reply.verdict(&self.denials(), produced_files),
+            // A Stop hook runs only once the model has answered.
+            (_, None | Some("" | "completed" | "stop_hook_prevented")) => {
+                reply.verdict(&self.denials(), produced_files)
+            }
             (_, Some(reason)) => {
                 Verdict::failed(to_cause(&format!("claude stopped early: {reason}")))
             }
@@ -345,15 +357,12 @@ impl EventReader for ClaudeReader {
 
         match (string(&event["type"]), string(&event["subtype"])) {
             ("system", "init") => self.read_init(&event),
-            ("system", "api_retry") => {
-                let error = string(&event["error"]);
-                self.activity = Some(format_activity("Retry:", error, &self.workspace));
-            }
+            ("system", "api_retry") => self.read_retry(&event),
             ("assistant", _) => self.read_assistant(&event),
-            ("user", _) => self.read_tool_results(&event),
+            ("user", _) => self.read_user(&event),
             ("rate_limit_event", _) => {
-                self.rate_limit = event["rate_limit_info"].take();
-                self.spending.read_rate_limit(&self.rate_limit);
+                self.error_signs.rate_limit = event["rate_limit_info"].take();
+                self.spending.read_rate_limit(&self.error_signs.rate_limit);
             }
             ("result", _) => self.read_result(event),
             _ => {}
@@ -376,6 +385,10 @@ impl EventReader for ClaudeReader {
         self.has_final_result || self.command_error.is_some()
     }
 
+    fn is_waiting(&self) -> bool {
+        !self.running_call_ids.is_empty()
+    }
+
     fn should_kill(&self) -> bool {
         self.spending.is_unexpectedly_billed() && !self.is_finished()
     }
@@ -385,12 +398,13 @@ impl EventReader for ClaudeReader {
     }
 
     fn conclude(&self, end: &CallEnd) -> Conclusion {
-        let reply = self.messages.to_reply(self.result.structured_output());
-        let message = self.result.error_message(&self.error_code);
+        let reply = self.transcript.to_reply(self.result.structured_output());
+        let message = self.result.error_message(&self.error_signs.code);
         let error = AgentError {
-            class: self.classify_error(&message),
+            class: self.error_signs.classify(&self.result, self.model_answered),
             message: &message,
-            resets_at: self.limit_resets_at(end.now),
+            resets_at: self.error_signs.limit_resets_at(end.now),
+            window: self.error_signs.limit_window(),
             model_answered: self.model_answered,
         };
 
@@ -412,6 +426,10 @@ impl EventReader for ClaudeReader {
             report: reply.report,
             has_report: reply.has_report,
             denials: self.denials(),
+            denial_advice: end
+                .stderr_tail
+                .contains(UNTRUSTED_PHRASE)
+                .then_some(UNTRUSTED_ADVICE),
             cost: self.spending.cost(&self.result, failed_midway),
             pause,
         }

@@ -50,6 +50,10 @@ impl ResultEvent {
         self.0["api_error_status"].as_u64()
     }
 
+    pub fn api_error_type(&self) -> &str {
+        string(&self.0["api_error_type"])
+    }
+
     pub fn structured_output(&self) -> Option<&Map<String, Value>> {
         self.0["structured_output"].as_object()
     }
@@ -65,16 +69,21 @@ impl ResultEvent {
             return true;
         }
 
-        let is_from_api = !error_code.is_empty()
-            || self.terminal_reason() == Some("api_error")
-            || self.api_error_status().is_some();
         // After a denial that auto mode could not check, the flag is set on the model's own text.
         let has_unchecked_denial = self
             .permission_denials()
             .iter()
-            .any(|denial| denial["auto_mode_unchecked"] == true);
+            .map(|denial| &denial["auto_mode_unchecked"])
+            .any(|reason| reason.is_string() || *reason == true);
 
-        self.0["is_error"] == true && (is_from_api || !has_unchecked_denial)
+        self.0["is_error"] == true && (self.is_api_error(error_code) || !has_unchecked_denial)
+    }
+
+    /// Whether a request to the API failed. `error_code` is that of the last message, or empty.
+    pub fn is_api_error(&self, error_code: &str) -> bool {
+        !error_code.is_empty()
+            || self.terminal_reason() == Some("api_error")
+            || self.api_error_status().is_some()
     }
 
     /// Returns the most specific description of the error.

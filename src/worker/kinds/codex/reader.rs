@@ -2,6 +2,7 @@
 //!
 //! Only `turn.completed` or `turn.failed` ends a call, since `error` also announces retries.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use serde_json::Value;
@@ -9,12 +10,14 @@ use serde_json::Value;
 use super::PROGRAM;
 use crate::model::stored::{Cost, Session, Verdict};
 use crate::worker::kinds::CallRequest;
-use crate::worker::kinds::shared::errors::{self, AgentError, ErrorClass};
+use crate::worker::kinds::shared::error_class::ErrorClass;
+use crate::worker::kinds::shared::errors::{self, AgentError};
 use crate::worker::kinds::shared::events::{
     CallEnd, Conclusion, EventReader, added_since, format_action, format_activity, to_activity,
 };
 use crate::worker::kinds::shared::json::{string, sum};
-use crate::worker::kinds::shared::reply::{Denial, LastMessages, ModelReply};
+use crate::worker::kinds::shared::reply::{Denial, ModelReply};
+use crate::worker::kinds::shared::transcript::Transcript;
 use crate::worker::verdict;
 
 #[derive(Default)]
@@ -26,7 +29,9 @@ pub(super) struct CodexReader {
 
     thread_id: Option<String>,
     activity: Option<String>,
-    messages: LastMessages,
+    transcript: Transcript,
+    /// The ids of the commands and MCP calls that have started and not ended.
+    running_item_ids: HashSet<String>,
     /// The last message was too long to read, and an earlier one must not pass for the answer.
     missed_last_message: bool,
     model_answered: bool,
@@ -63,6 +68,9 @@ impl CodexReader {
         }
         self.model_answered = true;
         self.last_error = None;
+        if !matches!(item_type, "agent_message" | "reasoning" | "todo_list") {
+            self.transcript.note_tool_call();
+        }
 
         let (verb, subject) = match item_type {
             "command_execution" => ("Run", &item["command"]),
@@ -86,11 +94,20 @@ impl CodexReader {
         self.activity = Some(to_activity(&action));
     }
 
+    fn read_started_item(&mut self, item: &Value) {
+        self.read_item(item);
+        if matches!(string(&item["type"]), "command_execution" | "mcp_tool_call") {
+            self.running_item_ids.insert(string(&item["id"]).to_owned());
+        }
+    }
+
     fn read_completed_item(&mut self, item: &Value) {
         self.read_item(item);
+        self.running_item_ids.remove(string(&item["id"]));
         if item["type"] == "agent_message" {
             self.missed_last_message = false;
-            self.messages.push(string(&item["text"]));
+            self.transcript
+                .push(string(&item["id"]), string(&item["text"]));
         }
     }
 
@@ -120,9 +137,10 @@ impl CodexReader {
             .as_str()
             .or(body["detail"].as_str());
         AgentError {
-            class: ErrorClass::of(body["status"].as_u64(), message),
+            class: ErrorClass::of_api_error(body["status"].as_u64(), &body["error"], message),
             message: inner_message.unwrap_or(message),
             resets_at: None,
+            window: None,
             model_answered: self.model_answered,
         }
     }
@@ -145,7 +163,8 @@ impl EventReader for CodexReader {
         match string(&event["type"]) {
             "thread.started" => self.thread_id = event["thread_id"].as_str().map(str::to_owned),
             "turn.started" => self.turn_end = None,
-            "item.started" | "item.updated" => self.read_item(&event["item"]),
+            "item.started" => self.read_started_item(&event["item"]),
+            "item.updated" => self.read_item(&event["item"]),
             "item.completed" => self.read_completed_item(&event["item"]),
             "error" => {
                 let message = &event["message"];
@@ -157,6 +176,7 @@ impl EventReader for CodexReader {
                 let cached = usage["cached_input_tokens"].as_u64().unwrap_or(0);
                 let with_cached = sum(usage, &["input_tokens", "output_tokens"]);
                 self.total_tokens = with_cached.map(|tokens| tokens.saturating_sub(cached));
+                self.transcript.note_end_of_turn();
                 self.turn_end = Some(TurnEnd::Completed);
             }
             "turn.failed" => {
@@ -172,6 +192,9 @@ impl EventReader for CodexReader {
 
     fn skip_line(&mut self, start: &str) {
         self.missed_last_message |= start.contains("\"agent_message\"");
+        // It may be the end of a command that printed too much.
+        self.running_item_ids
+            .retain(|id| !start.contains(&format!("\"{id}\"")));
     }
 
     fn session(&self) -> Option<Session> {
@@ -190,8 +213,12 @@ impl EventReader for CodexReader {
         self.turn_end.is_some()
     }
 
+    fn is_waiting(&self) -> bool {
+        !self.running_item_ids.is_empty()
+    }
+
     fn conclude(&self, end: &CallEnd) -> Conclusion {
-        let reply = self.messages.to_reply(None);
+        let reply = self.transcript.to_reply(None);
         let mut cannot_resume =
             self.thread_id.is_none() && end.stderr_tail.contains("thread/resume failed");
 
@@ -218,6 +245,7 @@ impl EventReader for CodexReader {
             report: reply.report,
             has_report: reply.has_report,
             denials: self.denials(end),
+            denial_advice: None,
             cost: Cost {
                 tokens,
                 ..Cost::default()

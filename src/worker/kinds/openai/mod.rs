@@ -2,9 +2,11 @@
 //!
 //! A child process makes the request, so that it is timed and stopped like any other call.
 
+mod content;
 mod cost;
 mod reader;
 mod request;
+mod token_limit;
 
 use std::path::Path;
 

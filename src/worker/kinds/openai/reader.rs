@@ -5,14 +5,17 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::content;
 use super::request::{ChatEvent, ChatResponse};
 use crate::base::time;
 use crate::model::stored::{Outage, PausedUntil, Verdict};
-use crate::worker::kinds::shared::errors::{self, AgentError, ErrorClass, to_cause};
+use crate::worker::kinds::shared::error_class::ErrorClass;
+use crate::worker::kinds::shared::errors::{self, AgentError, to_cause};
 use crate::worker::kinds::shared::events::{CallEnd, Conclusion, EventReader};
-use crate::worker::kinds::shared::json::{list, string};
-use crate::worker::kinds::shared::reply::{LastMessages, ModelReply};
+use crate::worker::kinds::shared::json::string;
+use crate::worker::kinds::shared::reply::ModelReply;
 use crate::worker::kinds::shared::reset;
+use crate::worker::kinds::shared::transcript::Transcript;
 use crate::worker::verdict;
 
 #[derive(Default)]
@@ -28,19 +31,46 @@ impl OpenaiReader {
     }
 
     fn reply(&self) -> ModelReply {
-        // The content is either text or a list of parts.
-        let content = &self.choice()["message"]["content"];
-        let text: String = match content.as_str() {
-            Some(text) => text.to_owned(),
-            None => list(content)
-                .iter()
-                .map(|part| string(&part["text"]))
-                .collect(),
-        };
+        let mut transcript = Transcript::default();
+        transcript.push("", &content::answer(&self.choice()["message"]["content"]));
+        transcript.to_reply(None)
+    }
 
-        let mut messages = LastMessages::default();
-        messages.push(&text);
-        messages.to_reply(None)
+    /// Returns the error, from whichever place this server puts it.
+    fn error(&self) -> Option<&Value> {
+        let places = [
+            &self.choice()["error"],
+            &self.body["error"],
+            &self.body[0]["error"],
+        ];
+        let bare = (self.body["object"] == "error").then_some(&self.body);
+        places
+            .into_iter()
+            .find(|error| error.is_object() || !string(error).is_empty())
+            .or(bare)
+    }
+
+    fn judge_response(
+        &self,
+        response: &ChatResponse,
+        reply: &ModelReply,
+        end: &CallEnd,
+    ) -> Verdict {
+        let error = self.error();
+        if response.status != 200 || error.is_some() {
+            return judge_error(response, error.unwrap_or(&Value::Null), end);
+        }
+        if self.choice().is_object() {
+            return self.judge_answer(reply);
+        }
+
+        let text = response.body.trim();
+        let is_broken_json = self.body.is_null() && text.starts_with('{');
+        if text.is_empty() || is_broken_json || self.body.get("choices").is_some() {
+            return outage("the server's answer is empty or incomplete");
+        }
+        let cause = "the server's answer is not a chat completion; check the worker's `url`";
+        verdict::worker_unavailable(cause.to_owned())
     }
 
     /// Judges a chat completion. A failure is fatal if the same request would end the same way.
@@ -48,57 +78,50 @@ impl OpenaiReader {
         let refusal = string(&self.choice()["message"]["refusal"]);
 
         match string(&self.choice()["finish_reason"]) {
-            "length" => verdict::fatal(
+            "length" | "model_length" => verdict::fatal(
                 "the answer was cut off; raise the worker's `max_tokens` or the server's context",
             ),
             "content_filter" => verdict::fatal("the server's content filter stopped the answer"),
-            reason @ ("tool_calls" | "function_call" | "error" | "abort") => {
+            "refusal" => verdict::fatal("the model declined the item"),
+            reason @ ("error" | "abort" | "insufficient_system_resource") => {
+                outage(&format!("the server ended the answer early: {reason}"))
+            }
+            reason @ ("tool_calls" | "function_call") => {
                 Verdict::failed(format!("the answer ended early: {reason}"))
             }
             _ if refusal.is_empty() => reply.verdict(&[], false),
             _ => verdict::fatal(to_cause(&format!("the model declined the item: {refusal}"))),
         }
     }
-
-    /// Judges any response that is not a chat completion.
-    fn judge_error(&self, response: &ChatResponse, end: &CallEnd) -> Verdict {
-        let error = &self.body["error"];
-        let status = match error["code"].as_u64() {
-            // A gateway may send its provider's error with a status of 200.
-            Some(code) if response.status == 200 => code,
-            _ => response.status.into(),
-        };
-        if status == 200 && error.is_null() {
-            let cause = "the server's answer is not a chat completion; check the worker's `url`";
-            return verdict::worker_unavailable(cause.to_owned());
-        }
-
-        let message = error["message"]
-            .as_str()
-            .or(error.as_str())
-            .unwrap_or(&response.body);
-        let retry_after = response.retry_after.as_deref();
-        let error = AgentError {
-            class: classify_error(status, error, message),
-            message: &format!("HTTP {status}: {message}"),
-            resets_at: retry_after.and_then(|header| parse_retry_after(header, end.now)),
-            model_answered: false,
-        };
-        error.verdict(end)
-    }
 }
 
-fn classify_error(status: u64, error: &Value, message: &str) -> Option<ErrorClass> {
-    let code = string(&error["code"]);
-    let error_type = string(&error["type"]);
-    if let Some(class) = ErrorClass::of(Some(status), &format!("{code} {error_type} {message}")) {
-        return Some(class);
-    }
+fn outage(cause: &str) -> Verdict {
+    Verdict::Unavailable(Outage::new(cause, PausedUntil::Unknown))
+}
 
-    let settings = ["model", "max_tokens", "max_completion_tokens"];
-    let names_a_setting =
-        settings.contains(&string(&error["param"])) || message.contains("model is required");
-    names_a_setting.then_some(ErrorClass::Configuration)
+/// Judges a response that reports a failure. `error` is null if its body has no known shape.
+fn judge_error(response: &ChatResponse, error: &Value, end: &CallEnd) -> Verdict {
+    let status = match error["code"].as_u64() {
+        // A gateway may send its provider's error with a status of 200.
+        Some(code) if response.status == 200 => code,
+        _ => response.status.into(),
+    };
+    let message = error["message"]
+        .as_str()
+        .or(error.as_str())
+        .unwrap_or(&response.body);
+    // OpenRouter's own message may say only that its provider failed.
+    let message = format!("{message} {}", string(&error["metadata"]["raw"]));
+
+    let retry_after = response.retry_after.as_deref();
+    let error = AgentError {
+        class: ErrorClass::of_api_error(Some(status), error, &message),
+        message: &format!("HTTP {status}: {message}"),
+        resets_at: retry_after.and_then(|header| parse_retry_after(header, end.now)),
+        window: None,
+        model_answered: false,
+    };
+    error.verdict(end)
 }
 
 /// Reads a `Retry-After` header, which holds seconds or a date.
@@ -128,13 +151,7 @@ impl EventReader for OpenaiReader {
     fn conclude(&self, end: &CallEnd) -> Conclusion {
         let reply = self.reply();
         let verdict = match &self.event {
-            Some(ChatEvent::Response(response)) => {
-                if response.status == 200 && self.choice().is_object() {
-                    self.judge_answer(&reply)
-                } else {
-                    self.judge_error(response, end)
-                }
-            }
+            Some(ChatEvent::Response(response)) => self.judge_response(response, &reply, end),
             Some(ChatEvent::Unreachable {
                 message,
                 needs_user,
@@ -155,6 +172,7 @@ impl EventReader for OpenaiReader {
             report: reply.report,
             has_report: reply.has_report,
             denials: Vec::new(),
+            denial_advice: None,
             cost: super::cost::of(&self.body["usage"]),
             pause: None,
             session_lost: false,

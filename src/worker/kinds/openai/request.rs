@@ -15,6 +15,7 @@ use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::token_limit;
 use crate::base::{limits, secrets};
 use crate::http::{self, TlsError};
 use crate::model::config::Worker;
@@ -131,15 +132,7 @@ fn send(mut request: ChatRequest) -> Result<ChatResponse, ServerError> {
     let post = |body: &Map<String, Value>| post(&url, key.as_deref(), body);
 
     let mut response = post(&request.body)?;
-
-    // OpenAI's own newer models know the limit only by another name, which other servers ignore.
-    if response.status == 400
-        && response.body.contains("max_completion_tokens")
-        && let Some(limit) = request.body.remove("max_tokens")
-    {
-        request
-            .body
-            .insert("max_completion_tokens".to_owned(), limit);
+    while token_limit::adapt(&mut request.body, &response) {
         response = post(&request.body)?;
     }
 

@@ -35,6 +35,11 @@ pub trait EventReader {
     /// Whether the final event has come. An agent that takes up work again is not finished.
     fn is_finished(&self) -> bool;
 
+    /// Whether it waits for a command of its own, during which it may print nothing.
+    fn is_waiting(&self) -> bool {
+        false
+    }
+
     /// Whether it is spending money that its worker may not spend. Its session can be resumed.
     fn should_kill(&self) -> bool {
         false
@@ -72,6 +77,8 @@ pub struct Conclusion {
     pub has_report: bool,
     /// What its permissions kept it from doing.
     pub denials: Vec<Denial>,
+    /// What the user can do about the denials, if the agent has said why they happened.
+    pub denial_advice: Option<&'static str>,
     pub cost: Cost,
     /// A pause that the worker needs, whatever the verdict.
     pub pause: Option<Outage>,

@@ -1,130 +1,17 @@
-//! Splits a model's last message into its answer and its report, and judges them.
+//! Reads a model's answer and its report from its messages, and judges them.
 //!
-//! No part of the answer is lost to the report, and an answer without a report still counts.
+//! An answer without a report still counts.
 
-use std::sync::LazyLock;
-
-use regex_lite::Regex;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::errors::to_cause;
 use super::json::list;
+use super::report_block::{self, ReportBlock};
 use crate::model::stored::{Question, Report, Verdict};
 
-static OPENING_FENCE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m)^ {0,3}`{3,} *(?<label>(?:json +)?fbatch-report|json)[ \r]*$")
-        .expect("the pattern is valid")
-});
-
-/// A model's last two messages, since some give the answer and the report separately.
-#[derive(Default)]
-pub struct LastMessages {
-    previous: String,
-    last: String,
-}
-
-impl LastMessages {
-    /// Adds a message, unless it is blank or repeats the last one.
-    pub fn push(&mut self, text: &str) {
-        if !text.trim().is_empty() && text != self.last {
-            self.previous = std::mem::replace(&mut self.last, text.to_owned());
-        }
-    }
-
-    /// Extracts the answer and the report. `structured_output` serves if the text has no report.
-    pub fn to_reply(&self, structured_output: Option<&Map<String, Value>>) -> ModelReply {
-        let SplitMessage { mut answer, block } = split(&self.last);
-        let mut reply = match (block, structured_output) {
-            (Some(ReportBlock::Valid(fields)), _) => ModelReply::from_fields(fields),
-            (Some(ReportBlock::Invalid(text)), _) => ModelReply {
-                has_unreadable_question: text.contains("\"question\""),
-                ..ModelReply::default()
-            },
-            (None, Some(fields)) => ModelReply::from_fields(fields.clone()),
-            (None, None) => ModelReply::default(),
-        };
-
-        if answer.trim().is_empty() {
-            answer = split(&self.previous).answer;
-        }
-        if answer.trim().is_empty() {
-            answer.clone_from(&reply.report.summary);
-        }
-        if !answer.is_empty() {
-            reply.answer = format!("{}\n", answer.trim_end());
-        }
-        reply
-    }
-}
-
-struct SplitMessage<'a> {
-    answer: String,
-    block: Option<ReportBlock<'a>>,
-}
-
-enum ReportBlock<'a> {
-    Valid(Map<String, Value>),
-    /// The text of a block that is not a JSON object.
-    Invalid(&'a str),
-}
-
-fn split(message: &str) -> SplitMessage<'_> {
-    let whole_message = |block| SplitMessage {
-        answer: message.to_owned(),
-        block,
-    };
-    let Some(fence) = find_report_fence(message) else {
-        return whole_message(None);
-    };
-
-    // The parser finds the block's end, since a string in the object may contain a fence.
-    let body = &message[fence.end..];
-    let mut objects = serde_json::Deserializer::from_str(body).into_iter::<Map<String, Value>>();
-    let Some(Ok(fields)) = objects.next() else {
-        return whole_message(fence.is_labelled.then_some(ReportBlock::Invalid(body)));
-    };
-    let before = message[..fence.start].trim_end();
-    let after = body[objects.byte_offset()..]
-        .trim_start()
-        .trim_start_matches('`')
-        .trim();
-
-    if !fence.is_labelled {
-        // A plain `json` block may be the very thing that was asked for, so it stays in the answer.
-        let is_report =
-            after.is_empty() && fields.contains_key("summary") && fields.contains_key("finished");
-        return whole_message(is_report.then_some(ReportBlock::Valid(fields)));
-    }
-
-    SplitMessage {
-        answer: format!("{before}\n\n{after}").trim_matches('\n').to_owned(),
-        block: Some(ReportBlock::Valid(fields)),
-    }
-}
-
-/// The line that opens a code block, by its position in a message.
-struct Fence {
-    start: usize,
-    end: usize,
-    /// It says `fbatch-report`, and not only `json`.
-    is_labelled: bool,
-}
-
-/// Finds the last `fbatch-report` block, or else the last `json` block.
-fn find_report_fence(message: &str) -> Option<Fence> {
-    OPENING_FENCE
-        .captures_iter(message)
-        .filter_map(|captures| {
-            let line = captures.get(0)?;
-            Some(Fence {
-                start: line.start(),
-                end: line.end(),
-                is_labelled: &captures["label"] != "json",
-            })
-        })
-        .max_by_key(|fence| (fence.is_labelled, fence.start))
-}
+/// The lists to which a later report adds. Its other fields replace those of an earlier one.
+const ACCUMULATED_FIELDS: [&str; 4] = ["questions", "lessons", "processed", "changes"];
 
 /// A tool call that the agent's permissions refused.
 #[derive(Clone, Debug)]
@@ -147,6 +34,41 @@ pub struct ModelReply {
 }
 
 impl ModelReply {
+    /// Reads the `messages` that make up an answer. `structured_output` serves if none of them has
+    /// a report.
+    pub(super) fn new(messages: &[String], structured_output: Option<&Map<String, Value>>) -> Self {
+        let mut answers = Vec::new();
+        let mut fields = None;
+        let mut has_broken_question = false;
+        for message in messages {
+            let split = report_block::split(message);
+            match split.block {
+                Some(ReportBlock::Valid(later)) => {
+                    merge_report(fields.get_or_insert_default(), later);
+                    has_broken_question = false;
+                }
+                Some(ReportBlock::Invalid(text)) => {
+                    has_broken_question |= text.contains("\"question\"");
+                }
+                None => {}
+            }
+            answers.push(split.answer);
+        }
+
+        let fields = fields.or_else(|| structured_output.cloned());
+        let mut reply = fields.map(Self::from_fields).unwrap_or_default();
+        reply.has_unreadable_question |= has_broken_question;
+        reply.answer = join_answers(&answers)
+            .or_else(|| join_answers(std::slice::from_ref(&reply.report.summary)))
+            .unwrap_or_default();
+        reply
+    }
+
+    /// Whether the report says that the work is done.
+    pub fn claims_finished(&self) -> bool {
+        self.claims_finished == Some(true)
+    }
+
     /// Reads each field by itself, so that a mistake in one does not cost the others.
     fn from_fields(mut fields: Map<String, Value>) -> Self {
         // Costs and pauses come from the agent's events, never from its model.
@@ -191,7 +113,7 @@ impl ModelReply {
 
         // The answer may be the whole work, and the agent may have done without a denied command.
         let managed_without =
-            self.claims_finished == Some(true) && !denials.iter().any(|denial| denial.is_edit);
+            self.claims_finished() && !denials.iter().any(|denial| denial.is_edit);
         if let Some(denial) = denials.first()
             && !produced_files
             && !managed_without
@@ -219,6 +141,36 @@ impl ModelReply {
         }
         Verdict::Succeeded
     }
+}
+
+/// Adds the fields of a `later` report to those of the earlier ones.
+fn merge_report(fields: &mut Map<String, Value>, later: Map<String, Value>) {
+    for (name, mut value) in later {
+        if ACCUMULATED_FIELDS.contains(&name.as_str())
+            && let Some(earlier) = fields.get(&name).map(one_or_many)
+        {
+            let added = one_or_many(&value)
+                .iter()
+                .filter(|element| !earlier.contains(element));
+            value = earlier.iter().chain(added).cloned().collect();
+        }
+        fields.insert(name, value);
+    }
+}
+
+/// Joins the parts of an answer, without those that its last part repeats. Returns `None` if all
+/// are blank.
+fn join_answers(answers: &[String]) -> Option<String> {
+    let mut parts: Vec<&str> = answers
+        .iter()
+        .map(|answer| answer.trim_end())
+        .filter(|answer| !answer.is_empty())
+        .collect();
+
+    let last = parts.pop()?;
+    parts.retain(|part| !last.contains(part));
+    parts.push(last);
+    Some(parts.join("\n\n") + "\n")
 }
 
 /// Reads a question that is given as an object, or as its text alone.

@@ -26,6 +26,16 @@ const MONTHS: [&str; 12] = [
 ];
 const WEEKDAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 
+/// The names of limits in lower case, with the hours after which each renews.
+const WINDOWS: [(&str, u64); 6] = [
+    ("seven_day", 7 * 24),
+    ("weekly limit", 7 * 24),
+    ("daily limit", 24),
+    ("five_hour", 5),
+    ("5-hour limit", 5),
+    ("session limit", 5),
+];
+
 /// Such as `limit reached|1785582000`.
 static UNIX_TIME: LazyLock<Regex> = LazyLock::new(|| compile(r"\|(?<seconds>\d{10})\b"));
 
@@ -38,7 +48,7 @@ static DELAY: LazyLock<Regex> = LazyLock::new(|| {
 static WALL_CLOCK: LazyLock<Regex> = LazyLock::new(|| {
     compile(
         r"(?xi)
-        (?:resets?|try\ again)\ (?:(?:at|on)\ )?
+        (?:resets?|try\ again|regain\ access)\ (?:(?:at|on)\ )?
         (?: (?<weekday>mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\ )?
         (?: (?<date>\d{4}-\d\d-\d\d)[\ T]
           | (?<month>[a-z]{3})[a-z]*\ (?<day>\d\d?)(?:st|nd|rd|th)?,?\ (?:(?<year>\d{4}),?\ )? )?
@@ -67,6 +77,13 @@ pub fn from_message(message: &str, now: Timestamp, local: &TimeZone) -> Option<T
 
     let reset = WallClock(WALL_CLOCK.captures(&message)?).next_occurrence(now, local)?;
     if_plausible(time::saturating_add(reset, ROUNDING_MARGIN), now)
+}
+
+/// Returns how often the limit that `text` names renews, with a margin for rounded times.
+pub fn window(text: &str) -> Option<Duration> {
+    let text = text.to_lowercase();
+    let (_, hours) = WINDOWS.iter().find(|(name, _)| text.contains(name))?;
+    Some(Duration::from_secs(hours * 3600) + ROUNDING_MARGIN)
 }
 
 /// Converts Unix seconds to a time, if it is still to come.

@@ -69,8 +69,11 @@ fn structured_fields_decide_without_a_message() {
             "billing_error model_not_found cloud_credential_error",
             "user",
         ),
-        ("rate_limit overloaded server_error", "later"),
-        ("invalid_request max_output_tokens unknown", "failed"),
+        (
+            "rate_limit overloaded server_error invalid_request unknown",
+            "later",
+        ),
+        ("max_output_tokens", "failed"),
     ];
 
     for (code, expected) in codes
@@ -85,7 +88,7 @@ fn structured_fields_decide_without_a_message() {
     }
 
     let results = [
-        (json!({"is_error": true, "api_error_status": 400}), "failed"),
+        (json!({"is_error": true, "api_error_status": 400}), "later"),
         (json!({"is_error": true, "api_error_status": 403}), "user"),
         (json!({"is_error": true, "api_error_status": 529}), "later"),
         (
@@ -95,6 +98,31 @@ fn structured_fields_decide_without_a_message() {
         (
             json!({"is_error": true, "startup_failure_reason": "config_file_invalid"}),
             "user",
+        ),
+        (
+            json!({"is_error": true, "startup_failure_reason": "org_verify_failed"}),
+            "later",
+        ),
+        (
+            json!({"is_error": true, "startup_failure_reason": "worktree_unverified"}),
+            "later",
+        ),
+        (
+            json!({"is_error": true, "startup_failure_reason": "remote_settings_required_unavailable"}),
+            "later",
+        ),
+        (json!({"is_error": true, "stop_reason": "refusal"}), "fatal"),
+        (
+            json!({"is_error": true, "api_error_type": "request_too_large"}),
+            "fatal",
+        ),
+        (
+            json!({"is_error": true, "terminal_reason": "image_error"}),
+            "failed",
+        ),
+        (
+            json!({"terminal_reason": "stop_hook_prevented"}),
+            "succeeded",
         ),
         (json!({"subtype": "error_max_budget_usd"}), "overbudget"),
         (json!({"subtype": "error_max_turns"}), "failed"),
@@ -138,11 +166,34 @@ fn a_limit_event_gives_the_time_but_only_a_failure_pauses() {
 
     let allowed =
         limit(json!({"status": "allowed", "resetsAt": RESET, "overageStatus": "rejected"}));
-    assert_eq!(verdict_of(&[allowed, failed("?")]), "failed");
+    assert_eq!(verdict_of(&[allowed, failed("?")]), "later");
 
     let credits =
         limit(json!({"status": "rejected", "resetsAt": RESET, "errorCode": "credits_required"}));
     assert_eq!(verdict_of(&[credits, failed("?")]), "user");
+}
+
+#[test]
+fn a_pause_does_not_outlast_the_window_of_its_limit() {
+    let next_week = RESET + 7 * 24 * 3600;
+    let rejected =
+        json!({"status": "rejected", "resetsAt": next_week, "rateLimitType": "five_hour"});
+
+    assert_eq!(verdict_of(&[limit(rejected)]), "2026-08-01T15:01:00Z");
+}
+
+#[test]
+fn an_interruption_is_the_workers_fault_only_while_it_waits_for_the_api() {
+    let retry = || json!({"type": "system", "subtype": "api_retry", "error": "overloaded"});
+    let interrupted = || {
+        json!({"type": "result", "subtype": "error_during_execution",
+            "terminal_reason": "aborted_streaming"})
+    };
+
+    assert_eq!(verdict_of(&[edit(), retry(), interrupted()]), "later");
+    assert_eq!(verdict_of(&[edit(), retry()]), "later");
+    assert_eq!(verdict_of(&[retry(), edit(), interrupted()]), "failed");
+    assert_eq!(verdict_of(&[retry(), edit()]), "failed");
 }
 
 #[test]
@@ -272,7 +323,7 @@ fn denied_its_tools_with_nothing_produced_fails() {
     }
 
     let unchecked = json!({"is_error": true, "permission_denials": [{"tool_name": "Bash",
-        "auto_mode_unchecked": true}]});
+        "auto_mode_unchecked": "no_verdict"}]});
     assert_eq!(
         verdict_of(&[result("You've hit your limit, says the log", unchecked)]),
         "failed"

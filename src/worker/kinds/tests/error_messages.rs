@@ -1,4 +1,6 @@
 //! Every known error message, with what it must mean when no structured field helps.
+//!
+//! A message that fbatch does not know pauses the worker until "later".
 
 use super::*;
 
@@ -81,14 +83,14 @@ const CLAUDE: &[(&str, &str)] = &[
     ),
     ("Your org is out of usage · add funds to continue", "user"),
     ("Your org is out of usage · contact your admin", "user"),
-    ("Your seat type doesn't include usage", "user"),
+    ("Your seat type doesn't include usage", "later"),
     ("Your seat type doesn't include usage credits", "user"),
     ("Your seat type doesn't include extra usage", "user"),
     (
         "Your usage allocation has been disabled by your admin",
         "user",
     ),
-    ("Your group's usage limit is set to $0", "user"),
+    ("Your group's usage limit is set to $0", "later"),
     ("Fable 5 requires usage credits", "user"),
     ("This service is disabled for your org", "user"),
     (
@@ -128,7 +130,7 @@ const CLAUDE: &[(&str, &str)] = &[
         "user",
     ),
     ("Could not resolve authentication method", "user"),
-    ("Your apiKeyHelper script is failing", "user"),
+    ("Your apiKeyHelper script is failing", "later"),
     ("This organization has been disabled", "user"),
     (
         "Your ANTHROPIC_API_KEY belongs to a disabled organization",
@@ -142,11 +144,32 @@ const CLAUDE: &[(&str, &str)] = &[
         "Your organization has disabled Claude subscription access",
         "user",
     ),
-    ("There's an issue with the selected model", "user"),
+    ("There's an issue with the selected model", "later"),
+    (
+        "API Error: The socket connection was closed unexpectedly.",
+        "later",
+    ),
+    (
+        "You've hit your session limit · resets 9am",
+        "2026-08-01T15:01:00Z",
+    ),
+    (
+        "API Error: 400 `max_tokens` is too large for this model's context length",
+        "user",
+    ),
+    (
+        "API Error: 400 input length and `max_tokens` exceed context limit",
+        "fatal",
+    ),
+    ("API Error: 500 Context size has been exceeded.", "later"),
+    (
+        "API Error: 400 Output blocked by content filtering policy",
+        "fatal",
+    ),
     ("Prompt is too long", "fatal"),
     ("Request too large", "fatal"),
     ("Opus can't help with this", "fatal"),
-    ("Something that nobody has seen, about 429 files", "failed"),
+    ("Something that nobody has seen, about 429 files", "later"),
 ];
 
 /// These inform, and are not failures.
@@ -183,7 +206,7 @@ const CODEX: &[(&str, &str)] = &[
     ("You hit your spend cap", "user"),
     (
         "To use Codex with your ChatGPT plan, upgrade to Plus",
-        "user",
+        "later",
     ),
     (
         "Selected model is at capacity. Please try a different model.",
@@ -220,7 +243,19 @@ const CODEX: &[(&str, &str)] = &[
         "Codex ran out of room in the model's context window.",
         "fatal",
     ),
-    ("Something that nobody has seen", "failed"),
+    (
+        "This content was flagged for possible biological risk.",
+        "fatal",
+    ),
+    (
+        "Invalid prompt: we've limited access to this content for safety reasons.",
+        "fatal",
+    ),
+    (
+        "unexpected status 403 Forbidden: your account has been flagged",
+        "user",
+    ),
+    ("Something that nobody has seen", "later"),
 ];
 
 /// From a program that ends before its first event.

@@ -7,6 +7,7 @@ mod error_messages;
 mod openai;
 mod recorded;
 mod reply;
+mod whole_answer;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;

@@ -49,7 +49,50 @@ fn errors_are_classified() {
             "fatal",
         ),
         (400, None, json!({"message": "model is required"}), "user"),
-        (400, None, json!({"message": "no"}), "failed"),
+        (400, None, json!({"message": "no"}), "later"),
+        (
+            400,
+            None,
+            json!({"code": "content_filter", "message": "no"}),
+            "fatal",
+        ),
+        (
+            400,
+            None,
+            json!({"param": "max_tokens", "code": "context_length_exceeded"}),
+            "user",
+        ),
+        (
+            400,
+            None,
+            json!({"message": "'max_tokens' is too large: the maximum context length is 99"}),
+            "user",
+        ),
+        (
+            400,
+            None,
+            json!({"message": "Provider returned error", "metadata": {"raw": "prompt is too long"}}),
+            "fatal",
+        ),
+        (
+            403,
+            None,
+            json!({"metadata": {"flagged_input": "x"}}),
+            "fatal",
+        ),
+        (
+            403,
+            None,
+            json!({"message": "Your input was flagged"}),
+            "fatal",
+        ),
+        (403, None, json!({"message": "no"}), "user"),
+        (
+            500,
+            None,
+            json!({"message": "Context size has been exceeded."}),
+            "later",
+        ),
         (401, None, json!({"type": "authentication_error"}), "user"),
         (404, None, json!("model 'foo' not found"), "user"),
         (308, None, Value::Null, "user"),
@@ -84,4 +127,66 @@ fn errors_are_classified() {
         classify(&judge(200, None, "<html>A web page</html>").verdict),
         "user"
     );
+}
+
+#[test]
+fn a_broken_answer_with_a_good_status_is_an_outage() {
+    let error = json!({"code": 502, "message": "Provider disconnected"});
+    let body = json!({"choices": [{"finish_reason": "error", "error": error}]});
+    assert_eq!(
+        judge(200, None, body).verdict,
+        Verdict::Unavailable(Outage::new(
+            "HTTP 502: Provider disconnected",
+            PausedUntil::Unknown
+        ))
+    );
+
+    let aborted = r#"{"choices": [{"finish_reason": "abort", "message": {"content": "So"}}]}"#;
+    for body in [
+        "",
+        " \n",
+        r#"{"choices": []}"#,
+        r#"{"choices": [{"mess"#,
+        aborted,
+    ] {
+        assert_eq!(classify(&judge(200, None, body).verdict), "later", "{body}");
+    }
+}
+
+#[test]
+fn an_error_is_found_wherever_a_server_puts_it() {
+    let error = json!({"object": "error", "code": "content_filter", "message": "no"});
+    for body in [
+        json!([{"error": error}]),
+        json!({"choices": [{"error": error}]}),
+        error,
+    ] {
+        assert_eq!(
+            judge(400, None, body).verdict.failure(),
+            Some("HTTP 400: no")
+        );
+    }
+}
+
+#[test]
+fn reasoning_is_neither_the_answer_nor_the_report() {
+    let answered = |text: &str| {
+        let choice = json!({"message": {"content": text}, "finish_reason": "stop"});
+        judge(200, None, json!({"choices": [choice]}))
+    };
+    let draft = with_report("Hm.", json!({"finished": false}));
+
+    for opening in ["<think>\n", ""] {
+        let conclusion = answered(&format!("{opening}{draft}</think>\n\nParis."));
+        assert_eq!(conclusion.verdict, Verdict::Succeeded);
+        assert_eq!(conclusion.answer, "Paris.\n");
+    }
+    assert_eq!(classify(&answered("<think>It may be").verdict), "failed");
+
+    for mention in [
+        "Strip `</think>` first.\n",
+        "Like so:\n```\nHm.\n</think>\n```\n",
+    ] {
+        assert_eq!(answered(mention).answer, mention);
+    }
 }

@@ -33,6 +33,9 @@ fn each_recording_is_judged_as_what_happened() {
         ("no-login", "user"),
         ("bad-model", "user"),
         ("bad-flag", "user"),
+        ("new-words", "later"),
+        ("refusal", "fatal"),
+        ("too-long", "fatal"),
     ];
 
     for kind in [Kind::Claude, Kind::Codex] {
@@ -43,7 +46,12 @@ fn each_recording_is_judged_as_what_happened() {
                 expected,
                 "{kind:?} {name}"
             );
-            assert!(!conclusion.session_lost, "{kind:?} {name}");
+            // A resumed session may be what makes a prompt too long.
+            assert_eq!(
+                conclusion.session_lost,
+                name == "too-long",
+                "{kind:?} {name}"
+            );
         }
         assert!(replay(TestCall::resuming(kind, 0.0, 0), "lost").session_lost);
     }
@@ -52,6 +60,89 @@ fn each_recording_is_judged_as_what_happened() {
         replay(TestCall::of(Kind::Claude), "budget").verdict,
         Verdict::OverBudget
     );
+}
+
+#[test]
+fn what_only_one_of_the_programs_does_is_judged_too() {
+    let verdicts = [
+        (Kind::Claude, "auto-mode", "succeeded"),
+        (Kind::Claude, "done-at-budget", "succeeded"),
+        (Kind::Claude, "done-at-turns", "succeeded"),
+        (Kind::Claude, "no-other-worktree", "succeeded"),
+        (Kind::Claude, "output-limit", "succeeded"),
+        (Kind::Claude, "untrusted", "succeeded"),
+        (Kind::Codex, "output-limit", "failed"),
+        (Kind::Codex, "flagged", "fatal"),
+        (Kind::Codex, "flex", "later"),
+    ];
+
+    for (kind, name, expected) in verdicts {
+        let conclusion = replay(TestCall::of(kind), name);
+        assert_eq!(classify(&conclusion.verdict), expected, "{kind:?} {name}");
+    }
+}
+
+#[test]
+fn an_answer_in_several_messages_is_kept_whole() {
+    let around_hook = "The long analysis.\n\nThe linter passes.\n";
+    let answers = [
+        (Kind::Claude, "stop-hook", around_hook, 1),
+        (Kind::Codex, "stop-hook", around_hook, 1),
+        (Kind::Claude, "stop-hook-plain", around_hook, 0),
+        (
+            Kind::Claude,
+            "output-limit",
+            "The first half.\n\nThe second half.\n",
+            0,
+        ),
+        (Kind::Codex, "output-limit", "The first half.\n", 0),
+        (Kind::Claude, "cut-report", "The long analysis.\n", 1),
+    ];
+
+    for (kind, name, answer, questions) in answers {
+        let conclusion = replay(TestCall::of(kind), name);
+        assert_eq!(conclusion.answer, answer, "{kind:?} {name}");
+        assert_eq!(
+            conclusion.report.questions.len(),
+            questions,
+            "{kind:?} {name}"
+        );
+    }
+}
+
+#[test]
+fn an_agent_waits_from_the_start_of_its_command_to_the_end() {
+    for kind in [Kind::Claude, Kind::Codex] {
+        let mut call = TestCall::of(kind);
+        let events = load(&mut call, "long-command");
+
+        let mut waiting: Vec<bool> = (0..events.len())
+            .map(|count| call.feed(&events[..count]).is_waiting())
+            .collect();
+        waiting.dedup();
+
+        assert_eq!(waiting, [false, true, false], "{kind:?}");
+    }
+}
+
+#[test]
+fn a_spend_cap_ends_on_the_day_that_it_names() {
+    let mut call = TestCall::of(Kind::Claude);
+    let events = load(&mut call, "spend-cap");
+    let day = call.now + jiff::SignedDuration::from_hours(3 * 24);
+
+    assert_eq!(
+        classify(&call.judge(&events).verdict),
+        day.strftime("%FT00:01:00Z").to_string()
+    );
+}
+
+#[test]
+fn a_denial_in_an_untrusted_folder_comes_with_advice() {
+    let advice = |name| replay(TestCall::of(Kind::Claude), name).denial_advice;
+
+    assert!(advice("untrusted").unwrap().contains("trust the folder"));
+    assert_eq!(advice("variables"), None);
 }
 
 #[test]
