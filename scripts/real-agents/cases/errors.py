@@ -128,6 +128,8 @@ def codex_a_flagged_request_is_paid_for_once(p: Project) -> None:
 def both_a_prompt_that_is_too_long_is_paid_for_once(p: Project) -> None:
     p.prepare(ITEM, attempts=3)
     message = "prompt is too long: 300000 tokens > 200000 maximum" if p.kind == "claude" else "Your input is too big."
-    p.model.script(Refuse(400, {"type": "invalid_request_error", "code": "context_length_exceeded", "message": message}))
+    p.model.script(
+        Refuse(400, {"type": "invalid_request_error", "code": "context_length_exceeded", "message": message})
+    )
     fails_after_one_call(p)
     p.record("too-long")
