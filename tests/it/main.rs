@@ -40,7 +40,9 @@ mod morning;
 mod network;
 mod night;
 mod notifications;
+mod other_branches;
 mod outside;
+mod place;
 #[cfg(target_os = "linux")]
 mod processes;
 mod real_repositories;
@@ -52,3 +54,4 @@ mod test_evidence;
 mod text;
 mod watch;
 mod worktrees;
+mod wrong_clock;

@@ -16,8 +16,8 @@ use crate::base::error::{Error, IfFound, IoContext, LogErr, Result};
 use crate::base::text;
 use crate::cluster::protocol::messages::CheckSelection;
 use crate::cluster::unique_id;
-use crate::fs::{project_dir, dir};
 use crate::fs::lock::{self, FileLock};
+use crate::fs::{dir, project_dir};
 use crate::git::BranchBase;
 use crate::ledger::LockedLedger;
 use crate::ledger::claim::{REMOTE_CLAIMS_DIR, remote_claim_name};
@@ -187,7 +187,9 @@ impl RemoteClaim {
         };
 
         match parse(&content) {
-            Some((header, ..)) if project_dir::is_copy(dir::parent(state_dir), header.project_dir_id) => {
+            Some((header, ..))
+                if project_dir::is_copy(dir::parent(state_dir), header.project_dir_id) =>
+            {
                 dir::remove_file(&path)?;
                 Ok(None)
             }

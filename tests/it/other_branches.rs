@@ -1,0 +1,82 @@
+//! The user switches branches or rebases, and nothing runs twice or gets in their way.
+
+use crate::scenario::{Scenario, headings, until};
+use crate::stand_in::has;
+
+const DESIGN: &str = "---\nnext_action: Write it up\n---\n# Tides\n";
+
+fn changes(s: &Scenario) -> String {
+    s.git(&["--no-optional-locks", "status", "--porcelain", "-uno"])
+}
+
+#[test]
+fn off_the_branch_nothing_runs_and_results_wait() {
+    let s = Scenario::new();
+    s.configure("hold go", "git.branch = \"main\"", "");
+    s.inbox(headings(&["Old"])).commit();
+    s.git(&["branch", "old"]);
+    s.inbox(headings(&["One", "Two"])).commit();
+    let watch = s.spawn(&["watch", "-j1"]);
+    until("the attempt", || s.starts().len() == 1);
+
+    s.git(&["checkout", "-q", "old"]);
+    until("the hold", || watch.stderr().contains("on branch old"));
+    s.release("go");
+    until("the result", || {
+        s.read(".fbatch/ledger.jsonl").contains("\"finished\"")
+    });
+
+    has(&s.fbatch(&["status"], 0).stdout, "on branch old");
+    has(&s.fbatch(&["add", "Three"], 1).stderr, "on branch old");
+    assert_eq!(changes(&s), "");
+    assert!(s.completed().is_empty());
+
+    s.git(&["checkout", "-q", "main"]);
+    until("both items", || s.completed() == ["One", "Two"]);
+    assert_eq!(s.started(), ["One", "Two"]);
+}
+
+/// A project whose failing entry, repeating entry and design have run since the branch `old`.
+fn after_a_night() -> Scenario {
+    let s = Scenario::new();
+    s.configure("[ $FBATCH_TITLE != Bad ]", "attempts = 1", "");
+    s.write("designs/tides.md", DESIGN);
+    s.inbox("# Bad\n\n# Daily\nrepeat: yes\n").commit();
+    s.git(&["branch", "old"]);
+
+    s.fbatch(&["run"], 1);
+    assert_eq!(s.starts().len(), 3);
+    s
+}
+
+#[test]
+fn what_git_brings_back_runs_only_when_it_is_retried() {
+    let rewinds: [&[&str]; 2] = [
+        &["checkout", "-q", "old"],
+        &["reset", "-q", "--hard", "old"],
+    ];
+    for rewind in rewinds {
+        let s = after_a_night();
+        s.git(rewind);
+
+        has(&s.fbatch(&["run"], 0).stderr, "has run already");
+        assert_eq!(s.starts().len(), 3);
+
+        s.fbatch(&["retry", "daily"], 0);
+        s.fbatch(&["run"], 0);
+        assert_eq!(s.started()[3..], ["Daily"]);
+    }
+}
+
+#[test]
+fn what_the_user_puts_back_runs_again_even_after_a_rewritten_history() {
+    let s = after_a_night();
+    s.git(&["commit", "-q", "--amend", "-m", "Reworded"]);
+    s.write("designs/tides.md", DESIGN)
+        .write("ideas/failed.md", "");
+    s.inbox("# Bad\n\n# Daily\nrepeat: yes\n").commit();
+
+    s.fbatch(&["run"], 1);
+
+    assert_eq!(s.starts().len(), 6);
+}
