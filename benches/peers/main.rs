@@ -7,6 +7,7 @@
 
 mod compare;
 mod footprint;
+mod history;
 mod latency;
 mod project;
 mod scale;
@@ -14,7 +15,7 @@ mod throughput;
 mod worktrees;
 
 fn main() {
-    let measures: [(&str, fn()); 10] = [
+    let measures: [(&str, fn()); 11] = [
         ("drain", throughput::drain),
         ("fsyncs", throughput::fsyncs),
         ("tenfold", throughput::tenfold),
@@ -23,7 +24,8 @@ fn main() {
         ("supervision", footprint::supervision),
         ("list", scale::list),
         ("design", scale::one_design),
-        ("year", scale::year),
+        ("year", history::year),
+        ("archived", history::archived),
         ("worktrees", worktrees::large_repository),
     ];
 

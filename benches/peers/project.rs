@@ -10,6 +10,12 @@ pub struct Project {
     pub root: PathBuf,
 }
 
+/// What a process used, with the children that it waited for.
+pub struct Usage {
+    pub cpu_ms: f64,
+    pub peak_mib: f64,
+}
+
 /// A process that is ended when this is dropped.
 pub struct Running(pub Child);
 
@@ -95,6 +101,29 @@ impl Project {
             "{argv:?} failed"
         );
         began.elapsed().as_secs_f64()
+    }
+
+    /// Runs a command that must succeed, and returns what it used.
+    #[expect(clippy::zombie_processes, reason = "`wait4` reaps it")]
+    pub fn usage(&self, argv: &[&str]) -> Usage {
+        // A child's peak starts at this process's, so that is reset.
+        fs::write("/proc/self/clear_refs", "5").unwrap();
+        let child = self.command(argv).spawn().unwrap();
+
+        let mut status = -1;
+        // SAFETY: zeros are a valid `rusage`, and both pointers outlive the call.
+        let usage = unsafe {
+            let mut usage: libc::rusage = std::mem::zeroed();
+            libc::wait4(child.id().cast_signed(), &mut status, 0, &mut usage);
+            usage
+        };
+        assert_eq!(status, 0, "{argv:?} failed");
+
+        let ms = |time: libc::timeval| time.tv_sec as f64 * 1e3 + time.tv_usec as f64 / 1e3;
+        Usage {
+            cpu_ms: ms(usage.ru_utime) + ms(usage.ru_stime),
+            peak_mib: usage.ru_maxrss as f64 / 1024.0,
+        }
     }
 
     pub fn sh(&self, script: &str) -> f64 {

@@ -1,16 +1,13 @@
-//! Large inboxes, many designs and a long history.
+//! Large inboxes and many designs.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
 
-use crate::compare::{Figure, alternate, programs};
-use crate::latency::TimedProject;
+use crate::compare::{alternate, programs};
 use crate::project::{Project, Running, until};
 
 const ROUNDS: usize = 21;
 const MANY: usize = 10_000;
-const NIGHTS: usize = 365;
-const ITEMS_A_NIGHT: usize = 137;
 
 fn design(number: usize, action: &str) -> String {
     let text =
@@ -79,63 +76,4 @@ pub fn one_design() {
         "  one edited design among 10,000: {}",
         files.show(0, "read again")
     );
-}
-
-pub fn year() {
-    let mut subjects: Vec<_> = programs()
-        .into_iter()
-        .map(|program| (program, TimedProject::new("concurrency = 4")))
-        .collect();
-    let [new_status, new_start] = status_and_start(&mut subjects, 2 * NIGHTS * ITEMS_A_NIGHT);
-
-    // The history takes minutes to make, so the oldest program makes it for all of them.
-    let ((program, writer), others) = subjects.split_last().unwrap();
-    let project = &writer.project;
-    for night in 0..NIGHTS {
-        end_the_day(project);
-        project.queue(night * ITEMS_A_NIGHT..(night + 1) * ITEMS_A_NIGHT);
-        project.time(&[program, "run", "--", "/bin/true"]);
-    }
-    for (_, other) in others {
-        fs::remove_dir_all(&other.project.root).unwrap();
-        project.time(&["cp", "-a", ".", other.project.root.to_str().unwrap()]);
-    }
-    project.time(&["sync"]);
-    println!("  after {} items in {NIGHTS} runs:", project.completed());
-
-    let [status, start] = status_and_start(&mut subjects, NIGHTS * ITEMS_A_NIGHT);
-    for (name, old, new) in [
-        ("status", status, new_status),
-        ("starting a run", start, new_start),
-    ] {
-        println!(
-            "  {name}: {}, against {} with no history",
-            old.show(1, "ms"),
-            new.show(1, "ms")
-        );
-    }
-}
-
-/// Ends the open run as if its day were over, by moving its end a century back.
-fn end_the_day(project: &Project) {
-    for name in ["ledger.jsonl", "index.json"] {
-        let path = project.root.join(".fbatch").join(name);
-        if let Ok(text) = fs::read_to_string(&path) {
-            fs::write(&path, text.replace("\"ends\":\"20", "\"ends\":\"19")).unwrap();
-        }
-    }
-}
-
-/// Milliseconds for `status`, and from the launch of `run` to the start of its first worker.
-fn status_and_start(subjects: &mut [(String, TimedProject)], first_entry: usize) -> [Figure; 2] {
-    alternate(ROUNDS, subjects, |(program, timed), round| {
-        timed
-            .project
-            .queue(first_entry + round..first_entry + round + 1);
-        let status = timed.project.time(&[program, "status"]) * 1e3;
-
-        let (start, mut runner) = timed.time_to_start(|project| project.spawn(&[program, "run"]));
-        assert!(runner.0.wait().unwrap().success());
-        [status, start]
-    })
 }
