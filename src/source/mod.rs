@@ -24,6 +24,8 @@ pub struct ParsedInbox {
     pub invalid: Vec<Item>,
     /// Entries that can neither run nor be moved safely. `problems` says why.
     pub unreadable: Vec<Key>,
+    /// The file is past a limit, so none of its entries is listed.
+    pub is_refused: bool,
 }
 
 /// The line on which `item` sets the option `key`, or else the item's own line.

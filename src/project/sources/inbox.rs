@@ -37,6 +37,7 @@ impl Source for Inbox {
             invalid: parsed.invalid.into_iter().map(Arc::new).collect(),
             malformed: parsed.unreadable,
             diagnostics: parsed.problems,
+            is_incomplete: parsed.is_refused,
             ..FileContents::default()
         }
     }

@@ -12,7 +12,9 @@ use self::frontmatter::Frontmatter;
 use self::validate::InvalidRecipe;
 use super::{MAIN_TASK, template};
 use crate::base::diagnostic::Diagnostic;
+use crate::base::limits::MAX_NESTING;
 use crate::model::stored::{Recipe, Step};
+use crate::source::design::has_runaway_brackets;
 
 /// Starts the line above a step's prompt.
 const STEP_HEADING: &str = "## step:";
@@ -76,6 +78,11 @@ impl<'a> Parser<'a> {
     fn parse_frontmatter(&self, length: usize) -> Result<Frontmatter, Box<Diagnostic>> {
         // The opening delimiter stays, so that the YAML parser's line numbers are the file's.
         let yaml = self.lines[..length.saturating_sub(1)].join("\n") + "\n";
+        if has_runaway_brackets(&yaml) {
+            let message =
+                format!("the frontmatter is nested beyond the limit of {MAX_NESTING} levels");
+            return Err(self.error(1, &message, SEE_EXAMPLE));
+        }
 
         match serde_yaml::from_str::<Option<Frontmatter>>(&yaml) {
             Ok(frontmatter) => Ok(frontmatter.unwrap_or_default()),

@@ -18,6 +18,7 @@ use self::fast_path::SimpleDesign;
 use self::file::DesignFile;
 use self::next_action::NextAction;
 pub(super) use self::next_action::option_line;
+pub use self::yaml::has_runaway_brackets;
 use crate::base::diagnostic::Diagnostic;
 use crate::model::stored::{Item, Key, Origin};
 

@@ -128,7 +128,7 @@ impl Engine for BoundedYaml {
 
 /// Whether brackets nest so deeply that the parser must not see them. It takes time in proportion
 /// to the square of their depth, before any limit can be checked.
-fn has_runaway_brackets(yaml: &str) -> bool {
+pub fn has_runaway_brackets(yaml: &str) -> bool {
     if yaml.matches(['[', '{']).nth(MAX_OPEN_BRACKETS).is_none() {
         return false;
     }

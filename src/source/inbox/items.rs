@@ -23,7 +23,7 @@ pub fn read(path: &str, text: &str, config: &Config) -> ParsedInbox {
             format!("the inbox has more entries than the limit of {MAX_ENTRIES}, so none will run");
         let line = first_over_limit.lines.start;
         parsed.problems = vec![lines.error(path, line, message, "move some to another file")];
-        parsed.unreadable = entries.iter().map(|entry| inbox.key(entry)).collect();
+        parsed.is_refused = true;
         return parsed;
     }
 
