@@ -6,8 +6,8 @@
 use std::fs;
 use std::sync::Arc;
 
-use super::{Publisher, archive_file, job_dir};
-use crate::base::error::{Error, Result};
+use super::{Publisher, archive_file, job_dir, rollover};
+use crate::base::error::{Error, LogErr, Result};
 use crate::base::{encoding, limits};
 use crate::fs::rewrite::{IfMissing, Rewriter};
 use crate::fs::{document, fingerprint};
@@ -44,6 +44,9 @@ impl<'a> Archiver<'a> {
             return Ok(Vec::new());
         }
         jobs.sort_by_key(|job| job.end.as_ref().map(|end| end.at));
+
+        // An archive that cannot be renamed can still be appended to.
+        rollover::roll_over_archives(self.publisher, history).log_err();
 
         self.record_start(&jobs)?;
         for job in &jobs {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::rollover::rolled_archives;
 use crate::base::error::Result;
 use crate::base::text;
 use crate::fs::{dir, fingerprint};
@@ -28,6 +29,7 @@ pub(super) fn build(project: &Project, history: &History) -> Result<CommitReques
         project.summary_file(),
         project.rules_file(),
     ];
+    paths.extend(rolled_archives(project)?);
 
     let mut runs: BTreeSet<_> = history
         .run

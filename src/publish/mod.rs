@@ -18,6 +18,7 @@ mod locked_records;
 mod page_writer;
 mod prune;
 mod publisher;
+mod rollover;
 mod summary_file;
 #[cfg(test)]
 mod tests;

@@ -55,3 +55,4 @@ mod text;
 mod watch;
 mod worktrees;
 mod wrong_clock;
+mod years;

@@ -191,6 +191,11 @@ impl Disk {
     pub fn max_artifact_bytes(&self) -> u64 {
         self.max_artifact_mb.saturating_mul(1 << 20)
     }
+
+    /// `max_archive_mb` in bytes, unless archives never roll over.
+    pub fn max_archive_bytes(&self) -> Option<u64> {
+        (self.max_archive_mb > 0).then(|| self.max_archive_mb.saturating_mul(1 << 20))
+    }
 }
 
 impl Default for Disk {

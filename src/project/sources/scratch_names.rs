@@ -1,7 +1,7 @@
 //! Recognizes the files that editors, merge tools, sync tools and fbatch make for their own use.
 
 use crate::fs::rewrite::is_conflict_copy;
-use crate::model::layout::STATE_DIR;
+use crate::model::layout::{STATE_DIR, is_any_rolled_archive};
 
 /// Directories of state, old versions and deleted files.
 const PRIVATE_DIRS: [&str; 9] = [
@@ -78,6 +78,7 @@ pub fn is_scratch(name: &str) -> bool {
         || has_sync_conflict_mark(name)
         || has_numbered_mark(name)
         || is_conflict_copy(name)
+        || is_any_rolled_archive(name)
 }
 
 fn has_sync_conflict_mark(name: &str) -> bool {
