@@ -282,3 +282,31 @@ fn an_old_job_is_reduced_to_a_summary_only_once_it_is_committed() {
     fold.open("committed");
     assert_eq!(fold.0.job_count(&key("committed")), 2);
 }
+
+#[test]
+fn a_full_run_hands_on_its_budget_and_is_summarized_once_its_pages_are_committed() {
+    let mut fold = Fold::new();
+    for number in 0..2000 {
+        fold.complete(&number.to_string());
+        fold.archive(&number.to_string());
+    }
+    fold.0.run.as_mut().unwrap().charge("w", 1.5, Some(7));
+
+    fold.open_run("second");
+    let run = fold.0.run.as_ref().unwrap();
+    assert_eq!((run.charged_usd, run.tokens["w"]), (1.5, 7));
+
+    let before_closing = fold.0.position;
+    fold.apply(Event::RunClosed);
+    fold.apply(Event::Committed {
+        through: before_closing,
+    });
+    assert_eq!(fold.0.jobs().count(), 2000);
+
+    fold.apply(Event::Committed {
+        through: fold.0.position,
+    });
+    assert_eq!(fold.0.jobs().count(), 200);
+    assert!(fold.0.job(&key("1999")).is_some());
+    assert_eq!(fold.0.final_state(&key("0")), Some(State::Completed));
+}
