@@ -14,7 +14,7 @@ fn unfinished_work_is_not_done_whatever_the_exit_status() {
     let s = agent(
         "claude",
         r#"init; case $FBATCH_TITLE in
-        Error) failure 'API Error: 400 bad tool schema' ',"api_error_status":400';;
+        Error) failure 'API Error: 400 bad image' ',"terminal_reason":"image_error"';;
         Slash) result 'Unknown command: /reveiw';;
         Mute) ;;
         Denied) result 'I was not allowed.' ',"permission_denials":[{"tool_name":"Write","tool_input":{"file_path":"a"}}]';;
@@ -28,7 +28,7 @@ fn unfinished_work_is_not_done_whatever_the_exit_status() {
     assert_eq!(s.failed().len(), 4);
 
     for cause in [
-        "bad tool schema",
+        "bad image",
         "Unknown command: /reveiw",
         "before its final event",
         "was denied",
@@ -199,8 +199,7 @@ fn a_lost_login_and_empty_credit_need_the_user() {
 
 #[test]
 fn similar_failures_pause_the_worker_and_truly_bad_items_fail_in_the_end() {
-    let with_an_id =
-        r#"failure "API Error: 400 bad tool (req_0123456789$$)" ',"api_error_status":400'"#;
+    let with_an_id = r#"failure "API Error: 400 bad image (req_0123456789$$)" ',"terminal_reason":"image_error"'"#;
 
     for script in [with_an_id, "result 'Unknown command: /review'"] {
         let s = claude(&format!("init; {script}"));

@@ -54,8 +54,7 @@ fn an_agent_that_changed_nothing_and_gave_no_report_is_not_called_checked() {
 
 #[test]
 fn an_earlier_attempts_change_in_place_still_counts() {
-    let script =
-        format!("init; if first; then echo x > a.txt; failure Oops; exit 1; fi; result '{REPORT}'");
+    let script = format!("init; if first; then echo x > a.txt; exit 1; fi; result '{REPORT}'");
     let s = agent(
         "claude",
         &script,

@@ -252,7 +252,7 @@ const CODEX: &[(&str, &str)] = &[
         "fatal",
     ),
     (
-        "unexpected status 403 Forbidden: your account has been flagged",
+        "unexpected status 403 Forbidden: your account was flagged",
         "user",
     ),
     ("Something that nobody has seen", "later"),

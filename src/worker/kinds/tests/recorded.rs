@@ -74,6 +74,7 @@ fn what_only_one_of_the_programs_does_is_judged_too() {
         (Kind::Codex, "output-limit", "failed"),
         (Kind::Codex, "flagged", "fatal"),
         (Kind::Codex, "flex", "later"),
+        (Kind::Openai, "shared-context", "later"),
     ];
 
     for (kind, name, expected) in verdicts {
