@@ -54,8 +54,9 @@ fn overview_lines(view: &View, live: &LiveStatus) -> Vec<String> {
     if history.paused {
         lines.push("The queue is paused; `fbatch resume` goes on.".to_owned());
     }
-    for name in history.workers.keys() {
-        if let Some(pause) = history.pause_of(name, view.context.now) {
+    for (name, state) in &history.workers {
+        let awaits_user = state.pause_for_user().filter(|pause| pause.until.is_none());
+        if let Some(pause) = awaits_user.or(state.pause_at(view.context.now)) {
             let until = match pause.until {
                 Some(until) => view.local_time(until),
                 None => "`fbatch resume`".to_owned(),
@@ -63,6 +64,7 @@ fn overview_lines(view: &View, live: &LiveStatus) -> Vec<String> {
             let cause = text::one_line(&pause.cause);
             lines.push(format!("Worker {name} is paused until {until}: {cause}"));
         }
+        lines.extend(view.describe_probe(name));
     }
 
     if let Some(error) = &history.commits.error {

@@ -89,11 +89,19 @@ pub fn check_pauses(view: &View, report: &mut impl FnMut(Finding)) {
     }
 
     for name in config.workers.keys() {
-        let Some(pause) = history.pause_of(name, view.context.now) else {
+        let for_user = history
+            .workers
+            .get(name)
+            .and_then(|state| state.pause_for_user());
+        let Some(pause) = for_user.or(history.pause_of(name, view.context.now)) else {
             continue;
         };
         let cause = text::one_line(&pause.cause);
         let finding = match pause.until {
+            Some(until) if pause.probed => Topic::Pauses.error(format!(
+                "paused until {} or `fbatch resume`: {cause}",
+                view.local_time(until)
+            )),
             Some(until) => {
                 Topic::Pauses.warning(format!("paused until {}: {cause}", view.local_time(until)))
             }

@@ -246,6 +246,7 @@ mod tests {
                 command: vec!["make".to_owned()],
                 exit_status: Some(0),
                 output: String::new(),
+                fails_on_base: None,
             }),
             evidence: evidence.to_vec(),
             ..Verdict::Succeeded.into()

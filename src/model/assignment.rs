@@ -120,8 +120,23 @@ pub struct WorkerRequest {
     /// Warnings about the work that the item starts from.
     #[serde(default, skip_serializing_if = "is_default")]
     pub inherited_warnings: Vec<Evidence>,
+    /// Run the check without the item's work first, and call no worker if it still fails so.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failing_check: Option<FailingCheck>,
+    /// Merge HEAD into the item's branch first, since it may have started from a broken commit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub catch_up: bool,
     #[serde(rename = "demands")]
     pub requirements: Requirements,
+}
+
+/// A failure of a check that has paused its worker.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FailingCheck {
+    /// See [`check_fingerprint`](super::similarity::check_fingerprint).
+    pub fingerprint: String,
+    /// The cause of the pause.
+    pub cause: String,
 }
 
 /// What a recipe or `each` requires of a call. A plain item requires nothing.

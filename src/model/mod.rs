@@ -10,4 +10,5 @@ pub mod history;
 pub mod layout;
 pub mod project;
 pub mod recipe_registry;
+pub mod similarity;
 pub mod stored;

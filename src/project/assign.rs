@@ -261,14 +261,24 @@ impl AssignmentBuilder<'_> {
         }
 
         let in_worktree = self.calls_in_worktree();
-        if in_worktree || request.requirements.files.is_some() || self.context.worker.is_agent {
-            request.own_paths = self.project.own_paths();
-        }
+        request.own_paths = self.project.own_paths();
+
+        let state = self.schedule.history.workers.get(self.next.worker_name);
+        request.failing_check = state.and_then(|state| state.failing_check.clone());
+        request.catch_up = request.failing_check.is_some() || self.last_check_was_excused();
         if in_worktree {
             request.queue_globs = self.project.queue_globs();
             request.inherited_warnings = self.inherited_warnings();
         }
         Ok(TaskAction::CallWorker(Box::new(request)))
+    }
+
+    /// Whether the task's newest check failed through no fault of its own.
+    fn last_check_was_excused(&self) -> bool {
+        let has_check =
+            |attempt: &&Attempt| attempt.result().is_some_and(|end| end.check.is_some());
+        let last = self.attempts.iter().rfind(has_check);
+        last.is_some_and(|attempt| attempt.not_counted)
     }
 
     fn inherited_warnings(&self) -> Vec<Evidence> {

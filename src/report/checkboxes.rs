@@ -206,7 +206,7 @@ impl<'a> OpenCheckboxes<'a> {
         }
 
         for (worker, state) in &history.workers {
-            if let Some(pause) = &state.pause {
+            if let Some(pause) = state.pause_for_user().or(state.pause.as_ref()) {
                 all.push(resume(worker, pause));
             }
         }

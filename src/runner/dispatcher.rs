@@ -52,6 +52,8 @@ enum Next {
 pub struct Dispatcher {
     clock: Arc<dyn Clock>,
     scope: Scope,
+    /// Whether the runner stays to probe a pause that is not expected to end by itself.
+    awaits_probes: bool,
     ready: ReadyQueue,
     /// Nothing starts before this.
     backoff_until: Option<Instant>,
@@ -62,10 +64,11 @@ pub struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub fn new(scope: Scope, clock: Arc<dyn Clock>) -> Self {
+    pub fn new(scope: Scope, awaits_probes: bool, clock: Arc<dyn Clock>) -> Self {
         Self {
             clock,
             scope,
+            awaits_probes,
             ready: ReadyQueue::default(),
             backoff_until: None,
             reported_missing: BTreeSet::new(),
@@ -124,7 +127,7 @@ impl Dispatcher {
             self.ready.on_event(&record.event);
         }
 
-        let mut pass = DispatchPass::new(&mut self.ready, now);
+        let mut pass = DispatchPass::new(&mut self.ready, now).awaiting_probes(self.awaits_probes);
         let mut slots = executors.slots(state, peers);
         let end = loop {
             let Some(action) = pass.next_action(&mut self.ready, state.context(now), &slots) else {
@@ -315,7 +318,7 @@ fn can_open(context: ScheduleContext, item: &Item) -> bool {
     !is_opened && matches!(context.readiness(item), Readiness::Ready { .. })
 }
 
-/// Pauses a worker that cannot be given any item until the user acts. Other workers go on.
+/// Pauses a worker that cannot be given any item. Other workers go on.
 fn pause_worker(
     state: &mut ProjectState,
     worker: &str,

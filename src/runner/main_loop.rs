@@ -109,7 +109,7 @@ impl Runner {
             // The log has reported a repository that cannot be opened.
             state: ProjectState::new(project, repo.unwrap_or(None), ledger, sources),
             reconciler: Reconciler::new(scope.clone(), &peers),
-            dispatcher: Dispatcher::new(scope.clone(), Arc::clone(&clock)),
+            dispatcher: Dispatcher::new(scope.clone(), options.watch, Arc::clone(&clock)),
             timers: Timers::new(deadline, &*clock),
             reporter: Reporter::new(log, publisher, scope.clone()),
             clock,

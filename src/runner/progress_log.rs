@@ -296,6 +296,10 @@ fn log_pause(worker: &str, project: &Project, history: &History, now: Timestamp)
         return;
     };
     let until = match pause.until {
+        Some(until) if pause.probed => {
+            let next_try = time::format_local(until, now, &project.zone);
+            format!("{next_try}, when `fbatch watch` tries again, or until `fbatch resume`")
+        }
         Some(until) => time::format_local(until, now, &project.zone),
         None => "`fbatch resume`".to_owned(),
     };

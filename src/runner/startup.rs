@@ -13,11 +13,8 @@ use crate::schedule::SAVE_GRACE;
 
 /// Returns the event that ends the pauses which wait for the user, if the options ask for that.
 pub fn resume_event(history: &History, options: &RunOptions) -> Option<Event> {
-    let mut pauses = history
-        .workers
-        .values()
-        .filter_map(|worker| worker.pause.as_ref());
-    let waits_for_user = history.paused || pauses.any(|pause| pause.until.is_none());
+    let mut workers = history.workers.values();
+    let waits_for_user = history.paused || workers.any(|state| state.pause_for_user().is_some());
 
     (options.resume && waits_for_user).then_some(Event::Resumed {
         worker: None,

@@ -33,6 +33,9 @@ pub fn circuit_breaker_events(history: &History) -> Vec<Event> {
 fn repeated_failure(history: &History, worker: &WorkerState) -> Option<Outage> {
     let failures = &worker.consecutive_failures;
     let (key, task) = failures.tasks.last()?;
+    if let Some(cause) = &failures.tripped {
+        return Some(Outage::new(cause, PausedUntil::UserResumes));
+    }
     let last = history.job(key)?.tasks.get(task)?.attempts.last()?;
 
     // A model's error is in the cause itself, so only a plain command can fail silently.

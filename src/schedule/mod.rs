@@ -9,6 +9,7 @@ pub mod budget;
 pub mod conclude;
 pub mod dispatch;
 mod names;
+mod probe;
 mod queue;
 mod readiness;
 pub mod ready_queue;

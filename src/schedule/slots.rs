@@ -95,6 +95,29 @@ impl Slots {
             .sum()
     }
 
+    /// The tasks on their way to `location` that may be for `worker`, and that `history` does not
+    /// show as running. Whose a local task is shows only once it has started, a moment later.
+    pub(super) fn unrecorded(
+        &self,
+        history: &History,
+        location: Location,
+        worker: &str,
+    ) -> Vec<&InFlight> {
+        match location {
+            Location::Local => {
+                let local = self.local.iter();
+                local.filter(|task| !task.is_running_in(history)).collect()
+            }
+            Location::Remote => {
+                let waiting = self.remote.iter().flat_map(RemoteSlots::waiting);
+                waiting
+                    .filter(|waiting| waiting.worker == worker)
+                    .map(|waiting| &waiting.in_flight)
+                    .collect()
+            }
+        }
+    }
+
     /// Whether any executor has this task.
     pub(super) fn has_task(&self, key: &Key, task: &str) -> bool {
         self.has_local_task(key, task)

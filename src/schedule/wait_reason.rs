@@ -40,8 +40,16 @@ impl WaitReason<'_> {
             Self::Settling(until) | Self::RetryDelay(until) | Self::OutsideHours(until) => {
                 Some(*until)
             }
-            Self::WorkerPaused(_, pause) => pause.until,
+            Self::WorkerPaused(_, pause) if !pause.needs_user() => pause.until,
             _ => None,
+        }
+    }
+
+    /// When the wait ends by itself, or else when a probe may find that it can end.
+    pub fn next_try(&self) -> Option<Timestamp> {
+        match self {
+            Self::WorkerPaused(_, pause) => pause.until,
+            _ => self.until(),
         }
     }
 

@@ -10,7 +10,7 @@ pub fn fatal(cause: impl Into<String>) -> Verdict {
     }
 }
 
-/// The worker cannot work until the user fixes `cause`. The item is not to blame.
+/// The worker cannot work until `cause` is fixed or has passed. The item is not to blame.
 pub fn worker_unavailable(cause: String) -> Verdict {
     Verdict::Unavailable(Outage::new(cause, PausedUntil::UserResumes))
 }

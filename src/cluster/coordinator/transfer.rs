@@ -11,7 +11,7 @@ use crate::base::error::{Error, IfFound, IoContext, LogErr, Result};
 use crate::cluster::protocol::file_archive::{self, ArchiveWriter};
 use crate::cluster::protocol::messages::{self, JobRequest, JobResult, MachineInfo, entry};
 use crate::fs::dir;
-use crate::git::{BranchBase, Bundles, Repo, WorktreeSpec};
+use crate::git::{BranchBase, Bundles, Repo, WorktreeSpec, Worktrees};
 use crate::model::assignment::{Assignment, TaskAction, WorkDir, WorkerRequest};
 use crate::model::project::Project;
 use crate::model::stored::{AttemptResult, Branch, Verdict};
@@ -62,6 +62,10 @@ fn export_branch(
     };
     let repo = open_repo(project)?;
     let bundles = Bundles::new(&repo);
+    if matches!(&assignment.action, TaskAction::CallWorker(request) if request.catch_up) {
+        // After a conflict the work goes on from its old base.
+        Worktrees::new(&repo).catch_up(branch).log_debug();
+    }
 
     let clones = machines
         .iter()
@@ -103,6 +107,8 @@ fn job_request(
         messages::replace_in_prompts(&mut worker_request, &root, &root_placeholder);
     }
 
+    // The branch has caught up here, and the other machine's HEAD is not the user's.
+    worker_request.catch_up = false;
     let requirements = &mut worker_request.requirements;
     requirements.check.clear();
     if let Some(path) = &mut requirements.keep {

@@ -107,7 +107,10 @@ impl<'a> FetchLoop<'a> {
             self.queue_index = (self.queue_index + 1) % queues.len();
             let (queue, worker) = queues[self.queue_index];
 
-            if node.pauses.get(&worker.name).is_none()
+            // After an outage the worker is tried with one task, and nothing beside it.
+            let must_wait = running > 0 && node.pauses.needs_probe(&worker.name);
+            if !must_wait
+                && node.pauses.get(&worker.name).is_none()
                 && let Some(delivery) = node.client.fetch(queue)?
             {
                 return Ok(Some(delivery));

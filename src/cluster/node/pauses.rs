@@ -40,7 +40,7 @@ impl WorkerPauses {
             state
                 .pause
                 .as_ref()
-                .is_some_and(|pause| pause.until.is_some())
+                .is_some_and(|pause| !pause.needs_user())
         });
 
         Self {
@@ -53,6 +53,11 @@ impl WorkerPauses {
     pub fn get(&self, worker: &str) -> Option<Pause> {
         let states = locked(&self.states);
         states.get(worker)?.pause_at(Timestamp::now()).cloned()
+    }
+
+    /// Whether the worker has had an outage, and has not worked since.
+    pub fn needs_probe(&self, worker: &str) -> bool {
+        locked(&self.states).contains_key(worker)
     }
 
     /// Pauses the worker for as long as the outage calls for.

@@ -25,19 +25,18 @@ pub(super) fn with_dependencies(
         if repo.descends_from(dependency, &base)? {
             base.clone_from(dependency);
         } else if !repo.descends_from(&base, dependency)? {
-            base = merge(repo, &base, dependency)?;
+            base = merge(repo, &base, dependency, "Merge the work of an earlier item")?;
         }
     }
     Ok(base)
 }
 
-fn merge(repo: &Repo, base: &str, dependency: &str) -> Result<String> {
-    const MESSAGE: &str = "Merge the work of an earlier item";
-
+/// Merges two commits, and returns the merge.
+pub(super) fn merge(repo: &Repo, base: &str, dependency: &str, message: &str) -> Result<String> {
     let objects = repo.objects();
     match objects.merge(base, dependency)? {
         TreeMerge::Clean { tree } => {
-            objects.create_commit(&tree, &[base, dependency], MESSAGE, Signing::BestEffort)
+            objects.create_commit(&tree, &[base, dependency], message, Signing::BestEffort)
         }
         TreeMerge::Conflicts(paths) => Err(GitError::DependenciesConflict(paths)),
     }

@@ -8,6 +8,7 @@
 //! the next item or check.
 
 mod base;
+mod catch_up;
 mod check;
 mod clean;
 mod commit;

@@ -110,10 +110,7 @@ impl History {
                 self.promoted.insert(lesson.clone());
             }
 
-            Event::CircuitOpened { worker, outage } => {
-                self.discount_consecutive_failures(worker);
-                self.pause_worker_everywhere(worker, outage, at);
-            }
+            Event::CircuitOpened { worker, outage } => self.open_circuit(worker, outage, at),
             Event::Paused { worker: None } => self.paused = true,
             Event::Paused {
                 worker: Some(worker),
@@ -146,7 +143,7 @@ impl History {
             .map(Arc::make_mut)
     }
 
-    fn last_attempt_mut(&mut self, key: &Key, task: &str) -> Option<&mut Attempt> {
+    pub(super) fn last_attempt_mut(&mut self, key: &Key, task: &str) -> Option<&mut Attempt> {
         self.job_mut(key)?.tasks.get_mut(task)?.attempts.last_mut()
     }
 
@@ -250,7 +247,20 @@ impl History {
         attempts.push(Attempt::new(at, start.clone()));
 
         self.update_running(key);
-        self.update_last_work(at);
+        self.note_probe(key, task, start);
+        if !self.awaits_fix(&start.worker) {
+            self.update_last_work(at);
+        }
+    }
+
+    /// Whether the worker's attempts are only probes. They are no work, or each would be reported
+    /// as the end of the night's work.
+    fn awaits_fix(&self, worker: &str) -> bool {
+        let pause = self
+            .workers
+            .get(worker)
+            .and_then(|state| state.pause.as_ref());
+        pause.is_some_and(|pause| pause.probed)
     }
 
     fn end_attempt(&mut self, key: &Key, task: &TaskId, result: &AttemptResult, at: Timestamp) {
@@ -268,45 +278,23 @@ impl History {
             result: Box::new(result.clone()),
         });
         let charged_usd = attempt.charged_usd();
-        let worker = attempt.start.worker.clone();
-        let is_builtin_step = attempt.start.builtin_step;
-        let is_local = attempt.start.remote.is_none();
-        let runs_item_text = attempt.start.kind.capabilities().runs_item_text();
+        let started = attempt.started;
+        let start = attempt.start.clone();
+        let awaited_fix = self.awaits_fix(&start.worker);
 
         self.commits
             .add_edits(self.position, result.committable_edits());
         self.update_running(key);
-        self.update_last_work(at);
-        if is_builtin_step {
-            return;
-        }
 
-        if let Some(run) = &mut self.run {
-            run.charge(&worker, charged_usd, result.cost.tokens);
-        }
-
-        // A job's failure is put down to its worker only once, or a few bad items would pause the
-        // worker for ever. An error in the item's own script never is.
-        let was_discounted = self
-            .job(key)
-            .is_some_and(|job| job.attempts().any(|one| one.not_counted));
-        let may_be_the_workers = !was_discounted && !runs_item_text;
-        let state = self.workers.entry(worker.clone()).or_default();
-        state.has_charged |= charged_usd > 0.0;
-        if result.verdict == Verdict::Succeeded {
-            state.record_success();
-        } else if may_be_the_workers && let Some(cause) = result.verdict.failure() {
-            state.consecutive_failures.extend(cause, key, task);
-        }
-
-        // Another machine keeps its own pauses.
-        if is_local {
-            if let Verdict::Unavailable(outage) = &result.verdict {
-                self.pause_worker(&worker, outage, at);
+        if !start.builtin_step {
+            if let Some(run) = &mut self.run {
+                run.charge(&start.worker, charged_usd, result.cost.tokens);
             }
-            if let Some(outage) = &result.pause {
-                self.pause_worker(&worker, outage, at);
-            }
+            self.worker_mut(&start.worker).has_charged |= charged_usd > 0.0;
+            self.judge_worker((key, task), (started, &start), result, at);
+        }
+        if !awaited_fix || !self.awaits_fix(&start.worker) {
+            self.update_last_work(at);
         }
     }
 
@@ -327,6 +315,12 @@ impl History {
         self.running.remove(&offset);
         self.unarchived.insert(offset);
         self.update_last_work(at);
+
+        for state in self.workers.values_mut() {
+            for suspects in state.suspects.values_mut() {
+                suspects.forget_item(key);
+            }
+        }
     }
 
     fn advance_archive_state(&mut self, key: &Key, next: ArchiveState) {
@@ -386,32 +380,22 @@ impl History {
         }
     }
 
-    /// Gives back the attempts that the worker's consecutive failures used up.
-    fn discount_consecutive_failures(&mut self, worker: &str) {
-        let state = self.workers.entry(worker.to_owned()).or_default();
-        let failures = std::mem::take(&mut state.consecutive_failures);
-
-        for (key, task) in failures.tasks {
-            if self.unfinished(&key).is_some()
-                && let Some(last) = self.last_attempt_mut(&key, &task)
-            {
-                last.not_counted = last.counts_as_failure();
-            }
-        }
-    }
-
-    fn pause_worker_everywhere(&mut self, worker: &str, outage: &Outage, at: Timestamp) {
+    pub(super) fn pause_worker_everywhere(&mut self, worker: &str, outage: &Outage, at: Timestamp) {
         self.pause_worker(worker, outage, at);
         if let Some(state) = self.workers.get_mut(worker) {
             state.paused_everywhere = true;
         }
     }
 
-    fn pause_worker(&mut self, worker: &str, outage: &Outage, at: Timestamp) {
-        let state = self.workers.entry(worker.to_owned()).or_default();
-        if let Some(pause) = state.pause_for(outage, at)
-            && let Some(run) = &mut self.run
-        {
+    pub(super) fn pause_worker(&mut self, worker: &str, outage: &Outage, at: Timestamp) {
+        let state = self.worker_mut(worker);
+        let Some(pause) = state.pause_for(outage, at) else {
+            return;
+        };
+
+        // A breaker that is still open stays so on every machine.
+        state.paused_everywhere &= pause.probed;
+        if let Some(run) = &mut self.run {
             run.add_pause(worker, pause);
         }
     }
@@ -427,12 +411,9 @@ impl History {
             if only.is_some_and(|only| only != name) {
                 continue;
             }
-            let Some(pause) = state.pause.take_if(|pause| timed || pause.until.is_none()) else {
-                continue;
-            };
-
-            state.paused_everywhere = false;
-            if let Some(run) = &mut self.run {
+            if let Some(pause) = state.resume(timed)
+                && let Some(run) = &mut self.run
+            {
                 run.end_pause(name, &pause, at);
             }
         }

@@ -7,11 +7,13 @@
 //! format when you change them, or how events are folded.
 
 mod apply;
+mod blame;
 mod commits;
 mod job;
 mod old_jobs;
 mod run;
 mod run_change;
+mod suspects;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -30,7 +32,7 @@ pub use self::old_jobs::JobSummary;
 use self::old_jobs::OldJobs;
 pub use self::run::Run;
 pub use self::task::{Attempt, TaskState};
-pub use self::workers::{Pause, WorkerState};
+pub use self::workers::{Pause, WorkerState, is_from_future};
 use super::stored::{Key, State, TaskId};
 use crate::base::time;
 

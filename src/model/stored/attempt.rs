@@ -307,6 +307,9 @@ pub struct Check {
     /// The lines of its output that show why, if it failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub output: String,
+    /// Whether it fails in the same way without the item's work. `None` if that is not known.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fails_on_base: Option<bool>,
 }
 
 impl Check {

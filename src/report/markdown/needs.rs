@@ -52,6 +52,7 @@ fn write_need(out: &mut Writer, need: &Need, project: &Project) {
         Need::WorkerPaused {
             worker,
             pause,
+            next_try,
             waiting_items,
         } => {
             let items = text::pluralize(*waiting_items, "item");
@@ -64,6 +65,9 @@ fn write_need(out: &mut Writer, need: &Need, project: &Project) {
                 "It holds up {items}. Once it is fixed, `fbatch resume` or the next `fbatch run` \
                  goes on."
             ));
+            if let Some(next_try) = next_try {
+                out.block(&escape(next_try));
+            }
             out.checkboxes(&need.checkboxes());
         }
         Need::BudgetSpent { waiting_items, .. } => {

@@ -11,10 +11,12 @@ use crate::schedule::WaitReason;
 
 /// One thing that waits for the user.
 pub enum Need<'a> {
-    /// A worker is paused until the user resumes it.
+    /// A worker is paused, and the user probably has to act.
     WorkerPaused {
         worker: &'a str,
         pause: &'a Pause,
+        /// What is being tried, or will be and when.
+        next_try: Option<String>,
         waiting_items: usize,
     },
     /// Items wait for the next run's budget.
@@ -247,10 +249,7 @@ pub fn needs_of<'a>(view: &View<'a>, context: &SummaryContext) -> Vec<Need<'a>> 
 fn paused_workers<'a>(view: &View<'a>) -> Vec<Need<'a>> {
     let mut needs = Vec::new();
     for (worker, state) in &view.context.history.workers {
-        // A pause with an end time needs nobody.
-        if let Some(pause) = &state.pause
-            && pause.until.is_none()
-        {
+        if let Some(pause) = state.pause_for_user() {
             let waiting_items = count_waiting(
                 view,
                 |reason| matches!(reason, WaitReason::WorkerPaused(name, _) if name == worker),
@@ -258,6 +257,7 @@ fn paused_workers<'a>(view: &View<'a>) -> Vec<Need<'a>> {
             needs.push(Need::WorkerPaused {
                 worker,
                 pause,
+                next_try: view.describe_probe(worker),
                 waiting_items,
             });
         }

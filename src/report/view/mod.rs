@@ -130,7 +130,40 @@ impl<'a> View<'a> {
         }
     }
 
+    /// Says in a sentence how a worker that has had an outage is being tried, or will be and when.
+    pub fn describe_probe(&self, worker: &str) -> Option<String> {
+        let history = self.context.history;
+        let state = history.workers.get(worker)?;
+        if let Some((key, _)) = &state.probe {
+            let title = text::one_line(&history.job(key)?.item.title);
+            return Some(format!(
+                "Worker {worker} is being tried again, with only this item: {title}"
+            ));
+        }
+
+        let pause = state
+            .pause_for_user()
+            .or(state.pause_at(self.context.now))?;
+        let time = self.local_time(pause.until?);
+        let what = match state.failing_check {
+            Some(_) => "the check is run again, with no call of the worker",
+            None => "one item is tried",
+        };
+        let condition = if pause.probed {
+            ", if fbatch is running"
+        } else {
+            ""
+        };
+        Some(format!("At {time} {what}{condition}."))
+    }
+
     fn describe_ready(&self, row: &Row) -> &'static str {
+        let worker = self.context.project.worker_of(row.item);
+        let state = worker.and_then(|name| self.context.history.workers.get(name));
+        if state.is_some_and(|state| state.probe.is_some()) {
+            return "waits while its worker is tried again with one item";
+        }
+
         let last_result = row.job.and_then(|job| {
             job.attempts()
                 .max_by_key(|attempt| attempt.started)?

@@ -11,6 +11,7 @@ use crate::model::config::Workspace;
 use crate::model::history::Job;
 use crate::model::stored::Item;
 use crate::recipe::Task;
+use crate::schedule::probe::{Turn, WorkerSlots};
 use crate::schedule::remote::RecallState;
 use crate::schedule::slots::{Location, Slots};
 use crate::schedule::{Readiness, ScheduleContext, WaitReason, budget, earliest};
@@ -34,25 +35,37 @@ pub enum SlotDecision<'a> {
     Park {
         until: Option<Timestamp>,
     },
+    /// Offer it the slot again once all other items have passed it up, in the order of these turns.
+    Defer(Turn),
     /// It will not need a slot again.
     Remove,
 }
 
 const SKIP: SlotDecision = SlotDecision::Skip { until: None };
 
-/// Decides what `item` does with a free slot at `location`.
+/// The terms on which a slot is offered.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub location: Location,
+    /// All other items have passed it up.
+    pub is_left_over: bool,
+    /// Whether the runner stays to probe a pause that is not expected to end by itself.
+    pub awaits_probes: bool,
+}
+
+/// Decides what `item` does with a free slot.
 pub fn decide<'a>(
     context: ScheduleContext<'a>,
     slots: &'a Slots,
     item: &'a Arc<Item>,
-    location: Location,
+    terms: Terms,
 ) -> SlotDecision<'a> {
     let offer = Offer {
         context,
         slots,
         item,
         job: context.history.unfinished(&item.key),
-        location,
+        terms,
     };
     if !offer.can_call_worker() && offer.job.is_none() {
         return SKIP;
@@ -77,7 +90,7 @@ struct Offer<'a> {
     item: &'a Arc<Item>,
     /// The item's unfinished job.
     job: Option<&'a Job>,
-    location: Location,
+    terms: Terms,
 }
 
 /// When a task that waits for another machine can be taken back.
@@ -89,24 +102,27 @@ enum Recall {
 impl<'a> Offer<'a> {
     /// With `-j 0`, the local slot is only for built-in steps.
     fn can_call_worker(&self) -> bool {
-        self.location == Location::Remote || self.context.project.config.concurrency > 0
+        self.terms.location == Location::Remote || self.context.project.config.concurrency > 0
     }
 
     /// Looks for a task of the item that waits for another machine and could have this slot.
     fn recall(&self) -> Option<Recall> {
         let key = &self.item.key;
         let remote = self.slots.remote.as_ref()?;
-        if self.location != Location::Local
+        if self.terms.location != Location::Local
             || !self.can_call_worker()
             || self.slots.remote_waiting_count(key) == 0
         {
             return None;
         }
-        let Readiness::Ready { tasks, .. } = self.context.readiness(self.item) else {
+        let Readiness::Ready { tasks, worker, .. } = self.context.readiness(self.item) else {
             return None;
         };
 
         tasks.into_iter().find_map(|task| {
+            if self.turn(worker, Some(&task)) != Turn::Now {
+                return None;
+            }
             let RecallState::Possible { waited } = remote.find_waiting(key, &task.id)?.recall
             else {
                 return None;
@@ -126,7 +142,7 @@ impl<'a> Offer<'a> {
         let history = self.context.history;
         let context = self
             .slots
-            .context_at(self.location, self.context)
+            .context_at(self.terms.location, self.context)
             .with_reserved_usd(self.slots.unrecorded_usd(history));
 
         match context.readiness(self.item) {
@@ -136,10 +152,10 @@ impl<'a> Offer<'a> {
                 tasks,
             } => self.start(worker, cap_usd, tasks),
             Readiness::Waiting(reason) if self.is_transient(&reason) => SlotDecision::Skip {
-                until: reason.until(),
+                until: self.wake_time(&reason),
             },
             Readiness::Waiting(reason) => SlotDecision::Park {
-                until: reason.until(),
+                until: self.wake_time(&reason),
             },
             Readiness::Done | Readiness::Reappeared { .. }
                 if history.final_state(&self.item.key).is_some() =>
@@ -147,6 +163,14 @@ impl<'a> Offer<'a> {
                 SlotDecision::Remove
             }
             _ => SKIP,
+        }
+    }
+
+    fn wake_time(&self, reason: &WaitReason) -> Option<Timestamp> {
+        if self.terms.awaits_probes {
+            reason.next_try()
+        } else {
+            reason.until()
         }
     }
 
@@ -168,18 +192,22 @@ impl<'a> Offer<'a> {
             if !self.can_call_worker() {
                 return SKIP;
             }
-            return self.refuse_remote_slot(worker).unwrap_or_else(|| {
+            let refusal = self.refuse_remote_slot(worker);
+            let refusal = refusal.or_else(|| self.await_turn(self.turn(worker, None)));
+            return refusal.unwrap_or_else(|| {
                 SlotDecision::Act(Action::OpenJob {
                     item: Arc::clone(self.item),
-                    location: self.location,
+                    location: self.terms.location,
                 })
             });
         };
 
-        let Some(task) = due.into_iter().find(|task| self.can_take(task)) else {
+        let tasks = due.into_iter().filter(|task| self.can_take(task));
+        let with_turns = tasks.map(|task| (self.turn(worker, Some(&task)), task));
+        let Some((turn, task)) = with_turns.min_by_key(|(turn, _)| *turn) else {
             return SKIP;
         };
-        if let Some(refusal) = self.refuse_remote_slot(worker) {
+        if let Some(refusal) = self.refuse_remote_slot(worker).or(self.await_turn(turn)) {
             return refusal;
         }
         if self.is_at_concurrency_limit(job) {
@@ -194,17 +222,39 @@ impl<'a> Offer<'a> {
         SlotDecision::Act(Action::Start(TaskStart {
             key: self.item.key.clone(),
             task,
-            location: self.location,
+            location: self.terms.location,
             worker: worker.to_owned(),
             cap_usd: cap_usd.map(|cap| cap.min(share)),
             workspace: self.needs_worktree(job).then_some(Workspace::Worktree),
         }))
     }
 
+    fn turn(&self, worker: &str, task: Option<&Task>) -> Turn {
+        if task.is_some_and(Task::is_builtin) {
+            return Turn::Now;
+        }
+        let slots = WorkerSlots {
+            history: self.context.history,
+            slots: self.slots,
+            worker,
+            location: self.terms.location,
+        };
+        slots.turn(&self.item.key, task.map(|task| task.id.as_str()))
+    }
+
+    /// If it is not the item's turn, returns what it does instead.
+    fn await_turn(&self, turn: Turn) -> Option<SlotDecision<'a>> {
+        match turn {
+            Turn::NotNow => Some(SKIP),
+            Turn::AfterOthers { .. } if !self.terms.is_left_over => Some(SlotDecision::Defer(turn)),
+            _ => None,
+        }
+    }
+
     fn can_take(&self, task: &Task) -> bool {
         // Built-in steps work on the user's own repository.
         let suits_slot = if task.is_builtin() {
-            self.location == Location::Local
+            self.terms.location == Location::Local
         } else {
             self.can_call_worker()
         };
@@ -222,7 +272,7 @@ impl<'a> Offer<'a> {
             .slots
             .remote
             .as_ref()
-            .filter(|_| self.location == Location::Remote)?;
+            .filter(|_| self.terms.location == Location::Remote)?;
         let has_local_slots = self.context.project.config.concurrency > 0;
 
         if !remote.has_free(worker) {
@@ -283,7 +333,7 @@ impl<'a> Offer<'a> {
             return false;
         }
 
-        self.location == Location::Remote
+        self.terms.location == Location::Remote
             || has_remote_branch(job)
             || self.slots.remote_waiting_count(&self.item.key) > 0
             || self

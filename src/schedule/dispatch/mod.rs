@@ -9,6 +9,8 @@
 
 mod decide;
 #[cfg(test)]
+mod outage_tests;
+#[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
@@ -17,7 +19,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use self::decide::{SlotDecision, decide};
+use self::decide::{SlotDecision, Terms, decide};
+use super::probe::Turn;
 use super::ready_queue::ReadyQueue;
 use super::slots::{Location, Slots};
 use super::{ScheduleContext, earliest};
@@ -66,6 +69,11 @@ pub struct DispatchPass {
     locations: &'static [Location],
     /// The index from which to look for the next item.
     cursor: usize,
+    /// The items that let all others go first, with their indexes.
+    deferred: BTreeSet<(Turn, usize)>,
+    /// The last action was for the first of `deferred`.
+    is_at_deferred: bool,
+    awaits_probes: bool,
     wake_at: Option<Timestamp>,
     missing_workers: BTreeSet<String>,
 }
@@ -77,8 +85,20 @@ impl DispatchPass {
         Self {
             locations: &[Location::Local, Location::Remote],
             cursor: 0,
+            deferred: BTreeSet::new(),
+            is_at_deferred: false,
+            awaits_probes: false,
             wake_at: ready.next_due(),
             missing_workers: BTreeSet::new(),
+        }
+    }
+
+    /// Makes [`Self::wake_at`] cover the probes of pauses that are not expected to end by themselves.
+    #[must_use]
+    pub fn awaiting_probes(self, awaits_probes: bool) -> Self {
+        Self {
+            awaits_probes,
+            ..self
         }
     }
 
@@ -100,6 +120,7 @@ impl DispatchPass {
             }
             self.locations = later;
             self.cursor = 0;
+            self.deferred.clear();
         }
         None
     }
@@ -111,11 +132,15 @@ impl DispatchPass {
         context: ScheduleContext,
         slots: &Slots,
     ) -> Option<Action> {
-        while let Some(index) = ready.first_from(self.cursor) {
-            self.cursor = index;
+        while let Some(index) = self.next_index(ready) {
             let item = &context.queue.items[index];
+            let terms = Terms {
+                location,
+                is_left_over: self.is_at_deferred,
+                awaits_probes: self.awaits_probes,
+            };
 
-            match decide(context, slots, item, location) {
+            match decide(context, slots, item, terms) {
                 SlotDecision::Act(action) => return Some(action),
                 SlotDecision::Skip { until } => self.wake_by(until),
                 SlotDecision::AwaitMachine { missing_worker } => {
@@ -131,6 +156,9 @@ impl DispatchPass {
                     let earlier = context.queue.after(&item.key).iter().map(|(_, key)| key);
                     ready.park(index, until, earlier.chain([&item.key]));
                 }
+                SlotDecision::Defer(turn) => {
+                    self.deferred.insert((turn, index));
+                }
                 SlotDecision::Remove => ready.remove(index),
             }
             self.skip_item();
@@ -138,9 +166,21 @@ impl DispatchPass {
         None
     }
 
+    /// The next item in the queue's order, and after the last the next that was deferred.
+    fn next_index(&mut self, ready: &ReadyQueue) -> Option<usize> {
+        let in_order = ready.first_from(self.cursor);
+        self.is_at_deferred = in_order.is_none();
+        self.cursor = in_order.unwrap_or(self.cursor);
+        in_order.or(self.deferred.first().map(|(_, index)| *index))
+    }
+
     /// Moves on from the item of the last action.
     pub fn skip_item(&mut self) {
-        self.cursor += 1;
+        if self.is_at_deferred {
+            self.deferred.pop_first();
+        } else {
+            self.cursor += 1;
+        }
     }
 
     /// The first time at which an item that was passed over may become ready by itself.

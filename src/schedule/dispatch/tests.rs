@@ -9,17 +9,17 @@ use crate::schedule::slots::InFlight;
 use crate::schedule::{Phase, Scope, conclude, start_events};
 
 /// A runner that carries out every action in memory.
-struct Simulation {
-    fixture: Fixture,
-    ready: ReadyQueue,
-    slots: Slots,
+pub struct Simulation {
+    pub fixture: Fixture,
+    pub ready: ReadyQueue,
+    pub slots: Slots,
 }
 
 /// What one pass did.
-struct Dispatched {
+pub struct Dispatched {
     /// For each task that was started or recalled: its item's title, and anything unusual.
-    actions: Vec<String>,
-    starts: Vec<TaskStart>,
+    pub actions: Vec<String>,
+    pub starts: Vec<TaskStart>,
     pass: DispatchPass,
 }
 
@@ -32,10 +32,10 @@ impl Dispatched {
     }
 }
 
-const NOTHING: [&str; 0] = [];
+pub const NOTHING: [&str; 0] = [];
 
 impl Simulation {
-    fn new(settings: &str, items: Vec<Item>) -> Self {
+    pub fn new(settings: &str, items: Vec<Item>) -> Self {
         let fixture = Fixture::new(settings, items);
         Self {
             ready: ReadyQueue::new(&fixture.queue, &Scope::All),
@@ -48,14 +48,14 @@ impl Simulation {
     }
 
     /// A runner as with `-j 0`.
-    fn without_local_slots(settings: &str, items: Vec<Item>) -> Self {
+    pub fn without_local_slots(settings: &str, items: Vec<Item>) -> Self {
         let mut runner = Self::new(settings, items);
         runner.fixture.project.config.concurrency = 0;
         runner
     }
 
     /// Describes the other machines, with the tasks that wait for them.
-    fn connect(&mut self, machines: &[Machine], waiting: Vec<WaitingTask>) {
+    pub fn connect(&mut self, machines: &[Machine], waiting: Vec<WaitingTask>) {
         let context = self.fixture.context();
         self.slots.remote = Some(RemoteSlots::new(
             context,
@@ -69,14 +69,14 @@ impl Simulation {
         self.slots.remote.as_mut().unwrap()
     }
 
-    fn record(&mut self, events: impl IntoIterator<Item = Event>) {
+    pub fn record(&mut self, events: impl IntoIterator<Item = Event>) {
         for event in events {
             self.ready.on_event(&event);
             self.fixture.record(event);
         }
     }
 
-    fn dispatch(&mut self) -> Dispatched {
+    pub fn dispatch(&mut self) -> Dispatched {
         let mut pass = DispatchPass::new(&mut self.ready, self.fixture.now);
         let mut actions = Vec::new();
         let mut starts = Vec::new();
@@ -135,7 +135,7 @@ impl Simulation {
     }
 
     /// Records the start and the end of the item's oldest local task, and frees its slot.
-    fn finish(&mut self, title: &str, result: impl Into<AttemptResult>) {
+    pub fn finish(&mut self, title: &str, result: impl Into<AttemptResult>) {
         let index = self
             .slots
             .local
@@ -153,6 +153,12 @@ impl Simulation {
             },
             Event::Ended { key, task, result },
         ]);
+        self.conclude();
+    }
+
+    /// Records the pauses and the ends of jobs that follow from the attempts so far.
+    pub fn conclude(&mut self) {
+        self.record(conclude::circuit_breaker_events(&self.fixture.history));
         self.record(conclude::finished_events(
             &self.fixture.history,
             &self.fixture.project.config,
@@ -180,12 +186,12 @@ impl Simulation {
     }
 }
 
-fn iterations(title: &str, count: u32) -> Item {
+pub fn iterations(title: &str, count: u32) -> Item {
     entry_with(title, |options| options.iterations = Some(count))
 }
 
 /// A machine with the worker `test`.
-fn machine(slots: usize) -> Machine {
+pub fn machine(slots: usize) -> Machine {
     Machine {
         slots,
         workers: BTreeMap::from([("test".to_owned(), None)]),
@@ -197,6 +203,7 @@ fn paused_machine(until: Timestamp) -> Machine {
         since: at("22:00:00"),
         cause: "it is down".to_owned(),
         until: Some(until),
+        probed: false,
     };
     Machine {
         slots: 1,

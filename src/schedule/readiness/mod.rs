@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::budget::{self, BudgetDecision};
 use super::{NameIndex, Queue, WaitReason, earliest};
-use crate::model::history::{History, Job, Pause, TaskState};
+use crate::model::history::{History, Job, Pause, TaskState, is_from_future};
 use crate::model::project::Project;
 use crate::model::stored::{Item, Key, Origin, State};
 use crate::recipe::{self, JobProgress, Task};
@@ -148,7 +148,9 @@ impl<'a> ScheduleContext<'a> {
         let mut awaits_answer = false;
         for task in tasks {
             match job.task_state(&task.id) {
-                TaskState::Due(Some(at)) if self.now < at => next_retry = earliest(next_retry, at),
+                TaskState::Due(Some(at)) if self.now < at && !self.ended_in_future(job, &task) => {
+                    next_retry = earliest(next_retry, at)
+                }
                 TaskState::Due(_) => due.push(task),
                 TaskState::AwaitingAnswer => awaits_answer = true,
                 _ => {}
@@ -169,6 +171,13 @@ impl<'a> ScheduleContext<'a> {
             None if awaits_answer => unless_running(job, Readiness::Waiting(WaitReason::Question)),
             None => Readiness::Running,
         }
+    }
+
+    /// Whether the task's retry delay was counted from a wrong clock, and so may be a year long.
+    fn ended_in_future(&self, job: &Job, task: &Task) -> bool {
+        let last = recipe::attempts_of(job, &task.id).last();
+        last.and_then(|attempt| attempt.end.as_ref())
+            .is_some_and(|end| is_from_future(end.at, self.now))
     }
 
     /// See [`Queue::is_being_archived`].
@@ -300,7 +309,7 @@ impl<'a> ScheduleContext<'a> {
         let mut pauses = Vec::new();
         // The limit ends a cycle of fallbacks.
         for (name, worker) in with_fallbacks.take(config.workers.len()) {
-            if let Some(pause) = self.pause_of(name) {
+            if let Some(pause) = self.pause_of(name, item) {
                 pauses.push(WaitReason::WorkerPaused(name, pause));
                 continue;
             }
@@ -320,15 +329,19 @@ impl<'a> ScheduleContext<'a> {
         Err(first_to_end(pauses).unwrap_or(WaitReason::NoWorker))
     }
 
-    fn pause_of(&self, worker: &str) -> Option<&'a Pause> {
-        let paused_everywhere = self
-            .history
-            .workers
-            .get(worker)
-            .is_some_and(|state| state.paused_everywhere);
+    /// The pause that keeps `worker` from working on `item`.
+    fn pause_of(&self, worker: &str, item: &Item) -> Option<&'a Pause> {
+        let state = self.history.workers.get(worker);
+        if let Some(hold) = state.and_then(|state| state.hold_of(&item.key)) {
+            return Some(hold);
+        }
+
+        let own = self.history.pause_of(worker, self.now);
         match self.other_pauses {
-            Some(pauses) if !paused_everywhere => pauses.get(worker),
-            _ => self.history.pause_of(worker, self.now),
+            Some(pauses) => own
+                .filter(|_| state.is_some_and(|state| state.paused_everywhere))
+                .or(pauses.get(worker)),
+            None => own,
         }
     }
 }
@@ -343,9 +356,9 @@ fn unless_running<'a>(job: &Job, readiness: Readiness<'a>) -> Readiness<'a> {
 }
 
 fn first_to_end(reasons: Vec<WaitReason>) -> Option<WaitReason> {
-    reasons
-        .into_iter()
-        .min_by_key(|reason| reason.until().unwrap_or(Timestamp::MAX))
+    reasons.into_iter().min_by_key(|reason| {
+        [reason.until(), reason.next_try()].map(|end| end.unwrap_or(Timestamp::MAX))
+    })
 }
 
 #[cfg(test)]

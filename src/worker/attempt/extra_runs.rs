@@ -54,10 +54,7 @@ impl ExtraRuns<'_> {
     }
 
     fn run_checks(&self, progress: &mut AttemptProgress, dir: &Path) -> Result<Outcome> {
-        let env = self
-            .env
-            .moved_to(dir)
-            .with_output_dir(self.copy_output_dir()?);
+        let env = self.env_in(dir)?;
 
         for check in self.checks {
             let run = match child::run_command(self.context, progress, check, &env) {
@@ -74,6 +71,12 @@ impl ExtraRuns<'_> {
             });
         }
         Ok(Outcome::Passed)
+    }
+
+    /// The environment of an extra run in `dir`.
+    pub fn env_in<'d>(&'d self, dir: &'d Path) -> Result<ChildEnv<'d>> {
+        let env = self.env.moved_to(dir);
+        Ok(env.with_output_dir(self.copy_output_dir()?))
     }
 
     /// A check may read what the worker left in `FBATCH_OUT`, but an extra run must not change it.

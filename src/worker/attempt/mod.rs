@@ -13,6 +13,7 @@
 //! found, and [`result`] alone turns that into the record.
 
 mod artifact_globs;
+mod base_check;
 mod call;
 mod check_target;
 mod child;

@@ -157,7 +157,7 @@ fn of_work(work: WorkOutput) -> AttemptResult {
     AttemptResult {
         report: call.report,
         cost: call.cost,
-        pause: call.pause,
+        pause: call.pause.or(verification.pause),
         version: call.version,
         excerpt: check_excerpt.flatten().unwrap_or(call.excerpt),
         branch: saved.branch,

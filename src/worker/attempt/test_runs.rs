@@ -23,7 +23,7 @@ use crate::model::assignment::WorkerRequest;
 use crate::model::stored::{Branch, Evidence, EvidenceKind};
 
 /// In the state directory: for each check, how it last ended on a base.
-const BASE_RESULTS_DIR: &str = "base-checks";
+pub const BASE_RESULTS_DIR: &str = "base-checks";
 
 /// Returns the evidence on the tests and the check of a branch whose check has passed. What an error
 /// or a stop leaves unknown is a warning, so the work is kept and is not merged unasked.

@@ -1,6 +1,7 @@
 //! The verify stage: finds out what fbatch can establish about a result for itself, whatever the
 //! worker claims.
 
+use super::base_check::BaseCheck;
 use super::check_target;
 use super::child::{self, ChildEnv};
 use super::context::AttemptContext;
@@ -15,7 +16,9 @@ use crate::evidence::failure::Failure;
 use crate::git::{GitError, Worktree};
 use crate::model::assignment::{Requirements, WorkerRequest};
 use crate::model::config::Worker;
-use crate::model::stored::{Branch, Check, Evidence, EvidenceKind, FailureKind, Report, Verdict};
+use crate::model::stored::{
+    Branch, Check, Evidence, EvidenceKind, FailureKind, Outage, Report, Verdict,
+};
 use crate::process::program;
 use crate::recipe::schema;
 use crate::worker::verdict;
@@ -28,6 +31,8 @@ pub struct Verification {
     pub evidence: Vec<Evidence>,
     /// Why the work does not count as done.
     pub rejection: Option<Abort>,
+    /// Why the worker must pause: the check fails without the item's work too.
+    pub pause: Option<Outage>,
 }
 
 impl Verification {
@@ -120,6 +125,8 @@ pub fn run(
         let about_tests = test_runs::run(context, progress, branch, request, env);
         verification.evidence.extend(about_tests);
     }
+
+    BaseCheck { context, request }.compare(progress, &mut verification, env);
     verification
 }
 
@@ -183,6 +190,7 @@ pub fn run_checks(
             command: command.to_vec(),
             exit_status: None,
             output: String::new(),
+            fails_on_base: None,
         };
 
         match child::run_command(context, progress, command, env) {
@@ -213,7 +221,7 @@ pub fn run_checks(
     Verification {
         check: last_passed,
         evidence,
-        rejection: None,
+        ..Verification::default()
     }
 }
 

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::artifact_globs::ArtifactScan;
+use super::base_check::BaseCheck;
 use super::call::{self, CallOutcome};
 use super::child::ChildEnv;
 use super::collect::{self, Collected};
@@ -15,7 +16,7 @@ use super::result::Abort;
 use super::save::{self, Saved};
 use super::site::Site;
 use super::verify::{self, Verification};
-use super::workspace::AttemptWorkspace;
+use super::workspace::{self, AttemptWorkspace};
 use crate::base::error::LogErr;
 use crate::model::assignment::{Requirements, WorkDir, WorkerRequest};
 use crate::model::stored::{Evidence, Verdict};
@@ -37,12 +38,19 @@ pub fn run(
     progress: &mut AttemptProgress,
     request: &WorkerRequest,
 ) -> Result<WorkOutput, Abort> {
+    // A probe's check takes time, and may change what was read.
     let recent_state = context.supervisor.recent_state.take();
+    let recent_state = recent_state.filter(|_| !request.catch_up);
     let requirements = &request.requirements;
     let worker = &context.assignment.worker;
     verify::require_check_programs(worker, requirements)?;
 
     context.output_dir.create()?;
+    BaseCheck { context, request }.probe(progress)?;
+    if request.catch_up {
+        workspace::catch_up(context, progress)?;
+    }
+
     context.output_dir.remove_old_answer();
     let has_setup = !worker.setup.is_empty();
     let mut open = || AttemptWorkspace::open(context, progress);

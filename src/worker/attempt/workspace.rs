@@ -63,6 +63,18 @@ impl AttemptWorkspace {
     }
 }
 
+/// Merges HEAD into the item's branch, if it has one. Where that fails, the work goes on without.
+pub fn catch_up(context: &AttemptContext, progress: &mut AttemptProgress) -> Result<(), Abort> {
+    if let WorkDir::Worktree { branch, .. } = &context.assignment.work_dir
+        && let Err(error) = Worktrees::new(&context.open_repo()?).catch_up(branch)
+    {
+        progress
+            .log
+            .note(&format!("the branch stays on its old base: {error}"));
+    }
+    Ok(())
+}
+
 /// Opens the worktree and sets it up. A fault that any other item would meet too pauses the worker.
 fn open_worktree(
     context: &AttemptContext,
