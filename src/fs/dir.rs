@@ -16,16 +16,29 @@ pub fn list(dir: &Path) -> Result<Vec<DirEntry>> {
 
 /// Creates a directory and its missing parents, but never where the project used to be.
 pub fn create_all(dir: impl AsRef<Path>) -> io::Result<()> {
-    project_dir::check(dir.as_ref())?;
-    fs::create_dir_all(dir)
+    create_each(dir.as_ref(), |dir| fs::create_dir(dir))
+}
+
+/// Creates `dir` with `create`, after its parents. Each level is checked by itself, since the
+/// project may be moved at any moment.
+fn create_each(dir: &Path, create: fn(&Path) -> io::Result<()>) -> io::Result<()> {
+    if let Some(parent) = dir.parent()
+        && !parent.as_os_str().is_empty()
+        && !parent.is_dir()
+    {
+        create_all(parent)?;
+    }
+
+    project_dir::check(dir)?;
+    match create(dir) {
+        Err(_) if dir.is_dir() => Ok(()),
+        result => result,
+    }
 }
 
 /// Creates a directory that only its owner can enter. Missing parents get the usual permissions.
 pub fn create_private(dir: &Path) -> Result<()> {
-    if let Some(parent) = dir.parent() {
-        create_all(parent).context("create", parent)?;
-    }
-    permissions::create_private_dir_all(dir).context("create", dir)
+    create_each(dir, permissions::create_private_dir).context("create", dir)
 }
 
 /// Removes a file. It is no error if the file is already gone.

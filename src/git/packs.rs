@@ -15,7 +15,7 @@ use crate::sys::files;
 /// Moves the pack called `name` from the directory `from` into the repository, before its index.
 pub(super) fn install(repo: &Repo, from: &Path, name: &str) -> Result<()> {
     let pack_dir = pack_dir(repo);
-    fs::create_dir_all(&pack_dir).context("create", &pack_dir)?;
+    dir::create_all(&pack_dir).context("create", &pack_dir)?;
 
     for extension in ["pack", "idx"] {
         let file = format!("pack-{name}.{extension}");

@@ -43,6 +43,11 @@ pub fn is_executable_by_owner(metadata: &Metadata) -> bool {
     mode_bits(metadata) & 0o100 != 0
 }
 
+/// Creates a directory that only its owner can enter.
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().mode(0o700).create(path)
+}
+
 /// Creates a directory and its missing parents, all private. One that exists is left as it is.
 pub fn create_private_dir_all(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)

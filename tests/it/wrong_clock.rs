@@ -34,7 +34,9 @@ fn the_budget_renews_and_notifications_go_on_once_the_clock_is_right() {
         let notify = s.program("notify", "echo sent >> $T/sent");
         s.configure(
             r#"echo '{"cost_usd": 5}' > "$FBATCH_RESULT""#,
-            &format!("budget_usd = 1\nnotify.me = {{ command = [{notify:?}], on = [\"drained\"] }}"),
+            &format!(
+                "budget_usd = 1\nnotify.me = {{ command = [{notify:?}], on = [\"drained\"] }}"
+            ),
             "",
         );
         s.inbox(headings(&["One"])).fbatch(&["run"], 0);
