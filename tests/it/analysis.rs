@@ -194,7 +194,10 @@ fn three_repairs_are_all_that_a_notebook_gets() {
 #[test]
 #[ignore = "needs marimo; .ci/run installs it"]
 fn real_marimo_runs_a_valid_notebook() {
-    let s = with_marimo();
+    let mut s = with_marimo();
+    // marimo would put its session under this.
+    let prefix = s.base().join("tmp").display().to_string();
+    s.variables.push(("PYTHONPYCACHEPREFIX".into(), prefix));
     check_valid_notebook(&s);
     let contents: Vec<_> = events(&s)
         .into_iter()

@@ -177,7 +177,7 @@ fn a_server_with_small_messages_and_required_stream_sizes_carries_a_large_result
     hub.configure("");
     hub.start();
 
-    let _machine = hub.machine("one", &[]);
+    let _machine = hub.spawn_machine("one", &[]);
     s.inbox(headings(&["A"])).fbatch(RUN_REMOTELY, 0);
     assert_eq!(s.run_file("a/large").len(), 500_000);
 }

@@ -58,7 +58,9 @@ fn what_a_failed_setup_leaves_is_masked() {
     s.configure("", "", "workspace = \"worktree\"\nsetup = [\"prepare\"]");
     s.commit();
 
-    s.fbatch(&["run"], 1);
+    s.fbatch(&["run"], 3);
+    s.fbatch(&["cancel", "one"], 0);
+    s.fbatch(&["run"], 0);
     assert_masked(&s);
 }
 

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use async_nats::jetstream::stream::{self, DiscardPolicy, RetentionPolicy, Stream};
 use async_nats::jetstream::{self, kv};
+use serde_json::Value;
 
 use super::connection::NatsResult;
+use crate::base::error::LogErr;
 
 /// How long the server keeps a job or a result that nobody collects.
 pub const JOB_TTL: Duration = Duration::from_secs(30 * 86_400);
@@ -24,23 +26,16 @@ pub struct Streams<'a> {
 
 impl<'a> Streams<'a> {
     pub async fn new(jetstream: &'a jetstream::Context) -> Self {
-        // A user may be allowed to use streams and not to ask about the account.
-        let account = jetstream.query_account().await.ok();
-        let limits = account.map(|account| account.limits);
-
-        let archive_bytes = limits
-            .filter(|limits| limits.max_bytes_required)
-            .map(|limits| {
-                let half_of_storage = limits.max_storage.map(|bytes| bytes / 2);
-                [half_of_storage, limits.storage_max_stream_bytes]
-                    .into_iter()
-                    .flatten()
-                    .filter(|bytes| *bytes > 0)
-                    .fold(MAX_ARCHIVE_STREAM_BYTES, i64::min)
-            });
+        // The library's own call for this needs a server newer than 2.9. It may fail, since a user
+        // may be allowed to use streams and not to ask about the account.
+        let account: Value = jetstream
+            .request("INFO", &())
+            .await
+            .log_debug()
+            .unwrap_or_default();
         Self {
             jetstream,
-            archive_bytes,
+            archive_bytes: required_archive_bytes(&account["limits"]),
         }
     }
 
@@ -97,4 +92,16 @@ impl<'a> Streams<'a> {
             Err(_) => Ok(self.jetstream.get_or_create_stream(config).await?),
         }
     }
+}
+
+/// Chooses a size that fits an account's limits, if those demand one. A negative limit is none.
+fn required_archive_bytes(limits: &Value) -> Option<i64> {
+    let half_of_storage = limits["max_storage"].as_i64().map(|bytes| bytes / 2);
+    let bytes = [half_of_storage, limits["storage_max_stream_bytes"].as_i64()]
+        .into_iter()
+        .flatten()
+        .filter(|bytes| *bytes > 0)
+        .fold(MAX_ARCHIVE_STREAM_BYTES, i64::min);
+
+    (limits["max_bytes_required"] == true).then_some(bytes)
 }
