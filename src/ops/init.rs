@@ -144,7 +144,7 @@ fn config_text(agents: &[Kind], branch: Option<String>) -> String {
     text += &format!("\n[git]\n{WORKTREES}");
     if let Some(branch) = branch {
         let branch = toml::Value::String(branch);
-        text += &format!("branch = {branch}    # on any other branch, commits wait\n");
+        text += &format!("branch = {branch}    # on any other branch, all work waits\n");
     }
     text
 }

@@ -6,6 +6,8 @@
 use std::process::Command;
 use std::{env, fs, io, thread};
 
+use rustix::process::Signal;
+
 use crate::identity::end_the_day;
 use crate::scenario::{Scenario, headings, until};
 
@@ -121,6 +123,43 @@ fn a_disk_that_fills_up_costs_no_result_and_work_goes_on_when_there_is_space() {
         disk.free_space();
         disk.wait_until_both_complete_once();
         assert_eq!(s.run_file("one/output.md").lines().count(), 50_000);
+    });
+}
+
+#[test]
+#[ignore = "needs `unshare -rm`"]
+fn a_disk_that_is_full_at_a_stop_leaves_the_item_queued_with_its_work() {
+    in_mount_namespace(|| {
+        let disk = SmallDisk::new("", "");
+        let s = &disk.scenario;
+        let script = r#"[ -e "$T/go" ] || seq 5000 > work.txt; touch "$T/written"; hold go"#;
+        s.configure(script, "disk.min_free_mb = 0", "workspace = \"worktree\"");
+        s.git(&["init", "-q", "--template="]);
+        s.git(&["config", "user.name", "Test"]);
+        s.git(&["config", "user.email", "test@example.com"]);
+        s.inbox(headings(&["One"])).commit();
+        let mut watch = s.spawn(&["watch"]);
+        until("the work", || s.trace.join("written").exists());
+
+        disk.fill();
+        s.release("go");
+        until("the message", || {
+            watch.stderr().contains("a result is held")
+        });
+        watch.signal(Signal::TERM);
+        until("the stop", || watch.stderr().contains("terminated"));
+        until("the attempt's end", || {
+            s.read(".fbatch/ledger.jsonl").contains("\"ended\"")
+        });
+        disk.free_space();
+        watch.wait();
+
+        s.fbatch(&["run"], 0);
+        assert_eq!(s.completed(), ["One"]);
+        assert_eq!(
+            s.git(&["show", "fbatch/one:work.txt"]).lines().count(),
+            5000
+        );
     });
 }
 

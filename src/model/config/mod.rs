@@ -146,7 +146,7 @@ pub struct Mcp {
 #[serde(default, deny_unknown_fields)]
 pub struct Git {
     pub commit: bool,
-    /// On any other branch, commits wait.
+    /// On any other branch, nothing runs or is written.
     pub branch: Option<String>,
     /// Run the repository's commit hooks.
     pub hooks: bool,
