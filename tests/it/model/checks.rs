@@ -1,0 +1,117 @@
+//! What must hold once a project is drained.
+
+use std::fs;
+
+use super::editor::{body, design, design_path};
+use super::setup::CONCURRENCY;
+use super::{ARCHIVES, LEDGER, Model};
+
+fn count(titles: &[String], title: &str) -> usize {
+    titles.iter().filter(|other| *other == title).count()
+}
+
+impl Model<'_> {
+    pub fn check_inbox_is_drained(&self) {
+        assert!(!self.s.pending().contains("[ ]"), "the inbox has entries");
+    }
+
+    pub fn check_no_text_is_lost(&self) {
+        let s = self.s;
+        let mut kept: String = ARCHIVES.iter().map(|path| s.read_or_empty(path)).collect();
+        for file in fs::read_dir(s.root.join("ideas")).unwrap() {
+            let path = file.unwrap().path();
+            if path.to_string_lossy().contains("pending.conflict") {
+                kept += &s.read(path);
+            }
+        }
+
+        let summary = s.summary();
+        for title in self
+            .allowed_runs
+            .keys()
+            .filter(|title| !self.designs.contains(*title))
+        {
+            let is_listed =
+                self.added.contains(title) && summary.contains(&format!("Look at: {title}\n"));
+            let is_kept = kept.contains(&body(title)) || is_listed;
+            assert!(is_kept || self.replaced.contains(title), "{title} is lost");
+        }
+    }
+
+    /// A merge may be refused, but the user is then told.
+    pub fn check_no_tick_is_lost(&self) {
+        let ledger = self.s.read(LEDGER);
+        for branch in &self.accepted {
+            let is_answered = ledger.lines().any(|record| {
+                let is_answer =
+                    record.contains("{\"decided\":") || record.contains("{\"receipt\":");
+                is_answer && record.contains(branch)
+            });
+            assert!(is_answered, "the tick for {branch} is lost");
+        }
+    }
+
+    pub fn check_designs_are_reset(&self) {
+        let completed = self.s.completed();
+        let failed = self.s.failed();
+        for title in &self.designs {
+            assert_eq!(self.s.read(design_path(title)), design(title, "{}"));
+
+            let archived = count(&completed, title) + count(&failed, title);
+            assert!(
+                (1..=self.allowed_runs[title]).contains(&archived),
+                "{title} is archived {archived} times"
+            );
+        }
+    }
+
+    pub fn check_nothing_is_paid_twice(&self) {
+        let s = self.s;
+        let losses = s.read(LEDGER).matches(":\"lost\"").count();
+        let cuts = self.power_cuts;
+        assert!(
+            losses <= CONCURRENCY * cuts,
+            "{losses} attempts were lost in {cuts} power cuts"
+        );
+
+        let calls: Vec<_> = s
+            .read(s.trace.join("calls"))
+            .lines()
+            .map(str::to_owned)
+            .collect();
+        let completed = s.completed();
+        let mut repeats = 0;
+        for (title, allowed) in &self.allowed_runs {
+            let runs = count(&calls, title);
+            let archived = count(&completed, title);
+            assert!(
+                archived <= runs.min(1),
+                "{title} ran {runs} times and is archived {archived} times"
+            );
+            repeats += runs.saturating_sub(*allowed);
+        }
+        assert!(
+            repeats <= losses,
+            "{repeats} calls too many after {losses} losses: {calls:?}"
+        );
+    }
+
+    pub fn check_results_are_in_git(&self) {
+        let s = self.s;
+        s.git(&["fsck", "--no-dangling"]);
+
+        let status = s.git(&["status", "--porcelain", "--", ARCHIVES[0], ARCHIVES[1]]);
+        assert_eq!(status, "", "the archives are not committed");
+
+        // Work that is not merged is on its branch, for the user to accept.
+        let committed = s.git(&["log", "--all", "--format=", "--name-only"]);
+        for title in s.completed() {
+            let is_committed = committed.lines().any(|path| path == format!("{title}.txt"));
+            assert_eq!(
+                is_committed,
+                self.setup.has_worktrees(),
+                "the file of {title}"
+            );
+        }
+    }
+}
