@@ -85,7 +85,7 @@ impl Model<'_> {
             let runs = count(&calls, title);
             let archived = count(&completed, title);
             assert!(
-                archived <= runs.min(1),
+                archived <= runs.min(*allowed),
                 "{title} ran {runs} times and is archived {archived} times"
             );
             repeats += runs.saturating_sub(*allowed);

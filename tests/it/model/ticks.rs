@@ -1,6 +1,6 @@
 //! The boxes that the user ticks in the summary.
 
-use super::{Model, SUMMARY};
+use super::{LEDGER, Model, SUMMARY};
 
 const ACCEPT: &str = "- [ ] Accept";
 const RETRY: &str = "- [ ] Retry";
@@ -21,19 +21,23 @@ impl Model<'_> {
         if line.starts_with(ACCEPT) {
             let branch = line.split('`').nth(1).unwrap();
             self.accepted.insert(branch.to_owned());
-        } else if let Some(runs) = self.allowed_runs.get_mut(title_above(&summary, line)) {
-            *runs += 1;
+        } else {
+            let title = self.title_to_retry(line);
+            *self.allowed_runs.get_mut(&title).unwrap() += 1;
         }
 
         self.log.push(format!("tick {line}"));
         let ticked = line.replacen("[ ]", "[x]", 1);
         self.save_file(SUMMARY, &summary.replacen(line, &ticked, 1));
     }
-}
 
-/// The last word of the heading that a box is under.
-fn title_above<'a>(summary: &'a str, line: &str) -> &'a str {
-    let (above, _) = summary.split_once(line).unwrap();
-    let heading = above.lines().rfind(|line| line.starts_with('#')).unwrap();
-    heading.rsplit(' ').next().unwrap()
+    fn title_to_retry(&self, line: &str) -> String {
+        let command = line.split('`').nth(1).unwrap();
+        let id = command.strip_prefix("fbatch retry ").unwrap();
+
+        let ledger = self.s.read(LEDGER);
+        let before_title = format!(r#""key":"{id}","title":""#);
+        let (_, rest) = ledger.split_once(&before_title).unwrap();
+        rest.split(['"', ' ']).next().unwrap().to_owned()
+    }
 }
