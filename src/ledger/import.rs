@@ -1,76 +1,190 @@
-//! Seeds a new ledger with the items that `completed.md` already holds.
+//! Tells the ledger of the items that `completed.md` holds and that it has not seen complete.
 //!
-//! Once the state directory is gone, that file is the only guard against paying for an item twice.
+//! Another clone may have done them, or the state directory may have been deleted. An archive
+//! usually only grows, so each is read on from where it was last read.
 
-use std::fs;
-use std::io::ErrorKind;
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
 
 use crate::base::encoding;
-use crate::base::error::{IoContext, Result};
+use crate::base::error::{IfFound, IoContext, LogErr, Result};
+use crate::fs::atomic::AtomicWrite;
+use crate::fs::{dir, fingerprint};
+use crate::model::history::History;
+use crate::model::layout::{self, COMPLETED_FILE};
 use crate::model::project::Project;
-use crate::model::stored::{Event, Key};
-use crate::source::inbox::ArchiveMarker;
-use crate::source::options;
+use crate::model::stored::Event;
+use crate::source::inbox::{self, ArchivedItem};
 
-#[derive(Debug, PartialEq)]
-struct ArchivedItem {
-    key: Key,
-    /// The item's `id` option.
-    id: Option<String>,
+/// Holds the cursors, in the state directory. It is a cache.
+const FILE_NAME: &str = "imported.json";
+/// How much of the text before a cursor must be unchanged. That is several entries, with their
+/// keys and times.
+const COMPARED_BYTES: u64 = 2048;
+/// Less than this is cheaper to read again than to write new cursors for.
+const MIN_UNSAVED_BYTES: u64 = 16 * 1024;
+const ENTRY_END: &[u8] = b"-->";
+
+/// How far an archive has been imported.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Cursor {
+    offset: u64,
+    /// A digest of the [`COMPARED_BYTES`] before it.
+    digest: String,
+}
+
+/// What the archives of completed items hold that a history lacks.
+pub struct Import {
+    items: Vec<ArchivedItem>,
+    /// By file name.
+    cursors: BTreeMap<String, Cursor>,
+    advanced_bytes: u64,
 }
 
 /// The events that a new ledger starts with. Fails if `completed.md` exists and cannot be read.
 pub fn first_events(project: &Project) -> Result<Vec<Event>> {
-    let path = project.path(&project.completed_file());
-    let bytes = match fs::read(&path) {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            return Ok(Vec::new());
-        }
-        result => result.context("read", &path)?,
-    };
+    let import = Import::from_cursors(project, &History::default(), &BTreeMap::new())?;
+    Ok(import.events())
+}
 
-    let items = match encoding::decode(&bytes) {
-        Ok(decoded) => archived_items(&decoded.text),
-        // The markers are ASCII, so a stray byte elsewhere does not hide them.
-        Err(_) => archived_items(&String::from_utf8_lossy(&bytes)),
-    };
-    if items.is_empty() {
+impl Import {
+    /// Reads what has been added to the archives, and the whole of any that has changed otherwise.
+    pub fn read(project: &Project, history: &History) -> Result<Self> {
+        let saved = fs::read(project.state_dir().join(FILE_NAME)).unwrap_or_default();
+        // Without cursors, everything is read.
+        let cursors = serde_json::from_slice(&saved).unwrap_or_default();
+        Self::from_cursors(project, history, &cursors)
+    }
+
+    fn from_cursors(
+        project: &Project,
+        history: &History,
+        cursors: &BTreeMap<String, Cursor>,
+    ) -> Result<Self> {
+        let mut import = Self {
+            items: Vec::new(),
+            cursors: BTreeMap::new(),
+            advanced_bytes: 0,
+        };
+
+        for name in archive_names(project)? {
+            let path = project.path(&project.inbox_sibling(&name));
+            let cursor = cursors.get(&name).cloned().unwrap_or_default();
+            let Some(unread) = read_on(&path, cursor).if_found().context("read", &path)? else {
+                continue;
+            };
+
+            let items = inbox::archived_items(&unread.text, |key| history.lacks_import(key));
+            import.items.extend(items);
+            import.advanced_bytes += unread.advanced_bytes;
+            import.cursors.insert(name, unread.cursor);
+        }
+        Ok(import)
+    }
+
+    /// The events that record the items. There are none if nothing is new.
+    pub fn events(&self) -> Vec<Event> {
+        if self.items.is_empty() {
+            return Vec::new();
+        }
+
+        let items = || self.items.iter();
+        vec![Event::Imported {
+            keys: items().map(|item| item.key.clone()).collect(),
+            ids: items()
+                .filter_map(|item| Some((item.key.clone(), item.id.clone()?)))
+                .collect(),
+            entries: items()
+                .map(|item| (item.key.clone(), item.entry.clone()))
+                .collect(),
+        }]
+    }
+
+    /// Spares the next import what this one has read. Call it once the events are durable.
+    pub fn save_cursors(&self, project: &Project) {
+        if self.advanced_bytes < MIN_UNSAVED_BYTES {
+            return;
+        }
+
+        // After a failure, the same text is only read again.
+        let path = project.state_dir().join(FILE_NAME);
+        serde_json::to_vec(&self.cursors)
+            .map_err(io::Error::from)
+            .and_then(|json| AtomicWrite::new(&path).write(&json))
+            .context("write", &path)
+            .log_debug();
+    }
+}
+
+/// The names of `completed.md` and of the full archives before it. Opening anything but a file,
+/// such as a pipe, might never return.
+fn archive_names(project: &Project) -> Result<Vec<String>> {
+    let completed = project.path(&project.completed_file());
+    let folder = dir::parent(&completed);
+    if !folder.is_dir() {
         return Ok(Vec::new());
     }
 
-    let keys = items.iter().map(|item| item.key.clone()).collect();
-    let ids = items
-        .into_iter()
-        .filter_map(|item| Some((item.key, item.id?)))
+    let mut names: Vec<_> = dir::list(folder)?
+        .iter()
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .filter(|name| name == COMPLETED_FILE || layout::is_rolled_archive(COMPLETED_FILE, name))
+        .filter(|name| folder.join(name).is_file())
         .collect();
-    Ok(vec![Event::Imported { keys, ids }])
+    names.sort();
+    Ok(names)
 }
 
-/// Finds the entries in an archive. Each has its options after `*Processed: ` and ends in a marker.
-fn archived_items(archive: &str) -> Vec<ArchivedItem> {
-    let mut items = Vec::new();
-    let mut id = None;
-    let mut in_options = false;
+/// The part of an archive that has not been imported.
+struct Unread {
+    text: String,
+    /// After the last whole entry.
+    cursor: Cursor,
+    advanced_bytes: u64,
+}
 
-    for line in archive.lines().filter(|line| !line.trim().is_empty()) {
-        if let Some(marker) = ArchiveMarker::parse(line) {
-            items.push(ArchivedItem {
-                key: marker.key,
-                id: id.take(),
-            });
-        }
+/// Reads an archive from `cursor`, or from its start if the text before the cursor has changed.
+fn read_on(path: &Path, cursor: Cursor) -> io::Result<Unread> {
+    let mut file = File::open(path)?;
+    let is_unchanged = digest_before(&mut file, cursor.offset)? == cursor.digest;
+    let start = if is_unchanged { cursor.offset } else { 0 };
 
-        let option = if in_options {
-            options::parse_line(line)
-        } else {
-            None
-        };
-        if let Some(("id", value)) = option {
-            id = Some(value.to_owned());
-        }
-        in_options = option.is_some() || line.starts_with("*Processed: ");
-    }
-    items
+    let mut bytes = Vec::new();
+    file.seek(SeekFrom::Start(start))?;
+    file.read_to_end(&mut bytes)?;
+
+    // UTF-16 has no such bytes, so it is always read from its start.
+    let advanced_bytes = bytes
+        .windows(ENTRY_END.len())
+        .rposition(|window| window == ENTRY_END)
+        .map_or(0, |at| (at + ENTRY_END.len()) as u64);
+    let offset = start + advanced_bytes;
+
+    let text = match encoding::decode(&bytes) {
+        Ok(decoded) => decoded.text,
+        // The markers are ASCII, so a stray byte elsewhere does not hide them.
+        Err(_) => String::from_utf8_lossy(&bytes).into_owned(),
+    };
+    Ok(Unread {
+        text,
+        cursor: Cursor {
+            offset,
+            digest: digest_before(&mut file, offset)?,
+        },
+        advanced_bytes,
+    })
+}
+
+fn digest_before(file: &mut File, offset: u64) -> io::Result<String> {
+    let start = offset.saturating_sub(COMPARED_BYTES);
+    let mut bytes = Vec::new();
+    file.seek(SeekFrom::Start(start))?;
+    file.take(offset - start).read_to_end(&mut bytes)?;
+    Ok(fingerprint::of_bytes(&bytes))
 }
 
 #[cfg(test)]
@@ -78,26 +192,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_id_counts_only_among_its_entrys_options() {
-        let first = Key::of_design("first", "");
-        let second = Key::of_design("second", "");
-        let archive = format!(
-            "# First\n*Processed: today*\n\nid: one\n<!-- fbatch: filed {first} -->\n\
-             # Second\n*Processed: today*\nSome text.\nid: two\n<!-- fbatch: filed {second} -->\n"
-        );
+    fn only_what_was_appended_is_read_until_the_text_before_it_changes() {
+        let temp = tempfile::tempdir().unwrap();
+        let path = temp.path().join(COMPLETED_FILE);
+        let read = |text: &str, cursor: &Cursor| {
+            fs::write(&path, text).unwrap();
+            read_on(&path, cursor.clone()).unwrap()
+        };
 
-        assert_eq!(
-            archived_items(&archive),
-            [
-                ArchivedItem {
-                    key: first,
-                    id: Some("one".to_owned())
-                },
-                ArchivedItem {
-                    key: second,
-                    id: None
-                }
-            ]
-        );
+        let cursor = read("one -->\nhalf", &Cursor::default()).cursor;
+
+        assert_eq!(read("one -->\nhalf -->", &cursor).text, "\nhalf -->");
+        assert_eq!(read("two -->\none -->", &cursor).text, "two -->\none -->");
+        assert_eq!(read("-->", &cursor).text, "-->");
     }
 }

@@ -26,6 +26,7 @@ use jiff::Timestamp;
 
 use self::file::{LedgerFile, LockedLedgerFile};
 use self::format::Line;
+use self::import::Import;
 use self::index::IndexExtent;
 use crate::base::error::{LogErr, Result};
 use crate::model::history::{History, Job};
@@ -49,7 +50,25 @@ impl Ledger {
         let file = open_file(project)?;
         let history = index::load(&file);
         let indexed = IndexExtent::of(&history);
-        Self::resume(file, history, indexed)
+        let mut ledger = Self::resume(file, history, indexed)?;
+        ledger.import_completed(project);
+        Ok(ledger)
+    }
+
+    /// Records the items that have come into `completed.md` from elsewhere, and returns whether
+    /// there were any. An error is logged, since the ledger still knows all that was done here.
+    pub fn import_completed(&mut self, project: &Project) -> bool {
+        let Some(import) = Import::read(project, self.history()).log_err() else {
+            return false;
+        };
+
+        let events = import.events();
+        let has_news = !events.is_empty();
+        if has_news && self.record(events).log_err().is_none() {
+            return false;
+        }
+        import.save_cursors(project);
+        has_news
     }
 
     /// Opens the ledger again for another thread, without reading what this one has read.
@@ -89,9 +108,12 @@ impl Ledger {
 
         let mut history = index::load(&file);
         apply_known_records(&file, &mut history)?;
+        let imported = Import::read(project, &history)
+            .log_err()
+            .map_or(Vec::new(), |import| import.events());
         let suspects = claim::abandoned(&state_dir, &history);
         if suspects.is_empty() {
-            return Ok(history);
+            return Ok(with_events(history, imported));
         }
 
         // An attempt that ended properly a moment ago has its record in the ledger by this point.
@@ -103,9 +125,9 @@ impl Ledger {
                 key,
                 task,
                 result: Box::new(Verdict::Lost.into()),
-            })
-            .collect();
-        Ok(with_events(history, losses))
+            });
+        let events = losses.chain(imported).collect();
+        Ok(with_events(history, events))
     }
 
     /// Returns an item's newest job, and replays it from the ledger if `history` has only a

@@ -32,6 +32,7 @@ fn finish(ledger: &mut Ledger, title: &str) -> Key {
         source: String::new(),
         line: 1,
         origin: Origin::Entry,
+        hints: Default::default(),
     });
     let queued = Event::Queued {
         item,

@@ -6,6 +6,7 @@
 pub mod assignment;
 pub mod capabilities;
 pub mod config;
+pub mod fingerprint;
 pub mod history;
 pub mod layout;
 pub mod project;

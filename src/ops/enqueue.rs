@@ -96,7 +96,8 @@ pub fn add(project: &Project, entry: &NewEntry, requester: Requester) -> OpsResu
         enqueue(records, |ledger| {
             let history = ledger.history();
             let must_wait = |key: &Key| awaits_archive(history, key);
-            let Some(appended) = sources::inbox::append(project, rewriter, entry, &must_wait)?
+            let Some(appended) =
+                sources::inbox::append(project, history, rewriter, entry, &must_wait)?
             else {
                 return Ok(None);
             };
@@ -179,7 +180,8 @@ pub(super) fn retry_locked(
         }
 
         let must_wait = |key: &Key| awaits_archive(history, key);
-        let Some(item) = sources::source_of(&old).restore(project, rewriter, &old, &must_wait)?
+        let Some(item) =
+            sources::source_of(&old).restore(project, history, rewriter, &old, &must_wait)?
         else {
             return Ok(None);
         };

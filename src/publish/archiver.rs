@@ -15,7 +15,7 @@ use crate::ledger::Ledger;
 use crate::model::history::{ArchiveState, History, Job};
 use crate::model::project::Project;
 use crate::model::stored::{Event, FileEdit, Key, State};
-use crate::project::sources::{self, SourceEditor};
+use crate::project::sources::{self, SourceEditor, Sources};
 use crate::report::markdown;
 use crate::sys::crash;
 
@@ -48,6 +48,7 @@ impl<'a> Archiver<'a> {
         // An archive that cannot be renamed can still be appended to.
         rollover::roll_over_archives(self.publisher, history).log_err();
 
+        self.record_whereabouts(&mut jobs)?;
         self.record_start(&jobs)?;
         for job in &jobs {
             if job.archive_state != ArchiveState::Reappeared {
@@ -56,6 +57,22 @@ impl<'a> Archiver<'a> {
         }
         self.append_to_archives(&jobs)?;
         self.remove_from_sources(&jobs)
+    }
+
+    /// Records where the items of `jobs` now stand, and brings `jobs` up to date with that.
+    fn record_whereabouts(&mut self, jobs: &mut [Arc<Job>]) -> Result<()> {
+        let events = Sources::seen_before_removal(self.publisher.project(), self.history(), jobs)?;
+        if events.is_empty() {
+            return Ok(());
+        }
+        self.ledger.record(events)?;
+
+        for job in jobs {
+            if let Some(current) = self.history().job(&job.item.key) {
+                Arc::make_mut(job).item = Arc::clone(&current.item);
+            }
+        }
+        Ok(())
     }
 
     /// Records that archiving has begun, so that a second try searches the archive first.
@@ -150,6 +167,10 @@ impl<'a> Archiver<'a> {
 }
 
 impl SourceEditor for Archiver<'_> {
+    fn history(&self) -> &History {
+        self.ledger.history()
+    }
+
     fn rewriter(&self) -> &Rewriter {
         self.publisher.rewriter()
     }

@@ -103,9 +103,9 @@ impl ProgressLog {
             }
 
             match context.readiness(item) {
-                Readiness::Reappeared { this_run } => {
+                Readiness::Reappeared { take_out } => {
                     if !self.reappeared_items.contains(&item.key) {
-                        let effect = if this_run {
+                        let effect = if take_out {
                             "it is taken out again"
                         } else {
                             "it waits in the inbox"

@@ -107,8 +107,7 @@ impl ProjectState {
 
     /// See [`SourceMonitor::refresh`].
     pub fn refresh_sources(&mut self, now: Timestamp) -> Changes {
-        self.sources
-            .refresh(&self.project, self.ledger.history(), now)
+        self.sources.refresh(&self.project, &mut self.ledger, now)
     }
 
     /// See [`SourceMonitor::is_unchanged`].

@@ -16,7 +16,7 @@ use crate::base::error::{LogErr, Result};
 use crate::model::stored::{Event, Key};
 use crate::ops;
 use crate::schedule::reconcile::{self, Mismatches, MissingText, Withdrawal};
-use crate::schedule::{Queue, ScheduleContext, Scope};
+use crate::schedule::{Queue, ScheduleContext, Scope, identity};
 
 /// The shortest time between two checks of other processes' claims.
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
@@ -115,6 +115,12 @@ impl Reconciler {
         timers: &mut Timers,
         now: Timestamp,
     ) -> Result<()> {
+        let unrecorded = self.mismatches.take_unrecorded(state.context(now));
+        if !unrecorded.is_empty() {
+            state.transact(now, |context, _| {
+                identity::seen_events(&unrecorded, context.history)
+            })?;
+        }
         self.withdraw_missing(state, timers, now)?;
         self.finish_closed_or_reappeared(state, timers, now)?;
 

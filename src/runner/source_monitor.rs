@@ -11,7 +11,7 @@ use crate::base::error::{IfFound, IoContext, LogErr, Result};
 use crate::base::text;
 use crate::fs::dir;
 use crate::fs::stamp::FileStamp;
-use crate::ledger;
+use crate::ledger::{self, Ledger};
 use crate::model::config;
 use crate::model::history::History;
 use crate::model::layout::RECIPES_DIR;
@@ -111,6 +111,12 @@ impl SourceMonitor {
     /// The watcher's report of an edit can arrive later than a record that followed the edit.
     pub fn on_event(&mut self, event: &Event, history: &History) {
         self.stale.inbox = true;
+        // Other entries may turn out to be these items, in another wording.
+        self.needs_rebuild |= match event {
+            Event::Imported { .. } => true,
+            Event::Opened { item, .. } => !self.queue.present.contains_key(&item.key),
+            _ => false,
+        };
         if !matches!(event, Event::Archived { .. } | Event::Queued { .. }) {
             return;
         }
@@ -128,8 +134,8 @@ impl SourceMonitor {
 
     /// Reads the files that may have changed, and builds the queue again if it must.
     ///
-    /// Every event of `history` must have been passed to [`Self::on_event`].
-    pub fn refresh(&mut self, project: &Project, history: &History, now: Timestamp) -> Changes {
+    /// Every event that `ledger` has read must have been passed to [`Self::on_event`].
+    pub fn refresh(&mut self, project: &Project, ledger: &mut Ledger, now: Timestamp) -> Changes {
         let reported = self.watcher.take_changes();
         let mut stale = std::mem::take(&mut self.stale);
         stale.everything |= reported.everything;
@@ -149,7 +155,16 @@ impl SourceMonitor {
             changes.settings = self.check_settings(project);
         }
 
-        stale.inbox |= is_touched(&project.config.inbox);
+        let is_inbox_touched = is_touched(&project.config.inbox);
+        if (is_inbox_touched || is_touched(&project.completed_file()))
+            && ledger.import_completed(project)
+        {
+            // The import has also read records that `on_event` has yet to get.
+            stale.everything = true;
+            self.needs_rebuild = true;
+        }
+
+        stale.inbox |= is_inbox_touched;
         stale.paths.extend(
             reported
                 .in_trees
@@ -162,6 +177,7 @@ impl SourceMonitor {
 
         if self.needs_rebuild {
             self.needs_rebuild = false;
+            let history = ledger.history();
             let mut queue = self.sources.queue(project, history, history.position);
             self.rewound.hold_back(&mut queue, project, history);
             let queue = Arc::new(queue);
@@ -196,6 +212,7 @@ fn start_watcher(project: &Project, sources: &Sources, waker: Waker) -> Watcher 
     let files = [
         project.path(&project.config.inbox),
         project.path(&project.summary_file()),
+        project.path(&project.completed_file()),
         project.path(config::FILE_NAME),
         project.state_dir().join(ledger::file::FILE_NAME),
     ];

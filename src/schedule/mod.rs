@@ -1,5 +1,6 @@
 //! Decides what starts, waits or ends. Nothing here does I/O or reads a clock.
 //!
+//! - [`identity`] says which item each entry or design is.
 //! - [`Queue`] is what the sources hold, in starting order.
 //! - [`ScheduleContext::readiness`] says whether one item can start, for runner and reports.
 //! - [`dispatch`] turns that and the free [`slots`] into the actions that the runner carries out.
@@ -8,6 +9,7 @@
 pub mod budget;
 pub mod conclude;
 pub mod dispatch;
+pub mod identity;
 mod names;
 mod probe;
 mod queue;

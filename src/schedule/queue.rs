@@ -30,6 +30,10 @@ pub struct Queue {
     pub reviews: Vec<ReviewRequest>,
     /// Every item in the sources, whether or not it can run.
     pub present: HashMap<Key, Debounce>,
+    /// The items that pass for completed ones, but must stay in the inbox for the user to decide.
+    pub uncertain: HashSet<Key>,
+    /// The items that have moved or have twins, of which the ledger does not know yet.
+    pub unrecorded: Vec<Arc<Item>>,
     /// Files that could not be read whole, so that an item's absence from them proves nothing.
     pub unreadable: HashSet<String>,
     /// The ledger's position before the sources were read. An item that was archived later may

@@ -211,11 +211,11 @@ pub fn check_reset(path: &str, text: &str) {
     let Ok(Some(restored)) = design::restore(path, &idle, action) else {
         panic!("{idle:?} does not take {action}");
     };
-    assert_eq!(
-        design::read(path, &restored).0,
-        Design::Queued(item.clone()),
-        "{text:?} became {restored:?}"
-    );
+    let Design::Queued(mut restored_item) = design::read(path, &restored).0 else {
+        panic!("{text:?} became {restored:?}, which is not queued");
+    };
+    restored_item.hints.clone_from(&item.hints);
+    assert_eq!(restored_item, item, "{text:?} became {restored:?}");
 }
 
 fn lines_above(text: &str, item: &Item) -> String {

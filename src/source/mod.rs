@@ -26,6 +26,16 @@ pub struct ParsedInbox {
     pub unreadable: Vec<Key>,
     /// The file is past a limit, so none of its entries is listed.
     pub is_refused: bool,
+    /// Every section, with or without entries. The first is the file itself.
+    pub sections: Vec<Section>,
+}
+
+/// A section of the inbox.
+#[derive(Clone, Debug)]
+pub struct Section {
+    pub title: String,
+    /// As in [`crate::model::stored::IdentityHints`].
+    pub parents: String,
 }
 
 /// The line on which `item` sets the option `key`, or else the item's own line.

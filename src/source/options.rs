@@ -7,6 +7,7 @@ use std::path::{Component, Path};
 use crate::base::diagnostic::ErrorWithHelp;
 use crate::base::time::Period;
 use crate::base::{limits, paths, text};
+use crate::model::fingerprint;
 use crate::model::stored::ItemOptions;
 
 /// The name of every option.
@@ -74,8 +75,20 @@ pub fn split_key_value(line: &str) -> Option<(&str, &str)> {
 
 /// The key and the value of a line that sets an option.
 pub fn parse_line(line: &str) -> Option<(&'static str, &str)> {
-    let (key, value) = split_key_value(line)?;
-    Some((known_key(key)?, value))
+    let (key, value) = split_key_value(line).filter(|_| !is_editor_property(line))?;
+    let key = known_key(key)?;
+
+    // Obsidian puts a block id at the end of a paragraph, which may be an option's line.
+    match value.rsplit_once(' ') {
+        Some((before, last)) if fingerprint::is_block_id(last) => Some((key, before.trim_end())),
+        _ => Some((key, value)),
+    }
+}
+
+/// Whether `line` is one of the properties that Logseq writes under a title by itself.
+pub fn is_editor_property(line: &str) -> bool {
+    let line = line.trim_start();
+    line.starts_with("id:: ") || line.starts_with("collapsed:: ")
 }
 
 /// Collects an item's options, each at most once.

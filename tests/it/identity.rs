@@ -346,3 +346,6 @@ fn lines_appended_while_the_inbox_drains_all_run_once() {
         (1..=60).map(|n| format!("line {n}")).collect::<Vec<_>>()
     );
 }
+
+mod elsewhere;
+mod rewording;

@@ -2,17 +2,16 @@
 //!
 //! An event that does not fit the current state is ignored, so a repeated event is harmless.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::job::JobEnd;
 use super::task::AttemptEnd;
-use super::{ArchiveState, Attempt, History, Job, JobSummary, Run};
+use super::{ArchiveState, Attempt, History, Job, Run};
 use crate::model::stored::{
-    AttemptResult, AttemptStart, Event, Item, JobSetup, Key, Outage, Outcome, Record, State,
-    TaskId, Verdict,
+    AttemptResult, AttemptStart, Event, Item, JobSetup, Key, Outage, Outcome, Record, TaskId,
+    Verdict,
 };
 
 impl History {
@@ -26,7 +25,7 @@ impl History {
         }
 
         match &record.event {
-            Event::Imported { keys, ids } => self.import(keys, ids),
+            Event::Imported { keys, ids, entries } => self.import(keys, ids, entries, at),
             Event::RunOpened { run, ends } => self.start_run(Run::new(run, at, *ends)),
             Event::RunClosed => self.close_previous_run(),
 
@@ -89,6 +88,7 @@ impl History {
                     job.reappeared = false;
                 }
             }
+            Event::Seen { item } => self.see(item),
             Event::Answered { question, answer } => self.answer(question, answer),
             Event::Decided {
                 key,
@@ -132,7 +132,7 @@ impl History {
         }
     }
 
-    fn job_mut(&mut self, key: &Key) -> Option<&mut Job> {
+    pub(super) fn job_mut(&mut self, key: &Key) -> Option<&mut Job> {
         self.jobs.get_mut(self.newest.get(key)?).map(Arc::make_mut)
     }
 
@@ -177,23 +177,6 @@ impl History {
         }
     }
 
-    fn import(&mut self, keys: &[Key], ids: &BTreeMap<Key, String>) {
-        for key in keys {
-            if self.newest.contains_key(key) || self.old_jobs.get(key).is_some() {
-                continue;
-            }
-
-            let summary = JobSummary {
-                state: State::Completed,
-                number: 1,
-                offset: 0,
-                id: ids.get(key).map(|id| id.as_str().into()),
-                slug: "".into(),
-            };
-            self.old_jobs.insert(key.clone(), summary);
-        }
-    }
-
     /// The item's unfinished job, or else a new one that starts at `offset`.
     fn unfinished_or_new(&mut self, item: &Arc<Item>, offset: u64, at: Timestamp) -> &mut Job {
         let number = self.job_count(&item.key) + 1;
@@ -210,6 +193,7 @@ impl History {
             self.unarchived.remove(&earlier_offset);
         }
 
+        self.add_sighting(item);
         self.old_jobs.remove(&item.key);
         self.newest.insert(item.key.clone(), offset);
         let job = self
@@ -298,7 +282,7 @@ impl History {
         }
     }
 
-    fn finish_job(&mut self, key: &Key, outcome: &Outcome, at: Timestamp) {
+    pub(super) fn finish_job(&mut self, key: &Key, outcome: &Outcome, at: Timestamp) {
         let run = self.run_id();
         let Some(job) = self.job_mut(key).filter(|job| job.end.is_none()) else {
             return;
@@ -337,6 +321,7 @@ impl History {
         if next == ArchiveState::Done {
             job.moved_at = position;
             self.unarchived.remove(&offset);
+            self.retire_if_completed_elsewhere(key);
         } else {
             self.unarchived.insert(offset);
         }

@@ -46,6 +46,9 @@ pub struct Job {
     pub committed: bool,
     /// Its entry came back into the inbox after it was archived.
     pub reappeared: bool,
+    /// `completed.md` holds its item, through the work of another clone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub completed_elsewhere: bool,
     /// It is no longer listed under "Needs you".
     pub dismissed: bool,
     /// By branch name, oldest first.
@@ -102,6 +105,7 @@ impl Job {
             moved_at: 0,
             committed: false,
             reappeared: false,
+            completed_elsewhere: false,
             dismissed: false,
             decisions: BTreeMap::new(),
         }

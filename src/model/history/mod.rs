@@ -9,10 +9,12 @@
 mod apply;
 mod blame;
 mod commits;
+mod identity;
 mod job;
 mod old_jobs;
 mod run;
 mod run_change;
+mod sightings;
 mod suspects;
 mod task;
 #[cfg(test)]
@@ -31,6 +33,8 @@ pub use self::job::{ArchiveState, Job};
 pub use self::old_jobs::JobSummary;
 use self::old_jobs::OldJobs;
 pub use self::run::Run;
+use self::sightings::Sightings;
+pub use self::sightings::{Location, SectionId, Sighting};
 pub use self::task::{Attempt, TaskState};
 pub use self::workers::{Pause, WorkerState, is_from_future};
 use super::stored::{Key, State, TaskId};
@@ -73,6 +77,7 @@ pub struct History {
     /// The branch names that `jobs` have reserved.
     branches: HashSet<String>,
     old_jobs: OldJobs,
+    sightings: Sightings,
     /// The job count of each item that was retried under another key.
     moved: HashMap<Key, u32>,
 }

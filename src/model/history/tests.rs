@@ -56,6 +56,7 @@ impl Fold {
             source: "pending.md".to_owned(),
             line: 1,
             origin: Origin::Entry,
+            hints: Default::default(),
         };
         let setup = JobSetup {
             run: "first".to_owned(),

@@ -10,6 +10,7 @@ use super::{
     AttemptResult, AttemptStart, Decision, Item, JobSetup, Key, Outage, Outcome, Session,
     StopCause, TaskId, Verdict, is_default,
 };
+use crate::model::fingerprint::Fingerprint;
 
 /// One line of the ledger.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,12 +23,14 @@ pub struct Record {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
-    /// Items that `completed.md` held when the ledger was made.
+    /// Items that `completed.md` holds, and that this ledger has not seen complete.
     Imported {
         keys: Vec<Key>,
         /// The `id` option of those that have one.
         #[serde(default, skip_serializing_if = "is_default")]
         ids: BTreeMap<Key, String>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        entries: BTreeMap<Key, ImportedEntry>,
     },
     /// A new run begins. It has a new budget, unless it continues the day of a full run.
     RunOpened { run: String, ends: Timestamp },
@@ -106,6 +109,9 @@ pub enum Event {
     ArchivesRebuilt { through: u64 },
     /// A retry has put the item's text in another section, where it is another item.
     Moved { key: Key },
+    /// The item stands here in its source: it has moved, or another item has the same words. A
+    /// finished entry is archived with this text.
+    Seen { item: Arc<Item> },
     /// The user answered the question with this id.
     Answered { question: String, answer: String },
     /// A branch was accepted or rejected.
@@ -148,6 +154,15 @@ pub enum Event {
     Uncommitted { reason: String },
 }
 
+/// What an archive says of an imported item, besides its key and its id.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ImportedEntry {
+    pub slug: String,
+    /// `None` for a design.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fingerprint: Option<Fingerprint>,
+}
+
 /// A file that is committed only while it still has this content.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileEdit {
@@ -175,7 +190,7 @@ impl Event {
     /// The items that it concerns.
     pub fn keys(&self) -> &[Key] {
         match self {
-            Self::Queued { item, .. } | Self::Opened { item, .. } => {
+            Self::Queued { item, .. } | Self::Opened { item, .. } | Self::Seen { item } => {
                 std::slice::from_ref(&item.key)
             }
             Self::Started { key, .. }

@@ -1,4 +1,4 @@
-//! An item: a piece of work as the user wrote it. It never changes; other text is another item.
+//! An item: a piece of work as the user wrote it. Text that says something else is another item.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,10 +7,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
+use super::is_default;
 use crate::base::text;
 use crate::base::time::Period;
 
-/// An item's identity: a hash of its text. It is stored, so how it is computed must never change.
+/// An item's identity: a hash of its text as it was first seen. It is stored, so how it is computed
+/// must never change.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Key(Arc<str>);
 
@@ -80,6 +82,23 @@ pub struct Item {
     /// The line of the title, or of `next_action`, counted from 1.
     pub line: usize,
     pub origin: Origin,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hints: IdentityHints,
+}
+
+/// What helps to recognise an item once it has been reformatted or moved.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct IdentityHints {
+    /// The titles of the sections around an entry's section, innermost first and one to a line.
+    #[serde(skip_serializing_if = "is_default")]
+    pub parents: String,
+    /// The indented first line of an entry's text is code, and not the rest of its title.
+    #[serde(skip_serializing_if = "is_default")]
+    pub starts_with_code: bool,
+    /// A digest of a design's whole file.
+    #[serde(skip_serializing_if = "is_default")]
+    pub file_digest: Option<String>,
 }
 
 /// The kind of source that an item came from.
@@ -109,6 +128,34 @@ impl Item {
 
     pub fn is_design(&self) -> bool {
         matches!(self.origin, Origin::Design { .. })
+    }
+
+    /// The key that its text and its place give it, which [`Self::key`] is until either changes.
+    pub fn written_key(&self) -> Key {
+        match &self.origin {
+            Origin::Entry => Key::of_entry(&self.section, &self.title, &self.text),
+            Origin::Design { action, .. } => Key::of_design(&self.source, action),
+        }
+    }
+
+    /// An entry's section and that section's parents, or a design's path.
+    pub fn whereabouts(&self) -> (&str, &str) {
+        if self.is_design() {
+            (&self.source, "")
+        } else {
+            (&self.section, &self.hints.parents)
+        }
+    }
+
+    /// This item in the file and the section of `other`, and on its line.
+    #[must_use]
+    pub fn moved_to(&self, other: &Self) -> Self {
+        let mut moved = self.clone();
+        moved.source.clone_from(&other.source);
+        moved.section.clone_from(&other.section);
+        moved.hints.parents.clone_from(&other.hints.parents);
+        moved.line = other.line;
+        moved
     }
 
     /// Whether the same text is new work when it returns after completing.

@@ -2,8 +2,9 @@
 //!
 //! A file is read again only when it may have changed.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -15,12 +16,13 @@ use super::{ALL, FileFinder, Source};
 use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::base::error::Result;
 use crate::base::time;
-use crate::model::history::History;
+use crate::model::fingerprint::Fingerprint;
+use crate::model::history::{History, Job};
 use crate::model::project::Project;
-use crate::model::stored::Key;
+use crate::model::stored::{Event, Key};
 use crate::project::plan::preview_plan;
-use crate::schedule::{Debounce, OptionIssue, Queue, ReviewRequest, SAVE_GRACE};
-use crate::source::option_line;
+use crate::schedule::{Debounce, OptionIssue, Queue, ReviewRequest, SAVE_GRACE, identity};
+use crate::source::{Section, option_line};
 use crate::sys::metadata::FileTime;
 
 /// From this many files on, they are read in parallel.
@@ -82,6 +84,53 @@ impl Sources {
         let mut sources = Self::new(project, Duration::ZERO)?;
         sources.refresh(project, &StalePaths::everything(), Timestamp::UNIX_EPOCH);
         Ok(sources.queue(project, history, history.position))
+    }
+
+    /// The events that record how the finished `jobs` and their twins stand in the sources, before
+    /// the jobs are taken out. Afterwards a twin could not be told from an item that has moved.
+    pub fn seen_before_removal(
+        project: &Project,
+        history: &History,
+        jobs: &[Arc<Job>],
+    ) -> Result<Vec<Event>> {
+        let is_design_gone =
+            |job: &Arc<Job>| job.item.is_design() && !project.path(&job.item.source).exists();
+        let stale = StalePaths {
+            everything: jobs.iter().any(is_design_gone),
+            inbox: jobs.iter().any(|job| !job.item.is_design()),
+            paths: Vec::new(),
+        };
+        let mut sources = Self::new(project, Duration::ZERO)?;
+        sources.refresh(project, &stale, Timestamp::UNIX_EPOCH);
+
+        let items: Vec<_> = sources
+            .files()
+            .flat_map(|file| file.contents.all_items())
+            .cloned()
+            .collect();
+        let identities = identity::identify(&items, sources.sections(project), history);
+        Ok(identities
+            .into_iter()
+            .filter(|identity| identity.is_unrecorded)
+            .map(|identity| Event::Seen {
+                item: identity.item,
+            })
+            .collect())
+    }
+
+    fn files(&self) -> impl Iterator<Item = &CachedFile> {
+        self.sources.iter().flat_map(|cached| cached.files.values())
+    }
+
+    fn file(&self, path: &str) -> Option<&CachedFile> {
+        self.sources
+            .iter()
+            .find_map(|cached| cached.files.get(path))
+    }
+
+    fn sections(&self, project: &Project) -> &[Section] {
+        self.file(&project.config.inbox)
+            .map_or(&[], |inbox| &inbox.contents.sections)
     }
 
     /// Switches to a new configuration, for the next full scan. What has settled stays settled.
@@ -184,6 +233,7 @@ impl Sources {
             }
         }
 
+        let items = queue.identify(items, self.sections(project), history);
         let issues = queue.set_items(items, project, history, |item, warnings| {
             preview_plan(project, item, warnings)
         });
@@ -204,11 +254,8 @@ impl Sources {
     /// Turns `issue` into a diagnostic on the line of its option.
     fn locate(&self, issue: OptionIssue, severity: Severity) -> Diagnostic {
         let path = &issue.item.source;
-        let file = self
-            .sources
-            .iter()
-            .find_map(|cached| cached.files.get(path));
-        let text = file
+        let text = self
+            .file(path)
             .and_then(|file| file.text.as_deref())
             .unwrap_or_default();
 
@@ -352,14 +399,38 @@ impl Settling {
         }
     }
 
-    /// Lets the items of `new` that were already there keep their waits, and remembers the items
-    /// that only `old` has.
+    /// Lets the items of `new` that were already there keep their waits, also if they were
+    /// reformatted or moved. Remembers the items that only `old` has.
     fn carry_over(&mut self, old: &mut CachedFile, new: &mut CachedFile, now: Timestamp) {
+        let mut new_keys = HashSet::new();
         for (key, debounce) in &mut new.debounces {
             if let Some(earlier) = old.debounces.remove(key) {
                 *debounce = earlier;
             } else if let Some(vanished) = self.vanished.remove(key) {
                 *debounce = vanished.debounce;
+            } else {
+                new_keys.insert(key.clone());
+            }
+        }
+
+        if !new_keys.is_empty() && !old.debounces.is_empty() {
+            let gone: HashMap<_, _> = old
+                .contents
+                .all_items()
+                .filter_map(|item| {
+                    old.debounces
+                        .get(&item.key)
+                        .map(|debounce| (Fingerprint::of(item), *debounce))
+                })
+                .collect();
+            for item in new
+                .contents
+                .all_items()
+                .filter(|item| new_keys.contains(&item.key))
+            {
+                if let Some(debounce) = gone.get(&Fingerprint::of(item)) {
+                    new.debounces.insert(item.key.clone(), *debounce);
+                }
             }
         }
 

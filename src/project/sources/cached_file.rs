@@ -84,7 +84,7 @@ impl CachedFile {
         }
         let contents = source.read(project, path, &text);
 
-        let items = contents.items.iter().chain(&contents.invalid);
+        let items = contents.all_items();
         let keys = items.map(|item| &item.key).chain(&contents.malformed);
         let debounces: HashMap<Key, Debounce> =
             keys.map(|key| (key.clone(), Debounce::default())).collect();

@@ -9,7 +9,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::error::{Error, Result};
 use crate::base::limits::MAX_DESIGN_BYTES;
 use crate::fs::rewrite::{IfMissing, Rewriter};
-use crate::model::history::Job;
+use crate::model::history::{History, Job};
 use crate::model::project::Project;
 use crate::model::stored::{FileEdit, Item, Key, Origin};
 use crate::source::design::{self, Design};
@@ -72,6 +72,7 @@ impl Source for Designs {
     fn restore(
         &self,
         _project: &Project,
+        _history: &History,
         rewriter: &Rewriter,
         old: &Item,
         must_wait: &dyn Fn(&Key) -> bool,
@@ -94,7 +95,7 @@ impl Source for Designs {
         rewriter.edit(path, MAX_DESIGN_BYTES, IfMissing::Skip, &mut change)?;
 
         match restored {
-            Some(Design::Queued(item) | Design::Invalid(item)) if item.key == old.key => {
+            Some(Design::Queued(item) | Design::Invalid(item)) if item.key == old.written_key() => {
                 Ok(Some(item.into()))
             }
             Some(_) => Err(Error::refused(format!(
@@ -143,7 +144,7 @@ fn finish_design(
 
 /// The design's `text` without the `next_action` of `item`, or `None` if it no longer has that.
 fn reset(item: &Item, text: &str) -> Result<Option<String>> {
-    design::reset(&item.source, text, &item.key).map_err(Error::refused)
+    design::reset(&item.source, text, &item.written_key()).map_err(Error::refused)
 }
 
 /// Like [`reset`], and also moves the `status` on, to show that the design has results.

@@ -8,9 +8,10 @@ use super::{FileContents, FileFinder, FoundFiles, Removal, Source, SourceEditor,
 use crate::base::error::{Error, Result};
 use crate::base::limits::MAX_INBOX_BYTES;
 use crate::fs::rewrite::{IfMissing, Rewriter};
-use crate::model::history::Job;
+use crate::model::history::{History, Job};
 use crate::model::project::Project;
 use crate::model::stored::{Item, Key, Origin};
+use crate::schedule::identity::{self, Identity};
 use crate::source::inbox::{self as markdown, NewEntry};
 use crate::source::size_guard;
 
@@ -36,6 +37,7 @@ impl Source for Inbox {
             items: parsed.items.into_iter().map(Arc::new).collect(),
             invalid: parsed.invalid.into_iter().map(Arc::new).collect(),
             malformed: parsed.unreadable,
+            sections: parsed.sections,
             diagnostics: parsed.problems,
             is_incomplete: parsed.is_refused,
             ..FileContents::default()
@@ -63,7 +65,7 @@ impl Source for Inbox {
             return removal;
         }
 
-        match remove_entries(project, editor.rewriter(), &to_remove) {
+        match remove_entries(project, editor, &to_remove) {
             Ok(()) => removal.keys.extend(to_remove),
             Err(error) => removal.errors.push(Error::refused(format!(
                 "finished entries cannot be taken out of the inbox: {error}"
@@ -75,6 +77,7 @@ impl Source for Inbox {
     fn restore(
         &self,
         project: &Project,
+        history: &History,
         rewriter: &Rewriter,
         old: &Item,
         must_wait: &dyn Fn(&Key) -> bool,
@@ -90,7 +93,7 @@ impl Source for Inbox {
             return Ok(None);
         }
 
-        let appended = append(project, rewriter, &entry, must_wait)?;
+        let appended = append(project, history, rewriter, &entry, must_wait)?;
         Ok(appended.map(|appended| appended.item))
     }
 }
@@ -102,11 +105,12 @@ pub struct Appended {
     pub changed: bool,
 }
 
-/// Appends `entry` to the inbox, unless an identical one is there.
+/// Appends `entry` to the inbox, unless one that says the same is there.
 ///
 /// Returns `None`, and changes nothing, if `must_wait` is true of the entry's key.
 pub fn append(
     project: &Project,
+    history: &History,
     rewriter: &Rewriter,
     entry: &NewEntry,
     must_wait: &dyn Fn(&Key) -> bool,
@@ -118,12 +122,13 @@ pub fn append(
     let mut change = |text: &str| {
         size_guard::check(&config.inbox, text).map_err(Error::refused)?;
         let (new_text, item) = markdown::append(text, entry, config).map_err(Error::refused)?;
+        let (item, is_duplicate) = identify_appended(project, history, &new_text, item);
         if must_wait(&item.key) {
             appended_item = None;
             return Ok(None);
         }
         appended_item = Some(item);
-        Ok((new_text != text).then_some(new_text))
+        Ok((new_text != text && !is_duplicate).then_some(new_text))
     };
     let outcome = rewriter.edit(
         &config.inbox,
@@ -132,24 +137,61 @@ pub fn append(
         &mut change,
     )?;
 
-    let Some(mut item) = appended_item else {
-        return Ok(None);
-    };
-    item.source.clone_from(&config.inbox);
-    Ok(Some(Appended {
-        item: Arc::new(item),
+    Ok(appended_item.map(|item| Appended {
+        item,
         changed: outcome.changed,
     }))
 }
 
-fn remove_entries(project: &Project, rewriter: &Rewriter, keys: &HashSet<Key>) -> Result<()> {
+/// The item that `appended` is in the inbox `text`, and whether another entry is that item too.
+fn identify_appended(
+    project: &Project,
+    history: &History,
+    text: &str,
+    appended: Item,
+) -> (Arc<Item>, bool) {
+    let identities = identify_entries(project, history, text);
+    let Some((_, identity)) = identities
+        .iter()
+        .find(|(written, _)| written.line == appended.line)
+    else {
+        let source = project.config.inbox.clone();
+        return (Arc::new(Item { source, ..appended }), false);
+    };
+
+    let mut same = identities
+        .iter()
+        .filter(|(_, other)| other.item.key == identity.item.key);
+    (Arc::clone(&identity.item), same.nth(1).is_some())
+}
+
+/// Each entry of the inbox `text` as it is written, with the item that it is.
+fn identify_entries(
+    project: &Project,
+    history: &History,
+    text: &str,
+) -> Vec<(Arc<Item>, Identity)> {
+    let contents = Inbox.read(project, &project.config.inbox, text);
+    let items: Vec<_> = contents.all_items().cloned().collect();
+    let identities = identity::identify(&items, &contents.sections, history);
+    items.into_iter().zip(identities).collect()
+}
+
+fn remove_entries(project: &Project, editor: &dyn SourceEditor, keys: &HashSet<Key>) -> Result<()> {
     let config = &project.config;
     let mut change = |text: &str| {
         size_guard::check(&config.inbox, text).map_err(Error::refused)?;
-        let new_text = markdown::remove(text, keys, config);
+        let written_keys = identify_entries(project, editor.history(), text)
+            .into_iter()
+            .filter(|(_, identity)| keys.contains(&identity.item.key))
+            .map(|(written, _)| written.key.clone())
+            .collect();
+        let new_text = markdown::remove(text, &written_keys, config);
         Ok((new_text != text).then_some(new_text))
     };
-    rewriter.edit(&config.inbox, MAX_INBOX_BYTES, IfMissing::Skip, &mut change)?;
+    editor
+        .rewriter()
+        .edit(&config.inbox, MAX_INBOX_BYTES, IfMissing::Skip, &mut change)?;
     Ok(())
 }
 

@@ -25,9 +25,10 @@ pub use self::scratch_names::is_scratch;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::error::{Error, Result};
 use crate::fs::rewrite::{IfMissing, Rewriter};
-use crate::model::history::Job;
+use crate::model::history::{History, Job};
 use crate::model::project::Project;
 use crate::model::stored::{FileEdit, Item, Key, Origin};
+use crate::source::Section;
 
 /// Every source, in the order in which their items are queued.
 pub const ALL: [&dyn Source; 2] = [&Inbox, &Designs];
@@ -71,6 +72,7 @@ pub trait Source: Sync {
     fn restore(
         &self,
         project: &Project,
+        history: &History,
         rewriter: &Rewriter,
         old: &Item,
         must_wait: &dyn Fn(&Key) -> bool,
@@ -106,6 +108,8 @@ pub struct FileContents {
     pub invalid: Vec<Arc<Item>>,
     /// The keys of items that are there, but can neither run nor be moved.
     pub malformed: Vec<Key>,
+    /// The sections of an inbox.
+    pub sections: Vec<Section>,
     /// The title of a review that the file asks the user for.
     pub review: Option<String>,
     pub diagnostics: Vec<Diagnostic>,
@@ -113,8 +117,18 @@ pub struct FileContents {
     pub is_incomplete: bool,
 }
 
+impl FileContents {
+    /// Every item, valid or not.
+    fn all_items(&self) -> impl Iterator<Item = &Arc<Item>> {
+        self.items.iter().chain(&self.invalid)
+    }
+}
+
 /// The means to edit the user's files while their finished items are removed.
 pub trait SourceEditor {
+    /// Tells which item each entry is.
+    fn history(&self) -> &History;
+
     /// For a file that fbatch commits as a matter of course.
     fn rewriter(&self) -> &Rewriter;
 

@@ -13,7 +13,7 @@ const MAX_EXCERPT_CHARS: usize = 300;
 
 /// The text to append to an archive for one job.
 pub struct ArchiveEntry {
-    /// The entry, which ends with its [`inbox::ArchiveMarker`].
+    /// The entry, which ends with its [`inbox::archive_marker`].
     pub text: String,
     /// A part of `text` that no other entry has.
     pub signature: String,

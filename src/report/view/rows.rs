@@ -170,13 +170,13 @@ fn queued_row<'a>(context: ScheduleContext<'a>, item: &'a Item) -> Option<Row<'a
     }
 
     let (state, status) = match context.readiness(item) {
-        Readiness::Done | Readiness::Reappeared { this_run: true } => return None,
+        Readiness::Done | Readiness::Reappeared { take_out: true } => return None,
         Readiness::Ready { .. } | Readiness::Running => (State::Queued, RowStatus::Ready),
         Readiness::Closed(status) => {
             let outcome = conclude::closed_design_outcome(status);
             (State::Skipped, RowStatus::Unfinalized(Box::new(outcome)))
         }
-        Readiness::Reappeared { this_run: false } => (State::Waiting, RowStatus::Reappeared),
+        Readiness::Reappeared { take_out: false } => (State::Waiting, RowStatus::Reappeared),
         Readiness::Waiting(reason) => (reason.state(), RowStatus::Waiting(reason)),
     };
     Some(Row {

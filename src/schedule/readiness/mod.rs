@@ -45,7 +45,8 @@ pub enum Readiness<'a> {
     Done,
     /// It completed before and is back in the inbox.
     Reappeared {
-        this_run: bool,
+        /// It completed in this run and is certain to be the same, so it need not wait for the user.
+        take_out: bool,
     },
     Waiting(WaitReason<'a>),
 }
@@ -118,7 +119,9 @@ impl<'a> ScheduleContext<'a> {
         let this_run = end
             .zip(open_run)
             .is_some_and(|(end, run)| end.run == run.id);
-        Some(Readiness::Reappeared { this_run })
+        Some(Readiness::Reappeared {
+            take_out: this_run && !self.queue.uncertain.contains(&item.key),
+        })
     }
 
     fn unopened_readiness(&self, item: &'a Item) -> Readiness<'a> {

@@ -68,7 +68,7 @@ fn only_a_failed_or_repeating_entry_is_new_work_when_it_comes_back() {
 
     assert_eq!(
         fixture.readiness("Once"),
-        Readiness::Reappeared { this_run: true }
+        Readiness::Reappeared { take_out: true }
     );
     assert_eq!(ready_worker(&fixture, "Failed"), "test");
     assert_eq!(ready_worker(&fixture, "Again"), "test");
@@ -76,7 +76,7 @@ fn only_a_failed_or_repeating_entry_is_new_work_when_it_comes_back() {
     fixture.advance(24 * 3600);
     assert_eq!(
         fixture.readiness("Once"),
-        Readiness::Reappeared { this_run: false }
+        Readiness::Reappeared { take_out: false }
     );
 }
 

@@ -2,6 +2,7 @@
 //!
 //! - A job whose text has gone from its source is withdrawn.
 //! - A completed entry that has reappeared in the inbox is archived again.
+//! - An item that has moved, or has a twin, is recorded where it stands.
 //! - A design whose `status` is final is reset without running.
 
 use std::collections::{HashMap, HashSet};
@@ -20,6 +21,8 @@ pub struct Mismatches {
     /// Unfinished jobs whose text is not in their source, and since when.
     missing: HashMap<Key, Timestamp>,
     closed_or_reappeared: Vec<Arc<Item>>,
+    /// See [`Queue::unrecorded`].
+    unrecorded: Vec<Arc<Item>>,
     emptied: Option<Emptied>,
     /// No runner was alive before this one, and it has not seen a queue yet.
     is_cold_start: bool,
@@ -57,6 +60,7 @@ impl Mismatches {
         Self {
             missing: HashMap::new(),
             closed_or_reappeared: Vec::new(),
+            unrecorded: Vec::new(),
             emptied: None,
             is_cold_start,
         }
@@ -82,6 +86,8 @@ impl Mismatches {
             })
             .cloned()
             .collect();
+
+        self.unrecorded.clone_from(&queue.unrecorded);
 
         if !queue.present.is_empty() {
             self.emptied = None;
@@ -192,10 +198,26 @@ impl Mismatches {
             .collect()
     }
 
-    /// When the next closed design or reappeared entry will have settled.
+    /// Takes the items that are to be recorded where they stand.
+    ///
+    /// A twin waits until it has settled, since a move may be saved as a paste and then a cut.
+    pub fn take_unrecorded(&mut self, context: ScheduleContext) -> Vec<Arc<Item>> {
+        self.unrecorded
+            .extract_if(.., |item| {
+                context.history.unfinished(&item.key).is_some()
+                    || context
+                        .queue
+                        .settles_after(&item.key, context.now)
+                        .is_none()
+            })
+            .collect()
+    }
+
+    /// When the next closed design, reappeared entry or twin will have settled.
     pub fn next_settled(&self, context: ScheduleContext) -> Option<Timestamp> {
         self.closed_or_reappeared
             .iter()
+            .chain(&self.unrecorded)
             .filter_map(|item| context.queue.settles_after(&item.key, context.now))
             .min()
     }
@@ -300,7 +322,7 @@ pub fn closed_or_reappeared_events(
 ) -> Vec<Event> {
     let key = item.key.clone();
     match context.readiness(item) {
-        Readiness::Reappeared { this_run: true } => vec![Event::Reappeared { key }],
+        Readiness::Reappeared { take_out: true } => vec![Event::Reappeared { key }],
         Readiness::Closed(status) => {
             let mut events = Vec::from_iter(start_events::run_opened(context, dir_exists));
             events.push(Event::Queued {

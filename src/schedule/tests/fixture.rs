@@ -63,6 +63,7 @@ pub fn entry_with(title: &str, set_options: impl FnOnce(&mut ItemOptions)) -> It
         source: "ideas/pending.md".to_owned(),
         line: 1,
         origin: Origin::Entry,
+        hints: Default::default(),
     }
 }
 

@@ -20,7 +20,8 @@ use self::next_action::NextAction;
 pub(super) use self::next_action::option_line;
 pub use self::yaml::has_runaway_brackets;
 use crate::base::diagnostic::Diagnostic;
-use crate::model::stored::{Item, Key, Origin};
+use crate::base::text;
+use crate::model::stored::{IdentityHints, Item, Key, Origin};
 
 const NEXT_ACTION: &str = "next_action";
 const STATUS: &str = "status";
@@ -213,6 +214,10 @@ fn to_item(
         source: file.path.to_owned(),
         line: line + 1,
         origin: Origin::Design { action, closed },
+        hints: IdentityHints {
+            file_digest: Some(text::digest(&[file.lines.text])),
+            ..IdentityHints::default()
+        },
     })
 }
 

@@ -14,7 +14,7 @@ const MIN_FENCE_LENGTH: usize = 3;
 
 /// An entry's text in its two parts.
 pub struct EntryText<'a> {
-    /// The option lines, and the blank lines after them.
+    /// The option lines, any properties of an editor among them, and the blank lines after them.
     pub options: &'a str,
     /// The rest, without any verbatim wrapper.
     pub body: Cow<'a, str>,
@@ -24,7 +24,9 @@ impl<'a> EntryText<'a> {
     pub fn split(text: &'a str) -> Self {
         let mut lines = text.split_inclusive('\n').peekable();
         let mut body_start = 0;
-        while let Some(line) = lines.next_if(|line| options::parse_line(line).is_some()) {
+        while let Some(line) = lines.next_if(|line| {
+            options::parse_line(line).is_some() || options::is_editor_property(line)
+        }) {
             body_start += line.len();
         }
         while let Some(line) = lines.next_if(|line| is_blank(line)) {
@@ -187,6 +189,11 @@ fn join_trimmed<'a>(lines: impl IntoIterator<Item = &'a str>) -> String {
         lines.pop();
     }
     lines.join("\n")
+}
+
+/// Whether `text` starts with indented code, if it does not continue a paragraph.
+pub fn is_indented_code(text: &str) -> bool {
+    text.starts_with("    ") || text.starts_with('\t')
 }
 
 /// Indents each line that is not empty by `width` spaces.

@@ -2,13 +2,15 @@
 
 use std::collections::HashMap;
 
-use super::entry_text::EntryText;
+use super::entry_text::{self, EntryText};
 use super::outline::Entry;
 use super::{OutlinedInbox, ParsedInbox, warnings};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::limits::{MAX_ENTRIES, MAX_ENTRY_BYTES};
 use crate::model::config::Config;
-use crate::model::stored::{Item, Key, Origin};
+use crate::model::stored::{IdentityHints, Item, Key, Origin};
+use crate::source::Section;
+use crate::source::lines::is_blank;
 use crate::source::options::{self, OptionsBuilder};
 
 /// Reads the items of the inbox at `path`, whose content is `text`.
@@ -29,8 +31,13 @@ pub fn read(path: &str, text: &str, config: &Config) -> ParsedInbox {
 
     parsed.problems = warnings::of_file(&inbox, path);
     let mut line_by_key = HashMap::with_capacity(entries.len());
+    let mut first_sections = HashMap::with_capacity(entries.len());
     for entry in entries {
-        match read_entry(&inbox, entry, path, &mut parsed.problems) {
+        let mut parsed_entry = read_entry(&inbox, entry, path, &mut parsed.problems);
+        let key = parsed_entry.key_mut();
+        *key = inbox.distinct_key(entry, key.clone(), &mut first_sections);
+
+        match parsed_entry {
             ParsedEntry::Valid(item) => {
                 let first_line = *line_by_key.entry(item.key.clone()).or_insert(item.line);
                 if first_line == item.line {
@@ -50,6 +57,14 @@ pub fn read(path: &str, text: &str, config: &Config) -> ParsedInbox {
     parsed.invalid.retain(|item| is_new(&item.key));
     parsed.unreadable.retain(is_new);
 
+    let sections = inbox.outline.sections.iter().enumerate();
+    parsed.sections = sections
+        .map(|(index, section)| Section {
+            title: section.title.clone(),
+            parents: inbox.parents(index),
+        })
+        .collect();
+
     parsed.problems.sort_by_key(|diagnostic| diagnostic.line);
     parsed
 }
@@ -63,6 +78,15 @@ pub(super) enum ParsedEntry {
     Unreadable(Key),
 }
 
+impl ParsedEntry {
+    fn key_mut(&mut self) -> &mut Key {
+        match self {
+            Self::Valid(item) | Self::Invalid(item) => &mut item.key,
+            Self::Unreadable(key) => key,
+        }
+    }
+}
+
 /// Reads one entry, and adds its errors and warnings to `diagnostics`.
 pub(super) fn read_entry(
     inbox: &OutlinedInbox,
@@ -74,10 +98,14 @@ pub(super) fn read_entry(
     let (raw_text, mut line) = inbox.entry_text(entry);
     let parts = EntryText::split(&raw_text);
 
+    let continues_title = entry.is_list_item() && line == entry.lines.start + 1;
+
     let mut builder = OptionsBuilder::default();
     let mut has_valid_options = true;
-    for (key, value) in parts.options.lines().map_while(options::parse_line) {
-        if let Err(error) = builder.set(key, value) {
+    for option_line in parts.options.lines().take_while(|line| !is_blank(line)) {
+        if let Some((key, value)) = options::parse_line(option_line)
+            && let Err(error) = builder.set(key, value)
+        {
             diagnostics.push(lines.error(path, line, error.message, error.help));
             has_valid_options = false;
         }
@@ -102,6 +130,11 @@ pub(super) fn read_entry(
         return ParsedEntry::Unreadable(key);
     }
 
+    let hints = IdentityHints {
+        parents: inbox.parents(entry.section),
+        starts_with_code: !continues_title && entry_text::is_indented_code(&text),
+        file_digest: None,
+    };
     let item = Item {
         key,
         title: entry.title.clone(),
@@ -112,6 +145,7 @@ pub(super) fn read_entry(
         source: path.to_owned(),
         line: entry.lines.start + 1,
         origin: Origin::Entry,
+        hints,
     };
     if has_valid_options {
         ParsedEntry::Valid(item)

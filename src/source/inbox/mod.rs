@@ -6,6 +6,7 @@
 
 mod append;
 mod archive;
+mod archived_items;
 mod blocks;
 mod document;
 mod entry_text;
@@ -26,12 +27,13 @@ use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 
 pub use self::append::append;
 pub use self::archive::{archive_marker, archive_text, archive_title};
+pub use self::archived_items::{ArchivedItem, archived_items};
 use self::document::Document;
 use self::entry_text::EntryText;
 pub use self::items::read;
-pub use self::markers::ArchiveMarker;
+use self::markers::ArchiveMarker;
 pub use self::new_entry::{EntryError, NewEntry};
-use self::outline::{Entry, HeadingRole, Outline};
+use self::outline::{Entry, HeadingRole, Outline, ROOT_SECTION};
 pub use self::remove::remove;
 pub use super::ParsedInbox;
 use super::options;
@@ -131,6 +133,42 @@ impl<'a> OutlinedInbox<'a> {
 
     fn section_title(&self, entry: &Entry) -> &str {
         &self.outline.sections[entry.section].title
+    }
+
+    /// The titles of the sections around the one at `index`, innermost first and one to a line.
+    fn parents(&self, index: usize) -> String {
+        let sections = &self.outline.sections;
+        let around = std::iter::successors(Some(sections[index].parent), |inner| {
+            Some(sections[*inner].parent)
+        });
+        let titles: Vec<_> = around
+            .take_while(|outer| *outer != ROOT_SECTION)
+            .map(|outer| sections[outer].title.as_str())
+            .collect();
+        titles.join("\n")
+    }
+
+    /// Returns `key`, unless the same entry is further up in another section of the same title.
+    ///
+    /// `first_sections` has the section of the first entry with each key so far.
+    fn distinct_key(
+        &self,
+        entry: &Entry,
+        key: Key,
+        first_sections: &mut HashMap<Key, usize>,
+    ) -> Key {
+        let first = *first_sections.entry(key.clone()).or_insert(entry.section);
+        let title = self.section_title(entry);
+        if first == entry.section || self.outline.sections[first].title != title {
+            return key;
+        }
+
+        let parents = self.parents(entry.section);
+        if parents == self.parents(first) {
+            return key;
+        }
+        let text = EntryText::split(&self.entry_text(entry).0).canonical();
+        Key::of_entry(&format!("{title}\n{parents}"), &entry.title, &text)
     }
 
     fn archive_marker(&self, entry: &Entry) -> Option<ArchiveMarker> {

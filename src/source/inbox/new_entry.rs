@@ -82,7 +82,7 @@ impl NewEntry {
         let text = trim_lines(&self.text);
         let parts = EntryText::split(&text);
         let mut builder = OptionsBuilder::default();
-        for (key, value) in parts.options.lines().map_while(options::parse_line) {
+        for (key, value) in parts.options.lines().filter_map(options::parse_line) {
             builder.set(key, value).map_err(EntryError::InvalidOption)?;
         }
 

@@ -11,16 +11,18 @@ use crate::model::config::Config;
 use crate::model::stored::Key;
 use crate::source::lines::Lines;
 
-/// Returns `text` without the entries that have these keys.
+/// Returns `text` without the entries that [`super::read`] gives these keys.
 ///
 /// An entry that a git conflict or an unclosed fence touches stays.
 pub fn remove(text: &str, keys: &HashSet<Key>, config: &Config) -> String {
     let inbox = OutlinedInbox::parse(text, config);
     let mut cuts = Vec::new();
     let mut kept = Vec::new();
+    let mut first_sections = HashMap::new();
 
     for (entry, identity) in inbox.outline.entries.iter().zip(inbox.identities()) {
-        if keys.contains(&identity.key) && !identity.has_unclear_end {
+        let key = inbox.distinct_key(entry, identity.key.clone(), &mut first_sections);
+        if keys.contains(&key) && !identity.has_unclear_end {
             add_cut(&mut cuts, entry, &inbox.document);
         } else {
             kept.push(identity);

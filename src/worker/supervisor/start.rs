@@ -70,6 +70,7 @@ fn invalidates(event: &Event, assignment: &Assignment) -> bool {
             was_billed || pauses_worker
         }
         Event::Stopping { key, .. } | Event::Finished { key, .. } => *key == assignment.key,
+        Event::Imported { keys, .. } => keys.contains(&assignment.key),
         Event::Paused { .. } | Event::CircuitOpened { .. } | Event::Stop { .. } => true,
         _ => false,
     }
