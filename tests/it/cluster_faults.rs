@@ -71,6 +71,41 @@ fn first_start_on(s: &Scenario, hub: &Hub, machine: &str) -> Start {
 
 #[test]
 #[ignore = "needs nats-server"]
+fn a_stop_in_a_copy_of_the_project_leaves_the_originals_jobs_alone() {
+    let s = Scenario::new();
+    let mut cluster = busy_cluster(&s, LONG_LEASE);
+    let copy = s.base().join("copy");
+    until("the copy", || {
+        let copied = s.command("cp").arg("-aT").arg(&s.root).arg(&copy).status();
+        copied.unwrap().success()
+    });
+
+    s.fbatch(&["-C", copy.to_str().unwrap(), "stop", "--now"], 0);
+    s.release("go");
+
+    assert_all_done_once(&s, &mut cluster.runner);
+    assert_eq!(cluster.hub.calls().len(), TITLES.len());
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn jobs_on_other_machines_are_collected_after_the_project_has_moved() {
+    let s = Scenario::new();
+    let moved = s.base().join("moved");
+    let mut cluster = busy_cluster(&s, LONG_LEASE);
+
+    std::fs::rename(&s.root, &moved).unwrap();
+    s.release("go");
+
+    assert_eq!(cluster.runner.wait().status, Some(0));
+    assert_eq!(cluster.hub.calls().len(), TITLES.len());
+    let archive = s.read(moved.join("ideas/completed.md"));
+    assert_eq!(archive.matches("**Result:**").count(), TITLES.len());
+    assert!(!s.root.exists());
+}
+
+#[test]
+#[ignore = "needs nats-server"]
 fn a_killed_machines_job_ends_there_and_is_done_elsewhere() {
     let s = Scenario::new();
     let BusyCluster {
