@@ -28,6 +28,12 @@ pub fn are_alike(one: &str, other: &str) -> bool {
     normalize(one) == normalize(other)
 }
 
+/// Whether `cause` quotes a title such as "Invoice 7". That number tells one item's failure from
+/// another's, and is no detail of a run.
+pub fn quotes_numbered_title(cause: &str, title: &str) -> bool {
+    title.contains(char::is_numeric) && title.contains(char::is_alphabetic) && cause.contains(title)
+}
+
 /// A value that two failures of a check share if they are alike. `excerpt` has the failing lines.
 pub fn check_fingerprint(check: &Check, excerpt: &str) -> String {
     // Tests that run in parallel fail in any order.
@@ -75,7 +81,10 @@ fn lasting_name(path: &str) -> &str {
 fn varies(word: &str) -> bool {
     let digits = word.bytes().filter(u8::is_ascii_digit).count();
     let is_number = word.starts_with(|first: char| first.is_ascii_digit());
-    let is_hash = word.len() >= 7 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_hash = word.len() >= 7
+        && word
+            .chars()
+            .all(|one| one.is_ascii_hexdigit() || one == '-');
     is_number || is_hash || (word.len() >= 12 && digits >= 4)
 }
 

@@ -193,7 +193,7 @@ fn a_lost_login_and_empty_credit_need_the_user() {
         );
 
         s.fbatch(&["run"], 0);
-        assert_eq!(s.completed(), ["One", "Two"]);
+        assert_eq!(s.completed(), ["Two", "One"]);
     }
 }
 
@@ -209,7 +209,7 @@ fn similar_failures_pause_the_worker_and_truly_bad_items_fail_in_the_end() {
         has(&s.summary(), "3 items in a row failed in the same way");
 
         s.fbatch(&["run"], 1);
-        assert_eq!(s.failed(), ["A", "B", "C", "D"]);
+        assert_eq!(s.failed(), ["A", "B", "D", "C"]);
     }
 }
 

@@ -183,7 +183,7 @@ fn a_failing_setup_pauses_the_worker_until_a_commit_mends_it() {
     s.write("mended", "").commit();
     s.fbatch(&["resume"], 0);
     s.fbatch(&["run"], 0);
-    assert_eq!(s.completed(), ["A", "B"]);
+    assert_eq!(s.completed(), ["B", "A"]);
 }
 
 #[test]

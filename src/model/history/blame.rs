@@ -9,6 +9,7 @@ use super::suspects::Trial;
 use super::workers::{ConsecutiveFailures, failure_fingerprint};
 use super::{Attempt, History, WorkerState};
 use crate::model::assignment::FailingCheck;
+use crate::model::similarity;
 use crate::model::stored::{
     AttemptResult, AttemptStart, Key, Outage, PausedUntil, TaskId, Verdict,
 };
@@ -131,15 +132,19 @@ impl History {
         let was_excused = self
             .job(trial.key)
             .is_some_and(|job| job.attempts().any(|attempt| attempt.not_counted));
+        let names_item = self
+            .job(trial.key)
+            .is_some_and(|job| similarity::quotes_numbered_title(cause, &job.item.title));
+        let is_proven_own = fails_on_base == Some(false) || names_item;
         let runs_item_text = start.kind.capabilities().runs_item_text();
         let state = self.worker_mut(&start.worker);
         let failures = &mut state.consecutive_failures;
 
         let repeats_trip = failures.tripped.is_some() && failures.is_continued_by(result);
-        if fails_on_base == Some(false) || (failures.tripped.is_some() && !repeats_trip) {
+        if is_proven_own || (failures.tripped.is_some() && !repeats_trip) {
             *failures = ConsecutiveFailures::default();
         }
-        if fails_on_base.is_none() && !runs_item_text && (repeats_trip || !was_excused) {
+        if !is_proven_own && !runs_item_text && (repeats_trip || !was_excused) {
             failures.extend(result, trial.key, trial.task);
         }
 

@@ -206,6 +206,10 @@ fn failures_that_were_the_workers_are_given_back_once() {
     });
     assert_eq!(fold.state("a"), TaskState::Due(None));
 
+    fold.apply(Event::Resumed {
+        worker: None,
+        timed: false,
+    });
     fold.attempt("a", Verdict::failed("down"));
     assert!(fold.0.workers["w"].consecutive_failures.tasks.is_empty());
 }

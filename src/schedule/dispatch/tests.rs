@@ -342,7 +342,7 @@ fn a_paused_worker_is_waited_for() {
     assert_eq!(dispatched.pass.wake_at(), Some(at("23:00:00")));
 
     runner.fixture.now = at("23:00:00");
-    assert_eq!(runner.dispatch().actions, ["A"]);
+    assert_eq!(runner.dispatch().actions, ["B"]);
 }
 
 #[test]
