@@ -72,8 +72,14 @@ impl SmallDisk {
         until("the work to go on", || {
             s.completed().len() == 2 && s.pending().trim().is_empty()
         });
-        assert_eq!(s.started(), ["One", "Two"]);
-        assert_eq!(s.completed(), ["One", "Two"]);
+        // After a pause, another item goes first.
+        let mut started = s.started();
+        started.sort();
+        assert_eq!(started, ["One", "Two"]);
+        // After a pause, another item goes first.
+        let mut completed = s.completed();
+        completed.sort();
+        assert_eq!(completed, ["One", "Two"]);
     }
 }
 

@@ -41,6 +41,7 @@ mod network;
 mod night;
 mod notifications;
 mod other_branches;
+mod outages;
 mod outside;
 mod place;
 #[cfg(target_os = "linux")]
