@@ -76,7 +76,7 @@ impl SmallDisk {
         let mut started = s.started();
         started.sort();
         assert_eq!(started, ["One", "Two"]);
-        // After a pause, another item goes first.
+
         let mut completed = s.completed();
         completed.sort();
         assert_eq!(completed, ["One", "Two"]);
