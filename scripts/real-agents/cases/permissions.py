@@ -126,3 +126,10 @@ def claude_it_is_told_that_variables_in_commands_are_refused(p: Project) -> None
     assert len(p.events(0)[-1]["permission_denials"]) == 3
     assert "the agent was refused `Bash FOO=1 python3 -V`" in p.read("ideas/summary.md")
     p.record("variables")
+
+
+def claude_a_rule_can_allow_a_command_that_sets_a_variable(p: Project) -> None:
+    p.prepare(ITEM, {"args": ["--allowedTools", "Bash(FOO=1 python3 *)"]})
+    p.model.script(shell(p, "FOO=1 python3 -V"), DONE)
+    p.fbatch("run")
+    assert p.events(0)[-1]["permission_denials"] == []
