@@ -106,9 +106,11 @@ fn find_rewound(items: &[Arc<Item>], project: &Project, history: &History) -> Re
     let mut committed = HashMap::new();
     for (item, _) in suspects {
         if !committed.contains_key(&item.source) {
-            committed.insert(&item.source, committed_keys(&repo, project, item)?);
+            committed.insert(&item.source, committed_items(&repo, project, item)?);
         }
-        if committed[&item.source].contains(&item.key) {
+        // A reworded item keeps its earlier key, so the words are compared.
+        let is_same = |other: &Arc<Item>| other.title == item.title && other.text == item.text;
+        if committed[&item.source].iter().any(is_same) {
             rewound.insert(item.key.clone());
         }
     }
@@ -116,11 +118,11 @@ fn find_rewound(items: &[Arc<Item>], project: &Project, history: &History) -> Re
 }
 
 /// The items in HEAD's version of the file that holds `item`.
-fn committed_keys(repo: &Repo, project: &Project, item: &Item) -> Result<HashSet<Key>> {
+fn committed_items(repo: &Repo, project: &Project, item: &Item) -> Result<Vec<Arc<Item>>> {
     let source = sources::source_of(item);
     let text = repo.committed_text(&item.source, source.max_bytes() as usize)?;
     let contents = source.read(project, &item.source, &text.unwrap_or_default());
-    Ok(contents.items.iter().map(|item| item.key.clone()).collect())
+    Ok(contents.items)
 }
 
 fn warning(item: Arc<Item>) -> Diagnostic {

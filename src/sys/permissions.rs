@@ -48,11 +48,6 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().mode(0o700).create(path)
 }
 
-/// Creates a directory and its missing parents, all private. One that exists is left as it is.
-pub fn create_private_dir_all(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
-}
-
 /// Creates a file for writing. Fails if anything is at `path`, even a link.
 pub fn create_new(path: &Path, permissions: &Permissions) -> io::Result<File> {
     File::options()

@@ -25,8 +25,8 @@ use crate::base::error::{IfFound, IoContext, Result};
 use crate::fs::atomic::{AtomicWrite, Durability};
 use crate::fs::lock::FileLock;
 use crate::fs::{dir, state_dir};
+use crate::sys::files;
 use crate::sys::metadata::FileId;
-use crate::sys::{files, permissions};
 
 // The extensions of a swap's files.
 const INTENT: &str = "intent";
@@ -118,7 +118,7 @@ impl IntentLog {
             return Ok(());
         }
 
-        permissions::create_private_dir_all(&self.locks_dir).context("create", &self.locks_dir)?;
+        dir::create_private(&self.locks_dir)?;
         fs::write(&gitignore, "*\n").context("write", &gitignore)?;
         for parent in self.dir.ancestors().skip(1).take(2) {
             if parent.is_dir() {
