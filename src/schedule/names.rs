@@ -59,21 +59,22 @@ pub struct NameIndex<'a> {
     queued_ids: HashMap<&'a str, &'a Key>,
     // These two are built on first use, since most names are the ids of queued items.
     queued_slugs: OnceCell<HashMap<String, Vec<&'a Key>>>,
-    job_names: OnceCell<JobNames<'a>>,
+    job_names: OnceCell<JobNames>,
 }
 
-/// The newest job with each id and each slug.
+/// The newest job with each id, and with each slug among the jobs that are kept in full. The slugs
+/// of old jobs are too many to index.
 #[derive(Default)]
-struct JobNames<'a> {
-    ids: HashMap<&'a str, JobRef<'a>>,
-    slugs: HashMap<String, JobRef<'a>>,
+struct JobNames {
+    ids: HashMap<String, JobRef>,
+    slugs: HashMap<String, JobRef>,
 }
 
 /// A job, ordered from oldest to newest.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct JobRef<'a> {
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct JobRef {
     offset: u64,
-    key: &'a Key,
+    key: Key,
 }
 
 impl<'a> NameIndex<'a> {
@@ -120,10 +121,33 @@ impl<'a> NameIndex<'a> {
         if let Some(keys) = self.queued_slugs().get(name) {
             return sorted_unique(keys.iter().copied());
         }
-        if let Some(job) = self.job_names().slugs.get(name) {
-            return vec![job.key.clone()];
+        if let Some(job) = self.newest_with_slug(name) {
+            return vec![job.key];
         }
         self.prefix_matches(name)
+    }
+
+    fn newest_with_slug(&self, slug: &str) -> Option<JobRef> {
+        let recent = self.job_names().slugs.get(slug);
+        // A job of this run is newer than any old one, which spares the search.
+        let is_of_this_run = |job: &&JobRef| {
+            let setup = self
+                .history
+                .job(&job.key)
+                .and_then(|job| job.setup.as_ref());
+            setup.map(|setup| &setup.run) == self.history.run.as_ref().map(|run| &run.id)
+        };
+        if let Some(job) = recent.filter(is_of_this_run) {
+            return Some(job.clone());
+        }
+
+        let old = self.history.old_jobs_with_slug(slug);
+        old.map(|(key, job)| JobRef {
+            offset: job.offset,
+            key,
+        })
+        .chain(recent.cloned())
+        .max()
     }
 
     fn prefix_matches(&self, prefix: &str) -> Vec<Key> {
@@ -132,21 +156,24 @@ impl<'a> NameIndex<'a> {
         }
 
         let recent = self.history.jobs().map(|job| &job.item).chain(self.items);
-        let recent = recent.map(|item| (&item.key, item.options.id.as_deref()));
-        let old = self
-            .history
-            .old_jobs()
-            .map(|(key, job)| (key, job.id.as_deref()));
-
-        let matching = recent.chain(old).filter(|(key, id)| {
-            key.as_str().starts_with(prefix) || id.is_some_and(|id| id.starts_with(prefix))
+        let recent = recent.filter(|item| {
+            let id = item.options.id.as_deref().unwrap_or_default();
+            item.key.as_str().starts_with(prefix) || id.starts_with(prefix)
         });
-        sorted_unique(matching.map(|(key, _)| key))
+
+        let old: Vec<Key> = self
+            .history
+            .old_jobs_with_id()
+            .filter(|(_, job)| job.id.as_deref().is_some_and(|id| id.starts_with(prefix)))
+            .chain(self.history.old_jobs_with_key_prefix(prefix))
+            .map(|(key, _)| key)
+            .collect();
+        sorted_unique(recent.map(|item| &item.key).chain(&old))
     }
 
     fn closest_name(&self, name: &str) -> Option<String> {
         let mut names: BTreeSet<&str> = self.queued_ids.keys().copied().collect();
-        names.extend(self.job_names().ids.keys());
+        names.extend(self.job_names().ids.keys().map(String::as_str));
         names.extend(self.queued_slugs().keys().map(String::as_str));
 
         text::closest_match(name, names).map(str::to_owned)
@@ -162,42 +189,37 @@ impl<'a> NameIndex<'a> {
         })
     }
 
-    fn job_names(&self) -> &JobNames<'a> {
+    fn job_names(&self) -> &JobNames {
         self.job_names.get_or_init(|| JobNames::new(self.history))
     }
 }
 
-impl<'a> JobNames<'a> {
-    fn new(history: &'a History) -> Self {
+impl JobNames {
+    fn new(history: &History) -> Self {
         let mut names = Self::default();
-        for (key, job) in history.old_jobs() {
+        for (key, job) in history.old_jobs_with_id() {
             let offset = job.offset;
-            names.insert(
-                JobRef { offset, key },
-                job.id.as_deref(),
-                job.slug.to_string(),
-            );
+            let id = job.id.unwrap_or_default().into();
+            keep_newest(&mut names.ids, id, JobRef { offset, key });
         }
+
         for job in history.jobs() {
-            let offset = job.offset;
-            let key = &job.item.key;
-            names.insert(
-                JobRef { offset, key },
-                job.item.options.id.as_deref(),
-                job.item.slug(),
-            );
+            let job_ref = JobRef {
+                offset: job.offset,
+                key: job.item.key.clone(),
+            };
+            if let Some(id) = &job.item.options.id {
+                keep_newest(&mut names.ids, id.clone(), job_ref.clone());
+            }
+            keep_newest(&mut names.slugs, job.item.slug(), job_ref);
         }
         names
     }
+}
 
-    fn insert(&mut self, job: JobRef<'a>, id: Option<&'a str>, slug: String) {
-        if let Some(id) = id {
-            let newest = self.ids.entry(id).or_insert(job);
-            *newest = job.max(*newest);
-        }
-
-        let newest = self.slugs.entry(slug).or_insert(job);
-        *newest = job.max(*newest);
+fn keep_newest(jobs: &mut HashMap<String, JobRef>, name: String, job: JobRef) {
+    if jobs.get(&name).is_none_or(|known| *known < job) {
+        jobs.insert(name, job);
     }
 }
 

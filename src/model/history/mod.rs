@@ -164,8 +164,24 @@ impl History {
     }
 
     /// Every item that has an [old job](Self::old_job).
-    pub fn old_jobs(&self) -> impl Iterator<Item = (&Key, &JobSummary)> {
+    pub fn old_jobs(&self) -> impl Iterator<Item = (Key, JobSummary)> {
         self.old_jobs.iter()
+    }
+
+    /// The old jobs that have an `id`. Like the next two, this unpacks only what it returns.
+    pub fn old_jobs_with_id(&self) -> impl Iterator<Item = (Key, JobSummary)> {
+        self.old_jobs.with_id()
+    }
+
+    pub fn old_jobs_with_slug(&self, slug: &str) -> impl Iterator<Item = (Key, JobSummary)> {
+        self.old_jobs.with_slug(slug)
+    }
+
+    pub fn old_jobs_with_key_prefix(
+        &self,
+        prefix: &str,
+    ) -> impl Iterator<Item = (Key, JobSummary)> {
+        self.old_jobs.with_key_prefix(prefix)
     }
 
     /// How many jobs an item has had.

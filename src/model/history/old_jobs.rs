@@ -4,8 +4,8 @@
 //! loads it, and building an ordinary map of a year's items would take longer than `status` does.
 
 use std::cmp::Ordering;
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, OnceLock};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -35,8 +35,6 @@ pub struct OldJobs {
     packed: Arc<str>,
     /// What has changed since. `None` is a removal.
     changes: BTreeMap<Key, Option<JobSummary>>,
-    /// Made only for a search by name.
-    unpacked: OnceLock<HashMap<Key, JobSummary>>,
 }
 
 fn pack(key: &Key, summary: &JobSummary) -> String {
@@ -105,16 +103,40 @@ impl OldJobs {
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&Key, &JobSummary)> {
-        let packed = self
-            .unpacked
-            .get_or_init(|| self.packed.split(';').filter_map(unpack).collect());
+    pub fn iter(&self) -> impl Iterator<Item = (Key, JobSummary)> {
+        self.with_changes(self.packed.split_terminator(';'))
+    }
+
+    /// Those that have an `id`.
+    pub fn with_id(&self) -> impl Iterator<Item = (Key, JobSummary)> {
+        let entries = self.packed.split_terminator(';');
+        self.with_changes(entries.filter(|entry| !entry.ends_with(',')))
+            .filter(|(_, summary)| summary.id.is_some())
+    }
+
+    pub fn with_slug(&self, slug: &str) -> impl Iterator<Item = (Key, JobSummary)> {
+        let entries = self.packed.split_terminator(';');
+        self.with_changes(entries.filter(move |entry| entry.rsplit(',').nth(1) == Some(slug)))
+            .filter(move |(_, summary)| *summary.slug == *slug)
+    }
+
+    pub fn with_key_prefix(&self, prefix: &str) -> impl Iterator<Item = (Key, JobSummary)> {
+        let entries = self.packed.split_terminator(';');
+        self.with_changes(entries.filter(move |entry| entry.starts_with(prefix)))
+            .filter(move |(key, _)| key.as_str().starts_with(prefix))
+    }
+
+    /// Unpacks those of the packed `entries` that are current, and adds all that have changed.
+    fn with_changes<'a>(
+        &'a self,
+        entries: impl Iterator<Item = &'a str>,
+    ) -> impl Iterator<Item = (Key, JobSummary)> {
         let changed = self
             .changes
             .iter()
-            .filter_map(|(key, summary)| Some((key, summary.as_ref()?)));
-        packed
-            .iter()
+            .filter_map(|(key, summary)| Some((key.clone(), summary.clone()?)));
+        entries
+            .filter_map(unpack)
             .filter(|(key, _)| !self.changes.contains_key(key))
             .chain(changed)
     }
@@ -152,6 +174,8 @@ impl<'de> Deserialize<'de> for OldJobs {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashMap;
+
     use proptest::prelude::*;
 
     use super::*;
@@ -182,7 +206,11 @@ mod tests {
             for number in 0..30 {
                 prop_assert_eq!(jobs.get(&key(number)), model.get(&key(number)).cloned());
             }
-            prop_assert_eq!(jobs.iter().map(|(key, summary)| (key.clone(), summary.clone())).collect::<HashMap<_, _>>(), model);
+            prop_assert_eq!(jobs.with_id().count(), model.values().filter(|job| job.id.is_some()).count());
+            prop_assert_eq!(jobs.with_slug("地図-é").count(), model.len());
+            prop_assert_eq!(jobs.with_slug("地図").count(), 0);
+            prop_assert_eq!(jobs.with_key_prefix("a").count(), model.keys().filter(|key| key.as_str().starts_with('a')).count());
+            prop_assert_eq!(jobs.iter().collect::<HashMap<_, _>>(), model);
         }
     }
 }
