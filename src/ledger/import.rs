@@ -120,8 +120,7 @@ impl Import {
     }
 }
 
-/// The names of `completed.md` and of the full archives before it. Opening anything but a file,
-/// such as a pipe, might never return.
+/// The names of `completed.md` and of the full archives before it.
 fn archive_names(project: &Project) -> Result<Vec<String>> {
     let completed = project.path(&project.completed_file());
     let folder = dir::parent(&completed);
@@ -133,7 +132,6 @@ fn archive_names(project: &Project) -> Result<Vec<String>> {
         .iter()
         .filter_map(|entry| entry.file_name().into_string().ok())
         .filter(|name| name == COMPLETED_FILE || layout::is_rolled_archive(COMPLETED_FILE, name))
-        .filter(|name| folder.join(name).is_file())
         .collect();
     names.sort();
     Ok(names)
@@ -149,6 +147,11 @@ struct Unread {
 
 /// Reads an archive from `cursor`, or from its start if the text before the cursor has changed.
 fn read_on(path: &Path, cursor: Cursor) -> io::Result<Unread> {
+    // Opening a pipe might never return.
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+
     let mut file = File::open(path)?;
     let is_unchanged = digest_before(&mut file, cursor.offset)? == cursor.digest;
     let start = if is_unchanged { cursor.offset } else { 0 };

@@ -19,7 +19,7 @@ use crate::model::project::Project;
 use crate::model::stored::Event;
 use crate::project::rewound::RewoundItems;
 use crate::project::sources::{Sources, StalePaths};
-use crate::schedule::Queue;
+use crate::schedule::{Queue, identity};
 use crate::watch::{WatchTargets, Watcher};
 
 /// The queue, and what is needed to find out cheaply whether it is out of date.
@@ -177,13 +177,46 @@ impl SourceMonitor {
 
         if self.needs_rebuild {
             self.needs_rebuild = false;
-            let history = ledger.history();
-            let mut queue = self.sources.queue(project, history, history.position);
-            self.rewound.hold_back(&mut queue, project, history);
-            let queue = Arc::new(queue);
-            changes.replaced_queue = Some(std::mem::replace(&mut self.queue, queue));
+            let mut queue = self.build_queue(project, ledger.history());
+            if self.keep_lost_options(&queue, ledger) {
+                self.sources
+                    .refresh(project, &StalePaths::everything(), now);
+                queue = self.build_queue(project, ledger.history());
+            }
+            changes.replaced_queue = Some(std::mem::replace(&mut self.queue, Arc::new(queue)));
         }
         changes
+    }
+
+    fn build_queue(&mut self, project: &Project, history: &History) -> Queue {
+        let mut queue = self.sources.queue(project, history, history.position);
+        self.rewound.hold_back(&mut queue, project, history);
+        queue
+    }
+
+    /// Gives a job to each item that has lost its options in `queue`, before it can start without
+    /// them. Returns whether there were any.
+    fn keep_lost_options(&self, queue: &Queue, ledger: &mut Ledger) -> bool {
+        let items = identity::with_lost_options(&self.queue, queue, ledger.history());
+        if items.is_empty() {
+            return false;
+        }
+
+        let queued = |item| Event::Queued {
+            item,
+            note: String::new(),
+            lessons: Vec::new(),
+            done: Vec::new(),
+        };
+        ledger
+            .transact(|history| {
+                let unstarted = items
+                    .into_iter()
+                    .filter(|item| history.job_count(&item.key) == 0);
+                Ok(unstarted.map(queued).collect())
+            })
+            .log_err();
+        true
     }
 
     /// Returns whether the summary may have changed since the last call.

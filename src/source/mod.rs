@@ -26,7 +26,7 @@ pub struct ParsedInbox {
     pub unreadable: Vec<Key>,
     /// The file is past a limit, so none of its entries is listed.
     pub is_refused: bool,
-    /// Every section, with or without entries. The first is the file itself.
+    /// Every section, with or without entries. The file itself is one, unless it has a title.
     pub sections: Vec<Section>,
 }
 

@@ -13,7 +13,11 @@ cat broken; echo "1 failed, 40 passed in 1.$$s"; exit 1"#;
 
 fn with_check(s: &Scenario, script: &str, settings: &str, workspace: &str) {
     s.program("verify", CHECK);
-    s.configure(script, settings, &format!("{workspace}\ncheck = [\"verify\"]"));
+    s.configure(
+        script,
+        settings,
+        &format!("{workspace}\ncheck = [\"verify\"]"),
+    );
 }
 
 fn check_runs(s: &Scenario) -> usize {
@@ -32,7 +36,9 @@ fn let_time_pass(s: &Scenario) {
         let mut record: serde_json::Value = serde_json::from_str(line).unwrap();
         if let Some(at) = record.get_mut("at") {
             let time: jiff::Timestamp = at.as_str().unwrap().parse().unwrap();
-            *at = (time - jiff::SignedDuration::from_mins(31)).to_string().into();
+            *at = (time - jiff::SignedDuration::from_mins(31))
+                .to_string()
+                .into();
             ledger += &record.to_string();
         } else {
             ledger += line;
@@ -46,8 +52,11 @@ fn let_time_pass(s: &Scenario) {
 #[test]
 fn an_item_that_alone_causes_outages_fails_and_the_rest_run() {
     let s = Scenario::new();
-    s.worker(&format!("[ $FBATCH_TITLE = Poison ] || exit 0; {UNAVAILABLE}"));
-    s.inbox(headings(&["Poison", "A", "B", "C"])).fbatch(&["run"], 1);
+    s.worker(&format!(
+        "[ $FBATCH_TITLE = Poison ] || exit 0; {UNAVAILABLE}"
+    ));
+    s.inbox(headings(&["Poison", "A", "B", "C"]))
+        .fbatch(&["run"], 1);
 
     assert_eq!(s.started(), ["Poison", "A", "Poison", "B", "Poison", "C"]);
     assert_eq!(s.failed(), ["Poison"]);
@@ -91,7 +100,9 @@ fn a_red_base_pauses_the_worker_and_is_probed_for_free_until_it_is_fixed() {
 
         let_time_pass(&s);
         let mut watch = s.spawn(&["watch"]);
-        until("the probe", || watch.stderr().contains("is paused until") && check_runs(&s) == 5);
+        until("the probe", || {
+            watch.stderr().contains("is paused until") && check_runs(&s) == 5
+        });
         s.fbatch(&["stop"], 0);
         watch.wait();
         assert_eq!(s.starts().len(), 3);
@@ -114,7 +125,8 @@ fn with_a_green_base_each_failure_is_the_items_own_and_the_base_is_asked_once() 
     for workspace in [WORKTREE, ""] {
         let s = Scenario::new();
         with_check(&s, "echo 'not ok tides' > broken", "", workspace);
-        s.inbox(headings(&["A", "B", "C", "D", "E"])).fbatch(&["run"], 1);
+        s.inbox(headings(&["A", "B", "C", "D", "E"]))
+            .fbatch(&["run"], 1);
 
         assert_eq!(s.failed().len(), 5);
         assert_eq!(check_runs(&s), 6);
@@ -141,6 +153,8 @@ fn outside_git_a_check_that_keeps_failing_is_probed_in_the_folder() {
 
     let_time_pass(&s);
     let watch = s.spawn(&["watch"]);
-    until("the probe", || watch.stderr().contains("is paused until") && check_runs(&s) == 4);
+    until("the probe", || {
+        watch.stderr().contains("is paused until") && check_runs(&s) == 4
+    });
     assert_eq!(s.starts().len(), 3);
 }

@@ -31,6 +31,11 @@ impl History {
             key: item.key.clone(),
             location: Location::of(item),
         };
+        // An earlier release did not store whether an indented first line is code.
+        if !item.is_design() && !item.hints.starts_with_code && item.text.starts_with([' ', '\t']) {
+            let as_code = Fingerprint::of_entry(&item.title, &item.text, true);
+            self.sightings.insert(as_code, sighting.clone());
+        }
         self.sightings.insert(Fingerprint::of(item), sighting);
     }
 

@@ -15,7 +15,7 @@ use super::Queue;
 use crate::base::diagnostic::Diagnostic;
 use crate::model::fingerprint::{self, Fingerprint};
 use crate::model::history::{ArchiveState, History, Job};
-use crate::model::stored::{Event, Item, Key};
+use crate::model::stored::{Event, Item, ItemOptions, Key};
 use crate::source::Section;
 
 /// Which item something in a source is.
@@ -134,6 +134,31 @@ pub fn seen_events(items: &[Arc<Item>], history: &History) -> Vec<Event> {
             item: Arc::clone(item),
         })
         .collect()
+}
+
+/// The items of `previous` that have no job, and whose option lines a formatter has joined to
+/// other lines in `queue`. Only a job can keep their options.
+pub fn with_lost_options(previous: &Queue, queue: &Queue, history: &History) -> Vec<Arc<Item>> {
+    let has_options = |item: &Item| item.options != ItemOptions::default();
+    let mut gone: Vec<_> = previous
+        .items
+        .iter()
+        .filter(|item| has_options(item) && !item.is_design())
+        .filter(|item| !queue.present.contains_key(&item.key) && history.job_count(&item.key) == 0)
+        .cloned()
+        .collect();
+    if gone.is_empty() {
+        return gone;
+    }
+
+    let without_options = queue.items.iter().filter(|item| !has_options(item));
+    let joined: HashSet<_> = without_options
+        .chain(&queue.invalid)
+        .filter(|item| !previous.present.contains_key(&item.key))
+        .map(|item| Fingerprint::of(item))
+        .collect();
+    gone.retain(|item| joined.contains(&Fingerprint::of(item)));
+    gone
 }
 
 impl Queue {

@@ -153,6 +153,10 @@ fn twins_stay_two_when_their_sections_are_renamed_or_one_is_deleted() {
 fn after_completion_the_same_words_are_new_only_beside_the_first_section() {
     assert_eq!(completed(&board("A+")).save(&board("A+")), ["completed"]);
     assert_eq!(completed(&board("A+")).save(&board("C+")), ["uncertain"]);
+    assert_eq!(
+        completed("Inbox\n===\n- Tidy\n").save("# Inbox\n- Tidy\n"),
+        ["uncertain"]
+    );
 
     let mut night = completed(&board("A+"));
     assert_eq!(night.save(&board("A B+")), ["new"]);

@@ -57,8 +57,13 @@ pub fn read(path: &str, text: &str, config: &Config) -> ParsedInbox {
     parsed.invalid.retain(|item| is_new(&item.key));
     parsed.unreadable.retain(is_new);
 
-    let sections = inbox.outline.sections.iter().enumerate();
+    // What was in no section is under the file's title once it has one, as after a formatter.
+    let sections = &inbox.outline.sections;
+    let has_title = sections.get(1).is_some_and(|first| first.level == 1);
     parsed.sections = sections
+        .iter()
+        .enumerate()
+        .skip(usize::from(has_title))
         .map(|(index, section)| Section {
             title: section.title.clone(),
             parents: inbox.parents(index),

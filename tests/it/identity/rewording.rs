@@ -52,7 +52,7 @@ fn an_entry_that_waits_for_an_answer_keeps_its_question_and_its_new_comment() {
     assert_eq!(s.starts().len(), 1);
 
     s.release("answered");
-    s.fbatch(&["answer", "long-job", "The left"], 0);
+    s.fbatch(&["answer", "long-job", "--text", "The left"], 0);
     s.fbatch(&["run"], 0);
     assert_eq!((s.starts().len(), s.completed().len()), (2, 1));
     assert!(s.read("ideas/completed.md").contains("ask Ann"));
@@ -123,4 +123,19 @@ fn a_design_may_be_renamed_and_then_reformatted_while_it_runs() {
     assert_eq!(run.wait().status, Some(0));
     assert_eq!((s.starts().len(), s.completed().len()), (1, 1));
     assert_eq!(s.read("designs/chart.yaml"), "next_action: {}\n");
+}
+
+#[test]
+fn a_queued_entry_keeps_its_options_when_a_formatter_joins_their_lines() {
+    let s = Scenario::new();
+    s.configure("hold go", "concurrency = 1", "")
+        .inbox("- First\n  priority: 1\n- Last\n- Second\n  priority: 2\n");
+    let mut run = s.spawn(&["run"]);
+    until("the first", || s.starts().len() == 1);
+
+    s.inbox("- First priority: 1\n- Last\n- Second priority: 2\n")
+        .release("go");
+
+    assert_eq!(run.wait().status, Some(0));
+    assert_eq!(s.started(), ["First", "Second", "Last"]);
 }
