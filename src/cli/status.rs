@@ -7,6 +7,7 @@ use crate::base::error::Result;
 use crate::base::{text, time};
 use crate::ops::{self, LiveStatus};
 use crate::project::snapshot::Snapshot;
+use crate::publish;
 use crate::report::summary::Headline;
 use crate::report::{Row, View, describe};
 
@@ -70,6 +71,8 @@ fn overview_lines(view: &View, live: &LiveStatus) -> Vec<String> {
     if let Some(error) = &history.commits.error {
         lines.push(format!("Not committed yet: {}", text::one_line(error)));
     }
+    let copies = publish::conflict_copies(view.context.project, history);
+    lines.extend(copies.iter().map(ToString::to_string));
     lines
 }
 

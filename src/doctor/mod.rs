@@ -4,6 +4,7 @@
 
 #[cfg(feature = "cluster")]
 mod cluster;
+mod files;
 mod finding;
 mod machine;
 mod queue;
@@ -41,6 +42,7 @@ pub fn examine(
 
     report(queue::check_configuration(&project.config));
     queue::check_inbox(&view, &mut report);
+    files::check(snapshot, &mut report);
     let repo = repository::check(snapshot, &mut report);
 
     let run = snapshot.history.open_run(Timestamp::now());

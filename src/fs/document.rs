@@ -33,6 +33,24 @@ pub fn read_decoded(
     Ok(Some(decoded))
 }
 
+/// Like [`read`], for a file that need not be text.
+pub fn read_bytes(root: &Path, path: &str, max_bytes: u64) -> Result<Option<Vec<u8>>, Diagnostic> {
+    let opened = open(&root.join(path), max_bytes).map_err(|error| error.into_diagnostic(path))?;
+    Ok(opened.map(|opened| opened.bytes))
+}
+
+/// Checks that `path` is missing or is a file that can be opened, without reading it.
+pub fn check_readable(root: &Path, path: &str) -> Result<(), Diagnostic> {
+    let check = |path: &Path| -> Result<(), ReadError> {
+        if let Some(metadata) = fs::metadata(path).if_found()? {
+            check_type_and_size(&metadata, u64::MAX)?;
+            files::open_nonblocking(path).if_found()?;
+        }
+        Ok(())
+    };
+    check(&root.join(path)).map_err(|error| error.into_diagnostic(path))
+}
+
 /// Reads a file that a worker controls. The text is empty if the file is missing, is not text, or
 /// is behind a symbolic link, which could lead to a file that the worker may not read.
 pub fn read_untrusted(dir: &Path, name: &str) -> String {

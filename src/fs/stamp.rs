@@ -4,6 +4,7 @@ use std::fs::{self, Metadata};
 use std::path::Path;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::sys::metadata::{FileId, FileTime};
 
@@ -17,7 +18,7 @@ const COARSE_RESOLUTION: i128 = 2 * SECOND + FINE_RESOLUTION;
 /// A file's identity, size and times.
 ///
 /// Equal stamps mean equal contents, unless the earlier one [was racy](Self::is_racy).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileStamp {
     id: FileId,
     size: u64,

@@ -22,6 +22,7 @@ mod commit_lock;
 mod demo;
 mod discover;
 mod error;
+mod file_history;
 mod identity;
 mod libgit2;
 mod lock_files;

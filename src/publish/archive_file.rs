@@ -1,49 +1,45 @@
 //! Appends to `completed.md` and `failed.md`: each entry exactly once, whatever crashes.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
-use std::time::Duration;
 
 use crate::base::error::{IfFound, IoContext, Result};
-use crate::base::{encoding, poll};
+use crate::fs::dir;
 use crate::fs::rewrite::Rewriter;
+use crate::fs::stamp::FileStamp;
 use crate::report::markdown::ArchiveEntry;
 use crate::sys::{crash, files};
 
 /// Starts the last line of every entry.
 const END_MARKER: &str = "<!-- fbatch: filed ";
-/// How long to wait for a deleted archive. A supervisor checks for deletions once a second.
-const RESTORE_TIMEOUT: Duration = Duration::from_secs(3);
-const RESTORE_POLL_INTERVAL: Duration = Duration::from_millis(20);
-const UTF8_CHUNK_BYTES: u64 = 1 << 16;
 
-/// Appends those of `entries` that the archive at `relative_path` does not have yet.
+/// Appends those of `entries` that the UTF-8 archive at `path` lacks, and returns its new stamp.
 ///
-/// If the archive is missing, `may_be_restored` says whether to wait for a supervisor to put it
-/// back. A new file would prevent that.
+/// Returns `None`, with nothing written, unless the file has the `expected` stamp.
 pub(super) fn append(
-    root: &Path,
-    relative_path: &str,
+    path: &Path,
+    expected: Option<FileStamp>,
     entries: &[ArchiveEntry],
-    rewriter: &Rewriter,
-    may_be_restored: impl FnOnce() -> bool,
-) -> Result<()> {
-    if entries.is_empty() {
-        return Ok(());
+) -> Result<Option<FileStamp>> {
+    let dir = dir::parent(path);
+    if expected.is_none() {
+        dir::create_all(dir).context("create", dir)?;
     }
+    let mut options = File::options();
+    options.read(true).append(true).create(expected.is_none());
+    let Some(mut file) = options.open(path).if_found().context("open", path)? else {
+        return Ok(None);
+    };
 
-    let path = root.join(relative_path);
-    let dir = path.parent().unwrap_or(root);
-    let mut file = open_or_create(&path, dir, may_be_restored)?;
-    let length = file.metadata().context("read", &path)?.len();
-
-    // A plain append would garble an archive that was saved as UTF-16 or Windows-1252.
-    if has_other_encoding(&file, &path).context("read", &path)? {
-        rewriter.edit_generated(relative_path, u64::MAX, &mut |old| {
-            Ok(Some(old.to_owned() + &text_to_append(old, entries)))
-        })?;
-        return Ok(());
+    let metadata = file.metadata().context("read", path)?;
+    let length = metadata.len();
+    let is_expected = match expected {
+        Some(stamp) => stamp == FileStamp::from(&metadata),
+        None => length == 0,
+    };
+    if !is_expected || !metadata.is_file() {
+        return Ok(None);
     }
 
     // On a first try only the last line ending matters, and the archive may be large.
@@ -53,51 +49,55 @@ pub(super) fn append(
     } else {
         length.saturating_sub(2)
     };
-    let old = read_range(&mut file, start, length).context("read", &path)?;
+    let old = read_range(&mut file, start, length).context("read", path)?;
     let new = text_to_append(&String::from_utf8_lossy(&old), entries);
 
-    append_durably(&mut file, length, &new).context("append to", &path)?;
+    append_durably(&mut file, length, &new).context("append to", path)?;
     if length == 0 {
         files::sync_dir(dir).context("sync", dir)?;
     }
     crash::point("archived");
+    Ok(Some(FileStamp::from(
+        &file.metadata().context("read", path)?,
+    )))
+}
+
+/// Like [`append`], for an archive that was saved as UTF-16 or Windows-1252, for example.
+pub(super) fn append_by_rewrite(
+    rewriter: &Rewriter,
+    name: &str,
+    entries: &[ArchiveEntry],
+) -> Result<()> {
+    rewriter.edit_generated(name, u64::MAX, &mut |old| {
+        Ok(Some(old.to_owned() + &text_to_append(old, entries)))
+    })?;
     Ok(())
 }
 
-fn open_or_create(path: &Path, dir: &Path, may_be_restored: impl FnOnce() -> bool) -> Result<File> {
-    let mut options = OpenOptions::new();
-    options.read(true).append(true);
-    if let Some(file) = options.open(path).if_found().context("open", path)? {
-        return Ok(file);
+/// Leaves only the first of each of these `entries` in an archive. Returns whether it changed.
+pub(super) fn remove_repeats(rewriter: &Rewriter, name: &str, entries: &[&str]) -> Result<bool> {
+    if entries.is_empty() {
+        return Ok(false);
     }
 
-    if may_be_restored() {
-        poll::until(RESTORE_TIMEOUT, RESTORE_POLL_INTERVAL, || path.exists());
-    }
-
-    fs::create_dir_all(dir).context("create", dir)?;
-    options.create(true).open(path).context("open", path)
-}
-
-/// Whether the file is valid text in an encoding other than UTF-8.
-fn has_other_encoding(file: &File, path: &Path) -> io::Result<bool> {
-    Ok(!is_utf8(file)? && encoding::decode(&fs::read(path)?).is_ok())
-}
-
-/// Checks the file a chunk at a time, since an archive only grows.
-fn is_utf8(file: &File) -> io::Result<bool> {
-    let mut chunk = Vec::new();
-    while file.take(UTF8_CHUNK_BYTES).read_to_end(&mut chunk)? > 0 {
-        match str::from_utf8(&chunk) {
-            Ok(_) => chunk.clear(),
-            // The chunk ends in the middle of a character.
-            Err(error) if error.error_len().is_none() => {
-                chunk.drain(..error.valid_up_to());
+    let outcome = rewriter.edit_generated(name, u64::MAX, &mut |old| {
+        let mut text = old.to_owned();
+        for entry in entries {
+            let entry = entry.replace('\n', line_ending(old));
+            if let Some((before, after)) = text.split_once(&entry) {
+                text = [before, &entry, &after.replace(&entry, "")].concat();
             }
-            Err(_) => return Ok(false),
         }
-    }
-    Ok(true)
+        Ok((text != old).then_some(text))
+    })?;
+    Ok(outcome.changed)
+}
+
+fn line_ending(text: &str) -> &'static str {
+    let uses_crlf = text
+        .rfind('\n')
+        .is_some_and(|at| text[..at].ends_with('\r'));
+    if uses_crlf { "\r\n" } else { "\n" }
 }
 
 fn read_range(file: &mut File, start: u64, end: u64) -> io::Result<Vec<u8>> {
@@ -118,8 +118,7 @@ fn append_durably(file: &mut File, old_length: u64, text: &str) -> io::Result<()
 
 /// The text that must follow `old` for the archive to hold every entry once.
 fn text_to_append(old: &str, entries: &[ArchiveEntry]) -> String {
-    let uses_crlf = old.rfind('\n').is_some_and(|at| old[..at].ends_with('\r'));
-    let newline = if uses_crlf { "\r\n" } else { "\n" };
+    let newline = line_ending(old);
     let new = entries
         .iter()
         .filter(|entry| !contains_whole_entry(old, entry))

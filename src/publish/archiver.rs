@@ -6,7 +6,8 @@
 use std::fs;
 use std::sync::Arc;
 
-use super::{Publisher, archive_file, job_dir, rollover};
+use super::archive_guard::ArchiveGuard;
+use super::{Publisher, job_dir, rollover};
 use crate::base::error::{Error, LogErr, Result};
 use crate::base::{encoding, limits};
 use crate::fs::rewrite::{IfMissing, Rewriter};
@@ -40,7 +41,9 @@ impl<'a> Archiver<'a> {
         let history = self.ledger.history();
         let mut jobs: Vec<Arc<Job>> = history.awaiting_archive().cloned().collect();
         jobs.retain(|job| self.publisher.closed_worktrees().covers(job));
-        if jobs.is_empty() && history.deleted_files.is_empty() {
+        if jobs.is_empty() {
+            // Git may have taken entries out of an archive.
+            self.append_to_archives(&[])?;
             return Ok(Vec::new());
         }
         jobs.sort_by_key(|job| job.end.as_ref().map(|end| end.at));
@@ -100,6 +103,7 @@ impl<'a> Archiver<'a> {
         let project = self.publisher.project();
         let history = self.ledger.history();
 
+        let mut events = Vec::new();
         for archive in [Archive::Completed, Archive::Failed] {
             let path = archive.path(project);
             let mut missing: Vec<&Job> = Vec::new();
@@ -115,20 +119,18 @@ impl<'a> Archiver<'a> {
                 .iter()
                 .filter_map(|job| markdown::archive_entry(job, project))
                 .collect();
-            archive_file::append(
-                &project.root,
-                &path,
-                &entries,
-                self.publisher.rewriter(),
-                || archive.may_be_restored(history),
-            )?;
+            let mut guard = ArchiveGuard::new(self.publisher, &path);
+            guard.append(&entries, || archive.may_be_restored(history))?;
+            events.extend(guard.repairs().map(|text| Event::ActionLog { text }));
         }
 
         if let Some(&through) = history.deleted_files.values().max() {
-            self.ledger
-                .record(vec![Event::ArchivesRebuilt { through }])?;
+            events.push(Event::ArchivesRebuilt { through });
         }
-        Ok(())
+        if events.is_empty() {
+            return Ok(());
+        }
+        self.ledger.record(events)
     }
 
     fn remove_from_sources(&mut self, jobs: &[Arc<Job>]) -> Result<Vec<Error>> {

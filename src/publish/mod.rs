@@ -7,10 +7,13 @@
 //! after a crash.
 
 mod archive_file;
+mod archive_guard;
+mod archive_journal;
 mod archiver;
 pub mod attachments;
 mod commit;
 mod commit_request;
+mod conflict_copies;
 mod generated_lines;
 mod job_dir;
 pub mod job_pages;
@@ -25,6 +28,7 @@ mod tests;
 mod worktrees;
 
 pub use self::commit::{CommitMode, commit_results, is_commit_pending, run_git_maintenance};
+pub use self::conflict_copies::conflict_copies;
 pub use self::locked_records::LockedRecords;
 pub use self::page_writer::PageInputs;
 pub use self::prune::prune;

@@ -18,7 +18,7 @@ use crate::model::project::Project;
 use crate::model::stored::Event;
 use crate::report::json::status::Status;
 use crate::report::markdown::{self, Edition};
-use crate::report::summary::{Summary, SummaryContext};
+use crate::report::summary::{ConflictCopy, Summary, SummaryContext};
 use crate::report::{View, preserve_edits, ticks, timeline};
 use crate::schedule::{Queue, ScheduleContext};
 use crate::source::size_guard;
@@ -103,9 +103,10 @@ impl PageWriter {
             size_guard::check(&path, old).map_err(Error::refused)?;
             generated.refresh(&state_dir)?;
             if preserve_edits::has_unknown_edits(old, generated.fingerprints()) {
-                context
-                    .conflict_copies
-                    .push(summary_file::save_conflict_copy(project, old)?);
+                context.conflict_copies.push(ConflictCopy {
+                    path: summary_file::save_conflict_copy(project, old)?,
+                    only_here: Vec::new(),
+                });
             }
 
             context.tick_warnings = ticks::read_ticks(old, history).warnings;

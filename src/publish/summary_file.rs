@@ -1,7 +1,6 @@
 //! Reads `summary.md` and the files that it mentions, and makes conflict copies of it.
 
-use std::collections::BTreeSet;
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, OpenOptions};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 
@@ -9,12 +8,13 @@ use jiff::Timestamp;
 
 use crate::base::error::{Error, IoContext, LogErr, Result};
 use crate::base::{encoding, limits};
-use crate::fs::{dir, document, rewrite};
+use crate::fs::{dir, document};
 use crate::model::history::History;
 use crate::model::layout::{RUNS_DIR, SUMMARY_FILE};
 use crate::model::project::Project;
 use crate::report::summary::SummaryContext;
 use crate::source::size_guard;
+use crate::sys::files;
 
 const MAX_EARLIER_RUNS: usize = 7;
 
@@ -29,25 +29,10 @@ pub fn read_summary(project: &Project) -> Result<Option<String>> {
 
 /// Gathers what the summary shows beyond the ledger and the queue.
 pub fn summary_context(project: &Project, history: &History) -> SummaryContext {
-    let mut edited_files = BTreeSet::from([
-        project.config.inbox.clone(),
-        project.summary_file(),
-        project.rules_file(),
-    ]);
-    edited_files.extend(
-        history
-            .jobs()
-            .filter(|job| job.item.is_design())
-            .map(|job| job.item.source.clone()),
-    );
-
     let current_run = history.run.as_ref().map(|run| run.id.as_str());
     SummaryContext {
         earlier_runs: earlier_runs(project, current_run),
-        conflict_copies: edited_files
-            .iter()
-            .flat_map(|path| rewrite::conflict_copies(&project.root, path))
-            .collect(),
+        conflict_copies: super::conflict_copies(project, history),
         ..SummaryContext::default()
     }
 }
@@ -79,7 +64,7 @@ fn earlier_runs(project: &Project, current_run: Option<&str>) -> Vec<(String, St
 
 /// The title of a run's summary. Whatever has no readable one is not listed as a run.
 fn read_headline(run_dir: &Path) -> Option<String> {
-    let file = File::open(run_dir.join(SUMMARY_FILE)).ok()?;
+    let file = files::open_nonblocking(&run_dir.join(SUMMARY_FILE)).ok()?;
     let first_line = BufReader::new(file).lines().next()?.ok()?;
     first_line.strip_prefix("# ").map(str::to_owned)
 }

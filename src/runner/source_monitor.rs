@@ -7,9 +7,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::wake::{Waker, Wakeup};
-use crate::base::error::{IfFound, IoContext, LogErr, Result};
+use crate::base::error::{LogErr, Result};
+use crate::base::limits::MAX_INBOX_BYTES;
 use crate::base::text;
 use crate::fs::dir;
+use crate::fs::document;
 use crate::fs::stamp::FileStamp;
 use crate::ledger::{self, Ledger};
 use crate::model::config;
@@ -277,11 +279,10 @@ fn settings_digest(project: &Project) -> String {
     let texts: Vec<String> = paths
         .iter()
         .map(|path| {
-            let bytes = std::fs::read(path)
-                .if_found()
-                .context("read", path)
-                .log_debug()
-                .flatten();
+            let bytes =
+                document::read_bytes(&project.root, &path.to_string_lossy(), MAX_INBOX_BYTES)
+                    .log_debug()
+                    .flatten();
             String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
         })
         .collect();

@@ -3,6 +3,7 @@
 //! This module turns a file's text into items and diagnostics, and an edit into new text. It
 //! never touches a file.
 
+pub mod copy_names;
 pub mod design;
 pub mod inbox;
 #[cfg(any(test, fuzzing))]

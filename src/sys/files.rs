@@ -23,7 +23,11 @@ pub enum Writers {
 /// Opens a file for reading. Unlike `File::open`, it does not block if the file is a named pipe.
 pub fn open_nonblocking(path: &Path) -> io::Result<File> {
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
+    match rustix::fs::open(path, flags, Mode::empty()) {
+        // Only a regular file gives this error, while it is leased for a moment.
+        Err(rustix::io::Errno::WOULDBLOCK) if path.is_file() => File::open(path),
+        result => Ok(result?.into()),
+    }
 }
 
 /// Reads from `offset` on, without moving the file's cursor. Returns how many bytes it read.
@@ -103,6 +107,15 @@ pub fn rename_no_replace(_from: &Path, _to: &Path) -> bool {
 /// Finds out whether any process has `file` open for writing. `file` itself must be read-only.
 pub fn writers(file: &File) -> Writers {
     os::writers(file)
+}
+
+/// Makes every other `open` of `file` wait, until [`release_lease`]. Returns whether it could.
+pub fn take_write_lease(file: &File) -> bool {
+    os::take_write_lease(file)
+}
+
+pub fn release_lease(file: &File) -> io::Result<()> {
+    os::release_lease(file)
 }
 
 /// The name of the filesystem at `path`, if it is one that does not report changes made elsewhere.

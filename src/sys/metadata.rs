@@ -8,7 +8,9 @@ use std::path::Path;
 /// Identifies a file, whatever its names are. A new file may get the id of a deleted one.
 ///
 /// Unlike `same_file::Handle`, it is read without opening the file, and does not hold it open.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub struct FileId {
     pub device: u64,
     pub inode: u64,

@@ -40,6 +40,14 @@ pub fn find_by_env(_variable: &[u8]) -> EnvScan {
     EnvScan::default()
 }
 
+pub fn take_write_lease(_file: &File) -> bool {
+    false
+}
+
+pub fn release_lease(_file: &File) -> std::io::Result<()> {
+    Ok(())
+}
+
 pub fn writers(_file: &File) -> Writers {
     Writers::Unknown
 }

@@ -3,6 +3,7 @@
 
 mod agents;
 mod analysis;
+mod archives;
 mod branch_contents;
 mod budgets;
 mod chat;

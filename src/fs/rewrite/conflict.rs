@@ -58,6 +58,13 @@ pub fn keep_copy(root: &Path, path: &str, version: &Path) -> Result<String> {
     Ok(copy)
 }
 
+/// Like [`keep_copy`], for a version that is in memory. `scratch_dir` holds it meanwhile.
+pub fn keep_text(root: &Path, path: &str, text: &str, scratch_dir: &Path) -> Result<String> {
+    let version = tempfile::NamedTempFile::new_in(scratch_dir).context("write in", scratch_dir)?;
+    fs::write(&version, text).context("write", version.path())?;
+    keep_copy(root, path, version.path())
+}
+
 fn write_new_copy(root: &Path, path: &str, version: &Path) -> io::Result<String> {
     let PathParts {
         dir,
@@ -66,7 +73,7 @@ fn write_new_copy(root: &Path, path: &str, version: &Path) -> io::Result<String>
     } = PathParts::of(path);
     let now = TimeZone::system().to_datetime(Timestamp::now());
     let prefix = format!("{dir}{stem}{INFIX}{}", now.strftime(TIME_FORMAT));
-    fs::create_dir_all(root.join(dir))?;
+    dir::create_all(root.join(dir))?;
 
     let mut copy = format!("{prefix}{extension}");
     let mut number = 1;

@@ -76,7 +76,7 @@ impl SwapId {
             .then(|| Self(id.to_owned()))
     }
 
-    fn file_name(&self, extension: &str) -> String {
+    pub fn file_name(&self, extension: &str) -> String {
         format!("{}.{extension}", self.0)
     }
 }
@@ -216,6 +216,9 @@ pub struct RewriteIntent {
     pub staged_inode: u64,
     /// The encoding of the displaced file.
     pub encoding: Encoding,
+    /// While the edited copy is corrected in place: the digests of its text before and after.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub correction: Vec<String>,
 }
 
 /// One swap in the log.

@@ -4,15 +4,17 @@
 //! record's base advances only after their text is in the live file or in a conflict copy.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use super::carried::CarriedLines;
 use super::error::RewriteError;
 use super::intent_log::SwapRecord;
+use super::lease::Lease;
 use super::swap::{self, POLL_INTERVAL, QUIET_PERIOD, Replaced, SAVE_TIMEOUT, Swap, Target};
 use super::{Change, IfMissing, conflict, merge, system};
 use crate::base::encoding::{self, Decoded};
 use crate::base::error::{IoContext, Result};
-use crate::base::poll;
+use crate::base::{poll, text};
 use crate::fs::document::{self, ReadError};
 use crate::sys::files::{self, Writers};
 
@@ -66,8 +68,18 @@ impl<'a> LateWriteMerger<'a> {
         let mut change_result = Ok(());
 
         for swaps in 0..MAX_SWAPS {
-            let Swap { mut record, ours } = swap;
-            let theirs = match wait_for_late_write(&record, SAVE_TIMEOUT)? {
+            let Swap {
+                mut record,
+                ours,
+                mut lease,
+            } = swap;
+            let late_write = wait_for_late_write(&record, SAVE_TIMEOUT)?;
+            if lease.is_some() {
+                lease.take_if(|_| !matches!(late_write, LateWrite::Text(_)));
+                self.target.sync_dir()?;
+            }
+
+            let theirs = match late_write {
                 LateWrite::Nothing(_) | LateWrite::Incomplete => break,
                 LateWrite::Unreadable(path) => {
                     self.abandon(&record, &path)?;
@@ -77,8 +89,10 @@ impl<'a> LateWriteMerger<'a> {
             };
 
             if swaps >= MAX_ORDERED_SWAPS
+                && lease.is_none()
                 && let Some(tail) = merge::appended_text(&record.base, &theirs.text)
             {
+                self.target.watch_carried(&record.base, &theirs.text)?;
                 let appended = self.target.append(|_| tail);
                 self.finish_append(&mut record, theirs, appended)?;
                 break;
@@ -96,6 +110,23 @@ impl<'a> LateWriteMerger<'a> {
                 None => merge_racing_saves(first_save, &record.base, &ours, &theirs.text),
             };
 
+            if let Some(lease) = lease.filter(Lease::is_valid)
+                && let Some(wanted) = &wanted
+                && let Ok(bytes) = self.target.encode(theirs.encoding, wanted)
+            {
+                record.intent.correction = vec![text::digest(&[&ours]), text::digest(&[wanted])];
+                record.save()?;
+                lease
+                    .overwrite(&bytes)
+                    .context("write", Path::new(self.target.path()))?;
+                system::point("rewrite: corrected");
+                advance_base(&mut record, theirs)?;
+                break;
+            }
+
+            if let Some(wanted) = &wanted {
+                self.target.watch_carried(&ours, wanted)?;
+            }
             let merge_into =
                 |live: &str| merge_racing_saves(first_save, &ours, wanted.as_deref()?, live);
             match self.merge_into_live(&mut record, theirs, merge_into)? {
@@ -119,6 +150,16 @@ impl<'a> LateWriteMerger<'a> {
 
     /// Merges their text, some or all of which a process that crashed may have merged already.
     fn merge_again(&mut self, record: &mut SwapRecord<'_>, theirs: Decoded) -> Result<()> {
+        // A power cut may have torn a correction, and a merge cannot mend that.
+        let correction = &record.intent.correction;
+        if !correction.is_empty() {
+            let live = self.target.text()?.unwrap_or_default();
+            if !correction.contains(&text::digest(&[&live])) {
+                self.keep_displaced(record)?;
+            }
+        }
+
+        self.target.watch_carried(&record.base, &theirs.text)?;
         if let Some(tail) = merge::appended_text(&record.base, &theirs.text) {
             let appended = self
                 .target
@@ -133,6 +174,40 @@ impl<'a> LateWriteMerger<'a> {
             Some(swap) => self.after_swap(swap, None),
             None => Ok(()),
         }
+    }
+
+    /// Deals with carried lines that a save has dropped. Returns whether they are still watched.
+    pub fn check_carried(&mut self, carried: &mut CarriedLines, log_dir: &Path) -> Result<bool> {
+        let root = self.target.root();
+        let Some(live) = self.target.text()? else {
+            return Ok(true);
+        };
+        if carried.missing_from(&live).is_empty() {
+            return Ok(true);
+        }
+
+        let saved_at = SystemTime::now().checked_sub(swap::idle_time(&root.join(&carried.path)));
+        if saved_at.is_some_and(|time| carried.is_recent_at(time)) {
+            let replaced = self.target.replace(IfMissing::Skip, None, |live| {
+                let restored = carried.restored_in(live);
+                restored.map(Some).ok_or(RewriteError::MergeConflict)
+            });
+            match replaced {
+                Ok(replaced) => {
+                    if let Replaced::Swapped(swap) = replaced {
+                        self.after_swap(*swap, None)?;
+                    }
+                    carried.renew()?;
+                    return Ok(true);
+                }
+                Err(RewriteError::Other(error)) => return Err(error),
+                Err(_) => {}
+            }
+        }
+
+        let copy = conflict::keep_text(root, &carried.path, &carried.text, log_dir)?;
+        self.conflicts.push(copy);
+        Ok(false)
     }
 
     fn finish_append(
@@ -202,6 +277,7 @@ impl<'a> LateWriteMerger<'a> {
 fn advance_base(record: &mut SwapRecord<'_>, theirs: Decoded) -> Result<()> {
     record.base = theirs.text;
     record.intent.encoding = theirs.encoding;
+    record.intent.correction.clear();
     record.save()
 }
 

@@ -111,7 +111,7 @@ fn line_count_changes<'a>(old: &'a str, new: &'a str) -> HashMap<&'a str, isize>
 }
 
 /// A line without what editors change unasked.
-fn line_content(line: &str) -> &str {
+pub fn line_content(line: &str) -> &str {
     line.trim_start_matches(BOM).trim_end()
 }
 

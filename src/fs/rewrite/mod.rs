@@ -5,22 +5,27 @@
 //! 2. The edited copy is atomically exchanged with the live file (`swap`). Whatever the user wrote
 //!    meanwhile, or still writes through an open descriptor, is then in the *displaced* file.
 //! 3. The displaced file is read once its writers are done, and any such *late write* is merged
-//!    into the live file (`late_writes`, `merge`).
-//! 4. What cannot be merged is kept beside the file as a conflict copy (`conflict`).
+//!    into the live file (`late_writes`, `merge`). Until then a lease makes other programs wait, so
+//!    that none reads the file without it (`lease`).
+//! 4. Where one may have done so, the merged lines are watched over (`carried`).
+//! 5. What cannot be merged is kept beside the file as a conflict copy (`conflict`).
 
+mod carried;
 mod conflict;
 mod error;
 mod intent_log;
 mod late_writes;
+mod lease;
 mod merge;
 mod swap;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-pub use self::conflict::{conflict_copies, is_conflict_copy};
+use self::carried::CarriedLines;
+pub use self::conflict::is_conflict_copy;
 use self::intent_log::{IntentLog, SwapId};
 use self::late_writes::{LateWriteMerger, Recheck};
 use self::swap::{Replaced, Target};
@@ -120,6 +125,14 @@ impl Rewriter {
     ) -> Result<EditOutcome> {
         let _lock = self.intents.lock(&target.key())?;
 
+        let change = &mut |old: &str| {
+            let new = change(old)?;
+            if let Some(new) = &new {
+                CarriedLines::forget_removed(&self.intents, target.path(), old, new)?;
+            }
+            Ok(new)
+        };
+
         let mut outcome = EditOutcome::default();
         match target.replace(if_missing, None, |text| Ok(change(text)?))? {
             Replaced::Missing => outcome.missing = true,
@@ -143,8 +156,15 @@ impl Rewriter {
         let mut conflicts = Vec::new();
         let mut delays = Vec::new();
         let mut first_error = None;
-        for id in &ids {
-            match self.check(id, &mut conflicts) {
+        let mut results: Vec<_> = ids
+            .iter()
+            .map(|id| self.check(id, &mut conflicts))
+            .collect();
+        for file in CarriedLines::list(&self.intents)? {
+            results.push(self.check_carried(&file, &mut conflicts));
+        }
+        for result in results {
+            match result {
                 Ok(delay) => delays.extend(delay),
                 // An error in one file must not keep the user's text from the others.
                 Err(error) => first_error = first_error.or(Some(error)),
@@ -199,6 +219,28 @@ impl Rewriter {
         Ok(delay)
     }
 
+    /// Checks that no save has dropped some carried lines. Returns when to check again, if soon.
+    fn check_carried(&self, file: &Path, conflicts: &mut Vec<String>) -> Result<Option<Duration>> {
+        let Some(found) = CarriedLines::load(file)? else {
+            return Ok(None);
+        };
+        let target = Target::new(&self.intents, &found.path, found.max_bytes)?;
+        let _lock = self.intents.lock(&target.key())?;
+        // An edit may have changed the record before the lock was free.
+        let Some(mut carried) = CarriedLines::load(file)? else {
+            return Ok(None);
+        };
+
+        let mut merger = LateWriteMerger::new(&target, conflicts);
+        if carried.has_expired() || !merger.check_carried(&mut carried, self.intents.dir())? {
+            carried.discard()?;
+            return Ok(None);
+        }
+        Ok(carried
+            .is_recent_at(SystemTime::now())
+            .then_some(CHECK_INTERVAL))
+    }
+
     fn delay_if_still_unchanged(&self, id: &SwapId) -> Option<Duration> {
         let unchanged = self.unchanged();
         let file = unchanged.get(id)?;
@@ -241,7 +283,7 @@ impl UnchangedFile {
 #[cfg(not(test))]
 mod system {
     pub use crate::sys::crash::point;
-    pub use crate::sys::files::{exchange, writers};
+    pub use crate::sys::files::{exchange, take_write_lease, writers};
 }
 
 #[cfg(test)]

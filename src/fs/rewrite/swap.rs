@@ -7,8 +7,10 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::carried::CarriedLines;
 use super::error::RewriteError;
 use super::intent_log::{IntentLog, RewriteIntent, SwapId, SwapRecord};
+use super::lease::Lease;
 use super::{IfMissing, merge, system};
 use crate::base::encoding::{self, Decoded, Encoding, EncodingError};
 use crate::base::error::{IoContext, Result};
@@ -54,6 +56,8 @@ pub struct Swap<'a> {
     pub record: SwapRecord<'a>,
     /// The text that went live.
     pub ours: String,
+    /// While this is held, no other program has read that text.
+    pub lease: Option<Lease>,
 }
 
 /// Where the edited copy is written. It must be on the target's filesystem.
@@ -142,7 +146,9 @@ impl<'a> Target<'a> {
             let bytes = self.encode(encoding.unwrap_or(live.encoding), &ours)?;
             let mut record = self.new_record(&original, live, staging);
 
-            let swapped = stage(&mut record, &original, &bytes).and_then(|()| {
+            let mut lease = None;
+            let swapped = stage(&mut record, &original, &bytes).and_then(|staged| {
+                lease = Lease::take(staged);
                 // Starting again is simpler than merging, but only once: a program that writes
                 // all the time must not block the edit.
                 if tries == 0 && self.has_changed_since(&original) {
@@ -151,9 +157,16 @@ impl<'a> Target<'a> {
                 self.try_swap(&record)
             });
             if let Ok(true) = swapped {
-                files::sync_dir(self.dir()).context("sync", self.dir())?;
+                // Other programs wait for a lease, so the sync comes after it if it can.
+                if lease.is_none() {
+                    self.sync_dir()?;
+                }
                 system::point("rewrite: swapped");
-                return Ok(Replaced::Swapped(Box::new(Swap { record, ours })));
+                return Ok(Replaced::Swapped(Box::new(Swap {
+                    record,
+                    ours,
+                    lease,
+                })));
             }
 
             let discarded = record.discard();
@@ -192,6 +205,32 @@ impl<'a> Target<'a> {
         append_durably(&self.real_path, &bytes).context("append to", &self.real_path)?;
         system::point("rewrite: appended");
         Ok(true)
+    }
+
+    /// Makes a swap durable.
+    pub fn sync_dir(&self) -> Result<()> {
+        files::sync_dir(self.dir()).context("sync", self.dir())
+    }
+
+    /// The live file's text, if it has any that can be read.
+    pub fn text(&self) -> Result<Option<String>> {
+        match self.read(Absence::MayBeTemporary) {
+            Ok(read) => Ok(read.map(|(_, live)| live.text)),
+            Err(RewriteError::Other(error)) => Err(error),
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// Starts to watch over the lines that `theirs` adds to `base`.
+    pub fn watch_carried(&self, base: &str, theirs: &str) -> Result<()> {
+        CarriedLines::watch(
+            self.intents,
+            &self.key(),
+            &self.path,
+            self.max_bytes,
+            base,
+            theirs,
+        )
     }
 
     fn dir(&self) -> &Path {
@@ -241,7 +280,7 @@ impl<'a> Target<'a> {
         FileStamp::of(&self.real_path) != Some(FileStamp::from(&opened.metadata))
     }
 
-    fn encode(&self, encoding: Encoding, text: &str) -> Result<Vec<u8>, RewriteError> {
+    pub fn encode(&self, encoding: Encoding, text: &str) -> Result<Vec<u8>, RewriteError> {
         let mut encoded = encoding.encode(text);
         if encoded.is_err() && self.utf8_fallback {
             encoded = Encoding::Utf8.encode(text);
@@ -272,6 +311,7 @@ impl<'a> Target<'a> {
             staging_dir: stage_beside.then(|| self.dir_from_root().to_owned()),
             staged_inode: 0,
             encoding: live.encoding,
+            correction: Vec::new(),
         };
         self.intents
             .new_record(SwapId::new(&self.key()), intent, live.text)
@@ -313,7 +353,7 @@ impl<'a> Target<'a> {
     /// Creates the file. Returns `false` if one appeared meanwhile, or if `staging` did not work.
     fn try_create(&self, bytes: &[u8], staging: Staging) -> Result<bool> {
         let missing_dirs = self.dir().ancestors().position(Path::is_dir).unwrap_or(0);
-        fs::create_dir_all(self.dir()).context("create", self.dir())?;
+        dir::create_all(self.dir()).context("create", self.dir())?;
 
         if let Err(error) = self.write_new(bytes, staging) {
             return match error.kind() {
@@ -354,7 +394,7 @@ impl<'a> Target<'a> {
 /// Writes the intent and then the edited copy.
 ///
 /// The copy stays empty until its intent is durable, so an empty stray file is never the user's.
-fn stage(record: &mut SwapRecord<'_>, original: &OpenedFile, bytes: &[u8]) -> Result<()> {
+fn stage(record: &mut SwapRecord<'_>, original: &OpenedFile, bytes: &[u8]) -> Result<File> {
     let path = record.staged_path();
     let mut file =
         permissions::create_new(&path, &permissions::private_file()).context("create", &path)?;
@@ -366,7 +406,7 @@ fn stage(record: &mut SwapRecord<'_>, original: &OpenedFile, bytes: &[u8]) -> Re
         .context("set the mode of", &path)?;
     file.sync_all().context("write", &path)?;
     system::point("rewrite: staged");
-    Ok(())
+    Ok(file)
 }
 
 /// How the live file is kept where the filesystem has no exchange.

@@ -233,6 +233,9 @@ impl Sources {
             }
         }
 
+        let copies = super::design_copies::hold_back(&mut items, history);
+        queue.diagnostics.extend(copies);
+
         let items = queue.identify(items, self.sections(project), history);
         let issues = queue.set_items(items, project, history, |item, warnings| {
             preview_plan(project, item, warnings)

@@ -9,6 +9,7 @@
 mod abridge;
 mod cache;
 mod cached_file;
+mod design_copies;
 mod design_finder;
 mod designs;
 pub mod inbox;

@@ -44,8 +44,9 @@ const SUFFIXES: [&str; 13] = [
 ];
 
 /// What sync tools put in the name of a conflicting copy, in lowercase.
-const SYNC_CONFLICT_MARKS: [&str; 7] = [
+const SYNC_CONFLICT_MARKS: [&str; 8] = [
     ".sync-conflict-",
+    ".conflict.",
     "conflicted copy",
     "(case conflict",
     "sync conflict)",

@@ -40,7 +40,10 @@ fn write_shared_heading(out: &mut Writer, need: &Need) {
         Need::DesignReview { .. } => out.heading("Designs to review"),
         Need::ConflictCopy { .. } => {
             out.heading("Edits that could not be merged");
-            out.block("Your text is kept in these copies. Take what you need, then delete them.");
+            out.block(
+                "Your text is kept in these conflict copies, and nothing in them runs. Take what \
+                 you need, then delete them.",
+            );
         }
         Need::Error { .. } => out.heading("fbatch is held up"),
         _ => {}
@@ -94,7 +97,13 @@ fn write_need(out: &mut Writer, need: &Need, project: &Project) {
         }
         Need::DesignReview { title, path } => out.bullet(&out.link(title, path)),
         Need::Diagnostics { all, .. } => write_diagnostics(out, all),
-        Need::ConflictCopy { path } => out.bullet(&out.link(path, path)),
+        Need::ConflictCopy { copy } => {
+            let link = out.link(&copy.path, &copy.path);
+            match copy.contents() {
+                Some(contents) => out.bullet(&format!("{link} · {}", escape(&contents))),
+                None => out.bullet(&link),
+            }
+        }
         Need::Error { message, .. } => out.bullet(&escape(message)),
         Need::NotCommitted { reason, .. } => {
             out.heading("The results are not committed yet");

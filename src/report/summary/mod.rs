@@ -3,6 +3,7 @@
 //! It depends on the files and the ledger but not on the clock, so it changes only when they do.
 //! It borrows from the view and formats little, so it is cheap even for a large queue.
 
+mod conflict_copy;
 mod cost_and_time;
 mod headline;
 mod needs;
@@ -11,6 +12,7 @@ mod tests;
 
 use jiff::Timestamp;
 
+pub use self::conflict_copy::ConflictCopy;
 pub use self::cost_and_time::CostAndTime;
 pub use self::headline::Headline;
 pub use self::needs::{Need, Review, ReviewReason, needs_of};
@@ -26,8 +28,8 @@ use crate::model::stored::{Evidence, Item, Origin, Outcome, State};
 pub struct SummaryContext {
     /// The id and the headline of each earlier run, newest first.
     pub earlier_runs: Vec<(String, String)>,
-    /// The paths of files that hold edits that could not be merged.
-    pub conflict_copies: Vec<String>,
+    /// The files that hold edits that could not be merged.
+    pub conflict_copies: Vec<ConflictCopy>,
     /// Errors that keep fbatch itself from working.
     pub errors: Vec<String>,
     /// Why some ticks could not be carried out, as markdown.

@@ -1,5 +1,6 @@
 //! "Needs you": everything that waits for the user, from any run, until it is dealt with.
 
+use super::ConflictCopy;
 use super::{ItemResult, SummaryContext};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::text;
@@ -43,7 +44,7 @@ pub enum Need<'a> {
         all: &'a [Diagnostic],
     },
     /// An edit could not be merged, and is kept in a copy.
-    ConflictCopy { path: String },
+    ConflictCopy { copy: ConflictCopy },
     /// An error keeps fbatch itself from working.
     Error { run_id: &'a str, message: String },
     /// Results are on the disk, and could not be committed.
@@ -111,7 +112,8 @@ impl Need<'_> {
             Self::Diagnostics { most_serious, .. } => {
                 format!("Problem in {}: {}", most_serious.path, most_serious.message)
             }
-            Self::ConflictCopy { path } => {
+            Self::ConflictCopy { copy } => {
+                let path = &copy.path;
                 format!("An edit could not be merged, and is kept in {path}")
             }
             Self::Error { message, .. } => format!("fbatch is held up: {message}"),
@@ -231,8 +233,8 @@ pub fn needs_of<'a>(view: &View<'a>, context: &SummaryContext) -> Vec<Need<'a>> 
     );
     needs.extend(needs_in_files(view));
 
-    for path in &context.conflict_copies {
-        needs.push(Need::ConflictCopy { path: path.clone() });
+    for copy in &context.conflict_copies {
+        needs.push(Need::ConflictCopy { copy: copy.clone() });
     }
     for message in &context.errors {
         needs.push(Need::Error {

@@ -31,6 +31,17 @@ fn take_and_release_lease(file: &File) -> io::Result<()> {
     fcntl_set(file.as_fd(), Fcntl::Lease, libc::F_UNLCK)
 }
 
+/// Linux grants a write lease only while no other descriptor has the file open.
+pub fn take_write_lease(file: &File) -> bool {
+    is_local(file)
+        && fcntl_set(file.as_fd(), Fcntl::Signal, libc::SIGURG).is_ok()
+        && fcntl_set(file.as_fd(), Fcntl::Lease, libc::F_WRLCK).is_ok()
+}
+
+pub fn release_lease(file: &File) -> io::Result<()> {
+    fcntl_set(file.as_fd(), Fcntl::Lease, libc::F_UNLCK)
+}
+
 fn is_local(file: &File) -> bool {
     rustix::fs::fstatfs(file).is_ok_and(|filesystem| remote_name(&filesystem).is_none())
 }

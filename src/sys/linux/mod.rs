@@ -7,7 +7,7 @@ mod process;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
-pub use self::files::{path_of, remote_filesystem, writers};
+pub use self::files::{path_of, release_lease, remote_filesystem, take_write_lease, writers};
 pub use self::namespace::pid_namespace;
 pub use self::process::{
     RSS_UNITS_PER_KIB, adopt_orphans, descendants_outside_group, find_by_env, kill_group_on_hangup,

@@ -3,6 +3,7 @@
 #[cfg(debug_assertions)]
 mod crashes;
 mod races;
+mod stale_reads;
 mod steps;
 pub mod system;
 
@@ -11,6 +12,7 @@ use std::io::Write;
 
 use tempfile::TempDir;
 
+use super::conflict::conflict_copies;
 use super::*;
 use crate::base::poll;
 

@@ -1,0 +1,184 @@
+//! Watches over lines that were merged back into a file that had been readable without them.
+//!
+//! That happens where a lease could not cover the race: after a crash, with a slow writer, or on a
+//! system without leases. An editor that read the file meanwhile drops the lines when it saves.
+//! Text alone cannot tell that from a deletion, so time decides. Lines that vanish at once are put
+//! back. Those that vanish later stay deleted, and are kept in a conflict copy.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::intent_log::{IntentLog, SwapId};
+use super::merge::{self, line_content};
+use crate::base::error::{IfFound, IoContext, LogErr, Result};
+use crate::fs::atomic::{AtomicWrite, Durability};
+use crate::fs::dir;
+
+/// Nobody sees a line come back and deletes it on purpose within this time.
+const RESTORE_PERIOD: Duration = Duration::from_secs(2);
+/// How long an editor is expected to keep a buffer without reading the file again.
+const WATCH_PERIOD: Duration = Duration::from_secs(24 * 3600);
+const DIR: &str = "carried";
+
+/// The lines of one save that were merged back.
+#[derive(Serialize, Deserialize)]
+pub struct CarriedLines {
+    #[serde(skip)]
+    file: PathBuf,
+    /// The file that they belong in, relative to the root.
+    pub path: String,
+    pub max_bytes: u64,
+    /// The save that had them.
+    pub text: String,
+    /// Those that fbatch has not removed since.
+    lines: HashSet<String>,
+    carried_at: SystemTime,
+}
+
+impl CarriedLines {
+    /// Starts to watch the lines that `text` adds to `base`, in the target with this key.
+    pub fn watch(
+        log: &IntentLog,
+        key: &str,
+        path: &str,
+        max_bytes: u64,
+        base: &str,
+        text: &str,
+    ) -> Result<()> {
+        let lines: HashSet<String> = line_set(text)
+            .difference(&line_set(base))
+            .map(|line| (*line).to_owned())
+            .collect();
+        if lines.is_empty() {
+            return Ok(());
+        }
+
+        let dir = log.dir().join(DIR);
+        dir::create_private(&dir)?;
+        let carried = Self {
+            file: dir.join(SwapId::new(key).file_name("json")),
+            path: path.to_owned(),
+            max_bytes,
+            text: text.to_owned(),
+            lines,
+            carried_at: SystemTime::now(),
+        };
+        carried.save()
+    }
+
+    /// The files of all records, oldest first.
+    pub fn list(log: &IntentLog) -> Result<Vec<PathBuf>> {
+        let entries = dir::list(&log.dir().join(DIR))?;
+        let mut files: Vec<PathBuf> = entries.iter().map(fs::DirEntry::path).collect();
+        files.retain(|file| file.extension().is_some_and(|ending| ending == "json"));
+        files.sort();
+        Ok(files)
+    }
+
+    /// Returns `None` if the record is gone or damaged.
+    pub fn load(file: &Path) -> Result<Option<Self>> {
+        let bytes = fs::read(file).if_found().context("read", file)?;
+        let carried = bytes.and_then(|bytes| serde_json::from_slice::<Self>(&bytes).log_debug());
+        Ok(carried.map(|carried| Self {
+            file: file.to_owned(),
+            ..carried
+        }))
+    }
+
+    /// Stops watching the lines that an edit of fbatch's own takes out of `path`.
+    pub fn forget_removed(log: &IntentLog, path: &str, old: &str, new: &str) -> Result<()> {
+        for file in Self::list(log)? {
+            let Some(mut carried) = Self::load(&file)?.filter(|found| found.path == path) else {
+                continue;
+            };
+
+            let old = line_set(old);
+            let new = line_set(new);
+            let count = carried.lines.len();
+            carried
+                .lines
+                .retain(|line| !old.contains(line.as_str()) || new.contains(line.as_str()));
+            if carried.lines.is_empty() {
+                carried.discard()?;
+            } else if carried.lines.len() < count {
+                carried.save()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The lines that `live` lacks. One that the user has gone on typing is still there.
+    pub fn missing_from(&self, live: &str) -> HashSet<&str> {
+        let live = line_set(live);
+        let known = line_set(&self.text);
+        let typed: Vec<&str> = live.difference(&known).copied().collect();
+
+        self.lines
+            .iter()
+            .map(String::as_str)
+            .filter(|line| !live.contains(line) && !typed.iter().any(|new| new.starts_with(line)))
+            .collect()
+    }
+
+    /// `live` with the missing lines in their places, or `None` if those places are gone.
+    pub fn restored_in(&self, live: &str) -> Option<String> {
+        let missing = self.missing_from(live);
+
+        let mut without = String::new();
+        let mut is_dropped = false;
+        for line in self.text.split_inclusive('\n') {
+            // A blank line goes with the line above it.
+            if !line_content(line).is_empty() {
+                is_dropped = missing.contains(line_content(line));
+            }
+            if !is_dropped {
+                without.push_str(line);
+            }
+        }
+        merge::three_way(&without, &self.text, live)
+    }
+
+    /// Whether a save at `time` came too soon to be a deliberate deletion.
+    pub fn is_recent_at(&self, time: SystemTime) -> bool {
+        self.age_at(time) < RESTORE_PERIOD
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.age_at(SystemTime::now()) >= WATCH_PERIOD
+    }
+
+    /// Notes that the lines are being put back, which the next save may undo in turn.
+    pub fn renew(&mut self) -> Result<()> {
+        self.carried_at = SystemTime::now();
+        self.save()
+    }
+
+    pub fn discard(&self) -> Result<()> {
+        dir::remove_file(&self.file)
+    }
+
+    fn age_at(&self, time: SystemTime) -> Duration {
+        time.duration_since(self.carried_at)
+            .unwrap_or_else(|earlier| earlier.duration())
+    }
+
+    fn save(&self) -> Result<()> {
+        AtomicWrite::new(&self.file)
+            .private()
+            .durability(Durability::Content)
+            .write_with(|writer| Ok(serde_json::to_writer(writer, self)?))
+            .context("write", &self.file)?;
+        Ok(())
+    }
+}
+
+fn line_set(text: &str) -> HashSet<&str> {
+    text.lines()
+        .map(line_content)
+        .filter(|line| !line.is_empty())
+        .collect()
+}
