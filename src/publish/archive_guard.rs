@@ -203,10 +203,8 @@ impl<'a> ArchiveGuard<'a> {
         let committed = link_counts(&text);
         for rolled in self.rolled_archives()? {
             let rolled = to_text(&self.read(&rolled)?.unwrap_or_default());
-            if link_counts(&rolled)
-                .keys()
-                .any(|link| committed.contains_key(link))
-            {
+            let links = link_counts(&rolled);
+            if rolled == text || links.keys().any(|link| committed.contains_key(link)) {
                 return Ok(true);
             }
         }

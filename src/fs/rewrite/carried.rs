@@ -22,6 +22,7 @@ use crate::fs::dir;
 const RESTORE_PERIOD: Duration = Duration::from_secs(2);
 /// How long an editor is expected to keep a buffer without reading the file again.
 const WATCH_PERIOD: Duration = Duration::from_secs(24 * 3600);
+/// Beside the intent log, so that an idle log stays empty.
 const DIR: &str = "carried";
 
 /// The lines of one save that were merged back.
@@ -40,24 +41,20 @@ pub struct CarriedLines {
 }
 
 impl CarriedLines {
-    /// Starts to watch the lines that `text` adds to `base`, in the target with this key.
+    /// Starts to watch these `lines` of the save `text`, in the target with this key.
     pub fn watch(
         log: &IntentLog,
         key: &str,
         path: &str,
         max_bytes: u64,
-        base: &str,
         text: &str,
+        lines: HashSet<String>,
     ) -> Result<()> {
-        let lines: HashSet<String> = line_set(text)
-            .difference(&line_set(base))
-            .map(|line| (*line).to_owned())
-            .collect();
         if lines.is_empty() {
             return Ok(());
         }
 
-        let dir = log.dir().join(DIR);
+        let dir = log.dir().with_file_name(DIR);
         dir::create_private(&dir)?;
         let carried = Self {
             file: dir.join(SwapId::new(key).file_name("json")),
@@ -72,7 +69,7 @@ impl CarriedLines {
 
     /// The files of all records, oldest first.
     pub fn list(log: &IntentLog) -> Result<Vec<PathBuf>> {
-        let entries = dir::list(&log.dir().join(DIR))?;
+        let entries = dir::list(&log.dir().with_file_name(DIR))?;
         let mut files: Vec<PathBuf> = entries.iter().map(fs::DirEntry::path).collect();
         files.retain(|file| file.extension().is_some_and(|ending| ending == "json"));
         files.sort();
@@ -174,6 +171,16 @@ impl CarriedLines {
             .context("write", &self.file)?;
         Ok(())
     }
+}
+
+/// The lines that `theirs` adds to `base`, and that `merged` has kept.
+pub fn added_lines(base: &str, theirs: &str, merged: &str) -> HashSet<String> {
+    let base = line_set(base);
+    line_set(theirs)
+        .intersection(&line_set(merged))
+        .filter(|line| !base.contains(*line))
+        .map(|line| (*line).to_owned())
+        .collect()
 }
 
 fn line_set(text: &str) -> HashSet<&str> {

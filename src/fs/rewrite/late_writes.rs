@@ -92,7 +92,6 @@ impl<'a> LateWriteMerger<'a> {
                 && lease.is_none()
                 && let Some(tail) = merge::appended_text(&record.base, &theirs.text)
             {
-                self.target.watch_carried(&record.base, &theirs.text)?;
                 let appended = self.target.append(|_| tail);
                 self.finish_append(&mut record, theirs, appended)?;
                 break;
@@ -124,9 +123,6 @@ impl<'a> LateWriteMerger<'a> {
                 break;
             }
 
-            if let Some(wanted) = &wanted {
-                self.target.watch_carried(&ours, wanted)?;
-            }
             let merge_into =
                 |live: &str| merge_racing_saves(first_save, &ours, wanted.as_deref()?, live);
             match self.merge_into_live(&mut record, theirs, merge_into)? {
@@ -159,7 +155,6 @@ impl<'a> LateWriteMerger<'a> {
             }
         }
 
-        self.target.watch_carried(&record.base, &theirs.text)?;
         if let Some(tail) = merge::appended_text(&record.base, &theirs.text) {
             let appended = self
                 .target
@@ -217,7 +212,9 @@ impl<'a> LateWriteMerger<'a> {
         appended: Result<bool, RewriteError>,
     ) -> Result<()> {
         match appended {
-            Ok(true) => {}
+            Ok(true) => self
+                .target
+                .watch_carried(&record.base, &theirs.text, &theirs.text)?,
             Err(RewriteError::Other(error)) => return Err(error),
             Ok(false) | Err(_) => self.keep_displaced(record)?,
         }
@@ -234,11 +231,15 @@ impl<'a> LateWriteMerger<'a> {
     ) -> Result<Option<Swap<'a>>> {
         // If the user's save changed the encoding, the live file follows.
         let new_encoding = (theirs.encoding != record.intent.encoding).then_some(theirs.encoding);
+        let mut merged = String::new();
         let replaced = self.target.replace(IfMissing::Skip, new_encoding, |live| {
-            merge_into(live)
-                .map(Some)
-                .ok_or(RewriteError::MergeConflict)
+            merged = merge_into(live).ok_or(RewriteError::MergeConflict)?;
+            Ok(Some(merged.clone()))
         });
+        if let Ok(Replaced::Swapped(_) | Replaced::Unchanged) = replaced {
+            self.target
+                .watch_carried(&record.base, &theirs.text, &merged)?;
+        }
 
         let next_swap = match replaced {
             Ok(Replaced::Swapped(swap)) => Some(*swap),

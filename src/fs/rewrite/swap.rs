@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::carried::CarriedLines;
+use super::carried::{self, CarriedLines};
 use super::error::RewriteError;
 use super::intent_log::{IntentLog, RewriteIntent, SwapId, SwapRecord};
 use super::lease::Lease;
@@ -221,15 +221,16 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// Starts to watch over the lines that `theirs` adds to `base`.
-    pub fn watch_carried(&self, base: &str, theirs: &str) -> Result<()> {
+    /// Starts to watch over the lines that `theirs` adds to `base`, and that `merged` has kept.
+    pub fn watch_carried(&self, base: &str, theirs: &str, merged: &str) -> Result<()> {
+        let lines = carried::added_lines(base, theirs, merged);
         CarriedLines::watch(
             self.intents,
             &self.key(),
             &self.path,
             self.max_bytes,
-            base,
             theirs,
+            lines,
         )
     }
 

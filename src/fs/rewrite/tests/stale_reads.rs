@@ -83,7 +83,10 @@ fn carried_lines_that_are_deleted_later_stay_deleted_and_are_kept_in_a_copy() {
     project.recover_fully();
 
     assert_eq!(project.text(), "kept\n");
-    assert_eq!(project.conflict_contents(), [b"kept\nlate\n\nits text\n"]);
+    assert_eq!(
+        project.conflict_contents(),
+        [b"done\nkept\nlate\n\nits text\n"]
+    );
 }
 
 #[test]
