@@ -102,16 +102,26 @@ fn the_answer_becomes_the_output_and_its_cost_is_unknown() {
 }
 
 #[test]
+fn a_placeholder_key_leaves_an_error_as_it_is() {
+    let message = "This model's maximum context length is 8192 tokens.";
+    let (mut s, _) = serve(vec![error("400 Bad Request", message)]);
+    s.variables.push(("ENTRY".into(), "x".into()));
+
+    s.fbatch(&["run"], 1);
+    has(&s.summary(), "maximum context length");
+}
+
+#[test]
 fn a_key_that_the_server_quotes_reaches_no_file() {
     let (s, _) = serve(vec![
         error("401 No", &format!("bad key {KEY}")),
         answer(&format!("You sent {KEY}"), "stop"),
     ]);
     let stderr = s.fbatch(&["run"], 3).stderr;
-    has(&stderr, "bad key [key]");
+    has(&stderr, "bad key [masked KEY]");
 
     s.fbatch(&["run"], 0);
-    has(&s.run_file("one/output.md"), "You sent [key]");
+    has(&s.run_file("one/output.md"), "You sent [masked KEY]");
     assert_eq!(
         s.command("grep")
             .args(["-r", KEY, "."])

@@ -49,6 +49,15 @@ fn an_error_that_is_cut_within_a_secret_shows_none_of_it() {
 }
 
 #[test]
+fn a_secret_that_colours_split_is_masked_in_the_answer_and_in_artifacts() {
+    let s = with_secret(Scenario::new());
+    s.worker(r#"printf '\033[31mqui\033[m%s\n' "${API_TOKEN#qui}" | tee "$FBATCH_OUT/found""#);
+
+    s.fbatch(&["run"], 0);
+    assert_masked(&s);
+}
+
+#[test]
 fn what_a_failed_setup_leaves_is_masked() {
     let s = with_secret(Scenario::new());
     s.program(

@@ -12,10 +12,12 @@ use std::io::{self, Read, Write};
 
 use self::search::{Cut, Search};
 pub use self::search::{GAP_NOTE_END, GAP_NOTE_START};
-pub use self::variables::spellings;
 use super::text;
 
 const CHUNK_BYTES: u64 = 64 << 10;
+
+/// Leaves room for a secret of which each character has a colour of its own.
+const MAX_BYTES_PER_COLOURED_BYTE: usize = 48;
 
 /// The secrets to search for, and what to replace each one with.
 pub struct Secrets {
@@ -119,16 +121,18 @@ impl Secrets {
         };
 
         // Whether a byte is part of a secret depends on this many bytes to each side of it.
-        let margin = search.longest_bytes() + Cut::GAP_NOTE.longest_bytes();
+        let margin =
+            search.longest_bytes() * MAX_BYTES_PER_COLOURED_BYTE + Cut::GAP_NOTE.longest_bytes();
+        let chunk_bytes = CHUNK_BYTES.max(margin as u64);
         let mut buffer = Vec::new();
         let mut done = 0;
         let mut count = 0;
         loop {
-            let is_last = from.by_ref().take(CHUNK_BYTES).read_to_end(&mut buffer)? == 0;
+            let is_last = from.by_ref().take(chunk_bytes).read_to_end(&mut buffer)? == 0;
             let held_back = if is_last { 0 } else { margin };
             let decided = buffer.len().saturating_sub(held_back);
 
-            let spans = search.find(&buffer, Cut::GAP_NOTE);
+            let spans = search.find_through_escapes(&buffer, Cut::GAP_NOTE);
             for span in spans.iter().take_while(|span| span.start < decided) {
                 if span.start >= done {
                     to.write_all(&buffer[done..span.start])?;

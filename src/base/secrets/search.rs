@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use super::variables::spellings;
+use crate::base::text;
 
 /// How the note begins that stands for the middle of an overlong output.
 pub const GAP_NOTE_START: &str = "\n[fbatch left out ";
@@ -75,6 +76,24 @@ impl Search {
 
     pub fn longest_bytes(&self) -> usize {
         self.matcher.max_pattern_len()
+    }
+
+    /// As [`Self::find`], and also finds the secrets that escape sequences split.
+    pub fn find_through_escapes(&self, bytes: &[u8], cut: Cut) -> Vec<Span<'_>> {
+        let mut spans = self.find(bytes, cut);
+        if !bytes.contains(&b'\x1b') {
+            return spans;
+        }
+
+        let positions = text::positions_outside_escapes(bytes);
+        let plain: Vec<u8> = positions.iter().map(|at| bytes[*at]).collect();
+        spans.extend(self.find(&plain, cut).into_iter().map(|span| Span {
+            start: positions[span.start],
+            end: positions[span.end - 1] + 1,
+            mask: span.mask,
+        }));
+        spans.sort_by_key(|span| (span.start, Reverse(span.end)));
+        spans
     }
 
     /// Returns the spans in order of their starts, the longest first. They may overlap.

@@ -105,6 +105,20 @@ fn a_secret_that_colours_split_is_masked() {
 }
 
 #[test]
+fn a_secret_that_colours_split_is_masked_in_a_stream_wherever_a_chunk_ends() {
+    let secrets = secrets(&[("KEY", TOKEN)]);
+    let (on, off) = ("\x1b[01;31m\x1b[K", "\x1b[m\x1b[K");
+    let coloured: String = TOKEN.chars().map(|c| format!("{on}{c}{off}")).collect();
+
+    for before_end in (0..1000).step_by(37) {
+        let padding = ".".repeat(CHUNK_BYTES as usize - before_end);
+        let copy = copied(&secrets, &format!("{padding}é{coloured}!"));
+        let expected = format!("é{on}[masked KEY]{off}!");
+        assert_eq!(copy.strip_prefix(&padding), Some(expected.as_str()));
+    }
+}
+
+#[test]
 fn a_secret_is_masked_wherever_a_chunk_ends() {
     let secrets = secrets(&[("KEY", TOKEN)]);
 

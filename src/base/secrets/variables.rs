@@ -35,7 +35,7 @@ pub(super) fn secrets_in<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
 
 /// Lists the ways in which `secret` is written: as it is, on one line, and escaped for JSON, also
 /// twice over.
-pub fn spellings(secret: &str) -> Vec<String> {
+pub(super) fn spellings(secret: &str) -> Vec<String> {
     let mut spellings = vec![secret.to_owned(), text::one_line(secret)];
 
     let minimal = json_escaped(secret);
@@ -51,7 +51,7 @@ pub fn spellings(secret: &str) -> Vec<String> {
         spellings.push(spelling);
     }
 
-    spellings.retain(|spelling| spelling.len() >= secret.len().min(MIN_SECRET_BYTES));
+    spellings.retain(|spelling| spelling.len() >= MIN_SECRET_BYTES);
     spellings.sort();
     spellings.dedup();
     spellings

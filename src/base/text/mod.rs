@@ -6,7 +6,6 @@
 mod markdown;
 
 use std::iter::Peekable;
-use std::str::Chars;
 
 use regex_lite::Regex;
 use sha2::{Digest, Sha256};
@@ -40,8 +39,22 @@ pub fn strip_control(text: &str) -> String {
     stripped
 }
 
+/// Returns the positions of the bytes that are no part of an escape sequence.
+pub fn positions_outside_escapes(bytes: &[u8]) -> Vec<usize> {
+    let mut positions = Vec::with_capacity(bytes.len());
+    let mut chars = bytes.iter().copied().map(char::from).peekable();
+    while let Some(c) = chars.next() {
+        if c == '\x1b' {
+            skip_escape_sequence(&mut chars);
+        } else {
+            positions.push(bytes.len() - chars.len() - 1);
+        }
+    }
+    positions
+}
+
 /// Consumes the part of an escape sequence that follows its `ESC`.
-fn skip_escape_sequence(chars: &mut Peekable<Chars<'_>>) {
+fn skip_escape_sequence(chars: &mut Peekable<impl Iterator<Item = char>>) {
     match chars.next_if(|c| *c != '\n') {
         // A control sequence has parameters and then one final character.
         Some('[') => {

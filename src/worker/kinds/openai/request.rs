@@ -16,7 +16,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::token_limit;
-use crate::base::{limits, secrets};
+use crate::base::limits;
+use crate::base::secrets::Secrets;
 use crate::http::{self, TlsError};
 use crate::model::config::Worker;
 
@@ -140,9 +141,9 @@ fn send(mut request: ChatRequest) -> Result<ChatResponse, ServerError> {
     if let Some(key) = &key
         && (response.status != 200 || key.len() >= MIN_REAL_KEY_LENGTH)
     {
-        for spelling in secrets::spellings(key) {
-            response.body = response.body.replace(&spelling, "[key]");
-        }
+        // The name of the user's variable may not look like a secret's.
+        let variable = ("KEY".to_owned(), key.clone());
+        response.body = Secrets::from_variables([variable].into_iter()).mask(&response.body);
     }
     Ok(response)
 }
