@@ -7,21 +7,16 @@ use std::io::{self, Read};
 use std::net::IpAddr;
 use std::time::Duration;
 
-use reqwest::Url;
 use reqwest::blocking::{Client, Response};
 use reqwest::header::RETRY_AFTER;
 use reqwest::redirect::Policy;
+use reqwest::{Certificate, Url};
 use rustls::CertificateError;
 
 /// Why no secure connection can be made. Trying again does not help, and no message holds the
 /// address.
 #[derive(Debug, thiserror::Error)]
 pub enum TlsError {
-    #[error(
-        "no root certificate can be read; install the system's, as with the package \
-         ca-certificates, or correct SSL_CERT_FILE and SSL_CERT_DIR"
-    )]
-    NoRoots,
     #[error(
         "its certificate is not trusted; add the authority that issued it to the system's \
          certificates, or name that authority's file in SSL_CERT_FILE"
@@ -46,9 +41,6 @@ impl TlsError {
     /// Returns the reason for `error`, if that lies in TLS.
     pub fn of(error: &reqwest::Error) -> Option<Self> {
         let cause = root_cause(error).downcast_ref::<rustls::Error>()?;
-        if error.is_builder() {
-            return Some(Self::NoRoots);
-        }
         if !error.is_connect() {
             return None;
         }
@@ -84,16 +76,19 @@ pub fn client(url: &Url, connect_timeout: Duration) -> reqwest::Result<Client> {
     // This fails only if an earlier call has installed it.
     let _ = crypto.install_default();
 
+    // They are added to the system's, which a container may lack.
+    let bundled_roots = webpki_root_certs::TLS_SERVER_ROOT_CERTS
+        .iter()
+        .map(|root| Certificate::from_der(root))
+        .collect::<reqwest::Result<Vec<_>>>()?;
+
     let mut builder = Client::builder()
+        .tls_certs_merge(bundled_roots)
         .user_agent(concat!("fbatch/", env!("CARGO_PKG_VERSION")))
         // A redirect would send the request to an address that nobody configured.
         .redirect(Policy::none())
         .connect_timeout(connect_timeout)
         .timeout(None);
-    if url.scheme() == "http" {
-        // Plain HTTP must work on a machine that has no root certificates.
-        builder = builder.tls_certs_only([]);
-    }
     if url.host_str().is_some_and(is_loopback) {
         // To a proxy, this address would mean the proxy's own machine.
         builder = builder.no_proxy();

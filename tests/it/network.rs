@@ -120,13 +120,23 @@ fn a_busy_proxy_pauses_the_worker_only_for_a_while() {
 }
 
 #[test]
-fn plain_http_needs_no_root_certificates() {
+fn a_machine_needs_no_root_certificates_of_its_own() {
     let port = listen(|stream| answer(stream, "server"));
     let no_roots = [("SSL_CERT_FILE", "/dev/null")];
 
     chat_project(&format!("http://127.0.0.1:{port}"), &no_roots).fbatch(&["run"], 0);
+
+    // It gets as far as the handshake, which this server answers in plain text.
+    let port = listen(|mut stream| {
+        stream.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n")?;
+        // A close with unread data would reset the connection.
+        io::copy(&mut stream, &mut io::sink()).map(drop)
+    });
     let secure = chat_project(&format!("https://127.0.0.1:{port}"), &no_roots);
-    has(&secure.fbatch(&["run"], 3).stderr, "no root certificate");
+    has(
+        &secure.fbatch(&["run"], 3).stderr,
+        "if it speaks plain HTTP",
+    );
 }
 
 #[test]
