@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rmcp::model::ClientJsonRpcMessage;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream, ReadHalf, WriteHalf};
 use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
@@ -33,8 +33,13 @@ async fn pass_input(
     while let Ok(Some(line)) = lines.next_segment().await {
         let messages = match serde_json::from_slice(&line) {
             Ok(Value::Array(messages)) if !messages.is_empty() => {
-                batches.lock().await.open(&messages);
-                messages
+                let (valid, invalid): (Vec<_>, Vec<_>) = messages.into_iter().partition(is_valid);
+                let errors = invalid.iter().map(invalid_request_error).collect();
+                let mut batches = batches.lock().await;
+                if let Some(array) = batches.open(&valid, errors) {
+                    print(&array.to_string()).await?;
+                }
+                valid
             }
             Ok(message) => vec![message],
             Err(_) => {
@@ -56,6 +61,20 @@ async fn pass_input(
         }
     }
     library.shutdown().await
+}
+
+/// Whether the library will take a message without an error. It ignores an unknown notification.
+fn is_valid(message: &Value) -> bool {
+    let is_notification = message["method"].is_string() && message.get("id").is_none();
+    is_notification || ClientJsonRpcMessage::deserialize(message).is_ok()
+}
+
+/// The library's own answer has no id, so it could not be put in its batch.
+fn invalid_request_error(message: &Value) -> Value {
+    let id = message
+        .get("id")
+        .filter(|id| id.is_string() || id.is_number());
+    json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32600, "message": "Invalid request"}})
 }
 
 async fn pass_output(
@@ -89,7 +108,8 @@ struct Batch {
 }
 
 impl OpenBatches {
-    fn open(&mut self, messages: &[Value]) {
+    /// Starts a batch with the `errors` for its invalid members. Returns those if it awaits nothing.
+    fn open(&mut self, messages: &[Value], errors: Vec<Value>) -> Option<Value> {
         let awaited_ids: Vec<Value> = messages
             .iter()
             .filter(|message| {
@@ -99,12 +119,14 @@ impl OpenBatches {
             .map(|request| request["id"].clone())
             .collect();
 
-        if !awaited_ids.is_empty() {
-            self.0.push(Batch {
-                awaited_ids,
-                responses: Vec::new(),
-            });
+        if awaited_ids.is_empty() {
+            return (!errors.is_empty()).then(|| errors.into());
         }
+        self.0.push(Batch {
+            awaited_ids,
+            responses: errors,
+        });
+        None
     }
 
     /// Takes a message for the client, and returns what is to be sent now.
@@ -144,8 +166,6 @@ impl OpenBatches {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -153,7 +173,7 @@ mod tests {
         let ping = |id| json!({"jsonrpc": "2.0", "id": id, "method": "ping"});
         let pong = |id| json!({"jsonrpc": "2.0", "id": id, "result": {}});
         let mut batches = OpenBatches::default();
-        batches.open(&[ping(1), ping(2), json!("not a request")]);
+        assert_eq!(batches.open(&[ping(1), ping(2)], Vec::new()), None);
 
         assert_eq!(batches.route(pong(1)), None);
         assert_eq!(batches.route(pong(3)), Some(pong(3)));

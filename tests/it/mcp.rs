@@ -440,3 +440,25 @@ fn a_batch_gets_one_array_of_responses() {
     assert_eq!(ids, [Some("a"), Some("b")]);
     client.disconnect();
 }
+
+#[test]
+fn the_errors_for_a_batchs_invalid_members_are_in_its_array() {
+    let s = Scenario::new();
+    s.worker("");
+    let mut client = Client::new(&s);
+    let mut answer = |batch: Value| {
+        client.write(batch);
+        let line = client.lines.recv_timeout(Duration::from_secs(60)).unwrap();
+        let responses: Vec<Value> = serde_json::from_str(&line).unwrap();
+        let id_and_code = |one: &Value| json!([one["id"], one["error"]["code"]]);
+        responses.iter().map(id_and_code).collect::<Value>()
+    };
+
+    let ping = json!({"jsonrpc": "2.0", "id": "a", "method": "ping"});
+    assert_eq!(
+        answer(json!([ping, {"jsonrpc": "2.0", "id": 3}, 7])),
+        json!([[3, -32600], [null, -32600], ["a", null]])
+    );
+    assert_eq!(answer(json!([7])), json!([[null, -32600]]));
+    client.disconnect();
+}
