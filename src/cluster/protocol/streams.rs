@@ -35,7 +35,7 @@ impl<'a> Streams<'a> {
             .unwrap_or_default();
         Self {
             jetstream,
-            archive_bytes: required_archive_bytes(&account["limits"]),
+            archive_bytes: required_archive_bytes(&account),
         }
     }
 
@@ -95,7 +95,12 @@ impl<'a> Streams<'a> {
 }
 
 /// Chooses a size that fits an account's limits, if those demand one. A negative limit is none.
-fn required_archive_bytes(limits: &Value) -> Option<i64> {
+fn required_archive_bytes(account: &Value) -> Option<i64> {
+    // An account may have limits for each number of replicas, and these streams have one.
+    let limits = account
+        .pointer("/tiers/R1/limits")
+        .unwrap_or(&account["limits"]);
+
     let half_of_storage = limits["max_storage"].as_i64().map(|bytes| bytes / 2);
     let bytes = [half_of_storage, limits["storage_max_stream_bytes"].as_i64()]
         .into_iter()
@@ -104,4 +109,22 @@ fn required_archive_bytes(limits: &Value) -> Option<i64> {
         .fold(MAX_ARCHIVE_STREAM_BYTES, i64::min);
 
     (limits["max_bytes_required"] == true).then_some(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_required_size_is_read_from_the_account_or_from_its_tier() {
+        let limits = json!({"max_storage": 64, "max_bytes_required": true});
+        let none = json!({"max_storage": 0, "max_bytes_required": false});
+        let tiered = json!({"limits": none, "tiers": {"R1": {"limits": limits}}});
+
+        assert_eq!(required_archive_bytes(&json!({"limits": limits})), Some(32));
+        assert_eq!(required_archive_bytes(&tiered), Some(32));
+        assert_eq!(required_archive_bytes(&json!({"limits": none})), None);
+    }
 }
