@@ -5,7 +5,7 @@
 use super::ScheduleContext;
 use crate::model::config::{Config, Worker};
 use crate::model::history::{Attempt, Job};
-use crate::model::stored::Item;
+use crate::model::stored::{Item, Verdict};
 
 /// Less than this buys nothing.
 const CENT: f64 = 0.01;
@@ -98,7 +98,7 @@ fn may_be_billed(context: ScheduleContext, name: &str, worker: &Worker) -> bool 
         return state.is_some_and(|state| state.has_charged);
     }
 
-    // What billed a subscription's worker earlier in the run may do so again.
+    // A key or a provider that billed a subscription's worker earlier in the run may do so again.
     let was_billed = history
         .open_run(context.now)
         .is_some_and(|run| run.charged_workers.contains(name));
@@ -112,8 +112,41 @@ pub fn slot_share(config: &Config, slots: usize) -> f64 {
     (config.budget_usd / slots.max(1) as f64).max(CENT)
 }
 
+/// Says why the job may not call its worker again, if it has used all that one item may.
+pub fn reached_item_limit(job: &Job, config: &Config) -> Option<String> {
+    if let Some(budget) = exhausted_item_budget(job, config) {
+        return Some(format!("its budget of {} is spent", dollars(budget)));
+    }
+
+    // A stop that costs no money uses no budget, so each full cap of such work counts as an attempt.
+    // The small caps near the end of a budget thus fail nothing by their number.
+    let share = slot_share(config, config.concurrency);
+    let full_cap = item_budget(&job.item, config).map_or(share, |budget| budget.min(share));
+    let allowed = full_cap * f64::from(job.setup.as_ref()?.attempts);
+    let used = job
+        .tasks
+        .values()
+        .map(|task| task.attempts.iter().map(uncharged_usd_at_cap).sum::<f64>())
+        .find(|used| *used > 0.0 && allowed - used < negligible_part(allowed))?;
+    Some(format!(
+        "it reached its cap without finishing, in work worth {} that no budget counts",
+        dollars(used)
+    ))
+}
+
+/// What an attempt was worth, if its cap stopped it and a subscription paid.
+fn uncharged_usd_at_cap(attempt: &Attempt) -> f64 {
+    match attempt.result() {
+        Some(result) if result.verdict == Verdict::OverBudget && result.cost.estimate => {
+            let reserved = attempt.start.reserved_usd.unwrap_or(0.0);
+            result.cost.usd.unwrap_or(0.0).max(reserved)
+        }
+        _ => 0.0,
+    }
+}
+
 /// Returns the job's own budget, if it is used up.
-pub fn exhausted_item_budget(job: &Job, config: &Config) -> Option<f64> {
+fn exhausted_item_budget(job: &Job, config: &Config) -> Option<f64> {
     let budget = item_budget(&job.item, config)?;
     let spent = charged_usd(job);
     (spent > 0.0 && budget - spent < negligible_part(budget)).then_some(budget)
@@ -141,7 +174,7 @@ fn reserved_usd(job: &Job) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::stored::Verdict;
+    use crate::model::stored::AttemptResult;
     use crate::schedule::fixture::*;
 
     fn metered(settings: &str) -> Fixture {
@@ -206,6 +239,35 @@ mod tests {
 
         fixture.attempt("A", paid_failure(4.0));
         assert_eq!(decision(&fixture, "B"), granted(6.0));
+    }
+
+    #[test]
+    fn overage_that_was_halted_leaves_the_plans_free_work_alone() {
+        let settings = "budget_usd = 5\n[workers.test]\nkind = \"claude\"";
+        let mut fixture = Fixture::new(settings, entries(&["A", "B"]));
+        let mut overage = paid_failure(6.0);
+        overage.cost.on_plan = true;
+        fixture.attempt("A", overage);
+
+        assert_eq!(
+            decision(&fixture, "B"),
+            BudgetDecision::Granted { cap_usd: None }
+        );
+    }
+
+    #[test]
+    fn each_full_cap_of_uncharged_work_counts_as_an_attempt() {
+        let mut fixture = metered("budget_usd = 10\nconcurrency = 1\nattempts = 2");
+        let mut is_over_after = |usd| {
+            let mut stop = AttemptResult::from(Verdict::OverBudget);
+            stop.cost.usd = Some(usd);
+            stop.cost.estimate = true;
+            fixture.attempt("A", stop);
+            reached_item_limit(fixture.job("A"), &fixture.project.config).is_some()
+        };
+
+        let ends = [0.5, 0.5, 0.5, 10.0, 8.5].map(&mut is_over_after);
+        assert_eq!(ends, [false, false, false, false, true]);
     }
 
     #[test]

@@ -142,7 +142,7 @@ fn over_budget_outcome(
     pending: &[Task],
     last_failure: Option<&str>,
 ) -> Option<Outcome> {
-    let budget = budget::exhausted_item_budget(job, config)?;
+    let spent = budget::reached_item_limit(job, config)?;
     let needs_worker = pending
         .iter()
         .any(|task| !task.is_builtin() && matches!(job.task_state(&task.id), TaskState::Due(_)));
@@ -150,7 +150,6 @@ fn over_budget_outcome(
         return None;
     }
 
-    let spent = format!("its budget of {} is spent", budget::dollars(budget));
     let cause = match last_failure {
         Some(failure) => format!("{spent} after: {failure}"),
         None => spent,

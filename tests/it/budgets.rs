@@ -162,3 +162,15 @@ fn a_cloud_provider_counts_toward_the_budget_and_pauses_a_subscription() {
     assert_eq!(s.started(), ["A"]);
     has(&s.summary(), "$4.00 of the $1.00 budget is spent");
 }
+
+#[test]
+fn work_on_the_plan_that_keeps_reaching_its_cap_fails() {
+    let script = r#"init ',"claude_code_version":"2.0.0"'
+        echo '{"type":"rate_limit_event","rate_limit_info":{"status":"allowed"}}'
+        result '' ',"subtype":"error_max_budget_usd","total_cost_usd":25.1'"#;
+    let s = agent("claude", script, "attempts = 2", "allow_overage = true");
+    s.inbox(headings(&["A"])).fbatch(&["run"], 1);
+
+    assert_eq!(s.started(), ["A", "A"]);
+    has(&s.summary(), "it reached its cap without finishing");
+}

@@ -272,7 +272,7 @@ impl History {
 
         if !start.builtin_step {
             if let Some(run) = &mut self.run {
-                run.charge(&start.worker, charged_usd, result.cost.tokens);
+                run.charge(&start.worker, charged_usd, result.cost);
             }
             self.worker_mut(&start.worker).has_charged |= charged_usd > 0.0;
             self.judge_worker((key, task), (started, &start), result, at);

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Pause;
 use crate::base::time;
+use crate::model::stored::Cost;
 
 const FULL_RUN_JOBS: usize = 2000;
 
@@ -25,7 +26,7 @@ pub struct Run {
     pub uncommitted_since: Option<u64>,
     /// What counts toward the budget.
     pub charged_usd: f64,
-    /// The workers that have added to `charged_usd`.
+    /// The workers that have added to `charged_usd`, other than by a subscription's overage.
     #[serde(default)]
     pub charged_workers: HashSet<String>,
     /// Tokens used, by worker.
@@ -80,6 +81,7 @@ impl Run {
     pub(super) fn continue_budget(&mut self, earlier: &Self) {
         if earlier.is_full() && self.ends == earlier.ends {
             self.charged_usd = earlier.charged_usd;
+            self.charged_workers.clone_from(&earlier.charged_workers);
             self.tokens.clone_from(&earlier.tokens);
         }
     }
@@ -89,12 +91,12 @@ impl Run {
         now < self.ends && !time::is_from_wrong_clock(self.started, now)
     }
 
-    pub(super) fn charge(&mut self, worker: &str, usd: f64, tokens: Option<u64>) {
+    pub(super) fn charge(&mut self, worker: &str, usd: f64, cost: Cost) {
         self.charged_usd += usd;
-        if usd > 0.0 {
+        if usd > 0.0 && !cost.on_plan {
             self.charged_workers.insert(worker.to_owned());
         }
-        if let Some(tokens) = tokens {
+        if let Some(tokens) = cost.tokens {
             let used = self.tokens.entry(worker.to_owned()).or_default();
             *used = used.saturating_add(tokens);
         }

@@ -295,11 +295,16 @@ fn a_full_run_hands_on_its_budget_and_is_summarized_once_its_pages_are_committed
         fold.complete(&number.to_string());
         fold.archive(&number.to_string());
     }
-    fold.0.run.as_mut().unwrap().charge("w", 1.5, Some(7));
+    let cost = crate::model::stored::Cost {
+        tokens: Some(7),
+        ..Default::default()
+    };
+    fold.0.run.as_mut().unwrap().charge("w", 1.5, cost);
 
     fold.open_run("second");
     let run = fold.0.run.as_ref().unwrap();
     assert_eq!((run.charged_usd, run.tokens["w"]), (1.5, 7));
+    assert!(run.charged_workers.contains("w"));
 
     let before_closing = fold.0.position;
     fold.apply(Event::RunClosed);

@@ -281,7 +281,8 @@ pub struct Cost {
     /// `usd` is what a subscription's work would have cost. It does not count toward a budget.
     #[serde(skip_serializing_if = "is_default")]
     pub estimate: bool,
-    /// The agent showed that a subscription pays. Without that, an estimate may be a bill.
+    /// The agent showed that a subscription pays, within its plan or as overage. Without that, an
+    /// estimate may be a bill.
     #[serde(skip_serializing_if = "is_default")]
     pub on_plan: bool,
     #[serde(skip_serializing_if = "is_default")]

@@ -161,7 +161,7 @@ impl<'a> ScheduleContext<'a> {
         }
 
         let needs_worker = !due.iter().all(Task::is_builtin);
-        if needs_worker && budget::exhausted_item_budget(job, &self.project.config).is_some() {
+        if needs_worker && budget::reached_item_limit(job, &self.project.config).is_some() {
             return unless_running(job, Readiness::Done);
         }
         if !due.is_empty() {

@@ -119,13 +119,14 @@ impl Spending {
             None if result.has_cost() && !failed_midway => Some(0.0),
             None => None,
         };
+        let is_outside_plan = self.is_metered || self.other_payer().is_some();
         // Claude Code does not say which requests were overage, so all of the call counts.
-        let is_billed = self.is_metered || self.other_payer().is_some() || self.overage.is_some();
+        let is_billed = is_outside_plan || self.overage.is_some();
         Cost {
             // The subtraction leaves noise in the last digits.
             usd: usd.map(|usd| (usd * 1e9).round() / 1e9),
             estimate: !is_billed,
-            on_plan: self.has_plan && !is_billed,
+            on_plan: self.has_plan && !is_outside_plan,
             tokens: self.tokens(result),
         }
     }

@@ -122,8 +122,8 @@ fn each_recorded_payer_is_counted_as_what_it_is() {
         ("plan", true, true, None),
         ("bearer", true, false, None),
         ("foundry", false, false, Some("a cloud provider")),
-        ("overage", false, false, Some("paid overage")),
-        ("overage-in-use", false, false, Some("paid overage")),
+        ("overage", false, true, Some("paid overage")),
+        ("overage-in-use", false, true, Some("paid overage")),
     ];
 
     for (name, estimate, on_plan, reason) in cases {
