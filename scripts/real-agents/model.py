@@ -113,6 +113,10 @@ class Model(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     server: Model
 
+    def do_GET(self) -> None:
+        """Makes Codex's built-in provider give up on WebSockets at once."""
+        self.send_error(426 if self.headers["Upgrade"] else 404)
+
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         path = self.path.partition("?")[0]

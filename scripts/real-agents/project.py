@@ -13,14 +13,19 @@ from model import Json, Model
 
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures/agents"
 # Keeps each call's output and exit status, changes neither, and passes on fbatch's interrupt. It also puts the mock in
-# the place of Anthropic's own address, which fbatch would withhold along with a key.
+# the place of Anthropic's own address, which fbatch would withhold along with a key, and wherever fbatch names the
+# agent's own address to override a gateway.
 RECORDER = """#!{python}
 import os, pathlib, signal, subprocess, sys
 os.environ.setdefault("ANTHROPIC_BASE_URL", {url!r})
+arguments = ['openai_base_url="{url}/v1"' if one == 'openai_base_url=""' else one for one in sys.argv[1:]]
+if "--settings" in arguments:
+    settings = pathlib.Path(arguments[arguments.index("--settings") + 1])
+    settings.write_text(settings.read_text().replace("https://api.anthropic.com", {url!r}))
 calls = pathlib.Path({calls!r})
 call = calls / str(len(list(calls.glob("*.jsonl"))))
 with open(f"{{call}}.stderr", "wb") as stderr, open(f"{{call}}.jsonl", "wb", buffering=0) as events:
-    agent = subprocess.Popen([{program!r}, *sys.argv[1:]], stdout=subprocess.PIPE, stderr=stderr)
+    agent = subprocess.Popen([{program!r}, *arguments], stdout=subprocess.PIPE, stderr=stderr)
     signal.signal(signal.SIGINT, lambda *_: agent.send_signal(signal.SIGINT))
     for line in agent.stdout:
         events.write(line)

@@ -261,6 +261,30 @@ fn paid_overage_halts_the_attempt_at_once_unless_it_is_allowed() {
 }
 
 #[test]
+fn a_gateway_in_the_agents_own_settings_is_overridden_only_while_a_key_is_withheld() {
+    let claude = r#"while [ "$1" != --settings ]; do shift; done; cp "$2" "$T/seen"; result Done"#;
+    let codex = r#"echo "$*" > "$T/seen"; turn Done 1"#;
+
+    for (kind, script, key, setting) in [
+        ("claude", claude, "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"),
+        ("codex", codex, "CODEX_API_KEY", "openai_base_url"),
+    ] {
+        for (value, billing, is_overridden) in [
+            ("dummy-key", "subscription", true),
+            ("dummy-key", "api", false),
+            ("", "subscription", false),
+        ] {
+            let mut s = agent(kind, script, "", &format!("billing = \"{billing}\""));
+            s.variables.push((key.into(), value.into()));
+            s.inbox(headings(&["One"])).fbatch(&["run"], 0);
+
+            let seen = std::fs::read_to_string(s.trace.join("seen")).unwrap();
+            assert_eq!(seen.contains(setting), is_overridden, "{billing}: {seen}");
+        }
+    }
+}
+
+#[test]
 fn a_key_in_the_agents_own_settings_halts_it_at_once() {
     let s = claude(r#"init ',"apiKeySource":"apiKeyHelper"'; hold never"#);
     s.inbox(headings(&["One", "Two"])).fbatch(&["run"], 3);

@@ -91,6 +91,7 @@ def claude_a_cloud_provider_in_its_settings_is_a_bill(p: Project) -> None:
 
 def claude_a_bearer_token_in_its_settings_leaves_the_payer_unknown(p: Project) -> None:
     write_settings(p, {"env": {"ANTHROPIC_AUTH_TOKEN": "dummy-bearer"}})
+    del p.env["ANTHROPIC_API_KEY"]
     subscribe(p)
     p.model.script(DONE, DONE)
     p.fbatch("run")
@@ -110,6 +111,37 @@ def claude_a_gateway_never_gets_the_login(p: Project) -> None:
     assert (gateway.keys, set(p.model.keys)) == ([], {"Bearer dummy-login"})
     assert "what a subscription" in p.read("ideas/summary.md")
     p.record("plan")
+
+
+def both_a_gateway_in_its_settings_gets_the_login_only_if_no_key_is_withheld(p: Project) -> None:
+    gateway = Model()
+    if p.kind == "claude":
+        write_settings(p, {"env": {"ANTHROPIC_BASE_URL": gateway.url}})
+    else:
+        config = p.home / ".codex/config.toml"
+        config.write_text(config.read_text().replace('model_provider = "mock"', f'openai_base_url = "{gateway.url}/v1"'))
+        (p.home / ".codex/auth.json").write_text(json.dumps({"OPENAI_API_KEY": "dummy-login"}))
+    subscribe(p)
+    p.model.script(DONE, DONE)
+    p.fbatch("run")
+    assert (gateway.keys, set(p.model.keys)) == ([], {"Bearer dummy-login"})
+
+    del p.env["ANTHROPIC_API_KEY"], p.env["CODEX_API_KEY"]
+    gateway.script(DONE)
+    p.fbatch("add", "Mend the compass")
+    p.fbatch("run")
+    gateway.shutdown()
+    assert gateway.keys == ["Bearer dummy-login"]
+
+
+def claude_the_token_of_an_overridden_gateway_goes_nowhere(p: Project) -> None:
+    gateway = Model()
+    write_settings(p, {"env": {"ANTHROPIC_BASE_URL": gateway.url, "ANTHROPIC_AUTH_TOKEN": "dummy-bearer"}})
+    subscribe(p)
+    p.model.script(DONE, DONE)
+    p.fbatch("run")
+    gateway.shutdown()
+    assert (gateway.keys, set(p.model.keys)) == ([], {"Bearer dummy-login"})
 
 
 def use_credits_within_the_plan(p: Project) -> None:

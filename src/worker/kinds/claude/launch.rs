@@ -4,9 +4,9 @@
 
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{BUDGET_FLAG, PROGRAM};
+use super::{BUDGET_FLAG, PAYMENT, PROGRAM};
 use crate::base::error::Result;
 use crate::base::text;
 use crate::model::config::Worker;
@@ -84,8 +84,13 @@ pub(super) fn process(request: &CallRequest) -> Result<ProcessSpec> {
             .map(|path| format!("Read({})", path_pattern(path))),
     );
     let permissions = json!({"allow": allowed, "deny": deny_rules(request)});
-    let settings = json!({"permissions": permissions}).to_string();
-    let settings_file = request.scratch.write("claude-settings.json", &settings)?;
+    let mut settings = json!({"permissions": permissions});
+    if PAYMENT.withholds_key(worker, is_set_in_environment) {
+        settings["env"] = without_gateway();
+    }
+    let settings_file = request
+        .scratch
+        .write("claude-settings.json", &settings.to_string())?;
 
     let mut process = request.process(&command_or(worker, PROGRAM));
     process.args(["-p", "--input-format", "stream-json"]);
@@ -124,6 +129,17 @@ pub(super) fn process(request: &CallRequest) -> Result<ProcessSpec> {
     process.env_remove("CLAUDE_CODE_RETRY_WATCHDOG");
 
     Ok(process)
+}
+
+/// Overrides a gateway in the user's own settings, which would be sent the login in place of the
+/// withheld key. Its token and headers go too, as they are not meant for Anthropic.
+fn without_gateway() -> Value {
+    json!({
+        "ANTHROPIC_BASE_URL": "https://api.anthropic.com",
+        "ANTHROPIC_UNIX_SOCKET": "",
+        "ANTHROPIC_CUSTOM_HEADERS": "",
+        "ANTHROPIC_AUTH_TOKEN": "",
+    })
 }
 
 /// Returns the prompt as one line of `stream-json`.

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::PROGRAM;
+use super::{PAYMENT, PROGRAM};
 use crate::process::ProcessSpec;
-use crate::worker::kinds::{CallRequest, command_or};
+use crate::worker::kinds::{CallRequest, command_or, is_set_in_environment};
 
 /// Describes the process, which reads its prompt from standard input.
 pub(super) fn process(request: &CallRequest) -> ProcessSpec {
@@ -13,6 +13,10 @@ pub(super) fn process(request: &CallRequest) -> ProcessSpec {
     let mut process = request.process(&command_or(worker, PROGRAM));
     process.args(["exec", "--json", "--skip-git-repo-check"]);
     process.args(["-c", "approval_policy=\"never\""]);
+    if PAYMENT.withholds_key(worker, is_set_in_environment) {
+        // A gateway in the user's own settings would be sent the login. Empty means the default.
+        process.args(["-c", "openai_base_url=\"\""]);
+    }
     add_sandbox_args(&mut process, request);
     if let Some(model) = &worker.model {
         process.args(["--model", model]);

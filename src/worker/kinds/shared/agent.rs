@@ -57,11 +57,16 @@ impl Payment {
         }
     }
 
+    /// Whether a key is set and withheld. Any address that the agent has may be meant for that key.
+    pub fn withholds_key(&self, worker: &Worker, is_set: IsSet) -> bool {
+        worker.billing == Billing::Subscription && self.keys.iter().copied().any(is_set)
+    }
+
     /// An address goes with any key, or that address would be sent the login in the key's place.
     fn withheld(&self, worker: &Worker, is_set: IsSet) -> Vec<&'static str> {
         match worker.billing {
             Billing::Api => Vec::new(),
-            Billing::Subscription if self.keys.iter().copied().any(is_set) => {
+            Billing::Subscription if self.withholds_key(worker, is_set) => {
                 [self.keys, self.address].concat()
             }
             Billing::Subscription => self.keys.to_vec(),
