@@ -6,7 +6,7 @@ use crate::model::stored::{Evidence, EvidenceKind};
 
 /// An agent that is refused more than this is looping, and the rest adds nothing.
 const MAX_REFUSALS_NAMED: usize = 20;
-const MAX_ACTION_CHARS: usize = 200;
+const MAX_QUOTE_CHARS: usize = 200;
 
 /// The worker left the project as it was. That is a warning unless it made files of its own.
 pub fn no_change(has_artifacts: bool) -> Evidence {
@@ -28,6 +28,18 @@ pub fn no_report() -> Evidence {
     )
 }
 
+/// The agent reported unfinished work, with `summary`, and then called it finished. The second
+/// report may be only about what a hook asked for.
+pub fn reports_disagree(summary: &str, secrets: &Secrets) -> Evidence {
+    let mut message = "the agent said that it had not finished, and later that it had".to_owned();
+    let summary = text::one_line(&secrets.mask(summary));
+    if !summary.is_empty() {
+        let quote = text::code_span(&text::truncate(&summary, MAX_QUOTE_CHARS));
+        message += &format!("; at first it said {quote}");
+    }
+    Evidence::warning(EvidenceKind::ReportsDisagree, message)
+}
+
 /// Names each distinct action that the agent was refused.
 pub fn refusals(actions: &[String], secrets: &Secrets) -> Vec<Evidence> {
     let mut distinct: Vec<&String> = Vec::new();
@@ -41,7 +53,7 @@ pub fn refusals(actions: &[String], secrets: &Secrets) -> Vec<Evidence> {
     let mut refused: Vec<String> = distinct
         .into_iter()
         .take(MAX_REFUSALS_NAMED)
-        .map(|action| text::code_span(&text::truncate(&secrets.mask(action), MAX_ACTION_CHARS)))
+        .map(|action| text::code_span(&text::truncate(&secrets.mask(action), MAX_QUOTE_CHARS)))
         .collect();
     if omitted > 0 {
         refused.push(format!("{omitted} more, which its log has"));

@@ -66,8 +66,11 @@ pub fn builds_on(earlier: &Job) -> Option<Evidence> {
 
 /// Whether evidence of this kind tells what an attempt did, and so outlasts the attempt.
 fn is_event(kind: EvidenceKind) -> bool {
-    use EvidenceKind::{BuildsOn, Kept, Outside, Refused, Submodule};
-    matches!(kind, Refused | Outside | Kept | Submodule | BuildsOn)
+    use EvidenceKind::{BuildsOn, Kept, Outside, Refused, ReportsDisagree, Submodule};
+    matches!(
+        kind,
+        Refused | Outside | Kept | Submodule | BuildsOn | ReportsDisagree
+    )
 }
 
 /// Whether evidence of this kind describes a branch as one attempt left it.

@@ -53,6 +53,19 @@ fn an_agent_that_changed_nothing_and_gave_no_report_is_not_called_checked() {
 }
 
 #[test]
+fn reports_that_disagree_hold_the_merge() {
+    let stuck = r#"```fbatch-report\n{\"finished\": false, \"summary\": \"No database.\"}\n```"#;
+    let script = format!("echo x > a.txt; init; result '{stuck}'; result '{REPORT}'");
+    let s = agent("claude", &script, "", AUTO);
+
+    run_one(&s);
+
+    assert_eq!(levels(&s, "one"), ["check ok", "reports_disagree warning"]);
+    has(&s.summary(), "at first it said `No database.`");
+    has(&s.summary(), "Not merged");
+}
+
+#[test]
 fn an_earlier_attempts_change_in_place_still_counts() {
     let script = format!("init; if first; then echo x > a.txt; exit 1; fi; result '{REPORT}'");
     let s = agent(

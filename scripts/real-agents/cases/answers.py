@@ -1,6 +1,7 @@
 """The work and the whole answer reach the user."""
 
 import json
+import re
 
 from model import Say, Use
 from project import Project
@@ -47,9 +48,9 @@ def both_a_question_before_a_stop_hook_is_asked(p: Project) -> None:
     p.record("stop-hook")
 
 
-def claude_an_answer_with_no_report_outlasts_a_stop_hook(p: Project) -> None:
+def both_an_answer_with_no_report_outlasts_a_stop_hook(p: Project) -> None:
     add_stop_hook(p)
-    p.prepare(ITEM)
+    p.prepare(ITEM, {"args": ["--dangerously-bypass-hook-trust"]} if p.kind == "codex" else {})
     p.model.script(Say("The long analysis."), shell(p, "true"), Say("The linter passes."))
     p.fbatch("run")
     assert (p.out() / "output.md").read_text() == "The long analysis.\n\nThe linter passes.\n"
@@ -110,3 +111,19 @@ def both_a_long_command_is_not_silence(p: Project) -> None:
     p.fbatch("run")
     assert p.git("diff", "--name-only", "main...fbatch/map") == "built.txt\n"
     p.record("long-command")
+
+
+def codex_returning_to_a_long_command_is_not_silence(p: Project) -> None:
+    """The wait gives no event, so the stream is the same as with a server that was left running."""
+
+    def wait_for_build() -> Use:
+        number = re.findall(r"session ID (\d+)", p.sent())[0]
+        return Use("write_stdin", {"session_id": int(number), "chars": "", "yield_time_ms": 30000})
+
+    p.prepare(ITEM, {"idle_timeout": "12s"})
+    build = Use("exec_command", {"cmd": "sleep 22 && touch built.txt", "yield_time_ms": 500})
+    p.model.script(build, shell(p, "true"), wait_for_build, DONE)
+    p.fbatch("run")
+    assert p.git("diff", "--name-only", "main...fbatch/map") == "built.txt\n"
+    commands = [event["type"] for event in p.events(0) if event["type"].startswith("item.")][:-1]
+    assert commands == ["item.started", "item.started", "item.completed", "item.completed"]

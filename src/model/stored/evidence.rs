@@ -77,6 +77,8 @@ pub enum EvidenceKind {
     NoChange,
     /// The agent gave no report.
     NoReport,
+    /// The agent reported that it had not finished, and then that it had.
+    ReportsDisagree,
     /// The agent was refused a command or a tool.
     Refused,
     /// The user's checkout, branches or stash changed during the attempt.

@@ -105,6 +105,14 @@ fn about_call(context: &AttemptContext, work: &EndedWork) -> Vec<Evidence> {
     if capabilities.is_agent && work.claims_done && !work.call.has_report {
         evidence.push(agent::no_report());
     }
+    if work.claims_done
+        && let Some(summary) = &work.call.unfinished_before
+    {
+        evidence.push(agent::reports_disagree(
+            summary,
+            &context.supervisor.secrets,
+        ));
+    }
 
     // Looking for a plain command's changes in place would slow down every quick item.
     let sees_changes = match context.assignment.work_dir {

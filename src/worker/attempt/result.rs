@@ -214,6 +214,7 @@ mod tests {
                 verdict,
                 report: Default::default(),
                 has_report: false,
+                unfinished_before: None,
                 refused: Vec::new(),
                 refusal_advice: None,
                 cost: Cost {

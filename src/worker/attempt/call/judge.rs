@@ -26,6 +26,8 @@ pub struct CallOutcome {
     pub report: Report,
     /// Whether the worker gave a report at all.
     pub has_report: bool,
+    /// The summary of a report of unfinished work that a later report called finished.
+    pub unfinished_before: Option<String>,
     /// The actions that an agent's permissions refused.
     pub refused: Vec<String>,
     /// What the user can do about those.
@@ -144,6 +146,7 @@ fn judge_plain(
             ..Cost::default()
         },
         has_report: report != Report::default(),
+        unfinished_before: None,
         refused: Vec::new(),
         refusal_advice: None,
         report,
@@ -203,6 +206,7 @@ fn judge_events(
     let outcome = CallOutcome {
         verdict: conclusion.verdict,
         has_report: conclusion.has_report || report != Report::default(),
+        unfinished_before: conclusion.unfinished_before,
         refused: conclusion
             .denials
             .into_iter()

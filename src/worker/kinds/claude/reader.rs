@@ -153,7 +153,7 @@ impl ClaudeReader {
         self.spending.read_message(message);
         for block in list(&message["content"]) {
             match string(&block["type"]) {
-                "text" if is_main_agent => {
+                "text" if is_main_agent && !string(&block["text"]).trim().is_empty() => {
                     self.transcript
                         .push(string(&event["uuid"]), string(&block["text"]));
                     self.is_using_tools = false;
@@ -277,7 +277,9 @@ impl ClaudeReader {
             self.result.subtype(),
             "error_max_budget_usd" | "error_max_turns"
         );
-        let has_answered = self.result.stop_reason() == "end_turn" || reply.claims_finished();
+        // A report says nothing about the work that a hook made the model do after it.
+        let has_answered = self.result.stop_reason() == "end_turn"
+            || (reply.claims_finished() && reply.ends_with_report);
         let has_asked = !reply.report.questions.is_empty();
 
         is_at_cap && (has_asked || (has_answered && !self.is_using_tools))
@@ -425,6 +427,7 @@ impl EventReader for ClaudeReader {
             answer: reply.answer,
             report: reply.report,
             has_report: reply.has_report,
+            unfinished_before: reply.unfinished_before,
             denials: self.denials(),
             denial_advice: end
                 .stderr_tail

@@ -111,6 +111,15 @@ impl CodexReader {
         }
     }
 
+    fn reply(&self) -> ModelReply {
+        let reply = self.transcript.to_reply(None);
+        // Codex gives no sign of a Stop hook, so without a report any message may be the answer.
+        if !reply.has_report && matches!(self.turn_end, Some(TurnEnd::Completed)) {
+            return self.transcript.to_reply_with_remarks();
+        }
+        reply
+    }
+
     fn judge_answer(&self, reply: &ModelReply, end: &CallEnd) -> Verdict {
         if self.missed_last_message {
             return verdict::fatal("its answer cannot be read");
@@ -218,7 +227,7 @@ impl EventReader for CodexReader {
     }
 
     fn conclude(&self, end: &CallEnd) -> Conclusion {
-        let reply = self.transcript.to_reply(None);
+        let reply = self.reply();
         let mut cannot_resume =
             self.thread_id.is_none() && end.stderr_tail.contains("thread/resume failed");
 
@@ -244,6 +253,7 @@ impl EventReader for CodexReader {
             answer: reply.answer,
             report: reply.report,
             has_report: reply.has_report,
+            unfinished_before: reply.unfinished_before,
             denials: self.denials(end),
             denial_advice: None,
             cost: Cost {

@@ -171,6 +171,7 @@ impl EventReader for OpenaiReader {
             answer: reply.answer,
             report: reply.report,
             has_report: reply.has_report,
+            unfinished_before: reply.unfinished_before,
             denials: Vec::new(),
             denial_advice: None,
             cost: super::cost::of(&self.body["usage"]),

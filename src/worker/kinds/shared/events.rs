@@ -75,6 +75,8 @@ pub struct Conclusion {
     pub report: Report,
     /// The model ended with a report, even an empty one.
     pub has_report: bool,
+    /// The summary of a report of unfinished work that a later report called finished.
+    pub unfinished_before: Option<String>,
     /// What its permissions kept it from doing.
     pub denials: Vec<Denial>,
     /// What the user can do about the denials, if the agent has said why they happened.

@@ -2,6 +2,9 @@
 //!
 //! An answer without a report still counts.
 
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
@@ -12,6 +15,11 @@ use crate::model::stored::{Question, Report, Verdict};
 
 /// The lists to which a later report adds. Its other fields replace those of an earlier one.
 const ACCUMULATED_FIELDS: [&str; 4] = ["questions", "lessons", "processed", "changes"];
+
+/// Finds a question in a report that is not valid JSON.
+static QUESTION: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#""question"|"questions"\s*:\s*\[\s*[^\s\]]"#).expect("the pattern is valid")
+});
 
 /// A tool call that the agent's permissions refused.
 #[derive(Clone, Debug)]
@@ -28,6 +36,10 @@ pub struct ModelReply {
     pub report: Report,
     /// The message held a report that could be read.
     pub has_report: bool,
+    /// The last message held one.
+    pub ends_with_report: bool,
+    /// The summary of a report of unfinished work that a later report called finished.
+    pub unfinished_before: Option<String>,
     /// Whether the model says that the work is done.
     claims_finished: Option<bool>,
     has_unreadable_question: bool,
@@ -40,15 +52,23 @@ impl ModelReply {
         let mut answers = Vec::new();
         let mut fields = None;
         let mut has_broken_question = false;
+        let mut ends_with_report = false;
+        let mut unfinished = None;
         for message in messages {
             let split = report_block::split(message);
+            ends_with_report = split.report().is_some();
             match split.block {
                 Some(ReportBlock::Valid(later)) => {
+                    let alone = Self::from_fields(later.clone());
+                    // Only a report that asks something can be the broken one, corrected.
+                    has_broken_question &= alone.report.questions.is_empty();
+                    if alone.claims_finished == Some(false) {
+                        unfinished = Some(alone.report.summary);
+                    }
                     merge_report(fields.get_or_insert_default(), later);
-                    has_broken_question = false;
                 }
                 Some(ReportBlock::Invalid(text)) => {
-                    has_broken_question |= text.contains("\"question\"");
+                    has_broken_question |= QUESTION.is_match(text);
                 }
                 None => {}
             }
@@ -58,6 +78,8 @@ impl ModelReply {
         let fields = fields.or_else(|| structured_output.cloned());
         let mut reply = fields.map(Self::from_fields).unwrap_or_default();
         reply.has_unreadable_question |= has_broken_question;
+        reply.ends_with_report = ends_with_report;
+        reply.unfinished_before = unfinished.filter(|_| reply.claims_finished());
         reply.answer = join_answers(&answers)
             .or_else(|| join_answers(std::slice::from_ref(&reply.report.summary)))
             .unwrap_or_default();
@@ -91,11 +113,11 @@ impl ModelReply {
         };
 
         Self {
-            answer: String::new(),
             report,
             has_report: true,
             claims_finished,
             has_unreadable_question: questions.iter().any(is_unreadable_question),
+            ..Self::default()
         }
     }
 

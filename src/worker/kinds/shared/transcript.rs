@@ -101,6 +101,12 @@ impl Transcript {
         ModelReply::new(&parts, structured_output)
     }
 
+    /// As [`Self::to_reply`], but takes no message for a mere remark.
+    pub fn to_reply_with_remarks(&self) -> ModelReply {
+        let messages = self.messages.iter().map(|message| message.text.as_str());
+        ModelReply::new(&join_cut_reports(messages.collect()), None)
+    }
+
     /// Returns the messages without the remarks that the model made as it worked.
     fn answer_messages(&self) -> Vec<&str> {
         let messages = &self.messages;
@@ -114,19 +120,12 @@ impl Transcript {
             let has_own_answer = |next: &SplitMessage| !next.answer.trim().is_empty();
             !messages[index].precedes_tool_call()
                 || splits[index].block.is_some()
+                || splits[index].answer.len() > MIN_ANSWER_BYTES
                 || !splits.get(index + 1).is_some_and(has_own_answer)
         };
-        let length = |index: usize| splits[index].answer.len();
-        let (mut kept, remarks): (Vec<_>, Vec<_>) =
-            (0..messages.len()).partition(|index| is_kept(*index));
 
-        // Codex gives no sign of a Stop hook, so there only its length marks an answer.
-        let kept_length: usize = kept.iter().copied().map(length).sum();
-        let longest = remarks.into_iter().max_by_key(|index| length(*index));
-        kept.extend(longest.filter(|index| length(*index) > kept_length.max(MIN_ANSWER_BYTES)));
-        kept.sort_unstable();
-
-        kept.into_iter()
+        (0..messages.len())
+            .filter(|index| is_kept(*index))
             .map(|index| messages[index].text.as_str())
             .collect()
     }

@@ -79,6 +79,39 @@ fn an_earlier_report_of_unfinished_work_stands_until_another_replaces_it() {
 }
 
 #[test]
+fn a_question_in_broken_json_stands_until_a_later_report_asks() {
+    for questions in [r#"[{"question": "Use "A" or B?"}]"#, r#"["Use "A" or B?"]"#] {
+        let broken = says(&format!(
+            "```fbatch-report\n{{\"questions\": {questions}}}\n```"
+        ));
+        let verdict_after = |questions: Value| {
+            let last = with_report("Linted.", json!({"finished": true, "questions": questions}));
+            judge(&[broken.clone(), result(&last, json!({}))]).verdict
+        };
+
+        assert_eq!(classify(&verdict_after(json!([]))), "failed");
+        assert_eq!(verdict_after(json!(["Use A or B?"])), Verdict::Succeeded);
+    }
+}
+
+#[test]
+fn every_long_part_of_an_answer_is_kept() {
+    let (first, second) = ("a".repeat(3000), "b".repeat(2500));
+    let conclusion = judge(&[
+        says(&first),
+        runs_command(),
+        says(&second),
+        runs_command(),
+        result("Both parts are above.", json!({})),
+    ]);
+
+    assert_eq!(
+        conclusion.answer,
+        format!("{first}\n\n{second}\n\nBoth parts are above.\n")
+    );
+}
+
+#[test]
 fn a_subagents_message_and_a_withdrawn_one_are_left_out() {
     let asks = with_report("Hm.", json!({"questions": ["Which bank?"]}));
     let conclusion = judge(&[
@@ -101,7 +134,23 @@ fn only_work_that_had_ended_is_done_at_a_cap() {
         (vec![done.clone()], "end_turn", true),
         (vec![says("It is 42.")], "end_turn", true),
         (vec![asks, runs_command()], "tool_use", true),
-        (vec![done, runs_command()], "tool_use", false),
+        (vec![done.clone(), runs_command()], "tool_use", false),
+        (
+            vec![done.clone(), runs_command(), says(" ")],
+            "tool_use",
+            false,
+        ),
+        (
+            vec![done.clone(), runs_command(), says("Three fail. Let me")],
+            "tool_use",
+            false,
+        ),
+        (
+            vec![done.clone(), runs_command(), says("Three fail. Let me")],
+            "max_tokens",
+            false,
+        ),
+        (vec![runs_command(), done], "tool_use", true),
         (vec![says("The first ha")], "max_tokens", false),
         (vec![stuck], "end_turn", false),
         (vec![], "end_turn", false),
