@@ -36,6 +36,33 @@ fn only_secret_looking_values_are_masked() {
 }
 
 #[test]
+fn a_database_password_is_masked_and_a_working_directory_is_not() {
+    for (name, value, masked) in [
+        ("MYSQL_PWD", "hunter2hunter2", "[masked MYSQL_PWD]"),
+        (
+            "C",
+            "Server=x;Password=two words;A=b",
+            "Server=x;Password=[masked C];A=b",
+        ),
+        ("C", "Uid=me;Pwd=hunter2hunter2", "Uid=me;Pwd=[masked C]"),
+        (
+            "C",
+            "password='two words' host=db",
+            "password='[masked C]' host=db",
+        ),
+        (
+            "C",
+            "x://db?password=hunter22&a=b",
+            "x://db?password=[masked C]&a=b",
+        ),
+        ("PWD", "/moved/project", "/moved/project"),
+        ("OLDPWD", "/moved/project", "/moved/project"),
+    ] {
+        assert_eq!(secrets(&[(name, value)]).mask(value), masked);
+    }
+}
+
+#[test]
 fn a_secret_is_masked_however_json_escapes_it() {
     for secret in [r#"say "open" now"#, r"back\slash\es", "one\ntwo\n\tthree"] {
         let secrets = secrets(&[("KEY", secret)]);

@@ -1,6 +1,9 @@
 //! Which part of an environment variable is a secret, and how it may be spelled in output.
 
 use std::path::Path;
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
 
 use crate::base::text;
 
@@ -18,12 +21,26 @@ const SECRET_NAME_PARTS: [&str; 8] = [
     "APIKEY",
 ];
 /// These do so only as a whole word of the name: `KEY`, but not `KEYBOARD`.
-const SECRET_NAME_WORDS: [&str; 7] = ["KEY", "KEYS", "PASS", "AUTH", "PAT", "DSN", "COOKIE"];
+const SECRET_NAME_WORDS: [&str; 8] = ["KEY", "KEYS", "PASS", "PWD", "AUTH", "PAT", "DSN", "COOKIE"];
+
+/// A password among settings, as in a connection string or a query. It is quoted, or runs to a
+/// semicolon, or else to the next separator.
+static PASSWORD_SETTING: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?i)(?:password|passwd|\bpwd) *= *(?:"([^"]*)"|'([^']*)'|([^;]*);|([^\s&]*))"#)
+        .expect("the pattern is valid")
+});
 
 /// Lists the secrets in a variable. Each line is one too, since output may be cut or indented.
 pub(super) fn secrets_in<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
-    let secret = secret_part(name, value).unwrap_or_default().trim();
+    let parts = secret_parts(name, value);
+    parts
+        .into_iter()
+        .map(str::trim)
+        .flat_map(secret_lines)
+        .collect()
+}
 
+fn secret_lines(secret: &str) -> Vec<&str> {
     let mut secrets: Vec<&str> = secret.lines().map(str::trim).collect();
     if secrets.iter().any(|line| line.len() < MIN_SECRET_BYTES) {
         // Its short lines are recognized only as part of the whole.
@@ -76,17 +93,28 @@ fn with_unicode_escapes(text: &str, is_escaped: fn(char) -> bool) -> String {
     escaped
 }
 
-/// The part of a variable's value that is secret: all of it, the password in a URL, or nothing.
-fn secret_part<'a>(name: &str, value: &'a str) -> Option<&'a str> {
+/// The parts of a variable's value that are secret: all of it, or the passwords in it.
+fn secret_parts<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
     // `SSH_AUTH_SOCK` and the like only say where a secret is.
     if is_secret_name(name) && !is_existing_path(value) {
-        return Some(value);
+        return vec![value];
     }
-    url_password(value)
+
+    PASSWORD_SETTING
+        .captures_iter(value)
+        .filter_map(|captures| captures.iter().skip(1).flatten().next())
+        .map(|password| password.as_str())
+        .filter(|password| !is_existing_path(password))
+        .chain(url_password(value))
+        .collect()
 }
 
 fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
+    // The shell's own, whose directory may have been moved since.
+    if name == "PWD" {
+        return false;
+    }
     SECRET_NAME_PARTS.iter().any(|part| name.contains(part))
         || name
             .split('_')
