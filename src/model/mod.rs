@@ -3,6 +3,7 @@
 //! [`stored`] has the types that are written to the ledger, and [`history`] has the state that its
 //! events add up to.
 
+pub mod answer_page;
 pub mod assignment;
 pub mod capabilities;
 pub mod config;

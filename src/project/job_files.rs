@@ -11,6 +11,7 @@ use serde_json::Value;
 use crate::base::error::LogErr;
 use crate::fs::dir;
 use crate::fs::document::read_untrusted;
+use crate::model::answer_page;
 use crate::model::layout::{METADATA, OUTPUT};
 use crate::recipe::prompt_builder::StepOutput;
 use crate::recipe::steps::{self, StepSequence};
@@ -34,7 +35,7 @@ pub fn step_output(step_dir: &Path) -> StepOutput {
         }
     }
 
-    let answer = read_untrusted(step_dir, OUTPUT);
+    let answer = answer_page::without_remarks(&read_untrusted(step_dir, OUTPUT)).to_owned();
     StepOutput { answer, files }
 }
 

@@ -82,6 +82,21 @@ impl<'a> OutputDir<'a> {
         dir::remove_file(&self.path.join(OUTPUT)).log_err();
     }
 
+    /// Reads an earlier attempt's answer, if there is one and it is text of a size that is kept.
+    pub fn read_old_answer(&self) -> Option<String> {
+        let path = self.path.join(OUTPUT);
+        fs::symlink_metadata(&path)
+            .ok()
+            .filter(|metadata| metadata.is_file() && metadata.len() <= self.max_file_bytes)?;
+        fs::read_to_string(&path).context("read", &path).log_err()
+    }
+
+    /// Whether it holds anything but `output.md`.
+    pub fn has_artifacts(&self) -> bool {
+        fs::read_dir(&self.path)
+            .is_ok_and(|entries| entries.flatten().any(|entry| entry.file_name() != OUTPUT))
+    }
+
     pub fn has_files(&self) -> bool {
         fs::read_dir(&self.path).is_ok_and(|mut entries| entries.next().is_some())
     }

@@ -285,6 +285,46 @@ fn a_gateway_in_the_agents_own_settings_is_overridden_only_while_a_key_is_withhe
 }
 
 #[test]
+fn an_answer_outlasts_an_outage_and_a_failed_check_of_its_session() {
+    let script = r#"init
+        if first; then result 'First half.'; limit 1; failure 'Limit' ',"api_error_status":429'
+        elif mkdir "$T/second"; then result 'Second half.'
+        else touch good; result 'Fixed lint.'; fi"#;
+    let s = agent(
+        "claude",
+        script,
+        "attempts = 2",
+        r#"check = ["test", "-e", "good"]"#,
+    );
+    let mut run = s.inbox(headings(&["One"])).spawn(&["run"]);
+    until("the pause or its end", || {
+        s.summary_or_empty().contains("paused") || s.starts().len() > 1
+    });
+    s.fbatch(&["resume"], 0);
+
+    assert_eq!(run.wait().status, Some(0));
+    assert_eq!(
+        s.run_file("one/output.md"),
+        "First half.\n\n---\n\nSecond half.\n\n---\n\nFixed lint.\n"
+    );
+}
+
+#[test]
+fn a_question_before_an_outage_is_asked() {
+    let s = claude(
+        r#"init; result 'Analysis.\n\n```fbatch-report\n{\"questions\": [\"Which bank?\"]}\n```'
+        limit 3600; failure 'Limit' ',"api_error_status":429'"#,
+    );
+    let _watch = s.inbox(headings(&["One"])).spawn(&["watch"]);
+
+    until("the question and the pause", || {
+        let summary = s.summary_or_empty();
+        summary.contains("Which bank?") && summary.contains("paused")
+    });
+    assert_eq!(s.run_file("one/output.md"), "Analysis.\n");
+}
+
+#[test]
 fn a_key_in_the_agents_own_settings_halts_it_at_once() {
     let s = claude(r#"init ',"apiKeySource":"apiKeyHelper"'; hold never"#);
     s.inbox(headings(&["One", "Two"])).fbatch(&["run"], 3);

@@ -53,7 +53,9 @@ def both_an_answer_with_no_report_outlasts_a_stop_hook(p: Project) -> None:
     p.prepare(ITEM, {"args": ["--dangerously-bypass-hook-trust"]} if p.kind == "codex" else {})
     p.model.script(Say("The long analysis."), shell(p, "true"), Say("The linter passes."))
     p.fbatch("run")
-    assert (p.out() / "output.md").read_text() == "The long analysis.\n\nThe linter passes.\n"
+    page = (p.out() / "output.md").read_text()
+    assert "The long analysis." in page
+    assert "The linter passes." in page
     p.record("stop-hook-plain")
 
 

@@ -1,11 +1,12 @@
 //! The collect stage: writes the worker's answer, and lists what is in the task's directory.
 
-use std::fs::File;
+use std::fs;
 use std::path::Path;
 
 use super::context::AttemptContext;
 use super::progress::AttemptProgress;
 use crate::base::error::{Error, IoContext, Result};
+use crate::model::answer_page;
 use crate::model::layout::OUTPUT;
 use crate::model::stored::Artifact;
 use crate::process::capture::OutputSpool;
@@ -70,8 +71,11 @@ fn copy_answer(context: &AttemptContext, dir: &str, name: &str) -> Result<Artifa
     let answer = context.output_dir.path().join(OUTPUT);
     let target_dir = context.other_output_dir(dir);
 
-    let copy = File::open(&answer)
-        .and_then(|file| target_dir.write(name, file))
+    let copy = fs::read(&answer)
+        .and_then(|page| {
+            let kept = str::from_utf8(&page).map(answer_page::without_remarks);
+            target_dir.write(name, kept.map_or(&page[..], str::as_bytes))
+        })
         .context("copy", &answer)?;
     Ok(context.relative_to_job(&target_dir, copy))
 }

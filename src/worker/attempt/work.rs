@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::artifact_globs::ArtifactScan;
 use super::base_check::BaseCheck;
-use super::call::{self, CallOutcome};
+use super::call::{self, CallOutcome, EarlierAnswer};
 use super::child::ChildEnv;
 use super::collect::{self, Collected};
 use super::context::AttemptContext;
@@ -51,7 +51,7 @@ pub fn run(
         workspace::catch_up(context, progress)?;
     }
 
-    context.output_dir.remove_old_answer();
+    let earlier_answer = EarlierAnswer::open(&context.output_dir, request);
     let has_setup = !worker.setup.is_empty();
     let mut open = || AttemptWorkspace::open(context, progress);
     let (workspace, state_before) = match recent_state {
@@ -91,8 +91,13 @@ pub fn run(
         })
     });
     let has_changes = has_saved_changes(&saved) || agent_edited(&site.context, request);
-    let produced_files = has_changes || site.context.output_dir.has_files();
-    let (mut call, mut answer) = ended_call.judge(&site.context, progress, produced_files);
+    let produced_files = has_changes || earlier_answer.has_other_files(&site.context.output_dir);
+    let (mut call, mut answer) = ended_call.judge(
+        &site.context,
+        progress,
+        produced_files,
+        earlier_answer.text(),
+    );
     if requirements.files.is_some() {
         edits::normalize_paths(&mut call.report, site.workspace.dir());
     }
@@ -118,6 +123,7 @@ pub fn run(
     let is_done = should_verify && verification.rejection.is_none();
     let keep_as = requirements.keep.as_deref().filter(|_| is_done);
     let collected = site.run_stage(progress, |site, progress| {
+        earlier_answer.remove(&site.context.output_dir);
         collect::run(
             &site.context,
             progress,

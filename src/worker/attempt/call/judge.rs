@@ -12,6 +12,7 @@ use crate::base::error::{IoContext, LogErr};
 use crate::base::limits::MAX_EVENT_BYTES;
 use crate::base::text;
 use crate::evidence::failure::Failure;
+use crate::model::answer_page;
 use crate::model::stored::{Cost, FailureKind, Outage, Report, Verdict};
 use crate::process::capture::{self, OutputSpool, TailBuffer};
 use crate::process::{KillReason, ProcessExit};
@@ -62,12 +63,14 @@ impl<'a> EndedCall<'a> {
     }
 
     /// Judges the call, and returns the outcome together with what becomes `output.md`.
-    /// `produced_files` says whether fbatch saw any changed files or artifacts.
+    /// `produced_files` says whether fbatch saw any changed files or artifacts. `earlier_page` is
+    /// the `output.md` of the session that was resumed, or is empty.
     pub fn judge(
         self,
         context: &AttemptContext,
         progress: &mut AttemptProgress,
         produced_files: bool,
+        earlier_page: &str,
     ) -> (CallOutcome, OutputSpool) {
         let Self { exit, output } = self;
         let failure = output.scanner.finish_preferring_stderr();
@@ -79,7 +82,8 @@ impl<'a> EndedCall<'a> {
             }
             Stdout::Events(events) => {
                 let conclusion = conclude(&events, &exit, &output.stderr_tail, produced_files);
-                let (outcome, answer) = judge_events(context, progress, &events, conclusion);
+                let (outcome, answer) =
+                    judge_events(context, progress, &events, conclusion, earlier_page);
                 (outcome, answer, events.skipped_lines)
             }
         };
@@ -93,6 +97,10 @@ impl<'a> EndedCall<'a> {
             );
             progress.log.note(&note);
             outcome.verdict = account_for_unread_events(outcome.verdict, &exit, &note);
+        }
+
+        if context.assignment.worker.kind.capabilities().is_agent {
+            ask_despite_interruption(&mut outcome);
         }
 
         if outcome.verdict != Verdict::Succeeded && !failure.excerpt.is_empty() {
@@ -190,6 +198,7 @@ fn judge_events(
     progress: &mut AttemptProgress,
     events: &EventStream,
     conclusion: Conclusion,
+    earlier_page: &str,
 ) -> (CallOutcome, OutputSpool) {
     let supervisor = context.supervisor;
     if let Some(session) = events.reader.session() {
@@ -219,10 +228,8 @@ fn judge_events(
         version: events.reader.version(),
         excerpt: capture::first_lines(&supervisor.secrets.mask(&conclusion.answer)),
     };
-    (
-        outcome,
-        OutputSpool::from_text(context.state_dir(), conclusion.answer),
-    )
+    let page = answer_page::extend(earlier_page, &conclusion.answer, &conclusion.remarks);
+    (outcome, OutputSpool::from_text(context.state_dir(), page))
 }
 
 /// Replaces the kind's verdict if fbatch killed the worker for a stop or a timeout.
@@ -236,6 +243,22 @@ fn account_for_kill(verdict: Verdict, exit: &ProcessExit) -> Verdict {
         return Verdict::failed_as(FailureKind::TimedOut, exit.describe());
     }
     verdict
+}
+
+/// Lets a question reach the user although an outage or a stop came after it. A resumed session
+/// would not ask again.
+fn ask_despite_interruption(outcome: &mut CallOutcome) {
+    if outcome.report.questions.is_empty() {
+        return;
+    }
+    match &outcome.verdict {
+        Verdict::Unavailable(outage) => {
+            outcome.pause.get_or_insert_with(|| outage.clone());
+        }
+        Verdict::Stopped => {}
+        _ => return,
+    }
+    outcome.verdict = Verdict::Succeeded;
 }
 
 /// Adds `note` to a failure, which the events that were too long to read may explain.

@@ -1,11 +1,13 @@
 //! The call stage: runs the worker itself, of any kind.
 
+mod earlier_answer;
 mod judge;
 mod output;
 mod result_file;
 
 use std::path::{Path, PathBuf};
 
+pub use self::earlier_answer::EarlierAnswer;
 pub use self::judge::{CallOutcome, EndedCall};
 use self::output::{CapturedOutput, WorkerListener};
 use super::child::{self, ChildEnv};

@@ -425,6 +425,7 @@ impl EventReader for ClaudeReader {
             session_lost: verdict != Verdict::Succeeded && self.cannot_resume(&error, end),
             verdict,
             answer: reply.answer,
+            remarks: reply.remarks,
             report: reply.report,
             has_report: reply.has_report,
             unfinished_before: reply.unfinished_before,

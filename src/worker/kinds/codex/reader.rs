@@ -111,15 +111,6 @@ impl CodexReader {
         }
     }
 
-    fn reply(&self) -> ModelReply {
-        let reply = self.transcript.to_reply(None);
-        // Codex gives no sign of a Stop hook, so without a report any message may be the answer.
-        if !reply.has_report && matches!(self.turn_end, Some(TurnEnd::Completed)) {
-            return self.transcript.to_reply_with_remarks();
-        }
-        reply
-    }
-
     fn judge_answer(&self, reply: &ModelReply, end: &CallEnd) -> Verdict {
         if self.missed_last_message {
             return verdict::fatal("its answer cannot be read");
@@ -227,7 +218,7 @@ impl EventReader for CodexReader {
     }
 
     fn conclude(&self, end: &CallEnd) -> Conclusion {
-        let reply = self.reply();
+        let reply = self.transcript.to_reply(None);
         let mut cannot_resume =
             self.thread_id.is_none() && end.stderr_tail.contains("thread/resume failed");
 
@@ -251,6 +242,7 @@ impl EventReader for CodexReader {
             session_lost: self.is_resumed && cannot_resume && verdict != Verdict::Succeeded,
             verdict,
             answer: reply.answer,
+            remarks: reply.remarks,
             report: reply.report,
             has_report: reply.has_report,
             unfinished_before: reply.unfinished_before,

@@ -18,6 +18,19 @@ use crate::worker::kinds::shared::reset;
 use crate::worker::kinds::shared::transcript::Transcript;
 use crate::worker::verdict;
 
+/// The values of `finish_reason` by which servers say that the model ended its answer itself. Some
+/// give none.
+const NORMAL_ENDS: [&str; 8] = [
+    "",
+    "stop",
+    "stop_sequence",
+    "end_turn",
+    "eos",
+    "eos_token",
+    "complete",
+    "completed",
+];
+
 #[derive(Default)]
 pub(super) struct OpenaiReader {
     event: Option<ChatEvent>,
@@ -76,11 +89,14 @@ impl OpenaiReader {
     /// Judges a chat completion. A failure is fatal if the same request would end the same way.
     fn judge_answer(&self, reply: &ModelReply) -> Verdict {
         let refusal = string(&self.choice()["message"]["refusal"]);
+        let finish_reason = string(&self.choice()["finish_reason"]).to_lowercase();
 
-        match string(&self.choice()["finish_reason"]) {
-            "length" | "model_length" => verdict::fatal(
-                "the answer was cut off; raise the worker's `max_tokens` or the server's context",
-            ),
+        match finish_reason.as_str() {
+            "length" | "model_length" | "max_tokens" | "model_context_window_exceeded" => {
+                verdict::fatal(
+                    "the answer was cut off; raise the worker's `max_tokens` or the server's context",
+                )
+            }
             "content_filter" => verdict::fatal("the server's content filter stopped the answer"),
             "refusal" => verdict::fatal("the model declined the item"),
             reason @ ("error" | "abort" | "insufficient_system_resource") => {
@@ -89,8 +105,16 @@ impl OpenaiReader {
             reason @ ("tool_calls" | "function_call") => {
                 Verdict::failed(format!("the answer ended early: {reason}"))
             }
-            _ if refusal.is_empty() => reply.verdict(&[], false),
-            _ => verdict::fatal(to_cause(&format!("the model declined the item: {refusal}"))),
+            _ if !refusal.is_empty() => {
+                verdict::fatal(to_cause(&format!("the model declined the item: {refusal}")))
+            }
+            // The report comes last, so it shows that the answer is whole.
+            reason if NORMAL_ENDS.contains(&reason) || reply.has_report => {
+                reply.verdict(&[], false)
+            }
+            reason => verdict::fatal(to_cause(&format!(
+                "the answer may be cut off, as the server ended it with: {reason}"
+            ))),
         }
     }
 }
@@ -169,6 +193,7 @@ impl EventReader for OpenaiReader {
         Conclusion {
             verdict,
             answer: reply.answer,
+            remarks: reply.remarks,
             report: reply.report,
             has_report: reply.has_report,
             unfinished_before: reply.unfinished_before,

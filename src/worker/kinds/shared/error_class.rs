@@ -160,6 +160,8 @@ impl ErrorClass {
 
         match status.or_else(|| quoted_status(&message)) {
             Some(429) if says(BILLING_PHRASES) => Some(NeedsUser),
+            // It alone is over the limit for a minute, so waiting cannot help.
+            Some(429) if says(&["request too large"]) => Some(TooLarge),
             Some(403) if says(REFUSAL_PHRASES) => Some(Declined),
             Some(300..=399 | 401..=405 | 407) => Some(NeedsUser),
             Some(413) => Some(TooLarge),

@@ -72,6 +72,8 @@ pub struct Conclusion {
     pub verdict: Verdict,
     /// Becomes `output.md`.
     pub answer: String,
+    /// What the model said before its tool calls. It follows the answer there.
+    pub remarks: String,
     pub report: Report,
     /// The model ended with a report, even an empty one.
     pub has_report: bool,

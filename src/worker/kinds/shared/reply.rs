@@ -33,6 +33,8 @@ pub struct Denial {
 #[derive(Debug, Default)]
 pub struct ModelReply {
     pub answer: String,
+    /// The messages that are no part of the answer.
+    pub remarks: String,
     pub report: Report,
     /// The message held a report that could be read.
     pub has_report: bool,

@@ -11,7 +11,7 @@ use super::reply::ModelReply;
 use super::report_block::{self, SplitMessage};
 use crate::base::limits::MAX_EVENT_BYTES;
 
-/// A shorter message before a tool call only says what the agent is about to do.
+/// A shorter message before a tool call is a remark. This decides only where it is shown.
 const MIN_ANSWER_BYTES: usize = 500;
 
 /// The messages of one call, oldest first.
@@ -97,18 +97,19 @@ impl Transcript {
 
     /// Extracts the answer and the report. `structured_output` serves if no message has a report.
     pub fn to_reply(&self, structured_output: Option<&Map<String, Value>>) -> ModelReply {
-        let parts = join_cut_reports(self.answer_messages());
-        ModelReply::new(&parts, structured_output)
+        let (answer, remarks) = self.answer_and_remarks();
+        let mut reply = ModelReply::new(&join_cut_reports(answer), structured_output);
+
+        let remarks: Vec<String> = remarks
+            .into_iter()
+            .map(|remark| format!("{}\n", remark.trim()))
+            .collect();
+        reply.remarks = remarks.join("\n");
+        reply
     }
 
-    /// As [`Self::to_reply`], but takes no message for a mere remark.
-    pub fn to_reply_with_remarks(&self) -> ModelReply {
-        let messages = self.messages.iter().map(|message| message.text.as_str());
-        ModelReply::new(&join_cut_reports(messages.collect()), None)
-    }
-
-    /// Returns the messages without the remarks that the model made as it worked.
-    fn answer_messages(&self) -> Vec<&str> {
+    /// Separates the messages of the answer from the remarks that the model made as it worked.
+    fn answer_and_remarks(&self) -> (Vec<&str>, Vec<&str>) {
         let messages = &self.messages;
         let splits: Vec<SplitMessage> = messages
             .iter()
@@ -124,10 +125,14 @@ impl Transcript {
                 || !splits.get(index + 1).is_some_and(has_own_answer)
         };
 
-        (0..messages.len())
-            .filter(|index| is_kept(*index))
-            .map(|index| messages[index].text.as_str())
-            .collect()
+        let (answer, remarks) = (0..messages.len()).partition(|index| is_kept(*index));
+        let texts = |indexes: Vec<usize>| {
+            indexes
+                .into_iter()
+                .map(|index| messages[index].text.as_str())
+                .collect()
+        };
+        (texts(answer), texts(remarks))
     }
 }
 

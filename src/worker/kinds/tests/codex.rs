@@ -38,26 +38,6 @@ fn a_notice_of_a_retry_decides_nothing() {
 }
 
 #[test]
-fn a_message_before_a_command_is_a_remark_only_if_a_report_marks_the_answer() {
-    let answer = |last: &str| {
-        let command = item(json!({"type": "command_execution", "command": "lint"}));
-        let events = [
-            agent_message("It is 42."),
-            command,
-            agent_message(last),
-            completed(),
-        ];
-        TestCall::of(Kind::Codex).judge(&events).answer
-    };
-
-    assert_eq!(answer("Linted."), "It is 42.\n\nLinted.\n");
-    assert_eq!(
-        answer(&with_report("Linted.", json!({"finished": true}))),
-        "Linted.\n"
-    );
-}
-
-#[test]
 fn a_resume_is_charged_only_the_tokens_that_it_added() {
     let call = TestCall::resuming(Kind::Codex, 0.0, 300);
     let events = [

@@ -29,6 +29,18 @@ fn only_a_whole_answer_is_a_success() {
         }
     );
 
+    for (reason, expected) in [
+        ("STOP", "succeeded"),
+        ("eos", "succeeded"),
+        ("model_context_window_exceeded", "fatal"),
+        ("new_reason", "fatal"),
+    ] {
+        let verdict = answered(json!("Half"), reason).verdict;
+        assert_eq!(classify(&verdict), expected, "{reason}");
+    }
+    let reported = json!(with_report("All.", json!({"finished": true})));
+    assert_eq!(answered(reported, "new_reason").verdict, Verdict::Succeeded);
+
     let cut = answered(json!("Half an ans"), "length");
     assert_eq!(classify(&cut.verdict), "fatal");
     assert_eq!(cut.answer, "Half an ans\n");
@@ -98,6 +110,13 @@ fn errors_are_classified() {
         (308, None, Value::Null, "user"),
         (429, None, json!({"code": "insufficient_quota"}), "user"),
         (429, None, Value::Null, "later"),
+        (
+            429,
+            None,
+            json!({"code": "rate_limit_exceeded", "type": "tokens",
+                "message": "Request too large for gpt-4o: Limit 30000, Requested 45000."}),
+            "fatal",
+        ),
         (429, Some("30"), Value::Null, "2026-08-01T10:00:30Z"),
         (429, Some("-1"), Value::Null, "later"),
         (

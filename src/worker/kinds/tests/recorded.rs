@@ -112,6 +112,12 @@ fn an_answer_in_several_messages_is_kept_whole() {
 }
 
 #[test]
+fn a_short_answer_before_codexs_stop_hook_is_kept_as_a_remark() {
+    let conclusion = replay(TestCall::of(Kind::Codex), "stop-hook-plain");
+    assert_eq!(conclusion.remarks, "The long analysis.\n");
+}
+
+#[test]
 fn an_agent_waits_from_the_start_of_its_command_to_the_end() {
     for kind in [Kind::Claude, Kind::Codex] {
         let mut call = TestCall::of(kind);

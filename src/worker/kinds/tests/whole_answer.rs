@@ -16,7 +16,7 @@ fn judge(events: &[Value]) -> Conclusion {
 }
 
 #[test]
-fn remarks_on_the_way_are_no_part_of_the_answer() {
+fn remarks_on_the_way_are_kept_apart_from_the_answer() {
     let events = [
         says("Let me look."),
         runs_command(),
@@ -24,6 +24,7 @@ fn remarks_on_the_way_are_no_part_of_the_answer() {
         result("It is 42.", json!({})),
     ];
     assert_eq!(judge(&events).answer, "It is 42.\n");
+    assert_eq!(judge(&events).remarks, "Let me look.\n");
 }
 
 #[test]
