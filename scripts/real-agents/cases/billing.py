@@ -119,7 +119,8 @@ def both_a_gateway_in_its_settings_gets_the_login_only_if_no_key_is_withheld(p: 
         write_settings(p, {"env": {"ANTHROPIC_BASE_URL": gateway.url}})
     else:
         config = p.home / ".codex/config.toml"
-        config.write_text(config.read_text().replace('model_provider = "mock"', f'openai_base_url = "{gateway.url}/v1"'))
+        address = f'openai_base_url = "{gateway.url}/v1"'
+        config.write_text(config.read_text().replace('model_provider = "mock"', address))
         (p.home / ".codex/auth.json").write_text(json.dumps({"OPENAI_API_KEY": "dummy-login"}))
     subscribe(p)
     p.model.script(DONE, DONE)
