@@ -53,6 +53,8 @@ pub enum GitError {
     OwnedByAnotherUser(PathBuf),
     #[error("cannot make a repository in {}", .0.display())]
     CannotInit(PathBuf),
+    #[error("git's index is damaged; to make it again, delete it and run `git reset`")]
+    DamagedIndex,
 
     // Refs and branches.
     #[error("{0:?} cannot be the name of a git branch")]

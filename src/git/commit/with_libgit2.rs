@@ -2,13 +2,14 @@
 //! what `git` would make.
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 
 use git2::{Index, IndexEntry, IndexEntryExtendedFlag, Oid, Signature};
 
 use super::selection::{Selection, TrackedFile};
 use super::{CommitRequest, PreparedCommit, hooks};
 use crate::base::error::{IoContext, LogErr};
-use crate::git::error::Result;
+use crate::git::error::{GitError, Result};
 use crate::git::identity::{CommitRole, Identity};
 use crate::git::libgit2::{
     IgnoreRules, NativeRepo, ObjectWriter, PartialIndex, Stager, TreeEdit, file_mode,
@@ -45,7 +46,11 @@ pub(super) fn prepare<'a>(
         .iter()
         .flat_map(|path| repo.resolve(path))
         .collect();
-    let partial = PartialIndex::extract(&temp_index, &paths).log_debug();
+    let partial = match PartialIndex::extract(&temp_index, &paths) {
+        // `git` does not verify the checksum, and would write a valid one over the damage.
+        Err(error) if error.kind() == ErrorKind::InvalidData => return Err(GitError::DamagedIndex),
+        result => result.log_debug(),
+    };
     let index_path = partial
         .as_ref()
         .map_or(temp_index.path(), PartialIndex::path);

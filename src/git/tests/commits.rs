@@ -357,6 +357,7 @@ fn every_kind_of_index_works() {
     let kinds = [
         "update-index --split-index",
         "update-index --index-version 4",
+        "config index.skipHash true",
         "sparse-checkout set --sparse-index ideas",
         "sparse-checkout set --no-sparse-index ideas",
     ];
@@ -373,6 +374,29 @@ fn every_kind_of_index_works() {
         assert_eq!(project.committed(&["ideas", "far"]), "ideas/new", "{kind}");
         assert_eq!(project.status(), "M  a", "{kind}");
     }
+}
+
+#[test]
+fn a_corrupt_index_is_not_given_a_valid_checksum() {
+    let project = TestRepo::new();
+    project.write("far/zzz", "x");
+    set_mtime(
+        &project,
+        "far/zzz",
+        SystemTime::now() - Duration::from_secs(60),
+    );
+    project.commit_all();
+
+    let path = project.root.join(".git/index");
+    let mut index = fs::read(&path).unwrap();
+    let name = index.windows(3).position(|bytes| bytes == b"zzz").unwrap();
+    index[name + 2] = b'y';
+    fs::write(&path, &index).unwrap();
+
+    let outcome = project.write("ours", "x").commit(&["ours"]);
+
+    assert!(matches!(outcome, CommitOutcome::Failed(_)), "{outcome:?}");
+    assert_eq!(fs::read(&path).unwrap(), index);
 }
 
 test_every_format!(commits_wait_for_the_user);

@@ -65,6 +65,8 @@ pub struct Reader<'a> {
     /// The position in the file of the next entry.
     position: u64,
     entries_left: u32,
+    /// Of all that has been returned and has left `buffer`.
+    checksum: Sha1,
 }
 
 impl<'a> Reader<'a> {
@@ -86,6 +88,7 @@ impl<'a> Reader<'a> {
             consumed: 0,
             position: HEADER_BYTES as u64,
             entries_left: entries,
+            checksum: Sha1::new_with_prefix(bytes),
         })
     }
 
@@ -113,6 +116,7 @@ impl<'a> Reader<'a> {
     }
 
     fn read_more(&mut self) -> io::Result<()> {
+        self.checksum.update(&self.buffer[..self.consumed]);
         self.buffer.drain(..self.consumed);
         self.consumed = 0;
         match (self.file.take(BUFFER_BYTES as u64)).read_to_end(&mut self.buffer)? {
@@ -121,8 +125,9 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Reads the extensions. Call it after the last entry.
-    pub fn extensions(self) -> io::Result<Vec<Extension>> {
+    /// Reads the extensions, and verifies the file's checksum. Call it after the last entry.
+    pub fn finish(mut self) -> io::Result<Vec<Extension>> {
+        self.checksum.update(&self.buffer[..self.consumed]);
         let length = self.file.metadata()?.len();
         let extension_bytes = length
             .checked_sub(self.position + ID_BYTES as u64)
@@ -144,7 +149,18 @@ impl<'a> Reader<'a> {
             }
             let mut data = vec![0; size as usize];
             rest.read_exact(&mut data)?;
+
+            self.checksum.update(signature);
+            self.checksum.update(size.to_be_bytes());
+            self.checksum.update(&data);
             extensions.push(Extension { signature, data });
+        }
+
+        let mut stored = [0; ID_BYTES];
+        rest.into_inner().read_exact(&mut stored)?;
+        // With `index.skipHash`, git writes zeros.
+        if stored != [0; ID_BYTES] && stored[..] != self.checksum.finalize()[..] {
+            return Err(ErrorKind::InvalidData.into());
         }
         Ok(extensions)
     }

@@ -44,7 +44,8 @@ impl PartialIndex {
     /// Copies the entries of `index` that a commit of `paths` needs. Those include the conflicts,
     /// and the entries that are too new to be trusted.
     ///
-    /// Fails if there is no index, or if it is in a format that is not read here.
+    /// Fails if there is no index, or if it is in a format that is not read here. A damaged index
+    /// gives [`ErrorKind::InvalidData`].
     pub fn extract(index: &TempIndex, paths: &[RepoPath]) -> io::Result<Self> {
         let whole = File::open(index.path())?;
         let mut reader = Reader::new(&whole)?;
@@ -67,7 +68,7 @@ impl PartialIndex {
             }
         }
 
-        let extensions = reader.extensions()?;
+        let extensions = reader.finish()?;
         if !extensions.iter().all(Extension::is_optional) {
             return Err(ErrorKind::Unsupported.into());
         }
