@@ -10,6 +10,8 @@ pub const MAX_ENTRY_BYTES: usize = MIB as usize;
 pub const MAX_ENTRIES: usize = 100_000;
 /// Lines of the inbox, the summary or a design.
 pub const MAX_LINES: usize = 1_000_000;
+/// Lines of such a file that start a heading or a list item at the margin, as an entry does.
+pub const MAX_TOP_LEVEL_BLOCKS: usize = 250_000;
 /// Characters of such a file that markdown may give a meaning, such as `*`, `[` and `>`.
 pub const MAX_MARKS: usize = 2_000_000;
 /// Levels of lists and quotes in markdown, and of collections in YAML and in a result.

@@ -29,6 +29,18 @@ pub fn is_ignored(top_dir: &Path, path: &Path) -> Result<bool> {
     Ok(answer.is_some())
 }
 
+/// The attributes that git gives `path`, which need not exist: each name, and then its value.
+pub fn attributes(top_dir: &Path, path: &Path) -> Result<Vec<Vec<u8>>> {
+    let listed = GitCommand::new(top_dir, TIMEOUT)
+        .args(["check-attr", "-z", "--all", "--"])
+        .arg(path)
+        .run()?;
+    // Each answer is the path, an attribute and its value.
+    let fields: Vec<&[u8]> = listed.split(|byte| *byte == 0).collect();
+    let answers = fields.chunks_exact(3).flat_map(|answer| &answer[1..]);
+    Ok(answers.map(|field| field.to_vec()).collect())
+}
+
 /// The files at `top_dir` that differ from the commit that is checked out at `other_top_dir`.
 pub fn differing_files(top_dir: &Path, other_top_dir: &Path) -> Result<Vec<PathBuf>> {
     let commit = GitCommand::new(other_top_dir, TIMEOUT)

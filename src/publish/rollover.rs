@@ -3,6 +3,7 @@
 //! The archive is renamed within its folder. So no crash loses an entry, and its links still work.
 
 use std::fs::{self, File};
+use std::path::Path;
 
 use super::Publisher;
 use crate::base::error::{IoContext, Result};
@@ -63,9 +64,8 @@ fn roll_over(publisher: &Publisher, archive: &str, run: &str) -> Result<()> {
     let rolled = path.with_file_name(layout::rolled_archive_name(archive, run));
 
     if let Some(repo) = publisher.repo()? {
-        // Under another name, an archive that the user keeps out of git would be committed. And on
-        // another branch or during a rebase, git may be about to replace the file.
-        if repo.commit_blocker().is_some() || queries::is_ignored(&project.root, &path)? {
+        // On another branch or during a rebase, git may be about to replace the file.
+        if repo.commit_blocker().is_some() || !are_committed_alike(&project.root, &path, &rolled)? {
             return Ok(());
         }
     }
@@ -73,6 +73,7 @@ fn roll_over(publisher: &Publisher, archive: &str, run: &str) -> Result<()> {
         return Ok(());
     }
 
+    let permissions = fs::metadata(&path).context("read", &path)?.permissions();
     fs::rename(&path, &rolled).context("rename", &path)?;
     crash::point("archive rolled over");
 
@@ -81,7 +82,16 @@ fn roll_over(publisher: &Publisher, archive: &str, run: &str) -> Result<()> {
         .append(true)
         .create(true)
         .open(&path)
+        .and_then(|file| file.set_permissions(permissions))
         .context("create", &path)?;
     let folder = dir::parent(&path);
     files::sync_dir(folder).context("sync", folder)
+}
+
+/// Whether git commits a file under either name, and in the same way. Otherwise a rename could
+/// publish what the user keeps out of git or encrypts, or take an archive out of git.
+fn are_committed_alike(root: &Path, old: &Path, new: &Path) -> Result<bool> {
+    Ok(!queries::is_ignored(root, old)?
+        && !queries::is_ignored(root, new)?
+        && queries::attributes(root, old)? == queries::attributes(root, new)?)
 }

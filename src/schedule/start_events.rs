@@ -173,6 +173,7 @@ fn unique_name(item: &Item, is_taken: impl Fn(&str) -> bool) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::stored::Verdict;
     use crate::schedule::fixture::*;
 
     fn setup_of(mut events: Vec<Event>) -> JobSetup {
@@ -198,6 +199,32 @@ mod tests {
             setup_of(fixture.open_events(fixture.item("B"))).run,
             "20260302_230000"
         );
+    }
+
+    #[test]
+    fn a_full_run_is_continued_with_its_budget_once_nothing_is_under_way() {
+        let mut fixture = Fixture::new(METERED_WORKER, entries(&["A"]));
+        let continued = |fixture: &Fixture| full_run_continued(fixture.context(), no_dir_exists);
+        fixture.attempt("A", paid_failure(2.0));
+        assert_eq!(continued(&fixture), None);
+
+        let run = fixture.history.run.as_mut().unwrap();
+        run.folders
+            .extend((0..2000).map(|number| number.to_string()));
+        let full = run.clone();
+        fixture.start("A");
+        assert_eq!(continued(&fixture), None);
+        fixture.end("A", Verdict::Succeeded);
+        fixture.finish_jobs();
+        assert_eq!(continued(&fixture), None);
+
+        fixture.archive("A");
+        fixture.record(continued(&fixture).unwrap());
+        let run = fixture.history.run.as_ref().unwrap();
+        assert_ne!(run.id, full.id);
+        assert_eq!((run.ends, run.charged_usd), (full.ends, 2.0));
+        assert!(run.charged_workers.contains("test"));
+        assert_eq!(continued(&fixture), None);
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! A project after years of use, and input past the limits.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use crate::scenario::{Scenario, headings, until};
 
@@ -41,6 +42,8 @@ fn a_large_archive_rolls_over_between_runs_and_its_items_are_still_known() {
     assert_eq!(s.completed(), ["Old", "Same day"]);
     let before = s.read("ideas/completed.md");
 
+    let archive = s.root.join("ideas/completed.md");
+    fs::set_permissions(&archive, fs::Permissions::from_mode(0o600)).unwrap();
     end_the_day(&s);
     s.inbox("# New\nafter: old\n").fbatch(&["run"], 0);
 
@@ -48,6 +51,10 @@ fn a_large_archive_rolls_over_between_runs_and_its_items_are_still_known() {
         panic!("{:?}", rolled_archives(&s));
     };
     assert!(s.read(rolled) == before);
+    assert_eq!(
+        fs::metadata(archive).unwrap().permissions().mode() & 0o777,
+        0o600
+    );
     assert_eq!(s.completed(), ["New"]);
     assert_eq!(s.git(&["status", "--porcelain"]), "");
     s.fbatch(&["show", "old"], 0);
@@ -59,18 +66,69 @@ fn a_large_archive_rolls_over_between_runs_and_its_items_are_still_known() {
 }
 
 #[test]
-fn an_archive_stays_if_rolling_over_is_off_or_git_ignores_it() {
+fn an_archive_stays_if_rolling_over_is_off_or_git_would_treat_it_differently() {
     let off = with_large_archive("disk.max_archive_mb = 0");
     let ignored = with_large_archive("");
     ignored.git(&["rm", "-q", "--cached", "ideas/completed.md"]);
     ignored.write(".gitignore", "completed.md\n").commit();
 
-    for s in [off, ignored] {
+    let new_name_ignored = with_large_archive("");
+    new_name_ignored
+        .write(".gitignore", "completed-*\n")
+        .commit();
+    let encrypted = with_large_archive("");
+    encrypted
+        .write(".gitattributes", "completed.md filter=crypt\n")
+        .commit();
+
+    for s in [off, ignored, new_name_ignored, encrypted] {
         end_the_day(&s);
         s.inbox("# New\n").fbatch(&["run"], 0);
 
         assert_eq!(s.completed(), ["Old", "New"]);
         assert!(rolled_archives(&s).is_empty());
+    }
+}
+
+#[test]
+#[cfg(debug_assertions)]
+fn a_crash_while_rolling_over_neither_loses_nor_repeats_an_entry() {
+    for (settings, inbox) in [
+        ("", &["New"][..]),
+        ("git.commit = false", &["New"]),
+        // The supervisor of "Long" outlives the runner, and finds the archive missing.
+        ("concurrency = 2", &["Long", "New"]),
+    ] {
+        let mut s = with_large_archive(settings);
+        let script = r#"case $FBATCH_TITLE in
+            Long) touch "$T/long"; hold long;;
+            New) grep -q Long ideas/pending.md && until [ -e "$T/long" ]; do sleep 0.05; done;;
+        esac; echo done"#;
+        s.configure(script, settings, "");
+        s.inbox("# Same day\n").fbatch(&["run"], 0);
+        end_the_day(&s);
+
+        s.variables = vec![(
+            "FBATCH_CRASH_AT".to_owned(),
+            "archive rolled over".to_owned(),
+        )];
+        let mut crashing = s.inbox(headings(inbox)).spawn(&["run"]);
+        until("the crash", || crashing.stderr().contains("crash point"));
+        s.release("long");
+        crashing.wait();
+        until("the supervisors", || s.processes().is_empty());
+        s.variables.clear();
+        s.fbatch(&["run"], 0);
+
+        let [rolled] = &rolled_archives(&s)[..] else {
+            panic!("{:?}", rolled_archives(&s));
+        };
+        let both = s.read(rolled) + &s.read("ideas/completed.md");
+        for title in ["Old", "Same day"].iter().chain(inbox) {
+            let heading = format!("# {title}\n");
+            assert_eq!(both.matches(&heading).count(), 1, "{title} with {settings}");
+        }
+        assert_eq!(s.starts().len(), 2 + inbox.len());
     }
 }
 
@@ -82,7 +140,7 @@ fn an_inbox_past_a_limit_is_refused_and_withdraws_no_running_job() {
     let watch = s.spawn(&["watch"]);
     until("the start", || s.started() == ["Long"]);
 
-    s.inbox("#\n".repeat(1_000_001));
+    s.inbox("a\n".repeat(1_000_001));
     until("the refusal", || watch.stderr().contains("limit"));
     let listed = s.fbatch(&["list"], 1);
     assert!(listed.stderr.contains("pending.md:1000001"), "{listed:?}");
