@@ -248,8 +248,7 @@ mod tests {
             check: is_checked.then(|| Check {
                 command: vec!["make".to_owned()],
                 exit_status: Some(0),
-                output: String::new(),
-                fails_on_base: None,
+                ..Check::default()
             }),
             evidence: evidence.to_vec(),
             ..Verdict::Succeeded.into()

@@ -2,7 +2,7 @@
 //!
 //! Remote claims and cluster messages hold these types too, so their serialized names are frozen.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -133,8 +133,8 @@ pub struct WorkerRequest {
 /// A failure of a check that has paused its worker.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FailingCheck {
-    /// See [`check_fingerprint`](super::similarity::check_fingerprint).
-    pub fingerprint: String,
+    /// See [`check_fingerprints`](super::similarity::check_fingerprints).
+    pub fingerprints: BTreeSet<String>,
     /// The cause of the pause.
     pub cause: String,
 }

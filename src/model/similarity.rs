@@ -42,6 +42,22 @@ pub fn check_fingerprint(check: &Check, excerpt: &str) -> String {
     text::digest(&[&parts.to_string()])
 }
 
+/// The check's fingerprint, and one for each test that failed. Two failures that share any of these
+/// are alike, however the tests' messages differ.
+pub fn check_fingerprints(check: &Check, excerpt: &str) -> BTreeSet<String> {
+    let of_test = |name: &String| {
+        let parts = serde_json::json!([check.command, name]);
+        text::digest(&[&parts.to_string()])
+    };
+    let of_tests = check
+        .failed_tests
+        .iter()
+        .map(|name| of_test(&normalize(name)));
+    of_tests
+        .chain([check_fingerprint(check, excerpt)])
+        .collect()
+}
+
 fn normalize(message: &str) -> String {
     let message = ABSOLUTE_PATH.replace_all(message, |found: &Captures| {
         format!("{}{}", &found["before"], lasting_name(&found["path"]))
@@ -144,8 +160,7 @@ mod tests {
         let check = Check {
             command: vec!["make".to_owned()],
             exit_status: Some(2),
-            output: String::new(),
-            fails_on_base: None,
+            ..Check::default()
         };
         let of = |lines: &str| check_fingerprint(&check, &format!("{lines}\nmake: Error 1"));
 

@@ -264,8 +264,10 @@ impl AssignmentBuilder<'_> {
         request.own_paths = self.project.own_paths();
 
         let state = self.schedule.history.workers.get(self.next.worker_name);
-        request.failing_check = state.and_then(|state| state.failing_check.clone());
-        request.catch_up = request.failing_check.is_some() || self.last_check_was_excused();
+        let failing_check = state.and_then(|state| state.check_to_probe(self.attempts));
+        request.failing_check = failing_check.cloned();
+        request.catch_up = state.is_some_and(|state| state.failing_check.is_some())
+            || self.last_check_was_excused();
         if in_worktree {
             request.queue_globs = self.project.queue_globs();
             request.inherited_warnings = self.inherited_warnings();
@@ -278,7 +280,7 @@ impl AssignmentBuilder<'_> {
         let has_check =
             |attempt: &&Attempt| attempt.result().is_some_and(|end| end.check.is_some());
         let last = self.attempts.iter().rfind(has_check);
-        last.is_some_and(|attempt| attempt.not_counted)
+        last.is_some_and(|attempt| attempt.not_counted || attempt.red_base.is_some())
     }
 
     fn inherited_warnings(&self) -> Vec<Evidence> {

@@ -1,10 +1,11 @@
 //! Limits what a worker is given after an outage, so that the next attempt shows whose fault it was.
 //!
 //! After a pause one task is tried, the probe, and it is the one whose outage lies furthest back. A
-//! task that meets outages while others succeed is run alone.
+//! task that meets outages while others succeed is run alone, and its [`Stage`] may put it first or
+//! last.
 
 use super::slots::{Location, Slots};
-use crate::model::history::{History, WorkerState};
+use crate::model::history::{History, Stage, WorkerState};
 use crate::model::stored::Key;
 
 /// When a task may have a free slot. The best comes first.
@@ -50,13 +51,28 @@ impl<'a> WorkerSlots<'a> {
             }
         }
 
+        let has_stage = |stage| state.suspects().any(|suspect| suspect.stage == stage);
+        let one_goes_first =
+            needs_probe && has_stage(Stage::GoesFirst) && !has_stage(Stage::AwaitsControl);
+        let of_item = || state.suspects().filter(|suspect| suspect.key == *key);
+        if one_goes_first {
+            let goes_first = of_item().any(|suspect| {
+                suspect.stage == Stage::GoesFirst && Some(suspect.task.as_str()) == task
+            });
+            if goes_first {
+                return Turn::Now;
+            }
+        }
+
         let tried = || {
-            state
-                .suspects()
-                .filter(|suspect| suspect.key == *key)
-                .filter(|suspect| needs_probe || self.is_remote() && suspect.awaits_comparison())
+            of_item().filter(|suspect| {
+                needs_probe
+                    || (suspect.stage == Stage::GoesLast && Some(suspect.task.as_str()) == task)
+                    || (self.is_remote() && suspect.awaits_comparison())
+            })
         };
-        let Some(item) = tried().map(|suspect| suspect.last_tried).max() else {
+        let item = tried().map(|suspect| suspect.last_tried).max();
+        let Some(item) = item.or(one_goes_first.then_some(0)) else {
             return Turn::Now;
         };
         let of_task = tried().filter(|suspect| Some(suspect.task.as_str()) == task);

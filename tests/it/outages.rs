@@ -55,10 +55,11 @@ fn an_item_that_alone_causes_outages_fails_and_the_rest_run() {
     s.worker(&format!(
         "[ $FBATCH_TITLE = Poison ] || exit 0; {UNAVAILABLE}"
     ));
-    s.inbox(headings(&["Poison", "A", "B", "C"]))
+    s.inbox(headings(&["Poison", "A", "B", "C", "D", "E"]))
         .fbatch(&["run"], 1);
 
-    assert_eq!(s.started(), ["Poison", "A", "Poison", "B", "Poison", "C"]);
+    let order = s.started().concat().replace("Poison", "-");
+    assert_eq!(order, "-A-B--C--D-E");
     assert_eq!(s.failed(), ["Poison"]);
     has(&s.summary(), "it alone keeps causing outages");
 }
@@ -71,6 +72,8 @@ fn a_lone_item_is_neither_failed_nor_billed_without_end() {
 
     assert_eq!((s.starts().len(), s.failed().len()), (5, 0));
     has(&s.summary(), "tried 5 times in vain");
+    has(&s.summary(), "**Lone** (tried 5 times)");
+    has(&s.summary(), "was paused 5 times until");
 }
 
 #[test]
@@ -96,6 +99,10 @@ fn a_red_base_pauses_the_worker_and_is_probed_for_free_until_it_is_fixed() {
         s.inbox(headings(&["A", "B", "C", "D"])).fbatch(&["run"], 1);
         assert_eq!(s.failed(), ["A", "B"]);
         has(&s.summary(), "fails on the untouched base too");
+        assert_eq!(
+            s.summary().matches("the fault may not be its own").count(),
+            2
+        );
         assert_eq!((s.starts().len(), check_runs(&s)), (3, 4));
 
         let_time_pass(&s);
@@ -157,4 +164,77 @@ fn outside_git_a_check_that_keeps_failing_is_probed_in_the_folder() {
         watch.stderr().contains("is paused until") && check_runs(&s) == 4
     });
     assert_eq!(s.starts().len(), 3);
+}
+
+/// A project whose check looks for each item's own product, which "Bad" items do not make.
+fn with_check_of_product() -> Scenario {
+    let s = Scenario::new();
+    let script = "case $FBATCH_TITLE in Bad*) ;; *) echo x > report.txt;; esac";
+    s.configure(
+        script,
+        "",
+        &format!("{WORKTREE}\ncheck = [\"cat\", \"report.txt\"]"),
+    );
+    s
+}
+
+#[test]
+fn bad_items_among_good_ones_stop_nothing() {
+    let s = with_check_of_product();
+    s.inbox(headings(&["BadA", "G", "BadB", "H", "BadC", "K"]))
+        .fbatch(&["run"], 1);
+
+    assert_eq!(s.failed(), ["BadA", "BadB", "BadC"]);
+    assert_eq!(s.completed(), ["G", "H", "K"]);
+}
+
+#[test]
+fn behind_a_check_that_fails_on_every_base_new_items_get_their_try() {
+    let s = with_check_of_product();
+    s.inbox(headings(&["BadA", "BadB", "BadC", "K", "L"]))
+        .fbatch(&["run"], 1);
+    let probes = || s.read(".fbatch/ledger.jsonl").matches("\"ended\"").count() - 3;
+
+    for probe in 1..=4 {
+        let_time_pass(&s);
+        let mut watch = s.spawn(&["watch"]);
+        until("the probe", || probes() == probe);
+        s.fbatch(&["stop"], 0);
+        watch.wait();
+        assert_eq!(s.starts().len(), 3);
+    }
+
+    let_time_pass(&s);
+    let _watch = s.spawn(&["watch"]);
+    until("every item", || {
+        s.completed() == ["K", "L"] && s.failed().len() == 3
+    });
+}
+
+#[test]
+fn an_item_is_excused_once_for_each_base() {
+    let s = with_check_of_product();
+    s.inbox(headings(&["BadA", "BadB", "BadC"]))
+        .fbatch(&["run"], 1);
+    s.write("attempted-fix", "x").commit();
+    s.spawn(&["run"]).wait();
+    assert_eq!((s.starts().len(), s.failed().len()), (4, 2));
+
+    s.fbatch(&["run"], 1);
+    assert_eq!((s.starts().len(), s.failed().len()), (5, 3));
+}
+
+#[test]
+fn a_test_that_fails_on_the_base_is_recognised_whatever_else_varies() {
+    let s = Scenario::new();
+    s.program(
+        "verify",
+        r#"word=$(echo $$ | tr 0-9 k-t)
+echo "FAILED t.py::test_flaky_$word"; echo "FAILED t.py::test_tides - got $word"; exit 1"#,
+    );
+    s.configure(WRITE_FILE, "", &format!("{WORKTREE}\ncheck = [\"verify\"]"));
+    s.inbox(headings(&["A", "B", "C", "D"])).fbatch(&["run"], 1);
+
+    assert_eq!(s.started(), ["A", "B", "C"]);
+    has(&s.summary(), "fails on the untouched base too");
 }

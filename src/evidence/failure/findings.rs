@@ -8,6 +8,8 @@ use super::signs::{self, Sign};
 
 /// How many passages of each sort are kept.
 const MAX_PASSAGES: usize = 20;
+/// How many lines that name a failed test are kept.
+const MAX_TEST_NAMES: usize = 20;
 
 /// What was recognised in a command's output.
 ///
@@ -24,6 +26,8 @@ pub struct Findings {
     wrapper_error: Option<Passage>,
     has_test_that_ran: bool,
     pub failed_totals: Option<Line>,
+    /// By name. The first in the alphabet are kept, since those are the same in every run.
+    pub failed_tests: BTreeMap<String, Line>,
 }
 
 impl Findings {
@@ -31,6 +35,14 @@ impl Findings {
         self.has_test_that_ran |= passage.shows_test_that_ran();
         if passage.is_test() && self.is_better_name(&passage) {
             self.named_test = Some((passage.sign, passage.title.clone()));
+        }
+
+        if passage.names_failed_test() {
+            let name = signs::test_name(&passage.title.text);
+            self.failed_tests.insert(name, passage.title.clone());
+            if self.failed_tests.len() > MAX_TEST_NAMES {
+                self.failed_tests.pop_last();
+            }
         }
 
         let first_few = match passage.sign {

@@ -37,6 +37,8 @@ pub struct Failure {
     pub detail: String,
     /// Whether code failed to compile or to be imported, and no test failed in any other way.
     pub is_build_failure: bool,
+    /// The names of the first few tests that failed.
+    pub failed_tests: Vec<String>,
 }
 
 impl Failure {
@@ -128,7 +130,12 @@ impl<'a> FailureScanner<'a> {
             headline = format!("{headline} ({location})");
         }
 
+        let failed_tests = self.findings.failed_tests.values().map(|line| {
+            let name = signs::test_name(&line.display(self.secrets));
+            text::truncate(&name, MAX_HEADLINE_CHARS)
+        });
         Failure {
+            failed_tests: failed_tests.collect(),
             headline: text::truncate(&headline, MAX_HEADLINE_CHARS),
             excerpt: self.show(&tail, EXCERPT_LINES),
             detail: self.show(&tail, DETAIL_LINES),

@@ -65,6 +65,11 @@ impl Passage {
         is_test(self.sign)
     }
 
+    /// Whether its title is the name of a test that failed, and not only of a file or a suite.
+    pub fn names_failed_test(&self) -> bool {
+        matches!(self.sign, Sign::FailedTest | Sign::FailedParallelTest) && !self.is_indirect
+    }
+
     /// Whether it says more than its title.
     pub fn has_details(&self) -> bool {
         match self.sign {

@@ -232,6 +232,16 @@ pub fn without_run_details(line: &str) -> String {
     DETAILS.replace_all(line, "$1").into_owned()
 }
 
+/// The part of a line about a failed test that names it. pytest adds the test's message.
+pub fn test_name(line: &str) -> String {
+    let line = line.trim();
+    let name = match line.split_once(" - ") {
+        Some((name, _)) if name.contains("::") => name,
+        _ => line,
+    };
+    without_run_details(name)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -245,3 +245,20 @@ fn an_exception_that_is_called_error_is_no_compile_error() {
 
     assert_eq!(failure.headline, "FAILED tests/a.py::test_b - struct.error");
 }
+
+#[test]
+fn failed_tests_are_named_without_their_messages_and_times() {
+    let output = "FAILED t.py::test_b - assert 'xkqp' == 'bob'\n\
+                  FAILED t.py::test_a[x]\n\
+                  --- FAIL: TestTides (0.03s)\n\
+                  not ok 3 - maps\n";
+    assert_eq!(
+        scan(output).failed_tests,
+        [
+            "--- FAIL: TestTides",
+            "FAILED t.py::test_a[x]",
+            "FAILED t.py::test_b",
+            "not ok 3 - maps"
+        ]
+    );
+}

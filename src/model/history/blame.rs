@@ -1,17 +1,15 @@
 //! Folds what the start and the end of an attempt show about its worker: whether it works, and
 //! whose fault a failure is.
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
 
-use super::suspects::Trial;
-use super::workers::{ConsecutiveFailures, failure_fingerprint};
-use super::{Attempt, History, WorkerState};
+use super::suspects::{Consequence, Trial};
+use super::workers::ConsecutiveFailures;
+use super::{History, WorkerState};
 use crate::model::assignment::FailingCheck;
 use crate::model::similarity;
 use crate::model::stored::{
-    AttemptResult, AttemptStart, Key, Outage, PausedUntil, TaskId, Verdict,
+    AttemptResult, AttemptStart, Check, Key, Outage, PausedUntil, TaskId, Verdict,
 };
 
 impl History {
@@ -39,6 +37,11 @@ impl History {
             let other = &other.start;
             other.worker == start.worker && !other.builtin_step && machine(other) == machine(start)
         });
+        let probe = &mut self.worker_mut(&start.worker).probe;
+        let was_probe = probe
+            .take_if(|probe| probe.0 == *key && probe.1 == *task)
+            .is_some();
+
         let cost = result.cost;
         let trial = Trial {
             key,
@@ -48,12 +51,13 @@ impl History {
             ended: at,
             was_paid: cost.usd.is_some_and(|usd| usd > 0.0) || cost.tokens > Some(0),
             ran_alone,
+            was_probe,
+            is_remote: start.remote.is_some(),
         };
 
-        let probe = &mut self.worker_mut(&start.worker).probe;
-        let was_probe = probe
-            .take_if(|probe| probe.0 == *key && probe.1 == *task)
-            .is_some();
+        if result.check.as_ref().is_some_and(Check::passed) {
+            self.end_pause_for_check(&start.worker, at);
+        }
 
         let worker_works = match &result.verdict {
             Verdict::Succeeded => {
@@ -82,11 +86,21 @@ impl History {
 
     /// Pauses the worker, or fails the task if it alone keeps causing outages.
     fn judge_outage(&mut self, trial: Trial, start: &AttemptStart, outage: &Outage) {
+        if let Some(has_failed_check) = self.probed_check(trial, &start.worker, outage) {
+            // The worker was not called. A task that has not had its try keeps its place.
+            if has_failed_check {
+                let suspects = self.worker_mut(&start.worker).suspects_on(machine(start));
+                suspects.send_to_back(trial.key, trial.task, trial.position, trial.ended);
+            }
+            return self.pause_after(start, outage, trial.ended);
+        }
+
         let state = self.worker_mut(&start.worker);
         let suspects = state.suspects_on(machine(start));
-        if !suspects.record_outage(trial, outage) {
-            self.pause_after(start, outage, trial.ended);
-            return;
+        match suspects.record_outage(trial, outage) {
+            Consequence::PauseWorker => return self.pause_after(start, outage, trial.ended),
+            Consequence::CallControl => return,
+            Consequence::FailTask => {}
         }
 
         suspects.forget_task(trial);
@@ -121,7 +135,7 @@ impl History {
         if fails_on_base == Some(true)
             && let Some(outage) = &result.pause
         {
-            self.excuse_failed_checks(&start.worker, failure_fingerprint(result), outage);
+            self.record_red_base(&start.worker, result, outage);
             let suspects = self.worker_mut(&start.worker).suspects_on(machine(start));
             suspects.record_excused(trial, cause);
             return false;
@@ -158,32 +172,6 @@ impl History {
         !is_excused
     }
 
-    /// Gives back every attempt of `worker` whose check failed as it does on the base.
-    fn excuse_failed_checks(&mut self, worker: &str, fingerprint: Option<String>, outage: &Outage) {
-        let failed_alike = |attempt: &Attempt| {
-            attempt.start.worker == worker
-                && attempt.counts_as_failure()
-                && attempt.result().and_then(failure_fingerprint) == fingerprint
-        };
-        for offset in &self.active {
-            let Some(job) = self.jobs.get_mut(offset) else {
-                continue;
-            };
-            for task in Arc::make_mut(job).tasks.values_mut() {
-                for attempt in &mut task.attempts {
-                    attempt.not_counted |= failed_alike(attempt);
-                }
-            }
-        }
-
-        let state = self.worker_mut(worker);
-        state.consecutive_failures = ConsecutiveFailures::default();
-        state.failing_check = fingerprint.map(|fingerprint| FailingCheck {
-            fingerprint,
-            cause: outage.cause.clone(),
-        });
-    }
-
     /// Pauses `worker` on every machine, and gives back the attempts that its consecutive failures
     /// used up.
     pub(super) fn open_circuit(&mut self, worker: &str, outage: &Outage, at: Timestamp) {
@@ -195,7 +183,7 @@ impl History {
         if !tasks.is_empty() {
             failures.tripped = Some(outage.cause.clone());
             state.failing_check = failures.check.clone().map(|fingerprint| FailingCheck {
-                fingerprint,
+                fingerprints: [fingerprint].into(),
                 cause: outage.cause.clone(),
             });
         }

@@ -7,6 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::base::time;
+use crate::model::assignment::FailingCheck;
+use crate::model::similarity;
 use crate::model::stored::{AttemptResult, AttemptStart, JobSetup, Question, Session, Verdict};
 
 /// The delay stops doubling here, unless `retry_delay` itself is longer.
@@ -30,6 +32,9 @@ pub struct Attempt {
     pub answers: BTreeMap<String, String>,
     /// Its failure turned out to be the worker's, so it uses up none of the task's attempts.
     pub not_counted: bool,
+    /// A commit on which its check has turned out to fail alike, without its work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub red_base: Option<String>,
 }
 
 /// When and how an attempt ended.
@@ -64,6 +69,7 @@ impl Attempt {
             end: None,
             answers: BTreeMap::new(),
             not_counted: false,
+            red_base: None,
         }
     }
 
@@ -78,6 +84,17 @@ impl Attempt {
             .result()
             .is_some_and(|result| result.verdict.failure().is_some());
         failed && !self.not_counted
+    }
+
+    /// Whether its check failed in the same way as `failing`.
+    pub fn has_failed(&self, failing: &FailingCheck) -> bool {
+        self.result().is_some_and(|result| {
+            let failed = result.check.as_ref().filter(|check| !check.passed());
+            failed.is_some_and(|check| {
+                let own = similarity::check_fingerprints(check, &result.excerpt);
+                !own.is_disjoint(&failing.fingerprints)
+            })
+        })
     }
 
     /// The questions that it asked and that have no answer yet.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Attempt;
 use super::suspects::{Suspect, Suspects};
 use crate::base::time;
 use crate::model::assignment::FailingCheck;
@@ -23,6 +24,8 @@ const FIRST_BACK_OFF: Duration = Duration::from_secs(60);
 const MAX_BACK_OFF: Duration = Duration::from_secs(30 * 60);
 /// An outage is no longer expected to pass by itself once it has outlasted this many pauses.
 const MAX_PAUSES: u32 = 9;
+/// After this many back-offs for a failing check, which take half an hour, new items are tried.
+const CHECK_ONLY_BACK_OFFS: u32 = 5;
 
 /// The state of one configured worker.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -97,6 +100,21 @@ impl WorkerState {
     pub fn pause_for_user(&self) -> Option<&Pause> {
         let hold = self.suspects().find_map(|suspect| suspect.hold.as_ref());
         hold.or(self.pause.as_ref().filter(|pause| pause.needs_user()))
+    }
+
+    /// The check that a task with these `attempts` must run before it calls the worker.
+    ///
+    /// A check can fail on every base, as one of the item's own product does, and an item may be
+    /// there to fix the base. So in the end each item gets one call.
+    pub fn check_to_probe(&self, attempts: &[Attempt]) -> Option<&FailingCheck> {
+        self.failing_check.as_ref().filter(|failing| {
+            !self.tries_new_items() || attempts.iter().any(|attempt| attempt.has_failed(failing))
+        })
+    }
+
+    /// Whether a probe calls the worker for an item that has not yet met the failing check.
+    pub fn tries_new_items(&self) -> bool {
+        self.back_offs >= CHECK_ONLY_BACK_OFFS
     }
 
     /// Why the item gets no more tries with this worker, if it does not.
@@ -241,7 +259,7 @@ impl ConsecutiveFailures {
 }
 
 /// The fingerprint of the attempt's check, if that failed.
-pub(super) fn failure_fingerprint(result: &AttemptResult) -> Option<String> {
+fn failure_fingerprint(result: &AttemptResult) -> Option<String> {
     let check = result.check.as_ref().filter(|check| !check.passed())?;
     Some(similarity::check_fingerprint(check, &result.excerpt))
 }

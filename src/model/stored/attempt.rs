@@ -223,6 +223,9 @@ pub struct Outage {
     /// has passed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub probed: bool,
+    /// It is a usage limit or a rate limit, for which no item is to blame.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_limit: bool,
 }
 
 impl Outage {
@@ -232,6 +235,7 @@ impl Outage {
             cause: cause.into(),
             until,
             probed: until == PausedUntil::UserResumes,
+            is_limit: false,
         }
     }
 
@@ -242,6 +246,7 @@ impl Outage {
             cause: cause.into(),
             until: PausedUntil::UserResumes,
             probed: false,
+            is_limit: false,
         }
     }
 }
@@ -300,7 +305,7 @@ pub struct Session {
 }
 
 /// A check that fbatch ran itself.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Check {
     pub command: Vec<String>,
     /// `None` if a signal or a timeout ended it.
@@ -308,9 +313,15 @@ pub struct Check {
     /// The lines of its output that show why, if it failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub output: String,
+    /// The names of the first few tests that failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed_tests: Vec<String>,
     /// Whether it fails in the same way without the item's work. `None` if that is not known.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fails_on_base: Option<bool>,
+    /// If it does, the base's commit. That stays the same while only fbatch commits.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub red_base: String,
 }
 
 impl Check {

@@ -9,7 +9,7 @@ use crate::base::text;
 use crate::model::history::{Attempt, Job};
 use crate::model::layout::{OUTPUT, SUMMARY_FILE};
 use crate::model::project::Project;
-use crate::model::stored::{Artifact, Branch, Decision, State};
+use crate::model::stored::{Artifact, Branch, Decision, State, Verdict};
 use crate::report::summary::{ItemResult, RunningItem, Summary};
 use crate::report::{Row, View, describe};
 
@@ -94,6 +94,11 @@ pub fn write_failed(out: &mut Writer, summary: &Summary, edition: Edition) {
         if edition == Edition::RunRecord || !result.awaits_review() {
             out.block(&evidence::warning_lines(result).join("\n"));
         }
+        if job.last_attempts().any(|(_, last)| last.red_base.is_some()) {
+            out.block(
+                "The check fails in the same way without its work, so the fault may not be its own.",
+            );
+        }
         write_retry(out, summary, job);
     }
     write_omitted(out, summary.view, omitted.len());
@@ -113,20 +118,33 @@ pub fn write_not_started(out: &mut Writer, summary: &Summary, edition: Edition) 
         if rows.len() > MAX_REASON_REPEATS && !has_skipped {
             out.block(&format!("For each of these: {reason}."));
             for row in rows {
-                out.bullet(&title(row.item));
+                out.bullet(&format!("{}{}", title(row.item), tries_so_far(row)));
             }
             out.end_block();
             continue;
         }
 
         for row in rows {
-            out.bullet(&format!("**{}**: {reason}", title(row.item)));
+            let tries = tries_so_far(row);
+            out.bullet(&format!("**{}**{tries}: {reason}", title(row.item)));
             if let Some(job) = row.job {
                 write_retry(out, summary, job);
             }
         }
     }
     write_omitted(out, summary.view, omitted.len());
+}
+
+/// What follows the title of a waiting item that has met several outages.
+fn tries_so_far(row: &Row) -> String {
+    let attempts = row.job.into_iter().flat_map(Job::attempts);
+    let outages = attempts
+        .filter_map(Attempt::result)
+        .filter(|result| matches!(result.verdict, Verdict::Unavailable(_)));
+    match outages.count() {
+        0 | 1 => String::new(),
+        count => format!(" (tried {count} times)"),
+    }
 }
 
 /// Groups rows by why they have not started. Each reason is markdown.

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::model::history::{Attempt, Job, Run};
+use crate::model::history::{Attempt, Job, Run, WorkerPause};
+use crate::model::similarity;
 use crate::model::stored::Verdict;
 use crate::report::{Spend, View, describe, timeline};
 
@@ -75,7 +76,7 @@ impl WorkerUsage {
     }
 }
 
-/// The runner's notices and the pauses of workers.
+/// The runner's notices and the pauses of workers. Pauses in a row with one cause are one event.
 fn run_events(view: &View, run: &Run) -> Vec<NotableEvent> {
     let mut events = Vec::new();
     for (at, text) in &run.notices {
@@ -85,17 +86,24 @@ fn run_events(view: &View, run: &Run) -> Vec<NotableEvent> {
         });
     }
 
-    for paused in &run.pauses {
-        let pause = &paused.pause;
-        let until = match pause.until {
+    let are_alike = |one: &WorkerPause, next: &WorkerPause| {
+        one.worker == next.worker && similarity::are_alike(&one.pause.cause, &next.pause.cause)
+    };
+    for alike in run.pauses.chunk_by(are_alike) {
+        let (first, last) = (&alike[0], &alike[alike.len() - 1]);
+        let times = match alike.len() {
+            1 => String::new(),
+            count => format!(" {count} times"),
+        };
+        let until = match last.pause.until {
             Some(until) => format!(" until {}", view.local_time(until)),
             None => String::new(),
         };
         events.push(NotableEvent {
-            at: pause.since,
+            at: first.pause.since,
             text: format!(
-                "Worker {} was paused{until}: {}",
-                paused.worker, pause.cause
+                "Worker {} was paused{times}{until}: {}",
+                last.worker, last.pause.cause
             ),
         });
     }

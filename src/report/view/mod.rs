@@ -146,8 +146,10 @@ impl<'a> View<'a> {
             .or(state.pause_at(self.context.now))?;
         let time = self.local_time(pause.until?);
         let what = match state.failing_check {
-            Some(_) => "the check is run again, with no call of the worker",
-            None => "one item is tried",
+            Some(_) if !state.tries_new_items() => {
+                "the check is run again, with no call of the worker"
+            }
+            _ => "one item is tried",
         };
         let condition = if pause.probed {
             ", if fbatch is running"

@@ -2,6 +2,7 @@
 
 use super::tests::{NOTHING, Simulation, iterations, machine};
 use super::*;
+use crate::model::history::{Stage, WorkerState};
 use crate::model::stored::{AttemptResult, Event, PausedUntil, State, Verdict};
 use crate::schedule::fixture::*;
 use crate::schedule::{Readiness, Scope, WaitReason};
@@ -21,8 +22,9 @@ fn paid(mut result: AttemptResult) -> AttemptResult {
     result
 }
 
-/// Makes up to `rounds` passes, half an hour apart. What a pass starts runs at the same time, and
-/// ends as `result` says, given its title and those of the whole round. Returns the rounds.
+/// Makes up to `rounds` passes, half an hour apart unless a control is due. What a pass starts runs
+/// at the same time, and ends as `result` says, given its title and those of the whole round.
+/// Returns the rounds.
 fn play(
     runner: &mut Simulation,
     rounds: usize,
@@ -52,9 +54,18 @@ fn play(
         runner.conclude();
 
         played.extend((!titles.is_empty()).then(|| titles.concat()));
-        runner.fixture.advance(LONGEST_BACK_OFF);
+        if !awaits_control(runner) {
+            runner.fixture.advance(LONGEST_BACK_OFF);
+        }
     }
     played
+}
+
+fn awaits_control(runner: &Simulation) -> bool {
+    let workers = runner.fixture.history.workers.values();
+    workers
+        .flat_map(WorkerState::suspects)
+        .any(|suspect| suspect.stage == Stage::AwaitsControl)
 }
 
 fn state(runner: &Simulation, title: &str) -> Option<State> {

@@ -1,46 +1,34 @@
 //! Finds out whether a failed check is the item's fault, by running it without the item's work.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
-
+use super::check_failures::CheckFailures;
 use super::child::ChildEnv;
 use super::context::AttemptContext;
 use super::extra_runs::ExtraRuns;
 use super::progress::AttemptProgress;
 use super::result::Abort;
-use super::test_runs::BASE_RESULTS_DIR;
 use super::verify::{self, Verification};
 use super::workspace;
-use crate::base::error::{IfFound, IoContext, LogErr, Result};
-use crate::fs::lock::FileLock;
-use crate::fs::{dir, replace};
+use crate::base::error::{LogErr, Result};
 use crate::git::branch_diff::BranchDiff;
 use crate::git::{Repo, Worktrees};
 use crate::model::assignment::{WorkDir, WorkerRequest};
 use crate::model::project::is_reserved;
 use crate::model::similarity;
-use crate::model::stored::{Key, Outage, PausedUntil, Verdict};
+use crate::model::stored::{Check, Outage, PausedUntil, Verdict};
 
-/// The check is run on the base once this many different items have failed it alike.
+/// The check is run on the base once this many different items have failed it alike, and none has
+/// passed it since.
 const MIN_ITEMS: usize = 3;
-/// How many different failures are remembered.
-const MAX_FAILURES: usize = 64;
-const FAILURES_FILE: &str = "failures.json";
-const FAILURES_LOCK: &str = "base-checks.lock";
 
-/// One way in which a worker's check has failed. Supervisors share these through a file, so that
-/// items which fail at the same time are counted at once.
-#[derive(Clone, Default, Serialize, Deserialize)]
-struct KnownFailure {
-    worker: String,
-    fingerprint: String,
-    /// Up to [`MIN_ITEMS`] of the items that failed so.
-    items: BTreeSet<Key>,
-    /// A base that does not fail so.
-    clean_base: Option<String>,
+/// What the check does on the base.
+enum Base {
+    /// It passes, or fails in another way.
+    Clean,
+    /// It fails alike, and has done so since this commit.
+    Red(String),
 }
 
 /// The checks of one attempt, to be run without its work.
@@ -76,7 +64,7 @@ impl BaseCheck<'_> {
         if self.context.supervisor.signals.stop_requested() {
             return Err(Verdict::Stopped.into());
         }
-        if fingerprint(&verification).as_ref() != Some(&failing.fingerprint) {
+        if fingerprints(&verification).is_disjoint(&failing.fingerprints) {
             return Ok(());
         }
         Err(Abort {
@@ -93,18 +81,20 @@ impl BaseCheck<'_> {
         verification: &mut Verification,
         env: &ChildEnv,
     ) {
-        let Some(fingerprint) = fingerprint(verification) else {
+        if verification.check.as_ref().is_some_and(Check::passed) {
+            self.failures().clear_counts().log_err();
+            return;
+        }
+        let failure = fingerprints(verification);
+        let Some(check) = verification.check.as_mut().filter(|_| !failure.is_empty()) else {
             return;
         };
-        let fails_on_base = self
-            .fails_on_base(progress, &fingerprint, env)
-            .log_err()
-            .flatten();
+        let Some(base) = self.try_base(progress, &failure, env).log_err().flatten() else {
+            return;
+        };
 
-        if let Some(check) = &mut verification.check {
-            check.fails_on_base = fails_on_base;
-        }
-        if fails_on_base == Some(true)
+        check.fails_on_base = Some(matches!(base, Base::Red(_)));
+        if let Base::Red(commit) = base
             && let Some(abort) = &verification.rejection
             && let Some(failure) = abort.verdict.failure()
         {
@@ -112,24 +102,27 @@ impl BaseCheck<'_> {
                 "{MIN_ITEMS} items failed their check in the same way, and it fails on the \
                  untouched base too: {failure}"
             );
+            check.red_base = commit;
             verification.pause = Some(Outage::new(cause, PausedUntil::UserResumes));
         }
     }
 
     /// `None` if it is too early to ask, or if no run can tell.
-    fn fails_on_base(
+    fn try_base(
         &self,
         progress: &mut AttemptProgress,
-        failure: &str,
+        failure: &BTreeSet<String>,
         env: &ChildEnv,
-    ) -> Result<Option<bool>> {
+    ) -> Result<Option<Base>> {
         let assignment = self.context.assignment;
-        let known = self.update(failure, |known| {
+        let failures = self.failures();
+        let mut repeated = failures.update(failure, |known| {
             if known.items.len() < MIN_ITEMS {
                 known.items.insert(assignment.key.clone());
             }
         })?;
-        if known.items.len() < MIN_ITEMS {
+        repeated.retain(|known| known.items.len() >= MIN_ITEMS);
+        if repeated.is_empty() {
             return Ok(None);
         }
 
@@ -137,18 +130,23 @@ impl BaseCheck<'_> {
             return Ok(None);
         };
         let base = self.base(&repo)?;
-        if known
-            .clean_base
-            .is_some_and(|clean| self.is_same_base(&repo, &clean, &base))
+        let is_this_base = |commit: &String| self.is_same_base(&repo, commit, &base);
+        if repeated
+            .iter()
+            .all(|known| known.clean_base.as_ref().is_some_and(is_this_base))
         {
-            return Ok(Some(false));
+            return Ok(Some(Base::Clean));
         }
 
         let Some(on_base) = self.run_on(progress, &base, env) else {
             return Ok(None);
         };
-        if fingerprint(&on_base).as_deref() == Some(failure) {
-            return Ok(Some(true));
+        let shared = &fingerprints(&on_base) & failure;
+        if !shared.is_empty() {
+            let mut earlier = repeated.into_iter().filter_map(|known| known.red_base);
+            let since = earlier.find(is_this_base).unwrap_or_else(|| base.clone());
+            failures.update(&shared, |known| known.red_base = Some(since.clone()))?;
+            return Ok(Some(Base::Red(since)));
         }
         // A checkout lacks the project folder's untracked files, and may fail for that reason.
         let is_in_place = matches!(assignment.work_dir, WorkDir::ProjectRoot);
@@ -156,8 +154,15 @@ impl BaseCheck<'_> {
             return Ok(None);
         }
 
-        self.update(failure, |known| known.clean_base = Some(base))?;
-        Ok(Some(false))
+        failures.update(failure, |known| known.clean_base = Some(base.clone()))?;
+        Ok(Some(Base::Clean))
+    }
+
+    fn failures(&self) -> CheckFailures<'_> {
+        CheckFailures {
+            state_dir: self.context.state_dir(),
+            worker: &self.context.assignment.worker_name,
+        }
     }
 
     fn checks(&self) -> Vec<&[String]> {
@@ -212,52 +217,15 @@ impl BaseCheck<'_> {
 
         ran.ok()?.filter(|verification| !verification.was_stopped())
     }
-
-    /// Changes what is known of the failure with this fingerprint, and returns that.
-    fn update(
-        &self,
-        fingerprint: &str,
-        change: impl FnOnce(&mut KnownFailure),
-    ) -> Result<KnownFailure> {
-        let state_dir = self.context.state_dir();
-        let path = state_dir.join(BASE_RESULTS_DIR).join(FAILURES_FILE);
-        let _lock = FileLock::wait(state_dir, FAILURES_LOCK)?;
-
-        // A file that cannot be parsed costs no more than counting again.
-        let bytes = fs::read(&path).if_found().context("read", &path)?;
-        let mut failures: Vec<KnownFailure> = bytes
-            .and_then(|bytes| serde_json::from_slice(&bytes).log_debug())
-            .unwrap_or_default();
-
-        let worker = &self.context.assignment.worker_name;
-        let index = failures
-            .iter()
-            .position(|known| known.worker == *worker && known.fingerprint == fingerprint);
-        let mut known = match index {
-            Some(index) => failures.remove(index),
-            None => KnownFailure {
-                worker: worker.clone(),
-                fingerprint: fingerprint.to_owned(),
-                ..KnownFailure::default()
-            },
-        };
-        change(&mut known);
-        failures.insert(0, known.clone());
-        failures.truncate(MAX_FAILURES);
-
-        dir::create_private(dir::parent(&path))?;
-        let json = serde_json::json!(failures).to_string();
-        replace::write(state_dir, &path, json.as_bytes())?;
-        Ok(known)
-    }
 }
 
-/// The fingerprint of the check that failed, if one did.
-fn fingerprint(verification: &Verification) -> Option<String> {
-    let check = verification
-        .check
-        .as_ref()
-        .filter(|check| !check.passed())?;
-    let excerpt = verification.rejection.as_ref()?.excerpt.as_ref()?;
-    Some(similarity::check_fingerprint(check, excerpt))
+/// The fingerprints of the check that failed. There are none if no check did.
+fn fingerprints(verification: &Verification) -> BTreeSet<String> {
+    let failed = verification.check.as_ref().filter(|check| !check.passed());
+    let rejection = verification.rejection.as_ref();
+    let excerpt = rejection.and_then(|abort| abort.excerpt.as_ref());
+    failed
+        .zip(excerpt)
+        .map(|(check, excerpt)| similarity::check_fingerprints(check, excerpt))
+        .unwrap_or_default()
 }

@@ -15,6 +15,7 @@
 mod artifact_globs;
 mod base_check;
 mod call;
+mod check_failures;
 mod check_target;
 mod child;
 mod collect;

@@ -188,9 +188,7 @@ pub fn run_checks(
     for command in commands.iter().filter(|command| !command.is_empty()) {
         let mut check = Check {
             command: command.to_vec(),
-            exit_status: None,
-            output: String::new(),
-            fails_on_base: None,
+            ..Check::default()
         };
 
         match child::run_command(context, progress, command, env) {
@@ -209,6 +207,7 @@ pub fn run_checks(
             Ok(run) => {
                 check.exit_status = run.exit.code();
                 check.output = run.failure.detail.clone();
+                check.failed_tests = run.failure.failed_tests.clone();
                 return failed_check(check, &run.exit.describe(), &run.failure);
             }
             Err(error) => {

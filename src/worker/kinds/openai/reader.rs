@@ -30,6 +30,8 @@ const NORMAL_ENDS: [&str; 8] = [
     "complete",
     "completed",
 ];
+/// How long after a firewall's refusal another item is tried.
+const FIREWALL_PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct OpenaiReader {
@@ -138,10 +140,16 @@ fn judge_error(response: &ChatResponse, error: &Value, end: &CallEnd) -> Verdict
     let message = format!("{message} {}", string(&error["metadata"]["raw"]));
 
     let retry_after = response.retry_after.as_deref();
+    // A web page in place of the API's answer is a firewall's, which may refuse just one prompt.
+    let is_firewall = status == 403 && response.body.trim_start().starts_with('<');
+    let next_try = is_firewall.then(|| time::saturating_add(end.now, FIREWALL_PAUSE));
+
     let error = AgentError {
         class: ErrorClass::of_api_error(Some(status), error, &message),
         message: &format!("HTTP {status}: {message}"),
-        resets_at: retry_after.and_then(|header| parse_retry_after(header, end.now)),
+        resets_at: retry_after
+            .and_then(|header| parse_retry_after(header, end.now))
+            .or(next_try),
         window: None,
         model_answered: false,
     };

@@ -21,6 +21,9 @@ const STARTUP_PHRASES: [(&str, ErrorClass); 5] = [
     ("root/sudo privileges", ErrorClass::NeedsUser),
 ];
 
+/// These words in an outage's message, in lower case, mean a usage limit or a rate limit.
+const LIMIT_PHRASES: [&str; 4] = ["limit", "quota", "too many requests", " 429"];
+
 /// An error that ended a call.
 pub struct AgentError<'a> {
     pub class: ErrorClass,
@@ -49,7 +52,10 @@ impl AgentError<'_> {
             ErrorClass::TooLarge | ErrorClass::Declined => return verdict::fatal(cause),
             ErrorClass::Unfinished => return Verdict::failed(cause),
         };
-        Verdict::Unavailable(Outage::new(cause, until))
+        Verdict::Unavailable(Outage {
+            is_limit: self.window.is_some() || names_limit(&cause),
+            ..Outage::new(cause, until)
+        })
     }
 
     fn reset_time(&self, end: &CallEnd) -> Option<PausedUntil> {
@@ -63,6 +69,13 @@ impl AgentError<'_> {
             None => until,
         })
     }
+}
+
+fn names_limit(message: &str) -> bool {
+    let lower_case = message.to_lowercase();
+    LIMIT_PHRASES
+        .iter()
+        .any(|phrase| lower_case.contains(phrase))
 }
 
 /// Shortens an error's message to one line of bounded length.

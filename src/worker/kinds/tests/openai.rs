@@ -209,3 +209,17 @@ fn reasoning_is_neither_the_answer_nor_the_report() {
         assert_eq!(answered(mention).answer, mention);
     }
 }
+
+#[test]
+fn a_rate_limit_is_told_from_other_outages_and_a_firewall_is_soon_tried_again() {
+    let outage = |status, body| match judge(status, None, body).verdict {
+        Verdict::Unavailable(outage) => outage,
+        other => panic!("{other:?}"),
+    };
+    assert!(outage(429, "slow down").is_limit);
+    assert!(!outage(500, "it broke").is_limit);
+
+    let blocked = outage(403, "<html>You have been blocked</html>");
+    assert!(matches!(blocked.until, PausedUntil::Time(_)));
+    assert_eq!(outage(403, "no access").until, PausedUntil::UserResumes);
+}
