@@ -78,7 +78,8 @@ fn an_items_budget_holds_across_restarts_and_costs_only_that_item() {
         .fbatch(&["run"], 3);
     s.fbatch(&["run"], 1);
 
-    assert_eq!(caps(&s), [2.0, 0.5, 5.0]);
+    // After the pause, the other item is tried first.
+    assert_eq!(caps(&s), [2.0, 5.0, 0.5]);
     assert_eq!(s.completed(), ["Cheap"]);
     has(&s.read("ideas/failed.md"), "its budget of $2.00 is spent");
 }
