@@ -11,8 +11,25 @@ fn count(titles: &[String], title: &str) -> usize {
 }
 
 impl Model<'_> {
+    /// The title of each call of the worker.
+    fn calls(&self) -> Vec<String> {
+        let calls = self.s.read_or_empty(self.s.trace.join("calls"));
+        calls.lines().map(str::to_owned).collect()
+    }
+
+    /// An entry may stay only if it has run, and fbatch asks whether it is meant as new work.
     pub fn check_inbox_is_drained(&self) {
-        assert!(!self.s.pending().contains("[ ]"), "the inbox has entries");
+        let pending = self.s.pending();
+        let summary = self.s.summary();
+        let calls = self.calls();
+
+        for title in self.allowed_runs.keys() {
+            let is_asked_about = calls.contains(title) && summary.contains(title);
+            assert!(
+                !pending.contains(&body(title)) || is_asked_about,
+                "{title} is still in the inbox"
+            );
+        }
     }
 
     pub fn check_no_text_is_lost(&self) {
@@ -74,11 +91,7 @@ impl Model<'_> {
             "{losses} attempts were lost in {cuts} power cuts"
         );
 
-        let calls: Vec<_> = s
-            .read(s.trace.join("calls"))
-            .lines()
-            .map(str::to_owned)
-            .collect();
+        let calls = self.calls();
         let completed = s.completed();
         let mut repeats = 0;
         for (title, allowed) in &self.allowed_runs {
