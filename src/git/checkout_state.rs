@@ -3,10 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use jiff::Timestamp;
-
-use super::error::{Blocker, Result};
-use super::path::RepoPath;
+use super::error::Blocker;
 use super::repo::Repo;
 use super::{lock_files, status};
 use crate::base::error::LogErr;
@@ -18,15 +15,6 @@ const MAX_COMMAND_TIME: Duration = Duration::from_secs(2);
 /// Git moves HEAD within this time of writing the index.
 const HEAD_LAG: Duration = Duration::from_millis(150);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
-
-/// Which commits to search.
-#[derive(Clone, Copy)]
-pub enum Commits {
-    /// Those of HEAD's history from this time on.
-    InHeadSince(Timestamp),
-    /// Those that only another branch, the stash or a reflog has.
-    OutsideHead,
-}
 
 impl Repo {
     /// Why nothing may run or be written in the checkout now: an operation such as a rebase is in
@@ -59,33 +47,6 @@ impl Repo {
                 && !is_younger(&index, HEAD_LAG)
                 && !is_younger(&head_lock, MAX_COMMAND_TIME)
         });
-    }
-
-    /// The text that HEAD has for the project's file `path`.
-    pub fn committed_text(&self, path: &str, max_bytes: usize) -> Result<Option<String>> {
-        match self.resolve(path).pop() {
-            Some(path) => self.objects().read_text(&format!("HEAD:{path}"), max_bytes),
-            None => Ok(None),
-        }
-    }
-
-    /// The patches, without context, that `commits` made to the project's files `paths`.
-    pub fn patches(&self, commits: Commits, paths: &[String]) -> Result<String> {
-        let paths: Vec<_> = paths.iter().flat_map(|path| self.resolve(path)).collect();
-        if paths.is_empty() || !self.has_head()? {
-            return Ok(String::new());
-        }
-
-        let log = self.git(["log", "--format=", "--unified=0", "-m", "--root"]);
-        let log = match commits {
-            Commits::InHeadSince(since) => log
-                .arg(format!("--max-age={}", since.as_second()))
-                .arg("HEAD"),
-            Commits::OutsideHead => log.args(["--all", "--reflog", "--not", "HEAD"]),
-        };
-        log.args(["--no-color", "--no-ext-diff", "--no-show-signature", "--"])
-            .args(paths.iter().map(RepoPath::as_path))
-            .run_text()
     }
 }
 

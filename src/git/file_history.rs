@@ -7,6 +7,13 @@ use super::error::Result;
 
 const MAX_BYTES: usize = 1 << 30;
 
+/// The commit that wrote a line.
+pub struct LineOrigin {
+    pub commit: String,
+    /// The author's time, which a rebase keeps.
+    pub at: Timestamp,
+}
+
 impl Repo {
     /// Whether a git command may be writing the checkout's files.
     pub fn is_index_locked(&self) -> bool {
@@ -28,6 +35,46 @@ impl Repo {
         Ok(Some(content.max_stdout_bytes(MAX_BYTES).run()?))
     }
 
+    /// The text that `commit` has for the project's file `path`.
+    pub fn text_at(&self, commit: &str, path: &str, max_bytes: usize) -> Result<Option<String>> {
+        match self.resolve(path).pop() {
+            Some(path) => self
+                .objects()
+                .read_text(&format!("{commit}:{path}"), max_bytes),
+            None => Ok(None),
+        }
+    }
+
+    /// Whether the project's file `path` is a version that git has stored, in the index, a stash or
+    /// any commit.
+    pub fn is_stored_version(&self, path: &str) -> Result<bool> {
+        let Some(path) = self.resolve(path).pop() else {
+            return Ok(false);
+        };
+        let hash = self.git(["hash-object", "--"]).arg(path.as_path());
+        let blob = self.git(["cat-file", "-e", &hash.run_text()?]);
+        Ok(blob.query()?.is_some())
+    }
+
+    /// The origin of each line that HEAD has for the project's file `path`.
+    pub fn blame(&self, path: &str) -> Result<Vec<LineOrigin>> {
+        let Some(path) = self.resolve(path).pop() else {
+            return Ok(Vec::new());
+        };
+        let blame = self
+            .git([
+                "blame",
+                "--line-porcelain",
+                "--ignore-revs-file=",
+                "HEAD",
+                "--",
+            ])
+            .arg(path.as_path())
+            .max_stdout_bytes(MAX_BYTES)
+            .run()?;
+        Ok(parse_blame(&String::from_utf8_lossy(&blame)))
+    }
+
     /// The lines that commits on any branch have added to `path` or removed, as one patch.
     pub fn changes_since(&self, path: &str, since: Timestamp) -> Result<String> {
         let Some(path) = self.resolve(path).pop() else {
@@ -44,4 +91,27 @@ impl Repo {
             .run()?;
         Ok(String::from_utf8_lossy(&patch).into_owned())
     }
+}
+
+/// Each line's record starts with its commit, and ends with its text after a tab.
+fn parse_blame(blame: &str) -> Vec<LineOrigin> {
+    let mut origins = Vec::new();
+    let mut commit = None;
+    for line in blame.lines() {
+        if line.starts_with('\t') {
+            commit = None;
+            continue;
+        }
+
+        let (field, value) = line.split_once(' ').unwrap_or((line, ""));
+        let commit = *commit.get_or_insert(field);
+        if field == "author-time" {
+            let second = value.parse().unwrap_or_default();
+            origins.push(LineOrigin {
+                commit: commit.to_owned(),
+                at: Timestamp::from_second(second).unwrap_or_default(),
+            });
+        }
+    }
+    origins
 }

@@ -44,11 +44,12 @@ mod worktree;
 
 #[cfg(feature = "cluster")]
 pub use self::bundles::{BranchBase, Bundles};
-pub use self::checkout_state::{Commits, checkout_hold};
+pub use self::checkout_state::checkout_hold;
 pub use self::commit::{CommitOutcome, CommitRequest, Committer};
 pub use self::commit_lock::CommitLock;
 pub use self::demo::init_demo_repo;
 pub use self::error::GitError;
+pub use self::file_history::LineOrigin;
 pub use self::merge::{MergeCheck, MergeOutcome, Merger};
 pub use self::rejected::RejectedBranches;
 pub use self::repo::Repo;

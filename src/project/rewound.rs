@@ -1,33 +1,36 @@
 //! Finds the items that are in their source only because git has brought an old version back.
 //!
 //! A failed entry, a `repeat` entry and a design's `next_action` run again when the user puts them
-//! back. Checking out an older branch puts them back too. The two differ in their history: after
-//! a checkout, the commit that archived the item is in the repository, but not behind HEAD.
+//! back. A checkout, a stash or a reset puts them back too. The two differ in their history: what
+//! git brings back is in HEAD, from a commit that was made before the item was archived.
 
 use std::collections::{HashMap, HashSet};
+use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
-
-use jiff::Timestamp;
 
 use super::sources;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::error::{LogErr, Result};
-use crate::git::{Commits, Repo};
+use crate::base::time;
+use crate::git::{LineOrigin, Repo};
 use crate::ledger::Ledger;
-use crate::model::history::History;
+use crate::model::history::{History, Job};
 use crate::model::project::Project;
 use crate::model::stored::{Item, Key, State};
 use crate::report::markdown;
 use crate::schedule::Queue;
 
-/// How much earlier than its job's end a commit may be dated, by another machine's clock.
-const MAX_CLOCK_SKEW: Duration = Duration::from_secs(24 * 3600);
+/// A commit holds its files as they were up to this long before its time.
+const COMMIT_LAG: Duration = Duration::from_secs(2);
+const MAX_ARCHIVE_BYTES: usize = 1 << 30;
 
 /// What git said of each item that has returned, for as long as it stays in its source.
 #[derive(Default)]
 pub struct RewoundItems {
     is_rewound: HashMap<Key, bool>,
+    /// It has seen an earlier queue, so it sees each return as it happens.
+    is_watching: bool,
 }
 
 impl RewoundItems {
@@ -45,13 +48,15 @@ impl RewoundItems {
         }
 
         if !unknown.is_empty() {
-            let found = find_rewound(&unknown, project, history).log_err();
+            let found = find_rewound(&unknown, project, history, self.is_watching).log_err();
             let found = found.unwrap_or_default();
             for item in unknown {
                 let is_rewound = found.contains(&item.key);
                 self.is_rewound.insert(item.key.clone(), is_rewound);
             }
         }
+
+        self.is_watching = true;
 
         let is_rewound = |item: &mut Arc<Item>| self.is_rewound.get(&item.key) == Some(&true);
         let warnings = queue.items.extract_if(.., is_rewound).map(warning);
@@ -68,61 +73,108 @@ fn would_run_again(item: &Item, queue: &Queue, history: &History) -> bool {
         && !job.is_some_and(|job| queue.is_being_archived(job))
 }
 
-fn find_rewound(items: &[Arc<Item>], project: &Project, history: &History) -> Result<HashSet<Key>> {
+fn find_rewound(
+    items: &[Arc<Item>],
+    project: &Project,
+    history: &History,
+    is_watching: bool,
+) -> Result<HashSet<Key>> {
     let mut rewound = HashSet::new();
     let Some(repo) = Repo::discover(&project.root, &project.config.git)? else {
         return Ok(rewound);
     };
     repo.wait_for_command();
 
-    let archives = [project.completed_file(), project.failed_file()];
-    let elsewhere = repo.patches(Commits::OutsideHead, &archives)?;
-    if elsewhere.is_empty() {
-        return Ok(rewound);
-    }
-
-    let mut suspects = Vec::new();
-    let mut first_end = Timestamp::MAX;
+    let mut committed_files = HashMap::new();
     for item in items {
-        if let Some(job) = Ledger::load_job(&project.state_dir(), history, &item.key)?
-            && let Some(end) = &job.end
-            && let Some(entry) = markdown::archive_entry(&job, project)
-            && elsewhere.contains(&entry.signature)
-        {
-            first_end = first_end.min(end.at);
-            suspects.push((item, entry.signature));
+        if !committed_files.contains_key(&item.source) {
+            committed_files.insert(&item.source, CommittedFile::read(&repo, project, item)?);
         }
-    }
-    if suspects.is_empty() {
-        return Ok(rewound);
-    }
 
-    // A rebase leaves one copy of a commit in the reflog, and another behind HEAD.
-    let since = first_end.min(Timestamp::now()) - MAX_CLOCK_SKEW;
-    let in_head = repo.patches(Commits::InHeadSince(since), &archives)?;
-    suspects.retain(|(_, signature)| !in_head.contains(signature));
+        let Some(file) = &committed_files[&item.source] else {
+            continue;
+        };
+        let Some(origin) = file.origin_of(item) else {
+            continue;
+        };
+        let Some(job) = Ledger::load_job(&project.state_dir(), history, &item.key)? else {
+            continue;
+        };
 
-    // What HEAD does not hold, the user has typed since.
-    let mut committed = HashMap::new();
-    for (item, _) in suspects {
-        if !committed.contains_key(&item.source) {
-            committed.insert(&item.source, committed_items(&repo, project, item)?);
-        }
-        // A reworded item keeps its earlier key, so the words are compared.
-        let is_same = |other: &Arc<Item>| other.title == item.title && other.text == item.text;
-        if committed[&item.source].iter().any(is_same) {
+        // Until the removal is committed, HEAD also holds an item that the user has typed again.
+        let is_removal_uncommitted =
+            !project.config.git.commit || item.is_design() || (is_watching && !job.committed);
+        let is_typed = file.is_modified && is_removal_uncommitted;
+        if !is_typed && !is_after_archiving(origin, &job, &repo, project)? {
             rewound.insert(item.key.clone());
         }
     }
     Ok(rewound)
 }
 
-/// The items in HEAD's version of the file that holds `item`.
-fn committed_items(repo: &Repo, project: &Project, item: &Item) -> Result<Vec<Arc<Item>>> {
-    let source = sources::source_of(item);
-    let text = repo.committed_text(&item.source, source.max_bytes() as usize)?;
-    let contents = source.read(project, &item.source, &text.unwrap_or_default());
-    Ok(contents.items)
+/// A source's file as HEAD has it.
+struct CommittedFile {
+    items: Vec<Arc<Item>>,
+    origins: Vec<LineOrigin>,
+    /// The file on disk is not as HEAD has it.
+    is_modified: bool,
+}
+
+impl CommittedFile {
+    /// Reads the file that holds `item`. Returns `None` if HEAD lacks it.
+    fn read(repo: &Repo, project: &Project, item: &Item) -> Result<Option<Self>> {
+        let source = sources::source_of(item);
+        let path = &item.source;
+        let Some(text) = repo.text_at("HEAD", path, source.max_bytes() as usize)? else {
+            return Ok(None);
+        };
+
+        Ok(Some(Self {
+            items: source.read(project, path, &text).items,
+            origins: repo.blame(path)?,
+            is_modified: !repo.uncommitted_among(slice::from_ref(path))?.is_empty(),
+        }))
+    }
+
+    /// The commit that wrote an entry's title, or that last changed a design.
+    fn origin_of(&self, item: &Item) -> Option<&LineOrigin> {
+        // A reworded item keeps its earlier key, so the words are compared.
+        let committed = self
+            .items
+            .iter()
+            .find(|other| other.title == item.title && other.text == item.text)?;
+
+        if item.is_design() {
+            self.origins.iter().max_by_key(|origin| origin.at)
+        } else {
+            self.origins.get(committed.line - 1)
+        }
+    }
+}
+
+/// Whether a commit was made after `job` had left its source.
+fn is_after_archiving(
+    origin: &LineOrigin,
+    job: &Job,
+    repo: &Repo,
+    project: &Project,
+) -> Result<bool> {
+    let (Some(end), Some(entry)) = (&job.end, markdown::archive_entry(job, project)) else {
+        return Ok(true);
+    };
+    let archived_at = job.archived_at.unwrap_or(end.at);
+    if origin.at > time::saturating_add(archived_at, COMMIT_LAG) {
+        return Ok(true);
+    }
+
+    // The times may be too close to tell, or from a wrong clock.
+    let archive = match end.outcome.state {
+        State::Completed => project.completed_file(),
+        _ => project.failed_file(),
+    };
+    let parent = format!("{}^", origin.commit);
+    let archived_before = repo.text_at(&parent, &archive, MAX_ARCHIVE_BYTES)?;
+    Ok(archived_before.is_some_and(|text| text.contains(&entry.signature)))
 }
 
 fn warning(item: Arc<Item>) -> Diagnostic {
@@ -130,7 +182,7 @@ fn warning(item: Arc<Item>) -> Diagnostic {
         &item.source,
         item.line,
         format!(
-            "“{}” has run already, and is back only because git has an older version checked out",
+            "“{}” has run already, and is back only because git has put an older version there",
             item.title
         ),
         format!("`fbatch retry {}` runs it again", item.id()),

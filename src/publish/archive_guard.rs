@@ -1,9 +1,10 @@
 //! Appends to an archive, and puts back what git has taken out of it.
 //!
 //! While the file has the stamp with which fbatch left it, nothing is read. After another program
-//! has changed it, the entries of its [journal](super::archive_journal) are looked for. A missing
-//! one is *lost* if the file is gone or is just as git has it, and no branch has ever held the
-//! entry. Any other was pruned by the user, or is safe on another branch.
+//! has changed it, the entries of its [journal](super::archive_journal) are looked for. Git can
+//! only put an earlier version in its place. So a missing entry is *lost* if no later one is there,
+//! the file is gone or is a version that git has stored, and no branch has ever held the entry. Any
+//! other was pruned by the user, or is safe on another branch.
 
 use std::collections::{HashMap, HashSet};
 use std::io::ErrorKind;
@@ -146,19 +147,18 @@ impl<'a> ArchiveGuard<'a> {
         let entries = self.journal.entries()?;
         let counts = link_counts(&text);
         let count = |entry: &JournalEntry| counts.get(entry.signature.as_str()).copied();
-        let missing: Vec<&JournalEntry> = entries
-            .iter()
-            .filter(|entry| count(entry).is_none())
-            .collect();
+        let missing = entries.iter().filter(|entry| count(entry).is_none());
+        let last_present = entries.iter().rposition(|entry| count(entry).is_some());
+        let missing_at_end = &entries[last_present.map_or(0, |index| index + 1)..];
         let lost = match &repo {
-            Some(repo) => self.lost_among(&missing, bytes.as_deref(), repo)?,
+            Some(repo) => self.lost_among(missing_at_end, bytes.is_some(), repo)?,
             None => Vec::new(),
         };
         if FileStamp::of(&self.path) != stamp {
             return Ok(None);
         }
 
-        if lost.len() < missing.len() {
+        if lost.len() < missing.count() {
             let lost: HashSet<&str> = lost.iter().map(|entry| &*entry.signature).collect();
             let mut kept = entries.clone();
             kept.retain(|entry| count(entry).is_some() || lost.contains(&*entry.signature));
@@ -232,22 +232,23 @@ impl<'a> ArchiveGuard<'a> {
         Ok(true)
     }
 
-    /// Those of the `missing` entries that are lost from an archive with this `content`.
+    /// Those of the `missing` entries that are lost.
+    ///
+    /// Where git cannot say, an entry is lost, since it harms less to put back a pruned one.
     fn lost_among(
         &self,
-        missing: &[&JournalEntry],
-        content: Option<&[u8]>,
+        missing: &[JournalEntry],
+        file_exists: bool,
         repo: &Repo,
     ) -> Result<Vec<ArchiveEntry>> {
         let Some(oldest) = missing.iter().map(|entry| entry.at).min() else {
             return Ok(Vec::new());
         };
-        let committed = repo.committed_content(self.name).log_debug().flatten();
-        if content.is_some() && content != committed.as_deref() {
+        if file_exists && repo.is_stored_version(self.name).log_debug() == Some(false) {
             return Ok(Vec::new());
         }
 
-        let mut lost = missing.to_vec();
+        let mut lost: Vec<&JournalEntry> = missing.iter().collect();
         let mut drop_held = |text: &str| {
             let held = link_counts(text);
             lost.retain(|entry| !held.contains_key(entry.signature.as_str()));

@@ -36,7 +36,34 @@ fn an_uncommitted_entry_outlives_whatever_git_reverts() {
 }
 
 #[test]
-fn an_entry_that_a_stash_brings_back_is_kept_once() {
+fn an_entry_outlives_a_checkout_of_the_staged_version() {
+    let s = with_an_uncommitted_entry();
+    s.git(&["add", COMPLETED]);
+    s.inbox(headings(&["Unstaged"])).fbatch(&["run"], 0);
+
+    s.git(&["checkout", "--", COMPLETED]);
+    s.fbatch(&["run"], 0);
+
+    assert_eq!(s.completed(), ["Old", "New", "Unstaged"]);
+}
+
+#[test]
+fn an_entry_that_was_pruned_before_its_first_commit_stays_pruned() {
+    let s = with_an_uncommitted_entry();
+    s.inbox(headings(&["Last"])).fbatch(&["run"], 0);
+    let archive = s.read(COMPLETED);
+    let start = archive.find("# New").unwrap();
+    let end = archive.find("# Last").unwrap();
+
+    s.write(COMPLETED, archive.replace(&archive[start..end], ""));
+    s.commit();
+    s.fbatch(&["run"], 0);
+
+    assert_eq!(s.completed(), ["Old", "Last"]);
+}
+
+#[test]
+fn an_entry_that_is_in_the_archive_twice_is_kept_once() {
     let s = with_an_uncommitted_entry();
     let entry = s
         .read(COMPLETED)

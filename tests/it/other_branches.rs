@@ -69,6 +69,36 @@ fn what_git_brings_back_runs_only_when_it_is_retried() {
 }
 
 #[test]
+fn what_git_brings_back_before_any_commit_of_its_result_does_not_run() {
+    for rewind in [&["stash", "-q"][..], &["reset", "-q", "--hard"]] {
+        let s = Scenario::new();
+        s.configure("[ $FBATCH_TITLE != Bad ]", "git.commit = false", "");
+        s.write("designs/tides.md", DESIGN)
+            .inbox("# Bad\n")
+            .commit();
+        s.fbatch(&["run"], 1);
+        s.git(rewind);
+
+        has(&s.fbatch(&["run"], 0).stderr, "has run already");
+
+        assert_eq!(s.starts().len(), 2);
+    }
+}
+
+#[test]
+fn a_design_runs_again_if_the_user_asks_while_its_reset_is_uncommitted() {
+    let s = Scenario::new();
+    s.configure("true", "git.commit = false", "");
+    s.write("designs/tides.md", DESIGN).commit();
+    s.fbatch(&["run"], 0);
+
+    s.write("designs/tides.md", format!("{DESIGN}More thoughts.\n"));
+    s.fbatch(&["run"], 0);
+
+    assert_eq!(s.starts().len(), 2);
+}
+
+#[test]
 fn what_the_user_puts_back_runs_again_even_after_a_rewritten_history() {
     let s = after_a_night();
     s.git(&["commit", "-q", "--amend", "-m", "Reworded"]);

@@ -66,6 +66,9 @@ impl History {
             Event::Archived { keys, edits } => {
                 self.commits.add_edits(end, edits);
                 for key in keys {
+                    if let Some(job) = self.job_mut(key) {
+                        job.archived_at = Some(at);
+                    }
                     self.advance_archive_state(key, ArchiveState::Done);
                 }
             }

@@ -40,6 +40,9 @@ pub struct Job {
     pub stopping: Option<StopCause>,
     pub end: Option<JobEnd>,
     pub archive_state: ArchiveState,
+    /// When it was last taken out of its source.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub archived_at: Option<Timestamp>,
     /// The ledger's position when fbatch last put it into its source or took it out.
     pub moved_at: u64,
     /// Its results are in a git commit, or never will be.
@@ -102,6 +105,7 @@ impl Job {
             stopping: None,
             end: None,
             archive_state: ArchiveState::Pending,
+            archived_at: None,
             moved_at: 0,
             committed: false,
             reappeared: false,

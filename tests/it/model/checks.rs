@@ -42,15 +42,21 @@ impl Model<'_> {
             }
         }
 
+        // Without `git.branch`, an item is archived on the branch that is checked out.
+        if self.setup.is_in_git() && !self.setup.names_branch {
+            kept += &s.git(&["log", "--branches", "-p", "--", ARCHIVES[0], ARCHIVES[1]]);
+        }
+
         let summary = s.summary();
-        for title in self
-            .allowed_runs
-            .keys()
-            .filter(|title| !self.designs.contains(*title))
-        {
+        for title in self.allowed_runs.keys() {
             let is_listed =
                 self.added.contains(title) && summary.contains(&format!("Look at: {title}\n"));
-            let is_kept = kept.contains(&body(title)) || is_listed;
+            let words = if self.designs.contains(title) {
+                format!("# {title}\n")
+            } else {
+                body(title)
+            };
+            let is_kept = kept.contains(&words) || is_listed;
             assert!(is_kept || self.replaced.contains(title), "{title} is lost");
         }
     }
@@ -72,11 +78,16 @@ impl Model<'_> {
         let completed = self.s.completed();
         let failed = self.s.failed();
         for title in &self.designs {
-            assert_eq!(self.s.read(design_path(title)), design(title, "{}"));
+            let is_held_back = self
+                .s
+                .summary()
+                .contains(&format!("“{title}” has run already"));
+            let next_action = if is_held_back { "go" } else { "{}" };
+            assert_eq!(self.s.read(design_path(title)), design(title, next_action));
 
             let archived = count(&completed, title) + count(&failed, title);
             assert!(
-                (1..=self.allowed_runs[title]).contains(&archived),
+                archived <= self.allowed_runs[title],
                 "{title} is archived {archived} times"
             );
         }
