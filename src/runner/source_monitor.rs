@@ -158,14 +158,7 @@ impl SourceMonitor {
         }
 
         let is_inbox_touched = is_touched(&project.config.inbox);
-        if (is_inbox_touched || is_touched(&project.completed_file()))
-            && ledger.import_completed(project)
-        {
-            // The import has also read records that `on_event` has yet to get.
-            stale.everything = true;
-            self.needs_rebuild = true;
-        }
-
+        let is_archive_touched = is_touched(&project.completed_file());
         stale.inbox |= is_inbox_touched;
         stale.paths.extend(
             reported
@@ -175,6 +168,14 @@ impl SourceMonitor {
         );
         if !stale.is_empty() {
             self.needs_rebuild |= self.sources.refresh(project, &stale, now);
+        }
+
+        // This comes second, so that the archive is no older than the inbox that was read.
+        if (stale.inbox || is_archive_touched) && ledger.import_completed(project) {
+            // The import has also read records that `on_event` has yet to get.
+            self.sources
+                .refresh(project, &StalePaths::everything(), now);
+            self.needs_rebuild = true;
         }
 
         if self.needs_rebuild {
