@@ -27,6 +27,8 @@ pub struct ParsedInbox {
     pub unreadable: Vec<Key>,
     /// The file is past a limit, so none of its entries is listed.
     pub is_refused: bool,
+    /// It has git's conflict markers, which may hide any entry.
+    pub has_conflict: bool,
     /// Every section, with or without entries. The file itself is one, unless it has a title.
     pub sections: Vec<Section>,
 }

@@ -348,4 +348,5 @@ fn lines_appended_while_the_inbox_drains_all_run_once() {
 }
 
 mod elsewhere;
+mod lookalikes;
 mod rewording;

@@ -108,7 +108,8 @@ impl Sources {
             .flat_map(|file| file.contents.all_items())
             .cloned()
             .collect();
-        let identities = identity::identify(&items, sources.sections(project), history);
+        let has_file = |path: &str| project.path(path).exists();
+        let identities = identity::identify(&items, sources.sections(project), &has_file, history);
         Ok(identities
             .into_iter()
             .filter(|identity| identity.is_unrecorded)
@@ -236,7 +237,8 @@ impl Sources {
         let copies = super::design_copies::hold_back(&mut items, history);
         queue.diagnostics.extend(copies);
 
-        let items = queue.identify(items, self.sections(project), history);
+        let has_file = |path: &str| project.path(path).exists();
+        let items = queue.identify(items, self.sections(project), &has_file, history);
         let issues = queue.set_items(items, project, history, |item, warnings| {
             preview_plan(project, item, warnings)
         });

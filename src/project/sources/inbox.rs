@@ -39,7 +39,7 @@ impl Source for Inbox {
             malformed: parsed.unreadable,
             sections: parsed.sections,
             diagnostics: parsed.problems,
-            is_incomplete: parsed.is_refused,
+            is_incomplete: parsed.is_refused || parsed.has_conflict,
             ..FileContents::default()
         }
     }
@@ -173,7 +173,7 @@ fn identify_entries(
 ) -> Vec<(Arc<Item>, Identity)> {
     let contents = Inbox.read(project, &project.config.inbox, text);
     let items: Vec<_> = contents.all_items().cloned().collect();
-    let identities = identity::identify(&items, &contents.sections, history);
+    let identities = identity::identify(&items, &contents.sections, &|_| false, history);
     items.into_iter().zip(identities).collect()
 }
 
@@ -184,6 +184,8 @@ fn remove_entries(project: &Project, editor: &dyn SourceEditor, keys: &HashSet<K
         let written_keys = identify_entries(project, editor.history(), text)
             .into_iter()
             .filter(|(_, identity)| keys.contains(&identity.item.key))
+            // Words that were saved since the job was archived are in no archive.
+            .filter(|(_, identity)| !identity.has_new_words)
             .map(|(written, _)| written.key.clone())
             .collect();
         let new_text = markdown::remove(text, &written_keys, config);

@@ -14,7 +14,7 @@ use crate::source::Section;
 pub struct Match {
     pub key: Key,
     pub duplicate_of: Option<usize>,
-    /// It is taken for a completed item only because that item's section is gone.
+    /// It is taken for a completed item only because that item's section, or a parent, is gone.
     pub is_guess: bool,
     /// It was last seen elsewhere, or never.
     pub has_moved: bool,
@@ -40,6 +40,7 @@ enum Claim {
 pub struct Matcher<'a> {
     items: &'a [Arc<Item>],
     sections: &'a [Section],
+    has_file: &'a dyn Fn(&str) -> bool,
     history: &'a History,
     taken: HashSet<Key>,
     locations: OnceCell<(HashSet<Location>, HashSet<SectionId>)>,
@@ -86,10 +87,16 @@ impl<'a> Seen<'a> {
 }
 
 impl<'a> Matcher<'a> {
-    pub fn new(items: &'a [Arc<Item>], sections: &'a [Section], history: &'a History) -> Self {
+    pub fn new(
+        items: &'a [Arc<Item>],
+        sections: &'a [Section],
+        has_file: &'a dyn Fn(&str) -> bool,
+        history: &'a History,
+    ) -> Self {
         Self {
             items,
             sections,
+            has_file,
             history,
             taken: HashSet::with_capacity(items.len()),
             locations: OnceCell::new(),
@@ -150,7 +157,8 @@ impl<'a> Matcher<'a> {
                 .key
                 .unwrap_or_else(|| self.unused_key(member.item, &seen));
             let found = Match {
-                is_guess: member.is_guess,
+                is_guess: member.is_guess
+                    || self.completed_under_other_parents(&key, member.location, &seen),
                 has_moved: seen.last_location.get(&key) != Some(&member.location),
                 has_twin,
                 ..self.assign(&key)
@@ -232,6 +240,14 @@ impl<'a> Matcher<'a> {
         })
     }
 
+    /// Whether the item with `key` has completed in a namesake of the section at `location`.
+    fn completed_under_other_parents(&self, key: &Key, location: Location, seen: &Seen) -> bool {
+        let last = seen.last_location.get(key);
+        last.is_some_and(|last| last.has_other_parents(location))
+            && seen.at(location).all(|other| other != key)
+            && self.history.final_state(key) == Some(State::Completed)
+    }
+
     /// Pairs the members that are left with the items that may have moved, in order.
     fn match_moved(&mut self, members: &mut [Member<'a>], seen: &Seen) {
         let unmatched: Vec<_> = members
@@ -264,6 +280,10 @@ impl<'a> Matcher<'a> {
 
     fn claim(&self, key: &Key, last: Location, wording: &Item) -> Option<Claim> {
         let job = self.history.job(key);
+        if wording.is_design() && job.is_some_and(|job| (self.has_file)(&job.item.source)) {
+            // That design has not been renamed, so this one is a copy.
+            return None;
+        }
         if job.is_some_and(is_in_source) {
             return Some(Claim::InProgress);
         }

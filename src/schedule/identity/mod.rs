@@ -27,19 +27,27 @@ pub struct Identity {
     pub duplicate_of: Option<usize>,
     /// It passes for a completed item, but may be new work or hold new words.
     pub is_uncertain: bool,
+    /// It holds words that its job's text lacks, so to remove it would lose them.
+    pub has_new_words: bool,
     /// The ledger should record where it stands, with [`Event::Seen`].
     pub is_unrecorded: bool,
 }
 
-/// Returns the identity of each of `items`. `sections` are all those of the inbox.
-pub fn identify(items: &[Arc<Item>], sections: &[Section], history: &History) -> Vec<Identity> {
+/// Returns the identity of each of `items`. `sections` are all those of the inbox, and `has_file`
+/// says whether there is a design at a path.
+pub fn identify(
+    items: &[Arc<Item>],
+    sections: &[Section],
+    has_file: &dyn Fn(&str) -> bool,
+    history: &History,
+) -> Vec<Identity> {
     let mut groups = HashMap::<Fingerprint, Vec<usize>>::with_capacity(items.len());
     let mut matches: Vec<_> = items.iter().map(|_| None).collect();
-    let mut matcher = Matcher::new(items, sections, history);
+    let mut matcher = Matcher::new(items, sections, has_file, history);
 
-    let renamed = renamed_designs(history);
+    let designs = unarchived_designs(history);
     for (index, item) in items.iter().enumerate() {
-        match renamed.get(&item.key) {
+        match designs.get(&item.key) {
             Some(key) => matches[index] = Some(matcher.assign(key)),
             None => groups.entry(Fingerprint::of(item)).or_default().push(index),
         }
@@ -50,7 +58,14 @@ pub fn identify(items: &[Arc<Item>], sections: &[Section], history: &History) ->
         .into_iter()
         .map(|(fingerprint, members)| (history.sightings(fingerprint), members))
         .collect();
-    groups.sort_unstable_by_key(|(sightings, members)| (sightings.is_empty(), members[0]));
+    groups.sort_by_cached_key(|(sightings, members)| {
+        let has_own_key = |index: &usize| history.job_count(&items[*index].key) > 0;
+        (
+            sightings.is_empty(),
+            !members.iter().any(has_own_key),
+            members[0],
+        )
+    });
     for (sightings, members) in &groups {
         for (index, found) in matcher.match_group(members, sightings) {
             matches[index] = Some(found);
@@ -63,14 +78,13 @@ pub fn identify(items: &[Arc<Item>], sections: &[Section], history: &History) ->
         .collect()
 }
 
-/// The keys of the jobs whose designs were renamed, by the key that each would have now. Such a
-/// design may be edited like any other, so its fingerprint does not find it.
-fn renamed_designs(history: &History) -> HashMap<Key, Key> {
+/// The keys of the designs' jobs that are not archived, by the key that each design has where it is
+/// now. A design may be edited while it runs, so its fingerprint may lead to a copy instead.
+fn unarchived_designs(history: &History) -> HashMap<Key, Key> {
     let jobs = history
         .jobs()
         .filter(|job| job.item.is_design() && job.archive_state != ArchiveState::Done);
     jobs.map(|job| (job.item.written_key(), job.item.key.clone()))
-        .filter(|(by_path, key)| by_path != key)
         .collect()
 }
 
@@ -82,14 +96,13 @@ fn is_in_source(job: &Job) -> bool {
 fn identity(written: &Arc<Item>, found: Match, history: &History) -> Identity {
     let job = history.job(&found.key);
     let is_adopted = found.key != written.key;
-    let has_new_comment = is_adopted
-        && !written.is_design()
-        && job.is_some_and(|job| has_new_comment(written, &job.item));
+    let change = job.map_or(Change::Markup, |job| Change::since(job, written));
+    let has_new_words = change == Change::Words;
 
     let item = match job.filter(|job| is_in_source(job) && !written.is_design()) {
         _ if !is_adopted => Arc::clone(written),
         // A formatter that joins lines turns options into text, so the job's own wording is kept.
-        Some(job) if !has_new_comment => Arc::new(job.item.moved_to(written)),
+        Some(job) if change == Change::Markup => Arc::new(job.item.moved_to(written)),
         job => Arc::new(Item {
             key: found.key,
             options: job.map_or(written, |job| &job.item).options.clone(),
@@ -99,14 +112,45 @@ fn identity(written: &Arc<Item>, found: Match, history: &History) -> Identity {
 
     let is_unrecorded = match job {
         Some(job) if job.end.is_none() => found.has_moved,
-        Some(job) => is_in_source(job) && (found.has_moved || has_new_comment),
+        Some(job) if is_in_source(job) => found.has_moved || change != Change::Markup,
+        Some(job) => job.archive_state == ArchiveState::Reappeared && change == Change::Label,
         None => found.has_moved && found.has_twin && history.old_job(&item.key).is_none(),
     };
     Identity {
         item,
         duplicate_of: found.duplicate_of,
-        is_uncertain: found.is_guess || has_new_comment,
+        is_uncertain: found.is_guess || has_new_words,
+        has_new_words,
         is_unrecorded: is_unrecorded && found.duplicate_of.is_none(),
+    }
+}
+
+/// How an entry differs from the text of its job.
+#[derive(Clone, Copy, PartialEq)]
+enum Change {
+    Markup,
+    /// It has gained a block id or the like, which is kept once the job has finished.
+    Label,
+    /// It has a new comment, or one label in place of another.
+    Words,
+}
+
+impl Change {
+    fn since(job: &Job, written: &Item) -> Self {
+        let earlier = &*job.item;
+        if written.is_design() || (written.title == earlier.title && written.text == earlier.text) {
+            return Self::Markup;
+        }
+
+        let [before, now] = [earlier, written].map(Fingerprint::of);
+        let is_relabelled = now.is_labelled() && before.is_labelled() && !now.matches(before);
+        if is_relabelled || has_new_comment(written, earlier) {
+            Self::Words
+        } else if job.end.is_some() && now.is_labelled() && !before.is_labelled() {
+            Self::Label
+        } else {
+            Self::Markup
+        }
     }
 }
 
@@ -168,11 +212,12 @@ impl Queue {
         &mut self,
         mut items: Vec<Arc<Item>>,
         sections: &[Section],
+        has_file: &dyn Fn(&str) -> bool,
         history: &History,
     ) -> Vec<Arc<Item>> {
         let valid_count = items.len();
         items.append(&mut self.invalid);
-        let identities = identify(&items, sections, history);
+        let identities = identify(&items, sections, has_file, history);
 
         let mut valid = Vec::with_capacity(valid_count);
         let mut adopted = Vec::new();

@@ -27,7 +27,7 @@ impl Night {
 
         let mut states = Vec::new();
         self.items.clear();
-        for identity in identify(&written, &parsed.sections, &self.history) {
+        for identity in identify(&written, &parsed.sections, &|_| false, &self.history) {
             let item = identity.item;
             states.push(match self.history.final_state(&item.key) {
                 _ if identity.duplicate_of.is_some() => "duplicate",
@@ -187,7 +187,8 @@ fn sections_of_one_title_under_different_headings_are_two() {
     assert_eq!(night.items[0].key, second);
 
     let mut night = completed("## Map\n### Todo\n- Tidy\n");
-    assert_eq!(night.save("## Chart\n### Todo\n- Tidy\n"), ["completed"]);
+    assert_eq!(night.save("## Map\n### Todo\n- Tidy\n"), ["completed"]);
+    assert_eq!(night.save("## Chart\n### Todo\n- Tidy\n"), ["uncertain"]);
     assert_eq!(night.save(&inbox("")), ["new"]);
 }
 
@@ -206,4 +207,22 @@ fn a_completed_entry_with_a_new_comment_is_left_for_the_user() {
     let mut night = completed("- Tidy\n");
 
     assert_eq!(night.save("- Tidy <!-- the shed too -->\n"), ["uncertain"]);
+}
+
+#[test]
+fn a_block_id_may_come_and_go_but_not_become_another() {
+    assert_eq!(started("- Tidy\n").save("- Tidy ^shed\n"), ["started"]);
+    assert_eq!(completed("- Tidy\n").save("- Tidy ^shed\n"), ["completed"]);
+    assert_eq!(completed("- Tidy ^shed\n").save("- Tidy\n"), ["completed"]);
+    assert_eq!(completed("- Tidy ^shed\n").save("- Tidy ^yard\n"), ["new"]);
+}
+
+#[test]
+fn entries_that_differ_in_a_block_id_stay_apart_when_the_first_leaves() {
+    let mut night = started("- Tidy ^shed\n");
+    let states = night.save("- Tidy\n- Tidy ^shed\n- Tidy ^yard\n");
+    assert_eq!(states, ["new", "started", "new"]);
+    night.complete(1);
+
+    assert_eq!(night.save("- Tidy\n- Tidy ^yard\n"), ["new"; 2]);
 }

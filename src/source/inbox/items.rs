@@ -29,6 +29,7 @@ pub fn read(path: &str, text: &str, config: &Config) -> ParsedInbox {
         return parsed;
     }
 
+    parsed.has_conflict = !inbox.document.conflicts.is_empty();
     parsed.problems = warnings::of_file(&inbox, path);
     let mut line_by_key = HashMap::with_capacity(entries.len());
     let mut first_sections = HashMap::with_capacity(entries.len());
