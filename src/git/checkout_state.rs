@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::error::Blocker;
 use super::repo::Repo;
 use super::{lock_files, status};
@@ -17,11 +19,12 @@ const HEAD_LAG: Duration = Duration::from_millis(150);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 impl Repo {
-    /// Why nothing may run or be written in the checkout now: an operation such as a rebase is in
-    /// progress, or it is off `git.branch`.
+    /// Why nothing may run or be written in the checkout now: a rebase or a bisect is in
+    /// progress, or it is off `git.branch`. A merge leaves HEAD on its branch, so only commits wait
+    /// for one.
     pub fn hold(&self) -> Option<Blocker> {
-        if let Some(operation) = status::operation_in_progress(self) {
-            return Some(operation);
+        if let Some((operation, _)) = self.detaching_operation() {
+            return Some(Blocker::OperationInProgress(operation));
         }
 
         let configured = self.settings.branch.as_ref()?;
@@ -33,6 +36,17 @@ impl Repo {
                 configured: configured.clone(),
             }),
         }
+    }
+
+    /// The name of the rebase or bisect that is in progress, and the time of its last step.
+    pub fn detaching_operation(&self) -> Option<(&'static str, Timestamp)> {
+        status::OPERATION_MARKERS
+            .into_iter()
+            .filter(|(_, operation)| matches!(*operation, "rebase" | "bisect"))
+            .find_map(|(marker, operation)| {
+                let modified = self.git_dir.join(marker).metadata().ok()?.modified().ok()?;
+                Some((operation, Timestamp::try_from(modified).unwrap_or_default()))
+            })
     }
 
     /// Waits briefly for a git command that is changing the checkout. Git writes the files first and

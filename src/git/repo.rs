@@ -86,8 +86,8 @@ impl Repo {
     /// Why a commit would have to wait, if it would.
     pub fn commit_blocker(&self) -> Option<Blocker> {
         lock_files::remove_stale(self);
-        if let Some(hold) = self.hold() {
-            return Some(hold);
+        if let Some(blocker) = status::operation_in_progress(self).or_else(|| self.hold()) {
+            return Some(blocker);
         }
         if self.current_branch().is_none() {
             return Some(Blocker::DetachedHead);

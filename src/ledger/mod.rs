@@ -182,6 +182,17 @@ impl Ledger {
             .unwrap_or_default()
     }
 
+    /// Reads the records from `position` on again.
+    pub fn records_since(&self, position: u64) -> Result<Vec<Record>> {
+        let mut records = Vec::new();
+        self.file.for_each_line(position, |line, _| {
+            if let Line::Record(record) = Line::parse(line) {
+                records.push(record);
+            }
+        })?;
+        Ok(records)
+    }
+
     /// The records that [`Self::take_new_records`] would return.
     pub fn new_records(&self) -> &[Record] {
         self.replay.new_records.as_deref().unwrap_or_default()

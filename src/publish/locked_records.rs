@@ -4,7 +4,8 @@ use std::sync::{Arc, MutexGuard};
 
 use super::archiver::Archiver;
 use super::{
-    CommitMode, PageInputs, Publisher, close_finished_worktrees, commit_results, read_summary,
+    CommitMode, PageInputs, Publisher, close_finished_worktrees, commit_results, left_operation,
+    read_summary,
 };
 use crate::base::error::{Error, Result};
 use crate::fs::lock::FileLock;
@@ -118,6 +119,29 @@ impl<'a> LockedRecords<'a> {
         self.publisher
             .pages()
             .write(project, rewriter, &mut self.ledger, inputs)
+    }
+
+    /// Writes the summary although the checkout is on hold, if a worker may be the cause. Returns
+    /// whether it did, and `inputs` then name that worker's item.
+    pub fn explain_hold(&mut self, inputs: &mut PageInputs) -> Result<bool> {
+        let project = self.project();
+        let notice = self
+            .publisher
+            .repo()?
+            .and_then(|repo| left_operation::notice(&repo, self.history()));
+        // A new untracked file could keep git from going back to the branch.
+        let Some(notice) = notice.filter(|_| project.path(&project.summary_file()).exists()) else {
+            return Ok(false);
+        };
+
+        inputs.errors = vec![notice];
+        self.publisher.pages().write_summary_alone(
+            project,
+            self.rewriter(),
+            self.history(),
+            inputs,
+        )?;
+        Ok(true)
     }
 
     /// Publishes what a command has changed, and releases the lock.

@@ -17,6 +17,7 @@ mod conflict_copies;
 mod generated_lines;
 mod job_dir;
 pub mod job_pages;
+mod left_operation;
 mod locked_records;
 mod page_writer;
 mod prune;

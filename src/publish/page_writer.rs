@@ -13,6 +13,7 @@ use crate::base::{encoding, limits};
 use crate::fs::rewrite::Rewriter;
 use crate::fs::{dir, replace};
 use crate::ledger::Ledger;
+use crate::model::history::History;
 use crate::model::layout::SUMMARY_FILE;
 use crate::model::project::Project;
 use crate::model::stored::Event;
@@ -80,6 +81,21 @@ impl PageWriter {
         self.has_uncommitted_pages |= written?;
 
         crash::point("pages written");
+        Ok(())
+    }
+
+    /// Brings the summary up to date, and no other page.
+    pub fn write_summary_alone(
+        &mut self,
+        project: &Project,
+        rewriter: &Rewriter,
+        history: &History,
+        inputs: &PageInputs,
+    ) -> Result<()> {
+        let context = ScheduleContext::new(project, history, &inputs.queue, Timestamp::now());
+        let view = View::current(context, inputs.has_live_runner);
+        let mut summary = Summary::new(&view, SummaryContext::default());
+        self.has_uncommitted_pages |= self.write_summary(rewriter, &mut summary, inputs)?;
         Ok(())
     }
 

@@ -1,5 +1,5 @@
 //! Keeps a runner's hands off the checkout while the user has it on another branch, or in the
-//! middle of a rebase or the like.
+//! middle of a rebase or a bisect.
 
 use std::time::{Duration, Instant};
 

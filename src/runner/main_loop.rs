@@ -1,5 +1,6 @@
 //! The runner's loop: take a step, wait for a wake-up, and exit when nothing is left to wait for.
 
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +19,7 @@ use super::reporter::Reporter;
 use super::source_monitor::{Changes, SourceMonitor};
 use super::timers::Timers;
 use super::wake::{Wakeup, WakeupChannel};
-use super::{Exit, POLL_INTERVAL, RunOptions, RunSummary, startup};
+use super::{Exit, Handover, POLL_INTERVAL, RunOptions, RunSummary, startup};
 use crate::base::clock::Clock;
 use crate::base::error::{LogErr, Result};
 use crate::fs::{lock_holders, project_dir};
@@ -35,7 +36,7 @@ use crate::{ops, project, sys};
 const MAX_SUSPEND_DELAY: Duration = Duration::from_secs(5);
 
 /// Joins the parts of a runner, and decides when it waits and when it exits.
-pub struct Runner {
+pub struct Runner<'a> {
     clock: Arc<dyn Clock>,
     options: RunOptions,
     scope: Scope,
@@ -44,6 +45,8 @@ pub struct Runner {
     hold: CheckoutHold,
     /// The clock was set back, so the times that this runner has worked out are wrong.
     must_restart: bool,
+    /// The position of the ledger up to which its commands have been obeyed.
+    obeyed_through: u64,
     peers: Peers,
     executors: Executors,
     reconciler: Reconciler,
@@ -53,15 +56,19 @@ pub struct Runner {
     /// does not count as alive.
     lock: RunnerLock,
     reporter: Reporter,
-    wakeups: WakeupChannel,
+    wakeups: &'a mut WakeupChannel,
 }
 
-impl Runner {
+impl<'a> Runner<'a> {
     /// Announces a new runner for `project`, and starts its threads.
-    pub fn start(project: Project, options: RunOptions, clock: Arc<dyn Clock>) -> Result<Self> {
+    pub fn start(
+        project: Project,
+        options: RunOptions,
+        clock: Arc<dyn Clock>,
+        wakeups: &'a mut WakeupChannel,
+    ) -> Result<Self> {
         let project = Arc::new(project);
         let scope = options.only.clone().map_or(Scope::All, Scope::Only);
-        let wakeups = WakeupChannel::new()?;
         let mut ledger = Ledger::open(&project)?;
 
         let peers = Peers::find(project.state_dir());
@@ -81,7 +88,7 @@ impl Runner {
 
         let repo = Repo::discover(&project.root, &project.config.git);
         let log = ProgressLog::open(&project, &options, ledger.history(), &repo, clock.now());
-        let executors = Executors::start(&project, &wakeups, &clock)?;
+        let executors = Executors::start(&project, wakeups, &clock)?;
         let sources = SourceMonitor::new(
             &project,
             startup::max_first_settle(&options, &peers),
@@ -106,6 +113,7 @@ impl Runner {
             phase: Phase::Working,
             hold: CheckoutHold::default(),
             must_restart: false,
+            obeyed_through: ledger.history().position,
             // The log has reported a repository that cannot be opened.
             state: ProjectState::new(project, repo.unwrap_or(None), ledger, sources),
             reconciler: Reconciler::new(scope.clone(), &peers),
@@ -122,21 +130,36 @@ impl Runner {
         })
     }
 
-    /// Works from `phase` on until there is nothing left to wait for, and then shuts down.
-    pub fn run(mut self, phase: Phase) -> Exit {
+    /// Works until there is nothing left to wait for, and then shuts down.
+    pub fn run(mut self, handover: Option<Handover>) -> Exit {
         // It outlives the loop, so that the machine stays awake for the last commit.
         let mut inhibitor = SleepInhibitor::default();
-        let worked = self
-            .enter(phase, "asked to stop")
+        let worked = handover
+            .map_or(Ok(()), |handover| self.take_over(handover))
             .and_then(|()| self.work(&mut inhibitor));
 
         Exit {
             project: Project::clone(self.state.project()),
-            phase: self.phase,
+            handover: Handover {
+                phase: self.phase,
+                obeyed_through: self.obeyed_through,
+            },
             any_item_failed: self.reporter.any_item_failed(),
             must_restart: self.must_restart,
             result: self.shut_down(worked),
         }
+    }
+
+    /// Goes on from where this process's last runner ended, with the commands that it missed.
+    fn take_over(&mut self, handover: Handover) -> Result<()> {
+        let read_through = mem::replace(&mut self.obeyed_through, handover.obeyed_through);
+        self.enter(handover.phase, "asked to stop")?;
+
+        for record in self.state.ledger().records_since(handover.obeyed_through)? {
+            self.obey(&record.event)?;
+        }
+        self.obeyed_through = read_through;
+        Ok(())
     }
 
     fn work(&mut self, inhibitor: &mut SleepInhibitor) -> Result<()> {
@@ -168,9 +191,12 @@ impl Runner {
             if let Some(asleep) = sleep_detector.check(&*self.clock) {
                 self.report_sleep(asleep);
             }
+            // An error, as after a move, must not drop the signals behind it.
+            let mut handled = Ok(());
             for wakeup in wakeups {
-                self.on_wakeup(wakeup)?;
+                handled = handled.and(self.on_wakeup(wakeup));
             }
+            handled?;
 
             let now = self.clock.instant();
             self.executors.local_mut().close_idle(now);
@@ -188,9 +214,11 @@ impl Runner {
         self.lock.restore_if_deleted()?;
 
         let records = self.state.ledger_mut().take_new_records();
+        let read_through = self.state.history().position;
         for record in &records {
             self.on_record(record)?;
         }
+        self.obeyed_through = read_through;
 
         let now = self.clock.now();
         if self.timers.is_past_deadline(now) {
@@ -284,7 +312,7 @@ impl Runner {
         Ok(())
     }
 
-    /// Passes a new record to every part, and obeys it if it is a command to runners.
+    /// Passes a new record to every part.
     fn on_record(&mut self, record: &Record) -> Result<()> {
         let event = &record.event;
         self.reporter
@@ -295,7 +323,11 @@ impl Runner {
         for executor in self.executors.iter_mut() {
             executor.on_event(event);
         }
+        self.obey(event)
+    }
 
+    /// Carries out `event` if it is a command to runners.
+    fn obey(&mut self, event: &Event) -> Result<()> {
         match event {
             Event::Stop { now: true } => self.enter(Phase::Stopping, "asked to stop now")?,
             Event::Stop { now: false } => self.enter(Phase::Draining, "asked to stop")?,
@@ -395,7 +427,15 @@ impl Runner {
             }
             self.peers.refresh();
             let ledger = self.state.ledger_mut().lock()?;
-            ops::stop_attempts(&ledger, |_, attempt| self.peers.is_orphan(attempt));
+            ops::stop_attempts(&ledger, |_, attempt| {
+                // After a restart, this process's attempts are no longer in its pool.
+                let is_outside_pool = attempt.start.remote.is_none()
+                    && !self
+                        .executors
+                        .local()
+                        .contains(attempt.start.supervisor.pid);
+                self.peers.is_orphan(attempt) || (is_outside_pool && self.peers.is_ours(attempt))
+            });
         }
         Ok(())
     }

@@ -27,6 +27,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::main_loop::Runner;
+use self::wake::WakeupChannel;
 use crate::base::clock::SystemClock;
 use crate::base::error::{Error, Result};
 use crate::base::time::TimeOfDay;
@@ -68,9 +69,17 @@ struct Exit {
     result: Result<RunSummary>,
     /// With the settings that were last in force.
     project: Project,
-    phase: Phase,
+    handover: Handover,
     any_item_failed: bool,
     must_restart: bool,
+}
+
+/// How far a [`Runner`] had got with the user's commands.
+#[derive(Clone, Copy)]
+struct Handover {
+    phase: Phase,
+    /// A position of the ledger.
+    obeyed_through: u64,
 }
 
 /// Works through the project's queue until nothing more can start, or until it is told to stop.
@@ -92,14 +101,21 @@ pub fn run(project: &mut Project, mut options: RunOptions) -> Result<RunSummary>
         disk_space::wait_until_writable(project);
     }
 
-    let mut phase = Phase::Working;
+    // It outlives each runner, so that no signal is lost between two.
+    let mut wakeups = WakeupChannel::new()?;
+    let mut handover = None;
     let mut any_item_failed = false;
     loop {
         project_dir::pin(&project.root)?;
-        let runner = Runner::start(project.clone(), options.clone(), Arc::new(SystemClock))?;
-        let exit = runner.run(phase);
+        let runner = Runner::start(
+            project.clone(),
+            options.clone(),
+            Arc::new(SystemClock),
+            &mut wakeups,
+        )?;
+        let exit = runner.run(handover);
         *project = exit.project;
-        phase = exit.phase;
+        handover = Some(exit.handover);
         any_item_failed |= exit.any_item_failed;
 
         if project_dir::has_left() {

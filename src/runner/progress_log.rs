@@ -387,6 +387,10 @@ fn log_ended(
         // The line for the pause or for the job's end gives the cause.
         Verdict::Unavailable(_) => {}
         Verdict::Failed { .. } | Verdict::Fatal { .. } if fails_job => {}
+        Verdict::Lost
+            if job
+                .outcome()
+                .is_some_and(|outcome| outcome.state == State::Skipped) => {}
         _ => {
             let end = text::one_line(&describe::attempt_end(attempt));
             info!("attempt at {}{} {end}", label(&job.item), task_suffix(task));

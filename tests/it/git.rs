@@ -26,9 +26,15 @@ const DETACHED_HEAD: Blocker = Blocker {
     cause: "git checkout -q --detach",
     fix: "git checkout -q main",
 };
-const BLOCKERS: [Blocker; 3] = [
+const BLOCKERS: [Blocker; 4] = [
     LOCKED_INDEX,
     DETACHED_HEAD,
+    Blocker {
+        reason: "merge is in progress",
+        cause: "git checkout -qb side; git commit -qm Side --allow-empty; git checkout -q main; \
+                git merge --no-ff --no-commit side",
+        fix: "git commit -qm Merge",
+    },
     Blocker {
         reason: "the linter says no",
         cause: "mkdir -p .git/hooks; cd .git/hooks; \
@@ -39,18 +45,12 @@ const BLOCKERS: [Blocker; 3] = [
 ];
 
 /// With `git.branch` set, these keep all work from starting too.
-const HOLDS: [Blocker; 4] = [
+const HOLDS: [Blocker; 3] = [
     DETACHED_HEAD,
     Blocker {
         reason: "on branch side",
         cause: "git checkout -q -b side",
         fix: "git checkout -q main",
-    },
-    Blocker {
-        reason: "merge is in progress",
-        cause: "git checkout -qb side; git commit -qm Side --allow-empty; git checkout -q main; \
-                git merge --no-ff --no-commit side",
-        fix: "git commit -qm Merge",
     },
     Blocker {
         reason: "rebase is in progress",

@@ -110,3 +110,51 @@ fn what_the_user_puts_back_runs_again_even_after_a_rewritten_history() {
 
     assert_eq!(s.starts().len(), 6);
 }
+
+/// A project whose first item runs `git OPERATION side`, which stops at a conflict.
+fn with_conflicting_worker(operation: &str) -> Scenario {
+    let s = Scenario::new();
+    let wait = "until grep -qs Running summary.md ideas/summary.md; do sleep 0.02; done";
+    let conflict = format!("git {operation} side");
+    s.worker(&format!(
+        "[ $FBATCH_TITLE = One ] && {{ {wait}; {conflict}; }}; exit 0"
+    ));
+    s.inbox(headings(&["One", "Two"])).commit();
+    s.git(&["checkout", "-q", "-b", "side"]);
+    s.write("README.md", "theirs\n").commit();
+    s.git(&["checkout", "-q", "main"]);
+    s.write("README.md", "ours\n").commit();
+    s
+}
+
+#[test]
+fn a_merge_that_a_worker_leaves_holds_up_only_the_commit() {
+    let s = with_conflicting_worker("merge");
+    let head = s.git(&["rev-parse", "HEAD"]);
+
+    s.spawn(&["run", "-j1"]).wait();
+
+    assert_eq!(s.completed(), ["One", "Two"]);
+    has(&s.summary(), "a merge is in progress");
+    assert_eq!(s.git(&["rev-parse", "HEAD"]), head);
+
+    s.git(&["merge", "--abort"]);
+    s.fbatch(&["run"], 0);
+    assert_eq!((s.starts().len(), changes(&s).as_str()), (2, ""));
+}
+
+#[test]
+fn the_summary_names_the_item_that_left_a_rebase() {
+    let s = with_conflicting_worker("rebase");
+
+    s.fbatch(&["run", "-j1"], 3);
+
+    assert_eq!(s.started(), ["One"]);
+    has(&s.summary(), "a rebase began while “One” worked");
+    assert!(!s.summary().contains("1 running"), "{}", s.summary());
+
+    s.git(&["rebase", "--abort"]);
+    s.fbatch(&["run"], 0);
+    assert_eq!(s.started(), ["One", "Two"]);
+    assert_eq!(s.completed(), ["One", "Two"]);
+}

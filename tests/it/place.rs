@@ -26,6 +26,13 @@ fn is_alive(pid: i32) -> bool {
     fs::exists(format!("/proc/{pid}")).unwrap()
 }
 
+fn is_runner_suspended(s: &Scenario) -> bool {
+    let lock = fs::read_dir(s.root.join(".fbatch/runners")).unwrap().next();
+    let pid = lock.unwrap().unwrap().file_name().into_string().unwrap();
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    status.contains("State:\tT")
+}
+
 #[test]
 fn work_goes_on_in_a_moved_project_and_nothing_runs_twice() {
     let mut s = Scenario::new();
@@ -75,6 +82,21 @@ fn a_worktree_is_saved_and_checked_after_a_move_during_its_work_or_its_check() {
 }
 
 #[test]
+fn files_that_a_worker_writes_at_the_old_place_are_named() {
+    let mut s = Scenario::new();
+    s.worker("hold go; mkdir -p $FBATCH_OUT; echo x > $FBATCH_OUT/report.md");
+    let mut run = s.inbox(headings(&["One"])).spawn(&["run"]);
+    until("the attempt", || s.starts().len() == 1);
+
+    let old = move_project(&mut s);
+    s.release("go");
+
+    assert_eq!(run.wait().status, Some(0));
+    has(&s.summary(), "left its files at the old place");
+    has(&s.summary(), old.to_str().unwrap());
+}
+
+#[test]
 fn a_copy_at_the_old_place_is_not_written_to() {
     let mut s = Scenario::new();
     s.worker("hold go").inbox(headings(&["One"]));
@@ -105,6 +127,53 @@ fn an_idle_watch_follows_its_project() {
     until("the second item", || s.completed() == ["One", "Two"]);
     assert_eq!(s.started(), ["One", "Two"]);
     assert!(!old.exists());
+}
+
+#[test]
+fn signals_still_stop_the_worker_after_a_move() {
+    for signals in [&[Signal::TERM][..], &[Signal::INT, Signal::INT]] {
+        let mut s = Scenario::new();
+        s.worker("hold go").inbox(headings(&["One", "Two"]));
+        let mut watch = s.spawn(&["watch", "-j1"]);
+        until("the attempt", || s.starts().len() == 1);
+        move_project(&mut s);
+        until("the restart", || watch.stderr().contains("has moved to"));
+
+        for signal in signals {
+            let logged = watch.stderr().len();
+            watch.signal(*signal);
+            until("its effect", || {
+                ["interrupted", "terminated"]
+                    .iter()
+                    .any(|word| watch.stderr()[logged..].contains(word))
+            });
+        }
+
+        watch.wait();
+        until("every process to end", || s.processes().is_empty());
+        assert_eq!(s.started(), ["One"]);
+        has(&s.pending(), "One");
+    }
+}
+
+#[test]
+fn a_stop_that_comes_before_the_runner_has_followed_a_move_is_obeyed() {
+    let mut s = Scenario::new();
+    s.worker("hold go").inbox(headings(&["One", "Two"]));
+    let mut watch = s.spawn(&["watch", "-j1"]);
+    until("the summary", || s.summary_or_empty().contains("Running"));
+    watch.signal(Signal::TSTP);
+    until("the suspension", || is_runner_suspended(&s));
+
+    move_project(&mut s);
+    s.fbatch(&["stop"], 0);
+    watch.signal(Signal::CONT);
+    until("the stop", || watch.stderr().contains("asked to stop"));
+    s.release("go");
+
+    watch.wait();
+    assert_eq!(s.started(), ["One"]);
+    assert_eq!(s.completed(), ["One"]);
 }
 
 #[test]
@@ -145,7 +214,8 @@ fn no_command_in_a_copy_disturbs_the_original() {
                 let copied = s.command("cp").arg("-aT").arg(&s.root).arg(&path).status();
                 copied.unwrap().success()
             });
-            s.fbatch(&[&["-C", path.to_str().unwrap()], command].concat(), 0);
+            let done = s.fbatch(&[&["-C", path.to_str().unwrap()], command].concat(), 0);
+            assert!(!done.stderr.contains("power cut"), "{}", done.stderr);
             assert!(is_alive(s.starts()[0].pid), "{command:?}");
         }
         has(
@@ -202,17 +272,10 @@ fn commands_work_while_a_busy_runner_is_suspended() {
         .inbox(headings(&Vec::from_iter(titles.iter().map(String::as_str))));
     let watch = s.spawn(&["watch"]);
     until("the first attempt", || !s.starts().is_empty());
-    let lock = fs::read_dir(s.root.join(".fbatch/runners")).unwrap().next();
-    let pid = lock.unwrap().unwrap().file_name().into_string().unwrap();
-    let is_stopped = || {
-        fs::read_to_string(format!("/proc/{pid}/stat"))
-            .unwrap()
-            .contains(") T ")
-    };
 
     for number in 0..10 {
         watch.signal(Signal::TSTP);
-        until("the runner to stop", is_stopped);
+        until("the runner to stop", || is_runner_suspended(&s));
         s.fbatch(&["add", &format!("Added {number}")], 0);
         watch.signal(Signal::CONT);
     }

@@ -126,6 +126,9 @@ struct ExitGuard {
 impl Drop for ExitGuard {
     fn drop(&mut self) {
         self.mailbox.close();
-        self.waker.send(Wakeup::Terminate);
+        // Otherwise the runner asked for this, and the next one would get the wake-up.
+        if thread::panicking() {
+            self.waker.send(Wakeup::Terminate);
+        }
     }
 }

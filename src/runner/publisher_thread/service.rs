@@ -52,6 +52,8 @@ pub struct Service {
     /// Why some sources could not be changed in the last pass.
     source_errors: Vec<String>,
     logged_error: Option<String>,
+    /// The position of the ledger at the last look for the cause of a hold.
+    hold_checked_at: Option<u64>,
     notifier: Notifier,
     /// What the last pages said. It is sent after their commit, which a command may then push.
     unsent_status: Option<QueueStatus>,
@@ -108,6 +110,7 @@ impl Service {
             needs_maintenance: false,
             source_errors: Vec::new(),
             logged_error: None,
+            hold_checked_at: None,
             notifier: Notifier::default(),
             unsent_status: None,
         }
@@ -186,7 +189,7 @@ impl Service {
     fn publish(&mut self, request: &PublishRequest) -> Result<()> {
         if self.is_on_hold() {
             self.timers.wake_in(POLL_INTERVAL);
-            return Ok(());
+            return self.explain_hold(request);
         }
 
         let git_timeout = if request.kind == RequestKind::Routine {
@@ -220,6 +223,33 @@ impl Service {
         }
         self.clean_up(request.kind, git_timeout)?;
         update.pages_result
+    }
+
+    /// Has the summary name an item that may have put the checkout on hold.
+    fn explain_hold(&mut self, request: &PublishRequest) -> Result<()> {
+        if project_dir::has_left() {
+            return Ok(());
+        }
+
+        let mut records = self.publisher.lock()?;
+        let position = Some(records.history().position);
+        let is_final = request.kind == RequestKind::Final;
+        if mem::replace(&mut self.hold_checked_at, position) == position && !is_final {
+            return Ok(());
+        }
+
+        let mut inputs = PageInputs {
+            queue: Arc::clone(&request.queue),
+            has_live_runner: !is_final,
+            errors: Vec::new(),
+            user_is_ticking: false,
+        };
+        let is_explained = records.explain_hold(&mut inputs)?;
+        drop(records);
+        if is_explained {
+            self.update_totals(&inputs);
+        }
+        Ok(())
     }
 
     /// Closes worktrees. Then archives, carries out ticks and writes the pages, under the records

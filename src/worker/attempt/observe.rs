@@ -1,6 +1,8 @@
 //! The observe stage: gathers the evidence that needs no check, and so holds for work that failed
 //! too.
 
+use std::path::PathBuf;
+
 use super::call::CallOutcome;
 use super::child::ChildEnv;
 use super::contents;
@@ -26,12 +28,15 @@ pub struct EndedWork<'a> {
 /// What was noted just before the worker started.
 pub struct Observation {
     outside: Result<Option<OutsideTracker>>,
+    /// What the worker knows as `FBATCH_OUT`, even after the project has moved.
+    first_output_dir: PathBuf,
 }
 
 impl Observation {
     pub fn start(context: &AttemptContext, user_state: Option<UserState>) -> Self {
         Self {
             outside: OutsideTracker::start(context, user_state),
+            first_output_dir: context.output_dir.path().to_owned(),
         }
     }
 
@@ -64,12 +69,33 @@ impl Observation {
         user_state: Option<UserState>,
     ) -> Vec<Evidence> {
         let mut evidence = work.request.inherited_warnings.clone();
+        evidence.extend(self.files_at_old_place(context));
         evidence.extend(self.outside_effects(context, work, user_state));
         evidence.extend(about_call(context, work));
         if let Some(branch) = work.branch {
             evidence.extend(contents::inspect(context, branch));
         }
         evidence
+    }
+
+    /// They are only named, since another project may be at that place by now.
+    fn files_at_old_place(&self, context: &AttemptContext) -> Option<Evidence> {
+        let old = &self.first_output_dir;
+        if old == context.output_dir.path() {
+            return None;
+        }
+
+        // A symbolic link may lead from the old place to the new one.
+        let old = old
+            .canonicalize()
+            .ok()
+            .filter(|old| !old.starts_with(context.project_root()))?;
+        old.read_dir().ok()?.next()?.ok()?;
+        let message = format!(
+            "the project was moved meanwhile, and the worker may have left its files at the old place, in `{}`",
+            old.display()
+        );
+        Some(Evidence::warning(EvidenceKind::Outside, message))
     }
 
     fn outside_effects(
