@@ -3,7 +3,8 @@
 //! That happens where a lease could not cover the race: after a crash, with a slow writer, or on a
 //! system without leases. An editor that read the file meanwhile drops the lines when it saves.
 //! Text alone cannot tell that from a deletion, so time decides. Lines that vanish at once are put
-//! back. Those that vanish later stay deleted, and are kept in a conflict copy.
+//! back. Those that vanish later stay deleted, and are kept in a conflict copy. So are those
+//! that a similar line has replaced, unless that is clearly a correction (`line_edits`).
 
 use std::collections::HashSet;
 use std::fs;
@@ -13,6 +14,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::intent_log::{IntentLog, SwapId};
+use super::line_edits;
 use super::merge::{self, line_content};
 use crate::base::error::{IfFound, IoContext, LogErr, Result};
 use crate::fs::atomic::{AtomicWrite, Durability};
@@ -24,6 +26,20 @@ const RESTORE_PERIOD: Duration = Duration::from_secs(2);
 const WATCH_PERIOD: Duration = Duration::from_secs(24 * 3600);
 /// Beside the intent log, so that an idle log stays empty.
 const DIR: &str = "carried";
+/// With more pairs of a missing and a new line than this, none is compared.
+const MAX_COMPARISONS: usize = 2500;
+
+/// What the saves since a merge have done to its lines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LineChange {
+    Kept,
+    /// Each missing line is there in a corrected form.
+    Corrected,
+    /// Some are missing, and no new line looks like an edit of one.
+    Deleted,
+    /// Some are missing, and may have been edited.
+    Unclear,
+}
 
 /// The lines of one save that were merged back.
 #[derive(Serialize, Deserialize)]
@@ -76,11 +92,16 @@ impl CarriedLines {
         Ok(files)
     }
 
-    /// Returns `None` if the record is gone or damaged.
+    /// Returns `None` if the record is gone. A damaged one is deleted: its lines are in their file.
     pub fn load(file: &Path) -> Result<Option<Self>> {
-        let bytes = fs::read(file).if_found().context("read", file)?;
-        let carried = bytes.and_then(|bytes| serde_json::from_slice::<Self>(&bytes).log_debug());
-        Ok(carried.map(|carried| Self {
+        let Some(bytes) = fs::read(file).if_found().context("read", file)? else {
+            return Ok(None);
+        };
+        let Some(carried) = serde_json::from_slice::<Self>(&bytes).log_debug() else {
+            dir::remove_file(file)?;
+            return Ok(None);
+        };
+        Ok(Some(Self {
             file: file.to_owned(),
             ..carried
         }))
@@ -108,22 +129,47 @@ impl CarriedLines {
         Ok(())
     }
 
-    /// The lines that `live` lacks. One that the user has gone on typing is still there.
-    pub fn missing_from(&self, live: &str) -> HashSet<&str> {
+    pub fn change_in(&self, live: &str) -> LineChange {
         let live = line_set(live);
+        let missing = self.missing_from(&live);
+        if missing.is_empty() {
+            return LineChange::Kept;
+        }
+
         let known = line_set(&self.text);
         let typed: Vec<&str> = live.difference(&known).copied().collect();
+        if missing.len().saturating_mul(typed.len()) > MAX_COMPARISONS {
+            return LineChange::Unclear;
+        }
 
-        self.lines
+        let is_corrected = |old: &&str| typed.iter().any(|new| line_edits::is_correction(old, new));
+        if missing.iter().all(is_corrected) {
+            return LineChange::Corrected;
+        }
+
+        // An edit replaces one line with one. More similar lines are a series, as from a script.
+        let similar = typed
             .iter()
-            .map(String::as_str)
-            .filter(|line| !live.contains(line) && !typed.iter().any(|new| new.starts_with(line)))
-            .collect()
+            .filter(|new| missing.iter().any(|old| line_edits::is_similar(old, new)));
+        if (1..=missing.len()).contains(&similar.count()) || missing.iter().any(is_corrected) {
+            LineChange::Unclear
+        } else {
+            LineChange::Deleted
+        }
     }
 
-    /// `live` with the missing lines in their places, or `None` if those places are gone.
+    fn missing_from(&self, live: &HashSet<&str>) -> HashSet<&str> {
+        let lines = self.lines.iter().map(String::as_str);
+        lines.filter(|line| !live.contains(line)).collect()
+    }
+
+    /// `live` with the deleted lines in their places, or `None` if those places are gone or the
+    /// lines may have been edited.
     pub fn restored_in(&self, live: &str) -> Option<String> {
-        let missing = self.missing_from(live);
+        if !matches!(self.change_in(live), LineChange::Kept | LineChange::Deleted) {
+            return None;
+        }
+        let missing = self.missing_from(&line_set(live));
 
         let mut without = String::new();
         let mut is_dropped = false;

@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::carried::CarriedLines;
+use super::carried::{CarriedLines, LineChange};
 use super::error::RewriteError;
 use super::intent_log::SwapRecord;
 use super::lease::Lease;
@@ -177,8 +177,10 @@ impl<'a> LateWriteMerger<'a> {
         let Some(live) = self.target.text()? else {
             return Ok(true);
         };
-        if carried.missing_from(&live).is_empty() {
-            return Ok(true);
+        match carried.change_in(&live) {
+            LineChange::Kept => return Ok(true),
+            LineChange::Corrected => return Ok(false),
+            LineChange::Deleted | LineChange::Unclear => {}
         }
 
         let saved_at = SystemTime::now().checked_sub(swap::idle_time(&root.join(&carried.path)));

@@ -16,6 +16,7 @@ mod error;
 mod intent_log;
 mod late_writes;
 mod lease;
+mod line_edits;
 mod merge;
 mod swap;
 

@@ -90,15 +90,74 @@ fn carried_lines_that_are_deleted_later_stay_deleted_and_are_kept_in_a_copy() {
 }
 
 #[test]
-fn carried_lines_that_fbatch_removes_or_the_user_extends_do_not_come_back() {
+fn carried_lines_that_fbatch_removes_do_not_come_back() {
     let project = project_with_a_carried_line();
 
     project
         .edit(&mut |text| Ok(Some(text.replace("late\n\n", ""))))
         .unwrap();
-    save_after(&project, Duration::ZERO, "kept\nits text goes on\n");
     project.recover_fully();
 
-    assert_eq!(project.text(), "kept\nits text goes on\n");
+    assert_eq!(project.text(), "kept\nits text\n");
     assert!(project.conflict_contents().is_empty());
+}
+
+/// Carries the last line of `save`, replaces it with `line`, and returns the conflict copies.
+fn copies_after_replacing(save: &'static str, line: &str, delay: Duration) -> Vec<Vec<u8>> {
+    let project = TestProject::new("done\nkept\n");
+    project.write_at(BEFORE_SWAP, save_by_rename, save);
+    project.remove_done();
+
+    let edited = format!("kept\n{line}\n");
+    save_after(&project, delay, &edited);
+    project.recover_fully();
+
+    assert_eq!(project.text(), edited);
+    let records = CarriedLines::list(&project.rewriter.intents).unwrap();
+    assert!(records.is_empty(), "{records:?}");
+    project.conflict_contents()
+}
+
+#[test]
+fn a_carried_line_that_is_corrected_or_ticked_neither_comes_back_nor_is_copied() {
+    for delay in [Duration::ZERO, Duration::from_secs(60)] {
+        for line in ["- [ ] Drop the table", "- [x] Drop teh table"] {
+            let copies = copies_after_replacing("done\nkept\n- [ ] Drop teh table\n", line, delay);
+            assert!(copies.is_empty(), "{line}");
+        }
+    }
+}
+
+#[test]
+fn a_carried_line_that_a_similar_one_replaces_is_kept_in_a_copy() {
+    for (save, line) in [
+        ("done\nkept\n- [ ] Fix issue 1\n", "- [ ] Fix issue 12"),
+        ("done\nkept\nline17x\n", "line18x"),
+    ] {
+        let copies = copies_after_replacing(save, line, Duration::ZERO);
+        assert_eq!(copies, [save.as_bytes()]);
+    }
+}
+
+#[test]
+fn a_carried_line_that_drops_out_of_a_series_comes_back() {
+    let project = TestProject::new("done\nkept\n");
+    project.write_at(BEFORE_SWAP, save_by_rename, "done\nkept\nline17x\n");
+    project.remove_done();
+
+    save_after(&project, Duration::ZERO, "kept\nline18x\nline19x\n");
+
+    project.recover_until_text_is("kept\nline17x\nline18x\nline19x\n");
+}
+
+#[test]
+fn a_damaged_record_of_carried_lines_is_deleted() {
+    let project = project_with_a_carried_line();
+    let record = &CarriedLines::list(&project.rewriter.intents).unwrap()[0];
+    fs::write(record, "{\"path\":").unwrap();
+
+    project.recover_fully();
+
+    assert!(!record.exists());
+    assert_eq!(project.text(), "kept\nlate\n\nits text\n");
 }
