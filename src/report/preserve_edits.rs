@@ -2,8 +2,8 @@
 //! checkboxes, and added lines.
 //!
 //! A line is the user's if fbatch never wrote it. To know that, fbatch stores a fingerprint of
-//! each line that it writes; the functions here take that set as `written`. The page's last line
-//! is a checksum of fbatch's own lines, which shows at once when nothing was added.
+//! each line and paragraph that it writes; the functions here take that set as `written`. The
+//! page's last line is a checksum of fbatch's own lines, which shows at once when nothing was added.
 //!
 //! Fingerprints and checksums are stored, so the way that they are made must not change.
 
@@ -19,13 +19,20 @@ const NOTES_HEADING: &str = "## Your notes";
 const CHECKSUM_START: &str = "<!-- fbatch:page ";
 const COMMENT_END: &str = "-->";
 const MAX_LABEL_BYTES: usize = 2000;
+/// A paragraph that a formatter wraps into more lines than this is not recognized.
+const MAX_WRAPPED_LINES: usize = 64;
 
 /// The fingerprints to store before `fresh`, a newly rendered summary, is written.
 pub fn fingerprints(fresh: &str) -> Vec<u64> {
     let mut fingerprints: Vec<_> = fresh.lines().map(line_fingerprint).collect();
-    fingerprints.push(text_fingerprint(
-        &SavedPage::parse(fresh).expected_checksum(),
-    ));
+    let page = SavedPage::parse(fresh);
+    // A formatter may move words between the lines of a paragraph.
+    for paragraph in page.body.split(|line| !has_letters(line)) {
+        if paragraph.len() > 1 {
+            fingerprints.push(line_fingerprint(&paragraph.concat()));
+        }
+    }
+    fingerprints.push(text_fingerprint(&page.expected_checksum()));
     fingerprints
 }
 
@@ -126,8 +133,14 @@ impl Notes {
     /// Adds the lines of `body` that fbatch did not write.
     fn add_user_lines(&mut self, body: &[&str], written: &HashSet<u64>) {
         let mut item_title = None;
-        for line in body.iter().filter(|line| text_fingerprint(line) != NO_TEXT) {
-            if !written.contains(&line_fingerprint(line)) {
+        let mut wrapped_end = 0;
+        for (index, line) in body.iter().enumerate() {
+            if text_fingerprint(line) == NO_TEXT {
+                continue;
+            }
+
+            wrapped_end = wrapped_end.max(index + written_line_count(&body[index..], written));
+            if index >= wrapped_end && !written.contains(&line_fingerprint(line)) {
                 // Moved away from its item, "this is wrong" would say nothing.
                 if let Some(title) = item_title.take() {
                     self.add(&format!("Under “{title}”:"));
@@ -138,6 +151,22 @@ impl Notes {
             }
         }
     }
+}
+
+/// How many of the first `lines` are together one text that fbatch wrote, however it is wrapped.
+fn written_line_count(lines: &[&str], written: &HashSet<u64>) -> usize {
+    let mark = lines.first().map_or(0, |line| block_mark(line));
+    let paragraph = lines.iter().take_while(|line| has_letters(line));
+
+    let mut hash = FNV_OFFSET_BASIS;
+    let mut count = 0;
+    for (index, line) in paragraph.take(MAX_WRAPPED_LINES).enumerate() {
+        hash = letters(line).fold(hash, fnv1a_step);
+        if written.contains(&(hash ^ mark)) {
+            count = index + 1;
+        }
+    }
+    count
 }
 
 /// A summary's lines, sorted by their role.
@@ -238,8 +267,8 @@ fn typed_beside(checkbox: &ParsedCheckbox, written: &HashSet<u64>) -> Option<Str
 }
 
 /// The longest start of a checkbox's text that fbatch once wrote with its marker.
-fn written_label<'a>(checkbox: &ParsedCheckbox<'a>, written: &HashSet<u64>) -> &'a str {
-    let text = checkbox.text_before_marker;
+fn written_label<'a>(checkbox: &'a ParsedCheckbox, written: &HashSet<u64>) -> &'a str {
+    let text = &checkbox.text_before_marker;
     let marker = checkboxes::marker(checkbox.id);
 
     (0..=text.len().min(MAX_LABEL_BYTES))
@@ -254,31 +283,48 @@ const NO_TEXT: u64 = 0;
 
 /// A hash of a line that ignores what an editor's formatter does to its punctuation.
 fn text_fingerprint(line: &str) -> u64 {
-    let letters = line
-        .chars()
-        .filter(|c| c.is_alphanumeric() || !c.is_ascii());
     // `???` says something, and no formatter writes it.
     let signs = line.chars().filter(|c| matches!(c, '?' | '!' | '+'));
-    fnv1a(letters).or_else(|| fnv1a(signs)).unwrap_or(NO_TEXT)
+    fnv1a(letters(line))
+        .or_else(|| fnv1a(signs))
+        .unwrap_or(NO_TEXT)
+}
+
+fn letters(line: &str) -> impl Iterator<Item = char> {
+    line.chars()
+        .filter(|c| c.is_alphanumeric() || !c.is_ascii())
+}
+
+fn has_letters(line: &str) -> bool {
+    letters(line).next().is_some()
 }
 
 /// As [`text_fingerprint`], but a typed `yes` or `Failed` does not pass for a quotation or a
 /// heading with the same text.
 fn line_fingerprint(line: &str) -> u64 {
+    text_fingerprint(line) ^ block_mark(line)
+}
+
+/// The character that makes `line` a quotation or a heading, or else 0.
+fn block_mark(line: &str) -> u64 {
     match line.trim_start_matches(['\u{feff}', ' ']).chars().next() {
-        Some(mark @ ('>' | '#')) => text_fingerprint(line) ^ u64::from(mark),
-        _ => text_fingerprint(line),
+        Some(mark @ ('>' | '#')) => u64::from(mark),
+        _ => 0,
     }
 }
 
+const FNV_OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
+const FNV_PRIME: u64 = 0x100_0000_01b3;
+
 /// FNV-1a over characters, or `None` if there are none. The standard hasher may change.
 fn fnv1a(chars: impl Iterator<Item = char>) -> Option<u64> {
-    const OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
-    const PRIME: u64 = 0x100_0000_01b3;
-
     chars.fold(None, |hash, c| {
-        Some((hash.unwrap_or(OFFSET_BASIS) ^ u64::from(c)).wrapping_mul(PRIME))
+        Some(fnv1a_step(hash.unwrap_or(FNV_OFFSET_BASIS), c))
     })
+}
+
+fn fnv1a_step(hash: u64, c: char) -> u64 {
+    (hash ^ u64::from(c)).wrapping_mul(FNV_PRIME)
 }
 
 #[cfg(test)]
@@ -335,6 +381,17 @@ mod tests {
 
         assert!(!has_unknown_edits(&edited, &written));
         assert_eq!(notes_after_rewrite(&edited, &written), "Ask Sam");
+    }
+
+    #[test]
+    fn wrapped_text_is_not_taken_for_the_users() {
+        let page = "Tick a box and save.\n\n> One line.\n> And another.\n\n\
+                    - [ ] Resume: it is fixed <!-- fbatch:box a.resume -->\n";
+        let wrapped = "Tick a\nbox and\nsave.\n???\n\n> One line. And\n> another.\nAsk Sam\n\n\
+                       - [ ] Resume: it\n      is fixed\n      <!-- fbatch:box a.resume -->\n";
+        let written = HashSet::from_iter(fingerprints(page));
+
+        assert_eq!(notes_after_rewrite(wrapped, &written), "???Ask Sam");
     }
 
     #[test]

@@ -122,8 +122,13 @@ pub(super) enum PagePart<'a> {
 /// Splits a summary into checkboxes and other lines.
 pub(super) fn parse_page(page: &str) -> Vec<PagePart<'_>> {
     let mut parts = Vec::new();
-    for line in page.trim_start_matches('\u{feff}').lines() {
-        if let Some(checkbox) = ParsedCheckbox::parse(line) {
+    let lines: Vec<&str> = page.trim_start_matches('\u{feff}').lines().collect();
+    let mut rest = &lines[..];
+    while let Some(&line) = rest.first() {
+        let checkbox = ParsedCheckbox::parse(rest);
+        rest = &rest[checkbox.as_ref().map_or(1, |checkbox| checkbox.lines.len())..];
+
+        if let Some(checkbox) = checkbox {
             parts.push(PagePart::Checkbox(checkbox));
         } else if let Some(PagePart::Checkbox(checkbox)) = parts.last_mut()
             && !line.trim().is_empty()
@@ -162,32 +167,44 @@ impl<'a> CheckboxState<'a> {
 #[derive(Debug)]
 pub(super) struct ParsedCheckbox<'a> {
     pub id: &'a str,
-    /// The checkbox's line, and any lines typed directly under it.
+    /// The checkbox's lines, and any lines typed directly under them.
     pub lines: Vec<&'a str>,
     /// The text between the brackets and the marker: the label, and what was typed into it.
-    pub text_before_marker: &'a str,
+    pub text_before_marker: String,
     state: CheckboxState<'a>,
     /// All of its lines as one, without the brackets and the marker.
     text: String,
 }
 
 impl<'a> ParsedCheckbox<'a> {
-    fn parse(line: &'a str) -> Option<Self> {
-        let (before_marker, rest) = line.split_once(MARKER_START)?;
-        let (id, after_marker) = rest.split_once("-->")?;
-        let after_bullet = before_marker.trim_start().strip_prefix(['-', '*', '+'])?;
-        let (content, label) = after_bullet
-            .trim_start()
-            .strip_prefix('[')?
-            .split_once(']')?;
+    /// Reads the checkbox with which `lines` start. A formatter may have wrapped its label, so that
+    /// the marker is on a later line.
+    fn parse(lines: &[&'a str]) -> Option<Self> {
+        let (content, first) = split_box(lines.first()?)?;
+        let wrapped = lines[1..]
+            .iter()
+            .copied()
+            .take_while(|line| !line.trim().is_empty() && split_box(line).is_none());
 
-        Some(Self {
-            id: id.trim(),
-            lines: vec![line],
-            text_before_marker: label.trim(),
-            state: CheckboxState::parse(content),
-            text: format!("{label} {after_marker}"),
-        })
+        let mut label = String::new();
+        for (index, line) in std::iter::once(first).chain(wrapped).enumerate() {
+            let Some((before_marker, rest)) = line.split_once(MARKER_START) else {
+                label += line.trim();
+                label.push(' ');
+                continue;
+            };
+
+            let (id, after_marker) = rest.split_once("-->")?;
+            label += before_marker.trim();
+            return Some(Self {
+                id: id.trim(),
+                lines: lines[..=index].to_vec(),
+                state: CheckboxState::parse(content),
+                text: format!("{label} {after_marker}"),
+                text_before_marker: label.trim().to_owned(),
+            });
+        }
+        None
     }
 
     fn continue_with(&mut self, line: &'a str) {
@@ -209,6 +226,12 @@ impl<'a> ParsedCheckbox<'a> {
         };
         strip_done_date(&typed).trim().to_owned()
     }
+}
+
+/// Splits a list item that starts with a box into what is between the brackets, and the rest.
+fn split_box(line: &str) -> Option<(&str, &str)> {
+    let after_bullet = line.trim_start().strip_prefix(['-', '*', '+'])?;
+    after_bullet.trim_start().strip_prefix('[')?.split_once(']')
 }
 
 /// The words of `edited` that are not in `original`.
@@ -250,6 +273,8 @@ mod tests {
             "- [x] Retry it. Note: <!-- fbatch:box a --> use v2",
             "* [X] Retry it. Note:use v2 <!-- fbatch:box a -->\r\n",
             "- [x ] Retry use v2 it. Note: <!-- fbatch:box a --> ✅ 2026-12-25",
+            "- [x] Retry it.\n      Note: use\n      <!-- fbatch:box a --> v2",
+            "- [x] Retry it. Note:\n      <!-- fbatch:box a --> use\n      v2",
             "- [x] Retry it. Note: <!-- fbatch:box a -->\n  use\n  v2\n\nother",
         ];
         for page in pages {
@@ -264,6 +289,15 @@ mod tests {
         let checkbox = first_checkbox("- [ ] Retry it. Note: <!-- fbatch:box a -->");
         assert!(!checkbox.is_ticked());
         assert_eq!(checkbox.typed_text("Retry it. Note:"), "");
+    }
+
+    #[test]
+    fn the_users_own_tick_does_not_take_the_next_boxs_marker() {
+        let parts = parse_page("- [x] Mine\n- [ ] Accept\n      <!-- fbatch:box a -->");
+        let [PagePart::Line("- [x] Mine"), PagePart::Checkbox(checkbox)] = &parts[..] else {
+            panic!("expected a line and a checkbox");
+        };
+        assert!(!checkbox.is_ticked());
     }
 
     #[test]
