@@ -26,7 +26,11 @@ pub fn run(context: &Context) -> Result<ExitStatus> {
     });
     if listing.items.is_empty() && !snapshot.queue.has_errors() && !context.output.json {
         let inbox = &snapshot.project.config.inbox;
-        tracing::info!("nothing is queued; write an entry into {inbox}, or use `fbatch add`");
+        if listing.problems.is_empty() {
+            tracing::info!("nothing is queued; write an entry into {inbox}, or use `fbatch add`");
+        } else {
+            tracing::info!("nothing is ready to run; see the warnings above");
+        }
     }
 
     if snapshot.queue.has_errors() {

@@ -370,3 +370,32 @@ fn scratch_copies_are_ignored_and_quoted_tasks_are_reported() {
     assert!(done.stderr.contains("quote or callout"));
     assert!(s.pending().contains("Quoted"));
 }
+
+#[test]
+fn a_tick_is_carried_out_after_a_formatter_has_wrapped_the_summary() {
+    let s = Scenario::new();
+    s.configure("echo x > made.txt", "", r#"workspace = "worktree""#);
+    s.inbox(headings(&["Good"])).fbatch(&["run"], 0);
+    s.tick("Accept", "");
+    let wrapped = s
+        .summary()
+        .replace(" <!-- fbatch:box", "\n      <!-- fbatch:box")
+        .replace("Tick a box", "Tick\na box");
+    s.write("ideas/summary.md", wrapped);
+
+    s.fbatch(&["run"], 0);
+
+    assert_eq!(s.read("made.txt"), "x\n");
+    assert!(!s.summary().contains("Your notes"), "{}", s.summary());
+}
+
+#[test]
+fn an_inbox_whose_entries_all_have_warnings_is_not_called_empty() {
+    let s = Scenario::new();
+    s.worker("true");
+
+    let listed = s.inbox("- [?] Perhaps\n").fbatch(&["list"], 0).stderr;
+
+    assert!(listed.contains("nothing is ready to run"), "{listed}");
+    assert!(!listed.contains("write an entry"), "{listed}");
+}
