@@ -18,6 +18,7 @@ use crate::model::history::History;
 use crate::model::layout::{self, COMPLETED_FILE};
 use crate::model::project::Project;
 use crate::model::stored::Event;
+use crate::source::copy_names;
 use crate::source::inbox::{self, ArchivedItem};
 
 /// Holds the cursors, in the state directory. It is a cache.
@@ -120,7 +121,7 @@ impl Import {
     }
 }
 
-/// The names of `completed.md` and of the full archives before it.
+/// The names of `completed.md`, of its conflict copies, and of the full archives before it.
 fn archive_names(project: &Project) -> Result<Vec<String>> {
     let completed = project.path(&project.completed_file());
     let folder = dir::parent(&completed);
@@ -131,7 +132,12 @@ fn archive_names(project: &Project) -> Result<Vec<String>> {
     let mut names: Vec<_> = dir::list(folder)?
         .iter()
         .filter_map(|entry| entry.file_name().into_string().ok())
-        .filter(|name| name == COMPLETED_FILE || layout::is_rolled_archive(COMPLETED_FILE, name))
+        .filter(|name| {
+            name == COMPLETED_FILE
+                || layout::is_rolled_archive(COMPLETED_FILE, name)
+                || copy_names::is_certain_copy_of(COMPLETED_FILE, name)
+                    && folder.join(name).is_file()
+        })
         .collect();
     names.sort();
     Ok(names)

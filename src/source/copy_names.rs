@@ -1,5 +1,47 @@
 //! The names that sync tools give to the losing side of a conflict.
 
+/// What sync tools put in the name of a conflicting copy, in lowercase.
+const SYNC_CONFLICT_MARKS: [&str; 8] = [
+    ".sync-conflict-",
+    ".conflict.",
+    "conflicted copy",
+    "(case conflict",
+    "sync conflict)",
+    "(sfconflict ",
+    "[conflict",
+    "(conflict ",
+];
+
+/// Marks that count only before a date or rclone's counter, each with the number's minimum length.
+const NUMBERED_MARKS: [(&str, usize); 3] = [("_conflict-", 8), (".conflict-", 8), (".conflict", 1)];
+
+/// Whether `name` is marked as a conflict copy in a way that no user would choose.
+pub fn has_conflict_mark(name: &str) -> bool {
+    // Every mark has this word, so one search rules out most names.
+    let lowercase = name.to_ascii_lowercase();
+    if !lowercase.contains("conflict") {
+        return false;
+    }
+
+    let is_numbered =
+        |&(mark, min_digits): &(&str, usize)| has_number_after(name, mark, min_digits);
+    SYNC_CONFLICT_MARKS
+        .iter()
+        .any(|mark| lowercase.contains(mark))
+        || NUMBERED_MARKS.iter().any(is_numbered)
+}
+
+/// Whether at least `min_digits` digits follow `mark` in `name`.
+pub fn has_number_after(name: &str, mark: &str, min_digits: usize) -> bool {
+    let rest = name.split_once(mark).map_or("", |(_, rest)| rest);
+    rest.bytes().take_while(u8::is_ascii_digit).count() >= min_digits
+}
+
+/// Whether its name alone shows that `name` is a conflict copy of `original`.
+pub fn is_certain_copy_of(original: &str, name: &str) -> bool {
+    has_conflict_mark(name) && is_copy_of(original, name)
+}
+
 /// Whether `name` may be a conflict copy of the file `original` in the same folder.
 pub fn is_copy_of(original: &str, name: &str) -> bool {
     let (stem, _) = split_extension(original);

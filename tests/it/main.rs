@@ -20,6 +20,7 @@ mod cluster_hub;
 #[cfg(feature = "cluster")]
 mod cluster_recipes;
 mod commands;
+mod conflict_copies;
 #[cfg(target_os = "linux")]
 mod crashes;
 mod disk;

@@ -2,6 +2,7 @@
 
 use crate::fs::rewrite::is_conflict_copy;
 use crate::model::layout::{STATE_DIR, is_any_rolled_archive};
+use crate::source::copy_names::{has_conflict_mark, has_number_after};
 
 /// Directories of state, old versions and deleted files.
 const PRIVATE_DIRS: [&str; 9] = [
@@ -43,30 +44,9 @@ const SUFFIXES: [&str; 13] = [
     "___jb_old___",
 ];
 
-/// What sync tools put in the name of a conflicting copy, in lowercase.
-const SYNC_CONFLICT_MARKS: [&str; 8] = [
-    ".sync-conflict-",
-    ".conflict.",
-    "conflicted copy",
-    "(case conflict",
-    "sync conflict)",
-    "(sfconflict ",
-    "[conflict",
-    "(conflict ",
-];
-
-/// Marks that count only before a number, each with the number's minimum length.
-const NUMBERED_MARKS: [(&str, usize); 6] = [
-    // A date.
-    ("_conflict-", 8),
-    // The process id of `git mergetool`.
-    ("_BACKUP_", 3),
-    ("_BASE_", 3),
-    ("_LOCAL_", 3),
-    ("_REMOTE_", 3),
-    // rclone's counter.
-    (".conflict", 1),
-];
+/// `git mergetool` puts its process id after these.
+const MERGE_TOOL_MARKS: [&str; 4] = ["_BACKUP_", "_BASE_", "_LOCAL_", "_REMOTE_"];
+const MIN_PID_DIGITS: usize = 3;
 
 /// Whether a tool made the file or directory `name` for its own use.
 pub fn is_scratch(name: &str) -> bool {
@@ -76,21 +56,14 @@ pub fn is_scratch(name: &str) -> bool {
         || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
         || SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
         || is_emacs_autosave
-        || has_sync_conflict_mark(name)
-        || has_numbered_mark(name)
+        || has_conflict_mark(name)
+        || has_merge_tool_mark(name)
         || is_conflict_copy(name)
         || is_any_rolled_archive(name)
 }
 
-fn has_sync_conflict_mark(name: &str) -> bool {
-    // Every mark has this word, so one search rules out most names.
-    let name = name.to_ascii_lowercase();
-    name.contains("conflict") && SYNC_CONFLICT_MARKS.iter().any(|mark| name.contains(mark))
-}
-
-fn has_numbered_mark(name: &str) -> bool {
-    NUMBERED_MARKS.iter().any(|&(mark, min_digits)| {
-        let rest = name.split_once(mark).map_or("", |(_, rest)| rest);
-        rest.bytes().take_while(u8::is_ascii_digit).count() >= min_digits
-    })
+fn has_merge_tool_mark(name: &str) -> bool {
+    MERGE_TOOL_MARKS
+        .iter()
+        .any(|mark| has_number_after(name, mark, MIN_PID_DIGITS))
 }

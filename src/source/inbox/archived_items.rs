@@ -13,6 +13,7 @@ use crate::source::options;
 #[derive(Debug, PartialEq)]
 pub struct ArchivedItem {
     pub key: Key,
+    pub title: String,
     /// The item's `id` option.
     pub id: Option<String>,
     pub entry: ImportedEntry,
@@ -57,6 +58,7 @@ fn read_entry(lines: &[&str], marker: ArchiveMarker) -> ArchivedItem {
 
     ArchivedItem {
         key: marker.key,
+        title: title.to_string(),
         id: id_among(parts.options),
         entry: ImportedEntry {
             slug: text::slug(&title),
