@@ -2,12 +2,15 @@
 
 use std::fs;
 
-use super::editor::{body, design, design_path};
+use super::editor::{body, design, design_path, without_block_id};
 use super::setup::CONCURRENCY;
 use super::{ARCHIVES, LEDGER, Model};
 
 fn count(titles: &[String], title: &str) -> usize {
-    titles.iter().filter(|other| *other == title).count()
+    titles
+        .iter()
+        .filter(|other| without_block_id(other) == title)
+        .count()
 }
 
 impl Model<'_> {
@@ -130,7 +133,8 @@ impl Model<'_> {
         // Work that is not merged is on its branch, for the user to accept.
         let committed = s.git(&["log", "--all", "--format=", "--name-only"]);
         for title in s.completed() {
-            let is_committed = committed.lines().any(|path| path == format!("{title}.txt"));
+            let file = format!("{}.txt", without_block_id(&title));
+            let is_committed = committed.lines().any(|path| path == file);
             assert_eq!(
                 is_committed,
                 self.setup.has_worktrees(),

@@ -46,6 +46,10 @@ pub fn body(title: &str) -> String {
     format!("text of {title}.")
 }
 
+pub fn without_block_id(title: &str) -> &str {
+    title.split_once(" ^").map_or(title, |(words, _)| words)
+}
+
 pub fn design_path(title: &str) -> String {
     format!("designs/{title}.md")
 }
@@ -160,9 +164,12 @@ impl Model<'_> {
     pub fn reload_buffer(&mut self) {
         let archived = [self.s.completed(), self.s.failed()].concat();
         let pending = self.s.read_or_empty(INBOX);
-        self.buffer
-            .titles
-            .retain(|title| !archived.contains(title) || pending.contains(&body(title)));
+        self.buffer.titles.retain(|title| {
+            let is_archived = archived
+                .iter()
+                .any(|other| without_block_id(other) == title);
+            !is_archived || pending.contains(&body(title))
+        });
         self.log.push("reload".to_owned());
     }
 }

@@ -7,9 +7,10 @@ use crate::scenario::Scenario;
 pub const CONCURRENCY: usize = 2;
 
 /// Records each call, fails the titles that start with "bad", and writes a file for the others.
-const WORKER: &str = r#"echo "$FBATCH_TITLE" >> "$CALLS"
-case $FBATCH_TITLE in bad*) echo "$FBATCH_TITLE"; exit 1; esac
-echo done > "$FBATCH_TITLE.txt""#;
+const WORKER: &str = r#"title=${FBATCH_TITLE%% ^*}
+echo "$title" >> "$CALLS"
+case $title in bad*) echo "$title"; exit 1; esac
+echo done > "$title.txt""#;
 
 /// Where a project's work ends up.
 #[derive(Clone, Copy, Debug, PartialEq)]
