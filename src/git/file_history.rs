@@ -8,6 +8,7 @@ use super::error::Result;
 const MAX_BYTES: usize = 1 << 30;
 
 /// The commit that wrote a line.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct LineOrigin {
     pub commit: String,
     /// The author's time, which a rebase keeps.

@@ -4,7 +4,7 @@
 //! back. A checkout, a stash or a reset puts them back too. The two differ in their history: what
 //! git brings back is in HEAD, from a commit that was made before the item was archived.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
@@ -94,9 +94,10 @@ fn find_rewound(
         let Some(file) = &committed_files[&item.source] else {
             continue;
         };
-        let Some(origin) = file.origin_of(item) else {
+        let origins = file.origins_of(item);
+        if origins.is_empty() {
             continue;
-        };
+        }
         let Some(job) = Ledger::load_job(&project.state_dir(), history, &item.key)? else {
             continue;
         };
@@ -105,7 +106,7 @@ fn find_rewound(
         let is_removal_uncommitted =
             !project.config.git.commit || item.is_design() || (is_watching && !job.committed);
         let is_typed = file.is_modified && is_removal_uncommitted;
-        if !is_typed && !is_after_archiving(origin, &job, &repo, project)? {
+        if !is_typed && !is_any_after_archiving(&origins, &job, &repo, project)? {
             rewound.insert(item.key.clone());
         }
     }
@@ -136,25 +137,23 @@ impl CommittedFile {
         }))
     }
 
-    /// The commit that wrote an entry's title, or that last changed a design.
-    fn origin_of(&self, item: &Item) -> Option<&LineOrigin> {
+    /// The commit that wrote an entry's title, or those that wrote a design. Empty if HEAD lacks
+    /// the item.
+    fn origins_of(&self, item: &Item) -> BTreeSet<&LineOrigin> {
         // A reworded item keeps its earlier key, so the words are compared.
-        let committed = self
-            .items
-            .iter()
-            .find(|other| other.title == item.title && other.text == item.text)?;
+        let is_same = |other: &&Arc<Item>| other.title == item.title && other.text == item.text;
 
-        if item.is_design() {
-            self.origins.iter().max_by_key(|origin| origin.at)
-        } else {
-            self.origins.get(committed.line - 1)
+        match self.items.iter().find(is_same) {
+            None => BTreeSet::new(),
+            Some(_) if item.is_design() => self.origins.iter().collect(),
+            Some(entry) => self.origins.get(entry.line - 1).into_iter().collect(),
         }
     }
 }
 
-/// Whether a commit was made after `job` had left its source.
-fn is_after_archiving(
-    origin: &LineOrigin,
+/// Whether any of these commits was made after `job` had left its source.
+fn is_any_after_archiving(
+    origins: &BTreeSet<&LineOrigin>,
     job: &Job,
     repo: &Repo,
     project: &Project,
@@ -162,8 +161,8 @@ fn is_after_archiving(
     let (Some(end), Some(entry)) = (&job.end, markdown::archive_entry(job, project)) else {
         return Ok(true);
     };
-    let archived_at = job.archived_at.unwrap_or(end.at);
-    if origin.at > time::saturating_add(archived_at, COMMIT_LAG) {
+    let archived_at = time::saturating_add(job.archived_at.unwrap_or(end.at), COMMIT_LAG);
+    if origins.iter().any(|origin| origin.at > archived_at) {
         return Ok(true);
     }
 
@@ -172,9 +171,14 @@ fn is_after_archiving(
         State::Completed => project.completed_file(),
         _ => project.failed_file(),
     };
-    let parent = format!("{}^", origin.commit);
-    let archived_before = repo.text_at(&parent, &archive, MAX_ARCHIVE_BYTES)?;
-    Ok(archived_before.is_some_and(|text| text.contains(&entry.signature)))
+    for origin in origins {
+        let parent = format!("{}^", origin.commit);
+        let archived_before = repo.text_at(&parent, &archive, MAX_ARCHIVE_BYTES)?;
+        if archived_before.is_some_and(|text| text.contains(&entry.signature)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn warning(item: Arc<Item>) -> Diagnostic {
