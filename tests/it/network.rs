@@ -77,7 +77,8 @@ fn proxy_variables_follow_the_usual_conventions() {
     );
     let socks = &*format!("socks5://127.0.0.1:{}", listen(answer_as_socks_proxy));
 
-    let cases: [(&str, &[(&str, &str)], &str); 6] = [
+    type Variables<'a> = &'a [(&'a str, &'a str)];
+    let cases: [(&str, Variables, &str); 6] = [
         (NOT_LOOPBACK, &[("http_proxy", proxy)], "proxy"),
         (NOT_LOOPBACK, &[("HTTPS_PROXY", proxy)], "server"),
         (NOT_LOOPBACK, &[("all_proxy", socks)], "socks"),

@@ -25,7 +25,7 @@ fn write_old(project: &TestRepo, path: &str) {
 
 fn write_many(project: &TestRepo, dir: &str, count: usize) {
     for number in 0..count {
-        project.write(&format!("{dir}/{number}"), &format!("{dir} {number}\n"));
+        project.write(&format!("{dir}/{number}"), format!("{dir} {number}\n"));
     }
 }
 

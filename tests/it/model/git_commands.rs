@@ -71,18 +71,22 @@ impl Model<'_> {
     pub fn end_detour(&mut self) {
         match self.detour.take() {
             None => {}
-            Some(Detour::Stash) => {
-                if !self.try_git(&["stash", "pop", "-q"]) {
-                    self.discard_changes(&["reset", "-q", "--hard"]);
-                    self.insist_on_git(&["stash", "clear"]);
-                }
-            }
-            Some(Detour::Checkout) => {
-                if !self.try_git(&["checkout", "-q", "main"]) {
-                    self.discard_changes(&["checkout", "-qf", "main"]);
-                }
-            }
+            Some(Detour::Stash) => self.pop_stash(),
+            Some(Detour::Checkout) => self.return_to_main(),
             Some(Detour::Rebase) => self.discard_changes(&["rebase", "--abort"]),
+        }
+    }
+
+    fn pop_stash(&mut self) {
+        if !self.try_git(&["stash", "pop", "-q"]) {
+            self.discard_changes(&["reset", "-q", "--hard"]);
+            self.insist_on_git(&["stash", "clear"]);
+        }
+    }
+
+    fn return_to_main(&mut self) {
+        if !self.try_git(&["checkout", "-q", "main"]) {
+            self.discard_changes(&["checkout", "-qf", "main"]);
         }
     }
 
