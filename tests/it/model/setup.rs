@@ -7,9 +7,10 @@ use crate::scenario::Scenario;
 pub const CONCURRENCY: usize = 2;
 
 /// Records each call, fails the titles that start with "bad", and writes a file for the others.
+/// Errors that differed only in a number would pause the worker.
 const WORKER: &str = r#"title=${FBATCH_TITLE%% ^*}
 echo "$title" >> "$CALLS"
-case $title in bad*) echo "$title"; exit 1; esac
+case $title in bad*) echo "$title" | tr 0-9 g-p; exit 1; esac
 echo done > "$title.txt""#;
 
 /// Where a project's work ends up.
