@@ -73,7 +73,7 @@ impl Model<'_> {
             None => {}
             Some(Detour::Stash) => self.pop_stash(),
             Some(Detour::Checkout) => self.return_to_main(),
-            Some(Detour::Rebase) => self.discard_changes(&["rebase", "--abort"]),
+            Some(Detour::Rebase) => self.abort_rebase(),
         }
     }
 
@@ -92,6 +92,15 @@ impl Model<'_> {
         if !self.try_git(&["checkout", "-q", "main"]) {
             self.discard_changes(&["checkout", "-qf", "main"]);
         }
+    }
+
+    /// A file that fbatch wrote just as the rebase began is in the way, unless git may discard it.
+    fn abort_rebase(&mut self) {
+        if !self.try_git(&["rebase", "--abort"]) {
+            self.insist_on_git(&["add", "ideas"]);
+            self.insist_on_git(&["rebase", "--abort"]);
+        }
+        self.save_buffer();
     }
 
     /// Runs a command that discards what is uncommitted. The user then saves their own entries
