@@ -9,10 +9,6 @@
 
 mod decide;
 #[cfg(test)]
-mod outage_tests;
-#[cfg(test)]
-mod server_tests;
-#[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;

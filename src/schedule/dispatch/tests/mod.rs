@@ -1,3 +1,6 @@
+mod outages;
+mod servers;
+
 use std::collections::BTreeMap;
 
 use super::*;

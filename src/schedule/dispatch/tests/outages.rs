@@ -1,6 +1,5 @@
 //! What is tried after an outage, and who is blamed.
 
-use super::tests::{NOTHING, Simulation, iterations, machine};
 use super::*;
 use crate::model::history::{Stage, WorkerState};
 use crate::model::stored::{AttemptResult, Event, PausedUntil, State, Verdict};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 
-use super::tests::Simulation;
+use super::Simulation;
 use crate::base::time;
 use crate::model::stored::{AttemptResult, Event, Outage, PausedUntil, State, Verdict};
 use crate::schedule::fixture::*;
