@@ -28,11 +28,19 @@ struct PinnedDir {
     first_path: PathBuf,
     /// Where this process expects it to be.
     path: PathBuf,
+    /// The places that it has left. A thread that outlives a move may still name one.
+    former_paths: Vec<PathBuf>,
 }
 
 impl PinnedDir {
     fn is_in_place(&self) -> bool {
         lock::is_linked(&self.handle, &self.path)
+    }
+
+    fn is_in_former_place(&self, path: &Path) -> bool {
+        let has_left =
+            |former: &PathBuf| path.starts_with(former) && !lock::is_linked(&self.handle, former);
+        !path.starts_with(&self.path) && self.former_paths.iter().any(has_left)
     }
 
     fn locate(&self) -> Option<PathBuf> {
@@ -52,10 +60,15 @@ fn pinned() -> MutexGuard<'static, Option<PinnedDir>> {
 
 /// Ties this process to the folder that is at the canonical path `root` now.
 pub fn pin(root: &Path) -> Result<()> {
-    *pinned() = Some(PinnedDir {
-        handle: File::open(root).context("open", root)?,
+    let handle = File::open(root).context("open", root)?;
+    let mut pinned = pinned();
+    let former_paths = pinned.take().map(|dir| dir.former_paths);
+
+    *pinned = Some(PinnedDir {
+        handle,
         first_path: root.to_owned(),
         path: root.to_owned(),
+        former_paths: former_paths.unwrap_or_default(),
     });
     Ok(())
 }
@@ -75,14 +88,20 @@ pub fn wait_for_deletion() {
 
 /// Fails if the folder has left its place, unless `path` is in its new one.
 pub fn check(path: &Path) -> io::Result<()> {
-    match &*pinned() {
-        Some(dir) if !dir.is_in_place() && dir.locate().is_none_or(|to| !path.starts_with(to)) => {
-            Err(io::Error::other(
-                "the project's folder has been moved or deleted",
-            ))
+    let is_refused = pinned().as_ref().is_some_and(|dir| {
+        if dir.is_in_place() {
+            dir.is_in_former_place(path)
+        } else {
+            dir.locate().is_none_or(|to| !path.starts_with(to))
         }
-        _ => Ok(()),
+    });
+
+    if is_refused {
+        return Err(io::Error::other(
+            "the project's folder has been moved or deleted",
+        ));
     }
+    Ok(())
 }
 
 /// If the folder has been moved, accepts its new place and returns it. The caller must then use no
@@ -90,7 +109,9 @@ pub fn check(path: &Path) -> io::Result<()> {
 pub fn follow() -> Option<PathBuf> {
     let mut pinned = pinned();
     let dir = pinned.as_mut()?;
-    dir.path = dir.locate().filter(|path| *path != dir.path)?;
+    let new_path = dir.locate().filter(|path| *path != dir.path)?;
+    dir.former_paths
+        .push(std::mem::replace(&mut dir.path, new_path));
     Some(dir.path.clone())
 }
 

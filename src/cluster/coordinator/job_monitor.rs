@@ -236,6 +236,9 @@ impl<'a> JobMonitor<'a> {
                 (self.shared.wake_runner)();
             }
             self.handle.wakeup.wait(interval);
+            if self.shared.is_closed() {
+                return ClaimState::Active;
+            }
         }
     }
 
