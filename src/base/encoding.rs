@@ -109,6 +109,15 @@ pub fn decode(bytes: &[u8]) -> Result<Decoded, EncodingError> {
     Ok(decoded)
 }
 
+/// Decodes a file that is only searched, and never written back. A stray byte then spoils one
+/// character, and not the whole file.
+pub fn decode_lossy(bytes: &[u8]) -> String {
+    match decode(bytes) {
+        Ok(decoded) => decoded.text,
+        Err(_) => String::from_utf8_lossy(bytes).into_owned(),
+    }
+}
+
 fn detect_and_decode(bytes: &[u8]) -> Result<Decoded, EncodingError> {
     let bom = encoding_rs::Encoding::for_bom(bytes).map(|(encoding, _)| encoding);
     if bom == Some(UTF_16LE) {

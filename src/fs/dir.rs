@@ -14,6 +14,16 @@ pub fn list(dir: &Path) -> Result<Vec<DirEntry>> {
     Ok(entries.if_found().context("list", dir)?.unwrap_or_default())
 }
 
+/// The names in `dir` that are UTF-8, in order.
+pub fn names(dir: &Path) -> Result<Vec<String>> {
+    let mut names: Vec<_> = list(dir)?
+        .iter()
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect();
+    names.sort_unstable();
+    Ok(names)
+}
+
 /// Creates a directory and its missing parents, but never where the project used to be.
 pub fn create_all(dir: impl AsRef<Path>) -> io::Result<()> {
     create_each(dir.as_ref(), |dir| fs::create_dir(dir))

@@ -2,10 +2,11 @@
 
 use jiff::Timestamp;
 
-use super::Repo;
 use super::error::Result;
+use super::{Repo, lock_files};
 
 const MAX_BYTES: usize = 1 << 30;
+const STASH_REF: &str = "refs/stash";
 
 /// The commit that wrote a line.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -15,10 +16,19 @@ pub struct LineOrigin {
     pub at: Timestamp,
 }
 
+/// An entry of `git stash list`.
+pub struct Stash {
+    pub at: Timestamp,
+    /// The commit that HEAD was at.
+    pub base: String,
+    /// The commits that hold the tracked files and, if they were stashed too, the untracked ones.
+    pub contents: Vec<String>,
+}
+
 impl Repo {
     /// Whether a git command may be writing the checkout's files.
     pub fn is_index_locked(&self) -> bool {
-        self.index_path().with_added_extension("lock").exists()
+        lock_files::lock_path(&self.index_path()).exists()
     }
 
     /// The content of the project's file `path` at HEAD, as a checkout would write it.
@@ -57,6 +67,18 @@ impl Repo {
         Ok(blob.query()?.is_some())
     }
 
+    /// The stashes, newest first.
+    pub fn stashes(&self) -> Result<Vec<Stash>> {
+        if self.refs().read(STASH_REF)?.is_none() {
+            return Ok(Vec::new());
+        }
+        let log = self
+            .git(["log", "--walk-reflogs", "--no-show-signature"])
+            .args(["--format=%ct %H %P", STASH_REF, "--"])
+            .run_text()?;
+        Ok(log.lines().filter_map(parse_stash).collect())
+    }
+
     /// The origin of each line that HEAD has for the project's file `path`.
     pub fn blame(&self, path: &str) -> Result<Vec<LineOrigin>> {
         let Some(path) = self.resolve(path).pop() else {
@@ -92,6 +114,21 @@ impl Repo {
             .run()?;
         Ok(String::from_utf8_lossy(&patch).into_owned())
     }
+}
+
+/// A stash's parents are HEAD, the index, and then any untracked files.
+fn parse_stash(line: &str) -> Option<Stash> {
+    let fields: Vec<_> = line.split(' ').collect();
+    let [second, commit, base, _index, untracked @ ..] = fields.as_slice() else {
+        return None;
+    };
+    let contents = [commit].into_iter().chain(untracked);
+
+    Some(Stash {
+        at: Timestamp::from_second(second.parse().ok()?).ok()?,
+        base: (*base).to_owned(),
+        contents: contents.map(|commit| (*commit).to_owned()).collect(),
+    })
 }
 
 /// Each line's record starts with its commit, and ends with its text after a tab.

@@ -129,17 +129,12 @@ fn archive_names(project: &Project) -> Result<Vec<String>> {
         return Ok(Vec::new());
     }
 
-    let mut names: Vec<_> = dir::list(folder)?
-        .iter()
-        .filter_map(|entry| entry.file_name().into_string().ok())
-        .filter(|name| {
-            name == COMPLETED_FILE
-                || layout::is_rolled_archive(COMPLETED_FILE, name)
-                || copy_names::is_certain_copy_of(COMPLETED_FILE, name)
-                    && folder.join(name).is_file()
-        })
-        .collect();
-    names.sort();
+    let mut names = dir::names(folder)?;
+    names.retain(|name| {
+        name == COMPLETED_FILE
+            || layout::is_rolled_archive(COMPLETED_FILE, name)
+            || copy_names::is_certain_copy_of(COMPLETED_FILE, name) && folder.join(name).is_file()
+    });
     Ok(names)
 }
 
@@ -173,13 +168,8 @@ fn read_on(path: &Path, cursor: Cursor) -> io::Result<Unread> {
         .map_or(0, |at| (at + ENTRY_END.len()) as u64);
     let offset = start + advanced_bytes;
 
-    let text = match encoding::decode(&bytes) {
-        Ok(decoded) => decoded.text,
-        // The markers are ASCII, so a stray byte elsewhere does not hide them.
-        Err(_) => String::from_utf8_lossy(&bytes).into_owned(),
-    };
     Ok(Unread {
-        text,
+        text: encoding::decode_lossy(&bytes),
         cursor: Cursor {
             offset,
             digest: digest_before(&mut file, offset)?,

@@ -16,6 +16,7 @@ mod recipe_files;
 pub mod rewound;
 pub mod snapshot;
 pub mod sources;
+pub mod stashed;
 
 pub use self::glob_scope::GlobScope;
 pub use self::load::{

@@ -2,7 +2,8 @@
 //!
 //! A failed entry, a `repeat` entry and a design's `next_action` run again when the user puts them
 //! back. A checkout, a stash or a reset puts them back too. The two differ in their history: what
-//! git brings back is in HEAD, from a commit that was made before the item was archived.
+//! git brings back is in HEAD, from a commit that was made before the item was archived, or was
+//! [in a stash](super::stashed) at that time.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::slice;
@@ -87,6 +88,14 @@ fn find_rewound(
 
     let mut committed_files = HashMap::new();
     for item in items {
+        let Some(job) = Ledger::load_job(&project.state_dir(), history, &item.key)? else {
+            continue;
+        };
+        if job.was_stashed {
+            rewound.insert(item.key.clone());
+            continue;
+        }
+
         if !committed_files.contains_key(&item.source) {
             committed_files.insert(&item.source, CommittedFile::read(&repo, project, item)?);
         }
@@ -98,9 +107,6 @@ fn find_rewound(
         if origins.is_empty() {
             continue;
         }
-        let Some(job) = Ledger::load_job(&project.state_dir(), history, &item.key)? else {
-            continue;
-        };
 
         // Until the removal is committed, HEAD also holds an item that the user has typed again.
         let is_removal_uncommitted =

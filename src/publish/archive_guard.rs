@@ -142,7 +142,7 @@ impl<'a> ArchiveGuard<'a> {
             stamp,
             has_other_encoding: bytes.as_deref().is_some_and(has_other_encoding),
         };
-        let text = to_text(bytes.as_deref().unwrap_or_default());
+        let text = encoding::decode_lossy(bytes.as_deref().unwrap_or_default());
 
         let entries = self.journal.entries()?;
         let counts = link_counts(&text);
@@ -199,10 +199,10 @@ impl<'a> ArchiveGuard<'a> {
             return Ok(true);
         };
 
-        let text = to_text(&content);
+        let text = encoding::decode_lossy(&content);
         let committed = link_counts(&text);
         for rolled in self.rolled_archives()? {
-            let rolled = to_text(&self.read(&rolled)?.unwrap_or_default());
+            let rolled = encoding::decode_lossy(&self.read(&rolled)?.unwrap_or_default());
             let links = link_counts(&rolled);
             if rolled == text || links.keys().any(|link| committed.contains_key(link)) {
                 return Ok(true);
@@ -256,7 +256,9 @@ impl<'a> ArchiveGuard<'a> {
         let changes = repo.changes_since(self.name, oldest - CLOCK_MARGIN);
         drop_held(&changes.log_err().unwrap_or_default());
         for rolled in self.rolled_archives()? {
-            drop_held(&to_text(&self.read(&rolled)?.unwrap_or_default()));
+            drop_held(&encoding::decode_lossy(
+                &self.read(&rolled)?.unwrap_or_default(),
+            ));
         }
         Ok(lost.iter().map(|entry| entry.to_archive_entry()).collect())
     }
@@ -264,15 +266,13 @@ impl<'a> ArchiveGuard<'a> {
     /// The full files that this archive has been rolled over into, newest first.
     fn rolled_archives(&self) -> Result<Vec<String>> {
         let own_name = self.name.rsplit('/').next().unwrap_or(self.name);
-        let mut names: Vec<String> = dir::list(dir::parent(&self.path))?
+        Ok(dir::names(dir::parent(&self.path))?
             .iter()
-            .filter_map(|entry| entry.file_name().into_string().ok())
+            .rev()
             .filter(|name| layout::is_rolled_archive(own_name, name))
-            .map(|name| self.publisher.project().inbox_sibling(&name))
-            .collect();
-        names.sort_by(|one, other| other.cmp(one));
-        names.truncate(MAX_ROLLED_ARCHIVES);
-        Ok(names)
+            .take(MAX_ROLLED_ARCHIVES)
+            .map(|name| self.publisher.project().inbox_sibling(name))
+            .collect())
     }
 
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
@@ -282,13 +282,6 @@ impl<'a> ArchiveGuard<'a> {
 
 fn has_other_encoding(bytes: &[u8]) -> bool {
     str::from_utf8(bytes).is_err() && encoding::decode(bytes).is_ok()
-}
-
-fn to_text(bytes: &[u8]) -> String {
-    match encoding::decode(bytes) {
-        Ok(decoded) => decoded.text,
-        Err(_) => String::from_utf8_lossy(bytes).into_owned(),
-    }
 }
 
 /// How often each entry's signature, the link to its page, is in an archive or in a patch of one.

@@ -17,6 +17,7 @@ use crate::model::history::{ArchiveState, History, Job};
 use crate::model::project::Project;
 use crate::model::stored::{Event, FileEdit, Key, State};
 use crate::project::sources::{self, SourceEditor, Sources};
+use crate::project::stashed;
 use crate::report::markdown;
 use crate::sys::crash;
 
@@ -147,7 +148,13 @@ impl<'a> Archiver<'a> {
         crash::point("taken out of the source");
 
         if !keys.is_empty() {
-            self.ledger.record(vec![Event::Archived { keys, edits }])?;
+            // A stash that is made from here on cannot hold them.
+            let stashed = stashed::find(project, jobs).log_err().unwrap_or_default();
+            self.ledger.record(vec![Event::Archived {
+                keys,
+                edits,
+                stashed,
+            }])?;
         }
         Ok(errors)
     }

@@ -80,13 +80,7 @@ fn split_path(path: &str) -> (&str, &str) {
 }
 
 fn file_names(project: &Project, dir: &str) -> Vec<String> {
-    let entries = dir::list(&project.path(dir)).log_err().unwrap_or_default();
-    let mut names: Vec<String> = entries
-        .iter()
-        .filter_map(|entry| entry.file_name().into_string().ok())
-        .collect();
-    names.sort_unstable();
-    names
+    dir::names(&project.path(dir)).log_err().unwrap_or_default()
 }
 
 fn compare(project: &Project, history: &History, original: &str, copy: &str) -> Comparison {

@@ -86,6 +86,36 @@ fn what_git_brings_back_before_any_commit_of_its_result_does_not_run() {
 }
 
 #[test]
+fn what_was_stashed_while_it_ran_does_not_run_again_when_it_is_popped() {
+    let s = Scenario::new();
+    s.configure("hold go; [ $FBATCH_TITLE != Bad ]", "attempts = 1", "");
+    s.inbox("").commit();
+    s.inbox("# Bad\n\n# Daily\nrepeat: yes\n");
+    s.write("designs/tides.md", DESIGN);
+    let mut run = s.spawn(&["run", "-j3"]);
+    until("the attempts", || s.starts().len() == 3);
+
+    s.git(&[
+        "stash",
+        "-q",
+        "--include-untracked",
+        "--",
+        "designs",
+        "ideas/pending.md",
+    ]);
+    s.release("go");
+    run.wait();
+    s.git(&["stash", "pop", "-q"]);
+
+    has(&s.fbatch(&["run"], 0).stderr, "has run already");
+    assert_eq!(s.starts().len(), 3);
+
+    s.fbatch(&["retry", "daily"], 0);
+    s.fbatch(&["run"], 0);
+    assert_eq!(s.started()[3..], ["Daily"]);
+}
+
+#[test]
 fn a_design_runs_again_if_the_user_asks_while_its_reset_is_uncommitted() {
     let s = Scenario::new();
     s.configure("true", "git.commit = false", "");

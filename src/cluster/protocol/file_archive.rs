@@ -144,7 +144,7 @@ fn unpack_file(mut entry: tar::Entry<impl Read>, target: &Path) -> Result<()> {
         permissions::ordinary_file()
     };
 
-    fs::create_dir_all(dir::parent(target)).context("create", target)?;
+    dir::create_all(dir::parent(target)).context("create", target)?;
     let mut file = permissions::create_new(target, &permissions).context("write", target)?;
     io::copy(&mut entry, &mut file).context("write", target)?;
     Ok(())
@@ -189,7 +189,7 @@ fn ensure_real_dir(path: &Path) -> Result<()> {
         return Ok(());
     }
     dir::remove_file(path)?;
-    fs::create_dir_all(path).context("create", path)
+    dir::create_all(path).context("create", path)
 }
 
 fn is_real_dir(path: &Path) -> bool {

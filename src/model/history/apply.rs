@@ -63,11 +63,16 @@ impl History {
                     self.advance_archive_state(key, ArchiveState::Started);
                 }
             }
-            Event::Archived { keys, edits } => {
+            Event::Archived {
+                keys,
+                edits,
+                stashed,
+            } => {
                 self.commits.add_edits(end, edits);
                 for key in keys {
                     if let Some(job) = self.job_mut(key) {
                         job.archived_at = Some(at);
+                        job.was_stashed |= stashed.contains(key);
                     }
                     self.advance_archive_state(key, ArchiveState::Done);
                 }

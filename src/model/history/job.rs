@@ -43,6 +43,9 @@ pub struct Job {
     /// When it was last taken out of its source.
     #[serde(default, skip_serializing_if = "is_default")]
     pub archived_at: Option<Timestamp>,
+    /// A git stash held its item when it was archived.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub was_stashed: bool,
     /// The ledger's position when fbatch last put it into its source or took it out.
     pub moved_at: u64,
     /// Its results are in a git commit, or never will be.
@@ -106,6 +109,7 @@ impl Job {
             end: None,
             archive_state: ArchiveState::Pending,
             archived_at: None,
+            was_stashed: false,
             moved_at: 0,
             committed: false,
             reappeared: false,

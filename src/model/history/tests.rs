@@ -123,6 +123,7 @@ impl Fold {
         self.apply(Event::Archived {
             keys: vec![key(title)],
             edits: Vec::new(),
+            stashed: Vec::new(),
         });
     }
 

@@ -93,6 +93,9 @@ pub enum Event {
         keys: Vec<Key>,
         #[serde(default, skip_serializing_if = "is_default")]
         edits: Vec<FileEdit>,
+        /// Those that a git stash holds. Their return is no request to run them again.
+        #[serde(default, skip_serializing_if = "is_default")]
+        stashed: Vec<Key>,
     },
     /// A completed entry is back in the inbox and must be taken out again.
     #[serde(rename = "returned")]

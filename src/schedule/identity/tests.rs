@@ -63,6 +63,7 @@ impl Night {
         self.apply(Event::Archived {
             keys: vec![key],
             edits: Vec::new(),
+            stashed: Vec::new(),
         });
     }
 }

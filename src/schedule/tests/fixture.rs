@@ -309,6 +309,7 @@ impl Fixture {
         self.record(Event::Archived {
             keys: vec![key(title)],
             edits: Vec::new(),
+            stashed: Vec::new(),
         });
     }
 }

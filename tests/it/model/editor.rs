@@ -102,7 +102,7 @@ impl Model<'_> {
     }
 
     /// fbatch may have archived an entry of `text` since the editor read it.
-    pub fn allow_failed_entries_to_return(&mut self, text: &str) {
+    fn allow_failed_entries_to_return(&mut self, text: &str) {
         for (title, runs) in &mut self.allowed_runs {
             if title.starts_with("bad") && text.contains(&body(title)) {
                 *runs += 1;

@@ -1,6 +1,6 @@
 //! The git commands that the user runs while fbatch works. Git may refuse any of them.
 
-use super::{INBOX, Model};
+use super::Model;
 use crate::scenario::until;
 
 /// A git command that takes files away or puts old ones in their place, until it is undone.
@@ -77,11 +77,7 @@ impl Model<'_> {
         }
     }
 
-    /// A stash is an old copy of the user's edits, and returns failed entries as an old buffer does.
     fn pop_stash(&mut self) {
-        let stashed_edits = self.s.git(&["diff", "-U0", "stash^", "stash", "--", INBOX]);
-        self.allow_failed_entries_to_return(&stashed_edits);
-
         if !self.try_git(&["stash", "pop", "-q"]) {
             self.discard_changes(&["reset", "-q", "--hard"]);
             self.insist_on_git(&["stash", "clear"]);
