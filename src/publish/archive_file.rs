@@ -138,7 +138,7 @@ fn text_to_append(old: &str, entries: &[ArchiveEntry]) -> String {
     }
 }
 
-fn contains_whole_entry(archive: &str, entry: &ArchiveEntry) -> bool {
+pub(super) fn contains_whole_entry(archive: &str, entry: &ArchiveEntry) -> bool {
     let Some(start) = archive.rfind(&entry.signature) else {
         return false;
     };
@@ -160,6 +160,7 @@ mod tests {
             ),
             signature: format!("(runs/1/{name}/"),
             may_be_written: true,
+            was_archived: false,
         }
     }
 

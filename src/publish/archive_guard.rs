@@ -87,16 +87,30 @@ impl<'a> ArchiveGuard<'a> {
             if entries.is_empty() {
                 return Ok(());
             }
-            if let Some(state) = state
-                && self.try_append(state, entries)?
-            {
-                return self.journal.add(entries);
+            let Some(state) = state else { continue };
+
+            let entries = self.without_old_entries(entries)?;
+            if self.try_append(state, &entries)? {
+                return self.journal.add(&entries);
             }
         }
         Err(Error::refused(format!(
             "{} is being changed by git or another program; fbatch will try again",
             self.name
         )))
+    }
+
+    /// Leaves out the entries that were archived before and are still there. The journal must have
+    /// the file's order, or it would take a lost entry for a pruned one.
+    fn without_old_entries(&self, entries: &[ArchiveEntry]) -> Result<Vec<ArchiveEntry>> {
+        let mut entries = entries.to_vec();
+        if entries.iter().any(|entry| entry.was_archived) {
+            let text = encoding::decode_lossy(&self.read(self.name)?.unwrap_or_default());
+            entries.retain(|entry| {
+                !(entry.was_archived && archive_file::contains_whole_entry(&text, entry))
+            });
+        }
+        Ok(entries)
     }
 
     /// The file's state, unless another program has changed it.

@@ -44,6 +44,7 @@ impl JournalEntry {
             text: self.text.clone(),
             signature: self.signature.clone(),
             may_be_written: true,
+            was_archived: true,
         }
     }
 }

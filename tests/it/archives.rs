@@ -48,6 +48,28 @@ fn an_entry_outlives_a_checkout_of_the_staged_version() {
 }
 
 #[test]
+fn an_old_entry_that_came_back_does_not_make_a_lost_one_look_pruned() {
+    let s = Scenario::new();
+    s.configure("true", "git.commit = false", "");
+    s.inbox("").commit();
+    s.git(&["branch", "old"]);
+    s.inbox(headings(&["Old"])).fbatch(&["run"], 0);
+    s.commit();
+
+    // On a branch that lacks the entry, fbatch stops looking after it.
+    s.git(&["checkout", "-q", "old"]);
+    s.fbatch(&["run"], 0);
+    s.git(&["checkout", "-qf", "main"]);
+
+    s.inbox(headings(&["New"])).fbatch(&["run"], 0);
+    s.inbox(headings(&["Old"])).fbatch(&["run"], 0);
+    s.git(&["checkout", "--", COMPLETED]);
+    s.fbatch(&["run"], 0);
+
+    assert_eq!(s.completed(), ["Old", "New"]);
+}
+
+#[test]
 fn an_entry_that_was_pruned_before_its_first_commit_stays_pruned() {
     let s = with_an_uncommitted_entry();
     s.inbox(headings(&["Last"])).fbatch(&["run"], 0);

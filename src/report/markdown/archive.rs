@@ -12,6 +12,7 @@ use crate::source::inbox;
 const MAX_EXCERPT_CHARS: usize = 300;
 
 /// The text to append to an archive for one job.
+#[derive(Clone)]
 pub struct ArchiveEntry {
     /// The entry, which ends with its [`inbox::archive_marker`].
     pub text: String,
@@ -19,6 +20,8 @@ pub struct ArchiveEntry {
     pub signature: String,
     /// An earlier try may have written some or all of it.
     pub may_be_written: bool,
+    /// Its job has been archived before, so it may stand anywhere in the archive.
+    pub was_archived: bool,
 }
 
 /// Renders a job's archive entry. Returns `None` for a job that is not archived.
@@ -58,6 +61,7 @@ pub fn archive_entry(job: &Job, project: &Project) -> Option<ArchiveEntry> {
         text,
         signature: page_link,
         may_be_written: job.archive_state != ArchiveState::Pending,
+        was_archived: job.archived_at.is_some(),
     })
 }
 
