@@ -14,6 +14,7 @@ use super::sources;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::error::{LogErr, Result};
 use crate::base::time;
+use crate::fs::document;
 use crate::git::{LineOrigin, Repo};
 use crate::ledger::Ledger;
 use crate::model::history::{History, Job};
@@ -51,7 +52,11 @@ impl RewoundItems {
         if !unknown.is_empty() {
             let found = find_rewound(&unknown, project, history, self.is_watching).log_err();
             let found = found.unwrap_or_default();
-            for item in unknown {
+
+            // Git has answered for the files as they are now, and so not for an item that has gone.
+            let gone = gone_since_read(&unknown, project);
+            queue.items.retain(|item| !gone.contains(&item.key));
+            for item in unknown.iter().filter(|item| !gone.contains(&item.key)) {
                 let is_rewound = found.contains(&item.key);
                 self.is_rewound.insert(item.key.clone(), is_rewound);
             }
@@ -117,6 +122,30 @@ fn find_rewound(
         }
     }
     Ok(rewound)
+}
+
+fn gone_since_read(items: &[Arc<Item>], project: &Project) -> HashSet<Key> {
+    let mut present_by_file = HashMap::new();
+    let mut gone = HashSet::new();
+    for item in items {
+        let present = present_by_file
+            .entry(&item.source)
+            .or_insert_with(|| written_keys(project, item));
+        if !present.contains(&item.written_key()) {
+            gone.insert(item.key.clone());
+        }
+    }
+    gone
+}
+
+/// The written keys of the items that the file of `item` now holds.
+fn written_keys(project: &Project, item: &Item) -> HashSet<Key> {
+    let source = sources::source_of(item);
+    let text = document::read(&project.root, &item.source, source.max_bytes());
+    let text = text.log_debug().flatten().unwrap_or_default();
+
+    let items = source.read(project, &item.source, &text).items;
+    items.iter().map(|item| item.written_key()).collect()
 }
 
 /// A source's file as HEAD has it.

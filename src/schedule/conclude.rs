@@ -126,7 +126,7 @@ fn withdrawn_outcome(job: &Job) -> Outcome {
     outcome.unarchived = true;
 
     // The text of `fbatch add` may never have been in an editor, so its loss may go unnoticed.
-    if job.explicitly_queued && job.number == 1 {
+    if job.is_only_in_source {
         let source = &job.item.source;
         outcome.attention = Some(format!(
             "it was added, and then changed or vanished from {source} before it finished"

@@ -306,6 +306,26 @@ fn an_added_entry_that_vanishes_between_attempts_gets_a_retry_box() {
 }
 
 #[test]
+fn an_added_entry_that_vanishes_again_after_its_retry_still_needs_the_user() {
+    let s = Scenario::new();
+    s.worker("hold go").fbatch(&["add", "Call back"], 0);
+    s.inbox("").fbatch(&["run"], 0);
+    s.tick("Retry", "");
+
+    let mut run = s.spawn(&["run"]);
+    until("its start", || s.starts().len() == 1);
+    run.signal(Signal::TERM);
+    run.wait();
+    s.inbox("").fbatch(&["run"], 0);
+
+    assert!(
+        s.summary().contains("Look at: Call back"),
+        "{}",
+        s.summary()
+    );
+}
+
+#[test]
 fn repeat_and_add_run_the_same_words_again() {
     let s = Scenario::new();
     s.worker("");

@@ -35,8 +35,10 @@ impl History {
                 lessons,
                 done,
             } => {
+                let is_only_in_source = self.is_only_in_source(&item.key);
                 let job = self.unfinished_or_new(item, offset, at);
                 job.explicitly_queued = true;
+                job.is_only_in_source = is_only_in_source;
                 job.moved_at = end;
                 job.note.clone_from(note);
                 job.inherited_lessons.clone_from(lessons);
@@ -182,6 +184,16 @@ impl History {
     fn add_notice(&mut self, text: String, at: Timestamp) {
         if let Some(run) = &mut self.run {
             run.notices.push((at, text));
+        }
+    }
+
+    /// See [`Job::is_only_in_source`]. It is asked of an item that a command is queueing.
+    fn is_only_in_source(&self, key: &Key) -> bool {
+        match self.job(key) {
+            Some(job) => {
+                job.is_only_in_source && job.outcome().is_none_or(|outcome| outcome.unarchived)
+            }
+            None => self.job_count(key) == 0,
         }
     }
 

@@ -26,6 +26,9 @@ pub struct Job {
     pub created: Timestamp,
     /// Queued by `add` or a retry.
     pub explicitly_queued: bool,
+    /// Its text came from `add`, and no archive has it, so the source may hold its only copy.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_only_in_source: bool,
     /// The user's note on the retry that queued it.
     pub note: String,
     /// The lessons of the item's earlier job.
@@ -100,6 +103,7 @@ impl Job {
             offset,
             created,
             explicitly_queued: false,
+            is_only_in_source: false,
             note: String::new(),
             inherited_lessons: Vec::new(),
             inherited_files: Vec::new(),

@@ -130,8 +130,9 @@ impl Model<'_> {
         let status = s.git(&["status", "--porcelain", "--", ARCHIVES[0], ARCHIVES[1]]);
         assert_eq!(status, "", "the archives are not committed");
 
-        // Work that is not merged is on its branch, for the user to accept.
-        let committed = s.git(&["log", "--all", "--format=", "--name-only"]);
+        // Work that is not merged is on its branch, for the user to accept. A merge in the instant
+        // in which a rebase starts is undone by its abort, and is then in the reflog.
+        let committed = s.git(&["log", "--all", "--reflog", "--format=", "--name-only"]);
         for title in s.completed() {
             let file = format!("{}.txt", without_block_id(&title));
             let is_committed = committed.lines().any(|path| path == file);
