@@ -14,3 +14,4 @@ pub mod project;
 pub mod recipe_registry;
 pub mod similarity;
 pub mod stored;
+pub mod survey;

@@ -17,6 +17,7 @@ pub use self::cluster::Cluster;
 pub use self::notify::{Channel, Notify, Trigger};
 pub use self::validate::validate;
 pub use self::worker::{Billing, Merge, Worker, Workspace};
+use super::stored::is_default;
 use crate::base::time::{Hours, Period, TimeOfDay};
 
 /// The configuration's name. The folder that holds it is the project root.
@@ -156,6 +157,21 @@ pub struct Git {
     /// Without it they are in `.fbatch/worktrees`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worktrees: Option<String>,
+    /// How an accepted branch is added to yours.
+    #[serde(skip_serializing_if = "is_default")]
+    pub merge_method: MergeMethod,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MergeMethod {
+    /// A merge commit, with the branch's own commits behind it.
+    #[default]
+    Merge,
+    /// One commit with all of the branch's work.
+    Squash,
+    /// A copy of each of the branch's commits.
+    Rebase,
 }
 
 impl Default for Git {
@@ -166,6 +182,7 @@ impl Default for Git {
             hooks: true,
             timeout: Period::seconds(300),
             worktrees: None,
+            merge_method: MergeMethod::default(),
         }
     }
 }

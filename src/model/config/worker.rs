@@ -29,6 +29,10 @@ pub struct Worker {
     #[serde(skip_serializing_if = "is_default")]
     pub tests: Vec<String>,
     pub merge: Merge,
+    /// Merge its waiting branches together in a scratch checkout, and have it resolve what
+    /// conflicts or fails the check.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rehearse: bool,
     /// The worker that takes over while this one is paused.
     pub fallback: Option<String>,
     /// Tokens for one run, for a worker that reports no dollars.

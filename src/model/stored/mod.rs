@@ -9,11 +9,13 @@
 mod attempt;
 mod event;
 mod evidence;
+mod follow_up;
 mod item;
 mod job;
 mod kind;
 mod plan;
 mod recipe;
+mod rehearsal;
 mod report;
 #[cfg(test)]
 mod tests;
@@ -21,11 +23,13 @@ mod tests;
 pub use self::attempt::*;
 pub use self::event::*;
 pub use self::evidence::*;
+pub use self::follow_up::*;
 pub use self::item::*;
 pub use self::job::*;
 pub use self::kind::*;
 pub use self::plan::*;
 pub use self::recipe::*;
+pub use self::rehearsal::*;
 pub use self::report::*;
 
 /// For `skip_serializing_if`, which keeps records short.

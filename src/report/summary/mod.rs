@@ -22,6 +22,7 @@ use super::{Row, View};
 use crate::evidence;
 use crate::model::history::{Attempt, History, Job};
 use crate::model::stored::{Evidence, Item, Origin, Outcome, State};
+use crate::model::survey::Survey;
 
 /// What a summary reports that is in neither the ledger nor the queue.
 #[derive(Clone, Debug, Default)]
@@ -34,6 +35,7 @@ pub struct SummaryContext {
     pub errors: Vec<String>,
     /// Why some ticks could not be carried out, as markdown.
     pub tick_warnings: Vec<String>,
+    pub survey: Survey,
 }
 
 /// What happened in one run, and what waits for the user.

@@ -1,0 +1,36 @@
+//! The result of merging the waiting branches together, away from the user's own.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Key, is_default};
+
+/// One of a job's branches, at one commit.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BranchId {
+    pub key: Key,
+    pub job_number: u32,
+    pub name: String,
+    pub tip: String,
+}
+
+/// Which waiting branches can be accepted together.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rehearsal {
+    /// The branch that they would be merged into.
+    pub target: String,
+    /// Those that pass together, in the order of their merges.
+    pub passing: Vec<BranchId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub left_out: Vec<LeftOutBranch>,
+    /// The commands that passed on the merged result.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checks: Vec<Vec<String>>,
+}
+
+/// A branch that is not among those that pass together.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LeftOutBranch {
+    pub branch: BranchId,
+    /// A clause such as "it conflicts with “Add tides” in `list.txt`".
+    pub reason: String,
+}

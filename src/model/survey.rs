@@ -1,0 +1,40 @@
+//! What git says of the branches that wait for the user.
+
+use std::collections::BTreeMap;
+
+/// By the name of the branch. One that git could not examine is missing.
+pub type Survey = BTreeMap<String, BranchSurvey>;
+
+/// One waiting branch.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BranchSurvey {
+    /// All that Accept would merge, with the work that it builds on.
+    pub files: Vec<ChangedFile>,
+    /// What its latest revision changed, if it has had one.
+    pub last_revision: Option<Vec<ChangedFile>>,
+    /// The file that holds the patch, from the project root. It is not committed.
+    pub patch: Option<String>,
+    /// The titles of the items whose work Accept would merge too.
+    pub builds_on: Vec<String>,
+    /// The files in which it conflicts with its target.
+    pub conflicts_with_target: Vec<String>,
+    /// The files that other waiting branches change too.
+    pub overlaps: Vec<Overlap>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ChangedFile {
+    pub path: String,
+    pub insertions: usize,
+    pub deletions: usize,
+}
+
+/// A file that several waiting branches change.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Overlap {
+    pub path: String,
+    /// The titles of the other items that change it.
+    pub others: Vec<String>,
+    /// Whether git cannot merge this branch's change with one of theirs.
+    pub conflicts: bool,
+}
