@@ -20,6 +20,8 @@ pub struct BranchSurvey {
     pub conflicts_with_target: Vec<String>,
     /// The files that other waiting branches change too.
     pub overlaps: Vec<Overlap>,
+    /// The user has changed it, so the job's evidence is about other files.
+    pub has_new_commits: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -404,7 +404,11 @@ fn commits_to_build_on(dependency: &Job) -> Vec<String> {
     dependency
         .branches()
         .into_iter()
-        .filter(|branch| !matches!(dependency.decision(branch), Some(Decision::Rejected { .. })))
+        .filter(|branch| {
+            !dependency
+                .decision(branch)
+                .is_some_and(Decision::drops_work)
+        })
         .map(|branch| branch.tip.clone())
         .collect()
 }

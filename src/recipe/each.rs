@@ -241,7 +241,7 @@ pub fn done_files(job: &Job) -> Vec<String> {
 pub(super) fn is_rejected(job: &Job) -> bool {
     job.branches()
         .into_iter()
-        .any(|branch| matches!(job.decision(branch), Some(Decision::Rejected { .. })))
+        .any(|branch| job.decision(branch).is_some_and(Decision::drops_work))
 }
 
 /// The files that were changed but are not committed, each with the reason.

@@ -1,6 +1,8 @@
 //! Plain-text phrases about runs, jobs, attempts and branches, shared by the pages and the log.
 
 use super::Spend;
+use jiff::Timestamp;
+
 use crate::base::{text, time};
 use crate::model::history::{Attempt, Job};
 use crate::model::project::Project;
@@ -35,16 +37,23 @@ pub fn diffstat(branch: &Branch) -> String {
 /// What became of a branch.
 pub fn branch_decision(branch: &Branch, decision: &Decision, project: &Project) -> String {
     let target = branch.target.as_deref().unwrap_or("HEAD");
+    let way_back = |kept_as: &str, until: &Timestamp| {
+        let until = project.zone.to_datetime(*until).strftime("%-d %b %Y");
+        let name = &branch.name;
+        format!("until {until}, `git branch {name} {kept_as}` brings it back")
+    };
+
     match decision {
         Decision::Merged {
             commit: Some(commit),
         } => format!("merged into `{target}` as {commit:.8}"),
         Decision::Merged { commit: None } => format!("already merged into `{target}`"),
-        Decision::Rejected { kept_as, until } => {
-            let until = project.zone.to_datetime(*until).strftime("%-d %b %Y");
-            let name = &branch.name;
-            format!("rejected; until {until}, `git branch {name} {kept_as}` brings it back")
+        Decision::Rejected { kept_as, until } => format!("rejected; {}", way_back(kept_as, until)),
+        Decision::Superseded { kept_as, until } => {
+            format!("superseded by a later run; {}", way_back(kept_as, until))
         }
+        Decision::Deleted => "deleted by hand".to_owned(),
+        Decision::Moved { to } => format!("moved by hand to {}", text::code_span(to)),
         Decision::Stopped { reason } => format!("not merged: {reason}"),
     }
 }

@@ -85,7 +85,7 @@ impl Outcome {
     }
 }
 
-/// What came of accepting or rejecting a branch.
+/// What became of a branch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
@@ -100,6 +100,27 @@ pub enum Decision {
     Stopped {
         reason: String,
     },
+    /// The user deleted the branch, and its work is on no other.
+    Deleted,
+    /// The branch is gone and its work is on the user's branch `to`, as after a rename.
+    Moved {
+        to: String,
+    },
+    /// A later job has completed the item. The partial work is kept as a rejected branch is.
+    Superseded {
+        kept_as: String,
+        until: Timestamp,
+    },
+}
+
+impl Decision {
+    /// Whether the branch's work is unwanted, and so must not be merged through another branch.
+    pub fn drops_work(&self) -> bool {
+        matches!(
+            self,
+            Self::Rejected { .. } | Self::Deleted | Self::Superseded { .. }
+        )
+    }
 }
 
 /// What is recorded when an attempt begins.

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::iterations::{self, IterationDetail};
+pub use super::review::ReviewState;
 use crate::evidence;
 use crate::model::history::{Attempt, History, Job};
 use crate::model::project::Project;
@@ -232,8 +233,8 @@ impl BranchDetail {
     fn new(job: &Job, branch: &Branch) -> Self {
         let decision = match job.decision(branch) {
             Some(Decision::Merged { .. }) => Some(BranchFate::Merged),
-            Some(Decision::Rejected { .. }) => Some(BranchFate::Rejected),
-            Some(Decision::Stopped { .. }) | None => None,
+            Some(decision) if decision.drops_work() => Some(BranchFate::Rejected),
+            _ => None,
         };
         Self {
             branch: branch.clone(),

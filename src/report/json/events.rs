@@ -112,10 +112,10 @@ impl Event {
                 branch, decision, ..
             } => match decision {
                 Decision::Merged { .. } => new(EventType::Accepted, format!("{branch} was merged")),
-                Decision::Rejected { .. } => {
+                Decision::Rejected { .. } | Decision::Deleted | Decision::Superseded { .. } => {
                     new(EventType::Rejected, format!("{branch} was dropped"))
                 }
-                Decision::Stopped { .. } => return None,
+                Decision::Stopped { .. } | Decision::Moved { .. } => return None,
             },
             Stored::CircuitOpened { worker, outage } => {
                 let message = format!("worker {worker} was paused: {}", outage.cause);

@@ -6,4 +6,5 @@
 pub mod detail;
 pub mod events;
 pub mod iterations;
+pub mod review;
 pub mod status;
