@@ -47,7 +47,7 @@ use crate::model::project::Project;
 use crate::ops::Choice;
 use crate::project;
 use crate::terminal;
-use crate::worker::{kinds, supervisor};
+use crate::worker::{checker, kinds, supervisor};
 
 /// Write work into ideas/pending.md at night. Read ideas/summary.md in the morning.
 #[derive(Parser)]
@@ -174,6 +174,7 @@ fn run_internal_verb() -> Option<ExitCode> {
         supervisor::VERB => Some(supervisor::main()),
         #[cfg(feature = "cluster")]
         remote_supervisor::VERB => Some(remote_supervisor::main()),
+        checker::VERB => Some(checker::main()),
         kinds::CHAT_VERB => Some(kinds::chat_main()),
         _ => None,
     }

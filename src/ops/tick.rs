@@ -8,6 +8,7 @@ use super::enqueue::{Retried, retry_locked};
 use super::pause::{Resumed, resume_worker};
 use super::promote::{Promoted, promote_locked};
 use super::{Choice, DecisionRequest, OpsResult, find_job};
+use crate::base::error::Error;
 use crate::publish::LockedRecords;
 use crate::report::checkboxes::CheckboxAction;
 
@@ -57,6 +58,9 @@ pub fn apply_tick(
         }
         CheckboxAction::Promote(lesson) => Receipt::Promoted(promote_locked(records, lesson)?),
         CheckboxAction::Resume(worker) => Receipt::Resumed(resume_worker(records, worker)?),
+        CheckboxAction::AcceptAll(_) => {
+            return Err(Error::refused("accept the branches one by one").into());
+        }
         CheckboxAction::Decide {
             key,
             job_number,

@@ -5,6 +5,7 @@
 //! [`assign`] reads what a prompt quotes.
 
 pub mod assign;
+mod check_assignment;
 pub mod config_file;
 pub mod each_files;
 mod glob_scope;
@@ -18,6 +19,7 @@ pub mod snapshot;
 pub mod sources;
 pub mod stashed;
 
+pub use self::check_assignment::assign_check;
 pub use self::glob_scope::GlobScope;
 pub use self::load::{
     find, find_with_active_config, find_with_any_config, load, save_active_config,

@@ -9,8 +9,8 @@ use super::lessons::{self, Lesson};
 use super::markdown::break_comments;
 use super::shared_questions;
 use crate::base::text;
-use crate::model::history::{History, Job, Pause};
-use crate::model::stored::{Branch, Key, Question};
+use crate::model::history::{CurrentRehearsal, History, Job, Pause};
+use crate::model::stored::{Branch, BranchId, Decision, Key, Question};
 
 /// Starts the comment that holds a checkbox's id.
 pub(super) const MARKER_START: &str = "<!-- fbatch:box ";
@@ -44,6 +44,8 @@ pub enum CheckboxAction {
         branch: Branch,
         accept: bool,
     },
+    /// Merge these branches, which have passed a rehearsal together, in this order.
+    AcceptAll(Vec<BranchId>),
     /// Queue a finished item again.
     Retry(Key),
     /// Take a finished job out of "Needs you".
@@ -135,6 +137,34 @@ pub fn accept_or_reject(job: &Job, branch: &Branch) -> [Checkbox; 2] {
     ]
 }
 
+/// The checkbox that merges the branches that passed a rehearsal together, if any still waits.
+///
+/// Its id outlasts the rejection of one of them, so that both ticks can be saved at once.
+pub fn accept_all(rehearsal: &CurrentRehearsal) -> Option<Checkbox> {
+    if rehearsal.passing.is_empty() {
+        return None;
+    }
+
+    let recorded = rehearsal.recorded;
+    let mut parts = vec![recorded.target.as_str()];
+    for branch in &recorded.passing {
+        parts.extend([branch.name.as_str(), branch.tip.as_str()]);
+    }
+    let stopped_merges = rehearsal
+        .passing
+        .iter()
+        .filter_map(|(job, branch)| job.decisions.get(&branch.name))
+        .flatten()
+        .filter(|decision| matches!(decision, Decision::Stopped { .. }))
+        .count();
+    let group = format!("{:.8}.{stopped_merges}", text::digest(&parts));
+
+    let target = text::code_span(&recorded.target);
+    let label = format!("Accept all: merge those that pass together into {target}");
+    let action = CheckboxAction::AcceptAll(rehearsal.passing_ids());
+    Some(Checkbox::new(&group, "all", &label, action))
+}
+
 /// The checkbox that queues an item again after its job `job_number`.
 pub fn retry(key: &Key, job_number: u32) -> Checkbox {
     let group = format!("{key}.{job_number}");
@@ -198,6 +228,8 @@ impl<'a> OpenCheckboxes<'a> {
                 all.push(dismiss(job));
             }
         }
+
+        all.extend(history.current_rehearsal().as_ref().and_then(accept_all));
 
         for lesson in lessons::of_jobs(history.jobs()) {
             if !history.promoted.contains(&lesson.id) {

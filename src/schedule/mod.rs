@@ -6,6 +6,7 @@
 //! - [`dispatch`] turns that and the free [`slots`] into the actions that the runner carries out.
 //! - [`conclude`] and [`reconcile`] say when a job is over.
 
+pub mod bisect;
 pub mod budget;
 pub mod conclude;
 pub mod dispatch;

@@ -2,11 +2,13 @@
 //!
 //! - [`supervisor`] is the process that holds a task's claim and records its attempt in the ledger.
 //! - [`attempt`] runs one attempt, stage by stage, and returns its result.
+//! - [`checker`] runs a worker's check on any commit, for Accept and for rehearsals.
 //! - [`environment`] leads the processes in a worktree to the branch's code.
 //! - [`kinds`] has everything that is particular to one kind of worker.
 //! - [`probe`] runs a worker's commands outside any attempt, for `fbatch doctor`.
 
 mod attempt;
+pub mod checker;
 mod child_spec;
 mod environment;
 pub mod kinds;

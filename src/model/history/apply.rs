@@ -116,6 +116,7 @@ impl History {
                     job.dismissed = true;
                 }
             }
+            Event::Rehearsed(rehearsal) => self.rehearsal = Some(rehearsal.clone()),
             Event::Promoted { lesson } => {
                 self.promoted.insert(lesson.clone());
             }
@@ -449,6 +450,7 @@ fn needs_commit(event: &Event) -> bool {
         | Event::Decided { .. }
         | Event::ActionLog { .. }
         | Event::CircuitOpened { .. }
+        | Event::Rehearsed(_)
         | Event::RunClosed => true,
         _ => false,
     }

@@ -13,6 +13,7 @@ mod identity;
 mod job;
 mod old_jobs;
 mod red_base;
+mod rehearsal;
 mod run;
 mod run_change;
 mod sightings;
@@ -33,13 +34,14 @@ use self::commits::CommitState;
 pub use self::job::{ArchiveState, Job};
 pub use self::old_jobs::JobSummary;
 use self::old_jobs::OldJobs;
+pub use self::rehearsal::CurrentRehearsal;
 pub use self::run::{Run, WorkerPause};
 use self::sightings::Sightings;
 pub use self::sightings::{Location, SectionId, Sighting};
 pub use self::suspects::Stage;
 pub use self::task::{Attempt, TaskState};
 pub use self::workers::{Pause, WorkerState, is_from_future};
-use super::stored::{Key, State, TaskId};
+use super::stored::{Key, Rehearsal, State, TaskId};
 use crate::base::time;
 
 /// The time from one run to the end of the next, over a weekend.
@@ -62,6 +64,8 @@ pub struct History {
     /// How often each question has been answered.
     pub answered: BTreeMap<String, u32>,
     pub commits: CommitState,
+    /// The latest one. See [`Self::current_rehearsal`] for what still holds of it.
+    pub rehearsal: Option<Rehearsal>,
     /// Files that a cleanup such as `git clean` may have taken and that are not rebuilt yet, each
     /// with the ledger position at which that was reported.
     pub deleted_files: BTreeMap<String, u64>,

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AttemptResult, AttemptStart, Decision, Item, JobSetup, Key, Outage, Outcome, Session,
-    StopCause, TaskId, Verdict, is_default,
+    AttemptResult, AttemptStart, Decision, Item, JobSetup, Key, Outage, Outcome, Rehearsal,
+    Session, StopCause, TaskId, Verdict, is_default,
 };
 use crate::model::fingerprint::Fingerprint;
 
@@ -131,6 +131,8 @@ pub enum Event {
         #[serde(rename = "round")]
         job_number: u32,
     },
+    /// The waiting branches were merged and checked together, away from the user's branch.
+    Rehearsed(Rehearsal),
     /// The lesson with this id was copied to the rules.
     Promoted { lesson: String },
     /// A worker cannot work on any machine, as when several items in a row fail alike. It is

@@ -18,6 +18,9 @@ pub struct BranchId {
 pub struct Rehearsal {
     /// The branch that they would be merged into.
     pub target: String,
+    /// A digest of all that the result depends on. While that stays the same, the rehearsal is not
+    /// repeated.
+    pub inputs: String,
     /// Those that pass together, in the order of their merges.
     pub passing: Vec<BranchId>,
     #[serde(default, skip_serializing_if = "is_default")]

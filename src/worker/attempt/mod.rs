@@ -20,6 +20,7 @@ mod check_target;
 mod child;
 mod collect;
 mod combine;
+pub mod commit_check;
 mod contents;
 mod context;
 mod edits;
