@@ -158,10 +158,11 @@ impl Ledger {
             }
         })?;
 
-        Ok(replayed.job(key).map(|job| Job {
-            number: summary.number,
-            ..job.clone()
-        }))
+        let mut job = replayed.job(key).cloned();
+        if let Some(job) = &mut job {
+            job.number = summary.number;
+        }
+        Ok(job)
     }
 
     /// The history as it was last read. Another process may have appended since.

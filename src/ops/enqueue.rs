@@ -257,7 +257,7 @@ fn awaits_archive(history: &History, key: &Key) -> bool {
         job.end.is_some()
             && matches!(
                 job.archive_state,
-                ArchiveState::Pending | ArchiveState::Started
+                ArchiveState::Pending | ArchiveState::Started | ArchiveState::FollowedUp
             )
     })
 }

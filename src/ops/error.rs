@@ -46,6 +46,9 @@ pub enum OpsError {
     #[error("{item} has finished already")]
     AlreadyFinished { item: String },
 
+    #[error("“{title}” has changed meanwhile; look at it again")]
+    ChangedMeanwhile { title: String },
+
     #[error("`{name}` has no open question")]
     NoQuestion { name: String },
     #[error("`{name}` has several open questions; name one: {}", ids.join(", "))]
@@ -112,6 +115,7 @@ impl From<OpsError> for Error {
             | OpsError::NotArchived { .. }
             | OpsError::WorktreeNotClosed
             | OpsError::AlreadyFinished { .. }
+            | OpsError::ChangedMeanwhile { .. }
             | OpsError::QuestionNotOpen { .. }
             | OpsError::NoUndecidedBranch { .. }
             | OpsError::AlreadyDecided { .. }

@@ -19,6 +19,7 @@ mod init;
 mod pause;
 mod promote;
 mod query;
+mod reopen;
 pub mod sandbox;
 mod shell_guard;
 mod stop;
@@ -38,6 +39,7 @@ pub use self::promote::{PromotableLesson, promotable_lessons, promote};
 pub use self::query::{
     LiveStatus, has_live_runner, list, live_status, read_report, select_runnable, show, status,
 };
+pub use self::reopen::reopen;
 pub use self::shell_guard::{Requester, worker_for_client};
 pub use self::stop::{StopMode, stop, stop_attempts};
 pub use self::summary::{save_summary_html, summary_html, summary_markdown};

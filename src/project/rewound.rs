@@ -193,16 +193,19 @@ fn is_any_after_archiving(
     repo: &Repo,
     project: &Project,
 ) -> Result<bool> {
-    let (Some(end), Some(entry)) = (&job.end, markdown::archive_entry(job, project)) else {
+    let Some(first) = job.rounds().into_iter().next() else {
         return Ok(true);
     };
-    let archived_at = time::saturating_add(job.archived_at.unwrap_or(end.at), COMMIT_LAG);
+    let Some(entry) = markdown::archive_entry(job, &first, project) else {
+        return Ok(true);
+    };
+    let archived_at = time::saturating_add(job.archived_at.unwrap_or(first.finished), COMMIT_LAG);
     if origins.iter().any(|origin| origin.at > archived_at) {
         return Ok(true);
     }
 
     // The times may be too close to tell, or from a wrong clock.
-    let archive = match end.outcome.state {
+    let archive = match first.outcome.state {
         State::Completed => project.completed_file(),
         _ => project.failed_file(),
     };

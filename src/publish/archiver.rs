@@ -15,7 +15,7 @@ use crate::fs::{document, fingerprint};
 use crate::ledger::Ledger;
 use crate::model::history::{ArchiveState, History, Job};
 use crate::model::project::Project;
-use crate::model::stored::{Event, FileEdit, Key, State};
+use crate::model::stored::{Event, FileEdit, Key, Round, State};
 use crate::project::sources::{self, SourceEditor, Sources};
 use crate::project::stashed;
 use crate::report::markdown;
@@ -112,13 +112,17 @@ impl<'a> Archiver<'a> {
                 missing
                     .extend(archived_jobs(history).filter(|job| ended_in_latest_run(history, job)));
             }
-            missing.extend(jobs.iter().map(Arc::as_ref));
-            missing.retain(|job| archive.takes_job(job));
-            missing.sort_by_key(|job| job.end.as_ref().map(|end| end.at));
+            let jobs = jobs.iter().map(Arc::as_ref);
+            missing.extend(jobs.filter(|job| !archive.had_entry_before_follow_up(job)));
 
-            let entries: Vec<_> = missing
+            let mut rounds: Vec<_> = missing
+                .into_iter()
+                .filter_map(|job| Some((job, archive.round_of(job)?)))
+                .collect();
+            rounds.sort_by_key(|(_, round)| round.finished);
+            let entries: Vec<_> = rounds
                 .iter()
-                .filter_map(|job| markdown::archive_entry(job, project))
+                .filter_map(|(job, round)| markdown::archive_entry(job, round, project))
                 .collect();
             let mut guard = ArchiveGuard::new(self.publisher, &path);
             guard.append(&entries, || archive.may_be_restored(history))?;
@@ -136,11 +140,17 @@ impl<'a> Archiver<'a> {
 
     fn remove_from_sources(&mut self, jobs: &[Arc<Job>]) -> Result<Vec<Error>> {
         let project = self.publisher.project();
-        let mut keys = Vec::new();
+        // The text of a job that was reopened left its source before. What is there now is new.
+        let (followed_up, jobs): (Vec<_>, Vec<_>) = jobs
+            .iter()
+            .cloned()
+            .partition(|job| job.archive_state.has_left_source());
+
+        let mut keys: Vec<_> = followed_up.iter().map(|job| job.item.key.clone()).collect();
         let mut edits = Vec::new();
         let mut errors = Vec::new();
         for source in sources::ALL {
-            let removal = source.remove(project, jobs, self);
+            let removal = source.remove(project, &jobs, self);
             keys.extend(removal.keys);
             edits.extend(removal.edits);
             errors.extend(removal.errors);
@@ -149,7 +159,7 @@ impl<'a> Archiver<'a> {
 
         if !keys.is_empty() {
             // A stash that is made from here on cannot hold them.
-            let stashed = stashed::find(project, jobs).log_err().unwrap_or_default();
+            let stashed = stashed::find(project, &jobs).log_err().unwrap_or_default();
             self.ledger.record(vec![Event::Archived {
                 keys,
                 edits,
@@ -227,9 +237,19 @@ impl Archive {
         }
     }
 
-    fn takes_job(self, job: &Job) -> bool {
-        job.outcome()
-            .is_some_and(|outcome| Self::for_state(outcome.state) == self && !outcome.unarchived)
+    fn takes(self, round: &Round) -> bool {
+        Self::for_state(round.outcome.state) == self && !round.outcome.unarchived
+    }
+
+    /// The round that the job's one entry in this archive tells of.
+    fn round_of(self, job: &Job) -> Option<Round> {
+        job.rounds().into_iter().find(|round| self.takes(round))
+    }
+
+    fn had_entry_before_follow_up(self, job: &Job) -> bool {
+        let last = job.follow_ups().last();
+        job.archive_state == ArchiveState::FollowedUp
+            && last.is_some_and(|last| last.earlier.rounds.iter().any(|round| self.takes(round)))
     }
 
     /// Whether a running supervisor could hold a copy of this archive to put back.
@@ -237,7 +257,7 @@ impl Archive {
         if history.running().next().is_none() {
             return false;
         }
-        archived_jobs(history).any(|job| self.takes_job(job))
+        archived_jobs(history).any(|job| self.round_of(job).is_some())
             || history
                 .old_jobs()
                 .any(|(_, job)| Self::for_state(job.state) == self)

@@ -52,7 +52,7 @@ pub(super) fn rolled_archives(project: &Project) -> Result<Vec<String>> {
 fn is_before_first_entries(history: &History, run: &str) -> bool {
     let has_archived = history.jobs().any(|job| match job.archive_state {
         ArchiveState::Pending => false,
-        ArchiveState::Started | ArchiveState::Reappeared => true,
+        ArchiveState::Started | ArchiveState::Reappeared | ArchiveState::FollowedUp => true,
         ArchiveState::Done => job.end.as_ref().is_some_and(|end| end.run == run),
     });
     history.awaiting_archive().next().is_some() && history.deleted_files.is_empty() && !has_archived

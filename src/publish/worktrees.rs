@@ -12,15 +12,15 @@ use crate::git::Worktrees;
 use crate::ledger::runner_lock;
 use crate::model::history::{History, Job};
 
-/// The branches whose worktree this process has closed, or has failed to close.
+/// The branches whose worktree this process has closed, or has failed to close. Each comes with the
+/// number of its job's follow-ups, since one of those opens the worktree again.
 #[derive(Default)]
-pub(super) struct ClosedWorktrees(HashSet<String>);
+pub(super) struct ClosedWorktrees(HashSet<(String, usize)>);
 
 impl ClosedWorktrees {
     /// Whether `job` has no worktree left to close, and so may be archived.
     pub fn covers(&self, job: &Job) -> bool {
-        job.branches_to_close()
-            .all(|branch| self.0.contains(branch))
+        worktrees_of(job).all(|worktree| self.0.contains(&worktree))
     }
 }
 
@@ -44,11 +44,11 @@ pub fn close_finished_worktrees(publisher: &Publisher) -> Result<()> {
     ledger.sync()?;
     drop(ledger);
 
-    for branch in open {
+    for (branch, follow_ups) in open {
         if let Err(error) = close(publisher, &branch) {
             tracing::warn!("the worktree of {branch} is left in place: {error}");
         }
-        publisher.closed_worktrees().0.insert(branch);
+        publisher.closed_worktrees().0.insert((branch, follow_ups));
     }
 
     // A runner keeps them for its next items, and removes them itself.
@@ -58,12 +58,16 @@ pub fn close_finished_worktrees(publisher: &Publisher) -> Result<()> {
     Ok(())
 }
 
-fn branches_awaiting_archive(history: &History) -> HashSet<String> {
+fn branches_awaiting_archive(history: &History) -> HashSet<(String, usize)> {
     history
         .awaiting_archive()
-        .flat_map(|job| job.branches_to_close())
-        .cloned()
+        .flat_map(|job| worktrees_of(job))
         .collect()
+}
+
+fn worktrees_of(job: &Job) -> impl Iterator<Item = (String, usize)> {
+    job.branches_to_close()
+        .map(|branch| (branch.clone(), job.follow_ups().len()))
 }
 
 /// Removes the checkouts that hold no cache, once they have been idle for `min_idle`. Returns how

@@ -10,6 +10,7 @@
 pub mod builtin;
 pub mod compare;
 pub mod each;
+pub mod follow_up;
 pub mod format;
 pub mod iterations;
 pub mod plan;
@@ -30,7 +31,7 @@ pub use self::plan::OptionError;
 pub use self::task::{StepTask, Task, TaskKind};
 use crate::base::text;
 use crate::evidence;
-use crate::model::history::{Attempt, Job, TaskState};
+use crate::model::history::{Attempt, Job, Reopening, TaskState};
 use crate::model::layout::LEFT_OUT;
 use crate::model::stored::Plan;
 use crate::model::stored::{Outcome, State};
@@ -58,16 +59,21 @@ pub fn progress(job: &Job) -> JobProgress {
         return JobProgress::Pending(Vec::new());
     };
 
-    let progress = match (&plan.each, plan.iterations) {
-        (Some(matched), _) => each::progress(job, plan, matched),
-        (None, Some(_)) => iterations::progress(job, plan),
-        (None, None) => steps::walk(job, plan, 0).progress,
+    let last_follow_up = job.follow_ups().last();
+    let progress = match (last_follow_up, &plan.each, plan.iterations) {
+        (Some(reopening), ..) => follow_up::progress(job, reopening),
+        (None, Some(matched), _) => each::progress(job, plan, matched),
+        (None, None, Some(_)) => iterations::progress(job, plan),
+        (None, None, None) => steps::walk(job, plan, 0).progress,
     };
     let JobProgress::Done(mut outcome) = progress else {
         return progress;
     };
 
-    warn_of_files_left_off_branch(job, &mut outcome);
+    // An update hands on the earlier outcome, which has this warning already.
+    if last_follow_up.is_none_or(|last| last.update().is_none()) {
+        warn_of_files_left_off_branch(job, &mut outcome);
+    }
 
     let is_clean_success = outcome.state == State::Completed && outcome.attention.is_none();
     if plan.merge
@@ -90,6 +96,10 @@ pub fn join_non_empty(parts: &[&str], separator: &str) -> String {
 
 /// The task that merges the first branch of `job` whose merge has not ended.
 fn next_merge(job: &Job) -> Option<Task> {
+    if let Some(reopening) = job.follow_ups().last() {
+        return merge_after(job, reopening);
+    }
+
     for (index, branch) in job.branches().into_iter().enumerate() {
         let id = match index {
             0 => MERGE_TASK.to_owned(),
@@ -101,6 +111,17 @@ fn next_merge(job: &Job) -> Option<Task> {
         }
     }
     None
+}
+
+/// The task that merges the branch of a follow-up, unless that has ended.
+fn merge_after(job: &Job, reopening: &Reopening) -> Option<Task> {
+    let id = format!("{MERGE_TASK}-{}", reopening.task);
+    let name = reopening.branch_name()?;
+    let mut branches = job.branches().into_iter();
+    let branch = branches.find(|branch| branch.name == name)?;
+
+    let kind = TaskKind::Merge(branch.clone());
+    (!has_ended(job, &id)).then_some(Task { id, kind })
 }
 
 fn warn_of_files_left_off_branch(job: &Job, outcome: &mut Outcome) {

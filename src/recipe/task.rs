@@ -44,6 +44,10 @@ pub struct StepTask {
     /// What remains of the step's `within`.
     pub time_left: Option<Duration>,
     pub is_synthesis: bool,
+    /// It is the job's newest revision.
+    pub is_revision: bool,
+    /// The name of its branch, if that does not follow from the job's.
+    pub branch: Option<String>,
 }
 
 impl Task {

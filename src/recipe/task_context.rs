@@ -67,6 +67,10 @@ impl<'a> TaskContext<'a> {
 
     /// The name of the branch for the task's worktree.
     pub fn branch(&self) -> String {
+        if let Some(branch) = &self.task.branch {
+            return branch.clone();
+        }
+
         let job_branch = match &self.setup.branch {
             Some(branch) => branch.clone(),
             // No name is reserved for a job that opened before any worker used worktrees.
@@ -160,7 +164,7 @@ impl<'a> TaskContext<'a> {
     /// The name of the project's slash command, if it replaces the task's prompt.
     pub fn slash_command(&self) -> Option<&'a str> {
         let is_available = self.worker.slash_commands && self.plan().command_file.is_some();
-        if !is_available || self.task.files.is_some() || self.task.is_synthesis {
+        if !is_available || self.task.files.is_some() || self.task.step.is_none() {
             return None;
         }
         self.plan().recipe.as_ref()?.command.as_deref()

@@ -115,7 +115,7 @@ impl SourceMonitor {
         self.stale.inbox = true;
         // Other entries may turn out to be these items, in another wording.
         self.needs_rebuild |= match event {
-            Event::Imported { .. } => true,
+            Event::Imported { .. } | Event::Reopened { .. } => true,
             Event::Opened { item, .. } => !self.queue.present.contains_key(&item.key),
             _ => false,
         };

@@ -100,6 +100,10 @@ pub fn outcome(job: &Job, config: &Config) -> Option<Outcome> {
 
     let last_end = job
         .attempts()
+        .filter(|attempt| {
+            job.open_follow_up()
+                .is_none_or(|open| open.at <= attempt.started)
+        })
         .filter_map(|attempt| attempt.end.as_ref())
         .max_by_key(|end| end.at);
     let last_failure = last_end.and_then(|end| end.result.verdict.failure());
@@ -112,6 +116,11 @@ pub fn outcome(job: &Job, config: &Config) -> Option<Outcome> {
         (None, _) => over_budget_outcome(job, config, &pending, last_failure)?,
     };
 
+    if let Some(reopening) = job.open_follow_up()
+        && reopening.update().is_some()
+    {
+        return Some(recipe::follow_up::unchanged_outcome(reopening));
+    }
     if let Some(end) = last_end {
         outcome.summary.clone_from(&end.result.excerpt);
     }

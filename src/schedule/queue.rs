@@ -111,7 +111,7 @@ impl Queue {
             errors.extend(check_worker(item, project).err());
 
             // A completed entry that reappears does not run, so it needs no id and no plan.
-            if item.repeats() || history.final_state(&item.key) != Some(State::Completed) {
+            if item.repeats() || history.archived_state(&item.key) != Some(State::Completed) {
                 errors.extend(claim_id(item, &mut id_owners).err());
                 if self.needs_plan(item, history) {
                     match self.add_plan(item, &preview_plan) {
@@ -127,14 +127,37 @@ impl Queue {
             }
         }
         issues.errors.extend(self.order_dependants(&items));
+        for job in history.reopened() {
+            // It has started once, so a name that has since become unknown does not hold it up.
+            self.after.remove(&job.item.key);
+            self.resolve_after(&job.item, &names);
+        }
 
         let invalid: HashSet<_> = issues.errors.iter().map(|issue| &issue.item.key).collect();
         self.invalid
             .extend(items.extract_if(.., |item| invalid.contains(&item.key)));
+        let mut items = self.with_reopened(items, history);
         items.sort_by_key(|item| (item.options.priority.is_none(), item.options.priority));
         self.items = items;
 
         issues
+    }
+
+    /// Puts the items of reopened jobs, which only the ledger has, ahead of `items`. The same text
+    /// in a source is left for when its job has finished again.
+    fn with_reopened(&mut self, mut items: Vec<Arc<Item>>, history: &History) -> Vec<Arc<Item>> {
+        let reopened: Vec<_> = history
+            .reopened()
+            .map(|job| Arc::clone(&job.item))
+            .collect();
+        if reopened.is_empty() {
+            return items;
+        }
+
+        let keys: HashSet<_> = reopened.iter().map(|item| &item.key).collect();
+        items.retain(|item| !keys.contains(&item.key));
+        self.invalid.retain(|item| !keys.contains(&item.key));
+        [reopened, items].concat()
     }
 
     fn needs_plan(&self, item: &Item, history: &History) -> bool {

@@ -58,6 +58,15 @@ impl History {
                 }
             }
             Event::Finished { key, outcome } => self.finish_job(key, outcome, at),
+            Event::Reopened {
+                item,
+                setup,
+                follow_up,
+                earlier,
+            } => {
+                self.rebuild_job(item, setup, offset, at);
+                self.reopen_job(&item.key, follow_up, earlier, at);
+            }
 
             Event::Archiving { keys, edits } => {
                 self.commits.add_edits(end, edits);
@@ -72,7 +81,9 @@ impl History {
             } => {
                 self.commits.add_edits(end, edits);
                 for key in keys {
-                    if let Some(job) = self.job_mut(key) {
+                    if let Some(job) = self.job_mut(key)
+                        && job.archive_state != ArchiveState::FollowedUp
+                    {
                         job.archived_at = Some(at);
                         job.was_stashed |= stashed.contains(key);
                     }
@@ -314,6 +325,10 @@ impl History {
             run,
             outcome: outcome.clone(),
         });
+        if !job.follow_ups.is_empty() {
+            job.archive_state = ArchiveState::FollowedUp;
+            job.committed = false;
+        }
 
         let offset = job.offset;
         self.active.remove(&offset);
@@ -353,6 +368,7 @@ impl History {
         for job in self.jobs.values_mut() {
             let is_back = job.item.source == path
                 && job.moved_at > since
+                && job.follow_ups.is_empty()
                 && job.archive_state == ArchiveState::Done
                 && self.newest.get(&job.item.key) == Some(&job.offset);
             if is_back {

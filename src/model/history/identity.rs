@@ -127,7 +127,7 @@ impl Job {
     /// Whether an entry in `completed.md` takes the place of this job. For a retry or an item that
     /// repeats, the entry may be that of an earlier job.
     fn yields_to_import(&self) -> bool {
-        let state = self.outcome().map(|outcome| outcome.state);
+        let state = self.archived_state();
         let is_one_of_many = self.number > 1 || (self.item.repeats() && state.is_none());
         !is_one_of_many && !self.is_running() && state != Some(State::Completed)
     }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::follow_up::Reopening;
 use super::task::{Attempt, TaskHistory, TaskState};
 use crate::model::stored::{
     Artifact, AttemptResult, Branch, Decision, Item, JobSetup, Outcome, Question, StopCause,
@@ -62,6 +63,8 @@ pub struct Job {
     pub dismissed: bool,
     /// By branch name, oldest first.
     pub decisions: BTreeMap<String, Vec<Decision>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) follow_ups: Vec<Reopening>,
 }
 
 /// When and how a job ended.
@@ -81,13 +84,20 @@ pub enum ArchiveState {
     Started,
     /// Archived, but back in the source.
     Reappeared,
+    /// Archived before a follow-up, whose result is not in the archives and its pages yet.
+    FollowedUp,
     Done,
 }
 
 impl ArchiveState {
+    /// Whether the job's text has been taken out of its source.
+    pub fn has_left_source(self) -> bool {
+        matches!(self, Self::FollowedUp | Self::Done)
+    }
+
     pub(super) fn can_become(self, next: Self) -> bool {
         match next {
-            Self::Pending => false,
+            Self::Pending | Self::FollowedUp => false,
             Self::Started => self == Self::Pending,
             Self::Done => self != Self::Done,
             Self::Reappeared => self == Self::Done,
@@ -120,6 +130,7 @@ impl Job {
             completed_elsewhere: false,
             dismissed: false,
             decisions: BTreeMap::new(),
+            follow_ups: Vec::new(),
         }
     }
 
@@ -131,8 +142,16 @@ impl Job {
     /// What the named task needs next.
     pub fn task_state(&self, task: &str) -> TaskState<'_> {
         match (self.tasks.get(task), &self.setup) {
-            (Some(task), Some(setup)) => task.state(setup),
+            (Some(history), Some(setup)) => history.state(setup, self.max_attempts(task)),
             _ => TaskState::Due(None),
+        }
+    }
+
+    /// How many attempts the named task may use.
+    pub fn max_attempts(&self, task: &str) -> u32 {
+        match self.follow_up_of(task) {
+            Some(reopening) => reopening.follow_up.attempts,
+            None => self.setup.as_ref().map_or(0, |setup| setup.attempts),
         }
     }
 
@@ -233,9 +252,10 @@ impl Job {
         by_path.into_values().cloned().collect()
     }
 
-    /// The newest decision about `branch`.
+    /// The newest decision about `branch`. A merge that was stopped says nothing of later work.
     pub fn decision(&self, branch: &Branch) -> Option<&Decision> {
-        self.decisions.get(&branch.name)?.last()
+        let newest = self.decisions.get(&branch.name)?.last();
+        newest.filter(|_| !self.has_followed_up_decision(branch))
     }
 
     /// The branches of a finished job that nobody has accepted or rejected.
@@ -262,6 +282,7 @@ impl Job {
     /// Whether it is archived and committed, and leaves the user nothing to decide.
     pub(super) fn is_closed(&self) -> bool {
         self.committed
+            && self.end.is_some()
             && self.archive_state == ArchiveState::Done
             && self.attention().is_none()
             && self.undecided_branches().is_empty()

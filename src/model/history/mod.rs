@@ -9,6 +9,7 @@
 mod apply;
 mod blame;
 mod commits;
+mod follow_up;
 mod identity;
 mod job;
 mod old_jobs;
@@ -31,6 +32,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::commits::CommitState;
+pub use self::follow_up::Reopening;
 pub use self::job::{ArchiveState, Job};
 pub use self::old_jobs::JobSummary;
 use self::old_jobs::OldJobs;
@@ -198,10 +200,11 @@ impl History {
             .unwrap_or(0)
     }
 
-    /// How an item's newest job ended, if it has.
+    /// How an item's newest job ended, if it has. See [`Job::archived_state`] for one that was
+    /// revised.
     pub fn final_state(&self, key: &Key) -> Option<State> {
         match self.job(key) {
-            Some(job) => job.outcome().map(|outcome| outcome.state),
+            Some(job) => job.end.as_ref().and(job.archived_state()),
             None => self.old_job(key).map(|old| old.state),
         }
     }

@@ -64,13 +64,13 @@ impl History {
             let Some(job) = self.jobs.remove(&offset) else {
                 continue;
             };
-            let Some(end) = job.end.as_ref().filter(|_| self.is_newest(&job)) else {
+            let Some(state) = job.archived_state().filter(|_| self.is_newest(&job)) else {
                 continue;
             };
 
             let key = &job.item.key;
             let summary = JobSummary {
-                state: end.outcome.state,
+                state,
                 number: job.number,
                 offset,
                 id: job.item.options.id.as_deref().map(Box::from),

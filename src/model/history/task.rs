@@ -86,6 +86,12 @@ impl Attempt {
         failed && !self.not_counted
     }
 
+    /// Whether its worker turned out to be unavailable.
+    pub fn met_outage(&self) -> bool {
+        self.result()
+            .is_some_and(|result| matches!(result.verdict, Verdict::Unavailable(_)))
+    }
+
     /// Whether its check failed in the same way as `failing`.
     pub fn has_failed(&self, failing: &FailingCheck) -> bool {
         self.result().is_some_and(|result| {
@@ -147,7 +153,7 @@ impl TaskHistory {
             .count() as u32
     }
 
-    pub(super) fn state(&self, setup: &JobSetup) -> TaskState<'_> {
+    pub(super) fn state(&self, setup: &JobSetup, max_attempts: u32) -> TaskState<'_> {
         let Some(last) = self.attempts.last() else {
             return TaskState::Due(None);
         };
@@ -164,7 +170,7 @@ impl TaskHistory {
                 return TaskState::AwaitingAnswer;
             }
             _ if last.not_counted => return TaskState::Due(None),
-            Verdict::Failed { .. } if self.failures() < setup.attempts => {
+            Verdict::Failed { .. } if self.failures() < max_attempts => {
                 let retry_at = time::saturating_add(end.at, self.retry_delay(setup));
                 return TaskState::Due(Some(retry_at));
             }

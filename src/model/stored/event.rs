@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AttemptResult, AttemptStart, Decision, Item, JobSetup, Key, Outage, Outcome, Rehearsal,
-    Session, StopCause, TaskId, Verdict, is_default,
+    AttemptResult, AttemptStart, Decision, EarlierWork, FollowUp, Item, JobSetup, Key, Outage,
+    Outcome, Rehearsal, Session, StopCause, TaskId, Verdict, is_default,
 };
 use crate::model::fingerprint::Fingerprint;
 
@@ -78,6 +78,13 @@ pub enum Event {
     Stopping { key: Key, cause: StopCause },
     /// The job is over, and waits to be archived.
     Finished { key: Key, outcome: Outcome },
+    /// A job that has been archived gets one more task. Its text stays out of its source.
+    Reopened {
+        item: Arc<Item>,
+        setup: JobSetup,
+        follow_up: Box<FollowUp>,
+        earlier: Box<EarlierWork>,
+    },
     /// These are about to be archived, so a second try must first search the archive for them.
     /// `edits` are about to be made, and a second try could not tell that they may be committed.
     #[serde(rename = "filing")]
@@ -195,9 +202,10 @@ impl Event {
     /// The items that it concerns.
     pub fn keys(&self) -> &[Key] {
         match self {
-            Self::Queued { item, .. } | Self::Opened { item, .. } | Self::Seen { item } => {
-                std::slice::from_ref(&item.key)
-            }
+            Self::Queued { item, .. }
+            | Self::Opened { item, .. }
+            | Self::Reopened { item, .. }
+            | Self::Seen { item } => std::slice::from_ref(&item.key),
             Self::Started { key, .. }
             | Self::Session { key, .. }
             | Self::Ended { key, .. }

@@ -1,8 +1,9 @@
 //! More work on a job that had finished: a revision or an update.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Branch, Check, is_default};
+use super::{Branch, Check, Outcome, Session, is_default};
 
 /// What a finished job is reopened for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,9 +20,37 @@ pub struct FollowUp {
 #[serde(rename_all = "snake_case")]
 pub enum FollowUpRequest {
     /// The user asks for more.
-    Revise { note: String },
+    Revise {
+        note: String,
+        /// The branch to work on, should it need one. It is new if [`FollowUp::branch`] is `None`.
+        #[serde(default, skip_serializing_if = "is_default")]
+        branch_name: Option<String>,
+    },
     /// The branch does not fit with other work.
     Update(Update),
+}
+
+/// What a follow-up needs of the work before it, since the history may have only that job's summary.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EarlierWork {
+    /// Oldest first.
+    pub rounds: Vec<Round>,
+    /// The worker that was called last.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub worker: Option<String>,
+    /// That worker's session.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub session: Option<Session>,
+}
+
+/// A job's first work, or one of its revisions, once that has ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Round {
+    /// What the user asked of a revision.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub note: String,
+    pub finished: Timestamp,
+    pub outcome: Outcome,
 }
 
 /// A request to fit a branch to other work.

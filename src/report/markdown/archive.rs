@@ -5,7 +5,7 @@ use crate::base::{paths, text};
 use crate::model::history::{ArchiveState, Job};
 use crate::model::layout::METADATA;
 use crate::model::project::Project;
-use crate::model::stored::{Outcome, State};
+use crate::model::stored::{Outcome, Round, State};
 use crate::report::summary::ItemResult;
 use crate::source::inbox;
 
@@ -24,11 +24,10 @@ pub struct ArchiveEntry {
     pub was_archived: bool,
 }
 
-/// Renders a job's archive entry. Returns `None` for a job that is not archived.
-pub fn archive_entry(job: &Job, project: &Project) -> Option<ArchiveEntry> {
-    let end = job.end.as_ref().filter(|end| !end.outcome.unarchived)?;
+/// Renders the archive entry for one of a job's rounds. Returns `None` if that is not archived.
+pub fn archive_entry(job: &Job, round: &Round, project: &Project) -> Option<ArchiveEntry> {
+    let outcome = Some(&round.outcome).filter(|outcome| !outcome.unarchived)?;
     let job_dir = &job.setup.as_ref()?.folder;
-    let outcome = &end.outcome;
     let item = &job.item;
 
     let page = outcome.page.as_deref().unwrap_or(METADATA);
@@ -46,7 +45,7 @@ pub fn archive_entry(job: &Job, project: &Project) -> Option<ArchiveEntry> {
     let title = inbox::archive_title(item);
     let time = project
         .zone
-        .to_datetime(end.at)
+        .to_datetime(round.finished)
         .strftime("%Y-%m-%d %H:%M:%S");
     let mut text = format!("\n{title}\n\n*Processed: {time}*\n\n");
     let body = inbox::archive_text(item);

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::{comments, is_in_source};
-use crate::model::history::{ArchiveState, History, Location, SectionId, Sighting};
+use crate::model::history::{History, Location, SectionId, Sighting};
 use crate::model::stored::{Item, Key, State};
 use crate::source::Section;
 
@@ -245,7 +245,7 @@ impl<'a> Matcher<'a> {
         let last = seen.last_location.get(key);
         last.is_some_and(|last| last.has_other_parents(location))
             && seen.at(location).all(|other| other != key)
-            && self.history.final_state(key) == Some(State::Completed)
+            && self.history.archived_state(key) == Some(State::Completed)
     }
 
     /// Pairs the members that are left with the items that may have moved, in order.
@@ -289,8 +289,8 @@ impl<'a> Matcher<'a> {
         }
 
         let is_gone = wording.is_design() || !self.has_section_of(key, last, wording);
-        let is_being_removed = job.is_some_and(|job| job.archive_state != ArchiveState::Done);
-        match self.history.final_state(key) {
+        let is_being_removed = job.is_some_and(|job| !job.archive_state.has_left_source());
+        match self.history.archived_state(key) {
             None if is_gone => Some(Claim::RenamedBeforeStart),
             None => Some(Claim::MovedBeforeStart),
             Some(_) if !is_gone => None,

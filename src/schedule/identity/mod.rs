@@ -83,7 +83,7 @@ pub fn identify(
 fn unarchived_designs(history: &History) -> HashMap<Key, Key> {
     let jobs = history
         .jobs()
-        .filter(|job| job.item.is_design() && job.archive_state != ArchiveState::Done);
+        .filter(|job| job.item.is_design() && !job.archive_state.has_left_source());
     jobs.map(|job| (job.item.written_key(), job.item.key.clone()))
         .collect()
 }
@@ -111,7 +111,7 @@ fn identity(written: &Arc<Item>, found: Match, history: &History) -> Identity {
     };
 
     let is_unrecorded = match job {
-        Some(job) if job.end.is_none() => found.has_moved,
+        Some(job) if job.end.is_none() => found.has_moved && !job.is_reopened(),
         Some(job) if is_in_source(job) => found.has_moved || change != Change::Markup,
         Some(job) => job.archive_state == ArchiveState::Reappeared && change == Change::Label,
         None => found.has_moved && found.has_twin && history.old_job(&item.key).is_none(),

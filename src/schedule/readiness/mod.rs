@@ -223,10 +223,15 @@ impl<'a> ScheduleContext<'a> {
     /// How an item ended. `None` while it is queued, also for a second time.
     fn final_state(&self, key: &Key) -> Option<State> {
         let state = self.history.final_state(key)?;
-        let is_left_over = self
-            .history
-            .job(key)
-            .is_some_and(|job| self.is_being_archived(job));
+        let job = self.history.job(key);
+        // A revision that did not complete may have left half of its work on the branch.
+        if let Some(job) = job.filter(|job| !job.undecided_branches().is_empty())
+            && let Some(outcome) = job.outcome().filter(|outcome| outcome.state != state)
+        {
+            return Some(outcome.state);
+        }
+
+        let is_left_over = job.is_some_and(|job| self.is_being_archived(job));
         if is_left_over || !self.queue.present.contains_key(key) {
             return Some(state);
         }
@@ -283,9 +288,10 @@ impl<'a> ScheduleContext<'a> {
         tasks: Vec<Task>,
     ) -> Result<Readiness<'a>, WaitReason<'a>> {
         let config = &self.project.config;
-        let own = self
-            .project
-            .worker_of(item)
+        let follow_up = self.history.job(&item.key).and_then(Job::open_follow_up);
+        let own = follow_up
+            .and_then(|follow_up| follow_up.earlier.worker.as_deref())
+            .or(self.project.worker_of(item))
             .and_then(|name| config.workers.get_key_value(name))
             .ok_or(WaitReason::NoWorker)?;
 

@@ -72,7 +72,8 @@ impl Mismatches {
 
         self.missing = history
             .jobs()
-            .filter(|job| job.end.is_none() && is_missing(&job.item, queue))
+            .filter(|job| job.end.is_none() && !job.is_reopened())
+            .filter(|job| is_missing(&job.item, queue))
             .map(|job| (job.item.key.clone(), self.missing_since(job, context.now)))
             .collect();
         self.is_cold_start = false;
@@ -150,7 +151,7 @@ impl Mismatches {
         else {
             return MissingText::Resolved;
         };
-        if job.stopping.is_some() {
+        if job.stopping.is_some() || job.is_reopened() {
             return MissingText::Resolved;
         }
 
