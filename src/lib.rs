@@ -14,6 +14,7 @@ mod executor;
 mod fs;
 mod git;
 mod http;
+mod landing;
 mod ledger;
 mod mcp;
 mod model;

@@ -40,6 +40,7 @@ mod temp_index;
 #[cfg(test)]
 mod tests;
 pub mod user_state;
+mod work_digest;
 mod worktree;
 
 #[cfg(feature = "cluster")]
@@ -50,7 +51,7 @@ pub use self::commit_lock::CommitLock;
 pub use self::demo::init_demo_repo;
 pub use self::error::GitError;
 pub use self::file_history::{LineOrigin, Stash};
-pub use self::merge::{MergeCheck, MergeOutcome, Merger};
+pub use self::merge::{CommitStack, MergeCheck, MergeOutcome, Merger, NewCommits, Pushed};
 pub use self::rejected::RejectedBranches;
 pub use self::repo::Repo;
 pub use self::worktree::{BorrowedCheckout, CheckoutSpec, Worktree, WorktreeSpec, Worktrees};

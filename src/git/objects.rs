@@ -75,6 +75,13 @@ pub(super) enum Signing {
     Never,
 }
 
+/// Who wrote a commit, and when.
+pub(super) struct Author {
+    pub identity: Identity,
+    /// In git's raw format.
+    pub date: String,
+}
+
 /// The object database of a repository.
 pub(super) struct Objects<'a> {
     repo: &'a Repo,
@@ -229,6 +236,28 @@ impl<'a> Objects<'a> {
         }
     }
 
+    /// Applies to `ours` what changed from `base` to `theirs`, whatever their history is.
+    pub fn merge_from(&self, base: &str, ours: &str, theirs: &str) -> Result<TreeMerge> {
+        // `merge-tree --merge-base` would need git 2.40.
+        self.merge(
+            &self.with_parents(ours, &[base])?,
+            &self.with_parents(theirs, &[base])?,
+        )
+    }
+
+    /// Creates a commit with the files of `commit` and other `parents`, to choose a merge's base.
+    pub fn with_parents(&self, commit: &str, parents: &[&str]) -> Result<String> {
+        let mut command = self
+            .repo
+            .git(["commit-tree", "--no-gpg-sign", "-m", "fbatch"])
+            .arg(format!("{commit}^{{tree}}"))
+            .args(parents.iter().flat_map(|parent| ["-p", parent]));
+        for role in [CommitRole::Author, CommitRole::Committer] {
+            command = Identity::fallback().apply_to(command, role);
+        }
+        command.run_text()
+    }
+
     /// Creates a commit that is on no branch, and returns its id.
     pub fn create_commit(
         &self,
@@ -237,11 +266,23 @@ impl<'a> Objects<'a> {
         message: &str,
         signing: Signing,
     ) -> Result<String> {
+        self.create_commit_by(None, tree, parents, message, signing)
+    }
+
+    /// As [`Self::create_commit`], for work whose `author` may be someone else.
+    pub fn create_commit_by(
+        &self,
+        author: Option<&Author>,
+        tree: &str,
+        parents: &[&str],
+        message: &str,
+        signing: Signing,
+    ) -> Result<String> {
         let sign_flag = match signing {
             Signing::BestEffort => {
-                return self
-                    .create_commit(tree, parents, message, Signing::AsConfigured)
-                    .or_else(|_| self.create_commit(tree, parents, message, Signing::Never));
+                let create =
+                    |signing| self.create_commit_by(author, tree, parents, message, signing);
+                return create(Signing::AsConfigured).or_else(|_| create(Signing::Never));
             }
             Signing::AsConfigured if self.is_signing_configured()? => "-S",
             Signing::AsConfigured | Signing::Never => "--no-gpg-sign",
@@ -253,6 +294,11 @@ impl<'a> Objects<'a> {
         }
         for role in [CommitRole::Author, CommitRole::Committer] {
             command = Identity::from_git(self.repo, role).apply_to(command, role);
+        }
+        if let Some(Author { identity, date }) = author {
+            command = identity
+                .apply_to(command, CommitRole::Author)
+                .env("GIT_AUTHOR_DATE", date);
         }
         command.stdin(clean_message(message)).run_text()
     }

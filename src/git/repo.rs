@@ -72,6 +72,11 @@ impl Repo {
         matches!(tip, Ok(Some(_)))
     }
 
+    /// The commit that a branch is at, if there is such a branch.
+    pub fn branch_tip(&self, branch: &str) -> Result<Option<String>> {
+        self.refs().read(&branch_ref(branch)?)
+    }
+
     /// Whether `ancestor` is `commit`, or is in its history.
     pub fn descends_from(&self, commit: &str, ancestor: &str) -> Result<bool> {
         if commit == ancestor {
@@ -81,6 +86,23 @@ impl Repo {
             .git(["merge-base", "--is-ancestor", ancestor, commit])
             .query()?;
         Ok(answer.is_some())
+    }
+
+    /// Those of `commits` that exist and are not in the history of `tip`, with their own history.
+    pub fn not_in_history_of(&self, tip: &str, commits: &[&str]) -> Result<BTreeSet<String>> {
+        if commits.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let listing = self
+            .git([
+                "rev-list",
+                &format!("^{tip}"),
+                "--ignore-missing",
+                "--stdin",
+            ])
+            .stdin(commits.join("\n"))
+            .run_text()?;
+        Ok(listing.lines().map(str::to_owned).collect())
     }
 
     /// Why a commit would have to wait, if it would.

@@ -1,7 +1,7 @@
 //! What each layer may refer to.
 
 /// The top-level modules, lowest first. Each may import only from those before it.
-pub const MODULES: [&str; 27] = [
+pub const MODULES: [&str; 28] = [
     "base",
     "sys",
     "model",
@@ -18,6 +18,7 @@ pub const MODULES: [&str; 27] = [
     "watch",
     "analysis",
     "project",
+    "landing",
     "worker",
     "executor",
     "publish",

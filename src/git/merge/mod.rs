@@ -4,8 +4,11 @@
 //! merge is safe to repeat, and one that is stopped has changed nothing.
 
 mod fast_forward;
+mod rebase;
+mod stack;
 
 use self::fast_forward::try_fast_forward;
+pub use self::stack::{CommitStack, NewCommits, Pushed};
 use super::commit_lock::CommitLock;
 use super::error::{GitError, Result};
 use super::identity::{CommitRole, Identity};

@@ -177,6 +177,14 @@ impl<'a> Worktrees<'a> {
         Ok(place::create(self.repo)?.join(place::name_for(branch)))
     }
 
+    /// The tip of an item's branch. `None` if it is gone, even if a later item has taken its name.
+    pub fn read_tip(&self, branch: &Branch) -> Result<Option<String>> {
+        match WorktreeRecord::read(self.repo, &branch.name)? {
+            Some(record) if record.base != branch.base => Ok(None),
+            _ => self.repo.branch_tip(&branch.name),
+        }
+    }
+
     /// Closes any worktree that an item's branch still has, and returns the branch's tip. Returns
     /// `None` if the branch is gone, even if a later item has taken its name.
     pub(super) fn close_and_read_tip(&self, branch: &Branch) -> Result<Option<String>> {

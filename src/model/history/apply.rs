@@ -111,6 +111,13 @@ impl History {
             }
             Event::Seen { item } => self.see(item),
             Event::Answered { question, answer } => self.answer(question, answer),
+            Event::Checked {
+                digest,
+                command,
+                passed,
+            } => self.merges.record_check(digest, command, *passed),
+            Event::Merging(intent) => self.merges.intent = Some(intent.clone()),
+            Event::MergeEnded => self.merges.intent = None,
             Event::Decided {
                 key,
                 job_number,

@@ -12,6 +12,7 @@ mod commits;
 mod follow_up;
 mod identity;
 mod job;
+mod merges;
 mod old_jobs;
 mod red_base;
 mod rehearsal;
@@ -34,6 +35,7 @@ use serde::{Deserialize, Serialize};
 use self::commits::CommitState;
 pub use self::follow_up::Reopening;
 pub use self::job::{ArchiveState, Job};
+use self::merges::MergeState;
 pub use self::old_jobs::JobSummary;
 use self::old_jobs::OldJobs;
 pub use self::rehearsal::CurrentRehearsal;
@@ -85,6 +87,8 @@ pub struct History {
     /// The branch names that `jobs` have reserved.
     branches: HashSet<String>,
     old_jobs: OldJobs,
+    #[serde(default)]
+    merges: MergeState,
     sightings: Sightings,
     /// The job count of each item that was retried under another key.
     moved: HashMap<Key, u32>,

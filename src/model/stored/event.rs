@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AttemptResult, AttemptStart, Decision, EarlierWork, FollowUp, Item, JobSetup, Key, Outage,
-    Outcome, Rehearsal, Session, StopCause, TaskId, Verdict, is_default,
+    AttemptResult, AttemptStart, Decision, EarlierWork, FollowUp, Item, JobSetup, Key, MergeIntent,
+    Outage, Outcome, Rehearsal, Session, StopCause, TaskId, Verdict, is_default,
 };
 use crate::model::fingerprint::Fingerprint;
 
@@ -124,6 +124,16 @@ pub enum Event {
     Seen { item: Arc<Item> },
     /// The user answered the question with this id.
     Answered { question: String, answer: String },
+    /// A check ran on merged work, which has this work digest.
+    Checked {
+        digest: String,
+        command: Vec<String>,
+        passed: bool,
+    },
+    /// The user's branch is about to move.
+    Merging(MergeIntent),
+    /// That merge has its decisions recorded, or has changed nothing.
+    MergeEnded,
     /// A branch was accepted or rejected.
     Decided {
         key: Key,
