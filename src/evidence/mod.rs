@@ -13,6 +13,7 @@ pub mod git_trace;
 pub mod job;
 pub mod kept;
 pub mod outside;
+pub mod resolution;
 pub mod testing;
 
 use crate::base::text;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::path::{RepoPath, list_paths};
 use crate::base::error::Error;
 use crate::base::{text, time};
+use crate::model::stored::DependencyConflict;
 
 pub(super) type Result<T, E = GitError> = std::result::Result<T, E>;
 
@@ -80,9 +81,9 @@ pub enum GitError {
     DependencyGone(String),
     #[error(
         "the work that this item comes after conflicts in {}; merge it by hand, then retry",
-        list_paths(.0)
+        text::list_up_to(.0.files.iter().cloned(), 5)
     )]
-    DependenciesConflict(Vec<RepoPath>),
+    DependenciesConflict(Box<DependencyConflict>),
     #[error("{} holds the project, so it cannot be a worktree", .0.display())]
     WorktreeHoldsProject(PathBuf),
     #[error("{0}; set `git.worktrees` to a folder that you can write to")]

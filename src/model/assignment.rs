@@ -54,6 +54,16 @@ pub struct Assignment {
     pub disk: Disk,
 }
 
+impl Assignment {
+    /// The merge that the worker is to finish, if this is an update.
+    pub fn merge_request(&self) -> Option<&MergeRequest> {
+        match &self.action {
+            TaskAction::CallWorker(request) => request.merge.as_ref(),
+            _ => None,
+        }
+    }
+}
+
 /// What the supervisor does in an attempt.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum TaskAction {
@@ -128,6 +138,33 @@ pub struct WorkerRequest {
     pub catch_up: bool,
     #[serde(rename = "demands")]
     pub requirements: Requirements,
+    /// The merge that the worker is to finish, in an update.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub merge: Option<MergeRequest>,
+    /// If the work that the item comes after conflicts, an update resolves that first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub may_merge_dependencies: bool,
+}
+
+/// A merge for a worker to finish, on a temporary branch.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MergeRequest {
+    /// The commit to start from.
+    pub onto: String,
+    /// The commit that is merged into it, and that becomes the result's second parent.
+    pub tip: String,
+    /// The commit whose files are merged: `tip`, or what an earlier update made of it.
+    pub work: String,
+    /// What `work` builds on, if only the changes since then are wanted.
+    pub base: Option<String>,
+    /// `tip` is the item's own work, and not that of an item which it comes after.
+    pub is_own_work: bool,
+    /// The item's branch, for which the result is kept.
+    pub for_branch: String,
+    /// That branch, if the result depends on no other that waits.
+    pub branch_to_move: Option<Branch>,
+    /// What earlier attempts did is thrown away.
+    pub starts_afresh: bool,
 }
 
 /// A failure of a check that has paused its worker.

@@ -14,6 +14,9 @@ pub const RECIPES_DIR: &str = "recipes";
 /// What the name of every branch that fbatch makes begins with.
 pub const BRANCH_PREFIX: &str = "fbatch/";
 
+/// What the id of every task that finishes a merge begins with.
+pub const UPDATE_TASK_PREFIX: &str = "update-";
+
 /// The archive of completed items.
 pub const COMPLETED_FILE: &str = "completed.md";
 
@@ -51,6 +54,17 @@ pub const OUTPUT: &str = "output.md";
 
 /// Holds the changed files that a task's branch cannot take, in the task's folder.
 pub const LEFT_OUT: &str = "left-out";
+
+/// The temporary branch on which the update `task` works for `branch`.
+pub fn update_branch(branch: &str, task: &str) -> String {
+    format!("{branch}.{task}")
+}
+
+/// Whether `name` is an [`update_branch`]. No other branch of fbatch's has a dot in its name.
+pub fn is_update_branch(name: &str) -> bool {
+    name.rsplit_once('.')
+        .is_some_and(|(_, task)| task.starts_with(UPDATE_TASK_PREFIX))
+}
 
 /// The name that a full `archive`, such as [`COMPLETED_FILE`], is given as the run `run` begins.
 pub fn rolled_archive_name(archive: &str, run: &str) -> String {

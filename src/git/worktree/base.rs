@@ -3,6 +3,7 @@
 use crate::git::error::{GitError, Result};
 use crate::git::objects::{Signing, TreeMerge};
 use crate::git::repo::Repo;
+use crate::model::stored::DependencyConflict;
 
 /// Where a branch at `tip` left `head`, or `tip` itself if they have nothing in common.
 pub(super) fn fork_point(repo: &Repo, head: &str, tip: &str) -> Result<String> {
@@ -38,6 +39,13 @@ pub(super) fn merge(repo: &Repo, base: &str, dependency: &str, message: &str) ->
         TreeMerge::Clean { tree } => {
             objects.create_commit(&tree, &[base, dependency], message, Signing::BestEffort)
         }
-        TreeMerge::Conflicts(paths) => Err(GitError::DependenciesConflict(paths)),
+        TreeMerge::Conflicts(paths) => {
+            let conflict = DependencyConflict {
+                onto: base.to_owned(),
+                tip: dependency.to_owned(),
+                files: paths.iter().map(ToString::to_string).collect(),
+            };
+            Err(GitError::DependenciesConflict(Box::new(conflict)))
+        }
     }
 }

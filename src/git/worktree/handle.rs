@@ -6,11 +6,12 @@ use jiff::Timestamp;
 
 use super::commit::FoundFiles;
 use super::worker_changes::WorkerChanges;
-use super::{LockedWorktree, WorktreeRecord, check, commit, copies, rescue, submodule};
+use super::{LockedWorktree, WorktreeRecord, check, commit, copies, rescue, submodule, update};
 use crate::evidence::kept::KeptWork;
 use crate::git::error::{GitError, Result};
 use crate::git::merge::{MergeOutcome, Tip, merge_branch};
 use crate::git::repo::Repo;
+use crate::model::assignment::MergeRequest;
 use crate::model::stored::Branch;
 
 /// The worktree of one item. It stays on disk until [`Worktrees::close`](super::Worktrees::close).
@@ -69,6 +70,16 @@ impl Worktree {
     pub fn skip_setup(&self) -> Result<()> {
         let locked = self.lock()?;
         finish_setup(&locked, &mut locked.read_open_record()?)
+    }
+
+    /// Begins the merge that the worker is to finish, unless an earlier attempt's work is there.
+    pub fn begin_merge(&self, request: &MergeRequest) -> Result<()> {
+        let locked = self.lock()?;
+        let record = locked.read_open_record()?;
+        if record.tip != record.base {
+            return Ok(());
+        }
+        update::begin_merge(&locked.checkout(&record)?, request)
     }
 
     /// Commits all that the worker changed. Returns `None` if the branch then holds no change.

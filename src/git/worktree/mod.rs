@@ -29,6 +29,7 @@ mod remove_idle;
 mod rescue;
 mod spec;
 mod submodule;
+mod update;
 mod worker_changes;
 
 pub use self::handle::Worktree;
@@ -47,6 +48,7 @@ use super::refs::{RefUpdate, branch_ref};
 use super::repo::Repo;
 use crate::base::error::IoContext;
 use crate::fs::dir;
+use crate::model::layout;
 use crate::model::stored::Branch;
 
 /// What was found of a worktree that could not be made ready for its worker.
@@ -100,9 +102,14 @@ impl<'a> Worktrees<'a> {
     }
 
     /// Commits any uncommitted work, gives up the checkout, and deletes the branch if it holds no
-    /// change. It does nothing if fbatch has no record of the branch.
+    /// change. It does nothing if fbatch has no record of the branch. The temporary branch of an
+    /// update is deleted, whatever it holds.
     pub fn close(&self, branch: &str) -> Result<()> {
         branch_ref(branch)?;
+        if layout::is_update_branch(branch) {
+            return self.delete_temporary(branch);
+        }
+
         let worktree = LockedWorktree::find(self.repo, branch)?;
         let Some(mut record) = worktree.read_record()? else {
             return Ok(());
@@ -192,7 +199,7 @@ impl<'a> Worktrees<'a> {
         let ref_name = branch_ref(&branch.name)?;
 
         if let Some(record) = WorktreeRecord::read(self.repo, &branch.name)? {
-            if record.base != branch.base {
+            if record.base != branch.base && record.former_base.as_ref() != Some(&branch.base) {
                 return Ok(None);
             }
             let top_dir = place::locate(self.repo, &record.path);
@@ -205,7 +212,8 @@ impl<'a> Worktrees<'a> {
         self.repo.refs().read(&ref_name)
     }
 
-    /// Deletes a branch's record and, if it has a `tip`, the branch, which must still be there.
+    /// Deletes a branch's record, the result of its update and, if it has a `tip`, the branch, which
+    /// must still be there.
     pub(super) fn delete_branch(&self, branch: &str, tip: Option<&str>) -> Result<()> {
         if tip.is_some() {
             self.repo.refs().update(&RefUpdate {
@@ -217,7 +225,7 @@ impl<'a> Worktrees<'a> {
             })?;
         }
         WorktreeRecord::delete(self.repo, branch);
-        Ok(())
+        self.delete_update_result(branch)
     }
 
     /// The record for a new branch, or for one at `tip` that has lost its record.

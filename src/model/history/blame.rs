@@ -70,6 +70,12 @@ impl History {
                 self.judge_outage(trial, start, outage);
                 false
             }
+            // Updates tend to fail alike, since they meet the same conflict or the same check.
+            Verdict::Failed { .. } | Verdict::Fatal { .. } if start.is_update() => {
+                let suspects = self.worker_mut(&start.worker).suspects_on(machine(start));
+                suspects.forget_task(trial);
+                false
+            }
             Verdict::Failed { cause, .. } | Verdict::Fatal { cause } => {
                 self.is_own_failure(trial, start, result, cause)
             }

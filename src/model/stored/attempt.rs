@@ -52,6 +52,12 @@ pub struct AttemptResult {
     pub combined_branches: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub finding: Option<Box<StepFinding>>,
+    /// The result of an update that has succeeded.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub merge_commit: Option<String>,
+    /// Why the worker was not called.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dependency_conflict: Option<Box<DependencyConflict>>,
     /// Not counting time that the machine slept.
     #[serde(default)]
     pub elapsed_ms: u64,
@@ -79,6 +85,8 @@ impl From<Verdict> for AttemptResult {
             left_out: Vec::new(),
             combined_branches: Vec::new(),
             finding: None,
+            merge_commit: None,
+            dependency_conflict: None,
             elapsed_ms: 0,
             cpu_ms: 0,
             peak_memory_kib: 0,
@@ -101,6 +109,16 @@ impl AttemptResult {
             (succeeded && !self.report.has_error_for(&edit.path)) || self.has_processed(&edit.path)
         })
     }
+}
+
+/// Work that an item comes after, and that git cannot merge with the rest of what it starts from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DependencyConflict {
+    /// The user's commit, with the work that could be merged.
+    pub onto: String,
+    /// The work that could not.
+    pub tip: String,
+    pub files: Vec<String>,
 }
 
 /// What a built-in step found when it examined a worker's work.

@@ -89,6 +89,8 @@ pub enum EvidenceKind {
     Submodule,
     /// The branch starts from another item's, which has a warning and is not merged.
     BuildsOn,
+    /// An update has taken one side of a file whole, and so has dropped what the other did to it.
+    OneSided,
     /// A kind from a later release.
     #[serde(other)]
     Other,

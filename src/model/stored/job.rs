@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Kind, Plan, State, is_default};
 use crate::base::time::Period;
+use crate::model::layout;
 
 /// Names a task within its job. Safe as part of a file name.
 pub type TaskId = String;
@@ -150,6 +151,15 @@ pub struct AttemptStart {
     /// Tells the project's folder from a copy that is made of it while this runs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub project_dir_id: Option<u64>,
+}
+
+impl AttemptStart {
+    /// Whether the worker finishes a merge on a temporary branch, and does no work of the item's.
+    pub fn is_update(&self) -> bool {
+        self.worktree
+            .as_deref()
+            .is_some_and(layout::is_update_branch)
+    }
 }
 
 /// Where in the cluster an attempt runs.

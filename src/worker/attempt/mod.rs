@@ -9,6 +9,8 @@
 //! 5. [`observe`] gathers the evidence that needs no check, such as a secret in the branch.
 //! 6. [`collect`] writes `output.md` and lists the artifacts.
 //!
+//! An [`update`] goes through the same stages, with a merge in progress.
+//!
 //! The built-in steps are [`merge`], [`combine`] and [`notebook`]. Each stage returns what it
 //! found, and [`result`] alone turns that into the record.
 
@@ -35,6 +37,7 @@ mod save;
 mod site;
 mod stale_output;
 mod test_runs;
+mod update;
 mod verify;
 mod work;
 mod workspace;
@@ -77,9 +80,11 @@ fn run_action(
     progress: &mut AttemptProgress,
 ) -> Result<ActionOutput, Abort> {
     Ok(match &context.assignment.action {
-        TaskAction::CallWorker(request) => {
-            ActionOutput::Work(Box::new(work::run(context, progress, request)?))
-        }
+        TaskAction::CallWorker(request) => match update::conflicting_dependencies(context, request)
+        {
+            Some(result) => ActionOutput::NotBegun(Box::new(result)),
+            None => ActionOutput::Work(Box::new(work::run(context, progress, request)?)),
+        },
         TaskAction::Merge(branch) => ActionOutput::Merge(merge::run(context, progress, branch)),
         TaskAction::CombineBranches(parts) => {
             ActionOutput::Combine(combine::run(context, progress, parts)?)

@@ -61,6 +61,8 @@ pub enum ActionOutput {
     Merge(Verification),
     Combine(CombinedBranches),
     Notebook(Box<NotebookOutput>),
+    /// The worker was not called, for the reason that this gives.
+    NotBegun(Box<AttemptResult>),
     /// The action succeeded, and there is nothing to record.
     Nothing,
 }
@@ -80,6 +82,7 @@ pub fn assemble(
             ..Verdict::Succeeded.into()
         },
         Ok(ActionOutput::Notebook(notebook)) => of_notebook(*notebook),
+        Ok(ActionOutput::NotBegun(result)) => *result,
         Ok(ActionOutput::Nothing) => Verdict::Succeeded.into(),
         Err(abort) => AttemptResult {
             excerpt: abort.excerpt.unwrap_or_default(),
@@ -161,6 +164,7 @@ fn of_work(work: WorkOutput) -> AttemptResult {
         version: call.version,
         excerpt: check_excerpt.flatten().unwrap_or(call.excerpt),
         branch: saved.branch,
+        merge_commit: saved.merge_commit,
         left_out: [saved.left_out, edits.left_out].concat(),
         check: verification.check,
         evidence: [verification.evidence, observed, saved.evidence].concat(),

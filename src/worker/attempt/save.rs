@@ -19,6 +19,8 @@ use crate::model::stored::{Branch, Evidence, EvidenceKind};
 pub struct Saved {
     /// The worktree's branch, if it has any changes.
     pub branch: Option<Branch>,
+    /// The result of an update.
+    pub merge_commit: Option<String>,
     /// The changed files that the branch cannot take, since they hold the user's uncommitted work.
     pub left_out: Vec<String>,
     pub evidence: Vec<Evidence>,
@@ -86,7 +88,7 @@ pub fn run(
             branch,
             left_out,
             evidence,
-            error: None,
+            ..Saved::default()
         },
         Err(error) => Saved {
             branch,

@@ -9,6 +9,7 @@ use super::progress::AttemptProgress;
 use super::result::Abort;
 use super::stale_output::{self, Leftovers};
 use super::test_runs;
+use super::update;
 use super::workspace::AttemptWorkspace;
 use crate::base::text;
 use crate::evidence::check_changes;
@@ -92,6 +93,15 @@ pub fn run(
         &requirements.check,
     ];
 
+    let examined = request
+        .merge
+        .as_ref()
+        .map(|merge| update::examine(context, merge, branch));
+    let about_merge = match examined.transpose() {
+        Ok(warnings) => warnings.unwrap_or_default(),
+        Err(abort) => return abort.into(),
+    };
+
     let unmet = require_deliverables(context, requirements, report).err();
     let has_check = unmet.is_none() && checks.iter().any(|check| !check.is_empty());
     let worktree = workspace.worktree().filter(|_| has_check);
@@ -107,6 +117,7 @@ pub fn run(
     };
     let leaks = check_target::run(context, workspace.dir(), &checks);
     verification.evidence.extend(leaks);
+    verification.evidence.extend(about_merge);
 
     if let Some(begun) = begun {
         let has_passed = verification.rejection.is_none();
@@ -126,7 +137,10 @@ pub fn run(
         verification.evidence.extend(about_tests);
     }
 
-    BaseCheck { context, request }.compare(progress, &mut verification, env);
+    // An update starts from other items' work, so its failure says nothing about the user's commit.
+    if request.merge.is_none() {
+        BaseCheck { context, request }.compare(progress, &mut verification, env);
+    }
     verification
 }
 

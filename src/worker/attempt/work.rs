@@ -15,6 +15,7 @@ use super::progress::AttemptProgress;
 use super::result::Abort;
 use super::save::{self, Saved};
 use super::site::Site;
+use super::update;
 use super::verify::{self, Verification};
 use super::workspace::{self, AttemptWorkspace};
 use crate::base::error::LogErr;
@@ -46,6 +47,9 @@ pub fn run(
     verify::require_check_programs(worker, requirements)?;
 
     context.output_dir.create()?;
+    if let Some(merge) = &request.merge {
+        update::prepare(context, merge)?;
+    }
     BaseCheck { context, request }.probe(progress)?;
     if request.catch_up {
         workspace::catch_up(context, progress)?;
@@ -80,7 +84,7 @@ pub fn run(
 
     // From here on the worker has been paid, so every stage runs and none returns early.
     let has_check = !worker.check.is_empty() || !requirements.check.is_empty();
-    let (saved, state_after) = site.run_stage(progress, |site, progress| {
+    let (mut saved, state_after) = site.run_stage(progress, |site, progress| {
         outside::read_during(&site.context, has_check, || {
             save::run(
                 &site.context,
@@ -151,6 +155,15 @@ pub fn run(
         None => InPlaceEdits::default(),
     };
 
+    if let Some(merge) = &request.merge {
+        update::conclude(
+            &site.context,
+            merge,
+            is_done,
+            &verification.evidence,
+            &mut saved,
+        );
+    }
     if is_done && let Some(worktree) = site.workspace.worktree() {
         // Without this, the work is only saved once more.
         worktree.record_done().log_debug();

@@ -99,7 +99,8 @@ fn open_worktree(
             let abandoned = worktrees.abandon(&spec.branch).log_debug();
             is_like_any_item = abandoned.as_ref().is_some_and(|found| found.was_untouched)
                 && spec.after.is_empty()
-                && spec.inputs.is_empty();
+                && spec.inputs.is_empty()
+                && context.assignment.merge_request().is_none();
             NotPrepared {
                 abort,
                 had_old_cache: abandoned.is_some_and(|found| found.had_old_cache),
@@ -155,6 +156,11 @@ fn try_open(
     worktrees: &Worktrees,
     spec: &WorktreeSpec,
 ) -> Result<Worktree, Abort> {
+    let merge = context.assignment.merge_request();
+    if let Some(merge) = merge {
+        worktrees.create_temporary(&spec.branch, &merge.onto)?;
+    }
+
     let worktree = worktrees
         .open(spec)
         .map_err(|error| cannot_open(&spec.branch, error))?;
@@ -172,6 +178,11 @@ fn try_open(
         worktree.skip_setup()?;
     } else {
         worktree.record_setup()?;
+    }
+
+    // This comes last, since the setup could not work with the markers of a conflict.
+    if let Some(merge) = merge {
+        worktree.begin_merge(merge)?;
     }
     Ok(worktree)
 }
