@@ -28,6 +28,7 @@ mod show;
 mod status;
 mod stop;
 mod summary;
+mod takeover;
 mod wait;
 mod work;
 
@@ -95,6 +96,7 @@ enum Verb {
     Resume(pause::Args),
     Cancel(cancel::Args),
     Retry(retry::Args),
+    Takeover(takeover::Args),
     Answer(answer::Args),
     /// Merge an item's branch
     Accept(accept_reject::Args),
@@ -251,6 +253,7 @@ fn run_verb(context: &Context, verb: Verb) -> Result<ExitStatus> {
         Verb::Cancel(args) => cancel::run(context, &args),
         Verb::Recipes(args) => recipes::run(context, &args),
         Verb::Retry(args) => retry::run(context, &args),
+        Verb::Takeover(args) => takeover::run(context, &args),
         Verb::Answer(args) => answer::run(context, &args),
         Verb::Accept(args) => accept_reject::run(context, &args, Choice::Accept),
         Verb::Reject(args) => accept_reject::run(context, &args, Choice::Reject),

@@ -94,6 +94,8 @@ pub enum GitError {
     WorktreeNotRegistered(PathBuf),
     #[error("the worktree of {0} has been closed")]
     WorktreeClosed(String),
+    #[error("{0} is open in `fbatch takeover`; leave the agent there, then try again")]
+    TakenOver(String),
     #[error("its worktree {} was deleted or emptied while it worked", .0.display())]
     WorktreeVanished(PathBuf),
     #[error(

@@ -17,6 +17,7 @@ mod import;
 mod index;
 mod project_lock;
 pub mod runner_lock;
+pub mod takeover_lock;
 
 use std::ops::Range;
 use std::path::Path;

@@ -24,6 +24,7 @@ pub mod sandbox;
 mod shell_guard;
 mod stop;
 mod summary;
+mod takeover;
 #[cfg(test)]
 mod tests;
 mod tick;
@@ -43,6 +44,7 @@ pub use self::reopen::reopen;
 pub use self::shell_guard::{Requester, worker_for_client};
 pub use self::stop::{StopMode, stop, stop_attempts};
 pub use self::summary::{save_summary_html, summary_html, summary_markdown};
+pub use self::takeover::take_over;
 pub use self::tick::{TickOutcome, apply_tick};
 
 use std::fmt::Display;

@@ -19,5 +19,5 @@ mod tree;
 pub use self::exit::{KillReason, ProcessExit};
 pub use self::id::{is_alive, own_id, terminate};
 pub use self::output::{OutputLimits, OutputListener, OutputStream, ProcessOutput};
-pub use self::run::{ProcessScope, RunError, output, run, spawn_helper};
+pub use self::run::{ProcessScope, RunError, output, run, run_on_terminal, spawn_helper};
 pub use self::spec::{ProcessLimits, ProcessSpec, Stdin};

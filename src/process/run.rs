@@ -1,7 +1,7 @@
 //! Runs a process to its end: the one loop that enforces limits, and the one way to stop it.
 
 use std::io;
-use std::process::{Child, Stdio};
+use std::process::{Child, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use super::group::ProcessGroup;
@@ -94,6 +94,14 @@ pub fn output(
 pub fn spawn_helper(spec: &ProcessSpec, stderr: Stdio) -> Result<Child, RunError> {
     let mut command = spec.to_command()?;
     command.stderr(stderr).spawn().map_err(RunError::Start)
+}
+
+/// Runs a process that the user talks to. It shares this one's input, output and process group, and
+/// has no limits.
+pub fn run_on_terminal(spec: &ProcessSpec) -> Result<ExitStatus, RunError> {
+    let mut command = spec.to_command()?;
+    command.stdin(Stdio::inherit()).stdout(Stdio::inherit());
+    command.status().map_err(RunError::Start)
 }
 
 /// A started child, with the other processes in its [`ProcessScope`].

@@ -35,4 +35,6 @@ pub use self::page_writer::PageInputs;
 pub use self::prune::prune;
 pub use self::publisher::Publisher;
 pub use self::summary_file::{read_summary, summary_context};
-pub use self::worktrees::{close_finished_worktrees, remove_idle_checkouts};
+pub use self::worktrees::{
+    close_finished_worktrees, remove_idle_checkouts, remove_unwanted_checkouts,
+};

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use super::Publisher;
 use crate::base::error::{IoContext, LogErr, Result};
 use crate::fs::{dir, replace};
-use crate::git::{RejectedBranches, Worktrees};
+use crate::git::{GitError, RejectedBranches, Worktrees};
 use crate::model::history::History;
 
 /// A temporary file of this age was left by a crash.
@@ -51,7 +51,10 @@ pub fn prune(publisher: &Publisher) -> Result<()> {
     for branch in worktrees.prune(keep)? {
         if !branches_in_use.contains(&branch) {
             // Closing commits its work to its branch, from which a later attempt recreates it.
-            worktrees.close(&branch)?;
+            match worktrees.close(&branch) {
+                Err(GitError::TakenOver(_)) => {}
+                closed => closed?,
+            }
         }
     }
 

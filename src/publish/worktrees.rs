@@ -51,11 +51,15 @@ pub fn close_finished_worktrees(publisher: &Publisher) -> Result<()> {
         publisher.closed_worktrees().0.insert((branch, follow_ups));
     }
 
-    // A runner keeps them for its next items, and removes them itself.
+    remove_unwanted_checkouts(publisher);
+    Ok(())
+}
+
+/// Removes the idle checkouts, unless a runner keeps them for its next items.
+pub fn remove_unwanted_checkouts(publisher: &Publisher) {
     if runner_lock::live_runners(&publisher.project().state_dir()).is_empty() {
         remove_idle_checkouts(publisher, Duration::ZERO);
     }
-    Ok(())
 }
 
 fn branches_awaiting_archive(history: &History) -> HashSet<(String, usize)> {

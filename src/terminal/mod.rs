@@ -1,10 +1,11 @@
-//! Standard error: the log, diagnostics and the live view.
+//! What the terminal shows: the log, diagnostics, the live view and an agent's transcript.
 //!
 //! No escape code reaches it but fbatch's own.
 
 pub mod live;
 mod live_view;
 mod logger;
+mod transcript;
 
 use std::io::{self, IsTerminal};
 
@@ -12,6 +13,7 @@ use anstyle::Style;
 
 pub use self::live_view::{LiveView, RunningAttempt, Totals};
 pub use self::logger::install_logger;
+pub use self::transcript::Transcript;
 use crate::base::diagnostic::Diagnostic;
 
 /// Whether standard error is a terminal, and the user has not set `NO_COLOR`.

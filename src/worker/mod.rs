@@ -4,6 +4,7 @@
 //! - [`attempt`] runs one attempt, stage by stage, and returns its result.
 //! - [`checker`] runs a worker's check on any commit, for Accept and for rehearsals.
 //! - [`environment`] leads the processes in a worktree to the branch's code.
+//! - [`interactive`] runs an agent on the user's terminal, for `fbatch takeover`.
 //! - [`kinds`] has everything that is particular to one kind of worker.
 //! - [`probe`] runs a worker's commands outside any attempt, for `fbatch doctor`.
 
@@ -11,6 +12,7 @@ mod attempt;
 pub mod checker;
 mod child_spec;
 mod environment;
+pub mod interactive;
 pub mod kinds;
 mod output_dir;
 pub mod probe;

@@ -29,6 +29,7 @@ mod remove_idle;
 mod rescue;
 mod spec;
 mod submodule;
+mod takeover;
 mod update;
 mod worker_changes;
 
@@ -114,6 +115,7 @@ impl<'a> Worktrees<'a> {
         let Some(mut record) = worktree.read_record()? else {
             return Ok(());
         };
+        takeover::require_none(&record, branch)?;
 
         check::undo(&worktree, &mut record)?;
         // Saving looks at every file, which is much of an item's time in a large repository.

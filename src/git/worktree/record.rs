@@ -64,6 +64,9 @@ pub(in crate::git) struct WorktreeRecord {
     /// When an attempt ended with its work done and saved. `None` once the worktree is opened again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub done_at: Option<Timestamp>,
+    /// While a process holds the lock on this file, the user works in the checkout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub takeover_lock: Option<PathBuf>,
     /// Present from the start of a check until what it did has been undone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub before_check: Option<BeforeCheck>,

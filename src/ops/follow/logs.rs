@@ -9,23 +9,32 @@ use super::{FollowState, LedgerMonitor};
 use crate::base::error::{IfFound, IoContext, Result};
 use crate::base::text;
 use crate::ledger::Ledger;
-use crate::model::history::Job;
+use crate::model::history::{Attempt, Job};
 use crate::model::project::Project;
-use crate::model::stored::Key;
+use crate::model::stored::{AttemptResult, Key};
 use crate::project::snapshot::Snapshot;
 use crate::schedule::conclude;
 
 /// A longer line is given in parts.
 const MAX_LINE_BYTES: u64 = 1 << 20;
 
-/// One line of an attempt's log.
-pub struct LogLine<'a> {
-    /// The log's path from the project root.
-    pub log: &'a str,
-    /// Without its line ending and control characters.
-    pub text: &'a str,
+/// The next piece of an attempt's log.
+pub struct LogUpdate<'a> {
+    pub attempt: &'a Attempt,
+    pub content: LogContent<'a>,
     /// The item has other attempts, each with a log of its own.
     pub has_other_logs: bool,
+}
+
+/// Text comes without its line ending and control characters.
+#[derive(Clone, Copy)]
+pub enum LogContent<'a> {
+    /// A line, or the last part of a long one.
+    Line(&'a str),
+    /// Any other part of a long line.
+    PartOfLine(&'a str),
+    /// The attempt has ended. This follows the last line, if there was any.
+    End(&'a AttemptResult),
 }
 
 /// Gives each line of an item's logs once. It finishes when the item ends or asks a question.
@@ -36,6 +45,8 @@ pub struct LogFollower {
     monitor: LedgerMonitor,
     /// For each log, the offset up to which its lines have been given.
     delivered: HashMap<String, u64>,
+    /// The logs whose end has been given.
+    ended_logs: HashSet<String>,
     reported_executions: HashSet<String>,
 }
 
@@ -51,6 +62,7 @@ impl LogFollower {
             monitor: LedgerMonitor::new(&snapshot.project),
             project: snapshot.project,
             delivered: HashMap::new(),
+            ended_logs: HashSet::new(),
             reported_executions: HashSet::new(),
         })
     }
@@ -76,12 +88,12 @@ impl LogFollower {
     }
 
     /// Calls `visit` with all that has not been given yet, even an unfinished line.
-    pub fn read(&mut self, visit: impl FnMut(LogLine)) -> Result<()> {
+    pub fn read(&mut self, visit: impl FnMut(LogUpdate)) -> Result<()> {
         self.read_logs(FollowState::Finished, visit)
     }
 
     /// Like [`Self::read`], for a caller that goes on until the follower has finished.
-    pub fn poll(&mut self, visit: impl FnMut(LogLine)) -> Result<FollowState> {
+    pub fn poll(&mut self, visit: impl FnMut(LogUpdate)) -> Result<FollowState> {
         if !self.is_finished()
             && let Some(history) = self
                 .monitor
@@ -110,7 +122,7 @@ impl LogFollower {
         job.end.is_some() || has_outcome || awaits_answer
     }
 
-    fn read_logs(&mut self, progress: FollowState, mut visit: impl FnMut(LogLine)) -> Result<()> {
+    fn read_logs(&mut self, progress: FollowState, mut visit: impl FnMut(LogUpdate)) -> Result<()> {
         let mut attempts: Vec<_> = self.job.iter().flat_map(Job::attempts).collect();
         attempts.sort_by_key(|attempt| attempt.started);
         let has_other_logs = attempts.len() > 1;
@@ -125,16 +137,24 @@ impl LogFollower {
                 progress
             };
 
-            // A log is missing until its first line, and after it is pruned.
-            read_lines(&path, offset, progress, |text| {
-                visit(LogLine {
-                    log,
-                    text,
+            let mut visit = |content: LogContent| {
+                visit(LogUpdate {
+                    attempt,
+                    content,
                     has_other_logs,
                 })
-            })
-            .if_found()
-            .context("read", &path)?;
+            };
+
+            // A log is missing until its first line, and after it is pruned.
+            read_lines(&path, offset, progress, &mut visit)
+                .if_found()
+                .context("read", &path)?;
+            if let Some(result) = attempt.result()
+                && *offset > 0
+                && self.ended_logs.insert(log.clone())
+            {
+                visit(LogContent::End(result));
+            }
         }
         Ok(())
     }
@@ -145,7 +165,7 @@ fn read_lines(
     path: &Path,
     offset: &mut u64,
     progress: FollowState,
-    mut visit: impl FnMut(&str),
+    mut visit: impl FnMut(LogContent),
 ) -> io::Result<()> {
     let mut file = File::open(path)?;
     file.seek(SeekFrom::Start(*offset))?;
@@ -164,7 +184,11 @@ fn read_lines(
         }
 
         let text = text::strip_control(&String::from_utf8_lossy(&line));
-        visit(text.strip_suffix('\n').unwrap_or(&text));
+        if line.ends_with(b"\n") || is_partial {
+            visit(LogContent::Line(text.strip_suffix('\n').unwrap_or(&text)));
+        } else {
+            visit(LogContent::PartOfLine(&text));
+        }
         *offset += line.len() as u64;
         line.clear();
     }
@@ -175,6 +199,13 @@ fn read_lines(
 mod tests {
     use super::*;
 
+    fn text_of(content: LogContent) -> String {
+        let LogContent::Line(line) = content else {
+            panic!("not a whole line");
+        };
+        line.to_owned()
+    }
+
     #[test]
     fn an_unfinished_line_waits_for_the_last_read() {
         let log = tempfile::NamedTempFile::new().unwrap();
@@ -183,13 +214,13 @@ mod tests {
         let mut lines = Vec::new();
 
         read_lines(log.path(), &mut offset, FollowState::Ongoing, |line| {
-            lines.push(line.to_owned())
+            lines.push(text_of(line))
         })
         .unwrap();
         assert_eq!(lines, ["one"]);
 
         read_lines(log.path(), &mut offset, FollowState::Finished, |line| {
-            lines.push(line.to_owned())
+            lines.push(text_of(line))
         })
         .unwrap();
         assert_eq!(lines, ["one", "tw"]);

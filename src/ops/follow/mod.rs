@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 pub use self::event_feed::FeedPosition;
 pub use self::events::EventFollower;
-pub use self::logs::{LogFollower, LogLine};
+pub use self::logs::{LogContent, LogFollower, LogUpdate};
 pub use self::waiter::Waiter;
 use crate::fs::stamp::FileStamp;
 use crate::ledger;

@@ -36,6 +36,7 @@ mod result;
 mod save;
 mod site;
 mod stale_output;
+mod takeover;
 mod test_runs;
 mod update;
 mod verify;
@@ -79,6 +80,8 @@ fn run_action(
     context: &AttemptContext,
     progress: &mut AttemptProgress,
 ) -> Result<ActionOutput, Abort> {
+    takeover::wait_for_end(context, progress)?;
+
     Ok(match &context.assignment.action {
         TaskAction::CallWorker(request) => match update::conflicting_dependencies(context, request)
         {

@@ -23,6 +23,7 @@ use serde_json::Value;
 pub use self::openai::{CHAT_VERB, ServerError, chat_main};
 pub(super) use self::shared::events::{CallEnd, Conclusion, EventReader};
 pub(super) use self::shared::exit_status::judge_exit_status;
+pub use self::shared::log_entry::{LogEntry, LogParser};
 use super::scratch::ScratchDir;
 use crate::model::config::Worker;
 use crate::model::stored::{Kind, Session, Verdict};
@@ -57,6 +58,16 @@ trait WorkerKind {
     /// Lists the environment variables that `worker` must not inherit, whether set or not.
     fn withheld_variables(&self, _worker: &Worker, _is_set: IsSet) -> Vec<&'static str> {
         Vec::new()
+    }
+
+    /// Describes the process in which the user goes on with a session, if this kind has sessions.
+    fn interactive_process(&self, _request: &InteractiveRequest) -> Option<ProcessSpec> {
+        None
+    }
+
+    /// Returns a parser for an attempt's log, if that is not readable as it is.
+    fn log_parser(&self) -> Option<Box<dyn LogParser>> {
+        None
     }
 
     /// Names the program whose presence on `PATH` lets `fbatch init` configure this kind.
@@ -120,6 +131,16 @@ impl CallRequest<'_> {
     }
 }
 
+/// A session that the user wants to go on with, on their terminal.
+pub struct InteractiveRequest<'a> {
+    pub worker: &'a Worker,
+    pub session: &'a Session,
+    pub project_root: &'a Path,
+    /// The directory that the agent runs in.
+    pub workspace: &'a Path,
+    pub output_dir: &'a Path,
+}
+
 /// How to start one call, and how to read its output.
 pub(super) struct Launch {
     /// The program, its arguments, and changes to its environment.
@@ -172,6 +193,16 @@ pub enum SpendingLimit {
 /// Describes the process for one call. An error is the attempt's verdict.
 pub(super) fn launch(request: &CallRequest) -> Result<Launch, Verdict> {
     implementation(request.worker.kind).launch(request)
+}
+
+/// Describes the process in which the user goes on with a session, if its kind has sessions.
+pub(super) fn interactive_process(request: &InteractiveRequest) -> Option<ProcessSpec> {
+    implementation(request.worker.kind).interactive_process(request)
+}
+
+/// Returns a parser for an attempt's log, if that is not readable as it is.
+pub fn log_parser(kind: Kind) -> Option<Box<dyn LogParser>> {
+    implementation(kind).log_parser()
 }
 
 /// Lists the environment variables that `worker` must not inherit.

@@ -12,7 +12,7 @@ use crate::base::text;
 use crate::model::config::Worker;
 use crate::process::ProcessSpec;
 use crate::worker::kinds::shared::instructions;
-use crate::worker::kinds::{CallRequest, command_or, is_set_in_environment};
+use crate::worker::kinds::{CallRequest, InteractiveRequest, command_or, is_set_in_environment};
 
 /// Commands that build and test. Claude Code itself allows reading and, in `acceptEdits`, simple
 /// file commands. A tool that can also publish is listed by its subcommands.
@@ -129,6 +129,26 @@ pub(super) fn process(request: &CallRequest) -> Result<ProcessSpec> {
     process.env_remove("CLAUDE_CODE_RETRY_WATCHDOG");
 
     Ok(process)
+}
+
+/// Describes the process in which the user goes on with a session. They are there to approve each
+/// step, so their own permissions apply.
+pub(super) fn interactive_process(request: &InteractiveRequest) -> ProcessSpec {
+    let worker = request.worker;
+
+    let mut process = ProcessSpec::from_argv(&command_or(worker, PROGRAM), &[request.project_root]);
+    process.arg("--add-dir").arg(request.output_dir);
+    if PAYMENT.withholds_key(worker, is_set_in_environment) {
+        let settings = json!({"env": without_gateway()});
+        process.args(["--settings", &settings.to_string()]);
+    }
+    if let Some(model) = &worker.model {
+        process.args(["--model", model]);
+    }
+    process.args(["--resume", &request.session.id]);
+    process.args(&worker.args);
+
+    process
 }
 
 /// Overrides a gateway in the user's own settings, which would be sent the login in place of the

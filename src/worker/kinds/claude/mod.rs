@@ -2,18 +2,21 @@
 
 mod error;
 mod launch;
+mod log_parser;
 mod reader;
 mod result;
 mod spending;
 
+use self::log_parser::ClaudeLogParser;
 use self::reader::ClaudeReader;
 use super::shared::agent::{self, Payment};
 use super::{
-    BillingInfo, CallRequest, IsSet, Launch, Prerequisite, Protocol, SpendingLimit, WorkerKind,
-    command_or,
+    BillingInfo, CallRequest, InteractiveRequest, IsSet, Launch, LogParser, Prerequisite, Protocol,
+    SpendingLimit, WorkerKind, command_or,
 };
 use crate::model::config::{Billing, Worker};
 use crate::model::stored::Verdict;
+use crate::process::ProcessSpec;
 use crate::worker::verdict;
 
 const PROGRAM: &str = "claude";
@@ -99,6 +102,14 @@ impl WorkerKind for ClaudeKind {
 
     fn withheld_variables(&self, worker: &Worker, is_set: IsSet) -> Vec<&'static str> {
         PAYMENT.withheld_variables(worker, is_set)
+    }
+
+    fn interactive_process(&self, request: &InteractiveRequest) -> Option<ProcessSpec> {
+        Some(launch::interactive_process(request))
+    }
+
+    fn log_parser(&self) -> Option<Box<dyn LogParser>> {
+        Some(Box::<ClaudeLogParser>::default())
     }
 
     fn detected_program(&self) -> Option<&'static str> {

@@ -1,7 +1,7 @@
 //! Reads Claude Code's `stream-json` events, and judges the call.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -166,7 +166,11 @@ impl ClaudeReader {
 
     fn read_tool_use(&mut self, block: &Value) {
         let tool = string(&block["name"]);
-        self.activity = Some(to_activity(&self.describe_tool_use(tool, &block["input"])));
+        self.activity = Some(to_activity(&describe_tool_use(
+            tool,
+            &block["input"],
+            &self.workspace,
+        )));
         self.transcript.note_tool_call();
         self.is_using_tools = true;
 
@@ -205,11 +209,6 @@ impl ClaudeReader {
         let error = string(&event["error"]);
         self.activity = Some(format_activity("Retry:", error, &self.workspace));
         self.error_signs.retried_error = Some(error.to_owned());
-    }
-
-    fn describe_tool_use(&self, tool: &str, input: &Value) -> String {
-        let subject = TOOL_SUBJECTS.iter().find_map(|key| input[key].as_str());
-        format_action(tool, subject.unwrap_or_default(), &self.workspace)
     }
 
     fn result_is_error(&self) -> bool {
@@ -321,7 +320,7 @@ impl ClaudeReader {
             .map(|denial| {
                 let tool = string(&denial["tool_name"]);
                 Denial {
-                    action: self.describe_tool_use(tool, &denial["tool_input"]),
+                    action: describe_tool_use(tool, &denial["tool_input"], &self.workspace),
                     is_edit: EDIT_TOOLS.contains(&tool),
                 }
             })
@@ -344,6 +343,12 @@ impl ClaudeReader {
             });
         is_gone || (self.ended_in_error() && error.is_too_large_from_start())
     }
+}
+
+/// Describes a call in one line, such as `Edit src/x.rs`.
+pub(super) fn describe_tool_use(tool: &str, input: &Value, workspace: &Path) -> String {
+    let subject = TOOL_SUBJECTS.iter().find_map(|key| input[key].as_str());
+    format_action(tool, subject.unwrap_or_default(), workspace)
 }
 
 impl EventReader for ClaudeReader {

@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use super::{PAYMENT, PROGRAM};
+use crate::model::config::Worker;
 use crate::process::ProcessSpec;
-use crate::worker::kinds::{CallRequest, command_or, is_set_in_environment};
+use crate::worker::kinds::{CallRequest, InteractiveRequest, command_or, is_set_in_environment};
 
 /// Describes the process, which reads its prompt from standard input.
 pub(super) fn process(request: &CallRequest) -> ProcessSpec {
@@ -13,15 +14,11 @@ pub(super) fn process(request: &CallRequest) -> ProcessSpec {
     let mut process = request.process(&command_or(worker, PROGRAM));
     process.args(["exec", "--json", "--skip-git-repo-check"]);
     process.args(["-c", "approval_policy=\"never\""]);
-    if PAYMENT.withholds_key(worker, is_set_in_environment) {
-        // A gateway in the user's own settings would be sent the login. Empty means the default.
-        process.args(["-c", "openai_base_url=\"\""]);
+    if request.resume.is_some() {
+        add_workspace_args(&mut process, worker, request.workspace);
     }
     add_sandbox_args(&mut process, request);
-    if let Some(model) = &worker.model {
-        process.args(["--model", model]);
-    }
-    process.args(&worker.args);
+    add_worker_args(&mut process, worker);
     if let Some(session) = request.resume {
         process.args(["resume", &session.id]);
     }
@@ -30,12 +27,49 @@ pub(super) fn process(request: &CallRequest) -> ProcessSpec {
     process
 }
 
+/// Describes the process in which the user goes on with a session.
+pub(super) fn interactive_process(request: &InteractiveRequest) -> ProcessSpec {
+    let worker = request.worker;
+
+    let mut process = ProcessSpec::from_argv(&command_or(worker, PROGRAM), &[request.project_root]);
+    // A shared background server would have the variables that are withheld from this process.
+    process.args(["resume", &request.session.id, "--no-daemon"]);
+    // The session remembers that nobody could be asked.
+    process.args(["-c", "approval_policy=\"on-request\""]);
+    process.args(["-c", &format!("sandbox_mode=\"{}\"", sandbox(worker))]);
+    add_workspace_args(&mut process, worker, request.workspace);
+    add_worker_args(&mut process, worker);
+
+    process
+}
+
+/// Without these, a resumed session works where it began, which may now be another item's checkout.
+fn add_workspace_args(process: &mut ProcessSpec, worker: &Worker, workspace: &Path) {
+    // Codex refuses the flag if it comes twice.
+    let names_own_dir =
+        |argument: &String| argument.starts_with("--cd") || argument.starts_with("-C");
+    if !worker.args.iter().any(names_own_dir) {
+        process.arg("--cd").arg(workspace);
+    }
+}
+
+fn add_worker_args(process: &mut ProcessSpec, worker: &Worker) {
+    if PAYMENT.withholds_key(worker, is_set_in_environment) {
+        // A gateway in the user's own settings would be sent the login. Empty means the default.
+        process.args(["-c", "openai_base_url=\"\""]);
+    }
+    if let Some(model) = &worker.model {
+        process.args(["--model", model]);
+    }
+    process.args(&worker.args);
+}
+
+fn sandbox(worker: &Worker) -> &str {
+    worker.permissions.as_deref().unwrap_or("workspace-write")
+}
+
 fn add_sandbox_args(process: &mut ProcessSpec, request: &CallRequest) {
-    let sandbox = request
-        .worker
-        .permissions
-        .as_deref()
-        .unwrap_or("workspace-write");
+    let sandbox = sandbox(request.worker);
     let can_use_profile = !looks_like_pattern(request.output_dir)
         && !request.denied_paths().any(|path| looks_like_pattern(path));
 

@@ -1,17 +1,20 @@
 //! The `codex` kind: `codex exec`, in its own sandbox, with JSON events.
 
 mod launch;
+mod log_parser;
 mod reader;
 
+use self::log_parser::CodexLogParser;
 use self::reader::CodexReader;
 use super::shared::agent::{self, Payment};
 use super::shared::instructions;
 use super::{
-    BillingInfo, CallRequest, IsSet, Launch, Prerequisite, Protocol, SpendingLimit, WorkerKind,
-    command_or,
+    BillingInfo, CallRequest, InteractiveRequest, IsSet, Launch, LogParser, Prerequisite, Protocol,
+    SpendingLimit, WorkerKind, command_or,
 };
 use crate::model::config::{Billing, Worker};
 use crate::model::stored::Verdict;
+use crate::process::ProcessSpec;
 
 const PROGRAM: &str = "codex";
 const TESTED_VERSION: &str = "0.177.3";
@@ -68,6 +71,14 @@ impl WorkerKind for CodexKind {
 
     fn withheld_variables(&self, worker: &Worker, is_set: IsSet) -> Vec<&'static str> {
         PAYMENT.withheld_variables(worker, is_set)
+    }
+
+    fn interactive_process(&self, request: &InteractiveRequest) -> Option<ProcessSpec> {
+        Some(launch::interactive_process(request))
+    }
+
+    fn log_parser(&self) -> Option<Box<dyn LogParser>> {
+        Some(Box::<CodexLogParser>::default())
     }
 
     fn detected_program(&self) -> Option<&'static str> {

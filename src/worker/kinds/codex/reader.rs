@@ -3,7 +3,7 @@
 //! Only `turn.completed` or `turn.failed` ends a call, since `error` also announces retries.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -72,14 +72,9 @@ impl CodexReader {
             self.transcript.note_tool_call();
         }
 
-        let (verb, subject) = match item_type {
-            "command_execution" => ("Run", &item["command"]),
-            "file_change" => ("Edit", &item["changes"][0]["path"]),
-            "mcp_tool_call" => ("Call", &item["tool"]),
-            "web_search" => ("Search", &item["query"]),
-            _ => return,
+        let Some(action) = describe_item(item, &self.workspace) else {
+            return;
         };
-        let action = format_action(verb, &unwrap_shell(string(subject)), &self.workspace);
 
         let is_edit = item_type == "file_change";
         match string(&item["status"]) {
@@ -144,6 +139,22 @@ impl CodexReader {
             model_answered: self.model_answered,
         }
     }
+}
+
+/// Describes an item in one line, such as `Edit src/x.rs`, if it is a tool call.
+pub(super) fn describe_item(item: &Value, workspace: &Path) -> Option<String> {
+    let (verb, subject) = match string(&item["type"]) {
+        "command_execution" => ("Run", &item["command"]),
+        "file_change" => ("Edit", &item["changes"][0]["path"]),
+        "mcp_tool_call" => ("Call", &item["tool"]),
+        "web_search" => ("Search", &item["query"]),
+        _ => return None,
+    };
+    Some(format_action(
+        verb,
+        &unwrap_shell(string(subject)),
+        workspace,
+    ))
 }
 
 /// Removes the `sh -lc` that Codex wraps a command in.

@@ -7,6 +7,7 @@ pub mod events;
 pub mod exit_status;
 pub mod instructions;
 pub mod json;
+pub mod log_entry;
 pub mod reply;
 pub mod report_block;
 pub mod reset;
