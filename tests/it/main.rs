@@ -53,6 +53,7 @@ mod recipes;
 mod scenario;
 mod stand_in;
 mod state;
+mod takeover;
 mod test_evidence;
 mod text;
 mod watch;

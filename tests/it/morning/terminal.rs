@@ -1,4 +1,4 @@
-//! What needs a terminal: the live view, and the prompt of `fbatch answer`.
+//! What needs a terminal: the live view, an agent's transcript, and the prompt of `fbatch answer`.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -12,6 +12,7 @@ use rustix::termios::{self, Winsize};
 
 use super::assert_has;
 use crate::scenario::{Scenario, headings, send, until};
+use crate::stand_in::agent;
 
 const ROWS: u16 = 60;
 const COLUMNS: u16 = 72;
@@ -247,4 +248,32 @@ fn answer_asks_four_at_a_time() {
         ],
     );
     assert_eq!(s.completed(), ["A", "B", "D", "E"]);
+}
+
+#[test]
+fn logs_are_a_transcript_on_a_terminal_and_raw_in_a_pipe() {
+    let events = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/fixtures/agents/claude-edit.jsonl"
+    );
+    let script = format!("head -n 4 '{events}'; hold go; tail -n +5 '{events}'; touch map.txt");
+    let s = agent("claude", &script, "", "check = [\"echo\", \"3 tests\"]");
+    let mut runner = s.inbox(headings(&["Map"])).spawn(&["run"]);
+
+    let terminal = Terminal::start(&s, &["logs", "--follow", "map"]);
+    terminal.showing(&["> Write map.txt", "> Bash python3 build.py"]);
+    s.release("go");
+    let screen = terminal.showing(&[
+        "The long answer.",
+        "\n3 tests\n",
+        "the check `echo '3 tests'` passed",
+        "the attempt succeeded",
+    ]);
+    assert!(!screen.contains("session_id"), "{screen}");
+    assert_eq!(runner.wait().status, Some(0));
+
+    assert_has(&s.fbatch(&["logs", "map"], 0).stdout, &[&s.read(events)]);
+    let piped = s.fbatch(&["logs", "--transcript", "map"], 0).stdout;
+    assert_has(&piped, &["> Write map.txt"]);
+    Terminal::start(&s, &["logs", "--raw", "map"]).showing(&["\"type\":\"result\""]);
 }
