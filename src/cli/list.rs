@@ -54,6 +54,9 @@ fn format_row(item: &ListedItem) -> [String; 4] {
     if let Some(reason) = &item.reason {
         description += &format!(" ({reason})");
     }
+    if let Some(review) = item.review {
+        description += &format!(" (previous run: {review})");
+    }
 
     [
         item.id.to_owned(),

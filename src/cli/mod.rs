@@ -9,6 +9,7 @@ mod answer;
 mod cancel;
 mod completions;
 mod demo;
+mod diff;
 mod doctor;
 mod events;
 #[cfg(test)]
@@ -85,6 +86,7 @@ enum Verb {
     Work(work::Args),
     Status(status::Args),
     Show(show::Args),
+    Diff(diff::Args),
     Logs(logs::Args),
     Events(events::Args),
     Wait(wait::Args),
@@ -243,6 +245,7 @@ fn run_verb(context: &Context, verb: Verb) -> Result<ExitStatus> {
         Verb::Work(args) => work::run(context, args),
         Verb::Status(_) => status::run(context),
         Verb::Show(args) => show::run(context, &args),
+        Verb::Diff(args) => diff::run(context, &args),
         Verb::Logs(args) => logs::run(context, &args),
         Verb::Events(args) => events::run(context, &args),
         Verb::Wait(args) => wait::run(context, &args),

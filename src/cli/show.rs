@@ -8,7 +8,9 @@ use crate::base::{text, time};
 use crate::ops;
 use crate::project::snapshot::Snapshot;
 use crate::report::describe;
-use crate::report::json::detail::{AttemptDetail, BranchDetail, BranchFate, Detail};
+use crate::report::json::detail::{
+    AttemptDetail, BranchDetail, Detail, ReviewState, RevisionDetail,
+};
 use crate::schedule::budget::dollars;
 
 /// Show all about one item: its state, result, files and attempts
@@ -41,6 +43,17 @@ fn fact_rows(detail: &Detail) -> Vec<[String; 2]> {
         row("id", &detail.id),
         row("state", &detail.state.to_string()),
     ];
+    if let Some(review) = detail.review {
+        rows.push(row("review", describe_review(review)));
+    }
+    for attempt in &detail.attempts {
+        rows.extend(
+            attempt
+                .activity
+                .iter()
+                .map(|activity| row("activity", activity)),
+        );
+    }
     if let Some(reason) = &detail.reason {
         rows.push(row("reason", reason));
     }
@@ -61,6 +74,10 @@ fn fact_rows(detail: &Detail) -> Vec<[String; 2]> {
     }
     for branch in &detail.branches {
         rows.push(row("branch", &format_branch(branch)));
+    }
+    for revision in &detail.revisions {
+        let name = format!("revision {}", revision.number);
+        rows.push(row(&name, &format_revision(revision)));
     }
     for evidence in &detail.evidence {
         let name = if evidence.is_warning() {
@@ -99,17 +116,37 @@ fn section(heading: &str, content: &str) -> String {
     section
 }
 
+fn describe_review(review: ReviewState) -> &'static str {
+    match review {
+        ReviewState::Waiting => "waits for you",
+        ReviewState::Accepted => "accepted",
+        ReviewState::Moved => "moved to another branch by hand",
+        ReviewState::Rejected => "rejected",
+        ReviewState::Deleted => "deleted by hand",
+        ReviewState::Superseded => "superseded by a later run",
+    }
+}
+
 fn format_branch(detail: &BranchDetail) -> String {
-    let decision = match detail.decision {
-        None => "waits for you",
-        Some(BranchFate::Merged) => "merged",
-        Some(BranchFate::Rejected) => "rejected",
+    let fate = match detail.review {
+        None => "being worked on",
+        Some(ReviewState::Accepted) => "merged",
+        Some(review) => describe_review(review),
     };
-    format!(
-        "{} ({}), {decision}",
-        detail.branch.name,
-        describe::diffstat(&detail.branch)
-    )
+    let size = describe::diffstat(&detail.branch);
+    format!("{} ({size}), {fate}", detail.branch.name)
+}
+
+fn format_revision(revision: &RevisionDetail) -> String {
+    let state = match (revision.state, &revision.reason) {
+        (None, _) => "not finished".to_owned(),
+        (Some(state), None) => state.to_string(),
+        (Some(state), Some(reason)) => format!("{state}: {reason}"),
+    };
+    match revision.note.as_str() {
+        "" => state,
+        note => format!("“{note}” ({state})"),
+    }
 }
 
 fn format_attempt(attempt: &AttemptDetail) -> String {

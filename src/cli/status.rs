@@ -8,6 +8,7 @@ use crate::base::{text, time};
 use crate::ops::{self, LiveStatus};
 use crate::project::snapshot::Snapshot;
 use crate::publish;
+use crate::report::json::review::ReviewState;
 use crate::report::summary::Headline;
 use crate::report::{Row, View, describe};
 
@@ -50,6 +51,13 @@ fn overview_lines(view: &View, live: &LiveStatus) -> Vec<String> {
     lines.extend(live.cluster.clone());
     if let Some(eta) = view.eta() {
         lines.push(format!("About {} to go.", time::format_duration(eta)));
+    }
+
+    // Those of earlier runs have no row below.
+    match history.waiting_branches().count() {
+        0 => {}
+        1 => lines.push("1 branch waits for you.".to_owned()),
+        count => lines.push(format!("{count} branches wait for you.")),
     }
 
     if history.paused {
@@ -104,7 +112,8 @@ fn describe_row(view: &View, live: &LiveStatus, row: &Row) -> String {
     let mut notes = Vec::new();
     if let Some(job) = row.job {
         if row.state.is_final() {
-            notes = describe::effort(job);
+            notes.extend(ReviewState::of(job).map(|review| review.to_string()));
+            notes.extend(describe::effort(job));
         }
         for (task, attempt) in job.running() {
             notes.push(time::format_duration(time::between(

@@ -48,6 +48,13 @@ impl<'a> RejectedBranches<'a> {
         Ok(ref_name)
     }
 
+    /// The hidden ref that keeps `branch` at its tip, if there is one.
+    pub fn kept_as(&self, branch: &Branch) -> Result<Option<String>> {
+        let earlier = self.find_earlier(&branch.name, &branch.tip)?;
+        let at_tip = earlier.filter(|earlier| earlier.tip == branch.tip);
+        Ok(at_tip.map(|earlier| earlier.ref_name))
+    }
+
     /// Deletes the refs of the branches that were rejected before `cutoff`.
     pub fn prune(&self, cutoff: Timestamp) -> Result<()> {
         for rejected in self.list()? {

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 /// By the name of the branch. One that git could not examine is missing.
 pub type Survey = BTreeMap<String, BranchSurvey>;
 
 /// One waiting branch.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct BranchSurvey {
     /// All that Accept would merge, with the work that it builds on.
     pub files: Vec<ChangedFile>,
@@ -24,15 +27,31 @@ pub struct BranchSurvey {
     pub has_new_commits: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// A file that differs between two commits.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ChangedFile {
+    /// From the top of the repository.
     pub path: String,
+    /// Its earlier name, if it was renamed.
+    pub old_path: Option<String>,
     pub insertions: usize,
     pub deletions: usize,
+    /// It has no lines to count.
+    pub binary: bool,
+}
+
+impl ChangedFile {
+    /// Its name, and its earlier one.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        [&self.path]
+            .into_iter()
+            .chain(&self.old_path)
+            .map(String::as_str)
+    }
 }
 
 /// A file that several waiting branches change.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Overlap {
     pub path: String,
     /// The titles of the other items that change it.

@@ -26,7 +26,16 @@ pub fn status(snapshot: &Snapshot) -> Status<'_> {
 
 /// Describes one item.
 pub fn show(snapshot: &Snapshot, name: &str) -> OpsResult<Shown> {
-    let detail = snapshot.detail(&snapshot.resolve(name)?)?;
+    let key = snapshot.resolve(name)?;
+    let mut detail = snapshot.detail(&key)?;
+
+    let state_dir = snapshot.project.state_dir();
+    for attempt in &mut detail.attempts {
+        if attempt.ended_at.is_none() {
+            let activity = claim::activity(&state_dir, &key, &attempt.task);
+            attempt.activity = activity.filter(|activity| !activity.is_empty());
+        }
+    }
     Ok(Shown::new(detail, &snapshot.project))
 }
 

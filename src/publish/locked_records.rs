@@ -5,7 +5,7 @@ use std::sync::{Arc, MutexGuard};
 use super::archiver::Archiver;
 use super::{
     CommitMode, PageInputs, Publisher, close_finished_worktrees, commit_results, left_operation,
-    read_summary,
+    read_summary, survey,
 };
 use crate::base::error::{Error, Result};
 use crate::fs::lock::FileLock;
@@ -161,9 +161,12 @@ impl<'a> LockedRecords<'a> {
 
         // A live runner closes worktrees, writes the pages and commits by itself.
         let no_runner = runner_lock::live_runners(&self.project().state_dir()).is_empty();
-        if no_runner && self.has_worktrees_to_close() {
+        let has_git_work =
+            self.has_worktrees_to_close() || survey::is_needed(self.project(), self.history());
+        if no_runner && has_git_work {
             drop(self);
             close_finished_worktrees(publisher)?;
+            survey::survey_branches(publisher);
             self = publisher.lock()?;
         }
 

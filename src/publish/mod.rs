@@ -24,6 +24,7 @@ mod prune;
 mod publisher;
 mod rollover;
 mod summary_file;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod worktrees;
@@ -35,6 +36,8 @@ pub use self::page_writer::PageInputs;
 pub use self::prune::prune;
 pub use self::publisher::Publisher;
 pub use self::summary_file::{read_summary, summary_context};
+pub use self::survey::patches::PatchReader;
+pub use self::survey::survey_branches;
 pub use self::worktrees::{
     close_finished_worktrees, remove_idle_checkouts, remove_unwanted_checkouts,
 };

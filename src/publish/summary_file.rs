@@ -33,6 +33,7 @@ pub fn summary_context(project: &Project, history: &History) -> SummaryContext {
     SummaryContext {
         earlier_runs: earlier_runs(project, current_run),
         conflict_copies: super::conflict_copies(project, history),
+        survey: super::survey::last_survey(project),
         ..SummaryContext::default()
     }
 }

@@ -18,6 +18,11 @@ use super::signal::Signal;
 const MAX_KILL_SCANS: usize = 200;
 const KILL_SCAN_INTERVAL: Duration = Duration::from_millis(5);
 
+/// Replaces this process with `command`. It returns only if that cannot be started.
+pub fn exec(command: &mut Command) -> io::Error {
+    command.exec()
+}
+
 /// When a process started, as text that differs for a later process with the same id.
 ///
 /// `None` if no such process is alive. Empty on a system that does not say.

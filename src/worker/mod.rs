@@ -22,6 +22,7 @@ mod verdict;
 
 use std::time::Duration;
 
+pub use self::attempt::contents::copied_secrets;
 pub use self::attempt::merge;
 #[cfg(feature = "cluster")]
 pub use self::attempt::{AttemptObserver, run_attempt};

@@ -6,6 +6,7 @@ mod analysis;
 mod archives;
 mod branch_contents;
 mod budgets;
+mod changes;
 mod chat;
 mod check_target;
 mod checkouts;

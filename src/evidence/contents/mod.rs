@@ -3,6 +3,7 @@
 mod known;
 mod literals;
 mod markers;
+mod mask;
 mod secrets;
 #[cfg(test)]
 mod tests;
@@ -10,6 +11,7 @@ mod tests;
 use std::collections::HashSet;
 
 pub use self::known::{KnownSecret, from_environment, from_settings, may_hold_settings};
+pub use self::mask::PatchMasker;
 use self::secrets::{SecretFinder, Suspect};
 use crate::base::text;
 use crate::model::stored::{Evidence, EvidenceKind};

@@ -134,6 +134,11 @@ impl SecretFinder {
         suspects
     }
 
+    /// Every secret in `content` that is known, or has a well-known form.
+    pub fn find_all<'a>(&'a self, content: &'a str) -> impl Iterator<Item = &'a str> {
+        self.find(content).map(|(_, text, _)| text)
+    }
+
     /// For each secret: where the text that led to it ends, the secret, and what it is.
     fn find<'a>(&'a self, content: &'a str) -> impl Iterator<Item = (usize, &'a str, &'a str)> {
         self.starts

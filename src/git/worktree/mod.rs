@@ -15,6 +15,7 @@ mod commit;
 mod copies;
 mod fill;
 mod handle;
+mod in_progress;
 mod inputs;
 mod label;
 mod lend;

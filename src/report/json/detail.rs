@@ -22,6 +22,8 @@ pub struct Detail {
     pub body: String,
     pub source: String,
     pub state: State,
+    /// What has become of its work. Null if it has no branch, or has not finished.
+    pub review: Option<ReviewState>,
     /// Why it is not running, or why it did not complete.
     pub reason: Option<String>,
     /// The worker's own account of completed work.
@@ -38,6 +40,8 @@ pub struct Detail {
     pub report: Option<String>,
     pub artifacts: Vec<Artifact>,
     pub branches: Vec<BranchDetail>,
+    /// Oldest first.
+    pub revisions: Vec<RevisionDetail>,
     pub questions: Vec<OpenQuestion>,
     /// Empty without the `iterations` option, and until work begins.
     pub iterations: Vec<IterationDetail>,
@@ -80,6 +84,24 @@ pub struct BranchDetail {
     #[serde(flatten)]
     pub branch: Branch,
     pub decision: Option<BranchFate>,
+    /// Says more than `decision`. Null while the item is being worked on.
+    pub review: Option<ReviewState>,
+}
+
+/// One time that the user asked for more.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct RevisionDetail {
+    /// Counted from 1.
+    pub number: usize,
+    pub note: String,
+    #[schemars(with = "String")]
+    pub requested_at: Timestamp,
+    /// How it ended. Null until it has.
+    pub state: Option<State>,
+    /// The worker's own account, if it completed.
+    pub result: Option<String>,
+    /// Why it did not complete.
+    pub reason: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
@@ -107,6 +129,8 @@ pub struct AttemptDetail {
     pub ended_at: Option<Timestamp>,
     /// How it ended, in words.
     pub outcome: String,
+    /// What it is doing now, if it is running and says so.
+    pub activity: Option<String>,
     pub elapsed_s: f64,
     pub cpu_s: f64,
     pub peak_memory_kib: u64,
@@ -170,6 +194,7 @@ impl Detail {
             body: item.body.clone(),
             source: item.source.clone(),
             state,
+            review: None,
             reason: None,
             result: None,
             facts: Vec::new(),
@@ -180,6 +205,7 @@ impl Detail {
             report: None,
             artifacts: Vec::new(),
             branches: Vec::new(),
+            revisions: Vec::new(),
             questions: Vec::new(),
             iterations: Vec::new(),
             cost_usd: None,
@@ -208,6 +234,8 @@ impl Detail {
         for branch in job.branches() {
             self.branches.push(BranchDetail::new(job, branch));
         }
+        self.review = ReviewState::of(job);
+        self.revisions = RevisionDetail::all_of(job);
         self.evidence = evidence::job::of_job(job);
         self.questions = job.open_questions().map(OpenQuestion::new).collect();
         self.iterations = iterations::details(job, &self.artifacts);
@@ -239,7 +267,30 @@ impl BranchDetail {
         Self {
             branch: branch.clone(),
             decision,
+            review: ReviewState::of_branch(job, branch),
         }
+    }
+}
+
+impl RevisionDetail {
+    fn all_of(job: &Job) -> Vec<Self> {
+        let rounds = job.rounds();
+        let revisions = job.follow_ups().iter().filter_map(|follow_up| {
+            let number = follow_up.revision_number()?;
+            let outcome = rounds.get(number).map(|round| &round.outcome);
+            let completed = outcome.filter(|outcome| outcome.state == State::Completed);
+            let cause = outcome.map(|outcome| outcome.cause.clone());
+
+            Some(Self {
+                number,
+                note: follow_up.note()?.to_owned(),
+                requested_at: follow_up.at,
+                state: outcome.map(|outcome| outcome.state),
+                result: completed.map(|outcome| outcome.summary.clone()),
+                reason: cause.filter(|cause| !cause.is_empty()),
+            })
+        });
+        revisions.collect()
     }
 }
 
@@ -264,6 +315,7 @@ impl AttemptDetail {
             started_at: attempt.started,
             ended_at: attempt.end.as_ref().map(|end| end.at),
             outcome: describe::attempt_end(attempt),
+            activity: None,
             elapsed_s: result.map_or(0.0, |result| result.elapsed_ms as f64 / 1000.0),
             cpu_s: result.map_or(0.0, |result| result.cpu_ms as f64 / 1000.0),
             peak_memory_kib: result.map_or(0, |result| result.peak_memory_kib),

@@ -4,6 +4,7 @@
 //! The schemas in `docs/schemas/` are generated from these types, with their names and comments.
 
 pub mod detail;
+pub mod diff;
 pub mod events;
 pub mod iterations;
 pub mod review;

@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::review::ReviewState;
 use crate::base::diagnostic::Diagnostic;
+use crate::model::history::Job;
 use crate::model::stored::{Matched, State};
 use crate::report::{Row, RowStatus, Spend, View};
 use crate::schedule::WaitReason;
@@ -63,6 +65,8 @@ pub struct StatusItem<'a> {
     pub id: &'a str,
     pub title: &'a str,
     pub state: State,
+    /// What has become of its work. Null if it has no branch, or has not finished.
+    pub review: Option<ReviewState>,
     /// Calls of a worker so far.
     pub attempts: usize,
     /// Null if none was reported.
@@ -138,6 +142,7 @@ impl<'a> StatusItem<'a> {
             id: row.item.id(),
             title: &row.item.title,
             state: row.state,
+            review: row.job.and_then(ReviewState::of),
             attempts: attempts()
                 .filter(|attempt| !attempt.start.builtin_step)
                 .count(),
@@ -172,6 +177,8 @@ pub struct ListedItem<'a> {
     pub each: Option<&'a Matched>,
     /// What holds it up, if anything does.
     pub reason: Option<String>,
+    /// What has become of the work of its previous run. Null if that left no branch, or is long past.
+    pub review: Option<ReviewState>,
 }
 
 impl<'a> Listing<'a> {
@@ -205,6 +212,11 @@ impl<'a> ListedItem<'a> {
             _ => view.reason(row),
         };
 
+        let history = view.context.history;
+        let has_run = history.job_count(&item.key) > u32::from(row.job.is_some());
+        let is_previous = |job: &&Job| job.item.key == item.key && job.end.is_some();
+        let previous = has_run.then(|| history.jobs().rfind(is_previous)).flatten();
+
         Self {
             id: item.id(),
             title: &item.title,
@@ -219,6 +231,7 @@ impl<'a> ListedItem<'a> {
                 .map(|recipe| recipe.name.as_str()),
             each: plan.and_then(|plan| plan.each.as_deref()),
             reason,
+            review: previous.and_then(ReviewState::of),
         }
     }
 }

@@ -4,6 +4,7 @@
 //! service hands commits, merges and git maintenance to a further thread, so that a slow hook or a
 //! held commit lock never delays archiving or the pages.
 
+mod branch_watcher;
 mod git_thread;
 mod mailbox;
 mod service;

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::Startup;
+use super::branch_watcher::BranchWatcher;
 use super::git_thread::{GitResult, GitTask, GitThread};
 use super::mailbox::{Mailbox, PublishRequest, RequestKind};
 use super::tick_queue::{PendingDecision, TickQueue};
@@ -45,6 +46,7 @@ pub struct Service {
     publisher: Publisher,
     mailbox: Arc<Mailbox>,
     ticks: TickQueue,
+    branches: BranchWatcher,
     git: Option<GitThread>,
     timers: PublishTimers,
     /// A commit has been made since git last had the chance to pack.
@@ -105,6 +107,7 @@ impl Service {
             publisher,
             mailbox,
             ticks: TickQueue::default(),
+            branches: BranchWatcher::default(),
             git: None,
             timers: PublishTimers::new(Instant::now()),
             needs_maintenance: false,
@@ -252,11 +255,13 @@ impl Service {
         Ok(())
     }
 
-    /// Closes worktrees. Then archives, carries out ticks and writes the pages, under the records
-    /// lock.
+    /// Closes worktrees and surveys the branches. Then archives, carries out ticks and writes the
+    /// pages, under the records lock.
     fn update_files(&mut self, request: &PublishRequest) -> Result<FileUpdate> {
         let (mut records, close_result) = loop {
             let close_result = publish::close_finished_worktrees(&self.publisher);
+            self.branches.update(&self.publisher, &self.mailbox);
+            publish::survey_branches(&self.publisher);
             let records = self.publisher.lock()?;
 
             // A job that has ended meanwhile is left for the pass that its record brings. The last

@@ -62,12 +62,21 @@ fn cannot(action: &str, error: &impl ToString) -> Evidence {
 fn known_secrets(context: &AttemptContext) -> Result<Vec<KnownSecret>> {
     let mut known = contents::from_environment(&context.supervisor.secrets);
     let globs = &context.assignment.worker.copy;
+    if !globs.is_empty() {
+        let repo = context.open_repo()?;
+        known.extend(copied_secrets(&repo, context.project_root(), globs)?);
+    }
+    Ok(known)
+}
+
+/// The secrets in the files that `globs` name, in the project at `root`.
+pub fn copied_secrets(repo: &Repo, root: &Path, globs: &[String]) -> Result<Vec<KnownSecret>> {
+    let mut known = Vec::new();
     if globs.is_empty() {
         return Ok(known);
     }
 
-    let root = context.project_root();
-    let mut names = added_content::copied_paths(&context.open_repo()?, globs)?;
+    let mut names = added_content::copied_paths(repo, globs)?;
     names.sort_by_key(|name| Path::new(name).components().count());
 
     for path in names

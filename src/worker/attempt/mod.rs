@@ -23,7 +23,7 @@ mod child;
 mod collect;
 mod combine;
 pub mod commit_check;
-mod contents;
+pub mod contents;
 mod context;
 mod edits;
 mod extra_runs;

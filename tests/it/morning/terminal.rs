@@ -277,3 +277,17 @@ fn logs_are_a_transcript_on_a_terminal_and_raw_in_a_pipe() {
     assert_has(&piped, &["> Write map.txt"]);
     Terminal::start(&s, &["logs", "--raw", "map"]).showing(&["\"type\":\"result\""]);
 }
+
+#[test]
+fn diff_goes_through_the_users_pager_with_their_settings() {
+    let s = Scenario::new();
+    s.configure("echo spring tide > tides.txt", "", super::WORKTREE);
+    s.inbox(headings(&["one"])).fbatch(&["run"], 0);
+    s.git(&["config", "core.pager", "sed 's/^/paged: /'"]);
+    s.git(&["config", "diff.noprefix", "true"]);
+
+    let terminal = Terminal::start(&s, &["diff", "one"]);
+
+    terminal.showing(&["paged: +++ tides.txt", "paged: +spring tide"]);
+    assert!(terminal.has_colour());
+}

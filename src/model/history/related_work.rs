@@ -1,0 +1,83 @@
+//! How the work on one job's branches relates to that of other jobs.
+
+use serde::{Deserialize, Serialize};
+
+use super::{History, Job};
+use crate::model::stored::{Branch, Decision, State};
+
+/// A commit with another item's work, which a branch may have started from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dependency {
+    pub tip: String,
+    pub title: String,
+    pub is_merged: bool,
+}
+
+impl History {
+    /// Each branch that waits for the user, with its job, oldest first.
+    pub fn waiting_branches(&self) -> impl Iterator<Item = (&Job, &Branch)> {
+        self.jobs().flat_map(|job| {
+            let branches = job.undecided_branches().into_iter();
+            branches.map(move |branch| (job, branch))
+        })
+    }
+
+    /// The work that `job` may have started from. Only git can tell which of it it did.
+    pub fn possible_dependencies(&self, job: &Job) -> Vec<Dependency> {
+        if job.item.options.after.is_empty() {
+            return Vec::new();
+        }
+        let last_start = job.attempts().map(|attempt| attempt.started).max();
+
+        let mut dependencies = Vec::new();
+        for other in self.jobs().filter(|other| other.item.key != job.item.key) {
+            let ends = other.attempts().filter_map(|attempt| attempt.end.as_ref());
+            let earlier = ends.filter(|end| Some(end.at) <= last_start);
+            for branch in earlier.filter_map(|end| end.result.branch.as_ref()) {
+                dependencies.push(Dependency {
+                    tip: branch.tip.clone(),
+                    title: other.item.title.clone(),
+                    is_merged: matches!(other.decision(branch), Some(Decision::Merged { .. })),
+                });
+            }
+        }
+        dependencies
+    }
+
+    /// Whether `job` left partial work, and a later job has done the whole item on a branch that is
+    /// still wanted.
+    pub fn is_superseded(&self, job: &Job) -> bool {
+        if self.is_newest(job) || job.archived_state() == Some(State::Completed) {
+            return false;
+        }
+
+        let replaces_it = |later: &Job| {
+            let is_wanted = |branch| !later.decision(branch).is_some_and(Decision::drops_work);
+            later.archived_state() == Some(State::Completed)
+                // With `each`, a retry leaves out the files that are done on the earlier branch.
+                && later.inherited_files.is_empty()
+                && later.branches().into_iter().any(is_wanted)
+        };
+        self.jobs()
+            .filter(|later| later.item.key == job.item.key && later.number > job.number)
+            .any(replaces_it)
+    }
+}
+
+impl Job {
+    /// The tips of `branch` before and after the job's latest revision. `None` if that was not about
+    /// it, or has not ended.
+    pub fn last_revision_tips(&self, branch: &Branch) -> Option<(&str, &str)> {
+        let revision = self.last_revision()?;
+        let attempts = self.tasks.get(&revision.task)?.attempts.iter();
+        let after = attempts
+            .filter_map(|attempt| attempt.result()?.branch.as_ref())
+            .rfind(|after| after.name == branch.name)?;
+
+        let before = revision.follow_up.branch.as_ref();
+        match before.filter(|before| before.name == branch.name) {
+            Some(before) => Some((&before.tip, &after.tip)),
+            None => Some((&after.base, &after.tip)),
+        }
+    }
+}

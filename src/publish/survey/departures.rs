@@ -1,0 +1,139 @@
+//! Records the branches that wait no longer: those that the user has merged, renamed or deleted with
+//! git, and partial work that is superseded.
+
+use std::thread;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Waiting;
+use super::examine::Examined;
+use crate::base::error::Result;
+use crate::base::time;
+use crate::fs::lock::FileLock;
+use crate::git::{PreviewSpec, Previewer, RejectedBranches, Repo};
+use crate::model::history::History;
+use crate::model::layout::BRANCH_PREFIX;
+use crate::model::project::Project;
+use crate::model::stored::{Decision, Event};
+use crate::publish::Publisher;
+use crate::report::describe;
+
+/// Accept and Reject hold it from their change to a branch until they have recorded that.
+const DECIDE_LOCK_FILE: &str = "decide.lock";
+/// `git branch -m` deletes the old name before it writes the new one.
+const RENAME_TIME: Duration = Duration::from_millis(250);
+
+/// Records a decision about a branch, if git or a later job has made one. Returns whether it did.
+/// `found` is `None` if the branch is gone.
+pub(super) fn record(
+    publisher: &Publisher,
+    repo: &Repo,
+    waiting: &Waiting,
+    found: Option<&Examined>,
+) -> Result<bool> {
+    // What the user has added to partial work is in no later job.
+    let is_replaced = |found: &Examined| waiting.is_superseded && !found.is_changed_by_hand;
+    let has_left = found.is_none_or(|found| found.preview.is_merged || is_replaced(found));
+    if !has_left || !waiting.is_archived {
+        return Ok(false);
+    }
+
+    // The record of whoever holds the lock brings another pass.
+    let project = publisher.project();
+    let Some(_lock) = FileLock::try_take(&project.state_dir(), DECIDE_LOCK_FILE)? else {
+        return Ok(false);
+    };
+    publisher.ledger().catch_up()?;
+    if !still_waits(publisher.ledger().history(), waiting) {
+        return Ok(false);
+    }
+
+    let branch = &waiting.branch;
+    let decision = match found {
+        Some(found) if found.preview.is_merged => Decision::Merged { commit: None },
+        Some(_) => Decision::Superseded {
+            kept_as: RejectedBranches::new(repo).reject(branch)?,
+            until: kept_until(project),
+        },
+        None => match explain_absence(project, repo, waiting)? {
+            Some(decision) => decision,
+            None => return Ok(false),
+        },
+    };
+
+    let description = describe::branch_decision(branch, &decision, project);
+    let subject = match decision {
+        Decision::Superseded { .. } => "The partial work of ",
+        _ => "",
+    };
+    let events = vec![
+        Event::Decided {
+            key: waiting.key.clone(),
+            job_number: waiting.job_number,
+            branch: branch.name.clone(),
+            decision,
+        },
+        Event::ActionLog {
+            text: format!("{subject}“{}” was {description}", waiting.title),
+        },
+    ];
+
+    let mut is_recorded = false;
+    publisher.ledger().transact(|history| {
+        is_recorded = still_waits(history, waiting);
+        Ok(if is_recorded { events } else { Vec::new() })
+    })?;
+    Ok(is_recorded)
+}
+
+fn still_waits(history: &History, waiting: &Waiting) -> bool {
+    history.waiting_branches().any(|(job, branch)| {
+        *branch == waiting.branch && job.follow_ups().len() == waiting.follow_ups
+    })
+}
+
+/// What has become of a branch that is gone. `None` if it is back.
+fn explain_absence(project: &Project, repo: &Repo, waiting: &Waiting) -> Result<Option<Decision>> {
+    let branch = &waiting.branch;
+    let previewer = Previewer::new(repo);
+    if previewer.commit(&branch.tip)?.is_none() {
+        return Ok(Some(Decision::Deleted));
+    }
+
+    let spec = PreviewSpec {
+        base: branch.base.clone(),
+        tip: branch.tip.clone(),
+        dependencies: waiting.dependencies.clone(),
+    };
+    let target = previewer.target_tip(branch)?;
+    if previewer.preview(&spec, target.as_deref())?.is_merged {
+        return Ok(Some(Decision::Merged { commit: None }));
+    }
+
+    // A process was killed after it had put the branch away, and before it recorded that.
+    if let Some(kept_as) = RejectedBranches::new(repo).kept_as(branch)? {
+        let until = kept_until(project);
+        return Ok(Some(if waiting.is_superseded {
+            Decision::Superseded { kept_as, until }
+        } else {
+            Decision::Rejected { kept_as, until }
+        }));
+    }
+
+    thread::sleep(RENAME_TIME);
+    if previewer.tip(&branch.name)?.is_some() {
+        return Ok(None);
+    }
+    let new_name = previewer.new_name(branch)?;
+    let mut holders = previewer.branches_holding(&branch.tip)?.into_iter();
+    // The branch of an item that came after this one holds its work too.
+    let to = new_name.or_else(|| holders.find(|name| !name.starts_with(BRANCH_PREFIX)));
+    Ok(Some(
+        to.map_or(Decision::Deleted, |to| Decision::Moved { to }),
+    ))
+}
+
+fn kept_until(project: &Project) -> Timestamp {
+    time::saturating_add(Timestamp::now(), project.config.disk.keep.0)
+}
