@@ -18,6 +18,10 @@ use crate::model::history::History;
 const NOTES_HEADING: &str = "## Your notes";
 const CHECKSUM_START: &str = "<!-- fbatch:page ";
 const COMMENT_END: &str = "-->";
+/// How the ids end of the checkboxes that do nothing with what is typed beside them.
+const CHOICES_WITHOUT_TEXT: [&str; 7] = [
+    "accept", "all", "reject", "update", "dismiss", "promote", "resume",
+];
 const MAX_LABEL_BYTES: usize = 2000;
 /// A paragraph that a formatter wraps into more lines than this is not recognized.
 const MAX_WRAPPED_LINES: usize = 64;
@@ -78,8 +82,11 @@ pub fn merge(old: &str, fresh: &str, written: &HashSet<u64>, history: &History) 
             pending_ticks.extend_from_slice(&checkbox.lines);
         } else if was_written_here
             && let Some(typed) = typed_beside(checkbox, written)
-            && !fresh.contains(&text::escape_markdown_keeping_code(&typed))
+            && !is_shown(&typed, checkbox, fresh)
         {
+            if let Some(title) = checkbox.item_title {
+                notes.add_title(title);
+            }
             notes.add(&typed);
         }
     }
@@ -91,6 +98,14 @@ pub fn merge(old: &str, fresh: &str, written: &HashSet<u64>, history: &History) 
     }
 
     page + "\n" + &SavedPage::parse(fresh).expected_checksum() + "\n"
+}
+
+/// Whether `typed` was submitted as an answer or a note, which `fresh` now shows.
+fn is_shown(typed: &str, checkbox: &ParsedCheckbox, fresh: &str) -> bool {
+    // A few words, such as "no", may be on the page by chance.
+    let choice = checkbox.id.rsplit('.').next().unwrap_or_default();
+    let takes_text = !CHOICES_WITHOUT_TEXT.contains(&choice);
+    takes_text && checkbox.is_ticked() && fresh.contains(&text::escape_markdown_keeping_code(typed))
 }
 
 /// Returns `fresh` with each checkbox as the user left it, and takes those out of `edited`.
@@ -130,6 +145,11 @@ impl Notes {
         self.text.push_str(line);
     }
 
+    /// Names the item of the next line. Moved away from it, "this is wrong" would say nothing.
+    fn add_title(&mut self, title: &str) {
+        self.add(&format!("Under “{title}”:"));
+    }
+
     /// Adds the lines of `body` that fbatch did not write.
     fn add_user_lines(&mut self, body: &[&str], written: &HashSet<u64>) {
         let mut item_title = None;
@@ -141,9 +161,8 @@ impl Notes {
 
             wrapped_end = wrapped_end.max(index + written_line_count(&body[index..], written));
             if index >= wrapped_end && !written.contains(&line_fingerprint(line)) {
-                // Moved away from its item, "this is wrong" would say nothing.
                 if let Some(title) = item_title.take() {
-                    self.add(&format!("Under “{title}”:"));
+                    self.add_title(title);
                 }
                 self.add(line);
             } else if line.starts_with('#') {

@@ -39,7 +39,9 @@ pub fn read_ticks(page: &str, history: &History) -> Ticks {
             && let Some(checkbox) = open.get(parsed.id)
         {
             if let CheckboxState::Unclear(content) = parsed.state {
-                ticks.warnings.push(unclear_box_warning(&checkbox, content));
+                ticks
+                    .warnings
+                    .push(unclear_box_warning(&checkbox, content, parsed.item_title));
             } else {
                 let typed = parsed.typed_text(&checkbox.label);
                 found.push(Tick { checkbox, typed });
@@ -107,10 +109,13 @@ fn by_group(ticks: Vec<Tick>) -> Vec<Vec<Tick>> {
     groups
 }
 
-fn unclear_box_warning(checkbox: &Checkbox, content: &str) -> String {
+fn unclear_box_warning(checkbox: &Checkbox, content: &str, item_title: Option<&str>) -> String {
     let label = &checkbox.label;
     let content = break_comments(&text::code_span(&text::truncate(content, 40)));
-    format!("The box of “{label}” holds {content}. Nothing was done; only `x` ticks it.")
+    let place = item_title.map_or(String::new(), |title| {
+        format!(", under “{}”,", break_comments(title))
+    });
+    format!("The box of “{label}”{place} holds {content}. Nothing was done; only `x` ticks it.")
 }
 
 /// A checkbox of a saved summary, or one of its other lines.
@@ -124,22 +129,42 @@ pub(super) fn parse_page(page: &str) -> Vec<PagePart<'_>> {
     let mut parts = Vec::new();
     let lines: Vec<&str> = page.trim_start_matches('\u{feff}').lines().collect();
     let mut rest = &lines[..];
+    let mut item_title = None;
     while let Some(&line) = rest.first() {
         let checkbox = ParsedCheckbox::parse(rest);
         rest = &rest[checkbox.as_ref().map_or(1, |checkbox| checkbox.lines.len())..];
 
         if let Some(checkbox) = checkbox {
-            parts.push(PagePart::Checkbox(checkbox));
+            parts.push(PagePart::Checkbox(ParsedCheckbox {
+                item_title,
+                ..checkbox
+            }));
         } else if let Some(PagePart::Checkbox(checkbox)) = parts.last_mut()
             && !line.trim().is_empty()
             && !line.starts_with(['#', '<'])
         {
             checkbox.continue_with(line);
         } else {
+            if line.starts_with('#') {
+                item_title = line.strip_prefix("### ").map(str::trim_end);
+            } else if let Some(title) = listed_title(line) {
+                item_title = Some(title);
+            }
             parts.push(PagePart::Line(line));
         }
     }
     parts
+}
+
+/// The title in the line of an item that has no heading: `- **Title** · facts`.
+fn listed_title(line: &str) -> Option<&str> {
+    let (title, rest) = line
+        .strip_prefix(['-', '*', '+'])?
+        .trim_start()
+        .strip_prefix("**")?
+        .split_once("**")?;
+    // A Review's remarks start in bold too.
+    rest.starts_with(" · ").then_some(title)
 }
 
 /// What is between a checkbox's brackets.
@@ -171,6 +196,8 @@ pub(super) struct ParsedCheckbox<'a> {
     pub lines: Vec<&'a str>,
     /// The text between the brackets and the marker: the label, and what was typed into it.
     pub text_before_marker: String,
+    /// The heading or the title of the item that it is under, as markdown.
+    pub item_title: Option<&'a str>,
     state: CheckboxState<'a>,
     /// All of its lines as one, without the brackets and the marker.
     text: String,
@@ -199,6 +226,7 @@ impl<'a> ParsedCheckbox<'a> {
             return Some(Self {
                 id: id.trim(),
                 lines: lines[..=index].to_vec(),
+                item_title: None,
                 state: CheckboxState::parse(content),
                 text: format!("{label} {after_marker}"),
                 text_before_marker: label.trim().to_owned(),

@@ -2,13 +2,18 @@
 //!
 //! Quotations and fenced blocks hold a worker's text. Everything else is what fbatch saw itself.
 
+mod accept_all;
 mod archive;
+mod changes;
 mod cost_and_time;
 mod evidence;
+mod facts;
 mod job_report;
 mod lessons;
 mod needs;
+mod overview;
 mod results;
+mod review;
 mod summary;
 mod writer;
 

@@ -2,16 +2,14 @@
 
 use std::mem::discriminant;
 
-use super::evidence;
-use super::results::{MAX_QUOTED_LINES, facts_line};
-use super::writer::{Writer, escape, title};
+use super::review;
+use super::writer::{Writer, escape, sentence, title};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::text;
 use crate::model::history::Job;
-use crate::model::project::Project;
-use crate::model::stored::{Decision, Question};
-use crate::report::summary::{ItemResult, Need, Review, ReviewReason, Summary};
-use crate::report::{SharedQuestion, checkboxes, describe};
+use crate::model::stored::Question;
+use crate::report::SharedQuestion;
+use crate::report::summary::{Need, Summary};
 
 const MAX_DIAGNOSTICS_LISTED: usize = 30;
 const MAX_ASKERS_NAMED: usize = 10;
@@ -29,7 +27,7 @@ pub fn write(out: &mut Writer, summary: &Summary) {
     {
         write_shared_heading(out, &same_kind[0]);
         for need in same_kind {
-            write_need(out, need, summary.view.context.project);
+            write_need(out, need, summary);
         }
     }
 }
@@ -50,7 +48,7 @@ fn write_shared_heading(out: &mut Writer, need: &Need) {
     }
 }
 
-fn write_need(out: &mut Writer, need: &Need, project: &Project) {
+fn write_need(out: &mut Writer, need: &Need, summary: &Summary) {
     match need {
         Need::WorkerPaused {
             worker,
@@ -75,7 +73,7 @@ fn write_need(out: &mut Writer, need: &Need, project: &Project) {
         }
         Need::BudgetSpent { waiting_items, .. } => {
             let items = text::pluralize(*waiting_items, "item");
-            let next_run = &project.config.day_starts;
+            let next_run = &summary.view.context.project.config.day_starts;
             out.heading("The budget is spent");
             out.block(&format!(
                 "It holds up {items} until the next run, from {next_run}. To go on sooner, raise \
@@ -86,7 +84,7 @@ fn write_need(out: &mut Writer, need: &Need, project: &Project) {
             write_question(out, shared);
             out.checkboxes(&need.checkboxes());
         }
-        Need::Review(review) => write_review(out, review, project),
+        Need::Review(review) => review::write(out, review, summary),
         Need::Reappeared { item, .. } => {
             out.heading(&format!("Came back: {}", title(item)));
             out.block(
@@ -142,58 +140,6 @@ fn describe_asker(job: &Job, question: &Question) -> String {
     }
 }
 
-fn write_review(out: &mut Writer, review: &Review, project: &Project) {
-    let ItemResult { job, outcome } = review.result;
-    let title = title(&job.item);
-
-    if review.came_back {
-        out.heading(&format!("Came back: {title}"));
-        out.block(
-            "It had completed, and then was in the inbox again. It was taken out, and did not run \
-             twice.",
-        );
-        out.checkboxes(&review.checkboxes());
-    }
-
-    let explanation = match review.reason {
-        ReviewReason::CameBack => return,
-        ReviewReason::Attention(why) => format!("**Why:** {}", escape(why)),
-        ReviewReason::PartialWork => format!("It did not complete: {}", escape(&outcome.cause)),
-        ReviewReason::Branches => String::new(),
-    };
-    out.heading(&format!("{}: {title}", review.reason.label()));
-    out.block(&explanation);
-    if outcome.cause.is_empty() {
-        out.quote(&outcome.summary, MAX_QUOTED_LINES);
-    }
-    out.block(&facts_line(out, &review.result, project));
-    out.block(&evidence::warning_lines(&review.result).join("\n"));
-    if review.result.is_merge_held() && job.decisions.is_empty() {
-        out.block(
-            "**Not merged:** a branch with such a warning is never merged automatically, so it \
-             waits for you.",
-        );
-    }
-
-    write_undecided_branches(out, job);
-    if !review.came_back {
-        out.checkboxes(&review.checkboxes());
-    }
-}
-
-fn write_undecided_branches(out: &mut Writer, job: &Job) {
-    for branch in job.undecided_branches() {
-        if let Some(Decision::Stopped { reason }) = job.decision(branch) {
-            let reason = sentence(reason);
-            let size = describe::diffstat(branch);
-            out.block(&format!(
-                "**Not merged:** {reason} Nothing was changed, and the branch ({size}) is kept."
-            ));
-        }
-        out.checkboxes(&checkboxes::accept_or_reject(job, branch));
-    }
-}
-
 fn write_diagnostics(out: &mut Writer, diagnostics: &[Diagnostic]) {
     out.heading("Problems in your files");
 
@@ -214,9 +160,4 @@ fn write_diagnostics(out: &mut Writer, diagnostics: &[Diagnostic]) {
         let omitted = diagnostics.len() - MAX_DIAGNOSTICS_LISTED;
         out.bullet(&format!("{omitted} more: `fbatch list` shows them all."));
     }
-}
-
-/// Escapes a message, and ends it with exactly one full stop.
-fn sentence(message: &str) -> String {
-    escape(message.trim_end().trim_end_matches('.')) + "."
 }

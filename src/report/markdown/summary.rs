@@ -1,16 +1,14 @@
 //! Lays out `summary.md`: its headline, its opening and the order of its sections.
 
-use super::writer::{CheckboxStyle, Writer, escape, title};
-use super::{cost_and_time, lessons, needs, results};
+use super::writer::{CheckboxStyle, Writer, escape};
+use super::{accept_all, cost_and_time, lessons, needs, overview, results};
 use crate::base::text;
 use crate::model::layout::SUMMARY_FILE;
-use crate::model::stored::State;
 use crate::report::summary::Summary;
 use crate::report::{View, describe, timeline};
 
 const MAX_ACTIONS_LISTED: usize = 10;
-const MAX_FAILURES_NAMED: usize = 5;
-const FAILED_ANCHOR: &str = "failed";
+pub(super) const FAILED_ANCHOR: &str = "failed";
 
 /// Which copy of the summary to render.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,9 +82,9 @@ pub fn strip_markers(saved: &str) -> String {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SectionKind {
     NeedsYou,
+    Failed,
     Running,
     Completed,
-    Failed,
     NotStarted,
     Lessons,
     CostAndTime,
@@ -96,9 +94,9 @@ pub enum SectionKind {
 impl SectionKind {
     const IN_ORDER: [Self; 8] = [
         Self::NeedsYou,
+        Self::Failed,
         Self::Running,
         Self::Completed,
-        Self::Failed,
         Self::NotStarted,
         Self::Lessons,
         Self::CostAndTime,
@@ -174,19 +172,29 @@ impl SummaryPage {
             }
         }
 
-        // The opening is written last, because it explains checkboxes only if there are any.
+        if edition != Edition::RunRecord {
+            overview::write_other_needs(&mut out, summary);
+            overview::write_table(&mut out, summary);
+            accept_all::write(&mut out, summary);
+        }
+        write_actions(&mut out, summary, edition);
+        let overview = out.take();
+
+        // The introduction is written last, because it explains checkboxes only if there are any.
         let headline = match edition {
             Edition::Editable | Edition::Printed => summary.headline.to_string(),
             Edition::RunRecord => summary.headline.with_needs(0).to_string(),
         };
         out.block(&format!("# {headline}"));
         write_introduction(&mut out, summary.view, edition);
-        write_failure_notice(&mut out, summary);
-        write_actions(&mut out, summary, edition);
 
+        let mut opening = out.take();
+        if !overview.is_empty() {
+            opening += &format!("\n{overview}");
+        }
         Self {
             headline,
-            opening: out.take(),
+            opening,
             sections,
         }
     }
@@ -266,20 +274,6 @@ fn write_introduction(out: &mut Writer, view: &View, edition: Edition) {
         text += " and save: a running `fbatch watch`, or the next `fbatch run`, carries it out.";
     }
     out.block(&text);
-}
-
-/// Names the failures at the top when a long list of completed items would bury them.
-fn write_failure_notice(out: &mut Writer, summary: &Summary) {
-    let counts = summary.headline.counts;
-    if counts.failed == 0 || counts.completed <= results::MAX_DETAILED_RESULTS {
-        return;
-    }
-
-    let failed: Vec<_> = summary.view.in_state(State::Failed).collect();
-    let titles = text::list_up_to(failed.iter().map(|row| title(row.item)), MAX_FAILURES_NAMED);
-    out.block(&format!(
-        "Failed: {titles}. [The causes](#{FAILED_ANCHOR}) are below."
-    ));
 }
 
 /// Lists the latest things that fbatch did at the user's request.

@@ -78,6 +78,12 @@ impl Writer {
         self.line(&format!("- {markdown}"));
     }
 
+    pub fn bullets(&mut self, items: impl IntoIterator<Item = String>) {
+        for item in items {
+            self.bullet(&item);
+        }
+    }
+
     /// Ends a list or a run of lines with a blank line.
     pub fn end_block(&mut self) {
         if !self.text.is_empty() && !self.text.ends_with("\n\n") {
@@ -91,6 +97,14 @@ impl Writer {
             self.end_block();
             self.line(markdown);
             self.end_block();
+        }
+    }
+
+    /// Writes a paragraph that a list may follow directly, unless it is empty.
+    pub fn lead_in(&mut self, markdown: &str) {
+        self.end_block();
+        if !markdown.trim().is_empty() {
+            self.line(markdown);
         }
     }
 
@@ -120,13 +134,22 @@ impl Writer {
     /// Only more checkboxes or a new block may follow, because a line directly under a checkbox is
     /// read as text that the user typed.
     pub fn checkboxes(&mut self, checkboxes: &[Checkbox]) {
+        self.indented_checkboxes("", checkboxes);
+    }
+
+    /// As [`Self::checkboxes`], but as a part of the list item above.
+    pub fn nested_checkboxes(&mut self, checkboxes: &[Checkbox]) {
+        self.indented_checkboxes("  ", checkboxes);
+    }
+
+    fn indented_checkboxes(&mut self, indent: &str, checkboxes: &[Checkbox]) {
         for Checkbox { id, label, .. } in checkboxes {
             let marker = match self.checkbox_style {
                 CheckboxStyle::WithMarkers => checkboxes::marker(id),
                 CheckboxStyle::WithoutMarkers => String::new(),
                 CheckboxStyle::Omitted => return,
             };
-            self.text += format!("- [ ] {label} {marker}").trim_end();
+            self.text += format!("{indent}- [ ] {label} {marker}").trim_end();
             self.text.push('\n');
             self.has_checkboxes = true;
         }
@@ -150,6 +173,16 @@ pub fn link(label: &str, path: &str) -> String {
 /// Escapes a message for one line of a page. What is between backticks stays code.
 pub fn escape(message: &str) -> String {
     text::escape_markdown_keeping_code(message)
+}
+
+/// Escapes a message, and ends it with exactly one full stop.
+pub fn sentence(message: &str) -> String {
+    escape(message.trim_end().trim_end_matches('.')) + "."
+}
+
+/// The start of a title or a note, in quotation marks.
+pub fn quoted(text: &str, max_chars: usize) -> String {
+    format!("“{}”", escape(&text::truncate(text, max_chars)))
 }
 
 /// An item's title for a heading or a list.

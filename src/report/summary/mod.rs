@@ -3,10 +3,12 @@
 //! It depends on the files and the ledger but not on the clock, so it changes only when they do.
 //! It borrows from the view and formats little, so it is cheap even for a large queue.
 
+mod branches;
 mod conflict_copy;
 mod cost_and_time;
 mod headline;
 mod needs;
+mod overview;
 #[cfg(test)]
 mod tests;
 
@@ -16,12 +18,13 @@ pub use self::conflict_copy::ConflictCopy;
 pub use self::cost_and_time::CostAndTime;
 pub use self::headline::Headline;
 pub use self::needs::{Need, Review, ReviewReason, needs_of};
+pub use self::overview::{ItemStatus, Overview, OverviewRow};
 use super::checkboxes::{self, Checkbox};
 use super::lessons::{self, Lesson};
 use super::{Row, View};
 use crate::evidence;
-use crate::model::history::{Attempt, History, Job};
-use crate::model::stored::{Evidence, Item, Origin, Outcome, State};
+use crate::model::history::{Attempt, CurrentRehearsal, History, Job};
+use crate::model::stored::{Branch, Evidence, Item, Origin, Outcome, State};
 use crate::model::survey::Survey;
 
 /// What a summary reports that is in neither the ledger nor the queue.
@@ -42,10 +45,13 @@ pub struct SummaryContext {
 pub struct Summary<'a> {
     pub view: &'a View<'a>,
     pub headline: Headline,
+    pub overview: Overview<'a>,
     /// What waits for the user, with what holds up work first.
     pub needs: Vec<Need<'a>>,
     /// Why some ticks could not be carried out, as markdown.
     pub tick_warnings: Vec<String>,
+    pub survey: Survey,
+    pub rehearsal: Option<CurrentRehearsal<'a>>,
     pub running: Vec<RunningItem<'a>>,
     pub completed: Vec<ItemResult<'a>>,
     /// Failed and cancelled items.
@@ -62,6 +68,7 @@ pub struct Summary<'a> {
 /// An item that a worker is working on.
 pub struct RunningItem<'a> {
     pub item: &'a Item,
+    pub job: &'a Job,
     /// The oldest of its running attempts.
     pub attempt: &'a Attempt,
 }
@@ -79,7 +86,10 @@ impl<'a> Summary<'a> {
         let mut summary = Self {
             view,
             headline,
+            overview: Overview::default(),
             needs: Vec::new(),
+            survey: Survey::new(),
+            rehearsal: view.context.history.current_rehearsal(),
             tick_warnings: Vec::new(),
             running: Vec::new(),
             completed: Vec::new(),
@@ -99,10 +109,22 @@ impl<'a> Summary<'a> {
 
     /// Replaces the parts that depend on the context, and leaves the rest as it was built.
     pub fn set_context(&mut self, context: SummaryContext) {
-        self.needs = needs_of(self.view, &context);
-        self.headline.needs = self.needs.len();
+        let mut needs = needs_of(self.view, &context);
+        self.headline.needs = needs.len();
         self.tick_warnings = context.tick_warnings;
         self.earlier_runs = context.earlier_runs;
+        self.survey = context.survey;
+
+        // The Reviews come last, since there may be many, and in the order of the table.
+        needs.sort_by_cached_key(|need| match need {
+            Need::Review(review) => Some((
+                ItemStatus::of_review(review, self),
+                !overview::has_warnings(review.result.job),
+            )),
+            _ => None,
+        });
+        self.needs = needs;
+        self.overview = Overview::new(self);
     }
 
     fn add_row(&mut self, row: &'a Row<'a>) {
@@ -136,13 +158,21 @@ impl<'a> Summary<'a> {
         let is_offered = can_retry(self.view.context.history, job) && job.attention().is_none();
         is_offered.then(|| checkboxes::retry(&job.item.key, job.number))
     }
+
+    /// The checkbox that asks for more work on `job`, or on one of its branches.
+    pub fn revise_checkbox(&self, job: &Job, branch: Option<&Branch>) -> Option<Checkbox> {
+        let _ = (job, branch);
+        None
+    }
 }
 
 impl<'a> RunningItem<'a> {
     fn of(row: &Row<'a>) -> Option<Self> {
-        let attempts = row.job?.running().map(|(_, attempt)| attempt);
+        let job = row.job?;
+        let attempts = job.running().map(|(_, attempt)| attempt);
         Some(Self {
             item: row.item,
+            job,
             attempt: attempts.min_by_key(|attempt| attempt.started)?,
         })
     }

@@ -2,6 +2,7 @@
 
 mod decisions;
 mod lessons;
+mod overview;
 mod page;
 mod questions;
 mod terminal;
@@ -10,6 +11,7 @@ mod web;
 
 use serde_json::{Value, json};
 
+pub use self::page::redacted_summary;
 use crate::scenario::Scenario;
 
 /// A worker that asks which database to use, until its input holds an answer. It asks nothing for

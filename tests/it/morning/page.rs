@@ -9,7 +9,7 @@ use super::{ASKS, WORKTREE, assert_has, end_the_day, section};
 use crate::scenario::{Scenario, headings, until};
 
 /// The summary without what differs from run to run.
-fn redacted_summary(s: &Scenario) -> String {
+pub fn redacted_summary(s: &Scenario) -> String {
     let redactions = [
         (r"\d{8}_\d{6}", "RUN"),
         (r"The run of [^.]*", "The run of DATE"),
@@ -135,7 +135,7 @@ fn an_empty_night() {
 }
 
 #[test]
-fn two_hundred_items_take_two_lines_each_and_the_failure_is_not_buried() {
+fn two_hundred_items_take_few_lines_each_and_the_failure_is_not_buried() {
     let s = Scenario::new();
     s.configure(
         r#"echo "did $FBATCH_TITLE"; [ "$FBATCH_TITLE" != 'Item 77' ]"#,
@@ -154,11 +154,12 @@ fn two_hundred_items_take_two_lines_each_and_the_failure_is_not_buried() {
         summary.starts_with("# 199 completed, 1 failed"),
         "{summary}"
     );
-    assert_eq!(section(&s, "Completed").lines().count(), 2 * 199);
+    assert_eq!(section(&s, "Completed").lines().count(), 4 * 199 - 1);
     assert_has(
         &summary.lines().take(8).collect::<String>(),
-        &["Failed: Item 77"],
+        &["| Item 77 ", "| [failed](#failed) |"],
     );
+    assert_has(&summary, &["\nNot in the table: 160 completed.\n"]);
     assert!(assert_links_work(&s.root.join("ideas/summary.md")) > 200);
     assert!(s.run_file("timeline.svg").contains("200 attempts in "));
 }

@@ -97,9 +97,9 @@ fn text_beside_a_box_that_takes_none_becomes_a_note() {
     s.tick("Accept", "release this on Monday");
     s.fbatch(&["run"], 0);
 
-    assert_eq!(
-        section(&s, "Your notes").lines().next(),
-        Some("release this on Monday")
+    assert_has(
+        &section(&s, "Your notes"),
+        &["Under “Review: Make”:\nrelease this on Monday\n"],
     );
 }
 
@@ -254,8 +254,8 @@ fn no_text_of_a_worker_makes_a_box_a_heading_or_markup() {
         sections,
         [
             "Needs you",
-            "Completed",
             "Failed",
+            "Completed",
             "Lessons",
             "Cost and time"
         ],
