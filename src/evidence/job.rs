@@ -18,10 +18,8 @@ pub fn of_job(job: &Job) -> Vec<Evidence> {
     found.extend(failed_merge_check(job));
     found.extend(no_change(job));
     found.extend(of_kind(last_calls(job), EvidenceKind::NoReport).cloned());
-    for result in job.results() {
-        let events = result.evidence.iter();
-        found.extend(events.filter(|one| is_event(one.kind)).cloned());
-    }
+    found.extend(job.attempts().flat_map(events).cloned());
+    found.extend(about_updates(job).cloned());
 
     let mut evidence = Vec::from_iter(check(job, &found).or_else(|| notebook_execution(job)));
     for one in found {
@@ -62,6 +60,25 @@ pub fn builds_on(earlier: &Job) -> Option<Evidence> {
             format!("it builds on {name}, which has a warning, so merging it merges that too"),
         )
     })
+}
+
+/// What `attempt` did. An update that was refused a command, such as `git add`, is judged by its
+/// result alone.
+fn events(attempt: &Attempt) -> impl Iterator<Item = &Evidence> {
+    let is_excused = |kind| kind == EvidenceKind::Refused && attempt.start.is_update();
+    let evidence = attempt
+        .result()
+        .into_iter()
+        .flat_map(|result| &result.evidence);
+    evidence.filter(move |one| is_event(one.kind) && !is_excused(one.kind))
+}
+
+/// The warnings about the results of updates that would be merged.
+fn about_updates(job: &Job) -> impl Iterator<Item = &Evidence> {
+    job.update_results()
+        .into_iter()
+        .flat_map(|result| &result.evidence)
+        .filter(|one| one.is_warning() && is_about_branch(one.kind))
 }
 
 /// Whether evidence of this kind tells what an attempt did, and so outlasts the attempt.
@@ -130,8 +147,9 @@ fn has_passed_check(result: &AttemptResult) -> bool {
     result.check.as_ref().is_some_and(Check::passed)
 }
 
+/// Whether `attempt` had the worker do the item's own work.
 fn is_call(attempt: &Attempt) -> bool {
-    !attempt.start.builtin_step
+    !attempt.start.builtin_step && !attempt.start.is_update()
 }
 
 /// The result of the newest call of the worker in each task.
@@ -211,7 +229,7 @@ fn describe_check(command: &str, passed: usize, total: usize, found: &[Evidence]
 /// A merge is the only built-in step that runs a check.
 fn failed_merge_check(job: &Job) -> Option<Evidence> {
     job.last_attempts()
-        .filter(|(_, attempt)| !is_call(attempt))
+        .filter(|(_, attempt)| attempt.start.builtin_step)
         .filter_map(|(_, attempt)| attempt.result()?.check.as_ref())
         .any(|check| !check.passed())
         .then(|| {

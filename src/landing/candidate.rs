@@ -15,6 +15,8 @@ pub struct Candidate {
     /// The branch as its last attempt left it.
     pub branch: Branch,
     pub resolution: Option<Resolution>,
+    /// The newest resolution, with the tip that it was made for.
+    latest_resolution: Option<(String, Resolution)>,
     pub(super) message: String,
 }
 
@@ -29,7 +31,10 @@ impl Candidate {
             },
             title: job.item.title.clone(),
             branch: branch.clone(),
-            resolution: None,
+            resolution: job.resolution(branch),
+            latest_resolution: job
+                .latest_resolution(&branch.name)
+                .map(|(tip, resolution)| (tip.to_owned(), resolution)),
             message: message::of_branch(job, branch),
         }
     }
@@ -43,8 +48,10 @@ impl Candidate {
     pub(super) fn at(&self, tip: String) -> Self {
         let mut candidate = self.clone();
         if tip != self.id.tip {
-            // It was made without the new commits.
-            candidate.resolution = None;
+            let latest = self.latest_resolution.clone();
+            candidate.resolution = latest
+                .filter(|(made_for, _)| *made_for == tip)
+                .map(|(_, resolution)| resolution);
             candidate.id.tip = tip;
         }
         candidate

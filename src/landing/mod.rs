@@ -6,8 +6,10 @@ mod candidate;
 mod known_branches;
 mod message;
 mod stack;
+mod update;
 
 pub use self::candidate::Candidate;
 pub use self::known_branches::KnownBranches;
 pub use self::stack::Stack;
+pub use self::update::update_for;
 pub use crate::git::Pushed;

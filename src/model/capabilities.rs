@@ -40,6 +40,11 @@ impl Capabilities {
         self.input == Input::Scripts
     }
 
+    /// Whether it can be asked to resolve a conflict.
+    pub fn can_finish_merge(self) -> bool {
+        self.edits_files && !self.runs_item_text()
+    }
+
     /// Whether it calls a model, so that every attempt has a cost.
     pub fn calls_model(self) -> bool {
         self.input == Input::Prompt

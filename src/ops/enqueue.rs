@@ -161,6 +161,16 @@ pub(super) fn retry_locked(
     key: &Key,
     note: &str,
 ) -> OpsResult<Retried> {
+    retry_with(records, key, note, |_| Vec::new())
+}
+
+/// Retries, and records with it the events that `more` makes for the item's new key.
+pub(super) fn retry_with(
+    records: &mut LockedRecords,
+    key: &Key,
+    note: &str,
+    more: impl Fn(&Key) -> Vec<Event>,
+) -> OpsResult<Retried> {
     let project = records.project();
     let rewriter = records.rewriter();
     let last_job = Ledger::load_job(&project.state_dir(), records.history(), key)?;
@@ -187,6 +197,7 @@ pub(super) fn retry_locked(
         };
 
         let mut events = vec![queued_event(&item, last_job.as_ref(), note)];
+        events.extend(more(&item.key));
         if item.key != *key {
             // The old item's checkbox must not work a second time.
             events.push(Event::Moved { key: key.clone() });

@@ -42,6 +42,9 @@ pub enum OpsError {
     /// The operation can succeed once worktrees have been closed, without the records lock.
     #[error("the worktree of its last run is still being closed; try again")]
     WorktreeNotClosed,
+    /// The operation can succeed once other work has finished, and been archived.
+    #[error("its update waits for earlier work; try again")]
+    UpdateMustWait,
     /// `item` is a key, or a title in quotes.
     #[error("{item} has finished already")]
     AlreadyFinished { item: String },
@@ -114,6 +117,7 @@ impl From<OpsError> for Error {
             | OpsError::NotFinished { .. }
             | OpsError::NotArchived { .. }
             | OpsError::WorktreeNotClosed
+            | OpsError::UpdateMustWait
             | OpsError::AlreadyFinished { .. }
             | OpsError::ChangedMeanwhile { .. }
             | OpsError::QuestionNotOpen { .. }

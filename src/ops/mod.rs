@@ -29,6 +29,7 @@ mod takeover;
 #[cfg(test)]
 mod tests;
 mod tick;
+mod update;
 
 pub use self::accept_reject::{Choice, DecisionRequest, decide, decide_branch};
 pub use self::answer::{Answer, answer, answer_question, open_questions, option_by_number};
@@ -48,6 +49,7 @@ pub use self::stop::{StopMode, stop, stop_attempts};
 pub use self::summary::{save_summary_html, summary_html, summary_markdown};
 pub use self::takeover::take_over;
 pub use self::tick::{TickOutcome, apply_tick};
+pub use self::update::update;
 
 use std::fmt::Display;
 

@@ -7,6 +7,7 @@ use super::dismiss::{Dismissed, dismiss};
 use super::enqueue::{Retried, retry_locked};
 use super::pause::{Resumed, resume_worker};
 use super::promote::{Promoted, promote_locked};
+use super::update::{Updating, update_dependencies, update_locked};
 use super::{Choice, DecisionRequest, OpsResult, find_job};
 use crate::base::error::Error;
 use crate::publish::LockedRecords;
@@ -28,6 +29,7 @@ pub enum Receipt {
     Dismissed(Dismissed),
     Promoted(Promoted),
     Resumed(Resumed),
+    Updating(Updating),
 }
 
 impl fmt::Display for Receipt {
@@ -38,6 +40,7 @@ impl fmt::Display for Receipt {
             Self::Dismissed(receipt) => receipt.fmt(f),
             Self::Promoted(receipt) => receipt.fmt(f),
             Self::Resumed(receipt) => receipt.fmt(f),
+            Self::Updating(receipt) => receipt.fmt(f),
         }
     }
 }
@@ -55,6 +58,10 @@ pub fn apply_tick(
         CheckboxAction::Retry(key) => Receipt::Retried(retry_locked(records, key, typed)?),
         CheckboxAction::Dismiss { key, job_number } => {
             Receipt::Dismissed(dismiss(records, key, *job_number)?)
+        }
+        CheckboxAction::Update { branch, .. } => Receipt::Updating(update_locked(records, branch)?),
+        CheckboxAction::UpdateDependencies(key) => {
+            Receipt::Retried(update_dependencies(records, key)?)
         }
         CheckboxAction::Promote(lesson) => Receipt::Promoted(promote_locked(records, lesson)?),
         CheckboxAction::Resume(worker) => Receipt::Resumed(resume_worker(records, worker)?),

@@ -11,13 +11,15 @@ use crate::fs::document;
 use crate::model::assignment::{Assignment, Requirements, TaskAction, WorkDir, WorkerRequest};
 use crate::model::config::{Worker, Workspace};
 use crate::model::history::{Attempt, Job};
-use crate::model::layout::STATE_DIR;
+use crate::model::layout::{self, STATE_DIR};
 use crate::model::project::Project;
 use crate::model::stored::{BuiltinStep, Decision, Evidence};
 use crate::recipe::prompt::{self, AgentContext};
 use crate::recipe::prompt_builder::{PromptBuilder, QuotedText};
 use crate::recipe::task_context::TaskContext;
-use crate::recipe::{self, StepTask, Task, TaskKind, iterations};
+use crate::recipe::{
+    self, StepTask, Task, TaskKind, UpdateTask, iterations, update, update_prompt,
+};
 use crate::schedule::ScheduleContext;
 use crate::source::inbox;
 
@@ -61,6 +63,9 @@ pub fn assign(schedule: ScheduleContext, next: NextAttempt) -> Result<Assignment
     let configured = schedule.project.config.workers.get(next.worker_name);
     let mut worker = configured.ok_or(AssignError::Stale)?.clone();
     worker.workspace = next.workspace.or(worker.workspace);
+    if step_task.update.is_some() {
+        worker.workspace = Some(Workspace::Worktree);
+    }
     if !step_task.is_checked() {
         worker.check.clear();
     }
@@ -134,7 +139,10 @@ impl AssignmentBuilder<'_> {
         };
 
         match builtin {
-            None => self.call_worker(),
+            None => match &self.context.task.update {
+                Some(task) => self.call_for_update(task),
+                None => self.call_worker(),
+            },
             Some(BuiltinStep::Environment) => {
                 let spec = self.context.plan().analysis.as_ref();
                 let packages = spec.ok_or(AssignError::Stale)?.packages(&[]);
@@ -168,7 +176,16 @@ impl AssignmentBuilder<'_> {
     fn worktree(&self) -> WorkDir {
         let item = &self.next.job.item;
 
-        let mut after = Vec::new();
+        if self.context.task.update.is_some() {
+            return WorkDir::Worktree {
+                branch: layout::update_branch(&self.context.branch(), &self.next.task.id),
+                after: Vec::new(),
+                inputs: Vec::new(),
+                finished: Vec::new(),
+            };
+        }
+
+        let mut after = update::merged_dependencies(self.next.job);
         for dependency in self.schedule.dependencies(item) {
             after.extend(commits_to_build_on(dependency));
         }
@@ -271,8 +288,57 @@ impl AssignmentBuilder<'_> {
         if in_worktree {
             request.queue_globs = self.project.queue_globs();
             request.inherited_warnings = self.inherited_warnings();
+            request.may_merge_dependencies = self.may_merge_dependencies();
         }
         Ok(TaskAction::CallWorker(Box::new(request)))
+    }
+
+    /// The call of the worker that finishes a merge, or a failure if it cannot be made.
+    fn call_for_update(&self, task: &UpdateTask) -> Result<TaskAction, AssignError> {
+        if let Some(cause) = self.obstacle_to_update() {
+            return Ok(TaskAction::Fail(cause.to_owned()));
+        }
+        let mut action = self.call_worker()?;
+        let TaskAction::CallWorker(request) = &mut action else {
+            return Ok(action);
+        };
+
+        let job = self.next.job;
+        let history = self.schedule.history;
+        let branch = self.context.branch();
+        let session = update_prompt::session(job, self.next.worker_name, self.attempts);
+
+        request.merge = Some(update::merge_request(
+            history,
+            job,
+            task,
+            branch,
+            self.attempts,
+        ));
+        request.resume = session.map(|session| (session.clone(), self.retry_context()));
+        request.catch_up = false;
+        request.inherited_warnings.clear();
+        Ok(action)
+    }
+
+    fn obstacle_to_update(&self) -> Option<&'static str> {
+        if self.project.config.concurrency == 0 {
+            Some("an update runs only on the machine that has the inbox, whose `concurrency` is 0")
+        } else if !self.next.in_git {
+            Some("the project is no longer in a git repository")
+        } else if !self.context.worker.can_finish_merge() {
+            Some("its worker is of a kind that cannot resolve a conflict")
+        } else {
+            None
+        }
+    }
+
+    /// That takes one more call of the worker, so the user must have asked for it.
+    fn may_merge_dependencies(&self) -> bool {
+        let job = self.next.job;
+        (self.worker.rehearse || job.may_update_dependencies)
+            && self.context.worker.can_finish_merge()
+            && job.follow_ups().is_empty()
     }
 
     /// Whether the task's newest check failed through no fault of its own.
@@ -385,6 +451,12 @@ impl AssignmentBuilder<'_> {
 
     fn retry_context(&self) -> String {
         let job = self.next.job;
+        if let Some(task) = &self.context.task.update {
+            let explanation =
+                update_prompt::explanation(self.schedule.history, task, self.attempts);
+            return explanation + &prompt::attempts_context(self.attempts);
+        }
+
         let inherited = match &self.context.task.split_from {
             Some(task) => recipe::attempts_of(job, task),
             None => &[],

@@ -30,6 +30,7 @@ pub fn prune(publisher: &Publisher) -> Result<()> {
     ledger.catch_up()?;
     let runs_in_use = runs_in_use(ledger.history());
     let branches_in_use = branches_in_use(ledger.history());
+    let undecided = undecided_branches(ledger.history());
     let unconfirmed = ledger.history().unconfirmed_time(Timestamp::now());
     let keep = publisher.project().config.disk.keep.0;
     let keep = keep.saturating_add(unconfirmed);
@@ -58,6 +59,8 @@ pub fn prune(publisher: &Publisher) -> Result<()> {
         }
     }
 
+    worktrees.prune_update_results(|branch| undecided.contains(branch))?;
+
     let cutoff = Timestamp::now().checked_sub(keep).unwrap_or(Timestamp::MIN);
     RejectedBranches::new(&repo).prune(cutoff)?;
     Ok(())
@@ -85,6 +88,24 @@ fn branches_in_use(history: &History) -> HashSet<String> {
         .flat_map(|job| job.attempts())
         .filter_map(|attempt| attempt.start.worktree.clone())
         .collect()
+}
+
+/// The branches that wait for the user, and those of the jobs that have not finished.
+fn undecided_branches(history: &History) -> HashSet<String> {
+    let mut names = HashSet::new();
+    for job in history.jobs() {
+        let branches = match job.end {
+            Some(_) => job.undecided_branches(),
+            None => job.branches(),
+        };
+        names.extend(branches.into_iter().map(|branch| branch.name.clone()));
+    }
+    names.extend(
+        history
+            .active()
+            .filter_map(|job| job.setup.as_ref()?.branch.clone()),
+    );
+    names
 }
 
 fn entries_older_than(parent: &Path, min_age: Duration) -> Result<Vec<DirEntry>> {

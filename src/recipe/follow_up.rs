@@ -1,7 +1,7 @@
 //! The task of a job that has been reopened, and the outcome that it leads to.
 
 use super::steps::summary_text;
-use super::{JobProgress, StepTask, Task};
+use super::{JobProgress, StepTask, Task, update};
 use crate::model::history::{Job, Reopening, TaskState};
 use crate::model::layout::OUTPUT;
 use crate::model::stored::{FollowUpRequest, Outcome, State, Verdict};
@@ -17,7 +17,7 @@ pub(super) fn progress(job: &Job, reopening: &Reopening) -> JobProgress {
         FollowUpRequest::Revise { branch_name, .. } => {
             revision_progress(job, reopening, branch_name.as_deref())
         }
-        FollowUpRequest::Update(_) => JobProgress::Done(unchanged_outcome(reopening)),
+        FollowUpRequest::Update(request) => update::progress(job, reopening, request),
     }
 }
 

@@ -23,12 +23,14 @@ pub mod task_context;
 pub mod template;
 #[cfg(test)]
 mod tests;
+pub mod update;
+pub mod update_prompt;
 
 use std::collections::BTreeSet;
 
 pub use self::each::done_files;
 pub use self::plan::OptionError;
-pub use self::task::{StepTask, Task, TaskKind};
+pub use self::task::{StepTask, Task, TaskKind, UpdateTask};
 use crate::base::text;
 use crate::evidence;
 use crate::model::history::{Attempt, Job, Reopening, TaskState};
@@ -60,6 +62,12 @@ pub fn progress(job: &Job) -> JobProgress {
     };
 
     let last_follow_up = job.follow_ups().last();
+    if last_follow_up.is_none()
+        && let Some(progress) = update::dependency_progress(job)
+    {
+        return progress;
+    }
+
     let progress = match (last_follow_up, &plan.each, plan.iterations) {
         (Some(reopening), ..) => follow_up::progress(job, reopening),
         (None, Some(matched), _) => each::progress(job, plan, matched),

@@ -99,6 +99,11 @@ pub fn retry_context(job: &Job, inherited: &[Attempt], attempts: &[Attempt]) -> 
     context + &failed_check_section(attempts)
 }
 
+/// The answers to the questions of `attempts`, and the output of their last check if it failed.
+pub fn attempts_context(attempts: &[Attempt]) -> String {
+    answers_section(attempts) + &failed_check_section(attempts)
+}
+
 /// The session of `worker` to continue after `attempts`, if any.
 ///
 /// After a failure of its own an agent starts afresh, since the session may be the cause.
@@ -131,7 +136,7 @@ pub fn resume_prompt(attempts: &[Attempt]) -> String {
     let last_complete = attempts.iter().rposition(ran_to_completion);
     let unread = &attempts[last_complete.unwrap_or(0)..];
 
-    let updates = answers_section(unread) + &failed_check_section(unread);
+    let updates = attempts_context(unread);
     if updates.is_empty() {
         return INTERRUPTED.to_owned();
     }

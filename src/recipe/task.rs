@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::model::stored::{Branch, BuiltinStep, Step, TaskId};
+use crate::model::stored::{Branch, BuiltinStep, DependencyConflict, Step, TaskId, Update};
 
 /// One piece of a job's work.
 #[derive(Clone, Debug, PartialEq)]
@@ -48,12 +48,28 @@ pub struct StepTask {
     pub is_revision: bool,
     /// The name of its branch, if that does not follow from the job's.
     pub branch: Option<String>,
+    /// The merge to finish, in place of work on the item.
+    pub update: Option<UpdateTask>,
+}
+
+/// A merge that a worker is to finish.
+#[derive(Clone, Debug, PartialEq)]
+pub enum UpdateTask {
+    /// Of one of the job's branches with other work.
+    OwnBranch(Branch, Update),
+    /// Of the work that the item comes after.
+    Dependencies(DependencyConflict),
 }
 
 impl Task {
     pub(super) fn step(id: TaskId, step: StepTask) -> Self {
         let kind = TaskKind::Step(Box::new(step));
         Self { id, kind }
+    }
+
+    /// Whether the worker finishes a merge.
+    pub fn is_update(&self) -> bool {
+        matches!(&self.kind, TaskKind::Step(step) if step.update.is_some())
     }
 
     /// Whether fbatch does the task itself, without calling the worker.

@@ -110,6 +110,7 @@ impl<'a> TaskContext<'a> {
         let step_name = match &self.task.step {
             Some(step) => step.name.as_str(),
             None if self.task.is_synthesis => SYNTHESIS_TASK,
+            None if self.task.update.is_some() => "update",
             None => "",
         };
         let skills = text::one_line(&item.options.skills.join(","));

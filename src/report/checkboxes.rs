@@ -5,6 +5,8 @@
 
 use std::collections::HashMap;
 
+use jiff::Timestamp;
+
 use super::lessons::{self, Lesson};
 use super::markdown::break_comments;
 use super::shared_questions;
@@ -46,6 +48,13 @@ pub enum CheckboxAction {
     },
     /// Merge these branches, which have passed a rehearsal together, in this order.
     AcceptAll(Vec<BranchId>),
+    /// Have the worker fit a branch to other work. Its job first finished at `finished`.
+    Update {
+        branch: BranchId,
+        finished: Option<Timestamp>,
+    },
+    /// Queue an item again, and have its worker merge the work that it comes after.
+    UpdateDependencies(Key),
     /// Queue a finished item again.
     Retry(Key),
     /// Take a finished job out of "Needs you".
@@ -165,6 +174,33 @@ pub fn accept_all(rehearsal: &CurrentRehearsal) -> Option<Checkbox> {
     Some(Checkbox::new(&group, "all", &label, action))
 }
 
+/// The checkbox that sends one of a job's branches back to its worker, to resolve a conflict.
+pub fn update(job: &Job, branch: &Branch) -> Checkbox {
+    let [accept, _] = accept_or_reject(job, branch);
+    let choice = format!("update{}", job.follow_ups().len());
+    let action = CheckboxAction::Update {
+        branch: BranchId {
+            key: job.item.key.clone(),
+            job_number: job.number,
+            name: branch.name.clone(),
+            tip: branch.tip.clone(),
+        },
+        finished: job.first_finished(),
+    };
+    let label = "Update: have its worker resolve the conflict";
+    Checkbox::new(&accept.group, &choice, label, action)
+}
+
+/// The checkbox for a job that could not begin, because the work that it comes after conflicts.
+pub fn update_dependencies(job: &Job) -> Option<Checkbox> {
+    let key = &job.item.key;
+    let group = format!("{key}.{}", job.number);
+    let label = "Update: have its worker resolve the conflict, and then do the item";
+    let action = CheckboxAction::UpdateDependencies(key.clone());
+    job.is_stopped_by_dependencies()
+        .then(|| Checkbox::new(&group, "update", label, action))
+}
+
 /// The checkbox that queues an item again after its job `job_number`.
 pub fn retry(key: &Key, job_number: u32) -> Checkbox {
     let group = format!("{key}.{job_number}");
@@ -223,6 +259,10 @@ impl<'a> OpenCheckboxes<'a> {
         for job in history.jobs() {
             for branch in job.undecided_branches() {
                 all.extend(accept_or_reject(job, branch));
+                all.push(update(job, branch));
+            }
+            if job.number == history.job_count(&job.item.key) {
+                all.extend(update_dependencies(job));
             }
             if job.attention().is_some() {
                 all.push(dismiss(job));

@@ -190,7 +190,7 @@ impl<'a> Worktrees<'a> {
     /// The tip of an item's branch. `None` if it is gone, even if a later item has taken its name.
     pub fn read_tip(&self, branch: &Branch) -> Result<Option<String>> {
         match WorktreeRecord::read(self.repo, &branch.name)? {
-            Some(record) if record.base != branch.base => Ok(None),
+            Some(record) if !record.is_of(branch) => Ok(None),
             _ => self.repo.branch_tip(&branch.name),
         }
     }
@@ -202,7 +202,7 @@ impl<'a> Worktrees<'a> {
         let ref_name = branch_ref(&branch.name)?;
 
         if let Some(record) = WorktreeRecord::read(self.repo, &branch.name)? {
-            if record.base != branch.base && record.former_base.as_ref() != Some(&branch.base) {
+            if !record.is_of(branch) {
                 return Ok(None);
             }
             let top_dir = place::locate(self.repo, &record.path);

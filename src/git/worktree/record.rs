@@ -87,6 +87,11 @@ impl WorktreeRecord {
         dir::remove_file(&Self::file_path(repo, branch)).log_err();
     }
 
+    /// Whether it is the record of `branch`, and not of a later one with the same name.
+    pub(super) fn is_of(&self, branch: &Branch) -> bool {
+        self.base == branch.base || self.former_base.as_ref() == Some(&branch.base)
+    }
+
     /// Whether the work was saved so recently that nobody can have added to it by hand.
     pub(super) fn was_just_saved(&self) -> bool {
         self.done_at

@@ -197,6 +197,17 @@ impl Worktrees<'_> {
     }
 }
 
+impl Repo {
+    /// The files that differ between two commits, from the top of the checkout.
+    pub fn paths_changed(&self, from: &str, to: &str) -> Result<BTreeSet<String>> {
+        let changes = self.objects().changes(from, to)?;
+        Ok(changes
+            .iter()
+            .map(|change| change.path.to_string())
+            .collect())
+    }
+}
+
 fn result_ref(branch: &str) -> String {
     format!("{RESULTS}{branch}")
 }

@@ -44,6 +44,11 @@ impl History {
                 job.inherited_lessons.clone_from(lessons);
                 job.inherited_files.clone_from(done);
             }
+            Event::DependencyUpdateAllowed { key } => {
+                if let Some(job) = self.job_mut(key) {
+                    job.may_update_dependencies = true;
+                }
+            }
             Event::Opened { item, setup } => self.open_job(item, setup, offset, at),
             Event::Started { key, task, start } => self.start_attempt(key, task, start, at),
             Event::Session { key, task, session } => {

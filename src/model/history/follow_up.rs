@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{ArchiveState, Attempt, History, Job};
 use crate::model::stored::{
     Branch, EarlierWork, Event, FollowUp, FollowUpRequest, Item, JobSetup, Key, Outcome, Round,
-    State, TaskId, Update,
+    Session, State, TaskId, Update,
 };
 
 /// One time that a job was reopened.
@@ -161,7 +161,8 @@ impl Job {
         let own_calls = calls
             .iter()
             .filter(|call| Some(&call.start.worker) == worker.as_ref());
-        let session = own_calls.rev().find_map(|call| call.session.clone());
+        let session = own_calls.rev().find_map(|call| call.session.as_ref());
+        let session = session.map(|session| self.with_latest_totals(session));
         let inherited = inherited.filter(|earlier| earlier.worker == worker);
         EarlierWork {
             rounds: self.rounds(),
@@ -170,20 +171,25 @@ impl Job {
         }
     }
 
+    /// `session` as its last call left it, which may have been an update.
+    fn with_latest_totals(&self, session: &Session) -> Session {
+        let calls = self.attempts().filter_map(|call| {
+            let same = call
+                .session
+                .as_ref()
+                .filter(|other| other.id == session.id)?;
+            Some((call.started, same))
+        });
+        let latest = calls.max_by_key(|(started, _)| *started);
+        latest.map_or(session, |(_, latest)| latest).clone()
+    }
+
     /// The calls of a worker that did the item's own work, oldest first. If any worked on `branch`,
     /// only those.
     fn calls_on(&self, branch: Option<&Branch>) -> Vec<&Attempt> {
-        let is_update = |task: &str| {
-            self.follow_up_of(task)
-                .and_then(Reopening::update)
-                .is_some()
-        };
         let mut calls: Vec<_> = self
-            .tasks
-            .iter()
-            .filter(|(id, _)| !is_update(id))
-            .flat_map(|(_, task)| &task.attempts)
-            .filter(|attempt| !attempt.start.builtin_step)
+            .attempts()
+            .filter(|attempt| !attempt.start.builtin_step && !attempt.start.is_update())
             .collect();
         calls.sort_by_key(|call| call.started);
 

@@ -37,6 +37,9 @@ pub struct Job {
     /// With `each`: the files that earlier jobs have done.
     #[serde(default, skip_serializing_if = "is_default")]
     pub inherited_files: Vec<String>,
+    /// The user lets its worker merge the work that it comes after, should that conflict.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub may_update_dependencies: bool,
     /// Set when work on it begins.
     pub setup: Option<JobSetup>,
     pub tasks: BTreeMap<TaskId, TaskHistory>,
@@ -117,6 +120,7 @@ impl Job {
             note: String::new(),
             inherited_lessons: Vec::new(),
             inherited_files: Vec::new(),
+            may_update_dependencies: false,
             setup: None,
             tasks: BTreeMap::new(),
             stopping: None,
@@ -222,10 +226,14 @@ impl Job {
         ended.sort_by_key(|(_, end)| end.at);
 
         let mut newest = BTreeMap::new();
-        for (name, end) in ended {
+        for (worktree, end) in ended {
+            // An update works on a temporary branch, and may move the item's own.
+            let branch = end.result.branch.as_ref();
+            let name = branch.map_or(worktree, |branch| &branch.name);
+
             // A failed attempt may not have examined its branch, so it cannot prove it empty.
-            if end.result.branch.is_some() || end.result.verdict == Verdict::Succeeded {
-                newest.insert(name, end.result.branch.as_ref());
+            if branch.is_some() || end.result.verdict == Verdict::Succeeded {
+                newest.insert(name, branch);
             }
         }
 

@@ -24,6 +24,7 @@ mod suspects;
 mod task;
 #[cfg(test)]
 mod tests;
+mod updates;
 mod workers;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};

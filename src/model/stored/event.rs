@@ -85,6 +85,8 @@ pub enum Event {
         follow_up: Box<FollowUp>,
         earlier: Box<EarlierWork>,
     },
+    /// The worker of a job that was just queued may merge the conflicting work that it comes after.
+    DependencyUpdateAllowed { key: Key },
     /// These are about to be archived, so a second try must first search the archive for them.
     /// `edits` are about to be made, and a second try could not tell that they may be committed.
     #[serde(rename = "filing")]
@@ -219,6 +221,7 @@ impl Event {
             Self::Started { key, .. }
             | Self::Session { key, .. }
             | Self::Ended { key, .. }
+            | Self::DependencyUpdateAllowed { key }
             | Self::Stopping { key, .. }
             | Self::Finished { key, .. }
             | Self::Reappeared { key }

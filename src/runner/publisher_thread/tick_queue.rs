@@ -72,7 +72,11 @@ impl TickQueue {
         let mut decisions = Vec::new();
         for tick in self.settled.clone() {
             let (action, typed) = &tick;
-            if matches!(action, CheckboxAction::Retry(_)) && !decisions.is_empty() {
+            if matches!(
+                action,
+                CheckboxAction::Retry(_) | CheckboxAction::Update { .. }
+            ) && !decisions.is_empty()
+            {
                 continue;
             }
 
@@ -133,9 +137,10 @@ impl TickQueue {
         // A decision must be requested from the history that the page was read against, and every
         // other tick brings the history up to date.
         self.settled.sort_by_key(|(action, _)| match action {
-            CheckboxAction::Decide { .. } => 0,
-            CheckboxAction::Retry(_) => 2,
-            _ => 1,
+            CheckboxAction::Decide { .. } => (0, None),
+            CheckboxAction::Retry(_) => (2, None),
+            CheckboxAction::Update { finished, .. } => (2, *finished),
+            _ => (1, None),
         });
     }
 
@@ -146,8 +151,8 @@ impl TickQueue {
         let error = match result {
             // Another runner saw the same tick.
             Ok(()) | Err(OpsError::AlreadyDecided { .. }) => None,
-            // The next pass closes the worktree.
-            Err(OpsError::WorktreeNotClosed) => return Ok(()),
+            // A later pass closes the worktree, or finds that the earlier work has finished.
+            Err(OpsError::WorktreeNotClosed | OpsError::UpdateMustWait) => return Ok(()),
             Err(OpsError::Other(error)) if error.is_disk_unwritable() => return Err(error),
             Err(error) => Some(error),
         };

@@ -252,8 +252,8 @@ impl<'a> Offer<'a> {
     }
 
     fn can_take(&self, task: &Task) -> bool {
-        // Built-in steps work on the user's own repository.
-        let suits_slot = if task.is_builtin() {
+        // Built-in steps and updates work on the user's own repository.
+        let suits_slot = if task.is_builtin() || task.is_update() {
             self.terms.location == Location::Local
         } else {
             self.can_call_worker()
@@ -308,6 +308,13 @@ impl<'a> Offer<'a> {
         }
 
         let worker = self.context.project.config.workers.get(worker);
+        // Only an attempt on this machine can leave a conflict in its dependencies to an update.
+        let may_update =
+            job.may_update_dependencies || worker.is_some_and(|worker| worker.rehearse);
+        if may_update && self.context.dependencies(self.item).len() > 1 {
+            return true;
+        }
+
         let works_in_place = worker.is_some_and(|worker| worker.workspace() == Workspace::InPlace);
         works_in_place && self.slots.in_git && self.began_in_place(job)
     }

@@ -1,0 +1,152 @@
+//! The tasks in which a worker finishes a merge: of its own branch with other work, or of the work
+//! that its item comes after.
+
+use super::follow_up::unchanged_outcome;
+use super::{JobProgress, StepTask, Task, UpdateTask, attempts_of};
+use crate::model::assignment::MergeRequest;
+use crate::model::history::{Attempt, History, Job, Reopening, TaskState};
+use crate::model::layout::UPDATE_TASK_PREFIX;
+use crate::model::stored::{
+    Branch, Decision, DependencyConflict, Outcome, State, TaskId, Update, Verdict,
+};
+
+/// The progress of a job that was reopened for `update`. Its outcome stays, however that ends.
+pub(super) fn progress(job: &Job, reopening: &Reopening, update: &Update) -> JobProgress {
+    match &reopening.follow_up.branch {
+        Some(branch) if !super::has_ended(job, &reopening.task) => {
+            let task = UpdateTask::OwnBranch(branch.clone(), update.clone());
+            pending(&reopening.task, Some(&branch.name), task)
+        }
+        _ => JobProgress::Done(unchanged_outcome(reopening)),
+    }
+}
+
+/// The progress of a job that cannot begin until a conflict in its dependencies is resolved.
+pub(super) fn dependency_progress(job: &Job) -> Option<JobProgress> {
+    dependency_conflicts(job).find_map(|(id, conflict)| match job.task_state(&id) {
+        TaskState::Done(_) => None,
+        TaskState::Failed { cause, last } => {
+            let cause = format!(
+                "the work that this item comes after conflicts, and its worker could not merge it: \
+                 {cause}"
+            );
+            Some(JobProgress::Done(Outcome {
+                summary: last.excerpt.clone(),
+                ..Outcome::new(State::Failed, cause)
+            }))
+        }
+        _ => Some(pending(
+            &id,
+            None,
+            UpdateTask::Dependencies(conflict.clone()),
+        )),
+    })
+}
+
+/// The merges that the worker has made of the work that `job` comes after, newest first. Each holds
+/// those before it, so none of them is merged again if they come before that work.
+pub fn merged_dependencies(job: &Job) -> Vec<String> {
+    let mut merges: Vec<_> = dependency_conflicts(job)
+        .filter_map(|(id, _)| attempts_of(job, &id).last())
+        .collect();
+    merges.sort_by_key(|attempt| std::cmp::Reverse(attempt.started));
+
+    let results = merges.into_iter().filter_map(Attempt::result);
+    results
+        .filter_map(|result| result.merge_commit.clone())
+        .collect()
+}
+
+/// The conflicts that attempts have left to an update, each with the id of that task.
+fn dependency_conflicts(job: &Job) -> impl Iterator<Item = (TaskId, &DependencyConflict)> {
+    job.results()
+        .filter(|result| result.verdict == Verdict::Stopped)
+        .filter_map(|result| result.dependency_conflict.as_deref())
+        .map(|conflict| {
+            let id = format!("{UPDATE_TASK_PREFIX}after-{:.8}", conflict.tip);
+            (id, conflict)
+        })
+}
+
+fn pending(id: &str, branch: Option<&String>, update: UpdateTask) -> JobProgress {
+    let task = StepTask {
+        dir: id.to_owned(),
+        branch: branch.cloned(),
+        update: Some(update),
+        ..StepTask::default()
+    };
+    JobProgress::Pending(vec![Task::step(id.to_owned(), task)])
+}
+
+/// The merge for the next of the `attempts` at `task`, which works for the item's `branch`.
+pub fn merge_request(
+    history: &History,
+    job: &Job,
+    task: &UpdateTask,
+    branch: String,
+    attempts: &[Attempt],
+) -> MergeRequest {
+    let starts_afresh = starts_afresh(attempts);
+    match task {
+        UpdateTask::OwnBranch(own, update) => {
+            let (base, work) = work_to_merge(history, job, own, update);
+            MergeRequest {
+                onto: update.onto.clone(),
+                tip: own.tip.clone(),
+                work,
+                base: Some(base),
+                is_own_work: true,
+                for_branch: branch,
+                branch_to_move: update.depends_on.is_empty().then(|| own.clone()),
+                starts_afresh,
+            }
+        }
+        UpdateTask::Dependencies(conflict) => MergeRequest {
+            onto: conflict.onto.clone(),
+            tip: conflict.tip.clone(),
+            work: conflict.tip.clone(),
+            base: None,
+            is_own_work: false,
+            for_branch: branch,
+            branch_to_move: None,
+            starts_afresh,
+        },
+    }
+}
+
+/// The first and the last commit of the item's work. An earlier result serves if all that it was
+/// fitted to is still there, so that no conflict is resolved twice.
+fn work_to_merge(history: &History, job: &Job, own: &Branch, update: &Update) -> (String, String) {
+    let is_merged = |name: &String| {
+        let newest = history
+            .jobs()
+            .filter_map(|job| job.decisions.get(name)?.last());
+        matches!(newest.last(), Some(Decision::Merged { .. }))
+    };
+    let is_there = |name: &String| update.depends_on.contains(name) || is_merged(name);
+
+    match job.resolution(own) {
+        Some(earlier) if earlier.depends_on.iter().all(is_there) => (earlier.onto, earlier.commit),
+        _ => (own.base.clone(), own.tip.clone()),
+    }
+}
+
+/// Whether the attempt after `attempts` begins the merge again. It goes on from a merge that was
+/// finished, and from one whose agent was interrupted and remembers where it was.
+pub(super) fn starts_afresh(attempts: &[Attempt]) -> bool {
+    for attempt in attempts.iter().rev() {
+        let Some(result) = attempt.result() else {
+            continue;
+        };
+        if result.verdict == Verdict::Succeeded || result.check.is_some() {
+            return false;
+        }
+        if result.verdict.failure().is_some() {
+            return true;
+        }
+        if attempt.session.is_some() {
+            return false;
+        }
+    }
+    true
+}
