@@ -41,7 +41,7 @@ pub(super) struct NeedInfo {
 
 impl QueueStatus {
     /// `view` must be that of a live runner: work that only waits for a runner is not drained.
-    pub fn new(view: &View, context: &SummaryContext) -> Self {
+    pub fn new(view: &View, context: &SummaryContext, awaits_rehearsal: bool) -> Self {
         let needs: Vec<_> = summary::needs_of(view, context)
             .iter()
             .map(|need| NeedInfo {
@@ -68,7 +68,7 @@ impl QueueStatus {
                 started_at: run.started,
                 last_work_at: run.last_work,
             }),
-            is_drained: !view.is_busy() && !has_unrecorded_end,
+            is_drained: !view.is_busy() && !has_unrecorded_end && !awaits_rehearsal,
             headline: Headline::new(view).with_needs(needs.len()).to_string(),
             progress: view.progress(),
             cost_usd: view.spend().usd().unwrap_or(0.0),

@@ -35,7 +35,8 @@ budget_usd = 25    # metered spending for one run
 # hours = "22:00-07:00"
 "#;
 
-const CHECK_HINT: &str = r#"# check = ["npm", "test"]       # must pass before an item counts as done
+const AGENT_SETTINGS: &str = r#"rehearse = true                 # fit the night's branches together, for one Accept all
+# check = ["npm", "test"]       # must pass before an item counts as done
 # setup = ["npm", "install"]    # runs in each item's worktree, before the agent
 # cache = ["node_modules"]      # ignored folders that stay from one item to the next
 "#;
@@ -135,7 +136,7 @@ fn config_text(agents: &[Kind], branch: Option<String>) -> String {
 
     for agent in agents {
         let name = agent.name();
-        text += &format!("\n[workers.{name}]\nkind = \"{name}\"\n{CHECK_HINT}");
+        text += &format!("\n[workers.{name}]\nkind = \"{name}\"\n{AGENT_SETTINGS}");
     }
     if agents.is_empty() {
         text += NO_WORKER;

@@ -15,6 +15,7 @@ use super::progress_log::ProgressLog;
 use super::project_state::ProjectState;
 use super::publisher_thread::{PublisherThread, Startup};
 use super::reconciler::{self, Reconciler};
+use super::rehearser::{Activity, Rehearser};
 use super::reporter::Reporter;
 use super::source_monitor::{Changes, SourceMonitor};
 use super::timers::Timers;
@@ -51,6 +52,7 @@ pub struct Runner<'a> {
     executors: Executors,
     reconciler: Reconciler,
     dispatcher: Dispatcher,
+    rehearser: Rehearser,
     timers: Timers,
     /// Dropped before the reporter, so that a runner that only waits for its last notifications
     /// does not count as alive.
@@ -118,6 +120,7 @@ impl<'a> Runner<'a> {
             state: ProjectState::new(project, repo.unwrap_or(None), ledger, sources),
             reconciler: Reconciler::new(scope.clone(), &peers),
             dispatcher: Dispatcher::new(scope.clone(), options.watch, Arc::clone(&clock)),
+            rehearser: Rehearser::new(wakeups.waker()),
             timers: Timers::new(deadline, &*clock),
             reporter: Reporter::new(log, publisher, scope.clone()),
             clock,
@@ -234,6 +237,7 @@ impl<'a> Runner<'a> {
         } else if self.phase == Phase::Working {
             self.dispatch(now)?;
         }
+        self.rehearse(now);
 
         if queue_changed {
             self.reporter.publish_queue(&self.state);
@@ -310,6 +314,27 @@ impl<'a> Runner<'a> {
             DispatchEnd::Blocked(error) => self.reporter.set_blocked(error),
         }
         Ok(())
+    }
+
+    fn rehearse(&mut self, now: Timestamp) {
+        let history = self.state.history();
+        // A runner of only some items could not carry out the updates of the others.
+        let may_start = self.phase == Phase::Working
+            && self.scope.is_all()
+            && !history.paused
+            && !self.reporter.is_blocked();
+
+        let activity = if !may_start {
+            Activity::Halted
+        } else if history.running().next().is_some()
+            || self.executors.is_busy(&self.scope, self.phase)
+        {
+            Activity::Busy
+        } else {
+            Activity::Quiet
+        };
+        let is_to_come = self.rehearser.step(&mut self.state, activity, now);
+        self.reporter.publisher().set_awaits_rehearsal(is_to_come);
     }
 
     /// Passes a new record to every part.
@@ -406,6 +431,7 @@ impl<'a> Runner<'a> {
     fn request_full_rescan(&mut self) {
         self.state.sources_mut().request_full_rescan();
         self.dispatcher.unpark_all();
+        self.rehearser.allow_retry();
         self.reconciler.mark_all_dirty();
         reconciler::report_dead_peers(&mut self.state, &self.peers, self.clock.now());
         self.reporter.publisher().request_publish();
@@ -453,6 +479,7 @@ impl<'a> Runner<'a> {
         (self.phase == Phase::Working && self.timers.has_wakeup())
             || self.executors.local().has_work()
             || self.own_attempt_count() > 0
+            || self.rehearser.is_busy()
     }
 
     /// Keeps the machine awake if there is work. Returns how long the next wait may be.
@@ -484,7 +511,10 @@ impl<'a> Runner<'a> {
         let history = self.state.history();
         let mut timeout = self.timers.timeout(history, self.phase, self.clock.now());
 
-        if self.reporter.is_blocked() || self.executors.unsupervised(history).next().is_some() {
+        if self.reporter.is_blocked()
+            || self.rehearser.is_waiting_for_peer()
+            || self.executors.unsupervised(history).next().is_some()
+        {
             timeout = timeout.min(POLL_INTERVAL);
         }
 
@@ -506,6 +536,7 @@ impl<'a> Runner<'a> {
         !self.expects_new_work()
             && !self.executors.is_busy(&self.scope, self.phase)
             && !self.awaits_attempt()
+            && !self.rehearser.is_busy()
     }
 
     fn expects_new_work(&self) -> bool {
@@ -553,6 +584,7 @@ impl<'a> Runner<'a> {
     ///
     /// Supervisors that are still at work carry on, and record their results themselves.
     fn shut_down(mut self, worked: Result<()>) -> Result<RunSummary> {
+        self.rehearser.stop();
         reconciler::report_dead_peers(&mut self.state, &self.peers, self.clock.now());
         self.log_last_records();
         self.state.sources_mut().request_recheck();

@@ -15,6 +15,7 @@ mod progress_log;
 mod project_state;
 mod publisher_thread;
 mod reconciler;
+mod rehearser;
 mod reporter;
 mod source_monitor;
 mod startup;

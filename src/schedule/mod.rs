@@ -5,6 +5,7 @@
 //! - [`ScheduleContext::readiness`] says whether one item can start, for runner and reports.
 //! - [`dispatch`] turns that and the free [`slots`] into the actions that the runner carries out.
 //! - [`conclude`] and [`reconcile`] say when a job is over.
+//! - [`rehearsal`] says which waiting branches fit together, and which go back to their workers.
 
 pub mod bisect;
 pub mod budget;
@@ -17,6 +18,7 @@ mod queue;
 mod readiness;
 pub mod ready_queue;
 pub mod reconcile;
+pub mod rehearsal;
 pub mod remote;
 mod scope;
 pub mod slots;

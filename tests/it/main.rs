@@ -51,6 +51,7 @@ mod place;
 mod processes;
 mod real_repositories;
 mod recipes;
+mod rehearsal;
 mod scenario;
 mod stand_in;
 mod state;

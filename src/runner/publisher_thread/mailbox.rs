@@ -18,6 +18,7 @@ pub struct PublishRequest {
     pub queue: Arc<Queue>,
     pub finished_jobs: Vec<Arc<Job>>,
     pub blocking_error: Option<String>,
+    pub awaits_rehearsal: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +43,7 @@ struct MailboxState {
     queue: Option<Arc<Queue>>,
     finished_jobs: Vec<Arc<Job>>,
     blocking_error: Option<String>,
+    awaits_rehearsal: bool,
     /// When the oldest unanswered routine request came.
     requested_at: Option<Instant>,
     flush: Flush,
@@ -64,6 +66,7 @@ impl Mailbox {
             queue: None,
             finished_jobs: Vec::new(),
             blocking_error: None,
+            awaits_rehearsal: false,
             requested_at: None,
             flush: Flush::Succeeded,
             is_exiting: false,
@@ -98,6 +101,11 @@ impl Mailbox {
 
     pub fn set_blocking_error(&self, error: Option<String>) {
         self.state().blocking_error = error;
+    }
+
+    /// Returns the earlier value.
+    pub fn replace_awaits_rehearsal(&self, awaits: bool) -> bool {
+        mem::replace(&mut self.state().awaits_rehearsal, awaits)
     }
 
     /// Requests a flush, and waits to hear whether it succeeded.
@@ -217,6 +225,7 @@ impl MailboxState {
             queue,
             finished_jobs: mem::take(&mut self.finished_jobs),
             blocking_error: self.blocking_error.clone(),
+            awaits_rehearsal: self.awaits_rehearsal && !self.is_exiting,
         })
     }
 }

@@ -96,6 +96,14 @@ impl PublisherThread {
         self.request_publish();
     }
 
+    /// Says whether a rehearsal may be still to come, so that the end of the work is not announced
+    /// before it.
+    pub fn set_awaits_rehearsal(&self, awaits: bool) {
+        if self.mailbox.replace_awaits_rehearsal(awaits) && !awaits {
+            self.request_publish();
+        }
+    }
+
     /// Waits until finished jobs are archived and ticks are carried out, merges included.
     ///
     /// Returns whether all of that succeeded.

@@ -250,7 +250,7 @@ impl Service {
         let is_explained = records.explain_hold(&mut inputs)?;
         drop(records);
         if is_explained {
-            self.update_totals(&inputs);
+            self.update_totals(&inputs, request);
         }
         Ok(())
     }
@@ -312,7 +312,7 @@ impl Service {
             inputs
                 .errors
                 .extend(pages_result.as_ref().err().map(Error::to_string));
-            self.update_totals(&inputs);
+            self.update_totals(&inputs, request);
         }
 
         self.timers.publish_after =
@@ -326,7 +326,7 @@ impl Service {
     }
 
     /// Passes what the pages say to the live view and the notifications, if there are any.
-    fn update_totals(&mut self, inputs: &PageInputs) {
+    fn update_totals(&mut self, inputs: &PageInputs, request: &PublishRequest) {
         let project = self.publisher.project();
         let ledger = self.publisher.ledger();
         let history = ledger.history();
@@ -339,7 +339,7 @@ impl Service {
         if !project.config.notify.is_empty() || self.notifier.is_active() {
             let mut context = publish::summary_context(project, history);
             context.errors.clone_from(&inputs.errors);
-            self.unsent_status = Some(QueueStatus::new(&view, &context));
+            self.unsent_status = Some(QueueStatus::new(&view, &context, request.awaits_rehearsal));
         }
     }
 

@@ -282,7 +282,7 @@ impl<'a> ScheduleContext<'a> {
     }
 
     /// Finds a worker that can take `tasks` now: the item's own, or else the first fallback.
-    fn choose_worker(
+    pub(super) fn choose_worker(
         &self,
         item: &'a Item,
         tasks: Vec<Task>,

@@ -25,6 +25,7 @@ pub fn validate(name: &str, worker: &Worker, config: &Config, is_set: &IsSet<'_>
     valid_globs(&key(name, "cache"), &worker.cache)?;
     valid_globs(&key(name, "tests"), &worker.tests)?;
     automatic_merge(name, worker)?;
+    rehearsal(name, worker)?;
     fallback_chain(name, worker, config)
 }
 
@@ -129,6 +130,14 @@ fn automatic_merge(name: &str, worker: &Worker) -> Result {
     if worker.workspace() != Workspace::Worktree {
         let help = "set workspace = \"worktree\"";
         return invalid(&key, "is \"auto\", which needs a worktree", help);
+    }
+    Ok(())
+}
+
+fn rehearsal(name: &str, worker: &Worker) -> Result {
+    if worker.rehearse && worker.workspace() != Workspace::Worktree {
+        let help = "set workspace = \"worktree\", or remove it";
+        return invalid(&key(name, "rehearse"), "needs a worktree", help);
     }
     Ok(())
 }
