@@ -23,6 +23,7 @@ mod pause;
 mod promote;
 mod recipes;
 mod retry;
+mod revise;
 mod run;
 mod service;
 mod show;
@@ -98,6 +99,7 @@ enum Verb {
     Resume(pause::Args),
     Cancel(cancel::Args),
     Retry(retry::Args),
+    Revise(revise::Args),
     Takeover(takeover::Args),
     Answer(answer::Args),
     /// Merge an item's branch
@@ -255,6 +257,7 @@ fn run_verb(context: &Context, verb: Verb) -> Result<ExitStatus> {
         Verb::Resume(args) => pause::resume(context, args),
         Verb::Cancel(args) => cancel::run(context, &args),
         Verb::Recipes(args) => recipes::run(context, &args),
+        Verb::Revise(args) => revise::run(context, &args),
         Verb::Retry(args) => retry::run(context, &args),
         Verb::Takeover(args) => takeover::run(context, &args),
         Verb::Answer(args) => answer::run(context, &args),

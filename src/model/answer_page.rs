@@ -1,8 +1,9 @@
-//! The layout of an agent's `output.md`: the answer of each call of its session, and then its
-//! remarks.
+//! The layout of an agent's `output.md`: the answer of each call of its session, then its remarks,
+//! and last the links to any revisions.
 
 const CALL_SEPARATOR: &str = "\n---\n\n";
 const REMARKS_HEADING: &str = "\n## The agent's remarks as it worked\n\n";
+const REVISION_MARKER_START: &str = "\n<!-- fbatch: revision ";
 
 /// Adds one call's `answer` and `remarks` to the `page` that the session's earlier calls left.
 pub fn extend(page: &str, answer: &str, remarks: &str) -> String {
@@ -20,6 +21,17 @@ pub fn extend(page: &str, answer: &str, remarks: &str) -> String {
 /// Returns the answer alone.
 pub fn without_remarks(page: &str) -> &str {
     split(page).0
+}
+
+/// The line that starts a page's part about the revision `number`.
+pub fn revision_marker(number: usize) -> String {
+    format!("{REVISION_MARKER_START}{number} -->\n")
+}
+
+/// Returns the page as its worker left it.
+pub fn without_revisions(page: &str) -> &str {
+    page.split_once(REVISION_MARKER_START)
+        .map_or(page, |(own, _)| own)
 }
 
 fn split(page: &str) -> (&str, &str) {

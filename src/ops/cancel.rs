@@ -11,8 +11,9 @@ use super::{OpsError, OpsResult, finalize, stop_attempts};
 use crate::base::error::{LogErr, Result};
 use crate::base::poll;
 use crate::ledger::Ledger;
+use crate::model::history::Job;
 use crate::model::project::Project;
-use crate::model::stored::{Event, Item, Key, Plan, State, StopCause};
+use crate::model::stored::{Event, FollowUpRequest, Item, Key, Plan, State, StopCause};
 use crate::project::snapshot::Snapshot;
 use crate::publish::{self, Publisher};
 use crate::schedule::{Readiness, ScheduleContext, start_events};
@@ -29,22 +30,33 @@ pub struct Cancelled {
     pub state: State,
     /// The item has no error that would keep it from running again.
     can_retry: bool,
+    follow_up: Option<FollowUpRequest>,
 }
 
 impl fmt::Display for Cancelled {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let title = &self.item.title;
-        match self.state {
-            State::Cancelled if self.can_retry => {
+        match (&self.follow_up, self.state) {
+            (Some(FollowUpRequest::Revise { .. }), State::Cancelled) => {
+                let id = self.item.id();
+                write!(
+                    f,
+                    "Cancelled the revision of “{title}”. `fbatch revise {id}` goes on with it."
+                )
+            }
+            (Some(FollowUpRequest::Update(_)), state) if state.is_final() => {
+                write!(f, "“{title}” is no longer being updated.")
+            }
+            (_, State::Cancelled) if self.can_retry => {
                 let id = self.item.id();
                 write!(
                     f,
                     "Cancelled “{title}”. `fbatch retry {id}` queues it again."
                 )
             }
-            State::Cancelled => write!(f, "Cancelled “{title}”."),
-            State::Running => write!(f, "“{title}” is being stopped."),
-            state => write!(f, "“{title}” was {state} before it could be stopped."),
+            (_, State::Cancelled) => write!(f, "Cancelled “{title}”."),
+            (_, State::Running) => write!(f, "“{title}” is being stopped."),
+            (_, state) => write!(f, "“{title}” was {state} before it could be stopped."),
         }
     }
 }
@@ -59,6 +71,8 @@ pub fn cancel(project: &Project, name: &str) -> OpsResult<Cancelled> {
             item: key.to_string(),
         });
     };
+
+    let follow_up = snapshot.history.job(&key).and_then(Job::open_follow_up);
 
     // The wait may be long, so the records lock is taken only after it.
     let mut ledger = Ledger::open(project)?;
@@ -76,6 +90,7 @@ pub fn cancel(project: &Project, name: &str) -> OpsResult<Cancelled> {
         item: Arc::clone(item),
         state: state.unwrap_or(State::Running),
         can_retry: !snapshot.queue.invalid.contains(item),
+        follow_up: follow_up.map(|open| open.follow_up.request.clone()),
     })
 }
 
@@ -122,6 +137,11 @@ fn wait_for_end(project: &Project, ledger: &mut Ledger, key: &Key) -> Result<Opt
     poll::try_until_some(timeout, POLL_INTERVAL, || {
         finalize::record_lost_attempts(project, ledger)?;
         finalize::finish_jobs(project, ledger, None)?;
-        Ok(ledger.history().final_state(key))
+
+        let history = ledger.history();
+        let outcome = history.job(key).and_then(Job::outcome);
+        Ok(outcome
+            .map(|outcome| outcome.state)
+            .or(history.final_state(key)))
     })
 }

@@ -91,6 +91,7 @@ pub fn add(project: &Project, entry: &NewEntry, requester: Requester) -> OpsResu
 
     enqueue_and_publish(project, |records| {
         check_options(project, records.history(), &item)?;
+        check_not_reopened(records.history(), &item)?;
         let rewriter = records.rewriter();
 
         enqueue(records, |ledger| {
@@ -122,6 +123,18 @@ fn preview_item(project: &Project, entry: &NewEntry) -> OpsResult<Arc<Item>> {
         source: project.config.inbox.clone(),
         ..item
     }))
+}
+
+/// Refuses an item whose job is under way again, since the request would end with that job.
+fn check_not_reopened(history: &History, item: &Item) -> OpsResult<()> {
+    if !history.job(&item.key).is_some_and(Job::is_reopened) || item.repeats() {
+        return Ok(());
+    }
+    Err(Error::refused(format!(
+        "“{}” is being revised or updated; add it again after `fbatch wait {}`",
+        item.title, item.key
+    ))
+    .into())
 }
 
 /// Refuses an item that could only sit in the inbox with an error.
@@ -216,7 +229,7 @@ pub(super) fn retry_with(
 ///
 /// If the item's last job has a worktree to close, that is done without the lock, between two
 /// calls.
-fn enqueue_and_publish<T>(
+pub(super) fn enqueue_and_publish<T>(
     project: &Project,
     change: impl Fn(&mut LockedRecords) -> OpsResult<T>,
 ) -> OpsResult<T> {
@@ -254,12 +267,7 @@ fn enqueue<T>(
         source_errors = records.archive_finished()?;
     }
 
-    if records.has_worktrees_to_close() {
-        return Err(OpsError::WorktreeNotClosed);
-    }
-    Err(OpsError::NotArchived {
-        reasons: source_errors.iter().map(Error::to_string).collect(),
-    })
+    Err(OpsError::not_archived(records, &source_errors))
 }
 
 /// Whether archiving has yet to remove this item's text, and would remove a new copy with it.

@@ -7,6 +7,7 @@ use crate::base::error::Error;
 use crate::git::GitError;
 use crate::model::config;
 use crate::model::stored::{Key, State};
+use crate::publish::LockedRecords;
 
 pub type OpsResult<T> = Result<T, OpsError>;
 
@@ -49,6 +50,13 @@ pub enum OpsError {
     #[error("{item} has finished already")]
     AlreadyFinished { item: String },
 
+    /// A revision can begin once the update has ended.
+    #[error(
+        "the branch of “{title}” is being updated; wait with `fbatch wait {key}`, or stop that with `fbatch cancel {key}`"
+    )]
+    BeingUpdated { title: String, key: Key },
+    #[error("“{title}” has completed, so its revision needs a note that says what to change")]
+    EmptyNote { title: String },
     #[error("“{title}” has changed meanwhile; look at it again")]
     ChangedMeanwhile { title: String },
 
@@ -89,6 +97,18 @@ pub enum OpsError {
     Other(#[from] Error),
 }
 
+impl OpsError {
+    /// Why a finished job is still not archived, after a try that met `source_errors`.
+    pub(super) fn not_archived(records: &LockedRecords, source_errors: &[Error]) -> Self {
+        if records.has_worktrees_to_close() {
+            return Self::WorktreeNotClosed;
+        }
+        Self::NotArchived {
+            reasons: source_errors.iter().map(Error::to_string).collect(),
+        }
+    }
+}
+
 impl From<GitError> for OpsError {
     fn from(error: GitError) -> Self {
         Self::Other(error.into())
@@ -108,6 +128,7 @@ impl From<OpsError> for Error {
             | OpsError::SeveralQuestions { .. }
             | OpsError::UnknownOption { .. }
             | OpsError::EmptyAnswer
+            | OpsError::EmptyNote { .. }
             | OpsError::DemoDirNotEmpty(_)
             | OpsError::SeveralBranches { .. } => Self::usage(error),
 
@@ -119,6 +140,7 @@ impl From<OpsError> for Error {
             | OpsError::WorktreeNotClosed
             | OpsError::UpdateMustWait
             | OpsError::AlreadyFinished { .. }
+            | OpsError::BeingUpdated { .. }
             | OpsError::ChangedMeanwhile { .. }
             | OpsError::QuestionNotOpen { .. }
             | OpsError::NoUndecidedBranch { .. }

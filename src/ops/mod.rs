@@ -21,6 +21,7 @@ mod pause;
 mod promote;
 mod query;
 mod reopen;
+mod revise;
 pub mod sandbox;
 mod shell_guard;
 mod stop;
@@ -44,6 +45,7 @@ pub use self::query::{
     LiveStatus, has_live_runner, list, live_status, read_report, select_runnable, show, status,
 };
 pub use self::reopen::reopen;
+pub use self::revise::revise;
 pub use self::shell_guard::{Requester, worker_for_client};
 pub use self::stop::{StopMode, stop, stop_attempts};
 pub use self::summary::{save_summary_html, summary_html, summary_markdown};

@@ -25,6 +25,7 @@ pub fn reopen(ledger: &mut Ledger, job: &Job, follow_up: FollowUp) -> OpsResult<
 fn is_current(history: &History, seen: &Job) -> bool {
     let current = history.job(&seen.item.key).unwrap_or(seen);
     history.can_reopen(current)
+        && !history.is_being_merged(&seen.item.key)
         && current.number == seen.number
         && current.end == seen.end
         && current.decisions == seen.decisions

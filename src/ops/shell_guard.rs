@@ -43,6 +43,14 @@ pub(super) fn check_entry(project: &Project, item: &Item, requester: Requester) 
     check_worker_and_fallbacks(&project.config, name)
 }
 
+/// Checks the worker that a note is for.
+pub(super) fn check_worker(project: &Project, name: &str, requester: Requester) -> OpsResult<()> {
+    match requester {
+        Requester::User => Ok(()),
+        Requester::Client => check_worker_and_fallbacks(&project.config, name),
+    }
+}
+
 /// Checks every job that has asked the question, since the answer goes to all of them.
 pub(super) fn check_answer(
     project: &Project,

@@ -8,7 +8,8 @@ use super::enqueue::{Retried, retry_locked};
 use super::pause::{Resumed, resume_worker};
 use super::promote::{Promoted, promote_locked};
 use super::update::{Updating, update_dependencies, update_locked};
-use super::{Choice, DecisionRequest, OpsResult, find_job};
+use super::revise::{Revised, RevisionRequest, revise_locked};
+use super::{Choice, DecisionRequest, OpsResult, Requester, find_job};
 use crate::base::error::Error;
 use crate::publish::LockedRecords;
 use crate::report::checkboxes::CheckboxAction;
@@ -26,6 +27,7 @@ pub enum TickOutcome {
 pub enum Receipt {
     Answered(Answered),
     Retried(Retried),
+    Revised(Revised),
     Dismissed(Dismissed),
     Promoted(Promoted),
     Resumed(Resumed),
@@ -37,6 +39,7 @@ impl fmt::Display for Receipt {
         match self {
             Self::Answered(receipt) => receipt.fmt(f),
             Self::Retried(receipt) => receipt.fmt(f),
+            Self::Revised(receipt) => receipt.fmt(f),
             Self::Dismissed(receipt) => receipt.fmt(f),
             Self::Promoted(receipt) => receipt.fmt(f),
             Self::Resumed(receipt) => receipt.fmt(f),
@@ -56,6 +59,15 @@ pub fn apply_tick(
             Receipt::Answered(record_answer(records, question, option.as_deref(), typed)?)
         }
         CheckboxAction::Retry(key) => Receipt::Retried(retry_locked(records, key, typed)?),
+        CheckboxAction::Revise { key, branch } => {
+            let request = RevisionRequest {
+                key,
+                branch: branch.as_deref(),
+                note: typed,
+                requester: Requester::User,
+            };
+            Receipt::Revised(revise_locked(records, &request)?)
+        }
         CheckboxAction::Dismiss { key, job_number } => {
             Receipt::Dismissed(dismiss(records, key, *job_number)?)
         }

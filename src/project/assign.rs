@@ -10,12 +10,13 @@ use crate::evidence;
 use crate::fs::document;
 use crate::model::assignment::{Assignment, Requirements, TaskAction, WorkDir, WorkerRequest};
 use crate::model::config::{Worker, Workspace};
-use crate::model::history::{Attempt, Job};
+use crate::model::history::{Attempt, Job, Reopening};
 use crate::model::layout::{self, STATE_DIR};
 use crate::model::project::Project;
-use crate::model::stored::{BuiltinStep, Decision, Evidence};
+use crate::model::stored::{BuiltinStep, Decision, Evidence, Session};
 use crate::recipe::prompt::{self, AgentContext};
 use crate::recipe::prompt_builder::{PromptBuilder, QuotedText};
+use crate::recipe::revision_prompt::RevisionPrompt;
 use crate::recipe::task_context::TaskContext;
 use crate::recipe::{
     self, StepTask, Task, TaskKind, UpdateTask, iterations, update, update_prompt,
@@ -63,7 +64,9 @@ pub fn assign(schedule: ScheduleContext, next: NextAttempt) -> Result<Assignment
     let configured = schedule.project.config.workers.get(next.worker_name);
     let mut worker = configured.ok_or(AssignError::Stale)?.clone();
     worker.workspace = next.workspace.or(worker.workspace);
-    if step_task.update.is_some() {
+    let revision = revision_of(next.job, step_task);
+    let revises_branch = revision.is_some_and(|revision| revision.follow_up.branch.is_some());
+    if step_task.update.is_some() || revises_branch {
         worker.workspace = Some(Workspace::Worktree);
     }
     if !step_task.is_checked() {
@@ -85,6 +88,11 @@ pub fn assign(schedule: ScheduleContext, next: NextAttempt) -> Result<Assignment
         attempts: recipe::attempts_of(next.job, &next.task.id),
     };
     builder.build()
+}
+
+/// The revision that `task` carries out, if it is one.
+fn revision_of<'a>(job: &'a Job, task: &StepTask) -> Option<&'a Reopening> {
+    job.last_revision().filter(|_| task.is_revision)
 }
 
 struct AssignmentBuilder<'a> {
@@ -315,7 +323,7 @@ impl AssignmentBuilder<'_> {
             branch,
             self.attempts,
         ));
-        request.resume = session.map(|session| (session.clone(), self.retry_context()));
+        request.resume = session.map(|session| (session.clone(), self.update_context(task)));
         request.catch_up = false;
         request.inherited_warnings.clear();
         Ok(action)
@@ -360,7 +368,7 @@ impl AssignmentBuilder<'_> {
 
     fn command_request(&self, quoted: &QuotedText, instructions: String) -> WorkerRequest {
         let mut request = WorkerRequest {
-            input: instructions + &self.retry_context(),
+            input: instructions + &self.retry_context(quoted),
             requirements: self.requirements(),
             ..WorkerRequest::default()
         };
@@ -377,20 +385,26 @@ impl AssignmentBuilder<'_> {
         instructions: &str,
     ) -> Result<WorkerRequest, AssignError> {
         let requirements = self.requirements();
-        let retry_context = self.retry_context();
+        let retry_context = self.retry_context(prompts.quoted);
+        let output_dir = self.project.path(&self.context.output_dir());
+        let agent = AgentContext {
+            output_dir: &output_dir.to_string_lossy(),
+            check: self.check(&requirements),
+            in_worktree: self.calls_in_worktree(),
+            has_tools: self.context.worker.is_agent,
+        };
 
         let slash_prompt = prompts.slash_prompt(&retry_context);
         let is_slash_command = slash_prompt.is_some();
         let input = match slash_prompt {
             Some(slash_prompt) => slash_prompt,
-            None => self.full_prompt(instructions, &retry_context, &requirements)?,
+            None => {
+                let rules = read_rules(self.project)?;
+                let item = &self.next.job.item;
+                prompt::agent_prompt(item, &rules, instructions, &retry_context, &agent)
+            }
         };
-
-        let session = prompt::session_to_resume(self.next.worker_name, self.attempts);
-        let resume = session.map(|session| {
-            let text = prompt::resume_prompt(self.attempts) + &prompts.files_section();
-            (session.clone(), text)
-        });
+        let resume = self.resume(prompts, &agent);
 
         let mut read_only_paths = self.project.control_paths();
         if requirements.files.is_some() {
@@ -408,34 +422,24 @@ impl AssignmentBuilder<'_> {
         })
     }
 
-    fn full_prompt(
-        &self,
-        instructions: &str,
-        retry_context: &str,
-        requirements: &Requirements,
-    ) -> Result<String, AssignError> {
-        let rules = read_rules(self.project)?;
-        let output_dir = self.project.path(&self.context.output_dir());
-        let check = if self.worker.check.is_empty() {
+    /// The session to go on in, if any, and what the agent is told there.
+    fn resume(&self, prompts: &PromptBuilder, agent: &AgentContext) -> Option<(Session, String)> {
+        if let Some(revision) = self.revision_prompt() {
+            return revision.resumed(self.next.worker_name, agent);
+        }
+
+        let session = prompt::session_to_resume(self.next.worker_name, self.attempts, None)?;
+        let text = prompt::resume_prompt(self.attempts) + &prompts.files_section();
+        Some((session.clone(), text))
+    }
+
+    /// The check that the model is told of.
+    fn check<'a>(&'a self, requirements: &'a Requirements) -> &'a [String] {
+        if self.worker.check.is_empty() {
             &requirements.check
         } else {
             &self.worker.check
-        };
-
-        let agent = AgentContext {
-            rules: &rules,
-            output_dir: &output_dir.to_string_lossy(),
-            check,
-            in_worktree: self.calls_in_worktree(),
-            has_tools: self.context.worker.is_agent,
-        };
-        let item = &self.next.job.item;
-        Ok(prompt::agent_prompt(
-            item,
-            instructions,
-            retry_context,
-            &agent,
-        ))
+        }
     }
 
     fn requirements(&self) -> Requirements {
@@ -449,19 +453,43 @@ impl AssignmentBuilder<'_> {
         requirements
     }
 
-    fn retry_context(&self) -> String {
+    fn retry_context(&self, quoted: &QuotedText) -> String {
         let job = self.next.job;
         if let Some(task) = &self.context.task.update {
-            let explanation =
-                update_prompt::explanation(self.schedule.history, task, self.attempts);
-            return explanation + &prompt::attempts_context(self.attempts);
+            return self.update_context(task);
         }
 
-        let inherited = match &self.context.task.split_from {
-            Some(task) => recipe::attempts_of(job, task),
-            None => &[],
+        let Some(revision) = self.revision_prompt() else {
+            let split_from = self.context.task.split_from.iter();
+            let inherited: Vec<_> = split_from
+                .map(|task| recipe::attempts_of(job, task))
+                .collect();
+            return prompt::retry_context(job, &inherited, "", self.attempts);
         };
-        prompt::retry_context(job, inherited, self.attempts)
+
+        let earlier_tasks = job.tasks.keys().filter(|id| **id != self.next.task.id);
+        let inherited: Vec<_> = earlier_tasks
+            .map(|task| recipe::attempts_of(job, task))
+            .collect();
+        let request = if self.context.worker.calls_model() {
+            revision.for_new_session(&quoted.answers)
+        } else {
+            revision.for_command()
+        };
+        prompt::retry_context(job, &inherited, &request, self.attempts)
+    }
+
+    fn update_context(&self, task: &UpdateTask) -> String {
+        let explanation = update_prompt::explanation(self.schedule.history, task, self.attempts);
+        explanation + &prompt::attempts_context(self.attempts)
+    }
+
+    fn revision_prompt(&self) -> Option<RevisionPrompt<'_>> {
+        Some(RevisionPrompt {
+            revision: revision_of(self.next.job, self.context.task)?,
+            attempts: self.attempts,
+            in_worktree: self.calls_in_worktree() && self.context.worker.edits_files,
+        })
     }
 }
 
@@ -500,13 +528,18 @@ fn read_quoted_text(project: &Project, context: TaskContext) -> Result<QuotedTex
     let item = &context.job.item;
     let source = source_of(item);
     if source.item_is_whole_file() {
-        let Ok(Some(text)) = document::read(&project.root, &item.source, source.max_bytes()) else {
-            return Err(AssignError::Stale);
-        };
-        quoted.design = Some(text.trim_start_matches('\u{feff}').to_owned());
+        match document::read(&project.root, &item.source, source.max_bytes()) {
+            Ok(Some(text)) => quoted.design = Some(text.trim_start_matches('\u{feff}').to_owned()),
+            // Its item comes from the ledger, so no later scan would find the file or end the job.
+            _ if context.job.is_reopened() => {}
+            _ => return Err(AssignError::Stale),
+        }
     }
 
-    if context.task.is_synthesis {
+    if let Some(revision) = revision_of(context.job, context.task) {
+        let job_dir = project.path(&context.setup.folder);
+        quoted.answers = job_files::answers(&job_dir, &revision.earlier.rounds);
+    } else if context.task.is_synthesis {
         let job_dir = project.path(&context.setup.folder);
         for (number, sequence) in (1..).zip(iterations::sequences(context.job, context.plan())) {
             if sequence.is_completed() {

@@ -13,6 +13,7 @@ use crate::fs::dir;
 use crate::fs::document::read_untrusted;
 use crate::model::answer_page;
 use crate::model::layout::{METADATA, OUTPUT};
+use crate::model::stored::Round;
 use crate::recipe::prompt_builder::StepOutput;
 use crate::recipe::steps::{self, StepSequence};
 
@@ -37,6 +38,19 @@ pub fn step_output(step_dir: &Path) -> StepOutput {
 
     let answer = answer_page::without_remarks(&read_untrusted(step_dir, OUTPUT)).to_owned();
     StepOutput { answer, files }
+}
+
+/// The answer of each of `rounds`, or its summary if it has no page that can be read.
+pub fn answers(job_dir: &Path, rounds: &[Round]) -> Vec<String> {
+    let answer = |round: &Round| {
+        let page = round.outcome.page.as_ref();
+        let page = page.map_or_else(String::new, |page| read_untrusted(job_dir, page));
+        match answer_page::without_remarks(answer_page::without_revisions(&page)).trim() {
+            "" => round.outcome.summary.clone(),
+            answer => answer.to_owned(),
+        }
+    };
+    rounds.iter().map(answer).collect()
 }
 
 /// The files of an iteration, sorted and relative to `job_dir`, without its answer and metadata.

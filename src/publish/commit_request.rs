@@ -7,7 +7,7 @@ use crate::base::error::Result;
 use crate::base::text;
 use crate::fs::{dir, fingerprint};
 use crate::git::CommitRequest;
-use crate::model::history::{ArchiveState, History, Job};
+use crate::model::history::{History, Job};
 use crate::model::project::Project;
 use crate::model::stored::State;
 
@@ -17,10 +17,7 @@ const MAX_BODY_TITLE_CHARS: usize = 100;
 
 /// Describes a commit of fbatch's own files and of every archived job that has none yet.
 pub(super) fn build(project: &Project, history: &History) -> Result<CommitRequest> {
-    let jobs: Vec<&Job> = history
-        .jobs()
-        .filter(|job| job.archive_state == ArchiveState::Done && !job.committed)
-        .collect();
+    let jobs: Vec<&Job> = history.jobs().filter(|job| job.awaits_commit()).collect();
 
     let mut paths = vec![
         project.config.inbox.clone(),

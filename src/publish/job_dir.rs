@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
-use super::job_pages;
+use super::{job_pages, revision_links};
 use crate::analysis;
 use crate::base::error::{IoContext, LogErr, Result};
 use crate::fs::dir;
@@ -29,6 +29,7 @@ pub(super) fn finalize(project: &Project, job: &Job) -> Result<()> {
         fail_only_on_unwritable_disk(worker::sanitize_output_dir(&folder, max_file_bytes))?;
     }
 
+    fail_only_on_unwritable_disk(revision_links::append(&project.path(&setup.folder), job))?;
     write_metadata(project, job, setup)
 }
 
@@ -43,6 +44,10 @@ fn may_have_left_unmasked_files(attempt: &Attempt) -> bool {
 
 fn write_pages(project: &Project, job: &Job) -> Result<()> {
     job_pages::write_final(project, job)?;
+    // The user may have edited the copies since the job first finished.
+    if !job.follow_ups().is_empty() {
+        return Ok(());
+    }
     analysis::copy_notebooks(project, job)
 }
 

@@ -22,6 +22,7 @@ mod locked_records;
 mod page_writer;
 mod prune;
 mod publisher;
+mod revision_links;
 mod rollover;
 mod summary_file;
 mod survey;

@@ -16,6 +16,7 @@ pub mod iterations;
 pub mod plan;
 pub mod prompt;
 pub mod prompt_builder;
+pub mod revision_prompt;
 pub mod schema;
 pub mod steps;
 mod task;

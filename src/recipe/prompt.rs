@@ -18,8 +18,6 @@ const INTERRUPTED: &str =
 
 /// What a model is told about its situation.
 pub struct AgentContext<'a> {
-    /// The text of the user's rules file.
-    pub rules: &'a str,
     /// The absolute path of the task's directory.
     pub output_dir: &'a str,
     /// The command that must pass afterwards, if any.
@@ -27,6 +25,30 @@ pub struct AgentContext<'a> {
     pub in_worktree: bool,
     /// It can use tools, unlike a plain chat model.
     pub has_tools: bool,
+}
+
+impl AgentContext<'_> {
+    /// Tells a model with tools where its work goes, and what it must pass.
+    pub fn working_instructions(&self) -> String {
+        let mut instructions = String::new();
+        if !self.has_tools {
+            return instructions;
+        }
+
+        if self.in_worktree {
+            instructions += IN_WORKTREE;
+        }
+        instructions += &format!(
+            "Put reports and other files that are not changes to the project in {}.\n",
+            self.output_dir
+        );
+        if !self.check.is_empty() {
+            let check = text::display_command(self.check);
+            instructions +=
+                &format!("The work counts as done only if `{check}` passes afterwards.\n");
+        }
+        instructions
+    }
 }
 
 /// The item as the worker protocol has it. `design` is the content of a design's file.
@@ -46,32 +68,20 @@ pub fn item_text(item: &Item, design: Option<&str>) -> String {
     }
 }
 
-/// The whole prompt for a model: `instructions`, with what it needs to work unattended.
+/// The whole prompt for a model: `instructions`, with the user's `rules` and what it needs to work
+/// unattended.
 pub fn agent_prompt(
     item: &Item,
+    rules: &str,
     instructions: &str,
     retry_context: &str,
     agent: &AgentContext,
 ) -> String {
-    let mut prompt = UNATTENDED.to_owned();
+    let mut prompt = UNATTENDED.to_owned() + &agent.working_instructions();
 
-    if agent.has_tools {
-        if agent.in_worktree {
-            prompt += IN_WORKTREE;
-        }
-        prompt += &format!(
-            "Put reports and other files that are not changes to the project in {}.\n",
-            agent.output_dir
-        );
-        if !agent.check.is_empty() {
-            let check = text::display_command(agent.check);
-            prompt += &format!("The work counts as done only if `{check}` passes afterwards.\n");
-        }
-    }
-
-    if !agent.rules.trim().is_empty() {
+    if !rules.trim().is_empty() {
         prompt += "\nThe person's standing rules:\n";
-        prompt += &text::code_block(agent.rules, 0);
+        prompt += &text::code_block(rules, 0);
     }
 
     prompt += &format!("\nThe item, from {}", item.source);
@@ -83,16 +93,20 @@ pub fn agent_prompt(
 
 /// The text that follows the item: the user's note, and what the task's earlier `attempts` brought.
 ///
-/// `inherited` are the attempts at the task that this one was split from.
-pub fn retry_context(job: &Job, inherited: &[Attempt], attempts: &[Attempt]) -> String {
-    let mut context = String::new();
-    if !job.note.is_empty() {
-        context += "\nA note from the person who asked for this:\n";
-        context += &job.note;
-        context += "\n";
+/// `inherited` are the attempts at the tasks that this one was split from or revises, and `revision`
+/// is what a revision asks.
+pub fn retry_context(
+    job: &Job,
+    inherited: &[&[Attempt]],
+    revision: &str,
+    attempts: &[Attempt],
+) -> String {
+    let mut context = note_section(&job.note);
+    for attempts in inherited {
+        context += &answers_section(attempts);
     }
 
-    context += &answers_section(inherited);
+    context += revision;
     context += &answers_section(attempts);
     context += &lessons_section(job, attempts);
     context += &unmet_requirement_section(attempts);
@@ -104,10 +118,23 @@ pub fn attempts_context(attempts: &[Attempt]) -> String {
     answers_section(attempts) + &failed_check_section(attempts)
 }
 
-/// The session of `worker` to continue after `attempts`, if any.
+/// Presents a note of the user's, unless it is empty.
+pub(super) fn note_section(note: &str) -> String {
+    match note {
+        "" => String::new(),
+        _ => format!("\nA note from the person who asked for this:\n{note}\n"),
+    }
+}
+
+/// The session of `worker` to continue after `attempts`, if any. `first` is the one that the task
+/// starts in.
 ///
 /// After a failure of its own an agent starts afresh, since the session may be the cause.
-pub fn session_to_resume<'a>(worker: &str, attempts: &'a [Attempt]) -> Option<&'a Session> {
+pub fn session_to_resume<'a>(
+    worker: &str,
+    attempts: &'a [Attempt],
+    first: Option<&'a Session>,
+) -> Option<&'a Session> {
     for attempt in attempts.iter().rev() {
         let result = attempt.result()?;
 
@@ -127,7 +154,7 @@ pub fn session_to_resume<'a>(worker: &str, attempts: &'a [Attempt]) -> Option<&'
             return Some(session);
         }
     }
-    None
+    first
 }
 
 /// What an agent is told when its session continues after `attempts`.
@@ -143,7 +170,7 @@ pub fn resume_prompt(attempts: &[Attempt]) -> String {
     format!("Go on with the item.\n{updates}")
 }
 
-fn ran_to_completion(attempt: &Attempt) -> bool {
+pub(super) fn ran_to_completion(attempt: &Attempt) -> bool {
     let result = attempt.result();
     result.is_some_and(|result| result.verdict == Verdict::Succeeded || result.check.is_some())
 }

@@ -25,6 +25,8 @@ pub struct QuotedText {
     pub steps: BTreeMap<String, StepOutput>,
     /// For a synthesis: the documents of each completed iteration, by its number.
     pub iterations: BTreeMap<u32, Vec<String>>,
+    /// For a revision: the answer of each earlier round.
+    pub answers: Vec<String>,
     /// The value of `study` in templates. It is null unless the job is an analysis.
     pub analysis: Value,
 }

@@ -18,6 +18,7 @@ use crate::model::stored::{Branch, BranchId, Decision, Key, Question};
 pub(super) const MARKER_START: &str = "<!-- fbatch:box ";
 
 const OTHER_LABEL: &str = "Other:";
+const REVISE_LABEL: &str = "Revise. Note:";
 const MAX_OPTION_CHARS: usize = 300;
 
 /// One action that the user can ask for by ticking a line of the summary.
@@ -57,6 +58,8 @@ pub enum CheckboxAction {
     UpdateDependencies(Key),
     /// Queue a finished item again.
     Retry(Key),
+    /// Go on with a finished item, on the branch with this name if it has one.
+    Revise { key: Key, branch: Option<String> },
     /// Take a finished job out of "Needs you".
     Dismiss { key: Key, job_number: u32 },
     /// Copy the lesson with this id to the rules.
@@ -85,6 +88,7 @@ pub(super) fn marker(id: &str) -> String {
 pub(super) fn label_from_id(id: &str) -> Option<String> {
     match id.split('.').collect::<Vec<_>>()[..] {
         [key, _, "retry"] => Some(retry_label(&Key::parse(key)?)),
+        [.., "revise"] => Some(REVISE_LABEL.to_owned()),
         [.., "other"] => Some(OTHER_LABEL.to_owned()),
         _ => None,
     }
@@ -120,11 +124,42 @@ pub fn answers(question: &Question, times_answered: u32) -> Vec<Checkbox> {
     checkboxes
 }
 
-/// The checkboxes that merge and drop one of a job's branches.
-pub fn accept_or_reject(job: &Job, branch: &Branch) -> [Checkbox; 2] {
+/// The group of the checkboxes that decide what becomes of a branch as it is now.
+fn branch_group(job: &Job, branch: &Branch) -> String {
     let digest = text::digest(&[job.item.key.as_str(), &branch.name, &branch.tip]);
     let earlier_decisions = job.decisions.get(&branch.name).map_or(0, Vec::len);
-    let group = format!("{digest:.8}.{earlier_decisions}");
+    format!("{digest:.8}.{earlier_decisions}")
+}
+
+/// The checkbox that asks for a job's next revision, on `branch` if one waits.
+///
+/// Its id does not depend on the branch's tip, so that a note outlasts an update.
+pub fn revise(job: &Job, branch: Option<&Branch>) -> Checkbox {
+    let key = &job.item.key;
+    let name = branch.map(|branch| branch.name.clone());
+    let digest = text::digest(&[
+        key.as_str(),
+        &job.number.to_string(),
+        &job.rounds().len().to_string(),
+        name.as_deref().unwrap_or_default(),
+    ]);
+
+    let action = CheckboxAction::Revise {
+        key: key.clone(),
+        branch: name,
+    };
+    Checkbox {
+        group: match branch {
+            Some(branch) => branch_group(job, branch),
+            None => format!("{key}.{}", job.number),
+        },
+        ..Checkbox::new(&digest[..8], "revise", REVISE_LABEL, action)
+    }
+}
+
+/// The checkboxes that merge and drop one of a job's branches.
+pub fn accept_or_reject(job: &Job, branch: &Branch) -> [Checkbox; 2] {
+    let group = branch_group(job, branch);
 
     let name = text::code_span(&branch.name);
     let target = match &branch.target {
@@ -263,6 +298,11 @@ impl<'a> OpenCheckboxes<'a> {
             }
             if job.number == history.job_count(&job.item.key) {
                 all.extend(update_dependencies(job));
+            }
+            if history.can_revise(job) {
+                let branches = job.revisable_branches();
+                all.extend(branches.is_empty().then(|| revise(job, None)));
+                all.extend(branches.into_iter().map(|branch| revise(job, Some(branch))));
             }
             if job.attention().is_some() {
                 all.push(dismiss(job));

@@ -125,8 +125,9 @@ pub fn reached_item_limit(job: &Job, config: &Config) -> Option<String> {
     let allowed = full_cap * f64::from(job.setup.as_ref()?.attempts);
     let used = job
         .tasks
-        .values()
-        .map(|task| task.attempts.iter().map(uncharged_usd_at_cap).sum::<f64>())
+        .iter()
+        .filter(|(id, _)| job.open_follow_up().is_none_or(|open| open.task == **id))
+        .map(|(_, task)| task.attempts.iter().map(uncharged_usd_at_cap).sum::<f64>())
         .find(|used| *used > 0.0 && allowed - used < negligible_part(allowed))?;
     Some(format!(
         "it reached its cap without finishing, in work worth {} that no budget counts",
@@ -146,7 +147,7 @@ fn uncharged_usd_at_cap(attempt: &Attempt) -> f64 {
 }
 
 /// Returns the job's own budget, if it is used up.
-fn exhausted_item_budget(job: &Job, config: &Config) -> Option<f64> {
+pub fn exhausted_item_budget(job: &Job, config: &Config) -> Option<f64> {
     let budget = item_budget(&job.item, config)?;
     let spent = charged_usd(job);
     (spent > 0.0 && budget - spent < negligible_part(budget)).then_some(budget)

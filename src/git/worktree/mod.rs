@@ -14,6 +14,7 @@ mod clean;
 mod commit;
 mod copies;
 mod fill;
+mod free_tip;
 mod handle;
 mod in_progress;
 mod inputs;

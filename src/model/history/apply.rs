@@ -457,8 +457,7 @@ impl History {
         self.commits.mark_committed(through);
 
         for job in self.jobs.values_mut() {
-            if !job.committed && job.archive_state == ArchiveState::Done && job.moved_at <= through
-            {
+            if job.awaits_commit() && job.moved_at <= through {
                 Arc::make_mut(job).committed = true;
             }
         }

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{ArchiveState, Attempt, History, Job};
 use crate::model::stored::{
-    Branch, EarlierWork, Event, FollowUp, FollowUpRequest, Item, JobSetup, Key, Outcome, Round,
-    Session, State, TaskId, Update,
+    Branch, EarlierWork, Event, FailureKind, FollowUp, FollowUpRequest, Item, JobSetup, Key,
+    Outcome, Round, Session, State, TaskId, Update,
 };
 
 /// One time that a job was reopened.
@@ -161,12 +161,17 @@ impl Job {
         let own_calls = calls
             .iter()
             .filter(|call| Some(&call.start.worker) == worker.as_ref());
-        let session = own_calls.rev().find_map(|call| call.session.as_ref());
-        let session = session.map(|session| self.with_latest_totals(session));
         let inherited = inherited.filter(|earlier| earlier.worker == worker);
+        let session = own_calls
+            .rev()
+            .find_map(|call| call.session.as_ref())
+.map(|session| self.with_latest_totals(session))
+            .or_else(|| inherited?.session.clone())
+            .filter(|_| !last_call.is_some_and(|call| may_blame_session(call)));
+
         EarlierWork {
             rounds: self.rounds(),
-            session: session.or_else(|| inherited?.session.clone()),
+            session,
             worker,
         }
     }
@@ -210,6 +215,13 @@ impl Job {
             }
         }
     }
+}
+
+/// Whether `call` failed in a way that may lie in its session, and so would repeat there.
+fn may_blame_session(call: &Attempt) -> bool {
+    call.result().is_some_and(|result| {
+        result.check.is_none() && result.verdict.failure_kind() == Some(FailureKind::Other)
+    })
 }
 
 impl History {

@@ -287,6 +287,11 @@ impl Job {
             .filter(|_| !self.dismissed)
     }
 
+    /// Whether it has finished and is archived, and no commit has its results yet.
+    pub fn awaits_commit(&self) -> bool {
+        !self.committed && self.end.is_some() && self.archive_state == ArchiveState::Done
+    }
+
     /// Whether it is archived and committed, and leaves the user nothing to decide.
     pub(super) fn is_closed(&self) -> bool {
         self.committed

@@ -17,6 +17,7 @@ mod old_jobs;
 mod red_base;
 mod rehearsal;
 mod related_work;
+mod revision;
 mod run;
 mod run_change;
 mod sightings;

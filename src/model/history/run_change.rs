@@ -1,6 +1,6 @@
 //! The change from one run to the next, at which older jobs are reduced to their summaries.
 
-use super::{History, Job, JobSummary, Run};
+use super::{History, Job, JobSummary, Reopening, Run};
 
 /// How many of the previous run's closed jobs stay in full once that run is committed.
 const PREVIOUS_JOBS_KEPT: usize = 200;
@@ -83,7 +83,11 @@ impl History {
         self.newest.shrink_to_fit();
         self.branches = self
             .jobs()
-            .filter_map(|job| job.setup.as_ref()?.branch.clone())
+            .flat_map(|job| {
+                let first = job.setup.as_ref().and_then(|setup| setup.branch.as_deref());
+                let later = job.follow_ups().iter().filter_map(Reopening::branch_name);
+                first.into_iter().chain(later).map(str::to_owned)
+            })
             .collect();
     }
 }

@@ -8,7 +8,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::model::history::{History, Job};
-use crate::model::stored::{self, AttemptResult, Decision, Key, Outcome, Record, State, Verdict};
+use crate::model::stored::{
+    self, AttemptResult, Decision, FollowUpRequest, Key, Outcome, Record, State, Verdict,
+};
 use crate::report::{Spend, describe, iterations};
 
 /// One thing that happened. A field that does not apply is null. Skip types that you do not know.
@@ -46,7 +48,8 @@ pub struct Event {
 #[serde(rename_all = "snake_case")]
 pub enum EventType {
     RunStarted,
-    /// By `add` or a retry. An entry that was typed into the inbox first shows when it starts.
+    /// By `add`, a retry, a revision or an update. An entry that was typed into the inbox first
+    /// shows when it starts.
     Queued,
     AttemptStarted,
     AttemptEnded,
@@ -101,6 +104,13 @@ impl Event {
         let event = match &record.event {
             Stored::RunOpened { run, .. } => new(EventType::RunStarted, format!("run {run} began")),
             Stored::Queued { .. } => new(EventType::Queued, "queued".to_owned()),
+            Stored::Reopened { follow_up, .. } => {
+                let purpose = match follow_up.request {
+                    FollowUpRequest::Revise { .. } => "a revision",
+                    FollowUpRequest::Update(_) => "an update",
+                };
+                new(EventType::Queued, format!("queued for {purpose}"))
+            }
             Stored::Started { task, .. } | Stored::Ended { task, .. } => {
                 Self::of_attempt(record.at, job?, task)?
             }

@@ -14,12 +14,14 @@ mod needs;
 mod overview;
 mod results;
 mod review;
+mod revision;
 mod summary;
 mod writer;
 
 pub use self::archive::{ArchiveEntry, archive_entry};
 pub use self::job_report::{IterationOutput, Synthesis, files_report, iterations_report};
 pub use self::lessons::lessons;
+pub use self::revision::revision_section;
 pub use self::summary::{Edition, strip_markers, summary};
 pub(super) use self::summary::{SectionKind, SummaryPage};
 pub(super) use self::writer::break_comments;

@@ -152,7 +152,7 @@ impl TickQueue {
             // Another runner saw the same tick.
             Ok(()) | Err(OpsError::AlreadyDecided { .. }) => None,
             // A later pass closes the worktree, or finds that the earlier work has finished.
-            Err(OpsError::WorktreeNotClosed | OpsError::UpdateMustWait) => return Ok(()),
+            Err(OpsError::WorktreeNotClosed | OpsError::UpdateMustWait | OpsError::BeingUpdated { .. }) => return Ok(()),
             Err(OpsError::Other(error)) if error.is_disk_unwritable() => return Err(error),
             Err(error) => Some(error),
         };
