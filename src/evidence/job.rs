@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use super::revision;
 use crate::base::text;
 use crate::model::history::{Attempt, Job};
 use crate::model::stored::{AttemptResult, Check, Decision, Evidence, EvidenceKind, Verdict};
@@ -17,8 +18,9 @@ pub fn of_job(job: &Job) -> Vec<Evidence> {
     }
     found.extend(failed_merge_check(job));
     found.extend(no_change(job));
+    found.extend(revision::not_revised(job));
     found.extend(of_kind(last_calls(job), EvidenceKind::NoReport).cloned());
-    found.extend(job.attempts().flat_map(events).cloned());
+    found.extend(current_attempts(job).flat_map(events).cloned());
     found.extend(about_updates(job).cloned());
 
     let mut evidence = Vec::from_iter(check(job, &found).or_else(|| notebook_execution(job)));
@@ -62,6 +64,13 @@ pub fn builds_on(earlier: &Job) -> Option<Evidence> {
     })
 }
 
+/// The attempts that have a part in the job's result as it stands.
+fn current_attempts(job: &Job) -> impl Iterator<Item = &Attempt> {
+    let start = revision::start_of_current_work(job);
+    job.attempts()
+        .filter(move |attempt| attempt.started >= start)
+}
+
 /// What `attempt` did. An update that was refused a command, such as `git add`, is judged by its
 /// result alone.
 fn events(attempt: &Attempt) -> impl Iterator<Item = &Evidence> {
@@ -97,7 +106,9 @@ fn is_about_branch(kind: EvidenceKind) -> bool {
 
 /// The results that saw each of the job's branches, oldest first.
 fn results_by_branch(job: &Job) -> BTreeMap<&String, Vec<&AttemptResult>> {
-    let mut calls: Vec<_> = job.attempts().filter(|attempt| is_call(attempt)).collect();
+    let mut calls: Vec<_> = current_attempts(job)
+        .filter(|attempt| is_call(attempt))
+        .collect();
     calls.sort_by_key(|call| call.started);
 
     let mut by_branch: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -152,10 +163,10 @@ fn is_call(attempt: &Attempt) -> bool {
     !attempt.start.builtin_step && !attempt.start.is_update()
 }
 
-/// The result of the newest call of the worker in each task.
+/// The result of the newest call of the worker in each task that no revision has replaced.
 fn last_calls(job: &Job) -> impl Iterator<Item = &AttemptResult> {
     job.last_attempts()
-        .filter(|(_, attempt)| is_call(attempt))
+        .filter(|(_, attempt)| is_call(attempt) && !revision::is_superseded(job, attempt))
         .filter_map(|(_, attempt)| attempt.result())
 }
 
@@ -228,8 +239,9 @@ fn describe_check(command: &str, passed: usize, total: usize, found: &[Evidence]
 
 /// A merge is the only built-in step that runs a check.
 fn failed_merge_check(job: &Job) -> Option<Evidence> {
+    let reopened = job.follow_ups().last().map(|last| last.at);
     job.last_attempts()
-        .filter(|(_, attempt)| attempt.start.builtin_step)
+        .filter(|(_, attempt)| attempt.start.builtin_step && Some(attempt.started) >= reopened)
         .filter_map(|(_, attempt)| attempt.result()?.check.as_ref())
         .any(|check| !check.passed())
         .then(|| {

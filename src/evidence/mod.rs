@@ -14,6 +14,7 @@ pub mod job;
 pub mod kept;
 pub mod outside;
 pub mod resolution;
+mod revision;
 pub mod testing;
 
 use crate::base::text;

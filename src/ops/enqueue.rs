@@ -53,6 +53,32 @@ impl fmt::Display for Retried {
     }
 }
 
+/// What came of one of several retries.
+#[derive(Debug)]
+pub struct RetryOutcome {
+    key: Key,
+    pub result: OpsResult<Retried>,
+}
+
+impl RetryOutcome {
+    /// The id of the item as it is now.
+    pub fn id(&self) -> &str {
+        match &self.result {
+            Ok(retried) => retried.item.id(),
+            Err(_) => self.key.as_str(),
+        }
+    }
+}
+
+impl fmt::Display for RetryOutcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.result {
+            Ok(retried) => retried.fmt(f),
+            Err(error) => write!(f, "{} was not queued: {error}", self.key),
+        }
+    }
+}
+
 /// Builds an entry from a front end's arguments.
 ///
 /// The fields of `arguments` that are named in [`options::KEYS`] become its options. Their values
@@ -167,6 +193,24 @@ fn check_options(project: &Project, history: &History, item: &Arc<Item>) -> OpsR
 pub fn retry(project: &Project, name: &str, note: &str) -> OpsResult<Retried> {
     let key = Snapshot::take(project.clone())?.resolve(name)?;
     enqueue_and_publish(project, |records| retry_locked(records, &key, note.trim()))
+}
+
+/// Queues each of several items again. If a name is unknown, none is queued.
+pub fn retry_each(project: &Project, names: &[String], note: &str) -> OpsResult<Vec<RetryOutcome>> {
+    let snapshot = Snapshot::take(project.clone())?;
+    let mut keys = Vec::new();
+    for name in names {
+        let key = snapshot.resolve(name)?;
+        if !keys.contains(&key) {
+            keys.push(key);
+        }
+    }
+
+    let outcomes = keys.into_iter().map(|key| RetryOutcome {
+        result: enqueue_and_publish(project, |records| retry_locked(records, &key, note.trim())),
+        key,
+    });
+    Ok(outcomes.collect())
 }
 
 pub(super) fn retry_locked(

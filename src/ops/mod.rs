@@ -36,7 +36,7 @@ pub use self::accept_reject::{Choice, DecisionRequest, decide, decide_branch};
 pub use self::answer::{Answer, answer, answer_question, open_questions, option_by_number};
 pub use self::cancel::cancel;
 pub use self::diff::{Change, DiffScope, diff, find_change};
-pub use self::enqueue::{Added, add, new_entry, retry};
+pub use self::enqueue::{Added, RetryOutcome, add, new_entry, retry, retry_each};
 pub use self::error::{OpsError, OpsResult};
 pub use self::init::{InitOptions, Initialized, create_demo, init};
 pub use self::pause::{PauseTarget, pause, resume};

@@ -139,7 +139,7 @@ fn archived_job(records: &mut LockedRecords, key: &Key) -> OpsResult<Job> {
 
     let history = records.history();
     match Ledger::load_job(&records.project().state_dir(), history, key)? {
-        Some(job) if job.is_only_being_updated() => Err(OpsError::BeingUpdated {
+        Some(job) if job.running_update().is_some() => Err(OpsError::BeingUpdated {
             title: job.item.title.clone(),
             key: key.clone(),
         }),

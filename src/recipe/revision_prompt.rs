@@ -53,11 +53,7 @@ impl<'a> RevisionPrompt<'a> {
 
     /// The session of `worker` to go on in, if any, and what it is told there.
     pub fn resumed(&self, worker: &str, agent: &AgentContext) -> Option<(Session, String)> {
-        let earlier = &self.revision.earlier;
-        let first = earlier
-            .session
-            .as_ref()
-            .filter(|_| earlier.worker.as_deref() == Some(worker));
+        let first = self.revision.session_of(worker);
         let session = prompt::session_to_resume(worker, self.attempts, first)?;
 
         // An attempt that was cut short may never have read the request, so that is repeated.

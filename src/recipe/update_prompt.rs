@@ -88,12 +88,8 @@ fn earlier_attempts(attempts: &[Attempt]) -> String {
 /// The session in which `worker` goes on: that of the update's own `attempts`, or at first the one
 /// that did the item.
 pub fn session<'a>(job: &'a Job, worker: &str, attempts: &'a [Attempt]) -> Option<&'a Session> {
-    let has_begun = |attempt: &Attempt| attempt.session.is_some() || attempt.counts_as_failure();
-    if attempts.iter().any(has_begun) {
-        return prompt::session_to_resume(worker, attempts);
-    }
-
-    let earlier = &job.open_follow_up()?.earlier;
-    let is_same_worker = earlier.worker.as_deref() == Some(worker);
-    earlier.session.as_ref().filter(|_| is_same_worker)
+    let first = job
+        .open_follow_up()
+        .and_then(|open| open.session_of(worker));
+    prompt::session_to_resume(worker, attempts, first)
 }

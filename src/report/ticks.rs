@@ -49,6 +49,7 @@ pub fn read_ticks(page: &str, history: &History) -> Ticks {
         }
     }
 
+    join_retries_to_revisions(&mut found);
     for group in by_group(found) {
         ticks.add_group(&group);
     }
@@ -81,6 +82,25 @@ impl Ticks {
             self.warnings.push(warning.to_owned());
         } else {
             self.actions.push((checkbox.action.clone(), typed.clone()));
+        }
+    }
+}
+
+/// Makes Retry and Revise of one item rule each other out. Retry goes with Accept and Reject, so it
+/// has another group than they and Revise have.
+fn join_retries_to_revisions(ticks: &mut [Tick]) {
+    let mut groups = HashMap::new();
+    for Tick { checkbox, .. } in ticks.iter() {
+        if let CheckboxAction::Revise { key, .. } = &checkbox.action {
+            groups.insert(key.clone(), checkbox.group.clone());
+        }
+    }
+
+    for Tick { checkbox, .. } in ticks {
+        if let CheckboxAction::Retry(key) = &checkbox.action
+            && let Some(group) = groups.get(key)
+        {
+            checkbox.group.clone_from(group);
         }
     }
 }

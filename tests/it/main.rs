@@ -52,6 +52,7 @@ mod processes;
 mod real_repositories;
 mod recipes;
 mod rehearsal;
+mod revise;
 mod scenario;
 mod stand_in;
 mod state;

@@ -60,6 +60,12 @@ impl Reopening {
         self.earlier.rounds.last().map(|round| &round.outcome)
     }
 
+    /// The session that `worker` had before, if it was the one that did the work.
+    pub fn session_of(&self, worker: &str) -> Option<&Session> {
+        let is_same_worker = self.earlier.worker.as_deref() == Some(worker);
+        self.earlier.session.as_ref().filter(|_| is_same_worker)
+    }
+
     fn is_about(&self, branch: &Branch) -> bool {
         let own = self.follow_up.branch.as_ref();
         own.is_some_and(|own| own.name == branch.name)
@@ -165,7 +171,7 @@ impl Job {
         let session = own_calls
             .rev()
             .find_map(|call| call.session.as_ref())
-.map(|session| self.with_latest_totals(session))
+            .map(|session| self.with_latest_totals(session))
             .or_else(|| inherited?.session.clone())
             .filter(|_| !last_call.is_some_and(|call| may_blame_session(call)));
 

@@ -15,12 +15,6 @@ impl Job {
             || calls.any(|call| !call.start.kind.capabilities().runs_item_text())
     }
 
-    /// Whether an update is all that keeps it from being finished.
-    pub fn is_only_being_updated(&self) -> bool {
-        self.open_follow_up()
-            .is_some_and(|open| open.update().is_some())
-    }
-
     /// Whether a revision needs a note. Without one, it goes on with work that did not complete.
     pub fn needs_note(&self) -> bool {
         let rounds = self.rounds();
@@ -43,7 +37,7 @@ impl History {
     /// Whether the user may ask for a revision of `job`. It begins once the job
     /// [can be reopened](Self::can_reopen).
     pub fn can_revise(&self, job: &Job) -> bool {
-        let has_finished = self.can_retry(&job.item.key) || job.is_only_being_updated();
+        let has_finished = self.can_retry(&job.item.key) || job.running_update().is_some();
         self.is_newest(job) && has_finished && job.takes_notes()
     }
 

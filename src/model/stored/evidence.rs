@@ -91,6 +91,8 @@ pub enum EvidenceKind {
     BuildsOn,
     /// An update has taken one side of a file whole, and so has dropped what the other did to it.
     OneSided,
+    /// A revision left the work as it was.
+    NotRevised,
     /// A kind from a later release.
     #[serde(other)]
     Other,

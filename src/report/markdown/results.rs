@@ -9,7 +9,7 @@ use crate::model::history::{Attempt, Job};
 use crate::model::layout::SUMMARY_FILE;
 use crate::model::stored::{State, Verdict};
 use crate::report::summary::{ItemResult, RunningItem, Summary};
-use crate::report::{Row, View};
+use crate::report::{Row, View, checkboxes};
 
 /// With more completed items than this, each gets a line instead of a heading.
 const MAX_DETAILED_RESULTS: usize = 20;
@@ -91,6 +91,7 @@ pub fn write_failed(out: &mut Writer, summary: &Summary, edition: Edition) {
         out.lead_in(&facts::of(out, result, summary, edition).join(" · "));
         out.bullets(remarks(result));
         out.checkboxes(summary.retry_checkbox(job).as_slice());
+        out.checkboxes(checkboxes::update_dependencies(job).as_slice());
         out.checkboxes(summary.revise_checkbox(job, None).as_slice());
     }
     write_omitted(out, summary.view, omitted.len());

@@ -119,6 +119,9 @@ fn branch_remarks(job: &Job, branch: &Branch, summary: &Summary) -> Vec<String> 
         remarks.push(overlaps.join(" "));
     }
 
+    if let Some(cause) = job.failed_update(branch) {
+        remarks.push(format!("**The update failed:** {}", sentence(&cause)));
+    }
     remarks
 }
 

@@ -3,7 +3,7 @@
 use super::Summary;
 use crate::model::history::Job;
 use crate::model::stored::{Branch, Decision, Resolution};
-use crate::report::checkboxes::Checkbox;
+use crate::report::checkboxes::{self, Checkbox};
 
 impl Summary<'_> {
     /// Whether `Accept all` covers `branch`.
@@ -27,7 +27,7 @@ impl Summary<'_> {
 
     /// What an update made of `branch`, unless that is known to be of no use now.
     pub fn usable_resolution(&self, job: &Job, branch: &Branch) -> Option<Resolution> {
-        let resolution = None::<Resolution>.filter(|_| job.end.is_some())?;
+        let resolution = job.resolution(branch)?;
         if self.is_ready(branch) {
             return Some(resolution);
         }
@@ -45,8 +45,8 @@ impl Summary<'_> {
     /// update, since only a rehearsal or a merge can tell whether that still fits.
     pub fn update_checkbox(&self, job: &Job, branch: &Branch) -> Option<Checkbox> {
         let is_offered =
-            job.end.is_some() && self.git_finds_conflict(branch) && !self.is_ready(branch);
-        None.filter(|_| is_offered)
+            job.can_be_updated() && self.git_finds_conflict(branch) && !self.is_ready(branch);
+        is_offered.then(|| checkboxes::update(job, branch))
     }
 
     fn git_finds_conflict(&self, branch: &Branch) -> bool {

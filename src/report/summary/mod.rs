@@ -161,8 +161,8 @@ impl<'a> Summary<'a> {
 
     /// The checkbox that asks for more work on `job`, or on one of its branches.
     pub fn revise_checkbox(&self, job: &Job, branch: Option<&Branch>) -> Option<Checkbox> {
-        let _ = (job, branch);
-        None
+        let is_offered = self.view.context.history.can_revise(job);
+        is_offered.then(|| checkboxes::revise(job, branch))
     }
 }
 

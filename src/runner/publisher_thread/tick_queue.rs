@@ -80,6 +80,10 @@ impl TickQueue {
                 continue;
             }
 
+            if self.awaits_decision(action) {
+                continue;
+            }
+
             match ops::apply_tick(records, action, typed) {
                 Ok(TickOutcome::NeedsGit(request)) => {
                     decisions.push(PendingDecision { tick, request })
@@ -92,6 +96,16 @@ impl TickQueue {
             }
         }
         Ok(decisions)
+    }
+
+    /// Whether `action` would reopen a job that has another branch to be decided first.
+    fn awaits_decision(&self, action: &CheckboxAction) -> bool {
+        let CheckboxAction::Revise { key: revised, .. } = action else {
+            return false;
+        };
+        self.settled
+            .iter()
+            .any(|(other, _)| matches!(other, CheckboxAction::Decide { key, .. } if key == revised))
     }
 
     /// Takes note of how the decisions that [`Self::apply`] returned have ended.
@@ -152,7 +166,11 @@ impl TickQueue {
             // Another runner saw the same tick.
             Ok(()) | Err(OpsError::AlreadyDecided { .. }) => None,
             // A later pass closes the worktree, or finds that the earlier work has finished.
-            Err(OpsError::WorktreeNotClosed | OpsError::UpdateMustWait | OpsError::BeingUpdated { .. }) => return Ok(()),
+            Err(
+                OpsError::WorktreeNotClosed
+                | OpsError::UpdateMustWait
+                | OpsError::BeingUpdated { .. },
+            ) => return Ok(()),
             Err(OpsError::Other(error)) if error.is_disk_unwritable() => return Err(error),
             Err(error) => Some(error),
         };

@@ -23,7 +23,7 @@ pub const ASKS: &str = r#"case $input in *Answer:*|Plain*) ;; *)
 pub const WORKTREE: &str = "workspace = \"worktree\"";
 
 /// Lets the day end, so that the next work opens a new run. No runner may be alive.
-fn end_the_day(s: &Scenario) {
+pub fn end_the_day(s: &Scenario) {
     let ledger = s.read(".fbatch/ledger.jsonl");
     let year = ledger.rfind("\"ends\":\"2").unwrap() + "\"ends\":\"".len();
     s.write(
