@@ -14,11 +14,14 @@ from model import Json, Model
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures/agents"
 # Keeps each call's output and exit status, changes neither, and passes on fbatch's interrupt. It also puts the mock in
 # the place of Anthropic's own address, which fbatch would withhold along with a key, and wherever fbatch names the
-# agent's own address to override a gateway.
+# agent's own address to override a gateway. On a terminal it keeps nothing.
 RECORDER = """#!{python}
 import os, pathlib, signal, subprocess, sys
 os.environ.setdefault("ANTHROPIC_BASE_URL", {url!r})
 arguments = ['openai_base_url="{url}/v1"' if one == 'openai_base_url=""' else one for one in sys.argv[1:]]
+if os.isatty(0):
+    arguments = [one.replace("https://api.anthropic.com", {url!r}) for one in arguments]
+    os.execv({program!r}, [{program!r}, *arguments])
 if "--settings" in arguments:
     settings = pathlib.Path(arguments[arguments.index("--settings") + 1])
     settings.write_text(settings.read_text().replace("https://api.anthropic.com", {url!r}))

@@ -15,7 +15,7 @@ use crate::model::config::{self, Worker, Workspace};
 use crate::model::history::{Attempt, Job};
 use crate::model::layout::LEFT_OUT;
 use crate::model::project::Project;
-use crate::model::stored::{Branch, Item, Key, Session};
+use crate::model::stored::{Branch, Decision, Item, Key, Session};
 use crate::project::snapshot::Snapshot;
 use crate::publish::{self, Publisher};
 use crate::sys::signal::StopSignals;
@@ -104,6 +104,10 @@ fn newest_job(project: &Project, key: &Key) -> Result<Job> {
     job.ok_or_else(|| has_no_session_yet(key))
 }
 
+fn has_finished_once(job: &Job) -> bool {
+    job.end.is_some() || job.is_reopened()
+}
+
 fn has_no_session_yet(key: &Key) -> Error {
     Error::refused(format!(
         "{key} has no session, since no agent has worked on it here; see `fbatch show {key}`"
@@ -140,7 +144,7 @@ impl<'a> Takeover<'a> {
         let setup = job.setup.as_ref().ok_or_else(|| has_no_session_yet(key))?;
         let branch = match (waiting, &attempt.start.worktree) {
             (Some(branch), _) => Some((branch.name.clone(), true)),
-            (None, Some(name)) if job.end.is_none() => Some((name.clone(), true)),
+            (None, Some(name)) if !has_finished_once(job) => Some((name.clone(), true)),
             (None, Some(name)) => Some((format!("{name}-by-hand"), false)),
             (None, None) => None,
         };
@@ -200,7 +204,7 @@ impl<'a> Takeover<'a> {
 
         worktrees.set_takeover_lock(&branch.name, None)?;
         // An unfinished job's next attempt goes on in the same worktree.
-        if self.job.end.is_some() || newest_job(self.project, key)?.end.is_some() {
+        if has_finished_once(self.job) || has_finished_once(&newest_job(self.project, key)?) {
             worktrees.close(&branch.name)?;
             publish::remove_unwanted_checkouts(&publisher);
         }
@@ -257,10 +261,8 @@ impl<'a> Takeover<'a> {
 
 /// The undecided branch that `name` is, or else the job's only one.
 fn waiting_branch<'a>(job: &'a Job, name: &str) -> OpsResult<Option<&'a Branch>> {
-    let branches = match job.end {
-        Some(_) => job.undecided_branches(),
-        None => job.branches(),
-    };
+    let mut branches = job.branches();
+    branches.retain(|branch| matches!(job.decision(branch), None | Some(Decision::Stopped { .. })));
     if let Some(named) = branches.iter().find(|branch| branch.name == name) {
         return Ok(Some(named));
     }
