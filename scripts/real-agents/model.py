@@ -95,6 +95,8 @@ class Model(ThreadingHTTPServer):
         self.requests: list[Json] = []
         self.keys: list[str] = []
         self.headers: dict[str, str] = {}
+        # On a terminal, an agent makes requests of its own, as for a title, beside those of the conversation.
+        self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def script(self, *steps: Step) -> None:
@@ -123,9 +125,10 @@ class Handler(BaseHTTPRequestHandler):
         if path not in ("/v1/messages", "/v1/responses"):
             self.send_error(404)
             return
-        self.server.requests.append(request)
-        self.server.keys.append(self.headers["X-Api-Key"] or self.headers["Authorization"] or "")
-        reply, number = self.server.next_reply(), len(self.server.keys)
+        with self.server.lock:
+            self.server.requests.append(request)
+            self.server.keys.append(self.headers["X-Api-Key"] or self.headers["Authorization"] or "")
+            reply, number = self.server.next_reply(), len(self.server.keys)
         if isinstance(reply, Refuse):
             body = json.dumps({"type": "error", "error": reply.error})
             self.answer(reply.status, body, {"Content-Type": "application/json", **reply.headers})

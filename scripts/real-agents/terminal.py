@@ -52,7 +52,7 @@ class Terminal:
         try:
             until(lambda: self.read() or condition(), what)
         except AssertionError as error:
-            error.add_note(self.text()[-3000:])
+            error.add_note(" ".join(self.text().split())[-2000:])
             raise
 
     def expect(self, words: str) -> None:

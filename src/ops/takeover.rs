@@ -6,7 +6,7 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 
 use super::{OpsError, OpsResult, action_log, change_and_publish};
-use crate::base::error::{Error, LogErr, Result};
+use crate::base::error::{Error, IoContext, LogErr, Result};
 use crate::base::text;
 use crate::fs::dir;
 use crate::git::{CheckoutSpec, Worktree, WorktreeSpec, Worktrees};
@@ -65,8 +65,6 @@ pub fn take_over(project: &Project, name: &str) -> OpsResult<TakenOver> {
 
     let job = newest_job(project, &key)?;
     let takeover = Takeover::plan(project, &job, name)?;
-    // Ctrl-C is meant for the agent, and the work must be saved even if the terminal closes.
-    let _signals = StopSignals::install().map_err(Error::refused)?;
     let (agent_status, changes) = match &takeover.branch {
         Some(branch) => takeover.run_in_worktree(branch)?,
         None => (takeover.run_in(takeover.plain_dir())?, Changes::InPlace),
@@ -122,6 +120,8 @@ struct Takeover<'a> {
     session: &'a Session,
     output_dir: PathBuf,
     branch: Option<WorkBranch>,
+    /// Ctrl-C is meant for the agent, and the work must be saved even if the terminal closes.
+    signals: StopSignals,
 }
 
 /// The branch on which the user works.
@@ -156,6 +156,7 @@ impl<'a> Takeover<'a> {
             session,
             output_dir: project.path(&setup.folder),
             branch: branch.map(|(name, is_items_own)| WorkBranch { name, is_items_own }),
+            signals: StopSignals::install().context("watch for signals in", &project.root)?,
         })
     }
 
@@ -171,13 +172,14 @@ impl<'a> Takeover<'a> {
         dir::create_all(&self.output_dir).log_debug();
         tracing::info!("opening its session in {}", workspace.display());
 
-        let status = interactive::resume(&InteractiveRequest {
+        let request = InteractiveRequest {
             worker: self.worker,
             session: self.session,
             project_root: &self.project.root,
             workspace,
             output_dir: &self.output_dir,
-        })?;
+        };
+        let status = interactive::resume(&request, &self.signals)?;
         if !status.success() {
             tracing::error!("{} ended with {status}", self.worker.kind.name());
         }

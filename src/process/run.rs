@@ -98,10 +98,22 @@ pub fn spawn_helper(spec: &ProcessSpec, stderr: Stdio) -> Result<Child, RunError
 
 /// Runs a process that the user talks to. It shares this one's input, output and process group, and
 /// has no limits.
-pub fn run_on_terminal(spec: &ProcessSpec) -> Result<ExitStatus, RunError> {
+///
+/// It gets Ctrl-C from the terminal itself. Any other request to stop this process is passed on.
+pub fn run_on_terminal(spec: &ProcessSpec, signals: &StopSignals) -> Result<ExitStatus, RunError> {
     let mut command = spec.to_command()?;
     command.stdin(Stdio::inherit()).stdout(Stdio::inherit());
-    command.status().map_err(RunError::Start)
+    let mut child = command.spawn().map_err(RunError::Start)?;
+
+    loop {
+        if let Some(status) = child.try_wait().map_err(RunError::Start)? {
+            return Ok(status);
+        }
+        if signals.take_termination_request() {
+            send_signal(child.id(), Signal::Terminate);
+        }
+        signals.wait([], TICK_INTERVAL);
+    }
 }
 
 /// A started child, with the other processes in its [`ProcessScope`].

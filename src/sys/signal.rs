@@ -96,15 +96,21 @@ pub struct StopSignals {
     /// Gets a byte for each of those signals, and each time that a child exits.
     wakeups: NonBlockingReader,
     stop: Arc<AtomicBool>,
+    /// As `stop`, but Ctrl-C does not set it.
+    terminate: Arc<AtomicBool>,
 }
 
 impl StopSignals {
     pub fn install() -> io::Result<Self> {
         let (reader, writer) = UnixStream::pair()?;
         let stop = Arc::new(AtomicBool::new(false));
+        let terminate = Arc::new(AtomicBool::new(false));
 
         for signal in [SIGTERM, SIGINT, SIGHUP] {
             signal_hook::flag::register(signal, Arc::clone(&stop))?;
+        }
+        for signal in [SIGTERM, SIGHUP] {
+            signal_hook::flag::register(signal, Arc::clone(&terminate))?;
         }
         for signal in [SIGTERM, SIGINT, SIGHUP, SIGCHLD] {
             signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
@@ -113,12 +119,18 @@ impl StopSignals {
         Ok(Self {
             wakeups: NonBlockingReader::new(reader),
             stop,
+            terminate,
         })
     }
 
     /// Whether this process has been asked to stop.
     pub fn stop_requested(&self) -> bool {
         self.stop.load(Ordering::SeqCst)
+    }
+
+    /// Whether SIGTERM or SIGHUP has come since the last call.
+    pub fn take_termination_request(&self) -> bool {
+        self.terminate.swap(false, Ordering::SeqCst)
     }
 
     /// Waits at most `timeout` for a request to stop, the exit of a child, or data in `pipes`.

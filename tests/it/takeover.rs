@@ -3,11 +3,12 @@
 use rustix::process::Signal;
 
 use crate::scenario::{Scenario, Spawned, headings, until};
-use crate::stand_in::{agent, given, has};
+use crate::stand_in::{agent, has};
 
 /// In an attempt it edits a file, unless the item is an `Answer`. In a takeover it edits another,
 /// and waits for `leave`.
 const AGENT: &str = r#"if [ -z "$FBATCH_TITLE" ]; then
+    cp "$T/args.$$" "$T/args"; cp "$T/env.$$" "$T/env"
     pwd > "$T/dir"; cat map.txt built.txt > "$T/seen"; echo mine > by-hand.txt
     touch "$T/opened"; hold leave; exit
 fi
@@ -50,8 +51,8 @@ fn the_session_opens_in_the_worktree_and_the_changes_are_accepted() {
         let done = s.fbatch(&["takeover", "map"], 0);
 
         has(&done.stdout, &format!("saved on {}", branch(&s, "map")));
-        has(&given(&s, "args", 1), resume);
-        assert!(!given(&s, "env", 1).contains("dummy-key"));
+        has(&s.read(s.trace.join("args")), resume);
+        assert!(!s.read(s.trace.join("env")).contains("dummy-key"));
         assert_eq!(s.read(s.trace.join("seen")), "round 1\nbuilt\n");
         assert!(!s.root.join("by-hand.txt").exists());
         assert_eq!(s.git(&["worktree", "list"]).lines().count(), 1);
@@ -91,7 +92,7 @@ fn a_revision_waits_for_the_user_and_builds_on_their_work() {
     until("the revision to begin", || {
         s.json(&["show", "map"])["state"] == "running"
     });
-    assert_eq!(s.starts().len(), 2);
+    assert_eq!(s.starts().len(), 1);
 
     s.release("leave");
     assert_eq!(takeover.wait().status, Some(0));
@@ -105,7 +106,12 @@ fn the_work_is_saved_when_the_terminal_closes_or_fbatch_is_killed() {
         let s = finished("claude", "Map", "");
         let mut takeover = open(&s, "map");
 
-        takeover.signal_group(signal);
+        // A closed terminal may signal only the first process of its session.
+        if signal == Signal::HUP {
+            takeover.signal(signal);
+        } else {
+            takeover.signal_group(signal);
+        }
         takeover.wait();
 
         s.fbatch(&["accept", "map"], 0);

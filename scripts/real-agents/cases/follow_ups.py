@@ -5,7 +5,7 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
-from model import INPUT_TOKENS, OUTPUT_TOKENS, Json
+from model import INPUT_TOKENS, OUTPUT_TOKENS, Json, Reply, Say
 from project import Project
 from steps import DONE, ITEM, session, shell, with_report
 from terminal import Terminal
@@ -106,7 +106,8 @@ def skip_first_run_questions(p: Project) -> None:
             "projects": {str(p.root): {"hasTrustDialogAccepted": True}},
         }
         (p.home / ".claude.json").write_text(json.dumps(settings))
-        (p.home / ".claude/settings.json").write_text(json.dumps({"permissions": {"defaultMode": "acceptEdits"}}))
+        permissions = {"defaultMode": "acceptEdits", "disableAutoMode": "disable"}
+        (p.home / ".claude/settings.json").write_text(json.dumps({"permissions": permissions}))
     else:
         config = p.home / ".codex/config.toml"
         if "trust_level" not in config.read_text():
@@ -114,15 +115,19 @@ def skip_first_run_questions(p: Project) -> None:
 
 
 def take_over(p: Project) -> None:
+    def reply() -> Reply:
+        if "pwd > first.txt" not in p.sent():
+            return Say("This request is no part of the session.")
+        return Say("Here is your file.") if "by-hand.txt" in p.sent() else shell(p, "pwd > by-hand.txt")
+
     skip_first_run_questions(p)
     move_checkouts(p)
-    p.model.script(shell(p, "pwd > by-hand.txt"), with_report("Here is your file."))
+    p.model.script(*[reply] * 10)
 
     with closing(Terminal(p, "takeover", "map")) as terminal:
         terminal.expect("The long answer.")
         terminal.submit("Write down where we are.")
         terminal.expect("Here is your file.")
-        assert any("pwd > first.txt" in json.dumps(request) for request in p.model.requests)
         terminal.submit("/exit")
         terminal.expect("the changes are saved")
         assert terminal.process.wait(60) == 0
