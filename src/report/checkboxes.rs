@@ -167,7 +167,6 @@ pub fn accept_or_reject(job: &Job, branch: &Branch) -> [Checkbox; 2] {
         None => "the current branch".to_owned(),
     };
     let accept_label = format!("Accept: merge {name} into {target}");
-    let reject_label = format!("Reject: drop {name}");
 
     let action = |accept| CheckboxAction::Decide {
         key: job.item.key.clone(),
@@ -177,7 +176,7 @@ pub fn accept_or_reject(job: &Job, branch: &Branch) -> [Checkbox; 2] {
     };
     [
         Checkbox::new(&group, "accept", &accept_label, action(true)),
-        Checkbox::new(&group, "reject", &reject_label, action(false)),
+        Checkbox::new(&group, "reject", "Reject: drop the branch", action(false)),
     ]
 }
 

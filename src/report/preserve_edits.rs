@@ -18,7 +18,7 @@ use crate::model::history::History;
 const NOTES_HEADING: &str = "## Your notes";
 const CHECKSUM_START: &str = "<!-- fbatch:page ";
 const COMMENT_END: &str = "-->";
-/// How the ids end of the checkboxes that do nothing with what is typed beside them.
+/// How the last part of the id starts, for checkboxes that do nothing with typed text.
 const CHOICES_WITHOUT_TEXT: [&str; 7] = [
     "accept", "all", "reject", "update", "dismiss", "promote", "resume",
 ];
@@ -104,7 +104,9 @@ pub fn merge(old: &str, fresh: &str, written: &HashSet<u64>, history: &History) 
 fn is_shown(typed: &str, checkbox: &ParsedCheckbox, fresh: &str) -> bool {
     // A few words, such as "no", may be on the page by chance.
     let choice = checkbox.id.rsplit('.').next().unwrap_or_default();
-    let takes_text = !CHOICES_WITHOUT_TEXT.contains(&choice);
+    let takes_text = !CHOICES_WITHOUT_TEXT
+        .iter()
+        .any(|name| choice.starts_with(name));
     takes_text && checkbox.is_ticked() && fresh.contains(&text::escape_markdown_keeping_code(typed))
 }
 
@@ -411,6 +413,20 @@ mod tests {
         let written = HashSet::from_iter(fingerprints(page));
 
         assert_eq!(notes_after_rewrite(wrapped, &written), "???Ask Sam");
+    }
+
+    #[test]
+    fn text_beside_a_box_that_is_gone_keeps_its_item() {
+        let page = "### Review: Map\n\n- **Revision 1**, “more”\n\
+                    - [ ] Reject: drop `fbatch/map` <!-- fbatch:box a.0.reject -->\n\n\
+                    ## Completed\n\n- **Kiln** · 2s\n  - [ ] Revise. Note: <!-- fbatch:box b.revise -->\n";
+        let written = HashSet::from_iter(fingerprints(page));
+        let edited = page.replace("-->\n", "--> wrong\n");
+
+        assert_eq!(
+            notes_after_rewrite(&edited, &written),
+            "Under “Review: Map”:wrongUnder “Kiln”:wrong"
+        );
     }
 
     #[test]

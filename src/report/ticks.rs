@@ -24,6 +24,8 @@ pub struct Ticks {
 struct Tick {
     checkbox: Checkbox,
     typed: String,
+    /// See [`ParsedCheckbox::place`].
+    place: String,
 }
 
 /// Finds the ticks in `page` that have not been carried out yet.
@@ -41,10 +43,14 @@ pub fn read_ticks(page: &str, history: &History) -> Ticks {
             if let CheckboxState::Unclear(content) = parsed.state {
                 ticks
                     .warnings
-                    .push(unclear_box_warning(&checkbox, content, parsed.item_title));
+                    .push(unclear_box_warning(&checkbox, content, &parsed.place()));
             } else {
                 let typed = parsed.typed_text(&checkbox.label);
-                found.push(Tick { checkbox, typed });
+                found.push(Tick {
+                    checkbox,
+                    typed,
+                    place: parsed.place(),
+                });
             }
         }
     }
@@ -64,14 +70,20 @@ pub fn read_ticks(page: &str, history: &History) -> Ticks {
 impl Ticks {
     /// Adds the action that one group's ticks ask for, or a warning if that is unclear.
     fn add_group(&mut self, group: &[Tick]) {
-        let [Tick { checkbox, typed }] = group else {
+        let [
+            Tick {
+                checkbox, typed, ..
+            },
+        ] = group
+        else {
             let labels: Vec<_> = group
                 .iter()
                 .map(|tick| format!("“{}”", tick.checkbox.label))
                 .collect();
             let labels = labels.join(" and ");
+            let place = group.first().map_or("", |tick| &tick.place);
             self.warnings.push(format!(
-                "More than one box is ticked: {labels}. Nothing was done; leave one."
+                "More than one box is ticked: {labels}{place}. Nothing was done; leave one."
             ));
             return;
         };
@@ -129,13 +141,10 @@ fn by_group(ticks: Vec<Tick>) -> Vec<Vec<Tick>> {
     groups
 }
 
-fn unclear_box_warning(checkbox: &Checkbox, content: &str, item_title: Option<&str>) -> String {
+fn unclear_box_warning(checkbox: &Checkbox, content: &str, place: &str) -> String {
     let label = &checkbox.label;
     let content = break_comments(&text::code_span(&text::truncate(content, 40)));
-    let place = item_title.map_or(String::new(), |title| {
-        format!(", under “{}”,", break_comments(title))
-    });
-    format!("The box of “{label}”{place} holds {content}. Nothing was done; only `x` ticks it.")
+    format!("The box of “{label}” holds {content}{place}. Nothing was done; only `x` ticks it.")
 }
 
 /// A checkbox of a saved summary, or one of its other lines.
@@ -259,6 +268,13 @@ impl<'a> ParsedCheckbox<'a> {
         self.lines.push(line);
         self.text.push(' ');
         self.text.push_str(line);
+    }
+
+    /// The end of a warning's sentence that names the item, since many labels are alike.
+    fn place(&self) -> String {
+        self.item_title.map_or(String::new(), |title| {
+            format!(", under “{}”", break_comments(title))
+        })
     }
 
     pub fn is_ticked(&self) -> bool {

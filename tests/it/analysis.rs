@@ -165,7 +165,7 @@ fn check_unrepaired_notebook(s: &Scenario) {
     has(&prompt(s, 3), "This is repair 3 of 3.");
     has(
         &s.summary(),
-        "**Why:** after 4 rounds, the notebook is invalid: cell 4",
+        "**Cause:** after 4 rounds, the notebook is invalid: cell 4",
     );
     assert_eq!(s.starts().len(), 4);
     assert_eq!(s.read(DESIGN), format!("{HEAD}next_action: {{}}\n"));

@@ -66,6 +66,11 @@ fn write_work(out: &mut Writer, result: &ItemResult, summary: &Summary) {
         );
     }
 
+    let is_partial = !result.outcome.cause.is_empty() && !branches.is_empty();
+    if is_partial && summary.view.context.history.can_revise(job) {
+        out.bullet("Revise goes on from this work, even with no note. Retry starts afresh.");
+    }
+
     if branches.is_empty() {
         out.bullets(changes::last_revision(job, None));
         out.checkboxes(summary.revise_checkbox(job, None).as_slice());

@@ -36,7 +36,7 @@ fn a_branch_waits_across_runs_and_is_merged_once() {
         &section(&s, "Needs you"),
         &[
             "Review: Edit",
-            "`fbatch/edit` (2 files, +2 −1)",
+            "Changes `README.md`; `new.txt`",
             "not checked",
         ],
     );

@@ -233,3 +233,23 @@ fn words_on_a_reject_line_keep_their_item_even_if_the_page_has_them_too() {
         s.summary()
     );
 }
+
+#[test]
+fn a_warning_about_ticks_names_their_item() {
+    let s = Scenario::new();
+    s.configure("echo made > made", "", WORKTREE)
+        .inbox(headings(&["Make"]))
+        .fbatch(&["run"], 0);
+
+    s.tick("Revise", "more");
+    s.tick("Reject", "");
+    s.fbatch(&["run"], 0);
+
+    assert_has(
+        &s.summary(),
+        &[
+            "**Also under Needs you:** unclear ticks.",
+            "“Reject: drop the branch”, under “Review: Make”.",
+        ],
+    );
+}
