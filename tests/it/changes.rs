@@ -12,7 +12,7 @@ const PATCH: &str = ".fbatch/patches/one.patch";
 
 fn after_a_run(script: &str, inbox: &str) -> Scenario {
     let s = Scenario::new();
-    s.configure(script, "", WORKTREE).commit();
+    s.configure(script, "", WORKTREE);
     s.inbox(inbox).fbatch(&["run"], 0);
     s
 }
@@ -23,7 +23,7 @@ fn with_one_branch() -> Scenario {
 
 fn with_a_dependent(script: &str) -> Scenario {
     let s = Scenario::new();
-    s.configure(script, "", WORKTREE).commit();
+    s.configure(script, "", WORKTREE);
     s.fbatch(&["add", "one"], 0);
     s.fbatch(&["add", "two", "--after", "one"], 0);
     s.fbatch(&["run"], 0);
@@ -222,7 +222,7 @@ fn the_patch_file_is_masked_and_limited_and_the_pipe_is_whole() {
 fn a_running_item_shows_its_work_so_far() {
     let s = Scenario::new();
     let script = r#"echo draft > a.txt; : > "$T/written"; hold go"#;
-    s.configure(script, "", WORKTREE).commit();
+    s.configure(script, "", WORKTREE);
     s.inbox(headings(&["one"]));
     s.fbatch(&["diff", "one"], 1);
 
@@ -334,7 +334,7 @@ fn with_partial_work() -> Scenario {
     let s = Scenario::new();
     let script = r#"if [ -e "$T/tried" ]; then echo whole > a.txt
         else : > "$T/tried"; echo half > a.txt; exit 1; fi"#;
-    s.configure(script, "", WORKTREE).commit();
+    s.configure(script, "", WORKTREE);
     s.inbox(headings(&["one"])).fbatch(&["run"], 1);
     s
 }
