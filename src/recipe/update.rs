@@ -7,7 +7,7 @@ use crate::model::assignment::MergeRequest;
 use crate::model::history::{Attempt, History, Job, Reopening, TaskState};
 use crate::model::layout::UPDATE_TASK_PREFIX;
 use crate::model::stored::{
-    Branch, Decision, DependencyConflict, Outcome, State, TaskId, Update, Verdict,
+    AttemptResult, Branch, Decision, DependencyConflict, Outcome, State, TaskId, Update, Verdict,
 };
 
 /// The progress of a job that was reopened for `update`. Its outcome stays, however that ends.
@@ -46,6 +46,11 @@ pub(super) fn dependency_progress(job: &Job) -> Option<JobProgress> {
 /// The merges that the worker has made of the work that `job` comes after, newest first. Each holds
 /// those before it, so none of them is merged again if they come before that work.
 pub fn merged_dependencies(job: &Job) -> Vec<String> {
+    // A branch that follows an accepted or a rejected one starts anew.
+    if !job.decisions.is_empty() {
+        return Vec::new();
+    }
+
     let mut merges: Vec<_> = dependency_conflicts(job)
         .filter_map(|(id, _)| attempts_of(job, &id).last())
         .collect();
@@ -60,8 +65,7 @@ pub fn merged_dependencies(job: &Job) -> Vec<String> {
 /// The conflicts that attempts have left to an update, each with the id of that task.
 fn dependency_conflicts(job: &Job) -> impl Iterator<Item = (TaskId, &DependencyConflict)> {
     job.results()
-        .filter(|result| result.verdict == Verdict::Stopped)
-        .filter_map(|result| result.dependency_conflict.as_deref())
+        .filter_map(AttemptResult::deferred_conflict)
         .map(|conflict| {
             let id = format!("{UPDATE_TASK_PREFIX}after-{:.8}", conflict.tip);
             (id, conflict)
@@ -149,4 +153,133 @@ pub(super) fn starts_afresh(attempts: &[Attempt]) -> bool {
         }
     }
     true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::stored::{Event, FollowUp, FollowUpRequest, Obstacle, StopCause};
+    use crate::schedule::fixture::*;
+
+    fn branch() -> Branch {
+        Branch {
+            name: "fbatch/a".to_owned(),
+            target: Some("main".to_owned()),
+            base: "base".to_owned(),
+            tip: "tip".to_owned(),
+            files: 1,
+            insertions: 1,
+            deletions: 0,
+        }
+    }
+
+    fn request(depends_on: &[&str], is_automatic: bool) -> Update {
+        Update {
+            onto: "onto".to_owned(),
+            depends_on: depends_on.iter().map(|&name| name.to_owned()).collect(),
+            obstacle: Obstacle::Conflict { files: Vec::new() },
+            is_automatic,
+        }
+    }
+
+    fn merged() -> AttemptResult {
+        AttemptResult {
+            merge_commit: Some("merged".to_owned()),
+            ..Verdict::Succeeded.into()
+        }
+    }
+
+    /// An item that has completed with the second of its five attempts.
+    fn completed() -> Fixture {
+        let mut fixture = Fixture::new("attempts = 5", entries(&["A"]));
+        fixture.attempt("A", failure("it broke"));
+        fixture.attempt("A", Verdict::Succeeded);
+        fixture.archive("A");
+        fixture
+    }
+
+    fn reopen(fixture: &mut Fixture, update: Update) {
+        let follow_up = FollowUp {
+            request: FollowUpRequest::Update(update),
+            branch: Some(branch()),
+            attempts: 1,
+        };
+        fixture.record(fixture.job("A").reopened_event(follow_up).unwrap());
+    }
+
+    fn run_update(fixture: &mut Fixture, update: Update, result: AttemptResult) {
+        reopen(fixture, update);
+        let task = fixture.job("A").open_follow_up().unwrap().task.clone();
+        fixture.record(Event::Started {
+            key: key("A"),
+            task: task.clone(),
+            start: fixture.local_start("test", None),
+        });
+        fixture.record(Event::Ended {
+            key: key("A"),
+            task,
+            result: Box::new(result),
+        });
+        fixture.finish_jobs();
+        fixture.archive("A");
+    }
+
+    #[test]
+    fn automatic_updates_share_the_items_attempts_until_the_user_asks_for_one() {
+        let mut fixture = completed();
+        assert_eq!(fixture.job("A").automatic_update_attempts(), 3);
+
+        run_update(&mut fixture, request(&[], true), merged());
+        run_update(&mut fixture, request(&[], true), failure("markers"));
+        assert_eq!(fixture.job("A").automatic_update_attempts(), 1);
+
+        run_update(&mut fixture, request(&[], false), merged());
+        assert_eq!(fixture.job("A").automatic_update_attempts(), 4);
+    }
+
+    #[test]
+    fn a_cancelled_update_is_not_asked_for_again() {
+        let mut fixture = completed();
+        reopen(&mut fixture, request(&[], true));
+
+        fixture.record(Event::Stopping {
+            key: key("A"),
+            cause: StopCause::Cancelled,
+        });
+        fixture.finish_jobs();
+
+        let job = fixture.job("A");
+        assert_eq!(job.outcome().unwrap().state, State::Completed);
+        assert_eq!(job.automatic_update_attempts(), 0);
+    }
+
+    #[test]
+    fn a_result_outlasts_a_failed_update_but_not_a_new_tip() {
+        let mut fixture = completed();
+        run_update(&mut fixture, request(&[], true), merged());
+        run_update(&mut fixture, request(&[], true), failure("markers"));
+
+        let job = fixture.job("A");
+        let moved = Branch {
+            tip: "newer".to_owned(),
+            ..branch()
+        };
+        assert_eq!(job.failed_update(&branch()).unwrap(), "markers");
+        assert_eq!(job.resolution(&branch()).unwrap().commit, "merged");
+        assert_eq!(job.resolution(&moved), None);
+    }
+
+    #[test]
+    fn a_second_update_goes_on_from_the_first_only_if_it_has_the_same_branches() {
+        let mut fixture = completed();
+        run_update(&mut fixture, request(&["fbatch/b"], true), merged());
+
+        let work = |depends_on| {
+            let update = request(depends_on, true);
+            work_to_merge(&fixture.history, fixture.job("A"), &branch(), &update).1
+        };
+
+        assert_eq!(work(&["fbatch/b", "fbatch/c"]), "merged");
+        assert_eq!(work(&["fbatch/c"]), "tip");
+    }
 }

@@ -78,6 +78,9 @@ pub fn attempt_result(result: &AttemptResult) -> String {
         Verdict::Succeeded => "asked a question".to_owned(),
         Verdict::Failed { cause, .. } | Verdict::Fatal { cause, .. } => format!("failed: {cause}"),
         Verdict::Unavailable(outage) => format!("found its worker unavailable: {}", outage.cause),
+        Verdict::Stopped if result.deferred_conflict().is_some() => {
+            "found that the work that it comes after conflicts".to_owned()
+        }
         Verdict::Stopped => "was stopped".to_owned(),
         Verdict::OverBudget => "used up its share of the budget".to_owned(),
         Verdict::Lost => "was interrupted, as by a power cut".to_owned(),
@@ -115,10 +118,11 @@ fn repeated_attempts(job: &Job) -> Option<String> {
     let mut failures = 0;
     let mut interruptions = 0;
     let mut stops = 0;
-    for result in job.results() {
+    let own_work = job.attempts().filter(|attempt| !attempt.start.is_update());
+    for result in own_work.filter_map(Attempt::result) {
         match &result.verdict {
             Verdict::Lost => interruptions += 1,
-            Verdict::Stopped => stops += 1,
+            Verdict::Stopped if result.deferred_conflict().is_none() => stops += 1,
             verdict if verdict.failure().is_some() => failures += 1,
             _ => {}
         }

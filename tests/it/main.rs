@@ -59,6 +59,7 @@ mod state;
 mod takeover;
 mod test_evidence;
 mod text;
+mod updates;
 mod watch;
 mod worktrees;
 mod wrong_clock;

@@ -95,6 +95,12 @@ impl From<Verdict> for AttemptResult {
 }
 
 impl AttemptResult {
+    /// The conflict that it has left to an update, after which its task is tried again.
+    pub fn deferred_conflict(&self) -> Option<&DependencyConflict> {
+        let conflict = self.dependency_conflict.as_deref();
+        conflict.filter(|_| self.verdict == Verdict::Stopped)
+    }
+
     /// Whether the worker says that `file` is done, and no check says otherwise.
     pub fn has_processed(&self, file: &str) -> bool {
         let claimed = self.report.processed.iter().any(|done| done == file)

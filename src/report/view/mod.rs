@@ -172,6 +172,7 @@ impl<'a> View<'a> {
                 .result()
         });
 
+        let last_result = last_result.filter(|result| result.deferred_conflict().is_none());
         match last_result.map(|result| &result.verdict) {
             Some(Verdict::Stopped) => {
                 "you stopped it; that attempt does not count, and it will run again"
