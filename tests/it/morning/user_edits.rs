@@ -21,7 +21,7 @@ fn notes_and_text_beside_an_unticked_box_outlast_rewrites() {
     let edited = s
         .summary()
         .replace("## Failed\n", "## Failed\n\nAsk about the kiln\n")
-        .replace("Note: ", "Note: half a thought ");
+        .replacen("Note: ", "Note: half a thought ", 1);
     s.write("ideas/summary.md", edited + "A last line\n");
 
     for title in ["One", "Two"] {
