@@ -14,7 +14,7 @@ use super::repo::Repo;
 use super::worktree::WorktreeRecord;
 use crate::base::error::LogErr;
 use crate::model::history::Dependency;
-use crate::model::stored::Branch;
+use crate::model::stored::{Branch, Resolution};
 
 /// How many of a branch's commits are listed, newest first.
 const MAX_COMMITS: &str = "--max-count=1000";
@@ -27,6 +27,8 @@ pub struct PreviewSpec {
     pub tip: String,
     /// The other items' work that may be in its history.
     pub dependencies: Vec<Dependency>,
+    /// What an update made of the branch, after the tip for which that holds.
+    pub resolution: Option<(String, Resolution)>,
 }
 
 /// What a merge would do.
@@ -141,12 +143,20 @@ impl<'a> Previewer<'a> {
         let squashed: Vec<String> = squashed.map(|other| other.tip.clone()).collect();
         let mut stack = CommitStack::new(self.repo, target.to_owned(), squashed.clone());
         let commits = stack.new_commits(&spec.tip)?;
+        let fitted = spec.resolution.as_ref().filter(|(tip, _)| *tip == spec.tip);
+        let resolution = fitted.map(|(_, resolution)| resolution);
         // A branch that git cannot merge at all still has changes to show.
-        let pushed = stack.push(&commits, None, "Preview").log_debug();
+        let pushed = stack.push(&commits, resolution, "Preview").log_debug();
 
         if let Some(Pushed::Added | Pushed::AlreadyMerged) = pushed {
             preview.range = DiffRange::new(target, stack.tip());
             if self.is_empty(&preview.range)? {
+                // An update that dropped the work must not pass for a merge.
+                if resolution.is_some() {
+                    let mut alone = spec.clone();
+                    alone.resolution = None;
+                    return self.preview(&alone, Some(target));
+                }
                 preview.range = self.own_range(&spec.base, &spec.tip, Some(target))?;
                 preview.is_merged = !self.is_empty(&preview.range)?;
             }

@@ -178,6 +178,7 @@ fn add_preview(snapshot: &Snapshot, change: &mut Change) -> OpsResult<()> {
         base: branch.base.clone(),
         tip: existing_commit(change, current.as_ref().unwrap_or(&branch.tip))?,
         dependencies: snapshot.history.possible_dependencies(&change.job),
+        resolution: snapshot.history.ready_resolution(&change.job, branch),
     };
     let preview = previewer.preview(&spec, previewer.target_tip(branch)?.as_deref())?;
 

@@ -379,3 +379,16 @@ fn two_completed_runs_of_one_item_both_wait() {
 
     assert_has(&s.fbatch(&["status"], 0).stdout, &["2 branches wait"]);
 }
+
+#[test]
+fn after_a_merge_of_the_target_only_the_branchs_own_work_is_shown() {
+    let s = with_one_branch();
+    commit_file(&s, "other.txt", "unrelated\n");
+    s.git(&["switch", "-q", "fbatch/one"]);
+    s.git(&["merge", "-q", "--no-edit", "main"]);
+    s.git(&["switch", "-q", "main"]);
+
+    assert_eq!(changed_paths(&s, &["one"]), ["one.txt"]);
+    s.fbatch(&["reject", "one"], 0);
+    assert_eq!(changed_paths(&s, &["one"]), ["one.txt"]);
+}

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{History, Job};
-use crate::model::stored::{Branch, Decision, State};
+use crate::model::stored::{Branch, Decision, Resolution, State};
 
 /// A commit with another item's work, which a branch may have started from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +42,19 @@ impl History {
             }
         }
         dependencies
+    }
+
+    /// What an update made of `branch`, with the tip that it was made for, if all that it depends on
+    /// is merged. Accept then merges that.
+    pub fn ready_resolution(&self, job: &Job, branch: &Branch) -> Option<(String, Resolution)> {
+        let (tip, resolution) = job.latest_resolution(&branch.name)?;
+        let is_merged = |name: &String| {
+            let mut jobs = self.jobs().rev();
+            let decision = jobs.find_map(|job| job.decisions.get(name)?.last());
+            matches!(decision, Some(Decision::Merged { .. }))
+        };
+        let is_ready = resolution.depends_on.iter().all(is_merged);
+        is_ready.then(|| (tip.to_owned(), resolution))
     }
 
     /// Whether `job` left partial work, and a later job has done the whole item on a branch that is

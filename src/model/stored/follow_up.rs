@@ -76,7 +76,7 @@ pub enum Obstacle {
 }
 
 /// What an [`Update`] made of a branch.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resolution {
     /// See [`Update::onto`].
     pub onto: String,

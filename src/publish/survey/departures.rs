@@ -12,10 +12,10 @@ use crate::base::error::Result;
 use crate::base::time;
 use crate::fs::lock::FileLock;
 use crate::git::{PreviewSpec, Previewer, RejectedBranches, Repo};
-use crate::model::history::History;
+use crate::model::history::{History, Job};
 use crate::model::layout::BRANCH_PREFIX;
 use crate::model::project::Project;
-use crate::model::stored::{Decision, Event};
+use crate::model::stored::{Branch, Decision, Event};
 use crate::publish::Publisher;
 use crate::report::describe;
 
@@ -88,9 +88,11 @@ pub(super) fn record(
 }
 
 fn still_waits(history: &History, waiting: &Waiting) -> bool {
-    history.waiting_branches().any(|(job, branch)| {
+    let is_same = |(job, branch): (&Job, &Branch)| {
         *branch == waiting.branch && job.follow_ups().len() == waiting.follow_ups
-    })
+    };
+    // A landing that was killed is recorded from its own event, which names the commits.
+    !history.is_being_merged(&waiting.key) && history.waiting_branches().any(is_same)
 }
 
 /// What has become of a branch that is gone. `None` if it is back.
@@ -105,6 +107,7 @@ fn explain_absence(project: &Project, repo: &Repo, waiting: &Waiting) -> Result<
         base: branch.base.clone(),
         tip: branch.tip.clone(),
         dependencies: waiting.dependencies.clone(),
+        resolution: waiting.resolution.clone(),
     };
     let target = previewer.target_tip(branch)?;
     if previewer.preview(&spec, target.as_deref())?.is_merged {

@@ -81,6 +81,7 @@ impl<'a> Examiner<'a> {
             base: waiting.branch.base.clone(),
             tip,
             dependencies: waiting.dependencies.clone(),
+            resolution: waiting.resolution.clone(),
         };
 
         if let Some(earlier) = earlier

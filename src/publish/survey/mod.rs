@@ -19,7 +19,7 @@ use crate::fs::lock::FileLock;
 use crate::git::DiffRange;
 use crate::model::history::{Dependency, History};
 use crate::model::project::Project;
-use crate::model::stored::{Branch, Key};
+use crate::model::stored::{Branch, Key, Resolution};
 use crate::model::survey::Survey;
 
 const LOCK_FILE: &str = "survey.lock";
@@ -31,6 +31,7 @@ struct Waiting {
     title: String,
     branch: Branch,
     dependencies: Vec<Dependency>,
+    resolution: Option<(String, Resolution)>,
     last_revision: Option<DiffRange>,
     /// A job is archived as it ended, before any decision about its branch.
     is_archived: bool,
@@ -119,6 +120,7 @@ fn read_waiting(publisher: &Publisher) -> Result<Vec<Waiting>> {
         title: job.item.title.clone(),
         branch: branch.clone(),
         dependencies: history.possible_dependencies(job),
+        resolution: history.ready_resolution(job, branch),
         last_revision: job
             .last_revision_tips(branch)
             .map(|(before, after)| DiffRange::new(before, after)),
