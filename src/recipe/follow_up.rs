@@ -27,6 +27,22 @@ pub fn unchanged_outcome(reopening: &Reopening) -> Outcome {
     earlier.unwrap_or_else(|| Outcome::new(State::Completed, ""))
 }
 
+/// A revision is one call, so it cannot vouch for the steps or the files that the first work never
+/// got through.
+fn unfinished_plan_warning(job: &Job, revision: &Reopening) -> Option<String> {
+    let plan = &job.setup.as_ref()?.plan;
+    if revision.earlier.rounds.first()?.outcome.state == State::Completed {
+        return None;
+    }
+
+    let left = match (&plan.each, &plan.recipe) {
+        (Some(_), _) => "which of its files are done was not checked",
+        (None, Some(recipe)) if !recipe.is_single_call() => "the rest of its recipe did not run",
+        _ => return None,
+    };
+    Some(format!("a revision finished it in one call, so {left}"))
+}
+
 fn revision_progress(job: &Job, revision: &Reopening, branch: Option<&str>) -> JobProgress {
     let number = revision.earlier.rounds.len();
     let dir = revision_dir(number);
@@ -36,6 +52,7 @@ fn revision_progress(job: &Job, revision: &Reopening, branch: Option<&str>) -> J
         TaskState::Done(result) => JobProgress::Done(Outcome {
             summary: summary_text(result).to_owned(),
             page,
+            attention: unfinished_plan_warning(job, revision),
             ..Outcome::new(State::Completed, "")
         }),
         TaskState::Failed { cause, last } => {

@@ -30,6 +30,24 @@ fn without_the_table_there_is_no_cluster() {
 
 #[test]
 #[ignore = "needs nats-server"]
+fn a_revision_goes_on_with_the_branch_on_another_machine() {
+    let s = Scenario::new();
+    s.worker(r#"printf '%s\n' "$input" | tail -n 1 | tee -a work.txt"#);
+    let hub = Hub::with_lease(&s, LONG_LEASE);
+    let _machine = hub.machine("builder", &[]);
+    s.inbox("- [ ] One\n").fbatch(RUN_REMOTELY, 0);
+
+    s.fbatch(&["revise", "one", "--note", "more"], 0);
+    s.fbatch(RUN_REMOTELY, 0);
+
+    assert_eq!(s.run_file("one/revision-1/output.md"), "more\n");
+    assert!(s.run_file("one/output.md").starts_with("One\n"));
+    s.fbatch(&["accept", "one"], 0);
+    assert_eq!(s.read("work.txt"), "One\nmore\n");
+}
+
+#[test]
+#[ignore = "needs nats-server"]
 fn a_large_artifact_a_log_and_a_branch_arrive_and_leave_no_trace() {
     let s = Scenario::new();
     s.worker(

@@ -85,8 +85,7 @@ fn failed_work_goes_on_from_its_partial_branch_without_a_note() {
 
     assert_eq!(work_on(&s, "fbatch/one"), ["half", "rest"]);
     assert_eq!(s.completed(), ["One"]);
-    assert!(s.summary().starts_with("# 1 completed"));
-    assert!(!s.summary().contains("failed"));
+    assert!(s.summary().starts_with("# 1 completed · "));
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod branches;
 mod kills;
 mod records;
 mod refusals;
+mod rehearsed;
 mod sessions;
 
 use crate::morning::WORKTREE;

@@ -105,6 +105,23 @@ fn a_design_that_has_been_deleted_can_be_revised() {
 }
 
 #[test]
+fn a_revision_does_not_vouch_for_the_files_that_the_first_work_left() {
+    let s = Scenario::new();
+    s.worker("case $input in *more*) echo done;; *) exit 1;; esac")
+        .write("notes/a.md", "a\n")
+        .commit();
+    s.inbox("# One\n\neach: notes/*.md\n").fbatch(&["run"], 1);
+
+    revise(&s, "more");
+    s.fbatch(&["run"], 0);
+
+    assert_has(
+        &s.summary(),
+        &["Needs you", "files are done was not checked"],
+    );
+}
+
+#[test]
 fn a_revision_may_ask_a_question() {
     let s = Scenario::new();
     s.worker(&format!("case $input in *store*) {ASKS};; esac"))

@@ -43,7 +43,7 @@ fn codex_goes_on_in_its_thread() {
 
     assert_has(&given(&s, "args", 1), &["resume t1"]);
     assert_has(&s.input(1), &["add tides"]);
-    assert_eq!(s.json(&["show", "one"])["tokens"], 200);
+    assert_eq!(s.json(&["show", "one"])["attempts"][1]["tokens"], 100);
 }
 
 #[test]
