@@ -5,6 +5,8 @@ case $input in
 *Holds*) while [ ! -e go ] && [ -e fbatch.toml ]; do sleep 0.02; done ;;
 *Brittle*) [ "$FBATCH_ITERATION" != 2 ] || { echo 'the kiln is cold' >&2; exit 4; } ;;
 *Echo*) printf '%s\n' "$input"; exit ;;
+*scale*) echo 1:100 >scale.txt; exit ;;
+*Draws*) echo Brest >map.txt; exit ;;
 *metric*) ;;
 *Asks*) echo '{"questions": [{"question": "Which units?", "options": ["metric"]}]}' >"$FBATCH_RESULT"; exit ;;
 esac

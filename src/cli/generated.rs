@@ -12,7 +12,7 @@ use schemars::generate::SchemaSettings;
 use super::{Cli, add, output};
 use crate::model::config::Config;
 use crate::model::stored::Report;
-use crate::report::json::{detail, events, iterations, status};
+use crate::report::json::{detail, diff, events, iterations, status};
 
 /// With this variable set, the test writes the files instead of checking them.
 const REGENERATE: &str = "FBATCH_REGENERATE";
@@ -23,6 +23,7 @@ fn generated_files_are_current() {
         ("commands.md", reference()),
         ("fbatch.1", man_page()),
         ("schemas/add.json", output_schema::<add::Added>()),
+        ("schemas/diff.json", output_schema::<diff::Diff>()),
         ("schemas/error.json", output_schema::<output::Failure>()),
         ("schemas/event.json", output_schema::<events::Event>()),
         (

@@ -129,6 +129,32 @@ pub struct Cancel {
     pub id: String,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Revise {
+    /// The item's id.
+    pub id: String,
+    /// What to change or to add, or a follow-up question. Only failed or cancelled work needs none.
+    #[serde(default)]
+    pub note: String,
+    /// Start a background runner, unless one is alive. It takes all that is queued.
+    #[serde(default)]
+    pub start: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GetDiff {
+    /// The item's id, or the name of one of its branches.
+    pub id: String,
+    /// Give only what the last revision changed.
+    #[serde(default)]
+    pub last: bool,
+    /// Give the list of files, and no patch.
+    #[serde(default)]
+    pub stat: bool,
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

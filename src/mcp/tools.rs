@@ -8,14 +8,16 @@ use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use schemars::JsonSchema;
 use serde_json::{Value, json};
 
-use super::arguments::{self, Answer, Batch, Cancel, Enqueue, GetResult, GetStatus, Nothing};
+use super::arguments::{
+    self, Answer, Batch, Cancel, Enqueue, GetDiff, GetResult, GetStatus, Nothing, Revise,
+};
 use super::truncate;
 use crate::base::error::{LogErr, Result};
 use crate::base::text;
 use crate::model::project::Project;
 use crate::model::stored::State;
 use crate::ops::follow::Waiter;
-use crate::ops::{self, Added, Requester, detach};
+use crate::ops::{self, Added, DiffScope, Requester, detach};
 use crate::project::snapshot::Snapshot;
 use crate::report::json::detail::{Detail, Waited};
 
@@ -94,6 +96,20 @@ pub fn all() -> Vec<Definition> {
             "Stop a queued or running item. The user can retry it later.",
             Effect::Destructive,
             cancel,
+        ),
+        define::<Revise>(
+            "revise",
+            "Have a finished item's worker go on with a note, on the same branch and in the same \
+             session. It is paid for as any work is. Then wait with `get_result`.",
+            Effect::Additive,
+            revise,
+        ),
+        define::<GetDiff>(
+            "diff",
+            "What an item's branch changes: its files, and the patch that accepting it would \
+             merge. If the reply was cut, `rest` is the command that prints all of it.",
+            Effect::ReadOnly,
+            diff,
         ),
     ]
 }
@@ -295,6 +311,41 @@ fn cancel(project: Project, arguments: Value) -> Result<Reply> {
     Ok(Reply::Now(
         json!({"id": receipt.item.id(), "state": receipt.state}),
     ))
+}
+
+fn revise(project: Project, arguments: Value) -> Result<Reply> {
+    let Revise { id, note, start } = arguments::parse(arguments)?;
+
+    let receipt = ops::revise(&project, &id, &note, Requester::Client)?;
+    if start {
+        detach::ensure_runner(&project, receipt.item.id())?;
+    }
+
+    Ok(Reply::Now(json!({
+        "id": receipt.item.id(),
+        "message": truncate::message(&receipt.to_string()),
+        "runner_alive": ops::has_live_runner(&project),
+    })))
+}
+
+fn diff(project: Project, arguments: Value) -> Result<Reply> {
+    let GetDiff { id, last, stat } = arguments::parse(arguments)?;
+    let scope = if last {
+        DiffScope::LastRevision
+    } else {
+        DiffScope::Whole
+    };
+    let max_bytes = if stat { 0 } else { truncate::MAX_REPLY_BYTES };
+    let diff = ops::diff(&Snapshot::take(project)?, &id, scope, max_bytes)?;
+
+    let flag = if last { " --last" } else { "" };
+    let command = format!("fbatch diff {}{flag}", diff.branch);
+    let mut reply = truncate::reply_with_rest(json!(diff), &command);
+    if reply.get("rest").is_some() || diff.truncated {
+        reply["truncated"] = true.into();
+        reply["rest"] = command.into();
+    }
+    Ok(Reply::Now(reply))
 }
 
 /// A reply that points to the summary if it has to be cut.

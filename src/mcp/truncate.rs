@@ -19,12 +19,17 @@ const CHARS_PER_ELEMENT: usize = 100;
 /// Cuts the longest strings and lists of an object until it is small enough.
 ///
 /// If anything is cut, the field `rest` names the file or directory that holds all of it.
-pub fn reply(mut reply: Value, rest: &Path) -> Value {
+pub fn reply(reply: Value, rest: &Path) -> Value {
+    reply_with_rest(reply, &rest.to_string_lossy())
+}
+
+/// As [`reply`], where `rest` need not be a path.
+pub fn reply_with_rest(mut reply: Value, rest: &str) -> Value {
     let mut max_chars = MAX_REPLY_BYTES;
     while reply.to_string().len() > MAX_REPLY_BYTES && max_chars > 1 {
         max_chars = max_chars * 3 / 4;
         shorten(&mut reply, max_chars);
-        reply["rest"] = json!(rest.to_string_lossy());
+        reply["rest"] = json!(rest);
     }
     reply
 }

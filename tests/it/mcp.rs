@@ -462,3 +462,62 @@ fn the_errors_for_a_batchs_invalid_members_are_in_its_array() {
     assert_eq!(answer(json!([7])), json!([[null, -32600]]));
     client.disconnect();
 }
+
+#[test]
+fn an_item_is_revised_and_its_diff_is_read() {
+    let s = Scenario::new();
+    let script = "case $input in *scale*) echo 1:100 > scale.txt;; *) echo Brest > map.txt;; esac";
+    s.configure(script, "", "workspace = \"worktree\"");
+    s.inbox("# Map\n").fbatch(&["run"], 0);
+    let mut client = Client::new(&s);
+    client.assert_refused("revise", json!({"id": "map"}), "note");
+
+    let revision = json!({"id": "map", "note": "Add a scale", "start": true});
+    client.call("revise", revision);
+    let result = client.call("get_result", json!({"id": "map", "wait_s": 50}));
+    assert_eq!(result["state"], "completed");
+
+    let whole = client.call("diff", json!({"id": "map"}));
+    assert_eq!(whole["files"].as_array().unwrap().len(), 2, "{whole}");
+    assert_eq!(whole.get("rest"), None);
+    let last = client.call("diff", json!({"id": "map", "last": true}));
+    let patch = last["patch"].as_str().unwrap();
+    assert!(
+        patch.contains("+1:100") && !patch.contains("+Brest"),
+        "{patch}"
+    );
+}
+
+#[test]
+fn a_large_diff_is_cut_with_the_command_for_the_rest() {
+    let s = Scenario::new();
+    s.configure("seq 100000 > map.txt", "", "workspace = \"worktree\"");
+    s.inbox("# Map\n").fbatch(&["run"], 0);
+
+    let diff = Client::new(&s).call("diff", json!({"id": "map"}));
+
+    assert!(diff.to_string().len() <= 32 * 1024);
+    assert!(diff["patch"].as_str().unwrap().contains("+1\n+2\n"));
+    assert_eq!(diff["truncated"], true);
+    let command: Vec<_> = diff["rest"].as_str().unwrap().split(' ').collect();
+    assert!(s.fbatch(&command[1..], 0).stdout.ends_with("+100000\n"));
+}
+
+#[test]
+fn a_client_cannot_reach_a_shell_worker_through_a_revision() {
+    let s = Scenario::new();
+    s.configure("echo Done", "worker = \"test\"", "fallback = \"sh\"");
+    append_config(&s, SHELL);
+    s.inbox("# Falls back\n\n# Fails\nworker: sh\n\n```sh\nfalse\n```\n")
+        .fbatch(&["run"], 1);
+    let mut client = Client::new(&s);
+
+    for (id, reason) in [
+        ("fails", "`shell` worker"),
+        ("falls-back", "shell worker `sh`"),
+    ] {
+        client.assert_refused("revise", json!({"id": id, "note": SCRIPT}), reason);
+    }
+
+    assert_eq!(s.json(&["status"])["progress"]["queued"], 0);
+}

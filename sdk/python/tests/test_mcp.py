@@ -21,7 +21,7 @@ async def test_work_outlives_the_server(project, mode):
     async with connect(project, mode) as client:
         assert (client.protocol_version >= "2026-07-28") == (mode == "auto")
         names = " ".join(tool.name for tool in (await client.list_tools()).tools)
-        assert names == "enqueue run_feynman_batch get_status get_result list_questions answer cancel"
+        assert names == "enqueue run_feynman_batch get_status get_result list_questions answer cancel revise diff"
         added = await call(client, "enqueue", title="Holds", priority="high", start=True)
     (project.root / "go").touch()
     async with connect(project, mode) as client:

@@ -53,6 +53,8 @@ def test_the_schemas_of_input_tell_good_from_bad(project, schema):
         (_types.Evidence, "wait", "Evidence"),
         (_types.Iteration, "wait", "IterationDetail"),
         (_types.Question, "wait", "OpenQuestion"),
+        (_types.Diff, "diff", None),
+        (_types.ChangedFile, "diff", "ChangedFile"),
         (_types.Status, "status", None),
         (_types.Progress, "status", "Progress"),
         (_types.StatusItem, "status", "StatusItem"),

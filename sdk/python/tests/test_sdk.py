@@ -1,9 +1,11 @@
 import asyncio
 import os
 import signal
+import subprocess
 import threading
 from pathlib import Path
 
+import jsonschema
 import nbformat
 import pytest
 from nbclient import NotebookClient
@@ -128,3 +130,24 @@ async def test_a_bad_configuration_is_its_own_error(project):
     (project.root / "fbatch.toml").write_text("concurency = 2\n")
     with pytest.raises(fbatch.ConfigError, match="did you mean `concurrency`"):
         await fbatch.Client(**project.options()).status()
+
+
+def test_an_item_is_revised_and_its_diff_is_read(project, schema):
+    config = project.root / "fbatch.toml"
+    config.write_text(config.read_text().replace("[workers.test]\n", '[workers.test]\nworkspace = "worktree"\n'))
+    (project.root / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
+    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]):
+        subprocess.run(["git", *arguments], cwd=project.root, env=project.env, check=True)
+    client = blocking.Client(**project.options())
+    id = client.enqueue("Draws", start=True)
+    client.wait(id)
+
+    client.revise(id, "--and a scale")
+    client.start()
+    assert client.wait(id)["state"] == "completed"
+
+    whole, last = client.diff(id), client.diff(id, last=True)
+    jsonschema.validate(whole, schema("diff"))
+    assert [file["path"] for file in whole["files"]] == ["map.txt", "scale.txt"]
+    assert "+1:100" in last["patch"] and "+Brest" not in last["patch"]
+    assert client.diff(id, stat=True)["patch"] == ""

@@ -1,4 +1,5 @@
 import { type ClientOptions, lines, value } from "./program.js";
+import type { Diff } from "./schemas/diff.js";
 import type { Event } from "./schemas/event.js";
 import type { Status } from "./schemas/status.js";
 import type { Waited } from "./schemas/wait.js";
@@ -58,6 +59,13 @@ export interface EventsOptions extends Abortable {
   follow?: boolean;
 }
 
+export interface DiffOptions extends Abortable {
+  /** Only what the last revision changed. */
+  last?: boolean;
+  /** Only the list of files, and no patch. */
+  stat?: boolean;
+}
+
 function duration(length: number | string | undefined): string | undefined {
   return typeof length === "number" ? `${Math.ceil(length)}ms` : length;
 }
@@ -99,6 +107,19 @@ export class Fbatch {
   /** Answers a question, named by its own id or its item's. `option` is a number from 1, or the option's words. */
   async answer(id: string, { option, text = "" }: { option?: number | string; text?: string }): Promise<void> {
     await value(this.#options, { verb: "answer", flags: { option, text }, operands: [id] });
+  }
+
+  /**
+   * Has a finished item's worker go on, on the same branch and in the same session. Only failed or cancelled work needs
+   * no note. As after an answer, `start` starts a runner for it.
+   */
+  async revise(id: string, { note }: { note?: string } = {}): Promise<void> {
+    await value(this.#options, { verb: "revise", flags: { note }, operands: [id] });
+  }
+
+  /** What an item's branch changes. */
+  diff(id: string, { last, stat, signal }: DiffOptions = {}): Promise<Diff> {
+    return value(this.#options, { verb: "diff", flags: { last, stat }, operands: [id], signal });
   }
 
   /** Starts a background runner that drains the queue, as after an answer. Like `fbatch run`, it ends pauses. */

@@ -138,3 +138,25 @@ test("errors are typed, and say the fix", patient, async (t) => {
   writeFileSync(join(options.cwd, "fbatch.toml"), "concurency = 2\n");
   await refused(batch({}), fbatch.ConfigError, /did you mean `concurrency`/);
 });
+
+test("an item is revised, and its diff is read", patient, async (t) => {
+  const options = project(t);
+  writeFileSync(join(options.cwd, "fbatch.toml"), 'workspace = "worktree"\n', { flag: "a" });
+  writeFileSync(join(options.cwd, ".gitconfig"), "[user]\nname = Test\nemail = test@example.com\n");
+  for (const command of ["init -q", "add fbatch.toml", "commit -qm Start"]) {
+    assert.equal(spawnSync("git", command.split(" "), options).status, 0);
+  }
+  const client = new Fbatch(options);
+  const id = await client.enqueue("Draws", { start: true });
+  await client.wait(id);
+
+  await client.revise(id, { note: "--and a scale" });
+  await client.start();
+  assert.equal((await client.wait(id)).state, "completed");
+
+  const paths = (await client.diff(id)).files.map((file) => file.path);
+  assert.deepEqual(paths, ["map.txt", "scale.txt"]);
+  const { patch } = await client.diff(id, { last: true });
+  assert.ok(patch.includes("+1:100") && !patch.includes("+Brest"));
+  assert.equal((await client.diff(id, { stat: true })).patch, "");
+});

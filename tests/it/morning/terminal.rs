@@ -257,7 +257,8 @@ fn logs_are_a_transcript_on_a_terminal_and_raw_in_a_pipe() {
         "/fixtures/agents/claude-edit.jsonl"
     );
     let script = format!("head -n 4 '{events}'; hold go; tail -n +5 '{events}'; touch map.txt");
-    let s = agent("claude", &script, "", "check = [\"echo\", \"3 tests\"]");
+    let worker = "billing = \"api\"\ncheck = [\"echo\", \"3 tests\"]";
+    let s = agent("claude", &script, "", worker);
     let mut runner = s.inbox(headings(&["Map"])).spawn(&["run"]);
 
     let terminal = Terminal::start(&s, &["logs", "--follow", "map"]);

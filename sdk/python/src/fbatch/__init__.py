@@ -4,13 +4,14 @@ from . import blocking
 from ._client import Client
 from ._errors import ConfigError, FbatchError, NotInstalledError, RefusedError, StalledError, UsageError
 from ._feynman import BatchOptions, BatchResult, IterationResult, ProgressEvent, run_feynman_batch
-from ._types import EntryOptions, Event, Item, State, Status, Waited
+from ._types import Diff, EntryOptions, Event, Item, State, Status, Waited
 
 __all__ = [
     "BatchOptions",
     "BatchResult",
     "Client",
     "ConfigError",
+    "Diff",
     "EntryOptions",
     "Event",
     "FbatchError",

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Mapping
 from typing import Unpack, cast
 
 from ._program import Program, StrPath
-from ._types import EntryOptions, Event, Item, Status, Waited
+from ._types import Diff, EntryOptions, Event, Item, Status, Waited
 
 
 def _duration(length: float | str | None) -> str | None:
@@ -59,6 +59,17 @@ class Client:
     async def answer(self, id: str, *, option: int | str | None = None, text: str = "") -> None:
         """Answers a question, named by its own id or its item's. `option` is a number from 1, or the option's words."""
         await self._program.value("answer", {"option": option, "text": text}, id)
+
+    async def revise(self, id: str, note: str = "") -> None:
+        """Has a finished item's worker go on, on the same branch and in the same session.
+
+        Only failed or cancelled work needs no note. As after an answer, `start` starts a runner for it.
+        """
+        await self._program.value("revise", {"note": note}, id)
+
+    async def diff(self, id: str, *, last: bool = False, stat: bool = False) -> Diff:
+        """What an item's branch changes. `last` gives only its last revision, and `stat` leaves out the patch."""
+        return cast(Diff, await self._program.value("diff", {"last": last, "stat": stat}, id))
 
     async def start(self) -> None:
         """Starts a background runner that drains the queue, as after an answer. Like `fbatch run`, it ends pauses."""

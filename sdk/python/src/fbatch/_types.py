@@ -120,6 +120,33 @@ class Waited(Item):
     timed_out: bool
 
 
+class ChangedFile(TypedDict):
+    path: str
+    old_path: str | None
+    insertions: int
+    deletions: int
+    binary: bool
+
+
+# The functional form, since `from` is a keyword.
+_Range = TypedDict("_Range", {"from": str, "to": str})
+
+
+class Diff(_Range):
+    """What an item's branch changes. `from` and `to` are the two ids that `git diff` would take."""
+
+    id: str
+    title: str
+    branch: str
+    target: str | None
+    review: str | None
+    builds_on: list[str]
+    conflicts: list[str]
+    files: list[ChangedFile]
+    patch: str
+    truncated: bool
+
+
 class Progress(TypedDict):
     completed: int
     failed: int

@@ -77,6 +77,8 @@ class Client:
     show = _blocking(_client.Client.show)
     wait = _blocking(_client.Client.wait)
     answer = _blocking(_client.Client.answer)
+    revise = _blocking(_client.Client.revise)
+    diff = _blocking(_client.Client.diff)
     start = _blocking(_client.Client.start)
     cancel = _blocking(_client.Client.cancel)
 
