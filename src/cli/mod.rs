@@ -47,7 +47,6 @@ use crate::base::text;
 use crate::cluster::node::remote_supervisor;
 use crate::fs::lock;
 use crate::model::project::Project;
-use crate::ops::Choice;
 use crate::project;
 use crate::terminal;
 use crate::worker::{checker, kinds, supervisor};
@@ -102,10 +101,10 @@ enum Verb {
     Revise(revise::Args),
     Takeover(takeover::Args),
     Answer(answer::Args),
-    /// Merge an item's branch
-    Accept(accept_reject::Args),
-    /// Drop an item's branch; it can be brought back for `disk.keep`
-    Reject(accept_reject::Args),
+    /// Merge items' branches, if the check passes on the result
+    Accept(accept_reject::AcceptArgs),
+    /// Drop items' branches; they can be brought back for `disk.keep`
+    Reject(accept_reject::RejectArgs),
     Promote(promote::Args),
     Doctor(doctor::Args),
     Recipes(recipes::Args),
@@ -261,8 +260,8 @@ fn run_verb(context: &Context, verb: Verb) -> Result<ExitStatus> {
         Verb::Retry(args) => retry::run(context, &args),
         Verb::Takeover(args) => takeover::run(context, &args),
         Verb::Answer(args) => answer::run(context, &args),
-        Verb::Accept(args) => accept_reject::run(context, &args, Choice::Accept),
-        Verb::Reject(args) => accept_reject::run(context, &args, Choice::Reject),
+        Verb::Accept(args) => accept_reject::accept(context, &args),
+        Verb::Reject(args) => accept_reject::reject(context, &args),
         Verb::Doctor(args) => doctor::run(context, args),
         Verb::Promote(args) => promote::run(context, &args),
         Verb::Mcp(_) => mcp::run(context),

@@ -10,7 +10,7 @@ const FILE_NAME: &str = "commit.lock";
 /// The project's commit lock, held until it is dropped.
 ///
 /// A [`Committer`](super::Committer) or a [`Merger`](super::Merger) borrows one, so fbatch's own
-/// commits cannot move a branch while a merge into it is being checked.
+/// commits cannot move a branch between the making of a merge and its move.
 #[derive(Debug)]
 pub struct CommitLock {
     _file: FileLock,

@@ -53,7 +53,7 @@ pub use self::commit_lock::CommitLock;
 pub use self::demo::init_demo_repo;
 pub use self::error::GitError;
 pub use self::file_history::{LineOrigin, Stash};
-pub use self::merge::{CommitStack, MergeCheck, MergeOutcome, Merger, NewCommits, Pushed};
+pub use self::merge::{CommitStack, MergeOutcome, Merger, NewCommits, Pushed};
 pub use self::patch::{DiffFormat, DiffRange};
 pub use self::preview::{Preview, PreviewSpec, Previewer, TargetMove};
 pub use self::rejected::RejectedBranches;

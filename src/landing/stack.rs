@@ -23,7 +23,7 @@ pub struct Stack<'a> {
 #[derive(Clone)]
 pub(super) struct Entry {
     pub candidate: Candidate,
-    /// The commit that added it, unless its work was there before.
+    /// The commit that added it, unless its work was there before or came with another branch.
     pub commit: Option<String>,
     /// The titles of the other items whose work came with it.
     pub merged_along: Vec<String>,
@@ -111,7 +111,7 @@ impl<'a> Stack<'a> {
             entry.merged_along = titles.collect();
         }
         for other in &whole {
-            stack.add_entry(other, Some(stack.tip().to_owned()));
+            stack.add_entry(other, None);
         }
         let has_grown = stack.tip() != self.tip();
         *self = stack;

@@ -29,7 +29,7 @@ use self::file::{LedgerFile, LockedLedgerFile};
 use self::format::Line;
 use self::import::Import;
 use self::index::IndexExtent;
-use crate::base::error::{LogErr, Result};
+use crate::base::error::{Error, LogErr, Result};
 use crate::model::history::{History, Job};
 use crate::model::project::Project;
 use crate::model::stored::{Event, Key, Record, Verdict};
@@ -54,6 +54,15 @@ impl Ledger {
         let mut ledger = Self::resume(file, history, indexed)?;
         ledger.import_completed(project);
         Ok(ledger)
+    }
+
+    /// Opens the ledger of a project that has one, for a process that reads no configuration.
+    pub fn open_existing(state_dir: &Path) -> Result<Self> {
+        let file = LedgerFile::open_if_exists(state_dir)?
+            .ok_or_else(|| Error::refused("the ledger has been deleted"))?;
+        let history = index::load(&file);
+        let indexed = IndexExtent::of(&history);
+        Self::resume(file, history, indexed)
     }
 
     /// Records the items that have come into `completed.md` from elsewhere, and returns whether

@@ -70,7 +70,7 @@ pub enum TaskAction {
     #[serde(rename = "Call")]
     CallWorker(Box<WorkerRequest>),
     /// Merge this branch if the worker's check passes on the result.
-    Merge(Branch),
+    Merge(MergeTask),
     /// Merge these branches into that of the worktree.
     #[serde(rename = "Gather")]
     CombineBranches(Vec<Branch>),
@@ -82,6 +82,16 @@ pub enum TaskAction {
     /// Fail with this cause, because no prompt can be made for the worker.
     #[serde(rename = "Refuse")]
     Fail(String),
+}
+
+/// A branch to merge without asking.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MergeTask {
+    #[serde(flatten)]
+    pub branch: Branch,
+    /// The inbox and fbatch's records, whose changes need no new check.
+    #[serde(default)]
+    pub own_files: Vec<String>,
 }
 
 /// A notebook to check and execute. Directories are relative to the project root.

@@ -1,88 +1,86 @@
-//! Accepts or rejects a job's branch.
+//! The commands that accept or reject branches: finds those that are meant, and says what became of
+//! each.
 //!
-//! A merge waits for the commit lock, which an automatic merge holds for as long as its check runs.
-//! So a decision has two steps: a [`DecisionRequest`] is made under the records lock, and
-//! [`decide_branch`] carries it out after that lock is released.
+//! A merge may wait for a check, so the branches are chosen under the records lock, and decided
+//! after it is released.
 
 use std::fmt;
-use std::sync::Arc;
+use std::time::Duration;
 
-use jiff::Timestamp;
-
-use super::{OpsError, OpsResult, action_log, find_job};
+use super::{AcceptOptions, OpsError, OpsResult, accept_branches, reject_branch};
 use crate::base::error::LogErr;
-use crate::base::{text, time};
-use crate::fs::lock::FileLock;
-use crate::git::{CommitLock, MergeOutcome, Merger, RejectedBranches, Repo};
+use crate::base::text;
+use crate::evidence;
+use crate::landing::{Candidate, Mode, Request};
+use crate::ledger::runner_lock;
 use crate::model::history::{History, Job};
 use crate::model::project::Project;
-use crate::model::stored::{Branch, Decision, Event, Item, Key};
+use crate::model::stored::{Branch, Decision, Key, State};
 use crate::project::snapshot::Snapshot;
 use crate::publish::{self, Publisher};
 use crate::report::describe;
-use crate::worker::merge;
 
-/// Held from the check that a branch is undecided until the decision is recorded. It is taken
-/// before the commit lock, and never together with the records lock.
-const LOCK_FILE: &str = "decide.lock";
 const MAX_TITLES_NAMED: usize = 5;
 
 /// What the user wants done with a branch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Choice {
+pub(super) enum Choice {
     Accept,
     Reject,
-}
-
-/// The user's choice for one branch, as things were when it was made.
-#[derive(Clone, Debug)]
-pub struct DecisionRequest {
-    item: Arc<Item>,
-    job_number: u32,
-    branch: Branch,
-    choice: Choice,
-    /// A decision beyond this many makes the request stale, even one that left the branch waiting.
-    earlier_decisions: usize,
-}
-
-impl DecisionRequest {
-    pub(super) fn new(job: &Job, branch: &Branch, choice: Choice) -> Self {
-        Self {
-            item: Arc::clone(&job.item),
-            job_number: job.number,
-            branch: branch.clone(),
-            choice,
-            earlier_decisions: decision_count(job, branch),
-        }
-    }
 }
 
 /// The receipt for a decision.
 #[derive(Debug)]
 pub struct Decided {
-    pub item: Arc<Item>,
-    choice: Choice,
-    decision: Decision,
+    pub item_id: String,
+    pub branch: String,
+    /// Whether the user got what they chose. A merge can be stopped, and a branch that is merged
+    /// already cannot be rejected.
+    pub is_as_chosen: bool,
+    pub(super) title: String,
     /// The decision as a phrase, such as "merged into `main`".
-    description: String,
+    pub(super) description: String,
     /// The titles of other items whose work was merged along with the branch.
-    merged_along: Vec<String>,
+    pub(super) merged_along: Vec<String>,
 }
 
 impl Decided {
-    /// Whether the user got what they chose. A merge can be stopped, and a branch that is merged
-    /// already cannot be rejected.
-    pub fn is_as_chosen(&self) -> bool {
-        matches!(
-            (self.choice, &self.decision),
-            (Choice::Accept, Decision::Merged { .. }) | (Choice::Reject, Decision::Rejected { .. })
-        )
+    pub(super) fn new(
+        project: &Project,
+        candidate: &Candidate,
+        choice: Choice,
+        decision: Decision,
+    ) -> Self {
+        Self {
+            item_id: candidate.item_id.clone(),
+            branch: candidate.id.name.clone(),
+            title: candidate.title.clone(),
+            description: describe::branch_decision(&candidate.branch, &decision, project),
+            is_as_chosen: matches!(
+                (choice, decision),
+                (Choice::Accept, Decision::Merged { .. })
+                    | (Choice::Reject, Decision::Rejected { .. })
+            ),
+            merged_along: Vec::new(),
+        }
+    }
+
+    /// The receipt for a branch about which nothing is recorded. `description` follows "was".
+    fn untouched(candidate: &Candidate, description: String) -> Self {
+        Self {
+            item_id: candidate.item_id.clone(),
+            branch: candidate.id.name.clone(),
+            title: candidate.title.clone(),
+            description,
+            is_as_chosen: false,
+            merged_along: Vec::new(),
+        }
     }
 }
 
 impl fmt::Display for Decided {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "“{}” was {}", self.item.title, self.description)?;
+        write!(f, "“{}” was {}", self.title, self.description)?;
         if !self.merged_along.is_empty() {
             let titles = self.merged_along.iter().map(|title| format!("“{title}”"));
             let titles = text::list_up_to(titles, MAX_TITLES_NAMED);
@@ -92,189 +90,209 @@ impl fmt::Display for Decided {
     }
 }
 
-/// Accepts or rejects the branch called `name`, or the only undecided branch of the item `name`.
-pub fn decide(project: &Project, name: &str, choice: Choice) -> OpsResult<Decided> {
-    let snapshot = Snapshot::take(project.clone())?;
-    let owner = snapshot
-        .history
-        .jobs()
-        .rfind(|job| job.branches().iter().any(|branch| branch.name == name));
-    let (key, branch_name) = match owner {
-        Some(job) => (job.item.key.clone(), Some(name)),
-        None => (snapshot.resolve(name)?, None),
-    };
-
-    let publisher = Publisher::open(project)?;
-    publish::close_finished_worktrees(&publisher)?;
-    let mut records = publisher.lock()?;
-    // The job is archived as it ended, before the decision. If that fails, the publishing below
-    // fails too, and reports it.
-    records.archive_finished().log_debug();
-    let mut requests = possible_requests(records.history(), &key, choice);
-    drop(records);
-
-    if let Some(branch_name) = branch_name {
-        requests.retain(|request| request.branch.name == branch_name);
-    }
-    let name = name.to_owned();
-    let receipt = match requests.as_slice() {
-        [request] => decide_branch(&publisher, request)?,
-        [] => return Err(OpsError::NoUndecidedBranch { name, key }),
-        several => {
-            let branches = several
-                .iter()
-                .map(|request| request.branch.name.clone())
-                .collect();
-            return Err(OpsError::SeveralBranches { name, branches });
-        }
-    };
-
-    publisher.lock()?.publish();
-    Ok(receipt)
+/// What came of accepting everything.
+#[derive(Debug)]
+pub struct AcceptedAll {
+    pub tried: Vec<Decided>,
+    /// The waiting branches that the user must look at first.
+    pub left_out: Vec<Decided>,
 }
 
-/// A request for each of an item's undecided branches.
-fn possible_requests(history: &History, key: &Key, choice: Choice) -> Vec<DecisionRequest> {
-    let mut requests = Vec::new();
-    for job in history.jobs().filter(|job| job.item.key == *key) {
-        for branch in job.undecided_branches() {
-            requests.push(DecisionRequest::new(job, branch, choice));
-        }
-    }
-    requests
-}
-
-/// Merges or drops a branch, and records the decision. This may wait for as long as a check runs.
-///
-/// Of several processes that hold the same request, one carries it out. The others get
-/// [`OpsError::AlreadyDecided`].
-pub fn decide_branch(publisher: &Publisher, request: &DecisionRequest) -> OpsResult<Decided> {
-    let project = publisher.project();
-    let repo = publisher.repo()?.ok_or(OpsError::NotInRepository)?;
-    let _lock = FileLock::wait(&project.state_dir(), LOCK_FILE)?;
-
-    let mut ledger = publisher.ledger();
-    ledger.catch_up()?;
-    check_is_current(ledger.history(), request)?;
-    let mut included = possible_dependencies(ledger.history(), &request.item);
-    drop(ledger);
-
-    included.retain(|other| {
-        contains(&repo, &request.branch.tip, &other.branch)
-            && !contains(&repo, &target_ref(&request.branch), &other.branch)
-    });
-    let decision = apply_choice(project, &repo, request, &included)?;
-
-    let mut merged_along = Vec::new();
-    if matches!(decision, Decision::Merged { .. }) {
-        merged_along.extend(included.into_iter().map(|other| other.title));
-    }
-    let receipt = Decided {
-        item: Arc::clone(&request.item),
-        choice: request.choice,
-        description: describe::branch_decision(&request.branch, &decision, project),
-        decision: decision.clone(),
-        merged_along,
-    };
-    let event = Event::Decided {
-        key: request.item.key.clone(),
-        job_number: request.job_number,
-        branch: request.branch.name.clone(),
-        decision,
-    };
-    publisher
-        .ledger()
-        .record(vec![event, action_log(&receipt)])?;
-    Ok(receipt)
-}
-
-fn check_is_current(history: &History, request: &DecisionRequest) -> OpsResult<()> {
-    // A job that is gone from the history has no undecided branch.
-    match find_job(history, &request.item.key, request.job_number) {
-        Ok(job) if decision_count(job, &request.branch) == request.earlier_decisions => Ok(()),
-        _ => Err(OpsError::AlreadyDecided {
-            branch: request.branch.name.clone(),
-            key: request.item.key.clone(),
-        }),
-    }
-}
-
-fn decision_count(job: &Job, branch: &Branch) -> usize {
-    job.decisions.get(&branch.name).map_or(0, Vec::len)
-}
-
-/// Another item's branch.
-struct OtherWork {
-    title: String,
-    branch: Branch,
-    is_rejected: bool,
-}
-
-/// The branches that `item`'s may have started from, and would then bring along in a merge.
-fn possible_dependencies(history: &History, item: &Item) -> Vec<OtherWork> {
-    if item.options.after.is_empty() {
-        return Vec::new();
-    }
-
-    let mut others = Vec::new();
-    for job in history.jobs().filter(|job| job.item.key != item.key) {
-        for branch in job.branches() {
-            others.push(OtherWork {
-                title: job.item.title.clone(),
-                branch: branch.clone(),
-                is_rejected: matches!(job.decision(branch), Some(Decision::Rejected { .. })),
-            });
-        }
-    }
-    others
-}
-
-fn apply_choice(
+/// Merges the branches that `names` stand for. Each is a branch, or an item with one that waits.
+pub fn accept(
     project: &Project,
-    repo: &Repo,
-    request: &DecisionRequest,
-    included: &[OtherWork],
-) -> OpsResult<Decision> {
-    let branch = &request.branch;
-    match request.choice {
-        Choice::Accept => match included.iter().find(|other| other.is_rejected) {
-            Some(rejected) => Ok(Decision::Stopped {
-                reason: format!(
-                    "it holds the work of “{}”, which was rejected; reject it too, and \
-                     `fbatch retry {}` does it without",
-                    rejected.title, request.item.key
-                ),
-            }),
-            None => merge_branch(project, repo, request),
-        },
-        // The user has merged it by hand. The merge finds that, and deletes the branch.
-        Choice::Reject if contains(repo, &target_ref(branch), branch) => {
-            merge_branch(project, repo, request)
+    names: &[String],
+    options: AcceptOptions,
+) -> OpsResult<Vec<Decided>> {
+    let (publisher, candidates, mut receipts) = find_named(project, names, Choice::Accept)?;
+    receipts.extend(merge(&publisher, candidates, Mode::Chosen, options)?);
+    publisher.lock()?.publish();
+    Ok(receipts)
+}
+
+/// Merges all the completed work that waits and has no warning, as far as it passes together.
+pub fn accept_all(project: &Project, options: AcceptOptions) -> OpsResult<AcceptedAll> {
+    let publisher = open(project)?;
+    let mut candidates = Vec::new();
+    let mut left_out = Vec::new();
+    for (job, branch) in waiting_in_order(publisher.ledger().history()) {
+        let candidate = Candidate::new(job, branch);
+        match reason_to_leave_out(job) {
+            Some(reason) => left_out.push(Decided::untouched(
+                &candidate,
+                format!("left out: {reason}"),
+            )),
+            None => candidates.push(candidate),
         }
-        Choice::Reject => Ok(Decision::Rejected {
-            kept_as: RejectedBranches::new(repo).reject(branch)?,
-            until: time::saturating_add(Timestamp::now(), project.config.disk.keep.0),
-        }),
+    }
+
+    let tried = merge(&publisher, candidates, Mode::AmongAll, options)?;
+    publisher.lock()?.publish();
+    Ok(AcceptedAll { tried, left_out })
+}
+
+/// Drops the branches that `names` stand for, as in [`accept`].
+pub fn reject(project: &Project, names: &[String]) -> OpsResult<Vec<Decided>> {
+    let (publisher, candidates, mut receipts) = find_named(project, names, Choice::Reject)?;
+    for candidate in &candidates {
+        receipts.push(match reject_branch(&publisher, candidate) {
+            Ok(receipt) => receipt,
+            Err(error) if names.len() == 1 => return Err(error),
+            Err(error) => Decided::untouched(candidate, format!("not rejected: {error}")),
+        });
+    }
+    publisher.lock()?.publish();
+    Ok(receipts)
+}
+
+/// Returns a receipt for each of `candidates`.
+fn merge(
+    publisher: &Publisher,
+    candidates: Vec<Candidate>,
+    mode: Mode,
+    options: AcceptOptions,
+) -> OpsResult<Vec<Decided>> {
+    if candidates.is_empty() {
+        return Ok(Vec::new());
+    }
+    let requests: Vec<Request> = candidates
+        .into_iter()
+        .map(|candidate| Request { candidate, mode })
+        .collect();
+    let receipts = accept_branches(publisher, &requests, options);
+
+    // A runner would remove the check's checkout by itself.
+    if runner_lock::live_runners(&publisher.project().state_dir()).is_empty() {
+        publish::remove_idle_checkouts(publisher, Duration::ZERO);
+    }
+
+    let mut receipts = receipts?;
+    for Request { candidate, .. } in &requests {
+        if receipts.iter().all(|one| one.branch != candidate.id.name) {
+            let error = OpsError::already_decided(candidate);
+            if mode == Mode::Chosen && requests.len() == 1 {
+                return Err(error);
+            }
+            receipts.push(Decided::untouched(
+                candidate,
+                format!("left alone: {error}"),
+            ));
+        }
+    }
+    Ok(receipts)
+}
+
+/// Opens the project, with all that has ended archived and no merge half done.
+fn open(project: &Project) -> OpsResult<Publisher> {
+    let publisher = Publisher::open(project)?;
+    super::finish_interrupted_merge(&publisher)?;
+    publish::close_finished_worktrees(&publisher)?;
+    // A job is archived as it ended, before the decision. If that fails, the publishing after the
+    // decision fails too, and reports it.
+    publisher.lock()?.archive_finished().log_debug();
+    Ok(publisher)
+}
+
+/// The waiting branches that `names` stand for, and the receipts for those that turn out to be
+/// merged. A name that stands for neither is an error, before anything is decided.
+fn find_named(
+    project: &Project,
+    names: &[String],
+    choice: Choice,
+) -> OpsResult<(Publisher, Vec<Candidate>, Vec<Decided>)> {
+    let snapshot = Snapshot::take(project.clone())?;
+    let mut keys = Vec::new();
+    for name in names {
+        let has_branch = |job: &&Job| job.branches().iter().any(|branch| branch.name == *name);
+        keys.push(match snapshot.history.jobs().rfind(has_branch) {
+            Some(job) => (job.item.key.clone(), Some(name)),
+            None => (snapshot.resolve(name)?, None),
+        });
+    }
+
+    let publisher = open(project)?;
+    let ledger = publisher.ledger();
+    let mut candidates: Vec<Candidate> = Vec::new();
+    let mut receipts = Vec::new();
+    for (name, (key, branch_name)) in names.iter().zip(keys) {
+        let (job, branch) =
+            find_branch(ledger.history(), &snapshot.history, name, key, branch_name)?;
+        let candidate = Candidate::new(job, branch);
+        match job.decision(branch) {
+            Some(merged @ Decision::Merged { .. }) => {
+                receipts.push(Decided::new(project, &candidate, choice, merged.clone()));
+            }
+            _ if candidates.iter().any(|other| other.id == candidate.id) => {}
+            _ => candidates.push(candidate),
+        }
+    }
+    drop(ledger);
+    Ok((publisher, candidates, receipts))
+}
+
+/// The one waiting branch of the item `key`. Without one, it is a branch that the user may still
+/// take for waiting: it was merged by hand, along with another, or since the history `earlier`.
+fn find_branch<'a>(
+    history: &'a History,
+    earlier: &History,
+    name: &str,
+    key: Key,
+    branch_name: Option<&String>,
+) -> OpsResult<(&'a Job, &'a Branch)> {
+    let mut waiting = Vec::new();
+    let mut merged = None;
+    for job in history.jobs().filter(|job| job.item.key == key) {
+        for branch in job.branches() {
+            if branch_name.is_some_and(|name| *name != branch.name) {
+                continue;
+            }
+            if job.undecided_branches().contains(&branch) {
+                waiting.push((job, branch));
+            } else if let Some(Decision::Merged { commit }) = job.decision(branch)
+                && (commit.is_none() || earlier.waiting_branch(&job.branch_id(branch)).is_some())
+            {
+                merged = Some((job, branch));
+            }
+        }
+    }
+
+    let name = name.to_owned();
+    match waiting.as_slice() {
+        [only] => Ok(*only),
+        [] => merged.ok_or(OpsError::NoUndecidedBranch { name, key }),
+        several => {
+            let branches = several.iter().map(|(_, branch)| branch.name.clone());
+            let branches = branches.collect();
+            Err(OpsError::SeveralBranches { name, branches })
+        }
     }
 }
 
-fn merge_branch(project: &Project, repo: &Repo, request: &DecisionRequest) -> OpsResult<Decision> {
-    let lock = CommitLock::acquire(&project.state_dir())?;
-    let outcome = Merger::new(repo, &lock)
-        .merge(&request.branch, &merge::merge_message(&request.item.title))
-        .unwrap_or_else(|error| MergeOutcome::Stopped(error.to_string()));
-    Ok(merge::to_decision(outcome))
+/// The waiting branches: first those that have passed a rehearsal together, and then the others in
+/// the order in which they first finished.
+fn waiting_in_order(history: &History) -> Vec<(&Job, &Branch)> {
+    let mut waiting: Vec<_> = history.waiting_branches().collect();
+    let rehearsal = history.current_rehearsal();
+    let passing = rehearsal.map_or(Vec::new(), |rehearsal| rehearsal.passing_ids());
+    waiting.sort_by_key(|(job, branch)| {
+        let place = passing.iter().position(|id| id.name == branch.name);
+        (place.unwrap_or(usize::MAX), job.first_finished())
+    });
+    waiting
 }
 
-/// The revision that `branch` would be merged into.
-fn target_ref(branch: &Branch) -> String {
-    match &branch.target {
-        Some(name) => format!("refs/heads/{name}"),
-        None => "HEAD".to_owned(),
+/// Why the branches of `job` are merged only if the user names them.
+fn reason_to_leave_out(job: &Job) -> Option<String> {
+    let state = job.outcome()?.state;
+    let iterations = job.setup.as_ref()?.plan.iterations;
+
+    if state != State::Completed {
+        Some(format!("it is {state}, so its work is partial"))
+    } else if iterations > Some(1) {
+        Some("it is one of several alternatives".to_owned())
+    } else if let Some(warning) = evidence::job::warnings(job).first() {
+        Some(format!("it has a warning: {}", warning.message))
+    } else {
+        job.attention().map(str::to_owned)
     }
-}
-
-/// Whether `revision` has all the commits of `branch`. If git cannot find either, it has not.
-fn contains(repo: &Repo, revision: &str, branch: &Branch) -> bool {
-    repo.descends_from(revision, &branch.tip).unwrap_or(false)
 }

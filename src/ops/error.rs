@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::error::Error;
 use crate::git::GitError;
+use crate::landing::Candidate;
 use crate::model::config;
 use crate::model::stored::{Key, State};
 use crate::publish::LockedRecords;
@@ -105,6 +106,13 @@ impl OpsError {
         }
         Self::NotArchived {
             reasons: source_errors.iter().map(Error::to_string).collect(),
+        }
+    }
+
+    pub(super) fn already_decided(candidate: &Candidate) -> Self {
+        Self::AlreadyDecided {
+            branch: candidate.id.name.clone(),
+            key: candidate.id.key.clone(),
         }
     }
 }

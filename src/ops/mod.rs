@@ -6,6 +6,7 @@
 //!
 //! An argument called `name` is an item's id, a unique start of one, or a slug.
 
+mod accept;
 mod accept_reject;
 mod answer;
 mod cancel;
@@ -17,9 +18,11 @@ mod error;
 pub mod finalize;
 pub mod follow;
 mod init;
+mod merge_checker;
 mod pause;
 mod promote;
 mod query;
+mod reject;
 mod reopen;
 mod revise;
 pub mod sandbox;
@@ -32,18 +35,21 @@ mod tests;
 mod tick;
 mod update;
 
-pub use self::accept_reject::{Choice, DecisionRequest, decide, decide_branch};
+pub use self::accept::{AcceptOptions, accept_branches, finish_interrupted_merge};
+pub use self::accept_reject::{Decided, accept, accept_all, reject};
 pub use self::answer::{Answer, answer, answer_question, open_questions, option_by_number};
 pub use self::cancel::cancel;
 pub use self::diff::{Change, DiffScope, diff, find_change};
 pub use self::enqueue::{Added, RetryOutcome, add, new_entry, retry, retry_each};
 pub use self::error::{OpsError, OpsResult};
 pub use self::init::{InitOptions, Initialized, create_demo, init};
+pub use self::merge_checker::MergeChecker;
 pub use self::pause::{PauseTarget, pause, resume};
 pub use self::promote::{PromotableLesson, promotable_lessons, promote};
 pub use self::query::{
     LiveStatus, has_live_runner, list, live_status, read_report, select_runnable, show, status,
 };
+pub use self::reject::reject_branch;
 pub use self::reopen::reopen;
 pub use self::revise::revise;
 pub use self::shell_guard::{Requester, worker_for_client};

@@ -9,8 +9,8 @@ use super::pause::{Resumed, resume_worker};
 use super::promote::{Promoted, promote_locked};
 use super::revise::{Revised, RevisionRequest, revise_locked};
 use super::update::{Updating, update_dependencies, update_locked};
-use super::{Choice, DecisionRequest, OpsResult, Requester, find_job};
-use crate::base::error::Error;
+use super::{OpsResult, Requester, find_job};
+use crate::landing::{Candidate, Mode, Request};
 use crate::publish::LockedRecords;
 use crate::report::checkboxes::CheckboxAction;
 
@@ -18,8 +18,10 @@ use crate::report::checkboxes::CheckboxAction;
 #[derive(Debug)]
 pub enum TickOutcome {
     Done(Receipt),
-    /// Nothing is done yet. Pass this to [`super::decide_branch`] once the lock is released.
-    NeedsGit(DecisionRequest),
+    /// Nothing is done yet. Pass these to [`super::accept_branches`] once the lock is released.
+    Accept(Vec<Request>),
+    /// Likewise, for [`super::reject_branch`].
+    Reject(Box<Candidate>),
 }
 
 /// The receipt for any operation that is carried out under the records lock.
@@ -77,8 +79,14 @@ pub fn apply_tick(
         }
         CheckboxAction::Promote(lesson) => Receipt::Promoted(promote_locked(records, lesson)?),
         CheckboxAction::Resume(worker) => Receipt::Resumed(resume_worker(records, worker)?),
-        CheckboxAction::AcceptAll(_) => {
-            return Err(Error::refused("accept the branches one by one").into());
+        CheckboxAction::AcceptAll(branches) => {
+            let history = records.history();
+            let waiting = branches.iter().filter_map(|id| history.waiting_branch(id));
+            let requests = waiting.map(|(job, branch)| Request {
+                candidate: Candidate::new(job, branch),
+                mode: Mode::AmongAll,
+            });
+            return Ok(TickOutcome::Accept(requests.collect()));
         }
         CheckboxAction::Decide {
             key,
@@ -87,14 +95,13 @@ pub fn apply_tick(
             accept,
         } => {
             let job = find_job(records.history(), key, *job_number)?;
-            let choice = if *accept {
-                Choice::Accept
+            let candidate = Candidate::new(job, branch);
+            return Ok(if *accept {
+                let mode = Mode::Chosen;
+                TickOutcome::Accept(vec![Request { candidate, mode }])
             } else {
-                Choice::Reject
-            };
-            return Ok(TickOutcome::NeedsGit(DecisionRequest::new(
-                job, branch, choice,
-            )));
+                TickOutcome::Reject(Box::new(candidate))
+            });
         }
     };
     Ok(TickOutcome::Done(receipt))

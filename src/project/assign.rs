@@ -8,8 +8,10 @@ use crate::base::limits;
 use crate::base::time::Period;
 use crate::evidence;
 use crate::fs::document;
-use crate::model::assignment::{Assignment, Requirements, TaskAction, WorkDir, WorkerRequest};
-use crate::model::config::{Worker, Workspace};
+use crate::model::assignment::{
+    Assignment, MergeTask, Requirements, TaskAction, WorkDir, WorkerRequest,
+};
+use crate::model::config::{MergeMethod, Worker, Workspace};
 use crate::model::history::{Attempt, Job, Reopening};
 use crate::model::layout::{self, STATE_DIR};
 use crate::model::project::Project;
@@ -139,7 +141,12 @@ impl AssignmentBuilder<'_> {
 
     fn action(&self) -> Result<TaskAction, AssignError> {
         let builtin = match &self.next.task.kind {
-            TaskKind::Merge(branch) => return Ok(TaskAction::Merge(branch.clone())),
+            TaskKind::Merge(branch) => {
+                return Ok(TaskAction::Merge(MergeTask {
+                    branch: branch.clone(),
+                    own_files: self.project.inbox_and_siblings(),
+                }));
+            }
             TaskKind::CombineBranches(branches) => {
                 return Ok(TaskAction::CombineBranches(branches.clone()));
             }
@@ -195,7 +202,7 @@ impl AssignmentBuilder<'_> {
 
         let mut after = update::merged_dependencies(self.next.job);
         for dependency in self.schedule.dependencies(item) {
-            after.extend(commits_to_build_on(dependency));
+            after.extend(commits_to_build_on(dependency, self.project));
         }
         after.extend(self.context.base_commits());
 
@@ -361,7 +368,7 @@ impl AssignmentBuilder<'_> {
         let dependencies = self.schedule.dependencies(&self.next.job.item);
         dependencies
             .into_iter()
-            .filter(|dependency| !commits_to_build_on(dependency).is_empty())
+            .filter(|dependency| !commits_to_build_on(dependency, self.project).is_empty())
             .filter_map(evidence::job::builds_on)
             .collect()
     }
@@ -494,7 +501,7 @@ impl AssignmentBuilder<'_> {
 }
 
 /// The tips of the branches of `dependency` that a dependent item starts from.
-fn commits_to_build_on(dependency: &Job) -> Vec<String> {
+fn commits_to_build_on(dependency: &Job, project: &Project) -> Vec<String> {
     // Iterations are alternatives. The one that the user accepts arrives through the user's branch.
     let setup = dependency.setup.as_ref();
     if setup.is_some_and(|setup| setup.plan.iterations > Some(1)) {
@@ -504,10 +511,10 @@ fn commits_to_build_on(dependency: &Job) -> Vec<String> {
     dependency
         .branches()
         .into_iter()
-        .filter(|branch| {
-            !dependency
-                .decision(branch)
-                .is_some_and(Decision::drops_work)
+        .filter(|branch| match dependency.decision(branch) {
+            // After a squash or a rebase, the user's branch has the work under other commits.
+            Some(Decision::Merged { .. }) => project.config.git.merge_method == MergeMethod::Merge,
+            decision => !decision.is_some_and(Decision::drops_work),
         })
         .map(|branch| branch.tip.clone())
         .collect()

@@ -62,6 +62,11 @@ impl Publisher {
         self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// The ledger that [`Self::ledger`] borrows, for work that borrows it now and then.
+    pub fn shared_ledger(&self) -> &Mutex<Ledger> {
+        &self.ledger
+    }
+
     /// The git repository that holds the project, if there is one.
     pub fn repo(&self) -> Result<Option<Repo>> {
         Repo::discover(&self.project.root, &self.project.config.git)

@@ -448,6 +448,7 @@ impl<'a> Runner<'a> {
         self.reporter.log().exiting(reason, phase, running);
 
         if phase == Phase::Stopping {
+            self.reporter.publisher().stop_accepting();
             for executor in self.executors.iter_mut() {
                 executor.stop_all();
             }
@@ -480,6 +481,7 @@ impl<'a> Runner<'a> {
             || self.executors.local().has_work()
             || self.own_attempt_count() > 0
             || self.rehearser.is_busy()
+            || self.reporter.is_accepting()
     }
 
     /// Keeps the machine awake if there is work. Returns how long the next wait may be.
@@ -537,6 +539,7 @@ impl<'a> Runner<'a> {
             && !self.executors.is_busy(&self.scope, self.phase)
             && !self.awaits_attempt()
             && !self.rehearser.is_busy()
+            && !self.reporter.is_accepting()
     }
 
     fn expects_new_work(&self) -> bool {
@@ -561,6 +564,9 @@ impl<'a> Runner<'a> {
             .reporter
             .publisher()
             .flush(Arc::clone(self.state.queue()));
+        if self.reporter.is_accepting() {
+            return Ok(false);
+        }
         if self.reporter.is_blocked() || self.phase != Phase::Working {
             return Ok(true);
         }

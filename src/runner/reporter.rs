@@ -39,6 +39,11 @@ impl Reporter {
         &mut self.publisher
     }
 
+    /// Whether an Accept tick is being carried out.
+    pub fn is_accepting(&self) -> bool {
+        self.publisher.is_accepting()
+    }
+
     pub fn on_record(&mut self, record: &Record, context: ScheduleContext) {
         self.log.record(record, context);
 

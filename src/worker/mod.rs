@@ -23,7 +23,6 @@ mod verdict;
 use std::time::Duration;
 
 pub use self::attempt::contents::copied_secrets;
-pub use self::attempt::merge;
 #[cfg(feature = "cluster")]
 pub use self::attempt::{AttemptObserver, run_attempt};
 #[cfg(feature = "cluster")]

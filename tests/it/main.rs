@@ -1,6 +1,7 @@
 //! The program as its users meet it: real files, processes and git.
 #![allow(clippy::unwrap_used)]
 
+mod accept;
 mod agents;
 mod analysis;
 mod archives;

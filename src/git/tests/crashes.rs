@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use super::TestRepo;
-use crate::git::{CommitOutcome, MergeCheck, MergeOutcome, Worktrees};
+use crate::git::{CommitOutcome, Worktrees};
 
 /// Holds the project's directory in the copy of a test that is to be killed.
 const PROJECT_VARIABLE: &str = "FBATCH_TEST_PROJECT";
@@ -143,8 +143,7 @@ fn a_merge() {
         },
         operation: |project| {
             let branch = serde_json::from_str(&project.read(".git/branch.json")).unwrap();
-            let outcome = project.merge_verified(&branch, |_| MergeCheck::Passed);
-            assert!(!matches!(outcome, MergeOutcome::Stopped(_)), "{outcome:?}");
+            project.merge(&branch).unwrap();
         },
         check: |project| {
             assert_eq!(project.git("log --merges --format=%s"), "Accept");

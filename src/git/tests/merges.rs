@@ -6,15 +6,7 @@ use jiff::Timestamp;
 
 use super::{Format, TestRepo, assert_contains};
 use crate::fs::dir;
-use crate::git::{GitError, MergeCheck, MergeOutcome, RejectedBranches, Worktrees};
-
-#[track_caller]
-fn stop_reason(outcome: MergeOutcome) -> String {
-    match outcome {
-        MergeOutcome::Stopped(reason) => reason,
-        other => panic!("{other:?}"),
-    }
-}
+use crate::git::{GitError, MergeOutcome, Pushed, RejectedBranches, Worktrees};
 
 /// The refs, the index and the files, as far as git shows them.
 fn full_state(project: &TestRepo) -> [String; 4] {
@@ -36,7 +28,7 @@ fn assert_stopped_by(expected: &str, action: fn(&TestRepo)) {
     action(&project);
     let before = full_state(&project);
 
-    assert_contains(&stop_reason(project.merge(&branch)), expected);
+    assert_contains(&project.merge(&branch).unwrap_err().to_string(), expected);
     assert_eq!(full_state(&project), before);
 }
 
@@ -51,28 +43,25 @@ fn a_merge_leaves_unrelated_work_alone(format: Format) {
         .write("d/mine", "x")
         .enable_signing();
 
-    let outcome = project.merge(&branch);
+    assert_eq!(project.merge(&branch).unwrap(), Pushed::Added);
 
-    assert_eq!(
-        outcome,
-        MergeOutcome::Done {
-            commit: project.git("rev-parse main")
-        }
-    );
     assert_eq!(project.read("a"), "theirs");
     assert_eq!(project.read("b"), "unstaged");
     assert_eq!(project.git("show :b"), "staged");
     assert_eq!(project.status(), "MM b,?? d/mine");
     assert_contains(&project.git("cat-file commit main"), "gpgsig");
     assert!(!project.repo().branch_exists("fbatch/one"));
-    assert_eq!(project.merge(&branch), MergeOutcome::AlreadyMerged);
+    assert_eq!(project.merge(&branch).unwrap(), Pushed::AlreadyMerged);
 }
 
 #[test]
 fn a_conflict_stops_a_merge() {
-    assert_stopped_by("conflicts with main in a;", |project| {
-        project.write("a", "mine").commit_all();
-    });
+    let project = TestRepo::new();
+    let branch = project.branch("one", &[("a", "theirs"), ("b", "theirs")]);
+    project.write("a", "mine").commit_all();
+
+    let files = vec!["a".to_owned()];
+    assert_eq!(project.merge(&branch).unwrap(), Pushed::Conflict { files });
 }
 
 #[test]
@@ -122,16 +111,14 @@ fn a_merge_succeeds_even_if_its_branch_cannot_be_deleted() {
     let branch = project.branch("one", &[("a", "theirs")]);
     project.write(BRANCH_LOCK, "");
 
-    let outcome = project.merge(&branch);
+    assert_eq!(project.merge(&branch).unwrap(), Pushed::Added);
 
-    let commit = project.git("rev-parse main");
-    assert_eq!(outcome, MergeOutcome::Done { commit });
     assert_eq!(project.read("a"), "theirs");
-    assert_eq!(project.merge(&branch), MergeOutcome::AlreadyMerged);
+    assert_eq!(project.merge(&branch).unwrap(), Pushed::AlreadyMerged);
     assert!(project.repo().branch_exists("fbatch/one"));
 
     project.remove(BRANCH_LOCK);
-    assert_eq!(project.merge(&branch), MergeOutcome::AlreadyMerged);
+    assert_eq!(project.merge(&branch).unwrap(), Pushed::AlreadyMerged);
     assert!(!project.repo().branch_exists("fbatch/one"));
 }
 
@@ -142,11 +129,11 @@ fn the_target_need_not_be_checked_out_here() {
     let second = project.branch("y", &[("y", "y")]);
 
     project.git("checkout -qb side");
-    project.merge(&first);
+    project.merge(&first).unwrap();
     assert_eq!(project.git("show main:x"), "x");
 
     project.git("worktree add -q ../other main");
-    project.merge(&second);
+    project.merge(&second).unwrap();
 
     let other = TestRepo::at(&project.root.join("../other"));
     assert!(other.has("y"));
@@ -157,54 +144,47 @@ fn the_target_need_not_be_checked_out_here() {
 }
 
 #[test]
-fn the_merged_result_is_what_is_verified() {
+fn a_branch_that_has_changed_since_it_was_recorded_is_not_combined() {
     let project = TestRepo::new();
-    let branch = project.branch("one", &[("a", "theirs")]);
+    let part = project.branch("part", &[("a", "examined")]);
+    project.open(&project.spec("part")).1.write("a", "later");
+    let (worktree, inside) = project.open(&project.spec("whole"));
 
-    let outcome = project.merge_verified(&branch, |_| MergeCheck::Failed("tests fail".to_owned()));
-    assert_eq!(stop_reason(outcome), "tests fail");
-    assert_eq!(project.read("a"), "a\n");
+    let outcome = worktree.merge_from(&part, "Combine").unwrap();
 
-    // The target moves during the first check, so there must be a second.
-    let mut seen = Vec::new();
-    let outcome = project.merge_verified(&branch, |dir| {
-        if seen.is_empty() {
-            project.write("b", "moved").commit_all();
-        }
-        let merged = TestRepo::at(dir);
-        seen.push([merged.read("a"), merged.read("b")]);
-        MergeCheck::Passed
-    });
-
-    assert!(matches!(outcome, MergeOutcome::Done { .. }), "{outcome:?}");
-    assert_eq!(seen, [["theirs", "b\n"], ["theirs", "moved"]]);
-    assert_eq!(project.worktree_count(), 1);
+    assert_contains(&format!("{outcome:?}"), "has changed since");
+    assert_eq!(inside.read("a"), "a\n");
 }
 
 #[test]
-fn only_the_user_merges_a_branch_that_has_changed_since_it_was_recorded() {
+fn the_work_digest_ignores_only_fbatchs_own_files() {
     let project = TestRepo::new();
-    let branch = project.branch("one", &[("a", "examined")]);
-    let (_, inside) = project.open(&project.spec("one"));
-    inside.write("a", "later");
+    let own = ["notes/q/in.md", "notes/q/runs"].map(str::to_owned);
+    let digest_with = |path: &str| {
+        project.write(path, "x").commit_all();
+        project.repo().work_digest("HEAD", &own).unwrap()
+    };
 
-    let outcome = project.merge_verified(&branch, |_| MergeCheck::Passed);
-    assert!(stop_reason(outcome).contains("has changed since"));
-    assert_eq!(project.read("a"), "a\n");
-
-    assert!(matches!(project.merge(&branch), MergeOutcome::Done { .. }));
-    assert_eq!(project.read("a"), "later");
+    let mut seen = vec![digest_with("first")];
+    for path in ["in.md", "runs/1/out.md", "failed-20260101_000000.md"] {
+        assert_eq!(digest_with(&format!("notes/q/{path}")), seen[0], "{path}");
+    }
+    for path in ["notes/q/runs.md", "notes/other/deep/a", "in.md"] {
+        let digest = digest_with(path);
+        assert!(!seen.contains(&digest), "{path}");
+        seen.push(digest);
+    }
 }
 
 #[test]
 fn a_repeated_merge_spares_a_later_item_of_the_same_name() {
     let project = TestRepo::new();
     let branch = project.branch("one", &[("a", "theirs")]);
-    project.merge(&branch);
+    project.merge(&branch).unwrap();
     let (_, inside) = project.open(&project.spec("one"));
     inside.write("unfinished", "x");
 
-    assert_eq!(project.merge(&branch), MergeOutcome::AlreadyMerged);
+    assert_eq!(project.merge(&branch).unwrap(), Pushed::AlreadyMerged);
 
     assert!(inside.has("unfinished"));
     assert!(!project.has("unfinished"));
@@ -241,7 +221,7 @@ fn a_rejected_branch_is_kept_until_pruned(format: Format) {
     assert!(kept.starts_with("refs/fbatch/rejected/"), "{kept}");
     assert!(kept.ends_with("/fbatch/one"), "{kept}");
     assert_eq!(rejected.reject(&branch).unwrap(), kept);
-    assert_contains(&stop_reason(project.merge(&branch)), "is gone");
+    assert!(!repo.branch_exists("fbatch/one"));
 
     rejected.prune(Timestamp::UNIX_EPOCH).unwrap();
     assert_eq!(project.git(&format!("rev-parse {kept}")), branch.tip);

@@ -48,11 +48,11 @@ use tempfile::TempDir;
 
 use super::subprocess::GitCommand;
 use super::{
-    CommitLock, CommitOutcome, CommitRequest, Committer, GitError, MergeCheck, MergeOutcome,
-    Merger, Repo, Worktree, WorktreeSpec, Worktrees,
+    CommitLock, CommitOutcome, CommitRequest, CommitStack, Committer, GitError, Merger, Pushed,
+    Repo, Worktree, WorktreeSpec, Worktrees,
 };
 use crate::model::config;
-use crate::model::stored::Branch;
+use crate::model::stored::{Branch, MergeIntent};
 
 /// Keeps libgit2 from reading the machine's git configuration.
 pub(super) fn isolate_libgit2() {
@@ -304,30 +304,31 @@ impl TestRepo {
         branch
     }
 
-    fn merge(&self, branch: &Branch) -> MergeOutcome {
-        Merger::new(&self.repo(), &self.commit_lock())
-            .merge(branch, "Accept")
-            .unwrap()
-    }
-
-    fn merge_verified(
-        &self,
-        branch: &Branch,
-        mut verify: impl FnMut(&Path) -> MergeCheck,
-    ) -> MergeOutcome {
+    /// Merges `branch` as it is now into `main`, with the steps that an Accept takes.
+    fn merge(&self, branch: &Branch) -> Result<Pushed, GitError> {
         let repo = self.repo();
-        let worktrees = Worktrees::new(&repo);
-        let worker = config::Worker::default();
+        let lock = self.commit_lock();
+        let merger = Merger::new(&repo, &lock);
+        let tip = Worktrees::new(&repo).close_and_read_tip(branch)?;
 
-        let outcome = Merger::new(&repo, &self.commit_lock())
-            .merge_verified(branch, "Accept", |commit| {
-                worktrees
-                    .with_checkout(commit, &worker, &mut verify)
-                    .unwrap()
-            })
-            .unwrap();
-        worktrees.remove_idle(Duration::ZERO).unwrap();
-        outcome
+        let mut stack = CommitStack::new(&repo, self.git("rev-parse main"), Vec::new());
+        stack.sign();
+        let commits = stack.new_commits(tip.as_ref().unwrap_or(&branch.tip))?;
+        let pushed = stack.push(&commits, None, "Accept")?;
+        if matches!(pushed, Pushed::Conflict { .. }) {
+            return Ok(pushed);
+        }
+
+        assert!(merger.move_target(&MergeIntent {
+            target: "main".to_owned(),
+            from: stack.base().to_owned(),
+            to: stack.tip().to_owned(),
+            branches: Vec::new(),
+        })?);
+        if let Some(tip) = tip {
+            merger.delete_merged(&branch.name, &tip);
+        }
+        Ok(pushed)
     }
 }
 

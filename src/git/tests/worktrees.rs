@@ -4,7 +4,7 @@ use std::fs;
 use std::time::UNIX_EPOCH;
 
 use super::{Format, TestRepo, assert_contains, strings};
-use crate::git::{MergeOutcome, WorktreeSpec};
+use crate::git::{Pushed, WorktreeSpec};
 
 test_every_format!(work_is_kept_across_attempts_and_off_the_users_checkout);
 fn work_is_kept_across_attempts_and_off_the_users_checkout(format: Format) {
@@ -95,7 +95,7 @@ fn inputs_copies_and_setup_are_not_the_workers_change() {
     assert_eq!(top.git("diff --name-only main fbatch/one"), "sub/work");
     assert_eq!(top.git("log --all --full-history -- sub/.env"), "");
 
-    assert!(matches!(project.merge(&branch), MergeOutcome::Done { .. }));
+    assert_eq!(project.merge(&branch).unwrap(), Pushed::Added);
     assert_eq!(top.status(), " M sub/design.md,?? sub/.env,?? sub/new.md");
 }
 

@@ -9,7 +9,7 @@ use super::worker_changes::WorkerChanges;
 use super::{LockedWorktree, WorktreeRecord, check, commit, copies, rescue, submodule, update};
 use crate::evidence::kept::KeptWork;
 use crate::git::error::{GitError, Result};
-use crate::git::merge::{MergeOutcome, Tip, merge_branch};
+use crate::git::merge::{MergeOutcome, merge_branch};
 use crate::git::repo::Repo;
 use crate::model::assignment::MergeRequest;
 use crate::model::stored::Branch;
@@ -197,11 +197,7 @@ impl Worktree {
     /// Merges `other` into this worktree's branch, and deletes it, unless it has changed since it
     /// was recorded. No branch of the user's moves, so this needs no commit lock.
     pub fn merge_from(&self, other: &Branch, message: &str) -> Result<MergeOutcome> {
-        let retargeted = Branch {
-            target: Some(self.branch.clone()),
-            ..other.clone()
-        };
-        merge_branch(&self.repo, &retargeted, message, Tip::Recorded, None)
+        merge_branch(&self.repo, other, &self.branch, message)
     }
 
     fn lock(&self) -> Result<LockedWorktree<'_>> {

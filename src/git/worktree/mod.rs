@@ -198,7 +198,7 @@ impl<'a> Worktrees<'a> {
 
     /// Closes any worktree that an item's branch still has, and returns the branch's tip. Returns
     /// `None` if the branch is gone, even if a later item has taken its name.
-    pub(super) fn close_and_read_tip(&self, branch: &Branch) -> Result<Option<String>> {
+    pub fn close_and_read_tip(&self, branch: &Branch) -> Result<Option<String>> {
         lock_files::remove_stale(self.repo);
         let ref_name = branch_ref(&branch.name)?;
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::History;
+use super::{History, Job};
 use crate::model::stored::{Key, MergeIntent};
 
 /// Enough for every step of a long night's rehearsals. An older result costs one more check.
@@ -44,6 +44,30 @@ impl History {
     pub fn is_being_merged(&self, key: &Key) -> bool {
         self.merge_intent()
             .is_some_and(|intent| intent.branches.iter().any(|branch| branch.id.key == *key))
+    }
+
+    /// Tells the jobs whose work a branch that is still open may hold. Its merge must know whether
+    /// they were accepted or rejected, so they are kept in full.
+    pub(super) fn may_be_held_by_open_branch(&self) -> impl Fn(&Job) -> bool {
+        let mut latest_start = None;
+        let mut fitted_to = Vec::new();
+        for job in self.jobs() {
+            if job.end.is_some() && job.undecided_branches().is_empty() {
+                continue;
+            }
+            if !job.item.options.after.is_empty() {
+                let start = job.attempts().map(|attempt| attempt.started).min();
+                latest_start = latest_start.max(start);
+            }
+            let updates = job.follow_ups().iter().filter_map(|one| one.update());
+            fitted_to.extend(updates.flat_map(|update| &update.depends_on));
+        }
+
+        move |job| {
+            let is_earlier = latest_start.is_some_and(|start| job.created <= start);
+            let mut branches = job.branches().into_iter();
+            branches.any(|branch| is_earlier || fitted_to.contains(&&branch.name))
+        }
     }
 }
 

@@ -55,7 +55,9 @@ impl History {
     }
 
     fn closed_jobs(&self) -> impl DoubleEndedIterator<Item = &Job> {
-        self.jobs().filter(|job| job.is_closed())
+        let may_be_held = self.may_be_held_by_open_branch();
+        self.jobs()
+            .filter(move |job| job.is_closed() && !may_be_held(job))
     }
 
     /// Reduces the finished jobs at `offsets` to their summaries.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Key, is_default};
+use super::{Decision, Event, Key, is_default};
 
 /// One of a job's branches, at one commit.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -11,6 +11,18 @@ pub struct BranchId {
     pub job_number: u32,
     pub name: String,
     pub tip: String,
+}
+
+impl BranchId {
+    /// The event that records a decision about the branch.
+    pub fn decided(&self, decision: Decision) -> Event {
+        Event::Decided {
+            key: self.key.clone(),
+            job_number: self.job_number,
+            branch: self.name.clone(),
+            decision,
+        }
+    }
 }
 
 /// Which waiting branches can be accepted together.

@@ -10,8 +10,8 @@ use super::Waiting;
 use super::examine::Examined;
 use crate::base::error::Result;
 use crate::base::time;
-use crate::fs::lock::FileLock;
 use crate::git::{PreviewSpec, Previewer, RejectedBranches, Repo};
+use crate::landing::DecisionLock;
 use crate::model::history::{History, Job};
 use crate::model::layout::BRANCH_PREFIX;
 use crate::model::project::Project;
@@ -19,8 +19,6 @@ use crate::model::stored::{Branch, Decision, Event};
 use crate::publish::Publisher;
 use crate::report::describe;
 
-/// Accept and Reject hold it from their change to a branch until they have recorded that.
-const DECIDE_LOCK_FILE: &str = "decide.lock";
 /// `git branch -m` deletes the old name before it writes the new one.
 const RENAME_TIME: Duration = Duration::from_millis(250);
 
@@ -41,7 +39,7 @@ pub(super) fn record(
 
     // The record of whoever holds the lock brings another pass.
     let project = publisher.project();
-    let Some(_lock) = FileLock::try_take(&project.state_dir(), DECIDE_LOCK_FILE)? else {
+    let Some(_lock) = DecisionLock::try_acquire(&project.state_dir())? else {
         return Ok(false);
     };
     publisher.ledger().catch_up()?;

@@ -9,13 +9,16 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::mailbox::Mailbox;
-use super::tick_queue::{DecisionResult, PendingDecision};
-use crate::base::error::{IoContext, Result};
+use super::tick_queue::{DecisionResult, PendingRejection};
+use crate::base::error::{IoContext, LogErr, Result};
+use crate::ops;
 use crate::publish::{self, CommitMode, PageInputs, Publisher};
 
 /// Work that may wait for the commit lock, a hook or a large repository.
 pub enum GitTask {
-    Decide(Vec<PendingDecision>),
+    Reject(Vec<PendingRejection>),
+    /// Finish the merge of a process that was killed.
+    FinishMerge,
     Commit(PageInputs, CommitMode),
     Prune,
     Maintain,
@@ -29,6 +32,7 @@ pub enum GitResult {
         result: Result<bool>,
         duration: Duration,
     },
+    MergeFinished,
     Pruned,
     Maintained {
         /// Another process held the commit lock.
@@ -39,12 +43,16 @@ pub enum GitResult {
 impl GitTask {
     fn run(self, publisher: &Publisher) -> GitResult {
         match self {
-            Self::Decide(decisions) => GitResult::Decided(
+            Self::Reject(decisions) => GitResult::Decided(
                 decisions
                     .into_iter()
                     .map(|decision| decision.apply(publisher))
                     .collect(),
             ),
+            Self::FinishMerge => {
+                ops::finish_interrupted_merge(publisher).log_err();
+                GitResult::MergeFinished
+            }
             Self::Commit(inputs, mode) => {
                 let start = Instant::now();
                 let result = publish::commit_results(publisher, &inputs, mode);

@@ -50,6 +50,10 @@ struct MailboxState {
     is_exiting: bool,
     /// The git thread has ended, and its result has not been collected.
     git_is_done: bool,
+    /// An Accept tick is being carried out, and may take as long as a check.
+    is_accepting: bool,
+    /// The runner has been asked to stop at once.
+    is_stopping: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,6 +75,8 @@ impl Mailbox {
             flush: Flush::Succeeded,
             is_exiting: false,
             git_is_done: false,
+            is_accepting: false,
+            is_stopping: false,
         };
         Self {
             state: Mutex::new(state),
@@ -106,6 +112,23 @@ impl Mailbox {
     /// Returns the earlier value.
     pub fn replace_awaits_rehearsal(&self, awaits: bool) -> bool {
         mem::replace(&mut self.state().awaits_rehearsal, awaits)
+    }
+
+    /// Returns what it was before.
+    pub fn set_accepting(&self, is_accepting: bool) -> bool {
+        mem::replace(&mut self.state().is_accepting, is_accepting)
+    }
+
+    pub fn is_accepting(&self) -> bool {
+        self.state().is_accepting
+    }
+
+    pub fn request_stop(&self) {
+        self.state().is_stopping = true;
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.state().is_stopping
     }
 
     /// Requests a flush, and waits to hear whether it succeeded.

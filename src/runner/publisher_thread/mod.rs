@@ -1,9 +1,10 @@
 //! The runner's second thread, which writes the user's files and carries out their ticks.
 //!
 //! The runner leaves requests in a [`Mailbox`], and a [`Service`] on the thread answers them. The
-//! service hands commits, merges and git maintenance to a further thread, so that a slow hook or a
-//! held commit lock never delays archiving or the pages.
+//! service hands commits and git maintenance to a further thread, so that a slow hook or a held
+//! commit lock never delays archiving or the pages. Accept ticks get another, for their check.
 
+mod accept_thread;
 mod branch_watcher;
 mod git_thread;
 mod mailbox;
@@ -50,7 +51,7 @@ impl PublisherThread {
     ) -> Result<Self> {
         let mailbox = Arc::new(Mailbox::new(Arc::clone(&project)));
         let publisher = Publisher::new(Arc::clone(&project), ledger);
-        let mut service = Service::new(publisher, Arc::clone(&mailbox));
+        let mut service = Service::new(publisher, Arc::clone(&mailbox), waker.clone());
         service.prepare(startup);
 
         let exit_guard = ExitGuard {
@@ -104,7 +105,18 @@ impl PublisherThread {
         }
     }
 
-    /// Waits until finished jobs are archived and ticks are carried out, merges included.
+    /// Whether an Accept tick is being carried out. Its end wakes the runner.
+    pub fn is_accepting(&self) -> bool {
+        self.mailbox.is_accepting()
+    }
+
+    /// Ends the check of any Accept tick, and begins no other. The tick stays on the page.
+    pub fn stop_accepting(&self) {
+        self.mailbox.request_stop();
+    }
+
+    /// Waits until finished jobs are archived and ticks are carried out, except for an Accept that
+    /// needs a check.
     ///
     /// Returns whether all of that succeeded.
     pub fn flush(&self, queue: Arc<Queue>) -> bool {

@@ -11,10 +11,11 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::Startup;
+use super::accept_thread::AcceptThread;
 use super::branch_watcher::BranchWatcher;
 use super::git_thread::{GitResult, GitTask, GitThread};
 use super::mailbox::{Mailbox, PublishRequest, RequestKind};
-use super::tick_queue::{PendingDecision, TickQueue};
+use super::tick_queue::{PendingDecisions, TickQueue};
 use crate::base::error::{Error, LogErr, Result};
 use crate::fs::project_dir;
 use crate::git;
@@ -22,6 +23,7 @@ use crate::model::history::History;
 use crate::notification::{Notifier, QueueStatus};
 use crate::publish::{self, CommitMode, PageInputs, Publisher};
 use crate::report::View;
+use crate::runner::wake::{Waker, Wakeup};
 use crate::runner::{POLL_INTERVAL, progress_log};
 use crate::schedule::{Queue, ScheduleContext};
 use crate::terminal::live;
@@ -48,6 +50,8 @@ pub struct Service {
     ticks: TickQueue,
     branches: BranchWatcher,
     git: Option<GitThread>,
+    accept: Option<AcceptThread>,
+    waker: Waker,
     timers: PublishTimers,
     /// A commit has been made since git last had the chance to pack.
     needs_maintenance: bool,
@@ -96,19 +100,21 @@ impl PublishTimers {
 /// What was done under the records lock, and what is left for git.
 struct FileUpdate {
     inputs: PageInputs,
-    decisions: Vec<PendingDecision>,
+    decisions: PendingDecisions,
     /// A page that cannot be written holds up neither the commit nor the notifications.
     pages_result: Result<()>,
 }
 
 impl Service {
-    pub fn new(publisher: Publisher, mailbox: Arc<Mailbox>) -> Self {
+    pub fn new(publisher: Publisher, mailbox: Arc<Mailbox>, waker: Waker) -> Self {
         Self {
             publisher,
             mailbox,
             ticks: TickQueue::default(),
             branches: BranchWatcher::default(),
             git: None,
+            accept: None,
+            waker,
             timers: PublishTimers::new(Instant::now()),
             needs_maintenance: false,
             source_errors: Vec::new(),
@@ -132,6 +138,7 @@ impl Service {
 
         // A crash may have left some of the user's text in a displaced file.
         self.publisher.recover_rewrites()?;
+        self.finish_interrupted_merge(Duration::MAX)?;
         if startup == Startup::BesidePeers {
             return Ok(());
         }
@@ -142,10 +149,9 @@ impl Service {
             let decisions = self
                 .ticks
                 .apply(&mut self.publisher.lock()?, Duration::ZERO)?;
-            if decisions.is_empty() {
+            if !self.start_decisions(decisions, Duration::MAX)? {
                 return Ok(());
             }
-            self.run_git(GitTask::Decide(decisions), Duration::MAX)?;
         }
     }
 
@@ -164,7 +170,12 @@ impl Service {
             let git_result = self
                 .collect_git(Duration::ZERO)
                 .and_then(|()| self.finish_git_if_awaited(&request));
-            let result = self.publish(&request).and(git_result);
+            let accept_result = self.collect_accept(request.kind == RequestKind::Final);
+            let result = self.publish(&request).and(git_result).and(accept_result);
+            // Only now, since this pass has carried out the ticks that waited for the merge.
+            if self.accept.is_none() && self.mailbox.set_accepting(false) {
+                self.waker.send(Wakeup::Changed);
+            }
             self.send_notifications();
 
             if request.kind == RequestKind::Final {
@@ -201,12 +212,9 @@ impl Service {
             Duration::MAX
         };
 
+        self.finish_interrupted_merge(git_timeout)?;
         let mut update = self.update_files(request)?;
-        while !update.decisions.is_empty() && self.git.is_none() {
-            self.run_git(
-                GitTask::Decide(mem::take(&mut update.decisions)),
-                GIT_HEAD_START,
-            )?;
+        while self.start_decisions(mem::take(&mut update.decisions), GIT_HEAD_START)? {
             self.finish_git_if_awaited(request)?;
             if self.git.is_none() {
                 update = self.update_files(request)?;
@@ -284,10 +292,16 @@ impl Service {
             .map(Error::to_string)
             .collect();
 
-        let mut decisions = Vec::new();
+        let mut decisions = PendingDecisions::default();
         if request.kind != RequestKind::Final {
             let settle = request.project.config.settle.0;
             decisions = self.ticks.apply(&mut records, settle)?;
+            if let Some(accept) = &self.accept {
+                let is_withdrawn = |tick| self.ticks.is_withdrawn(tick, records.history());
+                if accept.ticks().iter().any(is_withdrawn) {
+                    accept.cancel();
+                }
+            }
             if let Some(since) = self.ticks.unsettled_since() {
                 self.timers.wake_in(settle.saturating_sub(since.elapsed()));
             }
@@ -306,7 +320,7 @@ impl Service {
 
         // A flush leaves the pages to the pass after it, unless git is holding it up.
         let mut pages_result = Ok(());
-        if request.kind != RequestKind::Flush || self.git.is_some() {
+        if request.kind != RequestKind::Flush || self.git.is_some() || self.accept.is_some() {
             pages_result = records.write_pages(&inputs);
             drop(records);
             inputs
@@ -405,6 +419,49 @@ impl Service {
         }
     }
 
+    /// Starts the rejections, or else the merges, and waits up to `timeout` for what needs no check.
+    ///
+    /// Returns whether the ticks may now be different.
+    fn start_decisions(&mut self, decisions: PendingDecisions, timeout: Duration) -> Result<bool> {
+        if !decisions.rejections.is_empty() {
+            let can_start = self.git.is_none();
+            self.run_git(GitTask::Reject(decisions.rejections), timeout)?;
+            return Ok(can_start);
+        }
+        if decisions.is_empty() || self.accept.is_some() || self.mailbox.is_stopping() {
+            return Ok(false);
+        }
+
+        let accept = AcceptThread::spawn(decisions.accepted, &self.publisher, &self.mailbox)?;
+        self.mailbox.set_accepting(true);
+        self.accept.insert(accept).wait_unless_checking(timeout);
+        self.collect_accept(false)?;
+        Ok(self.accept.is_none())
+    }
+
+    /// Takes in the result of the accept thread if it has ended, or ends it if `must_end`.
+    fn collect_accept(&mut self, must_end: bool) -> Result<()> {
+        let Some(accept) = self.accept.take_if(|accept| must_end || accept.is_done()) else {
+            return Ok(());
+        };
+        if !accept.is_done() || self.mailbox.is_stopping() {
+            accept.cancel();
+        }
+        self.ticks.finish_decisions(Vec::from_iter(accept.join()))
+    }
+
+    fn finish_interrupted_merge(&mut self, timeout: Duration) -> Result<()> {
+        let mut ledger = self.publisher.ledger();
+        ledger.catch_up()?;
+        let has_intent = ledger.history().merge_intent().is_some();
+        drop(ledger);
+
+        if has_intent && self.accept.is_none() {
+            self.run_git(GitTask::FinishMerge, timeout)?;
+        }
+        Ok(())
+    }
+
     /// Starts `task`, and waits up to `timeout` for it.
     ///
     /// If git is busy the task is dropped. The pass that follows that work finds it due again.
@@ -445,6 +502,7 @@ impl Service {
                 self.timers.commit_after = Instant::now() + interval.max(duration * BACKOFF_FACTOR);
                 self.needs_maintenance |= result?;
             }
+            GitResult::MergeFinished => {}
             GitResult::Pruned => self.timers.prune_after = Instant::now() + PRUNE_INTERVAL,
             GitResult::Maintained { was_skipped } => self.needs_maintenance = was_skipped,
         }

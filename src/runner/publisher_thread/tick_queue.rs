@@ -6,35 +6,56 @@
 use std::time::{Duration, Instant};
 
 use crate::base::error::Result;
-use crate::ops::{self, DecisionRequest, OpsError, OpsResult, TickOutcome};
+use crate::landing::{Candidate, Request};
+use crate::model::history::History;
+use crate::ops::{self, OpsError, OpsResult, TickOutcome};
 use crate::publish::{LockedRecords, Publisher};
 use crate::report::checkboxes::CheckboxAction;
 use crate::report::ticks::Ticks;
 
 /// An action, and the text that the user typed beside its checkbox.
-type Tick = (CheckboxAction, String);
+pub type Tick = (CheckboxAction, String);
 
-/// A ticked Accept or Reject, to be carried out without the records lock.
-pub struct PendingDecision {
-    tick: Tick,
-    request: DecisionRequest,
+/// The ticked decisions, to be carried out without the records lock. Rejections come first.
+#[derive(Default)]
+pub struct PendingDecisions {
+    pub rejections: Vec<PendingRejection>,
+    pub accepted: AcceptTicks,
 }
 
-impl PendingDecision {
+impl PendingDecisions {
+    pub fn is_empty(&self) -> bool {
+        self.rejections.is_empty() && self.accepted.ticks.is_empty()
+    }
+}
+
+/// Accept ticks, which share one check and one move of the user's branch.
+#[derive(Default)]
+pub struct AcceptTicks {
+    pub ticks: Vec<Tick>,
+    pub requests: Vec<Request>,
+}
+
+/// A ticked Reject.
+pub struct PendingRejection {
+    tick: Tick,
+    candidate: Box<Candidate>,
+}
+
+impl PendingRejection {
     pub fn apply(self, publisher: &Publisher) -> DecisionResult {
-        let result =
-            ops::decide_branch(publisher, &self.request).map(|receipt| tracing::info!("{receipt}"));
+        let receipt = ops::reject_branch(publisher, &self.candidate);
         DecisionResult {
-            tick: self.tick,
-            result,
+            ticks: vec![self.tick],
+            result: receipt.map(|receipt| tracing::info!("{receipt}")),
         }
     }
 }
 
-/// What came of a [`PendingDecision`], for [`TickQueue::finish_decisions`].
+/// What came of some of the [`PendingDecisions`], for [`TickQueue::finish_decisions`].
 pub struct DecisionResult {
-    tick: Tick,
-    result: OpsResult<()>,
+    pub ticks: Vec<Tick>,
+    pub result: OpsResult<()>,
 }
 
 /// What a runner knows about the ticks on the page.
@@ -58,7 +79,7 @@ impl TickQueue {
         &mut self,
         records: &mut LockedRecords,
         settle: Duration,
-    ) -> Result<Vec<PendingDecision>> {
+    ) -> Result<PendingDecisions> {
         match records.read_ticks() {
             Ok(ticks) => self.observe(ticks, settle, Instant::now()),
             Err(error) => {
@@ -69,7 +90,7 @@ impl TickQueue {
             }
         }
 
-        let mut decisions = Vec::new();
+        let mut decisions = PendingDecisions::default();
         for tick in self.settled.clone() {
             let (action, typed) = &tick;
             if matches!(
@@ -80,19 +101,24 @@ impl TickQueue {
                 continue;
             }
 
-            if self.awaits_decision(action) {
+            if self.awaits_decision(action) || self.is_contradicted(action) {
                 continue;
             }
 
             match ops::apply_tick(records, action, typed) {
-                Ok(TickOutcome::NeedsGit(request)) => {
-                    decisions.push(PendingDecision { tick, request })
+                Ok(TickOutcome::Accept(requests)) => {
+                    decisions.accepted.ticks.push(tick);
+                    decisions.accepted.requests.extend(requests);
+                }
+                Ok(TickOutcome::Reject(candidate)) => {
+                    let rejection = PendingRejection { tick, candidate };
+                    decisions.rejections.push(rejection);
                 }
                 Ok(TickOutcome::Done(receipt)) => {
                     tracing::info!("{receipt}");
-                    self.finish(tick, Ok(()))?;
+                    self.finish(vec![tick], Ok(()))?;
                 }
-                Err(error) => self.finish(tick, Err(error))?,
+                Err(error) => self.finish(vec![tick], Err(error))?,
             }
         }
         Ok(decisions)
@@ -110,10 +136,43 @@ impl TickQueue {
 
     /// Takes note of how the decisions that [`Self::apply`] returned have ended.
     pub fn finish_decisions(&mut self, results: Vec<DecisionResult>) -> Result<()> {
-        for DecisionResult { tick, result } in results {
-            self.finish(tick, result)?;
+        for DecisionResult { ticks, result } in results {
+            self.finish(ticks, result)?;
         }
         Ok(())
+    }
+
+    /// Whether the user has taken back an Accept `tick` that is being carried out.
+    pub fn is_withdrawn(&self, tick: &Tick, history: &History) -> bool {
+        // A tick also leaves the page if a new rehearsal replaces its box.
+        let is_replaced = match &tick.0 {
+            CheckboxAction::AcceptAll(branches) => history
+                .current_rehearsal()
+                .is_none_or(|rehearsal| rehearsal.passing_ids() != *branches),
+            _ => false,
+        };
+        self.is_contradicted(&tick.0) || (!self.settled.contains(tick) && !is_replaced)
+    }
+
+    /// Whether `action` would merge a branch whose Reject or Revise is ticked, and not carried out.
+    fn is_contradicted(&self, action: &CheckboxAction) -> bool {
+        let CheckboxAction::AcceptAll(branches) = action else {
+            return false;
+        };
+
+        let unsettled = self.unsettled.iter().flat_map(|(ticks, _)| &ticks.actions);
+        let failed = self.failed.iter().map(|(tick, _)| tick);
+        let mut ticks = self.settled.iter().chain(unsettled).chain(failed);
+        ticks.any(|tick| match &tick.0 {
+            CheckboxAction::Decide { accept, branch, .. } => {
+                !accept && branches.iter().any(|id| id.name == branch.name)
+            }
+            // A settled one reopens its job in this very pass, which takes it out of the merge.
+            CheckboxAction::Revise { key, .. } => {
+                !self.settled.contains(tick) && branches.iter().any(|id| id.key == *key)
+            }
+            _ => false,
+        })
     }
 
     /// When the ticks last changed, if they have not settled since.
@@ -151,17 +210,17 @@ impl TickQueue {
         // A decision must be requested from the history that the page was read against, and every
         // other tick brings the history up to date.
         self.settled.sort_by_key(|(action, _)| match action {
-            CheckboxAction::Decide { .. } => (0, None),
+            CheckboxAction::Decide { .. } | CheckboxAction::AcceptAll(_) => (0, None),
             CheckboxAction::Retry(_) => (2, None),
             CheckboxAction::Update { finished, .. } => (2, *finished),
             _ => (1, None),
         });
     }
 
-    /// Takes a tick off the queue, unless a later pass may succeed with it.
+    /// Takes ticks off the queue, unless a later pass may succeed with them.
     ///
     /// Only an unwritable disk is returned as an error.
-    fn finish(&mut self, tick: Tick, result: OpsResult<()>) -> Result<()> {
+    fn finish(&mut self, ticks: Vec<Tick>, result: OpsResult<()>) -> Result<()> {
         let error = match result {
             // Another runner saw the same tick.
             Ok(()) | Err(OpsError::AlreadyDecided { .. }) => None,
@@ -175,10 +234,11 @@ impl TickQueue {
             Err(error) => Some(error),
         };
 
-        self.settled.retain(|other| *other != tick);
+        self.settled.retain(|other| !ticks.contains(other));
         if let Some(error) = error {
             tracing::warn!("a tick was not carried out: {error}");
-            self.failed.push((tick, error.to_string()));
+            let failed = ticks.into_iter().map(|tick| (tick, error.to_string()));
+            self.failed.extend(failed);
         }
         Ok(())
     }
@@ -252,7 +312,7 @@ mod tests {
         queue.observe(page(&[retry()]), Duration::ZERO, Instant::now());
 
         queue
-            .finish(retry(), Err(OpsError::WorktreeNotClosed))
+            .finish(vec![retry()], Err(OpsError::WorktreeNotClosed))
             .unwrap();
 
         assert_eq!(queue.settled, [retry()]);
@@ -264,7 +324,7 @@ mod tests {
         let now = Instant::now();
         let mut queue = TickQueue::default();
         queue
-            .finish(retry(), Err(OpsError::NotInRepository))
+            .finish(vec![retry()], Err(OpsError::NotInRepository))
             .unwrap();
 
         queue.observe(page(&[retry()]), Duration::ZERO, now);

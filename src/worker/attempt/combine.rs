@@ -1,9 +1,9 @@
 //! The built-in step that merges a job's branches into one, so that the user accepts them together.
 
 use super::context::AttemptContext;
-use super::merge::merge_message;
 use super::progress::AttemptProgress;
 use super::result::Abort;
+use crate::base::text;
 use crate::git::{MergeOutcome, WorktreeSpec, Worktrees};
 use crate::model::assignment::WorkDir;
 use crate::model::stored::Branch;
@@ -32,7 +32,8 @@ pub fn run(
         ..WorktreeSpec::new(branch)
     })?;
 
-    let message = merge_message(&context.assignment.title);
+    let title = text::truncate(&text::one_line(&context.assignment.title), 65);
+    let message = format!("Merge: {title}\n");
     let mut merged_parts = Vec::new();
     for part in parts {
         let outcome = worktrees

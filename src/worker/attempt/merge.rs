@@ -1,62 +1,142 @@
 //! The built-in step that merges a branch without asking.
 //!
-//! The branch reaches the user's only after the worker's check has passed on the merged result.
+//! The branch reaches the user's only after the worker's check has passed on the merged result. The
+//! attempt's own check does not count for that, since it ran among the worker's leftovers.
+
+use std::sync::{Mutex, PoisonError};
 
 use super::check_target;
 use super::child::ChildEnv;
 use super::context::AttemptContext;
 use super::progress::AttemptProgress;
+use super::result::Abort;
 use super::verify::{self, Verification};
 use super::workspace;
-use crate::base::error::Result;
-use crate::base::text;
-use crate::git::{CommitLock, MergeCheck, MergeOutcome, Merger, Worktrees};
-use crate::model::stored::{Branch, Decision, Event};
+use crate::base::error::{Error, Result};
+use crate::git::{Repo, Worktrees};
+use crate::landing::{Candidate, CheckResult, Checks, Landing, Mode, Request};
+use crate::ledger::Ledger;
+use crate::model::assignment::MergeTask;
+use crate::model::stored::{Decision, Event, Verdict};
 
-/// Merges `branch` if its check passes, and has the decision recorded with the attempt's end.
-/// Returns what was found on the merged result.
+/// Merges the branch if its check passes, and records the decision. Returns what was found on the
+/// merged result.
 pub(super) fn run(
     context: &AttemptContext,
     progress: &mut AttemptProgress,
-    branch: &Branch,
+    task: &MergeTask,
 ) -> Verification {
     let mut verification = Verification::default();
-    let merged = merge_verified(context, branch, |commit| {
-        verification = check_commit(context, progress, commit);
-        to_verification(&verification)
-    });
+    let Err(error) = land(context, progress, task, &mut verification) else {
+        return verification;
+    };
 
     // A stop decides nothing, so the merge is tried again later.
-    if !verification.was_stopped() {
-        let outcome = merged.unwrap_or_else(|error| MergeOutcome::Stopped(error.to_string()));
-        let decision = match to_decision(outcome) {
-            Decision::Stopped { reason } => Decision::Stopped {
-                reason: context.supervisor.secrets.mask(&reason),
-            },
-            merged => merged,
-        };
-        progress.observer.record_at_end(Event::Decided {
-            key: context.assignment.key.clone(),
-            job_number: context.assignment.job_number,
-            branch: branch.name.clone(),
-            decision,
-        });
+    if verification.was_stopped() || context.supervisor.signals.stop_requested() {
+        return Abort::from(Verdict::Stopped).into();
     }
+    progress.observer.record_at_end(Event::Decided {
+        key: context.assignment.key.clone(),
+        job_number: context.assignment.job_number,
+        branch: task.branch.name.clone(),
+        decision: Decision::Stopped {
+            reason: context.supervisor.secrets.mask(&error.to_string()),
+        },
+    });
     verification
 }
 
-fn merge_verified(
+fn land(
     context: &AttemptContext,
-    branch: &Branch,
-    verify: impl FnMut(&str) -> MergeCheck,
-) -> Result<MergeOutcome> {
-    let repo = context.open_repo()?;
-    Worktrees::new(&repo).close(&branch.name)?;
+    progress: &mut AttemptProgress,
+    task: &MergeTask,
+    verification: &mut Verification,
+) -> Result<()> {
+    let ledger = Ledger::open_existing(context.state_dir())?;
+    let job = ledger.history().job(&context.assignment.key);
+    // An earlier attempt may have merged it, and been lost before its end.
+    let Some(job) = job.filter(|job| {
+        matches!(
+            job.decision(&task.branch),
+            None | Some(Decision::Stopped { .. })
+        )
+    }) else {
+        return Ok(());
+    };
+    let request = Request {
+        candidate: Candidate::new(job, &task.branch),
+        mode: Mode::Automatic,
+    };
 
-    // Without the lock, fbatch's own commits would move the target while the check runs.
-    let lock = CommitLock::acquire(context.state_dir())?;
-    let message = merge_message(&context.assignment.title);
-    Ok(Merger::new(&repo, &lock).merge_verified(branch, &message, verify)?)
+    let repo = context.open_repo()?;
+    Worktrees::new(&repo).close(&task.branch.name)?;
+
+    let ledger = Mutex::new(ledger);
+    let landing = Landing {
+        repo: &repo,
+        state_dir: context.state_dir(),
+        ledger: &ledger,
+        log: &|_| Vec::new(),
+    };
+    let mut check = WorkerCheck {
+        context,
+        progress,
+        repo: &repo,
+        ledger: &ledger,
+        own_files: &task.own_files,
+        passed_digest: None,
+        verification,
+    };
+    landing.land(&[request], &mut check)?;
+    Ok(())
+}
+
+/// The worker's check, run as a part of this attempt.
+struct WorkerCheck<'a, 'p> {
+    context: &'a AttemptContext<'a>,
+    progress: &'a mut AttemptProgress<'p>,
+    repo: &'a Repo,
+    ledger: &'a Mutex<Ledger>,
+    own_files: &'a [String],
+    passed_digest: Option<String>,
+    /// What its last run found.
+    verification: &'a mut Verification,
+}
+
+impl Checks for WorkerCheck<'_, '_> {
+    fn have_passed(&mut self, commit: &str) -> Result<bool> {
+        let digest = self.repo.work_digest(commit, self.own_files)?;
+        Ok(self.passed_digest == Some(digest))
+    }
+
+    fn run(&mut self, commit: &str) -> Result<CheckResult> {
+        *self.verification = check_commit(self.context, self.progress, commit);
+        if self.verification.was_stopped() {
+            return Err(Error::refused("the check was stopped"));
+        }
+        if let Some(cause) = objection(self.verification) {
+            let secrets = &self.context.supervisor.secrets;
+            return Ok(CheckResult::Failed(secrets.mask(cause)));
+        }
+
+        let digest = self.repo.work_digest(commit, self.own_files)?;
+        self.passed_digest = Some(digest.clone());
+        let mut ledger = self.ledger.lock().unwrap_or_else(PoisonError::into_inner);
+        ledger.record(vec![Event::Checked {
+            digest,
+            command: self.context.assignment.worker.check.clone(),
+            passed: true,
+        }])?;
+        Ok(CheckResult::Passed)
+    }
+
+    fn announce(&mut self) {
+        self.progress.set_activity("checking the merged result");
+    }
+
+    fn should_stop(&self) -> bool {
+        self.context.supervisor.signals.stop_requested()
+    }
 }
 
 fn check_commit(
@@ -74,34 +154,12 @@ fn check_commit(
     .unwrap_or_else(Verification::from)
 }
 
-fn to_verification(verification: &Verification) -> MergeCheck {
-    let doubt = verification
-        .evidence
-        .iter()
-        .find(|entry| entry.holds_merge());
-    let cause = match (&verification.rejection, doubt) {
-        (Some(rejection), _) => rejection
-            .verdict
-            .failure()
-            .unwrap_or("the check could not run"),
-        (None, Some(doubt)) => &doubt.message,
-        (None, None) => return MergeCheck::Passed,
-    };
-    MergeCheck::Failed(format!("on the merged result, {cause}"))
-}
-
-/// Returns the commit message for merging the work on the item `title`.
-pub fn merge_message(title: &str) -> String {
-    format!("Merge: {}\n", text::truncate(&text::one_line(title), 65))
-}
-
-/// Converts the outcome of a merge to what the ledger records of it.
-pub fn to_decision(outcome: MergeOutcome) -> Decision {
-    match outcome {
-        MergeOutcome::Done { commit } => Decision::Merged {
-            commit: Some(commit),
-        },
-        MergeOutcome::AlreadyMerged => Decision::Merged { commit: None },
-        MergeOutcome::Stopped(reason) => Decision::Stopped { reason },
+/// Why the merged result must not be merged unasked.
+fn objection(verification: &Verification) -> Option<&str> {
+    if let Some(rejection) = &verification.rejection {
+        let cause = rejection.verdict.failure();
+        return Some(cause.unwrap_or("the check could not run"));
     }
+    let mut evidence = verification.evidence.iter();
+    Some(&evidence.find(|entry| entry.holds_merge())?.message)
 }

@@ -27,7 +27,7 @@ pub mod contents;
 mod context;
 mod edits;
 mod extra_runs;
-pub mod merge;
+mod merge;
 mod notebook;
 mod observe;
 mod outside;
@@ -88,7 +88,7 @@ fn run_action(
             Some(result) => ActionOutput::NotBegun(Box::new(result)),
             None => ActionOutput::Work(Box::new(work::run(context, progress, request)?)),
         },
-        TaskAction::Merge(branch) => ActionOutput::Merge(merge::run(context, progress, branch)),
+        TaskAction::Merge(task) => ActionOutput::Merge(merge::run(context, progress, task)),
         TaskAction::CombineBranches(parts) => {
             ActionOutput::Combine(combine::run(context, progress, parts)?)
         }

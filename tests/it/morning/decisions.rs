@@ -237,7 +237,7 @@ fn a_tick_resumes_a_paused_worker() {
     until("the item", || s.completed() == ["Held"]);
 }
 
-/// Starts a runner whose automatic merge holds the commit lock, in a check that blocks until
+/// Starts a runner whose automatic merge has its turn, in a check that blocks until
 /// `check` is released. An item called Brittle fails the first time.
 fn block_an_automatic_merge(s: &Scenario) -> Spawned {
     s.program(
@@ -264,10 +264,9 @@ fn block_an_automatic_merge(s: &Scenario) -> Spawned {
 }
 
 /// Waits until an Accept is held up, and checks that commands, archiving and pages go on.
-fn assert_work_goes_on_beside_a_waiting_accept(s: &Scenario) {
-    until("the decision to begin", || {
-        File::open(s.root.join(".fbatch/decide.lock"))
-            .is_ok_and(|lock| lock.try_lock_shared().is_err())
+fn assert_work_goes_on_beside_a_waiting_accept(s: &Scenario, accepting: &Spawned) {
+    until("the Accept to begin", || {
+        accepting.stderr().contains("checking the merged result")
     });
 
     s.fbatch(&["pause"], 0);
@@ -289,7 +288,7 @@ fn a_ticked_accept_that_waits_for_a_check_holds_up_only_the_retry_saved_with_it(
         .replace("- [ ] Retry", "- [x] Retry");
     s.write("ideas/summary.md", page.replace("Note:", "Note: glue"));
 
-    assert_work_goes_on_beside_a_waiting_accept(&s);
+    assert_work_goes_on_beside_a_waiting_accept(&s, &runners[0]);
     assert_eq!(s.started(), ["Edit", "Brittle", "Auto", "Quick"]);
 
     s.release("check");
@@ -321,7 +320,7 @@ fn an_accept_command_that_waits_for_a_check_holds_up_nothing() {
     let _runner = block_an_automatic_merge(&s);
     let mut accept = s.spawn(&["accept", "edit"]);
 
-    assert_work_goes_on_beside_a_waiting_accept(&s);
+    assert_work_goes_on_beside_a_waiting_accept(&s, &accept);
 
     s.release("check");
     assert_has(&accept.wait().stdout, &["“Edit” was merged into `main`"]);
