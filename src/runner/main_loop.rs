@@ -514,7 +514,7 @@ impl<'a> Runner<'a> {
         let mut timeout = self.timers.timeout(history, self.phase, self.clock.now());
 
         if self.reporter.is_blocked()
-            || self.rehearser.is_waiting_for_peer()
+            || self.rehearser.is_waiting_for_lock()
             || self.executors.unsupervised(history).next().is_some()
         {
             timeout = timeout.min(POLL_INTERVAL);

@@ -18,6 +18,7 @@ use super::project_state::ProjectState;
 use super::wake::{Waker, Wakeup};
 use crate::base::error::{Error, IoContext, LogErr, Result};
 use crate::fs::lock::FileLock;
+use crate::landing;
 use crate::publish::Publisher;
 use crate::schedule::rehearsal;
 
@@ -39,7 +40,7 @@ pub struct Rehearser {
     waker: Waker,
     reader: InputReader,
     thread: Option<PassThread>,
-    is_waiting_for_peer: bool,
+    is_waiting_for_lock: bool,
     /// The inputs of this runner's last pass, if that failed or its result was provisional.
     tried: Option<Tried>,
     /// The checks that have failed in the passes of this rehearsal.
@@ -58,7 +59,7 @@ impl Rehearser {
             waker,
             reader: InputReader::default(),
             thread: None,
-            is_waiting_for_peer: false,
+            is_waiting_for_lock: false,
             tried: None,
             failures: Failures::default(),
             logged_error: None,
@@ -67,7 +68,7 @@ impl Rehearser {
 
     /// Starts or stops a pass as needed. Returns whether a rehearsal may be still to come.
     pub fn step(&mut self, state: &mut ProjectState, activity: Activity, now: Timestamp) -> bool {
-        self.is_waiting_for_peer = false;
+        self.is_waiting_for_lock = false;
         if activity == Activity::Halted || !rehearsal::is_configured(&state.project().config) {
             self.stop();
             return false;
@@ -79,14 +80,14 @@ impl Rehearser {
         })
     }
 
-    /// Whether this runner or another is making a pass.
+    /// Whether it is making a pass, or waits to make one.
     pub fn is_busy(&self) -> bool {
-        self.thread.is_some() || self.is_waiting_for_peer
+        self.thread.is_some() || self.is_waiting_for_lock
     }
 
     /// Whether it must be asked again soon, since a lock sends no event when it is released.
-    pub fn is_waiting_for_peer(&self) -> bool {
-        self.is_waiting_for_peer
+    pub fn is_waiting_for_lock(&self) -> bool {
+        self.is_waiting_for_lock
     }
 
     /// Lets a pass that ended in an error be made again.
@@ -142,8 +143,11 @@ impl Rehearser {
 
     fn start(&mut self, inputs: Inputs, state: &mut ProjectState) -> Result<()> {
         let project = Arc::clone(state.project());
-        let Some(lock) = FileLock::try_take(&project.state_dir(), LOCK_FILE)? else {
-            self.is_waiting_for_peer = true;
+        let state_dir = project.state_dir();
+        // An Accept is about to change the inputs.
+        let lock = FileLock::try_take(&state_dir, LOCK_FILE)?;
+        let Some(lock) = lock.filter(|_| !landing::is_under_way(&state_dir)) else {
+            self.is_waiting_for_lock = true;
             return Ok(());
         };
 

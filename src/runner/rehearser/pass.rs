@@ -5,7 +5,7 @@ use tracing::info;
 use super::inputs::{Entry, Inputs};
 use super::trial::{Failures, GitTrial};
 use crate::base::error::{Error, Result};
-use crate::landing::KnownBranches;
+use crate::landing::{self, KnownBranches};
 use crate::model::history::History;
 use crate::model::stored::{Event, LeftOutBranch, Rehearsal, Update};
 use crate::ops;
@@ -95,6 +95,11 @@ impl Pass<'_> {
     }
 
     fn is_out_of_date(&self) -> Result<bool> {
+        // A branch that the user is accepting must not be sent back under them.
+        if landing::is_under_way(&self.publisher.project().state_dir()) {
+            return Ok(true);
+        }
+
         let mut ledger = self.publisher.ledger();
         ledger.catch_up()?;
         let mut entries = self.inputs.entries.iter();

@@ -8,13 +8,13 @@ use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::git::Repo;
 use crate::landing::{KnownBranches, Pushed, Stack};
-use crate::model::stored::Event;
+use crate::ops::MergeChecker;
 use crate::publish::Publisher;
 use crate::schedule::rehearsal::{CheckFailure, Fit, Trial};
 use crate::worker::checker::{CheckOutcome, CommitCheck};
 
-/// The checks that have failed, by work digest and command. The ledger keeps only passes.
-pub type Failures = Arc<Mutex<HashMap<(String, Vec<String>), CheckFailure>>>;
+/// The checks that have failed, by work digest and commands. The ledger keeps only passes.
+pub type Failures = Arc<Mutex<HashMap<(String, Vec<Vec<String>>), CheckFailure>>>;
 
 /// Makes stacks in the repository, on no branch, and checks them in a borrowed checkout.
 pub struct GitTrial<'a> {
@@ -63,54 +63,6 @@ impl<'a> GitTrial<'a> {
             .map(|(job, _)| job);
         CommitCheck::of_jobs(self.publisher.project(), jobs)
     }
-
-    /// Runs `check` on `commit`, unless its result on the same work is known.
-    fn run_check(
-        &self,
-        check: &CommitCheck,
-        commit: &str,
-        digest: &str,
-    ) -> Result<Option<CheckFailure>> {
-        let command = check.command();
-        if self
-            .publisher
-            .ledger()
-            .history()
-            .has_passed(digest, command)
-        {
-            return Ok(None);
-        }
-        let mut failures = self.failures.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = (digest.to_owned(), command.to_vec());
-        if let Some(failure) = failures.get(&key) {
-            return Ok(Some(failure.clone()));
-        }
-
-        let (cause, check) = match check.run(commit, self.should_stop) {
-            CheckOutcome::Stopped => return Err(stopped()),
-            CheckOutcome::Passed { doubt: None, .. } => {
-                let (digest, command) = key;
-                let passed = Event::Checked {
-                    digest,
-                    command,
-                    passed: true,
-                };
-                self.publisher.ledger().record(vec![passed])?;
-                return Ok(None);
-            }
-            CheckOutcome::Passed {
-                doubt: Some(doubt), ..
-            } => (doubt, None),
-            CheckOutcome::NotRun(cause) => (cause, None),
-            CheckOutcome::Failed { check, cause, .. } => (cause, Some(check)),
-        };
-        let failure = CheckFailure {
-            cause: text::one_line(&cause),
-            check,
-        };
-        failures.insert(key, failure.clone());
-        Ok(Some(failure))
-    }
 }
 
 impl Trial for GitTrial<'_> {
@@ -155,12 +107,27 @@ impl Trial for GitTrial<'_> {
         let own_files = self.publisher.project().inbox_and_siblings();
         let digest = self.repo.work_digest(commit, &own_files)?;
 
-        for check in self.checks_of(owners) {
-            if let Some(failure) = self.run_check(&check, commit, &digest)? {
-                return Ok(Some(failure));
-            }
+        let checks = self.checks_of(owners);
+        let commands = checks.iter().map(|check| check.command().to_vec());
+        let key = (digest, commands.collect());
+        let mut failures = self.failures.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(failure) = failures.get(&key) {
+            return Ok(Some(failure.clone()));
         }
-        Ok(None)
+
+        let mut checker = MergeChecker::new(self.publisher, self.repo, checks, self.should_stop);
+        let (cause, check) = match checker.check(commit)? {
+            CheckOutcome::Passed { .. } => return Ok(None),
+            CheckOutcome::Stopped => return Err(stopped()),
+            CheckOutcome::NotRun(cause) => (cause, None),
+            CheckOutcome::Failed { check, cause, .. } => (cause, Some(check)),
+        };
+        let failure = CheckFailure {
+            cause: text::one_line(&cause),
+            check,
+        };
+        failures.insert(key, failure.clone());
+        Ok(Some(failure))
     }
 }
 
