@@ -203,8 +203,7 @@ fn find_named(
     let snapshot = Snapshot::take(project.clone())?;
     let mut keys = Vec::new();
     for name in names {
-        let has_branch = |job: &&Job| job.branches().iter().any(|branch| branch.name == *name);
-        keys.push(match snapshot.history.jobs().rfind(has_branch) {
+        keys.push(match snapshot.history.owner_of_branch(name) {
             Some(job) => (job.item.key.clone(), Some(name)),
             None => (snapshot.resolve(name)?, None),
         });

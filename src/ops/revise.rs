@@ -59,10 +59,7 @@ pub fn revise(
     requester: Requester,
 ) -> OpsResult<Revised> {
     let snapshot = Snapshot::take(project.clone())?;
-    let owner = snapshot
-        .history
-        .jobs()
-        .rfind(|job| job.branches().iter().any(|branch| branch.name == name));
+    let owner = snapshot.history.owner_of_branch(name);
     let key = match owner {
         Some(job) if snapshot.history.is_newest(job) => job.item.key.clone(),
         Some(job) => return Err(retried_since(job).into()),

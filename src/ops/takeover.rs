@@ -87,11 +87,7 @@ pub fn take_over(project: &Project, name: &str) -> OpsResult<TakenOver> {
 
 fn resolve(project: &Project, name: &str) -> Result<Key> {
     let snapshot = Snapshot::take(project.clone())?;
-    let owner = snapshot
-        .history
-        .jobs()
-        .rfind(|job| job.branches().iter().any(|branch| branch.name == name));
-    match owner {
+    match snapshot.history.owner_of_branch(name) {
         Some(job) => Ok(job.item.key.clone()),
         None => snapshot.resolve(name),
     }

@@ -22,6 +22,11 @@ impl History {
         })
     }
 
+    /// The newest job that has a branch called `name`.
+    pub fn owner_of_branch(&self, name: &str) -> Option<&Job> {
+        self.jobs().rfind(|job| job.branch_names().contains(&name))
+    }
+
     /// The work that `job` may have started from. Only git can tell which of it it did.
     pub fn possible_dependencies(&self, job: &Job) -> Vec<Dependency> {
         if job.item.options.after.is_empty() {
@@ -78,6 +83,26 @@ impl History {
 }
 
 impl Job {
+    /// The branches that hold its work, and those that it is working on.
+    pub fn branch_names(&self) -> Vec<&str> {
+        let saved = self.branches().into_iter().map(|branch| &branch.name);
+        let mut names: Vec<&str> = saved.map(String::as_str).collect();
+
+        for (task, attempt) in self.running() {
+            // An update works on a temporary branch.
+            let is_update = self
+                .follow_up_of(task)
+                .is_some_and(|one| one.update().is_some());
+            if let Some(name) = attempt.start.worktree.as_deref()
+                && !is_update
+                && !names.contains(&name)
+            {
+                names.push(name);
+            }
+        }
+        names
+    }
+
     /// The tips of `branch` before and after the job's latest revision. `None` if that was not about
     /// it, or has not ended.
     pub fn last_revision_tips(&self, branch: &Branch) -> Option<(&str, &str)> {
