@@ -5,6 +5,7 @@ use crate::base::error::Result;
 use crate::git::{Repo, Worktrees};
 use crate::model::history::{History, Job};
 use crate::model::stored::{Branch, BranchId, Decision, Resolution};
+use crate::schedule::rehearsal;
 
 /// A branch, with all that a merge needs to know of its job.
 #[derive(Clone, Debug)]
@@ -20,6 +21,8 @@ pub struct Candidate {
     /// The newest resolution, with the tip that it was made for.
     latest_resolution: Option<(String, Resolution)>,
     pub(super) message: String,
+    /// Why it is merged only if the user names it.
+    pub(super) reason_to_exclude: Option<&'static str>,
     version: Version,
 }
 
@@ -87,6 +90,7 @@ impl Candidate {
                 .latest_resolution(&branch.name)
                 .map(|(tip, resolution)| (tip.to_owned(), resolution)),
             message: message::of_branch(job, branch),
+            reason_to_exclude: rehearsal::reason_to_exclude(job),
             version: Version::of(job, &branch.name),
         }
     }

@@ -146,6 +146,10 @@ impl Landing<'_> {
         let (known, current) = self.read_history(requests)?;
         let mut plan = self.empty_plan(target, &known, Purpose::Merge)?;
         plan.add_all(&current, refusals);
+        // The plan for a check closes no worktree and signs nothing, so it would not meet these.
+        if !plan.errors.is_empty() {
+            return Ok(Move::Refused(plan.errors));
+        }
         if needs_check(&plan, checks)? || !self.record_intent(&plan)? {
             return Ok(Move::Outdated);
         }

@@ -27,6 +27,8 @@ pub(super) struct Plan<'a> {
     pub stack: Stack<'a>,
     /// One for each request that added commits, in order.
     pub steps: Vec<Step>,
+    /// Those of the refusals that are due to an error.
+    pub errors: Refusals,
     refusals: Refusals,
     repo: &'a Repo,
     target: &'a str,
@@ -47,6 +49,7 @@ impl<'a> Plan<'a> {
         Self {
             stack,
             steps: Vec::new(),
+            errors: Refusals::new(),
             refusals: Refusals::new(),
             repo,
             target,
@@ -60,11 +63,15 @@ impl<'a> Plan<'a> {
 
         for request in requests {
             let name = &request.candidate.id.name;
-            if !self.refusals.contains_key(name)
-                && let Some(reason) = self
-                    .add(request)
-                    .unwrap_or_else(|error| Some(error.to_string()))
-            {
+            if self.refusals.contains_key(name) {
+                continue;
+            }
+
+            let refusal = self.add(request).unwrap_or_else(|error| {
+                self.errors.insert(name.clone(), error.to_string());
+                Some(error.to_string())
+            });
+            if let Some(reason) = refusal {
                 self.refusals.insert(name.clone(), reason);
             }
         }
@@ -76,6 +83,12 @@ impl<'a> Plan<'a> {
         let Some(candidate) = self.current(&request.candidate)? else {
             return Ok(Some(format!("the branch {name} is gone")));
         };
+        // An update may have brought a warning since the rehearsal that the user has accepted.
+        if request.mode == Mode::AmongAll
+            && let Some(reason) = candidate.reason_to_exclude
+        {
+            return Ok(Some(reason.to_owned()));
+        }
         if request.mode == Mode::Automatic
             && self
                 .repo

@@ -14,7 +14,7 @@ pub struct Stack<'a> {
     repo: &'a Repo,
     known: &'a KnownBranches,
     commits: CommitStack<'a>,
-    /// The names of the branches that the target had already.
+    /// The names of the branches that the target had already, unless a later one has taken the name.
     in_target: Vec<&'a str>,
     entries: Vec<Entry>,
 }
@@ -44,6 +44,7 @@ impl<'a> Stack<'a> {
             commits: CommitStack::new(repo, base, tips.cloned().collect()),
             in_target: in_target
                 .iter()
+                .filter(|branch| known.is_newest_of_its_name(branch))
                 .map(|branch| branch.candidate.id.name.as_str())
                 .collect(),
             entries: Vec::new(),
@@ -95,7 +96,8 @@ impl<'a> Stack<'a> {
 
         let mut stack = self.clone();
         // A merge shows their commits anyway. With the other methods each gets its own, if it can.
-        if self.commits.method() != MergeMethod::Merge {
+        // A resolution has none of their work, so it needs them in the stack by any method.
+        if self.commits.method() != MergeMethod::Merge || candidate.resolution.is_some() {
             for other in &whole {
                 stack.push(other)?;
             }
@@ -128,10 +130,10 @@ impl<'a> Stack<'a> {
     }
 
     fn add(&mut self, candidate: &Candidate, commits: &NewCommits) -> Result<Pushed> {
-        let resolution = candidate
-            .resolution
-            .as_ref()
-            .filter(|resolution| self.may_use(resolution));
+        // It adds only the item's own work, so whatever else `commits` hold would be lost.
+        let resolution = candidate.resolution.as_ref().filter(|resolution| {
+            self.may_use(resolution) && self.missing_dependencies(candidate, commits).is_empty()
+        });
 
         let pushed = self.commits.push(commits, resolution, &candidate.message)?;
         match pushed {

@@ -6,8 +6,9 @@ use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::git::Repo;
 use crate::landing::{CheckResult, Checks, Landing, Mode, Outcome, Request};
+use crate::model::history::{History, Job};
 use crate::model::project::Project;
-use crate::model::stored::{Decision, Event};
+use crate::model::stored::{Branch, Decision, Event};
 use crate::publish::Publisher;
 use crate::worker::checker::{CheckOutcome, CommitCheck};
 
@@ -38,7 +39,7 @@ pub fn accept_branches(
         let ledger = publisher.ledger();
         let jobs = requests
             .iter()
-            .filter_map(|request| request.candidate.job(ledger.history()));
+            .flat_map(|request| jobs_merged_by(request, ledger.history(), &repo));
         checks = CommitCheck::of_jobs(project, jobs);
     }
     let mut checks = WorkersChecks {
@@ -50,6 +51,26 @@ pub fn accept_branches(
         landing.land(requests, &mut checks)
     })?;
     Ok(outcomes.iter().map(|one| receipt(project, one)).collect())
+}
+
+/// The job of `request`, and those whose waiting work would come with it.
+fn jobs_merged_by<'a>(request: &Request, history: &'a History, repo: &Repo) -> Vec<&'a Job> {
+    let Some(job) = request.candidate.job(history) else {
+        return Vec::new();
+    };
+
+    let mut jobs = vec![job];
+    if request.mode == Mode::Chosen && !job.item.options.after.is_empty() {
+        // A commit that git cannot find is not on the branch.
+        let tip = &request.candidate.id.tip;
+        let is_held = |branch: &Branch| repo.descends_from(tip, &branch.tip).unwrap_or(false);
+        let waiting = history.waiting_branches().map(|(other, _)| other);
+        jobs.extend(waiting.filter(|other| {
+            let mut saved = other.results().filter_map(|result| result.branch.as_ref());
+            saved.any(is_held)
+        }));
+    }
+    jobs
 }
 
 /// Finishes the merge of a process that was killed, if there is one.

@@ -8,5 +8,7 @@ mod pass;
 #[cfg(test)]
 mod tests;
 
-pub use self::participants::{Participant, Status, is_configured, is_settled, participants};
+pub use self::participants::{
+    Participant, Status, is_configured, is_settled, participants, reason_to_exclude,
+};
 pub use self::pass::{CheckFailure, Fit, PassPlan, SendBack, Trial, Verdicts, plan_pass};

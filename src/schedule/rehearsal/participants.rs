@@ -98,12 +98,15 @@ fn status(context: ScheduleContext, job: &Job, branch: &Branch) -> Status {
     }
 }
 
-fn reason_to_exclude(job: &Job) -> Option<&'static str> {
+/// Why the work of `job` is never merged as one of many.
+pub fn reason_to_exclude(job: &Job) -> Option<&'static str> {
     let iterations = job.setup.as_ref().and_then(|setup| setup.plan.iterations);
     if iterations > Some(1) {
         Some("it is one of several iterations, so the choice is yours")
     } else if !evidence::job::warnings(job).is_empty() {
         Some("its evidence has a warning")
+    } else if job.attention().is_some() {
+        Some("it needs your attention")
     } else {
         None
     }

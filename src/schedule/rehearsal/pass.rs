@@ -127,7 +127,7 @@ impl Pass<'_> {
                 // A later branch may yet make the check pass.
                 self.is_target_red = true;
             } else {
-                let reason = format!("on {} itself, {}", self.target, failure.cause);
+                let reason = self.fails_on_target(&failure);
                 let all = verdicts.passing.drain(..);
                 let all = all.map(|branch| (branch, reason.clone()));
                 verdicts.left_out.extend(all);
@@ -234,6 +234,16 @@ impl Pass<'_> {
     fn blame(&mut self, stack: &[usize], failure: CheckFailure) -> Result<Option<SendBack>> {
         let (earlier, branch) = (&stack[..stack.len() - 1], stack[stack.len() - 1]);
         let partner = self.partner(earlier, branch)?;
+        // The earlier branches may have passed only the checks of other workers.
+        if partner.is_none()
+            && let Some(failure) = self.trial.check(&[], &[branch])?
+        {
+            let reason = self.fails_on_target(&failure);
+            self.culprits.left_out.insert(branch, reason);
+            self.culprits.is_provisional |= failure.check.is_none();
+            return Ok(None);
+        }
+
         let other = partner.map_or(self.target.clone(), |partner| self.titles(&[partner]));
         let reason = format!("together with {other}, {}", failure.cause);
 
@@ -319,6 +329,10 @@ impl Pass<'_> {
             Status::CannotUpdate(why) | Status::CannotUpdateNow(why) => format!("{problem}; {why}"),
             _ => format!("{problem}; the check fails on {} itself", self.target),
         }
+    }
+
+    fn fails_on_target(&self, failure: &CheckFailure) -> String {
+        format!("on {} itself, {}", self.target, failure.cause)
     }
 
     fn may_be_sent_later(&self, branch: usize) -> bool {

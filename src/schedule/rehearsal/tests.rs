@@ -13,6 +13,8 @@ struct Night {
     /// The file that the target has changed since.
     changed_on_target: &'static str,
     is_red: fn(&[usize]) -> bool,
+    /// The branch whose worker has a check of its own, which always fails.
+    has_red_check: Option<usize>,
     checks: usize,
 }
 
@@ -30,6 +32,7 @@ impl Night {
             files: files.to_vec(),
             changed_on_target: "",
             is_red: |_| false,
+            has_red_check: None,
             checks: 0,
         }
     }
@@ -84,12 +87,15 @@ impl Trial for Night {
         Ok(self.files[branch].chars().map(String::from).collect())
     }
 
-    fn check(&mut self, stack: &[usize], _: &[usize]) -> Result<Option<CheckFailure>> {
+    fn check(&mut self, stack: &[usize], owners: &[usize]) -> Result<Option<CheckFailure>> {
         self.checks += 1;
-        Ok((self.is_red)(stack).then(|| CheckFailure {
-            cause: "the check failed".to_owned(),
-            check: Some(Check::default()),
-        }))
+        let has_red_check = self.has_red_check.is_some_and(|one| owners.contains(&one));
+        Ok(
+            (has_red_check || (self.is_red)(stack)).then(|| CheckFailure {
+                cause: "the check failed".to_owned(),
+                check: Some(Check::default()),
+            }),
+        )
     }
 }
 
@@ -210,4 +216,15 @@ fn an_update_that_waits_holds_up_only_the_branches_that_overlap_it() {
 
     assert_eq!(verdicts.passing, [0, 3]);
     assert_eq!(Vec::from_iter(verdicts.left_out.into_keys()), [2]);
+}
+
+#[test]
+fn a_target_that_fails_only_one_workers_check_sends_nobody_back() {
+    let mut night = Night::new(&["a", "b", "c"]);
+    night.has_red_check = Some(1);
+
+    let verdicts = night.verdicts();
+
+    assert_eq!(verdicts.passing, [0, 2]);
+    assert_eq!(verdicts.left_out[&1], "on `main` itself, the check failed");
 }

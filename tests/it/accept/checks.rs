@@ -173,3 +173,22 @@ fn clearing_the_tick_ends_the_check() {
     assert_eq!(run.wait().status, Some(0));
     assert_eq!(branches(&s), ["one", "two"]);
 }
+
+#[test]
+fn work_that_comes_along_must_pass_the_check_of_its_own_worker() {
+    let s = with_branches(&["Left", "Right"], "merge");
+    let unchecked =
+        "[workers.other]\ncommand = [\"touch\", \"Later.txt\"]\nworkspace = \"worktree\"\n";
+    s.write("fbatch.toml", s.read("fbatch.toml") + unchecked);
+    s.fbatch(
+        &["add", "Later", "--after", "right", "--worker", "other"],
+        0,
+    );
+    s.fbatch(&["run"], 0);
+    s.fbatch(&["accept", "left"], 0);
+
+    let refusal = s.fbatch(&["accept", "later"], 1).stderr;
+
+    assert_has(&refusal, &["on the merged result", "it is broken"]);
+    assert_eq!(on_main(&s), ["Left"]);
+}

@@ -84,3 +84,20 @@ fn a_file_in_the_way_stops_only_the_branch_that_changes_it() {
     assert_eq!(on_main(&s), ["Two"]);
     assert_eq!(s.read("One.txt"), "unsaved thoughts\n");
 }
+
+#[test]
+fn a_commit_that_cannot_be_signed_stops_only_its_own_branch() {
+    let s = with_branches(&["One", "Two", "Three"], "merge");
+    s.git(&["config", "commit.gpgSign", "true"]);
+    s.program(
+        "gpg",
+        r#"! grep -q '^Two$' || exit 1
+        printf '\n[GNUPG:] SIG_CREATED \n' >&2
+        printf -- '-----BEGIN PGP SIGNATURE-----\nx\n-----END PGP SIGNATURE-----\n'"#,
+    );
+
+    let said = s.fbatch(&["accept", "--all"], 1).stdout;
+
+    assert!(!said.contains("kept moving"), "{said}");
+    assert_eq!(on_main(&s), ["One", "Three"]);
+}

@@ -188,3 +188,47 @@ fn reject_and_accept_all_can_be_saved_together() {
     assert_eq!(s.read("list.txt"), "start\nList A\nList B\n");
     assert_eq!(s.starts().len(), 4);
 }
+
+#[test]
+fn an_updated_branch_brings_along_the_work_that_it_came_after() {
+    for method in ["merge", "squash"] {
+        let s = night(&["List A"]);
+        let git = format!("[git]\nmerge_method = \"{method}\"\n");
+        s.write("fbatch.toml", s.read("fbatch.toml") + &git);
+        s.fbatch(&["add", "First", "--id", "first"], 0);
+        s.fbatch(&["add", "List B", "--after", "first"], 0);
+        s.fbatch(&["run"], 0);
+        assert_eq!(calls_of(&s, "List B"), 2);
+
+        s.fbatch(&["accept", "list-a"], 0);
+        s.fbatch(&["accept", "list-b"], 0);
+
+        assert_eq!(s.read("list.txt"), "start\nList A\nList B\n");
+        assert_eq!(s.read("First.txt"), "made\n");
+        assert_eq!(waiting_branches(&s), [""; 0]);
+    }
+}
+
+#[test]
+fn a_tick_does_not_merge_a_branch_that_has_got_a_warning_since_its_rehearsal() {
+    let takes_own_side =
+        r#"[ "$FBATCH_TITLE" != "List A" ] || printf 'start\nList A\n' > list.txt"#;
+    let s = night_with(&["One", "List A", "Two"], takes_own_side, "attempts = 3");
+    s.fbatch(&["run"], 0);
+    s.git(&["checkout", "-q", "fbatch/one"]);
+    commit_file(&s, "list.txt", "start\nMine\n");
+    s.git(&["checkout", "-q", "main"]);
+
+    // The runner is stopped after the update, and before the rehearsal that would leave it out.
+    s.release("slow");
+    let mut run = s.spawn(&["run"]);
+    until("the check", || s.trace.join("held").exists());
+    s.fbatch(&["stop"], 0);
+    run.wait();
+    std::fs::remove_file(s.trace.join("slow")).unwrap();
+    assert_eq!(calls_of(&s, "List A"), 2);
+    accept_all(&s);
+
+    assert_eq!(s.read("list.txt"), "start\nMine\n");
+    assert_eq!(waiting_branches(&s), ["fbatch/list-a"]);
+}
