@@ -56,7 +56,7 @@ pub struct StepTask {
 #[derive(Clone, Debug, PartialEq)]
 pub enum UpdateTask {
     /// Of one of the job's branches with other work.
-    OwnBranch(Branch, Update),
+    OwnBranch(Branch, Box<Update>),
     /// Of the work that the item comes after.
     Dependencies(DependencyConflict),
 }

@@ -14,7 +14,7 @@ use crate::model::stored::{
 pub(super) fn progress(job: &Job, reopening: &Reopening, update: &Update) -> JobProgress {
     match &reopening.follow_up.branch {
         Some(branch) if !super::has_ended(job, &reopening.task) => {
-            let task = UpdateTask::OwnBranch(branch.clone(), update.clone());
+            let task = UpdateTask::OwnBranch(branch.clone(), Box::new(update.clone()));
             pending(&reopening.task, Some(&branch.name), task)
         }
         _ => JobProgress::Done(unchanged_outcome(reopening)),
@@ -122,10 +122,10 @@ pub fn merge_request(
 /// fitted to is still there, so that no conflict is resolved twice.
 fn work_to_merge(history: &History, job: &Job, own: &Branch, update: &Update) -> (String, String) {
     let is_merged = |name: &String| {
-        let newest = history
+        let mut newest = history
             .jobs()
             .filter_map(|job| job.decisions.get(name)?.last());
-        matches!(newest.last(), Some(Decision::Merged { .. }))
+        matches!(newest.next_back(), Some(Decision::Merged { .. }))
     };
     let is_there = |name: &String| update.depends_on.contains(name) || is_merged(name);
 

@@ -97,6 +97,10 @@ impl CommitCheck {
         checks
     }
 
+    #[expect(
+        clippy::misnamed_getters,
+        reason = "the command of a check is the worker's `check`"
+    )]
     pub fn command(&self) -> &[String] {
         &self.assignment.worker.check
     }
