@@ -127,11 +127,12 @@ fn a_branch_that_is_rejected_during_the_check_does_not_land() {
 }
 
 #[test]
-fn ctrl_c_ends_the_check_and_changes_nothing() {
+fn a_signal_ends_the_check_and_changes_nothing() {
     let s = with_a_slow_check();
     let mut accept = start_checking(&s, &["accept", "one"]);
 
-    accept.signal_group(Signal::INT);
+    // Not SIGINT, which a test that runs in the background passes on as ignored.
+    accept.signal_group(Signal::TERM);
 
     assert_ne!(accept.wait().status, Some(0));
     until("the end of the check", || s.processes().is_empty());
