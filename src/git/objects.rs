@@ -190,22 +190,6 @@ impl<'a> Objects<'a> {
         Ok(parse_numstat(&command.run_text()?))
     }
 
-    /// The difference between two trees or commits, as a patch of at most `max_bytes`.
-    pub fn patch(&self, from: &str, to: &str, max_bytes: usize) -> Result<String> {
-        let stdout = self
-            .repo
-            .git(["diff-tree", "-p", "-M", from, to, "--"])
-            .config("core.quotePath=false")
-            // The extra byte shows whether there is more.
-            .max_stdout_bytes(max_bytes.saturating_add(1))
-            .run()?;
-
-        Ok(truncate_patch(
-            String::from_utf8_lossy(&stdout).into_owned(),
-            max_bytes,
-        ))
-    }
-
     /// Merges two commits into a new tree.
     pub fn merge(&self, ours: &str, theirs: &str) -> Result<TreeMerge> {
         /// The exit code for an option that git does not know.
@@ -367,19 +351,6 @@ fn parse_numstat(numstat: &str) -> DiffStat {
     stat
 }
 
-/// Cuts a patch at the end of a line, leaving room within `max_bytes` for a note that says so.
-fn truncate_patch(mut patch: String, max_bytes: usize) -> String {
-    const NOTE: &str = "[the rest is left out]\n";
-
-    if patch.len() > max_bytes {
-        let limit = patch.floor_char_boundary(max_bytes.saturating_sub(NOTE.len()));
-        let whole_lines = patch[..limit].rfind('\n').map_or(0, |newline| newline + 1);
-        patch.truncate(whole_lines);
-        patch.push_str(&NOTE[..NOTE.len().min(max_bytes)]);
-    }
-    patch
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -405,16 +376,6 @@ mod tests {
         assert_eq!(change.path.to_string(), "vendor");
         assert_eq!(change.old, None);
         assert!(change.new.unwrap().is_submodule());
-    }
-
-    #[test]
-    fn a_truncated_patch_never_passes_the_limit() {
-        let patch = "+é\n".repeat(20);
-
-        for max_bytes in 0..patch.len() {
-            assert!(truncate_patch(patch.clone(), max_bytes).len() <= max_bytes);
-        }
-        assert_eq!(truncate_patch(patch.clone(), patch.len()), patch);
     }
 
     #[test]

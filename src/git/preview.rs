@@ -99,13 +99,41 @@ impl<'a> Previewer<'a> {
             .query()
     }
 
-    /// Whether `tip` is other than where fbatch left `branch`.
+    /// Whether `tip` is other than where the worker left `branch`.
     pub fn is_changed_by_hand(&self, branch: &Branch, tip: &str) -> Result<bool> {
         if tip == branch.tip {
             return Ok(false);
         }
         let record = WorktreeRecord::read(self.repo, &branch.name)?;
-        Ok(record.is_none_or(|record| record.tip != tip))
+        Ok(record.is_none_or(|record| record.tip != tip || record.was_taken_over))
+    }
+
+    /// Whether the user has had `branch` open in a takeover. That work may not be committed yet.
+    pub fn was_taken_over(&self, branch: &Branch) -> Result<bool> {
+        let record = WorktreeRecord::read(self.repo, &branch.name)?;
+        Ok(record.is_some_and(|record| record.was_taken_over))
+    }
+
+    /// As [`Self::preview`], for a `spec` whose tip may be where the user has moved `branch` to.
+    pub fn preview_branch(
+        &self,
+        branch: &Branch,
+        spec: &PreviewSpec,
+        target: Option<&str>,
+    ) -> Result<Preview> {
+        let mut preview = self.preview(spec, target)?;
+
+        // A branch that was reset to its target has no commits of its own, like one that was merged.
+        if let Some(target) = target
+            && preview.is_merged
+            && preview.commits.is_empty()
+            && spec.tip != branch.tip
+            && !self.has_work_of(target, branch, spec)?
+        {
+            preview.is_merged = false;
+            preview.range = DiffRange::new(&spec.tip, &spec.tip);
+        }
+        Ok(preview)
     }
 
     /// Works out what a merge into the commit `target` would do.
@@ -232,16 +260,20 @@ impl<'a> Previewer<'a> {
         let renamed = format!("--grep-reflog=renamed refs/heads/{} to ", branch.name);
         let listing = self
             .repo
-            .git(["log", "--walk-reflogs", "--branches", "--format=%gD"])
+            .git(["log", "--walk-reflogs", "--branches", "--format=%H %gD"])
             .args(["--no-show-signature", "--fixed-strings", &renamed])
             .run_text()?;
 
-        // Each line is `<branch>@{<number>}`.
-        let entry = listing
-            .lines()
-            .next()
-            .and_then(|line| line.rsplit_once("@{"));
-        Ok(entry.map(|(name, _)| name.trim_start_matches("refs/heads/").to_owned()))
+        // Each line is `<commit> <branch>@{<number>}`.
+        for (commit, entry) in listing.lines().filter_map(|line| line.split_once(' ')) {
+            // The entry may be about an earlier branch of the same name.
+            if let Some((name, _)) = entry.rsplit_once("@{")
+                && self.repo.descends_from(commit, &branch.base)?
+            {
+                return Ok(Some(name.trim_start_matches("refs/heads/").to_owned()));
+            }
+        }
+        Ok(None)
     }
 
     /// The files, and the directory, of which one changes whenever a branch moves.
@@ -256,6 +288,34 @@ impl<'a> Previewer<'a> {
             .repo
             .git(["rev-list", "--topo-order", MAX_COMMITS, tip])
             .args([&format!("^{target}"), "--"])
+            .run_text()?;
+        Ok(listing.lines().map(str::to_owned).collect())
+    }
+
+    /// Whether `target` has the work that the worker left on `branch`, or a rewritten commit of it.
+    fn has_work_of(&self, target: &str, branch: &Branch, spec: &PreviewSpec) -> Result<bool> {
+        if self.commit(&branch.tip)?.is_none() {
+            return Ok(false);
+        }
+        let mut original = spec.clone();
+        original.tip.clone_from(&branch.tip);
+        if self.preview(&original, Some(target))?.is_merged {
+            return Ok(true);
+        }
+
+        let own = self.dates_and_subjects(&branch.tip, &[&branch.base, target])?;
+        let merged = self.dates_and_subjects(target, &[&branch.base])?;
+        Ok(!own.is_disjoint(&merged))
+    }
+
+    /// What a rebase keeps of each commit that `tip` has and `others` lack.
+    fn dates_and_subjects(&self, tip: &str, others: &[&str]) -> Result<BTreeSet<String>> {
+        let listing = self
+            .repo
+            .git(["log", "--no-show-signature", "--format=%at %s", MAX_COMMITS])
+            .args([tip, "--not"])
+            .args(others)
+            .arg("--")
             .run_text()?;
         Ok(listing.lines().map(str::to_owned).collect())
     }

@@ -100,9 +100,7 @@ impl<'a> Refs<'a> {
 
         let path = self.loose_path(name);
         let content = match fs::read_to_string(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound || !path.is_file() => {
-                return self.read_packed(name);
-            }
+            Err(error) if means_no_file(&error) => return self.read_packed(name),
             result => result.context("read", &path)?,
         };
 
@@ -274,6 +272,17 @@ impl<'a> Refs<'a> {
     fn reflog_path(&self, name: &str) -> PathBuf {
         self.repo.common_dir.join("logs").join(name)
     }
+}
+
+/// After any other error the ref may well exist, and must not be taken for deleted.
+fn means_no_file(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::NotFound
+            | ErrorKind::NotADirectory
+            | ErrorKind::IsADirectory
+            | ErrorKind::InvalidFilename
+    )
 }
 
 fn reflog_line(update: &RefUpdate, new: &str) -> String {

@@ -6,7 +6,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::error::{Blocker, GitError, Result};
+use super::error::{Blocker, Result};
 use super::objects::Objects;
 use super::path::{RepoPath, canonicalize_existing};
 use super::refs::{Refs, branch_ref};
@@ -15,7 +15,6 @@ use super::{discover, lock_files, status};
 use crate::base::error::{Error, IoContext};
 use crate::fs::project_dir;
 use crate::model::config;
-use crate::model::stored::Branch;
 
 /// One checkout of a repository, and the project in it. Its paths hold no symlinks.
 #[derive(Clone, Debug)]
@@ -141,15 +140,6 @@ impl Repo {
             }
         }
         Ok(found)
-    }
-
-    /// The branch's changes as a patch of at most `max_bytes`, ending in a note if it is truncated.
-    pub fn diff(&self, branch: &Branch, max_bytes: usize) -> Result<String> {
-        let objects = self.objects();
-        if !objects.has_commit(&branch.base)? || !objects.has_commit(&branch.tip)? {
-            return Err(GitError::CommitsGone(branch.name.clone()));
-        }
-        objects.patch(&branch.base, &branch.tip, max_bytes)
     }
 
     /// Where the project's directory is in another checkout, whose top is `top_dir`.

@@ -180,7 +180,8 @@ fn add_preview(snapshot: &Snapshot, change: &mut Change) -> OpsResult<()> {
         dependencies: snapshot.history.possible_dependencies(&change.job),
         resolution: snapshot.history.ready_resolution(&change.job, branch),
     };
-    let preview = previewer.preview(&spec, previewer.target_tip(branch)?.as_deref())?;
+    let target = previewer.target_tip(branch)?;
+    let preview = previewer.preview_branch(branch, &spec, target.as_deref())?;
 
     change.range = preview.range;
     change.builds_on = preview.builds_on;

@@ -1,14 +1,16 @@
 //! Reads the outputs and diffs that the web page shows. The page stays bounded, however large the
 //! run was.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use crate::base::error::{IfFound, IoContext, LogErr, Result};
+use super::survey::{self, patches::PatchReader};
+use crate::base::error::{IfFound, IoContext, LogErr};
 use crate::base::secrets::Secrets;
 use crate::base::text;
-use crate::git::Repo;
+use crate::git::{DiffRange, Repo};
 use crate::model::history::Job;
 use crate::model::layout::OUTPUT;
 use crate::model::project::Project;
@@ -24,7 +26,19 @@ const MAX_TITLE_CHARS: usize = 160;
 
 /// Reads the work of the jobs that wait for a decision, and then that of the run's other jobs.
 pub fn read(view: &View) -> Attachments {
-    let reader = AttachmentReader::new(view.context.project);
+    let project = view.context.project;
+    let repo = match Repo::discover(&project.root, &project.config.git) {
+        Ok(Some(repo)) => Ok(repo),
+        Ok(None) => Err("the project is no longer in a git repository".to_owned()),
+        Err(error) => Err(error.to_string()),
+    };
+    let reader = AttachmentReader {
+        project,
+        patches: repo.as_ref().map(|repo| PatchReader::new(project, repo)),
+        ranges: survey::last_ranges(project),
+        secrets: Secrets::from_environment(),
+    };
+
     let undecided = view
         .context
         .history
@@ -65,19 +79,13 @@ fn size_in_bytes(attachment: &Attachment) -> usize {
 struct AttachmentReader<'a> {
     project: &'a Project,
     /// An error is kept, and shown in place of each diff.
-    repo: Result<Option<Repo>>,
+    patches: Result<PatchReader<'a>, &'a String>,
+    /// What Accept would merge, by the name of each waiting branch.
+    ranges: HashMap<String, DiffRange>,
     secrets: Secrets,
 }
 
-impl<'a> AttachmentReader<'a> {
-    fn new(project: &'a Project) -> Self {
-        Self {
-            project,
-            repo: Repo::discover(&project.root, &project.config.git),
-            secrets: Secrets::from_environment(),
-        }
-    }
-
+impl AttachmentReader<'_> {
     /// Reads a job's work, or returns `None` if it has nothing to show.
     fn read(&self, job: &Job) -> Option<Attachment> {
         let output = self.read_output(job);
@@ -99,17 +107,19 @@ impl<'a> AttachmentReader<'a> {
     }
 
     fn read_diff(&self, branch: &Branch) -> AttachedDiff {
-        let patch = match &self.repo {
-            Ok(Some(repo)) => repo
-                .diff(branch, MAX_PART_BYTES)
-                .unwrap_or_else(|error| error.to_string()),
-            Ok(None) => "the project is no longer in a git repository".to_owned(),
-            Err(error) => error.to_string(),
-        };
         AttachedDiff {
             branch: branch.name.clone(),
-            patch: self.secrets.mask(&patch),
+            patch: self.read_patch(branch).unwrap_or_else(|error| error),
         }
+    }
+
+    fn read_patch(&self, branch: &Branch) -> Result<String, String> {
+        let patches = self.patches.as_ref().map_err(ToString::to_string)?;
+        let as_left = DiffRange::new(&branch.base, &branch.tip);
+        let range = self.ranges.get(&branch.name).unwrap_or(&as_left);
+
+        let patch = patches.read_for_page(&branch.name, range, MAX_PART_BYTES);
+        patch.map_err(|error| error.to_string())
     }
 
     fn read_output(&self, job: &Job) -> Option<AttachedOutput> {

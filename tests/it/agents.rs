@@ -152,6 +152,9 @@ fn the_session_and_activity_are_known_before_a_power_cut() {
     until("the activity", || {
         s.fbatch(&["status"], 0).stdout.contains("Edit map.rs")
     });
+    has(&s.fbatch(&["show", "map"], 0).stdout, "Edit map.rs");
+    let attempt = &s.json(&["show", "map"])["attempts"][0];
+    assert_eq!(attempt["activity"], "Edit map.rs");
     s.power_cut();
     s.fbatch(&["run"], 0);
     has(&given(&s, "args", 1), "--resume s1");

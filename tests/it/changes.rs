@@ -216,6 +216,10 @@ fn the_patch_file_is_masked_and_limited_and_the_pipe_is_whole() {
     assert!(patch.len() < 1_100_000 && patch.ends_with("shows it all]\n"));
     assert!(!s.json(&["diff", "one"]).to_string().contains("7Qp2"));
     assert!(s.fbatch(&["diff", "one"], 0).stdout.len() > 2_000_000);
+
+    let page = s.fbatch(&["summary", "--html"], 0).stdout;
+    assert!(page.contains("uses [masked]") && !page.contains("7Qp2"));
+    assert!(page.len() < 500_000 && page.contains("shows it all]"));
 }
 
 #[test]
@@ -301,6 +305,86 @@ fn a_renamed_branch_is_left_to_the_user() {
 
     assert_has_left(&s, "moved");
     assert_has(&s.summary(), &["moved by hand to `tides`"]);
+}
+
+#[test]
+fn the_renaming_of_an_earlier_branch_of_that_name_is_no_move() {
+    let s = Scenario::new();
+    s.configure(WRITES_ITS_FILE, "", WORKTREE);
+    s.git(&["branch", "fbatch/one"]);
+    s.git(&["branch", "-m", "fbatch/one", "last-year"]);
+    commit_file(&s, "other.txt", "unrelated\n");
+    s.inbox(headings(&["one"])).fbatch(&["run"], 0);
+    s.git(&["branch", "-D", "fbatch/one"]);
+
+    assert_has_left(&s, "deleted");
+}
+
+#[test]
+fn a_branch_that_was_reset_to_its_target_is_not_accepted() {
+    let s = with_one_branch();
+    commit_file(&s, "one.txt", "neap tide\n");
+    s.git(&["branch", "-f", "fbatch/one", "main"]);
+
+    s.fbatch(&["run"], 0);
+    assert_eq!(review(&s, "one"), "waiting");
+    assert!(changed_paths(&s, &["one"]).is_empty());
+
+    s.git(&["branch", "-D", "fbatch/one"]);
+    assert_has_left(&s, "deleted");
+}
+
+#[test]
+fn a_branch_that_was_amended_and_then_merged_is_accepted() {
+    let s = with_one_branch();
+    s.git(&["switch", "-q", "fbatch/one"]);
+    s.write("one.txt", "neap tide\n");
+    s.git(&["commit", "-qa", "--amend", "--no-edit"]);
+    s.git(&["switch", "-q", "main"]);
+    s.git(&["merge", "-q", "--no-edit", "fbatch/one"]);
+
+    assert_has_left(&s, "accepted");
+}
+
+#[test]
+fn a_branch_that_was_corrected_squashed_and_deleted_is_accepted() {
+    let s = with_one_branch();
+    commit_on_branch(&s, "fbatch/one", "one.txt");
+    s.fbatch(&["run"], 0);
+    assert_has(&s.fbatch(&["summary", "--html"], 0).stdout, &["+mine"]);
+
+    s.git(&["merge", "--squash", "fbatch/one"]);
+    s.git(&["commit", "-qm", "Squashed"]);
+    s.git(&["branch", "-D", "fbatch/one"]);
+
+    assert_has_left(&s, "accepted");
+}
+
+#[test]
+fn a_merge_into_another_branch_decides_nothing() {
+    let s = with_one_branch();
+    s.git(&["switch", "-qc", "trial"]);
+    s.git(&["merge", "-q", "--no-edit", "fbatch/one"]);
+
+    s.fbatch(&["run"], 0);
+    assert_eq!(review(&s, "one"), "waiting");
+}
+
+#[test]
+fn a_branch_that_cannot_be_read_is_not_taken_for_deleted() {
+    let s = with_one_branch();
+    let (refs, aside) = (
+        s.root.join(".git/refs/heads/fbatch"),
+        s.root.join(".git/aside"),
+    );
+    // Unlike a lack of permission, a link to itself is an error for every user.
+    fs::rename(&refs, &aside).unwrap();
+    std::os::unix::fs::symlink(&refs, &refs).unwrap();
+    s.fbatch(&["run"], 0);
+
+    fs::remove_file(&refs).unwrap();
+    fs::rename(&aside, &refs).unwrap();
+    assert_eq!(review(&s, "one"), "waiting");
 }
 
 #[test]

@@ -15,6 +15,7 @@ fi
 case $FBATCH_TITLE in
 Slow) init; hold go;;
 Answer) ;;
+Partial) echo "round $(wc -l < "$T/starts")" > map.txt; first && { init; exit 1; };;
 *) echo "round $(wc -l < "$T/starts")" > map.txt; cp by-hand.txt "$T/carried";;
 esac
 init; result Done; turn Done 10"#;
@@ -56,6 +57,7 @@ fn the_session_opens_in_the_worktree_and_the_changes_are_accepted() {
         assert_eq!(s.read(s.trace.join("seen")), "round 1\nbuilt\n");
         assert!(!s.root.join("by-hand.txt").exists());
         assert_eq!(s.git(&["worktree", "list"]).lines().count(), 1);
+        has(&s.read(".fbatch/survey.json"), "\"has_new_commits\":true");
 
         s.fbatch(&["accept", "map"], 0);
         assert_eq!(s.read("by-hand.txt"), "mine\n");
@@ -115,6 +117,28 @@ fn the_work_is_saved_when_the_terminal_closes_or_fbatch_is_killed() {
         takeover.wait();
 
         s.fbatch(&["accept", "map"], 0);
+        assert_eq!(s.read("by-hand.txt"), "mine\n");
+    }
+}
+
+#[test]
+fn partial_work_that_was_taken_over_is_not_superseded() {
+    for is_killed in [false, true] {
+        let s = agent("claude", AGENT, "attempts = 1", "");
+        s.inbox(headings(&["Partial"])).fbatch(&["run"], 1);
+        let partial = branch(&s, "partial");
+        let mut takeover = open(&s, "partial");
+        if is_killed {
+            takeover.signal_group(Signal::KILL);
+        }
+        s.release("leave");
+        takeover.wait();
+
+        s.fbatch(&["retry", "partial"], 0);
+        s.fbatch(&["run"], 0);
+
+        assert_eq!(s.json(&["diff", &partial])["review"], "waiting");
+        s.fbatch(&["accept", &partial], 0);
         assert_eq!(s.read("by-hand.txt"), "mine\n");
     }
 }

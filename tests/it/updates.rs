@@ -90,6 +90,19 @@ fn the_worker_finishes_a_merge_that_is_in_progress_and_both_branches_land() {
 }
 
 #[test]
+fn the_diff_is_that_of_the_update_once_the_other_branch_is_merged() {
+    let s = conflicting(&["A", "B"], KEEP_BOTH, "");
+    update(&s, "b");
+    has(&s.fbatch(&["diff", "b"], 0).stdout, "\n start\n+B\n");
+
+    s.fbatch(&["accept", "a"], 0);
+
+    has(&s.fbatch(&["diff", "b"], 0).stdout, "\n A\n+B\n");
+    has(&s.read(".fbatch/patches/b.patch"), "\n A\n+B\n");
+    assert_eq!(s.json(&["diff", "b"])["conflicts"], serde_json::json!([]));
+}
+
+#[test]
 fn rejected_work_does_not_land_through_a_branch_that_was_fitted_to_it() {
     let s = conflicting(&["A", "B"], KEEP_BOTH, "");
     update(&s, "b");

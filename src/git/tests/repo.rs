@@ -39,22 +39,6 @@ fn uncommitted_files_are_named_from_the_project() {
 }
 
 #[test]
-fn a_long_diff_is_truncated_at_a_line() {
-    let project = TestRepo::new();
-    let branch = project.branch("one", &[("a", &"é\n".repeat(500))]);
-
-    let whole = project.repo().diff(&branch, usize::MAX).unwrap();
-    assert_eq!(whole.matches("+é\n").count(), 500);
-
-    let truncated = project.repo().diff(&branch, 200).unwrap();
-    assert!(truncated.len() <= 200, "{truncated}");
-    assert!(
-        truncated.ends_with("+é\n[the rest is left out]\n"),
-        "{truncated}"
-    );
-}
-
-#[test]
 fn a_demo_repository_holds_the_whole_directory() {
     let project = TestRepo::outside_git();
     project.write("ideas/pending.md", "x");

@@ -288,6 +288,7 @@ impl<'a> Worktrees<'a> {
             base: old_record.base,
             target: old_record.target,
             is_path_fixed: old_record.is_path_fixed,
+            was_taken_over: old_record.was_taken_over,
             ..WorktreeRecord::default()
         };
         self.take_checkout(worktree, &mut record, &spec.checkout)?;

@@ -67,6 +67,9 @@ pub(in crate::git) struct WorktreeRecord {
     /// While a process holds the lock on this file, the user works in the checkout.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub takeover_lock: Option<PathBuf>,
+    /// Whether the user has ever had it open in a takeover, so that `tip` may hold their work.
+    #[serde(skip_serializing_if = "is_default")]
+    pub was_taken_over: bool,
     /// Present from the start of a check until what it did has been undone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub before_check: Option<BeforeCheck>,

@@ -13,6 +13,7 @@ impl Worktrees<'_> {
         let worktree = LockedWorktree::find(self.repo, branch)?;
         let mut record = worktree.read_open_record()?;
         record.takeover_lock = lock_file.map(Path::to_owned);
+        record.was_taken_over = true;
         worktree.write_record(&record)
     }
 }

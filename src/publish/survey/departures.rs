@@ -10,7 +10,7 @@ use super::Waiting;
 use super::examine::Examined;
 use crate::base::error::Result;
 use crate::base::time;
-use crate::git::{PreviewSpec, Previewer, RejectedBranches, Repo};
+use crate::git::{Previewer, RejectedBranches, Repo};
 use crate::landing::DecisionLock;
 use crate::model::history::{History, Job};
 use crate::model::layout::BRANCH_PREFIX;
@@ -23,16 +23,18 @@ use crate::report::describe;
 const RENAME_TIME: Duration = Duration::from_millis(250);
 
 /// Records a decision about a branch, if git or a later job has made one. Returns whether it did.
-/// `found` is `None` if the branch is gone.
+/// `found` is `None` if the branch is gone, and `earlier` is what the last survey found.
 pub(super) fn record(
     publisher: &Publisher,
     repo: &Repo,
     waiting: &Waiting,
     found: Option<&Examined>,
+    earlier: Option<&Examined>,
 ) -> Result<bool> {
-    // What the user has added to partial work is in no later job.
-    let is_replaced = |found: &Examined| waiting.is_superseded && !found.is_changed_by_hand;
-    let has_left = found.is_none_or(|found| found.preview.is_merged || is_replaced(found));
+    let has_left = match found {
+        Some(found) => found.preview.is_merged || is_replaced(repo, waiting, found)?,
+        None => true,
+    };
     if !has_left || !waiting.is_archived {
         return Ok(false);
     }
@@ -54,7 +56,7 @@ pub(super) fn record(
             kept_as: RejectedBranches::new(repo).reject(branch)?,
             until: kept_until(project),
         },
-        None => match explain_absence(project, repo, waiting)? {
+        None => match explain_absence(project, repo, waiting, earlier)? {
             Some(decision) => decision,
             None => return Ok(false),
         },
@@ -85,6 +87,13 @@ pub(super) fn record(
     Ok(is_recorded)
 }
 
+/// Whether a later job has made the branch needless. What the user has added is in no later job.
+fn is_replaced(repo: &Repo, waiting: &Waiting, found: &Examined) -> Result<bool> {
+    Ok(waiting.is_superseded
+        && !found.is_changed_by_hand
+        && !Previewer::new(repo).was_taken_over(&waiting.branch)?)
+}
+
 fn still_waits(history: &History, waiting: &Waiting) -> bool {
     let is_same = |(job, branch): (&Job, &Branch)| {
         *branch == waiting.branch && job.follow_ups().len() == waiting.follow_ups
@@ -94,22 +103,30 @@ fn still_waits(history: &History, waiting: &Waiting) -> bool {
 }
 
 /// What has become of a branch that is gone. `None` if it is back.
-fn explain_absence(project: &Project, repo: &Repo, waiting: &Waiting) -> Result<Option<Decision>> {
+fn explain_absence(
+    project: &Project,
+    repo: &Repo,
+    waiting: &Waiting,
+    earlier: Option<&Examined>,
+) -> Result<Option<Decision>> {
     let branch = &waiting.branch;
     let previewer = Previewer::new(repo);
     if previewer.commit(&branch.tip)?.is_none() {
         return Ok(Some(Decision::Deleted));
     }
 
-    let spec = PreviewSpec {
-        base: branch.base.clone(),
-        tip: branch.tip.clone(),
-        dependencies: waiting.dependencies.clone(),
-        resolution: waiting.resolution.clone(),
-    };
+    // The user may have changed the worker's lines before a squash.
+    let last_seen = earlier.map(|earlier| &earlier.spec.tip);
     let target = previewer.target_tip(branch)?;
-    if previewer.preview(&spec, target.as_deref())?.is_merged {
-        return Ok(Some(Decision::Merged { commit: None }));
+    for tip in last_seen.into_iter().chain([&branch.tip]) {
+        if previewer.commit(tip)?.is_none() {
+            continue;
+        }
+        let spec = waiting.preview_spec(tip.clone());
+        let preview = previewer.preview_branch(branch, &spec, target.as_deref())?;
+        if preview.is_merged {
+            return Ok(Some(Decision::Merged { commit: None }));
+        }
     }
 
     // A process was killed after it had put the branch away, and before it recorded that.

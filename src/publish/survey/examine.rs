@@ -77,12 +77,7 @@ impl<'a> Examiner<'a> {
             return Ok(None);
         };
         let target = self.previewer.target_tip(&waiting.branch)?;
-        let spec = PreviewSpec {
-            base: waiting.branch.base.clone(),
-            tip,
-            dependencies: waiting.dependencies.clone(),
-            resolution: waiting.resolution.clone(),
-        };
+        let spec = waiting.preview_spec(tip);
 
         if let Some(earlier) = earlier
             && earlier.spec == spec
@@ -122,7 +117,9 @@ impl<'a> Examiner<'a> {
         target: Option<String>,
     ) -> Result<Examined> {
         let branch = &waiting.branch;
-        let preview = self.previewer.preview(&spec, target.as_deref())?;
+        let preview = self
+            .previewer
+            .preview_branch(branch, &spec, target.as_deref())?;
         let files = self.repo.changed_files(&preview.range)?;
 
         let mut own_files = files.clone();

@@ -9,14 +9,14 @@ mod examine;
 mod overlaps;
 pub mod patches;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use self::cache::Cache;
 use self::examine::{Examined, Examiner};
 use super::Publisher;
 use crate::base::error::{LogErr, Result};
 use crate::fs::lock::FileLock;
-use crate::git::DiffRange;
+use crate::git::{DiffRange, PreviewSpec};
 use crate::model::history::{Dependency, History};
 use crate::model::project::Project;
 use crate::model::stored::{Branch, Key, Resolution};
@@ -40,9 +40,29 @@ struct Waiting {
     follow_ups: usize,
 }
 
+impl Waiting {
+    /// What would be merged if the branch were at `tip`.
+    fn preview_spec(&self, tip: String) -> PreviewSpec {
+        PreviewSpec {
+            base: self.branch.base.clone(),
+            tip,
+            dependencies: self.dependencies.clone(),
+            resolution: self.resolution.clone(),
+        }
+    }
+}
+
 /// The survey as [`survey_branches`] last left it.
 pub(super) fn last_survey(project: &Project) -> Survey {
     Cache::load(project).survey
+}
+
+/// What the patch file of each waiting branch shows, by the name of the branch.
+pub(super) fn last_ranges(project: &Project) -> HashMap<String, DiffRange> {
+    let branches = Cache::load(project).branches.into_iter();
+    branches
+        .map(|(name, examined)| (name, examined.preview.range))
+        .collect()
 }
 
 /// Whether [`survey_branches`] has anything to do.
@@ -79,13 +99,11 @@ fn try_survey(publisher: &Publisher) -> Result<()> {
         examined.clear();
         for waiting in read_waiting(publisher)? {
             let name = &waiting.branch.name;
-            let Some(found) = examiner
-                .examine(&waiting, cache.branches.get(name))
-                .log_debug()
-            else {
+            let earlier = cache.branches.get(name);
+            let Some(found) = examiner.examine(&waiting, earlier).log_debug() else {
                 continue;
             };
-            let recorded = departures::record(publisher, &repo, &waiting, found.as_ref());
+            let recorded = departures::record(publisher, &repo, &waiting, found.as_ref(), earlier);
             if recorded.log_debug() == Some(true) {
                 has_decided = true;
             } else if let Some(found) = found {

@@ -7,7 +7,7 @@ use crate::base::error::{LogErr, Result};
 use crate::base::secrets::Secrets;
 use crate::evidence::contents::PatchMasker;
 use crate::fs::{dir, replace};
-use crate::git::{DiffFormat, DiffRange, Repo};
+use crate::git::{DiffFormat, DiffRange, GitError, Previewer, Repo};
 use crate::model::layout::{BRANCH_PREFIX, STATE_DIR};
 use crate::model::project::Project;
 use crate::worker;
@@ -56,6 +56,27 @@ impl<'a> PatchReader<'a> {
         })
     }
 
+    /// Reads up to `max_bytes` of the patch of `branch`. If there is more, a last line says so.
+    pub fn read_for_page(
+        &self,
+        branch: &str,
+        range: &DiffRange,
+        max_bytes: usize,
+    ) -> Result<String> {
+        let is_gone = |id: &str| matches!(Previewer::new(self.repo).commit(id), Ok(None));
+        let mut patch = match self.read(range, max_bytes) {
+            Err(_) if is_gone(&range.from) || is_gone(&range.to) => {
+                return Err(GitError::CommitsGone(branch.to_owned()).into());
+            }
+            result => result?,
+        };
+
+        if patch.is_truncated {
+            patch.text += &format!("[the rest is left out; `fbatch diff {branch}` shows it all]\n");
+        }
+        Ok(patch.text)
+    }
+
     fn masker(&self) -> &PatchMasker {
         self.masker.get_or_init(|| {
             let workers = self.project.config.workers.values();
@@ -69,19 +90,12 @@ impl<'a> PatchReader<'a> {
 
 /// Writes the patch file of `branch`, and returns its path from the project root.
 pub(super) fn write(reader: &PatchReader, branch: &str, range: &DiffRange) -> Result<String> {
-    let mut patch = reader.read(range, MAX_FILE_BYTES)?;
-    if patch.is_truncated {
-        patch.text += &format!("[the rest is left out; `fbatch diff {branch}` shows it all]\n");
-    }
+    let patch = reader.read_for_page(branch, range, MAX_FILE_BYTES)?;
 
     let project = reader.project;
     let path = format!("{STATE_DIR}/{PATCHES_DIR}/{}", file_name(branch));
     dir::create_private(&project.state_dir().join(PATCHES_DIR))?;
-    replace::write(
-        &project.state_dir(),
-        &project.path(&path),
-        patch.text.as_bytes(),
-    )?;
+    replace::write(&project.state_dir(), &project.path(&path), patch.as_bytes())?;
     Ok(path)
 }
 
