@@ -88,10 +88,7 @@ pub fn find_change(snapshot: &Snapshot, name: &str, scope: DiffScope) -> OpsResu
 /// The job that has the branch `name`, or else the newest one of the item `name` that has any.
 fn find_job(snapshot: &Snapshot, name: &str) -> OpsResult<Job> {
     let history = &snapshot.history;
-    if let Some(owner) = history
-        .jobs()
-        .rfind(|job| branch_names(job).contains(&name))
-    {
+    if let Some(owner) = history.owner_of_branch(name) {
         return Ok(owner.clone());
     }
 
@@ -101,33 +98,13 @@ fn find_job(snapshot: &Snapshot, name: &str) -> OpsResult<Job> {
     let earlier = history.jobs().rev().filter(|job| job.item.key == key);
 
     let mut jobs = newest.iter().chain(earlier);
-    let job = jobs.find(|job| !branch_names(job).is_empty());
+    let job = jobs.find(|job| !job.branch_names().is_empty());
     job.cloned().ok_or_else(|| no_branch(name))
-}
-
-/// The branches that hold a job's work, and those that it is working on.
-fn branch_names(job: &Job) -> Vec<&str> {
-    let saved = job.branches().into_iter().map(|branch| &branch.name);
-    let mut names: Vec<&str> = saved.map(String::as_str).collect();
-
-    for (task, attempt) in job.running() {
-        // An update works on a temporary branch.
-        let is_update = job
-            .follow_up_of(task)
-            .is_some_and(|one| one.update().is_some());
-        if let Some(name) = attempt.start.worktree.as_deref()
-            && !is_update
-            && !names.contains(&name)
-        {
-            names.push(name);
-        }
-    }
-    names
 }
 
 /// The branch `name`, or else the one of the job's branches that matters most, as it is now.
 fn choose_branch(repo: &Repo, job: &Job, name: &str) -> OpsResult<Branch> {
-    let mut names = branch_names(job);
+    let mut names = job.branch_names();
     if names.contains(&name) {
         names = vec![name];
     }
