@@ -45,12 +45,6 @@ impl KnownBranches {
         self.0.iter()
     }
 
-    pub(super) fn is_newest_of_its_name(&self, branch: &KnownBranch) -> bool {
-        let id = &branch.candidate.id;
-        let mut ids = self.0.iter().map(|other| &other.candidate.id);
-        ids.rfind(|other| other.name == id.name) == Some(id)
-    }
-
     /// The branches of other items whose work is among the `commits` of `candidate`.
     pub(super) fn held_by(&self, candidate: &Candidate, commits: &NewCommits) -> Vec<&KnownBranch> {
         self.iter()

@@ -14,7 +14,7 @@ pub struct Stack<'a> {
     repo: &'a Repo,
     known: &'a KnownBranches,
     commits: CommitStack<'a>,
-    /// The names of the branches that the target had already, unless a later one has taken the name.
+    /// The names of the branches that the target had already.
     in_target: Vec<&'a str>,
     entries: Vec<Entry>,
 }
@@ -44,7 +44,6 @@ impl<'a> Stack<'a> {
             commits: CommitStack::new(repo, base, tips.cloned().collect()),
             in_target: in_target
                 .iter()
-                .filter(|branch| known.is_newest_of_its_name(branch))
                 .map(|branch| branch.candidate.id.name.as_str())
                 .collect(),
             entries: Vec::new(),

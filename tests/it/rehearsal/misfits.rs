@@ -232,3 +232,18 @@ fn a_tick_does_not_merge_a_branch_that_has_got_a_warning_since_its_rehearsal() {
     assert_eq!(s.read("list.txt"), "start\nMine\n");
     assert_eq!(waiting_branches(&s), ["fbatch/list-a"]);
 }
+
+#[test]
+fn work_that_is_partly_on_no_branch_is_left_out() {
+    let edits_its_input = r#"if [ "$FBATCH_TITLE" = Edit ]; then
+        echo edited > api.txt; echo '{"processed": ["api.txt"]}' > "$FBATCH_RESULT"; fi"#;
+    let s = night_with(&["Good"], edits_its_input, "");
+    s.write("api.txt", "uncommitted\n");
+    s.fbatch(&["add", "Edit", "--each", "api.txt"], 0);
+
+    let log = s.fbatch(&["run"], 0).stderr;
+    accept_all(&s);
+
+    assert_has(&log, &["“Edit” is left out: it needs your attention"]);
+    assert_eq!(waiting_branches(&s), ["fbatch/edit-part-1"]);
+}
