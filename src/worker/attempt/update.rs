@@ -31,7 +31,7 @@ pub fn conflicting_dependencies(
     let verdict = if request.may_merge_dependencies {
         Verdict::Stopped
     } else {
-        Verdict::failed(error.to_string())
+        verdict::fatal(error.to_string())
     };
     Some(AttemptResult {
         dependency_conflict: Some(conflict.clone()),
