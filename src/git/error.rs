@@ -80,7 +80,8 @@ pub enum GitError {
     #[error("the work that this item comes after ({0}) is gone; run that item again")]
     DependencyGone(String),
     #[error(
-        "the work that this item comes after conflicts in {}; merge it by hand, then retry",
+        "the work that this item comes after conflicts in {}; tick Update if the summary offers it, \
+         or merge that work and retry",
         text::list_up_to(.0.files.iter().cloned(), 5)
     )]
     DependenciesConflict(Box<DependencyConflict>),

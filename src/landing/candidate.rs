@@ -24,6 +24,8 @@ pub struct Candidate {
     /// Why it is merged only if the user names it.
     pub(super) reason_to_exclude: Option<&'static str>,
     version: Version,
+    /// Whether its worker could resolve a conflict.
+    pub can_be_updated: bool,
 }
 
 /// How much has happened to a branch. Any decision counts, even one that left it waiting.
@@ -92,6 +94,7 @@ impl Candidate {
             message: message::of_branch(job, branch),
             reason_to_exclude: rehearsal::reason_to_exclude(job),
             version: Version::of(job, &branch.name),
+            can_be_updated: job.can_be_updated(),
         }
     }
 

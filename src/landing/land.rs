@@ -255,17 +255,18 @@ fn find_culprits(
         })?
     };
 
+    let lead = Decision::MERGED_CHECK_FAILED;
     let (culprits, reason) = match count {
         0 => (
             &plan.steps[..],
             format!(
-                "on the merged result, {cause}; it fails on {target} too, so fix that first, or \
+                "{lead}, {cause}; it fails on {target} too, so fix that first, or \
                  use `fbatch accept --no-check`"
             ),
         ),
         _ => (
             &plan.steps[count - 1..count],
-            format!("on the merged result, {first_cause}"),
+            format!("{lead}, {first_cause}"),
         ),
     };
     let names = culprits.iter().map(|step| step.branch.clone());

@@ -117,8 +117,13 @@ impl<'a> Plan<'a> {
                 let files = files.iter().map(|file| text::one_line(file));
                 let files = text::list_up_to(files, MAX_FILES_NAMED);
                 let target = self.target;
+                let advice = if candidate.can_be_updated {
+                    "tick its Update box in the summary, unless the next rehearsal fits it first"
+                } else {
+                    "its worker cannot resolve that, so merge it by hand"
+                };
                 Some(format!(
-                    "{name} conflicts with {target} in {files}; merge it by hand"
+                    "{name} conflicts with {target} in {files}; {advice}"
                 ))
             }
             Pushed::Refused(reason) => Some(reason),

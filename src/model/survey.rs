@@ -19,6 +19,8 @@ pub struct BranchSurvey {
     pub patch: Option<String>,
     /// The titles of the items whose work Accept would merge too.
     pub builds_on: Vec<String>,
+    /// The title of one of those whose work was rejected. Accept then refuses the branch.
+    pub builds_on_rejected: Option<String>,
     /// The files in which it conflicts with its target.
     pub conflicts_with_target: Vec<String>,
     /// The files that other waiting branches change too.
@@ -56,6 +58,6 @@ pub struct Overlap {
     pub path: String,
     /// The titles of the other items that change it.
     pub others: Vec<String>,
-    /// Whether git cannot merge this branch's change with one of theirs.
-    pub conflicts: bool,
+    /// The titles of those whose change git cannot merge with this one, by their branches' names.
+    pub conflicts: BTreeMap<String, String>,
 }

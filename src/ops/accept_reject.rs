@@ -286,7 +286,7 @@ fn reason_to_leave_out(job: &Job) -> Option<String> {
     let iterations = job.setup.as_ref()?.plan.iterations;
 
     if state != State::Completed {
-        Some(format!("it is {state}, so its work is partial"))
+        Some("it did not complete, so its work is partial".to_owned())
     } else if iterations > Some(1) {
         Some("it is one of several alternatives".to_owned())
     } else if let Some(warning) = evidence::job::warnings(job).first() {

@@ -183,7 +183,7 @@ pub fn accept_or_reject(job: &Job, branch: &Branch) -> [Checkbox; 2] {
 /// The checkbox that merges the branches that passed a rehearsal together, if any still waits.
 ///
 /// Its id outlasts the rejection of one of them, so that both ticks can be saved at once.
-pub fn accept_all(rehearsal: &CurrentRehearsal) -> Option<Checkbox> {
+pub fn accept_all(rehearsal: &CurrentRehearsal, history: &History) -> Option<Checkbox> {
     if rehearsal.passing.is_empty() {
         return None;
     }
@@ -193,11 +193,8 @@ pub fn accept_all(rehearsal: &CurrentRehearsal) -> Option<Checkbox> {
     for branch in &recorded.passing {
         parts.extend([branch.name.as_str(), branch.tip.as_str()]);
     }
-    let stopped_merges = rehearsal
-        .passing
-        .iter()
-        .filter_map(|(job, branch)| job.decisions.get(&branch.name))
-        .flatten()
+    let stopped_merges = history
+        .decisions_about(recorded)
         .filter(|decision| matches!(decision, Decision::Stopped { .. }))
         .count();
     let group = format!("{:.8}.{stopped_merges}", text::digest(&parts));
@@ -308,7 +305,11 @@ impl<'a> OpenCheckboxes<'a> {
             }
         }
 
-        all.extend(history.current_rehearsal().as_ref().and_then(accept_all));
+        // The page may have been opened before the latest rehearsal.
+        let rehearsals = history
+            .recent_rehearsals()
+            .chain(history.current_rehearsal());
+        all.extend(rehearsals.filter_map(|rehearsal| accept_all(&rehearsal, history)));
 
         for lesson in lessons::of_jobs(history.jobs()) {
             if !history.promoted.contains(&lesson.id) {

@@ -153,8 +153,8 @@ fn overlaps_and_conflicts_follow_the_target() {
     assert_eq!(
         survey(&s, "fbatch/one")["overlaps"],
         json!([
-            {"path": "list.txt", "others": ["two"], "conflicts": true},
-            {"path": "same.txt", "others": ["two"], "conflicts": false},
+            {"path": "list.txt", "others": ["two"], "conflicts": {"fbatch/two": "two"}},
+            {"path": "same.txt", "others": ["two"], "conflicts": {}},
         ])
     );
 

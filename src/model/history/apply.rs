@@ -133,13 +133,14 @@ impl History {
                     let decisions = job.decisions.entry(branch.clone()).or_default();
                     decisions.push(decision.clone());
                 }
+                self.note_decision_since_rehearsal(branch, decision);
             }
             Event::Dismissed { key, job_number } => {
                 if let Some(job) = self.numbered_job_mut(key, *job_number) {
                     job.dismissed = true;
                 }
             }
-            Event::Rehearsed(rehearsal) => self.rehearsal = Some(rehearsal.clone()),
+            Event::Rehearsed(rehearsal) => self.record_rehearsal(rehearsal, at),
             Event::Promoted { lesson } => {
                 self.promoted.insert(lesson.clone());
             }

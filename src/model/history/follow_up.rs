@@ -22,7 +22,7 @@ pub struct Reopening {
     pub follow_up: FollowUp,
     pub earlier: EarlierWork,
     /// How many decisions there had been about its branch.
-    earlier_decisions: usize,
+    pub(super) earlier_decisions: usize,
 }
 
 impl Reopening {

@@ -42,6 +42,7 @@ use self::merges::MergeState;
 pub use self::old_jobs::JobSummary;
 use self::old_jobs::OldJobs;
 pub use self::rehearsal::CurrentRehearsal;
+use self::rehearsal::RecentRehearsals;
 pub use self::related_work::Dependency;
 pub use self::run::{Run, WorkerPause};
 use self::sightings::Sightings;
@@ -74,6 +75,7 @@ pub struct History {
     pub commits: CommitState,
     /// The latest one. See [`Self::current_rehearsal`] for what still holds of it.
     pub rehearsal: Option<Rehearsal>,
+    recent_rehearsals: RecentRehearsals,
     /// Files that a cleanup such as `git clean` may have taken and that are not rebuilt yet, each
     /// with the ledger position at which that was reported.
     pub deleted_files: BTreeMap<String, u64>,

@@ -11,6 +11,8 @@ pub struct Dependency {
     pub tip: String,
     pub title: String,
     pub is_merged: bool,
+    /// It was rejected, deleted or superseded.
+    pub is_dropped: bool,
 }
 
 impl History {
@@ -43,6 +45,7 @@ impl History {
                     tip: branch.tip.clone(),
                     title: other.item.title.clone(),
                     is_merged: matches!(other.decision(branch), Some(Decision::Merged { .. })),
+                    is_dropped: other.decision(branch).is_some_and(Decision::drops_work),
                 });
             }
         }

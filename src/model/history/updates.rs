@@ -1,7 +1,9 @@
 //! What a job's updates have made of its branches, and how many more it may have.
 
 use super::{Attempt, Job, Reopening, TaskState};
-use crate::model::stored::{AttemptResult, Branch, Resolution, StopCause, Update, Verdict};
+use crate::model::stored::{
+    AttemptResult, Branch, Decision, Resolution, StopCause, Update, Verdict,
+};
 
 impl Job {
     /// The update that it has been reopened for, if that has not ended.
@@ -40,6 +42,17 @@ impl Job {
             _ if self.stopping == Some(StopCause::Cancelled) => Some("it was cancelled".to_owned()),
             _ => Some("it was stopped, as when the item's budget is spent".to_owned()),
         }
+    }
+
+    /// Why the last merge of `branch` was stopped, unless an update has fitted it since.
+    pub fn stopped_merge(&self, branch: &Branch) -> Option<&str> {
+        let Decision::Stopped { reason } = self.decision(branch)? else {
+            return None;
+        };
+        let decisions = self.decisions.get(&branch.name).map_or(0, Vec::len);
+        let update = self.latest_successful_update(&branch.name);
+        let is_refitted = update.is_some_and(|(update, _)| update.earlier_decisions == decisions);
+        (!is_refitted).then_some(reason)
     }
 
     /// The results of the updates whose work an Accept may merge.

@@ -115,6 +115,9 @@ pub enum Decision {
 }
 
 impl Decision {
+    /// Starts the reason for a merge that its check has stopped.
+    pub const MERGED_CHECK_FAILED: &str = "on the merged result";
+
     /// Whether the branch's work is unwanted, and so must not be merged through another branch.
     pub fn drops_work(&self) -> bool {
         matches!(

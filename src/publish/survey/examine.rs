@@ -28,11 +28,16 @@ pub(super) struct Examined {
 
 impl Examined {
     pub fn survey(&self, overlaps: Vec<Overlap>) -> BranchSurvey {
+        let mut dependencies = self.spec.dependencies.iter();
+        let rejected = dependencies
+            .find(|other| other.is_dropped && self.preview.commits.contains(&other.tip));
+
         BranchSurvey {
             files: self.files.clone(),
             last_revision: self.last_revision.clone().map(|(_, files)| files),
             patch: self.patch.clone(),
             builds_on: self.preview.builds_on.clone(),
+            builds_on_rejected: rejected.map(|other| other.title.clone()),
             conflicts_with_target: self.preview.conflicts.clone(),
             overlaps,
             has_new_commits: self.is_changed_by_hand,

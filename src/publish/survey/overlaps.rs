@@ -54,10 +54,13 @@ pub(super) fn find(
                 continue;
             }
 
-            let mut compared = others.iter().take(MAX_COMPARED);
+            let compared = others.iter().take(MAX_COMPARED);
             overlaps.push(Overlap {
                 path: path.clone(),
-                conflicts: compared.any(|(_, other)| conflict_in(path, &branch.1, other)),
+                conflicts: compared
+                    .filter(|(_, found)| conflict_in(path, &branch.1, found))
+                    .map(|(other, _)| (other.branch.name.clone(), other.title.clone()))
+                    .collect(),
                 others: others
                     .iter()
                     .map(|(other, _)| other.title.clone())

@@ -15,7 +15,7 @@ pub fn write(out: &mut Writer, summary: &Summary) {
     };
     let left_out = left_out(rehearsal, summary);
 
-    if let Some(checkbox) = checkboxes::accept_all(rehearsal) {
+    if let Some(checkbox) = checkboxes::accept_all(rehearsal, summary.view.context.history) {
         out.end_block();
         out.checkboxes(&[checkbox]);
 
@@ -57,8 +57,13 @@ fn left_out(rehearsal: &CurrentRehearsal, summary: &Summary) -> Vec<String> {
     let history = summary.view.context.history;
     let mut lines = Vec::new();
     for left_out in &rehearsal.left_out {
-        if let Some((job, _)) = history.waiting_branch(&left_out.branch) {
-            let reason = sentence(&left_out.reason);
+        if let Some((job, branch)) = history.waiting_branch(&left_out.branch) {
+            // Its Review says what to do about that.
+            let reason = if summary.holds_rejected_work(branch) {
+                "see its Review.".to_owned()
+            } else {
+                sentence(&left_out.reason)
+            };
             lines.push(format!("**{}**: {reason}", title(&job.item)));
         }
     }

@@ -6,7 +6,7 @@ use super::writer::{Writer, quoted};
 use crate::base::text;
 use crate::model::history::Job;
 use crate::model::stored::{Branch, Resolution};
-use crate::model::survey::{BranchSurvey, ChangedFile, Overlap};
+use crate::model::survey::{BranchSurvey, ChangedFile};
 use crate::report::describe;
 use crate::report::summary::Summary;
 
@@ -95,6 +95,15 @@ pub fn builds_on(survey: &BranchSurvey) -> Option<String> {
     })
 }
 
+/// Says that a branch cannot be merged, if it builds on rejected work, and what to do instead.
+pub fn builds_on_rejected(survey: &BranchSurvey) -> Option<String> {
+    let rejected = quoted(survey.builds_on_rejected.as_ref()?, MAX_TITLE_CHARS);
+    Some(format!(
+        "**Cannot be merged:** it builds on {rejected}, which was rejected. Reject it too, and \
+         Retry does the item without that work."
+    ))
+}
+
 /// Says that an update has fitted a branch to other work, which has to be merged first.
 pub fn resolution(resolution: &Resolution) -> String {
     let earlier = match &resolution.depends_on[..] {
@@ -105,39 +114,70 @@ pub fn resolution(resolution: &Resolution) -> String {
     format!("Its worker has updated it to be merged after {earlier}.")
 }
 
-/// One sentence for each way in which a branch meets other work. With `is_resolved`, an update has
-/// dealt with its conflicts, so they count as plain overlaps.
-pub fn overlaps(branch: &Branch, survey: &BranchSurvey, is_resolved: bool) -> Vec<String> {
+/// One sentence for each way in which a branch meets other work. A conflict that an update has
+/// dealt with counts as a plain overlap.
+pub fn overlaps(job: &Job, branch: &Branch, summary: &Summary) -> Vec<String> {
     let mut sentences = Vec::new();
-    if !is_resolved && !survey.conflicts_with_target.is_empty() {
-        let target = text::code_span(branch.target.as_deref().unwrap_or("HEAD"));
-        let files = paths(survey.conflicts_with_target.iter(), MAX_SHARED_FILES_NAMED);
-        sentences.push(format!("**Conflicts** with {target} in {files}."));
+    let Some(survey) = summary.survey.get(&branch.name) else {
+        return sentences;
+    };
+
+    let mut unresolved = BTreeSet::new();
+    if summary.has_conflict(job, branch) {
+        unresolved = summary.conflicting(job, branch);
+        if !survey.conflicts_with_target.is_empty() {
+            let target = text::code_span(branch.target.as_deref().unwrap_or("HEAD"));
+            let files = paths(survey.conflicts_with_target.iter(), MAX_SHARED_FILES_NAMED);
+            sentences.push(format!("**Conflicts** with {target} in {files}."));
+        }
     }
 
-    let (conflicting, clean): (Vec<_>, Vec<_>) = survey
-        .overlaps
-        .iter()
-        .partition(|overlap| overlap.conflicts && !is_resolved);
-    if !conflicting.is_empty() {
-        sentences.push(format!("**Conflicts** in {}.", shared_files(&conflicting)));
+    let mut conflicting = SharedFiles::default();
+    let mut clean = SharedFiles::default();
+    for overlap in &survey.overlaps {
+        for title in &overlap.others {
+            let mut conflicts = overlap.conflicts.iter();
+            if conflicts.any(|(name, other)| other == title && unresolved.contains(name)) {
+                conflicting.add(&overlap.path, title);
+            } else {
+                clean.add(&overlap.path, title);
+            }
+        }
     }
-    if !clean.is_empty() {
-        sentences.push(format!("Overlaps in {}.", shared_files(&clean)));
+
+    if let Some((files, others)) = conflicting.describe() {
+        sentences.push(format!("**Conflicts** with {others} in {files}."));
+    }
+    if let Some((files, others)) = clean.describe() {
+        sentences.push(format!("Overlaps in {files}, also changed by {others}."));
     }
     sentences
 }
 
-/// Names some files, and the other items that change them. Many items are only counted, since each
-/// of them would name all the rest.
-fn shared_files(overlaps: &[&Overlap]) -> String {
-    let files = overlaps.iter().map(|overlap| &overlap.path);
-    let files = paths(files, MAX_SHARED_FILES_NAMED);
+/// Some files, and the titles of the other items that change them.
+#[derive(Default)]
+struct SharedFiles<'a> {
+    files: BTreeSet<&'a String>,
+    others: BTreeSet<&'a String>,
+}
 
-    let others: BTreeSet<_> = overlaps.iter().flat_map(|one| &one.others).collect();
-    if others.len() > MAX_ITEMS_NAMED {
-        format!("{files}, also changed by {} other items", others.len())
-    } else {
-        format!("{files}, also changed by {}", titles(others.into_iter()))
+impl<'a> SharedFiles<'a> {
+    fn add(&mut self, path: &'a String, title: &'a String) {
+        self.files.insert(path);
+        self.others.insert(title);
+    }
+
+    /// Names the files and the items. Many items are only counted, since each of them would name
+    /// all the rest.
+    fn describe(self) -> Option<(String, String)> {
+        let others = match self.others.len() {
+            0 => return None,
+            1..=MAX_ITEMS_NAMED => titles(self.others.into_iter()),
+            count => format!("{count} other items"),
+        };
+        Some((
+            paths(self.files.into_iter(), MAX_SHARED_FILES_NAMED),
+            others,
+        ))
     }
 }

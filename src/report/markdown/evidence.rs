@@ -4,7 +4,7 @@ use super::writer::escape;
 use crate::base::text;
 use crate::evidence::job;
 use crate::model::history::Job;
-use crate::model::stored::EvidenceKind;
+use crate::model::stored::{Decision, EvidenceKind};
 use crate::report::summary::{ItemResult, Summary};
 
 const MAX_WARNINGS_LISTED: usize = 12;
@@ -17,6 +17,13 @@ pub fn table_cell(job: &Job, summary: &Summary) -> String {
     }
 
     let branches = job.undecided_branches();
+    let mut stops = branches
+        .iter()
+        .filter_map(|branch| summary.stopped_merge(job, branch));
+    if stops.any(|reason| reason.starts_with(Decision::MERGED_CHECK_FAILED)) {
+        return "fails if merged".to_owned();
+    }
+
     let mut surveys = branches
         .iter()
         .filter_map(|branch| summary.survey.get(&branch.name));

@@ -47,26 +47,55 @@ pub fn of(out: &Writer, result: &ItemResult, summary: &Summary, edition: Edition
     facts
 }
 
-/// Says how often a failed job's worker was called, and names the endings other than `cause`.
+/// Says how often a failed job's worker was called, and how the calls ended. The page already has
+/// the job's `cause`, so that is not repeated.
 fn describe_attempts(calls: &[&Attempt], cause: &str) -> Option<String> {
-    let worker = text::escape_markdown(&calls.last()?.start.worker);
+    let (last, earlier) = calls.split_last()?;
+    let worker = text::escape_markdown(&last.start.worker);
     let attempts = format!("{} with {worker}", text::pluralize(calls.len(), "attempt"));
-    if calls.len() == 1 {
+    if earlier.is_empty() {
         return Some(attempts);
     }
 
-    let mut others: Vec<_> = calls
-        .iter()
-        .filter(|call| call.result().and_then(|result| result.verdict.failure()) != Some(cause))
-        .map(|call| format!("one {}", escape(&describe::attempt_end(call))))
-        .collect();
-    others.dedup();
-    if others.is_empty() {
+    // The cause of a failed revision starts with its number.
+    let ends_alike = |call: &Attempt| {
+        let failure = call.result().and_then(|result| result.verdict.failure());
+        failure.is_some_and(|failure| cause == failure || cause.ends_with(&format!(": {failure}")))
+    };
+    if calls.iter().all(|call| ends_alike(call)) {
         return Some(format!("{attempts}, all ending alike"));
     }
 
-    let others = text::list_up_to(others.into_iter(), MAX_EARLIER_ATTEMPTS_NAMED);
-    Some(format!("{attempts}; earlier, {others}"))
+    let (which, listed) = if ends_alike(last) {
+        ("earlier", earlier)
+    } else {
+        ("of those", calls)
+    };
+    let endings = listed.iter().map(|call| {
+        if ends_alike(call) {
+            "failed alike".to_owned()
+        } else {
+            escape(&describe::attempt_end(call))
+        }
+    });
+    Some(format!("{attempts}; {which}, {}", count_endings(endings)))
+}
+
+/// Names each distinct ending once, with how often it came.
+fn count_endings(endings: impl Iterator<Item = String>) -> String {
+    let mut counts: Vec<(String, usize)> = Vec::new();
+    for ending in endings {
+        match counts.iter_mut().find(|(known, _)| *known == ending) {
+            Some((_, count)) => *count += 1,
+            None => counts.push((ending, 1)),
+        }
+    }
+
+    let phrases = counts.into_iter().map(|(ending, count)| match count {
+        1 => format!("one {ending}"),
+        _ => format!("{count} {ending}"),
+    });
+    text::list_up_to(phrases, MAX_EARLIER_ATTEMPTS_NAMED)
 }
 
 /// Links to a job's main page and its artifacts.

@@ -4,7 +4,7 @@ use super::results::{self, MAX_QUOTED_LINES};
 use super::writer::{Writer, escape, sentence, title};
 use super::{Edition, changes, evidence, facts};
 use crate::model::history::Job;
-use crate::model::stored::{Branch, Decision};
+use crate::model::stored::Branch;
 use crate::report::checkboxes;
 use crate::report::summary::{ItemResult, Review, ReviewReason, Summary};
 
@@ -41,7 +41,10 @@ pub fn write(out: &mut Writer, review: &Review, summary: &Summary) {
     if !review.came_back {
         out.checkboxes(&review.checkboxes());
     }
-    if review.reason == ReviewReason::PartialWork {
+    let mut branches = job.undecided_branches().into_iter();
+    if review.reason == ReviewReason::PartialWork
+        || branches.any(|branch| summary.holds_rejected_work(branch))
+    {
         out.checkboxes(summary.retry_checkbox(job).as_slice());
     }
 }
@@ -96,9 +99,12 @@ fn branch_facts(out: &Writer, branch: &Branch, summary: &Summary, shows_size: bo
 /// What to know before deciding on a branch, a line each.
 fn branch_remarks(job: &Job, branch: &Branch, summary: &Summary) -> Vec<String> {
     let survey = summary.survey.get(&branch.name);
-    let mut remarks = Vec::new();
+    if let Some(refusal) = survey.and_then(changes::builds_on_rejected) {
+        return vec![refusal];
+    }
 
-    if let Some(Decision::Stopped { reason }) = job.decision(branch) {
+    let mut remarks = Vec::new();
+    if let Some(reason) = summary.stopped_merge(job, branch) {
         let reason = sentence(reason);
         remarks.push(format!(
             "**Not merged:** {reason} Nothing was changed, and the branch is kept."
@@ -113,10 +119,7 @@ fn branch_remarks(job: &Job, branch: &Branch, summary: &Summary) -> Vec<String> 
         remarks.extend(changes::builds_on(survey));
     }
 
-    let is_resolved = !summary.has_conflict(job, branch);
-    let mut overlaps = survey.map_or(Vec::new(), |one| {
-        changes::overlaps(branch, one, is_resolved)
-    });
+    let mut overlaps = changes::overlaps(job, branch, summary);
     if let Some(resolution) = summary.usable_resolution(job, branch) {
         overlaps.push(changes::resolution(&resolution));
     }
@@ -132,7 +135,10 @@ fn branch_remarks(job: &Job, branch: &Branch, summary: &Summary) -> Vec<String> 
 
 fn write_branch_checkboxes(out: &mut Writer, job: &Job, branch: &Branch, summary: &Summary) {
     let [accept, reject] = checkboxes::accept_or_reject(job, branch);
-    let mut boxes = vec![accept];
+    let mut boxes = Vec::new();
+    if !summary.holds_rejected_work(branch) {
+        boxes.push(accept);
+    }
     boxes.extend(summary.update_checkbox(job, branch));
     boxes.extend(summary.revise_checkbox(job, Some(branch)));
     boxes.push(reject);

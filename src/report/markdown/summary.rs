@@ -1,5 +1,7 @@
 //! Lays out `summary.md`: its headline, its opening and the order of its sections.
 
+use std::collections::HashSet;
+
 use super::writer::{CheckboxStyle, Writer, escape};
 use super::{accept_all, cost_and_time, lessons, needs, overview, results};
 use crate::base::text;
@@ -283,6 +285,13 @@ fn write_actions(out: &mut Writer, summary: &Summary, edition: Edition) {
         actions.extend(summary.actions_before_run());
     }
     actions.extend(summary.actions());
+    if edition != Edition::RunRecord {
+        // A request that was refused again and again is listed once, at its last time.
+        let mut seen = HashSet::new();
+        actions.reverse();
+        actions.retain(|(_, action)| seen.insert(action.to_owned()));
+        actions.reverse();
+    }
     if actions.is_empty() {
         return;
     }

@@ -1,5 +1,7 @@
 //! How a waiting branch stands, by the survey, the rehearsal and its updates together.
 
+use std::collections::BTreeSet;
+
 use super::Summary;
 use crate::model::history::Job;
 use crate::model::stored::{Branch, Decision, Resolution};
@@ -18,11 +20,50 @@ impl Summary<'_> {
         left_out.any(|other| other.branch.name == branch.name)
     }
 
+    /// Whether `branch` builds on work that was rejected, so that it cannot be merged.
+    pub fn holds_rejected_work(&self, branch: &Branch) -> bool {
+        let survey = self.survey.get(&branch.name);
+        survey.is_some_and(|survey| survey.builds_on_rejected.is_some())
+    }
+
+    /// Why the last merge of `branch` was stopped, unless it has been fitted or has passed a
+    /// rehearsal since.
+    pub fn stopped_merge<'j>(&self, job: &'j Job, branch: &Branch) -> Option<&'j str> {
+        let history = self.view.context.history;
+        let has_passed_since = self.is_ready(branch) && !history.is_stopped_since_rehearsal(branch);
+        job.stopped_merge(branch).filter(|_| !has_passed_since)
+    }
+
     /// Whether `branch` has a conflict that is still to be resolved.
     pub fn has_conflict(&self, job: &Job, branch: &Branch) -> bool {
-        self.git_finds_conflict(branch)
-            && !self.is_ready(branch)
+        !self.is_ready(branch)
+            && !self.holds_rejected_work(branch)
             && self.usable_resolution(job, branch).is_none()
+            && (self.conflicts_with_target(branch) || !self.conflicting(job, branch).is_empty())
+    }
+
+    /// The names of the waiting branches that conflict with `branch`, where no update has fitted
+    /// either to the other.
+    pub fn conflicting(&self, job: &Job, branch: &Branch) -> BTreeSet<&String> {
+        let survey = self.survey.get(&branch.name);
+        let overlaps = survey.iter().flat_map(|survey| &survey.overlaps);
+        let mut names: BTreeSet<_> = overlaps.flat_map(|one| one.conflicts.keys()).collect();
+        if names.is_empty() {
+            return names;
+        }
+
+        if let Some(own) = self.usable_resolution(job, branch) {
+            names.retain(|name| !own.depends_on.contains(name));
+        }
+        for (other_job, other) in self.view.context.history.waiting_branches() {
+            if names.contains(&other.name)
+                && let Some(resolution) = self.usable_resolution(other_job, other)
+                && resolution.depends_on.contains(&branch.name)
+            {
+                names.remove(&other.name);
+            }
+        }
+        names
     }
 
     /// What an update made of `branch`, unless that is known to be of no use now.
@@ -41,18 +82,26 @@ impl Summary<'_> {
         is_usable.then_some(resolution)
     }
 
-    /// The checkbox that has the worker resolve the conflicts of `branch`. It stays after an
-    /// update, since only a rehearsal or a merge can tell whether that still fits.
+    /// The checkbox that has the worker resolve the conflicts of `branch`. After an update it is
+    /// there only if something shows that the update is not enough.
     pub fn update_checkbox(&self, job: &Job, branch: &Branch) -> Option<Checkbox> {
-        let is_offered =
-            job.can_be_updated() && self.git_finds_conflict(branch) && !self.is_ready(branch);
+        if !job.can_be_updated() || self.is_ready(branch) || self.holds_rejected_work(branch) {
+            return None;
+        }
+
+        // The survey leaves an update out of account until the work that it was fitted to is merged.
+        let history = self.view.context.history;
+        let may_be_resolved = self.usable_resolution(job, branch).is_some()
+            && history.ready_resolution(job, branch).is_none()
+            && self.stopped_merge(job, branch).is_none();
+
+        let is_offered = (self.conflicts_with_target(branch) && !may_be_resolved)
+            || !self.conflicting(job, branch).is_empty();
         is_offered.then(|| checkboxes::update(job, branch))
     }
 
-    fn git_finds_conflict(&self, branch: &Branch) -> bool {
-        self.survey.get(&branch.name).is_some_and(|survey| {
-            !survey.conflicts_with_target.is_empty()
-                || survey.overlaps.iter().any(|overlap| overlap.conflicts)
-        })
+    fn conflicts_with_target(&self, branch: &Branch) -> bool {
+        let survey = self.survey.get(&branch.name);
+        survey.is_some_and(|survey| !survey.conflicts_with_target.is_empty())
     }
 }

@@ -122,7 +122,7 @@ fn thirty_items_fit_on_a_screen_and_a_shared_file_takes_few_words() {
     assert_eq!(states[..17], ["conflicts"; 17]);
     assert_eq!(states[17..], ["review"; 13]);
 
-    let conflict = "\n- **Conflicts** in `list.txt`, also changed by 16 other items.\n";
+    let conflict = "\n- **Conflicts** with 16 other items in `list.txt`.\n";
     assert_eq!(summary.matches(conflict).count(), 17, "{summary}");
     assert_eq!(summary.matches("- [ ] Update").count(), 17);
 

@@ -4,7 +4,9 @@
 mod interruptions;
 mod long_night;
 mod misfits;
+mod old_boxes;
 mod repeats;
+mod reviews;
 
 use crate::morning::assert_has;
 use crate::scenario::{Scenario, headings, until};
