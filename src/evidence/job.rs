@@ -253,8 +253,9 @@ fn failed_merge_check(job: &Job) -> Option<Evidence> {
 }
 
 fn notebook_execution(job: &Job) -> Option<Evidence> {
-    job.results()
-        .filter_map(|result| result.finding.as_ref())
+    job.attempts()
+        .filter(|attempt| !revision::is_superseded(job, attempt))
+        .filter_map(|attempt| attempt.result()?.finding.as_ref())
         .any(|finding| finding.page.is_some())
         .then(|| Evidence::ok(EvidenceKind::Check, "executed by fbatch"))
 }

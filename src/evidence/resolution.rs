@@ -12,13 +12,28 @@ pub struct Findings {
     /// It has none of the incoming work.
     pub is_unchanged: bool,
     pub with_markers: Vec<String>,
-    /// The files that are wholly as the existing work has them.
+    /// The files that are as the existing work has them, wholly or in each conflict.
     pub without_incoming: Vec<String>,
-    /// The files that are wholly as the incoming work has them.
+    /// Likewise, for the incoming work.
     pub without_existing: Vec<String>,
 }
 
+/// One side of a merge.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Side {
+    Existing,
+    Incoming,
+}
+
 impl Findings {
+    /// Notes that `file` has only the changes of `side`.
+    pub fn add_one_sided(&mut self, side: Side, file: String) {
+        match side {
+            Side::Existing => self.without_incoming.push(file),
+            Side::Incoming => self.without_existing.push(file),
+        }
+    }
+
     /// Why the merge does not count as finished.
     pub fn failure(&self) -> Option<String> {
         if !self.with_markers.is_empty() {
@@ -60,6 +75,40 @@ pub fn has_new_markers(result: &str, sides: &str) -> bool {
         .any(|marker| count_lines(result, marker) > count_lines(sides, marker))
 }
 
+/// The side that `result` has taken in every conflict, if it differs in nothing else from
+/// `conflicted`, which is the file with git's markers.
+pub fn side_taken(conflicted: &str, result: &str) -> Option<Side> {
+    let is_taken = |side| lines_with_side(conflicted, side) == Vec::from_iter(result.lines());
+    match (is_taken(Side::Existing), is_taken(Side::Incoming)) {
+        (true, false) => Some(Side::Existing),
+        (false, true) => Some(Side::Incoming),
+        _ => None,
+    }
+}
+
+fn lines_with_side(conflicted: &str, side: Side) -> Vec<&str> {
+    let [start, base, middle, end] = MARKERS;
+    let mut lines = Vec::new();
+    let mut in_conflict = false;
+    let mut is_kept = true;
+    for line in conflicted.lines() {
+        if line.starts_with(start) {
+            in_conflict = true;
+            is_kept = side == Side::Existing;
+        } else if in_conflict && line.starts_with(base) {
+            is_kept = false;
+        } else if in_conflict && line.starts_with(middle) {
+            is_kept = side == Side::Incoming;
+        } else if in_conflict && line.starts_with(end) {
+            in_conflict = false;
+            is_kept = true;
+        } else if is_kept {
+            lines.push(line);
+        }
+    }
+    lines
+}
+
 fn count_lines(text: &str, marker: &str) -> usize {
     text.lines().filter(|line| line.starts_with(marker)).count()
 }
@@ -73,6 +122,17 @@ mod tests {
         assert!(has_new_markers("a\n=======\r\nb\n", "a\nb\n"));
         assert!(has_new_markers("a\nb\n>>>>>>> 1234\n", "a\nb\n"));
         assert!(!has_new_markers("a\nb\n", "a\nb\n"));
+    }
+
+    #[test]
+    fn a_side_is_taken_only_if_the_other_is_gone_from_every_conflict() {
+        let conflicted = "Top\n=======\n<<<<<<< x\na\n||||||| y\nold\n=======\nb\n>>>>>>> z\nend\n";
+        let taken = |middle| side_taken(conflicted, &format!("Top\n=======\n{middle}\nend\n"));
+
+        assert_eq!(taken("a"), Some(Side::Existing));
+        assert_eq!(taken("b"), Some(Side::Incoming));
+        assert_eq!(taken("a\nb"), None);
+        assert_eq!(side_taken("no conflict\n", "no conflict\n"), None);
     }
 
     #[test]

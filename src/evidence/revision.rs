@@ -17,11 +17,17 @@ pub(super) fn start_of_current_work(job: &Job) -> Timestamp {
         .map_or(Timestamp::MIN, |(revision, _)| revision.at)
 }
 
-/// Whether a later revision has judged the work of `attempt` anew.
+/// Whether what `attempt` established no longer tells of the job's result, because of a revision.
 pub(super) fn is_superseded(job: &Job, attempt: &Attempt) -> bool {
     let has_judged = |later: &Attempt| {
         let result = later.result();
         result.is_some_and(|end| end.check.is_some() || end.verdict == Verdict::Succeeded)
+    };
+
+    let was_lost = |later: &Attempt| {
+        later
+            .result()
+            .is_some_and(|end| end.verdict == Verdict::Lost)
     };
 
     revisions(job).any(|(revision, attempts)| {
@@ -29,7 +35,14 @@ pub(super) fn is_superseded(job: &Job, attempt: &Attempt) -> bool {
         let branch = revision.follow_up.branch.as_ref();
         let is_same_work =
             branch.is_none_or(|branch| attempt.start.worktree.as_ref() == Some(&branch.name));
-        attempt.started < revision.at && is_same_work && attempts.last().is_some_and(has_judged)
+        // Only a branch's tip can show that a revision which failed has left the work as it was.
+        let is_replaced = match branch {
+            Some(_) => attempts
+                .last()
+                .is_some_and(|last| has_judged(last) || was_lost(last)),
+            None => attempts.iter().any(|later| !later.met_outage()),
+        };
+        attempt.started < revision.at && is_same_work && is_replaced
     })
 }
 

@@ -53,6 +53,17 @@ fn queue_update(
     update: Update,
 ) -> OpsResult<Updating> {
     let (job, branch) = waiting_branch(ledger.history(), id)?;
+    if !ledger.history().is_newest(job) {
+        return Err(refusal(job, "it has been queued again since"));
+    }
+    // The job would wait for that worker for ever, and its branch could not be accepted.
+    if let Some(worker) = job.earlier_work(Some(branch)).worker
+        && !project.config.workers.contains_key(&worker)
+    {
+        let reason = format!("fbatch.toml no longer has its worker `{worker}`");
+        return Err(refusal(job, &reason));
+    }
+
     let receipt = Updating {
         title: job.item.title.clone(),
         obstacle: update.obstacle.clone(),

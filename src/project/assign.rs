@@ -321,7 +321,6 @@ impl AssignmentBuilder<'_> {
         let job = self.next.job;
         let history = self.schedule.history;
         let branch = self.context.branch();
-        let session = update_prompt::session(job, self.next.worker_name, self.attempts);
 
         request.merge = Some(update::merge_request(
             history,
@@ -330,7 +329,6 @@ impl AssignmentBuilder<'_> {
             branch,
             self.attempts,
         ));
-        request.resume = session.map(|session| (session.clone(), self.update_context(task)));
         request.catch_up = false;
         request.inherited_warnings.clear();
         Ok(action)
@@ -433,6 +431,12 @@ impl AssignmentBuilder<'_> {
     fn resume(&self, prompts: &PromptBuilder, agent: &AgentContext) -> Option<(Session, String)> {
         if let Some(revision) = self.revision_prompt() {
             return revision.resumed(self.next.worker_name, agent);
+        }
+        if let Some(task) = &self.context.task.update {
+            let session =
+                update_prompt::session(self.next.job, self.next.worker_name, self.attempts)?;
+            let text = agent.follow_up_instructions() + &self.update_context(task);
+            return Some((session.clone(), text));
         }
 
         let session = prompt::session_to_resume(self.next.worker_name, self.attempts, None)?;

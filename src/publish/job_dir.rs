@@ -43,17 +43,22 @@ fn may_have_left_unmasked_files(attempt: &Attempt) -> bool {
 }
 
 fn write_pages(project: &Project, job: &Job) -> Result<()> {
-    job_pages::write_final(project, job)?;
-    // The user may have edited the copies since the job first finished.
+    // They tell of the first work, which the history may no longer have, and the user may have
+    // edited them since.
     if !job.follow_ups().is_empty() {
         return Ok(());
     }
+    job_pages::write_final(project, job)?;
     analysis::copy_notebooks(project, job)
 }
 
 fn write_metadata(project: &Project, job: &Job, setup: &JobSetup) -> Result<()> {
     let job_dir = project.path(&setup.folder);
-    let path = job_dir.join(METADATA);
+    // The first file is then the only one that tells of the earlier attempts.
+    let path = match job.follow_ups().first().filter(|_| job.is_rebuilt) {
+        Some(first) => job_dir.join(format!("metadata.{}.json", first.task)),
+        None => job_dir.join(METADATA),
+    };
     let mut json =
         serde_json::to_vec_pretty(&Detail::of_finished_job(job)).context("write", &path)?;
     json.push(b'\n');

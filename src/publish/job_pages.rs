@@ -25,6 +25,7 @@ const STATUS_FILE: &str = "STATUS.json";
 pub fn write_status(project: &Project, job: &Job) -> Result<()> {
     let slots = project.config.concurrency;
     if let Some(setup) = &job.setup
+        && job.follow_ups().is_empty()
         && let Some(status) = json::iterations::Status::of(job, slots, Timestamp::now())
     {
         write_json(project, setup, STATUS_FILE, &status)?;

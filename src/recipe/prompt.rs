@@ -13,6 +13,9 @@ const IN_WORKTREE: &str = "Your working folder is a git worktree on a branch of 
     changes there; they are committed for you, and the person reviews them later. Do not push or \
     switch branches.\n";
 
+const MOVED: &str = "Your working folder may not be the one that you had before, so use no \
+    absolute path that you remember.\n";
+
 const INTERRUPTED: &str =
     "You were interrupted. Look at what is already done, then finish the item.\n";
 
@@ -48,6 +51,12 @@ impl AgentContext<'_> {
                 &format!("The work counts as done only if `{check}` passes afterwards.\n");
         }
         instructions
+    }
+
+    /// The same, in a session that began with another task. Its earlier checkout may now be another
+    /// item's.
+    pub fn follow_up_instructions(&self) -> String {
+        MOVED.to_owned() + &self.working_instructions()
     }
 }
 

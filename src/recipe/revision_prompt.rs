@@ -11,9 +11,6 @@ const MAX_ANSWER_CHARS: usize = 120_000;
 
 const RESUMED: &str = "The person has looked at your work on the item, and asks you to go on.\n";
 
-const MOVED: &str = "Your working folder may not be the one that you had before, so use no \
-    absolute path that you remember.\n";
-
 const SAME_BRANCH: &str = "\nThe earlier changes are in your working folder, perhaps with commits of \
     the person's own. Build on them.\n";
 
@@ -64,8 +61,7 @@ impl<'a> RevisionPrompt<'a> {
                 .iter()
                 .rposition(|round| round.outcome.state == State::Completed);
             text += RESUMED;
-            text += MOVED;
-            text += &agent.working_instructions();
+            text += &agent.follow_up_instructions();
             text += &self.request(last_completed.map_or(0, |index| index + 1));
         }
         if !self.attempts.is_empty() {

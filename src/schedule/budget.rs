@@ -72,7 +72,7 @@ pub fn decide(
 
     let job = history.unfinished(&item.key);
     let free_in_run = unspent - unrecorded_usd - history.active().map(reserved_usd).sum::<f64>();
-    let used_by_item = job.map_or(0.0, |job| charged_usd(job) + reserved_usd(job));
+    let used_by_item = job.map_or(0.0, |job| job.charged_usd() + reserved_usd(job));
     let free_in_item =
         item_budget(item, config).map_or(f64::INFINITY, |budget| budget - used_by_item);
     let cap = free_in_run
@@ -149,7 +149,7 @@ fn uncharged_usd_at_cap(attempt: &Attempt) -> f64 {
 /// Returns the job's own budget, if it is used up.
 pub fn exhausted_item_budget(job: &Job, config: &Config) -> Option<f64> {
     let budget = item_budget(&job.item, config)?;
-    let spent = charged_usd(job);
+    let spent = job.charged_usd();
     (spent > 0.0 && budget - spent < negligible_part(budget)).then_some(budget)
 }
 
@@ -160,10 +160,6 @@ fn negligible_part(budget: f64) -> f64 {
 
 fn item_budget(item: &Item, config: &Config) -> Option<f64> {
     item.options.budget_usd.or(config.item_budget_usd)
-}
-
-fn charged_usd(job: &Job) -> f64 {
-    job.attempts().map(Attempt::charged_usd).sum()
 }
 
 fn reserved_usd(job: &Job) -> f64 {

@@ -225,6 +225,53 @@ fn taking_one_side_of_a_text_a_binary_or_a_deleted_file_is_a_warning() {
 }
 
 #[test]
+fn taking_one_side_of_each_conflict_is_a_warning_although_other_changes_are_kept() {
+    let work = format!("{APPEND}; [ \"$FBATCH_TITLE\" = A ] || sed -i 1s/start/begin/ list.txt");
+    let drop_own = r"sed -i '/^<<<<<<</d; /^=======/,/^>>>>>>>/d' list.txt";
+    let s = project(&work, drop_own, "", "");
+    s.write("list.txt", "start\n1\n2\n3\n4\n").commit();
+    s.inbox(headings(&["A", "B"])).fbatch(&["run"], 0);
+    s.fbatch(&["accept", "a"], 0);
+
+    update(&s, "b");
+
+    has(&s.summary(), "drops what this item did to `list.txt`");
+    assert_eq!(list_on(&s, "b"), "begin\n1\n2\n3\n4\nB\n");
+}
+
+#[test]
+fn a_second_update_brings_back_what_the_first_has_dropped() {
+    let work = format!("{APPEND}; [ \"$FBATCH_TITLE\" = A ] || echo B >> other.txt");
+    let resolve = format!(
+        "if mkdir \"$T/once\"; then git checkout --ours list.txt; \
+         else echo both > other.txt; {KEEP_BOTH}; fi"
+    );
+    let s = project(&work, &resolve, "", "");
+    s.inbox(headings(&["A", "B"])).fbatch(&["run"], 0);
+    s.fbatch(&["accept", "a"], 0);
+    update(&s, "b");
+    s.write("other.txt", "mine\n").commit();
+    s.fbatch(&["run"], 0);
+
+    update(&s, "b");
+
+    s.fbatch(&["accept", "b"], 0);
+    assert_eq!(s.read("list.txt"), "start\nA\nB\n");
+}
+
+#[test]
+fn a_branch_whose_worker_is_gone_is_not_updated_and_can_still_be_decided() {
+    let s = conflicting(&["A", "B"], KEEP_BOTH, "");
+    let renamed = s.read("fbatch.toml").replace("test", "other");
+    s.write("fbatch.toml", renamed);
+
+    update(&s, "b");
+
+    has(&s.summary(), "no longer has its worker");
+    s.fbatch(&["accept", "b"], 0);
+}
+
+#[test]
 fn an_agent_goes_on_in_its_session_and_is_charged_only_for_the_new_part() {
     let work = format!("{APPEND}; init; result Done ',\"total_cost_usd\":1'");
     let resolve = format!("{KEEP_BOTH}; init; result Merged ',\"total_cost_usd\":1.25'");
@@ -237,6 +284,8 @@ fn an_agent_goes_on_in_its_session_and_is_charged_only_for_the_new_part() {
 
     has(&given(&s, "args", 2), "--resume s1");
     has(&prompt(&s, 2), "These files conflict: `list.txt`");
+    has(&prompt(&s, 2), "no absolute path");
+    has(&prompt(&s, 2), "b/update-1");
     has(&s.summary(), "$1.25");
     assert_eq!(results(&s), ["b"]);
 }

@@ -8,7 +8,7 @@ use std::fs;
 
 use super::{LockedWorktree, Registry, WorktreeRecord, Worktrees, base, check};
 use crate::base::error::IoContext;
-use crate::evidence::resolution::{self, Findings};
+use crate::evidence::resolution::{self, Findings, Side};
 use crate::git::error::{GitError, Result};
 use crate::git::identity::Identity;
 use crate::git::lock_files::LockFiles;
@@ -94,18 +94,23 @@ impl Worktrees<'_> {
             ..Findings::default()
         };
         for path in &decided {
-            let list = match (unlike_onto.contains(path), unlike_work.contains(path)) {
-                (false, true) => &mut findings.without_incoming,
-                (true, false) => &mut findings.without_existing,
-                (true, true)
-                    if merge.conflicts.contains_key(path)
-                        && has_new_markers(self.repo, request, result, path)? =>
-                {
-                    &mut findings.with_markers
+            let side = match (unlike_onto.contains(path), unlike_work.contains(path)) {
+                (false, true) => Some(Side::Existing),
+                (true, false) => Some(Side::Incoming),
+                (true, true) if merge.conflicts.contains_key(path) => {
+                    let read = |commit: &str| read_text(self.repo, commit, path);
+                    let text = read(result)?;
+                    let sides = read(&request.onto)? + &read(&request.work)?;
+                    if resolution::has_new_markers(&text, &sides) {
+                        findings.with_markers.push(path.to_string());
+                    }
+                    resolution::side_taken(&read(&merge.tree)?, &text)
                 }
-                _ => continue,
+                _ => None,
             };
-            list.push(path.to_string());
+            if let Some(side) = side {
+                findings.add_one_sided(side, path.to_string());
+            }
         }
         Ok(findings)
     }
@@ -289,20 +294,14 @@ impl UnfinishedMerge {
     }
 }
 
-fn has_new_markers(
-    repo: &Repo,
-    request: &MergeRequest,
-    result: &str,
-    path: &RepoPath,
-) -> Result<bool> {
-    // For a file that is absent, git prints a line that says so.
-    let read = |commit: &str| -> Result<String> {
-        let name = [commit.as_bytes(), b":", path.as_bytes()].concat();
-        let command = repo.git(["cat-file", "--batch", "-z"]);
-        let content = command.stdin_records([name]).run()?;
-        Ok(String::from_utf8_lossy(&content).into_owned())
-    };
+/// The file at `path` in a commit or a tree. It is empty if the file is absent.
+fn read_text(repo: &Repo, tree: &str, path: &RepoPath) -> Result<String> {
+    let name = [tree.as_bytes(), b":", path.as_bytes()].concat();
+    let command = repo.git(["cat-file", "--batch", "-z"]);
+    let output = command.stdin_records([name]).run()?;
 
-    let sides = read(&request.onto)? + &read(&request.work)?;
-    Ok(resolution::has_new_markers(&read(result)?, &sides))
+    // The first line describes the file, or says that it is absent.
+    let output = String::from_utf8_lossy(&output);
+    let content = output.split_once('\n').map_or("", |(_, content)| content);
+    Ok(content.to_owned())
 }

@@ -179,7 +179,15 @@ impl Job {
             rounds: self.rounds(),
             session,
             worker,
+            charged_usd: self.charged_usd(),
         }
+    }
+
+    /// What all its rounds and updates count against the item's budget.
+    pub fn charged_usd(&self) -> f64 {
+        let rebuilt_for = self.follow_ups.first().filter(|_| self.is_rebuilt);
+        let earlier = rebuilt_for.map_or(0.0, |first| first.earlier.charged_usd);
+        earlier + self.attempts().map(Attempt::charged_usd).sum::<f64>()
     }
 
     /// `session` as its last call left it, which may have been an update.
@@ -270,6 +278,7 @@ impl History {
         let mut job = Job::new(Arc::clone(item), number, offset, at);
         job.setup = Some(setup.clone());
         job.archive_state = ArchiveState::Done;
+        job.is_rebuilt = true;
 
         self.old_jobs.remove(&item.key);
         self.newest.insert(item.key.clone(), offset);

@@ -68,6 +68,9 @@ pub struct Job {
     pub decisions: BTreeMap<String, Vec<Decision>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) follow_ups: Vec<Reopening>,
+    /// It was reopened when only its summary was left, so `tasks` lacks the work before that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_rebuilt: bool,
 }
 
 /// When and how a job ended.
@@ -135,6 +138,7 @@ impl Job {
             dismissed: false,
             decisions: BTreeMap::new(),
             follow_ups: Vec::new(),
+            is_rebuilt: false,
         }
     }
 

@@ -89,7 +89,7 @@ pub enum EvidenceKind {
     Submodule,
     /// The branch starts from another item's, which has a warning and is not merged.
     BuildsOn,
-    /// An update has taken one side of a file whole, and so has dropped what the other did to it.
+    /// An update has taken one side of a file's conflicts, and so has dropped the other's changes.
     OneSided,
     /// A revision left the work as it was.
     NotRevised,

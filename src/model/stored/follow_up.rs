@@ -41,6 +41,9 @@ pub struct EarlierWork {
     /// That worker's session.
     #[serde(default, skip_serializing_if = "is_default")]
     pub session: Option<Session>,
+    /// What counts against the item's budget so far.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub charged_usd: f64,
 }
 
 /// A job's first work, or one of its revisions, once that has ended.

@@ -97,7 +97,7 @@ impl Summary<'_> {
 
         let is_offered = (self.conflicts_with_target(branch) && !may_be_resolved)
             || !self.conflicting(job, branch).is_empty();
-        is_offered.then(|| checkboxes::update(job, branch))
+        (is_offered && history.is_newest(job)).then(|| checkboxes::update(job, branch))
     }
 
     fn conflicts_with_target(&self, branch: &Branch) -> bool {

@@ -103,6 +103,19 @@ fn the_check_that_counts_is_that_of_the_last_round() {
 }
 
 #[test]
+fn a_failed_revision_on_a_new_branch_is_not_called_checked() {
+    let s = with_branch(NOT_RED);
+    s.fbatch(&["accept", "one"], 0);
+
+    revise(&s, "break it");
+    s.fbatch(&["run"], 1);
+
+    assert_eq!(branch_names(&s), ["fbatch/one-revision-1"]);
+    let shown = s.json(&["show", "one"])["evidence"].to_string();
+    assert!(!shown.contains("checked by"), "{shown}");
+}
+
+#[test]
 fn evidence_covers_the_whole_branch() {
     let s = Scenario::new();
     let script = format!(

@@ -40,21 +40,64 @@ fn what_has_completed_stays_done_when_a_revision_fails() {
     assert_eq!(s.starts().len(), 3);
 }
 
+/// Runs an item on each of two more days, after which the history has only summaries of older jobs.
+fn let_days_pass(s: &Scenario, first: usize) {
+    for day in first..first + 2 {
+        end_the_day(s);
+        s.inbox(headings(&[&format!("Day {day}")]))
+            .fbatch(&["run"], 0);
+    }
+}
+
+#[test]
+fn a_question_on_an_old_report_overwrites_none_of_its_files() {
+    let s = Scenario::new();
+    s.worker(FOLLOWS_NOTES);
+    s.fbatch(&["add", "One", "--iterations", "2"], 0);
+    s.fbatch(&["run"], 0);
+    let read = |name: &str| s.read(s.runs()[0].join("one").join(name));
+    let names = [
+        "REPORT.md",
+        "STATUS.json",
+        "metadata.json",
+        "iteration-1/metadata.json",
+    ];
+    let before = names.map(read);
+    let_days_pass(&s, 1);
+
+    revise(&s, "why?");
+    s.fbatch(&["run"], 0);
+
+    for (name, text) in names.into_iter().zip(before) {
+        assert!(read(name).starts_with(&text), "{name}: {}", read(name));
+    }
+    assert_has(&read("metadata.revise-1.json"), &["did: why?"]);
+}
+
+#[test]
+fn the_budget_of_an_old_item_still_counts_its_first_work() {
+    let s = Scenario::new();
+    let costly = r#"echo '{"cost_usd": 2}' > "$FBATCH_RESULT""#;
+    s.configure(costly, "item_budget_usd = 4", "")
+        .inbox(headings(&["One"]))
+        .fbatch(&["run"], 0);
+    let_days_pass(&s, 1);
+    revise(&s, "why?");
+    s.fbatch(&["run"], 0);
+
+    let refused = s.fbatch(&["revise", "one", "--note", "and how?"], 1);
+
+    assert_has(&refused.stderr, &["has spent its budget"]);
+}
+
 #[test]
 fn a_question_on_an_old_answer_has_all_earlier_notes() {
     let s = with_answer();
-    let let_days_pass = |first: usize| {
-        for day in first..first + 2 {
-            end_the_day(&s);
-            s.inbox(headings(&[&format!("Day {day}")]))
-                .fbatch(&["run"], 0);
-        }
-    };
 
-    let_days_pass(1);
+    let_days_pass(&s, 1);
     revise(&s, "why?");
     s.fbatch(&["run"], 0);
-    let_days_pass(3);
+    let_days_pass(&s, 3);
     revise(&s, "and how?");
     s.fbatch(&["run"], 0);
 
