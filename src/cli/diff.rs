@@ -76,11 +76,19 @@ fn notes(snapshot: &Snapshot, change: &Change) -> Result<Vec<String>> {
             notes.push(format!("it was {description}"));
         }
     }
+    if change.shows_update {
+        notes.push("this is the work as its worker has updated it".to_owned());
+    }
     if !change.builds_on.is_empty() {
         let titles = change.builds_on.iter().map(|title| format!("“{title}”"));
         let titles = text::list_up_to(titles, MAX_NAMED);
+        let shown = if change.shows_update {
+            ""
+        } else {
+            ", so it is included"
+        };
         notes.push(format!(
-            "it builds on {titles}; Accept would merge that work too, so it is included"
+            "it builds on {titles}; Accept would merge that work too{shown}"
         ));
     }
     if !change.conflicts.is_empty() {

@@ -13,6 +13,8 @@ use crate::report::json::detail::{
 };
 use crate::schedule::budget::dollars;
 
+const MAX_FILES_NAMED: usize = 8;
+
 /// Show all about one item: its state, result, files and attempts
 #[derive(clap::Args)]
 pub struct Args {
@@ -74,6 +76,10 @@ fn fact_rows(detail: &Detail) -> Vec<[String; 2]> {
     }
     for branch in &detail.branches {
         rows.push(row("branch", &format_branch(branch)));
+        if let Some(files) = &branch.updated_files {
+            let files = text::list_up_to(files.iter().cloned(), MAX_FILES_NAMED);
+            rows.push(row("update", &format!("the updated work changes {files}")));
+        }
     }
     for revision in &detail.revisions {
         let name = format!("revision {}", revision.number);

@@ -16,6 +16,9 @@ pub struct Findings {
     pub without_incoming: Vec<String>,
     /// Likewise, for the incoming work.
     pub without_existing: Vec<String>,
+    /// The files that the worker changed while it resolved a conflict, although they neither
+    /// conflicted nor belong to the incoming work.
+    pub unrelated: Vec<String>,
 }
 
 /// One side of a merge.
@@ -51,6 +54,11 @@ impl Findings {
             (incoming, &self.without_incoming),
             ("other work", &self.without_existing),
         ];
+        let unrelated = (!self.unrelated.is_empty()).then(|| {
+            let files = file_list(&self.unrelated);
+            let message = format!("its update also changes {files}, outside the conflict");
+            Evidence::warning(EvidenceKind::UnrelatedChange, message)
+        });
         dropped
             .into_iter()
             .filter(|(_, files)| !files.is_empty())
@@ -58,6 +66,7 @@ impl Findings {
                 let message = format!("its update drops what {side} did to {}", file_list(files));
                 Evidence::warning(EvidenceKind::OneSided, message)
             })
+            .chain(unrelated)
             .collect()
     }
 }

@@ -13,8 +13,8 @@ use super::refs::branch_ref;
 use super::repo::Repo;
 use super::worktree::WorktreeRecord;
 use crate::base::error::LogErr;
-use crate::model::history::Dependency;
-use crate::model::stored::{Branch, Resolution};
+use crate::model::history::{Dependency, StoredUpdate};
+use crate::model::stored::Branch;
 
 /// How many of a branch's commits are listed, newest first.
 const MAX_COMMITS: &str = "--max-count=1000";
@@ -27,8 +27,8 @@ pub struct PreviewSpec {
     pub tip: String,
     /// The other items' work that may be in its history.
     pub dependencies: Vec<Dependency>,
-    /// What an update made of the branch, after the tip for which that holds.
-    pub resolution: Option<(String, Resolution)>,
+    /// What an update made of the branch.
+    pub resolution: Option<StoredUpdate>,
 }
 
 /// What a merge would do.
@@ -36,6 +36,8 @@ pub struct PreviewSpec {
 pub struct Preview {
     /// From the target to the merged result or, if there is none, from where the branch began.
     pub range: DiffRange,
+    /// The range shows the result of an update, and not the branch as it is.
+    pub shows_update: bool,
     /// The target has all of the branch's work: merged, squashed or cherry-picked.
     pub is_merged: bool,
     pub conflicts: Vec<String>,
@@ -138,8 +140,26 @@ impl<'a> Previewer<'a> {
 
     /// Works out what a merge into the commit `target` would do.
     pub fn preview(&self, spec: &PreviewSpec, target: Option<&str>) -> Result<Preview> {
+        let mut preview = self.preview_merge(spec, target)?;
+
+        // `Accept all` merges this result together with the branches that it waits for.
+        if let Some(update) = &spec.resolution
+            && update.tip == spec.tip
+            && !update.is_ready
+            && !preview.is_merged
+            && self.commit(&update.resolution.commit)?.is_some()
+        {
+            preview.range = DiffRange::new(&update.resolution.onto, &update.resolution.commit);
+            preview.shows_update = true;
+        }
+        Ok(preview)
+    }
+
+    /// What a merge of this branch alone would do.
+    fn preview_merge(&self, spec: &PreviewSpec, target: Option<&str>) -> Result<Preview> {
         let mut preview = Preview {
             range: DiffRange::new(&spec.base, &spec.tip),
+            shows_update: false,
             is_merged: false,
             conflicts: Vec::new(),
             builds_on: Vec::new(),
@@ -171,13 +191,15 @@ impl<'a> Previewer<'a> {
         let squashed: Vec<String> = squashed.map(|other| other.tip.clone()).collect();
         let mut stack = CommitStack::new(self.repo, target.to_owned(), squashed.clone());
         let commits = stack.new_commits(&spec.tip)?;
-        let fitted = spec.resolution.as_ref().filter(|(tip, _)| *tip == spec.tip);
-        let resolution = fitted.map(|(_, resolution)| resolution);
+        let update = spec.resolution.as_ref();
+        let fitted = update.filter(|update| update.is_ready && update.tip == spec.tip);
+        let resolution = fitted.map(|update| &update.resolution);
         // A branch that git cannot merge at all still has changes to show.
         let pushed = stack.push(&commits, resolution, "Preview").log_debug();
 
         if let Some(Pushed::Added | Pushed::AlreadyMerged) = pushed {
             preview.range = DiffRange::new(target, stack.tip());
+            preview.shows_update = resolution.is_some();
             if self.is_empty(&preview.range)? {
                 // An update that dropped the work must not pass for a merge.
                 if resolution.is_some() {

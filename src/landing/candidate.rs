@@ -65,7 +65,10 @@ impl Request {
     pub(super) fn stopped(&self, reason: String) -> Outcome {
         Outcome {
             request: self.clone(),
-            decision: Decision::Stopped { reason },
+            decision: Decision::Stopped {
+                reason,
+                failed_check: None,
+            },
             merged_along: Vec::new(),
         }
     }

@@ -1,5 +1,6 @@
 //! Checks the merged result of some branches, and moves their target to what passes.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -9,7 +10,7 @@ use super::{KnownBranches, Mode, Outcome, Request, Stack};
 use crate::base::error::Result;
 use crate::git::{CommitLock, GitError, Repo};
 use crate::ledger::Ledger;
-use crate::model::stored::{Decision, Event};
+use crate::model::stored::{Check, Decision, Event};
 use crate::schedule::bisect;
 use crate::sys::crash;
 
@@ -34,9 +35,16 @@ pub trait Checks {
 
 pub enum CheckResult {
     Passed,
-    /// A clause that says how.
-    Failed(String),
+    Failed {
+        /// A clause that says how.
+        cause: String,
+        /// The check, if the worker could be asked to make it pass.
+        check: Option<Box<Check>>,
+    },
 }
+
+/// The check that each branch has made fail, by the name of the branch.
+type FailedChecks = BTreeMap<String, Box<Check>>;
 
 /// Merges branches into the user's, and records the decisions.
 pub struct Landing<'a> {
@@ -91,6 +99,7 @@ impl Landing<'_> {
         checks: &mut dyn Checks,
     ) -> Result<Vec<Outcome>> {
         let mut refusals = Refusals::new();
+        let mut failed_checks = FailedChecks::new();
         let mut turn = None;
         let mut tries = 0;
 
@@ -109,8 +118,11 @@ impl Landing<'_> {
                     turn = Some(Turn::wait(self.state_dir, || checks.should_stop())?);
                     continue;
                 }
-                if let CheckResult::Failed(cause) = checks.run(plan.stack.tip())? {
-                    refusals.extend(find_culprits(&plan, target, &current, cause, checks)?);
+                if let CheckResult::Failed { cause, check } = checks.run(plan.stack.tip())? {
+                    let (culprits, check) =
+                        find_culprits(&plan, target, &current, cause, check, checks)?;
+                    failed_checks.extend(culprits.keys().cloned().zip(check));
+                    refusals.extend(culprits);
                     continue;
                 }
                 crash::point("landing checked");
@@ -118,7 +130,14 @@ impl Landing<'_> {
 
             let commit_lock =
                 commit_lock.map_or_else(|| CommitLock::acquire(self.state_dir), Ok)?;
-            match self.try_move(&commit_lock, target, requests, &refusals, checks)? {
+            match self.try_move(
+                &commit_lock,
+                target,
+                requests,
+                &refusals,
+                &failed_checks,
+                checks,
+            )? {
                 Move::Done(outcomes) => return Ok(outcomes),
                 Move::Refused(more) => refusals.extend(more),
                 Move::Outdated => tries += 1,
@@ -138,6 +157,7 @@ impl Landing<'_> {
         target: &str,
         requests: &[Request],
         refusals: &Refusals,
+        failed_checks: &FailedChecks,
         checks: &mut dyn Checks,
     ) -> Result<Move> {
         let decision_lock = DecisionLock::acquire(self.state_dir)?;
@@ -154,7 +174,14 @@ impl Landing<'_> {
             return Ok(Move::Outdated);
         }
 
-        let outcomes = plan.outcomes(&current);
+        let mut outcomes = plan.outcomes(&current);
+        for outcome in &mut outcomes {
+            if let Decision::Stopped { failed_check, .. } = &mut outcome.decision {
+                *failed_check = failed_checks
+                    .get(&outcome.request.candidate.id.name)
+                    .cloned();
+            }
+        }
         let mut events = Vec::from_iter(outcomes.iter().filter_map(stop_event));
         events.extend((self.log)(&outcomes));
 
@@ -232,14 +259,15 @@ fn needs_check(plan: &Plan, checks: &mut dyn Checks) -> Result<bool> {
 }
 
 /// The branches to leave out of a `plan` that fails with `cause`: the first that makes it fail, or
-/// all if the target fails without them.
+/// all if the target fails without them. If one is to blame, the check that it fails comes too.
 fn find_culprits(
     plan: &Plan,
     target: &str,
     requests: &[Request],
     cause: String,
+    mut first_check: Option<Box<Check>>,
     checks: &mut dyn Checks,
-) -> Result<Refusals> {
+) -> Result<(Refusals, Option<Box<Check>>)> {
     // An automatic merge has one branch, and nobody is waiting for a closer explanation.
     let is_automatic = requests.iter().any(|one| one.mode == Mode::Automatic);
     let mut first_cause = cause.clone();
@@ -247,10 +275,11 @@ fn find_culprits(
         plan.steps.len()
     } else {
         bisect::first_failing(plan.steps.len(), |count| -> Result<bool> {
-            let CheckResult::Failed(cause) = checks.run(&plan.steps[count].from)? else {
+            let CheckResult::Failed { cause, check } = checks.run(&plan.steps[count].from)? else {
                 return Ok(true);
             };
             first_cause = cause;
+            first_check = check;
             Ok(false)
         })?
     };
@@ -270,7 +299,8 @@ fn find_culprits(
         ),
     };
     let names = culprits.iter().map(|step| step.branch.clone());
-    Ok(names.map(|name| (name, reason.clone())).collect())
+    let refusals = names.map(|name| (name, reason.clone())).collect();
+    Ok((refusals, first_check.filter(|_| count > 0)))
 }
 
 fn stop_event(outcome: &Outcome) -> Option<Event> {

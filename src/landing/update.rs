@@ -5,22 +5,23 @@ use std::collections::BTreeSet;
 use super::{Candidate, KnownBranches, Pushed, Stack};
 use crate::base::error::Result;
 use crate::git::Repo;
-use crate::model::stored::{Obstacle, Update};
+use crate::model::stored::{Check, Obstacle, Update};
 
 const NOTHING_TO_RESOLVE: &str = "there is nothing to resolve, since it merges with its target and \
     with the work that finished before it; of two items that conflict, update the later one";
 
 /// The update that fits `own` to `target` and to those of the `earlier` branches that matter, or
-/// else a clause that says why there is none.
+/// else a clause that says why there is none. Without a conflict, it is for the `failed_check`.
 pub fn update_for(
     repo: &Repo,
     target: &str,
     known: &KnownBranches,
     earlier: &[Candidate],
     own: &Candidate,
+    failed_check: Option<&Check>,
 ) -> Result<Result<Update, String>> {
     let empty = Stack::new(repo, target, known)?;
-    let with_all = try_after(empty.clone(), earlier.iter(), own)?;
+    let with_all = try_after(empty.clone(), earlier.iter(), own, None)?;
 
     // The fewer branches the result depends on, the more of the user's decisions it outlasts.
     let files = match &with_all {
@@ -34,7 +35,7 @@ pub fn update_for(
     let fewest = earlier
         .iter()
         .filter(|other| needed.contains(&other.id.name));
-    Ok(try_after(empty, fewest, own)?.or(with_all))
+    Ok(try_after(empty, fewest, own, failed_check)?.or(with_all))
 }
 
 /// Adds to `stack` those of `earlier` that merge, and returns the update that `own` then needs.
@@ -42,6 +43,7 @@ fn try_after<'a>(
     mut stack: Stack,
     earlier: impl Iterator<Item = &'a Candidate>,
     own: &Candidate,
+    failed_check: Option<&Check>,
 ) -> Result<Result<Update, String>> {
     let mut depends_on = Vec::new();
     for other in earlier {
@@ -50,16 +52,19 @@ fn try_after<'a>(
         }
     }
 
-    Ok(match stack.push(own)? {
-        Pushed::Conflict { files } => Ok(Update {
-            onto: stack.tip().to_owned(),
-            depends_on,
-            obstacle: Obstacle::Conflict { files },
-            is_automatic: false,
-        }),
-        Pushed::Refused(reason) => Err(reason),
-        Pushed::Added | Pushed::AlreadyMerged => Err(NOTHING_TO_RESOLVE.to_owned()),
-    })
+    let onto = stack.tip().to_owned();
+    let obstacle = match (stack.push(own)?, failed_check) {
+        (Pushed::Conflict { files }, _) => Obstacle::Conflict { files },
+        (Pushed::Added, Some(check)) => Obstacle::FailedCheck(check.clone()),
+        (Pushed::Refused(reason), _) => return Ok(Err(reason)),
+        _ => return Ok(Err(NOTHING_TO_RESOLVE.to_owned())),
+    };
+    Ok(Ok(Update {
+        onto,
+        depends_on,
+        obstacle,
+        is_automatic: false,
+    }))
 }
 
 /// The names of the `earlier` branches that change one of `files` or that `own` builds on, and of

@@ -13,7 +13,7 @@ use crate::model::history::History;
 
 const FILE_NAME: &str = "index.json";
 /// Raise this whenever [`History`], the set of events or the way that they are applied changes.
-const FORMAT: u32 = 15;
+const FORMAT: u32 = 16;
 const PROGRAM_VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Serialize, Deserialize)]

@@ -13,6 +13,8 @@ pub type Survey = BTreeMap<String, BranchSurvey>;
 pub struct BranchSurvey {
     /// All that Accept would merge, with the work that it builds on.
     pub files: Vec<ChangedFile>,
+    /// The files and the patch are those of an update's result, and not of the branch as it is.
+    pub shows_update: bool,
     /// What its latest revision changed, if it has had one.
     pub last_revision: Option<Vec<ChangedFile>>,
     /// The file that holds the patch, from the project root. It is not committed.

@@ -142,11 +142,14 @@ impl Checks for WorkersChecks<'_> {
         match self.checker.check(commit)? {
             // A doubt is a warning, and the user accepts a branch whatever its warnings are.
             CheckOutcome::Passed { .. } => Ok(CheckResult::Passed),
-            CheckOutcome::Failed { cause, log, .. } => {
+            CheckOutcome::Failed { check, cause, log } => {
                 let log = text::code_span(&log);
-                Ok(CheckResult::Failed(format!("{cause}; see {log}")))
+                Ok(CheckResult::Failed {
+                    cause: format!("{cause}; see {log}"),
+                    check: Some(Box::new(check)),
+                })
             }
-            CheckOutcome::NotRun(cause) => Ok(CheckResult::Failed(cause)),
+            CheckOutcome::NotRun(cause) => Ok(CheckResult::Failed { cause, check: None }),
             CheckOutcome::Stopped => Err(Error::refused(
                 "the check was stopped, so nothing was merged",
             )),

@@ -24,6 +24,8 @@ pub struct Change {
     pub job: Job,
     pub branch: Branch,
     pub range: DiffRange,
+    /// The range shows the result of an update, and not the branch as it is.
+    pub shows_update: bool,
     /// The titles of the other items whose work is included.
     pub builds_on: Vec<String>,
     /// The files in which it conflicts with its target.
@@ -67,6 +69,7 @@ pub fn find_change(snapshot: &Snapshot, name: &str, scope: DiffScope) -> OpsResu
 
     let mut change = Change {
         range: DiffRange::new(&branch.base, &branch.tip),
+        shows_update: false,
         builds_on: Vec::new(),
         conflicts: Vec::new(),
         repo,
@@ -155,12 +158,13 @@ fn add_preview(snapshot: &Snapshot, change: &mut Change) -> OpsResult<()> {
         base: branch.base.clone(),
         tip: existing_commit(change, current.as_ref().unwrap_or(&branch.tip))?,
         dependencies: snapshot.history.possible_dependencies(&change.job),
-        resolution: snapshot.history.ready_resolution(&change.job, branch),
+        resolution: snapshot.history.stored_update(&change.job, branch),
     };
     let target = previewer.target_tip(branch)?;
     let preview = previewer.preview_branch(branch, &spec, target.as_deref())?;
 
     change.range = preview.range;
+    change.shows_update = preview.shows_update;
     change.builds_on = preview.builds_on;
     change.conflicts = preview.conflicts;
     Ok(())

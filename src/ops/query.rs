@@ -10,7 +10,9 @@ use crate::ledger::{claim, runner_lock};
 use crate::model::project::Project;
 use crate::model::stored::{Key, TaskId};
 use crate::project::snapshot::Snapshot;
+use crate::publish;
 use crate::report::json::detail::{Detail, Shown};
+use crate::report::json::review::ReviewState;
 use crate::report::json::status::{Listing, Status};
 use crate::sys::files;
 
@@ -34,6 +36,16 @@ pub fn show(snapshot: &Snapshot, name: &str) -> OpsResult<Shown> {
         if attempt.ended_at.is_none() {
             let activity = claim::activity(&state_dir, &key, &attempt.task);
             attempt.activity = activity.filter(|activity| !activity.is_empty());
+        }
+    }
+
+    let survey = publish::last_survey(&snapshot.project);
+    for branch in &mut detail.branches {
+        let found = survey.get(&branch.branch.name);
+        let updated = found.filter(|found| found.shows_update);
+        if let Some(updated) = updated.filter(|_| branch.review == Some(ReviewState::Waiting)) {
+            let paths = updated.files.iter().map(|file| file.path.clone());
+            branch.updated_files = Some(paths.collect());
         }
     }
     Ok(Shown::new(detail, &snapshot.project))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::enqueue::enqueue_and_publish;
 use super::{OpsError, OpsResult, Requester, action_log, finalize, reopen, shell_guard};
-use crate::base::error::Error;
+use crate::base::error::{Error, LogErr};
 use crate::base::{limits, text};
 use crate::git::{Repo, Worktrees};
 use crate::ledger::Ledger;
@@ -93,6 +93,19 @@ pub(super) fn revise_locked(
         None => None,
     };
     check_worker(project, &job, branch.as_ref(), request.requester)?;
+
+    // Before the revision is recorded, so that the target's changes do not count as its own. After a
+    // conflict, the revision goes on from the old base.
+    let caught_up = repo
+        .as_ref()
+        .zip(branch.as_ref())
+        .and_then(|(repo, branch)| {
+            let own_files = project.inbox_and_siblings();
+            Worktrees::new(repo)
+                .catch_up_waiting(branch, &own_files)
+                .log_debug()
+        });
+    let branch = caught_up.or(branch);
 
     let branch_name = match (&branch, &repo) {
         (Some(branch), _) => Some(branch.name.clone()),

@@ -157,7 +157,8 @@ pub(super) fn update_locked(records: &mut LockedRecords, id: &BranchId) -> OpsRe
     };
 
     let known = KnownBranches::of(history);
-    let update = landing::update_for(&repo, &target, &known, &earlier, &own)?
+    let failed_check = job.check_to_repair(branch);
+    let update = landing::update_for(&repo, &target, &known, &earlier, &own, failed_check)?
         .map_err(|reason| refusal(job, &reason))?;
     let receipt = queue_update(project, records.ledger(), &own.id, update)?;
     records.ledger().record(vec![action_log(&receipt)])?;

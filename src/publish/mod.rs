@@ -38,7 +38,7 @@ pub use self::prune::prune;
 pub use self::publisher::Publisher;
 pub use self::summary_file::{read_summary, summary_context};
 pub use self::survey::patches::PatchReader;
-pub use self::survey::survey_branches;
+pub use self::survey::{last_survey, survey_branches};
 pub use self::worktrees::{
     close_finished_worktrees, remove_idle_checkouts, remove_unwanted_checkouts,
 };

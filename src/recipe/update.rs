@@ -7,8 +7,8 @@ use crate::model::assignment::MergeRequest;
 use crate::model::history::{Attempt, History, Job, Reopening, TaskState};
 use crate::model::layout::UPDATE_TASK_PREFIX;
 use crate::model::stored::{
-    AttemptResult, Branch, Decision, DependencyConflict, EvidenceKind, Outcome, Resolution, State,
-    TaskId, Update, Verdict,
+    AttemptResult, Branch, Decision, DependencyConflict, Outcome, Resolution, State, TaskId,
+    Update, Verdict,
 };
 
 /// The progress of a job that was reopened for `update`. Its outcome stays, however that ends.
@@ -120,8 +120,8 @@ pub fn merge_request(
 }
 
 /// The first and the last commit of the item's work. An earlier result serves if all that it was
-/// fitted to is still there, so that no conflict is resolved twice. One that has dropped changes does
-/// not, since the next result would lack them too, and have no warning.
+/// fitted to is still there, so that no conflict is resolved twice. One with a warning does not, since
+/// the next result would have the same fault, and no warning.
 fn work_to_merge(history: &History, job: &Job, own: &Branch, update: &Update) -> (String, String) {
     let is_merged = |name: &String| {
         let mut newest = history
@@ -131,18 +131,18 @@ fn work_to_merge(history: &History, job: &Job, own: &Branch, update: &Update) ->
     };
     let is_there = |name: &String| update.depends_on.contains(name) || is_merged(name);
 
-    let usable = job.resolution(own).filter(|one| !is_one_sided(job, one));
+    let usable = job.resolution(own).filter(|one| !is_in_doubt(job, one));
     match usable {
         Some(earlier) if earlier.depends_on.iter().all(is_there) => (earlier.onto, earlier.commit),
         _ => (own.base.clone(), own.tip.clone()),
     }
 }
 
-fn is_one_sided(job: &Job, resolution: &Resolution) -> bool {
+fn is_in_doubt(job: &Job, resolution: &Resolution) -> bool {
     job.results()
         .filter(|result| result.merge_commit.as_ref() == Some(&resolution.commit))
         .flat_map(|result| &result.evidence)
-        .any(|one| one.kind == EvidenceKind::OneSided)
+        .any(|one| one.kind.doubts_update())
 }
 
 /// Whether the attempt after `attempts` begins the merge again. It goes on from a merge that was

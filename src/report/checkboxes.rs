@@ -218,7 +218,10 @@ pub fn update(job: &Job, branch: &Branch) -> Checkbox {
         },
         finished: job.first_finished(),
     };
-    let label = "Update: have its worker resolve the conflict";
+    let label = match job.check_to_repair(branch) {
+        Some(_) => "Update: have its worker make the merged result pass the check",
+        None => "Update: have its worker resolve the conflict",
+    };
     Checkbox::new(&accept.group, &choice, label, action)
 }
 

@@ -54,7 +54,7 @@ pub fn branch_decision(branch: &Branch, decision: &Decision, project: &Project) 
         }
         Decision::Deleted => "deleted by hand".to_owned(),
         Decision::Moved { to } => format!("moved by hand to {}", text::code_span(to)),
-        Decision::Stopped { reason } => format!("not merged: {reason}"),
+        Decision::Stopped { reason, .. } => format!("not merged: {reason}"),
     }
 }
 

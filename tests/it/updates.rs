@@ -356,14 +356,124 @@ fn a_supervisor_may_die_at_every_durable_step_of_an_update() {
     }
 }
 
+#[test]
+fn an_update_that_changes_another_file_is_shown_and_left_out_of_accept_all() {
+    let stray = format!("{KEEP_BOTH}; echo reserved > LICENSE");
+    let s = project(
+        APPEND,
+        &stray,
+        "attempts = 2",
+        "rehearse = true\ncheck = [\"true\"]",
+    );
+    s.inbox(headings(&["A", "B"])).fbatch(&["run"], 0);
+
+    has(&s.summary(), "its update also changes `LICENSE`");
+    has(&s.summary(), "2 files, +2 −0");
+    has(&s.summary(), "the patch show the updated work");
+    has(&s.read(".fbatch/patches/b.patch"), "+reserved");
+    has(&s.fbatch(&["show", "b"], 0).stdout, "work changes LICENSE");
+    let diff = s.fbatch(&["diff", "b"], 0);
+    has(&diff.stdout, "+reserved");
+    has(&diff.stderr, "as its worker has updated it");
+
+    s.tick("Accept all", "");
+    s.fbatch(&["run"], 0);
+    assert_eq!(s.read("list.txt"), "start\nA\n");
+    assert_eq!(s.read_or_empty("LICENSE"), "");
+    has(&s.fbatch(&["diff", "b"], 0).stdout, "+reserved");
+}
+
+#[test]
+fn a_result_is_no_longer_shown_once_the_work_it_was_fitted_to_is_rejected() {
+    let s = conflicting(&["A", "B"], &format!("{KEEP_BOTH}; echo C >> list.txt"), "");
+    update(&s, "b");
+    has(&s.fbatch(&["diff", "b"], 0).stdout, " A\n+B\n+C\n");
+
+    s.fbatch(&["reject", "a"], 0);
+
+    assert!(s.fbatch(&["diff", "b"], 0).stdout.ends_with(" start\n+B\n"));
+}
+
+/// `A` renames the file that `B` names in `uses`, and only `A` passes when both are accepted.
+fn red_when_merged(update: &str) -> Scenario {
+    let work = r#"case $FBATCH_TITLE:$input in
+        A:*) mv list.txt new.txt;;
+        *renamed*) echo new.txt > uses;;
+        *spoil*) echo nothing > uses;;
+        *) echo list.txt > uses;; esac"#;
+    let check = r#"check = ["sh", "-c", "test ! -e uses || ls $(cat uses)"]"#;
+    let s = project(work, update, "", check);
+    s.inbox(headings(&["A", "B"])).fbatch(&["run"], 0);
+    s
+}
+
+#[test]
+fn an_accept_that_its_check_stops_offers_an_update_until_one_succeeds() {
+    let s = red_when_merged(r#"mkdir "$T/once" || echo new.txt > uses"#);
+    s.fbatch(&["accept", "a", "b"], 1);
+    has(&s.summary(), "make the merged result pass the check");
+
+    update(&s, "b");
+    has(&s.input(2), "Together they fail the check");
+    has(&s.summary(), "The update failed");
+    update(&s, "b");
+
+    assert!(!s.summary().contains("- [ ] Update"), "{}", s.summary());
+    s.fbatch(&["accept", "b"], 0);
+    assert_eq!(s.read("uses"), "new.txt\n");
+}
+
+#[test]
+fn a_revision_takes_in_its_target_and_shows_only_its_own_change() {
+    let s = red_when_merged("false");
+    s.fbatch(&["accept", "a", "b"], 1);
+
+    s.fbatch(&["revise", "b", "--note", "it was renamed"], 0);
+    s.fbatch(&["run"], 0);
+
+    has(&s.summary(), ": changed `uses` (+1 −1)");
+    let last = s.fbatch(&["diff", "b", "--last", "--stat"], 0);
+    has(&last.stdout, "1 file changed");
+    s.fbatch(&["accept", "b"], 0);
+    assert_eq!(s.read("uses"), "new.txt\n");
+    assert!(branches(&s).is_empty());
+}
+
+#[test]
+fn a_revision_that_conflicts_with_its_target_stays_on_its_base() {
+    let s = conflicting(&["A", "B"], KEEP_BOTH, "");
+    s.fbatch(&["accept", "a"], 0);
+
+    s.fbatch(&["revise", "b", "--note", "again"], 0);
+    s.fbatch(&["run"], 0);
+
+    assert_eq!(list_on(&s, "b"), "start\nB\nB\n");
+}
+
+#[test]
+fn the_last_good_round_can_be_accepted_after_a_failed_revision() {
+    let s = red_when_merged("false");
+    s.write("other.txt", "mine\n").commit();
+    s.fbatch(&["revise", "b", "--note", "spoil it"], 0);
+    s.fbatch(&["run"], 1);
+
+    let last = s.fbatch(&["diff", "b", "--last", "--json"], 0);
+    let last: serde_json::Value = serde_json::from_str(&last.stdout).unwrap();
+    s.git(&["branch", "-f", "fbatch/b", last["from"].as_str().unwrap()]);
+    s.fbatch(&["accept", "b"], 0);
+
+    assert_eq!(s.read("uses"), "list.txt\n");
+}
+
 const AFTER_BOTH: &str = "# A\n\nid: a\n\n# B\n\nid: b\n\n# C\n\nafter: a, b\n";
 
 #[test]
 fn an_item_after_two_conflicting_ones_stops_and_offers_an_update() {
-    let s = project(APPEND, KEEP_BOTH, "", "");
+    let s = project(APPEND, KEEP_BOTH, "attempts = 3", "");
     s.inbox(AFTER_BOTH).fbatch(&["run"], 1);
     assert_eq!(s.started(), ["A", "B"]);
     has(&s.summary(), "comes after conflicts in list.txt");
+    assert!(!s.fbatch(&["show", "c"], 0).stdout.contains("attempt 2"));
 
     s.tick("Update: have its worker resolve the conflict, and then", "");
     s.fbatch(&["run"], 0);

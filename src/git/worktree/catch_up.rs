@@ -4,6 +4,7 @@ use super::{LockedWorktree, WorktreeRecord, Worktrees, base};
 use crate::git::error::{GitError, Result};
 use crate::git::identity::Identity;
 use crate::git::refs::{RefUpdate, branch_ref};
+use crate::model::stored::Branch;
 
 const MESSAGE: &str = "Merge the newer base";
 
@@ -17,6 +18,45 @@ impl Worktrees<'_> {
         }
         let head = self.repo.refs().read("HEAD")?;
         head.ok_or(GitError::NoFirstCommit)
+    }
+
+    /// As [`Self::catch_up`], for a `branch` that has waited, and returns it as it then is. It is
+    /// left alone if HEAD has changed only in `own_files`, which fbatch commits after every item.
+    pub fn catch_up_waiting(&self, branch: &Branch, own_files: &[String]) -> Result<Branch> {
+        let head = self.start_commit(None)?;
+        let start = self.start_commit(Some(&branch.name))?;
+        let digest = |commit| self.repo.work_digest(commit, own_files);
+        let is_behind = self.repo.descends_from(&head, &start)?
+            && !self.repo.descends_from(&branch.tip, &head)?
+            && digest(&head)? != digest(&start)?;
+        if !is_behind {
+            return Ok(branch.clone());
+        }
+
+        self.keep_former_base(branch)?;
+        self.catch_up(&branch.name)?;
+        let record = WorktreeRecord::read(self.repo, &branch.name)?;
+        let tip = self.repo.refs().read(&branch_ref(&branch.name)?)?;
+        Ok(match record.zip(tip) {
+            Some((record, tip)) => Branch {
+                base: record.base,
+                tip,
+                ..branch.clone()
+            },
+            None => branch.clone(),
+        })
+    }
+
+    /// The ledger knows `branch` by this base until another attempt at it has ended.
+    fn keep_former_base(&self, branch: &Branch) -> Result<()> {
+        let worktree = LockedWorktree::find(self.repo, &branch.name)?;
+        if let Some(mut record) = worktree.read_record()?
+            && record.is_of(branch)
+        {
+            record.former_base = Some(branch.base.clone());
+            worktree.write_record(&record)?;
+        }
+        Ok(())
     }
 
     /// Closes the worktree of `branch`, and merges HEAD into it. After a conflict, which is an

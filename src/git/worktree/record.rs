@@ -32,7 +32,7 @@ pub(in crate::git) struct WorktreeRecord {
     pub start: String,
     /// `start` with the work of the items that this one comes after.
     pub base: String,
-    /// The base before an update moved the branch. After a kill, the ledger may know only this one.
+    /// The base before an update or a revision moved the branch. The ledger may know only this one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub former_base: Option<String>,
     /// The branch that was checked out then, and that this one is to be merged into.

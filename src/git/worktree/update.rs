@@ -93,6 +93,14 @@ impl Worktrees<'_> {
             is_unchanged: unlike_onto.is_empty(),
             ..Findings::default()
         };
+        // The cause of a failed check, unlike a conflict, may be in any file.
+        if !merge.conflicts.is_empty() {
+            let incoming = objects.changes(&request.onto, &merge.tree)?;
+            let mut related: BTreeSet<_> = incoming.iter().map(|change| &change.path).collect();
+            related.extend(merge.conflicts.keys());
+            let unrelated = decided.iter().filter(|path| !related.contains(path));
+            findings.unrelated = unrelated.map(ToString::to_string).collect();
+        }
         for path in &decided {
             let side = match (unlike_onto.contains(path), unlike_work.contains(path)) {
                 (false, true) => Some(Side::Existing),

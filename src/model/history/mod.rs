@@ -43,7 +43,7 @@ pub use self::old_jobs::JobSummary;
 use self::old_jobs::OldJobs;
 pub use self::rehearsal::CurrentRehearsal;
 use self::rehearsal::RecentRehearsals;
-pub use self::related_work::Dependency;
+pub use self::related_work::{Dependency, StoredUpdate};
 pub use self::run::{Run, WorkerPause};
 use self::sightings::Sightings;
 pub use self::sightings::{Location, SectionId, Sighting};

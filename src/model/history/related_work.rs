@@ -15,6 +15,16 @@ pub struct Dependency {
     pub is_dropped: bool,
 }
 
+/// The result of an update, which an Accept may merge in place of the branch's own files.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredUpdate {
+    /// The tip of the branch for which it holds.
+    pub tip: String,
+    pub resolution: Resolution,
+    /// All that it depends on is merged.
+    pub is_ready: bool,
+}
+
 impl History {
     /// Each branch that waits for the user, with its job, oldest first.
     pub fn waiting_branches(&self) -> impl Iterator<Item = (&Job, &Branch)> {
@@ -52,17 +62,24 @@ impl History {
         dependencies
     }
 
-    /// What an update made of `branch`, with the tip that it was made for, if all that it depends on
-    /// is merged. Accept then merges that.
-    pub fn ready_resolution(&self, job: &Job, branch: &Branch) -> Option<(String, Resolution)> {
+    /// What an update made of `branch`, unless work that it depends on has been dropped.
+    pub fn stored_update(&self, job: &Job, branch: &Branch) -> Option<StoredUpdate> {
         let (tip, resolution) = job.latest_resolution(&branch.name)?;
-        let is_merged = |name: &String| {
+        let decision = |name: &String| {
             let mut jobs = self.jobs().rev();
-            let decision = jobs.find_map(|job| job.decisions.get(name)?.last());
-            matches!(decision, Some(Decision::Merged { .. }))
+            jobs.find_map(|job| job.decisions.get(name)?.last())
         };
-        let is_ready = resolution.depends_on.iter().all(is_merged);
-        is_ready.then(|| (tip.to_owned(), resolution))
+        let decisions: Vec<_> = resolution.depends_on.iter().map(decision).collect();
+        if decisions.iter().flatten().any(|one| one.drops_work()) {
+            return None;
+        }
+
+        let is_merged = |one: &Option<&Decision>| matches!(one, Some(Decision::Merged { .. }));
+        Some(StoredUpdate {
+            tip: tip.to_owned(),
+            is_ready: decisions.iter().all(is_merged),
+            resolution,
+        })
     }
 
     /// Whether `job` left partial work, and a later job has done the whole item on a branch that is

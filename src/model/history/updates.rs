@@ -2,7 +2,7 @@
 
 use super::{Attempt, Job, Reopening, TaskState};
 use crate::model::stored::{
-    AttemptResult, Branch, Decision, Resolution, StopCause, Update, Verdict,
+    AttemptResult, Branch, Check, Decision, Obstacle, Resolution, StopCause, Update, Verdict,
 };
 
 impl Job {
@@ -46,13 +46,27 @@ impl Job {
 
     /// Why the last merge of `branch` was stopped, unless an update has fitted it since.
     pub fn stopped_merge(&self, branch: &Branch) -> Option<&str> {
-        let Decision::Stopped { reason } = self.decision(branch)? else {
+        let Decision::Stopped { reason, .. } = self.decision(branch)? else {
             return None;
         };
         let decisions = self.decisions.get(&branch.name).map_or(0, Vec::len);
         let update = self.latest_successful_update(&branch.name);
         let is_refitted = update.is_some_and(|(update, _)| update.earlier_decisions == decisions);
         (!is_refitted).then_some(reason)
+    }
+
+    /// The check that stopped an Accept of `branch`, until an update or a revision has dealt with it.
+    pub fn check_to_repair(&self, branch: &Branch) -> Option<&Check> {
+        if let Some(Decision::Stopped { failed_check, .. }) = self.decision(branch) {
+            return failed_check.as_deref();
+        }
+
+        self.failed_update(branch)?;
+        let update = self.updates_of(&branch.name).next()?.update()?;
+        match &update.obstacle {
+            Obstacle::FailedCheck(check) if !update.is_automatic => Some(check),
+            _ => None,
+        }
     }
 
     /// The results of the updates whose work an Accept may merge.

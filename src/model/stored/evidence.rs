@@ -91,6 +91,8 @@ pub enum EvidenceKind {
     BuildsOn,
     /// An update has taken one side of a file's conflicts, and so has dropped the other's changes.
     OneSided,
+    /// An update for a conflict has changed files that neither the item nor the conflict touches.
+    UnrelatedChange,
     /// A revision left the work as it was.
     NotRevised,
     /// A kind from a later release.
@@ -99,6 +101,11 @@ pub enum EvidenceKind {
 }
 
 impl EvidenceKind {
+    /// Whether a warning of this kind means that nothing may build on an update's result.
+    pub fn doubts_update(self) -> bool {
+        matches!(self, Self::OneSided | Self::UnrelatedChange)
+    }
+
     /// Whether a warning of this kind bears on safety or on the worth of the check.
     fn bears_on_merge(self) -> bool {
         !matches!(

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Plan, State, is_default};
+use super::{Check, Kind, Plan, State, is_default};
 use crate::base::time::Period;
 use crate::model::layout;
 
@@ -100,6 +100,9 @@ pub enum Decision {
     /// The merge changed nothing, and the branch still waits.
     Stopped {
         reason: String,
+        /// The check that the merged result failed, if the target passes it without the branch.
+        #[serde(default, skip_serializing_if = "is_default")]
+        failed_check: Option<Box<Check>>,
     },
     /// The user deleted the branch, and its work is on no other.
     Deleted,

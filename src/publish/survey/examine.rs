@@ -34,6 +34,7 @@ impl Examined {
 
         BranchSurvey {
             files: self.files.clone(),
+            shows_update: self.preview.shows_update,
             last_revision: self.last_revision.clone().map(|(_, files)| files),
             patch: self.patch.clone(),
             builds_on: self.preview.builds_on.clone(),

@@ -17,9 +17,9 @@ use super::Publisher;
 use crate::base::error::{LogErr, Result};
 use crate::fs::lock::FileLock;
 use crate::git::{DiffRange, PreviewSpec};
-use crate::model::history::{Dependency, History};
+use crate::model::history::{Dependency, History, StoredUpdate};
 use crate::model::project::Project;
-use crate::model::stored::{Branch, Key, Resolution};
+use crate::model::stored::{Branch, Key};
 use crate::model::survey::Survey;
 
 const LOCK_FILE: &str = "survey.lock";
@@ -31,7 +31,7 @@ struct Waiting {
     title: String,
     branch: Branch,
     dependencies: Vec<Dependency>,
-    resolution: Option<(String, Resolution)>,
+    resolution: Option<StoredUpdate>,
     last_revision: Option<DiffRange>,
     /// A job is archived as it ended, before any decision about its branch.
     is_archived: bool,
@@ -53,7 +53,7 @@ impl Waiting {
 }
 
 /// The survey as [`survey_branches`] last left it.
-pub(super) fn last_survey(project: &Project) -> Survey {
+pub fn last_survey(project: &Project) -> Survey {
     Cache::load(project).survey
 }
 
@@ -138,7 +138,7 @@ fn read_waiting(publisher: &Publisher) -> Result<Vec<Waiting>> {
         title: job.item.title.clone(),
         branch: branch.clone(),
         dependencies: history.possible_dependencies(job),
-        resolution: history.ready_resolution(job, branch),
+        resolution: history.stored_update(job, branch),
         last_revision: job
             .last_revision_tips(branch)
             .map(|(before, after)| DiffRange::new(before, after)),

@@ -86,6 +86,9 @@ pub struct BranchDetail {
     pub decision: Option<BranchFate>,
     /// Says more than `decision`. Null while the item is being worked on.
     pub review: Option<ReviewState>,
+    /// The paths in an update's result, if Accept would merge that. JSON has them in `diff`.
+    #[serde(skip)]
+    pub updated_files: Option<Vec<String>>,
 }
 
 /// One time that the user asked for more.
@@ -265,6 +268,7 @@ impl BranchDetail {
             _ => None,
         };
         Self {
+            updated_files: None,
             branch: branch.clone(),
             decision,
             review: ReviewState::of_branch(job, branch),

@@ -123,6 +123,9 @@ fn branch_remarks(job: &Job, branch: &Branch, summary: &Summary) -> Vec<String> 
     if let Some(resolution) = summary.usable_resolution(job, branch) {
         overlaps.push(changes::resolution(&resolution));
     }
+    if survey.is_some_and(|survey| survey.shows_update) {
+        overlaps.push("The files and the patch show the updated work.".to_owned());
+    }
     if !overlaps.is_empty() {
         remarks.push(overlaps.join(" "));
     }

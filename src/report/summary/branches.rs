@@ -82,8 +82,8 @@ impl Summary<'_> {
         is_usable.then_some(resolution)
     }
 
-    /// The checkbox that has the worker resolve the conflicts of `branch`. After an update it is
-    /// there only if something shows that the update is not enough.
+    /// The checkbox that has the worker resolve the conflicts of `branch`, or repair the check that
+    /// stopped its Accept. After an update it is there only if that is known not to be enough.
     pub fn update_checkbox(&self, job: &Job, branch: &Branch) -> Option<Checkbox> {
         if !job.can_be_updated() || self.is_ready(branch) || self.holds_rejected_work(branch) {
             return None;
@@ -92,11 +92,14 @@ impl Summary<'_> {
         // The survey leaves an update out of account until the work that it was fitted to is merged.
         let history = self.view.context.history;
         let may_be_resolved = self.usable_resolution(job, branch).is_some()
-            && history.ready_resolution(job, branch).is_none()
+            && history
+                .stored_update(job, branch)
+                .is_none_or(|update| !update.is_ready)
             && self.stopped_merge(job, branch).is_none();
 
         let is_offered = (self.conflicts_with_target(branch) && !may_be_resolved)
-            || !self.conflicting(job, branch).is_empty();
+            || !self.conflicting(job, branch).is_empty()
+            || (job.check_to_repair(branch).is_some() && !may_be_resolved);
         (is_offered && history.is_newest(job)).then(|| checkboxes::update(job, branch))
     }
 

@@ -41,6 +41,7 @@ pub(super) fn run(
         branch: task.branch.name.clone(),
         decision: Decision::Stopped {
             reason: context.supervisor.secrets.mask(&error.to_string()),
+            failed_check: None,
         },
     });
     verification
@@ -116,7 +117,10 @@ impl Checks for WorkerCheck<'_, '_> {
         }
         if let Some(cause) = objection(self.verification) {
             let secrets = &self.context.supervisor.secrets;
-            return Ok(CheckResult::Failed(secrets.mask(cause)));
+            return Ok(CheckResult::Failed {
+                cause: secrets.mask(cause),
+                check: None,
+            });
         }
 
         let digest = self.repo.work_digest(commit, self.own_files)?;

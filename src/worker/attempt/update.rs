@@ -5,7 +5,7 @@ use super::result::Abort;
 use super::save::{SaveError, Saved};
 use crate::git::{GitError, Worktrees};
 use crate::model::assignment::{MergeRequest, WorkDir, WorkerRequest};
-use crate::model::stored::{AttemptResult, Branch, Evidence, EvidenceKind, Verdict};
+use crate::model::stored::{AttemptResult, Branch, Evidence, Verdict};
 use crate::worker::verdict;
 
 /// The result of an attempt that cannot begin, because the work that its item comes after
@@ -85,9 +85,7 @@ pub fn conclude(
     };
 
     // The branch keeps the item's work as it was, for as long as the result is in doubt.
-    let may_move = evidence
-        .iter()
-        .all(|one| one.kind != EvidenceKind::OneSided);
+    let may_move = !evidence.iter().any(|one| one.kind.doubts_update());
     let stored = context
         .open_repo()
         .and_then(|repo| Ok(Worktrees::new(&repo).store_merge(merge, &temporary.tip, may_move)?));
