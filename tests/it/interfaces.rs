@@ -383,9 +383,11 @@ fn init_installs_the_skill_and_its_commands_exist() {
     assert!(skill.starts_with("---\nname: fbatch\ndescription: "));
     assert_eq!(s.read(".agents/skills/fbatch/SKILL.md"), "mine");
 
-    let help = ["add", "wait", "answer", "retry", "run"]
-        .map(|verb| s.fbatch(&[verb, "--help"], 0).stdout)
-        .concat();
+    let help = [
+        "add", "wait", "answer", "retry", "revise", "diff", "logs", "run",
+    ]
+    .map(|verb| s.fbatch(&[verb, "--help"], 0).stdout)
+    .concat();
     let words = skill.split(|c: char| c.is_whitespace() || c == '`');
     for flag in
         words.filter(|word| word.starts_with("--") && !word.ends_with('-') && !word.contains('|'))

@@ -90,10 +90,10 @@ fn the_worker_finishes_a_merge_that_is_in_progress_and_both_branches_land() {
 }
 
 #[test]
-fn the_diff_is_that_of_the_update_once_the_other_branch_is_merged() {
+fn the_diff_is_that_of_the_update_before_and_after_the_other_branch_is_merged() {
     let s = conflicting(&["A", "B"], KEEP_BOTH, "");
     update(&s, "b");
-    has(&s.fbatch(&["diff", "b"], 0).stdout, "\n start\n+B\n");
+    has(&s.fbatch(&["diff", "b"], 0).stdout, "\n A\n+B\n");
 
     s.fbatch(&["accept", "a"], 0);
 
